@@ -1,0 +1,48 @@
+"""Score any detection framework's output by one set of rules, and see why other numbers differ.
+
+What `__all__` lists is public and keeps working. Every module whose name starts with an underscore is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.version import __version__
+
+if TYPE_CHECKING:
+    from cocobridge._api.evaluate import evaluate
+    from cocobridge._compat.coco import COCO
+    from cocobridge._compat.cocoeval import COCOeval
+    from cocobridge._metrics.result import Result
+
+__all__ = ["COCO", "COCOeval", "InputError", "InputWarning", "Result", "__version__", "evaluate"]
+
+# Imported on first use, so that a command pays only for what it runs.
+_HOMES = {
+    "COCO": "_compat.coco",
+    "COCOeval": "_compat.cocoeval",
+    "Evaluator": "_api.evaluator",
+    "Result": "_metrics.result",
+    "assert_matches_baseline": "_api.baseline",
+    "compare": "_api.compare",
+    "convert": "_api.convert",
+    "diff": "_api.diff",
+    "errors": "_api.errors",
+    "evaluate": "_api.evaluate",
+    "patch": "_compat.patch",
+    "report": "_report.page",
+    "runs": "_api.runs",
+    "tune": "_api.tune",
+    "val": "_api.val",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'cocobridge' has no attribute {name!r}")
+        return getattr(import_module(f"cocobridge.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,52 @@
+"""Array types, and the few index tricks that the whole package leans on."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+def stable_order(keys: Ints) -> Ints:
+    """Return the stable argsort of non-negative integers.
+
+    With its position packed under each key, the vectorised `np.sort` does the job several times faster than `argsort`.
+    """
+    shift = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + shift > 63:
+        return np.argsort(keys, kind="stable")
+    packed = keys << shift
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= (1 << shift) - 1
+    return packed
+
+
+def first_of_run(values: Ints) -> Bools:
+    """Mark each element that differs from the one before it."""
+    first = np.ones(len(values), dtype=bool)
+    np.not_equal(values[1:], values[:-1], out=first[1:])
+    return first
+
+
+def offsets(counts: Ints | Bools) -> Ints:
+    """Return the running total before each element, and the grand total last."""
+    totals = np.zeros(len(counts) + 1, dtype=np.int64)
+    np.cumsum(counts, out=totals[1:])
+    return totals
+
+
+def expand_ranges(starts: Ints, lengths: Ints) -> Ints:
+    """Concatenate `arange(start, start + length)` for every range."""
+    before = offsets(lengths)
+    return np.arange(before[-1]) + np.repeat(starts - before[:-1], lengths)
+
+
+def batches(sizes: Ints, budget: int) -> Iterator[slice]:
+    """Cut consecutive items into slices whose sizes add up to about `budget`."""
+    cuts = np.flatnonzero(first_of_run(offsets(sizes)[:-1] // budget)).tolist()
+    return (slice(start, stop) for start, stop in pairwise([*cuts, len(sizes)]))

@@ -1,0 +1,122 @@
+"""Ground truth and detections as immutable columns.
+
+A box is float64 `x, y, width, height` in pixels of the original image, from its top left corner.
+`image` and `label` are indices into `Images` and `Classes`, which are both in ascending order of id.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, TypeVar
+
+import numpy as np
+
+from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.errors import InputWarning
+from cocobridge._model.masks import Masks
+
+Key = int | str
+"""How a file refers to an image or a class."""
+
+TableT = TypeVar("TableT", bound="_Table")
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    ids: tuple[Key, ...]
+    file_names: tuple[str, ...]
+    """Empty where unknown."""
+    sizes_wh: Floats
+    """0 where unknown."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Ints) -> "Images":
+        return Images(tuple(self.ids[i] for i in rows), tuple(self.file_names[i] for i in rows), self.sizes_wh[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    ids: tuple[Key, ...]
+    names: tuple[str, ...]
+    listed: tuple[int, ...]
+    """The labels in the order of the annotation file."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Table:
+    _COLUMNS: ClassVar[tuple[str, ...]] = ("image", "label", "record", "area", "masks", "keypoints")
+
+    image: Ints
+    label: Ints
+    record: Ints
+    """Each row's position in its source, from 0."""
+    area: Floats
+    """What decides a row's size range."""
+    masks: Masks | None = None
+    keypoints: Floats | None = None
+    """Rows by keypoints by (x, y, visibility or score)."""
+    source: str = ""
+    """The file name, or what kind of object it was."""
+    format: str = "coco"
+    warnings: tuple[InputWarning, ...] = ()
+    """What reading noticed."""
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    def take(self: TableT, rows: Ints | Bools) -> TableT:
+        """Keep these rows, in this order."""
+        columns = {name: getattr(self, name) for name in self._COLUMNS}
+        return replace(self, **{name: column[rows] for name, column in columns.items() if column is not None})
+
+    def _on_images(self: TableT, keep: Bools) -> TableT:
+        kept = self.take(keep[self.image])
+        return replace(kept, image=(np.cumsum(keep) - 1)[kept.image])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GroundTruth(_Table):
+    """One row per annotated object."""
+
+    _COLUMNS: ClassVar = (*_Table._COLUMNS, "boxes_xywh", "crowd", "difficult", "unlabelled")
+
+    images: Images
+    classes: Classes
+    boxes_xywh: Floats
+    crowd: Bools
+    difficult: Bools
+    unlabelled: Bools
+    """Objects without a labelled keypoint, which keypoint scoring ignores."""
+
+    def on_images(self, keep: Bools) -> "GroundTruth":
+        """Keep the marked images, renumbered, and their objects."""
+        return replace(self._on_images(keep), images=self.images[np.flatnonzero(keep)])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Detections(_Table):
+    """One row per detection, in the images and classes of one `GroundTruth`."""
+
+    _COLUMNS: ClassVar = (*_Table._COLUMNS, "given_boxes_xywh", "score")
+
+    score: Floats
+    given_boxes_xywh: Floats | None
+    """None if the source has masks alone."""
+    seen: Bools
+    """Per image: whether the source mentions it, with or without a detection."""
+    mapping: str = ""
+    """In words, how images and classes were found in the ground truth."""
+
+    @property
+    def boxes_xywh(self) -> Floats:
+        if self.given_boxes_xywh is not None:
+            return self.given_boxes_xywh
+        assert self.masks is not None
+        return self.masks.boxes_xywh
+
+    def on_images(self, keep: Bools) -> "Detections":
+        """Keep the detections of the marked images, renumbered as `GroundTruth.on_images` does."""
+        return replace(self._on_images(keep), seen=self.seen[keep])

@@ -1,0 +1,26 @@
+"""The sizes past which input is refused. Objects365, the largest common data set, stays far below each."""
+
+FILE_BYTES = 16 * 2**30
+"""One file, after unpacking."""
+
+UNPACK_RATIO = 200
+"""Unpacked over packed size, once past `UNPACK_FREELY_BYTES`. Real results pack about 5 to 1."""
+
+UNPACK_FREELY_BYTES = 64 * 2**20
+
+MASK_PIXELS = 500_000_000
+"""One mask. Every run then fits in the 30 bits that pycocotools' C code reads safely."""
+
+POLYGON_OUTLINE_PIXELS = 5_000_000
+"""The outline of one object's polygons, which pycocotools traces in memory at five points a pixel."""
+
+COORDINATE = 1e8
+"""The distance of any coordinate from the origin, in pixels."""
+
+CANDIDATE_PAIRS = 200_000_000
+"""Pairs of a detection and an object that overlap enough to match, in the whole data set."""
+
+CANDIDATE_PAIRS_PER_ROW = 100
+"""The same, per detection and object, once past `CANDIDATE_PAIRS_FREELY`."""
+
+CANDIDATE_PAIRS_FREELY = 2_000_000

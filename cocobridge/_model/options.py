@@ -1,0 +1,80 @@
+"""The input options: keyword arguments in Python, and flags of the same name on the command line."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, get_args
+
+from cocobridge._model.errors import OptionError
+
+IouType = Literal["bbox", "segm", "keypoints"]
+BoxFormat = Literal["xywh", "xyxy", "cxcywh"]
+LabelRule = Literal["ids", "index", "index+1", "listed"]
+PathLike = str | os.PathLike[str]
+
+
+def _option(summary: str, *, metavar: str | None = None, choices: Any = None, default: Any = None) -> Any:
+    return field(default=default, metadata={"help": summary, "metavar": metavar, "choices": get_args(choices)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputOptions:
+    """How to read the input. None leaves the choice to the format."""
+
+    iou_type: IouType | None = field(default=None, metadata={"choices": get_args(IouType)})
+    """What will be scored, so that readers may skip the rest. None keeps everything."""
+
+    format: str | None = _option("format of the predictions (default: recognised by content)", metavar="NAME")
+    gt_format: str | None = _option("format of the ground truth (default: recognised by content)", metavar="NAME")
+    box_format: BoxFormat | None = _option("layout of the predicted boxes", choices=BoxFormat)
+    relative: bool | None = _option("predicted boxes are fractions of the image size")
+    gt_box_format: BoxFormat | None = _option("layout of the ground truth's boxes", choices=BoxFormat)
+    gt_relative: bool | None = _option("the ground truth's boxes are fractions of the image size")
+    labels: LabelRule | None = _option(
+        "predicted class numbers are category ids, an index into the sorted ids (from 0 or from 1), "
+        "or an index into the categories as the ground truth lists them",
+        choices=LabelRule,
+    )
+    names: PathLike | Sequence[str] | Mapping[int, str] | None = _option(
+        "class names by number: one a line, a data.yaml, or id2label JSON", metavar="FILE"
+    )
+    class_map: str | Mapping[Any, Any] | None = _option(
+        "rename predicted classes, as in 'tvmonitor=tv,3=dog'; 'bird=' drops one and '*=' every unknown one",
+        metavar="OLD=NEW,...",
+    )
+    image_list: PathLike | Sequence[int | str] | None = _option(
+        "the predicted images in order: one a line, or a JSON list", metavar="FILE"
+    )
+    image_dir: PathLike | None = _option("folder of the images, for sizes and pictures", metavar="DIR")
+    images: Literal["all", "predicted"] = _option(
+        "score all images, or only those that the predictions mention",
+        choices=Literal["all", "predicted"],
+        default="all",
+    )
+    split: str | None = _option("split of a data.yaml (default: val)", metavar="NAME")
+    pattern: str | None = _option("regular expression with named groups for the lines of a log", metavar="REGEX")
+    sigmas: PathLike | Sequence[float] | None = _option(
+        "keypoint sigmas: numbers between commas, or a file of them (default: COCO's 17)", metavar="LIST"
+    )
+    input_size: str | None = _option("predicted boxes are in the network's input of this size", metavar="WxH")
+    letterbox: Literal["centre", "corner"] | None = _option(
+        "that input kept the aspect ratio, with the image in its centre or its top left corner",
+        choices=Literal["centre", "corner"],
+    )
+    percent_scores: bool = _option("scores run from 0 to 100", default=False)
+    drop_duplicates: bool = _option("count identical detections once", default=False)
+    resize_masks: bool = _option("stretch each mask to the size of its image", default=False)
+    use_ignore: bool = _option("objects marked 'ignore' count neither way", default=False)
+    recompute_area: bool = _option("take each object's area from its mask or box, not from its record", default=False)
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value, choices = getattr(self, option.name), option.metadata["choices"]
+            if choices and value is not None and value not in choices:
+                raise OptionError(f"{option.name} is {value!r}; choose from {', '.join(choices)}.")
+        if self.letterbox and not self.input_size:
+            raise OptionError("--letterbox needs the size of the network's input: add --input-size WxH.")
+
+    def wants(self, iou_type: IouType) -> bool:
+        """Say whether masks ("segm") or keypoints have to be read."""
+        return self.iou_type in (iou_type, None)
