@@ -1,0 +1,155 @@
+"""Precision-recall curves, for all classes and IoU thresholds at once.
+
+Only a true positive can raise a curve's envelope, so a curve is stored as its true positives alone.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cocobridge._engine.matching import Matches
+from cocobridge._model.arrays import Bools, Floats, Ints, offsets
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """The true positives of one size range under one cap. Curve `threshold * classes + label` is one slice of them."""
+
+    starts: Ints
+    curve: Ints
+    position: Ints
+    false_positives: Ints
+    """How many come before each point."""
+    all_false_positives: Ints
+    """Per curve."""
+
+    @cached_property
+    def envelope(self) -> Floats:
+        """The best precision at or after each point, within its curve; then a 0, for looking past the end."""
+        found = np.arange(1, len(self.curve) + 1) - self.starts[self.curve]
+        # Complex numbers compare by their real part first, which restarts the running maximum at each curve.
+        keyed = np.zeros(len(found) + 1, dtype=np.complex128)
+        keyed.real[:-1] = self.starts[-1] - self.starts[self.curve]
+        keyed.imag[:-1] = found / (self.false_positives + found + np.spacing(1))
+        return np.maximum.accumulate(keyed[::-1])[::-1].imag.copy()
+
+
+class Curves:
+    """Reads precision and recall off `Matches`. `size` indexes the size ranges, and a class without objects is NaN."""
+
+    def __init__(self, matches: Matches) -> None:
+        self.matches = matches
+        gt, ranking = matches.gt, matches.ranking
+        self.objects = np.array([np.bincount(gt.label[row], minlength=len(gt.classes)) for row in matches.countable])
+        """Countable objects, by size range and class."""
+        self._shape = (len(matches.rules.iou_thresholds), len(gt.classes))
+        self._label = gt.label[matches.pairs.object]
+        self._rank = ranking.rank[matches.pairs.position]
+        self._largest_group = int(ranking.rank.max(initial=0)) + 1
+        self._points: dict[tuple[int, int], Points] = {}
+
+    def recall(self, size: int, cap: int | None) -> Floats:
+        """Return the final recall, by threshold and class."""
+        eligible = self.matches.countable[size, self.matches.pairs.object] & (self._rank < self._cap(cap))
+        starts = np.searchsorted(self._label, np.arange(self._shape[1]))
+        hits = np.zeros((self._shape[0], len(eligible) + 1), dtype=bool)
+        np.logical_and(self.matches.matched[size], eligible, out=hits[:, :-1])
+        found = np.add.reduceat(hits, starts, axis=1, dtype=np.int32) * (np.diff(starts, append=len(eligible)) > 0)
+        return np.asarray(found / self._objects_or_nan(size))
+
+    def precision(self, size: int, cap: int | None) -> Floats:
+        """Return values by threshold, sample and class, whose mean over the samples is AP.
+
+        - "samples": the envelope where recall first reaches each value of the grid, and 0 past the end.
+        - "area": the exact area under the envelope, as one sample.
+        - "trapezoids": the envelope just after each value of the grid, integrated by trapezoids, as one sample.
+        - "trapezoids-with-ramp": the same, but past its end the curve slopes down to recall 1 instead of dropping.
+        """
+        points, rules = self.points(size, cap), self.matches.rules
+        objects = self._objects_or_nan(size)
+        if rules.integration == "area":
+            sums = np.bincount(points.curve, points.envelope[:-1], minlength=len(points.starts) - 1)
+            return np.asarray(sums.reshape(self._shape) / objects)[:, None]
+        index = self._sample(points, size, just_after=rules.integration != "samples")
+        values = points.envelope[index] + objects * 0
+        if rules.integration == "samples":
+            return values
+        grid = np.array(rules.recall_grid)[:, None]
+        if rules.integration == "trapezoids-with-ramp":
+            found = np.diff(points.starts).reshape(self._shape)[:, None]
+            last = found / np.maximum(found + points.all_false_positives.reshape(found.shape), 1)
+            values += (index < 0) * last * (1 - grid) / np.maximum(1 - found / objects, np.spacing(1))
+        return np.asarray(((values[:, 1:] + values[:, :-1]) / 2 * np.diff(grid, axis=0)).sum(axis=1, keepdims=True))
+
+    def scores(self, size: int, cap: int | None) -> Floats:
+        """Return the score at which recall first reaches each value of the grid, and 0 where it never does."""
+        ranking, score = self.matches.ranking, self.matches.detections.score
+        points = self.points(size, cap)
+        values = np.append(score[ranking.rows[points.position]], 0)[self._sample(points, size, just_after=False)]
+        # Recall 0 is reached by the best detection of a class, whatever its verdict.
+        best = np.zeros(self._shape[1])
+        predicted = np.flatnonzero(np.diff(ranking.class_starts) * self._cap(cap))
+        best[predicted] = score[ranking.rows[ranking.class_starts[predicted]]]
+        values[:, np.array(self.matches.rules.recall_grid) <= 0] = best
+        return np.asarray(values + self._objects_or_nan(size) * 0)
+
+    def points(self, size: int, cap: int | None) -> Points:
+        key = (size, self._cap(cap))
+        if key not in self._points:
+            self._points[key] = self._find_points(*key)
+        return self._points[key]
+
+    def counted(self, size: int, cap: int | None) -> Bools:
+        """Mark the positions that are false positives unless they match."""
+        _, low, high = self.matches.rules.size_ranges[size]
+        return (self._area >= low) & (self._area <= high) & (self.matches.ranking.rank < self._cap(cap))
+
+    @cached_property
+    def _area(self) -> Floats:
+        return self.matches.detection_area[self.matches.ranking.rows]
+
+    def _find_points(self, size: int, cap: int) -> Points:
+        matches, (thresholds, classes) = self.matches, self._shape
+        counted = self.counted(size, cap)
+        running = offsets(counted)
+        class_totals = running[matches.ranking.class_starts]
+        before = running[matches.pairs.position] - class_totals[self._label]
+        excused = counted[matches.pairs.position]
+        countable = matches.countable[size, matches.pairs.object]
+
+        # Every match that adds a true positive or spares a false one, curve after curve.
+        relevant = (self._rank < cap) & (countable | excused)
+        rows = [np.flatnonzero(row & relevant) for row in matches.matched[size]]
+        pair = np.concatenate(rows)
+        curve = np.concatenate([self._label[row] + threshold * classes for threshold, row in enumerate(rows)])
+        bounds = np.searchsorted(curve, np.arange(thresholds * classes + 1))
+        spared = offsets(excused[pair])
+        spared_at_bounds = spared[bounds]
+
+        hits = np.flatnonzero(countable[pair])
+        pair, curve = pair[hits], curve[hits]
+        return Points(
+            starts=np.searchsorted(hits, bounds),
+            curve=curve,
+            position=matches.pairs.position[pair],
+            false_positives=before[pair] - (spared[hits] - spared_at_bounds[curve]),
+            all_false_positives=np.tile(np.diff(class_totals), thresholds) - np.diff(spared_at_bounds),
+        )
+
+    def _sample(self, points: Points, size: int, *, just_after: bool) -> Ints:
+        """Index, by threshold, grid value and class, the first point that reaches (or passes) that recall, else -1."""
+        grid = np.array(self.matches.rules.recall_grid)[:, None]
+        objects = np.maximum(self.objects[size], 1)
+        short_of = np.less_equal if just_after else np.less
+        needed = np.floor(grid * objects).astype(np.int64) - 1
+        for _ in range(3):  # The product may be off by one, and only the quotient decides.
+            needed += short_of(needed / objects, grid)
+        index = points.starts[:-1].reshape(self._shape)[:, None] + np.maximum(needed - 1, 0)
+        return np.where(index < points.starts[1:].reshape(self._shape)[:, None], index, -1)
+
+    def _cap(self, cap: int | None) -> int:
+        return self._largest_group if cap is None else min(cap, self._largest_group)
+
+    def _objects_or_nan(self, size: int) -> Floats:
+        return np.where(self.objects[size] > 0, self.objects[size], np.nan)

@@ -1,0 +1,54 @@
+"""Overlap of pairs, in the same floating-point steps as pycocotools so that results agree to the last bit."""
+
+import numpy as np
+
+from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.columns import GroundTruth
+
+COCO_SIGMAS = np.array([0.26, *np.repeat([0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], 2)]) / 10
+"""The nose; then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle."""
+
+
+def box_iou(detections_xywh: Floats, objects_xywh: Floats, crowd: Bools) -> Floats:
+    """Return the IoU of two columns of boxes, row by row. Against a crowd, the union is the detection alone."""
+    x, y, width, height = detections_xywh.T
+    object_x, object_y, object_width, object_height = objects_xywh.T
+    across = np.minimum(x + width, object_x + object_width) - np.maximum(x, object_x)
+    down = np.minimum(y + height, object_y + object_height) - np.maximum(y, object_y)
+    shared = across * down
+    area = width * height
+    union = np.where(crowd, area, area + object_width * object_height - shared)
+    iou = np.zeros(len(shared))
+    np.divide(shared, union, out=iou, where=(across > 0) & (down > 0) & (union != 0))
+    return iou
+
+
+def keypoint_similarity(keypoints: Floats, rows: Ints, gt: GroundTruth, objects: Ints, sigmas: Floats) -> Floats:
+    """Return the OKS of each detection in `rows` with the object beside it in `objects`."""
+    assert gt.keypoints is not None
+    distinct, slot = np.unique(objects, return_inverse=True)
+    labelled = (gt.keypoints[distinct, :, 2] > 0)[slot]
+    counts = labelled.sum(axis=1)
+    found = keypoints.take(rows, axis=0)
+    truth = gt.keypoints.take(objects, axis=0)
+    dx, dy = found[..., 0] - truth[..., 0], found[..., 1] - truth[..., 1]
+
+    blank = np.flatnonzero(counts == 0)
+    x, y, width, height = gt.boxes_xywh[objects[blank]].T[:, :, None]
+    dx[blank] = _distance_outside(found[blank, :, 0], x - width, x + width * 2)
+    dy[blank] = _distance_outside(found[blank, :, 1], y - height, y + height * 2)
+    labelled[blank] = True
+    counts[blank] = len(sigmas)
+
+    error = (dx**2 + dy**2) / (sigmas * 2) ** 2 / (gt.area[objects, None] + np.spacing(1)) / 2
+    similarity = np.empty(len(rows))
+    # The order of NumPy's additions depends on the length of the sum, so each length is summed apart.
+    for count in np.flatnonzero(np.bincount(counts)):
+        same = np.flatnonzero(counts == count)
+        similarity[same] = np.exp(-error[same][labelled[same]]).reshape(-1, count).sum(axis=1) / count
+    return similarity
+
+
+def _distance_outside(points: Floats, low: Floats, high: Floats) -> Floats:
+    """An object without labelled keypoints is met by any point within a box three times its size."""
+    return np.maximum(0, low - points) + np.maximum(0, points - high)

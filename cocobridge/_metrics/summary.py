@@ -1,0 +1,70 @@
+"""AP and AR, overall and per class."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from cocobridge._engine.rules import Rules
+from cocobridge._model.arrays import Floats
+from cocobridge._model.options import IouType
+
+
+class CurveSource(Protocol):
+    """The engine's `Curves`, or the arrays that a `COCOeval` accumulated. NaN is undefined."""
+
+    def precision(self, size: int, cap: int | None) -> Floats: ...
+
+    def recall(self, size: int, cap: int | None) -> Floats: ...
+
+
+class Metric(NamedTuple):
+    """Where one summary number is read. An `iou` of None averages over all thresholds."""
+
+    is_precision: bool
+    iou: float | None
+    size: str
+    cap: int | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    overall: dict[str, float | None]
+    per_class: dict[str, Floats]
+    """The same metrics by label, NaN where undefined."""
+
+
+def metrics_of(rules: Rules, iou_type: IouType) -> dict[str, Metric]:
+    """Name COCO's 12 numbers (10 for keypoints). A cap other than 1, 10 or 100 adds its own AR."""
+    cap = rules.max_dets
+    sizes = ("medium", "large") if iou_type == "keypoints" else ("small", "medium", "large")
+    metrics = {
+        "AP": Metric(True, None, "all", rules.headline_max_dets or cap),
+        "AP50": Metric(True, 0.5, "all", cap),
+        "AP75": Metric(True, 0.75, "all", cap),
+        **{f"AP{size[0]}": Metric(True, None, size, cap) for size in sizes},
+    }
+    if iou_type == "keypoints":
+        metrics |= {name: Metric(False, iou, "all", cap) for name, iou in (("AR", None), ("AR50", 0.5), ("AR75", 0.75))}
+    else:
+        caps = sorted({1, 10, 100, *rules.recall_caps, cap or 100})
+        metrics |= {f"AR{each}": Metric(False, None, "all", each) for each in caps}
+    return metrics | {f"AR{size[0]}": Metric(False, None, size, cap) for size in sizes}
+
+
+def summarise(curves: CurveSource, rules: Rules, metrics: dict[str, Metric], classes: int) -> Summary:
+    """Average over thresholds, samples and the classes that have objects, in pycocotools' order of summing."""
+    precision, recall = cache(curves.precision), cache(curves.recall)
+    sizes = [size.name for size in rules.size_ranges]
+    summary = Summary({}, {})
+    for name, metric in metrics.items():
+        values = np.empty((0, classes))
+        if metric.size in sizes:
+            values = (precision if metric.is_precision else recall)(sizes.index(metric.size), metric.cap)
+            if metric.iou is not None:
+                values = values[np.abs(np.array(rules.iou_thresholds) - metric.iou) < 1e-6]
+        defined = values[~np.isnan(values)]
+        summary.overall[name] = float(defined.mean()) if defined.size else None
+        summary.per_class[name] = values.reshape(-1, classes).mean(axis=0) if values.size else np.full(classes, np.nan)
+    return summary

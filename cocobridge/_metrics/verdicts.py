@@ -1,0 +1,43 @@
+"""What became of each detection and each object at one IoU threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cocobridge._engine.matching import Matcher, Matches
+from cocobridge._engine.rules import ANY_SIZE, Rules
+from cocobridge._model.arrays import Bools, Ints
+from cocobridge._model.errors import OptionError
+
+
+@dataclass(frozen=True, eq=False)
+class Verdicts:
+    """By detection row, before any cap or score threshold. A detection that is neither true nor false is ignored."""
+
+    true: Bools
+    false: Bools
+    object: Ints
+    """The row of the matched object, or -1."""
+    countable: Bools
+    """By object row: whether it has to be found."""
+
+
+def verdicts_of(matches: Matches, threshold: int = 0) -> Verdicts:
+    """Read one IoU threshold, by its index, in the first size range."""
+    pairs = matches.pairs.take(matches.matched[0, threshold])
+    rows = matches.ranking.rows[pairs.position]
+    taken = np.full(len(matches.detections), -1)
+    taken[rows] = pairs.object
+    true = np.zeros(len(taken), dtype=bool)
+    true[rows] = matches.countable[0, pairs.object]
+    return Verdicts(true, taken < 0, taken, matches.countable[0])
+
+
+def judge(matcher: Matcher, iou_threshold: float) -> Verdicts:
+    """Match as the operating point does: COCO's rules at one threshold, for objects of any size."""
+    return verdicts_of(matcher.match(Rules(iou_thresholds=(iou_threshold,), size_ranges=(ANY_SIZE,))))
+
+
+def check_iou_threshold(iou_threshold: float) -> None:
+    if not 0 < iou_threshold <= 1:
+        raise OptionError(f"The IoU threshold is {iou_threshold}; give a fraction above 0 and at most 1, such as 0.5.")
