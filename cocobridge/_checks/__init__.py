@@ -1,0 +1,1 @@
+"""Likely faults in the input, each with its evidence and its fix."""

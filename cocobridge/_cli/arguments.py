@@ -1,0 +1,89 @@
+"""The arguments that commands share."""
+
+import argparse
+from dataclasses import fields
+from typing import Any, get_args
+
+from cocobridge._formats.lists import parse_pairs
+from cocobridge._formats.source import Source
+from cocobridge._metrics.operating_point import ScoreThreshold
+from cocobridge._model.errors import OptionError
+from cocobridge._model.options import InputOptions, IouType
+
+_FLAGS = [option for option in fields(InputOptions) if "help" in option.metadata]
+
+
+def add_files(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+    parser.add_argument("ground_truth", metavar="GT", help="ground truth: a file or a folder, in any supported format")
+    more: dict[str, Any] = {"nargs": "+"} if several else {}
+    parser.add_argument(
+        "predictions", metavar="PRED", help="predictions: a file or a folder, in any supported format", **more
+    )
+
+
+def add_scoring(parser: argparse.ArgumentParser, *, score_threshold: bool = True, max_dets: bool = True) -> None:
+    group = parser.add_argument_group("scoring")
+    group.add_argument("--iou-type", choices=get_args(IouType), default="bbox", help="what is compared (default: bbox)")
+    if score_threshold:
+        group.add_argument(
+            "--score-threshold",
+            default="0.5",
+            metavar="S",
+            help="lowest score that counts for precision, recall and F1: a number (default: 0.5), one per class as in "
+            "'cat=0.3,*=0.5', or a file with the JSON that tune printed",
+        )
+    group.add_argument(
+        "--iou-threshold",
+        type=float,
+        default=0.5,
+        metavar="T",
+        help="lowest overlap that matches, for precision, recall and F1 (default: 0.5)",
+    )
+    if max_dets:
+        group.add_argument(
+            "--max-dets", type=int, metavar="N", help="cap per image and class, for AP and AR (COCO's is 100)"
+        )
+
+
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("input")
+    for option in _FLAGS:
+        about = option.metadata
+        takes: dict[str, Any] = {"action": "store_true"}
+        if about["metavar"] or about["choices"]:
+            takes = {"metavar": about["metavar"], "choices": about["choices"] or None}
+        elif option.default is None:
+            takes = {"action": argparse.BooleanOptionalAction}
+        group.add_argument("--" + option.name.replace("_", "-"), default=option.default, help=about["help"], **takes)
+
+
+def input_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the input flags as keyword arguments."""
+    return {option.name: getattr(args, option.name) for option in _FLAGS}
+
+
+def scoring_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the flags of `add_scoring` as keyword arguments."""
+    given = {name: getattr(args, name) for name in ("iou_type", "iou_threshold", "max_dets") if name in args}
+    return given | ({"score_threshold": _score_threshold(args.score_threshold)} if "score_threshold" in args else {})
+
+
+def input_paths(args: argparse.Namespace) -> list[object]:
+    """List whatever the command may read, so that no output replaces it."""
+    names = ("ground_truth", "predictions", "names", "image_list", "image_dir", "sigmas", "score_threshold")
+    values = [getattr(args, name, None) for name in names]
+    return [path for value in values for path in (value if isinstance(value, list) else [value])]
+
+
+def _score_threshold(text: str) -> ScoreThreshold:
+    if text.lower().endswith(".json"):
+        saved = Source(text).json
+        given = saved.get("score_threshold", saved) if isinstance(saved, dict) else saved
+    else:
+        given = parse_pairs(text, "--score-threshold") if "=" in text else text
+    try:
+        return {name: float(value) for name, value in given.items()} if isinstance(given, dict) else float(given)
+    except (TypeError, ValueError):
+        raise OptionError(
+            f"--score-threshold is {text!r}; give a number, name=number pairs, or tune's JSON file."
+        ) from None

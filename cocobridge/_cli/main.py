@@ -1,0 +1,99 @@
+"""Pick the command, run it, and turn whatever goes wrong into one line and an exit code."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Collection, Sequence
+from importlib import import_module
+
+from cocobridge._cli.exits import Exit
+from cocobridge._cli.progress import progress_bars
+from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, OptionError
+from cocobridge._model.version import __version__
+from cocobridge._report.text import printable
+
+COMMANDS = {
+    "evaluate": "score predictions: mAP beside precision, recall and F1",
+    "convert": "write predictions as COCO results, or ground truth as COCO, YOLO or VOC",
+    "diff": "explain why a framework's mAP, or F1, tells another story",
+    "tune": "choose a score threshold",
+    "compare": "compare runs, with confidence intervals",
+    "errors": "show where the errors are: by type, by class and by image",
+    "runs": "tabulate a folder of runs and their settings",
+    "report": "write one offline HTML page about one run or several",
+    "val": "run a model over a data set and score it",
+}
+
+
+def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
+    """Build the parser. Only `commands` are imported and get their arguments."""
+    parser = argparse.ArgumentParser(
+        prog="cocobridge", description="Score any detection framework's output by one set of rules.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"cocobridge {__version__}")
+    parser.add_argument("--help-json", action="store_true", help="print every command's arguments as JSON")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in commands:
+            module = import_module(f"cocobridge._cli.{name}")
+            module.add_arguments(subparser)
+            subparser.set_defaults(run=module.run)
+            output = subparser.add_argument_group("output")
+            output.add_argument("--json", action="store_true", help="print one JSON object instead of tables")
+            output.add_argument("--quiet", action="store_true", help="no progress, notes or warnings on stderr")
+            output.add_argument("--strict", action="store_true", help="exit with 5 if there is any warning")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        code = _run(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _discard_output()
+        return Exit.CLOSED_PIPE
+    except KeyboardInterrupt:
+        return _fail("interrupted.", Exit.INTERRUPTED)
+    except OptionError as error:
+        return _fail(str(error), Exit.USAGE)
+    except InputNotFoundError as error:
+        return _fail(str(error), Exit.NOT_FOUND)
+    except InputError as error:
+        return _fail(str(error), Exit.UNUSABLE)
+    except OSError as error:
+        if error.filename is None and error.strerror == os.strerror(error.errno or 0):
+            _discard_output()
+        return _fail(
+            f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.", Exit.FAILURE
+        )
+    except Exception as error:
+        if os.environ.get("COCOBRIDGE_TRACEBACK"):
+            raise
+        return _fail(f"unexpected {type(error).__name__}: {error}. COCOBRIDGE_TRACEBACK=1 shows where.", Exit.FAILURE)
+    return code
+
+
+def _run(words: list[str]) -> int:
+    parser = build_parser(words[:1])
+    args = parser.parse_args(words)
+    if args.help_json:
+        import_module("cocobridge._cli.schema").print_schema(build_parser())
+        return Exit.SUCCESS
+    if args.command is None:
+        parser.print_help(sys.stderr)
+        return Exit.USAGE
+    with warnings.catch_warnings(), progress_bars(enabled=not args.quiet and sys.stderr.isatty()):
+        warnings.simplefilter("ignore", InputWarning)  # Commands print the warnings in their results.
+        return int(args.run(args))
+
+
+def _fail(message: str, code: Exit) -> int:
+    print(f"cocobridge: error: {printable(message)}", file=sys.stderr)
+    return code
+
+
+def _discard_output() -> None:
+    """Keep Python from trying again, as it exits, to flush what stdout would not take."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,35 @@
+"""How every command ends: results to stdout, notes and warnings to stderr, and an exit code."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from cocobridge._cli.exits import Exit
+from cocobridge._report.text import printable
+
+
+def finish(
+    args: argparse.Namespace, payload: Mapping[str, Any], show: Callable[[], None], *, passed: bool = True
+) -> Exit:
+    """Print `payload` under --json, else call `show`. `passed` is the verdict of the command's own gate.
+
+    The payload has `schema_version` and `warnings`, and may have `input`: a line, or several, on what was read.
+    """
+    described = payload.get("input", [])
+    for line in [described] if isinstance(described, str) else described:
+        note(args, line)
+    if args.json:
+        print(json.dumps(payload, indent=1, allow_nan=False))
+    else:
+        show()
+    sys.stdout.flush()
+    for warning in payload["warnings"]:
+        note(args, f"warning [{warning['code']}]: {warning['message']}")
+    return Exit.SUCCESS if passed and not (args.strict and payload["warnings"]) else Exit.GATE_FAILED
+
+
+def note(args: argparse.Namespace, line: str) -> None:
+    if not args.quiet:
+        print(printable(line), file=sys.stderr)

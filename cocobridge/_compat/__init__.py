@@ -1,0 +1,1 @@
+"""The pycocotools face, and the other back ends."""

@@ -1,0 +1,1 @@
+"""Where numbers disagree, and why."""

@@ -1,0 +1,1 @@
+"""One module per format of ground truth, each with `recognises(source)` and `read(source, options)`."""

@@ -1,0 +1,148 @@
+"""A COCO annotation file, or the same as a dict."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from cocobridge._formats.coco_records import RecordNamer, box_column, keypoint_column, list_of
+from cocobridge._formats.masks import Segmentation
+from cocobridge._formats.raw import Annotations, ImageEntry, Keys
+from cocobridge._formats.source import Source
+from cocobridge._model.arrays import Bools, Floats
+from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.options import InputOptions
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: int | str
+    file_name: str | int | None = None
+    width: float | None = None
+    height: float | None = None
+
+
+class _Category(msgspec.Struct, gc=False):
+    id: int | str
+    name: str | int | None = None
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    image_id: int | str
+    category_id: int | str
+    id: int | str | None = None
+    bbox: tuple[float, ...] | None = None
+    area: float | None = None
+    iscrowd: bool | None = None
+    ignore: bool | None = None
+    difficult: bool | None = None
+    num_keypoints: int | None = None
+
+
+def recognises(source: Source) -> bool:
+    return isinstance(source.value, dict | list) or source.head.startswith((b"{", b"["))
+
+
+def read(source: Source, options: InputOptions) -> Annotations:
+    if isinstance(source.value, list) or source.head.startswith(b"["):
+        raise InputError(
+            f"{source.name} is a list, like predictions, where ground truth is expected. "
+            "If the two are swapped, give the ground truth first."
+        )
+    where = RecordNamer(f"{source.name} annotation")
+    masks, keypoints = options.wants("segm"), options.wants("keypoints")
+    dataset = _decode(source, masks=masks, keypoints=keypoints)
+    boxes, has_box = box_column(dataset.annotations, where)
+    if not has_box.all() and not masks:
+        masks = True
+        dataset = _decode(source, masks=masks, keypoints=keypoints)
+    records = dataset.annotations
+    ignore, difficult, crowd = (_flags(records, name) for name in ("ignore", "difficult", "iscrowd"))
+    points = _keypoints(records, where) if keypoints else None
+    unlabelled = None
+    if points is not None:
+        stated = np.array([record.num_keypoints for record in records], dtype=np.float64)
+        unlabelled = np.where(np.isnan(stated), ~(points[..., 2] > 0).any(axis=1), stated == 0)
+    idle_ignore = ignore & ~crowd & ~difficult & (not options.use_ignore)
+    return Annotations(
+        source=source.name,
+        where=where,
+        image_list=[ImageEntry(i.id, str(i.file_name or ""), i.width or 0, i.height or 0) for i in dataset.images],
+        class_list=[(c.id, str(c.id if c.name is None else c.name)) for c in dataset.categories],
+        images=Keys.of([record.image_id for record in records]),
+        classes=Keys.of([record.category_id for record in records]),
+        boxes=boxes,
+        has_box=None if has_box.all() else has_box,
+        segmentations=[record.segmentation for record in records] if masks else None,
+        keypoints=points,
+        area=np.array([record.area for record in records], dtype=np.float64),
+        crowd=crowd,
+        difficult=difficult | (ignore & options.use_ignore),
+        unlabelled=unlabelled,
+        warnings=(
+            *id_warnings([record.id for record in records], source.name),
+            *_flag_warnings(source, idle_ignore, difficult & ~crowd),
+        ),
+    )
+
+
+def id_warnings(ids: Sequence[Any], name: str) -> list[InputWarning]:
+    """Say where pycocotools, to which annotation ids matter, gives other numbers than the objects deserve."""
+    found, distinct = [], set(ids)
+    if 0 in distinct:
+        message = (
+            f"{name} has an annotation with id 0, which pycocotools and COCOeval never count as matched. `evaluate` "
+            "scores it properly, so its numbers can be higher. Number the annotations from 1 to make them agree."
+        )
+        found.append(InputWarning("annotation-id-zero", message))
+    if len(distinct) < len(ids) and (repeats := [key for key, n in Counter(ids).items() if n > 1 and key is not None]):
+        message = (
+            f"In {name}, {len(repeats)} annotation ids repeat, such as {repeats[0]!r}. pycocotools and COCOeval put "
+            "the last object with an id in place of the others; `evaluate` scores them all. Make the ids unique to "
+            "make them agree."
+        )
+        found.append(InputWarning("annotation-ids-repeat", message))
+    return found
+
+
+def _flag_warnings(source: Source, idle_ignore: Bools, difficult: Bools) -> list[InputWarning]:
+    found = []
+    if idle_ignore.any():
+        message = (
+            f"{idle_ignore.sum()} objects in {source.name} are marked 'ignore', which has no effect under COCO's "
+            "rules: they have to be found like any other. Pass --use-ignore to count them neither way."
+        )
+        found.append(InputWarning("ignore-flag", message, {"use_ignore": True}))
+    if difficult.any():
+        message = (
+            f"{difficult.sum()} objects in {source.name} are marked 'difficult'. `evaluate` counts them neither way, "
+            "while pycocotools and COCOeval count them like any other."
+        )
+        found.append(InputWarning("difficult-flag", message))
+    return found
+
+
+def _decode(source: Source, *, masks: bool, keypoints: bool) -> Any:
+    """Decode only the fields that are needed: polygons are most of a file."""
+    extra: list[Any] = [("segmentation", Segmentation, None)] * masks + [
+        ("keypoints", tuple[float, ...] | None, None)
+    ] * keypoints
+    record = msgspec.defstruct("Annotation", extra, bases=(_Annotation,), gc=False)
+    fields: list[Any] = [
+        ("images", list[_Image]),
+        ("annotations", list_of(record), []),
+        ("categories", list[_Category], []),
+    ]
+    return source.decode(msgspec.defstruct("Dataset", fields))
+
+
+def _flags(records: Sequence[Any], name: str) -> Bools:
+    return np.array([getattr(record, name) for record in records], dtype=bool)
+
+
+def _keypoints(records: Sequence[Any], where: RecordNamer) -> Floats | None:
+    """An object without the field, such as a crowd or one of another class, has no labelled keypoint."""
+    length = next((len(record.keypoints) for record in records if record.keypoints), 0)
+    blank = (0.0,) * length
+    return keypoint_column([record.keypoints or blank for record in records], length, where) if length else None

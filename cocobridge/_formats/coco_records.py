@@ -1,0 +1,66 @@
+"""What COCO annotations and COCO results share: records with a box, a mask or keypoints."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from cocobridge._model.arrays import Bools, Floats
+from cocobridge._model.errors import InputError
+
+_PACKED_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
+
+
+@dataclass(frozen=True)
+class RecordNamer:
+    prefix: str
+
+    def __call__(self, row: int) -> str:
+        return f"{self.prefix} {row + 1}"
+
+
+def list_of(record: Any) -> Any:
+    """Return the type of a list of a struct that is defined at run time."""
+    return list[record]
+
+
+def float_table(rows: Sequence[Sequence[float]], width: int) -> Floats:
+    """Stack equally long sequences of Python floats.
+
+    MessagePack gives every float nine bytes, so NumPy can read it in place, several times faster than `np.array`.
+    """
+    if not rows:
+        return np.empty((0, width))
+    packed, size = msgspec.msgpack.encode(rows), len(msgspec.msgpack.encode(rows[0]))
+    layout = np.dtype([("header", f"V{size - 9 * width}"), ("floats", _PACKED_FLOAT, (width,))])
+    return np.frombuffer(packed, layout, offset=len(packed) - size * len(rows))["floats"]["value"].astype(np.float64)
+
+
+def box_column(records: Sequence[Any], where: Callable[[int], str]) -> tuple[Floats, Bools]:
+    """Return the boxes, and which records have one."""
+    boxes = [record.bbox for record in records]
+    if None not in boxes and set(map(len, boxes)) <= {4}:
+        return float_table(boxes, 4), np.ones(len(boxes), dtype=bool)
+    for row, box in enumerate(boxes):
+        if box and len(box) != 4:
+            raise InputError(
+                f"{where(row)}: the bbox {list(box[:9])} has {len(box)} numbers. Give x, y, width, height."
+            )
+    present = np.array([bool(box) for box in boxes], dtype=bool)
+    table = np.full((len(boxes), 4), np.nan)
+    table[present] = float_table([box for box in boxes if box], 4)
+    return table, present
+
+
+def keypoint_column(lists: Sequence[Sequence[float]], length: int, where: Callable[[int], str]) -> Floats:
+    """Stack lists of `length` numbers into rows by keypoints by 3."""
+    if length % 3 or not length or set(map(len, lists)) - {length}:
+        row = next((row for row, points in enumerate(lists) if len(points) != length), 0)
+        expected = f"the first record has {length}" if len(lists[row]) != length else "each keypoint needs 3"
+        raise InputError(
+            f"{where(row)}: 'keypoints' has {len(lists[row])} numbers, but {expected}. "
+            "Give x, y and visibility for every keypoint of one skeleton."
+        )
+    return float_table(lists, length).reshape(len(lists), length // 3, 3)

@@ -1,0 +1,84 @@
+"""Read predictions in any format, and express them in a ground truth's images and classes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cocobridge._formats import registry
+from cocobridge._formats.class_mapping import UNKNOWN, map_classes
+from cocobridge._formats.geometry import check_numbers, read_geometry
+from cocobridge._formats.image_mapping import map_images
+from cocobridge._formats.raw import Predictions
+from cocobridge._formats.repairs import repair
+from cocobridge._formats.source import Source
+from cocobridge._model.arrays import Ints
+from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import InputWarning
+from cocobridge._model.options import InputOptions
+
+
+def read_predictions(value: Any, options: InputOptions) -> Predictions:
+    """Read a path, a `Source` or a live object. Predictions that are already read pass through."""
+    if isinstance(value, Predictions):
+        return value
+    source = value if isinstance(value, Source) else Source(getattr(value, "dataset", value))
+    name, reader = registry.find_reader(
+        source, registry.PREDICTIONS, options.format, what="predictions", flag="--format"
+    )
+    predictions: Predictions = reader.read(source, options)
+    return replace(predictions, format=name)
+
+
+def resolve(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Detections:
+    """Map images and classes, convert to pixels, check every value, and apply the corrections asked for."""
+    relative = predictions.relative if options.relative is None else options.relative
+    predictions = replace(predictions, box_format=options.box_format or predictions.box_format, relative=relative)
+    if not len(predictions.scores):
+        points = None if gt.keypoints is None else np.empty((0, *gt.keypoints.shape[1:]))
+        predictions = replace(predictions, boxes=np.empty((0, 4)), segmentations=[], keypoints=points)
+    images, images_by = map_images(predictions, gt.images, options)
+    labels, classes_by = map_classes(predictions, gt.classes, options)
+    image, label = images[predictions.images.index], labels[predictions.classes.index]
+    boxes, area, masks, keypoints = read_geometry(predictions, image, gt.images, options.iou_type, flag="--box-format")
+    check_numbers(predictions.scores, predictions, "the score", np.finfo(np.float32).max.item())
+    seen = np.zeros(len(gt.images), dtype=bool)
+    seen[images] = True
+    detections = Detections(
+        image=image,
+        label=label,
+        record=np.arange(len(image)),
+        score=predictions.scores,
+        given_boxes_xywh=boxes,
+        area=area,
+        masks=None if masks is None or (len(masks) and masks.missing.all()) else masks,
+        keypoints=keypoints,
+        seen=seen,
+        source=predictions.source,
+        format=predictions.format,
+        mapping=f"{images_by}, {classes_by}, boxes as {'relative ' * relative}{predictions.box_format}",
+        warnings=(*predictions.warnings, *_unknown_classes(predictions, labels, label)),
+    )
+    if (labels < 0).any():
+        detections = detections.take(label >= 0)
+    return repair(detections, gt.images, options)
+
+
+def describe(gt: GroundTruth, detections: Detections) -> str:
+    """Say in one line what was recognised and how it was mapped."""
+    return (
+        f"Read {len(detections):,} detections as {detections.format} ({detections.mapping}) and "
+        f"{len(gt):,} objects in {len(gt.images):,} images as {gt.format}."
+    )
+
+
+def _unknown_classes(predictions: Predictions, labels: Ints, label: Ints) -> list[InputWarning]:
+    if UNKNOWN not in labels or not (count := np.count_nonzero(label == UNKNOWN)):
+        return []
+    keys = [repr(predictions.classes.values[slot]) for slot in np.flatnonzero(labels == UNKNOWN).tolist()]
+    message = (
+        f"{count:,} of the {len(label):,} detections in {predictions.source} are of classes that the ground truth "
+        f"lacks ({', '.join(keys[:5])}{', ...' * (len(keys) > 5)}), and are left out. If classes are numbered another "
+        "way, pass --labels or --names; if that is intended, --class-map '*='."
+    )
+    return [InputWarning("unknown-class", message, {"class_map": "*="})]

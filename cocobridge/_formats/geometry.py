@@ -1,0 +1,119 @@
+"""Bring a reader's boxes, masks and keypoints into pixels, and refuse the ones that make no sense."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cocobridge._formats.masks import build_masks
+from cocobridge._formats.raw import Rows
+from cocobridge._model import limits
+from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.columns import Images
+from cocobridge._model.errors import InputError, UnsoundValueError
+from cocobridge._model.masks import Masks
+from cocobridge._model.options import BoxFormat, IouType
+
+
+class Geometry(NamedTuple):
+    boxes_xywh: Floats | None
+    """None if masks stand in for all of them."""
+    area: Floats
+    """Of the box if the row has one, else of its mask, else of its keypoints' extent: pycocotools' rule for results."""
+    masks: Masks | None
+    keypoints: Floats | None
+
+
+def to_xywh(boxes: Floats, box_format: BoxFormat) -> Floats:
+    if box_format == "xywh":
+        return boxes
+    first, second = boxes[:, :2], boxes[:, 2:]
+    return np.hstack([first, second - first] if box_format == "xyxy" else [first - second / 2, second])
+
+
+def read_geometry(rows: Rows, image: Ints, images: Images, iou_type: IouType | None, *, flag: str) -> Geometry:
+    """`image` indexes `images` for each row. `flag` is the option that names another box layout."""
+    masks, keypoints, boxes = None, rows.keypoints, rows.boxes
+    if rows.segmentations is not None:
+        masks = build_masks(rows.segmentations, images.sizes_wh[image], rows.where, relative=rows.relative)
+    _check_present(rows, masks, iou_type)
+    if keypoints is not None:
+        check_numbers(keypoints, rows, "keypoints")
+    if boxes is not None:
+        boxes = _checked_xywh(rows, boxes, flag)
+    if rows.relative:
+        sizes = _known_sizes(rows, image, images)
+        boxes = None if boxes is None else boxes * np.tile(sizes, 2)
+        keypoints = None if keypoints is None else keypoints * np.c_[sizes, np.ones(len(sizes))][:, None]
+
+    if boxes is not None and rows.has_box is None:
+        return Geometry(boxes, boxes[:, 2] * boxes[:, 3], masks, keypoints)
+    if masks is not None and not masks.missing.all():
+        if boxes is None:
+            return Geometry(None, masks.areas, masks, keypoints)
+        outlines, area = masks.boxes_xywh, masks.areas
+    else:
+        assert keypoints is not None
+        corners = np.hstack([keypoints[..., :2].min(axis=1), keypoints[..., :2].max(axis=1)])
+        outlines = to_xywh(corners, "xyxy")
+        area = outlines[:, 2] * outlines[:, 3]
+    if boxes is not None and rows.has_box is not None:
+        outlines = np.where(rows.has_box[:, None], boxes, outlines)
+        area = np.where(rows.has_box, boxes[:, 2] * boxes[:, 3], area)
+    return Geometry(outlines, area, masks, keypoints)
+
+
+def check_numbers(values: Floats, rows: Rows, what: str, limit: float = limits.COORDINATE) -> None:
+    """Refuse NaN, infinity and absurd magnitudes."""
+    if values.size and not (-limit <= values.min() and values.max() <= limit):
+        row = int(np.nonzero(~(np.abs(values) <= limit))[0][0])
+        shown = values[row].ravel()[:12].tolist() if values.ndim > 1 else values[row]
+        raise UnsoundValueError(
+            f"{rows.where(row)}: {what} {shown} must be finite (no NaN or infinity) and within {limit:g} of 0. "
+            "Remove the record, or correct what wrote it."
+        )
+
+
+def _checked_xywh(rows: Rows, boxes: Floats, flag: str) -> Floats:
+    if rows.has_box is not None:
+        boxes = np.where(rows.has_box[:, None], boxes, 0)
+    check_numbers(boxes, rows, "the box")
+    boxes_xywh = to_xywh(boxes, rows.box_format)
+    if len(boxes) and min(boxes_xywh[:, 2].min(), boxes_xywh[:, 3].min()) < 0:
+        negative = np.flatnonzero((boxes_xywh[:, 2:] < 0).any(axis=1))
+        advice = "Correct the conversion that wrote them."
+        if rows.box_format == "xyxy":
+            advice = f"If they are x, y, width, height, pass {flag} xywh; if they start with the centre, {flag} cxcywh."
+        raise UnsoundValueError(
+            f"{rows.where(int(negative[0]))}: the box {boxes[negative[0]].tolist()}, read as {rows.box_format}, has a "
+            f"negative width or height ({len(negative)} of {len(boxes)} boxes do). {advice}"
+        )
+    return boxes_xywh
+
+
+def _check_present(rows: Rows, masks: Masks | None, iou_type: IouType | None) -> None:
+    count = len(rows.images.index)
+    no_mask = np.ones(count, dtype=bool) if masks is None else masks.missing
+    if iou_type == "segm" and no_mask.any():
+        raise InputError(
+            f"{rows.where(int(no_mask.argmax()))} has no segmentation ({no_mask.sum()} of {count} records have no "
+            "mask). Add the masks, or score boxes with --iou-type bbox."
+        )
+    if iou_type == "keypoints" and rows.keypoints is None:
+        raise InputError(f"{rows.source} has no keypoints. Score boxes with --iou-type bbox.")
+    if rows.keypoints is None and (rows.boxes is None or rows.has_box is not None):
+        shapeless = no_mask if rows.has_box is None else no_mask & ~rows.has_box
+        if shapeless.any():
+            raise InputError(
+                f"{rows.where(int(shapeless.argmax()))} has no bbox, segmentation or keypoints. Give it one."
+            )
+
+
+def _known_sizes(rows: Rows, image: Ints, images: Images) -> Floats:
+    sizes = images.sizes_wh[image]
+    for row in np.flatnonzero((sizes <= 0).any(axis=1))[:1].tolist():
+        name = images.file_names[image[row]] or images.ids[image[row]]
+        raise InputError(
+            f"{rows.where(row)}: the box is in fractions of image {name!r}, whose size is unknown. "
+            "Pass --image-dir with the folder of the images."
+        )
+    return sizes

@@ -1,0 +1,148 @@
+"""Read ground truth in any format into columns."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cocobridge._formats import registry
+from cocobridge._formats.geometry import check_numbers, read_geometry
+from cocobridge._formats.raw import Annotations, ImageEntry, Keys
+from cocobridge._formats.repairs import resize_masks
+from cocobridge._formats.source import Source
+from cocobridge._model import limits
+from cocobridge._model.arrays import Bools, Ints
+from cocobridge._model.columns import Classes, GroundTruth, Images, Key
+from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError
+from cocobridge._model.options import InputOptions
+
+
+def read_ground_truth(value: Any, options: InputOptions) -> GroundTruth:
+    """Read a path, a `Source` or a COCO dict. Ground truth that is already read passes through."""
+    if isinstance(value, GroundTruth):
+        return value
+    source = value if isinstance(value, Source) else Source(getattr(value, "dataset", value))
+    name, reader = registry.find_reader(
+        source, registry.ANNOTATIONS, options.gt_format, what="ground truth", flag="--gt-format"
+    )
+    return build_ground_truth(replace(reader.read(source, options), format=name), options)
+
+
+def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
+    if not raw.class_list:
+        raise InputError(
+            f"{raw.source} lists no categories, so nothing can be scored. Add each category's id and name."
+        )
+    if not raw.image_list:
+        raise InputError(
+            f"{raw.source} lists no images, so nothing can be scored. Add each image's id, width and height."
+        )
+    raw = replace(raw, box_format=options.gt_box_format or raw.box_format, relative=options.gt_relative or raw.relative)
+    images, classes = _images(raw), _classes(raw)
+    image, label = _look_up(raw.images, images.ids), _look_up(raw.classes, classes.ids)
+    count = len(image)
+    if not count:
+        raw = replace(raw, keypoints=np.empty((0, 0, 3)) if options.iou_type == "keypoints" else None)
+    boxes, area, masks, keypoints = read_geometry(raw, image, images, options.iou_type, flag="--gt-box-format")
+    if masks is not None and options.resize_masks:
+        masks = resize_masks(masks, images.sizes_wh[image])
+    if boxes is None:
+        assert masks is not None
+        boxes = masks.boxes_xywh
+
+    stated = np.full(count, np.nan) if raw.area is None or options.recompute_area else raw.area
+    if masks is not None and options.iou_type == "segm" and np.isnan(stated).any():
+        area = masks.areas
+    area = np.where(np.isnan(stated), area, stated)
+    check_numbers(area, raw, "the area", limits.COORDINATE**2)
+    for row in np.flatnonzero(area < 0)[:1].tolist():
+        raise UnsoundValueError(f"{raw.where(row)}: the area {area[row]:g} is negative. Pass --recompute-area.")
+
+    never = np.zeros(count, dtype=bool)
+    blank = never if keypoints is None else np.count_nonzero(keypoints[..., 2] > 0, axis=1) == 0
+    gt = GroundTruth(
+        images=images,
+        classes=classes,
+        image=image,
+        label=label,
+        record=np.arange(count),
+        boxes_xywh=boxes,
+        area=area,
+        masks=None if masks is None or (count and masks.missing.all()) else masks,
+        keypoints=keypoints,
+        crowd=never if raw.crowd is None else raw.crowd,
+        difficult=never if raw.difficult is None else raw.difficult,
+        unlabelled=blank if raw.unlabelled is None else raw.unlabelled,
+        source=raw.source,
+        format=raw.format,
+        warnings=(
+            *raw.warnings,
+            *_unlisted(raw, raw.images, image < 0, "image"),
+            *_unlisted(raw, raw.classes, label < 0, "category"),
+        ),
+    )
+    listed = (image >= 0) & (label >= 0)
+    return gt if listed.all() else gt.take(listed)
+
+
+def id_order(key: Key) -> tuple[bool, Key]:
+    return isinstance(key, str), key
+
+
+def _images(raw: Annotations) -> Images:
+    by_id: dict[Key, ImageEntry] = {}
+    for entry in raw.image_list:
+        if by_id.setdefault(entry.id, entry) != entry:
+            raise UnsoundValueError(
+                f"{raw.source}: the images {by_id[entry.id].file_name!r} and {entry.file_name!r} share the id "
+                f"{entry.id!r}. Give each image an id of its own."
+            )
+    ids, names, widths, heights = zip(*(by_id[key] for key in sorted(by_id, key=id_order)), strict=True)
+    sizes = np.array([widths, heights], dtype=np.float64).T.copy()
+    for row in np.nonzero(~((sizes >= 0) & (sizes <= limits.COORDINATE)))[0][:1].tolist():
+        raise UnsoundValueError(
+            f"{raw.source}: image {ids[row]!r} has the size {sizes[row].tolist()}. Give its width and height in pixels."
+        )
+    return Images(ids, names, sizes)
+
+
+def _classes(raw: Annotations) -> Classes:
+    entries = list(dict.fromkeys(raw.class_list))
+    for key, count in Counter(key for key, _ in entries).most_common(1):
+        if count > 1:
+            shared = " and ".join(repr(name) for other, name in entries if other == key)
+            raise UnsoundValueError(
+                f"{raw.source}: the categories {shared} share the id {key!r}. Give each an id of its own."
+            )
+    ids, names = zip(*sorted(entries, key=lambda entry: id_order(entry[0])), strict=True)
+    labels = {key: label for label, key in enumerate(ids)}
+    return Classes(ids, names, tuple(labels[key] for key, _ in entries))
+
+
+def index_by_id(ids: Sequence[Key]) -> dict[Key, int]:
+    """Map each id to its index. 7 and "7" are the same id, unless both are listed."""
+    other_type: dict[Key, int] = {}
+    for index, key in enumerate(ids):
+        if isinstance(key, int):
+            other_type[str(key)] = index
+        elif len(key) < 20 and key.isascii() and key.isdigit() and str(int(key)) == key:
+            other_type[int(key)] = index
+    return other_type | {key: index for index, key in enumerate(ids)}
+
+
+def _look_up(keys: Keys, ids: Sequence[Key]) -> Ints:
+    index = index_by_id(ids)
+    return np.array([index.get(key, -1) for key in keys.values], dtype=np.int64)[keys.index]
+
+
+def _unlisted(raw: Annotations, keys: Keys, rows: Bools, what: str) -> list[InputWarning]:
+    if not rows.any():
+        return []
+    row = int(rows.argmax())
+    message = (
+        f"{raw.where(row)} belongs to {what} {keys.values[keys.index[row]]!r}, which the file does not list. The "
+        f"{rows.sum()} such annotations are left out, as pycocotools does. List the {what} to have them scored."
+    )
+    return [InputWarning(f"unlisted-{what}", message)]

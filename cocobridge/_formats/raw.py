@@ -1,0 +1,109 @@
+"""What a reader hands over: the source's own values, before any id is mapped or any box converted."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.columns import Key
+from cocobridge._model.errors import InputWarning
+from cocobridge._model.options import BoxFormat, LabelRule
+
+
+@dataclass(frozen=True, eq=False)
+class Keys:
+    """A column of references to images or classes: row `i` refers to `values[index[i]]`.
+
+    `values` may hold more than the rows use, such as the images on which nothing was detected.
+    """
+
+    values: Sequence[Key]
+    index: Ints
+
+    @staticmethod
+    def of(column: Sequence[Key] | Ints) -> "Keys":
+        if not isinstance(column, np.ndarray):
+            slots = {value: slot for slot, value in enumerate(dict.fromkeys(column))}
+            return Keys(list(slots), np.fromiter(map(slots.__getitem__, column), np.int64, len(column)))
+        if len(column) and column.min() >= 0 and column.max() < 4 * len(column):
+            used = np.bincount(column) > 0
+            return Keys(np.flatnonzero(used).tolist(), (np.cumsum(used) - 1)[column])
+        values, index = np.unique(column, return_inverse=True)
+        return Keys(values.tolist(), index)
+
+    def first_row(self, slot: int) -> int | None:
+        rows = np.flatnonzero(self.index == slot)
+        return int(rows[0]) if len(rows) else None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rows:
+    """What objects and detections have in common."""
+
+    source: str
+    where: Callable[[int], str]
+    """Names a row for a message, as in "labels/a.txt line 3"."""
+    images: Keys
+    classes: Keys
+    boxes: Floats | None
+    """Four numbers a row, in `box_format`. None where masks or keypoints stand in for them all."""
+    has_box: Bools | None = None
+    """Given only if some rows have a box and others do not."""
+    box_format: BoxFormat = "xywh"
+    relative: bool = False
+    """Boxes, polygons and keypoints are fractions of the image."""
+    segmentations: Sequence[Any] | None = None
+    """Per row: a `masks.Rle`, a list of polygons, or None."""
+    keypoints: Floats | None = None
+    """Rows by keypoints by (x, y, visibility or score)."""
+    format: str = ""
+    """The registry fills this in."""
+    warnings: tuple[InputWarning, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Predictions(Rows):
+    scores: Floats
+    images_by: Literal["id", "name", "position"] = "id"
+    """What `images` holds. Ids and names are each tried as the other when they fit no image."""
+    labels: LabelRule = "ids"
+    """What a class number means where no name is known."""
+    names: Mapping[int, str] | None = None
+    """The source's own name for each class number."""
+
+    def take(self, rows: Ints) -> "Predictions":
+        """Keep these rows, such as a sample on which to try another reading."""
+        columns: dict[str, Any] = {name: getattr(self, name) for name in ("scores", "boxes", "has_box", "keypoints")}
+        columns = {name: column[rows] for name, column in columns.items() if column is not None}
+        where = self.where
+        return replace(
+            self,
+            **columns,
+            where=lambda row: where(int(rows[row])),
+            images=Keys(self.images.values, self.images.index[rows]),
+            classes=Keys(self.classes.values, self.classes.index[rows]),
+            segmentations=None if self.segmentations is None else [self.segmentations[row] for row in rows.tolist()],
+        )
+
+
+class ImageEntry(NamedTuple):
+    id: Key
+    file_name: str = ""
+    width: float = 0
+    height: float = 0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Annotations(Rows):
+    """`images` and `classes` hold ids from the two lists. A column left as None is derived, or all false."""
+
+    image_list: Sequence[ImageEntry]
+    class_list: Sequence[tuple[Key, str]]
+    """Id and name, in the order of the source."""
+    area: Floats | None = None
+    """NaN where a record has none."""
+    crowd: Bools | None = None
+    difficult: Bools | None = None
+    unlabelled: Bools | None = None

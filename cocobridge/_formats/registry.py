@@ -1,0 +1,48 @@
+"""The formats, in the order in which they are tried. Adding one takes a module and an entry here."""
+
+from importlib import import_module
+from typing import Any
+
+from cocobridge._formats.source import Source
+from cocobridge._model.errors import InputError, OptionError
+
+PREDICTIONS = {
+    "ultralytics": "predictions.ultralytics",
+    "sahi": "predictions.sahi",
+    "coco": "predictions.coco",
+    "detectron2": "predictions.detectron2",
+    "mmdet": "predictions.mmdet",
+    "supervision": "predictions.supervision",
+    "libreyolo": "predictions.libreyolo",
+    "huggingface": "predictions.huggingface",
+    "voc": "predictions.voc",
+    "yolo": "predictions.yolo",
+    "text": "predictions.text",
+    "csv": "predictions.csv",
+    "log": "predictions.log",
+    "shards": "predictions.shards",
+}
+
+ANNOTATIONS = {
+    "coco": "annotations.coco",
+    "mrlabeler": "annotations.mrlabeler",
+    "cvat": "annotations.cvat",
+    "voc": "annotations.voc",
+    "yolo": "annotations.yolo",
+    "text": "annotations.text",
+}
+
+
+def find_reader(
+    source: Source, formats: dict[str, str], chosen: str | None, *, what: str, flag: str
+) -> tuple[str, Any]:
+    """Return the name and module of the chosen format, or of the first that recognises the source."""
+    if chosen is not None and chosen not in formats:
+        raise OptionError(f"{flag} is {chosen!r}; choose from {', '.join(formats)}.")
+    for name in [chosen] if chosen else formats:
+        reader = import_module(f"cocobridge._formats.{formats[name]}")
+        if chosen or reader.recognises(source):
+            return name, reader
+    if source.is_file and not source.head:
+        raise InputError(f"{source.name} is empty. Export the {what} again.")
+    raise InputError(f"{source.name} is in no known format of {what}. Name one with {flag}: {', '.join(formats)}.")

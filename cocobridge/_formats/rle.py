@@ -1,0 +1,74 @@
+"""Check and measure compressed run-length masks in bulk, before any of them reaches C code.
+
+The text holds one signed number per run, in groups of five bits, least significant first, each group a character from
+"0" on. Bit 6 of a character says that another follows. From the fourth run on, the number is the difference from the
+run two places earlier. Runs alternate between background and object, and must add up to the mask's pixels.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cocobridge._model.arrays import Ints, batches, offsets
+from cocobridge._model.parallel import parallel_map
+
+_BATCH_CHARACTERS = 2**18
+_LONGEST_NUMBER = 6
+
+
+def measure(counts: Sequence[str], pixels: Ints) -> Ints:
+    """Return the area of each mask, or -1 where its text is malformed or does not cover exactly its pixels."""
+    lengths = np.fromiter(map(len, counts), np.int64, len(counts))
+    parts = list(batches(lengths, _BATCH_CHARACTERS))
+    areas = parallel_map(lambda part: _measure_batch(counts[part], lengths[part], pixels[part]), parts)
+    return np.concatenate([np.empty(0, np.int64), *areas])
+
+
+def _measure_batch(counts: Sequence[str], lengths: Ints, pixels: Ints) -> Ints:
+    decoded = _decode("".join(counts), offsets(lengths)) if lengths.all() else None
+    if decoded is not None:
+        runs, areas = _sum_runs(*decoded)
+        if runs is not None:
+            return np.where(runs == pixels, areas, -1)
+    if len(counts) == 1:
+        return np.array([-1])
+    halves = (slice(None, len(counts) // 2), slice(len(counts) // 2, None))
+    return np.concatenate([_measure_batch(counts[half], lengths[half], pixels[half]) for half in halves])
+
+
+def _decode(text: str, bounds: Ints) -> tuple[Ints, Ints] | None:
+    """Return all the numbers, and where each mask's start; None if any text is malformed."""
+    if not text.isascii():
+        return None
+    groups = np.frombuffer(text.encode(), np.uint8) - np.uint8(ord("0"))
+    continues = groups >= 32
+    if groups.max() > 63 or continues[bounds[1:] - 1].any():
+        return None
+    numbers = ((groups[~continues].view(np.int8) ^ 16) - 16).astype(np.int64)  # The last group carries the sign.
+    inner = np.flatnonzero(continues)
+    owner = inner - np.arange(len(inner))
+    at = np.flatnonzero(~continues[inner + 1])
+    for _ in range(_LONGEST_NUMBER - 1):
+        numbers[owner[at]] = numbers[owner[at]] * 32 + (groups[inner[at]] & 31)
+        at = at[continues[inner[at] - 1]] - 1
+    return None if len(at) else (numbers, bounds - np.searchsorted(inner, bounds))
+
+
+def _sum_runs(numbers: Ints, bounds: Ints) -> tuple[Ints | None, Ints]:
+    """Return each mask's pixels, or None if a run is negative, and each mask's area."""
+    starts = bounds[:-1]
+    leading = numbers[starts]
+    numbers[starts] = 0  # The third run is not a difference from the first.
+    sums = np.zeros((2, len(starts)), dtype=np.int64)
+    for parity in (0, 1):
+        chain, edges = numbers[parity::2].copy(), (bounds + 1 - parity) // 2
+        filled = np.flatnonzero(np.diff(edges))
+        if len(filled):
+            # Taking each mask's total off the next one's start makes one running sum restart at every mask.
+            chain[edges[filled[1:]]] -= np.add.reduceat(chain, edges[filled])[:-1]
+            runs = np.cumsum(chain, out=chain)
+            if runs.min() < 0:
+                return None, leading
+            sums[parity, filled] = np.add.reduceat(runs, edges[filled])
+    areas = np.where(starts % 2 == 0, sums[1], sums[0])
+    return (None if leading.min() < 0 else leading + sums.sum(axis=0)), areas

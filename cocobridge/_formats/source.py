@@ -1,0 +1,151 @@
+"""A path or a live object, and the views of it that readers share."""
+
+import gzip
+import json
+import os
+import re
+import zlib
+from codecs import BOM_UTF8
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cocobridge._model import limits
+from cocobridge._model.errors import InputError, InputNotFoundError
+
+_HEAD_BYTES = 2**16
+
+
+class Source:
+    """`path` is None for a live object, which is then `value`. A file is read once, however many readers look."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self.path = Path(value) if isinstance(value, str | os.PathLike) else None
+        self.name = str(self.path) if self.path else f"the given {type(value).__name__}"
+        if self.path and not os.path.exists(self.path):  # noqa: PTH110 (Path.exists raises on a name too long)
+            raise InputNotFoundError(f"{self.name}: no such file or folder.")
+        self.is_folder = self.path is not None and self.path.is_dir()
+        self.is_file = self.path is not None and not self.is_folder
+
+    @cached_property
+    def data(self) -> bytes:
+        """The file's bytes, unpacked if it ends in `.gz`, without a byte order mark. Empty if it is not a file."""
+        if self.path is None or self.is_folder:
+            return b""
+        try:
+            size = self.path.stat().st_size
+            if size > limits.FILE_BYTES:
+                raise InputError(f"{self.name} is past the limit of {limits.FILE_BYTES:,} bytes. Split it into shards.")
+            data = self._unpack(self.path, size) if self.path.suffix.lower() == ".gz" else self.path.read_bytes()
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"{self.name} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+        return data.removeprefix(BOM_UTF8)
+
+    @cached_property
+    def head(self) -> bytes:
+        """The start of the file, without leading white space."""
+        return self.data[:_HEAD_BYTES].lstrip()
+
+    @cached_property
+    def text(self) -> str:
+        try:
+            return self.data.decode()
+        except UnicodeDecodeError as error:
+            raise self._not_utf8(error) from error
+
+    @cached_property
+    def json(self) -> Any:
+        """The whole file as JSON, where NaN and Infinity are numbers as Python writes them; or the live object."""
+        if self.path is None:
+            return self.value
+        try:
+            return json.loads(self.text)
+        except json.JSONDecodeError as error:
+            cut_off = error.pos >= len(self.text.rstrip()) or error.msg.startswith("Unterminated")
+            problem = "it is cut off" if cut_off or not self.text.rstrip().endswith(("]", "}")) else error.msg
+            raise InputError(
+                f"{self.name} line {error.lineno} column {error.colno}: not valid JSON ({problem}). Export it again."
+            ) from error
+        except RecursionError as error:
+            raise InputError(f"{self.name}: the JSON is nested too deeply to be annotations or results.") from error
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"{self.name}: the JSON holds a number of thousands of digits.") from error
+
+    @cached_property
+    def first_item(self) -> Any:
+        """The first element of a JSON list or a live one, found without reading the rest; else None."""
+        if self.path is None:
+            return self.value[0] if isinstance(self.value, list | tuple) and self.value else None
+        if not self.head.startswith(b"["):
+            return None
+        try:
+            return json.JSONDecoder().raw_decode(self.head[1:].decode(errors="replace").lstrip())[0]
+        except (ValueError, RecursionError):
+            return next(iter(self.json), None)
+
+    def decode(self, shape: Any) -> Any:
+        """Return the JSON, or the live object, as the msgspec type `shape`. Numbers may be written as text."""
+        try:
+            if self.path is not None:
+                try:
+                    return msgspec.json.decode(self.data, type=shape, strict=False)
+                except msgspec.ValidationError:
+                    raise
+                except (ValueError, RecursionError):
+                    pass  # Python's own parser takes NaN, and says where anything else is wrong.
+            try:
+                return msgspec.convert(self.json, shape, strict=False)
+            except msgspec.ValidationError:
+                return msgspec.convert(self._plain(), shape, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(self._describe(error)) from error
+
+    def _plain(self) -> Any:
+        """Replace NumPy values and tensors by Python's own."""
+        try:
+            return msgspec.to_builtins(self.json, builtin_types=(bytes,), enc_hook=lambda value: value.tolist())
+        except (AttributeError, TypeError, RecursionError) as error:
+            raise InputError(
+                f"{self.name} holds something other than numbers, text, lists and dicts: {error}."
+            ) from error
+
+    def _describe(self, error: msgspec.ValidationError) -> str:
+        """Turn "Expected `float`, got `null` - at `$[3].score`" into words, with the value."""
+        problem, _, path = str(error).partition(" - at `$")
+        steps = [int(index) if index else key for key, index in re.findall(r"\.(\w+)|\[(\d+)\]", path)]
+        value = self.json
+        try:
+            for step in steps:
+                value = value[step]
+        except (LookupError, TypeError):
+            value = "..."
+        place = "".join(f" record {step + 1}" if isinstance(step, int) else f" '{step}'" for step in steps[:3])
+        place = re.sub(r"(record \d+ '\w+') record \d+", r"\1", place)
+        return f"{self.name}{place}: {problem.replace('`', '')}, in {excerpt(value)}. Correct it, or export again."
+
+    def _unpack(self, path: Path, packed_size: int) -> bytes:
+        limit = min(limits.FILE_BYTES, max(limits.UNPACK_FREELY_BYTES, packed_size * limits.UNPACK_RATIO))
+        data = bytearray()
+        with gzip.open(path) as file:
+            while block := file.read(2**24):
+                data += block
+                if len(data) > limit:
+                    raise InputError(
+                        f"{self.name} unpacks to over {limit:,} bytes, the limit for its size. Unpack it first."
+                    )
+        return bytes(data)
+
+    def _not_utf8(self, error: UnicodeDecodeError) -> InputError:
+        line = self.data.count(b"\n", 0, error.start) + 1
+        return InputError(f"{self.name} line {line} is not UTF-8 text. Save the file as UTF-8.")
+
+
+def excerpt(value: object, length: int = 80) -> str:
+    """Quote a user's value in a message, on one line and not at length."""
+    text = " ".join(repr(value).split())
+    return text if len(text) <= length else text[: length - 3] + "..."

@@ -1,0 +1,65 @@
+"""Lines and tables on stdout. Nothing given to them is read as markup."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from cocobridge._metrics.result import three_places
+from cocobridge._report.text import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_UNLIMITED = 10_000
+
+
+def print_line(text: str = "", *, bold: bool = False) -> None:
+    _console().print(_safe(text), style="bold" if bold else None, soft_wrap=True)
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, title: str = "", prose: bool = False
+) -> None:
+    """Print numbers to the right, floats with three decimals and None as "-"; text to the left.
+
+    No cell is ever cut short. With `prose`, the last column wraps to fit the terminal.
+    """
+    from rich import box
+    from rich.table import Table
+
+    cells = [[_cell(value) for value in row] for row in rows]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for index, name in enumerate(header):
+        numeric = all(row[index].lstrip("+-")[:1] in "0123456789" for row in cells)
+        wraps = prose and index == len(header) - 1
+        table.add_column(_safe(name), justify="right" if numeric else "left", no_wrap=not wraps, overflow="fold")
+    for row in cells:
+        table.add_row(*row)
+    console = _console()
+    if not prose:
+        console.width = _UNLIMITED
+    if title:
+        print_line(title, bold=True)
+    console.print(table)
+    console.print()
+
+
+def _cell(value: object) -> str:
+    return three_places(value) if value is None or isinstance(value, float) else _safe(str(value))
+
+
+def _safe(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _console() -> "Console":
+    from rich.console import Console
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.on_broken_pipe = _raise_broken_pipe  # type: ignore[method-assign]
+    return console
+
+
+def _raise_broken_pipe() -> None:
+    raise BrokenPipeError

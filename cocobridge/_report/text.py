@@ -1,0 +1,6 @@
+"""Keep users' text from acting on a terminal."""
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, line breaks and escape sequences among them."""
+    return "".join(c if c.isprintable() or c in "\u00a0\u3000" else c.encode("unicode_escape").decode() for c in text)
