@@ -7,14 +7,12 @@ from typing import Any
 
 from cocobridge._checks.diagnosis import Case, diagnose
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.overlap import COCO_SIGMAS
+from cocobridge._engine.overlap import COCO_SIGMAS, check_skeleton
 from cocobridge._formats.detections import describe, read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.lists import read_sigmas
 from cocobridge._metrics.verdicts import check_iou_threshold
-from cocobridge._model.arrays import Floats
-from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import InputOptions
 
 
@@ -34,7 +32,9 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, *, iou_thre
     gt = read_ground_truth(ground_truth, options)
     raw = read_predictions(predictions, options)
     detections = resolve(raw, gt, options)
-    sigmas = _sigmas(gt, detections, options)
+    sigmas = COCO_SIGMAS if options.sigmas is None else read_sigmas(options.sigmas)
+    if options.iou_type == "keypoints":
+        check_skeleton(gt, detections, sigmas, "pass --sigmas")
     scored = (gt, detections)
     if options.images == "predicted":
         scored = (gt.on_images(detections.seen), detections.on_images(detections.seen))
@@ -47,17 +47,3 @@ def announce(found: Iterable[InputWarning]) -> None:
     """Issue Python warnings, at the line that called the public function which calls this."""
     for warning in found:
         warnings.warn(warning, stacklevel=3)
-
-
-def _sigmas(gt: GroundTruth, detections: Detections, options: InputOptions) -> Floats:
-    sigmas = COCO_SIGMAS if options.sigmas is None else read_sigmas(options.sigmas)
-    for rows in (gt, detections) if options.iou_type == "keypoints" else ():
-        if rows.keypoints is not None and len(rows) and (count := rows.keypoints.shape[1]) != len(sigmas):
-            have = (
-                "the default sigmas are for COCO's 17" if options.sigmas is None else f"{len(sigmas)} sigmas are given"
-            )
-            raise InputError(
-                f"{rows.source} has {count} keypoints per record, but {have}. "
-                "Use one skeleton in both files, and pass --sigmas with a number for each keypoint."
-            )
-    return sigmas

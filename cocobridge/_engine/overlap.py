@@ -3,7 +3,8 @@
 import numpy as np
 
 from cocobridge._model.arrays import Bools, Floats, Ints
-from cocobridge._model.columns import GroundTruth
+from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import InputError
 
 COCO_SIGMAS = np.array([0.26, *np.repeat([0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], 2)]) / 10
 """The nose; then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle."""
@@ -21,6 +22,21 @@ def box_iou(detections_xywh: Floats, objects_xywh: Floats, crowd: Bools) -> Floa
     iou = np.zeros(len(shared))
     np.divide(shared, union, out=iou, where=(across > 0) & (down > 0) & (union != 0))
     return iou
+
+
+def check_skeleton(gt: GroundTruth, detections: Detections, sigmas: Floats, remedy: str) -> None:
+    """Refuse keypoints that do not have one sigma each."""
+    for rows in (gt, detections):
+        if rows.keypoints is not None and len(rows) and rows.keypoints.shape[1] != len(sigmas):
+            have = (
+                "the default sigmas are for COCO's 17"
+                if np.array_equal(sigmas, COCO_SIGMAS)
+                else f"there are {len(sigmas)} sigmas"
+            )
+            raise InputError(
+                f"{rows.source or 'The input'} has {rows.keypoints.shape[1]} keypoints per record, but {have}. "
+                f"Use one skeleton throughout, and {remedy} with a number for each keypoint."
+            )
 
 
 def keypoint_similarity(keypoints: Floats, rows: Ints, gt: GroundTruth, objects: Ints, sigmas: Floats) -> Floats:

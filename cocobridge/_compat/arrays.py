@@ -1,0 +1,70 @@
+"""Between the engine's curves and the `precision`, `recall` and `scores` arrays of a `COCOeval`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cocobridge._engine.curves import Curves
+from cocobridge._engine.rules import Rules, SizeRange
+from cocobridge._model.arrays import Floats
+from cocobridge._model.parallel import parallel_map
+
+
+def rules_of(params: Any) -> Rules:
+    """Return COCO's rules with these `params`. The headline has the cap 100 if that is listed, as in `stats[0]`."""
+    names = [*params.areaRngLbl, *[""] * len(params.areaRng)]
+    caps = tuple(int(cap) for cap in params.maxDets)
+    return Rules(
+        iou_thresholds=tuple(map(float, params.iouThrs)),
+        recall_grid=tuple(map(float, params.recThrs)),
+        size_ranges=tuple(
+            SizeRange(name, *map(float, ends[:2])) for name, ends in zip(names, params.areaRng, strict=False)
+        ),
+        max_dets=max(caps),
+        headline_max_dets=100 if 100 in caps and params.iouType != "keypoints" else None,
+        recall_caps=caps,
+    )
+
+
+def accumulate(curves: Curves) -> dict[str, Any]:
+    """Return the arrays by threshold, (recall,) class, size range and cap, with -1 where there are no objects."""
+    rules = curves.matches.rules
+    shape = [
+        len(rules.iou_thresholds),
+        len(rules.recall_grid),
+        curves.objects.shape[1],
+        len(rules.size_ranges),
+        len(rules.recall_caps),
+    ]
+    precision, scores, recall = np.empty(shape), np.empty(shape), np.empty([shape[0], *shape[2:]])
+
+    def fill(size: int) -> None:
+        for array, read in ((precision, curves.precision), (scores, curves.scores), (recall, curves.recall)):
+            by_cap = np.stack([read(size, cap) for cap in rules.recall_caps], axis=-1)
+            by_cap[..., curves.objects[size] == 0, :] = -1
+            array[..., size, :] = by_cap
+
+    parallel_map(fill, range(len(rules.size_ranges)))
+    return {"counts": shape, "precision": precision, "recall": recall, "scores": scores}
+
+
+@dataclass(frozen=True, eq=False)
+class AccumulatedCurves:
+    """Reads the arrays of any `COCOeval`. A cap that they lack is undefined."""
+
+    arrays: dict[str, Any]
+    caps: list[int]
+
+    def precision(self, size: int, cap: int | None) -> Floats:
+        return self._read("precision", size, cap)
+
+    def recall(self, size: int, cap: int | None) -> Floats:
+        return self._read("recall", size, cap)
+
+    def _read(self, name: str, size: int, cap: int | None) -> Floats:
+        values = np.asarray(self.arrays[name], dtype=np.float64)[..., size, :]
+        if cap not in self.caps:
+            return np.full(values.shape[:-1], np.nan)
+        values = values[..., self.caps.index(cap)]
+        return np.where(values > -1, values, np.nan)

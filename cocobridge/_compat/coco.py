@@ -1,0 +1,160 @@
+"""`cocobridge.COCO`."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cocobridge._compat.reference import ReferenceCOCO, overridden, quietly
+from cocobridge._compat.stored import StoredResults, StoredTruth, results_dataset
+from cocobridge._formats.detections import read_predictions, resolve
+from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._formats.raw import Predictions
+from cocobridge._formats.source import Source
+from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError
+from cocobridge._model.options import InputOptions
+
+_DICTS = ("dataset", "anns", "imgs", "cats", "imgToAnns", "catToImgs")
+_READERS = {name: getattr(ReferenceCOCO, name) for name in ("getAnnIds", "loadAnns", "annToRLE")}
+
+
+class COCO(ReferenceCOCO):  # type: ignore[misc]
+    """pycocotools' `COCO`, loaded into columns.
+
+    `dataset`, `anns` and the other dicts are built when one of them is first read. From then on they are the truth, and
+    edits to them count. Keyword arguments are the input options of `evaluate`. Nothing is printed.
+    """
+
+    dataset: dict[str, Any]
+    _stored: StoredTruth | StoredResults | None = None
+
+    def __init__(self, annotation_file: Any = None, **options: Any) -> None:
+        if annotation_file is None:
+            super().__init__()
+            return
+        source = Source(annotation_file)
+        if isinstance(annotation_file, dict) and not options:
+            self._adopt(annotation_file)
+            return
+        try:
+            self._stored = StoredTruth(source, InputOptions(**options))
+        except InputError as error:
+            # Captions, or a box of negative width, are no reason for a drop-in replacement to fail.
+            if options or not source.head.startswith(b"{") or "images" not in source.json:
+                raise
+            try:
+                self._adopt(source.json)
+            except (KeyError, TypeError):
+                raise error from None
+            _warn_if_unsound(error)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _DICTS or self._stored is None:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        assigned = {key: vars(self)[key] for key in _DICTS if key in vars(self)}
+        self._adopt(self._stored.dataset())
+        self.__dict__.update(assigned)
+        return getattr(self, name)
+
+    def createIndex(self) -> None:
+        dataset = self.dataset
+        self._stored = None
+        self.dataset = dataset
+        with quietly():
+            ReferenceCOCO.createIndex(self)
+
+    def getImgIds(self, imgIds: Any = (), catIds: Any = ()) -> list[Any]:
+        stored = stored_in(self)
+        if isinstance(stored, StoredTruth) and np.size(imgIds) == np.size(catIds) == 0:
+            return list(stored.image_ids)
+        return list(super().getImgIds(imgIds, catIds))
+
+    def getCatIds(self, catNms: Any = (), supNms: Any = (), catIds: Any = ()) -> list[Any]:
+        stored = stored_in(self)
+        if isinstance(stored, StoredTruth) and np.size(catNms) == np.size(supNms) == np.size(catIds) == 0:
+            return [stored.gt.classes.ids[label] for label in stored.gt.classes.listed]
+        return list(super().getCatIds(catNms, supNms, catIds))
+
+    def loadRes(self, resFile: Any, **options: Any) -> "COCO":
+        """Load predictions: a path in any supported format, COCO records, an N x 7 array, or a framework's live output.
+
+        The caller's records are not changed. Keyword arguments are the input options of `evaluate`.
+        """
+        source, chosen, results = Source(resFile), InputOptions(**options), COCO()
+        if isinstance(source.first_item, dict) and "caption" in source.first_item:
+            results._adopt(results_dataset(self, source.json))
+            return results
+        gt = self._images_and_classes()
+        predictions = read_predictions(source, chosen)
+        verbatim = replace(chosen, format=None) == InputOptions() and _is_verbatim(predictions, source, gt)
+        try:
+            detections = resolve(predictions, gt, chosen)
+        except UnsoundValueError as error:
+            if not verbatim:
+                raise
+            _warn_if_unsound(error)
+            results._adopt(results_dataset(self, _records(source)))
+            return results
+        for warning in detections.warnings:
+            warnings.warn(warning, stacklevel=2)
+        original: Any = None
+        if verbatim and not isinstance(source.value, np.ndarray):
+            original = source.data if source.is_file else [dict(record) for record in source.value]
+        results.__dict__.clear()
+        results._stored = StoredResults(
+            self, gt, _with_narrow_areas(detections, source) if verbatim else detections, original
+        )
+        if verbatim and predictions.has_box is not None:
+            results.createIndex()  # pycocotools lets the first record decide where every area comes from.
+        return results
+
+    def _adopt(self, dataset: dict[str, Any]) -> None:
+        self.dataset = dataset
+        COCO.createIndex(self)
+
+    def _images_and_classes(self) -> GroundTruth:
+        if stored := stored_in(self):
+            return stored.gt
+        lists = {"images": list(self.imgs.values()), "categories": list(self.cats.values())}
+        return read_ground_truth(lists, InputOptions(iou_type="bbox"))
+
+
+def stored_in(coco: Any) -> StoredTruth | StoredResults | None:
+    """Return the columns of one of our `COCO` objects, as long as they still speak for it."""
+    if not isinstance(coco, COCO) or not vars(coco).keys().isdisjoint(_DICTS) or overridden(coco, _READERS):
+        return None
+    return coco._stored
+
+
+def _is_verbatim(predictions: Predictions, source: Source, gt: GroundTruth) -> bool:
+    """Say whether pycocotools would read these predictions, and mean the same by their ids."""
+    first = source.first_item
+    return (
+        predictions.format == "coco"
+        and (isinstance(source.value, np.ndarray) or (first is not None and not isinstance(first["score"], str)))
+        and set(predictions.images.values) <= set(gt.images.ids)
+        and set(map(type, predictions.classes.values)) <= set(map(type, gt.classes.ids))
+    )
+
+
+def _records(source: Source) -> Any:
+    if not isinstance(source.value, np.ndarray):
+        return source.json
+    with quietly():
+        return ReferenceCOCO().loadNumpyAnnotations(source.value)
+
+
+def _with_narrow_areas(detections: Detections, source: Source) -> Detections:
+    """pycocotools multiplies float32 boxes in float32, which can put an area on the other side of a size border."""
+    box = source.value if isinstance(source.value, np.ndarray) else source.first_item.get("bbox")
+    dtype = np.asarray(box).dtype
+    if detections.given_boxes_xywh is None or dtype not in (np.float16, np.float32):
+        return detections
+    return replace(detections, area=detections.area.astype(dtype).astype(np.float64))
+
+
+def _warn_if_unsound(error: InputError) -> None:
+    if isinstance(error, UnsoundValueError):
+        warnings.warn(InputWarning("unsound-value", f"{error} It is scored as pycocotools scores it."), stacklevel=3)

@@ -1,0 +1,68 @@
+"""One call of `COCOeval.evaluate` on the engine."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cocobridge._compat.arrays import rules_of
+from cocobridge._compat.records import match_records
+from cocobridge._compat.selection import UnfitError, select
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.overlap import COCO_SIGMAS, check_skeleton
+from cocobridge._model.errors import InputError
+
+
+class EngineRun:
+    """Raises `UnfitError` for whatever the engine would not reproduce to the last bit."""
+
+    def __init__(self, evaluator: Any) -> None:
+        self.params = params = evaluator.params
+        self._coco_gt = evaluator.cocoGt
+        if not _is_ordinary(params):
+            raise UnfitError
+        self.selection = chosen = select(evaluator)
+        sigmas = np.asarray(getattr(params, "kpt_oks_sigmas", COCO_SIGMAS))
+        if params.iouType == "keypoints":
+            check_skeleton(chosen.gt, chosen.detections, sigmas, "set params.kpt_oks_sigmas")
+        self.matcher = Matcher(chosen.gt, chosen.detections, params.iouType, sigmas)
+        try:
+            self.matches = self.matcher.match(rules_of(params))
+        except InputError as error:
+            raise UnfitError from error
+
+    def matches_as_counted(self) -> Any:
+        """pycocotools takes a match with annotation id 0 for no match, unless the object is an ignored one."""
+        matches, ids = self.matches, self.selection.object_ids
+        if ids is None or 0 not in ids:
+            return matches
+        zero = np.array([key == 0 for key in ids])[matches.gt.record] & matches.countable
+        return replace(matches, matched=matches.matched & ~zero[:, None, matches.pairs.object])
+
+    def records(self) -> list[Any]:
+        chosen = self.selection
+        object_ids, detection_ids = chosen.object_ids, chosen.detection_ids
+        if object_ids is None:
+            object_ids = [annotation["id"] for annotation in self._coco_gt.dataset["annotations"]]
+        numbered = range(1, int(chosen.detections.record.max(initial=0)) + 2)
+        return match_records(
+            self.matches, self.params, object_ids, numbered if detection_ids is None else detection_ids
+        )
+
+
+def _is_ordinary(params: Any) -> bool:
+    thresholds, grid = np.asarray(params.iouThrs), np.asarray(params.recThrs)
+    lists = (params.imgIds, params.catIds, thresholds, grid, params.areaRng, params.maxDets)
+    return bool(
+        all(len(each) for each in lists)
+        and params.iouType in ("bbox", "segm", "keypoints")
+        and params.useCats in (0, 1)
+        # Without categories, pycocotools finds no keypoint pairs, and takes a repeated category's objects twice.
+        and (params.useCats or (params.iouType != "keypoints" and len(set(params.catIds)) == len(params.catIds)))
+        and all(isinstance(cap, int | np.integer) and cap >= 0 for cap in params.maxDets)
+        and np.isfinite(thresholds).all()
+        and (thresholds.dtype == np.float64 or thresholds.max() < 1)
+        and (np.diff(grid, prepend=-1e6, append=1e6) >= 0).all()
+        and not np.isnan(np.asarray(params.areaRng, dtype=np.float64)).any()
+        and len(getattr(params, "kpt_oks_sigmas", ())) != 1
+    )

@@ -1,0 +1,157 @@
+"""The columns that a `COCOeval` scores: what its `params` select from its two `COCO` objects."""
+
+import copy
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cocobridge._compat.coco import COCO, stored_in
+from cocobridge._compat.stored import StoredResults, StoredTruth
+from cocobridge._formats.masks import Rle, build_masks
+from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.columns import Classes, Detections, GroundTruth, Images
+from cocobridge._model.masks import Masks
+
+Rows = TypeVar("Rows", GroundTruth, Detections)
+
+
+class UnfitError(Exception):
+    """Values or settings whose outcome only pycocotools' own loops can reproduce, such as a NaN score."""
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    gt: GroundTruth
+    detections: Detections
+    object_ids: list[Any] | None
+    """By `record`. None if the rows came from columns, where `record` indexes the data set's annotations."""
+    detection_ids: list[Any] | None
+
+
+def classes_of(coco: Any, params: Any) -> Classes:
+    """Return the classes that `params` select: a single one if categories are not used."""
+    if not params.useCats:
+        return Classes((-1,), ("all",), (0,))
+    if stored := stored_in(coco):
+        names = dict(zip(stored.gt.classes.ids, stored.gt.classes.names, strict=True))
+    else:
+        names = {key: category.get("name", key) for key, category in getattr(coco, "cats", {}).items()}
+    ids = tuple(np.asarray(params.catIds).tolist())
+    return Classes(ids, tuple(str(names.get(key, key)) for key in ids), tuple(range(len(ids))))
+
+
+def select(evaluator: Any) -> Selection:
+    """Take each side from its columns if it has them, and otherwise from the dicts that `_prepare` gathers."""
+    params = evaluator.params
+    truth, results = stored_in(evaluator.cocoGt), stored_in(evaluator.cocoDt)
+    gt = _from_columns(truth.columns(params.iouType), truth.gt, params) if isinstance(truth, StoredTruth) else None
+    found = (
+        _from_columns(results.columns(params.iouType), results.gt, params)
+        if isinstance(results, StoredResults)
+        else None
+    )
+    images = Images(tuple(params.imgIds), ("",) * len(params.imgIds), np.zeros((len(params.imgIds), 2)))
+    frame: dict[str, Any] = {"images": images, "classes": classes_of(evaluator.cocoGt, params)}
+    object_ids = detection_ids = None
+    if gt is None or found is None:
+        twin = copy.copy(evaluator)
+        twin.cocoGt, twin.cocoDt = (
+            coco if rows is None else COCO() for coco, rows in ((twin.cocoGt, gt), (twin.cocoDt, found))
+        )
+        twin._gather()
+        if gt is None:
+            records, columns = _from_dicts(twin._gts, params)
+            crowd, ignore = (
+                np.array([bool(record[key]) for record in records], dtype=bool) for key in ("iscrowd", "ignore")
+            )
+            gt = GroundTruth(
+                **columns,
+                **frame,
+                boxes_xywh=_boxes(records, params),
+                crowd=crowd,
+                difficult=np.zeros_like(crowd),
+                unlabelled=ignore,
+            )
+            object_ids = [record["id"] for record in records]
+        if found is None:
+            records, columns = _from_dicts(twin._dts, params)
+            boxes = _boxes(records, params) if params.iouType == "bbox" else np.zeros((len(records), 4))
+            found = Detections(
+                **columns,
+                score=_numbers(records, "score"),
+                given_boxes_xywh=boxes,
+                seen=np.ones(len(images), dtype=bool),
+            )
+            detection_ids = [record["id"] for record in records]
+            if (_numbers(records, "id") <= 0).any():
+                raise UnfitError
+    return Selection(replace(gt, **frame), found, object_ids, detection_ids)
+
+
+def masks_of(records: list[dict[str, Any]]) -> Masks:
+    """Check the run-length masks that `_prepare` left in these records."""
+    rles = [
+        Rle((int(mask["size"][0]), int(mask["size"][1])), mask["counts"])
+        for mask in (r["segmentation"] for r in records)
+    ]
+    return build_masks(rles, np.zeros((len(rles), 2)), lambda row: f"The annotation with id {records[row].get('id')}")
+
+
+def _from_columns(rows: Rows | None, frame: GroundTruth, params: Any) -> Rows | None:
+    if rows is None or not (
+        set(params.imgIds) <= set(frame.images.ids) and set(params.catIds) <= set(frame.classes.ids)
+    ):
+        return None
+    if params.useCats and tuple(params.imgIds) == frame.images.ids and tuple(params.catIds) == frame.classes.ids:
+        return rows
+    image = _positions(frame.images.ids, params.imgIds)[rows.image]
+    label = _positions(frame.classes.ids, params.catIds)[rows.label]
+    keep = np.flatnonzero((image >= 0) & (label >= 0))
+    if not params.useCats:
+        keep = keep[np.argsort(label[keep], kind="stable")]  # Ties then go by the order of `catIds`.
+    return replace(rows, image=image, label=label * bool(params.useCats)).take(keep)
+
+
+def _positions(ids: tuple[Any, ...], selected: list[Any]) -> Ints:
+    position = {key: index for index, key in enumerate(selected)}
+    return np.array([position.get(key, -1) for key in ids], dtype=np.int64)
+
+
+def _from_dicts(groups: dict[Any, list[Any]], params: Any) -> tuple[list[Any], dict[str, Any]]:
+    image_of, label_of = ({key: index for index, key in enumerate(ids)} for ids in (params.imgIds, params.catIds))
+    keys = sorted(
+        (key for key in groups if key[0] in image_of and key[1] in label_of), key=lambda key: label_of[key[1]]
+    )
+    records = list(chain.from_iterable(groups[key] for key in keys))
+    sizes = [len(groups[key]) for key in keys]
+    columns: dict[str, Any] = {
+        "image": np.array([image_of[key[0]] for key in keys], dtype=np.int64).repeat(sizes),
+        "label": np.array([label_of[key[1]] * bool(params.useCats) for key in keys], dtype=np.int64).repeat(sizes),
+        "record": np.arange(len(records)),
+        "area": _numbers(records, "area"),
+    }
+    if params.iouType == "segm":
+        columns["masks"] = masks_of(records)
+    if params.iouType == "keypoints":
+        points = _numbers(records, "keypoints")
+        columns["keypoints"] = points.reshape(len(records), points.shape[-1] // 3, 3)
+    return records, columns
+
+
+def _boxes(records: list[Any], params: Any) -> Floats:
+    boxes = np.zeros((len(records), 4)) if params.iouType == "segm" else _numbers(records, "bbox")
+    if boxes.size != 4 * len(records):
+        raise UnfitError
+    return boxes.reshape(-1, 4)
+
+
+def _numbers(records: list[Any], key: str) -> Floats:
+    try:
+        values = np.array([record[key] for record in records], dtype=np.float64)
+    except (KeyError, TypeError, ValueError) as error:
+        raise UnfitError from error
+    if not (np.abs(values) < 1e100).all():
+        raise UnfitError
+    return values

@@ -1,0 +1,38 @@
+"""Say when one of pycocotools' traps, which `COCOeval` reproduces, changes the numbers."""
+
+from typing import Any
+
+from cocobridge._compat.coco import stored_in
+from cocobridge._formats.annotations.coco import id_warnings
+from cocobridge._model.errors import InputWarning
+
+
+def before_evaluating(coco_gt: Any, params: Any) -> list[InputWarning]:
+    found = []
+    if stored := stored_in(coco_gt):
+        found += [each for each in stored.gt.warnings if each.code != "ignore-flag"]
+        ignored = len(found) < len(stored.gt.warnings)
+    else:
+        annotations = getattr(coco_gt, "dataset", {}).get("annotations", [])
+        found += id_warnings([annotation.get("id") for annotation in annotations], "the ground truth")
+        # `_prepare` overwrites the flag, and so sets it itself on an object without keypoints.
+        ignored = any(
+            each.get("ignore") and not each.get("iscrowd") and each.get("num_keypoints") != 0 for each in annotations
+        )
+    if ignored:
+        message = "Objects are marked 'ignore', which pycocotools and COCOeval overlook. Set 'iscrowd' to ignore them."
+        found.append(InputWarning("ignore-flag", message))
+    if not params.useCats and list(params.catIds) == [-1]:
+        message = "With useCats=0, accumulate() replaced params.catIds by [-1], which selects nothing. Set it again."
+        found.append(InputWarning("categories-lost", message))
+    return found
+
+
+def before_summarising(params: Any) -> list[InputWarning]:
+    cap = 20 if params.iouType == "keypoints" else 100
+    if cap in params.maxDets:
+        return []
+    message = (
+        f"stats[0] is -1: pycocotools looks up the cap {cap}, which params.maxDets lacks. result.metrics has the AP."
+    )
+    return [InputWarning("headline-cap-missing", message)]
