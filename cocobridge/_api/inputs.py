@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from cocobridge._checks.diagnosis import Case, diagnose
+from cocobridge._checks.case import Case
+from cocobridge._checks.diagnosis import diagnose
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.overlap import COCO_SIGMAS, check_skeleton
-from cocobridge._formats.detections import describe, read_predictions, resolve
+from cocobridge._formats.detections import describe, map_ids, read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.lists import read_sigmas
+from cocobridge._formats.rereading import Rereader
 from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import InputOptions
@@ -31,7 +33,8 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, *, iou_thre
     check_iou_threshold(iou_threshold)
     gt = read_ground_truth(ground_truth, options)
     raw = read_predictions(predictions, options)
-    detections = resolve(raw, gt, options)
+    mapped = map_ids(raw, gt, options)
+    detections = resolve(raw, gt, options, mapped)
     sigmas = COCO_SIGMAS if options.sigmas is None else read_sigmas(options.sigmas)
     if options.iou_type == "keypoints":
         check_skeleton(gt, detections, sigmas, "pass --sigmas")
@@ -39,8 +42,8 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, *, iou_thre
     if options.images == "predicted":
         scored = (gt.on_images(detections.seen), detections.on_images(detections.seen))
     matcher = Matcher(*scored, options.iou_type or "bbox", sigmas, floor=min(iou_threshold, 0.5))
-    found = diagnose(Case(matcher, options))
-    return Inputs(matcher, describe(*scored), (*gt.warnings, *detections.warnings, *found))
+    found = diagnose(Case(gt, detections, matcher, options, Rereader(raw, gt, options, mapped)))
+    return Inputs(matcher, describe(*scored), tuple(found))
 
 
 def announce(found: Iterable[InputWarning]) -> None:

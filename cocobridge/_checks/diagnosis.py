@@ -1,19 +1,27 @@
-"""Run every check."""
+"""Run every check that does not depend on how the input will be scored."""
 
-from dataclasses import dataclass
-
-from cocobridge._engine.matching import Matcher
+from cocobridge._checks.boxes import check_boxes, check_shared_layout
+from cocobridge._checks.case import Case, Sample
+from cocobridge._checks.classes import check_classes
+from cocobridge._checks.coverage import check_partial, check_repeats
+from cocobridge._checks.values import check_values
 from cocobridge._model.errors import InputWarning
-from cocobridge._model.options import InputOptions
 
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    matcher: Matcher
-    options: InputOptions
+_SAMPLE_OBJECTS = 300
 
 
 def diagnose(case: Case) -> list[InputWarning]:
-    if len(case.matcher.detections):
-        return []
-    return [InputWarning("no-detections", f"{case.matcher.detections.source} holds no detections, so AP is 0.")]
+    """Return the readers' warnings and the checks', the gravest first, without those that another one explains."""
+    found: list[InputWarning | None] = []
+    if len(case.gt) and len(case.reader.score):
+        shared = check_shared_layout(case.gt, case.detections)
+        # Boxes play no part in matching masks.
+        reading, boxes = (
+            not shared and case.matcher.iou_type != "segm" and check_boxes(Sample(case, _SAMPLE_OBJECTS))
+        ) or (None, None)
+        found = [shared, boxes, check_classes(case, reading), check_repeats(case), check_partial(case)]
+    warnings = [*filter(None, found), *case.gt.warnings, *case.detections.warnings, *check_values(case)]
+    codes = {warning.code for warning in warnings}
+    explained = {"unknown-class"} if codes & {"class-numbering", "class-mapping"} else set()
+    explained |= {"object-areas"} if "ground-truth-boxes" in codes else set()
+    return [warning for warning in warnings if warning.code not in explained]

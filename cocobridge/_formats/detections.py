@@ -1,14 +1,15 @@
 """Read predictions in any format, and express them in a ground truth's images and classes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cocobridge._formats import registry
-from cocobridge._formats.class_mapping import UNKNOWN, map_classes
+from cocobridge._formats.class_mapping import UNKNOWN
 from cocobridge._formats.geometry import check_numbers, read_geometry
-from cocobridge._formats.image_mapping import map_images
+from cocobridge._formats.mapping import map_predictions
 from cocobridge._formats.raw import Predictions
 from cocobridge._formats.repairs import repair
 from cocobridge._formats.source import Source
@@ -18,27 +19,40 @@ from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import InputOptions
 
 
+class Mapped(NamedTuple):
+    """The ground truth's image and label for each key of the predictions."""
+
+    images: Ints
+    labels: Ints
+    how: str
+    doubts: Sequence[InputWarning]
+
+
 def read_predictions(value: Any, options: InputOptions) -> Predictions:
     """Read a path, a `Source` or a live object. Predictions that are already read pass through."""
     if isinstance(value, Predictions):
         return value
     source = value if isinstance(value, Source) else Source(getattr(value, "dataset", value))
-    name, reader = registry.find_reader(
-        source, registry.PREDICTIONS, options.format, what="predictions", flag="--format"
-    )
+    chosen = options.format or ("log" if options.pattern else None)
+    name, reader = registry.find_reader(source, registry.PREDICTIONS, chosen, what="predictions", flag="--format")
     predictions: Predictions = reader.read(source, options)
-    return replace(predictions, format=name)
+    return replace(predictions, format=predictions.format or name)
 
 
-def resolve(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Detections:
+def map_ids(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Mapped:
+    return Mapped(*map_predictions(predictions, gt, options))
+
+
+def resolve(
+    predictions: Predictions, gt: GroundTruth, options: InputOptions, mapped: Mapped | None = None
+) -> Detections:
     """Map images and classes, convert to pixels, check every value, and apply the corrections asked for."""
     relative = predictions.relative if options.relative is None else options.relative
     predictions = replace(predictions, box_format=options.box_format or predictions.box_format, relative=relative)
     if not len(predictions.scores):
         points = None if gt.keypoints is None else np.empty((0, *gt.keypoints.shape[1:]))
         predictions = replace(predictions, boxes=np.empty((0, 4)), segmentations=[], keypoints=points)
-    images, images_by = map_images(predictions, gt.images, options)
-    labels, classes_by = map_classes(predictions, gt.classes, options)
+    images, labels, how, doubts = mapped or map_ids(predictions, gt, options)
     image, label = images[predictions.images.index], labels[predictions.classes.index]
     boxes, area, masks, keypoints = read_geometry(predictions, image, gt.images, options.iou_type, flag="--box-format")
     check_numbers(predictions.scores, predictions, "the score", np.finfo(np.float32).max.item())
@@ -56,8 +70,8 @@ def resolve(predictions: Predictions, gt: GroundTruth, options: InputOptions) ->
         seen=seen,
         source=predictions.source,
         format=predictions.format,
-        mapping=f"{images_by}, {classes_by}, boxes as {'relative ' * relative}{predictions.box_format}",
-        warnings=(*predictions.warnings, *_unknown_classes(predictions, labels, label)),
+        mapping=f"{how}, boxes as {'relative ' * relative}{predictions.box_format}",
+        warnings=(*predictions.warnings, *doubts, *_unknown_classes(predictions, labels, label)),
     )
     if (labels < 0).any():
         detections = detections.take(label >= 0)

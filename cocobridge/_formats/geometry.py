@@ -8,10 +8,11 @@ from cocobridge._formats.masks import build_masks
 from cocobridge._formats.raw import Rows
 from cocobridge._model import limits
 from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.boxes import to_xywh
 from cocobridge._model.columns import Images
 from cocobridge._model.errors import InputError, UnsoundValueError
 from cocobridge._model.masks import Masks
-from cocobridge._model.options import BoxFormat, IouType
+from cocobridge._model.options import IouType
 
 
 class Geometry(NamedTuple):
@@ -21,13 +22,6 @@ class Geometry(NamedTuple):
     """Of the box if the row has one, else of its mask, else of its keypoints' extent: pycocotools' rule for results."""
     masks: Masks | None
     keypoints: Floats | None
-
-
-def to_xywh(boxes: Floats, box_format: BoxFormat) -> Floats:
-    if box_format == "xywh":
-        return boxes
-    first, second = boxes[:, :2], boxes[:, 2:]
-    return np.hstack([first, second - first] if box_format == "xyxy" else [first - second / 2, second])
 
 
 def read_geometry(rows: Rows, image: Ints, images: Images, iou_type: IouType | None, *, flag: str) -> Geometry:

@@ -72,6 +72,12 @@ class Predictions(Rows):
     """What a class number means where no name is known."""
     names: Mapping[int, str] | None = None
     """The source's own name for each class number."""
+    image_ids: Sequence[Key] | None = None
+    """The source's own id for each of `images.values`, where it gives ids as well as names."""
+    other_labels: tuple[LabelRule, ...] = ()
+    """What else a class number may mean in this format. The ground truth then decides."""
+    notes: tuple[str, ...] = ()
+    """What the line on the mapping should add."""
 
     def take(self, rows: Ints) -> "Predictions":
         """Keep these rows, such as a sample on which to try another reading."""

@@ -7,6 +7,7 @@ from cocobridge._formats.source import Source
 from cocobridge._model.errors import InputError, OptionError
 
 PREDICTIONS = {
+    "log": "predictions.log",  # First, since a log may start like JSON.
     "ultralytics": "predictions.ultralytics",
     "sahi": "predictions.sahi",
     "coco": "predictions.coco",
@@ -19,7 +20,6 @@ PREDICTIONS = {
     "yolo": "predictions.yolo",
     "text": "predictions.text",
     "csv": "predictions.csv",
-    "log": "predictions.log",
     "shards": "predictions.shards",
 }
 

@@ -63,6 +63,8 @@ def _leave_network_frame(detections: Detections, images: Images, input_size: str
         raise InputError(
             "--input-size needs the size of every image. Add them to the ground truth, or pass --image-dir."
         )
+    if letterbox == "turned":
+        frame = np.where(sizes[:, :1] >= sizes[:, 1:], np.sort(frame)[::-1], np.sort(frame))
     scale = frame / sizes
     if letterbox:
         scale = scale.min(axis=1, keepdims=True).repeat(2, axis=1)

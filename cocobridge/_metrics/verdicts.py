@@ -1,6 +1,7 @@
 """What became of each detection and each object at one IoU threshold."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,6 +23,10 @@ class Verdicts:
     """By object row: whether it has to be found."""
 
 
+_JUDGED: WeakKeyDictionary[Matcher, dict[float, Verdicts]] = WeakKeyDictionary()
+"""The checks and the metrics ask for the same verdicts."""
+
+
 def verdicts_of(matches: Matches, threshold: int = 0) -> Verdicts:
     """Read one IoU threshold, by its index, in the first size range."""
     pairs = matches.pairs.take(matches.matched[0, threshold])
@@ -35,7 +40,12 @@ def verdicts_of(matches: Matches, threshold: int = 0) -> Verdicts:
 
 def judge(matcher: Matcher, iou_threshold: float) -> Verdicts:
     """Match as the operating point does: COCO's rules at one threshold, for objects of any size."""
-    return verdicts_of(matcher.match(Rules(iou_thresholds=(iou_threshold,), size_ranges=(ANY_SIZE,))))
+    known = _JUDGED.setdefault(matcher, {})
+    if iou_threshold not in known:
+        known[iou_threshold] = verdicts_of(
+            matcher.match(Rules(iou_thresholds=(iou_threshold,), size_ranges=(ANY_SIZE,)))
+        )
+    return known[iou_threshold]
 
 
 def check_iou_threshold(iou_threshold: float) -> None:

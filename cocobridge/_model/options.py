@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from cocobridge._model.errors import OptionError
 
 IouType = Literal["bbox", "segm", "keypoints"]
-BoxFormat = Literal["xywh", "xyxy", "cxcywh"]
+BoxFormat = Literal["xywh", "xyxy", "cxcywh", "yxyx"]
 LabelRule = Literal["ids", "index", "index+1", "listed"]
 PathLike = str | os.PathLike[str]
 
@@ -57,9 +57,10 @@ class InputOptions:
         "keypoint sigmas: numbers between commas, or a file of them (default: COCO's 17)", metavar="LIST"
     )
     input_size: str | None = _option("predicted boxes are in the network's input of this size", metavar="WxH")
-    letterbox: Literal["centre", "corner"] | None = _option(
-        "that input kept the aspect ratio, with the image in its centre or its top left corner",
-        choices=Literal["centre", "corner"],
+    letterbox: Literal["centre", "corner", "turned"] | None = _option(
+        "that input kept the aspect ratio, with the image in its centre, in its top left corner, or in that corner of "
+        "an input turned to suit the image",
+        choices=Literal["centre", "corner", "turned"],
     )
     percent_scores: bool = _option("scores run from 0 to 100", default=False)
     drop_duplicates: bool = _option("count identical detections once", default=False)

@@ -1,0 +1,86 @@
+"""Too many detections, or too few: repeats, images never predicted, and a cap that cuts."""
+
+import math
+
+import numpy as np
+
+from cocobridge._checks.case import Case
+from cocobridge._engine.matching import Matcher
+from cocobridge._metrics.verdicts import judge
+from cocobridge._model.arrays import Bools
+from cocobridge._model.duplicates import repeated_rows
+from cocobridge._model.errors import InputWarning
+
+
+def check_repeats(case: Case) -> InputWarning | None:
+    """Find images all of whose detections stand twice, as when a distributed sampler pads its last batch."""
+    detections, ranking = case.matcher.detections, case.matcher.ranking
+    image, score = detections.image[ranking.rows], detections.score[ranking.rows]
+    twins = np.flatnonzero((score[1:] == score[:-1]) & (image[1:] == image[:-1]))
+    if not len(twins):
+        return None
+    suspects = detections.take(np.sort(ranking.rows[np.union1d(twins, twins + 1)]))
+    images = len(detections.seen)
+    repeats = np.bincount(suspects.image[repeated_rows(suspects)], minlength=images)
+    doubled = np.flatnonzero((repeats > 0) & (2 * repeats >= np.bincount(detections.image, minlength=images)))
+    if not len(doubled):
+        return None
+    message = (
+        f"In {detections.source}, the detections of {len(doubled)} images, such as "
+        f"{case.matcher.gt.images.ids[doubled[0]]!r}, are repeated exactly, as a distributed sampler's padding leaves "
+        f"them. The {repeats.sum():,} duplicates count against the model. Pass --drop-duplicates."
+    )
+    return InputWarning("repeated-detections", message, {"drop_duplicates": True})
+
+
+def check_partial(case: Case) -> InputWarning | None:
+    """Find more images with objects but without a detection than the model's own habits explain."""
+    gt, seen = case.gt, case.detections.seen
+    objects = np.bincount(gt.image, minlength=len(seen))
+    occupied = objects > 0
+    missing, predicted = occupied & ~seen, occupied & seen
+    if case.options.images == "predicted" or missing.sum() < 2 or not predicted.any():
+        return None
+    counts = np.bincount(case.reader.image, minlength=len(seen))[predicted]
+    # The images that are mentioned have at least one detection each, which says nothing about the model.
+    per_object = max(counts.sum() - len(counts), 0) / objects[predicted].sum()
+    expected = np.exp(-np.minimum(per_object * objects[occupied], np.median(counts) - 1) / 2).sum()
+    share = missing.sum() / occupied.sum()
+    too_many = missing.sum() > 3 + expected + 3 * math.sqrt(expected) and share >= 0.2
+    always_full = len(counts) >= 10 and counts.min() >= 50 and share >= 0.02
+    if not (too_many or always_full or _is_regular(seen, occupied)):
+        return None
+    message = (
+        f"{case.detections.source} has no detection on {missing.sum():,} of the {occupied.sum():,} images with "
+        f"objects, and {counts.mean():.1f} on average on the others, so only part of the images may have been "
+        f"predicted. All {objects[missing].sum():,} objects on them count as missed. Pass --images predicted to score "
+        "the others alone."
+    )
+    return InputWarning("partial-predictions", message, {"images": "predicted"})
+
+
+def check_cap(matcher: Matcher, cap: int | None) -> list[InputWarning]:
+    """Find correct detections that the cap per image and class keeps out of AP."""
+    ranking = matcher.ranking
+    largest = int(ranking.rank.max(initial=0)) + 1
+    if cap is None or largest <= cap:
+        return []
+    verdicts = judge(matcher, 0.5)
+    cut = verdicts.true[ranking.rows[ranking.rank >= cap]].sum()
+    if not cut:
+        return []
+    message = (
+        f"AP and AR keep {cap} detections per image and class, which cuts {cut:,} correct ones "
+        f"({cut / verdicts.countable.sum():.1%} of the objects). Pass --max-dets {largest} to keep them all; "
+        "published figures usually keep the cap."
+    )
+    return [InputWarning("cap-cuts-detections", message, {"max_dets": largest})]
+
+
+def _is_regular(seen: Bools, occupied: Bools) -> bool:
+    """Say whether only every n-th image is predicted, or more in a row are not than chance would give."""
+    if seen.sum() >= 16 and np.gcd.reduce(np.diff(np.flatnonzero(seen))) > 1:
+        return True
+    total, missing = int(occupied.sum()), int((occupied & ~seen).sum())
+    gap = np.arange(np.diff(np.flatnonzero(seen[occupied]), prepend=-1, append=total).max() - 1)
+    return bool(math.log(total) + np.log((missing - gap) / (total - gap)).sum() < -10)
