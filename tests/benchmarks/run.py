@@ -1,0 +1,107 @@
+"""Time whole processes in turn beside the peers, check that their AP agrees, and print Markdown tables."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+HERE = Path(__file__).parent
+FAST_PEERS = ("hotcoco", "ultrafast-pycocotools")
+SLOW_PEERS = ("faster-coco-eval", "pycocotools")
+WORKLOADS = ("val", "dense", "masks", "keypoints", "arrays", "val10")
+IOU_TYPES = {"masks": "segm", "keypoints": "keypoints"}
+TO_ARRAY = (
+    "import json, sys, numpy; records = json.load(open(sys.argv[1]));"
+    "numpy.save(sys.argv[2], [[r['image_id'], *r['bbox'], r['score'], r['category_id']] for r in records])"
+)
+
+
+def prepare(workload, root):
+    """Write the files in another process: a child's peak memory starts at its parent's."""
+    folder = root / ("val" if workload == "arrays" else workload)
+    files = [folder / "gt.json", folder / "dt.json"]
+    if not files[1].exists():
+        subprocess.run([sys.executable, HERE / "workload.py", folder.name, folder], check=True)
+    if workload == "arrays":
+        files.append(folder / "dt.npy")
+        if not files[2].exists():
+            subprocess.run([sys.executable, "-c", TO_ARRAY, *files[1:]], check=True)
+    return files
+
+
+def commands(workload, files, peers):
+    iou_type = IOU_TYPES.get(workload, "bbox")
+    ours = {
+        "cocobridge evaluate": ["-m", "cocobridge", "evaluate", *files, "--iou-type", iou_type, "--json", "--quiet"]
+    }
+    libraries = {
+        "cocobridge.COCOeval" if name == "cocobridge" else name: [HERE / "contender.py", name, iou_type, *files]
+        for name in ("cocobridge", *(peer for peer in peers if workload != "val10" or peer in FAST_PEERS))
+    }
+    return libraries if workload == "arrays" else ours | libraries
+
+
+def measure(command):
+    """Return seconds, peak megabytes and AP."""
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status:
+        sys.exit(f"failed: {command}")
+    report = json.loads(output if output.startswith("{") else output.splitlines()[-1])
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return report.get("seconds", seconds), megabytes, report["metrics"]["AP"]
+
+
+def benchmark(workload, root, peers, repeats):
+    """Return the median seconds and megabytes of each contender. The slow peers run once."""
+    contenders = commands(workload, prepare(workload, root), peers)
+    runs = {name: [] for name in contenders}
+    for turn in range(repeats):
+        for name, command in contenders.items():
+            if turn == 0 or name not in SLOW_PEERS:
+                runs[name].append(measure(command))
+    scores = {name: measured[0][2] for name, measured in runs.items()}
+    if max(scores.values()) - min(scores.values()) > 1e-12:
+        sys.exit(f"AP disagrees on {workload}: {scores}")
+    return {
+        name: [statistics.median(column) for column in zip(*measured, strict=True)][:2]
+        for name, measured in runs.items()
+    }
+
+
+def print_table(results):
+    names = list(dict.fromkeys(name for row in results.values() for name in row))
+    print("| seconds, peak MB |", " | ".join(results), "|")
+    print("|---" * (len(results) + 1) + "|")
+    for name in names:
+        label = f"`{name}`" if name.startswith("cocobridge") else f"{name} {version(name)}"
+        cells = (f"{row[name][0]:.2f}, {row[name][1]:.0f}" if name in row else "" for row in results.values())
+        print(f"| {label} |", " | ".join(cells), "|")
+    ratios = []
+    for row in results.values():
+        ours = next(iter(row.values()))
+        ratios.append(", ".join(f"{ours[i] / min(row[peer][i] for peer in FAST_PEERS):.2f}" for i in (0, 1)))
+    print("| **first row over the best peer** |", " | ".join(ratios), "|")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=WORKLOADS, help=f"any of {', '.join(WORKLOADS)}")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--quick", action="store_true", help="leave out pycocotools and faster-coco-eval")
+    parser.add_argument("--folder", type=Path, default=Path(".workloads"), help="where the workloads are kept")
+    args = parser.parse_args()
+    peers = FAST_PEERS if args.quick else FAST_PEERS + SLOW_PEERS
+    print_table({workload: benchmark(workload, args.folder, peers, args.repeats) for workload in args.workloads})
+
+
+if __name__ == "__main__":
+    main()

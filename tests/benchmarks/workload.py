@@ -1,0 +1,116 @@
+"""Write a seeded, synthetic COCO workload: OUT/gt.json and OUT/dt.json.
+
+usage: python -m tests.benchmarks.workload {val,val10,dense,masks,keypoints} OUT
+
+val        5,000 images, 80 classes, about 36k objects, 500k box detections
+val10      ten times val
+dense      500 images, 2 classes, about 150 small objects and 300 detections an image
+masks      1,000 images, 80 classes, polygons against 100k run-length masks
+keypoints  5,000 images, about 11k people against 100k poses of 17 keypoints
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+# images, classes, mean objects per image, detections per image, mean box side
+SHAPES = {
+    "val": (5_000, 80, 7.3, 100, 60),
+    "val10": (50_000, 80, 7.3, 100, 60),
+    "dense": (500, 2, 150, 300, 16),
+    "masks": (1_000, 80, 7.3, 100, 60),
+    "keypoints": (5_000, 1, 2.2, 20, 90),
+}
+WIDTH, HEIGHT = 640, 480
+ANGLES = np.linspace(0, 2 * np.pi, 20, endpoint=False)
+
+
+def random_boxes(rng, count, side):
+    size = np.minimum(rng.lognormal(np.log(side), 0.8, (count, 2)) + 2, [WIDTH - 1, HEIGHT - 1])
+    return np.hstack([rng.random((count, 2)) * ([WIDTH, HEIGHT] - size), size])
+
+
+def ellipse(box):
+    x, y, w, h = box
+    points = np.stack([x + w * (1 + np.cos(ANGLES)) / 2, y + h * (1 + np.sin(ANGLES)) / 2], 1)
+    return [points.round(2).ravel().tolist()]
+
+
+def run_length_mask(box):
+    from pycocotools import mask
+
+    rle = mask.frPyObjects(ellipse(box), HEIGHT, WIDTH)[0]
+    return {"size": rle["size"], "counts": rle["counts"].decode()}
+
+
+def add_poses(rng, objects, detections):
+    """Put one skeleton in every box, so that a detection's keypoints are as good as its box."""
+    skeleton = rng.random((17, 2))
+
+    def pose(box, third):
+        points = box[:2] + (skeleton + rng.normal(0, 0.01, skeleton.shape)) * box[2:]
+        return np.column_stack([points.round(2), third]).ravel().tolist()
+
+    for record in objects:
+        labelled = (rng.random(17) < 0.7) * (rng.random() < 0.6)
+        record.update(keypoints=pose(record["bbox"], 2 * labelled), num_keypoints=int(labelled.sum()))
+    for record in detections:
+        record["keypoints"] = pose(record.pop("bbox"), rng.random(17).round(3))
+
+
+def main(name, out):
+    n_images, n_classes, mean_objects, n_dets, side = SHAPES[name]
+    rng = np.random.default_rng(0)
+    frequency = 1 / np.arange(1, n_classes + 1)
+    frequency /= frequency.sum()
+    images, objects, detections = [], [], []
+    for image_id in range(1, n_images + 1):
+        images.append({"id": image_id, "file_name": f"{image_id:012}.jpg", "width": WIDTH, "height": HEIGHT})
+        count = rng.poisson(mean_objects) if name == "dense" else rng.geometric(1 / mean_objects)
+        boxes = random_boxes(rng, count, side).round(2)
+        labels = rng.choice(rng.choice(n_classes, 4, p=frequency), count) + 1
+        for box, label in zip(boxes.tolist(), labels.tolist()):
+            objects.append(
+                {
+                    "id": len(objects) + 1,
+                    "image_id": image_id,
+                    "category_id": label,
+                    "bbox": box,
+                    "area": round(box[2] * box[3] * 0.78, 2),
+                    "iscrowd": int(rng.random() < 0.012),
+                    "segmentation": ellipse(box),
+                }
+            )
+        near = rng.integers(0, count, min(count * 4, n_dets * 3 // 4))
+        noise = rng.uniform(0.02, 0.3, len(near))
+        hits = boxes[near] + rng.normal(size=(len(near), 4)) * noise[:, None] * np.tile(boxes[near, 2:], 2)
+        hits[:, 2:] = np.maximum(hits[:, 2:], 1)
+        misses = n_dets - len(near)
+        found = np.vstack([hits, random_boxes(rng, misses, side)]).round(3)
+        confused = rng.random(len(near)) < 0.1
+        found_labels = np.r_[
+            np.where(confused, rng.integers(1, n_classes + 1, len(near)), labels[near]),
+            rng.choice(n_classes, misses, p=frequency) + 1,
+        ]
+        scores = np.r_[
+            np.clip(np.exp(-8 * noise) + rng.normal(0, 0.1, len(near)), 0.001, 0.999), rng.beta(1, 14, misses)
+        ]
+        for box, label, score in zip(found.tolist(), found_labels.tolist(), scores.round(5).tolist()):
+            shape = {"segmentation": run_length_mask(box)} if name == "masks" else {"bbox": box}
+            detections.append({"image_id": image_id, "category_id": label, **shape, "score": score})
+    if name == "keypoints":
+        add_poses(rng, objects, detections)
+    categories = [{"id": k, "name": f"class{k}"} for k in range(1, n_classes + 1)]
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "gt.json").write_text(
+        json.dumps({"info": {}, "images": images, "annotations": objects, "categories": categories})
+    )
+    (out / "dt.json").write_text(json.dumps(detections))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3 or sys.argv[1] not in SHAPES:
+        sys.exit(__doc__)
+    main(sys.argv[1], Path(sys.argv[2]))
