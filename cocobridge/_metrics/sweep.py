@@ -7,8 +7,9 @@ import numpy as np
 
 from cocobridge._engine.matching import Matcher
 from cocobridge._metrics.operating_point import Counts
+from cocobridge._metrics.tables import Table
 from cocobridge._metrics.verdicts import Verdicts
-from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.arrays import Floats, Ints, offsets
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,9 @@ class Sweep:
     @property
     def f1(self) -> Floats:
         return ratio(2 * self.tp, self.tp + self.fp + self.objects)
+
+    def table(self) -> Table:
+        return {"score": self.score, **rate_columns(self.tp, self.fp, np.full(len(self), self.objects))}
 
     def at(self, threshold: float) -> Counts:
         """Count at any threshold, whether or not a detection has that score."""
@@ -70,6 +74,12 @@ def sweep_by_class(matcher: Matcher, verdicts: Verdicts) -> list[Sweep]:
     ]
 
 
+def rate_columns(tp: Ints, fp: Ints, objects: Ints) -> Table:
+    """Tabulate counts beside their rates."""
+    rates = {"precision": ratio(tp, tp + fp), "recall": ratio(tp, objects), "f1": ratio(2 * tp, tp + fp + objects)}
+    return {"tp": tp, "fp": fp, "fn": objects - tp, **rates}
+
+
 def ratio(part: Ints | Floats, whole: Ints | Floats) -> Floats:
     """Divide, with NaN where the whole is 0."""
     return np.asarray(part / np.where(whole > 0, whole, np.nan))
@@ -78,6 +88,5 @@ def ratio(part: Ints | Floats, whole: Ints | Floats) -> Floats:
 def _accumulate(scores: Floats, verdicts: Verdicts, falling: Ints, objects: int) -> Sweep:
     score = scores[falling]
     last = np.flatnonzero(np.diff(score, append=-np.inf))
-    return Sweep(
-        score[last], np.cumsum(verdicts.true[falling])[last], np.cumsum(verdicts.false[falling])[last], objects
-    )
+    tp, fp = (offsets(marked[falling])[last + 1] for marked in (verdicts.true, verdicts.false))
+    return Sweep(score[last], tp, fp, objects)

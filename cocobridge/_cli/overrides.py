@@ -1,0 +1,62 @@
+"""`--set WHICH:OPTION=VALUE`: an option for one of a command's several inputs."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from cocobridge._api.several import run_names
+from cocobridge._cli import arguments
+from cocobridge._model.errors import OptionError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise OptionError(f"--set: {message}.")
+
+
+def add_run_overrides(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        metavar="RUN:OPTION=VALUE",
+        help="an input option, score-threshold or name for one run, given by its position from 1 or its name, as in "
+        "'3:image-list=files.json'; may be repeated",
+    )
+
+
+def runs_and_options(args: argparse.Namespace) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """Return the predictions by name, and each run's own options."""
+    names = run_names(args.predictions)
+    own: list[dict[str, Any]] = [{} for _ in names]
+    index = {name: i for i, name in enumerate(names)} | {str(i + 1): i for i in range(len(names))}
+    for text in args.set or ():
+        which, option = parse_override(text, list(index), of_run=True)
+        own[index[which]] |= option
+    names = [options.pop("name", name) for name, options in zip(names, own, strict=True)]
+    if len(set(names)) < len(names):
+        raise OptionError(f"The runs are called {', '.join(map(repr, names))}. Give each a name of its own.")
+    return dict(zip(names, args.predictions, strict=True)), own
+
+
+def parse_override(text: str, targets: Sequence[str], *, of_run: bool = False) -> tuple[str, dict[str, Any]]:
+    """Return which of `targets` is meant, and the option as a keyword argument, read as its flag would be."""
+    which, _, option = text.partition(":")
+    if which not in targets or not option:
+        raise OptionError(f"--set is {text!r}; give one of {', '.join(targets)}, a colon, and then OPTION=VALUE.")
+    flag, equals, value = option.removeprefix("--").partition("=")
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    arguments.add_input_options(parser)
+    if of_run:
+        parser.add_argument("--name")
+        parser.add_argument("--score-threshold", default="0.5")
+    parsed = parser.parse_args([f"--{flag.replace('_', '-')}{equals}{value}"])
+    name = flag.replace("-", "_").removeprefix("no_")
+    return which, {name: (vars(parsed) | arguments.scoring_options(parsed))[name]}
+
+
+def override_paths(args: argparse.Namespace) -> list[object]:
+    """List whatever the command may read, with the values of `--set`."""
+    return [
+        *arguments.input_paths(args),
+        *(text.partition("=")[2] for text in args.set or () if text.partition("=")[2]),
+    ]

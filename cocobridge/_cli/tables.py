@@ -1,0 +1,25 @@
+"""`--csv-dir`: each of a result's tables as a file."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cocobridge._formats.output import check_not_input, write_csv
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def add_csv_dir(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
+    files = ", ".join(f"{name}.csv" for name in names)
+    parser.add_argument("--csv-dir", metavar="DIR", help=f"also write the tables in full: {files}")
+
+
+def write_tables(folder: str, tables: Mapping[str, "pd.DataFrame"], inputs: Sequence[object]) -> None:
+    """Write nothing if any of the files would replace an input."""
+    paths = [Path(folder, f"{name}.csv") for name in tables]
+    for path in paths:
+        check_not_input(path, inputs)
+    for path, table in zip(paths, tables.values(), strict=True):
+        write_csv(path, table)

@@ -1,0 +1,33 @@
+"""Put other questions to the one matcher, by changing which rows may meet."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cocobridge._engine.curves import Points
+from cocobridge._engine.matching import Matcher
+from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.columns import Classes, Detections, GroundTruth
+
+
+def across_classes(matcher: Matcher, gt: GroundTruth, detections: Detections, floor: float) -> Matcher:
+    """Let any of these detections meet any of these objects in its image."""
+    gt = replace(gt, label=np.zeros_like(gt.label), classes=unnamed_classes(1))
+    detections = replace(detections, label=np.zeros_like(detections.label))
+    return Matcher(gt, detections, matcher.iou_type, matcher.sigmas, floor)
+
+
+def unnamed_classes(count: int) -> Classes:
+    return Classes(tuple(range(count)), ("",) * count, tuple(range(count)))
+
+
+def average_precision(points: Points, objects: Ints, grid: tuple[float, ...]) -> Floats:
+    """Return each curve's mean precision over the recall grid, and 0 where it has no objects.
+
+    Each point is weighted by the grid values that it is the first to reach. Unlike `Curves.precision`, this needs no
+    array of curves by grid values, so there can be a curve for every class of every image.
+    """
+    found = np.arange(1, len(points.curve) + 1) - points.starts[points.curve]
+    reached = np.searchsorted(grid, found / objects[points.curve], side="right")
+    first_to_reach = reached - np.where(found > 1, np.roll(reached, 1), 0)
+    return np.bincount(points.curve, points.envelope[:-1] * first_to_reach, minlength=len(objects)) / len(grid)

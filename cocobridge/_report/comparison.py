@@ -1,0 +1,104 @@
+"""A `Comparison` in the terminal."""
+
+from typing import Any
+
+from cocobridge._api.compare import Comparison
+from cocobridge._report.terminal import print_line, print_table
+
+_Rows = list[dict[str, Any]]
+
+_CLASSES = 12
+_OBJECTS = 3
+
+
+def show_comparison(result: Comparison) -> None:
+    payload = result.to_dict()
+    _show_runs(result)
+    for counts in payload["objects"]:
+        name = counts["run"]
+        overall, classes, changed = (
+            [row for row in payload[table] if row["run"] == name]
+            for table in ("differences", "per_class", "changed_objects")
+        )
+        title = f"{name} against {payload['baseline']}"
+        _show_differences("metric", [(_metric(row), row) for row in overall], title)
+        for metric in ("AP", "f1"):
+            _show_classes([row for row in classes if row["metric"] == metric])
+        _show_objects(counts, changed)
+    for finding in result.findings:
+        if finding["code"] != "regression":
+            print_table(["AP and F1 disagree"], [[finding["message"]]], prose=True)
+    if resamples := payload["bootstrap"]["resamples"]:
+        print_line(f"Intervals: {resamples:,} paired resamples of the images, seed {payload['bootstrap']['seed']}.")
+    if payload["max_drop"] is not None:
+        print_line(f"--max-drop {payload['max_drop']:g}: {'passed' if result.passed else 'failed'}.", bold=True)
+
+
+def _show_runs(result: Comparison) -> None:
+    rows = []
+    for name, each in result.results.items():
+        threshold, micro = each.fixed.score_threshold, each.fixed.micro
+        averages = [each.metrics[key] for key in ("AP", "AP50", "AP75")]
+        shown = "per class" if isinstance(threshold, dict) else f"{threshold:.4g}"
+        rows.append([name, *averages, shown, micro.precision, micro.recall, micro.f1])
+    first = next(iter(result.results.values()))
+    title = f"{first.iou_type}; micro precision, recall and F1 at IoU >= {first.fixed.iou_threshold:g}"
+    print_table(["run", "AP", "AP50", "AP75", "score >=", "precision", "recall", "F1"], rows, title=title)
+
+
+def _show_classes(rows: _Rows) -> None:
+    """Leave out what is the same. Of many changes, show the clear ones first, and the largest first."""
+    rows = [row for row in rows if row["verdict"] not in ("undefined", "same")]
+    if rows:
+        title = f"{_metric(rows[0])} per class"
+        if len(rows) > _CLASSES:
+            title += f": the {_CLASSES} clearest changes of {len(rows)} (--csv-dir writes all)"
+            rank = {"better": 0, "worse": 0, "no clear difference": 1}
+            rows = sorted(rows, key=lambda row: (rank.get(row["verdict"], 2), -abs(row["delta"])))[:_CLASSES]
+        _show_differences("class", [(row["name"], row) for row in rows], title)
+
+
+def _show_differences(what: str, rows: list[tuple[str, dict[str, Any]]], title: str) -> None:
+    print_table(
+        [what, "baseline", "run", "change", "95% interval", "verdict"],
+        [
+            [
+                name,
+                row["baseline"],
+                row["value"],
+                _signed(row["delta"]),
+                "-" if row["low"] is None else f"{_signed(row['low'])} to {_signed(row['high'])}",
+                row["verdict"],
+            ]
+            for name, row in rows
+        ],
+        title=title,
+    )
+
+
+def _show_objects(counts: dict[str, Any], changed: _Rows) -> None:
+    title = "Objects: {gained:,} gained, {lost:,} lost, {both:,} found by both, {neither:,} by neither".format_map(
+        counts
+    )
+    shown = [row for change in ("lost", "gained") for row in [r for r in changed if r["change"] == change][:_OBJECTS]]
+    if not shown:
+        print_line(title, bold=True)
+        print_line()
+        return
+    print_table(
+        ["", "image", "class", "x,y", "score was", "now"],
+        [
+            [row["change"], row["file_name"] or row["image_id"], row["class"], f"{row['x']:.0f},{row['y']:.0f}"]
+            + [row[key] for key in ("baseline_score", "score")]
+            for row in shown
+        ],
+        title=title,
+    )
+
+
+def _metric(row: dict[str, Any]) -> str:
+    return "F1" if row["metric"] == "f1" else str(row["metric"])
+
+
+def _signed(value: float | None) -> str:
+    return "-" if value is None else f"{value:+.3f}"

@@ -1,0 +1,64 @@
+"""An `Errors` in the terminal."""
+
+from typing import Any
+
+from cocobridge._api.errors import BACKGROUND, Errors
+from cocobridge._metrics.error_types import TYPES
+from cocobridge._metrics.result import describe_point, three_places
+from cocobridge._report.terminal import print_line, print_table
+
+_Rows = list[dict[str, Any]]
+
+_SHORT_TYPES = ("wrong class", "location", "both", "duplicate", "background", "missed")
+_MATRIX_WIDTH = 80
+
+
+def show_errors(result: Errors, top: int) -> None:
+    payload = result.to_dict()
+    ap = three_places(payload["AP_at_iou_threshold"])
+    print_line(describe_point(result.fixed))
+    print_line()
+    print_table(
+        ["type", "at the threshold", "at any score", "AP cost"],
+        [
+            [row["type"].replace("_", " "), row["count"], row["count_at_any_score"], row["AP_cost"]]
+            for row in payload["types"]
+        ],
+        title=f"By type (AP at IoU >= {result.fixed.iou_threshold:g} is {ap})",
+    )
+    classes = dict(zip(TYPES, _SHORT_TYPES, strict=True))
+    _show_worst(payload["per_class"], {"name": "class"} | classes, top, "classes")
+    _show_confusion(payload["confusion"], payload["per_class"], top)
+    images = [row | {"file_name": row["file_name"] or row["image_id"]} for row in payload["per_image"]]
+    columns = {"file_name": "image", "tp": "TP", "fp": "FP", "fn": "FN", "f1": "F1", "AP": "AP", "AP50": "AP50"}
+    _show_worst(images, columns, top, "images")
+
+
+def _show_worst(rows: _Rows, columns: dict[str, str], top: int, what: str) -> None:
+    wrong = sorted((row for row in rows if row["fp"] + row["fn"]), key=lambda row: -row["fp"] - row["fn"])
+    if wrong:
+        print_table(
+            list(columns.values()),
+            [[row[key] for key in columns] for row in wrong[:top]],
+            title=f"Most FP and FN: {len(wrong[:top])} of the {len(wrong):,} {what} with errors",
+        )
+
+
+def _show_confusion(cells: _Rows, classes: _Rows, top: int) -> None:
+    """Print the matrix if it fits, and otherwise its largest cells between two classes."""
+    names = [row["name"] for row in classes if row["objects"] or row["fp"]]
+    header = ["actual", *names, BACKGROUND]
+    width = sum(max(len(name), 5) + 2 for name in header[1:]) + max(map(len, header))
+    if width <= _MATRIX_WIDTH and len(set(names)) == len(names):
+        counts = {(cell["actual"], cell["predicted"]): cell["count"] for cell in cells} | {(None, None): None}
+        rows = [
+            [title, *(counts.get((actual, predicted), 0) for predicted in (*names, None))]
+            for title, actual in zip(header[1:], (*names, None), strict=True)
+        ]
+        print_table(header, rows, title="Confusion: actual classes down, predicted across")
+        return
+    mixed = [cell for cell in cells if None not in cell.values() and cell["actual"] != cell["predicted"]]
+    mixed.sort(key=lambda cell: -cell["count"])
+    if mixed:
+        title = f"Confusion: {len(mixed[:top])} of the {len(mixed):,} pairs of classes that are mixed up"
+        print_table(list(mixed[0]), [list(cell.values()) for cell in mixed[:top]], title=title)

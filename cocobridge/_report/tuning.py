@@ -1,0 +1,55 @@
+"""A `Tuning` in the terminal. Thresholds are printed in full, since a rounded one can give other counts."""
+
+from itertools import groupby
+from typing import Any
+
+from cocobridge._api.tune import Tuning
+from cocobridge._report.terminal import print_line, print_table
+
+_COUNTS = {"tp": "TP", "fp": "FP", "fn": "FN", "precision": "precision", "recall": "recall", "f1": "F1"}
+
+
+def show_tuning(result: Tuning, *, class_bins: bool = False) -> None:
+    payload, threshold = result.to_dict(), result.score_threshold
+    if isinstance(threshold, dict):
+        print_line(f"Score thresholds for {len(threshold) - 1} classes; {threshold['*']!r} for any other", bold=True)
+    else:
+        print_line(f"Score threshold {threshold!r}", bold=True)
+    print_line(f"Chosen as the {result.score_threshold_origin}.")
+    print_line()
+    sets = {name: payload[name] for name in ("validation", "test") if payload[name]}
+    print_table(
+        ["micro", "images", *_COUNTS.values(), "macro F1"],
+        [[name, row["images"], *(row[key] for key in _COUNTS), row["macro"]["f1"]] for name, row in sets.items()],
+    )
+    _show_classes(payload["per_class"], own_thresholds=isinstance(threshold, dict), tested=result.test is not None)
+    _show_bins(payload["score_bins"], "By score")
+    for (_, name), group in groupby(payload["class_score_bins"] if class_bins else [], lambda r: (r["id"], r["name"])):
+        rows = list(group)
+        if any(row["tp"] or row["fp"] for row in rows):
+            _show_bins(rows, f"By score: {name}")
+    if isinstance(threshold, dict):
+        print_line("To use these, save the output of --json and pass that file as --score-threshold.")
+
+
+def _show_classes(rows: list[dict[str, Any]], *, own_thresholds: bool, tested: bool) -> None:
+    columns = {"name": "class"} | _COUNTS | ({"test_f1": "test F1"} if tested else {})
+    if own_thresholds:
+        rows = [row | {"score_threshold": repr(row["score_threshold"])} for row in rows]
+        columns = {"name": "class", "score_threshold": "threshold"} | columns
+        del columns["fn"]
+    shown = [row for row in rows if row["objects"] or row["fp"] or row.get("test_f1") is not None]
+    print_table(list(columns.values()), [[row[key] for key in columns] for row in shown], title="Per class")
+
+
+def _show_bins(rows: list[dict[str, Any]], title: str) -> None:
+    keys = ("tp", "fp", "cumulative_recall", "cumulative_precision")
+    print_table(
+        ["score", "TP", "FP", "cumulative recall", "cumulative precision"],
+        [[f"{_edge(row['low'])} to {_edge(row['high'])}", *(row[key] for key in keys)] for row in rows],
+        title=title,
+    )
+
+
+def _edge(value: float) -> str:
+    return str(float(f"{value:.3g}"))
