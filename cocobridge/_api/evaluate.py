@@ -5,7 +5,8 @@ from typing import Any
 
 from cocobridge._api.inputs import Inputs, announce, load
 from cocobridge._engine.curves import Curves
-from cocobridge._engine.presets import preset
+from cocobridge._engine.presets import parse_name, preset
+from cocobridge._metrics.frameworks import as_framework, caveats
 from cocobridge._metrics.operating_point import ScoreThreshold, count_by_class, operating_point, thresholds_by_label
 from cocobridge._metrics.result import Backend, Result, build_result
 from cocobridge._metrics.summary import CurveSource
@@ -45,7 +46,9 @@ def evaluate(
     Raises:
         InputError: The input cannot be scored. Input that only looks wrong gives an `InputWarning`.
     """
-    inputs = load(ground_truth, predictions, InputOptions(iou_type=iou_type, **options), iou_threshold=iou_threshold)
+    how = InputOptions(iou_type=iou_type, **options)
+    preset(rules, iou_type, max_dets)  # A misspelt name is refused before any file is read.
+    inputs = load(ground_truth, predictions, how, iou_threshold=iou_threshold)
     result = score(inputs, score_threshold, iou_threshold, max_dets=max_dets, rules=rules, backend=backend)
     announce(result.warnings)
     return result
@@ -63,11 +66,10 @@ def score(
     """Score input that is already read."""
     matcher = inputs.matcher
     gt = matcher.gt
-    if max_dets is not None and max_dets < 1:
-        raise OptionError(f"max_dets is {max_dets}; give 1 or more.")
+    standard = parse_name(rules)[0] == "coco"
     if backend not in BACKENDS:
         raise OptionError(f"backend is {backend!r}; choose from {', '.join(BACKENDS)}.")
-    if backend != "native" and rules != "coco":
+    if backend != "native" and not standard:
         raise OptionError(f"{backend} knows COCO's rules alone. Use --backend native with --rules {rules}.")
     chosen = preset(rules, matcher.iou_type, max_dets)
     thresholds = thresholds_by_label(score_threshold, gt.classes)
@@ -81,4 +83,6 @@ def score(
         curves, used = score_with(backend, matcher, chosen)
     fixed = operating_point(by_class, score_threshold, iou_threshold)
     result = build_result(curves, chosen, matcher.iou_type, gt.classes, by_class, fixed, used)
-    return replace(result, rules=rules, warnings=inputs.warnings, _extras={"input": inputs.description})
+    found = (*inputs.warnings, *caveats(rules, matcher.iou_type))
+    result = replace(result, rules=rules, warnings=found, _extras={"input": inputs.description})
+    return as_framework(result, curves) if isinstance(curves, Curves) and not standard else result

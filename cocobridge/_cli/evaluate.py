@@ -5,6 +5,7 @@ import argparse
 from cocobridge._api.evaluate import BACKENDS, evaluate
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
+from cocobridge._engine.presets import NAMES
 from cocobridge._formats.output import write_csv
 from cocobridge._report.evaluation import show_result
 
@@ -12,7 +13,10 @@ from cocobridge._report.evaluation import show_result
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_files(parser)
     parser.add_argument(
-        "--rules", default="coco", metavar="NAME[@VERSION]", help="whose way of computing AP to follow (default: coco)"
+        "--rules",
+        default="coco",
+        metavar="NAME[@VERSION]",
+        help=f"whose way of computing AP to follow: {', '.join(NAMES)} (default: coco)",
     )
     parser.add_argument(
         "--backend", choices=BACKENDS, default="native", help="what computes AP and AR (default: native)"

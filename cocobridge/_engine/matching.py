@@ -1,11 +1,12 @@
 """Match detections to objects under any `Rules`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from cocobridge._engine.assignment import assign
+from cocobridge._engine.omissions import omitted_objects, skipped_images
 from cocobridge._engine.overlap import COCO_SIGMAS
 from cocobridge._engine.pairs import PairFinder, Pairs
 from cocobridge._engine.ranking import Ranking, rank_detections
@@ -36,7 +37,7 @@ class Matches:
     countable: Bools
     """By size range and object: whether it has to be found. A match with any other object counts neither way."""
     detection_area: Floats
-    """By detection row. An unmatched detection outside a size range is not held against it."""
+    """By detection row. An unmatched detection outside a size range is not held against it; NaN is in no range."""
 
 
 class Matcher:
@@ -54,7 +55,7 @@ class Matcher:
         floor: float = 0.5,
     ) -> None:
         self.gt, self.detections, self.iou_type, self.sigmas, self.floor = gt, detections, iou_type, sigmas, floor
-        self._pairs: dict[tuple[float, bool, bool], Pairs] = {}
+        self._pairs: dict[tuple[float, bool, bool, float | None], Pairs] = {}
 
     @cached_property
     def ranking(self) -> Ranking:
@@ -64,38 +65,44 @@ class Matcher:
         gt = self.gt
         thresholds = np.minimum(rules.iou_thresholds, _HIGHEST_THRESHOLD)
         reusable = (gt.crowd & (rules.crowds != "count")) | (gt.difficult & (rules.difficult == "ignore"))
-        ignored = reusable | (gt.unlabelled & (self.iou_type == "keypoints"))
+        unlabelled = gt.unlabelled & (self.iou_type == "keypoints")
+        omitted = omitted_objects(gt, rules)
+        ignored = reusable | omitted | (unlabelled & (rules.unlabelled == "ignore"))
         countable = np.array([~ignored & (gt.area >= size.low) & (gt.area <= size.high) for size in rules.size_ranges])
-        pairs = self._choices(rules, float(thresholds.min()))
+        pairs = self._choices(rules, float(thresholds.min()), omitted | (unlabelled & (rules.unlabelled == "count")))
         matched = assign(pairs, thresholds, countable, reusable)
         used = np.flatnonzero(matched.any(axis=(0, 1)))
         area = self.detections.area
         if rules.detection_area == "mask" and self.iou_type == "segm" and self.detections.masks is not None:
             area = self.detections.masks.areas
+        if (skipped := skipped_images(gt, rules)).any():
+            area = np.where(skipped[self.detections.image], np.nan, area)
         return Matches(
             gt, self.detections, rules, self.ranking, pairs.take(used), matched.take(used, axis=2), countable, area
         )
 
     def overlaps(self, rules: Rules, floor: float) -> Pairs:
         """Return the pairs of one image and class that overlap by `floor` or more, and perhaps some below it."""
-        crowd = self.gt.crowd & (rules.crowds == "absorb")
-        key = (min(floor, self.floor), bool(crowd.any()), rules.plus_one_pixel and self.iou_type == "bbox")
+        crowd = self.gt.crowd & (rules.crowds in ("absorb", "drop"))  # Dropped pairs may as well be those at hand.
+        share = rules.keypoint_box_share if self.iou_type == "keypoints" else None
+        key = (min(floor, self.floor), bool(crowd.any()), rules.plus_one_pixel and self.iou_type == "bbox", share)
         if key not in self._pairs:
-            finder = PairFinder(self.gt, self.detections, self.ranking, key[0] - 1e-7)  # Room for float32 rounding.
+            gt = self.gt if share is None else replace(self.gt, area=share * self.gt.boxes_xywh[:, 2:].prod(axis=1))
+            finder = PairFinder(gt, self.detections, self.ranking, key[0] - 1e-7)  # Room for float32 rounding.
             if self.iou_type == "bbox":
                 self._pairs[key] = finder.boxes(crowd, plus_one_pixel=rules.plus_one_pixel)
             else:
                 self._pairs[key] = finder.masks(crowd) if self.iou_type == "segm" else finder.keypoints(self.sigmas)
         return self._pairs[key]
 
-    def _choices(self, rules: Rules, floor: float) -> Pairs:
+    def _choices(self, rules: Rules, floor: float, out_of_reach: Bools) -> Pairs:
         """List the objects that each detection may take, its favourite first."""
         pairs = self.overlaps(rules, floor)
         if rules.float32_iou:
             pairs = pairs._replace(iou=pairs.iou.astype(np.float32).astype(np.float64))
         allowed = pairs.iou >= floor
-        if rules.crowds == "drop":
-            allowed &= ~self.gt.crowd[pairs.object]
+        if out_of_reach.any():
+            allowed &= ~out_of_reach[pairs.object]
         order = np.flatnonzero(allowed)
         first = first_of_run(pairs.position[order])
         contested = np.flatnonzero(~(first & np.roll(first, -1)))

@@ -36,8 +36,18 @@ class Rules:
     """IoU is rounded to float32 before it is compared."""
     crowds: Literal["absorb", "difficult", "count", "drop"] = "absorb"
     """A crowd excuses the detections inside it, is a difficult object, is an ordinary one, or is not there."""
-    difficult: Literal["ignore", "count"] = "ignore"
-    """A difficult object need not be found and excuses every detection that matches it, or is an ordinary one."""
+    difficult: Literal["ignore", "count", "drop"] = "ignore"
+    """A difficult object need not be found and excuses whatever matches it, is an ordinary one, or is not there."""
+    drop_repeated_objects: bool = False
+    """An object with the image, class, box and keypoints of an earlier one is not there."""
+    drop_empty_objects: bool = False
+    """An object whose box has no width or no height is not there."""
+    skip_invalid_images: bool = False
+    """An image is left out whole if a box's centre or size, as a fraction of the image, is outside 0 to 1."""
+    unlabelled: Literal["ignore", "count"] = "ignore"
+    """When keypoints are scored, an object without any need not be found, or counts and cannot be found."""
+    keypoint_box_share: float | None = None
+    """OKS takes an object's area to be this share of its box, not what its record says."""
     second_choice: bool = True
     """A detection whose best object is taken may try its next best."""
     equal_iou: Literal["last", "first"] = "last"

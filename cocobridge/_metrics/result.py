@@ -43,6 +43,9 @@ class Result:
     iou_type: IouType
     max_dets: int | None
     rules: str = "coco"
+    """Whose way of computing AP and AR was followed. What that framework does not compute is None."""
+    framework_metrics: dict[str, Any] | None = None
+    """The same figures under that framework's own keys and on its own scale, unrounded. None under COCO's rules."""
     warnings: tuple[InputWarning, ...] = ()
     _classes: list[dict[str, Any]]
     _extras: dict[str, Any] = field(default_factory=dict)
@@ -53,7 +56,9 @@ class Result:
         """A row per class: AP, AP50, AP75 and AR beside its counts and rates, with NaN where undefined."""
         import pandas as pd
 
-        return pd.DataFrame(self._classes, columns=list(CLASS_COLUMNS)).astype(dict.fromkeys(AVERAGES + RATES, float))
+        extra = tuple(key for row in self._classes[:1] for key in row if key not in CLASS_COLUMNS)
+        table = pd.DataFrame(self._classes, columns=list(CLASS_COLUMNS + extra))
+        return table.astype(dict.fromkeys(AVERAGES + RATES + extra, float))
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `cocobridge evaluate --json` prints."""
@@ -65,6 +70,7 @@ class Result:
             "max_dets": self.max_dets,
             **copy.deepcopy(self._extras),
             "metrics": dict(self.metrics),
+            **({"framework_metrics": copy.deepcopy(self.framework_metrics)} if self.framework_metrics else {}),
             "fixed": self.fixed.to_dict(),
             "per_class": [dict(row) for row in self._classes],
             "warnings": [warning.to_dict() for warning in self.warnings],

@@ -1,5 +1,9 @@
 """A `Result` in the terminal."""
 
+from typing import Any
+
+from cocobridge._engine.presets import parse_name
+from cocobridge._metrics.keys import keys_of
 from cocobridge._metrics.result import Result, describe_thresholds
 from cocobridge._report.terminal import print_line, print_table
 
@@ -23,7 +27,10 @@ def show_result(result: Result) -> None:
     print_line(f"{result.iou_type}, {result.rules} rules, {cap}{by}", bold=True)
     for kind in ("AP", "AR"):
         metrics = {name: value for name, value in result.metrics.items() if name.startswith(kind)}
-        print_table(list(metrics), [list(metrics.values())])
+        if not result.framework_metrics or any(value is not None for value in metrics.values()):
+            print_table(list(metrics), [list(metrics.values())])
+    if result.framework_metrics:
+        _show_own_keys(result, result.framework_metrics)
 
     micro, macro = result.fixed.micro, result.fixed.macro
     print_table(
@@ -42,3 +49,12 @@ def show_result(result: Result) -> None:
     )
     if len(shown) < len(classes):
         print_line(f"Not shown: {len(classes) - len(shown)} of {len(classes)} classes, with no object or detection.")
+
+
+def _show_own_keys(result: Result, own: dict[str, Any]) -> None:
+    framework, _ = parse_name(result.rules)
+    rows = [[key, own[key]] for key in keys_of(framework, result.iou_type)]
+    print_table(["key", "value"], rows, title=f"As {framework} names them")
+    if own.get("pr_confidence") is not None:
+        print_line(f"It reads P and R at a confidence of {own['pr_confidence']:.3f}, which it does not print.")
+        print_line()

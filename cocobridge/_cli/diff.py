@@ -1,0 +1,50 @@
+"""`cocobridge diff`."""
+
+import argparse
+from pathlib import Path
+
+from cocobridge._api.diff import diff
+from cocobridge._cli import arguments
+from cocobridge._cli.output import finish
+from cocobridge._engine.presets import NAMES
+from cocobridge._formats.output import check_not_input, write_csv
+from cocobridge._model.errors import OptionError
+from cocobridge._report.diff import show_diff
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_files(parser)
+    parser.add_argument(
+        "--against",
+        metavar="NAME[@VERSION]",
+        help=f"the framework whose AP to explain: {', '.join(NAMES)} (default: set mAP against F1 instead)",
+    )
+    parser.add_argument("--reported", metavar="FILE", help="what the framework reported: metrics file, log or table")
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="X",
+        help="exit with 5 if more of a reported figure is unexplained, from 0 to 1 (default: what rounding allows)",
+    )
+    parser.add_argument("--per-class", action="store_true", help="show every class that moves, or every finding")
+    parser.add_argument("--csv", metavar="FILE", help="also write each class's waterfall")
+    parser.add_argument("--flips", metavar="FILE", help="also write the detections whose verdict changes, as CSV")
+    arguments.add_scoring(parser)
+    arguments.add_input_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    inputs = [*arguments.input_paths(args), args.reported]
+    outputs = {path: table for path, table in ((args.csv, "per_class"), (args.flips, "flips")) if path}
+    if outputs and not (args.against or args.reported):
+        raise OptionError("--csv and --flips are about a framework: add --against NAME or --reported FILE.")
+    if args.csv and args.flips and Path(args.csv).resolve() == Path(args.flips).resolve():
+        raise OptionError(f"--csv and --flips are both {args.csv}. Give two names.")
+    for path in outputs:
+        check_not_input(path, inputs)
+    options = arguments.scoring_options(args) | arguments.input_options(args)
+    options |= {name: getattr(args, name) for name in ("against", "reported", "tolerance")}
+    result = diff(args.ground_truth, args.predictions, **options)
+    for path, table in outputs.items():
+        write_csv(path, getattr(result, table), inputs)
+    return finish(args, result.to_dict(), lambda: show_diff(result, in_full=args.per_class), passed=result.passed)

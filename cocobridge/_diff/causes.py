@@ -1,0 +1,122 @@
+"""The rules in which evaluators differ, in the order in which a waterfall switches them.
+
+The order follows the data: what the ground truth holds, how overlap is measured, who takes which object, which
+detections count, and how a curve becomes a number. Ids are stable, and each has an entry in docs/diff.md.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from cocobridge._engine.rules import Rules
+
+Switch = Callable[[Rules], dict[str, Any]]
+"""Given the framework's rules, the fields that one step sets."""
+
+
+class Cause(NamedTuple):
+    id: str
+    message: str
+    switch: Switch
+
+
+def _copy(*fields: str, when: Callable[[Rules], bool] = lambda _: True) -> Switch:
+    return lambda target: {name: getattr(target, name) for name in fields} if when(target) else {}
+
+
+CAUSES = (
+    Cause(
+        "crowds-dropped",
+        "Crowds are left out of the ground truth, so detections on them are false positives.",
+        _copy("crowds", when=lambda rules: rules.crowds == "drop"),
+    ),
+    Cause(
+        "crowds-as-difficult",
+        "A crowd excuses only detections that match its whole box, not those that lie inside it.",
+        _copy("crowds"),
+    ),
+    Cause(
+        "difficult-dropped",
+        "Difficult objects are left out of the ground truth, so detections on them are false positives.",
+        _copy("difficult"),
+    ),
+    Cause("empty-objects", "Objects whose box has no width or no height are left out.", _copy("drop_empty_objects")),
+    Cause("repeated-objects", "An object that is annotated twice counts once.", _copy("drop_repeated_objects")),
+    Cause(
+        "images-skipped",
+        "An image is skipped whole if one of its boxes is larger than it or centred outside it.",
+        _copy("skip_invalid_images"),
+    ),
+    Cause(
+        "unlabelled-counted",
+        "Objects without a labelled keypoint count as missed, where COCO ignores them.",
+        _copy("unlabelled"),
+    ),
+    Cause(
+        "keypoint-area",
+        "Keypoint similarity is scaled by 0.53 of an object's box, not by its recorded area.",
+        _copy("keypoint_box_share"),
+    ),
+    Cause(
+        "plus-one-pixel",
+        "Every box is one pixel wider and higher, which raises the IoU of small boxes.",
+        _copy("plus_one_pixel"),
+    ),
+    Cause(
+        "float32-iou",
+        "IoU thresholds are float32, which decides the matches that lie right on one.",
+        _copy("iou_thresholds", "float32_iou"),
+    ),
+    Cause(
+        "equal-iou-first",
+        "Of two objects with the same IoU, a detection takes the first in the file, not the last.",
+        _copy("equal_iou"),
+    ),
+    Cause(
+        "no-second-choice",
+        "A detection may take only the object that it overlaps most, even if that is taken or ignored.",
+        _copy("second_choice"),
+    ),
+    Cause(
+        "mask-area",
+        "A detection's size range comes from its mask, not from the box saved beside it.",
+        _copy("detection_area"),
+    ),
+    Cause(
+        "max-dets",
+        "It scores {cap} per image and class, where COCO stops at {standard_cap}.",
+        _copy("max_dets", "headline_max_dets"),
+    ),
+    Cause(
+        "float32-recall",
+        "The 101 recall positions are float32, which decides the recalls that lie right on one.",
+        _copy("recall_grid", when=lambda rules: len(rules.recall_grid) == 101),
+    ),
+    Cause("eleven-points", "Precision is read at 11 recalls, not at 101.", _copy("recall_grid")),
+    Cause(
+        "exact-area",
+        "AP is the exact area under the curve, not the mean of 101 samples.",
+        _copy("integration", when=lambda rules: rules.integration == "area"),
+    ),
+    Cause(
+        "trapezoids",
+        "The curve is summed by trapezoids and ends at precision 0, so a perfect class scores 0.995.",
+        lambda target: {"integration": "trapezoids"} if target.integration.startswith("trapezoids") else {},
+    ),
+    Cause(
+        "ramp-to-full-recall",
+        "Past its last detection the curve slopes down to recall 1, earning area for objects never found.",
+        _copy("integration"),
+    ),
+)
+
+
+def path(standard: Rules, target: Rules) -> Iterator[tuple[Cause, Rules]]:
+    """Yield each rule that differs, with its message filled in, and the rules once it is switched."""
+    cap = "every detection" if target.max_dets is None else f"up to {target.max_dets} detections"
+    rules = standard
+    for cause in CAUSES:
+        before, rules = rules, replace(rules, **cause.switch(target))
+        if rules != before:
+            yield cause._replace(message=cause.message.format(cap=cap, standard_cap=standard.max_dets)), rules
+    assert rules == target, "a rule without a cause"

@@ -1,0 +1,1 @@
+"""Read the figures that a framework reported."""

@@ -1,0 +1,39 @@
+"""One evaluation as a framework reported it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Figure(NamedTuple):
+    """A fraction from 0 to 1, and the most that rounding may have moved it."""
+
+    value: float
+    rounding: float
+
+
+Slot = tuple[str, str | None]
+"""A metric under our name for it, and a class name or None for the overall figure."""
+
+
+@dataclass
+class Report:
+    framework: str
+    """The name of its rules; "coco" if nothing tells, and "voc" for either year."""
+    figures: dict[Slot, Figure] = field(default_factory=dict)
+    label: str = ""
+    """Which of a file's evaluations this is, such as "epoch 3"."""
+    max_dets: int | None = None
+    headline_max_dets: int | None = None
+    images: int | None = None
+    objects: int | None = None
+    notes: tuple[str, ...] = ()
+    """How its keys were understood, where they do not mean what they say."""
+
+
+def fraction(value: object) -> float | None:
+    """Read a figure. NaN, -1 and whatever is not a number are undefined."""
+    try:
+        number = float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError, RuntimeError, OverflowError):
+        return None
+    return number if 0 <= number <= 100 and not isinstance(value, bool) else None

@@ -1,0 +1,155 @@
+"""A `Diff` in the terminal."""
+
+import shutil
+import textwrap
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from cocobridge._diff.causes import CAUSES
+from cocobridge._diff.result import Diff
+from cocobridge._metrics.result import describe_point, three_places
+from cocobridge._report.terminal import print_line, print_table
+from cocobridge._report.text import printable
+
+Entry = dict[str, Any]
+
+_COLUMNS = 6
+_CLASSES = 5
+_OF_A_KIND = 3
+
+
+def show_diff(result: Diff, *, in_full: bool = False) -> None:
+    if result.against is None:
+        _show_findings(result, in_full)
+        return
+    print_line(f"{result.iou_type}, from coco rules to {result.against}", bold=True)
+    _show_waterfall(result)
+    _show_classes(result, in_full)
+    if result.reported:
+        _show_verdict(result, result.reported)
+
+
+def _show_waterfall(result: Diff) -> None:
+    computed = {name: entry for name, entry in result.metrics.items() if _known(entry, "framework", "reported")}
+    recalls = {name: entry for name, entry in computed.items() if name.startswith("AR")}
+    tables = [[name for name in computed if name not in recalls]]
+    if any(entry["causes"] or _known(entry, "reported") for entry in recalls.values()):
+        tables.append(list(recalls))
+    for names in (table[start : start + _COLUMNS] for table in tables for start in range(0, len(table), _COLUMNS)):
+        entries = [computed[name] for name in names]
+        rows = [["coco", *(_value(entry["standard"]) for entry in entries)]]
+        rows += [[f"  {cause}", *(_delta(entry, cause) for entry in entries)] for cause in _causes(entries)]
+        rows.append([str(result.against), *(_value(entry["framework"]) for entry in entries)])
+        if any(_known(entry, "reported") for entry in entries):
+            rows.append(
+                ["  unexplained" if any(map(_misfit, entries)) else "  within tolerance", *map(_unexplained, entries)]
+            )
+            rows.append(["reported", *(_value(entry["reported"]) for entry in entries)])
+        print_table(["", *names], rows)
+    causes = _causes(computed.values())
+    for cause, message in causes.items():
+        _paragraph(f"{cause}: {message}")
+    if not causes:
+        _paragraph("None of its rules changes an overall figure on this data.")
+    if result.pr_confidence is not None:
+        _paragraph(f"Its precision and recall are read at a confidence of {result.pr_confidence:.3f}, which it hides.")
+    print_line()
+
+
+def _show_classes(result: Diff, in_full: bool) -> None:
+    metric = "AP" if _known(result.metrics["AP"], "framework") else "AP50"
+    classes = [(one["name"], one["metrics"][metric]) for one in result.to_dict()["per_class"]]
+    moved = [(name, entry) for name, entry in classes if entry["causes"] or _misfit(entry)]
+    moved.sort(key=lambda one: (not _misfit(one[1]), -abs((one[1]["framework"] or 0) - (one[1]["standard"] or 0))))
+    shown = moved if in_full else moved[:_CLASSES]
+    if not shown:
+        return
+    with_report = any(_known(entry, "reported") for _, entry in shown)
+    rows = []
+    for name, entry in shown:
+        main = max(entry["causes"], key=lambda cause: abs(cause["delta"]), default=None)
+        figures = [_value(entry["standard"]), _value(entry["framework"]), *[_unexplained(entry)] * with_report]
+        rows.append([name, *figures, f"{main['id']} {_signed(main['delta'])}" if main else ""])
+    header = ["class", "coco", "theirs", *["remainder"] * with_report, "largest cause"]
+    more = f"; --per-class shows all {len(moved)}" * (len(shown) < len(moved))
+    print_table(header, rows, title=f"Classes whose {metric} moves most{more}")
+
+
+def _show_verdict(result: Diff, reported: dict[str, Any]) -> None:
+    verdict = "is explained in full" if result.passed else "is not explained: * is past the tolerance"
+    _paragraph(f"The report ({reported['source']}) {verdict}.", bold=True)
+    for note in reported["notes"]:
+        _paragraph(note)
+    if not result.passed and not any(map(_misfit, result.metrics.values())):
+        classes = [(one["name"], *item) for one in result.to_dict()["per_class"] for item in one["metrics"].items()]
+        misfits = [f"{metric} of {name} {_unexplained(entry)}" for name, metric, entry in classes if _misfit(entry)]
+        _paragraph(f"The means fit, but not {', '.join(misfits[:_CLASSES])}{', ...' * (len(misfits) > _CLASSES)}.")
+    if open_ones := [suspect for suspect in result.suspects if suspect["status"] != "ruled out"]:
+        print_line()
+        rows = [[suspect["id"], suspect["status"], suspect["message"]] for suspect in open_ones]
+        print_table(["suspect", "status", "evidence"], rows, prose=True)
+    if ruled_out := [suspect["id"] for suspect in result.suspects if suspect["status"] == "ruled out"]:
+        _paragraph(f"Tried without success: {', '.join(ruled_out)}.")
+
+
+def _show_findings(result: Diff, in_full: bool) -> None:
+    assert result.fixed is not None
+    averages = ", ".join(f"{name} {three_places(result.metrics[name]['standard'])}" for name in ("AP", "AP50"))
+    print_line(f"{result.iou_type}: {averages}", bold=True)
+    print_line(describe_point(result.fixed), bold=True)
+    print_line()
+    counts: Counter[str] = Counter()
+    for finding in result.findings:
+        counts[finding["code"]] += 1
+        if in_full or counts[finding["code"]] <= _OF_A_KIND:
+            _paragraph(f"[{finding['code']}] {finding['message']}")
+    if not in_full and (more := [f"{n - _OF_A_KIND} {code}" for code, n in counts.items() if n > _OF_A_KIND]):
+        print_line()
+        _paragraph(f"Smaller ones, which --per-class shows: {', '.join(more)}.")
+    if not counts:
+        print_line("mAP and the operating point agree.")
+
+
+def _paragraph(text: str, *, bold: bool = False) -> None:
+    width = min(max(shutil.get_terminal_size().columns, 40), 120)
+    lines = textwrap.wrap(
+        printable(text), width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    for line in lines:
+        print_line(line, bold=bold)
+
+
+def _causes(entries: Iterable[Entry]) -> dict[str, str]:
+    """Give the message of each cause that moves one of the entries, in the waterfall's order."""
+    messages = {cause["id"]: cause["message"] for entry in entries for cause in entry["causes"]}
+    return {cause.id: messages[cause.id] for cause in CAUSES if cause.id in messages}
+
+
+def _known(entry: Entry, *ends: str) -> bool:
+    return any(entry[end] is not None for end in ends)
+
+
+def _misfit(entry: Entry) -> bool:
+    return _known(entry, "reported") and (
+        entry["unexplained"] is None or abs(entry["unexplained"]) > entry["tolerance"]
+    )
+
+
+def _value(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def _signed(delta: float) -> str:
+    return f"{delta:+.4f}" if abs(delta) >= 5e-5 else f"{delta:+.0e}"
+
+
+def _delta(entry: Entry, cause_id: str) -> str:
+    return next((_signed(cause["delta"]) for cause in entry["causes"] if cause["id"] == cause_id), "")
+
+
+def _unexplained(entry: Entry) -> str:
+    gap = entry["unexplained"]
+    if _misfit(entry):
+        return "-*" if gap is None else _signed(gap) + "*"
+    return "" if gap is None else f"{gap:+.4f}" if abs(gap) >= 5e-5 else "0"
