@@ -1,7 +1,10 @@
 """Find the ground truth's class for each class that predictions name. Written once, for every format."""
 
+import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +14,7 @@ from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Classes, Key
 from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.options import InputOptions, LabelRule
+from cocobridge._model.options import InputOptions
 
 UNKNOWN = -1
 DROPPED = -2
@@ -21,83 +24,141 @@ _RULES_IN_WORDS = {
     "index": "index from 0 into the sorted category ids",
     "index+1": "index from 1 into the sorted category ids",
     "listed": "index from 0 into the categories as listed",
+    "coco": "COCO's category id, as an index into its 80 classes",
+    "digits": "name",
 }
+"""The rules of `--labels`, and two that only evidence selects."""
+
+_COCO_INDEX = {
+    category: index for index, category in enumerate(sorted({*range(1, 91)} - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
+}
+_PLACEHOLDER = re.compile(r"((class|label)[_ ]?)?\d*", re.IGNORECASE)
 
 
-def map_classes(predictions: Predictions, classes: Classes, options: InputOptions) -> tuple[Ints, str]:
-    """Return the label, `UNKNOWN` or `DROPPED` for each of `predictions.classes.values`, and how they were found."""
-    rule = options.labels or predictions.labels
-    names = read_names(options.names) if options.names is not None else None if options.labels else predictions.names
-    by_number, by_name = _by_number(rule, classes), _by_name(classes)
-    renamed = _class_map(options.class_map, by_name, classes)
-    labels, ways = [], set()
-    for slot, key in enumerate(predictions.classes.values):
-        number = _as_number(key)
-        name = (
-            str(key)
-            if number is None
-            else None
-            if names is None
-            else names.get(number - (rule == "index+1" and options.labels is not None))
+class ClassReading(NamedTuple):
+    rule: str
+    way: str
+    """The same in words, with whatever else took part."""
+    labels: Ints
+    """The label, `UNKNOWN` or `DROPPED` for each of `predictions.classes.values`."""
+    strangers: dict[int, str]
+    """The names that the ground truth lacks, by their place in `labels`."""
+
+
+def class_readings(predictions: Predictions, classes: Classes, options: InputOptions) -> list[ClassReading]:
+    """Return each way in which the format may have meant its classes, the usual one first."""
+    mapper = _Mapper(predictions, classes, options)
+    rules: list[str] = [options.labels or predictions.labels]
+    if options.labels is None:
+        rules += [rule for rule in predictions.other_labels if rule != "ids" or mapper.names is None]
+        if "ids" in predictions.other_labels and len(mapper.names or classes) == len(_COCO_INDEX):
+            rules.append("coco")
+        if mapper.names is None and all(key in classes.names for key in predictions.classes.values):
+            rules.append("digits")
+    return [mapper.read(rule) for rule in rules]
+
+
+def refuse_strangers(reading: ClassReading, predictions: Predictions, classes: Classes) -> None:
+    for slot, name in reading.strangers.items():
+        if (row := predictions.classes.first_row(slot)) is None:
+            continue
+        known = ", ".join(map(repr, classes.names[:6])) + ", ..." * (len(classes) > 6)
+        by_number = isinstance(predictions.classes.values[slot], int) and predictions.names
+        raise InputError(
+            f"{predictions.where(row)}: the ground truth has no single class called {name!r} (it has {known}). Pass "
+            f"--class-map '{name}=NAME' to rename it, '{name}=' to drop it, or '*=' to drop every unknown class."
+            + (f" To go by class numbers instead, pass --labels {predictions.labels}." if by_number else "")
         )
-        if name is None and isinstance(key, str) and names is None and key not in by_number and key in classes.names:
-            name = key
-        if (label := renamed.get(str(key), renamed.get(name or ""))) is not None:
-            ways.add("--class-map")
-        elif name is None:
-            label = UNKNOWN if names else by_number.get(key, by_number.get(number, UNKNOWN))
-            ways.add("name" if names else _RULES_IN_WORDS[rule])
-        else:
-            label = by_name.get(
-                name, by_name.get(_simplified(name), by_number.get(key, UNKNOWN) if number is None else UNKNOWN)
-            )
-            ways.add("name")
-            if label == UNKNOWN and "*" not in renamed and (row := predictions.classes.first_row(slot)) is not None:
-                raise InputError(
-                    f"{predictions.where(row)}: the ground truth has no single class called {name!r}. Pass --class-map "
-                    f"'{name}=NAME' to rename it, '{name}=' to drop it, or '*=' to drop every unknown class."
+
+
+class _Mapper:
+    def __init__(self, predictions: Predictions, classes: Classes, options: InputOptions) -> None:
+        self.keys, self.classes = predictions.classes.values, classes
+        self.by_id = index_by_id(classes.ids)
+        self.by_name: dict[str, list[int]] = defaultdict(list)
+        for label, name in enumerate(classes.names):
+            self.by_name[_simplified(name)].append(label)
+        self.renamed = self._class_map(options.class_map)
+        self.names: Mapping[int, str] | None = None
+        if options.names is not None:
+            self.names = read_names(options.names)
+        elif options.labels is None and predictions.names and self._are_telling(predictions.names):
+            self.names = predictions.names
+        self.all_names = self.names is None and any(_number(key) is None and key not in self.by_id for key in self.keys)
+        """Whether the keys are text, in which "7" beside "A" is a name too."""
+
+    def read(self, rule: str) -> ClassReading:
+        labels, ways, strangers = [], set(), {}
+        for slot, key in enumerate(self.keys):
+            name = self._name(key, rule)
+            label = self.renamed.get(_simplified(str(key)), self.renamed.get(_simplified(name)) if name else None)
+            if label is not None:
+                ways.add("--class-map")
+            elif name is None:
+                label = UNKNOWN if self.names else self._by_number(key, rule)
+                ways.add(self._by_name_in_words(rule) if self.names else _RULES_IN_WORDS[rule])
+            else:
+                label = self._by_name(name, self._by_number(key, rule))
+                ways.add(self._by_name_in_words(rule))
+                if label == UNKNOWN and "*" not in self.renamed:
+                    strangers[slot] = name
+            labels.append(self.renamed.get("*", UNKNOWN) if label == UNKNOWN else label)
+        way = " and ".join(sorted(ways, reverse=True)) or _RULES_IN_WORDS[rule]
+        return ClassReading(rule, way, np.array(labels, dtype=np.int64), strangers)
+
+    def _name(self, key: Key, rule: str) -> str | None:
+        number = _number(key)
+        if number is None:
+            return None if key in self.by_id and _simplified(str(key)) not in self.by_name else str(key)
+        if self.names is not None:
+            return self.names.get(_COCO_INDEX.get(number, -1) if rule == "coco" else number - (rule == "index+1"))
+        return key if isinstance(key, str) and key in self.by_name and (self.all_names or rule == "digits") else None
+
+    def _by_name_in_words(self, rule: str) -> str:
+        return "name" + (
+            {"index+1": ", numbered from 1", "coco": ", under COCO's ids"}.get(rule, "") if self.names else ""
+        )
+
+    def _by_name(self, name: str, by_number: int) -> int:
+        """Where several classes share the name, its exact spelling decides, and then the class number."""
+        found = self.by_name.get(_simplified(name), [])
+        found = [label for label in found if self.classes.names[label] == name] or found
+        return found[0] if len(found) == 1 else by_number if by_number in found else UNKNOWN
+
+    def _by_number(self, key: Key, rule: str) -> int:
+        number = _number(key)
+        if number is None or rule == "ids":
+            return self.by_id.get(key, UNKNOWN if number is None else self.by_id.get(number, UNKNOWN))
+        index = _COCO_INDEX.get(number, -1) if rule == "coco" else number - (rule == "index+1")
+        if not 0 <= index < len(self.classes):
+            return UNKNOWN
+        return self.classes.listed[index] if rule == "listed" else index
+
+    def _are_telling(self, names: Mapping[int, str]) -> bool:
+        """Names like "3" or "LABEL_3" are stand-ins, which say nothing unless both sides use them."""
+        if all(_simplified(name) in self.by_name for name in names.values()):
+            return True
+        return not any(all(map(_PLACEHOLDER.fullmatch, side)) for side in (names.values(), self.classes.names))
+
+    def _class_map(self, given: str | Mapping[Key, Key | None] | None) -> dict[str, int]:
+        pairs = parse_pairs(given, "--class-map") if isinstance(given, str) else given or {}
+        renamed = {}
+        for old, new in pairs.items():
+            label = DROPPED if new is None or new == "" else self._by_name(new, -1) if isinstance(new, str) else UNKNOWN
+            if label == UNKNOWN and (label := self.by_id.get(new or 0, UNKNOWN)) == UNKNOWN:
+                raise OptionError(
+                    f"--class-map renames {old!r} to {new!r}, which is no single class name or id of the ground truth."
                 )
-        labels.append(renamed.get("*", UNKNOWN) if label == UNKNOWN else label)
-    return np.array(labels, dtype=np.int64), "classes by " + (" and ".join(sorted(ways)) or _RULES_IN_WORDS[rule])
+            renamed[_simplified(str(old))] = label
+        return renamed
 
 
-def _as_number(key: Key) -> int | None:
+def _number(key: Key) -> int | None:
     if isinstance(key, int):
         return key
     return int(key) if len(key) < 20 and key.isascii() and key.removeprefix("-").isdigit() else None
 
 
-def _by_number(rule: LabelRule, classes: Classes) -> Mapping[Key | None, int]:
-    if rule == "ids":
-        return dict(index_by_id(classes.ids).items())
-    return dict(enumerate(classes.listed if rule == "listed" else range(len(classes)), start=rule == "index+1"))
-
-
 def _simplified(name: str) -> str:
+    """Letter case, Unicode form, and underscores for spaces do not make another name."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
-
-
-def _by_name(classes: Classes) -> dict[str, int]:
-    """Index each name as it is and regardless of case and underscores. A name that two classes share is `UNKNOWN`."""
-    index: dict[str, int] = {}
-    for spellings in ([_simplified(name) for name in classes.names], classes.names):
-        found: dict[str, int] = {}
-        for label, name in enumerate(spellings):
-            found[name] = UNKNOWN if name in found else label
-        index |= found
-    return index
-
-
-def _class_map(
-    given: str | Mapping[Key, Key | None] | None, by_name: dict[str, int], classes: Classes
-) -> dict[str, int]:
-    pairs = parse_pairs(given, "--class-map") if isinstance(given, str) else given or {}
-    by_id, renamed = index_by_id(classes.ids), {}
-    for old, new in pairs.items():
-        label = DROPPED if new is None or new == "" else by_name.get(new, UNKNOWN) if isinstance(new, str) else UNKNOWN
-        if label == UNKNOWN and (label := by_id.get(new or 0, UNKNOWN)) == UNKNOWN:
-            raise OptionError(
-                f"--class-map renames {old!r} to {new!r}, which is no single class name or id of the ground truth."
-            )
-        renamed[str(old)] = label
-    return renamed

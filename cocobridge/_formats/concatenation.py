@@ -1,0 +1,89 @@
+"""Join predictions that were read in parts, such as shards or batches, before they are mapped."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._model.arrays import Floats, Ints, offsets
+from cocobridge._model.errors import InputError
+
+
+@dataclass(frozen=True)
+class _PartNamer:
+    namers: Sequence[Callable[[int], str]]
+    starts: Ints
+
+    def __call__(self, row: int) -> str:
+        part = int(np.searchsorted(self.starts, row, side="right")) - 1
+        return self.namers[part](row - int(self.starts[part]))
+
+
+def concatenate(parts: Sequence[Predictions], source: str) -> Predictions:
+    """Return one or more parts of one format as a whole. A part without images, such as `[]`, may be of any format."""
+    parts = [part for part in parts if part.images.values] or parts[:1]
+    filled = [part for part in parts if len(part.scores)] or parts[:1]
+    _check_alike(parts, lambda part: (part.format, part.images_by, part.labels, part.box_format, part.relative))
+    _check_alike(filled, lambda part: None if part.keypoints is None else part.keypoints.shape[1])
+    counts = np.array([len(part.scores) for part in filled])
+    has_box = np.concatenate([_has_box(part) for part in filled])
+    classes = _join_keys([part.classes for part in filled])
+    distinct = Keys.of(classes.values)
+    return replace(
+        filled[0],
+        source=source,
+        where=_PartNamer([part.where for part in filled], offsets(counts)),
+        images=_join_keys([part.images for part in parts]),
+        image_ids=[key for part in parts for key in part.image_ids or ()]
+        if all(part.image_ids for part in parts)
+        else None,
+        classes=Keys(distinct.values, distinct.index[classes.index]),
+        names=_join_names(filled),
+        scores=np.concatenate([part.scores for part in filled]),
+        boxes=np.concatenate([_boxes(part) for part in filled]) if has_box.any() or not counts.any() else None,
+        has_box=has_box if has_box.any() and not has_box.all() else None,
+        segmentations=[shape for part in filled for shape in part.segmentations or [None] * len(part.scores)]
+        if any(part.segmentations for part in filled)
+        else None,
+        keypoints=None
+        if filled[0].keypoints is None
+        else np.concatenate([part.keypoints for part in filled if part.keypoints is not None]),
+        warnings=tuple(warning for part in parts for warning in part.warnings),
+    )
+
+
+def _check_alike(parts: Sequence[Predictions], layout: Callable[[Predictions], Any]) -> None:
+    for part in parts:
+        if layout(part) != layout(parts[0]):
+            raise InputError(
+                f"{parts[0].source} ({parts[0].format}) and {part.source} ({part.format}) are laid out differently, so "
+                "they are not parts of one result. Give one of them, or the parts of one result alone."
+            )
+
+
+def _has_box(part: Predictions) -> Any:
+    return np.full(len(part.scores), part.boxes is not None) if part.has_box is None else part.has_box
+
+
+def _boxes(part: Predictions) -> Floats:
+    return np.zeros((len(part.scores), 4)) if part.boxes is None else part.boxes
+
+
+def _join_keys(columns: Sequence[Keys]) -> Keys:
+    starts = offsets(np.array([len(column.values) for column in columns]))
+    index = np.concatenate([column.index + start for column, start in zip(columns, starts, strict=False)])
+    return Keys([value for column in columns for value in column.values], index)
+
+
+def _join_names(parts: Sequence[Predictions]) -> dict[int, str] | None:
+    names: dict[int, str] = {}
+    for part in parts:
+        for number, name in (part.names or {}).items():
+            if names.setdefault(number, name) != name:
+                raise InputError(
+                    f"{part.source} calls class {number} {name!r}, which is {names[number]!r} before it. "
+                    "Score each model's detections apart."
+                )
+    return names or None

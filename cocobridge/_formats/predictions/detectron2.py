@@ -1,0 +1,70 @@
+"""Detectron2: `instances_predictions.pth`, and live `Instances`. Labels index the sorted category ids."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cocobridge._formats.containers import content, entries, field, first_of, has, holds, preview
+from cocobridge._formats.per_image import DetectionNamer, Output, read_outputs
+from cocobridge._formats.predictions.coco import read_records
+from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.source import Source, excerpt
+from cocobridge._formats.tensors import to_floats
+from cocobridge._model.arrays import offsets
+from cocobridge._model.errors import InputError
+from cocobridge._model.options import InputOptions
+
+_PIXEL_CENTRE = (0.5, 0.5, 0)
+"""Detectron2 counts keypoints from a pixel's corner, and COCO from its centre."""
+
+
+def recognises(source: Source) -> bool:
+    return _is_saved(first_of(preview(source))) or holds(source, _is_output)
+
+
+def read(source: Source, options: InputOptions) -> Predictions:
+    if _is_saved(first_of(preview(source))):
+        return _read_saved(source, options)
+    return read_outputs(source.name, entries(source, _is_output), _unpack, options, "index")
+
+
+def _is_saved(entry: Any) -> bool:
+    return isinstance(entry, dict) and "image_id" in entry and isinstance(entry.get("instances"), list)
+
+
+def _is_output(value: Any) -> bool:
+    return has(value, "pred_classes") or has(field(value, "instances"), "pred_classes")
+
+
+def _unpack(value: Any) -> Output:
+    instances = value if has(value, "pred_classes") else value["instances"]
+    masks, keypoints = field(instances, "pred_masks"), field(instances, "pred_keypoints")
+    return Output(
+        scores=field(instances, "scores"),
+        labels=field(instances, "pred_classes"),
+        boxes_xyxy=field(instances, "pred_boxes"),
+        masks=getattr(masks, "tensor", masks),
+        keypoints=None if keypoints is None else to_floats(keypoints) - _PIXEL_CENTRE,
+        image_id=field(value, "image_id"),
+    )
+
+
+def _read_saved(source: Source, options: InputOptions) -> Predictions:
+    """Each image has a list of COCO records, in which only the labels are still Detectron2's own."""
+    saved = content(source)
+    for position, entry in enumerate(saved, 1):
+        if not _is_saved(entry) or not isinstance(entry["image_id"], int | str):
+            raise InputError(
+                f"{source.name} image {position}: {excerpt(entry)} needs an 'image_id' and a list of 'instances'. "
+                "Export the file again."
+            )
+    ids, counts = [entry["image_id"] for entry in saved], np.array([len(entry["instances"]) for entry in saved])
+    records = Source([record for entry in saved for record in entry["instances"]])
+    records.name = source.name
+    return replace(
+        read_records(records, options),
+        where=DetectionNamer(source.name, ids, offsets(counts)),
+        images=Keys(ids, np.repeat(np.arange(len(ids)), counts)),
+        labels="index",
+    )

@@ -1,0 +1,67 @@
+"""One dict per image, as Hugging Face's post-processing and torchvision's models return them, live or saved.
+
+Labels are taken as category ids, which they are for torchvision and the models trained on COCO. `--names` gives another
+model's `id2label`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cocobridge._formats.containers import entries, first_of, has, holds
+from cocobridge._formats.per_image import Output, read_outputs
+from cocobridge._formats.raw import Predictions
+from cocobridge._formats.source import Source
+from cocobridge._formats.tensors import to_numpy
+from cocobridge._model.options import InputOptions
+
+
+def recognises(source: Source) -> bool:
+    return holds(source, _is_output)
+
+
+def read(source: Source, options: InputOptions) -> Predictions:
+    return read_outputs(source.name, entries(source, _is_output), _unpack, options, "ids")
+
+
+def _is_output(value: Any) -> bool:
+    if not isinstance(value, Mapping):
+        return has(first_of(value), "score", "label", "box")
+    return has(value, "labels", "boxes") or has(value, "labels", "masks") or has(value, "segments_info")
+
+
+def _unpack(found: Any) -> Output:
+    if isinstance(found, list):
+        return _unpack_pipeline(found)
+    if "segments_info" in found:
+        return _unpack_segments(found["segmentation"], found["segments_info"])
+    names = found.get("label_names", found.get("text_labels"))
+    return Output(
+        scores=found.get("scores"),
+        labels=found["labels"],
+        row_names=names,
+        boxes_xyxy=found.get("boxes"),
+        masks=found.get("masks"),
+        keypoints=found.get("keypoints"),
+        image_name=found.get("file_name"),
+        image_id=found.get("image_id"),
+    )
+
+
+def _unpack_pipeline(records: list[Any]) -> Output:
+    return Output(
+        scores=[record["score"] for record in records],
+        labels=[record["label"] for record in records],
+        boxes_xyxy=[[record["box"][key] for key in ("xmin", "ymin", "xmax", "ymax")] for record in records],
+    )
+
+
+def _unpack_segments(segmentation: Any, segments: list[Any]) -> Output:
+    """`segmentation` is a map of segment ids, or with `return_binary_maps` one mask per segment."""
+    if not segments:
+        return Output()
+    maps = to_numpy(segmentation)
+    return Output(
+        scores=[segment["score"] for segment in segments],
+        labels=[segment["label_id"] for segment in segments],
+        masks=maps if maps.ndim == 3 else (maps == segment["id"] for segment in segments),
+    )

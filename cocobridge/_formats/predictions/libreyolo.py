@@ -1,0 +1,42 @@
+"""LibreYOLO: `predictions.json`, live `Results`, and the dicts that its validators pass on.
+
+Its JSON is plain COCO results, and is read as such unless the format is named. Validated on YOLO labels, it numbers
+classes from 0, and images from 0 in the order of their names.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from cocobridge._formats.containers import entries, has, holds
+from cocobridge._formats.per_image import Output, read_outputs
+from cocobridge._formats.predictions import ultralytics
+from cocobridge._formats.predictions.coco import read_records
+from cocobridge._formats.raw import Predictions
+from cocobridge._formats.source import Source
+from cocobridge._model.options import InputOptions
+
+
+def recognises(source: Source) -> bool:
+    return holds(source, ultralytics.is_output) or holds(source, _is_output)
+
+
+def read(source: Source, options: InputOptions) -> Predictions:
+    if holds(source, ultralytics.is_output):
+        return ultralytics.read_results(source, options)
+    if holds(source, _is_output):
+        return read_outputs(source.name, entries(source, _is_output), _unpack, options, "index")
+    return replace(read_records(source, options), other_labels=("index",))
+
+
+def _is_output(value: Any) -> bool:
+    return isinstance(value, dict) and has(value, "boxes", "classes")
+
+
+def _unpack(found: dict[str, Any]) -> Output:
+    return Output(
+        scores=found.get("scores"),
+        labels=found["classes"],
+        boxes_xyxy=found["boxes"],
+        masks=found.get("masks"),
+        keypoints=found.get("keypoints"),
+    )

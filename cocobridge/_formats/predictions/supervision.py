@@ -1,0 +1,37 @@
+"""supervision's live `Detections`. Classes go by `data["class_name"]`, or else index the sorted category ids."""
+
+from typing import Any
+
+from cocobridge._formats.containers import entries, has, holds
+from cocobridge._formats.per_image import Output, read_outputs
+from cocobridge._formats.raw import Predictions
+from cocobridge._formats.source import Source
+from cocobridge._model.errors import InputError
+from cocobridge._model.options import InputOptions
+
+
+def recognises(source: Source) -> bool:
+    return source.path is None and holds(source, _is_output)
+
+
+def read(source: Source, options: InputOptions) -> Predictions:
+    return read_outputs(source.name, entries(source, _is_output), _unpack, options, "index")
+
+
+def _is_output(value: Any) -> bool:
+    return has(value, "xyxy", "confidence", "class_id")
+
+
+def _unpack(detections: Any) -> Output:
+    if not len(detections.xyxy):
+        return Output()
+    names = detections.data.get("class_name")
+    if detections.class_id is None and names is None:
+        raise InputError("there are no classes. Set class_id, or data['class_name'].")
+    return Output(
+        scores=detections.confidence,
+        labels=names if detections.class_id is None else detections.class_id,
+        row_names=names,
+        boxes_xyxy=detections.xyxy,
+        masks=detections.mask,
+    )

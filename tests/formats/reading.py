@@ -1,0 +1,27 @@
+"""Read and map predictions without scoring them."""
+
+from cocobridge._formats.detections import read_predictions, resolve
+from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._model.options import InputOptions
+
+
+class Read:
+    """The detections as plain lists: image ids, category ids, xywh boxes and scores."""
+
+    def __init__(self, gt, source, **options):
+        options = InputOptions(**options)
+        gt = read_ground_truth(gt, options)
+        self.detections = found = resolve(read_predictions(source, options), gt, options)
+        self.images = [gt.images.ids[image] for image in found.image]
+        self.classes = [gt.classes.ids[label] for label in found.label]
+        self.boxes, self.scores = found.boxes_xywh.tolist(), found.score.tolist()
+        self.seen = [image for image, seen in zip(gt.images.ids, found.seen, strict=True) if seen]
+        self.mapping, self.codes = found.mapping, [warning.code for warning in found.warnings]
+
+    @property
+    def rows(self):
+        return sorted(zip(self.images, self.classes, self.boxes, self.scores, strict=True))
+
+
+def rows_of(records):
+    return sorted((record["image_id"], record["category_id"], record["bbox"], record["score"]) for record in records)
