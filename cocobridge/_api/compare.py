@@ -1,7 +1,7 @@
 """`cocobridge.compare`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from cocobridge._model.options import InputOptions, IouType
 if TYPE_CHECKING:
     import pandas as pd
 
-_RESAMPLES = range(100, 100_001)
+_RESAMPLES = range(100, 20_001)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -153,6 +153,10 @@ def compare_runs(
     """Compare two or more runs that are already read."""
     runs = [_score_run(each, iou_threshold, max_dets) for each in loaded]
     baseline = runs[0]
+    scored = [
+        replace(each, inputs=replace(each.inputs, warnings=run.result.warnings))
+        for each, run in zip(loaded, runs, strict=True)
+    ]
     table = differences(runs, resamples, seed)
     pooled = np.array([name is None for name in table["name"]])
     overall = {key: column[pooled] for key, column in table.items() if key not in ("id", "name")}
@@ -162,7 +166,7 @@ def compare_runs(
         results={run.name: run.result for run in runs},
         findings=findings,
         passed=not regressions,
-        warnings=gather_warnings(loaded),
+        warnings=gather_warnings(scored),
         _values={
             "input": [f"{each.name}: {each.inputs.description}" for each in loaded],
             "iou_type": baseline.result.iou_type,

@@ -1,7 +1,8 @@
 """Read several runs on one ground truth, each with options of its own."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
@@ -13,7 +14,8 @@ from cocobridge._api.inputs import Inputs, load
 from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._metrics.operating_point import ScoreThreshold
-from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._metrics.verdicts import check_iou_threshold
+from cocobridge._model.errors import InputError, InputWarning, OptionError
 from cocobridge._model.options import InputOptions
 
 RunOptions = Mapping[str, Mapping[str, Any]] | Sequence[Mapping[str, Any]]
@@ -40,6 +42,7 @@ def load_runs(
     iou_threshold: float = 0.5,
 ) -> list[NamedInputs]:
     """Read every run against the same images. With `images="predicted"`, those are the ones that any run mentions."""
+    check_iou_threshold(iou_threshold)
     if isinstance(predictions, str | os.PathLike):
         raise OptionError("The runs must be a list, or a dict by name, and not a single path.")
     named = (
@@ -48,15 +51,20 @@ def load_runs(
     own = _options_by_run(list(named), run_options or {})
     thresholds = [each.pop("score_threshold", score_threshold) for each in own]
     readings = [replace(options, images="all", **each) for each in own]
-    gt, sources = read_ground_truth(ground_truth, options), list(named.values())
+    gt, sources, names = read_ground_truth(ground_truth, options), list(named.values()), list(map(str, named))
     if options.images == "predicted":
-        sources = [read_predictions(*each) for each in zip(sources, readings, strict=True)]
-        seen = [resolve(raw, gt, reading).seen for raw, reading in zip(sources, readings, strict=True)]
-        gt = gt.on_images(np.logical_or.reduce(seen))
-    return [
-        NamedInputs(str(name), load(gt, source, reading, iou_threshold=iou_threshold), threshold)
-        for name, source, reading, threshold in zip(named, sources, readings, thresholds, strict=True)
-    ]
+        seen = np.zeros(len(gt.images), dtype=bool)
+        for index, reading in enumerate(readings):
+            with _blaming(names, index):
+                sources[index] = read_predictions(sources[index], reading)
+                seen |= resolve(sources[index], gt, reading).seen
+        gt = gt.on_images(seen)
+    runs = []
+    for index, reading in enumerate(readings):
+        with _blaming(names, index):
+            inputs = load(gt, sources[index], reading, iou_threshold=iou_threshold)
+        runs.append(NamedInputs(names[index], inputs, thresholds[index]))
+    return runs
 
 
 def run_names(predictions: Sequence[Any]) -> list[str]:
@@ -80,14 +88,29 @@ def run_names(predictions: Sequence[Any]) -> list[str]:
 
 
 def gather_warnings(runs: Sequence[NamedInputs]) -> tuple[InputWarning, ...]:
-    """Give the ground truth's warnings once, and each other one under its run's name."""
-    common = runs[0].inputs.matcher.gt.warnings
-    return common + tuple(
-        InputWarning(each.code, f"{run.name}: {each.message}", each.fix)
-        for run in runs
+    """Give what holds for every run once, such as a fault of the ground truth, and the rest under its run's name."""
+    common = set.intersection(*({str(each) for each in run.inputs.warnings} for run in runs))
+    return tuple(each for each in runs[0].inputs.warnings if str(each) in common) + tuple(
+        InputWarning(each.code, _about(run.name, number, each.message), each.fix)
+        for number, run in enumerate(runs, 1)
         for each in run.inputs.warnings
-        if each not in common
+        if str(each) not in common
     )
+
+
+@contextmanager
+def _blaming(names: list[str], index: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if len(names) == 1:
+            raise
+        raise type(error)(_about(names[index], index + 1, str(error))) from error
+
+
+def _about(name: str, number: int, message: str) -> str:
+    """A flag that a message recommends would reach every run, so say how to give it to one."""
+    return f"{name}: {message}" + f" (For this run alone: --set {number}:OPTION=VALUE.)" * (" --" in message)
 
 
 def _options_by_run(names: list[str], given: RunOptions) -> list[dict[str, Any]]:

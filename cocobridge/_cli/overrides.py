@@ -56,7 +56,8 @@ def parse_override(text: str, targets: Sequence[str], *, of_run: bool = False) -
 
 def override_paths(args: argparse.Namespace) -> list[object]:
     """List whatever the command may read, with the values of `--set`."""
+    settings = [text.partition("=") for text in args.set or ()]
     return [
         *arguments.input_paths(args),
-        *(text.partition("=")[2] for text in args.set or () if text.partition("=")[2]),
+        *(value for option, _, value in settings if value and not option.endswith("name")),
     ]

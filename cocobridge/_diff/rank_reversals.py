@@ -46,15 +46,16 @@ def _explain(by_ap: Run, ours: _Steps, by_f1: Run, theirs: _Steps) -> tuple[str,
     name, other, iou = by_ap.name, by_f1.name, by_ap.result.fixed.iou_threshold
     if ours.best_f1 > theirs.best_f1:
         return "score-threshold", (
-            f"The score threshold suits {other} better: with each at its own best ({ours.best_threshold:.3g} and "
-            f"{theirs.best_threshold:.3g}), {name} leads on F1 too ({_against(ours.best_f1, theirs.best_f1)}). "
+            f"The score threshold suits {other} better: with {name} at its best ({ours.best_threshold:.3g}) and "
+            f"{other} at its own ({theirs.best_threshold:.3g}), {name} leads on F1 too "
+            f"({_against(ours.best_f1, theirs.best_f1)}). "
             "Choose each run's threshold with tune, on a validation set."
         )
     if ours.loose_ap <= theirs.loose_ap:
         return "localisation", (
             f"At IoU >= {iou:g}, where F1 is counted, {name} does not lead on AP either "
-            f"({_against(ours.loose_ap, theirs.loose_ap)}). Its lead comes from how closely it fits the objects, which "
-            "AP judges at IoU thresholds from 0.5 to 0.95."
+            f"({_against(ours.loose_ap, theirs.loose_ap)}). The two differ in how closely they fit the objects, and "
+            "its lead comes from the other IoU thresholds that AP averages, from 0.5 to 0.95."
         )
     if ours.best_macro_f1 > theirs.best_macro_f1:
         return "classes", (
