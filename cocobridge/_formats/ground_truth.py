@@ -9,6 +9,7 @@ import numpy as np
 
 from cocobridge._formats import registry
 from cocobridge._formats.geometry import check_numbers, read_geometry
+from cocobridge._formats.image_files import fill_sizes
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
 from cocobridge._formats.repairs import resize_masks
 from cocobridge._formats.source import Source
@@ -39,7 +40,12 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         raise InputError(
             f"{raw.source} lists no images, so nothing can be scored. Add each image's id, width and height."
         )
-    raw = replace(raw, box_format=options.gt_box_format or raw.box_format, relative=options.gt_relative or raw.relative)
+    raw = replace(
+        raw,
+        box_format=options.gt_box_format or raw.box_format,
+        relative=raw.relative if options.gt_relative is None else options.gt_relative,
+        image_list=fill_sizes(raw.image_list, options.image_dir),
+    )
     images, classes = _images(raw), _classes(raw)
     image, label = _look_up(raw.images, images.ids), _look_up(raw.classes, classes.ids)
     count = len(image)
@@ -53,8 +59,8 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         boxes = masks.boxes_xywh
 
     stated = np.full(count, np.nan) if raw.area is None or options.recompute_area else raw.area
-    if masks is not None and options.iou_type == "segm" and np.isnan(stated).any():
-        area = masks.areas
+    if masks is not None and np.isnan(stated).any():  # As in COCO, an object with a mask has the mask's area.
+        area = np.where((masks.areas > 0) | (options.iou_type == "segm"), masks.areas, area)
     area = np.where(np.isnan(stated), area, stated)
     check_numbers(area, raw, "the area", limits.COORDINATE**2)
     for row in np.flatnonzero(area < 0)[:1].tolist():

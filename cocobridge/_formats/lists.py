@@ -2,34 +2,69 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from cocobridge._formats.lines import class_key, numbered
 from cocobridge._formats.source import Source, excerpt
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.options import PathLike
+from cocobridge._model.options import InputOptions, PathLike
 
 
 def read_names(names: PathLike | Sequence[str] | Mapping[int, str]) -> dict[int, str]:
-    """Return class names by number."""
-    listed = _read_list(names)
-    try:
-        return {
-            int(number): str(name)
-            for number, name in (listed.items() if isinstance(listed, Mapping) else enumerate(listed))
-        }
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"--names must list class names, or map numbers to them, and not hold {excerpt(listed)}."
-        ) from error
+    """Return class names by number: from one a line, a data.yaml, id2label JSON, a config.json, a list or a dict."""
+    if not isinstance(names, str | os.PathLike):
+        return names_in(names, "names")
+    if os.fspath(names).lower().endswith((".yaml", ".yml")):
+        from cocobridge._formats.markup import load_yaml
+
+        listed = load_yaml(Source(names))
+    else:
+        listed = _read_list(names)
+    if isinstance(listed, dict):
+        listed = next(
+            (listed[key] for key in ("id2label", "names") if isinstance(listed.get(key), list | dict)), listed
+        )
+    return names_in(listed, os.fspath(names))
+
+
+def given_names(options: InputOptions) -> dict[int, str] | None:
+    return None if options.names is None else read_names(options.names)
+
+
+def names_in(listed: Any, place: str) -> dict[int, str]:
+    """Check a list of names, a mapping from numbers to names, or the reverse of that (`label2id`)."""
+    pairs = list(listed.items()) if isinstance(listed, Mapping) else []
+    if isinstance(listed, Iterable) and not isinstance(listed, str | Mapping):
+        pairs = list(enumerate(listed))
+    if all(isinstance(class_key(str(key)), str) and isinstance(value, int) for key, value in pairs):
+        pairs = [(number, name) for name, number in pairs]
+    names = {}
+    for key, name in pairs:
+        number = class_key(str(key))
+        if isinstance(number, str) or not isinstance(name, str | int) or number in names:
+            raise InputError(
+                f"{place}: {excerpt(key)} with {excerpt(name)} is not a class number of its own with a name. "
+                "List the class names in order, or map each number to its name."
+            )
+        names[number] = str(name).strip()
+    if not names:
+        raise InputError(f"{place} holds no class names, only {excerpt(listed)}. List them in order.")
+    return names
 
 
 def read_image_list(images: PathLike | Sequence[Key]) -> list[Key]:
-    return list(Source(_read_list(images)).decode(list[int | str]))
+    """Take names or ids, one a line or as a list; or COCO ground truth, for its images' ids as it lists them."""
+    listed = _read_list(images)
+    if isinstance(listed, Mapping) and isinstance(listed.get("images"), list):
+        listed = [image.get("id") if isinstance(image, Mapping) else image for image in listed["images"]]
+    source = Source(listed)
+    source.name = "--image-list"
+    return list(source.decode(list[int | str]))
 
 
 def read_sigmas(sigmas: PathLike | Sequence[float]) -> Floats:
@@ -63,6 +98,8 @@ def _read_list(value: Any) -> Any:
     if not isinstance(value, str | os.PathLike):
         return value
     source = Source(value)
+    if source.is_folder:
+        raise InputError(f"{source.name} is a folder. Give a file with one name a line, or a JSON list.")
     if source.head.startswith((b"[", b"{")):
         return source.json
-    return [line.strip() for line in source.text.splitlines() if line.strip()]
+    return [line for _, line in numbered(source.text)]

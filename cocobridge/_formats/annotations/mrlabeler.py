@@ -1,0 +1,55 @@
+"""An MRLabeler folder: `mrconfig.xml` lists the classes, and the objects are in VOC XML, in YOLO text, or in both."""
+
+from pathlib import Path
+
+from cocobridge._formats.annotations import voc, yolo
+from cocobridge._formats.annotations.yolo_layout import Layout, pair_folders
+from cocobridge._formats.folders import child, files_in, is_folder, stem_under
+from cocobridge._formats.image_files import ImageFolder, without_suffix
+from cocobridge._formats.lines import read_files
+from cocobridge._formats.raw import Annotations
+from cocobridge._formats.source import Source
+from cocobridge._model.errors import InputError
+from cocobridge._model.options import InputOptions
+
+
+def recognises(source: Source) -> bool:
+    return _config(source) is not None
+
+
+def read(source: Source, options: InputOptions) -> Annotations:
+    from cocobridge._formats.markup import load_xml
+
+    if (path := _config(source)) is None:
+        raise InputError(f"{source.name} has no mrconfig.xml. Give the folder that MRLabeler worked in.")
+    config, root = load_xml(Source(path)), path.parent
+    if not (names := [node.required(".") for node in config.nodes("classes/class")]):
+        raise InputError(f"{config.where}: no dataset/classes/class elements. List the classes there.")
+
+    def folder(setting: str, *usual: str) -> Path:
+        return child(root, config.value(setting), *usual) or root / usual[0]
+
+    xml_dir, text_dir = folder("annotationdir", "Annotations"), folder("labelsdir", "labels")
+    image_dir = Path(options.image_dir) if options.image_dir else folder("imagedir", "JPEGImages", "images")
+    xml = {stem_under(xml_dir, file): file for file in files_in(xml_dir, {".xml"})}
+    text = {stem_under(text_dir, file): file for file in files_in(text_dir, {".txt"})}
+    text_only = read_files((file, stem) for stem, file in text.items() if stem not in xml)
+    if text_only.words:
+        for stem in sorted(xml.keys() - text.keys())[:1]:
+            raise InputError(
+                f"{text_only.where(0)} has no XML file, and {xml[stem]} has no text file, so neither folder is "
+                "complete. Save every image in one of the two forms."
+            )
+        layout = Layout(pair_folders(image_dir, text_dir), dict(enumerate(names)))
+        return yolo.read_layout(source, layout, options)
+    if not options.image_dir and not is_folder(image_dir):
+        return voc.read_files(source, xml, names, None, options)
+    images, annotated = ImageFolder(image_dir), set(map(without_suffix, xml))
+    others = [name for name in map(images.name, images.paths) if without_suffix(name) not in annotated]
+    return voc.read_files(source, xml, names, image_dir, options, others)
+
+
+def _config(source: Source) -> Path | None:
+    if source.path is None:
+        return None
+    return source.path if source.path.name.lower() == "mrconfig.xml" else child(source.path, "mrconfig.xml")

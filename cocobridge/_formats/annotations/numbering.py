@@ -1,0 +1,67 @@
+"""Give ids to the images and classes of formats that have none, such that every framework's output fits them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from cocobridge._formats.image_files import without_suffix
+from cocobridge._formats.raw import ImageEntry, Keys
+from cocobridge._model.errors import InputError
+
+CLASSES = 1_000_000
+"""The highest class number."""
+
+
+def image_fields(images: Sequence[ImageEntry], image: Sequence[int]) -> dict[str, Any]:
+    """Return `image_list` and `images`, given each object's index into `images`, whose own ids are disregarded.
+
+    A stem of digits is its own id, as in COCO and in Ultralytics' results. The rest count from 1 in name order.
+    """
+    order = sorted(range(len(images)), key=lambda index: images[index].file_name)
+    owners: dict[int, int] = {}
+    for index in order:
+        stem = PurePosixPath(without_suffix(images[index].file_name)).name
+        if stem.isascii() and stem.isdigit() and len(stem) <= 15:  # Every JSON reader keeps 15 digits.
+            owners.setdefault(int(stem), index)
+    ids = {index: number for number, index in owners.items()}
+    free = (number for number in count(1) if number not in owners)
+    ids |= {index: next(free) for index in order if index not in ids}
+    listed = [entry._replace(id=ids[index]) for index, entry in enumerate(images)]
+    return {"image_list": listed, "images": Keys([entry.id for entry in listed], np.array(image, dtype=np.int64))}
+
+
+def named_class_fields(names: Sequence[str], own: Sequence[str], given: Mapping[int, str] | None) -> dict[str, Any]:
+    """Return `class_list` and `classes` for objects with class names. Ids count from 1.
+
+    The order is the data set's `own`, else that of --names, else alphabetical. --names is followed only if it has every
+    name in use: otherwise a class that it spells differently would be scored as one without objects.
+    """
+    used = set(names)
+    if not own and given and used <= set(given.values()):
+        own = [given[number] for number in sorted(given)]
+    ids = {name: number for number, name in enumerate(dict.fromkeys([*own, *sorted(used)]), 1)}
+    return {"class_list": [(number, name) for name, number in ids.items()], "classes": Keys.of([ids[n] for n in names])}
+
+
+def numbered_class_fields(
+    numbers: Sequence[int], names: Mapping[int, str] | None, where: Callable[[int], str]
+) -> dict[str, Any]:
+    """Return `class_list` and `classes` for objects with class numbers. Each id is the number plus 1."""
+    for row, number in enumerate(numbers):
+        if not 0 <= number < CLASSES or (names and number not in names):
+            known = f"the {len(names)} class names, which are for {min(names)} to {max(names)}" if names else "range"
+            raise InputError(
+                f"{where(row)}: class {number} is outside {'the ' * (not names)}{known}. Correct it, or list every "
+                "class in the data set's names or in --names."
+            )
+    names = names or {}
+    highest = max(names or numbers, default=-1)
+    if highest >= CLASSES:
+        raise InputError(f"The class names go up to number {highest}, past the limit of {CLASSES:,}. Count from 0.")
+    return {
+        "class_list": [(number + 1, names.get(number, str(number))) for number in range(highest + 1)],
+        "classes": Keys.of(np.array(numbers, dtype=np.int64) + 1),
+    }

@@ -1,0 +1,46 @@
+"""A text file per image, with lines of `class x1 y1 x2 y2 [difficult]`, as Cartucho/mAP takes them."""
+
+import numpy as np
+
+from cocobridge._formats.annotations.numbering import image_fields, named_class_fields, numbered_class_fields
+from cocobridge._formats.box_layout import are_fractions
+from cocobridge._formats.image_files import fill_sizes, with_suffix
+from cocobridge._formats.lines import class_key, holds_records, read_lines
+from cocobridge._formats.lists import given_names
+from cocobridge._formats.named_lines import first_ending_in_number, names_and_numbers
+from cocobridge._formats.raw import Annotations, ImageEntry
+from cocobridge._formats.source import Source
+from cocobridge._model.options import InputOptions
+
+
+def recognises(source: Source) -> bool:
+    return holds_records(source)
+
+
+def read(source: Source, options: InputOptions) -> Annotations:
+    lines, given = read_lines(source), given_names(options)
+    difficult = [words[-1].lower() == "difficult" for words in lines.words]
+    rows = [words[:-1] if flagged else words for words, flagged in zip(lines.words, difficult, strict=True)]
+    names, boxes = names_and_numbers(lines, rows, 4, "a class, the four corners of a box and perhaps 'difficult'")
+    if (row := first_ending_in_number(names, (given or {}).values())) is not None:
+        raise lines.refuse(
+            row,
+            "more numbers than the four of a box. If these are predictions, give the ground truth first; if the "
+            "class name ends in a number, list it in --names.",
+        )
+    numbers = [key for key in map(class_key, names) if isinstance(key, int)]
+    if len(numbers) == len(names) and not (given and set(names) <= set(given.values())):
+        classes = numbered_class_fields(numbers, given, lines.where)
+    else:
+        classes = named_class_fields(names, (), given)
+    images = fill_sizes([ImageEntry(0, with_suffix(stem)) for stem in lines.stems], options.image_dir, rename=True)
+    return Annotations(
+        source=source.name,
+        where=lines.where,
+        **image_fields(images, lines.file),
+        **classes,
+        boxes=boxes,
+        box_format="xyxy",
+        relative=are_fractions(boxes),
+        difficult=np.array(difficult, dtype=bool),
+    )

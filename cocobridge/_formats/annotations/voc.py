@@ -1,0 +1,94 @@
+"""PASCAL VOC: an XML file per image. Corners are taken as written, and `difficult` is kept."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cocobridge._formats.annotations.numbering import image_fields, named_class_fields
+from cocobridge._formats.folders import child, files_in, stem_under
+from cocobridge._formats.image_files import fill_sizes, with_suffix, without_suffix
+from cocobridge._formats.lines import numbered
+from cocobridge._formats.lists import given_names
+from cocobridge._formats.raw import Annotations, ImageEntry
+from cocobridge._formats.source import Source
+from cocobridge._model.errors import InputError, InputNotFoundError
+from cocobridge._model.options import InputOptions, PathLike
+from cocobridge._model.progress import track
+
+_ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+def recognises(source: Source) -> bool:
+    if source.path is None or source.is_file:
+        return source.head.startswith(b"<") and _ROOT.search(source.head) is not None
+    paths = files_in(child(source.path, "Annotations") or source.path, {".xml"})
+    return any(recognises(Source(path)) for path in paths[:10])
+
+
+def read(source: Source, options: InputOptions) -> Annotations:
+    if source.path is None:
+        raise InputError(f"{source.name} is not a path. Give a folder of VOC XML files.")
+    if source.is_file:
+        return read_files(source, {source.path.stem: source.path}, (), options.image_dir, options)
+    folder = child(source.path, "Annotations") or source.path
+    root = folder.absolute().parent if folder.name.lower() == "annotations" else folder
+    files = {stem_under(folder, path): path for path in files_in(folder, {".xml"})}
+    if options.split:
+        files = _split(root, options.split, files)
+    return read_files(source, files, (), options.image_dir or child(root, "JPEGImages", "images") or folder, options)
+
+
+def read_files(
+    source: Source,
+    files: dict[str, Path],
+    class_names: Sequence[str],
+    image_dir: PathLike | None,
+    options: InputOptions,
+    unannotated: Sequence[str] = (),
+) -> Annotations:
+    """Read `files`, by stem. An image is named after its XML file, since `<filename>` goes stale when files move.
+
+    `unannotated` names further images, which have no objects.
+    """
+    from cocobridge._formats.markup import load_xml
+
+    images: list[ImageEntry] = []
+    image, places, names, boxes, difficult = [], [], [], [], []
+    for stem, path in track(files.items(), "Reading annotations"):
+        root = load_xml(Source(path))
+        if root.tag != "annotation":
+            raise InputError(f"{root.where}: <{root.tag}> is not VOC's <annotation>. Move the file out of the folder.")
+        for node in root.nodes("object"):  # Direct children only: a <part>, such as a hand, is no object.
+            if len(corners := node.nodes("bndbox")) != 1:
+                raise InputError(f"{node.where}: the <object> has {len(corners)} <bndbox> elements. Give it one.")
+            image.append(len(images))
+            places.append(node.where)
+            names.append(node.required("name"))
+            boxes.append([corners[0].number(corner) for corner in _CORNERS])
+            difficult.append(node.is_true(node.value("difficult"), "difficult"))
+        size = [node.number(side, 0) for node in root.nodes("size")[:1] for side in ("width", "height")]
+        images.append(ImageEntry(0, with_suffix(stem, root.value("filename")), *size))
+    images += [ImageEntry(0, name) for name in unannotated]
+    return Annotations(
+        source=source.name,
+        where=places.__getitem__,
+        **image_fields(fill_sizes(images, image_dir, rename=True), image),
+        **named_class_fields(names, class_names, given_names(options)),
+        boxes=np.array(boxes, dtype=np.float64).reshape(-1, 4),
+        box_format="xyxy",
+        difficult=np.array(difficult, dtype=bool),
+    )
+
+
+def _split(root: Path, split: str, files: dict[str, Path]) -> dict[str, Path]:
+    """Keep the images that `ImageSets/Main/<split>.txt` lists."""
+    listing = root / "ImageSets" / "Main" / f"{split}.txt"
+    chosen = {}
+    for number, line in numbered(Source(listing).text):
+        if (stem := without_suffix(line)) not in files and (stem := line) not in files:
+            raise InputNotFoundError(f"{listing} line {number}: {line!r} has no XML file. Add it, or remove the line.")
+        chosen[stem] = files[stem]
+    return chosen

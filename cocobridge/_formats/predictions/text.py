@@ -1,0 +1,45 @@
+"""A text file per image, with lines of `class score box`, as Cartucho/mAP and Padilla's toolkit take them."""
+
+from cocobridge._formats.box_layout import are_fractions, guess_layout, score_is_last
+from cocobridge._formats.lines import class_keys, holds_records, is_number, read_lines
+from cocobridge._formats.named_lines import first_ending_in_number, names_and_numbers
+from cocobridge._formats.raw import Predictions
+from cocobridge._formats.source import Source
+from cocobridge._model.options import InputOptions
+
+_EXPECTED = "a class, a score and the four numbers of a box"
+
+
+def recognises(source: Source) -> bool:
+    return holds_records(source)
+
+
+def read(source: Source, options: InputOptions) -> Predictions:
+    lines = read_lines(source)
+    if lines.words and all(_lacks_score(words) for words in lines.words):
+        raise lines.refuse(
+            0, "no score column. Write `class score box`; if this is the ground truth, give it before the predictions."
+        )
+    names, table = names_and_numbers(lines, lines.words, 5, _EXPECTED)
+    plausible = {name for name in set(names) if name.rpartition(" ")[2].isdigit() and not is_number(name.split()[0])}
+    if (row := first_ending_in_number(names, plausible)) is not None:
+        raise lines.refuse(row, f"too many numbers: expected {_EXPECTED}.")
+    # In fractions, an explicit --format text is the user's word that the score comes first.
+    last = not (options.format and are_fractions(table)) and score_is_last(lines, table)
+    scores, boxes = (table[:, 4], table[:, :4]) if last else (table[:, 0], table[:, 1:])
+    return Predictions(
+        source=source.name,
+        where=lines.where,
+        images=lines.by_file(),
+        images_by="name",
+        classes=class_keys(names),
+        labels="index",
+        scores=scores,
+        boxes=boxes,
+        box_format=guess_layout(boxes),
+        relative=are_fractions(boxes),
+    )
+
+
+def _lacks_score(words: list[str]) -> bool:
+    return sum(map(is_number, words[1:])) == 4 and (len(words) == 5 or not is_number(words[1]) or words[-1].isalpha())

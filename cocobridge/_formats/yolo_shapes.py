@@ -1,0 +1,90 @@
+"""The lines of YOLO labels and YOLO predictions: a class number, then a box, a polygon, or a box with keypoints."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cocobridge._formats.box_layout import LARGEST_FRACTION
+from cocobridge._formats.lines import Lines
+from cocobridge._formats.lists import read_sigmas
+from cocobridge._model.arrays import Bools, Floats, Ints, expand_ranges, offsets
+from cocobridge._model.options import InputOptions
+
+_COCO_KEYPOINTS = 17
+
+
+class Skeleton(NamedTuple):
+    points: int
+    numbers: int
+    """Per point: x and y, and perhaps visibility."""
+
+    @property
+    def length(self) -> int:
+        """How many numbers the box and the keypoints take."""
+        return 4 + self.points * self.numbers
+
+
+class YoloLines:
+    """`starts` and `counts` say where in `values` the numbers after each line's class are."""
+
+    def __init__(self, lines: Lines) -> None:
+        self.lines = lines
+        self.values, bounds = lines.numbers(lines.words)
+        self.starts, self.counts = bounds[:-1] + 1, np.diff(bounds) - 1
+        classes = self.values[bounds[:-1]]
+        self.refuse(
+            ~((classes >= 0) & (classes < 2**31) & (classes == np.floor(classes))),
+            "the class must be a whole number, from 0.",
+        )
+        self.classes = classes.astype(np.int64)
+        self.usual_count = int(np.sort(self.counts)[len(self.counts) // 2]) if len(self.counts) else 0
+
+    def refuse(self, faulty: Bools, problem: str) -> None:
+        if faulty.any():
+            raise self.lines.refuse(int(faulty.argmax()), problem)
+
+    def table(self, length: int, rows: Bools | slice = slice(None)) -> Floats:
+        """Return the first `length` numbers of lines that have as many."""
+        return np.asarray(self.values[self.starts[rows, None] + np.arange(length)])
+
+    def shapes(self, lengths: Ints, polygon: Bools, skeleton: Skeleton | None, *, fractions: bool) -> dict[str, Any]:
+        """Return the geometry fields of `raw.Rows` from each line's first `lengths` numbers."""
+        boxes = np.zeros((len(lengths), 4))
+        boxes[~polygon] = self.table(4, ~polygon)
+        segmentations: list[Any] | None = None
+        if polygon.any():
+            drawn = polygon & (lengths > 0)
+            boxes[drawn] = self._extents(drawn, lengths)
+            segmentations = [
+                [self.values[start : start + length].tolist()] if is_polygon else None
+                for start, length, is_polygon in zip(self.starts, lengths, polygon, strict=True)
+            ]
+        if fractions:
+            self.refuse(
+                np.abs(boxes).max(axis=1) > LARGEST_FRACTION,
+                "YOLO coordinates are fractions of the image. Divide them by its width and height.",
+            )
+        keypoints = None
+        if skeleton:
+            keypoints = self.table(skeleton.length)[:, 4:].reshape(len(lengths), *skeleton)
+            if skeleton.numbers == 2:
+                keypoints = np.dstack([keypoints, 2.0 * (keypoints >= 0).all(axis=2)])
+        return {
+            "boxes": boxes,
+            "box_format": "cxcywh",
+            "relative": True,
+            "segmentations": segmentations,
+            "keypoints": keypoints,
+        }
+
+    def _extents(self, rows: Bools, lengths: Ints) -> Floats:
+        points = self.values[expand_ranges(self.starts[rows], lengths[rows])].reshape(-1, 2)
+        firsts = offsets(lengths[rows] // 2)[:-1]
+        low, high = np.minimum.reduceat(points, firsts), np.maximum.reduceat(points, firsts)
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.hstack([(low + high) / 2, high - low])
+
+
+def flat_skeleton(options: InputOptions) -> Skeleton:
+    """Keypoints without visibility look like a polygon, so their number has to be known: that of the sigmas."""
+    return Skeleton(_COCO_KEYPOINTS if options.sigmas is None else len(read_sigmas(options.sigmas)), 2)
