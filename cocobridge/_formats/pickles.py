@@ -43,7 +43,7 @@ _STORAGE_TYPES = {
     "torch.BoolStorage": "?",
 }
 _REFUSED_INSTRUCTIONS = (
-    *("EXT1", "EXT2", "EXT4", "NEWOBJ", "NEWOBJ_EX", "OBJ", "PERSID", "NEXT_BUFFER"),
+    *("EXT1", "EXT2", "EXT4", "NEWOBJ", "NEWOBJ_EX", "OBJ", "NEXT_BUFFER"),
     *("EMPTY_SET", "ADDITEMS", "FROZENSET"),
 )
 
