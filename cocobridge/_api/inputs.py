@@ -14,6 +14,7 @@ from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.lists import read_sigmas
 from cocobridge._formats.rereading import Rereader
 from cocobridge._metrics.verdicts import check_iou_threshold
+from cocobridge._model.collector import collector_paused
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import InputOptions
 
@@ -28,6 +29,7 @@ class Inputs:
     warnings: tuple[InputWarning, ...]
 
 
+@collector_paused()
 def load(ground_truth: Any, predictions: Any, options: InputOptions, *, iou_threshold: float = 0.5) -> Inputs:
     """Read, map and diagnose. To score several runs, call `read_ground_truth` once and pass its result each time."""
     check_iou_threshold(iou_threshold)

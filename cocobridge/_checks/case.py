@@ -12,6 +12,7 @@ from cocobridge._engine.rules import ANY_SIZE, Rules
 from cocobridge._metrics.verdicts import verdicts_of
 from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run, offsets
 from cocobridge._model.columns import Classes, Detections, GroundTruth, Key
+from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 
 Fix = Mapping[str, Any]
@@ -64,9 +65,12 @@ class Trial:
 
     @staticmethod
     def run(matcher: Matcher) -> "Trial":
-        matches = matcher.match(_AT_HALF)
-        verdicts = verdicts_of(matches)
         iou, finder = np.zeros(len(matcher.gt)), np.full(len(matcher.gt), -1)
+        try:
+            matches = matcher.match(_AT_HALF)
+        except InputError:  # A reading that piles boxes up past the limit is not the right one.
+            return Trial(0, iou, finder)
+        verdicts = verdicts_of(matches)
         iou[matches.pairs.object] = matches.pairs.iou
         finder[verdicts.object[verdicts.true]] = np.flatnonzero(verdicts.true)
         samples = Curves(matches).precision(0, None)
@@ -76,11 +80,11 @@ class Trial:
 class Sample:
     """Evenly spread images with about `objects` objects in all, and the most confident predictions on each."""
 
-    def __init__(self, case: Case, objects: int) -> None:
+    def __init__(self, case: Case, objects: int, among: Bools | bool = True) -> None:
         self.case = case
         gt, reader = case.gt, case.reader
         per_image = np.bincount(gt.image, minlength=len(gt.images))
-        usable = np.flatnonzero((per_image > 0) & case.detections.seen)
+        usable = np.flatnonzero((per_image > 0) & case.detections.seen & among)
         chosen: Bools = np.zeros(len(gt.images), dtype=bool)
         chosen[usable[:: max(1, per_image[usable].sum() // objects)]] = True
         self.images = np.flatnonzero(chosen)
@@ -91,7 +95,7 @@ class Sample:
         first = first_of_run(image)
         rank = np.arange(len(records)) - np.flatnonzero(first)[offsets(first)[1:] - 1]
         self.records = np.sort(records[rank < 3 * per_image[image] + 3])
-        self.is_whole = len(self.images) == len(usable)
+        self.is_whole = len(self.images) == np.count_nonzero(per_image * case.detections.seen)
 
     def read(self, fix: Fix) -> Detections | None:
         """Read the sample as one class, so that a fault in the classes cannot hide one in the boxes."""

@@ -10,10 +10,11 @@ import numpy as np
 from cocobridge._checks.boxes import Reading
 from cocobridge._checks.case import Case, Fix, Sample, as_flags
 from cocobridge._metrics.verdicts import judge
-from cocobridge._model.arrays import Ints, offsets
+from cocobridge._model.arrays import Bools, Ints, offsets
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import LabelRule
 
+_FIRST_SAMPLE_OBJECTS = 300
 _SAMPLE_OBJECTS = 20_000
 _FINDINGS = {
     "ids": "category ids",
@@ -25,25 +26,21 @@ _FINDINGS = {
 
 def check_classes(case: Case, boxes: Reading | None) -> InputWarning | None:
     """`boxes` is a better reading of the boxes, if there is one."""
-    keys, key_of = case.reader.classes
-    left_out = any(warning.code == "unknown-class" for warning in case.detections.warnings)
-    if not (boxes or left_out or _has_dead_class(case)):
+    base = {} if boxes is None or boxes.code == "ground-truth-boxes" else boxes.fix
+    now, dead = case.reader.labels({}), _dead_classes(case)
+    if now is None or not dead.any():
+        return None
+    # A small sample tells a class that the model is bad at from one whose objects it finds under another name.
+    holds_dead = np.bincount(case.gt.image[dead[case.gt.label]], minlength=len(case.gt.images)) > 0
+    votes = _votes(Sample(case, _FIRST_SAMPLE_OBJECTS, holds_dead), base, now) * np.append(dead, False)
+    if 2 * votes[np.arange(len(now)), np.maximum(now, -1)].sum() >= votes.sum():
         return None
     sample = Sample(case, _SAMPLE_OBJECTS)
-    base = {} if boxes is None or boxes.code == "ground-truth-boxes" else boxes.fix
-    found = sample.read(base)
-    now = case.reader.labels({})
-    if found is None or now is None:
-        return None
-    finder = sample.locate(found).finder
-    votes = np.zeros((len(keys), len(case.gt.classes) + 1), dtype=np.int64)  # The last column is "no class".
-    np.add.at(votes, (key_of[sample.records[found.record[finder[finder >= 0]]]], sample.gt.label[finder >= 0]), 1)
-    votes[now < -1] = 0  # These were dropped on purpose.
-    now = np.maximum(now, -1)
+    votes, now = _votes(sample, base, now), np.maximum(now, -1)
 
     best, best_agreement = None, 0.0
     for code, finding, fix, labels in _readings(case, votes, now):
-        agreement = votes[np.arange(len(keys)), labels].sum()
+        agreement = votes[np.arange(len(now)), labels].sum()
         if agreement > 1.05 * best_agreement and _is_convincing(votes, now, labels, is_rule=code == "class-numbering"):
             best, best_agreement = (code, finding, fix, labels), agreement
     if best is None:
@@ -55,18 +52,30 @@ def check_classes(case: Case, boxes: Reading | None) -> InputWarning | None:
         if "class_map" in fix
         else fix
     )
-    return InputWarning(code, f"The classes in {found.source} look {finding}. {effect} {as_flags(shown)}", fix)
+    return InputWarning(
+        code, f"The classes in {case.detections.source} look {finding}. {effect} {as_flags(shown)}", fix
+    )
 
 
-def _has_dead_class(case: Case) -> bool:
-    """Say whether some class has objects, but under a quarter of as many of its best detections are right."""
+def _votes(sample: Sample, fix: Fix, now: Ints) -> Ints:
+    """Count the objects found, by the predicted class as written and the true label. A last column stands for none."""
+    votes = np.zeros((len(now), len(sample.gt.classes) + 1), dtype=np.int64)
+    if (found := sample.read(fix)) is not None:
+        finder, key_of = sample.locate(found).finder, sample.case.reader.classes[1]
+        np.add.at(votes, (key_of[sample.records[found.record[finder[finder >= 0]]]], sample.gt.label[finder >= 0]), 1)
+    votes[now < -1] = 0  # These were dropped on purpose.
+    return votes
+
+
+def _dead_classes(case: Case) -> Bools:
+    """Mark each class that has n objects, but under n / 4 right among its n best detections."""
     ranking, gt = case.matcher.ranking, case.matcher.gt
     verdicts = judge(case.matcher, 0.5)
     objects = np.bincount(gt.label[verdicts.countable], minlength=len(gt.classes))
     starts = ranking.class_starts
     best = np.minimum(objects, np.diff(starts))
     right = offsets(verdicts.true[ranking.rows])
-    return bool((right[starts[:-1] + best] - right[starts[:-1]] < objects / 4).any())
+    return np.asarray(right[starts[:-1] + best] - right[starts[:-1]] < objects / 4)
 
 
 def _readings(case: Case, votes: Ints, now: Ints) -> Iterator[tuple[str, str, Fix, Ints]]:

@@ -1,6 +1,7 @@
 """The arguments that commands share."""
 
 import argparse
+from collections.abc import Collection
 from dataclasses import fields
 from typing import Any, get_args
 
@@ -45,9 +46,9 @@ def add_scoring(parser: argparse.ArgumentParser, *, score_threshold: bool = True
         )
 
 
-def add_input_options(parser: argparse.ArgumentParser) -> None:
+def add_input_options(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
     group = parser.add_argument_group("input")
-    for option in _FLAGS:
+    for option in (option for option in _FLAGS if only is None or option.name in only):
         about = option.metadata
         takes: dict[str, Any] = {"action": "store_true"}
         if about["metavar"] or about["choices"]:
@@ -59,7 +60,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
 
 def input_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the input flags as keyword arguments."""
-    return {option.name: getattr(args, option.name) for option in _FLAGS}
+    return {option.name: getattr(args, option.name) for option in _FLAGS if option.name in args}
 
 
 def scoring_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.raw import Predictions
 from cocobridge._formats.source import Source
+from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError
 from cocobridge._model.options import InputOptions
@@ -39,7 +40,8 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
             self._adopt(annotation_file)
             return
         try:
-            self._stored = StoredTruth(source, InputOptions(**options))
+            with collector_paused():
+                self._stored = StoredTruth(source, InputOptions(**options))
         except InputError as error:
             # Captions, or a box of negative width, are no reason for a drop-in replacement to fail.
             if options or not source.head.startswith(b"{") or "images" not in source.json:
@@ -50,6 +52,7 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
                 raise error from None
             _warn_if_unsound(error)
 
+    @collector_paused()
     def __getattr__(self, name: str) -> Any:
         if name not in _DICTS or self._stored is None:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
@@ -87,7 +90,8 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
             results._adopt(results_dataset(self, source.json))
             return results
         gt = self._images_and_classes()
-        predictions = read_predictions(source, chosen)
+        with collector_paused():
+            predictions = read_predictions(source, chosen)
         verbatim = replace(chosen, format=None) == InputOptions() and _is_verbatim(predictions, source, gt)
         try:
             detections = resolve(predictions, gt, chosen)

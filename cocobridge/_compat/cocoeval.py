@@ -49,6 +49,7 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
     _evaluated: "COCOeval | None" = None
     """This object as `evaluate` found it, from which the lazy attributes and `result` are built."""
     _run: EngineRun | None = None
+    _params_changed = False
     _warnings: tuple[InputWarning, ...] = ()
     _counts: tuple[Any, list[Counts]] | None = None
 
@@ -95,7 +96,8 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         params = self.params if p is None else p
         if not self._paramsEval:
             raise RuntimeError("Run evaluate() before accumulate().")
-        if self._run is None or "evalImgs" in vars(self) or not _same(params, self._run.params):
+        self._params_changed = not _same(params, self._evaluated.params if self._evaluated else self._paramsEval)
+        if self._run is None or "evalImgs" in vars(self) or self._params_changed or not _same(params, self._paramsEval):
             with quietly():
                 super().accumulate(p)
             return
@@ -117,12 +119,8 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
             raise RuntimeError("Run evaluate() and accumulate() before reading result.")
         params = self._paramsEval
         classes = classes_of(self.cocoGt, params)
-        if self.eval["precision"].shape[2] != len(classes) or (
-            self._evaluated and self._evaluated.params.imgIds != list(params.imgIds)
-        ):
-            raise RuntimeError(
-                "result needs the images and classes that evaluate() last ran on. Run it again with these."
-            )
+        if self._params_changed:
+            raise RuntimeError("result needs the params that evaluate() last ran on. Run evaluate() again with these.")
         by_class = self._count(thresholds_by_label(self.score_threshold, classes))
         fixed = operating_point(by_class, self.score_threshold, self.iou_threshold)
         curves = AccumulatedCurves(self.eval, list(params.maxDets))
@@ -239,5 +237,5 @@ _HOOKS = {name: getattr(COCOeval, name) for name in ("computeIoU", "computeOks",
 
 
 def _same(params: Any, other: Any) -> bool:
-    names = ("imgIds", "catIds", "iouThrs", "recThrs", "areaRng", "maxDets", "useCats")
+    names = ("imgIds", "iouThrs", "recThrs", "areaRng", "maxDets", "useCats", *["catIds"] * bool(params.useCats))
     return all(np.array_equal(getattr(params, name), getattr(other, name)) for name in names)

@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import numpy as np
 
+from cocobridge._formats.record_stream import float_columns
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.errors import InputError
-
-_PACKED_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
 
 
 @dataclass(frozen=True)
@@ -27,15 +25,8 @@ def list_of(record: Any) -> Any:
 
 
 def float_table(rows: Sequence[Sequence[float]], width: int) -> Floats:
-    """Stack equally long sequences of Python floats.
-
-    MessagePack gives every float nine bytes, so NumPy can read it in place, several times faster than `np.array`.
-    """
-    if not rows:
-        return np.empty((0, width))
-    packed, size = msgspec.msgpack.encode(rows), len(msgspec.msgpack.encode(rows[0]))
-    layout = np.dtype([("header", f"V{size - 9 * width}"), ("floats", _PACKED_FLOAT, (width,))])
-    return np.frombuffer(packed, layout, offset=len(packed) - size * len(rows))["floats"]["value"].astype(np.float64)
+    """Stack sequences of `width` Python floats."""
+    return float_columns([rows], (0.0,) * width, [width], len(rows))[0]
 
 
 def box_column(records: Sequence[Any], where: Callable[[int], str]) -> tuple[Floats, Bools]:

@@ -14,6 +14,8 @@ from cocobridge._model.errors import InputError, UnsoundValueError
 from cocobridge._model.masks import Masks
 from cocobridge._model.options import IouType
 
+_BLOCK_ROWS = 2**10
+
 
 class Geometry(NamedTuple):
     boxes_xywh: Floats | None
@@ -47,8 +49,7 @@ def read_geometry(rows: Rows, image: Ints, images: Images, iou_type: IouType | N
         outlines, area = masks.boxes_xywh, masks.areas
     else:
         assert keypoints is not None
-        corners = np.hstack([keypoints[..., :2].min(axis=1), keypoints[..., :2].max(axis=1)])
-        outlines = to_xywh(corners, "xyxy")
+        outlines = _extents_xywh(keypoints)
         area = outlines[:, 2] * outlines[:, 3]
     if boxes is not None and rows.has_box is not None:
         outlines = np.where(rows.has_box[:, None], boxes, outlines)
@@ -65,6 +66,15 @@ def check_numbers(values: Floats, rows: Rows, what: str, limit: float = limits.C
             f"{rows.where(row)}: {what} {shown} must be finite (no NaN or infinity) and within {limit:g} of 0. "
             "Remove the record, or correct what wrote it."
         )
+
+
+def _extents_xywh(keypoints: Floats) -> Floats:
+    corners = np.empty((len(keypoints), 4))
+    for start in range(0, len(keypoints), _BLOCK_ROWS):
+        # NumPy reduces across long rows many times faster than along short ones.
+        points = np.ascontiguousarray(keypoints[start : start + _BLOCK_ROWS, :, :2].T)
+        corners[start : start + _BLOCK_ROWS] = np.vstack([points.min(axis=1), points.max(axis=1)]).T
+    return to_xywh(corners, "xyxy")
 
 
 def _checked_xywh(rows: Rows, boxes: Floats, flag: str) -> Floats:

@@ -37,11 +37,11 @@ def build_masks(
     areas = np.full(count, np.nan)
     degenerate = np.zeros(count, dtype=bool)
 
-    rows = [row for row, shape in enumerate(segmentations) if isinstance(shape, Rle)]
+    rows = [row for row, shape in enumerate(segmentations) if type(shape) is Rle]
     rles = [segmentations[row] for row in rows]
     shapes[rows], sizes_hw[rows], areas[rows] = _check_rles(rles, lambda index: where(rows[index]))
 
-    rows = [row for row, shape in enumerate(segmentations) if isinstance(shape, list) and shape]
+    rows = [row for row, shape in enumerate(segmentations) if type(shape) is list and shape]
     for row in rows:
         polygons = _polygons(segmentations[row], where, row)
         if relative:

@@ -10,17 +10,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from cocobridge._model.arrays import Ints, batches, offsets
-from cocobridge._model.parallel import parallel_map
+from cocobridge._model.progress import track
 
-_BATCH_CHARACTERS = 2**18
+_BATCH_CHARACTERS = 2**16
 _LONGEST_NUMBER = 6
+_CONTINUING = bytes(range(ord("0") + 32, ord("0") + 64))
+_SIGNED = bytes(((character - ord("0") ^ 16) - 16) % 256 for character in range(256))
+"""The value of a number's last group, which carries its sign."""
 
 
 def measure(counts: Sequence[str], pixels: Ints) -> Ints:
     """Return the area of each mask, or -1 where its text is malformed or does not cover exactly its pixels."""
     lengths = np.fromiter(map(len, counts), np.int64, len(counts))
     parts = list(batches(lengths, _BATCH_CHARACTERS))
-    areas = parallel_map(lambda part: _measure_batch(counts[part], lengths[part], pixels[part]), parts)
+    areas = [_measure_batch(counts[part], lengths[part], pixels[part]) for part in track(parts, "Checking masks")]
     return np.concatenate([np.empty(0, np.int64), *areas])
 
 
@@ -40,11 +43,12 @@ def _decode(text: str, bounds: Ints) -> tuple[Ints, Ints] | None:
     """Return all the numbers, and where each mask's start; None if any text is malformed."""
     if not text.isascii():
         return None
-    groups = np.frombuffer(text.encode(), np.uint8) - np.uint8(ord("0"))
+    characters = text.encode()
+    groups = np.frombuffer(characters, np.uint8) - np.uint8(ord("0"))
     continues = groups >= 32
     if groups.max() > 63 or continues[bounds[1:] - 1].any():
         return None
-    numbers = ((groups[~continues].view(np.int8) ^ 16) - 16).astype(np.int64)  # The last group carries the sign.
+    numbers = np.frombuffer(characters.translate(_SIGNED, delete=_CONTINUING), np.int8).astype(np.int64)
     inner = np.flatnonzero(continues)
     owner = inner - np.arange(len(inner))
     at = np.flatnonzero(~continues[inner + 1])

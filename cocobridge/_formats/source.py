@@ -1,14 +1,17 @@
 """A path or a live object, and the views of it that readers share."""
 
 import gzip
+import io
 import json
 import os
 import re
 import zlib
 from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -35,19 +38,31 @@ class Source:
         """The file's bytes, unpacked if it ends in `.gz`, without a byte order mark. Empty if it is not a file."""
         if self.path is None or self.is_folder:
             return b""
-        try:
-            size = self.path.stat().st_size
-            if size > limits.FILE_BYTES:
-                raise InputError(f"{self.name} is past the limit of {limits.FILE_BYTES:,} bytes. Split it into shards.")
-            data = self._unpack(self.path, size) if self.path.suffix.lower() == ".gz" else self.path.read_bytes()
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"{self.name} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+        with self._reading():
+            packed = self.path.suffix.lower() == ".gz"
+            data = self._unpack(self.path, self._stored_size) if packed else self.path.read_bytes()
         return data.removeprefix(BOM_UTF8)
+
+    @property
+    def size(self) -> int:
+        """The length of `data`, give or take a byte order mark."""
+        return self._stored_size if self._streams else len(self.data)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """Read `data` as a stream, without holding all of a plain file in memory."""
+        if self.path is None or not self._streams:
+            yield io.BytesIO(self.data)
+            return
+        with self._reading(), self.path.open("rb") as file:
+            file.seek(len(BOM_UTF8) * (file.read(len(BOM_UTF8)) == BOM_UTF8))
+            yield file
 
     @cached_property
     def head(self) -> bytes:
         """The start of the file, without leading white space."""
-        return self.data[:_HEAD_BYTES].lstrip()
+        with self.open() as file:
+            return file.read(_HEAD_BYTES).lstrip()
 
     @cached_property
     def text(self) -> str:
@@ -104,6 +119,25 @@ class Source:
                 return msgspec.convert(self._plain(), shape, strict=False)
         except msgspec.ValidationError as error:
             raise InputError(self._describe(error)) from error
+
+    @property
+    def _streams(self) -> bool:
+        """Whether the file can be read again as it is, unlike a pipe or an archive, and is not in memory already."""
+        plain = self.path is not None and self.path.is_file() and self.path.suffix.lower() != ".gz"
+        return plain and "data" not in vars(self)
+
+    @cached_property
+    def _stored_size(self) -> int:
+        return self.path.stat().st_size if self.path else 0
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            if self._stored_size > limits.FILE_BYTES:
+                raise InputError(f"{self.name} is past the limit of {limits.FILE_BYTES:,} bytes. Split it into shards.")
+            yield
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"{self.name} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
 
     def _plain(self) -> Any:
         """Replace NumPy values and tensors by Python's own."""

@@ -1,6 +1,7 @@
 """Time whole processes in turn beside the peers, check that their AP agrees, and print Markdown tables."""
 
 import argparse
+import compileall
 import json
 import os
 import statistics
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import time
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -99,6 +101,8 @@ def main():
     parser.add_argument("--quick", action="store_true", help="leave out pycocotools and faster-coco-eval")
     parser.add_argument("--folder", type=Path, default=Path(".workloads"), help="where the workloads are kept")
     args = parser.parse_args()
+    # pip compiles the peers as it installs them, but not a checkout.
+    compileall.compile_dir(Path(find_spec("cocobridge").origin).parent, quiet=2)
     peers = FAST_PEERS if args.quick else FAST_PEERS + SLOW_PEERS
     print_table({workload: benchmark(workload, args.folder, peers, args.repeats) for workload in args.workloads})
 

@@ -71,7 +71,7 @@ def main(name, out):
         count = rng.poisson(mean_objects) if name == "dense" else rng.geometric(1 / mean_objects)
         boxes = random_boxes(rng, count, side).round(2)
         labels = rng.choice(rng.choice(n_classes, 4, p=frequency), count) + 1
-        for box, label in zip(boxes.tolist(), labels.tolist()):
+        for box, label in zip(boxes.tolist(), labels.tolist(), strict=True):
             objects.append(
                 {
                     "id": len(objects) + 1,
@@ -97,7 +97,7 @@ def main(name, out):
         scores = np.r_[
             np.clip(np.exp(-8 * noise) + rng.normal(0, 0.1, len(near)), 0.001, 0.999), rng.beta(1, 14, misses)
         ]
-        for box, label, score in zip(found.tolist(), found_labels.tolist(), scores.round(5).tolist()):
+        for box, label, score in zip(found.tolist(), found_labels.tolist(), scores.round(5).tolist(), strict=True):
             shape = {"segmentation": run_length_mask(box)} if name == "masks" else {"bbox": box}
             detections.append({"image_id": image_id, "category_id": label, **shape, "score": score})
     if name == "keypoints":

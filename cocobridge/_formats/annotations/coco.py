@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -138,7 +139,7 @@ def _decode(source: Source, *, masks: bool, keypoints: bool) -> Any:
 
 
 def _flags(records: Sequence[Any], name: str) -> Bools:
-    return np.array([getattr(record, name) for record in records], dtype=bool)
+    return np.fromiter(map(attrgetter(name), records), bool, len(records))
 
 
 def _keypoints(records: Sequence[Any], where: RecordNamer) -> Floats | None:

@@ -1,23 +1,24 @@
 """COCO results: a list of records, the same list as a data set's `annotations`, or pycocotools' N x 7 array."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence, Sized
+from contextlib import suppress
 from functools import partial
+from types import GenericAlias
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from cocobridge._formats.coco_records import RecordNamer, box_column, keypoint_column, list_of
 from cocobridge._formats.masks import Segmentation
 from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.record_stream import decode_in_slices, float_columns
 from cocobridge._formats.source import Source
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
-from cocobridge._model.progress import track
 
-_SLICE_BYTES = 2**18
-_BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*\{")
 _EMPTY_LIST = re.compile(rb"\[\s*\]\s*")
 
 
@@ -48,11 +49,11 @@ def read_records(
     if first and "score" not in first:
         swapped = " This looks like ground truth: give the ground truth first, then the predictions." if wrapped else ""
         raise InputError(f"{source.name} record 1 has no 'score'. Export each detection with its confidence.{swapped}")
-    needs_outline = "bbox" not in first or first["bbox"] is None or not np.size(first["bbox"])
-    masks = options.iou_type == "segm" or ((options.wants("segm") or needs_outline) and "segmentation" in first)
-    keypoints = (
-        "keypoints" in first and (options.wants("keypoints") or needs_outline) and np.size(first["keypoints"]) > 0
-    )
+    boxes = _length(first.get("bbox")) > 0
+    masks = options.iou_type == "segm" or ((options.wants("segm") or not boxes) and "segmentation" in first)
+    keypoints = _length(first.get("keypoints")) if options.wants("keypoints") or not boxes else 0
+    names = {"image": image_key, "label": class_key}
+
     fields: list[Any] = [
         ("image", int | str),
         ("label", int | str),
@@ -60,40 +61,63 @@ def read_records(
         ("bbox", tuple[float, ...] | None, None),
     ]
     fields += [("segmentation", Segmentation, None)] * masks + [("keypoints", tuple[float, ...], ())] * bool(keypoints)
-    record = msgspec.defstruct("Record", fields, rename={"image": image_key, "label": class_key}, gc=False)
-    collect = partial(
-        _collect, source.name, masks=masks, keypoint_length=np.size(first["keypoints"]) if keypoints else None
-    )
-
+    records = list_of(msgspec.defstruct("Record", fields, rename=names, gc=False))
+    collect = partial(_collect, source.name, masks=masks, keypoint_length=keypoints)
     if wrapped:
-        return collect([source.decode(msgspec.defstruct("Results", [("annotations", list_of(record))])).annotations])
+        return collect([source.decode(msgspec.defstruct("Results", [("annotations", records)])).annotations])
+    # Each way takes more kinds of file than the one before it, and only the last can say what is wrong with one.
     if source.is_file:
-        try:
-            return collect(_decode_in_slices(source, msgspec.json.Decoder(list_of(record), strict=False)))
-        except InputError:
-            raise
-        except (ValueError, RecursionError):
-            pass  # A cut fell inside a record, or the file is faulty: the whole of it tells which.
-    return collect([source.decode(list_of(record))])
+        if not masks and keypoints % 3 == 0 and (boxes or keypoints):
+            with suppress(ValueError, RecursionError):
+                return _read_numbers(source, names, boxes=boxes, keypoint_length=keypoints)
+        with suppress(ValueError, RecursionError):
+            return collect(decode_in_slices(source, msgspec.json.Decoder(records, strict=False)))
+    return collect([source.decode(records)])
 
 
 def _is_wrapped(source: Source) -> bool:
     return isinstance(source.value, dict) or source.head.startswith(b"{")
 
 
-def _decode_in_slices(source: Source, decoder: "msgspec.json.Decoder[list[Any]]") -> Iterator[list[Any]]:
-    """Decode a few thousand records at a time, which stay in the processor's cache and are then freed."""
-    data = source.data
-    spans, start = [], 0
-    while cut := _BETWEEN_RECORDS.search(data, start + _SLICE_BYTES):
-        spans.append((start, cut.start() + 1))
-        start = cut.end() - 1
-    view = memoryview(data)
-    for begin, end in track([*spans, (start, len(data))], "Reading predictions"):
-        yield decoder.decode(b"".join((b"[" * (begin > 0), view[begin:end], b"]" * (end < len(data)))))
+def _length(numbers: Any) -> int:
+    return len(numbers) if isinstance(numbers, Sized) else 0
 
 
-def _collect(name: str, slices: Iterable[Sequence[Any]], *, masks: bool, keypoint_length: int | None) -> Predictions:
+def _read_numbers(source: Source, names: dict[str, str], *, boxes: bool, keypoint_length: int) -> Predictions:
+    """Read the usual file, whose records are alike and all numbers."""
+    lists = {name: width for name, width in (("bbox", 4 * boxes), ("keypoints", keypoint_length)) if width}
+    fields: list[Any] = [("image", float), ("label", float), ("score", float)]
+    fields += [(name, GenericAlias(tuple, (float,) * width)) for name, width in lists.items()]
+    record = msgspec.defstruct("Record", fields + [("bbox", None, None)] * (not boxes), rename=names, gc=False)
+    blank = record(0.0, 0.0, 0.0, *((0.0,) * width for width in lists.values()))
+    widths = [1, 1, 1, *lists.values()]
+    slices = decode_in_slices(source, msgspec.json.Decoder(list_of(record)))
+    images, labels, scores, *shapes = float_columns(slices, blank, widths, source.size // (2 * sum(widths) + 30))
+    where = RecordNamer(f"{source.name} record")
+    return Predictions(
+        source=source.name,
+        where=where,
+        images=_whole_numbers(images[:, 0], where),
+        classes=_whole_numbers(labels[:, 0], where),
+        scores=scores[:, 0],
+        boxes=shapes[0] if boxes else None,
+        keypoints=shapes[-1].reshape(len(scores), -1, 3) if keypoint_length else None,
+    )
+
+
+def _whole_numbers(ids: NDArray[Any], where: RecordNamer) -> Keys:
+    with np.errstate(invalid="ignore"):
+        whole = ids.astype(np.int64)
+    exact = whole == ids
+    if ids.dtype.kind == "f" and max(whole.max(initial=0), -whole.min(initial=0)) >= 2**53:
+        exact &= np.abs(ids) < 2**53
+    if not exact.all():
+        row = int(exact.argmin())
+        raise InputError(f"{where(row)}: the id {ids[row]} must be a whole number that floating point holds exactly.")
+    return Keys.of(whole)
+
+
+def _collect(name: str, slices: Iterable[Sequence[Any]], *, masks: bool, keypoint_length: int) -> Predictions:
     where = RecordNamer(f"{name} record")
     images: list[int | str] = []
     labels: list[int | str] = []
@@ -136,16 +160,11 @@ def _read_array(source: Source) -> Predictions:
             f"{source.name} must be numbers, in rows of image id, x, y, width, height, score, category id."
         )
     table = source.value.reshape(-1, 7)
-    ids = table[:, ::6]
-    with np.errstate(invalid="ignore"):
-        whole = ids.astype(np.int64)
-    for row in np.nonzero(whole != ids)[0][:1].tolist():
-        raise InputError(f"{where(row)}: the image id and category id {ids[row].tolist()} must be whole numbers.")
     return Predictions(
         source=source.name,
         where=where,
-        images=Keys.of(whole[:, 0].copy()),
-        classes=Keys.of(whole[:, 1].copy()),
+        images=_whole_numbers(table[:, 0], where),
+        classes=_whole_numbers(table[:, 6], where),
         scores=table[:, 5].astype(np.float64),
         boxes=table[:, 1:5].astype(np.float64),
     )

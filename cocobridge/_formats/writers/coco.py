@@ -1,0 +1,20 @@
+"""One COCO annotation file."""
+
+import json
+from pathlib import Path
+
+from cocobridge._formats.coco_dicts import ground_truth_as_dataset
+from cocobridge._formats.writers.common import Export, lost
+from cocobridge._model.errors import InputWarning
+
+
+def write(export: Export, path: Path) -> list[InputWarning]:
+    gt = export.gt
+    # ASCII with escapes, since pycocotools opens a file in the system's encoding.
+    path.write_text(json.dumps(ground_truth_as_dataset(gt), allow_nan=False), encoding="ascii")
+    return lost(
+        gt.difficult & ~gt.crowd,
+        "difficult-lost",
+        "COCO has no difficult objects. The {} here keep a 'difficult' flag, which cocobridge honours, while "
+        "pycocotools and the frameworks count them like any other.",
+    )
