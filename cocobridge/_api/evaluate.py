@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from cocobridge._api.inputs import Inputs, announce, load
+from cocobridge._checks.coverage import check_cap
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.presets import parse_name, preset
 from cocobridge._metrics.frameworks import as_framework, caveats
@@ -83,6 +84,7 @@ def score(
         curves, used = score_with(backend, matcher, chosen)
     fixed = operating_point(by_class, score_threshold, iou_threshold)
     result = build_result(curves, chosen, matcher.iou_type, gt.classes, by_class, fixed, used)
-    found = (*inputs.warnings, *caveats(rules, matcher.iou_type))
-    result = replace(result, rules=rules, warnings=found, _extras={"input": inputs.description})
+    found = (*inputs.warnings, *check_cap(matcher, chosen.max_dets), *caveats(rules, matcher.iou_type))
+    headline = {"headline_max_dets": chosen.headline_max_dets} if chosen.headline_max_dets else {}
+    result = replace(result, rules=rules, warnings=found, _extras={"input": inputs.description, **headline})
     return as_framework(result, curves) if isinstance(curves, Curves) and not standard else result

@@ -48,8 +48,8 @@ CAUSES = (
         _copy("skip_invalid_images"),
     ),
     Cause(
-        "unlabelled-counted",
-        "Objects without a labelled keypoint count as missed, where COCO ignores them.",
+        "unlabelled-dropped",
+        "Objects without a labelled keypoint are left out, so detections on them are false positives.",
         _copy("unlabelled"),
     ),
     Cause(

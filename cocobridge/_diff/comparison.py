@@ -19,7 +19,7 @@ _FLOAT32 = 1e-6
 """Frameworks compute in float32, so even an unrounded figure is only this exact."""
 
 _CLIPPING = 5e-4
-"""For boxes that were clipped and rounded on saving, which cannot be undone. On the reference data it is under 4e-4."""
+"""For boxes that were clipped and rounded on saving, which cannot be undone."""
 
 
 class Gap(NamedTuple):
@@ -53,9 +53,9 @@ class Comparison:
         return max(overall or [gap.size for gap in self.gaps.values()], default=1.0)
 
     @property
-    def rank(self) -> tuple[bool, float]:
-        """Lower is better."""
-        return not self.fits, self.worst
+    def rank(self) -> tuple[int, float]:
+        """Lower is better: what fits on the most figures, then what is closest."""
+        return -len(self.gaps) * self.fits, round(self.worst, 9)
 
 
 @dataclass(frozen=True, eq=False)

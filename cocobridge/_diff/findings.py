@@ -21,7 +21,7 @@ _WIDE_GAP = 0.2
 _WORTH_TUNING = 0.1
 """What a better score threshold must add to F1."""
 _GOOD_F1 = 0.5
-_RARE_SHARE = 0.2
+_RARE_SHARE = 0.1
 """Of the objects that the other classes have on average."""
 _MOVES_THE_MEAN = 0.02
 _DISPLAY_CUT = 0.1

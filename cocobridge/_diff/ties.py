@@ -5,32 +5,37 @@ from dataclasses import replace
 import numpy as np
 
 from cocobridge._engine.curves import Curves
-from cocobridge._engine.matching import Matcher
+from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import Rules
 from cocobridge._metrics.frameworks import figures_of
 from cocobridge._metrics.summary import Summary
-from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.arrays import Bools, Ints
 
 
-def tied(matcher: Matcher) -> int:
-    """Count the detections that have the score of an earlier one of their class."""
+def tied(matcher: Matcher) -> Bools:
+    """Mark the positions that have the class and the score of the one before."""
     rows, detections = matcher.ranking.rows, matcher.detections
-    return int(np.count_nonzero((np.diff(detections.score[rows]) == 0) & (np.diff(detections.label[rows]) == 0)))
+    return (np.diff(detections.score[rows], prepend=np.inf) == 0) & (np.diff(detections.label[rows], prepend=-1) == 0)
 
 
 def extremes(matcher: Matcher, framework: str, rules: Rules) -> list[Summary]:
-    """Score with the worse of equals first, and with the better: the one that is true at more IoU thresholds."""
-    if not tied(matcher):
+    """Score with the worse of equals first, and with the better: the one that is true at more IoU thresholds.
+
+    Verdicts stay as they are, since evaluators match each image before they sort all detections together.
+    """
+    if not (follows := tied(matcher)).any():
         return []
-    matches, score = matcher.match(rules), matcher.detections.score
-    hits = (matches.matched[0] & matches.countable[0, matches.pairs.object]).mean(axis=0)
-    merit = np.bincount(matches.ranking.rows[matches.pairs.position], hits, minlength=len(score))
-    nudge = merit * np.diff(np.unique(score)).min(initial=1e-9) / 4
-    reordered = (sibling(matcher, detections=replace(matcher.detections, score=score + s * nudge)) for s in (-1, 1))
-    return [figures_of(Curves(each.match(rules)), framework, matcher.iou_type) for each in reordered]
+    matches = matcher.match(rules)
+    hits = (matches.matched[0] & matches.countable[0, matches.pairs.object]).sum(axis=0)
+    merit, tie = np.bincount(matches.pairs.position, hits, minlength=len(follows)), np.cumsum(~follows)
+    orders = (np.lexsort((sign * merit, tie)) for sign in (1, -1))
+    return [figures_of(Curves(_reordered(matches, order)), framework, matcher.iou_type) for order in orders]
 
 
-def sibling(matcher: Matcher, gt: GroundTruth | None = None, detections: Detections | None = None) -> Matcher:
-    """Make a matcher with the same settings for altered data."""
-    columns = (matcher.gt if gt is None else gt, matcher.detections if detections is None else detections)
-    return Matcher(*columns, matcher.iou_type, matcher.sigmas)
+def _reordered(matches: Matches, order: Ints) -> Matches:
+    """Put at each position the detection that was at `order`."""
+    old, moved_to = matches.ranking, np.argsort(order)
+    ranking = replace(old, rows=old.rows[order], rank=old.rank[order], by_group=moved_to[old.by_group])
+    pairs = matches.pairs._replace(position=moved_to[matches.pairs.position])
+    by_position = np.argsort(pairs.position, kind="stable")
+    return replace(matches, ranking=ranking, pairs=pairs.take(by_position), matched=matches.matched[..., by_position])

@@ -66,10 +66,10 @@ class Matcher:
         thresholds = np.minimum(rules.iou_thresholds, _HIGHEST_THRESHOLD)
         reusable = (gt.crowd & (rules.crowds != "count")) | (gt.difficult & (rules.difficult == "ignore"))
         unlabelled = gt.unlabelled & (self.iou_type == "keypoints")
-        omitted = omitted_objects(gt, rules)
-        ignored = reusable | omitted | (unlabelled & (rules.unlabelled == "ignore"))
+        omitted = omitted_objects(gt, rules) | (unlabelled & (rules.unlabelled == "drop"))
+        ignored = reusable | omitted | unlabelled
         countable = np.array([~ignored & (gt.area >= size.low) & (gt.area <= size.high) for size in rules.size_ranges])
-        pairs = self._choices(rules, float(thresholds.min()), omitted | (unlabelled & (rules.unlabelled == "count")))
+        pairs = self._choices(rules, float(thresholds.min()), omitted)
         matched = assign(pairs, thresholds, countable, reusable)
         used = np.flatnonzero(matched.any(axis=(0, 1)))
         area = self.detections.area
@@ -95,14 +95,14 @@ class Matcher:
                 self._pairs[key] = finder.masks(crowd) if self.iou_type == "segm" else finder.keypoints(self.sigmas)
         return self._pairs[key]
 
-    def _choices(self, rules: Rules, floor: float, out_of_reach: Bools) -> Pairs:
+    def _choices(self, rules: Rules, floor: float, omitted: Bools) -> Pairs:
         """List the objects that each detection may take, its favourite first."""
         pairs = self.overlaps(rules, floor)
         if rules.float32_iou:
             pairs = pairs._replace(iou=pairs.iou.astype(np.float32).astype(np.float64))
         allowed = pairs.iou >= floor
-        if out_of_reach.any():
-            allowed &= ~out_of_reach[pairs.object]
+        if omitted.any():
+            allowed &= ~omitted[pairs.object]
         order = np.flatnonzero(allowed)
         first = first_of_run(pairs.position[order])
         contested = np.flatnonzero(~(first & np.roll(first, -1)))

@@ -44,8 +44,8 @@ class Rules:
     """An object whose box has no width or no height is not there."""
     skip_invalid_images: bool = False
     """An image is left out whole if a box's centre or size, as a fraction of the image, is outside 0 to 1."""
-    unlabelled: Literal["ignore", "count"] = "ignore"
-    """When keypoints are scored, an object without any need not be found, or counts and cannot be found."""
+    unlabelled: Literal["ignore", "drop"] = "ignore"
+    """When keypoints are scored, an object without any need not be found and excuses a detection, or is not there."""
     keypoint_box_share: float | None = None
     """OKS takes an object's area to be this share of its box, not what its record says."""
     second_choice: bool = True

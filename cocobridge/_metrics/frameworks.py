@@ -66,7 +66,12 @@ def as_framework(result: Result, curves: Curves) -> Result:
         row.update({name: None for name in AVERAGES if not computes(framework, name)})
         if framework == "ultralytics":
             row.update({f"framework_{r}": defined(figures.per_class[r][label]) for r in ("precision", "recall")})
-    metrics = {name: value if computes(framework, name) else None for name, value in result.metrics.items()}
+    standard = keys_of("coco", result.iou_type)
+    metrics = {
+        name: value if computes(framework, name) else None
+        for name, value in result.metrics.items()
+        if name in standard or computes(framework, name)
+    }
     own = _own_keys(result, figures, rows)
     if (framework, result.iou_type) == ("libreyolo", "bbox"):
         own["metrics/best_conf"], own["metrics/best_conf_f1"] = _best_pooled_f1(curves.matches)

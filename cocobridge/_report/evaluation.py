@@ -23,6 +23,9 @@ _CLASS_COLUMNS = {
 
 def show_result(result: Result) -> None:
     cap = "no cap" if result.max_dets is None else f"at most {result.max_dets} per image and class"
+    saved = result.to_dict()
+    if "headline_max_dets" in saved:
+        cap += f" ({saved['headline_max_dets']} for AP itself)"
     by = "" if result.eval_backend.name == "native" else f", by {' '.join(result.eval_backend)}"
     print_line(f"{result.iou_type}, {result.rules} rules, {cap}{by}", bold=True)
     for kind in ("AP", "AR"):
@@ -42,7 +45,7 @@ def show_result(result: Result) -> None:
         title=f"At {describe_thresholds(result.fixed)}",
     )
 
-    classes = result.to_dict()["per_class"]
+    classes = saved["per_class"]
     shown = [row for row in classes if row["objects"] or row["detections"]]
     print_table(
         list(_CLASS_COLUMNS.values()), [[row[key] for key in _CLASS_COLUMNS] for row in shown], title="Per class"

@@ -55,6 +55,7 @@ def read_keyed(
             framework,
             _figures(values, scale_of(framework), places),
             label=f"{when} {prefix.rstrip('/') * (len(by_data_set) > 1)}".strip(),
+            poses=any(path.endswith("(P)") for path in flat),
             notes=tuple(notes),
         )
         for prefix, values in by_data_set.items()

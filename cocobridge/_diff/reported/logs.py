@@ -51,7 +51,14 @@ def _ultralytics_tables(lines: list[str], iou_type: IouType) -> list[Report] | N
             if not (name and len(values) == width - 2 and row[0].isdecimal() and row[1].isdecimal()):
                 continue
             if name == "all":
-                reports.append(Report("ultralytics", images=int(row[0]), objects=int(row[1])))
+                reports.append(
+                    Report(
+                        "ultralytics",
+                        images=int(row[0]),
+                        objects=int(row[1]),
+                        poses=width == 10 and second == "keypoints",
+                    )
+                )
             wanted = values[:4] if iou_type == "bbox" else values[4:] if second == iou_type else []
             for metric, value in zip(_YOLO_COLUMNS, wanted if reports else [], strict=False):
                 digit = math.floor(math.log10(value)) - 2 if value else -9  # The third significant one.
@@ -93,7 +100,7 @@ def _scan(lines: list[str], iou_type: IouType, names: Sequence[str]) -> Iterator
             cells = [cells[0].rpartition(" ")[2], *cells[1:]] if "copypaste: " in line else cells[1:-1]
             if cells and cells[0] in ("AP", "category"):
                 header = cells
-            elif len(cells) == len(header):
+            elif len(cells) == len(header) and "".join(cells).strip(":-"):
                 yield from _table_row(header, cells, "copypaste" if "copypaste: " in line else "table")
 
 

@@ -26,6 +26,8 @@ class Report:
     headline_max_dets: int | None = None
     images: int | None = None
     objects: int | None = None
+    poses: bool = False
+    """It is of an Ultralytics pose model."""
     notes: tuple[str, ...] = ()
     """How its keys were understood, where they do not mean what they say."""
 
