@@ -161,4 +161,4 @@ def _number(key: Key) -> int | None:
 
 def _simplified(name: str) -> str:
     """Letter case, Unicode form, and underscores for spaces do not make another name."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())

@@ -28,6 +28,7 @@ GROWTH = 4
 """A pickle can refer to one value many times. Written out, it may hold this many values per byte of the file."""
 
 _FREE_VALUES = 2**20
+_LARGE_VALUES = 64
 _ZIP_MAGIC = b"PK\x03\x04"
 _LEGACY_TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 _STORAGE_TYPES = {
@@ -85,6 +86,8 @@ class _Array:
 class _Budget:
     def __init__(self, file_bytes: int) -> None:
         self.left = _FREE_VALUES + GROWTH * file_bytes
+        self.large: dict[tuple[int, int], tuple[Any, int]] = {}
+        """The copy and the cost of each large container, by its id and depth."""
 
     def spend(self, values: int) -> None:
         self.left -= values
@@ -165,20 +168,41 @@ def _written_out(value: Any, budget: _Budget, depth: int) -> Any:
         raise _RefusedError("holds a number of over 64 bits" if kind is int else "holds a type or a bare storage")
     if depth == DEPTH:
         raise _RefusedError(f"is nested past the limit of {DEPTH} levels")
-    budget.spend(len(value))
-    if kind is dict:
-        return {key: _written_out(item, budget, depth + 1) for key, item in value.items()}
-    return kind([item if type(item) is float else _written_out(item, budget, depth + 1) for item in value])
+    return _copied(value, budget, depth)
+
+
+def _copied(container: Any, budget: _Budget, depth: int) -> Any:
+    """A large container that recurs is copied once but paid for each time, so a bomb is refused without going off."""
+    if known := budget.large.get((id(container), depth)):
+        budget.spend(known[1])
+        return known[0]
+    before = budget.left
+    budget.spend(len(container))
+    items = container.values() if type(container) is dict else container
+    items = [item if type(item) is float else _written_out(item, budget, depth + 1) for item in items]
+    copy = dict(zip(container, items, strict=True)) if type(container) is dict else type(container)(items)
+    if before - budget.left > _LARGE_VALUES:
+        budget.large[id(container), depth] = (copy, before - budget.left)
+    return copy
 
 
 class _Unpickler(pickle._Unpickler):
-    stack: list[Any]
-    read: Callable[[int], bytes]
     pop_mark: Callable[[], list[Any]]
 
     def __init__(self, file: io.BytesIO, budget: _Budget, storages: dict[str, _Storage]) -> None:
         super().__init__(file)
         self._budget, self._storages = budget, storages
+        self.read, self.readline = file.read, file.readline
+        self.stack: list[Any] = []
+        self.metastack: list[list[Any]] = []
+        self.append = self.stack.append
+
+    def load(self) -> Any:
+        """Follow the instructions straight from memory, without the base's slower buffering."""
+        read, dispatch, stop = self.read, self.dispatch, pickle.STOP[0]
+        while (instruction := read(1)[0]) != stop:
+            dispatch[instruction](self)
+        return self.stack.pop()
 
     def find_class(self, module: str, name: str) -> _Name:
         text = f"{module}.{name}"
@@ -235,6 +259,7 @@ class _Unpickler(pickle._Unpickler):
     dispatch: ClassVar[dict[int, Callable[[Any], None]]] = {
         **pickle._Unpickler.dispatch,
         **dict.fromkeys((getattr(pickle, name)[0] for name in _REFUSED_INSTRUCTIONS), _refuse),
+        pickle.FRAME[0]: lambda self: self.read(8),
         pickle.REDUCE[0]: _call,
         pickle.BUILD[0]: _set_state,
         pickle.SETITEM[0]: _set_item,

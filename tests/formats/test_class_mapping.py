@@ -27,7 +27,7 @@ def test_rules(rule, expected):
 
 
 def test_names_ignore_case_underscores_and_unicode_form():
-    assert classes(GAPS, "CAT", "hot_dog", "e\u0301") == [7, 2, 4]
+    assert classes(GAPS, "CAT", "hot_dog", "e\u0301", "\uff43at") == [7, 2, 4, 7]
 
 
 def test_names_option_says_what_numbers_mean():
