@@ -1,6 +1,7 @@
 """Paths and small builders that many tests use."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -40,3 +41,10 @@ def dataset(objects, names=("cat", "dog"), images=1, size=(640, 480)):
             {"id": i, "iscrowd": 0, "area": o["bbox"][2] * o["bbox"][3], **o} for i, o in enumerate(objects, 1)
         ],
     }
+
+
+def code_blocks(page, language):
+    """Return the fenced blocks of one language on a Markdown page, given from the project's root."""
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )

@@ -9,9 +9,10 @@ from cocobridge._checks.case import Case
 from cocobridge._checks.diagnosis import diagnose
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.overlap import COCO_SIGMAS, check_skeleton
-from cocobridge._formats.detections import describe, map_ids, read_predictions, resolve
+from cocobridge._formats.detections import describe, read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.lists import read_sigmas
+from cocobridge._formats.mapping import map_predictions
 from cocobridge._formats.rereading import Rereader
 from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.collector import collector_paused
@@ -35,7 +36,7 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, *, iou_thre
     check_iou_threshold(iou_threshold)
     gt = read_ground_truth(ground_truth, options)
     raw = read_predictions(predictions, options)
-    mapped = map_ids(raw, gt, options)
+    mapped = map_predictions(raw, gt, options)
     detections = resolve(raw, gt, options, mapped)
     sigmas = COCO_SIGMAS if options.sigmas is None else read_sigmas(options.sigmas)
     if options.iou_type == "keypoints":

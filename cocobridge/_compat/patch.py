@@ -67,11 +67,20 @@ class PatchedEval(COCOeval):
         super().__init__(*args, **{**(_active[-1]._thresholds if _active else {}), **kwargs})
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """Keep the first accumulated state: subclasses replace any method, and torchmetrics goes on class by class."""
+        """Notice each finished evaluation here, since the frameworks' subclasses replace every method."""
         super().__setattr__(name, value)
-        if name == "eval" and value and _active and not vars(self).get("_reported"):
-            self._reported = True
-            _active[-1]._latest[self.params.iouType] = copy.copy(self)
+        if name == "eval" and value and _active:
+            latest = _active[-1]._latest
+            before = latest.get(self.params.iouType)
+            # After the whole evaluation, torchmetrics runs one for each class.
+            if before is None or _lone_class(self) in (None, _lone_class(before)):
+                latest[self.params.iouType] = copy.copy(self)
+
+
+def _lone_class(evaluator: COCOeval) -> Any:
+    """Return the category id if only one of several was evaluated."""
+    ids = evaluator._paramsEval.catIds
+    return ids[0] if len(ids) == 1 < len(evaluator.cocoGt.getCatIds()) else None
 
 
 def _swap(replacements: dict[type, type]) -> None:

@@ -1,15 +1,14 @@
 """Read predictions in any format, and express them in a ground truth's images and classes."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cocobridge._formats import registry
 from cocobridge._formats.class_mapping import UNKNOWN
 from cocobridge._formats.geometry import check_numbers, read_geometry
-from cocobridge._formats.mapping import map_predictions
+from cocobridge._formats.mapping import Mapped, map_predictions
 from cocobridge._formats.raw import Predictions
 from cocobridge._formats.repairs import repair
 from cocobridge._formats.source import Source
@@ -17,15 +16,6 @@ from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import InputOptions
-
-
-class Mapped(NamedTuple):
-    """The ground truth's image and label for each key of the predictions."""
-
-    images: Ints
-    labels: Ints
-    how: str
-    doubts: Sequence[InputWarning]
 
 
 def read_predictions(value: Any, options: InputOptions) -> Predictions:
@@ -39,10 +29,6 @@ def read_predictions(value: Any, options: InputOptions) -> Predictions:
     return replace(predictions, format=predictions.format or name)
 
 
-def map_ids(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Mapped:
-    return Mapped(*map_predictions(predictions, gt, options))
-
-
 def resolve(
     predictions: Predictions, gt: GroundTruth, options: InputOptions, mapped: Mapped | None = None
 ) -> Detections:
@@ -52,7 +38,7 @@ def resolve(
     if not len(predictions.scores):
         points = None if gt.keypoints is None else np.empty((0, *gt.keypoints.shape[1:]))
         predictions = replace(predictions, boxes=np.empty((0, 4)), segmentations=[], keypoints=points)
-    images, labels, how, doubts = mapped or map_ids(predictions, gt, options)
+    images, labels, how, doubts = mapped or map_predictions(predictions, gt, options)
     image, label = images[predictions.images.index], labels[predictions.classes.index]
     boxes, area, masks, keypoints = read_geometry(predictions, image, gt.images, options.iou_type, flag="--box-format")
     check_numbers(predictions.scores, predictions, "the score", np.finfo(np.float32).max.item())

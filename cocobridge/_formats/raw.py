@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -83,15 +84,18 @@ class Predictions(Rows):
         """Keep these rows, such as a sample on which to try another reading."""
         columns: dict[str, Any] = {name: getattr(self, name) for name in ("scores", "boxes", "has_box", "keypoints")}
         columns = {name: column[rows] for name, column in columns.items() if column is not None}
-        where = self.where
         return replace(
             self,
             **columns,
-            where=lambda row: where(int(rows[row])),
+            where=partial(_name_taken, self.where, rows),
             images=Keys(self.images.values, self.images.index[rows]),
             classes=Keys(self.classes.values, self.classes.index[rows]),
             segmentations=None if self.segmentations is None else [self.segmentations[row] for row in rows.tolist()],
         )
+
+
+def _name_taken(where: Callable[[int], str], rows: Ints, row: int) -> str:
+    return where(int(rows[row]))
 
 
 class ImageEntry(NamedTuple):

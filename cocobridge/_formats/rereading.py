@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.detections import Mapped, map_ids, resolve
+from cocobridge._formats.detections import resolve
+from cocobridge._formats.mapping import Mapped, map_predictions
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Detections, GroundTruth, Key
@@ -39,7 +40,9 @@ class Rereader:
     def labels(self, fix: Mapping[str, Any]) -> Ints | None:
         try:
             return (
-                map_ids(self.predictions, self.gt, replace(self.options, **fix)).labels if fix else self.mapped.labels
+                map_predictions(self.predictions, self.gt, replace(self.options, **fix)).labels
+                if fix
+                else self.mapped.labels
             )
         except InputError:
             return None

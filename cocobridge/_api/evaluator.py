@@ -1,0 +1,116 @@
+"""`cocobridge.Evaluator`."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from cocobridge._api.evaluate import score
+from cocobridge._api.inputs import announce, load
+from cocobridge._engine.presets import preset
+from cocobridge._formats.batches import Batch, read_batch
+from cocobridge._formats.epoch import assemble
+from cocobridge._formats.ground_truth import build_ground_truth, read_ground_truth
+from cocobridge._formats.lists import read_names
+from cocobridge._metrics.operating_point import ScoreThreshold
+from cocobridge._metrics.result import Result
+from cocobridge._metrics.verdicts import check_iou_threshold
+from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.options import InputOptions, IouType
+
+
+class Evaluator:
+    """Collect a model's output batch by batch, on one process or many, and score it as `evaluate` would.
+
+    Give `ground_truth` once, in any form that `evaluate` takes, or else give targets with every batch. The other
+    arguments are those of `evaluate`. With targets, `names` lists the classes, and `box_format` applies to both sides.
+
+    >>> evaluator = Evaluator(names=["cat"])
+    >>> found = {"boxes": [[10, 10, 50, 50]], "scores": [0.9], "labels": [0]}
+    >>> evaluator.update([found], [{"boxes": [[10, 10, 50, 52]], "labels": [0]}])
+    >>> evaluator.compute().fixed.micro.f1
+    1.0
+    """
+
+    def __init__(
+        self,
+        ground_truth: Any = None,
+        *,
+        iou_type: IouType = "bbox",
+        score_threshold: ScoreThreshold = 0.5,
+        iou_threshold: float = 0.5,
+        max_dets: int | None = None,
+        rules: str = "coco",
+        **options: Any,
+    ) -> None:
+        self._options = InputOptions(iou_type=iou_type, **options)
+        check_iou_threshold(iou_threshold)
+        preset(rules, iou_type, max_dets)  # Refuse a wrong name now, and not after an epoch.
+        self._scoring: dict[str, Any] = {
+            "score_threshold": score_threshold,
+            "iou_threshold": iou_threshold,
+            "max_dets": max_dets,
+            "rules": rules,
+        }
+        self._gt = None if ground_truth is None else read_ground_truth(ground_truth, self._options)
+        self._batches: list[Batch] = []
+
+    def update(self, predictions: Any, targets: Any = None, *, image_ids: Iterable[Any] | None = None) -> None:
+        """Add one batch. Nothing that is passed in is kept or changed.
+
+        Args:
+            predictions: Per image, a dict of `boxes` (xyxy pixels), `scores`, `labels` and perhaps `masks` or
+                `keypoints`; or any framework's live output.
+            targets: Per image, such a dict without `scores`, and perhaps with `image_id`, `iscrowd` and `area`.
+            image_ids: Each image's id or file name, where neither the predictions nor the targets say it.
+        """
+        if (targets is None) == (self._gt is None):
+            raise OptionError("Give the ground truth either once, to Evaluator(), or as targets in every update().")
+        if isinstance(predictions, list | tuple) and not predictions and not targets:
+            return
+        batch = read_batch(predictions, targets, image_ids, self._options)
+        if batch.keys is None and self._gt is not None:
+            raise InputError("These predictions do not say which images they are of. Pass image_ids to update().")
+        self._batches.append(batch)
+
+    def compute(self, *, gather: bool = True) -> Result:
+        """Score all batches so far, counting an image that came twice once.
+
+        If `torch.distributed` is initialised, every rank has to call this, and each gets the result over all of them.
+        `gather=False` scores this process's batches alone.
+        """
+        ranks = _all_ranks(self._batches) if gather else [self._batches]
+        options, gt = self._options, self._gt
+        if not any(ranks):
+            raise InputError("There is nothing to score. Call update() first.")
+        epoch = assemble(ranks, None if gt is not None or options.names is None else read_names(options.names))
+        if epoch.annotations is not None:
+            gt = build_ground_truth(
+                epoch.annotations, replace(options, gt_box_format=options.gt_box_format or options.box_format)
+            )
+            options = replace(options, names=None)
+        result = score(
+            load(gt, epoch.predictions, options, iou_threshold=self._scoring["iou_threshold"]), **self._scoring
+        )
+        announce(result.warnings)
+        return result
+
+    def merge(self, *others: "Evaluator") -> None:
+        """Add the batches of other evaluators, such as those of worker processes. An evaluator can be pickled."""
+        for other in others:
+            if other._options.iou_type != self._options.iou_type or (other._gt is None) != (self._gt is None):
+                raise OptionError("Evaluators can be merged only if they share an iou_type and a kind of ground truth.")
+        self._batches += [batch for other in others for batch in other._batches]
+
+    def reset(self) -> None:
+        """Forget every batch."""
+        self._batches = []
+
+
+def _all_ranks(batches: list[Batch]) -> list[list[Batch]]:
+    distributed = sys.modules.get("torch.distributed")  # It cannot be in use unless it is imported.
+    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+        return [batches]
+    ranks: list[list[Batch]] = [[] for _ in range(distributed.get_world_size())]
+    distributed.all_gather_object(ranks, batches)
+    return ranks

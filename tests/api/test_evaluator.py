@@ -1,0 +1,138 @@
+import doctest
+import pickle
+
+import numpy as np
+import pytest
+from pycocotools import mask as mask_api
+
+import cocobridge as cb
+from cocobridge._api import evaluator as module
+from tests import synthetic
+from tests.scenes import reference, reference_pair
+
+NAMES = synthetic.SHAPES
+
+
+def per_image(gt, records):
+    """One dict of arrays per image, as a model or a data loader gives them."""
+    coco, _ = reference_pair(gt, [{"image_id": gt["images"][0]["id"], "bbox": [0, 0, 1, 1], "category_id": 0}])
+    for image in gt["images"]:
+        rows = [record for record in records if record["image_id"] == image["id"]]
+        boxes = np.reshape([row["bbox"] for row in rows], (-1, 4))
+        arrays = {"boxes": np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])}
+        keys = {
+            "labels": "category_id",
+            "scores": "score",
+            "iscrowd": "iscrowd",
+            "area": "area",
+            "keypoints": "keypoints",
+        }
+        arrays |= {name: np.array([row[key] for row in rows]) for name, key in keys.items() if key in records[0]}
+        if "segmentation" in records[0]:
+            arrays["masks"] = np.array([mask_api.decode(coco.annToRLE(row)) for row in rows], dtype=bool)
+        yield arrays
+
+
+def epoch(iou_type="bbox"):
+    """Scores have one decimal, so that the order of images matters."""
+    gt, results = synthetic.dataset(2, masks=iou_type == "segm", keypoints=iou_type == "keypoints")
+    results = [record | {"score": round(record["score"], 1)} for record in results]
+    ids = [image["id"] for image in gt["images"]]
+    return gt, results, list(zip(per_image(gt, results), per_image(gt, gt["annotations"]), ids, strict=True))
+
+
+def fed(evaluator, samples, *, targets=True, ids=True, size=5):
+    for start in range(0, len(samples), size):
+        found, truth, keys = map(list, zip(*samples[start : start + size], strict=True))
+        evaluator.update(found, truth if targets else None, image_ids=keys if ids else None)
+    return evaluator
+
+
+def figures(result):
+    return {key: result.to_dict()[key] for key in ("metrics", "fixed", "per_class")}
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
+@pytest.mark.parametrize("way", ["targets", "targets without ids", "ground truth once"])
+def test_it_equals_the_file_route(iou_type, way):
+    gt, results, samples = epoch(iou_type)
+    names = {category["id"]: category["name"] for category in gt["categories"]}
+    once = way == "ground truth once"
+    evaluator = cb.Evaluator(gt, iou_type=iou_type) if once else cb.Evaluator(iou_type=iou_type, names=names)
+    result = fed(evaluator, samples, targets=not once, ids="without" not in way).compute()
+    assert figures(result) == figures(cb.evaluate(gt, results, iou_type=iou_type))
+    assert result.metrics["AP"] == reference(gt, results, iou_type).stats[0]
+    assert not result.warnings
+
+
+@pytest.mark.parametrize("once", [False, True])
+@pytest.mark.parametrize("shards", [[[0, 2, 4, 6, 8, 10, 1], [1, 3, 5, 7, 9, 11]], [[], range(11, -1, -1), [0, 0]]])
+def test_any_sharding_with_repeats(once, shards):
+    gt, results, samples = epoch()
+    parts = [
+        pickle.loads(
+            pickle.dumps(
+                fed(
+                    cb.Evaluator(gt) if once else cb.Evaluator(names=NAMES),
+                    [samples[i] for i in shard],
+                    targets=not once,
+                    size=2,
+                )
+            )
+        )
+        for shard in shards
+    ]
+    parts[0].merge(*parts[1:])
+    assert figures(parts[0].compute()) == figures(cb.evaluate(gt, results))
+
+
+def test_the_state_is_compact_and_its_own():
+    _, _, samples = epoch("segm")
+    evaluator = fed(cb.Evaluator(iou_type="segm"), samples)
+    before = figures(evaluator.compute())
+    assert len(pickle.dumps(evaluator)) < sum(found["masks"].size for found, _, _ in samples) / 50
+    for found, truth, _ in samples:
+        for array in (*found.values(), *truth.values()):
+            array[...] = 0
+    assert figures(evaluator.compute()) == before
+
+
+def test_reset_and_an_image_that_changes():
+    _, _, samples = epoch()
+    evaluator = fed(cb.Evaluator(), samples)
+    evaluator.update([samples[3][0]], [samples[3][1] | {"image_id": samples[0][2]}])
+    with pytest.warns(cb.InputWarning, match="reset"):
+        evaluator.compute()
+    evaluator.reset()
+    with pytest.raises(cb.InputError, match="update"):
+        evaluator.compute()
+
+
+@pytest.mark.parametrize("names", [None, ["dog", "cat"]])
+def test_class_names_as_labels(names):
+    evaluator = cb.Evaluator(names=names, box_format="xywh")
+    found = {"boxes": [[9, 9, 5, 5], [0, 0, 4, 4]], "scores": [0.9, 0.8], "labels": ["cat", "dog"]}
+    evaluator.update([found, []], [{"boxes": [[9, 9, 5, 5]], "labels": ["cat"]}, {"boxes": [], "labels": []}])
+    evaluator.update([[]], [{"boxes": [[9, 9, 5, 5]], "labels": ["cat"]}])
+    table = evaluator.compute().per_class.set_index("name")
+    assert table.loc[["cat", "dog"], ["tp", "fp", "fn"]].to_numpy().tolist() == [[1, 0, 1], [0, 1, 0]]
+
+
+def test_misuse_is_named():
+    gt, _, ((found, truth, _), *_) = epoch()
+    for evaluator, arguments, cause in [
+        (cb.Evaluator(), ([found],), "targets in every"),
+        (cb.Evaluator(gt), ([found], [truth]), "either once"),
+        (cb.Evaluator(gt), ([found],), "image_ids"),
+        (cb.Evaluator(), ([found], [truth, truth]), "1 images, but 2 targets"),
+        (cb.Evaluator(), ([found], [truth | {"area": [1]}]), "1 of 'area'"),
+        (cb.Evaluator(), ([found], [{"boxes": truth["boxes"]}]), "labels"),
+    ]:
+        with pytest.raises(cb.InputError, match=cause):
+            evaluator.update(*arguments)
+    with pytest.raises(cb.InputError, match="merged"):
+        cb.Evaluator().merge(cb.Evaluator(iou_type="segm"))
+
+
+def test_the_example_in_the_docstring():
+    assert tuple(doctest.testmod(module)) == (0, 4)

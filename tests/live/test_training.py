@@ -1,0 +1,107 @@
+"""`Evaluator` on two real processes, and the recipes of docs/training.md in the real frameworks."""
+
+import json
+
+import pytest
+import torch
+from detectron2.evaluation import inference_on_dataset
+from mmdet.registry import METRICS
+from mmengine.evaluator import Evaluator as MMEvaluator
+from PIL import Image
+from transformers import (
+    DetrConfig,
+    DetrForObjectDetection,
+    DetrImageProcessor,
+    ResNetConfig,
+    TrainingArguments,
+)
+
+import cocobridge as cb
+from tests import synthetic
+from tests.api.test_evaluator import epoch, figures
+from tests.live import two_ranks
+from tests.live.frameworks import common, detectron2, mmdet, supervision, ultralytics
+from tests.scenes import reference
+from tests.support import code_blocks
+
+GT, RESULTS = synthetic.dataset(3)
+AP = reference(GT, RESULTS).stats[0]
+
+
+def recipe(name):
+    namespace = {}
+    exec(next(block for block in code_blocks("docs/training.md", "python") if name in block), namespace)
+    return namespace[name]
+
+
+def test_two_gloo_processes(tmp_path):
+    torch.multiprocessing.spawn(two_ranks.work, args=(str(tmp_path),), nprocs=2)
+    expected = figures(cb.evaluate(*epoch()[:2]))
+    for rank in range(2):
+        found = json.loads((tmp_path / f"rank{rank}.json").read_text())
+        assert found == dict.fromkeys(two_ranks.SHARDINGS, expected)
+
+
+@pytest.mark.parametrize("driver", [detectron2, mmdet, supervision, ultralytics])
+def test_live_objects_in_batches(driver):
+    evaluator, outputs = cb.Evaluator(GT, labels="index" if driver is supervision else None), driver.live(GT, RESULTS)
+    for start in range(0, len(outputs), 2):
+        ids = torch.tensor([image["id"] for image in GT["images"][start : start + 2]])
+        evaluator.update(outputs[start : start + 2], image_ids=ids)
+    assert evaluator.compute().metrics["AP"] == AP
+
+
+def test_detectron2_recipe():
+    loader = [
+        [{"image_id": image["id"], "instances": found}]
+        for image, found in zip(GT["images"], detectron2.live(GT, RESULTS), strict=True)
+    ]
+    assert inference_on_dataset(torch.nn.Identity(), loader, recipe("BridgeEvaluator")(GT))["bbox"]["AP"] == AP
+
+
+def test_mmdet_recipe():
+    recipe("BridgeMetric")
+    evaluator = MMEvaluator(METRICS.build({"type": "BridgeMetric", "ann_file": GT}))
+    for _ in range(2):
+        assert evaluator.offline_evaluate(mmdet.live(GT, RESULTS), chunk_size=5)["cocobridge/AP"] == AP
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+def test_hugging_face_recipe(tmp_path):
+    """An untrained DETR is scored against objects placed on some of its own boxes."""
+    torch.manual_seed(0)
+    backbone = ResNetConfig(embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1], out_features=["stage2"])
+    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "num_queries": 6, "init_std": 0.5}
+    model = DetrForObjectDetection(DetrConfig(backbone_config=backbone, num_labels=2, **sizes)).eval()
+    processor = DetrImageProcessor(size={"height": 64, "width": 64})
+    gt = {"images": [], "annotations": [], "categories": [{"id": 0, "name": "a"}, {"id": 1, "name": "b"}]}
+    samples, results = [], []
+    for image_id in range(1, 6):
+        picture = Image.fromarray(torch.randint(256, (90, 120, 3), dtype=torch.uint8).numpy())
+        with torch.no_grad():
+            outputs = model(**processor(picture, return_tensors="pt"))
+        (found,) = processor.post_process_object_detection(outputs, threshold=0, target_sizes=[(90, 120)])
+        records = [
+            {"image_id": image_id, "category_id": label, "bbox": [x, y, right - x, bottom - y], "score": score}
+            for (x, y, right, bottom), label, score in zip(
+                *(found[key].tolist() for key in ("boxes", "labels", "scores")), strict=True
+            )
+        ]
+        objects = [record | {"id": 9 * image_id + n, "area": 500, "iscrowd": 0} for n, record in enumerate(records[:2])]
+        results += records
+        gt["images"].append({"id": image_id, "width": 120, "height": 90})
+        gt["annotations"] += objects
+        samples.append(
+            processor(picture, annotations={"image_id": image_id, "annotations": objects}, return_tensors="pt")
+        )
+
+    def collate(batch):
+        return {
+            "pixel_values": torch.cat([s["pixel_values"] for s in batch]),
+            "labels": [s["labels"][0] for s in batch],
+        }
+
+    arguments = TrainingArguments(tmp_path, report_to=[], use_cpu=True, per_device_eval_batch_size=2)
+    trainer = recipe("BridgeTrainer")(model, arguments, collate, eval_dataset=samples, processing_class=processor)
+    trainer.evaluator = cb.Evaluator(gt)
+    assert 0 < trainer.evaluate()["eval_AP"] == common.reference(gt, results, "bbox").stats[0]
