@@ -9,7 +9,7 @@ from cocobridge._model.errors import InputError
 
 def files_in(folder: Path, suffixes: Collection[str], *, deep: bool = True) -> list[Path]:
     """List the files with these lower-case suffixes in name order, leaving out hidden ones. Links are followed once."""
-    found, waiting, visited = [], [folder], set()
+    found, waiting, visited = [], [folder] * is_folder(folder), set()
     while waiting:
         current = waiting.pop()
         if (real := os.path.realpath(current)) in visited:

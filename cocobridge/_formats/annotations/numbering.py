@@ -1,5 +1,6 @@
 """Give ids to the images and classes of formats that have none, such that every framework's output fits them."""
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from pathlib import PurePosixPath
@@ -39,11 +40,20 @@ def named_class_fields(names: Sequence[str], own: Sequence[str], given: Mapping[
     The order is the data set's `own`, else that of --names, else alphabetical. --names is followed only if it has every
     name in use: otherwise a class that it spells differently would be scored as one without objects.
     """
-    used = set(names)
+    tidy = {name: _tidy(name) for name in set(names)}
+    used, given = set(tidy.values()), {number: _tidy(name) for number, name in (given or {}).items()}
     if not own and given and used <= set(given.values()):
         own = [given[number] for number in sorted(given)]
-    ids = {name: number for number, name in enumerate(dict.fromkeys([*own, *sorted(used)]), 1)}
-    return {"class_list": [(number, name) for name, number in ids.items()], "classes": Keys.of([ids[n] for n in names])}
+    ids = {name: number for number, name in enumerate(dict.fromkeys([*map(_tidy, own), *sorted(used)]), 1)}
+    return {
+        "class_list": [(number, name) for name, number in ids.items()],
+        "classes": Keys.of([ids[tidy[name]] for name in names]),
+    }
+
+
+def _tidy(name: str) -> str:
+    """Names that look alike are one class, whichever kind of space or accent each file has."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def numbered_class_fields(
@@ -52,9 +62,11 @@ def numbered_class_fields(
     """Return `class_list` and `classes` for objects with class numbers. Each id is the number plus 1."""
     for row, number in enumerate(numbers):
         if not 0 <= number < CLASSES or (names and number not in names):
-            known = f"the {len(names)} class names, which are for {min(names)} to {max(names)}" if names else "range"
+            known = f"the range from 0 to {CLASSES - 1:,}"
+            if names:
+                known = f"the {len(names)} class names, which are for {min(names)} to {max(names)}"
             raise InputError(
-                f"{where(row)}: class {number} is outside {'the ' * (not names)}{known}. Correct it, or list every "
+                f"{where(row)}: class {number} is outside {known}. Correct it, or list every "
                 "class in the data set's names or in --names."
             )
     names = names or {}

@@ -30,6 +30,8 @@ def read(source: Source, options: InputOptions) -> Annotations:
 
 
 def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annotations:
+    if not layout.samples:
+        raise InputError(f"{source.name} has no images and no labels in this split. Check its paths, or pass --split.")
     present = [(sample, sample.image) for sample in layout.samples if sample.image]
     strays = read_files((sample.label, sample.name) for sample in layout.samples if sample.label and not sample.image)
     lines = read_files((sample.label, str(index)) for index, (sample, _) in enumerate(present) if sample.label)

@@ -30,9 +30,9 @@ def read(source: Source, options: InputOptions) -> Predictions:
         return _read_frame(source, options)
     if not source.is_file:
         raise InputError(f"{source.name} is not a table. Give a CSV file or a DataFrame.")
-    roles, skipped, separator = _find_header(source.text[: 4 * _HEADER_CHARACTERS])
+    _, skipped, separator = _find_header(source.text[: 4 * _HEADER_CHARACTERS])
     header, rows, numbers = _read_rows(source, skipped, separator)
-    _require(roles, header, f"{source.name} line {skipped + 1}")
+    _require(header, f"{source.name} line {skipped + 1}")
     return read_columns(
         header,
         lambda position: [row[position] for row in rows],
@@ -47,19 +47,20 @@ def _read_frame(source: Source, options: InputOptions) -> Predictions:
     if any(name not in (None, *frame.columns) for name in getattr(getattr(frame, "index", None), "names", ())):
         frame = frame.reset_index(allow_duplicates=True)
     header = list(frame.columns)
-    _require(Roles.among(header), header, source.name)
+    _require(header, source.name)
     where = RecordNamer(f"{source.name} row")
     return read_columns(header, lambda position: frame[header[position]].to_list(), source.name, where, options)
 
 
-def _require(roles: Roles, header: list[Any], place: str) -> None:
-    if lacking := roles.lacking():
+def _require(header: list[Any], place: str) -> None:
+    if lacking := Roles.among(header).lacking():
         raise InputError(f"{place} has no column for the {lacking}, only {excerpt(header, 160)}. Add or rename one.")
 
 
 def _find_header(text: str) -> tuple[Roles, int, str]:
     """Return the roles in the likeliest header, the number of lines above it, and its separator."""
-    lines = [(number, line) for number, line in enumerate(io.StringIO(text, newline=None)) if line.strip()]
+    lines = list(enumerate(io.StringIO(text, newline=None)))
+    lines = [(number, line) for number, line in lines if line.strip() and '":' not in line]  # JSON has the same words.
     candidates = [
         (Roles.among(line[:_HEADER_CHARACTERS].split(separator)), number, separator)
         for number, line in lines[:_TITLE_LINES] or [(0, "")]

@@ -11,7 +11,7 @@ from cocobridge._formats.source import Source, excerpt
 from cocobridge._model.errors import InputError, InputWarning, OptionError
 from cocobridge._model.options import InputOptions
 
-_MARKER = re.compile(r"detect out\s*:", re.IGNORECASE)
+_MARKER = re.compile(r"detect\s+out\b\s*(?::|$|(?=[^:]{1,80}:\s*[\d.]+\s*:))", re.IGNORECASE)
 _COLUMNS = ("class", "score", "x1", "y1", "x2", "y2", "image")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|\x00")
 _JSON_RECORDS = re.compile(rb'\[\s*\{\s*"')
@@ -24,7 +24,7 @@ def recognises(source: Source) -> bool:
     if not source.is_file or _JSON_RECORDS.match(source.head):
         return False
     with source.open() as file:
-        return b"detect out" in file.read(_SEARCH_BYTES).lower()
+        return source.name.lower().endswith(".log") or b"detect out" in file.read(_SEARCH_BYTES).lower()
 
 
 def read(source: Source, options: InputOptions) -> Predictions:

@@ -9,7 +9,7 @@ from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.source import Source
 from cocobridge._formats.yolo_shapes import Skeleton, YoloLines, flat_skeleton
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, InputWarning
 from cocobridge._model.options import InputOptions
 
 _NO_SCORE = "no score column. Export again with save_conf=True."
@@ -59,7 +59,16 @@ def read(source: Source, options: InputOptions) -> Predictions:
         labels="index",
         scores=rows.values[rows.starts + lengths],
         **rows.shapes(lengths, np.full(len(last), polygons), skeleton, fractions=options.relative is not False),
+        warnings=(_traced(source),) if polygons and options.iou_type == "segm" else (),
     )
+
+
+def _traced(source: Source) -> InputWarning:
+    message = (
+        f"The polygons in {source.name} are traced from the predicted masks and lie inside them, so mask AP is lower "
+        "than the model's, most of all on small objects. For the masks themselves, export with save_json=True."
+    )
+    return InputWarning("traced-masks", message)
 
 
 def _score_is_last(lines: Lines) -> bool | None:
