@@ -31,7 +31,7 @@ def show_comparison(result: Comparison) -> None:
     if resamples := payload["bootstrap"]["resamples"]:
         print_line(f"Intervals: {resamples:,} paired resamples of the images, seed {payload['bootstrap']['seed']}.")
         if len({row["id"] for row in payload["per_class"]}) > _CLASSES:
-            print_line("Between equal runs, about 1 class in 20 looks better or worse by chance.")
+            print_line("Between equal runs, 1 class in 20 or more looks better or worse by chance.")
     if payload["max_drop"] is not None:
         print_line(f"--max-drop {payload['max_drop']:g}: {'passed' if result.passed else 'failed'}.", bold=True)
 

@@ -107,6 +107,7 @@ def test_so_does_each_image_of_an_awkward_scene(scene):
 
 def test_the_cap_applies_to_ap_and_not_to_the_counts():
     found = cb.errors(dataset([obj(FOUND)]), [det(UNSEEN, 0.9), det(FOUND, 0.8)], max_dets=1)
+    assert "cap-cuts-detections" in [warning.code for warning in found.warnings]
     assert found.per_image[["tp", "fp", "AP"]].to_numpy().tolist() == [[1, 1, 0]]
     assert found.types.set_index("type").loc["missed", ["count", "count_at_any_score"]].tolist() == [0, 1]
 
