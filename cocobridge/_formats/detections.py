@@ -24,6 +24,8 @@ def read_predictions(value: Any, options: InputOptions) -> Predictions:
         return value
     source = value if isinstance(value, Source) else Source(getattr(value, "dataset", value))
     chosen = options.format or ("log" if options.pattern else None)
+    if chosen and registry.may_be_sharded(source, chosen):
+        chosen = "shards"
     name, reader = registry.find_reader(source, registry.PREDICTIONS, chosen, what="predictions", flag="--format")
     predictions: Predictions = reader.read(source, options)
     return replace(predictions, format=predictions.format or name)

@@ -33,6 +33,15 @@ ANNOTATIONS = {
 }
 
 
+_OWN_FOLDERS = ("mmdet", "voc", "yolo", "text")
+"""The formats whose one result is a folder."""
+
+
+def may_be_sharded(source: Source, chosen: str) -> bool:
+    """Say whether the source is several files of the chosen format, rather than one result in it."""
+    return chosen in PREDICTIONS and chosen not in _OWN_FOLDERS and _module(PREDICTIONS["shards"]).recognises(source)
+
+
 def find_reader(
     source: Source, formats: dict[str, str], chosen: str | None, *, what: str, flag: str
 ) -> tuple[str, Any]:
@@ -40,9 +49,13 @@ def find_reader(
     if chosen is not None and chosen not in formats:
         raise OptionError(f"{flag} is {chosen!r}; choose from {', '.join(formats)}.")
     for name in [chosen] if chosen else formats:
-        reader = import_module(f"cocobridge._formats.{formats[name]}")
+        reader = _module(formats[name])
         if chosen or reader.recognises(source):
             return name, reader
     if source.is_file and not source.head:
         raise InputError(f"{source.name} is empty. Export the {what} again.")
     raise InputError(f"{source.name} is in no known format of {what}. Name one with {flag}: {', '.join(formats)}.")
+
+
+def _module(name: str) -> Any:
+    return import_module(f"cocobridge._formats.{name}")

@@ -119,6 +119,8 @@ class Source:
                 return msgspec.convert(self._plain(), shape, strict=False)
         except msgspec.ValidationError as error:
             raise InputError(self._describe(error)) from error
+        except UnicodeError as error:
+            raise InputError(f"{self.name} holds text that is not valid Unicode. Export it again.") from error
 
     @property
     def _streams(self) -> bool:

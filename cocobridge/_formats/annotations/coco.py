@@ -35,9 +35,9 @@ class _Annotation(msgspec.Struct, gc=False):
     id: int | str | None = None
     bbox: tuple[float, ...] | None = None
     area: float | None = None
-    iscrowd: bool | None = None
-    ignore: bool | None = None
-    difficult: bool | None = None
+    iscrowd: bool | float | None = None
+    ignore: bool | float | None = None
+    difficult: bool | float | None = None
     num_keypoints: int | None = None
 
 
