@@ -9,13 +9,13 @@ from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import Rules
 from cocobridge._metrics.frameworks import figures_of
 from cocobridge._metrics.summary import Summary
-from cocobridge._model.arrays import Bools, Ints
+from cocobridge._model.arrays import Bools, Ints, first_of_run
 
 
 def tied(matcher: Matcher) -> Bools:
     """Mark the positions that have the class and the score of the one before."""
     rows, detections = matcher.ranking.rows, matcher.detections
-    return (np.diff(detections.score[rows], prepend=np.inf) == 0) & (np.diff(detections.label[rows], prepend=-1) == 0)
+    return ~first_of_run(detections.label[rows]) & ~np.diff(detections.score[rows], prepend=np.inf).astype(bool)
 
 
 def extremes(matcher: Matcher, framework: str, rules: Rules) -> list[Summary]:
