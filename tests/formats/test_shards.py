@@ -83,3 +83,9 @@ def test_a_faulty_shard_is_named_and_never_skipped(tmp_path):
         Read(GT, tmp_path)
     with pytest.raises(InputError, match=r"rank7\.json: no such file"):
         Read(GT, [paths[0], tmp_path / "rank7.json"])
+
+
+def test_a_named_format_applies_to_each_shard(tmp_path):
+    write_all(tmp_path, [part for _, part in ranks()])
+    found = Read(GT, tmp_path, format="libreyolo")
+    assert (found.rows, found.detections.format) == (rows_of(DETECTIONS), "libreyolo")
