@@ -15,7 +15,8 @@ from cocobridge._model.arrays import Bools, Ints, first_of_run
 def tied(matcher: Matcher) -> Bools:
     """Mark the positions that have the class and the score of the one before."""
     rows, detections = matcher.ranking.rows, matcher.detections
-    return ~first_of_run(detections.label[rows]) & ~np.diff(detections.score[rows], prepend=np.inf).astype(bool)
+    same_score: Bools = np.diff(detections.score[rows], prepend=np.inf) == 0
+    return same_score & ~first_of_run(detections.label[rows])
 
 
 def extremes(matcher: Matcher, framework: str, rules: Rules) -> list[Summary]:
