@@ -10,12 +10,42 @@ from cocobridge._model.errors import InputError, InputWarning
 from cocobridge._model.version import __version__
 
 if TYPE_CHECKING:
+    from cocobridge._api.baseline import assert_matches_baseline
+    from cocobridge._api.compare import compare
+    from cocobridge._api.convert import convert
+    from cocobridge._api.diff import diff
+    from cocobridge._api.errors import errors
     from cocobridge._api.evaluate import evaluate
+    from cocobridge._api.evaluator import Evaluator
+    from cocobridge._api.runs import runs
+    from cocobridge._api.tune import tune
+    from cocobridge._api.val import val
     from cocobridge._compat.coco import COCO
     from cocobridge._compat.cocoeval import COCOeval
+    from cocobridge._compat.patch import patch
     from cocobridge._metrics.result import Result
+    from cocobridge._report.page import report
 
-__all__ = ["COCO", "COCOeval", "InputError", "InputWarning", "Result", "__version__", "evaluate"]
+__all__ = [
+    "COCO",
+    "COCOeval",
+    "Evaluator",
+    "InputError",
+    "InputWarning",
+    "Result",
+    "__version__",
+    "assert_matches_baseline",
+    "compare",
+    "convert",
+    "diff",
+    "errors",
+    "evaluate",
+    "patch",
+    "report",
+    "runs",
+    "tune",
+    "val",
+]
 
 # Imported on first use, so that a command pays only for what it runs.
 _HOMES = {

@@ -17,6 +17,7 @@ from cocobridge._compat.reference import ReferenceEval, overridden, quietly
 from cocobridge._compat.run import EngineRun
 from cocobridge._compat.selection import UnfitError, classes_of, masks_of
 from cocobridge._engine.curves import Curves
+from cocobridge._engine.overlap import COCO_SIGMAS
 from cocobridge._metrics.operating_point import (
     Counts,
     ScoreThreshold,
@@ -24,7 +25,7 @@ from cocobridge._metrics.operating_point import (
     operating_point,
     thresholds_by_label,
 )
-from cocobridge._metrics.result import Backend, Result, build_result
+from cocobridge._metrics.result import Backend, Result, build_result, comparable_by
 from cocobridge._metrics.verdicts import check_iou_threshold, judge
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputWarning
@@ -124,10 +125,10 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         by_class = self._count(thresholds_by_label(self.score_threshold, classes))
         fixed = operating_point(by_class, self.score_threshold, self.iou_threshold)
         curves = AccumulatedCurves(self.eval, list(params.maxDets))
-        result = build_result(
-            curves, rules_of(params), params.iouType, classes, by_class, fixed, Backend("native", __version__)
-        )
-        return replace(result, warnings=self._warnings)
+        rules = rules_of(params)
+        result = build_result(curves, rules, params.iouType, classes, by_class, fixed, Backend("native", __version__))
+        sigmas, gt = getattr(params, "kpt_oks_sigmas", COCO_SIGMAS), self._run.matcher.gt if self._run else None
+        return replace(result, warnings=self._warnings, _extras=comparable_by(rules, params.iouType, sigmas, gt))
 
     def __getattr__(self, name: str) -> Any:
         if name not in _LAZY or self._evaluated is None or self._run is None:

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from cocobridge._engine.rules import Rules
 from cocobridge._metrics.operating_point import Counts, OperatingPoint
 from cocobridge._metrics.summary import CurveSource, Metric, metrics_of, summarise
-from cocobridge._model.columns import Classes
+from cocobridge._model.arrays import Floats
+from cocobridge._model.columns import Classes, GroundTruth
 from cocobridge._model.errors import InputWarning
+from cocobridge._model.fingerprint import fingerprint
 from cocobridge._model.options import IouType
 
 if TYPE_CHECKING:
@@ -128,12 +130,21 @@ def build_result(
     )
 
 
+def comparable_by(rules: Rules, iou_type: IouType, sigmas: Floats, gt: GroundTruth | None) -> dict[str, Any]:
+    """Return the keys of the JSON that say, beside the options, which other results this one can be set against."""
+    return {
+        "iou_thresholds": [round(threshold, 6) for threshold in rules.iou_thresholds],
+        "sigmas": [round(float(sigma), 9) for sigma in sigmas] if iou_type == "keypoints" else None,
+        "ground_truth_hash": None if gt is None else fingerprint(gt, iou_type),
+    }
+
+
 def three_places(value: float | None) -> str:
     return "-" if value is None or math.isnan(value) else f"{value:.3f}"
 
 
 def describe_thresholds(point: OperatingPoint) -> str:
-    score = "each class's threshold" if isinstance(point.score_threshold, dict) else f"{point.score_threshold:g}"
+    score = "each class's threshold" if isinstance(point.score_threshold, dict) else repr(point.score_threshold)
     return f"score >= {score}, IoU >= {point.iou_threshold:g}"
 
 

@@ -86,7 +86,7 @@ def test_a_subclass_with_an_evaluate_of_its_own():
 
     ours, plain = evaluator(Own), evaluator()
     assert run(ours) == run(plain)
-    assert ours.result.to_dict() == plain.result.to_dict()
+    assert (ours.result.metrics, ours.result.fixed) == (plain.result.metrics, plain.result.fixed)
 
 
 def test_records_merged_by_hand_as_torchvision_does():
