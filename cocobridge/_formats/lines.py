@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|[-+]?(?:na
 _WHOLE = re.compile(r"(-?[0-9]{1,18})(?:[.,]0+)?")
 _SPACED_NUMBERS = re.compile(r"\d\s+[-+.\d]")
 _NOT_LABELS = re.compile(r"(predefined_)?classes|labels?|names|readme.*|notes|license|train(val)?|val(id)?|test")
-_SAMPLE_LINES = 2000
+SAMPLE_LINES = 2000
 _ALREADY_READ: "WeakKeyDictionary[Source, Lines]" = WeakKeyDictionary()
 
 
@@ -63,7 +63,7 @@ class Lines:
 
     def mostly(self, test: Callable[[list[str]], bool]) -> bool:
         """Judge by half of the first lines, so that a faulty line is reported as such and not as an unknown format."""
-        sample = self.words[:_SAMPLE_LINES]
+        sample = self.words[:SAMPLE_LINES]
         return 2 * sum(map(test, sample)) >= len(sample)
 
     def numbers(self, rows: Sequence[Sequence[str]]) -> tuple[Floats, Ints]:

@@ -285,6 +285,21 @@ def test_mrlabeler(tmp_path):
     write(tmp_path / "labels/b.txt", LABEL)
     with pytest.raises(InputError, match="neither folder is complete"):
         load(tmp_path)
+    for stem in ("a", "b"):
+        write(tmp_path / "ImageSets/Main/val.txt", stem)
+        gt = load(tmp_path, split="val")
+        assert (gt.images.file_names, boxes(gt)) == ((f"{stem}.jpg",), [BOX])
+    with pytest.raises(InputError, match=r"test.txt does not exist. Correct --split"):
+        load(tmp_path, split="test")
+
+
+def test_cvat_subsets(tmp_path):
+    box = '<box label="a" xtl="20" ytl="10" xbr="40" ybr="30"/>'
+    images = [f'<image name="{subset}.jpg" subset="{subset}">{box}</image>' for subset in ("Train", "Test")]
+    path = write(tmp_path / "project.xml", "<annotations>", *images, "</annotations>")
+    assert (len(load(path)), load(path, split="test").images.file_names) == (2, ("Test.jpg",))
+    with pytest.raises(InputError, match="no subset 'val'"):
+        load(path, split="val")
 
 
 @pytest.mark.parametrize(

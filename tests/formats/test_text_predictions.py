@@ -103,6 +103,11 @@ def test_yolo_keypoints(tmp_path, track, numbers, options):
     assert found.keypoints[0, :, :2] == pytest.approx(np.array([[50, 30], [60, 25], [70, 35]]))
 
 
+def test_a_rotated_yolo_box_is_a_polygon(tmp_path):
+    write(tmp_path / "img1.txt", "1 0.3 0.2 0.4 0.3 0.3 0.4 0.2 0.3 0.9")
+    assert first(load(tmp_path)) == ("yolo", "dog", 0.9, BOX)
+
+
 def test_an_empty_file_marks_its_image_as_predicted_and_an_empty_run_is_read(tmp_path):
     (tmp_path / "labels").mkdir()
     assert len(load(tmp_path / "labels")) == 0

@@ -25,8 +25,8 @@ def test_voc100_agrees_in_every_form(truth, layout, tmp_path):
     images = write_images(tmp_path, read_json(VOC100 / "gt_coco.json")) if truth == "gt_darknet" else None
     result = cb.evaluate(VOC100 / truth, VOC100 / layout, names=VOC100 / "voc.names", image_dir=images)
     # Fractions have 6 decimals, which moves overlaps that lie exactly on a threshold.
-    rounded = truth == "gt_darknet" or layout.endswith("relative")
-    assert result.metrics["AP"] == pytest.approx(0.346958, abs=1e-3 if rounded else 1e-6)
+    rounded = truth == "gt_darknet" and not layout.endswith("relative")
+    assert result.metrics["AP"] == pytest.approx(0.346958, abs=1e-4 if rounded else 1e-6)
     assert result.metrics["AP50"] == pytest.approx(0.610030, abs=1e-6)
     assert not result.warnings
 

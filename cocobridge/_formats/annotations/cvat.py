@@ -42,7 +42,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
     root = load_xml(file)
     for track in root.nodes("track")[:1]:
         raise InputError(f"{track.where}: <track> belongs to CVAT for video. Export as 'CVAT for images 1.1'.")
-    frames = root.nodes("image")
+    frames = _in_split(root.nodes("image"), options.split)
     images = [ImageEntry(0, n.required("name"), n.number("width", 0), n.number("height", 0)) for n in frames]
     images = fill_sizes(images, options.image_dir)
     found = [(index, node) for index, frame in enumerate(frames) for node in frame.nodes("*") if node.tag != "tag"]
@@ -67,6 +67,16 @@ def _xml(source: Source) -> Source:
     """An unpacked export is a folder with `annotations.xml`."""
     inside = child(source.path, "annotations.xml") if source.path else None
     return Source(inside) if inside else source
+
+
+def _in_split(frames: "list[Node]", split: str | None) -> "list[Node]":
+    """The export of a whole project gives each image a `subset`."""
+    subsets = {frame.value("subset") for frame in frames} - {""}
+    if not split or not subsets:
+        return frames
+    if not (chosen := [frame for frame in frames if frame.value("subset").casefold() == split.casefold()]):
+        raise InputError(f"{frames[0].file} has no subset {split!r}. Pass --split with one of {sorted(subsets)}.")
+    return chosen
 
 
 def _flag(node: "Node", *names: str) -> bool:

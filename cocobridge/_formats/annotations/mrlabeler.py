@@ -33,20 +33,24 @@ def read(source: Source, options: InputOptions) -> Annotations:
     image_dir = Path(options.image_dir) if options.image_dir else folder("imagedir", "JPEGImages", "images")
     xml = {stem_under(xml_dir, file): file for file in files_in(xml_dir, {".xml"})}
     text = {stem_under(text_dir, file): file for file in files_in(text_dir, {".txt"})}
-    text_only = read_files((file, stem) for stem, file in text.items() if stem not in xml)
+    images = ImageFolder(image_dir) if options.image_dir or is_folder(image_dir) else None
+    pictures = {without_suffix(name): name for name in map(images.name, images.paths)} if images else {}
+    stems = {*xml, *text, *pictures}
+    if options.split:
+        stems = voc.split_stems(root, options.split, stems)
+    xml = {stem: file for stem, file in xml.items() if stem in stems}
+    text_only = read_files((file, stem) for stem, file in text.items() if stem in stems and stem not in xml)
     if text_only.words:
         for stem in sorted(xml.keys() - text.keys())[:1]:
             raise InputError(
                 f"{text_only.where(0)} has no XML file, and {xml[stem]} has no text file, so neither folder is "
                 "complete. Save every image in one of the two forms."
             )
-        layout = Layout(pair_folders(image_dir, text_dir), dict(enumerate(names)))
-        return yolo.read_layout(source, layout, options)
-    if not options.image_dir and not is_folder(image_dir):
-        return voc.read_files(source, xml, names, None, options)
-    images, annotated = ImageFolder(image_dir), set(map(without_suffix, xml))
-    others = [name for name in map(images.name, images.paths) if without_suffix(name) not in annotated]
-    return voc.read_files(source, xml, names, image_dir, options, others)
+        samples = [each for each in pair_folders(image_dir, text_dir) if without_suffix(each.name) in stems]
+        return yolo.read_layout(source, Layout(samples, dict(enumerate(names))), options)
+    annotated = set(map(without_suffix, xml))
+    others = [name for stem, name in pictures.items() if stem in stems and stem not in annotated]
+    return voc.read_files(source, xml, names, image_dir if images else None, options, others)
 
 
 def _config(source: Source) -> Path | None:

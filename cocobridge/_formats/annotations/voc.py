@@ -1,13 +1,13 @@
 """PASCAL VOC: an XML file per image. Corners are taken as written, and `difficult` is kept."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from cocobridge._formats.annotations.numbering import image_fields, named_class_fields
-from cocobridge._formats.folders import child, files_in, stem_under
+from cocobridge._formats.folders import child, files_in, is_file, stem_under
 from cocobridge._formats.image_files import fill_sizes, with_suffix, without_suffix
 from cocobridge._formats.lines import numbered
 from cocobridge._formats.lists import given_names
@@ -37,7 +37,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
     root = folder.absolute().parent if folder.name.lower() == "annotations" else folder
     files = {stem_under(folder, path): path for path in files_in(folder, {".xml"})}
     if options.split:
-        files = _split(root, options.split, files)
+        files = {stem: files[stem] for stem in sorted(split_stems(root, options.split, files))}
     return read_files(source, files, (), options.image_dir or child(root, "JPEGImages", "images") or folder, options)
 
 
@@ -83,12 +83,14 @@ def read_files(
     )
 
 
-def _split(root: Path, split: str, files: dict[str, Path]) -> dict[str, Path]:
-    """Keep the images that `ImageSets/Main/<split>.txt` lists."""
+def split_stems(root: Path, split: str, known: Collection[str]) -> set[str]:
+    """Return the stems that `ImageSets/Main/<split>.txt` lists, each of which must be `known`."""
     listing = root / "ImageSets" / "Main" / f"{split}.txt"
-    chosen = {}
+    if not is_file(listing):
+        raise InputNotFoundError(f"{listing} does not exist. Correct --split, or leave it out to take every image.")
+    stems = set()
     for number, line in numbered(Source(listing).text):
-        if (stem := without_suffix(line)) not in files and (stem := line) not in files:
+        if (stem := line) not in known and (stem := without_suffix(line)) not in known:
             raise InputNotFoundError(f"{listing} line {number}: {line!r} has no XML file. Add it, or remove the line.")
-        chosen[stem] = files[stem]
-    return chosen
+        stems.add(stem)
+    return stems

@@ -4,7 +4,7 @@ import numpy as np
 
 from cocobridge._formats.box_layout import is_yolo_line, score_is_last
 from cocobridge._formats.folders import entries
-from cocobridge._formats.lines import Lines, holds_records, read_lines
+from cocobridge._formats.lines import SAMPLE_LINES, Lines, holds_records, read_lines
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.source import Source
 from cocobridge._formats.yolo_shapes import Skeleton, YoloLines, flat_skeleton
@@ -73,9 +73,10 @@ def _traced(source: Source) -> InputWarning:
 
 def _score_is_last(lines: Lines) -> bool | None:
     """Only lines of six numbers could also be `class score box`. Where they leave it open, the folder's name counts."""
-    if not lines.words or any(len(words) != 6 for words in lines.words):
+    sample = lines.words[:SAMPLE_LINES]
+    if set(map(len, sample)) != {6}:
         return True
-    table = lines.numbers([words[1:] for words in lines.words])[0].reshape(-1, 5)
+    table = lines.numbers([words[1:] for words in sample])[0].reshape(-1, 5)
     verdict = score_is_last(lines, table)
     return True if verdict is None and lines.paths[0].parent.name.lower() == "labels" else verdict
 
