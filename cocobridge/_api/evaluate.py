@@ -9,7 +9,7 @@ from cocobridge._engine.curves import Curves
 from cocobridge._engine.presets import parse_name, preset
 from cocobridge._metrics.frameworks import as_framework, caveats
 from cocobridge._metrics.operating_point import ScoreThreshold, count_by_class, operating_point, thresholds_by_label
-from cocobridge._metrics.result import Backend, Result, build_result
+from cocobridge._metrics.result import Backend, Result, build_result, comparable_by
 from cocobridge._metrics.summary import CurveSource
 from cocobridge._metrics.verdicts import judge
 from cocobridge._model.errors import OptionError
@@ -86,5 +86,6 @@ def score(
     result = build_result(curves, chosen, matcher.iou_type, gt.classes, by_class, fixed, used)
     found = (*inputs.warnings, *check_cap(matcher, chosen.max_dets), *caveats(rules, matcher.iou_type))
     headline = {"headline_max_dets": chosen.headline_max_dets} if chosen.headline_max_dets else {}
-    result = replace(result, rules=rules, warnings=found, _extras={"input": inputs.description, **headline})
+    extras = {"input": inputs.description, **headline, **comparable_by(chosen, matcher.iou_type, matcher.sigmas, gt)}
+    result = replace(result, rules=rules, warnings=found, _extras=extras)
     return as_framework(result, curves) if isinstance(curves, Curves) and not standard else result
