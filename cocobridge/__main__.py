@@ -2,6 +2,6 @@
 
 import sys
 
-from cocobridge._cli.main import main
+from cocobridge._cli.main import run_as_process
 
-sys.exit(main())
+sys.exit(run_as_process())

@@ -8,6 +8,7 @@ import numpy as np
 
 from cocobridge._checks.case import Fix, Sample, Trial, as_flags
 from cocobridge._checks.frames import likely_frames
+from cocobridge._model.arrays import middle
 from cocobridge._model.boxes import LAYOUTS, to_xywh
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputWarning
@@ -89,7 +90,7 @@ def _prediction_fixes(sample: Sample, given: Detections) -> Iterator[tuple[str, 
     scales: list[tuple[str, str, Fix]] = [("box-format", "", {})]
     if np.abs(boxes).max() <= _FRACTION:
         scales = [("relative-boxes", "fractions of the image", {"relative": True})]
-    elif np.median(boxes[:, 2]) > 2 * sample.gt.images.sizes_wh.max():
+    elif middle(boxes[:, 2]) > 2 * sample.gt.images.sizes_wh.max():
         scales.append(("relative-boxes", "pixels, not fractions of the image", {"relative": False}))
     for code, unit, scale in scales:
         if scale:

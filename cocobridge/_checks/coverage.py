@@ -7,20 +7,19 @@ import numpy as np
 from cocobridge._checks.case import Case
 from cocobridge._engine.matching import Matcher
 from cocobridge._metrics.verdicts import judge
-from cocobridge._model.arrays import Bools
+from cocobridge._model.arrays import Bools, middle
 from cocobridge._model.duplicates import repeated_rows
 from cocobridge._model.errors import InputWarning
 
 
 def check_repeats(case: Case) -> InputWarning | None:
     """Find images all of whose detections stand twice, as when a distributed sampler pads its last batch."""
-    detections, ranking = case.matcher.detections, case.matcher.ranking
-    image, score = detections.image[ranking.rows], detections.score[ranking.rows]
-    twins = np.flatnonzero((score[1:] == score[:-1]) & (image[1:] == image[:-1]))
-    if not len(twins):
-        return None
-    suspects = detections.take(np.sort(ranking.rows[np.union1d(twins, twins + 1)]))
+    detections = case.matcher.detections
     images = len(detections.seen)
+    best = np.full(images, -np.inf)
+    np.maximum.at(best, detections.image, detections.score)
+    tied = np.bincount(detections.image[detections.score == best[detections.image]], minlength=images) > 1
+    suspects = detections.take(np.flatnonzero(tied[detections.image]))  # Such an image has its best score twice.
     repeats = np.bincount(suspects.image[repeated_rows(suspects)], minlength=images)
     doubled = np.flatnonzero((repeats > 0) & (2 * repeats >= np.bincount(detections.image, minlength=images)))
     if not len(doubled):
@@ -44,7 +43,7 @@ def check_partial(case: Case) -> InputWarning | None:
     counts = np.bincount(case.reader.image, minlength=len(seen))[predicted]
     # The images that are mentioned have at least one detection each, which says nothing about the model.
     per_object = max(counts.sum() - len(counts), 0) / objects[predicted].sum()
-    expected = np.exp(-np.minimum(per_object * objects[occupied], np.median(counts) - 1) / 2).sum()
+    expected = np.exp(-np.minimum(per_object * objects[occupied], middle(counts) - 1) / 2).sum()
     share = missing.sum() / occupied.sum()
     too_many = missing.sum() > 3 + expected + 3 * math.sqrt(expected) and share >= 0.2
     always_full = len(counts) >= 10 and counts.min() >= 50 and share >= 0.02

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from cocobridge._checks.case import Fix
-from cocobridge._model.arrays import Floats, expand_ranges, offsets, stable_order
+from cocobridge._model.arrays import Floats, expand_ranges, middle, offsets, stable_order
 from cocobridge._model.columns import Detections, GroundTruth
 
-_PAIRS = 100_000
+_PAIRS = 20_000
 _STRIDE = 32
 
 
@@ -60,4 +60,4 @@ def _peak(votes: Floats) -> Floats:
     logs = np.log(votes)
     probes = logs[:: max(1, len(logs) // 200)]
     near = (np.abs(probes[:, :1] - logs[:, 0]) < 0.06) & (np.abs(probes[:, 1:] - logs[:, 1]) < 0.06)
-    return np.asarray(np.median(votes[near[near.sum(axis=1).argmax()]], axis=0))
+    return np.asarray(middle(votes[near[near.sum(axis=1).argmax()]]))

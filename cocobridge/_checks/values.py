@@ -89,7 +89,7 @@ def _masks(rows: GroundTruth | Detections, gt: GroundTruth) -> Iterator[InputWar
         )
         yield InputWarning("degenerate-polygon", message)
     image_hw = gt.images.sizes_wh[:, ::-1].take(rows.image, axis=0)
-    for row in (wrong := np.unique(np.nonzero((masks.sizes_hw != image_hw) & (image_hw > 0))[0]))[:1]:
+    for row in (wrong := np.flatnonzero(((masks.sizes_hw != image_hw) & (image_hw > 0)).any(axis=1)))[:1]:
         message = (
             f"{len(wrong):,} masks in {rows.source} have another size than their image, and match nothing of the right "
             f"size: record {rows.record[row] + 1} is {masks.sizes_hw[row, 1]}x{masks.sizes_hw[row, 0]} on a "

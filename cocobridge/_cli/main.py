@@ -1,6 +1,7 @@
 """Pick the command, run it, and turn whatever goes wrong into one line and an exit code."""
 
 import argparse
+import gc
 import os
 import sys
 import warnings
@@ -9,6 +10,7 @@ from importlib import import_module
 
 from cocobridge._cli.exits import Exit
 from cocobridge._cli.progress import progress_bars
+from cocobridge._model.collector import collector_paused
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, OptionError
 from cocobridge._model.version import __version__
 from cocobridge._report.text import printable
@@ -75,8 +77,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     return code
 
 
+def run_as_process() -> int:
+    """The entry point of the `cocobridge` program."""
+    if sys.argv[1:2] != ["val"]:  # Only a model needs BLAS, whose idle threads spin for a while once NumPy is imported.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    code = main()
+    gc.freeze()  # Python would otherwise search every imported module for garbage as it exits.
+    return code
+
+
 def _run(words: list[str]) -> int:
-    parser = build_parser(words[:1])
+    with collector_paused():
+        parser = build_parser(words[:1])
     args = parser.parse_args(words)
     if args.help_json:
         import_module("cocobridge._cli.schema").print_schema(build_parser())

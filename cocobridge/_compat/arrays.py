@@ -8,7 +8,6 @@ import numpy as np
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.rules import Rules, SizeRange
 from cocobridge._model.arrays import Floats
-from cocobridge._model.parallel import parallel_map
 
 
 def rules_of(params: Any) -> Rules:
@@ -39,13 +38,11 @@ def accumulate(curves: Curves) -> dict[str, Any]:
     ]
     precision, scores, recall = np.empty(shape), np.empty(shape), np.empty([shape[0], *shape[2:]])
 
-    def fill(size: int) -> None:
+    for size in range(len(rules.size_ranges)):
         for array, read in ((precision, curves.precision), (scores, curves.scores), (recall, curves.recall)):
             by_cap = np.stack([read(size, cap) for cap in rules.recall_caps], axis=-1)
             by_cap[..., curves.objects[size] == 0, :] = -1
             array[..., size, :] = by_cap
-
-    parallel_map(fill, range(len(rules.size_ranges)))
     return {"counts": shape, "precision": precision, "recall": recall, "scores": scores}
 
 

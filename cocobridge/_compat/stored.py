@@ -27,6 +27,7 @@ class StoredTruth:
         self._source = source if verbatim else None
         if verbatim:
             options = InputOptions(iou_type="bbox")
+            _ = source.data  # The file may be gone by the time that its dicts are read.
             raw = replace(coco.read(source, options), format="coco")
             self.gt = build_ground_truth(raw, options)
             self.image_ids = tuple(dict.fromkeys(image.id for image in raw.image_list))

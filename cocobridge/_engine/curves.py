@@ -103,7 +103,8 @@ class Curves:
     def counted(self, size: int, cap: int | None) -> Bools:
         """Mark the positions that are false positives unless they match."""
         _, low, high = self.matches.rules.size_ranges[size]
-        return (self._area >= low) & (self._area <= high) & (self.matches.ranking.rank < self._cap(cap))
+        in_range, cap = (self._area >= low) & (self._area <= high), self._cap(cap)
+        return in_range if cap == self._largest_group else in_range & (self.matches.ranking.rank < cap)
 
     @cached_property
     def _area(self) -> Floats:
@@ -112,9 +113,10 @@ class Curves:
     def _find_points(self, size: int, cap: int) -> Points:
         matches, (thresholds, classes) = self.matches, self._shape
         counted = self.counted(size, cap)
-        running = offsets(counted)
+        running = np.zeros(len(counted) + 1, dtype=np.int32)
+        np.cumsum(counted, dtype=np.int32, out=running[1:])
         class_totals = running[matches.ranking.class_starts]
-        before = running[matches.pairs.position] - class_totals[self._label]
+        before = running[matches.pairs.position].astype(np.int64) - class_totals[self._label]
         excused = counted[matches.pairs.position]
         countable = matches.countable[size, matches.pairs.object]
 

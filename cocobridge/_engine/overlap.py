@@ -3,6 +3,7 @@
 import numpy as np
 
 from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.boxes import extents_xyxy
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError
 
@@ -42,11 +43,9 @@ def check_skeleton(gt: GroundTruth, detections: Detections, sigmas: Floats, reme
 def keypoint_similarity(keypoints: Floats, rows: Ints, gt: GroundTruth, objects: Ints, sigmas: Floats) -> Floats:
     """Return the OKS of each detection in `rows` with the object beside it in `objects`."""
     assert gt.keypoints is not None
-    distinct, slot = np.unique(objects, return_inverse=True)
-    labelled = (gt.keypoints[distinct, :, 2] > 0)[slot]
+    found, truth = keypoints.take(rows, axis=0), gt.keypoints.take(objects, axis=0)
+    labelled = truth[..., 2] > 0
     counts = labelled.sum(axis=1)
-    found = keypoints.take(rows, axis=0)
-    truth = gt.keypoints.take(objects, axis=0)
     dx, dy = found[..., 0] - truth[..., 0], found[..., 1] - truth[..., 1]
 
     blank = np.flatnonzero(counts == 0)
@@ -63,6 +62,24 @@ def keypoint_similarity(keypoints: Floats, rows: Ints, gt: GroundTruth, objects:
         same = np.flatnonzero(counts == count)
         similarity[same] = np.exp(-error[same][labelled[same]]).reshape(-1, count).sum(axis=1) / count
     return similarity
+
+
+def keypoint_reach_xyxy(gt: GroundTruth, sigmas: Floats, floor: float) -> Floats:
+    """Return a box around each object, outside of which a keypoint's own similarity is below `floor`.
+
+    OKS is a mean of those, so a detection with no keypoint in that box cannot reach `floor`.
+    """
+    assert gt.keypoints is not None
+    if floor <= 0 or gt.area.min() < 0:
+        return np.tile([-np.inf, -np.inf, np.inf, np.inf], (len(gt), 1))
+    labelled = gt.keypoints[..., 2] > 0
+    first = gt.keypoints[np.arange(len(gt)), labelled.argmax(axis=1)]
+    points = extents_xyxy(np.where(labelled[..., None], gt.keypoints, first[:, None]))
+    corner, size = gt.boxes_xywh[:, :2], gt.boxes_xywh[:, 2:]
+    ends = corner - size, corner + size * 2
+    region = np.where(labelled.any(axis=1, keepdims=True), points, np.hstack([np.minimum(*ends), np.maximum(*ends)]))
+    margin = 2 * np.abs(sigmas).max() * np.sqrt(-2 * np.log(floor) * (gt.area + np.spacing(1))) * 1.001 + 1e-6
+    return np.asarray(region + margin[:, None] * [-1, -1, 1, 1])
 
 
 def _distance_outside(points: Floats, low: Floats, high: Floats) -> Floats:

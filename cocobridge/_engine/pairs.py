@@ -6,18 +6,21 @@ from typing import NamedTuple
 import numpy as np
 from pycocotools import mask as mask_api
 
-from cocobridge._engine.overlap import box_iou, keypoint_similarity
+from cocobridge._engine.overlap import box_iou, keypoint_reach_xyxy, keypoint_similarity
 from cocobridge._engine.ranking import Ranking, group_of
 from cocobridge._model import limits
 from cocobridge._model.arrays import Bools, Floats, Ints, batches, expand_ranges, first_of_run, stable_order
+from cocobridge._model.boxes import extents_xyxy
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError
 from cocobridge._model.progress import track
 
-_BOX_BATCH = 2**14
-_KEYPOINT_BATCH = 2**12
+_BOX_BATCH = 2**15
+_KEYPOINT_BATCH = 2**13
 _MASK_BATCH = 2**22
 _STRIPS = 2**12
+_ROUNDING = 1e-9
+"""Far more than any relative error of a sum."""
 
 
 class Pairs(NamedTuple):
@@ -50,51 +53,64 @@ class PairFinder:
         if plus_one_pixel:
             found[:, 2:] += 1
             truth[:, 2:] += 1
-        order, starts, counts = self._windows(found, self.ranking.groups[nearby], truth)
+        order, starts, counts = self._windows(found[:, 0] + found[:, 2] / 2, self.ranking.groups[nearby], truth)
+        middles = (found[:, 1] + found[:, 3] / 2)[order]
+        top, bottom = self._span(truth[:, 1], truth[:, 3])
 
         def measure(part: slice) -> Pairs:
-            rows = order[expand_ranges(starts[part], counts[part])]
-            objects = np.repeat(self.objects[part], counts[part])
-            iou = box_iou(found.take(rows, axis=0), np.repeat(truth[part], counts[part], axis=0), crowd[objects])
-            return Pairs(positions[rows], objects, iou)
+            rows = expand_ranges(starts[part], counts[part])
+            slots = np.repeat(np.arange(part.start, part.stop), counts[part])
+            middle = middles[rows]
+            level = np.flatnonzero((middle >= top[slots]) & (middle <= bottom[slots]))
+            rows, slots = order[rows[level]], slots[level]
+            objects = self.objects[slots]
+            return Pairs(
+                positions[rows], objects, box_iou(found.take(rows, axis=0), truth.take(slots, axis=0), crowd[objects])
+            )
 
         return self._collect(map(measure, track(list(batches(counts, _BOX_BATCH)), "Comparing boxes")))
 
-    def _windows(self, found_xywh: Floats, groups: Ints, truth_xywh: Floats) -> tuple[Ints, Ints, Ints]:
-        """Sort detections from left to right within groups, and give each object the range that could match it.
+    def _span(self, start: Floats, length: Floats) -> tuple[Floats, Floats]:
+        """Return, along one axis, between which ends the centre of a detection has to lie to match each object.
 
-        At IoU t, the object covers at least t of the detection's width. The detection's centre then lies within the
-        object if t >= 1/2, and otherwise within (1 - t) / 2t object widths of the object's centre.
+        At IoU t, the object covers at least t of the detection's length. The detection's centre then lies within the
+        object if t >= 1/2, and otherwise within (1 - t) / 2t object lengths of the object's centre.
         """
-        centres = truth_xywh[:, 0] + truth_xywh[:, 2] / 2
-        left, right = centres.min(initial=0), centres.max(initial=1)
+        centre = start + length / 2
+        if self.floor <= 0:
+            return centre - np.inf, centre + np.inf
+        reach = (np.abs(length) + np.abs(centre) * _ROUNDING) * max(0.5, (1 - self.floor) / (2 * self.floor))
+        return centre - reach, centre + reach
+
+    def _windows(self, centres: Floats, groups: Ints, truth_xywh: Floats) -> tuple[Ints, Ints, Ints]:
+        """Sort detections from left to right within groups, and give each object the range that could match it."""
+        left, right = truth_xywh[:, 0].min(initial=0), (truth_xywh[:, 0] + truth_xywh[:, 2]).max(initial=1)
 
         def strip(x: Floats) -> Ints:
             return np.asarray(np.clip((x - left) * (_STRIPS / (right - left)), 0, _STRIPS - 1), dtype=np.int64)
 
-        keys = groups * _STRIPS + strip(found_xywh[:, 0] + found_xywh[:, 2] / 2)
+        keys = groups * _STRIPS + strip(centres)
         order = stable_order(keys)
         keys = keys[order]
-        reach = np.full(len(centres), np.inf)
-        if self.floor > 0:
-            slack = (right - left) / _STRIPS  # Far more than any rounding error.
-            reach = np.abs(truth_xywh[:, 2]) * max(0.5, (1 - self.floor) / (2 * self.floor)) + slack
-        starts = np.searchsorted(keys, self.groups * _STRIPS + strip(centres - reach), side="left")
-        stops = np.searchsorted(keys, self.groups * _STRIPS + strip(centres + reach), side="right")
-        return order, starts, stops - starts
+        first, last = (self.groups * _STRIPS + strip(end) for end in self._span(truth_xywh[:, 0], truth_xywh[:, 2]))
+        starts = np.searchsorted(keys, first, side="left")
+        return order, starts, np.searchsorted(keys, last, side="right") - starts
 
     def keypoints(self, sigmas: Floats) -> Pairs:
-        def measure(part: slice) -> Pairs:
-            assert self.detections.keypoints is not None
-            positions = self.ranking.by_group[expand_ranges(self.starts[part], self.counts[part])]
-            objects = np.repeat(self.objects[part], self.counts[part])
-            rows = self.ranking.rows[positions]
-            return Pairs(
-                positions, objects, keypoint_similarity(self.detections.keypoints, rows, self.gt, objects, sigmas)
-            )
+        keypoints = self.detections.keypoints
+        if keypoints is None or not self.counts.any():
+            return self._collect([])
+        extents, reach = extents_xyxy(keypoints), keypoint_reach_xyxy(self.gt, sigmas, self.floor)
 
-        parts = [part for part in batches(self.counts, _KEYPOINT_BATCH) if self.counts[part].any()]
-        return self._collect(map(measure, track(parts, "Comparing keypoints")))
+        def measure(part: slice) -> Pairs:
+            positions = self.ranking.by_group[expand_ranges(self.starts[part], self.counts[part])]
+            objects, rows = np.repeat(self.objects[part], self.counts[part]), self.ranking.rows[positions]
+            found, truth = extents.take(rows, axis=0).T, reach.take(objects, axis=0).T
+            near = np.flatnonzero(((found[:2] <= truth[2:]) & (found[2:] >= truth[:2])).all(axis=0))
+            similarity = keypoint_similarity(keypoints, rows[near], self.gt, objects[near], sigmas)
+            return Pairs(positions[near], objects[near], similarity)
+
+        return self._collect(map(measure, track(list(batches(self.counts, _KEYPOINT_BATCH)), "Comparing keypoints")))
 
     def masks(self, crowd: Bools) -> Pairs:
         return self._collect(self._mask_blocks(crowd))

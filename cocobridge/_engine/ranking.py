@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Floats, Ints, first_of_run, offsets, stable_order
+from cocobridge._model.arrays import Floats, Ints, expand_ranges, first_of_run, offsets, stable_order
 from cocobridge._model.columns import Detections, GroundTruth
 
 
@@ -19,7 +20,7 @@ class Ranking:
     """The detection row at each position."""
     class_starts: Ints
     """The first position of each class, and the number of positions last."""
-    rank: Ints
+    rank: NDArray[np.int32]
     """Per position: how many detections of its group come before it."""
     by_group: Ints
     """All positions, group after group."""
@@ -32,28 +33,36 @@ def group_of(rows: GroundTruth | Detections, gt: GroundTruth) -> Ints:
 
 
 def rank_detections(gt: GroundTruth, detections: Detections) -> Ranking:
-    rows = _by_class_and_score(detections)
+    rows = _by_class_and_score(detections, len(gt.classes))
     groups = group_of(detections, gt)[rows]
     by_group = stable_order(groups)
     groups = groups[by_group]
-    index = np.arange(len(rows))
-    rank = np.empty_like(index)
-    rank[by_group] = index - np.maximum.accumulate(index * first_of_run(groups))
+    within = np.arange(len(rows), dtype=np.int32)
+    within -= np.maximum.accumulate(within * first_of_run(groups))
+    rank = np.empty_like(within)
+    rank[by_group] = within
     return Ranking(rows, offsets(np.bincount(detections.label, minlength=len(gt.classes))), rank, by_group, groups)
 
 
-def _by_class_and_score(detections: Detections) -> Ints:
-    """Sort by stable passes from the least significant key up; a score takes two, of 32 bits each."""
-    keys = _falling_keys(detections.score)
-    low = keys & 0xFFFFFFFF
+def _by_class_and_score(detections: Detections, classes: int) -> Ints:
+    """Sort by the class and as many leading bits of the score as fit in one key; the rest seldom decide anything."""
+    exact = _falling_keys(detections.score)
+    bits = max(1, 63 - len(exact).bit_length() - classes.bit_length())
+    keys = exact >> (64 - bits)
+    keys += 1 << (bits - 1)
+    keys |= detections.label << bits
     if (detections.image[1:] >= detections.image[:-1]).all():
-        rows = stable_order(low)
+        rows = stable_order(keys)
     else:
         rows = stable_order(detections.image)
-        rows = rows[stable_order(low[rows])]
-    keys >>= 32
-    keys += (detections.label << 32) + 2**31
-    return rows[stable_order(keys[rows])]
+        rows = rows[stable_order(keys[rows])]
+    keys, exact = keys[rows], exact[rows]
+    unsettled = keys[1:][(keys[1:] == keys[:-1]) & (exact[1:] < exact[:-1])]
+    unsettled = unsettled[first_of_run(unsettled)]
+    starts = np.searchsorted(keys, unsettled)
+    places = expand_ranges(starts, np.searchsorted(keys, unsettled, side="right") - starts)
+    rows[places] = rows[places[np.lexsort((exact[places], keys[places]))]]
+    return rows
 
 
 def _falling_keys(scores: Floats) -> Ints:

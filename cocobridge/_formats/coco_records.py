@@ -29,10 +29,9 @@ def float_table(rows: Sequence[Sequence[float]], width: int) -> Floats:
     return float_columns([rows], (0.0,) * width, [width], len(rows))[0]
 
 
-def box_column(records: Sequence[Any], where: Callable[[int], str]) -> tuple[Floats, Bools]:
+def box_column(boxes: Sequence[Any], where: Callable[[int], str]) -> tuple[Floats, Bools]:
     """Return the boxes, and which records have one."""
-    boxes = [record.bbox for record in records]
-    if None not in boxes and set(map(len, boxes)) <= {4}:
+    if all(boxes) and set(map(len, boxes)) <= {4}:
         return float_table(boxes, 4), np.ones(len(boxes), dtype=bool)
     for row, box in enumerate(boxes):
         if box and len(box) != 4:

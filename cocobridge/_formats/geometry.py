@@ -8,13 +8,11 @@ from cocobridge._formats.masks import build_masks
 from cocobridge._formats.raw import Rows
 from cocobridge._model import limits
 from cocobridge._model.arrays import Floats, Ints
-from cocobridge._model.boxes import to_xywh
+from cocobridge._model.boxes import extents_xyxy, to_xywh
 from cocobridge._model.columns import Images
 from cocobridge._model.errors import InputError, UnsoundValueError
 from cocobridge._model.masks import Masks
 from cocobridge._model.options import IouType
-
-_BLOCK_ROWS = 2**10
 
 
 class Geometry(NamedTuple):
@@ -49,7 +47,7 @@ def read_geometry(rows: Rows, image: Ints, images: Images, iou_type: IouType | N
         outlines, area = masks.boxes_xywh, masks.areas
     else:
         assert keypoints is not None
-        outlines = _extents_xywh(keypoints)
+        outlines = to_xywh(extents_xyxy(keypoints), "xyxy")
         area = outlines[:, 2] * outlines[:, 3]
     if boxes is not None and rows.has_box is not None:
         outlines = np.where(rows.has_box[:, None], boxes, outlines)
@@ -66,15 +64,6 @@ def check_numbers(values: Floats, rows: Rows, what: str, limit: float = limits.C
             f"{rows.where(row)}: {what} {shown} must be finite (no NaN or infinity) and within {limit:g} of 0. "
             "Remove the record, or correct what wrote it."
         )
-
-
-def _extents_xywh(keypoints: Floats) -> Floats:
-    corners = np.empty((len(keypoints), 4))
-    for start in range(0, len(keypoints), _BLOCK_ROWS):
-        # NumPy reduces across long rows many times faster than along short ones.
-        points = np.ascontiguousarray(keypoints[start : start + _BLOCK_ROWS, :, :2].T)
-        corners[start : start + _BLOCK_ROWS] = np.vstack([points.min(axis=1), points.max(axis=1)]).T
-    return to_xywh(corners, "xyxy")
 
 
 def _checked_xywh(rows: Rows, boxes: Floats, flag: str) -> Floats:

@@ -1,8 +1,6 @@
 """Write output whole or not at all, and never over an input."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,6 +26,8 @@ def check_not_input(path: PathLike, inputs: Iterable[object]) -> None:
 @contextmanager
 def staged(path: PathLike, inputs: Iterable[object] = ()) -> Iterator[Path]:
     """Yield a path at which to build a file or a folder; it takes the place of `path` if the block succeeds."""
+    from tempfile import TemporaryDirectory
+
     check_not_input(path, inputs)
     target = Path(path).resolve()
     if target.is_dir() and any(target.iterdir()):
@@ -36,12 +36,9 @@ def staged(path: PathLike, inputs: Iterable[object] = ()) -> Iterator[Path]:
         raise OptionError(f"{path} is not an ordinary file. Choose another name.")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix=".cocobridge-", dir=target.parent))
-        try:
-            yield folder / target.name
-            (folder / target.name).replace(target)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+        with TemporaryDirectory(prefix=".cocobridge-", dir=target.parent, ignore_cleanup_errors=True) as folder:
+            yield Path(folder, target.name)
+            Path(folder, target.name).replace(target)
     except OSError as error:
         if error.errno is None:
             raise

@@ -10,7 +10,6 @@ import math
 import pickle
 import re
 import struct
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -139,6 +138,8 @@ def _load(data: bytes, budget: _Budget) -> Any:
 def _load_zip(data: bytes, budget: _Budget) -> Any:
     """Read what `torch.save` writes: `data.pkl` beside one uncompressed member per storage."""
     storages: dict[str, _Storage] = {}
+    import zipfile
+
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
         packed = any(member.compress_type != zipfile.ZIP_STORED for member in members.values())

@@ -11,7 +11,7 @@ from cocobridge._formats.source import Source
 from cocobridge._model.arrays import Floats
 from cocobridge._model.progress import track
 
-_SLICE_BYTES = 2**18
+_SLICE_BYTES = 2**17
 _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*\{")
 _PACKED_FLOAT = 9
 
@@ -26,7 +26,7 @@ def decode_in_slices(source: Source, decoder: "msgspec.json.Decoder[list[Any]]")
         for _ in track(range(source.size // _SLICE_BYTES), "Reading predictions"):
             pending += file.read(_SLICE_BYTES)
             start = len(pending) - _SLICE_BYTES
-            if cut := _BETWEEN_RECORDS.search(pending, len(pending) - 2**12) or _BETWEEN_RECORDS.search(pending, start):
+            if cut := _BETWEEN_RECORDS.search(pending, len(pending) - 2**11) or _BETWEEN_RECORDS.search(pending, start):
                 rest = b"[" + pending[cut.end() - 1 :]
                 pending[cut.start() + 1 :] = b"]"
                 yield decoder.decode(pending)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
+import numpy as np
 
 from cocobridge._model import limits
 from cocobridge._model.errors import InputError, InputNotFoundError
@@ -108,7 +109,7 @@ class Source:
         try:
             if self.path is not None:
                 try:
-                    return msgspec.json.decode(self.data, type=shape, strict=False)
+                    return msgspec.json.decode(self._borrowed_data(), type=shape, strict=False)
                 except msgspec.ValidationError:
                     raise
                 except (ValueError, RecursionError):
@@ -140,6 +141,13 @@ class Source:
             yield
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{self.name} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+
+    def _borrowed_data(self) -> bytes | memoryview:
+        """Return `data` without keeping it. NumPy asks the system for large pages, which are quicker to fill."""
+        if not self._streams:
+            return self.data
+        with self.open() as file:
+            return np.fromfile(file, np.uint8).data
 
     def _plain(self) -> Any:
         """Replace NumPy values and tensors by Python's own."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,3 +51,8 @@ def batches(sizes: Ints, budget: int) -> Iterator[slice]:
     """Cut consecutive items into slices whose sizes add up to about `budget`."""
     cuts = np.flatnonzero(first_of_run(offsets(sizes)[:-1] // budget)).tolist()
     return (slice(start, stop) for start, stop in pairwise([*cuts, len(sizes)]))
+
+
+def middle(values: Floats | Ints) -> Any:
+    """Return the upper median along the first axis. `np.median` would spend 15 ms on importing `numpy.ma`."""
+    return np.sort(values, axis=0)[len(values) // 2]

@@ -1,9 +1,11 @@
-"""The layouts of a box's four numbers."""
+"""The layouts of a box's four numbers, and the box around keypoints."""
 
 import numpy as np
 
 from cocobridge._model.arrays import Floats
 from cocobridge._model.options import BoxFormat
+
+_BLOCK_ROWS = 2**10
 
 LAYOUTS: dict[BoxFormat, str] = {
     "xywh": "a corner and a size (xywh)",
@@ -20,3 +22,13 @@ def to_xywh(boxes: Floats, box_format: BoxFormat) -> Floats:
         boxes = boxes[:, [1, 0, 3, 2]]
     first, second = boxes[:, :2], boxes[:, 2:]
     return np.hstack([first - second / 2, second] if box_format == "cxcywh" else [first, second - first])
+
+
+def extents_xyxy(keypoints: Floats) -> Floats:
+    """Return the corners of the smallest box around each row's keypoints."""
+    corners = np.empty((len(keypoints), 4))
+    for start in range(0, len(keypoints), _BLOCK_ROWS):
+        # NumPy reduces across long rows many times faster than along short ones.
+        points = np.ascontiguousarray(keypoints[start : start + _BLOCK_ROWS, :, :2].T)
+        corners[start : start + _BLOCK_ROWS] = np.vstack([points.min(axis=1), points.max(axis=1)]).T
+    return corners

@@ -143,7 +143,9 @@ def _bars(
     panels = min(max(-(-len(names) // _PANEL_ROWS), 1), 3)
     rows = max(-(-len(names) // panels), 1)
     lanes = 1 if stacked else len(series)
-    written = np.vectorize(lambda value: "-" if np.isnan(value) else f"{value:{'.3f' if most else ',.0f'}}", "O")(values)
+    written = np.vectorize(lambda value: "-" if np.isnan(value) else f"{value:{'.3f' if most else ',.0f'}}", "O")(
+        values
+    )
     if stacked:
         written = np.array([[" / ".join(column) for column in written.T]], dtype=object)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from operator import attrgetter
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -53,17 +53,16 @@ def read(source: Source, options: InputOptions) -> Annotations:
         )
     where = RecordNamer(f"{source.name} annotation")
     masks, keypoints = options.wants("segm"), options.wants("keypoints")
-    dataset = _decode(source, masks=masks, keypoints=keypoints)
-    boxes, has_box = box_column(dataset.annotations, where)
+    dataset, column = _decode(source, masks=masks, keypoints=keypoints)
+    boxes, has_box = box_column(column["bbox"], where)
     if not has_box.all() and not masks:
         masks = True
-        dataset = _decode(source, masks=masks, keypoints=keypoints)
-    records = dataset.annotations
-    ignore, difficult, crowd = (_flags(records, name) for name in ("ignore", "difficult", "iscrowd"))
-    points = _keypoints(records, where) if keypoints else None
+        dataset, column = _decode(source, masks=masks, keypoints=keypoints)
+    ignore, difficult, crowd = (_flags(column[name]) for name in ("ignore", "difficult", "iscrowd"))
+    points = _keypoints(column["keypoints"], where) if keypoints else None
     unlabelled = None
     if points is not None:
-        stated = np.array([record.num_keypoints for record in records], dtype=np.float64)
+        stated = np.array(column["num_keypoints"], dtype=np.float64)
         unlabelled = np.where(np.isnan(stated), ~(points[..., 2] > 0).any(axis=1), stated == 0)
     idle_ignore = ignore & ~crowd & ~difficult & (not options.use_ignore)
     return Annotations(
@@ -71,18 +70,18 @@ def read(source: Source, options: InputOptions) -> Annotations:
         where=where,
         image_list=[ImageEntry(i.id, str(i.file_name or ""), i.width or 0, i.height or 0) for i in dataset.images],
         class_list=[(c.id, str(c.id if c.name is None else c.name)) for c in dataset.categories],
-        images=Keys.of([record.image_id for record in records]),
-        classes=Keys.of([record.category_id for record in records]),
+        images=Keys.of(column["image_id"]),
+        classes=Keys.of(column["category_id"]),
         boxes=boxes,
         has_box=None if has_box.all() else has_box,
-        segmentations=[record.segmentation for record in records] if masks else None,
+        segmentations=column["segmentation"] if masks else None,
         keypoints=points,
-        area=np.array([record.area for record in records], dtype=np.float64),
+        area=np.array(column["area"], dtype=np.float64),
         crowd=crowd,
         difficult=difficult | (ignore & options.use_ignore),
         unlabelled=unlabelled,
         warnings=(
-            *id_warnings([record.id for record in records], source.name),
+            *id_warnings(column["id"], source.name),
             *_flag_warnings(source, idle_ignore, difficult & ~crowd),
         ),
     )
@@ -124,8 +123,8 @@ def _flag_warnings(source: Source, idle_ignore: Bools, difficult: Bools) -> list
     return found
 
 
-def _decode(source: Source, *, masks: bool, keypoints: bool) -> Any:
-    """Decode only the fields that are needed: polygons are most of a file."""
+def _decode(source: Source, *, masks: bool, keypoints: bool) -> tuple[Any, dict[str, Sequence[Any]]]:
+    """Return the data set, and its annotations by field. Polygons, most of a file, are skipped if unneeded."""
     extra: list[Any] = [("segmentation", Segmentation, None)] * masks + [
         ("keypoints", tuple[float, ...] | None, None)
     ] * keypoints
@@ -135,15 +134,18 @@ def _decode(source: Source, *, masks: bool, keypoints: bool) -> Any:
         ("annotations", list_of(record), []),
         ("categories", list[_Category], []),
     ]
-    return source.decode(msgspec.defstruct("Dataset", fields))
+    dataset = source.decode(msgspec.defstruct("Dataset", fields))
+    names = record.__struct_fields__
+    values = list(chain.from_iterable(map(msgspec.structs.astuple, dataset.annotations)))
+    return dataset, {name: values[place :: len(names)] for place, name in enumerate(names)}
 
 
-def _flags(records: Sequence[Any], name: str) -> Bools:
-    return np.fromiter(map(attrgetter(name), records), bool, len(records))
+def _flags(values: Sequence[Any]) -> Bools:
+    return np.fromiter(values, bool, len(values)) if any(values) else np.zeros(len(values), dtype=bool)
 
 
-def _keypoints(records: Sequence[Any], where: RecordNamer) -> Floats | None:
+def _keypoints(lists: Sequence[Any], where: RecordNamer) -> Floats | None:
     """An object without the field, such as a crowd or one of another class, has no labelled keypoint."""
-    length = next((len(record.keypoints) for record in records if record.keypoints), 0)
+    length = len(next(filter(None, lists), ()))
     blank = (0.0,) * length
-    return keypoint_column([record.keypoints or blank for record in records], length, where) if length else None
+    return keypoint_column([points or blank for points in lists], length, where) if length else None

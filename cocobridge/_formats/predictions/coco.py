@@ -131,7 +131,7 @@ def _collect(name: str, slices: Iterable[Sequence[Any]], *, masks: bool, keypoin
         images += [record.image for record in records]
         labels += [record.label for record in records]
         scores.append(np.array([record.score for record in records], dtype=np.float64))
-        table, has_box = box_column(records, where_in_slice)
+        table, has_box = box_column([record.bbox for record in records], where_in_slice)
         boxes.append(table)
         present.append(has_box)
         if masks:
