@@ -1,0 +1,1 @@
+"""Ground truth written in a format that a framework reads, one module a format."""

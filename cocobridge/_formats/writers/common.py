@@ -1,0 +1,125 @@
+"""What the formats with a file per image share: safe file names, image sizes, and copies of the images."""
+
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from cocobridge._formats.image_files import with_suffix, without_suffix
+from cocobridge._model.arrays import Bools, Ints, offsets, stable_order
+from cocobridge._model.columns import GroundTruth, Images
+from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.options import IouType
+from cocobridge._model.progress import track
+
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f\ud800-\udfff<>:"/\\|?*]|^\.|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    """What a writer is given."""
+
+    gt: GroundTruth
+    iou_type: IouType | None
+    split: str
+    pictures: Sequence[Path | None]
+    """Per image: its file, where one was found."""
+
+
+def safe_name(name: str) -> str:
+    """Make text one visible file name that every system allows."""
+    return _UNSAFE.sub("_", name) or "_"
+
+
+def file_names(export: Export) -> tuple[list[PurePosixPath], list[InputWarning]]:
+    """Name each image by its base name, with its folders in front where stems would otherwise clash."""
+    images = export.gt.images
+    paths = [
+        PurePosixPath((name or str(image_id)).replace("\\", "/"))
+        for image_id, name in zip(images.ids, images.file_names, strict=True)
+    ]
+    own = [without_suffix(path.name) for path in paths]
+    uses = Counter(safe_name(stem).casefold() for stem in own)
+    stems = [
+        safe_name(stem if uses[safe_name(stem).casefold()] == 1 else "_".join([*_folders(path), stem]))
+        for path, stem in zip(paths, own, strict=True)
+    ]
+    _check_distinct(stems, images)
+    names = [
+        PurePosixPath(stem + PurePosixPath(with_suffix("image", (picture or path).name)).suffix)
+        for stem, path, picture in zip(stems, paths, export.pictures, strict=True)
+    ]
+    if not (renamed := [index for index, stem in enumerate(stems) if stem != own[index]]):
+        return names, []
+    message = (
+        f"{len(renamed):,} images have a name that is shared or cannot be a file's, and were renamed: "
+        f"{str(paths[renamed[0]])!r} is now {names[renamed[0]].name!r}. Score predictions against the new folder."
+    )
+    return names, [InputWarning("images-renamed", message)]
+
+
+def check_sizes(gt: GroundTruth, format_name: str) -> None:
+    for image in np.flatnonzero((gt.images.sizes_wh <= 0).any(axis=1))[:1].tolist():
+        raise InputError(
+            f"{gt.source} does not give the size of image {gt.images.file_names[image] or gt.images.ids[image]!r}, "
+            f"which {format_name} needs. Pass --image-dir with the folder of the images."
+        )
+
+
+def rows_by_image(gt: GroundTruth) -> Iterator[tuple[int, Ints]]:
+    """Yield every image with its objects, in their order."""
+    order, bounds = stable_order(gt.image), offsets(np.bincount(gt.image, minlength=len(gt.images)))
+    for image in track(range(len(gt.images)), "Writing annotations"):
+        yield image, order[bounds[image] : bounds[image + 1]]
+
+
+def copy_pictures(export: Export, names: Sequence[PurePosixPath], root: Path, folder: str) -> list[InputWarning]:
+    """Copy rather than link: Ultralytics rewrites a damaged JPEG in place, which must not reach the original."""
+    (root / folder).mkdir(parents=True, exist_ok=True)
+    for image in track(range(len(names)), "Copying images"):
+        if picture := export.pictures[image]:
+            shutil.copyfile(picture, root / folder / names[image])
+    if not (missing := [name for name, picture in zip(names, export.pictures, strict=True) if picture is None]):
+        return []
+    message = (
+        f"{len(missing):,} of {len(names):,} image files were not found, such as {missing[0].name!r}. Put them in "
+        f"{folder}/ of the output, or pass --image-dir to have them copied."
+    )
+    return [InputWarning("images-not-copied", message)]
+
+
+def lost(rows: Bools, code: str, message: str) -> list[InputWarning]:
+    """Warn if any row is marked. `message` has a place for their number."""
+    return [InputWarning(code, message.format(f"{np.count_nonzero(rows):,}"))] if rows.any() else []
+
+
+def with_masks(gt: GroundTruth) -> Bools:
+    return np.zeros(len(gt), dtype=bool) if gt.masks is None else ~gt.masks.missing
+
+
+def with_keypoints(gt: GroundTruth) -> Bools:
+    return np.zeros(len(gt), dtype=bool) if gt.keypoints is None else np.any(gt.keypoints[..., 2] > 0, axis=1)
+
+
+def spell(value: float) -> str:
+    """Write a number so that it reads back exactly, and a whole one as an integer."""
+    return repr(value).removesuffix(".0")
+
+
+def _folders(path: PurePosixPath) -> list[str]:
+    return [part for part in path.parent.parts if part.strip("./")]
+
+
+def _check_distinct(stems: list[str], images: Images) -> None:
+    """Letter case is ignored, as it is by the usual file systems of Windows and macOS."""
+    first: dict[str, int] = {}
+    for image, stem in enumerate(stems):
+        if (other := first.setdefault(stem.casefold(), image)) != image:
+            raise InputError(
+                f"The images {images.ids[other]!r} ({images.file_names[other]!r}) and {images.ids[image]!r} "
+                f"({images.file_names[image]!r}) would share one annotation file, {stem!r}. Rename one of them."
+            )
