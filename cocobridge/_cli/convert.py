@@ -1,0 +1,37 @@
+"""`cocobridge convert`."""
+
+import argparse
+from pathlib import Path
+from typing import get_args
+
+from cocobridge._api.convert import Target, convert
+from cocobridge._cli import arguments, recording
+from cocobridge._cli.output import finish
+from cocobridge._report.conversion import show_conversion
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("ground_truth", metavar="GT", help="ground truth: a file or a folder, in any supported format")
+    parser.add_argument(
+        "predictions", metavar="PRED", nargs="?", help="predictions; without them, the ground truth is converted"
+    )
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="OUT", help="a .json file, or a new folder for YOLO and VOC"
+    )
+    parser.add_argument(
+        "--to", choices=get_args(Target), default="coco", help="format for the ground truth (default: coco)"
+    )
+    recording.add_operating_point(
+        parser,
+        "scoring (recorded in the sidecar; no detection is dropped)",
+        iou_type="keep only what this type needs (default: masks and keypoints too; for YOLO, boxes)",
+    )
+    recording.add_description(parser)
+    arguments.add_input_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = arguments.scoring_options(args) | arguments.input_options(args) | recording.description(args)
+    recording.protect_threshold_file(args, Path(args.output))
+    done = convert(args.ground_truth, args.predictions, output=args.output, to=args.to, **options)
+    return finish(args, done.to_dict(), lambda: show_conversion(done))

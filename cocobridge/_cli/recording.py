@@ -1,0 +1,81 @@
+"""The arguments of the commands that write or read a run's sidecar."""
+
+import argparse
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, get_args
+
+from cocobridge._cli.arguments import add_input_options
+from cocobridge._formats.output import check_not_input
+from cocobridge._formats.source import Source
+from cocobridge._model.errors import OptionError
+from cocobridge._model.options import IouType
+from cocobridge._runs.budgets.values import last_name, text
+from cocobridge._runs.settings import NAMES
+from cocobridge._runs.sidecar import sidecar_path
+
+
+def add_operating_point(parser: argparse.ArgumentParser, title: str, *, iou_type: str) -> None:
+    """Add the flags of `arguments.add_scoring`, without their defaults: one that is not given stays unknown."""
+    group = parser.add_argument_group(title, argument_default=argparse.SUPPRESS)
+    group.add_argument("--iou-type", choices=get_args(IouType), help=iou_type)
+    group.add_argument(
+        "--score-threshold",
+        metavar="S",
+        help="for precision, recall and F1: a number, one per class as in 'cat=0.3,*=0.5', or tune's JSON file",
+    )
+    group.add_argument("--iou-threshold", type=float, metavar="T", help="for precision, recall and F1")
+
+
+def add_some_input_options(parser: argparse.ArgumentParser, names: Collection[str]) -> None:
+    """Add those flags of `arguments.add_input_options` that mean something where no predictions are read."""
+    every, group = argparse.ArgumentParser(), parser.add_argument_group("input")
+    add_input_options(every)
+    for action in every._actions:
+        if action.dest in names:
+            group._add_action(action)
+
+
+def add_description(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("sidecar")
+    group.add_argument(
+        "--training", metavar="PATH", help="the training run's folder or log, from which its budget is read"
+    )
+    group.add_argument(
+        "--train-annotations", metavar="GT", help="what it was trained on, for Detectron2's epochs and to find leaks"
+    )
+    group.add_argument(
+        "--meta",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help=f"a setting to record; repeat for more. Names: {', '.join(NAMES)}, and your own from 'x_' on",
+    )
+
+
+def description(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the flags of `add_description` as keyword arguments."""
+    meta = threshold_origin(args)
+    for pair in args.meta:
+        name, sign, value = pair.partition("=")
+        if not sign:
+            raise OptionError(f"--meta is {pair!r}; give NAME=VALUE, such as architecture=yolo11n.")
+        meta[name.strip().replace("-", "_")] = value.strip()
+    return {"meta": meta, "training": args.training, "train_annotations": args.train_annotations}
+
+
+def threshold_origin(args: argparse.Namespace) -> dict[str, str]:
+    """Say which file the score threshold is from, if it is from one. Folders are left out."""
+    given = getattr(args, "score_threshold", "")
+    if not given.lower().endswith(".json"):
+        return {}
+    origin = Path(given).name
+    if tuned_on := last_name(text(Source(given).json, "validation.ground_truth")):
+        origin = f"tune on {tuned_on} ({origin})"
+    return {"score_threshold_origin": origin}
+
+
+def protect_threshold_file(args: argparse.Namespace, output: Path) -> None:
+    """The functions get the threshold alone, and cannot know that its file is an input."""
+    for target in (output, sidecar_path(output)) if output.name else ():
+        check_not_input(target, [getattr(args, "score_threshold", None)])

@@ -1,0 +1,30 @@
+"""`cocobridge runs`."""
+
+import argparse
+
+from cocobridge._api.runs import runs
+from cocobridge._cli import arguments, recording
+from cocobridge._cli.output import finish
+from cocobridge._formats.output import write_csv
+from cocobridge._report.runs import show_runs
+from cocobridge._runs.references import READING_OPTIONS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="FOLDER", help="holds result files with their .meta.json, at any depth")
+    parser.add_argument("--ground-truth", metavar="GT", help="for every run (default: what its sidecar points to)")
+    parser.add_argument("--train-annotations", metavar="GT", help="report test images that are also in these")
+    parser.add_argument("--max-dets", type=int, metavar="N", help="cap per image and class, for AP (COCO's is 100)")
+    parser.add_argument("--csv", metavar="FILE", help="also write the table, with every metric and setting")
+    recording.add_operating_point(
+        parser, "scoring (default: as each sidecar records, else bbox, 0.5 and 0.5)", iou_type="what is compared"
+    )
+    recording.add_some_input_options(parser, READING_OPTIONS)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = arguments.scoring_options(args) | {name: getattr(args, name) for name in READING_OPTIONS}
+    found = runs(args.folder, ground_truth=args.ground_truth, train_annotations=args.train_annotations, **options)
+    if args.csv:
+        write_csv(args.csv, found.table, [*arguments.input_paths(args), args.train_annotations, *found._files])
+    return finish(args, found.to_dict(), lambda: show_runs(found))

@@ -1,0 +1,17 @@
+"""What `convert` wrote, in the terminal."""
+
+from cocobridge._api.convert import Conversion
+from cocobridge._report.runs import setting_text
+from cocobridge._report.terminal import print_line, print_table
+
+
+def show_conversion(done: Conversion) -> None:
+    if done.settings is None:
+        print_line(f"Wrote {done.records:,} objects in {done.images:,} images to {done.output} as {done.format}.")
+        return
+    print_line(f"Wrote {done.records:,} detections to {done.output}.")
+    rows = [[name, setting_text(value)] for name, value in done.settings.items() if value is not None]
+    if rows:
+        print_table(["setting", "value"], rows, title=f"Recorded in {done.sidecar}")
+    else:
+        print_line(f"{done.sidecar} has no settings yet: see --training and --meta.")

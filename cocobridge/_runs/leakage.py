@@ -1,0 +1,37 @@
+"""Find the images of a test set that are also in a training set."""
+
+import re
+from collections import defaultdict
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from cocobridge._model.columns import GroundTruth
+
+_ROBOFLOW_COPY = re.compile(r"_(jpe?g|png|bmp|webp)\.rf\.[0-9a-z]+$")
+
+
+def trained_on(test: GroundTruth, train: GroundTruth) -> list[str]:
+    """Name the test images whose file stem and size, where both files give it, are those of a training image.
+
+    Ids say nothing, since many exporters number each split from 1; they are used only for an image without a name.
+    Roboflow's augmented copies of one photo count as that photo.
+    """
+    sizes = defaultdict(list)
+    for key, size in zip(_keys(train), train.images.sizes_wh, strict=True):
+        sizes[key].append(size)
+    images = test.images
+    return [
+        name or str(image_id)
+        for key, image_id, name, size in zip(_keys(test), images.ids, images.file_names, images.sizes_wh, strict=True)
+        if any(np.all((size == other) | (size == 0) | (other == 0)) for other in sizes.get(key, ()))
+    ]
+
+
+def _keys(gt: GroundTruth) -> list[tuple[str, str]]:
+    return [
+        ("name", _ROBOFLOW_COPY.sub("", PurePosixPath(name.replace("\\", "/")).stem.casefold()))
+        if name
+        else ("id", str(image_id))
+        for image_id, name in zip(gt.images.ids, gt.images.file_names, strict=True)
+    ]

@@ -1,0 +1,122 @@
+"""How a sidecar points to annotations, so that they are found again, and a change in them is noticed."""
+
+import hashlib
+import json
+import os
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from cocobridge._formats.lists import read_names, read_sigmas
+from cocobridge._model.columns import GroundTruth
+from cocobridge._model.options import InputOptions, PathLike
+
+_PLAIN_OPTIONS = ("gt_format", "gt_box_format", "gt_relative", "split", "use_ignore", "recompute_area", "resize_masks")
+
+
+class ReadingOptions(msgspec.Struct, omit_defaults=True):
+    """The input options that bear on annotations. Names and sigmas are kept by value."""
+
+    gt_format: str | None = None
+    gt_box_format: str | None = None
+    gt_relative: bool | None = None
+    split: str | None = None
+    use_ignore: bool = False
+    recompute_area: bool = False
+    resize_masks: bool = False
+    names: dict[int, str] | None = None
+    sigmas: list[float] | None = None
+    image_dir: str | None = None
+
+
+READING_OPTIONS: tuple[str, ...] = ReadingOptions.__struct_fields__
+
+
+class Reference(msgspec.Struct):
+    path: str | None = None
+    """From the sidecar's folder, with forward slashes. None for a live object."""
+    sha256: str | None = None
+    """Of the file. None for a folder or a live object."""
+    content: str | None = None
+    """`content_hash` of what was read."""
+    options: ReadingOptions = msgspec.field(default_factory=ReadingOptions)
+
+
+def refer_to(given: Any, gt: GroundTruth, options: InputOptions, folder: Path) -> Reference:
+    """Describe annotations that were read from `given`, for a sidecar in `folder`."""
+    reading = ReadingOptions(
+        **{name: getattr(options, name) for name in _PLAIN_OPTIONS},
+        names=None if options.names is None or gt.format == "coco" else read_names(options.names),
+        sigmas=None if options.sigmas is None else read_sigmas(options.sigmas).tolist(),
+        image_dir=None if options.image_dir is None else relative_path(options.image_dir, folder),
+    )
+    if not isinstance(given, str | os.PathLike):
+        return Reference(content=content_hash(gt), options=reading)
+    return Reference(relative_path(given, folder), file_hash(Path(given)), content_hash(gt), reading)
+
+
+def reading_options(reference: Reference, folder: Path) -> dict[str, Any]:
+    """Return the recorded options that are set, as keyword arguments."""
+    options = {name: value for name, value in msgspec.structs.asdict(reference.options).items() if value}
+    if "image_dir" in options:
+        options["image_dir"] = locate(Reference(options["image_dir"]), folder)
+    return options
+
+
+def locate(reference: Reference, folder: Path) -> Path | None:
+    """Find what a sidecar in `folder` points to.
+
+    If the folder was moved without it, the path is also tried from each folder above, and from the working
+    directory, whole and by its last name; a file found there counts only if its hash is the recorded one.
+    """
+    if reference.path is None:
+        return None
+    recorded, home = folder / reference.path, folder.resolve()
+    if os.path.exists(recorded):  # noqa: PTH110 (Path.exists raises on a name too long)
+        return _tidy(recorded)
+    parts = [part for part in PurePosixPath(reference.path).parts if part not in ("..", "/")]
+    tails = [parts, parts[-1:]] if reference.sha256 else [parts]
+    for candidate in (base.joinpath(*tail) for tail in tails if tail for base in (home, *home.parents, Path())):
+        if os.path.exists(candidate) and file_hash(candidate) == reference.sha256:  # noqa: PTH110
+            return _tidy(candidate)
+    return None
+
+
+def relative_path(path: PathLike, folder: Path) -> str:
+    """Spell the way from `folder` to `path`, through the user's symbolic links where that leads to the same place."""
+    try:
+        way = os.path.relpath(path, folder)
+        if (folder.resolve() / way).resolve() != Path(path).resolve():
+            way = os.path.relpath(Path(path).resolve(), folder.resolve())
+    except ValueError:  # On Windows, no relative path leads to another drive.
+        way = Path(path).name
+    return Path(way).as_posix()
+
+
+def file_hash(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def content_hash(gt: GroundTruth) -> str:
+    """Hash the image ids, the classes and the objects' boxes and flags, whatever their order and file format.
+
+    Sidecars store this, so what goes into it must not change within a sidecar version.
+    """
+    objects = np.column_stack([gt.image, gt.label, gt.crowd, gt.difficult, gt.boxes_xywh.round(4) + 0.0])
+    digest = hashlib.sha256(json.dumps([gt.images.ids, gt.classes.ids, gt.classes.names]).encode())
+    digest.update(objects[np.lexsort(objects.T[::-1])].astype("<f8").tobytes())
+    return digest.hexdigest()
+
+
+def _tidy(path: Path) -> Path:
+    """Shorten a path for messages."""
+    shorter = Path(relative_path(path, Path()))
+    return shorter if shorter.parts[:2] != ("..", "..") else path.resolve()
