@@ -1,0 +1,255 @@
+"""`cocobridge.val`."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cocobridge._api import saving
+from cocobridge._api.evaluate import score
+from cocobridge._api.inputs import Inputs, announce, load
+from cocobridge._formats.detections import resolve
+from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._formats.pictures import find_pictures
+from cocobridge._formats.raw import Predictions
+from cocobridge._formats.writers.common import safe_name
+from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_label
+from cocobridge._metrics.result import Result
+from cocobridge._metrics.verdicts import check_iou_threshold
+from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, OptionError
+from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.progress import track
+from cocobridge._model.version import __version__
+from cocobridge._runs.inference.data import find_split
+from cocobridge._runs.inference.detector import Detector
+from cocobridge._runs.inference.journal import Found, Journal, as_predictions
+from cocobridge._runs.inference.options import InferenceOptions
+from cocobridge._runs.references import READING_OPTIONS, file_hash
+from cocobridge._runs.settings import check_settings
+from cocobridge._runs.sidecar import Origin, sidecar_path
+
+INPUT_OPTIONS = (*(name for name in READING_OPTIONS if name != "sigmas"), "labels", "class_map")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Validation(Result):
+    """A `Result` that knows where its detections were saved."""
+
+    output: Path
+    sidecar: Path
+    _inputs: Inputs
+
+
+def val(
+    model: Any,
+    data: Any,
+    *,
+    output: PathLike | None = None,
+    model_type: str | None = None,
+    config: PathLike | None = None,
+    conf: float = 0.001,
+    iou: float | None = None,
+    max_det: int = 300,
+    imgsz: int | None = None,
+    device: str | None = None,
+    slice: int | None = None,
+    overlap: float | None = None,
+    agnostic: bool = False,
+    iou_type: IouType = "bbox",
+    score_threshold: ScoreThreshold = 0.5,
+    iou_threshold: float = 0.5,
+    max_dets: int | None = None,
+    meta: Mapping[str, Any] | None = None,
+    training: PathLike | None = None,
+    train_annotations: Any = None,
+    **options: Any,
+) -> Validation:
+    """Run a model over a data set, save the detections with their sidecar, and score them. Needs the extra `sahi`.
+
+    If it is interrupted, the finished images are saved, and the same call goes on from there.
+
+    Args:
+        model: Weights, a Hugging Face id or folder, or a SAHI `DetectionModel`.
+        data: A COCO file, a data set's folder, a `data.yaml`, or any other ground truth whose images can be found.
+        output: The result file. By default `runs/val/<model>.json`, numbered if that exists.
+        model_type: SAHI's name for the framework. By default it is told from `model` and `config`.
+        config: The model's configuration, for Detectron2, MMDetection and torchvision.
+        conf: The lowest score that is kept. A threshold for display, such as 0.25, lowers mAP.
+        iou: The IoU threshold of NMS. None keeps the model's own; a model without NMS then gets none.
+        max_det: The most detections kept per image, over all classes.
+        imgsz: The size of the network's input. None keeps the model's own.
+        device: Such as "cpu" or "cuda:0". None takes a GPU if there is one.
+        slice: Also predict on square slices of this many pixels, and merge.
+        overlap: The fraction by which slices overlap (default: 0.2).
+        agnostic: Merge the slices' detections whatever their class.
+        iou_type: "bbox" or "segm". This and the next three are as in `evaluate`.
+        meta: This and the next two describe the run in its sidecar, as in `convert`.
+        **options: How to read the data, such as `split="test"`, `image_dir` or `class_map`.
+
+    Raises:
+        InputError: The data cannot be read, or the model cannot be loaded or run.
+    """
+    for name in options.keys() - set(INPUT_OPTIONS):
+        raise OptionError(f"val has no option {name!r}; its input options are {', '.join(INPUT_OPTIONS)}.")
+    if iou_type == "keypoints":
+        raise OptionError("SAHI drops keypoints. Save the framework's own output, and score it with evaluate.")
+    if max_dets is not None and max_dets < 1:
+        raise OptionError(f"max_dets is {max_dets}; give 1 or more.")
+    check_iou_threshold(iou_threshold)
+    device = None if device is None else str(device)
+    inference = InferenceOptions(
+        conf=conf, iou=iou, max_det=max_det, imgsz=imgsz, device=device, slice=slice, overlap=overlap, agnostic=agnostic
+    )
+    reading = InputOptions(iou_type=iou_type, **options)
+    data = find_split(data, reading.split)
+    gt = read_ground_truth(data, reading)
+    thresholds_by_label(score_threshold, gt.classes)
+    pictures = _all_pictures(data, gt, reading)
+    point = {"iou_type": iou_type, "score_threshold": score_threshold, "iou_threshold": iou_threshold}
+    origin = {"score_threshold_origin": "default" if score_threshold == 0.5 else "given"}
+    name = _model_name(model)
+    destination = saving.prepare(
+        output or _free_name(Path("runs", "val"), name),
+        data,
+        gt,
+        reading,
+        inputs=[config, *(Path(model).iterdir() if _is_folder(model) else [model])],
+        meta={**point, **origin, **(meta or {})},
+        training=training,
+        train_annotations=train_annotations,
+    )
+    job = _Job(Detector(model, model_type, config, inference), name, gt, reading, destination)
+    inputs = job.run(pictures, _run_key(model, config, job, pictures), iou_threshold)
+
+    result = score(inputs, score_threshold, iou_threshold, max_dets=max_dets)
+    found = (*inference.warnings(), *job.warnings(inputs.matcher.detections), *result.warnings)
+    paths: dict[str, Any] = {"output": destination.path, "sidecar": sidecar_path(destination.path)}
+    extras = {key: str(path) for key, path in paths.items()} | {"settings": job.settings, "resumed": job.resumed}
+    announce(found)
+    return Validation(**vars(replace(result, warnings=found, _extras=result._extras | extras)), **paths, _inputs=inputs)
+
+
+@dataclass
+class _Job:
+    """One pass of a model over the images."""
+
+    detector: Detector
+    name: str
+    gt: GroundTruth
+    reading: InputOptions
+    destination: saving.Destination
+    settings: dict[str, Any] | None = None
+    resumed: int = 0
+    """How many images an earlier attempt had finished."""
+
+    def run(self, pictures: list[Path], key: str, iou_threshold: float) -> Inputs:
+        path = self.destination.path
+        partial = path.with_name(f"{path.stem}.partial-{key}.json")
+        journal = Journal(partial.with_suffix(".jsonl"))
+        self.resumed = len(journal.finished)
+        try:
+            self._detect(pictures, journal)
+        except KeyboardInterrupt as stop:
+            raise KeyboardInterrupt(self._keep(journal, partial)) from stop
+        except InputError as error:
+            if not journal.finished:
+                raise
+            raise type(error)(f"{error} {self._progress(journal)}") from error
+        inputs = load(self.gt, self._predictions(journal.finished), self.reading, iou_threshold=iou_threshold)
+        self.settings = self._save(self.destination, self.gt, inputs.matcher.detections)
+        for leftover in (journal.path, partial, sidecar_path(partial)):
+            leftover.unlink(missing_ok=True)
+        return inputs
+
+    def warnings(self, detections: Detections) -> list[InputWarning]:
+        if self.reading.iou_type != "bbox" or not _boxes_are_from_masks(detections):
+            return self.detector.warnings()
+        message = (
+            "The model predicts masks, and SAHI replaced each of its boxes by the mask's outline in whole pixels. That "
+            "can cost small objects much of their IoU, and so AP and F1. To score the model's own boxes, save the "
+            "framework's output and evaluate that; to score the masks, pass --iou-type segm."
+        )
+        return [*self.detector.warnings(), InputWarning("boxes-from-masks", message)]
+
+    def _detect(self, pictures: list[Path], journal: Journal) -> None:
+        checked: set[int] = set()
+        for image in track(range(len(pictures)), "Predicting"):
+            if image not in journal.finished:
+                width, height = self.gt.images.sizes_wh[image].astype(int).tolist()
+                journal.add(image, self.detector.detect(pictures[image], (width, height)))
+            found = journal.finished[image]
+            if not checked.issuperset(labels := {each.label for each in found}):
+                resolve(self._predictions({image: found}), self.gt, self.reading)  # Refuse now, not after hours.
+                checked |= labels
+
+    def _keep(self, journal: Journal, partial: Path) -> str:
+        """Save the finished images as a run of their own, and say so."""
+        if not journal.finished:
+            return ""
+        covered = np.isin(np.arange(len(self.gt.images)), list(journal.finished))
+        detections = resolve(self._predictions(journal.finished), self.gt, self.reading).on_images(covered)
+        self._save(replace(self.destination, path=partial), self.gt.on_images(covered), detections)
+        return f"{self._progress(journal)} Their results so far are in {partial}."
+
+    def _progress(self, journal: Journal) -> str:
+        return (
+            f"{len(journal.finished):,} of {len(self.gt.images):,} images are finished and kept: "
+            "run it again to go on from there."
+        )
+
+    def _predictions(self, finished: Mapping[int, list[Found]]) -> Predictions:
+        return as_predictions(finished, self.gt.images, self.name, self.detector.labels, self.detector.names)
+
+    def _save(self, to: saving.Destination, gt: GroundTruth, detections: Detections) -> dict[str, Any]:
+        used = self.detector.settings() | {"boxes_from": "masks" if _boxes_are_from_masks(detections) else "head"}
+        to = replace(to, stated=check_settings(used) | to.stated)
+        likely = {"framework": self.detector.model_type, "architecture": self.name}
+        return saving.save_run(to, gt, detections, Origin(None, self.name, "sahi"), likely, self.detector.packages)
+
+
+def _boxes_are_from_masks(detections: Detections) -> bool:
+    """SAHI also keeps a rotated box as a polygon, but that one is not in whole pixels."""
+    return detections.masks is not None and len(detections) > 0 and not (detections.boxes_xywh % 1).any()
+
+
+def _all_pictures(data: Any, gt: GroundTruth, options: InputOptions) -> list[Path]:
+    pictures = find_pictures(data, gt, options)
+    for image in [image for image, picture in enumerate(pictures) if picture is None][:1]:
+        raise InputNotFoundError(
+            f"{pictures.count(None):,} of the {len(pictures):,} images of {gt.source} are not found, such as "
+            f"{gt.images.file_names[image] or gt.images.ids[image]!r}. Pass --image-dir with their folder."
+        )
+    return [picture for picture in pictures if picture]
+
+
+def _is_folder(model: Any) -> bool:
+    return isinstance(model, str | os.PathLike) and os.path.isdir(model)  # noqa: PTH112
+
+
+def _model_name(model: Any) -> str:
+    given = model if isinstance(model, str | os.PathLike) else getattr(model, "model_path", None)
+    path = Path(given or "model").absolute()
+    return path.stem if path.suffix[1:].isalpha() and not _is_folder(path) else path.name
+
+
+def _free_name(folder: Path, name: str) -> Path:
+    paths = (folder / f"{safe_name(name)}{f'-{number}' * (number > 1)}.json" for number in count(1))
+    return next(path for path in paths if not path.exists() and not sidecar_path(path).exists())
+
+
+def _run_key(model: Any, config: PathLike | None, job: _Job, pictures: list[Path]) -> str:
+    """Name all that decides the detections, so that only the same run is resumed. A live model can't be recognised."""
+    if not isinstance(model, str | os.PathLike) or Path(model).suffix.lower() in (".yaml", ".yml"):
+        return uuid.uuid4().hex[:8]  # One built from a YAML file has new random weights each time.
+    files = sorted(Path(model).iterdir()) if _is_folder(model) else [Path(model)]
+    weights = [file_hash(path) for path in files if ".partial-" not in path.name]
+    what = (__version__, str(model), weights, config and file_hash(Path(config)), job.detector.model_type)
+    how = (job.detector.settings(), job.detector.options, [str(path.resolve()) for path in pictures])
+    return hashlib.sha256(repr((what, how)).encode()).hexdigest()[:8]

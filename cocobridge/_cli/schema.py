@@ -1,0 +1,47 @@
+"""`cocobridge --help-json`: every command and argument, for programs that build a command line or a form."""
+
+import argparse
+import json
+from typing import Any
+
+from cocobridge._cli.exits import Exit
+from cocobridge._metrics.result import SCHEMA_VERSION
+from cocobridge._model.version import __version__
+
+_TYPES: dict[object, str] = {int: "integer", float: "number"}
+
+
+def print_schema(parser: argparse.ArgumentParser) -> None:
+    """argparse has no public way to list a parser's arguments."""
+    commands = next(action for action in parser._actions if isinstance(action, argparse._SubParsersAction))
+    schema = {
+        "schema_version": SCHEMA_VERSION,
+        "name": parser.prog,
+        "version": __version__,
+        "description": parser.description,
+        "commands": {
+            name: {
+                "description": command.description,
+                "arguments": [_describe(action) for action in command._actions if action.dest != "help"],
+            }
+            for name, command in commands.choices.items()
+        },
+        "exit_codes": {code.name.lower(): code.value for code in Exit},
+        "warnings": [],
+    }
+    print(json.dumps(schema, indent=1, allow_nan=False))
+
+
+def _describe(action: argparse.Action) -> dict[str, Any]:
+    several = action.nargs in ("*", "+")
+    return {
+        "name": action.dest,
+        "flags": action.option_strings,
+        "type": "boolean" if action.nargs == 0 else _TYPES.get(action.type, "string"),
+        "required": action.required and action.nargs != "*",
+        "multiple": several or isinstance(action.default, list),
+        "default": None if action.default is argparse.SUPPRESS else action.default,
+        "choices": action.choices and list(action.choices),
+        "metavar": action.metavar,
+        "help": (action.help or "").replace("%%", "%"),
+    }

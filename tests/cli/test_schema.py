@@ -1,0 +1,47 @@
+"""`--help-json` describes what the parser takes."""
+
+import re
+from importlib.util import find_spec
+
+import pytest
+
+from cocobridge._cli import main
+from cocobridge._cli.main import COMMANDS
+
+
+@pytest.fixture(autouse=True)
+def _commands_that_exist(monkeypatch):
+    monkeypatch.setattr(
+        main.build_parser, "__defaults__", ([name for name in COMMANDS if find_spec(f"cocobridge._cli.{name}")],)
+    )
+    for name in [name for name in COMMANDS if not find_spec(f"cocobridge._cli.{name}")]:
+        monkeypatch.delitem(COMMANDS, name)
+
+
+def test_every_command_has_the_flags_of_its_help(cli):
+    schema = cli("--help-json").json
+    assert list(schema["commands"]) == list(COMMANDS)
+    for name, command in schema["commands"].items():
+        usage = cli(name, "--help").out.partition("\n\n")[0]
+        flags = {flag for argument in command["arguments"] for flag in argument["flags"]}
+        assert set(re.findall(r"(?<![\w-])--[\w-]+", usage)) <= flags
+        assert all(argument["help"] for argument in command["arguments"])
+
+
+def test_types_defaults_and_choices(cli):
+    schema = cli("--help-json").json
+    val, convert, compare = (
+        {argument["name"]: argument for argument in schema["commands"][name]["arguments"]}
+        for name in ("val", "convert", "compare")
+    )
+    assert [val[name]["type"] for name in ("model", "conf", "imgsz", "json")] == [
+        "string",
+        "number",
+        "integer",
+        "boolean",
+    ]
+    assert (val["conf"]["default"], val["model"]["required"], val["meta"]["multiple"]) == (0.001, True, True)
+    assert (convert["to"]["choices"], convert["iou_type"]["default"]) == (["coco", "yolo", "voc"], None)
+    assert (convert["ground_truth"]["required"], convert["predictions"]["required"]) == (True, False)
+    assert compare["predictions"]["multiple"]
+    assert schema["exit_codes"]["unusable"] == 4
