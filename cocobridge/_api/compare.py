@@ -8,7 +8,7 @@ import numpy as np
 
 from cocobridge._api.evaluate import score
 from cocobridge._api.inputs import announce
-from cocobridge._api.several import NamedInputs, RunOptions, gather_warnings, load_runs
+from cocobridge._api.several import NamedInputs, RunOptions, gather_warnings, load_runs, summary_records, summary_table
 from cocobridge._diff.between_runs import CONFIDENCE, Run, changed_objects, differences, object_counts
 from cocobridge._diff.rank_reversals import rank_reversals
 from cocobridge._engine.presets import preset
@@ -40,12 +40,7 @@ class Comparison(Tabular):
     @property
     def runs(self) -> "pd.DataFrame":
         """A row per run: COCO's summary beside the micro counts and rates."""
-        import pandas as pd
-
-        rows = [each.metrics | vars(each.fixed.micro) for each in self.results.values()]
-        table = pd.DataFrame(rows, dtype=float).astype(dict.fromkeys(COUNTS, int))
-        table.insert(0, "name", list(self.results))
-        return table
+        return summary_table(self.results)
 
     @property
     def differences(self) -> "pd.DataFrame":
@@ -125,10 +120,7 @@ def compare(
         gate: Any of "AP", "AP50", "AP75", "precision", "recall" and "f1".
         run_options: Input options or a `score_threshold` for single runs: by name, or a list in the runs' order.
     """
-    if resamples and resamples not in _RESAMPLES:
-        raise OptionError(f"resamples is {resamples}; give {_RESAMPLES[0]} to {_RESAMPLES[-1]}, or 0 for no intervals.")
-    if seed < 0:
-        raise OptionError(f"seed is {seed}; give 0 or more.")
+    check_resampling(resamples, seed)
     if not isinstance(predictions, Sequence | Mapping) or isinstance(predictions, str) or len(predictions) < 2:
         raise OptionError("A comparison needs two runs or more, the baseline first. To score one, use evaluate.")
     limit = None if max_drop is None else Gate(max_drop, [gate] if isinstance(gate, str) else gate)
@@ -139,6 +131,13 @@ def compare(
     result = compare_runs(runs, iou_threshold, max_dets=max_dets, resamples=resamples, seed=seed, gate=limit)
     announce(result.warnings)
     return result
+
+
+def check_resampling(resamples: int, seed: int) -> None:
+    if resamples and resamples not in _RESAMPLES:
+        raise OptionError(f"resamples is {resamples}; give {_RESAMPLES[0]} to {_RESAMPLES[-1]}, or 0 for no intervals.")
+    if seed < 0:
+        raise OptionError(f"seed is {seed}; give 0 or more.")
 
 
 def compare_runs(
@@ -153,20 +152,17 @@ def compare_runs(
     """Compare two or more runs that are already read."""
     runs = [_score_run(each, iou_threshold, max_dets) for each in loaded]
     baseline = runs[0]
-    scored = [
-        replace(each, inputs=replace(each.inputs, warnings=run.result.warnings))
-        for each, run in zip(loaded, runs, strict=True)
-    ]
+    results = {run.name: run.result for run in runs}
     table = differences(runs, resamples, seed)
     pooled = np.array([name is None for name in table["name"]])
     overall = {key: column[pooled] for key, column in table.items() if key not in ("id", "name")}
     regressions = list(gate.regressions(baseline.name, overall)) if gate else []
     findings = (*rank_reversals(runs), *regressions)
     return Comparison(
-        results={run.name: run.result for run in runs},
+        results=results,
         findings=findings,
         passed=not regressions,
-        warnings=gather_warnings(scored),
+        warnings=gather_warnings(results),
         _values={
             "input": [f"{each.name}: {each.inputs.description}" for each in loaded],
             "iou_type": baseline.result.iou_type,
@@ -175,9 +171,7 @@ def compare_runs(
             "bootstrap": {"resamples": resamples, "seed": seed, "confidence": CONFIDENCE},
             "max_drop": gate and gate.max_drop,
             "passed": not regressions,
-            "runs": [
-                {"name": run.name, "metrics": run.result.metrics, "fixed": run.result.fixed.to_dict()} for run in runs
-            ],
+            "runs": summary_records(results),
             "findings": list(findings),
         },
         _tables={

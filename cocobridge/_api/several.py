@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,9 +14,13 @@ from cocobridge._api.inputs import Inputs, load
 from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._metrics.operating_point import ScoreThreshold
+from cocobridge._metrics.result import COUNTS, Result
 from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.errors import InputError, InputWarning, OptionError
 from cocobridge._model.options import InputOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 RunOptions = Mapping[str, Mapping[str, Any]] | Sequence[Mapping[str, Any]]
 """By the run's name, or one mapping for each run in order."""
@@ -30,6 +34,7 @@ class NamedInputs:
     name: str
     inputs: Inputs
     score_threshold: ScoreThreshold
+    options: InputOptions = field(default_factory=InputOptions)
 
 
 def load_runs(
@@ -45,9 +50,7 @@ def load_runs(
     check_iou_threshold(iou_threshold)
     if isinstance(predictions, str | os.PathLike):
         raise OptionError("The runs must be a list, or a dict by name, and not a single path.")
-    named = (
-        predictions if isinstance(predictions, Mapping) else dict(zip(run_names(predictions), predictions, strict=True))
-    )
+    named = by_name(predictions)
     own = _options_by_run(list(named), run_options or {})
     thresholds = [each.pop("score_threshold", score_threshold) for each in own]
     readings = [replace(options, images="all", **each) for each in own]
@@ -63,8 +66,14 @@ def load_runs(
     for index, reading in enumerate(readings):
         with _blaming(names, index):
             inputs = load(gt, sources[index], reading, iou_threshold=iou_threshold)
-        runs.append(NamedInputs(names[index], inputs, thresholds[index]))
+        runs.append(NamedInputs(names[index], inputs, thresholds[index], replace(reading, images=options.images)))
     return runs
+
+
+def by_name(predictions: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
+    if isinstance(predictions, Mapping):
+        return dict(predictions)
+    return dict(zip(run_names(predictions), predictions, strict=True))
 
 
 def run_names(predictions: Sequence[Any]) -> list[str]:
@@ -81,21 +90,36 @@ def run_names(predictions: Sequence[Any]) -> list[str]:
         return "/".join(parts[:depth])
 
     names = [shortest(path) if path else "run" for path in paths]
+    if len(names) == 1:
+        return names
     return [
         f"{name} {number}" if names.count(name) > 1 or not path else name
         for number, (name, path) in enumerate(zip(names, paths, strict=True), 1)
     ]
 
 
-def gather_warnings(runs: Sequence[NamedInputs]) -> tuple[InputWarning, ...]:
+def gather_warnings(results: Mapping[str, Result]) -> tuple[InputWarning, ...]:
     """Give what holds for every run once, such as a fault of the ground truth, and the rest under its run's name."""
-    common = set.intersection(*({str(each) for each in run.inputs.warnings} for run in runs))
-    return tuple(each for each in runs[0].inputs.warnings if str(each) in common) + tuple(
-        InputWarning(each.code, _about(run.name, number, each.message), each.fix)
-        for number, run in enumerate(runs, 1)
-        for each in run.inputs.warnings
+    common = set.intersection(*({str(each) for each in result.warnings} for result in results.values()))
+    return tuple(each for each in next(iter(results.values())).warnings if str(each) in common) + tuple(
+        InputWarning(each.code, _about(name, number, each.message), each.fix)
+        for number, (name, result) in enumerate(results.items(), 1)
+        for each in result.warnings
         if str(each) not in common
     )
+
+
+def summary_table(results: Mapping[str, Result]) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = [each.metrics | vars(each.fixed.micro) for each in results.values()]
+    table = pd.DataFrame(rows, dtype=float).astype(dict.fromkeys(COUNTS, int))
+    table.insert(0, "name", list(results))
+    return table
+
+
+def summary_records(results: Mapping[str, Result]) -> list[dict[str, Any]]:
+    return [{"name": name, "metrics": each.metrics, "fixed": each.fixed.to_dict()} for name, each in results.items()]
 
 
 @contextmanager

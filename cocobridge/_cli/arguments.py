@@ -46,6 +46,13 @@ def add_scoring(parser: argparse.ArgumentParser, *, score_threshold: bool = True
         )
 
 
+def add_resampling(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--resamples", type=int, default=1000, metavar="N", help="resamples of the images (default: 1000; 0 for none)"
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="seed of the resamples (default: 0)")
+
+
 def add_input_options(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
     group = parser.add_argument_group("input")
     for option in (option for option in _FLAGS if only is None or option.name in only):

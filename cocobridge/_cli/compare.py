@@ -16,10 +16,7 @@ _TABLES = ("runs", "differences", "per_class", "objects", "changed_objects")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_files(parser, several=True)
     add_run_overrides(parser)
-    parser.add_argument(
-        "--resamples", type=int, default=1000, metavar="N", help="resamples of the images (default: 1000; 0 for none)"
-    )
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="seed of the resamples (default: 0)")
+    arguments.add_resampling(parser)
     parser.add_argument(
         "--max-drop", type=float, metavar="X", help="exit with 5 if a run is more than X below the first, such as 0.01"
     )

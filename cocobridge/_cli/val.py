@@ -56,14 +56,10 @@ def run(args: argparse.Namespace) -> int:
         note(args, f"{payload['resumed']:,} images were taken from an earlier attempt.")
     note(args, f"Saved {result.output} and {result.sidecar.name}.")
     if args.plots is not None:
-        payload["plots"] = str(_save_plots(result, args.plots))
-        note(args, f"Saved the figures in {payload['plots']}.")
+        from cocobridge._report.figures import save_figures  # Slow to import.
+
+        folder = args.plots or str(result.output.with_name(f"{result.output.stem}_plots"))
+        found = save_figures(folder, result.output.stem, result._inputs, result)
+        payload |= {"plots": folder, "warnings": [*payload["warnings"], *(warning.to_dict() for warning in found)]}
+        note(args, f"Saved the figures in {folder}.")
     return finish(args, payload, lambda: show_result(result))
-
-
-def _save_plots(result: Validation, given: str) -> Path:
-    save_figures = import_module("cocobridge._report.figures").save_figures  # Slow to import.
-    folder = Path(given) if given else result.output.with_name(f"{result.output.stem}_plots")
-    point = result.fixed
-    save_figures(folder, [result._inputs], [result.output.stem], point.score_threshold, point.iou_threshold)
-    return folder

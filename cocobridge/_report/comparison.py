@@ -1,8 +1,10 @@
 """A `Comparison` in the terminal."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from cocobridge._api.compare import Comparison
+from cocobridge._metrics.result import Result
 from cocobridge._report.terminal import print_line, print_table
 
 _Rows = list[dict[str, Any]]
@@ -13,7 +15,7 @@ _OBJECTS = 3
 
 def show_comparison(result: Comparison) -> None:
     payload = result.to_dict()
-    _show_runs(result)
+    show_headlines(result.results)
     for counts in payload["objects"]:
         name = counts["run"]
         overall, classes, changed = (
@@ -36,14 +38,14 @@ def show_comparison(result: Comparison) -> None:
         print_line(f"--max-drop {payload['max_drop']:g}: {'passed' if result.passed else 'failed'}.", bold=True)
 
 
-def _show_runs(result: Comparison) -> None:
+def show_headlines(results: Mapping[str, Result]) -> None:
     rows = []
-    for name, each in result.results.items():
+    for name, each in results.items():
         threshold, micro = each.fixed.score_threshold, each.fixed.micro
         averages = [each.metrics[key] for key in ("AP", "AP50", "AP75")]
         shown = "per class" if isinstance(threshold, dict) else f"{threshold:.4g}"
         rows.append([name, *averages, shown, micro.precision, micro.recall, micro.f1])
-    first = next(iter(result.results.values()))
+    first = next(iter(results.values()))
     title = f"{first.iou_type}; micro precision, recall and F1 at IoU >= {first.fixed.iou_threshold:g}"
     print_table(["run", "AP", "AP50", "AP75", "score >=", "precision", "recall", "F1"], rows, title=title)
 

@@ -104,7 +104,7 @@ def waterfall(run: RunView, metric: str, entry: Row) -> Chart:
     """`entry` is one of a `Diff`'s metrics. The ends are dots and not bars, since the axis does not start at 0."""
     deltas = [cause["delta"] for cause in entry["causes"]]
     levels = entry["standard"] + np.cumsum([0, *deltas])
-    names = ["COCO's rules", *(cause["id"] for cause in entry["causes"]), str(run.against)]
+    names = ["COCO's rules", *(cause["id"] for cause in entry["causes"]), run.against]
     figures = [f"{levels[0]:.4f}", *map(signed, deltas), f"{entry['framework']:.4f}"]
 
     def draw(axes: Axes) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from cocobridge._api.inputs import Inputs
 from cocobridge._api.several import NamedInputs
 from cocobridge._formats.output import check_not_input, staged
-from cocobridge._metrics.operating_point import ScoreThreshold
+from cocobridge._metrics.result import Result
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import PathLike
 from cocobridge._model.progress import track
@@ -31,30 +31,19 @@ def shared_charts(runs: Sequence[RunView]) -> list[Chart]:
 
 def own_charts(run: RunView) -> list[Chart]:
     """List the charts of one run alone."""
-    metrics = run.diff.metrics if run.diff else {}
     return [
         curve_charts.class_pr_curves(run),
         count_charts.counts_by_score(run),
         count_charts.counts_by_class(run),
         count_charts.confusion_matrix(run),
-        *(
-            curve_charts.waterfall(run, name, entry)
-            for name, entry in metrics.items()
-            if name in ("AP", "AP50") and None not in (entry["standard"], entry["framework"])
-        ),
+        *(curve_charts.waterfall(run, name, entry) for name, entry in run.waterfalls.items()),
     ]
 
 
-def save_figures(
-    folder: PathLike,
-    inputs: Sequence[Inputs],
-    names: Sequence[str],
-    score_threshold: ScoreThreshold = 0.5,
-    iou_threshold: float = 0.5,
-) -> tuple[InputWarning, ...]:
-    """Save every figure of runs that are already read. Returns a warning if some letters could not be drawn."""
-    runs = [NamedInputs(name, each, score_threshold) for name, each in zip(names, inputs, strict=True)]
-    return save_charts(folder, view_runs(runs, iou_threshold))[1]
+def save_figures(folder: PathLike, name: str, inputs: Inputs, result: Result) -> tuple[InputWarning, ...]:
+    """Save every figure of one run, at the thresholds of its result. Returns a warning if letters cannot be drawn."""
+    run = NamedInputs(name, inputs, result.fixed.score_threshold)
+    return save_charts(folder, view_runs([run], result.fixed.iou_threshold, result.max_dets))[1]
 
 
 def check_folder(folder: PathLike) -> None:

@@ -17,6 +17,9 @@ from cocobridge._diff.result import Diff
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.presets import names_for, parse_name, preset
+from cocobridge._metrics.frameworks import caveats
+from cocobridge._model.errors import InputWarning
+from cocobridge._model.options import IouType
 from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_label
 from cocobridge._metrics.result import Result
 from cocobridge._metrics.sweep import Sweep, sweep
@@ -41,8 +44,13 @@ class RunView:
     score_threshold: ScoreThreshold
     iou_threshold: float
     max_dets: int | None
-    against: str | None
-    """The framework that the waterfall leads to."""
+    framework: str | None
+    """The rules that were asked for, or those of the framework that made the run."""
+
+    @property
+    def against(self) -> str:
+        """Where the waterfall leads. Without a framework, to the rules that differ most often from COCO's."""
+        return self.framework or "ultralytics"
 
     @property
     def matcher(self) -> Matcher:
@@ -109,17 +117,28 @@ class RunView:
         return views.findings
 
     @cached_property
-    def diff(self) -> Diff | None:
-        return diff_framework(self.inputs, self.against, max_dets=self.max_dets) if self.against else None
+    def waterfalls(self) -> dict[str, Row]:
+        """The entries of a `Diff` for those of AP and AP50 that the framework computes."""
+        metrics = diff_framework(self.inputs, self.against, max_dets=self.max_dets).metrics
+        both = (name for name in ("AP", "AP50") if None not in (metrics[name]["standard"], metrics[name]["framework"]))
+        return {name: metrics[name] for name in both}
+
+    @property
+    def causes(self) -> dict[str, str]:
+        return {cause["id"]: cause["message"] for entry in self.waterfalls.values() for cause in entry["causes"]}
+
+    @property
+    def caveats(self) -> list[InputWarning]:
+        return caveats(self.against, self.matcher.iou_type)
 
 
 def view_runs(
     runs: Sequence[NamedInputs],
     iou_threshold: float,
     max_dets: int | None = None,
-    against: Sequence[str | None] | None = None,
+    frameworks: Sequence[str | None] = (None,),
 ) -> list[RunView]:
-    """`against` has an entry per run. Where that is None, the format of the predictions tells the framework."""
+    """Where a run's entry in `frameworks` is None, the format of its predictions may tell."""
     return [
         RunView(
             run.name,
@@ -128,17 +147,17 @@ def view_runs(
             run.score_threshold,
             iou_threshold,
             max_dets,
-            given or rules_of(run.inputs.matcher.detections.format, run.inputs.matcher),
+            given or rules_of(run.inputs.matcher.detections.format, run.inputs.matcher.iou_type),
         )
-        for run, colour, given in zip(runs, cycle(COLOURS), against or cycle([None]))
+        for run, colour, given in zip(runs, cycle(COLOURS), cycle(frameworks))
     ]
 
 
-def rules_of(origin: str | None, matcher: Matcher) -> str | None:
+def rules_of(origin: str | None, iou_type: IouType) -> str | None:
     """Name the rules of a format or framework, if it has its own for this kind of overlap."""
     name = str(origin).lower()
     name = {"yolo": "ultralytics", "mmdetection": "mmdet", "voc": "voc12"}.get(name, name)
-    return name if name != "coco" and name in {parse_name(each)[0] for each in names_for(matcher.iou_type)} else None
+    return name if name != "coco" and name in {parse_name(each)[0] for each in names_for(iou_type)} else None
 
 
 def score_range(runs: Sequence[RunView]) -> tuple[float, float]:

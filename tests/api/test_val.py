@@ -177,13 +177,9 @@ def test_an_unknown_class_stops_the_run_early_and_loses_nothing(cli, replay):
 
 
 @pytest.mark.parametrize(("word", "folder"), [("plots=True", "runs/val/best_plots"), ("--plots=figures", "figures")])
-def test_plots_are_asked_for_with_the_run_and_its_thresholds(cli, replay, monkeypatch, word, folder):
-    calls = []
-    figures = SimpleNamespace(save_figures=lambda *arguments: calls.append(arguments))
-    monkeypatch.setitem(sys.modules, "cocobridge._report.figures", figures)
-    assert cli(*WORDS, word, "score_threshold=0.3", "--json").json["plots"] == folder
-    ((target, (inputs,), *rest),) = calls
-    assert (target, len(inputs.matcher.gt.images), rest) == (Path(folder), 12, [["best"], 0.3, 0.5])
+def test_plots_on_request(cli, replay, word, folder):
+    assert cli(*WORDS, word, "--json").json["plots"] == folder
+    assert Path(folder, "confusion.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_missing_images(cli, replay):

@@ -9,15 +9,6 @@ from cocobridge._cli import main
 from cocobridge._cli.main import COMMANDS
 
 
-@pytest.fixture(autouse=True)
-def _commands_that_exist(monkeypatch):
-    monkeypatch.setattr(
-        main.build_parser, "__defaults__", ([name for name in COMMANDS if find_spec(f"cocobridge._cli.{name}")],)
-    )
-    for name in [name for name in COMMANDS if not find_spec(f"cocobridge._cli.{name}")]:
-        monkeypatch.delitem(COMMANDS, name)
-
-
 def test_every_command_has_the_flags_of_its_help(cli):
     schema = cli("--help-json").json
     assert list(schema["commands"]) == list(COMMANDS)

@@ -1,0 +1,41 @@
+"""`cocobridge report`."""
+
+import argparse
+
+from cocobridge._cli import arguments
+from cocobridge._cli.output import finish
+from cocobridge._cli.overrides import add_run_overrides, runs_and_options
+from cocobridge._report.comparison import show_headlines
+from cocobridge._report.page import Report, report
+from cocobridge._report.terminal import print_line
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_files(parser, several=True)
+    add = parser.add_argument
+    add("-o", "--output", default="report.html", metavar="FILE", help="the page (default: report.html)")
+    add("--plots", metavar="DIR", help="also save the figures as PNG")
+    add(
+        "--against",
+        action="append",
+        metavar="NAME[@VERSION]",
+        help="the framework that the waterfall leads to: once, or once for each run (default: the run's own)",
+    )
+    add_run_overrides(parser)
+    arguments.add_resampling(parser)
+    arguments.add_scoring(parser)
+    arguments.add_input_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    predictions, run_options = runs_and_options(args)
+    options = {name: getattr(args, name) for name in ("output", "plots", "against", "resamples", "seed")}
+    options |= arguments.scoring_options(args) | arguments.input_options(args)
+    written = report(args.ground_truth, predictions, run_options=run_options, **options)
+    return finish(args, written.to_dict(), lambda: _show(written))
+
+
+def _show(written: Report) -> None:
+    show_headlines(written.results)
+    figures = f", and {len(written.plots)} figures in {written.plots[0].parent}" if written.plots else ""
+    print_line(f"Wrote {written.output}{figures}.")

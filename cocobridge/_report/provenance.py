@@ -1,0 +1,78 @@
+"""How a page's numbers came about: the files, the options, and what the runs' sidecars record."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+from cocobridge._api.several import NamedInputs
+from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.version import __version__
+from cocobridge._report.runs import setting_text
+from cocobridge._runs.references import file_hash
+from cocobridge._runs.settings import known
+from cocobridge._runs.sidecar import read_sidecar, sidecar_path
+
+_OPERATING_POINT = ("iou_type", "score_threshold", "score_threshold_origin", "iou_threshold")
+"""A sidecar's own, which need not be the page's."""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    runs: Sequence[NamedInputs]
+    recorded: Sequence[Mapping[str, Any]]
+
+    def rows(self) -> dict[str, list[str]]:
+        """Return a row for each thing that is known of some run, with a cell per run."""
+        columns = [
+            {"read": run.inputs.description, "options": _flags(run), "score threshold": _threshold(run)}
+            | {name.replace("_", " "): setting_text(value) for name, value in settings.items()}
+            for run, settings in zip(self.runs, self.recorded, strict=True)
+        ]
+        names = dict.fromkeys(name for column in columns for name, text in column.items() if text)
+        return {name: [column.get(name) or "-" for column in columns] for name in names}
+
+    def software(self) -> str:
+        libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "pycocotools", "matplotlib"))
+        today = datetime.now().astimezone()
+        return f"cocobridge {__version__} on {today:%Y-%m-%d}, with Python {python_version()}, {libraries}"
+
+
+def recorded_settings(sources: Mapping[str, Any]) -> tuple[list[dict[str, Any]], list[InputWarning]]:
+    """Return what each run's sidecar says, and a warning for each sidecar that cannot be relied on."""
+    recorded, found = [], []
+    for name, source in sources.items():
+        try:
+            recorded.append(_settings(Path(source)) if isinstance(source, str | os.PathLike) else {})
+        except InputError as error:
+            recorded.append({})
+            found.append(InputWarning("sidecar-unused", f"{name}: {error} The page leaves its settings out."))
+    return recorded, found
+
+
+def _settings(results: Path) -> dict[str, Any]:
+    if results.suffix != ".json" or not sidecar_path(results).is_file():
+        return {}
+    sidecar, _ = read_sidecar(sidecar_path(results))
+    if sidecar.predictions.sha256 not in (None, file_hash(results)):
+        raise InputError(f"{results} has changed since its sidecar was written.")
+    return {name: value for name, value in known(sidecar.settings).items() if name not in _OPERATING_POINT}
+
+
+def _flags(run: NamedInputs) -> str:
+    options = {each.name: each.default for each in fields(run.options) if "help" in each.metadata}
+    given = {name: value for name, default in options.items() if (value := getattr(run.options, name)) is not default}
+    return " ".join(
+        f"--{'no-' * (value is False)}{name.replace('_', '-')}" + f" {value}" * (not isinstance(value, bool))
+        for name, value in given.items()
+        if not (isinstance(value, str) and value == options[name])
+    )
+
+
+def _threshold(run: NamedInputs) -> str:
+    given = run.score_threshold
+    return ", ".join(f"{name}={value}" for name, value in given.items()) if isinstance(given, Mapping) else str(given)
