@@ -1,7 +1,7 @@
 """`cocobridge.compare`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from cocobridge._diff.rank_reversals import rank_reversals
 from cocobridge._engine.presets import preset
 from cocobridge._metrics.bootstrap import METRICS
 from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_label
-from cocobridge._metrics.result import COUNTS, Result, three_places
+from cocobridge._metrics.result import Result, three_places
 from cocobridge._metrics.tables import Table, Tabular, frame, records, stack
 from cocobridge._metrics.verdicts import judge
 from cocobridge._model.errors import OptionError

@@ -4,10 +4,9 @@ import argparse
 import io
 from contextlib import nullcontext, redirect_stderr
 from dataclasses import fields
-from importlib import import_module
 from pathlib import Path
 
-from cocobridge._api.val import INPUT_OPTIONS, Validation, val
+from cocobridge._api.val import INPUT_OPTIONS, val
 from cocobridge._cli import arguments, recording
 from cocobridge._cli.output import finish, note
 from cocobridge._cli.pairs import accept_pairs

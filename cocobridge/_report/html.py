@@ -11,7 +11,6 @@ from cocobridge._model.errors import InputWarning
 from cocobridge._model.progress import track
 from cocobridge._report import worst_images
 from cocobridge._report.count_charts import FALSE, MISSED, TRUE
-from cocobridge._report.curve_charts import signed
 from cocobridge._report.drawing import Chart, to_svg
 from cocobridge._report.figures import own_charts, shared_charts
 from cocobridge._report.provenance import Provenance

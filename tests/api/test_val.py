@@ -1,9 +1,7 @@
 """All of `val` that needs no model: a stand-in gives known detections. tests/live/test_val.py runs real ones."""
 
 import shutil
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 

@@ -1,11 +1,7 @@
 """`--help-json` describes what the parser takes."""
 
 import re
-from importlib.util import find_spec
 
-import pytest
-
-from cocobridge._cli import main
 from cocobridge._cli.main import COMMANDS
 
 
