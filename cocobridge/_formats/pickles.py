@@ -12,6 +12,7 @@ import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -193,7 +194,7 @@ class _Unpickler(pickle._Unpickler):
     def __init__(self, file: io.BytesIO, budget: _Budget, storages: dict[str, _Storage]) -> None:
         super().__init__(file)
         self._budget, self._storages = budget, storages
-        self.read, self.readline = file.read, file.readline
+        self.read, self.readline = file.read, partial(_read_line, file)
         self.stack: list[Any] = []
         self.metastack: list[list[Any]] = []
         self.append = self.stack.append
@@ -280,6 +281,13 @@ def _read_exactly(read: Callable[[int], bytes], size: int) -> bytes:
     if len(data := read(size)) < size:
         raise EOFError
     return data
+
+
+def _read_line(file: io.BytesIO) -> bytes:
+    """The base would take what is left of a cut line for a whole name."""
+    if not (line := file.readline()).endswith(b"\n"):
+        raise EOFError
+    return line
 
 
 def _sizes(values: Any) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 import collections
 import os
 import pickle
+import pickletools
 import struct
 import zipfile
 
@@ -184,3 +185,17 @@ def test_a_cut_file_is_refused(file, share):
     source.data = source.data[: int(share * (len(source.data) - 1))]
     with pytest.raises(InputError, match="cut off"):
         pickles.load(source)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [(FIXTURES / "shapes/mmdet/results.pkl").read_bytes(), *(pickle.dumps(ARRAYS[0], protocol) for protocol in (0, 2))],
+    ids=["mmdet", "protocol 0", "protocol 2"],
+)
+def test_a_file_cut_anywhere_within_a_name_is_refused_as_cut(load, data):
+    names = [(start, name) for opcode, name, start in pickletools.genops(data) if opcode.name == "GLOBAL"]
+    assert names
+    for start, name in names:
+        for end in range(start + 1, start + len(f"c{name}\n") + 1):
+            with pytest.raises(InputError, match="cut off"):
+                load(data[:end])
