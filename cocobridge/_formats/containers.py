@@ -5,7 +5,6 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from cocobridge._formats import pickles
 from cocobridge._formats.source import Source
 
 IsOutput = Callable[[Any], bool]
@@ -27,14 +26,18 @@ def content(source: Source) -> Any:
     if source not in _opened:
         if isinstance(source.value, Iterator):
             _opened[source] = _Stream(list(islice(source.value, 1)), source.value)
+        elif source.is_pickle:
+            from cocobridge._formats.pickles.files import load_pickle
+
+            _opened[source] = load_pickle(source)
         else:
-            _opened[source] = pickles.load(source) if pickles.is_pickle(source) else source.json
+            _opened[source] = source.json
     return _opened[source]
 
 
 def preview(source: Source) -> Any:
     """Return enough of `content` to tell its format, or None if the source is of another kind."""
-    if source.path is None or pickles.is_pickle(source) or source.head.startswith(b"{"):
+    if source.path is None or source.is_pickle or source.head.startswith(b"{"):
         value = content(source)
         return value.first if isinstance(value, _Stream) else value
     if source.first_item == []:

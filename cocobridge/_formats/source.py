@@ -19,6 +19,7 @@ import numpy as np
 from cocobridge._model import limits
 from cocobridge._model.errors import InputError, InputNotFoundError
 
+ZIP_MAGIC = b"PK\x03\x04"
 _HEAD_BYTES = 2**16
 
 
@@ -64,6 +65,17 @@ class Source:
         """The start of the file, without leading white space."""
         with self.open() as file:
             return file.read(_HEAD_BYTES).lstrip()
+
+    @cached_property
+    def is_pickle(self) -> bool:
+        """The oldest protocols have no signature, and are known by the file's extension."""
+        if self.path is None or not self.is_file:
+            return False
+        if re.match(rb"\x80[\x02-\x05]", self.head):
+            return True
+        if self.head.startswith(ZIP_MAGIC):
+            return b"/data.pkl" in self.head
+        return self.path.suffix.lower() in (".pkl", ".pickle", ".pth", ".pt") and self.head[:1] not in b"[{"
 
     @cached_property
     def text(self) -> str:

@@ -8,6 +8,12 @@ UNPACK_RATIO = 200
 
 UNPACK_FREELY_BYTES = 64 * 2**20
 
+PICKLE_DEPTH = 32
+"""Lists and dicts inside one another."""
+PICKLE_GROWTH = 4
+"""A pickle can refer to one value many times. Written out, it may hold this many values per byte of the file."""
+PICKLE_VALUES_FREELY = 2**20
+
 MASK_PIXELS = 500_000_000
 """One mask. Every run then fits in the 30 bits that pycocotools' C code reads safely."""
 

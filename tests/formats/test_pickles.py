@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cocobridge import InputError
-from cocobridge._formats import pickles
+from cocobridge._formats.pickles.files import load_pickle
 from cocobridge._formats.source import Source
 from tests.formats.structured_samples import write_torch_zip
 from tests.support import FIXTURES
@@ -35,7 +35,7 @@ ARRAYS = [
 def load(tmp_path):
     def run(data):
         (tmp_path / "results.pkl").write_bytes(data)
-        return pickles.load(Source(tmp_path / "results.pkl"))
+        return load_pickle(Source(tmp_path / "results.pkl"))
 
     return run
 
@@ -57,9 +57,7 @@ def tensor_pickle(offset, shape, strides, storage="Float"):
 
 def load_tensor(folder, *layout, values=None, **options):
     stored = np.arange(6, dtype="<f4") if values is None else values
-    return pickles.load(
-        Source(write_torch_zip(folder / "a.pth", tensor_pickle(*layout, **options), [stored.tobytes()]))
-    )
+    return load_pickle(Source(write_torch_zip(folder / "a.pth", tensor_pickle(*layout, **options), [stored.tobytes()])))
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
@@ -175,7 +173,7 @@ def test_claimed_tensor_sizes_are_checked(tmp_path, layout):
 def test_a_zip_bomb_is_not_unpacked(tmp_path):
     path = write_torch_zip(tmp_path / "a.pth", tensor_pickle(0, (1,), (1,)), [bytes(2**24)], zipfile.ZIP_DEFLATED)
     with pytest.raises(InputError, match="unpacks to more"):
-        pickles.load(Source(path))
+        load_pickle(Source(path))
 
 
 @pytest.mark.parametrize("file", ["mmdet/results.pkl", "detectron2/instances_predictions.pth"])
@@ -184,7 +182,7 @@ def test_a_cut_file_is_refused(file, share):
     source = Source(FIXTURES / "shapes" / file)
     source.data = source.data[: int(share * (len(source.data) - 1))]
     with pytest.raises(InputError, match="cut off"):
-        pickles.load(source)
+        load_pickle(source)
 
 
 @pytest.mark.parametrize(

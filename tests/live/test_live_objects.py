@@ -10,7 +10,7 @@ import torch
 from pycocotools import mask as coco_mask
 
 import cocobridge
-from cocobridge._formats import pickles
+from cocobridge._formats.pickles.files import load_pickle
 from cocobridge._formats.source import Source
 from tests import synthetic
 from tests.formats.reading import Read
@@ -195,7 +195,7 @@ def test_tensors_come_back_as_torch_saved_them(save, tmp_path):
     tensors = [getattr(whole, name)() for name in types] + [whole.abs().byte(), whole.clone().requires_grad_()]
     tensors += [whole.T, whole[1:, ::2], whole[2, 3], whole[:0], whole[:1].expand(3, 6), torch.empty(0, 4)]
     save({"tensors": tensors, "size": whole.shape}, tmp_path / "saved.pth")
-    loaded = pickles.load(Source(tmp_path / "saved.pth"))
+    loaded = load_pickle(Source(tmp_path / "saved.pth"))
     assert loaded["size"] == (4, 6)
     assert [(each.shape, each.tolist()) for each in loaded["tensors"]] == [(t.shape, t.tolist()) for t in tensors]
 
