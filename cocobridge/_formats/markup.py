@@ -4,15 +4,8 @@ from typing import Any
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder
 
 from cocobridge._formats.source import Source, excerpt
+from cocobridge._model import limits
 from cocobridge._model.errors import InputError
-
-NESTING = 64
-"""Levels of XML elements, or of YAML lists and mappings."""
-
-YAML_BYTES = 4 * 2**20
-
-YAML_VALUES = 1_000_000
-"""Values in one YAML file, with every alias written out."""
 
 
 class Node(Element):
@@ -63,8 +56,10 @@ class _Builder(TreeBuilder):
         node: Any = super().start(_plain(tag), attributes)
         node.file, node.line = self.file, self.expat.CurrentLineNumber + self.lines_skipped
         self.depth += 1
-        if self.depth > NESTING:
-            raise InputError(f"{node.where}: the XML is nested past the limit of {NESTING} levels. Export it again.")
+        if self.depth > limits.MARKUP_DEPTH:
+            raise InputError(
+                f"{node.where}: the XML is nested past the limit of {limits.MARKUP_DEPTH} levels. Export it again."
+            )
         return node
 
     def end(self, tag: str, /) -> Any:
@@ -109,8 +104,10 @@ def load_yaml(source: Source) -> Any:
     """Return lists, dicts and text. Every scalar stays text, so that classes may be called `no` or `007`."""
     import yaml
 
-    if len(source.data) > YAML_BYTES:
-        raise InputError(f"{source.name} is past the limit of {YAML_BYTES:,} bytes of YAML. Keep only paths and names.")
+    if len(source.data) > limits.YAML_BYTES:
+        raise InputError(
+            f"{source.name} is past the limit of {limits.YAML_BYTES:,} bytes of YAML. Keep only paths and names."
+        )
     text = source.text
     try:
         _check_expansion(text, source.name)
@@ -141,9 +138,9 @@ def _check_expansion(text: str, name: str) -> None:
             anchors[anchor] = (total - start, levels)
         total += size
         opened[-1][2] = max(opened[-1][2], levels)
-        if total > YAML_VALUES or len(opened) + levels > NESTING:
+        if total > limits.YAML_VALUES or len(opened) + levels > limits.MARKUP_DEPTH:
             line = event.start_mark.line + 1 if event.start_mark else 1
             raise InputError(
                 f"{name} line {line}: with its aliases written out, the YAML is past the limit of "
-                f"{YAML_VALUES:,} values or {NESTING} levels of nesting. Keep only paths and names."
+                f"{limits.YAML_VALUES:,} values or {limits.MARKUP_DEPTH} levels of nesting. Keep only paths and names."
             )

@@ -14,6 +14,17 @@ PICKLE_GROWTH = 4
 """A pickle can refer to one value many times. Written out, it may hold this many values per byte of the file."""
 PICKLE_VALUES_FREELY = 2**20
 
+MARKUP_DEPTH = 64
+"""Levels of XML elements, or of YAML lists and mappings."""
+YAML_BYTES = 4 * 2**20
+YAML_VALUES = 1_000_000
+"""Values in one YAML file, with every alias written out."""
+CONFIG_CHARACTERS = 1_000_000
+"""The configuration that a training log prints as Python."""
+
+CLASSES = 1_000_000
+"""Class numbers stay below this."""
+
 MASK_PIXELS = 500_000_000
 """One mask. Every run then fits in the 30 bits that pycocotools' C code reads safely."""
 

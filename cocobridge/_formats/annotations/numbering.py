@@ -10,10 +10,8 @@ import numpy as np
 
 from cocobridge._formats.image_files import without_suffix
 from cocobridge._formats.raw import ImageEntry, Keys
+from cocobridge._model import limits
 from cocobridge._model.errors import InputError
-
-CLASSES = 1_000_000
-"""The highest class number."""
 
 
 def image_fields(images: Sequence[ImageEntry], image: Sequence[int]) -> dict[str, Any]:
@@ -61,8 +59,8 @@ def numbered_class_fields(
 ) -> dict[str, Any]:
     """Return `class_list` and `classes` for objects with class numbers. Each id is the number plus 1."""
     for row, number in enumerate(numbers):
-        if not 0 <= number < CLASSES or (names and number not in names):
-            known = f"the range from 0 to {CLASSES - 1:,}"
+        if not 0 <= number < limits.CLASSES or (names and number not in names):
+            known = f"the range from 0 to {limits.CLASSES - 1:,}"
             if names:
                 known = f"the {len(names)} class names, which are for {min(names)} to {max(names)}"
             raise InputError(
@@ -71,8 +69,10 @@ def numbered_class_fields(
             )
     names = names or {}
     highest = max(names or numbers, default=-1)
-    if highest >= CLASSES:
-        raise InputError(f"The class names go up to number {highest}, past the limit of {CLASSES:,}. Count from 0.")
+    if highest >= limits.CLASSES:
+        raise InputError(
+            f"The class names go up to number {highest}, past the limit of {limits.CLASSES:,}. Count from 0."
+        )
     return {
         "class_list": [(number + 1, names.get(number, str(number))) for number in range(highest + 1)],
         "classes": Keys.of(np.array(numbers, dtype=np.int64) + 1),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cocobridge._formats.source import Source
+from cocobridge._model import limits
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError
 from cocobridge._runs.budgets.values import at, number, text
@@ -14,7 +15,6 @@ from cocobridge._runs.budgets.values import at, number, text
 FILES = ("*.log",)
 
 _CONFIG = re.compile(r" - mmengine - INFO - Config:\n(.*?)(?=^[\d/]+ [\d:]+ - mmengine - |\Z)", re.S | re.M)
-_CONFIG_CHARACTERS = 1_000_000
 _STEP = re.compile(r"Epoch\(train\) +\[ *(\d{1,9})\]\[ *(\d{1,9})/([1-9]\d{0,8})\]")
 _EPOCH_ENDED = re.compile(r"(?:Saving checkpoint at (?=\d+ epochs)|Epoch\(val\) +\[ *(?=\d+\]\[))(\d{1,9})")
 _ITERATION = re.compile(r"(?:Saving checkpoint at (?=\d+ iterations)|Iter\(train\) +\[ *)(\d{1,9})")
@@ -63,8 +63,8 @@ def _length(config: dict[str, Any], log: str) -> dict[str, Any]:
 
 
 def _parse(code: str, path: Path) -> dict[str, Any]:
-    if len(code) > _CONFIG_CHARACTERS:
-        raise InputError(f"{path}: the configuration is past the limit of {_CONFIG_CHARACTERS:,} characters.")
+    if len(code) > limits.CONFIG_CHARACTERS:
+        raise InputError(f"{path}: the configuration is past the limit of {limits.CONFIG_CHARACTERS:,} characters.")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python warns of the backslashes in Windows paths.
