@@ -14,6 +14,8 @@ from pycocotools import mask as mask_api
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from cocobridge._model.masks import decode
+
 SIDE = 160
 IMAGE_IDS = (3, 1, 20, 7)
 CATEGORY_IDS = (5, 2, 9)
@@ -127,7 +129,7 @@ def _segmentation(box, kind):
     rle = mask_api.frPyObjects(polygons, SIDE, SIDE)[0]
     if kind == "text":
         return {"size": rle["size"], "counts": rle["counts"].decode()}
-    edges = np.flatnonzero(np.diff(mask_api.decode(rle).ravel(order="F"), prepend=0))
+    edges = np.flatnonzero(np.diff(decode(rle).ravel(order="F"), prepend=0))
     return {"size": rle["size"], "counts": np.diff(edges, prepend=0, append=SIDE * SIDE).tolist()}
 
 

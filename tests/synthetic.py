@@ -6,6 +6,8 @@ Boxes, outlines and keypoints lie on a grid of 1/64 pixel and scores on one of 2
 import numpy as np
 from pycocotools import mask as coco_mask
 
+from cocobridge._model.masks import decode
+
 # Ids have gaps and are not listed in order, so a label means different classes in different frameworks.
 SHAPES = {7: "triangle", 2: "circle", 12: "star", 4: "diamond", 9: "hexagon"}
 PEOPLE = {1: "person"}
@@ -143,7 +145,7 @@ def _object_mask(outline, image, crowd):
     rle = _encode(outline, image)
     segmentation = [outline]
     if crowd:
-        pixels = coco_mask.decode(rle).ravel(order="F")
+        pixels = decode(rle).ravel(order="F")
         edges = np.flatnonzero(np.diff(pixels, prepend=0))
         segmentation = {"size": rle["size"], "counts": np.diff([0, *edges, pixels.size]).tolist()}
     return {"segmentation": segmentation, "area": float(coco_mask.area(rle))}

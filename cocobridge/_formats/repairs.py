@@ -11,7 +11,7 @@ from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Detections, Images
 from cocobridge._model.duplicates import repeated_rows
 from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.masks import Masks
+from cocobridge._model.masks import Masks, decode
 from cocobridge._model.options import InputOptions
 
 
@@ -43,7 +43,7 @@ def resize_masks(masks: Masks, image_sizes_wh: Floats) -> Masks:
             ((np.arange(new) + 0.5) * old / new).astype(np.int64)
             for old, new in zip(rle["size"], wanted_hw[row], strict=True)
         )
-        stretched = np.asfortranarray(mask_api.decode(rle)[down][:, across])
+        stretched = np.asfortranarray(decode(rle)[down][:, across])
         shapes[row], sizes_hw[row], areas[row] = (
             mask_api.encode(stretched)["counts"].decode(),
             wanted_hw[row],

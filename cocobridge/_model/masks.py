@@ -1,5 +1,6 @@
 """A column of masks, kept as they were given and turned into run-length form when needed."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -59,3 +60,10 @@ class Masks:
             parts = mask_api.frPyObjects(polygons or [[0.0] * 6], *(max(side, 1) for side in size_hw))
             self._rasterised[row] = (parts[0] if len(parts) == 1 else mask_api.merge(parts))["counts"].decode()
         return self._rasterised[row]
+
+
+def decode(rle: dict[str, Any]) -> NDArray[np.uint8]:
+    """Return a mask's pixels, without the warning that pycocotools' compiled code draws from NumPy 2."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "__array__ implementation doesn't accept a copy keyword", DeprecationWarning)
+        return np.asarray(mask_api.decode(rle))

@@ -3,10 +3,10 @@ import pickle
 
 import numpy as np
 import pytest
-from pycocotools import mask as mask_api
 
 import cocobridge as cb
 from cocobridge._api import evaluator as module
+from cocobridge._model.masks import decode
 from tests import synthetic
 from tests.scenes import reference, reference_pair
 
@@ -29,7 +29,7 @@ def per_image(gt, records):
         }
         arrays |= {name: np.array([row[key] for row in rows]) for name, key in keys.items() if key in records[0]}
         if "segmentation" in records[0]:
-            arrays["masks"] = np.array([mask_api.decode(coco.annToRLE(row)) for row in rows], dtype=bool)
+            arrays["masks"] = np.array([decode(coco.annToRLE(row)) for row in rows], dtype=bool)
         yield arrays
 
 

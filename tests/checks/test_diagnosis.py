@@ -8,6 +8,7 @@ import pytest
 from pycocotools import mask as mask_api
 
 import cocobridge as cb
+from cocobridge._model.masks import decode
 from tests import synthetic
 from tests.scenes import reference
 from tests.support import SHARED, dataset, det, needs_shared, obj
@@ -172,11 +173,12 @@ def test_part_of_the_images(part):
     assert_fixed(gt, kept, "partial-predictions", expected)
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning")
 def test_masks_at_twice_the_size():
     gt, results = synthetic.dataset(7, masks=True)
     doubled = copy.deepcopy(results)
     for record in doubled:
-        mask = mask_api.decode(record["segmentation"]).repeat(2, axis=0).repeat(2, axis=1)
+        mask = decode(record["segmentation"]).repeat(2, axis=0).repeat(2, axis=1)
         record["segmentation"] = mask_api.encode(np.asfortranarray(mask))
     assert_fixed(gt, doubled, "mask-size", reference(gt, results, "segm").stats[0], iou_type="segm")
 

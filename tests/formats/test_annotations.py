@@ -14,6 +14,7 @@ from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.image_files import image_size
 from cocobridge._formats.lists import read_image_list, read_names
 from cocobridge._model.errors import InputError
+from cocobridge._model.masks import decode
 from cocobridge._model.options import InputOptions
 from tests.formats.text_samples import voc_object, write, write_image
 from tests.support import dataset, obj
@@ -246,7 +247,7 @@ def test_cvat_shapes(tmp_path):
     gt = load(tmp_path)
     assert boxes(gt) == [BOX, [25, 10, 10, 20], BOX, BOX, [5, 7, 3, 2]]
     assert gt.area.tolist() == [400, 200, 300, pytest.approx(np.pi * 100, rel=0.02), 3]
-    assert mask_api.decode(gt.masks.rles(np.array([4]))[0])[7:9, 5:8].tolist() == [[0, 1, 1], [1, 0, 0]]
+    assert decode(gt.masks.rles(np.array([4]))[0])[7:9, 5:8].tolist() == [[0, 1, 1], [1, 0, 0]]
     assert gt.difficult.tolist() == [True, False, False, False, False]
     assert [(warning.code, "line 7" in warning.message) for warning in gt.warnings] == [("shapes-left-out", True)]
     with pytest.raises(InputError, match="CVAT for images"):

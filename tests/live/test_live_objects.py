@@ -12,6 +12,7 @@ from pycocotools import mask as coco_mask
 import cocobridge
 from cocobridge._formats.pickles.files import load_pickle
 from cocobridge._formats.source import Source
+from cocobridge._model.masks import decode
 from tests import synthetic
 from tests.formats.reading import Read
 from tests.live.frameworks import common
@@ -102,7 +103,7 @@ def test_ultralytics_masks_leave_the_letterbox(shape):
     results = Results(np.zeros((*shape, 3), np.uint8), "a.jpg", {0: "disc"}, boxes=boxes, masks=masks)
     image = {"id": 1, "file_name": "a.jpg", "height": shape[0], "width": shape[1]}
     gt = {"images": [image], "categories": [{"id": 1, "name": "disc"}], "annotations": []}
-    back = coco_mask.decode(Read(gt, results).detections.masks.rles(np.arange(1))[0]).astype(bool)
+    back = decode(Read(gt, results).detections.masks.rles(np.arange(1))[0]).astype(bool)
     assert (back & disc).sum() / (back | disc).sum() > 0.98
 
 
