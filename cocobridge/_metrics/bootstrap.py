@@ -4,6 +4,7 @@ Matching never looks beyond one image, so a resample only changes how often each
 """
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 
@@ -16,7 +17,6 @@ from cocobridge._metrics.sweep import rate_columns, ratio
 from cocobridge._metrics.verdicts import Verdicts
 from cocobridge._model.arrays import Bools, Floats, Ints, expand_ranges, offsets
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.parallel import parallel_map
 from cocobridge._model.progress import track
 
 METRICS = ("AP", "AP50", "AP75", "precision", "recall", "f1")
@@ -63,9 +63,10 @@ def resample(runs: Sequence[Resampler], resamples: int, seed: int) -> Floats:
     """Score every run on the same resamples. The result is by run, resample, metric and class, as in `score`."""
     scores = np.empty((len(runs), resamples, len(METRICS), runs[0].classes + 1))
     draws = draw_weights(runs[0].images, seed)
-    for start in track(range(0, resamples, _BATCH), "Resampling images"):
-        batch = list(islice(draws, min(_BATCH, resamples - start)))
-        scores[:, start : start + _BATCH] = parallel_map(partial(Resampler.score, batch=batch), runs)
+    with ThreadPoolExecutor(2) as pool:  # NumPy releases the GIL.
+        for start in track(range(0, resamples, _BATCH), "Resampling images"):
+            batch = list(islice(draws, min(_BATCH, resamples - start)))
+            scores[:, start : start + _BATCH] = list(pool.map(partial(Resampler.score, batch=batch), runs))
     return scores
 
 
