@@ -15,7 +15,7 @@ from cocobridge._formats.output import staged
 from cocobridge._formats.pictures import find_pictures
 from cocobridge._formats.writers.common import Export, safe_name
 from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_label
-from cocobridge._metrics.result import SCHEMA_VERSION
+from cocobridge._metrics.result import payload
 from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import InputOptions, IouType, PathLike
@@ -46,8 +46,7 @@ class Conversion:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `cocobridge convert --json` prints."""
-        return {
-            "schema_version": SCHEMA_VERSION,
+        body = {
             "input": " ".join(self._input),
             "output": str(self.output),
             "format": self.format,
@@ -55,8 +54,8 @@ class Conversion:
             "images": self.images,
             "sidecar": self.sidecar and str(self.sidecar),
             "settings": copy.deepcopy(self.settings),
-            "warnings": [warning.to_dict() for warning in self.warnings],
         }
+        return payload(body, self.warnings)
 
 
 def convert(

@@ -18,8 +18,8 @@ from cocobridge._metrics.operating_point import (
     thresholds_by_label,
 )
 from cocobridge._metrics.per_image import per_image
-from cocobridge._metrics.result import describe_point
-from cocobridge._metrics.tables import Tabular, defined, frame, pick
+from cocobridge._metrics.result import defined, describe_point
+from cocobridge._metrics.tables import Tabular, frame, pick
 from cocobridge._metrics.verdicts import judge
 from cocobridge._model.options import InputOptions, IouType
 

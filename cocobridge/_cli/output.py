@@ -1,12 +1,12 @@
 """How every command ends: results to stdout, notes and warnings to stderr, and an exit code."""
 
 import argparse
-import json
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from cocobridge._cli.exits import Exit
+from cocobridge._metrics.result import as_json
 from cocobridge._report.text import printable
 
 
@@ -21,7 +21,7 @@ def finish(
     for line in [described] if isinstance(described, str) else described:
         note(args, line)
     if args.json:
-        print(json.dumps(payload, indent=1, allow_nan=False))
+        print(as_json(payload))
     else:
         show()
     sys.stdout.flush()

@@ -1,11 +1,10 @@
 """`cocobridge --help-json`: every command and argument, for programs that build a command line or a form."""
 
 import argparse
-import json
 from typing import Any
 
 from cocobridge._cli.exits import Exit
-from cocobridge._metrics.result import SCHEMA_VERSION
+from cocobridge._metrics.result import as_json, payload
 from cocobridge._model.version import __version__
 
 _TYPES: dict[object, str] = {int: "integer", float: "number"}
@@ -15,7 +14,6 @@ def print_schema(parser: argparse.ArgumentParser) -> None:
     """argparse has no public way to list a parser's arguments."""
     commands = next(action for action in parser._actions if isinstance(action, argparse._SubParsersAction))
     schema = {
-        "schema_version": SCHEMA_VERSION,
         "name": parser.prog,
         "version": __version__,
         "description": parser.description,
@@ -27,9 +25,8 @@ def print_schema(parser: argparse.ArgumentParser) -> None:
             for name, command in commands.choices.items()
         },
         "exit_codes": {code.name.lower(): code.value for code in Exit},
-        "warnings": [],
     }
-    print(json.dumps(schema, indent=1, allow_nan=False))
+    print(as_json(payload(schema, ())))
 
 
 def _describe(action: argparse.Action) -> dict[str, Any]:

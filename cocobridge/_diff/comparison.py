@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cocobridge._diff.reported.report import Report, Slot
-from cocobridge._diff.waterfall import value_of
 from cocobridge._engine.presets import preset
 from cocobridge._engine.rules import Rules
-from cocobridge._metrics.summary import Summary
+from cocobridge._metrics.summary import Summary, value_of
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Classes, Detections
 from cocobridge._model.options import IouType

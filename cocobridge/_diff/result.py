@@ -1,15 +1,15 @@
 """The result of `diff`."""
 
 import copy
-import json
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from cocobridge._diff.flips import flips
 from cocobridge._diff.reconcile import Reconciliation
-from cocobridge._diff.waterfall import Step, Waterfall, value_of
+from cocobridge._diff.waterfall import Step, Waterfall
 from cocobridge._metrics.operating_point import OperatingPoint
-from cocobridge._metrics.result import SCHEMA_VERSION, three_places
+from cocobridge._metrics.result import as_json, payload, three_places
+from cocobridge._metrics.summary import value_of
 from cocobridge._model.columns import Classes
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import IouType
@@ -85,17 +85,16 @@ class Diff:
     def to_dict(self) -> dict[str, Any]:
         """Return what `cocobridge diff --json` prints."""
         plain = ("iou_type", "against", "metrics", "pr_confidence", "passed", "reported", "suspects", "findings")
-        return {
-            "schema_version": SCHEMA_VERSION,
+        body = {
             "input": self._input,
             **{name: copy.deepcopy(getattr(self, name)) for name in plain},
             "fixed": self.fixed.to_dict() if self.fixed else None,
             "per_class": copy.deepcopy(self._classes),
-            "warnings": [warning.to_dict() for warning in self.warnings],
         }
+        return payload(body, self.warnings)
 
     def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=1, allow_nan=False)
+        return as_json(self.to_dict())
 
     def __repr__(self) -> str:
         if self.against is None:

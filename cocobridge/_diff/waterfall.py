@@ -10,7 +10,7 @@ from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.presets import preset
 from cocobridge._engine.rules import Rules
 from cocobridge._metrics.frameworks import averages_of, figures_of
-from cocobridge._metrics.summary import Summary
+from cocobridge._metrics.summary import Summary, value_of
 from cocobridge._model.progress import track
 
 NOTHING = 1e-13
@@ -45,14 +45,6 @@ class Waterfall:
     steps: list[Step]
     """Every rule that differs, whether or not it changes a figure."""
     framework: Summary
-
-
-def value_of(figures: Summary, metric: str, label: int | None = None) -> float | None:
-    """Read an overall figure, or a class's. None if it is undefined or was not computed."""
-    if label is None:
-        return figures.overall.get(metric)
-    value = figures.per_class[metric][label] if metric in figures.per_class else np.nan
-    return None if np.isnan(value) else float(value)
 
 
 def standard_figures(matcher: Matcher, max_dets: int | None = None) -> Stage:

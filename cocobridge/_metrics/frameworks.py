@@ -1,6 +1,5 @@
 """The figures that a framework gives: which they are, and under its own keys and scale."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from cocobridge._engine.presets import parse_name
 from cocobridge._metrics.keys import class_key, computes, keys_of, scale_of
 from cocobridge._metrics.peak import smoothed_peak
 from cocobridge._metrics.result import AVERAGES, Result
-from cocobridge._metrics.summary import Metric, Summary, metrics_of, summarise
+from cocobridge._metrics.summary import Metric, Summary, metrics_of, summarise, value_of
 from cocobridge._metrics.sweep import sweep
 from cocobridge._metrics.verdicts import verdicts_of
 from cocobridge._model.errors import InputWarning
@@ -65,7 +64,7 @@ def as_framework(result: Result, curves: Curves) -> Result:
     for label, row in enumerate(rows):
         row.update({name: None for name in AVERAGES if not computes(framework, name)})
         if framework == "ultralytics":
-            row.update({f"framework_{r}": defined(figures.per_class[r][label]) for r in ("precision", "recall")})
+            row.update({f"framework_{r}": value_of(figures, r, label) for r in ("precision", "recall")})
     standard = keys_of("coco", result.iou_type)
     metrics = {
         name: value if computes(framework, name) else None
@@ -95,10 +94,6 @@ def caveats(name: str, iou_type: IouType) -> list[InputWarning]:
         )
         found.append(InputWarning("masks-redrawn", message))
     return found
-
-
-def defined(value: float | np.float64) -> float | None:
-    return None if math.isnan(value) else float(value)
 
 
 def _best_pooled_f1(matches: Matches) -> tuple[float | None, float | None]:

@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,6 +26,20 @@ AVERAGES = ("AP", "AP50", "AP75", "AR")
 COUNTS = ("objects", "detections", "tp", "fp", "fn")
 RATES = ("precision", "recall", "f1", "miss_rate", "false_alarm_rate")
 CLASS_COLUMNS = ("id", "name", *AVERAGES, *COUNTS, *RATES)
+
+
+def payload(body: Mapping[str, Any], warnings: Iterable[InputWarning]) -> dict[str, Any]:
+    """Put a command's own keys between those that every command's JSON has."""
+    return {"schema_version": SCHEMA_VERSION, **body, "warnings": [warning.to_dict() for warning in warnings]}
+
+
+def as_json(value: Mapping[str, Any]) -> str:
+    return json.dumps(value, indent=1, allow_nan=False)
+
+
+def defined(value: Any) -> Any:
+    """Turn NaN into None, and leave anything else."""
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 class Backend(NamedTuple):
@@ -64,8 +79,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `cocobridge evaluate --json` prints."""
-        return {
-            "schema_version": SCHEMA_VERSION,
+        body = {
             "eval_backend": self.eval_backend._asdict(),
             "iou_type": self.iou_type,
             "rules": self.rules,
@@ -75,11 +89,11 @@ class Result:
             **({"framework_metrics": copy.deepcopy(self.framework_metrics)} if self.framework_metrics else {}),
             "fixed": self.fixed.to_dict(),
             "per_class": [dict(row) for row in self._classes],
-            "warnings": [warning.to_dict() for warning in self.warnings],
         }
+        return payload(body, self.warnings)
 
     def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=1, allow_nan=False)
+        return as_json(self.to_dict())
 
     def __repr__(self) -> str:
         averages = ", ".join(f"{name} {three_places(self.metrics[name])}" for name in ("AP", "AP50", "AP75"))
@@ -120,7 +134,7 @@ def build_result(
     )
     rows = [
         {"id": class_id, "name": name}
-        | {key: None if math.isnan(value) else value for key, value in zip(AVERAGES, values, strict=True)}
+        | {key: defined(value) for key, value in zip(AVERAGES, values, strict=True)}
         | {key: getattr(counts, key) for key in COUNTS + RATES}
         for class_id, name, values, counts in zip(classes.ids, classes.names, averages, by_class, strict=True)
     ]

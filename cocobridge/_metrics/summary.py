@@ -35,6 +35,14 @@ class Summary:
     """The same metrics by label, NaN where undefined."""
 
 
+def value_of(figures: Summary, metric: str, label: int | None = None) -> float | None:
+    """Read an overall figure, or a class's. None if it is undefined or was not computed."""
+    if label is None:
+        return figures.overall.get(metric)
+    value = figures.per_class[metric][label] if metric in figures.per_class else np.nan
+    return None if np.isnan(value) else float(value)
+
+
 def metrics_of(rules: Rules, iou_type: IouType) -> dict[str, Metric]:
     """Name COCO's 12 numbers (10 for keypoints). A cap other than 1, 10 or 100 adds its own AR."""
     cap = rules.max_dets

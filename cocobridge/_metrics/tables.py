@@ -1,8 +1,6 @@
 """Tables as named columns, and what the results that are made of tables share."""
 
 import copy
-import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._metrics.result import SCHEMA_VERSION
+from cocobridge._metrics.result import as_json, defined, payload
 from cocobridge._model.arrays import Ints
 from cocobridge._model.errors import InputWarning
 
@@ -28,10 +26,6 @@ def pick(values: Sequence[object], rows: Ints | slice = slice(None)) -> NDArray[
 
 def stack(tables: Sequence[Table]) -> Table:
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-
-
-def defined(value: Any) -> Any:
-    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def records(table: Table) -> list[dict[str, Any]]:
@@ -56,12 +50,11 @@ class Tabular:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what the command prints with `--json`."""
-        return {
-            "schema_version": SCHEMA_VERSION,
+        body = {
             **copy.deepcopy(self._values),
             **{name: records(table) for name, table in self._tables.items()},
-            "warnings": [warning.to_dict() for warning in self.warnings],
         }
+        return payload(body, self.warnings)
 
     def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=1, allow_nan=False)
+        return as_json(self.to_dict())

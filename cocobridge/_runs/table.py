@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from cocobridge._metrics.result import SCHEMA_VERSION, Result
+from cocobridge._metrics.result import Result, payload
 from cocobridge._model.errors import InputWarning
 from cocobridge._runs.settings import NAMES
 
@@ -74,15 +74,13 @@ class Runs:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `cocobridge runs --json` prints."""
-        payload = {
-            "schema_version": SCHEMA_VERSION,
+        body = {
             "runs": [_as_dict(run) for run in self._runs],
             "differences": self._differing(),
             "ground_truths": ground_truths(self._runs),
             "without_sidecar": list(self.without_sidecar),
-            "warnings": [warning.to_dict() for warning in self.warnings],
         }
-        return copy.deepcopy(payload)
+        return copy.deepcopy(payload(body, self.warnings))
 
     def __repr__(self) -> str:
         return f"<Runs: {', '.join(run.name for run in self._runs)}>"
