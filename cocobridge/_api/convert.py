@@ -18,7 +18,7 @@ from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_la
 from cocobridge._metrics.result import payload
 from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.errors import InputWarning, OptionError
-from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.options import InputOptions, IouType, PathLike, is_path
 from cocobridge._runs.settings import known
 from cocobridge._runs.sidecar import Origin, sidecar_path
 
@@ -125,7 +125,7 @@ def _convert_predictions(
         "framework": detections.format if detections.format in _FRAMEWORKS else None,
         "boxes_from": "masks" if detections.given_boxes_xywh is None else None,
     }
-    source = Path(os.path.abspath(predictions)).name if isinstance(predictions, str | os.PathLike) else None  # noqa: PTH100
+    source = Path(os.path.abspath(predictions)).name if is_path(predictions) else None  # noqa: PTH100
     settings = saving.save_run(destination, covered, detections, Origin(None, source, detections.format), likely)
     ids = "The ids are those of the COCO file that `cocobridge convert GT -o gt.json` writes."
     return Conversion(

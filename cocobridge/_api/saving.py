@@ -16,7 +16,7 @@ from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.output import check_not_input, staged
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.options import InputOptions, PathLike
+from cocobridge._model.options import InputOptions, PathLike, is_path
 from cocobridge._model.version import __version__
 from cocobridge._runs import references, sidecar
 from cocobridge._runs.budgets.find import read_budget
@@ -59,7 +59,7 @@ def option_paths(options: InputOptions) -> list[object]:
 
 def read_train_annotations(given: Any, options: InputOptions) -> tuple[GroundTruth, InputOptions]:
     """Of a data.yaml, the training split is meant."""
-    is_yaml = isinstance(given, str | os.PathLike) and Path(given).suffix.lower() in (".yaml", ".yml")
+    is_yaml = is_path(given) and Path(given).suffix.lower() in (".yaml", ".yml")
     used = InputOptions(iou_type="bbox", names=options.names, split="train" if is_yaml else None)
     return read_ground_truth(given, used), used
 

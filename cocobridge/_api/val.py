@@ -1,7 +1,6 @@
 """`cocobridge.val`."""
 
 import hashlib
-import os
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from cocobridge._api import saving
 from cocobridge._api.evaluate import score
 from cocobridge._api.inputs import Inputs, announce, load
 from cocobridge._formats.detections import resolve
+from cocobridge._formats.folders import is_folder
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.pictures import find_pictures
 from cocobridge._formats.raw import Predictions
@@ -24,7 +24,7 @@ from cocobridge._metrics.result import Result
 from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, OptionError
-from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.options import InputOptions, IouType, PathLike, is_path
 from cocobridge._model.progress import track
 from cocobridge._model.version import __version__
 from cocobridge._runs.inference.data import find_split
@@ -230,11 +230,11 @@ def _all_pictures(data: Any, gt: GroundTruth, options: InputOptions) -> list[Pat
 
 
 def _is_folder(model: Any) -> bool:
-    return isinstance(model, str | os.PathLike) and os.path.isdir(model)  # noqa: PTH112
+    return is_path(model) and is_folder(model)
 
 
 def _model_name(model: Any) -> str:
-    given = model if isinstance(model, str | os.PathLike) else getattr(model, "model_path", None)
+    given = model if is_path(model) else getattr(model, "model_path", None)
     path = Path(given or "model").absolute()
     return path.stem if path.suffix[1:].isalpha() and not _is_folder(path) else path.name
 
@@ -246,7 +246,7 @@ def _free_name(folder: Path, name: str) -> Path:
 
 def _run_key(model: Any, config: PathLike | None, job: _Job, pictures: list[Path]) -> str:
     """Name all that decides the detections, so that only the same run is resumed. A live model can't be recognised."""
-    if not isinstance(model, str | os.PathLike) or Path(model).suffix.lower() in (".yaml", ".yml"):
+    if not is_path(model) or Path(model).suffix.lower() in (".yaml", ".yml"):
         return uuid.uuid4().hex[:8]  # One built from a YAML file has new random weights each time.
     files = sorted(Path(model).iterdir()) if _is_folder(model) else [Path(model)]
     weights = [file_hash(path) for path in files if ".partial-" not in path.name]

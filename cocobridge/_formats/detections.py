@@ -22,7 +22,7 @@ def read_predictions(value: Any, options: InputOptions) -> Predictions:
     """Read a path, a `Source` or a live object. Predictions that are already read pass through."""
     if isinstance(value, Predictions):
         return value
-    source = value if isinstance(value, Source) else Source(getattr(value, "dataset", value))
+    source = Source.of(value)
     chosen = options.format or ("log" if options.pattern else None)
     if chosen and registry.may_be_sharded(source, chosen):
         chosen = "shards"

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from cocobridge._model.errors import InputError
+from cocobridge._model.options import PathLike
 
 
 def files_in(folder: Path, suffixes: Collection[str], *, deep: bool = True) -> list[Path]:
@@ -34,12 +35,12 @@ def stem_under(folder: Path, path: Path) -> str:
     return "/".join([*path.parts[len(folder.parts) : -1], path.stem])
 
 
-def is_file(path: Path) -> bool:
+def is_file(path: PathLike) -> bool:
     """Unlike `Path.is_file`, answer for any text that a data set gives as a path, however long."""
     return os.path.isfile(path)  # noqa: PTH113
 
 
-def is_folder(path: Path) -> bool:
+def is_folder(path: PathLike) -> bool:
     return os.path.isdir(path)  # noqa: PTH112
 
 

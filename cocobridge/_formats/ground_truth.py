@@ -24,7 +24,7 @@ def read_ground_truth(value: Any, options: InputOptions) -> GroundTruth:
     """Read a path, a `Source` or a COCO dict. Ground truth that is already read passes through."""
     if isinstance(value, GroundTruth):
         return value
-    source = value if isinstance(value, Source) else Source(getattr(value, "dataset", value))
+    source = Source.of(value)
     name, reader = registry.find_reader(
         source, registry.ANNOTATIONS, options.gt_format, what="ground truth", flag="--gt-format"
     )

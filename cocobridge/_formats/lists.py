@@ -12,12 +12,12 @@ from cocobridge._formats.source import Source, excerpt
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.options import InputOptions, PathLike
+from cocobridge._model.options import InputOptions, PathLike, is_path
 
 
 def read_names(names: PathLike | Sequence[str] | Mapping[int, str]) -> dict[int, str]:
     """Return class names by number: from one a line, a data.yaml, id2label JSON, a config.json, a list or a dict."""
-    if not isinstance(names, str | os.PathLike):
+    if not is_path(names):
         return names_in(names, "names")
     if os.fspath(names).lower().endswith((".yaml", ".yml")):
         from cocobridge._formats.markup import load_yaml
@@ -70,7 +70,7 @@ def read_image_list(images: PathLike | Sequence[Key]) -> list[Key]:
 def read_sigmas(sigmas: PathLike | Sequence[float]) -> Floats:
     """Take numbers, the same as text, or a file of that text."""
     given: Any = sigmas
-    if isinstance(sigmas, str | os.PathLike):
+    if is_path(sigmas):
         text = (
             sigmas if isinstance(sigmas, str) and re.fullmatch(r"[-+\d.eE,;\s\[\]]+", sigmas) else Source(sigmas).text
         )
@@ -95,7 +95,7 @@ def parse_pairs(text: str, flag: str) -> dict[str, str]:
 
 
 def _read_list(value: Any) -> Any:
-    if not isinstance(value, str | os.PathLike):
+    if not is_path(value):
         return value
     source = Source(value)
     if source.is_folder:

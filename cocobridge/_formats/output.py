@@ -1,13 +1,12 @@
 """Write output whole or not at all, and never over an input."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cocobridge._model.errors import OptionError
-from cocobridge._model.options import PathLike
+from cocobridge._model.options import PathLike, is_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +17,7 @@ def check_not_input(path: PathLike, inputs: Iterable[object]) -> None:
     target = Path(path).resolve()
     if not target.exists():
         return
-    for given in (Path(each).resolve() for each in inputs if isinstance(each, str | os.PathLike)):
+    for given in (Path(each).resolve() for each in inputs if is_path(each)):
         if given.exists() and (given.samefile(target) or given in target.parents or target in given.parents):
             raise OptionError(f"Writing {path} would replace input ({given}). Choose another name.")
 

@@ -1,6 +1,5 @@
 """Find the file of each image of a ground truth."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from cocobridge._formats.annotations.yolo_layout import find_layout
 from cocobridge._formats.folders import child, is_file, is_folder
 from cocobridge._formats.image_files import SUFFIXES, ImageFolder
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.options import InputOptions
+from cocobridge._model.options import InputOptions, is_path
 
 
 def find_pictures(given: Any, gt: GroundTruth, options: InputOptions) -> list[Path | None]:
@@ -19,7 +18,7 @@ def find_pictures(given: Any, gt: GroundTruth, options: InputOptions) -> list[Pa
     well have an image of the same name.
     """
     names = [name or str(image_id) for image_id, name in zip(gt.images.ids, gt.images.file_names, strict=True)]
-    path = Path(given) if isinstance(given, str | os.PathLike) else None
+    path = Path(given) if is_path(given) else None
     if path and gt.format == "yolo":
         by_name = {sample.name: sample.image for sample in find_layout(path, options).samples}
         return [by_name.get(name) for name in names]

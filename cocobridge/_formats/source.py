@@ -18,22 +18,31 @@ import numpy as np
 
 from cocobridge._model import limits
 from cocobridge._model.errors import InputError, InputNotFoundError
+from cocobridge._model.options import is_path
 
 ZIP_MAGIC = b"PK\x03\x04"
 _HEAD_BYTES = 2**16
 
 
 class Source:
-    """`path` is None for a live object, which is then `value`. A file is read once, however many readers look."""
+    """`path` is None for a live object, which is then `value` and may be given a `name` for messages.
 
-    def __init__(self, value: Any) -> None:
+    A file is read once, however many readers look.
+    """
+
+    def __init__(self, value: Any, name: str = "") -> None:
         self.value = value
-        self.path = Path(value) if isinstance(value, str | os.PathLike) else None
-        self.name = str(self.path) if self.path else f"the given {type(value).__name__}"
+        self.path = Path(value) if is_path(value) else None
+        self.name = str(self.path) if self.path else name or f"the given {type(value).__name__}"
         if self.path and not os.path.exists(self.path):  # noqa: PTH110 (Path.exists raises on a name too long)
             raise InputNotFoundError(f"{self.name}: no such file or folder.")
         self.is_folder = self.path is not None and self.path.is_dir()
         self.is_file = self.path is not None and not self.is_folder
+
+    @staticmethod
+    def of(value: Any) -> "Source":
+        """Take a path, a live object, a `COCO` object for its data set, or a `Source` as it is."""
+        return value if isinstance(value, Source) else Source(getattr(value, "dataset", value))
 
     @cached_property
     def data(self) -> bytes:

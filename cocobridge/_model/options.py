@@ -3,14 +3,22 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from cocobridge._model.errors import OptionError
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 IouType = Literal["bbox", "segm", "keypoints"]
 BoxFormat = Literal["xywh", "xyxy", "cxcywh", "yxyx"]
 LabelRule = Literal["ids", "index", "index+1", "listed"]
 PathLike = str | os.PathLike[str]
+
+
+def is_path(value: object) -> "TypeIs[PathLike]":
+    """Tell a file or a folder from a live object."""
+    return isinstance(value, str | os.PathLike)
 
 
 def _option(summary: str, *, metavar: str | None = None, choices: Any = None, default: Any = None) -> Any:

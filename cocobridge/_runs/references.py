@@ -11,7 +11,7 @@ import numpy as np
 
 from cocobridge._formats.lists import read_names, read_sigmas
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.options import InputOptions, PathLike
+from cocobridge._model.options import InputOptions, PathLike, is_path
 
 _PLAIN_OPTIONS = ("gt_format", "gt_box_format", "gt_relative", "split", "use_ignore", "recompute_area", "resize_masks")
 
@@ -52,7 +52,7 @@ def refer_to(given: Any, gt: GroundTruth, options: InputOptions, folder: Path) -
         sigmas=None if options.sigmas is None else read_sigmas(options.sigmas).tolist(),
         image_dir=None if options.image_dir is None else relative_path(options.image_dir, folder),
     )
-    if not isinstance(given, str | os.PathLike):
+    if not is_path(given):
         return Reference(content=content_hash(gt), options=reading)
     return Reference(relative_path(given, folder), file_hash(Path(given)), content_hash(gt), reading)
 

@@ -60,8 +60,7 @@ def _read_saved(source: Source, options: InputOptions) -> Predictions:
                 "Export the file again."
             )
     ids, counts = [entry["image_id"] for entry in saved], np.array([len(entry["instances"]) for entry in saved])
-    records = Source([record for entry in saved for record in entry["instances"]])
-    records.name = source.name
+    records = Source([record for entry in saved for record in entry["instances"]], source.name)
     return replace(
         read_records(records, options),
         where=DetectionNamer(source.name, ids, offsets(counts)),

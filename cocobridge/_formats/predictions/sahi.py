@@ -1,6 +1,5 @@
 """SAHI: `result.json`, a live `PredictionResult`, and its lists of predictions. Classes go by name."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.source import Source
 from cocobridge._formats.tensors import to_floats
-from cocobridge._model.options import InputOptions
+from cocobridge._model.options import InputOptions, is_path
 
 
 class _Named(msgspec.Struct, gc=False):
@@ -58,7 +57,7 @@ def _unpack(value: Any) -> Output:
         row_names=[each.category.name or each.category.id for each in found],
         boxes_xyxy=[[each.bbox.minx, each.bbox.miny, each.bbox.maxx, each.bbox.maxy] for each in found],
         polygons=[None if each.mask is None else _polygons(each.mask.segmentation) for each in found],
-        image_name=image if isinstance(image, str | os.PathLike) else None,
+        image_name=image if is_path(image) else None,
     )
 
 

@@ -4,7 +4,6 @@ Each file is read and freed before the next. A distributed sampler pads its rank
 whose detections are identical in several shards counts once.
 """
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +21,7 @@ from cocobridge._formats.source import Source
 from cocobridge._model.arrays import Ints, offsets, stable_order
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputWarning
-from cocobridge._model.options import InputOptions
+from cocobridge._model.options import InputOptions, is_path
 from cocobridge._model.progress import track
 
 _SHARD_NAME = re.compile(r".*(?<!\.meta)\.(json|pkl|pickle|pth|pt|csv)(\.gz)?", re.IGNORECASE)
@@ -34,7 +33,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, options: InputOptions) -> Predictions:
     lists = (options.image_list, options.names)
-    beside = [Path(path).resolve() for path in lists if isinstance(path, str | os.PathLike)]
+    beside = [Path(path).resolve() for path in lists if is_path(path)]
     paths = [path for path in _paths(source) if path.resolve() not in beside]
     if not paths:
         raise InputError(f"{source.name} holds no result files. Give a folder of them, or a list of their paths.")
@@ -52,9 +51,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
 def _paths(source: Source) -> list[Path]:
     """A folder's files go in the order of the numbers in their names, so that rank 10 follows rank 9."""
     if source.path is None:
-        listed = isinstance(source.value, list | tuple) and all(
-            isinstance(path, str | os.PathLike) for path in source.value
-        )
+        listed = isinstance(source.value, list | tuple) and all(is_path(path) for path in source.value)
         return [Path(path) for path in source.value] if listed else []
     files = [path for path in entries(source.path) if _SHARD_NAME.fullmatch(path.name) and is_file(path)]
     return sorted(files, key=lambda path: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name), path.name))

@@ -1,10 +1,10 @@
 """Find a split's annotations in a data set's folder."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.options import is_path
 
 _LAYOUTS = ("annotations/instances_{}*.json", "annotations/{}.json", "{}.json", "{}/_annotations.coco.json")
 _SPELLINGS = {"val": ("val", "valid", "validation")}
@@ -12,7 +12,7 @@ _SPELLINGS = {"val": ("val", "valid", "validation")}
 
 def find_split(data: Any, split: str | None) -> Any:
     """Return the COCO file of the split, or else what the readers of ground truth should be given."""
-    if not isinstance(data, str | os.PathLike):
+    if not is_path(data):
         return data
     path = Path(data)
     if path.is_file() and path.suffix.lower() == ".json" and split and split not in "/".join(path.parts[-2:]):

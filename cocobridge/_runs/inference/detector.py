@@ -1,7 +1,6 @@
 """One model, ready to be shown images."""
 
 import logging
-import os
 import re
 import sys
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cocobridge._model.errors import InputError, InputWarning
-from cocobridge._model.options import LabelRule, PathLike
+from cocobridge._model.options import LabelRule, PathLike, is_path
 from cocobridge._runs.inference import models
 from cocobridge._runs.inference.journal import Found
 from cocobridge._runs.inference.options import InferenceOptions
@@ -25,7 +24,7 @@ class Detector:
     def __init__(self, model: Any, model_type: str | None, config: PathLike | None, options: InferenceOptions) -> None:
         self.options = options
         with _off_stdout():
-            if isinstance(model, str | os.PathLike):
+            if is_path(model):
                 models.check_found(model, config)
                 self.model_type = model_type or models.guess_model_type(model, config)
                 self._wrapper = models.load_model(model, self.model_type, config, options)

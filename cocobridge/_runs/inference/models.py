@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from cocobridge._formats.folders import is_file
 from cocobridge._model.errors import InputError, InputNotFoundError, OptionError
 from cocobridge._model.options import PathLike
 from cocobridge._runs.inference.options import InferenceOptions
@@ -38,7 +39,7 @@ def check_found(model: PathLike, config: PathLike | None) -> None:
     """A mistyped path is reported as one, before a framework goes looking for it on the network."""
     if not os.path.exists(model) and not _is_hub_id(model) and not _RELEASED.fullmatch(str(model)):  # noqa: PTH110
         raise InputNotFoundError(f"{model}: no such file or folder, nor a Hugging Face id such as 'owner/name'.")
-    if config is not None and not os.path.isfile(config):  # noqa: PTH113
+    if config is not None and not is_file(config):
         raise InputNotFoundError(f"{config}: no such file.")
 
 
