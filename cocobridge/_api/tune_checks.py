@@ -8,7 +8,7 @@ from cocobridge._api.inputs import Inputs
 from cocobridge._metrics.sweep import Sweep
 from cocobridge._metrics.tuning import Goal
 from cocobridge._model.columns import Classes, GroundTruth
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError, InputWarning, first_few
 from cocobridge._runs.leakage import trained_on
 
 
@@ -65,4 +65,4 @@ def shared_images(validation: GroundTruth, test: GroundTruth) -> Iterator[InputW
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:5])) + ", ..." * (len(names) > 5)
+    return first_few([repr(name) for name in names])

@@ -16,7 +16,7 @@ from cocobridge._engine.rules import Rules
 from cocobridge._formats.source import Source
 from cocobridge._metrics.frameworks import figures_of
 from cocobridge._metrics.summary import Summary
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError, InputWarning, first_few
 
 
 class Attempt(NamedTuple):
@@ -107,7 +107,7 @@ def _warnings(source: Source, chosen: Attempt, framework: str | None) -> list[In
         found.append(InputWarning("other-framework", message + " Leave out --against to use its own rules."))
     known = {None, *chosen.yardstick.classes.names}
     if unknown := list(dict.fromkeys(repr(name) for _, name in report.figures if name not in known)):
-        listed = ", ".join(unknown[:5]) + ", ..." * (len(unknown) > 5)
+        listed = first_few(unknown)
         message = (
             f"{source.name} has figures for classes that the ground truth lacks ({listed}); they are not compared."
         )

@@ -13,7 +13,7 @@ from cocobridge._formats.lists import parse_pairs, read_names
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Classes, Key
-from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.errors import InputError, OptionError, first_few
 from cocobridge._model.options import InputOptions
 
 UNKNOWN = -1
@@ -62,7 +62,7 @@ def refuse_strangers(reading: ClassReading, predictions: Predictions, classes: C
     for slot, name in reading.strangers.items():
         if (row := predictions.classes.first_row(slot)) is None:
             continue
-        known = ", ".join(map(repr, classes.names[:6])) + ", ..." * (len(classes) > 6)
+        known = first_few([repr(each) for each in classes.names], 6)
         by_number = isinstance(predictions.classes.values[slot], int) and predictions.names
         raise InputError(
             f"{predictions.where(row)}: the ground truth has no single class called {name!r} (it has {known}). Pass "

@@ -14,7 +14,7 @@ from cocobridge._formats.repairs import repair
 from cocobridge._formats.source import Source
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.errors import InputWarning, first_few
 from cocobridge._model.options import InputOptions
 
 
@@ -80,7 +80,7 @@ def _unknown_classes(predictions: Predictions, labels: Ints, label: Ints) -> lis
     keys = [repr(predictions.classes.values[slot]) for slot in np.flatnonzero(labels == UNKNOWN).tolist()]
     message = (
         f"{count:,} of the {len(label):,} detections in {predictions.source} are of classes that the ground truth "
-        f"lacks ({', '.join(keys[:5])}{', ...' * (len(keys) > 5)}), and are left out. If classes are numbered another "
-        "way, pass --labels or --names; if that is intended, --class-map '*='."
+        f"lacks ({first_few(keys)}), and are left out. If classes are numbered another way, pass --labels or --names; "
+        "if that is intended, --class-map '*='."
     )
     return [InputWarning("unknown-class", message, {"class_map": "*="})]

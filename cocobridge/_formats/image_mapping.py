@@ -12,10 +12,9 @@ from cocobridge._formats.file_names import Name, NameIndex
 from cocobridge._formats.ground_truth import index_by_id
 from cocobridge._formats.lists import read_image_list
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.source import excerpt
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Images, Key
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions
 
 BY_ID, BY_NAME, BY_ORDER = "id", "file name", "place in the order of file names"

@@ -11,10 +11,10 @@ import numpy as np
 
 from cocobridge._formats.folders import child, files_in, is_folder, stem_under
 from cocobridge._formats.raw import Keys
-from cocobridge._formats.source import Source, excerpt
+from cocobridge._formats.source import Source
 from cocobridge._model.arrays import Floats, Ints, offsets
 from cocobridge._model.columns import Key
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.progress import track
 
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf)", re.IGNORECASE)

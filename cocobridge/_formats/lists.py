@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats.lines import class_key, numbered
-from cocobridge._formats.source import Source, excerpt
+from cocobridge._formats.source import Source
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
-from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.errors import InputError, OptionError, excerpt
 from cocobridge._model.options import InputOptions, PathLike, is_path
 
 

@@ -3,9 +3,9 @@
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder
 
-from cocobridge._formats.source import Source, excerpt
+from cocobridge._formats.source import Source
 from cocobridge._model import limits
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, excerpt
 
 
 class Node(Element):

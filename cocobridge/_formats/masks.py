@@ -9,10 +9,9 @@ import numpy as np
 from pycocotools import mask as mask_api
 
 from cocobridge._formats import rle
-from cocobridge._formats.source import excerpt
 from cocobridge._model import limits
 from cocobridge._model.arrays import Floats, Ints, offsets
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.masks import Masks
 
 

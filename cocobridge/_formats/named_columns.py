@@ -11,9 +11,9 @@ from cocobridge._formats.coco_records import keypoint_column
 from cocobridge._formats.lines import class_key, class_keys, to_floats
 from cocobridge._formats.masks import Segmentation
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.source import Source, excerpt
+from cocobridge._formats.source import Source
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import BoxFormat, InputOptions
 
 Where = Callable[[int], str]

@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 
 from cocobridge._model import limits
-from cocobridge._model.errors import InputError, InputNotFoundError
+from cocobridge._model.errors import InputError, InputNotFoundError, excerpt
 from cocobridge._model.options import is_path
 
 ZIP_MAGIC = b"PK\x03\x04"
@@ -208,9 +208,3 @@ class Source:
     def _not_utf8(self, error: UnicodeDecodeError) -> InputError:
         line = self.data.count(b"\n", 0, error.start) + 1
         return InputError(f"{self.name} line {line} is not UTF-8 text. Save the file as UTF-8.")
-
-
-def excerpt(value: object, length: int = 80) -> str:
-    """Quote a user's value in a message, on one line and not at length."""
-    text = " ".join(repr(value).split())
-    return text if len(text) <= length else text[: length - 3] + "..."

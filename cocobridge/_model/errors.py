@@ -1,6 +1,6 @@
-"""What cocobridge raises and warns with."""
+"""What cocobridge raises and warns with, and how those messages quote the input."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -37,3 +37,17 @@ class InputWarning(UserWarning):
 
     def to_dict(self) -> dict[str, Any]:
         return {"code": self.code, "message": self.message, "fix": self.fix}
+
+
+def excerpt(value: object, length: int = 80) -> str:
+    """Quote a user's value in a message, on one line and not at length."""
+    text = " ".join(repr(value).split())
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def first_few(words: Sequence[str], most: int = 5) -> str:
+    return ", ".join(words[:most]) + ", ..." * (len(words) > most)
+
+
+def first_few_and_count(words: Sequence[str]) -> str:
+    return ", ".join(words[:5]) + f" and {len(words) - 5:,} more" * (len(words) > 5)

@@ -9,6 +9,7 @@ from typing import Any
 from cocobridge._diff.causes import CAUSES
 from cocobridge._diff.result import Diff
 from cocobridge._metrics.result import describe_point, three_places
+from cocobridge._model.errors import first_few
 from cocobridge._report.terminal import print_line, print_table
 from cocobridge._report.text import printable
 
@@ -84,7 +85,7 @@ def _show_verdict(result: Diff, reported: dict[str, Any]) -> None:
     if not result.passed and not any(map(_misfit, result.metrics.values())):
         classes = [(one["name"], *item) for one in result.to_dict()["per_class"] for item in one["metrics"].items()]
         misfits = [f"{metric} of {name} {_unexplained(entry)}" for name, metric, entry in classes if _misfit(entry)]
-        _paragraph(f"The means fit, but not {', '.join(misfits[:_CLASSES])}{', ...' * (len(misfits) > _CLASSES)}.")
+        _paragraph(f"The means fit, but not {first_few(misfits, _CLASSES)}.")
     if open_ones := [suspect for suspect in result.suspects if suspect["status"] != "ruled out"]:
         print_line()
         rows = [[suspect["id"], suspect["status"], suspect["message"]] for suspect in open_ones]

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from cocobridge._formats.source import Source, excerpt
-from cocobridge._model.errors import InputError
+from cocobridge._formats.source import Source
+from cocobridge._model.errors import InputError, excerpt
 from cocobridge._runs.references import Reference
 from cocobridge._runs.settings import NAMES, Settings
 

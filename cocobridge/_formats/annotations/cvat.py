@@ -15,10 +15,10 @@ from cocobridge._formats.lines import to_floats
 from cocobridge._formats.lists import given_names
 from cocobridge._formats.masks import Rle
 from cocobridge._formats.raw import Annotations, ImageEntry
-from cocobridge._formats.source import Source, excerpt
+from cocobridge._formats.source import Source
 from cocobridge._model import limits
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError, InputWarning, excerpt
 from cocobridge._model.options import InputOptions
 
 if TYPE_CHECKING:

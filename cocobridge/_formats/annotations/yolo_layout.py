@@ -10,9 +10,9 @@ from cocobridge._formats.folders import child, files_in, is_file, is_folder, ste
 from cocobridge._formats.image_files import SUFFIXES, ImageFolder, without_suffix
 from cocobridge._formats.lines import numbered
 from cocobridge._formats.lists import given_names, names_in, read_names
-from cocobridge._formats.source import Source, excerpt
+from cocobridge._formats.source import Source
 from cocobridge._formats.yolo_shapes import Skeleton
-from cocobridge._model.errors import InputError, InputNotFoundError
+from cocobridge._model.errors import InputError, InputNotFoundError, excerpt
 from cocobridge._model.options import InputOptions
 
 YAML_SUFFIXES = (".yaml", ".yml")

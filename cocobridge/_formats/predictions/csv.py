@@ -7,8 +7,8 @@ from typing import Any
 from cocobridge._formats.coco_records import RecordNamer
 from cocobridge._formats.named_columns import Roles, read_columns
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.source import Source, excerpt
-from cocobridge._model.errors import InputError
+from cocobridge._formats.source import Source
+from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions
 
 _SEPARATORS = ",;\t| "

@@ -9,10 +9,10 @@ from cocobridge._formats.containers import content, entries, field, first_of, ha
 from cocobridge._formats.per_image import DetectionNamer, Output, read_outputs
 from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.source import Source, excerpt
+from cocobridge._formats.source import Source
 from cocobridge._formats.tensors import to_floats
 from cocobridge._model.arrays import offsets
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions
 
 _PIXEL_CENTRE = (0.5, 0.5, 0)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from cocobridge._formats.lines import numbered, split
 from cocobridge._formats.named_columns import Roles, plain, read_columns
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.source import Source, excerpt
-from cocobridge._model.errors import InputError, InputWarning, OptionError
+from cocobridge._formats.source import Source
+from cocobridge._model.errors import InputError, InputWarning, OptionError, excerpt
 from cocobridge._model.options import InputOptions
 
 _MARKER = re.compile(r"detect\s+out\b\s*(?::|$|(?=[^:]{1,80}:\s*[\d.]+\s*:))", re.IGNORECASE)
