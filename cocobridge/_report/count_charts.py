@@ -164,7 +164,8 @@ def _bars(
                 axes.text(at, y, "\u00a0" + written[index, row], size=7.5, color=MUTED, va="center")
         for y, row in enumerate(shown):
             axes.text(-0.02, y, names[row], ha="right", va="center", color=INK, transform=axes.get_yaxis_transform())
-        axes.set(xlim=(0, most or (starts + lengths).max(initial=1)), ylim=(rows - 0.5, -0.5), yticks=[], xlabel=axis)
+        longest = (starts + lengths)[:, shown].max(initial=1)
+        axes.set(xlim=(0, most or longest), ylim=(rows - 0.5, -0.5), yticks=[], xlabel=axis)
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=not most, steps=[1, 2, 2.5, 5, 10], min_n_ticks=2))
         axes.xaxis.set_major_formatter("{x:,g}" if most else "{x:,.0f}")
         axes.grid(axis="x")
@@ -173,4 +174,5 @@ def _bars(
     overhang = 0.15 + 0.058 * max((len(text) for text in written[tips >= tips.max(initial=0) * 0.7]), default=0)
     height = rows * max(0.14 * lanes + 0.07, min(2.5 / rows, 0.42))
     draws = [partial(draw, first) for first in range(0, rows * panels, rows)]
+    note += " Each panel has its own scale." * (panels > 1 and not most)
     return Chart(name, title, note, draws, legend, plot_height=height, left=room_for(names), right=overhang)

@@ -27,7 +27,7 @@ def pr_curves(runs: Sequence[RunView]) -> Chart:
         (f"{label(run.name)}  {_defined(run).mean():.3f}" if _defined(run).size else run.name, run.colour)
         for run in runs
     ]
-    note = f"The mean over classes at IoU ≥ {runs[0].iou_threshold:g}. The figure by each name is its area: AP there."
+    note = f"The mean over classes at IoU ≥ {runs[0].iou_threshold:g}. Its area is AP there."
     return Chart("pr_curve", "Precision against recall", note, [draw], legend)
 
 

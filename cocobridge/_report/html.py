@@ -11,7 +11,7 @@ from cocobridge._model.errors import InputWarning
 from cocobridge._model.progress import track
 from cocobridge._report import worst_images
 from cocobridge._report.count_charts import FALSE, MISSED, TRUE
-from cocobridge._report.drawing import Chart, to_svg
+from cocobridge._report.drawing import Chart, label, to_svg
 from cocobridge._report.figures import own_charts, shared_charts
 from cocobridge._report.provenance import Provenance
 from cocobridge._report.slider import slider_data
@@ -34,7 +34,7 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"rate": three_places, "count": "{:,}".format}
+    environment.filters |= {"rate": three_places, "count": "{:,}".format, "label": label}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     shared, *own = (
         _drawn(shared_charts(runs) if number < 0 else own_charts(runs[number]), number)

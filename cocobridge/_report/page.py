@@ -1,6 +1,5 @@
 """`cocobridge.report`."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from cocobridge._metrics.operating_point import ScoreThreshold
 from cocobridge._metrics.result import Result
 from cocobridge._metrics.tables import Tabular
 from cocobridge._model.errors import OptionError
-from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.options import InputOptions, IouType, PathLike, is_path
 from cocobridge._report.figures import check_folder, save_charts
 from cocobridge._report.html import render
 from cocobridge._report.provenance import Provenance, recorded_settings
@@ -111,7 +110,7 @@ def _sources(predictions: Any) -> dict[str, Any]:
     if isinstance(predictions, Mapping):
         several = bool(predictions) and "annotations" not in predictions
     else:
-        several = isinstance(predictions, list | tuple) and any(map(_is_path, predictions[:2]))
+        several = isinstance(predictions, list | tuple) and any(map(is_path, predictions[:2]))
     return by_name(predictions if several else [predictions])
 
 
@@ -130,8 +129,4 @@ def _check_output(output: Path, inputs: Sequence[object]) -> None:
     """No reader takes a page from a folder, so an earlier page within an input folder may be replaced."""
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise OptionError(f"The output is {str(output)!r}; give the name of a file that ends in .html.")
-    check_not_input(output, [each for each in inputs if _is_path(each) and not os.path.isdir(str(each))])  # noqa: PTH112
-
-
-def _is_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)
+    check_not_input(output, [each for each in inputs if is_path(each) and Path(each).is_file()])

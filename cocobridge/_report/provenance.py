@@ -1,8 +1,7 @@
 """How a page's numbers came about: the files, the options, and what the runs' sidecars record."""
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 
 from cocobridge._api.several import NamedInputs
 from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.options import InputOptions, is_path
 from cocobridge._model.version import __version__
 from cocobridge._report.runs import setting_text
 from cocobridge._runs.references import file_hash
@@ -29,7 +29,8 @@ class Provenance:
     def rows(self) -> dict[str, list[str]]:
         """Return a row for each thing that is known of some run, with a cell per run."""
         columns = [
-            {"read": run.inputs.description, "options": _flags(run), "score threshold": _threshold(run)}
+            {"predictions": run.inputs.matcher.detections.source, "input": run.inputs.description}
+            | {"options": _options(run), "score threshold": _threshold(run)}
             | {name.replace("_", " "): setting_text(value) for name, value in settings.items()}
             for run, settings in zip(self.runs, self.recorded, strict=True)
         ]
@@ -47,7 +48,7 @@ def recorded_settings(sources: Mapping[str, Any]) -> tuple[list[dict[str, Any]],
     recorded, found = [], []
     for name, source in sources.items():
         try:
-            recorded.append(_settings(Path(source)) if isinstance(source, str | os.PathLike) else {})
+            recorded.append(_settings(Path(source)) if is_path(source) else {})
         except InputError as error:
             recorded.append({})
             found.append(InputWarning("sidecar-unused", f"{name}: {error} The page leaves its settings out."))
@@ -63,14 +64,10 @@ def _settings(results: Path) -> dict[str, Any]:
     return {name: value for name, value in known(sidecar.settings).items() if name not in _OPERATING_POINT}
 
 
-def _flags(run: NamedInputs) -> str:
-    options = {each.name: each.default for each in fields(run.options) if "help" in each.metadata}
-    given = {name: value for name, default in options.items() if (value := getattr(run.options, name)) is not default}
-    return " ".join(
-        f"--{'no-' * (value is False)}{name.replace('_', '-')}" + f" {value}" * (not isinstance(value, bool))
-        for name, value in given.items()
-        if not (isinstance(value, str) and value == options[name])
-    )
+def _options(run: NamedInputs) -> str:
+    defaults = vars(InputOptions(iou_type=run.options.iou_type))
+    given = {name: str(value) for name, value in vars(run.options).items()}
+    return ", ".join(f"{name}={text}" for name, text in given.items() if text != str(defaults[name]))
 
 
 def _threshold(run: NamedInputs) -> str:

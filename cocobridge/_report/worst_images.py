@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cocobridge._formats.pictures import find_pictures
+from cocobridge._model.arrays import Ints
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import InputOptions
 from cocobridge._report.views import RunView
@@ -26,7 +27,8 @@ class Box(NamedTuple):
     kind: str
     """"fp", "fn", "tp" or "ignored"."""
     xywh: list[float]
-    text: str
+    name: str
+    score: str = ""
 
 
 @dataclass(frozen=True)
@@ -80,18 +82,18 @@ def _scene(run: RunView, image: int) -> Scene:
     objects = np.flatnonzero(gt.image == image)
     missed = np.setdiff1d(objects[verdicts.countable[objects]], verdicts.object[kept])
 
-    def of_objects(kind: str, rows: Any) -> list[Box]:
-        return [Box(kind, gt.boxes_xywh[row].round(2).tolist(), names[gt.label[row]]) for row in rows[:BOXES]]
+    def of_objects(kind: str, rows: Ints) -> list[Box]:
+        return [Box(kind, gt.boxes_xywh[row].round(2).tolist(), names[gt.label[row]]) for row in rows]
 
-    def of_detections(kind: str, rows: Any) -> list[Box]:
-        texts = (f"{names[detections.label[row]]} {detections.score[row]:.2f}" for row in rows)
-        return list(map(Box, [kind] * BOXES, detections.boxes_xywh[rows].round(2).tolist(), texts))
+    def of_detections(kind: str, rows: Ints) -> list[Box]:
+        columns = (detections.boxes_xywh[rows].round(2).tolist(), detections.label[rows], detections.score[rows])
+        return [Box(kind, xywh, names[label], f"{score:.2f}") for xywh, label, score in zip(*columns, strict=True)]
 
     boxes = [
-        *of_objects("ignored", objects[~verdicts.countable[objects]]),
-        *of_detections("tp", kept[verdicts.true[kept]]),
-        *of_objects("fn", missed),
-        *of_detections("fp", kept[verdicts.false[kept]]),
+        *of_objects("ignored", objects[~verdicts.countable[objects]][:BOXES]),
+        *of_detections("tp", kept[verdicts.true[kept]][:BOXES]),
+        *of_objects("fn", missed[:BOXES]),
+        *of_detections("fp", kept[verdicts.false[kept]][:BOXES]),
     ]
     reach = np.array([np.add(box.xywh[:2], box.xywh[2:]) for box in boxes]).max(axis=0, initial=1) * 1.02
     width, height = (gt.images.sizes_wh[image] if gt.images.sizes_wh[image].all() else reach).tolist()
