@@ -186,7 +186,6 @@ def compare_runs(
 def _score_run(run: NamedInputs, iou_threshold: float, max_dets: int | None) -> Run:
     matcher = run.inputs.matcher
     result = score(run.inputs, run.score_threshold, iou_threshold, max_dets=max_dets)
-    thresholds = thresholds_by_label(run.score_threshold, matcher.gt.classes)
-    kept = matcher.detections.score >= thresholds[matcher.detections.label]
+    kept = matcher.detections.reaching(thresholds_by_label(run.score_threshold, matcher.gt.classes))
     matches = matcher.match(preset("coco", matcher.iou_type, max_dets))
     return Run(run.name, result, matcher, matches, judge(matcher, iou_threshold), kept)

@@ -92,7 +92,7 @@ def find_errors(
     matcher = inputs.matcher
     gt, detections, rules = matcher.gt, matcher.detections, preset("coco", matcher.iou_type, max_dets)
     thresholds = thresholds_by_label(score_threshold, gt.classes)
-    kept = detections.score >= thresholds[detections.label]
+    kept = detections.reaching(thresholds)
     verdicts = judge(matcher, iou_threshold)
     by_class = count_by_class(gt, detections, verdicts, thresholds)
     fixed = operating_point(by_class, score_threshold, iou_threshold)

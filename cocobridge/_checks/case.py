@@ -18,7 +18,6 @@ from cocobridge._model.options import InputOptions
 Fix = Mapping[str, Any]
 """Input options to change."""
 
-ONE_CLASS = Classes((0,), ("",), (0,))
 _AT_HALF = Rules(iou_thresholds=(0.5,), size_ranges=(ANY_SIZE,))
 
 
@@ -105,7 +104,7 @@ class Sample:
     def locate(self, detections: Detections, gt: GroundTruth | None = None) -> Trial:
         """Match boxes whatever their class."""
         gt = self.gt if gt is None else gt
-        return Trial.run(Matcher(replace(gt, classes=ONE_CLASS, label=np.zeros_like(gt.label)), detections))
+        return Trial.run(Matcher(replace(gt, classes=Classes.unnamed(1), label=np.zeros_like(gt.label)), detections))
 
     def ap50(self, fix: Fix, gt: GroundTruth | None = None, labels: Ints | None = None) -> float:
         """Score the sample as the command would."""

@@ -13,6 +13,7 @@ from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher
 from cocobridge._metrics.frameworks import averages_of
 from cocobridge._metrics.operating_point import Counts, ScoreThreshold, count_by_class, thresholds_by_label
+from cocobridge._metrics.regrouping import precision_at
 from cocobridge._metrics.sweep import Sweep, sweep_by_class
 from cocobridge._metrics.verdicts import judge
 
@@ -74,18 +75,16 @@ class Views:
         self._verdicts = judge(matcher, iou_threshold)
         self.standard: Stage = standard_figures(matcher, max_dets)
         self.counts = count_by_class(gt, detections, self._verdicts, self._thresholds)
-        rules = self.standard.matches.rules
-        narrow = matcher.match(replace(rules, iou_thresholds=(iou_threshold,), size_ranges=rules.size_ranges[:1]))
         columns = (
             np.diff(matcher.ranking.class_starts).tolist(),
             self._thresholds.tolist(),
             self.standard.figures.per_class["AP"].tolist(),
-            Curves(narrow).precision(0, rules.max_dets).mean(axis=(0, 1)).tolist(),
+            precision_at(matcher, self.standard.matches.rules, iou_threshold).mean(axis=0).tolist(),
         )
         rows = zip(gt.classes.names, self.counts, sweep_by_class(matcher, self._verdicts), *columns, strict=True)
         self._classes = [_Class(*row) for row in rows]
         self._averaged = [each for each in self._classes if each.counts.objects and not np.isnan(each.ap)]
-        self._total = Counts.from_counts(*(sum(getattr(c, name) for c in self.counts) for name in ("tp", "fp", "fn")))
+        self._total = Counts.pooled(self.counts)
 
     def findings(self) -> list[Finding]:
         """List the disagreements, the most important first. A cut comes before all, since it taints every AP."""
@@ -184,7 +183,7 @@ class Views:
         cap = matches.rules.max_dets or np.inf
         if not len(rows := matches.ranking.rows[matches.ranking.rank >= cap]) or not self._averaged:
             return
-        counted = int((detections.score[rows] >= self._thresholds[detections.label[rows]]).sum())
+        counted = int(detections.reaching(self._thresholds)[rows].sum())
         uncapped = replace(matches, rules=replace(matches.rules, max_dets=None))
         free = averages_of(Curves(uncapped), "coco", self._matcher.iou_type).overall["AP"] or 0.0
         gain = free - (self.standard.figures.overall["AP"] or 0.0)

@@ -5,7 +5,6 @@ and one point of the curve or all of it. They are removed in turn; the first tha
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cocobridge._diff.between_runs import Run
-from cocobridge._engine.curves import Curves
+from cocobridge._metrics.regrouping import precision_at
 from cocobridge._metrics.sweep import sweep, sweep_by_class
 
 
@@ -73,9 +72,7 @@ def _steps(run: Run) -> _Steps:
     pooled = sweep(run.matcher, run.verdicts)
     row = pooled.best()
     by_class = [np.nanmax(each.f1, initial=0) for each in sweep_by_class(run.matcher, run.verdicts) if each.objects]
-    rules = run.matches.rules
-    rules = replace(rules, iou_thresholds=(run.result.fixed.iou_threshold,), size_ranges=rules.size_ranges[:1])
-    ap = np.nanmean(Curves(run.matcher.match(rules)).precision(0, rules.max_dets))
+    ap = np.nanmean(precision_at(run.matcher, run.matches.rules, run.result.fixed.iou_threshold))
     threshold, f1 = (np.nan, 0.0) if row is None else (float(pooled.score[row]), float(pooled.f1[row]))
     return _Steps(threshold, f1, float(np.mean(by_class)), float(ap))
 

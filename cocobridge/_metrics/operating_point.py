@@ -46,6 +46,10 @@ class Counts(Rates):
         rates = Rates.of(_ratio(tp, tp + fp), _ratio(tp, tp + fn), _ratio(2 * tp, 2 * tp + fp + fn))
         return Counts(**vars(rates), objects=tp + fn, detections=tp + fp, tp=tp, fp=fp, fn=fn)
 
+    @staticmethod
+    def pooled(by_class: "list[Counts]") -> "Counts":
+        return Counts.from_counts(*(sum(getattr(counts, name) for counts in by_class) for name in ("tp", "fp", "fn")))
+
 
 @dataclass(frozen=True)
 class OperatingPoint:
@@ -79,7 +83,7 @@ def count_by_class(gt: GroundTruth, detections: Detections, verdicts: Verdicts, 
     def tally(labels: Ints) -> list[int]:
         return list(np.bincount(labels, minlength=len(gt.classes)).tolist())
 
-    kept = np.flatnonzero(detections.score >= thresholds[detections.label])
+    kept = np.flatnonzero(detections.reaching(thresholds))
     labels = detections.label[kept]
     tallies = (
         tally(labels[verdicts.true[kept]]),
@@ -94,11 +98,12 @@ def operating_point(by_class: list[Counts], score_threshold: ScoreThreshold, iou
     means = (
         _ratio(sum(getattr(c, rate) or 0 for c in present), len(present)) for rate in ("precision", "recall", "f1")
     )
-    micro = Counts.from_counts(*(sum(getattr(counts, name) for counts in by_class) for name in ("tp", "fp", "fn")))
-    if isinstance(score_threshold, Mapping):
-        score_threshold = {name: float(value) for name, value in score_threshold.items()}
-        return OperatingPoint(score_threshold, float(iou_threshold), micro, Rates.of(*means))
-    return OperatingPoint(float(score_threshold), float(iou_threshold), micro, Rates.of(*means))
+    threshold = (
+        {name: float(value) for name, value in score_threshold.items()}
+        if isinstance(score_threshold, Mapping)
+        else float(score_threshold)
+    )
+    return OperatingPoint(threshold, float(iou_threshold), Counts.pooled(by_class), Rates.of(*means))
 
 
 def _ratio(part: float, whole: float) -> float | None:

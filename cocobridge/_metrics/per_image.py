@@ -8,11 +8,12 @@ from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.ranking import group_of
 from cocobridge._engine.rules import Rules
-from cocobridge._metrics.regrouping import average_precision, unnamed_classes
+from cocobridge._metrics.regrouping import average_precision
 from cocobridge._metrics.sweep import rate_columns, ratio
 from cocobridge._metrics.tables import Table, pick
 from cocobridge._metrics.verdicts import Verdicts
 from cocobridge._model.arrays import Bools, Floats
+from cocobridge._model.columns import Classes
 
 
 def per_image(matcher: Matcher, verdicts: Verdicts, kept: Bools, rules: Rules) -> Table:
@@ -45,7 +46,7 @@ def _ap_by_image(matcher: Matcher, rules: Rules) -> Floats:
     detections = detections.take(np.isin(group_of(detections, gt), groups))
     apart = Matcher(
         replace(
-            gt, label=label, image=gt.image * 0, classes=unnamed_classes(len(groups)), images=gt.images[label[:1] * 0]
+            gt, label=label, image=gt.image * 0, classes=Classes.unnamed(len(groups)), images=gt.images[label[:1] * 0]
         ),
         replace(detections, label=np.searchsorted(groups, group_of(detections, gt)), image=detections.image * 0),
         matcher.iou_type,

@@ -4,21 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from cocobridge._engine.curves import Points
+from cocobridge._engine.curves import Curves, Points
 from cocobridge._engine.matching import Matcher
+from cocobridge._engine.rules import Rules
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Classes, Detections, GroundTruth
 
 
 def across_classes(matcher: Matcher, gt: GroundTruth, detections: Detections, floor: float) -> Matcher:
     """Let any of these detections meet any of these objects in its image."""
-    gt = replace(gt, label=np.zeros_like(gt.label), classes=unnamed_classes(1))
+    gt = replace(gt, label=np.zeros_like(gt.label), classes=Classes.unnamed(1))
     detections = replace(detections, label=np.zeros_like(detections.label))
     return Matcher(gt, detections, matcher.iou_type, matcher.sigmas, floor)
 
 
-def unnamed_classes(count: int) -> Classes:
-    return Classes(tuple(range(count)), ("",) * count, tuple(range(count)))
+def precision_at(matcher: Matcher, rules: Rules, iou_threshold: float) -> Floats:
+    """Return the interpolated precision at this IoU threshold alone, by recall sample and label."""
+    narrow = replace(rules, iou_thresholds=(iou_threshold,), size_ranges=rules.size_ranges[:1])
+    return np.asarray(Curves(matcher.match(narrow)).precision(0, rules.max_dets)[0])
 
 
 def average_precision(points: Points, objects: Ints, grid: tuple[float, ...]) -> Floats:

@@ -41,6 +41,10 @@ class Classes:
     listed: tuple[int, ...]
     """The labels in the order of the annotation file."""
 
+    @staticmethod
+    def unnamed(count: int) -> "Classes":
+        return Classes(tuple(range(count)), ("",) * count, tuple(range(count)))
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -116,6 +120,10 @@ class Detections(_Table):
             return self.given_boxes_xywh
         assert self.masks is not None
         return self.masks.boxes_xywh
+
+    def reaching(self, thresholds: Floats) -> Bools:
+        """Mark the detections that count at an operating point, given each class's score threshold."""
+        return self.score >= thresholds[self.label]
 
     def on_images(self, keep: Bools) -> "Detections":
         """Keep the detections of the marked images, renumbered as `GroundTruth.on_images` does."""
