@@ -135,7 +135,7 @@ def _all_pictures(data: Any, gt: GroundTruth, options: InputOptions) -> list[Pat
     for image in [image for image, picture in enumerate(pictures) if picture is None][:1]:
         raise InputNotFoundError(
             f"{pictures.count(None):,} of the {len(pictures):,} images of {gt.source} are not found, such as "
-            f"{gt.images.file_names[image] or gt.images.ids[image]!r}. Pass --image-dir with their folder."
+            f"{gt.images.called(image)!r}. Pass --image-dir with their folder."
         )
     return [picture for picture in pictures if picture]
 

@@ -9,12 +9,9 @@ import numpy as np
 from cocobridge._checks.case import Fix, Sample, Trial, as_flags
 from cocobridge._checks.frames import likely_frames
 from cocobridge._model.arrays import middle
-from cocobridge._model.boxes import LAYOUTS, to_xywh
+from cocobridge._model.boxes import LARGEST_FRACTION, LAYOUTS, to_xywh
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputWarning
-
-_FRACTION = 2
-"""No coordinate in fractions of the image is larger, even if it is not clipped."""
 
 
 class Reading(NamedTuple):
@@ -49,13 +46,13 @@ def check_boxes(sample: Sample) -> tuple[Reading, InputWarning] | None:
 
 def check_shared_layout(gt: GroundTruth, detections: Detections) -> InputWarning | None:
     """Find ground truth that cannot be pixel xywh. If the predictions share the fault, the two still match well."""
-    sized = gt.images.sizes_wh.min() > 2 * _FRACTION
+    sized = gt.images.sizes_wh.min() > 2 * LARGEST_FRACTION
     if gt.format != "coco" or not sized or len(gt) < 3:
         return None
     boxes = detections.given_boxes_xywh
-    if gt.boxes_xywh.max() <= _FRACTION:
+    if gt.boxes_xywh.max() <= LARGEST_FRACTION:
         finding, fix = "are fractions of the image, none over 2 pixels", {"gt_relative": True}
-        fix |= {"relative": True} if boxes is not None and boxes.max(initial=0) <= _FRACTION else {}
+        fix |= {"relative": True} if boxes is not None and boxes.max(initial=0) <= LARGEST_FRACTION else {}
         return InputWarning("ground-truth-boxes", f"The boxes in {gt.source} {finding}. {as_flags(fix)}", fix)
     if not (gt.boxes_xywh[:, 2:] >= gt.boxes_xywh[:, :2]).all():
         return None
@@ -88,7 +85,7 @@ def _readings(sample: Sample, given: Detections) -> Iterator[Reading]:
 def _prediction_fixes(sample: Sample, given: Detections) -> Iterator[tuple[str, str, Fix]]:
     boxes = given.boxes_xywh
     scales: list[tuple[str, str, Fix]] = [("box-format", "", {})]
-    if np.abs(boxes).max() <= _FRACTION:
+    if np.abs(boxes).max() <= LARGEST_FRACTION:
         scales = [("relative-boxes", "fractions of the image", {"relative": True})]
     elif middle(boxes[:, 2]) > 2 * sample.gt.images.sizes_wh.max():
         scales.append(("relative-boxes", "pixels, not fractions of the image", {"relative": False}))

@@ -4,11 +4,8 @@ import numpy as np
 
 from cocobridge._formats.lines import Lines, class_key, is_number
 from cocobridge._model.arrays import Floats
-from cocobridge._model.boxes import to_xywh
+from cocobridge._model.boxes import LARGEST_FRACTION, to_xywh
 from cocobridge._model.options import BoxFormat
-
-LARGEST_FRACTION = 2.0
-"""Unclipped boxes reach a little past their image, but no real box in pixels is this small."""
 
 _OVERHANG = 0.05
 _FRACTION_LAYOUTS: tuple[BoxFormat, ...] = ("cxcywh", "xyxy", "xywh")

@@ -111,7 +111,7 @@ class _Mapper:
         if number is None:
             return None if key in self.by_id and _simplified(str(key)) not in self.by_name else str(key)
         if self.names is not None:
-            return self.names.get(_COCO_INDEX.get(number, -1) if rule == "coco" else number - (rule == "index+1"))
+            return self.names.get(_index(number, rule))
         return key if isinstance(key, str) and key in self.by_name and (self.all_names or rule == "digits") else None
 
     def _by_name_in_words(self, rule: str) -> str:
@@ -129,7 +129,7 @@ class _Mapper:
         number = _number(key)
         if number is None or rule == "ids":
             return self.by_id.get(key, UNKNOWN if number is None else self.by_id.get(number, UNKNOWN))
-        index = _COCO_INDEX.get(number, -1) if rule == "coco" else number - (rule == "index+1")
+        index = _index(number, rule)
         if not 0 <= index < len(self.classes):
             return UNKNOWN
         return self.classes.listed[index] if rule == "listed" else index
@@ -151,6 +151,11 @@ class _Mapper:
                 )
             renamed[_simplified(str(old))] = label
         return renamed
+
+
+def _index(number: int, rule: str) -> int:
+    """Count a class number from 0."""
+    return _COCO_INDEX.get(number, -1) if rule == "coco" else number - (rule == "index+1")
 
 
 def _number(key: Key) -> int | None:

@@ -32,14 +32,7 @@ class _Visit(NamedTuple):
     def content(self) -> bytes:
         digest = hashlib.sha256()
         for rows in filter(None, (self.batch.predictions, self.batch.targets)):
-            image = rows.take(np.flatnonzero(rows.images.index == self.slot))
-            numbers = [
-                each.tobytes()
-                for each in (image.scores, image.boxes, image.keypoints)
-                if each is not None and each.size
-            ]
-            labels = [image.classes.values[slot] for slot in image.classes.index.tolist()]
-            digest.update(msgspec.msgpack.encode([numbers, labels, image.segmentations or None]))
+            digest.update(msgspec.msgpack.encode(rows.content(np.flatnonzero(rows.images.index == self.slot))))
         return digest.digest()
 
 

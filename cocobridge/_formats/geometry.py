@@ -104,7 +104,7 @@ def _check_present(rows: Rows, masks: Masks | None, iou_type: IouType | None) ->
 def _known_sizes(rows: Rows, image: Ints, images: Images) -> Floats:
     sizes = images.sizes_wh[image]
     for row in np.flatnonzero((sizes <= 0).any(axis=1))[:1].tolist():
-        name = images.file_names[image[row]] or images.ids[image[row]]
+        name = images.called(image[row])
         raise InputError(
             f"{rows.where(row)}: the box is in fractions of image {name!r}, whose size is unknown. "
             "Pass --image-dir with the folder of the images."

@@ -17,7 +17,7 @@ def find_pictures(given: Any, gt: GroundTruth, options: InputOptions) -> list[Pa
     Without --image-dir, names are only joined to the usual folders and never searched for, since another split may
     well have an image of the same name.
     """
-    names = [name or str(image_id) for image_id, name in zip(gt.images.ids, gt.images.file_names, strict=True)]
+    names = [str(gt.images.called(image)) for image in range(len(gt.images))]
     path = Path(given) if is_path(given) else None
     if path and gt.format == "yolo":
         by_name = {sample.name: sample.image for sample in find_layout(path, options).samples}

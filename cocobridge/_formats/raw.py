@@ -93,6 +93,15 @@ class Predictions(Rows):
             segmentations=None if self.segmentations is None else [self.segmentations[row] for row in rows.tolist()],
         )
 
+    def content(self, rows: Ints) -> list[Any]:
+        """Return these rows as plain values, which are equal only if the detections are exact copies."""
+        part = self.take(rows)
+        numbers = [
+            each.tobytes() for each in (part.scores, part.boxes, part.keypoints) if each is not None and each.size
+        ]
+        labels = [part.classes.values[slot] for slot in part.classes.index.tolist()]
+        return [numbers, labels, part.segmentations or None]
+
 
 def _name_taken(where: Callable[[int], str], rows: Ints, row: int) -> str:
     return where(int(rows[row]))

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cocobridge._formats.box_layout import LARGEST_FRACTION
 from cocobridge._formats.lines import Lines
 from cocobridge._formats.lists import read_sigmas
-from cocobridge._model.arrays import Bools, Floats, Ints, expand_ranges, offsets
+from cocobridge._model.arrays import Bools, Floats, Ints, expand_ranges, middle, offsets
+from cocobridge._model.boxes import LARGEST_FRACTION
 from cocobridge._model.options import InputOptions
 
 _COCO_KEYPOINTS = 17
@@ -37,7 +37,7 @@ class YoloLines:
             "the class must be a whole number, from 0.",
         )
         self.classes = classes.astype(np.int64)
-        self.usual_count = int(np.sort(self.counts)[len(self.counts) // 2]) if len(self.counts) else 0
+        self.usual_count = int(middle(self.counts)) if len(self.counts) else 0
 
     def refuse(self, faulty: Bools, problem: str) -> None:
         if faulty.any():

@@ -5,6 +5,9 @@ import numpy as np
 from cocobridge._model.arrays import Floats
 from cocobridge._model.options import BoxFormat
 
+LARGEST_FRACTION = 2.0
+"""Unclipped boxes reach a little past their image, but no real box in pixels is this small."""
+
 _BLOCK_ROWS = 2**10
 
 LAYOUTS: dict[BoxFormat, str] = {

@@ -33,6 +33,10 @@ class Images:
     def __getitem__(self, rows: Ints) -> "Images":
         return Images(tuple(self.ids[i] for i in rows), tuple(self.file_names[i] for i in rows), self.sizes_wh[rows])
 
+    def called(self, image: int) -> Key:
+        """Return the image's file name, or its id if it has none."""
+        return self.file_names[image] or self.ids[image]
+
 
 @dataclass(frozen=True, eq=False)
 class Classes:

@@ -20,10 +20,9 @@ def trained_on(test: GroundTruth, train: GroundTruth) -> list[str]:
     sizes = defaultdict(list)
     for key, size in zip(_keys(train), train.images.sizes_wh, strict=True):
         sizes[key].append(size)
-    images = test.images
     return [
-        name or str(image_id)
-        for key, image_id, name, size in zip(_keys(test), images.ids, images.file_names, images.sizes_wh, strict=True)
+        str(test.images.called(image))
+        for image, (key, size) in enumerate(zip(_keys(test), test.images.sizes_wh, strict=True))
         if any(np.all((size == other) | (size == 0) | (other == 0)) for other in sizes.get(key, ()))
     ]
 

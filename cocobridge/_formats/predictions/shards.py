@@ -5,10 +5,8 @@ whose detections are identical in several shards counts once.
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -81,7 +79,7 @@ def _without_repeats(shards: list[Predictions]) -> tuple[list[Predictions], set[
         keep = np.ones(len(shard.scores), dtype=bool)
         for key, rows in _rows_by_image(shard):
             earlier = versions.setdefault(key, [])
-            if earlier and _content(shard, rows) in (_content(*version) for version in earlier):
+            if earlier and shard.content(rows) in (other.content(its_rows) for other, its_rows in earlier):
                 keep[rows] = False
                 repeated.add(key)
                 continue
@@ -98,12 +96,6 @@ def _rows_by_image(shard: Predictions) -> list[tuple[Key, Ints]]:
     counts = np.bincount(shard.images.index, minlength=len(shard.images.values))
     groups = np.split(stable_order(shard.images.index), offsets(counts)[1:-1])
     return [(key, rows) for key, rows in zip(shard.images.values, groups, strict=False) if len(rows)]
-
-
-def _content(shard: Predictions, rows: Ints) -> Sequence[Any]:
-    image = shard.take(rows)
-    numbers = [column.tobytes() for column in (image.scores, image.boxes, image.keypoints) if column is not None]
-    return numbers, [image.classes.values[slot] for slot in image.classes.index.tolist()], image.segmentations
 
 
 def _continues(earlier: Predictions, earlier_rows: Ints, rows: Ints) -> bool:

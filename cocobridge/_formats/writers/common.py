@@ -38,10 +38,7 @@ def safe_name(name: str) -> str:
 def file_names(export: Export) -> tuple[list[PurePosixPath], list[InputWarning]]:
     """Name each image by its base name, with its folders in front where stems would otherwise clash."""
     images = export.gt.images
-    paths = [
-        PurePosixPath((name or str(image_id)).replace("\\", "/"))
-        for image_id, name in zip(images.ids, images.file_names, strict=True)
-    ]
+    paths = [PurePosixPath(str(images.called(image)).replace("\\", "/")) for image in range(len(images))]
     own = [without_suffix(path.name) for path in paths]
     uses = Counter(safe_name(stem).casefold() for stem in own)
     stems = [
@@ -65,7 +62,7 @@ def file_names(export: Export) -> tuple[list[PurePosixPath], list[InputWarning]]
 def check_sizes(gt: GroundTruth, format_name: str) -> None:
     for image in np.flatnonzero((gt.images.sizes_wh <= 0).any(axis=1))[:1].tolist():
         raise InputError(
-            f"{gt.source} does not give the size of image {gt.images.file_names[image] or gt.images.ids[image]!r}, "
+            f"{gt.source} does not give the size of image {gt.images.called(image)!r}, "
             f"which {format_name} needs. Pass --image-dir with the folder of the images."
         )
 
