@@ -1,7 +1,6 @@
 """The arguments of the commands that write or read a run's sidecar."""
 
 import argparse
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any, get_args
 
@@ -27,13 +26,7 @@ def add_operating_point(parser: argparse.ArgumentParser, title: str, *, iou_type
     group.add_argument("--iou-threshold", type=float, metavar="T", help="for precision, recall and F1")
 
 
-def add_some_input_options(parser: argparse.ArgumentParser, names: Collection[str]) -> None:
-    """Add those flags of `arguments.add_input_options` that mean something where no predictions are read."""
-    every, group = argparse.ArgumentParser(), parser.add_argument_group("input")
-    add_input_options(every)
-    for action in every._actions:
-        if action.dest in names:
-            group._add_action(action)
+add_some_input_options = add_input_options
 
 
 def add_description(parser: argparse.ArgumentParser) -> None:

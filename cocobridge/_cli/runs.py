@@ -19,11 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     recording.add_operating_point(
         parser, "scoring (default: as each sidecar records, else bbox, 0.5 and 0.5)", iou_type="what is compared"
     )
-    recording.add_some_input_options(parser, READING_OPTIONS)
+    arguments.add_input_options(parser, only=READING_OPTIONS)
 
 
 def run(args: argparse.Namespace) -> int:
-    options = arguments.scoring_options(args) | {name: getattr(args, name) for name in READING_OPTIONS}
+    options = arguments.scoring_options(args) | arguments.input_options(args)
     found = runs(args.folder, ground_truth=args.ground_truth, train_annotations=args.train_annotations, **options)
     if args.csv:
         write_csv(args.csv, found.table, [*arguments.input_paths(args), args.train_annotations, *found._files])

@@ -5,7 +5,7 @@ from typing import Any
 from cocobridge._api.errors import BACKGROUND, Errors
 from cocobridge._metrics.error_types import TYPES
 from cocobridge._metrics.result import describe_point, three_places
-from cocobridge._report.terminal import print_line, print_table
+from cocobridge._report.terminal import print_line, print_records, print_table
 
 _Rows = list[dict[str, Any]]
 
@@ -37,10 +37,8 @@ def show_errors(result: Errors, top: int) -> None:
 def _show_worst(rows: _Rows, columns: dict[str, str], top: int, what: str) -> None:
     wrong = sorted((row for row in rows if row["fp"] + row["fn"]), key=lambda row: -row["fp"] - row["fn"])
     if wrong:
-        print_table(
-            list(columns.values()),
-            [[row[key] for key in columns] for row in wrong[:top]],
-            title=f"Most FP and FN: {len(wrong[:top])} of the {len(wrong):,} {what} with errors",
+        print_records(
+            columns, wrong[:top], title=f"Most FP and FN: {len(wrong[:top])} of the {len(wrong):,} {what} with errors"
         )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from cocobridge._engine.presets import parse_name
 from cocobridge._metrics.keys import keys_of
 from cocobridge._metrics.result import Result, describe_thresholds
-from cocobridge._report.terminal import print_line, print_table
+from cocobridge._report.terminal import print_line, print_records, print_table
 
 _CLASS_COLUMNS = {
     "name": "class",
@@ -47,9 +47,7 @@ def show_result(result: Result) -> None:
 
     classes = saved["per_class"]
     shown = [row for row in classes if row["objects"] or row["detections"]]
-    print_table(
-        list(_CLASS_COLUMNS.values()), [[row[key] for key in _CLASS_COLUMNS] for row in shown], title="Per class"
-    )
+    print_records(_CLASS_COLUMNS, shown, title="Per class")
     if len(shown) < len(classes):
         print_line(f"Not shown: {len(classes) - len(shown)} of {len(classes)} classes, with no object or detection.")
 

@@ -1,7 +1,7 @@
 """Lines and tables on stdout. Nothing given to them is read as markup."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from cocobridge._metrics.result import three_places
@@ -42,6 +42,11 @@ def print_table(
         print_line(title, bold=True)
     console.print(table)
     console.print()
+
+
+def print_records(columns: Mapping[str, str], records: Iterable[Mapping[str, object]], *, title: str) -> None:
+    """`columns` maps each key to show to its heading."""
+    print_table(list(columns.values()), ([record[key] for key in columns] for record in records), title=title)
 
 
 def _cell(value: object) -> str:

@@ -4,7 +4,7 @@ from itertools import groupby
 from typing import Any
 
 from cocobridge._api.tune import Tuning
-from cocobridge._report.terminal import print_line, print_table
+from cocobridge._report.terminal import print_line, print_records, print_table
 
 _COUNTS = {"tp": "TP", "fp": "FP", "fn": "FN", "precision": "precision", "recall": "recall", "f1": "F1"}
 
@@ -39,7 +39,7 @@ def _show_classes(rows: list[dict[str, Any]], *, own_thresholds: bool, tested: b
         columns = {"name": "class", "score_threshold": "threshold"} | columns
         del columns["fn"]
     shown = [row for row in rows if row["objects"] or row["fp"] or row.get("test_f1") is not None]
-    print_table(list(columns.values()), [[row[key] for key in columns] for row in shown], title="Per class")
+    print_records(columns, shown, title="Per class")
 
 
 def _show_bins(rows: list[dict[str, Any]], title: str) -> None:
