@@ -62,9 +62,7 @@ def read_image_list(images: PathLike | Sequence[Key]) -> list[Key]:
     listed = _read_list(images)
     if isinstance(listed, Mapping) and isinstance(listed.get("images"), list):
         listed = [image.get("id") if isinstance(image, Mapping) else image for image in listed["images"]]
-    source = Source(listed)
-    source.name = "--image-list"
-    return list(source.decode(list[int | str]))
+    return list(Source(listed, "--image-list").decode(list[int | str]))
 
 
 def read_sigmas(sigmas: PathLike | Sequence[float]) -> Floats:

@@ -27,9 +27,9 @@ _JUDGED: WeakKeyDictionary[Matcher, dict[float, Verdicts]] = WeakKeyDictionary()
 """The checks and the metrics ask for the same verdicts."""
 
 
-def verdicts_of(matches: Matches, threshold: int = 0) -> Verdicts:
-    """Read one IoU threshold, by its index, in the first size range."""
-    pairs = matches.pairs.take(matches.matched[0, threshold])
+def verdicts_of(matches: Matches) -> Verdicts:
+    """Read the first IoU threshold in the first size range."""
+    pairs = matches.pairs.take(matches.matched[0, 0])
     rows = matches.ranking.rows[pairs.position]
     taken = np.full(len(matches.detections), -1)
     taken[rows] = pairs.object
