@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats import registry
-from cocobridge._formats.class_mapping import UNKNOWN
 from cocobridge._formats.geometry import check_numbers, read_geometry
-from cocobridge._formats.mapping import Mapped, map_predictions
+from cocobridge._formats.mapping.choice import Mapped, map_predictions
+from cocobridge._formats.mapping.classes import UNKNOWN
 from cocobridge._formats.raw import Predictions
 from cocobridge._formats.repairs import repair
 from cocobridge._formats.source import Source

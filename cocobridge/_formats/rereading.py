@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats.detections import resolve
-from cocobridge._formats.mapping import Mapped, map_predictions
+from cocobridge._formats.mapping.choice import Mapped, map_predictions
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Detections, GroundTruth, Key

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cocobridge._formats.class_mapping import UNKNOWN, ClassReading, class_readings, refuse_strangers
-from cocobridge._formats.image_mapping import BY_NAME, ImageReading, image_readings
+from cocobridge._formats.mapping.classes import UNKNOWN, ClassReading, class_readings, refuse_strangers
+from cocobridge._formats.mapping.images import BY_NAME, ImageReading, image_readings
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Bools, Ints, expand_ranges, offsets, stable_order
 from cocobridge._model.boxes import to_xywh

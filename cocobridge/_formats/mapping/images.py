@@ -1,4 +1,4 @@
-"""Find the ground truth's image for each image that predictions name. Written once, for every format."""
+"""Find the ground truth's image for each image that predictions name."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from cocobridge._formats.file_names import Name, NameIndex
 from cocobridge._formats.ground_truth import index_by_id
 from cocobridge._formats.lists import read_image_list
+from cocobridge._formats.mapping.file_names import Name, NameIndex
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Images, Key

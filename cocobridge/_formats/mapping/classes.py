@@ -1,4 +1,4 @@
-"""Find the ground truth's class for each class that predictions name. Written once, for every format."""
+"""Find the ground truth's class for each class that predictions name."""
 
 import re
 import unicodedata
