@@ -8,12 +8,20 @@ import numpy as np
 
 from cocobridge._api.evaluate import score
 from cocobridge._api.inputs import announce
-from cocobridge._api.several import NamedInputs, RunOptions, gather_warnings, load_runs, summary_records, summary_table
+from cocobridge._api.several import (
+    NamedInputs,
+    RunOptions,
+    RunThreshold,
+    gather_warnings,
+    load_runs,
+    summary_records,
+    summary_table,
+)
 from cocobridge._diff.between_runs import CONFIDENCE, Run, changed_objects, differences, object_counts
 from cocobridge._diff.rank_reversals import rank_reversals
 from cocobridge._engine.presets import preset
 from cocobridge._metrics.bootstrap import METRICS
-from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_label
+from cocobridge._metrics.operating_point import thresholds_by_label
 from cocobridge._metrics.result import Result, three_places
 from cocobridge._metrics.tables import Table, Tabular, frame, records, stack
 from cocobridge._metrics.verdicts import judge
@@ -99,13 +107,13 @@ def compare(
     predictions: Sequence[Any] | Mapping[str, Any],
     *,
     iou_type: IouType = "bbox",
-    score_threshold: ScoreThreshold = 0.5,
+    score_threshold: RunThreshold = 0.5,
     iou_threshold: float = 0.5,
     max_dets: int | None = None,
     resamples: int = 1000,
     seed: int = 0,
     max_drop: float | None = None,
-    gate: Sequence[str] = ("AP", "f1"),
+    gate: Sequence[str] | None = None,
     run_options: RunOptions | None = None,
     **options: Any,
 ) -> Comparison:
@@ -113,17 +121,21 @@ def compare(
 
     Args:
         ground_truth, iou_type, score_threshold, iou_threshold, max_dets, **options: As `evaluate` takes them.
+            A `score_threshold` of "recorded" takes each run's from its sidecar.
         predictions: Two or more runs in any formats: a list, or a dict by name.
         resamples: How many resamples the 95% intervals rest on. 0 leaves the intervals out.
         seed: The same seed draws the same resamples.
         max_drop: The result has `passed` only if no metric in `gate` is further than this below the baseline's.
-        gate: Any of "AP", "AP50", "AP75", "precision", "recall" and "f1".
+        gate: Any of "AP", "AP50", "AP75", "precision", "recall" and "f1". By default "AP" and "f1".
         run_options: Input options or a `score_threshold` for single runs: by name, or a list in the runs' order.
     """
     check_resampling(resamples, seed)
     if not isinstance(predictions, Sequence | Mapping) or isinstance(predictions, str) or len(predictions) < 2:
         raise OptionError("A comparison needs two runs or more, the baseline first. To score one, use evaluate.")
-    limit = None if max_drop is None else Gate(max_drop, [gate] if isinstance(gate, str) else gate)
+    if gate is not None and max_drop is None:
+        raise OptionError("--gate says what --max-drop judges. Add --max-drop, such as 0.01, or nothing can fail.")
+    gate = ("AP", "f1") if gate is None else [gate] if isinstance(gate, str) else gate
+    limit = None if max_drop is None else Gate(max_drop, gate)
     reading = InputOptions(iou_type=iou_type, **options)
     runs = load_runs(
         ground_truth, predictions, reading, run_options, score_threshold=score_threshold, iou_threshold=iou_threshold

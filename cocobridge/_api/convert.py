@@ -19,6 +19,7 @@ from cocobridge._metrics.result import payload
 from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import InputOptions, IouType, PathLike, is_path
+from cocobridge._runs.references import READING_OPTIONS
 from cocobridge._runs.settings import known
 from cocobridge._runs.sidecar import Origin, sidecar_path
 
@@ -97,13 +98,14 @@ def convert(
     if predictions is None:
         for name in point | known({"meta": meta or None, "training": training, "train_annotations": train_annotations}):
             raise OptionError(f"--{name.replace('_', '-')} describes a run, and needs its predictions too.")
+        for name in options.keys() - set(READING_OPTIONS):
+            if options[name] != getattr(InputOptions(), name):
+                raise OptionError(f"--{name.replace('_', '-')} is for predictions, and cannot change the ground truth.")
         done = _convert_ground_truth(ground_truth, Path(output), to, reading)
     elif to != "coco":
         raise OptionError(f"Predictions are written as COCO results alone. Leave them out to write {to} ground truth.")
     else:
         stated = point | known({"iou_type": iou_type})
-        if score_threshold is not None:
-            stated["score_threshold_origin"] = "given"
         about = {"meta": stated | dict(meta or {}), "training": training, "train_annotations": train_annotations}
         done = _convert_predictions(ground_truth, predictions, output, reading, about)
     announce(done.warnings)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cocobridge._api.inputs import Inputs, announce, load
 from cocobridge._checks.coverage import check_cap
+from cocobridge._checks.values import check_threshold
 from cocobridge._engine.presets import preset
 from cocobridge._metrics.confusion import Confusion, confusion
 from cocobridge._metrics.error_types import TYPES, error_types
@@ -101,7 +102,7 @@ def find_errors(
     counts, (ap, costs) = typed.count(kept), typed.costs(rules)
     return Errors(
         fixed=fixed,
-        warnings=(*inputs.warnings, *check_cap(matcher, rules.max_dets)),
+        warnings=(*inputs.warnings, *check_cap(matcher, rules.max_dets), *check_threshold(detections, thresholds)),
         _confusion=cells,
         _values={
             "input": inputs.description,

@@ -5,6 +5,7 @@ from typing import Any
 
 from cocobridge._api.inputs import Inputs, announce, load
 from cocobridge._checks.coverage import check_cap
+from cocobridge._checks.values import check_threshold
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.presets import parse_name, preset
 from cocobridge._metrics.frameworks import as_framework, caveats
@@ -84,7 +85,8 @@ def score(
         curves, used = score_with(backend, matcher, chosen)
     fixed = operating_point(by_class, score_threshold, iou_threshold)
     result = build_result(curves, chosen, matcher.iou_type, gt.classes, by_class, fixed, used)
-    found = (*inputs.warnings, *check_cap(matcher, chosen.max_dets), *caveats(rules, matcher.iou_type))
+    doubts = (*check_cap(matcher, chosen.max_dets), *check_threshold(matcher.detections, thresholds))
+    found = (*inputs.warnings, *doubts, *caveats(rules, matcher.iou_type))
     headline = {"headline_max_dets": chosen.headline_max_dets} if chosen.headline_max_dets else {}
     extras = {"input": inputs.description, **headline, **comparable_by(chosen, matcher.iou_type, matcher.sigmas, gt)}
     result = replace(result, rules=rules, warnings=found, _extras=extras)

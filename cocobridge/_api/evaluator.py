@@ -12,7 +12,7 @@ from cocobridge._formats.batches import Batch, read_batch
 from cocobridge._formats.epoch import assemble
 from cocobridge._formats.ground_truth import build_ground_truth, read_ground_truth
 from cocobridge._formats.lists import read_names
-from cocobridge._metrics.operating_point import ScoreThreshold
+from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_label
 from cocobridge._metrics.result import Result
 from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.errors import InputError, OptionError
@@ -23,7 +23,7 @@ class Evaluator:
     """Collect a model's output batch by batch, on one process or many, and score it as `evaluate` would.
 
     Give `ground_truth` once, in any form that `evaluate` takes, or else give targets with every batch. The other
-    arguments are those of `evaluate`. With targets, `names` lists the classes, and `box_format` applies to both sides.
+    arguments are those of `evaluate`. With targets, `names` lists the classes, and `gt_box_format` is their layout.
 
     >>> evaluator = Evaluator(names=["cat"])
     >>> found = {"boxes": [[10, 10, 50, 50]], "scores": [0.9], "labels": [0]}
@@ -53,6 +53,8 @@ class Evaluator:
             "rules": rules,
         }
         self._gt = None if ground_truth is None else read_ground_truth(ground_truth, self._options)
+        if self._gt is not None:
+            thresholds_by_label(score_threshold, self._gt.classes)
         self._batches: list[Batch] = []
 
     def update(self, predictions: Any, targets: Any = None, *, image_ids: Iterable[Any] | None = None) -> None:
@@ -85,9 +87,7 @@ class Evaluator:
             raise InputError("There is nothing to score. Call update() first.")
         epoch = assemble(ranks, None if gt is not None or options.names is None else read_names(options.names))
         if epoch.annotations is not None:
-            gt = build_ground_truth(
-                epoch.annotations, replace(options, gt_box_format=options.gt_box_format or options.box_format)
-            )
+            gt = build_ground_truth(epoch.annotations, options)
             options = replace(options, names=None)
         result = score(
             load(gt, epoch.predictions, options, iou_threshold=self._scoring["iou_threshold"]), **self._scoring

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from cocobridge._checks.case import Case
@@ -16,8 +17,9 @@ from cocobridge._formats.mapping.choice import map_predictions
 from cocobridge._formats.rereading import Rereader
 from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.collector import collector_paused
-from cocobridge._model.errors import InputWarning
-from cocobridge._model.options import InputOptions
+from cocobridge._model.columns import GroundTruth
+from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.options import InputOptions, is_path
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,29 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, *, iou_thre
         scored = (gt.on_images(detections.seen), detections.on_images(detections.seen))
     matcher = Matcher(*scored, options.iou_type or "bbox", sigmas, floor=min(iou_threshold, 0.5))
     found = diagnose(Case(gt, detections, matcher, options, Rereader(raw, gt, options, mapped)))
-    return Inputs(matcher, describe(*scored), tuple(found))
+    return Inputs(matcher, describe(*scored), (*check_sidecar(predictions, gt), *found))
+
+
+def check_sidecar(predictions: Any, gt: GroundTruth) -> list[InputWarning]:
+    """Saved results hold ids alone, which mean something else in a ground truth that is numbered otherwise."""
+    if not is_path(predictions) or Path(predictions).suffix != ".json":
+        return []
+    if not (path := Path(predictions).with_suffix(".meta.json")).is_file():
+        return []
+    from cocobridge._runs.references import numbering_hash
+    from cocobridge._runs.sidecar import read_sidecar
+
+    try:
+        recorded = read_sidecar(path)[0].ground_truth
+    except InputError:  # The results do not depend on it, and the commands that do will say what is wrong.
+        return []
+    if recorded.numbering in (None, numbering_hash(gt)):
+        return []
+    message = (
+        f"{predictions} was saved for {recorded.path or 'a ground truth'}, whose images or classes are not those of "
+        f"{gt.source}, id for id. Score it against that, or convert the framework's output again for this one."
+    )
+    return [InputWarning("other-numbering", message)]
 
 
 def announce(found: Iterable[InputWarning]) -> None:

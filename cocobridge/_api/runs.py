@@ -45,7 +45,7 @@ def runs(
         **options: How to read the ground truth, in place of what was recorded, such as `split="test"`.
 
     Raises:
-        InputError: There is no run, none can be scored, or a sidecar is unreadable or from a later release.
+        InputError: There is no run, or none can be scored.
     """
     for name in options.keys() - set(READING_OPTIONS):
         raise OptionError(f"runs has no option {name!r}; its input options are {', '.join(READING_OPTIONS)}.")

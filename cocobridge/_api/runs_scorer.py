@@ -8,13 +8,14 @@ import numpy as np
 
 from cocobridge._api.evaluate import score
 from cocobridge._api.inputs import load
+from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.ground_truth import index_by_id, read_ground_truth
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, first_few_and_count
-from cocobridge._model.options import InputOptions
+from cocobridge._model.options import InputOptions, is_path
 from cocobridge._runs import references
 from cocobridge._runs.leakage import trained_on
-from cocobridge._runs.settings import known
+from cocobridge._runs.settings import NAMES, known
 from cocobridge._runs.sidecar import SUFFIX, Sidecar, read_sidecar, results_path
 from cocobridge._runs.table import Run
 
@@ -36,10 +37,11 @@ class Scorer:
     _noticed: dict[tuple[str, str], tuple[InputWarning, list[str]]] = field(default_factory=dict)
 
     def run(self, path: Path) -> Run:
-        sidecar, whole = read_sidecar(path)
         name = path.relative_to(self.folder).as_posix().removesuffix(SUFFIX)
-        run = Run(name=name, settings=sidecar.settings, sidecar=whole)
+        run = Run(name=name, settings=dict.fromkeys(NAMES), sidecar={})
         try:
+            sidecar, whole = read_sidecar(path)
+            run = Run(name=name, settings=sidecar.settings, sidecar=whole)
             return self._score(run, sidecar, path)
         except InputError as error:
             self.failures.append(error)
@@ -73,10 +75,10 @@ class Scorer:
         plain = InputOptions(
             iou_type=options.iou_type, format="coco", sigmas=options.sigmas, resize_masks=options.resize_masks
         )
-        inputs = load(gt, results, plain, iou_threshold=settings["iou_threshold"])
+        inputs = load(gt, read_predictions(results, plain), plain, iou_threshold=settings["iou_threshold"])
         result = score(inputs, settings["score_threshold"], settings["iou_threshold"], max_dets=self.max_dets)
         for warning in result.warnings:
-            self._notice(run, warning)
+            self._notice(run, warning._advising(references.READING_OPTIONS, "convert: save the run again with it"))
         return replace(
             run,
             settings=settings,
@@ -142,7 +144,7 @@ class Scorer:
 def _is_recorded(given: Any, sidecar: Sidecar) -> bool:
     """Say whether the caller's ground truth is the recorded one, moved or not, so that it is read the same way."""
     recorded = sidecar.ground_truth
-    if not isinstance(given, str | Path) or recorded.path is None:
+    if not is_path(given) or recorded.path is None:
         return False
     return Path(given).name == Path(recorded.path).name or references.file_hash(Path(given)) == (recorded.sha256 or "")
 

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from cocobridge._formats.annotations.yolo_layout import description
 from cocobridge._formats.coco_dicts import results_as_records
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.output import check_not_input, staged
@@ -21,6 +22,9 @@ from cocobridge._model.version import __version__
 from cocobridge._runs import references, sidecar
 from cocobridge._runs.budgets.find import read_budget
 from cocobridge._runs.settings import NAMES, check_settings, known
+
+_SPLITS = ("labels/%s", "%s/labels", "ImageSets/Main/%s.txt", "../ImageSets/Main/%s.txt")
+"""What shows that a YOLO or VOC folder has a split."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,10 +62,19 @@ def option_paths(options: InputOptions) -> list[object]:
 
 
 def read_train_annotations(given: Any, options: InputOptions) -> tuple[GroundTruth, InputOptions]:
-    """Of a data.yaml, the training split is meant."""
-    is_yaml = is_path(given) and Path(given).suffix.lower() in (".yaml", ".yml")
-    used = InputOptions(iou_type="bbox", names=options.names, split="train" if is_yaml else None)
+    """Of a data set with splits, the training split is meant."""
+    used = InputOptions(
+        iou_type="bbox", names=options.names, split=_train_split(Path(given)) if is_path(given) else None
+    )
     return read_ground_truth(given, used), used
+
+
+def _train_split(path: Path) -> str | None:
+    if description(path):
+        return "train"
+    return next(
+        (split for split in ("train", "trainval") for place in _SPLITS if (path / (place % split)).exists()), None
+    )
 
 
 def prepare(
@@ -82,6 +95,7 @@ def prepare(
         train_reference = references.refer_to(train_annotations, train, used, folder)
     trained, files = ({}, []) if training is None else read_budget(training, train)
     inputs = [*inputs, ground_truth, train_annotations, *files, *option_paths(options)]
+    stated = check_settings(meta or {})
     return Destination(
         path=check_output(output, inputs),
         ground_truth=references.refer_to(ground_truth, gt, options, folder),
@@ -89,7 +103,7 @@ def prepare(
         train_annotations=train_reference,
         inputs=inputs,
         trained=trained,
-        stated=check_settings(meta or {}),
+        stated=({"score_threshold_origin": "given"} if stated.get("score_threshold") is not None else {}) | stated,
     )
 
 
@@ -143,10 +157,9 @@ def _installed(packages: Sequence[str]) -> list[Distribution]:
 
 
 def _earlier(results: Path) -> tuple[sidecar.Sidecar, dict[str, Any]]:
-    """Read the sidecar that is about to be replaced. One that a later release wrote is never replaced."""
+    """Read the sidecar that is about to be replaced. One that cannot be read may hold notes, and is never replaced."""
+    path = sidecar.sidecar_path(results)
     try:
-        return sidecar.read_sidecar(sidecar.sidecar_path(results))
-    except sidecar.NewerSidecarError:
-        raise
-    except InputError:
-        return sidecar.Sidecar(), {}
+        return sidecar.read_sidecar(path) if path.exists() else (sidecar.Sidecar(), {})
+    except InputError as error:
+        raise InputError(f"{error} Such a sidecar is never replaced: to start anew, delete it.") from error

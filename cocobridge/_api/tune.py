@@ -100,7 +100,11 @@ def tune(
         raise OptionError("Options are given for a test set, but no test set. Add --apply TEST_GT TEST_PRED.")
     reading = InputOptions(iou_type=iou_type, **options)
     validation = load(ground_truth, predictions, reading, iou_threshold=iou_threshold)
-    test = apply and load(apply[0], apply[1], replace(reading, **apply_options or {}), iou_threshold=iou_threshold)
+    try:
+        test = apply and load(apply[0], apply[1], replace(reading, **apply_options or {}), iou_threshold=iou_threshold)
+    except InputError as error:
+        shared = " (It gets the validation set's options; to change one: --set test:OPTION=VALUE.)"
+        raise type(error)(f"Test set: {error}" + shared * (" --" in str(error))) from error
     result = choose_threshold(validation, iou_threshold, goal, per_class=per_class, test=test)
     announce(result.warnings)
     return result

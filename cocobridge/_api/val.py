@@ -123,7 +123,10 @@ def val(
     inputs = job.run(pictures, _run_key(model, config, job, pictures), iou_threshold)
 
     result = score(inputs, score_threshold, iou_threshold, max_dets=max_dets)
-    found = (*inference.warnings(), *job.warnings(inputs.matcher.detections), *result.warnings)
+    checked = (
+        warning._advising(INPUT_OPTIONS, "evaluate, which scores the saved results") for warning in result.warnings
+    )
+    found = (*inference.warnings(), *job.warnings(inputs.matcher.detections), *checked)
     paths: dict[str, Any] = {"output": destination.path, "sidecar": sidecar_path(destination.path)}
     extras = {key: str(path) for key, path in paths.items()} | {"settings": job.settings, "resumed": job.resumed}
     announce(found)

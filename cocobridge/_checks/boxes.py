@@ -72,10 +72,13 @@ def _readings(sample: Sample, given: Detections) -> Iterator[Reading]:
         detections = sample.read(fix)
         if detections is not None and not np.array_equal(detections.boxes_xywh, given.boxes_xywh):
             yield Reading(code, f"The boxes in {given.source} look like {finding}", fix, gt, detections)
-    if gt.format == "coco" and options.gt_box_format is None and options.iou_type == "bbox":
+    if gt.format in ("coco", "targets") and options.gt_box_format is None and options.iou_type == "bbox":
+        own, written = "xywh", gt.boxes_xywh
+        if gt.format == "targets":
+            own, written = "xyxy", np.hstack([written[:, :2], written[:, :2] + written[:, 2:]])
         for layout, words in LAYOUTS.items():
-            boxes = to_xywh(gt.boxes_xywh, layout)
-            if layout != "xywh" and boxes[:, 2:].min() >= 0:
+            boxes = to_xywh(written, layout)
+            if layout != own and boxes[:, 2:].min() >= 0:
                 finding = f"The boxes in {gt.source} look like {words}"
                 yield Reading(
                     "ground-truth-boxes", finding, {"gt_box_format": layout}, replace(gt, boxes_xywh=boxes), given
@@ -113,7 +116,8 @@ def _is_convincing(sample: Sample, now: Trial, trial: Trial, reading: Reading) -
     if _fit(trial) < 1.5 * _fit(now) or better <= 3 * worse:
         return False
     tight = np.sum((trial.iou >= 0.9) & (now.iou < 0.5))
-    if tight >= min(3, len(trial.iou)) and trial.ap50 >= 0.5:
+    estimated = reading.fix.get("input_size") is not None  # From these very objects, so one alone shows nothing.
+    if tight >= max(min(3, len(trial.iou)), 2 * estimated) and trial.ap50 >= 0.5:
         return True
     if better >= 8 and trial.ap50 - now.ap50 >= 0.3:
         return True

@@ -4,6 +4,7 @@ from cocobridge._checks.boxes import check_boxes, check_shared_layout
 from cocobridge._checks.case import Case, Sample
 from cocobridge._checks.classes import check_classes
 from cocobridge._checks.coverage import check_partial, check_repeats
+from cocobridge._checks.images import check_numbering
 from cocobridge._checks.values import check_values
 from cocobridge._model.errors import InputWarning
 
@@ -15,11 +16,11 @@ def diagnose(case: Case) -> list[InputWarning]:
     found: list[InputWarning | None] = []
     if len(case.gt) and len(case.reader.score):
         shared = check_shared_layout(case.gt, case.detections)
+        sample = Sample(case, _SAMPLE_OBJECTS)
         # Boxes play no part in matching masks.
-        reading, boxes = (
-            not shared and case.matcher.iou_type != "segm" and check_boxes(Sample(case, _SAMPLE_OBJECTS))
-        ) or (None, None)
-        found = [shared, boxes, check_classes(case, reading), check_repeats(case), check_partial(case)]
+        reading, boxes = (not shared and case.matcher.iou_type != "segm" and check_boxes(sample)) or (None, None)
+        placed = shared or boxes or check_numbering(sample)
+        found = [placed, check_classes(case, reading), check_repeats(case), check_partial(case)]
     warnings = [*filter(None, found), *case.gt.warnings, *case.detections.warnings, *check_values(case)]
     codes = {warning.code for warning in warnings}
     explained = {"unknown-class"} if codes & {"class-numbering", "class-mapping"} else set()

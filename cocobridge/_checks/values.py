@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cocobridge._checks.case import Case
+from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputWarning
 
@@ -28,6 +29,17 @@ def check_values(case: Case) -> Iterator[InputWarning]:
     yield from _areas(gt, case.matcher.iou_type)
     for rows in (gt, detections):
         yield from _masks(rows, gt)
+
+
+def check_threshold(detections: Detections, thresholds: Floats) -> list[InputWarning]:
+    """Find a percentage given for a fraction. A threshold that a weak model merely fails to reach is no fault."""
+    if not len(detections) or (highest := thresholds.max()) <= max(detections.score.max(), 1):
+        return []
+    message = (
+        f"The score threshold {highest:g} keeps nothing: no score in {detections.source} is above "
+        f"{detections.score.max():g}. Give it on that scale, such as 0.5."
+    )
+    return [InputWarning("threshold-above-scores", message)]
 
 
 def _scores(detections: Detections) -> Iterator[InputWarning]:

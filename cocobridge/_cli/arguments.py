@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Collection
 from dataclasses import fields
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from cocobridge._formats.lists import parse_pairs
 from cocobridge._formats.source import Source
@@ -22,7 +22,9 @@ def add_files(parser: argparse.ArgumentParser, *, several: bool = False) -> None
     )
 
 
-def add_scoring(parser: argparse.ArgumentParser, *, score_threshold: bool = True, max_dets: bool = True) -> None:
+def add_scoring(
+    parser: argparse.ArgumentParser, *, score_threshold: bool = True, max_dets: bool = True, several: bool = False
+) -> None:
     group = parser.add_argument_group("scoring")
     group.add_argument("--iou-type", choices=get_args(IouType), default="bbox", help="what is compared (default: bbox)")
     if score_threshold:
@@ -31,7 +33,9 @@ def add_scoring(parser: argparse.ArgumentParser, *, score_threshold: bool = True
             default="0.5",
             metavar="S",
             help="lowest score that counts for precision, recall and F1: a number (default: 0.5), one per class as in "
-            "'cat=0.3,*=0.5', or a file with the JSON that tune printed",
+            "'cat=0.3,*=0.5', or a file with the JSON that tune printed"
+            + "; 'recorded' takes each run's from its sidecar"
+            * several,
         )
     group.add_argument(
         "--iou-threshold",
@@ -73,7 +77,9 @@ def input_options(args: argparse.Namespace) -> dict[str, Any]:
 def scoring_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the flags of `add_scoring` as keyword arguments."""
     given = {name: getattr(args, name) for name in ("iou_type", "iou_threshold", "max_dets") if name in args}
-    return given | ({"score_threshold": _score_threshold(args.score_threshold)} if "score_threshold" in args else {})
+    if "score_threshold" in args:
+        given["score_threshold"] = read_score_threshold(args.score_threshold, args)
+    return given
 
 
 def input_paths(args: argparse.Namespace) -> list[object]:
@@ -83,10 +89,19 @@ def input_paths(args: argparse.Namespace) -> list[object]:
     return [path for value in values for path in (value if isinstance(value, list) else [value])]
 
 
-def _score_threshold(text: str) -> ScoreThreshold:
+def read_score_threshold(text: str, args: argparse.Namespace) -> ScoreThreshold | Literal["recorded"]:
+    if text == "recorded" and isinstance(getattr(args, "predictions", None), list):
+        return "recorded"
     if text.lower().endswith(".json"):
-        saved = Source(text).json
-        given = saved.get("score_threshold", saved) if isinstance(saved, dict) else saved
+        given = Source(text).json
+        if isinstance(given, dict) and "score_threshold" in given:
+            used = getattr(args, "iou_threshold", 0.5)
+            if (tuned := given.get("iou_threshold", used)) != used:
+                raise OptionError(
+                    f"{text} was tuned at an IoU of {tuned}, not {used}. Pass --iou-threshold {tuned}, or give the "
+                    "score threshold as a number."
+                )
+            given = given["score_threshold"]
     else:
         given = parse_pairs(text, "--score-threshold") if "=" in text else text
     try:

@@ -22,12 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--gate",
-        default="AP,f1",
         metavar="METRIC,...",
         help=f"what --max-drop judges, of {', '.join(METRICS)} (default: AP,f1)",
     )
     add_csv_dir(parser, _TABLES)
-    arguments.add_scoring(parser)
+    arguments.add_scoring(parser, several=True)
     arguments.add_input_options(parser)
 
 
@@ -40,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
         resamples=args.resamples,
         seed=args.seed,
         max_drop=args.max_drop,
-        gate=[spelt.get(word.strip().lower(), word) for word in args.gate.split(",")],
+        gate=args.gate and [spelt.get(word.strip().lower(), word) for word in args.gate.split(",")],
         run_options=run_options,
         **arguments.scoring_options(args),
         **arguments.input_options(args),

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from cocobridge._api.several import run_names
 from cocobridge._cli import arguments
 from cocobridge._model.errors import OptionError
+from cocobridge._runs.sidecar import SUFFIX
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,16 +27,21 @@ def add_run_overrides(parser: argparse.ArgumentParser) -> None:
 
 def runs_and_options(args: argparse.Namespace) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Return the predictions by name, and each run's own options."""
-    names = run_names(args.predictions)
+    paths = [
+        path for path in args.predictions if not path.endswith(SUFFIX)
+    ] or args.predictions  # As after runs/*.json.
+    names = run_names(paths)
     own: list[dict[str, Any]] = [{} for _ in names]
     index = {name: i for i, name in enumerate(names)} | {str(i + 1): i for i in range(len(names))}
     for text in args.set or ():
         which, option = parse_override(text, list(index), of_run=True)
+        if "score_threshold" in option:
+            option["score_threshold"] = arguments.read_score_threshold(option["score_threshold"], args)
         own[index[which]] |= option
     names = [options.pop("name", name) for name, options in zip(names, own, strict=True)]
     if len(set(names)) < len(names):
         raise OptionError(f"The runs are called {', '.join(map(repr, names))}. Give each a name of its own.")
-    return dict(zip(names, args.predictions, strict=True)), own
+    return dict(zip(names, paths, strict=True)), own
 
 
 def parse_override(text: str, targets: Sequence[str], *, of_run: bool = False) -> tuple[str, dict[str, Any]]:
@@ -48,10 +54,10 @@ def parse_override(text: str, targets: Sequence[str], *, of_run: bool = False) -
     arguments.add_input_options(parser)
     if of_run:
         parser.add_argument("--name")
-        parser.add_argument("--score-threshold", default="0.5")
+        parser.add_argument("--score-threshold")
     parsed = parser.parse_args([f"--{flag.replace('_', '-')}{equals}{value}"])
     name = flag.replace("-", "_").removeprefix("no_")
-    return which, {name: (vars(parsed) | arguments.scoring_options(parsed))[name]}
+    return which, {name: getattr(parsed, name)}
 
 
 def override_paths(args: argparse.Namespace) -> list[object]:

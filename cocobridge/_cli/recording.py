@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 from typing import Any, get_args
 
-from cocobridge._cli.arguments import add_input_options
 from cocobridge._formats.output import check_not_input
 from cocobridge._formats.source import Source
 from cocobridge._model.errors import OptionError
@@ -24,9 +23,6 @@ def add_operating_point(parser: argparse.ArgumentParser, title: str, *, iou_type
         help="for precision, recall and F1: a number, one per class as in 'cat=0.3,*=0.5', or tune's JSON file",
     )
     group.add_argument("--iou-threshold", type=float, metavar="T", help="for precision, recall and F1")
-
-
-add_some_input_options = add_input_options
 
 
 def add_description(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +60,7 @@ def threshold_origin(args: argparse.Namespace) -> dict[str, str]:
         return {}
     origin = Path(given).name
     if tuned_on := last_name(text(Source(given).json, "validation.ground_truth")):
-        origin = f"tune on {tuned_on} ({origin})"
+        origin = f"tune on {tuned_on}"
     return {"score_threshold_origin": origin}
 
 

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_run_overrides(parser)
     arguments.add_resampling(parser)
-    arguments.add_scoring(parser)
+    arguments.add_scoring(parser, several=True)
     arguments.add_input_options(parser)
 
 

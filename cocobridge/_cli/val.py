@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--agnostic", action="store_true", help="merge the slices' detections whatever their class")
     arguments.add_scoring(parser)
     recording.add_description(parser)
-    recording.add_some_input_options(parser, INPUT_OPTIONS)
+    arguments.add_input_options(parser, INPUT_OPTIONS)
 
 
 def run(args: argparse.Namespace) -> int:

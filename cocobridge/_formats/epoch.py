@@ -10,6 +10,7 @@ import numpy as np
 
 from cocobridge._formats.batches import Batch
 from cocobridge._formats.concatenation import concatenate
+from cocobridge._formats.masks import Rle
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions
 from cocobridge._model.arrays import Bools
 from cocobridge._model.columns import Key
@@ -138,12 +139,14 @@ def _annotations(
         ]
         occurring = dict.fromkeys([*classes.values, *predicted]) or {0: None}
         class_list = [(key, known.get(key, str(key)) if isinstance(key, int) else key) for key in occurring]
+    masks = zip(objects.images.index.tolist(), objects.segmentations or (), strict=False)
+    sizes_wh = {image: mask.size[::-1] for image, mask in masks if isinstance(mask, Rle)}
     shared = ("source", "where", "images", "boxes", "has_box", "box_format", "segmentations", "keypoints")
     return Annotations(
         **{name: getattr(objects, name) for name in shared},
         format="targets",
         classes=classes,
-        image_list=[ImageEntry(key) for key in objects.images.values],
+        image_list=[ImageEntry(key, "", *sizes_wh.get(image, ())) for image, key in enumerate(objects.images.values)],
         class_list=class_list,
         area=area,
         crowd=crowd != 0,

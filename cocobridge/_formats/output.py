@@ -31,6 +31,8 @@ def staged(path: PathLike, inputs: Iterable[object] = ()) -> Iterator[Path]:
     target = Path(path).resolve()
     if target.is_dir() and any(target.iterdir()):
         raise OptionError(f"{path} is a folder that is not empty. Choose another name.")
+    if target == Path.cwd():
+        raise OptionError(f"{path} is the working directory, which would be replaced. Name a new folder.")
     if target.exists() and not (target.is_file() or target.is_dir()):
         raise OptionError(f"{path} is not an ordinary file. Choose another name.")
     try:
@@ -44,8 +46,8 @@ def staged(path: PathLike, inputs: Iterable[object] = ()) -> Iterator[Path]:
         raise OSError(error.errno, f"{path} was not written: {error.strerror}") from error
 
 
-def write_text(path: PathLike, text: str, inputs: Iterable[object] = ()) -> None:
-    with staged(path, inputs) as draft:
+def write_text(path: PathLike, text: str) -> None:
+    with staged(path) as draft:
         draft.write_text(text, encoding="utf-8")
 
 

@@ -1,6 +1,7 @@
 """Precision, recall and F1 at a fixed score and IoU threshold, counted from matches."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -69,9 +70,11 @@ def thresholds_by_label(score_threshold: ScoreThreshold, classes: Classes) -> Fl
     given = score_threshold if isinstance(score_threshold, Mapping) else {"*": score_threshold}
     for name, value in given.items():
         if name != "*" and name not in classes.names:
-            raise OptionError(f"A score threshold is given for {name!r}, which is not a class of the ground truth.")
-        if not math.isfinite(value):
-            raise OptionError(f"The score threshold is {value}; give a finite number, such as 0.5.")
+            raise OptionError(
+                f"A score threshold is given for {name!r}, which the ground truth lacks. Correct or remove it."
+            )
+        if isinstance(value, str | os.PathLike) or not math.isfinite(value):
+            raise OptionError(f"The score threshold is {value!r}; give a finite number, such as 0.5.")
     if "*" not in given and (missing := [name for name in classes.names if name not in given]):
         raise OptionError(f"No score threshold is given for {missing[0]!r}. Name it, or add '*=0.5' for all others.")
     return np.array([given[name if name in given else "*"] for name in classes.names], dtype=np.float64)

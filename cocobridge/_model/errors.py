@@ -1,6 +1,6 @@
 """What cocobridge raises and warns with, and how those messages quote the input."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 
@@ -34,6 +34,12 @@ class InputWarning(UserWarning):
 
     def __str__(self) -> str:
         return f"[{self.code}] {self.message}"
+
+    def _advising(self, options: Collection[str], where: str) -> "InputWarning":
+        """Say `where` the fix can be given, if a command takes only these input options."""
+        if self.fix.keys() <= {*options, "max_dets"}:
+            return self
+        return InputWarning(self.code, f"{self.message} That is an option of {where}.", self.fix)
 
     def to_dict(self) -> dict[str, Any]:
         return {"code": self.code, "message": self.message, "fix": self.fix}

@@ -7,10 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from cocobridge._api.compare import check_resampling, compare_runs
 from cocobridge._api.inputs import announce
-from cocobridge._api.several import RunOptions, by_name, gather_warnings, load_runs, summary_records, summary_table
+from cocobridge._api.several import (
+    RunOptions,
+    RunThreshold,
+    by_name,
+    gather_warnings,
+    load_runs,
+    summary_records,
+    summary_table,
+)
 from cocobridge._engine.presets import preset
 from cocobridge._formats.output import check_not_input, write_text
-from cocobridge._metrics.operating_point import ScoreThreshold
 from cocobridge._metrics.result import Result
 from cocobridge._metrics.tables import Tabular
 from cocobridge._model.errors import OptionError
@@ -51,7 +58,7 @@ def report(
     plots: PathLike | None = None,
     against: str | Sequence[str | None] | None = None,
     iou_type: IouType = "bbox",
-    score_threshold: ScoreThreshold = 0.5,
+    score_threshold: RunThreshold = 0.5,
     iou_threshold: float = 0.5,
     max_dets: int | None = None,
     resamples: int = 1000,
@@ -62,13 +69,13 @@ def report(
     """Write one HTML page, which needs no network and no other file, about one run or several.
 
     Args:
-        ground_truth, iou_type, score_threshold, iou_threshold, max_dets, **options: As `evaluate` takes them.
+        ground_truth, iou_type, iou_threshold, max_dets, **options: As `evaluate` takes them.
             With `image_dir`, the worst images are drawn on their photos.
         predictions: One run in any format; or several, as a list of paths or a dict by name.
         output: The page, whose name ends in `.html`.
         plots: A folder in which to save the figures as PNG, too.
         against: The framework that the waterfall leads to, or one for each run. None takes the run's own.
-        resamples, seed, run_options: As `compare` takes them.
+        score_threshold, resamples, seed, run_options: As `compare` takes them.
     """
     sources = _sources(predictions)
     reading = InputOptions(iou_type=iou_type, **options)

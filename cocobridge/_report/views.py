@@ -1,7 +1,7 @@
 """What the figures and the page show of each run, gathered from the other commands' results."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle
 from typing import Any
@@ -13,11 +13,11 @@ from cocobridge._api.errors import Errors, find_errors
 from cocobridge._api.evaluate import score
 from cocobridge._api.inputs import Inputs
 from cocobridge._api.several import NamedInputs
-from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.presets import names_for, parse_name, preset
 from cocobridge._metrics.frameworks import caveats
 from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_label
+from cocobridge._metrics.regrouping import precision_at
 from cocobridge._metrics.result import Result
 from cocobridge._metrics.sweep import Sweep, sweep
 from cocobridge._metrics.tables import Table, records
@@ -62,8 +62,7 @@ class RunView:
     @cached_property
     def kept(self) -> Bools:
         """Marks the detections that reach their score threshold."""
-        detections = self.matcher.detections
-        return detections.score >= thresholds_by_label(self.score_threshold, self.matcher.gt.classes)[detections.label]
+        return self.matcher.detections.reaching(thresholds_by_label(self.score_threshold, self.matcher.gt.classes))
 
     @cached_property
     def result(self) -> Result:
@@ -106,9 +105,7 @@ class RunView:
     @cached_property
     def precision(self) -> Floats:
         """COCO's interpolated precision at the IoU threshold, by recall sample and label. NaN without objects."""
-        rules = preset("coco", self.matcher.iou_type, self.max_dets)
-        rules = replace(rules, iou_thresholds=(self.iou_threshold,), size_ranges=rules.size_ranges[:1])
-        return np.asarray(Curves(self.matcher.match(rules)).precision(0, rules.max_dets)[0])
+        return precision_at(self.matcher, preset("coco", self.matcher.iou_type, self.max_dets), self.iou_threshold)
 
     @cached_property
     def findings(self) -> list[Row]:

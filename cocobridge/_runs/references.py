@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from cocobridge._formats.image_files import without_suffix
 from cocobridge._formats.lists import read_names, read_sigmas
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.options import InputOptions, PathLike, is_path
@@ -42,6 +43,8 @@ class Reference(msgspec.Struct):
     content: str | None = None
     """`content_hash` of what was read."""
     options: ReadingOptions = msgspec.field(default_factory=ReadingOptions)
+    numbering: str | None = None
+    """`numbering_hash` of what was read."""
 
 
 def refer_to(given: Any, gt: GroundTruth, options: InputOptions, folder: Path) -> Reference:
@@ -53,8 +56,10 @@ def refer_to(given: Any, gt: GroundTruth, options: InputOptions, folder: Path) -
         image_dir=None if options.image_dir is None else relative_path(options.image_dir, folder),
     )
     if not is_path(given):
-        return Reference(content=content_hash(gt), options=reading)
-    return Reference(relative_path(given, folder), file_hash(Path(given)), content_hash(gt), reading)
+        return Reference(None, None, content_hash(gt), reading, numbering_hash(gt))
+    return Reference(
+        relative_path(given, folder), file_hash(Path(given)), content_hash(gt), reading, numbering_hash(gt)
+    )
 
 
 def reading_options(reference: Reference, folder: Path) -> dict[str, Any]:
@@ -114,6 +119,12 @@ def content_hash(gt: GroundTruth) -> str:
     digest = hashlib.sha256(json.dumps([gt.images.ids, gt.classes.ids, gt.classes.names]).encode())
     digest.update(objects[np.lexsort(objects.T[::-1])].astype("<f8").tobytes())
     return digest.hexdigest()
+
+
+def numbering_hash(gt: GroundTruth) -> str:
+    """Hash what each id stands for: the stems of the images and the names of the classes. Sidecars store this too."""
+    stems = [without_suffix(name).rpartition("/")[2] for name in gt.images.file_names]
+    return hashlib.sha256(json.dumps([gt.images.ids, stems, gt.classes.ids, gt.classes.names]).encode()).hexdigest()
 
 
 def _tidy(path: Path) -> Path:

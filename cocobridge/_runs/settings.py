@@ -39,7 +39,7 @@ class Settings(msgspec.Struct):
     merging: str | None = None
     scored_on: Literal["images", "tiles"] | None = None
     boxes_from: Literal["head", "masks"] | None = None
-    device: str | None = None
+    device: str | int | None = None
 
     iou_type: IouType | None = None
     score_threshold: float | dict[str, float] | None = None
@@ -68,9 +68,7 @@ def check_settings(given: Mapping[str, Any]) -> dict[str, Any]:
             raise OptionError(f"The setting {name} is {value!r}: {str(error).replace('`', '')}{choices}.") from error
         if isinstance(checked[name], float) and not math.isfinite(checked[name]):
             raise OptionError(f"The setting {name} is {value!r}; give a finite number.")
-    if isinstance(checked.get("fold"), int):
-        checked["fold"] = str(checked["fold"])
-    return checked
+    return checked | {name: str(checked[name]) for name in ("fold", "device") if isinstance(checked.get(name), int)}
 
 
 def _plain(value: Any) -> Any:

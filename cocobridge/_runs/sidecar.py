@@ -17,10 +17,6 @@ VERSION = 1
 SUFFIX = ".meta.json"
 
 
-class NewerSidecarError(InputError):
-    """A sidecar from a later release, whose keys may mean something else."""
-
-
 class Origin(msgspec.Struct):
     sha256: str | None = None
     """Of the result file."""
@@ -57,9 +53,9 @@ def read_sidecar(path: Path) -> tuple[Sidecar, dict[str, Any]]:
     source = Source(path)
     version = source.json.get("sidecar_version") if isinstance(source.json, dict) else None
     if type(version) is not int or version < 1:
-        raise InputError(f"{path} is not a sidecar: its sidecar_version is {excerpt(version)}. Convert the run again.")
+        raise InputError(f"{path} is not a sidecar: its sidecar_version is {excerpt(version)}. Correct it.")
     if version > VERSION:
-        raise NewerSidecarError(
+        raise InputError(
             f"{path} is a sidecar of version {version}, and this release reads up to version {VERSION}. "
             "Upgrade cocobridge."
         )

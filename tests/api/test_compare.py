@@ -204,3 +204,8 @@ def test_bad_options(cli, files, flags):
 
 def test_one_run_is_no_comparison(cli, files):
     assert "two runs or more" in cli("compare", *files[:2]).err
+
+
+def test_a_gate_without_a_limit_could_never_fail():
+    with pytest.raises(cb.InputError, match="Add --max-drop"):
+        cb.compare(dataset([]), [[], []], gate=["AP"])

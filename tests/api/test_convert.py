@@ -155,3 +155,27 @@ def test_usage_errors(cli, files, tmp_path, monkeypatch, words, said):
     done = cli("convert", files[0], *(files[1] if word == "PRED" else word for word in words))
     assert (done.code, said in done.err) == (2, True), done.err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["gt.json", "pred.json"]
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+def test_voc_keeps_the_order_of_the_classes_and_those_without_objects(tmp_path):
+    source = FIXTURES / "shapes/gt.json"
+    cb.convert(source, output=tmp_path / "voc", to="voc")
+    cb.convert(tmp_path / "voc", output=tmp_path / "gt.json")
+    before, after = (
+        sorted(read_json(path)["categories"], key=lambda c: c["id"]) for path in (source, tmp_path / "gt.json")
+    )
+    assert [each["name"] for each in after] == [each["name"] for each in before]
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (("-o", "gt.json", "--class-map", "star="), "is for predictions"),
+        (("-o", ".", "--to", "voc"), "working directory"),
+    ],
+)
+def test_what_a_ground_truths_conversion_cannot_do(cli, tmp_path, monkeypatch, words, said):
+    monkeypatch.chdir(tmp_path)
+    refused = cli("convert", FIXTURES / "shapes/gt.json", *words)
+    assert (refused.code, said in refused.err, list(tmp_path.iterdir())) == (2, True, [])

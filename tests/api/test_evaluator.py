@@ -110,7 +110,7 @@ def test_reset_and_an_image_that_changes():
 
 @pytest.mark.parametrize("names", [None, ["dog", "cat"]])
 def test_class_names_as_labels(names):
-    evaluator = cb.Evaluator(names=names, box_format="xywh")
+    evaluator = cb.Evaluator(names=names, box_format="xywh", gt_box_format="xywh")
     found = {"boxes": [[9, 9, 5, 5], [0, 0, 4, 4]], "scores": [0.9, 0.8], "labels": ["cat", "dog"]}
     evaluator.update([found, []], [{"boxes": [[9, 9, 5, 5]], "labels": ["cat"]}, {"boxes": [], "labels": []}])
     evaluator.update([[]], [{"boxes": [[9, 9, 5, 5]], "labels": ["cat"]}])
@@ -136,3 +136,37 @@ def test_misuse_is_named():
 
 def test_the_example_in_the_docstring():
     assert tuple(doctest.testmod(module)) == (0, 4)
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+def test_masks_at_the_networks_resolution_are_noticed_against_targets():
+    truth = np.zeros((1, 60, 80), dtype=bool)
+    truth[0, 10:40, 20:60] = True
+
+    def compute(**options):
+        evaluator = cb.Evaluator(iou_type="segm", **options)
+        evaluator.update(
+            [{"masks": truth[:, ::2, ::2], "scores": [0.9], "labels": [0]}], [{"masks": truth, "labels": [0]}]
+        )
+        return evaluator.compute()
+
+    (warning,) = compute().warnings
+    assert (warning.code, compute(**warning.fix).metrics["AP"]) == ("mask-size", pytest.approx(1))
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+@pytest.mark.parametrize("side", ["predictions", "targets"])
+def test_the_fix_for_one_sides_layout_leaves_the_other_alone(side):
+    xywh = [[10 + i, 20 + i, 40 + 3 * i, 45 + 2 * i] for i in range(20)]
+    xyxy = [[x, y, x + w, y + h] for x, y, w, h in xywh]
+
+    def compute(**options):
+        evaluator = cb.Evaluator(**options)
+        for found, truth in zip(*((xywh, xyxy) if side == "predictions" else (xyxy, xywh)), strict=True):
+            evaluator.update(
+                [{"boxes": [found], "scores": [found[0] / 99], "labels": [0]}], [{"boxes": [truth], "labels": [0]}]
+            )
+        return evaluator.compute()
+
+    (warning,) = compute().warnings
+    assert compute(**warning.fix).metrics["AP"] == pytest.approx(1)

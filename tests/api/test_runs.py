@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from PIL import Image
 
 import cocobridge as cb
 from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
@@ -192,3 +193,55 @@ def test_refusals(cli, pair, tmp_path):
     assert cli("runs", pair, "--score-threshold", "bird=0.5").code == 2
     for target in (pair / "a.json", pair / "a.meta.json", tmp_path / "gt.json"):
         assert cli("runs", pair, "--csv", target).code == 2
+
+
+def test_a_slip_in_one_sidecar_costs_its_row_and_is_never_overwritten(pair):
+    slipped = (pair / "a.meta.json").read_text().replace('"device": null', '"device": 0,')
+    (pair / "a.meta.json").write_text(slipped)
+    found = cb.runs(pair)
+    assert (codes(found), list(found.results), list(found.table["name"])) == (["not-scored"], ["b"], ["a", "b"])
+    with pytest.raises(cb.InputError, match="never replaced"):
+        cb.convert(pair.parent / "gt.json", [det(BOX, 0.9)], output=pair / "a.json")
+    assert (pair / "a.meta.json").read_text() == slipped
+    (pair / "a.meta.json").write_text(slipped.replace(",,", ","))
+    assert cb.runs(pair).table["device"][0] == 0
+
+
+@pytest.mark.parametrize("images", ["all", "predicted"])
+def test_results_saved_for_other_ids_are_noticed_wherever_they_are_read(pair, images):
+    gt = read_json(pair.parent / "gt.json")
+    gt["annotations"][0]["bbox"] = [11, 11, 50, 50]
+    assert codes(cb.evaluate(gt, pair / "b.json")) == []
+    first, second = gt["images"]
+    first["file_name"], second["file_name"] = second["file_name"], first["file_name"]
+    assert codes(cb.evaluate(gt, pair / "b.json", images=images)) == ["other-numbering"]
+    assert (
+        codes(cb.compare(gt, [pair / "a.json", pair / "b.json"], images=images, resamples=0)) == ["other-numbering"] * 2
+    )
+
+
+@pytest.mark.parametrize("to", ["yolo", "voc"])
+def test_of_a_data_sets_folder_the_training_split_is_taken(pair, tmp_path, to):
+    (tmp_path / "photos").mkdir()
+    for number, split in ((1, "val"), (2, "train")):
+        Image.new("L", (640, 480)).save(tmp_path / f"photos/img{number}.jpg")
+        gt = dataset([obj(BOX, image=number)], images=2)
+        gt["images"] = [gt["images"][number - 1]]
+        cb.convert(gt, output=tmp_path / split, to=to, split=split, image_dir=tmp_path / "photos")
+        shutil.copytree(tmp_path / split, tmp_path / "whole", dirs_exist_ok=True)
+    for _ in ("as written", "without a data.yaml"):
+        assert cb.runs(pair, train_annotations=tmp_path / "whole").to_dict()["runs"][0]["trained_on"] == ["img2.jpg"]
+        (tmp_path / "whole/data.yaml").unlink(missing_ok=True)
+
+
+def test_recorded_thresholds_in_a_comparison_of_everything_in_the_folder(cli, study):
+    words = ["compare", "data/test.json", *sorted(study.glob("runs/[du]*.json")), "--score-threshold", "recorded"]
+    assert "No score threshold is recorded" in cli(*words).err
+    compared = cli(*words, "--set", "1:score-threshold=0.7", "--resamples", 0, "--json").json
+    assert [run["fixed"]["score_threshold"] for run in compared["runs"]] == [0.7, 0.25]
+
+
+def test_advice_says_where_an_option_belongs(pair):
+    cb.convert(pair.parent / "gt.json", [det(BOX, 90), det(BOX, 80, image=2)], output=pair / "b.json")
+    (warning,) = cb.runs(pair).warnings
+    assert warning.message.endswith("Pass --percent-scores. That is an option of convert: save the run again with it.")

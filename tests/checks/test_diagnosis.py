@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 
 import numpy as np
 import pytest
@@ -225,7 +226,7 @@ def sound_set(seed):
 
 
 def test_sound_sets_stay_quiet():
-    seeds = range(int(os.environ.get("COCOBRIDGE_CASES", 400)))
+    seeds = [*range(int(os.environ.get("COCOBRIDGE_CASES", 400))), 1331, 2723]  # Some frame fits their one object.
     assert {seed: found for seed in seeds if (found := codes(cb.evaluate(*sound_set(seed))))} == {}
 
 
@@ -245,3 +246,30 @@ def test_sound_sets_stay_quiet():
 def test_public_data_stays_quiet(gt, predictions, iou_type):
     found = codes(cb.evaluate(SHARED / gt, SHARED / predictions, iou_type=iou_type))
     assert found == (["cap-cuts-detections"] if "coco100" in gt else [])
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm"])
+@pytest.mark.parametrize("shift", [1, 17])
+def test_images_numbered_by_another_export(shift, iou_type):
+    gt, results = synthetic.dataset(3, images=40, masks=iou_type == "segm")
+    ids = [image["id"] for image in gt["images"]]
+    for image in gt["images"]:
+        image.update(width=320, height=320)
+    gt["annotations"] = [record for record in gt["annotations"] if not record["iscrowd"]]
+    for record in results if iou_type == "segm" else ():
+        record["segmentation"] = mask_api.frPyObjects(np.array([record["bbox"]]), 320, 320)[0]
+    moved = dict(zip(ids, ids[shift:] + ids[:shift], strict=True))
+    assert codes(cb.evaluate(gt, results, iou_type=iou_type)) == []
+    (warning,) = cb.evaluate(gt, [r | {"image_id": moved[r["image_id"]]} for r in results], iou_type=iou_type).warnings
+    said, meant = map(int, re.findall(r"image (\d+)", warning.message))
+    assert (warning.code, moved[meant]) == ("image-numbering", said)
+
+
+def test_a_percentage_as_the_threshold():
+    gt, weak = dataset([obj([0, 0, 9, 9])]), [det([0, 0, 9, 9], 0.2)]
+    assert [codes(cb.evaluate(gt, weak, score_threshold=each)) for each in (0.9, 50)] == [
+        [],
+        ["threshold-above-scores"],
+    ]
+    with pytest.raises(cb.InputError, match="finite number"):
+        cb.evaluate(gt, weak, score_threshold="tuned.json")

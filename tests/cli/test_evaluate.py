@@ -4,6 +4,8 @@ import pty
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -144,8 +146,13 @@ def test_ctrl_c(tmp_path):
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    with (tmp_path / "dt.json").open("w"):  # This returns once the command has opened it too.
-        process.send_signal(signal.SIGINT)
+    while process.poll() is None:
+        with suppress(OSError):  # Until the command has opened it too.
+            writer = os.open(tmp_path / "dt.json", os.O_WRONLY | os.O_NONBLOCK)
+            process.send_signal(signal.SIGINT)
+            os.close(writer)
+            break
+        time.sleep(0.01)
     assert (process.communicate()[1], process.returncode) == (b"cocobridge: error: interrupted.\n", 130)
 
 

@@ -205,3 +205,10 @@ def test_a_broken_record_is_refused_by_name(edited, record, old, new):
     path = edited(record, (old, new))
     with pytest.raises(InputError, match=path.name):
         settings(path)
+
+
+@pytest.mark.parametrize("text", ["epoch,time\n1.0,5\n2.0,9\n3.0,14\n", ",epoch,time\n0,1,5\n1,2,9\n2,3,14\n"])
+def test_results_as_pandas_saves_them_again(tmp_path, text):
+    (tmp_path / "args.yaml").write_text("epochs: 10")
+    (tmp_path / "results.csv").write_text(text)
+    assert read_budget(tmp_path, None)[0]["epochs_run"] == 3

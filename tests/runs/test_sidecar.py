@@ -77,7 +77,7 @@ def test_threshold_from_tune(cli, tmp_path):
         "settings"
     ]
     assert recorded["score_threshold"] == read_json(tuned)["score_threshold"]
-    assert recorded["score_threshold_origin"] == "tune on val.json (tuned.json)"
+    assert recorded["score_threshold_origin"] == "tune on val.json"
 
 
 @pytest.mark.parametrize(("score", "conf"), [(0.9, 0.05), (0.01, None)])
@@ -132,3 +132,13 @@ def test_version_1_still_loads(cli, tmp_path):
 def test_every_setting_is_documented():
     page = (ROOT / "docs/runs.md").read_text(encoding="utf-8")
     assert [name for name in NAMES if f"`{name}`" not in page] == []
+
+
+def test_a_tuned_threshold_holds_at_its_own_iou_and_its_origin_goes_with_it(convert, tmp_path):
+    tuned = write_json(tmp_path / "tuned.json", {"score_threshold": 0.3, "iou_threshold": 0.75})
+    refused, _ = convert("--score-threshold", tuned)
+    assert (refused.code, "--iou-threshold 0.75" in refused.err) == (2, True)
+    _, path = convert("--score-threshold", tuned, "--iou-threshold", 0.75)
+    assert read_json(path)["settings"]["score_threshold_origin"] == "tuned.json"
+    convert("--meta", "score_threshold=0.9")
+    assert read_json(path)["settings"]["score_threshold_origin"] == "given"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,8 @@ def read(source: Source, options: InputOptions) -> Annotations:
     files = {stem_under(folder, path): path for path in files_in(folder, {".xml"})}
     if options.split:
         files = {stem: files[stem] for stem in sorted(split_stems(root, options.split, files))}
+    if options.names is None and root != folder:  # Beside `Annotations`, as we write it. Among the files it is a stray.
+        options = replace(options, names=child(root, "classes.txt"))
     return read_files(source, files, (), options.image_dir or child(root, "JPEGImages", "images") or folder, options)
 
 

@@ -64,7 +64,7 @@ def _losses(gt: GroundTruth) -> list[InputWarning]:
     found += common.lost(
         np.bincount(gt.label, minlength=len(gt.classes)) == 0,
         "classes-lost",
-        "VOC has no list of classes: the {} without an object are in classes.txt alone. Pass that as --names.",
+        "VOC has no list of classes: the {} without an object are in classes.txt alone, which tools may not read.",
     )
     for what, rows in (("masks", common.with_masks(gt)), ("keypoints", common.with_keypoints(gt))):
         found += common.lost(rows, f"{what}-lost", f"VOC's XML has no {what}: those of {{}} objects were left out.")

@@ -40,8 +40,9 @@ def _epochs_run(path: Path) -> int | None:
     """Each finished epoch adds a row. Old releases count from 0, and pad the cells."""
     if not path.is_file():
         return None
-    cells = [re.split(r"[,;\t]", line)[0].strip(' "') for line in Source(path).text.splitlines()]
-    if "epoch" not in map(str.lower, cells):
-        raise InputError(f"{path} has no first column 'epoch'. Use the file that Ultralytics wrote.")
-    epochs = [int(cell) for cell in cells if re.fullmatch(r"[0-9]{1,9}", cell)]
+    rows = [[cell.strip(' "') for cell in re.split(r"[,;\t]", line)] for line in Source(path).text.lower().splitlines()]
+    if (column := next((row.index("epoch") for row in rows if "epoch" in row), None)) is None:
+        raise InputError(f"{path} has no column 'epoch'. Use the file that Ultralytics wrote.")
+    cells = (cell for row in rows for cell in row[column : column + 1])
+    epochs = [int(float(cell)) for cell in cells if re.fullmatch(r"[0-9]{1,9}(\.0*)?", cell)]
     return epochs[-1] + (0 in epochs) if epochs else 0
