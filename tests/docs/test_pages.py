@@ -1,0 +1,87 @@
+"""The README and the manual say what the product does."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cocobridge as cb
+from tests.support import FIXTURES, ROOT, SHARED, code_blocks, needs_shared
+
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n", re.MULTILINE)
+DONE = "-- done: "
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    shutil.copytree(FIXTURES, tmp_path / "fixtures")
+    monkeypatch.chdir(tmp_path)
+
+
+def assert_session(session):
+    """Run the lines after each `$` in one shell. What follows one must be in its output, in that order."""
+    _, *parts = COMMAND.split(session)
+    script = "".join(f'{command}\necho "{DONE}$?"\n' for command in parts[::2])
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "COLUMNS": "80"}
+    output = subprocess.run(
+        ["bash", "-c", script], env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8"
+    ).stdout
+    results = re.findall(rf"(.*?){DONE}(\d+)\n", output, re.DOTALL)
+    for command, shown, (printed, code) in zip(parts[::2], parts[1::2], results, strict=True):
+        assert int(code) == (5 if "--strict" in command else 0), printed
+        lines = map(str.rstrip, printed.splitlines())
+        for line in (line for line in shown.splitlines() if line not in ("", "...")):
+            assert line in lines, f"{command} does not print {line!r} in its place:\n{printed}"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code_blocks(page, "console")])
+def test_commands_print_what_is_shown(clone, page):
+    assert_session("".join(code_blocks(page, "console")))
+
+
+@needs_shared
+def test_the_waterfall_in_the_readme(monkeypatch):
+    monkeypatch.chdir(SHARED / "frameworks" / "cartucho85")
+    assert_session(code_blocks("README.md", "text")[0])
+
+
+@pytest.mark.parametrize(
+    "code", [code for page in PAGES for code in code_blocks(page, "python") if "fixtures/" in code and "print" in code]
+)
+def test_python_on_the_fixtures_runs(clone, capsys, code):
+    exec(code, {})
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
+        target = (ROOT / page).parent / name if name else ROOT / page
+        assert target.is_file()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(target), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert [page for page in PAGES[1:] if f"({page})" not in text_of("README.md")] == []
+
+
+def test_every_warning_flag_and_public_name_is_documented(cli):
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "cocobridge").rglob("*.py"))
+    codes = re.findall(r'InputWarning\(\s*"([\w-]+)"', source)
+    commands = cli("--help-json").json["commands"].values()
+    flags = [flag for command in commands for each in command["arguments"] for flag in each["flags"][:1]]
+    manual = "".join(map(text_of, PAGES)).replace("_", "-")
+    names = {name.replace("_", "-").strip("-") for name in (*codes, *flags, *cb.__all__)}
+    assert len(codes) > 30
+    assert sorted(name for name in names if not re.search(rf"(`|-|\.){name}\b", manual)) == []
