@@ -116,6 +116,13 @@ def test_the_json_is_a_threshold_for_other_commands(cli, files, tmp_path, flags)
         assert fixed["macro"] == tuned["validation"]["macro"]
 
 
+def test_thresholds_stored_by_version_1_still_apply(cli, tmp_path):
+    files = write_json(tmp_path / "gt.json", GT), write_json(tmp_path / "results.json", RESULTS)
+    fixed = cli("evaluate", *files, "--score-threshold", FIXTURES / "stored/thresholds-v1.json", "--json").json["fixed"]
+    assert fixed["score_threshold"] == {"cat": 0.8, "dog": 0.3, "*": 0.8}
+    assert [fixed["micro"][count] for count in ("tp", "fp", "fn")] == [3, 1, 1]
+
+
 def test_apply_records_the_origin_and_reads_the_test_set_its_own_way(cli, tmp_path):
     study = FIXTURES / "study"
     val, test = (study / "huggingface" / split for split in ("val", "test"))
