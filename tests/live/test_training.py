@@ -61,7 +61,7 @@ def test_detectron2_recipe():
 
 def test_mmdet_recipe():
     recipe("BridgeMetric")
-    evaluator = MMEvaluator(METRICS.build({"type": "BridgeMetric", "ann_file": GT}))
+    evaluator = MMEvaluator(METRICS.build({"type": "BridgeMetric", "ann_file": GT, "_scope_": "mmdet"}))
     for _ in range(2):
         assert evaluator.offline_evaluate(mmdet.live(GT, RESULTS), chunk_size=5)["cocobridge/AP"] == AP
 

@@ -20,6 +20,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from sahi import AutoDetectionModel
 from sahi.predict import get_sliced_prediction
+from scipy.optimize import linear_sum_assignment
 from transformers import AutoModelForObjectDetection, AutoProcessor
 from ultralytics import YOLO
 from ultralytics.data import build_yolo_dataset
@@ -69,8 +70,9 @@ def assert_same(ours, boxes, scores):
     theirs = np.column_stack([np.asarray(boxes), np.asarray(scores)])
     theirs = theirs[(theirs[:, 2:4] > theirs[:, :2]).all(axis=1)]  # SAHI drops empty boxes.
     ours = ours[(ours[:, 2:4] > ours[:, :2]).all(axis=1)]
-    assert len(theirs)
-    np.testing.assert_allclose(*(rows[np.lexsort(rows.round(2).T)] for rows in (ours, theirs)), atol=1e-3)
+    assert len(ours) == len(theirs) > 0
+    _, partners = linear_sum_assignment(np.abs(ours[:, None] - theirs).sum(axis=2))  # Scores tie, so orders differ.
+    np.testing.assert_allclose(ours, theirs[partners], atol=1e-3)
 
 
 def codes(result):
