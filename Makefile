@@ -18,6 +18,7 @@ lint: $(VENV)/.lint
 
 bench: $(VENV)/.bench
 	$(BIN)/python tests/benchmarks/run.py
+	$(BIN)/python tests/benchmarks/commands.py
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
