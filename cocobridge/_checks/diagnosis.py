@@ -6,6 +6,7 @@ from cocobridge._checks.classes import check_classes
 from cocobridge._checks.coverage import check_partial, check_repeats
 from cocobridge._checks.images import check_numbering
 from cocobridge._checks.values import check_values
+from cocobridge._metrics.verdicts import judge
 from cocobridge._model.errors import InputWarning
 
 _SAMPLE_OBJECTS = 300
@@ -15,6 +16,7 @@ def diagnose(case: Case) -> list[InputWarning]:
     """Return the readers' warnings and the checks', the gravest first, without those that another one explains."""
     found: list[InputWarning | None] = []
     if len(case.gt) and len(case.reader.score):
+        judge(case.matcher, 0.5)  # Input that is past a limit is refused before other readings of it are tried.
         shared = check_shared_layout(case.gt, case.detections)
         sample = Sample(case, _SAMPLE_OBJECTS)
         # Boxes play no part in matching masks.

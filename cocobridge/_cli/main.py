@@ -64,6 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(str(error), Exit.NOT_FOUND)
     except InputError as error:
         return _fail(str(error), Exit.UNUSABLE)
+    except MemoryError:
+        return _fail("out of memory.", Exit.FAILURE)
     except OSError as error:
         if error.filename is None and error.strerror == os.strerror(error.errno or 0):
             _discard_output()

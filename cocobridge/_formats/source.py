@@ -51,7 +51,7 @@ class Source:
             return b""
         with self._reading():
             packed = self.path.suffix.lower() == ".gz"
-            data = self._unpack(self.path, self._stored_size) if packed else self.path.read_bytes()
+            data = self._unpack(self.path) if packed else self.path.read_bytes()
         return data.removeprefix(BOM_UTF8)
 
     @property
@@ -193,15 +193,17 @@ class Source:
         place = re.sub(r"(record \d+ '\w+') record \d+", r"\1", place)
         return f"{self.name}{place}: {problem.replace('`', '')}, in {excerpt(value)}. Correct it, or export again."
 
-    def _unpack(self, path: Path, packed_size: int) -> bytes:
-        limit = min(limits.FILE_BYTES, max(limits.UNPACK_FREELY_BYTES, packed_size * limits.UNPACK_RATIO))
-        data = bytearray()
-        with gzip.open(path) as file:
+    def _unpack(self, path: Path) -> bytes:
+        """The ratio is judged on what has been read so far, so that a bomb is refused before it fills the memory."""
+        data, packed = bytearray(), io.BytesIO(path.read_bytes())
+        with gzip.open(packed) as file:
             while block := file.read(2**24):
                 data += block
+                limit = min(limits.FILE_BYTES, max(limits.UNPACK_FREELY_BYTES, packed.tell() * limits.UNPACK_RATIO))
                 if len(data) > limit:
                     raise InputError(
-                        f"{self.name} unpacks to over {limit:,} bytes, the limit for its size. Unpack it first."
+                        f"{self.name} unpacks to over {limit:,} bytes from {packed.tell():,}, which is past the limit. "
+                        "Unpack it first."
                     )
         return bytes(data)
 

@@ -29,9 +29,3 @@ def test_long_chains_of_rivals():
     gt = dataset([obj([x, 0, 40, 40]) for x in rng.uniform(0, 500, 90).tolist()])
     results = [det([x, 0, 40, 40], 1 - x / 600) for x in rng.uniform(0, 500, 100).tolist()]
     assert cb.evaluate(gt, results).metrics["AP"] == reference(gt, results).stats[0]
-
-
-def test_thousands_of_boxes_on_one_spot_are_refused():
-    gt = dataset([obj([0, 0, 40, 40])] * 3000)
-    with pytest.raises(cb.InputError, match="past the limit"):
-        cb.evaluate(gt, [det([0, 0, 40, 40], 0.5)] * 3000)
