@@ -133,7 +133,7 @@ class Views:
     def _dropped(self, name: str) -> int:
         ranking, label = self._matcher.ranking, self._matcher.gt.classes.names.index(name)
         span = slice(*ranking.class_starts[label : label + 2])
-        over = ranking.rank[span] >= (self.standard.matches.rules.max_dets or np.inf)
+        over = ranking.rank[span] >= self.standard.matches.rules.cap
         return int(self._verdicts.true[ranking.rows[span][over]].sum())
 
     def _outside_map(self) -> Iterator[Finding]:
@@ -180,7 +180,7 @@ class Views:
 
     def _cap(self) -> Iterator[Finding]:
         matches, detections = self.standard.matches, self._matcher.detections
-        cap = matches.rules.max_dets or np.inf
+        cap = matches.rules.cap
         if not len(rows := matches.ranking.rows[matches.ranking.rank >= cap]) or not self._averaged:
             return
         counted = int(detections.reaching(self._thresholds)[rows].sum())

@@ -56,7 +56,7 @@ def _tables(step: Step) -> Iterator["pd.DataFrame"]:
 def _verdicts(matches: Matches, size: int) -> Iterator[Ints]:
     """Yield, for each IoU threshold, the verdict at each position."""
     unmatched = np.where(Curves(matches).counted(size, None), _FALSE, _IGNORED)
-    capped = matches.ranking.rank >= (matches.rules.max_dets or np.inf)
+    capped = matches.ranking.rank >= matches.rules.cap
     for matched in matches.matched[size]:
         pairs, verdicts = matches.pairs.take(matched), unmatched.copy()
         verdicts[pairs.position] = np.where(matches.countable[size, pairs.object], _TRUE, _IGNORED)

@@ -65,3 +65,8 @@ class Rules:
     recall_grid: tuple[float, ...] = tuple(np.linspace(0, 1, 101).tolist())
     integration: Literal["samples", "area", "trapezoids", "trapezoids-with-ramp"] = "samples"
     """How a curve becomes AP: see `Curves.precision`."""
+
+    @property
+    def cap(self) -> float:
+        """The first rank that `max_dets` leaves out."""
+        return self.max_dets or np.inf

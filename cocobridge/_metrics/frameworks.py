@@ -100,7 +100,7 @@ def _best_pooled_f1(matches: Matches) -> tuple[float | None, float | None]:
     """Return the score threshold with the best micro F1 at IoU 0.5 among the detections under the cap, and that F1."""
     verdicts, ranking = verdicts_of(matches), matches.ranking
     kept = np.zeros(len(ranking.rows), dtype=bool)
-    kept[ranking.rows] = ranking.rank < (matches.rules.max_dets or np.inf)
+    kept[ranking.rows] = ranking.rank < matches.rules.cap
     capped = replace(verdicts, true=verdicts.true & kept, false=verdicts.false & kept)
     pooled = sweep(Matcher(matches.gt, matches.detections), capped)
     row = pooled.best()
