@@ -39,8 +39,12 @@ def accumulate(curves: Curves) -> dict[str, Any]:
     precision, scores, recall = np.empty(shape), np.empty(shape), np.empty([shape[0], *shape[2:]])
 
     for size in range(len(rules.size_ranges)):
-        for array, read in ((precision, curves.precision), (scores, curves.scores), (recall, curves.recall)):
-            by_cap = np.stack([read(size, cap) for cap in rules.recall_caps], axis=-1)
+        readings = [
+            (curves.precision(size, cap), curves.scores(size, cap), curves.recall(size, cap))
+            for cap in rules.recall_caps
+        ]
+        for array, values in zip((precision, scores, recall), zip(*readings, strict=True), strict=True):
+            by_cap = np.stack(values, axis=-1)
             by_cap[..., curves.objects[size] == 0, :] = -1
             array[..., size, :] = by_cap
     return {"counts": shape, "precision": precision, "recall": recall, "scores": scores}

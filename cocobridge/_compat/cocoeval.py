@@ -72,9 +72,9 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         params = self.params
         if params.useSegm is not None:
             params.iouType = "segm" if params.useSegm == 1 else "bbox"
-        params.imgIds = np.unique(params.imgIds).tolist()
+        params.imgIds = _distinct(params.imgIds)
         if params.useCats:
-            params.catIds = np.unique(params.catIds).tolist()
+            params.catIds = _distinct(params.catIds)
         params.maxDets = sorted(params.maxDets)
         self._warnings = tuple(traps.before_evaluating(self.cocoGt, params))
         for warning in self._warnings:
@@ -235,6 +235,11 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
 
 
 _HOOKS = {name: getattr(COCOeval, name) for name in ("computeIoU", "computeOks", "evaluateImg", "_prepare")}
+
+
+def _distinct(ids: Any) -> list[Any]:
+    """Return what `np.unique` would, without its 15 ms of importing `numpy.ma`."""
+    return sorted(set(np.ravel(ids).tolist()))
 
 
 def _same(params: Any, other: Any) -> bool:

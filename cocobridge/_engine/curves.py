@@ -97,6 +97,7 @@ class Curves:
     def points(self, size: int, cap: int | None) -> Points:
         key = (size, self._cap(cap))
         if key not in self._points:
+            self._points.clear()  # Only the last are asked for again, and reused memory is faster than new.
             self._points[key] = self._find_points(*key)
         return self._points[key]
 

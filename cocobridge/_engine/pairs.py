@@ -90,7 +90,7 @@ class PairFinder:
             return np.asarray(np.clip((x - left) * (_STRIPS / (right - left)), 0, _STRIPS - 1), dtype=np.int64)
 
         keys = groups * _STRIPS + strip(centres)
-        order = stable_order(keys)
+        order = stable_order(keys, np.flatnonzero(first_of_run(groups)))
         keys = keys[order]
         first, last = (self.groups * _STRIPS + strip(end) for end in self._span(truth_xywh[:, 0], truth_xywh[:, 2]))
         starts = np.searchsorted(keys, first, side="left")

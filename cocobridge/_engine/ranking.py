@@ -35,13 +35,14 @@ def group_of(rows: GroundTruth | Detections, gt: GroundTruth) -> Ints:
 def rank_detections(gt: GroundTruth, detections: Detections) -> Ranking:
     rows = _by_class_and_score(detections, len(gt.classes))
     groups = group_of(detections, gt)[rows]
-    by_group = stable_order(groups)
+    class_starts = offsets(np.bincount(detections.label, minlength=len(gt.classes)))
+    by_group = stable_order(groups, class_starts)
     groups = groups[by_group]
     within = np.arange(len(rows), dtype=np.int32)
     within -= np.maximum.accumulate(within * first_of_run(groups))
     rank = np.empty_like(within)
     rank[by_group] = within
-    return Ranking(rows, offsets(np.bincount(detections.label, minlength=len(gt.classes))), rank, by_group, groups)
+    return Ranking(rows, class_starts, rank, by_group, groups)
 
 
 def _by_class_and_score(detections: Detections, classes: int) -> Ints:

@@ -11,18 +11,22 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
+_SORT_BATCH = 2**10
 
-def stable_order(keys: Ints) -> Ints:
+
+def stable_order(keys: Ints, cuts: Ints | None = None) -> Ints:
     """Return the stable argsort of non-negative integers.
 
     With its position packed under each key, the vectorised `np.sort` does the job several times faster than `argsort`.
+    `cuts` are places that no key has to cross, and the parts between them sort faster than the whole.
     """
     shift = len(keys).bit_length()
     if int(keys.max(initial=0)).bit_length() + shift > 63:
         return np.argsort(keys, kind="stable")
     packed = keys << shift
     packed |= np.arange(len(keys))
-    packed.sort()
+    for part in [packed] if cuts is None else np.split(packed, cuts[first_of_run(cuts // _SORT_BATCH)]):
+        part.sort()
     packed &= (1 << shift) - 1
     return packed
 
@@ -37,8 +41,8 @@ def first_of_run(values: Ints) -> Bools:
 def offsets(counts: Ints | Bools) -> Ints:
     """Return the running total before each element, and the grand total last."""
     totals = np.zeros(len(counts) + 1, dtype=np.int64)
-    np.cumsum(counts, out=totals[1:])
-    return totals
+    totals[1:] = counts  # `np.cumsum` is several times slower when it has to convert as it goes.
+    return np.cumsum(totals, out=totals)
 
 
 def expand_ranges(starts: Ints, lengths: Ints) -> Ints:

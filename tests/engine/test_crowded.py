@@ -29,3 +29,12 @@ def test_long_chains_of_rivals():
     gt = dataset([obj([x, 0, 40, 40]) for x in rng.uniform(0, 500, 90).tolist()])
     results = [det([x, 0, 40, 40], 1 - x / 600) for x in rng.uniform(0, 500, 100).tolist()]
     assert cb.evaluate(gt, results).metrics["AP"] == reference(gt, results).stats[0]
+
+
+def test_thousands_of_detections_in_uneven_classes():
+    rng = np.random.default_rng(0)
+    places = np.c_[rng.choice([1, 2], 3000, p=[0.7, 0.3]), rng.integers(1, 31, 3000)].tolist()
+    corners = rng.uniform(0, 60, (3000, 2))
+    gt = dataset([obj([*corners[i].tolist(), 30, 30], *places[i]) for i in range(300)], images=30)
+    results = [det([*(corners[i] + 1).tolist(), 30, 30], round(rng.random(), 2), *places[i]) for i in range(3000)]
+    assert list(cb.evaluate(gt, results).metrics.values())[:4] == reference(gt, results).stats[:4].tolist()
