@@ -25,7 +25,7 @@ def check_values(case: Case) -> Iterator[InputWarning]:
             "no-detections",
             f"{detections.source} is empty: it holds no detections, so AP is 0. Check the model's score threshold.",
         )
-    yield from _scores(detections)
+    yield from _scores(detections, divided=case.options.percent_scores)
     yield from _areas(gt, case.matcher.iou_type)
     for rows in (gt, detections):
         yield from _masks(rows, gt)
@@ -42,7 +42,7 @@ def check_threshold(detections: Detections, thresholds: Floats) -> list[InputWar
     return [InputWarning("threshold-above-scores", message)]
 
 
-def _scores(detections: Detections) -> Iterator[InputWarning]:
+def _scores(detections: Detections, *, divided: bool) -> Iterator[InputWarning]:
     if not len(detections):
         return
     low, high, source = detections.score.min(), detections.score.max(), detections.source
@@ -52,7 +52,7 @@ def _scores(detections: Detections) -> Iterator[InputWarning]:
             "order in the file. Export them with the model's confidences."
         )
         yield InputWarning("constant-scores", message)
-    if low >= 0 and _RESCORED < high <= 100:
+    if low >= 0 and _RESCORED < high <= 100 and not divided:
         message = (
             f"The scores in {source} run from {low:g} to {high:g}, like percentages, while score thresholds are "
             "fractions. AP is not affected; precision, recall and F1 are. Pass --percent-scores."

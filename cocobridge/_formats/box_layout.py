@@ -37,10 +37,10 @@ def is_yolo_line(words: list[str]) -> bool:
 def score_is_last(lines: Lines, table: Floats) -> bool | None:
     """Tell `box score` from `score box` in the numbers of the first lines. None if evidence lacks or conflicts.
 
-    A score is at most 1, boxes in fractions lie inside the image, and a file lists its detections best first.
+    A score is at most 1 or 100, boxes in fractions lie inside the image, and a file lists its detections best first.
     """
     if not are_fractions(table):
-        return bool(np.count_nonzero(table[:, 4] > 1) * 4 < np.count_nonzero(table[:, 0] > 1))
+        return any(np.sum(table[:, 4] > most) * 4 < np.sum(table[:, 0] > most) for most in (1, 100))
     misfits_if_first = min(_misfits(table[:, 1:], layout) for layout in _FRACTION_LAYOUTS)
     misfits_if_last = min(_misfits(table[:, :4], layout) for layout in _FRACTION_LAYOUTS)
     rises = (np.diff(table, axis=0) > 0)[np.diff(lines.file[: len(table)]) == 0].sum(axis=0)

@@ -19,6 +19,7 @@ from cocobridge._model.progress import track
 
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf)", re.IGNORECASE)
 _WHOLE = re.compile(r"(-?[0-9]{1,18})(?:[.,]0+)?")
+_SCIENTIFIC = re.compile(r"[0-9]\.[0-9]+e\+[0-9]+")
 _SPACED_NUMBERS = re.compile(r"\d\s+[-+.\d]")
 _NOT_LABELS = re.compile(r"(predefined_)?classes|labels?|names|readme.*|notes|license|train(val)?|val(id)?|test")
 SAMPLE_LINES = 2000
@@ -132,8 +133,8 @@ def is_record(words: list[str]) -> bool:
 
 
 def class_key(name: str) -> Key:
-    """Take "3" and "3.0" for the class number 3, and anything else for a name."""
-    whole = _WHOLE.fullmatch(name)
+    """Take "3", "3.0" and "3.0e+00" for the class number 3, and anything else for a name."""
+    whole = _WHOLE.fullmatch(repr(float(name)) if _SCIENTIFIC.fullmatch(name) else name)
     return int(whole[1]) if whole else name
 
 

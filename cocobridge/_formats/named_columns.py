@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from cocobridge._formats.box_layout import are_fractions, guess_layout
 from cocobridge._formats.coco_records import keypoint_column
+from cocobridge._formats.image_files import without_suffix
 from cocobridge._formats.lines import class_key, class_keys, to_floats
 from cocobridge._formats.masks import Segmentation
 from cocobridge._formats.raw import Keys, Predictions
@@ -80,9 +81,12 @@ def read_columns(
     names, roles = [plain(name) for name in header], Roles.among(header)
 
     def cells(name: str) -> Sequence[Any]:
-        if names.count(name) > 1:
-            raise InputError(f"{source} has several columns called {header[names.index(name)]!r}. Keep one of them.")
-        return column(names.index(name))
+        places = [place for place, each in enumerate(names) if each == name]
+        # Beside `box_width`, `width` is the image's.
+        places = [place for place in places if "box" in str(header[place]).casefold()] or places
+        if len(places) > 1:
+            raise InputError(f"{source} has several columns called {header[places[0]]!r}. Keep one of them.")
+        return column(places[0])
 
     def words(name: str) -> list[str]:
         found = ["" if cell is None else str(cell).strip() for cell in cells(name)]
@@ -91,7 +95,7 @@ def read_columns(
         return found
 
     # A column of names needs no guess at how the classes are numbered.
-    named = (name for name in roles.classes if any(isinstance(class_key(str(cell)), str) for cell in cells(name)[:1]))
+    named = (name for name in roles.classes if any(_is_class_name(str(cell)) for cell in cells(name)[:1]))
     class_column = next(named, roles.classes[0])
     box_columns, layout = roles.box[0].split(), _BOXES[roles.box[0]]
     if len(box_columns) == 4:
@@ -118,6 +122,11 @@ def read_columns(
         segmentations=_nested(cells("segmentation"), Segmentation, where) if masks else None,
         keypoints=_keypoints(cells("keypoints"), where) if points else None,
     )
+
+
+def _is_class_name(cell: str) -> bool:
+    """A column called `name` may also hold the images' file names."""
+    return isinstance(class_key(cell), str) and without_suffix(cell) == cell
 
 
 def _image_keys(words: list[str], by_id: bool) -> Keys:

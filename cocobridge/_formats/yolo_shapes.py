@@ -1,5 +1,6 @@
 """The lines of YOLO labels and YOLO predictions: a class number, then a box, a polygon, or a box with keypoints."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from cocobridge._model.boxes import LARGEST_FRACTION
 from cocobridge._model.options import InputOptions
 
 _COCO_KEYPOINTS = 17
+_ENOUGH_LINES = 3
 
 
 class Skeleton(NamedTuple):
@@ -47,6 +49,28 @@ class YoloLines:
         """Return the first `length` numbers of lines that have as many."""
         return np.asarray(self.values[self.starts[rows, None] + np.arange(length)])
 
+    def evident_skeleton(self, candidates: Iterable[Skeleton]) -> Skeleton | None:
+        """Return the first of the candidates whose points best fit their boxes, unless the lines look like polygons.
+
+        Of a polygon read so, the "size" is a point like the others, and the "box" often reaches out of the image.
+        """
+        if len(self.counts) < _ENOUGH_LINES or np.ptp(self.counts) > 1 or self._are_rotated_boxes():
+            return None
+        best, best_share = None, 0.0
+        for skeleton in (each for each in candidates if each.points > 0):
+            table = self.table(skeleton.length, self.counts >= skeleton.length).clip(-9, 9)
+            centre, size = table[:, None, :2], table[:, None, 2:4]
+            points = table[:, 4:].reshape(len(table), *skeleton)[..., :2]
+            shown = (points > 0).any(axis=2)
+            inside = shown & (np.abs(points - centre) <= size * 0.6).all(axis=2)
+            overhang = (np.abs(centre - 0.5) + size / 2 > 0.55).any(axis=(1, 2))
+            misfit = overhang | (3 * inside.sum(axis=1) < 2 * shown.sum(axis=1))
+            apart = (np.abs(size - centre) > size * 0.6).any(axis=(1, 2)) & inside.any(axis=1)
+            share = inside.sum() / max(shown.sum(), 1)
+            if np.sum(apart & ~misfit) > 2 * misfit.sum() and share > best_share:
+                best, best_share = skeleton, share
+        return best
+
     def shapes(self, lengths: Ints, polygon: Bools, skeleton: Skeleton | None, *, fractions: bool) -> dict[str, Any]:
         """Return the geometry fields of `raw.Rows` from each line's first `lengths` numbers."""
         boxes = np.zeros((len(lengths), 4))
@@ -77,6 +101,12 @@ class YoloLines:
             "keypoints": keypoints,
         }
 
+    def _are_rotated_boxes(self) -> bool:
+        if self.counts.min() not in (8, 9, 10):
+            return False
+        first, second, third, fourth = np.hsplit(self.table(8).clip(-9, 9), 4)
+        return bool(np.mean(np.abs(first + third - second - fourth).max(axis=1) < 0.01) > 0.5)
+
     def _extents(self, rows: Bools, lengths: Ints) -> Floats:
         points = self.values[expand_ranges(self.starts[rows], lengths[rows])].reshape(-1, 2)
         firsts = offsets(lengths[rows] // 2)[:-1]
@@ -86,5 +116,5 @@ class YoloLines:
 
 
 def flat_skeleton(options: InputOptions) -> Skeleton:
-    """Keypoints without visibility look like a polygon, so their number has to be known: that of the sigmas."""
+    """Return the keypoints without visibility that are expected where the lines leave it open: one per sigma."""
     return Skeleton(_COCO_KEYPOINTS if options.sigmas is None else len(read_sigmas(options.sigmas)), 2)

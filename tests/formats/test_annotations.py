@@ -122,11 +122,12 @@ def test_yolo_keypoints(yolo, shape, points):
     assert (boxes(gt), gt.keypoints[0, 0].tolist(), gt.keypoints[0, 1, 2]) == ([BOX], [30, 20, 2], 0)
 
 
-def test_a_labels_folder_takes_its_names_from_classes_txt_unless_told(yolo):
+def test_a_labels_folder_takes_its_names_from_classes_txt_before_the_models(yolo):
     assert load(yolo / "labels/val").classes.names == ("0", "1")
+    assert load(yolo / "labels/val", names=["x", "y"]).classes.names == ("x", "y")
     write(yolo / "labels/val/classes.txt", "cat", "hot dog")
     assert load(yolo / "labels/val").classes.names == ("cat", "hot dog")
-    assert load(yolo / "labels/val", names=["x", "y"]).classes.names == ("x", "y")
+    assert load(yolo / "labels/val", names=["person", "hot dog", "cat"]).classes.names == ("cat", "hot dog")
 
 
 def test_ids_fit_what_ultralytics_writes(tmp_path):
@@ -327,3 +328,15 @@ def test_a_file_without_names_is_refused(tmp_path, text):
 
 def test_an_image_list_may_be_the_ground_truth():
     assert read_image_list({"images": [{"id": 9}, {"id": 2}]}) == [9, 2]
+
+
+@pytest.mark.parametrize("split", ["set/images", "set", "listed.txt"])
+def test_an_image_with_two_suffixes_keeps_its_labels(tmp_path, split):
+    for name in ("a.jpeg.jpg", "a.jpg", "b.jpg"):
+        write_image(tmp_path / "set/images" / name)
+    write(tmp_path / "set/labels/a.jpeg.txt", LABEL)
+    write(tmp_path / "set/labels/b.jpg.txt", LABEL, LABEL)
+    write(tmp_path / "listed.txt", "set/images/a.jpeg.jpg", "set/images/a.jpg", "set/images/b.jpg")
+    write(tmp_path / "data.yaml", f"val: {split}", "names: [cat, dog]")
+    gt = load(tmp_path / "data.yaml")
+    assert [gt.images.file_names[image] for image in gt.image] == ["a.jpeg.jpg", "b.jpg", "b.jpg"]

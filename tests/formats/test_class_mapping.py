@@ -56,8 +56,9 @@ def test_class_map_takes_numbers_and_checks_its_target():
 def test_a_name_that_two_classes_share_needs_the_number():
     gt = dataset([], names=["crane", "crane", "Crane"])
     assert with_names(gt, [2, 1], ["crane", "Crane"]) == [2, 3]
-    with pytest.raises(InputError, match="no single class called 'crane'"):
+    with pytest.raises(InputError, match="several classes called 'crane', with the ids 1, 2"):
         classes(gt, "crane")
+    assert classes(gt, "crane", class_map="crane=2") == [2]
 
 
 def test_stand_in_names_are_passed_over():
@@ -117,3 +118,12 @@ def test_real_coco_ids_against_contiguous_classes():
     gt["annotations"] = [each | {"category_id": index[each["category_id"]]} for each in gt["annotations"]]
     found = Read(gt, path)
     assert (found.classes, found.codes) == ([index[record["category_id"]] for record in read_json(path)], [])
+
+
+def test_results_saved_as_a_data_set_go_by_their_own_names():
+    results = dataset([det(BOX, 0.9, 1, 1), det(BOX, 0.8, 2, 2)], names=["dog", "cat"], images=2)
+    results["images"] = [{"id": 1, "file_name": "img2.jpg"}, {"id": 2, "file_name": "img1.jpg"}]
+    found = Read(dataset([], images=2), results)
+    assert (found.images, found.classes) == ([2, 1], [2, 1])
+    unnamed = dataset([], images=2) | {"images": [{"id": 1}, {"id": 2}]}
+    assert Read(unnamed, results).images == [1, 2]

@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 from cocobridge import InputError
 from cocobridge._formats.pickles.files import load_pickle
 from cocobridge._formats.source import Source
+from tests.formats.reading import Read, rows_of
 from tests.formats.structured_samples import write_torch_zip
-from tests.support import FIXTURES
+from tests.support import FIXTURES, read_json
 
 ARRAYS = [
     np.arange(10, dtype=np.float32).reshape(2, 5),
@@ -197,3 +198,9 @@ def test_a_file_cut_anywhere_within_a_name_is_refused_as_cut(load, data):
         for end in range(start + 1, start + len(f"c{name}\n") + 1):
             with pytest.raises(InputError, match="cut off"):
                 load(data[:end])
+
+
+def test_coco_records_in_a_pickle_or_a_generator(tmp_path):
+    gt, records = (read_json(FIXTURES / "shapes" / name) for name in ("gt.json", "bbox.json"))
+    (tmp_path / "results.pkl").write_bytes(pickle.dumps(records))
+    assert Read(gt, tmp_path / "results.pkl").rows == Read(gt, iter(records)).rows == rows_of(records)

@@ -242,3 +242,14 @@ def test_a_pattern_may_take_the_image_from_an_earlier_line(tmp_path):
 def test_a_useless_pattern_is_refused(tmp_path, pattern, kind, message):
     with pytest.raises(kind, match=message):
         load(write(tmp_path / "run.log", "start"), pattern=pattern)
+
+
+def test_a_percentage_after_the_box_is_the_score(tmp_path):
+    write(tmp_path / "img1.txt", "dog 140 20 180 40 90", "dog 10 20 80 40 80")
+    assert first(load(tmp_path, percent_scores=True)) == ("text", "dog", 0.9, [140, 20, 40, 20])
+
+
+def test_columns_about_the_image_are_not_taken_for_the_box_or_class():
+    row = {"image_id": 1, "name": "img1.jpg", "width": 200, "height": 100, "category_id": 2, "score": 0.9}
+    row |= dict(zip(("box_x", "box_y", "box_width", "box_height"), BOX, strict=True))
+    assert first(load(pd.DataFrame([row]))) == ("csv", "dog", 0.9, BOX)

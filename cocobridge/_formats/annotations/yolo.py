@@ -63,7 +63,7 @@ def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annota
 
 
 def _skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
-    """Without `kpt_shape`, keypoints show by their visibility, which is 0, 1 or 2."""
+    """Without `kpt_shape`, keypoints show by their visibility, which is 0, 1 or 2, or by lying in their boxes."""
     count = rows.usual_count
     if count > 4 and (count - 4) % 3 == 0:
         visibility = rows.table(count, rows.counts == count)[:, 6::3]
@@ -72,7 +72,9 @@ def _skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
         ):
             return Skeleton((count - 4) // 3, 3)
     flat = flat_skeleton(options)
-    return flat if options.iou_type == "keypoints" and count == flat.length else None
+    if options.iou_type == "keypoints" and count == flat.length:
+        return flat
+    return None if options.iou_type == "segm" or count % 2 else rows.evident_skeleton([Skeleton((count - 4) // 2, 2)])
 
 
 def _check_lengths(rows: YoloLines, skeleton: Skeleton | None) -> None:

@@ -51,7 +51,7 @@ def find_layout(path: Path, options: InputOptions) -> Layout:
     labels = label_folder(path, options.split)
     images = Path(options.image_dir) if options.image_dir else _images_for(labels)
     own = child(labels, "classes.txt") or child(path, "classes.txt") or next(iter(files_in(path, {".names"})), None)
-    return Layout(pair_folders(images, labels), given_names(options) or (read_names(own) if own else None))
+    return Layout(pair_folders(images, labels), read_names(own) if own else given_names(options))
 
 
 def label_folder(path: Path, split: str | None) -> Path:
@@ -71,11 +71,17 @@ def pair_folders(images: Path, labels: Path) -> list[Sample]:
     if not is_folder(images):
         return [Sample(stem, None, path) for stem, path in files.items()]
     folder, samples = ImageFolder(images), []
-    by_name = {without_suffix(stem): path for stem, path in files.items()}
+    by_name = _by_image_stem(files, {without_suffix(folder.name(image)) for image in folder.paths})
     for image in folder.paths:
         samples.append(Sample(folder.name(image), image, by_name.get(without_suffix(folder.name(image)))))
     paired = {sample.label for sample in samples}
     return samples + [Sample(stem, None, path) for stem, path in files.items() if path not in paired]
+
+
+def _by_image_stem(labels: dict[str, Path], stems: set[str]) -> dict[str, Path]:
+    """`a.jpg.txt` belongs to `a.jpg.png` if there is such an image, and else to `a.jpg`."""
+    exact = {stem: path for stem, path in labels.items() if stem in stems}
+    return {without_suffix(stem): path for stem, path in labels.items() if stem not in exact} | exact
 
 
 def _from_yaml(file: Path, options: InputOptions) -> Layout:
@@ -126,6 +132,7 @@ def _read_split(
         if listed:
             found = _read_listing(path, roots, options)
         else:
+            path = (child(path, "labels") and child(path, *_IMAGE_FOLDERS)) or path
             found = pair_folders(Path(options.image_dir) if options.image_dir else path, _labels_for(path))
             if len(entries) > 1 and not options.image_dir:
                 found = [sample._replace(name=f"{path.absolute().as_posix()}/{sample.name}") for sample in found]
@@ -137,17 +144,19 @@ def _read_split(
 
 def _read_listing(file: Path, roots: Sequence[Path], options: InputOptions) -> list[Sample]:
     elsewhere = ImageFolder(options.image_dir) if options.image_dir else None
+    listing = [(line, PurePosixPath(_posix(line))) for _, line in numbered(Source(file).text)]
+    stems = {without_suffix(listed.name) for _, listed in listing}
 
     @cache
     def folders(parent: str) -> tuple[dict[str, Path], dict[str, Path], Path]:
         places = [file.parent, *roots]
         path = _locate(parent, places, lambda p: is_folder(p) or is_folder(_labels_for(p))) or file.parent / parent
         images = {without_suffix(p.name) + p.suffix.lower(): p for p in files_in(path, SUFFIXES, deep=False)}
-        return images, {without_suffix(p.stem): p for p in files_in(_labels_for(path), {".txt"}, deep=False)}, path
+        labels = {p.stem: p for p in files_in(_labels_for(path), {".txt"}, deep=False)}
+        return images, _by_image_stem(labels, stems), path
 
     samples = []
-    for _, line in numbered(Source(file).text):
-        listed = PurePosixPath(_posix(line))
+    for line, listed in listing:
         images, labels, folder = folders(str(listed.parent))
         stem = without_suffix(listed.name)
         image = (elsewhere and elsewhere.find(line)) or images.get(stem + listed.suffix.lower())

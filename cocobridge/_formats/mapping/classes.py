@@ -62,6 +62,11 @@ def refuse_strangers(reading: ClassReading, predictions: Predictions, classes: C
     for slot, name in reading.strangers.items():
         if (row := predictions.classes.first_row(slot)) is None:
             continue
+        if twins := [str(key) for key, other in zip(classes.ids, classes.names, strict=True) if other == name]:
+            raise InputError(
+                f"{predictions.where(row)}: the ground truth has several classes called {name!r}, with the ids "
+                f"{first_few(twins)}. Pass --class-map '{name}=ID' to choose one."
+            )
         known = first_few([repr(each) for each in classes.names], 6)
         by_number = isinstance(predictions.classes.values[slot], int) and predictions.names
         raise InputError(

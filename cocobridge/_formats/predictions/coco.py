@@ -1,8 +1,9 @@
 """COCO results: a list of records, the same list as a data set's `annotations`, or pycocotools' N x 7 array."""
 
 import re
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from types import GenericAlias
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._formats.coco_records import RecordNamer, box_column, keypoint_column, list_of
+from cocobridge._formats.containers import entries, preview
 from cocobridge._formats.masks import Segmentation
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.record_stream import decode_in_slices, float_columns
@@ -27,7 +29,7 @@ def recognises(source: Source) -> bool:
         return source.value.size == 0 or source.value.shape[1:] == (7,)
     if _is_wrapped(source):
         return "annotations" in source.json
-    first = source.first_item
+    first = next(iter(listed), None) if isinstance(listed := _unlisted(source), list) else source.first_item
     if first is None:
         return bool(_EMPTY_LIST.fullmatch(source.head)) or (isinstance(source.value, list) and not source.value)
     return isinstance(first, dict) and "image_id" in first and not first.keys().isdisjoint(("category_id", "score"))
@@ -36,6 +38,9 @@ def recognises(source: Source) -> bool:
 def read(source: Source, options: InputOptions) -> Predictions:
     if isinstance(source.value, np.ndarray):
         return _read_array(source)
+    if isinstance(_unlisted(source), list):
+        records = entries(source, lambda value: isinstance(value, dict))
+        source = Source([record for _, record in records], source.name)
     return read_records(source, options)
 
 
@@ -64,7 +69,8 @@ def read_records(
     records = list_of(msgspec.defstruct("Record", fields, rename=names, gc=False))
     collect = partial(_collect, source.name, masks=masks, keypoint_length=keypoints)
     if wrapped:
-        return collect([source.decode(msgspec.defstruct("Results", [("annotations", records)])).annotations])
+        results = source.decode(msgspec.defstruct("Results", [("annotations", records)]))
+        return _with_own_names(collect([results.annotations]), source.json)
     # Each way takes more kinds of file than the one before it, and only the last can say what is wrong with one.
     if source.is_file:
         if not masks and keypoints % 3 == 0 and (boxes or keypoints):
@@ -73,6 +79,28 @@ def read_records(
         with suppress(ValueError, RecursionError):
             return collect(decode_in_slices(source, msgspec.json.Decoder(records, strict=False)))
     return collect([source.decode(records)])
+
+
+def _unlisted(source: Source) -> Any:
+    """Return the start of what a pickle or a generator holds, and None for any other source."""
+    return preview(source) if source.is_pickle or isinstance(source.value, Iterator) else None
+
+
+def _with_own_names(predictions: Predictions, dataset: dict[str, Any]) -> Predictions:
+    """Results that are saved as a data set say what their ids stand for, which may not be the ground truth's."""
+
+    def by_id(part: str, field: str) -> dict[Any, str]:
+        listed = dataset[part] if isinstance(dataset.get(part), list) else []
+        named = (each for each in listed if isinstance(each, dict) and isinstance(each.get(field), str))
+        return {each["id"]: each[field] for each in named if isinstance(each.get("id"), int | str) and each[field]}
+
+    names, files, images = by_id("categories", "name"), by_id("images", "file_name"), predictions.images
+    if all(isinstance(key, int) for key in names) and names.keys() >= set(predictions.classes.values):
+        predictions = replace(predictions, names=names or None)
+    own = [files.get(key, "") for key in images.values]
+    if all(own) and len(set(own)) == len(own):
+        return replace(predictions, images=Keys(own, images.index), images_by="name", image_ids=images.values)
+    return predictions
 
 
 def _is_wrapped(source: Source) -> bool:

@@ -86,10 +86,12 @@ def _skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
     count, flat = rows.usual_count, flat_skeleton(options)
     if count <= 6 or options.iou_type == "segm":
         return None
+    skeleton = Skeleton((count - 4) // 3, 3)
+    if evident := rows.evident_skeleton([Skeleton((count - 5) // 2, 2), skeleton][:: 1 if count % 2 else -1]):
+        return evident
     usual, wanted = rows.counts == count, options.iou_type == "keypoints"
     if count - flat.length in (0, 1, 2) and (wanted or (len(usual) > 1 and np.ptp(rows.counts) <= 1)):
         return flat
-    skeleton = Skeleton((count - 4) // 3, 3)
     if wanted or count - _ROTATED_BOX in (1, 2):
         return skeleton if wanted else None
     table = rows.table(count, usual)
