@@ -53,6 +53,11 @@ def diff(
         raise OptionError("--tolerance is for a reported figure: add --reported FILE.")
     if tolerance is not None and not 0 <= tolerance <= 1:
         raise OptionError(f"The tolerance is {tolerance}; give a fraction from 0 to 1, such as 0.001.")
+    if (against or reported) is not None and (score_threshold, iou_threshold) != (0.5, 0.5):
+        raise OptionError(
+            "--score-threshold and --iou-threshold do not bear on a framework's figures. Leave them out, or leave out "
+            "--against and --reported."
+        )
     source = None if reported is None else Source(reported)
     inputs = load(ground_truth, predictions, how, iou_threshold=iou_threshold)
     if against is None and source is None:

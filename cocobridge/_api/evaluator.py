@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cocobridge._api.evaluate import score
 from cocobridge._api.inputs import announce, load
 from cocobridge._engine.presets import preset
@@ -16,6 +18,7 @@ from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_la
 from cocobridge._metrics.result import Result
 from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.fingerprint import fingerprint
 from cocobridge._model.options import InputOptions, IouType
 
 
@@ -55,6 +58,8 @@ class Evaluator:
         self._gt = None if ground_truth is None else read_ground_truth(ground_truth, self._options)
         if self._gt is not None:
             thresholds_by_label(score_threshold, self._gt.classes)
+        elif self._options.labels not in (None, "ids") and self._options.names is None:
+            raise OptionError("With targets, labels can index only a list of all classes. Pass names as well.")
         self._batches: list[Batch] = []
 
     def update(self, predictions: Any, targets: Any = None, *, image_ids: Iterable[Any] | None = None) -> None:
@@ -88,7 +93,11 @@ class Evaluator:
         epoch = assemble(ranks, None if gt is not None or options.names is None else read_names(options.names))
         if epoch.annotations is not None:
             gt = build_ground_truth(epoch.annotations, options)
-            options = replace(options, names=None)
+            # Numbers go by id, and need their names only for `class_map` to know them.
+            by_id = dict(zip(gt.classes.ids, gt.classes.names, strict=True))
+            renames = options.class_map and options.labels in (None, "ids")
+            numbered = {key: name for key, name in by_id.items() if isinstance(key, int)}
+            options = replace(options, names=numbered if renames and numbered else None)
         result = score(
             load(gt, epoch.predictions, options, iou_threshold=self._scoring["iou_threshold"]), **self._scoring
         )
@@ -97,14 +106,23 @@ class Evaluator:
 
     def merge(self, *others: "Evaluator") -> None:
         """Add the batches of other evaluators, such as those of worker processes. An evaluator can be pickled."""
+        own = self._reading()
         for other in others:
-            if other._options.iou_type != self._options.iou_type or (other._gt is None) != (self._gt is None):
-                raise OptionError("Evaluators can be merged only if they share an iou_type and a kind of ground truth.")
+            if differing := [name for name, value in other._reading().items() if not np.array_equal(value, own[name])]:
+                raise OptionError(f"These evaluators differ in {', '.join(differing)}. Make them alike to merge them.")
         self._batches += [batch for other in others for batch in other._batches]
 
     def reset(self) -> None:
         """Forget every batch."""
         self._batches = []
+
+    def _reading(self) -> dict[str, Any]:
+        """Return what gives a batch its meaning."""
+        options = self._options
+        return vars(options) | {
+            "names": None if options.names is None else read_names(options.names),
+            "ground truth": None if self._gt is None else fingerprint(self._gt, options.iou_type or "bbox"),
+        }
 
 
 def _all_ranks(batches: list[Batch]) -> list[list[Batch]]:

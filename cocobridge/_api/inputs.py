@@ -48,11 +48,11 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, *, iou_thre
         scored = (gt.on_images(detections.seen), detections.on_images(detections.seen))
     matcher = Matcher(*scored, options.iou_type or "bbox", sigmas, floor=min(iou_threshold, 0.5))
     found = diagnose(Case(gt, detections, matcher, options, Rereader(raw, gt, options, mapped)))
-    return Inputs(matcher, describe(*scored), (*check_sidecar(predictions, gt), *found))
+    return Inputs(matcher, describe(*scored), (*check_sidecar(predictions, gt, options), *found))
 
 
-def check_sidecar(predictions: Any, gt: GroundTruth) -> list[InputWarning]:
-    """Saved results hold ids alone, which mean something else in a ground truth that is numbered otherwise."""
+def check_sidecar(predictions: Any, gt: GroundTruth, options: InputOptions) -> list[InputWarning]:
+    """Saved results hold ids alone, and do not show how those were numbered or which images the model saw."""
     if not is_path(predictions) or Path(predictions).suffix != ".json":
         return []
     if not (path := Path(predictions).with_suffix(".meta.json")).is_file():
@@ -61,16 +61,23 @@ def check_sidecar(predictions: Any, gt: GroundTruth) -> list[InputWarning]:
     from cocobridge._runs.sidecar import read_sidecar
 
     try:
-        recorded = read_sidecar(path)[0].ground_truth
+        sidecar = read_sidecar(path)[0]
     except InputError:  # The results do not depend on it, and the commands that do will say what is wrong.
         return []
-    if recorded.numbering in (None, numbering_hash(gt)):
-        return []
-    message = (
-        f"{predictions} was saved for {recorded.path or 'a ground truth'}, whose images or classes are not those of "
-        f"{gt.source}, id for id. Score it against that, or convert the framework's output again for this one."
-    )
-    return [InputWarning("other-numbering", message)]
+    recorded, covered = sidecar.ground_truth, sidecar.image_ids
+    if recorded.numbering not in (None, numbering_hash(gt)):
+        message = (
+            f"{predictions} was saved for {recorded.path or 'a ground truth'}, whose images or classes are not those "
+            f"of {gt.source}, id for id. Score it against that, or convert the framework's output again for this one."
+        )
+        return [InputWarning("other-numbering", message)]
+    if covered is not None and len(covered) < len(gt.images) and options.images != "predicted":
+        message = (
+            f"{predictions} was saved for {len(covered):,} of the {len(gt.images):,} images, and the objects in the "
+            "others count as missed. `cocobridge runs` scores it on its own images."
+        )
+        return [InputWarning("partial-run", message)]
+    return []
 
 
 def announce(found: Iterable[InputWarning]) -> None:

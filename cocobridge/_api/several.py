@@ -62,7 +62,7 @@ def load_runs(
     gt, sources, names = read_ground_truth(ground_truth, options), list(named.values()), list(map(str, named))
     noticed: list[list[InputWarning]] = [[] for _ in sources]
     if options.images == "predicted":
-        noticed = [check_sidecar(source, gt) for source in sources]
+        noticed = [check_sidecar(source, gt, options) for source in sources]
         seen = np.zeros(len(gt.images), dtype=bool)
         for index, reading in enumerate(readings):
             with _blaming(names, index):

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cocobridge._api.inputs import Inputs, announce, load
-from cocobridge._api.tune_checks import at_lowest_score, check_reachable, classes_short_of, shared_images
+from cocobridge._api.tune_checks import (
+    at_lowest_score,
+    check_reachable,
+    classes_not_tuned,
+    classes_short_of,
+    shared_images,
+)
 from cocobridge._metrics.operating_point import Counts, OperatingPoint, operating_point, thresholds_by_label
 from cocobridge._metrics.result import describe_point
 from cocobridge._metrics.sweep import Sweep, rate_columns, sweep, sweep_by_class
@@ -143,6 +149,7 @@ def choose_threshold(
         table |= {f"test_{name}": column for name, column in columns.items()}
         warnings += [InputWarning(each.code, f"Test set: {each.message}", each.fix) for each in test.warnings]
         warnings += shared_images(gt, test.matcher.gt)
+        warnings += classes_not_tuned(gt, test.matcher.gt) if per_class else ()
 
     edges = bin_edges(pooled.score)
     return Tuning(

@@ -64,5 +64,15 @@ def shared_images(validation: GroundTruth, test: GroundTruth) -> Iterator[InputW
         )
 
 
+def classes_not_tuned(validation: GroundTruth, test: GroundTruth) -> Iterator[InputWarning]:
+    present = (test.classes.names[label] for label in sorted(set(test.label.tolist())))
+    if unknown := [name for name in present if name not in validation.classes.names]:
+        yield InputWarning(
+            "classes-not-tuned",
+            f"{test.source} has classes that {validation.source} lacks ({_some(unknown)}), and they get the common "
+            "threshold, '*'. If they are the same classes, spell them alike.",
+        )
+
+
 def _some(names: Sequence[str]) -> str:
     return first_few([repr(name) for name in names])

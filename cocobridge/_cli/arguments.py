@@ -76,17 +76,16 @@ def input_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def scoring_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the flags of `add_scoring` as keyword arguments."""
-    given = {name: getattr(args, name) for name in ("iou_type", "iou_threshold", "max_dets") if name in args}
-    if "score_threshold" in args:
-        given["score_threshold"] = read_score_threshold(args.score_threshold, args)
-    return given
+    given = {"score_threshold": read_score_threshold(args.score_threshold, args)} if "score_threshold" in args else {}
+    return given | {name: getattr(args, name) for name in ("iou_type", "iou_threshold", "max_dets") if name in args}
 
 
 def input_paths(args: argparse.Namespace) -> list[object]:
     """List whatever the command may read, so that no output replaces it."""
     names = ("ground_truth", "predictions", "names", "image_list", "image_dir", "sigmas", "score_threshold")
     values = [getattr(args, name, None) for name in names]
-    return [path for value in values for path in (value if isinstance(value, list) else [value])]
+    paths = [path for value in values for path in (value if isinstance(value, list) else [value])]
+    return paths + [str(path).removesuffix("json") + "meta.json" for path in paths if str(path).endswith(".json")]
 
 
 def read_score_threshold(text: str, args: argparse.Namespace) -> ScoreThreshold | Literal["recorded"]:
@@ -95,8 +94,9 @@ def read_score_threshold(text: str, args: argparse.Namespace) -> ScoreThreshold 
     if text.lower().endswith(".json"):
         given = Source(text).json
         if isinstance(given, dict) and "score_threshold" in given:
-            used = getattr(args, "iou_threshold", 0.5)
-            if (tuned := given.get("iou_threshold", used)) != used:
+            tuned = given.get("iou_threshold")
+            # A command whose IoU threshold has no default takes the file's.
+            if tuned is not None and tuned != (used := vars(args).setdefault("iou_threshold", tuned)):
                 raise OptionError(
                     f"{text} was tuned at an IoU of {tuned}, not {used}. Pass --iou-threshold {tuned}, or give the "
                     "score threshold as a number."

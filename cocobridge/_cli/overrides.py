@@ -32,7 +32,7 @@ def runs_and_options(args: argparse.Namespace) -> tuple[dict[str, Any], list[dic
     ] or args.predictions  # As after runs/*.json.
     names = run_names(paths)
     own: list[dict[str, Any]] = [{} for _ in names]
-    index = {name: i for i, name in enumerate(names)} | {str(i + 1): i for i in range(len(names))}
+    index = {str(i + 1): i for i in range(len(names))} | {name: i for i, name in enumerate(names)}
     for text in args.set or ():
         which, option = parse_override(text, list(index), of_run=True)
         if "score_threshold" in option:

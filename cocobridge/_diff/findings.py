@@ -153,7 +153,7 @@ class Views:
         message = f"{one.name}: never predicted at any score, with {_count(one.counts.objects, 'object')} to find."
         size = self._weight(one)
         if len(self._averaged) > 1:
-            ap = -self._pull(one, "ap")
+            ap = abs(self._pull(one, "ap"))
             f1 = Counts.from_counts(self._total.tp, self._total.fp, self._total.fn - one.counts.fn).f1 or 0.0
             message += f" That costs mAP {ap:.3f} and micro F1 {f1 - (self._total.f1 or 0):.3f}."
             size = max(ap, f1 - (self._total.f1 or 0))

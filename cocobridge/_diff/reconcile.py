@@ -112,4 +112,8 @@ def _warnings(source: Source, chosen: Attempt, framework: str | None) -> list[In
             f"{source.name} has figures for classes that the ground truth lacks ({listed}); they are not compared."
         )
         found.append(InputWarning("unknown-reported-class", message))
+    compared = chosen.comparison.gaps
+    if skipped := [*(slot[0] for slot in report.figures if slot[1] is None and slot not in compared), *report.unread]:
+        message = f"{source.name} has figures that {chosen.name} does not give under those names ({first_few(skipped)})"
+        found.append(InputWarning("unknown-reported-figure", f"{message}; they are not compared."))
     return found

@@ -1,6 +1,6 @@
 """One batch of a training loop, read into compact columns: no tensors, and masks only in run-length form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,9 +40,10 @@ def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOpt
         # A model that is given tensors makes their file names up, so only ids identify an image here.
         keys = found.image_ids or (keys if found.images_by == "id" else None)
         if all(isinstance(target, Mapping) and target.get("image_id") is not None for target in targets):
-            keys = [to_key(target["image_id"]) for target in targets]
+            keys = _in_same_order(keys, [to_key(target["image_id"]) for target in targets])
     if image_ids is not None:
-        keys = [to_key(key) for key in image_ids]
+        single = isinstance(image_ids, str) or not isinstance(image_ids, Iterable)
+        keys = [to_key(key) for key in ([image_ids] if single else image_ids)]
         _check_count(count, len(keys), "image_ids")
         found = replace(found, images=Keys(keys, found.images.index), images_by="id", image_ids=None)
     found = replace(found, warnings=tuple(each for each in found.warnings if each.code != "image-repeated"))
@@ -56,6 +57,17 @@ def _read_predictions(predictions: Any, options: InputOptions) -> Predictions:
     if isinstance(predictions, list) and all(isinstance(output, list) and not output for output in predictions):
         return read_outputs("the batch", ((None, []) for _ in predictions), lambda _: Output(), options, "ids")
     return read_predictions(predictions, options)
+
+
+def _in_same_order(predicted: Sequence[Key] | None, given: list[Any]) -> list[Any]:
+    """Return the targets' ids. The predictions may have ids of another kind, but not the same ones in another order."""
+    for mine, theirs in zip(predicted or (), given, strict=False):
+        if mine != theirs and mine in given:
+            raise InputError(
+                f"The predictions for image {mine!r} stand beside the target of image {theirs!r}. "
+                "Give both in the same order."
+            )
+    return given
 
 
 def _check_count(predicted: int, given: int, what: str) -> None:

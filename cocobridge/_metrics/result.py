@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from cocobridge._engine.rules import Rules
 from cocobridge._metrics.operating_point import Counts, OperatingPoint
 from cocobridge._metrics.summary import CurveSource, Metric, metrics_of, summarise
@@ -34,7 +36,7 @@ def payload(body: Mapping[str, Any], warnings: Iterable[InputWarning]) -> dict[s
 
 
 def as_json(value: Mapping[str, Any]) -> str:
-    return json.dumps(value, indent=1, allow_nan=False)
+    return json.dumps(value, indent=1, allow_nan=False, default=np.generic.item)  # Options may be NumPy's numbers.
 
 
 def defined(value: Any) -> Any:

@@ -5,12 +5,14 @@ import hashlib
 import msgspec
 import numpy as np
 
+from cocobridge._model.arrays import stable_order
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.options import IouType
 
 
 def fingerprint(gt: GroundTruth, iou_type: IouType) -> str:
     """Hash the ids, the class names, and all of each object that can move a number under this IoU type."""
+    gt = gt if (gt.image[1:] >= gt.image[:-1]).all() else gt.take(stable_order(gt.image))
     digest = hashlib.sha256(repr((gt.images.ids, gt.classes.ids)).encode())
     digest.update("\n".join(gt.classes.names).encode(errors="backslashreplace"))
     columns = [gt.image, gt.label, gt.area, gt.crowd, gt.difficult]

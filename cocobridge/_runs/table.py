@@ -25,6 +25,8 @@ class Run:
     ground_truth: str | None = None
     content: str | None = None
     """The hash of the images and objects on which it was scored."""
+    shapes: str | None = None
+    """Where masks or keypoints were scored, a hash that covers them too."""
     images: int | None = None
     changed: tuple[str, ...] = ()
     """Which of "predictions" and "ground_truth" no longer have the recorded hash."""
@@ -98,11 +100,15 @@ class Runs:
 
 def ground_truths(runs: tuple[Run, ...]) -> list[dict[str, Any]]:
     """Group the scored runs by the images and objects on which they were scored."""
-    groups: dict[str | None, dict[str, Any]] = {}
+    groups: dict[object, dict[str, Any]] = {}
+    first_shapes: dict[object, str | None] = {}
     for run in runs:
         if run.result:
-            group = {"path": run.ground_truth, "content": run.content, "images": run.images}
-            groups.setdefault(run.content, {**group, "runs": []})["runs"].append(run.name)
+            redrawn = first_shapes.setdefault((run.content, run.result.iou_type), run.shapes) != run.shapes
+            group: dict[str, Any] = {"path": run.ground_truth, "content": run.content, "images": run.images}
+            groups.setdefault((run.content, run.shapes if redrawn else None), group | {"runs": []})["runs"].append(
+                run.name
+            )
     return list(groups.values())
 
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -209,3 +210,16 @@ def test_one_run_is_no_comparison(cli, files):
 def test_a_gate_without_a_limit_could_never_fail():
     with pytest.raises(cb.InputError, match="Add --max-drop"):
         cb.compare(dataset([]), [[], []], gate=["AP"])
+
+
+def test_a_run_called_by_a_number_is_set_by_its_name(cli, tmp_path):
+    for fold in "21":
+        (tmp_path / fold).mkdir()
+        write_json(tmp_path / fold / "results.json", WEAK)
+    files = write_json(tmp_path / "gt.json", GT), tmp_path / "2/results.json", tmp_path / "1/results.json"
+    found = cli("compare", *files, "--set", "1:name=one", "--resamples", 0, "--json").json
+    assert [run["name"] for run in found["runs"]] == ["2", "one"]
+
+
+def test_numpy_numbers_as_options_reach_the_json():
+    assert '"seed": 3' in cb.compare(GT, [WEAK, TWIN], resamples=np.int64(100), seed=np.int64(3)).to_json()

@@ -130,7 +130,7 @@ def test_misuse_is_named():
     ]:
         with pytest.raises(cb.InputError, match=cause):
             evaluator.update(*arguments)
-    with pytest.raises(cb.InputError, match="merged"):
+    with pytest.raises(cb.InputError, match="differ in iou_type"):
         cb.Evaluator().merge(cb.Evaluator(iou_type="segm"))
 
 
@@ -170,3 +170,36 @@ def test_the_fix_for_one_sides_layout_leaves_the_other_alone(side):
 
     (warning,) = compute().warnings
     assert compute(**warning.fix).metrics["AP"] == pytest.approx(1)
+
+
+TWO = {"boxes": [[10, 10, 50, 50], [60, 60, 100, 120]], "labels": [0, 1]}
+FOUND = TWO | {"scores": [0.9, 0.8]}
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+@pytest.mark.parametrize(("class_map", "counts"), [({"a": "b"}, (1, 1)), ({"a": None}, (1, 0)), ({0: "b"}, (1, 1))])
+def test_class_map_applies_beside_targets(class_map, counts):
+    evaluator = cb.Evaluator(names=["a", "b"], class_map=class_map)
+    evaluator.update([FOUND], [TWO], image_ids=3)
+    micro = evaluator.compute().fixed.micro
+    assert (micro.tp, micro.fp) == counts
+
+
+def test_what_would_pair_or_name_things_wrongly_is_refused():
+    with pytest.raises(cb.InputError, match="same order"):
+        cb.Evaluator().update([FOUND | {"image_id": i} for i in (1, 2)], [TWO | {"image_id": i} for i in (2, 1)])
+    with pytest.raises(cb.InputError, match="differ in names"):
+        cb.Evaluator(names=["a", "b"]).merge(cb.Evaluator(names=["b", "a"]))
+    with pytest.raises(cb.InputError, match="Pass names"):
+        cb.Evaluator(labels="index")
+
+
+def test_a_shuffled_epoch_meets_its_baseline():
+    def result(order):
+        evaluator = cb.Evaluator()
+        for image in order:
+            boxes = {"boxes": np.add(TWO["boxes"], image)}
+            evaluator.update([FOUND | boxes], [TWO | boxes | {"image_id": image}])
+        return evaluator.compute()
+
+    cb.assert_matches_baseline(result([3, 1, 2]), result([1, 2, 3]).to_dict())

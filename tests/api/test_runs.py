@@ -245,3 +245,25 @@ def test_advice_says_where_an_option_belongs(pair):
     cb.convert(pair.parent / "gt.json", [det(BOX, 90), det(BOX, 80, image=2)], output=pair / "b.json")
     (warning,) = cb.runs(pair).warnings
     assert warning.message.endswith("Pass --percent-scores. That is an option of convert: save the run again with it.")
+
+
+def test_the_same_boxes_with_other_masks_are_other_ground_truth(tmp_path):
+    square, triangle = [[10, 10, 60, 10, 60, 60, 10, 60]], [[10, 10, 60, 10, 60, 60]]
+    for name, outline in (("a", square), ("b", triangle), ("c", square)):
+        gt = write_json(tmp_path / f"{name}.json", dataset([obj(BOX, segmentation=outline)]))
+        cb.convert(gt, [det(BOX, 0.9, segmentation=square)], output=tmp_path / f"runs/{name}.json", iou_type="segm")
+    assert [group["runs"] for group in cb.runs(tmp_path / "runs").to_dict()["ground_truths"]] == [["a", "c"], ["b"]]
+
+
+def test_other_commands_say_that_a_run_is_partial_and_spare_its_sidecar(cli, pair, tmp_path):
+    gt, part = tmp_path / "gt.json", pair / "c.json"
+    cb.convert(gt, [det(BOX, 0.9)], output=part, images="predicted")
+    assert "partial-run" in codes(cb.compare(gt, [pair / "b.json", part], resamples=0))
+    assert "partial-run" not in codes(cb.evaluate(gt, part, images="predicted"))
+    assert "would replace input" in cli("evaluate", gt, part, "--csv", pair / "c.meta.json").err
+
+
+def test_a_tuned_threshold_brings_its_iou(cli, pair, tmp_path):
+    tuned = write_json(tmp_path / "tuned.json", {"score_threshold": 0.85, "iou_threshold": 0.75})
+    found = cli("runs", pair, "--score-threshold", tuned, "--json").json["runs"]
+    assert [run["settings"]["iou_threshold"] for run in found] == [0.75, 0.75]

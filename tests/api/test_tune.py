@@ -146,3 +146,9 @@ def test_apply_records_the_origin_and_reads_the_test_set_its_own_way(cli, tmp_pa
 )
 def test_bad_options(cli, files, flags):
     assert cli("tune", *files, *flags).code == 2
+
+
+def test_test_classes_that_were_never_tuned_are_named():
+    test = dataset([obj(A), obj(C, 2)], names=("Cat", "dog", "Bird"))
+    found = cb.tune(GT, RESULTS, per_class=True, apply=(test, RESULTS))
+    assert "lacks ('Cat')" in next(each.message for each in found.warnings if each.code == "classes-not-tuned")

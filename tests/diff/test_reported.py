@@ -270,3 +270,13 @@ def test_unusable_reports(cli, report, code, message):
     ran = cli("diff", *FILES, "--reported", report)
     assert ran.code == code
     assert message in ran.err
+
+
+def test_figures_that_are_not_compared_are_named():
+    found = cb.diff(*FILES, against="ultralytics", reported={"AP": 0.415, "APs": 0.99, "ap50": 0.99, "loss": 0.2})
+    assert "(APs, ap50)" in next(each.message for each in found.warnings if each.code == "unknown-reported-figure")
+
+
+def test_an_operating_point_is_refused_where_it_would_have_no_effect():
+    with pytest.raises(cb.InputError, match="do not bear on"):
+        cb.diff(*FILES, against="voc12", iou_threshold=0.75)

@@ -136,9 +136,10 @@ def test_every_setting_is_documented():
 
 def test_a_tuned_threshold_holds_at_its_own_iou_and_its_origin_goes_with_it(convert, tmp_path):
     tuned = write_json(tmp_path / "tuned.json", {"score_threshold": 0.3, "iou_threshold": 0.75})
-    refused, _ = convert("--score-threshold", tuned)
+    refused, _ = convert("--score-threshold", tuned, "--iou-threshold", 0.5)
     assert (refused.code, "--iou-threshold 0.75" in refused.err) == (2, True)
-    _, path = convert("--score-threshold", tuned, "--iou-threshold", 0.75)
+    _, path = convert("--score-threshold", tuned)
+    assert read_json(path)["settings"]["iou_threshold"] == 0.75
     assert read_json(path)["settings"]["score_threshold_origin"] == "tuned.json"
     convert("--meta", "score_threshold=0.9")
     assert read_json(path)["settings"]["score_threshold_origin"] == "given"

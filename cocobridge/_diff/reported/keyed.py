@@ -1,5 +1,6 @@
 """Figures under a framework's keys: a dict, a JSON object, or a row of a CSV file."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -19,6 +20,8 @@ _ALSO = {
     "libreyolo": {"mAP": "AP"},
 }
 """Keys that people type, or that a framework uses further inside."""
+
+_LIKE_A_METRIC = re.compile(r"m?a[pr][-@_ .:\d]*[sml]?", re.IGNORECASE)
 
 _MISNOMERS = {
     "mmdet": ("_precision", "MMDetection's <class>_precision is that class's AP."),
@@ -49,6 +52,8 @@ def read_keyed(
             by_data_set[path.removesuffix(key)][slots[key]] = value
             if framework in _MISNOMERS and _MISNOMERS[framework][0] in key:
                 notes[_MISNOMERS[framework][1]] = None
+    known = _keys(framework, iou_type).keys()
+    unread = tuple(path for path in flat if _LIKE_A_METRIC.fullmatch(path) and path not in known)
     when = next((f"{key} {record[key]}" for key in ("epoch", "iteration", "step") if key in record), "")
     return [
         Report(
@@ -57,6 +62,7 @@ def read_keyed(
             label=f"{when} {prefix.rstrip('/') * (len(by_data_set) > 1)}".strip(),
             poses=any(path.endswith("(P)") for path in flat),
             notes=tuple(notes),
+            unread=unread,
         )
         for prefix, values in by_data_set.items()
     ]

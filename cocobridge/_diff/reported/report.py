@@ -30,6 +30,8 @@ class Report:
     """It is of an Ultralytics pose model."""
     notes: tuple[str, ...] = ()
     """How its keys were understood, where they do not mean what they say."""
+    unread: tuple[str, ...] = ()
+    """The keys that look like an AP or an AR, but are none that we know."""
 
 
 def fraction(value: object) -> float | None:
