@@ -19,9 +19,10 @@ from cocobridge._metrics.result import payload
 from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import InputOptions, IouType, PathLike, is_path
+from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.references import READING_OPTIONS
 from cocobridge._runs.settings import known
-from cocobridge._runs.sidecar import Origin, sidecar_path
+from cocobridge._runs.sidecar import Origin
 
 Target = Literal["coco", "yolo", "voc"]
 

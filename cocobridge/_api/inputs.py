@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from cocobridge._checks.case import Case
@@ -19,7 +18,8 @@ from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputWarning
-from cocobridge._model.options import InputOptions, is_path
+from cocobridge._model.options import InputOptions
+from cocobridge._runs.paths import sidecar_beside
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +53,7 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, *, iou_thre
 
 def check_sidecar(predictions: Any, gt: GroundTruth, options: InputOptions) -> list[InputWarning]:
     """Saved results hold ids alone, and do not show how those were numbered or which images the model saw."""
-    if not is_path(predictions) or Path(predictions).suffix != ".json":
-        return []
-    if not (path := Path(predictions).with_suffix(".meta.json")).is_file():
+    if (path := sidecar_beside(predictions)) is None:
         return []
     from cocobridge._runs.references import numbering_hash
     from cocobridge._runs.sidecar import read_sidecar

@@ -12,9 +12,9 @@ from cocobridge._model.errors import InputError, InputWarning, OptionError, firs
 from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._model.progress import track
 from cocobridge._runs.folder import list_folder
+from cocobridge._runs.paths import SUFFIX, results_path
 from cocobridge._runs.references import READING_OPTIONS
 from cocobridge._runs.settings import check_settings, known
-from cocobridge._runs.sidecar import SUFFIX, results_path
 from cocobridge._runs.table import Runs, ground_truths
 
 

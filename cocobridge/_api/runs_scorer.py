@@ -16,8 +16,9 @@ from cocobridge._model.fingerprint import fingerprint
 from cocobridge._model.options import InputOptions, is_path
 from cocobridge._runs import references
 from cocobridge._runs.leakage import trained_on
+from cocobridge._runs.paths import SUFFIX, results_path
 from cocobridge._runs.settings import NAMES, known
-from cocobridge._runs.sidecar import SUFFIX, Sidecar, read_sidecar, results_path
+from cocobridge._runs.sidecar import Sidecar, read_sidecar
 from cocobridge._runs.table import Run
 
 _DEFAULT_POINT: dict[str, Any] = {"iou_type": "bbox", "score_threshold": 0.5, "iou_threshold": 0.5}

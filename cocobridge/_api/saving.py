@@ -21,6 +21,7 @@ from cocobridge._model.options import InputOptions, PathLike, is_path
 from cocobridge._model.version import __version__
 from cocobridge._runs import references, sidecar
 from cocobridge._runs.budgets.find import read_budget
+from cocobridge._runs.paths import SUFFIX, sidecar_path
 from cocobridge._runs.settings import NAMES, check_settings, known
 
 _SPLITS = ("labels/%s", "%s/labels", "ImageSets/Main/%s.txt", "../ImageSets/Main/%s.txt")
@@ -46,9 +47,9 @@ class Destination:
 def check_output(output: PathLike, inputs: Sequence[object]) -> Path:
     """Refuse a name that cannot be used, before any long work."""
     path = Path(output)
-    if path.suffix != ".json" or path.name.endswith(sidecar.SUFFIX):
+    if path.suffix != ".json" or path.name.endswith(SUFFIX):
         raise OptionError(f"The output is {str(output)!r}; give a name that ends in .json, but not in .meta.json.")
-    for target in (path, sidecar.sidecar_path(path)):
+    for target in (path, sidecar_path(path)):
         check_not_input(target, inputs)
         if target.is_dir():
             raise OptionError(f"{target} is a folder. Choose another name.")
@@ -144,7 +145,7 @@ def save_run(
 
 def _write_both(to: Destination, results: bytes, about: str) -> None:
     try:
-        with staged(sidecar.sidecar_path(to.path), to.inputs) as meta_draft, staged(to.path, to.inputs) as draft:
+        with staged(sidecar_path(to.path), to.inputs) as meta_draft, staged(to.path, to.inputs) as draft:
             meta_draft.write_text(about, encoding="utf-8")
             draft.write_bytes(results)
     except OSError as error:
@@ -158,7 +159,7 @@ def _installed(packages: Sequence[str]) -> list[Distribution]:
 
 def _earlier(results: Path) -> tuple[sidecar.Sidecar, dict[str, Any]]:
     """Read the sidecar that is about to be replaced. One that cannot be read may hold notes, and is never replaced."""
-    path = sidecar.sidecar_path(results)
+    path = sidecar_path(results)
     try:
         return sidecar.read_sidecar(path) if path.exists() else (sidecar.Sidecar(), {})
     except InputError as error:

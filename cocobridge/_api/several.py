@@ -17,7 +17,8 @@ from cocobridge._metrics.result import COUNTS, Result
 from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.errors import InputError, InputWarning, OptionError
 from cocobridge._model.options import InputOptions, is_path
-from cocobridge._runs.sidecar import read_sidecar, sidecar_path
+from cocobridge._runs.paths import sidecar_path
+from cocobridge._runs.sidecar import read_sidecar
 
 if TYPE_CHECKING:
     import pandas as pd

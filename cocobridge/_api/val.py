@@ -26,8 +26,8 @@ from cocobridge._model.version import __version__
 from cocobridge._runs.inference.data import find_split
 from cocobridge._runs.inference.detector import Detector
 from cocobridge._runs.inference.options import InferenceOptions
+from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.references import READING_OPTIONS, file_hash
-from cocobridge._runs.sidecar import sidecar_path
 
 INPUT_OPTIONS = (*(name for name in READING_OPTIONS if name != "sigmas"), "labels", "class_map")
 

@@ -17,8 +17,9 @@ from cocobridge._model.options import InputOptions
 from cocobridge._model.progress import track
 from cocobridge._runs.inference.detector import Detector
 from cocobridge._runs.inference.journal import Found, Journal, as_predictions
+from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.settings import check_settings
-from cocobridge._runs.sidecar import Origin, sidecar_path
+from cocobridge._runs.sidecar import Origin
 
 
 @dataclass

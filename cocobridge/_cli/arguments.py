@@ -10,6 +10,7 @@ from cocobridge._formats.source import Source
 from cocobridge._metrics.operating_point import ScoreThreshold
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import InputOptions, IouType
+from cocobridge._runs.paths import sidecar_beside
 
 _FLAGS = [option for option in fields(InputOptions) if "help" in option.metadata]
 
@@ -85,7 +86,7 @@ def input_paths(args: argparse.Namespace) -> list[object]:
     names = ("ground_truth", "predictions", "names", "image_list", "image_dir", "sigmas", "score_threshold")
     values = [getattr(args, name, None) for name in names]
     paths = [path for value in values for path in (value if isinstance(value, list) else [value])]
-    return paths + [str(path).removesuffix("json") + "meta.json" for path in paths if str(path).endswith(".json")]
+    return [*paths, *map(sidecar_beside, paths)]
 
 
 def read_score_threshold(text: str, args: argparse.Namespace) -> ScoreThreshold | Literal["recorded"]:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from cocobridge._api.several import run_names
 from cocobridge._cli import arguments
 from cocobridge._model.errors import OptionError
-from cocobridge._runs.sidecar import SUFFIX
+from cocobridge._runs.paths import SUFFIX
 
 
 class _Parser(argparse.ArgumentParser):

@@ -9,8 +9,8 @@ from cocobridge._formats.source import Source
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import IouType
 from cocobridge._runs.budgets.values import last_name, text
+from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.settings import NAMES
-from cocobridge._runs.sidecar import sidecar_path
 
 
 def add_operating_point(parser: argparse.ArgumentParser, title: str, *, iou_type: str) -> None:

@@ -10,12 +10,13 @@ from typing import Any
 
 from cocobridge._api.several import NamedInputs
 from cocobridge._model.errors import InputError, InputWarning
-from cocobridge._model.options import InputOptions, is_path
+from cocobridge._model.options import InputOptions
 from cocobridge._model.version import __version__
 from cocobridge._report.runs import setting_text
+from cocobridge._runs.paths import sidecar_beside
 from cocobridge._runs.references import file_hash
 from cocobridge._runs.settings import known
-from cocobridge._runs.sidecar import read_sidecar, sidecar_path
+from cocobridge._runs.sidecar import read_sidecar
 
 _OPERATING_POINT = ("iou_type", "score_threshold", "score_threshold_origin", "iou_threshold")
 """A sidecar's own, which need not be the page's."""
@@ -48,17 +49,17 @@ def recorded_settings(sources: Mapping[str, Any]) -> tuple[list[dict[str, Any]],
     recorded, found = [], []
     for name, source in sources.items():
         try:
-            recorded.append(_settings(Path(source)) if is_path(source) else {})
+            recorded.append(_settings(source))
         except InputError as error:
             recorded.append({})
             found.append(InputWarning("sidecar-unused", f"{name}: {error} The page leaves its settings out."))
     return recorded, found
 
 
-def _settings(results: Path) -> dict[str, Any]:
-    if results.suffix != ".json" or not sidecar_path(results).is_file():
+def _settings(source: Any) -> dict[str, Any]:
+    if (path := sidecar_beside(source)) is None:
         return {}
-    sidecar, _ = read_sidecar(sidecar_path(results))
+    sidecar, results = read_sidecar(path)[0], Path(source)
     if sidecar.predictions.sha256 not in (None, file_hash(results)):
         raise InputError(f"{results} has changed since its sidecar was written.")
     return {name: value for name, value in known(sidecar.settings).items() if name not in _OPERATING_POINT}

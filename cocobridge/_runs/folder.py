@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cocobridge._formats.source import Source
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import PathLike
-from cocobridge._runs.sidecar import SUFFIX, sidecar_path
+from cocobridge._runs.paths import SUFFIX, sidecar_path
 
 _PEEK_BYTES = 2**16
 

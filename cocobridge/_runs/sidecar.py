@@ -14,8 +14,6 @@ from cocobridge._runs.settings import NAMES, Settings
 VERSION = 1
 """Keys may be added without raising it. Each version has a frozen fixture that must go on loading."""
 
-SUFFIX = ".meta.json"
-
 
 class Origin(msgspec.Struct):
     sha256: str | None = None
@@ -38,14 +36,6 @@ class Sidecar(msgspec.Struct):
 
 class _Typed(msgspec.Struct):
     settings: Settings = msgspec.field(default_factory=Settings)
-
-
-def sidecar_path(results: Path) -> Path:
-    return results.with_name(results.stem + SUFFIX)
-
-
-def results_path(sidecar: Path) -> Path:
-    return sidecar.with_name(sidecar.name.removesuffix(SUFFIX) + ".json")
 
 
 def read_sidecar(path: Path) -> tuple[Sidecar, dict[str, Any]]:

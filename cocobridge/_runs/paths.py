@@ -1,0 +1,23 @@
+"""Where a run's sidecar lies. Every command asks, so this imports nothing that reads one."""
+
+from pathlib import Path
+
+from cocobridge._formats.folders import is_file
+from cocobridge._model.options import is_path
+
+SUFFIX = ".meta.json"
+
+
+def sidecar_path(results: Path) -> Path:
+    return results.with_name(results.stem + SUFFIX)
+
+
+def results_path(sidecar: Path) -> Path:
+    return sidecar.with_name(sidecar.name.removesuffix(SUFFIX) + ".json")
+
+
+def sidecar_beside(given: object) -> Path | None:
+    """Return the sidecar of an input, if that is a `.json` file and has one."""
+    if not is_path(given) or Path(given).suffix != ".json":
+        return None
+    return path if is_file(path := sidecar_path(Path(given))) else None
