@@ -12,7 +12,6 @@ from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.ground_truth import index_by_id, read_ground_truth
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, first_few_and_count
-from cocobridge._model.fingerprint import fingerprint
 from cocobridge._model.options import InputOptions, is_path
 from cocobridge._runs import references
 from cocobridge._runs.leakage import trained_on
@@ -87,7 +86,6 @@ class Scorer:
             result=result,
             ground_truth=whole.source,
             content=references.content_hash(gt),
-            shapes=None if result.iou_type == "bbox" else fingerprint(gt, result.iou_type),
             images=len(gt.images),
             changed=changed,
             trained_on=self._leaks(run, sidecar, path, gt),

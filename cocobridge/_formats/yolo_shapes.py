@@ -11,6 +11,9 @@ from cocobridge._model.arrays import Bools, Floats, Ints, expand_ranges, middle,
 from cocobridge._model.boxes import LARGEST_FRACTION
 from cocobridge._model.options import InputOptions
 
+ROTATED_BOX = 8
+"""How many numbers its four corners take."""
+
 _COCO_KEYPOINTS = 17
 _ENOUGH_LINES = 3
 
@@ -102,9 +105,9 @@ class YoloLines:
         }
 
     def _are_rotated_boxes(self) -> bool:
-        if self.counts.min() not in (8, 9, 10):
+        if self.counts.min() - ROTATED_BOX not in (0, 1, 2):
             return False
-        first, second, third, fourth = np.hsplit(self.table(8).clip(-9, 9), 4)
+        first, second, third, fourth = np.hsplit(self.table(ROTATED_BOX).clip(-9, 9), 4)
         return bool(np.mean(np.abs(first + third - second - fourth).max(axis=1) < 0.01) > 0.5)
 
     def _extents(self, rows: Bools, lengths: Ints) -> Floats:

@@ -98,7 +98,7 @@ def _scene(run: RunView, image: int) -> Scene:
     reach = np.array([np.add(box.xywh[:2], box.xywh[2:]) for box in boxes]).max(axis=0, initial=1) * 1.02
     width, height = (gt.images.sizes_wh[image] if gt.images.sizes_wh[image].all() else reach).tolist()
     tp, fp, fn = (int(run.per_image[key][image]) for key in ("tp", "fp", "fn"))
-    return Scene(image, gt.images.file_names[image] or str(gt.images.ids[image]), width, height, tp, fp, fn, boxes)
+    return Scene(image, str(gt.images.called(image)), width, height, tp, fp, fn, boxes)
 
 
 def _data_url(path: Path) -> str | None:

@@ -25,8 +25,6 @@ class Run:
     ground_truth: str | None = None
     content: str | None = None
     """The hash of the images and objects on which it was scored."""
-    shapes: str | None = None
-    """Where masks or keypoints were scored, a hash that covers them too."""
     images: int | None = None
     changed: tuple[str, ...] = ()
     """Which of "predictions" and "ground_truth" no longer have the recorded hash."""
@@ -104,11 +102,12 @@ def ground_truths(runs: tuple[Run, ...]) -> list[dict[str, Any]]:
     first_shapes: dict[object, str | None] = {}
     for run in runs:
         if run.result:
-            redrawn = first_shapes.setdefault((run.content, run.result.iou_type), run.shapes) != run.shapes
-            group: dict[str, Any] = {"path": run.ground_truth, "content": run.content, "images": run.images}
-            groups.setdefault((run.content, run.shapes if redrawn else None), group | {"runs": []})["runs"].append(
-                run.name
-            )
+            # `content` covers boxes alone. The result's own hash covers the masks or keypoints that were scored.
+            shapes = None if run.result.iou_type == "bbox" else run.result._extras["ground_truth_hash"]
+            redrawn = first_shapes.setdefault((run.content, run.result.iou_type), shapes) != shapes
+            key = (run.content, shapes if redrawn else None)
+            groups.setdefault(key, {"path": run.ground_truth, "content": run.content, "images": run.images, "runs": []})
+            groups[key]["runs"].append(run.name)
     return list(groups.values())
 
 

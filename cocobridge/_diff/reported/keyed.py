@@ -38,7 +38,8 @@ def read_keyed(
     others = set(get_args(IouType)) - {iou_type}
     flat = {path: value for path, value in _flatten(record) if others.isdisjoint(path.split("/")[:-1])}
     framework = _recognise(flat, against)
-    slots: dict[str, Slot] = {key: (metric, None) for key, metric in _keys(framework, iou_type).items()}
+    known = _keys(framework, iou_type)
+    slots: dict[str, Slot] = {key: (metric, None) for key, metric in known.items()}
     if iou_type == "bbox" and any(path.endswith(("(M)", "segm_mAP")) for path in flat):
         # Beside masks, LibreYOLO's plain keys and MMDetection's class keys hold the masks' figures.
         slots = {key: slot for key, slot in slots.items() if framework != "libreyolo" or key.endswith("(B)")}
@@ -52,7 +53,6 @@ def read_keyed(
             by_data_set[path.removesuffix(key)][slots[key]] = value
             if framework in _MISNOMERS and _MISNOMERS[framework][0] in key:
                 notes[_MISNOMERS[framework][1]] = None
-    known = _keys(framework, iou_type).keys()
     unread = tuple(path for path in flat if _LIKE_A_METRIC.fullmatch(path) and path not in known)
     when = next((f"{key} {record[key]}" for key in ("epoch", "iteration", "step") if key in record), "")
     return [

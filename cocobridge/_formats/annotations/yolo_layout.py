@@ -70,10 +70,11 @@ def pair_folders(images: Path, labels: Path) -> list[Sample]:
     files = {stem_under(labels, path): path for path in files_in(labels, {".txt"})}
     if not is_folder(images):
         return [Sample(stem, None, path) for stem, path in files.items()]
-    folder, samples = ImageFolder(images), []
-    by_name = _by_image_stem(files, {without_suffix(folder.name(image)) for image in folder.paths})
-    for image in folder.paths:
-        samples.append(Sample(folder.name(image), image, by_name.get(without_suffix(folder.name(image)))))
+    folder = ImageFolder(images)
+    names = [folder.name(image) for image in folder.paths]
+    stems = [without_suffix(name) for name in names]
+    by_stem = _by_image_stem(files, set(stems))
+    samples = list(map(Sample, names, folder.paths, map(by_stem.get, stems)))
     paired = {sample.label for sample in samples}
     return samples + [Sample(stem, None, path) for stem, path in files.items() if path not in paired]
 

@@ -7,13 +7,12 @@ from cocobridge._formats.folders import entries
 from cocobridge._formats.lines import SAMPLE_LINES, Lines, holds_records, read_lines
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.source import Source
-from cocobridge._formats.yolo_shapes import Skeleton, YoloLines, flat_skeleton
+from cocobridge._formats.yolo_shapes import ROTATED_BOX, Skeleton, YoloLines, flat_skeleton
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, InputWarning
 from cocobridge._model.options import InputOptions
 
 _NO_SCORE = "no score column. Export again with save_conf=True."
-_ROTATED_BOX = 8
 
 
 def recognises(source: Source) -> bool:
@@ -86,13 +85,14 @@ def _skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
     count, flat = rows.usual_count, flat_skeleton(options)
     if count <= 6 or options.iou_type == "segm":
         return None
-    skeleton = Skeleton((count - 4) // 3, 3)
-    if evident := rows.evident_skeleton([Skeleton((count - 5) // 2, 2), skeleton][:: 1 if count % 2 else -1]):
+    skeleton, pairs = Skeleton((count - 4) // 3, 3), Skeleton((count - 5) // 2, 2)
+    # Pairs and a score make an odd count, so only then do they win a tie.
+    if evident := rows.evident_skeleton([pairs, skeleton] if count % 2 else [skeleton, pairs]):
         return evident
     usual, wanted = rows.counts == count, options.iou_type == "keypoints"
     if count - flat.length in (0, 1, 2) and (wanted or (len(usual) > 1 and np.ptp(rows.counts) <= 1)):
         return flat
-    if wanted or count - _ROTATED_BOX in (1, 2):
+    if wanted or count - ROTATED_BOX in (1, 2):
         return skeleton if wanted else None
     table = rows.table(count, usual)
     as_keypoints = table[:, 4 : skeleton.length].reshape(len(table), -1, 3)[..., :2]
