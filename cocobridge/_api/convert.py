@@ -10,9 +10,9 @@ from typing import Any, Literal, get_args
 
 from cocobridge._api import saving
 from cocobridge._api.inputs import announce, load
+from cocobridge._formats.annotations.pictures import find_pictures
 from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._formats.output import staged
-from cocobridge._formats.pictures import find_pictures
+from cocobridge._formats.io.output import staged
 from cocobridge._formats.writers.common import Export, safe_name
 from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_label
 from cocobridge._metrics.result import payload

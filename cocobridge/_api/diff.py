@@ -9,7 +9,7 @@ from cocobridge._diff.reconcile import reconcile
 from cocobridge._diff.result import Diff, tabulate
 from cocobridge._diff.waterfall import Waterfall, waterfall
 from cocobridge._engine.presets import parse_name, preset
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
 from cocobridge._metrics.frameworks import caveats
 from cocobridge._metrics.operating_point import ScoreThreshold, operating_point
 from cocobridge._metrics.summary import Summary

@@ -11,7 +11,7 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.overlap import COCO_SIGMAS, check_skeleton
 from cocobridge._formats.detections import describe, read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._formats.lists import read_sigmas
+from cocobridge._formats.io.lists import read_sigmas
 from cocobridge._formats.mapping.choice import map_predictions
 from cocobridge._formats.rereading import Rereader
 from cocobridge._metrics.verdicts import check_iou_threshold

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from cocobridge._formats.annotations.yolo_layout import description
-from cocobridge._formats.coco_dicts import results_as_records
 from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._formats.output import check_not_input, staged
+from cocobridge._formats.io.output import check_not_input, staged
+from cocobridge._formats.writers.coco_dicts import results_as_records
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import InputOptions, PathLike, is_path

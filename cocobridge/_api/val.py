@@ -12,9 +12,9 @@ from cocobridge._api import saving
 from cocobridge._api.evaluate import score
 from cocobridge._api.inputs import Inputs, announce
 from cocobridge._api.val_job import Job
-from cocobridge._formats.folders import is_folder
+from cocobridge._formats.annotations.pictures import find_pictures
 from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._formats.pictures import find_pictures
+from cocobridge._formats.io.folders import is_folder
 from cocobridge._formats.writers.common import safe_name
 from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_label
 from cocobridge._metrics.result import Result

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import fields
 from typing import Any, Literal, get_args
 
-from cocobridge._formats.lists import parse_pairs
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.lists import parse_pairs
+from cocobridge._formats.io.source import Source
 from cocobridge._metrics.operating_point import ScoreThreshold
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import InputOptions, IouType

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any, get_args
 
-from cocobridge._formats.output import check_not_input
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.output import check_not_input
+from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import IouType
 from cocobridge._runs.budgets.values import last_name, text

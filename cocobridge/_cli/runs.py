@@ -5,7 +5,7 @@ import argparse
 from cocobridge._api.runs import runs
 from cocobridge._cli import arguments, recording
 from cocobridge._cli.output import finish
-from cocobridge._formats.output import write_csv
+from cocobridge._formats.io.output import write_csv
 from cocobridge._report.runs import show_runs
 from cocobridge._runs.references import READING_OPTIONS
 

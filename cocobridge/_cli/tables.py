@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cocobridge._formats.output import check_not_input, write_csv
+from cocobridge._formats.io.output import check_not_input, write_csv
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,8 +10,8 @@ from cocobridge._compat.reference import ReferenceCOCO, overridden, quietly
 from cocobridge._compat.stored import StoredResults, StoredTruth, results_dataset
 from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.source import Source
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError

@@ -9,7 +9,7 @@ import numpy as np
 
 from cocobridge._compat.coco import COCO, stored_in
 from cocobridge._compat.stored import StoredResults, StoredTruth
-from cocobridge._formats.masks import Rle, build_masks
+from cocobridge._formats.shapes.masks import Rle, build_masks
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Classes, Detections, GroundTruth, Images
 from cocobridge._model.masks import Masks

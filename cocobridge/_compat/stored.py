@@ -9,9 +9,9 @@ import numpy as np
 
 from cocobridge._compat.reference import ReferenceCOCO, quietly
 from cocobridge._formats.annotations import coco
-from cocobridge._formats.coco_dicts import ground_truth_as_dataset, results_as_records
 from cocobridge._formats.ground_truth import build_ground_truth, read_ground_truth
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.writers.coco_dicts import ground_truth_as_dataset, results_as_records
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions, IouType

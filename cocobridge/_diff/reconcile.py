@@ -13,7 +13,7 @@ from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.presets import GENERATIONS, parse_name
 from cocobridge._engine.rules import Rules
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
 from cocobridge._metrics.frameworks import figures_of
 from cocobridge._metrics.summary import Summary
 from cocobridge._model.errors import InputError, InputWarning, first_few

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats import registry
-from cocobridge._formats.geometry import check_numbers, read_geometry
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.mapping.choice import Mapped, map_predictions
 from cocobridge._formats.mapping.classes import UNKNOWN
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.repairs import repair
-from cocobridge._formats.source import Source
+from cocobridge._formats.shapes.pixels import check_numbers, read_geometry
+from cocobridge._formats.shapes.repairs import repair
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputWarning, first_few

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats import registry
-from cocobridge._formats.geometry import check_numbers, read_geometry
-from cocobridge._formats.image_files import fill_sizes
+from cocobridge._formats.io.image_files import fill_sizes
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
-from cocobridge._formats.repairs import resize_masks
-from cocobridge._formats.source import Source
+from cocobridge._formats.shapes.pixels import check_numbers, read_geometry
+from cocobridge._formats.shapes.repairs import resize_masks
 from cocobridge._model import limits
 from cocobridge._model.arrays import Bools, Ints
 from cocobridge._model.columns import Classes, GroundTruth, Images, Key

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import InputError, OptionError
 
 PREDICTIONS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cocobridge._api.inputs import Inputs
 from cocobridge._api.several import NamedInputs
-from cocobridge._formats.output import check_not_input, staged
+from cocobridge._formats.io.output import check_not_input, staged
 from cocobridge._metrics.result import Result
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import PathLike

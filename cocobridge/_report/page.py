@@ -17,7 +17,7 @@ from cocobridge._api.several import (
     summary_table,
 )
 from cocobridge._engine.presets import preset
-from cocobridge._formats.output import check_not_input, write_text
+from cocobridge._formats.io.output import check_not_input, write_text
 from cocobridge._metrics.result import Result
 from cocobridge._metrics.tables import Tabular
 from cocobridge._model.errors import OptionError

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
-from cocobridge._formats.pictures import find_pictures
+from cocobridge._formats.annotations.pictures import find_pictures
 from cocobridge._model.arrays import Ints
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import InputOptions

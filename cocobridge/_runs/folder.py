@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import PathLike
 from cocobridge._runs.paths import SUFFIX, sidecar_path

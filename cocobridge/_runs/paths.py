@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cocobridge._formats.folders import is_file
+from cocobridge._formats.io.folders import is_file
 from cocobridge._model.options import is_path
 
 SUFFIX = ".meta.json"

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._formats.image_files import without_suffix
-from cocobridge._formats.lists import read_names, read_sigmas
+from cocobridge._formats.io.image_files import without_suffix
+from cocobridge._formats.io.lists import read_names, read_sigmas
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.options import InputOptions, PathLike, is_path
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._runs.references import Reference
 from cocobridge._runs.settings import NAMES, Settings

@@ -11,8 +11,8 @@ from pycocotools import mask as mask_api
 
 import cocobridge as cb
 from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._formats.image_files import image_size
-from cocobridge._formats.lists import read_image_list, read_names
+from cocobridge._formats.io.image_files import image_size
+from cocobridge._formats.io.lists import read_image_list, read_names
 from cocobridge._model.errors import InputError
 from cocobridge._model.masks import decode
 from cocobridge._model.options import InputOptions

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cocobridge as cb
-from cocobridge._formats import record_stream
+from cocobridge._formats.io import record_stream
 from cocobridge._model import limits
 from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
 

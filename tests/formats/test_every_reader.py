@@ -11,7 +11,7 @@ import pytest
 from cocobridge._formats import registry
 from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 from tests.formats import structured_samples, text_samples

@@ -10,8 +10,8 @@ import torch
 from pycocotools import mask as coco_mask
 
 import cocobridge
-from cocobridge._formats.pickles.files import load_pickle
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.pickles.files import load_pickle
+from cocobridge._formats.io.source import Source
 from cocobridge._model.masks import decode
 from tests import synthetic
 from tests.formats.reading import Read

@@ -10,7 +10,7 @@ from typing import Any, get_args
 from cocobridge._diff.reported.keyed import read_keyed
 from cocobridge._diff.reported.logs import read_log
 from cocobridge._diff.reported.report import Report
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
 from cocobridge._model.columns import Classes
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import IouType

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._formats.coco_records import RecordNamer, box_column, keypoint_column, list_of
-from cocobridge._formats.masks import Segmentation
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
-from cocobridge._formats.source import Source
+from cocobridge._formats.shapes.coco_records import RecordNamer, box_column, keypoint_column, list_of
+from cocobridge._formats.shapes.masks import Segmentation
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.errors import InputError, InputWarning
 from cocobridge._model.options import InputOptions

@@ -9,20 +9,20 @@ import numpy as np
 from pycocotools import mask as mask_api
 
 from cocobridge._formats.annotations.numbering import image_fields, named_class_fields
-from cocobridge._formats.folders import child
-from cocobridge._formats.image_files import fill_sizes
-from cocobridge._formats.lines import to_floats
-from cocobridge._formats.lists import given_names
-from cocobridge._formats.masks import Rle
+from cocobridge._formats.io.folders import child
+from cocobridge._formats.io.image_files import fill_sizes
+from cocobridge._formats.io.lines import to_floats
+from cocobridge._formats.io.lists import given_names
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry
-from cocobridge._formats.source import Source
+from cocobridge._formats.shapes.masks import Rle
 from cocobridge._model import limits
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, InputWarning, excerpt
 from cocobridge._model.options import InputOptions
 
 if TYPE_CHECKING:
-    from cocobridge._formats.markup import Node
+    from cocobridge._formats.io.markup import Node
 
 _ROOT = re.compile(rb"<(\w+:)?annotations[\s>/]", re.IGNORECASE)
 _SCORED = ("box", "polygon", "ellipse", "mask")
@@ -35,7 +35,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, options: InputOptions) -> Annotations:
-    from cocobridge._formats.markup import load_xml
+    from cocobridge._formats.io.markup import load_xml
 
     if not (file := _xml(source)).is_file:
         raise InputError(f"{source.name} is not an XML file. Give CVAT's annotations.xml.")

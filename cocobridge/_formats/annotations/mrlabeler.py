@@ -4,11 +4,11 @@ from pathlib import Path
 
 from cocobridge._formats.annotations import voc, yolo
 from cocobridge._formats.annotations.yolo_layout import Layout, pair_folders
-from cocobridge._formats.folders import child, files_in, is_folder, stem_under
-from cocobridge._formats.image_files import ImageFolder, without_suffix
-from cocobridge._formats.lines import read_files
+from cocobridge._formats.io.folders import child, files_in, is_folder, stem_under
+from cocobridge._formats.io.image_files import ImageFolder, without_suffix
+from cocobridge._formats.io.lines import read_files
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations
-from cocobridge._formats.source import Source
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 
@@ -18,7 +18,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, options: InputOptions) -> Annotations:
-    from cocobridge._formats.markup import load_xml
+    from cocobridge._formats.io.markup import load_xml
 
     if (path := _config(source)) is None:
         raise InputError(f"{source.name} has no mrconfig.xml. Give the folder that MRLabeler worked in.")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.image_files import without_suffix
+from cocobridge._formats.io.image_files import without_suffix
 from cocobridge._formats.raw import ImageEntry, Keys
 from cocobridge._model import limits
 from cocobridge._model.errors import InputError

@@ -3,13 +3,13 @@
 import numpy as np
 
 from cocobridge._formats.annotations.numbering import image_fields, named_class_fields, numbered_class_fields
-from cocobridge._formats.box_layout import are_fractions
-from cocobridge._formats.image_files import fill_sizes, with_suffix
-from cocobridge._formats.lines import class_key, holds_records, read_lines
-from cocobridge._formats.lists import given_names
-from cocobridge._formats.named_lines import first_ending_in_number, names_and_numbers
+from cocobridge._formats.io.image_files import fill_sizes, with_suffix
+from cocobridge._formats.io.lines import class_key, holds_records, read_lines
+from cocobridge._formats.io.lists import given_names
+from cocobridge._formats.io.named_lines import first_ending_in_number, names_and_numbers
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry
-from cocobridge._formats.source import Source
+from cocobridge._formats.shapes.box_layout import are_fractions
 from cocobridge._model.options import InputOptions
 
 

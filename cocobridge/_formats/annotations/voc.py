@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from cocobridge._formats.annotations.numbering import image_fields, named_class_fields
-from cocobridge._formats.folders import child, files_in, is_file, stem_under
-from cocobridge._formats.image_files import fill_sizes, with_suffix, without_suffix
-from cocobridge._formats.lines import numbered
-from cocobridge._formats.lists import given_names
+from cocobridge._formats.io.folders import child, files_in, is_file, stem_under
+from cocobridge._formats.io.image_files import fill_sizes, with_suffix, without_suffix
+from cocobridge._formats.io.lines import numbered
+from cocobridge._formats.io.lists import given_names
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry
-from cocobridge._formats.source import Source
 from cocobridge._model.errors import InputError, InputNotFoundError
 from cocobridge._model.options import InputOptions, PathLike
 from cocobridge._model.progress import track
@@ -56,7 +56,7 @@ def read_files(
 
     `unannotated` names further images, which have no objects.
     """
-    from cocobridge._formats.markup import load_xml
+    from cocobridge._formats.io.markup import load_xml
 
     images: list[ImageEntry] = []
     image, places, names, boxes, difficult = [], [], [], [], []

@@ -4,12 +4,12 @@ import numpy as np
 
 from cocobridge._formats.annotations.numbering import image_fields, numbered_class_fields
 from cocobridge._formats.annotations.yolo_layout import Layout, Sample, description, find_layout
-from cocobridge._formats.box_layout import is_yolo_line
-from cocobridge._formats.image_files import image_size
-from cocobridge._formats.lines import holds_records, read_files, read_lines
+from cocobridge._formats.io.image_files import image_size
+from cocobridge._formats.io.lines import holds_records, read_files, read_lines
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry
-from cocobridge._formats.source import Source
-from cocobridge._formats.yolo_shapes import Skeleton, YoloLines, flat_skeleton
+from cocobridge._formats.shapes.box_layout import is_yolo_line
+from cocobridge._formats.shapes.yolo_lines import Skeleton, YoloLines, flat_skeleton
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning
 from cocobridge._model.options import InputOptions
 from cocobridge._model.progress import track

@@ -6,12 +6,12 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from cocobridge._formats.folders import child, files_in, is_file, is_folder, stem_under
-from cocobridge._formats.image_files import SUFFIXES, ImageFolder, without_suffix
-from cocobridge._formats.lines import numbered
-from cocobridge._formats.lists import given_names, names_in, read_names
-from cocobridge._formats.source import Source
-from cocobridge._formats.yolo_shapes import Skeleton
+from cocobridge._formats.io.folders import child, files_in, is_file, is_folder, stem_under
+from cocobridge._formats.io.image_files import SUFFIXES, ImageFolder, without_suffix
+from cocobridge._formats.io.lines import numbered
+from cocobridge._formats.io.lists import given_names, names_in, read_names
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.shapes.yolo_lines import Skeleton
 from cocobridge._model.errors import InputError, InputNotFoundError, excerpt
 from cocobridge._model.options import InputOptions
 
@@ -86,7 +86,7 @@ def _by_image_stem(labels: dict[str, Path], stems: set[str]) -> dict[str, Path]:
 
 
 def _from_yaml(file: Path, options: InputOptions) -> Layout:
-    from cocobridge._formats.markup import load_yaml
+    from cocobridge._formats.io.markup import load_yaml
 
     data = load_yaml(Source(file))
     if not isinstance(data, dict):

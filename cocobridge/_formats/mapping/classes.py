@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cocobridge._formats.ground_truth import index_by_id
-from cocobridge._formats.lists import parse_pairs, read_names
+from cocobridge._formats.io.lists import parse_pairs, read_names
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Classes, Key

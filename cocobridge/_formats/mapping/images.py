@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from cocobridge._formats.ground_truth import index_by_id
-from cocobridge._formats.lists import read_image_list
+from cocobridge._formats.io.lists import read_image_list
 from cocobridge._formats.mapping.file_names import Name, NameIndex
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Ints

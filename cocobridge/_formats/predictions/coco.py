@@ -12,12 +12,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._formats.coco_records import RecordNamer, box_column, keypoint_column, list_of
-from cocobridge._formats.containers import entries, preview
-from cocobridge._formats.masks import Segmentation
+from cocobridge._formats.io.record_stream import decode_in_slices, float_columns
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.live.containers import entries, preview
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.record_stream import decode_in_slices, float_columns
-from cocobridge._formats.source import Source
+from cocobridge._formats.shapes.coco_records import RecordNamer, box_column, keypoint_column, list_of
+from cocobridge._formats.shapes.masks import Segmentation
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 

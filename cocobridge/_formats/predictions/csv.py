@@ -4,10 +4,10 @@ import csv
 import io
 from typing import Any
 
-from cocobridge._formats.coco_records import RecordNamer
-from cocobridge._formats.named_columns import Roles, read_columns
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.predictions.named_columns import Roles, read_columns
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.source import Source
+from cocobridge._formats.shapes.coco_records import RecordNamer
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions
 

@@ -7,11 +7,11 @@ model's `id2label`.
 from collections.abc import Mapping
 from typing import Any
 
-from cocobridge._formats.containers import entries, first_of, has, holds
-from cocobridge._formats.per_image import Output, read_outputs
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.live.containers import entries, first_of, has, holds
+from cocobridge._formats.live.per_image import Output, read_outputs
+from cocobridge._formats.live.tensors import to_numpy
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.source import Source
-from cocobridge._formats.tensors import to_numpy
 from cocobridge._model.options import InputOptions
 
 

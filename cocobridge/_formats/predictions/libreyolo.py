@@ -7,12 +7,12 @@ classes from 0, and images from 0 in the order of their names.
 from dataclasses import replace
 from typing import Any
 
-from cocobridge._formats.containers import entries, has, holds
-from cocobridge._formats.per_image import Output, read_outputs
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.live.containers import entries, has, holds
+from cocobridge._formats.live.per_image import Output, read_outputs
 from cocobridge._formats.predictions import ultralytics
 from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.source import Source
 from cocobridge._model.options import InputOptions
 
 

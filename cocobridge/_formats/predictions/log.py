@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from cocobridge._formats.lines import numbered, split
-from cocobridge._formats.named_columns import Roles, plain, read_columns
+from cocobridge._formats.io.lines import numbered, split
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.predictions.named_columns import Roles, plain, read_columns
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.source import Source
 from cocobridge._model.errors import InputError, InputWarning, OptionError, excerpt
 from cocobridge._model.options import InputOptions
 

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.containers import entries, field, first_of, has, holds, preview
-from cocobridge._formats.folders import child, files_in
-from cocobridge._formats.per_image import Output, read_outputs
+from cocobridge._formats.io.folders import child, files_in
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.live.containers import entries, field, first_of, has, holds, preview
+from cocobridge._formats.live.per_image import Output, read_outputs
+from cocobridge._formats.live.tensors import to_floats
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.source import Source
-from cocobridge._formats.tensors import to_floats
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 from cocobridge._model.progress import track

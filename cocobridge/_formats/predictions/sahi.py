@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._formats.containers import entries, first_of, has, holds
-from cocobridge._formats.per_image import Output, read_outputs
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.live.containers import entries, first_of, has, holds
+from cocobridge._formats.live.per_image import Output, read_outputs
+from cocobridge._formats.live.tensors import to_floats
 from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.source import Source
-from cocobridge._formats.tensors import to_floats
 from cocobridge._model.options import InputOptions, is_path
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cocobridge._formats.concatenation import concatenate
 from cocobridge._formats.detections import read_predictions
-from cocobridge._formats.folders import entries, is_file
-from cocobridge._formats.lists import read_image_list
+from cocobridge._formats.io.folders import entries, is_file
+from cocobridge._formats.io.lists import read_image_list
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.source import Source
 from cocobridge._model.arrays import Ints, offsets, stable_order
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputWarning

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from cocobridge._formats.containers import entries, has, holds
-from cocobridge._formats.per_image import Output, read_outputs
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.live.containers import entries, has, holds
+from cocobridge._formats.live.per_image import Output, read_outputs
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.source import Source
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._formats.containers import entries, field, first_of, has, holds
-from cocobridge._formats.per_image import Output, read_outputs
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.live.containers import entries, field, first_of, has, holds
+from cocobridge._formats.live.per_image import Output, read_outputs
+from cocobridge._formats.live.tensors import to_numpy
 from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.source import Source
-from cocobridge._formats.tensors import to_numpy
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 

@@ -2,10 +2,10 @@
 
 import re
 
-from cocobridge._formats.lines import class_keys, holds_records, read_lines
-from cocobridge._formats.named_lines import names_and_numbers
+from cocobridge._formats.io.lines import class_keys, holds_records, read_lines
+from cocobridge._formats.io.named_lines import names_and_numbers
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.source import Source
 from cocobridge._model.options import InputOptions
 
 _PREFIX = re.compile(r"(?:comp\d.*?_)?det_[^_]+_(?=.)", re.IGNORECASE)

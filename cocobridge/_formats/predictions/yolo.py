@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cocobridge._formats.box_layout import is_yolo_line, score_is_last
-from cocobridge._formats.folders import entries
-from cocobridge._formats.lines import SAMPLE_LINES, Lines, holds_records, read_lines
+from cocobridge._formats.io.folders import entries
+from cocobridge._formats.io.lines import SAMPLE_LINES, Lines, holds_records, read_lines
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.source import Source
-from cocobridge._formats.yolo_shapes import ROTATED_BOX, Skeleton, YoloLines, flat_skeleton
+from cocobridge._formats.shapes.box_layout import is_yolo_line, score_is_last
+from cocobridge._formats.shapes.yolo_lines import ROTATED_BOX, Skeleton, YoloLines, flat_skeleton
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, InputWarning
 from cocobridge._model.options import InputOptions

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from cocobridge._formats.coco_dicts import ground_truth_as_dataset
+from cocobridge._formats.writers.coco_dicts import ground_truth_as_dataset
 from cocobridge._formats.writers.common import Export, lost
 from cocobridge._model.errors import InputWarning
 

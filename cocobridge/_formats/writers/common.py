@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from cocobridge._formats.image_files import with_suffix, without_suffix
+from cocobridge._formats.io.image_files import with_suffix, without_suffix
 from cocobridge._model.arrays import Bools, Ints, offsets, stable_order
 from cocobridge._model.columns import GroundTruth, Images
 from cocobridge._model.errors import InputError, InputWarning

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.markup import load_yaml
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.markup import load_yaml
+from cocobridge._formats.io.source import Source
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError
 from cocobridge._runs.budgets.values import at, number, text

@@ -5,7 +5,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import PathLike

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
 from cocobridge._model.columns import GroundTruth
 from cocobridge._runs.budgets.values import at, number
 

@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
 from cocobridge._model import limits
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError

@@ -4,8 +4,8 @@ import re
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from cocobridge._formats.markup import load_yaml
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.markup import load_yaml
+from cocobridge._formats.io.source import Source
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError
 from cocobridge._runs.budgets.values import at, last_name, number, text

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from cocobridge._formats.folders import is_file
+from cocobridge._formats.io.folders import is_file
 from cocobridge._model.errors import InputError, InputNotFoundError, OptionError
 from cocobridge._model.options import PathLike
 from cocobridge._runs.inference.options import InferenceOptions

@@ -4,9 +4,9 @@ import io
 import zipfile
 from typing import Any
 
-from cocobridge._formats.pickles.tokens import Budget, RefusedError, Storage, written_out
-from cocobridge._formats.pickles.unpickler import Unpickler, unpickle
-from cocobridge._formats.source import ZIP_MAGIC, Source
+from cocobridge._formats.io.pickles.tokens import Budget, RefusedError, Storage, written_out
+from cocobridge._formats.io.pickles.unpickler import Unpickler, unpickle
+from cocobridge._formats.io.source import ZIP_MAGIC, Source
 from cocobridge._model.errors import InputError
 
 

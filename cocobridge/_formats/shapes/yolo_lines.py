@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cocobridge._formats.lines import Lines
-from cocobridge._formats.lists import read_sigmas
+from cocobridge._formats.io.lines import Lines
+from cocobridge._formats.io.lists import read_sigmas
 from cocobridge._model.arrays import Bools, Floats, Ints, expand_ranges, middle, offsets
 from cocobridge._model.boxes import LARGEST_FRACTION
 from cocobridge._model.options import InputOptions

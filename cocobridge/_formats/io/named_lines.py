@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from cocobridge._formats.lines import Lines, is_number
+from cocobridge._formats.io.lines import Lines, is_number
 from cocobridge._model.arrays import Floats
 
 

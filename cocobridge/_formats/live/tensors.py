@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as mask_api
 
-from cocobridge._formats.masks import Rle
+from cocobridge._formats.shapes.masks import Rle
 from cocobridge._model import limits
 from cocobridge._model.arrays import Floats
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from cocobridge._formats.folders import files_in, is_folder
+from cocobridge._formats.io.folders import files_in, is_folder
 from cocobridge._formats.raw import ImageEntry
 from cocobridge._model.errors import InputError, InputNotFoundError
 from cocobridge._model.options import PathLike

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats.detections import read_predictions
-from cocobridge._formats.per_image import Output, read_outputs, to_key
+from cocobridge._formats.live.per_image import Output, read_outputs, to_key
+from cocobridge._formats.live.tensors import to_floats, to_numpy
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.tensors import to_floats, to_numpy
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError

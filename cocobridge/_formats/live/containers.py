@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
 
 IsOutput = Callable[[Any], bool]
 """Says whether a value is one image's output in a format."""
@@ -27,7 +27,7 @@ def content(source: Source) -> Any:
         if isinstance(source.value, Iterator):
             _opened[source] = _Stream(list(islice(source.value, 1)), source.value)
         elif source.is_pickle:
-            from cocobridge._formats.pickles.files import load_pickle
+            from cocobridge._formats.io.pickles.files import load_pickle
 
             _opened[source] = load_pickle(source)
         else:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from cocobridge._formats.batches import Batch
-from cocobridge._formats.concatenation import concatenate
-from cocobridge._formats.masks import Rle
+from cocobridge._formats.live.batches import Batch
+from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions
+from cocobridge._formats.shapes.masks import Rle
 from cocobridge._model.arrays import Bools
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputWarning

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
 from cocobridge._model.arrays import Floats
 from cocobridge._model.progress import track
 

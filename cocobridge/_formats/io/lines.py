@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from cocobridge._formats.folders import child, files_in, is_folder, stem_under
+from cocobridge._formats.io.folders import child, files_in, is_folder, stem_under
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Keys
-from cocobridge._formats.source import Source
 from cocobridge._model.arrays import Floats, Ints, offsets
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, excerpt

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.record_stream import float_columns
+from cocobridge._formats.io.record_stream import float_columns
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.errors import InputError
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.lines import class_key, numbered
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.lines import class_key, numbered
+from cocobridge._formats.io.source import Source
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, OptionError, excerpt
@@ -20,7 +20,7 @@ def read_names(names: PathLike | Sequence[str] | Mapping[int, str]) -> dict[int,
     if not is_path(names):
         return names_in(names, "names")
     if os.fspath(names).lower().endswith((".yaml", ".yml")):
-        from cocobridge._formats.markup import load_yaml
+        from cocobridge._formats.io.markup import load_yaml
 
         listed = load_yaml(Source(names))
     else:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from cocobridge._formats.box_layout import are_fractions, guess_layout
-from cocobridge._formats.coco_records import keypoint_column
-from cocobridge._formats.image_files import without_suffix
-from cocobridge._formats.lines import class_key, class_keys, to_floats
-from cocobridge._formats.masks import Segmentation
+from cocobridge._formats.io.image_files import without_suffix
+from cocobridge._formats.io.lines import class_key, class_keys, to_floats
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.source import Source
+from cocobridge._formats.shapes.box_layout import are_fractions, guess_layout
+from cocobridge._formats.shapes.coco_records import keypoint_column
+from cocobridge._formats.shapes.masks import Segmentation
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import BoxFormat, InputOptions

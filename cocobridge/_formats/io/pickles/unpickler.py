@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cocobridge._formats.pickles.tokens import (
+from cocobridge._formats.io.pickles.tokens import (
     BUILDERS,
     STORAGE_TYPES,
     Array,

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from cocobridge._formats.annotations.yolo_layout import find_layout
-from cocobridge._formats.folders import child, is_file, is_folder
-from cocobridge._formats.image_files import SUFFIXES, ImageFolder
+from cocobridge._formats.io.folders import child, is_file, is_folder
+from cocobridge._formats.io.image_files import SUFFIXES, ImageFolder
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.options import InputOptions, is_path
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cocobridge._formats.masks import build_masks
 from cocobridge._formats.raw import Rows
+from cocobridge._formats.shapes.masks import build_masks
 from cocobridge._model import limits
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.boxes import extents_xyxy, to_xywh

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cocobridge._formats.lines import Lines, class_key, is_number
+from cocobridge._formats.io.lines import Lines, class_key, is_number
 from cocobridge._model.arrays import Floats
 from cocobridge._model.boxes import LARGEST_FRACTION, to_xywh
 from cocobridge._model.options import BoxFormat

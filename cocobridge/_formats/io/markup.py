@@ -3,7 +3,7 @@
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder
 
-from cocobridge._formats.source import Source
+from cocobridge._formats.io.source import Source
 from cocobridge._model import limits
 from cocobridge._model.errors import InputError, excerpt
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from cocobridge._formats.live.tensors import to_floats, to_numpy, to_segmentation
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.tensors import to_floats, to_numpy, to_segmentation
 from cocobridge._model.arrays import Floats, Ints, offsets
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputWarning, excerpt

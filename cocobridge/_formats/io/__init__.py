@@ -1,0 +1,1 @@
+"""Files, folders and the general formats that readers share: JSON, lines, XML, YAML and pickles."""

@@ -1,0 +1,1 @@
+"""What a model or a training loop holds in memory."""

@@ -1,0 +1,1 @@
+"""Boxes, masks and keypoints as files write them, brought into pixels."""
