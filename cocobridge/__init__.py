@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from cocobridge._compat.coco import COCO
     from cocobridge._compat.cocoeval import COCOeval
     from cocobridge._compat.patch import patch
-    from cocobridge._metrics.result import Result
+    from cocobridge._detection.result import Result
     from cocobridge._report.page import report
 
 __all__ = [
@@ -52,7 +52,7 @@ _HOMES = {
     "COCO": "_compat.coco",
     "COCOeval": "_compat.cocoeval",
     "Evaluator": "_api.evaluator",
-    "Result": "_metrics.result",
+    "Result": "_detection.result",
     "assert_matches_baseline": "_api.baseline",
     "compare": "_api.compare",
     "convert": "_api.convert",

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from cocobridge._detection.result import COUNTS, SCHEMA_VERSION, Result
 from cocobridge._formats.io.source import Source
-from cocobridge._metrics.result import COUNTS, SCHEMA_VERSION, Result
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import PathLike
 

@@ -7,8 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cocobridge._api.evaluate import score
-from cocobridge._api.inputs import announce
-from cocobridge._api.several import (
+from cocobridge._benchmarks.presets import preset
+from cocobridge._detection.comparison.bootstrap import METRICS
+from cocobridge._detection.comparison.differences import CONFIDENCE, Run, changed_objects, differences, object_counts
+from cocobridge._detection.comparison.rank_reversals import rank_reversals
+from cocobridge._detection.loading import announce
+from cocobridge._detection.result import Result, three_places
+from cocobridge._detection.several import (
     NamedInputs,
     RunOptions,
     RunThreshold,
@@ -17,16 +22,11 @@ from cocobridge._api.several import (
     summary_records,
     summary_table,
 )
-from cocobridge._diff.between_runs import CONFIDENCE, Run, changed_objects, differences, object_counts
-from cocobridge._diff.rank_reversals import rank_reversals
-from cocobridge._engine.presets import preset
-from cocobridge._metrics.bootstrap import METRICS
-from cocobridge._metrics.operating_point import thresholds_by_label
-from cocobridge._metrics.result import Result, three_places
-from cocobridge._metrics.tables import Table, Tabular, frame, records, stack
-from cocobridge._metrics.verdicts import judge
+from cocobridge._engine.operating_point import thresholds_by_label
+from cocobridge._engine.verdicts import judge
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.tables import Table, Tabular, frame, records, stack
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,17 +8,17 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from cocobridge._api import saving
-from cocobridge._api.inputs import announce, load
+from cocobridge._detection.loading import announce, load
+from cocobridge._detection.result import payload
+from cocobridge._engine.operating_point import ScoreThreshold, thresholds_by_label
+from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.annotations.pictures import find_pictures
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.output import staged
 from cocobridge._formats.writers.common import Export, safe_name
-from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_label
-from cocobridge._metrics.result import payload
-from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import InputOptions, IouType, PathLike, is_path
+from cocobridge._runs import saving
 from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.references import READING_OPTIONS
 from cocobridge._runs.settings import known

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cocobridge._api.inputs import Inputs, announce, load
-from cocobridge._diff.findings import Views
-from cocobridge._diff.reconcile import reconcile
-from cocobridge._diff.result import Diff, tabulate
-from cocobridge._diff.waterfall import Waterfall, waterfall
-from cocobridge._engine.presets import parse_name, preset
+from cocobridge._benchmarks.frameworks import caveats
+from cocobridge._benchmarks.presets import parse_name, preset
+from cocobridge._detection.diff.findings import Views
+from cocobridge._detection.diff.reconcile import reconcile
+from cocobridge._detection.diff.result import Diff, tabulate
+from cocobridge._detection.diff.waterfall import Waterfall, waterfall
+from cocobridge._detection.loading import Inputs, announce, load
+from cocobridge._engine.operating_point import ScoreThreshold, operating_point
+from cocobridge._engine.summary import Summary
 from cocobridge._formats.io.source import Source
-from cocobridge._metrics.frameworks import caveats
-from cocobridge._metrics.operating_point import ScoreThreshold, operating_point
-from cocobridge._metrics.summary import Summary
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import InputOptions, IouType, PathLike
 

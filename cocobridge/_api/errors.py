@@ -5,24 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cocobridge._api.inputs import Inputs, announce, load
+from cocobridge._benchmarks.presets import preset
 from cocobridge._checks.coverage import check_cap
 from cocobridge._checks.values import check_threshold
-from cocobridge._engine.presets import preset
-from cocobridge._metrics.confusion import Confusion, confusion
-from cocobridge._metrics.error_types import TYPES, error_types
-from cocobridge._metrics.operating_point import (
+from cocobridge._detection.errors.confusion import Confusion, confusion
+from cocobridge._detection.errors.error_types import TYPES, error_types
+from cocobridge._detection.errors.per_image import per_image
+from cocobridge._detection.loading import Inputs, announce, load
+from cocobridge._detection.result import defined, describe_point
+from cocobridge._engine.operating_point import (
     OperatingPoint,
     ScoreThreshold,
     count_by_class,
     operating_point,
     thresholds_by_label,
 )
-from cocobridge._metrics.per_image import per_image
-from cocobridge._metrics.result import defined, describe_point
-from cocobridge._metrics.tables import Tabular, frame, pick
-from cocobridge._metrics.verdicts import judge
+from cocobridge._engine.verdicts import judge
 from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.tables import Tabular, frame, pick
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-from cocobridge._api.inputs import Inputs, announce, load
+from cocobridge._benchmarks.frameworks import as_framework, caveats
+from cocobridge._benchmarks.presets import parse_name, preset
 from cocobridge._checks.coverage import check_cap
 from cocobridge._checks.values import check_threshold
+from cocobridge._detection.loading import Inputs, announce, load
+from cocobridge._detection.result import Backend, Result, build_result, comparable_by
 from cocobridge._engine.curves import Curves
-from cocobridge._engine.presets import parse_name, preset
-from cocobridge._metrics.frameworks import as_framework, caveats
-from cocobridge._metrics.operating_point import ScoreThreshold, count_by_class, operating_point, thresholds_by_label
-from cocobridge._metrics.result import Backend, Result, build_result, comparable_by
-from cocobridge._metrics.summary import CurveSource
-from cocobridge._metrics.verdicts import judge
+from cocobridge._engine.operating_point import ScoreThreshold, count_by_class, operating_point, thresholds_by_label
+from cocobridge._engine.summary import CurveSource
+from cocobridge._engine.verdicts import judge
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.version import __version__

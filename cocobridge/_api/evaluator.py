@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from cocobridge._api.evaluate import score
-from cocobridge._api.inputs import announce, load
-from cocobridge._engine.presets import preset
+from cocobridge._benchmarks.presets import preset
+from cocobridge._detection.loading import announce, load
+from cocobridge._detection.result import Result
+from cocobridge._engine.operating_point import ScoreThreshold, thresholds_by_label
+from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.ground_truth import build_ground_truth, read_ground_truth
 from cocobridge._formats.io.lists import read_names
 from cocobridge._formats.live.batches import Batch, read_batch
 from cocobridge._formats.live.epoch import assemble
-from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_label
-from cocobridge._metrics.result import Result
-from cocobridge._metrics.verdicts import check_iou_threshold
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.fingerprint import fingerprint
 from cocobridge._model.options import InputOptions, IouType

@@ -3,19 +3,19 @@
 from pathlib import Path
 from typing import Any
 
-from cocobridge._api.inputs import announce
-from cocobridge._api.runs_scorer import Scorer
-from cocobridge._api.saving import read_train_annotations
-from cocobridge._metrics.operating_point import ScoreThreshold
-from cocobridge._metrics.verdicts import check_iou_threshold
+from cocobridge._detection.loading import announce
+from cocobridge._detection.runs.scorer import Scorer
+from cocobridge._detection.runs.table import Runs, ground_truths
+from cocobridge._engine.operating_point import ScoreThreshold
+from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._model.errors import InputError, InputWarning, OptionError, first_few_and_count
 from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._model.progress import track
 from cocobridge._runs.folder import list_folder
 from cocobridge._runs.paths import SUFFIX, results_path
 from cocobridge._runs.references import READING_OPTIONS
+from cocobridge._runs.saving import read_train_annotations
 from cocobridge._runs.settings import check_settings, known
-from cocobridge._runs.table import Runs, ground_truths
 
 
 def runs(

@@ -7,23 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cocobridge._api.inputs import Inputs, announce, load
-from cocobridge._api.tune_checks import (
+from cocobridge._detection.loading import Inputs, announce, load
+from cocobridge._detection.result import describe_point
+from cocobridge._detection.tuning.checks import (
     at_lowest_score,
     check_reachable,
     classes_not_tuned,
     classes_short_of,
     shared_images,
 )
-from cocobridge._metrics.operating_point import Counts, OperatingPoint, operating_point, thresholds_by_label
-from cocobridge._metrics.result import describe_point
-from cocobridge._metrics.sweep import Sweep, rate_columns, sweep, sweep_by_class
-from cocobridge._metrics.tables import Table, Tabular, frame, pick, stack
-from cocobridge._metrics.tuning import Goal, bin_edges, score_bins
-from cocobridge._metrics.verdicts import judge
+from cocobridge._detection.tuning.goal import Goal, bin_edges, score_bins
+from cocobridge._engine.operating_point import Counts, OperatingPoint, operating_point, thresholds_by_label
+from cocobridge._engine.sweep import Sweep, rate_columns, sweep, sweep_by_class
+from cocobridge._engine.verdicts import judge
 from cocobridge._model.columns import Classes, GroundTruth
 from cocobridge._model.errors import InputError, InputWarning, OptionError
 from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.tables import Table, Tabular, frame, pick, stack
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,24 +8,24 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from cocobridge._api import saving
 from cocobridge._api.evaluate import score
-from cocobridge._api.inputs import Inputs, announce
-from cocobridge._api.val_job import Job
+from cocobridge._detection.loading import Inputs, announce
+from cocobridge._detection.result import Result
+from cocobridge._engine.operating_point import ScoreThreshold, thresholds_by_label
+from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.annotations.pictures import find_pictures
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.folders import is_folder
 from cocobridge._formats.writers.common import safe_name
-from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_label
-from cocobridge._metrics.result import Result
-from cocobridge._metrics.verdicts import check_iou_threshold
+from cocobridge._inference.data import find_split
+from cocobridge._inference.detector import Detector
+from cocobridge._inference.job import Job
+from cocobridge._inference.options import InferenceOptions
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputNotFoundError, OptionError
 from cocobridge._model.options import InputOptions, IouType, PathLike, is_path
 from cocobridge._model.version import __version__
-from cocobridge._runs.inference.data import find_split
-from cocobridge._runs.inference.detector import Detector
-from cocobridge._runs.inference.options import InferenceOptions
+from cocobridge._runs import saving
 from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.references import READING_OPTIONS, file_hash
 

@@ -9,7 +9,7 @@ import numpy as np
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import ANY_SIZE, Rules
-from cocobridge._metrics.verdicts import verdicts_of
+from cocobridge._engine.verdicts import verdicts_of
 from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run, offsets
 from cocobridge._model.columns import Classes, Detections, GroundTruth, Key
 from cocobridge._model.errors import InputError

@@ -9,7 +9,7 @@ import numpy as np
 
 from cocobridge._checks.boxes import Reading
 from cocobridge._checks.case import Case, Fix, Sample, as_flags
-from cocobridge._metrics.verdicts import judge
+from cocobridge._engine.verdicts import judge
 from cocobridge._model.arrays import Bools, Ints, offsets
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import LabelRule

@@ -6,7 +6,7 @@ import numpy as np
 
 from cocobridge._checks.case import Case
 from cocobridge._engine.matching import Matcher
-from cocobridge._metrics.verdicts import judge
+from cocobridge._engine.verdicts import judge
 from cocobridge._model.arrays import Bools, middle
 from cocobridge._model.duplicates import repeated_rows
 from cocobridge._model.errors import InputWarning

@@ -6,7 +6,7 @@ from cocobridge._checks.classes import check_classes
 from cocobridge._checks.coverage import check_partial, check_repeats
 from cocobridge._checks.images import check_numbering
 from cocobridge._checks.values import check_values
-from cocobridge._metrics.verdicts import judge
+from cocobridge._engine.verdicts import judge
 from cocobridge._model.errors import InputWarning
 
 _SAMPLE_OBJECTS = 300

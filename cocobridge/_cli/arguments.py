@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import fields
 from typing import Any, Literal, get_args
 
+from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.io.lists import parse_pairs
 from cocobridge._formats.io.source import Source
-from cocobridge._metrics.operating_point import ScoreThreshold
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._runs.paths import sidecar_beside

@@ -7,7 +7,7 @@ from cocobridge._cli import arguments
 from cocobridge._cli.output import finish, note
 from cocobridge._cli.overrides import add_run_overrides, override_paths, runs_and_options
 from cocobridge._cli.tables import add_csv_dir, write_tables
-from cocobridge._metrics.bootstrap import METRICS
+from cocobridge._detection.comparison.bootstrap import METRICS
 from cocobridge._report.comparison import show_comparison
 
 _TABLES = ("runs", "differences", "per_class", "objects", "changed_objects")

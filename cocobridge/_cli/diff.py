@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from cocobridge._api.diff import diff
+from cocobridge._benchmarks.presets import NAMES
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
-from cocobridge._engine.presets import NAMES
 from cocobridge._formats.io.output import check_not_input, write_csv
 from cocobridge._model.errors import OptionError
 from cocobridge._report.diff import show_diff

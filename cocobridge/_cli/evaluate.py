@@ -3,9 +3,9 @@
 import argparse
 
 from cocobridge._api.evaluate import BACKENDS, evaluate
+from cocobridge._benchmarks.presets import NAMES
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
-from cocobridge._engine.presets import NAMES
 from cocobridge._formats.io.output import write_csv
 from cocobridge._report.evaluation import show_result
 

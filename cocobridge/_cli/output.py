@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from cocobridge._cli.exits import Exit
-from cocobridge._metrics.result import as_json
+from cocobridge._detection.result import as_json
 from cocobridge._report.text import printable
 
 

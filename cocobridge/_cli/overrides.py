@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from cocobridge._api.several import run_names
 from cocobridge._cli import arguments
+from cocobridge._detection.several import run_names
 from cocobridge._model.errors import OptionError
 from cocobridge._runs.paths import SUFFIX
 

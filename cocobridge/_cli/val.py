@@ -10,8 +10,8 @@ from cocobridge._api.val import INPUT_OPTIONS, val
 from cocobridge._cli import arguments, recording
 from cocobridge._cli.output import finish, note
 from cocobridge._cli.pairs import accept_pairs
+from cocobridge._inference.options import InferenceOptions
 from cocobridge._report.evaluation import show_result
-from cocobridge._runs.inference.options import InferenceOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,11 +7,11 @@ import numpy as np
 
 from cocobridge._compat.arrays import AccumulatedCurves
 from cocobridge._compat.reference import ReferenceCOCO, ReferenceEval, quietly
+from cocobridge._detection.result import Backend
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
+from cocobridge._engine.summary import metrics_of
 from cocobridge._formats.writers.coco_dicts import ground_truth_as_dataset, results_as_records
-from cocobridge._metrics.result import Backend
-from cocobridge._metrics.summary import metrics_of
 from cocobridge._model.errors import OptionError
 
 

@@ -16,17 +16,17 @@ from cocobridge._compat.records import count_records
 from cocobridge._compat.reference import ReferenceEval, overridden, quietly
 from cocobridge._compat.run import EngineRun
 from cocobridge._compat.selection import UnfitError, classes_of, masks_of
+from cocobridge._detection.result import Backend, Result, build_result, comparable_by
 from cocobridge._engine.curves import Curves
-from cocobridge._engine.overlap import COCO_SIGMAS
-from cocobridge._metrics.operating_point import (
+from cocobridge._engine.operating_point import (
     Counts,
     ScoreThreshold,
     count_by_class,
     operating_point,
     thresholds_by_label,
 )
-from cocobridge._metrics.result import Backend, Result, build_result, comparable_by
-from cocobridge._metrics.verdicts import check_iou_threshold, judge
+from cocobridge._engine.overlap import COCO_SIGMAS
+from cocobridge._engine.verdicts import check_iou_threshold, judge
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.version import __version__

@@ -7,9 +7,9 @@ from typing import Any
 from cocobridge._compat.coco import COCO
 from cocobridge._compat.cocoeval import COCOeval
 from cocobridge._compat.reference import ReferenceCOCO, ReferenceEval
-from cocobridge._metrics.operating_point import ScoreThreshold
-from cocobridge._metrics.result import Result
-from cocobridge._metrics.verdicts import check_iou_threshold
+from cocobridge._detection.result import Result
+from cocobridge._engine.operating_point import ScoreThreshold
+from cocobridge._engine.verdicts import check_iou_threshold
 
 _PACKAGES = ("pycocotools", "detectron2", "mmdet", "torchmetrics")
 _active: list["Patch"] = []

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cocobridge._engine.matching import Matches
+from cocobridge._engine.operating_point import Counts
 from cocobridge._engine.ranking import group_of
-from cocobridge._metrics.operating_point import Counts
 from cocobridge._model.arrays import Floats, stable_order
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cocobridge._api.compare import Comparison
-from cocobridge._metrics.result import Result
+from cocobridge._detection.result import Result
 from cocobridge._report.terminal import print_line, print_table
 
 _Rows = list[dict[str, Any]]

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from cocobridge._metrics.sweep import Sweep
+from cocobridge._engine.sweep import Sweep
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._report.drawing import INK, MUTED, Chart, label
 from cocobridge._report.views import Row, RunView

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from cocobridge._diff.causes import CAUSES
-from cocobridge._diff.result import Diff
-from cocobridge._metrics.result import describe_point, three_places
+from cocobridge._detection.diff.causes import CAUSES
+from cocobridge._detection.diff.result import Diff
+from cocobridge._detection.result import describe_point, three_places
 from cocobridge._model.errors import first_few
 from cocobridge._report.terminal import print_line, print_table
 from cocobridge._report.text import printable

@@ -3,8 +3,8 @@
 from typing import Any
 
 from cocobridge._api.errors import BACKGROUND, Errors
-from cocobridge._metrics.error_types import TYPES
-from cocobridge._metrics.result import describe_point, three_places
+from cocobridge._detection.errors.error_types import TYPES
+from cocobridge._detection.result import describe_point, three_places
 from cocobridge._report.terminal import print_line, print_records, print_table
 
 _Rows = list[dict[str, Any]]

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from cocobridge._engine.presets import parse_name
-from cocobridge._metrics.keys import keys_of
-from cocobridge._metrics.result import Result, describe_thresholds
+from cocobridge._benchmarks.keys import keys_of
+from cocobridge._benchmarks.presets import parse_name
+from cocobridge._detection.result import Result, describe_thresholds
 from cocobridge._report.terminal import print_line, print_records, print_table
 
 _CLASS_COLUMNS = {

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from cocobridge._api.inputs import Inputs
-from cocobridge._api.several import NamedInputs
+from cocobridge._detection.loading import Inputs
+from cocobridge._detection.result import Result
+from cocobridge._detection.several import NamedInputs
 from cocobridge._formats.io.output import check_not_input, staged
-from cocobridge._metrics.result import Result
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import PathLike
 from cocobridge._model.progress import track

@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from cocobridge._metrics.result import three_places
+from cocobridge._detection.result import three_places
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.progress import track
 from cocobridge._report import worst_images

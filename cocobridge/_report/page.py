@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cocobridge._api.compare import check_resampling, compare_runs
-from cocobridge._api.inputs import announce
-from cocobridge._api.several import (
+from cocobridge._benchmarks.presets import preset
+from cocobridge._detection.loading import announce
+from cocobridge._detection.result import Result
+from cocobridge._detection.several import (
     RunOptions,
     RunThreshold,
     by_name,
@@ -16,12 +18,10 @@ from cocobridge._api.several import (
     summary_records,
     summary_table,
 )
-from cocobridge._engine.presets import preset
 from cocobridge._formats.io.output import check_not_input, write_text
-from cocobridge._metrics.result import Result
-from cocobridge._metrics.tables import Tabular
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import InputOptions, IouType, PathLike, is_path
+from cocobridge._model.tables import Tabular
 from cocobridge._report.figures import check_folder, save_charts
 from cocobridge._report.html import render
 from cocobridge._report.provenance import Provenance, recorded_settings

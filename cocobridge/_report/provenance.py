@@ -8,7 +8,7 @@ from pathlib import Path
 from platform import python_version
 from typing import Any
 
-from cocobridge._api.several import NamedInputs
+from cocobridge._detection.several import NamedInputs
 from cocobridge._model.errors import InputError, InputWarning
 from cocobridge._model.options import InputOptions
 from cocobridge._model.version import __version__

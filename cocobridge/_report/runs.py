@@ -6,8 +6,8 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from cocobridge._detection.runs.table import Runs
 from cocobridge._report.terminal import print_line, print_table
-from cocobridge._runs.table import Runs
 
 
 def show_runs(found: Runs) -> None:

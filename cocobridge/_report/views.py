@@ -11,21 +11,21 @@ import numpy as np
 from cocobridge._api.diff import diff_framework, diff_operating_point
 from cocobridge._api.errors import Errors, find_errors
 from cocobridge._api.evaluate import score
-from cocobridge._api.inputs import Inputs
-from cocobridge._api.several import NamedInputs
+from cocobridge._benchmarks.frameworks import caveats
+from cocobridge._benchmarks.presets import names_for, parse_name, preset
+from cocobridge._detection.loading import Inputs
+from cocobridge._detection.result import Result
+from cocobridge._detection.several import NamedInputs
+from cocobridge._detection.tuning.goal import bin_edges
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.presets import names_for, parse_name, preset
-from cocobridge._metrics.frameworks import caveats
-from cocobridge._metrics.operating_point import ScoreThreshold, thresholds_by_label
-from cocobridge._metrics.regrouping import precision_at
-from cocobridge._metrics.result import Result
-from cocobridge._metrics.sweep import Sweep, sweep
-from cocobridge._metrics.tables import Table, records
-from cocobridge._metrics.tuning import bin_edges
-from cocobridge._metrics.verdicts import Verdicts, judge
+from cocobridge._engine.operating_point import ScoreThreshold, thresholds_by_label
+from cocobridge._engine.regrouping import precision_at
+from cocobridge._engine.sweep import Sweep, sweep
+from cocobridge._engine.verdicts import Verdicts, judge
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import IouType
+from cocobridge._model.tables import Table, records
 
 COLOURS = ("#2563eb", "#d97706", "#9333ea", "#0891b2", "#db2777", "#65a30d", "#78350f", "#475569")
 """Of runs, in order. None is the colour of a true or a false positive."""

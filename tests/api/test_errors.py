@@ -5,7 +5,7 @@ from hypothesis import given, settings
 
 import cocobridge as cb
 from cocobridge._api.errors import find_errors
-from cocobridge._api.inputs import Inputs
+from cocobridge._detection.loading import Inputs
 from cocobridge._engine.matching import Matcher
 from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth

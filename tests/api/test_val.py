@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import cocobridge as cb
-from cocobridge._runs.inference import models
-from cocobridge._runs.inference.journal import Found
+from cocobridge._inference import models
+from cocobridge._inference.journal import Found
 from tests.support import FIXTURES, read_json, write_json
 
 SHAPES = FIXTURES / "shapes"

@@ -21,7 +21,7 @@ json.dump(records, open(sys.argv[2], "w"))
 WITHOUT_CHECKS = """
 import os
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
-from cocobridge._api import inputs
+from cocobridge._detection import loading as inputs
 from cocobridge._cli.main import run_as_process
 inputs.diagnose = lambda case: []
 run_as_process()

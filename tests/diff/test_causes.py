@@ -7,7 +7,7 @@ import pytest
 from pycocotools import mask as mask_api
 
 import cocobridge as cb
-from cocobridge._diff.causes import CAUSES
+from cocobridge._detection.diff.causes import CAUSES
 from tests.support import ROOT, dataset, det, obj
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")

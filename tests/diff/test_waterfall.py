@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import cocobridge as cb
-from cocobridge._engine.presets import names_for
+from cocobridge._benchmarks.presets import names_for
 from tests import synthetic
 from tests.support import FIXTURES, SHARED, dataset, det, needs_shared, obj, read_json, write_json
 

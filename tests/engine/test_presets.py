@@ -7,10 +7,10 @@ import pytest
 
 import cocobridge as cb
 from cocobridge._api.evaluate import score
-from cocobridge._api.inputs import load
+from cocobridge._benchmarks.frameworks import averages_of
+from cocobridge._benchmarks.presets import preset
+from cocobridge._detection.loading import load
 from cocobridge._engine.curves import Curves
-from cocobridge._engine.presets import preset
-from cocobridge._metrics.frameworks import averages_of
 from cocobridge._model.options import InputOptions
 from tests.support import FIXTURES, SHARED, dataset, det, needs_shared, obj, read_json
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cocobridge._api.inputs import load
+from cocobridge._detection.loading import load
 from cocobridge._model.options import InputOptions
 from tests.support import dataset, det
 

@@ -6,10 +6,10 @@ import pytest
 from pycocotools.coco import COCO
 from tidecv import TIDE, Data
 
-from cocobridge._api.inputs import load
+from cocobridge._detection.errors.error_types import error_types
+from cocobridge._detection.loading import load
 from cocobridge._engine.rules import Rules
-from cocobridge._metrics.error_types import error_types
-from cocobridge._metrics.verdicts import judge
+from cocobridge._engine.verdicts import judge
 from cocobridge._model.options import InputOptions
 from tests import synthetic
 from tests.support import SHARED, needs_shared, read_json

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import cocobridge as cb
-from cocobridge._api.inputs import load
-from cocobridge._engine.presets import preset
-from cocobridge._metrics.bootstrap import METRICS, Resampler
-from cocobridge._metrics.verdicts import judge
+from cocobridge._benchmarks.presets import preset
+from cocobridge._detection.comparison.bootstrap import METRICS, Resampler
+from cocobridge._detection.loading import load
+from cocobridge._engine.verdicts import judge
 from cocobridge._model.options import InputOptions
 from tests import synthetic
 from tests.scenes import reference

@@ -1,0 +1,1 @@
+"""One scored run of a detector, and what is read off it."""

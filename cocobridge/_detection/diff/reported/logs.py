@@ -1,0 +1,154 @@
+"""Figures in print: Ultralytics' table, pycocotools' summary, and the logs of Detectron2 and MMDetection."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from cocobridge._benchmarks.keys import AP_NAMES
+from cocobridge._detection.diff.reported.keyed import read_keyed
+from cocobridge._detection.diff.reported.report import Figure, Report, Slot, fraction
+from cocobridge._model.options import IouType
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_TASK = re.compile(r"(?:annotation type \*|Evaluating |results for |Per-category |Task: )(bbox|segm|keypoints)\b")
+_SUMMARY = re.compile(
+    r"\((A[PR])\) *@\[ *IoU=(0\.\d+)(:0\.95)? *\| *area= *(\w+) *\| *maxDets= *(\d{1,9}) *\] *= *(\S+)"
+)
+_MMDET_COLUMNS = {"mAP": "AP", "mAP_50": "AP50", "mAP_75": "AP75"}
+_YOLO_COLUMNS = ("precision", "recall", "AP50", "AP")
+
+
+class _Found(NamedTuple):
+    """One figure, and the kind of line that it stood in."""
+
+    kind: str
+    slot: Slot
+    figure: Figure | None
+    cap: int | None = None
+
+
+def read_log(text: str, iou_type: IouType, names: Sequence[str]) -> list[Report]:
+    """Return every evaluation of `iou_type` in the text, in order."""
+    lines = _COLOUR.sub("", text).splitlines()
+    reports = _ultralytics_tables(lines, iou_type)
+    if reports is None:
+        reports = _gather(_scan(lines, iou_type, names), _framework(text))
+    return [report for report in reports if report.figures]
+
+
+def _ultralytics_tables(lines: list[str], iou_type: IouType) -> list[Report] | None:
+    """A row is a name, two counts, and four figures for boxes and perhaps four for masks or poses."""
+    reports: list[Report] = []
+    second = iou_type
+    for line in lines:
+        if "Instances" in line and "mAP50" in line:
+            second = "segm" if "Mask(" in line else "keypoints" if "Pose(" in line else "bbox"
+        words = line.split()
+        for width in (10, 6):
+            name, row = " ".join(words[:-width]), words[-width:]
+            values = [value for word in row[2:] if (value := fraction(word)) is not None and value <= 1]
+            if not (name and len(values) == width - 2 and row[0].isdecimal() and row[1].isdecimal()):
+                continue
+            if name == "all":
+                reports.append(
+                    Report(
+                        "ultralytics",
+                        images=int(row[0]),
+                        objects=int(row[1]),
+                        poses=width == 10 and second == "keypoints",
+                    )
+                )
+            wanted = values[:4] if iou_type == "bbox" else values[4:] if second == iou_type else []
+            for metric, value in zip(_YOLO_COLUMNS, wanted if reports else [], strict=False):
+                digit = math.floor(math.log10(value)) - 2 if value else -9  # The third significant one.
+                reports[-1].figures[metric, None if name == "all" else name] = Figure(
+                    value, 0.5 * 10.0 ** min(digit, -3)
+                )
+            break
+    return reports or None
+
+
+def _framework(text: str) -> str:
+    marks = {
+        "voc": "pascal_voc/mAP",
+        "detectron2": r"copypaste: Task|Evaluation results for (bbox|segm|keypoints)|\| +AP +\| +AP50 ",
+        "sahi": r"(bbox|segm)_mAP50\b|IoU=0.50 +\| area= ?small",
+        "mmdet": r"(bbox|segm)_mAP|maxDets=300 \].*\s+.*maxDets=1000 \]",
+    }
+    return next((name for name, mark in marks.items() if re.search(mark, text)), "coco")
+
+
+def _scan(lines: list[str], iou_type: IouType, names: Sequence[str]) -> Iterator[_Found]:
+    task: str = iou_type
+    header: list[str] = []
+    for line in lines:
+        if match := _TASK.search(line):
+            task = match[1]
+        if match := re.search(rf"{iou_type}_mAP_copypaste: ((?:\S+ ){{5}}\S+)\s*$", line):
+            yield from _row("copypaste", AP_NAMES, match[1].split())
+        elif "mAP: " in line:
+            pairs = dict(pair.rpartition(": ")[::2] for pair in re.split(r"  +| - |(?<=\d) (?=\w+/)", line))
+            for report in read_keyed(pairs, iou_type, names):
+                yield from (_Found("keys", slot, figure) for slot, figure in report.figures.items())
+        elif task != iou_type:
+            continue
+        elif match := _SUMMARY.search(line):
+            yield from _summary_line(match, iou_type)
+        elif "copypaste: " in line or line.lstrip().startswith("|"):
+            cells = [cell.strip() for cell in re.split("," if "copypaste: " in line else r"\|", line)]
+            cells = [cells[0].rpartition(" ")[2], *cells[1:]] if "copypaste: " in line else cells[1:-1]
+            if cells and cells[0] in ("AP", "category"):
+                header = cells
+            elif len(cells) == len(header) and "".join(cells).strip(":-"):
+                yield from _table_row(header, cells, "copypaste" if "copypaste: " in line else "table")
+
+
+def _summary_line(match: re.Match[str], iou_type: IouType) -> Iterator[_Found]:
+    kind, threshold, span, size, cap, value = match.groups()
+    metric = kind + ("" if span else f"{float(threshold) * 100:.0f}") + ("" if size == "all" else size[0])
+    if metric == "AR" and iou_type != "keypoints":
+        metric += cap
+    elif metric in ("AR50", "AR75") and iou_type != "keypoints":
+        return  # Recall at one IoU, which a name for a cap would hide.
+    yield _Found("summary", (metric, None), _figure(value), int(cap))
+
+
+def _table_row(header: list[str], cells: list[str], kind: str) -> Iterator[_Found]:
+    if header[:1] == ["AP"]:
+        yield from _row(kind, header, cells, scale=100)
+    elif header[1:2] == ["AP"]:
+        for name, value in zip(cells[::2], cells[1::2], strict=False):
+            yield from [_Found(kind, ("AP", name), _figure(value, 100))] if name else []
+    else:
+        for column, value in zip(header, cells, strict=True):
+            if column in _MMDET_COLUMNS:
+                yield _Found(kind, (_MMDET_COLUMNS[column], cells[0]), _figure(value))
+
+
+def _row(kind: str, metrics: Sequence[str], words: list[str], scale: int = 1) -> Iterator[_Found]:
+    return (_Found(kind, (metric, None), _figure(word, scale)) for metric, word in zip(metrics, words, strict=True))
+
+
+def _figure(word: str, scale: int = 1) -> Figure | None:
+    value, places = fraction(word), min(len(word.partition(".")[2]), 20)
+    return None if value is None else Figure(value / scale, 0.5 * min(10.0**-places / scale, 1e-3))
+
+
+def _gather(found: Iterator[_Found], framework: str) -> list[Report]:
+    """An evaluation ends where a figure comes again in the same kind of line. Of its copies, the finest is kept."""
+    reports = [Report(framework)]
+    seen: set[tuple[str, Slot]] = set()
+    for kind, slot, figure, cap in found:
+        if (kind, slot) in seen and (figure or slot[1] is None):
+            reports.append(Report(framework))
+            seen.clear()
+        seen.add((kind, slot))
+        report = reports[-1]
+        if figure and (slot not in report.figures or figure.rounding < report.figures[slot].rounding):
+            report.figures[slot] = figure
+        if cap and slot[0] == "AP":
+            report.headline_max_dets = cap
+        elif cap and slot[0] == "AP50":
+            report.max_dets = cap
+    return reports

@@ -1,0 +1,144 @@
+"""The result of `diff`."""
+
+import copy
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from cocobridge._detection.diff.flips import flips
+from cocobridge._detection.diff.reconcile import Reconciliation
+from cocobridge._detection.diff.waterfall import Step, Waterfall
+from cocobridge._detection.result import as_json, payload, three_places
+from cocobridge._engine.operating_point import OperatingPoint
+from cocobridge._engine.summary import value_of
+from cocobridge._model.columns import Classes
+from cocobridge._model.errors import InputWarning
+from cocobridge._model.options import IouType
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_OF_CLASSES = ("AP", "AP50", "AP75", "precision", "recall")
+_ENDS = ("standard", "framework", "reported", "unexplained")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Diff:
+    """Where the numbers disagree, and why. Values are fractions from 0 to 1, and None where undefined."""
+
+    iou_type: IouType
+    against: str | None = None
+    """The rules that `framework` figures follow."""
+    metrics: dict[str, dict[str, Any]]
+    """Per metric: standard, framework, reported, causes (each an id, a delta and a message), unexplained, tolerance."""
+    pr_confidence: float | None = None
+    """The confidence at which Ultralytics reads its precision and recall."""
+    passed: bool = True
+    """False if a reported figure is further from the framework's than its tolerance."""
+    reported: dict[str, Any] | None = None
+    """What was read: source, framework, evaluation, the rules that fit, and notes."""
+    suspects: list[dict[str, Any]] = field(default_factory=list)
+    """If not `passed`, the likeliest first: id, status, message, unexplained, rules."""
+    fixed: OperatingPoint | None = None
+    """The operating point that the findings are about."""
+    findings: list[dict[str, Any]] = field(default_factory=list)
+    """Without a framework to compare with, the most important first: code, class, message, size."""
+    warnings: tuple[InputWarning, ...] = ()
+    _classes: list[dict[str, Any]]
+    _steps: list[Step] = field(default_factory=list)
+    _input: str = ""
+
+    @property
+    def waterfall(self) -> "pd.DataFrame":
+        """A row per metric and cause that moves it: metric, cause, delta, the value after it, and message."""
+        import pandas as pd
+
+        rows = []
+        for metric, entry in self.metrics.items():
+            value = entry["standard"] or 0.0
+            for cause in entry["causes"]:
+                value += cause["delta"]
+                rows.append((metric, cause["id"], cause["delta"], value, cause["message"]))
+        return pd.DataFrame(rows, columns=["metric", "cause", "delta", "value", "message"])
+
+    @property
+    def per_class(self) -> "pd.DataFrame":
+        """A row per class and metric: standard, a column per cause, framework, reported and unexplained."""
+        import pandas as pd
+
+        rows = [
+            {"id": one["id"], "name": one["name"], "metric": metric}
+            | {end: entry[end] for end in _ENDS}
+            | {cause["id"]: cause["delta"] for cause in entry["causes"]}
+            for one in self._classes
+            for metric, entry in one["metrics"].items()
+        ]
+        causes = [step.cause.id for step in self._steps if any(step.cause.id in row for row in rows)]
+        numbers = [_ENDS[0], *causes, *_ENDS[1:]]
+        table = pd.DataFrame(rows, columns=["id", "name", "metric", *numbers]).astype(dict.fromkeys(numbers, float))
+        return table.fillna(dict.fromkeys(causes, 0.0))
+
+    @property
+    def flips(self) -> "pd.DataFrame":
+        """A row per cause, IoU threshold and detection whose verdict it changes. `record` counts from 0."""
+        return flips(self._steps)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `cocobridge diff --json` prints."""
+        plain = ("iou_type", "against", "metrics", "pr_confidence", "passed", "reported", "suspects", "findings")
+        body = {
+            "input": self._input,
+            **{name: copy.deepcopy(getattr(self, name)) for name in plain},
+            "fixed": self.fixed.to_dict() if self.fixed else None,
+            "per_class": copy.deepcopy(self._classes),
+        }
+        return payload(body, self.warnings)
+
+    def to_json(self) -> str:
+        return as_json(self.to_dict())
+
+    def __repr__(self) -> str:
+        if self.against is None:
+            return f"<Diff {self.iou_type}: {len(self.findings)} findings>"
+        metric = "AP" if self.metrics["AP"]["framework"] is not None else "AP50"
+        standard, framework = (three_places(self.metrics[metric][end]) for end in _ENDS[:2])
+        verdict = "" if self.reported is None else "; the report fits" if self.passed else "; the report does not fit"
+        return f"<Diff {self.iou_type}: {metric} {standard}, by {self.against} {framework}{verdict}>"
+
+
+def tabulate(fall: Waterfall, classes: Classes, found: Reconciliation | None = None) -> dict[str, Any]:
+    """Return the fields of a `Diff` that hold figures."""
+    gaps = found.chosen.comparison.gaps if found else {}
+
+    def entry(metric: str, label: int | None = None) -> dict[str, Any]:
+        gap = gaps.get((metric, None if label is None else classes.names[label]))
+        steps = fall.steps if metric in fall.standard.overall else []
+        return {
+            "standard": value_of(fall.standard, metric, label),
+            "framework": value_of(fall.framework, metric, label),
+            "reported": gap.reported if gap else None,
+            "causes": [
+                {"id": step.cause.id, "delta": delta, "message": step.cause.message}
+                for step in steps
+                if (delta := step.delta(metric, label))
+            ],
+            "unexplained": gap.unexplained if gap else None,
+            "tolerance": gap.tolerance if gap else None,
+        }
+
+    names = [name for name in fall.standard.overall | fall.framework.overall if name != "pr_confidence"]
+    fields: dict[str, Any] = {
+        "metrics": {name: entry(name) for name in names},
+        "pr_confidence": fall.framework.overall.get("pr_confidence"),
+        "_steps": fall.steps,
+        "_classes": [
+            {"id": id_, "name": name, "metrics": {each: entry(each, label) for each in _OF_CLASSES if each in names}}
+            for label, (id_, name) in enumerate(zip(classes.ids, classes.names, strict=True))
+        ],
+    }
+    if found:
+        report = found.chosen.yardstick.report
+        fields["passed"] = found.chosen.comparison.fits
+        fields["suspects"] = [asdict(suspect) for suspect in found.suspects]
+        fields["reported"] = {"source": found.source, "framework": report.framework, "evaluation": report.label or None}
+        fields["reported"] |= {"fits": found.fitting, "notes": found.notes}
+    return fields

@@ -1,0 +1,98 @@
+"""Other ways in which a framework may have been run on the same files."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cocobridge._detection.diff.reported.report import Report
+from cocobridge._engine.matching import Matcher
+from cocobridge._model.arrays import Bools, first_of_run
+from cocobridge._model.columns import Detections, GroundTruth
+
+_CUTS = (0.001, 0.005, 0.01, 0.02, 0.03, *(step / 20 for step in range(1, 20)))
+_CAPS = (1, 5, 10, 20, 30, 50, 100, 200, 300, 500, 1000)
+
+
+class Trial(NamedTuple):
+    """One way in which the framework may have been run: on other data, or with other values of some rules."""
+
+    what: str
+    matcher: Matcher
+    changes: Mapping[str, Any] = {}
+
+
+def _sibling(matcher: Matcher, gt: GroundTruth | None = None, detections: Detections | None = None) -> Matcher:
+    """Make a matcher with the same settings for altered data."""
+    columns = (matcher.gt if gt is None else gt, matcher.detections if detections is None else detections)
+    return Matcher(*columns, matcher.iou_type, matcher.sigmas)
+
+
+def _image_subsets(matcher: Matcher, report: Report) -> Iterator[Trial]:
+    gt, detections, count = matcher.gt, matcher.detections, len(matcher.gt.images)
+    subsets: dict[str, Bools] = {
+        "that have detections": np.bincount(detections.image, minlength=count) > 0,
+        "that the predictions mention": detections.seen,
+        "that have objects": np.bincount(gt.image, minlength=count) > 0,
+    }
+    for first in [report.images] if report.images else [count // 2, 10, 50, 100, 500, 1000]:
+        subsets[f"that come first by id (up to {first})"] = np.arange(count) < first
+    for what, keep in subsets.items():
+        if keep.any() and not keep.all():
+            subset = _sibling(matcher, gt.on_images(keep), detections.on_images(keep))
+            yield Trial(f"on the {keep.sum():,} images {what.partition(' (')[0]}", subset)
+
+
+def _score_cuts(matcher: Matcher, _: Report) -> Iterator[Trial]:
+    detections, left = matcher.detections, len(matcher.detections)
+    for cut in _CUTS:
+        keep = detections.score >= cut
+        if 0 < keep.sum() < left:
+            left = int(keep.sum())
+            yield Trial(f"without scores below {cut:g}", _sibling(matcher, detections=detections.take(keep)))
+
+
+def _caps(matcher: Matcher, _: Report) -> Iterator[Trial]:
+    detections, largest = matcher.detections, matcher.ranking.rank.max(initial=0)
+    for cap in (*(cap for cap in _CAPS if cap <= largest), None):
+        what = f"with a cap of {cap or f'{largest + 1} or more'} per image and class"
+        yield Trial(what, matcher, {"max_dets": cap, "headline_max_dets": None})
+    order, index = np.lexsort((-detections.score, detections.image)), np.arange(len(detections))
+    rank = np.empty_like(index)
+    rank[order] = index - np.maximum.accumulate(index * first_of_run(detections.image[order]))
+    for cap in _CAPS:
+        if cap <= rank.max(initial=0):
+            best = _sibling(matcher, detections=detections.take(rank < cap))
+            yield Trial(f"with a cap of {cap} per image over all classes", best)
+
+
+def _plainer_ground_truth(matcher: Matcher, _: Report) -> Iterator[Trial]:
+    """What a framework sees when it is handed boxes and labels alone."""
+    gt = matcher.gt
+    flags: dict[str, dict[str, str]] = {"": {}}
+    if gt.crowd.any() or gt.difficult.any():
+        flags["crowds and difficult objects left out"] = {"crowds": "drop", "difficult": "drop"}
+        flags["crowds and difficult objects as ordinary ones"] = {"crowds": "count", "difficult": "count"}
+    yield from (Trial(f"with {what}", matcher, changes) for what, changes in flags.items() if changes)
+    if not np.allclose(area := gt.boxes_xywh[:, 2:].prod(axis=1), gt.area):
+        boxed = _sibling(matcher, replace(gt, area=area))
+        for what, changes in flags.items():
+            yield Trial(f"with the area of each object's box{' and ' * bool(what)}{what}", boxed, changes)
+
+
+def _merged_classes(matcher: Matcher, _: Report) -> Iterator[Trial]:
+    gt, detections = matcher.gt, matcher.detections
+    if len(gt.classes) > 1:
+        merged = replace(gt, label=gt.label * 0), replace(detections, label=detections.label * 0)
+        yield Trial("with all classes as one", _sibling(matcher, *merged))
+
+
+Trials = Callable[[Matcher, Report], Iterator[Trial]]
+TRIALS: dict[str, Trials] = {
+    "image-subset": _image_subsets,
+    "score-cut": _score_cuts,
+    "another-cap": _caps,
+    "other-ground-truth": _plainer_ground_truth,
+    "classes-merged": _merged_classes,
+}

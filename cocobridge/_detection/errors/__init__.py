@@ -1,0 +1,1 @@
+"""Where one run goes wrong."""

@@ -1,0 +1,1 @@
+"""A folder of saved runs, scored side by side."""

@@ -1,0 +1,159 @@
+"""Score each run in a folder as its sidecar says, and notice what has changed since it was saved."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cocobridge._api.evaluate import score
+from cocobridge._detection.loading import load
+from cocobridge._detection.runs.table import Run
+from cocobridge._formats.detections import read_predictions
+from cocobridge._formats.ground_truth import index_by_id, read_ground_truth
+from cocobridge._model.columns import GroundTruth
+from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, first_few_and_count
+from cocobridge._model.options import InputOptions, is_path
+from cocobridge._runs import references
+from cocobridge._runs.leakage import trained_on
+from cocobridge._runs.paths import SUFFIX, results_path
+from cocobridge._runs.settings import NAMES, known
+from cocobridge._runs.sidecar import Sidecar, read_sidecar
+
+_DEFAULT_POINT: dict[str, Any] = {"iou_type": "bbox", "score_threshold": 0.5, "iou_threshold": 0.5}
+
+
+@dataclass
+class Scorer:
+    """Scores one run after another, and reads the annotations that they share once."""
+
+    folder: Path
+    ground_truth: Any
+    train: GroundTruth | None
+    point: dict[str, Any]
+    max_dets: int | None
+    options: dict[str, Any]
+    failures: list[InputError] = field(default_factory=list)
+    read: dict[str, GroundTruth] = field(default_factory=dict)
+    _noticed: dict[tuple[str, str], tuple[InputWarning, list[str]]] = field(default_factory=dict)
+
+    def run(self, path: Path) -> Run:
+        name = path.relative_to(self.folder).as_posix().removesuffix(SUFFIX)
+        run = Run(name=name, settings=dict.fromkeys(NAMES), sidecar={})
+        try:
+            sidecar, whole = read_sidecar(path)
+            run = Run(name=name, settings=sidecar.settings, sidecar=whole)
+            return self._score(run, sidecar, path)
+        except InputError as error:
+            self.failures.append(error)
+            self._notice(run, InputWarning("not-scored", str(error)))
+            return run
+
+    def warnings(self) -> list[InputWarning]:
+        """Say once what holds for several runs."""
+        return [
+            InputWarning(warning.code, f"{first_few_and_count(names)}: {warning.message}", warning.fix)
+            for warning, names in self._noticed.values()
+        ]
+
+    def _score(self, run: Run, sidecar: Sidecar, path: Path) -> Run:
+        settings = sidecar.settings | _DEFAULT_POINT | known(sidecar.settings) | self.point
+        if sidecar.settings["score_threshold"] is None and "score_threshold" not in self.point:
+            settings["score_threshold_origin"] = "default"
+        given, results = self.ground_truth, results_path(path)
+        recorded = references.reading_options(sidecar.ground_truth, path.parent)
+        if given is None and (given := references.locate(sidecar.ground_truth, path.parent)) is None:
+            where = sidecar.ground_truth.path
+            problem = f"its ground truth, {where}, is not found" if where else "its ground truth was not a file"
+            raise InputNotFoundError(f"{path}: {problem}. Pass --ground-truth.")
+        if self.ground_truth is not None and not _is_recorded(given, sidecar):
+            recorded = {name: value for name, value in recorded.items() if name == "sigmas"}
+        options = InputOptions(iou_type=settings["iou_type"], **recorded | self.options)
+        whole = self._annotations(given, options)
+        changed = self._changes(run, sidecar, results, given, whole)
+
+        gt = whole if sidecar.image_ids is None else _covered(whole, sidecar, path)
+        plain = InputOptions(
+            iou_type=options.iou_type, format="coco", sigmas=options.sigmas, resize_masks=options.resize_masks
+        )
+        inputs = load(gt, read_predictions(results, plain), plain, iou_threshold=settings["iou_threshold"])
+        result = score(inputs, settings["score_threshold"], settings["iou_threshold"], max_dets=self.max_dets)
+        for warning in result.warnings:
+            self._notice(run, warning._advising(references.READING_OPTIONS, "convert: save the run again with it"))
+        return replace(
+            run,
+            settings=settings,
+            result=result,
+            ground_truth=whole.source,
+            content=references.content_hash(gt),
+            images=len(gt.images),
+            changed=changed,
+            trained_on=self._leaks(run, sidecar, path, gt),
+        )
+
+    def _annotations(self, given: Any, options: InputOptions) -> GroundTruth:
+        key = repr((given.resolve() if isinstance(given, Path) else id(given), options))
+        if key not in self.read:
+            self.read[key] = read_ground_truth(given, options)
+        return self.read[key]
+
+    def _changes(self, run: Run, sidecar: Sidecar, results: Path, given: Any, gt: GroundTruth) -> tuple[str, ...]:
+        """A ground truth that the caller chose may be another file, but should hold the same objects."""
+        changed, recorded = [], sidecar.ground_truth
+        if results.is_file() and sidecar.predictions.sha256 not in (None, references.file_hash(results)):
+            changed.append("predictions")
+            message = f"{results} has changed since its sidecar was written, so the settings may be another run's."
+            self._notice(run, InputWarning("predictions-changed", message))
+        if recorded.content not in (None, references.content_hash(gt)):
+            changed.append("ground_truth")
+            message = f"{gt.source} has other images, classes or objects than when the run was saved."
+            self._notice(run, InputWarning("ground-truth-changed", f"{message} Its ids may mean something else."))
+        elif self.ground_truth is None and recorded.sha256 not in (None, references.file_hash(given)):
+            changed.append("ground_truth")
+            message = f"{gt.source} has changed since the run was saved, though not its images, classes or boxes."
+            self._notice(run, InputWarning("ground-truth-changed", message))
+        return tuple(changed)
+
+    def _leaks(self, run: Run, sidecar: Sidecar, path: Path, gt: GroundTruth) -> list[str] | None:
+        train, recorded = self.train, sidecar.train_annotations
+        if train is None and recorded is not None:
+            try:
+                if (found := references.locate(recorded, path.parent)) is None:
+                    raise InputNotFoundError(f"{recorded.path or 'What it was trained on'} is not found.")
+                options = InputOptions(iou_type="bbox", **references.reading_options(recorded, path.parent))
+                train = self._annotations(found, options)
+            except InputError as error:
+                message = f"{error} Pass --train-annotations to look for test images that were trained on."
+                self._notice(run, InputWarning("leak-not-checked", message))
+            if train is not None and recorded.content not in (None, references.content_hash(train)):
+                message = f"{train.source} has other images, classes or objects than when the run was saved."
+                self._notice(run, InputWarning("train-annotations-changed", message))
+        if train is None:
+            return None
+        if shared := trained_on(gt, train):
+            message = (
+                f"{len(shared):,} of the {len(gt.images):,} test images have the name and size of a training image in "
+                f"{train.source}: {first_few_and_count(shared)}. If they are the same photos, the scores are too high."
+            )
+            self._notice(run, InputWarning("trained-on-test-images", message))
+        return shared
+
+    def _notice(self, run: Run, warning: InputWarning) -> None:
+        self._noticed.setdefault((warning.code, warning.message), (warning, []))[1].append(run.name)
+
+
+def _is_recorded(given: Any, sidecar: Sidecar) -> bool:
+    """Say whether the caller's ground truth is the recorded one, moved or not, so that it is read the same way."""
+    recorded = sidecar.ground_truth
+    if not is_path(given) or recorded.path is None:
+        return False
+    return Path(given).name == Path(recorded.path).name or references.file_hash(Path(given)) == (recorded.sha256 or "")
+
+
+def _covered(gt: GroundTruth, sidecar: Sidecar, path: Path) -> GroundTruth:
+    index, keep = index_by_id(gt.images.ids), np.zeros(len(gt.images), dtype=bool)
+    for image_id in sidecar.image_ids or ():
+        if image_id not in index:
+            raise InputError(f"{path}: the run covers image {image_id!r}, which is not in {gt.source}.")
+        keep[index[image_id]] = True
+    return gt.on_images(keep)

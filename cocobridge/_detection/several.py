@@ -1,0 +1,188 @@
+"""Read several runs on one ground truth, each with options of its own."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from cocobridge._detection.loading import Inputs, check_sidecar, load
+from cocobridge._detection.result import COUNTS, Result
+from cocobridge._engine.operating_point import ScoreThreshold
+from cocobridge._engine.verdicts import check_iou_threshold
+from cocobridge._formats.detections import read_predictions, resolve
+from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._model.errors import InputError, InputWarning, OptionError
+from cocobridge._model.options import InputOptions, is_path
+from cocobridge._runs.paths import sidecar_path
+from cocobridge._runs.sidecar import read_sidecar
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RunOptions = Mapping[str, Mapping[str, Any]] | Sequence[Mapping[str, Any]]
+"""By the run's name, or one mapping for each run in order."""
+
+RunThreshold = ScoreThreshold | Literal["recorded"]
+
+_COMMON = ("iou_type", "max_dets", "images", "split", "sigmas", "use_ignore", "recompute_area")
+"""Options that concern the ground truth, like all those that start with "gt_"."""
+
+
+@dataclass(frozen=True, eq=False)
+class NamedInputs:
+    name: str
+    inputs: Inputs
+    score_threshold: ScoreThreshold
+    options: InputOptions = field(default_factory=InputOptions)
+
+
+def load_runs(
+    ground_truth: Any,
+    predictions: Sequence[Any] | Mapping[str, Any],
+    options: InputOptions,
+    run_options: RunOptions | None = None,
+    *,
+    score_threshold: RunThreshold = 0.5,
+    iou_threshold: float = 0.5,
+) -> list[NamedInputs]:
+    """Read every run against the same images. With `images="predicted"`, those are the ones that any run mentions."""
+    check_iou_threshold(iou_threshold)
+    if is_path(predictions):
+        raise OptionError("The runs must be a list, or a dict by name, and not a single path.")
+    named = by_name(predictions)
+    own = _options_by_run(list(named), run_options or {})
+    thresholds = [
+        _threshold(each.pop("score_threshold", score_threshold), run)
+        for each, run in zip(own, named.values(), strict=True)
+    ]
+    readings = [replace(options, images="all", **each) for each in own]
+    gt, sources, names = read_ground_truth(ground_truth, options), list(named.values()), list(map(str, named))
+    noticed: list[list[InputWarning]] = [[] for _ in sources]
+    if options.images == "predicted":
+        noticed = [check_sidecar(source, gt, options) for source in sources]
+        seen = np.zeros(len(gt.images), dtype=bool)
+        for index, reading in enumerate(readings):
+            with _blaming(names, index):
+                sources[index] = read_predictions(sources[index], reading)
+                seen |= resolve(sources[index], gt, reading).seen
+        gt = gt.on_images(seen)
+    runs = []
+    for index, reading in enumerate(readings):
+        with _blaming(names, index):
+            inputs = load(gt, sources[index], reading, iou_threshold=iou_threshold)
+        if options.images == "predicted":
+            inputs = replace(inputs, warnings=(*noticed[index], *map(_among_others, inputs.warnings)))
+        runs.append(NamedInputs(names[index], inputs, thresholds[index], replace(reading, images=options.images)))
+    return runs
+
+
+def by_name(predictions: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
+    if isinstance(predictions, Mapping):
+        return dict(predictions)
+    return dict(zip(run_names(predictions), predictions, strict=True))
+
+
+def run_names(predictions: Sequence[Any]) -> list[str]:
+    """Name paths by the parts in which they differ, outermost first and no more than it takes; the rest by position."""
+    paths = [Path(each).absolute() if is_path(each) else None for each in predictions]
+    distinct = {path for path in paths if path}
+    folders = zip(*(path.parent.parts for path in distinct), strict=False)
+    common = len(list(takewhile(lambda parts: len(set(parts)) == 1, folders)))
+
+    def shortest(path: Path) -> str:
+        parts = path.parts[common:]
+        others = [other.parts[common:] for other in distinct - {path}]
+        depth = next((n for n in range(1, len(parts)) if all(parts[:n] != each[:n] for each in others)), len(parts))
+        return "/".join(parts[:depth])
+
+    names = [shortest(path) if path else "run" for path in paths]
+    if len(names) == 1:
+        return names
+    return [
+        f"{name} {number}" if names.count(name) > 1 or not path else name
+        for number, (name, path) in enumerate(zip(names, paths, strict=True), 1)
+    ]
+
+
+def gather_warnings(results: Mapping[str, Result]) -> tuple[InputWarning, ...]:
+    """Give what holds for every run once, such as a fault of the ground truth, and the rest under its run's name."""
+    common = set.intersection(*({str(each) for each in result.warnings} for result in results.values()))
+    return tuple(each for each in next(iter(results.values())).warnings if str(each) in common) + tuple(
+        InputWarning(each.code, f"{name}: {each.message}" + _alone(number) * any(map(_is_own, each.fix)), each.fix)
+        for number, (name, result) in enumerate(results.items(), 1)
+        for each in result.warnings
+        if str(each) not in common
+    )
+
+
+def summary_table(results: Mapping[str, Result]) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = [each.metrics | vars(each.fixed.micro) for each in results.values()]
+    table = pd.DataFrame(rows, dtype=float).astype(dict.fromkeys(COUNTS, int))
+    table.insert(0, "name", list(results))
+    return table
+
+
+def summary_records(results: Mapping[str, Result]) -> list[dict[str, Any]]:
+    return [{"name": name, "metrics": each.metrics, "fixed": each.fixed.to_dict()} for name, each in results.items()]
+
+
+@contextmanager
+def _blaming(names: list[str], index: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if len(names) == 1:
+            raise
+        raise type(error)(f"{names[index]}: {error}" + _alone(index + 1) * (" --" in str(error))) from error
+
+
+def _alone(number: int) -> str:
+    """A flag that a message recommends would reach every run, so say how to give it to one."""
+    return f" (For this run alone: --set {number}:OPTION=VALUE.)"
+
+
+def _is_own(option: str) -> bool:
+    return option not in _COMMON and not option.startswith("gt_")
+
+
+def _among_others(warning: InputWarning) -> InputWarning:
+    """Withdraw the advice to pass what was passed."""
+    if warning.fix != {"images": "predicted"}:
+        return warning
+    finding = warning.message.rpartition(" Pass --")[0]
+    return InputWarning(warning.code, f"{finding} They are scored because another run covers them.")
+
+
+def _threshold(given: RunThreshold, source: Any) -> ScoreThreshold:
+    if not isinstance(given, str) or given != "recorded":
+        return given
+    path = sidecar_path(Path(source)) if is_path(source) and Path(source).name else None
+    recorded: ScoreThreshold | None = (
+        read_sidecar(path)[0].settings["score_threshold"] if path and path.exists() else None
+    )
+    if recorded is None:
+        raise OptionError(
+            f"No score threshold is recorded for {source if path else 'a run that is not a file'}. Convert it with "
+            "--score-threshold, or give it one with --set RUN:score-threshold=S."
+        )
+    return recorded
+
+
+def _options_by_run(names: list[str], given: RunOptions) -> list[dict[str, Any]]:
+    if isinstance(given, Mapping):
+        for unknown in given.keys() - set(names):
+            raise OptionError(f"Options are given for {unknown!r}, but the runs are {', '.join(map(repr, names))}.")
+        given = [given.get(name, {}) for name in names]
+    if len(given) != len(names):
+        raise OptionError(
+            f"There are {len(names)} runs but {len(given)} sets of options. Give {{}} for a run with none."
+        )
+    for option in (option for each in given for option in each if not _is_own(option)):
+        raise OptionError(f"{option} cannot differ between runs, since they share one ground truth. Give it once.")
+    return [dict(each) for each in given]

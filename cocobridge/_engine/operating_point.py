@@ -1,0 +1,113 @@
+"""Precision, recall and F1 at a fixed score and IoU threshold, counted from matches."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from cocobridge._engine.verdicts import Verdicts
+from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.columns import Classes, Detections, GroundTruth
+from cocobridge._model.errors import OptionError
+
+ScoreThreshold = float | Mapping[str, float]
+"""One for all classes, or one per class name, where "*" stands for the classes not named."""
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Fractions from 0 to 1, and None where undefined."""
+
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    miss_rate: float | None
+    false_alarm_rate: float | None
+
+    @staticmethod
+    def of(precision: float | None, recall: float | None, f1: float | None) -> "Rates":
+        return Rates(precision, recall, f1, *(None if rate is None else 1 - rate for rate in (recall, precision)))
+
+
+@dataclass(frozen=True)
+class Counts(Rates):
+    """Counts and their rates. Crowds and difficult objects, and the detections on them, are in none of the counts."""
+
+    objects: int
+    detections: int
+    tp: int
+    fp: int
+    fn: int
+
+    @staticmethod
+    def from_counts(tp: int, fp: int, fn: int) -> "Counts":
+        rates = Rates.of(_ratio(tp, tp + fp), _ratio(tp, tp + fn), _ratio(2 * tp, 2 * tp + fp + fn))
+        return Counts(**vars(rates), objects=tp + fn, detections=tp + fp, tp=tp, fp=fp, fn=fn)
+
+    @staticmethod
+    def pooled(by_class: "list[Counts]") -> "Counts":
+        return Counts.from_counts(*(sum(getattr(counts, name) for counts in by_class) for name in ("tp", "fp", "fn")))
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """`micro` pools the counts. `macro` averages the classes with objects, an undefined precision counting as 0."""
+
+    score_threshold: float | dict[str, float]
+    iou_threshold: float
+    micro: Counts
+    macro: Rates
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def thresholds_by_label(score_threshold: ScoreThreshold, classes: Classes) -> Floats:
+    """Return each class's score threshold."""
+    given = score_threshold if isinstance(score_threshold, Mapping) else {"*": score_threshold}
+    for name, value in given.items():
+        if name != "*" and name not in classes.names:
+            raise OptionError(
+                f"A score threshold is given for {name!r}, which the ground truth lacks. Correct or remove it."
+            )
+        if isinstance(value, str | os.PathLike) or not math.isfinite(value):
+            raise OptionError(f"The score threshold is {value!r}; give a finite number, such as 0.5.")
+    if "*" not in given and (missing := [name for name in classes.names if name not in given]):
+        raise OptionError(f"No score threshold is given for {missing[0]!r}. Name it, or add '*=0.5' for all others.")
+    return np.array([given[name if name in given else "*"] for name in classes.names], dtype=np.float64)
+
+
+def count_by_class(gt: GroundTruth, detections: Detections, verdicts: Verdicts, thresholds: Floats) -> list[Counts]:
+    """Count each class at its own score threshold."""
+
+    def tally(labels: Ints) -> list[int]:
+        return list(np.bincount(labels, minlength=len(gt.classes)).tolist())
+
+    kept = np.flatnonzero(detections.reaching(thresholds))
+    labels = detections.label[kept]
+    tallies = (
+        tally(labels[verdicts.true[kept]]),
+        tally(labels[verdicts.false[kept]]),
+        tally(gt.label[verdicts.countable]),
+    )
+    return [Counts.from_counts(tp, fp, objects - tp) for tp, fp, objects in zip(*tallies, strict=True)]
+
+
+def operating_point(by_class: list[Counts], score_threshold: ScoreThreshold, iou_threshold: float) -> OperatingPoint:
+    present = [counts for counts in by_class if counts.objects]
+    means = (
+        _ratio(sum(getattr(c, rate) or 0 for c in present), len(present)) for rate in ("precision", "recall", "f1")
+    )
+    threshold = (
+        {name: float(value) for name, value in score_threshold.items()}
+        if isinstance(score_threshold, Mapping)
+        else float(score_threshold)
+    )
+    return OperatingPoint(threshold, float(iou_threshold), Counts.pooled(by_class), Rates.of(*means))
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None

@@ -1,0 +1,60 @@
+"""Tables as named columns, and what the results that are made of tables share."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cocobridge._detection.result import as_json, defined, payload
+from cocobridge._model.arrays import Ints
+from cocobridge._model.errors import InputWarning
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Table = dict[str, NDArray[Any]]
+"""Columns of one length. An undefined number is NaN."""
+
+
+def pick(values: Sequence[object], rows: Ints | slice = slice(None)) -> NDArray[np.object_]:
+    """Make a column of ids or names, which stay the Python values that they are."""
+    return np.array(values, dtype=object)[rows]
+
+
+def stack(tables: Sequence[Table]) -> Table:
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
+def records(table: Table) -> list[dict[str, Any]]:
+    """Return the rows as JSON takes them."""
+    rows = zip(*(column.tolist() for column in table.values()), strict=True)
+    return [dict(zip(table, map(defined, row), strict=True)) for row in rows]
+
+
+def frame(table: Table) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(table).infer_objects()
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Tabular:
+    """A result whose JSON is some plain values followed by some tables."""
+
+    warnings: tuple[InputWarning, ...] = ()
+    _values: Mapping[str, Any]
+    _tables: Mapping[str, Table]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what the command prints with `--json`."""
+        body = {
+            **copy.deepcopy(self._values),
+            **{name: records(table) for name, table in self._tables.items()},
+        }
+        return payload(body, self.warnings)
+
+    def to_json(self) -> str:
+        return as_json(self.to_dict())
