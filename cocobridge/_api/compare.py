@@ -133,7 +133,7 @@ def compare(
     if not isinstance(predictions, Sequence | Mapping) or isinstance(predictions, str) or len(predictions) < 2:
         raise OptionError("A comparison needs two runs or more, the baseline first. To score one, use evaluate.")
     if gate is not None and max_drop is None:
-        raise OptionError("--gate says what --max-drop judges. Add --max-drop, such as 0.01, or nothing can fail.")
+        raise OptionError("--gate is what --max-drop is to judge. Add --max-drop 0.01, or nothing can fail.")
     gate = ("AP", "f1") if gate is None else [gate] if isinstance(gate, str) else gate
     limit = None if max_drop is None else Gate(max_drop, gate)
     reading = InputOptions(iou_type=iou_type, **options)

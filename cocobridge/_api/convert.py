@@ -151,11 +151,11 @@ def _convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: 
         wanted = "a .json file; for a folder, add --to yolo or --to voc" if to == "coco" else "a new folder"
         raise OptionError(f"The output is {str(output)!r}, but {to} ground truth is {wanted}.")
     # YOLO takes no mask from a crowd, which therefore need not have one: `writers.yolo` checks the other objects.
-    gt = read_ground_truth(ground_truth, replace(options, iou_type=None) if options.iou_type == "segm" else options)
+    gt = read_ground_truth(ground_truth, replace(options, iou_type=None) if options.shape == "masks" else options)
     pictures = [None] * len(gt.images) if to == "coco" else find_pictures(ground_truth, gt, options)
     with staged(output, [ground_truth, *saving.option_paths(options)]) as draft:
         writer = import_module(f"cocobridge._formats.writers.{to}")
-        lost = writer.write(Export(gt, options.iou_type, split, pictures), draft)
+        lost = writer.write(Export(gt, options.shape, split, pictures), draft)
     return Conversion(
         output=output,
         format=to,

@@ -20,8 +20,9 @@ from cocobridge._detection.tuning.goal import Goal, bin_edges, score_bins
 from cocobridge._engine.operating_point import Counts, OperatingPoint, operating_point, thresholds_by_label
 from cocobridge._engine.sweep import Sweep, rate_columns, sweep, sweep_by_class
 from cocobridge._engine.verdicts import judge
+from cocobridge._model.advice import either
 from cocobridge._model.columns import Classes, GroundTruth
-from cocobridge._model.errors import InputError, InputWarning, OptionError
+from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.tables import Table, Tabular, frame, pick, stack
 
@@ -103,14 +104,15 @@ def tune(
     if apply is not None and not (isinstance(apply, tuple | list) and len(apply) == 2):
         raise OptionError("apply must be a pair: the test set's ground truth and its predictions.")
     if apply_options and apply is None:
-        raise OptionError("Options are given for a test set, but no test set. Add --apply TEST_GT TEST_PRED.")
+        raise OptionError("Options are given for a test set, but no test set. Give one with --apply.")
     reading = InputOptions(iou_type=iou_type, **options)
     validation = load(ground_truth, predictions, reading, iou_threshold=iou_threshold)
     try:
         test = apply and load(apply[0], apply[1], replace(reading, **apply_options or {}), iou_threshold=iou_threshold)
     except InputError as error:
-        shared = " (It gets the validation set's options; to change one: --set test:OPTION=VALUE.)"
-        raise type(error)(f"Test set: {error}" + shared * (" --" in str(error))) from error
+        how = either(flags="--set test:OPTION=VALUE", keywords="apply_options")
+        shared = f"(It gets the validation set's options; to change one: {how}.)"
+        raise error._within("Test set", shared if error.fix else "") from error
     result = choose_threshold(validation, iou_threshold, goal, per_class=per_class, test=test)
     announce(result.warnings)
     return result
@@ -147,7 +149,7 @@ def choose_threshold(
         none = Counts.from_counts(0, 0, 0)
         columns = _count_columns([by_name.get(name, none) for name in gt.classes.names])
         table |= {f"test_{name}": column for name, column in columns.items()}
-        warnings += [InputWarning(each.code, f"Test set: {each.message}", each.fix) for each in test.warnings]
+        warnings += [each._within("Test set") for each in test.warnings]
         warnings += shared_images(gt, test.matcher.gt)
         warnings += classes_not_tuned(gt, test.matcher.gt) if per_class else ()
 

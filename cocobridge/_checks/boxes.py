@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cocobridge._checks.case import Fix, Sample, Trial, as_flags
+from cocobridge._checks.case import Fix, Sample, Trial
 from cocobridge._checks.frames import likely_frames
+from cocobridge._model.advice import advise
 from cocobridge._model.arrays import middle
 from cocobridge._model.boxes import LARGEST_FRACTION, LAYOUTS, to_xywh
 from cocobridge._model.columns import Detections, GroundTruth
@@ -41,7 +42,7 @@ def check_boxes(sample: Sample) -> tuple[Reading, InputWarning] | None:
     if after <= 1.2 * before:
         found = sample.locate(best.detections, best.gt).iou
         effect = f"Read so, they fit {np.sum(found >= 0.75)} objects closely instead of {np.sum(now.iou >= 0.75)}."
-    return best, InputWarning(best.code, f"{best.finding}. {effect} {as_flags(best.fix)}", best.fix)
+    return best, InputWarning(best.code, f"{best.finding}. {effect} {advise(best.fix)}", best.fix)
 
 
 def check_shared_layout(gt: GroundTruth, detections: Detections) -> InputWarning | None:
@@ -53,7 +54,7 @@ def check_shared_layout(gt: GroundTruth, detections: Detections) -> InputWarning
     if gt.boxes_xywh.max() <= LARGEST_FRACTION:
         finding, fix = "are fractions of the image, none over 2 pixels", {"gt_relative": True}
         fix |= {"relative": True} if boxes is not None and boxes.max(initial=0) <= LARGEST_FRACTION else {}
-        return InputWarning("ground-truth-boxes", f"The boxes in {gt.source} {finding}. {as_flags(fix)}", fix)
+        return InputWarning("ground-truth-boxes", f"The boxes in {gt.source} {finding}. {advise(fix)}", fix)
     if not (gt.boxes_xywh[:, 2:] >= gt.boxes_xywh[:, :2]).all():
         return None
     sizes = gt.images.sizes_wh[gt.image]
@@ -63,7 +64,7 @@ def check_shared_layout(gt: GroundTruth, detections: Detections) -> InputWarning
     layout = {"gt_box_format": "xyxy"}
     layout |= {"box_format": "xyxy"} if boxes is not None and (boxes[:, 2:] >= boxes[:, :2]).all() else {}
     finding = f"look like corners (xyxy): as x, y, width, height, {outside} of {len(gt)} reach outside their image"
-    return InputWarning("ground-truth-boxes", f"The boxes in {gt.source} {finding}. {as_flags(layout)}", layout)
+    return InputWarning("ground-truth-boxes", f"The boxes in {gt.source} {finding}. {advise(layout)}", layout)
 
 
 def _readings(sample: Sample, given: Detections) -> Iterator[Reading]:

@@ -116,14 +116,3 @@ class Sample:
     def effect(self, before: float, after: float) -> str:
         scope = "" if self.is_whole else f" on a sample of {len(self.images)} images"
         return f"Read so, AP50 goes from {before:.2f} to {after:.2f}{scope}."
-
-
-def as_flags(fix: Fix) -> str:
-    """Write a fix as advice for the command line."""
-    flags = {"--" + name.replace("_", "-"): value for name, value in fix.items()}
-    given = [
-        flag if value is True else f"--no-{flag[2:]}" if value is False else f"{flag} {value}"
-        for flag, value in flags.items()
-        if value is not None
-    ]
-    return f"Pass {' '.join(given)}." if given else f"Leave out {' and '.join(flags)}."

@@ -1,15 +1,15 @@
 """Classes that are shifted, contiguous where ids have gaps, or permuted: found from boxes that fit."""
 
 import math
-import shlex
 from collections.abc import Iterator
 from typing import get_args
 
 import numpy as np
 
 from cocobridge._checks.boxes import Reading
-from cocobridge._checks.case import Case, Fix, Sample, as_flags
+from cocobridge._checks.case import Case, Fix, Sample
 from cocobridge._engine.verdicts import judge
+from cocobridge._model.advice import advise
 from cocobridge._model.arrays import Bools, Ints, offsets
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import LabelRule
@@ -47,14 +47,7 @@ def check_classes(case: Case, boxes: Reading | None) -> InputWarning | None:
         return None
     code, finding, fix, labels = best
     effect = sample.effect(sample.ap50(base), sample.ap50(base, labels=labels))
-    shown = (
-        {"class_map": shlex.quote(",".join(f"{k}={v}" for k, v in fix["class_map"].items()))}
-        if "class_map" in fix
-        else fix
-    )
-    return InputWarning(
-        code, f"The classes in {case.detections.source} look {finding}. {effect} {as_flags(shown)}", fix
-    )
+    return InputWarning(code, f"The classes in {case.detections.source} look {finding}. {effect} {advise(fix)}", fix)
 
 
 def _votes(sample: Sample, fix: Fix, now: Ints) -> Ints:

@@ -6,10 +6,12 @@ import os
 import sys
 import warnings
 from collections.abc import Collection, Sequence
+from contextvars import copy_context
 from importlib import import_module
 
 from cocobridge._cli.exits import Exit
 from cocobridge._cli.progress import progress_bars
+from cocobridge._model.advice import on_command_line
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, OptionError
 from cocobridge._model.version import __version__
@@ -50,6 +52,11 @@ def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParse
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    return copy_context().run(_main, argv)
+
+
+def _main(argv: Sequence[str] | None) -> int:
+    on_command_line.set(True)
     try:
         code = _run(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()

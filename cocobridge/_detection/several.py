@@ -15,6 +15,7 @@ from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._model.advice import either
 from cocobridge._model.errors import InputError, InputWarning, OptionError
 from cocobridge._model.options import InputOptions, is_path
 from cocobridge._runs.paths import sidecar_path
@@ -112,7 +113,7 @@ def gather_warnings(results: Mapping[str, Result]) -> tuple[InputWarning, ...]:
     """Give what holds for every run once, such as a fault of the ground truth, and the rest under its run's name."""
     common = set.intersection(*({str(each) for each in result.warnings} for result in results.values()))
     return tuple(each for each in next(iter(results.values())).warnings if str(each) in common) + tuple(
-        InputWarning(each.code, f"{name}: {each.message}" + _alone(number) * any(map(_is_own, each.fix)), each.fix)
+        each._within(name, _alone(number, each.fix))
         for number, (name, result) in enumerate(results.items(), 1)
         for each in result.warnings
         if str(each) not in common
@@ -139,12 +140,13 @@ def _blaming(names: list[str], index: int) -> Iterator[None]:
     except InputError as error:
         if len(names) == 1:
             raise
-        raise type(error)(f"{names[index]}: {error}" + _alone(index + 1) * (" --" in str(error))) from error
+        raise error._within(names[index], _alone(index + 1, error.fix)) from error
 
 
-def _alone(number: int) -> str:
-    """A flag that a message recommends would reach every run, so say how to give it to one."""
-    return f" (For this run alone: --set {number}:OPTION=VALUE.)"
+def _alone(number: int, fix: Mapping[str, Any]) -> str:
+    """An option that a message proposes would reach every run, so say how to give it to one."""
+    how = either(flags=f"--set {number}:OPTION=VALUE", keywords="run_options")
+    return f"(For this run alone: {how}.)" if any(map(_is_own, fix)) else ""
 
 
 def _is_own(option: str) -> bool:
@@ -167,9 +169,10 @@ def _threshold(given: RunThreshold, source: Any) -> ScoreThreshold:
         read_sidecar(path)[0].settings["score_threshold"] if path and path.exists() else None
     )
     if recorded is None:
+        own = either(flags="--set RUN:score-threshold=S", keywords="run_options")
         raise OptionError(
             f"No score threshold is recorded for {source if path else 'a run that is not a file'}. Convert it with "
-            "--score-threshold, or give it one with --set RUN:score-threshold=S."
+            f"--score-threshold, or give it one with {own}."
         )
     return recorded
 

@@ -10,7 +10,7 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.mapping.choice import Mapped, map_predictions
 from cocobridge._formats.mapping.classes import UNKNOWN
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.shapes.pixels import check_numbers, read_geometry
+from cocobridge._formats.shapes.pixels import check_numbers, to_pixels
 from cocobridge._formats.shapes.repairs import repair
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Detections, GroundTruth
@@ -26,7 +26,7 @@ def read_predictions(value: Any, options: InputOptions) -> Predictions:
     chosen = options.format or ("log" if options.pattern else None)
     if chosen and registry.may_be_sharded(source, chosen):
         chosen = "shards"
-    name, reader = registry.find_reader(source, registry.PREDICTIONS, chosen, what="predictions", flag="--format")
+    name, reader = registry.find_reader(source, registry.PREDICTIONS, chosen, what="predictions", option="format")
     predictions: Predictions = reader.read(source, options)
     return replace(predictions, format=predictions.format or name)
 
@@ -42,7 +42,7 @@ def resolve(
         predictions = replace(predictions, boxes=np.empty((0, 4)), segmentations=[], keypoints=points)
     images, labels, how, doubts = mapped or map_predictions(predictions, gt, options)
     image, label = images[predictions.images.index], labels[predictions.classes.index]
-    boxes, area, masks, keypoints = read_geometry(predictions, image, gt.images, options.iou_type, flag="--box-format")
+    boxes, area, masks, keypoints = to_pixels(predictions, image, gt.images, options.shape, option="box_format")
     check_numbers(predictions.scores, predictions, "the score", np.finfo(np.float32).max.item())
     seen = np.zeros(len(gt.images), dtype=bool)
     seen[images] = True

@@ -11,7 +11,7 @@ from cocobridge._formats import registry
 from cocobridge._formats.io.image_files import fill_sizes
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
-from cocobridge._formats.shapes.pixels import check_numbers, read_geometry
+from cocobridge._formats.shapes.pixels import check_numbers, to_pixels
 from cocobridge._formats.shapes.repairs import resize_masks
 from cocobridge._model import limits
 from cocobridge._model.arrays import Bools, Ints
@@ -26,7 +26,7 @@ def read_ground_truth(value: Any, options: InputOptions) -> GroundTruth:
         return value
     source = Source.of(value)
     name, reader = registry.find_reader(
-        source, registry.ANNOTATIONS, options.gt_format, what="ground truth", flag="--gt-format"
+        source, registry.ANNOTATIONS, options.gt_format, what="ground truth", option="gt_format"
     )
     return build_ground_truth(replace(reader.read(source, options), format=name), options)
 
@@ -50,8 +50,8 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
     image, label = _look_up(raw.images, images.ids), _look_up(raw.classes, classes.ids)
     count = len(image)
     if not count:
-        raw = replace(raw, keypoints=np.empty((0, 0, 3)) if options.iou_type == "keypoints" else None)
-    boxes, area, masks, keypoints = read_geometry(raw, image, images, options.iou_type, flag="--gt-box-format")
+        raw = replace(raw, keypoints=np.empty((0, 0, 3)) if options.shape == "keypoints" else None)
+    boxes, area, masks, keypoints = to_pixels(raw, image, images, options.shape, option="gt_box_format")
     if masks is not None and options.resize_masks:
         masks = resize_masks(masks, images.sizes_wh[image])
     if boxes is None:
@@ -60,7 +60,7 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
 
     stated = np.full(count, np.nan) if raw.area is None or options.recompute_area else raw.area
     if masks is not None and np.isnan(stated).any():  # As in COCO, an object with a mask has the mask's area.
-        area = np.where((masks.areas > 0) | (options.iou_type == "segm"), masks.areas, area)
+        area = np.where((masks.areas > 0) | (options.shape == "masks"), masks.areas, area)
     area = np.where(np.isnan(stated), area, stated)
     check_numbers(area, raw, "the area", limits.COORDINATE**2)
     for row in np.flatnonzero(area < 0)[:1].tolist():

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from cocobridge._formats.io.source import Source
+from cocobridge._model.advice import flag_of
 from cocobridge._model.errors import InputError, OptionError
 
 PREDICTIONS = {
@@ -43,9 +44,10 @@ def may_be_sharded(source: Source, chosen: str) -> bool:
 
 
 def find_reader(
-    source: Source, formats: dict[str, str], chosen: str | None, *, what: str, flag: str
+    source: Source, formats: dict[str, str], chosen: str | None, *, what: str, option: str
 ) -> tuple[str, Any]:
     """Return the name and module of the chosen format, or of the first that recognises the source."""
+    flag = flag_of(option)
     if chosen is not None and chosen not in formats:
         raise OptionError(f"{flag} is {chosen!r}; choose from {', '.join(formats)}.")
     for name in [chosen] if chosen else formats:
@@ -54,7 +56,9 @@ def find_reader(
             return name, reader
     if source.is_file and not source.head:
         raise InputError(f"{source.name} is empty. Export the {what} again.")
-    raise InputError(f"{source.name} is in no known format of {what}. Name one with {flag}: {', '.join(formats)}.")
+    raise InputError(
+        f"{source.name} is in no known format of {what}. Name one with {flag}: {', '.join(formats)}.", fix={option: ...}
+    )
 
 
 def _module(name: str) -> Any:

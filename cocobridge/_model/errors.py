@@ -3,9 +3,25 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from cocobridge._model.advice import worded
+
 
 class InputError(ValueError):
-    """Input that cannot be scored. The message names the file, the record, the value and the fix."""
+    """Input that cannot be scored. The message names the file, the record, the value and the fix.
+
+    `fix` holds the keyword arguments that the message proposes, with `...` for a value that only the caller knows.
+    """
+
+    def __init__(self, message: str = "", *, fix: Mapping[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.fix = dict(fix or {})
+
+    def __str__(self) -> str:
+        return worded(super().__str__())
+
+    def _within(self, context: str, advice: str = "") -> "InputError":
+        """Return the same error, said of one of several inputs."""
+        return type(self)(f"{context}: {self.args[0]} {advice}".rstrip(), fix=self.fix)
 
 
 class InputNotFoundError(InputError, FileNotFoundError):
@@ -13,7 +29,11 @@ class InputNotFoundError(InputError, FileNotFoundError):
 
 
 class OptionError(InputError):
-    """An option with a value that it cannot take."""
+    """An option that does not exist, or that has a value which it cannot take."""
+
+
+class UnknownOptionError(OptionError, TypeError):
+    """A keyword argument that the function does not have."""
 
 
 class UnsoundValueError(InputError):
@@ -29,20 +49,30 @@ class InputWarning(UserWarning):
     def __init__(self, code: str, message: str, fix: Mapping[str, Any] | None = None) -> None:
         super().__init__(code, message, fix)
         self.code = code
-        self.message = message
         self.fix = dict(fix or {})
+        self._text = message
+
+    @property
+    def message(self) -> str:
+        """What was noticed, and what to do about it."""
+        return worded(self._text)
 
     def __str__(self) -> str:
         return f"[{self.code}] {self.message}"
 
+    def _within(self, context: str, advice: str = "") -> "InputWarning":
+        """Return the same warning, said of one of several inputs."""
+        return InputWarning(self.code, f"{context}: {self._text} {advice}".rstrip(), self.fix)
+
     def _advising(self, options: Collection[str], where: str) -> "InputWarning":
         """Say `where` the fix can be given, if a command takes only these input options."""
-        if self.fix.keys() <= {*options, "max_dets"}:
+        if self.fix.keys() <= {*options, "max_dets", "rules"}:
             return self
-        return InputWarning(self.code, f"{self.message} That is an option of {where}.", self.fix)
+        return InputWarning(self.code, f"{self._text} That is an option of {where}.", self.fix)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"code": self.code, "message": self.message, "fix": self.fix}
+        """Return the warning as the command line's JSON has it."""
+        return {"code": self.code, "message": self._text, "fix": self.fix}
 
 
 def excerpt(value: object, length: int = 80) -> str:
@@ -52,8 +82,13 @@ def excerpt(value: object, length: int = 80) -> str:
 
 
 def first_few(words: Sequence[str], most: int = 5) -> str:
-    return ", ".join(words[:most]) + ", ..." * (len(words) > most)
+    return ", ".join(words if len(words) <= most else [*words[:most], "..."])
 
 
 def first_few_and_count(words: Sequence[str]) -> str:
-    return ", ".join(words[:5]) + f" and {len(words) - 5:,} more" * (len(words) > 5)
+    return ", ".join(words) if len(words) <= 5 else f"{', '.join(words[:5])} and {len(words) - 5:,} more"
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """Write "1 image" or "1,200 images"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"

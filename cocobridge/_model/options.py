@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
 IouType = Literal["bbox", "segm", "keypoints"]
+Shape = Literal["boxes", "masks", "keypoints"]
+SHAPES: dict[IouType, Shape] = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints"}
+"""What each IoU type needs of the input. Its geometry is the module of its name in `_geometry`."""
+
 BoxFormat = Literal["xywh", "xyxy", "cxcywh", "yxyx"]
 LabelRule = Literal["ids", "index", "index+1", "listed"]
 PathLike = str | os.PathLike[str]
@@ -84,6 +88,11 @@ class InputOptions:
         if self.letterbox and not self.input_size:
             raise OptionError("--letterbox needs the size of the network's input: add --input-size WxH.")
 
-    def wants(self, iou_type: IouType) -> bool:
-        """Say whether masks ("segm") or keypoints have to be read."""
-        return self.iou_type in (iou_type, None)
+    @property
+    def shape(self) -> Shape | None:
+        """What every record must have. None takes whatever it has."""
+        return None if self.iou_type is None else SHAPES[self.iou_type]
+
+    def wants(self, shape: Shape) -> bool:
+        """Say whether masks or keypoints have to be read."""
+        return self.shape in (shape, None)

@@ -113,7 +113,7 @@ def test_a_fault_of_the_ground_truth_is_said_once():
 
 
 def test_an_error_names_its_run_and_how_to_give_it_an_option():
-    with pytest.raises(cb.InputError, match=r"^hf: .*--image-list.*--set 2:OPTION=VALUE"):
+    with pytest.raises(cb.InputError, match=r"^hf: .*`image_list`.*alone: run_options"):
         cb.compare(GT, {"weak": WEAK, "hf": STUDY / "huggingface/test/post_process_object_detection.json"})
 
 
@@ -208,7 +208,7 @@ def test_one_run_is_no_comparison(cli, files):
 
 
 def test_a_gate_without_a_limit_could_never_fail():
-    with pytest.raises(cb.InputError, match="Add --max-drop"):
+    with pytest.raises(cb.InputError, match="Add max_drop="):
         cb.compare(dataset([]), [[], []], gate=["AP"])
 
 

@@ -244,7 +244,9 @@ def test_recorded_thresholds_in_a_comparison_of_everything_in_the_folder(cli, st
 def test_advice_says_where_an_option_belongs(pair):
     cb.convert(pair.parent / "gt.json", [det(BOX, 90), det(BOX, 80, image=2)], output=pair / "b.json")
     (warning,) = cb.runs(pair).warnings
-    assert warning.message.endswith("Pass --percent-scores. That is an option of convert: save the run again with it.")
+    assert warning.message.endswith(
+        "Pass percent_scores=True. That is an option of convert: save the run again with it."
+    )
 
 
 def test_the_same_boxes_with_other_masks_are_other_ground_truth(tmp_path):

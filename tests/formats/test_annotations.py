@@ -81,7 +81,7 @@ def test_absent_images(yolo, tmp_path, split):
     gt = load(data)
     assert (len(gt), len(gt.images), [warning.code for warning in gt.warnings]) == (1, 1, ["images-absent"])
     (yolo / "images").rename(tmp_path / "moved")
-    with pytest.raises(InputError, match=r"size ranges are unknown. Pass --image-dir"):
+    with pytest.raises(InputError, match=r"size ranges are unknown. Pass `image_dir`"):
         load(data)
     assert boxes(load(data, image_dir=tmp_path / "moved/val")) == [BOX]
 
@@ -268,7 +268,7 @@ def test_a_listed_path_that_no_file_can_have_is_absent(yolo):
 
 def test_text(tmp_path):
     write(tmp_path / "a.txt", "hot dog 20 10 40 30 difficult", "Boeing 747 20 10 40 30")
-    with pytest.raises(InputError, match=r"a.txt line 2: .* list it in --names"):
+    with pytest.raises(InputError, match=r"a.txt line 2: .* list it in `names`"):
         load(tmp_path)
     gt = load(tmp_path, names=["hot dog", "Boeing 747"])
     assert (boxes(gt), gt.difficult.tolist(), gt.label.tolist()) == ([BOX, BOX], [True, False], [0, 1])
@@ -291,7 +291,7 @@ def test_mrlabeler(tmp_path):
         write(tmp_path / "ImageSets/Main/val.txt", stem)
         gt = load(tmp_path, split="val")
         assert (gt.images.file_names, boxes(gt)) == ((f"{stem}.jpg",), [BOX])
-    with pytest.raises(InputError, match=r"test.txt does not exist. Correct --split"):
+    with pytest.raises(InputError, match=r"test.txt does not exist. Correct `split`"):
         load(tmp_path, split="test")
 
 

@@ -37,12 +37,12 @@ def test_names_option_says_what_numbers_mean():
 
 
 def test_an_unknown_name_is_settled_by_each_option_in_its_message():
-    with pytest.raises(InputError, match=r"record 2: .* no single class called 'kitten' .* --class-map 'kitten=NAME'"):
+    with pytest.raises(InputError, match=r"record 2: .* no single class called 'kitten' .* class_map='kitten=NAME'"):
         classes(GAPS, "é", "kitten")
     assert classes(GAPS, "é", "kitten", class_map="kitten=cat") == [4, 7]
     assert classes(GAPS, "é", "kitten", class_map="kitten=") == [4]
     assert classes(GAPS, "é", "kitten", class_map="*=") == [4]
-    with pytest.raises(InputError, match="pass --labels ids"):
+    with pytest.raises(InputError, match="pass labels='ids'"):
         with_names(GAPS, [7], ["Katze"])
     assert with_names(GAPS, [7], ["Katze"], labels="ids") == [7]
 

@@ -111,7 +111,7 @@ def test_every_registered_format_has_a_sample(tmp_path):
         each = Subject(name, tmp_path / name).write()
         formats = registry.ANNOTATIONS if each.is_truth else registry.PREDICTIONS
         chosen = each.options.get("format")
-        found[each.is_truth].add(registry.find_reader(Source(each.source), formats, chosen, what="", flag="")[0])
+        found[each.is_truth].add(registry.find_reader(Source(each.source), formats, chosen, what="", option="")[0])
     assert found == {False: set(registry.PREDICTIONS), True: set(registry.ANNOTATIONS)}
 
 
@@ -126,7 +126,7 @@ def test_round_trip(subject):
 def test_empty_input(subject):
     subject.records = []
     if subject.name == "device_log":  # A log without one detection cannot be told from a log in another layout.
-        with pytest.raises(InputError, match=r"No line of .* Pass --pattern"):
+        with pytest.raises(InputError, match=r"No line of .* Pass `pattern`"):
             subject.write().read()
     else:
         assert subject.write().read() == []

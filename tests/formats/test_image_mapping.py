@@ -74,7 +74,7 @@ def test_a_name_that_only_looks_alike_is_refused(key, file_names):
 
 @pytest.mark.parametrize("names", [("day/x.jpg", "night/x.jpg"), ("x.jpg", "x.png"), ("day/x.jpg", "x.jpg")])
 def test_a_shared_stem_is_settled_by_the_image_list(names):
-    with pytest.raises(InputError, match=f"could be '{names[0]}' or '{names[1]}'. Pass --image-list"):
+    with pytest.raises(InputError, match=f"could be '{names[0]}' or '{names[1]}'. Pass `image_list`"):
         read(named(*names), "x")
     assert read(named(*names), "x", image_list=[names[1]]).images == [2]
     assert read(named(*names), "x", image_list=[1]).images == [1]
@@ -97,7 +97,7 @@ def test_listed_images_count_as_seen():
 
 
 def test_a_listed_image_must_exist():
-    with pytest.raises(InputError, match=r"--image-list entry 2: image 'z\.jpg'"):
+    with pytest.raises(InputError, match=r"`image_list` entry 2: image 'z\.jpg'"):
         read(named("a.jpg"), 1, image_list=["a.jpg", "z.jpg"])
 
 
@@ -131,7 +131,7 @@ def test_numbers_in_an_image_list_go_by_the_evidence(way):
     outputs = [{"boxes": [[x, 0, x + 20, 20]], "scores": [0.9], "labels": [1]} for x, *_ in boxes]
     found = Read(gt, outputs, image_list=[str(key) for key in (range(1, 21) if way == "id" else stems)])
     assert found.images == list(range(1, 21))
-    assert f"images by {way} in --image-list" in found.mapping
+    assert f"images by {way} in `image_list`" in found.mapping
 
 
 def test_one_unknown_stem_does_not_turn_the_rest_into_ids():
@@ -144,7 +144,7 @@ def test_one_unknown_stem_does_not_turn_the_rest_into_ids():
 def test_libreyolo_on_yolo_labels_counts_images_and_classes_from_0():
     gt = named("b.jpg", "a.jpg", objects=[obj(BOX, 1, image=2), obj(BOX, 2, image=1)])
     records = [det(BOX, 0.9, 0, image=0), det(BOX, 0.9, 1, image=1)]
-    with pytest.raises(InputError, match="--format libreyolo"):
+    with pytest.raises(InputError, match="format='libreyolo'"):
         Read(gt, records)
     found = Read(gt, records, format="libreyolo")
     assert (found.images, found.classes, found.codes) == ([2, 1], [1, 2], [])

@@ -141,9 +141,9 @@ def test_records_per_image(tmp_path):
 
 
 def test_unnamed_outputs_need_an_image_list_of_their_length():
-    with pytest.raises(InputError, match=r"2 images without naming them\. Pass --image-list"):
+    with pytest.raises(InputError, match=r"2 images without naming them\. Pass `image_list`"):
         Read(TWO, [FOUND, FOUND])
-    with pytest.raises(InputError, match="--image-list names 1"):
+    with pytest.raises(InputError, match="`image_list` names 1"):
         Read(TWO, [FOUND, FOUND], image_list=[1])
 
 

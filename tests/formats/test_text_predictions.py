@@ -58,7 +58,7 @@ def test_sorted_scores_tell_which_column_they_are(tmp_path):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        (["1 0.5 0.5 0.5 0.2 0.2"], r"img1.txt line 1: .* --format yolo .* --format text"),
+        (["1 0.5 0.5 0.5 0.2 0.2"], r"img1.txt line 1: .* format='yolo' .* format='text'"),
         (["", "", "0 0.3 0.3 0.2 0.2"], r"img1.txt line 3: no score column. Export again with save_conf=True.$"),
         (["0 0.3 0.3 0.2 0.2 1", "0 0.3 0.3 0.2 0.2 2"], "line 2: no score column"),
         (["0 0.1 0.1 0.3 0.1 0.3 0.3"], "line 1: no score column"),
@@ -72,7 +72,7 @@ def test_sorted_scores_tell_which_column_they_are(tmp_path):
         (["cat 0.9 40 20 80 40", "cat 0.9"], "line 2: expected a class, a score"),
         (["cat 0.9 40 20 80 40 7"], "line 1: too many numbers"),
         (["cat 0.9 40 20 1,080 40"], "line 1: '1,080' is not a number.* thousands"),
-        (["cat 0.9 40 20 80 40", "cat 0.9 40 20 10 10"], "line 2: .* --box-format xywh"),
+        (["cat 0.9 40 20 80 40", "cat 0.9 40 20 10 10"], "line 2: .* box_format='xywh'"),
     ],
 )
 def test_faulty_lines_are_refused(tmp_path, lines, message):

@@ -186,7 +186,7 @@ def test_voc_refuses_names_that_it_cannot_tell_apart_or_spell(tmp_path, names):
 
 def test_an_unknown_size_is_refused_until_the_images_are_given(tmp_path):
     gt = dataset([obj([0, 0, 20, 10])], size=(None, None))
-    with pytest.raises(cb.InputError, match="--image-dir"):
+    with pytest.raises(cb.InputError, match="`image_dir`"):
         cb.convert(gt, output=tmp_path / "out", to="yolo")
     Image.new("RGB", (40, 10)).save(tmp_path / "img1.jpg")
     done = cb.convert(gt, output=tmp_path / "out", to="yolo", image_dir=tmp_path)

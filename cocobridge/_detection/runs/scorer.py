@@ -51,10 +51,7 @@ class Scorer:
 
     def warnings(self) -> list[InputWarning]:
         """Say once what holds for several runs."""
-        return [
-            InputWarning(warning.code, f"{first_few_and_count(names)}: {warning.message}", warning.fix)
-            for warning, names in self._noticed.values()
-        ]
+        return [warning._within(first_few_and_count(names)) for warning, names in self._noticed.values()]
 
     def _score(self, run: Run, sidecar: Sidecar, path: Path) -> Run:
         settings = sidecar.settings | _DEFAULT_POINT | known(sidecar.settings) | self.point

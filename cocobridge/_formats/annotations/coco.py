@@ -52,7 +52,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
             "If the two are swapped, give the ground truth first."
         )
     where = RecordNamer(f"{source.name} annotation")
-    masks, keypoints = options.wants("segm"), options.wants("keypoints")
+    masks, keypoints = options.wants("masks"), options.wants("keypoints")
     dataset, column = _decode(source, masks=masks, keypoints=keypoints)
     boxes, has_box = box_column(column["bbox"], where)
     if not has_box.all() and not masks:

@@ -68,13 +68,13 @@ def _skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
     if count > 4 and (count - 4) % 3 == 0:
         visibility = rows.table(count, rows.counts == count)[:, 6::3]
         if np.isin(visibility, (0, 1, 2)).all() and (
-            count % 2 or (visibility == 2).any() or options.iou_type == "keypoints"
+            count % 2 or (visibility == 2).any() or options.shape == "keypoints"
         ):
             return Skeleton((count - 4) // 3, 3)
     flat = flat_skeleton(options)
-    if options.iou_type == "keypoints" and count == flat.length:
+    if options.shape == "keypoints" and count == flat.length:
         return flat
-    return None if options.iou_type == "segm" or count % 2 else rows.evident_skeleton([Skeleton((count - 4) // 2, 2)])
+    return None if options.shape == "masks" or count % 2 else rows.evident_skeleton([Skeleton((count - 4) // 2, 2)])
 
 
 def _check_lengths(rows: YoloLines, skeleton: Skeleton | None) -> None:

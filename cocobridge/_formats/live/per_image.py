@@ -104,7 +104,7 @@ def _compact(output: Output, options: InputOptions) -> _Image:
     count = len(scores)
     boxes = None if output.boxes_xyxy is None else _shaped(output.boxes_xyxy, (count, 4), "boxes")
     segmentations = keypoints = None
-    if options.wants("segm") or boxes is None:
+    if options.wants("masks") or boxes is None:
         segmentations = _segmentations(output, count)
     if (options.wants("keypoints") or boxes is None) and output.keypoints is not None and count:
         keypoints = _keypoints(output.keypoints, count)

@@ -65,14 +65,16 @@ def refuse_strangers(reading: ClassReading, predictions: Predictions, classes: C
         if twins := [str(key) for key, other in zip(classes.ids, classes.names, strict=True) if other == name]:
             raise InputError(
                 f"{predictions.where(row)}: the ground truth has several classes called {name!r}, with the ids "
-                f"{first_few(twins)}. Pass --class-map '{name}=ID' to choose one."
+                f"{first_few(twins)}. Pass --class-map '{name}=ID' to choose one.",
+                fix={"class_map": ...},
             )
         known = first_few([repr(each) for each in classes.names], 6)
         by_number = isinstance(predictions.classes.values[slot], int) and predictions.names
         raise InputError(
             f"{predictions.where(row)}: the ground truth has no single class called {name!r} (it has {known}). Pass "
             f"--class-map '{name}=NAME' to rename it, '{name}=' to drop it, or '*=' to drop every unknown class."
-            + (f" To go by class numbers instead, pass --labels {predictions.labels}." if by_number else "")
+            + (f" To go by class numbers instead, pass --labels {predictions.labels}." if by_number else ""),
+            fix={"class_map": ...},
         )
 
 
@@ -152,7 +154,8 @@ class _Mapper:
             label = DROPPED if new is None or new == "" else self._by_name(new, -1) if isinstance(new, str) else UNKNOWN
             if label == UNKNOWN and (label := self.by_id.get(new or 0, UNKNOWN)) == UNKNOWN:
                 raise OptionError(
-                    f"--class-map renames {old!r} to {new!r}, which is no single class name or id of the ground truth."
+                    f"--class-map renames {old!r} to {new!r}, which is no single class name or id of the ground truth.",
+                    fix={"class_map": ...},
                 )
             renamed[_simplified(str(old))] = label
         return renamed

@@ -72,7 +72,8 @@ def _in_order(predictions: Predictions, images: Images, entries: Sequence[Key] |
         listed = "" if entries is None else f", and --image-list names {len(entries):,}"
         raise InputError(
             f"{predictions.source} holds the detections of {count:,} images without naming them{listed}. "
-            "Pass --image-list with their file names or ids, in the same order."
+            "Pass --image-list with their file names or ids, in the same order.",
+            fix={"image_list": ...},
         )
     return entries or ()
 
@@ -165,13 +166,15 @@ class _Lookup:
         slot = found.index(_MISSING if _MISSING in found else _AMBIGUOUS)
         start = f"{self._where(slot)}: image {excerpt(self.keys[slot], 200)}"
         if found[slot] == _AMBIGUOUS:
-            return InputError(f"{start} {self._choices(slot)}")
-        advice = "Use the ground truth of the split that was predicted, or remove these images."
+            return InputError(f"{start} {self._choices(slot)}", fix={"image_list": ...})
+        advice, fix = "Use the ground truth of the split that was predicted, or remove these images.", {}
         if self.keys[slot] == 0 and self.predictions and self.predictions.format == "coco":
             advice += " If LibreYOLO numbered the images from 0, pass --format libreyolo."
+            fix = {"format": "libreyolo"}
         return InputError(
             f"{start} is not in the ground truth ({found.count(_MISSING):,} of {len(found):,} images are not, by id or "
-            f"by file name). {advice}"
+            f"by file name). {advice}",
+            fix=fix,
         )
 
     def _choices(self, slot: int) -> str:

@@ -55,7 +55,7 @@ def read_records(
         swapped = " This looks like ground truth: give the ground truth first, then the predictions." if wrapped else ""
         raise InputError(f"{source.name} record 1 has no 'score'. Export each detection with its confidence.{swapped}")
     boxes = _length(first.get("bbox")) > 0
-    masks = options.iou_type == "segm" or ((options.wants("segm") or not boxes) and "segmentation" in first)
+    masks = options.shape == "masks" or ((options.wants("masks") or not boxes) and "segmentation" in first)
     keypoints = _length(first.get("keypoints")) if options.wants("keypoints") or not boxes else 0
     names = {"image": image_key, "label": class_key}
 

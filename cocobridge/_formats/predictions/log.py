@@ -48,7 +48,8 @@ def _cells(text: str, where: str) -> list[str]:
     if len(parts) < 4 or len(corners := split(parts[2])) != 4:
         raise InputError(
             f"{where}: {excerpt(text.strip())} is not `class : score : x1 y1 x2 y2 : image`. "
-            "Correct or remove the line, or describe another layout with --pattern."
+            "Correct or remove the line, or describe another layout with --pattern.",
+            fix={"pattern": ...},
         )
     return [parts[0], parts[1], *corners, parts[3]]
 
@@ -57,7 +58,10 @@ def _predictions(
     source: Source, header: tuple[str, ...], rows: list[tuple[int, list[str]]], sought: str, options: InputOptions
 ) -> Predictions:
     if not rows:
-        raise InputError(f"No line of {source.name} {sought}. Pass --pattern with an expression that fits its lines.")
+        raise InputError(
+            f"No line of {source.name} {sought}. Pass --pattern with an expression that fits its lines.",
+            fix={"pattern": ...},
+        )
     return read_columns(
         header,
         lambda position: [cells[position] for _, cells in rows],
@@ -71,9 +75,11 @@ def _compile(pattern: str) -> re.Pattern[str]:
     try:
         compiled = re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
-        raise OptionError(f"--pattern is not a regular expression: {error}.") from error
+        raise OptionError(f"--pattern is not a regular expression: {error}.", fix={"pattern": ...}) from error
     if lacking := Roles.among(compiled.groupindex).lacking():
-        raise OptionError(f"--pattern has no group for the {lacking}. Name each group, as in (?P<score>\\S+).")
+        raise OptionError(
+            f"--pattern has no group for the {lacking}. Name each group, as in (?P<score>\\S+).", fix={"pattern": ...}
+        )
     return compiled
 
 

@@ -34,7 +34,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, options: InputOptions) -> Predictions:
-    unpack = partial(_unpack, mask_scores=options.iou_type == "segm")
+    unpack = partial(_unpack, mask_scores=options.shape == "masks")
     if source.is_folder:
         files = _inferencer_files(source)
         if not files:

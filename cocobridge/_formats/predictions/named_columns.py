@@ -106,7 +106,7 @@ def read_columns(
     count = len(by_row) // 4
     numbers = to_floats([*by_row, *words(roles.score[0])], lambda i: where(i // 4 if i < 4 * count else i - 4 * count))
     boxes = numbers[: 4 * count].reshape(-1, 4)
-    masks = "segmentation" in names and options.wants("segm")
+    masks = "segmentation" in names and options.wants("masks")
     points = "keypoints" in names and options.wants("keypoints") and count > 0
     return Predictions(
         source=source,

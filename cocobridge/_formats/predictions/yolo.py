@@ -58,7 +58,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
         labels="index",
         scores=rows.values[rows.starts + lengths],
         **rows.shapes(lengths, np.full(len(last), polygons), skeleton, fractions=options.relative is not False),
-        warnings=(_traced(source),) if polygons and options.iou_type == "segm" else (),
+        warnings=(_traced(source),) if polygons and options.shape == "masks" else (),
     )
 
 
@@ -83,13 +83,13 @@ def _score_is_last(lines: Lines) -> bool | None:
 def _skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
     """Return the keypoints' layout, or None if the lines hold boxes or polygons."""
     count, flat = rows.usual_count, flat_skeleton(options)
-    if count <= 6 or options.iou_type == "segm":
+    if count <= 6 or options.shape == "masks":
         return None
     skeleton, pairs = Skeleton((count - 4) // 3, 3), Skeleton((count - 5) // 2, 2)
     # Pairs and a score make an odd count, so only then do they win a tie.
     if evident := rows.evident_skeleton([pairs, skeleton] if count % 2 else [skeleton, pairs]):
         return evident
-    usual, wanted = rows.counts == count, options.iou_type == "keypoints"
+    usual, wanted = rows.counts == count, options.shape == "keypoints"
     if count - flat.length in (0, 1, 2) and (wanted or (len(usual) > 1 and np.ptp(rows.counts) <= 1)):
         return flat
     if wanted or count - ROTATED_BOX in (1, 2):

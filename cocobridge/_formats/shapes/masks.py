@@ -98,7 +98,8 @@ def _check_sizes(sizes_hw: Floats, where: Callable[[int], str]) -> None:
         raise InputError(
             f"{where(index)}: the mask's size is {sizes_hw[index, 0]:.0f} x {sizes_hw[index, 1]:.0f}, and must be from "
             f"1 to {limits.MASK_PIXELS:,} pixels. Give it its image's height and width, in the ground truth or by "
-            "--image-dir."
+            "--image-dir.",
+            fix={"image_dir": ...},
         )
 
 

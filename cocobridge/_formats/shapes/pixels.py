@@ -7,15 +7,16 @@ import numpy as np
 from cocobridge._formats.raw import Rows
 from cocobridge._formats.shapes.masks import build_masks
 from cocobridge._model import limits
+from cocobridge._model.advice import flag_of
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.boxes import extents_xyxy, to_xywh
 from cocobridge._model.columns import Images
 from cocobridge._model.errors import InputError, UnsoundValueError
 from cocobridge._model.masks import Masks
-from cocobridge._model.options import IouType
+from cocobridge._model.options import Shape
 
 
-class Geometry(NamedTuple):
+class Shapes(NamedTuple):
     boxes_xywh: Floats | None
     """None if masks stand in for all of them."""
     area: Floats
@@ -24,26 +25,26 @@ class Geometry(NamedTuple):
     keypoints: Floats | None
 
 
-def read_geometry(rows: Rows, image: Ints, images: Images, iou_type: IouType | None, *, flag: str) -> Geometry:
-    """`image` indexes `images` for each row. `flag` is the option that names another box layout."""
+def to_pixels(rows: Rows, image: Ints, images: Images, shape: Shape | None, *, option: str) -> Shapes:
+    """`image` indexes `images` for each row. `option` is the one that names another box layout."""
     masks, keypoints, boxes = None, rows.keypoints, rows.boxes
     if rows.segmentations is not None:
         masks = build_masks(rows.segmentations, images.sizes_wh[image], rows.where, relative=rows.relative)
-    _check_present(rows, masks, iou_type)
+    _check_present(rows, masks, shape)
     if keypoints is not None:
         check_numbers(keypoints, rows, "keypoints")
     if boxes is not None:
-        boxes = _checked_xywh(rows, boxes, flag)
+        boxes = _checked_xywh(rows, boxes, option)
     if rows.relative:
         sizes = _known_sizes(rows, image, images)
         boxes = None if boxes is None else boxes * np.tile(sizes, 2)
         keypoints = None if keypoints is None else keypoints * np.c_[sizes, np.ones(len(sizes))][:, None]
 
     if boxes is not None and rows.has_box is None:
-        return Geometry(boxes, boxes[:, 2] * boxes[:, 3], masks, keypoints)
+        return Shapes(boxes, boxes[:, 2] * boxes[:, 3], masks, keypoints)
     if masks is not None and not masks.missing.all():
         if boxes is None:
-            return Geometry(None, masks.areas, masks, keypoints)
+            return Shapes(None, masks.areas, masks, keypoints)
         outlines, area = masks.boxes_xywh, masks.areas
     else:
         assert keypoints is not None
@@ -52,7 +53,7 @@ def read_geometry(rows: Rows, image: Ints, images: Images, iou_type: IouType | N
     if boxes is not None and rows.has_box is not None:
         outlines = np.where(rows.has_box[:, None], boxes, outlines)
         area = np.where(rows.has_box, boxes[:, 2] * boxes[:, 3], area)
-    return Geometry(outlines, area, masks, keypoints)
+    return Shapes(outlines, area, masks, keypoints)
 
 
 def check_numbers(values: Floats, rows: Rows, what: str, limit: float = limits.COORDINATE) -> None:
@@ -66,7 +67,7 @@ def check_numbers(values: Floats, rows: Rows, what: str, limit: float = limits.C
         )
 
 
-def _checked_xywh(rows: Rows, boxes: Floats, flag: str) -> Floats:
+def _checked_xywh(rows: Rows, boxes: Floats, option: str) -> Floats:
     if rows.has_box is not None:
         boxes = np.where(rows.has_box[:, None], boxes, 0)
     check_numbers(boxes, rows, "the box")
@@ -75,24 +76,27 @@ def _checked_xywh(rows: Rows, boxes: Floats, flag: str) -> Floats:
         negative = np.flatnonzero((boxes_xywh[:, 2:] < 0).any(axis=1))
         advice = "Correct the conversion that wrote them."
         if rows.box_format == "xyxy":
+            flag = flag_of(option)
             advice = f"If they are x, y, width, height, pass {flag} xywh; if they start with the centre, {flag} cxcywh."
         raise UnsoundValueError(
             f"{rows.where(int(negative[0]))}: the box {boxes[negative[0]].tolist()}, read as {rows.box_format}, has a "
-            f"negative width or height ({len(negative)} of {len(boxes)} boxes do). {advice}"
+            f"negative width or height ({len(negative)} of {len(boxes)} boxes do). {advice}",
+            fix={option: ...} if rows.box_format == "xyxy" else None,
         )
     return boxes_xywh
 
 
-def _check_present(rows: Rows, masks: Masks | None, iou_type: IouType | None) -> None:
+def _check_present(rows: Rows, masks: Masks | None, shape: Shape | None) -> None:
     count = len(rows.images.index)
     no_mask = np.ones(count, dtype=bool) if masks is None else masks.missing
-    if iou_type == "segm" and no_mask.any():
+    if shape == "masks" and no_mask.any():
         raise InputError(
             f"{rows.where(int(no_mask.argmax()))} has no segmentation ({no_mask.sum()} of {count} records have no "
-            "mask). Add the masks, or score boxes with --iou-type bbox."
+            "mask). Add the masks, or score boxes with --iou-type bbox.",
+            fix={"iou_type": "bbox"},
         )
-    if iou_type == "keypoints" and rows.keypoints is None:
-        raise InputError(f"{rows.source} has no keypoints. Score boxes with --iou-type bbox.")
+    if shape == "keypoints" and rows.keypoints is None:
+        raise InputError(f"{rows.source} has no keypoints. Score boxes with --iou-type bbox.", fix={"iou_type": "bbox"})
     if rows.keypoints is None and (rows.boxes is None or rows.has_box is not None):
         shapeless = no_mask if rows.has_box is None else no_mask & ~rows.has_box
         if shapeless.any():
@@ -107,6 +111,7 @@ def _known_sizes(rows: Rows, image: Ints, images: Images) -> Floats:
         name = images.called(image[row])
         raise InputError(
             f"{rows.where(row)}: the box is in fractions of image {name!r}, whose size is unknown. "
-            "Pass --image-dir with the folder of the images."
+            "Pass --image-dir with the folder of the images.",
+            fix={"image_dir": ...},
         )
     return sizes

@@ -56,12 +56,16 @@ def _leave_network_frame(detections: Detections, images: Images, input_size: str
     """Undo the resize, and the padding if any, that brought each image to the network's input size."""
     size = re.fullmatch(r"([1-9]\d{0,5})(?:[xX]([1-9]\d{0,5}))?", str(input_size))
     if not size:
-        raise OptionError(f"--input-size is {input_size!r}; give width and height in pixels, such as 640x640.")
+        raise OptionError(
+            f"--input-size is {input_size!r}; give width and height in pixels, such as 640x640.",
+            fix={"input_size": ...},
+        )
     frame = np.array([size[1], size[2] or size[1]], dtype=np.float64)
     sizes = images.sizes_wh[detections.image]
     if (sizes <= 0).any():
         raise InputError(
-            "--input-size needs the size of every image. Add them to the ground truth, or pass --image-dir."
+            "--input-size needs the size of every image. Add them to the ground truth, or pass --image-dir.",
+            fix={"image_dir": ...},
         )
     if letterbox == "turned":
         frame = np.where(sizes[:, :1] >= sizes[:, 1:], np.sort(frame)[::-1], np.sort(frame))

@@ -13,7 +13,7 @@ from cocobridge._formats.io.image_files import with_suffix, without_suffix
 from cocobridge._model.arrays import Bools, Ints, offsets, stable_order
 from cocobridge._model.columns import GroundTruth, Images
 from cocobridge._model.errors import InputError, InputWarning
-from cocobridge._model.options import IouType
+from cocobridge._model.options import Shape
 from cocobridge._model.progress import track
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f\ud800-\udfff<>:"/\\|?*]|^\.|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
@@ -24,7 +24,7 @@ class Export:
     """What a writer is given."""
 
     gt: GroundTruth
-    iou_type: IouType | None
+    shape: Shape | None
     split: str
     pictures: Sequence[Path | None]
     """Per image: its file, where one was found."""

@@ -23,7 +23,7 @@ def write(export: common.Export, folder: Path) -> list[InputWarning]:
     gt, split = export.gt.take(~export.gt.crowd), export.split
     common.check_sizes(gt, "YOLO")
     names, renamed = common.file_names(export)
-    rows = _polygons(gt) if export.iou_type == "segm" else _boxes(gt, keypoints=export.iou_type == "keypoints")
+    rows = _polygons(gt) if export.shape == "masks" else _boxes(gt, keypoints=export.shape == "keypoints")
 
     splits = dict.fromkeys(("train", "val", split))  # Ultralytics wants the first two, even if they are empty.
     for path in (f"labels/{split}", *(f"images/{name}" for name in splits)):
@@ -32,7 +32,7 @@ def write(export: common.Export, folder: Path) -> list[InputWarning]:
         lines = (f"{gt.label[row]} {' '.join(map(common.spell, rows[row].tolist()))}\n" for row in objects)
         (folder / "labels" / split / f"{names[image].stem}.txt").write_text("".join(lines), encoding="ascii")
     data: dict[str, Any] = {name: f"images/{name}" for name in splits} | {"names": dict(enumerate(gt.classes.names))}
-    if export.iou_type == "keypoints" and gt.keypoints is not None:
+    if export.shape == "keypoints" and gt.keypoints is not None:
         data["kpt_shape"] = list(gt.keypoints.shape[1:])
     (folder / "data.yaml").write_text(yaml.safe_dump(data, sort_keys=False, allow_unicode=True), encoding="utf-8")
     uncopied = common.copy_pictures(export, names, folder, f"images/{split}")
@@ -72,14 +72,14 @@ def _losses(export: common.Export, gt: GroundTruth) -> list[InputWarning]:
     found = common.lost(
         export.gt.crowd, "crowds-lost", "YOLO has no crowds: {} were left out, so detections on them count as false."
     ) + common.lost(gt.difficult, "difficult-lost", "YOLO has no difficult objects: {} were written as ordinary ones.")
-    if export.iou_type is None:
+    if export.shape is None:
         for what, rows, flag in (
             ("masks", common.with_masks(gt), "segm"),
             ("keypoints", common.with_keypoints(gt), "keypoints"),
         ):
             advice = f"Pass --iou-type {flag} to write them, or --iou-type bbox if boxes are all you need."
             found += common.lost(rows, f"{what}-lost", f"The {what} of {{}} objects were left out. {advice}")
-    if export.iou_type == "segm" and gt.masks is not None:
+    if export.shape == "masks" and gt.masks is not None:
         found += common.lost(
             np.array([len(parts) > 1 for parts in gt.masks.shapes], dtype=bool),
             "polygons-joined",
@@ -89,7 +89,7 @@ def _losses(export: common.Export, gt: GroundTruth) -> list[InputWarning]:
 
 
 def _outside(export: common.Export, gt: GroundTruth, rows: list[Floats]) -> list[InputWarning]:
-    if export.iou_type == "segm":  # Ultralytics tests the box around the outline.
+    if export.shape == "masks":  # Ultralytics tests the box around the outline.
         ends = [(row.reshape(-1, 2).min(axis=0), row.reshape(-1, 2).max(axis=0)) for row in rows]
         rows = [np.r_[(low + high) / 2, high - low] for low, high in ends]
     table = np.array(rows) if rows else np.empty((0, 4))

@@ -1,0 +1,67 @@
+"""Advice on options. Messages are written with the command line's flags, and shown in Python with keywords."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import Any
+
+on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
+
+_SWITCHES = {"drop_duplicates", "percent_scores", "recompute_area", "resize_masks", "use_ignore", "per_class"}
+_SWITCHES |= {"relative", "gt_relative"}
+
+_FLAG = re.compile(
+    r"""(?<![^\s(])--(?P<no>no-)?(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w=/-])
+    (?:\ (?!(?:and|or|is|to|with|instead)\b)(?P<value>
+        '[^']*' | [A-Z\d](?:[\w@+,.]*[\w+])? | [a-z](?:[\w@+.-]*[\w+])?(?=[.,;:)]|$|\ (?:--|(?:to|with|or|for|if)\b))
+    ))?""",
+    re.VERBOSE,
+)
+"""A flag and its value: a quoted text, a number, a placeholder in capitals, or a word that ends its phrase."""
+
+
+def worded(message: str) -> str:
+    """Return the message for whoever is reading. Commands between backticks stay as they are."""
+    if on_command_line.get():
+        return message
+    parts = message.split("`")
+    parts[::2] = [_FLAG.sub(_as_keyword, part) for part in parts[::2]]
+    return "`".join(parts)
+
+
+def either(*, flags: str, keywords: str) -> str:
+    """Choose the wording of advice that has another shape in Python."""
+    return flags if on_command_line.get() else keywords
+
+
+def flag_of(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def advise(fix: Mapping[str, Any]) -> str:
+    """Write a fix as a sentence. An option whose value is None is to be left out."""
+    given = [_as_flag(option, value) for option, value in fix.items() if value is not None]
+    return f"Pass {' '.join(given)}." if given else f"Leave out {' and '.join(map(flag_of, fix))}."
+
+
+def _as_flag(option: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return flag_of(option if value else f"no_{option}")
+    if isinstance(value, Mapping):
+        value = shlex.quote(",".join(f"{old}={new}" for old, new in value.items()))
+        value = value if value.startswith("'") else f"'{value}'"
+    return f"{flag_of(option)} {value}"
+
+
+def _as_keyword(flag: re.Match[str]) -> str:
+    name, value = flag["name"].replace("-", "_"), flag["value"]
+    if name in _SWITCHES:
+        keyword = f"{name}={not flag['no']}" + (f" {value}" if value else "")
+    elif value is None:
+        keyword = f"`{name}`"
+    elif value.startswith("'") or value.isupper() or re.fullmatch(r"[\d.]+", value):
+        keyword = f"{name}={value}"
+    else:
+        keyword = f"{name}={value!r}"
+    return keyword + ("," if flag.string.startswith(" --", flag.end()) else "")

@@ -1,0 +1,36 @@
+"""Advice names flags on the command line, and keywords in Python."""
+
+import pickle
+
+import pytest
+
+import cocobridge as cb
+from tests.support import dataset, det, obj, write_json
+
+
+@pytest.mark.parametrize(
+    ("flags", "keywords"),
+    [
+        ("Pass --box-format xyxy --relative.", "Pass box_format='xyxy', relative=True."),
+        ("Pass --no-relative.", "Pass relative=False."),
+        ("Pass --input-size 640x480 --letterbox centre.", "Pass input_size='640x480', letterbox='centre'."),
+        ("Pass --max-dets 300 to keep them.", "Pass max_dets=300 to keep them."),
+        ("Pass --resize-masks to stretch them.", "Pass resize_masks=True to stretch them."),
+        ("Pass --image-dir with the folder.", "Pass `image_dir` with the folder."),
+        ("Pass --labels or --names; or --class-map '*='.", "Pass `labels` or `names`; or class_map='*='."),
+        ("Run `cocobridge convert GT --to yolo`.", "Run `cocobridge convert GT --to yolo`."),
+        ("runs/a--best.json and --x/y.json", "runs/a--best.json and --x/y.json"),
+    ],
+)
+def test_flags_become_keywords(flags, keywords):
+    warning = pickle.loads(pickle.dumps(cb.InputWarning("code", flags)))
+    assert (warning.message, str(cb.InputError(flags))) == (keywords, keywords)
+    assert warning.to_dict()["message"] == flags
+
+
+def test_the_command_line_keeps_flags_and_python_does_not(cli, tmp_path):
+    gt = write_json(tmp_path / "gt.json", dataset([obj([0, 0, 9, 9])]))
+    found = write_json(tmp_path / "found.json", [det([0, 0, 9, 9], 90)])
+    assert "Pass --percent-scores." in cli("evaluate", gt, found).err
+    with pytest.warns(cb.InputWarning, match=r"Pass percent_scores=True\."):
+        cb.evaluate(gt, found)
