@@ -1,14 +1,16 @@
-"""Rewrite `fixtures/shapes`, `poses` and `study`, or those named as arguments. Run by `.ci/live --fixtures`."""
+"""Rewrite `fixtures/shapes`, `poses`, `study` and `rules`, or those named. Run by `.ci/live --fixtures`."""
 
 import importlib
 import itertools
 import json
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 from tests import synthetic
 from tests.live.frameworks import common
+from tests.live.rules import write_rules
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 DATASETS = {"shapes": {"masks": True}, "poses": {"keypoints": True, "images": 8}}
@@ -116,19 +118,19 @@ def _save_predictions(framework, gt, detections, out):
     return _stats(gt, saved, ["bbox"])["bbox"]
 
 
+WRITERS = {name: partial(write_dataset, name) for name in DATASETS} | {"study": write_study, "rules": write_rules}
+
+
 def main(names):
     """Each folder is replaced only once its successor is complete."""
-    if unknown := set(names) - {*DATASETS, "study"}:
-        sys.exit(f"Cannot regenerate {', '.join(sorted(unknown))}. Choose from {', '.join(DATASETS)} and study.")
+    if unknown := set(names) - set(WRITERS):
+        sys.exit(f"Cannot regenerate {', '.join(sorted(unknown))}. Choose from {', '.join(WRITERS)}.")
     for name in names:
         with common.scratch() as root:
-            if name == "study":
-                write_study(root)
-            else:
-                write_dataset(name, root)
+            WRITERS[name](root)
             shutil.rmtree(FIXTURES / name, ignore_errors=True)
             shutil.copytree(root, FIXTURES / name)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or [*DATASETS, "study"])
+    main(sys.argv[1:] or list(WRITERS))

@@ -117,11 +117,12 @@ def load_coco(gt):
     return coco
 
 
-def reference(gt, records, iou_type):
-    """The finished COCOeval of stock pycocotools on `only(records, iou_type)`."""
+def reference(gt, records, iou_type, keep_boxes=False):
+    """The finished COCOeval of stock pycocotools on `only(records, iou_type)`, or on the whole records."""
+    records = records if keep_boxes else only(records, iou_type)
     coco = load_coco(gt)
     with captured():
-        evaluation = COCOeval(coco, coco.loadRes(copy.deepcopy(only(records, iou_type))), iou_type)
+        evaluation = COCOeval(coco, coco.loadRes(copy.deepcopy(records)), iou_type)
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()

@@ -98,7 +98,11 @@ def evaluate(gt, detections, out=None, **options):
 class NoNetwork(torch.nn.Module):
     def __init__(self, names):
         super().__init__()
-        self.names, self.stride = names, torch.tensor([32])
+        self.names, self.stride, self.yaml = names, torch.tensor([32]), {}
+
+    def fuse(self, **_):
+        """Older releases call this without asking."""
+        return self
 
     def forward(self, images, **_):
         return images
