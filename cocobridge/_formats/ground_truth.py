@@ -18,6 +18,7 @@ from cocobridge._model.arrays import Bools, Ints
 from cocobridge._model.columns import Classes, GroundTruth, Images, Key
 from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError
 from cocobridge._model.options import InputOptions
+from cocobridge._model.places import detached
 
 
 def read_ground_truth(value: Any, options: InputOptions) -> GroundTruth:
@@ -63,7 +64,8 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         area = np.where((masks.areas > 0) | (options.shape == "masks"), masks.areas, area)
     area = np.where(np.isnan(stated), area, stated)
     check_numbers(area, raw, "the area", limits.COORDINATE**2)
-    for row in np.flatnonzero(area < 0)[:1].tolist():
+    if (area < 0).any():
+        row = int((area < 0).argmax())
         raise UnsoundValueError(f"{raw.where(row)}: the area {area[row]:g} is negative. Pass --recompute-area.")
 
     never = np.zeros(count, dtype=bool)
@@ -81,6 +83,8 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         crowd=never if raw.crowd is None else raw.crowd,
         difficult=never if raw.difficult is None else raw.difficult,
         unlabelled=blank if raw.unlabelled is None else raw.unlabelled,
+        attributes=raw.attributes,
+        places=detached(raw.where, count),
         source=raw.source,
         format=raw.format,
         warnings=(
@@ -107,24 +111,33 @@ def _images(raw: Annotations) -> Images:
             )
     ids, names, widths, heights = zip(*(by_id[key] for key in sorted(by_id, key=id_order)), strict=True)
     sizes = np.array([widths, heights], dtype=np.float64).T.copy()
-    for row in np.nonzero(~((sizes >= 0) & (sizes <= limits.COORDINATE)))[0][:1].tolist():
+    sound = ((sizes >= 0) & (sizes <= limits.COORDINATE)).all(axis=1)
+    if not sound.all():
+        row = int(sound.argmin())
         raise UnsoundValueError(
             f"{raw.source}: image {ids[row]!r} has the size {sizes[row].tolist()}. Give its width and height in pixels."
         )
-    return Images(ids, names, sizes)
+    return Images(ids, names, sizes, raw.image_attributes.take(_first_rows(raw.image_list, ids)))
 
 
 def _classes(raw: Annotations) -> Classes:
     entries = list(dict.fromkeys(raw.class_list))
-    for key, count in Counter(key for key, _ in entries).most_common(1):
-        if count > 1:
-            shared = " and ".join(repr(name) for other, name in entries if other == key)
-            raise UnsoundValueError(
-                f"{raw.source}: the categories {shared} share the id {key!r}. Give each an id of its own."
-            )
+    [(commonest, count)] = Counter(key for key, _ in entries).most_common(1)
+    if count > 1:
+        shared = " and ".join(repr(name) for key, name in entries if key == commonest)
+        raise UnsoundValueError(
+            f"{raw.source}: the categories {shared} share the id {commonest!r}. Give each an id of its own."
+        )
     ids, names = zip(*sorted(entries, key=lambda entry: id_order(entry[0])), strict=True)
     labels = {key: label for label, key in enumerate(ids)}
-    return Classes(ids, names, tuple(labels[key] for key, _ in entries))
+    listed = tuple(labels[key] for key, _ in entries)
+    return Classes(ids, names, listed, raw.class_attributes.take(_first_rows(raw.class_list, ids)))
+
+
+def _first_rows(entries: Sequence[tuple[Any, ...]], ids: Sequence[Key]) -> Ints:
+    """Find each id among entries that start with one."""
+    rows = {entries[row][0]: row for row in reversed(range(len(entries)))}
+    return np.array([rows[key] for key in ids], dtype=np.int64)
 
 
 def index_by_id(ids: Sequence[Key]) -> dict[Key, int]:

@@ -1,13 +1,14 @@
 """What a reader hands over: the source's own values, before any id is mapped or any box converted."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.attributes import Attributes
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import BoxFormat, LabelRule
@@ -45,7 +46,7 @@ class Rows:
 
     source: str
     where: Callable[[int], str]
-    """Names a row for a message, as in "labels/a.txt line 3"."""
+    """Names a row for a message, as in "labels/a.txt line 3". Ground truth keeps it: see `places.detached`."""
     images: Keys
     classes: Keys
     boxes: Floats | None
@@ -126,3 +127,8 @@ class Annotations(Rows):
     crowd: Bools | None = None
     difficult: Bools | None = None
     unlabelled: Bools | None = None
+    attributes: Attributes = field(default_factory=Attributes)
+    image_attributes: Attributes = field(default_factory=Attributes)
+    """In the order of `image_list`."""
+    class_attributes: Attributes = field(default_factory=Attributes)
+    """In the order of `class_list`."""

@@ -4,14 +4,16 @@ A box is float64 `x, y, width, height` in pixels of the original image, from its
 `image` and `label` are indices into `Images` and `Classes`, which are both in ascending order of id.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.attributes import Attributes
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.masks import Masks
+from cocobridge._model.places import RecordNamer, Where
 
 Key = int | str
 """How a file refers to an image or a class."""
@@ -26,12 +28,14 @@ class Images:
     """Empty where unknown."""
     sizes_wh: Floats
     """0 where unknown."""
+    attributes: Attributes = field(default_factory=Attributes)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: Ints) -> "Images":
-        return Images(tuple(self.ids[i] for i in rows), tuple(self.file_names[i] for i in rows), self.sizes_wh[rows])
+        ids, file_names = tuple(self.ids[i] for i in rows), tuple(self.file_names[i] for i in rows)
+        return Images(ids, file_names, self.sizes_wh[rows], self.attributes.take(rows))
 
     def called(self, image: int) -> Key:
         """Return the image's file name, or its id if it has none."""
@@ -44,6 +48,7 @@ class Classes:
     names: tuple[str, ...]
     listed: tuple[int, ...]
     """The labels in the order of the annotation file."""
+    attributes: Attributes = field(default_factory=Attributes)
 
     @staticmethod
     def unnamed(count: int) -> "Classes":
@@ -98,6 +103,16 @@ class GroundTruth(_Table):
     difficult: Bools
     unlabelled: Bools
     """Objects without a labelled keypoint, which keypoint scoring ignores."""
+    attributes: Attributes = field(default_factory=Attributes)
+    places: Where = field(default=RecordNamer("annotation"))
+    """Names each `record`."""
+
+    def where(self, row: int) -> str:
+        """Say where an object stands in its source, as in "labels/a.txt line 3"."""
+        return self.places(int(self.record[row]))
+
+    def take(self, rows: Ints | Bools) -> "GroundTruth":
+        return replace(super().take(rows), attributes=self.attributes.take(rows))
 
     def on_images(self, keep: Bools) -> "GroundTruth":
         """Keep the marked images, renumbered, and their objects."""

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from cocobridge._formats.annotations.coco_attributes import further_fields
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
 from cocobridge._formats.shapes.coco_records import RecordNamer, box_column, keypoint_column, list_of
@@ -80,6 +81,9 @@ def read(source: Source, options: InputOptions) -> Annotations:
         crowd=crowd,
         difficult=difficult | (ignore & options.use_ignore),
         unlabelled=unlabelled,
+        attributes=further_fields(source, "annotations", len(boxes)),
+        image_attributes=further_fields(source, "images", len(dataset.images)),
+        class_attributes=further_fields(source, "categories", len(dataset.categories)),
         warnings=(
             *id_warnings(column["id"], source.name),
             *_flag_warnings(source, idle_ignore, difficult & ~crowd),
@@ -125,9 +129,11 @@ def _flag_warnings(source: Source, idle_ignore: Bools, difficult: Bools) -> list
 
 def _decode(source: Source, *, masks: bool, keypoints: bool) -> tuple[Any, dict[str, Sequence[Any]]]:
     """Return the data set, and its annotations by field. Polygons, most of a file, are skipped if unneeded."""
-    extra: list[Any] = [("segmentation", Segmentation, None)] * masks + [
-        ("keypoints", tuple[float, ...] | None, None)
-    ] * keypoints
+    extra: list[Any] = []
+    if masks:
+        extra.append(("segmentation", Segmentation, None))
+    if keypoints:
+        extra.append(("keypoints", tuple[float, ...] | None, None))
     record = msgspec.defstruct("Annotation", extra, bases=(_Annotation,), gc=False)
     fields: list[Any] = [
         ("images", list[_Image]),

@@ -1,7 +1,6 @@
 """What COCO annotations and COCO results share: records with a box, a mask or keypoints."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,15 @@ import numpy as np
 from cocobridge._formats.io.record_stream import float_columns
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.errors import InputError
+from cocobridge._model.places import RecordNamer as RecordNamer
 
-
-@dataclass(frozen=True)
-class RecordNamer:
-    prefix: str
-
-    def __call__(self, row: int) -> str:
-        return f"{self.prefix} {row + 1}"
+_SHAPE_FIELDS = ("bbox", "area", "segmentation", "keypoints", "num_keypoints")
+STANDARD_FIELDS = {
+    "images": {"id", "file_name", "width", "height"},
+    "categories": {"id", "name"},
+    "annotations": {"id", "image_id", "category_id", "iscrowd", "difficult", *_SHAPE_FIELDS},
+}
+"""What has a column of its own. Every other field is an attribute."""
 
 
 def list_of(record: Any) -> Any:

@@ -107,7 +107,8 @@ def _check_present(rows: Rows, masks: Masks | None, shape: Shape | None) -> None
 
 def _known_sizes(rows: Rows, image: Ints, images: Images) -> Floats:
     sizes = images.sizes_wh[image]
-    for row in np.flatnonzero((sizes <= 0).any(axis=1))[:1].tolist():
+    if (sizes <= 0).any():
+        row = int((sizes <= 0).any(axis=1).argmax())
         name = images.called(image[row])
         raise InputError(
             f"{rows.where(row)}: the box is in fractions of image {name!r}, whose size is unknown. "

@@ -1,0 +1,33 @@
+"""Where each record stands in its source, in a form that is small and pickles."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from cocobridge._model.arrays import Ints
+
+Where = Callable[[int], str]
+"""Names a record for a message, as in "labels/a.txt line 3"."""
+
+
+@dataclass(frozen=True)
+class RecordNamer:
+    prefix: str
+
+    def __call__(self, row: int) -> str:
+        return f"{self.prefix} {row + 1}"
+
+
+@dataclass(frozen=True, eq=False)
+class LineNamer:
+    files: Sequence[object]
+    file: Ints | None
+    """Per record: an index into `files`. None if there is one file."""
+    line: Ints
+
+    def __call__(self, row: int) -> str:
+        return f"{self.files[0 if self.file is None else self.file[row]]} line {self.line[row]}"
+
+
+def detached(where: Where, count: int) -> Where:
+    """Return the same names without holding on to what the reader parsed."""
+    return where if isinstance(where, RecordNamer | LineNamer) else list(map(where, range(count))).__getitem__
