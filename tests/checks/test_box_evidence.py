@@ -3,14 +3,8 @@
 import numpy as np
 import pytest
 
-import cocobridge as cb
+from tests.checks.advice import advice
 from tests.support import dataset, det, obj
-
-pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
-
-
-def advice(gt, results, **options):
-    return {warning.code: warning.fix for warning in cb.evaluate(gt, results, **options).warnings}
 
 
 def weak_model_in_corners(images, *, same_place):
@@ -31,3 +25,95 @@ def test_loose_fits_count_only_if_luck_would_not_give_them(images, same_place, w
     """Where every image has its object in the same place, any image's box fits it."""
     found = advice(*weak_model_in_corners(images, same_place=same_place))
     assert found == ({"box-format": {"box_format": "xyxy"}} if warned else {})
+
+
+def on_a_grid(*, corners, given=0, share=1.0):
+    """The first objects are found as corners and the next as given, by boxes that cover `share` of them."""
+    objects, results = [], []
+    for index in range(corners + given):
+        x, y = 150 + 60 * (index % 7), 150 + 60 * (index % 5)
+        width, height = 40 * share, 40
+        box = (x, y, x + width, y + height) if index < corners else (x, y, width, height)
+        results.append(det(box, 0.9 - index / 100))
+        objects.append(obj((x, y, 40, 40)))
+    return objects, results
+
+
+@pytest.mark.parametrize(
+    ("found", "unfound", "share", "warned"),
+    [
+        *((1, 0, 0.91, True), (1, 0, 0.89, False)),
+        *((3, 2, 1, True), (2, 1, 1, False), (3, 4, 1, False)),
+        *((8, 0, 0.7, True), (7, 0, 0.7, False)),
+        *((8, 16, 0.7, True), (8, 20, 0.7, False)),
+    ],
+)
+def test_a_few_tight_fits_or_eight_loose_ones_must_raise_ap(found, unfound, share, warned):
+    objects, results = on_a_grid(corners=found, share=share)
+    objects += [obj((20 * index, 0, 9, 9)) for index in range(unfound)]
+    assert advice(dataset(objects), results) == ({"box-format": {"box_format": "xyxy"}} if warned else {})
+
+
+def outside_as_xywh(outside, inside):
+    """Corners. Read as x, y, width and height, the first kind reach past the image's right edge."""
+    return [(400 + i, 10, 500 + i, 60) for i in range(outside)] + [(10 + i, 100, 60 + i, 150) for i in range(inside)]
+
+
+@pytest.mark.parametrize(
+    ("boxes", "warned"),
+    [
+        (outside_as_xywh(4, 0), True),
+        (outside_as_xywh(3, 1), False),
+        (outside_as_xywh(5, 45), True),
+        (outside_as_xywh(5, 46), False),
+        ([(10 + i, 300, 60, 400) for i in range(4)], True),
+        ([(300, 10 + i, 373, 60) for i in range(4)], True),
+        ([(300, 10 + i, 371, 60) for i in range(4)], False),
+        ([*outside_as_xywh(4, 0), (10, 10, 641, 60)], True),
+        ([*outside_as_xywh(4, 0), (10, 10, 642, 60)], False),
+        ([*outside_as_xywh(4, 0), (10, 10, 10, 60)], True),
+        ([*outside_as_xywh(4, 0), (10, 10, 9, 60)], False),
+        ([*outside_as_xywh(4, 0), (10, 70, 60, 60)], False),
+    ],
+)
+def test_corners_on_both_sides_show_by_reaching_outside_the_image(boxes, warned):
+    """Over 5% outside, for four boxes and a tenth of all; and every box has to make sense as corners."""
+    found = advice(dataset(map(obj, boxes)), [det(box, 0.9 - index / 100) for index, box in enumerate(boxes)])
+    assert found == ({"ground-truth-boxes": {"gt_box_format": "xyxy", "box_format": "xyxy"}} if warned else {})
+
+
+@pytest.mark.parametrize(
+    ("count", "largest", "size", "warned"),
+    [(3, 2, 640, True), (2, 2, 640, False), (3, 2.1, 640, False), (3, 1, 5, True), (3, 1, 4, False)],
+)
+def test_fractions_on_both_sides_show_by_their_size(count, largest, size, warned):
+    boxes = [(0.1, 0.1 + index / 4, largest, 0.2) for index in range(count)]
+    results = [det(box, 0.9 - index / 100) for index, box in enumerate(boxes)]
+    found = advice(dataset(map(obj, boxes), size=(size, size)), results)
+    assert found == ({"ground-truth-boxes": {"gt_relative": True, "relative": True}} if warned else {})
+
+
+def test_pixels_read_as_fractions():
+    objects, results = on_a_grid(corners=0, given=5)
+    assert advice(dataset(objects), results, relative=True) == {"relative-boxes": {"relative": False}}
+
+
+@pytest.mark.parametrize(
+    ("size", "scale", "padding", "fix"),
+    [
+        ((640, 480), (0.5, 0.8), (0, 0), {"input_size": "320x384"}),
+        ((640, 480), (300 / 640, 300 / 480), (0, 0), {"input_size": "300x300"}),
+        ((1280, 720), (0.5, 0.5), (0, 140), {"input_size": "640x640", "letterbox": "centre"}),
+        ((720, 1280), (0.5, 0.5), (140, 0), {"input_size": "640x640", "letterbox": "centre"}),
+        ((1280, 720), (0.5, 0.5), (0, 12), {"input_size": "640x384", "letterbox": "centre"}),
+    ],
+)
+def test_the_networks_frame_is_estimated_from_noisy_boxes(size, scale, padding, fix):
+    rng = np.random.default_rng(1)
+    objects, results = [], []
+    for index in range(60):
+        box = np.r_[rng.uniform(0.05, 0.8, 2) * size, rng.uniform(40, 90, 2)]
+        seen = (box + rng.normal(0, 1, 4)) * np.tile(scale, 2) + [*padding, 0, 0]
+        objects.append(obj(box.tolist(), image=index % 15 + 1))
+        results.append(det(seen.tolist(), rng.uniform(0.5, 1), image=index % 15 + 1))
+    assert advice(dataset(objects, images=15, size=size), results) == {"resized-frame": fix}

@@ -2,16 +2,10 @@
 
 import pytest
 
-import cocobridge as cb
+from tests.checks.advice import advice
 from tests.support import dataset, det, obj
 
-pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
-
 BOX = (10, 10, 100, 100)
-
-
-def advice(gt, results, **options):
-    return {warning.code: warning.fix for warning in cb.evaluate(gt, results, **options).warnings}
 
 
 def looks_partial(images, missing, per_image):
@@ -41,3 +35,58 @@ def looks_partial(images, missing, per_image):
 )
 def test_a_model_that_always_fills_its_quota_leaves_no_image_empty(images, missing, per_image, warned):
     assert looks_partial(images, missing, per_image) == warned
+
+
+@pytest.mark.parametrize(
+    ("images", "missing", "per_image", "warned"),
+    [
+        (20, {2, 7, 11, 18}, 30, True),
+        (20, {2, 7, 11}, 30, False),
+        (21, {2, 7, 11, 18}, 30, False),
+        # With 7 detections each, chance leaves 20 / e^3 = 1 image empty. The limit is 3 + 1 + three deviations of 1.
+        (20, {2, 5, 7, 11, 13, 16, 18}, 7, True),
+        (20, {2, 5, 7, 11, 13, 18}, 7, False),
+        (20, {2, 5, 7, 11, 13, 16, 18}, 1, False),
+    ],
+)
+def test_more_empty_images_than_the_models_habits_explain(images, missing, per_image, warned):
+    assert looks_partial(images, missing, per_image) == warned
+
+
+@pytest.mark.parametrize(
+    ("images", "missing", "warned"),
+    [
+        (32, range(1, 33, 2), True),
+        (30, range(1, 31, 2), False),
+        (48, {*range(1, 49, 3), *range(2, 49, 3)}, True),
+        (48, range(1, 49, 3), False),
+        # The chance of n in a row among 40 is about 40 / C(40, n): e^-9.7 for 5 and e^-11.5 for 6.
+        *((40, range(first, first + 6), True) for first in (1, 12, 35)),
+        *((40, range(first, first + 5), False) for first in (1, 12, 36)),
+    ],
+)
+def test_a_pattern_of_empty_images_gives_even_a_cautious_model_away(images, missing, warned):
+    assert looks_partial(images, missing, 1) == warned
+
+
+@pytest.mark.parametrize(
+    ("repeated", "warned"), [((0, 1, 2), True), ((0, 1), False), ((0,), False), ((1, 2, 2), False)]
+)
+def test_an_image_is_repeated_only_if_all_its_detections_are(repeated, warned):
+    boxes = [(150 * index, 10, 100, 100) for index in range(3)]
+    results = [det(box, 0.9 - index / 10) for index, box in enumerate(boxes)]
+    found = advice(dataset(map(obj, boxes)), results + [results[index] for index in repeated])
+    assert found == ({"repeated-detections": {"drop_duplicates": True}} if warned else {})
+
+
+def test_a_single_detection_can_be_repeated():
+    assert list(advice(dataset([obj(BOX)]), [det(BOX, 0.9)] * 2)) == ["repeated-detections"]
+
+
+@pytest.mark.parametrize(
+    ("right", "cap", "warned"), [(3, 3, True), (2, 3, False), (4, 4, True), (4, 5, False), (1, 1, True)]
+)
+def test_the_cap_is_warned_of_if_it_cuts_a_correct_detection(right, cap, warned):
+    results = [det(BOX if rank == right else (200 + rank, 200, 9, 9), 0.9 - rank / 10) for rank in range(5)]
+    found = advice(dataset([obj(BOX)]), results, max_dets=cap)
+    assert found == ({"cap-cuts-detections": {"max_dets": 5}} if warned else {})

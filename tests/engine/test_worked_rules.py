@@ -44,3 +44,41 @@ def test_the_last_detection_under_the_cap_counts_and_the_next_does_not(rules, ca
     misses = [det((300 + rank % 40, 300 + rank // 40, 9, 9), 1 - rank / 2000) for rank in range(cap)]
     assert ap50([obj(BOX)], [*misses[1:], det(BOX, 0.1)], rules) == pytest.approx(1 / cap)
     assert ap50([obj(BOX)], [*misses, det(BOX, 0.1)], rules) == 0
+
+
+COCO_LIKE = ("coco", "detectron2", "mmdet", "torchmetrics", "supervision", "libreyolo", "sahi")
+
+
+@pytest.mark.parametrize("rules", [*COCO_LIKE, "voc07", "voc12"])
+def test_a_difficult_object_need_not_be_found_and_excuses_its_detections(rules):
+    objects = [obj(BOX), obj(ELSEWHERE, difficult=1), obj((200, 10, 50, 50), difficult=1)]
+    assert ap50(objects, [det(ELSEWHERE, 0.9), det((301, 300, 50, 50), 0.8), det(BOX, 0.7)], rules) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("rules", [*COCO_LIKE, "ultralytics", "voc07", "voc12"])
+def test_each_presets_thresholds_and_caps_of_recall(rules):
+    stored = cb.evaluate(dataset([obj(BOX)]), [det(BOX, 0.9)], rules=rules).to_dict()
+    assert stored["iou_thresholds"] == [step / 100 for step in range(50, 100, 25 if rules.startswith("voc") else 5)]
+    beyond_coco = {"mmdet": {"AR300", "AR1000"}, "sahi": {"AR500"}}.get(rules, set())
+    assert {name for name in stored["metrics"] if name[2:].isdigit() and "R" in name} <= {
+        "AR1",
+        "AR10",
+        "AR100",
+    } | beyond_coco
+
+
+@pytest.mark.parametrize(("version", "given"), [("@8.3.252", False), ("@8.3.253", True), ("@8.4.0", True), ("", True)])
+def test_fitness_is_given_only_where_it_is_known_to_be_ap(version, given):
+    own = cb.evaluate(dataset([obj(BOX)]), [det(BOX, 0.9)], rules=f"ultralytics{version}").framework_metrics
+    assert own.get("fitness") == (pytest.approx(0.995) if given else None)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        *("coco@2.0.11", "detectron2@0.6", "mmdet@3.3.0", "torchmetrics@1.9", "supervision@0.34.1"),
+        *("libreyolo@v1.6.0", "sahi@0.12.8", "ultralytics@8.3.100"),
+    ],
+)
+def test_the_release_that_was_checked_gives_no_warning(rules):
+    assert cb.evaluate(dataset([obj(BOX)]), [det(BOX, 0.9)], rules=rules).warnings == ()
