@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from cocobridge._formats.live.tensors import to_floats, to_numpy, to_segmentation
+from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._model.arrays import Floats, Ints, offsets
 from cocobridge._model.columns import Key
@@ -36,19 +37,6 @@ class Output:
 
 
 @dataclass(frozen=True)
-class _Image:
-    """An `Output`, checked and compact."""
-
-    name: Key | None
-    id: Key | None
-    scores: Floats
-    labels: list[Key]
-    boxes_xyxy: Floats | None
-    segmentations: list[Any] | None
-    keypoints: Floats | None
-
-
-@dataclass(frozen=True)
 class DetectionNamer:
     source: str
     images: Sequence[Key | None]
@@ -67,15 +55,14 @@ def read_outputs(
     labels: LabelRule,
 ) -> Predictions:
     """Unpack each entry's value. An entry's key, unless None, names its image in place of what the value says."""
-    images: list[_Image] = []
-    names: dict[int, str] = {}
+    parts: list[Predictions] = []
+    file_names, ids = [], []
     for position, (key, value) in enumerate(entries):
         try:
             output = Output() if isinstance(value, list) and not value else unpack(value)
-            if key is not None:
-                output = replace(output, image_name=None, image_id=key)
-            images.append(_compact(output, options))
-            _add_names(names, output, images[-1].labels)
+            file_names.append(to_key(output.image_name) if key is None else None)
+            ids.append(to_key(output.image_id if key is None else key))
+            parts.append(_compact(output, _place(source, position, key), options))
         except InputError as error:
             raise InputError(f"{_place(source, position, key)}: {error}") from error
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
@@ -83,7 +70,18 @@ def read_outputs(
                 f"{_place(source, position, key)}: {excerpt(value)} is not one image's detections in this format "
                 f"({type(error).__name__}: {error}). Give every image's output as the framework returned it."
             ) from error
-    return replace(_join(source, images), labels=labels, names=names or None)
+    whole = concatenate(parts or [_compact(Output(), source, options)], source)
+    keys, images_by, image_ids = _identify(file_names, ids)
+    starts = offsets(np.array([len(part.scores) for part in parts], dtype=np.int64))
+    return replace(
+        whole,
+        where=DetectionNamer(source, [None] * len(keys) if images_by == "position" else keys, starts),
+        images=Keys(keys, whole.images.index),
+        images_by=images_by,
+        image_ids=image_ids,
+        labels=labels,
+        warnings=_repeated(source, keys, parts),
+    )
 
 
 def to_key(value: Any) -> Key | None:
@@ -97,7 +95,7 @@ def _place(source: str, position: int, key: Any) -> str:
     return f"{source} image {position + 1}" + ("" if key is None else f" ({excerpt(key)})")
 
 
-def _compact(output: Output, options: InputOptions) -> _Image:
+def _compact(output: Output, place: str, options: InputOptions) -> Predictions:
     if output.scores is None:
         raise InputError("there are no scores. Give each detection its confidence.")
     scores = _numbers(output.scores, "scores").ravel()
@@ -109,7 +107,18 @@ def _compact(output: Output, options: InputOptions) -> _Image:
     if (options.wants("keypoints") or boxes is None) and output.keypoints is not None and count:
         keypoints = _keypoints(output.keypoints, count)
     labels = _keys(output.labels, count, "labels")
-    return _Image(to_key(output.image_name), to_key(output.image_id), scores, labels, boxes, segmentations, keypoints)
+    return Predictions(
+        source=place,
+        where=str,
+        images=Keys([0], np.zeros(count, dtype=np.int64)),
+        classes=Keys.of(labels),
+        names=_names(output, labels),
+        scores=scores,
+        boxes=boxes,
+        box_format="xyxy",
+        segmentations=segmentations,
+        keypoints=keypoints,
+    )
 
 
 def _numbers(values: Any, what: str) -> Floats:
@@ -154,7 +163,8 @@ def _keypoints(values: Any, count: int) -> Floats:
     return _shaped(points, (count, max(points.size // (3 * count), 1), 3), "keypoints")
 
 
-def _add_names(names: dict[int, str], output: Output, labels: list[Key]) -> None:
+def _names(output: Output, labels: list[Key]) -> dict[int, str]:
+    names: dict[int, str] = {}
     if output.row_names is not None:
         pairs = set(zip(labels, _keys(output.row_names, len(labels), "class names"), strict=True))
     else:
@@ -165,57 +175,21 @@ def _add_names(names: dict[int, str], output: Output, labels: list[Key]) -> None
             raise InputError(
                 f"class {label} is called both {names[label]!r} and {name!r}. Score each model's detections apart."
             )
+    return names
 
 
-def _join(source: str, images: list[_Image]) -> Predictions:
-    counts = np.array([len(image.scores) for image in images], dtype=np.int64)
-    keys, images_by, ids = _identify(images)
-    where = DetectionNamer(source, [None] * len(keys) if images_by == "position" else keys, offsets(counts))
-    filled = [image for image in images if len(image.scores)]
-    has_box = np.repeat(np.array([image.boxes_xyxy is not None for image in images], dtype=bool), counts)
-    boxes = [np.zeros((len(image.scores), 4)) if image.boxes_xyxy is None else image.boxes_xyxy for image in filled]
-    segmentations = None
-    if any(image.segmentations for image in filled):
-        segmentations = [shape for image in filled for shape in image.segmentations or [None] * len(image.scores)]
-    return Predictions(
-        source=source,
-        where=where,
-        images=Keys(keys, np.repeat(np.arange(len(keys)), counts)),
-        images_by=images_by,
-        image_ids=ids,
-        classes=Keys.of([label for image in filled for label in image.labels]),
-        scores=np.concatenate([np.empty(0), *(image.scores for image in filled)]),
-        boxes=np.concatenate([np.empty((0, 4)), *boxes]) if has_box.any() or not filled else None,
-        has_box=has_box if has_box.any() and not has_box.all() else None,
-        box_format="xyxy",
-        segmentations=segmentations,
-        keypoints=_join_keypoints(filled, where),
-        warnings=_repeated(source, keys, images),
-    )
-
-
-def _identify(images: list[_Image]) -> tuple[list[Key], Literal["id", "name", "position"], list[Key] | None]:
+def _identify(
+    file_names: list[Key | None], given_ids: list[Key | None]
+) -> tuple[list[Key], Literal["id", "name", "position"], list[Key] | None]:
     """Prefer file names, which mean the same in every ground truth. Ids that are all equal are placeholders."""
-    names = [image.name for image in images if image.name is not None]
-    ids = [image.id for image in images if image.id is not None]
-    has_ids = len(ids) == len(images) and (len(ids) < 2 or len(set(ids)) > 1)
-    if images and len(names) == len(images):
+    names, ids = ([key for key in keys if key is not None] for keys in (file_names, given_ids))
+    has_ids = len(ids) == len(given_ids) and (len(ids) < 2 or len(set(ids)) > 1)
+    if names and len(names) == len(file_names):
         return names, "name", ids if has_ids else None
-    return (ids, "id", None) if has_ids else (list(range(len(images))), "position", None)
+    return (ids, "id", None) if has_ids else (list(range(len(given_ids))), "position", None)
 
 
-def _join_keypoints(filled: list[_Image], where: DetectionNamer) -> Floats | None:
-    row, points = 0, [image.keypoints for image in filled if image.keypoints is not None]
-    for image in filled if points else ():
-        if image.keypoints is None or image.keypoints.shape[1] != points[0].shape[1]:
-            raise InputError(
-                f"{where(row)} lacks the {points[0].shape[1]} keypoints that others have. Use one skeleton throughout."
-            )
-        row += len(image.scores)
-    return np.concatenate(points) if points else None
-
-
-def _repeated(source: str, keys: list[Key], images: list[_Image]) -> tuple[InputWarning, ...]:
+def _repeated(source: str, keys: list[Key], images: list[Predictions]) -> tuple[InputWarning, ...]:
     """Exact copies are a sampler's, which the checks report. Others may be frames or arrays that share a name."""
     versions = Counter(
         key for key, _ in {(key, image.scores.tobytes()) for key, image in zip(keys, images, strict=True)}

@@ -1,13 +1,13 @@
-"""Join predictions that were read in parts, such as shards or batches, before they are mapped."""
+"""Join predictions that were read in parts, such as images, batches or shards, before they are mapped."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from operator import attrgetter
 
 import numpy as np
 
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._model.arrays import Floats, Ints, offsets
+from cocobridge._model.arrays import Bools, Floats, Ints, offsets
 from cocobridge._model.errors import InputError
 
 
@@ -25,8 +25,8 @@ def concatenate(parts: Sequence[Predictions], source: str) -> Predictions:
     """Return one or more parts of one format as a whole. A part without images, such as `[]`, may be of any format."""
     parts = [part for part in parts if part.images.values] or parts[:1]
     filled = [part for part in parts if len(part.scores)] or parts[:1]
-    _check_alike(parts, lambda part: (part.format, part.images_by, part.labels, part.box_format, part.relative))
-    _check_alike(filled, lambda part: None if part.keypoints is None else part.keypoints.shape[1])
+    _check_alike(parts)
+    _check_skeleton(filled)
     counts = np.array([len(part.scores) for part in filled])
     has_box = np.concatenate([_has_box(part) for part in filled])
     classes = _join_keys([part.classes for part in filled])
@@ -54,7 +54,8 @@ def concatenate(parts: Sequence[Predictions], source: str) -> Predictions:
     )
 
 
-def _check_alike(parts: Sequence[Predictions], layout: Callable[[Predictions], Any]) -> None:
+def _check_alike(parts: Sequence[Predictions]) -> None:
+    layout = attrgetter("format", "images_by", "labels", "box_format", "relative")
     for part in parts:
         if layout(part) != layout(parts[0]):
             raise InputError(
@@ -63,7 +64,17 @@ def _check_alike(parts: Sequence[Predictions], layout: Callable[[Predictions], A
             )
 
 
-def _has_box(part: Predictions) -> Any:
+def _check_skeleton(parts: Sequence[Predictions]) -> None:
+    lengths = [0 if part.keypoints is None else part.keypoints.shape[1] for part in parts]
+    usual = next(filter(None, lengths), 0)
+    for part, length in zip(parts, lengths, strict=True):
+        if length != usual:
+            raise InputError(
+                f"{part.source} lacks the {usual} keypoints that others have. Use one skeleton throughout."
+            )
+
+
+def _has_box(part: Predictions) -> Bools:
     return np.full(len(part.scores), part.boxes is not None) if part.has_box is None else part.has_box
 
 
@@ -83,7 +94,7 @@ def _join_names(parts: Sequence[Predictions]) -> dict[int, str] | None:
         for number, name in (part.names or {}).items():
             if names.setdefault(number, name) != name:
                 raise InputError(
-                    f"{part.source} calls class {number} {name!r}, which is {names[number]!r} before it. "
+                    f"{part.source}: class {number} is called both {names[number]!r} and {name!r}. "
                     "Score each model's detections apart."
                 )
     return names or None
