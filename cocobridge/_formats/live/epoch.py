@@ -1,20 +1,19 @@
 """Put the batches of one or more processes together, counting each image once."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import count
 
-import msgspec
 import numpy as np
 
 from cocobridge._formats.live.batches import Batch
 from cocobridge._formats.predictions.concatenation import concatenate
+from cocobridge._formats.predictions.repeats import counts, digests, repeats, with_keys
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions
 from cocobridge._formats.shapes.masks import Rle
-from cocobridge._model.arrays import Bools
+from cocobridge._model.arrays import Floats, stable_order
 from cocobridge._model.columns import Key
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.errors import InputWarning, counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,107 +23,68 @@ class Epoch:
     """From the targets, if the batches had them."""
 
 
-class _Visit(NamedTuple):
-    """One image in one batch."""
-
-    batch: Batch
-    slot: int
-
-    def content(self) -> bytes:
-        digest = hashlib.sha256()
-        for rows in filter(None, (self.batch.predictions, self.batch.targets)):
-            digest.update(msgspec.msgpack.encode(rows.content(np.flatnonzero(rows.images.index == self.slot))))
-        return digest.digest()
-
-
 def assemble(ranks: Sequence[Sequence[Batch]], names: Mapping[int, str] | None) -> Epoch:
     """Join at least one batch. `names` are the classes of the targets, by default those that occur."""
     batches = [batch for rank in ranks for batch in rank]
-    visits = [
-        [_Visit(batch, slot) for batch in rank for slot in range(len(batch.predictions.images.values))]
-        for rank in ranks
-    ]
-    named = all(batch.keys is not None for batch in batches)
-    keys, found = _by_key(visits) if named else _by_turn(visits)
-    kept = [
-        [keys.get(_Visit(batch, slot)) for slot in range(len(batch.predictions.images.values))] for batch in batches
-    ]
-
     # A batch without a detection shows no format, so it takes that of the others.
     blank = max((batch.predictions for batch in batches), key=lambda part: len(part.scores)).take(np.empty(0, np.int64))
     parts = [
         part if len(part.scores) else replace(blank, images=part.images, image_ids=part.image_ids)
         for part in (batch.predictions for batch in batches)
     ]
-    if batches[0].targets is None:
-        whole = concatenate([_keep(part, own) for part, own in zip(parts, kept, strict=True)], "the predictions")
-        return Epoch(replace(whole, warnings=(*whole.warnings, *found)), None)
-    parts = [replace(_keep(part, own), images_by="id", image_ids=None) for part, own in zip(parts, kept, strict=True)]
-    whole = concatenate(parts, "the predictions")
-    annotations = _annotations(batches, kept, whole, names)
+    if targets := [batch.targets for batch in batches if batch.targets is not None]:
+        sides = [_numbered(parts, "the predictions"), _numbered(targets, "the targets")]
+    else:
+        sides = [concatenate(parts, "the predictions")]
+    if all(batch.keys is not None for batch in batches):
+        keys, found = _by_key([key for batch in batches for key in batch.keys or ()], sides)
+    else:
+        keys, found = _by_turn([sum(len(batch.predictions.images.values) for batch in rank) for rank in ranks], sides)
+    whole = replace(with_keys(sides[0], keys), warnings=(*sides[0].warnings, *found))
+    if not targets:
+        return Epoch(whole, None)
+    fields = np.concatenate([batch.target_fields for batch in batches if batch.target_fields is not None])
+    kept = np.array([key is not None for key in keys])[sides[1].images.index]
+    annotations = _annotations(with_keys(sides[1], keys), fields[kept], whole, names)
     by_name = any(isinstance(key, str) for key, _ in annotations.class_list)
-    whole = replace(
-        whole, labels="ids", other_labels=(), names=whole.names if by_name else None, warnings=(*whole.warnings, *found)
-    )
-    return Epoch(whole, annotations)
+    return Epoch(replace(whole, labels="ids", other_labels=(), names=whole.names if by_name else None), annotations)
 
 
-def _by_key(visits: list[list[_Visit]]) -> tuple[dict[_Visit, Key], list[InputWarning]]:
-    first: dict[Key, _Visit] = {}
-    changed = []
-    for visit in (visit for rank in visits for visit in rank):
-        assert visit.batch.keys is not None
-        key = visit.batch.keys[visit.slot]
-        if first.setdefault(key, visit) != visit and first[key].content() != visit.content():
-            changed.append(key)
+def _numbered(parts: list[Predictions], source: str) -> Predictions:
+    return concatenate([replace(part, images_by="id", image_ids=None) for part in parts], source)
+
+
+def _by_key(keys: list[Key], sides: list[Predictions]) -> tuple[list[Key | None], list[InputWarning]]:
+    again = {slot: exact for slot, _, exact in repeats(keys, *sides)}
+    changed = [keys[slot] for slot, exact in again.items() if not exact]
     message = (
-        f"{len(changed)} images, such as {changed[:1]}, came again with other values, and only their first visit "
-        "counts. Call reset() between epochs, and give each image an id of its own."
+        f"{counted(len(changed), 'image')}, such as {changed[:1]}, came again with other values, and only the first "
+        "visit counts. Call reset() between epochs, and give each image an id of its own."
     )
-    return {visit: key for key, visit in first.items()}, [InputWarning("image-changed", message)] * bool(changed)
+    found = [InputWarning("image-changed", message)] if changed else []
+    return [None if slot in again else key for slot, key in enumerate(keys)], found
 
 
-def _by_turn(visits: list[list[_Visit]]) -> tuple[dict[_Visit, Key], list[InputWarning]]:
+def _by_turn(sizes: list[int], sides: list[Predictions]) -> tuple[list[Key | None], list[InputWarning]]:
     """Number images without ids as a `DistributedSampler` deals them out. Across ranks, equal content is a repeat."""
-    turns = range(max(map(len, visits)))
-    dealt = [rank[turn] for turn in turns for rank in visits if turn < len(rank)]
-    first: dict[object, _Visit] = {}
-    for visit in dealt:
-        parts = filter(None, (visit.batch.predictions, visit.batch.targets))
-        telling = len(visits) > 1 and any(visit.slot in part.images.index for part in parts)
-        first.setdefault(visit.content() if telling else visit, visit)
+    dealt = stable_order(np.concatenate([np.arange(size) for size in sizes])).tolist()
+    filled = sum(map(counts, sides), np.zeros(len(dealt)))
+    telling = [slot for slot in dealt if filled[slot]] if len(sizes) > 1 else []
+    contents = dict(zip(telling, digests(telling, *sides), strict=False))
+    first = {contents.get(slot, slot): slot for slot in reversed(dealt)}
+    numbers = dict(zip((slot for slot in dealt if first[contents.get(slot, slot)] == slot), count(1)))
     message = (
-        f"{len(dealt) - len(first)} images equal another in every value, and were taken for a sampler's repeats. "
-        "Give each target an 'image_id', or pass image_ids, to leave no doubt."
+        f"{counted(len(dealt) - len(first), 'image equals', 'images equal')} another in every value, as a sampler's "
+        "repeats do, and each counts once. Give each target an 'image_id', or pass image_ids, to leave no doubt."
     )
-    found = [InputWarning("images-without-ids", message)] * (len(first) < len(dealt))
-    return {visit: number for number, visit in enumerate(first.values(), 1)}, found
-
-
-def _kept_rows(part: Predictions, keys: list[Key | None]) -> Bools:
-    return np.array([key is not None for key in keys], dtype=bool)[part.images.index]
-
-
-def _keep(part: Predictions, keys: list[Key | None]) -> Predictions:
-    """Give each image its key, and drop those that have None."""
-    if None in keys:
-        part = part.take(np.flatnonzero(_kept_rows(part, keys)))
-    slots = [slot for slot, key in enumerate(keys) if key is not None]
-    images = Keys([key for key in keys if key is not None], np.searchsorted(slots, part.images.index))
-    return replace(part, images=images, image_ids=part.image_ids and [part.image_ids[slot] for slot in slots])
+    found = [InputWarning("images-without-ids", message)] if len(first) < len(dealt) else []
+    return [numbers.get(slot) for slot in range(len(dealt))], found
 
 
 def _annotations(
-    batches: list[Batch], kept: list[list[Key | None]], predictions: Predictions, names: Mapping[int, str] | None
+    objects: Predictions, fields: Floats, predictions: Predictions, names: Mapping[int, str] | None
 ) -> Annotations:
-    parts, fields = [], []
-    for batch, keys in zip(batches, kept, strict=True):
-        assert batch.targets is not None
-        assert batch.target_fields is not None
-        parts.append(_keep(batch.targets, keys))
-        fields.append(batch.target_fields[_kept_rows(batch.targets, keys)])
-    objects = concatenate(parts, "the targets")
-    area, crowd, difficult = np.concatenate(fields).T
+    area, crowd, difficult = fields.T
     known, classes = predictions.names or {}, objects.classes
     if names is not None:
         numbers = {name: number for number, name in names.items()}

@@ -1,7 +1,6 @@
 """Build `raw.Predictions` from one set of arrays per image, which is how every model answers."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -10,6 +9,7 @@ import numpy as np
 
 from cocobridge._formats.live.tensors import to_floats, to_numpy, to_segmentation
 from cocobridge._formats.predictions.concatenation import concatenate
+from cocobridge._formats.predictions.repeats import repeats
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._model.arrays import Floats, Ints, offsets
 from cocobridge._model.columns import Key
@@ -80,7 +80,7 @@ def read_outputs(
         images_by=images_by,
         image_ids=image_ids,
         labels=labels,
-        warnings=_repeated(source, keys, parts),
+        warnings=_repeated(keys, whole),
     )
 
 
@@ -189,16 +189,12 @@ def _identify(
     return (ids, "id", None) if has_ids else (list(range(len(given_ids))), "position", None)
 
 
-def _repeated(source: str, keys: list[Key], images: list[Predictions]) -> tuple[InputWarning, ...]:
+def _repeated(keys: list[Key], whole: Predictions) -> tuple[InputWarning, ...]:
     """Exact copies are a sampler's, which the checks report. Others may be frames or arrays that share a name."""
-    versions = Counter(
-        key for key, _ in {(key, image.scores.tobytes()) for key, image in zip(keys, images, strict=True)}
+    if not (changed := [keys[slot] for slot, _, exact in repeats(keys, whole) if not exact]):
+        return ()
+    message = (
+        f"{whole.source} has {changed.count(changed[0]) + 1} different outputs for image {changed[0]!r}, and all are "
+        "scored on it. If they are of different images, give a dict from each image's id or file name to its output."
     )
-    for key, count in versions.most_common(1):
-        if count > 1:
-            message = (
-                f"{source} has {count} different outputs for image {key!r}, and all are scored on it. If they are of "
-                "different images, give a dict from each image's id or file name to its output."
-            )
-            return (InputWarning("image-repeated", message),)
-    return ()
+    return (InputWarning("image-repeated", message),)

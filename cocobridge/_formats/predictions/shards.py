@@ -15,10 +15,10 @@ from cocobridge._formats.io.folders import entries, is_file
 from cocobridge._formats.io.lists import read_image_list
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.predictions.concatenation import concatenate
+from cocobridge._formats.predictions.repeats import counts, repeats, with_keys
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._model.arrays import Ints, offsets, stable_order
-from cocobridge._model.columns import Key
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.arrays import offsets
+from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._model.options import InputOptions, is_path
 from cocobridge._model.progress import track
 
@@ -37,13 +37,12 @@ def read(source: Source, options: InputOptions) -> Predictions:
         raise InputError(f"{source.name} holds no result files. Give a folder of them, or a list of their paths.")
     each = replace(options, format=None) if options.format == "shards" else options
     shards = _named([read_predictions(path, each) for path in track(paths, "Reading shards")], options)
-    name = source.name if source.is_folder else f"{paths[0]}" + f" and {len(paths) - 1} more" * (len(paths) > 1)
-    kept, repeated, split = _without_repeats(shards)
-    whole = concatenate(kept, name)
-    notes = [f"{len(shards):,} shards"]
-    if repeated:
-        notes.append(f"{len(repeated):,} repeated image{'s' * (len(repeated) > 1)} counted once")
-    return replace(whole, notes=(*whole.notes, *notes), warnings=(*whole.warnings, *_overlap_warning(split)))
+    name = source.name if source.is_folder else str(paths[0])
+    if len(paths) > 1 and not source.is_folder:
+        name += f" and {len(paths) - 1} more"
+    whole = concatenate(shards, name)
+    whole = replace(whole, notes=(*whole.notes, counted(len(shards), "shard")))
+    return whole if whole.images_by == "position" else _without_copies(whole, shards)
 
 
 def _paths(source: Source) -> list[Path]:
@@ -57,58 +56,36 @@ def _paths(source: Source) -> list[Path]:
 
 def _named(shards: list[Predictions], options: InputOptions) -> list[Predictions]:
     """Hand `--image-list` out over shards that do not name their images, so that repeats can be seen."""
-    counts = np.array([len(shard.images.values) for shard in shards])
+    sizes = np.array([len(shard.images.values) for shard in shards])
     if options.image_list is None or any(shard.images.values and shard.images_by != "position" for shard in shards):
         return shards
     listed = read_image_list(options.image_list)
-    if len(listed) != counts.sum():
+    if len(listed) != sizes.sum():
         return shards
     return [
         replace(shard, images=Keys(listed[start : start + count], shard.images.index), images_by="id")
-        for shard, start, count in zip(shards, offsets(counts).tolist(), counts.tolist(), strict=False)
+        for shard, start, count in zip(shards, offsets(sizes).tolist(), sizes.tolist(), strict=False)
     ]
 
 
-def _without_repeats(shards: list[Predictions]) -> tuple[list[Predictions], set[Key], dict[Key, tuple[str, str]]]:
-    """Return the shards less their copies, the images that were copied, and those that differ between two shards."""
-    versions: dict[Key, list[tuple[Predictions, Ints]]] = {}
-    kept: list[Predictions] = []
-    repeated: set[Key] = set()
-    split: dict[Key, tuple[str, str]] = {}
-    for shard in shards:
-        keep = np.ones(len(shard.scores), dtype=bool)
-        for key, rows in _rows_by_image(shard):
-            earlier = versions.setdefault(key, [])
-            if earlier and shard.content(rows) in (other.content(its_rows) for other, its_rows in earlier):
-                keep[rows] = False
-                repeated.add(key)
-                continue
-            if earlier and not _continues(*earlier[-1], rows):
-                split[key] = (earlier[-1][0].source, shard.source)
-            earlier.append((shard, rows))
-        kept.append(shard if keep.all() else shard.take(np.flatnonzero(keep)))
-    return kept, repeated, split
-
-
-def _rows_by_image(shard: Predictions) -> list[tuple[Key, Ints]]:
-    if shard.images_by == "position":
-        return []
-    counts = np.bincount(shard.images.index, minlength=len(shard.images.values))
-    groups = np.split(stable_order(shard.images.index), offsets(counts)[1:-1])
-    return [(key, rows) for key, rows in zip(shard.images.values, groups, strict=False) if len(rows)]
-
-
-def _continues(earlier: Predictions, earlier_rows: Ints, rows: Ints) -> bool:
-    """A list of records that is cut into files can be cut in the middle of an image."""
-    return bool(earlier_rows[-1] == len(earlier.scores) - 1 and rows[0] == 0)
-
-
-def _overlap_warning(split: dict[Key, tuple[str, str]]) -> list[InputWarning]:
-    if not split:
-        return []
-    key, (first, second) = next(iter(split.items()))
-    message = (
-        f"Image {key!r} has different detections in {first} and {second}, and all of them are scored (such images: "
-        f"{len(split):,}). If these are not shards of one run, give one file, or a folder of that run's shards alone."
-    )
-    return [InputWarning("shards-overlap", message)]
+def _without_copies(whole: Predictions, shards: list[Predictions]) -> Predictions:
+    """Drop the images that are exact copies, and warn of those that differ between two shards."""
+    keys, index = whole.images.values, whole.images.index
+    origins = [shard.source for shard in shards for _ in shard.images.values]
+    starts = offsets(np.array([len(shard.scores) for shard in shards])).tolist()
+    # A list of records that is cut into files can be cut in the middle of an image.
+    cuts = {(index[start - 1], index[start]) for start in starts if 0 < start < len(index)}
+    found = list(repeats([key if count else None for key, count in zip(keys, counts(whole), strict=True)], whole))
+    if split := [(slot, earlier) for slot, earlier, exact in found if not exact and (earlier, slot) not in cuts]:
+        slot, earlier = split[0]
+        message = (
+            f"Image {keys[slot]!r} has different detections in {origins[earlier]} and {origins[slot]}, and all of them "
+            f"are scored (such images: {len({keys[slot] for slot, _ in split}):,}). If these are not shards of one "
+            "run, give one file, or a folder of that run's shards alone."
+        )
+        whole = replace(whole, warnings=(*whole.warnings, InputWarning("shards-overlap", message)))
+    if not (copies := {slot for slot, _, exact in found if exact}):
+        return whole
+    note = f"{counted(len({keys[slot] for slot in copies}), 'repeated image')} counted once"
+    whole = with_keys(whole, [None if slot in copies else key for slot, key in enumerate(keys)])
+    return replace(whole, notes=(*whole.notes, note))
