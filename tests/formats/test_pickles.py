@@ -14,6 +14,9 @@ from hypothesis import strategies as st
 
 from cocobridge import InputError
 from cocobridge._formats.io.pickles.files import load_pickle
+from cocobridge._formats.io.pickles.plain import load_plain
+from cocobridge._formats.io.pickles.tokens import Budget, written_out
+from cocobridge._formats.io.pickles.unpickler import unpickle
 from cocobridge._formats.io.source import Source
 from tests.formats.reading import Read, rows_of
 from tests.formats.structured_samples import write_torch_zip
@@ -204,3 +207,47 @@ def test_coco_records_in_a_pickle_or_a_generator(tmp_path):
     gt, records = (read_json(FIXTURES / "shapes" / name) for name in ("gt.json", "bbox.json"))
     (tmp_path / "results.pkl").write_bytes(pickle.dumps(records))
     assert Read(gt, tmp_path / "results.pkl").rows == Read(gt, iter(records)).rows == rows_of(records)
+
+
+PLAIN = st.recursive(
+    st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats(allow_nan=False) | st.text(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text() | st.integers(0, 9), inner),
+    max_leaves=12,
+)
+
+
+@given(PLAIN)
+def test_plain_values_take_the_quick_way(value):
+    assert load_plain(pickle.dumps([value], 2)) == [value]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        pickle.dumps(["c", len], 2),
+        pickle.dumps([(1, 2)], 2),
+        pickle.dumps([1], 4),
+        pickle.dumps({0.5: 1}, 2),
+        pickle.dumps({True: 1}, 2),
+        pickle.dumps([2**70], 2),
+        b"\x80\x02]r\xff\xff\xff\x7f.",
+        b"\x80\x02X\xff\xff\xff\x7f.",
+        b"\x80\x02]q\x00h\x00a.",
+        b"\x80\x02" + b"]" * 100_000 + b"a" * 99_999 + b".",
+        b"\x80\x02]q\x00" + b"](h\x00h\x00eq\x00" * 30 + b".",
+        pickle.dumps(["x" * 10**4] * 10**3, 2),
+    ],
+    ids=range(12),
+)
+def test_the_quick_way_leaves_all_else_to_the_careful_one(data):
+    assert load_plain(data) is None
+
+
+@given(st.lists(st.tuples(st.integers(2, 130), st.integers(0, 255)), min_size=1, max_size=3))
+def test_the_quick_way_takes_no_damaged_file_that_the_careful_one_reads_otherwise(changes):
+    data = bytearray(pickle.dumps([{"image_id": i, "bbox": [1.5, 300], "name": "cat"} for i in range(3)], 2))
+    for place, byte in changes:
+        data[place % len(data)] = byte
+    if (quick := load_plain(bytes(data))) is not None:
+        budget = Budget(len(data))
+        assert repr(written_out(unpickle(bytes(data), budget), budget, 0)) == repr(quick)
