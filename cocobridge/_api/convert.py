@@ -14,6 +14,7 @@ from cocobridge._engine.operating_point import ScoreThreshold, thresholds_by_lab
 from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.annotations.pictures import find_pictures
 from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
 from cocobridge._formats.io.output import staged
 from cocobridge._formats.writers.common import Export, safe_name
 from cocobridge._model.errors import InputWarning, OptionError
@@ -60,6 +61,7 @@ class Conversion:
         return payload(body, self.warnings)
 
 
+@protecting_inputs()
 def convert(
     ground_truth: Any,
     predictions: Any = None,
@@ -153,7 +155,9 @@ def _convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: 
     # YOLO takes no mask from a crowd, which therefore need not have one: `writers.yolo` checks the other objects.
     gt = read_ground_truth(ground_truth, replace(options, iou_type=None) if options.shape == "masks" else options)
     pictures = [None] * len(gt.images) if to == "coco" else find_pictures(ground_truth, gt, options)
-    with staged(output, [ground_truth, *saving.option_paths(options)]) as draft:
+    note_inputs([options.names])
+    with staged(output) as draft:
+        saving.check_not_run(output)
         writer = import_module(f"cocobridge._formats.writers.{to}")
         lost = writer.write(Export(gt, options.shape, split, pictures), draft)
     return Conversion(

@@ -16,6 +16,7 @@ from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.annotations.pictures import find_pictures
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.folders import is_folder
+from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._formats.writers.common import safe_name
 from cocobridge._inference.data import find_split
 from cocobridge._inference.detector import Detector
@@ -41,6 +42,7 @@ class Validation(Result):
     _inputs: Inputs
 
 
+@protecting_inputs()
 def val(
     model: Any,
     data: Any,

@@ -1,7 +1,6 @@
 """`cocobridge convert`."""
 
 import argparse
-from pathlib import Path
 from typing import get_args
 
 from cocobridge._api.convert import Target, convert
@@ -32,6 +31,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = arguments.scoring_options(args) | arguments.input_options(args) | recording.description(args)
-    recording.protect_threshold_file(args, Path(args.output))
     done = convert(args.ground_truth, args.predictions, output=args.output, to=args.to, **options)
     return finish(args, done.to_dict(), lambda: show_conversion(done))

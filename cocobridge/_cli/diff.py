@@ -7,7 +7,7 @@ from cocobridge._api.diff import diff
 from cocobridge._benchmarks.presets import NAMES
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
-from cocobridge._formats.io.output import check_not_input, write_csv
+from cocobridge._formats.io.output import together, write_csv
 from cocobridge._model.errors import OptionError
 from cocobridge._report.diff import show_diff
 
@@ -34,17 +34,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    inputs = [*arguments.input_paths(args), args.reported]
     outputs = {path: table for path, table in ((args.csv, "per_class"), (args.flips, "flips")) if path}
     if outputs and not (args.against or args.reported):
         raise OptionError("--csv and --flips are about a framework: add --against NAME or --reported FILE.")
     if args.csv and args.flips and Path(args.csv).resolve() == Path(args.flips).resolve():
         raise OptionError(f"--csv and --flips are both {args.csv}. Give two names.")
-    for path in outputs:
-        check_not_input(path, inputs)
     options = arguments.scoring_options(args) | arguments.input_options(args)
     options |= {name: getattr(args, name) for name in ("against", "reported", "tolerance")}
     result = diff(args.ground_truth, args.predictions, **options)
-    for path, table in outputs.items():
-        write_csv(path, getattr(result, table), inputs)
+    with together():
+        for path, table in outputs.items():
+            write_csv(path, getattr(result, table))
     return finish(args, result.to_dict(), lambda: show_diff(result, in_full=args.per_class), passed=result.passed)

@@ -6,16 +6,19 @@ import os
 import sys
 import warnings
 from collections.abc import Collection, Sequence
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from contextvars import copy_context
 from importlib import import_module
+from pathlib import Path
 
 from cocobridge._cli.exits import Exit
 from cocobridge._cli.progress import progress_bars
+from cocobridge._cli.streams import discard, say
+from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.advice import on_command_line
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, OptionError
 from cocobridge._model.version import __version__
-from cocobridge._report.text import printable
 
 COMMANDS = {
     "evaluate": "score predictions: mAP beside precision, recall and F1",
@@ -48,11 +51,23 @@ def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParse
             output.add_argument("--json", action="store_true", help="print one JSON object instead of tables")
             output.add_argument("--quiet", action="store_true", help="no progress, notes or warnings on stderr")
             output.add_argument("--strict", action="store_true", help="exit with 5 if there is any warning")
+            output.add_argument(
+                "--allow",
+                action="extend",
+                type=lambda codes: [code.strip() for code in codes.split(",")],
+                default=[],
+                metavar="CODE",
+                help="a warning that --strict lets pass, by the code in its brackets; may be repeated",
+            )
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return copy_context().run(_main, argv)
+    with ExitStack() as stack:
+        for stream, redirect in ((sys.stdout, redirect_stdout), (sys.stderr, redirect_stderr)):
+            if stream is None or stream.closed:  # As after `2>&-`.
+                stack.enter_context(redirect(stack.enter_context(Path(os.devnull).open("w", encoding="utf-8"))))
+        return copy_context().run(_main, argv)
 
 
 def _main(argv: Sequence[str] | None) -> int:
@@ -61,7 +76,7 @@ def _main(argv: Sequence[str] | None) -> int:
         code = _run(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except BrokenPipeError:
-        _discard_output()
+        discard(sys.stdout)
         return Exit.CLOSED_PIPE
     except KeyboardInterrupt:
         return _fail("interrupted.", Exit.INTERRUPTED)
@@ -75,7 +90,7 @@ def _main(argv: Sequence[str] | None) -> int:
         return _fail("out of memory.", Exit.FAILURE)
     except OSError as error:
         if error.filename is None and error.strerror == os.strerror(error.errno or 0):
-            _discard_output()
+            discard(sys.stdout)
         return _fail(
             f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.", Exit.FAILURE
         )
@@ -105,16 +120,11 @@ def _run(words: list[str]) -> int:
     if args.command is None:
         parser.print_help(sys.stderr)
         return Exit.USAGE
-    with warnings.catch_warnings(), progress_bars(enabled=not args.quiet and sys.stderr.isatty()):
+    with warnings.catch_warnings(), protecting_inputs(), progress_bars(enabled=not args.quiet and sys.stderr.isatty()):
         warnings.simplefilter("ignore", InputWarning)  # Commands print the warnings in their results.
         return int(args.run(args))
 
 
 def _fail(message: str, code: Exit) -> int:
-    print(f"cocobridge: error: {printable(message)}", file=sys.stderr)
+    say(f"cocobridge: error: {message}")
     return code
-
-
-def _discard_output() -> None:
-    """Keep Python from trying again, as it exits, to flush what stdout would not take."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

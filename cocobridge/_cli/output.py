@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from cocobridge._cli.exits import Exit
+from cocobridge._cli.streams import say
 from cocobridge._detection.result import as_json
-from cocobridge._report.text import printable
 
 
 def finish(
@@ -27,9 +27,10 @@ def finish(
     sys.stdout.flush()
     for warning in payload["warnings"]:
         note(args, f"warning [{warning['code']}]: {warning['message']}")
-    return Exit.SUCCESS if passed and not (args.strict and payload["warnings"]) else Exit.GATE_FAILED
+    refused = args.strict and any(warning["code"] not in args.allow for warning in payload["warnings"])
+    return Exit.SUCCESS if passed and not refused else Exit.GATE_FAILED
 
 
 def note(args: argparse.Namespace, line: str) -> None:
     if not args.quiet:
-        print(printable(line), file=sys.stderr)
+        say(line)

@@ -4,12 +4,10 @@ import argparse
 from pathlib import Path
 from typing import Any, get_args
 
-from cocobridge._formats.io.output import check_not_input
 from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import IouType
 from cocobridge._runs.budgets.values import last_name, text
-from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.settings import NAMES
 
 
@@ -62,9 +60,3 @@ def threshold_origin(args: argparse.Namespace) -> dict[str, str]:
     if tuned_on := last_name(text(Source(given).json, "validation.ground_truth")):
         origin = f"tune on {tuned_on}"
     return {"score_threshold_origin": origin}
-
-
-def protect_threshold_file(args: argparse.Namespace, output: Path) -> None:
-    """The functions get the threshold alone, and cannot know that its file is an input."""
-    for target in (output, sidecar_path(output)) if output.name else ():
-        check_not_input(target, [getattr(args, "score_threshold", None)])

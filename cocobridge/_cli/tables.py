@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cocobridge._formats.io.output import check_not_input, write_csv
+from cocobridge._formats.io.output import together, write_csv
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,9 +17,6 @@ def add_csv_dir(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
 
 
 def write_tables(folder: str, tables: Mapping[str, "pd.DataFrame"], inputs: Sequence[object]) -> None:
-    """Write nothing if any of the files would replace an input."""
-    paths = [Path(folder, f"{name}.csv") for name in tables]
-    for path in paths:
-        check_not_input(path, inputs)
-    for path, table in zip(paths, tables.values(), strict=True):
-        write_csv(path, table)
+    with together():
+        for name, table in tables.items():
+            write_csv(Path(folder, f"{name}.csv"), table, inputs)

@@ -4,7 +4,6 @@ import argparse
 import io
 from contextlib import nullcontext, redirect_stderr
 from dataclasses import fields
-from pathlib import Path
 
 from cocobridge._api.val import INPUT_OPTIONS, val
 from cocobridge._cli import arguments, recording
@@ -42,7 +41,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     names = ("output", "model_type", "config", *(option.name for option in fields(InferenceOptions)), *INPUT_OPTIONS)
     options = {name: getattr(args, name) for name in names} | arguments.scoring_options(args)
-    recording.protect_threshold_file(args, Path(args.output or ""))
     try:
         with redirect_stderr(io.StringIO()) if args.quiet else nullcontext():  # The frameworks' own chatter.
             result = val(args.model, args.data, **options, **recording.description(args))

@@ -1,5 +1,6 @@
 """What cocobridge raises and warns with, and how those messages quote the input."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -79,6 +80,11 @@ def excerpt(value: object, length: int = 80) -> str:
     """Quote a user's value in a message, on one line and not at length."""
     text = " ".join(repr(value).split())
     return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def spelled(text: str) -> str:
+    """Spell out those bytes of a file name that are not UTF-8, which Python holds as lone surrogates."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) - 0xDC00:02x}", text)
 
 
 def first_few(words: Sequence[str], most: int = 5) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from cocobridge._detection.loading import Inputs
 from cocobridge._detection.result import Result
 from cocobridge._detection.several import NamedInputs
-from cocobridge._formats.io.output import check_not_input, staged
+from cocobridge._formats.io.output import staged, together
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import PathLike
 from cocobridge._model.progress import track
@@ -51,21 +51,18 @@ def check_folder(folder: PathLike) -> None:
         raise OptionError(f"--plots is {folder}, which is not a folder. Choose another name.")
 
 
-def save_charts(
-    folder: PathLike, runs: Sequence[RunView], inputs: Sequence[object] = ()
-) -> tuple[list[Path], tuple[InputWarning, ...]]:
-    """Return the files, and any warning. Other files in the folder stay, and none of `inputs` is replaced."""
+def save_charts(folder: PathLike, runs: Sequence[RunView]) -> tuple[list[Path], tuple[InputWarning, ...]]:
+    """Return the files, and any warning. Other files in the folder stay."""
     check_folder(folder)
     charts = {Path(folder, f"{chart.name}.png"): chart for chart in shared_charts(runs)}
     for number, run in enumerate(runs, 1):
         ending = f"_{number}_" + re.sub(r"\W+", "_", run.name)[:40] if len(runs) > 1 else ""
         charts |= {Path(folder, f"{chart.name}{ending}.png"): chart for chart in own_charts(run)}
-    for path in charts:
-        check_not_input(path, inputs)
     fonts, missing = fonts_for([*(run.name for run in runs), *runs[0].matcher.gt.classes.names])
-    for path, chart in track(charts.items(), "Saving figures"):
-        with staged(path) as draft:
-            to_png(chart, draft, fonts)
+    with together():
+        for path, chart in track(charts.items(), "Saving figures"):
+            with staged(path) as draft:
+                to_png(chart, draft, fonts)
     message = (
         f"No font on this machine has {' '.join(sorted(missing)[:8])}, so the PNG figures show boxes in their place. "
         "Install one that does (for Chinese, Japanese and Korean: Noto Sans CJK, in Debian's fonts-noto-cjk). "

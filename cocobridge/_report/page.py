@@ -18,7 +18,8 @@ from cocobridge._detection.several import (
     summary_records,
     summary_table,
 )
-from cocobridge._formats.io.output import check_not_input, write_text
+from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
+from cocobridge._formats.io.output import check_target, together, write_text
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import InputOptions, IouType, PathLike, is_path
 from cocobridge._model.tables import Tabular
@@ -50,6 +51,7 @@ class Report(Tabular):
         return f"<Report of {', '.join(self.results)}: {self.output}>"
 
 
+@protecting_inputs()
 def report(
     ground_truth: Any,
     predictions: Any,
@@ -79,10 +81,10 @@ def report(
     """
     sources = _sources(predictions)
     reading = InputOptions(iou_type=iou_type, **options)
-    paths = [ground_truth, *sources.values()]
+    note_inputs([ground_truth, *sources.values(), reading.image_dir])
     asked = _frameworks(against, len(sources), iou_type, max_dets)
     check_resampling(resamples, seed)
-    _check_output(Path(output), paths)
+    _check_output(Path(output))
     if plots is not None:
         check_folder(plots)
 
@@ -100,8 +102,9 @@ def report(
         compared = compare_runs(loaded, iou_threshold, max_dets=max_dets, resamples=resamples, seed=seed).to_dict()
     page = render(runs, found, compared, pictures, Provenance(loaded, recorded))
 
-    files, unlettered = ([], ()) if plots is None else save_charts(plots, runs, [*paths, reading.image_dir])
-    write_text(output, page)
+    with together():
+        files, unlettered = ([], ()) if plots is None else save_charts(plots, runs)
+        write_text(output, page)
     announce(found := (*found, *unlettered))
     values = {
         "input": [f"{run.name}: {run.inputs.description}" for run in runs],
@@ -132,8 +135,7 @@ def _frameworks(
     return given * (runs // len(given))
 
 
-def _check_output(output: Path, inputs: Sequence[object]) -> None:
-    """No reader takes a page from a folder, so an earlier page within an input folder may be replaced."""
+def _check_output(output: Path) -> None:
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise OptionError(f"The output is {str(output)!r}; give the name of a file that ends in .html.")
-    check_not_input(output, [each for each in inputs if is_path(each) and Path(each).is_file()])
+    check_target(output)

@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
+from cocobridge._formats.io.output import head_of
 from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import PathLike
-from cocobridge._runs.paths import SUFFIX, sidecar_path
-
-_PEEK_BYTES = 2**16
+from cocobridge._runs.paths import SUFFIX, results_path, sidecar_path
 
 
 class Listing(NamedTuple):
@@ -19,7 +19,9 @@ class Listing(NamedTuple):
 
 def list_folder(folder: PathLike) -> Listing:
     """Look at every depth, but not in hidden folders, where unfinished output lies."""
-    if not Source(folder).is_folder:
+    with protecting_inputs(apart=True):  # Of what is in it, only the runs are read.
+        source = Source(folder)
+    if not source.is_folder:
         raise InputError(f"{folder} is a file. Give the folder that holds the runs.")
     files = []
     for parent, folders, names in os.walk(folder):
@@ -28,13 +30,13 @@ def list_folder(folder: PathLike) -> Listing:
     sidecars = sorted(path for path in files if path.name.endswith(SUFFIX) and path.is_file())
     listed = set(sidecars)
     others = (path for path in files if path not in listed and sidecar_path(path) not in listed)
-    return Listing(sidecars, sorted(filter(_holds_results, others)))
+    note_inputs(map(results_path, sidecars))
+    return Listing(sidecars, sorted(filter(holds_results, others)))
 
 
-def _holds_results(path: Path) -> bool:
+def holds_results(path: Path) -> bool:
     """Tell results from annotations and settings by how the file starts: a list that is empty or has scores."""
     if not path.is_file() or not os.access(path, os.R_OK):
         return False
-    with path.open("rb") as file:
-        head = b"".join(file.read(_PEEK_BYTES).removeprefix(b"\xef\xbb\xbf").split())
+    head = b"".join(head_of(path).removeprefix(b"\xef\xbb\xbf").split())
     return head == b"[]" or (head.startswith(b"[") and (b'"score' in head or b'"confidence"' in head))

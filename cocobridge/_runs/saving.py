@@ -1,9 +1,8 @@
 """Save a run: COCO results, and the sidecar that says where they came from."""
 
-import hashlib
-import json
 import os
 import platform
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import Distribution, distributions
@@ -13,19 +12,23 @@ from typing import Any
 
 from cocobridge._formats.annotations.yolo_layout import description
 from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._formats.io.output import check_not_input, staged
-from cocobridge._formats.writers.coco_dicts import results_as_records
+from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
+from cocobridge._formats.io.output import check_target, head_of, staged
+from cocobridge._formats.writers.coco_results import write_results
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import InputOptions, PathLike, is_path
 from cocobridge._model.version import __version__
 from cocobridge._runs import references, sidecar
 from cocobridge._runs.budgets.find import read_budget
+from cocobridge._runs.folder import holds_results
 from cocobridge._runs.paths import SUFFIX, sidecar_path
 from cocobridge._runs.settings import NAMES, check_settings, known
 
 _SPLITS = ("labels/%s", "%s/labels", "ImageSets/Main/%s.txt", "../ImageSets/Main/%s.txt")
 """What shows that a YOLO or VOC folder has a split."""
+
+_DATA_SET = re.compile(rb'[^[{]*{.*"(images|annotations|categories)"', re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,30 +39,34 @@ class Destination:
     ground_truth: references.Reference
     image_count: int
     train_annotations: references.Reference | None
-    inputs: Sequence[object]
-    """What must not be replaced."""
     trained: dict[str, Any]
     """The settings in the framework's own records."""
     stated: dict[str, Any]
     """Those that the caller knows, which overrule all others."""
 
 
-def check_output(output: PathLike, inputs: Sequence[object]) -> Path:
+def _check_output(output: PathLike) -> Path:
     """Refuse a name that cannot be used, before any long work."""
     path = Path(output)
     if path.suffix != ".json" or path.name.endswith(SUFFIX):
         raise OptionError(f"The output is {str(output)!r}; give a name that ends in .json, but not in .meta.json.")
     for target in (path, sidecar_path(path)):
-        check_not_input(target, inputs)
         if target.is_dir():
             raise OptionError(f"{target} is a folder. Choose another name.")
+        check_target(target)
+    if _DATA_SET.match(head_of(path)):
+        raise OptionError(f"{path} holds a data set, which results do not replace. Choose another name, or delete it.")
     _earlier(path)
     return path
 
 
-def option_paths(options: InputOptions) -> list[object]:
-    """The image folder is not among them: a JSON file within it is no input."""
-    return [options.names, options.image_list, options.sigmas]
+def check_not_run(output: Path) -> None:
+    """Keep ground truth from taking the place of results, or of their sidecar."""
+    if output.is_file() and (output.name.endswith(SUFFIX) or sidecar_path(output).exists() or holds_results(output)):
+        raise OptionError(
+            f"{output} belongs to a saved run, which ground truth does not replace. To convert predictions, give them "
+            "after the ground truth; else choose another name."
+        )
 
 
 def read_train_annotations(given: Any, options: InputOptions) -> tuple[GroundTruth, InputOptions]:
@@ -89,20 +96,19 @@ def prepare(
     training: PathLike | None,
     train_annotations: Any,
 ) -> Destination:
-    """Gather what the sidecar will say. `gt` is what was read from `ground_truth`."""
+    """Gather what the sidecar will say. `gt` is what was read from `ground_truth`; `inputs` are yet to be read."""
     folder, train, train_reference = Path(output).parent, None, None
     if train_annotations is not None:
         train, used = read_train_annotations(train_annotations, options)
         train_reference = references.refer_to(train_annotations, train, used, folder)
     trained, files = ({}, []) if training is None else read_budget(training, train)
-    inputs = [*inputs, ground_truth, train_annotations, *files, *option_paths(options)]
+    note_inputs([*inputs, *files, options.names, options.image_list, options.sigmas])
     stated = check_settings(meta or {})
     return Destination(
-        path=check_output(output, inputs),
+        path=_check_output(output),
         ground_truth=references.refer_to(ground_truth, gt, options, folder),
         image_count=len(gt.images),
         train_annotations=train_reference,
-        inputs=inputs,
         trained=trained,
         stated=({"score_threshold_origin": "given"} if stated.get("score_threshold") is not None else {}) | stated,
     )
@@ -121,36 +127,42 @@ def save_run(
     `likely` settings give way to all others. `packages` are those whose versions matter to the run.
     Saving the very same results again adds to their sidecar, so that what was filled in by hand is not lost.
     """
-    # ASCII with escapes, since pycocotools opens a file in the system's encoding.
-    data = json.dumps(results_as_records(gt, detections), allow_nan=False).encode()
-    digest = hashlib.sha256(data).hexdigest()
+    try:
+        with staged(to.path) as draft, staged(sidecar_path(to.path)) as meta_draft:
+            origin = sidecar.Origin(write_results(gt, detections, draft), origin.source, origin.format)
+            record, kept = _record(to, gt, detections, origin, likely, packages)
+            meta_draft.write_text(sidecar.sidecar_text(record, kept), encoding="utf-8")
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise OSError(error.errno, f"{to.path} was not written, nor its sidecar: {reason}") from error
+    return record.settings
+
+
+def _record(
+    to: Destination,
+    gt: GroundTruth,
+    detections: Detections,
+    origin: sidecar.Origin,
+    likely: Mapping[str, Any],
+    packages: Sequence[str],
+) -> tuple[sidecar.Sidecar, dict[str, Any]]:
+    """Return the sidecar, and the JSON of an earlier one for the same results."""
     before, kept = _earlier(to.path)
-    if before.predictions.sha256 != digest:
+    if before.predictions.sha256 != origin.sha256:
         before, kept = sidecar.Sidecar(), {}
     trained = dict(to.trained)
     if len(detections) and detections.score.min() < trained.get("conf", 0) * (1 - 1e-6):
         del trained["conf"]  # It was lowered for this prediction.
     record = sidecar.Sidecar(
         settings=dict.fromkeys(NAMES) | known(likely) | known(before.settings) | trained | to.stated,
-        predictions=sidecar.Origin(digest, origin.source, origin.format),
+        predictions=origin,
         ground_truth=to.ground_truth,
         train_annotations=to.train_annotations or before.train_annotations,
         versions={"cocobridge": __version__, "python": platform.python_version()}
         | {each.name.lower(): each.version for each in _installed(["numpy", "pycocotools", *packages])},
         image_ids=None if len(gt.images) == to.image_count else list(gt.images.ids),
     )
-    _write_both(to, data, sidecar.sidecar_text(record, kept))
-    return record.settings
-
-
-def _write_both(to: Destination, results: bytes, about: str) -> None:
-    try:
-        with staged(sidecar_path(to.path), to.inputs) as meta_draft, staged(to.path, to.inputs) as draft:
-            meta_draft.write_text(about, encoding="utf-8")
-            draft.write_bytes(results)
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
-        raise OSError(error.errno, f"{to.path} was not written, nor its sidecar: {reason}") from error
+    return record, kept
 
 
 def _installed(packages: Sequence[str]) -> list[Distribution]:
@@ -161,6 +173,7 @@ def _earlier(results: Path) -> tuple[sidecar.Sidecar, dict[str, Any]]:
     """Read the sidecar that is about to be replaced. One that cannot be read may hold notes, and is never replaced."""
     path = sidecar_path(results)
     try:
-        return sidecar.read_sidecar(path) if path.exists() else (sidecar.Sidecar(), {})
+        with protecting_inputs(apart=True):
+            return sidecar.read_sidecar(path) if path.exists() else (sidecar.Sidecar(), {})
     except InputError as error:
         raise InputError(f"{error} Such a sidecar is never replaced: to start anew, delete it.") from error

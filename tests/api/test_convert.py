@@ -114,13 +114,17 @@ def test_the_sidecar_replaces_no_input(cli, files, tmp_path):
     assert not (tmp_path / "out.json").exists()
 
 
-@pytest.mark.parametrize("method", ["write_bytes", "write_text"])
+@pytest.mark.parametrize("method", ["open", "write_text"])
 def test_a_full_disk_leaves_the_earlier_pair(cli, files, tmp_path, monkeypatch, method):
     cli("convert", *files, "-o", tmp_path / "out.json")
     write_json(files[1], [det([1, 2, 3, 4], 0.5)])
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
 
-    def full(*_, **__):
+    usual = getattr(Path, method)
+
+    def full(path, *args, **options):
+        if args[:1] in (("rb",), ()):
+            return usual(path, *args, **options)
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(Path, method, full)
@@ -179,3 +183,14 @@ def test_what_a_ground_truths_conversion_cannot_do(cli, tmp_path, monkeypatch, w
     monkeypatch.chdir(tmp_path)
     refused = cli("convert", FIXTURES / "shapes/gt.json", *words)
     assert (refused.code, said in refused.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
+@pytest.mark.parametrize("image", [1, 'a"b', "café"])
+def test_results_have_the_bytes_of_pythons_json(tmp_path, image):
+    """A sidecar knows the same results again by their hash, so no release may spell them differently."""
+    rng = np.random.default_rng(0)
+    gt = dataset([obj([1, 2, 3, 4], image=image)])
+    gt["images"][0]["id"] = image
+    scores = [*rng.random(2500).tolist(), 0.0, 1e-4, 9.9e-5, 1e-7]
+    found = [det([*(rng.random(3) * 99).tolist(), 5.0], score, image=image) for score in scores]
+    assert cb.convert(gt, found, output=tmp_path / "out.json").output.read_bytes() == json.dumps(found).encode()

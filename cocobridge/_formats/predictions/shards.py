@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from cocobridge._formats.detections import read_predictions
-from cocobridge._formats.io.folders import entries, is_file
+from cocobridge._formats.io.folders import entries, is_folder
 from cocobridge._formats.io.lists import read_image_list
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.predictions.concatenation import concatenate
@@ -50,7 +50,7 @@ def _paths(source: Source) -> list[Path]:
     if source.path is None:
         listed = isinstance(source.value, list | tuple) and all(is_path(path) for path in source.value)
         return [Path(path) for path in source.value] if listed else []
-    files = [path for path in entries(source.path) if _SHARD_NAME.fullmatch(path.name) and is_file(path)]
+    files = [path for path in entries(source.path) if _SHARD_NAME.fullmatch(path.name) and not is_folder(path)]
     return sorted(files, key=lambda path: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name), path.name))
 
 
