@@ -3,17 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cocobridge._benchmarks.frameworks import caveats
-from cocobridge._benchmarks.presets import parse_name, preset
-from cocobridge._detection.diff.findings import Views
-from cocobridge._detection.diff.reconcile import reconcile
-from cocobridge._detection.diff.result import Diff, tabulate
-from cocobridge._detection.diff.waterfall import Waterfall, waterfall
-from cocobridge._detection.loading import Inputs, announce, load
-from cocobridge._engine.operating_point import ScoreThreshold, operating_point
-from cocobridge._engine.summary import Summary
+from cocobridge._detection.diff.result import Diff, diff_framework, diff_operating_point
+from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.loading import load
+from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.io.source import Source
-from cocobridge._model.errors import OptionError
+from cocobridge._model.errors import OptionError, announce
+from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
 
 
@@ -27,8 +23,8 @@ def diff(
     iou_type: IouType = "bbox",
     score_threshold: ScoreThreshold = 0.5,
     iou_threshold: float = 0.5,
-    max_dets: int | None = None,
-    **options: Any,
+    max_dets: float | None = None,
+    **options: Unpack[InputKeywords],
 ) -> Diff:
     """Explain why a framework's AP differs from COCO's or, with no framework given, where AP and F1 disagree.
 
@@ -38,17 +34,25 @@ def diff(
         against: The framework, such as "mmdet" or "ultralytics@8.4.36". `reported` alone also tells it.
         reported: What the framework reported: its metrics file, log or printed table, or a dict.
         tolerance: How much of a reported figure may stay unexplained, from 0 to 1. By default, what rounding allows.
-        iou_type: What is compared: "bbox", "segm" or "keypoints".
+        iou_type: What is compared, such as "bbox", "segm" or "keypoints".
         score_threshold: For findings: the lowest score that counts at the operating point, or one per class name.
         iou_threshold: For findings: the lowest overlap that matches at the operating point.
         max_dets: The cap per image and class that the framework was run with; for findings, that of mAP.
         **options: How to read the input: the command line's input flags, such as `box_format="xyxy"`.
 
+    Returns:
+        The causes of each difference and their sizes, or the findings.
+
     Raises:
         InputError: The input cannot be scored, or `reported` cannot be read. One that does not fit sets `passed`.
+
+    Examples:
+        >>> steps = cb.diff("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", against="voc07").waterfall
+        >>> "eleven-points" in set(steps["cause"])
+        True
     """
-    how = InputOptions(iou_type=iou_type, **options)
-    preset("coco" if against is None else against, iou_type, max_dets)  # Refuse bad options before reading any file.
+    check_keywords(diff, options)
+    scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, "coco" if against is None else against)
     if tolerance is not None and reported is None:
         raise OptionError("--tolerance is for a reported figure: add --reported FILE.")
     if tolerance is not None and not 0 <= tolerance <= 1:
@@ -59,50 +63,7 @@ def diff(
             "--against and --reported."
         )
     source = None if reported is None else Source(reported)
-    inputs = load(ground_truth, predictions, how, iou_threshold=iou_threshold)
+    run = load(ground_truth, predictions, InputOptions(iou_type=iou_type, **options), scoring)
     if against is None and source is None:
-        result = diff_operating_point(inputs, score_threshold, iou_threshold, max_dets=max_dets)
-    else:
-        result = diff_framework(inputs, against, source, tolerance=tolerance, max_dets=max_dets)
-    announce(result.warnings)
-    return result
-
-
-def diff_framework(
-    inputs: Inputs,
-    against: str | None,
-    reported: Source | None = None,
-    *,
-    tolerance: float | None = None,
-    max_dets: int | None = None,
-) -> Diff:
-    """Give the waterfall for input that is already read."""
-    matcher, found = inputs.matcher, None
-    if reported is None:
-        name = against or "coco"
-        rules = preset(name, matcher.iou_type, max_dets)
-    else:
-        found = reconcile(matcher, reported, against, max_dets, tolerance)
-        name, rules = found.chosen.name, found.chosen.rules
-    return Diff(
-        iou_type=matcher.iou_type,
-        against=name,
-        warnings=(*inputs.warnings, *caveats(name, matcher.iou_type), *(found.warnings if found else ())),
-        _input=inputs.description,
-        **tabulate(waterfall(matcher, parse_name(name)[0], rules), matcher.gt.classes, found),
-    )
-
-
-def diff_operating_point(
-    inputs: Inputs, score_threshold: ScoreThreshold = 0.5, iou_threshold: float = 0.5, *, max_dets: int | None = None
-) -> Diff:
-    """Give the findings for input that is already read."""
-    views = Views(inputs.matcher, score_threshold, iou_threshold, max_dets)
-    return Diff(
-        iou_type=inputs.matcher.iou_type,
-        fixed=operating_point(views.counts, score_threshold, iou_threshold),
-        findings=[finding.to_dict() for finding in views.findings()],
-        warnings=inputs.warnings,
-        _input=inputs.description,
-        **tabulate(Waterfall(views.standard.figures, [], Summary({}, {})), inputs.matcher.gt.classes),
-    )
+        return announce(diff_operating_point(run))
+    return announce(diff_framework(run, None if against is None else run.benchmark, source, tolerance))

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._api.evaluate import score
-from cocobridge._benchmarks.presets import preset
-from cocobridge._detection.loading import announce, load
+from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.loading import load
 from cocobridge._detection.result import Result
+from cocobridge._engine.fingerprint import fingerprint
 from cocobridge._engine.operating_point import ScoreThreshold, thresholds_by_label
-from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.ground_truth import build_ground_truth, read_ground_truth
 from cocobridge._formats.io.lists import read_names
 from cocobridge._formats.live.batches import Batch, read_batch
 from cocobridge._formats.live.epoch import assemble
-from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.fingerprint import fingerprint
+from cocobridge._geometry import geometry_named
+from cocobridge._model.errors import InputError, OptionError, announce
+from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
 
 
@@ -28,11 +28,12 @@ class Evaluator:
     Give `ground_truth` once, in any form that `evaluate` takes, or else give targets with every batch. The other
     arguments are those of `evaluate`. With targets, `names` lists the classes, and `gt_box_format` is their layout.
 
-    >>> evaluator = Evaluator(names=["cat"])
-    >>> found = {"boxes": [[10, 10, 50, 50]], "scores": [0.9], "labels": [0]}
-    >>> evaluator.update([found], [{"boxes": [[10, 10, 50, 52]], "labels": [0]}])
-    >>> evaluator.compute().fixed.micro.f1
-    1.0
+    Examples:
+        >>> evaluator = cb.Evaluator(names=["cat"])
+        >>> found = {"boxes": [[10, 10, 50, 50]], "scores": [0.9], "labels": [0]}
+        >>> evaluator.update([found], [{"boxes": [[10, 10, 50, 52]], "labels": [0]}])
+        >>> evaluator.compute().fixed.micro.f1
+        1.0
     """
 
     def __init__(
@@ -42,19 +43,13 @@ class Evaluator:
         iou_type: IouType = "bbox",
         score_threshold: ScoreThreshold = 0.5,
         iou_threshold: float = 0.5,
-        max_dets: int | None = None,
+        max_dets: float | None = None,
         rules: str = "coco",
-        **options: Any,
+        **options: Unpack[InputKeywords],
     ) -> None:
+        check_keywords(Evaluator, options)
         self._options = InputOptions(iou_type=iou_type, **options)
-        check_iou_threshold(iou_threshold)
-        preset(rules, iou_type, max_dets)  # Refuse a wrong name now, and not after an epoch.
-        self._scoring: dict[str, Any] = {
-            "score_threshold": score_threshold,
-            "iou_threshold": iou_threshold,
-            "max_dets": max_dets,
-            "rules": rules,
-        }
+        self._scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
         self._gt = None if ground_truth is None else read_ground_truth(ground_truth, self._options)
         if self._gt is not None:
             thresholds_by_label(score_threshold, self._gt.classes)
@@ -85,6 +80,9 @@ class Evaluator:
 
         If `torch.distributed` is initialised, every rank has to call this, and each gets the result over all of them.
         `gather=False` scores this process's batches alone.
+
+        Returns:
+            What `evaluate` gives for the same images.
         """
         ranks = _all_ranks(self._batches) if gather else [self._batches]
         options, gt = self._options, self._gt
@@ -98,11 +96,7 @@ class Evaluator:
             renames = options.class_map and options.labels in (None, "ids")
             numbered = {key: name for key, name in by_id.items() if isinstance(key, int)}
             options = replace(options, names=numbered if renames and numbered else None)
-        result = score(
-            load(gt, epoch.predictions, options, iou_threshold=self._scoring["iou_threshold"]), **self._scoring
-        )
-        announce(result.warnings)
-        return result
+        return announce(load(gt, epoch.predictions, options, self._scoring).result)
 
     def merge(self, *others: "Evaluator") -> None:
         """Add the batches of other evaluators, such as those of worker processes. An evaluator can be pickled."""
@@ -121,7 +115,7 @@ class Evaluator:
         options = self._options
         return vars(options) | {
             "names": None if options.names is None else read_names(options.names),
-            "ground truth": None if self._gt is None else fingerprint(self._gt, options.iou_type or "bbox"),
+            "ground truth": None if self._gt is None else fingerprint(self._gt, geometry_named(self._scoring.iou_type)),
         }
 
 

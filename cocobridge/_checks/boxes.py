@@ -73,7 +73,7 @@ def _readings(sample: Sample, given: Detections) -> Iterator[Reading]:
         detections = sample.read(fix)
         if detections is not None and not np.array_equal(detections.boxes_xywh, given.boxes_xywh):
             yield Reading(code, f"The boxes in {given.source} look like {finding}", fix, gt, detections)
-    if gt.format in ("coco", "targets") and options.gt_box_format is None and options.iou_type == "bbox":
+    if gt.format in ("coco", "targets") and options.gt_box_format is None and options.shape == "boxes":
         own, written = "xywh", gt.boxes_xywh
         if gt.format == "targets":
             own, written = "xyxy", np.hstack([written[:, :2], written[:, :2] + written[:, 2:]])

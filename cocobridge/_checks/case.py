@@ -10,6 +10,7 @@ from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import ANY_SIZE, Rules
 from cocobridge._engine.verdicts import verdicts_of
+from cocobridge._geometry.bbox import Boxes
 from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run, offsets
 from cocobridge._model.columns import Classes, Detections, GroundTruth, Key
 from cocobridge._model.errors import InputError
@@ -104,14 +105,16 @@ class Sample:
     def locate(self, detections: Detections, gt: GroundTruth | None = None) -> Trial:
         """Match boxes whatever their class."""
         gt = self.gt if gt is None else gt
-        return Trial.run(Matcher(replace(gt, classes=Classes.unnamed(1), label=np.zeros_like(gt.label)), detections))
+        return Trial.run(
+            Matcher(replace(gt, classes=Classes.unnamed(1), label=np.zeros_like(gt.label)), detections, Boxes())
+        )
 
     def ap50(self, fix: Fix, gt: GroundTruth | None = None, labels: Ints | None = None) -> float:
         """Score the sample as the command would."""
         detections = self.case.reader.read(self.records, fix, labels)
         matcher = self.case.matcher
         gt = self.gt if gt is None else gt
-        return 0 if detections is None else Trial.run(Matcher(gt, detections, matcher.iou_type, matcher.sigmas)).ap50
+        return 0 if detections is None else Trial.run(matcher.on(gt, detections)).ap50
 
     def effect(self, before: float, after: float) -> str:
         scope = "" if self.is_whole else f" on a sample of {len(self.images)} images"

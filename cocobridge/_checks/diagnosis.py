@@ -20,7 +20,7 @@ def diagnose(case: Case) -> list[InputWarning]:
         shared = check_shared_layout(case.gt, case.detections)
         sample = Sample(case, _SAMPLE_OBJECTS)
         # Boxes play no part in matching masks.
-        reading, boxes = (not shared and case.matcher.iou_type != "segm" and check_boxes(sample)) or (None, None)
+        reading, boxes = (not shared and case.options.shape != "masks" and check_boxes(sample)) or (None, None)
         placed = shared or boxes or check_numbering(sample)
         found = [placed, check_classes(case, reading), check_repeats(case), check_partial(case)]
     warnings = [*filter(None, found), *case.gt.warnings, *case.detections.warnings, *check_values(case)]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cocobridge._checks.case import Case
+from cocobridge._engine.geometry import Geometry
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputWarning
@@ -26,7 +27,7 @@ def check_values(case: Case) -> Iterator[InputWarning]:
             f"{detections.source} is empty: it holds no detections, so AP is 0. Check the model's score threshold.",
         )
     yield from _scores(detections, divided=case.options.percent_scores)
-    yield from _areas(gt, case.matcher.iou_type)
+    yield from _areas(gt, case.matcher.geometry)
     for rows in (gt, detections):
         yield from _masks(rows, gt)
 
@@ -66,22 +67,21 @@ def _scores(detections: Detections, *, divided: bool) -> Iterator[InputWarning]:
         yield InputWarning("scores-out-of-range", message)
 
 
-def _areas(gt: GroundTruth, iou_type: str) -> Iterator[InputWarning]:
+def _areas(gt: GroundTruth, geometry: Geometry) -> Iterator[InputWarning]:
     box_area = gt.boxes_xywh[:, 2] * gt.boxes_xywh[:, 3]
-    harm = "their keypoint similarity is wrong" if iou_type == "keypoints" else "they can fall in the wrong size range"
-    zero = (gt.area == 0) & (box_area > 0) & ~gt.crowd & ~(gt.unlabelled & (iou_type == "keypoints"))
+    zero = (gt.area == 0) & (box_area > 0) & ~gt.crowd & ~geometry.unscorable(gt)
     unlike = (gt.area < box_area / 200) | (gt.area > box_area * 10)
-    if iou_type == "segm" and gt.masks is not None and zero.any():
+    if geometry.shape == "masks" and gt.masks is not None and zero.any():
         zero[zero] = gt.masks[zero].areas > 0
     wrong, what = (zero, "an area of 0") if zero.any() else (unlike, "an area that is nothing like their box's")
     if zero.any() or unlike.sum() > len(gt) / 2:
         message = (
             f"{wrong.sum():,} of the {len(gt):,} objects in {gt.source}, such as annotation {gt.record[wrong][0] + 1}, "
-            f"have {what}, so {harm}. Pass --recompute-area."
+            f"have {what}, so {geometry.wrong_area_means}. Pass --recompute-area."
         )
         yield InputWarning("object-areas", message, {"recompute_area": True})
     flat = (box_area == 0) & ~gt.crowd & ~gt.difficult
-    if iou_type == "bbox" and flat.any():
+    if geometry.shape == "boxes" and flat.any():
         message = (
             f"{flat.sum():,} objects in {gt.source}, such as annotation {gt.record[flat][0] + 1}, have a box with an "
             "area of 0, which nothing can match. They count as missed. Correct or remove them."

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import fields
 from typing import Any, Literal, get_args
 
+from cocobridge._benchmarks import NAMES
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.io.lists import parse_pairs
 from cocobridge._formats.io.source import Source
@@ -24,10 +25,17 @@ def add_files(parser: argparse.ArgumentParser, *, several: bool = False) -> None
 
 
 def add_scoring(
-    parser: argparse.ArgumentParser, *, score_threshold: bool = True, max_dets: bool = True, several: bool = False
+    parser: argparse.ArgumentParser,
+    *,
+    score_threshold: bool = True,
+    max_dets: bool = True,
+    rules: bool = True,
+    several: bool = False,
 ) -> None:
     group = parser.add_argument_group("scoring")
     group.add_argument("--iou-type", choices=get_args(IouType), default="bbox", help="what is compared (default: bbox)")
+    if rules:
+        add_rules(group)
     if score_threshold:
         group.add_argument(
             "--score-threshold",
@@ -49,6 +57,11 @@ def add_scoring(
         group.add_argument(
             "--max-dets", type=int, metavar="N", help="cap per image and class, for AP and AR (COCO's is 100)"
         )
+
+
+def add_rules(parser: argparse._ActionsContainer) -> None:
+    summary = f"whose way of scoring to follow: {', '.join(NAMES)} (default: coco)"
+    parser.add_argument("--rules", default="coco", metavar="NAME[@VERSION]", help=summary)
 
 
 def add_resampling(parser: argparse.ArgumentParser) -> None:
@@ -78,7 +91,9 @@ def input_options(args: argparse.Namespace) -> dict[str, Any]:
 def scoring_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the flags of `add_scoring` as keyword arguments."""
     given = {"score_threshold": read_score_threshold(args.score_threshold, args)} if "score_threshold" in args else {}
-    return given | {name: getattr(args, name) for name in ("iou_type", "iou_threshold", "max_dets") if name in args}
+    return given | {
+        name: getattr(args, name) for name in ("iou_type", "iou_threshold", "max_dets", "rules") if name in args
+    }
 
 
 def input_paths(args: argparse.Namespace) -> list[object]:

@@ -3,9 +3,10 @@
 import argparse
 from typing import get_args
 
-from cocobridge._api.convert import Target, convert
+from cocobridge._api.convert import convert
 from cocobridge._cli import arguments, recording
 from cocobridge._cli.output import finish
+from cocobridge._detection.conversion import Target
 from cocobridge._report.conversion import show_conversion
 
 

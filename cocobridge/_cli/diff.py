@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from cocobridge._api.diff import diff
-from cocobridge._benchmarks.presets import NAMES
+from cocobridge._benchmarks import NAMES
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
 from cocobridge._formats.io.output import together, write_csv
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--per-class", action="store_true", help="show every class that moves, or every finding")
     parser.add_argument("--csv", metavar="FILE", help="also write each class's waterfall")
     parser.add_argument("--flips", metavar="FILE", help="also write the detections whose verdict changes, as CSV")
-    arguments.add_scoring(parser)
+    arguments.add_scoring(parser, rules=False)
     arguments.add_input_options(parser)
 
 

@@ -2,22 +2,16 @@
 
 import argparse
 
-from cocobridge._api.evaluate import BACKENDS, evaluate
-from cocobridge._benchmarks.presets import NAMES
+from cocobridge._api.evaluate import evaluate
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
+from cocobridge._detection.result import BACKENDS
 from cocobridge._formats.io.output import write_csv
 from cocobridge._report.evaluation import show_result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_files(parser)
-    parser.add_argument(
-        "--rules",
-        default="coco",
-        metavar="NAME[@VERSION]",
-        help=f"whose way of computing AP to follow: {', '.join(NAMES)} (default: coco)",
-    )
     parser.add_argument(
         "--backend", choices=BACKENDS, default="native", help="what computes AP and AR (default: native)"
     )
@@ -28,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = arguments.scoring_options(args) | arguments.input_options(args)
-    result = evaluate(args.ground_truth, args.predictions, rules=args.rules, backend=args.backend, **options)
+    result = evaluate(args.ground_truth, args.predictions, backend=args.backend, **options)
     if args.csv:
         write_csv(args.csv, result.per_class, arguments.input_paths(args))
     return finish(args, result.to_dict(), lambda: show_result(result))

@@ -25,7 +25,7 @@ def add_run_overrides(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def runs_and_options(args: argparse.Namespace) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def runs_and_options(args: argparse.Namespace) -> tuple[dict[str, Any], list[Any]]:
     """Return the predictions by name, and each run's own options."""
     paths = [
         path for path in args.predictions if not path.endswith(SUFFIX)

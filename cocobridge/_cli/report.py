@@ -2,11 +2,12 @@
 
 import argparse
 
+from cocobridge._api.report import report
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
 from cocobridge._cli.overrides import add_run_overrides, runs_and_options
 from cocobridge._report.comparison import show_headlines
-from cocobridge._report.page import Report, report
+from cocobridge._report.page import Report
 from cocobridge._report.terminal import print_line
 
 

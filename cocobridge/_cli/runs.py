@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="FOLDER", help="holds result files with their .meta.json, at any depth")
     parser.add_argument("--ground-truth", metavar="GT", help="for every run (default: what its sidecar points to)")
     parser.add_argument("--train-annotations", metavar="GT", help="report test images that are also in these")
+    arguments.add_rules(parser)
     parser.add_argument("--max-dets", type=int, metavar="N", help="cap per image and class, for AP (COCO's is 100)")
     parser.add_argument("--csv", metavar="FILE", help="also write the table, with every metric and setting")
     recording.add_operating_point(

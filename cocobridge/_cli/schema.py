@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from cocobridge._cli.exits import Exit
-from cocobridge._detection.result import as_json, payload
+from cocobridge._model.output import as_json, payload
 from cocobridge._model.version import __version__
 
 _TYPES: dict[object, str] = {int: "integer", float: "number"}

@@ -1,6 +1,7 @@
 """`cocobridge tune`."""
 
 import argparse
+from typing import Any
 
 from cocobridge._api.tune import tune
 from cocobridge._cli import arguments
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    changes: Any = {key: value for text in args.set or () for key, value in parse_override(text, ["test"])[1].items()}
     result = tune(
         args.ground_truth,
         args.predictions,
@@ -40,9 +42,7 @@ def run(args: argparse.Namespace) -> int:
         min_recall=args.min_recall,
         per_class=args.per_class,
         apply=args.apply,
-        apply_options={
-            key: value for text in args.set or () for key, value in parse_override(text, ["test"])[1].items()
-        },
+        apply_options=changes,
         **arguments.scoring_options(args),
         **arguments.input_options(args),
     )

@@ -3,13 +3,14 @@
 import argparse
 import io
 from contextlib import nullcontext, redirect_stderr
-from dataclasses import fields
+from dataclasses import fields, replace
 
-from cocobridge._api.val import INPUT_OPTIONS, val
+from cocobridge._api.val import val
 from cocobridge._cli import arguments, recording
 from cocobridge._cli.output import finish, note
 from cocobridge._cli.pairs import accept_pairs
 from cocobridge._inference.options import InferenceOptions
+from cocobridge._inference.validation import INPUT_OPTIONS
 from cocobridge._report.evaluation import show_result
 
 
@@ -56,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         from cocobridge._report.figures import save_figures  # Slow to import.
 
         folder = args.plots or str(result.output.with_name(f"{result.output.stem}_plots"))
-        found = save_figures(folder, result.output.stem, result._inputs, result)
+        found = save_figures(folder, replace(result._evaluation, name=result.output.stem))
         payload |= {"plots": folder, "warnings": [*payload["warnings"], *(warning.to_dict() for warning in found)]}
         note(args, f"Saved the figures in {folder}.")
     return finish(args, payload, lambda: show_result(result))

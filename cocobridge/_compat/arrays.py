@@ -6,8 +6,15 @@ from typing import Any
 import numpy as np
 
 from cocobridge._engine.curves import Curves
+from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.rules import Rules, SizeRange
+from cocobridge._geometry import geometry_named
 from cocobridge._model.arrays import Floats
+
+
+def geometry_of(params: Any) -> Geometry:
+    sigmas = getattr(params, "kpt_oks_sigmas", None)
+    return geometry_named(params.iouType, None if sigmas is None else np.asarray(sigmas))
 
 
 def rules_of(params: Any) -> Rules:

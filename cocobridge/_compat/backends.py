@@ -3,21 +3,22 @@
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
-
 from cocobridge._compat.arrays import AccumulatedCurves
 from cocobridge._compat.reference import ReferenceCOCO, ReferenceEval, quietly
-from cocobridge._detection.result import Backend
-from cocobridge._engine.matching import Matcher
-from cocobridge._engine.rules import Rules
+from cocobridge._detection.evaluation import Evaluation
+from cocobridge._detection.result import BACKENDS, Backend, Result
 from cocobridge._engine.summary import metrics_of
 from cocobridge._formats.writers.coco_dicts import ground_truth_as_dataset, results_as_records
 from cocobridge._model.errors import OptionError
 
 
-def score_with(name: str, matcher: Matcher, rules: Rules) -> tuple[AccumulatedCurves, Backend]:
+def score_with(name: str, run: Evaluation) -> Result:
+    if name not in BACKENDS:
+        raise OptionError(f"backend is {name!r}; choose from {', '.join(BACKENDS)}.")
+    if run.benchmark.has_own_keys:
+        raise OptionError(f"{name} knows COCO's rules alone. Use --backend native with --rules {run.scoring.rules}.")
     coco_class, evaluator_class = _classes(name)
-    gt, detections = matcher.gt, matcher.detections
+    gt, detections = run.gt, run.predictions
     if gt.difficult.any():
         raise OptionError(
             f"{name} cannot leave out the difficult or ignored objects of {gt.source}. Use --backend native."
@@ -26,18 +27,19 @@ def score_with(name: str, matcher: Matcher, rules: Rules) -> tuple[AccumulatedCu
     found = {**truth, "annotations": results_as_records(gt, detections)}
     for number, (record, area) in enumerate(zip(found["annotations"], detections.area.tolist(), strict=True), 1):
         record.update(id=number, area=area, iscrowd=0)
-    if matcher.iou_type == "bbox" and detections.given_boxes_xywh is None:
+    if detections.given_boxes_xywh is None:
         for record, box in zip(found["annotations"], detections.boxes_xywh.tolist(), strict=True):
             record["bbox"] = box
-    caps = sorted({metric.cap for metric in metrics_of(rules, matcher.iou_type).values() if metric.cap})
+    caps = sorted({metric.cap for metric in metrics_of(run.rules, run.geometry).values() if metric.cap})
+    caps += [] if run.rules.max_dets else [max(len(detections), *caps) + 1]
     with quietly():
         evaluator = evaluator_class(
-            *(_indexed(coco_class, _numbered(each, gt)) for each in (truth, found)), matcher.iou_type
+            *(_indexed(coco_class, _numbered(each, gt)) for each in (truth, found)), run.geometry.name
         )
-        evaluator.params.maxDets, evaluator.params.kpt_oks_sigmas = caps, np.asarray(matcher.sigmas)
+        evaluator.params.maxDets, evaluator.params.kpt_oks_sigmas = caps, run.geometry.sigmas
         evaluator.evaluate()
         evaluator.accumulate()
-    return AccumulatedCurves(evaluator.eval, caps), Backend(name, version(name))
+    return run.result_from(AccumulatedCurves(evaluator.eval, caps), Backend(name, version(name)))
 
 
 def _classes(name: str) -> tuple[Any, Any]:

@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-from dataclasses import replace
 from datetime import datetime
 from itertools import chain
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from pycocotools import mask as mask_api
 
 from cocobridge._compat import traps
-from cocobridge._compat.arrays import AccumulatedCurves, accumulate, rules_of
+from cocobridge._compat.arrays import AccumulatedCurves, accumulate, geometry_of, rules_of
 from cocobridge._compat.records import count_records
 from cocobridge._compat.reference import ReferenceEval, overridden, quietly
 from cocobridge._compat.run import EngineRun
@@ -25,7 +24,6 @@ from cocobridge._engine.operating_point import (
     operating_point,
     thresholds_by_label,
 )
-from cocobridge._engine.overlap import COCO_SIGMAS
 from cocobridge._engine.verdicts import check_iou_threshold, judge
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputWarning
@@ -125,10 +123,10 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         by_class = self._count(thresholds_by_label(self.score_threshold, classes))
         fixed = operating_point(by_class, self.score_threshold, self.iou_threshold)
         curves = AccumulatedCurves(self.eval, list(params.maxDets))
-        rules = rules_of(params)
-        result = build_result(curves, rules, params.iouType, classes, by_class, fixed, Backend("native", __version__))
-        sigmas, gt = getattr(params, "kpt_oks_sigmas", COCO_SIGMAS), self._run.matcher.gt if self._run else None
-        return replace(result, warnings=self._warnings, _extras=comparable_by(rules, params.iouType, sigmas, gt))
+        rules, geometry = rules_of(params), geometry_of(params)
+        extras = comparable_by(rules, geometry, self._run.matcher.gt if self._run else None)
+        more = {"fixed": fixed, "eval_backend": Backend("native", __version__), "warnings": self._warnings}
+        return build_result(curves, rules, geometry, classes, by_class, **more, _extras=extras)
 
     def __getattr__(self, name: str) -> Any:
         if name not in _LAZY or self._evaluated is None or self._run is None:

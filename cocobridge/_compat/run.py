@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._compat.arrays import rules_of
+from cocobridge._compat.arrays import geometry_of, rules_of
 from cocobridge._compat.records import match_records
 from cocobridge._compat.selection import UnfitError, select
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.overlap import COCO_SIGMAS, check_skeleton
 from cocobridge._model.errors import InputError
 
 
@@ -22,10 +21,9 @@ class EngineRun:
         if not _is_ordinary(params):
             raise UnfitError
         self.selection = chosen = select(evaluator)
-        sigmas = np.asarray(getattr(params, "kpt_oks_sigmas", COCO_SIGMAS))
-        if params.iouType == "keypoints":
-            check_skeleton(chosen.gt, chosen.detections, sigmas, "set params.kpt_oks_sigmas")
-        self.matcher = Matcher(chosen.gt, chosen.detections, params.iouType, sigmas)
+        geometry = geometry_of(params)
+        geometry.check(chosen.gt, chosen.detections, "set params.kpt_oks_sigmas")
+        self.matcher = Matcher(chosen.gt, chosen.detections, geometry)
         try:
             self.matches = self.matcher.match(rules_of(params))
         except InputError as error:

@@ -1,54 +1,44 @@
 """Read and check the two inputs that every function starts from."""
 
-import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from cocobridge._checks.case import Case
 from cocobridge._checks.diagnosis import diagnose
+from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.overlap import COCO_SIGMAS, check_skeleton
-from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.detections import describe, read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.lists import read_sigmas
 from cocobridge._formats.mapping.choice import map_predictions
 from cocobridge._formats.rereading import Rereader
+from cocobridge._geometry import geometry_named
+from cocobridge._model.advice import either
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.keywords import InputKeywords
 from cocobridge._model.options import InputOptions
 from cocobridge._runs.paths import sidecar_beside
 
 
-@dataclass(frozen=True, eq=False)
-class Inputs:
-    """One run, ready to score. `matcher.gt` and `matcher.detections` are its columns."""
-
-    matcher: Matcher
-    description: str
-    """One line: what was recognised, and how it was mapped."""
-    warnings: tuple[InputWarning, ...]
-
-
 @collector_paused()
-def load(ground_truth: Any, predictions: Any, options: InputOptions, *, iou_threshold: float = 0.5) -> Inputs:
+def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring | None = None) -> Evaluation:
     """Read, map and diagnose. To score several runs, call `read_ground_truth` once and pass its result each time."""
-    check_iou_threshold(iou_threshold)
+    scoring = scoring or Scoring(options.iou_type or "bbox")
     gt = read_ground_truth(ground_truth, options)
     raw = read_predictions(predictions, options)
     mapped = map_predictions(raw, gt, options)
     detections = resolve(raw, gt, options, mapped)
-    sigmas = COCO_SIGMAS if options.sigmas is None else read_sigmas(options.sigmas)
-    if options.iou_type == "keypoints":
-        check_skeleton(gt, detections, sigmas, "pass --sigmas")
+    geometry = geometry_named(scoring.iou_type, None if options.sigmas is None else read_sigmas(options.sigmas))
+    geometry.check(gt, detections)
     scored = (gt, detections)
     if options.images == "predicted":
         scored = (gt.on_images(detections.seen), detections.on_images(detections.seen))
-    matcher = Matcher(*scored, options.iou_type or "bbox", sigmas, floor=min(iou_threshold, 0.5))
+    matcher = Matcher(*scored, geometry, floor=min(scoring.iou_threshold, 0.5))
     found = diagnose(Case(gt, detections, matcher, options, Rereader(raw, gt, options, mapped)))
-    return Inputs(matcher, describe(*scored), (*check_sidecar(predictions, gt, options), *found))
+    return Evaluation(matcher, scoring, describe(*scored), (*check_sidecar(predictions, gt, options), *found), options)
 
 
 def check_sidecar(predictions: Any, gt: GroundTruth, options: InputOptions) -> list[InputWarning]:
@@ -78,7 +68,11 @@ def check_sidecar(predictions: Any, gt: GroundTruth, options: InputOptions) -> l
     return []
 
 
-def announce(found: Iterable[InputWarning]) -> None:
-    """Issue Python warnings, at the line that called the public function which calls this."""
-    for warning in found:
-        warnings.warn(warning, stacklevel=3)
+def load_test(files: Sequence[Any], validation: Evaluation, changes: InputKeywords) -> Evaluation:
+    """Read a test set as the validation set was read, but for `changes`."""
+    try:
+        return load(files[0], files[1], replace(validation.options, **changes), validation.scoring)
+    except InputError as error:
+        how = either(flags="--set test:OPTION=VALUE", keywords="apply_options")
+        shared = f"(It gets the validation set's options; to change one: {how}.)"
+        raise error._within("Test set", shared if error.fix else "") from error

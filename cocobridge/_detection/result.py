@@ -1,28 +1,22 @@
 """The result of one evaluation."""
 
-import copy
-import json
-import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-import numpy as np
-
+from cocobridge._benchmarks.benchmark import Benchmark
+from cocobridge._engine.curves import Curves
+from cocobridge._engine.fingerprint import fingerprint
+from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.operating_point import Counts, OperatingPoint
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.summary import CurveSource, Metric, metrics_of, summarise
-from cocobridge._model.arrays import Floats
+from cocobridge._engine.summary import CurveSource, Metric, metrics_of, summarise, value_of
 from cocobridge._model.columns import Classes, GroundTruth
-from cocobridge._model.errors import InputWarning
-from cocobridge._model.fingerprint import fingerprint
 from cocobridge._model.options import IouType
+from cocobridge._model.output import Output, defined, three_places
 
 if TYPE_CHECKING:
     import pandas as pd
-
-SCHEMA_VERSION = 1
-"""Of every command's JSON. Keys may be added without raising it."""
 
 AVERAGES = ("AP", "AP50", "AP75", "AR")
 COUNTS = ("objects", "detections", "tp", "fp", "fn")
@@ -30,18 +24,7 @@ RATES = ("precision", "recall", "f1", "miss_rate", "false_alarm_rate")
 CLASS_COLUMNS = ("id", "name", *AVERAGES, *COUNTS, *RATES)
 
 
-def payload(body: Mapping[str, Any], warnings: Iterable[InputWarning]) -> dict[str, Any]:
-    """Put a command's own keys between those that every command's JSON has."""
-    return {"schema_version": SCHEMA_VERSION, **body, "warnings": [warning.to_dict() for warning in warnings]}
-
-
-def as_json(value: Mapping[str, Any]) -> str:
-    return json.dumps(value, indent=1, allow_nan=False, default=np.generic.item)  # Options may be NumPy's numbers.
-
-
-def defined(value: Any) -> Any:
-    """Turn NaN into None, and leave anything else."""
-    return None if isinstance(value, float) and math.isnan(value) else value
+BACKENDS = ("native", "faster-coco-eval", "pycocotools")
 
 
 class Backend(NamedTuple):
@@ -50,7 +33,7 @@ class Backend(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result:
+class Result(Output):
     """AP and AR beside the operating point. Values are fractions from 0 to 1, and None where undefined."""
 
     metrics: dict[str, float | None]
@@ -60,15 +43,18 @@ class Result:
     eval_backend: Backend
     """What computed AP and AR."""
     iou_type: IouType
+    """What was compared."""
     max_dets: int | None
+    """The cap per image and class that AP and AR were computed under."""
     rules: str = "coco"
     """Whose way of computing AP and AR was followed. What that framework does not compute is None."""
     framework_metrics: dict[str, Any] | None = None
     """The same figures under that framework's own keys and on its own scale, unrounded. None under COCO's rules."""
-    warnings: tuple[InputWarning, ...] = ()
     _classes: list[dict[str, Any]]
     _extras: dict[str, Any] = field(default_factory=dict)
     """Further keys of the JSON."""
+
+    _SHOWN: ClassVar = ("_overview", "per_class")
 
     @property
     def per_class(self) -> "pd.DataFrame":
@@ -79,58 +65,41 @@ class Result:
         table = pd.DataFrame(self._classes, columns=list(CLASS_COLUMNS + extra))
         return table.astype(dict.fromkeys(AVERAGES + RATES + extra, float))
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return what `cocobridge evaluate --json` prints."""
-        body = {
+    @property
+    def _overview(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame([self.metrics], dtype=float)
+
+    def _body(self) -> Mapping[str, Any]:
+        return {
             "eval_backend": self.eval_backend._asdict(),
             "iou_type": self.iou_type,
             "rules": self.rules,
             "max_dets": self.max_dets,
-            **copy.deepcopy(self._extras),
-            "metrics": dict(self.metrics),
-            **({"framework_metrics": copy.deepcopy(self.framework_metrics)} if self.framework_metrics else {}),
+            **self._extras,
+            "metrics": self.metrics,
+            **({"framework_metrics": self.framework_metrics} if self.framework_metrics else {}),
             "fixed": self.fixed.to_dict(),
-            "per_class": [dict(row) for row in self._classes],
+            "per_class": self._classes,
         }
-        return payload(body, self.warnings)
-
-    def to_json(self) -> str:
-        return as_json(self.to_dict())
 
     def __repr__(self) -> str:
         averages = ", ".join(f"{name} {three_places(self.metrics[name])}" for name in ("AP", "AP50", "AP75"))
         return f"<Result {self.iou_type}: {averages}; {describe_point(self.fixed)}>"
 
-    def _repr_html_(self) -> str:
-        from html import escape
-
-        import pandas as pd
-
-        lines = [describe_point(self.fixed), *(f"Warning: {warning}" for warning in self.warnings)]
-        overall, classes = (
-            table.to_html(index=False, float_format=three_places, na_rep="-")
-            for table in (pd.DataFrame([self.metrics], dtype=float), self.per_class)
-        )
-        return overall + "".join(f"<p>{escape(line)}</p>" for line in lines) + classes
-
 
 def build_result(
-    curves: CurveSource,
-    rules: Rules,
-    iou_type: IouType,
-    classes: Classes,
-    by_class: list[Counts],
-    fixed: OperatingPoint,
-    backend: Backend,
+    curves: CurveSource, followed: Rules, geometry: Geometry, classes: Classes, by_class: list[Counts], **more: Any
 ) -> Result:
-    """Summarise the curves, and set each class's averages beside its counts."""
-    metrics = metrics_of(rules, iou_type)
+    """Summarise the curves, and set each class's averages beside its counts. `more` are the other fields."""
+    metrics = metrics_of(followed, geometry)
     # A class's AP is under the same cap as its AP50, even where the headline has its own.
     of_class = {
-        "class AP": Metric(True, None, "all", rules.max_dets),
-        "class AR": Metric(False, None, "all", rules.max_dets),
+        "class AP": Metric(True, None, "all", followed.max_dets),
+        "class AR": Metric(False, None, "all", followed.max_dets),
     }
-    summary = summarise(curves, rules, metrics | of_class, len(classes))
+    summary = summarise(curves, followed, metrics | of_class, len(classes))
     averages = zip(
         *(summary.per_class[name].tolist() for name in ("class AP", "AP50", "AP75", "class AR")), strict=True
     )
@@ -141,22 +110,34 @@ def build_result(
         for class_id, name, values, counts in zip(classes.ids, classes.names, averages, by_class, strict=True)
     ]
     overall = {name: summary.overall[name] for name in metrics}
-    return Result(
-        metrics=overall, fixed=fixed, eval_backend=backend, iou_type=iou_type, max_dets=rules.max_dets, _classes=rows
-    )
+    return Result(metrics=overall, iou_type=geometry.name, max_dets=followed.max_dets, _classes=rows, **more)
 
 
-def comparable_by(rules: Rules, iou_type: IouType, sigmas: Floats, gt: GroundTruth | None) -> dict[str, Any]:
+def in_own_terms(result: Result, benchmark: Benchmark, curves: Curves) -> Result:
+    """Blank what the benchmark does not compute, and add what it does under its own keys."""
+    figures, standard = benchmark.summarise(curves), curves.matches.geometry.summary
+    blank = {name: None for name in AVERAGES if not benchmark.computes(name)}
+    rates = [name for name in RATES if name in figures.per_class]
+    rows = [
+        row | blank | {f"framework_{name}": value_of(figures, name, label) for name in rates}
+        for label, row in enumerate(result._classes)
+    ]
+    metrics = {
+        name: value if benchmark.computes(name) else None
+        for name, value in result.metrics.items()
+        if name in standard or benchmark.computes(name)
+    }
+    own = benchmark.own_figures(figures, curves, rows)
+    return replace(result, metrics=metrics, framework_metrics=own, _classes=rows)
+
+
+def comparable_by(rules: Rules, geometry: Geometry, gt: GroundTruth | None) -> dict[str, Any]:
     """Return the keys of the JSON that say, beside the options, which other results this one can be set against."""
     return {
         "iou_thresholds": [round(threshold, 6) for threshold in rules.iou_thresholds],
-        "sigmas": [round(float(sigma), 9) for sigma in sigmas] if iou_type == "keypoints" else None,
-        "ground_truth_hash": None if gt is None else fingerprint(gt, iou_type),
+        "sigmas": None if geometry.sigmas is None else [round(float(sigma), 9) for sigma in geometry.sigmas],
+        "ground_truth_hash": None if gt is None else fingerprint(gt, geometry),
     }
-
-
-def three_places(value: float | None) -> str:
-    return "-" if value is None or math.isnan(value) else f"{value:.3f}"
 
 
 def describe_thresholds(point: OperatingPoint) -> str:

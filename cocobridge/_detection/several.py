@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from cocobridge._detection.loading import Inputs, check_sidecar, load
+from cocobridge._detection.evaluation import Evaluation, Scoring
+from cocobridge._detection.loading import check_sidecar, load
 from cocobridge._detection.result import COUNTS, Result
 from cocobridge._engine.operating_point import ScoreThreshold
-from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._model.advice import either
-from cocobridge._model.errors import InputError, InputWarning, OptionError
+from cocobridge._model.errors import InputError, InputWarning, OptionError, counted
+from cocobridge._model.keywords import RunKeywords, check_keywords
 from cocobridge._model.options import InputOptions, is_path
 from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.sidecar import read_sidecar
@@ -24,34 +25,24 @@ from cocobridge._runs.sidecar import read_sidecar
 if TYPE_CHECKING:
     import pandas as pd
 
-RunOptions = Mapping[str, Mapping[str, Any]] | Sequence[Mapping[str, Any]]
+RunOptions = Mapping[str, RunKeywords] | Sequence[RunKeywords]
 """By the run's name, or one mapping for each run in order."""
 
 RunThreshold = ScoreThreshold | Literal["recorded"]
 
-_COMMON = ("iou_type", "max_dets", "images", "split", "sigmas", "use_ignore", "recompute_area")
+_COMMON = ("iou_type", "rules", "max_dets", "images", "split", "sigmas", "use_ignore", "recompute_area")
 """Options that concern the ground truth, like all those that start with "gt_"."""
-
-
-@dataclass(frozen=True, eq=False)
-class NamedInputs:
-    name: str
-    inputs: Inputs
-    score_threshold: ScoreThreshold
-    options: InputOptions = field(default_factory=InputOptions)
 
 
 def load_runs(
     ground_truth: Any,
     predictions: Sequence[Any] | Mapping[str, Any],
     options: InputOptions,
-    run_options: RunOptions | None = None,
-    *,
+    scoring: Scoring,
     score_threshold: RunThreshold = 0.5,
-    iou_threshold: float = 0.5,
-) -> list[NamedInputs]:
+    run_options: RunOptions | None = None,
+) -> list[Evaluation]:
     """Read every run against the same images. With `images="predicted"`, those are the ones that any run mentions."""
-    check_iou_threshold(iou_threshold)
     if is_path(predictions):
         raise OptionError("The runs must be a list, or a dict by name, and not a single path.")
     named = by_name(predictions)
@@ -74,10 +65,12 @@ def load_runs(
     runs = []
     for index, reading in enumerate(readings):
         with _blaming(names, index):
-            inputs = load(gt, sources[index], reading, iou_threshold=iou_threshold)
+            run = load(gt, sources[index], reading, replace(scoring, score_threshold=thresholds[index]))
         if options.images == "predicted":
-            inputs = replace(inputs, warnings=(*noticed[index], *map(_among_others, inputs.warnings)))
-        runs.append(NamedInputs(names[index], inputs, thresholds[index], replace(reading, images=options.images)))
+            run = replace(
+                run, input_warnings=(*noticed[index], *(_among_others(each, run) for each in run.input_warnings))
+            )
+        runs.append(replace(run, name=names[index], options=replace(reading, images=options.images)))
     return runs
 
 
@@ -153,11 +146,12 @@ def _is_own(option: str) -> bool:
     return option not in _COMMON and not option.startswith("gt_")
 
 
-def _among_others(warning: InputWarning) -> InputWarning:
+def _among_others(warning: InputWarning, run: Evaluation) -> InputWarning:
     """Withdraw the advice to pass what was passed."""
     if warning.fix != {"images": "predicted"}:
         return warning
-    finding = warning.message.rpartition(" Pass --")[0]
+    unseen = counted(int(np.count_nonzero(~run.predictions.seen)), "image")
+    finding = f"{run.predictions.source} has no detection on {unseen}, and all objects on them count as missed."
     return InputWarning(warning.code, f"{finding} They are scored because another run covers them.")
 
 
@@ -179,13 +173,15 @@ def _threshold(given: RunThreshold, source: Any) -> ScoreThreshold:
 
 def _options_by_run(names: list[str], given: RunOptions) -> list[dict[str, Any]]:
     if isinstance(given, Mapping):
-        for unknown in given.keys() - set(names):
-            raise OptionError(f"Options are given for {unknown!r}, but the runs are {', '.join(map(repr, names))}.")
+        if unknown := [name for name in given if name not in names]:
+            raise OptionError(f"Options are given for {unknown[0]!r}, but the runs are {', '.join(map(repr, names))}.")
         given = [given.get(name, {}) for name in names]
     if len(given) != len(names):
         raise OptionError(
             f"There are {len(names)} runs but {len(given)} sets of options. Give {{}} for a run with none."
         )
-    for option in (option for each in given for option in each if not _is_own(option)):
-        raise OptionError(f"{option} cannot differ between runs, since they share one ground truth. Give it once.")
+    if common := [option for each in given for option in each if not _is_own(option)]:
+        raise OptionError(f"{common[0]} cannot differ between runs, since they share one ground truth. Give it once.")
+    for each in given:
+        check_keywords("run_options", each, RunKeywords)
     return [dict(each) for each in given]

@@ -28,11 +28,15 @@ class Points:
     def envelope(self) -> Floats:
         """The best precision at or after each point, within its curve; then a 0, for looking past the end."""
         found = np.arange(1, len(self.curve) + 1) - self.starts[self.curve]
-        # Complex numbers compare by their real part first, which restarts the running maximum at each curve.
-        keyed = np.zeros(len(found) + 1, dtype=np.complex128)
-        keyed.real[:-1] = self.starts[-1] - self.starts[self.curve]
-        keyed.imag[:-1] = found / (self.false_positives + found + np.spacing(1))
-        return np.maximum.accumulate(keyed[::-1])[::-1].imag.copy()
+        return np.append(envelope(self.curve, found / (self.false_positives + found + np.spacing(1))), 0)
+
+
+def envelope(curve: Ints, precision: Floats) -> Floats:
+    """Return the best precision at or after each point within its curve. `curve` does not fall."""
+    # Complex numbers compare by their real part first, which restarts the running maximum at each curve.
+    keyed = np.empty(len(curve), dtype=np.complex128)
+    keyed.real, keyed.imag = -curve, precision
+    return np.maximum.accumulate(keyed[::-1])[::-1].imag
 
 
 class Curves:

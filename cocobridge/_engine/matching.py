@@ -1,19 +1,19 @@
 """Match detections to objects under any `Rules`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from cocobridge._engine.assignment import assign
-from cocobridge._engine.omissions import omitted_objects, skipped_images
-from cocobridge._engine.overlap import COCO_SIGMAS
-from cocobridge._engine.pairs import PairFinder, Pairs
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.pairs import Groups, Pairs
 from cocobridge._engine.ranking import Ranking, rank_detections
 from cocobridge._engine.rules import Rules
+from cocobridge._engine.scope import Scope
 from cocobridge._model.arrays import Bools, Floats, first_of_run
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.options import IouType
 
 _HIGHEST_THRESHOLD = 1 - 1e-10
 """A threshold of 1 still accepts a perfect overlap that rounding has spoilt, as in pycocotools."""
@@ -28,6 +28,7 @@ class Matches:
 
     gt: GroundTruth
     detections: Detections
+    geometry: Geometry
     rules: Rules
     ranking: Ranking
     pairs: Pairs
@@ -46,63 +47,66 @@ class Matcher:
     Overlaps are found down to `floor` at least: give the lowest threshold that any later call will use.
     """
 
-    def __init__(
-        self,
-        gt: GroundTruth,
-        detections: Detections,
-        iou_type: IouType = "bbox",
-        sigmas: Floats = COCO_SIGMAS,
-        floor: float = 0.5,
-    ) -> None:
-        self.gt, self.detections, self.iou_type, self.sigmas, self.floor = gt, detections, iou_type, sigmas, floor
-        self._pairs: dict[tuple[float, bool, bool, float | None], Pairs] = {}
+    def __init__(self, gt: GroundTruth, detections: Detections, geometry: Geometry, floor: float = 0.5) -> None:
+        self.gt, self.detections, self.geometry, self.floor = gt, detections, geometry, floor
+        self.judged: dict[Rules, Any] = {}
+        """The verdicts so far, since the checks and the metrics ask for the same."""
+        self._pairs: dict[tuple[object, ...], Pairs] = {}
+
+    def on(self, gt: GroundTruth | None = None, detections: Detections | None = None, floor: float = 0.5) -> "Matcher":
+        """Make a matcher with the same geometry for altered data."""
+        columns = (self.gt if gt is None else gt, self.detections if detections is None else detections)
+        return Matcher(*columns, self.geometry, floor)
 
     @cached_property
     def ranking(self) -> Ranking:
         return rank_detections(self.gt, self.detections)
 
+    def scope(self, rules: Rules) -> Scope:
+        gt, nobody = self.gt, np.zeros(len(self.detections), dtype=bool)
+        absent = (gt.crowd & (rules.crowds == "drop")) | (gt.difficult & (rules.difficult == "drop"))
+        scope = Scope(absent, self.geometry.unscorable(gt), nobody, nobody)
+        for selection in rules.selections:
+            scope = selection.apply(scope, gt, self.detections)
+        if rules.unlabelled == "drop":
+            return scope._replace(absent=scope.absent | self.geometry.unscorable(gt))
+        return scope
+
     def match(self, rules: Rules) -> Matches:
-        gt = self.gt
+        gt, scope = self.gt, self.scope(rules)
         thresholds = np.minimum(rules.iou_thresholds, _HIGHEST_THRESHOLD)
         reusable = (gt.crowd & (rules.crowds != "count")) | (gt.difficult & (rules.difficult == "ignore"))
-        unlabelled = gt.unlabelled & (self.iou_type == "keypoints")
-        omitted = omitted_objects(gt, rules) | (unlabelled & (rules.unlabelled == "drop"))
-        ignored = reusable | omitted | unlabelled
-        countable = np.array([~ignored & (gt.area >= size.low) & (gt.area <= size.high) for size in rules.size_ranges])
-        pairs = self._choices(rules, float(thresholds.min()), omitted)
+        counts = ~(reusable | scope.absent | scope.ignored)
+        countable = np.array([counts & (gt.area >= size.low) & (gt.area <= size.high) for size in rules.size_ranges])
+        pairs = self._choices(rules, float(thresholds.min()), scope)
         matched = assign(pairs, thresholds, countable, reusable)
         used = np.flatnonzero(matched.any(axis=(0, 1)))
-        area = self.detections.area
-        if rules.detection_area == "mask" and self.iou_type == "segm" and self.detections.masks is not None:
-            area = self.detections.masks.areas
-        if (skipped := skipped_images(gt, rules)).any():
-            area = np.where(skipped[self.detections.image], np.nan, area)
-        return Matches(
-            gt, self.detections, rules, self.ranking, pairs.take(used), matched.take(used, axis=2), countable, area
-        )
+        area = self.geometry.detection_area(self.detections, rules)
+        if (blameless := scope.dropped | scope.excused).any():
+            area = np.where(blameless, np.nan, area)
+        pairs, matched = pairs.take(used), matched.take(used, axis=2)
+        return Matches(gt, self.detections, self.geometry, rules, self.ranking, pairs, matched, countable, area)
 
     def overlaps(self, rules: Rules, floor: float) -> Pairs:
         """Return the pairs of one image and class that overlap by `floor` or more, and perhaps some below it."""
         crowd = self.gt.crowd & (rules.crowds in ("absorb", "drop"))  # Dropped pairs may as well be those at hand.
-        share = rules.keypoint_box_share if self.iou_type == "keypoints" else None
-        key = (min(floor, self.floor), bool(crowd.any()), rules.plus_one_pixel and self.iou_type == "bbox", share)
+        floor = min(floor, self.floor)
+        key = (floor, bool(crowd.any()), *(getattr(rules, name) for name in self.geometry.measured_by))
         if key not in self._pairs:
-            gt = self.gt if share is None else replace(self.gt, area=share * self.gt.boxes_xywh[:, 2:].prod(axis=1))
-            finder = PairFinder(gt, self.detections, self.ranking, key[0] - 1e-7)  # Room for float32 rounding.
-            if self.iou_type == "bbox":
-                self._pairs[key] = finder.boxes(crowd, plus_one_pixel=rules.plus_one_pixel)
-            else:
-                self._pairs[key] = finder.masks(crowd) if self.iou_type == "segm" else finder.keypoints(self.sigmas)
+            groups = Groups(self.gt, self.detections, self.ranking, floor - 1e-7)  # Room for float32 rounding.
+            self._pairs[key] = groups.collect(self.geometry.pairs(groups, rules, crowd))
         return self._pairs[key]
 
-    def _choices(self, rules: Rules, floor: float, omitted: Bools) -> Pairs:
+    def _choices(self, rules: Rules, floor: float, scope: Scope) -> Pairs:
         """List the objects that each detection may take, its favourite first."""
         pairs = self.overlaps(rules, floor)
         if rules.float32_iou:
             pairs = pairs._replace(iou=pairs.iou.astype(np.float32).astype(np.float64))
         allowed = pairs.iou >= floor
-        if omitted.any():
-            allowed &= ~omitted[pairs.object]
+        if scope.absent.any():
+            allowed &= ~scope.absent[pairs.object]
+        if scope.dropped.any():
+            allowed &= ~scope.dropped[self.ranking.rows[pairs.position]]
         order = np.flatnonzero(allowed)
         first = first_of_run(pairs.position[order])
         contested = np.flatnonzero(~(first & np.roll(first, -1)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Floats, Ints, expand_ranges, first_of_run, offsets, stable_order
+from cocobridge._model.arrays import Bools, Floats, Ints, expand_ranges, first_of_run, offsets, stable_order
 from cocobridge._model.columns import Detections, GroundTruth
 
 
@@ -26,6 +26,12 @@ class Ranking:
     """All positions, group after group."""
     groups: Ints
     """The group of each entry of `by_group`, ascending."""
+
+    def within(self, cap: float) -> Bools:
+        """Mark, by detection row, those that a cap per group keeps."""
+        kept = np.empty(len(self.rows), dtype=bool)
+        kept[self.rows] = self.rank < cap
+        return kept
 
 
 def group_of(rows: GroundTruth | Detections, gt: GroundTruth) -> Ints:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cocobridge._engine.curves import Curves, Points
+from cocobridge._engine.integral import Integral
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 from cocobridge._model.arrays import Floats, Ints
@@ -15,22 +16,23 @@ def across_classes(matcher: Matcher, gt: GroundTruth, detections: Detections, fl
     """Let any of these detections meet any of these objects in its image."""
     gt = replace(gt, label=np.zeros_like(gt.label), classes=Classes.unnamed(1))
     detections = replace(detections, label=np.zeros_like(detections.label))
-    return Matcher(gt, detections, matcher.iou_type, matcher.sigmas, floor)
+    return matcher.on(gt, detections, floor)
 
 
 def precision_at(matcher: Matcher, rules: Rules, iou_threshold: float) -> Floats:
-    """Return the interpolated precision at this IoU threshold alone, by recall sample and label."""
-    narrow = replace(rules, iou_thresholds=(iou_threshold,), size_ranges=rules.size_ranges[:1])
-    return np.asarray(Curves(matcher.match(narrow)).precision(0, rules.max_dets)[0])
+    """Return `Curves.precision` at this IoU threshold alone: by sample and label, with AP as the mean."""
+    return np.asarray(Curves(matcher.match(rules.at(iou_threshold))).precision(0, rules.max_dets)[0])
 
 
-def average_precision(points: Points, objects: Ints, grid: tuple[float, ...]) -> Floats:
-    """Return each curve's mean precision over the recall grid, and 0 where it has no objects.
+def average_precision(points: Points, objects: Ints, rules: Rules) -> Floats:
+    """Return each curve's AP, and 0 where it has no objects.
 
     Each point is weighted by the grid values that it is the first to reach. Unlike `Curves.precision`, this needs no
     array of curves by grid values, so there can be a curve for every class of every image.
     """
     found = np.arange(1, len(points.curve) + 1) - points.starts[points.curve]
-    reached = np.searchsorted(grid, found / objects[points.curve], side="right")
+    reached = Integral(rules).up_to(found / objects[points.curve])
     first_to_reach = reached - np.where(found > 1, np.roll(reached, 1), 0)
-    return np.bincount(points.curve, points.envelope[:-1] * first_to_reach, minlength=len(objects)) / len(grid)
+    ap = np.bincount(points.curve, points.envelope[:-1] * first_to_reach, minlength=len(objects))
+    hits = np.diff(points.starts)
+    return ap + Integral(rules).past_the_end(hits, hits + points.all_false_positives, objects)

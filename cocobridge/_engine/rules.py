@@ -1,9 +1,11 @@
 """A way of scoring, as a value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+
+from cocobridge._engine.scope import Selection
 
 
 class SizeRange(NamedTuple):
@@ -38,12 +40,8 @@ class Rules:
     """A crowd excuses the detections inside it, is a difficult object, is an ordinary one, or is not there."""
     difficult: Literal["ignore", "count", "drop"] = "ignore"
     """A difficult object need not be found and excuses whatever matches it, is an ordinary one, or is not there."""
-    drop_repeated_objects: bool = False
-    """An object with the image, class, box and keypoints of an earlier one is not there."""
-    drop_empty_objects: bool = False
-    """An object whose box has no width or no height is not there."""
-    skip_invalid_images: bool = False
-    """An image is left out whole if a box's centre or size, as a fraction of the image, is outside 0 to 1."""
+    selections: tuple[Selection, ...] = ()
+    """What else narrows the objects and detections that take part, in order."""
     unlabelled: Literal["ignore", "drop"] = "ignore"
     """When keypoints are scored, an object without any need not be found and excuses a detection, or is not there."""
     keypoint_box_share: float | None = None
@@ -70,3 +68,25 @@ class Rules:
     def cap(self) -> float:
         """The first rank that `max_dets` leaves out."""
         return self.max_dets or np.inf
+
+    def index_of(self, iou_threshold: float) -> int | None:
+        """Find an IoU threshold, however it is rounded."""
+        return next((i for i, each in enumerate(self.iou_thresholds) if abs(each - iou_threshold) < 1e-6), None)
+
+    def for_matching(self) -> "Rules":
+        """Reset what has no bearing on who takes which object, so that rules which match alike are equal."""
+        usual = Rules()
+        later = ("max_dets", "headline_max_dets", "recall_caps", "recall_grid", "integration")
+        return replace(self, **{name: getattr(usual, name) for name in later})
+
+    def at(self, iou_threshold: float) -> "Rules":
+        """Narrow the rules to one IoU threshold and all sizes together."""
+        return replace(self, iou_thresholds=(iou_threshold,), size_ranges=self.size_ranges[:1])
+
+
+def float32_grid(start: float, stop: float, count: int) -> tuple[float, ...]:
+    """Return `torch.linspace`, which counts in float32 steps from whichever end is nearer."""
+    first, last = np.float32(start), np.float32(stop)
+    step, index = float((last - first) / np.float32(count - 1)), np.arange(count)
+    grid = np.where(index < count // 2, float(first) + step * index, float(last) - step * index[::-1])
+    return tuple(grid.astype(np.float32).tolist())

@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.rules import Rules
 from cocobridge._model.arrays import Floats
-from cocobridge._model.options import IouType
 
 
 class CurveSource(Protocol):
@@ -43,17 +43,17 @@ def value_of(figures: Summary, metric: str, label: int | None = None) -> float |
     return None if np.isnan(value) else float(value)
 
 
-def metrics_of(rules: Rules, iou_type: IouType) -> dict[str, Metric]:
-    """Name COCO's 12 numbers (10 for keypoints). A cap other than 1, 10 or 100 adds its own AR."""
+def metrics_of(rules: Rules, geometry: Geometry) -> dict[str, Metric]:
+    """Say where each figure of COCO's summary is read. A cap other than 1, 10 or 100 adds its own AR."""
     cap = rules.max_dets
-    sizes = ("medium", "large") if iou_type == "keypoints" else ("small", "medium", "large")
+    sizes = [size for size in ("small", "medium", "large") if f"AP{size[0]}" in geometry.summary]
     metrics = {
         "AP": Metric(True, None, "all", rules.headline_max_dets or cap),
         "AP50": Metric(True, 0.5, "all", cap),
         "AP75": Metric(True, 0.75, "all", cap),
         **{f"AP{size[0]}": Metric(True, None, size, cap) for size in sizes},
     }
-    if iou_type == "keypoints":
+    if "AR50" in geometry.summary:
         metrics |= {name: Metric(False, iou, "all", cap) for name, iou in (("AR", None), ("AR50", 0.5), ("AR75", 0.75))}
     else:
         caps = sorted({1, 10, 100, *rules.recall_caps, cap or 100})

@@ -9,6 +9,7 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.operating_point import Counts
 from cocobridge._engine.verdicts import Verdicts
 from cocobridge._model.arrays import Floats, Ints, offsets
+from cocobridge._model.columns import Detections
 from cocobridge._model.tables import Table
 
 
@@ -58,9 +59,9 @@ class Sweep:
         return int(np.where(allowed, self.f1, -1).argmax()) if allowed.any() else None
 
 
-def sweep(matcher: Matcher, verdicts: Verdicts) -> Sweep:
+def sweep(detections: Detections, verdicts: Verdicts) -> Sweep:
     """Pool all classes: the micro counts."""
-    score = matcher.detections.score
+    score = detections.score
     return _accumulate(score, verdicts, np.argsort(-score), int(verdicts.countable.sum()))
 
 

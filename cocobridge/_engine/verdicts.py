@@ -1,7 +1,6 @@
 """What became of each detection and each object at one IoU threshold."""
 
-from dataclasses import dataclass
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,9 +21,11 @@ class Verdicts:
     countable: Bools
     """By object row: whether it has to be found."""
 
-
-_JUDGED: WeakKeyDictionary[Matcher, dict[float, Verdicts]] = WeakKeyDictionary()
-"""The checks and the metrics ask for the same verdicts."""
+    def found(self, kept: Bools) -> Bools:
+        """Mark the objects that a kept detection is a true positive for."""
+        found = np.zeros(len(self.countable), dtype=bool)
+        found[self.object[kept & self.true]] = True
+        return found
 
 
 def verdicts_of(matches: Matches) -> Verdicts:
@@ -35,17 +36,17 @@ def verdicts_of(matches: Matches) -> Verdicts:
     taken[rows] = pairs.object
     true = np.zeros(len(taken), dtype=bool)
     true[rows] = matches.countable[0, pairs.object]
-    return Verdicts(true, taken < 0, taken, matches.countable[0])
+    return Verdicts(true, (taken < 0) & ~np.isnan(matches.detection_area), taken, matches.countable[0])
 
 
-def judge(matcher: Matcher, iou_threshold: float) -> Verdicts:
-    """Match as the operating point does: COCO's rules at one threshold, for objects of any size."""
-    known = _JUDGED.setdefault(matcher, {})
-    if iou_threshold not in known:
-        known[iou_threshold] = verdicts_of(
-            matcher.match(Rules(iou_thresholds=(iou_threshold,), size_ranges=(ANY_SIZE,)))
-        )
-    return known[iou_threshold]
+def judge(matcher: Matcher, iou_threshold: float, rules: Rules | None = None) -> Verdicts:
+    """Match at one threshold, for objects of any size. The rules are COCO's unless given."""
+    rules = (rules or Rules()).for_matching()
+    rules = replace(rules, iou_thresholds=(iou_threshold,), size_ranges=(ANY_SIZE,), detection_area="record")
+    if rules not in matcher.judged:
+        matcher.judged[rules] = verdicts_of(matcher.match(rules))
+    verdicts: Verdicts = matcher.judged[rules]
+    return verdicts
 
 
 def check_iou_threshold(iou_threshold: float) -> None:

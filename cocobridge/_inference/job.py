@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._detection.loading import Inputs, load
+from cocobridge._detection.evaluation import Evaluation, Scoring
+from cocobridge._detection.loading import load
 from cocobridge._formats.detections import resolve
 from cocobridge._formats.raw import Predictions
 from cocobridge._inference.detector import Detector
@@ -33,7 +34,7 @@ class Job:
     resumed: int = 0
     """How many images an earlier attempt had finished."""
 
-    def run(self, pictures: list[Path], key: str, iou_threshold: float) -> Inputs:
+    def run(self, pictures: list[Path], key: str, scoring: Scoring) -> Evaluation:
         path = self.destination.path
         partial = path.with_name(f"{path.stem}.partial-{key}.json")
         journal = Journal(partial.with_suffix(".jsonl"))
@@ -46,14 +47,14 @@ class Job:
             if not journal.finished:
                 raise
             raise type(error)(f"{error} {self._progress(journal)}") from error
-        inputs = load(self.gt, self._predictions(journal.finished), self.reading, iou_threshold=iou_threshold)
-        self.settings = self._save(self.destination, self.gt, inputs.matcher.detections)
+        run = load(self.gt, self._predictions(journal.finished), self.reading, scoring)
+        self.settings = self._save(self.destination, self.gt, run.predictions)
         for leftover in (journal.path, partial, sidecar_path(partial)):
             leftover.unlink(missing_ok=True)
-        return inputs
+        return run
 
     def warnings(self, detections: Detections) -> list[InputWarning]:
-        if self.reading.iou_type != "bbox" or not _boxes_are_from_masks(detections):
+        if self.reading.shape != "boxes" or not _boxes_are_from_masks(detections):
             return self.detector.warnings()
         message = (
             "The model predicts masks, and SAHI replaced each of its boxes by the mask's outline in whole pixels. That "

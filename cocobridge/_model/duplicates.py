@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cocobridge._model.arrays import Bools
+from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.columns import Detections
 
 
@@ -11,7 +11,12 @@ def repeated_rows(detections: Detections) -> Bools:
     columns = [detections.image, detections.label, detections.score, detections.area, detections.boxes_xywh]
     if detections.keypoints is not None and len(detections):
         columns.append(detections.keypoints.reshape(len(detections), -1))
-    table = np.ascontiguousarray(np.column_stack(columns))
-    repeated = np.ones(len(table), dtype=bool)
-    repeated[np.unique(table.view(f"V{table.shape[1] * 8}"), return_index=True)[1]] = False
-    return repeated
+    return repeated(np.column_stack(columns))
+
+
+def repeated(table: Floats) -> Bools:
+    """Mark each row of numbers that equals an earlier one."""
+    rows = np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}")
+    again = np.ones(len(table), dtype=bool)
+    again[np.unique(rows, return_index=True)[1]] = False
+    return again

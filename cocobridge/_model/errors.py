@@ -1,8 +1,10 @@
 """What cocobridge raises and warns with, and how those messages quote the input."""
 
 import re
+import sys
+import warnings
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from cocobridge._model.advice import worded
 
@@ -76,6 +78,14 @@ class InputWarning(UserWarning):
         return {"code": self.code, "message": self._text, "fix": self.fix}
 
 
+class _HasWarnings(Protocol):
+    @property
+    def warnings(self) -> Sequence[InputWarning]: ...
+
+
+_Warned = TypeVar("_Warned", bound=_HasWarnings)
+
+
 def excerpt(value: object, length: int = 80) -> str:
     """Quote a user's value in a message, on one line and not at length."""
     text = " ".join(repr(value).split())
@@ -98,3 +108,13 @@ def first_few_and_count(words: Sequence[str]) -> str:
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     """Write "1 image" or "1,200 images"."""
     return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"
+
+
+def announce(result: _Warned) -> _Warned:
+    """Issue a result's warnings in Python, at the line that called the package, and return it."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("cocobridge.", "contextlib")):
+        frame, level = frame.f_back, level + 1
+    for warning in result.warnings:
+        warnings.warn(warning, stacklevel=level)
+    return result

@@ -1,6 +1,5 @@
 """Tables as named columns, and what the results that are made of tables share."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._detection.result import as_json, defined, payload
 from cocobridge._model.arrays import Ints
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.output import Output, defined
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,20 +39,11 @@ def frame(table: Table) -> "pd.DataFrame":
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Tabular:
+class Tabular(Output):
     """A result whose JSON is some plain values followed by some tables."""
 
-    warnings: tuple[InputWarning, ...] = ()
     _values: Mapping[str, Any]
     _tables: Mapping[str, Table]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return what the command prints with `--json`."""
-        body = {
-            **copy.deepcopy(self._values),
-            **{name: records(table) for name, table in self._tables.items()},
-        }
-        return payload(body, self.warnings)
-
-    def to_json(self) -> str:
-        return as_json(self.to_dict())
+    def _body(self) -> Mapping[str, Any]:
+        return {**self._values, **{name: records(table) for name, table in self._tables.items()}}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cocobridge._api.compare import Comparison
+from cocobridge._detection.comparison.result import Comparison
 from cocobridge._detection.result import Result
 from cocobridge._report.terminal import print_line, print_table
 

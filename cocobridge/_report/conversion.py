@@ -1,6 +1,6 @@
 """What `convert` wrote, in the terminal."""
 
-from cocobridge._api.convert import Conversion
+from cocobridge._detection.conversion import Conversion
 from cocobridge._report.runs import setting_text
 from cocobridge._report.terminal import print_line, print_table
 

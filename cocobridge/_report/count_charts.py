@@ -10,8 +10,8 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
-from cocobridge._api.errors import BACKGROUND
 from cocobridge._detection.errors.error_types import TYPES
+from cocobridge._detection.errors.result import BACKGROUND
 from cocobridge._detection.tuning.goal import bin_edges, score_bins
 from cocobridge._model.arrays import Floats
 from cocobridge._report.curve_charts import run_legend

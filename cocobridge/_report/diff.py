@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from cocobridge._detection.diff.causes import CAUSES
+from cocobridge._detection.diff.causes import EVERY_CAUSE
 from cocobridge._detection.diff.result import Diff
-from cocobridge._detection.result import describe_point, three_places
+from cocobridge._detection.result import describe_point
 from cocobridge._model.errors import first_few
+from cocobridge._model.output import three_places
 from cocobridge._report.terminal import print_line, print_table
 from cocobridge._report.text import printable
 
@@ -124,7 +125,7 @@ def _paragraph(text: str, *, bold: bool = False) -> None:
 def _causes(entries: Iterable[Entry]) -> dict[str, str]:
     """Give the message of each cause that moves one of the entries, in the waterfall's order."""
     messages = {cause["id"]: cause["message"] for entry in entries for cause in entry["causes"]}
-    return {cause.id: messages[cause.id] for cause in CAUSES if cause.id in messages}
+    return {cause.id: messages[cause.id] for cause in EVERY_CAUSE if cause.id in messages}
 
 
 def _known(entry: Entry, *ends: str) -> bool:

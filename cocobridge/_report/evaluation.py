@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from cocobridge._benchmarks.keys import keys_of
-from cocobridge._benchmarks.presets import parse_name
+from cocobridge._benchmarks import benchmark_named
 from cocobridge._detection.result import Result, describe_thresholds
+from cocobridge._geometry import geometry_named
 from cocobridge._report.terminal import print_line, print_records, print_table
 
 _CLASS_COLUMNS = {
@@ -53,9 +53,9 @@ def show_result(result: Result) -> None:
 
 
 def _show_own_keys(result: Result, own: dict[str, Any]) -> None:
-    framework, _ = parse_name(result.rules)
-    rows = [[key, own[key]] for key in keys_of(framework, result.iou_type)]
-    print_table(["key", "value"], rows, title=f"As {framework} names them")
+    benchmark = benchmark_named(result.rules)
+    rows = [[key, own[key]] for key in benchmark.keys(geometry_named(result.iou_type))]
+    print_table(["key", "value"], rows, title=f"As {benchmark.name} names them")
     if own.get("pr_confidence") is not None:
         print_line(f"It reads P and R at a confidence of {own['pr_confidence']:.3f}, which it does not print.")
         print_line()

@@ -4,9 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from cocobridge._detection.loading import Inputs
-from cocobridge._detection.result import Result
-from cocobridge._detection.several import NamedInputs
+from cocobridge._detection.evaluation import Evaluation
 from cocobridge._formats.io.output import staged, together
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import PathLike
@@ -40,10 +38,9 @@ def own_charts(run: RunView) -> list[Chart]:
     ]
 
 
-def save_figures(folder: PathLike, name: str, inputs: Inputs, result: Result) -> tuple[InputWarning, ...]:
-    """Save every figure of one run, at the thresholds of its result. Returns a warning if letters cannot be drawn."""
-    run = NamedInputs(name, inputs, result.fixed.score_threshold)
-    return save_charts(folder, view_runs([run], result.fixed.iou_threshold, result.max_dets))[1]
+def save_figures(folder: PathLike, run: Evaluation) -> tuple[InputWarning, ...]:
+    """Save every figure of one run. Returns a warning if letters cannot be drawn."""
+    return save_charts(folder, view_runs([run]))[1]
 
 
 def check_folder(folder: PathLike) -> None:

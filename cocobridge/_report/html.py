@@ -6,8 +6,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from cocobridge._detection.result import three_places
 from cocobridge._model.errors import InputWarning
+from cocobridge._model.output import three_places
 from cocobridge._model.progress import track
 from cocobridge._report import worst_images
 from cocobridge._report.count_charts import FALSE, MISSED, TRUE

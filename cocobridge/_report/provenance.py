@@ -8,7 +8,7 @@ from pathlib import Path
 from platform import python_version
 from typing import Any
 
-from cocobridge._detection.several import NamedInputs
+from cocobridge._detection.evaluation import Evaluation
 from cocobridge._model.errors import InputError, InputWarning
 from cocobridge._model.options import InputOptions
 from cocobridge._model.version import __version__
@@ -24,13 +24,13 @@ _OPERATING_POINT = ("iou_type", "score_threshold", "score_threshold_origin", "io
 
 @dataclass(frozen=True)
 class Provenance:
-    runs: Sequence[NamedInputs]
+    runs: Sequence[Evaluation]
     recorded: Sequence[Mapping[str, Any]]
 
     def rows(self) -> dict[str, list[str]]:
         """Return a row for each thing that is known of some run, with a cell per run."""
         columns = [
-            {"predictions": run.inputs.matcher.detections.source, "input": run.inputs.description}
+            {"predictions": run.predictions.source, "input": run.description}
             | {"options": _options(run), "score threshold": _threshold(run)}
             | {name.replace("_", " "): setting_text(value) for name, value in settings.items()}
             for run, settings in zip(self.runs, self.recorded, strict=True)
@@ -65,12 +65,12 @@ def _settings(source: Any) -> dict[str, Any]:
     return {name: value for name, value in known(sidecar.settings).items() if name not in _OPERATING_POINT}
 
 
-def _options(run: NamedInputs) -> str:
+def _options(run: Evaluation) -> str:
     defaults = vars(InputOptions(iou_type=run.options.iou_type))
     given = {name: str(value) for name, value in vars(run.options).items()}
     return ", ".join(f"{name}={text}" for name, text in given.items() if text != str(defaults[name]))
 
 
-def _threshold(run: NamedInputs) -> str:
-    given = run.score_threshold
+def _threshold(run: Evaluation) -> str:
+    given = run.scoring.score_threshold
     return ", ".join(f"{name}={value}" for name, value in given.items()) if isinstance(given, Mapping) else str(given)

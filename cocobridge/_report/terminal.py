@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from cocobridge._detection.result import three_places
+from cocobridge._model.output import three_places
 from cocobridge._report.text import printable
 
 if TYPE_CHECKING:

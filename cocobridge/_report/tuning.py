@@ -3,7 +3,7 @@
 from itertools import groupby
 from typing import Any
 
-from cocobridge._api.tune import Tuning
+from cocobridge._detection.tuning.result import Tuning
 from cocobridge._report.terminal import print_line, print_records, print_table
 
 _COUNTS = {"tp": "TP", "fp": "FP", "fn": "FN", "precision": "precision", "recall": "recall", "f1": "F1"}

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given, settings
 
 import cocobridge as cb
-from cocobridge._api.errors import find_errors
-from cocobridge._detection.loading import Inputs
+from cocobridge._detection.errors.result import find_errors
+from cocobridge._detection.evaluation import Evaluation
 from cocobridge._engine.matching import Matcher
 from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._geometry import geometry_named
 from cocobridge._model import limits
 from cocobridge._model.options import InputOptions
 from tests import synthetic
@@ -126,7 +127,7 @@ def test_a_packed_image_has_more_loose_overlaps_than_one_pass_may_hold(monkeypat
     gt = read_ground_truth(gt, options)
     loose = resolve(read_predictions([det((x, y, 80, 80), 0.9) for x, y in corners], options), gt, options)
     monkeypatch.setattr(limits, "CANDIDATE_PAIRS_FREELY", 20_000)
-    found = find_errors(Inputs(Matcher(gt, loose), "", ()))
+    found = find_errors(Evaluation(Matcher(gt, loose, geometry_named("bbox"))))
     assert found.types.set_index("type")["count"]["poor_localisation"] == len(corners)
 
 

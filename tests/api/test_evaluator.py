@@ -1,11 +1,9 @@
-import doctest
 import pickle
 
 import numpy as np
 import pytest
 
 import cocobridge as cb
-from cocobridge._api import evaluator as module
 from cocobridge._model.masks import decode
 from tests import synthetic
 from tests.scenes import reference, reference_pair
@@ -132,10 +130,6 @@ def test_misuse_is_named():
             evaluator.update(*arguments)
     with pytest.raises(cb.InputError, match="differ in iou_type"):
         cb.Evaluator().merge(cb.Evaluator(iou_type="segm"))
-
-
-def test_the_example_in_the_docstring():
-    assert tuple(doctest.testmod(module)) == (0, 4)
 
 
 @pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")

@@ -52,7 +52,7 @@ def replay(project, monkeypatch):
             outline = [[x, y, x + width, y, x + width, y + height, x, y + height]] if self.masks else None
             return Found(numbers[record["category_id"]], record["score"], [x, y, x + width, y + height], outline)
 
-    monkeypatch.setattr("cocobridge._api.val.Detector", Replay)
+    monkeypatch.setattr("cocobridge._inference.validation.Detector", Replay)
     return Replay
 
 

@@ -7,7 +7,7 @@ import pytest
 from pycocotools import mask as mask_api
 
 import cocobridge as cb
-from cocobridge._detection.diff.causes import CAUSES
+from cocobridge._detection.diff.causes import EVERY_CAUSE
 from tests.support import ROOT, dataset, det, obj
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -82,7 +82,7 @@ SCENES = {
 }
 
 
-@pytest.mark.parametrize("cause", [cause.id for cause in CAUSES])
+@pytest.mark.parametrize("cause", [cause.id for cause in EVERY_CAUSE])
 def test_cause(cause):
     against, metric, amount, objects, detections, options = SCENES[cause]
     result = cb.diff(dataset(objects, images=2), detections, against=against, **options)
@@ -93,4 +93,4 @@ def test_cause(cause):
 
 def test_the_docs_list_every_cause_in_order():
     section = (ROOT / "docs/diff.md").read_text(encoding="utf-8").split("## Causes")[1].split("\n## ")[0]
-    assert re.findall(r"^\| `([\w-]+)` \|", section, re.MULTILINE) == [cause.id for cause in CAUSES]
+    assert re.findall(r"^\| `([\w-]+)` \|", section, re.MULTILINE) == [cause.id for cause in EVERY_CAUSE]

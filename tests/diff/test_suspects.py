@@ -9,7 +9,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import cocobridge as cb
-from cocobridge._benchmarks.keys import AP_NAMES
+from cocobridge._engine.geometry import AP_NAMES
 from tests import synthetic
 from tests.support import FIXTURES, SHARED, needs_shared, read_json
 

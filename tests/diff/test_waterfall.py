@@ -2,7 +2,8 @@ import pandas as pd
 import pytest
 
 import cocobridge as cb
-from cocobridge._benchmarks.presets import names_for
+from cocobridge._benchmarks import benchmarks_for
+from cocobridge._geometry import geometry_named
 from tests import synthetic
 from tests.support import FIXTURES, SHARED, dataset, det, needs_shared, obj, read_json, write_json
 
@@ -18,6 +19,10 @@ def assert_adds_up(entry):
         deltas = [cause["delta"] for cause in entry["causes"]]
         assert entry["standard"] + sum(deltas) == pytest.approx(entry["framework"], abs=1e-11)
         assert all(deltas)
+
+
+def names_for(iou_type):
+    return [each.label for each in benchmarks_for(geometry_named(iou_type))]
 
 
 @pytest.mark.parametrize(("iou_type", "against"), [(kind, name) for kind in KINDS for name in names_for(kind)])

@@ -6,11 +6,10 @@ from functools import cache
 import pytest
 
 import cocobridge as cb
-from cocobridge._api.evaluate import score
-from cocobridge._benchmarks.frameworks import averages_of
-from cocobridge._benchmarks.presets import preset
+from cocobridge._benchmarks import benchmark_named
 from cocobridge._detection.loading import load
 from cocobridge._engine.curves import Curves
+from cocobridge._geometry import geometry_named
 from cocobridge._model.options import InputOptions
 from tests.support import FIXTURES, SHARED, dataset, det, needs_shared, obj, read_json
 
@@ -31,6 +30,14 @@ def inputs(name, iou_type="bbox", variant=None):
     elif variant == "scores_2dp":
         records = [record | {"score": round(record["score"], 2)} for record in records]
     return load(PUBLIC / name / "gt.json", records, InputOptions(iou_type=iou_type))
+
+
+def score(run, **scoring):
+    return replace(run, scoring=replace(run.scoring, **scoring)).result
+
+
+def preset(name):
+    return benchmark_named(name).rules(geometry_named("bbox"))
 
 
 def expected(name, folder):
@@ -197,7 +204,7 @@ def test_probes():
     for name, probe in probes.items():
         matcher = load(probe["gt"], probe["detections"], InputOptions(iou_type="bbox")).matcher
         for evaluator, figures in probe["results"].items():
-            ours = averages_of(Curves(matcher.match(rules[evaluator])), "coco", "bbox").overall
+            ours = benchmark_named("coco").averages(Curves(matcher.match(rules[evaluator]))).overall
             assert {key: ours[key] for key in figures} == pytest.approx(figures, abs=1e-6), (name, evaluator)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from cocobridge import InputError
+from cocobridge._engine.fingerprint import fingerprint
 from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._model.fingerprint import fingerprint
 from cocobridge._model.options import InputOptions
 
 

@@ -7,9 +7,9 @@ from pycocotools.coco import COCO
 from tidecv import TIDE, Data
 
 from cocobridge._detection.errors.error_types import error_types
+from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.verdicts import judge
 from cocobridge._model.options import InputOptions
 from tests import synthetic
 from tests.support import SHARED, needs_shared, read_json
@@ -39,8 +39,8 @@ def assert_same_as_tide(gt, results, iou_type, iou):
     """tidecv averages in a 0 for a class without objects, so those are left out. It also lists detections on crowds."""
     present = {each["category_id"] for each in gt["annotations"] if not each["iscrowd"]}
     results = [each for each in results if each["category_id"] in present]
-    matcher = load(gt, results, InputOptions(iou_type=iou_type), iou_threshold=iou).matcher
-    typed = error_types(matcher, judge(matcher, iou), iou)
+    matcher = load(gt, results, InputOptions(iou_type=iou_type), Scoring(iou_type, iou_threshold=iou)).matcher
+    typed = error_types(matcher, iou, Rules())
     ap, costs = typed.costs(TIDE_RULES)
 
     run = run_tide(gt, results, iou_type, iou)

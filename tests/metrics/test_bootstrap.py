@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import cocobridge as cb
-from cocobridge._benchmarks.presets import preset
 from cocobridge._detection.comparison.bootstrap import METRICS, Resampler
+from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
-from cocobridge._engine.verdicts import judge
 from cocobridge._model.options import InputOptions
 from tests import synthetic
 from tests.scenes import reference
@@ -18,8 +17,7 @@ from tests.support import dataset, det, obj
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning", "ignore:Mean of empty slice")
 
 
-def naive(gt, results, drawn, iou_type="bbox", cap=100):
-    """`METRICS` by class and then over all classes, at a score of 0.5."""
+def drawn_copy(gt, results, drawn):
     ids = [gt["images"][index]["id"] for index in drawn]
 
     def copies(records):
@@ -31,8 +29,14 @@ def naive(gt, results, drawn, iou_type="bbox", cap=100):
         "images": [gt["images"][index] | {"id": new} for new, index in enumerate(drawn, 1)],
         "annotations": [each | {"id": new} for new, each in enumerate(copies(gt["annotations"]), 1)],
     }
+    return copy, copies(results)
+
+
+def naive(gt, results, drawn, iou_type="bbox", cap=100):
+    """`METRICS` by class and then over all classes, at a score of 0.5."""
+    copy, copied = drawn_copy(gt, results, drawn)
     caps = [cap] if iou_type == "keypoints" else [1, cap, 100]
-    evaluator = reference(copy, copies(results), iou_type, maxDets=caps)
+    evaluator = reference(copy, copied, iou_type, maxDets=caps)
     precision = evaluator.eval["precision"][..., 0, evaluator.params.maxDets.index(cap)]
     by_threshold = np.where(precision < 0, np.nan, precision).mean(axis=1)
     ap = np.array([by_threshold.mean(axis=0), by_threshold[0], by_threshold[5]])
@@ -48,10 +52,10 @@ def naive(gt, results, drawn, iou_type="bbox", cap=100):
     return np.vstack([np.column_stack([ap, np.nanmean(ap, axis=1)]), *rates])
 
 
-def weighted(gt, results, draws, iou_type="bbox", cap=100):
-    matcher = load(gt, results, InputOptions(iou_type=iou_type)).matcher
-    matches = matcher.match(preset("coco", iou_type, cap))
-    resampler = Resampler(matches, judge(matcher, 0.5), matcher.detections.score >= 0.5)
+def weighted(gt, results, draws, iou_type="bbox", cap=100, rules="coco"):
+    resampler = Resampler(
+        load(gt, results, InputOptions(iou_type=iou_type), Scoring(iou_type, max_dets=cap, rules=rules))
+    )
     return resampler.score([np.bincount(drawn, minlength=len(gt["images"])) for drawn in draws])
 
 
@@ -61,6 +65,21 @@ def test_a_resample_scores_as_its_copy_does(iou_type, cap):
     draws = [*np.random.default_rng(0).integers(8, size=(9, 8)), [3] * 8, [1, 1, 1], [0] * 10]
     expected = [naive(gt, results, drawn, iou_type, cap) for drawn in draws]
     np.testing.assert_allclose(weighted(gt, results, draws, iou_type, cap), expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("rules", ["voc07", "voc12", "torchmetrics", "mmdet", "ultralytics", "ultralytics@8.4.36"])
+def test_a_resample_follows_the_rules(rules):
+    """`evaluate`, which the frameworks' own figures pin, scores the copy. One image passes MMDetection's first cap."""
+    gt, results = synthetic.dataset(5, images=8)
+    results += [results[0] | {"bbox": [0, 0, 1, 1], "score": 1.5 + i / 1000} for i in range(100)]
+    results = [each | {"score": each["score"] - i * 1e-9} for i, each in enumerate(results)]
+    draws = [*np.random.default_rng(0).integers(8, size=(4, 8)), [1, 1, 1], range(8)]
+    for drawn, scores in zip(draws, weighted(gt, results, draws, cap=None, rules=rules), strict=True):
+        result = cb.evaluate(*drawn_copy(gt, results, drawn), rules=rules)
+        for row, metric in enumerate(METRICS[:3]):
+            if result.metrics[metric] is not None:
+                expected = [*result.per_class[metric], result.metrics[metric]]
+                np.testing.assert_allclose(scores[row], expected, rtol=0, atol=1e-12)
 
 
 def test_every_recall_falls_on_the_side_of_the_grid_that_pycocotools_puts_it():

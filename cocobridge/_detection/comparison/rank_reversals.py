@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cocobridge._detection.comparison.differences import Run
-from cocobridge._engine.regrouping import precision_at
-from cocobridge._engine.sweep import sweep, sweep_by_class
+from cocobridge._detection.evaluation import Evaluation
 
 
 class _Steps(NamedTuple):
@@ -25,7 +23,7 @@ class _Steps(NamedTuple):
     """AP at the operating point's IoU threshold."""
 
 
-def rank_reversals(runs: list[Run]) -> Iterator[dict[str, Any]]:
+def rank_reversals(runs: list[Evaluation]) -> Iterator[dict[str, Any]]:
     """Yield a finding for each pair of runs of which one has the higher AP and the other the higher micro F1."""
     steps = cache(_steps)
     for pair in combinations(runs, 2):
@@ -41,7 +39,7 @@ def rank_reversals(runs: list[Run]) -> Iterator[dict[str, Any]]:
             }
 
 
-def _explain(by_ap: Run, ours: _Steps, by_f1: Run, theirs: _Steps) -> tuple[str, str]:
+def _explain(by_ap: Evaluation, ours: _Steps, by_f1: Evaluation, theirs: _Steps) -> tuple[str, str]:
     name, other, iou = by_ap.name, by_f1.name, by_ap.result.fixed.iou_threshold
     if ours.best_f1 > theirs.best_f1:
         return "score-threshold", (
@@ -68,20 +66,20 @@ def _explain(by_ap: Run, ours: _Steps, by_f1: Run, theirs: _Steps) -> tuple[str,
     )
 
 
-def _steps(run: Run) -> _Steps:
-    pooled = sweep(run.matcher, run.verdicts)
+def _steps(run: Evaluation) -> _Steps:
+    pooled = run.sweep
     row = pooled.best()
-    by_class = [np.nanmax(each.f1, initial=0) for each in sweep_by_class(run.matcher, run.verdicts) if each.objects]
-    ap = np.nanmean(precision_at(run.matcher, run.matches.rules, run.result.fixed.iou_threshold))
+    by_class = [np.nanmax(each.f1, initial=0) for each in run.class_sweeps if each.objects]
+    ap = np.nanmean(run.precision)
     threshold, f1 = (np.nan, 0.0) if row is None else (float(pooled.score[row]), float(pooled.f1[row]))
     return _Steps(threshold, f1, float(np.mean(by_class)), float(ap))
 
 
-def _ap(run: Run) -> float:
-    return run.result.metrics["AP"] or 0
+def _ap(run: Evaluation) -> float:
+    return run.result.metrics[run.benchmark.headline] or 0
 
 
-def _f1(run: Run) -> float:
+def _f1(run: Evaluation) -> float:
     return run.result.fixed.micro.f1 or 0
 
 

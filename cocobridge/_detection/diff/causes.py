@@ -4,11 +4,13 @@ The order follows the data: what the ground truth holds, how overlap is measured
 detections count, and how a curve becomes a number. Ids are stable, and each has an entry in docs/diff.md.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from cocobridge._benchmarks import BENCHMARKS
 from cocobridge._engine.rules import Rules
+from cocobridge._engine.scope import Selection
 
 Switch = Callable[[Rules], dict[str, Any]]
 """Given the framework's rules, the fields that one step sets."""
@@ -24,7 +26,11 @@ def _copy(*fields: str, when: Callable[[Rules], bool] = lambda _: True) -> Switc
     return lambda target: {name: getattr(target, name) for name in fields} if when(target) else {}
 
 
-CAUSES = (
+def _set(**fields: Any) -> Switch:
+    return lambda _: fields
+
+
+_OF_GROUND_TRUTH = (
     Cause(
         "crowds-dropped",
         "Crowds are left out of the ground truth, so detections on them are false positives.",
@@ -40,13 +46,8 @@ CAUSES = (
         "Difficult objects are left out of the ground truth, so detections on them are false positives.",
         _copy("difficult"),
     ),
-    Cause("empty-objects", "Objects whose box has no width or no height are left out.", _copy("drop_empty_objects")),
-    Cause("repeated-objects", "An object that is annotated twice counts once.", _copy("drop_repeated_objects")),
-    Cause(
-        "images-skipped",
-        "An image is skipped whole if one of its boxes is larger than it or centred outside it.",
-        _copy("skip_invalid_images"),
-    ),
+)
+_OF_SCORING = (
     Cause(
         "unlabelled-dropped",
         "Objects without a labelled keypoint are left out, so detections on them are false positives.",
@@ -111,11 +112,23 @@ CAUSES = (
 )
 
 
+def causes(selections: Sequence[Selection]) -> list[Cause]:
+    """List every cause in order, with a step for each of a benchmark's selections."""
+    narrowing = [
+        Cause(each.id, each.message, _set(selections=tuple(selections[:upto])))
+        for upto, each in enumerate(selections, 1)
+    ]
+    return [*_OF_GROUND_TRUTH, *narrowing, *_OF_SCORING]
+
+
+EVERY_CAUSE = causes(list(dict.fromkeys(each for kind in BENCHMARKS for each in kind.base_rules.selections)))
+
+
 def path(standard: Rules, target: Rules) -> Iterator[tuple[Cause, Rules]]:
     """Yield each rule that differs, with its message filled in, and the rules once it is switched."""
     cap = "every detection" if target.max_dets is None else f"up to {target.max_dets} detections"
     rules = standard
-    for cause in CAUSES:
+    for cause in causes(target.selections):
         before, rules = rules, replace(rules, **cause.switch(target))
         if rules != before:
             yield cause._replace(message=cause.message.format(cap=cap, standard_cap=standard.max_dets)), rules

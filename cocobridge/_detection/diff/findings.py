@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._benchmarks.frameworks import averages_of
-from cocobridge._detection.diff.waterfall import Stage, standard_figures
+from cocobridge._detection.evaluation import Evaluation
 from cocobridge._engine.curves import Curves
-from cocobridge._engine.matching import Matcher
-from cocobridge._engine.operating_point import Counts, ScoreThreshold, count_by_class, thresholds_by_label
-from cocobridge._engine.regrouping import precision_at
-from cocobridge._engine.sweep import Sweep, sweep_by_class
-from cocobridge._engine.verdicts import judge
+from cocobridge._engine.operating_point import Counts
+from cocobridge._engine.sweep import Sweep
+from cocobridge._model.errors import counted
 
 _WIDE_GAP = 0.2
 """Between a class's F1 and its AP at the same IoU."""
@@ -63,30 +60,24 @@ class _Class:
         return self.counts.f1 or 0.0
 
 
-class Views:
-    """Both views of one run: `standard` has COCO's figures, and `counts` each class's operating point."""
+class Findings:
+    """Sets each class's AP beside its operating point."""
 
-    def __init__(
-        self, matcher: Matcher, score_threshold: ScoreThreshold, iou_threshold: float, max_dets: int | None = None
-    ) -> None:
-        gt, detections = matcher.gt, matcher.detections
-        self._matcher, self._iou = matcher, iou_threshold
-        self._thresholds = thresholds_by_label(score_threshold, gt.classes)
-        self._verdicts = judge(matcher, iou_threshold)
-        self.standard: Stage = standard_figures(matcher, max_dets)
-        self.counts = count_by_class(gt, detections, self._verdicts, self._thresholds)
+    def __init__(self, run: Evaluation) -> None:
+        self._run, self._matcher, self._iou = run, run.matcher, run.scoring.iou_threshold
+        self._verdicts, self.figures = run.verdicts, run.benchmark.averages(run.curves)
         columns = (
-            np.diff(matcher.ranking.class_starts).tolist(),
-            self._thresholds.tolist(),
-            self.standard.figures.per_class["AP"].tolist(),
-            precision_at(matcher, self.standard.matches.rules, iou_threshold).mean(axis=0).tolist(),
+            np.diff(run.matcher.ranking.class_starts).tolist(),
+            run.thresholds.tolist(),
+            self.figures.per_class[run.benchmark.headline].tolist(),
+            run.precision.mean(axis=0).tolist(),
         )
-        rows = zip(gt.classes.names, self.counts, sweep_by_class(matcher, self._verdicts), *columns, strict=True)
+        rows = zip(run.gt.classes.names, run.counts, run.class_sweeps, *columns, strict=True)
         self._classes = [_Class(*row) for row in rows]
         self._averaged = [each for each in self._classes if each.counts.objects and not np.isnan(each.ap)]
-        self._total = Counts.pooled(self.counts)
+        self._total = run.fixed.micro
 
-    def findings(self) -> list[Finding]:
+    def listed(self) -> list[Finding]:
         """List the disagreements, the most important first. A cut comes before all, since it taints every AP."""
         found = [*self._outside_map(), *self._cap()]
         for each in self._averaged:
@@ -105,9 +96,9 @@ class Views:
             return
         best, best_f1 = float(one.sweep.score[row]), float(one.sweep.f1[row])
         if best_f1 - one.f1 >= _WORTH_TUNING:
-            cause = f"lets in {_count(one.counts.fp, 'false positive')}"
+            cause = f"lets in {counted(one.counts.fp, 'false positive')}"
             if best < one.threshold:
-                cause = f"cuts off {_count(int(one.sweep.tp[-1]) - one.counts.tp, 'true positive')}"
+                cause = f"cuts off {counted(int(one.sweep.tp[-1]) - one.counts.tp, 'true positive')}"
             message = (
                 f"{one.name}: AP at IoU {self._iou:g} is {one.ap_at_iou:.3f} but F1 is {one.f1:.3f}, because a score "
                 f"threshold of {one.threshold:g} {cause}. At {_rounded_down(best, one.sweep)}, F1 is {best_f1:.3f}."
@@ -123,9 +114,9 @@ class Views:
         if at_iou < _WIDE_GAP or stricter > at_iou:
             cause = f"its matches are loose: AP is {one.ap_at_iou:.3f} at IoU {self._iou:g} and falls at higher ones"
         elif self._dropped(one.name):
-            cause = f"mAP's cap drops {_count(self._dropped(one.name), 'true positive')}"
+            cause = f"mAP's cap drops {counted(self._dropped(one.name), 'true positive')}"
         else:
-            cause = f"AP also counts order, and {_count(one.counts.fp, 'false positive')} score among its true ones"
+            cause = f"AP also counts order, and {counted(one.counts.fp, 'false positive')} score among its true ones"
         message = f"{one.name}: F1 is {one.f1:.3f} but AP is {one.ap:.3f}, because {cause}."
         size = (one.f1 - one.ap) * self._weight(one)
         yield Finding("good-f1-poor-ap", one.name, message, size, {"AP": one.ap, "f1": one.f1})
@@ -133,7 +124,7 @@ class Views:
     def _dropped(self, name: str) -> int:
         ranking, label = self._matcher.ranking, self._matcher.gt.classes.names.index(name)
         span = slice(*ranking.class_starts[label : label + 2])
-        over = ranking.rank[span] >= self.standard.matches.rules.cap
+        over = ranking.rank[span] >= self._run.rules.cap
         return int(self._verdicts.true[ranking.rows[span][over]].sum())
 
     def _outside_map(self) -> Iterator[Finding]:
@@ -144,13 +135,13 @@ class Views:
                 without = Counts.from_counts(total.tp, total.fp - one.counts.fp, total.fn).f1 or 0.0
                 cost = without - (total.f1 or 0.0)
                 message = (
-                    f"{one.name}: {_count(one.counts.fp, 'false positive')} at score >= {one.threshold:g} cost micro "
+                    f"{one.name}: {counted(one.counts.fp, 'false positive')} at score >= {one.threshold:g} cost micro "
                     f"F1 {cost:.4f} and mAP nothing, because it leaves out classes without objects."
                 )
                 yield Finding("false-positives-outside-map", one.name, message, cost, {"fp": one.counts.fp})
 
     def _never_predicted(self, one: _Class) -> Finding:
-        message = f"{one.name}: never predicted at any score, with {_count(one.counts.objects, 'object')} to find."
+        message = f"{one.name}: never predicted at any score, with {counted(one.counts.objects, 'object')} to find."
         size = self._weight(one)
         if len(self._averaged) > 1:
             ap = abs(self._pull(one, "ap"))
@@ -179,18 +170,18 @@ class Views:
         return {name: float(np.mean([getattr(each, name) for each in self._averaged])) for name in ("ap", "f1")}
 
     def _cap(self) -> Iterator[Finding]:
-        matches, detections = self.standard.matches, self._matcher.detections
+        matches, benchmark = self._run.curves.matches, self._run.benchmark
         cap = matches.rules.cap
         if not len(rows := matches.ranking.rows[matches.ranking.rank >= cap]) or not self._averaged:
             return
-        counted = int(detections.reaching(self._thresholds)[rows].sum())
-        uncapped = replace(matches, rules=replace(matches.rules, max_dets=None))
-        free = averages_of(Curves(uncapped), "coco", self._matcher.iou_type).overall["AP"] or 0.0
-        gain = free - (self.standard.figures.overall["AP"] or 0.0)
-        if counted or abs(gain) >= _VISIBLE:
+        kept = int(self._run.kept[rows].sum())
+        uncapped = replace(matches, rules=replace(matches.rules, max_dets=None, headline_max_dets=None))
+        free = benchmark.averages(Curves(uncapped)).overall[benchmark.headline] or 0.0
+        gain = free - (self.figures.overall[benchmark.headline] or 0.0)
+        if kept or abs(gain) >= _VISIBLE:
             message = (
-                f"mAP's cap of {cap} per image and class drops {_count(len(rows), 'detection')}: "
-                f"{self._verdicts.true[rows].sum():,} true, and {counted:,} at or above the score threshold, where F1 "
+                f"mAP's cap of {cap} per image and class drops {counted(len(rows), 'detection')}: "
+                f"{self._verdicts.true[rows].sum():,} true, and {kept:,} at or above the score threshold, where F1 "
                 f"counts them. With --max-dets {matches.ranking.rank.max() + 1}, AP is {free:.4f} ({gain:+.4f})."
             )
             yield Finding("cap-drops-detections", None, message, abs(gain), {"dropped": len(rows), "AP": free})
@@ -202,7 +193,7 @@ class Views:
         if missed and lowest >= _DISPLAY_CUT and len(np.unique(scores)) >= _ENOUGH_SCORES:
             message = (
                 f"No score is below {lowest:.3g}, so the predictions look cut at a display threshold. mAP needs the "
-                f"lower ones to find some of the {_count(missed, 'missed object')}, and cannot be set beside a "
+                f"lower ones to find some of the {counted(missed, 'missed object')}, and cannot be set beside a "
                 "published figure. Export again with a threshold of 0.001."
             )
             yield Finding("cut-at-threshold", None, message, missed / total.objects, {"lowest_score": lowest})
@@ -212,7 +203,3 @@ def _rounded_down(score: float, sweep: Sweep) -> str:
     """Write a threshold with the fewest decimals, from two, that keep the same detections."""
     shorter = (math.floor(score * 10**places + 1e-9) / 10**places for places in range(2, 8))
     return str(next((each for each in shorter if sweep.at(each) == sweep.at(score)), score))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

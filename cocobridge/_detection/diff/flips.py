@@ -46,7 +46,7 @@ def _tables(step: Step) -> Iterator["pd.DataFrame"]:
                 rows = new.ranking.rows[changed]
                 image = detections.image[rows]
                 columns = (
-                    *(step.cause.id, round(threshold, 2), size.name, words[before[changed]], words[after[changed]]),
+                    *(step.cause, round(threshold, 2), size.name, words[before[changed]], words[after[changed]]),
                     *(detections.record[rows], ids[image], files[image], names[detections.label[rows]]),
                     *(detections.score[rows], *detections.boxes_xywh[rows].T),
                 )

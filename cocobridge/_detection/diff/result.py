@@ -1,18 +1,22 @@
 """The result of `diff`."""
 
-import copy
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from cocobridge._benchmarks import benchmark_named
+from cocobridge._benchmarks.benchmark import Benchmark
+from cocobridge._detection.diff.findings import Findings
 from cocobridge._detection.diff.flips import flips
-from cocobridge._detection.diff.reconcile import Reconciliation
-from cocobridge._detection.diff.waterfall import Step, Waterfall
-from cocobridge._detection.result import as_json, payload, three_places
+from cocobridge._detection.diff.reconcile import Reconciliation, reconcile
+from cocobridge._detection.diff.waterfall import Step, Waterfall, waterfall
+from cocobridge._detection.evaluation import Evaluation
 from cocobridge._engine.operating_point import OperatingPoint
-from cocobridge._engine.summary import value_of
+from cocobridge._engine.summary import Summary, value_of
+from cocobridge._formats.io.source import Source
 from cocobridge._model.columns import Classes
-from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import IouType
+from cocobridge._model.output import Output, three_places
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,10 +26,11 @@ _ENDS = ("standard", "framework", "reported", "unexplained")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Diff:
+class Diff(Output):
     """Where the numbers disagree, and why. Values are fractions from 0 to 1, and None where undefined."""
 
     iou_type: IouType
+    """What was compared."""
     against: str | None = None
     """The rules that `framework` figures follow."""
     metrics: dict[str, dict[str, Any]]
@@ -42,7 +47,6 @@ class Diff:
     """The operating point that the findings are about."""
     findings: list[dict[str, Any]] = field(default_factory=list)
     """Without a framework to compare with, the most important first: code, class, message, size."""
-    warnings: tuple[InputWarning, ...] = ()
     _classes: list[dict[str, Any]]
     _steps: list[Step] = field(default_factory=list)
     _input: str = ""
@@ -72,7 +76,7 @@ class Diff:
             for one in self._classes
             for metric, entry in one["metrics"].items()
         ]
-        causes = [step.cause.id for step in self._steps if any(step.cause.id in row for row in rows)]
+        causes = [step.cause for step in self._steps if any(step.cause in row for row in rows)]
         numbers = [_ENDS[0], *causes, *_ENDS[1:]]
         table = pd.DataFrame(rows, columns=["id", "name", "metric", *numbers]).astype(dict.fromkeys(numbers, float))
         return table.fillna(dict.fromkeys(causes, 0.0))
@@ -82,19 +86,20 @@ class Diff:
         """A row per cause, IoU threshold and detection whose verdict it changes. `record` counts from 0."""
         return flips(self._steps)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return what `cocobridge diff --json` prints."""
-        plain = ("iou_type", "against", "metrics", "pr_confidence", "passed", "reported", "suspects", "findings")
-        body = {
-            "input": self._input,
-            **{name: copy.deepcopy(getattr(self, name)) for name in plain},
-            "fixed": self.fixed.to_dict() if self.fixed else None,
-            "per_class": copy.deepcopy(self._classes),
-        }
-        return payload(body, self.warnings)
+    @property
+    def _overview(self) -> "pd.DataFrame":
+        import pandas as pd
 
-    def to_json(self) -> str:
-        return as_json(self.to_dict())
+        return self.waterfall if self.against else pd.DataFrame(self.findings, columns=["code", "class", "message"])
+
+    def _body(self) -> Mapping[str, Any]:
+        plain = ("iou_type", "against", "metrics", "pr_confidence", "passed", "reported", "suspects", "findings")
+        return {
+            "input": self._input,
+            **{name: getattr(self, name) for name in plain},
+            "fixed": self.fixed.to_dict() if self.fixed else None,
+            "per_class": self._classes,
+        }
 
     def __repr__(self) -> str:
         if self.against is None:
@@ -105,9 +110,38 @@ class Diff:
         return f"<Diff {self.iou_type}: {metric} {standard}, by {self.against} {framework}{verdict}>"
 
 
-def tabulate(fall: Waterfall, classes: Classes, found: Reconciliation | None = None) -> dict[str, Any]:
+def diff_framework(
+    run: Evaluation, against: Benchmark | None, reported: Source | None = None, tolerance: float | None = None
+) -> Diff:
+    """Step from COCO's figures to those of a framework, which `reported` may tell."""
+    found = None if reported is None else reconcile(run.matcher, reported, against, run.scoring.max_dets, tolerance)
+    benchmark = benchmark_named(found.chosen.name) if found else against or run.benchmark
+    rules = found.chosen.rules if found else benchmark.rules(run.geometry, run.scoring.max_dets)
+    return Diff(
+        iou_type=run.geometry.name,
+        against=benchmark.label,
+        warnings=(*run.input_warnings, *benchmark.caveats(run.geometry), *(found.warnings if found else ())),
+        _input=run.description,
+        **_tabulate(waterfall(run.matcher, benchmark, rules), run.gt.classes, found),
+    )
+
+
+def diff_operating_point(run: Evaluation) -> Diff:
+    """Find where AP and the operating point disagree."""
+    findings = Findings(run)
+    return Diff(
+        iou_type=run.geometry.name,
+        fixed=run.fixed,
+        findings=[finding.to_dict() for finding in findings.listed()],
+        warnings=run.input_warnings,
+        _input=run.description,
+        **_tabulate(Waterfall(findings.figures, [], Summary({}, {})), run.gt.classes),
+    )
+
+
+def _tabulate(fall: Waterfall, classes: Classes, found: Reconciliation | None = None) -> dict[str, Any]:
     """Return the fields of a `Diff` that hold figures."""
-    gaps = found.chosen.comparison.gaps if found else {}
+    gaps = found.chosen.gaps.by_figure if found else {}
 
     def entry(metric: str, label: int | None = None) -> dict[str, Any]:
         gap = gaps.get((metric, None if label is None else classes.names[label]))
@@ -117,7 +151,7 @@ def tabulate(fall: Waterfall, classes: Classes, found: Reconciliation | None = N
             "framework": value_of(fall.framework, metric, label),
             "reported": gap.reported if gap else None,
             "causes": [
-                {"id": step.cause.id, "delta": delta, "message": step.cause.message}
+                {"id": step.cause, "delta": delta, "message": step.message}
                 for step in steps
                 if (delta := step.delta(metric, label))
             ],
@@ -136,8 +170,8 @@ def tabulate(fall: Waterfall, classes: Classes, found: Reconciliation | None = N
         ],
     }
     if found:
-        report = found.chosen.yardstick.report
-        fields["passed"] = found.chosen.comparison.fits
+        report = found.chosen.reference.report
+        fields["passed"] = found.chosen.gaps.fits
         fields["suspects"] = [asdict(suspect) for suspect in found.suspects]
         fields["reported"] = {"source": found.source, "framework": report.framework, "evaluation": report.label or None}
         fields["reported"] |= {"fits": found.fitting, "notes": found.notes}

@@ -7,9 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from cocobridge._benchmarks.frameworks import figures_of
-from cocobridge._benchmarks.presets import names_for, parse_name, preset
-from cocobridge._detection.diff.comparison import Comparison, Yardstick
+from cocobridge._benchmarks import benchmark_named, benchmarks_for
+from cocobridge._detection.diff.gaps import Gaps, Reference
 from cocobridge._detection.diff.ties import extremes, tied
 from cocobridge._detection.diff.trials import TRIALS, Trials
 from cocobridge._engine.curves import Curves
@@ -36,9 +35,9 @@ class Suspect:
 
 
 @dataclass(frozen=True, eq=False)
-class Inquiry:
+class Search:
     matcher: Matcher
-    yardstick: Yardstick
+    reference: Reference
     candidates: dict[str, Rules]
     """The rules that the framework may have followed, by name."""
     gap: float
@@ -56,7 +55,7 @@ class Inquiry:
 
     def _best(self, kind: str, trials: Trials) -> Suspect | None:
         outcomes = []
-        for trial in trials(self.matcher, self.yardstick.report):
+        for trial in trials(self.matcher, self.reference.report):
             with suppress(InputError):  # Merged classes can pass the limit on overlapping pairs.
                 for name, rules in self.candidates.items():
                     comparison = self._compare(trial.matcher, name, replace(rules, **trial.changes))
@@ -65,12 +64,12 @@ class Inquiry:
 
     def _other_rules(self) -> Suspect | None:
         """Only the figures that both have are compared: Ultralytics can return COCO's mAP beside its own P and R."""
-        iou_type = self.matcher.iou_type
-        others = [name for name in names_for(iou_type) if preset(name, iou_type) not in self.candidates.values()]
+        geometry, figures = self.matcher.geometry, self.reference.report.figures
         outcomes = [
-            (self._compare(self.matcher, name, preset(name, iou_type)), f"under the rules of {name}", name)
-            for name in others
-            if not name.startswith("voc") or ("AP", None) not in self.yardstick.report.figures
+            (self._compare(self.matcher, other.label, rules), f"under the rules of {other.label}", other.label)
+            for other in benchmarks_for(geometry)
+            if (rules := other.rules(geometry)) not in self.candidates.values()
+            and (other.computes("AP") or ("AP", None) not in figures)
         ]
         return self._judge("other-rules", outcomes)
 
@@ -78,16 +77,16 @@ class Inquiry:
         if not (count := int(tied(self.matcher).sum())):
             return None
         for name, rules in self.candidates.items():
-            framework = parse_name(name)[0]
-            figures = figures_of(Curves(self.matcher.match(rules)), framework, self.matcher.iou_type)
-            rounding_only = replace(self.yardstick, tolerance=None)
-            if rounding_only.compare(figures, extremes(self.matcher, framework, rules)).fits:
+            benchmark = benchmark_named(name)
+            figures = benchmark.summarise(Curves(self.matcher.match(rules)))
+            rounding_only = replace(self.reference, tolerance=None)
+            if rounding_only.compare(figures, extremes(self.matcher, benchmark, rules)).fits:
                 message = f"{count:,} detections tie with another of their class, and their order can move it this far."
                 return Suspect("tied-scores", "fits", message, rules=name)
         return Suspect("tied-scores", "ruled out", f"No order of the {count:,} tied scores moves the figures this far.")
 
     def _untried(self) -> Iterator[Suspect]:
-        gt, detections, report = self.matcher.gt, self.matcher.detections, self.yardstick.report
+        gt, detections, report = self.matcher.gt, self.matcher.detections, self.reference.report
         if report.images not in (None, len(gt.images)):
             counts = f"The report counts {report.images:,} images, and the ground truth has {len(gt.images):,}."
             yield Suspect("image-subset", "possible", counts)
@@ -99,20 +98,18 @@ class Inquiry:
         if len(detections) and (lowest := detections.score.min()) >= 0.05:
             cut = f"No score in the file is below {lowest:.3g}; it may have scored lower ones that were not saved."
             yield Suspect("score-cut", "possible", cut)
-        if report.poses and self.matcher.iou_type == "bbox":
+        if report.boxes_of_poses:
             left_out = "A pose model's boxes are scored without the objects that have no labelled keypoint."
             yield Suspect("other-ground-truth", "possible", left_out)
-        if report.framework == "ultralytics" and self.matcher.iou_type == "segm":
-            yield Suspect(
-                "masks-redrawn", "possible", "Ultralytics scores masks that it redraws in its network's frame."
-            )
+        for caveat in report.benchmarks[0].caveats(self.matcher.geometry):
+            yield Suspect(caveat.code, "possible", caveat.message)
         other = "The predictions may come from another checkpoint, image size or NMS setting than the report."
         yield Suspect("other-predictions", "possible", other)
 
-    def _compare(self, matcher: Matcher, name: str, rules: Rules) -> Comparison:
-        return self.yardstick.compare(figures_of(Curves(matcher.match(rules)), parse_name(name)[0], matcher.iou_type))
+    def _compare(self, matcher: Matcher, name: str, rules: Rules) -> Gaps:
+        return self.reference.compare(benchmark_named(name).summarise(Curves(matcher.match(rules))))
 
-    def _judge(self, kind: str, outcomes: list[tuple[Comparison, str, str]]) -> Suspect | None:
+    def _judge(self, kind: str, outcomes: list[tuple[Gaps, str, str]]) -> Suspect | None:
         if not outcomes:
             return None
         best, what, name = min(outcomes, key=lambda outcome: outcome[0].rank)

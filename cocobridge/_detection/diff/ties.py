@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cocobridge._benchmarks.frameworks import figures_of
+from cocobridge._benchmarks.benchmark import Benchmark
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import Rules
@@ -19,7 +19,7 @@ def tied(matcher: Matcher) -> Bools:
     return same_score & ~first_of_run(detections.label[rows])
 
 
-def extremes(matcher: Matcher, framework: str, rules: Rules) -> list[Summary]:
+def extremes(matcher: Matcher, benchmark: Benchmark, rules: Rules) -> list[Summary]:
     """Score with the worse of equals first, and with the better: the one that is true at more IoU thresholds.
 
     Verdicts stay as they are, since evaluators match each image before they sort all detections together.
@@ -30,7 +30,7 @@ def extremes(matcher: Matcher, framework: str, rules: Rules) -> list[Summary]:
     hits = (matches.matched[0] & matches.countable[0, matches.pairs.object]).sum(axis=0)
     merit, tie = np.bincount(matches.pairs.position, hits, minlength=len(follows)), np.cumsum(~follows)
     orders = (np.lexsort((sign * merit, tie)) for sign in (1, -1))
-    return [figures_of(Curves(_reordered(matches, order)), framework, matcher.iou_type) for order in orders]
+    return [benchmark.summarise(Curves(_reordered(matches, order))) for order in orders]
 
 
 def _reordered(matches: Matches, order: Ints) -> Matches:

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cocobridge._detection.diff.reported.report import Report
+from cocobridge._detection.diff.reported.report import Reported
 from cocobridge._engine.matching import Matcher
 from cocobridge._model.arrays import Bools, first_of_run
-from cocobridge._model.columns import Detections, GroundTruth
 
 _CUTS = (0.001, 0.005, 0.01, 0.02, 0.03, *(step / 20 for step in range(1, 20)))
 _CAPS = (1, 5, 10, 20, 30, 50, 100, 200, 300, 500, 1000)
@@ -23,13 +22,7 @@ class Trial(NamedTuple):
     changes: Mapping[str, Any] = {}
 
 
-def _sibling(matcher: Matcher, gt: GroundTruth | None = None, detections: Detections | None = None) -> Matcher:
-    """Make a matcher with the same settings for altered data."""
-    columns = (matcher.gt if gt is None else gt, matcher.detections if detections is None else detections)
-    return Matcher(*columns, matcher.iou_type, matcher.sigmas)
-
-
-def _image_subsets(matcher: Matcher, report: Report) -> Iterator[Trial]:
+def _image_subsets(matcher: Matcher, report: Reported) -> Iterator[Trial]:
     gt, detections, count = matcher.gt, matcher.detections, len(matcher.gt.images)
     subsets: dict[str, Bools] = {
         "that have detections": np.bincount(detections.image, minlength=count) > 0,
@@ -40,20 +33,20 @@ def _image_subsets(matcher: Matcher, report: Report) -> Iterator[Trial]:
         subsets[f"that come first by id (up to {first})"] = np.arange(count) < first
     for what, keep in subsets.items():
         if keep.any() and not keep.all():
-            subset = _sibling(matcher, gt.on_images(keep), detections.on_images(keep))
+            subset = matcher.on(gt.on_images(keep), detections.on_images(keep))
             yield Trial(f"on the {keep.sum():,} images {what.partition(' (')[0]}", subset)
 
 
-def _score_cuts(matcher: Matcher, _: Report) -> Iterator[Trial]:
+def _score_cuts(matcher: Matcher, _: Reported) -> Iterator[Trial]:
     detections, left = matcher.detections, len(matcher.detections)
     for cut in _CUTS:
         keep = detections.score >= cut
         if 0 < keep.sum() < left:
             left = int(keep.sum())
-            yield Trial(f"without scores below {cut:g}", _sibling(matcher, detections=detections.take(keep)))
+            yield Trial(f"without scores below {cut:g}", matcher.on(detections=detections.take(keep)))
 
 
-def _caps(matcher: Matcher, _: Report) -> Iterator[Trial]:
+def _caps(matcher: Matcher, _: Reported) -> Iterator[Trial]:
     detections, largest = matcher.detections, matcher.ranking.rank.max(initial=0)
     for cap in (*(cap for cap in _CAPS if cap <= largest), None):
         what = f"with a cap of {cap or f'{largest + 1} or more'} per image and class"
@@ -63,11 +56,11 @@ def _caps(matcher: Matcher, _: Report) -> Iterator[Trial]:
     rank[order] = index - np.maximum.accumulate(index * first_of_run(detections.image[order]))
     for cap in _CAPS:
         if cap <= rank.max(initial=0):
-            best = _sibling(matcher, detections=detections.take(rank < cap))
+            best = matcher.on(detections=detections.take(rank < cap))
             yield Trial(f"with a cap of {cap} per image over all classes", best)
 
 
-def _plainer_ground_truth(matcher: Matcher, _: Report) -> Iterator[Trial]:
+def _plainer_ground_truth(matcher: Matcher, _: Reported) -> Iterator[Trial]:
     """What a framework sees when it is handed boxes and labels alone."""
     gt = matcher.gt
     flags: dict[str, dict[str, str]] = {"": {}}
@@ -76,19 +69,19 @@ def _plainer_ground_truth(matcher: Matcher, _: Report) -> Iterator[Trial]:
         flags["crowds and difficult objects as ordinary ones"] = {"crowds": "count", "difficult": "count"}
     yield from (Trial(f"with {what}", matcher, changes) for what, changes in flags.items() if changes)
     if not np.allclose(area := gt.boxes_xywh[:, 2:].prod(axis=1), gt.area):
-        boxed = _sibling(matcher, replace(gt, area=area))
+        boxed = matcher.on(replace(gt, area=area))
         for what, changes in flags.items():
-            yield Trial(f"with the area of each object's box{' and ' * bool(what)}{what}", boxed, changes)
+            yield Trial(" and ".join(filter(None, ["with the area of each object's box", what])), boxed, changes)
 
 
-def _merged_classes(matcher: Matcher, _: Report) -> Iterator[Trial]:
+def _merged_classes(matcher: Matcher, _: Reported) -> Iterator[Trial]:
     gt, detections = matcher.gt, matcher.detections
     if len(gt.classes) > 1:
         merged = replace(gt, label=gt.label * 0), replace(detections, label=detections.label * 0)
-        yield Trial("with all classes as one", _sibling(matcher, *merged))
+        yield Trial("with all classes as one", matcher.on(*merged))
 
 
-Trials = Callable[[Matcher, Report], Iterator[Trial]]
+Trials = Callable[[Matcher, Reported], Iterator[Trial]]
 TRIALS: dict[str, Trials] = {
     "image-subset": _image_subsets,
     "score-cut": _score_cuts,

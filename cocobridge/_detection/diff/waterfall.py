@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cocobridge._benchmarks.frameworks import averages_of, figures_of
-from cocobridge._benchmarks.presets import preset
-from cocobridge._detection.diff.causes import Cause, path
+from cocobridge._benchmarks import benchmark_named
+from cocobridge._benchmarks.benchmark import Benchmark
+from cocobridge._detection.diff.causes import path
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import Rules
@@ -15,8 +15,6 @@ from cocobridge._model.progress import track
 
 NOTHING = 1e-13
 """A change no larger is only another order of summing."""
-
-_AFTER_MATCHING = ("max_dets", "headline_max_dets", "recall_grid", "integration")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +27,8 @@ class Stage:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    cause: Cause
+    cause: str
+    message: str
     before: Stage
     after: Stage
 
@@ -47,21 +46,18 @@ class Waterfall:
     framework: Summary
 
 
-def standard_figures(matcher: Matcher, max_dets: int | None = None) -> Stage:
-    matches = matcher.match(preset("coco", matcher.iou_type, max_dets))
-    return Stage(matches, averages_of(Curves(matches), "coco", matcher.iou_type))
-
-
-def waterfall(matcher: Matcher, framework: str, target: Rules) -> Waterfall:
-    """Switch from COCO's rules to `target`, following the figures that `framework` computes."""
-    standard = standard_figures(matcher)
-    start = _narrowed(standard.matches.rules, target)
-    stage = standard if start == standard.matches.rules else _stage(matcher, framework, start, standard)
+def waterfall(matcher: Matcher, benchmark: Benchmark, target: Rules) -> Waterfall:
+    """Switch from COCO's rules to `target`, following the figures that `benchmark` computes."""
+    coco = benchmark_named("coco")
+    matches = matcher.match(coco.rules(matcher.geometry))
+    standard = Stage(matches, coco.averages(Curves(matches)))
+    start = _narrowed(matches.rules, target)
+    stage = standard if start == matches.rules else _stage(matcher, benchmark, start, standard)
     steps = []
     for cause, rules in track(list(path(start, target)), "Switching rules"):
-        steps.append(Step(cause, stage, _stage(matcher, framework, rules, stage)))
+        steps.append(Step(cause.id, cause.message, stage, _stage(matcher, benchmark, rules, stage)))
         stage = steps[-1].after
-    return Waterfall(standard.figures, steps, figures_of(Curves(stage.matches), framework, matcher.iou_type))
+    return Waterfall(standard.figures, steps, benchmark.summarise(Curves(stage.matches)))
 
 
 def _narrowed(standard: Rules, target: Rules) -> Rules:
@@ -70,7 +66,7 @@ def _narrowed(standard: Rules, target: Rules) -> Rules:
     return replace(standard, iou_thresholds=thresholds, size_ranges=target.size_ranges, recall_caps=target.recall_caps)
 
 
-def _stage(matcher: Matcher, framework: str, rules: Rules, previous: Stage) -> Stage:
-    same = replace(previous.matches.rules, **{name: getattr(rules, name) for name in _AFTER_MATCHING}) == rules
+def _stage(matcher: Matcher, benchmark: Benchmark, rules: Rules, previous: Stage) -> Stage:
+    same = previous.matches.rules.for_matching() == rules.for_matching()
     matches = replace(previous.matches, rules=rules) if same else matcher.match(rules)
-    return Stage(matches, averages_of(Curves(matches), framework, matcher.iou_type))
+    return Stage(matches, benchmark.averages(Curves(matches)))

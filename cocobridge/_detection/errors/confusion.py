@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cocobridge._engine.matching import Matcher
+from cocobridge._detection.evaluation import Evaluation
 from cocobridge._engine.regrouping import across_classes
-from cocobridge._engine.verdicts import Verdicts, judge
-from cocobridge._model.arrays import Bools, Ints
+from cocobridge._engine.verdicts import judge
+from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Classes
 from cocobridge._model.tables import Table, pick
 
@@ -33,26 +33,20 @@ class Confusion:
         return {"actual": pick(names, self.actual), "predicted": pick(names, self.predicted), "count": self.count}
 
 
-def confusion(matcher: Matcher, verdicts: Verdicts, kept: Bools, iou_threshold: float) -> Confusion:
+def confusion(run: Evaluation) -> Confusion:
     """Keep the operating point's matches, then match its false positives to its misses regardless of class.
 
     Matching across classes from the start would let a wrong class take an object from the right one, and the diagonal
     would no longer be TP.
     """
-    gt, detections, background = matcher.gt, matcher.detections, len(matcher.gt.classes)
-    missed = gt.take(verdicts.countable & ~found_objects(verdicts, kept))
+    gt, detections, verdicts, kept = run.gt, run.predictions, run.verdicts, run.kept
+    background, iou_threshold = len(gt.classes), run.scoring.iou_threshold
+    missed = gt.take(verdicts.countable & ~run.found)
     false = detections.take(kept & verdicts.false)
-    taken = judge(across_classes(matcher, missed, false, iou_threshold), iou_threshold).object
+    taken = judge(across_classes(run.matcher, missed, false, iou_threshold), iou_threshold).object
     hits = detections.label[kept & verdicts.true]
     unseen = np.delete(missed.label, taken[taken >= 0])
     actual = np.concatenate([hits, np.append(missed.label, background)[taken], unseen])
     predicted = np.concatenate([hits, false.label, np.full(len(unseen), background)])
     cells, count = np.unique(actual * (background + 1) + predicted, return_counts=True)
     return Confusion(gt.classes, cells // (background + 1), cells % (background + 1), count)
-
-
-def found_objects(verdicts: Verdicts, kept: Bools) -> Bools:
-    """Mark the objects that a kept detection is a true positive for."""
-    found = np.zeros(len(verdicts.countable), dtype=bool)
-    found[verdicts.object[kept & verdicts.true]] = True
-    return found

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cocobridge._detection.errors.confusion import found_objects
 from cocobridge._engine.curves import Points
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.regrouping import across_classes, average_precision
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.verdicts import Verdicts
+from cocobridge._engine.verdicts import Verdicts, judge
 from cocobridge._model import limits
 from cocobridge._model.arrays import Bools, Floats, Ints, batches, offsets, stable_order
 from cocobridge._model.progress import track
@@ -33,26 +32,21 @@ class ErrorTypes:
     """By detection row: the object that a wrong class or a poor localisation was aimed at, else -1."""
 
     def count(self, kept: Bools) -> Ints:
-        """Count the errors of the kept detections, by type and label. All types but the last add up to FP."""
+        """Count the errors of the kept detections, by type and label. All types but the last add up to FP.
+
+        A detection that counts neither way is no error, so the object that it is near stays missed.
+        """
         gt, classes = self.matcher.gt, len(self.matcher.gt.classes)
         false = kept & self.verdicts.false
         cells = self.kind[false] * classes + self.matcher.detections.label[false]
-        cells = np.append(cells, MISSED * classes + gt.label[self.missed(kept)])
+        cells = np.append(cells, MISSED * classes + gt.label[self.missed(kept & (self.verdicts.true | false))])
         return np.bincount(cells, minlength=len(TYPES) * classes).reshape(len(TYPES), classes)
 
     def missed(self, kept: Bools) -> Bools:
         """Mark the objects that no kept detection found or was aimed at."""
-        missed = self.verdicts.countable & ~found_objects(self.verdicts, kept)
+        missed = self.verdicts.countable & ~self.verdicts.found(kept)
         missed[self.target[kept & (self.target >= 0)]] = False
         return missed
-
-    def within_cap(self, cap: int | None) -> Bools:
-        """Mark the detections that AP sees."""
-        ranking = self.matcher.ranking
-        kept = np.ones(len(self.kind), dtype=bool)
-        if cap is not None:
-            kept[ranking.rows] = ranking.rank < cap
-        return kept
 
     def costs(self, rules: Rules) -> tuple[float, Floats]:
         """Return AP at this IoU threshold, and by type what it gains when that type alone is corrected.
@@ -61,14 +55,14 @@ class ErrorTypes:
         at an object that nothing found becomes its true positive.
         """
         gt, detections, verdicts = self.matcher.gt, self.matcher.detections, self.verdicts
-        kept = self.within_cap(rules.max_dets)
+        kept = self.matcher.ranking.within(rules.cap)
         rows = np.lexsort((detections.image, -detections.score))
         rows = rows[kept[rows]]
         label, kind, target = detections.label[rows], self.kind[rows], self.target[rows]
         true, counted = verdicts.true[rows], (verdicts.true | verdicts.false)[rows]
         objects = np.bincount(gt.label[verdicts.countable], minlength=len(gt.classes))
 
-        aimed = np.flatnonzero(np.append(~found_objects(verdicts, kept), False)[target])
+        aimed = np.flatnonzero(np.append(~verdicts.found(kept), False)[target])
         best = np.zeros(len(rows), dtype=bool)
         best[aimed[np.unique(target[aimed], return_index=True)[1]]] = True
 
@@ -88,9 +82,10 @@ class ErrorTypes:
         return ap, np.array([*map(corrected, range(MISSED)), without_missed]) - ap
 
 
-def error_types(matcher: Matcher, verdicts: Verdicts, iou_threshold: float) -> ErrorTypes:
+def error_types(matcher: Matcher, iou_threshold: float, rules: Rules) -> ErrorTypes:
     """Give each detection that found nothing the first type that fits it."""
-    (own, other), (own_object, other_object) = _nearest(matcher, verdicts, min(BACKGROUND_IOU, iou_threshold))
+    verdicts = judge(matcher, iou_threshold, rules)
+    (own, other), (own_object, other_object) = _nearest(matcher, verdicts, rules, min(BACKGROUND_IOU, iou_threshold))
     fits = {
         -1: verdicts.true,
         POOR_LOCALISATION: (own >= BACKGROUND_IOU) & (own <= iou_threshold),
@@ -103,7 +98,7 @@ def error_types(matcher: Matcher, verdicts: Verdicts, iou_threshold: float) -> E
     return ErrorTypes(matcher, verdicts, kind, target)
 
 
-def _nearest(matcher: Matcher, verdicts: Verdicts, floor: float) -> tuple[Floats, Ints]:
+def _nearest(matcher: Matcher, verdicts: Verdicts, rules: Rules, floor: float) -> tuple[Floats, Ints]:
     """Return each detection's best overlap and that object: with its own class in row 0, with any other in row 1.
 
     So low a floor keeps many pairs, so detections go in batches too small to reach the limit on pairs.
@@ -115,7 +110,7 @@ def _nearest(matcher: Matcher, verdicts: Verdicts, floor: float) -> tuple[Floats
     rows = rows[stable_order(detections.image[rows])]
     for part in track(list(batches(rivals[rows], limits.CANDIDATE_PAIRS_FREELY // 2)), "Sorting errors by type"):
         batch = across_classes(matcher, gt, detections.take(rows[part]), floor)
-        pairs = batch.overlaps(Rules(), floor)
+        pairs = batch.overlaps(rules, floor)
         pairs = pairs.take(verdicts.countable[pairs.object])
         row = rows[part][batch.ranking.rows[pairs.position]]
         slot = row + len(detections) * (detections.label[row] != gt.label[pairs.object])
@@ -133,7 +128,7 @@ def _ap_by_class(label: Ints, true: Bools, objects: Ints, rules: Rules) -> Float
     detections, found = (np.bincount(labels, minlength=len(objects)) for labels in (label, curve))
     false_before = hits - np.arange(len(hits)) - offsets(detections - found)[curve]
     points = Points(offsets(found), curve, hits, false_before, detections - found)
-    return average_precision(points, objects, rules.recall_grid)
+    return average_precision(points, objects, rules)
 
 
 def _mean(values: Floats) -> float:

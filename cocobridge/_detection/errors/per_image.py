@@ -4,33 +4,33 @@ from dataclasses import replace
 
 import numpy as np
 
+from cocobridge._detection.evaluation import Evaluation
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.ranking import group_of
 from cocobridge._engine.regrouping import average_precision
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.sweep import rate_columns, ratio
-from cocobridge._engine.verdicts import Verdicts
-from cocobridge._model.arrays import Bools, Floats
+from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Classes
 from cocobridge._model.tables import Table, pick
 
 
-def per_image(matcher: Matcher, verdicts: Verdicts, kept: Bools, rules: Rules) -> Table:
-    """Tabulate the images in order. `kept` marks the detections that reach their score threshold; AP takes all."""
-    gt, image = matcher.gt, matcher.detections.image
+def per_image(run: Evaluation) -> Table:
+    """Tabulate the images in order. Counts are at the operating point, and AP takes every score."""
+    gt, image, verdicts, kept = run.gt, run.predictions.image, run.verdicts, run.kept
     objects, tp, fp = (
         np.bincount(rows, minlength=len(gt.images))
         for rows in (gt.image[verdicts.countable], image[kept & verdicts.true], image[kept & verdicts.false])
     )
-    by_threshold = _ap_by_image(matcher, rules)
+    by_threshold = _ap_by_image(run.matcher, run.rules)
     return {
         "image_id": pick(gt.images.ids),
         "file_name": pick(gt.images.file_names),
         "objects": objects,
         **rate_columns(tp, fp, objects),
-        "AP": by_threshold.mean(axis=0),
-        "AP50": by_threshold[rules.iou_thresholds.index(0.5)],
+        "AP": by_threshold.mean(axis=0) if run.benchmark.computes("AP") else np.full(len(gt.images), np.nan),
+        "AP50": by_threshold[run.rules.index_of(0.5)],
     }
 
 
@@ -43,18 +43,17 @@ def _ap_by_image(matcher: Matcher, rules: Rules) -> Floats:
     groups, label = np.unique(group_of(gt, gt), return_inverse=True)
     if not len(groups):
         return np.full((len(rules.iou_thresholds), len(gt.images)), np.nan)
-    detections = detections.take(np.isin(group_of(detections, gt), groups))
-    apart = Matcher(
+    near, scope = np.isin(group_of(detections, gt), groups), matcher.scope(rules)
+    detections, scope = detections.take(near), scope._replace(dropped=scope.dropped[near], excused=scope.excused[near])
+    apart = matcher.on(
         replace(
             gt, label=label, image=gt.image * 0, classes=Classes.unnamed(len(groups)), images=gt.images[label[:1] * 0]
         ),
         replace(detections, label=np.searchsorted(groups, group_of(detections, gt)), image=detections.image * 0),
-        matcher.iou_type,
-        matcher.sigmas,
     )
-    curves = Curves(apart.match(replace(rules, size_ranges=rules.size_ranges[:1])))
+    curves = Curves(apart.match(replace(rules, size_ranges=rules.size_ranges[:1], selections=(scope.as_selection(),))))
     objects = np.tile(curves.objects[0], len(rules.iou_thresholds))
-    ap = average_precision(curves.points(0, rules.max_dets), objects, rules.recall_grid).reshape(-1, len(groups))
+    ap = average_precision(curves.points(0, rules.max_dets), objects, rules).reshape(-1, len(groups))
     image = groups % len(gt.images)
     classes = np.bincount(image[curves.objects[0] > 0], minlength=len(gt.images))
     return ratio(np.array([np.bincount(image, row, minlength=len(gt.images)) for row in ap]), classes)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._api.evaluate import score
+from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
-from cocobridge._detection.runs.table import Run
+from cocobridge._detection.runs.table import SavedRun
 from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.ground_truth import index_by_id, read_ground_truth
 from cocobridge._model.columns import GroundTruth
@@ -31,18 +31,19 @@ class Scorer:
     ground_truth: Any
     train: GroundTruth | None
     point: dict[str, Any]
-    max_dets: int | None
+    max_dets: float | None
+    rules: str
     options: dict[str, Any]
     failures: list[InputError] = field(default_factory=list)
     read: dict[str, GroundTruth] = field(default_factory=dict)
     _noticed: dict[tuple[str, str], tuple[InputWarning, list[str]]] = field(default_factory=dict)
 
-    def run(self, path: Path) -> Run:
+    def run(self, path: Path) -> SavedRun:
         name = path.relative_to(self.folder).as_posix().removesuffix(SUFFIX)
-        run = Run(name=name, settings=dict.fromkeys(NAMES), sidecar={})
+        run = SavedRun(name=name, settings=dict.fromkeys(NAMES), sidecar={})
         try:
             sidecar, whole = read_sidecar(path)
-            run = Run(name=name, settings=sidecar.settings, sidecar=whole)
+            run = SavedRun(name=name, settings=sidecar.settings, sidecar=whole)
             return self._score(run, sidecar, path)
         except InputError as error:
             self.failures.append(error)
@@ -53,7 +54,7 @@ class Scorer:
         """Say once what holds for several runs."""
         return [warning._within(first_few_and_count(names)) for warning, names in self._noticed.values()]
 
-    def _score(self, run: Run, sidecar: Sidecar, path: Path) -> Run:
+    def _score(self, run: SavedRun, sidecar: Sidecar, path: Path) -> SavedRun:
         settings = sidecar.settings | _DEFAULT_POINT | known(sidecar.settings) | self.point
         if sidecar.settings["score_threshold"] is None and "score_threshold" not in self.point:
             settings["score_threshold_origin"] = "default"
@@ -73,8 +74,8 @@ class Scorer:
         plain = InputOptions(
             iou_type=options.iou_type, format="coco", sigmas=options.sigmas, resize_masks=options.resize_masks
         )
-        inputs = load(gt, read_predictions(results, plain), plain, iou_threshold=settings["iou_threshold"])
-        result = score(inputs, settings["score_threshold"], settings["iou_threshold"], max_dets=self.max_dets)
+        scoring = Scoring(**{name: settings[name] for name in _DEFAULT_POINT}, max_dets=self.max_dets, rules=self.rules)
+        result = load(gt, read_predictions(results, plain), plain, scoring).result
         for warning in result.warnings:
             self._notice(run, warning._advising(references.READING_OPTIONS, "convert: save the run again with it"))
         return replace(
@@ -94,7 +95,7 @@ class Scorer:
             self.read[key] = read_ground_truth(given, options)
         return self.read[key]
 
-    def _changes(self, run: Run, sidecar: Sidecar, results: Path, given: Any, gt: GroundTruth) -> tuple[str, ...]:
+    def _changes(self, run: SavedRun, sidecar: Sidecar, results: Path, given: Any, gt: GroundTruth) -> tuple[str, ...]:
         """A ground truth that the caller chose may be another file, but should hold the same objects."""
         changed, recorded = [], sidecar.ground_truth
         if results.is_file() and sidecar.predictions.sha256 not in (None, references.file_hash(results)):
@@ -111,7 +112,7 @@ class Scorer:
             self._notice(run, InputWarning("ground-truth-changed", message))
         return tuple(changed)
 
-    def _leaks(self, run: Run, sidecar: Sidecar, path: Path, gt: GroundTruth) -> list[str] | None:
+    def _leaks(self, run: SavedRun, sidecar: Sidecar, path: Path, gt: GroundTruth) -> list[str] | None:
         train, recorded = self.train, sidecar.train_annotations
         if train is None and recorded is not None:
             try:
@@ -135,7 +136,7 @@ class Scorer:
             self._notice(run, InputWarning("trained-on-test-images", message))
         return shared
 
-    def _notice(self, run: Run, warning: InputWarning) -> None:
+    def _notice(self, run: SavedRun, warning: InputWarning) -> None:
         self._noticed.setdefault((warning.code, warning.message), (warning, []))[1].append(run.name)
 
 

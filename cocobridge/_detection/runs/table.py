@@ -1,11 +1,12 @@
 """A folder of runs, side by side."""
 
-import copy
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from cocobridge._detection.result import Result, payload
-from cocobridge._model.errors import InputWarning
+from cocobridge._detection.result import Result
+from cocobridge._model.options import SHAPES
+from cocobridge._model.output import Output
 from cocobridge._runs.settings import NAMES
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Run:
+class SavedRun:
     name: str
     """The result file's path within the folder, without `.json`."""
     settings: dict[str, Any]
@@ -33,15 +34,16 @@ class Run:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Runs:
+class Runs(Output):
     """What `runs` found in a folder."""
 
     without_sidecar: tuple[str, ...]
     """Result files that have no sidecar, and so no row."""
-    warnings: tuple[InputWarning, ...]
-    _runs: tuple[Run, ...]
+    _runs: tuple[SavedRun, ...]
     _files: tuple[object, ...]
     """The paths that were read."""
+
+    _SHOWN: ClassVar = ("table",)
 
     @property
     def results(self) -> dict[str, Result]:
@@ -72,15 +74,14 @@ class Runs:
         rows = {setting: list(values.values()) for setting, values in self._differing().items()}
         return pd.DataFrame(list(rows.values()), index=list(rows), columns=names, dtype=object)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return what `cocobridge runs --json` prints."""
-        body = {
+    def _body(self) -> Mapping[str, Any]:
+        return {
+            "rules": next(iter(self.results.values())).rules,
             "runs": [_as_dict(run) for run in self._runs],
             "differences": self._differing(),
             "ground_truths": ground_truths(self._runs),
             "without_sidecar": list(self.without_sidecar),
         }
-        return copy.deepcopy(payload(body, self.warnings))
 
     def __repr__(self) -> str:
         return f"<Runs: {', '.join(run.name for run in self._runs)}>"
@@ -96,14 +97,14 @@ class Runs:
         }
 
 
-def ground_truths(runs: tuple[Run, ...]) -> list[dict[str, Any]]:
+def ground_truths(runs: tuple[SavedRun, ...]) -> list[dict[str, Any]]:
     """Group the scored runs by the images and objects on which they were scored."""
     groups: dict[object, dict[str, Any]] = {}
     first_shapes: dict[object, str | None] = {}
     for run in runs:
         if run.result:
             # `content` covers boxes alone. The result's own hash covers the masks or keypoints that were scored.
-            shapes = None if run.result.iou_type == "bbox" else run.result._extras["ground_truth_hash"]
+            shapes = None if SHAPES[run.result.iou_type] == "boxes" else run.result._extras["ground_truth_hash"]
             redrawn = first_shapes.setdefault((run.content, run.result.iou_type), shapes) != shapes
             key = (run.content, shapes if redrawn else None)
             groups.setdefault(key, {"path": run.ground_truth, "content": run.content, "images": run.images, "runs": []})
@@ -111,7 +112,7 @@ def ground_truths(runs: tuple[Run, ...]) -> list[dict[str, Any]]:
     return list(groups.values())
 
 
-def _as_dict(run: Run) -> dict[str, Any]:
+def _as_dict(run: SavedRun) -> dict[str, Any]:
     return {
         "name": run.name,
         "metrics": run.result and run.result.metrics,

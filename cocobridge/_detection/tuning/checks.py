@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cocobridge._detection.loading import Inputs
+from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.tuning.goal import Goal
 from cocobridge._engine.sweep import Sweep
 from cocobridge._model.columns import Classes, GroundTruth
@@ -12,17 +12,17 @@ from cocobridge._model.errors import InputError, InputWarning, first_few
 from cocobridge._runs.leakage import trained_on
 
 
-def check_reachable(inputs: Inputs, iou_threshold: float, goal: Goal, sweeps: list[Sweep]) -> None:
-    source, usable = inputs.matcher.detections.source, [each for each in sweeps if each.tp.any()]
+def check_reachable(run: Evaluation, goal: Goal, sweeps: list[Sweep]) -> None:
+    source, usable = run.predictions.source, [each for each in sweeps if each.tp.any()]
     if not usable:
-        hint = " ".join(each.message for each in inputs.warnings) or "Check that it belongs to this ground truth."
+        hint = " ".join(each.message for each in run.input_warnings) or "Check that it belongs to this ground truth."
         raise InputError(
-            f"No detection in {source} matches an object at IoU >= {iou_threshold:g}, so no threshold is better than "
-            f"another. {hint}"
+            f"No detection in {source} matches an object at IoU >= {run.scoring.iou_threshold:g}, so no threshold is "
+            f"better than another. {hint}"
         )
     if any(goal.best(each) is not None for each in usable):
         return
-    fix = "Ask for less" + ", or predict again with a lower score threshold" * bool(goal.min_recall)
+    fix = "Ask for less, or predict again with a lower score threshold" if goal.min_recall else "Ask for less"
     if len(sweeps) > 1:
         raise InputError(f"No threshold gives {source} {goal.describe_minimums()} in any class. {fix}.")
     score = goal.threshold(usable[0])

@@ -11,11 +11,12 @@ import numpy as np
 from cocobridge._formats.annotations.coco_attributes import further_fields
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
-from cocobridge._formats.shapes.coco_records import RecordNamer, box_column, keypoint_column, list_of
+from cocobridge._formats.shapes.coco_records import box_column, keypoint_column, list_of
 from cocobridge._formats.shapes.masks import Segmentation
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.errors import InputError, InputWarning
 from cocobridge._model.options import InputOptions
+from cocobridge._model.places import RecordNamer
 
 
 class _Image(msgspec.Struct, gc=False):

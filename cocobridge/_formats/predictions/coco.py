@@ -16,10 +16,11 @@ from cocobridge._formats.io.record_stream import decode_in_slices, float_columns
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, preview
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.shapes.coco_records import RecordNamer, box_column, keypoint_column, list_of
+from cocobridge._formats.shapes.coco_records import box_column, keypoint_column, list_of
 from cocobridge._formats.shapes.masks import Segmentation
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
+from cocobridge._model.places import RecordNamer
 
 _EMPTY_LIST = re.compile(rb"\[\s*\]\s*")
 

@@ -7,9 +7,9 @@ from typing import Any
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.predictions.named_columns import Roles, read_columns
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.shapes.coco_records import RecordNamer
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions
+from cocobridge._model.places import RecordNamer
 
 _SEPARATORS = ",;\t| "
 _TITLE_LINES = 20

@@ -5,45 +5,48 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
+from cocobridge._benchmarks.benchmark import Benchmark
 from cocobridge._detection.diff.reported.keyed import read_keyed
 from cocobridge._detection.diff.reported.logs import read_log
-from cocobridge._detection.diff.reported.report import Report
+from cocobridge._detection.diff.reported.report import Reported
+from cocobridge._engine.geometry import Geometry
 from cocobridge._formats.io.source import Source
+from cocobridge._geometry import every_geometry
 from cocobridge._model.columns import Classes
 from cocobridge._model.errors import InputError
-from cocobridge._model.options import IouType
 
 _CSV_PLACES = 5
 
 
-def read_reports(source: Source, iou_type: IouType, classes: Classes, against: str | None) -> list[Report]:
-    """Return every evaluation of `iou_type` in a file or a dict, the one to prefer last."""
+def read_reports(source: Source, geometry: Geometry, classes: Classes, against: Benchmark | None) -> list[Reported]:
+    """Return every evaluation with this geometry in a file or a dict, the one to prefer last."""
     if not source.is_file and not isinstance(source.value, Mapping):
         raise InputError(f"{source.name} is not a report. Give the file with the figures, or a dict of them.")
-    reports = _read(source, iou_type, classes, against)
+    reports = _read(source, geometry, classes, against)
     if not reports:
-        for other in get_args(IouType):
+        for other in every_geometry():
             if _read(source, other, classes, against):
-                raise InputError(f"{source.name} has figures for {other}, not for {iou_type}. Pass --iou-type {other}.")
+                finding = f"{source.name} has figures for {other.name}, not for {geometry.name}."
+                raise InputError(f"{finding} Pass --iou-type {other.name}.", fix={"iou_type": other.name})
         raise InputError(
             f"{source.name} holds no AP that can be read. Give a framework's metrics file, log or printed table, "
             'or figures from 0 to 1 as in {"AP": 0.441, "AP50": 0.665}.'
         )
     for number, report in enumerate(reports, 1):
-        report.label = (report.label or f"evaluation {number} of {len(reports)}") * (len(reports) > 1)
+        report.label = "" if len(reports) == 1 else report.label or f"evaluation {number} of {len(reports)}"
     return [variant for report in reports for variant in _variants(report, classes)]
 
 
-def _read(source: Source, iou_type: IouType, classes: Classes, against: str | None) -> list[Report]:
-    def keyed(records: Any, places: int = 3) -> list[Report]:
-        return [report for each in records for report in read_keyed(each, iou_type, classes.names, against, places)]
+def _read(source: Source, geometry: Geometry, classes: Classes, against: Benchmark | None) -> list[Reported]:
+    def keyed(records: Any, places: int = 3) -> list[Reported]:
+        return [report for each in records for report in read_keyed(each, geometry, classes.names, against, places)]
 
     if source.path is None:
         return keyed([source.value])
     text = source.text
-    return keyed(_json_records(text)) or keyed(_csv_rows(text), _CSV_PLACES) or read_log(text, iou_type, classes.names)
+    return keyed(_json_records(text)) or keyed(_csv_rows(text), _CSV_PLACES) or read_log(text, geometry, classes.names)
 
 
 def _json_records(text: str) -> list[dict[str, Any]]:
@@ -70,11 +73,11 @@ def _csv_rows(text: str) -> Iterator[dict[str, str]]:
                 yield {key.strip(): cell.strip().replace(",", ".") for key, cell in zip(header, row, strict=False)}
 
 
-def _variants(report: Report, classes: Classes) -> list[Report]:
-    """MMDetection takes class figures in id order and names in the file's, unless it is told to sort both."""
+def _variants(report: Reported, classes: Classes) -> list[Reported]:
+    """A framework that takes class figures in id order and names in the file's may have been told to sort both."""
     meant = {classes.names[label]: classes.names[place] for place, label in enumerate(classes.listed)}
     figures = {(metric, name and meant.get(name, name)): figure for (metric, name), figure in report.figures.items()}
-    if report.framework != "mmdet" or figures == report.figures:
+    note = report.benchmarks[0].misnames_classes
+    if note is None or figures == report.figures:
         return [report]
-    note = "MMDetection put the wrong names on its class figures, as the categories are not listed in id order."
     return [report, replace(report, figures=figures, notes=(*report.notes, f"{note} They are set right here."))]

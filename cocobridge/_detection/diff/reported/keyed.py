@@ -4,63 +4,50 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Any, get_args
+from typing import Any
 
-from cocobridge._benchmarks.keys import AP_NAMES, class_key, keys_of, scale_of
-from cocobridge._detection.diff.reported.report import Figure, Report, Slot, fraction
-from cocobridge._model.options import IouType
-
-_FRAMEWORKS = ("ultralytics", "detectron2", "mmdet", "sahi", "torchmetrics", "supervision", "voc", "coco", "libreyolo")
-"""Of those that know equally many of the keys, the first is taken."""
-
-_ALSO = {
-    "coco": {"mAP": "AP", "mAP50": "AP50", "mAP75": "AP75", "mAP50-95": "AP"},
-    "ultralytics": {"precision": "precision", "recall": "recall", "mAP50": "AP50", "mAP50-95": "AP"},
-    "supervision": dict(zip(("small", "medium", "large"), AP_NAMES[3:], strict=True)),
-    "libreyolo": {"mAP": "AP"},
-}
-"""Keys that people type, or that a framework uses further inside."""
+from cocobridge._benchmarks import BENCHMARKS
+from cocobridge._benchmarks.benchmark import Benchmark
+from cocobridge._detection.diff.reported.report import Figure, Reported, Slot, fraction
+from cocobridge._engine.geometry import Geometry
+from cocobridge._geometry import every_geometry
+from cocobridge._model.options import SHAPES
 
 _LIKE_A_METRIC = re.compile(r"m?a[pr][-@_ .:\d]*[sml]?", re.IGNORECASE)
 
-_MISNOMERS = {
-    "mmdet": ("_precision", "MMDetection's <class>_precision is that class's AP."),
-    "libreyolo": ("precision", "LibreYOLO's precision is AP, and its recall is AR100."),
-}
-
 
 def read_keyed(
-    record: Mapping[Any, Any], iou_type: IouType, names: Sequence[str], against: str | None = None, places: int = 3
-) -> list[Report]:
+    record: Mapping[Any, Any],
+    geometry: Geometry,
+    names: Sequence[str],
+    against: Benchmark | None = None,
+    places: int = 3,
+) -> list[Reported]:
     """Return a report per data set in the record. Figures are taken to have `places` decimals, or as many as shown."""
     if "AP" in record and any(str(key).startswith("AP-") for key in record):  # One task of Detectron2's.
-        record = {iou_type: record}
-    others = set(get_args(IouType)) - {iou_type}
+        record = {geometry.name: record}
+    others = SHAPES.keys() - {geometry.name}
     flat = {path: value for path, value in _flatten(record) if others.isdisjoint(path.split("/")[:-1])}
-    framework = _recognise(flat, against)
-    known = _keys(framework, iou_type)
+    benchmark = _recognise(list(flat), against)
+    known = _keys(benchmark, geometry, list(flat))
     slots: dict[str, Slot] = {key: (metric, None) for key, metric in known.items()}
-    if iou_type == "bbox" and any(path.endswith(("(M)", "segm_mAP")) for path in flat):
-        # Beside masks, LibreYOLO's plain keys and MMDetection's class keys hold the masks' figures.
-        slots = {key: slot for key, slot in slots.items() if framework != "libreyolo" or key.endswith("(B)")}
-        names = () if framework == "mmdet" else names
-    if per_class := class_key(framework, iou_type):
+    if per_class := benchmark.reported_class_key(geometry, list(flat)):
         slots = {_stem(per_class[0]).format(name): (per_class[1], name) for name in names} | slots
     by_data_set: dict[str, dict[Slot, float]] = defaultdict(dict)
     notes: dict[str, None] = {}
     for path, value in flat.items():
         if (key := next((each for each in _endings(path) if each in slots), None)) is not None:
             by_data_set[path.removesuffix(key)][slots[key]] = value
-            if framework in _MISNOMERS and _MISNOMERS[framework][0] in key:
-                notes[_MISNOMERS[framework][1]] = None
+            if benchmark.misnomer and benchmark.misnomer[0] in key:
+                notes[benchmark.misnomer[1]] = None
     unread = tuple(path for path in flat if _LIKE_A_METRIC.fullmatch(path) and path not in known)
     when = next((f"{key} {record[key]}" for key in ("epoch", "iteration", "step") if key in record), "")
     return [
-        Report(
-            framework,
-            _figures(values, scale_of(framework), places),
-            label=f"{when} {prefix.rstrip('/') * (len(by_data_set) > 1)}".strip(),
-            poses=any(path.endswith("(P)") for path in flat),
+        Reported(
+            benchmark.family,
+            _figures(values, benchmark.scale, places),
+            label=f"{when} {prefix.rstrip('/') if len(by_data_set) > 1 else ''}".strip(),
+            boxes_of_poses=geometry.shape == "boxes" and any(path.endswith("(P)") for path in flat),
             notes=tuple(notes),
             unread=unread,
         )
@@ -86,24 +73,22 @@ def _stem(key: str) -> str:
     return key.removeprefix("metrics/").removeprefix("coco/")
 
 
-def _keys(framework: str, iou_type: IouType) -> dict[str, str]:
-    if framework == "voc":
-        return {"pascal_voc/mAP": "AP50"} if iou_type == "bbox" else {}
-    keys = {_stem(key): metric for key, metric in keys_of(framework, iou_type).items()}
-    if framework == "torchmetrics":  # With two IoU types at once, its keys start with the type.
-        keys |= {f"{iou_type}_{key}": metric for key, metric in keys.items()}
-    return _ALSO.get(framework, {}) | keys
+def _keys(benchmark: Benchmark, geometry: Geometry, paths: Sequence[str]) -> dict[str, str]:
+    if geometry.name not in benchmark.iou_types:
+        return {}
+    return {_stem(key): metric for key, metric in benchmark.reported_keys(geometry, paths).items()}
 
 
-def _recognise(flat: Mapping[str, float], against: str | None) -> str:
-    if any("pascal_voc/" in path for path in flat):
-        return "voc"
-    endings = {ending for path in flat for ending in _endings(path)}
+def _recognise(paths: Sequence[str], against: Benchmark | None) -> Benchmark:
+    """Take the benchmark whose mark they bear, or else the one that knows most of them."""
+    endings = {ending for path in paths for ending in _endings(path)}
 
-    def known(framework: str) -> int:
-        return max(len(endings & _keys(framework, iou_type).keys()) for iou_type in get_args(IouType))
+    def known(benchmark: Benchmark) -> tuple[bool, int]:
+        marked = benchmark.key_mark is not None and any(benchmark.key_mark in path for path in paths)
+        return marked, max(len(endings & _keys(benchmark, each, paths).keys()) for each in every_geometry())
 
-    return max((against, *_FRAMEWORKS) if against else _FRAMEWORKS, key=known)
+    candidates = [kind() for kind in sorted(BENCHMARKS, key=lambda kind: kind.key_precedence)]
+    return max([against, *candidates] if against else candidates, key=known)
 
 
 def _figures(values: Mapping[Slot, float], scale: int, places: int) -> dict[Slot, Figure]:

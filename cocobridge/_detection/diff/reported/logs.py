@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cocobridge._benchmarks.keys import AP_NAMES
+from cocobridge._benchmarks import BENCHMARKS
 from cocobridge._detection.diff.reported.keyed import read_keyed
-from cocobridge._detection.diff.reported.report import Figure, Report, Slot, fraction
-from cocobridge._model.options import IouType
+from cocobridge._detection.diff.reported.report import Figure, Reported, Slot, fraction
+from cocobridge._engine.geometry import AP_NAMES, Geometry
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TASK = re.compile(r"(?:annotation type \*|Evaluating |results for |Per-category |Task: )(bbox|segm|keypoints)\b")
@@ -28,19 +28,19 @@ class _Found(NamedTuple):
     cap: int | None = None
 
 
-def read_log(text: str, iou_type: IouType, names: Sequence[str]) -> list[Report]:
-    """Return every evaluation of `iou_type` in the text, in order."""
+def read_log(text: str, geometry: Geometry, names: Sequence[str]) -> list[Reported]:
+    """Return every evaluation with this geometry in the text, in order."""
     lines = _COLOUR.sub("", text).splitlines()
-    reports = _ultralytics_tables(lines, iou_type)
+    reports = _ultralytics_tables(lines, geometry)
     if reports is None:
-        reports = _gather(_scan(lines, iou_type, names), _framework(text))
+        reports = _gather(_scan(lines, geometry, names), _framework(text))
     return [report for report in reports if report.figures]
 
 
-def _ultralytics_tables(lines: list[str], iou_type: IouType) -> list[Report] | None:
+def _ultralytics_tables(lines: list[str], geometry: Geometry) -> list[Reported] | None:
     """A row is a name, two counts, and four figures for boxes and perhaps four for masks or poses."""
-    reports: list[Report] = []
-    second = iou_type
+    reports: list[Reported] = []
+    second = geometry.name
     for line in lines:
         if "Instances" in line and "mAP50" in line:
             second = "segm" if "Mask(" in line else "keypoints" if "Pose(" in line else "bbox"
@@ -52,14 +52,14 @@ def _ultralytics_tables(lines: list[str], iou_type: IouType) -> list[Report] | N
                 continue
             if name == "all":
                 reports.append(
-                    Report(
+                    Reported(
                         "ultralytics",
                         images=int(row[0]),
                         objects=int(row[1]),
-                        poses=width == 10 and second == "keypoints",
+                        boxes_of_poses=width == 10 and second == "keypoints" and geometry.shape == "boxes",
                     )
                 )
-            wanted = values[:4] if iou_type == "bbox" else values[4:] if second == iou_type else []
+            wanted = values[:4] if geometry.name == "bbox" else values[4:] if second == geometry.name else []
             for metric, value in zip(_YOLO_COLUMNS, wanted if reports else [], strict=False):
                 digit = math.floor(math.log10(value)) - 2 if value else -9  # The third significant one.
                 reports[-1].figures[metric, None if name == "all" else name] = Figure(
@@ -70,31 +70,26 @@ def _ultralytics_tables(lines: list[str], iou_type: IouType) -> list[Report] | N
 
 
 def _framework(text: str) -> str:
-    marks = {
-        "voc": "pascal_voc/mAP",
-        "detectron2": r"copypaste: Task|Evaluation results for (bbox|segm|keypoints)|\| +AP +\| +AP50 ",
-        "sahi": r"(bbox|segm)_mAP50\b|IoU=0.50 +\| area= ?small",
-        "mmdet": r"(bbox|segm)_mAP|maxDets=300 \].*\s+.*maxDets=1000 \]",
-    }
-    return next((name for name, mark in marks.items() if re.search(mark, text)), "coco")
+    marked = (kind for kind in reversed(BENCHMARKS) if kind.log_mark and re.search(kind.log_mark, text))
+    return next(marked, BENCHMARKS[0])().family
 
 
-def _scan(lines: list[str], iou_type: IouType, names: Sequence[str]) -> Iterator[_Found]:
-    task: str = iou_type
+def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterator[_Found]:
+    task: str = geometry.name
     header: list[str] = []
     for line in lines:
         if match := _TASK.search(line):
             task = match[1]
-        if match := re.search(rf"{iou_type}_mAP_copypaste: ((?:\S+ ){{5}}\S+)\s*$", line):
+        if match := re.search(rf"{geometry.name}_mAP_copypaste: ((?:\S+ ){{5}}\S+)\s*$", line):
             yield from _row("copypaste", AP_NAMES, match[1].split())
         elif "mAP: " in line:
             pairs = dict(pair.rpartition(": ")[::2] for pair in re.split(r"  +| - |(?<=\d) (?=\w+/)", line))
-            for report in read_keyed(pairs, iou_type, names):
+            for report in read_keyed(pairs, geometry, names):
                 yield from (_Found("keys", slot, figure) for slot, figure in report.figures.items())
-        elif task != iou_type:
+        elif task != geometry.name:
             continue
         elif match := _SUMMARY.search(line):
-            yield from _summary_line(match, iou_type)
+            yield from _summary_line(match, geometry)
         elif "copypaste: " in line or line.lstrip().startswith("|"):
             cells = [cell.strip() for cell in re.split("," if "copypaste: " in line else r"\|", line)]
             cells = [cells[0].rpartition(" ")[2], *cells[1:]] if "copypaste: " in line else cells[1:-1]
@@ -104,12 +99,12 @@ def _scan(lines: list[str], iou_type: IouType, names: Sequence[str]) -> Iterator
                 yield from _table_row(header, cells, "copypaste" if "copypaste: " in line else "table")
 
 
-def _summary_line(match: re.Match[str], iou_type: IouType) -> Iterator[_Found]:
+def _summary_line(match: re.Match[str], geometry: Geometry) -> Iterator[_Found]:
     kind, threshold, span, size, cap, value = match.groups()
     metric = kind + ("" if span else f"{float(threshold) * 100:.0f}") + ("" if size == "all" else size[0])
-    if metric == "AR" and iou_type != "keypoints":
+    if metric == "AR" and "AR" not in geometry.summary:
         metric += cap
-    elif metric in ("AR50", "AR75") and iou_type != "keypoints":
+    elif metric in ("AR50", "AR75") and "AR" not in geometry.summary:
         return  # Recall at one IoU, which a name for a cap would hide.
     yield _Found("summary", (metric, None), _figure(value), int(cap))
 
@@ -135,13 +130,13 @@ def _figure(word: str, scale: int = 1) -> Figure | None:
     return None if value is None else Figure(value / scale, 0.5 * min(10.0**-places / scale, 1e-3))
 
 
-def _gather(found: Iterator[_Found], framework: str) -> list[Report]:
+def _gather(found: Iterator[_Found], framework: str) -> list[Reported]:
     """An evaluation ends where a figure comes again in the same kind of line. Of its copies, the finest is kept."""
-    reports = [Report(framework)]
+    reports = [Reported(framework)]
     seen: set[tuple[str, Slot]] = set()
     for kind, slot, figure, cap in found:
         if (kind, slot) in seen and (figure or slot[1] is None):
-            reports.append(Report(framework))
+            reports.append(Reported(framework))
             seen.clear()
         seen.add((kind, slot))
         report = reports[-1]

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cocobridge._benchmarks import BENCHMARKS
+from cocobridge._benchmarks.benchmark import Benchmark
+
 
 class Figure(NamedTuple):
     """A fraction from 0 to 1, and the most that rounding may have moved it."""
@@ -16,7 +19,7 @@ Slot = tuple[str, str | None]
 
 
 @dataclass
-class Report:
+class Reported:
     framework: str
     """The name of its rules; "coco" if nothing tells, and "voc" for either year."""
     figures: dict[Slot, Figure] = field(default_factory=dict)
@@ -26,12 +29,17 @@ class Report:
     headline_max_dets: int | None = None
     images: int | None = None
     objects: int | None = None
-    poses: bool = False
-    """It is of an Ultralytics pose model."""
+    boxes_of_poses: bool = False
+    """The figures are for the boxes of a pose model."""
     notes: tuple[str, ...] = ()
     """How its keys were understood, where they do not mean what they say."""
     unread: tuple[str, ...] = ()
     """The keys that look like an AP or an AR, but are none that we know."""
+
+    @property
+    def benchmarks(self) -> list[Benchmark]:
+        """Those that it may come from."""
+        return [each for each in (kind() for kind in BENCHMARKS) if each.family == self.framework]
 
 
 def fraction(value: object) -> float | None:

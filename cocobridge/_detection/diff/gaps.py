@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cocobridge._benchmarks.presets import preset
-from cocobridge._detection.diff.reported.report import Report, Slot
+from cocobridge._benchmarks.benchmark import Benchmark
+from cocobridge._detection.diff.reported.report import Reported, Slot
+from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import Summary, value_of
-from cocobridge._model.arrays import Floats
-from cocobridge._model.columns import Classes, Detections
-from cocobridge._model.options import IouType
+from cocobridge._model.columns import Classes
 
 _FLOAT32 = 1e-6
 """Frameworks compute in float32, so even an unrounded figure is only this exact."""
@@ -38,37 +37,37 @@ class Gap(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Comparison:
-    gaps: dict[Slot, Gap]
+class Gaps:
+    by_figure: dict[Slot, Gap]
 
     @property
     def fits(self) -> bool:
-        return bool(self.gaps) and all(gap.fits for gap in self.gaps.values())
+        return bool(self.by_figure) and all(gap.fits for gap in self.by_figure.values())
 
     @property
     def worst(self) -> float:
         """The largest gap among the overall figures, or among the classes if the report has no other."""
-        overall = [gap.size for (_, name), gap in self.gaps.items() if name is None]
-        return max(overall or [gap.size for gap in self.gaps.values()], default=1.0)
+        overall = [gap.size for (_, name), gap in self.by_figure.items() if name is None]
+        return max(overall or [gap.size for gap in self.by_figure.values()], default=1.0)
 
     @property
     def rank(self) -> tuple[int, float]:
         """Lower is better: what fits on the most figures, then what is closest."""
-        return -len(self.gaps) * self.fits, round(self.worst, 9)
+        return -len(self.by_figure) * self.fits, round(self.worst, 9)
 
 
 @dataclass(frozen=True, eq=False)
-class Yardstick:
+class Reference:
     """One report, and how closely it has to be met."""
 
-    report: Report
+    report: Reported
     classes: Classes
     tolerance: float | None = None
     """In place of what rounding allows."""
     rounded_file: bool = False
     """The framework scored its predictions before it rounded and clipped them into the file that we have."""
 
-    def compare(self, figures: Summary, reordered: Sequence[Summary] = ()) -> Comparison:
+    def compare(self, figures: Summary, reordered: Sequence[Summary] = ()) -> Gaps:
         """`reordered` are the figures under other orders of equal scores, if those are to be allowed for."""
         labels = {name: label for label, name in enumerate(self.classes.names)}
         averaged = max(int(np.count_nonzero(~np.isnan(figures.per_class["AP50"]))), 1)
@@ -83,25 +82,13 @@ class Yardstick:
                 if self.tolerance is not None:
                     allowed = self.tolerance if name is None else max(self.tolerance * share, rounding + _FLOAT32)
                 gaps[metric, name] = Gap(reported, None if ours is None else reported - ours, allowed)
-        return Comparison(gaps)
+        return Gaps(gaps)
 
 
-def rules_for(name: str, report: Report | None, iou_type: IouType, max_dets: int | None) -> Rules:
-    """Return the preset, with the cap that the user gives or else those that the report prints."""
-    rules = preset(name, iou_type, max_dets)
-    if max_dets is None and rules.max_dets and report and report.max_dets:
+def rules_for(benchmark: Benchmark, report: Reported, geometry: Geometry, max_dets: float | None) -> Rules:
+    """Return its rules, with the cap that the user gives or else those that the report prints."""
+    rules = benchmark.rules(geometry, max_dets)
+    if max_dets is None and rules.max_dets and report.max_dets:
         headline = None if report.headline_max_dets == report.max_dets else report.headline_max_dets
         return replace(rules, max_dets=report.max_dets, headline_max_dets=headline)
     return rules
-
-
-def saved_by_ultralytics(detections: Detections) -> bool:
-    """Recognise its files, also after conversion: scores with five decimals and boxes with three."""
-
-    def has_places(values: Floats, places: int) -> bool:
-        return bool(np.allclose(values.round(places), values, rtol=0, atol=1e-9))
-
-    if detections.format == "yolo":
-        return True
-    five = has_places(detections.score, 5) and not has_places(detections.score, 4)
-    return five and has_places(detections.boxes_xywh, 3)

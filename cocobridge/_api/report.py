@@ -1,0 +1,65 @@
+"""`cocobridge.report`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from cocobridge._detection.comparison.result import check_resampling
+from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.several import (
+    RunOptions,
+    RunThreshold,
+    load_runs,
+)
+from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
+from cocobridge._model.errors import announce
+from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
+from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._report.page import Report, check_outputs, runs_among, waterfall_ends, write_report
+
+
+@protecting_inputs()
+def report(
+    ground_truth: Any,
+    predictions: Any,
+    *,
+    output: PathLike,
+    plots: PathLike | None = None,
+    against: str | Sequence[str | None] | None = None,
+    iou_type: IouType = "bbox",
+    score_threshold: RunThreshold = 0.5,
+    iou_threshold: float = 0.5,
+    max_dets: float | None = None,
+    rules: str = "coco",
+    resamples: int = 1000,
+    seed: int = 0,
+    run_options: RunOptions | None = None,
+    **options: Unpack[InputKeywords],
+) -> Report:
+    """Write one HTML page, which needs no network and no other file, about one run or several.
+
+    The arguments that are not listed are those of `compare`. With `image_dir`, the errors are drawn on their photos.
+
+    Args:
+        predictions: One run in any format; or several, as a list of paths or a dict by name.
+        output: The page, whose name ends in `.html`.
+        plots: A folder in which to save the figures as PNG, too.
+        against: The framework that the waterfall leads to, or one for each run. None takes the run's own.
+
+    Returns:
+        The files, and each run's figures.
+
+    Examples:
+        >>> cb.report("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", output="report.html").output.name
+        'report.html'
+    """
+    check_keywords(report, options)
+    scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
+    sources = runs_among(predictions)
+    reading = InputOptions(iou_type=iou_type, **options)
+    note_inputs([ground_truth, *sources.values(), reading.image_dir])
+    asked = waterfall_ends(against, len(sources), scoring)
+    check_resampling(resamples, seed)
+    check_outputs(Path(output), plots)
+    runs = load_runs(ground_truth, sources, reading, scoring, score_threshold, run_options)
+    return announce(write_report(ground_truth, sources, runs, asked, output, plots, resamples, seed))

@@ -1,0 +1,142 @@
+"""A way of scoring: its rules, the figures that it gives, and what it calls them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from cocobridge._engine.curves import Curves
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.rules import Rules
+from cocobridge._engine.summary import Metric, Summary, metrics_of, summarise
+from cocobridge._model.columns import Detections
+from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.options import SHAPES, IouType
+
+Version = tuple[int, ...]
+Keys = dict[str, str]
+"""From the benchmark's key for a figure to the metric that it really holds."""
+
+
+class Benchmark:
+    """It gives the rules, the engine matches, and it summarises. The defaults are pycocotools'."""
+
+    name: ClassVar[str]
+    aliases: ClassVar[tuple[str, ...]] = ()
+    iou_types: ClassVar[tuple[IouType, ...]] = tuple(SHAPES)
+    checked: ClassVar[Version | None] = None
+    """The release that the rules were compared with, if they do not go by release."""
+    base_rules: ClassVar[Rules] = Rules()
+    headline: ClassVar[str] = "AP"
+    """The figure that it calls mAP."""
+    has_own_keys: ClassVar[bool] = True
+    scale: ClassVar[int] = 1
+    """What it calls a perfect score."""
+    formats: ClassVar[tuple[str, ...]] = ()
+    """Formats of predictions, beside the one of its name, whose makers score by it."""
+
+    # What `diff --reported` needs to read its reports.
+    log_mark: ClassVar[str | None] = None
+    """A regular expression that tells its logs."""
+    key_mark: ClassVar[str | None] = None
+    """A part of a key that settles whose report it is."""
+    key_precedence: ClassVar[int] = 2
+    """Of the benchmarks that know equally many of a report's keys, the lowest is taken."""
+    misnomer: ClassVar[tuple[str, str] | None] = None
+    """A part of a key that does not mean what it says, and the note on it."""
+    misnames_classes: ClassVar[str | None] = None
+    """The note to give if it takes class figures in id order, but names in the file's."""
+    generations: ClassVar[Mapping[str, str]] = {}
+    """If its rules have changed: a name for each set of them, newest first, and the releases that follow it."""
+
+    def __init__(self, label: str | None = None, version: Version | None = None) -> None:
+        self.label = label or self.name
+        """As the user wrote it."""
+        self.version = version
+
+    @property
+    def family(self) -> str:
+        """The name shared by the benchmarks whose reports look alike."""
+        return self.name
+
+    def rules(self, geometry: Geometry, max_dets: float | None = None) -> Rules:
+        """Return the rules for AP and AR. `max_dets` replaces their cap."""
+        if geometry.name not in self.iou_types:
+            raise OptionError(f"{self.name} does not score {geometry.name}, only {', '.join(self.iou_types)}.")
+        rules = geometry.adapt(self.rules_of_version())
+        return rules if max_dets is None else replace(rules, max_dets=_as_cap(max_dets), headline_max_dets=None)
+
+    def rules_of_version(self) -> Rules:
+        return self.base_rules
+
+    def counting_rules(self, geometry: Geometry) -> Rules:
+        """Return the rules at the operating point. Those of a framework are COCO's, so that counts can be compared."""
+        return Rules()
+
+    def computes(self, metric: str) -> bool:
+        """Say whether it gives one of COCO's figures at all, under a key or only in print."""
+        return True
+
+    def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Metric]:
+        return {name: metric for name, metric in metrics_of(rules, geometry).items() if self.computes(name)}
+
+    def averages(self, curves: Curves) -> Summary:
+        """Compute its APs and ARs. A class's AP is under the general cap, as frameworks tabulate it."""
+        rules, classes = curves.matches.rules, len(curves.matches.gt.classes)
+        summary = summarise(curves, rules, self.metrics(rules, curves.matches.geometry), classes)
+        if rules.headline_max_dets and self.computes("AP"):
+            general = {"AP": Metric(True, None, "all", rules.max_dets)}
+            summary.per_class.update(summarise(curves, rules, general, classes).per_class)
+        return summary
+
+    def summarise(self, curves: Curves) -> Summary:
+        """Compute every figure that it gives: `averages`, and any of its own."""
+        return self.averages(curves)
+
+    def keys(self, geometry: Geometry) -> Keys:
+        """Name its overall figures."""
+        return {name: name for name in geometry.summary}
+
+    def class_key(self, geometry: Geometry) -> tuple[str, str] | None:
+        """Return the key of a class's figure, with {} for its name, and the metric that it really holds."""
+        return None
+
+    def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """Return the figures under its keys and on its scale. `rows` are those of the table per class."""
+        geometry = curves.matches.geometry
+        values = {key: figures.overall[name] for key, name in self.keys(geometry).items()}
+        if per_class := self.class_key(geometry):
+            values |= {per_class[0].format(row["name"]): row[per_class[1]] for row in rows}
+        return {key: value and value * self.scale for key, value in values.items()}
+
+    def caveats(self, geometry: Geometry) -> list[InputWarning]:
+        """Warn where these rules may not give the framework's own figure."""
+        if self.version is None or self.checked in (None, self.version):
+            return []
+        checked = f"{self.name} {'.'.join(map(str, self.checked or ()))}"
+        message = f"{self.label} is scored by the rules of {checked}, the only release that they were run against."
+        return [InputWarning("unchecked-version", message)]
+
+    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
+        """Name its overall figures as a report may hold them, beside these other `paths`."""
+        return self.keys(geometry)
+
+    def reported_class_key(self, geometry: Geometry, paths: Sequence[str]) -> tuple[str, str] | None:
+        return self.class_key(geometry)
+
+    def rounded_on_saving(self, detections: Detections) -> bool:
+        """Say whether it scored these detections before it rounded and clipped them into the file."""
+        return False
+
+
+def spell(pattern: str, words: str, metrics: Sequence[str]) -> Keys:
+    """Make keys by putting each of the words, which are between single spaces, into the pattern."""
+    return {pattern.format(word): metric for word, metric in zip(words.split(" "), metrics, strict=True)}
+
+
+def _as_cap(max_dets: float) -> int | None:
+    """Take a whole number in any type, and infinity for no cap."""
+    if max_dets == float("inf"):
+        return None
+    if isinstance(max_dets, bool | str) or not (max_dets >= 1 and max_dets == int(max_dets)):
+        raise OptionError(f"max_dets is {max_dets!r}; give a whole number of 1 or more.")
+    return int(max_dets)

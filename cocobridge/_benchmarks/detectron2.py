@@ -1,0 +1,21 @@
+"""Detectron2's `COCOEvaluator`."""
+
+from cocobridge._benchmarks.benchmark import Benchmark, Keys
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.rules import Rules
+
+
+class Detectron2(Benchmark):
+    name = "detectron2"
+    iou_types = ("bbox", "segm", "keypoints")
+    checked = (0, 6, 0)
+    base_rules = Rules(detection_area="mask")
+    scale = 100
+    log_mark = r"copypaste: Task|Evaluation results for (bbox|segm|keypoints)|\| +AP +\| +AP50 "
+    key_precedence = 0
+
+    def keys(self, geometry: Geometry) -> Keys:
+        return {f"{geometry.name}/{name}": name for name in geometry.summary if name.startswith("AP")}
+
+    def class_key(self, geometry: Geometry) -> tuple[str, str]:
+        return f"{geometry.name}/AP-{{}}", "AP"

@@ -1,0 +1,25 @@
+"""SAHI's `coco evaluate`."""
+
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._engine.geometry import AP_NAMES, Geometry
+from cocobridge._engine.rules import Rules
+from cocobridge._engine.summary import Metric
+
+
+class Sahi(Benchmark):
+    name = "sahi"
+    iou_types = ("bbox", "segm")
+    checked = (0, 12, 8)
+    base_rules = Rules(max_dets=500)
+    log_mark = r"(bbox|segm)_mAP50\b|IoU=0.50 +\| area= ?small"
+
+    def computes(self, metric: str) -> bool:
+        return metric.startswith("AP")
+
+    def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Metric]:
+        by_size = {f"AP50{size[0]}": Metric(True, 0.5, size, rules.max_dets) for size in ("small", "medium", "large")}
+        return super().metrics(rules, geometry) | by_size
+
+    def keys(self, geometry: Geometry) -> Keys:
+        metrics = (*AP_NAMES, "AP50s", "AP50m", "AP50l")
+        return spell(f"{geometry.name}_mAP{{}}", " 50 75 _s _m _l 50_s 50_m 50_l", metrics)

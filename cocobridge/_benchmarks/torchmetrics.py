@@ -1,0 +1,33 @@
+"""torchmetrics' `MeanAveragePrecision`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._engine.curves import Curves
+from cocobridge._engine.geometry import AP_NAMES, AR_NAMES, Geometry
+from cocobridge._engine.rules import Rules, float32_grid
+from cocobridge._engine.summary import Summary
+
+
+class TorchMetrics(Benchmark):
+    name = "torchmetrics"
+    iou_types = ("bbox", "segm")
+    checked = (1, 9, 0)
+    base_rules = Rules(
+        detection_area="mask", iou_thresholds=float32_grid(0.5, 0.95, 10), recall_grid=float32_grid(0, 1, 101)
+    )
+
+    def keys(self, geometry: Geometry) -> Keys:
+        precisions = spell("map{}", " _50 _75 _small _medium _large", AP_NAMES)
+        return precisions | spell("mar_{}", "1 10 100 small medium large", AR_NAMES)
+
+    def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        columns = {"map_per_class": "AP", f"mar_{curves.matches.rules.max_dets}_per_class": "AR", "classes": "id"}
+        per_class = {key: [row[column] for row in rows] for key, column in columns.items()}
+        return super().own_figures(figures, curves, rows) | per_class
+
+    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
+        """With two IoU types at once, its keys start with the type."""
+        keys = self.keys(geometry)
+        return keys | {f"{geometry.name}_{key}": metric for key, metric in keys.items()}

@@ -1,0 +1,98 @@
+"""Ultralytics' validators, in the three generations that their rules have had."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._benchmarks.ultralytics_loader import LOADER
+from cocobridge._benchmarks.ultralytics_peak import smoothed_peak
+from cocobridge._engine.curves import Curves
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.rules import COCO_SIZES, Rules, float32_grid
+from cocobridge._engine.summary import Summary
+from cocobridge._model.arrays import Floats
+from cocobridge._model.columns import Detections
+from cocobridge._model.errors import InputWarning
+
+_COLUMNS = "precision recall mAP50 mAP50-95", ("precision", "recall", "AP50", "AP")
+_LETTERS = {"bbox": "B", "segm": "M", "keypoints": "P"}
+
+
+class Ultralytics(Benchmark):
+    name = "ultralytics"
+    iou_types = ("bbox", "segm", "keypoints")
+    base_rules = Rules(
+        iou_thresholds=float32_grid(0.5, 0.95, 10),
+        size_ranges=COCO_SIZES[:1],
+        float32_iou=True,
+        crowds="drop",
+        difficult="drop",
+        selections=LOADER,
+        unlabelled="drop",
+        keypoint_box_share=0.53,
+        equal_iou="first",
+        max_dets=None,
+        integration="trapezoids",
+    )
+    formats = ("yolo",)
+    key_precedence = 0
+    generations: ClassVar = {
+        "ultralytics@8.4.176": "8.4.176 or later",
+        "ultralytics@8.4.37": "8.4.37 to 8.4.175",
+        "ultralytics@8.4.36": "8.4.36 or earlier",
+    }
+
+    def rules_of_version(self) -> Rules:
+        rules = self.base_rules
+        if self._before(8, 4, 176):
+            rules = replace(rules, second_choice=False, equal_iou="last")
+        if self._before(8, 4, 37):
+            rules = replace(rules, integration="trapezoids-with-ramp")
+        return rules
+
+    def computes(self, metric: str) -> bool:
+        return metric in ("AP", "AP50", "AP75")
+
+    def summarise(self, curves: Curves) -> Summary:
+        summary, peak, present = self.averages(curves), smoothed_peak(curves), curves.objects[0] > 0
+        for name, values in (("precision", peak.precision), ("recall", peak.recall)):
+            summary.per_class[name] = values
+            summary.overall[name] = float(values[present].mean()) if present.any() else None
+        summary.overall["pr_confidence"] = peak.confidence if present.any() else None
+        return summary
+
+    def keys(self, geometry: Geometry) -> Keys:
+        return spell(f"metrics/{{}}({_LETTERS[geometry.name]})", *_COLUMNS)
+
+    def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        own = super().own_figures(figures, curves, rows)
+        if "metrics/mAP50-95(B)" in own and not self._before(8, 3, 253):  # Until then, it held some mAP50.
+            own["fitness"] = figures.overall["AP"]
+        return own | {"pr_confidence": figures.overall["pr_confidence"]}
+
+    def caveats(self, geometry: Geometry) -> list[InputWarning]:
+        message = (
+            "Ultralytics redraws the ground truth's polygons in its network's frame, where overlapping masks hide each "
+            "other. These are its rules on the masks as given, so its own mask figures can differ by several points."
+        )
+        return [InputWarning("masks-redrawn", message)] if geometry.shape == "masks" else []
+
+    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
+        return spell("{}", *_COLUMNS) | self.keys(geometry)
+
+    def rounded_on_saving(self, detections: Detections) -> bool:
+        """Recognise its files, also after conversion: scores with five decimals and boxes with three."""
+        if detections.format in self.formats:
+            return True
+        five = _has_places(detections.score, 5) and not _has_places(detections.score, 4)
+        return five and _has_places(detections.boxes_xywh, 3)
+
+    def _before(self, *version: int) -> bool:
+        return self.version is not None and self.version < version
+
+
+def _has_places(values: Floats, places: int) -> bool:
+    return bool(np.allclose(values.round(places), values, rtol=0, atol=1e-9))

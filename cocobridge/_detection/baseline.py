@@ -1,0 +1,74 @@
+"""A result set against a saved one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from cocobridge._detection.result import COUNTS, Result
+from cocobridge._formats.io.source import Source
+from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.options import PathLike
+from cocobridge._model.output import SCHEMA_VERSION
+
+_SETTINGS = ("iou_type", "rules", "max_dets", "iou_thresholds", "sigmas", "score_threshold", "iou_threshold")
+_OF_A_CLASS = ("AP", "AP50", "AP75", "AR", "tp", "fp", "fn")
+
+
+def differences_from(baseline: PathLike, result: Result, tolerance: float) -> str:
+    """List, class by class, what has moved by more than the tolerance. Empty if nothing has."""
+    if not 0 <= tolerance <= 1:
+        raise OptionError(f"The tolerance is {tolerance}; give a fraction from 0 to 1, such as 0.001.")
+    source, now = Source(baseline), result.to_dict()
+    saved = source.json
+    try:
+        _check_comparable(source.name, saved, now)
+        lines = list(_differences(saved, now, tolerance))
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(f"{source.name} is not a saved result. Make one with result.to_json().") from error
+    return "\n  ".join([f"The result differs from {source.name} by more than {tolerance:g}:", *lines]) if lines else ""
+
+
+def _check_comparable(name: str, saved: dict[str, Any], now: dict[str, Any]) -> None:
+    if saved["schema_version"] > SCHEMA_VERSION:
+        raise InputError(f"{name} was saved by a newer cocobridge. Upgrade to read it.")
+    before, after = saved | saved["fixed"], now | now["fixed"]
+    if other := [
+        f"{key} {before.get(key)}, now {after.get(key)}" for key in _SETTINGS if before.get(key) != after.get(key)
+    ]:
+        raise InputError(
+            f"{name} was made with other settings ({'; '.join(other)}). Use those, or save a new baseline."
+        )
+    if now["ground_truth_hash"] is None:
+        raise InputError(
+            "This result comes from overridden COCOeval methods, so what it was scored against is unknown."
+        )
+    if saved["ground_truth_hash"] != now["ground_truth_hash"]:
+        raise InputError(f"{name} was made from other ground truth. Use the same, or save a new baseline.")
+
+
+def _differences(saved: dict[str, Any], now: dict[str, Any], tolerance: float) -> Iterator[str]:
+    rates = ("precision", "recall", "f1")
+    groups = [
+        ("overall", saved["metrics"], now["metrics"], tuple(saved["metrics"])),
+        ("micro", saved["fixed"]["micro"], now["fixed"]["micro"], (*rates, "tp", "fp", "fn")),
+        ("macro", saved["fixed"]["macro"], now["fixed"]["macro"], rates),
+        *(
+            (f"class {old['name']!r}", old, new, _OF_A_CLASS)
+            for old, new in zip(saved["per_class"], now["per_class"], strict=False)
+        ),
+    ]
+    for title, old, new, keys in groups:
+        changes = [
+            f"{key} {_show(old[key])} -> {_show(new.get(key))}"
+            for key in keys
+            if _differs(old[key], new.get(key), tolerance * (old["objects"] if key in COUNTS else 1))
+        ]
+        if changes:
+            yield f"{title}: {', '.join(changes)}"
+
+
+def _differs(old: float | None, new: float | None, allowed: float) -> bool:
+    return old != new if old is None or new is None else abs(new - old) > allowed
+
+
+def _show(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)

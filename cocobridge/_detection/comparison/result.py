@@ -1,0 +1,115 @@
+"""The result of `compare`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from cocobridge._benchmarks import benchmark_named
+from cocobridge._detection.comparison.differences import CONFIDENCE, changed_objects, differences, object_counts
+from cocobridge._detection.comparison.gate import Gate
+from cocobridge._detection.comparison.rank_reversals import rank_reversals
+from cocobridge._detection.evaluation import Evaluation
+from cocobridge._detection.result import Result
+from cocobridge._detection.several import (
+    gather_warnings,
+    summary_records,
+    summary_table,
+)
+from cocobridge._model.errors import OptionError
+from cocobridge._model.output import three_places
+from cocobridge._model.tables import Tabular, frame, stack
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_RESAMPLES = range(100, 20_001)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Comparison(Tabular):
+    """Runs set against the first. Values are fractions from 0 to 1, and NaN in a DataFrame where undefined."""
+
+    results: dict[str, Result]
+    """What `evaluate` gives for each run, by name."""
+    findings: tuple[dict[str, Any], ...]
+    """Each has a `code`, the `runs` that it is about, and a `message`."""
+    passed: bool
+    """False if a run fell by more than `max_drop`."""
+
+    _SHOWN: ClassVar = ("runs", "differences")
+
+    @property
+    def runs(self) -> "pd.DataFrame":
+        """A row per run: COCO's summary beside the micro counts and rates."""
+        return summary_table(self.results)
+
+    @property
+    def differences(self) -> "pd.DataFrame":
+        """A row per later run and metric: its `delta` from the baseline, the interval `low` to `high`, a `verdict`."""
+        return frame(self._tables["differences"])
+
+    @property
+    def per_class(self) -> "pd.DataFrame":
+        """The same for each class."""
+        return frame(self._tables["per_class"])
+
+    @property
+    def objects(self) -> "pd.DataFrame":
+        """A row per later run: how many objects it `gained` and `lost`, and how many `both` or `neither` find."""
+        return frame(self._tables["objects"])
+
+    @property
+    def changed_objects(self) -> "pd.DataFrame":
+        """A row per object gained or lost, with the score at which each of the two runs matches it, if it does."""
+        return frame(self._tables["changed_objects"])
+
+    def __repr__(self) -> str:
+        headline = benchmark_named(self._values["rules"]).headline
+        runs = (
+            f"{name} {headline} {three_places(each.metrics[headline])}, F1 {three_places(each.fixed.micro.f1)}"
+            for name, each in self.results.items()
+        )
+        return f"<Comparison: {'; '.join(runs)}>"
+
+
+def check_resampling(resamples: int, seed: int) -> None:
+    if resamples and resamples not in _RESAMPLES:
+        raise OptionError(f"resamples is {resamples}; give {_RESAMPLES[0]} to {_RESAMPLES[-1]}, or 0 for no intervals.")
+    if seed < 0:
+        raise OptionError(f"seed is {seed}; give 0 or more.")
+
+
+def compare_runs(runs: list[Evaluation], resamples: int = 1000, seed: int = 0, gate: Gate | None = None) -> Comparison:
+    """Set each of two or more runs against the first."""
+    baseline = runs[0]
+    results = {run.name: run.result for run in runs}
+    table = differences(runs, resamples, seed)
+    pooled = np.array([name is None for name in table["name"]])
+    overall = {key: column[pooled] for key, column in table.items() if key not in ("id", "name")}
+    regressions = list(gate.regressions(baseline.name, overall)) if gate else []
+    findings = (*rank_reversals(runs), *regressions)
+    return Comparison(
+        results=results,
+        findings=findings,
+        passed=not regressions,
+        warnings=gather_warnings(results),
+        _values={
+            "input": [f"{each.name}: {each.description}" for each in runs],
+            "iou_type": baseline.result.iou_type,
+            "rules": baseline.result.rules,
+            "max_dets": baseline.result.max_dets,
+            "baseline": baseline.name,
+            "bootstrap": {"resamples": resamples, "seed": seed, "confidence": CONFIDENCE},
+            "max_drop": gate and gate.max_drop,
+            "passed": not regressions,
+            "runs": summary_records(results),
+            "findings": list(findings),
+        },
+        _tables={
+            "differences": overall,
+            "per_class": {key: column[~pooled] for key, column in table.items()},
+            "objects": object_counts(runs),
+            "changed_objects": stack([changed_objects(baseline, run) for run in runs[1:]]),
+        },
+    )

@@ -1,0 +1,121 @@
+"""Write predictions as a saved run, or ground truth in another format."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal
+
+from cocobridge._detection.loading import load
+from cocobridge._engine.operating_point import thresholds_by_label
+from cocobridge._engine.verdicts import check_iou_threshold
+from cocobridge._formats.annotations.pictures import find_pictures
+from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._formats.io.inputs import note_inputs
+from cocobridge._formats.io.output import staged
+from cocobridge._formats.writers.common import Export, safe_name
+from cocobridge._model.advice import flag_of
+from cocobridge._model.errors import OptionError, counted
+from cocobridge._model.options import InputOptions, PathLike, is_path
+from cocobridge._model.output import Output
+from cocobridge._runs import saving
+from cocobridge._runs.paths import sidecar_path
+from cocobridge._runs.references import READING_OPTIONS
+from cocobridge._runs.sidecar import Origin
+
+Target = Literal["coco", "yolo", "voc"]
+
+_FRAMEWORKS = ("detectron2", "mmdet", "ultralytics", "libreyolo")
+"""The formats that tell which framework ran the model."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Conversion(Output):
+    """What `convert` wrote."""
+
+    output: Path
+    """The file or folder."""
+    format: str
+    """"coco-results" for predictions; "coco", "yolo" or "voc" for ground truth."""
+    records: int
+    """The detections, or the objects, in the output."""
+    images: int
+    """How many images it covers."""
+    sidecar: Path | None = None
+    """Beside predictions."""
+    settings: dict[str, Any] | None = None
+    """As recorded in the sidecar."""
+    _input: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"<Conversion: {counted(self.records, 'record')} as {self.format} in {self.output}>"
+
+    def _body(self) -> Mapping[str, Any]:
+        return {
+            "input": " ".join(self._input),
+            "output": str(self.output),
+            "format": self.format,
+            "records": self.records,
+            "images": self.images,
+            "sidecar": self.sidecar and str(self.sidecar),
+            "settings": self.settings,
+        }
+
+
+def convert_predictions(
+    ground_truth: Any, predictions: Any, output: PathLike, options: InputOptions, about: dict[str, Any]
+) -> Conversion:
+    gt = read_ground_truth(ground_truth, options)
+    destination = saving.prepare(output, ground_truth, gt, options, inputs=[predictions], **about)
+    if (threshold := destination.stated.get("score_threshold")) is not None:
+        thresholds_by_label(threshold, gt.classes)
+    if (overlap := destination.stated.get("iou_threshold")) is not None:
+        check_iou_threshold(overlap)
+    run = load(gt, predictions, options)
+    covered, detections = run.gt, run.predictions
+    likely = {
+        "framework": detections.format if detections.format in _FRAMEWORKS else None,
+        "boxes_from": "masks" if detections.given_boxes_xywh is None else None,
+    }
+    source = Path(os.path.abspath(predictions)).name if is_path(predictions) else None  # noqa: PTH100
+    settings = saving.save_run(destination, covered, detections, Origin(None, source, detections.format), likely)
+    ids = "The ids are those of the COCO file that `cocobridge convert GT -o gt.json` writes."
+    return Conversion(
+        output=destination.path,
+        format="coco-results",
+        records=len(detections),
+        images=len(covered.images),
+        sidecar=sidecar_path(destination.path),
+        settings=settings,
+        warnings=run.input_warnings,
+        _input=(run.description,) if gt.format == "coco" else (run.description, ids),
+    )
+
+
+def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: InputOptions) -> Conversion:
+    others = {name: value for name, value in vars(InputOptions()).items() if name not in ("iou_type", *READING_OPTIONS)}
+    if unused := [name for name, default in others.items() if getattr(options, name) != default]:
+        raise OptionError(f"{flag_of(unused[0])} is for predictions, and cannot change the ground truth.")
+    split = options.split or "val"
+    if split != safe_name(split):
+        raise OptionError(f"--split is {split!r}, which cannot be the name of a folder.")
+    if (to == "coco") != (output.suffix.lower() == ".json") or (to != "coco" and output.is_file()):
+        wanted = "a .json file; for a folder, add --to yolo or --to voc" if to == "coco" else "a new folder"
+        raise OptionError(f"The output is {str(output)!r}, but {to} ground truth is {wanted}.")
+    # YOLO takes no mask from a crowd, which therefore need not have one: `writers.yolo` checks the other objects.
+    gt = read_ground_truth(ground_truth, replace(options, iou_type=None) if options.shape == "masks" else options)
+    pictures = [None] * len(gt.images) if to == "coco" else find_pictures(ground_truth, gt, options)
+    note_inputs([options.names])
+    with staged(output) as draft:
+        saving.check_not_run(output)
+        writer = import_module(f"cocobridge._formats.writers.{to}")
+        lost = writer.write(Export(gt, options.shape, split, pictures), draft)
+    return Conversion(
+        output=output,
+        format=to,
+        records=len(gt) - (int(gt.crowd.sum()) if to == "yolo" else 0),
+        images=len(gt.images),
+        warnings=(*gt.warnings, *lost),
+        _input=(f"Read {len(gt):,} objects in {len(gt.images):,} images as {gt.format}.",),
+    )

@@ -1,0 +1,164 @@
+"""One scored run. Every analysis takes this and nothing else."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cocobridge._benchmarks import benchmark_named
+from cocobridge._benchmarks.benchmark import Benchmark
+from cocobridge._checks.coverage import check_cap
+from cocobridge._checks.values import check_threshold
+from cocobridge._detection.result import Backend, Result, build_result, comparable_by, in_own_terms
+from cocobridge._engine.curves import Curves
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.operating_point import (
+    Counts,
+    OperatingPoint,
+    ScoreThreshold,
+    count_by_class,
+    operating_point,
+    thresholds_by_label,
+)
+from cocobridge._engine.regrouping import precision_at
+from cocobridge._engine.rules import Rules
+from cocobridge._engine.summary import CurveSource
+from cocobridge._engine.sweep import Sweep, sweep, sweep_by_class
+from cocobridge._engine.verdicts import Verdicts, check_iou_threshold, judge
+from cocobridge._geometry import geometry_named
+from cocobridge._model.arrays import Bools, Floats
+from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import InputWarning
+from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.version import __version__
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How to score, as the public functions take it. What cannot work is refused here, before any file is read."""
+
+    iou_type: IouType = "bbox"
+    score_threshold: ScoreThreshold = 0.5
+    iou_threshold: float = 0.5
+    max_dets: float | None = None
+    rules: str = "coco"
+
+    def __post_init__(self) -> None:
+        check_iou_threshold(self.iou_threshold)
+        self.benchmark.rules(geometry_named(self.iou_type), self.max_dets)
+
+    @cached_property
+    def benchmark(self) -> Benchmark:
+        return benchmark_named(self.rules)
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Each part is computed when it is first asked for, and once."""
+
+    matcher: Matcher
+    scoring: Scoring = field(default_factory=Scoring)
+    description: str = ""
+    """One line: what was recognised, and how it was mapped."""
+    input_warnings: tuple[InputWarning, ...] = ()
+    options: InputOptions = field(default_factory=InputOptions)
+    name: str = ""
+    """Among several runs."""
+
+    @property
+    def gt(self) -> GroundTruth:
+        return self.matcher.gt
+
+    @property
+    def predictions(self) -> Detections:
+        return self.matcher.detections
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.matcher.geometry
+
+    @property
+    def benchmark(self) -> Benchmark:
+        return self.scoring.benchmark
+
+    @cached_property
+    def rules(self) -> Rules:
+        """For AP and AR."""
+        return self.benchmark.rules(self.geometry, self.scoring.max_dets)
+
+    @cached_property
+    def counting_rules(self) -> Rules:
+        """For the operating point."""
+        return self.benchmark.counting_rules(self.geometry)
+
+    @cached_property
+    def curves(self) -> Curves:
+        return Curves(self.matcher.match(self.rules))
+
+    @cached_property
+    def precision(self) -> Floats:
+        """At the operating point's IoU threshold, by sample and label. Its mean over the samples is AP there."""
+        return precision_at(self.matcher, self.rules, self.scoring.iou_threshold)
+
+    @property
+    def verdicts(self) -> Verdicts:
+        """At the operating point's IoU threshold, whatever the score."""
+        return judge(self.matcher, self.scoring.iou_threshold, self.counting_rules)
+
+    @cached_property
+    def thresholds(self) -> Floats:
+        """The score threshold, by label."""
+        return thresholds_by_label(self.scoring.score_threshold, self.gt.classes)
+
+    @cached_property
+    def kept(self) -> Bools:
+        """Marks the detections that reach their score threshold."""
+        return self.predictions.reaching(self.thresholds)
+
+    @cached_property
+    def found(self) -> Bools:
+        """Marks the objects that a kept detection is a true positive for."""
+        return self.verdicts.found(self.kept)
+
+    @cached_property
+    def counts(self) -> list[Counts]:
+        """At the operating point, by label."""
+        return count_by_class(self.gt, self.predictions, self.verdicts, self.thresholds)
+
+    @cached_property
+    def fixed(self) -> OperatingPoint:
+        return operating_point(self.counts, self.scoring.score_threshold, self.scoring.iou_threshold)
+
+    @cached_property
+    def sweep(self) -> Sweep:
+        return sweep(self.predictions, self.verdicts)
+
+    @cached_property
+    def class_sweeps(self) -> list[Sweep]:
+        return sweep_by_class(self.matcher, self.verdicts)
+
+    @cached_property
+    def warnings(self) -> tuple[InputWarning, ...]:
+        """Those on the input, and then those on how it is scored."""
+        limits = (*check_cap(self.matcher, self.rules.max_dets), *check_threshold(self.predictions, self.thresholds))
+        return (*self.input_warnings, *limits, *self.benchmark.caveats(self.geometry))
+
+    @cached_property
+    def result(self) -> Result:
+        result = self.result_from(self.curves, Backend("native", __version__))
+        return in_own_terms(result, self.benchmark, self.curves) if self.benchmark.has_own_keys else result
+
+    def result_from(self, curves: CurveSource, backend: Backend) -> Result:
+        """Set AP and AR, whatever computed their curves, beside the operating point."""
+        headline = {"headline_max_dets": self.rules.headline_max_dets} if self.rules.headline_max_dets else {}
+        return build_result(
+            curves,
+            self.rules,
+            self.geometry,
+            self.gt.classes,
+            self.counts,
+            fixed=self.fixed,
+            eval_backend=backend,
+            rules=self.scoring.rules,
+            warnings=self.warnings,
+            _extras={"input": self.description, **headline, **comparable_by(self.rules, self.geometry, self.gt)},
+        )

@@ -1,0 +1,19 @@
+"""A hash of ground truth as it is scored. Saved results hold it, so what goes into it must never change."""
+
+import hashlib
+
+import numpy as np
+
+from cocobridge._engine.geometry import Geometry
+from cocobridge._model.arrays import stable_order
+from cocobridge._model.columns import GroundTruth
+
+
+def fingerprint(gt: GroundTruth, geometry: Geometry) -> str:
+    """Hash the ids, the class names, and all of each object that can move a number with this geometry."""
+    gt = gt if (gt.image[1:] >= gt.image[:-1]).all() else gt.take(stable_order(gt.image))
+    digest = hashlib.sha256(repr((gt.images.ids, gt.classes.ids)).encode())
+    digest.update("\n".join(gt.classes.names).encode(errors="backslashreplace"))
+    for part in geometry.hashed(gt):
+        digest.update(part if isinstance(part, bytes) else np.ascontiguousarray(part, dtype="<f8").data)
+    return digest.hexdigest()

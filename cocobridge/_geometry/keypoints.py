@@ -1,0 +1,120 @@
+"""Keypoints. OKS takes the same floating-point steps as pycocotools, so that results agree to the last bit."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.pairs import Groups, Pairs
+from cocobridge._engine.rules import Rules
+from cocobridge._model.arrays import Bools, Floats, Ints, batches, expand_ranges
+from cocobridge._model.boxes import extents_xyxy
+from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import InputError
+from cocobridge._model.progress import track
+
+COCO_SIGMAS = np.array([0.26, *np.repeat([0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], 2)]) / 10
+"""The nose; then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle."""
+
+_BATCH = 2**13
+
+
+class Keypoints(Geometry):
+    name = "keypoints"
+    title = "Keypoints"
+    overlap = "OKS"
+    summary = ("AP", "AP50", "AP75", "APm", "APl", "AR", "AR50", "AR75", "ARm", "ARl")
+    measured_by = ("keypoint_box_share",)
+    wrong_area_means = "their keypoint similarity is wrong"
+
+    def __init__(self, sigmas: Floats | None = None) -> None:
+        self.sigmas: Floats = COCO_SIGMAS if sigmas is None else sigmas
+
+    def pairs(self, groups: Groups, rules: Rules, crowd: Bools) -> Iterator[Pairs]:
+        gt, keypoints, ranking = groups.gt, groups.detections.keypoints, groups.ranking
+        if keypoints is None or not groups.counts.any():
+            return
+        if rules.keypoint_box_share is not None:
+            gt = replace(gt, area=rules.keypoint_box_share * gt.boxes_xywh[:, 2:].prod(axis=1))
+        extents, reach = extents_xyxy(keypoints), _reach_xyxy(gt, self.sigmas, groups.floor)
+        for part in track(list(batches(groups.counts, _BATCH)), "Comparing keypoints"):
+            positions = ranking.by_group[expand_ranges(groups.starts[part], groups.counts[part])]
+            objects, rows = np.repeat(groups.objects[part], groups.counts[part]), ranking.rows[positions]
+            found, truth = extents.take(rows, axis=0).T, reach.take(objects, axis=0).T
+            near = np.flatnonzero(((found[:2] <= truth[2:]) & (found[2:] >= truth[:2])).all(axis=0))
+            similarity = _similarity(keypoints, rows[near], gt, objects[near], self.sigmas)
+            yield Pairs(positions[near], objects[near], similarity)
+
+    def check(self, gt: GroundTruth, detections: Detections, remedy: str = "pass --sigmas") -> None:
+        """Refuse keypoints that do not have one sigma each."""
+        default = np.array_equal(self.sigmas, COCO_SIGMAS)
+        have = "the default sigmas are for COCO's 17" if default else f"there are {len(self.sigmas)} sigmas"
+        for rows in (gt, detections):
+            if rows.keypoints is not None and len(rows) and rows.keypoints.shape[1] != len(self.sigmas):
+                raise InputError(
+                    f"{rows.source or 'The input'} has {rows.keypoints.shape[1]} keypoints per record, but {have}. "
+                    f"Use one skeleton throughout, and {remedy} with a number for each keypoint."
+                )
+
+    def adapt(self, rules: Rules) -> Rules:
+        sizes = tuple(size for size in rules.size_ranges if size.name != "small")
+        return replace(rules, size_ranges=sizes, max_dets=None if rules.max_dets is None else 20, recall_caps=())
+
+    def unscorable(self, gt: GroundTruth) -> Bools:
+        return gt.unlabelled
+
+    def hashed(self, gt: GroundTruth) -> list[bytes | NDArray[Any]]:
+        return super().hashed(gt) + ([] if gt.keypoints is None else [gt.keypoints, gt.unlabelled])
+
+
+GEOMETRY = Keypoints
+
+
+def _similarity(keypoints: Floats, rows: Ints, gt: GroundTruth, objects: Ints, sigmas: Floats) -> Floats:
+    """Return the OKS of each detection in `rows` with the object beside it in `objects`."""
+    assert gt.keypoints is not None
+    found, truth = keypoints.take(rows, axis=0), gt.keypoints.take(objects, axis=0)
+    labelled = truth[..., 2] > 0
+    counts = labelled.sum(axis=1)
+    dx, dy = found[..., 0] - truth[..., 0], found[..., 1] - truth[..., 1]
+
+    blank = np.flatnonzero(counts == 0)
+    x, y, width, height = gt.boxes_xywh[objects[blank]].T[:, :, None]
+    dx[blank] = _distance_outside(found[blank, :, 0], x - width, x + width * 2)
+    dy[blank] = _distance_outside(found[blank, :, 1], y - height, y + height * 2)
+    labelled[blank] = True
+    counts[blank] = len(sigmas)
+
+    error = (dx**2 + dy**2) / (sigmas * 2) ** 2 / (gt.area[objects, None] + np.spacing(1)) / 2
+    similarity = np.empty(len(rows))
+    # The order of NumPy's additions depends on the length of the sum, so each length is summed apart.
+    for count in np.flatnonzero(np.bincount(counts)):
+        same = np.flatnonzero(counts == count)
+        similarity[same] = np.exp(-error[same][labelled[same]]).reshape(-1, count).sum(axis=1) / count
+    return similarity
+
+
+def _reach_xyxy(gt: GroundTruth, sigmas: Floats, floor: float) -> Floats:
+    """Return a box around each object, outside of which a keypoint's own similarity is below `floor`.
+
+    OKS is a mean of those, so a detection with no keypoint in that box cannot reach `floor`.
+    """
+    assert gt.keypoints is not None
+    if floor <= 0 or gt.area.min() < 0:
+        return np.tile([-np.inf, -np.inf, np.inf, np.inf], (len(gt), 1))
+    labelled = gt.keypoints[..., 2] > 0
+    first = gt.keypoints[np.arange(len(gt)), labelled.argmax(axis=1)]
+    points = extents_xyxy(np.where(labelled[..., None], gt.keypoints, first[:, None]))
+    corner, size = gt.boxes_xywh[:, :2], gt.boxes_xywh[:, 2:]
+    ends = corner - size, corner + size * 2
+    region = np.where(labelled.any(axis=1, keepdims=True), points, np.hstack([np.minimum(*ends), np.maximum(*ends)]))
+    margin = 2 * np.abs(sigmas).max() * np.sqrt(-2 * np.log(floor) * (gt.area + np.spacing(1))) * 1.001 + 1e-6
+    return np.asarray(region + margin[:, None] * [-1, -1, 1, 1])
+
+
+def _distance_outside(points: Floats, low: Floats, high: Floats) -> Floats:
+    """An object without labelled keypoints is met by any point within a box three times its size."""
+    return np.maximum(0, low - points) + np.maximum(0, points - high)

@@ -1,0 +1,53 @@
+"""Masks, whose overlap pycocotools measures."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools import mask as mask_api
+
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.pairs import Groups, Pairs
+from cocobridge._engine.rules import Rules
+from cocobridge._model.arrays import Bools, Floats, first_of_run
+from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.progress import track
+
+_BATCH = 2**22
+
+
+class Masks(Geometry):
+    name = "segm"
+    title = "Masks"
+
+    def pairs(self, groups: Groups, rules: Rules, crowd: Bools) -> Iterator[Pairs]:
+        """One call a group: pycocotools decodes each mask once, and skips the pairs whose boxes do not meet."""
+        bounds = np.append(np.flatnonzero(first_of_run(groups.group)), len(groups.group))
+        for group in track(np.flatnonzero(groups.counts[bounds[:-1]]).tolist(), "Comparing masks"):
+            assert groups.gt.masks is not None
+            assert groups.detections.masks is not None
+            first = bounds[group]
+            objects = groups.objects[first : bounds[group + 1]]
+            truth = groups.gt.masks.rles(objects)
+            positions = groups.ranking.by_group[groups.starts[first] : groups.starts[first] + groups.counts[first]]
+            step = max(1, _BATCH // len(objects))
+            for start in range(0, len(positions), step):
+                block = positions[start : start + step]
+                iou = mask_api.iou(groups.detections.masks.rles(groups.ranking.rows[block]), truth, crowd[objects])
+                down, across = np.nonzero(iou >= groups.floor)
+                yield Pairs(block[down], objects[across], iou[down, across])
+
+    def detection_area(self, detections: Detections, rules: Rules) -> Floats:
+        masks = detections.masks
+        return masks.areas if rules.detection_area == "mask" and masks is not None else detections.area
+
+    def hashed(self, gt: GroundTruth) -> list[bytes | NDArray[Any]]:
+        *without_boxes, _ = super().hashed(gt)
+        if gt.masks is None:
+            return without_boxes
+        return [msgspec.msgpack.encode(gt.masks.shapes.tolist()), *without_boxes, gt.masks.sizes_hw]
+
+
+GEOMETRY = Masks

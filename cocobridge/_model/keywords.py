@@ -1,0 +1,73 @@
+"""The input options as typed keyword arguments, and the refusal of any other."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from cocobridge._model.errors import UnknownOptionError
+from cocobridge._model.options import BoxFormat, LabelRule, PathLike
+
+if sys.version_info >= (3, 11):
+    from typing import Unpack as Unpack
+else:
+    from typing_extensions import Unpack as Unpack
+
+
+class _AnnotationKeywords(TypedDict, total=False):
+    gt_format: str | None
+    gt_box_format: BoxFormat | None
+    gt_relative: bool | None
+    split: str | None
+    names: PathLike | Sequence[str] | Mapping[int, str] | None
+    image_dir: PathLike | None
+    use_ignore: bool
+    recompute_area: bool
+    resize_masks: bool
+
+
+class TruthKeywords(_AnnotationKeywords, total=False):
+    """The input options that bear on the ground truth."""
+
+    sigmas: PathLike | Sequence[float] | None
+
+
+class ModelKeywords(_AnnotationKeywords, total=False):
+    """The input options that bear on a data set and on a model's classes."""
+
+    labels: LabelRule | None
+    class_map: str | Mapping[Any, Any] | None
+
+
+class InputKeywords(TruthKeywords, ModelKeywords, total=False):
+    """How to read the input. Each is the command line's flag of the same name."""
+
+    format: str | None
+    box_format: BoxFormat | None
+    relative: bool | None
+    image_list: PathLike | Sequence[int | str] | None
+    images: Literal["all", "predicted"]
+    pattern: str | None
+    input_size: str | None
+    letterbox: Literal["centre", "corner", "turned"] | None
+    percent_scores: bool
+    drop_duplicates: bool
+
+
+class RunKeywords(InputKeywords, total=False):
+    """What may differ between the runs of one comparison."""
+
+    score_threshold: float | Mapping[str, float] | Literal["recorded"]
+
+
+def check_keywords(taker: Callable[..., Any] | str, given: Mapping[str, object], known: type = InputKeywords) -> None:
+    """Refuse a keyword that a function, or the argument of this name, does not take. Name the nearest that it does."""
+    if unknown := [name for name in given if name not in known.__annotations__]:
+        from difflib import get_close_matches
+
+        names = list(known.__annotations__)
+        if not isinstance(taker, str):
+            names += [name for name in inspect.signature(taker).parameters if name != "options"]
+            taker = taker.__name__
+        nearest = get_close_matches(str(unknown[0]), names, n=1, cutoff=0)[0]
+        raise UnknownOptionError(f"{taker} has no option {unknown[0]!r}. The nearest is {nearest!r}.")

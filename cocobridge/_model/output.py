@@ -1,0 +1,74 @@
+"""What every result shares: its JSON, and its look in a notebook."""
+
+import json
+import math
+import pickle
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from cocobridge._model.errors import InputWarning
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SCHEMA_VERSION = 1
+"""Of every command's JSON. Keys may be added without raising it."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Output:
+    """What a public function returns. It pickles."""
+
+    warnings: tuple[InputWarning, ...] = ()
+    """What looked wrong in the input."""
+
+    _SHOWN: ClassVar[tuple[str, ...]] = ("_overview",)
+    """The DataFrames that a notebook shows."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what the command prints with `--json`."""
+        return payload(pickle.loads(pickle.dumps(self._body())), self.warnings)  # A deep copy, many times faster.
+
+    def to_json(self) -> str:
+        """Return the same as text."""
+        return as_json(self.to_dict())
+
+    def _body(self) -> Mapping[str, Any]:
+        """Return the command's own keys."""
+        raise NotImplementedError
+
+    @property
+    def _overview(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame([{key: value for key, value in self._body().items() if np.isscalar(value)}])
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        lines = [repr(self).strip("<>"), *(f"Warning: {warning}" for warning in self.warnings)]
+        tables = (getattr(self, name) for name in self._SHOWN)
+        return "".join(f"<p>{escape(line)}</p>" for line in lines) + "".join(
+            table.to_html(index=False, float_format=three_places, na_rep="-") for table in tables
+        )
+
+
+def payload(body: Mapping[str, Any], warnings: Iterable[InputWarning]) -> dict[str, Any]:
+    """Put a command's own keys between those that every command's JSON has."""
+    return {"schema_version": SCHEMA_VERSION, **body, "warnings": [warning.to_dict() for warning in warnings]}
+
+
+def as_json(value: Mapping[str, Any]) -> str:
+    return json.dumps(value, indent=1, allow_nan=False, default=np.generic.item)  # Options may be NumPy's numbers.
+
+
+def defined(value: Any) -> Any:
+    """Turn NaN into None, and leave anything else."""
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def three_places(value: float | None) -> str:
+    return "-" if value is None or math.isnan(value) else f"{value:.3f}"
