@@ -9,7 +9,7 @@ from cocobridge._cli.tables import add_csv_dir, write_tables
 from cocobridge._model.errors import OptionError
 from cocobridge._report.errors import show_errors
 
-_TABLES = ("types", "per_class", "confusion", "per_image")
+_TABLES = ("types", "per_class", "confusion", "per_image", "detections", "objects")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,12 +1,14 @@
 """One scored run. Every analysis takes this and nothing else."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cocobridge._benchmarks import benchmark_named
 from cocobridge._benchmarks.benchmark import Benchmark
 from cocobridge._checks.coverage import check_cap
 from cocobridge._checks.values import check_threshold
+from cocobridge._detection.errors.error_types import ErrorTypes, error_types
+from cocobridge._detection.errors.rows import detection_rows, object_rows
 from cocobridge._detection.result import Backend, Result, build_result, comparable_by, in_own_terms
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
@@ -29,6 +31,7 @@ from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.tables import Table
 from cocobridge._model.version import __version__
 
 
@@ -135,6 +138,32 @@ class Evaluation:
     @cached_property
     def class_sweeps(self) -> list[Sweep]:
         return sweep_by_class(self.matcher, self.verdicts)
+
+    @cached_property
+    def error_types(self) -> ErrorTypes:
+        return error_types(self.matcher, self.scoring.iou_threshold, self.counting_rules)
+
+    @cached_property
+    def detections(self) -> Table:
+        """A row per detection: its outcome, its object, their overlap and its type of error."""
+        return detection_rows(self.error_types, self.kept)
+
+    @cached_property
+    def objects(self) -> Table:
+        """The same for each object."""
+        return object_rows(self.error_types, self.kept)
+
+    def where(
+        self, images: Bools | None = None, objects: Bools | None = None, detections: Bools | None = None
+    ) -> "Evaluation":
+        """Return a slice. Unmarked images are left out, and unmarked objects ignored as those of other sizes are.
+
+        A detection that finds no object counts against the slice, unless `detections` is given and leaves it unmarked.
+        """
+        matcher = self.matcher if objects is None else self.matcher.narrowed(objects, detections)
+        if images is not None:
+            matcher = matcher.on(matcher.gt.on_images(images), matcher.detections.on_images(images), matcher.floor)
+        return replace(self, matcher=matcher)
 
     @cached_property
     def warnings(self) -> tuple[InputWarning, ...]:

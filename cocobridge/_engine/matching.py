@@ -1,6 +1,6 @@
 """Match detections to objects under any `Rules`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -58,6 +58,17 @@ class Matcher:
         columns = (self.gt if gt is None else gt, self.detections if detections is None else detections)
         return Matcher(*columns, self.geometry, floor)
 
+    def narrowed(self, objects: Bools, detections: Bools | None) -> "Matcher":
+        """Put all but the marked rows outside, as COCO does with those of other sizes. The overlaps are shared."""
+
+        def outside(before: Bools | None, inside: Bools | None) -> Bools | None:
+            return before if inside is None else ~inside if before is None else before | ~inside
+
+        gt = replace(self.gt, outside=outside(self.gt.outside, objects))
+        twin = self.on(gt, replace(self.detections, outside=outside(self.detections.outside, detections)), self.floor)
+        twin.ranking, twin._pairs = self.ranking, self._pairs
+        return twin
+
     @cached_property
     def ranking(self) -> Ranking:
         return rank_detections(self.gt, self.detections)
@@ -65,7 +76,8 @@ class Matcher:
     def scope(self, rules: Rules) -> Scope:
         gt, nobody = self.gt, np.zeros(len(self.detections), dtype=bool)
         absent = (gt.crowd & (rules.crowds == "drop")) | (gt.difficult & (rules.difficult == "drop"))
-        scope = Scope(absent, self.geometry.unscorable(gt), nobody, nobody)
+        ignored = self.geometry.unscorable(gt) if gt.outside is None else self.geometry.unscorable(gt) | gt.outside
+        scope = Scope(absent, ignored, nobody, nobody if self.detections.outside is None else self.detections.outside)
         for selection in rules.selections:
             scope = selection.apply(scope, gt, self.detections)
         if rules.unlabelled == "drop":

@@ -6,7 +6,7 @@ import numpy as np
 
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import ANY_SIZE, Rules
-from cocobridge._model.arrays import Bools, Ints
+from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.errors import OptionError
 
 
@@ -18,6 +18,8 @@ class Verdicts:
     false: Bools
     object: Ints
     """The row of the matched object, or -1."""
+    overlap: Floats
+    """With that object, or 0."""
     countable: Bools
     """By object row: whether it has to be found."""
 
@@ -34,9 +36,11 @@ def verdicts_of(matches: Matches) -> Verdicts:
     rows = matches.ranking.rows[pairs.position]
     taken = np.full(len(matches.detections), -1)
     taken[rows] = pairs.object
+    overlap = np.zeros(len(taken))
+    overlap[rows] = pairs.iou
     true = np.zeros(len(taken), dtype=bool)
     true[rows] = matches.countable[0, pairs.object]
-    return Verdicts(true, (taken < 0) & ~np.isnan(matches.detection_area), taken, matches.countable[0])
+    return Verdicts(true, (taken < 0) & ~np.isnan(matches.detection_area), taken, overlap, matches.countable[0])
 
 
 def judge(matcher: Matcher, iou_threshold: float, rules: Rules | None = None) -> Verdicts:

@@ -60,7 +60,7 @@ class Classes:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Table:
-    _COLUMNS: ClassVar[tuple[str, ...]] = ("image", "label", "record", "area", "masks", "keypoints")
+    _COLUMNS: ClassVar[tuple[str, ...]] = ("image", "label", "record", "area", "masks", "keypoints", "outside")
 
     image: Ints
     label: Ints
@@ -71,6 +71,8 @@ class _Table:
     masks: Masks | None = None
     keypoints: Floats | None = None
     """Rows by keypoints by (x, y, visibility or score)."""
+    outside: Bools | None = None
+    """Rows that are not in the slice being scored: objects that need not be found, detections that are not blamed."""
     source: str = ""
     """The file name, or what kind of object it was."""
     format: str = "coco"

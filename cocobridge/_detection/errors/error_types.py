@@ -30,6 +30,10 @@ class ErrorTypes:
     """By detection row: an index into `TYPES`, or -1 for a true positive."""
     target: Ints
     """By detection row: the object that a wrong class or a poor localisation was aimed at, else -1."""
+    nearest: Ints
+    """By detection row: the object that it took, or that its type of error is about, else -1."""
+    overlap: Floats
+    """With that object."""
 
     def count(self, kept: Bools) -> Ints:
         """Count the errors of the kept detections, by type and label. All types but the last add up to FP.
@@ -95,7 +99,12 @@ def error_types(matcher: Matcher, iou_threshold: float, rules: Rules) -> ErrorTy
     }
     kind = np.select(list(fits.values()), list(fits), BOTH)
     target = np.select([kind == POOR_LOCALISATION, kind == WRONG_CLASS], [own_object, other_object], -1)
-    return ErrorTypes(matcher, verdicts, kind, target)
+    by_own = (kind == POOR_LOCALISATION) | (kind == DUPLICATE)
+    cases = [verdicts.object >= 0, by_own, kind != BACKGROUND]
+    nearest = np.select(cases, [verdicts.object, own_object, other_object], -1)
+    return ErrorTypes(
+        matcher, verdicts, kind, target, nearest, np.select(cases, [verdicts.overlap, own, other], np.nan)
+    )
 
 
 def _nearest(matcher: Matcher, verdicts: Verdicts, rules: Rules, floor: float) -> tuple[Floats, Ints]:

@@ -10,9 +10,7 @@ from cocobridge._detection.errors.error_types import TYPES, error_types
 from cocobridge._detection.errors.per_image import per_image
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.result import describe_point
-from cocobridge._engine.operating_point import (
-    OperatingPoint,
-)
+from cocobridge._engine.operating_point import OperatingPoint
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.output import defined
 from cocobridge._model.tables import Tabular, frame, pick
@@ -30,6 +28,7 @@ class Errors(Tabular):
     fixed: OperatingPoint
     """The operating point, which the counts of every table add up to."""
     _confusion: Confusion
+    _evaluation: Evaluation
 
     _SHOWN: ClassVar = ("types",)
 
@@ -49,6 +48,16 @@ class Errors(Tabular):
         return frame(self._tables["per_image"])
 
     @property
+    def detections(self) -> "pd.DataFrame":
+        """A row per detection: `outcome` (tp, fp, ignored or below_threshold), `type`, `object` and `overlap`."""
+        return frame(self._evaluation.detections)
+
+    @property
+    def objects(self) -> "pd.DataFrame":
+        """A row per object: `outcome` (tp, fn or ignored), `type`, `detection`, its `score` and `overlap`."""
+        return frame(self._evaluation.objects)
+
+    @property
     def confusion(self) -> "pd.DataFrame":
         """Actual classes down and predicted classes across, with the background last."""
         import pandas as pd
@@ -64,7 +73,7 @@ class Errors(Tabular):
 def find_errors(run: Evaluation) -> Errors:
     """Types are counted as the operating point matches, and their costs taken as AP does."""
     gt, rules, iou_threshold = run.gt, run.rules, run.scoring.iou_threshold
-    cells, typed = confusion(run), error_types(run.matcher, iou_threshold, run.counting_rules)
+    cells, typed = confusion(run), run.error_types
     alike = judge(run.matcher, iou_threshold, rules) is run.verdicts
     ap, costs = (typed if alike else error_types(run.matcher, iou_threshold, rules)).costs(rules)
     counts = typed.count(run.kept)
@@ -72,6 +81,7 @@ def find_errors(run: Evaluation) -> Errors:
         fixed=run.fixed,
         warnings=run.warnings,
         _confusion=cells,
+        _evaluation=run,
         _values={
             "input": run.description,
             "iou_type": run.geometry.name,
