@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as mask_api
 
+import cocobridge as cb
 from tests.checks.advice import advice
 from tests.support import dataset, det, obj
 
@@ -90,3 +91,11 @@ def test_a_mask_of_another_size_than_its_image(width, height, warned):
     (rle,) = mask_api.frPyObjects(np.array([BOX], float), height, width)
     found = advice(dataset([obj(BOX, segmentation=SQUARE)]), [det(BOX, 0.9, segmentation=rle)], iou_type="segm")
     assert found == ({"mask-size": {"resize_masks": True}} if warned else {})
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+@pytest.mark.parametrize("odd", [{"area": 0}, {"bbox": [10, 10, 9, 0]}])
+def test_the_first_odd_object_is_named(odd):
+    gt = dataset([obj(BOX), obj(BOX), obj(BOX) | odd, obj(BOX), obj(BOX) | odd])
+    (warning,) = cb.evaluate(gt, [det(BOX, 0.9)]).warnings
+    assert "annotation 3" in warning.message

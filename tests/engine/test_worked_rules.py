@@ -82,3 +82,16 @@ def test_fitness_is_given_only_where_it_is_known_to_be_ap(version, given):
 )
 def test_the_release_that_was_checked_gives_no_warning(rules):
     assert cb.evaluate(dataset([obj(BOX)]), [det(BOX, 0.9)], rules=rules).warnings == ()
+
+
+@pytest.mark.parametrize(("area", "expected"), [(1e10, 1), (1.01e10, None)])
+def test_cocos_sizes_end_at_100_000_pixels_a_side(area, expected):
+    metrics = cb.evaluate(dataset([obj(BOX, area=area)]), [det(BOX, 0.9)]).metrics
+    assert (metrics["AP"], metrics["APl"]) == pytest.approx((expected, expected))
+
+
+def test_a_threshold_of_1_accepts_the_same_box_despite_rounding():
+    boxes = [(0.1 + 50.3 * index, 0.7, 10.1 + index / 7, 20.3) for index in range(10)]
+    results = [det(box, 0.9 - index / 100) for index, box in enumerate(boxes)]
+    assert cb.evaluate(dataset(map(obj, boxes)), results, iou_threshold=1).fixed.micro.tp == 10
+    assert cb.evaluate(dataset([obj(BOX)]), [det((10, 10, 100, 99.9999), 0.9)], iou_threshold=1).fixed.micro.tp == 0
