@@ -26,3 +26,11 @@ def test_a_minimum_runs_from_0_to_1(name):
     for value in (-0.1, 1.1):
         with pytest.raises(cb.InputError, match="from 0 to 1"):
             cb.tune(TRUTH, RESULTS, **{name: value})
+
+
+def test_a_class_short_of_its_minimums_still_gets_a_threshold_that_finds_something():
+    """The dog's precision is at best 1 in 4, at its only true positive."""
+    false = [det((400 + rank, 300, 50, 50), 0.9 - rank / 100, 2) for rank in range(3)]
+    results = [det(CAT, 0.95, 1), *false, det(DOG, 0.45, 2), det(NOWHERE, 0.1, 2)]
+    tuned = cb.tune(TRUTH, results, per_class=True, min_precision=0.5)
+    assert (tuned.score_threshold["cat"], tuned.score_threshold["dog"]) == (0.95, 0.45)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.checks.advice import advice
-from tests.support import dataset, det, obj
+from tests.support import dataset, det, obj, write_json
 
 
 def weak_model_in_corners(images, *, same_place):
@@ -117,3 +117,38 @@ def test_the_networks_frame_is_estimated_from_noisy_boxes(size, scale, padding, 
         objects.append(obj(box.tolist(), image=index % 15 + 1))
         results.append(det(seen.tolist(), rng.uniform(0.5, 1), image=index % 15 + 1))
     assert advice(dataset(objects, images=15, size=size), results) == {"resized-frame": fix}
+
+
+def test_centres_in_the_ground_truth_alone_even_with_a_thin_box():
+    objects, results = on_a_grid(corners=0, given=6)
+    centred = [
+        obj((x + w / 2, y + h / 2, w, h)) for x, y, w, h in [*(each["bbox"] for each in objects), (9, 9, 0.5, 9)]
+    ]
+    assert advice(dataset(centred), results) == {"ground-truth-boxes": {"gt_box_format": "cxcywh"}}
+
+
+@pytest.mark.parametrize(
+    ("scale", "flags", "advised"),
+    [((640, 480), [], " --relative"), ((1, 1), ["--relative"], " --no-relative")],
+)
+def test_the_command_line_is_advised_in_flags(cli, tmp_path, scale, flags, advised):
+    objects, results = on_a_grid(corners=0, given=5)
+    results = [each | {"bbox": (each["bbox"] / np.tile(scale, 2)).tolist()} for each in results]
+    files = write_json(tmp_path / "gt.json", dataset(objects)), write_json(tmp_path / "dt.json", results)
+    (warning,) = cli("evaluate", *files, *flags, "--json").json["warnings"]
+    assert f"{advised}." in warning["message"]
+
+
+def test_a_frame_is_found_although_the_images_of_its_own_size_fit():
+    """A quarter of the images are 640 by 640 themselves, so their boxes have not moved."""
+    rng = np.random.default_rng(2)
+    gt, results = dataset([], images=16, size=(640, 640)), []
+    for image in gt["images"][4:]:
+        image.update(width=int(rng.integers(900, 2000)), height=int(rng.integers(900, 2000)))
+    objects = []
+    for image in gt["images"] * 4:
+        box = np.r_[rng.uniform(30, 500, 2), rng.uniform(30, 90, 2)]
+        objects.append(obj((box / 640 * np.tile([image["width"], image["height"]], 2)).tolist(), image=image["id"]))
+        results.append(det(box.tolist(), rng.uniform(0.5, 1), image=image["id"]))
+    gt["annotations"] = dataset(objects)["annotations"]
+    assert advice(gt, results) == {"resized-frame": {"input_size": "640x640"}}

@@ -90,3 +90,13 @@ def test_the_cap_is_warned_of_if_it_cuts_a_correct_detection(right, cap, warned)
     results = [det(BOX if rank == right else (200 + rank, 200, 9, 9), 0.9 - rank / 10) for rank in range(5)]
     found = advice(dataset([obj(BOX)]), results, max_dets=cap)
     assert found == ({"cap-cuts-detections": {"max_dets": 5}} if warned else {})
+
+
+def test_a_model_that_finds_little_may_leave_images_of_one_object_empty():
+    """It gives 9 detections on images of 40 objects, so nothing on an image of one is no surprise."""
+    sparse = {2, 5, 7, 11, 13, 16, 18}
+    crowded = [image for image in range(1, 21) if image not in sparse]
+    boxes = [(15 * index, 10, 12, 12) for index in range(40)]
+    objects = [obj(box, image=image) for image in range(1, 21) for box in boxes[: 1 if image in sparse else 40]]
+    results = [det(box, 0.9 - rank / 100, image=image) for image in crowded for rank, box in enumerate(boxes[:9])]
+    assert advice(dataset(objects, images=20), results) == {}

@@ -84,3 +84,14 @@ def test_a_difficult_object_fares_as_a_crowd_does(rules):
     theirs = STORED[rules]["bbox"]["unrounded"]
     result = cb.evaluate(gt, results, rules=rules)
     assert by_class(result, "AP" if "AP" in theirs else "AP50") == close_to(theirs["per_class"])
+
+
+@pytest.mark.parametrize("version", ["8.4.36", "8.4.37", "8.4.176"])
+def test_diff_tells_the_generation_of_ultralytics_from_its_figures(version):
+    reported = STORED[f"ultralytics@{version}"]["bbox"]["metrics"]
+    found = cb.diff(*PROBES["bbox"](), reported=reported).to_dict()
+    assert (found["passed"], found["against"]) == (True, f"ultralytics@{version}")
+    suspects = cb.diff(*PROBES["bbox"](), reported={"bbox/AP": 100 * reported["metrics/mAP50-95(B)"]}).to_dict()[
+        "suspects"
+    ]
+    assert any(each["status"] == "fits" and f"ultralytics@{version}" in str(each) for each in suspects)
