@@ -141,7 +141,14 @@ def test_the_command_prints_and_exports_the_tables(cli, tmp_path):
     assert ["img1.jpg", "1", "5", "4", "0.182", "0.282", "0.282"] in lines
     saved = pd.read_csv(tmp_path / "out" / "confusion.csv")
     assert saved.columns.tolist() == ["actual", "'=猫", "[bold]dog", "(background)"]
-    assert {path.stem for path in (tmp_path / "out").iterdir()} == {"types", "per_class", "confusion", "per_image"}
+    assert {path.stem for path in (tmp_path / "out").iterdir()} == {
+        "types",
+        "per_class",
+        "confusion",
+        "per_image",
+        "detections",
+        "objects",
+    }
     assert {"actual": None, "predicted": "=猫", "count": 4} in cli("errors", *files, "--json").json["confusion"]
 
 
