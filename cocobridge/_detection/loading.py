@@ -31,7 +31,7 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Sc
     raw = read_predictions(predictions, options)
     mapped = map_predictions(raw, gt, options)
     detections = resolve(raw, gt, options, mapped)
-    geometry = geometry_named(scoring.iou_type, None if options.sigmas is None else read_sigmas(options.sigmas))
+    geometry = geometry_named(scoring.iou_type, gt.sigmas if options.sigmas is None else read_sigmas(options.sigmas))
     geometry.check(gt, detections)
     scored = (gt, detections)
     if options.images == "predicted":

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats import registry
+from cocobridge._formats.annotations.splits import within_export
 from cocobridge._formats.io.image_files import fill_sizes
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
@@ -25,7 +26,7 @@ def read_ground_truth(value: Any, options: InputOptions) -> GroundTruth:
     """Read a path, a `Source` or a COCO dict. Ground truth that is already read passes through."""
     if isinstance(value, GroundTruth):
         return value
-    source = Source.of(value)
+    source = within_export(Source.of(value), options)
     name, reader = registry.find_reader(
         source, registry.ANNOTATIONS, options.gt_format, what="ground truth", option="gt_format"
     )
@@ -85,6 +86,7 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         unlabelled=blank if raw.unlabelled is None else raw.unlabelled,
         attributes=raw.attributes,
         places=detached(raw.where, count),
+        sigmas=raw.sigmas,
         source=raw.source,
         format=raw.format,
         warnings=(
@@ -131,7 +133,9 @@ def _classes(raw: Annotations) -> Classes:
     ids, names = zip(*sorted(entries, key=lambda entry: id_order(entry[0])), strict=True)
     labels = {key: label for label, key in enumerate(ids)}
     listed = tuple(labels[key] for key, _ in entries)
-    return Classes(ids, names, listed, raw.class_attributes.take(_first_rows(raw.class_list, ids)))
+    return Classes(
+        ids, names, listed, raw.class_attributes.take(_first_rows(raw.class_list, ids)), raw.numbered_classes
+    )
 
 
 def _first_rows(entries: Sequence[tuple[Any, ...]], ids: Sequence[Key]) -> Ints:

@@ -122,6 +122,9 @@ class Annotations(Rows):
     image_list: Sequence[ImageEntry]
     class_list: Sequence[tuple[Key, str]]
     """Id and name, in the order of the source."""
+    numbered_classes: bool = False
+    """See `Classes.numbered`."""
+    sigmas: Floats | None = None
     area: Floats | None = None
     """NaN where a record has none."""
     crowd: Bools | None = None

@@ -11,10 +11,10 @@ from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.result import Result
 from cocobridge._engine.operating_point import thresholds_by_label
 from cocobridge._formats.annotations.pictures import find_pictures
+from cocobridge._formats.annotations.splits import coco_file, is_named_for
 from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._formats.io.folders import is_folder
+from cocobridge._formats.io.folders import child, is_folder
 from cocobridge._formats.writers.common import safe_name
-from cocobridge._inference.data import find_split
 from cocobridge._inference.detector import Detector
 from cocobridge._inference.job import Job
 from cocobridge._inference.options import InferenceOptions
@@ -55,7 +55,7 @@ def validate(
     """`about` describes the run in its sidecar, as `saving.prepare` takes it."""
     if reading.shape == "keypoints":
         raise OptionError("SAHI drops keypoints. Save the framework's own output, and score it with evaluate.")
-    data = find_split(data, reading.split)
+    data = _annotations(data, reading)
     gt = read_ground_truth(data, reading)
     thresholds_by_label(scoring.score_threshold, gt.classes)
     pictures = _all_pictures(data, gt, reading)
@@ -82,6 +82,20 @@ def validate(
     return Validation(
         **vars(replace(result, warnings=found, _extras=result._extras | extras)), **paths, _evaluation=run
     )
+
+
+def _annotations(data: Any, options: InputOptions) -> Any:
+    """A folder's COCO file comes before its YOLO labels. A split that cannot be had is refused before the run."""
+    if not is_path(data):
+        return data
+    path = Path(data)
+    if is_folder(path):
+        return coco_file(path, options) or child(path, "data.yaml") or data
+    if path.suffix.lower() == ".json" and options.split and not is_named_for(path, options.split):
+        raise OptionError(
+            f"{data} holds one split, so split={options.split} would change nothing. Give that split's file."
+        )
+    return data
 
 
 def _all_pictures(data: Any, gt: GroundTruth, options: InputOptions) -> list[Path]:

@@ -49,6 +49,8 @@ class Classes:
     listed: tuple[int, ...]
     """The labels in the order of the annotation file."""
     attributes: Attributes = field(default_factory=Attributes)
+    numbered: bool = False
+    """Each id is a class number of the source plus 1, also where unused numbers are left out."""
 
     @staticmethod
     def unnamed(count: int) -> "Classes":
@@ -105,6 +107,8 @@ class GroundTruth(_Table):
     difficult: Bools
     unlabelled: Bools
     """Objects without a labelled keypoint, which keypoint scoring ignores."""
+    sigmas: Floats | None = None
+    """The data set's own, one per keypoint."""
     attributes: Attributes = field(default_factory=Attributes)
     places: Where = field(default=RecordNamer("annotation"))
     """Names each `record`."""

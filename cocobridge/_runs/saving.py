@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from cocobridge._formats.annotations.splits import has_split
 from cocobridge._formats.annotations.yolo_layout import description
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
@@ -78,7 +79,7 @@ def read_train_annotations(given: Any, options: InputOptions) -> tuple[GroundTru
 
 
 def _train_split(path: Path) -> str | None:
-    if description(path):
+    if description(path) or has_split(path, "train"):
         return "train"
     return next(
         (split for split in ("train", "trainval") for place in _SPLITS if (path / (place % split)).exists()), None

@@ -11,10 +11,14 @@ import numpy as np
 from cocobridge._formats.io.image_files import without_suffix
 from cocobridge._formats.raw import ImageEntry, Keys
 from cocobridge._model import limits
+from cocobridge._model.arrays import Ints
 from cocobridge._model.errors import InputError
 
+_UNUSED_CLASSES = 2000
+"""Up to this many numbers without a name or an object are listed as classes all the same."""
 
-def image_fields(images: Sequence[ImageEntry], image: Sequence[int]) -> dict[str, Any]:
+
+def image_fields(images: Sequence[ImageEntry], image: Sequence[int] | Ints) -> dict[str, Any]:
     """Return `image_list` and `images`, given each object's index into `images`, whose own ids are disregarded.
 
     A stem of digits is its own id, as in COCO and in Ultralytics' results. The rest count from 1 in name order.
@@ -73,7 +77,12 @@ def numbered_class_fields(
         raise InputError(
             f"The class names go up to number {highest}, past the limit of {limits.CLASSES:,}. Count from 0."
         )
+    listed = set(names or numbers)
+    if highest - len(listed) >= _UNUSED_CLASSES:
+        highest = max((number for number in listed if number < _UNUSED_CLASSES), default=-1)
+    listed.update(range(highest + 1))
     return {
-        "class_list": [(number + 1, names.get(number, str(number))) for number in range(highest + 1)],
+        "class_list": [(number + 1, names.get(number, str(number))) for number in sorted(listed)],
+        "numbered_classes": True,
         "classes": Keys.of(np.array(numbers, dtype=np.int64) + 1),
     }

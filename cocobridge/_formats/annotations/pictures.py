@@ -25,6 +25,8 @@ def find_pictures(given: Any, gt: GroundTruth, options: InputOptions) -> list[Pa
     if options.image_dir is not None:
         images = ImageFolder(options.image_dir)
         return [_joined(images.folder, name) or images.find(name) for name in names]
+    if path and is_folder(path) and gt.format == "coco":
+        path = Path(gt.source)
     folders = list(_usual_folders(path)) if path else [Path()]
     sample = names[:: max(len(names) // 20, 1)]
     best = max(folders, key=lambda folder: sum(_joined(folder, name) is not None for name in sample))

@@ -36,7 +36,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
     images = fill_sizes([ImageEntry(0, with_suffix(stem)) for stem in lines.stems], options.image_dir, rename=True)
     return Annotations(
         source=source.name,
-        where=lines.where,
+        where=lines.places(),
         **image_fields(images, lines.file),
         **classes,
         boxes=boxes,

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cocobridge._formats.annotations.numbering import image_fields, named_class_fields
-from cocobridge._formats.io.folders import child, files_in, is_file, stem_under
+from cocobridge._formats.io.folders import child, files_in, is_file, is_folder, spellings, stem_under
 from cocobridge._formats.io.image_files import fill_sizes, with_suffix, without_suffix
 from cocobridge._formats.io.lines import numbered
 from cocobridge._formats.io.lists import given_names
@@ -26,7 +26,7 @@ def recognises(source: Source) -> bool:
     if source.path is None or source.is_file:
         return source.head.startswith(b"<") and _ROOT.search(source.head) is not None
     paths = files_in(child(source.path, "Annotations") or source.path, {".xml"})
-    return any(recognises(Source(path)) for path in paths[:10])
+    return any(recognises(Source(path)) for path in filter(is_file, paths[:10]))
 
 
 def read(source: Source, options: InputOptions) -> Annotations:
@@ -36,6 +36,9 @@ def read(source: Source, options: InputOptions) -> Annotations:
         return read_files(source, {source.path.stem: source.path}, (), options.image_dir, options)
     folder = child(source.path, "Annotations") or source.path
     root = folder.absolute().parent if folder.name.lower() == "annotations" else folder
+    inner = child(folder, *spellings(options.split)) if options.split and not child(root, "ImageSets") else None
+    if inner and is_folder(inner):  # Roboflow has a folder for each split.
+        return read(Source(inner), replace(options, split=None))
     files = {stem_under(folder, path): path for path in files_in(folder, {".xml"})}
     if options.split:
         files = {stem: files[stem] for stem in sorted(split_stems(root, options.split, files))}

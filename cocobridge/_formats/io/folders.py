@@ -4,35 +4,59 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, InputNotFoundError
 from cocobridge._model.options import PathLike
+
+VALIDATION = ("val", "valid", "validation")
+_BYTES_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 
 
 def files_in(folder: Path, suffixes: Collection[str], *, deep: bool = True) -> list[Path]:
-    """List the files with these lower-case suffixes in name order, leaving out hidden ones. Links are followed once."""
-    found, waiting, visited = [], [folder] * is_folder(folder), set()
-    while waiting:
-        current = waiting.pop()
+    """List the files with these lower-case suffixes in name order, leaving out hidden ones. Links are followed once.
+
+    A broken link that could stand for such a file, or for a folder of them, is listed too, and refused once opened.
+    """
+    found: list[Path] = []
+    waiting, visited = [folder], set()
+    while waiting and is_folder(current := waiting.pop()):
         if (real := os.path.realpath(current)) in visited:
             continue
         visited.add(real)
         for path in entries(current):
-            if path.suffix.lower() in suffixes and is_file(path):
+            if is_folder(path):
+                if deep:
+                    waiting.append(path)
+            elif path.suffix.lower() in suffixes:
+                if is_file(path) or is_broken_link(path):
+                    found.append(path)
+            elif deep and not path.suffix and is_broken_link(path):
                 found.append(path)
-            elif deep and is_folder(path):
-                waiting.append(path)
     return sorted(found, key=Path.as_posix)
 
 
 def child(folder: Path, *names: str) -> Path | None:
     """Return the entry with the first of these names that the folder has, in any letter case."""
-    found = {path.name.casefold(): path for path in entries(folder)}
-    return next((found[name.casefold()] for name in names if name.casefold() in found), None)
+    found = {name.casefold(): name for name in _names_in(folder)}
+    path = next((folder / found[name.casefold()] for name in names if name.casefold() in found), None)
+    if path:
+        refuse_broken_link(path)
+    return path
+
+
+def spellings(split: str | None) -> tuple[str, ...]:
+    """Return what a split may be called, the given name first. None is the validation split."""
+    name = split or "val"
+    return (name, *VALIDATION) if name.lower() in VALIDATION else (name,)
 
 
 def stem_under(folder: Path, path: Path) -> str:
     """Name a file by its path from `folder`, without the suffix: "day/0001"."""
-    return "/".join([*path.parts[len(folder.parts) : -1], path.stem])
+    return as_text("/".join([*path.parts[len(folder.parts) : -1], path.stem]))
+
+
+def as_text(name: str) -> str:
+    """Make a file's name fit to print and store. Bytes that are not UTF-8 become Latin-1's letters."""
+    return name if name.isascii() else name.translate(_BYTES_AS_LATIN_1)
 
 
 def is_file(path: PathLike) -> bool:
@@ -44,10 +68,28 @@ def is_folder(path: PathLike) -> bool:
     return os.path.isdir(path)  # noqa: PTH112
 
 
+def is_broken_link(path: PathLike) -> bool:
+    return os.path.islink(path) and not os.path.exists(path)  # noqa: PTH110, PTH114
+
+
+def refuse_broken_link(path: Path) -> None:
+    """Refuse a path that is absent because it, or a folder above it, is a link to nowhere."""
+    if os.path.exists(path):  # noqa: PTH110
+        return
+    if link := next(filter(is_broken_link, (path, *path.parents)), None):
+        raise InputNotFoundError(
+            f"{link} is a link to {link.readlink()}, which does not exist. Restore that, or remove the link."
+        )
+
+
 def entries(folder: Path) -> list[Path]:
     """List what is directly in a folder and not hidden; nothing if it is no folder."""
+    return [folder / name for name in _names_in(folder)]
+
+
+def _names_in(folder: Path) -> list[str]:
     try:
-        paths = sorted(folder.iterdir(), key=str) if is_folder(folder) else []
+        names = sorted(os.listdir(folder)) if is_folder(folder) else []  # noqa: PTH208 (no Path for each name)
     except OSError as error:
         raise InputError(f"{folder} cannot be read: {error.strerror}.") from error
-    return [path for path in paths if not path.name.startswith((".", "__MACOSX"))]
+    return [name for name in names if not name.startswith((".", "__MACOSX"))]

@@ -1,16 +1,20 @@
 """Find image files, and read their sizes from their headers."""
 
 import unicodedata
-import warnings
-from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, BinaryIO
 
-from cocobridge._formats.io.folders import files_in, is_folder
+from cocobridge._formats.io.folders import as_text, files_in, is_folder, refuse_broken_link
+from cocobridge._formats.io.path_tails import Tails
 from cocobridge._formats.raw import ImageEntry
 from cocobridge._model.errors import InputError, InputNotFoundError
 from cocobridge._model.options import PathLike
 from cocobridge._model.progress import track
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 SUFFIXES = frozenset({".avif", ".bmp", ".gif", ".jp2", ".jpeg", ".jpg", ".mpo", ".png", ".tif", ".tiff", ".webp"})
 
@@ -20,24 +24,33 @@ _QUARTER_TURNS = (5, 6, 7, 8)
 
 def image_size(path: Path) -> tuple[int, int]:
     """Return width and height after any EXIF rotation, which OpenCV and Detectron2 apply when they load an image."""
-    from PIL import Image
-
-    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None  # No pixel is decoded, so no size is too large.
+    refuse_broken_link(path)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            with Image.open(path) as image:
-                turned = "exif" in image.info and image.getexif().get(_ORIENTATION_TAG) in _QUARTER_TURNS
-                return (image.height, image.width) if turned else image.size
+        with path.open("rb") as file, _header(file) as image:
+            turned = "exif" in image.info and image.getexif().get(_ORIENTATION_TAG) in _QUARTER_TURNS
+            return (image.height, image.width) if turned else image.size
     except Exception as error:  # Pillow's many decoders each fail in their own way.
         raise InputError(f"{path} cannot be read as an image, so its size is unknown. Replace or remove it.") from error
-    finally:
-        Image.MAX_IMAGE_PIXELS = limit
+
+
+def _header(file: BinaryIO) -> "Image":
+    """Open an image of any size. No pixel is decoded, and `Image.open`'s guard can only be lifted for all threads."""
+    from PIL import Image
+
+    start = file.read(16)
+    for load_plugins in (Image.preinit, Image.init):
+        load_plugins()
+        for opener, accepts in list(Image.OPEN.values()):
+            if accepts and accepts(start) is True:
+                with suppress(SyntaxError):  # Pillow's word for "not my format".
+                    file.seek(0)
+                    return opener(file, "")
+    return Image.open(file)
 
 
 def without_suffix(name: str) -> str:
     """Drop an image's suffix, but not the end of a stem such as "a.rf.3f9c". Paths come out with forward slashes."""
-    name = unicodedata.normalize("NFC", name.replace("\\", "/"))
+    name = unicodedata.normalize("NFC", as_text(name).replace("\\", "/"))
     stem, dot, suffix = name.rpartition(".")
     return stem if dot + suffix.lower() in SUFFIXES else name
 
@@ -50,24 +63,22 @@ class ImageFolder:
         if not is_folder(self.folder):
             raise InputNotFoundError(f"{self.folder}: no such folder. Pass --image-dir with the folder of the images.")
         self.paths = files_in(self.folder, SUFFIXES)
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        self._tails: Tails[Path] = Tails()
         for path in self.paths:
-            self._by_stem[without_suffix(path.name)].append(path)
+            self._tails.add(without_suffix(path.name), path.parts[:-1], path)
 
     def name(self, path: Path) -> str:
-        return "/".join(path.parts[len(self.folder.parts) :])
+        return as_text("/".join(path.parts[len(self.folder.parts) :]))
 
     def find(self, name: str) -> Path | None:
         """Return the image with this stem. Among several, the folders in `name` decide, and then its suffix."""
-        wanted = PurePosixPath(without_suffix(name)).parts[::-1]
-        candidates = self._by_stem.get(wanted[0], []) if wanted else []
+        *folders, stem = without_suffix(name).split("/")
+        candidates = self._tails.nearest([stem], folders)[0]
         if len(candidates) < 2:
             return next(iter(candidates), None)
 
-        def likeness(path: Path) -> tuple[bool, int, bool]:
-            folders = list(zip(path.parts[-2::-1], wanted[1:], strict=False))
-            shared = next((count for count, (a, b) in enumerate(folders) if a != b), len(folders))
-            return without_suffix(self.name(path)) == without_suffix(name), shared, name.endswith(path.name)
+        def likeness(path: Path) -> tuple[bool, bool]:
+            return without_suffix(self.name(path)) == without_suffix(name), name.endswith(path.name)
 
         best, second = sorted(candidates, key=likeness, reverse=True)[:2]
         if likeness(best) == likeness(second):

@@ -15,6 +15,7 @@ from cocobridge._formats.raw import Keys
 from cocobridge._model.arrays import Floats, Ints, offsets
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, excerpt
+from cocobridge._model.places import LineNamer
 from cocobridge._model.progress import track
 
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf)", re.IGNORECASE)
@@ -24,6 +25,8 @@ _SPACED_NUMBERS = re.compile(r"\d\s+[-+.\d]")
 _NOT_LABELS = re.compile(r"(predefined_)?classes|labels?|names|readme.*|notes|license|train(val)?|val(id)?|test")
 SAMPLE_LINES = 2000
 _ALREADY_READ: "WeakKeyDictionary[Source, Lines]" = WeakKeyDictionary()
+_SAMPLED: "WeakKeyDictionary[Source, Lines]" = WeakKeyDictionary()
+_LISTED: "WeakKeyDictionary[Source, list[tuple[Path, str]]]" = WeakKeyDictionary()
 
 
 @dataclass(eq=False)
@@ -42,7 +45,7 @@ class Lines:
         assert source.path is not None
         records = [(number, split(line)) for number, line in numbered(source.text) if not line.startswith("#")]
         records = [record for record in records if record[1]]
-        if _NOT_LABELS.fullmatch(source.path.stem.lower()) and not any(is_record(words) for _, words in records):
+        if may_hold_no_labels(source.path) and not any(is_record(words) for _, words in records):
             return
         titles = next((row for row, (_, words) in enumerate(records) if any(map(is_number, words))), None)
         if titles is None:  # A header may stand alone, but a few words may be what is left of a record.
@@ -55,6 +58,10 @@ class Lines:
 
     def where(self, row: int) -> str:
         return f"{self.paths[self.file[row]]} line {self.number[row]}"
+
+    def places(self) -> LineNamer:
+        """Return `where` without the words, to be kept."""
+        return LineNamer(self.paths, np.array(self.file, dtype=np.int64), np.array(self.number, dtype=np.int64))
 
     def refuse(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.where(row)}: {problem} The line is {excerpt(' '.join(self.words[row]))}.")
@@ -82,20 +89,44 @@ def read_files(files: Iterable[tuple[Path, str]]) -> Lines:
     return lines
 
 
-def read_lines(source: Source) -> Lines:
-    """Read a file, or the `.txt` files of a folder (of its `labels`, if it has one), once for all readers."""
+def text_files(source: Source) -> list[tuple[Path, str]]:
+    """List a file, or the `.txt` files of a folder (of its `labels`, if it has one), each with its stem."""
     if source.path is None:
         raise InputError(f"{source.name} is not a path. Give a folder of .txt files.")
+    if source.is_file:
+        return [(source.path, source.path.stem)]
+    if source not in _LISTED:
+        labels = child(source.path, "labels")
+        folder = labels if labels and is_folder(labels) else source.path
+        _LISTED[source] = [(path, stem_under(folder, path)) for path in files_in(folder, {".txt"})]
+    return _LISTED[source]
+
+
+def read_lines(source: Source) -> Lines:
+    """Read all of `text_files`, once for all readers."""
     if source not in _ALREADY_READ:
+        files = text_files(source)
         if source.is_file:
             lines = Lines()
-            lines.add(source, source.path.stem)
+            lines.add(source, files[0][1])
         else:
-            labels = child(source.path, "labels")
-            folder = labels if labels and is_folder(labels) else source.path
-            lines = read_files((path, stem_under(folder, path)) for path in files_in(folder, {".txt"}))
+            lines = read_files(files)
         _ALREADY_READ[source] = lines
     return _ALREADY_READ[source]
+
+
+def first_lines(source: Source) -> Lines:
+    """Read as many whole files as it takes to tell their format."""
+    if not source.is_folder:
+        return read_lines(source)
+    if source not in _SAMPLED:
+        lines = Lines()
+        for path, stem in text_files(source):
+            if len(lines.words) >= SAMPLE_LINES:
+                break
+            lines.add(Source(path), stem)
+        _SAMPLED[source] = lines
+    return _SAMPLED[source]
 
 
 def holds_records(source: Source) -> bool:
@@ -106,8 +137,13 @@ def holds_records(source: Source) -> bool:
         start = [line for _, line in numbered(source.head.decode(errors="replace")) if not line.startswith("#")]
         if source.path.suffix.lower() != ".txt" or not start or not is_record(split(start[0])):
             return False
-    lines = read_lines(source)
+    lines = first_lines(source)
     return bool(lines.paths) and lines.mostly(is_record)
+
+
+def may_hold_no_labels(path: Path) -> bool:
+    """Say whether a file is called like a list of classes or images, or like a README."""
+    return _NOT_LABELS.fullmatch(path.stem.lower()) is not None
 
 
 def numbered(text: str) -> list[tuple[int, str]]:

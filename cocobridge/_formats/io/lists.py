@@ -14,6 +14,20 @@ from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, OptionError, excerpt
 from cocobridge._model.options import InputOptions, PathLike, is_path
 
+_COMMENT = re.compile(r"(#+|//)(\s+\S|[^\W\d_]{2})|[#=-]{3,}$")
+"""`#` and `#1` are names."""
+_HEADER = re.compile(
+    r"classes|names|labels|categories|((id|index)\W+)?(class|label|category|object)[ _]?(names?|list)"
+    r"|(id|index)\W+(name|class|label|category)|.*[^\W\d_]{3}\s*:",
+    re.IGNORECASE,
+)
+"""A first line that no class is called."""
+
+
+def may_be_header(name: str) -> bool:
+    """Say whether the first of some class names could also be their title."""
+    return re.search(r"^(class|name|label|category)$|\b(classes|names|labels|categories)\b", name.lower()) is not None
+
 
 def read_names(names: PathLike | Sequence[str] | Mapping[int, str]) -> dict[int, str]:
     """Return class names by number: from one a line, a data.yaml, id2label JSON, a config.json, a list or a dict."""
@@ -24,7 +38,7 @@ def read_names(names: PathLike | Sequence[str] | Mapping[int, str]) -> dict[int,
 
         listed = load_yaml(Source(names))
     else:
-        listed = _read_list(names)
+        listed = _read_list(names, _HEADER)
     if isinstance(listed, dict):
         listed = next(
             (listed[key] for key in ("id2label", "names") if isinstance(listed.get(key), list | dict)), listed
@@ -92,7 +106,7 @@ def parse_pairs(text: str, flag: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 
-def _read_list(value: Any) -> Any:
+def _read_list(value: Any, header: re.Pattern[str] | None = None) -> Any:
     if not is_path(value):
         return value
     source = Source(value)
@@ -100,4 +114,5 @@ def _read_list(value: Any) -> Any:
         raise InputError(f"{source.name} is a folder. Give a file with one name a line, or a JSON list.")
     if source.head.startswith((b"[", b"{")):
         return source.json
-    return [line for _, line in numbered(source.text)]
+    lines = [line for _, line in numbered(source.text) if not _COMMENT.match(line)]
+    return lines[1:] if header and len(lines) > 1 and header.fullmatch(lines[0]) else lines

@@ -111,7 +111,7 @@ def load_yaml(source: Source) -> Any:
     text = source.text
     try:
         _check_expansion(text, source.name)
-        return yaml.load(text, yaml.BaseLoader)
+        return _merged(yaml.load(text, yaml.BaseLoader))
     except InputError:
         raise
     except (yaml.YAMLError, ValueError, OverflowError) as error:
@@ -120,6 +120,20 @@ def load_yaml(source: Source) -> Any:
         raise InputError(
             f"{source.name}{f' line {mark.line + 1}' if mark else ''}: not valid YAML ({problem}). Correct it."
         ) from error
+
+
+def _merged(value: Any) -> Any:
+    """Apply `<<`, which the loader that keeps scalars as text leaves alone. Earlier sources win, and own keys most."""
+    if isinstance(value, list):
+        return list(map(_merged, value))
+    if not isinstance(value, dict):
+        return value
+    own = {key: _merged(item) for key, item in value.items()}
+    sources = own["<<"] if isinstance(own.get("<<"), list) else [own.get("<<")]
+    if not all(isinstance(source, dict) for source in sources):
+        return own
+    del own["<<"]
+    return {key: item for source in (*reversed(sources), own) for key, item in source.items()}
 
 
 def _check_expansion(text: str, name: str) -> None:

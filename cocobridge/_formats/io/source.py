@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 import msgspec
 import numpy as np
 
+from cocobridge._formats.io.folders import refuse_broken_link
 from cocobridge._formats.io.inputs import note_inputs
 from cocobridge._model import limits
 from cocobridge._model.errors import InputError, InputNotFoundError, excerpt
@@ -36,6 +37,7 @@ class Source:
         self.path = Path(value) if is_path(value) else None
         self.name = str(self.path) if self.path else name or f"the given {type(value).__name__}"
         if self.path and not os.path.exists(self.path):  # noqa: PTH110 (Path.exists raises on a name too long)
+            refuse_broken_link(self.path)
             raise InputNotFoundError(f"{self.name}: no such file or folder.")
         note_inputs([self.path])
         self.is_folder = self.path is not None and self.path.is_dir()

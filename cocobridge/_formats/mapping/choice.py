@@ -10,6 +10,7 @@ import numpy as np
 
 from cocobridge._formats.mapping.classes import UNKNOWN, ClassReading, class_readings, refuse_strangers
 from cocobridge._formats.mapping.images import BY_NAME, ImageReading, image_readings
+from cocobridge._formats.mapping.unused import unused_options
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Bools, Ints, expand_ranges, offsets, stable_order
 from cocobridge._model.boxes import to_xywh
@@ -46,11 +47,12 @@ class _Overlaps(NamedTuple):
 
 
 def map_predictions(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Mapped:
-    images, image_doubts = _choose_images(image_readings(predictions, gt.images, options), predictions, gt)
+    images, image_doubts = _choose_images(image_readings(predictions, gt, options), predictions, gt)
     classes, class_doubts = _choose_classes(class_readings(predictions, gt.classes, options), images, predictions, gt)
     refuse_strangers(classes, predictions, gt.classes)
     description = ", ".join([*predictions.notes, f"images by {images.way}", f"classes by {classes.way}"])
-    return Mapped(images.images, classes.labels, description, [*image_doubts, *class_doubts])
+    unused = unused_options(predictions, gt, images.images, options)
+    return Mapped(images.images, classes.labels, description, [*image_doubts, *class_doubts, *unused])
 
 
 def _choose_images(

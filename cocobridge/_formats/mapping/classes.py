@@ -137,6 +137,8 @@ class _Mapper:
         if number is None or rule == "ids":
             return self.by_id.get(key, UNKNOWN if number is None else self.by_id.get(number, UNKNOWN))
         index = _index(number, rule)
+        if self.classes.numbered:
+            return self.by_id.get(index + 1, UNKNOWN)
         if not 0 <= index < len(self.classes):
             return UNKNOWN
         return self.classes.listed[index] if rule == "listed" else index

@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from cocobridge._formats.io.folders import as_text
+from cocobridge._formats.io.path_tails import Tails
 from cocobridge._model.columns import Key
 
 _ANY_EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,4}$")
@@ -49,39 +50,54 @@ class NameIndex:
     def __init__(self, file_names: Sequence[str]) -> None:
         self._file_names = file_names
         self.names = [Name.of(text, _ANY_EXTENSION) for text in file_names]
-        self._by_text: dict[str, list[int]] = defaultdict(list)
-        self._by_number: dict[int | None, list[int]] = defaultdict(list)
-        self._by_joined: dict[str, list[int]] = defaultdict(list)
+        self._by_text: Tails[int] = Tails()
+        self._by_number: Tails[int] = Tails()
+        self._by_joined: Tails[int] = Tails()
+        self._settled: dict[tuple[str, bool, tuple[str, ...]], list[int]] = {}
         for image, name in enumerate(self.names):
             for text in {name.file, name.stem} - {""}:
-                self._by_text[text].append(image)
+                self._by_text.add(text, name.folders, image)
             if name.number is not None:
-                self._by_number[name.number].append(image)
+                self._by_number.add(str(name.number), name.folders, image)
             for start in range(len(name.folders))[-8:]:  # Ultralytics saves sub/a.jpg as sub_a.
-                self._by_joined["_".join((*name.folders[start:], name.stem))].append(image)
+                self._by_joined.add("_".join((*name.folders[start:], name.stem)), name.folders, image)
 
     def candidates(self, key: Key) -> list[int]:
         """Return the images that fit the name best: none, one, or several that it does not tell apart."""
         name = Name.of(key)
-        found = sorted({*self._by_text.get(name.file, ()), *self._by_text.get(name.stem, ())})
-        if isinstance(key, int) or (not found and name.file == name.stem):  # A number has lost its leading zeros.
-            found = self._by_number.get(name.number, found)
-        found = found or self._by_joined.get(name.stem, [])
+        found, shared = self._by_text.nearest({name.file, name.stem}, name.folders)
+        if name.number is not None and (isinstance(key, int) or (not found and name.file == name.stem)):
+            found, shared = self._by_number.nearest([str(name.number)], name.folders)  # It has lost its leading zeros.
+        if not found:
+            found, shared = self._by_joined.nearest([name.stem], name.folders)
         if len(found) < 2:
             return found
-        found = _best(found, lambda image: name.shared_folders(self.names[image]))
-        found = _best(found, lambda image: name.file == self.names[image].file)
         file = _spelled(key).rpartition("/")[2]
-        return _best(found, lambda image: _spelled(self._file_names[image]).rpartition("/")[2].startswith(file))
+        question = (file, isinstance(key, int), name.folders[len(name.folders) - shared :])
+        if question not in self._settled:
+            found = _best(sorted(set(found)), lambda image: name.file == self.names[image].file)
+            self._settled[question] = _best(
+                found, lambda image: _spelled(self._file_names[image]).rpartition("/")[2].startswith(file)
+            )
+        return self._settled[question]
 
     def whole_matches(self, key: Key, images: list[int]) -> list[int]:
-        """Keep the images whose every folder the name has too."""
-        name = Name.of(key)
-        return [image for image in images if name.shared_folders(self.names[image]) == len(self.names[image].folders)]
+        """Of the name's candidates, keep those whose every folder it has too."""
+        shared = Name.of(key).shared_folders(self.names[images[0]])
+        return [image for image in images if len(self.names[image].folders) == shared]
+
+    def containing(self, key: Key) -> str | None:
+        """Find a file name that is this one with something added, such as a labelling tool's hash."""
+        stem = Name.of(key).stem
+        within = re.compile(rf"(?<![^\W_]){re.escape(stem)}(?![^\W_])")
+        if len(stem) < 3:
+            return None
+        pairs = zip(self._file_names, self.names, strict=True)
+        return next((text for text, name in pairs if name.stem != stem and within.search(name.stem)), None)
 
 
 def _spelled(text: Key) -> str:
-    return unicodedata.normalize("NFC", str(text)).strip().replace("\\", "/")
+    return unicodedata.normalize("NFC", as_text(str(text))).strip().replace("\\", "/")
 
 
 def _best(images: list[int], merit: Callable[[int], int]) -> list[int]:

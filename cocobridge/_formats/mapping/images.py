@@ -1,6 +1,8 @@
 """Find the ground truth's image for each image that predictions name."""
 
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,12 +10,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from cocobridge._formats.annotations.splits import other_splits
 from cocobridge._formats.ground_truth import index_by_id
 from cocobridge._formats.io.lists import read_image_list
 from cocobridge._formats.mapping.file_names import Name, NameIndex
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Ints
-from cocobridge._model.columns import Images, Key
+from cocobridge._model.columns import GroundTruth, Images, Key
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions
 
@@ -48,11 +51,49 @@ class _Tables:
 _tables: "WeakKeyDictionary[Images, _Tables]" = WeakKeyDictionary()
 
 
-def image_readings(predictions: Predictions, images: Images, options: InputOptions) -> list[ImageReading]:
+def image_readings(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> list[ImageReading]:
     """Return the ways to read the images. The first finds them all, and is the format's own if that does."""
+    try:
+        return _readings(predictions, gt.images, options)
+    except _UnknownImagesError as error:
+        raise InputError(f"{error.args[0]} {_advice(error.keys, gt, options)}".rstrip(), fix=error.fix) from None
+
+
+def shares_a_stem(images: Images, listed: Ints) -> bool:
+    """Say whether listing these images may settle which of several a stem means."""
+    index = _tables_of(images).by_name
+    counts = Counter(name.stem for name in index.names if name.stem)
+    return any(counts[index.names[image].stem] > 1 for image in listed.tolist())
+
+
+def _tables_of(images: Images) -> _Tables:
     if images not in _tables:
         _tables[images] = _Tables(images)
-    tables = _tables[images]
+    return _tables[images]
+
+
+class _UnknownImagesError(InputError):
+    keys: Sequence[Key] = ()
+
+
+def _advice(keys: Sequence[Key], gt: GroundTruth, options: InputOptions) -> str:
+    """Look for the images in the data set's other splits, and then for a name that is nearly the same."""
+    sample = keys[:: len(keys) // 50 + 1]
+    with suppress(InputError):
+        for how, names in other_splits(gt.source, gt.format, options):
+            index = NameIndex(names)
+            if 2 * sum(bool(index.candidates(key)) for key in sample) > len(sample):
+                return f"They are in another split of the data set. {how}."
+    if isinstance(keys[0], str) and (longer := _tables_of(gt.images).by_name.containing(keys[0])):
+        return (
+            f"It has {longer!r}, the same name with a prefix or suffix, such as the hash that Label Studio or Roboflow "
+            "adds. Predict on the exported images, or give both sides the same names."
+        )
+    return "Use the ground truth of the split that was predicted, or remove these images."
+
+
+def _readings(predictions: Predictions, images: Images, options: InputOptions) -> list[ImageReading]:
+    tables = _tables_of(images)
     entries = None if options.image_list is None else read_image_list(options.image_list)
     if predictions.images_by == "position":
         readings = _Lookup(tables, _in_order(predictions, images, entries)).readings([BY_ID, BY_NAME])
@@ -60,7 +101,7 @@ def image_readings(predictions: Predictions, images: Images, options: InputOptio
     ways = [BY_NAME, BY_ID] if predictions.images_by == "name" else [BY_ID, BY_NAME]
     listed = _Lookup(tables, entries or []).readings(ways)[0].images
     lookup = _Lookup(tables, predictions.images.values, predictions, frozenset(listed.tolist()))
-    readings = lookup.readings(ways + [BY_ORDER] * (predictions.format == "libreyolo"))
+    readings = lookup.readings([*ways, BY_ORDER] if predictions.format == "libreyolo" else ways)
     return [reading._replace(images=np.concatenate([reading.images, listed])) for reading in readings]
 
 
@@ -167,19 +208,20 @@ class _Lookup:
         start = f"{self._where(slot)}: image {excerpt(self.keys[slot], 200)}"
         if found[slot] == _AMBIGUOUS:
             return InputError(f"{start} {self._choices(slot)}", fix={"image_list": ...})
-        advice, fix = "Use the ground truth of the split that was predicted, or remove these images.", {}
-        if self.keys[slot] == 0 and self.predictions and self.predictions.format == "coco":
-            advice += " If LibreYOLO numbered the images from 0, pass --format libreyolo."
-            fix = {"format": "libreyolo"}
-        return InputError(
+        problem = (
             f"{start} is not in the ground truth ({found.count(_MISSING):,} of {len(found):,} images are not, by id or "
-            f"by file name). {advice}",
-            fix=fix,
+            "by file name)."
         )
+        error = _UnknownImagesError(problem)
+        if self.keys[slot] == 0 and self.predictions and self.predictions.format == "coco":
+            advice = "If LibreYOLO numbered the images from 0, pass --format libreyolo."
+            error = _UnknownImagesError(f"{problem} {advice}", fix={"format": "libreyolo"})
+        error.keys = [key for key, image in zip(self.keys, found, strict=True) if image == _MISSING]
+        return error
 
     def _choices(self, slot: int) -> str:
         names = [repr(self.tables.file_names[image]) for image in self._candidates(slot)]
-        choices = f"could be {' or '.join(names[:4])}{' or others' * (len(names) > 4)}."
+        choices = f"could be {' or '.join(names if len(names) <= 4 else [*names[:4], 'others'])}."
         if self.predictions is None:
             return f"{choices} Name it by its id or its whole file name."
         return (

@@ -2,10 +2,19 @@
 
 import re
 
-from cocobridge._formats.io.lines import class_keys, holds_records, read_lines
+from cocobridge._formats.io.lines import (
+    class_keys,
+    first_lines,
+    holds_records,
+    is_number,
+    may_hold_no_labels,
+    read_lines,
+    text_files,
+)
 from cocobridge._formats.io.named_lines import names_and_numbers
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.shapes.box_layout import is_yolo_line
 from cocobridge._model.options import InputOptions
 
 _PREFIX = re.compile(r"(?:comp\d.*?_)?det_[^_]+_(?=.)", re.IGNORECASE)
@@ -19,15 +28,19 @@ def recognises(source: Source) -> bool:
     """
     if not holds_records(source):
         return False
-    lines = read_lines(source)
-    stems = [path.stem for path in lines.paths]
+    lines = first_lines(source)
+    stems = [path.stem for path, _ in text_files(source) if path in lines.paths[:1] or not may_hold_no_labels(path)]
     if all(_PREFIX.match(stem) and not _PREFIX.sub("", stem, count=1).isdigit() for stem in stems):
         return True
-    return (
-        bool(lines.words)
-        and not any(map(_DIGIT.search, stems))
-        and lines.mostly(lambda words: len(name := "".join(words[:-5])) >= 4 and bool(_DIGIT.search(name)))
-    )
+    return bool(lines.words) and not any(map(_DIGIT.search, stems)) and lines.mostly(_starts_with_image)
+
+
+def _starts_with_image(words: list[str]) -> bool:
+    """Several numbers in a row are a polygon or keypoints, and not a name with spaces."""
+    name = "".join(words[:-5])
+    if len(name) < 4 or not _DIGIT.search(name) or is_yolo_line(words):
+        return False
+    return sum(map(is_number, words[:-5])) < 4
 
 
 def read(source: Source, options: InputOptions) -> Predictions:

@@ -1,10 +1,13 @@
 """The `labels/*.txt` of Ultralytics and LibreYOLO: class index, shape in fractions, score, and perhaps a track id."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cocobridge._formats.io.folders import entries
-from cocobridge._formats.io.lines import SAMPLE_LINES, Lines, holds_records, read_lines
+from cocobridge._formats.io.lines import SAMPLE_LINES, Lines, first_lines, holds_records, text_files
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.predictions.appended import appended_runs
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.shapes.box_layout import is_yolo_line, score_is_last
 from cocobridge._formats.shapes.yolo_lines import ROTATED_BOX, Skeleton, YoloLines, flat_skeleton
@@ -20,19 +23,19 @@ def recognises(source: Source) -> bool:
         return True  # A run that detected nothing.
     if not holds_records(source):
         return False
-    lines = read_lines(source)
+    lines = first_lines(source)
     return lines.mostly(is_yolo_line) and _score_is_last(lines) is not False
 
 
 def read(source: Source, options: InputOptions) -> Predictions:
-    lines = read_lines(source)
+    lines = first_lines(source)
     if options.format is None and _score_is_last(lines) is None:
         raise lines.refuse(
             0,
             "the numbers do not tell whether the score comes last or first. Pass --format yolo for `class box score`, "
             "or --format text for `class score box`.",
         )
-    rows = YoloLines(lines)
+    rows = YoloLines([(source, lines.stems[0])] if source.is_file and lines.stems else text_files(source))
     skeleton = _skeleton(rows, options)
     polygons = skeleton is None and rows.usual_count > 6
     last = rows.values[rows.starts + rows.counts - 1]
@@ -46,13 +49,13 @@ def read(source: Source, options: InputOptions) -> Predictions:
     if (tracked | (extra != 1)).all() and not options.percent_scores:
         unscored |= (extra == 1) & (last > 1)  # These are track ids, where the scores should be.
     if unscored.any():
-        raise InputError(f"{lines.where(int(unscored.argmax()))}: {_NO_SCORE}")
+        raise InputError(f"{rows.where(int(unscored.argmax()))}: {_NO_SCORE}")
     shape = f"a box, {skeleton.points} keypoints" if skeleton else "a box"
     rows.refuse((extra != 1) & ~((extra == 2) & tracked), f"expected a class, {shape}, a score and perhaps a track id.")
-    return Predictions(
+    predictions = Predictions(
         source=source.name,
-        where=lines.where,
-        images=lines.by_file(),
+        where=rows.where,
+        images=Keys(rows.stems, rows.file),
         images_by="name",
         classes=Keys.of(rows.classes),
         labels="index",
@@ -60,6 +63,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
         **rows.shapes(lengths, np.full(len(last), polygons), skeleton, fractions=options.relative is not False),
         warnings=(_traced(source),) if polygons and options.shape == "masks" else (),
     )
+    return replace(predictions, warnings=(*predictions.warnings, *appended_runs(predictions)))
 
 
 def _traced(source: Source) -> InputWarning:

@@ -1,14 +1,17 @@
 """The lines of YOLO labels and YOLO predictions: a class number, then a box, a polygon, or a box with keypoints."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cocobridge._formats.io.lines import Lines
 from cocobridge._formats.io.lists import read_sigmas
+from cocobridge._formats.io.number_lines import read_numbers
+from cocobridge._formats.io.source import Source
 from cocobridge._model.arrays import Bools, Floats, Ints, expand_ranges, middle, offsets
 from cocobridge._model.boxes import LARGEST_FRACTION
+from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions
 
 ROTATED_BOX = 8
@@ -32,11 +35,12 @@ class Skeleton(NamedTuple):
 class YoloLines:
     """`starts` and `counts` say where in `values` the numbers after each line's class are."""
 
-    def __init__(self, lines: Lines) -> None:
-        self.lines = lines
-        self.values, bounds = lines.numbers(lines.words)
-        self.starts, self.counts = bounds[:-1] + 1, np.diff(bounds) - 1
-        classes = self.values[bounds[:-1]]
+    def __init__(self, files: Sequence[tuple[Path | Source, str]]) -> None:
+        self.stems, self.where, self.values, counts = read_numbers(files)
+        assert self.where.file is not None
+        self.file: Ints = self.where.file
+        self.starts, self.counts = offsets(counts)[:-1] + 1, counts - 1
+        classes = self.values[self.starts - 1]
         self.refuse(
             ~((classes >= 0) & (classes < 2**31) & (classes == np.floor(classes))),
             "the class must be a whole number, from 0.",
@@ -46,11 +50,16 @@ class YoloLines:
 
     def refuse(self, faulty: Bools, problem: str) -> None:
         if faulty.any():
-            raise self.lines.refuse(int(faulty.argmax()), problem)
+            row = int(faulty.argmax())
+            numbers = self.values[self.starts[row] - 1 :][: self.counts[row] + 1]
+            line = " ".join(f"{number:.10g}" for number in numbers)
+            raise InputError(f"{self.where(row)}: {problem} The line is {excerpt(line)}.")
 
     def table(self, length: int, rows: Bools | slice = slice(None)) -> Floats:
         """Return the first `length` numbers of lines that have as many."""
-        return np.asarray(self.values[self.starts[rows, None] + np.arange(length)])
+        if not len(starts := self.starts[rows]):
+            return np.empty((0, length))
+        return np.asarray(np.lib.stride_tricks.sliding_window_view(self.values, length)[starts])
 
     def evident_skeleton(self, candidates: Iterable[Skeleton]) -> Skeleton | None:
         """Return the first of the candidates whose points best fit their boxes, unless the lines look like polygons.
@@ -76,17 +85,18 @@ class YoloLines:
 
     def shapes(self, lengths: Ints, polygon: Bools, skeleton: Skeleton | None, *, fractions: bool) -> dict[str, Any]:
         """Return the geometry fields of `raw.Rows` from each line's first `lengths` numbers."""
-        boxes = np.zeros((len(lengths), 4))
-        boxes[~polygon] = self.table(4, ~polygon)
+        boxes = self.table(4, ~polygon)
         segmentations: list[Any] | None = None
         if polygon.any():
+            plain, boxes = boxes, np.zeros((len(lengths), 4))
+            boxes[~polygon] = plain
             drawn = polygon & (lengths > 0)
             boxes[drawn] = self._extents(drawn, lengths)
             segmentations = [
                 [self.values[start : start + length].tolist()] if is_polygon else None
                 for start, length, is_polygon in zip(self.starts, lengths, polygon, strict=True)
             ]
-        if fractions:
+        if fractions and not -LARGEST_FRACTION <= boxes.min(initial=0) <= boxes.max(initial=0) <= LARGEST_FRACTION:
             self.refuse(
                 np.abs(boxes).max(axis=1) > LARGEST_FRACTION,
                 "YOLO coordinates are fractions of the image. Divide them by its width and height.",
