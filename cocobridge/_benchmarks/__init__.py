@@ -5,6 +5,7 @@ import re
 from cocobridge._benchmarks import coco, detectron2, libreyolo, mmdet, sahi, supervision, torchmetrics, ultralytics, voc
 from cocobridge._benchmarks.benchmark import Benchmark
 from cocobridge._engine.geometry import Geometry
+from cocobridge._geometry import geometry_named
 from cocobridge._model.errors import OptionError
 
 BENCHMARKS: tuple[type[Benchmark], ...] = (
@@ -42,6 +43,11 @@ def benchmarks_for(geometry: Geometry) -> list[Benchmark]:
     """List every distinct set of rules that scores this geometry."""
     kinds = (kind for kind in BENCHMARKS if geometry.name in kind.iou_types)
     return [benchmark_named(label) for kind in kinds for label in kind.generations or [kind.name]]
+
+
+def overall_keys(benchmark: Benchmark, iou_type: str) -> list[str]:
+    """List those of a benchmark's own keys that are not of one class."""
+    return list(benchmark.keys(geometry_named(iou_type)))
 
 
 def benchmark_of(origin: str | None, geometry: Geometry) -> Benchmark | None:

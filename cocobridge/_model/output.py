@@ -5,10 +5,12 @@ import math
 import pickle
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Decimal
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputWarning
 
 if TYPE_CHECKING:
@@ -72,3 +74,18 @@ def defined(value: Any) -> Any:
 
 def three_places(value: float | None) -> str:
     return "-" if value is None or math.isnan(value) else f"{value:.3f}"
+
+
+def threshold_text(threshold: float | Mapping[str, float], scores: Floats | None = None) -> str:
+    """Write a score threshold so that typing it back keeps the same detections, as a rounded one may not.
+
+    Given all the `scores`, it has the fewest decimals, from two, that do. Otherwise it is written in full.
+    """
+    if isinstance(threshold, Mapping):
+        return "per class"
+    exact = repr(float(threshold))
+    if scores is None or not abs(threshold) < 1e9:
+        return exact
+    below = scores[scores < threshold].max(initial=-np.inf)
+    shorter = (float(Decimal(exact).quantize(Decimal(10) ** -places, ROUND_FLOOR)) for places in range(2, 16))
+    return next((repr(each) for each in shorter if each > below), exact)

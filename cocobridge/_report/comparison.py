@@ -5,6 +5,7 @@ from typing import Any
 
 from cocobridge._detection.comparison.result import Comparison
 from cocobridge._detection.result import Result
+from cocobridge._model.output import threshold_text
 from cocobridge._report.terminal import print_line, print_table
 
 _Rows = list[dict[str, Any]]
@@ -43,8 +44,7 @@ def show_headlines(results: Mapping[str, Result]) -> None:
     for name, each in results.items():
         threshold, micro = each.fixed.score_threshold, each.fixed.micro
         averages = [each.metrics[key] for key in ("AP", "AP50", "AP75")]
-        shown = "per class" if isinstance(threshold, dict) else f"{threshold:.4g}"
-        rows.append([name, *averages, shown, micro.precision, micro.recall, micro.f1])
+        rows.append([name, *averages, threshold_text(threshold), micro.precision, micro.recall, micro.f1])
     first = next(iter(results.values()))
     title = f"{first.iou_type}; micro precision, recall and F1 at IoU >= {first.fixed.iou_threshold:g}"
     print_table(["run", "AP", "AP50", "AP75", "score >=", "precision", "recall", "F1"], rows, title=title)

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from cocobridge._benchmarks import benchmark_named
+from cocobridge._benchmarks import benchmark_named, overall_keys
 from cocobridge._detection.result import Result, describe_thresholds
-from cocobridge._geometry import geometry_named
 from cocobridge._report.terminal import print_line, print_records, print_table
 
 _CLASS_COLUMNS = {
@@ -54,7 +53,7 @@ def show_result(result: Result) -> None:
 
 def _show_own_keys(result: Result, own: dict[str, Any]) -> None:
     benchmark = benchmark_named(result.rules)
-    rows = [[key, own[key]] for key in benchmark.keys(geometry_named(result.iou_type))]
+    rows = [[key, own[key]] for key in overall_keys(benchmark, result.iou_type)]
     print_table(["key", "value"], rows, title=f"As {benchmark.name} names them")
     if own.get("pr_confidence") is not None:
         print_line(f"It reads P and R at a confidence of {own['pr_confidence']:.3f}, which it does not print.")

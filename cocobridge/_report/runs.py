@@ -7,6 +7,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from cocobridge._detection.runs.table import Runs
+from cocobridge._model.output import threshold_text
 from cocobridge._report.terminal import print_line, print_table
 
 
@@ -39,17 +40,18 @@ def show_runs(found: Runs) -> None:
 def setting_text(value: Any) -> str:
     if isinstance(value, dict) and all(isinstance(each, float) for each in value.values()):
         return "per class"
-    return "-" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    return (
+        "-" if value is None else threshold_text(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    )
 
 
 def _row(run: dict[str, Any]) -> list[Any]:
     settings, micro = run["settings"], run["fixed"]["micro"]
-    threshold = settings["score_threshold"]
     return [
         run["name"],
         settings["iou_type"],
         *(run["metrics"][key] for key in ("AP", "AP50")),
-        "per class" if isinstance(threshold, dict) else threshold,
+        threshold_text(settings["score_threshold"]),
         setting_text(settings["iou_threshold"]),
         *(micro[key] for key in ("precision", "recall", "f1")),
     ]

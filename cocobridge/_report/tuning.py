@@ -1,9 +1,10 @@
-"""A `Tuning` in the terminal. Thresholds are printed in full, since a rounded one can give other counts."""
+"""A `Tuning` in the terminal."""
 
 from itertools import groupby
 from typing import Any
 
 from cocobridge._detection.tuning.result import Tuning
+from cocobridge._model.output import threshold_text
 from cocobridge._report.terminal import print_line, print_records, print_table
 
 _COUNTS = {"tp": "TP", "fp": "FP", "fn": "FN", "precision": "precision", "recall": "recall", "f1": "F1"}
@@ -12,9 +13,10 @@ _COUNTS = {"tp": "TP", "fp": "FP", "fn": "FN", "precision": "precision", "recall
 def show_tuning(result: Tuning, *, class_bins: bool = False) -> None:
     payload, threshold = result.to_dict(), result.score_threshold
     if isinstance(threshold, dict):
-        print_line(f"Score thresholds for {len(threshold) - 1} classes; {threshold['*']!r} for any other", bold=True)
+        other = threshold_text(threshold["*"])
+        print_line(f"Score thresholds for {len(threshold) - 1} classes; {other} for any other", bold=True)
     else:
-        print_line(f"Score threshold {threshold!r}", bold=True)
+        print_line(f"Score threshold {threshold_text(threshold)}", bold=True)
     print_line(f"Chosen as the {result.score_threshold_origin}.")
     print_line()
     sets = {name: payload[name] for name in ("validation", "test") if payload[name]}
@@ -35,7 +37,7 @@ def show_tuning(result: Tuning, *, class_bins: bool = False) -> None:
 def _show_classes(rows: list[dict[str, Any]], *, own_thresholds: bool, tested: bool) -> None:
     columns = {"name": "class"} | _COUNTS | ({"test_f1": "test F1"} if tested else {})
     if own_thresholds:
-        rows = [row | {"score_threshold": repr(row["score_threshold"])} for row in rows]
+        rows = [row | {"score_threshold": threshold_text(row["score_threshold"])} for row in rows]
         columns = {"name": "class", "score_threshold": "threshold"} | columns
         del columns["fn"]
     shown = [row for row in rows if row["objects"] or row["fp"] or row.get("test_f1") is not None]
@@ -46,10 +48,9 @@ def _show_bins(rows: list[dict[str, Any]], title: str) -> None:
     keys = ("tp", "fp", "cumulative_recall", "cumulative_precision")
     print_table(
         ["score", "TP", "FP", "cumulative recall", "cumulative precision"],
-        [[f"{_edge(row['low'])} to {_edge(row['high'])}", *(row[key] for key in keys)] for row in rows],
+        [
+            [f"{threshold_text(row['low'])} to {threshold_text(row['high'])}", *(row[key] for key in keys)]
+            for row in rows
+        ],
         title=title,
     )
-
-
-def _edge(value: float) -> str:
-    return str(float(f"{value:.3g}"))

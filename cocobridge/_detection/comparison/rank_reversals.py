@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cocobridge._detection.evaluation import Evaluation
+from cocobridge._model.output import threshold_text
 
 
 class _Steps(NamedTuple):
-    best_threshold: float
+    best_threshold: str
     best_f1: float
     best_macro_f1: float
     """Each class with objects at its own best threshold, averaged."""
@@ -43,8 +44,8 @@ def _explain(by_ap: Evaluation, ours: _Steps, by_f1: Evaluation, theirs: _Steps)
     name, other, iou = by_ap.name, by_f1.name, by_ap.result.fixed.iou_threshold
     if ours.best_f1 > theirs.best_f1:
         return "score-threshold", (
-            f"The score threshold suits {other} better: with {name} at its best ({ours.best_threshold:.3g}) and "
-            f"{other} at its own ({theirs.best_threshold:.3g}), {name} leads on F1 too "
+            f"The score threshold suits {other} better: with {name} at its best ({ours.best_threshold}) and "
+            f"{other} at its own ({theirs.best_threshold}), {name} leads on F1 too "
             f"({_against(ours.best_f1, theirs.best_f1)}). "
             "Choose each run's threshold with tune, on a validation set."
         )
@@ -72,7 +73,7 @@ def _steps(run: Evaluation) -> _Steps:
     by_class = [np.nanmax(each.f1, initial=0) for each in run.class_sweeps if each.objects]
     ap = np.nanmean(run.precision)
     threshold, f1 = (np.nan, 0.0) if row is None else (float(pooled.score[row]), float(pooled.f1[row]))
-    return _Steps(threshold, f1, float(np.mean(by_class)), float(ap))
+    return _Steps(threshold_text(threshold, pooled.score), f1, float(np.mean(by_class)), float(ap))
 
 
 def _ap(run: Evaluation) -> float:

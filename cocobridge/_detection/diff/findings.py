@@ -1,6 +1,5 @@
 """Where mAP and the operating point tell different stories."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,6 +12,7 @@ from cocobridge._engine.curves import Curves
 from cocobridge._engine.operating_point import Counts
 from cocobridge._engine.sweep import Sweep
 from cocobridge._model.errors import counted
+from cocobridge._model.output import threshold_text
 
 _WIDE_GAP = 0.2
 """Between a class's F1 and its AP at the same IoU."""
@@ -79,6 +79,9 @@ class Findings:
 
     def listed(self) -> list[Finding]:
         """List the disagreements, the most important first. A cut comes before all, since it taints every AP."""
+        if self._total.objects and not len(self._run.predictions):
+            message = f"Nothing is predicted at any score, with {counted(self._total.objects, 'object')} to find."
+            return [Finding("never-predicted", None, message, 1.0, {"objects": self._total.objects})]
         found = [*self._outside_map(), *self._cap()]
         for each in self._averaged:
             if not each.predicted:
@@ -101,7 +104,8 @@ class Findings:
                 cause = f"cuts off {counted(int(one.sweep.tp[-1]) - one.counts.tp, 'true positive')}"
             message = (
                 f"{one.name}: AP at IoU {self._iou:g} is {one.ap_at_iou:.3f} but F1 is {one.f1:.3f}, because a score "
-                f"threshold of {one.threshold:g} {cause}. At {_rounded_down(best, one.sweep)}, F1 is {best_f1:.3f}."
+                f"threshold of {threshold_text(one.threshold)} {cause}. "
+                f"At {threshold_text(best, one.sweep.score)}, F1 is {best_f1:.3f}."
             )
             details = {"AP": one.ap, "f1": one.f1, "best_threshold": best, "best_f1": best_f1}
             yield Finding("good-ap-poor-f1", one.name, message, (best_f1 - one.f1) * self._weight(one), {**details})
@@ -135,8 +139,9 @@ class Findings:
                 without = Counts.from_counts(total.tp, total.fp - one.counts.fp, total.fn).f1 or 0.0
                 cost = without - (total.f1 or 0.0)
                 message = (
-                    f"{one.name}: {counted(one.counts.fp, 'false positive')} at score >= {one.threshold:g} cost micro "
-                    f"F1 {cost:.4f} and mAP nothing, because it leaves out classes without objects."
+                    f"{one.name}: {counted(one.counts.fp, 'false positive')} at score >= "
+                    f"{threshold_text(one.threshold)} cost micro F1 {cost:.4f} and mAP nothing, because it leaves out "
+                    "classes without objects."
                 )
                 yield Finding("false-positives-outside-map", one.name, message, cost, {"fp": one.counts.fp})
 
@@ -146,8 +151,8 @@ class Findings:
         if len(self._averaged) > 1:
             ap = abs(self._pull(one, "ap"))
             f1 = Counts.from_counts(self._total.tp, self._total.fp, self._total.fn - one.counts.fn).f1 or 0.0
-            message += f" That costs mAP {ap:.3f} and micro F1 {f1 - (self._total.f1 or 0):.3f}."
-            size = max(ap, f1 - (self._total.f1 or 0))
+            if (size := max(ap, f1 - (self._total.f1 or 0))) >= _VISIBLE:
+                message += f" That costs mAP {ap:.3f} and micro F1 {f1 - (self._total.f1 or 0):.3f}."
         return Finding("never-predicted", one.name, message, size, {"objects": one.counts.objects})
 
     def _rare(self, one: _Class) -> Iterator[Finding]:
@@ -197,9 +202,3 @@ class Findings:
                 "published figure. Export again with a threshold of 0.001."
             )
             yield Finding("cut-at-threshold", None, message, missed / total.objects, {"lowest_score": lowest})
-
-
-def _rounded_down(score: float, sweep: Sweep) -> str:
-    """Write a threshold with the fewest decimals, from two, that keep the same detections."""
-    shorter = (math.floor(score * 10**places + 1e-9) / 10**places for places in range(2, 8))
-    return str(next((each for each in shorter if sweep.at(each) == sweep.at(score)), score))

@@ -48,7 +48,8 @@ class Goal:
 def bin_edges(scores: Floats) -> Floats:
     """Cut 0 to 1 into tenths, or a wider range if the scores need it."""
     low, high = scores.min(initial=0), scores.max(initial=1)
-    return np.asarray(low + (high - low) * np.arange(BINS + 1) / BINS)
+    inner = (float(f"{edge:.3g}") for edge in np.linspace(low, high, BINS + 1)[1:-1])  # Short enough to print.
+    return np.array([low, *inner, high])
 
 
 def score_bins(sweep: Sweep, edges: Floats) -> Table:
