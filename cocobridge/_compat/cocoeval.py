@@ -23,6 +23,7 @@ from cocobridge._engine.operating_point import (
     count_by_class,
     operating_point,
     thresholds_by_label,
+    unused_thresholds,
 )
 from cocobridge._engine.verdicts import check_iou_threshold, judge
 from cocobridge._model.arrays import Floats
@@ -125,7 +126,8 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         curves = AccumulatedCurves(self.eval, list(params.maxDets))
         rules, geometry = rules_of(params), geometry_of(params)
         extras = comparable_by(rules, geometry, self._run.matcher.gt if self._run else None)
-        more = {"fixed": fixed, "eval_backend": Backend("native", __version__), "warnings": self._warnings}
+        found = (*self._warnings, *unused_thresholds(self.score_threshold, classes))
+        more = {"fixed": fixed, "eval_backend": Backend("native", __version__), "warnings": found}
         return build_result(curves, rules, geometry, classes, by_class, **more, _extras=extras)
 
     def __getattr__(self, name: str) -> Any:

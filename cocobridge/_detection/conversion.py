@@ -2,21 +2,24 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
-from cocobridge._detection.loading import load
-from cocobridge._engine.operating_point import thresholds_by_label
+from cocobridge._detection.loading import check_sidecar, load
+from cocobridge._engine.operating_point import thresholds_by_label, unused_thresholds
 from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.annotations.pictures import find_pictures
+from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.inputs import note_inputs
 from cocobridge._formats.io.output import staged
 from cocobridge._formats.writers.common import Export, safe_name
+from cocobridge._formats.writers.sizes import contradicted_sizes
 from cocobridge._model.advice import flag_of
-from cocobridge._model.errors import OptionError, counted
+from cocobridge._model.errors import InputError, OptionError, counted
 from cocobridge._model.options import InputOptions, PathLike, is_path
 from cocobridge._model.output import Output
 from cocobridge._runs import saving
@@ -66,13 +69,21 @@ class Conversion(Output):
 def convert_predictions(
     ground_truth: Any, predictions: Any, output: PathLike, options: InputOptions, about: dict[str, Any]
 ) -> Conversion:
+    raw = read_predictions(predictions, options)
+    if options.iou_type is None and raw.segmentations is None and raw.keypoints is None:
+        options = replace(options, iou_type="bbox")  # Which spares reading the masks of the ground truth.
     gt = read_ground_truth(ground_truth, options)
-    destination = saving.prepare(output, ground_truth, gt, options, inputs=[predictions], **about)
+    destination = saving.prepare(output, ground_truth, gt, options, inputs=(), **about)
     if (threshold := destination.stated.get("score_threshold")) is not None:
         thresholds_by_label(threshold, gt.classes)
     if (overlap := destination.stated.get("iou_threshold")) is not None:
         check_iou_threshold(overlap)
-    run = load(gt, predictions, options)
+    run = load(gt, raw, options)
+    found = (
+        *check_sidecar(predictions, gt, options),
+        *run.input_warnings,
+        *unused_thresholds(threshold or 0, gt.classes),
+    )
     covered, detections = run.gt, run.predictions
     likely = {
         "framework": detections.format if detections.format in _FRAMEWORKS else None,
@@ -88,7 +99,7 @@ def convert_predictions(
         images=len(covered.images),
         sidecar=sidecar_path(destination.path),
         settings=settings,
-        warnings=run.input_warnings,
+        warnings=found,
         _input=(run.description,) if gt.format == "coco" else (run.description, ids),
     )
 
@@ -105,7 +116,9 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
         raise OptionError(f"The output is {str(output)!r}, but {to} ground truth is {wanted}.")
     # YOLO takes no mask from a crowd, which therefore need not have one: `writers.yolo` checks the other objects.
     gt = read_ground_truth(ground_truth, replace(options, iou_type=None) if options.shape == "masks" else options)
-    pictures = [None] * len(gt.images) if to == "coco" else find_pictures(ground_truth, gt, options)
+    pictures: list[Path | None] = [None] * len(gt.images)
+    with suppress(InputError) if to == "coco" else nullcontext():  # A COCO file can do without its images.
+        pictures = find_pictures(ground_truth, gt, options)
     note_inputs([options.names])
     with staged(output) as draft:
         saving.check_not_run(output)
@@ -116,6 +129,6 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
         format=to,
         records=len(gt) - (int(gt.crowd.sum()) if to == "yolo" else 0),
         images=len(gt.images),
-        warnings=(*gt.warnings, *lost),
+        warnings=(*gt.warnings, *lost, *contradicted_sizes(gt, pictures, in_fractions=to == "yolo")),
         _input=(f"Read {len(gt):,} objects in {len(gt.images):,} images as {gt.format}.",),
     )

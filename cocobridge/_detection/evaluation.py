@@ -20,6 +20,7 @@ from cocobridge._engine.operating_point import (
     count_by_class,
     operating_point,
     thresholds_by_label,
+    unused_thresholds,
 )
 from cocobridge._engine.regrouping import precision_at
 from cocobridge._engine.rules import Rules
@@ -169,7 +170,8 @@ class Evaluation:
     def warnings(self) -> tuple[InputWarning, ...]:
         """Those on the input, and then those on how it is scored."""
         limits = (*check_cap(self.matcher, self.rules.max_dets), *check_threshold(self.predictions, self.thresholds))
-        return (*self.input_warnings, *limits, *self.benchmark.caveats(self.geometry))
+        unused = unused_thresholds(self.scoring.score_threshold, self.gt.classes)
+        return (*self.input_warnings, *limits, *unused, *self.benchmark.caveats(self.geometry))
 
     @cached_property
     def result(self) -> Result:

@@ -11,7 +11,7 @@ import numpy as np
 from cocobridge._engine.verdicts import Verdicts
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Classes, Detections, GroundTruth
-from cocobridge._model.errors import OptionError
+from cocobridge._model.errors import InputWarning, OptionError, first_few
 
 ScoreThreshold = float | Mapping[str, float]
 """One for all classes, or one per class name, where "*" stands for the classes not named."""
@@ -68,16 +68,32 @@ class OperatingPoint:
 def thresholds_by_label(score_threshold: ScoreThreshold, classes: Classes) -> Floats:
     """Return each class's score threshold."""
     given = score_threshold if isinstance(score_threshold, Mapping) else {"*": score_threshold}
-    for name, value in given.items():
-        if name != "*" and name not in classes.names:
-            raise OptionError(
-                f"A score threshold is given for {name!r}, which the ground truth lacks. Correct or remove it."
-            )
+    if (unused := _unused(given, classes)) and ("*" not in given or len(unused) == len(given) - 1):
+        raise OptionError(
+            f"A score threshold is given for {unused[0]!r}, which the ground truth lacks. Correct or remove it."
+        )
+    for value in given.values():
         if isinstance(value, str | os.PathLike) or not math.isfinite(value):
             raise OptionError(f"The score threshold is {value!r}; give a finite number, such as 0.5.")
     if "*" not in given and (missing := [name for name in classes.names if name not in given]):
         raise OptionError(f"No score threshold is given for {missing[0]!r}. Name it, or add '*=0.5' for all others.")
     return np.array([given[name if name in given else "*"] for name in classes.names], dtype=np.float64)
+
+
+def unused_thresholds(score_threshold: ScoreThreshold, classes: Classes) -> list[InputWarning]:
+    """Thresholds that were tuned on one split may name a class that another lacks; or the name may be a slip."""
+    if not isinstance(score_threshold, Mapping) or not (unused := _unused(score_threshold, classes)):
+        return []
+    message = (
+        f"The ground truth has no class {first_few([repr(name) for name in unused])}, so that score threshold is not "
+        "used. If the name is misspelt, correct it."
+    )
+    return [InputWarning("threshold-unused", message)]
+
+
+def _unused(given: Mapping[str, float], classes: Classes) -> list[str]:
+    known = {*classes.names, "*"}
+    return [name for name in given if name not in known]
 
 
 def count_by_class(gt: GroundTruth, detections: Detections, verdicts: Verdicts, thresholds: Floats) -> list[Counts]:

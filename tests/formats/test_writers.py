@@ -72,6 +72,8 @@ def test_yolo_rows_are_those_of_ultralytics_own_converter(tmp_path, folder, thei
 def test_round_trip_with_the_images(tmp_path, to):
     gt = read_json(SHAPES / "gt.json")
     gt["annotations"] = [record for record in gt["annotations"] if not record["iscrowd"]]
+    for record in gt["annotations"] if to == "voc" else ():
+        record["bbox"] = [round(number) for number in record["bbox"]]
     images = SHAPES / "ultralytics/dataset/images/val"
     there = cb.convert(gt, output=tmp_path / "out", to=to, image_dir=images, iou_type="bbox")
     assert codes(there) <= {"classes-lost"}
@@ -104,7 +106,7 @@ def test_voc_corners_and_difficult_flags_survive_a_trip_through_coco(tmp_path):
     [
         (SHAPES, "coco", set()),
         (SHAPES, "yolo", {"crowds-lost", "masks-lost", "images-not-copied"}),
-        (SHAPES, "voc", {"crowds-lost", "masks-lost", "classes-lost", "images-not-copied"}),
+        (SHAPES, "voc", {"crowds-lost", "masks-lost", "classes-lost", "boxes-rounded", "images-not-copied"}),
         (POSES, "yolo", {"crowds-lost", "keypoints-lost", "images-not-copied"}),
     ],
 )
@@ -149,7 +151,7 @@ def test_file_names_stay_in_the_output(tmp_path, to, folder):
         "a\0b:c\n.jpg": "a_b_c_",
         "nul.jpg": "_nul",
         "..": "_.",
-        "猫 1.rf.9f": "猫 1.rf.9f",
+        "猫 1.rf.9f": "猫_1.rf.9f" if to == "voc" else "猫 1.rf.9f",
         "": "11",
     }
     done = cb.convert(named(list(stems)), output=tmp_path / "a/b/out", to=to)
@@ -207,3 +209,31 @@ def test_a_folder_with_files_is_not_replaced(cli, tmp_path):
         assert cli("convert", gt, "-o", target, "--to", "yolo").code == 2
     assert cli("convert", gt, "-o", gt).code == 2
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["gt.json", "notes.txt", "out"]
+
+
+def test_voc_has_whole_corners_and_names_without_spaces(tmp_path):
+    gt = dataset([obj([10.4, 20.6, 100.3, 80.2]), obj([-0.2, 5.1, 3, 0.2], 2)])
+    gt["images"][0]["file_name"] = "my photo.jpg"
+    done = cb.convert(gt, output=tmp_path / "voc", to="voc")
+    boxes = ElementTree.parse(done.output / "Annotations/my_photo.xml").iterfind("object/bndbox")
+    assert [" ".join(corner.text for corner in box) for box in boxes] == ["10 21 111 101", "0 5 3 6"]
+    assert codes(done) == {"boxes-rounded", "images-renamed", "images-not-copied"}
+
+
+@pytest.mark.parametrize("to", ["coco", "yolo", "voc"])
+@pytest.mark.parametrize(
+    ("stored", "orientation", "code"),
+    [
+        ((640, 480), 6, "size-turned"),
+        ((480, 640), 6, None),
+        ((640, 480), 3, None),
+        ((320, 240), 1, "size-contradicted"),
+    ],
+)
+def test_a_stated_size_is_held_against_the_photo(tmp_path, to, stored, orientation, code):
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.new("RGB", stored).save(tmp_path / "img1.jpg", exif=exif)
+    gt = write_json(tmp_path / "gt.json", dataset([obj([10, 20, 30, 40])], names=["cat"]))
+    done = cb.convert(gt, output=tmp_path / ("out.json" if to == "coco" else "out"), to=to)
+    assert codes(done) == {code} - {None, "size-contradicted" if to == "yolo" else None}

@@ -35,8 +35,11 @@ def safe_name(name: str) -> str:
     return _UNSAFE.sub("_", name) or "_"
 
 
-def file_names(export: Export) -> tuple[list[PurePosixPath], list[InputWarning]]:
-    """Name each image by its base name, with its folders in front where stems would otherwise clash."""
+def file_names(export: Export, *, spaces: bool = True) -> tuple[list[PurePosixPath], list[InputWarning]]:
+    """Name each image by its base name, with its folders in front where stems would otherwise clash.
+
+    A format whose lines are split at white space allows no `spaces` in a name.
+    """
     images = export.gt.images
     paths = [PurePosixPath(str(images.called(image)).replace("\\", "/")) for image in range(len(images))]
     own = [without_suffix(path.name) for path in paths]
@@ -45,6 +48,8 @@ def file_names(export: Export) -> tuple[list[PurePosixPath], list[InputWarning]]
         safe_name(stem if uses[safe_name(stem).casefold()] == 1 else "_".join([*_folders(path), stem]))
         for path, stem in zip(paths, own, strict=True)
     ]
+    if not spaces:
+        stems = [re.sub(r"\s", "_", stem) for stem in stems]
     _check_distinct(stems, images)
     names = [
         PurePosixPath(stem + PurePosixPath(with_suffix("image", (picture or path).name)).suffix)
@@ -53,14 +58,15 @@ def file_names(export: Export) -> tuple[list[PurePosixPath], list[InputWarning]]
     if not (renamed := [index for index, stem in enumerate(stems) if stem != own[index]]):
         return names, []
     message = (
-        f"{len(renamed):,} images have a name that is shared or cannot be a file's, and were renamed: "
+        f"{len(renamed):,} images have a name that is shared or that the format cannot hold, and were renamed: "
         f"{str(paths[renamed[0]])!r} is now {names[renamed[0]].name!r}. Score predictions against the new folder."
     )
     return names, [InputWarning("images-renamed", message)]
 
 
 def check_sizes(gt: GroundTruth, format_name: str) -> None:
-    for image in np.flatnonzero((gt.images.sizes_wh <= 0).any(axis=1))[:1].tolist():
+    if (unknown := (gt.images.sizes_wh <= 0).any(axis=1)).any():
+        image = int(unknown.argmax())
         raise InputError(
             f"{gt.source} does not give the size of image {gt.images.called(image)!r}, "
             f"which {format_name} needs. Pass --image-dir with the folder of the images."

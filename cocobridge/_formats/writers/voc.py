@@ -1,6 +1,6 @@
 """A PASCAL VOC folder: `Annotations/`, `JPEGImages/`, `ImageSets/Main/<split>.txt` and `classes.txt`.
 
-Corners are x and x + width, with no pixel added and none rounded, so the boxes read back as they were.
+Corners are x and x + width, with no pixel added. They are rounded, since VOC's evaluators read whole numbers alone.
 """
 
 import re
@@ -21,13 +21,20 @@ def write(export: common.Export, folder: Path) -> list[InputWarning]:
     gt = export.gt
     common.check_sizes(gt, "VOC")
     _check_class_names(gt)
-    names, renamed = common.file_names(export)
-    corners = np.hstack([gt.boxes_xywh[:, :2], gt.boxes_xywh[:, :2] + gt.boxes_xywh[:, 2:]])
+    names, renamed = common.file_names(export, spaces=False)
+    exact = np.hstack([gt.boxes_xywh[:, :2], gt.boxes_xywh[:, :2] + gt.boxes_xywh[:, 2:]])
+    corners = np.floor(exact + 0.5)
+    corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2] + (gt.boxes_xywh[:, 2:] > 0))
+    rounded = common.lost(
+        np.abs(corners - exact).max(axis=1) > 0.01,
+        "boxes-rounded",
+        "VOC's corners are whole pixels: those of {} objects were rounded, which can move the IoU of small ones.",
+    )
     for path in ("Annotations", "ImageSets/Main"):
         (folder / path).mkdir(parents=True)
     for image, rows in common.rows_by_image(gt):
         root = _filled(Element("annotation"), filename=names[image].name)
-        width, height = gt.images.sizes_wh[image].tolist()
+        width, height = gt.images.sizes_wh[image].round().tolist()
         _filled(SubElement(root, "size"), width=width, height=height, depth=3)
         for row in rows:
             name, difficult = gt.classes.names[gt.label[row]], int(gt.difficult[row] or gt.crowd[row])
@@ -39,7 +46,7 @@ def write(export: common.Export, folder: Path) -> list[InputWarning]:
     listed = "".join(f"{name.stem}\n" for name in names)
     (folder / "ImageSets" / "Main" / f"{export.split}.txt").write_text(listed, encoding="utf-8")
     (folder / "classes.txt").write_text("".join(f"{name}\n" for name in gt.classes.names), encoding="utf-8")
-    return [*_losses(gt), *renamed, *common.copy_pictures(export, names, folder, "JPEGImages")]
+    return [*_losses(gt), *rounded, *renamed, *common.copy_pictures(export, names, folder, "JPEGImages")]
 
 
 def _filled(parent: Element, **children: str | float) -> Element:
