@@ -9,7 +9,7 @@ from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._model.errors import announce
 from cocobridge._model.keywords import TruthKeywords, Unpack, check_keywords
-from cocobridge._model.options import IouType, PathLike
+from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._runs.settings import check_settings, known
 
 
@@ -57,5 +57,7 @@ def runs(
     check_iou_threshold(0.5 if iou_threshold is None else iou_threshold)
     benchmark_named(rules)
     point = check_settings(point | ({} if score_threshold is None else {"score_threshold_origin": "given"}))
-    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    given = {
+        name: value for name, value in options.items() if value is not None and value is not getattr(InputOptions, name)
+    }
     return announce(score_folder(folder, ground_truth, train_annotations, point, max_dets, rules, given))

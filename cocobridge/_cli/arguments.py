@@ -3,15 +3,13 @@
 import argparse
 from collections.abc import Collection
 from dataclasses import fields
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from cocobridge._benchmarks import NAMES
-from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.io.lists import parse_pairs
 from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import InputOptions, IouType
-from cocobridge._runs.paths import sidecar_beside
 
 _FLAGS = [option for option in fields(InputOptions) if "help" in option.metadata]
 
@@ -90,29 +88,23 @@ def input_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def scoring_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the flags of `add_scoring` as keyword arguments."""
-    given = {"score_threshold": read_score_threshold(args.score_threshold, args)} if "score_threshold" in args else {}
+    given = read_score_threshold(args.score_threshold, args) if "score_threshold" in args else {}
     return given | {
         name: getattr(args, name) for name in ("iou_type", "iou_threshold", "max_dets", "rules") if name in args
     }
 
 
-def input_paths(args: argparse.Namespace) -> list[object]:
-    """List whatever the command may read, so that no output replaces it."""
-    names = ("ground_truth", "predictions", "names", "image_list", "image_dir", "sigmas", "score_threshold")
-    values = [getattr(args, name, None) for name in names]
-    paths = [path for value in values for path in (value if isinstance(value, list) else [value])]
-    return [*paths, *map(sidecar_beside, paths)]
-
-
-def read_score_threshold(text: str, args: argparse.Namespace) -> ScoreThreshold | Literal["recorded"]:
+def read_score_threshold(text: str, args: argparse.Namespace) -> dict[str, Any]:
+    """Return it as a keyword argument. A command whose IoU threshold has no default also gets that of tune's file."""
+    more = {}
     if text == "recorded" and isinstance(getattr(args, "predictions", None), list):
-        return "recorded"
+        return {"score_threshold": text}
     if text.lower().endswith(".json"):
         given = Source(text).json
         if isinstance(given, dict) and "score_threshold" in given:
-            tuned = given.get("iou_threshold")
-            # A command whose IoU threshold has no default takes the file's.
-            if tuned is not None and tuned != (used := vars(args).setdefault("iou_threshold", tuned)):
+            if (tuned := given.get("iou_threshold")) is not None and "iou_threshold" not in args:
+                more["iou_threshold"] = tuned
+            elif tuned is not None and tuned != (used := args.iou_threshold):
                 raise OptionError(
                     f"{text} was tuned at an IoU of {tuned}, not {used}. Pass --iou-threshold {tuned}, or give the "
                     "score threshold as a number."
@@ -121,8 +113,9 @@ def read_score_threshold(text: str, args: argparse.Namespace) -> ScoreThreshold 
     else:
         given = parse_pairs(text, "--score-threshold") if "=" in text else text
     try:
-        return {name: float(value) for name, value in given.items()} if isinstance(given, dict) else float(given)
+        threshold = {name: float(value) for name, value in given.items()} if isinstance(given, dict) else float(given)
     except (TypeError, ValueError):
         raise OptionError(
             f"--score-threshold is {text!r}; give a number, name=number pairs, or tune's JSON file."
         ) from None
+    return {"score_threshold": threshold, **more}

@@ -5,7 +5,7 @@ import argparse
 from cocobridge._api.compare import compare
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish, note
-from cocobridge._cli.overrides import add_run_overrides, override_paths, runs_and_options
+from cocobridge._cli.overrides import add_run_overrides, runs_and_options
 from cocobridge._cli.tables import add_csv_dir, write_tables
 from cocobridge._detection.comparison.bootstrap import METRICS
 from cocobridge._report.comparison import show_comparison
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
         **arguments.input_options(args),
     )
     if args.csv_dir:
-        write_tables(args.csv_dir, {name: getattr(result, name) for name in _TABLES}, override_paths(args))
+        write_tables(args.csv_dir, {name: getattr(result, name) for name in _TABLES})
     code = finish(args, result.to_dict(), lambda: show_comparison(result), passed=result.passed)
     for finding in result.findings:
         if finding["code"] == "regression":

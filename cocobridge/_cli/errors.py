@@ -30,5 +30,5 @@ def run(args: argparse.Namespace) -> int:
     if args.csv_dir:
         tables = {name: getattr(result, name) for name in _TABLES}
         tables["confusion"] = tables["confusion"].reset_index(allow_duplicates=True)
-        write_tables(args.csv_dir, tables, arguments.input_paths(args))
+        write_tables(args.csv_dir, tables)
     return finish(args, result.to_dict(), lambda: show_errors(result, args.top))

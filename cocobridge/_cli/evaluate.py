@@ -24,5 +24,5 @@ def run(args: argparse.Namespace) -> int:
     options = arguments.scoring_options(args) | arguments.input_options(args)
     result = evaluate(args.ground_truth, args.predictions, backend=args.backend, **options)
     if args.csv:
-        write_csv(args.csv, result.per_class, arguments.input_paths(args))
+        write_csv(args.csv, result.per_class)
     return finish(args, result.to_dict(), lambda: show_result(result))

@@ -36,7 +36,7 @@ def runs_and_options(args: argparse.Namespace) -> tuple[dict[str, Any], list[Any
     for text in args.set or ():
         which, option = parse_override(text, list(index), of_run=True)
         if "score_threshold" in option:
-            option["score_threshold"] = arguments.read_score_threshold(option["score_threshold"], args)
+            option |= arguments.read_score_threshold(option["score_threshold"], args)
         own[index[which]] |= option
     names = [options.pop("name", name) for name, options in zip(names, own, strict=True)]
     if len(set(names)) < len(names):
@@ -58,12 +58,3 @@ def parse_override(text: str, targets: Sequence[str], *, of_run: bool = False) -
     parsed = parser.parse_args([f"--{flag.replace('_', '-')}{equals}{value}"])
     name = flag.replace("-", "_").removeprefix("no_")
     return which, {name: getattr(parsed, name)}
-
-
-def override_paths(args: argparse.Namespace) -> list[object]:
-    """List whatever the command may read, with the values of `--set`."""
-    settings = [text.partition("=") for text in args.set or ()]
-    return [
-        *arguments.input_paths(args),
-        *(value for option, _, value in settings if value and not option.endswith("name")),
-    ]

@@ -27,5 +27,5 @@ def run(args: argparse.Namespace) -> int:
     options = arguments.scoring_options(args) | arguments.input_options(args)
     found = runs(args.folder, ground_truth=args.ground_truth, train_annotations=args.train_annotations, **options)
     if args.csv:
-        write_csv(args.csv, found.table, [*arguments.input_paths(args), args.train_annotations, *found._files])
+        write_csv(args.csv, found.table)
     return finish(args, found.to_dict(), lambda: show_runs(found))

@@ -16,7 +16,7 @@ def add_csv_dir(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
     parser.add_argument("--csv-dir", metavar="DIR", help=f"also write the tables in full: {files}")
 
 
-def write_tables(folder: str, tables: Mapping[str, "pd.DataFrame"], inputs: Sequence[object]) -> None:
+def write_tables(folder: str, tables: Mapping[str, "pd.DataFrame"]) -> None:
     with together():
         for name, table in tables.items():
-            write_csv(Path(folder, f"{name}.csv"), table, inputs)
+            write_csv(Path(folder, f"{name}.csv"), table)

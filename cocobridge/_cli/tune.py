@@ -6,7 +6,7 @@ from typing import Any
 from cocobridge._api.tune import tune
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
-from cocobridge._cli.overrides import override_paths, parse_override
+from cocobridge._cli.overrides import parse_override
 from cocobridge._cli.tables import add_csv_dir, write_tables
 from cocobridge._report.tuning import show_tuning
 
@@ -48,5 +48,5 @@ def run(args: argparse.Namespace) -> int:
     )
     if args.csv_dir:
         tables = {name: getattr(result, name) for name in _TABLES}
-        write_tables(args.csv_dir, tables, [*override_paths(args), *(args.apply or ())])
+        write_tables(args.csv_dir, tables)
     return finish(args, result.to_dict(), lambda: show_tuning(result, class_bins=args.class_bins))

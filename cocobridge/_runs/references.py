@@ -45,6 +45,8 @@ class Reference(msgspec.Struct):
     options: ReadingOptions = msgspec.field(default_factory=ReadingOptions)
     numbering: str | None = None
     """`numbering_hash` of what was read."""
+    shapes: dict[str, str] = {}
+    """`shape_hashes` of what was read."""
 
 
 def refer_to(given: Any, gt: GroundTruth, options: InputOptions, folder: Path) -> Reference:
@@ -55,16 +57,13 @@ def refer_to(given: Any, gt: GroundTruth, options: InputOptions, folder: Path) -
         sigmas=None if options.sigmas is None else read_sigmas(options.sigmas).tolist(),
         image_dir=None if options.image_dir is None else relative_path(options.image_dir, folder),
     )
-    if not is_path(given):
-        return Reference(None, None, content_hash(gt), reading, numbering_hash(gt))
-    return Reference(
-        relative_path(given, folder), file_hash(Path(given)), content_hash(gt), reading, numbering_hash(gt)
-    )
+    path, sha256 = (relative_path(given, folder), file_hash(Path(given))) if is_path(given) else (None, None)
+    return Reference(path, sha256, content_hash(gt), reading, numbering_hash(gt), shape_hashes(gt))
 
 
 def reading_options(reference: Reference, folder: Path) -> dict[str, Any]:
     """Return the recorded options that are set, as keyword arguments."""
-    options = {name: value for name, value in msgspec.structs.asdict(reference.options).items() if value}
+    options: dict[str, Any] = msgspec.to_builtins(reference.options)
     if "image_dir" in options:
         options["image_dir"] = locate(Reference(options["image_dir"]), folder)
     return options
@@ -125,6 +124,20 @@ def numbering_hash(gt: GroundTruth) -> str:
     """Hash what each id stands for: the stems of the images and the names of the classes. Sidecars store this too."""
     stems = [without_suffix(name).rpartition("/")[2] for name in gt.images.file_names]
     return hashlib.sha256(json.dumps([gt.images.ids, stems, gt.classes.ids, gt.classes.names]).encode()).hexdigest()
+
+
+def shape_hashes(gt: GroundTruth) -> dict[str, str]:
+    """Hash the masks, by their pixels, and the keypoints, where those were read. Sidecars store this too."""
+    shapes: dict[str, Any] = {}
+    if gt.masks is not None:
+        rows = np.flatnonzero(~gt.masks.missing)
+        shapes["masks"] = zip(rows, (rle["counts"] for rle in gt.masks.rles(rows)), strict=True)
+    if gt.keypoints is not None:
+        shapes["keypoints"] = enumerate(points.astype("<f8").tobytes().hex() for points in gt.keypoints.round(4) + 0.0)
+    lines = {
+        name: sorted(f"{gt.image[row]} {gt.label[row]} {text}" for row, text in each) for name, each in shapes.items()
+    }
+    return {name: hashlib.sha256("\n".join(each).encode()).hexdigest() for name, each in lines.items()}
 
 
 def _tidy(path: Path) -> Path:

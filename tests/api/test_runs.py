@@ -269,3 +269,38 @@ def test_a_tuned_threshold_brings_its_iou(cli, pair, tmp_path):
     tuned = write_json(tmp_path / "tuned.json", {"score_threshold": 0.85, "iou_threshold": 0.75})
     found = cli("runs", pair, "--score-threshold", tuned, "--json").json["runs"]
     assert [run["settings"]["iou_threshold"] for run in found] == [0.75, 0.75]
+
+
+def test_gt_relative_false_is_kept_as_recorded_and_as_given(tmp_path):
+    for folder in ("images/val", "labels/val"):
+        (tmp_path / "set" / folder).mkdir(parents=True)
+    Image.new("RGB", (100, 100)).save(tmp_path / "set/images/val/1.jpg")
+    (tmp_path / "set/labels/val/1.txt").write_text("0 35 35 50 50\n")
+    (gt := tmp_path / "set/data.yaml").write_text("val: images/val\nnames: [cat]\n")
+    cb.convert(gt, [det(BOX, 0.9)], output=tmp_path / "runs/a.json", gt_relative=False)
+    assert cb.runs(tmp_path / "runs").results["a"].fixed.micro.tp == 1
+    sidecar = read_json(tmp_path / "runs/a.meta.json")
+    del sidecar["ground_truth"]["options"]["gt_relative"]
+    write_json(tmp_path / "runs/a.meta.json", sidecar)
+    assert cb.runs(tmp_path / "runs", gt_relative=False).results["a"].fixed.micro.tp == 1
+
+
+@pytest.mark.parametrize(
+    ("iou_type", "then", "now"),
+    [
+        ("segm", {"segmentation": [[10, 10, 60, 10, 60, 60]]}, {"segmentation": [[10, 10, 60, 60, 10, 60]]}),
+        ("keypoints", {"keypoints": [20, 20, 2] * 17}, {"keypoints": [20, 25, 2] * 17}),
+    ],
+)
+def test_shapes_redrawn_in_the_same_boxes_are_noticed(tmp_path, iou_type, then, now):
+    objects = [obj(BOX, **then), obj([5, 5, 70, 70], **now)]
+    cb.convert(dataset(objects), [det(BOX, 0.9, **then)], output=tmp_path / "a.json", iou_type=iou_type)
+    assert "ground-truth-changed" not in codes(cb.runs(tmp_path, ground_truth=dataset(objects[::-1])))
+    assert "ground-truth-changed" in codes(cb.runs(tmp_path, ground_truth=dataset([obj(BOX, **now), objects[1]])))
+
+
+def test_tuned_thresholds_may_name_a_class_that_the_test_set_lacks(cli, pair):
+    tuned = {"score_threshold": {"cat": 0.85, "bird": 0.2, "*": 0.5}, "iou_threshold": 0.6}
+    payload = cli("runs", pair, "--score-threshold", write_json(pair.parent / "tuned.json", tuned), "--json").json
+    assert [(run["fixed"]["micro"]["tp"], run["fixed"]["iou_threshold"]) for run in payload["runs"]] == [(1, 0.6)] * 2
+    assert [each["code"] for each in payload["warnings"] if "'bird'" in each["message"]] == ["threshold-unused"]

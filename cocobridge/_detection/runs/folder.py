@@ -9,7 +9,7 @@ from cocobridge._model.errors import InputError, InputWarning, first_few_and_cou
 from cocobridge._model.options import InputOptions, PathLike
 from cocobridge._model.progress import track
 from cocobridge._runs.folder import list_folder
-from cocobridge._runs.paths import SUFFIX, results_path
+from cocobridge._runs.paths import SUFFIX
 from cocobridge._runs.saving import read_train_annotations
 
 
@@ -46,5 +46,4 @@ def score_folder(
         found.append(
             InputWarning("no-sidecar", f"Not scored, for lack of a sidecar: {first_few_and_count(unlisted)}. {advice}")
         )
-    files = (*listing.sidecars, *map(results_path, listing.sidecars), *(gt.source for gt in scorer.read.values()))
-    return Runs(without_sidecar=unlisted, warnings=tuple(found), _runs=rows, _files=files)
+    return Runs(without_sidecar=unlisted, warnings=tuple(found), _runs=rows)

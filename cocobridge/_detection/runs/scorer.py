@@ -36,6 +36,7 @@ class Scorer:
     options: dict[str, Any]
     failures: list[InputError] = field(default_factory=list)
     read: dict[str, GroundTruth] = field(default_factory=dict)
+    _shapes: dict[GroundTruth, dict[str, str]] = field(default_factory=dict)
     _noticed: dict[tuple[str, str], tuple[InputWarning, list[str]]] = field(default_factory=dict)
 
     def run(self, path: Path) -> SavedRun:
@@ -106,11 +107,20 @@ class Scorer:
             changed.append("ground_truth")
             message = f"{gt.source} has other images, classes or objects than when the run was saved."
             self._notice(run, InputWarning("ground-truth-changed", f"{message} Its ids may mean something else."))
+        elif redrawn := self._redrawn(recorded, gt):
+            changed.append("ground_truth")
+            message = f"{gt.source} has other {' and '.join(redrawn)} than when the run was saved, in the same boxes."
+            self._notice(run, InputWarning("ground-truth-changed", message))
         elif self.ground_truth is None and recorded.sha256 not in (None, references.file_hash(given)):
             changed.append("ground_truth")
             message = f"{gt.source} has changed since the run was saved, though not its images, classes or boxes."
             self._notice(run, InputWarning("ground-truth-changed", message))
         return tuple(changed)
+
+    def _redrawn(self, recorded: references.Reference, gt: GroundTruth) -> list[str]:
+        if recorded.shapes and gt not in self._shapes:
+            self._shapes[gt] = references.shape_hashes(gt)
+        return [name for name, then in recorded.shapes.items() if self._shapes[gt].get(name, then) != then]
 
     def _leaks(self, run: SavedRun, sidecar: Sidecar, path: Path, gt: GroundTruth) -> list[str] | None:
         train, recorded = self.train, sidecar.train_annotations

@@ -40,8 +40,6 @@ class Runs(Output):
     without_sidecar: tuple[str, ...]
     """Result files that have no sidecar, and so no row."""
     _runs: tuple[SavedRun, ...]
-    _files: tuple[object, ...]
-    """The paths that were read."""
 
     _SHOWN: ClassVar = ("table",)
 

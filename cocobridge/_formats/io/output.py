@@ -4,13 +4,13 @@ import os
 import re
 import time
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cocobridge._formats.io.inputs import check_not_input, note_inputs
+from cocobridge._formats.io.inputs import check_not_input
 from cocobridge._model.errors import OptionError, spelled
 from cocobridge._model.options import PathLike
 
@@ -129,9 +129,8 @@ def write_text(path: PathLike, text: str) -> None:
         draft.write_text(spelled(text), encoding="utf-8", errors="backslashreplace")
 
 
-def write_csv(path: PathLike, table: "pd.DataFrame", inputs: Iterable[object] = ()) -> None:
+def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
     """Write a table for spreadsheets: with a byte order mark, and with no text that would run as a formula."""
-    note_inputs(inputs)
     safe = table.astype(object).map(_as_text, na_action="ignore").rename(columns=_as_text)
     with staged(path) as draft:
         if Path(path).suffix.lower() != ".csv" and (head := head_of(path)) and not _starts_as_table(head):
