@@ -11,6 +11,8 @@ from cocobridge._model.output import SCHEMA_VERSION
 
 _SETTINGS = ("iou_type", "rules", "max_dets", "iou_thresholds", "sigmas", "score_threshold", "iou_threshold")
 _OF_A_CLASS = ("AP", "AP50", "AP75", "AR", "tp", "fp", "fn")
+_ABSENT = dict.fromkeys(_OF_A_CLASS) | dict.fromkeys(COUNTS, 0)
+"""A class that the targets lack, and that only the other model predicted."""
 
 
 def differences_from(baseline: PathLike, result: Result, tolerance: float) -> str:
@@ -41,19 +43,21 @@ def _check_comparable(name: str, saved: dict[str, Any], now: dict[str, Any]) -> 
         raise InputError(
             "This result comes from overridden COCOeval methods, so what it was scored against is unknown."
         )
-    if saved["ground_truth_hash"] != now["ground_truth_hash"]:
+    key = "objects_hash" if "objects_hash" in saved and "objects_hash" in now else "ground_truth_hash"
+    if saved[key] != now[key]:
         raise InputError(f"{name} was made from other ground truth. Use the same, or save a new baseline.")
 
 
 def _differences(saved: dict[str, Any], now: dict[str, Any], tolerance: float) -> Iterator[str]:
     rates = ("precision", "recall", "f1")
+    before, after = ({row["id"]: row for row in each["per_class"]} for each in (saved, now))
     groups = [
         ("overall", saved["metrics"], now["metrics"], tuple(saved["metrics"])),
         ("micro", saved["fixed"]["micro"], now["fixed"]["micro"], (*rates, "tp", "fp", "fn")),
         ("macro", saved["fixed"]["macro"], now["fixed"]["macro"], rates),
         *(
-            (f"class {old['name']!r}", old, new, _OF_A_CLASS)
-            for old, new in zip(saved["per_class"], now["per_class"], strict=False)
+            (f"class {row['name']!r}", before.get(key, _ABSENT), after.get(key, _ABSENT), _OF_A_CLASS)
+            for key, row in (after | before).items()
         ),
     ]
     for title, old, new, keys in groups:

@@ -1,12 +1,13 @@
 """A hash of ground truth as it is scored. Saved results hold it, so what goes into it must never change."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 
 from cocobridge._engine.geometry import Geometry
 from cocobridge._model.arrays import stable_order
-from cocobridge._model.columns import GroundTruth
+from cocobridge._model.columns import Classes, GroundTruth
 
 
 def fingerprint(gt: GroundTruth, geometry: Geometry) -> str:
@@ -17,3 +18,10 @@ def fingerprint(gt: GroundTruth, geometry: Geometry) -> str:
     for part in geometry.hashed(gt):
         digest.update(part if isinstance(part, bytes) else np.ascontiguousarray(part, dtype="<f8").data)
     return digest.hexdigest()
+
+
+def objects_fingerprint(gt: GroundTruth, geometry: Geometry) -> str:
+    """Hash likewise, without the names of the classes or those that have no object."""
+    used, label = np.unique(gt.label, return_inverse=True)
+    classes = replace(Classes.unnamed(len(used)), ids=tuple(gt.classes.ids[each] for each in used))
+    return fingerprint(replace(gt, classes=classes, label=label), geometry)

@@ -27,9 +27,8 @@ def read_ground_truth(value: Any, options: InputOptions) -> GroundTruth:
     if isinstance(value, GroundTruth):
         return value
     source = within_export(Source.of(value), options)
-    name, reader = registry.find_reader(
-        source, registry.ANNOTATIONS, options.gt_format, what="ground truth", option="gt_format"
-    )
+    formats = registry.ANNOTATIONS if source.path else registry.LIVE_ANNOTATIONS | registry.ANNOTATIONS
+    name, reader = registry.find_reader(source, formats, options.gt_format, what="ground truth", option="gt_format")
     return build_ground_truth(replace(reader.read(source, options), format=name), options)
 
 
@@ -119,7 +118,8 @@ def _images(raw: Annotations) -> Images:
         raise UnsoundValueError(
             f"{raw.source}: image {ids[row]!r} has the size {sizes[row].tolist()}. Give its width and height in pixels."
         )
-    return Images(ids, names, sizes, raw.image_attributes.take(_first_rows(raw.image_list, ids)))
+    order = tuple(by_id) if raw.in_order else ()
+    return Images(ids, names, sizes, raw.image_attributes.take(_first_rows(raw.image_list, ids)), order)
 
 
 def _classes(raw: Annotations) -> Classes:

@@ -33,6 +33,12 @@ ANNOTATIONS = {
     "text": "annotations.text",
 }
 
+LIVE_ANNOTATIONS = {
+    "fiftyone": "annotations.fiftyone",
+    "datasets": "annotations.datasets",
+    "targets": "annotations.targets",
+}
+"""What libraries hold in memory. These are tried first, for a source that is no path."""
 
 _OWN_FOLDERS = ("mmdet", "voc", "yolo", "text")
 """The formats whose one result is a folder."""

@@ -29,6 +29,8 @@ class Images:
     sizes_wh: Floats
     """0 where unknown."""
     attributes: Attributes = field(default_factory=Attributes)
+    order: tuple[Key, ...] = ()
+    """The ids as a loop over the source meets them, if it is a library's data set."""
 
     def __len__(self) -> int:
         return len(self.ids)

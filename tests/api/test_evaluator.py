@@ -197,3 +197,39 @@ def test_a_shuffled_epoch_meets_its_baseline():
         return evaluator.compute()
 
     cb.assert_matches_baseline(result([3, 1, 2]), result([1, 2, 3]).to_dict())
+
+
+@pytest.mark.parametrize(("side", "field"), [("predictions", "scores"), ("predictions", "boxes"), ("targets", "boxes")])
+def test_a_nan_is_refused_in_update_with_its_image(side, field):
+    evaluator, batch = cb.Evaluator(), {"predictions": [FOUND, dict(FOUND)], "targets": [TWO, dict(TWO)]}
+    batch[side][1][field] = np.array(batch[side][1][field], dtype=float)
+    batch[side][1][field][1] = np.nan
+    with pytest.raises(cb.InputError, match=rf"The {side} for image 'b\.jpg', row 2: .*NaN"):
+        evaluator.update(**batch, image_ids=["a.jpg", "b.jpg"])
+    with pytest.raises(cb.InputError, match="nothing to score"):
+        evaluator.compute()
+
+
+def test_merge_takes_a_list_and_refuses_what_is_no_evaluator():
+    first, *others = (cb.Evaluator() for _ in range(3))
+    for image, evaluator in enumerate([first, *others]):
+        evaluator.update([FOUND], [TWO], image_ids=image)
+    first.merge(others)
+    assert first.compute().fixed.micro.objects == 6
+    with pytest.raises(cb.InputError, match="given a Result"):
+        first.merge([first.compute()])
+
+
+def test_a_baseline_without_names_holds_when_a_new_label_is_predicted():
+    def result(label, score, box=(10, 10, 50, 50)):
+        evaluator = cb.Evaluator()
+        found = {"boxes": [[10, 10, 50, 50], [70, 70, 90, 90]], "scores": [0.9, score], "labels": [5, label]}
+        evaluator.update([found], [{"boxes": [box], "labels": [5]}])
+        return evaluator.compute()
+
+    baseline = result(7, 0.1).to_dict()
+    cb.assert_matches_baseline(result(2, 0.1), baseline)
+    with pytest.raises(AssertionError, match="class '2': fp 0 -> 1"):
+        cb.assert_matches_baseline(result(2, 0.8), baseline)
+    with pytest.raises(cb.InputError, match="other ground truth"):
+        cb.assert_matches_baseline(result(7, 0.1, (10, 10, 50, 51)), baseline)

@@ -46,7 +46,8 @@ class Source:
     @staticmethod
     def of(value: Any) -> "Source":
         """Take a path, a live object, a `COCO` object for its data set, or a `Source` as it is."""
-        return value if isinstance(value, Source) else Source(getattr(value, "dataset", value))
+        inner = getattr(value, "dataset", None)  # Not that of torch's `Subset`, which holds more than the subset.
+        return value if isinstance(value, Source) else Source(inner if isinstance(inner, dict) else value)
 
     @cached_property
     def data(self) -> bytes:

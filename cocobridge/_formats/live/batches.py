@@ -8,15 +8,13 @@ import numpy as np
 
 from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.live.per_image import Output, read_outputs, to_key
-from cocobridge._formats.live.tensors import to_floats, to_numpy
+from cocobridge._formats.live.targets import is_target, read_targets, to_target
 from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.shapes.pixels import check_numbers
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
-
-TARGET_FIELDS = {"area": np.nan, "iscrowd": 0, "difficult": 0}
-"""What a target may give for each object, and its value otherwise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +25,7 @@ class Batch:
     targets: Predictions | None = None
     """The objects, read like detections. Both have one entry of `images.values` per image, in the same order."""
     target_fields: Floats | None = None
-    """Objects by `TARGET_FIELDS`."""
+    """Objects by `targets.FIELDS`."""
 
 
 def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOptions) -> Batch:
@@ -35,22 +33,38 @@ def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOpt
     count = len(found.images.values)
     keys: Sequence[Any] | None = None if found.images_by == "position" else found.images.values
     if targets is not None:
-        targets = [targets] if isinstance(targets, Mapping) else list(targets)
+        targets = [targets] if isinstance(targets, Mapping) or is_target(targets) else list(targets)
         _check_count(count, len(targets), "targets")
         # A model that is given tensors makes their file names up, so only ids identify an image here.
         keys = found.image_ids or (keys if found.images_by == "id" else None)
-        if all(isinstance(target, Mapping) and target.get("image_id") is not None for target in targets):
-            keys = _in_same_order(keys, [to_key(target["image_id"]) for target in targets])
+        objects, fields, read = read_targets("the targets", targets, to_target, options)
+        if None not in (given := [to_key(target.objects.image_id) for target in read]):
+            keys = _in_same_order(keys, given)
     if image_ids is not None:
         single = isinstance(image_ids, str) or not isinstance(image_ids, Iterable)
         keys = [to_key(key) for key in ([image_ids] if single else image_ids)]
         _check_count(count, len(keys), "image_ids")
         found = replace(found, images=Keys(keys, found.images.index), images_by="id", image_ids=None)
     found = replace(found, warnings=tuple(each for each in found.warnings if each.code != "image-repeated"))
+    _check_finite(found, keys, "predictions")
     if targets is None:
         return Batch(keys, found)
-    objects = read_outputs("the targets", ((None, target) for target in targets), _unpack_target, options, "ids")
-    return Batch(keys, found, objects, np.concatenate([_fields(target) for target in targets]))
+    _check_finite(objects, keys, "targets")
+    return Batch(keys, found, replace(objects, warnings=()), fields)
+
+
+def _check_finite(rows: Predictions, keys: Sequence[Key] | None, what: str) -> None:
+    """A model that has diverged is told of now, and not after the epoch."""
+
+    def where(row: int) -> str:
+        slot = int(rows.images.index[row])
+        image = f"{slot + 1} of the batch" if keys is None else repr(keys[slot])
+        return f"The {what} for image {image}, row {np.count_nonzero(rows.images.index[: row + 1] == slot)}"
+
+    named = replace(rows, where=where)
+    for name, values in (("the score", rows.scores), ("the box", rows.boxes), ("keypoints", rows.keypoints)):
+        if values is not None:
+            check_numbers(values, named, name, np.finfo(np.float32).max.item())
 
 
 def _read_predictions(predictions: Any, options: InputOptions) -> Predictions:
@@ -75,26 +89,3 @@ def _check_count(predicted: int, given: int, what: str) -> None:
         raise InputError(
             f"The batch has predictions for {predicted} images, but {given} {what}. Give one of each per image."
         )
-
-
-def _unpack_target(target: Mapping[str, Any]) -> Output:
-    return Output(
-        scores=np.ones(to_numpy(target["labels"]).size),
-        labels=target["labels"],
-        boxes_xyxy=target.get("boxes"),
-        masks=target.get("masks"),
-        keypoints=target.get("keypoints"),
-    )
-
-
-def _fields(target: Mapping[str, Any]) -> Floats:
-    table = np.tile(np.array(list(TARGET_FIELDS.values())), (to_numpy(target["labels"]).size, 1))
-    for column, name in enumerate(TARGET_FIELDS):
-        if target.get(name) is not None:
-            values = to_floats(target[name]).ravel()
-            if len(values) != len(table):
-                raise InputError(
-                    f"A target has {len(table)} labels, but {len(values)} of '{name}'. Give one per object."
-                )
-            table[:, column] = values
-    return table

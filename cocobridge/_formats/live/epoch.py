@@ -7,10 +7,10 @@ from itertools import count
 import numpy as np
 
 from cocobridge._formats.live.batches import Batch
+from cocobridge._formats.live.data_set import annotations_of
 from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.predictions.repeats import counts, digests, repeats, with_keys
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions
-from cocobridge._formats.shapes.masks import Rle
 from cocobridge._model.arrays import Floats, stable_order
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputWarning, counted
@@ -84,8 +84,7 @@ def _by_turn(sizes: list[int], sides: list[Predictions]) -> tuple[list[Key | Non
 def _annotations(
     objects: Predictions, fields: Floats, predictions: Predictions, names: Mapping[int, str] | None
 ) -> Annotations:
-    area, crowd, difficult = fields.T
-    known, classes = predictions.names or {}, objects.classes
+    known, classes = {**(predictions.names or {}), **(objects.names or {})}, objects.classes
     if names is not None:
         numbers = {name: number for number, name in names.items()}
         classes = Keys(
@@ -99,16 +98,5 @@ def _annotations(
         ]
         occurring = dict.fromkeys([*classes.values, *predicted]) or {0: None}
         class_list = [(key, known.get(key, str(key)) if isinstance(key, int) else key) for key in occurring]
-    masks = zip(objects.images.index.tolist(), objects.segmentations or (), strict=False)
-    sizes_wh = {image: mask.size[::-1] for image, mask in masks if isinstance(mask, Rle)}
-    shared = ("source", "where", "images", "boxes", "has_box", "box_format", "segmentations", "keypoints")
-    return Annotations(
-        **{name: getattr(objects, name) for name in shared},
-        format="targets",
-        classes=classes,
-        image_list=[ImageEntry(key, "", *sizes_wh.get(image, ())) for image, key in enumerate(objects.images.values)],
-        class_list=class_list,
-        area=area,
-        crowd=crowd != 0,
-        difficult=difficult != 0,
-    )
+    images = [ImageEntry(key) for key in objects.images.values]
+    return annotations_of(objects, fields, images, format="targets", classes=classes, class_list=class_list)

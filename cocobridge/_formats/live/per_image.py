@@ -41,10 +41,11 @@ class DetectionNamer:
     source: str
     images: Sequence[Key | None]
     starts: Ints
+    noun: str = "detection"
 
     def __call__(self, row: int) -> str:
         image = int(np.searchsorted(self.starts, row, side="right")) - 1
-        return f"{_place(self.source, image, self.images[image])} detection {row - self.starts[image] + 1}"
+        return f"{_place(self.source, image, self.images[image])} {self.noun} {row - self.starts[image] + 1}"
 
 
 def read_outputs(

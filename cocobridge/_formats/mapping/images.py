@@ -109,6 +109,8 @@ def _in_order(predictions: Predictions, images: Images, entries: Sequence[Key] |
     count = len(predictions.images.values)
     if entries is None and count == len(images) == 1:
         return images.ids
+    if entries is None and images.order and count == len(images.order):
+        return images.order
     if len(entries or ()) != count:
         listed = "" if entries is None else f", and --image-list names {len(entries):,}"
         raise InputError(

@@ -1,0 +1,92 @@
+"""The batches of a detector's validation loop, kept until they are scored."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.loading import load
+from cocobridge._detection.result import Result
+from cocobridge._engine.fingerprint import fingerprint, objects_fingerprint
+from cocobridge._engine.operating_point import thresholds_by_label
+from cocobridge._formats.ground_truth import build_ground_truth, read_ground_truth
+from cocobridge._formats.io.lists import given_names
+from cocobridge._formats.live.batches import Batch, read_batch
+from cocobridge._formats.live.epoch import assemble
+from cocobridge._geometry import geometry_named
+from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.options import InputOptions
+
+
+class Accumulator:
+    """What is behind `Evaluator`, whose methods these are."""
+
+    def __init__(self, ground_truth: Any, options: InputOptions, scoring: Scoring) -> None:
+        self._options, self._scoring = options, scoring
+        self._gt = None if ground_truth is None else read_ground_truth(ground_truth, options)
+        if self._gt is not None:
+            thresholds_by_label(scoring.score_threshold, self._gt.classes)
+        elif options.labels not in (None, "ids") and options.names is None:
+            raise OptionError("With targets, labels can index only a list of all classes. Pass names as well.")
+        self._batches: list[Batch] = []
+
+    def update(self, predictions: Any, targets: Any, image_ids: Iterable[Any] | None) -> None:
+        if (targets is None) == (self._gt is None):
+            raise OptionError("Give the ground truth either once, to Evaluator(), or as targets in every update().")
+        if isinstance(predictions, list | tuple) and not predictions and not targets:
+            return
+        batch = read_batch(predictions, targets, image_ids, self._options)
+        if batch.keys is None and self._gt is not None:
+            raise InputError("These predictions do not say which images they are of. Pass image_ids to update().")
+        self._batches.append(batch)
+
+    def compute(self, gather: bool) -> Result:
+        ranks = _all_ranks(self._batches) if gather else [self._batches]
+        options = self._options
+        if not any(ranks):
+            raise InputError("There is nothing to score. Call update() first.")
+        epoch = assemble(ranks, None if self._gt is not None else given_names(options))
+        if epoch.annotations is None:
+            return load(self._gt, epoch.predictions, options, self._scoring).result
+        gt = build_ground_truth(epoch.annotations, options)
+        # Numbers go by id, and need their names only for `class_map` to know them.
+        renames = options.class_map and options.labels in (None, "ids")
+        numbered = {key: name for key, name in zip(gt.classes.ids, gt.classes.names, strict=True) if type(key) is int}
+        run = load(
+            gt, epoch.predictions, replace(options, names=numbered if renames and numbered else None), self._scoring
+        )
+        if options.names is not None:
+            return run.result
+        # The classes depend on what was predicted, so a baseline has to know the ground truth by its objects alone.
+        return replace(
+            run.result, _extras=run.result._extras | {"objects_hash": objects_fingerprint(run.gt, run.geometry)}
+        )
+
+    def merge(self, others: Sequence["Accumulator"]) -> None:
+        own = self._reading()
+        for other in others:
+            if differing := [name for name, value in other._reading().items() if not np.array_equal(value, own[name])]:
+                raise OptionError(f"These evaluators differ in {', '.join(differing)}. Make them alike to merge them.")
+        self._batches += [batch for other in others for batch in other._batches]
+
+    def reset(self) -> None:
+        self._batches = []
+
+    def _reading(self) -> dict[str, Any]:
+        """Return what gives a batch its meaning."""
+        return vars(self._options) | {
+            "names": given_names(self._options),
+            "ground truth": None if self._gt is None else fingerprint(self._gt, geometry_named(self._scoring.iou_type)),
+        }
+
+
+def _all_ranks(batches: list[Batch]) -> list[list[Batch]]:
+    distributed = sys.modules.get("torch.distributed")  # It cannot be in use unless it is imported.
+    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+        return [batches]
+    ranks: list[list[Batch]] = [[] for _ in range(distributed.get_world_size())]
+    distributed.all_gather_object(ranks, batches)
+    return ranks

@@ -1,0 +1,154 @@
+"""One image's ground truth as a library holds it: a dict of tensors, a processor's labels, or `Detections`."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cocobridge._formats.live.containers import has
+from cocobridge._formats.live.per_image import DetectionNamer, Output, read_outputs
+from cocobridge._formats.live.tensors import to_floats, to_numpy, to_segmentation
+from cocobridge._formats.raw import Predictions
+from cocobridge._model.arrays import Floats
+from cocobridge._model.errors import InputError
+from cocobridge._model.options import InputOptions
+
+FIELDS = {"area": np.nan, "iscrowd": 0, "difficult": 0}
+"""The columns that bear on the score, and their value where there is none."""
+
+_SHAPES = ("labels", "boxes", "masks", "keypoints", "image_id", "file_name")
+_EMPTY = {"labels": ()}
+
+
+@dataclass(frozen=True)
+class Target:
+    objects: Output
+    """Without scores."""
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    """Whatever else is known of each object."""
+    about: Mapping[str, Any] = field(default_factory=dict)
+    """Whatever else is known of the image."""
+    size_wh: tuple[float, float] = (0, 0)
+
+
+def is_target(value: Any) -> bool:
+    if not isinstance(value, Mapping):
+        return has(value, "xyxy", "class_id", "data")
+    return has(value, "class_labels", "boxes") or has(value, "labels", "boxes") or has(value, "labels", "masks")
+
+
+def to_target(value: Any) -> Target:
+    if not isinstance(value, Mapping):
+        return _from_detections(value)
+    if "class_labels" in value:
+        return _from_processor(value)
+    objects = Output(
+        labels=value["labels"],
+        boxes_xyxy=value.get("boxes"),
+        masks=value.get("masks"),
+        keypoints=value.get("keypoints"),
+        image_name=value.get("file_name"),
+        image_id=value.get("image_id"),
+    )
+    about = {name: each for name, each in value.items() if name not in _SHAPES and isinstance(each, str)}
+    columns = {name: each for name, each in value.items() if name not in (*_SHAPES, "size", "orig_size", *about)}
+    return Target(objects, columns, about)
+
+
+def read_targets(
+    source: str, values: Iterable[Any], unpack: Callable[[Any], Target], options: InputOptions
+) -> tuple[Predictions, Floats, list[Target]]:
+    """Return the objects, read like detections; their `FIELDS`; and each target, less its shapes."""
+    targets, tables = [], [np.empty((0, len(FIELDS)))]
+
+    def output(value: Any) -> Output:
+        target = unpack(value)
+        count, image = to_numpy(target.objects.labels).size, target.objects
+        tables.append(_fields(target.columns, count))
+        targets.append(replace(target, objects=Output(image_name=image.image_name, image_id=image.image_id)))
+        return replace(image, scores=np.ones(count))
+
+    # `read_outputs` would pass over an empty list, which is an image without objects.
+    objects = read_outputs(
+        source,
+        ((None, _EMPTY if isinstance(value, list) and not value else value) for value in values),
+        output,
+        options,
+        "ids",
+    )
+    assert isinstance(objects.where, DetectionNamer)
+    return replace(objects, where=replace(objects.where, noun="object")), np.concatenate(tables), targets
+
+
+def coco_shapes(segmentations: Iterable[Any]) -> list[Any]:
+    """Take COCO's `segmentation` of each object: polygons, or an RLE dict."""
+    return [to_segmentation(each) if isinstance(each, Mapping) else each or None for each in segmentations]
+
+
+def stretched(mask: Any, height: int, width: int) -> NDArray[Any]:
+    """Resize a mask by taking the nearest pixel."""
+    pixels = to_numpy(mask)
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip((height, width), pixels.shape, strict=True)
+    )
+    return np.asarray(pixels[np.ix_(rows, columns)])
+
+
+def _fields(columns: Mapping[str, Any], count: int) -> Floats:
+    table = np.tile(np.array(list(FIELDS.values())), (count, 1))
+    for column, (name, otherwise) in enumerate(FIELDS.items()):
+        if columns.get(name) is not None:
+            values = to_floats(columns[name]).ravel()
+            if len(values) != count:
+                raise InputError(f"the target has {count} labels, but {len(values)} of '{name}'. Give one per object.")
+            table[:, column] = np.where(np.isnan(values), otherwise, values)
+    return table
+
+
+def _from_detections(found: Any) -> Target:
+    """supervision keeps COCO's own polygons, and the corners of rotated boxes, among `data`."""
+    about = dict(getattr(found, "metadata", None) or {})
+    if not len(found.xyxy):
+        return Target(Output(), about=about)
+    columns = dict(found.data) | {"tracker_id": getattr(found, "tracker_id", None)}
+    names, shapes, corners = (columns.pop(key, None) for key in ("class_name", "coco_raw_segmentation", "xyxyxyxy"))
+    if found.class_id is None and names is None:
+        raise InputError("there are no classes. Set class_id, or data['class_name'].")
+    if corners is not None:
+        shapes = to_floats(corners).reshape(-1, 1, 8).tolist()
+    objects = Output(
+        labels=names if found.class_id is None else found.class_id,
+        row_names=names,
+        boxes_xyxy=found.xyxy,
+        masks=found.mask,
+        polygons=None if shapes is None else coco_shapes(shapes),
+    )
+    return Target(objects, columns, about)
+
+
+def _from_processor(labels: Mapping[str, Any]) -> Target:
+    """Stretch what the network saw to `orig_size`, as `post_process_object_detection` does with its predictions.
+
+    A box is its centre and sides in fractions; without `do_convert_annotations`, its corners in pixels of `size`.
+    """
+    if "orig_size" not in labels:
+        raise InputError("these labels have no 'orig_size'. Give them as the image processor returned them.")
+    height, width = to_numpy(labels["orig_size"]).astype(int).ravel().tolist()
+    seen_wh = to_floats(labels.get("size", (height, width))).ravel()[::-1]
+    boxes = to_floats(labels["boxes"]).reshape(-1, 4)
+    if boxes.max(initial=0) > 2:
+        fractions = boxes / np.tile(seen_wh, 2)
+    else:
+        fractions = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
+    objects = Output(
+        labels=labels["class_labels"],
+        boxes_xyxy=fractions * (width, height, width, height),
+        masks=(stretched(mask, height, width) for mask in labels["masks"]) if "masks" in labels else None,
+        image_id=labels.get("image_id"),
+    )
+    columns = {"iscrowd": labels.get("iscrowd")}
+    if "area" in labels:
+        columns["area"] = to_floats(labels["area"]) * width * height / seen_wh.prod()
+    return Target(objects, columns, size_wh=(width, height))
