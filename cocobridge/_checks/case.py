@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import ANY_SIZE, Rules
 from cocobridge._engine.verdicts import verdicts_of
+from cocobridge._formats.rereading import Rereader
 from cocobridge._geometry.bbox import Boxes
 from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run, offsets
-from cocobridge._model.columns import Classes, Detections, GroundTruth, Key
+from cocobridge._model.columns import Classes, Detections, GroundTruth
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 
@@ -20,26 +21,6 @@ Fix = Mapping[str, Any]
 """Input options to change."""
 
 _AT_HALF = Rules(iou_thresholds=(0.5,), size_ranges=(ANY_SIZE,))
-
-
-class Reader(Protocol):
-    """The predictions as their source has them, by record, ready to be read another way."""
-
-    @property
-    def image(self) -> Ints: ...
-
-    @property
-    def score(self) -> Floats: ...
-
-    @property
-    def classes(self) -> tuple[list[Key], Ints]:
-        """The distinct classes as the source writes them, and each record's."""
-
-    def labels(self, fix: Fix) -> Ints | None:
-        """Return the label of each distinct class, negative for none, or None if they cannot be read so."""
-
-    def read(self, records: Ints, fix: Fix, labels: Ints | None = None) -> Detections | None:
-        """Read these records with changed options and labels, or return None if they cannot be read so."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +31,7 @@ class Case:
     detections: Detections
     matcher: Matcher
     options: InputOptions
-    reader: Reader
+    reader: Rereader
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +61,11 @@ class Trial:
 class Sample:
     """Evenly spread images with about `objects` objects in all, and the most confident predictions on each."""
 
-    def __init__(self, case: Case, objects: int, among: Bools | bool = True) -> None:
+    def __init__(self, case: Case, objects: int) -> None:
         self.case = case
         gt, reader = case.gt, case.reader
         per_image = np.bincount(gt.image, minlength=len(gt.images))
-        usable = np.flatnonzero((per_image > 0) & case.detections.seen & among)
+        usable = np.flatnonzero((per_image > 0) & case.detections.seen)
         chosen: Bools = np.zeros(len(gt.images), dtype=bool)
         chosen[usable[:: max(1, per_image[usable].sum() // objects)]] = True
         self.images = np.flatnonzero(chosen)
@@ -100,7 +81,7 @@ class Sample:
     def read(self, fix: Fix) -> Detections | None:
         """Read the sample as one class, so that a fault in the classes cannot hide one in the boxes."""
         reader = self.case.reader
-        return reader.read(self.records, fix, np.zeros(len(reader.classes[0]), dtype=np.int64))
+        return reader.read(self.records, fix, np.zeros_like(reader.mapped.labels))
 
     def locate(self, detections: Detections, gt: GroundTruth | None = None) -> Trial:
         """Match boxes whatever their class."""

@@ -22,7 +22,8 @@ def diagnose(case: Case) -> list[InputWarning]:
         # Boxes play no part in matching masks.
         reading, boxes = (not shared and case.options.shape != "masks" and check_boxes(sample)) or (None, None)
         placed = shared or boxes or check_numbering(sample)
-        found = [placed, check_classes(case, reading), check_repeats(case), check_partial(case)]
+        base = {} if reading is None or reading.code == "ground-truth-boxes" else reading.fix
+        found = [placed, check_classes(case, base), check_repeats(case), check_partial(case)]
     warnings = [*filter(None, found), *case.gt.warnings, *case.detections.warnings, *check_values(case)]
     codes = {warning.code for warning in warnings}
     explained = {"unknown-class"} if codes & {"class-numbering", "class-mapping"} else set()

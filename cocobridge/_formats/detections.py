@@ -10,8 +10,7 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.mapping.choice import Mapped, map_predictions
 from cocobridge._formats.mapping.classes import UNKNOWN
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.shapes.pixels import check_numbers, to_pixels
-from cocobridge._formats.shapes.repairs import repair
+from cocobridge._formats.shapes.repairs import place
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputWarning, first_few
@@ -35,35 +34,13 @@ def resolve(
     predictions: Predictions, gt: GroundTruth, options: InputOptions, mapped: Mapped | None = None
 ) -> Detections:
     """Map images and classes, convert to pixels, check every value, and apply the corrections asked for."""
-    relative = predictions.relative if options.relative is None else options.relative
-    predictions = replace(predictions, box_format=options.box_format or predictions.box_format, relative=relative)
-    if not len(predictions.scores):
-        points = None if gt.keypoints is None else np.empty((0, *gt.keypoints.shape[1:]))
-        predictions = replace(predictions, boxes=np.empty((0, 4)), segmentations=[], keypoints=points)
     images, labels, how, doubts = mapped or map_predictions(predictions, gt, options)
     image, label = images[predictions.images.index], labels[predictions.classes.index]
-    boxes, area, masks, keypoints = to_pixels(predictions, image, gt.images, options.shape, option="box_format")
-    check_numbers(predictions.scores, predictions, "the score", np.finfo(np.float32).max.item())
+    detections = place(predictions, image, label, gt, options)
     seen = np.zeros(len(gt.images), dtype=bool)
     seen[images] = True
-    detections = Detections(
-        image=image,
-        label=label,
-        record=np.arange(len(image)),
-        score=predictions.scores,
-        given_boxes_xywh=boxes,
-        area=area,
-        masks=None if masks is None or (len(masks) and masks.missing.all()) else masks,
-        keypoints=keypoints,
-        seen=seen,
-        source=predictions.source,
-        format=predictions.format,
-        mapping=f"{how}, boxes as {'relative ' * relative}{predictions.box_format}",
-        warnings=(*predictions.warnings, *doubts, *_unknown_classes(predictions, labels, label)),
-    )
-    if (labels < 0).any():
-        detections = detections.take(label >= 0)
-    return repair(detections, gt.images, options)
+    warnings = (*predictions.warnings, *doubts, *_unknown_classes(predictions, labels, label))
+    return replace(detections, seen=seen, mapping=f"{how}, {detections.mapping}", warnings=warnings)
 
 
 def describe(gt: GroundTruth, detections: Detections) -> str:

@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats.detections import resolve
-from cocobridge._formats.mapping.choice import Mapped, map_predictions
+from cocobridge._formats.mapping.choice import Mapped
+from cocobridge._formats.mapping.classes import class_readings
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Floats, Ints
-from cocobridge._model.columns import Detections, GroundTruth, Key
+from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError
-from cocobridge._model.options import InputOptions
+from cocobridge._model.options import InputOptions, LabelRule
 
 
 @dataclass(frozen=True, eq=False)
 class Rereader:
-    """What the checks know as a `Reader`."""
-
     predictions: Predictions
     gt: GroundTruth
     options: InputOptions
@@ -33,21 +32,13 @@ class Rereader:
     def score(self) -> Floats:
         return self.predictions.scores
 
-    @property
-    def classes(self) -> tuple[list[Key], Ints]:
-        return list(self.predictions.classes.values), self.predictions.classes.index
-
-    def labels(self, fix: Mapping[str, Any]) -> Ints | None:
-        try:
-            return (
-                map_predictions(self.predictions, self.gt, replace(self.options, **fix)).labels
-                if fix
-                else self.mapped.labels
-            )
-        except InputError:
-            return None
+    def labels(self, rule: LabelRule) -> Ints | None:
+        """Return the label of each distinct class under another rule, or None if they cannot be read so."""
+        reading = class_readings(self.predictions, self.gt.classes, replace(self.options, labels=rule))[0]
+        return None if reading.strangers else reading.labels
 
     def read(self, records: Ints, fix: Mapping[str, Any], labels: Ints | None = None) -> Detections | None:
+        """Read these records with changed options and labels, or return None if they cannot be read so."""
         mapped = self.mapped if labels is None else self.mapped._replace(labels=labels)
         try:
             with np.errstate(all="ignore"):

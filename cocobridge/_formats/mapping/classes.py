@@ -19,7 +19,7 @@ from cocobridge._model.options import InputOptions
 UNKNOWN = -1
 DROPPED = -2
 
-_RULES_IN_WORDS = {
+RULES_IN_WORDS = {
     "ids": "category id",
     "index": "index from 0 into the sorted category ids",
     "index+1": "index from 1 into the sorted category ids",
@@ -103,14 +103,14 @@ class _Mapper:
                 ways.add("--class-map")
             elif name is None:
                 label = UNKNOWN if self.names else self._by_number(key, rule)
-                ways.add(self._by_name_in_words(rule) if self.names else _RULES_IN_WORDS[rule])
+                ways.add(self._by_name_in_words(rule) if self.names else RULES_IN_WORDS[rule])
             else:
                 label = self._by_name(name, self._by_number(key, rule))
                 ways.add(self._by_name_in_words(rule))
                 if label == UNKNOWN and "*" not in self.renamed:
                     strangers[slot] = name
             labels.append(self.renamed.get("*", UNKNOWN) if label == UNKNOWN else label)
-        way = " and ".join(sorted(ways, reverse=True)) or _RULES_IN_WORDS[rule]
+        way = " and ".join(sorted(ways, reverse=True)) or RULES_IN_WORDS[rule]
         return ClassReading(rule, way, np.array(labels, dtype=np.int64), strangers)
 
     def _name(self, key: Key, rule: str) -> str | None:

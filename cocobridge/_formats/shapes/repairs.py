@@ -1,4 +1,4 @@
-"""The corrections that options ask for. None of them is ever applied unasked."""
+"""Put detections on their images, with the corrections that options ask for. None is ever applied unasked."""
 
 import re
 from dataclasses import replace
@@ -6,16 +6,44 @@ from dataclasses import replace
 import numpy as np
 from pycocotools import mask as mask_api
 
+from cocobridge._formats.raw import Predictions
+from cocobridge._formats.shapes.pixels import check_numbers, to_pixels
 from cocobridge._model import limits
-from cocobridge._model.arrays import Floats
-from cocobridge._model.columns import Detections, Images
+from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.columns import Detections, GroundTruth, Images
 from cocobridge._model.duplicates import repeated_rows
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.masks import Masks, decode
 from cocobridge._model.options import InputOptions
 
 
-def repair(detections: Detections, images: Images, options: InputOptions) -> Detections:
+def place(predictions: Predictions, image: Ints, label: Ints, gt: GroundTruth, options: InputOptions) -> Detections:
+    """Convert to pixels, check every value, and correct. Rows with a negative label are left out."""
+    relative = predictions.relative if options.relative is None else options.relative
+    predictions = replace(predictions, box_format=options.box_format or predictions.box_format, relative=relative)
+    if not len(predictions.scores):
+        points = None if gt.keypoints is None else np.empty((0, *gt.keypoints.shape[1:]))
+        predictions = replace(predictions, boxes=np.empty((0, 4)), segmentations=[], keypoints=points)
+    boxes, area, masks, keypoints = to_pixels(predictions, image, gt.images, options.shape, option="box_format")
+    check_numbers(predictions.scores, predictions, "the score", np.finfo(np.float32).max.item())
+    detections = Detections(
+        image=image,
+        label=label,
+        record=np.arange(len(image)),
+        score=predictions.scores,
+        given_boxes_xywh=boxes,
+        area=area,
+        masks=None if masks is None or (len(masks) and masks.missing.all()) else masks,
+        keypoints=keypoints,
+        seen=np.ones(len(gt.images), dtype=bool),
+        source=predictions.source,
+        format=predictions.format,
+        mapping=f"boxes as {'relative ' * relative}{predictions.box_format}",
+    )
+    return _repair(detections.take(label >= 0) if label.min(initial=0) < 0 else detections, gt.images, options)
+
+
+def _repair(detections: Detections, images: Images, options: InputOptions) -> Detections:
     if options.percent_scores:
         detections = replace(detections, score=detections.score / 100)
     if options.resize_masks and detections.masks is not None:
