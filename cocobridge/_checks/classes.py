@@ -58,7 +58,7 @@ def _readings(case: Case, votes: Votes, now: Ints) -> Iterator[tuple[str, str, F
             yield "class-numbering", finding, {"labels": rule}, np.maximum(labels, -1)
     keys, classes = case.reader.predictions.classes.values, case.gt.classes
     labels = _best_permutation(votes, now, len(classes))
-    by_name = len(set(classes.names)) == len(classes) and not any("," in n or "=" in n for n in classes.names)
+    by_name = len(set(classes.own_names)) == len(classes.own_names) and not {",", "="} & set("".join(classes.names))
     targets = [*(classes.names if by_name else classes.ids), ""]
     renamed = {str(keys[key]): targets[labels[key]] for key in np.flatnonzero(labels != now).tolist()}
     yield "class-mapping", "permuted: their boxes fit the objects of other classes", {"class_map": renamed}, labels

@@ -12,6 +12,7 @@ from cocobridge._detection.loading import check_sidecar, load
 from cocobridge._engine.operating_point import thresholds_by_label, unused_thresholds
 from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.annotations.pictures import find_pictures
+from cocobridge._formats.annotations.roboflow import without_parent
 from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.inputs import note_inputs
@@ -119,6 +120,7 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
     pictures: list[Path | None] = [None] * len(gt.images)
     with suppress(InputError) if to == "coco" else nullcontext():  # A COCO file can do without its images.
         pictures = find_pictures(ground_truth, gt, options)
+    gt, dropped = (gt, []) if to == "coco" else without_parent(gt)
     note_inputs([options.names])
     with staged(output) as draft:
         saving.check_not_run(output)
@@ -129,6 +131,6 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
         format=to,
         records=len(gt) - (int(gt.crowd.sum()) if to == "yolo" else 0),
         images=len(gt.images),
-        warnings=(*gt.warnings, *lost, *contradicted_sizes(gt, pictures, in_fractions=to == "yolo")),
+        warnings=(*gt.warnings, *dropped, *lost, *contradicted_sizes(gt, pictures, in_fractions=to == "yolo")),
         _input=(f"Read {len(gt):,} objects in {len(gt.images):,} images as {gt.format}.",),
     )

@@ -75,9 +75,9 @@ def thresholds_by_label(score_threshold: ScoreThreshold, classes: Classes) -> Fl
     for value in given.values():
         if isinstance(value, str | os.PathLike) or not math.isfinite(value):
             raise OptionError(f"The score threshold is {value!r}; give a finite number, such as 0.5.")
-    if "*" not in given and (missing := [name for name in classes.names if name not in given]):
+    if "*" not in given and (missing := [name for name in classes.own_names if name not in given]):
         raise OptionError(f"No score threshold is given for {missing[0]!r}. Name it, or add '*=0.5' for all others.")
-    return np.array([given[name if name in given else "*"] for name in classes.names], dtype=np.float64)
+    return np.array([given.get(name, given.get("*", max(given.values()))) for name in classes.names], dtype=np.float64)
 
 
 def unused_thresholds(score_threshold: ScoreThreshold, classes: Classes) -> list[InputWarning]:

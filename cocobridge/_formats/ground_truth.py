@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats import registry
+from cocobridge._formats.annotations.roboflow import mark_parent
 from cocobridge._formats.annotations.splits import within_export
 from cocobridge._formats.io.image_files import fill_sizes
 from cocobridge._formats.io.source import Source
@@ -49,7 +50,7 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
     )
     images, classes = _images(raw), _classes(raw)
     image, label = _look_up(raw.images, images.ids), _look_up(raw.classes, classes.ids)
-    count = len(image)
+    classes, count = mark_parent(classes, label), len(image)
     if not count:
         raw = replace(raw, keypoints=np.empty((0, 0, 3)) if options.shape == "keypoints" else None)
     boxes, area, masks, keypoints = to_pixels(raw, image, images, options.shape, option="gt_box_format")

@@ -53,6 +53,13 @@ class Classes:
     attributes: Attributes = field(default_factory=Attributes)
     numbered: bool = False
     """Each id is a class number of the source plus 1, also where unused numbers are left out."""
+    has_parent: bool = False
+    """Label 0 only groups the others, as in Roboflow's COCO export. It has no objects, and may share a class's name."""
+
+    @property
+    def own_names(self) -> tuple[str, ...]:
+        """The names without the parent's."""
+        return self.names[1:] if self.has_parent else self.names
 
     @staticmethod
     def unnamed(count: int) -> "Classes":

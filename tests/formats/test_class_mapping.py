@@ -127,3 +127,19 @@ def test_results_saved_as_a_data_set_go_by_their_own_names():
     assert (found.images, found.classes) == ([2, 1], [2, 1])
     unnamed = dataset([], images=2) | {"images": [{"id": 1}, {"id": 2}]}
     assert Read(unnamed, results).images == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("options", "change"),
+    [
+        ({"box_format": "xyxy"}, lambda x, y, w, h: [x, y, x + w, y + h]),
+        ({"relative": True}, lambda x, y, w, h: [x / 640, y / 480, w / 640, h / 480]),
+        ({"input_size": "320x120"}, lambda x, y, w, h: [x / 2, y / 4, w / 2, h / 4]),
+    ],
+)
+def test_the_vote_places_boxes_as_the_options_say(options, change):
+    objects = [obj((100 + 30 * place, 200, 20, 20), 2 + place % 2) for place in range(12)]
+    gt = dataset(objects, names="abcd")
+    records = ultralytics_records(gt, [each | {"score": 0.9} for each in objects], 0)
+    found = Read(gt, [each | {"bbox": change(*each["bbox"])} for each in records], **options)
+    assert found.classes == [each["category_id"] for each in objects]

@@ -136,7 +136,7 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
 
 def _class_thresholds(gt: GroundTruth, sweeps: list[Sweep], goal: Goal) -> dict[str, float]:
     """A class without a true positive offers nothing to choose by, and is left to "*"."""
-    name, count = Counter((*gt.classes.names, "*")).most_common(1)[0]
+    name, count = Counter((*gt.classes.own_names, "*")).most_common(1)[0]
     if count > 1:
         raise InputError(f"{gt.source}: the class name {name!r} is ambiguous in thresholds per class. Rename it.")
     return {name: goal.threshold(each) for name, each in zip(gt.classes.names, sweeps, strict=True) if each.tp.any()}

@@ -63,7 +63,7 @@ def _choose_images(
 def _choose_classes(
     images: ImageReading, predictions: Predictions, gt: GroundTruth, options: InputOptions
 ) -> tuple[ClassReading, list[InputWarning]]:
-    """Drop the readings that the boxes refute, then those with unknown classes; of the rest, take the best."""
+    """Drop the readings that the boxes refute, then those with unknown or parent classes; take the best left."""
     distinct: dict[bytes, ClassReading] = {}
     for reading in class_readings(predictions, gt.classes, options):
         distinct.setdefault(reading.labels.tobytes(), reading)
@@ -75,6 +75,7 @@ def _choose_classes(
     leader = max(hits.values(), key=np.count_nonzero)
     readings = [each for each in readings if not outvotes(leader, hits[each.rule])]
     readings = [each for each in readings if UNKNOWN not in each.labels] or readings
+    readings = [each for each in readings if not (gt.classes.has_parent and 0 in each.labels)] or readings
     best, *rivals = sorted(readings, key=lambda each: -hits[each.rule].sum())
     if not rivals or (best is readings[0] and hits[best.rule].sum() > hits[rivals[0].rule].sum()):
         return best, []

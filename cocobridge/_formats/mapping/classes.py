@@ -25,9 +25,10 @@ RULES_IN_WORDS = {
     "index+1": "index from 1 into the sorted category ids",
     "listed": "index from 0 into the categories as listed",
     "coco": "COCO's category id, as an index into its 80 classes",
+    "children": "index from 0 into the sorted category ids after the parent category",
     "digits": "name",
 }
-"""The rules of `--labels`, and two that only evidence selects."""
+"""The rules of `--labels`, and three that only evidence selects."""
 
 _COCO_INDEX = {
     category: index for index, category in enumerate(sorted({*range(1, 91)} - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
@@ -53,6 +54,8 @@ def class_readings(predictions: Predictions, classes: Classes, options: InputOpt
         rules += [rule for rule in predictions.other_labels if rule != "ids" or mapper.names is None]
         if "ids" in predictions.other_labels and len(mapper.names or classes) == len(_COCO_INDEX):
             rules.append("coco")
+        if classes.has_parent and mapper.names is None and {"index", "listed"} & {*rules}:
+            rules.append("children")
         if mapper.names is None and all(key in classes.names for key in predictions.classes.values):
             rules.append("digits")
     return [mapper.read(rule) for rule in rules]
@@ -85,6 +88,8 @@ class _Mapper:
         self.by_name: dict[str, list[int]] = defaultdict(list)
         for label, name in enumerate(classes.names):
             self.by_name[_simplified(name)].append(label)
+        if classes.has_parent and len(twins := self.by_name[_simplified(classes.names[0])]) > 1:
+            twins.remove(0)
         self.renamed = self._class_map(options.class_map)
         self.names: Mapping[int, str] | None = None
         if options.names is not None:
@@ -165,7 +170,7 @@ class _Mapper:
 
 def _index(number: int, rule: str) -> int:
     """Count a class number from 0."""
-    return _COCO_INDEX.get(number, -1) if rule == "coco" else number - (rule == "index+1")
+    return _COCO_INDEX.get(number, -1) if rule == "coco" else number + {"index+1": -1, "children": 1}.get(rule, 0)
 
 
 def _number(key: Key) -> int | None:

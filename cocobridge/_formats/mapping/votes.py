@@ -33,7 +33,7 @@ class Votes(NamedTuple):
 
     def agreeing(self, labels: Ints) -> Bools:
         """Mark the detections that lie on an object of their class, given the label of each key."""
-        return self.cast & (labels[self.key] == self.label)
+        return np.asarray(self.cast & (labels[self.key] == self.label))
 
 
 def vote(predictions: Predictions, images: Ints, gt: GroundTruth, options: InputOptions) -> Votes:
