@@ -112,7 +112,7 @@ def test_the_networks_frame_is_estimated_from_noisy_boxes(size, scale, padding, 
     rng = np.random.default_rng(1)
     objects, results = [], []
     for index in range(60):
-        box = np.r_[rng.uniform(0.05, 0.8, 2) * size, rng.uniform(40, 90, 2)]
+        box = np.r_[rng.uniform(0.05, (0.5, 0.85)) * size, rng.uniform(200, 300), rng.uniform(30, 60)]
         seen = (box + rng.normal(0, 1, 4)) * np.tile(scale, 2) + [*padding, 0, 0]
         objects.append(obj(box.tolist(), image=index % 15 + 1))
         results.append(det(seen.tolist(), rng.uniform(0.5, 1), image=index % 15 + 1))

@@ -95,3 +95,9 @@ def test_diff_tells_the_generation_of_ultralytics_from_its_figures(version):
         "suspects"
     ]
     assert any(each["status"] == "fits" and f"ultralytics@{version}" in str(each) for each in suspects)
+
+
+def test_diff_suspects_another_frameworks_rules():
+    reported = {"bbox/AP50": 100 * STORED["voc07"]["bbox"]["unrounded"]["AP50"]}
+    suspects = cb.diff(*PROBES["bbox"](), reported=reported).to_dict()["suspects"]
+    assert any(each["status"] == "fits" and "voc07" in str(each) for each in suspects)

@@ -95,3 +95,16 @@ def test_a_threshold_of_1_accepts_the_same_box_despite_rounding():
     results = [det(box, 0.9 - index / 100) for index, box in enumerate(boxes)]
     assert cb.evaluate(dataset(map(obj, boxes)), results, iou_threshold=1).fixed.micro.tp == 10
     assert cb.evaluate(dataset([obj(BOX)]), [det((10, 10, 100, 99.9999), 0.9)], iou_threshold=1).fixed.micro.tp == 0
+
+
+def test_negative_scores_rank_as_numbers_do():
+    assert ap50([obj(BOX)], [det(ELSEWHERE, -3), det(BOX, -2), det(ELSEWHERE, -0.5)], "coco") == pytest.approx(0.5)
+
+
+def test_ultralytics_gives_a_class_with_no_score_above_the_peak_precision_1_and_recall_0():
+    """Reaching down to the dog at 0.01 would cost two other classes nearly all their precision."""
+    results = [det(BOX, 0.9, 1), det(BOX, 0.9, 3), det(BOX, 0.01, 2)]
+    results += [det(ELSEWHERE, 0.5 - rank / 100, label) for label in (1, 3) for rank in range(20)]
+    gt = dataset([obj(BOX, label) for label in (1, 2, 3)], ("cat", "dog", "bird"))
+    dog = cb.evaluate(gt, results, rules="ultralytics").to_dict()["per_class"][1]
+    assert (dog["framework_precision"], dog["framework_recall"]) == (1, 0)
