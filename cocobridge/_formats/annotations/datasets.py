@@ -1,12 +1,11 @@
 """A split of Hugging Face's `datasets`: a row per image, with a column such as `objects` that holds `bbox`."""
 
-import io
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -85,7 +84,7 @@ def _unpack(row: dict[str, Any], features: Any, column: str, label: str, picture
     file = (row.pop(picture) if picture else None) or {}
     size_wh = (row.pop("width", None) or 0, row.pop("height", None) or 0)
     if not all(size_wh) and (file.get("bytes") or is_file(file.get("path") or "")):
-        size_wh = image_size(cast(Path, io.BytesIO(file["bytes"])) if file.get("bytes") else Path(file["path"]))
+        size_wh = image_size(Path(file.get("path") or picture or ""), file.get("bytes"))
     shapes = columns.pop("segmentation", None)
     objects = Output(
         labels=columns.pop(label) or (),

@@ -1,5 +1,6 @@
 """Find image files, and read their sizes from their headers."""
 
+import io
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,11 +23,15 @@ _ORIENTATION_TAG = 274
 _QUARTER_TURNS = (5, 6, 7, 8)
 
 
-def image_size(path: Path) -> tuple[int, int]:
-    """Return width and height after any EXIF rotation, which OpenCV and Detectron2 apply when they load an image."""
-    refuse_broken_link(path)
+def image_size(path: Path, content: bytes | None = None) -> tuple[int, int]:
+    """Return width and height after any EXIF rotation, which OpenCV and Detectron2 apply when they load an image.
+
+    With the file's `content`, the path only names it.
+    """
+    if not content:
+        refuse_broken_link(path)
     try:
-        with path.open("rb") as file, _header(file) as image:
+        with io.BytesIO(content) if content else path.open("rb") as file, _header(file) as image:
             turned = "exif" in image.info and image.getexif().get(_ORIENTATION_TAG) in _QUARTER_TURNS
             return (image.height, image.width) if turned else image.size
     except Exception as error:  # Pillow's many decoders each fail in their own way.
