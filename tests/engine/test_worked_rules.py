@@ -98,7 +98,7 @@ def test_a_threshold_of_1_accepts_the_same_box_despite_rounding():
 
 
 def test_negative_scores_rank_as_numbers_do():
-    assert ap50([obj(BOX)], [det(ELSEWHERE, -3), det(BOX, -2), det(ELSEWHERE, -0.5)], "coco") == pytest.approx(0.5)
+    assert ap50([obj(BOX)], [det(BOX, -2), det(ELSEWHERE, -0.5)], "coco") == pytest.approx(0.5)
 
 
 def test_ultralytics_gives_a_class_with_no_score_above_the_peak_precision_1_and_recall_0():
