@@ -10,6 +10,19 @@ from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.rules import Rules, SizeRange
 from cocobridge._geometry import geometry_named
 from cocobridge._model.arrays import Floats
+from cocobridge._model.options import SHAPES, Shape
+
+IOU_TYPES = ("bbox", "segm", "keypoints")
+"""Those that pycocotools knows."""
+
+
+def shape_of(params: Any) -> Shape | None:
+    return SHAPES[params.iouType] if params.iouType in IOU_TYPES else None
+
+
+def headline_cap(params: Any) -> int | None:
+    """Return the cap that `stats[0]` looks up."""
+    return geometry_of(params).adapt(Rules()).max_dets
 
 
 def geometry_of(params: Any) -> Geometry:
@@ -28,7 +41,7 @@ def rules_of(params: Any) -> Rules:
             SizeRange(name, *map(float, ends[:2])) for name, ends in zip(names, params.areaRng, strict=False)
         ),
         max_dets=max(caps),
-        headline_max_dets=100 if 100 in caps and params.iouType != "keypoints" else None,
+        headline_max_dets=100 if 100 in caps and headline_cap(params) == 100 else None,
         recall_caps=caps,
     )
 

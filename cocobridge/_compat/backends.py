@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from typing import Any
 
-from cocobridge._compat.arrays import AccumulatedCurves
+from cocobridge._compat.arrays import IOU_TYPES, AccumulatedCurves
 from cocobridge._compat.reference import ReferenceCOCO, ReferenceEval, quietly
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.result import BACKENDS, Backend, Result
@@ -17,6 +17,8 @@ def score_with(name: str, run: Evaluation) -> Result:
         raise OptionError(f"backend is {name!r}; choose from {', '.join(BACKENDS)}.")
     if run.benchmark.has_own_keys:
         raise OptionError(f"{name} knows COCO's rules alone. Use --backend native with --rules {run.scoring.rules}.")
+    if run.geometry.name not in IOU_TYPES:
+        raise OptionError(f"{name} is run on {', '.join(IOU_TYPES)} alone. Use --backend native.")
     coco_class, evaluator_class = _classes(name)
     gt, detections = run.gt, run.predictions
     if gt.difficult.any():

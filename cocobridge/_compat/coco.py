@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from cocobridge._compat import frame
 from cocobridge._compat.reference import ReferenceCOCO, overridden, quietly
 from cocobridge._compat.stored import StoredResults, StoredTruth, results_dataset
 from cocobridge._formats.detections import read_predictions, resolve
-from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.collector import collector_paused
@@ -83,16 +83,20 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
     def loadRes(self, resFile: Any, **options: Any) -> "COCO":
         """Load predictions: a path in any supported format, COCO records, an N x 7 array, or a framework's live output.
 
-        The caller's records are not changed. Keyword arguments are the input options of `evaluate`.
+        The caller's records are not changed. Keyword arguments are the input options of `evaluate`. Called unbound, it
+        takes pycocotools' own object for `self`.
         """
         source, chosen, results = Source(resFile), InputOptions(**options), COCO()
         if isinstance(source.first_item, dict) and "caption" in source.first_item:
             results._adopt(results_dataset(self, source.json))
             return results
-        gt = self._images_and_classes()
+        plain = replace(chosen, format=None) == InputOptions()
+        gt = _frame(self, source if plain else None)
+        if chosen == InputOptions() and frame.has_idle_names(source, gt.classes):
+            chosen = InputOptions(format="coco")
         with collector_paused():
             predictions = read_predictions(source, chosen)
-        verbatim = replace(chosen, format=None) == InputOptions() and _is_verbatim(predictions, source, gt)
+        verbatim = plain and _is_verbatim(predictions, source, gt)
         try:
             detections = resolve(predictions, gt, chosen)
         except UnsoundValueError as error:
@@ -118,18 +122,30 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
         self.dataset = dataset
         COCO.createIndex(self)
 
-    def _images_and_classes(self) -> GroundTruth:
-        if stored := stored_in(self):
-            return stored.gt
-        lists = {"images": list(self.imgs.values()), "categories": list(self.cats.values())}
-        return read_ground_truth(lists, InputOptions(iou_type="bbox"))
-
 
 def stored_in(coco: Any) -> StoredTruth | StoredResults | None:
     """Return the columns of one of our `COCO` objects, as long as they still speak for it."""
     if not isinstance(coco, COCO) or not vars(coco).keys().isdisjoint(_DICTS) or overridden(coco, _READERS):
         return None
     return coco._stored
+
+
+def annotations_on(coco: Any, image_ids: Any) -> list[dict[str, Any]]:
+    """Return the annotations that pycocotools would load for these images, or for all if none is given."""
+    return list(coco.loadAnns(coco.getAnnIds(imgIds=image_ids)))
+
+
+def _frame(coco: Any, results: Source | None) -> GroundTruth:
+    """Return what results are read against. For a batch that is its own images, so that the others cost nothing."""
+    stored = stored_in(coco)
+    if isinstance(stored, StoredTruth):
+        if results is None or (batch := frame.images_mentioned(results, stored.image_rows)) is None:
+            return stored.gt
+        rows = np.sort([stored.image_rows[key] for key in batch])
+        return frame.without_objects(stored.gt.images[rows], stored.gt.classes)
+    batch = None if results is None else frame.images_mentioned(results, coco.imgs)
+    images = frame.images_of(coco.imgs[key] for key in batch or coco.imgs)
+    return frame.without_objects(images, frame.classes_in(coco.cats.values()))
 
 
 def _is_verbatim(predictions: Predictions, source: Source, gt: GroundTruth) -> bool:

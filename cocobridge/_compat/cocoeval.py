@@ -10,8 +10,10 @@ import numpy as np
 from pycocotools import mask as mask_api
 
 from cocobridge._compat import traps
-from cocobridge._compat.arrays import AccumulatedCurves, accumulate, geometry_of, rules_of
-from cocobridge._compat.records import count_records
+from cocobridge._compat.arrays import AccumulatedCurves, accumulate, geometry_of, rules_of, shape_of
+from cocobridge._compat.coco import annotations_on
+from cocobridge._compat.joined import count_joined
+from cocobridge._compat.records import count_records, of_all_sizes
 from cocobridge._compat.reference import ReferenceEval, overridden, quietly
 from cocobridge._compat.run import EngineRun
 from cocobridge._compat.selection import UnfitError, classes_of, masks_of
@@ -49,6 +51,8 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
     _evaluated: "COCOeval | None" = None
     """This object as `evaluate` found it, from which the lazy attributes and `result` are built."""
     _run: EngineRun | None = None
+    _last_images: set[Any] | None = None
+    """Those that were last matched. If `_paramsEval` has others, the caller has joined the records of batches."""
     _params_changed = False
     _warnings: tuple[InputWarning, ...] = ()
     _counts: tuple[Any, list[Counts]] | None = None
@@ -87,7 +91,7 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         else:
             for name in _LAZY:
                 self.__dict__.pop(name, None)
-        self._evaluated, self._run = evaluated, run
+        self._evaluated, self._run, self._last_images = evaluated, run, set(params.imgIds)
         self.eval: dict[str, Any] = {}
         self._paramsEval = copy.deepcopy(self.params)
 
@@ -96,7 +100,8 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         params = self.params if p is None else p
         if not self._paramsEval:
             raise RuntimeError("Run evaluate() before accumulate().")
-        self._params_changed = not _same(params, self._evaluated.params if self._evaluated else self._paramsEval)
+        ran_on = self._evaluated.params if self._evaluated and not self._joined else self._paramsEval
+        self._params_changed = not _same(params, ran_on)
         if self._run is None or "evalImgs" in vars(self) or self._params_changed or not _same(params, self._paramsEval):
             with quietly():
                 super().accumulate(p)
@@ -121,14 +126,25 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         classes = classes_of(self.cocoGt, params)
         if self._params_changed:
             raise RuntimeError("result needs the params that evaluate() last ran on. Run evaluate() again with these.")
-        by_class = self._count(thresholds_by_label(self.score_threshold, classes))
+        thresholds, joined = thresholds_by_label(self.score_threshold, classes), self._joined
+        by_class, limits = (
+            count_joined(self.evalImgs, params, thresholds, self.iou_threshold)
+            if joined
+            else (self._count(thresholds), [])
+        )
+        for warning in limits:
+            warnings.warn(warning, stacklevel=2)
         fixed = operating_point(by_class, self.score_threshold, self.iou_threshold)
         curves = AccumulatedCurves(self.eval, list(params.maxDets))
         rules, geometry = rules_of(params), geometry_of(params)
-        extras = comparable_by(rules, geometry, self._run.matcher.gt if self._run else None)
-        found = (*self._warnings, *unused_thresholds(self.score_threshold, classes))
+        extras = comparable_by(rules, geometry, self._run.matcher.gt if self._run and not joined else None)
+        found = (*self._warnings, *limits, *unused_thresholds(self.score_threshold, classes))
         more = {"fixed": fixed, "eval_backend": Backend("native", __version__), "warnings": found}
         return build_result(curves, rules, geometry, classes, by_class, **more, _extras=extras)
+
+    @property
+    def _joined(self) -> bool:
+        return len(vars(self).get("evalImgs", ())) > 0 and self._last_images not in (None, set(self._paramsEval.imgIds))
 
     def __getattr__(self, name: str) -> Any:
         if name not in _LAZY or self._evaluated is None or self._run is None:
@@ -151,21 +167,22 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
     def _prepare(self) -> None:
         self._forget()
         self._gather()
-        if self.params.iouType == "segm":
+        self._last_images = set(self.params.imgIds)
+        if shape_of(self.params) == "masks":
             masks_of(list(chain(*self._gts.values(), *self._dts.values())))
 
     def _gather(self) -> None:
         """Fill `_gts` and `_dts` as pycocotools does, after supplying the fields that it would miss."""
-        for annotation in getattr(self.cocoGt, "anns", {}).values():
+        for annotation in annotations_on(self.cocoGt, self.params.imgIds):
             annotation.setdefault("iscrowd", 0)
             if "area" not in annotation:
-                by_mask = self.params.iouType == "segm" or "bbox" not in annotation
+                by_mask = shape_of(self.params) == "masks" or "bbox" not in annotation
                 annotation["area"] = (
                     float(mask_api.area(self.cocoGt.annToRLE(annotation)))
                     if by_mask
                     else annotation["bbox"][2] * annotation["bbox"][3]
                 )
-            if self.params.iouType == "keypoints" and "num_keypoints" not in annotation:
+            if shape_of(self.params) == "keypoints" and "num_keypoints" not in annotation:
                 annotation["num_keypoints"] = sum(
                     visibility > 0 for visibility in annotation.get("keypoints", ())[2::3]
                 )
@@ -215,7 +232,8 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
                 matcher = run.matcher
                 counts = count_by_class(matcher.gt, matcher.detections, judge(matcher, self.iou_threshold), thresholds)
             else:
-                counts = count_records(self._records_at_operating_point(evaluated), thresholds)
+                records = self._records_at_operating_point(evaluated)
+                counts = count_records(of_all_sizes(records, len(thresholds), len(evaluated.params.imgIds)), thresholds)
             self._counts = (key, counts)
         return self._counts[1]
 
@@ -243,5 +261,7 @@ def _distinct(ids: Any) -> list[Any]:
 
 
 def _same(params: Any, other: Any) -> bool:
-    names = ("imgIds", "iouThrs", "recThrs", "areaRng", "maxDets", "useCats", *["catIds"] * bool(params.useCats))
+    names = ["imgIds", "iouThrs", "recThrs", "areaRng", "maxDets", "useCats"]
+    if params.useCats:
+        names.append("catIds")
     return all(np.array_equal(getattr(params, name), getattr(other, name)) for name in names)

@@ -2,8 +2,13 @@
 
 import copy
 import sys
+from collections.abc import Callable
+from functools import partial, wraps
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
+from cocobridge._compat import faster
 from cocobridge._compat.coco import COCO
 from cocobridge._compat.cocoeval import COCOeval
 from cocobridge._compat.reference import ReferenceCOCO, ReferenceEval
@@ -11,18 +16,19 @@ from cocobridge._detection.result import Result
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._engine.verdicts import check_iou_threshold
 
-_PACKAGES = ("pycocotools", "detectron2", "mmdet", "torchmetrics")
 _active: list["Patch"] = []
 
 
 def patch(*, score_threshold: ScoreThreshold = 0.5, iou_threshold: float = 0.5) -> "Patch":
-    """Make Detectron2, MMDetection and torchmetrics evaluate with cocobridge, whether or not they are imported yet.
+    """Make the evaluators that use pycocotools run on cocobridge, whether or not they are imported yet.
 
-    They return the numbers that they would have. The patch holds until its `undo`, or the end of its `with` block.
+    They return the numbers that they would have. Those that use faster-coco-eval keep it, and also leave `results`.
+    The patch holds until its `undo`, or the end of its `with` block.
     """
     check_iou_threshold(iou_threshold)
     if not _active:
         _swap({ReferenceCOCO: PatchedCOCO, ReferenceEval: PatchedEval})
+        _watch_faster(on=True)
     _active.append(Patch(score_threshold, iou_threshold))
     return _active[-1]
 
@@ -32,14 +38,15 @@ class Patch:
 
     def __init__(self, score_threshold: ScoreThreshold, iou_threshold: float) -> None:
         self._thresholds = {"score_threshold": score_threshold, "iou_threshold": iou_threshold}
-        self._latest: dict[str, COCOeval] = {}
+        self._latest: dict[str, tuple[Any, Callable[[Any], COCOeval]]] = {}
+        """A copy of each evaluator, and what makes one of ours of it."""
 
     @property
     def results(self) -> dict[str, Result]:
         """The latest evaluation of each IoU type, such as "bbox", with its operating point."""
         # A framework's subclass has our methods only while it is patched.
         with patch():
-            return {iou_type: evaluator.result for iou_type, evaluator in self._latest.items()}
+            return {iou_type: as_ours(evaluator).result for iou_type, (evaluator, as_ours) in self._latest.items()}
 
     def undo(self) -> None:
         """Put pycocotools' classes back, unless another patch is still in force."""
@@ -47,6 +54,13 @@ class Patch:
             _active.remove(self)
             if not _active:
                 _swap({PatchedCOCO: ReferenceCOCO, PatchedEval: ReferenceEval})
+                _watch_faster(on=False)
+
+    def _note(self, evaluator: Any, as_ours: Callable[[Any], COCOeval] = copy.copy) -> None:
+        before = self._latest.get(evaluator.params.iouType)
+        # After the whole evaluation, torchmetrics runs one for each class.
+        if before is None or _lone_class(evaluator) in (None, _lone_class(before[0])):
+            self._latest[evaluator.params.iouType] = copy.copy(evaluator), as_ours
 
     def __enter__(self) -> "Patch":
         return self
@@ -59,7 +73,7 @@ class PatchedCOCO(COCO):
     def loadRes(self, resFile: Any, **options: Any) -> COCO:
         if isinstance(resFile, list) and not resFile:
             raise IndexError("There are no results.")  # MMDetection waits for pycocotools' error to report that.
-        return super().loadRes(resFile, **{"format": "coco", **options})
+        return COCO.loadRes(self, resFile, **{"format": "coco", **options})
 
 
 class PatchedEval(COCOeval):
@@ -70,11 +84,24 @@ class PatchedEval(COCOeval):
         """Notice each finished evaluation here, since the frameworks' subclasses replace every method."""
         super().__setattr__(name, value)
         if name == "eval" and value and _active:
-            latest = _active[-1]._latest
-            before = latest.get(self.params.iouType)
-            # After the whole evaluation, torchmetrics runs one for each class.
-            if before is None or _lone_class(self) in (None, _lone_class(before)):
-                latest[self.params.iouType] = copy.copy(self)
+            _active[-1]._note(self)
+
+
+def _watch_faster(*, on: bool) -> None:
+    """Wrap the method on faster-coco-eval's class itself, which reaches it under whatever name it was imported."""
+    if find_spec("faster_coco_eval") is None:
+        return
+    from faster_coco_eval import COCOeval_faster
+
+    original = COCOeval_faster.accumulate
+
+    @wraps(original)
+    def accumulate(evaluator: Any) -> None:
+        original(evaluator)
+        if _active and faster.follows_coco(evaluator):
+            _active[-1]._note(evaluator, partial(faster.as_ours, **_active[-1]._thresholds))
+
+    COCOeval_faster.accumulate = accumulate if on else getattr(original, "__wrapped__", original)
 
 
 def _lone_class(evaluator: COCOeval) -> Any:
@@ -84,11 +111,11 @@ def _lone_class(evaluator: COCOeval) -> Any:
 
 
 def _swap(replacements: dict[type, type]) -> None:
-    """Rebind the names in the frameworks' modules, and the bases of the subclasses that they define."""
+    """Rebind the names in every module but ours, and the bases of the subclasses that they define."""
     for module_name, module in list(sys.modules.items()):
-        if module_name.partition(".")[0] not in _PACKAGES:
+        if module_name.partition(".")[0] == "cocobridge" or not issubclass(type(module), ModuleType):
             continue
-        for name, value in list(getattr(module, "__dict__", {}).items()):
+        for name, value in list(object.__getattribute__(module, "__dict__").items()):  # A lazy module stays unloaded.
             if type(value) is not type:
                 continue
             if value in replacements:

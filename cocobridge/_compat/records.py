@@ -63,16 +63,21 @@ def match_records(matches: Matches, params: Any, object_ids: Sequence[Any], dete
     return records
 
 
-def count_records(records: Sequence[Any], thresholds: Floats) -> list[Counts]:
-    """Count each class from the `evalImgs` of one IoU threshold and one size range."""
-    images = len(records) // max(len(thresholds), 1)
+def of_all_sizes(records: Sequence[Any], classes: int, images: int) -> list[list[Any]]:
+    """Pick the records of the first size range, by label."""
+    step = len(records) // max(classes, 1)
+    return [list(filter(None, records[label * step : label * step + images])) for label in range(classes)]
+
+
+def count_records(by_label: list[list[Any]], thresholds: Floats, row: int = 0) -> list[Counts]:
+    """Count each class at the IoU threshold of one `row` of its records."""
     counts = []
-    for label, threshold in enumerate(thresholds):
+    for records, threshold in zip(by_label, thresholds, strict=True):
         tp = fp = objects = 0
-        for record in filter(None, records[label * images : (label + 1) * images]):
-            takers = np.asarray(record["gtMatches"])[0]  # They show a match with object 0, which `dtMatches` hides.
-            matched = (np.asarray(record["dtMatches"])[0] != 0) | np.isin(record["dtIds"], takers[takers != 0])
-            counted = (np.asarray(record["dtScores"]) >= threshold) & ~np.asarray(record["dtIgnore"], dtype=bool)[0]
+        for record in records:
+            takers = np.asarray(record["gtMatches"])[row]  # They show a match with object 0, which `dtMatches` hides.
+            matched = (np.asarray(record["dtMatches"])[row] != 0) | np.isin(record["dtIds"], takers[takers != 0])
+            counted = (np.asarray(record["dtScores"]) >= threshold) & ~np.asarray(record["dtIgnore"], dtype=bool)[row]
             tp, fp = tp + int((counted & matched).sum()), fp + int((counted & ~matched).sum())
             objects += int((np.asarray(record["gtIgnore"]) == 0).sum())
         counts.append(Counts.from_counts(tp, fp, objects - tp))

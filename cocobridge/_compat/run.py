@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._compat.arrays import geometry_of, rules_of
+from cocobridge._compat.arrays import geometry_of, rules_of, shape_of
 from cocobridge._compat.records import match_records
 from cocobridge._compat.selection import UnfitError, select
 from cocobridge._engine.matching import Matcher
@@ -53,10 +53,10 @@ def _is_ordinary(params: Any) -> bool:
     lists = (params.imgIds, params.catIds, thresholds, grid, params.areaRng, params.maxDets)
     return bool(
         all(len(each) for each in lists)
-        and params.iouType in ("bbox", "segm", "keypoints")
+        and shape_of(params)
         and params.useCats in (0, 1)
         # Without categories, pycocotools finds no keypoint pairs, and takes a repeated category's objects twice.
-        and (params.useCats or (params.iouType != "keypoints" and len(set(params.catIds)) == len(params.catIds)))
+        and (params.useCats or (shape_of(params) != "keypoints" and len(set(params.catIds)) == len(params.catIds)))
         and all(isinstance(cap, int | np.integer) and cap >= 0 for cap in params.maxDets)
         and np.isfinite(thresholds).all()
         and (thresholds.dtype == np.float64 or thresholds.max() < 1)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from cocobridge._compat.arrays import shape_of
 from cocobridge._compat.coco import COCO, stored_in
 from cocobridge._compat.stored import StoredResults, StoredTruth
 from cocobridge._formats.shapes.masks import Rle, build_masks
@@ -77,7 +78,7 @@ def select(evaluator: Any) -> Selection:
             object_ids = [record["id"] for record in records]
         if found is None:
             records, columns = _from_dicts(twin._dts, params)
-            boxes = _boxes(records, params) if params.iouType == "bbox" else np.zeros((len(records), 4))
+            boxes = _boxes(records, params) if shape_of(params) == "boxes" else np.zeros((len(records), 4))
             found = Detections(
                 **columns,
                 score=_numbers(records, "score"),
@@ -100,9 +101,10 @@ def masks_of(records: list[dict[str, Any]]) -> Masks:
 
 
 def _from_columns(rows: Rows | None, frame: GroundTruth, params: Any) -> Rows | None:
-    if rows is None or not (
-        set(params.imgIds) <= set(frame.images.ids) and set(params.catIds) <= set(frame.classes.ids)
-    ):
+    if rows is None or not set(params.catIds) <= set(frame.classes.ids):
+        return None
+    # The frame of a batch of results has only the images that they mention.
+    if isinstance(rows, GroundTruth) and not set(params.imgIds) <= set(frame.images.ids):
         return None
     if params.useCats and tuple(params.imgIds) == frame.images.ids and tuple(params.catIds) == frame.classes.ids:
         return rows
@@ -132,16 +134,16 @@ def _from_dicts(groups: dict[Any, list[Any]], params: Any) -> tuple[list[Any], d
         "record": np.arange(len(records)),
         "area": _numbers(records, "area"),
     }
-    if params.iouType == "segm":
+    if shape_of(params) == "masks":
         columns["masks"] = masks_of(records)
-    if params.iouType == "keypoints":
+    if shape_of(params) == "keypoints":
         points = _numbers(records, "keypoints")
         columns["keypoints"] = points.reshape(len(records), points.shape[-1] // 3, 3)
     return records, columns
 
 
 def _boxes(records: list[Any], params: Any) -> Floats:
-    boxes = np.zeros((len(records), 4)) if params.iouType == "segm" else _numbers(records, "bbox")
+    boxes = np.zeros((len(records), 4)) if shape_of(params) == "masks" else _numbers(records, "bbox")
     if boxes.size != 4 * len(records):
         raise UnfitError
     return boxes.reshape(-1, 4)

@@ -14,7 +14,7 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.writers.coco_dicts import ground_truth_as_dataset, results_as_records
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError
-from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.options import SHAPES, InputOptions, IouType
 
 _ID_TRAPS = ("annotation-id-zero", "annotation-ids-repeat")
 
@@ -35,6 +35,7 @@ class StoredTruth:
             self.gt = read_ground_truth(source, options)
             self.image_ids = self.gt.images.ids
         self._read = {"bbox": self.gt}
+        self.image_rows = {key: row for row, key in enumerate(self.gt.images.ids)}
 
     def columns(self, iou_type: IouType) -> GroundTruth | None:
         """Return None where only the dicts can tell what pycocotools would do."""
@@ -87,6 +88,6 @@ def results_dataset(parent: Any, records: list[dict[str, Any]]) -> dict[str, Any
 
 
 def _serves(rows: GroundTruth | Detections, iou_type: IouType) -> bool:
-    if iou_type == "segm":
+    if SHAPES[iou_type] == "masks":
         return rows.masks is not None and not (rows.masks.missing | rows.masks.degenerate).any()
-    return iou_type == "bbox" or rows.keypoints is not None
+    return SHAPES[iou_type] == "boxes" or rows.keypoints is not None

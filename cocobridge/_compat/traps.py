@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from cocobridge._compat.coco import stored_in
+from cocobridge._compat.arrays import headline_cap
+from cocobridge._compat.coco import annotations_on, stored_in
 from cocobridge._formats.annotations.coco import id_warnings
 from cocobridge._model.errors import InputWarning
 
@@ -14,7 +15,10 @@ def before_evaluating(coco_gt: Any, params: Any) -> list[InputWarning]:
         ignored = len(found) < len(stored.gt.warnings)
     else:
         annotations = getattr(coco_gt, "dataset", {}).get("annotations", [])
-        found += id_warnings([annotation.get("id") for annotation in annotations], "the ground truth")
+        by_id = getattr(coco_gt, "anns", {})
+        if 0 in by_id or len(by_id) != len(annotations):
+            found += id_warnings([annotation.get("id") for annotation in annotations], "the ground truth")
+        annotations = annotations_on(coco_gt, params.imgIds)
         # `_prepare` overwrites the flag, and so sets it itself on an object without keypoints.
         ignored = any(
             each.get("ignore") and not each.get("iscrowd") and each.get("num_keypoints") != 0 for each in annotations
@@ -29,7 +33,7 @@ def before_evaluating(coco_gt: Any, params: Any) -> list[InputWarning]:
 
 
 def before_summarising(params: Any) -> list[InputWarning]:
-    cap = 20 if params.iouType == "keypoints" else 100
+    cap = headline_cap(params)
     if cap in params.maxDets:
         return []
     message = (

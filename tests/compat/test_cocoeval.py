@@ -101,8 +101,7 @@ def test_records_merged_by_hand_as_torchvision_does():
     ours.accumulate()
     ours.summarize()
     assert_same_arrays(ours, reference(GT, RESULTS))
-    with pytest.raises(RuntimeError, match="last ran on"):
-        _ = ours.result
+    assert ours.result.fixed == cb.evaluate(GT, RESULTS).fixed
 
 
 def test_params_changed_between_the_steps():
