@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,6 +15,8 @@ from cocobridge._model.progress import track
 
 _BATCH_BYTES = 2**19
 _AS_JSON = bytes.maketrans(b" \n", b",,")
+_TYPES: tuple[Any, ...] = (np.int64, np.int32, np.float64, np.int32)
+"""Of the arrays of a `_Batch`."""
 _NUMBERS = msgspec.json.Decoder(list[float])
 
 
@@ -38,9 +40,14 @@ class _Batch(NamedTuple):
 
 def read_numbers(files: Sequence[tuple[Path | Source, str]]) -> NumberLines:
     """Read pairs of a file and the stem that it stands for, by the rules of `Lines`."""
-    batches = [_as_programs_write(batch) or _as_people_write(batch) for batch in _batches(files)]
-    kept = [file for batch in batches for file in batch.files]
-    lines_per_file, number, values, counts = map(np.concatenate, list(zip(*batches, strict=True))[1:])
+    kept: list[tuple[Path, str]] = []
+    columns = [bytearray() for _ in _TYPES]  # These grow in place, where joined pieces would take twice the memory.
+    for sources in _batches(files):
+        batch = _as_programs_write(sources) or _as_people_write(sources)
+        kept += batch.files
+        for column, part, kind in zip(columns, batch[1:], _TYPES, strict=True):
+            column.extend(part.astype(kind, copy=False).data)
+    lines_per_file, number, values, counts = map(np.frombuffer, columns, _TYPES)
     where = LineNamer([path for path, _ in kept], np.repeat(np.arange(len(kept)), lines_per_file), number)
     return NumberLines([stem for _, stem in kept], where, values, counts)
 

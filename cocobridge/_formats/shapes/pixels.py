@@ -37,7 +37,7 @@ def to_pixels(rows: Rows, image: Ints, images: Images, shape: Shape | None, *, o
         boxes = _checked_xywh(rows, boxes, option)
     if rows.relative:
         sizes = _known_sizes(rows, image, images)
-        boxes = None if boxes is None else boxes * np.tile(sizes, 2)
+        boxes = None if boxes is None else (boxes.reshape(-1, 2, 2) * sizes[:, None]).reshape(-1, 4)
         keypoints = None if keypoints is None else keypoints * np.c_[sizes, np.ones(len(sizes))][:, None]
 
     if boxes is not None and rows.has_box is None:
