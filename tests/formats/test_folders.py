@@ -86,6 +86,11 @@ def test_label_files_are_accounted_for(root, split):
     assert (len(load(root)), codes(load(root))) == (2, ["letter-case"])
     (root / "labels/val/A.txt").rename(root / "images/val/a.txt")
     assert (len(load(root)), codes(load(root))) == (1, ["labels-unused"])
+    write(root / "labels/val/a.txt", LABEL, LABEL)
+    assert (len(load(root)), codes(load(root))) == (3, ["labels-unused"])
+    write(root / "labels/val/a.txt", LABEL)
+    write(root / "images/val/credits.txt", "Photos of 2024")
+    assert (len(load(root)), codes(load(root))) == (2, [])
 
 
 @on_linux

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cocobridge._formats.annotations.yolo_paths import IMAGE_FOLDERS
 from cocobridge._formats.io.folders import child, files_in, is_file, is_folder, refuse_broken_link, stem_under
 from cocobridge._formats.io.image_files import ImageFolder, without_suffix
+from cocobridge._formats.io.source import Source
 
 
 class Sample(NamedTuple):
@@ -47,7 +48,7 @@ def pair_folders(images: Path, labels: Path) -> list[Sample]:
 
     `labels` mirrors `images`, except below a further folder called `images`, whose labels lie beside that.
     """
-    samples, others = [], files_in(labels, {".txt"})
+    samples, passed_over = [], []
     if is_folder(images):
         pictures = ImageFolder(images)
         by_folder: dict[Path, list[Path]] = defaultdict(list)
@@ -59,17 +60,23 @@ def pair_folders(images: Path, labels: Path) -> list[Sample]:
             if swap(inner, IMAGE_FOLDERS, "labels") != inner and (nested := labels_for(folder)) != folder:
                 place = nested
             stems = [without_suffix(path.name) for path in paths]
-            files = LabelFiles(place, stems)
+            files, beside = LabelFiles(place, stems), LabelFiles(folder, stems)
             for path, stem in zip(paths, stems, strict=True):
                 samples.append(Sample(pictures.name(path), path if is_file(path) else None, files.of(stem)))
-    paired = {sample.label for sample in samples}
+                passed_over += passed_over_for(samples[-1], beside.of(stem))
+    paired = {sample.label for sample in (*samples, *passed_over)}
     samples.sort(key=lambda sample: sample.name)
-    samples += [Sample(stem_under(labels, path), None, path) for path in others if path not in paired]
-    if images.absolute() != labels.absolute():
-        paired.update(others)
-        beside = [path for path in files_in(images, {".txt"}) if path not in paired and path.suffix]
-        samples += [Sample(stem_under(images, path), None, path) for path in beside]
-    return samples
+    others = [Sample(stem_under(labels, path), None, path) for path in files_in(labels, {".txt"}) if path not in paired]
+    return [*samples, *passed_over, *others]
+
+
+def passed_over_for(sample: Sample, beside: Path | None) -> list[Sample]:
+    """Return the label file beside an image as a sample of its own, unless it says what the one in use says."""
+    if beside is None or beside == sample.label:
+        return []
+    if sample.label and Source(beside).data == Source(sample.label).data:
+        return []
+    return [Sample(without_suffix(sample.name), None, beside)]
 
 
 def labels_for(images: Path) -> Path:

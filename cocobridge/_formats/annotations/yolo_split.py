@@ -11,6 +11,7 @@ from cocobridge._formats.annotations.yolo_labels import (
     labels_behind_link,
     labels_for,
     pair_folders,
+    passed_over_for,
 )
 from cocobridge._formats.annotations.yolo_paths import IMAGE_FOLDERS, Paths
 from cocobridge._formats.io.folders import VALIDATION, as_text, child, files_in, is_file, is_folder, spellings
@@ -92,8 +93,7 @@ def _read_listing(lines: list[str], file: Path | None, paths: Paths, options: In
             stem = without_suffix(listed.name)
             label = labels.of(stem) or (image and labels.of(without_suffix(image.name)))
             samples.append(Sample(name, image, label))
-            if label is None and beside.of(stem):
-                samples.append(Sample(without_suffix(name), None, beside.of(stem)))
+            samples += passed_over_for(samples[-1], beside.of(stem))
     return samples
 
 

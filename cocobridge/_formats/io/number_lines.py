@@ -47,7 +47,8 @@ def read_numbers(files: Sequence[tuple[Path | Source, str]]) -> NumberLines:
         kept += batch.files
         for column, part, kind in zip(columns, batch[1:], _TYPES, strict=True):
             column.extend(part.astype(kind, copy=False).data)
-    lines_per_file, number, values, counts = map(np.frombuffer, columns, _TYPES)
+    arrays: Iterator[Any] = map(np.frombuffer, columns, _TYPES)
+    lines_per_file, number, values, counts = arrays
     where = LineNamer([path for path, _ in kept], np.repeat(np.arange(len(kept)), lines_per_file), number)
     return NumberLines([stem for _, stem in kept], where, values, counts)
 
