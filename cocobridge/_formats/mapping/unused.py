@@ -14,7 +14,7 @@ from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputWarning, counted
 from cocobridge._model.options import InputOptions
 
-_WITH_SPLITS = ("yolo", "voc", "cvat", "mrlabeler")
+_WITH_SPLITS = ("yolo", "voc", "cvat", "mrlabeler", "datasets")
 
 
 def unused_options(
