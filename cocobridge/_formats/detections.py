@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats import registry
+from cocobridge._formats.io.json_files import is_json_lines
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.mapping.choice import Mapped, map_predictions
 from cocobridge._formats.mapping.classes import UNKNOWN
 from cocobridge._formats.raw import Predictions
 from cocobridge._formats.shapes.repairs import place
-from cocobridge._model.arrays import Ints
+from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning, first_few
+from cocobridge._model.errors import InputError, InputWarning, first_few
 from cocobridge._model.options import InputOptions
 
 
@@ -25,8 +26,10 @@ def read_predictions(value: Any, options: InputOptions) -> Predictions:
     chosen = options.format or ("log" if options.pattern else None)
     if chosen and registry.may_be_sharded(source, chosen):
         chosen = "shards"
-    name, reader = registry.find_reader(source, registry.PREDICTIONS, chosen, what="predictions", option="format")
-    predictions: Predictions = reader.read(source, options)
+    elif chosen in registry.PREDICTIONS and chosen != "log" and is_json_lines(source):
+        chosen = "jsonl"
+    name, found = registry.read(source, registry.PREDICTIONS, chosen, options, what="predictions", option="format")
+    predictions: Predictions = found
     return replace(predictions, format=predictions.format or name)
 
 
@@ -34,13 +37,21 @@ def resolve(
     predictions: Predictions, gt: GroundTruth, options: InputOptions, mapped: Mapped | None = None
 ) -> Detections:
     """Map images and classes, convert to pixels, check every value, and apply the corrections asked for."""
+    in_pixels = len(predictions.scores) and not (options.relative or predictions.relative)
+    if in_pixels and gt.format == "open-images" and (gt.images.sizes_wh == 1).all():
+        raise InputError(
+            f"{predictions.source} is in pixels, and {gt.source} in fractions of images whose sizes are unknown. "
+            "Pass --image-dir with the folder of the images.",
+            fix={"image_dir": ...},
+        )
     images, labels, how, doubts = mapped or map_predictions(predictions, gt, options)
     image, label = images[predictions.images.index], labels[predictions.classes.index]
     detections = place(predictions, image, label, gt, options)
     seen = np.zeros(len(gt.images), dtype=bool)
     seen[images] = True
+    sizes = _stated_sizes(predictions, images, len(seen))
     warnings = (*predictions.warnings, *doubts, *_unknown_classes(predictions, labels, label))
-    return replace(detections, seen=seen, mapping=f"{how}, {detections.mapping}", warnings=warnings)
+    return replace(detections, seen=seen, sizes_wh=sizes, mapping=f"{how}, {detections.mapping}", warnings=warnings)
 
 
 def describe(gt: GroundTruth, detections: Detections) -> str:
@@ -49,6 +60,14 @@ def describe(gt: GroundTruth, detections: Detections) -> str:
         f"Read {len(detections):,} detections as {detections.format} ({detections.mapping}) and "
         f"{len(gt):,} objects in {len(gt.images):,} images as {gt.format}."
     )
+
+
+def _stated_sizes(predictions: Predictions, images: Ints, count: int) -> Floats | None:
+    if not predictions.image_sizes:
+        return None
+    sizes, keys = np.zeros((count, 2)), predictions.images.values
+    sizes[images[: len(keys)]] = [predictions.image_sizes.get(key, (0, 0)) for key in keys]
+    return sizes
 
 
 def _unknown_classes(predictions: Predictions, labels: Ints, label: Ints) -> list[InputWarning]:

@@ -29,8 +29,8 @@ def read_ground_truth(value: Any, options: InputOptions) -> GroundTruth:
         return value
     source = within_export(Source.of(value), options)
     formats = registry.ANNOTATIONS if source.path else registry.LIVE_ANNOTATIONS | registry.ANNOTATIONS
-    name, reader = registry.find_reader(source, formats, options.gt_format, what="ground truth", option="gt_format")
-    return build_ground_truth(replace(reader.read(source, options), format=name), options)
+    name, raw = registry.read(source, formats, options.gt_format, options, what="ground truth", option="gt_format")
+    return build_ground_truth(replace(raw, format=name), options)
 
 
 def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +11,10 @@ from cocobridge._model.attributes import Attributes
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import BoxFormat, LabelRule
+from cocobridge._model.places import TakenNamer
+
+NO_CLASS = "object"
+"""The class of boxes whose source names none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,10 @@ class Predictions(Rows):
     """What else a class number may mean in this format. The ground truth then decides."""
     notes: tuple[str, ...] = ()
     """What the line on the mapping should add."""
+    classless: bool = False
+    """The source names no class. It means the ground truth's only one, or else the one named in `classes`."""
+    image_sizes: Mapping[Key, tuple[float, float]] = field(default_factory=dict)
+    """Width and height by the key in `images`, where the source states them."""
 
     def take(self, rows: Ints) -> "Predictions":
         """Keep these rows, such as a sample on which to try another reading."""
@@ -88,7 +95,7 @@ class Predictions(Rows):
         return replace(
             self,
             **columns,
-            where=partial(_name_taken, self.where, rows),
+            where=TakenNamer(self.where, rows),
             images=Keys(self.images.values, self.images.index[rows]),
             classes=Keys(self.classes.values, self.classes.index[rows]),
             segmentations=None if self.segmentations is None else [self.segmentations[row] for row in rows.tolist()],
@@ -102,10 +109,6 @@ class Predictions(Rows):
         ]
         labels = [part.classes.values[slot] for slot in part.classes.index.tolist()]
         return [numbers, labels, part.segmentations or None]
-
-
-def _name_taken(where: Callable[[int], str], rows: Ints, row: int) -> str:
-    return where(int(rows[row]))
 
 
 class ImageEntry(NamedTuple):

@@ -1,14 +1,19 @@
 """The formats, in the order in which they are tried. Adding one takes a module and an entry here."""
 
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+from cocobridge._formats.io.json_files import is_json_lines
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.unread import refuse_archive, refuse_unread
 from cocobridge._model.advice import flag_of
 from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.options import InputOptions
 
 PREDICTIONS = {
     "log": "predictions.log",  # First, since a log may start like JSON.
+    "jsonl": "predictions.json_lines",
     "ultralytics": "predictions.ultralytics",
     "sahi": "predictions.sahi",
     "coco": "predictions.coco",
@@ -17,9 +22,16 @@ PREDICTIONS = {
     "supervision": "predictions.supervision",
     "libreyolo": "predictions.libreyolo",
     "huggingface": "predictions.huggingface",
+    "darknet": "predictions.darknet",
+    "odgt": "predictions.odgt",
+    "bdd": "predictions.bdd",
+    "kitti": "predictions.kitti",
+    "visdrone": "predictions.visdrone",
+    "mot": "predictions.mot",
     "voc": "predictions.voc",
     "yolo": "predictions.yolo",
     "text": "predictions.text",
+    "kaggle": "predictions.kaggle",
     "csv": "predictions.csv",
     "shards": "predictions.shards",
 }
@@ -30,7 +42,17 @@ ANNOTATIONS = {
     "cvat": "annotations.cvat",
     "voc": "annotations.voc",
     "yolo": "annotations.yolo",
+    "kitti": "annotations.kitti",
+    "visdrone": "annotations.visdrone",
+    "mot": "annotations.mot",
     "text": "annotations.text",
+    "labelme": "annotations.labelme",
+    "label-studio": "annotations.label_studio",
+    "via": "annotations.via",
+    "bdd": "annotations.bdd",
+    "odgt": "annotations.odgt",
+    "open-images": "annotations.open_images",
+    "csv": "annotations.csv",
 }
 
 LIVE_ANNOTATIONS = {
@@ -40,13 +62,27 @@ LIVE_ANNOTATIONS = {
 }
 """What libraries hold in memory. These are tried first, for a source that is no path."""
 
-_OWN_FOLDERS = ("mmdet", "voc", "yolo", "text")
+_OWN_FOLDERS = ("mmdet", "voc", "yolo", "text", "bdd", "kitti", "visdrone", "mot")
 """The formats whose one result is a folder."""
 
 
 def may_be_sharded(source: Source, chosen: str) -> bool:
     """Say whether the source is several files of the chosen format, rather than one result in it."""
     return chosen in PREDICTIONS and chosen not in _OWN_FOLDERS and _module(PREDICTIONS["shards"]).recognises(source)
+
+
+def read(
+    source: Source, formats: dict[str, str], chosen: str | None, options: InputOptions, *, what: str, option: str
+) -> tuple[str, Any]:
+    """Return the name of the source's format, and what its reader makes of it."""
+    refuse_archive(source)
+    try:
+        name, reader = find_reader(source, formats, chosen, what=what, option=option)
+        return name, reader.read(source, options)
+    except InputError:
+        if chosen is None:
+            refuse_unread(source)
+        raise
 
 
 def find_reader(
@@ -62,9 +98,24 @@ def find_reader(
             return name, reader
     if source.is_file and not source.head:
         raise InputError(f"{source.name} is empty. Export the {what} again.")
+    if source.is_file and source.name.lower().removesuffix(".gz").endswith(".json") and not is_json_lines(source):
+        _ = source.json  # If it does not parse, this names the line.
+    if other := _format_among(source, ANNOTATIONS if formats is PREDICTIONS else PREDICTIONS):
+        raise InputError(
+            f"{source.name} looks like {'ground truth' if formats is PREDICTIONS else 'predictions'} in the format "
+            f"{other!r}, not like {what}. If the two are swapped, give the ground truth first."
+        )
     raise InputError(
         f"{source.name} is in no known format of {what}. Name one with {flag}: {', '.join(formats)}.", fix={option: ...}
     )
+
+
+def _format_among(source: Source, formats: dict[str, str]) -> str | None:
+    """Leave aside the formats that take any JSON, any folder of it, or any log."""
+    with suppress(InputError):
+        vague = ("shards", "jsonl", "log", *(() if formats is PREDICTIONS else ("coco",)))
+        return next((name for name in formats if name not in vague and _module(formats[name]).recognises(source)), None)
+    return None
 
 
 def _module(name: str) -> Any:

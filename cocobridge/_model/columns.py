@@ -145,6 +145,8 @@ class Detections(_Table):
     """None if the source has masks alone."""
     seen: Bools
     """Per image: whether the source mentions it, with or without a detection."""
+    sizes_wh: Floats | None = None
+    """Per image: its size as the source states it, else 0. None if the format states none."""
     mapping: str = ""
     """In words, how images and classes were found in the ground truth."""
 
@@ -161,4 +163,5 @@ class Detections(_Table):
 
     def on_images(self, keep: Bools) -> "Detections":
         """Keep the detections of the marked images, renumbered as `GroundTruth.on_images` does."""
-        return replace(self._on_images(keep), seen=self.seen[keep])
+        sizes = None if self.sizes_wh is None else self.sizes_wh[keep]
+        return replace(self._on_images(keep), seen=self.seen[keep], sizes_wh=sizes)

@@ -19,6 +19,7 @@ class _AnnotationKeywords(TypedDict, total=False):
     gt_box_format: BoxFormat | None
     gt_relative: bool | None
     split: str | None
+    class_field: str | None
     names: PathLike | Sequence[str] | Mapping[int, str] | None
     image_dir: PathLike | None
     use_ignore: bool

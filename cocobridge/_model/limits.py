@@ -25,6 +25,9 @@ CONFIG_CHARACTERS = 1_000_000
 CLASSES = 1_000_000
 """Class numbers stay below this."""
 
+FRAMES = 1_000_000
+"""The highest frame number of a sequence."""
+
 MASK_PIXELS = 500_000_000
 """One mask. Every run then fits in the 30 bits that pycocotools' C code reads safely."""
 

@@ -64,6 +64,9 @@ class InputOptions:
         default="all",
     )
     split: str | None = _option("split of a data.yaml (default: val)", metavar="NAME")
+    class_field: str | None = _option(
+        "the attribute of VIA's regions, or the column of a table, that holds the ground truth's class", metavar="NAME"
+    )
     pattern: str | None = _option("regular expression with named groups for the lines of a log", metavar="REGEX")
     sigmas: PathLike | Sequence[float] | None = _option(
         "keypoint sigmas: numbers between commas, or a file of them (default: COCO's 17)", metavar="LIST"

@@ -28,6 +28,18 @@ class LineNamer:
         return f"{self.files[0 if self.file is None else self.file[row]]} line {self.line[row]}"
 
 
+@dataclass(frozen=True, eq=False)
+class TakenNamer:
+    """Names some rows of another table."""
+
+    where: Where
+    rows: Ints
+
+    def __call__(self, row: int) -> str:
+        return self.where(int(self.rows[row]))
+
+
 def detached(where: Where, count: int) -> Where:
     """Return the same names without holding on to what the reader parsed."""
-    return where if isinstance(where, RecordNamer | LineNamer) else list(map(where, range(count))).__getitem__
+    small = isinstance(where.where if isinstance(where, TakenNamer) else where, RecordNamer | LineNamer)
+    return where if small else list(map(where, range(count))).__getitem__

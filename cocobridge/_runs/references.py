@@ -14,7 +14,16 @@ from cocobridge._formats.io.lists import read_names, read_sigmas
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.options import InputOptions, PathLike, is_path
 
-_PLAIN_OPTIONS = ("gt_format", "gt_box_format", "gt_relative", "split", "use_ignore", "recompute_area", "resize_masks")
+_PLAIN_OPTIONS = (
+    "gt_format",
+    "gt_box_format",
+    "gt_relative",
+    "split",
+    "class_field",
+    "use_ignore",
+    "recompute_area",
+    "resize_masks",
+)
 
 
 class ReadingOptions(msgspec.Struct, omit_defaults=True):
@@ -24,6 +33,7 @@ class ReadingOptions(msgspec.Struct, omit_defaults=True):
     gt_box_format: str | None = None
     gt_relative: bool | None = None
     split: str | None = None
+    class_field: str | None = None
     use_ignore: bool = False
     recompute_area: bool = False
     resize_masks: bool = False

@@ -9,6 +9,7 @@ import pytest
 from cocobridge import InputError
 from cocobridge._engine.fingerprint import fingerprint
 from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._geometry import geometry_named
 from cocobridge._model.options import InputOptions
 
 
@@ -53,7 +54,8 @@ def test_attributes_are_not_hashed_and_not_read_unasked(path):
     gt, bare = read_ground_truth(path, InputOptions()), dataset()
     del bare["annotations"][1]["pose"]
     path.write_text(json.dumps(bare))
-    assert fingerprint(gt, "bbox") == fingerprint(read_ground_truth(path, InputOptions()), "bbox")
+    boxes = geometry_named("bbox")
+    assert fingerprint(gt, boxes) == fingerprint(read_ground_truth(path, InputOptions()), boxes)
     with pytest.raises(InputError, match="has changed since it was read"):
         dict(gt.attributes)
 

@@ -14,12 +14,12 @@ from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
-from tests.formats import structured_samples, text_samples
+from tests.formats import export_samples, structured_samples, text_samples
 from tests.support import dataset, det, obj
 
 SAMPLES = structured_samples.SAMPLES | text_samples.SAMPLES
 GROUND_TRUTHS = text_samples.GROUND_TRUTHS
-TEXT_SUFFIXES = {".txt", ".csv", ".log", ".json", ".xml", ".yaml", ".names", ".data"}
+TEXT_SUFFIXES = {".txt", ".csv", ".log", ".json", ".xml", ".yaml", ".names", ".data", ".jsonl", ".odgt"}
 
 # Sizes are powers of two, so that every layout holds these boxes exactly.
 FILES = ["2007_000027.jpg", "街道 夜.jpg", "café.rf.3f9c.png", "empty.jpg"]
@@ -47,10 +47,10 @@ DETECTIONS = [
 ]
 
 
-def _expected(records):
-    names = text_samples.class_names(GT)
+def _expected(subject):
+    names, files = text_samples.class_names(subject.gt), structured_samples.file_names(subject.gt)
     return sorted(
-        (FILES[r["image_id"] - 1], names[r["category_id"] - 1], *r["bbox"], r.get("score", 0)) for r in records
+        (files[r["image_id"] - 1], names[r["category_id"] - 1], *r["bbox"], r.get("score", 0)) for r in subject.records
     )
 
 
@@ -61,9 +61,9 @@ def _rows(gt, table, scores):
     )
 
 
-def _detections(source, options):
+def _detections(truth, source, options):
     options = InputOptions(**options)
-    gt = read_ground_truth(GT, InputOptions())
+    gt = read_ground_truth(truth, InputOptions())
     return gt, resolve(read_predictions(source, options), gt, options)
 
 
@@ -73,19 +73,20 @@ class Subject:
     def __init__(self, name, folder):
         self.name, self.folder, self.is_truth = name, folder, name in GROUND_TRUTHS
         self.records = copy.deepcopy(GT["annotations"] if self.is_truth else DETECTIONS)
+        self.gt = export_samples.as_the_format_allows(name, copy.deepcopy(GT), self.records)
 
     def write(self):
         if self.is_truth:
-            self.source, self.options = GROUND_TRUTHS[self.name](self.folder, GT | {"annotations": self.records})
+            self.source, self.options = GROUND_TRUTHS[self.name](self.folder, self.gt | {"annotations": self.records})
         else:
-            self.source, self.options = SAMPLES[self.name](self.folder, GT, self.records)
+            self.source, self.options = SAMPLES[self.name](self.folder, self.gt, self.records)
         return self
 
     def load(self):
         if self.is_truth:
             gt = read_ground_truth(self.source, InputOptions(**self.options))
             return gt, gt
-        return _detections(self.source, self.options)
+        return _detections(self.gt, self.source, self.options)
 
     def read(self):
         gt, table = self.load()
@@ -116,10 +117,10 @@ def test_every_registered_format_has_a_sample(tmp_path):
 
 
 def test_round_trip(subject):
-    assert subject.write().read() == _expected(subject.records)
+    assert subject.write().read() == _expected(subject)
     gt, _ = subject.load()
-    assert sorted(gt.images.file_names) == sorted(FILES)
-    assert list(gt.classes.names) == text_samples.class_names(GT)
+    assert sorted(gt.images.file_names) == sorted(structured_samples.file_names(subject.gt))
+    assert list(gt.classes.names) == text_samples.class_names(subject.gt)
     assert (gt.images.sizes_wh == [512, 256]).all()
 
 
@@ -127,6 +128,9 @@ def test_empty_input(subject):
     subject.records = []
     if subject.name == "device_log":  # A log without one detection cannot be told from a log in another layout.
         with pytest.raises(InputError, match=r"No line of .* Pass `pattern`"):
+            subject.write().read()
+    elif subject.name in export_samples.NOTHING_WITHOUT_OBJECTS:
+        with pytest.raises(InputError, match=r"lists no (categories|images)|is empty"):
             subject.write().read()
     else:
         assert subject.write().read() == []
@@ -151,9 +155,9 @@ def test_a_malformed_record_is_named(subject, value):
     message = str(caught.value)
     assert re.search(r"\b(line|record|row|annotation|detection) \d+", message), message
     assert not isinstance(subject.source, Path) or str(subject.folder) in message
-    if place := re.match(r"(.+\.(?:txt|csv|log|xml)) line (\d+)", message):
+    if place := re.match(r"(.+\.(?:txt|csv|log|xml|jsonl|odgt)) line (\d+)", message):
         line = Path(place[1]).read_text(encoding="utf-8").splitlines()[int(place[2]) - 1]
-        assert re.search(r"nan|inf|-0\.03125|\b(84|284)\b", line), (message, line)
+        assert re.search(r"(?i)nan|inf|0\.5546875|-0\.03125|-16|\b(84|284)\b", line), (message, line)
 
 
 def _rewrite(change, suffixes=TEXT_SUFFIXES):
@@ -199,7 +203,7 @@ SAVED_AS = {
     "commas": _relabel(lambda line: re.sub(r" (?=[\d.]+( |$))", ", ", line)),
     "decimal commas": _relabel(lambda line: re.sub(r"(?<= )(\d+)\.(\d+)", r"\1,\2", line)),
     "tab separated": _rewrite(lambda text: text.replace(",", "\t"), {".csv"}),
-    "semicolons": _rewrite(lambda text: re.sub(r"(?<=;)(\d+)\.(\d+)", r"\1,\2", text.replace(",", ";")), {".csv"}),
+    "semicolons": _rewrite(lambda text: re.sub(r"(?<=[; ])(\d+)\.(\d+)", r"\1,\2", text.replace(",", ";")), {".csv"}),
     "title row": _rewrite(_titled, {".csv", ".txt"}),
     "header case": _rewrite(lambda text: text.replace("image,label,confidence,xmin", "Image,LABEL,Confidence,X_Min")),
     "windows paths": _rewrite(
@@ -229,7 +233,7 @@ def test_files_as_people_save_them(way, on_disk, tmp_path):
         SAVED_AS[way](each)
         if clean != {path: path.read_bytes() for path in each.files()}:
             changed += 1
-            assert each.read() == _expected(each.records), name
+            assert each.read() == _expected(each), name
     assert changed
 
 

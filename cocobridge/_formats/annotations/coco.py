@@ -1,5 +1,6 @@
 """A COCO annotation file, or the same as a dict."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
@@ -9,14 +10,20 @@ import msgspec
 import numpy as np
 
 from cocobridge._formats.annotations.coco_attributes import further_fields
+from cocobridge._formats.io.json_files import is_json_lines
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
 from cocobridge._formats.shapes.coco_records import box_column, keypoint_column, list_of
 from cocobridge._formats.shapes.masks import Segmentation
 from cocobridge._model.arrays import Bools, Floats
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import InputOptions
 from cocobridge._model.places import RecordNamer
+
+_OWN = re.compile(rb'"images"\s*:\s*\[|"image_id"')
+_FOREIGN = re.compile(
+    rb'"(shapes|imageData|imagePath|from_name|shape_attributes|file_attributes|_via_settings|fileref|frames|gtboxes)"'
+)
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -44,15 +51,13 @@ class _Annotation(msgspec.Struct, gc=False):
 
 
 def recognises(source: Source) -> bool:
-    return isinstance(source.value, dict | list) or source.head.startswith((b"{", b"["))
+    """Any JSON object is taken for COCO, whose reader says what it lacks, unless it starts like another format."""
+    if not source.head.startswith(b"{"):
+        return isinstance(source.value, dict)
+    return (_OWN.search(source.head) is not None or _FOREIGN.search(source.head) is None) and not is_json_lines(source)
 
 
 def read(source: Source, options: InputOptions) -> Annotations:
-    if isinstance(source.value, list) or source.head.startswith(b"["):
-        raise InputError(
-            f"{source.name} is a list, like predictions, where ground truth is expected. "
-            "If the two are swapped, give the ground truth first."
-        )
     where = RecordNamer(f"{source.name} annotation")
     masks, keypoints = options.wants("masks"), options.wants("keypoints")
     dataset, column = _decode(source, masks=masks, keypoints=keypoints)

@@ -42,7 +42,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
     xml = {stem: file for stem, file in xml.items() if stem in stems}
     text_only = read_files((file, stem) for stem, file in text.items() if stem in stems and stem not in xml)
     if text_only.words:
-        for stem in sorted(xml.keys() - text.keys())[:1]:
+        if stem := min(xml.keys() - text.keys(), default=""):
             raise InputError(
                 f"{text_only.where(0)} has no XML file, and {xml[stem]} has no text file, so neither folder is "
                 "complete. Save every image in one of the two forms."

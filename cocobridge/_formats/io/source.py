@@ -71,7 +71,7 @@ class Source:
             yield io.BytesIO(self.data)
             return
         with self._reading(), self.path.open("rb") as file:
-            file.seek(len(BOM_UTF8) * (file.read(len(BOM_UTF8)) == BOM_UTF8))
+            file.seek(len(BOM_UTF8) if file.read(len(BOM_UTF8)) == BOM_UTF8 else 0)
             yield file
 
     @cached_property
@@ -129,6 +129,10 @@ class Source:
             return json.JSONDecoder().raw_decode(self.head[1:].decode(errors="replace").lstrip())[0]
         except (ValueError, RecursionError):
             return next(iter(self.json), None)
+
+    def place(self, record: int) -> str:
+        """Name a record of the list that this is."""
+        return f"{self.name} record {record + 1}"
 
     def decode(self, shape: Any) -> Any:
         """Return the JSON, or the live object, as the msgspec type `shape`. Numbers may be written as text."""
@@ -194,9 +198,11 @@ class Source:
                 value = value[step]
         except (LookupError, TypeError):
             value = "..."
-        place = "".join(f" record {step + 1}" if isinstance(step, int) else f" '{step}'" for step in steps[:3])
-        place = re.sub(r"(record \d+ '\w+') record \d+", r"\1", place)
-        return f"{self.name}{place}: {problem.replace('`', '')}, in {excerpt(value)}. Correct it, or export again."
+        while steps and isinstance(steps[-1], int) and len(steps) > 2 and not isinstance(value, dict):
+            steps.pop()  # A place among a box's numbers is no record.
+        place = self.place(steps.pop(0)) if steps and isinstance(steps[0], int) else self.name
+        place += "".join(f" record {step + 1}" if isinstance(step, int) else f" '{step}'" for step in steps[:4])
+        return f"{place}: {problem.replace('`', '')}, in {excerpt(value)}. Correct it, or export again."
 
     def _unpack(self, path: Path) -> bytes:
         """The ratio is judged on what has been read so far, so that a bomb is refused before it fills the memory."""

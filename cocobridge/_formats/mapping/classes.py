@@ -91,6 +91,7 @@ class _Mapper:
         if classes.has_parent and len(twins := self.by_name[_simplified(classes.names[0])]) > 1:
             twins.remove(0)
         self.renamed = self._class_map(options.class_map)
+        self.only = 0 if predictions.classless and len(classes) == 1 else None
         self.names: Mapping[int, str] | None = None
         if options.names is not None:
             self.names = read_names(options.names)
@@ -106,6 +107,9 @@ class _Mapper:
             label = self.renamed.get(_simplified(str(key)), self.renamed.get(_simplified(name)) if name else None)
             if label is not None:
                 ways.add("--class-map")
+            elif self.only is not None:
+                label = self.only
+                ways.add("there being only one")
             elif name is None:
                 label = UNKNOWN if self.names else self._by_number(key, rule)
                 ways.add(self._by_name_in_words(rule) if self.names else RULES_IN_WORDS[rule])

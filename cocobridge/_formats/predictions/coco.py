@@ -54,7 +54,7 @@ def read_records(
     first = listed[0] if isinstance(listed, list) and listed and isinstance(listed[0], dict) else {}
     if first and "score" not in first:
         swapped = " This looks like ground truth: give the ground truth first, then the predictions." if wrapped else ""
-        raise InputError(f"{source.name} record 1 has no 'score'. Export each detection with its confidence.{swapped}")
+        raise InputError(f"{source.place(0)} has no 'score'. Export each detection with its confidence.{swapped}")
     boxes = _length(first.get("bbox")) > 0
     masks = options.shape == "masks" or ((options.wants("masks") or not boxes) and "segmentation" in first)
     keypoints = _length(first.get("keypoints")) if options.wants("keypoints") or not boxes else 0
@@ -66,7 +66,10 @@ def read_records(
         ("score", float),
         ("bbox", tuple[float, ...] | None, None),
     ]
-    fields += [("segmentation", Segmentation, None)] * masks + [("keypoints", tuple[float, ...], ())] * bool(keypoints)
+    if masks:
+        fields.append(("segmentation", Segmentation, None))
+    if keypoints:
+        fields.append(("keypoints", tuple[float, ...], ()))
     records = list_of(msgspec.defstruct("Record", fields, rename=names, gc=False))
     collect = partial(_collect, source.name, masks=masks, keypoint_length=keypoints)
     if wrapped:
@@ -117,7 +120,9 @@ def _read_numbers(source: Source, names: dict[str, str], *, boxes: bool, keypoin
     lists = {name: width for name, width in (("bbox", 4 * boxes), ("keypoints", keypoint_length)) if width}
     fields: list[Any] = [("image", float), ("label", float), ("score", float)]
     fields += [(name, GenericAlias(tuple, (float,) * width)) for name, width in lists.items()]
-    record = msgspec.defstruct("Record", fields + [("bbox", None, None)] * (not boxes), rename=names, gc=False)
+    if not boxes:
+        fields.append(("bbox", None, None))
+    record = msgspec.defstruct("Record", fields, rename=names, gc=False)
     blank = record(0.0, 0.0, 0.0, *((0.0,) * width for width in lists.values()))
     widths = [1, 1, 1, *lists.values()]
     slices = decode_in_slices(source, msgspec.json.Decoder(list_of(record)))
@@ -138,7 +143,7 @@ def _whole_numbers(ids: NDArray[Any], where: RecordNamer) -> Keys:
     with np.errstate(invalid="ignore"):
         whole = ids.astype(np.int64)
     exact = whole == ids
-    if ids.dtype.kind == "f" and max(whole.max(initial=0), -whole.min(initial=0)) >= 2**53:
+    if ids.dtype.kind == "f" and max(whole.max(initial=0), -int(whole.min(initial=0))) >= 2**53:
         exact &= np.abs(ids) < 2**53
     if not exact.all():
         row = int(exact.argmin())

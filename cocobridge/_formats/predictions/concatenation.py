@@ -36,6 +36,7 @@ def concatenate(parts: Sequence[Predictions], source: str) -> Predictions:
         source=source,
         where=_PartNamer([part.where for part in filled], offsets(counts)),
         images=_join_keys([part.images for part in parts]),
+        image_sizes={key: size for part in parts for key, size in part.image_sizes.items()},
         image_ids=[key for part in parts for key in part.image_ids or ()]
         if all(part.image_ids for part in parts)
         else None,

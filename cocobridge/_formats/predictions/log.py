@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from cocobridge._formats.io.lines import numbered, split
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.predictions.named_columns import Roles, plain, read_columns
+from cocobridge._formats.io.table import rows_as_table
+from cocobridge._formats.named_columns import Roles, plain
+from cocobridge._formats.predictions.csv import read_table
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._model.errors import InputError, InputWarning, OptionError, excerpt
 from cocobridge._model.options import InputOptions
@@ -62,13 +64,7 @@ def _predictions(
             f"No line of {source.name} {sought}. Pass --pattern with an expression that fits its lines.",
             fix={"pattern": ...},
         )
-    return read_columns(
-        header,
-        lambda position: [cells[position] for _, cells in rows],
-        source.name,
-        lambda row: f"{source.name} line {rows[row][0]}",
-        options,
-    )
+    return read_table(rows_as_table(source.name, header, rows), options)
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

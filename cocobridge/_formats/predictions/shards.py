@@ -22,7 +22,7 @@ from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._model.options import InputOptions, is_path
 from cocobridge._model.progress import track
 
-_SHARD_NAME = re.compile(r".*(?<!\.meta)\.(json|pkl|pickle|pth|pt|csv)(\.gz)?", re.IGNORECASE)
+_SHARD_NAME = re.compile(r".*(?<!\.meta)\.(jsonl?|pkl|pickle|pth|pt|csv)(\.gz)?", re.IGNORECASE)
 
 
 def recognises(source: Source) -> bool:

@@ -12,7 +12,7 @@ _FRACTION_LAYOUTS: tuple[BoxFormat, ...] = ("cxcywh", "xyxy", "xywh")
 
 
 def are_fractions(boxes: Floats) -> bool:
-    return bool(boxes.any() and (np.abs(boxes) <= LARGEST_FRACTION).all())
+    return bool(boxes.any() and max(boxes.max(), -boxes.min()) <= LARGEST_FRACTION)
 
 
 def guess_layout(boxes: Floats) -> BoxFormat:

@@ -3,15 +3,17 @@
 import json
 from pathlib import Path
 
-from cocobridge._formats.writers.coco_dicts import ground_truth_as_dataset
+from cocobridge._formats.writers.coco_dicts import add_attributes, ground_truth_as_dataset
 from cocobridge._formats.writers.common import Export, lost
 from cocobridge._model.errors import InputWarning
 
 
 def write(export: Export, path: Path) -> list[InputWarning]:
     gt = export.gt
+    dataset = ground_truth_as_dataset(gt)
+    add_attributes(dataset, gt)
     # ASCII with escapes, since pycocotools opens a file in the system's encoding.
-    path.write_text(json.dumps(ground_truth_as_dataset(gt), allow_nan=False), encoding="ascii")
+    path.write_text(json.dumps(dataset, allow_nan=False), encoding="ascii")
     return lost(
         gt.difficult & ~gt.crowd,
         "difficult-lost",

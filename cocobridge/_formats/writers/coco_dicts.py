@@ -2,9 +2,15 @@
 
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from cocobridge._formats.shapes.coco_records import STANDARD_FIELDS
+from cocobridge._model.attributes import Attributes
 from cocobridge._model.columns import Detections, GroundTruth
+
+_ENCODER = msgspec.json.Encoder(enc_hook=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
+"""Makes plain JSON of any attribute, and null of NaN."""
 
 
 def results_as_records(gt: GroundTruth, detections: Detections) -> list[dict[str, Any]]:
@@ -45,6 +51,23 @@ def ground_truth_as_dataset(gt: GroundTruth) -> dict[str, Any]:
     ]
     categories = [{"id": gt.classes.ids[label], "name": gt.classes.names[label]} for label in gt.classes.listed]
     return {"info": {}, "images": images, "annotations": records, "categories": categories}
+
+
+def add_attributes(dataset: dict[str, Any], gt: GroundTruth) -> None:
+    """Give each record its attributes as further fields. One that is called like COCO's own goes under `attributes`."""
+    parts = {
+        "images": gt.images.attributes,
+        "annotations": gt.attributes,
+        "categories": gt.classes.attributes.take(np.array(gt.classes.listed)),
+    }
+    for part, attributes in parts.items():
+        renamed = {
+            f"attributes.{name}" if name.partition(".")[0] in STANDARD_FIELDS[part] else name: column
+            for name, column in attributes.items()
+        }
+        further = Attributes(renamed.copy).records(len(dataset[part]))
+        for record, fields in zip(dataset[part], msgspec.json.decode(_ENCODER.encode(further)), strict=True):
+            record.update(fields)
 
 
 def _records(gt: GroundTruth, rows: GroundTruth | Detections) -> list[dict[str, Any]]:

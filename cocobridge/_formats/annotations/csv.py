@@ -1,0 +1,185 @@
+"""A table with a row per object, as TensorFlow's scripts, Roboflow, VoTT, RetinaNet and Open Images have it."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cocobridge._formats.annotations.numbering import image_fields, named_class_fields, numbered_class_fields
+from cocobridge._formats.annotations.objects import refuse_scores
+from cocobridge._formats.io.folders import child, files_in, spellings
+from cocobridge._formats.io.image_files import fill_sizes
+from cocobridge._formats.io.lines import class_key, is_number, to_floats
+from cocobridge._formats.io.lists import given_names
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.table import Table, text_of
+from cocobridge._formats.named_columns import (
+    CROWDS,
+    IMAGE_SIZES,
+    NAMELESS,
+    find_header,
+    is_table,
+    open_table,
+    plain,
+    position_of,
+    require,
+)
+from cocobridge._formats.raw import NO_CLASS, Annotations, ImageEntry, Keys
+from cocobridge._formats.table_rows import TableRows, as_numbers
+from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.attributes import Attributes, Objects
+from cocobridge._model.errors import InputWarning, OptionError, excerpt, first_few
+from cocobridge._model.options import InputOptions
+from cocobridge._model.places import TakenNamer, Where
+
+_TRUE = ("1", "1.0", "1,0", "true", "yes")
+
+
+def recognises(source: Source) -> bool:
+    return is_table(table_in(source))
+
+
+def table_in(source: Source, split: str | None = None) -> Source:
+    """A folder stands for its only table of boxes, or that of the split's folder, as Roboflow exports them."""
+    if source.path is None or not source.is_folder:
+        return source
+    files = list(map(Source, files_in(child(source.path, *spellings(split)) or source.path, {".csv"}, deep=False)))
+    tables = [file for file in files if find_header(file)[0].box] or files
+    return tables[0] if len(tables) == 1 else source
+
+
+def read(source: Source, options: InputOptions, name: str = "csv") -> Annotations:
+    table = _open(table_in(source, options.split))
+    roles = require(table, "score", "class")
+    rows = TableRows(table, roles, options)
+    if options.class_field is not None:
+        rows.label = position_of(table, plain(options.class_field))
+        if rows.label is None:
+            raise OptionError(
+                f"--class-field is {options.class_field!r}, but {table.place} has {excerpt(table.header)}."
+            )
+    rows.read([place for place in range(len(table.header)) if place not in (*rows.box, *rows.nested.values())])
+    files, kept = rows.filled(rows.image), np.flatnonzero(~rows.blank)
+    names = Keys([NO_CLASS], np.zeros(len(files.index), np.int64))
+    if rows.label is not None:
+        names = rows.filled(rows.label, ~rows.blank)
+    where = TakenNamer(rows.where, kept) if rows.blank.any() else rows.where
+    sizes = _image_sizes(rows)
+    rest = {
+        str(table.header[place]).strip(): Keys(keys.values, keys.index[kept])
+        for place, keys in rows.words.items()
+        if place not in (rows.image, rows.label, *sizes) and plain(table.header[place])
+    }
+    by_role = {plain(title): keys for title, keys in rest.items()}
+    if roles.score:
+        refuse_scores(_numbers(by_role[roles.score[0]], where), where, options, name)
+    images = [ImageEntry(0, str(file)) for file in files.values]
+    if sizes:
+        first = np.unique(files.index, return_index=True)[1]
+        widths, heights = (np.nan_to_num(_numbers(rows.words[place], rows.where)[first]) for place in sizes)
+        images = [ImageEntry(0, each.file_name, *size) for each, *size in zip(images, widths, heights, strict=True)]
+    by_id = roles.image[0].endswith("id")
+    images = fill_sizes(images, options.image_dir, rename=by_id)
+    fields = image_fields(images, files.index[kept].tolist())
+    if ids := _own_ids(files, rows.words.get(position_of(table, "imageid"))):  # type: ignore[arg-type]
+        listed = [entry._replace(id=key) for entry, key in zip(images, ids, strict=True)]
+        fields = {"image_list": listed, "images": Keys(ids, files.index[kept])}
+    own = by_role.get("categoryid")
+    if rows.label is not None and plain(table.header[rows.label]) == "categoryid":
+        own = Keys(names.values, names.index[kept])
+    return Annotations(
+        source=table.source,
+        where=where,
+        **fields,
+        **_class_fields(_used(names, kept), own, where, options),
+        **rows.shapes(),
+        crowd=_flags(by_role, CROWDS, len(kept)),
+        difficult=_flags(by_role, ("difficult",), len(kept)),
+        attributes=Attributes(partial(_typed, rest)),
+        warnings=tuple(_one_class(table, list(rest)) if rows.label is None else ()),
+    )
+
+
+def _open(source: Source) -> Table:
+    """RetinaNet's table has no header."""
+    table = open_table(source)
+    cells = [text_of(cell) for cell in table.header]
+    if source.is_file and len(cells) == len(NAMELESS) and all(is_number(cell) or not cell for cell in cells[1:5]):
+        return Table.of_file(source, *find_header(source)[1:], NAMELESS)
+    return table
+
+
+def _image_sizes(rows: TableRows) -> list[int]:
+    pairs = ([position_of(rows.table, name, rows.box) for name in names.split()] for names in IMAGE_SIZES)
+    return next(([width, height] for width, height in pairs if width is not None and height is not None), [])
+
+
+def _numbers(keys: Keys, where: Where) -> Floats:
+    cells = [str(value) or "nan" for value in keys.values]
+    return to_floats(cells, lambda slot: where(keys.first_row(slot) or 0))[keys.index]
+
+
+def _used(keys: Keys, rows: Ints) -> Keys:
+    slots = Keys.of(keys.index[rows])
+    return Keys([keys.values[int(slot)] for slot in slots.values], slots.index)
+
+
+def _own_ids(names: Keys, ids: Keys | None) -> list[int]:
+    """Return the id of each name, if a column beside them gives each a whole number of its own."""
+    if ids is None or not len(names.index):
+        return []
+    slots = ids.index[np.unique(names.index, return_index=True)[1]]
+    numbers = [class_key(str(ids.values[slot])) for slot in slots.tolist()]
+    whole = [number for number in numbers if isinstance(number, int) and abs(number) < 10**15]
+    return whole if len(set(whole)) == len(names.values) and (slots[names.index] == ids.index).all() else []
+
+
+def _class_fields(names: Keys, ids: Keys | None, where: Where, options: InputOptions) -> dict[str, Any]:
+    given, numbers = given_names(options), as_numbers(names)
+    if own := _own_ids(names, ids):
+        listed = [
+            (key, (given or {}).get(key, name) if name == str(key) else name)
+            for key, name in zip(own, names.values, strict=True)
+        ]
+        return {"class_list": sorted(listed), "classes": Keys(own, names.index)}
+    whole = [key for key in numbers.values if isinstance(key, int)]
+    if whole and len(whole) == len(numbers.values) and not (given and set(names.values) <= set(given.values())):
+        names, fields = numbers, numbered_class_fields(whole, given, lambda slot: where(numbers.first_row(slot) or 0))
+    else:
+        fields = named_class_fields(list(map(str, names.values)), (), given)
+    return fields | {"classes": Keys(fields["classes"].values, fields["classes"].index[names.index])}
+
+
+def _flags(columns: Mapping[str, Keys], names: tuple[str, ...], count: int) -> Any:
+    flags = np.zeros(count, dtype=bool)
+    for keys in (columns[name] for name in names if name in columns):
+        flags |= np.array([str(value).casefold() in _TRUE for value in keys.values], dtype=bool)[keys.index]
+    return flags
+
+
+def _typed(columns: Mapping[str, Keys]) -> dict[str, Objects]:
+    """A column of nothing but numbers holds numbers, and an empty cell nothing."""
+    typed = {}
+    for name, keys in columns.items():
+        cells = list(map(str, keys.values))
+        values: list[Any] = [cell or None for cell in cells]
+        if all(is_number(cell) for cell in cells if cell):
+            values = [_number(cell) if cell else None for cell in cells]
+        typed[name] = np.array(values, dtype=object)[keys.index]
+    return typed
+
+
+def _number(cell: str) -> float | None:
+    number = key if isinstance(key := class_key(cell), int) else float(cell.replace(",", "."))
+    return number if abs(number) < np.inf else None
+
+
+def _one_class(table: Table, others: list[str]) -> list[InputWarning]:
+    if not others:
+        return []
+    message = (
+        f"{table.place} has no column that is called like a class, so every box is of the class {NO_CLASS!r}. If one "
+        f"of {first_few(list(map(repr, others)))} holds the class, name it with --class-field."
+    )
+    return [InputWarning("no-class-column", message)]

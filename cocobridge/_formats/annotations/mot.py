@@ -1,0 +1,93 @@
+"""MOTChallenge's `gt.txt`, of one sequence or of all below a folder. Each frame is an image."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from cocobridge._formats.annotations.fixed_lines import object_fields
+from cocobridge._formats.annotations.numbering import image_fields
+from cocobridge._formats.annotations.objects import refuse_scores
+from cocobridge._formats.io.folders import child
+from cocobridge._formats.io.image_files import fill_sizes
+from cocobridge._formats.io.lists import read_names
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.line_layouts import Columns, is_mot, read_mot
+from cocobridge._formats.raw import Annotations, ImageEntry
+from cocobridge._model import limits
+from cocobridge._model.arrays import Ints, offsets
+from cocobridge._model.attributes import Attributes
+from cocobridge._model.options import InputOptions
+
+_CLASSES = (
+    *("pedestrian", "person on vehicle", "car", "bicycle", "motorbike", "non motorized vehicle", "static person"),
+    *("distractor", "occluder", "occluder on the ground", "occluder full", "reflection", "crowd"),
+)
+_LIKE_PEDESTRIANS = (2, 7, 8, 12)
+"""The benchmark neither asks for these nor punishes finding them."""
+
+
+def recognises(source: Source) -> bool:
+    return is_mot(source, "gt")
+
+
+def read(source: Source, options: InputOptions) -> Annotations:
+    columns = read_mot(source, "gt")
+    lines, ignored = columns.lines, columns.numbers["score"] == 0
+    refuse_scores(columns.numbers["score"], columns.where, options, "mot")
+    frames, file = (
+        np.array(columns.whole("frame", 0, limits.FRAMES), dtype=np.int64),
+        np.array(lines.file, dtype=np.int64),
+    )
+    first = int(frames.min(initial=1))
+    folders = [f"{stem}/img1/" if len(lines.stems) > 1 else "" for stem in lines.stems]
+    sequences = [
+        _frames(path, folder, first, int(frames[file == index].max(initial=0)))
+        for index, (path, folder) in enumerate(zip(lines.paths, folders, strict=True))
+    ]
+    images = fill_sizes([image for each in sequences for image in each], options.image_dir, rename=True)
+    image = offsets(np.array([len(each) for each in sequences]))[file] + frames - first
+    class_list, ids = _classes(columns, options)
+    fields = object_fields(
+        columns,
+        image_fields(images, image.tolist()),
+        class_list,
+        ids,
+        box="x y w h",
+        attributes="track_id class visibility" if np.isnan(columns.numbers["z"]).all() else "track_id",
+    )
+    of_images = ({"sequence": stem} for stem, each in zip(lines.stems, sequences, strict=True) for _ in each)
+    return Annotations(source=source.name, difficult=ignored, image_attributes=Attributes.of(of_images), **fields)
+
+
+def _frames(path: Path, folder: str, first: int, last: int) -> list[ImageEntry]:
+    """`seqinfo.ini` gives the frames' number, size and suffix."""
+    info = child(path.absolute().parent.parent, "seqinfo.ini")
+    said = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(\S+)", Source(info).text)) if info else {}
+    length, width, height = (
+        int(said[key]) if re.fullmatch(r"[0-9]{1,6}", said.get(key, "")) else 0
+        for key in ("seqLength", "imWidth", "imHeight")
+    )
+    numbers = range(first, max(last, first + length - 1) + 1)
+    return [ImageEntry(0, f"{folder}{number:06d}{said.get('imExt', '.jpg')}", width, height) for number in numbers]
+
+
+def _classes(columns: Columns, options: InputOptions) -> tuple[list[tuple[int, str]], Ints]:
+    """CVAT lists its classes in `labels.txt`. With ten columns there is none, only a position in the world."""
+    given, wide = columns.numbers["class"], ~np.isnan(columns.numbers["z"])
+    if wide.any() and options.gt_format is None and np.isin(given, range(12)).all() and given.any():
+        raise columns.lines.refuse(
+            int(wide.argmax()),
+            "column 8 may be a class, as in VisDrone's videos, which are not read. To take it for MOT15's position "
+            "in the world, and every box for a pedestrian, pass --gt-format mot.",
+        )
+    columns.numbers["class"] = np.where(wide | np.isnan(given) | (given == -1), 1, given)
+    if listed := child(columns.lines.paths[0].parent, "labels.txt"):
+        names = read_names(listed)
+        return [(n + 1, name) for n, name in names.items()], np.array(columns.whole("class", 1, len(names)), np.int64)
+    ids = np.array(columns.whole("class", 0, limits.CLASSES), dtype=np.int64)
+    ids[np.isin(ids, _LIKE_PEDESTRIANS) & (columns.numbers["score"] == 0)] = 1
+    used = np.unique(ids).tolist() or [1]
+    if not (ids[columns.numbers["score"] != 0] == 1).all() or not set(used) <= set(range(1, len(_CLASSES) + 1)):
+        return [(key, str(key)) for key in used], ids  # Another data set, with classes of its own.
+    return [(key, _CLASSES[key - 1]) for key in used], ids

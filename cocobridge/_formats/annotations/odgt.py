@@ -1,0 +1,49 @@
+"""CrowdHuman's odgt: a line of JSON per image. The full body is the object, and its other boxes are attributes."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from cocobridge._formats.annotations.objects import Objects, Shape
+from cocobridge._formats.io.image_files import with_suffix
+from cocobridge._formats.io.json_files import as_list, has_mark
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.raw import Annotations
+from cocobridge._model.options import InputOptions
+
+_MARK = re.compile(rb'"gtboxes"\s*:')
+
+
+class _Box(msgspec.Struct, gc=False):
+    tag: str
+    fbox: tuple[float, float, float, float]
+    vbox: list[float] | None = None
+    hbox: list[float] | None = None
+    extra: dict[str, Any] = {}
+    head_attr: dict[str, Any] = {}
+
+
+class _Image(msgspec.Struct, rename={"name": "ID"}, gc=False):
+    name: str | int
+    gtboxes: list[_Box]
+    width: float = 0
+    height: float = 0
+
+
+def recognises(source: Source) -> bool:
+    return source.is_file and has_mark(source, _MARK)
+
+
+def read(source: Source, options: InputOptions) -> Annotations:
+    objects, listed = Objects(source, options), as_list(source)
+    images = listed.decode(list[_Image])
+    for row, image in enumerate(images):
+        objects.start_image(with_suffix(str(image.name)), (image.width, image.height))
+        for number, box in enumerate(image.gtboxes, 1):
+            (x, y, width, height), attributes = box.fbox, msgspec.structs.asdict(box)
+            del attributes["fbox"]
+            place, shape = f"{listed.place(row)} box {number}", Shape([x, y, x + width, y + height])
+            label = None if box.tag == "mask" else box.tag
+            objects.add(place, label, shape, attributes, crowd=bool(box.extra.get("ignore")))
+    return objects.annotations()

@@ -1,0 +1,164 @@
+"""Text with a fixed set of columns and no header: KITTI, VisDrone and MOT, each for ground truth and for results."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cocobridge._formats.io.folders import child, is_file, is_folder
+from cocobridge._formats.io.lines import Lines, is_number, numbered, read_files, read_lines, split
+from cocobridge._formats.io.source import Source
+from cocobridge._model.arrays import Floats
+from cocobridge._model.errors import InputError
+from cocobridge._model.places import LineNamer
+
+_SAMPLE = 50
+_MOT_DEPTH = 4
+
+
+class Columns(NamedTuple):
+    lines: Lines
+    where: LineNamer
+    names: list[str]
+    """The class of each line, where lines start with one."""
+    numbers: dict[str, Floats]
+    """NaN where a line is too short to have the column."""
+
+    def stacked(self, names: str) -> Floats:
+        return np.column_stack([self.numbers[name] for name in names.split()])
+
+    def whole(self, name: str, least: int, most: int) -> list[int]:
+        column = self.numbers[name]
+        sound = (column >= least) & (column <= most) & (column == np.floor(column))
+        if not sound.all():
+            raise self.lines.refuse(int(sound.argmin()), f"the {name} must be a whole number from {least} to {most:,}.")
+        return list(column.astype(np.int64).tolist())
+
+
+@dataclass(frozen=True)
+class Layout:
+    title: str
+    columns: str
+    """The names of the numbers, of which `optional` may be missing at the end."""
+    optional: int
+    fits: Callable[[list[float]], bool]
+    """Tells this layout's numbers from others of the same count."""
+    named: bool = False
+    """Whether the class's name comes first."""
+    folders: tuple[str, ...] = ()
+    """Where a data set keeps the files."""
+
+    def files(self, source: Source) -> Source:
+        inner = source.path
+        for name in self.folders:
+            found = child(inner, name) if inner else None
+            inner = found if found and is_folder(found) else inner
+        return source if inner is None or inner == source.path else Source(inner)
+
+    def recognises(self, source: Source) -> bool:
+        """Judge by half of the first lines, so that a faulty line is reported as such."""
+        return self.starts(_text_files(self.files(source)))
+
+    def starts(self, paths: Iterable[Path]) -> bool:
+        sample: list[list[str]] = []
+        for path in filter(lambda path: path.stat().st_size, paths):
+            lines = map(split, (line for _, line in numbered(Source(path).head[:4096].decode(errors="replace"))))
+            sample += [words for words in lines if any(map(is_number, words))]
+            if len(sample) > _SAMPLE:
+                break
+        return 2 * sum(map(self._is_line, sample)) >= max(len(sample), 1)
+
+    def read(self, lines: Lines) -> Columns:
+        names = self.columns.split()
+        parts = [self._split(words) for words in lines.words]
+        for row, (name, words) in enumerate(parts):
+            if not len(names) - self.optional <= len(words) <= len(names) or (self.named and not name):
+                raise lines.refuse(row, f"expected {self.title}'s `{'class ' if self.named else ''}{self.columns}`.")
+        values, bounds = lines.numbers([words for _, words in parts])
+        table = np.full((len(parts), len(names)), np.nan)
+        table[np.arange(len(names)) < np.diff(bounds)[:, None]] = values
+        where = LineNamer(lines.paths, np.array(lines.file, dtype=np.int64), np.array(lines.number, dtype=np.int64))
+        return Columns(lines, where, [name for name, _ in parts], dict(zip(names, table.T, strict=True)))
+
+    def _split(self, words: list[str]) -> tuple[str, list[str]]:
+        start = next((at for at in range(1, len(words)) if is_number(words[at])), len(words)) if self.named else 0
+        return " ".join(words[:start]), words[start:]
+
+    def _is_line(self, line: list[str]) -> bool:
+        (name, words), count = self._split(line), len(self.columns.split())
+        if not count - self.optional <= len(words) <= count or not all(map(is_number, words)) or is_number(name):
+            return False
+        return self.fits([float(word.replace(",", ".")) for word in words])
+
+
+KITTI = Layout(
+    "KITTI",
+    "truncated occluded alpha x1 y1 x2 y2 height width length x y z rotation_y score",
+    optional=1,
+    fits=lambda numbers: numbers[0] <= 2 and numbers[1] <= 4,
+    named=True,
+    folders=("training", "label_2"),
+)
+VISDRONE = Layout(
+    "VisDrone",
+    "x y w h score category truncation occlusion",
+    optional=0,
+    fits=lambda numbers: numbers[4] <= 1 and numbers[5] in range(12) and {*numbers[6:]} <= {-1, 0, 1, 2},
+    folders=("annotations",),
+)
+MOT = Layout(
+    "MOT",
+    "frame track_id x y w h score class visibility z",
+    optional=3,
+    fits=lambda numbers: numbers[0].is_integer() and numbers[1].is_integer() and max(numbers[4:6]) > 2,
+)
+
+
+def mot_files(source: Source, usual: str) -> dict[str, Path]:
+    """Return the text file of each sequence. `usual` is "gt" or "det", as in `SEQUENCE/gt/gt.txt`."""
+    paths = [source.path] if source.path and source.is_file else _usual_files(source, usual) or _text_files(source)
+    return {_sequence(path): path for path in paths if path.stem.lower() != "labels"}
+
+
+def is_mot(source: Source, usual: str) -> bool:
+    """Only commas, or the usual name, tell these lines from a class number with a polygon in pixels."""
+    paths = _usual_files(source, usual) or list(islice(_text_files(source), _SAMPLE))
+    telling = any(path.stem.lower() == usual or b"," in Source(path).head for path in paths)
+    return telling and MOT.starts(paths)
+
+
+def read_mot(source: Source, usual: str) -> Columns:
+    if not (files := mot_files(source, usual)):
+        raise InputError(f"{source.name} holds no .txt file. Give a sequence's {usual}.txt, or a folder above it.")
+    return MOT.read(read_files((path, sequence) for sequence, path in files.items()))
+
+
+def read_layout(layout: Layout, source: Source) -> Columns:
+    return layout.read(read_lines(layout.files(source)))
+
+
+def _text_files(source: Source) -> Iterator[Path]:
+    """Yield the file itself, or those directly in the folder, without looking at more of them than are asked for."""
+    if source.path is None:
+        return
+    folder, names = source.path.parent, [source.path.name]
+    if source.is_folder:
+        folder, names = source.path, sorted(os.listdir(source.path))  # noqa: PTH208 (names sort much faster than paths)
+    yield from filter(is_file, (folder / name for name in names if name.lower().endswith(".txt") and name[0] != "."))
+
+
+def _usual_files(source: Source, usual: str) -> list[Path]:
+    folder = source.path if source.is_folder else None
+    found = (sorted(folder.glob(f"{'*/' * depth}{usual}.[tT][xX][tT]")) for depth in range(_MOT_DEPTH) if folder)
+    return next(filter(None, found), [])
+
+
+def _sequence(path: Path) -> str:
+    path = path.absolute()
+    if path.stem.lower() not in ("gt", "det"):
+        return path.stem
+    return path.parent.parent.name if path.parent.name.lower() in ("gt", "det") else path.parent.name

@@ -1,0 +1,93 @@
+"""A Kaggle submission: a row per image, whose `PredictionString` repeats `score box` or `class score box`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cocobridge._formats.io.lines import class_key, is_number, to_floats
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.table import text_of
+from cocobridge._formats.named_columns import is_table, open_table, plain
+from cocobridge._formats.predictions.nested import Listed, nested_fields
+from cocobridge._formats.raw import NO_CLASS, Predictions
+from cocobridge._formats.shapes.box_layout import are_fractions, guess_layout
+from cocobridge._formats.table_rows import as_numbers
+from cocobridge._model.errors import InputError, excerpt
+from cocobridge._model.options import InputOptions
+from cocobridge._model.places import Where
+
+_COLUMN = "predictionstring"
+
+
+def recognises(source: Source) -> bool:
+    if source.is_file:
+        return b"prediction" in source.head[:4096].lower() and _COLUMN in map(plain, open_table(source).header)
+    return is_table(source) and _COLUMN in map(plain, source.value.columns)
+
+
+def read(source: Source, options: InputOptions) -> Predictions:
+    table = open_table(source)
+    names = [plain(name) for name in table.header]
+    if _COLUMN not in names or len(list(filter(None, names))) != 2:
+        raise InputError(
+            f"{table.place} must have two columns, the image and PredictionString, not {excerpt(table.header)}."
+        )
+    image = next(place for place, name in enumerate(names) if name not in ("", _COLUMN))
+    rows: list[tuple[str, str, str]] = []
+
+    def take(columns: Sequence[Sequence[Any]], where: Where) -> None:
+        pairs = zip(map(text_of, columns[image]), map(text_of, columns[names.index(_COLUMN)]), strict=True)
+        rows.extend((where(row), name, "" if text == "nan" else text) for row, (name, text) in enumerate(pairs))
+
+    table.scan(take)
+    width = _width(rows)
+    fields = nested_fields(Listed(place, name, _detections(place, text, width)) for place, name, text in rows)
+    boxes, by_id = fields["boxes"], names[image].endswith("id")
+    if by_id:
+        fields |= {"images": as_numbers(fields["images"], stems=True), "images_by": "id"}
+    layout, relative = guess_layout(boxes), are_fractions(boxes)
+    if width == 5 and len(boxes) and not relative:  # Most such competitions ask for sizes, and a few for corners.
+        layout = "xywh"
+        if (boxes[:, 2:] > boxes[:, :2]).all() and options.box_format is None:
+            raise InputError(
+                f"The boxes of {source.name} could be corners, or a corner and a size. Pass --box-format xyxy or xywh.",
+                fix={"box_format": ...},
+            )
+    return Predictions(
+        source=source.name, **fields, labels="index", classless=width == 5, box_format=layout, relative=relative
+    )
+
+
+def _width(rows: list[tuple[str, str, str]]) -> int:
+    """Return the number of words a detection that fits more rows. The others are refused when they are read."""
+    sample = [text.split() for _, _, text in rows if text][:200]
+    five, six = (sum(_fits(words, width) for words in sample) for width in (5, 6))
+    if sample and five == six:
+        place, _, text = next(row for row in rows if row[2])
+        raise InputError(
+            f"{place}: {excerpt(text)} is not plainly groups of `score box` or of `class score box`, with scores from "
+            "0 to 1. Correct it, or write a row per detection."
+        )
+    return 6 if six > five else 5
+
+
+def _fits(words: list[str], width: int) -> bool:
+    scores, classes = words[width - 5 :: width], words[::6] if width == 6 else []
+    return (
+        len(words) % width == 0
+        and all(is_number(word) and 0 <= float(word.replace(",", ".")) <= 1 for word in scores)
+        and all(isinstance(class_key(word), int) or not is_number(word) for word in classes)
+    )
+
+
+def _detections(place: str, text: str, width: int) -> list[Any]:
+    words = text.split()
+    if len(words) % width:
+        raise InputError(
+            f"{place}: {excerpt(text)} has {len(words)} words, which are not groups of {width}. Correct it."
+        )
+    classes = [NO_CLASS] * (len(words) // 5)
+    if width == 6:
+        classes = list(map(class_key, words[::6]))  # type: ignore[arg-type]
+        del words[::6]
+    numbers = to_floats(words, lambda _: place).reshape(-1, 5).tolist()
+    return [(key, row[0], row[1:]) for key, row in zip(classes, numbers, strict=True)]

@@ -1,0 +1,31 @@
+"""KITTI's results: its labels, with the score as a sixteenth column."""
+
+import numpy as np
+
+from cocobridge._formats.io.lines import class_keys
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.line_layouts import KITTI, read_layout
+from cocobridge._formats.raw import Predictions
+from cocobridge._model.options import InputOptions
+
+recognises = KITTI.recognises
+
+
+def read(source: Source, options: InputOptions) -> Predictions:
+    columns = read_layout(KITTI, source)
+    if (unscored := np.isnan(columns.numbers["score"])).any():
+        raise columns.lines.refuse(
+            int(unscored.argmax()),
+            "no score in column 16. If this is the ground truth, give it before the predictions.",
+        )
+    return Predictions(
+        source=source.name,
+        where=columns.where,
+        images=columns.lines.by_file(),
+        images_by="name",
+        classes=class_keys(columns.names),
+        labels="index",
+        scores=columns.numbers["score"],
+        boxes=columns.stacked("x1 y1 x2 y2"),
+        box_format="xyxy",
+    )

@@ -1,0 +1,23 @@
+"""VisDrone's results for detection in images, a text file each."""
+
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.line_layouts import VISDRONE, read_layout
+from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._model import limits
+from cocobridge._model.options import InputOptions
+
+recognises = VISDRONE.recognises
+
+
+def read(source: Source, options: InputOptions) -> Predictions:
+    columns = read_layout(VISDRONE, source)
+    return Predictions(
+        source=source.name,
+        where=columns.where,
+        images=columns.lines.by_file(),
+        images_by="name",
+        classes=Keys.of(columns.whole("category", 0, limits.CLASSES)),
+        other_labels=("index+1",),
+        scores=columns.numbers["score"],
+        boxes=columns.stacked("x y w h"),
+    )

@@ -1,0 +1,80 @@
+"""Say what an input is that no reader takes, and how to turn it into one that some reader does."""
+
+import re
+from typing import NamedTuple
+
+from cocobridge._formats.io.folders import files_in
+from cocobridge._formats.io.source import ZIP_MAGIC, Source
+from cocobridge._model.errors import InputError
+
+_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
+_SAMPLE_FILES = 10
+
+
+class Unread(NamedTuple):
+    title: str
+    suffix: str
+    mark: bytes
+    """A pattern that the start of such a file has."""
+    advice: str
+
+
+def _datumaro(name: str) -> str:
+    return (
+        f"Convert it with Datumaro: `datum convert -i FOLDER -if {name} -f coco_instances -o out`, and give the file "
+        "in out/annotations."
+    )
+
+
+UNREAD = (
+    Unread(
+        "darkflow's JSON (topleft, bottomright)",
+        ".json",
+        rb'"topleft"\s*:',
+        "In its folder, run `jq -c '.[] | {image_id: input_filename, category_id: .label, score: .confidence, bbox: "
+        "[.topleft.x, .topleft.y, .bottomright.x - .topleft.x, .bottomright.y - .topleft.y]}' *.json > dt.jsonl`, and "
+        "give that file.",
+    ),
+    Unread(
+        "a keras-yolo list (one image a line)",
+        ".txt",
+        rb"(?im)^[^\n]+\.(jpe?g|png|bmp)( -?[\d.]+(,-?[\d.]+){4})+\s*$",
+        'Make a table of it: `awk \'BEGIN {print "image,xmin,ymin,xmax,ymax,class"} NF == 1 {print $1 ",,,,,"} '
+        '{for (i = 2; i <= NF; i++) print $1 "," $i}\' LIST > gt.csv`.',
+    ),
+    Unread(
+        "a WIDER FACE list",
+        ".txt",
+        rb"(?i)\A[^\n]+\.(jpe?g|png)\s*\n\d+\s*\n-?\d+( -?\d+){3}",
+        'Make a table of it: `awk \'BEGIN {print "image,x,y,w,h,difficult"} /\\./ {image = $1} NF > 3 '
+        '{print image "," ($3 ? $1 "," $2 "," $3 "," $4 : ",,,") "," $8}\' LIST > gt.csv`.',
+    ),
+    Unread("LabelMe XML (<polygon> of <pt>)", ".xml", rb"<polygon>[\s\S]*?<pt>", _datumaro("label_me")),
+    Unread("VoTT's JSON", ".json", rb'"assets?"\s*:\s*\{[\s\S]*"boundingBox"', "Export from VoTT as CSV."),
+    Unread("VIA's CSV", ".csv", rb"region_shape_attributes", "Load it in VIA, and export the annotations as JSON."),
+    Unread("Label Studio's CSV", ".csv", rb'""original_width""', "Export from Label Studio as JSON."),
+)
+
+
+def refuse_archive(source: Source) -> None:
+    name = source.name.lower()
+    if source.is_file and name.endswith((".xlsx", ".ods")):
+        raise InputError(f"{source.name} is a spreadsheet. Save it as CSV.")
+    if source.is_file and (name.endswith(_ARCHIVES) or source.head.startswith(ZIP_MAGIC)) and not _is_pickle(source):
+        raise InputError(f"{source.name} is an archive. Unpack it, and give the file or folder inside.")
+
+
+def refuse_unread(source: Source) -> None:
+    """Call this once reading has failed, since it names the cause better than a reader that tried."""
+    for known in UNREAD if source.path else ():
+        paths = files_in(source.path, {known.suffix})[:_SAMPLE_FILES] if source.path else []
+        files = (
+            map(Source, paths) if source.is_folder else [source] if source.name.lower().endswith(known.suffix) else []
+        )
+        if any(re.search(known.mark, file.head[: 2**13]) for file in files):
+            raise InputError(f"{source.name} is {known.title}, which is not read. {known.advice}") from None
+
+
+def _is_pickle(source: Source) -> bool:
+    """`torch.save` writes a zip file."""
+    return not source.name.lower().endswith(_ARCHIVES[1:]) and source.is_pickle
