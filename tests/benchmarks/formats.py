@@ -1,6 +1,7 @@
 """Time `evaluate` on the same detections in each format, and `convert`, each as a whole process beside JSON."""
 
 import argparse
+import compileall
 import io
 import json
 import os
@@ -19,7 +20,7 @@ PER_IMAGE = 100
 
 
 def write_files(folder, detections):
-    """The `val` workload at another size. The `.pth` has the first half of the images, as Detectron2 saves them."""
+    """The `val` workload at another size. The `.pth` has half of the images, and ground truth of its own."""
     import workload
 
     workload.SHAPES["formats"] = (detections // PER_IMAGE, *workload.SHAPES["val"][1:])
@@ -45,10 +46,18 @@ def write_files(folder, detections):
         }
         for image, rows in list(by_image.items())[: len(by_image) // 2]
     ]
+    write_half(folder)
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         archive.writestr("archive/data.pkl", pickle.dumps(saved, 2))
     (folder / CASES["pth"]).write_bytes(packed.getvalue())
+
+
+def write_half(folder):
+    gt = json.loads((folder / "gt.json").read_text())
+    gt["images"] = gt["images"][: len(gt["images"]) // 2]
+    gt["annotations"] = [record for record in gt["annotations"] if record["image_id"] <= len(gt["images"])]
+    (folder / "half.json").write_text(json.dumps(gt))
 
 
 def measure(case, folder, scratch, checkout=None):
@@ -59,7 +68,7 @@ def measure(case, folder, scratch, checkout=None):
         "-m",
         "cocobridge",
         *words,
-        folder / "gt.json",
+        folder / ("half.json" if case == "pth" else "gt.json"),
         folder / CASES[case],
         "--json",
         "--quiet",
@@ -102,6 +111,8 @@ def main():
     if not (folder / CASES["pth"]).exists():  # In another process: a child's peak memory starts at its parent's.
         subprocess.run([sys.executable, *sys.argv, "--write"], check=True)
     checkouts = [None, args.beside.resolve()] if args.beside else [None]
+    for checkout in checkouts:  # As pip would have.
+        compileall.compile_dir((checkout or Path()) / "cocobridge", quiet=2)
     runs = {(case, checkout): [] for case in ("json", *args.cases) for checkout in checkouts}
     with tempfile.TemporaryDirectory() as scratch:
         for _ in range(args.repeats):

@@ -236,8 +236,9 @@ def test_plain_values_take_the_quick_way(value):
         b"\x80\x02" + b"]" * 100_000 + b"a" * 99_999 + b".",
         b"\x80\x02]q\x00" + b"](h\x00h\x00eq\x00" * 30 + b".",
         pickle.dumps(["x" * 10**4] * 10**3, 2),
+        pickle.dumps([{"a": "x" * 10**4}] * 10**3, 2),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_the_quick_way_leaves_all_else_to_the_careful_one(data):
     assert load_plain(data) is None

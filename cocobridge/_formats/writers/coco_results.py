@@ -8,11 +8,13 @@ import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from cocobridge._formats.writers.coco_dicts import results_as_records
+from cocobridge._model.arrays import Ints
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.progress import track
@@ -35,17 +37,20 @@ def _pieces(gt: GroundTruth, detections: Detections) -> Iterator[bytes]:
     yield b"["
     for start in track(range(0, len(detections), _SLICE_ROWS), "Writing results"):
         part = detections.take(np.arange(start, min(start + _SLICE_ROWS, len(detections))))
-        records = results_as_records(gt, part)
+        records: list[Any] = results_as_records(gt, part)
         if start:
             yield b", "
-        if plain_ids and _without_exponents(part):
+        if plain_ids:
+            for row in _with_exponents(part).tolist():
+                records[row] = msgspec.Raw(json.dumps(records[row], allow_nan=False))
             yield msgspec.json.format(msgspec.json.encode(records), indent=0)[1:-1]
         else:
             yield json.dumps(records, allow_nan=False).encode()[1:-1]
     yield b"]"
 
 
-def _without_exponents(part: Detections) -> bool:
-    """msgspec is several times faster than `json`, and spells these numbers alike."""
-    columns = (np.abs(each) for each in (part.score, part.given_boxes_xywh, part.keypoints) if each is not None)
-    return all((((sizes >= 1e-4) & (sizes < 1e15)) | (sizes == 0)).all() for sizes in columns)
+def _with_exponents(part: Detections) -> Ints:
+    """msgspec is several times faster than `json`, and spells every number alike but in these rows."""
+    columns = (each for each in (part.score, part.given_boxes_xywh, part.keypoints) if each is not None)
+    sizes = np.abs(np.hstack([each.reshape(len(part), -1) for each in columns]))
+    return np.flatnonzero(~(((sizes >= 1e-4) & (sizes < 1e15)) | (sizes == 0)).all(axis=1))

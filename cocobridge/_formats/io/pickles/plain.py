@@ -5,6 +5,7 @@ lengths and memo indices by which it allocates are checked first. Any other pick
 `unpickler`, which also says what is wrong.
 """
 
+import gc
 import io
 import pickle
 import re
@@ -22,6 +23,8 @@ _INSTRUCTIONS = (
     rb"[jJ].{4}",
     *(rb"\x8a\x%02x.{%d}" % (size, size) for size in range(9)),  # A number of up to 64 bits.
 )
+_SLICE = 2048
+"""So many values stay in the processor's cache while they are checked."""
 
 
 class _Unpickler(pickle.Unpickler):
@@ -47,7 +50,9 @@ def _has_plain_instructions(data: bytes) -> bool:
         return False
     top = len(data) >> 18  # A memo index stays below about a quarter of the size.
     store = rb"r..[\0-\x%02x]\0" % top if top < 256 else rb"r...[\0-\x%02x]" % min(top >> 8, 255)
-    run = re.compile(rb"(?:%b){1,512}|X(.{4})" % b"|".join((*_INSTRUCTIONS, store)), re.DOTALL)
+    # The usual record is a row of these same instructions, which is quicker to match as one.
+    record = rb"\}%b\(h.(?:M..|J....|K.)h.K.h.\]%b\(G.{8}G.{8}G.{8}G.{8}eh.G.{8}u" % (store, store)
+    run = re.compile(rb"(?:%b){1,512}|X(.{4})" % b"|".join((record, *_INSTRUCTIONS, store)), re.DOTALL)
     position = 2
     while found := run.match(data, position):
         position = found.end() + int.from_bytes(found[1] or b"", "little")  # Text follows its length.
@@ -56,17 +61,20 @@ def _has_plain_instructions(data: bytes) -> bool:
 
 def _is_within(value: Any, most: int) -> bool:
     """Say whether the value, written out, has keys of text or whole numbers, few levels and at `most` so many parts."""
-    level: list[Any] = [value]
-    for _ in range(limits.PICKLE_DEPTH):
-        dicts, lists, texts = (_of_type(level, kind) for kind in (dict, list, str))
-        most -= sum(map(len, chain(dicts, lists))) + sum(map(len, texts)) // 16
-        if most < 0 or not set(map(type, chain.from_iterable(dicts))) <= {str, int}:
+    waiting: list[tuple[list[Any], int]] = [([value], 0)]
+    while waiting:
+        values, depth = waiting.pop()
+        kinds = set(map(type, values))
+        dicts, lists, texts = (_of_type(values, kind, kinds) for kind in (dict, list, str))
+        most -= sum(map(len, dicts + lists)) + sum(map(len, texts)) // 16
+        if most < 0 or depth == limits.PICKLE_DEPTH or not set(map(type, chain.from_iterable(dicts))) <= {str, int}:
             return False
-        inner = chain.from_iterable(chain(map(dict.values, dicts), lists))
-        if not (level := [each for each in inner if type(each) is not float and type(each) is not int]):
-            return True
-    return False
+        inner = gc.get_referents(*dicts, *lists)  # What they hold, much faster than by a loop.
+        waiting += [(inner[start : start + _SLICE], depth + 1) for start in range(0, len(inner), _SLICE)]
+    return True
 
 
-def _of_type(values: list[Any], kind: type) -> list[Any]:
-    return [each for each in values if type(each) is kind]
+def _of_type(values: list[Any], kind: type, kinds: set[type]) -> list[Any]:
+    if kind not in kinds:
+        return []
+    return values if len(kinds) == 1 else [each for each in values if type(each) is kind]
