@@ -25,3 +25,4 @@ from ._model.errors import InputWarning as InputWarning
 from ._model.errors import OptionError as OptionError
 from ._model.version import __version__ as __version__
 from ._report.page import Report as Report
+from ._tasks.result import TaskResult as TaskResult

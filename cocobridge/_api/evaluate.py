@@ -1,7 +1,8 @@
 """`cocobridge.evaluate`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
 from cocobridge._detection.result import Result
@@ -9,12 +10,18 @@ from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._model.errors import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.task_options import TaskName
+
+if TYPE_CHECKING:
+    from cocobridge._tasks.result import TaskResult  # noqa: F401
 
 
+@OtherTasksReturn["TaskResult"]()
 def evaluate(
     ground_truth: Any,
     predictions: Any,
     *,
+    task: TaskName = "detect",
     iou_type: IouType = "bbox",
     score_threshold: ScoreThreshold = 0.5,
     iou_threshold: float = 0.5,
@@ -28,6 +35,8 @@ def evaluate(
     Args:
         ground_truth: A path in any supported format, a COCO dict, or a `COCO` object.
         predictions: A path in any supported format, or a framework's live output.
+        task: Or "classify", "points", "semantic", "panoptic", "depth" or "restore", which take `rules` and options
+            of their own (docs/tasks.md), and give a `TaskResult`.
         iou_type: What is compared, such as "bbox", "segm" or "keypoints".
         score_threshold: The lowest score that counts at the operating point, or one per class name.
         iou_threshold: The lowest overlap that matches at the operating point. It does not affect AP.
@@ -47,6 +56,8 @@ def evaluate(
         >>> round(result.metrics["AP"], 3), result.fixed.micro.tp
         (0.436, 26)
     """
+    if task != "detect":
+        return for_other_task(evaluate, locals())
     check_keywords(evaluate, options)
     scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
     evaluation = load(ground_truth, predictions, InputOptions(iou_type=iou_type, **options), scoring)

@@ -14,6 +14,7 @@ from pathlib import Path
 from cocobridge._cli.exits import Exit
 from cocobridge._cli.progress import progress_bars
 from cocobridge._cli.streams import discard, say
+from cocobridge._cli.task_arguments import add_task
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.advice import on_command_line
 from cocobridge._model.collector import collector_paused
@@ -47,6 +48,7 @@ def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParse
             module = import_module(f"cocobridge._cli.{name}")
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
+            add_task(subparser, name)
             output = subparser.add_argument_group("output")
             output.add_argument("--json", action="store_true", help="print one JSON object instead of tables")
             output.add_argument("--quiet", action="store_true", help="no progress, notes or warnings on stderr")

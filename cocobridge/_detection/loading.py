@@ -12,6 +12,7 @@ from cocobridge._formats.detections import describe, read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.lists import read_sigmas
 from cocobridge._formats.mapping.choice import map_predictions
+from cocobridge._formats.other_tasks import suggesting_task
 from cocobridge._formats.rereading import Rereader
 from cocobridge._geometry import geometry_named
 from cocobridge._model.advice import either
@@ -27,8 +28,9 @@ from cocobridge._runs.paths import sidecar_beside
 def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring | None = None) -> Evaluation:
     """Read, map and diagnose. To score several runs, call `read_ground_truth` once and pass its result each time."""
     scoring = scoring or Scoring(options.iou_type or "bbox")
-    gt = read_ground_truth(ground_truth, options)
-    raw = read_predictions(predictions, options)
+    with suggesting_task("detect", ground_truth, predictions):
+        gt = read_ground_truth(ground_truth, options)
+        raw = read_predictions(predictions, options)
     mapped = map_predictions(raw, gt, options)
     detections = resolve(raw, gt, options, mapped)
     geometry = geometry_named(scoring.iou_type, gt.sigmas if options.sigmas is None else read_sigmas(options.sigmas))

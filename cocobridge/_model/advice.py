@@ -9,7 +9,7 @@ from typing import Any
 on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
 
 _SWITCHES = {"drop_duplicates", "percent_scores", "recompute_area", "resize_masks", "use_ignore", "per_class"}
-_SWITCHES |= {"relative", "gt_relative"}
+_SWITCHES |= {"relative", "gt_relative", "reduce_zero_label", "inverse", "luma"}
 
 _FLAG = re.compile(
     r"""(?<![^\s(])--(?P<no>no-)?(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w=/-])

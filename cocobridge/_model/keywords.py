@@ -66,6 +66,14 @@ def check_keywords(taker: Callable[..., Any] | str, given: Mapping[str, object],
     if unknown := [name for name in given if name not in known.__annotations__]:
         from difflib import get_close_matches
 
+        from cocobridge._model.task_options import FLAGS
+
+        if unknown[0] == "task":
+            called = getattr(taker, "__name__", taker)
+            raise UnknownOptionError(f"{called} is about detections, and has no meaning for another task.")
+        if unknown[0] in FLAGS:
+            task = FLAGS[unknown[0]]["help"].partition(":")[0]
+            raise UnknownOptionError(f"{unknown[0]} is not for detection. Pass --task {task}.", fix={"task": task})
         names = list(known.__annotations__)
         if not isinstance(taker, str):
             names += [name for name in inspect.signature(taker).parameters if name != "options"]

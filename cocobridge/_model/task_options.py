@@ -1,0 +1,73 @@
+"""The tasks other than detection, and their options. Every command's parser needs these, and nothing else of them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from cocobridge._model.options import LabelRule, PathLike
+
+OtherTask = Literal["classify", "points", "semantic", "panoptic", "depth", "restore"]
+TaskName = Literal["detect", OtherTask]
+
+
+class TaskOptions(TypedDict, total=False):
+    """Each task takes some of these. docs/tasks.md says which."""
+
+    rules: str
+    split: str | None
+    images: Literal["all", "predicted"]
+    image_dir: PathLike | None
+    names: PathLike | Sequence[str] | Mapping[int, str] | None
+    labels: LabelRule | None
+    relative: bool | None
+    recompute_area: bool
+    things: Collection[int] | None
+    distances: str | Sequence[float] | None
+    ignore_index: int | None
+    reduce_zero_label: bool
+    colors: PathLike | Mapping[str, Sequence[int]] | Sequence[Sequence[int]] | None
+    depth_scale: float | None
+    inverse: bool
+    align: Literal["none", "median", "scale-shift"] | None
+    min_depth: float | None
+    max_depth: float | None
+    crop: Literal["nyu", "garg"] | None
+    luma: bool
+    crop_border: int | None
+    data_range: float | None
+
+
+class TaskKeywords(TaskOptions, total=False):
+    """With those that `compare`, `diff`, `runs` and `report` add."""
+
+    ground_truth: Any
+    against: str
+    output: PathLike
+    resamples: int
+    seed: int
+    max_drop: float | None
+    gate: Sequence[str] | None
+    run_options: Mapping[str, TaskOptions] | Sequence[TaskOptions] | None
+
+
+def _flag(summary: str, **takes: Any) -> dict[str, Any]:
+    return {"help": summary, **(takes or {"action": "store_true"})}
+
+
+FLAGS = {
+    "distances": _flag("points: the distances that match, in image sizes (default: 0.01 to 0.10)", metavar="LIST"),
+    "ignore_index": _flag("semantic: the true value that is not scored (default: 255)", type=int, metavar="N"),
+    "reduce_zero_label": _flag("semantic: the truth's 0 is not scored, and its classes start at 1, as in ADE20K"),
+    "colors": _flag("semantic: each class's colour in RGB masks, as JSON or as 'R G B name' lines", metavar="FILE"),
+    "depth_scale": _flag("depth: divides integer maps: 1000 for NYU, 256 for KITTI", type=float, metavar="X"),
+    "inverse": _flag("depth: the predictions are inverse depth"),
+    "align": _flag(
+        "depth: fit each prediction to its truth (default: none)", choices=("none", "median", "scale-shift")
+    ),
+    "min_depth": _flag("depth: score only truth above this (default: 0.001)", type=float, metavar="X"),
+    "max_depth": _flag("depth: score only truth below this", type=float, metavar="X"),
+    "crop": _flag("depth: score only NYU's or KITTI's usual region", choices=("nyu", "garg")),
+    "luma": _flag("restore: score the Y channel alone"),
+    "crop_border": _flag("restore: leave out this many pixels at each edge", type=int, metavar="N"),
+    "data_range": _flag("restore: white in floating-point images (default: 255)", type=float, metavar="X"),
+}
+"""The options that detection does not have, as `add_argument` takes them."""

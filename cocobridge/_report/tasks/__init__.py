@@ -1,0 +1,1 @@
+"""The tasks other than detection, in the terminal and on a page."""

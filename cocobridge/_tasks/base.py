@@ -1,0 +1,164 @@
+"""The tasks that score each image by itself. One says how to read its two sides, score a pair, and add up."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from cocobridge._formats.io.lists import read_names
+from cocobridge._model.advice import flag_of
+from cocobridge._model.arrays import Floats
+from cocobridge._model.errors import InputError, InputWarning, OptionError, UnknownOptionError, counted
+from cocobridge._model.tables import Table
+from cocobridge._model.task_options import FLAGS, TaskOptions
+from cocobridge._tasks.reading.pairing import Pair, Side, pair_up
+from cocobridge._tasks.result import TaskResult
+from cocobridge._tasks.state import Scored, Tally, distinct, summarise_notes, truth_hash
+
+Rules = TypeVar("Rules", bound=Any)
+
+_OF_EVERY_TASK = ("rules", "split", "images", "image_dir")
+_SHORT_NAMES = {"sklearn": "scikit-learn", "skimage": "scikit-image", "mmsegmentation": "mmseg"}
+
+
+class Totals(NamedTuple):
+    metrics: dict[str, float]
+    per_class: Table | None = None
+
+
+class ImageTask(ABC, Generic[Rules]):
+    """A `Task` whose shard is some pairs, and whose state is a `Scored` for each."""
+
+    name: ClassVar[str]
+    takes: ClassVar[tuple[str, ...]]
+    """Its own options. One that is named like a field of the rules takes that field's place."""
+    presets: ClassVar[Mapping[str, Any]]
+    """Rules by whose they are, the default first. Each is a frozen dataclass."""
+    causes: ClassVar[Mapping[str, str]]
+    """What each field of the rules decides, in the order in which `diff` switches them."""
+    caveats: ClassVar[Mapping[str, str]] = {}
+    """By preset: what saved files cannot reproduce."""
+    headline: ClassVar[str]
+    of_a_class: ClassVar[str] = ""
+    of_an_image: ClassVar[str]
+    """The figures by which runs, classes and images are ranked."""
+    errors: ClassVar[tuple[str, ...]] = ()
+    """The figures of which less is better."""
+    threaded: ClassVar[bool] = True
+    """Whether a pair is mostly decoding and array work, during which other threads can run."""
+
+    def __init__(self, options: TaskOptions) -> None:
+        given: dict[str, Any] = {
+            key: value for key, value in options.items() if value is not None and value is not False
+        }
+        self._check(given)
+        self.options = given
+        asked = str(given.get("rules", next(iter(self.presets)))).lower()
+        for short, full in _SHORT_NAMES.items():
+            asked = asked.replace(short, full)
+        if asked not in self.presets:
+            raise OptionError(f"{self.name} has no rules called {asked!r}; choose from {', '.join(self.presets)}.")
+        preset = self.presets[asked]
+        self.preset = asked
+        self.rules: Rules = replace(preset, **{f.name: given[f.name] for f in fields(preset) if f.name in given})
+        self.classes: dict[int, str] = read_names(given["names"]) if "names" in given else {}
+        self.offset = int(given.get("labels") == "index+1")
+        """How much higher the predicted class numbers are than the true ones."""
+
+    @abstractmethod
+    def read_truth(self, given: Any) -> Side:
+        """List the images without decoding any, and take from the data set what the options leave open."""
+
+    @abstractmethod
+    def read_predictions(self, given: Any, truth: Side) -> Side: ...
+
+    @abstractmethod
+    def score(self, pair: Pair) -> Scored | None:
+        """Score one image. None leaves it out."""
+
+    @abstractmethod
+    def totals(self, tally: Tally, weights: Floats) -> Totals:
+        """Compute the figures with each image counted `weights` times: once, or as often as a resample drew it."""
+
+    def settings(self) -> dict[str, Any]:
+        """Return all that two results must share to be comparable. Saved results hold it."""
+        return {field.name: getattr(self.rules, field.name) for field in fields(self.rules)}
+
+    def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[InputWarning]]:
+        return pair_up(truth, predictions, only_predicted=self.options.get("images") == "predicted")
+
+    def tally(self, images: Sequence[Scored]) -> Tally:
+        return Tally.of(images, self.classes)
+
+    def doubts(self, tally: Tally) -> Iterator[InputWarning]:
+        """Yield what only all images together show."""
+        if by := tally.shift():
+            advice, fix = self.renumbering(by)
+            message = (
+                f"The predicted class numbers fit the true ones far better when {'lowered' if by > 0 else 'raised'}"
+            )
+            yield InputWarning("labels-off-by-one", f"{message} by 1. They were scored as given. {advice}", fix)
+
+    def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
+        """Advise on predicted class numbers that are too high `by` 1 or -1."""
+        if by > 0 and not self.offset:
+            return "Pass --labels index+1.", {"labels": "index+1"}
+        if by < 0 and self.offset:
+            return "Leave out --labels.", {"labels": None}
+        return "Number the classes alike on both sides.", {}
+
+    def process(self, shard: Sequence[Pair]) -> list[Scored]:
+        scored = ((self.score(pair), pair.name) for pair in shard)
+        return [image._replace(name=name) for image, name in scored if image is not None]
+
+    def merge(self, parts: Sequence[list[Scored]]) -> list[Scored]:
+        return [image for part in parts for image in part]
+
+    def finish(self, state: list[Scored], source: str = "", noticed: Sequence[InputWarning] = ()) -> TaskResult:
+        """`source` and `noticed` are what reading found."""
+        images = distinct(state)
+        if not images:
+            raise InputError(f"{source or 'The input'} leaves no image to score.")
+        tally = self.tally(images)
+        totals = self.totals(tally, np.ones(len(tally)))
+        noted, remarks = summarise_notes(images)
+        caveat = [InputWarning("rules-approximate", self.caveats[self.preset])] if self.preset in self.caveats else []
+        tables = {"per_image": tally.per_image}
+        if totals.per_class is not None:
+            classes = {"id": np.array(list(tally.classes)), "name": np.array(list(tally.classes.values()), object)}
+            tables = {"per_class": classes | totals.per_class, "confusion": tally.confusion(), **tables}
+        metrics = {key: None if np.isnan(value) else float(value) for key, value in totals.metrics.items()}
+        return TaskResult(
+            task=self.name,
+            rules=self.preset,
+            metrics=metrics,
+            warnings=(*noticed, *self.doubts(tally), *noted, *caveat),
+            _values={
+                "task": self.name,
+                "rules": self.preset,
+                "settings": self.settings(),
+                "input": "; ".join([f"{source}{counted(len(images), 'image')}", *remarks]),
+                "images": len(images),
+                "ground_truth_hash": truth_hash(images),
+                "metrics": metrics,
+            },
+            _tables=tables,
+            _task=self,
+            _tally=tally,
+        )
+
+    def _check(self, given: Mapping[str, Any]) -> None:
+        for key, value in given.items():
+            if key not in (*_OF_EVERY_TASK, *self.takes):
+                own = ", ".join(map(flag_of, self.takes))
+                raise UnknownOptionError(f"{flag_of(key)} has no meaning for the task {self.name}, which takes {own}.")
+            labels = ("ids", "index", "index+1", "listed")
+            choices = {"images": ("all", "predicted"), "labels": labels}.get(key) or FLAGS.get(key, {}).get("choices")
+            if choices and value not in choices:
+                raise OptionError(f"{key} is {value!r}; choose from {', '.join(choices)}.")
+            if key in ("depth_scale", "data_range", "max_depth") and not 0 < value < np.inf:
+                raise OptionError(f"{key} is {value}; give a number above 0.")
+            if key in ("min_depth", "crop_border") and not 0 <= value < np.inf:
+                raise OptionError(f"{key} is {value}; give 0 or more.")

@@ -1,0 +1,181 @@
+"""Classification: whether the true class is the best, or among the best five."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from cocobridge._formats.io.lines import class_key
+from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.columns import Key
+from cocobridge._model.errors import InputError, InputWarning, first_few
+from cocobridge._model.task_options import TaskOptions
+from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.reading.class_scores import read_labels, read_rankings
+from cocobridge._tasks.reading.pairing import Pair, Side
+from cocobridge._tasks.state import Note, Scored, Tally, digest, mean_of, rates
+
+_TOP = 5
+
+
+@dataclass(frozen=True)
+class Rules:
+    mean_over: Literal["truth or predicted", "truth"] = "truth or predicted"
+    ties: Literal["first column", "last column"] = "first column"
+
+
+class Classify(ImageTask[Rules]):
+    name = "classify"
+    takes = ("names", "labels")
+    presets: ClassVar = {
+        "scikit-learn": Rules(),
+        "scikit-learn-top-k": Rules(ties="last column"),
+        "torchmetrics": Rules(),
+        "libreyolo": Rules(mean_over="truth"),
+    }
+    causes: ClassVar = {"mean_over": "The classes in the mean", "ties": "Which of equal scores wins"}
+    headline, of_a_class, of_an_image = "accuracy_top1", "f1", "rank"
+    errors = ("rank",)
+    threaded = False
+
+    def __init__(self, options: TaskOptions) -> None:
+        super().__init__(options)
+        self._folders: list[str] = []
+        self._of_model: dict[int, str] = {}
+
+    def read_truth(self, given: Any) -> Side:
+        side, self._folders = read_labels(given, self.options)
+        return side
+
+    def read_predictions(self, given: Any, truth: Side) -> Side:
+        side, self._of_model = read_rankings(given)
+        return side
+
+    def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[InputWarning]]:
+        """Also settle the classes, and number both sides by them."""
+        pairs, found = super().pair(truth, predictions)
+        columns = dict.fromkeys(pair.prediction.classes for pair in pairs)
+        true = list(dict.fromkeys(pair.truth for pair in pairs))
+        complete = any(pair.prediction.scores is not None for pair in pairs)
+        predicted = list(dict.fromkeys(key for each in columns for key in each))
+        found += self._settle(true, predicted, complete, truth.source, predictions.source)
+        ids = {name: number for number, name in self.classes.items()}
+        labels = {key: self._number(key, ids, truth.source, 0) for key in true}
+        called: dict[Key, Key] = {number: name for number, name in self._of_model.items() if name in ids}
+        numbers = {key: self._number(called.get(key, key), ids, predictions.source, self.offset) for key in predicted}
+        numbered = {each: np.array([numbers[key] for key in each]) for each in columns}
+        if complete and (unscored := [str(key) for key in true if labels[key] not in numbers.values()]):
+            if not self.classes or isinstance(next(iter(columns)), range):
+                raise InputError(
+                    f"{truth.source} has the class {unscored[0]}, but {predictions.source} scores {len(numbers)} "
+                    f"classes, from {min(numbers.values())}. Number the classes from 0 on both sides."
+                )
+            message = f"{predictions.source} has no column for {first_few(unscored)}, so those images count as wrong."
+            found.append(InputWarning("unknown-class", message))
+        return [
+            pair._replace(
+                truth=labels[pair.truth], prediction=(numbered[pair.prediction.classes], pair.prediction.scores)
+            )
+            for pair in pairs
+        ], found
+
+    def score(self, pair: Pair) -> Scored:
+        classes: Ints = pair.prediction[0]
+        scores: Floats | None = pair.prediction[1]
+        places = np.flatnonzero(classes == pair.truth)
+        notes = []
+        if scores is None:
+            best, rank = classes[0], places[0] + 1 if len(places) else np.inf
+        else:
+            step = 1 if self.rules.ties == "first column" else -1
+            best, rank = classes[::step][scores[::step].argmax()], np.inf
+            if len(places):
+                own = scores[places[0]]
+                above, tied = np.count_nonzero(scores > own), np.flatnonzero(scores == own)[::step].tolist()
+                rank = above + tied.index(places[0]) + 1
+                if any(above < top < above + len(tied) for top in (1, _TOP)):
+                    text = (
+                        f"The true class of {pair.place} ties with another, and the {self.rules.ties} was taken to win"
+                    )
+                    notes.append(Note("tied-scores", f"{text}. Other tools break ties otherwise: save more digits."))
+        # A list that is shorter than five, such as the best class alone, cannot tell.
+        told = scores is not None or len(classes) >= min(_TOP, len(self.classes) or _TOP)
+        true, predicted = (self.classes.get(int(label), str(label)) for label in (pair.truth, best))
+        figures = {
+            "truth": true,
+            "predicted": predicted,
+            "rank": float(rank),
+            "top5": float(rank <= _TOP) if told else np.nan,
+        }
+        hashed = digest(np.frombuffer(true.encode(errors="backslashreplace"), np.uint8))
+        return Scored(hashed, figures, np.array([[pair.truth, best, 1]], np.float64), notes)
+
+    def totals(self, tally: Tally, weights: Floats) -> Totals:
+        correct, true, predicted = tally.margins(weights)
+        each = rates(correct, true, predicted)
+        among = true > 0 if self.rules.mean_over == "truth" else true + predicted > 0
+        metrics = {"accuracy_top1": correct.sum() / true.sum(), "accuracy_top5": tally.mean("top5", weights)}
+        metrics |= {key: mean_of(values, among) for key, values in each.items()}
+        return Totals(metrics, each | {"images": true.astype(np.int64), "predicted": predicted.astype(np.int64)})
+
+    def _settle(
+        self, true: Sequence[Key], predicted: Sequence[Key], complete: bool, truth: str, predictions: str
+    ) -> Iterator[InputWarning]:
+        """Without --names, the classes are the model's, or else the class folders, or else plain numbers."""
+        if "names" in self.options:
+            return
+        true_names, predicted_names = (
+            [k for k in keys if isinstance(k, str)] if _named(keys) else [] for keys in (true, predicted)
+        )
+        if self._of_model or predicted_names:
+            self.classes = self.classes or dict(sorted(self._of_model.items()))
+            if not true_names and not self._of_model and not complete:
+                raise InputError(f"{truth} numbers its classes and {predictions} names them. Pass --names FILE.")
+            if true_names and not {*true_names} & {*self.classes.values(), *predicted_names}:
+                theirs = first_few([*self.classes.values(), *predicted_names], 3)
+                raise InputError(
+                    f"{truth} has the classes {first_few(true_names, 3)}, and {predictions} has {theirs}. Name them "
+                    "alike, or pass --names FILE with the truth's names in the model's order."
+                )
+        elif true_names or (self._folders and not any(isinstance(key, str) for key in predicted)):
+            if not self._folders or (complete and len(predicted) != len(self._folders)):
+                raise InputError(
+                    f"{truth} names its classes and {predictions} numbers {len(predicted):,}, in an order that is "
+                    "unknown. Pass --names FILE with the classes in the model's order.",
+                    fix={"names": ...},
+                )
+            self.classes = self.classes or dict(enumerate(self._folders))
+        new = [name for name in dict.fromkeys([*predicted_names, *true_names]) if name not in self.classes.values()]
+        self.classes |= dict(enumerate(new, max(self.classes, default=-1) + 1))
+        if not complete and (odd := _near_misses(true_names, [*self._of_model.values(), *predicted_names])):
+            yield InputWarning(
+                "unknown-class", f"{truth} has {odd[0]!r} and {predictions} {odd[1]!r}. Spell them alike."
+            )
+
+    def _number(self, key: Key, ids: dict[str, int], source: str, offset: int) -> int:
+        if isinstance(key, str) and key in ids:
+            return ids[key]
+        number = class_key(str(key))
+        partly_known = bool(self._of_model) and "names" not in self.options
+        if isinstance(number, int):
+            number -= offset
+            if number in self.classes or (0 <= number < 2**31 and (partly_known or not self.classes)):
+                return number
+        one_over = number == max(self.classes, default=-9) + 1
+        advice = "Number both sides from 0, or pass --labels index+1 for predictions from 1." if one_over else ""
+        raise InputError(
+            f"{source} has the class {key!r}, which is none of {first_few(list(ids)) or 'the numbers from 0'}. "
+            + (advice or "Correct it, or pass --names FILE with all classes.")
+        )
+
+
+def _named(keys: Sequence[Key]) -> bool:
+    return any(isinstance(class_key(str(key)), str) for key in keys)
+
+
+def _near_misses(true: Sequence[str], predicted: Sequence[str]) -> tuple[str, str] | None:
+    """Find a class that the two sides spell differently."""
+    plain = {name.casefold().replace("_", " "): name for name in predicted}
+    pairs = ((name, plain.get(name.casefold().replace("_", " "), name)) for name in true if name not in plain.values())
+    return next((pair for pair in pairs if pair[0] != pair[1]), None)

@@ -1,0 +1,193 @@
+"""Depth: errors over each image's valid pixels, then their mean over the images."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from cocobridge._model.arrays import Bools, Floats
+from cocobridge._model.errors import InputError, OptionError, counted
+from cocobridge._model.task_options import TaskOptions
+from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.reading.data_yaml import DataYaml
+from cocobridge._tasks.reading.depth_maps import DepthFile, depth_files, read_depth, region, resized
+from cocobridge._tasks.reading.maps import check_finite, list_maps, size_of
+from cocobridge._tasks.reading.pairing import Pair, Side
+from cocobridge._tasks.state import Note, Scored, Tally, digest
+
+FIGURES = ("abs_rel", "rmse", "delta1", "delta2", "delta3", "sq_rel", "rmse_log", "log10", "silog")
+_TINY = 1e-6
+_SAMPLE = 2000
+
+
+@dataclass(frozen=True)
+class Rules:
+    min_depth: float = 0.001
+    max_depth: float | None = None
+    crop: Literal["nyu", "garg"] | None = None
+    align: Literal["none", "median", "scale-shift"] = "none"
+    fit: Literal["any slope", "positive slope"] = "any slope"
+    clip: Literal["to the range", "to 0.001..80", "none"] = "to the range"
+    not_finite: Literal["refused", "dropped"] = "refused"
+    silog_variance: float = 1.0
+
+
+class Depth(ImageTask[Rules]):
+    name = "depth"
+    takes = ("depth_scale", "inverse", "align", "min_depth", "max_depth", "crop")
+    presets: ClassVar = {
+        "marigold": Rules(),
+        "mmseg": Rules(min_depth=0, clip="none", silog_variance=0.5),
+        "monodepth2": Rules(min_depth=0, align="median", clip="to 0.001..80"),
+        "libreyolo": Rules(min_depth=0, align="scale-shift", fit="positive slope", clip="none", not_finite="dropped"),
+    }
+    causes: ClassVar = {
+        "min_depth": "The least true depth that is scored",
+        "align": "How each prediction is fitted to its truth",
+        "fit": "Whether a fit may turn near and far around",
+        "clip": "How predictions are clipped",
+        "not_finite": "A prediction that is NaN or infinite",
+        "silog_variance": "The share of the mean log error that silog forgives",
+    }
+    caveats: ClassVar = {
+        "libreyolo": "LibreYOLO fits every prediction to its truth, so these figures are no measure of metric "
+        "accuracy. `libreyolo val` also resizes the truth to the model's input, and what it prints may differ slightly."
+    }
+    headline = of_an_image = "abs_rel"
+    errors = tuple(key for key in FIGURES if not key.startswith("delta"))
+
+    def __init__(self, options: TaskOptions) -> None:
+        super().__init__(options)
+        self.scale: float | None = self.options.get("depth_scale")
+        self.assumed_scale = 256.0 if self.preset == "libreyolo" else None
+        self.inverse = "inverse" in self.options
+        if self.rules.min_depth >= (self.rules.max_depth or np.inf):
+            raise OptionError(f"No depth is above {self.rules.min_depth} and below {self.rules.max_depth}.")
+
+    def read_truth(self, given: Any) -> Side:
+        if (data := DataYaml.of(given, self.options)) is None:
+            return depth_files(list_maps(given, "truth", single=getattr(given, "ndim", 0) == 2), "_mask")
+        self.scale = self.scale or data.number("depth_scale")
+        side = data.beside("images", data.texts("depths_dir", "depths", "depth"), data.texts(*_STEM_ENDINGS))
+        if "depths_dir" in data.keys or any("depths" in path.parts for path in side.items[:1]):
+            self.assumed_scale = 256.0  # LibreYOLO's layout, and its default.
+        return depth_files(side, data.texts("depth_mask_suffix", "_mask")[0])
+
+    def read_predictions(self, given: Any, truth: Side) -> Side:
+        return list_maps(given, "predictions", single=len(truth.items) == 1 and hasattr(given, "ndim"))
+
+    def maps(self, pair: Pair) -> "Maps":
+        """Read both, and bring the prediction to the truth's size, unit and range."""
+        file: DepthFile = pair.truth
+        of_truth, where = pair.where(file.depth, "truth"), pair.where(pair.prediction, "prediction")
+        truth, whole = read_depth(file.depth, of_truth, self.scale or self.assumed_scale, file.mask)
+        prediction, also_whole = read_depth(pair.prediction, where, self.scale or self.assumed_scale)
+        notes = []
+        if (whole or also_whole) and not self.scale:
+            text = f"{of_truth if whole else where} was divided by 256, as in LibreYOLO. Pass --depth-scale X."
+            notes.append(Note("depth-scale-assumed", text))
+        if prediction.shape != truth.shape:
+            text = f"predictions resized bilinearly, as from {size_of(prediction)} to {size_of(truth)}"
+            notes.append(Note("resized", text, kind="remark"))
+            if (prediction.shape[0] - prediction.shape[1]) * (truth.shape[0] - truth.shape[1]) < 0:
+                text = f"{where} is {size_of(prediction)}, and its truth {size_of(truth)}. Check that it is not turned."
+                notes.append(Note("depth-turned", text))
+            prediction = resized(prediction, truth.shape)
+        rules = self.rules
+        valid = (truth > rules.min_depth) & (truth < (rules.max_depth or np.inf)) & region(rules.crop, truth, of_truth)
+        if rules.not_finite == "dropped" and (dropped := int(np.sum(valid & ~np.isfinite(prediction)))):
+            text = f"{where} is NaN or infinite in {counted(dropped, 'valid pixel')}, which {self.preset} leaves out."
+            notes.append(Note("not-finite", text))
+            valid &= np.isfinite(prediction)
+        check_finite(prediction[valid], where)
+        if valid.sum() < 1 + (rules.align == "scale-shift"):
+            return Maps(truth, valid, None, notes)
+        true, predicted = truth[valid], prediction[valid]
+        notes += self._doubts(true, predicted, where)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            depth = self._aligned(predicted, true)
+        if np.isnan(depth).any():
+            raise InputError(f"{where} is mostly 0, so it cannot be scaled by its median. Pass --align scale-shift.")
+        limits = {"to the range": (rules.min_depth, rules.max_depth), "to 0.001..80": (0.001, 80)}.get(rules.clip)
+        if limits and not np.array_equal(depth, depth := depth.clip(*limits)):
+            notes.append(Note("clipped", f"predictions clipped {rules.clip}", kind="remark"))
+        return Maps(truth, valid, depth, notes)
+
+    def score(self, pair: Pair) -> Scored:
+        truth, valid, depth, notes = self.maps(pair)
+        hashed = digest(np.array(truth.shape, "<i8"), truth.astype("<f4"))
+        if depth is None:
+            text = (
+                f"{pair.where(pair.truth.depth, 'truth')} has too few valid depths in the range, and is left out of "
+                "the means. Check --depth-scale, --min-depth and --max-depth."
+            )
+            return Scored(hashed, dict.fromkeys(FIGURES, np.nan) | {"pixels": 0}, None, [Note("no-valid-depth", text)])
+        true = truth[valid]
+        with np.errstate(all="ignore"):
+            error, log_error, apart = depth - true, np.log(depth / true), np.maximum(depth / true, true / depth)
+            spread = log_error.var() + (1 - self.rules.silog_variance) * log_error.mean() ** 2
+            values = (
+                np.mean(np.abs(error) / true),
+                np.sqrt(np.mean(error**2)),
+                *(np.mean((apart < 1.25**power) & (depth > 0)) for power in (1, 2, 3)),
+                np.mean(error**2 / true),
+                np.sqrt(np.mean(log_error**2)),
+                np.mean(np.abs(log_error)) / np.log(10),
+                np.sqrt(spread),
+            )
+        if not np.isfinite(values).all():
+            text = (
+                f"{pair.where(pair.prediction, 'prediction')} gives depths that are 0, negative or infinite, so some "
+                "errors have no value. The default rules clip those to --min-depth and --max-depth."
+            )
+            notes.append(Note("depth-unbounded", text))
+        return Scored(hashed, dict(zip(FIGURES, map(float, values), strict=True)) | {"pixels": len(true)}, None, notes)
+
+    def totals(self, tally: Tally, weights: Floats) -> Totals:
+        weights = weights * (tally.per_image["pixels"] > 0)
+        return Totals({key: tally.mean(key, weights) if weights.any() else np.nan for key in FIGURES})
+
+    def _aligned(self, predicted: Floats, true: Floats) -> Floats:
+        if self.rules.align != "scale-shift":
+            depth = 1 / predicted if self.inverse else predicted
+            return depth * (np.median(true) / np.median(depth)) if self.rules.align == "median" else depth
+        target = 1 / true if self.inverse else true
+        centred = predicted - predicted.mean()
+        spread = np.sum(centred**2)
+        slope = np.sum(centred * target) / spread if spread else 0
+        fitted: Floats = slope * centred + target.mean()
+        if self.rules.fit == "any slope":
+            return 1 / fitted.clip(0.001) if self.inverse else fitted
+        if spread * len(true) < _TINY or slope <= _TINY:
+            fitted = predicted + np.quantile(target, 0.5, method="lower") - np.quantile(predicted, 0.5, method="lower")
+        return 1 / fitted.clip(_TINY) if self.inverse else fitted.clip(_TINY)
+
+    def _doubts(self, true: Floats, predicted: Floats, where: str) -> list[Note]:
+        """Judge by ranks and medians, which a few wild pixels do not move."""
+        true, predicted = (each[:: len(each) // _SAMPLE + 1] for each in (true, predicted))
+        agreement = np.mean(np.sign(true - np.median(true)) * np.sign(predicted - np.median(predicted)))
+        if (-agreement if self.inverse else agreement) < -0.3:
+            told = "depth. Leave out --inverse." if self.inverse else "inverse depth. Pass --inverse."
+            text = f"{where} has near and far the wrong way round, so it seems to be {told}"
+            return [Note("depth-inverted", text, {"inverse": not self.inverse}, "most")]
+        middle = np.median(predicted)
+        if self.rules.align == "none" and middle > 0:
+            times = (1 / middle if self.inverse else middle) / np.median(true)
+            if not 0.5 <= times <= 2:
+                text = (
+                    f"{where} is about {times:.3g} times its truth. Give both in one unit or, for relative depth, pass "
+                    "--align scale-shift."
+                )
+                return [Note("depth-unit", text, {"align": "scale-shift"}, "most")]
+        return []
+
+
+class Maps(NamedTuple):
+    truth: Floats
+    valid: Bools
+    depth: Floats | None
+    """The prediction at the valid pixels. None if they are too few."""
+    notes: list[Note]
+
+
+_STEM_ENDINGS = ("depth_stem_suffix", "", "_depth")

@@ -1,0 +1,75 @@
+"""Count the pixels that each value of one label map shares with each value of another."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cocobridge._model.arrays import Ints, first_of_run
+from cocobridge._model.errors import InputError
+from cocobridge._tasks.reading.maps import check_finite
+from cocobridge._tasks.state import digest
+
+_FEW_CELLS = 2**16
+
+
+class Overlaps(NamedTuple):
+    truth: Ints
+    predicted: Ints
+    pixels: Ints
+    digest: bytes
+    """Of the true map."""
+
+
+def whole_numbers(array: NDArray[Any], where: str) -> NDArray[Any]:
+    """Return a map of integers, or of RGB bytes."""
+    check_finite(array, where)
+    if array.dtype.kind == "f" and (array != np.round(array)).any():
+        raise InputError(
+            f"{where} holds fractions, not class numbers. Take the best class of each pixel, and resize only by "
+            "nearest neighbour. If it is a depth map, pass --task depth."
+        )
+    if array.ndim == 3 and (array.shape[2] not in (3, 4) or array.min() < 0 or array.max() > 255):
+        raise InputError(f"{where} has the shape {array.shape}. Give height by width, or RGB.")
+    if array.dtype.itemsize > 2 and np.abs(array).max() >= 2**31 - 1:
+        raise InputError(f"{where} holds {np.abs(array).max()}, which is too large for a class or a segment.")
+    return array[..., :3].astype(np.uint8, copy=False) if array.ndim == 3 else array
+
+
+def values_at(array: NDArray[Any], pixels: Ints | slice = slice(None)) -> Ints:
+    """Return some pixels in reading order. A colour is R + 256 G + 65536 B, as in COCO's panoptic files."""
+    if array.ndim == 2:
+        return array.ravel()[pixels].astype(np.int64)
+    red, green, blue = (array.reshape(-1, 3)[:, channel][pixels].astype(np.int64) for channel in range(3))
+    return np.asarray(red + (green << 8) + (blue << 16))
+
+
+def count_overlaps(truth: NDArray[Any], prediction: NDArray[Any]) -> Overlaps:
+    """Maps are mostly long runs of one value, so only the pixels where either changes are looked at."""
+    if truth.ndim != prediction.ndim:
+        truth, prediction = (values_at(each).reshape(each.shape[:2]) for each in (truth, prediction))
+    step = 3 if truth.ndim == 3 else 1
+    changed = np.ones(truth.size, dtype=bool)
+    np.not_equal(truth.ravel()[step:], truth.ravel()[:-step], out=changed[step:])
+    changed[step:] |= prediction.ravel()[step:] != prediction.ravel()[:-step]
+    starts = np.flatnonzero(changed)
+    if step > 1:
+        starts //= step
+        starts = starts[first_of_run(starts)]
+    lengths = np.append(starts[1:], truth.size // step) - starts
+    true, predicted = values_at(truth, starts), values_at(prediction, starts)
+    own = first_of_run(true)
+    hashed = digest(np.array(truth.shape[:2], "<i8"), starts[own].astype("<u4"), true[own].astype("<i4"))
+
+    lowest_true, lowest = true.min(), predicted.min()
+    width = predicted.max() - lowest + 1
+    keys = (true - lowest_true) * width + (predicted - lowest)
+    if 0 <= keys.min() <= keys.max() < _FEW_CELLS:
+        counts = np.bincount(keys, lengths)
+        cells = np.flatnonzero(counts > 0)
+        pixels = counts[cells].astype(np.int64)
+    else:
+        order = np.argsort(keys)
+        firsts = np.flatnonzero(first_of_run(keys[order]))
+        return Overlaps(true[order[firsts]], predicted[order[firsts]], np.add.reduceat(lengths[order], firsts), hashed)
+    return Overlaps(cells // width + lowest_true, cells % width + lowest, pixels, hashed)

@@ -1,0 +1,197 @@
+"""Panoptic segmentation: segments of one class match when their IoU is above 0.5, which only one pair can be."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cocobridge._model.arrays import Floats
+from cocobridge._model.errors import InputError, first_few
+from cocobridge._model.task_options import TaskOptions
+from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.overlaps import count_overlaps, whole_numbers
+from cocobridge._tasks.reading.data_yaml import DataYaml
+from cocobridge._tasks.reading.maps import check_same_size, read_map
+from cocobridge._tasks.reading.pairing import Pair, Side
+from cocobridge._tasks.reading.segments import Segment, Segments, read_segments
+from cocobridge._tasks.state import NOTHING, Note, Scored, Tally, digest, mean_of, ratio
+
+VOID = 0
+Outcome = tuple[int, int, int, float]
+"""The true and the predicted class, 1, and the IoU of a match."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    crowds: Literal["last listed", "all"] = "last listed"
+    recompute_area: bool = False
+    empty_group: Literal["undefined", "zero"] = "undefined"
+
+
+class Panoptic(ImageTask[Rules]):
+    name = "panoptic"
+    takes = ("names", "labels", "recompute_area", "things")
+    presets: ClassVar = {"panopticapi": Rules(), "libreyolo": Rules("all", True, "zero"), "detectron2": Rules()}
+    causes: ClassVar = {
+        "crowds": "Which crowds of a class excuse a prediction",
+        "recompute_area": "Whether true areas are counted, and not read from the JSON",
+        "empty_group": "Things or stuff without any segment",
+    }
+    headline = of_a_class = of_an_image = "PQ"
+
+    def __init__(self, options: TaskOptions) -> None:
+        super().__init__(options)
+        self.things = set(self.options["things"]) if "things" in self.options else None
+        self.category_of: dict[int, int] | None = None
+        """By predicted number, where that is not the category's id."""
+        self._name_of: dict[str, str] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_name_of": {}}  # Workers get their images paired.
+
+    def read_truth(self, given: Any) -> Side:
+        data = DataYaml.of(given, self.options)
+        found = read_segments(data.path("annotations") if data else given, "truth", data and data.path("panoptic_dir"))
+        if found.image_ids is None:
+            return found.side
+        if not found.categories:
+            raise InputError(f"{found.side.source} lists no categories. If it is predictions, give the truth first.")
+        self._name_of = dict(zip(map(str, found.image_ids), found.side.names or (), strict=True))
+        of_model = self.classes if "names" in self.options else {}
+        self.classes = {each.id: each.name or str(each.id) for each in found.categories}
+        if self.things is None and all(each.isthing is not None for each in found.categories):
+            self.things = {each.id for each in found.categories if each.isthing}
+        rule = self.options.get("labels", "ids")
+        if of_model:
+            ids = {name: number for number, name in self.classes.items()}
+            self.category_of = {number + self.offset: ids[name] for number, name in of_model.items() if name in ids}
+        elif rule != "ids":
+            self.category_of = dict(enumerate(self.classes if rule == "listed" else sorted(self.classes), self.offset))
+        return found.side
+
+    def read_predictions(self, given: Any, truth: Side) -> Side:
+        """Files pair by `image_id`, and a dict's keys may be ids or names."""
+        found = read_segments(given, "predictions")
+        keys = found.side.names if found.image_ids is None or not self._name_of else list(map(str, found.image_ids))
+        return found.side._replace(names=keys and [self._name_of.get(key, key) for key in keys])
+
+    def maps(self, pair: Pair) -> tuple[NDArray[Any], NDArray[Any]]:
+        of_truth, where = pair.where(pair.truth.ids, "truth"), pair.where(pair.prediction.ids, "prediction")
+        truth = whole_numbers(read_map(pair.truth.ids, of_truth), of_truth)
+        prediction = whole_numbers(read_map(pair.prediction.ids, where), where)
+        check_same_size(pair, truth, prediction, where, "Predict at the size of the image.")
+        return truth, prediction
+
+    def labels(self, pair: Pair, *, predicted: bool) -> dict[int, int]:
+        """Return each segment's class by its id."""
+        segments: Segments = pair.prediction if predicted else pair.truth
+        labels = {}
+        for segment in segments.info:
+            number = segment.label_id if segment.category_id is None else segment.category_id
+            label = number
+            if predicted and number is not None:
+                label = number - self.offset if self.category_of is None else self.category_of.get(number)
+            if label is None or (self.classes and label not in self.classes) or segment.id in labels:
+                where = pair.where(segments.ids, "prediction" if predicted else "truth")
+                if segment.id in labels:
+                    raise InputError(f"{where} has the segment {segment.id} twice in its segments_info. List it once.")
+                advice = "If the model numbers its classes from 0, pass --labels index or --names FILE."
+                raise InputError(
+                    f"{where}: the segment {segment.id} has the category {number}, which is not one of the truth's "
+                    f"({first_few(list(map(str, self.classes)))}). {advice if predicted else 'Correct it.'}"
+                )
+            labels[segment.id] = label
+        return labels
+
+    def score(self, pair: Pair) -> Scored:
+        met = count_overlaps(*self.maps(pair))
+        true, predicted = self.labels(pair, predicted=False), self.labels(pair, predicted=True)
+        # transformers leaves unlabelled pixels at -1, and some models number their segments from 0.
+        void_true, void = (-1 if VOID in listed else VOID for listed in (true, predicted))
+        shared: Counter[tuple[int, int]] = Counter()
+        true_area: Counter[int] = Counter()
+        area: Counter[int] = Counter()
+        for one, other, pixels in zip(met.truth.tolist(), met.predicted.tolist(), met.pixels.tolist(), strict=True):
+            one, other = max(one, void_true), max(other, void)
+            shared[one, other] += pixels
+            true_area[one] += pixels
+            area[other] += pixels
+        of_truth, where = pair.where(pair.truth.ids, "truth"), pair.where(pair.prediction.ids, "prediction")
+        if odd := (area.keys() - {void}) ^ predicted.keys():
+            only = "its segments_info" if min(odd) in predicted else "the map"
+            raise InputError(f"{where}: the segment {min(odd)} is in {only} alone. Save both from one prediction.")
+        notes = []
+        if odd := (true_area.keys() - {void_true}) ^ true.keys():
+            text = f"{of_truth}: the segment {min(odd)} is in only one of the map and its segments_info. Correct it."
+            notes.append(Note("segments-differ", text))
+        info: list[Segment] = pair.truth.info
+        stated = {each.id: each.area for each in info if each.area is not None and not self.rules.recompute_area}
+        if wrong := [key for key, value in stated.items() if key in true_area and value != true_area[key]]:
+            text = (
+                f"{of_truth}: the segment {wrong[0]} has {true_area[wrong[0]]:,} pixels, but its stated area, which "
+                f"{self.preset} goes by, is {stated[wrong[0]]:,.0f}. Pass --recompute-area."
+            )
+            notes.append(Note("area-differs", text, {"recompute_area": True}))
+
+        crowds = [each.id for each in info if each.iscrowd]
+        missed, unmatched = {key: label for key, label in true.items() if key not in crowds}, dict(predicted)
+        outcomes: list[Outcome] = []
+        mistaken = {}
+        for (one, other), pixels in shared.items():
+            if one in missed and other in predicted:
+                union = area[other] + stated.get(one, true_area[one]) - pixels - shared[void_true, other]
+                if 2 * pixels > union > 0 and true[one] == predicted[other] and other in unmatched:
+                    outcomes.append((missed.pop(one), unmatched.pop(other), 1, pixels / union))
+                elif 2 * pixels > union and true[one] != predicted[other]:
+                    mistaken[other] = one
+        for key, label in unmatched.items():
+            own = [shared[crowd, key] for crowd in crowds if true[crowd] == label]
+            excused = [2 * (shared[void_true, key] + sum(pixels)) > area[key] for pixels in (own[-1:], own)]
+            if not excused[self.rules.crowds == "all"]:
+                outcomes.append((missed.pop(mistaken.get(key, NOTHING), NOTHING), label, 1, 0))
+                if excused[1] and not any(note.code == "several-crowds" for note in notes):
+                    notes.append(Note("several-crowds", f"{of_truth} {_CROWDS}", {"rules": "libreyolo"}))
+        outcomes += [(label, NOTHING, 1, 0) for label in missed.values()]
+        listed = np.array([(each.id, true[each.id], each.iscrowd, each.area or 0) for each in info], "<f8")
+        hashed = digest(np.frombuffer(met.digest, np.uint8), listed)
+        return Scored(hashed, _figures(outcomes), np.array(outcomes, np.float64).reshape(-1, 4), notes)
+
+    def totals(self, tally: Tally, weights: Floats) -> Totals:
+        tp, true, predicted = tally.margins(weights)
+        overlap = tally.by_class(tally.truth, tally.more[:, 0] * weights[tally.image])
+        met = true + predicted > 0
+        each = {
+            "PQ": ratio(2 * overlap, true + predicted),
+            "SQ": np.where(met, ratio(overlap, tp, 0), np.nan),
+            "RQ": ratio(2 * tp, true + predicted),
+        }
+        thing = np.isin(list(tally.classes), list(self.things or ()))
+        known = self.things is not None
+        empty = 0 if known and self.rules.empty_group == "zero" else np.nan
+        groups = {"": met, "_things": met & thing, "_stuff": met & ~thing & known}
+        metrics = {key + end: mean_of(each[key], among, empty) for end, among in groups.items() for key in each}
+        counts = {"tp": tp, "fp": predicted - tp, "fn": true - tp}
+        kind = np.where(thing, "thing", "stuff").astype(object) if known else np.full(len(thing), None)
+        return Totals(metrics, {"kind": kind, **each, **{key: n.astype(np.int64) for key, n in counts.items()}})
+
+    def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
+        if by < 0 and "labels" not in self.options and self._name_of:
+            return "If the model numbers its classes from 0, pass --labels index.", {"labels": "index"}
+        return "Give each predicted segment the id of its category.", {}
+
+
+def _figures(outcomes: list[Outcome]) -> dict[str, Any]:
+    """One image's PQ pools its segments, whatever their class."""
+    tp = sum(true == predicted for true, predicted, _, _ in outcomes)
+    fp = sum(predicted != NOTHING for _, predicted, _, _ in outcomes) - tp
+    fn = sum(true != NOTHING for true, _, _, _ in outcomes) - tp
+    quality = sum(outcome[3] for outcome in outcomes) / (tp + fp / 2 + fn / 2) if outcomes else np.nan
+    return {"PQ": quality, "tp": tp, "fp": fp, "fn": fn}
+
+
+_CROWDS = (
+    "has several crowds of one class. panopticapi heeds only the last, so a prediction on another counts as false. "
+    "Pass --rules libreyolo to heed them all."
+)

@@ -1,0 +1,227 @@
+"""Points: predictions are assigned to true points within a distance, measured in fractions of the image's sides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cocobridge._formats.annotations.yolo_layout import description, find_layout
+from cocobridge._formats.io.image_files import ImageFolder, image_size
+from cocobridge._formats.io.lines import class_key
+from cocobridge._formats.io.source import Source
+from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.errors import InputError, OptionError, excerpt, first_few
+from cocobridge._model.options import InputOptions
+from cocobridge._model.task_options import TaskOptions
+from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.reading.pairing import Pair, Side
+from cocobridge._tasks.reading.point_lists import PointList, box_centres, read_points
+from cocobridge._tasks.state import NOTHING, Note, Scored, Tally, digest, mean_of, rates, ratio
+
+_TOO_FAR = 1e6
+_SCORE_WEIGHT = 10
+_RECALLS = np.linspace(0, 1, 101)
+
+
+@dataclass(frozen=True)
+class Rules:
+    distances: tuple[float, ...] = tuple(step / 100 for step in range(1, 11))
+    most_true_points: int | None = None
+
+
+class Points(ImageTask[Rules]):
+    """An outcome's further columns are the score, the distance of a hit, and whether it is a hit at each distance."""
+
+    name = "points"
+    takes = ("names", "labels", "distances", "relative")
+    presets: ClassVar = {"cocobridge": Rules(), "libreyolo": Rules(most_true_points=120)}
+    causes: ClassVar = {"most_true_points": "How many of an image's true points are kept"}
+    headline = of_a_class = of_an_image = "f1"
+    errors = ("MLE", "MAE", "RMSE")
+    threaded = False
+
+    def __init__(self, options: TaskOptions) -> None:
+        super().__init__(options)
+        given: Any = self.rules.distances
+        try:
+            distances = sorted(
+                {float(each) for each in (given.split(",") if isinstance(given, str) else np.ravel(given))}
+            )
+        except (TypeError, ValueError):
+            distances = []
+        if not distances or not all(0 < each <= 1.5 for each in distances):
+            raise OptionError(f"distances is {excerpt(given)}; give fractions of the image, such as 0.01,0.02.")
+        self.rules = replace(self.rules, distances=tuple(distances))
+
+    def read_truth(self, given: Any) -> Side:
+        source = Source(given)
+        if source.path is not None and (source.is_folder or description(source.path)):
+            reading = InputOptions(split=self.options.get("split"), image_dir=self.options.get("image_dir"))
+            layout = find_layout(source.path, reading)
+            self.classes = self.classes or layout.names or {}
+            return box_centres(layout, source.name)
+        side = read_points(given, "truth")
+        names = {key for item in side.items for key in item.classes if isinstance(class_key(str(key)), str)}
+        self.classes = self.classes or dict(enumerate(sorted(names)))
+        if "image_dir" not in self.options or side.names is None:
+            return side
+        folder = ImageFolder(self.options["image_dir"])
+        photos = {name: photo for name in side.names if (photo := folder.find(name))}
+        sized = [item._replace(size=item.size or photos.get(n)) for n, item in zip(side.names, side.items, strict=True)]
+        return side._replace(items=sized, photos=photos)
+
+    def read_predictions(self, given: Any, truth: Side) -> Side:
+        return read_points(given, "predictions")
+
+    def located(self, pair: Pair) -> tuple[Floats, Floats, list[Note]]:
+        """Return the true and the predicted points as fractions of the image."""
+        truth: PointList = pair.truth
+        prediction: PointList = pair.prediction
+        size = image_size(truth.size) if isinstance(truth.size, Path) else truth.size
+        notes = []
+        if size and isinstance(prediction.size, tuple) and tuple(size) != prediction.size:
+            raise InputError(
+                f"The points of {pair.place} were predicted for an image of {prediction.size}, but it is {size}. "
+                "Predict on the images of the truth."
+            )
+        sides = []
+        for points, role in ((truth, "truth"), (prediction, "prediction")):
+            where = pair.where(None, role)
+            if not np.isfinite(points.xy).all() or (points.scores is not None and not np.isfinite(points.scores).all()):
+                raise InputError(f"{where} has a coordinate or a score that is NaN or infinite. Correct it.")
+            fractions = points.fractions or (points is prediction and "relative" in self.options)
+            own: Any = (1, 1) if fractions else size or prediction.size
+            largest = np.abs(points.xy).max(initial=0)
+            if (own is None and largest > 2) or (own is not None and not min(own) > 0):
+                raise InputError(
+                    f"{where} is in pixels, and the image's size is unknown. Pass --image-dir DIR, or give its `width` "
+                    "and `height` in a table, or its `orig_size` in a dict.",
+                    fix={"image_dir": ...},
+                )
+            xy = points.xy / (own or 1)
+            if points is prediction and own and max(own) > 2 and 0 < largest <= 1:
+                text = f"{where} lies within one pixel of the corner. If it is in fractions, pass --relative."
+                notes.append(Note("relative-points", text, {"relative": True}))
+            elif np.abs(xy - 0.5).max(initial=0) > 0.6 and not notes:
+                text = f"{where} reaches well outside the image, and was clipped. Check that x comes before y."
+                notes.append(Note("outside-image", text))
+            sides.append(xy.clip(0, 1))
+        return sides[0], sides[1], notes
+
+    def score(self, pair: Pair) -> Scored:
+        true_xy, xy, notes = self.located(pair)
+        true, predicted = self._labels(pair, pair.truth, 0), self._labels(pair, pair.prediction, self.offset)
+        hashed = digest(true.astype("<i8"), true_xy.astype("<f4"))
+        if len(true) > (most := self.rules.most_true_points or len(true)):
+            text = (
+                f"{self.preset} drops all but {most} of the {len(true)} true points of {pair.place}. Leave out --rules."
+            )
+            notes.append(Note("points-dropped", text))
+            true, true_xy = true[:most], true_xy[:most]
+        scores = np.ones(len(xy)) if pair.prediction.scores is None else pair.prediction.scores
+        if pair.prediction.scores is None and len(xy):
+            notes.append(
+                Note("no-scores", f"{pair.where(None, 'prediction')} has no scores, which mAP_sweep ranks by.")
+            )
+        partner, distance = np.full(len(xy), -1), np.zeros(len(xy))
+        hits = np.zeros((len(xy), len(self.rules.distances)))
+        for label in np.intersect1d(true, predicted):
+            rows, columns = np.flatnonzero(predicted == label), np.flatnonzero(true == label)
+            apart = _distances(xy[rows], true_xy[columns])
+            for step, limit in enumerate(self.rules.distances):
+                row, column = _assign(apart, limit, scores[rows])
+                hits[rows[row], step] = 1
+                if step == 0:
+                    partner[rows[row]], distance[rows[row]] = columns[column], apart[row, column]
+        tp = int(hits[:, 0].sum())
+        # What is left over and close together was found as another class. It is still a miss and a false point.
+        rows, columns = np.flatnonzero(partner < 0), np.setdiff1d(np.arange(len(true)), partner)
+        row, column = _assign(_distances(xy[rows], true_xy[columns]), self.rules.distances[0], scores[rows])
+        partner[rows[row]] = columns[column]
+        missed = np.delete(true, partner[partner >= 0])
+        found = np.column_stack(
+            [np.append(true, NOTHING)[partner], predicted, np.ones(len(xy)), scores, distance, hits]
+        )
+        misses = np.zeros((len(missed), found.shape[1]))
+        misses[:, 0], misses[:, 1:3] = missed, (NOTHING, 1)
+        figures = {
+            "f1": float(ratio(2.0 * tp, len(true) + len(xy))),
+            "tp": tp,
+            "fp": len(xy) - tp,
+            "fn": len(true) - tp,
+        }
+        return Scored(hashed, figures | {"count_error": len(xy) - len(true)}, np.vstack([found, misses]), notes)
+
+    def tally(self, images: Sequence[Scored]) -> Tally:
+        """Rank once: by class, then by score. Equal scores keep the order of the images."""
+        each = super().tally(images)
+        order = np.lexsort((-each.more[:, 0], each.predicted))
+        columns = ("image", "truth", "predicted", "count", "more")
+        return replace(each, **{column: getattr(each, column)[order] for column in columns})
+
+    def totals(self, tally: Tally, weights: Floats) -> Totals:
+        tp, true, predicted = tally.margins(weights)
+        weight = weights[tally.image]
+        bounds = np.searchsorted(tally.predicted, np.arange(len(true) + 1))
+        averages = np.full((len(true), len(self.rules.distances)), np.nan)
+        for label in np.flatnonzero(true):
+            own = slice(bounds[label], bounds[label + 1])
+            averages[label] = [_average_precision(hits > 0, weight[own], true[label]) for hits in tally.more[own, 2:].T]
+        each = rates(tp, true, predicted)
+        miscount = tally.per_image["count_error"]
+        metrics = {key: mean_of(values, true + predicted > 0) for key, values in each.items()} | {
+            "MLE": float(ratio(np.sum(tally.more[:, 1] * weight), tp.sum(), 0)),
+            "MAE": np.average(np.abs(miscount), weights=weights),
+            "RMSE": np.sqrt(np.average(miscount**2, weights=weights)),
+            "mAP_sweep": mean_of(averages.mean(axis=1), true > 0),
+            "mAP_first": mean_of(averages[:, 0], true > 0),
+        }
+        counts = {key: n.astype(np.int64) for key, n in {"tp": tp, "fp": predicted - tp, "fn": true - tp}.items()}
+        return Totals(metrics, each | {"AP_sweep": averages.mean(axis=1)} | counts)
+
+    def _labels(self, pair: Pair, points: PointList, offset: int) -> Ints:
+        ids = {name: number for number, name in self.classes.items()}
+        labels = []
+        for key, name in zip(points.classes, points.names or points.classes, strict=True):
+            number = class_key(str(key))
+            label = ids.get(name) if isinstance(name, str) else None
+            if label is None and isinstance(number, int):
+                label = number - offset
+            if label is None or not (label in self.classes if self.classes else 0 <= label < 2**31):
+                predicted = points is pair.prediction
+                one_over = predicted and label == max(self.classes, default=-9) + 1
+                advice, fix = self.renumbering(1) if one_over else ("Pass --names FILE with all classes.", {})
+                raise InputError(
+                    f"{pair.where(None, 'prediction' if predicted else 'truth')} has the class {key!r}, which is none "
+                    f"of {first_few(list(ids)) or 'the numbers from 0'}. {advice}",
+                    fix=fix,
+                )
+            labels.append(label)
+        return np.array(labels, dtype=np.int64)
+
+
+def _distances(predicted: Floats, true: Floats) -> Floats:
+    from scipy.spatial.distance import cdist
+
+    return np.asarray(cdist(predicted, true))
+
+
+def _assign(apart: Floats, limit: float, scores: Floats) -> tuple[Ints, Ints]:
+    """Return as many pairs within the limit as can be: of those, the ones with the best scores, and the nearest."""
+    from scipy.optimize import linear_sum_assignment
+
+    rows, columns = linear_sum_assignment(np.where(apart <= limit, apart, _TOO_FAR) - _SCORE_WEIGHT * scores[:, None])
+    near = apart[rows, columns] <= limit
+    return rows[near], columns[near]
+
+
+def _average_precision(hits: Bools, weights: Floats, true: float) -> float:
+    """Unlike COCO's, this takes the precision at a recall of 0 to be 1, if there is any hit."""
+    hits, weights = hits[weights > 0], weights[weights > 0]
+    if not hits.any():
+        return 0.0
+    found = np.cumsum(hits * weights)
+    best = np.maximum.accumulate((found / np.cumsum(weights))[::-1])[::-1]
+    return float((1 + np.append(best, 0)[np.searchsorted(found / true, _RECALLS[1:])].sum()) / len(_RECALLS))

@@ -1,0 +1,1 @@
+"""Where the tasks find their truth and predictions, and how those are paired."""

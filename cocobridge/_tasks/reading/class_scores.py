@@ -1,0 +1,142 @@
+"""One class for each image, and a model's scores for the classes."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from cocobridge._formats.io.folders import child, entries, files_in, is_folder, stem_under
+from cocobridge._formats.io.image_files import SUFFIXES
+from cocobridge._formats.io.lines import to_floats
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.live.tensors import to_numpy
+from cocobridge._model.arrays import Floats
+from cocobridge._model.columns import Key
+from cocobridge._model.errors import InputError, InputNotFoundError, excerpt
+from cocobridge._tasks.reading.data_yaml import DataYaml
+from cocobridge._tasks.reading.maps import list_live, read_map
+from cocobridge._tasks.reading.pairing import Side
+from cocobridge._tasks.reading.tables import CLASS, IMAGE, is_table, read_table
+
+_VALIDATION = ("val", "valid", "validation")
+_PREDICTED = ("prediction", "predicted", "pred", "predictedlabel", "predictedclass", *CLASS)
+
+
+class Ranking(NamedTuple):
+    """Text is a class's name, or else its number."""
+
+    classes: tuple[Key, ...] | range
+    scores: Floats | None
+    """One for every class. None where `classes` are only the best few, in order."""
+
+
+class _Listed(msgspec.Struct):
+    name: str | None = None
+    number: int | None = msgspec.field(name="class", default=None)
+
+
+class _Result(msgspec.Struct):
+    path: str
+    top5: list[_Listed]
+
+
+class _Results(msgspec.Struct):
+    results: list[_Result]
+
+
+def read_labels(given: Any, options: Mapping[str, Any]) -> tuple[Side, list[str]]:
+    """Return each image's class and, for class folders, the order in which a model trained on them has the classes."""
+    source = Source(given, "the given truth")
+    if data := DataYaml.of(given, options):
+        return _of_folders(data.path(data.split or "val"), None)
+    if source.path is not None and source.is_folder:
+        return _of_folders(source.path, options.get("split"))
+    if is_table(source):
+        table = read_table(source)
+        image, label = table.require(IMAGE), table.require(CLASS)
+        return Side.named(source.name, ((row[image], _key(row[label], place)) for place, row in table.rows)), []
+    side = list_live(source.json, "truth")
+    return side._replace(items=[_key(item, f"{side.source}, image {row}") for row, item in enumerate(side.items)]), []
+
+
+def _of_folders(root: Path, split: str | None) -> tuple[Side, list[str]]:
+    folder = child(root, *((split,) if split not in (None, *_VALIDATION) and split else _VALIDATION))
+    if folder is None and (split or child(root, "train")):
+        raise InputNotFoundError(
+            f"{root} has no folder for the split {split or 'val'!r}. Pass --split with one it has."
+        )
+    folder = folder or root
+    photos = {stem_under(folder, path): path for path in files_in(folder, SUFFIXES)}
+    if not photos or (loose := [name for name in photos if "/" not in name]):
+        held = f"has {loose[0]} outside any class folder" if photos else "holds no images"
+        raise InputError(f"{folder} {held}. Give a folder with one folder for each class, or a CSV of `image,label`.")
+    trained_on = child(folder.absolute().parent, "train") or folder
+    order = sorted(path.name for path in entries(trained_on) if is_folder(path))
+    return Side(str(folder), [name.split("/")[0] for name in photos], list(photos), photos=photos), order
+
+
+def read_rankings(given: Any) -> tuple[Side, dict[int, str]]:
+    """Return each image's ranking, and the names that the predictions give to class numbers."""
+    source = Source(given, "the given predictions")
+    if source.path is not None and source.path.suffix.lower() == ".npy":
+        source = Source(read_map(source.path, source.name), source.name)
+    if source.is_folder:
+        raise InputError(
+            f"{source.name} is a folder. Give a CSV of scores, or what `libreyolo predict` prints as JSON."
+        )
+    if is_table(source):
+        return _of_table(source), {}
+    if source.path is not None or (isinstance(given, Mapping) and "results" in given):
+        results = source.decode(_Results).results
+        listed = [each for result in results for each in result.top5]
+        names = {each.number: each.name for each in listed if each.number is not None and each.name is not None}
+        keys = [[each.name if each.number is None else each.number for each in result.top5] for result in results]
+        rankings = [Ranking(tuple(_key(key, source.name) for key in row or [None]), None) for row in keys]
+        return Side.named(source.name, zip((result.path for result in results), rankings, strict=True)), names
+    side = list_live(getattr(source.value, "logits", source.value), "predictions")
+    return side._replace(items=[_of_live(item, f"{side.source}, image {n}") for n, item in enumerate(side.items)]), {}
+
+
+def _of_table(source: Source) -> Side:
+    table = read_table(source)
+    image, label = table.require(IMAGE), table.column(_PREDICTED)
+    if label is not None and len(table.header) <= 3:
+        labels = ((row[image], Ranking((_key(row[label], place),), None)) for place, row in table.rows)
+        return Side.named(source.name, labels)
+    columns = [position for position in range(len(table.header)) if position not in (image, label)]
+    classes = tuple(table.header[position] for position in columns)
+    if len(set(classes)) < max(len(classes), 2):
+        raise InputError(f"{source.name} has the columns {excerpt(classes)}. Give each class one column of scores.")
+
+    def scores(place: str, row: list[Any]) -> Floats:
+        return _checked(to_floats([str(row[position]) for position in columns], lambda _: place), place)
+
+    return Side.named(source.name, ((row[image], Ranking(classes, scores(place, row))) for place, row in table.rows))
+
+
+def _of_live(item: Any, where: str) -> Ranking:
+    """Take a class, the scores of all, or a result of Ultralytics or LibreYOLO."""
+    item = item.probs.data if hasattr(item, "probs") else item
+    values = to_numpy(item)
+    if values.ndim == 0:
+        return Ranking((_key(item, where),), None)
+    if values.ndim > 1 or len(values) < 2 or values.dtype.kind not in "biuf":
+        raise InputError(f"{where} has the shape {values.shape}. Give a class, or a score for each of two or more.")
+    return Ranking(range(len(values)), _checked(values.astype(np.float64), where))
+
+
+def _checked(scores: Floats, where: str) -> Floats:
+    if np.isnan(scores).any():
+        raise InputError(f"{where} has a score that is NaN. Find why the model gives that.")
+    return scores
+
+
+def _key(value: Any, where: str) -> Key:
+    if isinstance(value, str) and value.strip():
+        return value.strip()
+    array = to_numpy(value)
+    if array.size != 1 or array.dtype.kind not in "biuf" or not float(array.item()).is_integer():
+        raise InputError(f"{where}: {excerpt(value)} is not a class. Give one name or whole number for each image.")
+    return int(array.item())

@@ -1,0 +1,129 @@
+"""Set each image's prediction beside its truth: by name where both have names, and else by position."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cocobridge._formats.io.image_files import without_suffix
+from cocobridge._model.errors import InputError, InputWarning, counted, excerpt, first_few
+
+
+class Side(NamedTuple):
+    """The truth or the predictions: per image a path that is not yet read, or a value."""
+
+    source: str
+    items: Sequence[Any]
+    names: Sequence[str] | None = None
+    absent: Any = None
+    """What stands for an image that is not mentioned, where that is no fault."""
+    photos: Mapping[str, Path] | None = None
+    warnings: Sequence[InputWarning] = ()
+
+    @staticmethod
+    def named(source: str, entries: Iterable[tuple[Any, Any]], **more: Any) -> "Side":
+        items: dict[str, Any] = {}
+        for given, item in entries:
+            if (name := image_name(given)) in items:
+                raise InputError(f"{source} has the image {name!r} twice. Remove one, or give each a name of its own.")
+            items[name] = item
+        return Side(source, list(items.values()), list(items), **more)
+
+
+class Pair(NamedTuple):
+    name: str | None
+    truth: Any
+    prediction: Any
+    place: str
+    """The image, for messages."""
+
+    def where(self, item: Any, role: str) -> str:
+        return str(item) if isinstance(item, Path) else f"The {role} of {self.place}"
+
+
+def image_name(given: Any) -> str:
+    return without_suffix(str(given).strip()).removesuffix(".npy").removeprefix("./")
+
+
+def pair_up(truth: Side, predictions: Side, *, only_predicted: bool) -> tuple[list[Pair], list[InputWarning]]:
+    if not len(truth.items):
+        raise InputError(f"{truth.source} holds no images.")
+    found = [*truth.warnings, *predictions.warnings]
+    if truth.names is None or predictions.names is None:
+        return _by_position(truth, predictions), found
+    rows = _match(truth.names, predictions.names, predictions.source)
+    if not rows:
+        rows = _match(_without_ending(truth.names), _without_ending(predictions.names), predictions.source)
+    if not rows and (predictions.names or predictions.absent is None):
+        raise InputError(
+            f"No image of {predictions.source} ({first_few(predictions.names, 3) or 'it has none'}) is named like one "
+            f"of {truth.source} ({first_few(truth.names, 3)}). Name each prediction after its image."
+        )
+    missing = [name for row, name in enumerate(truth.names) if row not in rows]
+    if missing and not only_predicted and predictions.absent is None:
+        raise InputError(
+            f"{predictions.source} has nothing for {len(missing):,} of {counted(len(truth.names), 'image')}: "
+            f"{first_few(missing)}. Predict those too, or pass --images predicted to score the others alone.",
+            fix={"images": "predicted"},
+        )
+    used = set(rows.values())
+    if extra := [name for row, name in enumerate(predictions.names) if row not in used]:
+        message = (
+            f"{predictions.source} has {counted(len(extra), 'image')} that {truth.source} has not, which could not be "
+            f"scored: {first_few(extra)}. Check that both are of the same split."
+        )
+        found.append(InputWarning("extra-images", message))
+    pairs = [
+        Pair(name, truth.items[row], predictions.items[rows[row]] if row in rows else predictions.absent, repr(name))
+        for row, name in enumerate(truth.names)
+        if row in rows or not only_predicted
+    ]
+    return pairs, found
+
+
+def _by_position(truth: Side, predictions: Side) -> list[Pair]:
+    if len(truth.items) != len(predictions.items):
+        raise InputError(
+            f"{truth.source} has {counted(len(truth.items), 'image')}, but {predictions.source} has "
+            f"{len(predictions.items):,}. Give as many of each, or give both as dicts by name."
+        )
+    names: Sequence[str | None] = truth.names or predictions.names or [None] * len(truth.items)
+    return [
+        Pair(name, truth.items[row], predictions.items[row], f"image {row}" if name is None else repr(name))
+        for row, name in enumerate(names)
+    ]
+
+
+def _match(truth: Sequence[str], predicted: Sequence[str], source: str) -> dict[int, int]:
+    """Return the predictions' rows by the truth's. Either name may have further folders in front."""
+    whole = {name: row for row, name in enumerate(truth)}
+    by_tail: dict[str, list[int]] = defaultdict(list)
+    for row, name in enumerate(truth):
+        for tail in _tails(name)[1:]:
+            by_tail[tail].append(row)
+    rows: dict[int, int] = {}
+    for row, name in enumerate(predicted):
+        candidates = [whole[tail] for tail in _tails(name) if tail in whole][:1] or by_tail.get(name, [])
+        if len(candidates) > 1:
+            could_be = " or ".join(truth[each] for each in candidates[:2])
+            raise InputError(f"{source}: {excerpt(name)} could be {could_be}. Name each image with its folder.")
+        if candidates and (earlier := rows.setdefault(candidates[0], row)) != row:
+            raise InputError(
+                f"{source}: {excerpt(predicted[earlier])} and {excerpt(name)} are both for the image "
+                f"{truth[candidates[0]]!r}. Keep one run's predictions alone."
+            )
+    return rows
+
+
+def _tails(name: str) -> list[str]:
+    parts = name.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _without_ending(names: Sequence[str]) -> list[str]:
+    """Drop words that all names end in, such as "_gtFine_labelTrainIds" or "_x4"."""
+    shared = os.path.commonprefix([name[::-1] for name in names])[::-1] if len(names) > 1 else ""  # noqa: RUF071
+    ending = re.search(r"[_.-][A-Za-z][^/]*$|x\d$", shared)
+    return [name.removesuffix(ending[0]) if ending else name for name in names]

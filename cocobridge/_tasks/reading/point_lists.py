@@ -1,0 +1,153 @@
+"""Each image's points: the centres of YOLO boxes, LibreYOLO's JSON, a table, or arrays."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from cocobridge._formats.annotations.yolo_layout import Layout
+from cocobridge._formats.io.lines import to_floats
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.live import tensors
+from cocobridge._formats.shapes.yolo_lines import YoloLines
+from cocobridge._model.arrays import Floats
+from cocobridge._model.columns import Key
+from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._tasks.reading.maps import list_live
+from cocobridge._tasks.reading.pairing import Side, image_name
+from cocobridge._tasks.reading.tables import CLASS, IMAGE, is_table, read_table
+
+_SCORE = ("score", "confidence", "conf")
+
+
+class PointList(NamedTuple):
+    """One image."""
+
+    xy: Floats
+    classes: Sequence[Key]
+    scores: Floats | None = None
+    size: tuple[float, float] | Path | None = None
+    """Width and height, or the image that has them."""
+    fractions: bool = False
+    names: Sequence[str | None] | None = None
+    """Beside class numbers, where a file has both."""
+
+
+NO_POINTS = PointList(np.empty((0, 2)), (), np.empty(0))
+
+
+class _Point(msgspec.Struct):
+    point_xy: tuple[float, float]
+    confidence: float
+    class_id: int = 0
+    name: str | None = msgspec.field(name="class", default=None)
+
+
+class _Result(msgspec.Struct):
+    path: str
+    detections: list[_Point]
+    original_shape: tuple[int, int] | None = None
+
+
+class _Results(msgspec.Struct):
+    results: list[_Result]
+
+
+def box_centres(layout: Layout, source: str) -> Side:
+    """A true point is the centre of what lies in the image of its box. A box with no area there is none."""
+    samples = [sample for sample in layout.samples if sample.image] or layout.samples
+    rows = YoloLines([(sample.label, str(row)) for row, sample in enumerate(samples) if sample.label])
+    rows.refuse((rows.counts < 4) | (rows.counts % 2 == 1), "expected a class and the four numbers of a box.")
+    boxes = rows.shapes(rows.counts, rows.counts > 4, None, fractions=True)["boxes"]
+    rows.refuse(~np.isfinite(boxes).all(axis=1), "a coordinate is NaN.")
+    low, high = ((boxes[:, :2] + sign * boxes[:, 2:] / 2).clip(0, 1) for sign in (-1, 1))
+    has_area = (high > low).all(axis=1)
+    own = defaultdict(list)
+    for row in np.flatnonzero(has_area):
+        own[int(rows.stems[rows.file[row]])].append(row)
+    found = []
+    if not has_area.all():
+        message = (
+            f"{rows.where(int(has_area.argmin()))} has no area inside its image. As in LibreYOLO, "
+            f"{counted(int(np.sum(~has_area)), 'such row')} gave no point. Give each point a small box."
+        )
+        found.append(InputWarning("empty-boxes", message))
+    if strays := [sample.name for sample in layout.samples if not sample.image and len(samples) < len(layout.samples)]:
+        message = f"{counted(len(strays), 'label file')} of {source}, such as {strays[0]!r}, had no image and no score."
+        found.append(InputWarning("images-absent", message))
+    centres = (low + high) / 2
+    entries = [
+        (sample.name, PointList(centres[own[row]], rows.classes[own[row]].tolist(), None, sample.image, True))
+        for row, sample in enumerate(samples)
+    ]
+    photos = {image_name(sample.name): sample.image for sample in samples if sample.image}
+    return Side.named(source, entries, photos=photos, warnings=found)
+
+
+def read_points(given: Any, role: str) -> Side:
+    source = Source(given, f"the given {role}")
+    if source.is_folder:
+        raise InputError(f"{source.name} is a folder. Give a CSV of `image,x,y,class,score`, or LibreYOLO's JSON.")
+    if is_table(source):
+        return _of_table(source)
+    if source.path is not None or (isinstance(given, Mapping) and "results" in given):
+        return Side.named(source.name, ((each.path, _of_result(each)) for each in source.decode(_Results).results))
+    side = list_live([given] if isinstance(given, Mapping) and "points" in given else given, role)
+    return side._replace(items=[_of_live(item, f"{side.source}, image {row}") for row, item in enumerate(side.items)])
+
+
+def _of_result(result: _Result) -> PointList:
+    found = result.detections
+    return PointList(
+        np.array([each.point_xy for each in found]).reshape(-1, 2),
+        [each.class_id for each in found],
+        np.array([each.confidence for each in found]),
+        result.original_shape and result.original_shape[::-1],
+        names=[each.name for each in found],
+    )
+
+
+def _of_table(source: Source) -> Side:
+    """An image without rows has no points."""
+    table = read_table(source)
+    image, label = table.require(IMAGE), table.column(CLASS)
+    columns = {"x": table.require(("x", "pointx", "cx")), "y": table.require(("y", "pointy", "cy"))}
+    optional = {"score": _SCORE, "width": ("imagewidth", "width"), "height": ("imageheight", "height")}
+    columns |= {key: at for key, names in optional.items() if (at := table.column(names)) is not None}
+    rows = list(table.rows)
+    values = {k: to_floats([str(row[at]) for _, row in rows], lambda n: rows[n][0]) for k, at in columns.items()}
+    by_image = defaultdict(list)
+    for number, (_, row) in enumerate(rows):
+        by_image[image_name(row[image])].append(number)
+    lists = [
+        PointList(
+            np.column_stack([values["x"][own], values["y"][own]]),
+            [0 if label is None else rows[number][1][label] for number in own],
+            values["score"][own] if "score" in values else None,
+            (values["width"][own[0]], values["height"][own[0]]) if {"width", "height"} <= values.keys() else None,
+        )
+        for own in by_image.values()
+    ]
+    return Side(source.name, lists, list(by_image), absent=NO_POINTS)
+
+
+def _of_live(item: Any, where: str) -> PointList:
+    given = item if isinstance(item, Mapping) else {"points": item}
+    try:
+        xy = tensors.to_floats(given["points"])
+        xy = xy.reshape(len(xy), 2)
+        classes = tensors.to_numpy(given.get("labels", np.zeros(len(xy), int))).reshape(len(xy)).tolist()
+        scores = tensors.to_floats(given["scores"]).reshape(len(xy)) if "scores" in given else None
+        size = None
+        if "orig_size" in given:
+            height, width = tensors.to_floats(given["orig_size"]).tolist()
+            size = (width, height)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{where} is not a dict of `points` (x, y), with as many `labels` and `scores`, and `orig_size` (height, "
+            "width)."
+        ) from error
+    return PointList(xy, classes, scores, size)
