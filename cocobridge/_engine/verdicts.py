@@ -45,12 +45,16 @@ def verdicts_of(matches: Matches) -> Verdicts:
 
 def judge(matcher: Matcher, iou_threshold: float, rules: Rules | None = None) -> Verdicts:
     """Match at one threshold, for objects of any size. The rules are COCO's unless given."""
-    rules = (rules or Rules()).for_matching()
-    rules = replace(rules, iou_thresholds=(iou_threshold,), size_ranges=(ANY_SIZE,), detection_area="record")
+    rules = at_one_threshold(rules or Rules(), iou_threshold)
     if rules not in matcher.judged:
         matcher.judged[rules] = verdicts_of(matcher.match(rules))
     verdicts: Verdicts = matcher.judged[rules]
     return verdicts
+
+
+def at_one_threshold(rules: Rules, iou_threshold: float) -> Rules:
+    rules = rules.for_matching()
+    return replace(rules, iou_thresholds=(iou_threshold,), size_ranges=(ANY_SIZE,), detection_area="record")
 
 
 def check_iou_threshold(iou_threshold: float) -> None:

@@ -26,7 +26,7 @@ def differences(runs: list[Evaluation], resamples: int, seed: int) -> Table:
     bounds = np.full((len(runs) - 1, 2, *before.shape), np.nan)
     if resamples:
         scores = resample([Resampler(run) for run in runs], resamples, seed)
-        bounds = np.array([_interval(each - scores[0]) for each in scores[1:]])
+        bounds = np.array([interval(each - scores[0]) for each in scores[1:]])
     few = _images_by_label(gt, baseline.verdicts.countable)[label] < FEWEST_IMAGES
     tables = []
     for run, values, (low, high) in zip(runs[1:], later, bounds.reshape(len(bounds), 2, -1), strict=True):
@@ -43,7 +43,7 @@ def differences(runs: list[Evaluation], resamples: int, seed: int) -> Table:
                 "delta": delta,
                 "low": low,
                 "high": high,
-                "verdict": _verdicts(delta, low, high, few),
+                "verdict": verdicts(delta, low, high, few),
             }
         )
     return stack(tables)
@@ -96,7 +96,7 @@ def _match_scores(run: Evaluation) -> Floats:
     return scores
 
 
-def _interval(deltas: Floats) -> Floats:
+def interval(deltas: Floats) -> Floats:
     """Take percentiles over the resamples in which a difference is defined; NaN if there is none."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "All-NaN slice", RuntimeWarning)
@@ -108,7 +108,7 @@ def _images_by_label(gt: GroundTruth, countable: Bools) -> Ints:
     return np.append(np.bincount(label, minlength=len(gt.classes)), len(np.unique(image)))
 
 
-def _verdicts(delta: Floats, low: Floats, high: Floats, few_images: Bools) -> NDArray[np.object_]:
+def verdicts(delta: Floats, low: Floats, high: Floats, few_images: Bools) -> NDArray[np.object_]:
     fits = {
         "undefined": np.isnan(delta),
         "not tested": np.isnan(low),
