@@ -19,13 +19,6 @@ class Unread(NamedTuple):
     advice: str
 
 
-def _datumaro(name: str) -> str:
-    return (
-        f"Convert it with Datumaro: `datum convert -i FOLDER -if {name} -f coco_instances -o out`, and give the file "
-        "in out/annotations."
-    )
-
-
 UNREAD = (
     Unread(
         "darkflow's JSON (topleft, bottomright)",
@@ -46,10 +39,16 @@ UNREAD = (
         "a WIDER FACE list",
         ".txt",
         rb"(?i)\A[^\n]+\.(jpe?g|png)\s*\n\d+\s*\n-?\d+( -?\d+){3}",
-        'Make a table of it: `awk \'BEGIN {print "image,x,y,w,h,difficult"} /\\./ {image = $1} NF > 3 '
-        '{print image "," ($3 ? $1 "," $2 "," $3 "," $4 : ",,,") "," $8}\' LIST > gt.csv`.',
+        'Make a table of it: `awk \'BEGIN {print "image,x,y,w,h,class,difficult"} /\\./ {image = $1} NF > 3 '
+        '{print image "," ($3 ? $1 "," $2 "," $3 "," $4 : ",,,") ",face," $8}\' LIST > gt.csv`.',
     ),
-    Unread("LabelMe XML (<polygon> of <pt>)", ".xml", rb"<polygon>[\s\S]*?<pt>", _datumaro("label_me")),
+    Unread(
+        "LabelMe XML (<polygon> of <pt>)",
+        ".xml",
+        rb"<polygon>[\s\S]*?<pt>",
+        "Convert it with Datumaro: `pip install 'datumaro[cli]'`, then `datum convert -i FOLDER -if label_me -f "
+        "coco_instances -o out`, and give the file in out/annotations.",
+    ),
     Unread("VoTT's JSON", ".json", rb'"assets?"\s*:\s*\{[\s\S]*"boundingBox"', "Export from VoTT as CSV."),
     Unread("VIA's CSV", ".csv", rb"region_shape_attributes", "Load it in VIA, and export the annotations as JSON."),
     Unread("Label Studio's CSV", ".csv", rb'""original_width""', "Export from Label Studio as JSON."),

@@ -1,31 +1,21 @@
 """A table with a header, read a few thousand rows at a time so that only its columns of numbers stay in memory."""
 
-import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.util import find_spec, module_from_spec
-from itertools import chain, islice
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
 import msgspec
 import numpy as np
 
+from cocobridge._formats.io.delimited import CHUNK_ROWS, Chunk, read_chunks, read_header
 from cocobridge._formats.io.lines import to_floats
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Keys
-from cocobridge._model.arrays import Floats, Ints, offsets
-from cocobridge._model.errors import InputError, excerpt
+from cocobridge._model.arrays import Floats
+from cocobridge._model.errors import InputError
 from cocobridge._model.places import LineNamer, RecordNamer, Where
-
-_CHUNK_ROWS = 2**11
-
-
-class Chunk(NamedTuple):
-    columns: Sequence[Sequence[Any]]
-    lines: Ints | None
-    """Each row's line in the file. None in a DataFrame."""
 
 
 @dataclass
@@ -44,17 +34,17 @@ class Table:
             frame = frame.reset_index(allow_duplicates=True)
         header = list(frame.columns)
         columns = [frame.iloc[:, n] if hasattr(frame, "iloc") else frame[name] for n, name in enumerate(header)]
-        parts = (slice(start, start + _CHUNK_ROWS) for start in range(0, len(frame), _CHUNK_ROWS))
+        parts = (slice(start, start + CHUNK_ROWS) for start in range(0, len(frame), CHUNK_ROWS))
         chunks = (Chunk([_rows_of(column, part) for column in columns], None) for part in parts)
         return Table(source.name, source.name, header, chunks)
 
     @staticmethod
     def of_file(source: Source, skipped: int, separator: str, header: Sequence[str] = ()) -> "Table":
         """Read below `skipped` lines. `header` stands in for one that the file lacks."""
-        batches = _batches(source, skipped, separator, first_alone=not header)
-        header = header or next(batches, ([[]], None))[0][0]
-        chunks = (_tidied(source, list(header), rows, lines, separator) for rows, lines in batches)
-        return Table(source.name, f"{source.name} line {skipped + 1}", header, (c for c in chunks if c.columns))
+        names, above = (list(header), skipped) if header else read_header(source, skipped, separator)
+        return Table(
+            source.name, f"{source.name} line {skipped + 1}", names, read_chunks(source, above, separator, names)
+        )
 
     def first_row(self) -> Sequence[Any]:
         """Return the first row without using it up, or blanks."""
@@ -139,60 +129,6 @@ class Numbers:
 
 def _rows_of(column: Any, part: slice) -> list[Any]:
     return list(getattr(column, "iloc", column)[part].to_list())
-
-
-@cache
-def _csv() -> Any:
-    """Return a copy of the module behind `csv`, whose limit on a cell can be lifted without changing anyone else's."""
-    spec = find_spec("_csv")
-    assert spec is not None
-    assert spec.loader is not None
-    module = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    module.field_size_limit(2**31 - 1)
-    return module
-
-
-def _batches(
-    source: Source, skipped: int, separator: str, *, first_alone: bool
-) -> Iterator[tuple[list[list[str]], Ints]]:
-    """Yield rows, and the line on which each starts."""
-    with source.open() as stream, io.TextIOWrapper(stream, "utf-8") as file:
-        reader = _csv().reader(islice(file, skipped, None), delimiter=separator, skipinitialspace=True)
-        read, size = 0, 1 if first_alone else _CHUNK_ROWS
-        try:
-            while rows := list(islice(reader, size)):
-                starts = np.arange(len(rows))
-                if reader.line_num - read > len(rows):
-                    starts = offsets(np.array([1 + "".join(row).count("\n") for row in rows]))[:-1]
-                yield rows, starts + skipped + read + 1
-                read, size = reader.line_num, _CHUNK_ROWS
-        except UnicodeDecodeError:
-            _ = source.text  # This names the line.
-            raise
-        except _csv().Error as error:
-            raise InputError(f"{source.name} line {skipped + reader.line_num}: not valid CSV ({error}).") from error
-
-
-def _tidied(source: Source, header: list[str], rows: list[list[str]], lines: Ints, separator: str) -> Chunk:
-    """Pass over blank rows, comments and repeats of the header."""
-    named = max((position + 1 for position, name in enumerate(header) if name.strip()), default=0)
-    if named and set(map(len, rows)) == {len(header)}:
-        columns = list(zip(*rows, strict=True))
-        if header[0] not in columns[0] and any(map(all, columns)):
-            return Chunk(columns, lines)
-    kept = []
-    for index, row in enumerate(rows):
-        if row == header or not "".join(row).strip() or (row[0].startswith("#") and len(row) < named):
-            continue
-        if len(row) < named or "".join(row[len(header) :]).strip():
-            advice = f"Complete the row, and quote any cell that holds {separator!r}."
-            raise InputError(
-                f"{source.name} line {lines[index]}: {excerpt(row)} has {len(row)} cells, but the header has "
-                f"{len(header)}. " + ("Look for an unclosed quote." if "\n" in row[-1] else advice)
-            )
-        kept.append(index)
-    return Chunk(list(zip(*(rows[index][:named] for index in kept), strict=True)), lines[kept])
 
 
 def rows_as_table(source: str, header: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]]) -> Table:

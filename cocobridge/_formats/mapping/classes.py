@@ -109,7 +109,7 @@ class _Mapper:
                 ways.add("--class-map")
             elif self.only is not None:
                 label = self.only
-                ways.add("there being only one")
+                ways.add("the ground truth's single class")
             elif name is None:
                 label = UNKNOWN if self.names else self._by_number(key, rule)
                 ways.add(self._by_name_in_words(rule) if self.names else RULES_IN_WORDS[rule])
