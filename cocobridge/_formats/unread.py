@@ -46,8 +46,11 @@ UNREAD = (
         "LabelMe XML (<polygon> of <pt>)",
         ".xml",
         rb"<polygon>[\s\S]*?<pt>",
-        "Convert it with Datumaro: `pip install 'datumaro[cli]'`, then `datum convert -i FOLDER -if label_me -f "
-        "coco_instances -o out`, and give the file in out/annotations.",
+        'For a table of its boxes, run in its folder `python3 -c "import glob, xml.etree.ElementTree as E; '
+        "print('image,class,x1,y1,x2,y2'); [print(r.findtext('filename').strip(), o.findtext('name').strip(), "
+        "*(f(float(p.text) for p in o.iterfind('polygon/pt/' + a)) for f in (min, max) for a in 'xy'), sep=',') "
+        "for r in map(E.parse, glob.glob('*.xml')) for o in r.iterfind('object[polygon]') "
+        "if o.findtext('deleted') != '1']\" > gt.csv`.",
     ),
     Unread("VoTT's JSON", ".json", rb'"assets?"\s*:\s*\{[\s\S]*"boundingBox"', "Export from VoTT as CSV."),
     Unread("VIA's CSV", ".csv", rb"region_shape_attributes", "Load it in VIA, and export the annotations as JSON."),

@@ -308,7 +308,12 @@ def test_an_archive_is_to_be_unpacked(tmp_path):
 @pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
 @pytest.mark.parametrize(
     ("case", "inside", "converted"),
-    [("darkflow-json", "out", "out/dt.jsonl"), ("keras-yolo-list", ".", "gt.csv"), ("wider-face", ".", "gt.csv")],
+    [
+        ("darkflow-json", "out", "out/dt.jsonl"),
+        ("keras-yolo-list", ".", "gt.csv"),
+        ("wider-face", ".", "gt.csv"),
+        ("labelme-xml", "gt", "gt/gt.csv"),
+    ],
 )
 def test_the_advice_for_an_unread_format_works(tmp_path, monkeypatch, case, inside, converted):
     monkeypatch.chdir(shutil.copytree(EXPORTS / case, tmp_path / case))
