@@ -6,16 +6,13 @@ from typing import Any
 
 from cocobridge._detection.comparison.result import check_resampling
 from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.several import (
-    RunOptions,
-    RunThreshold,
-    load_runs,
-)
+from cocobridge._detection.one_or_several import load_among, runs_among
+from cocobridge._detection.several import RunOptions, RunThreshold
 from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
 from cocobridge._model.errors import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
-from cocobridge._report.page import Report, check_outputs, runs_among, waterfall_ends, write_report
+from cocobridge._report.page import Report, check_outputs, waterfall_ends, write_report
 
 
 @protecting_inputs()
@@ -61,5 +58,5 @@ def report(
     asked = waterfall_ends(against, len(sources), scoring)
     check_resampling(resamples, seed)
     check_outputs(Path(output), plots)
-    runs = load_runs(ground_truth, sources, reading, scoring, score_threshold, run_options)
+    runs = load_among(ground_truth, predictions, reading, scoring, score_threshold, run_options)
     return announce(write_report(ground_truth, sources, runs, asked, output, plots, resamples, seed))

@@ -12,7 +12,7 @@ from cocobridge._detection.result import describe_point
 from cocobridge._model.errors import first_few
 from cocobridge._model.output import three_places
 from cocobridge._report.terminal import print_line, print_table
-from cocobridge._report.text import printable
+from cocobridge._report.text import printable, signed
 
 Entry = dict[str, Any]
 
@@ -72,7 +72,7 @@ def _show_classes(result: Diff, in_full: bool) -> None:
     for name, entry in shown:
         main = max(entry["causes"], key=lambda cause: abs(cause["delta"]), default=None)
         figures = [_value(entry["standard"]), _value(entry["framework"]), *[_unexplained(entry)] * with_report]
-        rows.append([name, *figures, f"{main['id']} {_signed(main['delta'])}" if main else ""])
+        rows.append([name, *figures, f"{main['id']} {signed(main['delta'])}" if main else ""])
     header = ["class", "coco", "theirs", *["remainder"] * with_report, "largest cause"]
     more = f"; --per-class shows all {len(moved)}" * (len(shown) < len(moved))
     print_table(header, rows, title=f"Classes whose {metric} moves most{more}")
@@ -142,16 +142,12 @@ def _value(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"
 
 
-def _signed(delta: float) -> str:
-    return f"{delta:+.4f}" if abs(delta) >= 5e-5 else f"{delta:+.0e}"
-
-
 def _delta(entry: Entry, cause_id: str) -> str:
-    return next((_signed(cause["delta"]) for cause in entry["causes"] if cause["id"] == cause_id), "")
+    return next((signed(cause["delta"]) for cause in entry["causes"] if cause["id"] == cause_id), "")
 
 
 def _unexplained(entry: Entry) -> str:
     gap = entry["unexplained"]
     if _misfit(entry):
-        return "-*" if gap is None else _signed(gap) + "*"
+        return "-*" if gap is None else signed(gap) + "*"
     return "" if gap is None else f"{gap:+.4f}" if abs(gap) >= 5e-5 else "0"

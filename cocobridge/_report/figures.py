@@ -2,45 +2,44 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cocobridge._detection.evaluation import Evaluation
+from cocobridge._detection.plotted import Waterfalls, waterfalls
 from cocobridge._formats.io.output import staged, together
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import PathLike
 from cocobridge._model.progress import track
 from cocobridge._report import count_charts, curve_charts
-from cocobridge._report.drawing import Chart, fonts_for, to_png
-from cocobridge._report.views import RunView, score_range, view_runs
+from cocobridge._report.charts import Chart
+
+Charts = dict[str, Chart]
+"""By name."""
 
 
-def shared_charts(runs: Sequence[RunView]) -> list[Chart]:
-    """List the charts that have every run in them."""
-    return [
-        count_charts.ap_by_class(runs),
-        curve_charts.pr_curves(runs),
-        *(curve_charts.rates_by_threshold(runs, rate, score_range(runs)) for rate in ("precision", "recall", "f1")),
-        curve_charts.recall_by_false_alarms(runs),
-        curve_charts.recall_by_false_alarm_rate(runs),
-        count_charts.error_counts(runs),
-        count_charts.error_costs(runs),
-    ]
+def shared_charts(runs: Sequence[Evaluation]) -> Charts:
+    """Make the charts that have every run in them."""
+    bars = count_charts.ap_by_class(runs), *count_charts.errors_by_type(runs)
+    return {chart.name: chart for chart in (*bars, curve_charts.pr_curves(runs), *curve_charts.sweep_charts(runs))}
 
 
-def own_charts(run: RunView) -> list[Chart]:
-    """List the charts of one run alone."""
-    return [
+def own_charts(run: Evaluation, falls: Waterfalls | None) -> Charts:
+    """Make the charts of one run alone."""
+    charts = [
         curve_charts.class_pr_curves(run),
         count_charts.counts_by_score(run),
         count_charts.counts_by_class(run),
         count_charts.confusion_matrix(run),
-        *(curve_charts.waterfall(run, name, entry) for name, entry in run.waterfalls.items()),
     ]
+    if falls:
+        charts += [count_charts.waterfall(name, entry, falls.against) for name, entry in falls.metrics.items()]
+    return {chart.name: chart for chart in charts}
 
 
 def save_figures(folder: PathLike, run: Evaluation) -> tuple[InputWarning, ...]:
     """Save every figure of one run. Returns a warning if letters cannot be drawn."""
-    return save_charts(folder, view_runs([run]))[1]
+    return save_charts(folder, shared_charts([run]), {run.name: own_charts(run, waterfalls(run))})[1]
 
 
 def check_folder(folder: PathLike) -> None:
@@ -48,21 +47,26 @@ def check_folder(folder: PathLike) -> None:
         raise OptionError(f"--plots is {folder}, which is not a folder. Choose another name.")
 
 
-def save_charts(folder: PathLike, runs: Sequence[RunView]) -> tuple[list[Path], tuple[InputWarning, ...]]:
+def save_charts(
+    folder: PathLike, shared: Charts, by_run: dict[str, Charts]
+) -> tuple[list[Path], tuple[InputWarning, ...]]:
     """Return the files, and any warning. Other files in the folder stay."""
+    from cocobridge._report.png import to_png
+
     check_folder(folder)
-    charts = {Path(folder, f"{chart.name}.png"): chart for chart in shared_charts(runs)}
-    for number, run in enumerate(runs, 1):
-        ending = f"_{number}_" + re.sub(r"\W+", "_", run.name)[:40] if len(runs) > 1 else ""
-        charts |= {Path(folder, f"{chart.name}{ending}.png"): chart for chart in own_charts(run)}
-    fonts, missing = fonts_for([*(run.name for run in runs), *runs[0].matcher.gt.classes.names])
+    charts = {Path(folder, f"{name}.png"): chart for name, chart in shared.items()}
+    for number, (run, own) in enumerate(by_run.items(), 1):
+        ending = f"_{number}_" + re.sub(r"\W+", "_", run)[:40] if len(by_run) > 1 else ""
+        for name, chart in own.items():
+            charts[Path(folder, f"{name}{ending}.png")] = replace(chart, title=f"{chart.title}: {run}")
+    missing: set[str] = set()
     with together():
         for path, chart in track(charts.items(), "Saving figures"):
             with staged(path) as draft:
-                to_png(chart, draft, fonts)
+                missing |= to_png(chart, draft)
     message = (
-        f"No font on this machine has {' '.join(sorted(missing)[:8])}, so the PNG figures show boxes in their place. "
-        "Install one that does (for Chinese, Japanese and Korean: Noto Sans CJK, in Debian's fonts-noto-cjk). "
-        "The HTML page uses the browser's fonts."
+        f"No font that the PNG figures use has {' '.join(sorted(missing)[:8])}, so they show boxes in their place. "
+        "For Chinese, Japanese and Korean, install Noto Sans CJK (Debian's fonts-noto-cjk) and delete matplotlib's "
+        "cache of fonts. The HTML page uses the browser's fonts."
     )
     return list(charts), (InputWarning("font-missing", message),) if missing else ()

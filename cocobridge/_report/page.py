@@ -5,25 +5,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from cocobridge._benchmarks import benchmark_of
 from cocobridge._benchmarks.benchmark import Benchmark
-from cocobridge._detection.comparison.result import compare_runs
+from cocobridge._detection.diff.result import diff_operating_point
 from cocobridge._detection.evaluation import Evaluation, Scoring
+from cocobridge._detection.plotted import best_f1, counts_between, every_difference, threshold_stops, waterfalls
 from cocobridge._detection.result import Result
-from cocobridge._detection.several import (
-    by_name,
-    gather_warnings,
-    summary_records,
-    summary_table,
-)
+from cocobridge._detection.several import gather_warnings, summary_records, summary_table
 from cocobridge._formats.io.output import check_target, together, write_text
 from cocobridge._model.errors import OptionError
-from cocobridge._model.options import PathLike, is_path
+from cocobridge._model.options import PathLike
 from cocobridge._model.tables import Tabular
-from cocobridge._report.figures import check_folder, save_charts
+from cocobridge._report.charts import colours
+from cocobridge._report.figures import check_folder, own_charts, save_charts, shared_charts
 from cocobridge._report.html import render
 from cocobridge._report.provenance import Provenance, recorded_settings
-from cocobridge._report.views import view_runs
 from cocobridge._report.worst_images import gallery
 
 if TYPE_CHECKING:
@@ -55,7 +50,7 @@ class Report(Tabular):
 def write_report(
     ground_truth: Any,
     sources: Mapping[str, Any],
-    loaded: list[Evaluation],
+    runs: list[Evaluation],
     asked: Sequence[Benchmark | None],
     output: PathLike,
     plots: PathLike | None,
@@ -63,36 +58,39 @@ def write_report(
     seed: int,
 ) -> Report:
     recorded, noticed = recorded_settings(sources)
-    made_by = (benchmark_of(settings.get("framework"), loaded[0].geometry) for settings in recorded)
-    runs = view_runs(loaded, [given or own for given, own in zip(asked, made_by, strict=True)])
-    pictures = gallery(ground_truth, runs, loaded[0].options)
+    falls = [waterfalls(run, end, each.get("framework")) for run, end, each in zip(runs, asked, recorded, strict=True)]
+    shared, own = shared_charts(runs), {run.name: own_charts(run, each) for run, each in zip(runs, falls, strict=True)}
+    pictures = gallery(ground_truth, runs, runs[0].options)
     results = {run.name: run.result for run in runs}
     found = (*gather_warnings(results), *noticed, *pictures.warnings)
-    compared = None
-    if len(runs) > 1:
-        compared = compare_runs(loaded, resamples, seed).to_dict()
-    page = render(runs, found, compared, pictures, Provenance(loaded, recorded))
-
+    page = render(
+        "page.html",
+        runs=runs,
+        colours=colours(len(runs)),
+        figures=[name for name in runs[0].result.metrics if runs[0].benchmark.computes(name)],
+        warnings=found,
+        shared=shared,
+        own=own,
+        waterfalls=falls,
+        best=list(map(best_f1, runs)),
+        findings=[diff_operating_point(run).findings for run in runs],
+        comparison=every_difference(runs, resamples, seed),
+        resampling=(resamples, seed),
+        slider=_slider(runs),
+        gallery=pictures,
+        provenance=Provenance(runs, recorded),
+    )
     with together():
-        files, unlettered = ([], ()) if plots is None else save_charts(plots, runs)
+        files, unlettered = ([], ()) if plots is None else save_charts(plots, shared, own)
         write_text(output, page)
     found = (*found, *unlettered)
     values = {
-        "input": [f"{run.name}: {run.description}" for run in loaded],
+        "input": [f"{run.name}: {run.description}" for run in runs],
         "output": str(output),
         "plots": list(map(str, files)),
         "runs": summary_records(results),
     }
     return Report(output=Path(output), plots=tuple(files), results=results, warnings=found, _values=values, _tables={})
-
-
-def runs_among(predictions: Any) -> dict[str, Any]:
-    """Tell several runs from one that is itself a list of records, or a data set's dict."""
-    if isinstance(predictions, Mapping):
-        several = bool(predictions) and "annotations" not in predictions
-    else:
-        several = isinstance(predictions, list | tuple) and any(map(is_path, predictions[:2]))
-    return by_name(predictions if several else [predictions])
 
 
 def waterfall_ends(against: str | Sequence[str | None] | None, runs: int, scoring: Scoring) -> list[Benchmark | None]:
@@ -108,3 +106,17 @@ def check_outputs(output: Path, plots: PathLike | None) -> None:
     check_target(output)
     if plots is not None:
         check_folder(plots)
+
+
+def _slider(runs: Sequence[Evaluation]) -> dict[str, Any]:
+    stops = threshold_stops(runs)
+    return {
+        "stops": stops,
+        "objects": [counts.objects for counts in runs[0].counts],
+        "runs": [
+            counts_between(run, stops)
+            | {"name": run.name, "colour": colour, "thresholds": run.thresholds}
+            | {"own": [(counts.tp, counts.fp) for counts in run.counts]}
+            for run, colour in zip(runs, colours(len(runs)), strict=True)
+        ],
+    }

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
+from cocobridge._detection.errors.per_image import per_image
+from cocobridge._detection.evaluation import Evaluation
 from cocobridge._formats.annotations.pictures import find_pictures
 from cocobridge._model.arrays import Ints
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import InputOptions
-from cocobridge._report.views import RunView
+from cocobridge._model.tables import Table
 
 IMAGES = 12
 BOXES = 200
@@ -52,12 +54,12 @@ class Gallery:
     warnings: tuple[InputWarning, ...] = ()
 
 
-def gallery(ground_truth: Any, runs: Sequence[RunView], options: InputOptions) -> Gallery:
+def gallery(ground_truth: Any, runs: Sequence[Evaluation], options: InputOptions) -> Gallery:
     """Photos go into a page only when `image_dir` asks for them, since pages are passed on."""
     scenes = [_worst(run) for run in runs]
     if options.image_dir is None:
         return Gallery(scenes, {})
-    paths = find_pictures(ground_truth, runs[0].matcher.gt, options)
+    paths = find_pictures(ground_truth, runs[0].gt, options)
     names = {scene.image: scene.name for each in scenes for scene in each}
     photos = {image: url for image in names if (path := paths[image]) and (url := _data_url(path))}
     if missing := [name for image, name in names.items() if image not in photos]:
@@ -69,13 +71,14 @@ def gallery(ground_truth: Any, runs: Sequence[RunView], options: InputOptions) -
     return Gallery(scenes, photos)
 
 
-def _worst(run: RunView) -> list[Scene]:
-    errors = run.per_image["fp"] + run.per_image["fn"]
-    return [_scene(run, int(image)) for image in np.argsort(-errors, kind="stable")[:IMAGES] if errors[image]]
+def _worst(run: Evaluation) -> list[Scene]:
+    counts = per_image(run)
+    errors = counts["fp"] + counts["fn"]
+    return [_scene(run, int(image), counts) for image in np.argsort(-errors, kind="stable")[:IMAGES] if errors[image]]
 
 
-def _scene(run: RunView, image: int) -> Scene:
-    gt, detections, verdicts = run.matcher.gt, run.matcher.detections, run.verdicts
+def _scene(run: Evaluation, image: int, counts: Table) -> Scene:
+    gt, detections, verdicts = run.gt, run.predictions, run.verdicts
     names = gt.classes.names
     kept = np.flatnonzero(run.kept & (detections.image == image))
     kept = kept[np.argsort(-detections.score[kept], kind="stable")]
@@ -97,7 +100,7 @@ def _scene(run: RunView, image: int) -> Scene:
     ]
     reach = np.array([np.add(box.xywh[:2], box.xywh[2:]) for box in boxes]).max(axis=0, initial=1) * 1.02
     width, height = (gt.images.sizes_wh[image] if gt.images.sizes_wh[image].all() else reach).tolist()
-    tp, fp, fn = (int(run.per_image[key][image]) for key in ("tp", "fp", "fn"))
+    tp, fp, fn = (int(counts[key][image]) for key in ("tp", "fp", "fn"))
     return Scene(image, str(gt.images.called(image)), width, height, tp, fp, fn, boxes)
 
 

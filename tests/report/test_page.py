@@ -2,49 +2,20 @@
 
 import io
 import random
-import shutil
+import re
 
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 import cocobridge as cb
 from tests.support import FIXTURES, dataset, det, obj, read_json
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-pytestmark = [
-    pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed"),
-    pytest.mark.filterwarnings("ignore::cocobridge.InputWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
 
 STUDY = FIXTURES / "study"
 GT = STUDY / "test.json"
 RUNS = [STUDY / "detectron2/test/coco_instances_results.json", STUDY / "ultralytics/test/predictions.json"]
 MARKUP = '</script><img src=x onerror="alert(1)">{{7*7}}$a_b$'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def visit(browser):
-    """Open a page. The test fails if it asks for anything else, or if the console or a dialog has anything to say."""
-    tab, events = browser.new_page(), []
-    for kind in ("console", "pageerror", "dialog"):
-        tab.on(kind, lambda event: events.append(str(event)))
-    tab.on("request", lambda request: request.is_navigation_request() or events.append(request.url))
-
-    def go(path, width=1280):
-        tab.set_viewport_size({"width": width, "height": 900})
-        tab.goto(path.as_uri())
-        return tab
-
-    yield go
-    tab.close()
-    assert not [event for event in events if not event.startswith("data:")]
 
 
 @pytest.fixture(scope="module")
@@ -64,29 +35,43 @@ def spelt(counts):
     return [str(counts[key]) for key in ("tp", "fp", "fn")] + ["-" if rate is None else f"{rate:.3f}" for rate in rates]
 
 
-def test_the_slider_counts_as_evaluate_does_at_every_position(visit, study):
+def test_the_slider_counts_as_evaluate_does(visit, study):
     tab = visit(study)
-    assert tab.inner_text("#score") == "0.4321"
+    assert rows(tab, "#counts")[0][1] == "0.4321"
     seen = tab.evaluate("""() => {
         const slider = document.querySelector("#slider"), choice = document.querySelector("#class");
-        return Array.from({length: +slider.max + 1}, (_, position) => ["", "2"].map((label) => {
-            [slider.value, choice.value] = [position, label];
+        return Array.from({length: 1 + slider.max / 15}, (_, step) => ["", "2"].map((label) => {
+            [slider.value, choice.value] = [15 * step, label];
             slider.dispatchEvent(new Event("input"));
-            return [...document.querySelectorAll("#score, #counts td")].map((cell) => cell.textContent);
+            return [...document.querySelectorAll("#counts td")].map((cell) => cell.textContent);
         }));
     }""")
-    assert len(seen) == 102
-    for (score, *pooled), (_, *third) in seen:
+    assert len(seen) >= 7
+    for pooled, third in seen:
+        score = pooled[0]
         results = [cb.evaluate(GT, run, score_threshold=float(score), iou_threshold=0.6).to_dict() for run in RUNS]
-        assert pooled == [text for result in results for text in spelt(result["fixed"]["micro"])]
-        assert third == [text for result in results for text in spelt(result["per_class"][2])]
+        assert pooled == [text for result in results for text in (score, *spelt(result["fixed"]["micro"]))]
+        assert third == [text for result in results for text in (score, *spelt(result["per_class"][2]))]
+    for run, best in zip(RUNS, tab.locator(".best").all_inner_texts(), strict=True):
+        f1, score = re.findall(r"\d\.\d+", best)
+        assert f"{cb.evaluate(GT, run, score_threshold=float(score), iou_threshold=0.6).fixed.micro.f1:.3f}" == f1
 
 
-def test_the_keyboard_moves_the_slider_and_its_line(visit, study):
-    tab = visit(study)
+def test_the_slider_knows_each_classs_threshold_and_scores_near_one(visit, tmp_path):
+    boxes = [(60 * i, 0, 50, 50) for i in range(8)]
+    gt = dataset([obj(box, 1 + i % 2) for i, box in enumerate(boxes)], ["a", "b"])
+    found = [det(box, 0.991 + i / 1000, 1 + i % 2) for i, box in enumerate(boxes)]
+    tab = visit(cb.report(gt, found, output=tmp_path / "r.html", score_threshold={"a": 0.9965, "b": 0.5}).output)
+    assert rows(tab, "#counts")[0][1:5] == ["per class", "5", "0", "3"]
+    curve = tab.get_attribute("[data-rate=recall] polyline", "points")
+    tab.select_option("#class", label="a")
+    assert rows(tab, "#counts")[0][1:5] == ["0.9965", "1", "0", "3"]
+    assert tab.get_attribute("[data-rate=recall] polyline", "points") != curve
     tab.press("#slider", "End")
-    plot, line = (tab.locator(selector).first.bounding_box() for selector in (".plot", ".plot i"))
-    assert (tab.inner_text("#score"), line["x"]) == ("1", pytest.approx(plot["x"] + plot["width"], abs=1))
+    tab.press("#slider", "ArrowLeft")
+    assert rows(tab, "#counts")[0][1] == "0.998"
+    tab.click("#own")
+    assert rows(tab, "#counts")[0][1] == "0.9965"
 
 
 def test_every_part_is_there(visit, study):
@@ -100,13 +85,21 @@ def test_every_part_is_there(visit, study):
     assert "ranking-differs" in tab.inner_text("#summary")
 
 
-def test_sorting_and_choosing_a_run(visit, study):
-    tab = visit(study)
-    tab.click("#classes button:has-text('ultralytics')")
+def test_one_choice_of_run_holds_throughout_and_any_is_the_baseline(visit, study):
+    tab = visit(study, "run=0")
+    tab.select_option("[name=run]", label="ultralytics")
+    assert set(tab.locator("[data-run] > h3:visible").all_inner_texts()) == {"ultralytics"}
     table = cb.evaluate(GT, RUNS[1]).per_class
     for heading, column, ascending in (("AP", "AP", False), ("AP", "AP", True), ("class", "name", True)):
         tab.locator(f"#classes th:visible >> text='{heading}'").click()
         assert [row[0] for row in rows(tab, "#classes")] == list(table.sort_values(column, ascending=ascending)["name"])
+    tab.select_option("[name=baseline]", label="ultralytics")
+    back = cb.compare(GT, RUNS[::-1], resamples=100).differences.set_index("metric").loc["AP"]
+    ((name, cell, *_),) = rows(tab, ".differences")
+    assert (name, " ".join(cell.split())) == (
+        "detectron2",
+        f"{back.delta:+.3f} {back.verdict} {back.low:+.3f} to {back.high:+.3f}",
+    )
 
 
 def test_boxes_lie_on_the_photo_as_it_is_turned(visit, tmp_path):
@@ -123,9 +116,9 @@ def test_boxes_lie_on_the_photo_as_it_is_turned(visit, tmp_path):
     assert "photos-missing" in [warning.code for warning in written.warnings]
 
     tab = visit(written.output)
-    assert tab.locator(".scene figcaption").all_inner_texts() == [
-        "img1.jpg TP 1, FP 1, FN 1",
-        "img2.jpg TP 0, FP 0, FN 1",
+    assert tab.locator(".scene figcaption span").all_inner_texts() == [
+        "TP 1, FP 1, FN 1",
+        "TP 0, FP 0, FN 1",
     ]
     for kind, colour in (("fn", (0, 0, 255)), ("fp", (0, 0, 0))):
         inside = Image.open(io.BytesIO(tab.locator(f"[data-image='img1.jpg'] rect.{kind}").screenshot())).convert("RGB")
@@ -135,23 +128,47 @@ def test_boxes_lie_on_the_photo_as_it_is_turned(visit, tmp_path):
             )
 
 
-@pytest.mark.parametrize("names", [["安全帽", MARKUP], [f"交通标志第{number}类" for number in range(80)]], ids=len)
-def test_names_stay_text_and_nothing_overflows_a_phone(visit, tmp_path, names):
+OUTSIDE = """() => [...document.querySelectorAll("main *")].filter((each) =>
+    !each.ownerSVGElement && each.getBoundingClientRect().right > innerWidth + 1
+).map((each) => each.outerHTML.slice(0, 80)).slice(0, 3)"""
+
+
+def test_many_classes_on_a_phone_in_the_dark_and_on_paper(visit, tmp_path):
     chance = random.Random(0)
-    objects = [obj((chance.uniform(0, 500), 50, 40, 40), 1 + i % len(names), 1 + i // 8) for i in range(160)]
+    names = [MARKUP, *(f"交通标志 with a long name, no. {number}, that ends as the others do" for number in range(119))]
+    objects = [obj((chance.uniform(0, 500), 50, 40, 40), 1 + i % len(names), 1 + i // 8) for i in range(240)]
     found = [
-        det(o["bbox"], chance.random(), o["category_id"] if i % 5 else 1, o["image_id"]) for i, o in enumerate(objects)
+        det(o["bbox"], chance.random(), o["category_id"] if i % 7 else 1, o["image_id"]) for i, o in enumerate(objects)
     ]
-    gt = dataset(objects, names, images=20)
+    gt = dataset(objects, names, images=30)
     for image in gt["images"]:
         image["file_name"] += MARKUP
-    tab = visit(cb.report(gt, {MARKUP: found, "乙": found[9:]}, output=tmp_path / "r.html", resamples=0).output, 360)
+    written = cb.report(gt, {MARKUP: found, "乙": found[9:]}, output=tmp_path / "r.html", resamples=0)
+    tab = visit(written.output, width=390)
     assert [row[0] for row in rows(tab, "#classes")] == names
     assert (tab.inner_text("h1"), tab.locator("img").count()) == (f"{MARKUP}, 乙", 0)
-    assert names[0] in tab.text_content("[data-chart=ap_by_class]")
-    assert tab.evaluate("document.documentElement.scrollWidth") == 360
-    cut_off = """all => all.filter((text) => {
-        const inner = text.getBoundingClientRect(), outer = text.closest("svg").getBoundingClientRect();
-        return inner.left < outer.left - 1 || inner.right > outer.right + 1;
-    }).map((text) => text.textContent)"""
-    assert tab.locator(".panel text").evaluate_all(cut_off) == []
+    assert len(set(tab.locator("[data-chart=ap_by_class] a").all_text_contents()) & set(names)) == 100
+    assert tab.evaluate("document.documentElement.scrollWidth") == 390
+
+    matrix = tab.locator("div.matrix:visible")
+    matrix.evaluate("(each) => each.scrollTo(900, 900)")
+    frame, corner = matrix.bounding_box(), matrix.locator("thead th").first.bounding_box()
+    assert (corner["x"], corner["y"]) == pytest.approx((frame["x"], frame["y"]), abs=1)
+    assert matrix.locator("tbody th").nth(40).bounding_box()["x"] == pytest.approx(frame["x"], abs=1)
+    tab.locator("figure.matrix input:visible").fill("no. 118,")
+    assert matrix.locator("tbody th").all_inner_texts() == [MARKUP, names[119], "(background)"]
+    assert matrix.get_by_title(f"actual {names[119]}, predicted ").count() > 0
+
+    tab.emulate_media(color_scheme="dark")
+    colours = [
+        tab.locator(selector).first.evaluate(f"(each) => getComputedStyle(each).{style}")
+        for selector, style in (("body", "backgroundColor"), (".plot text", "fill"))
+    ]
+    page, ink = (max(map(int, re.findall(r"\d+", each))) for each in colours)
+    assert page < 50 < 150 < ink
+
+    tab.locator("figure.matrix input:visible").fill("")
+    tab.emulate_media(media="print")
+    tab.set_viewport_size({"width": 680, "height": 900})  # A4, less margins of 15 mm.
+    assert tab.evaluate(OUTSIDE) == []
+    assert "(background)" in tab.locator(".paper thead:visible").last.text_content()

@@ -1,6 +1,8 @@
 """What `report` writes, and what it refuses. The page in a browser is in test_page.py."""
 
+import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import matplotlib as mpl
@@ -8,6 +10,8 @@ import pytest
 from PIL import Image
 
 import cocobridge as cb
+from cocobridge._report.charts import Lines
+from cocobridge._report.png import to_png
 from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
 
 STUDY = FIXTURES / "study"
@@ -29,7 +33,6 @@ def page():
 
 
 def test_several_runs_with_their_figures(cli):
-    before = dict(mpl.rcParams)
     written = cli("report", GT, RCNN, YOLO, "--plots", "figures", "--resamples", 0, "--json").json
     expected = read_json(STUDY / "expected.json")["stats"]
     assert [list(run["metrics"].values()) for run in written["runs"]] == [
@@ -38,7 +41,34 @@ def test_several_runs_with_their_figures(cli):
     assert sorted(map(Path, written["plots"])) == sorted(Path("figures").iterdir())
     assert {"f1_by_threshold.png", "confusion_2_ultralytics.png"} < {Path(path).name for path in written["plots"]}
     assert all(len(Image.open(path).getcolors(2**24)) > 20 for path in written["plots"])
-    assert dict(mpl.rcParams) == before
+
+
+def test_threads_leave_matplotlibs_settings_alone():
+    def draw(number):
+        to_png(Lines(name="", title="$a_$", lines=[], across="x", up="y"), Path(f"{number}.png"))
+
+    before, seen = dict(mpl.rcParams), []
+    with ThreadPoolExecutor(2) as pool:
+        jobs = [pool.submit(draw, number) for number in range(2)]
+        while wait(jobs, 0.02).not_done:
+            seen.append(dict(mpl.rcParams))
+    assert [job.result() for job in jobs] == [None, None]
+    assert all(each == before for each in (*seen, dict(mpl.rcParams)))
+
+
+def test_live_runs_in_a_list_are_told_to_be_a_dict():
+    with pytest.raises(cb.InputError, match="Give several as a dict by name"):
+        cb.report(dataset([obj(BOX)]), [[det(BOX, 0.9)], [det(BOX, 0.8)]], output="report.html")
+
+
+def test_under_vocs_rules_the_page_has_vocs_figures():
+    boxes = [(60 * i, 0, 50, 50) for i in range(4)]
+    gt = dataset([*map(obj, boxes), obj((0, 99, 50, 50), iscrowd=1)])
+    cb.report(gt, [det(boxes[0], 0.9), det(boxes[1], 0.1)], output="report.html", rules="voc07")
+    assert "<dt>AP50</dt><dd>0.545</dd>" in page()  # 6 of the 11 points are at a recall of 0.5 or less.
+    assert all(text in page() for text in ("AP50 per class", "those of voc07", "4 objects to find", "Of its 5 annot"))
+    assert not any(text in page() for text in ("<dt>AP</dt>", "APs"))
+    assert re.search(r"under threshold</a>.*?<small>1<.*?missed</a>.*?<small>2<", page(), re.DOTALL)
 
 
 def test_records_are_one_run_and_a_dict_names_several():

@@ -1,0 +1,79 @@
+"""Charts as plain values, which the page and the PNG files each draw in their own way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+from typing import ClassVar, NamedTuple
+
+TRUE, FALSE, MISSED, NEUTRAL = "#0d9467", "#e0413a", "#f0b429", "#7c8ba1"
+_OF_RUNS = ("#3b74f0", "#d97706", "#a855f7", "#0891b2", "#db2777", "#65a30d", "#a0673a", "#64748b")
+"""Each can be seen on white and on black, and none is the colour of a true or a false positive."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chart:
+    kind: ClassVar[str]
+
+    name: str
+    title: str
+    note: str = ""
+
+
+class Line(NamedTuple):
+    name: str
+    """For the legend. Lines without one are drawn faintly."""
+    colour: str
+    x: Sequence[float]
+    y: Sequence[float]
+    dot: tuple[float | None, float | None] = (None, None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lines(Chart):
+    """Fractions from 0 to 1, against `across`."""
+
+    kind: ClassVar = "lines"
+
+    lines: Sequence[Line]
+    across: str
+    up: str
+    limits: tuple[float, float] = (0, 1)
+    logarithmic: bool = False
+
+
+class Bar(NamedTuple):
+    parts: Sequence[tuple[float, float, str]]
+    """Each has a start, an end and a colour."""
+    text: str
+
+
+class Row(NamedTuple):
+    name: str
+    bars: Sequence[Bar]
+    examples: str = ""
+    """The view that shows them, as in the page's address."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bars(Chart):
+    kind: ClassVar = "bars"
+
+    rows: Sequence[Row]
+    axis: str
+    limits: tuple[float, float]
+    legend: Sequence[tuple[str, str]] = ()
+    """Names and their colours."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matrix(Chart):
+    kind: ClassVar = "matrix"
+
+    names: Sequence[str]
+    cells: Sequence[tuple[int, int, int]]
+    """The actual label, the predicted label and a count. The label after the last name is the background."""
+
+
+def colours(count: int) -> list[str]:
+    """Return those of the runs, in order."""
+    return list(islice(cycle(_OF_RUNS), count))

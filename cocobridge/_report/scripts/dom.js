@@ -1,0 +1,40 @@
+// Making elements and writing numbers. Text only ever enters the page as text nodes and attribute values.
+
+export const one = (selector, within = document) => within.querySelector(selector);
+export const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+export const embedded = (selector, within = document) => JSON.parse(one(selector, within).textContent);
+
+function filled(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name, value);
+    else if (value !== false && value !== undefined) element.setAttribute(name, value === true ? "" : value);
+  }
+  fill(element, children);
+  return element;
+}
+
+/** Replace an element's children. They may be nested in arrays, and false leaves one out. */
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat(9).filter((child) => child !== false && child !== undefined));
+}
+
+/** An attribute whose value is a function is the listener of that event. */
+export const html = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
+export const svg = (tag, attributes = {}, ...children) =>
+  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+export const swatch = (colour) => html("span", { class: "swatch", style: `background: ${colour}` });
+
+// Python rounds a half to the even digit, and the rest of the page is rounded by Python.
+const threePlaces = new Intl.NumberFormat("en", { minimumFractionDigits: 3, roundingMode: "halfEven" });
+const grouped = new Intl.NumberFormat("en");
+
+export const count = (value) => grouped.format(value);
+export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const rate = (value) => (Number.isFinite(value) ? threePlaces.format(value.toFixed(60)) : "-");
+
+export function rates(tp, fp, fn) {
+  return { precision: tp / (tp + fp), recall: tp / (tp + fn), f1: (2 * tp) / (2 * tp + fp + fn) };
+}
+
+export const contains = (text, search) => text.toLowerCase().includes(search.trim().toLowerCase());
