@@ -1,4 +1,6 @@
+from ._api.audit import audit as audit
 from ._api.baseline import assert_matches_baseline as assert_matches_baseline
+from ._api.calibrate import calibrate as calibrate
 from ._api.compare import compare as compare
 from ._api.convert import convert as convert
 from ._api.diff import diff as diff
@@ -12,6 +14,8 @@ from ._api.val import val as val
 from ._compat.coco import COCO as COCO
 from ._compat.cocoeval import COCOeval as COCOeval
 from ._compat.patch import patch as patch
+from ._detection.audit.result import Audit as Audit
+from ._detection.calibration.result import Calibration as Calibration
 from ._detection.comparison.result import Comparison as Comparison
 from ._detection.conversion import Conversion as Conversion
 from ._detection.diff.result import Diff as Diff

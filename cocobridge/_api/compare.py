@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.comparison.gate import Gate
-from cocobridge._detection.comparison.result import Comparison, check_resampling, compare_runs
+from cocobridge._detection.comparison.result import Comparison, compare_runs
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.several import (
     RunOptions,
@@ -29,6 +30,8 @@ def compare(
     seed: int = 0,
     max_drop: float | None = None,
     gate: Sequence[str] | None = None,
+    per_class: bool = False,
+    by: str | Sequence[str] | None = None,
     run_options: RunOptions | None = None,
     **options: Unpack[InputKeywords],
 ) -> Comparison:
@@ -43,6 +46,8 @@ def compare(
         seed: The same seed draws the same resamples.
         max_drop: The result has `passed` only if no metric in `gate` is further than this below the baseline's.
         gate: Any of "AP", "AP50", "AP75", "precision", "recall" and "f1". By default the rules' mAP, and "f1".
+        per_class: `max_drop` holds for each class too.
+        by: Fields to slice by, as in `evaluate`. The runs are compared within each slice too.
         run_options: Input options or a `score_threshold` for single runs: by name, or a list in the runs' order.
 
     Returns:
@@ -59,7 +64,7 @@ def compare(
     if not isinstance(predictions, Sequence | Mapping) or isinstance(predictions, str) or len(predictions) < 2:
         raise OptionError("A comparison needs two runs or more, the baseline first. To score one, use evaluate.")
     scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
-    limit = Gate.of(max_drop, gate, scoring.benchmark)
+    limit = Gate.of(max_drop, gate, scoring.benchmark, per_class)
     reading = InputOptions(iou_type=iou_type, **options)
     runs = load_runs(ground_truth, predictions, reading, scoring, score_threshold, run_options)
-    return announce(compare_runs(runs, resamples, seed, limit))
+    return announce(compare_runs(runs, resamples, seed, limit, by))

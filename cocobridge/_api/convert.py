@@ -59,6 +59,8 @@ def convert(
     check_keywords(convert, options)
     if to not in get_args(Target):
         raise OptionError(f"to is {to!r}; choose from {', '.join(get_args(Target))}.")
+    if options.get("where") is not None or options.get("attributes") is not None:
+        raise OptionError("convert writes everything. --where and --attributes are for the commands that score.")
     reading = InputOptions(iou_type=iou_type, **options)
     point = known({"score_threshold": score_threshold, "iou_threshold": iou_threshold})
     if predictions is None:

@@ -1,15 +1,19 @@
 """`cocobridge.evaluate`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
+from cocobridge._detection.assessment import Assessment
+from cocobridge._detection.comparison.gate import Gate
 from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.gates import Gates
 from cocobridge._detection.loading import load
 from cocobridge._detection.result import Result
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._model.errors import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._model.task_options import TaskName
 
 if TYPE_CHECKING:
@@ -28,6 +32,13 @@ def evaluate(
     max_dets: float | None = None,
     rules: str = "coco",
     backend: str = "native",
+    by: str | Sequence[str] | None = None,
+    resamples: int = 200,
+    seed: int = 0,
+    require: str | Sequence[str] | None = None,
+    baseline: PathLike | None = None,
+    max_drop: float | None = None,
+    gate: Sequence[str] | None = None,
     **options: Unpack[InputKeywords],
 ) -> Result:
     """Score predictions against ground truth: AP and AR, and precision, recall and F1 at a fixed threshold.
@@ -43,6 +54,13 @@ def evaluate(
         max_dets: The cap per image and class for AP and AR, in place of that of the rules (COCO's is 100).
         rules: Whose way of computing AP to follow, such as "mmdet" or "ultralytics@8.4.36".
         backend: What computes AP and AR: "native", "faster-coco-eval" or "pycocotools".
+        by: Fields to slice by, such as "size" or "weather". Each slice is scored too.
+        resamples: How many resamples of the images the slices' 95% intervals rest on. 0 leaves them out.
+        seed: The same seed draws the same resamples.
+        require: Bounds such as "AP>=0.4", "car:recall>=0.8" or "weather=night:f1>=0.6", which decide `passed`.
+        baseline: A saved result. No figure in `gate` may be more than `max_drop` below it, overall or in a class.
+        max_drop: Such as 0.01 for one point.
+        gate: Any of "AP", "AP50", "AP75", "precision", "recall" and "f1". By default the rules' mAP, and "f1".
         **options: How to read the input: the command line's input flags, such as `box_format="xyxy"`.
 
     Returns:
@@ -60,9 +78,10 @@ def evaluate(
         return for_other_task(evaluate, locals())
     check_keywords(evaluate, options)
     scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
-    evaluation = load(ground_truth, predictions, InputOptions(iou_type=iou_type, **options), scoring)
+    asked = Assessment(by, resamples, seed, Gates.of(require, baseline, Gate.of(max_drop, gate, scoring.benchmark)))
+    run = load(ground_truth, predictions, InputOptions(iou_type=iou_type, **options), scoring)
     if backend == "native":
-        return announce(evaluation.result)
+        return announce(asked.of(run, run.result))
     from cocobridge._compat.backends import score_with
 
-    return announce(score_with(backend, evaluation))
+    return announce(asked.of(run, score_with(backend, run)))

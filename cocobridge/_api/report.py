@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cocobridge._detection.comparison.result import check_resampling
+from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.one_or_several import load_among, runs_among
 from cocobridge._detection.several import RunOptions, RunThreshold

@@ -3,10 +3,10 @@
 from typing import Any
 
 from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.loading import load, load_test
+from cocobridge._detection.loading import load_with_test
 from cocobridge._detection.tuning.goal import Goal
 from cocobridge._detection.tuning.result import Tuning, choose_threshold
-from cocobridge._model.errors import OptionError, announce
+from cocobridge._model.errors import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
 
@@ -21,6 +21,7 @@ def tune(
     min_precision: float | None = None,
     min_recall: float | None = None,
     per_class: bool = False,
+    lrp: bool = False,
     apply: tuple[Any, Any] | None = None,
     apply_options: InputKeywords | None = None,
     **options: Unpack[InputKeywords],
@@ -33,6 +34,7 @@ def tune(
         min_precision: Choose only among the thresholds that reach this precision.
         min_recall: Likewise for recall.
         per_class: Choose a threshold for each class by its own F1, and not one for all by micro F1.
+        lrp: Choose each class's threshold by its least localisation-recall-precision error, and give that error.
         apply: The ground truth and predictions of a test set, to be scored at the chosen threshold.
         apply_options: Input options that differ for the test set, such as `{"split": "test"}`.
 
@@ -48,13 +50,8 @@ def tune(
         True
     """
     check_keywords(tune, options)
-    check_keywords("apply_options", apply_options or {})
-    goal = Goal(min_precision, min_recall)
-    if apply is not None and not (isinstance(apply, tuple | list) and len(apply) == 2):
-        raise OptionError("apply must be a pair: the test set's ground truth and its predictions.")
-    if apply_options and apply is None:
-        raise OptionError("Options are given for a test set, but no test set. Give one with --apply.")
+    goal = Goal(min_precision, min_recall, lrp)
     scoring = Scoring(iou_type, iou_threshold=iou_threshold, rules=rules)
-    validation = load(ground_truth, predictions, InputOptions(iou_type=iou_type, **options), scoring)
-    test = None if apply is None else load_test(apply, validation, apply_options or {})
+    reading = InputOptions(iou_type=iou_type, **options)
+    validation, test = load_with_test(ground_truth, predictions, reading, scoring, apply, apply_options)
     return announce(choose_threshold(validation, goal, per_class=per_class, test=test))

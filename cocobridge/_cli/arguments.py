@@ -62,10 +62,20 @@ def add_rules(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--rules", default="coco", metavar="NAME[@VERSION]", help=summary)
 
 
-def add_resampling(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--resamples", type=int, default=1000, metavar="N", help="resamples of the images (default: 1000; 0 for none)"
-    )
+def add_max_drop(parser: argparse.ArgumentParser, failure: str) -> None:
+    parser.add_argument("--max-drop", type=float, metavar="X", help=f"exit with 5 if {failure}, such as 0.01")
+    summary = "what --max-drop judges, of AP, AP50, AP75, precision, recall and f1 (default: the mAP, and f1)"
+    parser.add_argument("--gate", metavar="METRIC,...", help=summary)
+
+
+def add_slices(parser: argparse.ArgumentParser) -> None:
+    summary = "also score each value of a field, such as size, weather or 'file_name:^cam[0-9]+'; may be repeated"
+    parser.add_argument("--by", action="append", metavar="NAME", help=summary)
+
+
+def add_resampling(parser: argparse.ArgumentParser, default: int = 1000) -> None:
+    summary = f"resamples of the images, for intervals (default: {default}; 0 for none)"
+    parser.add_argument("--resamples", type=int, default=default, metavar="N", help=summary)
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="seed of the resamples (default: 0)")
 
 
@@ -75,7 +85,11 @@ def add_input_options(parser: argparse.ArgumentParser, only: Collection[str] | N
         about = option.metadata
         takes: dict[str, Any] = {"action": "store_true"}
         if about["metavar"] or about["choices"]:
-            takes = {"metavar": about["metavar"], "choices": about["choices"] or None}
+            takes = {
+                "metavar": about["metavar"],
+                "choices": about["choices"] or None,
+                "action": about.get("action", "store"),
+            }
         elif option.default is None:
             takes = {"action": argparse.BooleanOptionalAction}
         group.add_argument("--" + option.name.replace("_", "-"), default=option.default, help=about["help"], **takes)

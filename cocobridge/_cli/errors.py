@@ -6,10 +6,12 @@ from cocobridge._api.errors import errors
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
 from cocobridge._cli.tables import add_csv_dir, write_tables
+from cocobridge._detection.errors.result import Errors
 from cocobridge._model.errors import OptionError
 from cocobridge._report.errors import show_errors
+from cocobridge._report.slices import show_weakest
 
-_TABLES = ("types", "per_class", "confusion", "per_image", "detections", "objects")
+_TABLES = ("types", "per_class", "confusion", "per_image", "weakest_slices", "detections", "objects")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,4 +33,9 @@ def run(args: argparse.Namespace) -> int:
         tables = {name: getattr(result, name) for name in _TABLES}
         tables["confusion"] = tables["confusion"].reset_index(allow_duplicates=True)
         write_tables(args.csv_dir, tables)
-    return finish(args, result.to_dict(), lambda: show_errors(result, args.top))
+    return finish(args, result.to_dict(), lambda: _show(result, args.top))
+
+
+def _show(result: Errors, top: int) -> None:
+    show_errors(result, top)
+    show_weakest(result.weakest_slices.to_dict("records"), top)

@@ -4,10 +4,13 @@ import argparse
 
 from cocobridge._api.evaluate import evaluate
 from cocobridge._cli import arguments
-from cocobridge._cli.output import finish
-from cocobridge._detection.result import BACKENDS
+from cocobridge._cli.output import finish, note
+from cocobridge._cli.tables import add_typesetting, typeset
+from cocobridge._detection.result import BACKENDS, Result
 from cocobridge._formats.io.output import write_csv
 from cocobridge._report.evaluation import show_result
+from cocobridge._report.slices import show_slices
+from cocobridge._report.terminal import print_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,13 +19,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--backend", choices=BACKENDS, default="native", help="what computes AP and AR (default: native)"
     )
     parser.add_argument("--csv", metavar="FILE", help="also write the per-class table")
+    add_typesetting(parser)
+    arguments.add_slices(parser)
+    arguments.add_resampling(parser, default=200)
+    summary = "exit with 5 unless this holds, as in 'AP>=0.4' or 'car:recall>=0.8'; may be repeated"
+    parser.add_argument("--require", action="append", metavar="[WHAT:]METRIC>=X", help=summary)
+    parser.add_argument("--baseline", metavar="FILE", help="the JSON of an earlier evaluate, for --max-drop")
+    arguments.add_max_drop(parser, "a figure is more than X below the baseline's, overall or in a class")
     arguments.add_scoring(parser)
     arguments.add_input_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     options = arguments.scoring_options(args) | arguments.input_options(args)
-    result = evaluate(args.ground_truth, args.predictions, backend=args.backend, **options)
+    own = ("backend", "by", "resamples", "seed", "require", "baseline", "max_drop", "gate")
+    result = evaluate(args.ground_truth, args.predictions, **{name: getattr(args, name) for name in own}, **options)
     if args.csv:
         write_csv(args.csv, result.per_class)
-    return finish(args, result.to_dict(), lambda: show_result(result))
+    code = finish(args, result.to_dict(), typeset(args, result) or (lambda: _show(result)), passed=result.passed)
+    for verdict in result.gates:
+        if not verdict["passed"]:
+            note(args, f"failed: {verdict['message']}")
+    return code
+
+
+def _show(result: Result) -> None:
+    show_result(result)
+    show_slices(result.to_dict())
+    if result.gates:
+        print_line(f"Gates: {sum(each['passed'] for each in result.gates)} of {len(result.gates)} passed.", bold=True)

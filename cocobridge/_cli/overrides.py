@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from cocobridge._cli import arguments
-from cocobridge._detection.several import run_names
 from cocobridge._model.errors import OptionError
+from cocobridge._runs.names import names_by_path, run_names
 from cocobridge._runs.paths import SUFFIX
 
 
@@ -32,7 +32,9 @@ def runs_and_options(args: argparse.Namespace) -> tuple[dict[str, Any], list[Any
     ] or args.predictions  # As after runs/*.json.
     names = run_names(paths)
     own: list[dict[str, Any]] = [{} for _ in names]
-    index = {str(i + 1): i for i in range(len(names))} | {name: i for i, name in enumerate(names)}
+    index = {
+        str(name): i for each in (range(1, len(names) + 1), names_by_path(paths), names) for i, name in enumerate(each)
+    }
     for text in args.set or ():
         which, option = parse_override(text, list(index), of_run=True)
         if "score_threshold" in option:
@@ -58,3 +60,19 @@ def parse_override(text: str, targets: Sequence[str], *, of_run: bool = False) -
     parsed = parser.parse_args([f"--{flag.replace('_', '-')}{equals}{value}"])
     name = flag.replace("-", "_").removeprefix("no_")
     return which, {name: getattr(parsed, name)}
+
+
+def add_test_set(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument("--apply", nargs=2, metavar=("TEST_GT", "TEST_PRED"), help=purpose)
+    parser.add_argument(
+        "--set",
+        action="append",
+        metavar="test:OPTION=VALUE",
+        help="an input option that differs for the test set, as in 'test:split=test'; may be repeated",
+    )
+
+
+def apply_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the flags of `add_test_set` as keyword arguments."""
+    changes = {key: value for text in args.set or () for key, value in parse_override(text, ["test"])[1].items()}
+    return {"apply": args.apply, "apply_options": changes}

@@ -5,9 +5,10 @@ import argparse
 from cocobridge._api.runs import runs
 from cocobridge._cli import arguments, recording
 from cocobridge._cli.output import finish
+from cocobridge._cli.tables import add_typesetting, typeset
 from cocobridge._formats.io.output import write_csv
+from cocobridge._model.keywords import TruthKeywords
 from cocobridge._report.runs import show_runs
-from cocobridge._runs.references import READING_OPTIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     recording.add_operating_point(
         parser, "scoring (default: as each sidecar records, else bbox, 0.5 and 0.5)", iou_type="what is compared"
     )
-    arguments.add_input_options(parser, only=READING_OPTIONS)
+    arguments.add_input_options(parser, only=TruthKeywords.__annotations__)
+    add_typesetting(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -28,4 +30,4 @@ def run(args: argparse.Namespace) -> int:
     found = runs(args.folder, ground_truth=args.ground_truth, train_annotations=args.train_annotations, **options)
     if args.csv:
         write_csv(args.csv, found.table)
-    return finish(args, found.to_dict(), lambda: show_runs(found))
+    return finish(args, found.to_dict(), typeset(args, found) or (lambda: show_runs(found)))

@@ -1,11 +1,13 @@
-"""`--csv-dir`: each of a result's tables as a file."""
+"""A result's tables for other programs: as CSV files, as Markdown or as LaTeX."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cocobridge._formats.io.output import together, write_csv
+from cocobridge._model.errors import OptionError
+from cocobridge._model.output import Output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,3 +22,18 @@ def write_tables(folder: str, tables: Mapping[str, "pd.DataFrame"]) -> None:
     with together():
         for name, table in tables.items():
             write_csv(Path(folder, f"{name}.csv"), table)
+
+
+def add_typesetting(parser: argparse.ArgumentParser) -> None:
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--markdown", action="store_true", help="print the main tables as Markdown")
+    either.add_argument("--latex", action="store_true", help="print the main tables as LaTeX, for booktabs")
+
+
+def typeset(args: argparse.Namespace, result: Output) -> Callable[[], None] | None:
+    """Return what prints the result as the flags of `add_typesetting` ask, if they do."""
+    if not (args.markdown or args.latex):
+        return None
+    if args.json:
+        raise OptionError("--json and a typeset table both go to stdout. Ask for one of them.")
+    return lambda: print(result.to_markdown() if args.markdown else result.to_latex(), end="")

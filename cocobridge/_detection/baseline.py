@@ -9,7 +9,7 @@ from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import PathLike
 from cocobridge._model.output import SCHEMA_VERSION
 
-_SETTINGS = ("iou_type", "rules", "max_dets", "iou_thresholds", "sigmas", "score_threshold", "iou_threshold")
+_SETTINGS = ("iou_type", "rules", "where", "max_dets", "iou_thresholds", "sigmas", "score_threshold", "iou_threshold")
 _OF_A_CLASS = ("AP", "AP50", "AP75", "AR", "tp", "fp", "fn")
 _ABSENT = dict.fromkeys(_OF_A_CLASS) | dict.fromkeys(COUNTS, 0)
 """A class that the targets lack, and that only the other model predicted."""
@@ -19,14 +19,21 @@ def differences_from(baseline: PathLike, result: Result, tolerance: float) -> st
     """List, class by class, what has moved by more than the tolerance. Empty if nothing has."""
     if not 0 <= tolerance <= 1:
         raise OptionError(f"The tolerance is {tolerance}; give a fraction from 0 to 1, such as 0.001.")
-    source, now = Source(baseline), result.to_dict()
-    saved = source.json
+    now = result.to_dict()
+    lines = list(_differences(read_baseline(baseline, now), now, tolerance))
+    return "\n  ".join([f"The result differs from {baseline} by more than {tolerance:g}:", *lines]) if lines else ""
+
+
+def read_baseline(baseline: PathLike, now: dict[str, Any]) -> dict[str, Any]:
+    """Read a saved result, and refuse one that cannot fairly be set against the JSON in `now`."""
+    source = Source(baseline)
+    saved: dict[str, Any] = source.json
     try:
         _check_comparable(source.name, saved, now)
-        lines = list(_differences(saved, now, tolerance))
+        list(_differences(saved, now, 0))  # This reads every figure.
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{source.name} is not a saved result. Make one with result.to_json().") from error
-    return "\n  ".join([f"The result differs from {source.name} by more than {tolerance:g}:", *lines]) if lines else ""
+    return saved
 
 
 def _check_comparable(name: str, saved: dict[str, Any], now: dict[str, Any]) -> None:

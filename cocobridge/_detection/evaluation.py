@@ -67,6 +67,8 @@ class Evaluation:
     options: InputOptions = field(default_factory=InputOptions)
     name: str = ""
     """Among several runs."""
+    conditions: tuple[str, ...] = ()
+    """What `--where` narrowed it by."""
 
     @property
     def gt(self) -> GroundTruth:
@@ -181,6 +183,7 @@ class Evaluation:
     def result_from(self, curves: CurveSource, backend: Backend) -> Result:
         """Set AP and AR, whatever computed their curves, beside the operating point."""
         headline = {"headline_max_dets": self.rules.headline_max_dets} if self.rules.headline_max_dets else {}
+        where = {"where": list(self.conditions)} if self.conditions else {}
         return build_result(
             curves,
             self.rules,
@@ -191,5 +194,10 @@ class Evaluation:
             eval_backend=backend,
             rules=self.scoring.rules,
             warnings=self.warnings,
-            _extras={"input": self.description, **headline, **comparable_by(self.rules, self.geometry, self.gt)},
+            _extras={
+                "input": self.description,
+                **headline,
+                **where,
+                **comparable_by(self.rules, self.geometry, self.gt),
+            },
         )

@@ -1,12 +1,12 @@
 """Read and check the two inputs that every function starts from."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from cocobridge._checks.case import Case
 from cocobridge._checks.diagnosis import diagnose
 from cocobridge._detection.evaluation import Evaluation, Scoring
+from cocobridge._detection.slices.conditions import narrowed
 from cocobridge._engine.matching import Matcher
 from cocobridge._formats.detections import describe, read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
@@ -18,8 +18,8 @@ from cocobridge._geometry import geometry_named
 from cocobridge._model.advice import either
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputError, InputWarning
-from cocobridge._model.keywords import InputKeywords
+from cocobridge._model.errors import InputError, InputWarning, OptionError
+from cocobridge._model.keywords import InputKeywords, check_keywords
 from cocobridge._model.options import InputOptions
 from cocobridge._runs.paths import sidecar_beside
 
@@ -31,6 +31,10 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Sc
     with suggesting_task("detect", ground_truth, predictions):
         gt = read_ground_truth(ground_truth, options)
         raw = read_predictions(predictions, options)
+    if options.attributes is not None:
+        from cocobridge._formats.annotations.attribute_table import with_attributes
+
+        gt = with_attributes(gt, options.attributes)
     mapped = map_predictions(raw, gt, options)
     detections = resolve(raw, gt, options, mapped)
     geometry = geometry_named(scoring.iou_type, gt.sigmas if options.sigmas is None else read_sigmas(options.sigmas))
@@ -40,7 +44,8 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Sc
         scored = (gt.on_images(detections.seen), detections.on_images(detections.seen))
     matcher = Matcher(*scored, geometry, floor=min(scoring.iou_threshold, 0.5))
     found = diagnose(Case(gt, detections, matcher, options, Rereader(raw, gt, options, mapped)))
-    return Evaluation(matcher, scoring, describe(*scored), (*check_sidecar(predictions, gt, options), *found), options)
+    run = Evaluation(matcher, scoring, describe(*scored), (*check_sidecar(predictions, gt, options), *found), options)
+    return narrowed(run, options.where)
 
 
 def check_sidecar(predictions: Any, gt: GroundTruth, options: InputOptions) -> list[InputWarning]:
@@ -70,10 +75,25 @@ def check_sidecar(predictions: Any, gt: GroundTruth, options: InputOptions) -> l
     return []
 
 
-def load_test(files: Sequence[Any], validation: Evaluation, changes: InputKeywords) -> Evaluation:
-    """Read a test set as the validation set was read, but for `changes`."""
+def load_with_test(
+    ground_truth: Any,
+    predictions: Any,
+    options: InputOptions,
+    scoring: Scoring,
+    apply: Any,
+    changes: InputKeywords | None,
+) -> tuple[Evaluation, Evaluation | None]:
+    """Read a validation set, and the test set in `apply` with the same options but for `changes`."""
+    check_keywords("apply_options", changes or {})
+    if apply is not None and not (isinstance(apply, tuple | list) and len(apply) == 2):
+        raise OptionError("apply must be a pair: the test set's ground truth and its predictions.")
+    if changes and apply is None:
+        raise OptionError("Options are given for a test set, but no test set. Give one with --apply.")
+    validation = load(ground_truth, predictions, options, scoring)
     try:
-        return load(files[0], files[1], replace(validation.options, **changes), validation.scoring)
+        return validation, None if apply is None else load(
+            apply[0], apply[1], replace(options, **changes or {}), scoring
+        )
     except InputError as error:
         how = either(flags="--set test:OPTION=VALUE", keywords="apply_options")
         shared = f"(It gets the validation set's options; to change one: {how}.)"

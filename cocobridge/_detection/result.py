@@ -13,7 +13,7 @@ from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import CurveSource, Metric, metrics_of, summarise, value_of
 from cocobridge._model.columns import Classes, GroundTruth
 from cocobridge._model.options import IouType
-from cocobridge._model.output import Output, defined, three_places
+from cocobridge._model.output import Output, defined, loggable, three_places
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +54,7 @@ class Result(Output):
     _extras: dict[str, Any] = field(default_factory=dict)
     """Further keys of the JSON."""
 
-    _SHOWN: ClassVar = ("_overview", "per_class")
+    _SHOWN: ClassVar = ("_overview", "per_class", "slices")
 
     @property
     def per_class(self) -> "pd.DataFrame":
@@ -66,10 +66,53 @@ class Result(Output):
         return table.astype(dict.fromkeys(AVERAGES + RATES + extra, float))
 
     @property
+    def slices(self) -> "pd.DataFrame":
+        """With `by`: a row per slice, with its figures and counts, and intervals as `AP_low`, `AP_high` and so on."""
+        import pandas as pd
+
+        rows = [
+            {key: each[key] for key in ("by", "value", "images")}
+            | each["metrics"]
+            | {key: each["fixed"]["micro"][key] for key in COUNTS + RATES[:3]}
+            | {
+                f"{name}_{end}": at
+                for name, ends in each["intervals"].items()
+                for end, at in zip(("low", "high"), ends or (), strict=False)
+            }
+            for each in self._extras.get("slices", ())
+        ]
+        return pd.DataFrame(rows)
+
+    @property
+    def passed(self) -> bool:
+        """False if a figure fails `require`, or falls by more than `max_drop`."""
+        return bool(self._extras.get("passed", True))
+
+    @property
+    def gates(self) -> list[dict[str, Any]]:
+        """A verdict for each figure that was judged: its `subject`, `metric`, `value`, `passed` and a `message`."""
+        return [dict(each) for each in self._extras.get("gates", ())]
+
+    def flat(self, *, per_class: bool = False) -> dict[str, float]:
+        """Return the defined figures as `{name: number}`, for loggers such as MLflow and TensorBoard.
+
+        Args:
+            per_class: Add each class's, as `class/NAME/AP`. Those of slices are always there, as `FIELD/VALUE/AP`.
+
+        Returns:
+            AP and AR, the micro counts and rates, and the macro rates as `macro_f1` and so on.
+        """
+        groups: list[tuple[tuple[str, ...], Mapping[str, Any]]] = [((), overall_figures(self._body()))]
+        groups += [((each["by"], each["value"]), overall_figures(each)) for each in self._extras.get("slices", ())]
+        groups += [(("class", row["name"]), class_figures(row)) for row in self._classes if per_class]
+        return loggable({(*path, name): value for path, figures in groups for name, value in figures.items()})
+
+    @property
     def _overview(self) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.DataFrame([self.metrics], dtype=float)
+        micro = {name: getattr(self.fixed.micro, name) for name in RATES[:3]}
+        return pd.DataFrame([self.metrics | micro], dtype=float)
 
     def _body(self) -> Mapping[str, Any]:
         return {
@@ -87,6 +130,16 @@ class Result(Output):
     def __repr__(self) -> str:
         averages = ", ".join(f"{name} {three_places(self.metrics[name])}" for name in ("AP", "AP50", "AP75"))
         return f"<Result {self.iou_type}: {averages}; {describe_point(self.fixed)}>"
+
+
+def overall_figures(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Name every overall figure in the JSON of a result, or of a slice."""
+    macro = {f"macro_{name}": value for name, value in saved["fixed"]["macro"].items()}
+    return dict(saved["metrics"] | saved["fixed"]["micro"] | macro)
+
+
+def class_figures(row: Mapping[str, Any]) -> dict[str, float | None]:
+    return {key: row[key] for key in (*AVERAGES, *COUNTS, *RATES)}
 
 
 def build_result(

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -17,8 +16,9 @@ from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._model.advice import either
 from cocobridge._model.errors import InputError, InputWarning, OptionError, counted
-from cocobridge._model.keywords import RunKeywords, check_keywords
+from cocobridge._model.keywords import RunKeywords, SliceKeywords, check_keywords
 from cocobridge._model.options import InputOptions, is_path
+from cocobridge._runs.names import names_by_path, run_names
 from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.sidecar import read_sidecar
 
@@ -46,7 +46,7 @@ def load_runs(
     if is_path(predictions):
         raise OptionError("The runs must be a list, or a dict by name, and not a single path.")
     named = by_name(predictions)
-    own = _options_by_run(list(named), run_options or {})
+    own = _options_by_run(list(named), names_by_path(list(named.values())), run_options or {})
     thresholds = [
         _threshold(each.pop("score_threshold", score_threshold), run)
         for each, run in zip(own, named.values(), strict=True)
@@ -78,28 +78,6 @@ def by_name(predictions: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(predictions, Mapping):
         return dict(predictions)
     return dict(zip(run_names(predictions), predictions, strict=True))
-
-
-def run_names(predictions: Sequence[Any]) -> list[str]:
-    """Name paths by the parts in which they differ, outermost first and no more than it takes; the rest by position."""
-    paths = [Path(each).absolute() if is_path(each) else None for each in predictions]
-    distinct = {path for path in paths if path}
-    folders = zip(*(path.parent.parts for path in distinct), strict=False)
-    common = len(list(takewhile(lambda parts: len(set(parts)) == 1, folders)))
-
-    def shortest(path: Path) -> str:
-        parts = path.parts[common:]
-        others = [other.parts[common:] for other in distinct - {path}]
-        depth = next((n for n in range(1, len(parts)) if all(parts[:n] != each[:n] for each in others)), len(parts))
-        return "/".join(parts[:depth])
-
-    names = [shortest(path) if path else "run" for path in paths]
-    if len(names) == 1:
-        return names
-    return [
-        f"{name} {number}" if names.count(name) > 1 or not path else name
-        for number, (name, path) in enumerate(zip(names, paths, strict=True), 1)
-    ]
 
 
 def gather_warnings(results: Mapping[str, Result]) -> tuple[InputWarning, ...]:
@@ -143,7 +121,7 @@ def _alone(number: int, fix: Mapping[str, Any]) -> str:
 
 
 def _is_own(option: str) -> bool:
-    return option not in _COMMON and not option.startswith("gt_")
+    return option not in (*_COMMON, *SliceKeywords.__annotations__) and not option.startswith("gt_")
 
 
 def _among_others(warning: InputWarning, run: Evaluation) -> InputWarning:
@@ -171,8 +149,11 @@ def _threshold(given: RunThreshold, source: Any) -> ScoreThreshold:
     return recorded
 
 
-def _options_by_run(names: list[str], given: RunOptions) -> list[dict[str, Any]]:
+def _options_by_run(names: list[str], aliases: list[str], given: RunOptions) -> list[dict[str, Any]]:
+    """A run also answers to the part of its path in which it differs."""
     if isinstance(given, Mapping):
+        meant = dict(zip([*aliases, *names], names * 2, strict=True))
+        given = {meant.get(name, name): each for name, each in given.items()}
         if unknown := [name for name in given if name not in names]:
             raise OptionError(f"Options are given for {unknown[0]!r}, but the runs are {', '.join(map(repr, names))}.")
         given = [given.get(name, {}) for name in names]

@@ -1,6 +1,7 @@
 """Put other questions to the one matcher, by changing which rows may meet."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,25 @@ def across_classes(matcher: Matcher, gt: GroundTruth, detections: Detections, fl
     gt = replace(gt, label=np.zeros_like(gt.label), classes=Classes.unnamed(1))
     detections = replace(detections, label=np.zeros_like(detections.label))
     return matcher.on(gt, detections, floor)
+
+
+def as_objects(detections: Detections, gt: GroundTruth) -> GroundTruth:
+    """Let detections stand as the objects of the same images and classes."""
+    never = np.zeros(len(detections), dtype=bool)
+    rows: dict[str, Any] = {
+        name: getattr(detections, name)
+        for name in ("image", "label", "record", "area", "masks", "keypoints", "boxes_xywh")
+    }
+    return GroundTruth(images=gt.images, classes=gt.classes, crowd=never, difficult=never, unlabelled=never, **rows)
+
+
+def as_detections(gt: GroundTruth) -> Detections:
+    """Let objects stand as detections of equal score."""
+    rows: dict[str, Any] = {
+        name: getattr(gt, name) for name in ("image", "label", "record", "area", "masks", "keypoints")
+    }
+    seen = np.ones(len(gt.images), dtype=bool)
+    return Detections(score=np.ones(len(gt)), given_boxes_xywh=gt.boxes_xywh, seen=seen, source=gt.source, **rows)
 
 
 def precision_at(matcher: Matcher, rules: Rules, iou_threshold: float) -> Floats:

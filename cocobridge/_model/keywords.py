@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from cocobridge._model.errors import UnknownOptionError
-from cocobridge._model.options import BoxFormat, LabelRule, PathLike
+from cocobridge._model.options import BoxFormat, Conditions, LabelRule, PathLike
 
 if sys.version_info >= (3, 11):
     from typing import Unpack as Unpack
@@ -14,7 +14,14 @@ else:
     from typing_extensions import Unpack as Unpack
 
 
-class _AnnotationKeywords(TypedDict, total=False):
+class SliceKeywords(TypedDict, total=False):
+    """The options that choose what is scored, and are not part of a saved run."""
+
+    attributes: Any
+    where: Conditions | None
+
+
+class _AnnotationKeywords(SliceKeywords, total=False):
     gt_format: str | None
     gt_box_format: BoxFormat | None
     gt_relative: bool | None

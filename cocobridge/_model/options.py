@@ -17,6 +17,8 @@ SHAPES: dict[IouType, Shape] = {"bbox": "boxes", "segm": "masks", "keypoints": "
 
 BoxFormat = Literal["xywh", "xyxy", "cxcywh", "yxyx"]
 LabelRule = Literal["ids", "index", "index+1", "listed"]
+Conditions = str | Sequence[str] | Mapping[str, Any]
+"""Each as in "weather=night", or values by name."""
 PathLike = str | os.PathLike[str]
 
 
@@ -25,8 +27,8 @@ def is_path(value: object) -> "TypeIs[PathLike]":
     return isinstance(value, str | os.PathLike)
 
 
-def _option(summary: str, *, metavar: str | None = None, choices: Any = None, default: Any = None) -> Any:
-    return field(default=default, metadata={"help": summary, "metavar": metavar, "choices": get_args(choices)})
+def _option(summary: str, *, choices: Any = None, default: Any = None, **flag: Any) -> Any:
+    return field(default=default, metadata={"help": summary, "metavar": None, "choices": get_args(choices), **flag})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +78,12 @@ class InputOptions:
         "that input kept the aspect ratio, with the image in its centre, in its top left corner, or in that corner of "
         "an input turned to suit the image",
         choices=Literal["centre", "corner", "turned"],
+    )
+    attributes: Any = _option("a table with a row per image, whose columns --by and --where can use", metavar="FILE")
+    where: Conditions | None = _option(
+        "score only the images or objects that meet this, as in weather=night or 'area>=900'; may be repeated",
+        metavar="NAME=VALUE",
+        action="append",
     )
     percent_scores: bool = _option("scores run from 0 to 100", default=False)
     drop_duplicates: bool = _option("count identical detections once", default=False)

@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Decimal
@@ -12,6 +13,7 @@ import numpy as np
 
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputWarning
+from cocobridge._model.typesetting import as_latex, as_markdown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +40,19 @@ class Output:
         """Return the same as text."""
         return as_json(self.to_dict())
 
+    def to_markdown(self) -> str:
+        """Return the main tables as Markdown."""
+        return "\n".join(map(as_markdown, self._main_tables()))
+
+    def to_latex(self) -> str:
+        """Return the main tables as LaTeX, for the package booktabs."""
+        return "\n".join(map(as_latex, self._main_tables()))
+
+    def _main_tables(self) -> "list[pd.DataFrame]":
+        """Leave out the tables and columns that are empty."""
+        tables = (getattr(self, name).dropna(axis=1, how="all") for name in self._SHOWN)
+        return [table for table in tables if len(table)]
+
     def _body(self) -> Mapping[str, Any]:
         """Return the command's own keys."""
         raise NotImplementedError
@@ -52,7 +67,7 @@ class Output:
         from html import escape
 
         lines = [repr(self).strip("<>"), *(f"Warning: {warning}" for warning in self.warnings)]
-        tables = (getattr(self, name) for name in self._SHOWN)
+        tables = self._main_tables() or [getattr(self, self._SHOWN[0])]
         return "".join(f"<p>{escape(line)}</p>" for line in lines) + "".join(
             table.to_html(index=False, float_format=three_places, na_rep="-") for table in tables
         )
@@ -65,6 +80,18 @@ def payload(body: Mapping[str, Any], warnings: Iterable[InputWarning]) -> dict[s
 
 def as_json(value: Mapping[str, Any]) -> str:
     return json.dumps(value, indent=1, allow_nan=False, default=np.generic.item)  # Options may be NumPy's numbers.
+
+
+def loggable(figures: Mapping[tuple[str, ...], Any]) -> dict[str, float]:
+    """Name each defined figure by its path, in the letters that MLflow and TensorBoard take. No two names are equal."""
+    flat: dict[str, float] = {}
+    for path, value in figures.items():
+        name = "/".join(re.sub(r"[^\w .-]|^\.|\.$", "_", part)[:100] or "_" for part in path)
+        while name in flat:
+            name += "_"
+        if defined(value) is not None:
+            flat[name] = value
+    return flat
 
 
 def defined(value: Any) -> Any:

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import cocobridge as cb
-from cocobridge._detection.several import run_names
+from cocobridge._runs.names import run_names
 from tests import synthetic
 from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
 

@@ -147,6 +147,7 @@ def test_the_command_prints_and_exports_the_tables(cli, tmp_path):
         "confusion",
         "per_image",
         "detections",
+        "weakest_slices",
         "objects",
     }
     assert {"actual": None, "predicted": "=猫", "count": 4} in cli("errors", *files, "--json").json["confusion"]

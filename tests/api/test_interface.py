@@ -36,6 +36,8 @@ CALLS = {
     "Tuning": lambda _, **options: cb.tune(GT, FOUND, **options),
     "Runs": saved_runs,
     "Report": lambda folder, **options: cb.report(GT, FOUND, output=folder / "r.html", **options),
+    "Calibration": lambda _: cb.calibrate(GT, FOUND),
+    "Audit": lambda _: cb.audit(GT, FOUND),
     "Diff": lambda _: cb.diff(GT, FOUND, against="ultralytics"),
     "Conversion": lambda folder: cb.convert(GT, FOUND, output=folder / "a.json"),
 }
@@ -85,7 +87,7 @@ def test_a_misspelt_option_names_the_function_and_the_nearest(name):
 
 def test_the_keywords_are_the_options():
     assert {"iou_type", *InputKeywords.__annotations__} == {each.name for each in fields(InputOptions)}
-    assert set(TruthKeywords.__annotations__) == set(READING_OPTIONS)
+    assert set(TruthKeywords.__annotations__) == {*READING_OPTIONS, "where", "attributes"}
 
 
 @pytest.mark.parametrize(("given", "cap"), [(1e3, 1000), (float("inf"), None)])

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import cocobridge as cb
 from cocobridge._detection.comparison.bootstrap import METRICS, Resampler
@@ -101,14 +102,20 @@ def test_sizes_beyond_the_largest_range_count_as_in_pycocotools():
     np.testing.assert_allclose(weighted(gt, results, draws)[:, :3], expected, rtol=0, atol=1e-12)
 
 
-def test_the_intervals_are_the_percentiles_of_naive_differences():
+def test_the_intervals_are_the_expanded_percentiles_of_naive_differences():
     gt = synthetic.ground_truth(2, images=5, classes={1: "cat", 2: "dog"}, crowds=1)
     first, second = synthetic.detections(gt, 1, quality=0.5), synthetic.detections(gt, 2, quality=0.8)
     rng = np.random.default_rng(7)
     draws = [rng.integers(5, size=5) for _ in range(100)]
     delta = cache(lambda drawn: naive(gt, second, drawn) - naive(gt, first, drawn))
     deltas = [delta(tuple(sorted(drawn))) for drawn in draws]
-    expected = np.nanpercentile(deltas, [2.5, 97.5], axis=0)
+    holding = [
+        len({each["image_id"] for each in gt["annotations"] if not each["iscrowd"] and each["category_id"] in classes})
+        for classes in ([1], [2], [1, 2])
+    ]
+    tails = [stats.norm.cdf(np.sqrt(n / (n - 1)) * stats.t.ppf(0.025, n - 1)) for n in holding]
+    ends = [np.nanquantile(deltas, [tail, 1 - tail], axis=0, method="weibull")[..., i] for i, tail in enumerate(tails)]
+    expected = np.stack(ends, axis=-1)
 
     compared = cb.compare(gt, [first, second], resamples=100, seed=7)
     assert compared.differences["metric"].tolist() == list(METRICS)

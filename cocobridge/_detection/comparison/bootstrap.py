@@ -3,6 +3,7 @@
 Matching never looks beyond one image, so a resample only changes how often each image counts: its *weight*.
 """
 
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -17,9 +18,15 @@ from cocobridge._engine.ranking import group_of
 from cocobridge._engine.sweep import rate_columns, ratio
 from cocobridge._model.arrays import Bools, Floats, Ints, offsets
 from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import OptionError
 from cocobridge._model.progress import track
 
 METRICS = ("AP", "AP50", "AP75", "precision", "recall", "f1")
+CONFIDENCE = 0.95
+FEWEST_IMAGES = 20
+"""With objects in fewer images, resamples are too much alike for their spread to support a verdict."""
+
+_RESAMPLES = range(100, 20_001)
 _BATCH = 24
 
 
@@ -59,6 +66,13 @@ class Resampler:
         return np.array(scores)
 
 
+def check_resampling(resamples: int, seed: int) -> None:
+    if resamples and resamples not in _RESAMPLES:
+        raise OptionError(f"resamples is {resamples}; give {_RESAMPLES[0]} to {_RESAMPLES[-1]}, or 0 for no intervals.")
+    if seed < 0:
+        raise OptionError(f"seed is {seed}; give 0 or more.")
+
+
 def draw_weights(images: int, seed: int) -> Iterator[Ints]:
     """Draw as many images as there are, with replacement, again and again; yield how often each was drawn."""
     rng = np.random.default_rng(seed)
@@ -75,6 +89,28 @@ def resample(runs: Sequence[Resampler], resamples: int, seed: int) -> Floats:
             batch = list(islice(draws, min(_BATCH, resamples - start)))
             scores[:, start : start + _BATCH] = list(pool.map(partial(Resampler.score, batch=batch), runs))
     return scores
+
+
+def images_with_objects(run: Evaluation) -> Ints:
+    """Count the images that hold an object to find: by label, and then for any class."""
+    gt, countable = run.gt, run.verdicts.countable
+    label, image = np.divmod(np.unique(group_of(gt, gt)[countable]), len(gt.images))
+    return np.append(np.bincount(label, minlength=len(gt.classes)), len(np.unique(image)))
+
+
+def interval(samples: Floats, images: int) -> Floats:
+    """Return the low and high ends along the first axis, over the resamples in which a figure is defined.
+
+    Resamples of few images vary less than new images would, so the percentiles are moved outwards as far as Student's
+    t calls for (Hesterberg's expanded percentile interval). `images` is how many bear on the figure.
+    """
+    from scipy.special import ndtr, stdtrit
+
+    count = max(images, 2)
+    tail = ndtr(np.sqrt(count / (count - 1)) * stdtrit(count - 1, (1 - CONFIDENCE) / 2))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "All-NaN slice", RuntimeWarning)
+        return np.asarray(np.nanquantile(samples, [tail, 1 - tail], axis=0, method="weibull"))
 
 
 def _with_sum(counts: Ints | Bools) -> Ints:

@@ -1,19 +1,19 @@
 """How runs on one ground truth differ: in their metrics, and in the objects that they find."""
 
-import warnings
-
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._detection.comparison.bootstrap import METRICS, Resampler, resample
+from cocobridge._detection.comparison.bootstrap import (
+    FEWEST_IMAGES,
+    METRICS,
+    Resampler,
+    images_with_objects,
+    interval,
+    resample,
+)
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._model.arrays import Bools, Floats, Ints
-from cocobridge._model.columns import GroundTruth
+from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.tables import Table, pick, stack
-
-CONFIDENCE = 0.95
-FEWEST_IMAGES = 10
-"""With objects in fewer images, resamples are too much alike for their spread to support a verdict."""
 
 _ROUNDING = 1e-12
 
@@ -24,10 +24,14 @@ def differences(runs: list[Evaluation], resamples: int, seed: int) -> Table:
     before, *later = map(_values, runs)
     metric, label = (index.ravel() for index in np.indices(before.shape))
     bounds = np.full((len(runs) - 1, 2, *before.shape), np.nan)
+    images = images_with_objects(baseline)
     if resamples:
         scores = resample([Resampler(run) for run in runs], resamples, seed)
-        bounds = np.array([interval(each - scores[0]) for each in scores[1:]])
-    few = _images_by_label(gt, baseline.verdicts.countable)[label] < FEWEST_IMAGES
+        for run, column in np.ndindex(len(later), len(images)):
+            bounds[run, ..., column] = interval(
+                scores[run + 1, ..., column] - scores[0, ..., column], int(images[column])
+            )
+    few = images[label] < FEWEST_IMAGES
     tables = []
     for run, values, (low, high) in zip(runs[1:], later, bounds.reshape(len(bounds), 2, -1), strict=True):
         delta = (values - before).ravel()
@@ -94,18 +98,6 @@ def _match_scores(run: Evaluation) -> Floats:
     scores, true = np.full(len(run.gt), np.nan), run.verdicts.true
     scores[run.verdicts.object[true]] = run.predictions.score[true]
     return scores
-
-
-def interval(deltas: Floats) -> Floats:
-    """Take percentiles over the resamples in which a difference is defined; NaN if there is none."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "All-NaN slice", RuntimeWarning)
-        return np.asarray(np.nanquantile(deltas, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0))
-
-
-def _images_by_label(gt: GroundTruth, countable: Bools) -> Ints:
-    label, image = np.unique([gt.label[countable], gt.image[countable]], axis=1)
-    return np.append(np.bincount(label, minlength=len(gt.classes)), len(np.unique(image)))
 
 
 def verdicts(delta: Floats, low: Floats, high: Floats, few_images: Bools) -> NDArray[np.object_]:

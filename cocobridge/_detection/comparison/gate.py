@@ -17,6 +17,7 @@ class Gate:
 
     max_drop: float
     metrics: Sequence[str]
+    per_class: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.max_drop < 1:
@@ -25,21 +26,35 @@ class Gate:
             raise OptionError(f"gate is {', '.join(self.metrics)!r}; choose from {', '.join(METRICS)}.")
 
     @staticmethod
-    def of(max_drop: float | None, metrics: Sequence[str] | None, benchmark: Benchmark) -> "Gate | None":
+    def of(
+        max_drop: float | None, metrics: Sequence[str] | None, benchmark: Benchmark, per_class: bool = False
+    ) -> "Gate | None":
         if max_drop is None:
-            if metrics is not None:
+            if metrics is not None or per_class:
                 raise OptionError("--gate is what --max-drop is to judge. Add --max-drop 0.01, or nothing can fail.")
             return None
-        if metrics is None:
-            return Gate(max_drop, (benchmark.headline, "f1"))
-        return Gate(max_drop, [metrics] if isinstance(metrics, str) else metrics)
+        given = (
+            (benchmark.headline, "f1")
+            if metrics is None
+            else metrics.split(",")
+            if isinstance(metrics, str)
+            else metrics
+        )
+        spelt = {metric.lower(): metric for metric in METRICS}
+        return Gate(max_drop, [spelt.get(word.strip().lower(), word) for word in given], per_class)
 
-    def regressions(self, baseline: str, overall: Table) -> Iterator[dict[str, Any]]:
+    def fails(self, delta: float | None) -> bool:
         """Judge the difference itself, whatever its interval. An undefined one fails."""
-        for row in records(overall):
+        return delta is None or round(-delta, 12) > self.max_drop
+
+    def regressions(self, baseline: str, overall: Table, per_class: Table) -> Iterator[dict[str, Any]]:
+        """A class's figure that the baseline leaves undefined cannot fall."""
+        classes = [row for row in records(per_class) if row["baseline"] is not None] if self.per_class else []
+        for row in (*records(overall), *classes):
             run, metric, delta = row["run"], row["metric"], row["delta"]
-            if metric in self.metrics and (delta is None or round(-delta, 12) > self.max_drop):
+            if metric in self.metrics and self.fails(delta):
                 values = f"{three_places(row['value'])} against {three_places(row['baseline'])} for {baseline}"
                 fault = "cannot be compared" if delta is None else f"fell by {-delta:.4g}, more than {self.max_drop:g}"
-                message = f"{metric} of {run} {fault} ({values})."
+                whose = f"{row['name']} in {run}" if "name" in row else run
+                message = f"{metric} of {whose} {fault} ({values})."
                 yield {"code": "regression", "runs": [run, baseline], "metric": metric, "message": message}

@@ -1,13 +1,16 @@
 """The result of `compare`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from cocobridge._benchmarks import benchmark_named
-from cocobridge._detection.comparison.differences import CONFIDENCE, changed_objects, differences, object_counts
+from cocobridge._detection.comparison.bootstrap import CONFIDENCE
+from cocobridge._detection.comparison.differences import changed_objects, differences, object_counts
 from cocobridge._detection.comparison.gate import Gate
+from cocobridge._detection.comparison.images import changed_images
 from cocobridge._detection.comparison.rank_reversals import rank_reversals
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.result import Result
@@ -16,14 +19,13 @@ from cocobridge._detection.several import (
     summary_records,
     summary_table,
 )
-from cocobridge._model.errors import OptionError
+from cocobridge._detection.slices.partition import Slice
+from cocobridge._detection.slices.scoring import slices_by
 from cocobridge._model.output import three_places
-from cocobridge._model.tables import Tabular, frame, stack
+from cocobridge._model.tables import Table, Tabular, frame, pick, stack
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_RESAMPLES = range(100, 20_001)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -64,6 +66,16 @@ class Comparison(Tabular):
         """A row per object gained or lost, with the score at which each of the two runs matches it, if it does."""
         return frame(self._tables["changed_objects"])
 
+    @property
+    def per_image(self) -> "pd.DataFrame":
+        """A row per later run and image that changed, the most harmed first: `gained`, `lost`, `new_fp`, `fixed_fp`."""
+        return frame(self._tables["per_image"])
+
+    @property
+    def slices(self) -> "pd.DataFrame":
+        """With `by`: the `differences` within each slice. `value` is the slice's, and `figure` the run's."""
+        return frame(self._tables.get("slices", {}))
+
     def __repr__(self) -> str:
         headline = benchmark_named(self._values["rules"]).headline
         runs = (
@@ -73,21 +85,19 @@ class Comparison(Tabular):
         return f"<Comparison: {'; '.join(runs)}>"
 
 
-def check_resampling(resamples: int, seed: int) -> None:
-    if resamples and resamples not in _RESAMPLES:
-        raise OptionError(f"resamples is {resamples}; give {_RESAMPLES[0]} to {_RESAMPLES[-1]}, or 0 for no intervals.")
-    if seed < 0:
-        raise OptionError(f"seed is {seed}; give 0 or more.")
-
-
-def compare_runs(runs: list[Evaluation], resamples: int = 1000, seed: int = 0, gate: Gate | None = None) -> Comparison:
+def compare_runs(
+    runs: list[Evaluation],
+    resamples: int = 1000,
+    seed: int = 0,
+    gate: Gate | None = None,
+    by: str | Sequence[str] | None = None,
+) -> Comparison:
     """Set each of two or more runs against the first."""
     baseline = runs[0]
     results = {run.name: run.result for run in runs}
-    table = differences(runs, resamples, seed)
-    pooled = np.array([name is None for name in table["name"]])
-    overall = {key: column[pooled] for key, column in table.items() if key not in ("id", "name")}
-    regressions = list(gate.regressions(baseline.name, overall)) if gate else []
+    overall, per_class = _split(differences(runs, resamples, seed))
+    regressions = list(gate.regressions(baseline.name, overall, per_class)) if gate else []
+    slices = [_of_slice(each, _split(differences(parts, resamples, seed))[0]) for each, parts in slices_by(by, *runs)]
     findings = (*rank_reversals(runs), *regressions)
     return Comparison(
         results=results,
@@ -108,8 +118,22 @@ def compare_runs(runs: list[Evaluation], resamples: int = 1000, seed: int = 0, g
         },
         _tables={
             "differences": overall,
-            "per_class": {key: column[~pooled] for key, column in table.items()},
+            "per_class": per_class,
             "objects": object_counts(runs),
             "changed_objects": stack([changed_objects(baseline, run) for run in runs[1:]]),
+            "per_image": stack([changed_images(baseline, run) for run in runs[1:]]),
+            **({"slices": stack(slices)} if slices else {}),
         },
     )
+
+
+def _split(table: Table) -> tuple[Table, Table]:
+    """Part the rows over all classes from those of single classes."""
+    pooled = np.array([name is None for name in table["name"]])
+    overall = {key: column[pooled] for key, column in table.items() if key not in ("id", "name")}
+    return overall, {key: column[~pooled] for key, column in table.items()}
+
+
+def _of_slice(each: Slice, overall: Table) -> Table:
+    names = {"by": pick([each.field.name] * len(overall["run"])), "value": pick([each.value] * len(overall["run"]))}
+    return names | {"figure" if key == "value" else key: column for key, column in overall.items()}

@@ -10,6 +10,7 @@ from cocobridge._detection.errors.error_types import TYPES, error_types
 from cocobridge._detection.errors.per_image import per_image
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.result import describe_point
+from cocobridge._detection.slices.weakest import weakest_slices
 from cocobridge._engine.operating_point import OperatingPoint
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.output import defined
@@ -46,6 +47,11 @@ class Errors(Tabular):
     def per_image(self) -> "pd.DataFrame":
         """A row per image: its counts and rates at the operating point, and its own AP and AP50."""
         return frame(self._tables["per_image"])
+
+    @property
+    def weakest_slices(self) -> "pd.DataFrame":
+        """A row per slice that does clearly worse than the rest: its F1 or recall as `figure`, beside the `rest`."""
+        return frame(self._tables["weakest_slices"])
 
     @property
     def detections(self) -> "pd.DataFrame":
@@ -105,5 +111,6 @@ def find_errors(run: Evaluation) -> Errors:
             },
             "confusion": cells.table(),
             "per_image": per_image(run),
+            "weakest_slices": weakest_slices(run),
         },
     )

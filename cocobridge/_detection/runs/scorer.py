@@ -13,6 +13,7 @@ from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.ground_truth import index_by_id, read_ground_truth
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, first_few_and_count
+from cocobridge._model.keywords import TruthKeywords
 from cocobridge._model.options import InputOptions, is_path
 from cocobridge._runs import references
 from cocobridge._runs.leakage import trained_on
@@ -73,12 +74,17 @@ class Scorer:
 
         gt = whole if sidecar.image_ids is None else _covered(whole, sidecar, path)
         plain = InputOptions(
-            iou_type=options.iou_type, format="coco", sigmas=options.sigmas, resize_masks=options.resize_masks
+            iou_type=options.iou_type,
+            format="coco",
+            sigmas=options.sigmas,
+            resize_masks=options.resize_masks,
+            where=options.where,
+            attributes=options.attributes,
         )
         scoring = Scoring(**{name: settings[name] for name in _DEFAULT_POINT}, max_dets=self.max_dets, rules=self.rules)
         result = load(gt, read_predictions(results, plain), plain, scoring).result
         for warning in result.warnings:
-            self._notice(run, warning._advising(references.READING_OPTIONS, "convert: save the run again with it"))
+            self._notice(run, warning._advising(TruthKeywords.__annotations__, "convert: save the run again with it"))
         return replace(
             run,
             settings=settings,

@@ -72,6 +72,11 @@ class Runs(Output):
         rows = {setting: list(values.values()) for setting, values in self._differing().items()}
         return pd.DataFrame(list(rows.values()), index=list(rows), columns=names, dtype=object)
 
+    def _main_tables(self) -> "list[pd.DataFrame]":
+        """Of the settings, only those that differ are of interest."""
+        same = {name for run in self._runs for name in run.settings} - self._differing().keys()
+        return [table.drop(columns=[*same, "ground_truth"], errors="ignore") for table in super()._main_tables()]
+
     def _body(self) -> Mapping[str, Any]:
         return {
             "rules": next(iter(self.results.values())).rules,

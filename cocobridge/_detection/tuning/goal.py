@@ -18,8 +18,12 @@ class Goal:
 
     min_precision: float | None = None
     min_recall: float | None = None
+    lrp: bool = False
+    """Each class takes the threshold with its least LRP error instead."""
 
     def __post_init__(self) -> None:
+        if self.lrp and self.minimums:
+            raise OptionError("--lrp is a goal of its own. Leave it out, or leave out the minimums.")
         for name, value in self.minimums.items():
             if not 0 <= value <= 1:
                 raise OptionError(f"The minimum {name} is {value}; give a fraction from 0 to 1, such as 0.9.")
@@ -42,6 +46,8 @@ class Goal:
         return " and ".join(f"{name} >= {value:g}" for name, value in self.minimums.items())
 
     def __str__(self) -> str:
+        if self.lrp:
+            return "least LRP error"
         return f"best F1 with {self.describe_minimums()}" if self.minimums else "best F1"
 
 

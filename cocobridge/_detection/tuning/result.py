@@ -16,8 +16,10 @@ from cocobridge._detection.tuning.checks import (
     shared_images,
 )
 from cocobridge._detection.tuning.goal import Goal, bin_edges, score_bins
+from cocobridge._detection.tuning.lrp import optimal_lrp
 from cocobridge._engine.operating_point import Counts, OperatingPoint
 from cocobridge._engine.sweep import Sweep, rate_columns
+from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Classes, GroundTruth
 from cocobridge._model.errors import InputError
 from cocobridge._model.tables import Table, Tabular, frame, pick, stack
@@ -38,6 +40,8 @@ class Tuning(Tabular):
     """The set that it was chosen on."""
     test: OperatingPoint | None
     """The set given as `apply`, at the same threshold."""
+    metrics: dict[str, float | None] | None = None
+    """With `lrp`: oLRP, its three parts, and oLRP by size."""
     _classes: Classes
     _sweep: Sweep
     _class_sweeps: list[Sweep]
@@ -76,10 +80,12 @@ class Tuning(Tabular):
 
 def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, test: Evaluation | None) -> Tuning:
     gt, source, iou_threshold = validation.gt, validation.predictions.source, validation.scoring.iou_threshold
+    per_class = per_class or goal.lrp
+    metrics, lrp = optimal_lrp(validation) if goal.lrp else (None, {})
     pooled, sweeps = validation.sweep, validation.class_sweeps
     check_reachable(validation, goal, sweeps if per_class else [pooled])
     common = goal.threshold(pooled)
-    threshold = _class_thresholds(gt, sweeps, goal) | {"*": common} if per_class else common
+    threshold = _class_thresholds(gt, sweeps, goal, lrp.get("oLRP_threshold")) | {"*": common} if per_class else common
     tuned = _at(validation, threshold)
     thresholds, counts, point = tuned.thresholds, tuned.counts, tuned.fixed
     warnings = [
@@ -92,7 +98,7 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
         f"on {gt.source} ({len(gt.images):,} images)"
     )
     table = {"id": pick(gt.classes.ids), "name": pick(gt.classes.names), "score_threshold": thresholds}
-    table |= _count_columns(counts)
+    table |= _count_columns(counts) | lrp
 
     test_point = None
     if test is not None:
@@ -111,6 +117,7 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
         score_threshold_origin=origin,
         validation=point,
         test=test_point,
+        metrics=metrics,
         warnings=tuple(warnings),
         _classes=gt.classes,
         _sweep=pooled,
@@ -121,6 +128,7 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
             "rules": validation.scoring.rules,
             "iou_threshold": point.iou_threshold,
             **asdict(goal),
+            **({"metrics": metrics} if metrics else {}),
             "score_threshold": point.score_threshold,
             "score_threshold_origin": origin,
             "validation": _summary(tuned),
@@ -134,11 +142,15 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
     )
 
 
-def _class_thresholds(gt: GroundTruth, sweeps: list[Sweep], goal: Goal) -> dict[str, float]:
+def _class_thresholds(gt: GroundTruth, sweeps: list[Sweep], goal: Goal, by_lrp: Floats | None) -> dict[str, float]:
     """A class without a true positive offers nothing to choose by, and is left to "*"."""
     name, count = Counter((*gt.classes.own_names, "*")).most_common(1)[0]
     if count > 1:
         raise InputError(f"{gt.source}: the class name {name!r} is ambiguous in thresholds per class. Rename it.")
+    if by_lrp is not None:
+        return {
+            name: score for name, score in zip(gt.classes.names, by_lrp.tolist(), strict=True) if not np.isnan(score)
+        }
     return {name: goal.threshold(each) for name, each in zip(gt.classes.names, sweeps, strict=True) if each.tp.any()}
 
 

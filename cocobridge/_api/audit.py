@@ -1,0 +1,46 @@
+"""`cocobridge.audit`."""
+
+from typing import Any
+
+from cocobridge._detection.audit.result import Audit, audit_run
+from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.loading import load
+from cocobridge._formats.io.inputs import protecting_inputs
+from cocobridge._model.errors import announce
+from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
+from cocobridge._model.options import InputOptions, IouType, PathLike
+
+
+@protecting_inputs()
+def audit(
+    ground_truth: Any,
+    predictions: Any = None,
+    *,
+    output: PathLike | None = None,
+    min_suspicion: float = 0.5,
+    iou_type: IouType = "bbox",
+    rules: str = "coco",
+    **options: Unpack[InputKeywords],
+) -> Audit:
+    """Rank the labels that may be wrong: repeated, empty or off the image; with predictions, also missing, of the
+    wrong class or badly placed.
+
+    The arguments that are not listed are those of `evaluate`.
+
+    Args:
+        predictions: Those of a model that was not trained on these labels, since it would have learnt their faults.
+        output: A new `.json` file for the ground truth as COCO, with the proposed corrections made.
+        min_suspicion: Only the doubts from this suspicion up are corrected there.
+
+    Returns:
+        The doubts, the strongest first, each with its evidence.
+
+    Examples:
+        >>> found = cb.audit("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json")
+        >>> found.suspects["suspicion"].is_monotonic_decreasing
+        True
+    """
+    check_keywords(audit, options)
+    reading = InputOptions(iou_type=iou_type, **options)
+    run = load(ground_truth, [] if predictions is None else predictions, reading, Scoring(iou_type, rules=rules))
+    return announce(audit_run(run, output=output, min_suspicion=min_suspicion))

@@ -1,0 +1,64 @@
+"""`cocobridge.calibrate`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cocobridge._detection.calibration.result import Calibration, calibrate_run, save
+from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.loading import load_with_test
+from cocobridge._formats.io.inputs import protecting_inputs
+from cocobridge._formats.io.output import together
+from cocobridge._model.errors import announce
+from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
+from cocobridge._model.options import InputOptions, IouType, PathLike
+
+
+@protecting_inputs()
+def calibrate(
+    ground_truth: Any,
+    predictions: Any = None,
+    *,
+    min_score: float = 0,
+    apply: Any = None,
+    apply_options: InputKeywords | None = None,
+    map: PathLike | Mapping[str, Any] | None = None,
+    save_map: PathLike | None = None,
+    output: PathLike | None = None,
+    plot: PathLike | None = None,
+    iou_type: IouType = "bbox",
+    iou_threshold: float = 0.5,
+    max_dets: float | None = None,
+    rules: str = "coco",
+    **options: Unpack[InputKeywords],
+) -> Calibration:
+    """Measure whether scores can be read as probabilities, and fit a rising map that makes them so. AP stays as it is.
+
+    The arguments that are not listed are those of `tune`.
+
+    Args:
+        min_score: Measure and fit on the detections that score this or more.
+        map: A saved map, to be used in place of fitting one.
+        save_map: A `.json` file for the map.
+        output: A `.json` file for the COCO results with calibrated scores: those of `apply`, if it is given.
+        plot: A `.png` file for the reliability plot.
+
+    Returns:
+        The calibration errors with and without the map, and the bins behind them.
+
+    Examples:
+        >>> calibration = cb.calibrate("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", save_map="map.json")
+        >>> calibration.calibrated["D-ECE"] < calibration.metrics["D-ECE"]
+        True
+    """
+    check_keywords(calibrate, options)
+    scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
+    reading = InputOptions(iou_type=iou_type, **options)
+    run, test = load_with_test(ground_truth, predictions, reading, scoring, apply, apply_options)
+    calibration = calibrate_run(run, min_score, test, map)
+    with together():
+        save(calibration, test or run, output, save_map)
+        if plot is not None:
+            from cocobridge._report.reliability import save_reliability
+
+            save_reliability(plot, calibration)
+    return announce(calibration)

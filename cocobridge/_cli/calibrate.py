@@ -1,0 +1,31 @@
+"""`cocobridge calibrate`."""
+
+import argparse
+
+from cocobridge._api.calibrate import calibrate
+from cocobridge._cli import arguments
+from cocobridge._cli.output import finish, note
+from cocobridge._cli.overrides import add_test_set, apply_options
+from cocobridge._report.calibration import show_calibration
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_files(parser)
+    add = parser.add_argument
+    add("--min-score", type=float, default=0.0, metavar="S", help="leave out lower scores (default: 0)")
+    add_test_set(parser, "measure a test set with and without the map")
+    add("--map", metavar="FILE", help="use this saved map in place of fitting one")
+    add("--save-map", metavar="FILE", help="save the map as JSON")
+    add("-o", "--output", metavar="FILE", help="write the results, or those of --apply, with calibrated scores")
+    add("--plot", metavar="FILE", help="save the reliability plot as PNG")
+    arguments.add_scoring(parser, score_threshold=False)
+    arguments.add_input_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    files = {name: getattr(args, name) for name in ("save_map", "output", "plot")}
+    options = files | apply_options(args) | arguments.scoring_options(args) | arguments.input_options(args)
+    result = calibrate(args.ground_truth, args.predictions, min_score=args.min_score, map=args.map, **options)
+    for path in filter(None, files.values()):
+        note(args, f"Wrote {path}.")
+    return finish(args, result.to_dict(), lambda: show_calibration(result))

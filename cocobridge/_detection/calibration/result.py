@@ -1,0 +1,144 @@
+"""The result of `calibrate`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cocobridge._detection.calibration.errors import Outcomes, calibration_errors, reliability
+from cocobridge._detection.calibration.score_map import ScoreMap
+from cocobridge._detection.evaluation import Evaluation
+from cocobridge._detection.tuning.checks import shared_images
+from cocobridge._formats.io.output import staged, write_text
+from cocobridge._formats.writers.coco_results import write_results
+from cocobridge._model.arrays import Floats
+from cocobridge._model.errors import InputError, InputWarning, OptionError, counted
+from cocobridge._model.options import PathLike
+from cocobridge._model.output import as_json, three_places
+from cocobridge._model.tables import Tabular, frame, pick, stack
+from cocobridge._runs.paths import sidecar_path
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ENOUGH_DETECTIONS = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Calibration(Tabular):
+    """How far scores are from probabilities. Errors are fractions from 0 to 1, and lower is better."""
+
+    metrics: dict[str, float | None]
+    """D-ECE, LaECE, LaECE_0 and LaACE_0 of the scores as they are."""
+    calibrated: dict[str, float | None]
+    """The same through the map. If that was fitted on this very set, they flatter it."""
+    test: dict[str, dict[str, float | None]] | None
+    """`metrics` and `calibrated` on the set given as `apply`."""
+    _map: ScoreMap
+
+    _SHOWN: ClassVar = ("table",)
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row per set, with its scores as given and then calibrated."""
+        return frame(self._tables["errors"])
+
+    @property
+    def reliability(self) -> "pd.DataFrame":
+        """For each of those, ten bins of scores: their `detections`, mean `score`, `precision` and mean `iou`."""
+        return frame(self._tables["reliability"])
+
+    def apply(self, scores: ArrayLike) -> Floats:
+        """Return any scores of this model, calibrated."""
+        return self._map(np.asarray(scores, dtype=np.float64))
+
+    def __repr__(self) -> str:
+        errors = ", ".join(f"{name} {three_places(self.metrics[name])}" for name in ("D-ECE", "LaECE"))
+        return f"<Calibration: {errors}>"
+
+
+def calibrate_run(
+    run: Evaluation, min_score: float = 0, test: Evaluation | None = None, saved: Any = None
+) -> Calibration:
+    """Fit a map on `run`, unless one is `saved`, and measure each set with and without it."""
+    if not 0 <= min_score <= 1:
+        raise OptionError(f"min_score is {min_score}; give a fraction from 0 to 1, such as 0.3.")
+    sets = {"validation": run} | ({"test": test} if test else {})
+    outcomes = {name: _outcomes(each, min_score) for name, each in sets.items()}
+    known = outcomes["validation"][0].only_counted()
+    if not len(known.score):
+        raise InputError(f"{run.predictions.source} has no detection that counts at a score of {min_score:g} or more.")
+    origin = f"{counted(len(known.score), 'detection')} of {run.predictions.source} on {run.gt.source}"
+    score_map = ScoreMap.fit(known.score, known.true, origin) if saved is None else ScoreMap.read(saved)
+
+    errors, bins = {}, []
+    for name, given in outcomes.items():
+        mapped = [each._replace(score=score_map(each.score)) for each in given]
+        for kind, (at_threshold, at_zero) in {"given": given, "calibrated": mapped}.items():
+            errors[name, kind] = calibration_errors(at_threshold, at_zero)
+            table = reliability(at_threshold)
+            bins.append({"set": pick([name] * len(table["low"])), "scores": pick([kind] * len(table["low"])), **table})
+    own, tested = (
+        {"metrics": errors.get((name, "given")), "calibrated": errors.get((name, "calibrated"))}
+        for name in ("validation", "test")
+    )
+    figures: dict[str, Any] = {**own, "test": tested if test else None}
+    return Calibration(
+        **figures,
+        warnings=(*run.input_warnings, *_doubts(run, test, len(known.score) if saved is None else None)),
+        _map=score_map,
+        _values={
+            "input": [each.description for each in sets.values()],
+            "iou_type": run.geometry.name,
+            "rules": run.scoring.rules,
+            "iou_threshold": run.scoring.iou_threshold,
+            "min_score": min_score,
+            **figures,
+            "map": msgspec.to_builtins(score_map),
+        },
+        _tables={
+            "errors": {
+                "set": pick([name for name, _ in errors]),
+                "scores": pick([kind for _, kind in errors]),
+                **{key: np.array([each[key] for each in errors.values()], dtype=float) for key in figures["metrics"]},
+            },
+            "reliability": stack(bins),
+        },
+    )
+
+
+def save(calibration: Calibration, run: Evaluation, output: PathLike | None, save_map: PathLike | None) -> None:
+    """Write the run's detections, all of them, with calibrated scores; and the map."""
+    for path in (Path(each) for each in (output, save_map) if each is not None):
+        if path.suffix != ".json" or sidecar_path(path).exists():
+            raise OptionError(f"{path} is no .json file, or belongs to a saved run. Choose another name.")
+    if output is not None:
+        with staged(output) as draft:
+            write_results(run.gt, replace(run.predictions, score=calibration.apply(run.predictions.score)), draft)
+    if save_map is not None:
+        write_text(save_map, as_json(msgspec.to_builtins(calibration._map)))
+
+
+def _outcomes(run: Evaluation, min_score: float) -> list[Outcomes]:
+    scores = run.predictions.score
+    if scores.min(initial=0) < 0 or scores.max(initial=1) > 1:
+        raise InputError(
+            f"The scores in {run.predictions.source} run from {scores.min():g} to {scores.max():g}, and so are no "
+            "probabilities. Bring them between 0 and 1; for percentages, pass --percent-scores."
+        )
+    return [Outcomes.of(run, min_score, iou_threshold) for iou_threshold in (run.scoring.iou_threshold, 0)]
+
+
+def _doubts(run: Evaluation, test: Evaluation | None, fitted_on: int | None) -> Iterator[InputWarning]:
+    if fitted_on is not None and fitted_on < _ENOUGH_DETECTIONS:
+        message = (
+            f"Only {counted(fitted_on, 'detection')} count, so chance alone makes the errors large and the map coarse."
+        )
+        yield InputWarning("few-detections", message)
+    if test is not None:
+        yield from (each._within("Test set") for each in test.input_warnings)
+        yield from shared_images(run.gt, test.gt) if fitted_on is not None else ()

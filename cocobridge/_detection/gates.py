@@ -1,0 +1,101 @@
+"""`--require` and `--max-drop`: conditions that a result has to meet."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from cocobridge._detection.baseline import read_baseline
+from cocobridge._detection.comparison.gate import Gate
+from cocobridge._detection.evaluation import Evaluation
+from cocobridge._detection.result import COUNTS, Result, class_figures, overall_figures
+from cocobridge._detection.slices.conditions import COMPARISONS, narrowed
+from cocobridge._model.errors import OptionError, first_few
+from cocobridge._model.options import PathLike
+
+_REQUIREMENT = re.compile(r"(?:(.+):)?\s*([\w@.-]+)\s*(>=|<=|>|<)\s*(\d*\.?\d+(?:e-?\d+)?)", re.DOTALL)
+
+Figures = Mapping[str, float | None]
+
+
+class Requirement(NamedTuple):
+    subject: str | None
+    """A class, "*" for each class with objects, or a condition that picks a slice. None is the whole."""
+    metric: str
+    sign: str
+    bound: float
+
+    @staticmethod
+    def parse(text: str) -> "Requirement":
+        if not (parts := _REQUIREMENT.fullmatch(str(text).strip())):
+            raise OptionError(
+                f"{text!r} is no requirement. Write one as in 'AP>=0.4', 'car:recall>=0.8' or 'time=night:f1>=0.6', "
+                "between quotes."
+            )
+        requirement = Requirement(parts[1] and parts[1].strip(), parts[2], parts[3], float(parts[4]))
+        if requirement.bound > 1 and requirement.metric.lower() not in COUNTS:
+            raise OptionError(f"{text!r} has a bound above 1. Figures are fractions: write 0.4 for 40%.")
+        return requirement
+
+    def judge(self, run: Evaluation, result: Result) -> Iterator[dict[str, Any]]:
+        for subject, figures in self._subjects(run, result):
+            names = {name.lower(): name for name in figures}
+            if (metric := names.get(self.metric.lower())) is None:
+                raise OptionError(f"There is no figure {self.metric!r} to require. Choose from {', '.join(figures)}.")
+            value = figures[metric]
+            passed = value is not None and COMPARISONS[self.sign](round(value, 12), self.bound)
+            yield _verdict(subject, metric, value, f"{self.sign} {self.bound:g}", passed)
+
+    def _subjects(self, run: Evaluation, result: Result) -> list[tuple[str | None, Figures]]:
+        saved, names = result.to_dict(), run.gt.classes.names
+        if self.subject is None:
+            return [(None, overall_figures(saved))]
+        if self.subject in names or self.subject == "*":
+            rows = [row for row in saved["per_class"] if row["name"] == self.subject]
+            rows = rows or [row for row in saved["per_class"] if row["objects"]]
+            return [(row["name"], class_figures(row)) for row in rows]
+        if set(self.subject) & set("=<>"):
+            return [(self.subject, overall_figures(narrowed(run, self.subject).result.to_dict()))]
+        nearest = first_few([repr(name) for name in get_close_matches(self.subject, names, cutoff=0)])
+        raise OptionError(f"{run.gt.source} has no class {self.subject!r} to require. The nearest are {nearest}.")
+
+
+class Gates(NamedTuple):
+    requirements: list[Requirement]
+    baseline: PathLike | None
+    drop: Gate | None
+
+    @staticmethod
+    def of(require: str | Sequence[str] | None, baseline: PathLike | None, drop: Gate | None) -> "Gates":
+        if (baseline is None) != (drop is None):
+            raise OptionError("--baseline and --max-drop need each other. To allow no drop at all, pass --max-drop 0.")
+        texts = [require] if isinstance(require, str) else require or ()
+        return Gates([Requirement.parse(text) for text in texts], baseline, drop)
+
+    def judge(self, run: Evaluation, result: Result) -> list[dict[str, Any]]:
+        """Return a verdict for each figure that is judged. An undefined one fails."""
+        return [*(each for wanted in self.requirements for each in wanted.judge(run, result)), *self._drops(result)]
+
+    def _drops(self, result: Result) -> Iterator[dict[str, Any]]:
+        """A figure that the baseline leaves undefined, such as the AP of a class without objects, cannot fall."""
+        if self.baseline is None or self.drop is None:
+            return
+        now = result.to_dict()
+        saved = read_baseline(self.baseline, now)
+        classes = ((new["name"], old, new) for old, new in zip(saved["per_class"], now["per_class"], strict=False))
+        for subject, old, new in [(None, overall_figures(saved), overall_figures(now)), *classes]:
+            for metric in self.drop.metrics:
+                if subject is None or (old["objects"] and old[metric] is not None):
+                    delta = None if None in (old[metric], new[metric]) else new[metric] - old[metric]
+                    wanted = f"at most {self.drop.max_drop:g} below the baseline's {_shown(old[metric])}"
+                    yield _verdict(subject, metric, new[metric], wanted, not self.drop.fails(delta))
+
+
+def _verdict(subject: str | None, metric: str, value: float | None, wanted: str, passed: bool) -> dict[str, Any]:
+    name = metric if subject is None else f"{metric} of {subject}"
+    message = f"{name} is {_shown(value)}, and has to be {wanted}."
+    return {"subject": subject, "metric": metric, "value": value, "passed": bool(passed), "message": message}
+
+
+def _shown(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.6g}"

@@ -1,0 +1,1 @@
+"""Parts of a data set, by what is known of its images and objects."""

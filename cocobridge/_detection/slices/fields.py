@@ -1,0 +1,120 @@
+"""What a data set can be sliced by: built-in properties, the ground truth's attributes, and patterns in file names."""
+
+import re
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.rules import COCO_SIZES
+from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import OptionError, first_few
+
+PATTERN = "file_name:"
+_NEAR_EDGE = 0.01
+"""Of the image's width or height."""
+_ELONGATED = 1.5
+
+
+class Field(NamedTuple):
+    """Row `i` has the value `values[slots[i]]`, and None where it has none."""
+
+    name: str
+    of_images: bool
+    values: Sequence[Any]
+    slots: Ints
+    """By image or by object."""
+    detections: Ints | None = None
+    """The same by detection, where a detection has the property too."""
+
+
+def _size(rows: GroundTruth | Detections, _: GroundTruth) -> Ints:
+    return np.searchsorted([size.low for size in COCO_SIZES[2:]], rows.area, side="right")
+
+
+def _aspect(rows: GroundTruth | Detections, _: GroundTruth) -> Ints:
+    width, height = rows.boxes_xywh[:, 2:].T
+    return np.select([height > _ELONGATED * width, width > _ELONGATED * height], [0, 2], 1)
+
+
+def _edge(rows: GroundTruth | Detections, gt: GroundTruth) -> Ints:
+    frame: Floats = gt.images.sizes_wh[rows.image]
+    corner, size = np.hsplit(rows.boxes_xywh, 2)
+    near = (np.minimum(corner, frame - corner - size) <= _NEAR_EDGE * frame).any(axis=1)
+    return np.where((frame > 0).all(axis=1), ~near, 2)
+
+
+_OF_SHAPES: dict[str, tuple[Sequence[str | None], Callable[[GroundTruth | Detections, GroundTruth], Ints]]] = {
+    "size": (("small", "medium", "large"), _size),
+    "aspect": (("tall", "square", "wide"), _aspect),
+    "edge": (("near", "inside", None), _edge),
+}
+_OF_IMAGES: dict[str, Callable[[GroundTruth], Sequence[Any]]] = {
+    "crowding": lambda gt: np.bincount(gt.image[~gt.crowd], minlength=len(gt.images)).tolist(),
+    "width": lambda gt: [each or None for each in gt.images.sizes_wh[:, 0].tolist()],
+    "height": lambda gt: [each or None for each in gt.images.sizes_wh[:, 1].tolist()],
+    "file_name": lambda gt: gt.images.file_names,
+    "image_id": lambda gt: gt.images.ids,
+}
+_OF_OBJECTS: dict[str, Callable[[GroundTruth], NDArray[Any]]] = {"area": lambda gt: gt.area}
+BUILT_IN = ("class", *_OF_SHAPES, *_OF_IMAGES, *_OF_OBJECTS)
+
+
+def attribute_names(gt: GroundTruth) -> dict[str, tuple[str, str]]:
+    """Map each attribute's name to its owner and its own name. One whose name is taken is `owner.name`."""
+    names: dict[str, tuple[str, str]] = {}
+    for owner, holder in (("image", gt.images), ("object", gt), ("class", gt.classes)):
+        for name in holder.attributes:
+            names[f"{owner}.{name}" if name in names else name] = (owner, name)
+    return names
+
+
+def field_named(name: str, matcher: Matcher) -> Field:
+    """The data set's own attribute comes before a built-in property of the same name."""
+    gt, detections = matcher.gt, matcher.detections
+    if name.startswith(PATTERN):
+        return _of_values(name, True, _captured(name.removeprefix(PATTERN), gt))
+    if name == "class":
+        return Field(name, False, gt.classes.names, gt.label, detections.label)
+    attributes = attribute_names(gt)
+    owner, own = attributes.get(name, (None, name))
+    if owner == "class":
+        return Field(name, False, gt.classes.attributes[own].tolist(), gt.label, detections.label)
+    if owner is not None:
+        return _of_values(name, owner == "image", (gt.images if owner == "image" else gt).attributes[own].tolist())
+    if name in _OF_SHAPES:
+        values, measure = _OF_SHAPES[name]
+        return Field(name, False, values, measure(gt, gt), measure(detections, gt))
+    if name in _OF_IMAGES:
+        return _of_values(name, True, _OF_IMAGES[name](gt))
+    if name in _OF_OBJECTS:
+        return _of_values(name, False, _OF_OBJECTS[name](gt).tolist())
+    known = [*attributes, *BUILT_IN]
+    nearest = get_close_matches(name, known, n=len(known), cutoff=0)
+    raise OptionError(
+        f"{gt.source} has nothing called {name!r} to slice by. The nearest are {first_few(nearest, 12)}. "
+        "To add fields of your own, pass --attributes with a table."
+    )
+
+
+def _of_values(name: str, of_images: bool, column: Sequence[Any]) -> Field:
+    slots: dict[Any, int] = {}
+    keys = (tuple(map(str, value)) if isinstance(value, list | tuple) else value for value in column)
+    index = np.array([slots.setdefault(key, len(slots)) for key in keys], dtype=np.int64)
+    return Field(name, of_images, list(slots), index)
+
+
+def _captured(pattern: str, gt: GroundTruth) -> list[str | None]:
+    """Return, for each file name, the pattern's first group or else its whole match."""
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise OptionError(f"{pattern!r} is not a regular expression: {error}.") from error
+    matches = [compiled.search(name) for name in gt.images.file_names]
+    if not any(matches):
+        raise OptionError(f"{pattern!r} fits no file name of {gt.source}, such as {gt.images.file_names[0]!r}.")
+    return [match and match[min(compiled.groups, 1)] for match in matches]

@@ -1,0 +1,75 @@
+"""`--attributes`: a table with a row per image, joined to the ground truth."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from cocobridge._formats.ground_truth import index_by_id
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.table import text_of
+from cocobridge._formats.mapping.file_names import NameIndex
+from cocobridge._formats.named_columns import open_table, plain
+from cocobridge._model.attributes import Attributes, columns_of
+from cocobridge._model.columns import GroundTruth
+from cocobridge._model.errors import InputError, InputWarning, counted, first_few_and_count
+
+_BY_NAME = ("filename", "file", "image", "imagename", "imagepath", "filepath", "path", "name")
+_BY_ID = ("imageid", "id")
+
+
+def with_attributes(gt: GroundTruth, given: Any) -> GroundTruth:
+    """Add the table's columns to the attributes of the images, in place of any of the same name."""
+    table = open_table(Source(given))
+    header = [text_of(name) for name in table.header]
+    rows = [list(map(_value, row)) for chunk in table.chunks for row in zip(*chunk.columns, strict=True)]
+    keys = [plain(name) for name in header]
+    key = next((keys.index(name) for name in (*_BY_NAME[:-1], *_BY_ID, *_BY_NAME[-1:]) if name in keys), None)
+    if key is None:
+        raise InputError(f"{table.place} has no column that names the images. Call one file_name or image_id.")
+    names = [text_of(row[key]) for row in rows]
+    images = _images_of(names, gt, ids_first=keys[key] in _BY_ID)
+    counts = Counter(images)
+    if repeated := list(dict.fromkeys(repr(n) for n, i in zip(names, images, strict=True) if i >= 0 and counts[i] > 1)):
+        raise InputError(f"{table.source} has several rows for {first_few_and_count(repeated)}. Keep one an image.")
+
+    records: list[Any] = [{} for _ in gt.images.ids]
+    for image, row in zip(images, rows, strict=True):
+        if image >= 0:
+            records[image] = {
+                name: cell for name, cell in zip(header, row, strict=False) if name not in ("", header[key])
+            }
+    lacking = [repr(gt.images.called(image)) for image in range(len(records)) if image not in counts]
+    strangers = [repr(name) for name, image in zip(names, images, strict=True) if image < 0]
+    if len(lacking) == len(records):
+        raise InputError(
+            f"{table.source} names no image of {gt.source}, such as {lacking[0]}, but {first_few_and_count(strangers)}."
+        )
+    found = []
+    if lacking:
+        finding = f"{table.source} has no row for {counted(len(lacking), 'image')}: {first_few_and_count(lacking)}."
+        others = f" Rows that fit no single image: {first_few_and_count(strangers)}." if strangers else ""
+        found.append(InputWarning("attributes-missing", f"{finding} They are in the slice (none).{others}"))
+    joined = Attributes(partial(_joined, gt.images.attributes, records))
+    return replace(gt, images=replace(gt.images, attributes=joined), warnings=(*gt.warnings, *found))
+
+
+def _joined(own: Attributes, records: list[Any]) -> dict[str, Any]:
+    return {**own, **columns_of(records)}
+
+
+def _value(cell: Any) -> Any:
+    """Take a blank cell for no value, and a number with a decimal comma for that number."""
+    if not isinstance(cell, str):
+        return None if cell is None or str(cell) in ("nan", "<NA>", "NaT") else cell
+    text = cell.strip()
+    return text.replace(",", ".") if re.fullmatch(r"-?\d+,(\d{1,2}|\d{4,})", text) else text or None
+
+
+def _images_of(names: list[str], gt: GroundTruth, *, ids_first: bool) -> list[int]:
+    """Return each row's image, or -1. A table may cover other splits too, so the way that finds more is taken."""
+    ids, files = index_by_id(gt.images.ids), NameIndex(gt.images.file_names)
+    by_id = [ids.get(name, -1) for name in names]
+    by_name = [found[0] if len(found := files.candidates(name)) == 1 else -1 for name in names]
+    return min((by_id, by_name) if ids_first else (by_name, by_id), key=lambda images: images.count(-1))

@@ -1,0 +1,56 @@
+"""Tables as Markdown and as LaTeX. Users' text stays text."""
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LATEX = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # After the end of a row, they would be read as its options.
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+
+
+def as_markdown(table: "pd.DataFrame") -> str:
+    header, *rows = _cells(table, lambda text: re.sub(r"[\\`*_\[\]<>|~&$]", r"\\\g<0>", text))
+    rule = ["---:" if numeric else "---" for numeric in _numeric(table)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+
+
+def as_latex(table: "pd.DataFrame") -> str:
+    """It needs the package booktabs. pandas' own escaping lets a name that starts with [ or holds < go wrong."""
+    header, *rows = (
+        " & ".join(row) + r" \\" for row in _cells(table, lambda text: text.translate(str.maketrans(_LATEX)))
+    )
+    columns = "".join("r" if numeric else "l" for numeric in _numeric(table))
+    lines = [
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        header,
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _numeric(table: "pd.DataFrame") -> list[bool]:
+    return [kind.kind in "iuf" for kind in table.dtypes]
+
+
+def _cells(table: "pd.DataFrame", escaped: Callable[[str], str]) -> list[list[str]]:
+    def cell(value: object) -> str:
+        if value is None or value != value:
+            return "-"
+        return f"{value:.3f}" if isinstance(value, float) else escaped(" ".join(str(value).split()))
+
+    return [list(map(cell, row)) for row in [list(table.columns), *map(list, table.itertuples(index=False))]]

@@ -1,0 +1,45 @@
+"""What runs are called, when the user gives only their paths."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from cocobridge._model.options import is_path
+
+_GIVEN_BY_FRAMEWORKS = re.compile(
+    r"(coco_instances_results|instances_predictions|post_process\w+|predictions(_\w+)?|results?|preds|labels)(\..*)?"
+)
+
+
+def run_names(predictions: Sequence[Any]) -> list[str]:
+    """Name runs after their files, unless their folders tell more: a framework named a file, or the trees are alike."""
+    paths = [Path(each).absolute() for each in predictions if is_path(each)]
+    names, folders = [path.name for path in paths], {path.parent for path in paths}
+    alike = len({folder.name for folder in folders}) < len(folders)
+    if len(set(names)) < len(predictions) or alike or any(map(_GIVEN_BY_FRAMEWORKS.fullmatch, names)):
+        return names_by_path(predictions)
+    return names
+
+
+def names_by_path(predictions: Sequence[Any]) -> list[str]:
+    """Name paths by the parts in which they differ, outermost first and no more than it takes; the rest by position."""
+    paths = [Path(each).absolute() if is_path(each) else None for each in predictions]
+    distinct = {path for path in paths if path}
+    folders = zip(*(path.parent.parts for path in distinct), strict=False)
+    common = len(list(takewhile(lambda parts: len(set(parts)) == 1, folders)))
+
+    def shortest(path: Path) -> str:
+        parts = path.parts[common:]
+        others = [other.parts[common:] for other in distinct - {path}]
+        depth = next((n for n in range(1, len(parts)) if all(parts[:n] != each[:n] for each in others)), len(parts))
+        return "/".join(parts[:depth])
+
+    names = [shortest(path) if path else "run" for path in paths]
+    if len(names) == 1:
+        return names
+    return [
+        f"{name} {number}" if names.count(name) > 1 or not path else name
+        for number, (name, path) in enumerate(zip(names, paths, strict=True), 1)
+    ]

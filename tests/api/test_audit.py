@@ -1,0 +1,60 @@
+"""Labels are spoilt on purpose, and `audit` has to name them and put them right."""
+
+import copy
+
+import pytest
+
+import cocobridge as cb
+from tests.support import dataset, det, obj, read_json, write_json
+
+pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+
+SOUND = dataset([obj((100 * i, 50, 60, 80), i % 2 + 1, image) for image in range(1, 21) for i in range(4)], images=20)
+FOUND = [
+    det(each["bbox"], 0.99 - each["id"] / 999, each["category_id"], each["image_id"]) for each in SOUND["annotations"]
+]
+
+
+def labels_of(gt):
+    return sorted((each["image_id"], each["category_id"], *each["bbox"]) for each in gt["annotations"])
+
+
+def test_sound_labels_raise_no_doubt():
+    assert len(cb.audit(SOUND, FOUND).suspects) == len(cb.audit(SOUND).suspects) == 0
+
+
+def test_a_model_shows_the_spoilt_labels_and_their_corrections(tmp_path):
+    gt = copy.deepcopy(SOUND)
+    gt["annotations"][4]["category_id"] = 2
+    gt["annotations"][8]["bbox"] = [20, 80, 60, 80]
+    del gt["annotations"][0]
+    stray = [det((500, 300, 50, 50), 0.01 + i / 999, image=i + 1) for i in range(20)]
+    suspects = cb.audit(gt, FOUND + stray, output=tmp_path / "fixed.json").suspects
+    assert dict(suspects[:3][["image_id", "kind"]].to_numpy()) == {1: "missing", 2: "wrong_class", 3: "badly_placed"}
+    assert suspects["suspicion"][3:].max(skipna=True) < 0.2 or len(suspects) == 3
+    assert labels_of(read_json(tmp_path / "fixed.json")) == labels_of(SOUND)
+
+
+def test_labels_alone_show_repeats_and_boxes_that_cannot_be(cli, tmp_path):
+    faults = [
+        obj((0, 50, 60, 80)),
+        obj((5, 5, 0, 9), image=2),
+        obj((700, 0, 9, 9), image=3),
+        obj((630, 0, 50, 9), image=4),
+    ]
+    path = write_json(tmp_path / "gt.json", dataset([*SOUND["annotations"], *faults], images=20))
+    suspects = cli("audit", path, "--json", "-o", tmp_path / "fixed.json").json["suspects"]
+    assert {row["image_id"]: row["kind"] for row in suspects} == {
+        1: "repeated",
+        2: "empty",
+        3: "off_image",
+        4: "off_image",
+    }
+    assert labels_of(read_json(tmp_path / "fixed.json")) == sorted([*labels_of(SOUND), (4, 1, 630, 0, 10, 9)])
+    assert "80% of its box lies outside" in " ".join(cli("audit", path).out.split())
+
+
+def test_the_input_is_never_replaced(cli, tmp_path):
+    path = write_json(tmp_path / "gt.json", SOUND)
+    assert cli("audit", path, "-o", path).code == 2
+    assert read_json(path) == SOUND

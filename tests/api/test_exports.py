@@ -1,0 +1,55 @@
+"""Results for loggers, for Markdown and for LaTeX."""
+
+import re
+
+import pytest
+
+import cocobridge as cb
+from tests.support import dataset, det, obj, write_json
+
+pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+
+NAMES = ("a|b_c", "[50%] <x> & $y", "a&b_c", "..")
+GT = dataset([obj((0, 0, 9, 9), category) for category in range(1, 5)], names=NAMES)
+FOUND = [det((0, 0, 9, 9), 0.9)]
+
+
+def test_flat_holds_plain_numbers_under_names_that_loggers_take():
+    flat = cb.evaluate(GT, FOUND, by="size", resamples=0).flat(per_class=True)
+    assert {type(value) for value in flat.values()} == {int, float}
+    assert all(re.fullmatch(r"[\w ./-]+", name) and ".." not in name for name in flat)
+    assert (flat["AP"], flat["tp"], flat["size/small/recall"], "APl" in flat) == (pytest.approx(0.25), 1, 0.25, False)
+    assert sorted(value for name, value in flat.items() if re.fullmatch("class/.*/recall_*", name)) == [0, 0, 0, 1]
+
+
+def test_names_stay_text_in_typeset_tables():
+    result = cb.evaluate(GT, FOUND)
+    assert "| 1 | a\\|b\\_c | 1.000 |" in result.to_markdown()
+    assert r"2 & {[}50\%{]} \textless{}x\textgreater{} \& \$y & 0.000 &" in result.to_latex()
+
+
+@pytest.mark.parametrize(("flag", "start"), [("--markdown", "| "), ("--latex", r"\begin{tabular}")])
+def test_the_commands_typeset_their_tables(cli, tmp_path, flag, start):
+    gt, found = write_json(tmp_path / "gt.json", GT), write_json(tmp_path / "my_run.json", FOUND)
+    cb.convert(gt, found, output=tmp_path / "runs/my_run.json")
+    for words in (
+        ("evaluate", gt, found),
+        ("compare", gt, found, found, "--resamples", 0),
+        ("runs", tmp_path / "runs"),
+    ):
+        out = cli(*words, flag).out
+        assert out.startswith(start)
+        assert words[0] == "evaluate" or r"my\_run" in out
+
+
+def test_runs_are_named_after_their_files_unless_a_framework_named_those(tmp_path):
+    def names(*paths, **options):
+        for path in paths:
+            (tmp_path / path).parent.mkdir(exist_ok=True)
+        return list(
+            cb.compare(GT, [write_json(tmp_path / path, FOUND) for path in paths], resamples=0, **options).results
+        )
+
+    assert names("tmp/yolo.json", "work/detr.json") == ["yolo.json", "detr.json"]
+    assert names("tmp/yolo.json", "work/detr.json", run_options={"work": {"score_threshold": 0.1}})[1] == "detr.json"
+    assert names("yolo/predictions.json", "rcnn/coco_instances_results.json") == ["yolo", "rcnn"]
