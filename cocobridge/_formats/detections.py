@@ -17,6 +17,11 @@ from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError, InputWarning, first_few
 from cocobridge._model.options import InputOptions
 
+_INCLUSIVE_CORNERS = (
+    "Corners are taken as written, while BDD100K's own scripts add a pixel to each width and height, and so report a "
+    "somewhat higher AP. For their figures, add 1 to every x2 and y2 on both sides."
+)
+
 
 def read_predictions(value: Any, options: InputOptions) -> Predictions:
     """Read a path, a `Source` or a live object. Predictions that are already read pass through."""
@@ -51,6 +56,8 @@ def resolve(
     seen[images] = True
     sizes = _stated_sizes(predictions, images, len(seen))
     warnings = (*predictions.warnings, *doubts, *_unknown_classes(predictions, labels, label))
+    if predictions.format == gt.format == "bdd":
+        warnings = (*warnings, InputWarning("inclusive-corners", _INCLUSIVE_CORNERS))
     return replace(detections, seen=seen, sizes_wh=sizes, mapping=f"{how}, {detections.mapping}", warnings=warnings)
 
 

@@ -15,7 +15,7 @@ _TITLE_LINES = 20
 _HEADER_CHARACTERS = 2**14
 
 _FILES = ("filename", "imagename", "imagepath", "imagefile", "filepath", "imgname", "imgpath", "image", "img", "file")
-_IMAGES = (*_FILES, "path", "imageid", "imgid")
+_IMAGES = (*_FILES, "path", "imageid", "imgid", "patientid")
 _CLASS_NUMBERS = ("categoryid", "classid", "labelid", "clsid", "classindex")
 _CLASS_NAMES = ("classname", "categoryname", "labelname")
 _CLASSES = (*_CLASS_NAMES, *_CLASS_NUMBERS, "class", "label", "category", "cls", "name", "labels", "classes")

@@ -52,6 +52,13 @@ UNREAD = (
         "for r in map(E.parse, glob.glob('*.xml')) for o in r.iterfind('object[polygon]') "
         "if o.findtext('deleted') != '1']\" > gt.csv`.",
     ),
+    Unread(
+        "Create ML's JSON",
+        ".json",
+        rb'"annotations"\s*:[\s\S]*"coordinates"\s*:\s*\{',
+        'Make a table of it: `jq -r \'"image,class,cx,cy,w,h", (.[] | .image as $i | (.annotations[0] // {}), '
+        ".annotations[1:][] | [$i, .label, (.coordinates | .x, .y, .width, .height)] | @csv)' FILE > gt.csv`.",
+    ),
     Unread("VoTT's JSON", ".json", rb'"assets?"\s*:\s*\{[\s\S]*"boundingBox"', "Export from VoTT as CSV."),
     Unread("VIA's CSV", ".csv", rb"region_shape_attributes", "Load it in VIA, and export the annotations as JSON."),
     Unread("Label Studio's CSV", ".csv", rb'""original_width""', "Export from Label Studio as JSON."),

@@ -213,6 +213,7 @@ def test_open_images_needs_sizes_only_for_pixels(tmp_path):
     "lines",
     [
         ["a.jpg,40,20,80,40,dog", "b.jpg,,,,,"],
+        [",image,x1,y1,x2,y2,class,", "0,a.jpg,40,20,80,40,dog,", ",,,,,,,"],
         [
             "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height",
             "dog,40,20,40,20,a.jpg,9,9",
@@ -254,7 +255,7 @@ def test_a_long_table_is_one_table(tmp_path):
 
 
 def test_kaggle_asks_for_what_it_cannot_know(tmp_path):
-    path = write(tmp_path / "submission.csv", "patientId,PredictionString", "img1,0.9 40 20 80 40", "img2,")
+    path = write(tmp_path / "submission.csv", "scan,PredictionString,fold", "img1,0.9 40 20 80 40,1", "img2,,1")
     with pytest.raises(InputError, match="could be corners"):
         Read(GT, path)
     with pytest.raises(InputError, match="object=NAME"):
@@ -327,3 +328,18 @@ def test_the_advice_for_an_unread_format_works(tmp_path, monkeypatch, case, insi
     subprocess.run(["sh", "-c", command], cwd=inside, check=True)
     result = cocobridge.evaluate(*((gt, converted) if converted.endswith("jsonl") else (converted, found)))
     assert result.metrics["AP"] == pytest.approx(described["expect"]["metrics"]["AP"], abs=1e-5)
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="jq is not installed")
+def test_the_advice_for_create_ml_works(tmp_path):
+    found = [{"label": name, "coordinates": {"x": 60, "y": 30, "width": 40, "height": 20}} for name in ("cat", "dog")]
+    path = write_json(tmp_path / "a.json", [{"image": "a", "annotations": found}, {"image": "b", "annotations": []}])
+    with pytest.raises(InputError, match="Create ML") as caught:
+        truth(path)
+    subprocess.run(["sh", "-c", str(caught.value).split("`")[1].replace("FILE", "a.json")], cwd=tmp_path, check=True)
+    gt = truth(tmp_path / "gt.csv")
+    assert (names(gt), gt.boxes_xywh.tolist(), len(gt.images)) == (["cat", "dog"], [[40, 20, 40, 20]] * 2, 2)
+
+
+def test_bdd_on_both_sides_tells_of_the_pixel_that_its_scripts_add():
+    assert Read(EXPORTS / "bdd-json/gt.json", EXPORTS / "bdd-json/dt.json").codes == ["inclusive-corners"]

@@ -59,7 +59,8 @@ def read(source: Source, options: InputOptions, name: str = "csv") -> Annotation
             raise OptionError(
                 f"--class-field is {options.class_field!r}, but {table.place} has {excerpt(table.header)}."
             )
-    rows.read([place for place in range(len(table.header)) if place not in (*rows.box, *rows.nested.values())])
+    shapes = (*rows.box, *rows.nested.values())
+    rows.read([place for place, title in enumerate(table.header) if place not in shapes and plain(title)])
     files, kept = rows.filled(rows.image), np.flatnonzero(~rows.blank)
     names = Keys([NO_CLASS], np.zeros(len(files.index), np.int64))
     if rows.label is not None:
@@ -69,7 +70,7 @@ def read(source: Source, options: InputOptions, name: str = "csv") -> Annotation
     rest = {
         str(table.header[place]).strip(): Keys(keys.values, keys.index[kept])
         for place, keys in rows.words.items()
-        if place not in (rows.image, rows.label, *sizes) and plain(table.header[place])
+        if place not in (rows.image, rows.label, *sizes)
     }
     by_role = {plain(title): keys for title, keys in rest.items()}
     if roles.score:

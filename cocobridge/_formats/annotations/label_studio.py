@@ -18,7 +18,9 @@ from cocobridge._formats.shapes.outlines import ellipse, rectangle, turned
 from cocobridge._model.errors import InputError, InputWarning, counted, excerpt
 from cocobridge._model.options import InputOptions
 
-_MARK = re.compile(rb'"((rectangle|polygon|ellipse)labels|from_name|was_cancelled|annotator|total_annotations)"\s*:')
+_MARK = re.compile(
+    rb'"((rectangle|polygon|ellipse)labels|from_name|original_width|was_cancelled|annotator|total_annotations)"\s*:'
+)
 _GEOMETRY = {"x", "y", "width", "height", "rotation", "points", "radiusX", "radiusY", "closed", "rle", "format"}
 _SIZE = ("original_width", "original_height")
 

@@ -98,7 +98,7 @@ def _class_field(source: Source, said: list[dict[str, Any]], options: InputOptio
 
 
 def _shape(given: dict[str, Any], place: str) -> Shape | None:
-    kind = str(given.get("name"))
+    kind = str(given.get("name")).strip()
     if kind in ("polygon", "polyline"):
         polygon = Source(given, place).decode(_Polygon)
         if len(polygon.all_points_x) != len(polygon.all_points_y):

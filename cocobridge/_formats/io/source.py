@@ -107,7 +107,7 @@ class Source:
             return json.loads(self.text)
         except json.JSONDecodeError as error:
             cut_off = error.pos >= len(self.text.rstrip()) or error.msg.startswith("Unterminated")
-            problem = "it is cut off" if cut_off or not self.text.rstrip().endswith(("]", "}")) else error.msg
+            problem = "it is cut off" if cut_off or (error.pos and self.text.rstrip()[-1] not in "]}") else error.msg
             raise InputError(
                 f"{self.name} line {error.lineno} column {error.colno}: not valid JSON ({problem}). Export it again."
             ) from error

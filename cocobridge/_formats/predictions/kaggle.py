@@ -6,7 +6,7 @@ from typing import Any
 from cocobridge._formats.io.lines import class_key, is_number, to_floats
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.table import text_of
-from cocobridge._formats.named_columns import is_table, open_table, plain
+from cocobridge._formats.named_columns import Roles, is_table, open_table, plain
 from cocobridge._formats.predictions.nested import Listed, nested_fields
 from cocobridge._formats.raw import NO_CLASS, Predictions
 from cocobridge._formats.shapes.box_layout import are_fractions, guess_layout
@@ -27,11 +27,12 @@ def recognises(source: Source) -> bool:
 def read(source: Source, options: InputOptions) -> Predictions:
     table = open_table(source)
     names = [plain(name) for name in table.header]
-    if _COLUMN not in names or len(list(filter(None, names))) != 2:
+    others = Roles.among(table.header).image or [name for name in names if name not in ("", _COLUMN)]
+    if _COLUMN not in names or not others:
         raise InputError(
-            f"{table.place} must have two columns, the image and PredictionString, not {excerpt(table.header)}."
+            f"{table.place} needs the columns of the image and PredictionString, not {excerpt(table.header)}."
         )
-    image = next(place for place, name in enumerate(names) if name not in ("", _COLUMN))
+    image = names.index(others[0])
     rows: list[tuple[str, str, str]] = []
 
     def take(columns: Sequence[Sequence[Any]], where: Where) -> None:
