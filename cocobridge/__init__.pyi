@@ -29,4 +29,8 @@ from ._model.errors import InputWarning as InputWarning
 from ._model.errors import OptionError as OptionError
 from ._model.version import __version__ as __version__
 from ._report.page import Report as Report
+from ._report.tasks.page import TaskReport as TaskReport
+from ._tasks.comparison import TaskComparison as TaskComparison
+from ._tasks.folder import TaskRuns as TaskRuns
 from ._tasks.result import TaskResult as TaskResult
+from ._tasks.waterfall import TaskDiff as TaskDiff

@@ -1,11 +1,16 @@
 """`cocobridge.assert_matches_baseline`."""
 
+from typing import TYPE_CHECKING
+
 from cocobridge._detection.baseline import differences_from
 from cocobridge._detection.result import Result
 from cocobridge._model.options import PathLike
 
+if TYPE_CHECKING:
+    from cocobridge._tasks.result import TaskResult
 
-def assert_matches_baseline(result: Result, baseline: PathLike, *, tolerance: float = 1e-9) -> None:
+
+def assert_matches_baseline(result: "Result | TaskResult", baseline: PathLike, *, tolerance: float = 1e-9) -> None:
     """Fail, with the differences class by class, unless a result equals a saved one.
 
     Args:
@@ -27,5 +32,11 @@ def assert_matches_baseline(result: Result, baseline: PathLike, *, tolerance: fl
         >>> cb.assert_matches_baseline(result, "baseline.json")
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
-    if message := differences_from(baseline, result, tolerance):
+    if isinstance(result, Result):
+        message = differences_from(baseline, result, tolerance)
+    else:
+        from cocobridge._tasks.baseline import differences
+
+        message = differences_from(baseline, result, tolerance, differences)
+    if message:
         raise AssertionError(message)

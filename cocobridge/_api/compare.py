@@ -1,8 +1,9 @@
 """`cocobridge.compare`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
 from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.comparison.gate import Gate
 from cocobridge._detection.comparison.result import Comparison, compare_runs
@@ -15,12 +16,18 @@ from cocobridge._detection.several import (
 from cocobridge._model.errors import OptionError, announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.task_options import TaskName
+
+if TYPE_CHECKING:
+    from cocobridge._tasks.comparison import TaskComparison  # noqa: F401
 
 
+@OtherTasksReturn["TaskComparison"]()
 def compare(
     ground_truth: Any,
     predictions: Sequence[Any] | Mapping[str, Any],
     *,
+    task: TaskName = "detect",
     iou_type: IouType = "bbox",
     score_threshold: RunThreshold = 0.5,
     iou_threshold: float = 0.5,
@@ -59,6 +66,8 @@ def compare(
         >>> comparison.passed, list(comparison.runs["name"])
         (True, ['plain', 'mmdet'])
     """
+    if task != "detect":
+        return for_other_task(compare, locals())
     check_keywords(compare, options)
     check_resampling(resamples, seed)
     if not isinstance(predictions, Sequence | Mapping) or isinstance(predictions, str) or len(predictions) < 2:

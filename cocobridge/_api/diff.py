@@ -1,8 +1,9 @@
 """`cocobridge.diff`."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
 from cocobridge._detection.diff.result import Diff, diff_framework, diff_operating_point
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
@@ -11,12 +12,18 @@ from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import OptionError, announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.task_options import TaskName
+
+if TYPE_CHECKING:
+    from cocobridge._tasks.waterfall import TaskDiff  # noqa: F401
 
 
+@OtherTasksReturn["TaskDiff"]()
 def diff(
     ground_truth: Any,
     predictions: Any,
     *,
+    task: TaskName = "detect",
     against: str | None = None,
     reported: PathLike | Mapping[str, Any] | None = None,
     tolerance: float | None = None,
@@ -31,6 +38,7 @@ def diff(
     Args:
         ground_truth: A path in any supported format, a COCO dict, or a `COCO` object.
         predictions: A path in any supported format, or a framework's live output.
+        task: As in `evaluate`. For any but "detect", `against` names the rules to step to.
         against: The framework, such as "mmdet" or "ultralytics@8.4.36". `reported` alone also tells it.
         reported: What the framework reported: its metrics file, log or printed table, or a dict.
         tolerance: How much of a reported figure may stay unexplained, from 0 to 1. By default, what rounding allows.
@@ -51,6 +59,8 @@ def diff(
         >>> "eleven-points" in set(steps["cause"])
         True
     """
+    if task != "detect":
+        return for_other_task(diff, locals())
     check_keywords(diff, options)
     scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, "coco" if against is None else against)
     if tolerance is not None and reported is None:

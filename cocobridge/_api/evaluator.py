@@ -1,8 +1,9 @@
 """`cocobridge.Evaluator`."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, Literal, cast, overload
 
+from cocobridge._api.other_tasks import given_to
 from cocobridge._detection.accumulator import Accumulator
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.result import Result
@@ -10,13 +11,26 @@ from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._model.errors import OptionError, announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.task_options import OtherTask, TaskName, TaskOptions
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    from cocobridge._tasks.result import TaskResult
+
+    Computed = TypeVar("Computed", Result, TaskResult, default=Result)
+else:
+    from typing import TypeVar
+
+    Computed = TypeVar("Computed")
 
 
-class Evaluator:
+class Evaluator(Generic[Computed]):
     """Collect a model's output batch by batch, on one process or many, and score it as `evaluate` would.
 
     Give `ground_truth` once, in any form that `evaluate` takes, or else give targets with every batch. The other
     arguments are those of `evaluate`. With targets, `names` lists the classes, and `gt_box_format` is their layout.
+    Under another `task`, a batch and its targets are what `evaluate` takes for that, and no map is kept.
 
     Examples:
         >>> evaluator = cb.Evaluator(names=["cat"])
@@ -26,10 +40,30 @@ class Evaluator:
         1.0
     """
 
+    @overload
     def __init__(
+        self: "Evaluator[TaskResult]", ground_truth: Any = None, *, task: OtherTask, **options: Unpack[TaskOptions]
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: "Evaluator[Result]",
+        ground_truth: Any = None,
+        *,
+        task: Literal["detect"] = "detect",
+        iou_type: IouType = "bbox",
+        score_threshold: ScoreThreshold = 0.5,
+        iou_threshold: float = 0.5,
+        max_dets: float | None = None,
+        rules: str = "coco",
+        **options: Unpack[InputKeywords],
+    ) -> None: ...
+
+    def __init__(  # type: ignore[misc]  # The options of the other tasks pass through.
         self,
         ground_truth: Any = None,
         *,
+        task: TaskName = "detect",
         iou_type: IouType = "bbox",
         score_threshold: ScoreThreshold = 0.5,
         iou_threshold: float = 0.5,
@@ -37,6 +71,11 @@ class Evaluator:
         rules: str = "coco",
         **options: Unpack[InputKeywords],
     ) -> None:
+        if task != "detect":
+            from cocobridge._tasks.batches import TaskAccumulator
+
+            self._state: Any = TaskAccumulator(**given_to(self.__init__, locals()))  # type: ignore[misc]
+            return
         check_keywords(Evaluator, options)
         scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
         self._state = Accumulator(ground_truth, InputOptions(iou_type=iou_type, **options), scoring)
@@ -53,7 +92,7 @@ class Evaluator:
         """
         self._state.update(predictions, targets, image_ids)
 
-    def compute(self, *, gather: bool = True) -> Result:
+    def compute(self, *, gather: bool = True) -> Computed:
         """Score all batches so far, counting an image that came twice once.
 
         If `torch.distributed` is initialised, every rank has to call this, and each gets the result over all of them.
@@ -62,9 +101,9 @@ class Evaluator:
         Returns:
             What `evaluate` gives for the same images.
         """
-        return announce(self._state.compute(gather))
+        return cast(Computed, announce(self._state.compute(gather)))
 
-    def merge(self, *others: "Evaluator | Iterable[Evaluator]") -> None:
+    def merge(self, *others: "Evaluator[Computed] | Iterable[Evaluator[Computed]]") -> None:
         """Add the batches of other evaluators, or of a list of them, such as those of worker processes.
 
         An evaluator can be pickled.
@@ -72,6 +111,8 @@ class Evaluator:
         given = [each for other in others for each in (other if isinstance(other, Iterable) else [other])]
         if strangers := [each for each in given if not isinstance(each, Evaluator)]:
             raise OptionError(f"merge takes evaluators, and was given a {type(strangers[0]).__name__}.")
+        if any(type(each._state) is not type(self._state) for each in given):
+            raise OptionError("These evaluators differ in their task. Make them alike to merge them.")
         self._state.merge([each._state for each in given])
 
     def reset(self) -> None:

@@ -13,7 +13,13 @@ P = ParamSpec("P")
 OfDetection = TypeVar("OfDetection", covariant=True)
 OfOthers = TypeVar("OfOthers", covariant=True)
 
-_HOMES = {"evaluate": "_tasks.scoring"}
+_HOMES = {
+    "evaluate": "_tasks.scoring",
+    "report": "_report.tasks.page",
+    "runs": "_tasks.folder",
+    "diff": "_tasks.waterfall",
+    "compare": "_tasks.comparison",
+}
 
 if TYPE_CHECKING:
 
@@ -34,14 +40,19 @@ class OtherTasksReturn(Generic[OfOthers]):
 
 
 def for_other_task(function: "_Overloaded[P, OfDetection, Any]", arguments: Mapping[str, Any]) -> OfDetection:
-    """Call the task's function of the same name with those of the `locals()` that are not at their defaults.
+    """Call the task's function of the same name with the arguments that were given.
 
     The return type is that of the caller's body. Its own callers see the overload's.
     """
+    command = getattr(import_module(f"cocobridge.{_HOMES[function.__name__]}"), function.__name__)
+    return cast(OfDetection, announce(command(**given_to(function, arguments))))
+
+
+def given_to(function: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick, of a function's `locals()`, the arguments that are not at their defaults."""
     given = dict(arguments["options"])
     for name, parameter in inspect.signature(function).parameters.items():
         value, default = arguments[name], parameter.default
         if name != "options" and not (type(value) is type(default) and value == default):
             given[name] = value
-    command = getattr(import_module(f"cocobridge.{_HOMES[function.__name__]}"), function.__name__)
-    return cast(OfDetection, announce(command(**given)))
+    return given

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
 from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.one_or_several import load_among, runs_among
@@ -12,14 +13,20 @@ from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
 from cocobridge._model.errors import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.task_options import TaskName
 from cocobridge._report.page import Report, check_outputs, waterfall_ends, write_report
 
+if TYPE_CHECKING:
+    from cocobridge._report.tasks.page import TaskReport  # noqa: F401
 
+
+@OtherTasksReturn["TaskReport"]()
 @protecting_inputs()
 def report(
     ground_truth: Any,
     predictions: Any,
     *,
+    task: TaskName = "detect",
     output: PathLike,
     plots: PathLike | None = None,
     against: str | Sequence[str | None] | None = None,
@@ -50,6 +57,8 @@ def report(
         >>> cb.report("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", output="report.html").output.name
         'report.html'
     """
+    if task != "detect":
+        return for_other_task(report, locals())
     check_keywords(report, options)
     scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
     sources = runs_among(predictions)

@@ -1,21 +1,29 @@
 """`cocobridge.runs`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
 from cocobridge._benchmarks import benchmark_named
 from cocobridge._detection.runs.folder import score_folder
 from cocobridge._detection.runs.table import Runs
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._engine.verdicts import check_iou_threshold
+from cocobridge._formats.other_tasks import suggesting_task
 from cocobridge._model.errors import announce
 from cocobridge._model.keywords import TruthKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.task_options import TaskName
 from cocobridge._runs.settings import check_settings, known
 
+if TYPE_CHECKING:
+    from cocobridge._tasks.folder import TaskRuns  # noqa: F401
 
+
+@OtherTasksReturn["TaskRuns"]()
 def runs(
     folder: PathLike,
     *,
+    task: TaskName = "detect",
     ground_truth: Any = None,
     train_annotations: Any = None,
     iou_type: IouType | None = None,
@@ -32,6 +40,7 @@ def runs(
 
     Args:
         folder: Searched at every depth.
+        task: As in `evaluate`. For any but "detect", runs need no sidecar if `ground_truth` is given.
         ground_truth: Used for every run, in place of the one that its sidecar points to.
         train_annotations: Likewise. Test images that are also in them are reported.
         iou_type: For every run. None takes each run's recorded value, or else "bbox".
@@ -52,6 +61,8 @@ def runs(
         >>> list(cb.runs("runs", rules="voc07").table["name"])
         ['first']
     """
+    if task != "detect":
+        return for_other_task(runs, locals())
     check_keywords(runs, options, TruthKeywords)
     point = known({"iou_type": iou_type, "score_threshold": score_threshold, "iou_threshold": iou_threshold})
     check_iou_threshold(0.5 if iou_threshold is None else iou_threshold)
@@ -60,4 +71,5 @@ def runs(
     given = {
         name: value for name, value in options.items() if value is not None and value is not getattr(InputOptions, name)
     }
-    return announce(score_folder(folder, ground_truth, train_annotations, point, max_dets, rules, given))
+    with suggesting_task(task, folder):
+        return announce(score_folder(folder, ground_truth, train_annotations, point, max_dets, rules, given))

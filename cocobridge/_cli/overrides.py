@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from cocobridge._cli import arguments
+from cocobridge._cli.task_arguments import add_task_options
 from cocobridge._model.errors import OptionError
 from cocobridge._runs.names import names_by_path, run_names
 from cocobridge._runs.paths import SUFFIX
@@ -55,6 +56,7 @@ def parse_override(text: str, targets: Sequence[str], *, of_run: bool = False) -
     parser = _Parser(add_help=False, allow_abbrev=False)
     arguments.add_input_options(parser)
     if of_run:
+        add_task_options(parser)
         parser.add_argument("--name")
         parser.add_argument("--score-threshold")
     parsed = parser.parse_args([f"--{flag.replace('_', '-')}{equals}{value}"])

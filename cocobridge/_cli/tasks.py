@@ -3,11 +3,13 @@
 import argparse
 from typing import Any
 
-from cocobridge._cli.output import finish
+from cocobridge._cli.output import finish, note
+from cocobridge._cli.tables import write_tables
 from cocobridge._cli.task_arguments import FOR_EVERY_TASK
 from cocobridge._formats.io.output import write_csv
 from cocobridge._model.errors import OptionError
-from cocobridge._report.tasks.terminal import show_result
+from cocobridge._report.tasks import terminal
+from cocobridge._report.terminal import print_line
 from cocobridge._tasks.scoring import evaluate
 
 _OF_THE_PROGRAM = ("help", "task", "json", "quiet", "strict", "allow")
@@ -34,7 +36,62 @@ def _evaluate(args: argparse.Namespace, given: dict[str, Any]) -> int:
     result = evaluate(args.task, **given)
     if table:
         write_csv(table, result.per_image if result.per_class.empty else result.per_class)
-    return finish(args, result.to_dict(), lambda: show_result(result))
+    return finish(args, result.to_dict(), lambda: terminal.show_result(result))
 
 
-_COMMANDS = {"evaluate": _evaluate}
+def _compare(args: argparse.Namespace, given: dict[str, Any]) -> int:
+    from cocobridge._tasks.comparison import compare
+
+    folder = given.pop("csv_dir", None)
+    if "gate" in given:
+        given["gate"] = given["gate"].split(",")
+    result = compare(args.task, **_with_runs(args, given))
+    if folder:
+        write_tables(folder, {name: getattr(result, name) for name in ("runs", "differences", "per_class")})
+    code = finish(args, result.to_dict(), lambda: terminal.show_comparison(result), passed=result.passed)
+    for finding in result.findings:
+        note(args, f"regression: {finding['message']}")
+    return code
+
+
+def _diff(args: argparse.Namespace, given: dict[str, Any]) -> int:
+    from cocobridge._tasks.waterfall import diff
+
+    table = given.pop("csv", None)
+    result = diff(args.task, **given)
+    if table:
+        write_csv(table, result.waterfall)
+    return finish(args, result.to_dict(), lambda: terminal.show_diff(result))
+
+
+def _runs(args: argparse.Namespace, given: dict[str, Any]) -> int:
+    from cocobridge._tasks.folder import runs
+
+    table = given.pop("csv", None)
+    result = runs(args.task, **given)
+    if table:
+        write_csv(table, result.table)
+    return finish(args, result.to_dict(), lambda: terminal.show_runs(result))
+
+
+def _report(args: argparse.Namespace, given: dict[str, Any]) -> int:
+    from cocobridge._report.tasks.page import report
+
+    result = report(args.task, **_with_runs(args, given | {"output": args.output}))
+
+    def show() -> None:
+        terminal.show_headlines(result.results)
+        print_line(f"Wrote {result.output}.")
+
+    return finish(args, result.to_dict(), show)
+
+
+def _with_runs(args: argparse.Namespace, given: dict[str, Any]) -> dict[str, Any]:
+    from cocobridge._cli.overrides import runs_and_options
+
+    given.pop("set", None)
+    predictions, run_options = runs_and_options(args)
+    return given | {"predictions": predictions, "run_options": run_options}
+
+
+_COMMANDS = {"evaluate": _evaluate, "compare": _compare, "diff": _diff, "runs": _runs, "report": _report}

@@ -19,6 +19,7 @@ from cocobridge._formats.live.epoch import assemble
 from cocobridge._geometry import geometry_named
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import InputOptions
+from cocobridge._model.task import State
 
 
 class Accumulator:
@@ -44,7 +45,7 @@ class Accumulator:
         self._batches.append(batch)
 
     def compute(self, gather: bool) -> Result:
-        ranks = _all_ranks(self._batches) if gather else [self._batches]
+        ranks = all_ranks(self._batches) if gather else [self._batches]
         options = self._options
         if not any(ranks):
             raise InputError("There is nothing to score. Call update() first.")
@@ -83,10 +84,10 @@ class Accumulator:
         }
 
 
-def _all_ranks(batches: list[Batch]) -> list[list[Batch]]:
+def all_ranks(own: State) -> list[State]:
     distributed = sys.modules.get("torch.distributed")  # It cannot be in use unless it is imported.
     if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
-        return [batches]
-    ranks: list[list[Batch]] = [[] for _ in range(distributed.get_world_size())]
-    distributed.all_gather_object(ranks, batches)
+        return [own]
+    ranks = [own] * distributed.get_world_size()
+    distributed.all_gather_object(ranks, own)
     return ranks

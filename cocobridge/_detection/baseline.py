@@ -1,13 +1,13 @@
 """A result set against a saved one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from cocobridge._detection.result import COUNTS, Result
+from cocobridge._detection.result import COUNTS
 from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import PathLike
-from cocobridge._model.output import SCHEMA_VERSION
+from cocobridge._model.output import SCHEMA_VERSION, Output
 
 _SETTINGS = ("iou_type", "rules", "where", "max_dets", "iou_thresholds", "sigmas", "score_threshold", "iou_threshold")
 _OF_A_CLASS = ("AP", "AP50", "AP75", "AR", "tp", "fp", "fn")
@@ -15,30 +15,35 @@ _ABSENT = dict.fromkeys(_OF_A_CLASS) | dict.fromkeys(COUNTS, 0)
 """A class that the targets lack, and that only the other model predicted."""
 
 
-def differences_from(baseline: PathLike, result: Result, tolerance: float) -> str:
+Lister = Callable[[str, dict[str, Any], dict[str, Any], float], Iterator[str]]
+"""From the baseline's name, the saved and the present JSON, and the tolerance, to a line for each group that moved."""
+
+
+def differences_from(baseline: PathLike, result: Output, tolerance: float, lister: Lister | None = None) -> str:
     """List, class by class, what has moved by more than the tolerance. Empty if nothing has."""
     if not 0 <= tolerance <= 1:
         raise OptionError(f"The tolerance is {tolerance}; give a fraction from 0 to 1, such as 0.001.")
     now = result.to_dict()
-    lines = list(_differences(read_baseline(baseline, now), now, tolerance))
+    lines = list((lister or _differences)(str(baseline), read_baseline(baseline, now, lister), now, tolerance))
     return "\n  ".join([f"The result differs from {baseline} by more than {tolerance:g}:", *lines]) if lines else ""
 
 
-def read_baseline(baseline: PathLike, now: dict[str, Any]) -> dict[str, Any]:
+def read_baseline(baseline: PathLike, now: dict[str, Any], lister: Lister | None = None) -> dict[str, Any]:
     """Read a saved result, and refuse one that cannot fairly be set against the JSON in `now`."""
     source = Source(baseline)
     saved: dict[str, Any] = source.json
     try:
-        _check_comparable(source.name, saved, now)
-        list(_differences(saved, now, 0))  # This reads every figure.
+        if saved["schema_version"] > SCHEMA_VERSION:
+            raise InputError(f"{source.name} was saved by a newer cocobridge. Upgrade to read it.")
+        if (task := saved.get("task", "detect")) != now.get("task", "detect"):
+            raise InputError(f"{source.name} is a result of another task, {task}. Save a new baseline.")
+        list((lister or _differences)(source.name, saved, now, 0))  # This checks the settings, and reads every figure.
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{source.name} is not a saved result. Make one with result.to_json().") from error
     return saved
 
 
 def _check_comparable(name: str, saved: dict[str, Any], now: dict[str, Any]) -> None:
-    if saved["schema_version"] > SCHEMA_VERSION:
-        raise InputError(f"{name} was saved by a newer cocobridge. Upgrade to read it.")
     before, after = saved | saved["fixed"], now | now["fixed"]
     if other := [
         f"{key} {before.get(key)}, now {after.get(key)}" for key in _SETTINGS if before.get(key) != after.get(key)
@@ -55,7 +60,8 @@ def _check_comparable(name: str, saved: dict[str, Any], now: dict[str, Any]) -> 
         raise InputError(f"{name} was made from other ground truth. Use the same, or save a new baseline.")
 
 
-def _differences(saved: dict[str, Any], now: dict[str, Any], tolerance: float) -> Iterator[str]:
+def _differences(name: str, saved: dict[str, Any], now: dict[str, Any], tolerance: float) -> Iterator[str]:
+    _check_comparable(name, saved, now)
     rates = ("precision", "recall", "f1")
     before, after = ({row["id"]: row for row in each["per_class"]} for each in (saved, now))
     groups = [
@@ -67,6 +73,11 @@ def _differences(saved: dict[str, Any], now: dict[str, Any], tolerance: float) -
             for key, row in (after | before).items()
         ),
     ]
+    return moved(groups, tolerance)
+
+
+def moved(groups: Iterable[tuple[str, Any, Any, Iterable[str]]], tolerance: float) -> Iterator[str]:
+    """Each group is a title, the figures before and after, and the keys to look at."""
     for title, old, new, keys in groups:
         changes = [
             f"{key} {_show(old[key])} -> {_show(new.get(key))}"

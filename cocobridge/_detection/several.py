@@ -18,6 +18,7 @@ from cocobridge._model.advice import either
 from cocobridge._model.errors import InputError, InputWarning, OptionError, counted
 from cocobridge._model.keywords import RunKeywords, SliceKeywords, check_keywords
 from cocobridge._model.options import InputOptions, is_path
+from cocobridge._model.output import Output
 from cocobridge._runs.names import names_by_path, run_names
 from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.sidecar import read_sidecar
@@ -80,7 +81,7 @@ def by_name(predictions: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
     return dict(zip(run_names(predictions), predictions, strict=True))
 
 
-def gather_warnings(results: Mapping[str, Result]) -> tuple[InputWarning, ...]:
+def gather_warnings(results: Mapping[str, Output]) -> tuple[InputWarning, ...]:
     """Give what holds for every run once, such as a fault of the ground truth, and the rest under its run's name."""
     common = set.intersection(*({str(each) for each in result.warnings} for result in results.values()))
     return tuple(each for each in next(iter(results.values())).warnings if str(each) in common) + tuple(

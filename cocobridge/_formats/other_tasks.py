@@ -47,6 +47,9 @@ def _task_of(path: Path) -> str | None:
         for beside in (path.with_name(path.name + ".json"), child(path, "data.yaml")):
             if beside and is_file(beside) and (task := _of_file(beside)) not in (None, "detect"):
                 return task
+        if sidecars := [each for each in entries(path) if each.name.endswith(".meta.json")]:
+            stated = re.search(r'"task": "(\w+)"', Source(sidecars[0]).text)
+            return stated[1] if stated else None
         inside = entries(child(path, "val") or path)
         if any(each.suffix.lower() in (".txt", ".xml", ".json", ".yaml") or each.name == "labels" for each in inside):
             return None

@@ -75,8 +75,7 @@ class ImageTask(ABC, Generic[Rules]):
     def read_predictions(self, given: Any, truth: Side) -> Side: ...
 
     @abstractmethod
-    def score(self, pair: Pair) -> Scored | None:
-        """Score one image. None leaves it out."""
+    def score(self, pair: Pair) -> Scored: ...
 
     @abstractmethod
     def totals(self, tally: Tally, weights: Floats) -> Totals:
@@ -110,8 +109,7 @@ class ImageTask(ABC, Generic[Rules]):
         return "Number the classes alike on both sides.", {}
 
     def process(self, shard: Sequence[Pair]) -> list[Scored]:
-        scored = ((self.score(pair), pair.name) for pair in shard)
-        return [image._replace(name=name) for image, name in scored if image is not None]
+        return [self.score(pair)._replace(name=pair.name) for pair in shard]
 
     def merge(self, parts: Sequence[list[Scored]]) -> list[Scored]:
         return [image for part in parts for image in part]

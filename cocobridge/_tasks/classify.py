@@ -132,7 +132,11 @@ class Classify(ImageTask[Rules]):
             self.classes = self.classes or dict(sorted(self._of_model.items()))
             if not true_names and not self._of_model and not complete:
                 raise InputError(f"{truth} numbers its classes and {predictions} names them. Pass --names FILE.")
-            if true_names and not {*true_names} & {*self.classes.values(), *predicted_names}:
+            if (
+                true_names
+                and (complete or len(true_names) > 2)
+                and not {*true_names} & {*self.classes.values(), *predicted_names}
+            ):
                 theirs = first_few([*self.classes.values(), *predicted_names], 3)
                 raise InputError(
                     f"{truth} has the classes {first_few(true_names, 3)}, and {predictions} has {theirs}. Name them "

@@ -46,10 +46,6 @@ class Panoptic(ImageTask[Rules]):
         self.things = set(self.options["things"]) if "things" in self.options else None
         self.category_of: dict[int, int] | None = None
         """By predicted number, where that is not the category's id."""
-        self._name_of: dict[str, str] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_name_of": {}}  # Workers get their images paired.
 
     def read_truth(self, given: Any) -> Side:
         data = DataYaml.of(given, self.options)
@@ -58,7 +54,6 @@ class Panoptic(ImageTask[Rules]):
             return found.side
         if not found.categories:
             raise InputError(f"{found.side.source} lists no categories. If it is predictions, give the truth first.")
-        self._name_of = dict(zip(map(str, found.image_ids), found.side.names or (), strict=True))
         of_model = self.classes if "names" in self.options else {}
         self.classes = {each.id: each.name or str(each.id) for each in found.categories}
         if self.things is None and all(each.isthing is not None for each in found.categories):
@@ -69,13 +64,14 @@ class Panoptic(ImageTask[Rules]):
             self.category_of = {number + self.offset: ids[name] for number, name in of_model.items() if name in ids}
         elif rule != "ids":
             self.category_of = dict(enumerate(self.classes if rule == "listed" else sorted(self.classes), self.offset))
-        return found.side
+        return found.side._replace(ids=dict(zip(map(str, found.image_ids), found.side.names or (), strict=True)))
 
     def read_predictions(self, given: Any, truth: Side) -> Side:
         """Files pair by `image_id`, and a dict's keys may be ids or names."""
         found = read_segments(given, "predictions")
-        keys = found.side.names if found.image_ids is None or not self._name_of else list(map(str, found.image_ids))
-        return found.side._replace(names=keys and [self._name_of.get(key, key) for key in keys])
+        return (
+            found.side._replace(names=list(map(str, found.image_ids))) if truth.ids and found.image_ids else found.side
+        )
 
     def maps(self, pair: Pair) -> tuple[NDArray[Any], NDArray[Any]]:
         of_truth, where = pair.where(pair.truth.ids, "truth"), pair.where(pair.prediction.ids, "prediction")
@@ -177,7 +173,7 @@ class Panoptic(ImageTask[Rules]):
         return Totals(metrics, {"kind": kind, **each, **{key: n.astype(np.int64) for key, n in counts.items()}})
 
     def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
-        if by < 0 and "labels" not in self.options and self._name_of:
+        if by < 0 and "labels" not in self.options and self.classes:
             return "If the model numbers its classes from 0, pass --labels index.", {"labels": "index"}
         return "Give each predicted segment the id of its category.", {}
 

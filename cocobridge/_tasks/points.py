@@ -112,7 +112,7 @@ class Points(ImageTask[Rules]):
 
     def score(self, pair: Pair) -> Scored:
         true_xy, xy, notes = self.located(pair)
-        true, predicted = self._labels(pair, pair.truth, 0), self._labels(pair, pair.prediction, self.offset)
+        true, predicted = self.labels(pair, pair.truth, 0), self.labels(pair, pair.prediction, self.offset)
         hashed = digest(true.astype("<i8"), true_xy.astype("<f4"))
         if len(true) > (most := self.rules.most_true_points or len(true)):
             text = (
@@ -181,7 +181,7 @@ class Points(ImageTask[Rules]):
         counts = {key: n.astype(np.int64) for key, n in {"tp": tp, "fp": predicted - tp, "fn": true - tp}.items()}
         return Totals(metrics, each | {"AP_sweep": averages.mean(axis=1)} | counts)
 
-    def _labels(self, pair: Pair, points: PointList, offset: int) -> Ints:
+    def labels(self, pair: Pair, points: PointList, offset: int) -> Ints:
         ids = {name: number for number, name in self.classes.items()}
         labels = []
         for key, name in zip(points.classes, points.names or points.classes, strict=True):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._model.arrays import Floats, Ints
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._model.tables import Table
 
 NOTHING = -(2**31)
@@ -50,7 +50,10 @@ def digest(*arrays: NDArray[Any]) -> bytes:
 
 def distinct(images: Sequence[Scored]) -> list[Scored]:
     """Keep the first image of each name, and order them by name, so that sums are the same for any sharding."""
-    named = {image.name: image for image in reversed(images) if image.name is not None}
+    named: dict[str, Scored] = {}
+    for image in images:
+        if image.name is not None and named.setdefault(image.name, image).truth != image.truth:
+            raise InputError(f"Two images with different truth are called {image.name!r}. Give each an id of its own.")
     return [*(named[name] for name in sorted(named)), *(image for image in images if image.name is None)]
 
 

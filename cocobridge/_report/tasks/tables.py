@@ -1,12 +1,15 @@
 """The rows that are worth showing of a task's result."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cocobridge._model.tables import records
 from cocobridge._tasks.result import TaskResult
+
+if TYPE_CHECKING:
+    from cocobridge._tasks.comparison import TaskComparison
 
 Row = dict[str, Any]
 
@@ -47,3 +50,13 @@ def _whole_rank(row: Row) -> Row:
         return row
     rank = int(row["rank"]) if math.isfinite(row["rank"]) else "not listed"
     return {key: value for key, value in row.items() if key != "top5"} | {"rank": rank}
+
+
+def differences(comparison: "TaskComparison") -> list[Row]:
+    return records(comparison._tables["differences"])
+
+
+def changed_classes(comparison: "TaskComparison") -> list[Row]:
+    """Return the classes that are clearly better or worse, the greatest loss first."""
+    rows = [row for row in records(comparison._tables["per_class"]) if row["verdict"] in ("better", "worse")]
+    return sorted(rows, key=lambda row: row["delta"])

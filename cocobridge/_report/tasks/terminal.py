@@ -1,13 +1,19 @@
 """The other tasks' results in the terminal."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cocobridge._report.tasks import tables
 from cocobridge._report.terminal import print_line, print_table
 from cocobridge._tasks.result import TaskResult
 
+if TYPE_CHECKING:
+    from cocobridge._tasks.comparison import TaskComparison
+    from cocobridge._tasks.folder import TaskRuns
+    from cocobridge._tasks.waterfall import TaskDiff
+
 _TOP = 5
+_CLASSES = 20
 _SIDE_BY_SIDE = 6
 
 
@@ -30,3 +36,41 @@ def show_rows(rows: Sequence[Mapping[str, Any]], title: str = "", without: Seque
     if rows:
         keys = [key for key in rows[0] if key not in without]
         print_table(keys, ([tables.figure(row[key]) for key in keys] for row in rows), title=title)
+
+
+def show_headlines(results: Mapping[str, TaskResult]) -> None:
+    show_rows([{"run": name, **each.metrics} for name, each in results.items()])
+
+
+def show_comparison(comparison: "TaskComparison") -> None:
+    show_headlines(comparison.results)
+    resamples = comparison._values["bootstrap"]["resamples"]
+    how = f", with 95% intervals over {resamples:,} resamples of the images" if resamples else ""
+    show_rows(tables.differences(comparison), f"Against {comparison._values['baseline']}{how}")
+    changed = tables.changed_classes(comparison)
+    show_rows(changed[:_CLASSES], "Classes that clearly changed")
+    if len(changed) > _CLASSES:
+        print_line(f"Not shown: {len(changed) - _CLASSES} more, which --csv-dir writes.")
+
+
+def show_diff(diff: "TaskDiff") -> None:
+    metrics = diff._values["metrics"]
+    messages = {cause["id"]: cause["message"] for own in metrics.values() for cause in own["causes"]}
+    rows = []
+    for key, own in metrics.items():
+        deltas = {cause["id"]: cause["delta"] for cause in own["causes"]}
+        steps = {name: "" if name not in deltas else _signed(deltas[name]) for name in messages}
+        rows.append({"metric": key, "default": own["standard"], **steps, diff.against: own["framework"]})
+    show_rows(rows, f"{diff.task}: from the default rules ({diff.standard.rules}) to {diff.against}")
+    for name, message in messages.items():
+        print_line(f"{name}. {message}")
+    if not messages:
+        print_line("On these files, the two give the same figures.")
+
+
+def show_runs(runs: "TaskRuns") -> None:
+    show_rows(runs._rows(), f"{runs.task}; low to high is a 95% interval of {runs._values['headline']} over the images")
+
+
+def _signed(delta: float | None) -> str:
+    return "changes" if delta is None else f"{delta:+.4f}"

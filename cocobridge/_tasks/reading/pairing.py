@@ -21,6 +21,8 @@ class Side(NamedTuple):
     """What stands for an image that is not mentioned, where that is no fault."""
     photos: Mapping[str, Path] | None = None
     warnings: Sequence[InputWarning] = ()
+    ids: Mapping[str, str] | None = None
+    """Names by image id, where images have both."""
 
     @staticmethod
     def named(source: str, entries: Iterable[tuple[Any, Any]], **more: Any) -> "Side":
@@ -53,9 +55,10 @@ def pair_up(truth: Side, predictions: Side, *, only_predicted: bool) -> tuple[li
     found = [*truth.warnings, *predictions.warnings]
     if truth.names is None or predictions.names is None:
         return _by_position(truth, predictions), found
-    rows = _match(truth.names, predictions.names, predictions.source)
+    rows = NameIndex(truth).match(predictions.names, predictions.source)
     if not rows:
-        rows = _match(_without_ending(truth.names), _without_ending(predictions.names), predictions.source)
+        shortened = NameIndex(truth._replace(names=_without_ending(truth.names)))
+        rows = shortened.match(_without_ending(predictions.names), predictions.source)
     if not rows and (predictions.names or predictions.absent is None):
         raise InputError(
             f"No image of {predictions.source} ({first_few(predictions.names, 3) or 'it has none'}) is named like one "
@@ -96,25 +99,36 @@ def _by_position(truth: Side, predictions: Side) -> list[Pair]:
     ]
 
 
-def _match(truth: Sequence[str], predicted: Sequence[str], source: str) -> dict[int, int]:
-    """Return the predictions' rows by the truth's. Either name may have further folders in front."""
-    whole = {name: row for row, name in enumerate(truth)}
-    by_tail: dict[str, list[int]] = defaultdict(list)
-    for row, name in enumerate(truth):
-        for tail in _tails(name)[1:]:
-            by_tail[tail].append(row)
-    rows: dict[int, int] = {}
-    for row, name in enumerate(predicted):
-        candidates = [whole[tail] for tail in _tails(name) if tail in whole][:1] or by_tail.get(name, [])
-        if len(candidates) > 1:
-            could_be = " or ".join(truth[each] for each in candidates[:2])
+class NameIndex:
+    """Finds a true image by a name that may have more folders in front, or fewer."""
+
+    def __init__(self, truth: Side) -> None:
+        self.names = truth.names or ()
+        self._ids = truth.ids or {}
+        self._whole = {name: row for row, name in enumerate(self.names)}
+        self._by_tail: dict[str, list[int]] = defaultdict(list)
+        for row, name in enumerate(self.names):
+            for tail in _tails(name)[1:]:
+                self._by_tail[tail].append(row)
+
+    def find(self, name: str, source: str) -> int | None:
+        name = self._ids.get(name, name)
+        rows = [self._whole[tail] for tail in _tails(name) if tail in self._whole][:1] or self._by_tail.get(name, [])
+        if len(rows) > 1:
+            could_be = " or ".join(self.names[row] for row in rows[:2])
             raise InputError(f"{source}: {excerpt(name)} could be {could_be}. Name each image with its folder.")
-        if candidates and (earlier := rows.setdefault(candidates[0], row)) != row:
-            raise InputError(
-                f"{source}: {excerpt(predicted[earlier])} and {excerpt(name)} are both for the image "
-                f"{truth[candidates[0]]!r}. Keep one run's predictions alone."
-            )
-    return rows
+        return rows[0] if rows else None
+
+    def match(self, predicted: Sequence[str], source: str) -> dict[int, int]:
+        """Return the predictions' rows by the truth's."""
+        rows: dict[int, int] = {}
+        for row, name in enumerate(predicted):
+            if (true := self.find(name, source)) is not None and (earlier := rows.setdefault(true, row)) != row:
+                raise InputError(
+                    f"{source}: {excerpt(predicted[earlier])} and {excerpt(name)} are both for the image "
+                    f"{self.names[true]!r}. Keep one run's predictions alone."
+                )
+        return rows
 
 
 def _tails(name: str) -> list[str]:

@@ -125,7 +125,7 @@ def _of_table(source: Source) -> Side:
     lists = [
         PointList(
             np.column_stack([values["x"][own], values["y"][own]]),
-            [0 if label is None else rows[number][1][label] for number in own],
+            [0 if label is None else str(rows[number][1][label]).strip() for number in own],
             values["score"][own] if "score" in values else None,
             (values["width"][own[0]], values["height"][own[0]]) if {"width", "height"} <= values.keys() else None,
         )

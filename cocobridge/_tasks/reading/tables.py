@@ -1,12 +1,12 @@
 """A table with a row for each image or point: a CSV file however it was saved, or a DataFrame."""
 
-import csv
 import io
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.table import Table, text_of
 from cocobridge._formats.named_columns import plain
 from cocobridge._model.errors import InputError, excerpt
 
@@ -15,6 +15,7 @@ CLASS = ("label", "class", "classname", "classid", "category", "categoryid", "cl
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 20
+_HEADER_BYTES = 2**16
 
 
 class Rows(NamedTuple):
@@ -38,36 +39,25 @@ def is_table(source: Source) -> bool:
 
 
 def read_table(source: Source) -> Rows:
-    if source.path is None:
-        frame = source.value.reset_index() if getattr(getattr(source.value, "index", 0), "name", 0) else source.value
-        cells = zip(*(frame[name].to_list() for name in frame.columns), strict=True)
-        rows = ((f"{source.name} row {number}", list(row)) for number, row in enumerate(cells, 1))
-        return Rows(source.name, list(map(str, frame.columns)), rows)
-    for skipped, line in enumerate(islice(io.StringIO(source.text, newline=None), _TITLE_LINES)):
+    table = Table.of_frame(source) if source.path is None else Table.of_file(source, *_find_header(source))
+    named = [position for position, name in enumerate(table.header) if text_of(name)]  # pandas' index has no name.
+
+    def rows() -> Iterator[tuple[str, list[Any]]]:
+        count = 0
+        for columns, lines in table.chunks:
+            for row, cells in enumerate(zip(*(columns[position] for position in named), strict=True)):
+                count += 1
+                yield f"{source.name} {f'row {count}' if lines is None else f'line {lines[row]}'}", list(cells)
+
+    return Rows(source.name, [text_of(table.header[position]) for position in named], rows())
+
+
+def _find_header(source: Source) -> tuple[int, str]:
+    """Return the number of lines above the header, and its separator."""
+    with source.open() as file:
+        start = file.read(_HEADER_BYTES).decode(errors="replace")
+    for skipped, line in enumerate(islice(io.StringIO(start, newline=None), _TITLE_LINES)):
         for separator in _SEPARATORS:
             if separator in line and set(map(plain, line.split(separator))) & set(IMAGE):
-                read = _read_rows(source, skipped, separator)
-                return Rows(source.name, next(read)[1], read)
+                return skipped, separator
     raise InputError(f"{source.name} has no header with a column 'image'. Add one, as in `image,label`.")
-
-
-def _read_rows(source: Source, skipped: int, separator: str) -> Iterator[tuple[str, list[Any]]]:
-    """Yield the header, and then the rows that are neither blank nor repeats of it."""
-    lines = islice(io.StringIO(source.text, newline=None), skipped, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        header = [cell.strip() for cell in next(reader)]
-        named = [position for position, name in enumerate(header) if name]  # pandas saves its index without a name.
-        yield "", [header[position] for position in named]
-        for row in reader:
-            place, cells = f"{source.name} line {skipped + reader.line_num}", [cell.strip() for cell in row]
-            if cells == header or not any(cells) or (cells[0].startswith("#") and len(cells) <= named[-1]):
-                continue
-            if len(cells) <= named[-1] or any(cells[len(header) :]):
-                raise InputError(
-                    f"{place}: {excerpt(row)} has {len(row)} cells, but the header has {len(header)}. Complete the "
-                    f"row, and quote any cell that holds {separator!r}."
-                )
-            yield place, [cells[position] for position in named]
-    except csv.Error as error:
-        raise InputError(f"{source.name} line {skipped + reader.line_num}: not valid CSV ({error}).") from error

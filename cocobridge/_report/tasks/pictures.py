@@ -1,0 +1,180 @@
+"""An image's truth, prediction and errors, drawn as they were scored."""
+
+import base64
+import io
+from collections.abc import Iterable
+from functools import singledispatch
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageOps
+
+from cocobridge._model.arrays import Floats, Ints
+from cocobridge._tasks.base import ImageTask
+from cocobridge._tasks.depth import Depth
+from cocobridge._tasks.overlaps import values_at
+from cocobridge._tasks.panoptic import Panoptic
+from cocobridge._tasks.points import Points
+from cocobridge._tasks.reading.pairing import Pair
+from cocobridge._tasks.restore import Restore
+from cocobridge._tasks.semantic import Semantic
+from cocobridge._tasks.state import NOTHING
+
+SIDE = 360
+_BLANK, _RIGHT, _WRONG = (40, 40, 40), (232, 232, 232), (213, 62, 0)
+_CLASS_COLOURS = (
+    np.array([colormaps[name](n) for name in ("tab20", "tab20b") for n in range(20)])[:, :3] * 255
+).round()
+_CLASS_COLOURS[:20] = np.vstack([_CLASS_COLOURS[0:20:2], _CLASS_COLOURS[1:20:2]])
+_LEGEND = 12
+
+
+class Picture(NamedTuple):
+    caption: str
+    uri: str
+
+
+class Views(NamedTuple):
+    pictures: list[Picture]
+    legend: list[tuple[str, str]]
+    """Each class's name and its colour in CSS."""
+
+
+def views(task: ImageTask[Any], pair: Pair, photo: Path | None) -> Views:
+    shown = _photo(photo)
+    drawn = _draw(task, pair, shown)
+    if shown is None or isinstance(task, Points):
+        return drawn
+    return drawn._replace(pictures=[_picture("Image", shown, smooth=True), *drawn.pictures])
+
+
+@singledispatch
+def _draw(task: ImageTask[Any], pair: Pair, photo: Image.Image | None) -> Views:
+    """Classification has nothing to draw but the photo."""
+    return Views([], [])
+
+
+@_draw.register
+def _semantic(task: Semantic, pair: Pair, photo: Image.Image | None) -> Views:
+    sides: list[Ints] = []
+    for saved, classes_of in zip(task.maps(pair), (task.true_classes, task.predicted_classes), strict=True):
+        values, places = np.unique(_shrunk(saved), return_inverse=True)
+        if sides and saved.ndim == 3:  # A colour that is no class may stand where the truth is ignored.
+            labels = np.array([task.colors.get(value, NOTHING) for value in values.tolist()])
+        else:
+            labels = classes_of(values, saved.ndim == 3, pair.place)
+        sides.append(labels[places].reshape(_shrunk(saved).shape))
+    return _label_views(task, sides[0], sides[1])
+
+
+@_draw.register
+def _panoptic(task: Panoptic, pair: Pair, photo: Image.Image | None) -> Views:
+    sides, outlines = [], []
+    for saved, predicted in zip(task.maps(pair), (False, True), strict=True):
+        ids, labels = _shrunk(saved), task.labels(pair, predicted=predicted)
+        values, places = np.unique(ids, return_inverse=True)
+        sides.append(np.array([labels.get(value, NOTHING) for value in values.tolist()])[places].reshape(ids.shape))
+        outlines.append((np.diff(ids, axis=0, prepend=ids[:1]) != 0) | (np.diff(ids, axis=1, prepend=ids[:, :1]) != 0))
+    return _label_views(task, sides[0], sides[1], outlines)
+
+
+@_draw.register
+def _depth(task: Depth, pair: Pair, photo: Image.Image | None) -> Views:
+    truth, valid, depth, _ = task.maps(pair)
+    if depth is None:
+        return Views([], [])
+    true = truth[valid]
+    near, far = np.percentile(true, [1, 99])
+
+    def painted(values: Floats, low: float, high: float, colours: str) -> NDArray[np.uint8]:
+        canvas = np.full((*valid.shape, 3), _BLANK, np.uint8)
+        canvas[valid] = colormaps[colours](((values - low) / (high - low or 1)).clip(0, 1), bytes=True)[:, :3]
+        return canvas
+
+    pictures = [
+        _picture(f"Truth, from {near:.3g} (yellow) to {far:.3g}", painted(true, near, far, "viridis_r"), smooth=True),
+        _picture("Prediction as scored, on the same scale", painted(depth, near, far, "viridis_r"), smooth=True),
+        _picture(
+            "Relative error, up to 50% (dark red)", painted(np.abs(depth / true - 1), 0, 0.5, "Reds"), smooth=True
+        ),
+    ]
+    return Views(pictures, [("not scored", _css(_BLANK))])
+
+
+@_draw.register
+def _restore(task: Restore, pair: Pair, photo: Image.Image | None) -> Views:
+    truth, prediction = task.maps(pair)
+    error = colormaps["Reds"]((np.abs(truth - prediction).mean(axis=2) / 50).clip(0, 1), bytes=True)[..., :3]
+    shown = {"Truth": truth, "Prediction": prediction, "Error, up to 50 of 255 (dark red)": error}
+    return Views([_picture(caption, each.clip(0, 255), smooth=True) for caption, each in shown.items()], [])
+
+
+@_draw.register
+def _points(task: Points, pair: Pair, photo: Image.Image | None) -> Views:
+    true_xy, xy, _ = task.located(pair)
+    canvas = photo or Image.new("RGB", (SIDE, SIDE), "white")
+    canvas = ImageOps.contain(canvas, (2 * SIDE, 2 * SIDE))
+    pen, size = ImageDraw.Draw(canvas), np.array(canvas.size)
+    true, predicted = task.labels(pair, pair.truth, 0), task.labels(pair, pair.prediction, task.offset)
+    reach = np.maximum(size * task.rules.distances[0], 3)
+    for centre, colour in zip(true_xy * size, _coloured(task, true).tolist(), strict=True):
+        pen.ellipse([*(centre - reach), *(centre + reach)], outline=tuple(colour), width=2)
+    for (x, y), colour in zip(xy * size, _coloured(task, predicted).tolist(), strict=True):
+        for slope in (5, -5):
+            pen.line([x - 5, y - slope, x + 5, y + slope], fill=tuple(colour), width=2)
+    caption = "Rings are true points, as wide as the least distance that matches; crosses are predictions"
+    return Views([_picture(caption, canvas, smooth=True, side=2 * SIDE)], _legend(task, np.append(true, predicted)))
+
+
+def _label_views(task: ImageTask[Any], true: Ints, predicted: Ints, outlines: Iterable[Any] = ()) -> Views:
+    maps = [_coloured(task, true), _coloured(task, predicted)]
+    for canvas, outline in zip(maps, outlines, strict=False):
+        canvas[outline] = 255
+    errors = np.array([_RIGHT, _WRONG, _BLANK], np.uint8)[np.where(true == NOTHING, 2, true != predicted)]
+    pictures = [_picture("Truth", maps[0]), _picture("Prediction", maps[1]), _picture("Wrong class (red)", errors)]
+    return Views(pictures, _legend(task, np.append(true, predicted)))
+
+
+def _legend(task: ImageTask[Any], labels: Ints) -> list[tuple[str, str]]:
+    values, counts = np.unique(labels, return_counts=True)
+    values = values[np.argsort(-counts, kind="stable")][:_LEGEND]
+    names = ("no class" if label == NOTHING else task.classes.get(label, str(label)) for label in values.tolist())
+    return list(zip(names, map(_css, _coloured(task, values)), strict=True))
+
+
+def _coloured(task: ImageTask[Any], labels: Ints) -> NDArray[np.uint8]:
+    order = np.searchsorted(sorted(task.classes), labels) if task.classes else labels
+    return np.where(labels[..., None] == NOTHING, _BLANK, _CLASS_COLOURS[order % len(_CLASS_COLOURS)]).astype(np.uint8)
+
+
+def _css(colour: Iterable[int]) -> str:
+    return "#" + bytes(map(int, colour)).hex()
+
+
+def _shrunk(saved: NDArray[Any]) -> Ints:
+    step = -(-max(saved.shape[:2]) // (2 * SIDE))
+    small = np.ascontiguousarray(saved[::step, ::step])
+    return values_at(small).reshape(small.shape[:2])
+
+
+def _photo(path: Path | None) -> Image.Image | None:
+    if path is None:
+        return None
+    try:
+        with Image.open(path) as image:
+            return (ImageOps.exif_transpose(image) or image).convert("RGB")
+    except Exception:  # Pillow's decoders each fail in their own way, and the figures need no photo.
+        return None
+
+
+def _picture(caption: str, pixels: Any, *, smooth: bool = False, side: int = SIDE) -> Picture:
+    image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels.astype(np.uint8))
+    file, kind = io.BytesIO(), "png"
+    if smooth and max(image.size) > side // 2:
+        image, kind = image.copy(), "jpeg"
+        image.thumbnail((side, side))
+    image.save(file, kind, quality=90)
+    return Picture(caption, f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}")

@@ -1,0 +1,222 @@
+"""What is written once for all tasks: shards, batches, baselines, comparisons, the waterfall, runs and the page."""
+
+import pickle
+import re
+import sys
+import tracemalloc
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import cocobridge as cb
+from cocobridge._model.progress import listener
+from cocobridge._tasks.scoring import open_run
+from tests.support import FIXTURES
+from tests.tasks.files import codes, photos, save, write
+from tests.tasks.scenes import MAKERS, NAMES, OPTIONS, scene
+
+pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+every_task = pytest.mark.parametrize("task", MAKERS)
+
+
+def scored(task, harm=0.3, images=None, **options):
+    return cb.evaluate(*scene(task, harm, images), task=task, **OPTIONS.get(task, {}), **options)
+
+
+def figures(result):
+    return {key: value for key, value in result.to_dict().items() if key not in ("input", "warnings")}
+
+
+@every_task
+def test_any_sharding_gives_identical_figures(task):
+    run = open_run(task, *scene(task), OPTIONS.get(task, {}))
+    worker, pairs = pickle.loads(pickle.dumps((run.task, run.pairs)))
+    first, *rest = (pickle.loads(pickle.dumps(worker.process(pairs[start::3]))) for start in (2, 0, 1))
+    assert figures(worker.finish(worker.merge([first, worker.merge(rest)]))) == figures(scored(task))
+
+
+@every_task
+@pytest.mark.parametrize("truth_given", ["once", "with each batch"])
+def test_evaluators_merge_and_count_a_repeated_image_once(task, truth_given):
+    truth, found = scene(task)
+    names, once = list(truth), truth_given == "once"
+    evaluators = [cb.Evaluator(truth if once else None, task=task, **OPTIONS.get(task, {})) for _ in range(2)]
+    for evaluator, batch in zip(evaluators * 2, (names[5:], names[1:5], names[:1], names[:2]), strict=True):
+        evaluator.update([found[n] for n in batch], None if once else [truth[n] for n in batch], image_ids=batch)
+    evaluators[0].merge(pickle.loads(pickle.dumps(evaluators[1])))
+    assert figures(evaluators[0].compute()) == figures(scored(task))
+    evaluators[0].reset()
+    with pytest.raises(cb.InputError, match="nothing to score"):
+        evaluators[0].compute()
+
+
+def test_ranks_are_gathered_and_warn_without_ids(monkeypatch):
+    other = cb.Evaluator(task="classify")
+    other.update(np.eye(2), [0, 0])
+
+    def gather(ranks, own):
+        ranks[:] = own, ({}, other._state._state, {})
+
+    ranks = SimpleNamespace(is_available=lambda: 1, is_initialized=lambda: 1, get_world_size=lambda: 2)
+    ranks.all_gather_object = gather
+    monkeypatch.setitem(sys.modules, "torch.distributed", ranks)
+    evaluator = cb.Evaluator(task="classify")
+    evaluator.update(np.eye(2), [0, 1])
+    assert (evaluator.compute().metrics["accuracy_top1"], codes(evaluator.compute())) == (0.75, ["no-image-ids"])
+    assert evaluator.compute(gather=False).metrics["accuracy_top1"] == 1
+
+
+def test_an_evaluator_refuses_what_would_lose_an_image():
+    evaluator = cb.Evaluator({"a": 0, "b": 1}, task="classify")
+    evaluator.update([0], image_ids=["a"])
+    with pytest.raises(cb.InputError, match=r"No batch had 1 image.*: b"):
+        evaluator.compute()
+    with pytest.raises(cb.InputError, match="'c' is none"):
+        evaluator.update([0], image_ids=["c"])
+    evaluator = cb.Evaluator(task="classify")
+    for label in (0, 1):
+        evaluator.update([0], [label], image_ids=[7])
+    with pytest.raises(cb.InputError, match="different truth are called '7'"):
+        evaluator.compute()
+    with pytest.raises(cb.OptionError, match="differ in their task"):
+        evaluator.merge(cb.Evaluator())
+
+
+@every_task
+def test_a_stored_baseline_still_matches_and_tells_what_changed(task):
+    stored = FIXTURES / f"stored/result-v1-{task}.json"
+    cb.assert_matches_baseline(scored(task), stored, tolerance=1e-6)
+    with pytest.raises(AssertionError, match=r"overall: .* -> "):
+        cb.assert_matches_baseline(scored(task, 0.4), stored)
+    with pytest.raises(cb.InputError, match="other settings"):
+        cb.assert_matches_baseline(scored(task, rules="libreyolo"), stored)
+    with pytest.raises(cb.InputError, match="other ground truth"):
+        cb.assert_matches_baseline(scored(task, images=3), stored)
+    with pytest.raises(cb.InputError, match="another task, detect"):
+        cb.assert_matches_baseline(scored(task), FIXTURES / "stored/result-v1-bbox.json")
+
+
+@every_task
+def test_a_weight_counts_as_that_many_copies_of_the_image(task):
+    result, (truth, found) = scored(task), scene(task)
+    weights = np.random.default_rng(0).integers(3, size=len(truth))
+    copies = ([side[name] for name, n in zip(truth, weights, strict=True) for _ in range(n)] for side in (truth, found))
+    expected = cb.evaluate(*copies, task=task, **OPTIONS.get(task, {})).metrics
+    assert result._task.totals(result._tally, weights * 1.0).metrics == pytest.approx(expected)
+
+
+@every_task
+def test_a_worse_run_is_called_worse_and_fails_the_gate(task):
+    truth, good = scene(task, 0.05, 20)
+    both = {"good": good, "bad": scene(task, 0.6, 20)[1]}
+    compared = cb.compare(truth, both, task=task, resamples=100, max_drop=0.01, **OPTIONS.get(task, {}))
+    row = compared.differences.set_index("metric").loc[compared.findings[0]["metric"]]
+    assert (row["verdict"], compared.passed) == ("worse", False)
+    assert row["low"] < row["delta"] < row["high"]
+    assert pickle.loads(pickle.dumps(compared)).to_json() == compared.to_json()
+    assert "<table" in compared._repr_html_()
+
+
+def test_the_interval_is_that_of_a_proportion():
+    """100 of 400 images are lost, so the interval is 1.96 standard errors of 0.0217 either way."""
+    row = cb.compare([0] * 400, [[0] * 400, [0, 0, 0, 1] * 100], task="classify").differences.iloc[0]
+    assert (row["low"], row["high"]) == pytest.approx((-0.25 - 0.0424, -0.25 + 0.0424), abs=0.006)
+
+
+@pytest.mark.parametrize(
+    ("task", "against", "causes"),
+    [
+        ("semantic", "detectron2", {"mean-over"}),
+        ("panoptic", "libreyolo", {"crowds"}),
+        ("depth", "libreyolo", {"align"}),
+        ("depth", "mmseg", {"silog-variance"}),
+        ("restore", "torchmetrics", {"edges", "psnr-of"}),
+        ("classify", "libreyolo", {"mean-over"}),
+        ("points", "libreyolo", set()),
+    ],
+)
+def test_the_causes_lead_from_our_figures_to_theirs(task, against, causes):
+    diff = cb.diff(*scene(task), task=task, against=against, **OPTIONS.get(task, {}))
+    ours, theirs, steps = scored(task).metrics, scored(task, rules=against).metrics, diff.waterfall
+    assert set(steps["cause"][steps["delta"].abs() > 1e-12]) == causes
+    for key in ours:
+        assert ours[key] + steps["delta"][steps["metric"] == key].sum() == pytest.approx(theirs[key])
+    task = diff.standard._task
+    differing = {
+        key for rules in task.presets.values() for key in vars(rules) if vars(rules)[key] != vars(task.rules)[key]
+    }
+    assert differing <= task.causes.keys()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    save(tmp_path / "gt", scene("semantic", images=20)[0])
+    write(tmp_path / "names.txt", "\n".join(["<b>ant</b>", *NAMES[1:]]))
+    for name, harm in (("good", 0.1), ("bad", 0.5)):
+        save(tmp_path / "runs" / name, scene("semantic", harm, 20)[1])
+    return tmp_path
+
+
+def test_the_commands_print_what_python_gives(saved, cli, monkeypatch):
+    monkeypatch.chdir(saved)
+    task, miou = ("--task", "semantic", "--names", "names.txt"), scored("semantic", 0.1, 20).metrics["mIoU"]
+    for code, *words in (
+        (0, "evaluate", "gt", "runs/good", "--csv", "classes.csv"),
+        (5, "compare", "gt", "runs/good", "runs/bad", "--resamples", "100", "--max-drop", "0", "--gate", "miou"),
+        (0, "diff", "gt", "runs/good", "--against", "detectron2"),
+        (0, "runs", "runs", "--ground-truth", "gt"),
+        (0, "report", "gt", "runs/good", "runs/bad", "--resamples", "0"),
+    ):
+        printed = cli(*words, *task)
+        assert (printed.code, f"{miou:.4f}" in printed.out) == (code, True), printed
+    assert "<b>ant</b>" in (saved / "classes.csv").read_text()
+    page = (saved / "report.html").read_text()
+    assert ("<b>ant" in page, "&lt;b&gt;ant" in page, "http" in page.replace("http-equiv", "")[:3000]) == (0, 1, 0)
+
+
+def test_one_run_may_have_options_of_its_own(cli, tmp_path):
+    truth, found = scene("depth")
+    folders = [save(tmp_path / "gt", truth, ".npy"), save(tmp_path / "a", found, ".npy")]
+    folders.append(save(tmp_path / "b", {name: 1 / each.astype(float) for name, each in found.items()}, ".npy"))
+    printed = cli("compare", *folders, "--task", "depth", "--set", "b:inverse", "--resamples", "0", "--json").json
+    assert printed["differences"][0]["delta"] == pytest.approx(0)
+
+
+def test_runs_go_by_their_sidecars(saved, cli):
+    for name, epochs in (("good", 9), ("bad", 1), ("gone", 2)):
+        sidecar = {"sidecar_version": 1, "settings": {"x_epochs": epochs}, "ground_truth": {"path": "../gt"}}
+        write(saved / f"runs/{name}.meta.json", sidecar | {"task": "semantic", "task_options": {"names": NAMES}})
+    found = cb.runs(saved / "runs", task="semantic", resamples=100)
+    row = found.table.set_index("name").loc["good"]
+    assert row["low"] < row["mIoU"] == scored("semantic", 0.1, 20).metrics["mIoU"] < row["high"]
+    assert (row["x_epochs"], len(found.table), codes(found)) == (9, 3, ["not-scored"])
+    assert "--task semantic" in cli("runs", saved / "runs").err
+
+
+@every_task
+def test_the_page_shows_the_worst_images_first(task, tmp_path):
+    truth, found = scene(task)
+    options = OPTIONS.get(task, {}) | {"image_dir": photos(tmp_path / "photos", truth, (24, 16))}
+    written = cb.report(truth, found, task=task, output=tmp_path / "r.html", **options)
+    page, (result,) = written.output.read_text(), written.results.values()
+    key = result._task.of_an_image
+    values = result.per_image.set_index("image")[key]
+    shown = values[re.findall(r"<article>\s*<p><b>(\d+)", page)]
+    assert shown.iloc[0] == (values.max() if key in ("abs_rel", "rank") else values.min())
+    assert page.count("<img") >= len(shown) == 12
+    assert ("<h3>Confusion" in page) == (task not in ("depth", "restore"))
+
+
+def test_memory_does_not_grow_with_the_maps_and_progress_shows(tmp_path):
+    file = save(tmp_path, {"a": np.zeros((600, 600), np.uint8)}) / "a.png"
+    steps = []
+    token = listener.set(lambda *step: steps.append(step))
+    cb.evaluate([file], [file], task="semantic")
+    tracemalloc.start()
+    cb.evaluate([file] * 200, [file] * 200, task="semantic")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    listener.reset(token)
+    assert peak < 50 * 600 * 600  # All maps together are 400 times that size.
+    assert steps[-1] == ("Scoring", 13, 13)
