@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.curves import Curves
-from cocobridge._engine.matching import Matcher
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import ANY_SIZE, Rules
-from cocobridge._engine.verdicts import verdicts_of
 from cocobridge._formats.rereading import Rereader
-from cocobridge._geometry.bbox import Boxes
 from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run, offsets
 from cocobridge._model.columns import Classes, Detections, GroundTruth
 from cocobridge._model.errors import InputError
@@ -20,6 +21,9 @@ from cocobridge._model.options import InputOptions
 Fix = Mapping[str, Any]
 """Input options to change."""
 
+_MASK_PIXELS = 10**8
+"""How many a repair may have to draw."""
+_LOOSEST = 0.45
 _AT_HALF = Rules(iou_thresholds=(0.5,), size_ranges=(ANY_SIZE,))
 
 
@@ -38,34 +42,44 @@ class Case:
 class Trial:
     """How one reading of a sample does at IoU 0.5."""
 
-    ap50: float
+    matches: Matches | None
     iou: Floats
     """Per object: the overlap with the detection that found it, or 0."""
-    finder: Ints
-    """Per object: that detection's row, or -1."""
 
     @staticmethod
     def run(matcher: Matcher) -> "Trial":
-        iou, finder = np.zeros(len(matcher.gt)), np.full(len(matcher.gt), -1)
+        iou = np.zeros(len(matcher.gt))
         try:
             matches = matcher.match(_AT_HALF)
         except InputError:  # A reading that piles boxes up past the limit is not the right one.
-            return Trial(0, iou, finder)
-        verdicts = verdicts_of(matches)
+            return Trial(None, iou)
         iou[matches.pairs.object] = matches.pairs.iou
-        finder[verdicts.object[verdicts.true]] = np.flatnonzero(verdicts.true)
-        samples = Curves(matches).precision(0, None)
-        return Trial(float(np.nanmean(samples)) if verdicts.countable.any() else 0, iou * (finder >= 0), finder)
+        return Trial(matches, iou * matches.countable[0])
+
+    @cached_property
+    def ap50(self) -> float:
+        if self.matches is None or not self.matches.countable.any():
+            return 0
+        return float(np.nanmean(Curves(self.matches).precision(0, None)))
+
+    @property
+    def fit(self) -> float:
+        """Reward tight matches, as AP over all thresholds does."""
+        return float(np.maximum(self.iou - _LOOSEST, 0).sum())
+
+    @property
+    def best_possible(self) -> float:
+        return (1 - _LOOSEST) * len(self.iou)
 
 
 class Sample:
     """Evenly spread images with about `objects` objects in all, and the most confident predictions on each."""
 
-    def __init__(self, case: Case, objects: int) -> None:
+    def __init__(self, case: Case, objects: int, *, among: Bools | bool = True, most: int | None = None) -> None:
         self.case = case
         gt, reader = case.gt, case.reader
         per_image = np.bincount(gt.image, minlength=len(gt.images))
-        usable = np.flatnonzero((per_image > 0) & case.detections.seen)
+        usable = np.flatnonzero((per_image > 0) & case.detections.seen & among)
         chosen: Bools = np.zeros(len(gt.images), dtype=bool)
         chosen[usable[:: max(1, per_image[usable].sum() // objects)]] = True
         self.images = np.flatnonzero(chosen)
@@ -75,28 +89,46 @@ class Sample:
         image = reader.image[records]
         first = first_of_run(image)
         rank = np.arange(len(records)) - np.flatnonzero(first)[offsets(first)[1:] - 1]
-        self.records = np.sort(records[rank < 3 * per_image[image] + 3])
+        records = records[rank < 3 * per_image[image] + 3]
+        self.records = np.sort(records[np.argsort(-reader.score[records], kind="stable")[:most]])
         self.is_whole = len(self.images) == np.count_nonzero(per_image * case.detections.seen)
 
-    def read(self, fix: Fix) -> Detections | None:
-        """Read the sample as one class, so that a fault in the classes cannot hide one in the boxes."""
-        reader = self.case.reader
-        return reader.read(self.records, fix, np.zeros_like(reader.mapped.labels))
+    @cached_property
+    def given(self) -> Detections | None:
+        """The sample as it is read now, as one class."""
+        return self.repaired(None)[1]
 
-    def locate(self, detections: Detections, gt: GroundTruth | None = None) -> Trial:
-        """Match boxes whatever their class."""
-        gt = self.gt if gt is None else gt
-        return Trial.run(
-            Matcher(replace(gt, classes=Classes.unnamed(1), label=np.zeros_like(gt.label)), detections, Boxes())
+    def repaired(self, repair: Candidate | None, labels: Ints | None = None) -> tuple[GroundTruth, Detections | None]:
+        """Read the sample as one class unless `labels` are given, so that a fault there cannot hide another."""
+        reader, repair = self.case.reader, repair or Candidate("", "")
+        gt = self.gt if repair.truth is None else repair.truth
+        found = reader.read(
+            self.records, gt, repair.fix, np.zeros_like(reader.mapped.labels) if labels is None else labels
         )
+        return gt, repair.alter(found) if repair.alter and found is not None else found
 
-    def ap50(self, fix: Fix, gt: GroundTruth | None = None, labels: Ints | None = None) -> float:
+    @staticmethod
+    def locate(detections: Detections, gt: GroundTruth, geometry: Geometry) -> Trial:
+        """Match whatever the class."""
+        one_class = replace(gt, classes=Classes.unnamed(1), label=np.zeros_like(gt.label))
+        return Trial.run(Matcher(one_class, detections, geometry))
+
+    def ap50(self, repair: Candidate | None = None, labels: Ints | None = None) -> float:
         """Score the sample as the command would."""
-        detections = self.case.reader.read(self.records, fix, labels)
-        matcher = self.case.matcher
-        gt = self.gt if gt is None else gt
-        return 0 if detections is None else Trial.run(matcher.on(gt, detections)).ap50
+        gt, found = self.repaired(repair, self.case.reader.mapped.labels if labels is None else labels)
+        return 0 if found is None else Trial.run(self.case.matcher.on(gt, found)).ap50
 
-    def effect(self, before: float, after: float) -> str:
+    def effect(self, before: float, after: float, how: str = "Read so") -> str:
         scope = "" if self.is_whole else f" on a sample of {len(self.images)} images"
-        return f"Read so, AP50 goes from {before:.2f} to {after:.2f}{scope}."
+        return f"{how}, AP50 goes from {before:.2f} to {after:.2f}{scope}."
+
+
+def mask_sample(case: Case) -> Sample:
+    """Take few enough masks to draw them all, from the images with one of the wrong size if there are any."""
+    sizes = case.gt.images.sizes_wh
+    odd = np.zeros(len(sizes), dtype=bool)
+    for side in (case.gt, case.detections):
+        if side.masks is not None:
+            odd[side.image[side.masks.misfits(sizes[side.image])]] = True
+    most = int(np.clip(_MASK_PIXELS / (sizes.prod(axis=1).mean() + 1), 30, 400))
+    return Sample(case, most // 4, among=odd if odd.any() else True, most=most)

@@ -6,7 +6,8 @@ from typing import get_args
 
 import numpy as np
 
-from cocobridge._checks.case import Case, Fix, Sample
+from cocobridge._checks.case import Case, Fix, Sample, mask_sample
+from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.verdicts import judge
 from cocobridge._formats.mapping.classes import DROPPED, RULES_IN_WORDS
 from cocobridge._formats.mapping.votes import Votes, outvotes, vote
@@ -18,12 +19,14 @@ from cocobridge._model.options import LabelRule
 _SAMPLE_OBJECTS = 20_000
 
 
-def check_classes(case: Case, base: Fix) -> InputWarning | None:
-    """`base` is a better reading of the boxes, if there is one."""
+def check_classes(case: Case, repair: Candidate | None) -> InputWarning | None:
+    """`repair` is a better reading of the shapes, if there is one."""
     if not _has_dead_class(case):
         return None
     reader = case.reader
-    votes = vote(reader.predictions, reader.mapped.images, case.gt, replace(case.options, **base))
+    votes = vote(
+        reader.predictions, reader.mapped.images, case.gt, replace(case.options, **(repair.fix if repair else {}))
+    )
     voters = votes.cast & (reader.mapped.labels[votes.key] != DROPPED)
     votes, now = Votes(votes.key[voters], votes.label[voters]), np.maximum(reader.mapped.labels, -1)
 
@@ -35,8 +38,11 @@ def check_classes(case: Case, base: Fix) -> InputWarning | None:
     if best is None:
         return None
     code, finding, fix, labels = best
-    sample = Sample(case, _SAMPLE_OBJECTS)
-    effect = sample.effect(sample.ap50(base), sample.ap50(base, labels=labels))
+    sample = mask_sample(case) if repair and case.options.shape == "masks" else Sample(case, _SAMPLE_OBJECTS)
+    before, after = sample.ap50(repair), sample.ap50(repair, labels)
+    if after <= before:
+        return None
+    effect = sample.effect(before, after, "Read so, and with the shapes repaired" if repair else "Read so")
     return InputWarning(code, f"The classes in {case.detections.source} look {finding}. {effect} {advise(fix)}", fix)
 
 

@@ -1,31 +1,42 @@
 """Run every check that does not depend on how the input will be scored."""
 
-from cocobridge._checks.boxes import check_boxes, check_shared_layout
 from cocobridge._checks.case import Case, Sample
 from cocobridge._checks.classes import check_classes
 from cocobridge._checks.coverage import check_partial, check_repeats
 from cocobridge._checks.images import check_numbering
-from cocobridge._checks.values import check_values
+from cocobridge._checks.repairs import check_shapes
+from cocobridge._checks.truth import check_shared_layout, check_truth
+from cocobridge._checks.values import check_values, check_zeroed
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.errors import InputWarning
 
 _SAMPLE_OBJECTS = 300
+_EXPLAINED_BY = {
+    "unknown-class": {"class-numbering", "class-mapping"},
+    "object-areas": {"ground-truth-boxes"},
+    "objects-outside": {"ground-truth-boxes", "swapped-sizes"},
+    "only-boxes-match": {"object-areas", "empty-boxes", "keypoints-at-origin", "zeroed-keypoints", "mask-size"},
+}
 
 
 def diagnose(case: Case) -> list[InputWarning]:
     """Return the readers' warnings and the checks', the gravest first, without those that another one explains."""
     found: list[InputWarning | None] = []
+    repair = None
     if len(case.gt) and len(case.reader.score):
         judge(case.matcher, 0.5)  # Input that is past a limit is refused before other readings of it are tried.
-        shared = check_shared_layout(case.gt, case.detections)
         sample = Sample(case, _SAMPLE_OBJECTS)
-        # Boxes play no part in matching masks.
-        reading, boxes = (not shared and case.options.shape != "masks" and check_boxes(sample)) or (None, None)
-        placed = shared or boxes or check_numbering(sample)
-        base = {} if reading is None or reading.code == "ground-truth-boxes" else reading.fix
-        found = [placed, check_classes(case, base), check_repeats(case), check_partial(case)]
-    warnings = [*filter(None, found), *case.gt.warnings, *case.detections.warnings, *check_values(case)]
+        if not (placed := check_shared_layout(case.gt, case.detections)):
+            repair, placed = check_shapes(sample)
+        classes = check_classes(case, repair if repair and repair.truth is None else None)
+        found = [placed or check_numbering(sample), classes, check_zeroed(sample)]
+        found += [check_repeats(case), check_partial(case)]
+    warnings = [
+        *filter(None, found),
+        *case.gt.warnings,
+        *case.detections.warnings,
+        *check_truth(case.matcher.gt, case.matcher.geometry),
+        *check_values(case, sizes_explained=repair is not None),
+    ]
     codes = {warning.code for warning in warnings}
-    explained = {"unknown-class"} if codes & {"class-numbering", "class-mapping"} else set()
-    explained |= {"object-areas"} if "ground-truth-boxes" in codes else set()
-    return [warning for warning in warnings if warning.code not in explained]
+    return [warning for warning in warnings if codes.isdisjoint(_EXPLAINED_BY.get(warning.code, ()))]

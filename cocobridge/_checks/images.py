@@ -43,7 +43,7 @@ def check_numbering(sample: Sample) -> InputWarning | None:
 
 def _survey(sample: Sample) -> tuple[list[int], list[Floats], Ints]:
     """Return some images, the best boxes of each, and how many of its own objects those fit."""
-    gt, found = sample.gt, sample.read({})
+    gt, found = sample.gt, sample.given
     if found is None:
         return [], [], np.empty(0, np.int64)
     found = found.take(np.argsort(-found.score, kind="stable"))

@@ -1,20 +1,22 @@
-"""Faults that show in the values alone: scores, areas and masks."""
+"""Faults that show in the values alone: scores, masks and keypoints."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from cocobridge._checks.case import Case
-from cocobridge._engine.geometry import Geometry
-from cocobridge._model.arrays import Floats
+from cocobridge._checks.case import Case, Sample
+from cocobridge._geometry.keypoint_repairs import paired_keypoints
+from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.errors import InputWarning, counted
 
 _RESCORED = 2
 """Pose models multiply scores, which can then pass 1 by a little."""
+_SUMMED = 10
+"""Others, such as AlphaPose, add several up, to about 3."""
 
 
-def check_values(case: Case) -> Iterator[InputWarning]:
+def check_values(case: Case, *, sizes_explained: bool) -> Iterator[InputWarning]:
     gt, detections = case.matcher.gt, case.matcher.detections
     if not len(gt):
         yield InputWarning(
@@ -27,9 +29,31 @@ def check_values(case: Case) -> Iterator[InputWarning]:
             f"{detections.source} is empty: it holds no detections, so AP is 0. Check the model's score threshold.",
         )
     yield from _scores(detections, divided=case.options.percent_scores)
-    yield from _areas(gt, case.matcher.geometry)
-    for rows in (gt, detections):
-        yield from _masks(rows, gt)
+    for side in (gt, detections):
+        yield from _masks(side, gt, sizes_explained=sizes_explained)
+
+
+def check_zeroed(sample: Sample) -> InputWarning | None:
+    """Find unsure keypoints that were moved to the image's corner, where the ground truth has a label for them."""
+    found = sample.given
+    if (
+        sample.case.options.shape != "keypoints"
+        or found is None
+        or found.keypoints is None
+        or found.keypoints[..., 0].all()
+    ):
+        return None
+    _, truth, points = paired_keypoints(sample.gt, found)
+    labelled = (truth[..., 2] > 0) & truth[..., :2].any(axis=2)
+    zeroed = np.sum(labelled & ~points[..., :2].any(axis=2))
+    if zeroed < max(3, labelled.sum() / 50):
+        return None
+    message = (
+        f"{found.source} puts {zeroed / labelled.sum():.0%} of the labelled keypoints at 0, 0, as some exporters do "
+        "with those of low confidence. Each counts as far off, so AP can be lower than the model's. Save every "
+        "keypoint where the model put it."
+    )
+    return InputWarning("zeroed-keypoints", message)
 
 
 def check_threshold(detections: Detections, thresholds: Floats) -> list[InputWarning]:
@@ -53,7 +77,7 @@ def _scores(detections: Detections, *, divided: bool) -> Iterator[InputWarning]:
             "order in the file. Export them with the model's confidences."
         )
         yield InputWarning("constant-scores", message)
-    if low >= 0 and _RESCORED < high <= 100 and not divided:
+    if low >= 0 and _SUMMED < high <= 100 and not divided:
         message = (
             f"The scores in {source} run from {low:g} to {high:g}, like percentages, while score thresholds are "
             "fractions. AP is not affected; precision, recall and F1 are. Pass --percent-scores."
@@ -67,44 +91,28 @@ def _scores(detections: Detections, *, divided: bool) -> Iterator[InputWarning]:
         yield InputWarning("scores-out-of-range", message)
 
 
-def _areas(gt: GroundTruth, geometry: Geometry) -> Iterator[InputWarning]:
-    box_area = gt.boxes_xywh[:, 2] * gt.boxes_xywh[:, 3]
-    zero = (gt.area == 0) & (box_area > 0) & ~gt.crowd & ~geometry.unscorable(gt)
-    unlike = (gt.area < box_area / 200) | (gt.area > box_area * 10)
-    if geometry.shape == "masks" and gt.masks is not None and zero.any():
-        zero[zero] = gt.masks[zero].areas > 0
-    wrong, what = (zero, "an area of 0") if zero.any() else (unlike, "an area that is nothing like their box's")
-    if zero.any() or unlike.sum() > len(gt) / 2:
-        message = (
-            f"{wrong.sum():,} of the {len(gt):,} objects in {gt.source}, such as annotation {gt.record[wrong][0] + 1}, "
-            f"have {what}, so {geometry.wrong_area_means}. Pass --recompute-area."
-        )
-        yield InputWarning("object-areas", message, {"recompute_area": True})
-    flat = (box_area == 0) & ~gt.crowd & ~gt.difficult
-    if geometry.shape == "boxes" and flat.any():
-        message = (
-            f"{flat.sum():,} objects in {gt.source}, such as annotation {gt.record[flat][0] + 1}, have a box with an "
-            "area of 0, which nothing can match. They count as missed. Correct or remove them."
-        )
-        yield InputWarning("empty-boxes", message)
-
-
-def _masks(rows: GroundTruth | Detections, gt: GroundTruth) -> Iterator[InputWarning]:
-    masks = rows.masks
+def _masks(side: GroundTruth | Detections, gt: GroundTruth, *, sizes_explained: bool) -> Iterator[InputWarning]:
+    masks = side.masks
     if masks is None:
         return
+
+    def such(rows: Bools) -> str:
+        row = int(rows.argmax())
+        where = gt.where(row) if side is gt else f"{side.source} record {side.record[row] + 1}"
+        return f"{rows.sum():,} of the {counted(len(side), 'mask')}, such as {where},"
+
     if masks.degenerate.any():
         message = (
-            f"{masks.degenerate.sum():,} masks in {rows.source}, such as record "
-            f"{rows.record[masks.degenerate][0] + 1}, have a polygon of fewer than 3 points. It covers nothing and is "
-            "left out, while pycocotools may fail on it. Remove it."
+            f"{such(masks.degenerate)} have a polygon of fewer than 3 points. It covers nothing and is left out, while "
+            "pycocotools may fail on it. Remove it."
         )
         yield InputWarning("degenerate-polygon", message)
-    image_hw = gt.images.sizes_wh[:, ::-1].take(rows.image, axis=0)
-    for row in (wrong := np.flatnonzero(((masks.sizes_hw != image_hw) & (image_hw > 0)).any(axis=1)))[:1]:
+    sizes_wh = gt.images.sizes_wh.take(side.image, axis=0)
+    if not sizes_explained and (wrong := masks.misfits(sizes_wh)).any():
+        (height, width), image = masks.sizes_hw[wrong.argmax()], sizes_wh[wrong.argmax()]
         message = (
-            f"{len(wrong):,} masks in {rows.source} have another size than their image, and match nothing of the right "
-            f"size: record {rows.record[row] + 1} is {masks.sizes_hw[row, 1]}x{masks.sizes_hw[row, 0]} on a "
-            f"{image_hw[row, 1]:g}x{image_hw[row, 0]:g} image. Pass --resize-masks to stretch them."
+            f"{such(wrong)} have another size than their image ({width}x{height} on {image[0]:g}x{image[1]:g}), and "
+            "match nothing of the right size. Stretching them was not seen to help. Save each at its image's size; one "
+            "that is cropped to its box has to be pasted there."
         )
-        yield InputWarning("mask-size", message, {"resize_masks": True})
+        yield InputWarning("mask-size", message)

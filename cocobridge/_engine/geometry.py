@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.pairs import Groups, Pairs
 from cocobridge._engine.rules import Rules
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.options import SHAPES, IouType, Shape
+from cocobridge._model.options import SHAPES, InputOptions, IouType, Shape
 
 AP_NAMES = ("AP", "AP50", "AP75", "APs", "APm", "APl")
 AR_NAMES = ("AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
@@ -47,6 +48,10 @@ class Geometry(ABC):
 
     def check(self, gt: GroundTruth, detections: Detections, remedy: str = "pass --sigmas") -> None:  # noqa: B027
         """Refuse shapes that cannot be compared."""
+
+    def candidates(self, gt: GroundTruth, found: Detections, options: InputOptions) -> Iterator[Candidate]:
+        """Offer the repairs that are particular to this kind of shape, given a sample as it is read now."""
+        yield from ()
 
     def adapt(self, rules: Rules) -> Rules:
         """Return a benchmark's rules as they apply to this kind of shape."""

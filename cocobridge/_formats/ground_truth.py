@@ -14,7 +14,6 @@ from cocobridge._formats.io.image_files import fill_sizes
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
 from cocobridge._formats.shapes.pixels import check_numbers, to_pixels
-from cocobridge._formats.shapes.repairs import resize_masks
 from cocobridge._model import limits
 from cocobridge._model.arrays import Bools, Ints
 from cocobridge._model.columns import Classes, GroundTruth, Images, Key
@@ -55,7 +54,7 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         raw = replace(raw, keypoints=np.empty((0, 0, 3)) if options.shape == "keypoints" else None)
     boxes, area, masks, keypoints = to_pixels(raw, image, images, options.shape, option="gt_box_format")
     if masks is not None and options.resize_masks:
-        masks = resize_masks(masks, images.sizes_wh[image])
+        masks = masks.resized(images.sizes_wh[image])
     if boxes is None:
         assert masks is not None
         boxes = masks.boxes_xywh
@@ -87,6 +86,8 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         attributes=raw.attributes,
         places=detached(raw.where, count),
         sigmas=raw.sigmas,
+        box_format=raw.box_format,
+        relative=raw.relative,
         source=raw.source,
         format=raw.format,
         warnings=(

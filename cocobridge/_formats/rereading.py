@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.detections import resolve
 from cocobridge._formats.mapping.choice import Mapped
 from cocobridge._formats.mapping.classes import class_readings
 from cocobridge._formats.raw import Predictions
+from cocobridge._formats.shapes.repairs import place
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError
@@ -37,11 +37,11 @@ class Rereader:
         reading = class_readings(self.predictions, self.gt.classes, replace(self.options, labels=rule))[0]
         return None if reading.strangers else reading.labels
 
-    def read(self, records: Ints, fix: Mapping[str, Any], labels: Ints | None = None) -> Detections | None:
+    def read(self, records: Ints, gt: GroundTruth, fix: Mapping[str, Any], labels: Ints) -> Detections | None:
         """Read these records with changed options and labels, or return None if they cannot be read so."""
-        mapped = self.mapped if labels is None else self.mapped._replace(labels=labels)
+        part = self.predictions.take(records)
         try:
             with np.errstate(all="ignore"):
-                return resolve(self.predictions.take(records), self.gt, replace(self.options, **fix), mapped)
+                return place(part, self.image[records], labels[part.classes.index], gt, replace(self.options, **fix))
         except InputError:
             return None

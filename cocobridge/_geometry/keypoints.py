@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.pairs import Groups, Pairs
 from cocobridge._engine.rules import Rules
+from cocobridge._geometry.keypoint_repairs import keypoint_repairs
 from cocobridge._model.arrays import Bools, Floats, Ints, batches, expand_ranges
 from cocobridge._model.boxes import extents_xyxy
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError
+from cocobridge._model.options import InputOptions
 from cocobridge._model.progress import track
 
 COCO_SIGMAS = np.array([0.26, *np.repeat([0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], 2)]) / 10
@@ -58,6 +61,9 @@ class Keypoints(Geometry):
                     f"{rows.source or 'The input'} has {rows.keypoints.shape[1]} keypoints per record, but {have}. "
                     f"Use one skeleton throughout, and {remedy} with a number for each keypoint."
                 )
+
+    def candidates(self, gt: GroundTruth, found: Detections, options: InputOptions) -> Iterator[Candidate]:
+        return keypoint_repairs(gt, found)
 
     def adapt(self, rules: Rules) -> Rules:
         sizes = tuple(size for size in rules.size_ranges if size.name != "small")

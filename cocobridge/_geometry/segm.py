@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as mask_api
 
+from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.pairs import Groups, Pairs
 from cocobridge._engine.rules import Rules
+from cocobridge._geometry.mask_repairs import mask_repairs
 from cocobridge._model.arrays import Bools, Floats, first_of_run
 from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.options import InputOptions
 from cocobridge._model.progress import track
 
 _BATCH = 2**22
@@ -38,6 +41,9 @@ class Masks(Geometry):
                 iou = mask_api.iou(groups.detections.masks.rles(groups.ranking.rows[block]), truth, crowd[objects])
                 down, across = np.nonzero(iou >= groups.floor)
                 yield Pairs(block[down], objects[across], iou[down, across])
+
+    def candidates(self, gt: GroundTruth, found: Detections, options: InputOptions) -> Iterator[Candidate]:
+        return mask_repairs(gt, found, options)
 
     def detection_area(self, detections: Detections, rules: Rules) -> Floats:
         masks = detections.masks

@@ -27,6 +27,14 @@ def to_xywh(boxes: Floats, box_format: BoxFormat) -> Floats:
     return np.hstack([first - second / 2, second] if box_format == "cxcywh" else [first, second - first])
 
 
+def from_xywh(boxes_xywh: Floats, box_format: BoxFormat) -> Floats:
+    corner, size = boxes_xywh[:, :2], boxes_xywh[:, 2:]
+    if box_format in ("xywh", "cxcywh"):
+        return boxes_xywh if box_format == "xywh" else np.hstack([corner + size / 2, size])
+    corners = np.hstack([corner, corner + size])
+    return corners if box_format == "xyxy" else corners[:, [1, 0, 3, 2]]
+
+
 def extents_xyxy(keypoints: Floats) -> Floats:
     """Return the corners of the smallest box around each row's keypoints."""
     corners = np.empty((len(keypoints), 4))

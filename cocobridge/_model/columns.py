@@ -13,6 +13,7 @@ from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.attributes import Attributes
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.masks import Masks
+from cocobridge._model.options import BoxFormat
 from cocobridge._model.places import RecordNamer, Where
 
 Key = int | str
@@ -121,6 +122,9 @@ class GroundTruth(_Table):
     attributes: Attributes = field(default_factory=Attributes)
     places: Where = field(default=RecordNamer("annotation"))
     """Names each `record`."""
+    box_format: BoxFormat = "xywh"
+    relative: bool = False
+    """How the source's boxes were read."""
 
     def where(self, row: int) -> str:
         """Say where an object stands in its source, as in "labels/a.txt line 3"."""

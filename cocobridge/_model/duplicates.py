@@ -7,10 +7,14 @@ from cocobridge._model.columns import Detections
 
 
 def repeated_rows(detections: Detections) -> Bools:
-    """Mark each row whose image, class, score, box, area and keypoints all equal those of an earlier row."""
+    """Mark each row whose image, class, score, box, area, mask and keypoints all equal those of an earlier row."""
     columns = [detections.image, detections.label, detections.score, detections.area, detections.boxes_xywh]
     if detections.keypoints is not None and len(detections):
         columns.append(detections.keypoints.reshape(len(detections), -1))
+    if detections.masks is not None:
+        numbers: dict[str, int] = {}
+        shapes = [numbers.setdefault(str(shape), len(numbers)) for shape in detections.masks.shapes]
+        columns += [np.array(shapes, dtype=np.int64), detections.masks.sizes_hw]
     return repeated(np.column_stack(columns))
 
 

@@ -1,7 +1,7 @@
 """A column of masks, kept as they were given and turned into run-length form when needed."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,12 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as mask_api
 
+from cocobridge._model import limits
 from cocobridge._model.arrays import Bools, Floats, Ints
+
+Pixels = NDArray[np.uint8]
 
 
 @dataclass(frozen=True, eq=False)
 class Masks:
-    """Masks that are known to be safe for pycocotools' C code; `_formats.masks.build_masks` makes them."""
+    """Masks that are known to be safe for pycocotools' C code; `_formats.shapes.masks.build_masks` makes them."""
 
     shapes: NDArray[np.object_]
     """Per row: compressed RLE counts as text, a list of polygons, or None for no mask."""
@@ -55,6 +58,30 @@ class Masks:
             for row, shape, size in zip(rows.tolist(), self.shapes[rows], self.sizes_hw[rows].tolist(), strict=True)
         ]
 
+    def misfits(self, image_sizes_wh: Floats) -> Bools:
+        """Mark the masks that are not of their image's size, where a mask can have that."""
+        (height, width), (across, down) = self.sizes_hw.T, image_sizes_wh.astype(np.int64).T
+        pixels = across * down
+        return np.asarray(((width != across) | (height != down)) & (pixels > 0) & (pixels <= limits.MASK_PIXELS))
+
+    def redrawn(self, rows: Bools, draw: Callable[[int, Pixels], Pixels]) -> "Masks":
+        """Replace the marked masks by what `draw` makes of each one's row and pixels."""
+        shapes, sizes_hw, areas = self.shapes.copy(), self.sizes_hw.copy(), self.rle_areas.copy()
+        for row, rle in zip(np.flatnonzero(rows).tolist(), self.rles(np.flatnonzero(rows)), strict=True):
+            new = mask_api.encode(np.asfortranarray(draw(row, decode(rle))))
+            shapes[row], sizes_hw[row], areas[row] = new["counts"].decode(), new["size"], mask_api.area(new)
+        return Masks(shapes, sizes_hw, areas, self.degenerate)
+
+    def resized(self, image_sizes_wh: Floats, letterbox: str | None = None) -> "Masks":
+        """Bring each mask to its image's size. With `letterbox`, its own size is the frame that padded the image."""
+
+        def draw(row: int, pixels: Pixels) -> Pixels:
+            size_hw, frame_hw = image_sizes_wh[row, ::-1].astype(np.int64), np.array(pixels.shape)
+            used_hw = size_hw * (frame_hw / size_hw).min() if letterbox else frame_hw
+            return stretch(pixels, size_hw.tolist(), (frame_hw - used_hw) / 2 * (letterbox == "centre"), used_hw)
+
+        return self.redrawn(self.misfits(image_sizes_wh), draw)
+
     def _rasterise(self, row: int, polygons: Sequence[Sequence[float]] | None, size_hw: list[int]) -> str:
         if row not in self._rasterised:
             parts = mask_api.frPyObjects(polygons or [[0.0] * 6], *(max(side, 1) for side in size_hw))
@@ -62,7 +89,16 @@ class Masks:
         return self._rasterised[row]
 
 
-def decode(rle: dict[str, Any]) -> NDArray[np.uint8]:
+def stretch(pixels: Pixels, size_hw: Sequence[int], start_hw: Any = (0, 0), length_hw: Any = None) -> Pixels:
+    """Resize a mask, or a window of it, by nearest neighbour."""
+    windows = zip(start_hw, pixels.shape if length_hw is None else length_hw, size_hw, strict=True)
+    down, across = (
+        (start + (np.arange(new) + 0.5) * old / max(new, 1)).astype(np.int64) for start, old, new in windows
+    )
+    return np.asarray(pixels.T.take(across, axis=0).take(down, axis=1).T)
+
+
+def decode(rle: dict[str, Any]) -> Pixels:
     """Return a mask's pixels, without the warning that pycocotools' compiled code draws from NumPy 2."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "__array__ implementation doesn't accept a copy keyword", DeprecationWarning)

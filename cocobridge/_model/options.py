@@ -73,10 +73,10 @@ class InputOptions:
     sigmas: PathLike | Sequence[float] | None = _option(
         "keypoint sigmas: numbers between commas, or a file of them (default: COCO's 17)", metavar="LIST"
     )
-    input_size: str | None = _option("predicted boxes are in the network's input of this size", metavar="WxH")
+    input_size: str | None = _option("predictions are in the network's input of this size", metavar="WxH")
     letterbox: Literal["centre", "corner", "turned"] | None = _option(
         "that input kept the aspect ratio, with the image in its centre, in its top left corner, or in that corner of "
-        "an input turned to suit the image",
+        "an input turned to suit the image; without --input-size, it applies to run-length masks alone",
         choices=Literal["centre", "corner", "turned"],
     )
     attributes: Any = _option("a table with a row per image, whose columns --by and --where can use", metavar="FILE")
@@ -96,7 +96,7 @@ class InputOptions:
             value, choices = getattr(self, option.name), option.metadata["choices"]
             if choices and value is not None and value not in choices:
                 raise OptionError(f"{option.name} is {value!r}; choose from {', '.join(choices)}.")
-        if self.letterbox and not self.input_size:
+        if self.letterbox and not self.input_size and self.shape != "masks":
             raise OptionError("--letterbox needs the size of the network's input: add --input-size WxH.")
 
     @property

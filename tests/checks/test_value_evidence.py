@@ -25,7 +25,10 @@ def scored(scores, **options):
         ((0.5, 0.5), {}),
         ((0.5, 0.5, 0.6), {}),
         ((0.5, 0.5, 0.5), {"constant-scores": {}}),
-        ((0, 2.01), {"percent-scores": {"percent_scores": True}}),
+        ((0, 2.01), {"scores-out-of-range": {}}),
+        ((1.2, 3.2), {"scores-out-of-range": {}}),
+        ((0, 10), {"scores-out-of-range": {}}),
+        ((0, 10.1), {"percent-scores": {"percent_scores": True}}),
         ((30, 100), {"percent-scores": {"percent_scores": True}}),
         ((30, 100.5), {"scores-out-of-range": {}}),
         ((-0.01, 0.9), {"scores-out-of-range": {}}),
@@ -84,9 +87,7 @@ def test_an_odd_object_is_warned_of_only_where_it_does_harm(iou_type, odd, expec
     assert list(advice(dataset([sound, sound | odd]), [det(BOX, 0.9, **shapes)], iou_type=iou_type)) == expected
 
 
-@pytest.mark.parametrize(
-    ("width", "height", "warned"), [(640, 480, False), (641, 480, True), (640, 479, True), (480, 640, True)]
-)
+@pytest.mark.parametrize(("width", "height", "warned"), [(640, 480, False), (641, 480, True), (640, 479, True)])
 def test_a_mask_of_another_size_than_its_image(width, height, warned):
     (rle,) = mask_api.frPyObjects(np.array([BOX], float), height, width)
     found = advice(dataset([obj(BOX, segmentation=SQUARE)]), [det(BOX, 0.9, segmentation=rle)], iou_type="segm")

@@ -39,15 +39,16 @@ class Votes(NamedTuple):
 def vote(predictions: Predictions, images: Ints, gt: GroundTruth, options: InputOptions) -> Votes:
     """`images` has the image for each of `predictions.images.values`, negative for none."""
     rows = np.arange(len(predictions.scores))
-    if len(rows) > _VOTERS:
-        rows = np.sort(np.argpartition(-predictions.scores, _VOTERS)[:_VOTERS])
+    if len(rows) > (most := _VOTERS if predictions.boxes is not None else _VOTERS // 10):  # Masks cost more.
+        rows = np.sort(np.argpartition(-predictions.scores, most)[:most])
     if predictions.boxes is not None and predictions.has_box is None:
         predictions = replace(predictions, segmentations=None, keypoints=None)
+        options = replace(options, iou_type=None, letterbox=options.letterbox if options.input_size else None)
     image, label = images[predictions.images.index[rows]], np.full(len(rows), -1)
     known, never = np.flatnonzero(image >= 0), np.zeros_like(gt.crowd)
     plain = replace(gt, classes=Classes.unnamed(1), label=np.zeros_like(gt.label), crowd=never, difficult=never)
     try:
-        found = place(predictions.take(rows[known]), image[known], 0 * known, gt, replace(options, iou_type=None))
+        found = place(predictions.take(rows[known]), image[known], 0 * known, gt, options)
         objects = judge(Matcher(plain, found, Boxes()), 0.5).object
         label[known[found.record[objects >= 0]]] = gt.label[objects[objects >= 0]]
     except InputError:  # Unsound boxes have no vote, and are refused afterwards.

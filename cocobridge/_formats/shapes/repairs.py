@@ -4,16 +4,14 @@ import re
 from dataclasses import replace
 
 import numpy as np
-from pycocotools import mask as mask_api
 
 from cocobridge._formats.raw import Predictions
+from cocobridge._formats.shapes.masks import build_masks
 from cocobridge._formats.shapes.pixels import check_numbers, to_pixels
-from cocobridge._model import limits
-from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Detections, GroundTruth, Images
 from cocobridge._model.duplicates import repeated_rows
 from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.masks import Masks, decode
 from cocobridge._model.options import InputOptions
 
 
@@ -46,42 +44,22 @@ def place(predictions: Predictions, image: Ints, label: Ints, gt: GroundTruth, o
 def _repair(detections: Detections, images: Images, options: InputOptions) -> Detections:
     if options.percent_scores:
         detections = replace(detections, score=detections.score / 100)
-    if options.resize_masks and detections.masks is not None:
-        masks = resize_masks(detections.masks, images.sizes_wh[detections.image])
-        detections = replace(
-            detections, masks=masks, area=masks.areas if detections.given_boxes_xywh is None else detections.area
-        )
     if options.input_size:
         detections = _leave_network_frame(detections, images, options.input_size, options.letterbox)
+    if detections.masks is not None and (options.resize_masks or options.input_size or options.letterbox):
+        masks = detections.masks.resized(images.sizes_wh[detections.image], options.letterbox)
+        area = masks.areas if detections.given_boxes_xywh is None else detections.area
+        detections = replace(detections, masks=masks, area=area)
     if options.drop_duplicates:
         detections = detections.take(~repeated_rows(detections))
     return detections
 
 
-def resize_masks(masks: Masks, image_sizes_wh: Floats) -> Masks:
-    """Stretch every run-length mask that is not of its image's size, by nearest neighbour."""
-    wanted_hw = image_sizes_wh[:, ::-1].astype(np.int64)
-    pixels = image_sizes_wh.prod(axis=1)
-    rows = np.flatnonzero(
-        (masks.sizes_hw != wanted_hw).any(axis=1) & (wanted_hw > 0).all(axis=1) & (pixels <= limits.MASK_PIXELS)
-    )
-    shapes, sizes_hw, areas = masks.shapes.copy(), masks.sizes_hw.copy(), masks.rle_areas.copy()
-    for row, rle in zip(rows, masks.rles(rows), strict=True):
-        down, across = (
-            ((np.arange(new) + 0.5) * old / new).astype(np.int64)
-            for old, new in zip(rle["size"], wanted_hw[row], strict=True)
-        )
-        stretched = np.asfortranarray(decode(rle)[down][:, across])
-        shapes[row], sizes_hw[row], areas[row] = (
-            mask_api.encode(stretched)["counts"].decode(),
-            wanted_hw[row],
-            stretched.sum(),
-        )
-    return Masks(shapes, sizes_hw, areas, masks.degenerate)
-
-
 def _leave_network_frame(detections: Detections, images: Images, input_size: str, letterbox: str | None) -> Detections:
-    """Undo the resize, and the padding if any, that brought each image to the network's input size."""
+    """Undo the resize, and the padding if any, that brought each image to the network's input size.
+
+    Run-length masks are left as they are: their own size is their frame.
+    """
     size = re.fullmatch(r"([1-9]\d{0,5})(?:[xX]([1-9]\d{0,5}))?", str(input_size))
     if not size:
         raise OptionError(
@@ -104,6 +82,19 @@ def _leave_network_frame(detections: Detections, images: Images, input_size: str
     if (boxes := detections.given_boxes_xywh) is not None:
         boxes = np.hstack([(boxes[:, :2] - padding) / scale, boxes[:, 2:] / scale])
         detections = replace(detections, given_boxes_xywh=boxes, area=boxes[:, 2] * boxes[:, 3])
+    if (masks := detections.masks) is not None and len(
+        rows := np.flatnonzero(np.isnan(masks.rle_areas) & ~masks.missing)
+    ):
+        polygons = [
+            [((np.reshape(part, (-1, 2)) - padding[row]) / scale[row]).ravel().tolist() for part in masks.shapes[row]]
+            for row in rows
+        ]
+        shapes = masks.shapes.copy()
+        records = detections.record[rows]
+        shapes[rows] = build_masks(
+            polygons, sizes[rows], lambda row: f"{detections.source} record {records[row] + 1}"
+        ).shapes
+        detections = replace(detections, masks=replace(masks, shapes=shapes))
     if (points := detections.keypoints) is not None:
         moved = (points[..., :2] - padding[:, None]) / scale[:, None]
         detections = replace(detections, keypoints=np.concatenate([moved, points[..., 2:]], axis=2))

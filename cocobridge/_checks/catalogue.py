@@ -1,0 +1,95 @@
+"""The repairs that are worth trying, the usual ones first. A geometry adds its own in `Geometry.candidates`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from cocobridge._checks.case import Fix, Sample
+from cocobridge._checks.frames import likely_frames
+from cocobridge._checks.truth import overhanging, turned_images
+from cocobridge._engine.candidates import Candidate
+from cocobridge._engine.geometry import Geometry
+from cocobridge._model.arrays import middle
+from cocobridge._model.boxes import LARGEST_FRACTION, LAYOUTS, from_xywh, to_xywh
+from cocobridge._model.columns import Detections, GroundTruth
+
+
+def candidates(sample: Sample, given: Detections, geometry: Geometry) -> Iterator[Candidate]:
+    """`given` is the sample as it is read now, and `geometry` what will judge the repairs."""
+    gt, options = sample.gt, sample.case.options
+    # A layout of one side can mimic another of the other. Objects outside their images show which is at fault.
+    outside = overhanging(gt).sum()
+    truths = list(_truth_layouts(gt)) if geometry.shape == options.shape == "boxes" else []
+    likely = [each for each in truths if outside and each.truth and 4 * overhanging(each.truth).sum() < outside]
+    yield from likely
+    yield from _units_and_layouts(sample, given, geometry)
+    yield from _swapped_sizes(sample, given)
+    if geometry.shape != "masks" or given.masks is None or np.isnan(given.masks.rle_areas).all():
+        yield from _frames(sample, given, geometry)  # A run-length mask states its frame.
+    yield from (each for each in truths if each not in likely)
+    yield from geometry.candidates(gt, given, options)
+
+
+def _units_and_layouts(sample: Sample, given: Detections, geometry: Geometry) -> Iterator[Candidate]:
+    subject = f"The {geometry.shape} in {given.source} look like"
+    units: list[tuple[str, str, Fix]] = [("box-format", "", {})]
+    if np.abs(given.boxes_xywh).max() <= LARGEST_FRACTION:
+        units = [("relative-boxes", "fractions of the image", {"relative": True})]
+    elif middle(given.boxes_xywh[:, 2]) > 2 * sample.gt.images.sizes_wh.max():
+        units.append(("relative-boxes", "pixels, not fractions of the image", {"relative": False}))
+    own = sample.case.options.box_format or sample.case.reader.predictions.box_format
+    for code, unit, fix in units:
+        if fix:
+            yield Candidate(code, f"{subject} {unit}", fix)
+        for layout, words in LAYOUTS.items():
+            if layout != own and geometry.shape == "boxes":
+                finding = f"{subject} {words} in {unit}" if unit else f"{subject} {words}"
+                yield Candidate(code, finding, {"box_format": layout, **fix})
+
+
+def _frames(sample: Sample, given: Detections, geometry: Geometry) -> Iterator[Candidate]:
+    subject = f"The {geometry.shape} in {given.source} look like pixels of the"
+    if sample.case.options.input_size:
+        yield Candidate("resized-frame", f"{subject} original image", {"input_size": None, "letterbox": None})
+        return
+    for fix in likely_frames(sample.gt, given):
+        frame = f"{'letterboxed' if 'letterbox' in fix else 'resized'} {fix['input_size']}"
+        yield Candidate("resized-frame", f"{subject} network's {frame} input, not of the image", fix, estimated=True)
+
+
+def _truth_layouts(gt: GroundTruth) -> Iterator[Candidate]:
+    unit = np.tile(gt.images.sizes_wh[gt.image], 2) if gt.relative else 1
+    written = from_xywh(gt.boxes_xywh / unit, gt.box_format)
+    for layout, words in LAYOUTS.items():
+        boxes = to_xywh(written, layout) * unit
+        if layout != gt.box_format and boxes[:, 2:].min() >= 0:
+            finding = f"The boxes in {gt.source} look like {words}"
+            yield Candidate("ground-truth-boxes", finding, {"gt_box_format": layout}, replace(gt, boxes_xywh=boxes))
+
+
+def _swapped_sizes(sample: Sample, given: Detections) -> Iterator[Candidate]:
+    """Only fractions, a network's frame and masks depend on the stated sizes."""
+    gt, options = sample.gt, sample.case.options
+    relative = sample.case.reader.predictions.relative if options.relative is None else options.relative
+    sizes = gt.images.sizes_wh
+    framed = given.masks is not None and given.masks.misfits(sizes[given.image]).any()
+    if gt.relative or not (relative or options.input_size or framed):
+        return
+    shown = turned_images(gt)
+    alike = np.isin(sizes @ [1, 1j], sizes[shown] @ [1, 1j])
+    for turned in (shown, alike, sizes[:, 0] != sizes[:, 1]):
+        if len(rows := np.flatnonzero(turned[gt.image])):
+            truth = replace(gt, images=replace(gt.images, sizes_wh=np.where(turned[:, None], sizes[:, ::-1], sizes)))
+            if (masks := gt.masks) is not None:
+                drawn = (turned[gt.image] & np.isnan(masks.rle_areas))[:, None]
+                truth = replace(
+                    truth, masks=replace(masks, sizes_hw=np.where(drawn, masks.sizes_hw[:, ::-1], masks.sizes_hw))
+                )
+            image = gt.image[rows[0]]
+            finding = (
+                f"{gt.source} has width and height swapped for images such as {gt.images.called(image)!r}, which it "
+                f"states as {sizes[image, 0]:g}x{sizes[image, 1]:g}"
+            )
+            remedy = "Correct the sizes; an exporter may have overlooked the EXIF rotation of those photos."
+            yield Candidate("swapped-sizes", finding, truth=truth, remedy=remedy, enough=3 if shown.any() else None)

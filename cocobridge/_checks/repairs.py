@@ -1,0 +1,103 @@
+"""Try the catalogue's repairs on a sample, and propose the one that fits clearly better than the input as given."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from cocobridge._checks.case import Sample, Trial, mask_sample
+from cocobridge._checks.catalogue import candidates
+from cocobridge._engine.candidates import Candidate
+from cocobridge._engine.geometry import Geometry
+from cocobridge._geometry.bbox import Boxes
+from cocobridge._model.advice import advise
+from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import InputWarning
+
+_GAIN = 1.5
+"""How many times better a repair has to fit."""
+
+
+def check_shapes(sample: Sample) -> tuple[Candidate | None, InputWarning | None]:
+    """Judge by the shapes that are scored, and then by the boxes, where those play a part or tell something."""
+    geometry = sample.case.matcher.geometry
+    views: list[tuple[Sample, Geometry]] = [(sample, Boxes())]
+    if geometry.shape == "masks":
+        views = [(mask_sample(sample.case), geometry)]
+    elif geometry.shape != "boxes":
+        views.insert(0, (sample, geometry))
+    for part, judge in views:
+        best = _best_repair(part, judge)
+        if best and (warning := _proposal(part, judge, best)):
+            return best, warning
+    return None, None if geometry.shape == "boxes" else _boxes_alone(*views[0])
+
+
+def _best_repair(sample: Sample, geometry: Geometry) -> Candidate | None:
+    given = sample.given
+    if given is None or not len(given):
+        return None
+    now = sample.locate(given, sample.gt, geometry)
+    best, best_fit = None, 0.0
+    for candidate in candidates(sample, given, geometry) if _GAIN * now.fit <= now.best_possible else ():
+        gt, found = sample.repaired(candidate)
+        if found is not None:
+            trial = sample.locate(found, gt, geometry)
+            # Earlier ones are more usual, and keep their place against one without evidence that is barely better.
+            ahead = trial.fit > best_fit * (1.0 if candidate.enough == 1 else 1.03)
+            if ahead and _is_convincing(candidate, now, trial, partial(_luck, sample, found, gt, geometry)):
+                best, best_fit = candidate, trial.fit
+    return best
+
+
+def _is_convincing(candidate: Candidate, now: Trial, trial: Trial, luck: Callable[[], int]) -> bool:
+    """Say whether a repair fits better than luck or a weak model could explain."""
+    better, worse = np.sum(trial.iou > now.iou + 0.1), np.sum(now.iou > trial.iou + 0.1)
+    if trial.fit < _GAIN * now.fit or better <= 3 * worse:
+        return False
+    if candidate.enough is not None and better >= candidate.enough:
+        return True
+    tight = np.sum((trial.iou >= 0.9) & (now.iou < 0.5))
+    if tight >= max(min(3, len(trial.iou)), 2 * candidate.estimated) and trial.ap50 >= 0.5:
+        return True
+    return bool((better >= 8 and trial.ap50 - now.ap50 >= 0.3) or better >= 12 + 3 * luck())
+
+
+def _luck(sample: Sample, found: Detections, gt: GroundTruth, geometry: Geometry) -> int:
+    """Count the objects that the detections of other images find."""
+    neighbour = np.arange(len(gt.images))
+    neighbour[sample.images] = np.roll(sample.images, 1)
+    return int(np.count_nonzero(sample.locate(replace(found, image=neighbour[found.image]), gt, geometry).iou))
+
+
+def _proposal(sample: Sample, geometry: Geometry, best: Candidate) -> InputWarning | None:
+    """Score the sample as the command would. A repair that lowers that is not proposed."""
+    before, after = sample.ap50(), sample.ap50(best)
+    if after < before and geometry.shape != sample.case.options.shape:
+        return None
+    effect = sample.effect(before, after)
+    if after <= 1.2 * before:
+        (gt, found), given = sample.repaired(best), sample.given
+        assert found is not None
+        assert given is not None
+        then, now = (np.sum(sample.locate(*each, geometry).iou >= 0.75) for each in ((found, gt), (given, sample.gt)))
+        effect = f"Read so, they fit {then} objects closely instead of {now}."
+    return InputWarning(best.code, f"{best.finding}. {effect} {best.remedy or advise(best.fix)}", best.fix)
+
+
+def _boxes_alone(sample: Sample, geometry: Geometry) -> InputWarning | None:
+    if sample.given is None:
+        return None
+    scorable = ~geometry.unscorable(sample.gt)
+    by_box, by_shape = (
+        np.count_nonzero(sample.locate(sample.given, sample.gt, each).iou[scorable]) for each in (Boxes(), geometry)
+    )
+    if by_box < max(3, scorable.sum() / 5) or 5 * by_shape > by_box - 3:
+        return None
+    message = (
+        f"The boxes in {sample.given.source} match, but the {geometry.shape} do not: of {scorable.sum():,} objects, "
+        f"the boxes find {by_box:,} and the {geometry.shape} {by_shape:,}. No known repair helps. Unless the model is "
+        f"that weak, draw some {geometry.shape} of both sides on their image."
+    )
+    return InputWarning("only-boxes-match", message)
