@@ -65,6 +65,13 @@ class Geometry(ABC):
         """Return what decides each detection's size range."""
         return detections.area
 
+    def outline(self, rows: GroundTruth | Detections, row: int) -> list[Floats]:
+        """Return what is compared of a row, for drawing: lines as points by (x, y), of which one alone is a dot.
+
+        A line that ends where it began encloses an area. With no line, the row is drawn as its box.
+        """
+        return []
+
     def hashed(self, gt: GroundTruth) -> list[bytes | NDArray[Any]]:
         """List all of the objects that can move a number. Saved results hold its hash, so it must never change."""
         return [gt.image, gt.label, gt.area, gt.crowd, gt.difficult, gt.boxes_xywh]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,9 @@ from cocobridge._model.progress import track
 COCO_SIGMAS = np.array([0.26, *np.repeat([0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], 2)]) / 10
 """The nose; then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle."""
 
+_CHAINS = ((3, 1, 0, 2, 4), (9, 7, 5, 6, 8, 10), (15, 13, 11, 12, 14, 16), (5, 11), (6, 12))
+"""From ear to ear, wrist to wrist and ankle to ankle, and down both sides."""
+_COCO_LIMBS = np.array([limb for chain in _CHAINS for limb in pairwise(chain)])
 _BATCH = 2**13
 
 
@@ -71,6 +75,14 @@ class Keypoints(Geometry):
 
     def unscorable(self, gt: GroundTruth) -> Bools:
         return gt.unlabelled
+
+    def outline(self, rows: GroundTruth | Detections, row: int) -> list[Floats]:
+        """Every predicted keypoint is scored, whatever its confidence. Only COCO's 17 are known to have limbs."""
+        assert rows.keypoints is not None
+        points = rows.keypoints[row]
+        shown = points[:, 2] > 0 if isinstance(rows, GroundTruth) else np.ones(len(points), dtype=bool)
+        limbs = _COCO_LIMBS[shown[_COCO_LIMBS].all(axis=1)] if len(points) == len(COCO_SIGMAS) else []
+        return [*(points[limb, :2] for limb in limbs), *points[shown, None, :2]]
 
     def hashed(self, gt: GroundTruth) -> list[bytes | NDArray[Any]]:
         return super().hashed(gt) + ([] if gt.keypoints is None else [gt.keypoints, gt.unlabelled])

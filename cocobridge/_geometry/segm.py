@@ -15,6 +15,7 @@ from cocobridge._engine.rules import Rules
 from cocobridge._geometry.mask_repairs import mask_repairs
 from cocobridge._model.arrays import Bools, Floats, first_of_run
 from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.masks import decode
 from cocobridge._model.options import InputOptions
 from cocobridge._model.progress import track
 
@@ -48,6 +49,16 @@ class Masks(Geometry):
     def detection_area(self, detections: Detections, rules: Rules) -> Floats:
         masks = detections.masks
         return masks.areas if rules.detection_area == "mask" and masks is not None else detections.area
+
+    def outline(self, rows: GroundTruth | Detections, row: int) -> list[Floats]:
+        """Trace the pixels, which are what is scored even of a polygon."""
+        from contourpy import contour_generator
+
+        assert rows.masks is not None
+        (rle,) = rows.masks.rles(np.array([row]))
+        x, y, width, height = mask_api.toBbox(rle).astype(int)
+        pixels = np.pad(decode(rle)[y : y + height, x : x + width], 1)
+        return [np.asarray(line) + np.array([x, y]) - 0.5 for line in contour_generator(z=pixels).lines(0.5)]
 
     def hashed(self, gt: GroundTruth) -> list[bytes | NDArray[Any]]:
         *without_boxes, _ = super().hashed(gt)
