@@ -4,7 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from cocobridge._detection.conversion import Conversion, Target, convert_ground_truth, convert_predictions
+from cocobridge._detection.conversion import (
+    Conversion,
+    Target,
+    convert_ground_truth,
+    convert_predictions,
+    convert_to_dota,
+)
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.advice import flag_of
@@ -34,8 +40,8 @@ def convert(
     Args:
         ground_truth: A path in any supported format, a COCO dict, or a `COCO` object.
         predictions: A path in any supported format, or a framework's live output.
-        output: A `.json` file; or, for YOLO and VOC, a folder that is new or empty.
-        to: The format for the ground truth.
+        output: A `.json` file; or, for YOLO, VOC and DOTA, a folder that is new or empty.
+        to: The format for the ground truth. With predictions, "dota" writes its `Task1_CLASS.txt` files.
         iou_type: Keep only what this type needs. None keeps masks and keypoints, where the format holds them.
         score_threshold: Recorded as the run's operating point. No detection is dropped.
         iou_threshold: Likewise.
@@ -63,14 +69,19 @@ def convert(
         raise OptionError("convert writes everything. --where and --attributes are for the commands that score.")
     reading = InputOptions(iou_type=iou_type, **options)
     point = known({"score_threshold": score_threshold, "iou_threshold": iou_threshold})
+    stated = point | known({"meta": meta or None, "training": training, "train_annotations": train_annotations})
     if predictions is None:
-        if stated := point | known(
-            {"meta": meta or None, "training": training, "train_annotations": train_annotations}
-        ):
+        if stated:
             raise OptionError(f"{flag_of(next(iter(stated)))} describes a run, and needs its predictions too.")
         return announce(convert_ground_truth(ground_truth, Path(output), to, reading))
+    if to == "dota":
+        if stated:
+            raise OptionError(f"{flag_of(next(iter(stated)))} goes into a sidecar, and DOTA's results have none.")
+        return announce(convert_to_dota(ground_truth, predictions, Path(output), reading))
     if to != "coco":
-        raise OptionError(f"Predictions are written as COCO results alone. Leave them out to write {to} ground truth.")
+        raise OptionError(
+            f"Predictions are written as COCO results alone, or as DOTA's. Leave them out to write {to} ground truth."
+        )
     settings = point | known({"iou_type": iou_type}) | dict(meta or {})
     about = {"meta": settings, "training": training, "train_annotations": train_annotations}
     return announce(convert_predictions(ground_truth, predictions, output, reading, about))

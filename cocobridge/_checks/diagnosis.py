@@ -13,6 +13,7 @@ from cocobridge._model.errors import InputWarning
 _SAMPLE_OBJECTS = 300
 _EXPLAINED_BY = {
     "unknown-class": {"class-numbering", "class-mapping"},
+    "small-angles": {"angles"},
     "object-areas": {"ground-truth-boxes"},
     "objects-outside": {"ground-truth-boxes", "swapped-sizes"},
     "only-boxes-match": {"object-areas", "empty-boxes", "keypoints-at-origin", "zeroed-keypoints", "mask-size"},

@@ -16,10 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "predictions", metavar="PRED", nargs="?", help="predictions; without them, the ground truth is converted"
     )
     parser.add_argument(
-        "-o", "--output", required=True, metavar="OUT", help="a .json file, or a new folder for YOLO and VOC"
+        "-o", "--output", required=True, metavar="OUT", help="a .json file, or a new folder for YOLO, VOC and DOTA"
     )
     parser.add_argument(
-        "--to", choices=get_args(Target), default="coco", help="format for the ground truth (default: coco)"
+        "--to",
+        choices=get_args(Target),
+        default="coco",
+        help="format for the ground truth; dota also for predictions (default: coco)",
     )
     recording.add_operating_point(
         parser,

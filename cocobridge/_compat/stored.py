@@ -88,6 +88,8 @@ def results_dataset(parent: Any, records: list[dict[str, Any]]) -> dict[str, Any
 
 
 def _serves(rows: GroundTruth | Detections, iou_type: IouType) -> bool:
+    if rows.angles:  # pycocotools knows no fifth number, and the subclasses that do need it as it was given.
+        return False
     if SHAPES[iou_type] == "masks":
         return rows.masks is not None and not (rows.masks.missing | rows.masks.degenerate).any()
     return SHAPES[iou_type] == "boxes" or rows.keypoints is not None

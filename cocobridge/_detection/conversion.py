@@ -17,6 +17,7 @@ from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.inputs import note_inputs
 from cocobridge._formats.io.output import staged
+from cocobridge._formats.writers import dota
 from cocobridge._formats.writers.common import Export, safe_name
 from cocobridge._formats.writers.sizes import contradicted_sizes
 from cocobridge._model.advice import flag_of
@@ -28,7 +29,7 @@ from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.references import READING_OPTIONS
 from cocobridge._runs.sidecar import Origin
 
-Target = Literal["coco", "yolo", "voc"]
+Target = Literal["coco", "yolo", "voc", "dota"]
 
 _FRAMEWORKS = ("detectron2", "mmdet", "ultralytics", "libreyolo")
 """The formats that tell which framework ran the model."""
@@ -41,7 +42,7 @@ class Conversion(Output):
     output: Path
     """The file or folder."""
     format: str
-    """"coco-results" for predictions; "coco", "yolo" or "voc" for ground truth."""
+    """"coco-results" or "dota-results" for predictions; "coco", "yolo", "voc" or "dota" for ground truth."""
     records: int
     """The detections, or the objects, in the output."""
     images: int
@@ -72,7 +73,8 @@ def convert_predictions(
 ) -> Conversion:
     raw = read_predictions(predictions, options)
     if options.iou_type is None and raw.segmentations is None and raw.keypoints is None:
-        options = replace(options, iou_type="bbox")  # Which spares reading the masks of the ground truth.
+        rotated = raw.boxes is not None and raw.boxes.shape[1] > 4
+        options = replace(options, iou_type="obb" if rotated else "bbox")  # Which spares drawing any mask.
     gt = read_ground_truth(ground_truth, options)
     destination = saving.prepare(output, ground_truth, gt, options, inputs=(), **about)
     if (threshold := destination.stated.get("score_threshold")) is not None:
@@ -105,6 +107,20 @@ def convert_predictions(
     )
 
 
+def convert_to_dota(ground_truth: Any, predictions: Any, output: Path, options: InputOptions) -> Conversion:
+    run = load(ground_truth, predictions, replace(options, iou_type="obb"))
+    with staged(output) as draft:
+        renamed = dota.write_results(run.gt, run.predictions, draft)
+    return Conversion(
+        output=output,
+        format="dota-results",
+        records=len(run.predictions),
+        images=len(run.gt.images),
+        warnings=(*run.input_warnings, *renamed),
+        _input=(run.description,),
+    )
+
+
 def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: InputOptions) -> Conversion:
     others = {name: value for name, value in vars(InputOptions()).items() if name not in ("iou_type", *READING_OPTIONS)}
     if unused := [name for name, default in others.items() if getattr(options, name) != default]:
@@ -113,8 +129,11 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
     if split != safe_name(split):
         raise OptionError(f"--split is {split!r}, which cannot be the name of a folder.")
     if (to == "coco") != (output.suffix.lower() == ".json") or (to != "coco" and output.is_file()):
-        wanted = "a .json file; for a folder, add --to yolo or --to voc" if to == "coco" else "a new folder"
+        wanted = (
+            "a .json file; for a folder, add --to yolo or --to voc or --to dota" if to == "coco" else "a new folder"
+        )
         raise OptionError(f"The output is {str(output)!r}, but {to} ground truth is {wanted}.")
+    options = replace(options, iou_type="obb") if to == "dota" else options
     # YOLO takes no mask from a crowd, which therefore need not have one: `writers.yolo` checks the other objects.
     gt = read_ground_truth(ground_truth, replace(options, iou_type=None) if options.shape == "masks" else options)
     pictures: list[Path | None] = [None] * len(gt.images)

@@ -34,6 +34,8 @@ class Rules:
 
     plus_one_pixel: bool = False
     """Corners are inclusive pixels, so that every box is one wider and one higher."""
+    probiou: bool = False
+    """Rotated boxes are compared as Gaussians, not by the area that they share."""
     float32_iou: bool = False
     """IoU is rounded to float32 before it is compared."""
     crowds: Literal["absorb", "difficult", "count", "drop"] = "absorb"

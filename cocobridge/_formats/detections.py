@@ -55,7 +55,9 @@ def resolve(
     seen = np.zeros(len(gt.images), dtype=bool)
     seen[images] = True
     sizes = _stated_sizes(predictions, images, len(seen))
-    warnings = (*predictions.warnings, *doubts, *_unknown_classes(predictions, labels, label))
+    said = {each.code for each in gt.warnings} & {"rotated-boxes"}
+    own = [each for each in (*predictions.warnings, *detections.warnings) if each.code not in said]
+    warnings = (*own, *doubts, *_unknown_classes(predictions, labels, label))
     if predictions.format == gt.format == "bdd":
         warnings = (*warnings, InputWarning("inclusive-corners", _INCLUSIVE_CORNERS))
     return replace(detections, seen=seen, sizes_wh=sizes, mapping=f"{how}, {detections.mapping}", warnings=warnings)

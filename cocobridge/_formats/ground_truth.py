@@ -45,6 +45,7 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         raw,
         box_format=options.gt_box_format or raw.box_format,
         relative=raw.relative if options.gt_relative is None else options.gt_relative,
+        angles=options.gt_angles or raw.angles,
         image_list=fill_sizes(raw.image_list, options.image_dir),
     )
     images, classes = _images(raw), _classes(raw)
@@ -52,7 +53,9 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
     classes, count = mark_parent(classes, label), len(image)
     if not count:
         raw = replace(raw, keypoints=np.empty((0, 0, 3)) if options.shape == "keypoints" else None)
-    boxes, area, masks, keypoints = to_pixels(raw, image, images, options.shape, option="gt_box_format")
+    boxes, area, masks, keypoints, corners, angles, doubts = to_pixels(
+        raw, image, images, options.shape, option="gt_box_format"
+    )
     if masks is not None and options.resize_masks:
         masks = masks.resized(images.sizes_wh[image])
     if boxes is None:
@@ -80,6 +83,8 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         area=area,
         masks=None if masks is None or (count and masks.missing.all()) else masks,
         keypoints=keypoints,
+        corners=corners,
+        angles=angles,
         crowd=never if raw.crowd is None else raw.crowd,
         difficult=never if raw.difficult is None else raw.difficult,
         unlabelled=blank if raw.unlabelled is None else raw.unlabelled,
@@ -92,6 +97,7 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         format=raw.format,
         warnings=(
             *raw.warnings,
+            *doubts,
             *_unlisted(raw, raw.images, image < 0, "image"),
             *_unlisted(raw, raw.classes, label < 0, "category"),
         ),

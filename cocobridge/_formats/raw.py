@@ -10,7 +10,7 @@ from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.attributes import Attributes
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputWarning
-from cocobridge._model.options import BoxFormat, LabelRule
+from cocobridge._model.options import Angles, BoxFormat, LabelRule
 from cocobridge._model.places import TakenNamer
 
 NO_CLASS = "object"
@@ -53,10 +53,15 @@ class Rows:
     images: Keys
     classes: Keys
     boxes: Floats | None
-    """Four numbers a row, in `box_format`. None where masks or keypoints stand in for them all."""
+    """Four numbers a row, in `box_format`; those and an angle; or x and y of four corners.
+
+    None where masks or keypoints stand in for them all.
+    """
     has_box: Bools | None = None
     """Given only if some rows have a box and others do not."""
     box_format: BoxFormat = "xywh"
+    angles: Angles | None = None
+    """What a fifth number means, where the format settles it. Otherwise it is Detectron2's."""
     relative: bool = False
     """Boxes, polygons and keypoints are fractions of the image."""
     segmentations: Sequence[Any] | None = None

@@ -25,6 +25,7 @@ PREDICTIONS = {
     "darknet": "predictions.darknet",
     "odgt": "predictions.odgt",
     "bdd": "predictions.bdd",
+    "dota": "predictions.dota",
     "kitti": "predictions.kitti",
     "visdrone": "predictions.visdrone",
     "mot": "predictions.mot",
@@ -42,6 +43,7 @@ ANNOTATIONS = {
     "cvat": "annotations.cvat",
     "voc": "annotations.voc",
     "yolo": "annotations.yolo",
+    "dota": "annotations.dota",
     "kitti": "annotations.kitti",
     "visdrone": "annotations.visdrone",
     "mot": "annotations.mot",
@@ -62,7 +64,7 @@ LIVE_ANNOTATIONS = {
 }
 """What libraries hold in memory. These are tried first, for a source that is no path."""
 
-_OWN_FOLDERS = ("mmdet", "voc", "yolo", "text", "bdd", "kitti", "visdrone", "mot")
+_OWN_FOLDERS = ("mmdet", "voc", "yolo", "text", "bdd", "dota", "kitti", "visdrone", "mot")
 """The formats whose one result is a folder."""
 
 

@@ -30,7 +30,7 @@ class Boxes(Geometry):
         if rules.plus_one_pixel:
             found[:, 2:] += 1
             truth[:, 2:] += 1
-        order, starts, counts = _windows(groups, found[:, 0] + found[:, 2] / 2, groups.ranking.groups[nearby], truth)
+        order, starts, counts = windows(groups, found[:, 0] + found[:, 2] / 2, groups.ranking.groups[nearby], truth)
         middles = (found[:, 1] + found[:, 3] / 2)[order]
         top, bottom = _span(truth[:, 1], truth[:, 3], groups.floor)
         for part in track(list(batches(counts, _BATCH)), "Comparing boxes"):
@@ -74,7 +74,7 @@ def _span(start: Floats, length: Floats, floor: float) -> tuple[Floats, Floats]:
     return centre - reach, centre + reach
 
 
-def _windows(groups: Groups, centres: Floats, group: Ints, truth_xywh: Floats) -> tuple[Ints, Ints, Ints]:
+def windows(groups: Groups, centres: Floats, group: Ints, truth_xywh: Floats) -> tuple[Ints, Ints, Ints]:
     """Sort detections from left to right within groups, and give each object the range that could match it."""
     left, right = truth_xywh[:, 0].min(initial=0), (truth_xywh[:, 0] + truth_xywh[:, 2]).max(initial=1)
 

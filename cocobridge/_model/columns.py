@@ -13,7 +13,7 @@ from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.attributes import Attributes
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.masks import Masks
-from cocobridge._model.options import BoxFormat
+from cocobridge._model.options import Angles, BoxFormat
 from cocobridge._model.places import RecordNamer, Where
 
 Key = int | str
@@ -72,7 +72,16 @@ class Classes:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Table:
-    _COLUMNS: ClassVar[tuple[str, ...]] = ("image", "label", "record", "area", "masks", "keypoints", "outside")
+    _COLUMNS: ClassVar[tuple[str, ...]] = (
+        "image",
+        "label",
+        "record",
+        "area",
+        "masks",
+        "keypoints",
+        "corners",
+        "outside",
+    )
 
     image: Ints
     label: Ints
@@ -83,6 +92,10 @@ class _Table:
     masks: Masks | None = None
     keypoints: Floats | None = None
     """Rows by keypoints by (x, y, visibility or score)."""
+    corners: Floats | None = None
+    """Rotated boxes, as rows by four corners by (x, y)."""
+    angles: Angles | None = None
+    """How the angles were read, if the source has five numbers a box."""
     outside: Bools | None = None
     """Rows that are not in the slice being scored: objects that need not be found, detections that are not blamed."""
     source: str = ""

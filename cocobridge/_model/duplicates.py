@@ -9,6 +9,8 @@ from cocobridge._model.columns import Detections
 def repeated_rows(detections: Detections) -> Bools:
     """Mark each row whose image, class, score, box, area, mask and keypoints all equal those of an earlier row."""
     columns = [detections.image, detections.label, detections.score, detections.area, detections.boxes_xywh]
+    if detections.corners is not None:
+        columns.append(detections.corners.reshape(-1, 8))
     if detections.keypoints is not None and len(detections):
         columns.append(detections.keypoints.reshape(len(detections), -1))
     if detections.masks is not None:

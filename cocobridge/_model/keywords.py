@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from cocobridge._model.errors import UnknownOptionError
-from cocobridge._model.options import BoxFormat, Conditions, LabelRule, PathLike
+from cocobridge._model.options import Angles, BoxFormat, Conditions, LabelRule, PathLike
 
 if sys.version_info >= (3, 11):
     from typing import Unpack as Unpack
@@ -25,6 +25,7 @@ class _AnnotationKeywords(SliceKeywords, total=False):
     gt_format: str | None
     gt_box_format: BoxFormat | None
     gt_relative: bool | None
+    gt_angles: Angles | None
     split: str | None
     class_field: str | None
     names: PathLike | Sequence[str] | Mapping[int, str] | None
@@ -53,6 +54,7 @@ class InputKeywords(TruthKeywords, ModelKeywords, total=False):
     format: str | None
     box_format: BoxFormat | None
     relative: bool | None
+    angles: Angles | None
     image_list: PathLike | Sequence[int | str] | None
     images: Literal["all", "predicted"]
     pattern: str | None

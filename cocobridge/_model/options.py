@@ -10,12 +10,13 @@ from cocobridge._model.errors import OptionError
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
-IouType = Literal["bbox", "segm", "keypoints"]
-Shape = Literal["boxes", "masks", "keypoints"]
-SHAPES: dict[IouType, Shape] = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints"}
+IouType = Literal["bbox", "segm", "keypoints", "obb"]
+Shape = Literal["boxes", "masks", "keypoints", "rotated boxes"]
+SHAPES: dict[IouType, Shape] = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints", "obb": "rotated boxes"}
 """What each IoU type needs of the input. Its geometry is the module of its name in `_geometry`."""
 
 BoxFormat = Literal["xywh", "xyxy", "cxcywh", "yxyx"]
+Angles = Literal["degrees-anticlockwise", "degrees-clockwise", "radians-clockwise", "radians-anticlockwise"]
 LabelRule = Literal["ids", "index", "index+1", "listed"]
 Conditions = str | Sequence[str] | Mapping[str, Any]
 """Each as in "weather=night", or values by name."""
@@ -44,6 +45,8 @@ class InputOptions:
     relative: bool | None = _option("predicted boxes are fractions of the image size")
     gt_box_format: BoxFormat | None = _option("layout of the ground truth's boxes", choices=BoxFormat)
     gt_relative: bool | None = _option("the ground truth's boxes are fractions of the image size")
+    angles: Angles | None = _option("unit and direction, as seen on the image, of predicted angles", choices=Angles)
+    gt_angles: Angles | None = _option("unit and direction of the ground truth's angles", choices=Angles)
     labels: LabelRule | None = _option(
         "predicted class numbers are category ids, an index into the sorted ids (from 0 or from 1), "
         "or an index into the categories as the ground truth lists them",
@@ -105,5 +108,5 @@ class InputOptions:
         return None if self.iou_type is None else SHAPES[self.iou_type]
 
     def wants(self, shape: Shape) -> bool:
-        """Say whether masks or keypoints have to be read."""
-        return self.shape in (shape, None)
+        """Say whether masks or keypoints have to be read. Rotated boxes may be stored as a mask's polygon."""
+        return self.shape in (shape, None) or (shape, self.shape) == ("masks", "rotated boxes")

@@ -7,7 +7,8 @@ from cocobridge._report.terminal import print_line, print_table
 
 def show_conversion(done: Conversion) -> None:
     if done.settings is None:
-        print_line(f"Wrote {done.records:,} objects in {done.images:,} images to {done.output} as {done.format}.")
+        what = "detections" if done.format.endswith("-results") else "objects"
+        print_line(f"Wrote {done.records:,} {what} in {done.images:,} images to {done.output} as {done.format}.")
         return
     print_line(f"Wrote {done.records:,} detections to {done.output}.")
     rows = [[name, setting_text(value)] for name, value in done.settings.items() if value is not None]

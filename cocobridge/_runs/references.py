@@ -18,6 +18,7 @@ _PLAIN_OPTIONS = (
     "gt_format",
     "gt_box_format",
     "gt_relative",
+    "gt_angles",
     "split",
     "class_field",
     "use_ignore",
@@ -32,6 +33,7 @@ class ReadingOptions(msgspec.Struct, omit_defaults=True):
     gt_format: str | None = None
     gt_box_format: str | None = None
     gt_relative: bool | None = None
+    gt_angles: str | None = None
     split: str | None = None
     class_field: str | None = None
     use_ignore: bool = False
@@ -137,13 +139,16 @@ def numbering_hash(gt: GroundTruth) -> str:
 
 
 def shape_hashes(gt: GroundTruth) -> dict[str, str]:
-    """Hash the masks, by their pixels, and the keypoints, where those were read. Sidecars store this too."""
+    """Hash the masks, by their pixels, the keypoints and the corners that were read. Sidecars store this too."""
     shapes: dict[str, Any] = {}
     if gt.masks is not None:
         rows = np.flatnonzero(~gt.masks.missing)
         shapes["masks"] = zip(rows, (rle["counts"] for rle in gt.masks.rles(rows)), strict=True)
     if gt.keypoints is not None:
         shapes["keypoints"] = enumerate(points.astype("<f8").tobytes().hex() for points in gt.keypoints.round(4) + 0.0)
+    if gt.corners is not None:
+        outlines = gt.corners.round(4) + 0.0
+        shapes["rotated boxes"] = enumerate(points.astype("<f8").tobytes().hex() for points in outlines)
     lines = {
         name: sorted(f"{gt.image[row]} {gt.label[row]} {text}" for row, text in each) for name, each in shapes.items()
     }

@@ -14,7 +14,7 @@ from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
-from tests.formats import export_samples, structured_samples, text_samples
+from tests.formats import export_samples, rotated_samples, structured_samples, text_samples
 from tests.support import dataset, det, obj
 
 SAMPLES = structured_samples.SAMPLES | text_samples.SAMPLES
@@ -148,6 +148,8 @@ def test_order_within_an_image_and_class_is_kept(subject, step):
 
 @pytest.mark.parametrize("value", [float("nan"), float("inf"), -16])
 def test_a_malformed_record_is_named(subject, value):
+    if value == -16 and subject.name in rotated_samples.OF_CORNERS:
+        value = float("-inf")
     faulty = subject.records[2]
     faulty["bbox"] = [*faulty["bbox"][:2], value, faulty["bbox"][3]]
     with pytest.raises(InputError) as caught:

@@ -13,7 +13,7 @@ from cocobridge._formats.annotations.coco_attributes import further_fields
 from cocobridge._formats.io.json_files import is_json_lines
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
-from cocobridge._formats.shapes.coco_records import box_column, keypoint_column, list_of
+from cocobridge._formats.shapes.coco_records import ROTATED_FIELDS, BoxField, box_column, keypoint_column, list_of
 from cocobridge._formats.shapes.masks import Segmentation
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.errors import InputWarning
@@ -60,8 +60,9 @@ def recognises(source: Source) -> bool:
 def read(source: Source, options: InputOptions) -> Annotations:
     where = RecordNamer(f"{source.name} annotation")
     masks, keypoints = options.wants("masks"), options.wants("keypoints")
-    dataset, column = _decode(source, masks=masks, keypoints=keypoints)
-    boxes, has_box = box_column(column["bbox"], where)
+    rotated = options.shape == "rotated boxes"
+    dataset, column = _decode(source, masks=masks, keypoints=keypoints, rotated=rotated)
+    boxes, has_box, layout = _boxes(column, where)
     if not has_box.all() and not masks:
         masks = True
         dataset, column = _decode(source, masks=masks, keypoints=keypoints)
@@ -80,6 +81,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
         images=Keys.of(column["image_id"]),
         classes=Keys.of(column["category_id"]),
         boxes=boxes,
+        **layout,
         has_box=None if has_box.all() else has_box,
         segmentations=column["segmentation"] if masks else None,
         keypoints=points,
@@ -133,13 +135,30 @@ def _flag_warnings(source: Source, idle_ignore: Bools, difficult: Bools) -> list
     return found
 
 
-def _decode(source: Source, *, masks: bool, keypoints: bool) -> tuple[Any, dict[str, Sequence[Any]]]:
+def _boxes(column: dict[str, Sequence[Any]], where: RecordNamer) -> tuple[Floats, Bools, dict[str, Any]]:
+    """CVAT's COCO export has an upright `bbox`, and the degrees by which it is turned among the `attributes`."""
+    firsts = {key: values[0] for key, values in column.items() if values}
+    field = next((each for each in ROTATED_FIELDS if len(firsts.get(each.key) or ()) == each.width), BoxField())
+    boxes, has_box = box_column(column[field.key], where, field)
+    turns = [each.get("rotation") if isinstance(each, dict) else 0 for each in column.get("attributes", ())]
+    turns = [each if isinstance(each, int | float) else 0 for each in turns]
+    if field.width == 4 and any(turns) and has_box.all() and not any(column["segmentation"]):
+        return np.c_[boxes, turns], has_box, {"angles": "degrees-clockwise"}
+    return boxes, has_box, field.layout
+
+
+def _decode(
+    source: Source, *, masks: bool, keypoints: bool, rotated: bool = False
+) -> tuple[Any, dict[str, Sequence[Any]]]:
     """Return the data set, and its annotations by field. Polygons, most of a file, are skipped if unneeded."""
     extra: list[Any] = []
     if masks:
         extra.append(("segmentation", Segmentation, None))
     if keypoints:
         extra.append(("keypoints", tuple[float, ...] | None, None))
+    if rotated:
+        extra += [(key, tuple[float, ...] | None, None) for key in {each.key for each in ROTATED_FIELDS} - {"bbox"}]
+        extra.append(("attributes", Any, None))
     record = msgspec.defstruct("Annotation", extra, bases=(_Annotation,), gc=False)
     fields: list[Any] = [
         ("images", list[_Image]),

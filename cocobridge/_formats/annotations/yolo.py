@@ -75,6 +75,8 @@ def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annota
 def _skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
     """Without `kpt_shape`, keypoints show by their visibility, which is 0, 1 or 2, or by lying in their boxes."""
     count = rows.usual_count
+    if options.shape == "rotated boxes":
+        return None
     if count > 4 and (count - 4) % 3 == 0:
         visibility = rows.table(count, rows.counts == count)[:, 6::3]
         if np.isin(visibility, (0, 1, 2)).all() and (

@@ -14,7 +14,7 @@ from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._model.arrays import Floats, Ints, offsets
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputWarning, excerpt
-from cocobridge._model.options import InputOptions, LabelRule
+from cocobridge._model.options import Angles, InputOptions, LabelRule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +25,9 @@ class Output:
     labels: Any = ()
     """Numbers, or class names."""
     boxes_xyxy: Any = None
+    rotated: Any = None
+    """In place of those: x and y of four corners; or with `angles`, the centre, the size and an angle."""
+    angles: Angles | None = None
     masks: Iterable[Any] | None = None
     """Dense masks or RLE. They are visited one at a time, and only if they are needed."""
     polygons: Sequence[Any] | None = None
@@ -92,6 +95,14 @@ def to_key(value: Any) -> Key | None:
     return os.fsdecode(value) if isinstance(value, os.PathLike) else _keys(value, 1, "image id")[0]
 
 
+def box_fields(boxes: Any, angles: Angles) -> dict[str, Any]:
+    """Return the fields of `Output` for a framework that keeps upright and rotated boxes in one place."""
+    table = None if boxes is None else _numbers(boxes, "boxes")
+    if table is None or table.shape[1:] not in ((5,), (8,)):
+        return {"boxes_xyxy": table}
+    return {"rotated": table, "angles": angles if table.shape[1] == 5 else None}
+
+
 def _place(source: str, position: int, key: Any) -> str:
     return f"{source} image {position + 1}" + ("" if key is None else f" ({excerpt(key)})")
 
@@ -102,6 +113,10 @@ def _compact(output: Output, place: str, options: InputOptions) -> Predictions:
     scores = _numbers(output.scores, "scores").ravel()
     count = len(scores)
     boxes = None if output.boxes_xyxy is None else _shaped(output.boxes_xyxy, (count, 4), "boxes")
+    if output.rotated is not None:
+        table = _numbers(output.rotated, "rotated boxes")
+        table = table.reshape(-1, 8) if table.shape[1:] == (4, 2) else table
+        boxes = _shaped(table, (count, 5 if output.angles else 8), "rotated boxes")
     segmentations = keypoints = None
     if options.wants("masks") or boxes is None:
         segmentations = _segmentations(output, count)
@@ -116,7 +131,8 @@ def _compact(output: Output, place: str, options: InputOptions) -> Predictions:
         names=_names(output, labels),
         scores=scores,
         boxes=boxes,
-        box_format="xyxy",
+        box_format="cxcywh" if output.angles else "xyxy",
+        angles=output.angles,
         segmentations=segmentations,
         keypoints=keypoints,
     )

@@ -16,8 +16,9 @@ from cocobridge._formats.io.record_stream import decode_in_slices, float_columns
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, preview
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.shapes.coco_records import box_column, keypoint_column, list_of
+from cocobridge._formats.shapes.coco_records import ROTATED_FIELDS, BoxField, box_column, keypoint_column, list_of
 from cocobridge._formats.shapes.masks import Segmentation
+from cocobridge._formats.shapes.rotated import scored_upright
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 from cocobridge._model.places import RecordNamer
@@ -55,10 +56,24 @@ def read_records(
     if first and "score" not in first:
         swapped = " This looks like ground truth: give the ground truth first, then the predictions." if wrapped else ""
         raise InputError(f"{source.place(0)} has no 'score'. Export each detection with its confidence.{swapped}")
-    boxes = _length(first.get("bbox")) > 0
+    rotated = next((each for each in ROTATED_FIELDS if _length(first.get(each.key)) == each.width), None)
+    if rotated and rotated.key == "bbox" and first["bbox"][4] == first["score"] != 0:
+        rotated = None  # The fifth number is no angle, and is refused.
+    # An upright box beside a rotated one is what pycocotools scores.
+    beside = _length(first.get("bbox")) == 4 and options.shape not in (None, "rotated boxes")
+    box = rotated if rotated and not beside else BoxField()
+    names = {"image": image_key, "label": class_key, "bbox": box.key}
+    predictions = _read_shapes(source, options, first, names, box)
+    doubts = (scored_upright(source.name),) if rotated and beside and options.shape == "boxes" else ()
+    return replace(predictions, **box.layout, warnings=doubts)
+
+
+def _read_shapes(
+    source: Source, options: InputOptions, first: dict[str, Any], names: dict[str, str], box: BoxField
+) -> Predictions:
+    boxes = _length(first.get(box.key)) > 0
     masks = options.shape == "masks" or ((options.wants("masks") or not boxes) and "segmentation" in first)
     keypoints = _length(first.get("keypoints")) if options.wants("keypoints") or not boxes else 0
-    names = {"image": image_key, "label": class_key}
 
     fields: list[Any] = [
         ("image", int | str),
@@ -71,15 +86,15 @@ def read_records(
     if keypoints:
         fields.append(("keypoints", tuple[float, ...], ()))
     records = list_of(msgspec.defstruct("Record", fields, rename=names, gc=False))
-    collect = partial(_collect, source.name, masks=masks, keypoint_length=keypoints)
-    if wrapped:
+    collect = partial(_collect, source.name, box, masks=masks, keypoint_length=keypoints)
+    if _is_wrapped(source):
         results = source.decode(msgspec.defstruct("Results", [("annotations", records)]))
         return _with_own_names(collect([results.annotations]), source.json)
     # Each way takes more kinds of file than the one before it, and only the last can say what is wrong with one.
     if source.is_file:
         if not masks and keypoints % 3 == 0 and (boxes or keypoints):
             with suppress(ValueError, RecursionError):
-                return _read_numbers(source, names, boxes=boxes, keypoint_length=keypoints)
+                return _read_numbers(source, names, boxes=box.width if boxes else 0, keypoint_length=keypoints)
         with suppress(ValueError, RecursionError):
             return collect(decode_in_slices(source, msgspec.json.Decoder(records, strict=False)))
     return collect([source.decode(records)])
@@ -112,12 +127,12 @@ def _is_wrapped(source: Source) -> bool:
 
 
 def _length(numbers: Any) -> int:
-    return len(numbers) if isinstance(numbers, Sized) else 0
+    return len(numbers) if isinstance(numbers, Sized) and not isinstance(numbers, str | dict) else 0
 
 
-def _read_numbers(source: Source, names: dict[str, str], *, boxes: bool, keypoint_length: int) -> Predictions:
-    """Read the usual file, whose records are alike and all numbers."""
-    lists = {name: width for name, width in (("bbox", 4 * boxes), ("keypoints", keypoint_length)) if width}
+def _read_numbers(source: Source, names: dict[str, str], *, boxes: int, keypoint_length: int) -> Predictions:
+    """Read the usual file, whose records are alike and all numbers, `boxes` of them in a box."""
+    lists = {name: width for name, width in (("bbox", boxes), ("keypoints", keypoint_length)) if width}
     fields: list[Any] = [("image", float), ("label", float), ("score", float)]
     fields += [(name, GenericAlias(tuple, (float,) * width)) for name, width in lists.items()]
     if not boxes:
@@ -151,7 +166,9 @@ def _whole_numbers(ids: NDArray[Any], where: RecordNamer) -> Keys:
     return Keys.of(whole)
 
 
-def _collect(name: str, slices: Iterable[Sequence[Any]], *, masks: bool, keypoint_length: int) -> Predictions:
+def _collect(
+    name: str, box: BoxField, slices: Iterable[Sequence[Any]], *, masks: bool, keypoint_length: int
+) -> Predictions:
     where = RecordNamer(f"{name} record")
     images: list[int | str] = []
     labels: list[int | str] = []
@@ -165,7 +182,7 @@ def _collect(name: str, slices: Iterable[Sequence[Any]], *, masks: bool, keypoin
         images += [record.image for record in records]
         labels += [record.label for record in records]
         scores.append(np.array([record.score for record in records], dtype=np.float64))
-        table, has_box = box_column([record.bbox for record in records], where_in_slice)
+        table, has_box = box_column([record.bbox for record in records], where_in_slice, box)
         boxes.append(table)
         present.append(has_box)
         if masks:

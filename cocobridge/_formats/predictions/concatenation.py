@@ -56,13 +56,18 @@ def concatenate(parts: Sequence[Predictions], source: str) -> Predictions:
 
 
 def _check_alike(parts: Sequence[Predictions]) -> None:
-    layout = attrgetter("format", "images_by", "labels", "box_format", "relative")
+    layout = attrgetter("format", "images_by", "labels", "relative")
+    first = next((part for part in parts if len(part.scores)), parts[0])
     for part in parts:
-        if layout(part) != layout(parts[0]):
+        if layout(part) != layout(parts[0]) or (len(part.scores) and _box_layout(part) != _box_layout(first)):
             raise InputError(
-                f"{parts[0].source} ({parts[0].format}) and {part.source} ({part.format}) are laid out differently, so "
+                f"{first.source} ({first.format}) and {part.source} ({part.format}) are laid out differently, so "
                 "they are not parts of one result. Give one of them, or the parts of one result alone."
             )
+
+
+def _box_layout(part: Predictions) -> tuple[object, ...]:
+    return part.box_format, part.angles, 4 if part.boxes is None else part.boxes.shape[1]
 
 
 def _check_skeleton(parts: Sequence[Predictions]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import content, entries, field, first_of, has, holds, preview
-from cocobridge._formats.live.per_image import DetectionNamer, Output, read_outputs
+from cocobridge._formats.live.per_image import DetectionNamer, Output, box_fields, read_outputs
 from cocobridge._formats.live.tensors import to_floats
 from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.raw import Keys, Predictions
@@ -43,7 +43,7 @@ def _unpack(value: Any) -> Output:
     return Output(
         scores=field(instances, "scores"),
         labels=field(instances, "pred_classes"),
-        boxes_xyxy=field(instances, "pred_boxes"),
+        **box_fields(field(instances, "pred_boxes"), "degrees-anticlockwise"),
         masks=getattr(masks, "tensor", masks),
         keypoints=None if keypoints is None else to_floats(keypoints) - _PIXEL_CENTRE,
         image_id=field(value, "image_id"),

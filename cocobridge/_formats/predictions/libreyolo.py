@@ -10,6 +10,7 @@ from typing import Any
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, has, holds
 from cocobridge._formats.live.per_image import Output, read_outputs
+from cocobridge._formats.live.tensors import to_floats
 from cocobridge._formats.predictions import ultralytics
 from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.raw import Predictions
@@ -29,10 +30,13 @@ def read(source: Source, options: InputOptions) -> Predictions:
 
 
 def _is_output(value: Any) -> bool:
-    return isinstance(value, dict) and has(value, "boxes", "classes")
+    return isinstance(value, dict) and (has(value, "boxes", "classes") or list(value) == ["obb"])
 
 
 def _unpack(found: dict[str, Any]) -> Output:
+    if found.get("obb") is not None:
+        table = to_floats(found["obb"]).reshape(-1, 7)
+        return Output(scores=table[:, 5], labels=table[:, 6], rotated=table[:, :5], angles="radians-clockwise")
     return Output(
         scores=found.get("scores"),
         labels=found["classes"],

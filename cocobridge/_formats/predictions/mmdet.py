@@ -1,4 +1,4 @@
-"""MMDetection: data samples, live or pickled; `DetInferencer`'s output; and the per-class arrays of version 2.
+"""MMDetection and MMRotate: data samples, live or pickled; `DetInferencer`'s output; and older per-class arrays.
 
 Labels index the categories in the order of the annotation file.
 """
@@ -16,7 +16,7 @@ import numpy as np
 from cocobridge._formats.io.folders import child, files_in
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, field, first_of, has, holds, preview
-from cocobridge._formats.live.per_image import Output, read_outputs
+from cocobridge._formats.live.per_image import Output, box_fields, read_outputs
 from cocobridge._formats.live.tensors import to_floats
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.errors import InputError
@@ -78,7 +78,7 @@ def _is_instances(value: Any) -> bool:
 
 def _is_per_class(value: Any) -> bool:
     first = first_of(value)
-    return isinstance(first, np.ndarray) and first.shape[1:] == (5,)
+    return isinstance(first, np.ndarray) and first.shape[1:] in ((5,), (6,))
 
 
 def _is_with_masks(value: Any) -> bool:
@@ -96,7 +96,7 @@ def _unpack(value: Any, *, mask_scores: bool) -> Output:
     return Output(
         scores=field(instances, "mask_scores" if mask_scores and has(instances, "mask_scores") else "scores"),
         labels=field(instances, "labels"),
-        boxes_xyxy=boxes,
+        **box_fields(boxes, "radians-clockwise"),
         masks=masks,
         row_names=field(instances, "label_names"),
         image_name=field(value, "img_path"),
@@ -111,15 +111,16 @@ def _image_id(sample: Any) -> Any:
 
 
 def _unpack_per_class(boxes: Any, masks: Any, *, mask_scores: bool) -> Output:
-    """Per class, rows of corners and score. The masks are lists per class, or a pair of those and their scores."""
-    table = np.concatenate([to_floats(rows).reshape(len(rows), 5) for rows in boxes])
-    scores: Iterable[Any] = table[:, 4]
+    """Per class, rows of a box and a score. The masks are lists per class, or a pair of those and their scores."""
+    width = next((rows.shape[1] for rows in boxes if len(rows)), 5)
+    table = np.concatenate([to_floats(rows).reshape(len(rows), width) for rows in boxes])
+    scores: Iterable[Any] = table[:, -1]
     if isinstance(masks, tuple):
         masks, own_scores = masks
         scores = list(chain.from_iterable(own_scores)) if mask_scores else scores
     return Output(
         scores=scores,
         labels=np.repeat(np.arange(len(boxes)), [len(rows) for rows in boxes]),
-        boxes_xyxy=table[:, :4] if masks is None or table[:, :4].any() else None,
+        **box_fields(table[:, :-1] if masks is None or table[:, :4].any() else None, "radians-clockwise"),
         masks=None if masks is None else chain.from_iterable(masks),
     )

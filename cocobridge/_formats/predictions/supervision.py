@@ -33,5 +33,6 @@ def _unpack(detections: Any) -> Output:
         labels=names if detections.class_id is None else detections.class_id,
         row_names=names,
         boxes_xyxy=detections.xyxy,
+        rotated=detections.data.get("xyxyxyxy"),
         masks=detections.mask,
     )

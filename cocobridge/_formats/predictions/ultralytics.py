@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, field, first_of, has, holds
-from cocobridge._formats.live.per_image import Output, read_outputs
+from cocobridge._formats.live.per_image import Output, box_fields, read_outputs
 from cocobridge._formats.live.tensors import to_numpy
 from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.raw import Predictions
@@ -65,9 +65,13 @@ def _is_of_older_release(record: dict[str, Any]) -> bool:
 def _unpack(results: Any) -> Output:
     if isinstance(results, list):
         return _unpack_summary(results)
+    names = dict(enumerate(results.names)) if isinstance(results.names, list) else results.names
+    if (found := field(results, "obb")) is not None:
+        boxes = box_fields(found.xywhr, "radians-clockwise")
+        return Output(scores=found.conf, labels=found.cls, **boxes, names=names, image_name=results.path or None)
     if results.boxes is None:
-        if any(field(results, task) is not None for task in ("obb", "probs")):
-            raise InputError("it holds rotated boxes or image classes. Use a detection, segmentation or pose model.")
+        if field(results, "probs") is not None:
+            raise InputError("it holds image classes, and no boxes. Pass --task classify.", fix={"task": "classify"})
         return Output(image_name=results.path)
     return Output(
         scores=results.boxes.conf,
@@ -75,22 +79,21 @@ def _unpack(results: Any) -> Output:
         boxes_xyxy=results.boxes.xyxy,
         masks=None if results.masks is None else _in_image_frame(results.masks.data, *results.orig_shape[:2]),
         keypoints=None if results.keypoints is None else results.keypoints.data,
-        names=dict(enumerate(results.names)) if isinstance(results.names, list) else results.names,
+        names=names,
         image_name=results.path or None,
     )
 
 
 def _unpack_summary(records: list[Any]) -> Output:
     """A mask is one outline here, and keypoints are parallel lists."""
-    if "x3" in records[0]["box"]:
-        raise InputError("it holds rotated boxes. Use a detection, segmentation or pose model.")
+    keys = [f"{axis}{corner}" for corner in ("1234" if "x3" in records[0]["box"] else "12") for axis in "xy"]
     outlines = [record["segments"] for record in records if "segments" in record]
     points = [record["keypoints"] for record in records if "keypoints" in record]
     return Output(
         scores=[record["confidence"] for record in records],
         labels=[record["class"] for record in records],
         row_names=[record["name"] for record in records],
-        boxes_xyxy=[[record["box"][key] for key in ("x1", "y1", "x2", "y2")] for record in records],
+        **box_fields([[record["box"][key] for key in keys] for record in records], "radians-clockwise"),
         polygons=[[np.array([each["x"], each["y"]], float).T.ravel().tolist()] for each in outlines] or None,
         keypoints=[np.transpose([each[key] for key in ("x", "y", "visible") if key in each]) for each in points]
         or None,

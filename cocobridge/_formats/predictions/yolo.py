@@ -87,7 +87,7 @@ def _score_is_last(lines: Lines) -> bool | None:
 def _skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
     """Return the keypoints' layout, or None if the lines hold boxes or polygons."""
     count, flat = rows.usual_count, flat_skeleton(options)
-    if count <= 6 or options.shape == "masks":
+    if count <= 6 or options.shape in ("masks", "rotated boxes"):
         return None
     skeleton, pairs = Skeleton((count - 4) // 3, 3), Skeleton((count - 5) // 2, 2)
     # Pairs and a score make an odd count, so only then do they win a tie.

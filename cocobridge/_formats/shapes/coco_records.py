@@ -1,13 +1,14 @@
 """What COCO annotations and COCO results share: records with a box, a mask or keypoints."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cocobridge._formats.io.record_stream import float_columns
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.errors import InputError
+from cocobridge._model.options import Angles
 from cocobridge._model.places import RecordNamer as RecordNamer
 
 _SHAPE_FIELDS = ("bbox", "area", "segmentation", "keypoints", "num_keypoints")
@@ -29,10 +30,42 @@ def float_table(rows: Sequence[Sequence[float]], width: int) -> Floats:
     return float_columns([rows], (0.0,) * width, [width], len(rows))[0]
 
 
-def box_column(boxes: Sequence[Any], where: Callable[[int], str]) -> tuple[Floats, Bools]:
-    """Return the boxes, and which records have one."""
-    if all(boxes) and set(map(len, boxes)) <= {4}:
-        return float_table(boxes, 4), np.ones(len(boxes), dtype=bool)
+class BoxField(NamedTuple):
+    """Where records keep their box, and as how many numbers."""
+
+    key: str = "bbox"
+    width: int = 4
+    angles: Angles | None = None
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """Fields of `raw.Rows`."""
+        return {"box_format": "cxcywh" if self.width == 5 else "xywh", "angles": self.angles}
+
+
+ROTATED_FIELDS = (
+    BoxField("poly", 8),
+    BoxField("rbox", 5, "radians-clockwise"),
+    BoxField("obb", 5, "radians-clockwise"),
+    BoxField("obb", 8),
+    BoxField("bbox", 5),
+)
+"""Ultralytics' two, hotcoco's, LibreYOLO's and Detectron2's."""
+
+
+def box_column(
+    boxes: Sequence[Any], where: Callable[[int], str], field: BoxField | None = None
+) -> tuple[Floats, Bools]:
+    """Return the boxes, and which records have one. Every record must have a rotated one if any has."""
+    key, width, _ = field or BoxField()
+    if all(boxes) and set(map(len, boxes)) <= {width}:
+        return float_table(boxes, width), np.ones(len(boxes), dtype=bool)
+    if width > 4:
+        row = next(row for row, box in enumerate(boxes) if len(box or ()) != width)
+        raise InputError(
+            f"{where(row)}: the {key} has {len(boxes[row] or ())} numbers, but the first record's has {width}. Give "
+            "every box in one form."
+        )
     for row, box in enumerate(boxes):
         if box and len(box) != 4:
             raise InputError(

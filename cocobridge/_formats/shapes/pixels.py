@@ -1,19 +1,22 @@
 """Bring a reader's boxes, masks and keypoints into pixels, and refuse the ones that make no sense."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from cocobridge._formats.raw import Rows
+from cocobridge._formats.shapes import rotated
 from cocobridge._formats.shapes.masks import build_masks
 from cocobridge._model import limits
 from cocobridge._model.advice import flag_of
-from cocobridge._model.arrays import Floats, Ints
-from cocobridge._model.boxes import extents_xyxy, to_xywh
+from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.boxes import extents_xyxy, from_xywh, to_xywh
 from cocobridge._model.columns import Images
-from cocobridge._model.errors import InputError, UnsoundValueError
+from cocobridge._model.corners import RADIANS, areas, corners_of, tilted, upright_xywh
+from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError
 from cocobridge._model.masks import Masks
-from cocobridge._model.options import Shape
+from cocobridge._model.options import Angles, Shape
 
 
 class Shapes(NamedTuple):
@@ -23,10 +26,74 @@ class Shapes(NamedTuple):
     """Of the box if the row has one, else of its mask, else of its keypoints' extent: pycocotools' rule for results."""
     masks: Masks | None
     keypoints: Floats | None
+    corners: Floats | None = None
+    angles: Angles | None = None
+    warnings: tuple[InputWarning, ...] = ()
 
 
 def to_pixels(rows: Rows, image: Ints, images: Images, shape: Shape | None, *, option: str) -> Shapes:
     """`image` indexes `images` for each row. `option` is the one that names another box layout."""
+    drawn = None
+    if rows.boxes is not None and rows.boxes.shape[1] > 4:
+        shapes = _rotated_boxes(rows, rows.boxes, image, images, shape, option)
+    elif (drawn := rotated.quadrilaterals(rows, shape)) or shape == "rotated boxes":
+        shapes = _with_polygons(rows, drawn, image, images, shape, option)
+    else:
+        return _upright(rows, image, images, shape, option)
+    assert shapes.corners is not None
+    found = []
+    if shape == "rotated boxes":
+        found = rotated.check_outlines(shapes.corners, rows)
+        if len(image) and drawn is None and rows.boxes is not None and rows.boxes.shape[1] == 4:
+            found.append(rotated.not_rotated(rows.source))
+    elif shape == "boxes" and tilted(shapes.corners).any():
+        found = [rotated.scored_upright(rows.source)]
+    return shapes._replace(warnings=(*shapes.warnings, *found))
+
+
+def _rotated_boxes(rows: Rows, table: Floats, image: Ints, images: Images, shape: Shape | None, option: str) -> Shapes:
+    """Read five numbers a row, or eight."""
+    _check_present(replace(rows, keypoints=None), None, shape)
+    check_numbers(table, rows, "the box")
+    scale = _known_sizes(rows, image, images)[:, None] if rows.relative else 1
+    angles, doubts = None, []
+    if table.shape[1] == 5:
+        sides = (_checked_xywh(rows, table[:, :4], option).reshape(-1, 2, 2) * scale).reshape(-1, 4)
+        angles = rows.angles or "degrees-anticlockwise"
+        corners, area = corners_of(sides, table[:, 4] * RADIANS[angles]), sides[:, 2] * sides[:, 3]
+        if rows.angles is None:
+            doubts = rotated.check_unit(table[:, 4], rows, option.replace("box_format", "angles"))
+    else:
+        corners = table.reshape(-1, 4, 2) * scale
+        area = areas(corners)
+    boxes = upright_xywh(corners)
+    area = boxes[:, 2] * boxes[:, 3] if shape == "boxes" else area
+    return Shapes(boxes, area, None, None, corners, angles, tuple(doubts))
+
+
+def _with_polygons(
+    rows: Rows, drawn: tuple[Floats, Bools] | None, image: Ints, images: Images, shape: Shape | None, option: str
+) -> Shapes:
+    """Add corners to rows that are polygons of four, or else upright boxes."""
+    points, has_points = drawn or (np.empty((0, 4, 2)), np.zeros(len(image), dtype=bool))
+    corners = np.zeros((len(image), 4, 2))
+    corners[has_points] = points
+    check_numbers(corners, rows, "the polygon")
+    if shape == "rotated boxes":  # No mask is drawn, so the image's size need not be known.
+        own = np.full(len(image), rows.boxes is not None) if rows.has_box is None else rows.has_box
+        around = from_xywh(upright_xywh(corners), rows.box_format)
+        boxes = around if rows.boxes is None else np.where(own[:, None], rows.boxes, around)
+        has_box = None if (own | has_points).all() else own | has_points
+        rows = replace(rows, boxes=boxes, has_box=has_box, segmentations=None, keypoints=None)
+    shapes = _upright(rows, image, images, shape, option)
+    if rows.relative:
+        corners *= images.sizes_wh[image][:, None]
+    if shapes.boxes_xywh is not None:
+        corners[~has_points] = corners_of(shapes.boxes_xywh[~has_points])
+    return shapes._replace(corners=corners, area=areas(corners) if shape == "rotated boxes" else shapes.area)
+
+
+def _upright(rows: Rows, image: Ints, images: Images, shape: Shape | None, option: str) -> Shapes:
     masks, keypoints, boxes = None, rows.keypoints, rows.boxes
     if rows.segmentations is not None:
         masks = build_masks(rows.segmentations, images.sizes_wh[image], rows.where, relative=rows.relative)

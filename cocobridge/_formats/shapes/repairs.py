@@ -19,10 +19,20 @@ def place(predictions: Predictions, image: Ints, label: Ints, gt: GroundTruth, o
     """Convert to pixels, check every value, and correct. Rows with a negative label are left out."""
     relative = predictions.relative if options.relative is None else options.relative
     predictions = replace(predictions, box_format=options.box_format or predictions.box_format, relative=relative)
+    predictions = replace(predictions, angles=options.angles or predictions.angles)
     if not len(predictions.scores):
         points = None if gt.keypoints is None else np.empty((0, *gt.keypoints.shape[1:]))
         predictions = replace(predictions, boxes=np.empty((0, 4)), segmentations=[], keypoints=points)
-    boxes, area, masks, keypoints = to_pixels(predictions, image, gt.images, options.shape, option="box_format")
+    boxes, area, masks, keypoints, corners, angles, doubts = to_pixels(
+        predictions, image, gt.images, options.shape, option="box_format"
+    )
+    layout = (
+        predictions.box_format
+        if corners is None
+        else f"{predictions.box_format} and {angles}"
+        if angles
+        else "four corners"
+    )
     check_numbers(predictions.scores, predictions, "the score", np.finfo(np.float32).max.item())
     detections = Detections(
         image=image,
@@ -33,10 +43,13 @@ def place(predictions: Predictions, image: Ints, label: Ints, gt: GroundTruth, o
         area=area,
         masks=None if masks is None or (len(masks) and masks.missing.all()) else masks,
         keypoints=keypoints,
+        corners=corners,
+        angles=angles,
+        warnings=doubts,
         seen=np.ones(len(gt.images), dtype=bool),
         source=predictions.source,
         format=predictions.format,
-        mapping=f"boxes as {'relative ' * relative}{predictions.box_format}",
+        mapping=f"boxes as {'relative ' * relative}{layout}",
     )
     return _repair(detections.take(label >= 0) if label.min(initial=0) < 0 else detections, gt.images, options)
 
@@ -79,6 +92,7 @@ def _leave_network_frame(detections: Detections, images: Images, input_size: str
     if letterbox:
         scale = scale.min(axis=1, keepdims=True).repeat(2, axis=1)
     padding = (frame - sizes * scale) / 2 * (letterbox == "centre")
+    area = detections.area
     if (boxes := detections.given_boxes_xywh) is not None:
         boxes = np.hstack([(boxes[:, :2] - padding) / scale, boxes[:, 2:] / scale])
         detections = replace(detections, given_boxes_xywh=boxes, area=boxes[:, 2] * boxes[:, 3])
@@ -95,6 +109,9 @@ def _leave_network_frame(detections: Detections, images: Images, input_size: str
             polygons, sizes[rows], lambda row: f"{detections.source} record {records[row] + 1}"
         ).shapes
         detections = replace(detections, masks=replace(masks, shapes=shapes))
+    if (corners := detections.corners) is not None:
+        corners = (corners - padding[:, None]) / scale[:, None]
+        detections = replace(detections, corners=corners, area=area / scale.prod(axis=1))
     if (points := detections.keypoints) is not None:
         moved = (points[..., :2] - padding[:, None]) / scale[:, None]
         detections = replace(detections, keypoints=np.concatenate([moved, points[..., 2:]], axis=2))

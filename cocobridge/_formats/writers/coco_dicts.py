@@ -18,6 +18,8 @@ def results_as_records(gt: GroundTruth, detections: Detections) -> list[dict[str
     records = _records(gt, detections)
     if detections.given_boxes_xywh is not None:
         _add(records, "bbox", detections.given_boxes_xywh.tolist())
+    if detections.corners is not None:
+        _add(records, "poly", detections.corners.reshape(-1, 8).tolist())
     _add(records, "score", detections.score.tolist())
     if detections.masks is not None:
         rows = np.flatnonzero(~detections.masks.missing)
@@ -40,6 +42,8 @@ def ground_truth_as_dataset(gt: GroundTruth) -> dict[str, Any]:
             record["segmentation"] = {"size": size, "counts": shape} if isinstance(shape, str) else shape or []
         rows = np.flatnonzero(gt.masks.degenerate)  # These may have no polygon left, which is an empty mask.
         _add([records[row] for row in rows], "segmentation", gt.masks.rles(rows))
+    elif gt.corners is not None:
+        _add(records, "segmentation", gt.corners.reshape(-1, 1, 8).tolist())
     if gt.keypoints is not None:
         _add(records, "keypoints", [points.ravel().tolist() for points in gt.keypoints])
         labelled = np.maximum((gt.keypoints[..., 2] > 0).sum(axis=1), 1)

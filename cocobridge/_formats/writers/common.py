@@ -12,6 +12,7 @@ import numpy as np
 from cocobridge._formats.io.image_files import with_suffix, without_suffix
 from cocobridge._model.arrays import Bools, Ints, offsets, stable_order
 from cocobridge._model.columns import GroundTruth, Images
+from cocobridge._model.corners import tilted
 from cocobridge._model.errors import InputError, InputWarning
 from cocobridge._model.options import Shape
 from cocobridge._model.progress import track
@@ -98,6 +99,11 @@ def copy_pictures(export: Export, names: Sequence[PurePosixPath], root: Path, fo
 def lost(rows: Bools, code: str, message: str) -> list[InputWarning]:
     """Warn if any row is marked. `message` has a place for their number."""
     return [InputWarning(code, message.format(f"{np.count_nonzero(rows):,}"))] if rows.any() else []
+
+
+def rotation_lost(gt: GroundTruth, advice: str) -> list[InputWarning]:
+    rows = np.zeros(0, dtype=bool) if gt.corners is None else tilted(gt.corners)
+    return lost(rows, "rotation-lost", f"{{}} rotated boxes were written as the upright boxes around them. {advice}")
 
 
 def with_masks(gt: GroundTruth) -> Bools:

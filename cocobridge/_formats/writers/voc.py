@@ -73,6 +73,7 @@ def _losses(gt: GroundTruth) -> list[InputWarning]:
         "classes-lost",
         "VOC has no list of classes: the {} without an object are in classes.txt alone, which tools may not read.",
     )
+    found += common.rotation_lost(gt, "Pass --to dota to keep their corners.")
     for what, rows in (("masks", common.with_masks(gt)), ("keypoints", common.with_keypoints(gt))):
         found += common.lost(rows, f"{what}-lost", f"VOC's XML has no {what}: those of {{}} objects were left out.")
     return found

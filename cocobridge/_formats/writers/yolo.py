@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 
 from cocobridge._formats.writers import common
+from cocobridge._geometry.obb import corners
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputWarning
@@ -19,11 +20,14 @@ _ACCEPTED = (-0.01, 1.01)
 
 
 def write(export: common.Export, folder: Path) -> list[InputWarning]:
-    """Rows are boxes; or polygons for the IoU type "segm", or boxes with keypoints for "keypoints"."""
+    """Rows are boxes; or polygons for the IoU types "segm" and "obb", or boxes with keypoints for "keypoints"."""
     gt, split = export.gt.take(~export.gt.crowd), export.split
     common.check_sizes(gt, "YOLO")
     names, renamed = common.file_names(export)
-    rows = _polygons(gt) if export.shape == "masks" else _boxes(gt, keypoints=export.shape == "keypoints")
+    if export.shape == "rotated boxes":
+        rows = list((corners(gt) / gt.images.sizes_wh[gt.image, None]).reshape(-1, 8))
+    else:
+        rows = _polygons(gt) if export.shape == "masks" else _boxes(gt, keypoints=export.shape == "keypoints")
 
     splits = dict.fromkeys(("train", "val", split))  # Ultralytics wants the first two, even if they are empty.
     for path in (f"labels/{split}", *(f"images/{name}" for name in splits)):
@@ -73,6 +77,7 @@ def _losses(export: common.Export, gt: GroundTruth) -> list[InputWarning]:
         export.gt.crowd, "crowds-lost", "YOLO has no crowds: {} were left out, so detections on them count as false."
     ) + common.lost(gt.difficult, "difficult-lost", "YOLO has no difficult objects: {} were written as ordinary ones.")
     if export.shape is None:
+        found += common.rotation_lost(gt, "Pass --iou-type obb to write their corners.")
         for what, rows, flag in (
             ("masks", common.with_masks(gt), "segm"),
             ("keypoints", common.with_keypoints(gt), "keypoints"),
@@ -89,7 +94,7 @@ def _losses(export: common.Export, gt: GroundTruth) -> list[InputWarning]:
 
 
 def _outside(export: common.Export, gt: GroundTruth, rows: list[Floats]) -> list[InputWarning]:
-    if export.shape == "masks":  # Ultralytics tests the box around the outline.
+    if export.shape in ("masks", "rotated boxes"):  # Ultralytics tests the box around the outline.
         ends = [(row.reshape(-1, 2).min(axis=0), row.reshape(-1, 2).max(axis=0)) for row in rows]
         rows = [np.r_[(low + high) / 2, high - low] for low, high in ends]
     table = np.array(rows) if rows else np.empty((0, 4))

@@ -1,0 +1,91 @@
+"""DOTA's `labelTxt`: a text file per image, with lines of `x1 y1 x2 y2 x3 y3 x4 y4 class [difficult]` in pixels."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from cocobridge._formats.annotations.numbering import image_fields, named_class_fields
+from cocobridge._formats.io.folders import child, is_folder
+from cocobridge._formats.io.image_files import fill_sizes, with_suffix
+from cocobridge._formats.io.lines import Lines, first_lines, is_number, read_lines
+from cocobridge._formats.io.lists import given_names
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.raw import Annotations, ImageEntry
+from cocobridge._model.options import InputOptions
+
+CLASSES = (
+    *("plane", "baseball-diamond", "bridge", "ground-track-field", "small-vehicle", "large-vehicle", "ship"),
+    *("tennis-court", "basketball-court", "storage-tank", "soccer-ball-field", "roundabout", "harbor"),
+    *("swimming-pool", "helicopter", "container-crane", "airport", "helipad"),
+)
+"""In the order of the devkit and of MMRotate."""
+
+_VERSIONS = (15, 16, 18)
+"""How many of them DOTA 1.0, 1.5 and 2.0 have."""
+_HEADER = ("imagesource", "gsd", "acquisition")
+_OWN_IMAGE = re.compile(r"P\d{4,5}(__.*)?")
+
+
+def recognises(source: Source) -> bool:
+    if source.path is None or (source.is_file and source.path.suffix.lower() != ".txt"):
+        return False
+    rows = [words for words in first_lines(_labels(source)).words if not _is_header(words)]
+    return 2 * sum(map(_is_label, rows)) >= max(len(rows), 1)
+
+
+def read(source: Source, options: InputOptions) -> Annotations:
+    labels = _labels(source)
+    lines = _without_headers(read_lines(labels))
+    names, flags = [], []
+    for row, words in enumerate(lines.words):
+        flagged = len(words) > 9 and is_number(words[-1])
+        if len(words) < 9 or (len(words) > 9 and is_number(words[8]) and not words[-1].isdigit()):
+            raise lines.refuse(row, "expected x and y of four corners, a class and perhaps a difficult flag.")
+        names.append(" ".join(words[8 : -1 if flagged else None]))
+        flags.append(words[-1] if flagged else "0")
+    table = lines.numbers([[*words[:8], flag] for words, flag in zip(lines.words, flags, strict=True)])[0].reshape(
+        -1, 9
+    )
+    folder = options.image_dir or pictures_beside(labels.path)
+    images = fill_sizes([ImageEntry(0, with_suffix(stem, "a.png")) for stem in lines.stems], folder, rename=True)
+    given = given_names(options)
+    return Annotations(
+        source=source.name,
+        where=lines.places(),
+        **image_fields(images, lines.file),
+        **named_class_fields(names, () if given else _own_classes(set(names), lines.stems), given),
+        boxes=table[:, :8],
+        difficult=np.asarray(table[:, 8] != 0),
+    )
+
+
+def pictures_beside(labels: Path | None) -> Path | None:
+    return labels and child(labels.absolute().parent, "images")
+
+
+def _labels(source: Source) -> Source:
+    """A split's folder holds `labelTxt`, or after MMRotate's tiling `annfiles`, beside `images`."""
+    inside = (child(source.path, name) for name in ("labelTxt", "annfiles") if source.path and source.is_folder)
+    return next((Source(folder) for folder in inside if folder and is_folder(folder)), source)
+
+
+def _is_header(words: list[str]) -> bool:
+    return words[0].lower().startswith(_HEADER)
+
+
+def _is_label(words: list[str]) -> bool:
+    return len(words) > 8 and all(map(is_number, words[:8])) and not is_number(words[8])
+
+
+def _without_headers(lines: Lines) -> Lines:
+    rows = [row for row, words in enumerate(lines.words) if not _is_header(words)]
+    file, number = [lines.file[row] for row in rows], [lines.number[row] for row in rows]
+    return Lines(lines.paths, lines.stems, file, number, [lines.words[row] for row in rows])
+
+
+def _own_classes(used: set[str], stems: list[str]) -> tuple[str, ...]:
+    """Return the classes of the first version that has these, unless this is another data set in DOTA's format."""
+    if 2 * len(used) < _VERSIONS[0] and not all(map(_OWN_IMAGE.fullmatch, stems)):
+        return ()
+    return next((CLASSES[:count] for count in _VERSIONS if used <= set(CLASSES[:count])), ())

@@ -1,0 +1,76 @@
+"""Rotated boxes as arrays of rows by four corners by (x, y). The corners go round the shape, in either direction."""
+
+from itertools import combinations
+
+import numpy as np
+
+from cocobridge._model.arrays import Bools, Floats
+from cocobridge._model.boxes import extents_xyxy, to_xywh
+from cocobridge._model.options import Angles
+
+RADIANS: dict[Angles, float] = {
+    "degrees-anticlockwise": -np.pi / 180,
+    "degrees-clockwise": np.pi / 180,
+    "radians-clockwise": 1,
+    "radians-anticlockwise": -1,
+}
+"""How far an angle of 1 turns a box clockwise, as seen on the image."""
+
+
+def corners_of(boxes_xywh: Floats, radians: Floats | float = 0) -> Floats:
+    """Turn each box clockwise about its centre. The side from the first corner to the second is the width."""
+    x, y, width, height = boxes_xywh.T
+    cos, sin = np.cos(radians) / 2, np.sin(radians) / 2
+    corners = np.empty((len(x), 4, 2))
+    for axis, (centre, along, across) in enumerate(
+        [(x + width / 2, width * cos, -height * sin), (y + height / 2, width * sin, height * cos)]
+    ):
+        for corner, offset in enumerate([-along - across, along - across, along + across, across - along]):
+            corners[:, corner, axis] = centre + offset
+    return corners
+
+
+def upright_xywh(corners: Floats) -> Floats:
+    return to_xywh(extents_xyxy(corners), "xyxy")
+
+
+def cross(first: Floats, second: Floats) -> Floats:
+    return np.asarray(first[..., 0] * second[..., 1] - first[..., 1] * second[..., 0])
+
+
+def areas(corners: Floats) -> Floats:
+    return np.asarray(np.abs(cross(corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1])) / 2)
+
+
+def tilted(corners: Floats) -> Bools:
+    """Mark the shapes that fill clearly less than their upright box."""
+    return np.asarray(areas(corners) < 0.99 * upright_xywh(corners)[:, 2:].prod(axis=1))
+
+
+def turns(corners: Floats) -> Floats:
+    """Return, by corner and row, twice the signed area of the triangle between a corner and its neighbours."""
+    sides = [corners[:, corner] - corners[:, corner - 1] for corner in range(4)]
+    return np.array([cross(sides[corner - 1], sides[corner]) for corner in range(4)])
+
+
+def self_crossing(corners: Floats) -> Bools:
+    """A convex outline turns one way four times, a concave one three times, and one that crosses itself twice."""
+    signs = np.sign(turns(corners))
+    return np.asarray(signs.all(axis=0) & (signs.sum(axis=0) == 0))
+
+
+def smallest_rectangles(corners: Floats) -> Floats:
+    """Return the rectangle of least area around each shape. One of its sides runs through two of the corners."""
+    points = corners @ np.array([1, 1j])
+    best, least = points.copy(), np.full(len(points), np.inf)
+    for first, second in combinations(range(4), 2):
+        direction = np.exp(1j * np.angle(points[:, second] - points[:, first]))
+        turned = (points / direction[:, None]).T.copy()
+        (left, top), (right, bottom) = (
+            (end(turned.real, axis=0), end(turned.imag, axis=0)) for end in (np.min, np.max)
+        )
+        area = (right - left) * (bottom - top)
+        rectangle = np.array([left + 1j * top, right + 1j * top, right + 1j * bottom, left + 1j * bottom]) * direction
+        smaller = area < least
+        best[smaller], least[smaller] = rectangle.T[smaller], area[smaller]
+    return np.stack([best.real, best.imag], axis=2)
