@@ -34,7 +34,7 @@ def digests(slots: Sequence[int], *sides: Predictions) -> Iterator[str]:
     rows = [np.split(stable_order(side.images.index), offsets(counts(side))[1:-1]) for side in sides]
     for slot in slots:
         content = [side.content(groups[slot]) for side, groups in zip(sides, rows, strict=True)]
-        yield hashlib.sha256(msgspec.msgpack.encode(content)).hexdigest()
+        yield hashlib.sha256(msgspec.json.encode(content)).hexdigest()
 
 
 def counts(side: Predictions) -> Ints:
