@@ -28,7 +28,7 @@ def test_types_defaults_and_choices(cli):
         "boolean",
     ]
     assert (val["conf"]["default"], val["model"]["required"], val["meta"]["multiple"]) == (0.001, True, True)
-    assert (convert["to"]["choices"], convert["iou_type"]["default"]) == (["coco", "yolo", "voc"], None)
+    assert (convert["to"]["choices"], convert["iou_type"]["default"]) == (["coco", "yolo", "voc", "dota"], None)
     assert (convert["ground_truth"]["required"], convert["predictions"]["required"]) == (True, False)
     assert compare["predictions"]["multiple"]
     assert schema["exit_codes"]["unusable"] == 4
