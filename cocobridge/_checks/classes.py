@@ -12,7 +12,7 @@ from cocobridge._engine.verdicts import judge
 from cocobridge._formats.mapping.classes import DROPPED, RULES_IN_WORDS
 from cocobridge._formats.mapping.votes import Votes, outvotes, vote
 from cocobridge._model.advice import advise
-from cocobridge._model.arrays import Ints, offsets
+from cocobridge._model.arrays import Ints, expand_ranges
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import LabelRule
 
@@ -53,8 +53,9 @@ def _has_dead_class(case: Case) -> bool:
     objects = np.bincount(gt.label[verdicts.countable], minlength=len(gt.classes))
     starts = ranking.class_starts
     best = np.minimum(objects, np.diff(starts))
-    right = offsets(verdicts.true[ranking.rows])
-    return bool((right[starts[:-1] + best] - right[starts[:-1]] < objects / 4).any())
+    rows = ranking.rows[expand_ranges(starts[:-1], best)]
+    right = np.bincount(case.matcher.detections.label[rows], verdicts.true[rows], len(objects))
+    return bool((right < objects / 4).any())
 
 
 def _readings(case: Case, votes: Votes, now: Ints) -> Iterator[tuple[str, str, Fix, Ints]]:

@@ -41,9 +41,10 @@ def likely_frames(gt: GroundTruth, detections: Detections) -> Iterator[Fix]:
         for step in (_STRIDE, 10):
             width, height = np.maximum(np.round((size if letterbox is None else size[[0, 0]]) / step), 1) * step
             yield {"input_size": f"{width:.0f}x{height:.0f}"} | ({"letterbox": letterbox} if letterbox else {})
-        if letterbox is None:  # A wide image is often padded only as far as the next multiple of the stride.
-            width, height = np.ceil(size * 0.985 / _STRIDE) * _STRIDE
-            yield {"input_size": f"{width:.0f}x{height:.0f}", "letterbox": "centre"}
+            if letterbox is None and step == _STRIDE:  # A wide image is often padded only to a multiple of the stride.
+                aspect = middle(sizes / longest)
+                width, height = np.ceil(aspect * (width, height)[aspect.argmax()] / _STRIDE - 1e-6) * _STRIDE
+                yield {"input_size": f"{width:.0f}x{height:.0f}", "letterbox": "centre"}
     yield {"input_size": "1333x800", "letterbox": "turned"}  # The default of Detectron2, MMDetection and DETR.
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from pycocotools import mask as mask_api
 
 from cocobridge._checks.case import Sample
+from cocobridge._engine.verdicts import judge
 from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.errors import InputWarning
 
@@ -15,6 +16,9 @@ _TIGHT = 0.7
 
 def check_numbering(sample: Sample) -> InputWarning | None:
     """Look for images whose boxes fit several objects of one other image. Shuffling the boxes shows what luck does."""
+    matcher = sample.case.matcher
+    if np.count_nonzero(judge(matcher, 0.5).true) > 0.6 * len(matcher.gt):
+        return None
     images, boxes, own = _survey(sample)
     if 2 * np.count_nonzero(own) >= len(images):
         return None

@@ -153,3 +153,15 @@ def test_a_frame_is_found_although_the_images_of_its_own_size_fit():
         results.append(det(box.tolist(), rng.uniform(0.5, 1), image=image["id"]))
     gt["annotations"] = dataset(objects)["annotations"]
     assert advice(gt, results) == {"resized-frame": {"input_size": "640x640"}}
+
+
+def test_slight_padding_is_not_taken_for_a_stretch_where_objects_keep_to_one_part():
+    rng = np.random.default_rng(1)
+    objects, results = [], []
+    for index in range(60):
+        box = np.r_[rng.uniform(0.05, 0.4, 2) * [1280, 720], rng.uniform(200, 400), rng.uniform(40, 90)]
+        seen = (box + rng.normal(0, 1, 4)) / 2 + [0, 12, 0, 0]
+        objects.append(obj(box.tolist(), image=index % 15 + 1))
+        results.append(det(seen.tolist(), rng.uniform(0.5, 1), image=index % 15 + 1))
+    fix = {"input_size": "640x384", "letterbox": "centre"}
+    assert advice(dataset(objects, images=15, size=(1280, 720)), results) == {"resized-frame": fix}
