@@ -15,8 +15,8 @@ from pathlib import Path
 HERE = Path(__file__).parent
 FAST_PEERS = ("hotcoco", "ultrafast-pycocotools")
 SLOW_PEERS = ("faster-coco-eval", "pycocotools")
-WORKLOADS = ("val", "dense", "masks", "keypoints", "arrays", "val10")
-IOU_TYPES = {"masks": "segm", "keypoints": "keypoints"}
+WORKLOADS = ("val", "dense", "masks", "keypoints", "rotated", "arrays", "val10")
+IOU_TYPES = {"masks": "segm", "keypoints": "keypoints", "rotated": "obb"}
 TO_ARRAY = (
     "import json, sys, numpy; records = json.load(open(sys.argv[1]));"
     "numpy.save(sys.argv[2], [[r['image_id'], *r['bbox'], r['score'], r['category_id']] for r in records])"
@@ -41,6 +41,10 @@ def commands(workload, files, peers):
     ours = {
         "cocobridge evaluate": ["-m", "cocobridge", "evaluate", *files, "--iou-type", iou_type, "--json", "--quiet"]
     }
+    if workload == "rotated":  # Only one peer scores these, and in a spelling of its own.
+        return ours | {
+            "hotcoco": [HERE / "contender.py", "hotcoco", "obb", *(f.with_stem(f"{f.stem}_obb") for f in files)]
+        }
     libraries = {
         "cocobridge.COCOeval" if name == "cocobridge" else name: [HERE / "contender.py", name, iou_type, *files]
         for name in ("cocobridge", *(peer for peer in peers if workload != "val10" or peer in FAST_PEERS))
@@ -90,7 +94,9 @@ def print_table(results):
     ratios = []
     for row in results.values():
         ours = next(iter(row.values()))
-        ratios.append(", ".join(f"{ours[i] / min(row[peer][i] for peer in FAST_PEERS):.2f}" for i in (0, 1)))
+        ratios.append(
+            ", ".join(f"{ours[i] / min(row[peer][i] for peer in FAST_PEERS if peer in row):.2f}" for i in (0, 1))
+        )
     print("| **first row over the best peer** |", " | ".join(ratios), "|")
 
 

@@ -1,12 +1,13 @@
 """Write a seeded, synthetic COCO workload: OUT/gt.json and OUT/dt.json.
 
-usage: python -m tests.benchmarks.workload {val,val10,dense,masks,keypoints} OUT
+usage: python -m tests.benchmarks.workload {val,val10,dense,masks,keypoints,rotated} OUT
 
 val        5,000 images, 80 classes, about 36k objects, 500k box detections
 val10      ten times val
 dense      500 images, 2 classes, about 150 small objects and 300 detections an image
 masks      1,000 images, 80 classes, polygons against 100k run-length masks
 keypoints  5,000 images, about 11k people against 100k poses of 17 keypoints
+rotated    500 images, 15 classes, about 30k objects, 100k rotated boxes; *_obb.json spell them as hotcoco does
 """
 
 import json
@@ -22,6 +23,7 @@ SHAPES = {
     "dense": (500, 2, 150, 300, 16),
     "masks": (1_000, 80, 7.3, 100, 60),
     "keypoints": (5_000, 1, 2.2, 20, 90),
+    "rotated": (500, 15, 60, 200, 16),
 }
 WIDTH, HEIGHT = 640, 480
 ANGLES = np.linspace(0, 2 * np.pi, 20, endpoint=False)
@@ -58,6 +60,26 @@ def add_poses(rng, objects, detections):
         record.update(keypoints=pose(record["bbox"], 2 * labelled), num_keypoints=int(labelled.sum()))
     for record in detections:
         record["keypoints"] = pose(record.pop("bbox"), rng.random(17).round(3))
+
+
+def add_angles(rng, objects, detections):
+    """Give Detectron2's five numbers. The angle drifts across each image, so that neighbours point alike."""
+    heading = rng.uniform(0, 180, objects[-1]["image_id"] + 1)
+    for record, error in zip(objects + detections, rng.normal(0, 3, len(objects) + len(detections)), strict=True):
+        left, top, width, height = record["bbox"]
+        angle = (heading[record["image_id"]] + left / 10 + error) % 180 - 90
+        record["bbox"] = np.round([left + width / 2, top + height / 2, width, height, angle], 3).tolist()
+        if record.pop("segmentation", None):
+            record["iscrowd"] = 0
+
+
+def in_radians(records):
+    """Move each box to `obb`, turning clockwise."""
+    moved = [dict(record) for record in records]
+    for record in moved:
+        box = record.pop("bbox")
+        record["obb"] = [*box[:4], round(-box[4] * np.pi / 180, 9)]
+    return moved
 
 
 def main(name, out):
@@ -104,9 +126,12 @@ def main(name, out):
         add_poses(rng, objects, detections)
     categories = [{"id": k, "name": f"class{k}"} for k in range(1, n_classes + 1)]
     out.mkdir(parents=True, exist_ok=True)
-    (out / "gt.json").write_text(
-        json.dumps({"info": {}, "images": images, "annotations": objects, "categories": categories})
-    )
+    truth = {"info": {}, "images": images, "annotations": objects, "categories": categories}
+    if name == "rotated":
+        add_angles(rng, objects, detections)
+        (out / "gt_obb.json").write_text(json.dumps(truth | {"annotations": in_radians(objects)}))
+        (out / "dt_obb.json").write_text(json.dumps(in_radians(detections)))
+    (out / "gt.json").write_text(json.dumps(truth))
     (out / "dt.json").write_text(json.dumps(detections))
 
 

@@ -140,10 +140,10 @@ def _boxes(column: dict[str, Sequence[Any]], where: RecordNamer) -> tuple[Floats
     firsts = {key: values[0] for key, values in column.items() if values}
     field = next((each for each in ROTATED_FIELDS if len(firsts.get(each.key) or ()) == each.width), BoxField())
     boxes, has_box = box_column(column[field.key], where, field)
-    turns = [each.get("rotation") if isinstance(each, dict) else 0 for each in column.get("attributes", ())]
-    turns = [each if isinstance(each, int | float) else 0 for each in turns]
-    if field.width == 4 and any(turns) and has_box.all() and not any(column["segmentation"]):
-        return np.c_[boxes, turns], has_box, {"angles": "degrees-clockwise"}
+    if field.width == 4 and has_box.all() and any(column.get("attributes", ())) and not any(column["segmentation"]):
+        said = (each.get("rotation") if isinstance(each, dict) else 0 for each in column["attributes"])
+        if any(turns := [each if isinstance(each, int | float) else 0 for each in said]):
+            return np.c_[boxes, turns], has_box, {"angles": "degrees-clockwise"}
     return boxes, has_box, field.layout
 
 
