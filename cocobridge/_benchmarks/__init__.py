@@ -5,8 +5,10 @@ import re
 from cocobridge._benchmarks import coco, detectron2, libreyolo, mmdet, sahi, supervision, torchmetrics, ultralytics, voc
 from cocobridge._benchmarks.benchmark import Benchmark
 from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.rules import Rules
 from cocobridge._geometry import geometry_named
-from cocobridge._model.errors import OptionError
+from cocobridge._model.errors import InputWarning, OptionError
 
 BENCHMARKS: tuple[type[Benchmark], ...] = (
     coco.Coco,
@@ -43,6 +45,13 @@ def benchmarks_for(geometry: Geometry) -> list[Benchmark]:
     """List every distinct set of rules that scores this geometry."""
     kinds = (kind for kind in BENCHMARKS if geometry.name in kind.iou_types)
     return [benchmark_named(label) for kind in kinds for label in kind.generations or [kind.name]]
+
+
+def warnings_on(matcher: Matcher, followed: Benchmark, rules: Rules) -> list[InputWarning]:
+    """Return what the benchmark has to say of this input, and the claim of each other family on it."""
+    others = {each.family: each for each in (kind() for kind in BENCHMARKS) if matcher.geometry.name in each.iou_types}
+    claims = (each.claims(matcher.given) for family, each in others.items() if family != followed.family)
+    return [*filter(None, claims), *followed.cautions(matcher, rules), *followed.caveats(matcher.geometry)]
 
 
 def overall_keys(benchmark: Benchmark, iou_type: str) -> list[str]:

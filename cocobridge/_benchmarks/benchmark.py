@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import Metric, Summary, metrics_of, summarise
-from cocobridge._model.columns import Detections
+from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import SHAPES, IouType
 
@@ -28,6 +29,10 @@ class Benchmark:
     base_rules: ClassVar[Rules] = Rules()
     headline: ClassVar[str] = "AP"
     """The figure that it calls mAP."""
+    own_metrics: ClassVar[tuple[str, ...]] = ()
+    """The figures of `summarise` that a result has beside COCO's."""
+    heeds: ClassVar[tuple[str, ...]] = ()
+    """The codes of the readers' warnings that do not hold under its rules."""
     has_own_keys: ClassVar[bool] = True
     scale: ClassVar[int] = 1
     """What it calls a perfect score."""
@@ -62,11 +67,14 @@ class Benchmark:
         """Return the rules for AP and AR. `max_dets` replaces their cap."""
         if geometry.name not in self.iou_types:
             raise OptionError(f"{self.name} does not score {geometry.name}, only {', '.join(self.iou_types)}.")
-        rules = geometry.adapt(self.rules_of_version())
-        return rules if max_dets is None else replace(rules, max_dets=_as_cap(max_dets), headline_max_dets=None)
+        rules = geometry.adapt(self.rules_for(geometry))
+        return rules if max_dets is None else self.capped(rules, _as_cap(max_dets))
 
-    def rules_of_version(self) -> Rules:
+    def rules_for(self, geometry: Geometry) -> Rules:
         return self.base_rules
+
+    def capped(self, rules: Rules, cap: int | None) -> Rules:
+        return replace(rules, max_dets=cap, headline_max_dets=None)
 
     def counting_rules(self, geometry: Geometry) -> Rules:
         """Return the rules at the operating point. Those of a framework are COCO's, so that counts can be compared."""
@@ -115,6 +123,21 @@ class Benchmark:
         checked = f"{self.name} {'.'.join(map(str, self.checked or ()))}"
         message = f"{self.label} is scored by the rules of {checked}, the only release that they were run against."
         return [InputWarning("unchecked-version", message)]
+
+    def still_hold(self, warnings: Sequence[InputWarning]) -> list[InputWarning]:
+        return [each for each in warnings if each.code not in self.heeds]
+
+    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+        """Warn where this input lacks what these rules read, or meets one of their limits."""
+        return []
+
+    def claims(self, matcher: Matcher) -> InputWarning | None:
+        """Warn, when other rules are followed, that this input is plainly meant for these."""
+        return None
+
+    def suits(self, gt: GroundTruth) -> bool:
+        """Say whether an unknown evaluator may have followed these rules on this ground truth."""
+        return True
 
     def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
         """Name its overall figures as a report may hold them, beside these other `paths`."""

@@ -7,6 +7,7 @@ from typing import Any
 from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, AR_NAMES, Geometry
+from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import Summary
 from cocobridge._engine.sweep import sweep
 from cocobridge._engine.verdicts import verdicts_of
@@ -32,6 +33,7 @@ class LibreYolo(Benchmark):
     name = "libreyolo"
     iou_types = ("bbox", "segm", "keypoints")
     checked = (1, 6, 0)
+    base_rules = Rules(detection_area="keypoints")
     misnomer = ("precision", "LibreYOLO's precision is AP, and its recall is AR100.")
 
     def keys(self, geometry: Geometry) -> Keys:

@@ -1,13 +1,28 @@
 """torchmetrics' `MeanAveragePrecision`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, AR_NAMES, Geometry
 from cocobridge._engine.rules import Rules, float32_grid
+from cocobridge._engine.scope import Scope, Selection
 from cocobridge._engine.summary import Summary
+from cocobridge._model.columns import Detections, GroundTruth
+
+
+def _without_empty_images(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
+    empty = np.bincount(gt.image, minlength=len(gt.images)) == 0
+    return scope._replace(dropped=scope.dropped | empty[detections.image])
+
+
+_FOR_MASKS = Selection(
+    "empty-images-skipped", "An image without objects is left out, with its false positives.", _without_empty_images
+)
 
 
 class TorchMetrics(Benchmark):
@@ -17,6 +32,9 @@ class TorchMetrics(Benchmark):
     base_rules = Rules(
         detection_area="mask", iou_thresholds=float32_grid(0.5, 0.95, 10), recall_grid=float32_grid(0, 1, 101)
     )
+
+    def rules_for(self, geometry: Geometry) -> Rules:
+        return replace(self.base_rules, selections=(_FOR_MASKS,)) if geometry.shape == "masks" else self.base_rules
 
     def keys(self, geometry: Geometry) -> Keys:
         precisions = spell("map{}", " _50 _75 _small _medium _large", AP_NAMES)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
-from cocobridge._benchmarks.ultralytics_loader import LOADER
+from cocobridge._benchmarks.ultralytics_loader import LOADER, WITHOUT_UNLABELLED
 from cocobridge._benchmarks.ultralytics_peak import smoothed_peak
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
@@ -31,7 +31,7 @@ class Ultralytics(Benchmark):
         crowds="drop",
         difficult="drop",
         selections=LOADER,
-        unlabelled="drop",
+        unlabelled="count",
         keypoint_box_share=0.53,
         equal_iou="first",
         max_dets=None,
@@ -45,8 +45,10 @@ class Ultralytics(Benchmark):
         "ultralytics@8.4.36": "8.4.36 or earlier",
     }
 
-    def rules_of_version(self) -> Rules:
+    def rules_for(self, geometry: Geometry) -> Rules:
         rules = self.base_rules
+        if geometry.shape == "keypoints" and not self._before(8, 4, 175):
+            rules = replace(rules, selections=(*rules.selections, WITHOUT_UNLABELLED))
         if self._before(8, 4, 176):
             rules = replace(rules, second_choice=False, equal_iou="last")
         if self._before(8, 4, 37):

@@ -7,11 +7,36 @@ import numpy as np
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys
 from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES, Rules
+from cocobridge._engine.scope import Preparation
+from cocobridge._engine.verdicts import judge
+from cocobridge._geometry.bbox import box_iou
+from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import InputWarning
+
+_SHIFTS_XYWH = {"mmdet": (1, 1, 0, 0), "detectron2": (1, 1, -1, -1)}
+"""By the format of the predictions: what undoes the pixel that its framework's loader takes off the XML's corners."""
+
+
+def _in_frame_of_xml(gt: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
+    if gt.format != "voc" or detections.format not in _SHIFTS_XYWH:
+        return gt, detections
+    boxes = detections.boxes_xywh + _SHIFTS_XYWH[detections.format]
+    boxes[:, 2:] = boxes[:, 2:].clip(min=0)
+    return gt, replace(detections, given_boxes_xywh=boxes, area=boxes[:, 2:].prod(axis=1))
+
+
+_ONE_PIXEL = Preparation(
+    "voc-one-pixel",
+    "The framework's loader takes a pixel off VOC's corners, so its detections get it back before they meet the XML.",
+    _in_frame_of_xml,
+)
 
 _VOC = Rules(
     iou_thresholds=(0.5, 0.75),
     size_ranges=COCO_SIZES[:1],
+    preparations=(_ONE_PIXEL,),
     plus_one_pixel=True,
     crowds="difficult",
     second_choice=False,
@@ -37,6 +62,26 @@ class _Voc(Benchmark):
 
     def class_key(self, geometry: Geometry) -> tuple[str, str]:
         return "AP-{}", "AP50"
+
+    def claims(self, matcher: Matcher) -> InputWarning | None:
+        gt, moved = _in_frame_of_xml(matcher.gt, matcher.detections)
+        if moved is matcher.detections:
+            return None
+        verdicts = judge(matcher, 0.5)
+        rows = np.flatnonzero(verdicts.true)
+        objects = verdicts.object[rows]
+        before, after = (
+            verdicts.overlap[rows],
+            box_iou(moved.boxes_xywh[rows], gt.boxes_xywh[objects], gt.crowd[objects]),
+        )
+        if after.sum() <= before.sum():
+            return None
+        message = (
+            f"{moved.source} comes from {moved.format}, whose loader takes one pixel off VOC's corners, and is set "
+            f"against the XML as written. Shifted back, the mean IoU of its matches is {after.mean():.3f}, not "
+            f"{before.mean():.3f}. Pass --rules voc12 (or voc07), which shifts it."
+        )
+        return InputWarning("voc-one-pixel", message, {"rules": "voc12"})
 
     def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
         theirs = any("pascal_voc/" in path for path in paths)

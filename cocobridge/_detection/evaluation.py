@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from cocobridge._benchmarks import benchmark_named
+from cocobridge._benchmarks import benchmark_named, warnings_on
 from cocobridge._benchmarks.benchmark import Benchmark
 from cocobridge._checks.coverage import check_cap
 from cocobridge._checks.values import check_threshold
@@ -173,7 +173,12 @@ class Evaluation:
         """Those on the input, and then those on how it is scored."""
         limits = (*check_cap(self.matcher, self.rules.max_dets), *check_threshold(self.predictions, self.thresholds))
         unused = unused_thresholds(self.scoring.score_threshold, self.gt.classes)
-        return (*self.input_warnings, *limits, *unused, *self.benchmark.caveats(self.geometry))
+        return (
+            *self.benchmark.still_hold(self.input_warnings),
+            *limits,
+            *unused,
+            *warnings_on(self.matcher, self.benchmark, self.rules),
+        )
 
     @cached_property
     def result(self) -> Result:

@@ -44,6 +44,7 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Sc
         scored = (gt.on_images(detections.seen), detections.on_images(detections.seen))
     matcher = Matcher(*scored, geometry, floor=min(scoring.iou_threshold, 0.5))
     found = diagnose(Case(gt, detections, matcher, options, Rereader(raw, gt, options, mapped)))
+    matcher = matcher.prepared(scoring.benchmark.rules(geometry))
     run = Evaluation(matcher, scoring, describe(*scored), (*check_sidecar(predictions, gt, options), *found), options)
     return narrowed(run, options.where)
 

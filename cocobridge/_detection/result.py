@@ -180,6 +180,7 @@ def in_own_terms(result: Result, benchmark: Benchmark, curves: Curves) -> Result
         for name, value in result.metrics.items()
         if name in standard or benchmark.computes(name)
     }
+    metrics |= {name: figures.overall[name] for name in benchmark.own_metrics}
     own = benchmark.own_figures(figures, curves, rows)
     return replace(result, metrics=metrics, framework_metrics=own, _classes=rows)
 

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from cocobridge._engine.matching import Matches
+from cocobridge._engine.rules import Rules
 from cocobridge._model.arrays import Bools, Floats, Ints, offsets
 
 
@@ -29,6 +30,14 @@ class Points:
         """The best precision at or after each point, within its curve; then a 0, for looking past the end."""
         found = np.arange(1, len(self.curve) + 1) - self.starts[self.curve]
         return np.append(envelope(self.curve, found / (self.false_positives + found + np.spacing(1))), 0)
+
+    def heights(self, rules: Rules) -> Floats:
+        """Return the precision that each point's step in recall is multiplied by."""
+        if rules.integration != "raw":
+            return self.envelope[:-1]
+        found = np.arange(1, len(self.curve) + 1) - self.starts[self.curve]
+        before = found - 1 + self.false_positives
+        return np.where(before > 0, (found / (before + 1) + (found - 1) / np.maximum(before, 1)) / 2, 0)
 
 
 def envelope(curve: Ints, precision: Floats) -> Floats:
@@ -69,11 +78,12 @@ class Curves:
         - "area": the exact area under the envelope, as one sample.
         - "trapezoids": the envelope just after each value of the grid, integrated by trapezoids, as one sample.
         - "trapezoids-with-ramp": the same, but past its end the curve slopes down to recall 1 instead of dropping.
+        - "raw": the trapezoids under the curve itself, not its envelope, from its first point on, as one sample.
         """
         points, rules = self.points(size, cap), self.matches.rules
         objects = self._objects_or_nan(size)
-        if rules.integration == "area":
-            sums = np.bincount(points.curve, points.envelope[:-1], minlength=len(points.starts) - 1)
+        if rules.is_exact:
+            sums = np.bincount(points.curve, points.heights(rules), minlength=len(points.starts) - 1)
             return np.asarray(sums.reshape(self._shape) / objects)[:, None]
         index = self._sample(points, size, just_after=rules.integration != "samples")
         values = points.envelope[index] + objects * 0

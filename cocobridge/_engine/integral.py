@@ -11,7 +11,7 @@ class Integral:
 
     def __init__(self, rules: Rules) -> None:
         self.grid, self._kind = np.array(rules.recall_grid), rules.integration
-        self.is_exact = self._kind == "area"
+        self.is_exact = rules.is_exact
         self.just_after = self._kind.startswith("trapezoids")
         """Each value of the grid reads the envelope just after it, and so is reached only by a higher recall."""
         self.has_ramp = self._kind == "trapezoids-with-ramp"

@@ -9,10 +9,10 @@ import numpy as np
 from cocobridge._engine.assignment import assign
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.pairs import Groups, Pairs
-from cocobridge._engine.ranking import Ranking, rank_detections
+from cocobridge._engine.ranking import Ranking, among_best, rank_detections
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.scope import Scope
-from cocobridge._model.arrays import Bools, Floats, first_of_run
+from cocobridge._engine.scope import Preparation, Scope
+from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run
 from cocobridge._model.columns import Detections, GroundTruth
 
 _HIGHEST_THRESHOLD = 1 - 1e-10
@@ -52,11 +52,33 @@ class Matcher:
         self.judged: dict[Rules, Any] = {}
         """The verdicts so far, since the checks and the metrics ask for the same."""
         self._pairs: dict[tuple[object, ...], Pairs] = {}
+        self._applied: tuple[Preparation, ...] = ()
+        self._prepared: dict[Preparation, Matcher] = {}
+        self._unprepared: Matcher | None = None
+
+    @property
+    def given(self) -> "Matcher":
+        """This matcher as it was before `prepared`."""
+        return self._unprepared or self
+
+    def prepared(self, rules: Rules) -> "Matcher":
+        """Return the matcher of the shapes as these rules compare them. No preparation is made twice."""
+        step = next((each for each in rules.preparations if each not in self._applied), None)
+        if step is None:
+            return self
+        if step not in self._prepared:
+            twin = self._prepared[step] = self.on(*step.apply(self.gt, self.detections), self.floor)
+            twin.ranking, twin._applied, twin._unprepared = self.ranking, (*self._applied, step), self.given
+            if twin.gt is self.gt and twin.detections is self.detections:
+                twin._pairs, twin.judged = self._pairs, self.judged
+        return self._prepared[step].prepared(rules)
 
     def on(self, gt: GroundTruth | None = None, detections: Detections | None = None, floor: float = 0.5) -> "Matcher":
         """Make a matcher with the same geometry for altered data."""
         columns = (self.gt if gt is None else gt, self.detections if detections is None else detections)
-        return Matcher(*columns, self.geometry, floor)
+        twin = Matcher(*columns, self.geometry, floor)
+        twin._applied = self._applied
+        return twin
 
     def narrowed(self, objects: Bools, detections: Bools | None) -> "Matcher":
         """Put all but the marked rows outside, as COCO does with those of other sizes. The overlaps are shared."""
@@ -76,32 +98,44 @@ class Matcher:
     def scope(self, rules: Rules) -> Scope:
         gt, nobody = self.gt, np.zeros(len(self.detections), dtype=bool)
         absent = (gt.crowd & (rules.crowds == "drop")) | (gt.difficult & (rules.difficult == "drop"))
-        ignored = self.geometry.unscorable(gt) if gt.outside is None else self.geometry.unscorable(gt) | gt.outside
-        scope = Scope(absent, ignored, nobody, nobody if self.detections.outside is None else self.detections.outside)
+        ignored = self.geometry.unscorable(gt) & (rules.unlabelled == "ignore")
+        ignored = ignored if gt.outside is None else ignored | gt.outside
+        found, dropped = self.detections, nobody
+        for keys, cap in ((found.image, rules.max_dets_per_image), (found.label, rules.max_dets_per_class)):
+            if cap is not None:
+                dropped = dropped | ~among_best(found, keys, cap)
+        scope = Scope(absent, ignored, dropped, nobody if found.outside is None else found.outside)
         for selection in rules.selections:
-            scope = selection.apply(scope, gt, self.detections)
-        if rules.unlabelled == "drop":
-            return scope._replace(absent=scope.absent | self.geometry.unscorable(gt))
+            scope = selection.apply(scope, gt, found)
         return scope
 
     def match(self, rules: Rules) -> Matches:
+        if (prepared := self.prepared(rules)) is not self:
+            return prepared.match(rules)
         gt, scope = self.gt, self.scope(rules)
         thresholds = np.minimum(rules.iou_thresholds, _HIGHEST_THRESHOLD)
+        if rules.strict_iou:
+            thresholds = np.nextafter(thresholds, np.inf)
         reusable = (gt.crowd & (rules.crowds != "count")) | (gt.difficult & (rules.difficult == "ignore"))
         counts = ~(reusable | scope.absent | scope.ignored)
         countable = np.array([counts & (gt.area >= size.low) & (gt.area <= size.high) for size in rules.size_ranges])
         pairs = self._choices(rules, float(thresholds.min()), scope)
         matched = assign(pairs, thresholds, countable, reusable)
+        blameless = scope.dropped | scope.excused
+        if rules.crowds == "group":
+            groups = gt.crowd & ~(scope.absent | scope.ignored)
+            countable |= groups
+            blameless[self._absorb(pairs, matched, groups)] = True
         used = np.flatnonzero(matched.any(axis=(0, 1)))
         area = self.geometry.detection_area(self.detections, rules)
-        if (blameless := scope.dropped | scope.excused).any():
+        if blameless.any():
             area = np.where(blameless, np.nan, area)
         pairs, matched = pairs.take(used), matched.take(used, axis=2)
         return Matches(gt, self.detections, self.geometry, rules, self.ranking, pairs, matched, countable, area)
 
     def overlaps(self, rules: Rules, floor: float) -> Pairs:
         """Return the pairs of one image and class that overlap by `floor` or more, and perhaps some below it."""
-        crowd = self.gt.crowd & (rules.crowds in ("absorb", "drop"))  # Dropped pairs may as well be those at hand.
+        crowd = self.gt.crowd & (rules.crowds in ("absorb", "group", "drop"))  # Dropped pairs may be those at hand.
         floor = min(floor, self.floor)
         key = (floor, bool(crowd.any()), *(getattr(rules, name) for name in self.geometry.measured_by))
         if key not in self._pairs:
@@ -109,14 +143,26 @@ class Matcher:
             self._pairs[key] = groups.collect(self.geometry.pairs(groups, rules, crowd))
         return self._pairs[key]
 
+    def _absorb(self, pairs: Pairs, matched: Bools, groups: Bools) -> Ints:
+        """Leave each group matched to its best detection alone, if that scores above 0. Return the others' rows."""
+        [[lane]] = matched
+        inside = np.flatnonzero(lane & groups[pairs.object])
+        rows = self.ranking.rows[pairs.position[inside]]
+        best = np.zeros(len(inside), dtype=bool)
+        best[np.unique(pairs.object[inside], return_index=True)[1]] = True
+        best &= self.detections.score[rows] > 0
+        lane[inside[~best]] = False
+        return rows[~best]
+
     def _choices(self, rules: Rules, floor: float, scope: Scope) -> Pairs:
         """List the objects that each detection may take, its favourite first."""
         pairs = self.overlaps(rules, floor)
         if rules.float32_iou:
             pairs = pairs._replace(iou=pairs.iou.astype(np.float32).astype(np.float64))
         allowed = pairs.iou >= floor
-        if scope.absent.any():
-            allowed &= ~scope.absent[pairs.object]
+        unreachable = scope.absent | (self.geometry.unscorable(self.gt) & (rules.unlabelled == "count"))
+        if unreachable.any():
+            allowed &= ~unreachable[pairs.object]
         if scope.dropped.any():
             allowed &= ~scope.dropped[self.ranking.rows[pairs.position]]
         order = np.flatnonzero(allowed)
@@ -124,4 +170,10 @@ class Matcher:
         contested = np.flatnonzero(~(first & np.roll(first, -1)))
         rivals = order[contested][:: -1 if rules.equal_iou == "last" else 1]
         order[contested] = rivals[np.lexsort((-pairs.iou[rivals], pairs.position[rivals]))]
-        return pairs.take(order if rules.second_choice else order[first])
+        if rules.second_choice:
+            return pairs.take(order)
+        if rules.crowds == "group":  # A group is still open to a detection whose one ordinary choice is taken.
+            first = self.gt.crowd[pairs.object[order]]
+            ordinary = np.flatnonzero(~first)
+            first[ordinary] = first_of_run(pairs.position[order[ordinary]])
+        return pairs.take(order[first])

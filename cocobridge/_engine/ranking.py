@@ -38,6 +38,16 @@ def group_of(rows: GroundTruth | Detections, gt: GroundTruth) -> Ints:
     return rows.label * len(gt.images) + rows.image
 
 
+def among_best(detections: Detections, keys: Ints, cap: int) -> Bools:
+    """Mark the `cap` best detections of each key, such as an image. Of equal scores, the earlier rows are kept."""
+    kept = np.ones(len(keys), dtype=bool)
+    rows = np.flatnonzero((np.bincount(keys) > cap)[keys])
+    rows = rows[np.lexsort((-detections.score[rows], keys[rows]))]
+    index = np.arange(len(rows))
+    kept[rows] = index - np.maximum.accumulate(index * first_of_run(keys[rows])) < cap
+    return kept
+
+
 def rank_detections(gt: GroundTruth, detections: Detections) -> Ranking:
     rows = _by_class_and_score(detections, len(gt.classes))
     groups = group_of(detections, gt)[rows]

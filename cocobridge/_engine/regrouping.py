@@ -53,6 +53,6 @@ def average_precision(points: Points, objects: Ints, rules: Rules) -> Floats:
     found = np.arange(1, len(points.curve) + 1) - points.starts[points.curve]
     reached = Integral(rules).up_to(found / objects[points.curve])
     first_to_reach = reached - np.where(found > 1, np.roll(reached, 1), 0)
-    ap = np.bincount(points.curve, points.envelope[:-1] * first_to_reach, minlength=len(objects))
+    ap = np.bincount(points.curve, points.heights(rules) * first_to_reach, minlength=len(objects))
     hits = np.diff(points.starts)
     return ap + Integral(rules).past_the_end(hits, hits + points.all_false_positives, objects)

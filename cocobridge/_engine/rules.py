@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cocobridge._engine.scope import Selection
+from cocobridge._engine.scope import Preparation, Selection
 
 
 class SizeRange(NamedTuple):
@@ -32,44 +32,60 @@ class Rules:
     iou_thresholds: tuple[float, ...] = tuple(np.linspace(0.5, 0.95, 10).tolist())
     size_ranges: tuple[SizeRange, ...] = COCO_SIZES
 
+    preparations: tuple[Preparation, ...] = ()
+    """What is done to the shapes first, in order."""
     plus_one_pixel: bool = False
     """Corners are inclusive pixels, so that every box is one wider and one higher."""
     probiou: bool = False
     """Rotated boxes are compared as Gaussians, not by the area that they share."""
     float32_iou: bool = False
     """IoU is rounded to float32 before it is compared."""
-    crowds: Literal["absorb", "difficult", "count", "drop"] = "absorb"
-    """A crowd excuses the detections inside it, is a difficult object, is an ordinary one, or is not there."""
+    strict_iou: bool = False
+    """IoU has to be above the threshold, and not only reach it."""
+    crowds: Literal["absorb", "difficult", "count", "drop", "group"] = "absorb"
+    """A crowd excuses the detections inside it, is a difficult object, is an ordinary one, or is not there.
+
+    As a "group" it is one object, which the best detection inside it finds. That takes a single IoU threshold.
+    """
     difficult: Literal["ignore", "count", "drop"] = "ignore"
     """A difficult object need not be found and excuses whatever matches it, is an ordinary one, or is not there."""
     selections: tuple[Selection, ...] = ()
     """What else narrows the objects and detections that take part, in order."""
-    unlabelled: Literal["ignore", "drop"] = "ignore"
-    """When keypoints are scored, an object without any need not be found and excuses a detection, or is not there."""
+    unlabelled: Literal["ignore", "count"] = "ignore"
+    """When keypoints are scored, an object without any need not be found and excuses a detection, or is missed."""
     keypoint_box_share: float | None = None
     """OKS takes an object's area to be this share of its box, not what its record says."""
     second_choice: bool = True
     """A detection whose best object is taken may try its next best."""
     equal_iou: Literal["last", "first"] = "last"
     """Which of two objects with the same IoU a detection prefers, in file order."""
-    detection_area: Literal["record", "mask"] = "record"
-    """When masks are scored, a detection's size is its box's if it has one, or always its mask's."""
+    detection_area: Literal["record", "mask", "keypoints"] = "record"
+    """A detection's size is its box's if it has one; or, when that shape is scored, its mask's or its keypoints'."""
 
     max_dets: int | None = 100
     """The cap per image and class."""
+    max_dets_per_image: int | None = None
+    """A cap over all classes. What it drops is not there for any figure."""
+    max_dets_per_class: int | None = None
+    """The same over all images."""
     headline_max_dets: int | None = None
     """A cap for the AP over all thresholds and sizes alone, where that has its own."""
     recall_caps: tuple[int, ...] = (1, 10, 100)
     """Caps at which average recall is reported, beside `max_dets`."""
 
     recall_grid: tuple[float, ...] = tuple(np.linspace(0, 1, 101).tolist())
-    integration: Literal["samples", "area", "trapezoids", "trapezoids-with-ramp"] = "samples"
+    integration: Literal["samples", "area", "trapezoids", "trapezoids-with-ramp", "raw"] = "samples"
     """How a curve becomes AP: see `Curves.precision`."""
 
     @property
     def cap(self) -> float:
         """The first rank that `max_dets` leaves out."""
         return self.max_dets or np.inf
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether AP is an area under the whole curve, with no grid."""
+        return self.integration in ("area", "raw")
 
     def index_of(self, iou_threshold: float) -> int | None:
         """Find an IoU threshold, however it is rounded."""

@@ -28,3 +28,11 @@ class Selection(NamedTuple):
     id: str
     message: str
     apply: Callable[[Scope, GroundTruth, Detections], Scope]
+
+
+class Preparation(NamedTuple):
+    """One way in which a benchmark moves shapes before it compares them. It keeps the rows, and is a cause as well."""
+
+    id: str
+    message: str
+    apply: Callable[[GroundTruth, Detections], tuple[GroundTruth, Detections]]

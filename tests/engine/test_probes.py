@@ -17,8 +17,6 @@ RUNS = [(rules, iou_type) for rules, by_type in STORED.items() for iou_type in b
 @cache
 def ours(rules, iou_type):
     gt, results = PROBES[iou_type]()
-    if (rules, iou_type) == ("libreyolo", "keypoints"):  # It scores and saves poses without their boxes.
-        results = [{key: value for key, value in record.items() if key != "bbox"} for record in results]
     return cb.evaluate(gt, results, iou_type=iou_type, rules=rules)
 
 

@@ -24,7 +24,7 @@ class WeightedCurves:
         points, counted = curves.points(0, rules.max_dets), curves.counted(0, rules.max_dets)
         image = matches.detections.image[ranking.rows]
         self._per_image = np.bincount(image, minlength=len(matches.gt.images))
-        self._integral = Integral(rules)
+        self._integral, self._is_raw = Integral(rules), rules.integration == "raw"
         self._shape = (len(rules.recall_grid), len(rules.iou_thresholds), len(matches.gt.classes))
 
         peaks = np.flatnonzero(np.diff(points.curve, append=-1) | np.diff(points.false_positives, append=-1))
@@ -95,9 +95,20 @@ class WeightedCurves:
 
     def _area(self, found: Ints, detections: Ints, objects: Ints) -> Floats:
         gained = np.where(first_of_run(self._curve), found, np.diff(found, prepend=0))
-        heights = envelope(self._curve, found / np.maximum(detections, 1))
-        sums = np.bincount(self._curve, heights * gained, minlength=self._shape[1] * self._shape[2])
+        if self._is_raw:
+            areas = _under_raw_curve(found - gained, found, detections - found)
+        else:
+            areas = gained * envelope(self._curve, found / np.maximum(detections, 1))
+        sums = np.bincount(self._curve, areas, minlength=self._shape[1] * self._shape[2])
         return np.asarray(sums.reshape(self._shape[1:]) / np.maximum(objects, 1))
+
+
+def _under_raw_curve(start: Ints, stop: Ints, false: Ints) -> Floats:
+    """Sum the trapezoids of each run of true positives. Precision is 1 - false / n, which sums to harmonic numbers."""
+    harmonic = np.append(0, np.cumsum(1 / np.arange(1, (stop + false).max(initial=0) + 1)))
+    low, high = start + false, stop + false
+    lost = harmonic[high] - harmonic[low] + harmonic[np.maximum(high - 1, 0)] - harmonic[np.maximum(low - 1, 0)]
+    return np.asarray(stop - start - false * lost / 2 - ((low == 0) & (high > 0)))  # The first point has no trapezoid.
 
 
 class _Spans:

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from cocobridge._benchmarks import BENCHMARKS
+from cocobridge._benchmarks import benchmarks_for
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.scope import Selection
+from cocobridge._engine.scope import Preparation, Selection
+from cocobridge._geometry import every_geometry
 
 Switch = Callable[[Rules], dict[str, Any]]
 """Given the framework's rules, the fields that one step sets."""
@@ -37,6 +38,16 @@ _OF_GROUND_TRUTH = (
         _copy("crowds", when=lambda rules: rules.crowds == "drop"),
     ),
     Cause(
+        "crowds-counted",
+        "A crowd is an ordinary object, which has to be found.",
+        _copy("crowds", when=lambda rules: rules.crowds == "count"),
+    ),
+    Cause(
+        "group-of",
+        "A group is one object to find: the best detection inside it is a hit, and the others count neither way.",
+        _copy("crowds", when=lambda rules: rules.crowds == "group"),
+    ),
+    Cause(
         "crowds-as-difficult",
         "A crowd excuses only detections that match its whole box, not those that lie inside it.",
         _copy("crowds"),
@@ -49,8 +60,8 @@ _OF_GROUND_TRUTH = (
 )
 _OF_SCORING = (
     Cause(
-        "unlabelled-dropped",
-        "Objects without a labelled keypoint are left out, so detections on them are false positives.",
+        "unlabelled-missed",
+        "Objects without a labelled keypoint count as missed, and detections on them as false positives.",
         _copy("unlabelled"),
     ),
     Cause(
@@ -68,6 +79,7 @@ _OF_SCORING = (
         "IoU thresholds are float32, which decides the matches that lie right on one.",
         _copy("iou_thresholds", "float32_iou"),
     ),
+    Cause("strict-iou", "IoU has to be above the threshold, not only to reach it.", _copy("strict_iou")),
     Cause(
         "equal-iou-first",
         "Of two objects with the same IoU, a detection takes the first in the file, not the last.",
@@ -81,12 +93,27 @@ _OF_SCORING = (
     Cause(
         "mask-area",
         "A detection's size range comes from its mask, not from the box saved beside it.",
+        _copy("detection_area", when=lambda rules: rules.detection_area == "mask"),
+    ),
+    Cause(
+        "keypoint-extent",
+        "A detection's size range comes from the extent of its keypoints, not from the box saved beside them.",
         _copy("detection_area"),
     ),
     Cause(
         "max-dets",
         "It scores {cap} per image and class, where COCO stops at {standard_cap}.",
         _copy("max_dets", "headline_max_dets"),
+    ),
+    Cause(
+        "cap-per-image",
+        "It keeps the best {target.max_dets_per_image} detections of an image, over all classes.",
+        _copy("max_dets_per_image"),
+    ),
+    Cause(
+        "cap-per-class",
+        "It keeps the best {target.max_dets_per_class} detections of a class, over all images.",
+        _copy("max_dets_per_class"),
     ),
     Cause(
         "float32-recall",
@@ -98,6 +125,11 @@ _OF_SCORING = (
         "exact-area",
         "AP is the exact area under the curve, not the mean of 101 samples.",
         _copy("integration", when=lambda rules: rules.integration == "area"),
+    ),
+    Cause(
+        "raw-curve",
+        "AP is the area under the curve as it is, from its first point on, with no envelope and no samples.",
+        _copy("integration", when=lambda rules: rules.integration == "raw"),
     ),
     Cause(
         "trapezoids",
@@ -112,24 +144,31 @@ _OF_SCORING = (
 )
 
 
-def causes(selections: Sequence[Selection]) -> list[Cause]:
-    """List every cause in order, with a step for each of a benchmark's selections."""
-    narrowing = [
-        Cause(each.id, each.message, _set(selections=tuple(selections[:upto])))
-        for upto, each in enumerate(selections, 1)
-    ]
-    return [*_OF_GROUND_TRUTH, *narrowing, *_OF_SCORING]
+def causes(preparations: Sequence[Preparation], selections: Sequence[Selection]) -> list[Cause]:
+    """List every cause in order, with a step for each of a benchmark's preparations and selections."""
+    return [*_steps("preparations", preparations), *_OF_GROUND_TRUTH, *_steps("selections", selections), *_OF_SCORING]
 
 
-EVERY_CAUSE = causes(list(dict.fromkeys(each for kind in BENCHMARKS for each in kind.base_rules.selections)))
+def _steps(field: str, listed: Sequence[Preparation | Selection]) -> list[Cause]:
+    return [Cause(each.id, each.message, _set(**{field: tuple(listed[:upto])})) for upto, each in enumerate(listed, 1)]
+
+
+_EVERY_RULES = [each.rules(geometry) for geometry in every_geometry() for each in benchmarks_for(geometry)]
+EVERY_CAUSE = causes(
+    list(dict.fromkeys(step for each in _EVERY_RULES for step in each.preparations)),
+    list(dict.fromkeys(step for each in _EVERY_RULES for step in each.selections)),
+)
 
 
 def path(standard: Rules, target: Rules) -> Iterator[tuple[Cause, Rules]]:
     """Yield each rule that differs, with its message filled in, and the rules once it is switched."""
     cap = "every detection" if target.max_dets is None else f"up to {target.max_dets} detections"
     rules = standard
-    for cause in causes(target.selections):
+    for cause in causes(target.preparations, target.selections):
         before, rules = rules, replace(rules, **cause.switch(target))
         if rules != before:
-            yield cause._replace(message=cause.message.format(cap=cap, standard_cap=standard.max_dets)), rules
+            yield (
+                cause._replace(message=cause.message.format(cap=cap, standard_cap=standard.max_dets, target=target)),
+                rules,
+            )
     assert rules == target, "a rule without a cause"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from cocobridge._benchmarks import benchmark_named
+from cocobridge._benchmarks import benchmark_named, warnings_on
 from cocobridge._benchmarks.benchmark import Benchmark
 from cocobridge._detection.diff.findings import Findings
 from cocobridge._detection.diff.flips import flips
@@ -114,15 +114,19 @@ def diff_framework(
     run: Evaluation, against: Benchmark | None, reported: Source | None = None, tolerance: float | None = None
 ) -> Diff:
     """Step from COCO's figures to those of a framework, which `reported` may tell."""
-    found = None if reported is None else reconcile(run.matcher, reported, against, run.scoring.max_dets, tolerance)
+    found = (
+        None if reported is None else reconcile(run.matcher.given, reported, against, run.scoring.max_dets, tolerance)
+    )
     benchmark = benchmark_named(found.chosen.name) if found else against or run.benchmark
     rules = found.chosen.rules if found else benchmark.rules(run.geometry, run.scoring.max_dets)
+    on_input = benchmark.still_hold(run.input_warnings)
+    on_rules = warnings_on(run.matcher.given, benchmark, rules)
     return Diff(
         iou_type=run.geometry.name,
         against=benchmark.label,
-        warnings=(*run.input_warnings, *benchmark.caveats(run.geometry), *(found.warnings if found else ())),
+        warnings=(*on_input, *on_rules, *(found.warnings if found else ())),
         _input=run.description,
-        **_tabulate(waterfall(run.matcher, benchmark, rules), run.gt.classes, found),
+        **_tabulate(waterfall(run.matcher.given, benchmark, rules), run.gt.classes, found),
     )
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from cocobridge._detection.diff.reported.report import Reported
 from cocobridge._engine.matching import Matcher
-from cocobridge._model.arrays import Bools, first_of_run
+from cocobridge._engine.ranking import among_best
+from cocobridge._model.arrays import Bools
 
 _CUTS = (0.001, 0.005, 0.01, 0.02, 0.03, *(step / 20 for step in range(1, 20)))
 _CAPS = (1, 5, 10, 20, 30, 50, 100, 200, 300, 500, 1000)
@@ -51,12 +52,9 @@ def _caps(matcher: Matcher, _: Reported) -> Iterator[Trial]:
     for cap in (*(cap for cap in _CAPS if cap <= largest), None):
         what = f"with a cap of {cap or f'{largest + 1} or more'} per image and class"
         yield Trial(what, matcher, {"max_dets": cap, "headline_max_dets": None})
-    order, index = np.lexsort((-detections.score, detections.image)), np.arange(len(detections))
-    rank = np.empty_like(index)
-    rank[order] = index - np.maximum.accumulate(index * first_of_run(detections.image[order]))
     for cap in _CAPS:
-        if cap <= rank.max(initial=0):
-            best = matcher.on(detections=detections.take(rank < cap))
+        if cap < np.bincount(detections.image).max(initial=0):
+            best = matcher.on(detections=detections.take(among_best(detections, detections.image, cap)))
             yield Trial(f"with a cap of {cap} per image over all classes", best)
 
 

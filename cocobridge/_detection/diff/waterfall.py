@@ -52,7 +52,7 @@ def waterfall(matcher: Matcher, benchmark: Benchmark, target: Rules) -> Waterfal
     matches = matcher.match(coco.rules(matcher.geometry))
     standard = Stage(matches, coco.averages(Curves(matches)))
     start = _narrowed(matches.rules, target)
-    stage = standard if start == matches.rules else _stage(matcher, benchmark, start, standard)
+    stage = _stage(matcher, benchmark, start, standard)
     steps = []
     for cause, rules in track(list(path(start, target)), "Switching rules"):
         steps.append(Step(cause.id, cause.message, stage, _stage(matcher, benchmark, rules, stage)))

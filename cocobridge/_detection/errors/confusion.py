@@ -6,6 +6,7 @@ import numpy as np
 
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._engine.regrouping import across_classes
+from cocobridge._engine.rules import Rules
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Classes
@@ -43,7 +44,9 @@ def confusion(run: Evaluation) -> Confusion:
     background, iou_threshold = len(gt.classes), run.scoring.iou_threshold
     missed = gt.take(verdicts.countable & ~run.found)
     false = detections.take(kept & verdicts.false)
-    taken = judge(across_classes(run.matcher, missed, false, iou_threshold), iou_threshold).object
+    taken = judge(
+        across_classes(run.matcher, missed, false, iou_threshold), iou_threshold, Rules(crowds="count")
+    ).object
     hits = detections.label[kept & verdicts.true]
     unseen = np.delete(missed.label, taken[taken >= 0])
     actual = np.concatenate([hits, np.append(missed.label, background)[taken], unseen])
