@@ -8,8 +8,7 @@ import msgspec
 import numpy as np
 from pycocotools import mask as mask_api
 
-from cocobridge._formats.shapes import rle
-from cocobridge._model import limits
+from cocobridge._model import limits, rle
 from cocobridge._model.arrays import Floats, Ints, offsets
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.masks import Masks
