@@ -2,7 +2,20 @@
 
 import re
 
-from cocobridge._benchmarks import coco, detectron2, libreyolo, mmdet, sahi, supervision, torchmetrics, ultralytics, voc
+from cocobridge._benchmarks import (
+    coco,
+    crowdhuman,
+    detectron2,
+    libreyolo,
+    lvis,
+    mmdet,
+    open_images,
+    sahi,
+    supervision,
+    torchmetrics,
+    ultralytics,
+    voc,
+)
 from cocobridge._benchmarks.benchmark import Benchmark
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
@@ -21,6 +34,10 @@ BENCHMARKS: tuple[type[Benchmark], ...] = (
     ultralytics.Ultralytics,
     voc.Voc07,
     voc.Voc12,
+    lvis.Lvis,
+    lvis.LvisFixed,
+    open_images.OpenImages,
+    crowdhuman.CrowdHuman,
 )
 NAMES = tuple(kind.name for kind in BENCHMARKS)
 

@@ -33,6 +33,8 @@ class Benchmark:
     """The figures of `summarise` that a result has beside COCO's."""
     heeds: ClassVar[tuple[str, ...]] = ()
     """The codes of the readers' warnings that do not hold under its rules."""
+    skips_unknown_images: ClassVar[bool] = False
+    """Detections on an image that the ground truth lacks count neither way, where otherwise they are refused."""
     has_own_keys: ClassVar[bool] = True
     scale: ClassVar[int] = 1
     """What it calls a perfect score."""
@@ -43,7 +45,7 @@ class Benchmark:
     log_mark: ClassVar[str | None] = None
     """A regular expression that tells its logs."""
     key_mark: ClassVar[str | None] = None
-    """A part of a key that settles whose report it is."""
+    """A regular expression for a key that settles whose report it is."""
     key_precedence: ClassVar[int] = 2
     """Of the benchmarks that know equally many of a report's keys, the lowest is taken."""
     misnomer: ClassVar[tuple[str, str] | None] = None

@@ -9,7 +9,18 @@ from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import PathLike
 from cocobridge._model.output import SCHEMA_VERSION, Output
 
-_SETTINGS = ("iou_type", "rules", "where", "max_dets", "iou_thresholds", "sigmas", "score_threshold", "iou_threshold")
+_SETTINGS = (
+    "iou_type",
+    "rules",
+    "where",
+    "max_dets",
+    "iou_thresholds",
+    "sigmas",
+    "score_threshold",
+    "iou_threshold",
+    "max_dets_per_image",
+    "max_dets_per_class",
+)
 _OF_A_CLASS = ("AP", "AP50", "AP75", "AR", "tp", "fp", "fn")
 _ABSENT = dict.fromkeys(_OF_A_CLASS) | dict.fromkeys(COUNTS, 0)
 """A class that the targets lack, and that only the other model predicted."""

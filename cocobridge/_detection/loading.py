@@ -35,6 +35,10 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Sc
         from cocobridge._formats.annotations.attribute_table import with_attributes
 
         gt = with_attributes(gt, options.attributes)
+    if scoring.benchmark.skips_unknown_images or options.image_labels is not None:
+        from cocobridge._formats.annotations.verified import on_known_images
+
+        raw = on_known_images(raw, gt)
     mapped = map_predictions(raw, gt, options)
     detections = resolve(raw, gt, options, mapped)
     geometry = geometry_named(scoring.iou_type, gt.sigmas if options.sigmas is None else read_sigmas(options.sigmas))

@@ -187,7 +187,9 @@ def in_own_terms(result: Result, benchmark: Benchmark, curves: Curves) -> Result
 
 def comparable_by(rules: Rules, geometry: Geometry, gt: GroundTruth | None) -> dict[str, Any]:
     """Return the keys of the JSON that say, beside the options, which other results this one can be set against."""
+    caps = {"max_dets_per_image": rules.max_dets_per_image, "max_dets_per_class": rules.max_dets_per_class}
     return {
+        **{name: cap for name, cap in caps.items() if cap},
         "iou_thresholds": [round(threshold, 6) for threshold in rules.iou_thresholds],
         "sigmas": None if geometry.sigmas is None else [round(float(sigma), 9) for sigma in geometry.sigmas],
         "ground_truth_hash": None if gt is None else fingerprint(gt, geometry),

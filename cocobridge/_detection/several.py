@@ -31,7 +31,19 @@ RunOptions = Mapping[str, RunKeywords] | Sequence[RunKeywords]
 
 RunThreshold = ScoreThreshold | Literal["recorded"]
 
-_COMMON = ("iou_type", "rules", "max_dets", "images", "split", "class_field", "sigmas", "use_ignore", "recompute_area")
+_COMMON = (
+    "iou_type",
+    "rules",
+    "max_dets",
+    "images",
+    "split",
+    "class_field",
+    "sigmas",
+    "use_ignore",
+    "recompute_area",
+    "image_labels",
+    "hierarchy",
+)
 """Options that concern the ground truth, like all those that start with "gt_"."""
 
 

@@ -29,7 +29,12 @@ def read_ground_truth(value: Any, options: InputOptions) -> GroundTruth:
     source = within_export(Source.of(value), options)
     formats = registry.ANNOTATIONS if source.path else registry.LIVE_ANNOTATIONS | registry.ANNOTATIONS
     name, raw = registry.read(source, formats, options.gt_format, options, what="ground truth", option="gt_format")
-    return build_ground_truth(replace(raw, format=name), options)
+    gt = build_ground_truth(replace(raw, format=name), options)
+    if options.image_labels is None and options.hierarchy is None:
+        return gt
+    from cocobridge._formats.annotations.verified import extend
+
+    return extend(gt, options)
 
 
 def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
@@ -88,6 +93,7 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         crowd=never if raw.crowd is None else raw.crowd,
         difficult=never if raw.difficult is None else raw.difficult,
         unlabelled=blank if raw.unlabelled is None else raw.unlabelled,
+        federated=raw.federated,
         attributes=raw.attributes,
         places=detached(raw.where, count),
         sigmas=raw.sigmas,

@@ -143,5 +143,6 @@ class Annotations(Rows):
     """In the order of `image_list`."""
     class_attributes: Attributes = field(default_factory=Attributes)
     """In the order of `class_list`."""
+    federated: bool = False
     in_order: bool = False
     """Whether outputs that do not name their images go by the order of `image_list`."""

@@ -1,7 +1,7 @@
 """Masks, whose overlap pycocotools measures."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -16,14 +16,14 @@ from cocobridge._geometry.mask_repairs import mask_repairs
 from cocobridge._model.arrays import Bools, Floats, first_of_run
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.masks import decode
-from cocobridge._model.options import InputOptions
+from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.progress import track
 
 _BATCH = 2**22
 
 
 class Masks(Geometry):
-    name = "segm"
+    name: ClassVar[IouType] = "segm"
     title = "Masks"
 
     def pairs(self, groups: Groups, rules: Rules, crowd: Bools) -> Iterator[Pairs]:

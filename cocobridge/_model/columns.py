@@ -130,6 +130,8 @@ class GroundTruth(_Table):
     difficult: Bools
     unlabelled: Bools
     """Objects without a labelled keypoint, which keypoint scoring ignores."""
+    federated: bool = False
+    """Its categories have LVIS's `frequency`."""
     sigmas: Floats | None = None
     """The data set's own, one per keypoint."""
     attributes: Attributes = field(default_factory=Attributes)

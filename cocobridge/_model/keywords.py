@@ -30,6 +30,8 @@ class _AnnotationKeywords(SliceKeywords, total=False):
     class_field: str | None
     names: PathLike | Sequence[str] | Mapping[int, str] | None
     image_dir: PathLike | None
+    image_labels: PathLike | None
+    hierarchy: PathLike | None
     use_ignore: bool
     recompute_area: bool
     resize_masks: bool

@@ -10,9 +10,9 @@ from cocobridge._model.errors import OptionError
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
-IouType = Literal["bbox", "segm", "keypoints", "obb"]
+IouType = Literal["bbox", "segm", "keypoints", "obb", "boundary"]
 Shape = Literal["boxes", "masks", "keypoints", "rotated boxes"]
-SHAPES: dict[IouType, Shape] = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints", "obb": "rotated boxes"}
+SHAPES: dict[IouType, Shape] = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints", "obb": "rotated boxes", "boundary": "masks"}
 """What each IoU type needs of the input. Its geometry is the module of its name in `_geometry`."""
 
 BoxFormat = Literal["xywh", "xyxy", "cxcywh", "yxyx"]
@@ -71,6 +71,12 @@ class InputOptions:
     split: str | None = _option("split of a data.yaml (default: val)", metavar="NAME")
     class_field: str | None = _option(
         "the attribute of VIA's regions, or the column of a table, that holds the ground truth's class", metavar="NAME"
+    )
+    image_labels: PathLike | None = _option(
+        "Open Images' table of the classes verified to be in each image, or not to be", metavar="FILE"
+    )
+    hierarchy: PathLike | None = _option(
+        "Open Images' tree of classes: an object is also one of every class above its own", metavar="FILE"
     )
     pattern: str | None = _option("regular expression with named groups for the lines of a log", metavar="REGEX")
     sigmas: PathLike | Sequence[float] | None = _option(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cocobridge._model.arrays import Ints, batches, offsets
+from cocobridge._model.arrays import Ints, batches, first_of_run, offsets
 from cocobridge._model.progress import track
 
 _BATCH_CHARACTERS = 2**16
@@ -25,6 +25,28 @@ def measure(counts: Sequence[str], pixels: Ints) -> Ints:
     parts = list(batches(lengths, _BATCH_CHARACTERS))
     areas = [_measure_batch(counts[part], lengths[part], pixels[part]) for part in track(parts, "Checking masks")]
     return np.concatenate([np.empty(0, np.int64), *areas])
+
+
+def object_runs(counts: Sequence[str]) -> tuple[Ints, Ints, Ints]:
+    """Return the mask, the first pixel and the end of each run of the object. The masks must be sound."""
+    decoded = _decode("".join(counts), offsets(np.fromiter(map(len, counts), np.int64, len(counts))))
+    assert decoded is not None
+    runs, bounds = decoded
+    mask = np.repeat(np.arange(len(counts)), np.diff(bounds))
+    place = np.arange(len(runs)) - bounds[mask]
+    inside = place % 2 == 1
+    for chain in (np.flatnonzero(inside), np.flatnonzero(~inside & (place > 0))):
+        sums = offsets(runs[chain])
+        runs[chain] = sums[1:] - sums[np.arange(len(chain)) - (place[chain] - 1) // 2]
+    passed = offsets(runs)
+    kept = np.flatnonzero(inside & (runs > 0))
+    mask, starts, stops = (
+        mask[kept],
+        passed[kept] - passed[bounds[mask[kept]]],
+        passed[kept + 1] - passed[bounds[mask[kept]]],
+    )
+    opens = first_of_run(mask) | (starts != np.roll(stops, 1))  # An empty gap parts nothing.
+    return mask[opens], starts[opens], stops[np.roll(opens, -1)]
 
 
 def _measure_batch(counts: Sequence[str], lengths: Ints, pixels: Ints) -> Ints:

@@ -23,6 +23,9 @@ _CLASS_COLUMNS = {
 def show_result(result: Result) -> None:
     cap = "no cap" if result.max_dets is None else f"at most {result.max_dets} per image and class"
     saved = result.to_dict()
+    for unit in ("image", "class"):
+        if f"max_dets_per_{unit}" in saved:
+            cap = f"at most {saved[f'max_dets_per_{unit}']} per {unit}"
     if "headline_max_dets" in saved:
         cap += f" ({saved['headline_max_dets']} for AP itself)"
     by = "" if result.eval_backend.name == "native" else f", by {' '.join(result.eval_backend)}"

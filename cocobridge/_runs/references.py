@@ -25,6 +25,7 @@ _PLAIN_OPTIONS = (
     "recompute_area",
     "resize_masks",
 )
+_PATH_OPTIONS = ("image_dir", "image_labels", "hierarchy")
 
 
 class ReadingOptions(msgspec.Struct, omit_defaults=True):
@@ -42,6 +43,8 @@ class ReadingOptions(msgspec.Struct, omit_defaults=True):
     names: dict[int, str] | None = None
     sigmas: list[float] | None = None
     image_dir: str | None = None
+    image_labels: str | None = None
+    hierarchy: str | None = None
 
 
 READING_OPTIONS: tuple[str, ...] = ReadingOptions.__struct_fields__
@@ -63,11 +66,15 @@ class Reference(msgspec.Struct):
 
 def refer_to(given: Any, gt: GroundTruth, options: InputOptions, folder: Path) -> Reference:
     """Describe annotations that were read from `given`, for a sidecar in `folder`."""
+    given_paths = {name: getattr(options, name) for name in _PATH_OPTIONS}
+    paths: dict[str, Any] = {
+        name: relative_path(path, folder) for name, path in given_paths.items() if path is not None
+    }
     reading = ReadingOptions(
         **{name: getattr(options, name) for name in _PLAIN_OPTIONS},
         names=None if options.names is None or gt.format == "coco" else read_names(options.names),
         sigmas=None if options.sigmas is None else read_sigmas(options.sigmas).tolist(),
-        image_dir=None if options.image_dir is None else relative_path(options.image_dir, folder),
+        **paths,
     )
     path, sha256 = (relative_path(given, folder), file_hash(Path(given))) if is_path(given) else (None, None)
     return Reference(path, sha256, content_hash(gt), reading, numbering_hash(gt), shape_hashes(gt))
@@ -76,9 +83,7 @@ def refer_to(given: Any, gt: GroundTruth, options: InputOptions, folder: Path) -
 def reading_options(reference: Reference, folder: Path) -> dict[str, Any]:
     """Return the recorded options that are set, as keyword arguments."""
     options: dict[str, Any] = msgspec.to_builtins(reference.options)
-    if "image_dir" in options:
-        options["image_dir"] = locate(Reference(options["image_dir"]), folder)
-    return options
+    return options | {name: locate(Reference(options[name]), folder) for name in _PATH_OPTIONS if name in options}
 
 
 def locate(reference: Reference, folder: Path) -> Path | None:

@@ -8,7 +8,7 @@ from pycocotools import mask as mask_api
 
 import cocobridge as cb
 from cocobridge._detection.diff.causes import EVERY_CAUSE
-from tests.support import ROOT, dataset, det, obj
+from tests.support import FIXTURES, ROOT, dataset, det, obj
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
 
@@ -51,6 +51,37 @@ SCENES = {
         *("ultralytics", "AP50", -1 / 2, [obj(A, **pose(50)), obj(B, **pose(0, False))]),
         *([det(B, 0.9, **pose(250)), det(A, 0.8, **pose(50))], KEYPOINTS),
     ),
+    "unlabelled-missed": (
+        *("ultralytics@8.4.174", "AP50", HALF / 2 - 1, [obj(A, **pose(50)), obj(B, **pose(0, False))]),
+        *([det(B, 0.9, **pose(250)), det(A, 0.8, **pose(50))], KEYPOINTS),
+    ),
+    # A false positive with a medium box, and keypoints of no extent, leaves the medium range.
+    "keypoint-extent": (
+        *("libreyolo", "APm", 1 / 2, [obj((0, 0, 60, 60), **pose(50))]),
+        *([det((200, 0, 60, 60), 0.9, **pose(250)), det((0, 0, 60, 60), 0.8, **pose(50))], KEYPOINTS),
+    ),
+    "empty-images-skipped": (
+        *("torchmetrics", "AP50", 1 / 2, [obj(A, segmentation=square(0, 0, 100))]),
+        [det(A, score, image=image, segmentation=square(0, 0, 100)) for image, score in ((2, 0.9), (1, 0.8))],
+        {"iou_type": "segm"},
+    ),
+    "crowds-counted": ("lvis", "AP50", HALF / 2 - 1, *CROWDED, {}),
+    "no-area": ("lvis", "AP50", 1 - HALF, [obj(A), obj(B, area=0)], [det(A, 0.9)], {}),
+    "ignore-field": ("lvis", "AP50", 1 - HALF, [obj(A), obj(B, ignore=1)], [det(A, 0.9)], {}),
+    "unverified-dropped": ("lvis", "AP50", 1 / 2, [obj(A)], [det(A, 0.9, image=2), det(A, 0.8)], {}),
+    "not-exhaustive": ("lvis", "AP50", 1 / 2, [obj(A, 2)], [det(B, 0.9, 2), det(A, 0.8, 2)], {}),
+    "cap-per-image": ("lvis", "AP50", -1, [obj(A)], [det(B, 0.9, 2), det(A, 0.8)], {"max_dets": 1}),
+    "cap-per-class": (
+        *("lvis-fixed", "AP50", HALF - 1, [obj(A), obj(A, image=2)]),
+        *([det(A, 0.9), det(A, 0.8, image=2)], {"max_dets": 1}),
+    ),
+    "group-of": ("open-images", "AP50", HALF - 1, CROWDED[0], [det(A, 0.8)], {}),
+    "empty-detections": ("open-images", "AP50", 1 / 2, [obj(A)], [det((200, 0, 0, 9), 0.9), det(A, 0.8)], {}),
+    # Only a third of the object is in the image.
+    "clipped": ("crowdhuman", "AP50", 1, [obj((600, 0, 120, 50))], [det((600, 0, 40, 50), 0.9)], {}),
+    "strict-iou": ("crowdhuman", "AP50", -1, [obj(A)], [det((0, 0, 100, 50), 0.9)], {}),
+    # The curve starts at recall 1/2.
+    "raw-curve": ("crowdhuman", "AP50", -1 / 2, [obj(A), obj(B)], [det(A, 0.9), det(B, 0.8)], {}),
     # 20 pixels off: OKS is exp(-400 / 800) = 0.61 by the area of 10000, and exp(-400 / 424) = 0.39 by 0.53 of it.
     "keypoint-area": ("ultralytics", "AP50", -1, [obj(A, **pose(50))], [det(A, 0.9, **pose(70))], KEYPOINTS),
     # IoU 4.75 / 10 becomes 5.75 / 11.
@@ -82,13 +113,27 @@ SCENES = {
 }
 
 
-@pytest.mark.parametrize("cause", [cause.id for cause in EVERY_CAUSE])
+@pytest.mark.parametrize("cause", [cause.id for cause in EVERY_CAUSE if cause.id != "voc-one-pixel"])
 def test_cause(cause):
     against, metric, amount, objects, detections, options = SCENES[cause]
-    result = cb.diff(dataset(objects, images=2), detections, against=against, **options)
+    gt = dataset(objects, images=2)
+    gt["images"][0]["not_exhaustive_category_ids"] = [2]
+    result = cb.diff(gt, detections, against=against, **options)
     causes = {each["id"]: each["delta"] for each in result.metrics[metric]["causes"]}
     assert causes.pop(cause) == pytest.approx(amount, abs=1e-12)
-    assert set(causes) <= {"trapezoids", "exact-area"}
+    assert set(causes) <= {"trapezoids", "exact-area", "raw-curve"}
+
+
+def test_voc_one_pixel():
+    """Of the two objects, the small one is missed without its pixel. Other rules warn of that."""
+    gt, predictions = (FIXTURES / "faults" / "voc-one-pixel" / name for name in ("VOC2007", "preds"))
+    entry = cb.diff(gt, predictions, against="voc12").metrics["AP50"]
+    assert [each["id"] for each in entry["causes"]] == ["voc-one-pixel"]
+    assert entry["framework"] == pytest.approx(1)
+    assert {each.code: each.fix for each in cb.evaluate(gt, predictions).warnings}["voc-one-pixel"] == {
+        "rules": "voc12"
+    }
+    assert "voc-one-pixel" not in [each.code for each in cb.evaluate(gt, predictions, rules="voc07").warnings]
 
 
 def test_the_docs_list_every_cause_in_order():

@@ -55,10 +55,7 @@ def _score(rules, kind, gt, detections):
 
 
 def score_older_ultralytics(version):
-    """Install that release aside, and run this module with it first on the path.
-
-    Boxes only: the converter of 8.4.37 and earlier keeps people without keypoints, which the presets do not follow.
-    """
+    """Install that release aside, and run this module with it first on the path."""
     with tempfile.TemporaryDirectory() as folder:
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile", "--target", folder]
         subprocess.run([*pip, f"ultralytics=={version}"], check=True)
@@ -77,4 +74,4 @@ def write_rules(root):
 
 
 if __name__ == "__main__":
-    common.write_json(sys.argv[1], score("ultralytics", ["bbox"]))
+    common.write_json(sys.argv[1], score("ultralytics"))

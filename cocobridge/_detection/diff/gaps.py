@@ -91,4 +91,6 @@ def rules_for(benchmark: Benchmark, report: Reported, geometry: Geometry, max_de
     if max_dets is None and rules.max_dets and report.max_dets:
         headline = None if report.headline_max_dets == report.max_dets else report.headline_max_dets
         return replace(rules, max_dets=report.max_dets, headline_max_dets=headline)
+    if max_dets is None and rules.max_dets_per_image and report.max_dets:
+        return replace(rules, max_dets_per_image=report.max_dets)
     return rules

@@ -36,6 +36,7 @@ class _Image(msgspec.Struct, gc=False):
 class _Category(msgspec.Struct, gc=False):
     id: int | str
     name: str | int | None = None
+    frequency: Any = None
 
 
 class _Annotation(msgspec.Struct, gc=False):
@@ -91,6 +92,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
         unlabelled=unlabelled,
         attributes=further_fields(source, "annotations", len(boxes)),
         image_attributes=further_fields(source, "images", len(dataset.images)),
+        federated=any(category.frequency in ("r", "c", "f") for category in dataset.categories),
         class_attributes=further_fields(source, "categories", len(dataset.categories)),
         warnings=(
             *id_warnings(column["id"], source.name),

@@ -84,7 +84,7 @@ def _recognise(paths: Sequence[str], against: Benchmark | None) -> Benchmark:
     endings = {ending for path in paths for ending in _endings(path)}
 
     def known(benchmark: Benchmark) -> tuple[bool, int]:
-        marked = benchmark.key_mark is not None and any(benchmark.key_mark in path for path in paths)
+        marked = benchmark.key_mark is not None and any(re.search(benchmark.key_mark, path) for path in paths)
         return marked, max(len(endings & _keys(benchmark, each, paths).keys()) for each in every_geometry())
 
     candidates = [kind() for kind in sorted(BENCHMARKS, key=lambda kind: kind.key_precedence)]

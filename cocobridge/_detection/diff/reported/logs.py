@@ -9,11 +9,15 @@ from cocobridge._benchmarks import BENCHMARKS
 from cocobridge._detection.diff.reported.keyed import read_keyed
 from cocobridge._detection.diff.reported.report import Figure, Reported, Slot, fraction
 from cocobridge._engine.geometry import AP_NAMES, Geometry
+from cocobridge._model.options import SHAPES
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_TASK = re.compile(r"(?:annotation type \*|Evaluating |results for |Per-category |Task: )(bbox|segm|keypoints)\b")
+_TASK = re.compile(rf"(?:annotation type \*|Evaluating |results for |Per-category |Task: )({'|'.join(SHAPES)})\b")
+_KEYED = re.compile(r"(?:mAP|_AP): |\bAP: ?[\d.]+, MR:")
+_KEY_AND_VALUE = re.compile(r"(\S+/m?AP@0\.5IOU\S*),([\d.e-]+)\s*")
 _SUMMARY = re.compile(
-    r"\((A[PR])\) *@\[ *IoU=(0\.\d+)(:0\.95)? *\| *area= *(\w+) *\| *maxDets= *(\d{1,9}) *\] *= *(\S+)"
+    r"\((A[PR])\) *@\[ *IoU=(0\.\d+)(:0\.95)? *\| *area= *(\w+) *\| *maxDets= *(-?\d{1,9}) *"
+    r"(?:catIds= *(\w+))?\] *= *(\S+)"
 )
 _MMDET_COLUMNS = {"mAP": "AP", "mAP_50": "AP50", "mAP_75": "AP75"}
 _YOLO_COLUMNS = ("precision", "recall", "AP50", "AP")
@@ -82,8 +86,7 @@ def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterato
             task = match[1]
         if match := re.search(rf"{geometry.name}_mAP_copypaste: ((?:\S+ ){{5}}\S+)\s*$", line):
             yield from _row("copypaste", AP_NAMES, match[1].split())
-        elif "mAP: " in line:
-            pairs = dict(pair.rpartition(": ")[::2] for pair in re.split(r"  +| - |(?<=\d) (?=\w+/)", line))
+        elif pairs := _pairs(line):
             for report in read_keyed(pairs, geometry, names):
                 yield from (_Found("keys", slot, figure) for slot, figure in report.figures.items())
         elif task != geometry.name:
@@ -99,14 +102,25 @@ def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterato
                 yield from _table_row(header, cells, "copypaste" if "copypaste: " in line else "table")
 
 
+def _pairs(line: str) -> dict[str, str]:
+    """Read a line of MMEngine or of CrowdDet, or a row of the Open Images challenge's metrics file."""
+    if match := _KEY_AND_VALUE.fullmatch(line):
+        return {re.sub(r"/b'(.*)'$", r"/\1", match[1]): match[2]}
+    if not _KEYED.search(line):
+        return {}
+    return dict(pair.rpartition(":")[::2] for pair in re.split(r"  +| - |(?<=\d)(?: (?=\w+/)|, |\.$)", line))
+
+
 def _summary_line(match: re.Match[str], geometry: Geometry) -> Iterator[_Found]:
-    kind, threshold, span, size, cap, value = match.groups()
+    kind, threshold, span, size, cap, frequency, value = match.groups()
     metric = kind + ("" if span else f"{float(threshold) * 100:.0f}") + ("" if size == "all" else size[0])
-    if metric == "AR" and "AR" not in geometry.summary:
+    if frequency:
+        metric += frequency.replace("all", "")
+    elif metric == "AR" and "AR" not in geometry.summary:
         metric += cap
     elif metric in ("AR50", "AR75") and "AR" not in geometry.summary:
         return  # Recall at one IoU, which a name for a cap would hide.
-    yield _Found("summary", (metric, None), _figure(value), int(cap))
+    yield _Found("summary", (metric, None), _figure(value), max(int(cap), 0))
 
 
 def _table_row(header: list[str], cells: list[str], kind: str) -> Iterator[_Found]:

@@ -1,0 +1,100 @@
+"""CrowdHuman (Shao et al., 2018) as CrowdDet scores it: AP, log-average miss rate and Jaccard index."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cocobridge._benchmarks.benchmark import Benchmark, Keys
+from cocobridge._benchmarks.crowdhuman_figures import jaccard_index, log_average_miss_rate
+from cocobridge._engine.curves import Curves
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.rules import COCO_SIZES, Rules
+from cocobridge._engine.scope import Preparation
+from cocobridge._engine.summary import Summary
+from cocobridge._model.arrays import Floats
+from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import InputWarning, counted
+
+
+def _sizes_wh(gt: GroundTruth, detections: Detections) -> Floats:
+    """Its annotations do not state the sizes of the images, and its results do. Infinite where neither does."""
+    sizes = gt.images.sizes_wh
+    if detections.sizes_wh is not None:
+        sizes = np.where(sizes > 0, sizes, detections.sizes_wh)
+    return np.where(sizes > 0, sizes, np.inf)
+
+
+def _clipped(gt: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
+    sizes = _sizes_wh(gt, detections)
+
+    def clip(rows: GroundTruth | Detections) -> Floats:
+        (corner, size), frame = np.hsplit(rows.boxes_xywh, 2), sizes[rows.image]
+        low, high = corner.clip(0, frame - 1), (corner + size).clip(0, frame)
+        return np.hstack([low, (high - low).clip(min=0)])
+
+    return replace(gt, boxes_xywh=clip(gt)), replace(detections, given_boxes_xywh=clip(detections))
+
+
+class CrowdHuman(Benchmark):
+    name = "crowdhuman"
+    iou_types = ("bbox",)
+    base_rules = Rules(
+        iou_thresholds=(0.5,),
+        size_ranges=COCO_SIZES[:1],
+        preparations=(Preparation("clipped", "Objects and detections are clipped to the image.", _clipped),),
+        strict_iou=True,
+        equal_iou="first",
+        max_dets=None,
+        integration="raw",
+    )
+    headline = "AP50"
+    own_metrics = ("MR", "JI")
+    log_mark = r"mMR: |MR: ?[\d.]+, JI:"
+    key_mark = r"(^|/)(mMR|JI)$"
+
+    def counting_rules(self, geometry: Geometry) -> Rules:
+        return self.base_rules
+
+    def computes(self, metric: str) -> bool:
+        return metric in ("AP50", *self.own_metrics)
+
+    def summarise(self, curves: Curves) -> Summary:
+        summary, present = self.averages(curves), curves.objects[0] > 0
+        for name, values in (("MR", log_average_miss_rate(curves)), ("JI", jaccard_index(curves.matches))):
+            summary.per_class[name] = np.where(present, values, np.nan)
+            summary.overall[name] = float(values[present].mean()) if present.any() else None
+        return summary
+
+    def keys(self, geometry: Geometry) -> Keys:
+        return {"AP": "AP50", "MR": "MR", "JI": "JI"}
+
+    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
+        """MMDetection's JI depends on which of the largest pairings its solver finds, so it cannot be compared."""
+        if any(path.endswith("mMR") for path in paths):
+            return {"mAP": "AP50", "mMR": "MR"}
+        return self.keys(geometry)
+
+    def suits(self, gt: GroundTruth) -> bool:
+        return gt.format == "odgt"
+
+    def claims(self, matcher: Matcher) -> InputWarning | None:
+        if not self.suits(matcher.gt):
+            return None
+        message = (
+            f"{matcher.gt.source} is in CrowdHuman's form, whose published figures clip boxes to the image and have no "
+            "cap on detections. Pass --rules crowdhuman."
+        )
+        return InputWarning("other-benchmark", message, {"rules": self.name})
+
+    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+        gt, detections = matcher.gt, matcher.detections
+        unknown = _sizes_wh(gt, detections).max(axis=1) == np.inf
+        if not (count := len(np.unique(detections.image[unknown[detections.image]]))):
+            return []
+        message = (
+            f"The size of {counted(count, 'image')} of {gt.source} is unknown, so boxes are not clipped to the right "
+            "and lower edges there. Pass --image-dir with the folder of the images."
+        )
+        return [InputWarning("not-clipped", message)]

@@ -1,0 +1,144 @@
+"""LVIS (Gupta et al., 2019), and its AP-fixed (Dave et al., 2021)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._benchmarks.federated import ABSENT, NOT_EXHAUSTIVE, VERIFIED, listed
+from cocobridge._engine.curves import Curves
+from cocobridge._engine.geometry import AP_NAMES, Geometry
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.ranking import group_of
+from cocobridge._engine.rules import Rules
+from cocobridge._engine.scope import Scope, Selection
+from cocobridge._engine.summary import Metric, Summary
+from cocobridge._engine.verdicts import judge
+from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import InputWarning, counted
+
+_BY_FREQUENCY = ("APr", "APc", "APf")
+_RECALLS = ("AR", "ARs", "ARm", "ARl")
+
+
+def _without_arealess(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
+    return scope._replace(absent=scope.absent | (gt.area <= 0), dropped=scope.dropped | (detections.area <= 0))
+
+
+def _ignoring(scope: Scope, gt: GroundTruth, _: Detections) -> Scope:
+    if not any(each.code == "ignore-flag" for each in gt.warnings):  # That spares reading every object's attributes.
+        return scope
+    return scope._replace(ignored=scope.ignored | gt.attributes["ignore"].astype(bool))
+
+
+def _excusing(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
+    return scope._replace(excused=scope.excused | listed(gt, NOT_EXHAUSTIVE)[group_of(detections, gt)])
+
+
+_MATCHING = Rules(
+    crowds="count",
+    selections=(
+        Selection("no-area", "Objects and detections of area 0 are left out.", _without_arealess),
+        Selection("ignore-field", "Objects marked 'ignore' need not be found, and excuse a detection.", _ignoring),
+        VERIFIED,
+        Selection(
+            "not-exhaustive",
+            "Where not every object of a class is annotated, a detection that finds none is not held against it.",
+            _excusing,
+        ),
+    ),
+    max_dets=None,
+    recall_caps=(),
+)
+
+
+class _Lvis(Benchmark):
+    iou_types = ("bbox", "segm", "boundary")
+    own_metrics = (*_BY_FREQUENCY, "AR")
+    heeds = ("ignore-flag",)
+    log_mark = r"catIds= *\w+\]|APl\b.*APr\b"
+    key_mark = r"(^|[/_])APr$"
+    key_precedence = 3
+
+    @property
+    def family(self) -> str:
+        return "lvis"
+
+    def counting_rules(self, geometry: Geometry) -> Rules:
+        return _MATCHING
+
+    def computes(self, metric: str) -> bool:
+        return metric in (*AP_NAMES, *self.own_metrics, *_RECALLS)
+
+    def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Metric]:
+        return super().metrics(rules, geometry) | {"AR": Metric(False, None, "all", rules.max_dets)}
+
+    def averages(self, curves: Curves) -> Summary:
+        summary, classes = super().averages(curves), curves.matches.gt.classes
+        frequency, by_class = classes.attributes.get("frequency", np.full(len(classes), None)), summary.per_class["AP"]
+        for name in _BY_FREQUENCY:
+            values = by_class[(frequency == name[-1]) & ~np.isnan(by_class)]
+            summary.overall[name] = float(values.mean()) if len(values) else None
+        return summary
+
+    def keys(self, geometry: Geometry) -> Keys:
+        return {name: name for name in (*AP_NAMES, *_BY_FREQUENCY)}
+
+    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
+        """Those of lvis-api and Detectron2, and MMDetection's, which start with the IoU type."""
+        keys = self.keys(geometry) | spell("{}@300", " ".join(_RECALLS), _RECALLS)
+        return keys | {f"{geometry.name}_{key}": metric for key, metric in keys.items()}
+
+    def suits(self, gt: GroundTruth) -> bool:
+        return gt.federated
+
+    def claims(self, matcher: Matcher) -> InputWarning | None:
+        if not self.suits(matcher.gt):
+            return None
+        message = (
+            f"{matcher.gt.source} is in LVIS's form: each image was checked for only some of the classes. These rules "
+            "count detections of the others as false positives, which lowers AP. Pass --rules lvis."
+        )
+        return InputWarning("other-benchmark", message, {"rules": "lvis"})
+
+    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+        found, gt = [], matcher.gt
+        if ABSENT not in gt.images.attributes:
+            message = (
+                f"The images of {gt.source} have no {ABSENT}, so under LVIS's rules no detection counts as false "
+                "where its class has no object, which raises AP. Give LVIS's own file, or pass --rules coco."
+            )
+            found.append(InputWarning("no-negative-classes", message, {"rules": "coco"}))
+        caps = Rules(max_dets_per_image=rules.max_dets_per_image, max_dets_per_class=rules.max_dets_per_class)
+        over = matcher.scope(caps).dropped
+        if over.any() and (cut := int(judge(matcher, 0.5, _MATCHING).true[over].sum())):
+            message = (
+                f"AP and AR keep {rules.cap_in_words}, which cuts {counted(cut, 'correct detection')}. --max-dets "
+                "changes that; published figures keep the cap."
+            )
+            found.append(InputWarning("cap-cuts-detections", message))
+        return found
+
+
+class Lvis(_Lvis):
+    name = "lvis"
+    base_rules = replace(_MATCHING, max_dets_per_image=300)
+
+    def capped(self, rules: Rules, cap: int | None) -> Rules:
+        return replace(rules, max_dets_per_image=cap)
+
+    def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        cap = curves.matches.rules.max_dets_per_image or -1
+        return super().own_figures(figures, curves, rows) | {
+            f"{name}@{cap}": figures.overall[name] for name in _RECALLS
+        }
+
+
+class LvisFixed(_Lvis):
+    name = "lvis-fixed"
+    base_rules = replace(_MATCHING, max_dets_per_class=10_000, detection_area="mask")
+
+    def capped(self, rules: Rules, cap: int | None) -> Rules:
+        return replace(rules, max_dets_per_class=cap)

@@ -1,0 +1,78 @@
+"""The Open Images challenge's metric for boxes. `--image-labels` and `--hierarchy` are applied on reading."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cocobridge._benchmarks.benchmark import Benchmark, Keys
+from cocobridge._benchmarks.federated import ABSENT, VERIFIED
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.rules import COCO_SIZES, Rules
+from cocobridge._engine.scope import Scope, Selection
+from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import InputWarning
+
+_MAP = "OpenImagesDetectionChallenge_Precision/mAP@0.5IOU"
+
+
+def _without_empty(scope: Scope, _: GroundTruth, detections: Detections) -> Scope:
+    return scope._replace(dropped=scope.dropped | (detections.boxes_xywh[:, 2:] <= 0).any(axis=1))
+
+
+class OpenImages(Benchmark):
+    name = "open-images"
+    aliases = ("openimages", "open_images")
+    iou_types = ("bbox",)
+    base_rules = Rules(
+        iou_thresholds=(0.5,),
+        size_ranges=COCO_SIZES[:1],
+        crowds="group",
+        selections=(
+            Selection("empty-detections", "Detections without width or height are left out.", _without_empty),
+            VERIFIED,
+        ),
+        second_choice=False,
+        equal_iou="first",
+        max_dets=10_000,
+        integration="area",
+    )
+    headline = "AP50"
+    heeds = ("sizes-unknown",)
+    skips_unknown_images = True
+    log_mark = key_mark = "OpenImagesDetectionChallenge_|openimages/"
+
+    def counting_rules(self, geometry: Geometry) -> Rules:
+        return replace(self.base_rules, max_dets=None)
+
+    def computes(self, metric: str) -> bool:
+        return metric == "AP50"
+
+    def keys(self, geometry: Geometry) -> Keys:
+        return {_MAP: "AP50"}
+
+    def class_key(self, geometry: Geometry) -> tuple[str, str]:
+        return "OpenImagesDetectionChallenge_PerformanceByCategory/AP@0.5IOU/{}", "AP50"
+
+    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
+        return self.keys(geometry) | {"openimages/mAP": "AP50"}
+
+    def suits(self, gt: GroundTruth) -> bool:
+        return gt.format == "open-images"
+
+    def claims(self, matcher: Matcher) -> InputWarning | None:
+        if not self.suits(matcher.gt):
+            return None
+        message = (
+            f"{matcher.gt.source} is in Open Images' form: each image was checked for only some of the classes, and a "
+            "group of objects has one box. These rules know neither. Pass --rules open-images."
+        )
+        return InputWarning("other-benchmark", message, {"rules": self.name})
+
+    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+        if ABSENT in matcher.gt.images.attributes:
+            return []
+        message = (
+            f"No class is known to be absent from an image of {matcher.gt.source}, so no detection counts as false "
+            "where its class has no box, which raises AP. Pass --image-labels with the verified labels."
+        )
+        return [InputWarning("no-negative-classes", message)]
