@@ -73,6 +73,7 @@ def crowdhuman(seed, folder):
             [r for r in each if r["image_id"] == image["id"]] for each in (gt["annotations"], results)
         )
         boxes = [{"tag": "mask" if r["iscrowd"] else "person", "fbox": r["bbox"], "extra": {}} for r in objects]
+        boxes = [box | {"vbox": box["fbox"], "hbox": box["fbox"], "head_attr": {}} for box in boxes]
         truth.append({"ID": f"i{image['id']}", "gtboxes": boxes})
         size = {"width": image["width"] - 12, "height": image["height"] - 12}
         boxes = [{"box": r["bbox"], "score": r["score"], "tag": 1} for r in detections]

@@ -51,6 +51,7 @@ class CrowdHuman(Benchmark):
     )
     headline = "AP50"
     own_metrics = ("MR", "JI")
+    reads_boxes = True
     log_mark = r"mMR: |MR: ?[\d.]+, JI:"
     key_mark = r"(^|/)(mMR|JI)$"
 

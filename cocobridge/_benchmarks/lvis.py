@@ -111,8 +111,7 @@ class _Lvis(Benchmark):
                 "where its class has no object, which raises AP. Give LVIS's own file, or pass --rules coco."
             )
             found.append(InputWarning("no-negative-classes", message, {"rules": "coco"}))
-        caps = Rules(max_dets_per_image=rules.max_dets_per_image, max_dets_per_class=rules.max_dets_per_class)
-        over = matcher.scope(caps).dropped
+        over = matcher.over_caps(rules)
         if over.any() and (cut := int(judge(matcher, 0.5, _MATCHING).true[over].sum())):
             message = (
                 f"AP and AR keep {rules.cap_in_words}, which cuts {counted(cut, 'correct detection')}. --max-dets "

@@ -163,10 +163,10 @@ class Evaluation:
 
         A detection that finds no object counts against the slice, unless `detections` is given and leaves it unmarked.
         """
-        matcher = self.matcher if objects is None else self.matcher.narrowed(objects, detections)
+        matcher = self.matcher.given if objects is None else self.matcher.given.narrowed(objects, detections)
         if images is not None:
             matcher = matcher.on(matcher.gt.on_images(images), matcher.detections.on_images(images), matcher.floor)
-        return replace(self, matcher=matcher)
+        return replace(self, matcher=matcher.prepared(self.rules))
 
     @cached_property
     def warnings(self) -> tuple[InputWarning, ...]:

@@ -44,6 +44,9 @@ class State(NamedTuple):
     image: Ints
     label: Ints
     score: Floats
+    record: Ints
+    boxes_xywh: Floats
+    """Without columns, unless the benchmark reads them."""
     matched: tuple[Matched, ...]
 
 
@@ -61,9 +64,10 @@ class DetectionTask:
 
     @property
     def _rules(self) -> tuple[Rules, ...]:
-        """For AP, for the operating point, and for the check of the cap. The last two are mostly the same."""
+        """For AP, for the operating point, and for the checks of the caps. All but the first are mostly the same."""
         counting = at_one_threshold(self.run.counting_rules, self.run.scoring.iou_threshold)
-        return tuple(dict.fromkeys([self.run.rules, counting, at_one_threshold(Rules(), 0.5)]))
+        checks = (at_one_threshold(rules, 0.5) for rules in (Rules(), self.run.counting_rules))
+        return tuple(dict.fromkeys([self.run.rules, counting, *checks]))
 
     def process(self, shard: Shard) -> State:
         gt, found = self.run.gt, shard.detections
@@ -76,7 +80,15 @@ class DetectionTask:
             rows = matches.ranking.rows[pairs.position], objects[pairs.object]
             return Matched(*rows, pairs.iou, bits, objects, matches.countable.T, matches.detection_area)
 
-        return State(found.image, found.label, found.score, tuple(keep(matcher.match(each)) for each in self._rules))
+        boxes = found.boxes_xywh if self.run.benchmark.reads_boxes else np.empty((len(found), 0))
+        return State(
+            found.image,
+            found.label,
+            found.score,
+            found.record,
+            boxes,
+            tuple(keep(matcher.match(each)) for each in self._rules),
+        )
 
     def merge(self, parts: Sequence[State]) -> State:
         starts = offsets(np.array([len(part.score) for part in parts]))[:-1]
@@ -85,18 +97,19 @@ class DetectionTask:
             moved = (one._replace(detection=one.detection + start) for one, start in zip(each, starts, strict=True))
             return Matched(*map(np.concatenate, zip(*moved, strict=True)))
 
-        image, label, score, matched = zip(*parts, strict=True)
+        *columns, matched = zip(*parts, strict=True)
         joined = tuple(map(join, zip(*matched, strict=True)))
-        return State(np.concatenate(image), np.concatenate(label), np.concatenate(score), joined)
+        return State._make([*map(np.concatenate, columns), joined])
 
     def finish(self, state: State) -> Result:
         found = Detections(
             image=state.image,
             label=state.label,
             score=state.score,
-            record=np.arange(len(state.score)),
+            record=state.record,
             area=state.matched[0].detection_area,
-            given_boxes_xywh=None,
+            given_boxes_xywh=state.boxes_xywh if self.run.benchmark.reads_boxes else None,
+            sizes_wh=self.run.predictions.sizes_wh,
             seen=self.run.predictions.seen,
             source=self.run.predictions.source,
         )
@@ -112,7 +125,7 @@ class _Merged(Matcher):
 
     def match(self, rules: Rules) -> Matches:
         kept, rows = self.kept[rules], self.ranking.rows
-        dropped = self.scope(rules).dropped  # A cap over the whole data set drops more than it did in any shard.
+        dropped = self.over_caps(rules)  # A cap over the whole data set drops more than it did in any shard.
         position = np.empty_like(rows)
         position[rows] = np.arange(len(rows))
         order = stable_order(position[kept.detection])

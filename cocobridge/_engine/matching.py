@@ -95,16 +95,21 @@ class Matcher:
     def ranking(self) -> Ranking:
         return rank_detections(self.gt, self.detections)
 
+    def over_caps(self, rules: Rules) -> Bools:
+        """Mark the detections that a cap per image, or per class, leaves out."""
+        found, over = self.detections, np.zeros(len(self.detections), dtype=bool)
+        for keys, cap in ((found.image, rules.max_dets_per_image), (found.label, rules.max_dets_per_class)):
+            if cap is not None:
+                over |= ~among_best(found, keys, cap)
+        return over
+
     def scope(self, rules: Rules) -> Scope:
         gt, nobody = self.gt, np.zeros(len(self.detections), dtype=bool)
         absent = (gt.crowd & (rules.crowds == "drop")) | (gt.difficult & (rules.difficult == "drop"))
         ignored = self.geometry.unscorable(gt) & (rules.unlabelled == "ignore")
         ignored = ignored if gt.outside is None else ignored | gt.outside
-        found, dropped = self.detections, nobody
-        for keys, cap in ((found.image, rules.max_dets_per_image), (found.label, rules.max_dets_per_class)):
-            if cap is not None:
-                dropped = dropped | ~among_best(found, keys, cap)
-        scope = Scope(absent, ignored, dropped, nobody if found.outside is None else found.outside)
+        found = self.detections
+        scope = Scope(absent, ignored, self.over_caps(rules), nobody if found.outside is None else found.outside)
         for selection in rules.selections:
             scope = selection.apply(scope, gt, found)
         return scope

@@ -39,10 +39,10 @@ def group_of(rows: GroundTruth | Detections, gt: GroundTruth) -> Ints:
 
 
 def among_best(detections: Detections, keys: Ints, cap: int) -> Bools:
-    """Mark the `cap` best detections of each key, such as an image. Of equal scores, the earlier rows are kept."""
+    """Mark the `cap` best detections of each key, such as an image. Of equal scores, the earlier records are kept."""
     kept = np.ones(len(keys), dtype=bool)
     rows = np.flatnonzero((np.bincount(keys) > cap)[keys])
-    rows = rows[np.lexsort((-detections.score[rows], keys[rows]))]
+    rows = rows[np.lexsort((detections.record[rows], -detections.score[rows], keys[rows]))]
     index = np.arange(len(rows))
     kept[rows] = index - np.maximum.accumulate(index * first_of_run(keys[rows])) < cap
     return kept

@@ -125,9 +125,9 @@ def test_every_analysis_agrees_with_evaluate(case, tmp_path):
     errors = cb.errors(gt, predictions, **options)
     assert tuple(errors.per_image[["tp", "fp", "fn"]].sum()) == counts(result)
     assert (errors.detections["outcome"] == "fp").sum() == result.fixed.micro.fp
-    assert cb.compare(gt, [predictions] * 2, resamples=100, **options).summary["AP50"][1] == result.metrics["AP50"]
+    assert cb.compare(gt, [predictions] * 2, resamples=100, **options).runs["AP50"][1] == result.metrics["AP50"]
     tuned = cb.tune(gt, predictions, **options)
-    assert tuned.fixed == cb.evaluate(gt, predictions, score_threshold=tuned.threshold, **options).fixed
+    assert tuned.validation == cb.evaluate(gt, predictions, score_threshold=tuned.score_threshold, **options).fixed
 
     entry = cb.diff(gt, predictions, against=options["rules"], **plain).metrics["AP50"]
     assert entry["standard"] + sum(each["delta"] for each in entry["causes"]) == pytest.approx(result.metrics["AP50"])

@@ -13,12 +13,13 @@ from cocobridge._model.options import SHAPES
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TASK = re.compile(rf"(?:annotation type \*|Evaluating |results for |Per-category |Task: )({'|'.join(SHAPES)})\b")
-_KEYED = re.compile(r"(?:mAP|_AP): |\bAP: ?[\d.]+, MR:")
+_KEYED = re.compile(r"(?:mAP|[_/]AP): |\bAP: ?[\d.]+, MR:")
 _KEY_AND_VALUE = re.compile(r"(\S+/m?AP@0\.5IOU\S*),([\d.e-]+)\s*")
 _SUMMARY = re.compile(
     r"\((A[PR])\) *@\[ *IoU=(0\.\d+)(:0\.95)? *\| *area= *(\w+) *\| *maxDets= *(-?\d{1,9}) *"
     r"(?:catIds= *(\w+))?\] *= *(\S+)"
 )
+_LVIS_LINES = 16
 _MMDET_COLUMNS = {"mAP": "AP", "mAP_50": "AP50", "mAP_75": "AP75"}
 _YOLO_COLUMNS = ("precision", "recall", "AP50", "AP")
 
@@ -81,8 +82,10 @@ def _framework(text: str) -> str:
 def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterator[_Found]:
     task: str = geometry.name
     header: list[str] = []
-    for line in lines:
-        if match := _TASK.search(line):
+    for number, line in enumerate(lines):
+        # Detectron2 names the task only after LVIS's summary.
+        ahead = lines[number : number + _LVIS_LINES] if "max detections per image" in line else [line]
+        if match := _TASK.search("\n".join(ahead)):
             task = match[1]
         if match := re.search(rf"{geometry.name}_mAP_copypaste: ((?:\S+ ){{5}}\S+)\s*$", line):
             yield from _row("copypaste", AP_NAMES, match[1].split())
