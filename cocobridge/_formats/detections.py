@@ -43,7 +43,8 @@ def resolve(
 ) -> Detections:
     """Map images and classes, convert to pixels, check every value, and apply the corrections asked for."""
     in_pixels = len(predictions.scores) and not (options.relative or predictions.relative)
-    if in_pixels and gt.format == "open-images" and (gt.images.sizes_wh == 1).all():
+    unsized = in_pixels and gt.format == "open-images" and (gt.images.sizes_wh == 1).all()
+    if unsized and (predictions.boxes is None or predictions.boxes.max() > 2):  # `convert` saves them for 1 x 1.
         raise InputError(
             f"{predictions.source} is in pixels, and {gt.source} in fractions of images whose sizes are unknown. "
             "Pass --image-dir with the folder of the images.",

@@ -83,6 +83,7 @@ class Keypoints(Geometry):
         shown = points[:, 2] > 0 if isinstance(rows, GroundTruth) else np.ones(len(points), dtype=bool)
         limbs = _COCO_LIMBS[shown[_COCO_LIMBS].all(axis=1)] if len(points) == len(COCO_SIGMAS) else []
         return [*(points[limb, :2] for limb in limbs), *points[shown, None, :2]]
+
     def detection_area(self, detections: Detections, rules: Rules) -> Floats:
         if rules.detection_area != "keypoints" or detections.keypoints is None or not len(detections):
             return detections.area

@@ -12,7 +12,13 @@ if TYPE_CHECKING:
 
 IouType = Literal["bbox", "segm", "keypoints", "obb", "boundary"]
 Shape = Literal["boxes", "masks", "keypoints", "rotated boxes"]
-SHAPES: dict[IouType, Shape] = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints", "obb": "rotated boxes", "boundary": "masks"}
+SHAPES: dict[IouType, Shape] = {
+    "bbox": "boxes",
+    "segm": "masks",
+    "keypoints": "keypoints",
+    "obb": "rotated boxes",
+    "boundary": "masks",
+}
 """What each IoU type needs of the input. Its geometry is the module of its name in `_geometry`."""
 
 BoxFormat = Literal["xywh", "xyxy", "cxcywh", "yxyx"]

@@ -134,7 +134,7 @@ def test_every_analysis_agrees_with_evaluate(case, tmp_path):
     evaluator = cb.Evaluator(gt, **options)
     evaluator.update(predictions)
     assert evaluator.compute().metrics == result.metrics
-    cb.convert(predictions, tmp_path / "runs" / "a.json", ground_truth=gt, **plain)
+    cb.convert(gt, predictions, output=tmp_path / "runs" / "a.json", **plain)
     saved = cb.runs(tmp_path / "runs", rules=options["rules"], iou_type=options.get("iou_type", "bbox"))
     assert saved.table["AP50"].tolist() == pytest.approx([result.metrics["AP50"]])
 
