@@ -9,9 +9,11 @@ from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.errors import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._parallel.workers import Executor, with_workers
 
 
 @protecting_inputs()
+@with_workers
 def audit(
     ground_truth: Any,
     predictions: Any = None,
@@ -20,6 +22,8 @@ def audit(
     min_suspicion: float = 0.5,
     iou_type: IouType = "bbox",
     rules: str = "coco",
+    workers: int | None = None,
+    executor: Executor | None = None,
     **options: Unpack[InputKeywords],
 ) -> Audit:
     """Rank the labels that may be wrong: repeated, empty or off the image; with predictions, also missing, of the

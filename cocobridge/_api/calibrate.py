@@ -11,9 +11,11 @@ from cocobridge._formats.io.output import together
 from cocobridge._model.errors import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._parallel.workers import Executor, with_workers
 
 
 @protecting_inputs()
+@with_workers
 def calibrate(
     ground_truth: Any,
     predictions: Any = None,
@@ -29,6 +31,8 @@ def calibrate(
     iou_threshold: float = 0.5,
     max_dets: float | None = None,
     rules: str = "coco",
+    workers: int | None = None,
+    executor: Executor | None = None,
     **options: Unpack[InputKeywords],
 ) -> Calibration:
     """Measure whether scores can be read as probabilities, and fit a rising map that makes them so. AP stays as it is.

@@ -17,12 +17,14 @@ from cocobridge._model.errors import OptionError, announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.task_options import TaskName
+from cocobridge._parallel.workers import Executor, with_workers
 
 if TYPE_CHECKING:
     from cocobridge._tasks.comparison import TaskComparison  # noqa: F401
 
 
 @OtherTasksReturn["TaskComparison"]()
+@with_workers
 def compare(
     ground_truth: Any,
     predictions: Sequence[Any] | Mapping[str, Any],
@@ -40,6 +42,8 @@ def compare(
     per_class: bool = False,
     by: str | Sequence[str] | None = None,
     run_options: RunOptions | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
     **options: Unpack[InputKeywords],
 ) -> Comparison:
     """Score several runs on one ground truth, and set each against the first with a paired bootstrap over images.
@@ -56,6 +60,7 @@ def compare(
         per_class: `max_drop` holds for each class too.
         by: Fields to slice by, as in `evaluate`. The runs are compared within each slice too.
         run_options: Input options or a `score_threshold` for single runs: by name, or a list in the runs' order.
+        workers, executor: As in `evaluate`.
 
     Returns:
         Each run's figures, and each later run's differences from the first.

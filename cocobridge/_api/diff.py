@@ -13,12 +13,14 @@ from cocobridge._model.errors import OptionError, announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._model.task_options import TaskName
+from cocobridge._parallel.workers import Executor, with_workers
 
 if TYPE_CHECKING:
     from cocobridge._tasks.waterfall import TaskDiff  # noqa: F401
 
 
 @OtherTasksReturn["TaskDiff"]()
+@with_workers
 def diff(
     ground_truth: Any,
     predictions: Any,
@@ -31,6 +33,8 @@ def diff(
     score_threshold: ScoreThreshold = 0.5,
     iou_threshold: float = 0.5,
     max_dets: float | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
     **options: Unpack[InputKeywords],
 ) -> Diff:
     """Explain why a framework's AP differs from COCO's or, with no framework given, where AP and F1 disagree.
@@ -46,6 +50,7 @@ def diff(
         score_threshold: For findings: the lowest score that counts at the operating point, or one per class name.
         iou_threshold: For findings: the lowest overlap that matches at the operating point.
         max_dets: The cap per image and class that the framework was run with; for findings, that of mAP.
+        workers, executor: As in `evaluate`.
         **options: How to read the input: the command line's input flags, such as `box_format="xyxy"`.
 
     Returns:

@@ -11,8 +11,10 @@ from cocobridge._engine.operating_point import (
 from cocobridge._model.errors import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
+from cocobridge._parallel.workers import Executor, with_workers
 
 
+@with_workers
 def errors(
     ground_truth: Any,
     predictions: Any,
@@ -22,11 +24,14 @@ def errors(
     iou_threshold: float = 0.5,
     max_dets: float | None = None,
     rules: str = "coco",
+    workers: int | None = None,
+    executor: Executor | None = None,
     **options: Unpack[InputKeywords],
 ) -> Errors:
     """Show where the errors are: by type, with the AP that each costs; between classes; and by image.
 
     The arguments are those of `evaluate`. The types and their costs are taken at `iou_threshold`.
+        workers, executor: As in `evaluate`.
 
     Returns:
         The tables of types, confusions, classes and images.

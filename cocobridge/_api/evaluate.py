@@ -15,12 +15,14 @@ from cocobridge._model.errors import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._model.task_options import TaskName
+from cocobridge._parallel.workers import Executor, with_workers
 
 if TYPE_CHECKING:
     from cocobridge._tasks.result import TaskResult  # noqa: F401
 
 
 @OtherTasksReturn["TaskResult"]()
+@with_workers
 def evaluate(
     ground_truth: Any,
     predictions: Any,
@@ -39,6 +41,8 @@ def evaluate(
     baseline: PathLike | None = None,
     max_drop: float | None = None,
     gate: Sequence[str] | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
     **options: Unpack[InputKeywords],
 ) -> Result:
     """Score predictions against ground truth: AP and AR, and precision, recall and F1 at a fixed threshold.
@@ -61,6 +65,8 @@ def evaluate(
         baseline: A saved result. No figure in `gate` may be more than `max_drop` below it, overall or in a class.
         max_drop: Such as 0.01 for one point.
         gate: Any of "AP", "AP50", "AP75", "precision", "recall" and "f1". By default the rules' mAP, and "f1".
+        workers: How many processes may read and score large input. They are spawned, and by default there is none.
+        executor: Or any `concurrent.futures.Executor`, or a Dask `Client`, to do that.
         **options: How to read the input: the command line's input flags, such as `box_format="xyxy"`.
 
     Returns:

@@ -14,6 +14,7 @@ from cocobridge._model.errors import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._model.task_options import TaskName
+from cocobridge._parallel.workers import Executor, with_workers
 from cocobridge._report.page import Report, check_outputs, waterfall_ends, write_report
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 @OtherTasksReturn["TaskReport"]()
 @protecting_inputs()
+@with_workers
 def report(
     ground_truth: Any,
     predictions: Any,
@@ -38,6 +40,8 @@ def report(
     resamples: int = 1000,
     seed: int = 0,
     run_options: RunOptions | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
     **options: Unpack[InputKeywords],
 ) -> Report:
     """Write one HTML page, which needs no network and no other file, about one run or several.
@@ -49,6 +53,7 @@ def report(
         output: The page, whose name ends in `.html`.
         plots: A folder in which to save the figures as PNG, too.
         against: The framework that the waterfall leads to, or one for each run. None takes the run's own.
+        workers, executor: As in `evaluate`.
 
     Returns:
         The files, and each run's figures.

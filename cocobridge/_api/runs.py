@@ -13,6 +13,7 @@ from cocobridge._model.errors import announce
 from cocobridge._model.keywords import TruthKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._model.task_options import TaskName
+from cocobridge._parallel.workers import Executor, with_workers
 from cocobridge._runs.settings import check_settings, known
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 
 @OtherTasksReturn["TaskRuns"]()
+@with_workers
 def runs(
     folder: PathLike,
     *,
@@ -31,6 +33,8 @@ def runs(
     iou_threshold: float | None = None,
     max_dets: float | None = None,
     rules: str = "coco",
+    workers: int | None = None,
+    executor: Executor | None = None,
     **options: Unpack[TruthKeywords],
 ) -> Runs:
     """Score every run in a folder, and show what makes them comparable or not.
@@ -48,6 +52,7 @@ def runs(
         iou_threshold: Likewise.
         max_dets: The cap per image and class for AP and AR (COCO's is 100).
         rules: Whose way of computing AP to follow, such as "voc07" or "ultralytics@8.4.36".
+        workers, executor: As in `evaluate`.
         **options: How to read the ground truth, in place of what was recorded, such as `split="test"`.
 
     Returns:

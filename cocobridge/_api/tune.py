@@ -9,8 +9,10 @@ from cocobridge._detection.tuning.result import Tuning, choose_threshold
 from cocobridge._model.errors import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
+from cocobridge._parallel.workers import Executor, with_workers
 
 
+@with_workers
 def tune(
     ground_truth: Any,
     predictions: Any,
@@ -24,6 +26,8 @@ def tune(
     lrp: bool = False,
     apply: tuple[Any, Any] | None = None,
     apply_options: InputKeywords | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
     **options: Unpack[InputKeywords],
 ) -> Tuning:
     """Choose the score threshold with the best F1 on a validation set. Of equally good ones, the highest wins.
@@ -37,6 +41,7 @@ def tune(
         lrp: Choose each class's threshold by its least localisation-recall-precision error, and give that error.
         apply: The ground truth and predictions of a test set, to be scored at the chosen threshold.
         apply_options: Input options that differ for the test set, such as `{"split": "test"}`.
+        workers, executor: As in `evaluate`.
 
     Returns:
         The threshold, and the figures at it.

@@ -15,6 +15,7 @@ from cocobridge._cli.exits import Exit
 from cocobridge._cli.progress import progress_bars
 from cocobridge._cli.streams import discard, say
 from cocobridge._cli.task_arguments import add_task
+from cocobridge._cli.workers import add_workers, workers_of
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.advice import on_command_line
 from cocobridge._model.collector import collector_paused
@@ -51,6 +52,7 @@ def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParse
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
             add_task(subparser, name)
+            add_workers(subparser)
             output = subparser.add_argument_group("output")
             output.add_argument("--json", action="store_true", help="print one JSON object instead of tables")
             output.add_argument("--quiet", action="store_true", help="no progress, notes or warnings on stderr")
@@ -66,18 +68,18 @@ def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParse
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, *, may_fork: bool = False) -> int:
     with ExitStack() as stack:
         for stream, redirect in ((sys.stdout, redirect_stdout), (sys.stderr, redirect_stderr)):
             if stream is None or stream.closed:  # As after `2>&-`.
                 stack.enter_context(redirect(stack.enter_context(Path(os.devnull).open("w", encoding="utf-8"))))
-        return copy_context().run(_main, argv)
+        return copy_context().run(_main, argv, may_fork)
 
 
-def _main(argv: Sequence[str] | None) -> int:
+def _main(argv: Sequence[str] | None, may_fork: bool) -> int:
     on_command_line.set(True)
     try:
-        code = _run(list(sys.argv[1:] if argv is None else argv))
+        code = _run(list(sys.argv[1:] if argv is None else argv), may_fork)
         sys.stdout.flush()
     except BrokenPipeError:
         discard(sys.stdout)
@@ -109,12 +111,12 @@ def run_as_process() -> int:
     """The entry point of the `cocobridge` program."""
     if sys.argv[1:2] != ["val"]:  # Only a model needs BLAS, whose idle threads spin for a while once NumPy is imported.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    code = main()
+    code = main(may_fork=sys.argv[1:2] not in (["val"], ["explore"]))  # A model and a server have threads.
     gc.freeze()  # Python would otherwise search every imported module for garbage as it exits.
     return code
 
 
-def _run(words: list[str]) -> int:
+def _run(words: list[str], may_fork: bool) -> int:
     with collector_paused():
         parser = build_parser(words[:1])
     args = parser.parse_args(words)
@@ -124,7 +126,8 @@ def _run(words: list[str]) -> int:
     if args.command is None:
         parser.print_help(sys.stderr)
         return Exit.USAGE
-    with warnings.catch_warnings(), protecting_inputs(), progress_bars(enabled=not args.quiet and sys.stderr.isatty()):
+    bars = progress_bars(enabled=not args.quiet and sys.stderr.isatty())
+    with warnings.catch_warnings(), protecting_inputs(), bars, workers_of(args, may_fork=may_fork):
         warnings.simplefilter("ignore", InputWarning)  # Commands print the warnings in their results.
         return int(args.run(args))
 

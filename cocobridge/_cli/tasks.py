@@ -12,7 +12,7 @@ from cocobridge._report.tasks import terminal
 from cocobridge._report.terminal import print_line
 from cocobridge._tasks.scoring import evaluate
 
-_OF_THE_PROGRAM = ("help", "task", "json", "quiet", "strict", "allow")
+_OF_THE_PROGRAM = ("help", "task", "json", "quiet", "strict", "allow", "workers", "scheduler")
 
 
 def run(args: argparse.Namespace, parser: argparse.ArgumentParser) -> int:

@@ -21,6 +21,7 @@ from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputWarning, OptionError
 from cocobridge._model.keywords import InputKeywords, check_keywords
 from cocobridge._model.options import InputOptions
+from cocobridge._parallel.spread import both
 from cocobridge._runs.paths import sidecar_beside
 
 
@@ -29,8 +30,7 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Sc
     """Read, map and diagnose. To score several runs, call `read_ground_truth` once and pass its result each time."""
     scoring = scoring or Scoring(options.iou_type or "bbox")
     with suggesting_task("detect", ground_truth, predictions):
-        gt = read_ground_truth(ground_truth, options)
-        raw = read_predictions(predictions, options)
+        gt, raw = both(lambda: read_ground_truth(ground_truth, options), lambda: read_predictions(predictions, options))
     if options.attributes is not None:
         from cocobridge._formats.annotations.attribute_table import with_attributes
 

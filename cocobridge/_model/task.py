@@ -1,10 +1,7 @@
 """What every task does, detection among them: score shards apart, merge what they found, and finish once."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from typing import Protocol, TypeVar
-
-from cocobridge._model.progress import track
 
 Shard = TypeVar("Shard", contravariant=True)
 State = TypeVar("State")
@@ -22,15 +19,3 @@ class Task(Protocol[Shard, State, Finished]):
 
     def finish(self, state: State) -> Finished:
         """Compute the figures."""
-
-
-def process_all(task: Task[Shard, State, Finished], shards: Sequence[Shard], executor: Executor | None = None) -> State:
-    """Return the state of all shards. Of several errors, the first shard's is raised, whichever came first."""
-    if executor is None:
-        return task.merge([task.process(shard) for shard in track(shards, "Scoring")])
-    futures = [executor.submit(task.process, shard) for shard in shards]
-    try:
-        return task.merge([future.result() for future in track(futures, "Scoring")])
-    finally:
-        for future in futures:
-            future.cancel()

@@ -1,22 +1,20 @@
 """Look a task up, pair its input, and score that in shards."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from importlib import import_module
-from typing import Any, NamedTuple, cast, get_args
+from typing import Any, Final, NamedTuple, cast, get_args
 
 from cocobridge._formats.other_tasks import suggesting_task
 from cocobridge._model.errors import InputWarning, OptionError
-from cocobridge._model.task import process_all
 from cocobridge._model.task_options import OtherTask, TaskName, TaskOptions
+from cocobridge._parallel.spread import spread
 from cocobridge._tasks.base import ImageTask
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.result import TaskResult
 
 _SHARD = 16
-_THREADS = 8
-"""Each holds one pair of images in memory."""
+_FEWEST_SHARDS = 8
+_SECONDS_AN_IMAGE = 1e-5
+"""Of the tasks that decode no pictures."""
 
 
 class Run(NamedTuple):
@@ -29,14 +27,13 @@ class Run(NamedTuple):
     warnings: list[InputWarning]
 
     def shards(self) -> list[list[Pair]]:
-        size = min(_SHARD, len(self.pairs) // _THREADS + 1)
+        size = min(_SHARD, len(self.pairs) // _FEWEST_SHARDS + 1)
         return [self.pairs[start : start + size] for start in range(0, len(self.pairs), size)]
 
     def score(self) -> TaskResult:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        threads = min(cores, _THREADS) if self.task.threaded else 1
-        with ThreadPoolExecutor(threads) if threads > 1 else nullcontext() as executor:
-            state = process_all(self.task, self.shards(), executor)
+        suits: Final = "threads" if self.task.threaded else "processes"
+        seconds = len(self.pairs) * _SECONDS_AN_IMAGE
+        state = self.task.merge(spread(self.task.process, self.shards(), "Scoring", seconds=seconds, suits=suits))
         return self.task.finish(state, self.source, self.warnings)
 
 

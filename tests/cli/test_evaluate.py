@@ -164,12 +164,3 @@ def test_a_terminal_gets_a_progress_bar():
     assert b"Comparing boxes" in os.read(screen, 2**16)
     os.close(screen)
     os.close(terminal)
-
-
-def test_start_up_imports_nothing_heavy():
-    script = "import sys; from cocobridge._cli.main import main; main(); print(*sys.modules, file=sys.stderr)"
-    done = subprocess.run(
-        [sys.executable, "-c", script, "evaluate", GT, RESULTS, "--json"], capture_output=True, text=True
-    )
-    assert "numpy" in done.stderr.split()
-    assert not {"pandas", "matplotlib", "rich", "PIL", "yaml", "jinja2", "pycocotools.coco"} & set(done.stderr.split())

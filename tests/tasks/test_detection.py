@@ -10,7 +10,6 @@ from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
 from cocobridge._detection.task import DetectionTask
 from cocobridge._model.options import InputOptions
-from cocobridge._model.task import process_all
 from tests.support import FIXTURES, read_json
 
 BOXES = [name for name in NAMES if "bbox" in benchmark_named(name).iou_types]
@@ -27,6 +26,6 @@ def test_any_sharding_gives_identical_figures_ties_included(rules, iou_type):
         task, shards = pickle.loads(
             pickle.dumps(DetectionTask.split(run, random.integers(count, size=len(run.gt.images))))
         )
-        assert task.finish(process_all(task, shards)).to_dict() == run.result.to_dict()
+        assert task.finish(task.merge(list(map(task.process, shards)))).to_dict() == run.result.to_dict()
     first, *rest = (pickle.loads(pickle.dumps(task.process(shard))) for shard in shards[::-1])
     assert task.finish(task.merge([first, task.merge(rest)])).to_dict() == run.result.to_dict()

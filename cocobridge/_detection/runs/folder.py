@@ -6,8 +6,7 @@ from typing import Any
 from cocobridge._detection.runs.scorer import Scorer
 from cocobridge._detection.runs.table import Runs, ground_truths
 from cocobridge._model.errors import InputError, InputWarning, first_few_and_count
-from cocobridge._model.options import InputOptions, PathLike
-from cocobridge._model.progress import track
+from cocobridge._model.options import InputOptions, PathLike, is_path
 from cocobridge._runs.folder import list_folder
 from cocobridge._runs.paths import SUFFIX
 from cocobridge._runs.saving import read_train_annotations
@@ -31,8 +30,9 @@ def score_folder(
         raise InputError(f"{folder} holds no sidecar (*{SUFFIX}).{others} {advice}")
 
     train = None if train_annotations is None else read_train_annotations(train_annotations, InputOptions(**options))[0]
-    scorer = Scorer(Path(folder), ground_truth, train, point, max_dets, rules, options)
-    rows = tuple(scorer.run(path) for path in track(listing.sidecars, "Scoring runs"))
+    truth = Path(ground_truth) if is_path(ground_truth) else ground_truth
+    scorer = Scorer(Path(folder), truth, train, point, max_dets, rules, options)
+    rows = scorer.run_all(listing.sidecars)
     if len(scorer.failures) == len(rows):
         raise scorer.failures[0]
     found = scorer.warnings()

@@ -1,5 +1,6 @@
 """Score each run in a folder as its sidecar says, and notice what has changed since it was saved."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,13 @@ from cocobridge._detection.loading import load
 from cocobridge._detection.runs.table import SavedRun
 from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.ground_truth import index_by_id, read_ground_truth
+from cocobridge._formats.io.record_stream import BYTES_A_SECOND
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, first_few_and_count
 from cocobridge._model.keywords import TruthKeywords
 from cocobridge._model.options import InputOptions, is_path
+from cocobridge._parallel.spread import spread
+from cocobridge._parallel.workers import current
 from cocobridge._runs import references
 from cocobridge._runs.leakage import trained_on
 from cocobridge._runs.paths import SUFFIX, results_path
@@ -40,7 +44,25 @@ class Scorer:
     _shapes: dict[GroundTruth, dict[str, str]] = field(default_factory=dict)
     _noticed: dict[tuple[str, str], tuple[InputWarning, list[str]]] = field(default_factory=dict)
 
-    def run(self, path: Path) -> SavedRun:
+    def run_all(self, sidecars: Sequence[Path]) -> tuple[SavedRun, ...]:
+        """Give each worker whole runs. One that fails on another machine, which may lack a file, is tried here."""
+        stored = sum(path.stat().st_size for path in map(results_path, sidecars) if path.is_file())
+        outcomes = spread(self._apart, sidecars, "Scoring runs", seconds=2 * stored / BYTES_A_SECOND)
+        rows = []
+        for path, (run, failures, noticed) in zip(sidecars, outcomes, strict=True):
+            if failures and current.get().executor:
+                run, failures, noticed = self._apart(path)
+            rows.append(run)
+            self.failures += failures
+            for warning in noticed:
+                self._notice(run, warning)
+        return tuple(rows)
+
+    def _apart(self, path: Path) -> tuple[SavedRun, list[InputError], list[InputWarning]]:
+        apart = replace(self, failures=[], _noticed={})
+        return apart._run(path), apart.failures, [warning for warning, _ in apart._noticed.values()]
+
+    def _run(self, path: Path) -> SavedRun:
         name = path.relative_to(self.folder).as_posix().removesuffix(SUFFIX)
         run = SavedRun(name=name, settings=dict.fromkeys(NAMES), sidecar={})
         try:

@@ -1,37 +1,80 @@
 """Read a long JSON list of records quickly and in little memory."""
 
+import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Final, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
 from cocobridge._formats.io.source import Source
 from cocobridge._model.arrays import Floats
-from cocobridge._model.progress import track
+from cocobridge._parallel.spread import spread
+
+R = TypeVar("R")
 
 _SLICE_BYTES = 2**17
+SPAN_BYTES = 2**21
+_MOST_SPANS = 512
+BYTES_A_SECOND = 150e6
 _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*\{")
 _PACKED_FLOAT = 9
 
 
-def decode_in_slices(source: Source, decoder: "msgspec.json.Decoder[list[Any]]") -> Iterator[list[Any]]:
-    """Decode a few thousand records at a time, which stay in the processor's cache and are then freed.
+class Span(NamedTuple):
+    """Whole records of a list, from one byte up to another. The first and the last span hold the list's brackets."""
 
-    A cut that falls inside a record leaves a slice that is not JSON, so it raises a `ValueError` like a faulty file.
-    """
-    pending = bytearray()
+    source: Source
+    start: int
+    stop: int | None
+
+    @property
+    def size(self) -> int:
+        return (self.source.size if self.stop is None else self.stop) - self.start
+
+    def slices(self, decoder: "msgspec.json.Decoder[list[Any]]") -> Iterator[list[Any]]:
+        """Decode a few thousand records at a time, which stay in the processor's cache and are then freed.
+
+        A cut that falls inside a record leaves a slice that is not JSON, so it raises a `ValueError` as a fault does.
+        """
+        pending = bytearray(b"[" if self.start else b"")
+        whole, rest = divmod(self.size, _SLICE_BYTES)
+        with self.source.open() as file:
+            file.seek(self.start, os.SEEK_CUR)
+            for _ in range(whole):
+                pending += file.read(_SLICE_BYTES)
+                near, far = len(pending) - 2**11, len(pending) - _SLICE_BYTES
+                if cut := _BETWEEN_RECORDS.search(pending, near) or _BETWEEN_RECORDS.search(pending, far):
+                    following = b"[" + pending[cut.end() - 1 :]
+                    pending[cut.start() + 1 :] = b"]"
+                    yield decoder.decode(pending)
+                    pending[:] = following
+            yield decoder.decode(pending + (file.read() if self.stop is None else file.read(rest) + b"]"))
+
+
+def decode_in_slices(source: Source, decoder: "msgspec.json.Decoder[list[Any]]") -> Iterator[list[Any]]:
+    return Span(source, 0, None).slices(decoder)
+
+
+def read_spans(source: Source, read: Callable[[Span], R]) -> list[R]:
+    """Let each worker read its own bytes of the file. What only this process has, such as a pipe's, stays here."""
+    spans = _spans(source)
+    suits: Final = "processes" if source.streams else "forks"
+    return spread(read, spans, "Reading predictions", seconds=source.size / BYTES_A_SECOND, suits=suits)
+
+
+def _spans(source: Source) -> list[Span]:
+    step = max(SPAN_BYTES, source.size // _MOST_SPANS)
+    spans, start = [], 0
     with source.open() as file:
-        for _ in track(range(source.size // _SLICE_BYTES), "Reading predictions"):
-            pending += file.read(_SLICE_BYTES)
-            start = len(pending) - _SLICE_BYTES
-            if cut := _BETWEEN_RECORDS.search(pending, len(pending) - 2**11) or _BETWEEN_RECORDS.search(pending, start):
-                rest = b"[" + pending[cut.end() - 1 :]
-                pending[cut.start() + 1 :] = b"]"
-                yield decoder.decode(pending)
-                pending[:] = rest
-        yield decoder.decode(pending + file.read())
+        first = file.tell()
+        for place in range(step, source.size, step):
+            file.seek(first + place)
+            if place >= start and (cut := _BETWEEN_RECORDS.search(file.read(2**13))):
+                spans.append(Span(source, start, place + cut.start() + 1))
+                start = place + cut.end() - 1
+    return [*spans, Span(source, start, None)]
 
 
 def float_columns(slices: Iterable[Sequence[Any]], blank: Any, widths: Sequence[int], most: int) -> list[Floats]:

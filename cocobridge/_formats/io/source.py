@@ -62,12 +62,12 @@ class Source:
     @property
     def size(self) -> int:
         """The length of `data`, give or take a byte order mark."""
-        return self._stored_size if self._streams else len(self.data)
+        return self._stored_size if self.streams else len(self.data)
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """Read `data` as a stream, without holding all of a plain file in memory."""
-        if self.path is None or not self._streams:
+        if self.path is None or not self.streams:
             yield io.BytesIO(self.data)
             return
         with self._reading(), self.path.open("rb") as file:
@@ -154,7 +154,7 @@ class Source:
             raise InputError(f"{self.name} holds text that is not valid Unicode. Export it again.") from error
 
     @property
-    def _streams(self) -> bool:
+    def streams(self) -> bool:
         """Whether the file can be read again as it is, unlike a pipe or an archive, and is not in memory already."""
         plain = self.path is not None and self.path.is_file() and self.path.suffix.lower() != ".gz"
         return plain and "data" not in vars(self)
@@ -174,7 +174,7 @@ class Source:
 
     def _borrowed_data(self) -> bytes | memoryview:
         """Return `data` without keeping it. NumPy asks the system for large pages, which are quicker to fill."""
-        if not self._streams:
+        if not self.streams:
             return self.data
         with self.open() as file:
             return np.fromfile(file, np.uint8).data

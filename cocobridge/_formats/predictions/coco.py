@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._formats.io.record_stream import decode_in_slices, float_columns
+from cocobridge._formats.io.record_stream import Span, decode_in_slices, float_columns, read_spans
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, preview
 from cocobridge._formats.raw import Keys, Predictions
@@ -137,11 +137,8 @@ def _read_numbers(source: Source, names: dict[str, str], *, boxes: int, keypoint
     fields += [(name, GenericAlias(tuple, (float,) * width)) for name, width in lists.items()]
     if not boxes:
         fields.append(("bbox", None, None))
-    record = msgspec.defstruct("Record", fields, rename=names, gc=False)
-    blank = record(0.0, 0.0, 0.0, *((0.0,) * width for width in lists.values()))
-    widths = [1, 1, 1, *lists.values()]
-    slices = decode_in_slices(source, msgspec.json.Decoder(list_of(record)))
-    images, labels, scores, *shapes = float_columns(slices, blank, widths, source.size // (2 * sum(widths) + 30))
+    parts = read_spans(source, partial(_numbers_in, fields, names, list(lists.values())))
+    images, labels, scores, *shapes = map(np.concatenate, zip(*parts, strict=True))
     where = RecordNamer(f"{source.name} record")
     return Predictions(
         source=source.name,
@@ -152,6 +149,13 @@ def _read_numbers(source: Source, names: dict[str, str], *, boxes: int, keypoint
         boxes=shapes[0] if boxes else None,
         keypoints=shapes[-1].reshape(len(scores), -1, 3) if keypoint_length else None,
     )
+
+
+def _numbers_in(fields: list[Any], names: dict[str, str], lengths: list[int], span: Span) -> list[NDArray[Any]]:
+    record = msgspec.defstruct("Record", fields, rename=names, gc=False)
+    blank, widths = record(0.0, 0.0, 0.0, *((0.0,) * length for length in lengths)), [1, 1, 1, *lengths]
+    slices = span.slices(msgspec.json.Decoder(list_of(record)))
+    return float_columns(slices, blank, widths, span.size // (2 * sum(widths) + 30))
 
 
 def _whole_numbers(ids: NDArray[Any], where: RecordNamer) -> Keys:

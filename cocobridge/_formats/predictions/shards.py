@@ -5,7 +5,9 @@ whose detections are identical in several shards counts once.
 """
 
 import re
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ import numpy as np
 from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.io.folders import entries, is_folder
 from cocobridge._formats.io.lists import read_image_list
+from cocobridge._formats.io.record_stream import BYTES_A_SECOND
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.predictions.repeats import counts, repeats, with_keys
@@ -20,7 +23,7 @@ from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._model.arrays import offsets
 from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._model.options import InputOptions, is_path
-from cocobridge._model.progress import track
+from cocobridge._parallel.spread import spread
 
 _SHARD_NAME = re.compile(r".*(?<!\.meta)\.(jsonl?|pkl|pickle|pth|pt|csv)(\.gz)?", re.IGNORECASE)
 
@@ -36,13 +39,20 @@ def read(source: Source, options: InputOptions) -> Predictions:
     if not paths:
         raise InputError(f"{source.name} holds no result files. Give a folder of them, or a list of their paths.")
     each = replace(options, format=None) if options.format == "shards" else options
-    shards = _named([read_predictions(path, each) for path in track(paths, "Reading shards")], options)
+    files = list(map(Source, paths))
+    seconds = sum(path.stat().st_size for path in paths) / BYTES_A_SECOND
+    shards = _named(spread(partial(read_shard, each), files, "Reading shards", seconds=seconds), options)
     name = source.name if source.is_folder else str(paths[0])
     if len(paths) > 1 and not source.is_folder:
         name += f" and {len(paths) - 1} more"
     whole = concatenate(shards, name)
     whole = replace(whole, notes=(*whole.notes, counted(len(shards), "shard")))
     return whole if whole.images_by == "position" else _without_copies(whole, shards)
+
+
+def read_shard(options: InputOptions, file: Source) -> Predictions:
+    """Read a copy of the source, which is freed with the file's bytes."""
+    return read_predictions(copy(file), options)
 
 
 def _paths(source: Source) -> list[Path]:

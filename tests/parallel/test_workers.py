@@ -1,0 +1,189 @@
+"""Any number of workers, started in any way, gives what one process gives, and leaves nothing behind."""
+
+import contextlib
+import io
+import json
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+import cocobridge as cb
+from cocobridge._parallel import spread as spreading
+from cocobridge._parallel.spread import spread
+from cocobridge._parallel.workers import working
+from tests.support import ROOT, read_json, write_json
+
+pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning", "ignore:.*fork.*:DeprecationWarning")
+linux = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="workers are forked on Linux alone")
+FORKING = [pytest.param(True, marks=linux, id="fork"), pytest.param(False, id="spawn")]
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Start workers for however little work."""
+    monkeypatch.setattr(spreading, "FORK_SECONDS", 1e-9)
+    monkeypatch.setattr(spreading, "SPAWN_SECONDS", 1e-9)
+
+
+@pytest.fixture(params=[pytest.param("fork", marks=linux), "threads"])
+def several(request, eager):
+    forks = request.param == "fork"
+
+    @contextlib.contextmanager
+    def workers(count):
+        with ThreadPoolExecutor(count) as pool, working(count, None if forks else pool, may_fork=forks):
+            yield
+
+    return workers
+
+
+def outcome(function, *inputs, **options):
+    try:
+        return function(*inputs, **options).to_dict()
+    except cb.InputError as error:
+        return type(error), str(error), error.fix
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
+def test_figures_are_those_of_pycocotools_and_of_one_process(files, several, iou_type):
+    gt, whole, shards = files
+    with contextlib.redirect_stdout(io.StringIO()):
+        truth = COCO(gt)
+        reference = COCOeval(truth, truth.loadRes(str(whole)), iou_type)
+        reference.evaluate(), reference.accumulate(), reference.summarize()
+    for found in (whole, shards):
+        alone = outcome(cb.evaluate, gt, found, iou_type=iou_type)
+        assert alone["metrics"]["AP"] == pytest.approx(reference.stats[0], abs=1e-15)
+        for count in (2, 5):
+            with several(count):
+                assert outcome(cb.evaluate, gt, found, iou_type=iou_type) == alone
+
+
+@pytest.mark.parametrize(
+    "fault", [{"score": None}, {"bbox": [1, 2, 3]}, {"image_id": 1.5}, {"score": "0.5"}, {"note": "}, {" * 2000}]
+)
+def test_an_odd_record_has_the_same_outcome_wherever_it_is(files, several, fault, tmp_path):
+    found = read_json(files[1])
+    for row in (len(found) // 2, -1):
+        found[row] |= fault
+    (tmp_path / "shards").mkdir()
+    for number, part in enumerate((found[:20], found[20:-20], found[-20:])):
+        write_json(tmp_path / f"shards/{number}.json", part)
+    for path in (write_json(tmp_path / "dt.json", found), tmp_path / "shards"):
+        alone = outcome(cb.evaluate, files[0], path)
+        with several(3):
+            assert outcome(cb.evaluate, files[0], path) == alone
+
+
+@pytest.mark.parametrize("start", [b"\xef\xbb\xbf", b"\r\n  "])
+def test_spans_hold_every_record_once_however_the_file_is_laid_out(files, several, start, tmp_path):
+    found = read_json(files[1])
+    (tmp_path / "dt.json").write_bytes(start + json.dumps(found, indent=2).replace("\n", "\r\n").encode() + b"\n")
+    with several(2):
+        assert cb.evaluate(files[0], tmp_path / "dt.json").fixed == cb.evaluate(files[0], found).fixed
+
+
+def test_the_ground_truths_error_comes_first(files, several, tmp_path):
+    (tmp_path / "gt.json").write_text('{"images": [')
+    (tmp_path / "cut.json").write_bytes(files[1].read_bytes()[:-99])
+    for found in (files[1], tmp_path / "cut.json", tmp_path / "missing.json"):
+        with several(2), pytest.raises(cb.InputError, match=r"gt\.json line 1"):
+            cb.evaluate(tmp_path / "gt.json", found)
+
+
+def test_other_commands(files, several, tmp_path):
+    gt, whole, shards = files
+    for name in ("a", "b", "broken"):
+        cb.convert(gt, whole, output=tmp_path / f"{name}.json")
+    (tmp_path / "broken.json").write_text("[")
+    calls = [(cb.runs, tmp_path), (cb.errors, gt, whole), (cb.tune, gt, shards)]
+    calls.append((lambda **given: cb.compare(gt, [whole, read_json(whole)[::2]], resamples=200, **given),))
+    for call in calls:
+        alone = outcome(*call, workers=1)
+        with several(3):
+            assert outcome(*call) == alone
+
+
+def test_python_spawns_and_by_default_starts_nothing(files, eager, monkeypatch):
+    monkeypatch.setattr(os, "fork", None)
+    started, start = [], multiprocessing.process.BaseProcess.start
+    monkeypatch.setattr(multiprocessing.process.BaseProcess, "start", lambda self: started.append(start(self)))
+    alone = cb.evaluate(*files[:2]).to_dict()
+    assert not started
+    assert cb.evaluate(*files[:2], workers=2).to_dict() == alone
+    assert started
+    assert not multiprocessing.active_children()
+
+
+def test_a_small_run_starts_no_process(files, monkeypatch):
+    monkeypatch.setattr(os, "fork", None)
+    with working(8, may_fork=True):
+        assert cb.evaluate(*files[:2]).metrics["AP"] > 0
+
+
+@pytest.mark.parametrize("given", [{"workers": -1}, {"workers": "2"}, {"executor": "tcp://127.0.0.1:8786"}])
+def test_what_is_no_worker_is_refused(files, given):
+    with pytest.raises(cb.OptionError, match=next(iter(given))):
+        cb.evaluate(*files[:2], **given)
+
+
+def die_elsewhere(item):
+    if os.getpid() != item[0]:
+        os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(0.01)
+    return item[1]
+
+
+@pytest.mark.parametrize("may_fork", FORKING)
+def test_a_dead_workers_items_are_done_again(may_fork):
+    before = set(psutil.Process().children())
+    with working(2, may_fork=may_fork):
+        assert spread(die_elsewhere, [(os.getpid(), n) for n in range(9)], "", seconds=99) == list(range(9))
+    assert all("resource_tracker" in " ".join(each.cmdline()) for each in set(psutil.Process().children()) - before)
+
+
+STUCK = """
+import os, sys, time
+from cocobridge._parallel.spread import spread
+from cocobridge._parallel.workers import working
+
+def stay(folder):
+    open(f"{folder}/{os.getpid()}.pid", "w").close()
+    time.sleep(600)
+
+if __name__ == "__main__":
+    try:
+        with working(2, may_fork=sys.argv[2] == "True"):
+            spread(stay, [sys.argv[1]] * 4, "", seconds=99)
+    except KeyboardInterrupt:
+        sys.exit(130)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+@pytest.mark.parametrize("may_fork", FORKING)
+def test_ctrl_c_stops_every_worker_quietly(may_fork, tmp_path):
+    (tmp_path / "stuck.py").write_text(STUCK)
+    with subprocess.Popen(
+        [sys.executable, tmp_path / "stuck.py", tmp_path, str(may_fork)],
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as process:
+        while len(busy := list(tmp_path.glob("*.pid"))) < 2:
+            assert process.poll() is None
+            time.sleep(0.02)
+        os.killpg(process.pid, signal.SIGINT)
+        assert (process.communicate(timeout=30)[1], process.returncode) == (b"", 130)
+    assert not [path for path in busy if psutil.pid_exists(int(Path(path).stem))]
