@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BIOME := npx --yes @biomejs/biome@2.6.11
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: $(VENV)/.base
 	$(BIN)/cocobridge evaluate fixtures/shapes/gt.json fixtures/shapes/bbox.json
@@ -18,9 +18,13 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports
 	$(BIOME) ci --error-on-warnings
 
+docs: $(VENV)/.docs
+	$(BIN)/python tests/docs/write_api_page.py
+
 bench: $(VENV)/.bench
 	$(BIN)/python tests/benchmarks/run.py
 	$(BIN)/python tests/benchmarks/commands.py
+	$(BIN)/python tests/benchmarks/audit.py
 	$(BIN)/python tests/benchmarks/formats.py
 
 $(VENV)/.base: pyproject.toml
@@ -28,6 +32,6 @@ $(VENV)/.base: pyproject.toml
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.test $(VENV)/.lint $(VENV)/.docs $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	@touch $@

@@ -4,6 +4,7 @@ from typing import Any
 
 from cocobridge._detection.audit.result import Audit, audit_run
 from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.given import is_evaluator
 from cocobridge._detection.loading import load
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.errors import announce
@@ -46,5 +47,6 @@ def audit(
     """
     check_keywords(audit, options)
     reading = InputOptions(iou_type=iou_type, **options)
-    run = load(ground_truth, [] if predictions is None else predictions, reading, Scoring(iou_type, rules=rules))
+    found = [] if predictions is None and not is_evaluator(ground_truth) else predictions
+    run = load(ground_truth, found, reading, Scoring(iou_type, rules=rules))
     return announce(audit_run(run, output=output, min_suspicion=min_suspicion))

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @with_workers
 def diff(
     ground_truth: Any,
-    predictions: Any,
+    predictions: Any = None,
     *,
     task: TaskName = "detect",
     against: str | None = None,

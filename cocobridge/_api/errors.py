@@ -17,7 +17,7 @@ from cocobridge._parallel.workers import Executor, with_workers
 @with_workers
 def errors(
     ground_truth: Any,
-    predictions: Any,
+    predictions: Any = None,
     *,
     iou_type: IouType = "bbox",
     score_threshold: ScoreThreshold = 0.5,

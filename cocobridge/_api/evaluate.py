@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @with_workers
 def evaluate(
     ground_truth: Any,
-    predictions: Any,
+    predictions: Any = None,
     *,
     task: TaskName = "detect",
     iou_type: IouType = "bbox",
@@ -49,7 +49,7 @@ def evaluate(
 
     Args:
         ground_truth: A path in any supported format, a COCO dict, or a `COCO` object.
-        predictions: A path in any supported format, or a framework's live output.
+        predictions: A path in any supported format, or a framework's live output. Or give an `Evaluator` alone.
         task: Or "classify", "points", "semantic", "panoptic", "depth" or "restore", which take `rules` and options
             of their own (docs/tasks.md), and give a `TaskResult`.
         iou_type: What is compared, such as "bbox", "segm" or "keypoints".

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, cast, overload
 from cocobridge._api.other_tasks import given_to
 from cocobridge._detection.accumulator import Accumulator
 from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.given import Given
 from cocobridge._detection.result import Result
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._model.errors import OptionError, announce
@@ -31,6 +32,8 @@ class Evaluator(Generic[Computed]):
     Give `ground_truth` once, in any form that `evaluate` takes, or else give targets with every batch. The other
     arguments are those of `evaluate`. With targets, `names` lists the classes, and `gt_box_format` is their layout.
     Under another `task`, a batch and its targets are what `evaluate` takes for that, and no map is kept.
+
+    Wherever a function takes ground truth or predictions, it takes an evaluator: `cb.errors(evaluator)`.
 
     Examples:
         >>> evaluator = cb.Evaluator(names=["cat"])
@@ -114,6 +117,25 @@ class Evaluator(Generic[Computed]):
         if any(type(each._state) is not type(self._state) for each in given):
             raise OptionError("These evaluators differ in their task. Make them alike to merge them.")
         self._state.merge([each._state for each in given])
+
+    def for_trainer(self, processor: Any) -> dict[str, Any]:
+        """Score a detector in Hugging Face's `Trainer`, as in `Trainer(..., **evaluator.for_trainer(processor))`.
+
+        Args:
+            processor: The model's image processor.
+
+        Returns:
+            `compute_metrics`, which gives `Result.flat()`, and the `preprocess_logits_for_metrics` that feeds it.
+        """
+        return self._of_detection().for_trainer(processor)
+
+    def _given(self) -> Given:
+        return self._of_detection().given()
+
+    def _of_detection(self) -> Accumulator:
+        if not isinstance(self._state, Accumulator):
+            raise OptionError("This is for an Evaluator of detections. For another task, call compute().")
+        return self._state
 
     def reset(self) -> None:
         """Forget every batch."""

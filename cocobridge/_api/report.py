@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @with_workers
 def report(
     ground_truth: Any,
-    predictions: Any,
+    predictions: Any = None,
     *,
     task: TaskName = "detect",
     output: PathLike,

@@ -15,7 +15,7 @@ from cocobridge._parallel.workers import Executor, with_workers
 @with_workers
 def tune(
     ground_truth: Any,
-    predictions: Any,
+    predictions: Any = None,
     *,
     iou_type: IouType = "bbox",
     iou_threshold: float = 0.5,

@@ -24,6 +24,19 @@ def patch(*, score_threshold: ScoreThreshold = 0.5, iou_threshold: float = 0.5) 
 
     They return the numbers that they would have. Those that use faster-coco-eval keep it, and also leave `results`.
     The patch holds until its `undo`, or the end of its `with` block.
+
+    Args:
+        score_threshold: For the operating point, as in `evaluate`.
+        iou_threshold: Likewise.
+
+    Returns:
+        The patch, whose `results` has a `Result` for each evaluation so far.
+
+    Examples:
+        >>> import pycocotools.cocoeval
+        >>> with cb.patch(score_threshold=0.4):
+        ...     issubclass(pycocotools.cocoeval.COCOeval, cb.COCOeval)
+        True
     """
     check_iou_threshold(iou_threshold)
     if not _active:

@@ -1,13 +1,14 @@
 """The batches of a detector's validation loop, kept until they are scored."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.given import Given
 from cocobridge._detection.loading import load
 from cocobridge._detection.result import Result
 from cocobridge._engine.fingerprint import fingerprint, objects_fingerprint
@@ -16,8 +17,9 @@ from cocobridge._formats.ground_truth import build_ground_truth, read_ground_tru
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.live.batches import Batch, read_batch
 from cocobridge._formats.live.epoch import assemble
+from cocobridge._formats.live.trainer import post_processed
 from cocobridge._geometry import geometry_named
-from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.errors import InputError, OptionError, announce
 from cocobridge._model.options import InputOptions
 from cocobridge._model.task import State
 
@@ -44,27 +46,52 @@ class Accumulator:
             raise InputError("These predictions do not say which images they are of. Pass image_ids to update().")
         self._batches.append(batch)
 
-    def compute(self, gather: bool) -> Result:
+    def given(self, gather: bool = True) -> Given:
+        """Put the batches together, as one run."""
         ranks = all_ranks(self._batches) if gather else [self._batches]
         options = self._options
         if not any(ranks):
             raise InputError("There is nothing to score. Call update() first.")
         epoch = assemble(ranks, None if self._gt is not None else given_names(options))
         if epoch.annotations is None:
-            return load(self._gt, epoch.predictions, options, self._scoring).result
+            return Given(self._gt, epoch.predictions, options, self._scoring)
         gt = build_ground_truth(epoch.annotations, options)
         # Numbers go by id, and need their names only for `class_map` to know them.
         renames = options.class_map and options.labels in (None, "ids")
         numbered = {key: name for key, name in zip(gt.classes.ids, gt.classes.names, strict=True) if type(key) is int}
-        run = load(
+        return Given(
             gt, epoch.predictions, replace(options, names=numbered if renames and numbered else None), self._scoring
         )
-        if options.names is not None:
+
+    def compute(self, gather: bool) -> Result:
+        run = load(*self.given(gather))
+        if self._gt is not None or self._options.names is not None:
             return run.result
         # The classes depend on what was predicted, so a baseline has to know the ground truth by its objects alone.
         return replace(
             run.result, _extras=run.result._extras | {"objects_hash": objects_fingerprint(run.gt, run.geometry)}
         )
+
+    def for_trainer(self, processor: Any) -> dict[str, Callable[..., Any]]:
+        """The trainer cuts the labels of a last, short batch on their way to `compute_metrics`, so take them before."""
+
+        def collect(outputs: Any, labels: Any) -> Any:
+            found = post_processed(processor, outputs, labels)
+            if self._gt is None:
+                self.update(found, labels, None)
+            else:
+                self.update(found, None, [label["image_id"] for label in labels])
+            return labels[0]["orig_size"].new_zeros(len(labels))  # The trainer keeps this in place of the outputs.
+
+        def compute_metrics(_: object, compute_result: bool = True) -> dict[str, float]:
+            if not compute_result:
+                return {}
+            try:
+                return announce(self.compute(gather=True)).flat()
+            finally:
+                self.reset()
+
+        return {"preprocess_logits_for_metrics": collect, "compute_metrics": compute_metrics}
 
     def merge(self, others: Sequence["Accumulator"]) -> None:
         own = self._reading()

@@ -8,6 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
+from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.given import Given, is_evaluator
 from cocobridge._detection.loading import check_sidecar, load
 from cocobridge._engine.operating_point import thresholds_by_label, unused_thresholds
 from cocobridge._engine.verdicts import check_iou_threshold
@@ -71,6 +73,9 @@ class Conversion(Output):
 def convert_predictions(
     ground_truth: Any, predictions: Any, output: PathLike, options: InputOptions, about: dict[str, Any]
 ) -> Conversion:
+    if is_evaluator(predictions):
+        _, predictions, own, _ = Given(ground_truth, predictions, options, Scoring()).unpacked()
+        options = replace(own, where=None)
     raw = read_predictions(predictions, options)
     if options.iou_type is None and raw.segmentations is None and raw.keypoints is None:
         rotated = raw.boxes is not None and raw.boxes.shape[1] > 4

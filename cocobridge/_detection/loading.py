@@ -6,6 +6,7 @@ from typing import Any
 from cocobridge._checks.case import Case
 from cocobridge._checks.diagnosis import diagnose
 from cocobridge._detection.evaluation import Evaluation, Scoring
+from cocobridge._detection.given import Given, is_evaluator
 from cocobridge._detection.slices.conditions import narrowed
 from cocobridge._engine.matching import Matcher
 from cocobridge._formats.detections import describe, read_predictions, resolve
@@ -28,7 +29,8 @@ from cocobridge._runs.paths import sidecar_beside
 @collector_paused()
 def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring | None = None) -> Evaluation:
     """Read, map and diagnose. To score several runs, call `read_ground_truth` once and pass its result each time."""
-    scoring = scoring or Scoring(options.iou_type or "bbox")
+    given = Given(ground_truth, predictions, options, scoring or Scoring(options.iou_type or "bbox"))
+    ground_truth, predictions, options, scoring = given.unpacked()
     with suggesting_task("detect", ground_truth, predictions):
         gt, raw = both(lambda: read_ground_truth(ground_truth, options), lambda: read_predictions(predictions, options))
     if options.attributes is not None:
@@ -90,6 +92,7 @@ def load_with_test(
 ) -> tuple[Evaluation, Evaluation | None]:
     """Read a validation set, and the test set in `apply` with the same options but for `changes`."""
     check_keywords("apply_options", changes or {})
+    apply = (apply, None) if is_evaluator(apply) else apply
     if apply is not None and not (isinstance(apply, tuple | list) and len(apply) == 2):
         raise OptionError("apply must be a pair: the test set's ground truth and its predictions.")
     if changes and apply is None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cocobridge._detection.evaluation import Evaluation, Scoring
+from cocobridge._detection.given import is_evaluator
 from cocobridge._detection.several import RunOptions, RunThreshold, by_name, load_runs
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import InputOptions, is_path
@@ -14,7 +15,9 @@ def runs_among(predictions: Any) -> dict[str, Any]:
     if isinstance(predictions, Mapping):
         several = bool(predictions) and "annotations" not in predictions
     else:
-        several = isinstance(predictions, list | tuple) and any(map(is_path, predictions[:2]))
+        several = isinstance(predictions, list | tuple) and any(
+            is_path(each) or is_evaluator(each) for each in predictions[:2]
+        )
     return by_name(predictions if several else [predictions])
 
 

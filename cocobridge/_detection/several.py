@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from cocobridge._detection.evaluation import Evaluation, Scoring
+from cocobridge._detection.given import Given
 from cocobridge._detection.loading import check_sidecar, load
 from cocobridge._detection.result import COUNTS, Result
 from cocobridge._engine.operating_point import ScoreThreshold
@@ -64,8 +65,13 @@ def load_runs(
         _threshold(each.pop("score_threshold", score_threshold), run)
         for each, run in zip(own, named.values(), strict=True)
     ]
-    readings = [replace(options, images="all", **each) for each in own]
-    gt, sources, names = read_ground_truth(ground_truth, options), list(named.values()), list(map(str, named))
+    given = [
+        Given(ground_truth, source, replace(options, **each), replace(scoring, score_threshold=threshold)).unpacked()
+        for source, each, threshold in zip(named.values(), own, thresholds, strict=True)
+    ]
+    readings, sources = [replace(each.options, images="all") for each in given], [each.predictions for each in given]
+    scoring, names = given[0].scoring, list(map(str, named))
+    gt = read_ground_truth(given[0].ground_truth, replace(options, iou_type=scoring.iou_type))
     noticed: list[list[InputWarning]] = [[] for _ in sources]
     if options.images == "predicted":
         noticed = [check_sidecar(source, gt, options) for source in sources]
@@ -78,7 +84,12 @@ def load_runs(
     runs = []
     for index, reading in enumerate(readings):
         with _blaming(names, index):
-            run = load(gt, sources[index], reading, replace(scoring, score_threshold=thresholds[index]))
+            run = load(
+                gt,
+                sources[index],
+                replace(reading, iou_type=scoring.iou_type),
+                replace(scoring, score_threshold=given[index].scoring.score_threshold),
+            )
         if options.images == "predicted":
             run = replace(
                 run, input_warnings=(*noticed[index], *(_among_others(each, run) for each in run.input_warnings))

@@ -26,6 +26,8 @@ def read_ground_truth(value: Any, options: InputOptions) -> GroundTruth:
     """Read a path, a `Source` or a COCO dict. Ground truth that is already read passes through."""
     if isinstance(value, GroundTruth):
         return value
+    if hasattr(type(value), "_given"):  # An `Evaluator`.
+        return read_ground_truth(value._given().ground_truth, options)
     source = within_export(Source.of(value), options)
     formats = registry.ANNOTATIONS if source.path else registry.LIVE_ANNOTATIONS | registry.ANNOTATIONS
     name, raw = registry.read(source, formats, options.gt_format, options, what="ground truth", option="gt_format")

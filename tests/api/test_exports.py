@@ -5,6 +5,7 @@ import re
 import pytest
 
 import cocobridge as cb
+from tests import synthetic
 from tests.support import dataset, det, obj, write_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -53,3 +54,23 @@ def test_runs_are_named_after_their_files_unless_a_framework_named_those(tmp_pat
     assert names("tmp/yolo.json", "work/detr.json") == ["yolo.json", "detr.json"]
     assert names("tmp/yolo.json", "work/detr.json", run_options={"work": {"score_threshold": 0.1}})[1] == "detr.json"
     assert names("yolo/predictions.json", "rcnn/coco_instances_results.json") == ["yolo", "rcnn"]
+
+
+def test_an_evaluator_stands_for_its_ground_truth_and_predictions(tmp_path):
+    gt, results = synthetic.dataset(2, images=6, masks=True)
+    settings = {"iou_type": "segm", "score_threshold": 0.3}
+    evaluator = cb.Evaluator(gt, **settings)
+    evaluator.update(results)
+    expected = cb.evaluate(gt, results, **settings)
+    assert cb.evaluate(evaluator).metrics == cb.evaluate(gt, evaluator).metrics == expected.metrics
+    assert cb.errors(evaluator).fixed == cb.errors(evaluator, evaluator).fixed == expected.fixed
+    assert cb.evaluate(evaluator, score_threshold=0.9).fixed.score_threshold == 0.9
+    assert cb.diff(evaluator, against="mmdet").metrics["AP"]["standard"] == expected.metrics["AP"]
+    assert cb.tune(evaluator, apply=evaluator).test == cb.tune(gt, results, iou_type="segm").validation
+    assert cb.calibrate(evaluator).metrics == cb.calibrate(gt, results, iou_type="segm").metrics
+    assert cb.audit(evaluator).suspects.equals(cb.audit(gt, results, iou_type="segm").suspects)
+    assert cb.compare(evaluator, [evaluator, results], resamples=0).results["run 1"].fixed == expected.fixed
+    assert cb.report(evaluator, output=tmp_path / "page.html").results["run"].fixed == expected.fixed
+    assert cb.convert(evaluator, evaluator, output=tmp_path / "run.json").records == len(results)
+    with pytest.raises(cb.OptionError, match="Give the predictions"):
+        cb.evaluate(gt)

@@ -13,6 +13,7 @@ from transformers import (
     DetrForObjectDetection,
     DetrImageProcessor,
     ResNetConfig,
+    Trainer,
     TrainingArguments,
 )
 
@@ -67,8 +68,9 @@ def test_mmdet_recipe():
 
 
 @pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
-def test_hugging_face_recipe(tmp_path):
-    """An untrained DETR is scored against objects placed on some of its own boxes."""
+@pytest.mark.parametrize(("whole", "by_batch"), [(True, False), (True, True), (False, False)])
+def test_hugging_face_trainer(tmp_path, whole, by_batch):
+    """An untrained DETR is scored against objects placed on some of its own boxes. The last batch is short."""
     torch.manual_seed(0)
     backbone = ResNetConfig(embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1], out_features=["stage2"])
     sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "num_queries": 6, "init_std": 0.5}
@@ -88,6 +90,9 @@ def test_hugging_face_recipe(tmp_path):
             )
         ]
         objects = [record | {"id": 9 * image_id + n, "area": 500, "iscrowd": 0} for n, record in enumerate(records[:2])]
+        for each in objects:  # The processor clips its labels to the image.
+            x, y, width, height = each["bbox"]
+            each["bbox"] = [max(x, 0), max(y, 0), min(x + width, 120) - max(x, 0), min(y + height, 90) - max(y, 0)]
         results += records
         gt["images"].append({"id": image_id, "width": 120, "height": 90})
         gt["annotations"] += objects
@@ -101,7 +106,19 @@ def test_hugging_face_recipe(tmp_path):
             "labels": [s["labels"][0] for s in batch],
         }
 
-    arguments = TrainingArguments(tmp_path, report_to=[], use_cpu=True, per_device_eval_batch_size=2)
-    trainer = recipe("BridgeTrainer")(model, arguments, collate, eval_dataset=samples, processing_class=processor)
-    trainer.evaluator = cb.Evaluator(gt)
-    assert 0 < trainer.evaluate()["eval_AP"] == common.reference(gt, results, "bbox").stats[0]
+    arguments = TrainingArguments(
+        tmp_path,
+        report_to=[],
+        use_cpu=True,
+        per_device_eval_batch_size=2,
+        eval_do_concat_batches=False,
+        batch_eval_metrics=by_batch,
+    )
+    evaluator = cb.Evaluator(gt if whole else None)
+    trainer = Trainer(model, arguments, collate, eval_dataset=samples, **evaluator.for_trainer(processor))
+    for _ in range(2):
+        assert (
+            0
+            < trainer.evaluate()["eval_AP"]
+            == pytest.approx(common.reference(gt, results, "bbox").stats[0], abs=1e-12)
+        )

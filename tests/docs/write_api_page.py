@@ -1,0 +1,63 @@
+"""Write docs/api.md from the docstrings, with griffe2md. `make docs` runs this."""
+
+import re
+from pathlib import Path
+
+import griffe
+import griffe2md
+
+import cocobridge
+
+ROOT = Path(__file__).resolve().parents[2]
+HEAD = """# The Python interface
+
+`make docs` writes this page from the docstrings. The examples follow `import cocobridge as cb` in a clone, and are
+run as tests. `**options` are the [input options](commands.md#input-options), typed so that editors and mypy know them.
+Every result has `warnings`, `to_dict()`, `to_json()`, `to_markdown()` and `to_latex()`, pickles, and shows as a table
+in a notebook.
+
+"""
+STYLE = {
+    "heading_level": 3,
+    "show_root_full_path": False,
+    "show_root_members_full_path": False,
+    "show_object_full_path": False,
+    "show_bases": False,
+    "show_if_no_docstring": False,
+    "show_signature_annotations": False,
+    "inherited_members": False,
+    "members_order": "source",
+    "filters": ["!^_"],
+    "summary": False,
+    "line_length": 110,
+    "docstring_options": {"warnings": False},
+}
+
+
+def tidied(text):
+    """Drop the links to internal modules and the constructors of results, and give each attribute one line."""
+    text = re.sub(r" \(<code>.*?</code>\) \N{EN DASH}", ":", text)
+    text = re.sub(
+        r"<code>(.*?)</code> \N{EN DASH}", lambda found: re.sub(r"\[(\w+)\]\(#.*?\)", r"\1", f"`{found[1]}`:"), text
+    )
+    text = re.sub(r"```python\n\w+\(\*, warnings=.*\n```\n\n", "", text)
+    text = re.sub(r"#### `(\w+)`\n\n```python\n\1(?:: .*| = .*)?\n```\n\n(.*)\n\n?", r"- **\1**: \2\n", text)
+    return re.sub(r"\n+(?=#{2,4} )", "\n\n", text)
+
+
+def main():
+    package = griffe.load("cocobridge", search_paths=[ROOT], docstring_parser="google")
+    public = {name: getattr(cocobridge, name) for name in cocobridge.__all__ if not name.startswith("_")}
+    sections = {"Functions": [], "Classes": []}
+    for name, value in public.items():
+        found = package[f"{value.__module__.removeprefix('cocobridge.')}.{name}"]
+        sections["Classes" if isinstance(value, type) else "Functions"].append(found)
+    page = HEAD + "".join(
+        f"## {title}\n\n" + "".join(griffe2md.render_object_docs(each, STYLE) + "\n" for each in members)
+        for title, members in sections.items()
+    )
+    (ROOT / "docs/api.md").write_text(tidied(page).rstrip() + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
