@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from cocobridge._cli.output import finish, note
-from cocobridge._cli.tables import write_tables
+from cocobridge._cli.tables import typeset, write_tables
 from cocobridge._cli.task_arguments import FOR_EVERY_TASK
 from cocobridge._formats.io.output import write_csv
 from cocobridge._model.errors import OptionError
@@ -12,7 +12,7 @@ from cocobridge._report.tasks import terminal
 from cocobridge._report.terminal import print_line
 from cocobridge._tasks.scoring import evaluate
 
-_OF_THE_PROGRAM = ("help", "task", "json", "quiet", "strict", "allow", "workers", "scheduler")
+_OF_THE_PROGRAM = ("help", "task", "json", "quiet", "strict", "allow", "markdown", "latex", "workers", "scheduler")
 
 
 def run(args: argparse.Namespace, parser: argparse.ArgumentParser) -> int:
@@ -36,19 +36,23 @@ def _evaluate(args: argparse.Namespace, given: dict[str, Any]) -> int:
     result = evaluate(args.task, **given)
     if table:
         write_csv(table, result.per_image if result.per_class.empty else result.per_class)
-    return finish(args, result.to_dict(), lambda: terminal.show_result(result))
+    show = typeset(args, result) or (lambda: terminal.show_result(result))
+    code = finish(args, result.to_dict(), show, passed=result.passed)
+    for verdict in result.gates:
+        if not verdict["passed"]:
+            note(args, f"failed: {verdict['message']}")
+    return code
 
 
 def _compare(args: argparse.Namespace, given: dict[str, Any]) -> int:
     from cocobridge._tasks.comparison import compare
 
     folder = given.pop("csv_dir", None)
-    if "gate" in given:
-        given["gate"] = given["gate"].split(",")
     result = compare(args.task, **_with_runs(args, given))
     if folder:
         write_tables(folder, {name: getattr(result, name) for name in ("runs", "differences", "per_class")})
-    code = finish(args, result.to_dict(), lambda: terminal.show_comparison(result), passed=result.passed)
+    show = typeset(args, result) or (lambda: terminal.show_comparison(result))
+    code = finish(args, result.to_dict(), show, passed=result.passed)
     for finding in result.findings:
         note(args, f"regression: {finding['message']}")
     return code
@@ -71,7 +75,7 @@ def _runs(args: argparse.Namespace, given: dict[str, Any]) -> int:
     result = runs(args.task, **given)
     if table:
         write_csv(table, result.table)
-    return finish(args, result.to_dict(), lambda: terminal.show_runs(result))
+    return finish(args, result.to_dict(), typeset(args, result) or (lambda: terminal.show_runs(result)))
 
 
 def _report(args: argparse.Namespace, given: dict[str, Any]) -> int:

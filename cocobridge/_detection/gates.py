@@ -26,14 +26,14 @@ class Requirement(NamedTuple):
     bound: float
 
     @staticmethod
-    def parse(text: str) -> "Requirement":
+    def parse(text: str, *, fractions: bool = True) -> "Requirement":
         if not (parts := _REQUIREMENT.fullmatch(str(text).strip())):
             raise OptionError(
                 f"{text!r} is no requirement. Write one as in 'AP>=0.4', 'car:recall>=0.8' or 'time=night:f1>=0.6', "
                 "between quotes."
             )
         requirement = Requirement(parts[1] and parts[1].strip(), parts[2], parts[3], float(parts[4]))
-        if requirement.bound > 1 and requirement.metric.lower() not in COUNTS:
+        if fractions and requirement.bound > 1 and requirement.metric.lower() not in COUNTS:
             raise OptionError(f"{text!r} has a bound above 1. Figures are fractions: write 0.4 for 40%.")
         return requirement
 
@@ -44,7 +44,7 @@ class Requirement(NamedTuple):
                 raise OptionError(f"There is no figure {self.metric!r} to require. Choose from {', '.join(figures)}.")
             value = figures[metric]
             passed = value is not None and COMPARISONS[self.sign](round(value, 12), self.bound)
-            yield _verdict(subject, metric, value, f"{self.sign} {self.bound:g}", passed)
+            yield verdict(subject, metric, value, f"{self.sign} {self.bound:g}", passed)
 
     def _subjects(self, run: Evaluation, result: Result) -> list[tuple[str | None, Figures]]:
         saved, names = result.to_dict(), run.gt.classes.names
@@ -88,10 +88,10 @@ class Gates(NamedTuple):
                 if subject is None or (old["objects"] and old[metric] is not None):
                     delta = None if None in (old[metric], new[metric]) else new[metric] - old[metric]
                     wanted = f"at most {self.drop.max_drop:g} below the baseline's {_shown(old[metric])}"
-                    yield _verdict(subject, metric, new[metric], wanted, not self.drop.fails(delta))
+                    yield verdict(subject, metric, new[metric], wanted, not self.drop.fails(delta))
 
 
-def _verdict(subject: str | None, metric: str, value: float | None, wanted: str, passed: bool) -> dict[str, Any]:
+def verdict(subject: str | None, metric: str, value: float | None, wanted: str, passed: bool) -> dict[str, Any]:
     name = metric if subject is None else f"{metric} of {subject}"
     message = f"{name} is {_shown(value)}, and has to be {wanted}."
     return {"subject": subject, "metric": metric, "value": value, "passed": bool(passed), "message": message}

@@ -37,13 +37,15 @@ class TaskOptions(TypedDict, total=False):
 
 
 class TaskKeywords(TaskOptions, total=False):
-    """With those that `compare`, `diff`, `runs` and `report` add."""
+    """With those that the public functions add."""
 
     ground_truth: Any
     against: str
     output: PathLike
     resamples: int
     seed: int
+    require: str | Sequence[str] | None
+    baseline: PathLike | None
     max_drop: float | None
     gate: Sequence[str] | None
     run_options: Mapping[str, TaskOptions] | Sequence[TaskOptions] | None

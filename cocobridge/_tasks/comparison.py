@@ -13,6 +13,7 @@ from cocobridge._model.arrays import Ints
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.output import three_places
 from cocobridge._model.tables import Table, frame, pick, records, stack
+from cocobridge._tasks.gates import Drop
 from cocobridge._tasks.resampling import figures, resampled
 from cocobridge._tasks.result import TaskOutput, TaskResult
 from cocobridge._tasks.scoring import Run, open_run
@@ -75,12 +76,9 @@ def compare(
     check_resampling(resamples, seed)
     if not isinstance(predictions, Sequence | Mapping) or isinstance(predictions, str) or len(predictions) < 2:
         raise OptionError("A comparison needs two runs or more, the baseline first. To score one, use evaluate.")
-    if max_drop is None and gate is not None:
-        raise OptionError("--gate is what --max-drop is to judge. Add --max-drop 0.01, or nothing can fail.")
-    if max_drop is not None and not max_drop >= 0:
-        raise OptionError(f"max_drop is {max_drop}; give 0 or more, in the unit of the figure.")
+    drop = Drop.of(max_drop, gate)
     runs = open_runs(task, ground_truth, by_name(predictions), run_options, options)
-    return compare_results(score_runs(runs), resamples, seed, max_drop, [gate] if isinstance(gate, str) else gate)
+    return compare_results(score_runs(runs), resamples, seed, drop)
 
 
 def open_runs(
@@ -117,25 +115,18 @@ def score_runs(runs: Mapping[str, Run]) -> dict[str, TaskResult]:
 
 
 def compare_results(
-    results: dict[str, TaskResult],
-    resamples: int,
-    seed: int,
-    max_drop: float | None = None,
-    gate: Sequence[str] | None = None,
+    results: dict[str, TaskResult], resamples: int, seed: int, drop: Drop | None = None
 ) -> TaskComparison:
     name, baseline = next(iter(results.items()))
-    spelt = {metric.lower(): metric for metric in baseline.metrics}
-    gated = [spelt.get(each.strip().lower(), each) for each in gate or [baseline._task.headline]]
-    if not set(gated) <= baseline.metrics.keys():
-        raise OptionError(f"gate is {', '.join(gated)!r}; choose from {', '.join(baseline.metrics)}.")
+    gated = drop.metrics(baseline) if drop else []
     table = _differences(results, resamples, seed)
     overall = np.array([each is None for each in table["name"]])
     differences = {key: column[overall] for key, column in table.items() if key != "name"}
     findings = []
     for row in records(differences):
-        loss = row["delta"] and row["delta"] * (1 if row["metric"] in baseline._task.errors else -1)
-        if max_drop is not None and row["metric"] in gated and (loss is None or round(loss, 12) > max_drop):
-            fault = "cannot be compared" if loss is None else f"is worse by {loss:.4g}, more than {max_drop:g}"
+        if drop and row["metric"] in gated and drop.fails(baseline, row["metric"], row["baseline"], row["value"]):
+            delta = row["delta"]
+            fault = "cannot be compared" if delta is None else f"is worse by {abs(delta):.4g}, more than {drop.most:g}"
             values = f"{three_places(row['value'])} against {three_places(row['baseline'])} for {name}"
             message = f"{row['metric']} of {row['run']} {fault} ({values})."
             findings.append(
@@ -151,7 +142,7 @@ def compare_results(
             **summary(results),
             "baseline": name,
             "bootstrap": {"resamples": resamples, "seed": seed, "confidence": CONFIDENCE},
-            "max_drop": max_drop,
+            "max_drop": drop and drop.most,
             "passed": not findings,
             "findings": findings,
         },

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from cocobridge._model.output import three_places
+from cocobridge._model.output import loggable, three_places
 from cocobridge._model.tables import Tabular, frame
 from cocobridge._tasks.state import Tally
 
@@ -53,13 +53,23 @@ class TaskResult(TaskOutput):
         """A row for each `truth` and `predicted` class that met, with their `count`. No class is a missing value."""
         return frame(self._tables.get("confusion", {}))
 
-    def flat(self) -> dict[str, float]:
-        """Return the figures for a logger, without those that are undefined or infinite."""
-        figures = dict(self.metrics)
-        if table := self._tables.get("per_class"):
+    @property
+    def passed(self) -> bool:
+        """False if a figure fails `require`, or is worse than the baseline's by more than `max_drop`."""
+        return bool(self._values.get("passed", True))
+
+    @property
+    def gates(self) -> list[dict[str, Any]]:
+        """A verdict for each figure that was judged: its `subject`, `metric`, `value`, `passed` and a `message`."""
+        return [dict(each) for each in self._values.get("gates", ())]
+
+    def flat(self, *, per_class: bool = False) -> dict[str, float]:
+        """Return the finite figures as `{name: number}`, for loggers. `per_class` adds each class's main figure."""
+        figures: dict[tuple[str, ...], Any] = {(name,): value for name, value in self.metrics.items()}
+        if per_class and (table := self._tables.get("per_class")):
             key = self._task.of_a_class
-            figures |= {f"{key}/{name}": value for name, value in zip(table["name"], table[key].tolist(), strict=True)}
-        return {name: value for name, value in figures.items() if value is not None and math.isfinite(value)}
+            figures |= {("class", name, key): value for name, value in zip(table["name"], table[key].tolist(), strict=True)}
+        return loggable({path: _finite(value) for path, value in figures.items()})
 
     @property
     def _overview(self) -> "pd.DataFrame":

@@ -1,13 +1,17 @@
 """Look a task up, pair its input, and score that in shards."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from typing import Any, Final, NamedTuple, cast, get_args
 
 from cocobridge._formats.other_tasks import suggesting_task
 from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.options import PathLike
 from cocobridge._model.task_options import OtherTask, TaskName, TaskOptions
 from cocobridge._parallel.spread import spread
 from cocobridge._tasks.base import ImageTask
+from cocobridge._tasks.gates import Drop, Gates
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.result import TaskResult
 
@@ -53,5 +57,20 @@ def open_run(name: str, ground_truth: Any, predictions: Any, options: dict[str, 
     return Run(task, pairs, truth, f"{found.source} against {truth.source}: ", noticed)
 
 
-def evaluate(task: str, ground_truth: Any, predictions: Any, **options: Any) -> TaskResult:
-    return open_run(task, ground_truth, predictions, options).score()
+def evaluate(
+    task: str,
+    ground_truth: Any,
+    predictions: Any,
+    *,
+    require: str | Sequence[str] | None = None,
+    baseline: PathLike | None = None,
+    max_drop: float | None = None,
+    gate: Sequence[str] | None = None,
+    **options: Any,
+) -> TaskResult:
+    gates = Gates.of(require, baseline, Drop.of(max_drop, gate))
+    result = open_run(task, ground_truth, predictions, options).score()
+    if verdicts := gates.judge(result):
+        passed = all(each["passed"] for each in verdicts)
+        return replace(result, _values={**result._values, "passed": passed, "gates": verdicts})
+    return result

@@ -97,6 +97,17 @@ def test_a_stored_baseline_still_matches_and_tells_what_changed(task):
         cb.assert_matches_baseline(scored(task), FIXTURES / "stored/result-v1-bbox.json")
 
 
+def test_gates_know_which_way_is_worse():
+    stored = {task: {"baseline": FIXTURES / f"stored/result-v1-{task}.json", "max_drop": 0.001} for task in MAKERS}
+    assert [scored("depth", harm, **stored["depth"]).passed for harm in (0.1, 0.5)] == [True, False]
+    assert [scored("restore", require=f"psnr>={bound}").passed for bound in (10, 40)] == [True, False]
+    failed = [each["subject"] for each in scored("semantic", 0.5, **stored["semantic"]).gates if not each["passed"]]
+    assert failed == [None, *NAMES[:5]]
+    assert [each["subject"] for each in scored("semantic", require="*:IoU>0.1").gates] == NAMES[:5]
+    with pytest.raises(cb.OptionError, match="it is a fraction"):
+        scored("semantic", require="mIoU>=40")
+
+
 @every_task
 def test_a_weight_counts_as_that_many_copies_of_the_image(task):
     result, (truth, found) = scored(task), scene(task)
@@ -164,6 +175,7 @@ def test_the_commands_print_what_python_gives(saved, cli, monkeypatch):
     for code, *words in (
         (0, "evaluate", "gt", "runs/good", "--csv", "classes.csv"),
         (5, "compare", "gt", "runs/good", "runs/bad", "--resamples", "100", "--max-drop", "0", "--gate", "miou"),
+        (5, "evaluate", "gt", "runs/good", "--require", "bee:iou>0.99"),
         (0, "diff", "gt", "runs/good", "--against", "detectron2"),
         (0, "runs", "runs", "--ground-truth", "gt"),
         (0, "report", "gt", "runs/good", "runs/bad", "--resamples", "0"),

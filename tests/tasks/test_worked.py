@@ -77,7 +77,7 @@ def test_semantic_predictions_as_classes_or_scores(found):
     result = cb.evaluate(TRUE, found, task="semantic", names=["road", "car", "bus"])
     assert result.metrics == pytest.approx(SEMANTIC)
     assert result.confusion.to_numpy().tolist()[:2] == [["road", "road", 3], ["road", "car", 1]]
-    assert result.flat() == pytest.approx(SEMANTIC | {"IoU/road": 3 / 5, "IoU/car": 2 / 4})
+    assert result.flat(per_class=True) == pytest.approx(SEMANTIC | {"class/road/IoU": 3 / 5, "class/car/IoU": 2 / 4})
 
 
 def test_polygons_are_painted_over_a_background(tmp_path):

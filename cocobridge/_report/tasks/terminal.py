@@ -30,6 +30,8 @@ def show_result(result: TaskResult) -> None:
         print_line()
     show_rows(tables.confusions(result, _TOP), "Commonest confusions")
     show_rows(tables.worst_images(result, _TOP), "Worst images")
+    if result.gates:
+        print_line(f"Gates: {sum(each['passed'] for each in result.gates)} of {len(result.gates)} passed.", bold=True)
 
 
 def show_rows(rows: Sequence[Mapping[str, Any]], title: str = "", without: Sequence[str] = ()) -> None:
