@@ -26,6 +26,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python tests/benchmarks/commands.py
 	$(BIN)/python tests/benchmarks/audit.py
 	$(BIN)/python tests/benchmarks/formats.py
+	$(BIN)/python tests/benchmarks/tasks.py
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -20,8 +20,8 @@ _MARKS = {
     "restore": rb"^(?:target_dir|input_dir):",
     "detect": rb'"bbox(?:_xyxy)?"',
 }
-_WORDS = {"detect": "detection", "classify": "classification", "restore": "restoration"}
-_WORDS |= {"semantic": "semantic segmentation", "panoptic": "panoptic segmentation"}
+TITLES = {"detect": "detection", "classify": "classification", "restore": "restoration"}
+TITLES |= {"semantic": "semantic segmentation", "panoptic": "panoptic segmentation"}
 
 
 @contextmanager
@@ -36,7 +36,7 @@ def suggesting_task(asked: str, *inputs: object) -> Iterator[None]:
         if not found or asked in found.values() or len(set(found.values())) > 1:
             raise
         path, task = next(iter(found.items()))
-        advice = f"{path} seems to be for {_WORDS.get(task, task)}: pass --task {task}."
+        advice = f"{path} seems to be for {TITLES.get(task, task)}: pass --task {task}."
         raise InputError(f"{error.args[0]} {advice}", fix={"task": task}) from error
 
 

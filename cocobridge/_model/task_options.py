@@ -48,6 +48,7 @@ class TaskKeywords(TaskOptions, total=False):
     baseline: PathLike | None
     max_drop: float | None
     gate: Sequence[str] | None
+    per_class: bool
     run_options: Mapping[str, TaskOptions] | Sequence[TaskOptions] | None
 
 

@@ -70,15 +70,16 @@ def compare(
     seed: int = 0,
     max_drop: float | None = None,
     gate: Sequence[str] | None = None,
+    per_class: bool = False,
     run_options: Any = None,
     **options: Any,
 ) -> TaskComparison:
     check_resampling(resamples, seed)
     if not isinstance(predictions, Sequence | Mapping) or isinstance(predictions, str) or len(predictions) < 2:
         raise OptionError("A comparison needs two runs or more, the baseline first. To score one, use evaluate.")
-    drop = Drop.of(max_drop, gate)
+    drop = Drop.of(max_drop, gate or (() if per_class else None))
     runs = open_runs(task, ground_truth, by_name(predictions), run_options, options)
-    return compare_results(score_runs(runs), resamples, seed, drop)
+    return compare_results(score_runs(runs), resamples, seed, drop, per_class)
 
 
 def open_runs(
@@ -115,7 +116,7 @@ def score_runs(runs: Mapping[str, Run]) -> dict[str, TaskResult]:
 
 
 def compare_results(
-    results: dict[str, TaskResult], resamples: int, seed: int, drop: Drop | None = None
+    results: dict[str, TaskResult], resamples: int, seed: int, drop: Drop | None = None, per_class: bool = False
 ) -> TaskComparison:
     name, baseline = next(iter(results.items()))
     gated = drop.metrics(baseline) if drop else []
@@ -123,12 +124,14 @@ def compare_results(
     overall = np.array([each is None for each in table["name"]])
     differences = {key: column[overall] for key, column in table.items() if key != "name"}
     findings = []
-    for row in records(differences):
-        if drop and row["metric"] in gated and drop.fails(baseline, row["metric"], row["baseline"], row["value"]):
+    for row in records(table):
+        judged = row["metric"] in gated if row["name"] is None else per_class and row["baseline"]
+        if drop and judged and drop.fails(baseline, row["metric"], row["baseline"], row["value"]):
             delta = row["delta"]
             fault = "cannot be compared" if delta is None else f"is worse by {abs(delta):.4g}, more than {drop.most:g}"
             values = f"{three_places(row['value'])} against {three_places(row['baseline'])} for {name}"
-            message = f"{row['metric']} of {row['run']} {fault} ({values})."
+            whose = row["run"] if row["name"] is None else f"{row['name']} in {row['run']}"
+            message = f"{row['metric']} of {whose} {fault} ({values})."
             findings.append(
                 {"code": "regression", "runs": [row["run"], name], "metric": row["metric"], "message": message}
             )

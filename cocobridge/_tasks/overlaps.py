@@ -11,6 +11,7 @@ from cocobridge._tasks.reading.maps import check_finite
 from cocobridge._tasks.state import digest
 
 _FEW_CELLS = 2**16
+_BLOCK = 120_000
 
 
 class Overlaps(NamedTuple):
@@ -29,18 +30,20 @@ def whole_numbers(array: NDArray[Any], where: str) -> NDArray[Any]:
             f"{where} holds fractions, not class numbers. Take the best class of each pixel, and resize only by "
             "nearest neighbour. If it is a depth map, pass --task depth."
         )
-    if array.ndim == 3 and (array.shape[2] not in (3, 4) or array.min() < 0 or array.max() > 255):
+    if array.ndim == 3 and (array.shape[2] not in (3, 4) or (array.dtype != np.uint8 and (array // 256).any())):
         raise InputError(f"{where} has the shape {array.shape}. Give height by width, or RGB.")
     if array.dtype.itemsize > 2 and np.abs(array).max() >= 2**31 - 1:
         raise InputError(f"{where} holds {np.abs(array).max()}, which is too large for a class or a segment.")
     return array[..., :3].astype(np.uint8, copy=False) if array.ndim == 3 else array
 
 
-def values_at(array: NDArray[Any], pixels: Ints | slice = slice(None)) -> Ints:
-    """Return some pixels in reading order. A colour is R + 256 G + 65536 B, as in COCO's panoptic files."""
+def values_at(array: NDArray[Any], pixels: Ints | None = None) -> Ints:
+    """Return some pixels, or all, in reading order. A colour is R + 256 G + 65536 B, as in COCO's panoptic files."""
+    listed = array.reshape(-1, *array.shape[2:])
+    values = (listed if pixels is None else listed.take(pixels, axis=0)).astype(np.int64)
     if array.ndim == 2:
-        return array.ravel()[pixels].astype(np.int64)
-    red, green, blue = (array.reshape(-1, 3)[:, channel][pixels].astype(np.int64) for channel in range(3))
+        return values
+    red, green, blue = values.T
     return np.asarray(red + (green << 8) + (blue << 16))
 
 
@@ -48,15 +51,8 @@ def count_overlaps(truth: NDArray[Any], prediction: NDArray[Any]) -> Overlaps:
     """Maps are mostly long runs of one value, so only the pixels where either changes are looked at."""
     if truth.ndim != prediction.ndim:
         truth, prediction = (values_at(each).reshape(each.shape[:2]) for each in (truth, prediction))
-    step = 3 if truth.ndim == 3 else 1
-    changed = np.ones(truth.size, dtype=bool)
-    np.not_equal(truth.ravel()[step:], truth.ravel()[:-step], out=changed[step:])
-    changed[step:] |= prediction.ravel()[step:] != prediction.ravel()[:-step]
-    starts = np.flatnonzero(changed)
-    if step > 1:
-        starts //= step
-        starts = starts[first_of_run(starts)]
-    lengths = np.append(starts[1:], truth.size // step) - starts
+    starts = _run_starts(truth, prediction)
+    lengths = np.append(starts[1:], truth.shape[0] * truth.shape[1]) - starts
     true, predicted = values_at(truth, starts), values_at(prediction, starts)
     own = first_of_run(true)
     hashed = digest(np.array(truth.shape[:2], "<i8"), starts[own].astype("<u4"), true[own].astype("<i4"))
@@ -73,3 +69,19 @@ def count_overlaps(truth: NDArray[Any], prediction: NDArray[Any]) -> Overlaps:
         firsts = np.flatnonzero(first_of_run(keys[order]))
         return Overlaps(true[order[firsts]], predicted[order[firsts]], np.add.reduceat(lengths[order], firsts), hashed)
     return Overlaps(cells // width + lowest_true, cells % width + lowest, pixels, hashed)
+
+
+def _run_starts(truth: NDArray[Any], prediction: NDArray[Any]) -> Ints:
+    """Compare each value with that of the pixel before, in blocks: arrays as large as a map are slow to allocate."""
+    step = 3 if truth.ndim == 3 else 1
+    (true, true_before), (predicted, before) = (
+        (each[step:], each[:-step]) for each in (truth.ravel(), prediction.ravel())
+    )
+    found = [np.zeros(1, np.int64)]
+    for start in range(0, len(true), _BLOCK):
+        part = slice(start, start + _BLOCK)
+        changed = true[part] != true_before[part]
+        changed |= predicted[part] != before[part]
+        found.append(changed.nonzero()[0] + (start + step))
+    starts = np.concatenate(found) // step
+    return starts[first_of_run(starts)] if step > 1 else starts

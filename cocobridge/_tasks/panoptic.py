@@ -1,6 +1,5 @@
 """Panoptic segmentation: segments of one class match when their IoU is above 0.5, which only one pair can be."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -16,11 +15,8 @@ from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.maps import check_same_size, read_map
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.reading.segments import Segment, Segments, read_segments
+from cocobridge._tasks.segment_matching import Areas, Outcome, match_segments
 from cocobridge._tasks.state import NOTHING, Note, Scored, Tally, digest, mean_of, ratio
-
-VOID = 0
-Outcome = tuple[int, int, int, float]
-"""The true and the predicted class, 1, and the IoU of a match."""
 
 
 @dataclass(frozen=True)
@@ -104,52 +100,28 @@ class Panoptic(ImageTask[Rules]):
     def score(self, pair: Pair) -> Scored:
         met = count_overlaps(*self.maps(pair))
         true, predicted = self.labels(pair, predicted=False), self.labels(pair, predicted=True)
-        # transformers leaves unlabelled pixels at -1, and some models number their segments from 0.
-        void_true, void = (-1 if VOID in listed else VOID for listed in (true, predicted))
-        shared: Counter[tuple[int, int]] = Counter()
-        true_area: Counter[int] = Counter()
-        area: Counter[int] = Counter()
-        for one, other, pixels in zip(met.truth.tolist(), met.predicted.tolist(), met.pixels.tolist(), strict=True):
-            one, other = max(one, void_true), max(other, void)
-            shared[one, other] += pixels
-            true_area[one] += pixels
-            area[other] += pixels
-        of_truth, where = pair.where(pair.truth.ids, "truth"), pair.where(pair.prediction.ids, "prediction")
-        if odd := (area.keys() - {void}) ^ predicted.keys():
+        areas = Areas.of(met, true, predicted)
+        if odd := areas.predicted.keys() ^ predicted.keys():
+            where = pair.where(pair.prediction.ids, "prediction")
             only = "its segments_info" if min(odd) in predicted else "the map"
             raise InputError(f"{where}: the segment {min(odd)} is in {only} alone. Save both from one prediction.")
-        notes = []
-        if odd := (true_area.keys() - {void_true}) ^ true.keys():
+        info: list[Segment] = pair.truth.info
+        of_truth, notes = pair.where(pair.truth.ids, "truth"), []
+        if odd := areas.true.keys() ^ true.keys():
             text = f"{of_truth}: the segment {min(odd)} is in only one of the map and its segments_info. Correct it."
             notes.append(Note("segments-differ", text))
-        info: list[Segment] = pair.truth.info
         stated = {each.id: each.area for each in info if each.area is not None and not self.rules.recompute_area}
-        if wrong := [key for key, value in stated.items() if key in true_area and value != true_area[key]]:
+        if wrong := [key for key, value in stated.items() if value != areas.true.get(key, value)]:
             text = (
-                f"{of_truth}: the segment {wrong[0]} has {true_area[wrong[0]]:,} pixels, but its stated area, which "
-                f"{self.preset} goes by, is {stated[wrong[0]]:,.0f}. Pass --recompute-area."
+                f"{of_truth}: the segment {wrong[0]} has {areas.true[wrong[0]]:,.0f} pixels, but its stated area, "
+                f"which {self.preset} goes by, is {stated[wrong[0]]:,.0f}. Pass --recompute-area."
             )
             notes.append(Note("area-differs", text, {"recompute_area": True}))
-
         crowds = [each.id for each in info if each.iscrowd]
-        missed, unmatched = {key: label for key, label in true.items() if key not in crowds}, dict(predicted)
-        outcomes: list[Outcome] = []
-        mistaken = {}
-        for (one, other), pixels in shared.items():
-            if one in missed and other in predicted:
-                union = area[other] + stated.get(one, true_area[one]) - pixels - shared[void_true, other]
-                if 2 * pixels > union > 0 and true[one] == predicted[other] and other in unmatched:
-                    outcomes.append((missed.pop(one), unmatched.pop(other), 1, pixels / union))
-                elif 2 * pixels > union and true[one] != predicted[other]:
-                    mistaken[other] = one
-        for key, label in unmatched.items():
-            own = [shared[crowd, key] for crowd in crowds if true[crowd] == label]
-            excused = [2 * (shared[void_true, key] + sum(pixels)) > area[key] for pixels in (own[-1:], own)]
-            if not excused[self.rules.crowds == "all"]:
-                outcomes.append((missed.pop(mistaken.get(key, NOTHING), NOTHING), label, 1, 0))
-                if excused[1] and not any(note.code == "several-crowds" for note in notes):
-                    notes.append(Note("several-crowds", f"{of_truth} {_CROWDS}", {"rules": "libreyolo"}))
-        outcomes += [(label, NOTHING, 1, 0) for label in missed.values()]
+        areas = areas._replace(true=areas.true | stated)
+        outcomes, unheeded = match_segments(areas, true, predicted, crowds, every_crowd=self.rules.crowds == "all")
+        if unheeded:
+            notes.append(Note("several-crowds", f"{of_truth} {_CROWDS}", {"rules": "libreyolo"}))
         listed = np.array([(each.id, true[each.id], each.iscrowd, each.area or 0) for each in info], "<f8")
         hashed = digest(np.frombuffer(met.digest, np.uint8), listed)
         return Scored(hashed, _figures(outcomes), np.array(outcomes, np.float64).reshape(-1, 4), notes)

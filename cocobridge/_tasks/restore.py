@@ -26,6 +26,7 @@ class Rules:
     crop_border: int = 0
     window: Literal["gaussian 11", "uniform 7"] = "gaussian 11"
     edges: Literal["left out", "zeros", "mirrored"] = "left out"
+    clip: bool = False
     ssim_floor: float | None = None
     psnr_cap: float | None = None
     psnr_of: Literal["each image", "all pixels"] = "each image"
@@ -38,9 +39,10 @@ class Restore(ImageTask[Rules]):
         "basicsr": Rules(),
         "scikit-image": Rules(window="uniform 7"),
         "torchmetrics": Rules(edges="mirrored", psnr_of="all pixels"),
-        "libreyolo": Rules(edges="zeros", ssim_floor=0, psnr_cap=100),
+        "libreyolo": Rules(edges="zeros", clip=True, ssim_floor=0, psnr_cap=100),
     }
     causes: ClassVar = {
+        "clip": "Whether values beyond black and white are clipped",
         "window": "SSIM's window",
         "edges": "SSIM's windows that reach past the edge",
         "ssim_floor": "The least SSIM of an image",
@@ -64,7 +66,7 @@ class Restore(ImageTask[Rules]):
         where = pair.where(pair.prediction, "prediction")
         truth, prediction = self._read(pair.truth, pair.where(pair.truth, "truth")), self._read(pair.prediction, where)
         check_same_size(pair, truth, prediction, where, "Take off any padding, and crop the truth to the scale.")
-        return truth, prediction
+        return (truth.clip(0, WHITE), prediction.clip(0, WHITE)) if self.rules.clip else (truth, prediction)
 
     def score(self, pair: Pair) -> Scored:
         truth, prediction = self.maps(pair)

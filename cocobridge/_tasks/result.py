@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from cocobridge._model.output import loggable, three_places
-from cocobridge._model.tables import Tabular, frame
+from cocobridge._model.tables import Table, Tabular, frame, records
 from cocobridge._tasks.state import Tally
 
 if TYPE_CHECKING:
@@ -22,7 +24,11 @@ class TaskOutput(Tabular):
     task: str
 
     def _body(self) -> Mapping[str, Any]:
-        return dict(_finite(super()._body()))
+        def rows(table: Table) -> list[dict[str, Any]]:
+            floats = {key: np.where(np.isinf(c), np.nan, c) for key, c in table.items() if c.dtype.kind == "f"}
+            return records(table | floats)
+
+        return {**_finite(dict(self._values)), **{name: rows(table) for name, table in self._tables.items()}}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -68,7 +74,9 @@ class TaskResult(TaskOutput):
         figures: dict[tuple[str, ...], Any] = {(name,): value for name, value in self.metrics.items()}
         if per_class and (table := self._tables.get("per_class")):
             key = self._task.of_a_class
-            figures |= {("class", name, key): value for name, value in zip(table["name"], table[key].tolist(), strict=True)}
+            figures |= {
+                ("class", name, key): value for name, value in zip(table["name"], table[key].tolist(), strict=True)
+            }
         return loggable({path: _finite(value) for path, value in figures.items()})
 
     @property

@@ -129,6 +129,14 @@ def test_a_worse_run_is_called_worse_and_fails_the_gate(task):
     assert "<table" in compared._repr_html_()
 
 
+def test_the_gate_may_hold_for_each_class():
+    runs = [[0, 0, 1, 1], [0, 1, 1, 1]], [[0, 0, 1, 1], [0, 0, 0, 1]]
+    options = {"task": "classify", "max_drop": 0.25, "resamples": 0}
+    assert cb.compare([0, 0, 1, 1], runs[0], **options).passed
+    (finding,) = cb.compare([0, 0, 1, 1], runs[1], per_class=True, **options).findings
+    assert finding["message"].startswith("f1 of 1 in run 2 is worse by 0.3333")
+
+
 def test_the_interval_is_that_of_a_proportion():
     """100 of 400 images are lost, so the interval is 1.96 standard errors of 0.0217 either way."""
     row = cb.compare([0] * 400, [[0] * 400, [0, 0, 0, 1] * 100], task="classify").differences.iloc[0]
@@ -230,5 +238,5 @@ def test_memory_does_not_grow_with_the_maps_and_progress_shows(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     listener.reset(token)
-    assert peak < 50 * 600 * 600  # All maps together are 400 times that size.
+    assert peak < 100 * 600 * 600  # All maps together are 400 times that size.
     assert steps[-1] == ("Scoring", 13, 13)

@@ -201,6 +201,13 @@ def test_restoration(form, tmp_path):
     assert (result.metrics, codes(result)) == (pytest.approx({"PSNR": 20 * math.log10(25.5), "SSIM": ssim}), [])
 
 
+def test_libreyolo_clips_floats_to_white():
+    psnr = [
+        cb.evaluate(GREY, GREY * 3.0, task="restore", rules=name).metrics["PSNR"] for name in ("basicsr", "libreyolo")
+    ]
+    assert psnr == pytest.approx([20 * math.log10(255 / 200), 20 * math.log10(255 / 155)])
+
+
 NAMES = ["ant", "bee", "cat"]
 LABELS = [0, 0, 1, 2]
 SCORES = np.array([[0.7, 0.2, 0.1], [0.2, 0.7, 0.1], [0.1, 0.8, 0.1], [0.1, 0.5, 0.4]])
@@ -228,6 +235,7 @@ def label_table(labels):
 
 CLASSIFY = {
     "arrays": lambda _: (np.array(LABELS), SCORES, {}),
+    "npy": lambda at: (save(at, {"t": LABELS, "p": SCORES}, ".npy") / "t.npy", at / "p.npy", {}),
     "names": lambda _: ([NAMES[label] for label in LABELS], SCORES, {"names": NAMES}),
     "folders and scores": lambda at: (class_folders(at), dict(zip(FILES, SCORES, strict=True)), {}),
     "folders and json": lambda at: (class_folders(at), libreyolo_json(at / "p.json"), {}),

@@ -12,6 +12,7 @@ from cocobridge._detection.several import by_name, gather_warnings
 from cocobridge._formats.io.image_files import ImageFolder
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._formats.io.output import check_target, write_text
+from cocobridge._formats.other_tasks import TITLES
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import PathLike, is_path
 from cocobridge._model.progress import track
@@ -72,6 +73,7 @@ def report(
     most = max(_PICTURED // max(len(runs), 2), 2)
     page = environment.get_template("page.html").render(
         task=task,
+        title=TITLES.get(task, task),
         runs=[_section(name, run, results[name], most) for name, run in runs.items()],
         headlines=[{"run": name, **each.metrics} for name, each in results.items()],
         differences=compared and tables.differences(compared),

@@ -16,7 +16,7 @@ from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputNotFoundError, excerpt
 from cocobridge._tasks.reading.data_yaml import DataYaml
-from cocobridge._tasks.reading.maps import list_live, read_map
+from cocobridge._tasks.reading.maps import list_live, read_array
 from cocobridge._tasks.reading.pairing import Side
 from cocobridge._tasks.reading.tables import CLASS, IMAGE, is_table, read_table
 
@@ -48,7 +48,7 @@ class _Results(msgspec.Struct):
 
 def read_labels(given: Any, options: Mapping[str, Any]) -> tuple[Side, list[str]]:
     """Return each image's class and, for class folders, the order in which a model trained on them has the classes."""
-    source = Source(given, "the given truth")
+    source = _source(given, "truth")
     if data := DataYaml.of(given, options):
         return _of_folders(data.path(data.split or "val"), None)
     if source.path is not None and source.is_folder:
@@ -79,9 +79,7 @@ def _of_folders(root: Path, split: str | None) -> tuple[Side, list[str]]:
 
 def read_rankings(given: Any) -> tuple[Side, dict[int, str]]:
     """Return each image's ranking, and the names that the predictions give to class numbers."""
-    source = Source(given, "the given predictions")
-    if source.path is not None and source.path.suffix.lower() == ".npy":
-        source = Source(read_map(source.path, source.name), source.name)
+    source = _source(given, "predictions")
     if source.is_folder:
         raise InputError(
             f"{source.name} is a folder. Give a CSV of scores, or what `libreyolo predict` prints as JSON."
@@ -97,6 +95,13 @@ def read_rankings(given: Any) -> tuple[Side, dict[int, str]]:
         return Side.named(source.name, zip((result.path for result in results), rankings, strict=True)), names
     side = list_live(getattr(source.value, "logits", source.value), "predictions")
     return side._replace(items=[_of_live(item, f"{side.source}, image {n}") for n, item in enumerate(side.items)]), {}
+
+
+def _source(given: Any, role: str) -> Source:
+    source = Source(given, f"the given {role}")
+    if source.path is not None and source.path.suffix.lower() == ".npy":
+        return Source(read_array(source.path, source.name), source.name)
+    return source
 
 
 def _of_table(source: Source) -> Side:

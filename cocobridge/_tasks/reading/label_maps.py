@@ -13,6 +13,7 @@ from cocobridge._formats.io.lines import numbered
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.shapes.yolo_lines import YoloLines
 from cocobridge._model.errors import InputError, excerpt, first_few
+from cocobridge._model.progress import track
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.pairing import Side, image_name
 from cocobridge._tasks.state import NOTHING
@@ -63,7 +64,7 @@ class Polygons(NamedTuple):
     """A YOLO label file that stands for a label map."""
 
     label: Path | None
-    photo: Path
+    size: tuple[int, int]
     background: int
 
     @staticmethod
@@ -71,15 +72,15 @@ class Polygons(NamedTuple):
         samples = [(sample, sample.image) for sample in data.layout().samples if sample.image]
         if not any(sample.label for sample, _ in samples):
             raise InputError(f"{data.file} has neither `masks_dir` nor label files. Add `masks_dir: masks` to it.")
-        entries = [(sample.name, Polygons(sample.label, photo, background)) for sample, photo in samples]
-        return Side.named(str(data.file), entries, photos={image_name(name): each.photo for name, each in entries})
+        sized = track(samples, "Reading image sizes")
+        entries = [(sample.name, Polygons(sample.label, image_size(photo), background)) for sample, photo in sized]
+        return Side.named(str(data.file), entries, photos={image_name(each.name): photo for each, photo in samples})
 
     def paint(self) -> NDArray[Any]:
         """Later lines cover earlier ones, as in LibreYOLO. A box is filled too."""
         from PIL import Image, ImageDraw
 
-        size = image_size(self.photo)
-        canvas = Image.new("I", size, self.background)
+        canvas = Image.new("I", self.size, self.background)
         rows = YoloLines([(self.label, "")] if self.label else [])
         rows.refuse(
             (rows.counts < 4) | (rows.counts % 2 == 1), "expected a class, then a box or a polygon's x y pairs."
@@ -91,5 +92,5 @@ class Polygons(NamedTuple):
                 raise InputError(f"{self.label}: YOLO coordinates are fractions of the image. Divide them by its size.")
             if count == 4:
                 points = points[0] + points[1] / 2 * [(-1, -1), (1, -1), (1, 1), (-1, 1)]
-            ImageDraw.Draw(canvas).polygon((points * size).ravel().tolist(), fill=label)
+            ImageDraw.Draw(canvas).polygon((points * self.size).ravel().tolist(), fill=label)
         return np.asarray(canvas)

@@ -50,18 +50,20 @@ def list_live(given: Any, role: str) -> Side:
         raise InputError(f"The {role}: a {type(given).__name__} is not a path, a list, a dict or a batch.") from None
 
 
-def read_map(item: Any, where: str, *, exact: bool = True) -> NDArray[Any]:
-    """Return the values without leading axes of length 1.
-
-    Where they are `exact`, as classes and depths are, a palette gives its indices and JPEG is refused.
-    """
+def read_array(item: Any, where: str, *, exact: bool = True) -> NDArray[Any]:
+    """Where values are `exact`, as classes and depths are, a palette gives its indices and JPEG is refused."""
     try:
-        array = _decode(Path(item), exact) if is_path(item) else to_numpy(item)
+        return _decode(item if isinstance(item, Path) else Path(item), exact) if is_path(item) else to_numpy(item)
     except InputError:
         raise
     except Exception as error:  # The decoders each fail in their own way.
         reason = getattr(error, "strerror", None) or type(error).__name__
         raise InputError(f"{where} cannot be read as an image or an array ({reason}). Save it again.") from error
+
+
+def read_map(item: Any, where: str, *, exact: bool = True) -> NDArray[Any]:
+    """Return an image's values, without axes of length 1 for the batch or the channel."""
+    array = read_array(item, where, exact=exact)
     while array.ndim > 2 and len(array) == 1:
         array = array[0]
     if array.ndim == 3 and array.shape[2] == 1:
