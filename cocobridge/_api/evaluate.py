@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
-from cocobridge._detection.assessment import Assessment
-from cocobridge._detection.comparison.gate import Gate
 from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.gates import Gates
-from cocobridge._detection.loading import load
+from cocobridge._detection.loading import load, load_for_result
 from cocobridge._detection.result import Result
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._model.errors import announce
@@ -84,10 +81,19 @@ def evaluate(
         return for_other_task(evaluate, locals())
     check_keywords(evaluate, options)
     scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
-    asked = Assessment(by, resamples, seed, Gates.of(require, baseline, Gate.of(max_drop, gate, scoring.benchmark)))
-    run = load(ground_truth, predictions, InputOptions(iou_type=iou_type, **options), scoring)
-    if backend == "native":
-        return announce(asked.of(run, run.result))
-    from cocobridge._compat.backends import score_with
+    reading, asked = InputOptions(iou_type=iou_type, **options), None
+    if any(each is not None for each in (by, require, baseline, max_drop, gate)):
+        from cocobridge._detection.assessment import Assessment
+        from cocobridge._detection.comparison.gate import Gate
+        from cocobridge._detection.gates import Gates
 
-    return announce(asked.of(run, score_with(backend, run)))
+        asked = Assessment(by, resamples, seed, Gates.of(require, baseline, Gate.of(max_drop, gate, scoring.benchmark)))
+    needs_rows = backend != "native" or (asked is not None and asked.takes_slices)
+    run = (load if needs_rows else load_for_result)(ground_truth, predictions, reading, scoring)
+    if backend == "native":
+        result = run.result
+    else:
+        from cocobridge._compat.backends import score_with
+
+        result = score_with(backend, run)
+    return announce(asked.of(run, result) if asked else result)

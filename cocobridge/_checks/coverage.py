@@ -60,17 +60,24 @@ def check_partial(case: Case) -> InputWarning | None:
 
 def check_cap(matcher: Matcher, cap: int | None) -> list[InputWarning]:
     """Find correct detections that the cap per image and class keeps out of AP."""
-    ranking = matcher.ranking
-    largest = int(ranking.rank.max(initial=0)) + 1
-    if cap is None or largest <= cap:
+    if not (cut := cut_by_cap(matcher, cap)):
         return []
-    verdicts = judge(matcher, 0.5)
-    cut = verdicts.true[ranking.rows[ranking.rank >= cap]].sum()
+    return cap_warnings(cap, cut, int(matcher.ranking.rank.max()) + 1, int(judge(matcher, 0.5).countable.sum()))
+
+
+def cut_by_cap(matcher: Matcher, cap: int | None) -> int:
+    ranking = matcher.ranking
+    if cap is None or ranking.rank.max(initial=0) < cap:
+        return 0
+    return int(judge(matcher, 0.5).true[ranking.rows[ranking.rank >= cap]].sum())
+
+
+def cap_warnings(cap: int | None, cut: int, largest: int, objects: int) -> list[InputWarning]:
     if not cut:
         return []
     message = (
         f"AP and AR keep {cap} detections per image and class, which cuts {cut:,} correct ones "
-        f"({cut / verdicts.countable.sum():.1%} of the objects). Pass --max-dets {largest} to keep them all; "
+        f"({cut / objects:.1%} of the objects). Pass --max-dets {largest} to keep them all; "
         "published figures usually keep the cap."
     )
     return [InputWarning("cap-cuts-detections", message, {"max_dets": largest})]

@@ -8,9 +8,6 @@ from cocobridge._cli.output import finish, note
 from cocobridge._cli.tables import add_typesetting, typeset
 from cocobridge._detection.result import BACKENDS, Result
 from cocobridge._formats.io.output import write_csv
-from cocobridge._report.evaluation import show_result
-from cocobridge._report.slices import show_slices
-from cocobridge._report.terminal import print_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +41,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show(result: Result) -> None:
+    from cocobridge._report.evaluation import show_result
+    from cocobridge._report.slices import show_slices
+    from cocobridge._report.terminal import print_line
+
     show_result(result)
     show_slices(result.to_dict())
     if result.gates:

@@ -20,6 +20,10 @@ class Assessment:
     def __post_init__(self) -> None:
         check_resampling(self.resamples, self.seed)
 
+    @property
+    def takes_slices(self) -> bool:
+        return bool(self.by) or any(set(each.subject or "") & set("=<>") for each in self.gates.requirements)
+
     def of(self, run: Evaluation, result: Result) -> Result:
         extras = dict(result._extras)
         verdicts = self.gates.judge(run, result)

@@ -7,9 +7,9 @@ from cocobridge._checks.case import Case
 from cocobridge._checks.diagnosis import diagnose
 from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.given import Given, is_evaluator
-from cocobridge._detection.slices.conditions import narrowed
+from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
-from cocobridge._formats.detections import describe, read_predictions, resolve
+from cocobridge._formats.detections import describe, large_shards, read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.lists import read_sigmas
 from cocobridge._formats.mapping.choice import map_predictions
@@ -43,7 +43,7 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Sc
         raw = on_known_images(raw, gt)
     mapped = map_predictions(raw, gt, options)
     detections = resolve(raw, gt, options, mapped)
-    geometry = geometry_named(scoring.iou_type, gt.sigmas if options.sigmas is None else read_sigmas(options.sigmas))
+    geometry = geometry_of(gt, options, scoring)
     geometry.check(gt, detections)
     scored = (gt, detections)
     if options.images == "predicted":
@@ -52,7 +52,27 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Sc
     found = diagnose(Case(gt, detections, matcher, options, Rereader(raw, gt, options, mapped)))
     matcher = matcher.prepared(scoring.benchmark.rules(geometry))
     run = Evaluation(matcher, scoring, describe(*scored), (*check_sidecar(predictions, gt, options), *found), options)
+    if not options.where:
+        return run
+    from cocobridge._detection.slices.conditions import narrowed
+
     return narrowed(run, options.where)
+
+
+def load_for_result(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring) -> Evaluation:
+    """Load a run of which only the result is wanted. Shards past a size are then never held all at once."""
+    narrowing = (options.where, options.attributes, options.image_list, options.image_labels)
+    plain = all(each is None for each in narrowing) and options.images == "all" and not scoring.benchmark.has_own_keys
+    if plain and (shards := large_shards(predictions, options)):
+        from cocobridge._detection.large.scoring import load_large
+
+        if run := load_large(ground_truth, shards, options, scoring):
+            return run
+    return load(ground_truth, predictions, options, scoring)
+
+
+def geometry_of(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> Geometry:
+    return geometry_named(scoring.iou_type, gt.sigmas if options.sigmas is None else read_sigmas(options.sigmas))
 
 
 def check_sidecar(predictions: Any, gt: GroundTruth, options: InputOptions) -> list[InputWarning]:

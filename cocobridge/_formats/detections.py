@@ -1,21 +1,28 @@
 """Read predictions in any format, and express them in a ground truth's images and classes."""
 
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cocobridge._formats import registry
+from cocobridge._formats.io.folders import is_folder
 from cocobridge._formats.io.json_files import is_json_lines
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.mapping.choice import Mapped, map_predictions
 from cocobridge._formats.mapping.classes import UNKNOWN
 from cocobridge._formats.raw import Predictions
 from cocobridge._formats.shapes.repairs import place
+from cocobridge._model import limits
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError, InputWarning, first_few
-from cocobridge._model.options import InputOptions
+from cocobridge._model.options import InputOptions, is_path
+
+if TYPE_CHECKING:
+    from cocobridge._formats.predictions.shards import Shards
 
 _INCLUSIVE_CORNERS = (
     "Corners are taken as written, while BDD100K's own scripts add a pixel to each width and height, and so report a "
@@ -38,6 +45,22 @@ def read_predictions(value: Any, options: InputOptions) -> Predictions:
     return replace(predictions, format=predictions.format or name)
 
 
+def large_shards(value: Any, options: InputOptions) -> "Shards | None":
+    """List the files, if they are past the limit and `read_predictions` would take them for shards."""
+    paths = isinstance(value, list | tuple) and value and all(map(is_path, value))
+    if not (paths or (is_path(value) and is_folder(Path(value)))) or options.pattern:
+        return None
+    from cocobridge._formats.predictions import shards
+
+    with suppress(InputError):  # Reading them says what is wrong.
+        source = Source(value)
+        if (found := shards.listed(source, options)).size > limits.SHARD_BYTES_AT_ONCE:
+            name, _ = registry.find_reader(source, registry.PREDICTIONS, options.format, what="", option="format")
+            if name == "shards" or (options.format and registry.may_be_sharded(source, name)):
+                return found
+    return None
+
+
 def resolve(
     predictions: Predictions, gt: GroundTruth, options: InputOptions, mapped: Mapped | None = None
 ) -> Detections:
@@ -58,16 +81,18 @@ def resolve(
     sizes = _stated_sizes(predictions, images, len(seen))
     said = {each.code for each in gt.warnings} & {"rotated-boxes"}
     own = [each for each in (*predictions.warnings, *detections.warnings) if each.code not in said]
-    warnings = (*own, *doubts, *_unknown_classes(predictions, labels, label))
+    per_class = np.bincount(predictions.classes.index, minlength=len(labels))
+    warnings = (*own, *doubts, *unknown_classes(predictions, labels, per_class))
     if predictions.format == gt.format == "bdd":
         warnings = (*warnings, InputWarning("inclusive-corners", _INCLUSIVE_CORNERS))
     return replace(detections, seen=seen, sizes_wh=sizes, mapping=f"{how}, {detections.mapping}", warnings=warnings)
 
 
-def describe(gt: GroundTruth, detections: Detections) -> str:
+def describe(gt: GroundTruth, detections: Detections, count: int | None = None) -> str:
     """Say in one line what was recognised and how it was mapped."""
+    count = len(detections) if count is None else count
     return (
-        f"Read {len(detections):,} detections as {detections.format} ({detections.mapping}) and "
+        f"Read {count:,} detections as {detections.format} ({detections.mapping}) and "
         f"{len(gt):,} objects in {len(gt.images):,} images as {gt.format}."
     )
 
@@ -80,12 +105,12 @@ def _stated_sizes(predictions: Predictions, images: Ints, count: int) -> Floats 
     return sizes
 
 
-def _unknown_classes(predictions: Predictions, labels: Ints, label: Ints) -> list[InputWarning]:
-    if UNKNOWN not in labels or not (count := np.count_nonzero(label == UNKNOWN)):
+def unknown_classes(predictions: Predictions, labels: Ints, per_class: Ints) -> list[InputWarning]:
+    if not (count := per_class[labels == UNKNOWN].sum()):
         return []
     keys = [repr(predictions.classes.values[slot]) for slot in np.flatnonzero(labels == UNKNOWN).tolist()]
     message = (
-        f"{count:,} of the {len(label):,} detections in {predictions.source} are of classes that the ground truth "
+        f"{count:,} of the {per_class.sum():,} detections in {predictions.source} are of classes that the ground truth "
         f"lacks ({first_few(keys)}), and are left out. If classes are numbered another way, pass --labels or --names; "
         "if that is intended, --class-map '*='."
     )

@@ -3,6 +3,9 @@
 FILE_BYTES = 16 * 2**30
 """One file, after unpacking."""
 
+SHARD_BYTES_AT_ONCE = 2**30
+"""More is not refused: `evaluate` matches each shard as it reads it, and checks a sample of the images."""
+
 UNPACK_RATIO = 200
 """Unpacked over packed size, once past `UNPACK_FREELY_BYTES`. Real results pack about 5 to 1."""
 

@@ -3,14 +3,16 @@
 import argparse
 import compileall
 import json
-import os
 import statistics
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+
+import psutil
 
 HERE = Path(__file__).parent
 FAST_PEERS = ("hotcoco", "ultrafast-pycocotools")
@@ -24,7 +26,7 @@ TO_ARRAY = (
 
 
 def prepare(workload, root):
-    """Write the files in another process: a child's peak memory starts at its parent's."""
+    """Write the files in another process, which takes its memory with it."""
     folder = root / ("val" if workload == "arrays" else workload)
     files = [folder / "gt.json", folder / "dt.json"]
     if not files[1].exists():
@@ -53,17 +55,28 @@ def commands(workload, files, peers):
 
 
 def measure(command):
-    """Return seconds, peak megabytes and AP."""
+    """Return seconds and AP."""
     start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
+    output = subprocess.run([sys.executable, *command], stdout=subprocess.PIPE, text=True, check=True).stdout
     seconds = time.perf_counter() - start
-    if status:
-        sys.exit(f"failed: {command}")
     report = json.loads(output if output.startswith("{") else output.splitlines()[-1])
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return report.get("seconds", seconds), megabytes, report["metrics"]["AP"]
+    return report.get("seconds", seconds), report["metrics"]["AP"]
+
+
+def peak_megabytes(command):
+    """Return the most memory that the process and its children hold together. Looking slows them, so it is not timed.
+
+    Linux gives each its share of a shared page (PSS). Results on their way from a forked worker are counted too.
+    """
+    peak = 0
+    with psutil.Popen([sys.executable, *command], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error, OSError):
+                held = [each.memory_full_info() for each in (process, *process.children(recursive=True))]
+                files = [each for each in Path(f"/proc/{process.pid}/fd").glob("*") if "memfd:" in str(each.readlink())]
+                in_files = sum(each.stat().st_size for each in files)
+                peak = max(peak, in_files + sum(getattr(each, "pss", each.rss) for each in held))
+    return peak / 2**20
 
 
 def benchmark(workload, root, peers, repeats):
@@ -74,11 +87,11 @@ def benchmark(workload, root, peers, repeats):
         for name, command in contenders.items():
             if turn == 0 or name not in SLOW_PEERS:
                 runs[name].append(measure(command))
-    scores = {name: measured[0][2] for name, measured in runs.items()}
+    scores = {name: measured[0][1] for name, measured in runs.items()}
     if max(scores.values()) - min(scores.values()) > 1e-12:
         sys.exit(f"AP disagrees on {workload}: {scores}")
     return {
-        name: [statistics.median(column) for column in zip(*measured, strict=True)][:2]
+        name: [statistics.median(seconds for seconds, _ in measured), peak_megabytes(contenders[name])]
         for name, measured in runs.items()
     }
 

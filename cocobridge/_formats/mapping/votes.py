@@ -16,7 +16,7 @@ from cocobridge._model.columns import Classes, GroundTruth
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 
-_VOTERS = 20_000
+VOTERS = 20_000
 
 
 class Votes(NamedTuple):
@@ -39,7 +39,7 @@ class Votes(NamedTuple):
 def vote(predictions: Predictions, images: Ints, gt: GroundTruth, options: InputOptions) -> Votes:
     """`images` has the image for each of `predictions.images.values`, negative for none."""
     rows = np.arange(len(predictions.scores))
-    if len(rows) > (most := _VOTERS if predictions.boxes is not None else _VOTERS // 10):  # Masks cost more.
+    if len(rows) > (most := VOTERS if predictions.boxes is not None else VOTERS // 10):  # Masks cost more.
         rows = np.sort(np.argpartition(-predictions.scores, most)[:most])
     if predictions.boxes is not None and predictions.has_box is None:
         predictions = replace(predictions, segmentations=None, keypoints=None)

@@ -5,10 +5,12 @@ whose detections are identical in several shards counts once.
 """
 
 import re
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,23 +30,42 @@ from cocobridge._parallel.spread import spread
 _SHARD_NAME = re.compile(r".*(?<!\.meta)\.(jsonl?|pkl|pickle|pth|pt|csv)(\.gz)?", re.IGNORECASE)
 
 
+class Shards(NamedTuple):
+    name: str
+    files: list[Source]
+    options: InputOptions
+    """For each file."""
+
+    @property
+    def size(self) -> int:
+        return sum(file.path.stat().st_size for file in self.files if file.path)
+
+
 def recognises(source: Source) -> bool:
     return bool(_paths(source))
 
 
 def read(source: Source, options: InputOptions) -> Predictions:
+    shards = listed(source, options)
+    seconds = shards.size / BYTES_A_SECOND
+    parts = spread(partial(read_shard, shards.options), shards.files, "Reading shards", seconds=seconds)
+    return joined(_named(parts, options), shards.name)
+
+
+def listed(source: Source, options: InputOptions) -> Shards:
     lists = (options.image_list, options.names)
     beside = [Path(path).resolve() for path in lists if is_path(path)]
     paths = [path for path in _paths(source) if path.resolve() not in beside]
     if not paths:
         raise InputError(f"{source.name} holds no result files. Give a folder of them, or a list of their paths.")
-    each = replace(options, format=None) if options.format == "shards" else options
-    files = list(map(Source, paths))
-    seconds = sum(path.stat().st_size for path in paths) / BYTES_A_SECOND
-    shards = _named(spread(partial(read_shard, each), files, "Reading shards", seconds=seconds), options)
     name = source.name if source.is_folder else str(paths[0])
     if len(paths) > 1 and not source.is_folder:
         name += f" and {len(paths) - 1} more"
+    each = replace(options, format=None) if options.format == "shards" else options
+    return Shards(name, list(map(Source, paths)), each)
+
+
+def joined(shards: Sequence[Predictions], name: str) -> Predictions:
     whole = concatenate(shards, name)
     whole = replace(whole, notes=(*whole.notes, counted(len(shards), "shard")))
     return whole if whole.images_by == "position" else _without_copies(whole, shards)
@@ -58,8 +79,8 @@ def read_shard(options: InputOptions, file: Source) -> Predictions:
 def _paths(source: Source) -> list[Path]:
     """A folder's files go in the order of the numbers in their names, so that rank 10 follows rank 9."""
     if source.path is None:
-        listed = isinstance(source.value, list | tuple) and all(is_path(path) for path in source.value)
-        return [Path(path) for path in source.value] if listed else []
+        are_paths = isinstance(source.value, list | tuple) and all(is_path(path) for path in source.value)
+        return [Path(path) for path in source.value] if are_paths else []
     files = [path for path in entries(source.path) if _SHARD_NAME.fullmatch(path.name) and not is_folder(path)]
     return sorted(files, key=lambda path: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name), path.name))
 
@@ -69,16 +90,16 @@ def _named(shards: list[Predictions], options: InputOptions) -> list[Predictions
     sizes = np.array([len(shard.images.values) for shard in shards])
     if options.image_list is None or any(shard.images.values and shard.images_by != "position" for shard in shards):
         return shards
-    listed = read_image_list(options.image_list)
-    if len(listed) != sizes.sum():
+    images = read_image_list(options.image_list)
+    if len(images) != sizes.sum():
         return shards
     return [
-        replace(shard, images=Keys(listed[start : start + count], shard.images.index), images_by="id")
+        replace(shard, images=Keys(images[start : start + count], shard.images.index), images_by="id")
         for shard, start, count in zip(shards, offsets(sizes).tolist(), sizes.tolist(), strict=False)
     ]
 
 
-def _without_copies(whole: Predictions, shards: list[Predictions]) -> Predictions:
+def _without_copies(whole: Predictions, shards: Sequence[Predictions]) -> Predictions:
     """Drop the images that are exact copies, and warn of those that differ between two shards."""
     keys, index = whole.images.values, whole.images.index
     origins = [shard.source for shard in shards for _ in shard.images.values]

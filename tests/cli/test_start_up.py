@@ -1,0 +1,33 @@
+"""A plain `evaluate` spends a third of its time on imports. What it does not run is imported where it is used."""
+
+import subprocess
+import sys
+
+import numpy
+
+from tests.support import FIXTURES
+
+LIBRARIES = """
+    PIL concurrent difflib distributed imagecodecs jinja2 logging matplotlib multiprocessing numpy.ma numpy.random
+    pandas pycocotools.coco rich scipy shapely torch xml yaml
+"""
+OURS = """
+    _compat _inference _tasks _parallel.cluster _parallel.forks _parallel.pools
+    _detection.assessment _detection.audit _detection.calibration _detection.comparison _detection.diff
+    _detection.gates _detection.large _detection.runs _detection.slices _detection.tuning
+    _formats.io.markup _formats.io.pickles _formats.io.table _formats.writers
+    _geometry.boundary _geometry.keypoints _geometry.obb _geometry.segm
+    _report.charts _report.evaluation _report.page _runs.saving _runs.sidecar
+"""
+
+
+def test_a_plain_evaluate_imports_none_of_these():
+    script = "import sys; from cocobridge._cli.main import main; main(); print(*sys.modules, file=sys.stderr)"
+    words = ["evaluate", FIXTURES / "shapes/gt.json", FIXTURES / "shapes/bbox.json", "--json"]
+    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True, check=True)
+    imported = set(done.stderr.split())
+    assert "cocobridge._engine.matching" in imported
+    barred = {*LIBRARIES.split(), *(f"cocobridge.{name}" for name in OURS.split())}
+    if numpy.__version__ < "2":  # It imports these itself.
+        barred -= {"numpy.ma", "numpy.random"}
+    assert not barred & imported
