@@ -31,7 +31,7 @@ DRIVERS = {
     "voc07": ("voc", {"eval_mode": "11points"}),
     "voc12": ("voc", {"eval_mode": "area"}),
 }
-OLDER_ULTRALYTICS = ("8.3.253", "8.4.36", "8.4.37", "8.4.175", "8.4.176")
+OLDER_ULTRALYTICS = ("8.3.253", "8.4.36", "8.4.37", "8.4.174", "8.4.175", "8.4.176")
 """The releases on either side of each change of its rules."""
 
 
