@@ -2,7 +2,8 @@
 
 usage: contender.py LIBRARY IOU_TYPE GT DT [DT_ARRAY.npy]
 
-With an N x 7 array, the ground truth and the array are loaded first, and the rest is timed here.
+The IoU type `lvis` is boxes under LVIS's rules. With an N x 7 array, the ground truth and the array are
+loaded first, and the rest is timed here.
 """
 
 import json
@@ -26,7 +27,7 @@ def main(library, iou_type, gt_path, results, array_path=None):
     start = time.perf_counter()
     found = gt.loadRes(results)
     loaded = time.perf_counter()
-    evaluator = cocoeval(gt, found, iou_type)
+    evaluator = cocoeval(gt, found, "bbox", lvis_style=True) if iou_type == "lvis" else cocoeval(gt, found, iou_type)
     evaluator.evaluate()
     evaluator.accumulate()
     evaluator.summarize()

@@ -17,8 +17,11 @@ import psutil
 HERE = Path(__file__).parent
 FAST_PEERS = ("hotcoco", "ultrafast-pycocotools")
 SLOW_PEERS = ("faster-coco-eval", "pycocotools")
-WORKLOADS = ("val", "dense", "masks", "keypoints", "rotated", "arrays", "val10")
-IOU_TYPES = {"masks": "segm", "keypoints": "keypoints", "rotated": "obb"}
+WORKLOADS = ("val", "dense", "masks", "keypoints", "rotated", "lvis", "boundary", "arrays", "val10")
+IOU_TYPES = {"masks": "segm", "keypoints": "keypoints", "rotated": "obb", "boundary": "boundary"}
+FILES_OF = {"arrays": "val", "boundary": "masks"}
+MASK_AP = "cocobridge evaluate --iou-type segm"
+"""No fast peer has boundary AP, so it is set against this, whose AP is another."""
 TO_ARRAY = (
     "import json, sys, numpy; records = json.load(open(sys.argv[1]));"
     "numpy.save(sys.argv[2], [[r['image_id'], *r['bbox'], r['score'], r['category_id']] for r in records])"
@@ -27,7 +30,7 @@ TO_ARRAY = (
 
 def prepare(workload, root):
     """Write the files in another process, which takes its memory with it."""
-    folder = root / ("val" if workload == "arrays" else workload)
+    folder = root / FILES_OF.get(workload, workload)
     files = [folder / "gt.json", folder / "dt.json"]
     if not files[1].exists():
         subprocess.run([sys.executable, HERE / "workload.py", folder.name, folder], check=True)
@@ -47,6 +50,14 @@ def commands(workload, files, peers):
         return ours | {
             "hotcoco": [HERE / "contender.py", "hotcoco", "obb", *(f.with_stem(f"{f.stem}_obb") for f in files)]
         }
+    command = ours["cocobridge evaluate"]
+    if workload == "lvis":
+        return {
+            "cocobridge evaluate": [*command, "--rules", "lvis"],
+            "hotcoco": [HERE / "contender.py", "hotcoco", "lvis", *files],
+        }
+    if workload == "boundary":
+        return ours | {MASK_AP: [*command, "--iou-type", "segm"]}
     libraries = {
         "cocobridge.COCOeval" if name == "cocobridge" else name: [HERE / "contender.py", name, iou_type, *files]
         for name in ("cocobridge", *(peer for peer in peers if workload != "val10" or peer in FAST_PEERS))
@@ -87,7 +98,7 @@ def benchmark(workload, root, peers, repeats):
         for name, command in contenders.items():
             if turn == 0 or name not in SLOW_PEERS:
                 runs[name].append(measure(command))
-    scores = {name: measured[0][1] for name, measured in runs.items()}
+    scores = {name: measured[0][1] for name, measured in runs.items() if name != MASK_AP}
     if max(scores.values()) - min(scores.values()) > 1e-12:
         sys.exit(f"AP disagrees on {workload}: {scores}")
     return {
@@ -108,7 +119,9 @@ def print_table(results):
     for row in results.values():
         ours = next(iter(row.values()))
         ratios.append(
-            ", ".join(f"{ours[i] / min(row[peer][i] for peer in FAST_PEERS if peer in row):.2f}" for i in (0, 1))
+            ", ".join(
+                f"{ours[i] / min(row[peer][i] for peer in (*FAST_PEERS, MASK_AP) if peer in row):.2f}" for i in (0, 1)
+            )
         )
     print("| **first row over the best peer** |", " | ".join(ratios), "|")
 

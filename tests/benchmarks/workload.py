@@ -1,6 +1,6 @@
 """Write a seeded, synthetic COCO workload: OUT/gt.json and OUT/dt.json.
 
-usage: python -m tests.benchmarks.workload {val,val10,dense,masks,keypoints,rotated} OUT
+usage: python -m tests.benchmarks.workload {val,val10,dense,masks,keypoints,rotated,lvis} OUT
 
 val        5,000 images, 80 classes, about 36k objects, 500k box detections
 val10      ten times val
@@ -8,6 +8,7 @@ dense      500 images, 2 classes, about 150 small objects and 300 detections an 
 masks      1,000 images, 80 classes, polygons against 100k run-length masks
 keypoints  5,000 images, about 11k people against 100k poses of 17 keypoints
 rotated    500 images, 15 classes, about 30k objects, 100k rotated boxes; *_obb.json spell them as hotcoco does
+lvis       5,000 images, 1,203 classes, about 60k objects, 1.5M box detections, with LVIS's fields
 """
 
 import json
@@ -24,6 +25,7 @@ SHAPES = {
     "masks": (1_000, 80, 7.3, 100, 60),
     "keypoints": (5_000, 1, 2.2, 20, 90),
     "rotated": (500, 15, 60, 200, 16),
+    "lvis": (5_000, 1_203, 12, 300, 60),
 }
 WIDTH, HEIGHT = 640, 480
 ANGLES = np.linspace(0, 2 * np.pi, 20, endpoint=False)
@@ -82,6 +84,19 @@ def in_radians(records):
     return moved
 
 
+def add_lvis_fields(rng, images, objects, categories):
+    present = [set() for _ in images]
+    for record in objects:
+        present[record["image_id"] - 1].add(record["category_id"])
+        record.pop("iscrowd")
+    for image, ids in zip(images, present, strict=True):
+        checked = rng.integers(1, len(categories) + 1, 8).tolist()
+        image["neg_category_ids"] = sorted({*checked} - ids)
+        image["not_exhaustive_category_ids"] = [key for key in sorted(ids) if rng.random() < 0.1]
+    for category, frequency in zip(categories, np.repeat([*"fcr"], len(categories) // 3).tolist(), strict=True):
+        category["frequency"] = frequency
+
+
 def main(name, out):
     n_images, n_classes, mean_objects, n_dets, side = SHAPES[name]
     rng = np.random.default_rng(0)
@@ -127,6 +142,8 @@ def main(name, out):
     categories = [{"id": k, "name": f"class{k}"} for k in range(1, n_classes + 1)]
     out.mkdir(parents=True, exist_ok=True)
     truth = {"info": {}, "images": images, "annotations": objects, "categories": categories}
+    if name == "lvis":
+        add_lvis_fields(rng, images, objects, categories)
     if name == "rotated":
         add_angles(rng, objects, detections)
         (out / "gt_obb.json").write_text(json.dumps(truth | {"annotations": in_radians(objects)}))
