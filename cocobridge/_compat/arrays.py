@@ -1,4 +1,4 @@
-"""Between the engine's curves and the `precision`, `recall` and `scores` arrays of a `COCOeval`."""
+"""Between the engine and the `params`, and the `precision`, `recall` and `scores` arrays of a `COCOeval`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -89,3 +89,15 @@ class AccumulatedCurves:
             return np.full(values.shape[:-1], np.nan)
         values = values[..., self.caps.index(cap)]
         return np.where(values > -1, values, np.nan)
+
+
+def distinct(ids: Any) -> list[Any]:
+    """Return what `np.unique` would, without its 15 ms of importing `numpy.ma`."""
+    return sorted(set(np.ravel(ids).tolist()))
+
+
+def same_params(params: Any, other: Any) -> bool:
+    names = ["imgIds", "iouThrs", "recThrs", "areaRng", "maxDets", "useCats"]
+    if params.useCats:
+        names.append("catIds")
+    return all(np.array_equal(getattr(params, name), getattr(other, name)) for name in names)

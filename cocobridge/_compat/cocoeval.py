@@ -7,16 +7,22 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from pycocotools import mask as mask_api
 
 from cocobridge._compat import traps
-from cocobridge._compat.arrays import AccumulatedCurves, accumulate, geometry_of, rules_of, shape_of
-from cocobridge._compat.coco import annotations_on
+from cocobridge._compat.arrays import (
+    AccumulatedCurves,
+    accumulate,
+    distinct,
+    geometry_of,
+    rules_of,
+    same_params,
+    shape_of,
+)
 from cocobridge._compat.joined import count_joined
 from cocobridge._compat.records import count_records, of_all_sizes
 from cocobridge._compat.reference import ReferenceEval, overridden, quietly
 from cocobridge._compat.run import EngineRun
-from cocobridge._compat.selection import UnfitError, classes_of, masks_of
+from cocobridge._compat.selection import UnfitError, classes_of, complete, masks_of
 from cocobridge._detection.result import Backend, Result, build_result, comparable_by
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.operating_point import (
@@ -75,9 +81,9 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         params = self.params
         if params.useSegm is not None:
             params.iouType = "segm" if params.useSegm == 1 else "bbox"
-        params.imgIds = _distinct(params.imgIds)
+        params.imgIds = distinct(params.imgIds)
         if params.useCats:
-            params.catIds = _distinct(params.catIds)
+            params.catIds = distinct(params.catIds)
         params.maxDets = sorted(params.maxDets)
         self._warnings = tuple(traps.before_evaluating(self.cocoGt, params))
         for warning in self._warnings:
@@ -101,8 +107,13 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         if not self._paramsEval:
             raise RuntimeError("Run evaluate() before accumulate().")
         ran_on = self._evaluated.params if self._evaluated and not self._joined else self._paramsEval
-        self._params_changed = not _same(params, ran_on)
-        if self._run is None or "evalImgs" in vars(self) or self._params_changed or not _same(params, self._paramsEval):
+        self._params_changed = not same_params(params, ran_on)
+        if (
+            self._run is None
+            or "evalImgs" in vars(self)
+            or self._params_changed
+            or not same_params(params, self._paramsEval)
+        ):
             with quietly():
                 super().accumulate(p)
             return
@@ -173,19 +184,7 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
 
     def _gather(self) -> None:
         """Fill `_gts` and `_dts` as pycocotools does, after supplying the fields that it would miss."""
-        for annotation in annotations_on(self.cocoGt, self.params.imgIds):
-            annotation.setdefault("iscrowd", 0)
-            if "area" not in annotation:
-                by_mask = shape_of(self.params) == "masks" or "bbox" not in annotation
-                annotation["area"] = (
-                    float(mask_api.area(self.cocoGt.annToRLE(annotation)))
-                    if by_mask
-                    else annotation["bbox"][2] * annotation["bbox"][3]
-                )
-            if shape_of(self.params) == "keypoints" and "num_keypoints" not in annotation:
-                annotation["num_keypoints"] = sum(
-                    visibility > 0 for visibility in annotation.get("keypoints", ())[2::3]
-                )
+        complete(self.cocoGt, self.params)
         ReferenceEval._prepare(self)
 
     def _forget(self) -> None:
@@ -253,15 +252,3 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
 
 
 _HOOKS = {name: getattr(COCOeval, name) for name in ("computeIoU", "computeOks", "evaluateImg", "_prepare")}
-
-
-def _distinct(ids: Any) -> list[Any]:
-    """Return what `np.unique` would, without its 15 ms of importing `numpy.ma`."""
-    return sorted(set(np.ravel(ids).tolist()))
-
-
-def _same(params: Any, other: Any) -> bool:
-    names = ["imgIds", "iouThrs", "recThrs", "areaRng", "maxDets", "useCats"]
-    if params.useCats:
-        names.append("catIds")
-    return all(np.array_equal(getattr(params, name), getattr(other, name)) for name in names)

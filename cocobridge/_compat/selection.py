@@ -6,9 +6,10 @@ from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
+from pycocotools import mask as mask_api
 
 from cocobridge._compat.arrays import shape_of
-from cocobridge._compat.coco import COCO, stored_in
+from cocobridge._compat.coco import COCO, annotations_on, stored_in
 from cocobridge._compat.stored import StoredResults, StoredTruth
 from cocobridge._formats.shapes.masks import Rle, build_masks
 from cocobridge._model.arrays import Floats, Ints
@@ -89,6 +90,20 @@ def select(evaluator: Any) -> Selection:
             if (_numbers(records, "id") <= 0).any():
                 raise UnfitError
     return Selection(replace(gt, **frame), found, object_ids, detection_ids)
+
+
+def complete(coco: Any, params: Any) -> None:
+    """Give the selected objects the fields that pycocotools would miss."""
+    shape = shape_of(params)
+    for annotation in annotations_on(coco, params.imgIds):
+        annotation.setdefault("iscrowd", 0)
+        if "area" not in annotation:
+            if shape == "masks" or "bbox" not in annotation:
+                annotation["area"] = float(mask_api.area(coco.annToRLE(annotation)))
+            else:
+                annotation["area"] = annotation["bbox"][2] * annotation["bbox"][3]
+        if shape == "keypoints" and "num_keypoints" not in annotation:
+            annotation["num_keypoints"] = sum(visibility > 0 for visibility in annotation.get("keypoints", ())[2::3])
 
 
 def masks_of(records: list[dict[str, Any]]) -> Masks:
