@@ -57,7 +57,8 @@ def show_result(result: Result) -> None:
 def _show_own_keys(result: Result, own: dict[str, Any]) -> None:
     benchmark = benchmark_named(result.rules)
     rows = [[key, own[key]] for key in overall_keys(benchmark, result.iou_type)]
-    print_table(["key", "value"], rows, title=f"As {benchmark.name} names them")
+    if any(key not in result.metrics or result.metrics[key] != value for key, value in rows):
+        print_table(["key", "value"], rows, title=f"As {benchmark.name} names them")
     if own.get("pr_confidence") is not None:
         print_line(f"It reads P and R at a confidence of {own['pr_confidence']:.3f}, which it does not print.")
         print_line()

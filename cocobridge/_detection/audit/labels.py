@@ -44,5 +44,6 @@ def _repeated(gt: GroundTruth, geometry: Geometry) -> Suspects:
     later, earlier = rows[matcher.ranking.rows[pairs.position]], rows[pairs.object]
     one_class = gt.label[later] == gt.label[earlier]
     keep = (later > earlier) & (pairs.iou >= np.where(one_class, _ALIKE, _SAME))
+    keep &= gt.record[later] != gt.record[earlier]  # A hierarchy makes several objects of one label.
     suspicion = np.where(one_class, (pairs.iou - _ALIKE) / (1 - _ALIKE), 0.4).clip(0, 1)
     return Suspects.of(REPEATED, suspicion[keep], pairs.iou[keep], object=later[keep], twin=earlier[keep])
