@@ -105,7 +105,7 @@ class _Lvis(Benchmark):
 
     def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
         found, gt = [], matcher.gt
-        if ABSENT not in gt.images.attributes:
+        if not any(gt.images.attributes.get(ABSENT, ())):
             message = (
                 f"The images of {gt.source} have no {ABSENT}, so under LVIS's rules no detection counts as false "
                 "where its class has no object, which raises AP. Give LVIS's own file, or pass --rules coco."

@@ -69,7 +69,7 @@ class OpenImages(Benchmark):
         return InputWarning("other-benchmark", message, {"rules": self.name})
 
     def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
-        if ABSENT in matcher.gt.images.attributes:
+        if any(matcher.gt.images.attributes.get(ABSENT, ())):
             return []
         message = (
             f"No class is known to be absent from an image of {matcher.gt.source}, so no detection counts as false "

@@ -65,6 +65,8 @@ def test_open_images(tmp_path):
     assert by_class == pytest.approx({"dog": (1 + 2 / 3) / 2, "animal": 1 / 2, "car": None})
     assert (counts(result), list(codes(result))) == ((3, 1, 1), ["unknown-images"])
     assert "no-negative-classes" in codes(cb.evaluate(*files, rules="open-images", hierarchy=options["hierarchy"]))
+    files[0].write_text("ImageID,LabelName,XMin,XMax,YMin,YMax\na,dog,0,.2,0,.2\na,animal,0,.2,0,.2")
+    assert codes(cb.evaluate(*files, rules="open-images", **options))["expanded-twice"] == {"hierarchy": None}
     (tmp_path / "labels.csv").write_text("ImageID,LabelName,Confidence\na,dog,0.8")
     with pytest.raises(cb.InputError, match="line 2: the Confidence"):
         cb.evaluate(*files, **options)

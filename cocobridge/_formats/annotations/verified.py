@@ -15,8 +15,10 @@ from cocobridge._formats.io.table import Numbers, Table, Words
 from cocobridge._formats.mapping.file_names import NameIndex
 from cocobridge._formats.named_columns import plain
 from cocobridge._formats.raw import Predictions
+from cocobridge._model.arrays import Bools, first_of_run
 from cocobridge._model.attributes import Attributes, Objects
 from cocobridge._model.columns import GroundTruth, Images, Key
+from cocobridge._model.duplicates import repeated
 from cocobridge._model.errors import InputError, InputWarning, counted, first_few
 from cocobridge._model.options import InputOptions
 from cocobridge._model.places import Where
@@ -46,7 +48,8 @@ def extend(gt: GroundTruth, options: InputOptions) -> GroundTruth:
         gt = _with_labels(gt, labels, [lineage[label_of[label.name]] for label in labels], lineage)
     copies = [lineage[label] for label in gt.label.tolist()]
     rows = np.repeat(np.arange(len(gt)), [len(each) for each in copies])
-    return replace(gt.take(rows), label=np.array([label for each in copies for label in each], dtype=np.int64))
+    expanded = replace(gt.take(rows), label=np.array([label for each in copies for label in each], dtype=np.int64))
+    return replace(expanded, warnings=(*gt.warnings, *_expanded_twice(expanded, first_of_run(rows))))
 
 
 def on_known_images(predictions: Predictions, gt: GroundTruth) -> Predictions:
@@ -85,6 +88,18 @@ def _ancestors(source: Source, gt: GroundTruth) -> dict[str, set[str]]:
             "hierarchy with the same names under LabelName."
         )
     return found
+
+
+def _expanded_twice(gt: GroundTruth, own: Bools) -> list[InputWarning]:
+    table = np.column_stack([gt.image, gt.label, gt.boxes_xywh])
+    again = repeated(np.vstack([table[own], table[~own]]))[own.sum() :]
+    if not len(again) or not again.all():
+        return []
+    message = (
+        f"{gt.source} already has each object under every class above its own, so --hierarchy repeats them, and the "
+        "copies count as missed. Leave it out."
+    )
+    return [InputWarning("expanded-twice", message, {"hierarchy": None})]
 
 
 def _read_labels(source: Source) -> list[_Label]:
