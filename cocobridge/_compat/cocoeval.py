@@ -217,7 +217,7 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
 
     def _compute_overlaps(self) -> dict[Any, Any]:
         params = self.params
-        compute = self.computeOks if params.iouType == "keypoints" else self.computeIoU
+        compute = self.computeOks if shape_of(params) == "keypoints" else self.computeIoU
         categories = params.catIds if params.useCats else [-1]
         return {(image, category): compute(image, category) for image in params.imgIds for category in categories}
 

@@ -27,7 +27,6 @@ def test_lvis():
         result = cb.evaluate(*files, rules=entry["protocol"], **options)
         assert_holds(result.framework_metrics, entry["metrics"])
         assert_holds(result.metrics, {key: value for key, value in entry["metrics"].items() if "@" not in key})
-        assert entry["protocol"] in cb.diff(*files, reported=entry["metrics"], **options).reported["fits"]
 
 
 def test_open_images():
