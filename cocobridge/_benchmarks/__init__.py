@@ -6,6 +6,7 @@ from cocobridge._benchmarks import (
     coco,
     crowdhuman,
     detectron2,
+    dota,
     libreyolo,
     lvis,
     mmdet,
@@ -38,6 +39,7 @@ BENCHMARKS: tuple[type[Benchmark], ...] = (
     lvis.LvisFixed,
     open_images.OpenImages,
     crowdhuman.CrowdHuman,
+    dota.Dota,
 )
 NAMES = tuple(kind.name for kind in BENCHMARKS)
 

@@ -1,4 +1,4 @@
-"""Detectron2's `COCOEvaluator`."""
+"""Detectron2's `COCOEvaluator` and `RotatedCOCOEvaluator`."""
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys
 from cocobridge._engine.geometry import Geometry
@@ -7,7 +7,7 @@ from cocobridge._engine.rules import Rules
 
 class Detectron2(Benchmark):
     name = "detectron2"
-    iou_types = ("bbox", "segm", "keypoints")
+    iou_types = ("bbox", "segm", "keypoints", "obb")
     checked = (0, 6, 0)
     base_rules = Rules(detection_area="mask")
     scale = 100
@@ -15,7 +15,7 @@ class Detectron2(Benchmark):
     key_precedence = 0
 
     def keys(self, geometry: Geometry) -> Keys:
-        return {f"{geometry.name}/{name}": name for name in geometry.summary if name.startswith("AP")}
+        return {f"{geometry.logged_as}/{name}": name for name in geometry.summary if name.startswith("AP")}
 
     def class_key(self, geometry: Geometry) -> tuple[str, str]:
-        return f"{geometry.name}/AP-{{}}", "AP"
+        return f"{geometry.logged_as}/AP-{{}}", "AP"

@@ -1,18 +1,24 @@
-"""LibreYOLO's validators, which follow COCO's rules under Ultralytics' keys."""
+"""LibreYOLO's validators, which follow COCO's rules under Ultralytics' keys, except for rotated boxes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._benchmarks.rectangles import CLIPPED, FITTED, WITHOUT_FLAT, undecided_rectangles
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, AR_NAMES, Geometry
-from cocobridge._engine.rules import Rules
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.rules import COCO_SIZES, Rules
 from cocobridge._engine.summary import Summary
 from cocobridge._engine.sweep import sweep
 from cocobridge._engine.verdicts import verdicts_of
+from cocobridge._model.errors import InputWarning
 
 _MISNAMED = "precision recall mAP50 mAP50-95", ("AP", "AR100", "AP50", "AP")
+_ROTATED_KEYS = _MISNAMED[0], ("precision", "recall", "AP50", "AP")
 _SUMMARY = spell(
     "metrics/{}",
     "mAP50-95 mAP50 mAP75 mAP_small mAP_medium mAP_large AR1 AR10 AR100 AR_small AR_medium AR_large",
@@ -26,15 +32,53 @@ _KEYS = {
         "mAP50-95 mAP50 mAP75 mAP_M mAP_L AR50-95 AR50 AR75 AR_M AR_L",
         ("AP", "AP50", "AP75", "APm", "APl", "AR", "AR50", "AR75", "ARm", "ARl"),
     ),
+    "obb": spell("metrics/{}(OBB)", *_ROTATED_KEYS) | spell("metrics/{}", *_ROTATED_KEYS) | {"metrics/mAP75": "AP75"},
 }
+
+
+def _grid_for_float32() -> tuple[float, ...]:
+    """It rounds recall to float32. Return the least recalls that then reach each of COCO's 101."""
+    grid = np.array(Rules().recall_grid)
+    nearest = grid.astype(np.float32)
+    above = np.where(nearest >= grid, nearest, np.nextafter(nearest, np.float32(2)))
+    return tuple(((above.astype(float) + np.nextafter(above, np.float32(0))) / 2).tolist())
+
+
+_ROTATED = Rules(
+    iou_thresholds=tuple(percent / 100 for percent in range(50, 100, 5)),
+    size_ranges=COCO_SIZES[:1],
+    preparations=(CLIPPED, FITTED),
+    float32_iou=True,
+    crowds="drop",
+    difficult="count",
+    selections=(WITHOUT_FLAT,),
+    second_choice=False,
+    equal_iou="first",
+    max_dets=None,
+    recall_grid=_grid_for_float32(),
+)
 
 
 class LibreYolo(Benchmark):
     name = "libreyolo"
-    iou_types = ("bbox", "segm", "keypoints")
+    iou_types = ("bbox", "segm", "keypoints", "obb")
     checked = (1, 6, 0)
     base_rules = Rules(detection_area="keypoints")
     misnomer = ("precision", "LibreYOLO's precision is AP, and its recall is AR100.")
+
+    def rules_for(self, geometry: Geometry) -> Rules:
+        return _ROTATED if geometry.shape == "rotated boxes" else self.base_rules
+
+    def summarise(self, curves: Curves) -> Summary:
+        """Of rotated boxes it gives precision and recall too: the class means at IoU 0.5, with every detection."""
+        summary, matches = self.averages(curves), curves.matches
+        if matches.geometry.shape == "rotated boxes":
+            points, objects = curves.points(0, matches.rules.max_dets), curves.objects[0]
+            true, false = np.diff(points.starts)[: len(objects)], points.all_false_positives[: len(objects)]
+            for name, total in (("precision", true + false), ("recall", objects)):
+                values = summary.per_class[name] = np.where(objects > 0, true / np.maximum(total, 1), np.nan)
+                summary.overall[name] = float(values[objects > 0].mean()) if objects.any() else None
+        return summary
 
     def keys(self, geometry: Geometry) -> Keys:
         return _KEYS[geometry.name]
@@ -44,6 +88,9 @@ class LibreYolo(Benchmark):
         if curves.matches.geometry.shape == "boxes":
             own["metrics/best_conf"], own["metrics/best_conf_f1"] = _best_pooled_f1(curves)
         return own
+
+    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+        return undecided_rectangles(matcher, rules)
 
     def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
         """Beside masks, its plain keys hold the masks' figures."""

@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._benchmarks.rectangles import FITTED, undecided_rectangles
 from cocobridge._benchmarks.ultralytics_loader import LOADER, WITHOUT_UNLABELLED
 from cocobridge._benchmarks.ultralytics_peak import smoothed_peak
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES, Rules, float32_grid
 from cocobridge._engine.summary import Summary
 from cocobridge._model.arrays import Floats
@@ -23,7 +25,7 @@ _LETTERS = {"bbox": "B", "segm": "M", "keypoints": "P"}
 
 class Ultralytics(Benchmark):
     name = "ultralytics"
-    iou_types = ("bbox", "segm", "keypoints")
+    iou_types = ("bbox", "segm", "keypoints", "obb")
     base_rules = Rules(
         iou_thresholds=float32_grid(0.5, 0.95, 10),
         size_ranges=COCO_SIZES[:1],
@@ -49,6 +51,8 @@ class Ultralytics(Benchmark):
         rules = self.base_rules
         if geometry.shape == "keypoints" and not self._before(8, 4, 175):
             rules = replace(rules, selections=(*rules.selections, WITHOUT_UNLABELLED))
+        if geometry.shape == "rotated boxes":
+            rules = replace(rules, preparations=(FITTED,), probiou=True)
         if self._before(8, 4, 176):
             rules = replace(rules, second_choice=False, equal_iou="last")
         if self._before(8, 4, 37):
@@ -67,7 +71,7 @@ class Ultralytics(Benchmark):
         return summary
 
     def keys(self, geometry: Geometry) -> Keys:
-        return spell(f"metrics/{{}}({_LETTERS[geometry.name]})", *_COLUMNS)
+        return spell(f"metrics/{{}}({_LETTERS[geometry.logged_as]})", *_COLUMNS)
 
     def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         own = super().own_figures(figures, curves, rows)
@@ -81,6 +85,9 @@ class Ultralytics(Benchmark):
             "other. These are its rules on the masks as given, so its own mask figures can differ by several points."
         )
         return [InputWarning("masks-redrawn", message)] if geometry.shape == "masks" else []
+
+    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+        return undecided_rectangles(matcher, rules)
 
     def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
         return spell("{}", *_COLUMNS) | self.keys(geometry)

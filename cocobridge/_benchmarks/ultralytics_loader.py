@@ -26,7 +26,7 @@ def _without_empty(scope: Scope, gt: GroundTruth, _: Detections) -> Scope:
 
 
 def _without_repeats(scope: Scope, gt: GroundTruth, _: Detections) -> Scope:
-    points = [] if gt.keypoints is None or not len(gt) else [gt.keypoints.reshape(len(gt), -1)]
+    points = [each.reshape(len(gt), -1) for each in (gt.keypoints, gt.corners) if each is not None and len(gt)]
     table = np.column_stack([scope.absent, gt.image, gt.label, gt.boxes_xywh, *points])
     again = repeated(table)
     if again.any() and gt.masks is not None and not _is_converted(gt):  # Polygons that share a box may still differ.

@@ -23,6 +23,7 @@ from cocobridge._formats.writers import dota
 from cocobridge._formats.writers.common import Export, safe_name
 from cocobridge._formats.writers.sizes import contradicted_sizes
 from cocobridge._model.advice import flag_of
+from cocobridge._model.corners import tilted
 from cocobridge._model.errors import InputError, OptionError, counted
 from cocobridge._model.options import InputOptions, PathLike, is_path
 from cocobridge._model.output import Output
@@ -95,6 +96,7 @@ def convert_predictions(
     covered, detections = run.gt, run.predictions
     likely = {
         "framework": detections.format if detections.format in _FRAMEWORKS else None,
+        "iou_type": "obb" if detections.corners is not None and tilted(detections.corners).any() else None,
         "boxes_from": "masks" if detections.given_boxes_xywh is None else None,
     }
     source = Path(os.path.abspath(predictions)).name if is_path(predictions) else None  # noqa: PTH100

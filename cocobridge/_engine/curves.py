@@ -169,4 +169,5 @@ class Curves:
         return self._largest_group if cap is None else min(cap, self._largest_group)
 
     def _objects_or_nan(self, size: int) -> Floats:
-        return np.where(self.objects[size] > 0, self.objects[size], np.nan)
+        otherwise = 1 if self.matches.rules.empty_classes == "zero" else np.nan
+        return np.where(self.objects[size] > 0, self.objects[size], otherwise)

@@ -39,6 +39,11 @@ class Geometry(ABC):
     def shape(self) -> Shape:
         return SHAPES[self.name]
 
+    @property
+    def logged_as(self) -> IouType:
+        """The IoU type under which the frameworks report it."""
+        return self.name
+
     @abstractmethod
     def pairs(self, groups: Groups, rules: Rules, crowd: Bools) -> Iterator[Pairs]:
         """Yield, block by block, at least every pair whose overlap reaches `groups.floor`.

@@ -76,6 +76,8 @@ class Rules:
     recall_grid: tuple[float, ...] = tuple(np.linspace(0, 1, 101).tolist())
     integration: Literal["samples", "area", "trapezoids", "trapezoids-with-ramp", "raw"] = "samples"
     """How a curve becomes AP: see `Curves.precision`."""
+    empty_classes: Literal["skip", "zero"] = "skip"
+    """A class without an object to find is left out of the mean, or scores 0."""
 
     @property
     def cap(self) -> float:
@@ -99,7 +101,7 @@ class Rules:
     def for_matching(self) -> "Rules":
         """Reset what has no bearing on who takes which object, so that rules which match alike are equal."""
         usual = Rules()
-        later = ("max_dets", "headline_max_dets", "recall_caps", "recall_grid", "integration")
+        later = ("max_dets", "headline_max_dets", "recall_caps", "recall_grid", "integration", "empty_classes")
         return replace(self, **{name: getattr(usual, name) for name in later})
 
     def at(self, iou_threshold: float) -> "Rules":

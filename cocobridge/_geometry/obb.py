@@ -17,7 +17,7 @@ from cocobridge._model.arrays import Bools, Floats, Ints, batches, expand_ranges
 from cocobridge._model.boxes import extents_xyxy, to_xywh
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.corners import areas, corners_of, self_crossing
-from cocobridge._model.options import InputOptions
+from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.progress import track
 
 _BATCH = 2**15
@@ -30,6 +30,10 @@ class RotatedBoxes(Geometry):
     name = "obb"
     title = "Rotated boxes"
     measured_by = ("probiou",)
+
+    @property
+    def logged_as(self) -> IouType:
+        return "bbox"
 
     def pairs(self, groups: Groups, rules: Rules, crowd: Bools) -> Iterator[Pairs]:
         found, truth = corners(groups.detections), corners(groups.gt)

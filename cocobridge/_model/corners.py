@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.boxes import extents_xyxy, to_xywh
@@ -61,16 +62,25 @@ def self_crossing(corners: Floats) -> Bools:
 
 def smallest_rectangles(corners: Floats) -> Floats:
     """Return the rectangle of least area around each shape. One of its sides runs through two of the corners."""
-    points = corners @ np.array([1, 1j])
-    best, least = points.copy(), np.full(len(points), np.inf)
-    for first, second in combinations(range(4), 2):
-        direction = np.exp(1j * np.angle(points[:, second] - points[:, first]))
-        turned = (points / direction[:, None]).T.copy()
-        (left, top), (right, bottom) = (
-            (end(turned.real, axis=0), end(turned.imag, axis=0)) for end in (np.min, np.max)
-        )
-        area = (right - left) * (bottom - top)
-        rectangle = np.array([left + 1j * top, right + 1j * top, right + 1j * bottom, left + 1j * bottom]) * direction
-        smaller = area < least
-        best[smaller], least[smaller] = rectangle.T[smaller], area[smaller]
-    return np.stack([best.real, best.imag], axis=2)
+    direction, left, top, right, bottom = _frames(corners)
+    least = ((right - left) * (bottom - top)).argmin(axis=0), np.arange(len(corners))
+    ends = [(left, top), (right, top), (right, bottom), (left, bottom)]
+    points = np.column_stack([(x[least] + 1j * y[least]) * direction[least] for x, y in ends])
+    return np.stack([points.real, points.imag], axis=2)
+
+
+def two_smallest_rectangles(corners: Floats) -> Bools:
+    """Mark the shapes that have two. That happens where three corners span both."""
+    direction, left, top, right, bottom = _frames(corners)
+    area = (right - left) * (bottom - top)
+    least = area.argmin(axis=0), np.arange(len(corners))
+    apart = np.abs((direction / direction[least]) ** 4 - 1) > 4 * np.radians(0.1)
+    return np.asarray((apart & (area < area[least] * (1 + 1e-6))).any(axis=0))
+
+
+def _frames(corners: Floats) -> tuple[NDArray[np.complex128], Floats, Floats, Floats, Floats]:
+    """Return, by pair of corners and row, their direction and the shape's extent once that is turned to the right."""
+    points = (corners @ np.array([1, 1j])).T
+    direction = np.exp(1j * np.angle([second - first for first, second in combinations(points, 2)]))
+    turned = points[:, None] / direction
+    return direction, turned.real.min(axis=0), turned.imag.min(axis=0), turned.real.max(axis=0), turned.imag.max(axis=0)

@@ -31,6 +31,8 @@ def pose(x, labelled=True):
 
 
 KEYPOINTS = {"iou_type": "keypoints", "sigmas": [0.1]}
+OBB = {"iou_type": "obb"}
+TURNED = (300, 200, 80, 20, 30)
 
 # cause: framework, metric, amount, objects, detections, options
 SCENES = {
@@ -106,6 +108,27 @@ SCENES = {
     "max-dets": ("mmdet", "AP50", 1 - 84 / 101, [*map(obj, ROW)], [det(box, 0.9) for box in ROW], {}),
     # Recall 0.7 misses COCO's sample at 0.7000000000000001, and reaches the one at 0.69999999.
     "float32-recall": ("torchmetrics", "AP50", 1 / 101, [*map(obj, ROW[:10])], [det(box, 0.9) for box in ROW[:7]], {}),
+    # Two thirds of the object are left of the image.
+    "corners-clipped": ("libreyolo", "AP50", 1, [obj((-20, 99, 120, 20, 0))], [det((20, 99, 40, 20, 0), 0.9)], OBB),
+    # The trapezium fills 0.7 of its rectangle.
+    "fitted-rectangles": (
+        *("libreyolo", "AP75", 1, [obj((0, 0, 100, 20), segmentation=[[0, 0, 100, 0, 70, 20, 30, 20]])]),
+        *([det((50, 10, 100, 20, 0), 0.9)], OBB),
+    ),
+    "difficult-counted": (
+        *(
+            "libreyolo",
+            "AP50",
+            HALF - 1,
+            [obj(TURNED), obj((99, 99, 80, 20, 30), difficult=1)],
+            [det(TURNED, 0.9)],
+            OBB,
+        ),
+    ),
+    "flat-objects": ("libreyolo", "AP50", 1 - HALF, [obj(TURNED), obj((99, 99, 80, 0, 30))], [det(TURNED, 0.9)], OBB),
+    # Two squares 30 degrees apart have an IoU of 0.73, and are the same Gaussian.
+    "probiou": ("ultralytics", "AP75", 1, [obj((99, 99, 60, 60, 0))], [det((99, 99, 60, 60, 30), 0.9)], OBB),
+    "empty-classes": ("dota", "AP50", -1 / 2, [obj(TURNED)], [det(TURNED, 0.9)], OBB),
     "eleven-points": ("voc07", "AP50", 6 / 11 - HALF, *HALF_FOUND, {}),
     "exact-area": ("voc12", "AP50", 1 / 2 - HALF, *HALF_FOUND, {}),
     "trapezoids": ("ultralytics", "AP50", 0.995 - 1, [obj(A)], [det(A, 0.9)], {}),

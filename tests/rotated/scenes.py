@@ -46,8 +46,8 @@ def scene(seed=0, images=5, objects=10, noise=1.0):
     for image in range(1, images + 1):
         box, label = anywhere(), 1
         for _ in range(objects):
-            if rng.random() < 0.25:  # A close neighbour, so that detections have a second choice.
-                box = np.add(box, [*rng.normal(0, 2, 2), 0, 0, rng.normal(0, 4)]).tolist()
+            if rng.random() < 0.25:  # A close neighbour gives a second choice. Its other size rules out equal IoUs.
+                box = np.add(box, [*rng.normal(0, 2, 2), 1.3, 0.4, rng.normal(0, 4)]).tolist()
             else:
                 box, label = anywhere(), int(rng.integers(1, len(NAMES) + 1))
             truth.append(obj(map(float, box), label, image))

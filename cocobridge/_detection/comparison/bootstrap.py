@@ -42,6 +42,7 @@ class Resampler:
             self._curves.append(
                 WeightedCurves(replace(matches, rules=replace(rules, max_dets=rules.headline_max_dets)))
             )
+        self._every_class = rules.empty_classes == "zero"
         self._thresholds = [rules.index_of(0.5), rules.index_of(0.75)]
         self._tallies = (
             _Tally(detections, kept & verdicts.true, gt),
@@ -60,7 +61,7 @@ class Resampler:
             averages = np.vstack([aps[0].mean(axis=0), *at_one])
             totals = averages.sum(axis=1)
             totals[0] = aps[-1].mean(axis=0).sum()  # The headline may have a cap of its own.
-            averages = ratio(np.column_stack([averages, totals]), _with_sum(objects_for_ap > 0))
+            averages = ratio(np.column_stack([averages, totals]), _with_sum((objects_for_ap > 0) | self._every_class))
             rates = rate_columns(_with_sum(tp), _with_sum(fp), _with_sum(objects))
             scores.append(np.vstack([averages, *(rates[name] for name in METRICS[len(averages) :])]))
         return np.array(scores)

@@ -55,8 +55,9 @@ _OF_GROUND_TRUTH = (
     Cause(
         "difficult-dropped",
         "Difficult objects are left out of the ground truth, so detections on them are false positives.",
-        _copy("difficult"),
+        _copy("difficult", when=lambda rules: rules.difficult == "drop"),
     ),
+    Cause("difficult-counted", "A difficult object is an ordinary one, which has to be found.", _copy("difficult")),
 )
 _OF_SCORING = (
     Cause(
@@ -73,6 +74,11 @@ _OF_SCORING = (
         "plus-one-pixel",
         "Every box is one pixel wider and higher, which raises the IoU of small boxes.",
         _copy("plus_one_pixel"),
+    ),
+    Cause(
+        "probiou",
+        "Overlap is ProbIoU, which compares boxes as Gaussians: it is more generous, and blind to a square's angle.",
+        _copy("probiou"),
     ),
     Cause(
         "float32-iou",
@@ -141,6 +147,7 @@ _OF_SCORING = (
         "Past its last detection the curve slopes down to recall 1, earning area for objects never found.",
         _copy("integration"),
     ),
+    Cause("empty-classes", "A class without an object to find scores 0, and is not left out.", _copy("empty_classes")),
 )
 
 

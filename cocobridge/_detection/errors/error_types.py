@@ -65,6 +65,7 @@ class ErrorTypes:
         label, kind, target = detections.label[rows], self.kind[rows], self.target[rows]
         true, counted = verdicts.true[rows], (verdicts.true | verdicts.false)[rows]
         objects = np.bincount(gt.label[verdicts.countable], minlength=len(gt.classes))
+        averaged = (objects > 0) | (rules.empty_classes == "zero")
 
         aimed = np.flatnonzero(np.append(~verdicts.found(kept), False)[target])
         best = np.zeros(len(rows), dtype=bool)
@@ -75,13 +76,14 @@ class ErrorTypes:
             relabelled = label.copy()
             relabelled[mended] = gt.label[target[mended]]
             left = mended | (counted & (kind != error))
-            return _mean(_ap_by_class(relabelled[left], (true | mended)[left], objects, rules)[objects > 0])
+            return _mean(_ap_by_class(relabelled[left], (true | mended)[left], objects, rules)[averaged])
 
         label_counted, true_counted = label[counted], true[counted]
-        ap = _mean(_ap_by_class(label_counted, true_counted, objects, rules)[objects > 0])
+        ap = _mean(_ap_by_class(label_counted, true_counted, objects, rules)[averaged])
         fewer = objects - np.bincount(gt.label[self.missed(kept)], minlength=len(objects))
         # A class that loses all its objects leaves the mean, unless it still has false positives to answer for.
         stays = (fewer > 0) | ((objects > 0) & (np.bincount(label_counted, minlength=len(objects)) > 0))
+        stays |= rules.empty_classes == "zero"
         without_missed = _mean(_ap_by_class(label_counted, true_counted, fewer, rules)[stays])
         return ap, np.array([*map(corrected, range(MISSED)), without_missed]) - ap
 

@@ -25,8 +25,8 @@ def read_keyed(
 ) -> list[Reported]:
     """Return a report per data set in the record. Figures are taken to have `places` decimals, or as many as shown."""
     if "AP" in record and any(str(key).startswith("AP-") for key in record):  # One task of Detectron2's.
-        record = {geometry.name: record}
-    others = SHAPES.keys() - {geometry.name}
+        record = {geometry.logged_as: record}
+    others = SHAPES.keys() - {geometry.logged_as}
     flat = {path: value for path, value in _flatten(record) if others.isdisjoint(path.split("/")[:-1])}
     benchmark = _recognise(list(flat), against)
     known = _keys(benchmark, geometry, list(flat))
@@ -38,7 +38,7 @@ def read_keyed(
     for path, value in flat.items():
         if (key := next((each for each in _endings(path) if each in slots), None)) is not None:
             by_data_set[path.removesuffix(key)][slots[key]] = value
-            if benchmark.misnomer and benchmark.misnomer[0] in key:
+            if benchmark.misnomer and benchmark.misnomer[0] in key and benchmark.misnomer[0] != slots[key][0]:
                 notes[benchmark.misnomer[1]] = None
     unread = tuple(path for path in flat if _LIKE_A_METRIC.fullmatch(path) and path not in known)
     when = next((f"{key} {record[key]}" for key in ("epoch", "iteration", "step") if key in record), "")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cocobridge._benchmarks import BENCHMARKS
+from cocobridge._benchmarks.dota import Dota
 from cocobridge._detection.diff.reported.keyed import read_keyed
 from cocobridge._detection.diff.reported.report import Figure, Reported, Slot, fraction
 from cocobridge._engine.geometry import AP_NAMES, Geometry
@@ -38,7 +39,9 @@ def read_log(text: str, geometry: Geometry, names: Sequence[str]) -> list[Report
     lines = _COLOUR.sub("", text).splitlines()
     reports = _ultralytics_tables(lines, geometry)
     if reports is None:
-        reports = _gather(_scan(lines, geometry, names), _framework(text))
+        framework = _framework(text)
+        found = _dota_lines(lines, geometry) if framework == Dota.name else _scan(lines, geometry, names)
+        reports = _gather(found, framework)
     return [report for report in reports if report.figures]
 
 
@@ -64,7 +67,7 @@ def _ultralytics_tables(lines: list[str], geometry: Geometry) -> list[Reported] 
                         boxes_of_poses=width == 10 and second == "keypoints" and geometry.shape == "boxes",
                     )
                 )
-            wanted = values[:4] if geometry.name == "bbox" else values[4:] if second == geometry.name else []
+            wanted = values[:4] if geometry.logged_as == "bbox" else values[4:] if second == geometry.name else []
             for metric, value in zip(_YOLO_COLUMNS, wanted if reports else [], strict=False):
                 digit = math.floor(math.log10(value)) - 2 if value else -9  # The third significant one.
                 reports[-1].figures[metric, None if name == "all" else name] = Figure(
@@ -74,13 +77,27 @@ def _ultralytics_tables(lines: list[str], geometry: Geometry) -> list[Reported] 
     return reports or None
 
 
+def _dota_lines(lines: list[str], geometry: Geometry) -> Iterator[_Found]:
+    """The devkit prints each class's name and then its AP, and the server all classes on one line."""
+    name = None
+    for line in lines if geometry.name in Dota.iou_types else ():
+        key, _, value = (part.strip() for part in line.partition(":"))
+        if key == "classname":
+            name = value
+        elif key.lower() == "map" or (key == "ap" and name):
+            yield _Found("dota", ("AP50", name if key == "ap" else None), _figure(value))
+        elif key == "ap of each class":
+            for each, _, number in (pair.rpartition(":") for pair in value.split(",")):
+                yield _Found("dota", ("AP50", each.strip()), _figure(number.strip()))
+
+
 def _framework(text: str) -> str:
     marked = (kind for kind in reversed(BENCHMARKS) if kind.log_mark and re.search(kind.log_mark, text))
     return next(marked, BENCHMARKS[0])().family
 
 
 def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterator[_Found]:
-    task: str = geometry.name
+    task: str = geometry.logged_as
     header: list[str] = []
     for number, line in enumerate(lines):
         # Detectron2 names the task only after LVIS's summary.
@@ -92,7 +109,7 @@ def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterato
         elif pairs := _pairs(line):
             for report in read_keyed(pairs, geometry, names):
                 yield from (_Found("keys", slot, figure) for slot, figure in report.figures.items())
-        elif task != geometry.name:
+        elif task != geometry.logged_as:
             continue
         elif match := _SUMMARY.search(line):
             yield from _summary_line(match, geometry)

@@ -1,0 +1,67 @@
+"""DOTA's Task 1 (Xia et al., 2018), as its devkit scores versions 1.0 and 1.5."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from cocobridge._benchmarks.benchmark import Benchmark, Keys
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.rules import COCO_SIZES, Rules
+from cocobridge._model.errors import InputWarning, first_few
+
+
+class Dota(Benchmark):
+    name = "dota"
+    iou_types = ("obb",)
+    base_rules = Rules(
+        iou_thresholds=(0.5,),
+        size_ranges=COCO_SIZES[:1],
+        strict_iou=True,
+        crowds="difficult",
+        second_choice=False,
+        equal_iou="first",
+        max_dets=None,
+        recall_grid=tuple(step * 0.1 for step in range(11)),
+        empty_classes="zero",
+    )
+    headline = "AP50"
+    log_mark = r"classaps:|ap of each class:"
+    key_precedence = 3
+    generations: ClassVar = {"dota@1.0": "1.0", "dota@1.5": "1.5"}
+
+    def rules_for(self, geometry: Geometry) -> Rules:
+        return replace(self.base_rules, difficult="count") if self.version == (1, 5, 0) else self.base_rules
+
+    def counting_rules(self, geometry: Geometry) -> Rules:
+        return self.rules_for(geometry)
+
+    def computes(self, metric: str) -> bool:
+        return metric == "AP50"
+
+    def keys(self, geometry: Geometry) -> Keys:
+        return {"mAP": "AP50"}
+
+    def class_key(self, geometry: Geometry) -> tuple[str, str]:
+        return "AP-{}", "AP50"
+
+    def caveats(self, geometry: Geometry) -> list[InputWarning]:
+        if self.version in (None, (1, 0, 0), (1, 5, 0)):
+            return []
+        message = (
+            f"{self.label} is scored by the rules of DOTA 1.0. Only those and dota@1.5 were run against the devkit."
+        )
+        return [InputWarning("unchecked-version", message)]
+
+    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+        gt = matcher.gt
+        counted = ~gt.crowd & ~(gt.difficult & (rules.difficult == "ignore"))
+        empty = [gt.classes.names[label] for label in np.setdiff1d(np.arange(len(gt.classes)), gt.label[counted])]
+        if not empty:
+            return []
+        message = (
+            f"DOTA's mAP is the mean over every class, and {len(empty)} of the {len(gt.classes)} have no object "
+            f"to find in {gt.source} and score 0 ({first_few(empty)}). Under COCO's rules they are left out."
+        )
+        return [InputWarning("empty-classes", message)]
