@@ -49,10 +49,11 @@ def for_other_task(function: "_Overloaded[P, OfDetection, Any]", arguments: Mapp
 
 
 def given_to(function: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Pick, of a function's `locals()`, the arguments that are not at their defaults."""
+    """Pick, of a function's `locals()`, the inputs and the keywords that are not at their defaults."""
     given = dict(arguments["options"])
     for name, parameter in inspect.signature(function).parameters.items():
         value, default = arguments[name], parameter.default
-        if name != "options" and not (type(value) is type(default) and value == default):
+        at_default = parameter.kind is parameter.KEYWORD_ONLY and type(value) is type(default) and value == default
+        if name != "options" and not at_default:
             given[name] = value
     return given

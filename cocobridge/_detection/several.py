@@ -15,6 +15,7 @@ from cocobridge._detection.result import COUNTS, Result
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._formats.other_tasks import suggesting_task
 from cocobridge._model.advice import either
 from cocobridge._model.errors import InputError, InputWarning, OptionError, counted
 from cocobridge._model.keywords import RunKeywords, SliceKeywords, check_keywords
@@ -71,7 +72,8 @@ def load_runs(
     ]
     readings, sources = [replace(each.options, images="all") for each in given], [each.predictions for each in given]
     scoring, names = given[0].scoring, list(map(str, named))
-    gt = read_ground_truth(given[0].ground_truth, replace(options, iou_type=scoring.iou_type))
+    with suggesting_task("detect", given[0].ground_truth):
+        gt = read_ground_truth(given[0].ground_truth, replace(options, iou_type=scoring.iou_type))
     noticed: list[list[InputWarning]] = [[] for _ in sources]
     if options.images == "predicted":
         noticed = [check_sidecar(source, gt, options) for source in sources]

@@ -71,6 +71,6 @@ FLAGS = {
     "crop": _flag("depth: score only NYU's or KITTI's usual region", choices=("nyu", "garg")),
     "luma": _flag("restore: score the Y channel alone"),
     "crop_border": _flag("restore: leave out this many pixels at each edge", type=int, metavar="N"),
-    "data_range": _flag("restore: white in floating-point images (default: 255)", type=float, metavar="X"),
+    "data_range": _flag("restore: white in images of floats (default: 255) or 16 bits", type=float, metavar="X"),
 }
 """The options that detection does not have, as `add_argument` takes them."""

@@ -13,7 +13,7 @@ from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, InputWarning, OptionError, UnknownOptionError, counted
 from cocobridge._model.tables import Table
 from cocobridge._model.task_options import FLAGS, TaskOptions
-from cocobridge._tasks.reading.pairing import Pair, Side, pair_up
+from cocobridge._tasks.reading.pairing import Pair, Side, class_name, pair_up
 from cocobridge._tasks.result import TaskResult
 from cocobridge._tasks.state import Scored, Tally, distinct, summarise_notes, truth_hash
 
@@ -63,7 +63,8 @@ class ImageTask(ABC, Generic[Rules]):
         preset = self.presets[asked]
         self.preset = asked
         self.rules: Rules = replace(preset, **{f.name: given[f.name] for f in fields(preset) if f.name in given})
-        self.classes: dict[int, str] = read_names(given["names"]) if "names" in given else {}
+        names = read_names(given["names"]) if "names" in given else {}
+        self.classes = {number: class_name(name) for number, name in names.items()}
         self.offset = int(given.get("labels") == "index+1")
         """How much higher the predicted class numbers are than the true ones."""
 

@@ -9,6 +9,7 @@ from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.errors import InputError, OptionError, counted
 from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.depth_alignment import aligned, doubts
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.depth_maps import DepthFile, depth_files, read_depth, region, resized
 from cocobridge._tasks.reading.maps import check_finite, list_maps, size_of
@@ -16,8 +17,6 @@ from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.state import Note, Scored, Tally, digest
 
 FIGURES = ("abs_rel", "rmse", "delta1", "delta2", "delta3", "sq_rel", "rmse_log", "log10", "silog")
-_TINY = 1e-6
-_SAMPLE = 2000
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,14 @@ class Rules:
     clip: Literal["to the range", "to 0.001..80", "none"] = "to the range"
     not_finite: Literal["refused", "dropped"] = "refused"
     silog_variance: float = 1.0
+
+
+class Maps(NamedTuple):
+    truth: Floats
+    valid: Bools
+    depth: Floats | None
+    """The prediction at the valid pixels. None if they are too few."""
+    notes: list[Note]
 
 
 class Depth(ImageTask[Rules]):
@@ -68,7 +75,9 @@ class Depth(ImageTask[Rules]):
         if (data := DataYaml.of(given, self.options)) is None:
             return depth_files(list_maps(given, "truth", single=getattr(given, "ndim", 0) == 2), "_mask")
         self.scale = self.scale or data.number("depth_scale")
-        side = data.beside("images", data.texts("depths_dir", "depths", "depth"), data.texts(*_STEM_ENDINGS))
+        side = data.beside(
+            "images", data.texts("depths_dir", "depths", "depth"), data.texts("depth_stem_suffix", "", "_depth")
+        )
         if "depths_dir" in data.keys or any("depths" in path.parts for path in side.items[:1]):
             self.assumed_scale = 256.0  # LibreYOLO's layout, and its default.
         return depth_files(side, data.texts("depth_mask_suffix", "_mask")[0])
@@ -76,7 +85,7 @@ class Depth(ImageTask[Rules]):
     def read_predictions(self, given: Any, truth: Side) -> Side:
         return list_maps(given, "predictions", single=len(truth.items) == 1 and hasattr(given, "ndim"))
 
-    def maps(self, pair: Pair) -> "Maps":
+    def maps(self, pair: Pair) -> Maps:
         """Read both, and bring the prediction to the truth's size, unit and range."""
         file: DepthFile = pair.truth
         of_truth, where = pair.where(file.depth, "truth"), pair.where(pair.prediction, "prediction")
@@ -103,9 +112,9 @@ class Depth(ImageTask[Rules]):
         if valid.sum() < 1 + (rules.align == "scale-shift"):
             return Maps(truth, valid, None, notes)
         true, predicted = truth[valid], prediction[valid]
-        notes += self._doubts(true, predicted, where)
+        notes += doubts(predicted, true, rules.align, where, inverse=self.inverse)
         with np.errstate(divide="ignore", invalid="ignore"):
-            depth = self._aligned(predicted, true)
+            depth = aligned(predicted, true, rules.align, inverse=self.inverse, any_slope=rules.fit == "any slope")
         if np.isnan(depth).any():
             raise InputError(f"{where} is mostly 0, so it cannot be scaled by its median. Pass --align scale-shift.")
         limits = {"to the range": (rules.min_depth, rules.max_depth), "to 0.001..80": (0.001, 80)}.get(rules.clip)
@@ -146,48 +155,3 @@ class Depth(ImageTask[Rules]):
     def totals(self, tally: Tally, weights: Floats) -> Totals:
         weights = weights * (tally.per_image["pixels"] > 0)
         return Totals({key: tally.mean(key, weights) if weights.any() else np.nan for key in FIGURES})
-
-    def _aligned(self, predicted: Floats, true: Floats) -> Floats:
-        if self.rules.align != "scale-shift":
-            depth = 1 / predicted if self.inverse else predicted
-            return depth * (np.median(true) / np.median(depth)) if self.rules.align == "median" else depth
-        target = 1 / true if self.inverse else true
-        centred = predicted - predicted.mean()
-        spread = np.sum(centred**2)
-        slope = np.sum(centred * target) / spread if spread else 0
-        fitted: Floats = slope * centred + target.mean()
-        if self.rules.fit == "any slope":
-            return 1 / fitted.clip(0.001) if self.inverse else fitted
-        if spread * len(true) < _TINY or slope <= _TINY:
-            fitted = predicted + np.quantile(target, 0.5, method="lower") - np.quantile(predicted, 0.5, method="lower")
-        return 1 / fitted.clip(_TINY) if self.inverse else fitted.clip(_TINY)
-
-    def _doubts(self, true: Floats, predicted: Floats, where: str) -> list[Note]:
-        """Judge by ranks and medians, which a few wild pixels do not move."""
-        true, predicted = (each[:: len(each) // _SAMPLE + 1] for each in (true, predicted))
-        agreement = np.mean(np.sign(true - np.median(true)) * np.sign(predicted - np.median(predicted)))
-        if (-agreement if self.inverse else agreement) < -0.3:
-            told = "depth. Leave out --inverse." if self.inverse else "inverse depth. Pass --inverse."
-            text = f"{where} has near and far the wrong way round, so it seems to be {told}"
-            return [Note("depth-inverted", text, {"inverse": not self.inverse}, "most")]
-        middle = np.median(predicted)
-        if self.rules.align == "none" and middle > 0:
-            times = (1 / middle if self.inverse else middle) / np.median(true)
-            if not 0.5 <= times <= 2:
-                text = (
-                    f"{where} is about {times:.3g} times its truth. Give both in one unit or, for relative depth, pass "
-                    "--align scale-shift."
-                )
-                return [Note("depth-unit", text, {"align": "scale-shift"}, "most")]
-        return []
-
-
-class Maps(NamedTuple):
-    truth: Floats
-    valid: Bools
-    depth: Floats | None
-    """The prediction at the valid pixels. None if they are too few."""
-    notes: list[Note]
-
-
-_STEM_ENDINGS = ("depth_stem_suffix", "", "_depth")

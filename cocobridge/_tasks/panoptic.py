@@ -18,6 +18,11 @@ from cocobridge._tasks.reading.segments import Segment, Segments, read_segments
 from cocobridge._tasks.segment_matching import Areas, Outcome, match_segments
 from cocobridge._tasks.state import NOTHING, Note, Scored, Tally, digest, mean_of, ratio
 
+_CROWDS = (
+    "has several crowds of one class. panopticapi heeds only the last, so a prediction on another counts as false. "
+    "Pass --rules libreyolo to heed them all."
+)
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -157,9 +162,3 @@ def _figures(outcomes: list[Outcome]) -> dict[str, Any]:
     fn = sum(true != NOTHING for true, _, _, _ in outcomes) - tp
     quality = sum(outcome[3] for outcome in outcomes) / (tp + fp / 2 + fn / 2) if outcomes else np.nan
     return {"PQ": quality, "tp": tp, "fp": fp, "fn": fn}
-
-
-_CROWDS = (
-    "has several crowds of one class. panopticapi heeds only the last, so a prediction on another counts as false. "
-    "Pass --rules libreyolo to heed them all."
-)

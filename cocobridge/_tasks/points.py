@@ -11,18 +11,15 @@ from cocobridge._formats.annotations.yolo_layout import description, find_layout
 from cocobridge._formats.io.image_files import ImageFolder, image_size
 from cocobridge._formats.io.lines import class_key
 from cocobridge._formats.io.source import Source
-from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.errors import InputError, OptionError, excerpt, first_few
 from cocobridge._model.options import InputOptions
 from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.point_matching import average_precision, match_points
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.reading.point_lists import PointList, box_centres, read_points
-from cocobridge._tasks.state import NOTHING, Note, Scored, Tally, digest, mean_of, rates, ratio
-
-_TOO_FAR = 1e6
-_SCORE_WEIGHT = 10
-_RECALLS = np.linspace(0, 1, 101)
+from cocobridge._tasks.state import Note, Scored, Tally, digest, mean_of, rates, ratio
 
 
 @dataclass(frozen=True)
@@ -32,8 +29,6 @@ class Rules:
 
 
 class Points(ImageTask[Rules]):
-    """An outcome's further columns are the score, the distance of a hit, and whether it is a hit at each distance."""
-
     name = "points"
     takes = ("names", "labels", "distances", "relative")
     presets: ClassVar = {"cocobridge": Rules(), "libreyolo": Rules(most_true_points=120)}
@@ -125,34 +120,15 @@ class Points(ImageTask[Rules]):
             notes.append(
                 Note("no-scores", f"{pair.where(None, 'prediction')} has no scores, which mAP_sweep ranks by.")
             )
-        partner, distance = np.full(len(xy), -1), np.zeros(len(xy))
-        hits = np.zeros((len(xy), len(self.rules.distances)))
-        for label in np.intersect1d(true, predicted):
-            rows, columns = np.flatnonzero(predicted == label), np.flatnonzero(true == label)
-            apart = _distances(xy[rows], true_xy[columns])
-            for step, limit in enumerate(self.rules.distances):
-                row, column = _assign(apart, limit, scores[rows])
-                hits[rows[row], step] = 1
-                if step == 0:
-                    partner[rows[row]], distance[rows[row]] = columns[column], apart[row, column]
-        tp = int(hits[:, 0].sum())
-        # What is left over and close together was found as another class. It is still a miss and a false point.
-        rows, columns = np.flatnonzero(partner < 0), np.setdiff1d(np.arange(len(true)), partner)
-        row, column = _assign(_distances(xy[rows], true_xy[columns]), self.rules.distances[0], scores[rows])
-        partner[rows[row]] = columns[column]
-        missed = np.delete(true, partner[partner >= 0])
-        found = np.column_stack(
-            [np.append(true, NOTHING)[partner], predicted, np.ones(len(xy)), scores, distance, hits]
-        )
-        misses = np.zeros((len(missed), found.shape[1]))
-        misses[:, 0], misses[:, 1:3] = missed, (NOTHING, 1)
+        outcomes = match_points(true_xy, true, xy, predicted, scores, self.rules.distances)
+        tp = int(np.sum(outcomes[:, 0] == outcomes[:, 1]))
         figures = {
             "f1": float(ratio(2.0 * tp, len(true) + len(xy))),
             "tp": tp,
             "fp": len(xy) - tp,
             "fn": len(true) - tp,
         }
-        return Scored(hashed, figures | {"count_error": len(xy) - len(true)}, np.vstack([found, misses]), notes)
+        return Scored(hashed, figures | {"count_error": len(xy) - len(true)}, outcomes, notes)
 
     def tally(self, images: Sequence[Scored]) -> Tally:
         """Rank once: by class, then by score. Equal scores keep the order of the images."""
@@ -168,7 +144,7 @@ class Points(ImageTask[Rules]):
         averages = np.full((len(true), len(self.rules.distances)), np.nan)
         for label in np.flatnonzero(true):
             own = slice(bounds[label], bounds[label + 1])
-            averages[label] = [_average_precision(hits > 0, weight[own], true[label]) for hits in tally.more[own, 2:].T]
+            averages[label] = [average_precision(hits > 0, weight[own], true[label]) for hits in tally.more[own, 2:].T]
         each = rates(tp, true, predicted)
         miscount = tally.per_image["count_error"]
         metrics = {key: mean_of(values, true + predicted > 0) for key, values in each.items()} | {
@@ -200,28 +176,3 @@ class Points(ImageTask[Rules]):
                 )
             labels.append(label)
         return np.array(labels, dtype=np.int64)
-
-
-def _distances(predicted: Floats, true: Floats) -> Floats:
-    from scipy.spatial.distance import cdist
-
-    return np.asarray(cdist(predicted, true))
-
-
-def _assign(apart: Floats, limit: float, scores: Floats) -> tuple[Ints, Ints]:
-    """Return as many pairs within the limit as can be: of those, the ones with the best scores, and the nearest."""
-    from scipy.optimize import linear_sum_assignment
-
-    rows, columns = linear_sum_assignment(np.where(apart <= limit, apart, _TOO_FAR) - _SCORE_WEIGHT * scores[:, None])
-    near = apart[rows, columns] <= limit
-    return rows[near], columns[near]
-
-
-def _average_precision(hits: Bools, weights: Floats, true: float) -> float:
-    """Unlike COCO's, this takes the precision at a recall of 0 to be 1, if there is any hit."""
-    hits, weights = hits[weights > 0], weights[weights > 0]
-    if not hits.any():
-        return 0.0
-    found = np.cumsum(hits * weights)
-    best = np.maximum.accumulate((found / np.cumsum(weights))[::-1])[::-1]
-    return float((1 + np.append(best, 0)[np.searchsorted(found / true, _RECALLS[1:])].sum()) / len(_RECALLS))

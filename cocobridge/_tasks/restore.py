@@ -10,11 +10,11 @@ from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, InputWarning, first_few
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.reading.data_yaml import DataYaml
-from cocobridge._tasks.reading.maps import check_finite, check_same_size, list_maps, read_map, size_of
+from cocobridge._tasks.reading.maps import check_same_size, list_maps, read_map, size_of
 from cocobridge._tasks.reading.pairing import Pair, Side
+from cocobridge._tasks.reading.photos import WHITE, as_rgb, doubts_of_prediction, doubts_of_truth
 from cocobridge._tasks.state import Note, Scored, Tally, digest
 
-WHITE = 255.0
 _LUMA = np.array([65.481, 128.553, 24.966]) / WHITE
 _C1, _C2 = (0.01 * WHITE) ** 2, (0.03 * WHITE) ** 2
 _RADIUS = {"gaussian 11": 5, "uniform 7": 3}
@@ -61,17 +61,21 @@ class Restore(ImageTask[Rules]):
     def read_predictions(self, given: Any, truth: Side) -> Side:
         return list_maps(given, "predictions", single=len(truth.items) == 1 and hasattr(given, "ndim"))
 
-    def maps(self, pair: Pair) -> tuple[Floats, Floats]:
+    def maps(self, pair: Pair) -> tuple[Floats, Floats, list[Note]]:
         """Return both as height by width by RGB, from 0 to 255."""
-        where = pair.where(pair.prediction, "prediction")
-        truth, prediction = self._read(pair.truth, pair.where(pair.truth, "truth")), self._read(pair.prediction, where)
+        of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")
+        saved, white = read_map(pair.truth, of_truth, exact=False), self.options.get("data_range")
+        truth = as_rgb(saved, of_truth, white)
+        prediction = as_rgb(read_map(pair.prediction, where, exact=False), where, white)
         check_same_size(pair, truth, prediction, where, "Take off any padding, and crop the truth to the scale.")
-        return (truth.clip(0, WHITE), prediction.clip(0, WHITE)) if self.rules.clip else (truth, prediction)
+        notes = [*doubts_of_truth(saved, of_truth, white), *doubts_of_prediction(truth, prediction, where)]
+        if self.rules.clip:
+            return truth.clip(0, WHITE), prediction.clip(0, WHITE), notes
+        return truth, prediction, notes
 
     def score(self, pair: Pair) -> Scored:
-        truth, prediction = self.maps(pair)
+        truth, prediction, notes = self.maps(pair)
         hashed = digest(np.array(truth.shape, "<i8"), truth.round().clip(0, WHITE).astype(np.uint8))
-        notes = _doubts(truth, prediction, pair.where(pair.prediction, "prediction"))
         border, size = self.rules.crop_border, size_of(truth)
         truth, prediction = (each[border : -border or None, border : -border or None] for each in (truth, prediction))
         if self.rules.luma:
@@ -105,27 +109,6 @@ class Restore(ImageTask[Rules]):
             )
             yield InputWarning("infinite-psnr", message, {"rules": "libreyolo"})
 
-    def _read(self, item: Any, where: str) -> Floats:
-        saved = read_map(item, where, exact=False)
-        check_finite(saved, where)
-        if saved.ndim == 3 and saved.shape[2] not in (3, 4):
-            if len(saved) not in (3, 4):
-                raise InputError(f"{where} has the shape {saved.shape}. Give a grey or an RGB image.")
-            saved = saved.transpose(1, 2, 0)
-        white = 65535 if saved.dtype == np.uint16 else WHITE
-        if saved.dtype.kind == "f":
-            white = self.options.get("data_range", WHITE)
-            if "data_range" not in self.options and 0 < np.abs(saved).max() <= 2:
-                message = f"{where} holds floats up to {saved.max():.3g}. If 1 is white, pass --data-range 1."
-                raise InputError(f"{message} Images from -1 to 1 have to be brought to that.", fix={"data_range": 1})
-        if saved.max() > 2 * white or saved.min() < -white / 2:
-            raise InputError(
-                f"{where} runs from {saved.min():.4g} to {saved.max():.4g}, where black is 0 and white is {white:g}. "
-                "Undo any normalisation, or pass --data-range X."
-            )
-        image = (saved[..., :3] if saved.ndim == 3 else np.dstack([saved] * 3)).astype(np.float64)
-        return image if white == WHITE else image * (WHITE / white)
-
     def _ssim(self, one: Floats, other: Floats) -> float:
         from scipy import ndimage
 
@@ -149,17 +132,3 @@ class Restore(ImageTask[Rules]):
 
 def _psnr(error: float) -> float:
     return float(10 * np.log10(WHITE**2 / error)) if error else np.inf
-
-
-def _doubts(truth: Floats, prediction: Floats, where: str) -> list[Note]:
-    step = max(truth.shape) // 64 + 1
-    truth, prediction = truth[::step, ::step], prediction[::step, ::step]
-    if prediction.max() <= 1 and truth.max() > 32:
-        text = f"{where} is nowhere above 1, so it was saved from 0 to 1. Multiply it by 255 before saving."
-        return [Note("unit-range", text)]
-    # Red less blue has the opposite sign when they are exchanged, whatever noise or blur there is besides.
-    true, predicted = (each[..., 0] - each[..., 2] for each in (truth, prediction))
-    if np.mean(true**2) > 4 and np.mean((true + predicted) ** 2) < 0.5 * np.mean((true - predicted) ** 2):
-        text = f"{where} fits its truth better with red and blue exchanged. Convert OpenCV's BGR to RGB."
-        return [Note("bgr", text, kind="most")]
-    return []

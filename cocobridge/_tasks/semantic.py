@@ -13,10 +13,12 @@ from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.overlaps import count_overlaps, whole_numbers
 from cocobridge._tasks.reading.data_yaml import DataYaml
-from cocobridge._tasks.reading.label_maps import Polygons, read_colors, read_label_mapping
+from cocobridge._tasks.reading.label_maps import Polygons, classes_of_colours, read_colors, read_label_mapping
 from cocobridge._tasks.reading.maps import check_finite, check_same_size, list_maps, read_map
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.state import NOTHING, Note, Scored, Tally, mean_of, ratio
+
+_BINARY = "holds 0 and 255 alone, and 255 is not scored. If that is the foreground, pass --ignore-index -1."
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class Semantic(ImageTask[Rules]):
     def true_classes(self, values: Ints, in_colour: bool, where: str) -> Ints:
         """Turn saved values into class numbers, and into NOTHING where they are not scored."""
         if in_colour:
-            return self._of_colours(values, where)
+            return classes_of_colours(values, self.colors, where)
         if self.mapping is not None:
             labels = np.array([self.mapping.get(value, NOTHING) for value in values.tolist()], dtype=np.int64)
         elif "reduce_zero_label" in self.options:
@@ -123,7 +125,7 @@ class Semantic(ImageTask[Rules]):
         return labels
 
     def predicted_classes(self, values: Ints, in_colour: bool, where: str) -> Ints:
-        return self._of_colours(values, where) if in_colour else values - self.offset
+        return classes_of_colours(values, self.colors, where) if in_colour else values - self.offset
 
     def score(self, pair: Pair) -> Scored:
         truth, prediction = self.maps(pair)
@@ -203,16 +205,3 @@ class Semantic(ImageTask[Rules]):
         if not self.classes:
             raise InputError(f"{self.preset} takes {unknown[0]} for the last class. Pass --names FILE to say which.")
         return predicted.clip(min(self.classes), max(self.classes))
-
-    def _of_colours(self, values: Ints, where: str) -> Ints:
-        if unknown := set(values.tolist()) - self.colors.keys():
-            colour = tuple(min(unknown).to_bytes(3, "little"))
-            swapped = int.from_bytes(bytes(colour), "big") in self.colors
-            advice = (
-                "It is there as BGR: save it as RGB." if swapped else "Add it, and resize only by nearest neighbour."
-            )
-            raise InputError(f"{where} holds the colour {colour}, which the table of colours has not. {advice}")
-        return np.array([self.colors[value] for value in values.tolist()], dtype=np.int64)
-
-
-_BINARY = "holds 0 and 255 alone, and 255 is not scored. If that is the foreground, pass --ignore-index -1."

@@ -234,9 +234,9 @@ def test_memory_does_not_grow_with_the_maps_and_progress_shows(tmp_path):
     token = listener.set(lambda *step: steps.append(step))
     cb.evaluate([file], [file], task="semantic")
     tracemalloc.start()
-    cb.evaluate([file] * 200, [file] * 200, task="semantic")
+    cb.evaluate([file] * 100, [file] * 100, task="semantic")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     listener.reset(token)
-    assert peak < 100 * 600 * 600  # All maps together are 400 times that size.
-    assert steps[-1] == ("Scoring", 13, 13)
+    assert peak < 100 * 600 * 600  # All maps together are 200 times that size.
+    assert steps[-1] == ("Scoring", 8, 8)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import cocobridge as cb
@@ -52,6 +53,7 @@ REFUSED = {
         "could be x/a or y/a": lambda _: ({"x/a": MAP, "y/a": MAP}, {"a": MAP}, {}),
         "both for the image 'a'": lambda _: ({"a": MAP}, {"x/a": MAP, "y/a": MAP}, {}),
         "'a' twice": lambda at: ({"a": MAP}, save(save(at, {"a": MAP}), {"a": MAP}, ".npy"), {}),
+        "NoneType is not a path": lambda _: (MAP, None, {}),
         "has 2 images, but": lambda _: ([MAP, MAP], [MAP], {}),
         "a.png is in colour.*colors=FILE": lambda at: (save(at, {"a": PHOTO}), [PHOTO[..., 0]], {}),
         r"\(3, 2, 1\).*as BGR": lambda _: ([np.tile([3, 2, 1], (4, 6, 1))], [MAP], {"colors": {"a": [1, 2, 3]}}),
@@ -157,6 +159,9 @@ WARNED = [
     ("depth", "depth-scale-assumed", (RAMP * 256).astype(np.uint16), RAMP, LIBREYOLO),
     ("depth", "depth-unbounded", RAMP, RAMP - 1, {"rules": "mmseg"}),
     ("depth", "depth-turned", RAMP, RAMP.T, {}),
+    ("restore", "other-task", MAP.repeat(9, 0).repeat(9, 1), np.zeros((36, 54), np.uint8), {}),
+    ("restore", "other-task", PHOTO.astype(np.uint16) * 16, PHOTO.astype(np.uint16) * 15, {}),
+    ("points", "no-predictions", {"a": points((0.5, 0.5))[0]}, pd.DataFrame(columns=["image", "x", "y"]), {}),
     ("restore", "bgr", PHOTO, PHOTO[..., ::-1], {}),
     ("restore", "unit-range", PHOTO, PHOTO // 128, {}),
     ("restore", "too-small", PHOTO[:8], PHOTO[8:], LIBREYOLO),
@@ -205,6 +210,8 @@ def test_files_of_another_task_get_the_task_to_use(task, cli, tmp_path):
     for other in OF_A_TASK.keys() - {task} - {asked for own, asked in EITHER if own == task}:
         refused = cli("evaluate", *files, "--task", other)
         assert (refused.code, f"--task {task}" in refused.err) == (4, True), (other, refused.err)
+    if task != "detect":
+        assert f"--task {task}" in cli("compare", *files, files[1]).err
 
 
 @pytest.mark.parametrize("command", ["errors", "tune"])

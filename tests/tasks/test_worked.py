@@ -260,6 +260,12 @@ def test_classification(form, tmp_path):
     assert list(result.per_image["rank"]) == [1, 2, 1, 2]
 
 
+def test_accents_match_however_they_are_stored(tmp_path):
+    truth = photos(tmp_path, ["cre\u0300me/1", "the\u0301/1"])
+    found = {"cr\u00e8me/1": "cr\u00e8me", "th\u00e9/1": "th\u00e9"}
+    assert cb.evaluate(truth, found, task="classify").metrics["accuracy_top1"] == 1
+
+
 def test_classes_alone_leave_top_5_undefined():
     metrics = cb.evaluate(list(range(6)), [0, 1, 2, 3, 4, 4], task="classify").metrics
     assert (metrics["accuracy_top1"], metrics["accuracy_top5"]) == (pytest.approx(5 / 6), None)

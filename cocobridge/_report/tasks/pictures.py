@@ -106,7 +106,7 @@ def _depth(task: Depth, pair: Pair, photo: Image.Image | None) -> Views:
 
 @_draw.register
 def _restore(task: Restore, pair: Pair, photo: Image.Image | None) -> Views:
-    truth, prediction = task.maps(pair)
+    truth, prediction, _ = task.maps(pair)
     error = colormaps["Reds"]((np.abs(truth - prediction).mean(axis=2) / 50).clip(0, 1), bytes=True)[..., :3]
     shown = {"Truth": truth, "Prediction": prediction, "Error, up to 50 of 255 (dark red)": error}
     return Views([_picture(caption, each.clip(0, 255), smooth=True) for caption, each in shown.items()], [])

@@ -17,7 +17,7 @@ from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputNotFoundError, excerpt
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.maps import list_live, read_array
-from cocobridge._tasks.reading.pairing import Side
+from cocobridge._tasks.reading.pairing import Side, class_name
 from cocobridge._tasks.reading.tables import CLASS, IMAGE, is_table, read_table
 
 _VALIDATION = ("val", "valid", "validation")
@@ -68,12 +68,15 @@ def _of_folders(root: Path, split: str | None) -> tuple[Side, list[str]]:
             f"{root} has no folder for the split {split or 'val'!r}. Pass --split with one it has."
         )
     folder = folder or root
-    photos = {stem_under(folder, path): path for path in files_in(folder, SUFFIXES)}
+    files = Side.named(
+        str(folder), ((stem_under(folder, path) + path.suffix, path) for path in files_in(folder, SUFFIXES))
+    )
+    photos = dict(zip(files.names or (), files.items, strict=True))
     if not photos or (loose := [name for name in photos if "/" not in name]):
         held = f"has {loose[0]} outside any class folder" if photos else "holds no images"
         raise InputError(f"{folder} {held}. Give a folder with one folder for each class, or a CSV of `image,label`.")
     trained_on = child(folder.absolute().parent, "train") or folder
-    order = sorted(path.name for path in entries(trained_on) if is_folder(path))
+    order = [class_name(name) for name in sorted(path.name for path in entries(trained_on) if is_folder(path))]
     return Side(str(folder), [name.split("/")[0] for name in photos], list(photos), photos=photos), order
 
 
@@ -89,7 +92,9 @@ def read_rankings(given: Any) -> tuple[Side, dict[int, str]]:
     if source.path is not None or (isinstance(given, Mapping) and "results" in given):
         results = source.decode(_Results).results
         listed = [each for result in results for each in result.top5]
-        names = {each.number: each.name for each in listed if each.number is not None and each.name is not None}
+        names = {
+            each.number: class_name(each.name) for each in listed if each.number is not None and each.name is not None
+        }
         keys = [[each.name if each.number is None else each.number for each in result.top5] for result in results]
         rankings = [Ranking(tuple(_key(key, source.name) for key in row or [None]), None) for row in keys]
         return Side.named(source.name, zip((result.path for result in results), rankings, strict=True)), names
@@ -111,7 +116,7 @@ def _of_table(source: Source) -> Side:
         labels = ((row[image], Ranking((_key(row[label], place),), None)) for place, row in table.rows)
         return Side.named(source.name, labels)
     columns = [position for position in range(len(table.header)) if position not in (image, label)]
-    classes = tuple(table.header[position] for position in columns)
+    classes = tuple(class_name(table.header[position]) for position in columns)
     if len(set(classes)) < max(len(classes), 2):
         raise InputError(f"{source.name} has the columns {excerpt(classes)}. Give each class one column of scores.")
 
@@ -140,7 +145,7 @@ def _checked(scores: Floats, where: str) -> Floats:
 
 def _key(value: Any, where: str) -> Key:
     if isinstance(value, str) and value.strip():
-        return value.strip()
+        return class_name(value)
     array = to_numpy(value)
     if array.size != 1 or array.dtype.kind not in "biuf" or not float(array.item()).is_integer():
         raise InputError(f"{where}: {excerpt(value)} is not a class. Give one name or whole number for each image.")

@@ -12,6 +12,7 @@ from cocobridge._formats.io.image_files import image_size
 from cocobridge._formats.io.lines import numbered
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.shapes.yolo_lines import YoloLines
+from cocobridge._model.arrays import Ints
 from cocobridge._model.errors import InputError, excerpt, first_few
 from cocobridge._model.progress import track
 from cocobridge._tasks.reading.data_yaml import DataYaml
@@ -49,6 +50,15 @@ def read_colors(given: Any, classes: Mapping[int, str]) -> tuple[dict[int, int],
         if colors.setdefault(red + (green << 8) + (blue << 16), number) != number:
             raise InputError(f"{source.name} gives {red, green, blue} to two classes. Give each its own colour.")
     return colors, classes
+
+
+def classes_of_colours(values: Ints, colors: Mapping[int, int], where: str) -> Ints:
+    if unknown := set(values.tolist()) - colors.keys():
+        colour = tuple(min(unknown).to_bytes(3, "little"))
+        swapped = int.from_bytes(bytes(colour), "big") in colors
+        advice = "It is there as BGR: save it as RGB." if swapped else "Add it, and resize only by nearest neighbour."
+        raise InputError(f"{where} holds the colour {colour}, which the table of colours has not. {advice}")
+    return np.array([colors[value] for value in values.tolist()], dtype=np.int64)
 
 
 def read_label_mapping(data: DataYaml, ignore_index: int) -> dict[int, int] | None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -49,6 +50,11 @@ def image_name(given: Any) -> str:
     return without_suffix(str(given).strip()).removesuffix(".npy").removeprefix("./")
 
 
+def class_name(given: Any) -> str:
+    """macOS stores the accents in a folder's name apart from their letters."""
+    return unicodedata.normalize("NFC", str(given).strip())
+
+
 def pair_up(truth: Side, predictions: Side, *, only_predicted: bool) -> tuple[list[Pair], list[InputWarning]]:
     if not len(truth.items):
         raise InputError(f"{truth.source} holds no images.")
@@ -70,6 +76,10 @@ def pair_up(truth: Side, predictions: Side, *, only_predicted: bool) -> tuple[li
             f"{predictions.source} has nothing for {len(missing):,} of {counted(len(truth.names), 'image')}: "
             f"{first_few(missing)}. Predict those too, or pass --images predicted to score the others alone.",
             fix={"images": "predicted"},
+        )
+    if not predictions.names:
+        found.append(
+            InputWarning("no-predictions", f"{predictions.source} has no rows, so everything counts as missed.")
         )
     used = set(rows.values())
     if extra := [name for row, name in enumerate(predictions.names) if row not in used]:

@@ -17,7 +17,7 @@ from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._tasks.reading.maps import list_live
-from cocobridge._tasks.reading.pairing import Side, image_name
+from cocobridge._tasks.reading.pairing import Side, class_name, image_name
 from cocobridge._tasks.reading.tables import CLASS, IMAGE, is_table, read_table
 
 _SCORE = ("score", "confidence", "conf")
@@ -125,7 +125,7 @@ def _of_table(source: Source) -> Side:
     lists = [
         PointList(
             np.column_stack([values["x"][own], values["y"][own]]),
-            [0 if label is None else str(rows[number][1][label]).strip() for number in own],
+            [0 if label is None else class_name(rows[number][1][label]) for number in own],
             values["score"][own] if "score" in values else None,
             (values["width"][own[0]], values["height"][own[0]]) if {"width", "height"} <= values.keys() else None,
         )
