@@ -58,7 +58,8 @@ class Points(ImageTask[Rules]):
             self.classes = self.classes or layout.names or {}
             return box_centres(layout, source.name)
         side = read_points(given, "truth")
-        names = {key for item in side.items for key in item.classes if isinstance(class_key(str(key)), str)}
+        names = {key for item in side.items for key in item.classes if isinstance(key, str)}
+        names = {name for name in names if isinstance(class_key(name), str)}
         self.classes = self.classes or dict(enumerate(sorted(names)))
         if "image_dir" not in self.options or side.names is None:
             return side
@@ -82,8 +83,8 @@ class Points(ImageTask[Rules]):
                 "Predict on the images of the truth."
             )
         sides = []
-        for points, role in ((truth, "truth"), (prediction, "prediction")):
-            where = pair.where(None, role)
+        for points in (truth, prediction):
+            where = points.where(pair.place)
             if not np.isfinite(points.xy).all() or (points.scores is not None and not np.isfinite(points.scores).all()):
                 raise InputError(f"{where} has a coordinate or a score that is NaN or infinite. Correct it.")
             fractions = points.fractions or (points is prediction and "relative" in self.options)
@@ -118,7 +119,7 @@ class Points(ImageTask[Rules]):
         scores = np.ones(len(xy)) if pair.prediction.scores is None else pair.prediction.scores
         if pair.prediction.scores is None and len(xy):
             notes.append(
-                Note("no-scores", f"{pair.where(None, 'prediction')} has no scores, which mAP_sweep ranks by.")
+                Note("no-scores", f"{pair.prediction.where(pair.place)} has no scores, which mAP_sweep ranks by.")
             )
         outcomes = match_points(true_xy, true, xy, predicted, scores, self.rules.distances)
         tp = int(np.sum(outcomes[:, 0] == outcomes[:, 1]))
@@ -159,6 +160,12 @@ class Points(ImageTask[Rules]):
 
     def labels(self, pair: Pair, points: PointList, offset: int) -> Ints:
         ids = {name: number for number, name in self.classes.items()}
+        if None in points.classes:
+            if len({*self.classes} or {0, *pair.truth.classes, *pair.prediction.classes} - {None, "0"}) > 1:
+                raise InputError(
+                    f"{points.where(pair.place)} has no classes, and there are several. Give each its own."
+                )
+            return np.full(len(points.xy), min(self.classes, default=0))
         labels = []
         for key, name in zip(points.classes, points.names or points.classes, strict=True):
             number = class_key(str(key))
@@ -170,7 +177,7 @@ class Points(ImageTask[Rules]):
                 one_over = predicted and label == max(self.classes, default=-9) + 1
                 advice, fix = self.renumbering(1) if one_over else ("Pass --names FILE with all classes.", {})
                 raise InputError(
-                    f"{pair.where(None, 'prediction' if predicted else 'truth')} has the class {key!r}, which is none "
+                    f"{points.where(pair.place)} has the class {key!r}, which is none "
                     f"of {first_few(list(ids)) or 'the numbers from 0'}. {advice}",
                     fix=fix,
                 )

@@ -100,9 +100,14 @@ REFUSED = {
         "is not a class": lambda _: ([0.5], [0], {}),
     },
     "points": {
+        "in the given predictions has no classes": lambda _: (points((0.1, 0.1), labels=[1]), points((0.1, 0.1)), {}),
         "size is unknown": lambda _: (points((30, 40)), points((30, 40)), {}),
         "NaN": lambda _: (points((0.1, 0.1)), points((np.nan, 0.1)), {}),
-        "class 3.*labels='index\\+1'": lambda _: (points((0.1, 0.1)), points((0.1, 0.1), labels=[3]), THREE),
+        "class 3.*labels='index\\+1'": lambda _: (
+            points((0.1, 0.1), labels=[2]),
+            points((0.1, 0.1), labels=[3]),
+            THREE,
+        ),
         "for an image of": lambda _: (points((3, 4), orig_size=(9, 8)), points((3, 4), orig_size=(8, 9)), {}),
         "fractions of the image": lambda _: (points((3, 4)), points((3, 4)), {"distances": [5]}),
     },

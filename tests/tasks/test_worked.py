@@ -240,6 +240,7 @@ CLASSIFY = {
     "folders and scores": lambda at: (class_folders(at), dict(zip(FILES, SCORES, strict=True)), {}),
     "folders and json": lambda at: (class_folders(at), libreyolo_json(at / "p.json"), {}),
     "folders and csv": lambda at: (class_folders(at) / "val", write(at / "p.csv", score_table().to_csv()), {}),
+    "further columns": lambda _: (label_table(LABELS), score_table().assign(label=1, confidence=9).reset_index(), {}),
     "numbered columns": lambda at: (class_folders(at), score_table(["0", "1", "2"]), {}),
     "numbers and named columns": lambda _: (label_table(LABELS), score_table(), {}),
     "numbers and json": lambda at: (label_table(LABELS), libreyolo_json(at / "p.json"), {}),

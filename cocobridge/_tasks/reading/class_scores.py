@@ -12,6 +12,7 @@ from cocobridge._formats.io.image_files import SUFFIXES
 from cocobridge._formats.io.lines import to_floats
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.tensors import to_numpy
+from cocobridge._formats.named_columns import plain
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputNotFoundError, excerpt
@@ -22,6 +23,8 @@ from cocobridge._tasks.reading.tables import CLASS, IMAGE, is_table, read_table
 
 _VALIDATION = ("val", "valid", "validation")
 _PREDICTED = ("prediction", "predicted", "pred", "predictedlabel", "predictedclass", *CLASS)
+
+_NO_CLASS = (*_PREDICTED, "confidence", "conf", "score", "probability", "index", "unnamed0", "truth", "correct")
 
 
 class Ranking(NamedTuple):
@@ -112,10 +115,10 @@ def _source(given: Any, role: str) -> Source:
 def _of_table(source: Source) -> Side:
     table = read_table(source)
     image, label = table.require(IMAGE), table.column(_PREDICTED)
-    if label is not None and len(table.header) <= 3:
+    columns = [n for n, name in enumerate(table.header) if n != image and plain(name) not in _NO_CLASS]
+    if label is not None and len(columns) < 2:
         labels = ((row[image], Ranking((_key(row[label], place),), None)) for place, row in table.rows)
         return Side.named(source.name, labels)
-    columns = [position for position in range(len(table.header)) if position not in (image, label)]
     classes = tuple(class_name(table.header[position]) for position in columns)
     if len(set(classes)) < max(len(classes), 2):
         raise InputError(f"{source.name} has the columns {excerpt(classes)}. Give each class one column of scores.")

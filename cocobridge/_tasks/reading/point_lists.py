@@ -27,13 +27,18 @@ class PointList(NamedTuple):
     """One image."""
 
     xy: Floats
-    classes: Sequence[Key]
+    classes: Sequence[Key | None]
+    """None where the source gives none."""
     scores: Floats | None = None
     size: tuple[float, float] | Path | None = None
     """Width and height, or the image that has them."""
     fractions: bool = False
     names: Sequence[str | None] | None = None
     """Beside class numbers, where a file has both."""
+    source: str = ""
+
+    def where(self, image: str) -> str:
+        return f"{image} in {self.source}"
 
 
 NO_POINTS = PointList(np.empty((0, 2)), (), np.empty(0))
@@ -80,7 +85,10 @@ def box_centres(layout: Layout, source: str) -> Side:
         found.append(InputWarning("images-absent", message))
     centres = (low + high) / 2
     entries = [
-        (sample.name, PointList(centres[own[row]], rows.classes[own[row]].tolist(), None, sample.image, True))
+        (
+            sample.name,
+            PointList(centres[own[row]], rows.classes[own[row]].tolist(), None, sample.image, True, source=source),
+        )
         for row, sample in enumerate(samples)
     ]
     photos = {image_name(sample.name): sample.image for sample in samples if sample.image}
@@ -88,6 +96,11 @@ def box_centres(layout: Layout, source: str) -> Side:
 
 
 def read_points(given: Any, role: str) -> Side:
+    side = _read(given, role)
+    return side._replace(items=[item._replace(source=side.source) for item in side.items])
+
+
+def _read(given: Any, role: str) -> Side:
     source = Source(given, f"the given {role}")
     if source.is_folder:
         raise InputError(f"{source.name} is a folder. Give a CSV of `image,x,y,class,score`, or LibreYOLO's JSON.")
@@ -125,7 +138,7 @@ def _of_table(source: Source) -> Side:
     lists = [
         PointList(
             np.column_stack([values["x"][own], values["y"][own]]),
-            [0 if label is None else class_name(rows[number][1][label]) for number in own],
+            [None if label is None else class_name(rows[number][1][label]) for number in own],
             values["score"][own] if "score" in values else None,
             (values["width"][own[0]], values["height"][own[0]]) if {"width", "height"} <= values.keys() else None,
         )
@@ -139,7 +152,7 @@ def _of_live(item: Any, where: str) -> PointList:
     try:
         xy = tensors.to_floats(given["points"])
         xy = xy.reshape(len(xy), 2)
-        classes = tensors.to_numpy(given.get("labels", np.zeros(len(xy), int))).reshape(len(xy)).tolist()
+        classes = tensors.to_numpy(given.get("labels", np.full(len(xy), None))).reshape(len(xy)).tolist()
         scores = tensors.to_floats(given["scores"]).reshape(len(xy)) if "scores" in given else None
         size = None
         if "orig_size" in given:
