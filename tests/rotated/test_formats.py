@@ -228,6 +228,7 @@ def test_nor_is_rotated_ground_truth(kind, tmp_path):
     assert [each.message.code for each in caught].count("rotated-boxes") == 1
 
 
+@pytest.mark.filterwarnings("ignore:.angles")
 def test_boxes_that_cross_match_only_as_upright_ones():
     gt, found = dataset([obj([200, 200, 160, 20, 30])]), [det([200, 200, 160, 20, -30], 0.9)]
     assert cb.evaluate(gt, found, iou_type="obb").metrics["AP"] == 0
@@ -281,5 +282,7 @@ def test_what_is_no_rotated_box():
         cb.evaluate(GT, [FOUND[0], det([1, 1, 5, 5], 0.5)], iou_type="obb")
     with pytest.raises(cb.InputError, match="has 5 numbers"):
         cb.evaluate(GT, [det([1, 1, 5, 5, 0.5], 0.5)])
+    with pytest.warns(cb.InputWarning, match="holds rotated boxes"):  # Whatever the fifth number, the first two move.
+        cb.evaluate(dataset([obj([1, 1, 5, 5])]), [det([3.5, 3.5, 5, 5, 0.01], 0.5)])
     with pytest.warns(cb.InputWarning, match="upright boxes alone"):
         cb.evaluate(GT, [det(upright(FOUND[0]), 0.5)], iou_type="obb")

@@ -13,7 +13,14 @@ from cocobridge._formats.annotations.coco_attributes import further_fields
 from cocobridge._formats.io.json_files import is_json_lines
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
-from cocobridge._formats.shapes.coco_records import ROTATED_FIELDS, BoxField, box_column, keypoint_column, list_of
+from cocobridge._formats.shapes.coco_records import (
+    ROTATED_FIELDS,
+    BoxField,
+    box_column,
+    keypoint_column,
+    list_of,
+    rotated_field,
+)
 from cocobridge._formats.shapes.masks import Segmentation
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.errors import InputWarning
@@ -139,8 +146,7 @@ def _flag_warnings(source: Source, idle_ignore: Bools, difficult: Bools) -> list
 
 def _boxes(column: dict[str, Sequence[Any]], where: RecordNamer) -> tuple[Floats, Bools, dict[str, Any]]:
     """CVAT's COCO export has an upright `bbox`, and the degrees by which it is turned among the `attributes`."""
-    firsts = {key: values[0] for key, values in column.items() if values}
-    field = next((each for each in ROTATED_FIELDS if len(firsts.get(each.key) or ()) == each.width), BoxField())
+    field = rotated_field({key: values[0] for key, values in column.items() if values}) or BoxField()
     boxes, has_box = box_column(column[field.key], where, field)
     if field.width == 4 and has_box.all() and any(column.get("attributes", ())) and not any(column["segmentation"]):
         said = (each.get("rotation") if isinstance(each, dict) else 0 for each in column["attributes"])

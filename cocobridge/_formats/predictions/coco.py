@@ -1,7 +1,7 @@
 """COCO results: a list of records, the same list as a data set's `annotations`, or pycocotools' N x 7 array."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,14 @@ from cocobridge._formats.io.record_stream import Span, decode_in_slices, float_c
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, preview
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.shapes.coco_records import ROTATED_FIELDS, BoxField, box_column, keypoint_column, list_of
+from cocobridge._formats.shapes.coco_records import (
+    BoxField,
+    box_column,
+    keypoint_column,
+    length_of,
+    list_of,
+    rotated_field,
+)
 from cocobridge._formats.shapes.masks import Segmentation
 from cocobridge._formats.shapes.rotated import scored_upright
 from cocobridge._model.errors import InputError
@@ -56,11 +63,9 @@ def read_records(
     if first and "score" not in first:
         swapped = " This looks like ground truth: give the ground truth first, then the predictions." if wrapped else ""
         raise InputError(f"{source.place(0)} has no 'score'. Export each detection with its confidence.{swapped}")
-    rotated = next((each for each in ROTATED_FIELDS if _length(first.get(each.key)) == each.width), None)
-    if rotated and rotated.key == "bbox" and first["bbox"][4] == first["score"] != 0:
-        rotated = None  # The fifth number is no angle, and is refused.
+    rotated = rotated_field(first)
     # An upright box beside a rotated one is what pycocotools scores.
-    beside = _length(first.get("bbox")) == 4 and options.shape not in (None, "rotated boxes")
+    beside = length_of(first.get("bbox")) == 4 and options.shape not in (None, "rotated boxes")
     box = rotated if rotated and not beside else BoxField()
     names = {"image": image_key, "label": class_key, "bbox": box.key}
     predictions = _read_shapes(source, options, first, names, box)
@@ -71,9 +76,9 @@ def read_records(
 def _read_shapes(
     source: Source, options: InputOptions, first: dict[str, Any], names: dict[str, str], box: BoxField
 ) -> Predictions:
-    boxes = _length(first.get(box.key)) > 0
+    boxes = length_of(first.get(box.key)) > 0
     masks = options.shape == "masks" or ((options.wants("masks") or not boxes) and "segmentation" in first)
-    keypoints = _length(first.get("keypoints")) if options.wants("keypoints") or not boxes else 0
+    keypoints = length_of(first.get("keypoints")) if options.wants("keypoints") or not boxes else 0
 
     fields: list[Any] = [
         ("image", int | str),
@@ -124,10 +129,6 @@ def _with_own_names(predictions: Predictions, dataset: dict[str, Any]) -> Predic
 
 def _is_wrapped(source: Source) -> bool:
     return isinstance(source.value, dict) or source.head.startswith(b"{")
-
-
-def _length(numbers: Any) -> int:
-    return len(numbers) if isinstance(numbers, Sized) and not isinstance(numbers, str | dict) else 0
 
 
 def _read_numbers(source: Source, names: dict[str, str], *, boxes: int, keypoint_length: int) -> Predictions:

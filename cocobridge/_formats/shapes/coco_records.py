@@ -1,6 +1,6 @@
 """What COCO annotations and COCO results share: records with a box, a mask or keypoints."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +51,16 @@ ROTATED_FIELDS = (
     BoxField("bbox", 5),
 )
 """Ultralytics' two, hotcoco's, LibreYOLO's and Detectron2's."""
+
+
+def length_of(numbers: Any) -> int:
+    return len(numbers) if isinstance(numbers, Sized) and not isinstance(numbers, str | dict) else 0
+
+
+def rotated_field(record: Mapping[str, Any]) -> BoxField | None:
+    """Find a record's rotated box. A fifth number that repeats the score is no angle."""
+    field = next((each for each in ROTATED_FIELDS if length_of(record.get(each.key)) == each.width), None)
+    return None if field and field.key == "bbox" and record["bbox"][4] == record.get("score") != 0 else field
 
 
 def box_column(

@@ -46,7 +46,7 @@ def to_pixels(rows: Rows, image: Ints, images: Images, shape: Shape | None, *, o
         found = rotated.check_outlines(shapes.corners, rows)
         if len(image) and drawn is None and rows.boxes is not None and rows.boxes.shape[1] == 4:
             found.append(rotated.not_rotated(rows.source))
-    elif shape == "boxes" and tilted(shapes.corners).any():
+    elif shape == "boxes" and (shapes.angles or tilted(shapes.corners).any()):
         found = [rotated.scored_upright(rows.source)]
     return shapes._replace(warnings=(*shapes.warnings, *found))
 
