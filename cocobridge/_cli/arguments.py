@@ -41,8 +41,7 @@ def add_scoring(
             metavar="S",
             help="lowest score that counts for precision, recall and F1: a number (default: 0.5), one per class as in "
             "'cat=0.3,*=0.5', or a file with the JSON that tune printed"
-            + "; 'recorded' takes each run's from its sidecar"
-            * several,
+            + ("; 'recorded' takes each run's from its sidecar" if several else ""),
         )
     group.add_argument(
         "--iou-threshold",

@@ -159,6 +159,13 @@ def test_attributes_come_from_a_table(cli, tmp_path):
         cb.evaluate(gt, results, attributes=pd.concat([table, table[:1]]), by="site")
 
 
+def test_a_table_as_people_type_it():
+    gt, results = street()
+    table = pd.DataFrame({"image_id": [i["id"] for i in gt["images"]], "Site": ["North", "north ", "#N/A"] * 4})
+    slices = cb.evaluate(gt, results, attributes=table, by="site", resamples=0).slices
+    assert slices[["value", "images"]].to_numpy().tolist() == [["North", 8], ["(none)", 4]]
+
+
 def weak_at_night(seed, harm):
     gt, results = synthetic.dataset(seed, images=90)
     rng = np.random.default_rng(seed)

@@ -75,6 +75,9 @@ def test_hugging_face_trainer(tmp_path, whole, by_batch):
     backbone = ResNetConfig(embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1], out_features=["stage2"])
     sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "num_queries": 6, "init_std": 0.5}
     model = DetrForObjectDetection(DetrConfig(backbone_config=backbone, num_labels=2, **sizes)).eval()
+    last = model.bbox_predictor.layers[-1]  # Keep the boxes within the image, as the processor does with labels.
+    last.weight.data *= 0.002
+    last.bias.data = torch.tensor([0.0, 0.0, -1.0, -1.0])
     processor = DetrImageProcessor(size={"height": 64, "width": 64})
     gt = {"images": [], "annotations": [], "categories": [{"id": 0, "name": "a"}, {"id": 1, "name": "b"}]}
     samples, results = [], []
@@ -90,9 +93,6 @@ def test_hugging_face_trainer(tmp_path, whole, by_batch):
             )
         ]
         objects = [record | {"id": 9 * image_id + n, "area": 500, "iscrowd": 0} for n, record in enumerate(records[:2])]
-        for each in objects:  # The processor clips its labels to the image.
-            x, y, width, height = each["bbox"]
-            each["bbox"] = [max(x, 0), max(y, 0), min(x + width, 120) - max(x, 0), min(y + height, 90) - max(y, 0)]
         results += records
         gt["images"].append({"id": image_id, "width": 120, "height": 90})
         gt["annotations"] += objects

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.slices.fields import PATTERN, Field, field_named
+from cocobridge._detection.slices.fields import PATTERN, Field, field_named, folded
 from cocobridge._detection.slices.partition import Slice, names_of, numbers_of
 from cocobridge._model.arrays import Bools
 from cocobridge._model.errors import OptionError, counted, first_few
@@ -66,7 +66,7 @@ def _named(field: Field, wanted: str, run: Evaluation) -> Bools:
         return (numbers >= float(ends[1] or "-inf")) & (numbers < float(ends[2] or "inf"))
     chosen = np.array([wanted in each for each in names], dtype=bool)
     if not chosen.any():
-        chosen = np.array([any(fnmatchcase(n.lower(), wanted.lower()) for n in each) for each in names], dtype=bool)
+        chosen = np.array([any(fnmatchcase(folded(n), folded(wanted)) for n in each) for each in names], dtype=bool)
     if not chosen.any():
         known = first_few([repr(name) for name in dict.fromkeys(name for each in names for name in each)], 12)
         raise OptionError(f"Nothing in {run.gt.source} has {wanted!r} as its {field.name}. There are {known}.")

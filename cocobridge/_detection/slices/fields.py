@@ -1,6 +1,7 @@
 """What a data set can be sliced by: built-in properties, the ground truth's attributes, and patterns in file names."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES
+from cocobridge._formats.raw import Keys
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import OptionError, first_few
@@ -78,9 +80,12 @@ def field_named(name: str, matcher: Matcher) -> Field:
     gt, detections = matcher.gt, matcher.detections
     if name.startswith(PATTERN):
         return _of_values(name, True, _captured(name.removeprefix(PATTERN), gt))
+    attributes = attribute_names(gt)
+    known = [*attributes, *BUILT_IN]
+    if name not in known:
+        name = next((each for each in known if folded(each) == folded(name)), name)
     if name == "class":
         return Field(name, False, gt.classes.names, gt.label, detections.label)
-    attributes = attribute_names(gt)
     owner, own = attributes.get(name, (None, name))
     if owner == "class":
         return Field(name, False, gt.classes.attributes[own].tolist(), gt.label, detections.label)
@@ -93,7 +98,6 @@ def field_named(name: str, matcher: Matcher) -> Field:
         return _of_values(name, True, _OF_IMAGES[name](gt))
     if name in _OF_OBJECTS:
         return _of_values(name, False, _OF_OBJECTS[name](gt).tolist())
-    known = [*attributes, *BUILT_IN]
     nearest = get_close_matches(name, known, n=len(known), cutoff=0)
     raise OptionError(
         f"{gt.source} has nothing called {name!r} to slice by. The nearest are {first_few(nearest, 12)}. "
@@ -102,10 +106,15 @@ def field_named(name: str, matcher: Matcher) -> Field:
 
 
 def _of_values(name: str, of_images: bool, column: Sequence[Any]) -> Field:
-    slots: dict[Any, int] = {}
-    keys = (tuple(map(str, value)) if isinstance(value, list | tuple) else value for value in column)
-    index = np.array([slots.setdefault(key, len(slots)) for key in keys], dtype=np.int64)
-    return Field(name, of_images, list(slots), index)
+    """Texts that differ only in letter case or in Unicode's spelling are one value, written as it first is."""
+    values = [tuple(map(str, value)) if isinstance(value, list | tuple) else value for value in column]
+    spelt: dict[Any, Any] = {}
+    keys = Keys.of([spelt.setdefault(folded(each) if isinstance(each, str) else each, each) for each in values])
+    return Field(name, of_images, keys.values, keys.index)
+
+
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _captured(pattern: str, gt: GroundTruth) -> list[str | None]:

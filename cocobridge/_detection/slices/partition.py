@@ -35,19 +35,18 @@ class Slice(NamedTuple):
         return run.where(objects=self.rows, detections=detections)
 
 
-def partition(field: Field, most: int) -> list[Slice]:
-    """List the slices that hold anything, those without a value last; or none, if there would be more than `most`."""
+def partition(field: Field, most: int) -> list[Slice] | None:
+    """List the slices that hold anything, those without a value last. None if there would be more than `most`."""
     numbers, names = numbers_of(field), [names_of(value) for value in field.values]
-    missing = np.array([each == (NONE,) for each in names], dtype=bool)
-    if numbers is not None and np.count_nonzero(~missing) > _MOST_UNBINNED:
-        slices = [*_bins(field, numbers), Slice(field, NONE, missing)]
+    if numbers is not None and np.count_nonzero(np.isfinite(numbers)) > _MOST_UNBINNED:
+        slices = [*_bins(field, numbers), Slice(field, NONE, ~np.isfinite(numbers))]
     else:
         slots: dict[str, list[int]] = {}
         for slot in _in_order(field, numbers, names):
             for name in names[slot]:
                 slots.setdefault(name, []).append(slot)
         if len(slots) > most:
-            return []
+            return None
         slices = [Slice(field, name, np.bincount(each, minlength=len(names)) > 0) for name, each in slots.items()]
     used = np.bincount(field.slots, minlength=len(names)) > 0
     return sorted((each for each in slices if (each.chosen & used).any()), key=lambda each: each.value == NONE)

@@ -25,16 +25,17 @@ MOST_SLICES = 2000
 
 def slices_by(by: str | Sequence[str] | None, *runs: Evaluation) -> Iterator[tuple[Slice, list[Evaluation]]]:
     """Yield each slice of each field, and the part of every run that lies in it. The runs share a ground truth."""
-    cuts = []
+    alike: list[tuple[Slice, ...]] = []
     for name in [by] if isinstance(by, str) else by or ():
-        cuts.append([partition(field_named(name, run.matcher), MOST_SLICES) for run in runs])
-        if not cuts[-1][0]:
+        cut = [partition(field_named(name, run.matcher), MOST_SLICES) for run in runs]
+        if cut[0] is None:
             raise OptionError(
-                f"{name} has no value, or more than {MOST_SLICES:,}. To slice by a part of the file name, write a "
+                f"{name} has more than {MOST_SLICES:,} values. To slice by a part of the file name, write a "
                 "pattern, as in --by 'file_name:^[a-z]+'."
             )
-    for alike in track([each for cut in cuts for each in zip(*cut, strict=True)], "Scoring slices"):
-        yield alike[0], [each.of(run) for each, run in zip(alike, runs, strict=True)]
+        alike += zip(*filter(None, cut), strict=True)
+    for slices in track(alike, "Scoring slices"):
+        yield slices[0], [each.of(run) for each, run in zip(slices, runs, strict=True)]
 
 
 def score_slices(run: Evaluation, by: str | Sequence[str] | None, resamples: int, seed: int) -> list[dict[str, Any]]:

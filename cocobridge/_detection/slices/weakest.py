@@ -23,7 +23,7 @@ def weakest_slices(run: Evaluation) -> Table:
     """Judge slices of images by F1 and slices of objects by recall. Those that lose most objects come first."""
     names = dict.fromkeys([*attribute_names(run.gt), *_BUILT_IN])
     cuts = (partition(field_named(name, run.matcher), most=_MOST_VALUES) for name in names)
-    slices = [each for cut in cuts if len(cut) > 1 for each in cut]
+    slices = [each for cut in cuts if cut and len(cut) > 1 for each in cut]
     limit = NormalDist().inv_cdf(_FALSE_ALARMS / max(len(slices), 1))
     gt, image, verdicts = run.gt, run.predictions.image, run.verdicts
     objects, tp, fp = (

@@ -16,6 +16,7 @@ from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputWarning, counted, first_few_and_count
 
 _BY_NAME = ("filename", "file", "image", "imagename", "imagepath", "filepath", "path", "name")
+_NO_VALUE = re.compile(r"#?n/a|nan|null|#[A-Z/0]+[!?]", re.IGNORECASE)
 _BY_ID = ("imageid", "id")
 
 
@@ -60,10 +61,10 @@ def _joined(own: Attributes, records: list[Any]) -> dict[str, Any]:
 
 
 def _value(cell: Any) -> Any:
-    """Take a blank cell for no value, and a number with a decimal comma for that number."""
+    """Take a blank cell or a spreadsheet's error for no value, and a number with a decimal comma for that number."""
     if not isinstance(cell, str):
         return None if cell is None or str(cell) in ("nan", "<NA>", "NaT") else cell
-    text = cell.strip()
+    text = "" if _NO_VALUE.fullmatch(cell.strip()) else cell.strip()
     return text.replace(",", ".") if re.fullmatch(r"-?\d+,(\d{1,2}|\d{4,})", text) else text or None
 
 

@@ -60,7 +60,8 @@ def _check_rles(rles: list[Rle], where: Callable[[int], str]) -> tuple[list[str]
     sizes_hw = sizes.astype(np.int64)
     counts = [mask.counts if type(mask.counts) is str else _as_text(mask) for mask in rles]
     areas = rle.measure(counts, sizes_hw[:, 0] * sizes_hw[:, 1])
-    for index in np.flatnonzero(areas < 0)[:1].tolist():
+    if (areas < 0).any():
+        index = int(np.argmax(areas < 0))
         advice = (
             f"They must be run lengths that add up to the mask's {rles[index].size[0]} x {rles[index].size[1]} pixels."
         )
@@ -93,7 +94,8 @@ def _polygons(shape: list[Any], where: Callable[[int], str], row: int) -> list[l
 
 
 def _check_sizes(sizes_hw: Floats, where: Callable[[int], str]) -> None:
-    for index in np.flatnonzero((sizes_hw < 1).any(axis=1) | (sizes_hw.prod(axis=1) > limits.MASK_PIXELS))[:1].tolist():
+    if (wrong := (sizes_hw < 1).any(axis=1) | (sizes_hw.prod(axis=1) > limits.MASK_PIXELS)).any():
+        index = int(wrong.argmax())
         raise InputError(
             f"{where(index)}: the mask's size is {sizes_hw[index, 0]:.0f} x {sizes_hw[index, 1]:.0f}, and must be from "
             f"1 to {limits.MASK_PIXELS:,} pixels. Give it its image's height and width, in the ground truth or by "
@@ -116,7 +118,8 @@ def _check_outlines(shapes: list[list[list[float]]], where: Callable[[int], str]
         )
         owner = np.repeat(np.arange(len(shapes)), [len(shape) for shape in shapes])
         outlines = np.bincount(owner, np.add.reduceat(np.maximum(*steps.T), bounds[:-1]))
-    for index in np.flatnonzero(~(outlines <= limits.POLYGON_OUTLINE_PIXELS))[:1].tolist():
+    if (wrong := ~(outlines <= limits.POLYGON_OUTLINE_PIXELS)).any():
+        index = int(wrong.argmax())
         raise InputError(
             f"{where(index)}: the polygon {excerpt(shapes[index])} is not finite, or its outline is past the limit of "
             f"{limits.POLYGON_OUTLINE_PIXELS:,} pixels. Give its points in pixels of the image."

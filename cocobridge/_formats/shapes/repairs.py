@@ -49,7 +49,7 @@ def place(predictions: Predictions, image: Ints, label: Ints, gt: GroundTruth, o
         seen=np.ones(len(gt.images), dtype=bool),
         source=predictions.source,
         format=predictions.format,
-        mapping=f"boxes as {'relative ' * relative}{layout}",
+        mapping=f"boxes as relative {layout}" if relative else f"boxes as {layout}",
     )
     return _repair(detections.take(label >= 0) if label.min(initial=0) < 0 else detections, gt.images, options)
 
