@@ -7,6 +7,7 @@ from ._api.diff import diff as diff
 from ._api.errors import errors as errors
 from ._api.evaluate import evaluate as evaluate
 from ._api.evaluator import Evaluator as Evaluator
+from ._api.explore import explore as explore
 from ._api.report import report as report
 from ._api.runs import runs as runs
 from ._api.tune import tune as tune
@@ -29,6 +30,7 @@ from ._model.errors import InputWarning as InputWarning
 from ._model.errors import OptionError as OptionError
 from ._model.version import __version__ as __version__
 from ._report.page import Report as Report
+from ._report.server import Explorer as Explorer
 from ._report.tasks.page import TaskReport as TaskReport
 from ._tasks.comparison import TaskComparison as TaskComparison
 from ._tasks.folder import TaskRuns as TaskRuns

@@ -32,6 +32,7 @@ def report(
     output: PathLike,
     plots: PathLike | None = None,
     against: str | Sequence[str | None] | None = None,
+    by: str | Sequence[str] = (),
     iou_type: IouType = "bbox",
     score_threshold: RunThreshold = 0.5,
     iou_threshold: float = 0.5,
@@ -54,6 +55,7 @@ def report(
         plots: A folder in which to save the figures as PNG, too.
         against: The framework that the waterfall leads to, or one for each run. None takes the run's own.
         workers, executor: As in `evaluate`.
+        by: The fields whose slices are tabulated, with intervals. By default: size, aspect, edge and crowding.
 
     Returns:
         The files, and each run's figures.
@@ -73,4 +75,5 @@ def report(
     check_resampling(resamples, seed)
     check_outputs(Path(output), plots)
     runs = load_among(ground_truth, predictions, reading, scoring, score_threshold, run_options)
-    return announce(write_report(ground_truth, sources, runs, asked, output, plots, resamples, seed))
+    fields = [by] if isinstance(by, str) else by
+    return announce(write_report(ground_truth, sources, runs, asked, output, plots, fields, resamples, seed))

@@ -33,6 +33,7 @@ COMMANDS = {
     "audit": "rank the labels that may be wrong",
     "runs": "tabulate a folder of runs and their settings",
     "report": "write one offline HTML page about one run or several",
+    "explore": "open a local page with every error on its photo",
     "val": "run a model over a data set and score it",
 }
 

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the framework that the waterfall leads to: once, or once for each run (default: the run's own)",
     )
     add_run_overrides(parser)
+    arguments.add_slices(parser)
     arguments.add_resampling(parser)
     arguments.add_scoring(parser, several=True)
     arguments.add_input_options(parser)
@@ -32,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     predictions, run_options = runs_and_options(args)
     options = {name: getattr(args, name) for name in ("output", "plots", "against", "resamples", "seed")}
     options |= arguments.scoring_options(args) | arguments.input_options(args)
-    written = report(args.ground_truth, predictions, run_options=run_options, **options)
+    written = report(args.ground_truth, predictions, by=args.by or (), run_options=run_options, **options)
     return finish(args, written.to_dict(), lambda: _show(written))
 
 

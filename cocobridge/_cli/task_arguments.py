@@ -8,7 +8,7 @@ from cocobridge._model.advice import flag_of
 from cocobridge._model.errors import OptionError
 from cocobridge._model.task_options import FLAGS, TaskName
 
-FOR_EVERY_TASK = ("evaluate", "compare", "diff", "runs", "report")
+FOR_EVERY_TASK = ("evaluate", "compare", "diff", "runs", "report", "explore")
 
 
 def add_task(parser: argparse.ArgumentParser, command: str) -> None:

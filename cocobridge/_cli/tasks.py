@@ -90,6 +90,14 @@ def _report(args: argparse.Namespace, given: dict[str, Any]) -> int:
     return finish(args, result.to_dict(), show)
 
 
+def _explore(args: argparse.Namespace, given: dict[str, Any]) -> int:
+    from cocobridge._api.explore import explore
+    from cocobridge._cli.explore import serve
+
+    given.pop("no_browser", None)
+    return serve(args, explore(task=args.task, browser=False, **_with_runs(args, given)))
+
+
 def _with_runs(args: argparse.Namespace, given: dict[str, Any]) -> dict[str, Any]:
     from cocobridge._cli.overrides import runs_and_options
 
@@ -98,4 +106,11 @@ def _with_runs(args: argparse.Namespace, given: dict[str, Any]) -> dict[str, Any
     return given | {"predictions": predictions, "run_options": run_options}
 
 
-_COMMANDS = {"evaluate": _evaluate, "compare": _compare, "diff": _diff, "runs": _runs, "report": _report}
+_COMMANDS = {
+    "evaluate": _evaluate,
+    "compare": _compare,
+    "diff": _diff,
+    "runs": _runs,
+    "report": _report,
+    "explore": _explore,
+}

@@ -2,24 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from cocobridge._benchmarks.benchmark import Benchmark
+from cocobridge._detection.calibration.result import Calibration, calibrate_run
 from cocobridge._detection.diff.result import diff_operating_point
 from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.plotted import best_f1, counts_between, every_difference, threshold_stops, waterfalls
 from cocobridge._detection.result import Result
+from cocobridge._detection.scenes import USUAL_SLICES, suspects_of
 from cocobridge._detection.several import gather_warnings, summary_records, summary_table
+from cocobridge._detection.slices.scoring import score_slices
+from cocobridge._detection.slices.weakest import weakest_slices
+from cocobridge._formats.annotations.pictures import find_pictures
 from cocobridge._formats.io.output import check_target, together, write_text
-from cocobridge._model.errors import OptionError
+from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import PathLike
-from cocobridge._model.tables import Tabular
+from cocobridge._model.tables import Tabular, records
 from cocobridge._report.charts import colours
 from cocobridge._report.figures import check_folder, own_charts, save_charts, shared_charts
 from cocobridge._report.html import render
 from cocobridge._report.provenance import Provenance, recorded_settings
-from cocobridge._report.worst_images import gallery
+from cocobridge._report.reliability import reliability_chart
+from cocobridge._report.sample import MOST_BYTES, SUSPECTS, Sample, sample
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,21 +61,27 @@ def write_report(
     asked: Sequence[Benchmark | None],
     output: PathLike,
     plots: PathLike | None,
+    by: Sequence[str],
     resamples: int,
     seed: int,
 ) -> Report:
+    slices = [score_slices(run, by or _usual_slices(run), resamples if by else 0, seed) for run in runs]
     recorded, noticed = recorded_settings(sources)
     falls = [waterfalls(run, end, each.get("framework")) for run, end, each in zip(runs, asked, recorded, strict=True)]
     shared, own = shared_charts(runs), {run.name: own_charts(run, each) for run, each in zip(runs, falls, strict=True)}
-    pictures = gallery(ground_truth, runs, runs[0].options)
-    results = {run.name: run.result for run in runs}
-    found = (*gather_warnings(results), *noticed, *pictures.warnings)
-    page = render(
+    calibrations = list(map(_calibration, runs))
+    for run, calibration in zip(runs, calibrations, strict=True):
+        if calibration:
+            chart = reliability_chart(calibration)  # Without the calibrated scores, which were fitted to this very set.
+            own[run.name][chart.name] = replace(chart, title="Precision against score", lines=chart.lines[:2])
+    results, suspects = {run.name: run.result for run in runs}, list(map(suspects_of, runs))
+    found = (*gather_warnings(results), *noticed)
+    page = partial(
+        render,
         "page.html",
         runs=runs,
         colours=colours(len(runs)),
         figures=[name for name in runs[0].result.metrics if runs[0].benchmark.computes(name)],
-        warnings=found,
         shared=shared,
         own=own,
         waterfalls=falls,
@@ -77,12 +90,22 @@ def write_report(
         comparison=every_difference(runs, resamples, seed),
         resampling=(resamples, seed),
         slider=_slider(runs),
-        gallery=pictures,
+        slices=slices,
+        intervals=bool(by and resamples),
+        weakest=[records(weakest_slices(run)) for run in runs],
+        calibrations=calibrations,
+        suspects=suspects,
+        listed_suspects=SUSPECTS,
         provenance=Provenance(runs, recorded),
     )
+    # Photos go into a page only when asked for, since pages are passed on.
+    photos = None if runs[0].options.image_dir is None else find_pictures(ground_truth, runs[0].gt, runs[0].options)
+    room = MOST_BYTES - len(page(warnings=found, sample=Sample("", [], [])).encode())
+    examples = sample(runs, by, suspects, photos, room)
+    found = (*found, *examples.warnings)
     with together():
         files, unlettered = ([], ()) if plots is None else save_charts(plots, shared, own)
-        write_text(output, page)
+        write_text(output, page(warnings=found, sample=examples))
     found = (*found, *unlettered)
     values = {
         "input": [f"{run.name}: {run.description}" for run in runs],
@@ -106,6 +129,18 @@ def check_outputs(output: Path, plots: PathLike | None) -> None:
     check_target(output)
     if plots is not None:
         check_folder(plots)
+
+
+def _usual_slices(run: Evaluation) -> Sequence[str]:
+    return USUAL_SLICES if len(run.gt) else ()
+
+
+def _calibration(run: Evaluation) -> Calibration | None:
+    """None for a run without detections, or whose scores are no probabilities."""
+    try:
+        return calibrate_run(run)
+    except InputError:
+        return None
 
 
 def _slider(runs: Sequence[Evaluation]) -> dict[str, Any]:

@@ -90,6 +90,22 @@ class TaskResult(TaskOutput):
         return f"<TaskResult {self.task}, {self.rules} rules: {figures}>"
 
 
+def image_columns(result: TaskResult) -> dict[str, Any]:
+    """Return each image's figures, and its own share of the confusion matrix, for a page to filter and sort by."""
+    tally = result._tally
+    return {
+        "images": tally.per_image["image"].tolist(),
+        "figures": {
+            key: column.tolist() if column.dtype == object else column.astype(float)
+            for key, column in tally.per_image.items()
+            if key != "image"
+        },
+        "ids": list(tally.classes),
+        "classes": list(tally.classes.values()),
+        "cells": {key: getattr(tally, key) for key in ("image", "truth", "predicted", "count")},
+    }
+
+
 def _finite(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None

@@ -33,3 +33,15 @@ def visit(browser):
     yield go
     tab.close()
     assert events == []
+
+
+def rows(tab, selector):
+    return tab.locator(f"{selector} tbody tr:visible").evaluate_all(
+        "all => all.map(r => [...r.cells].map(c => c.textContent))"
+    )
+
+
+def settled(tab):
+    """Wait until the gallery shows the view that the address asks for."""
+    tab.wait_for_selector("#tiles[aria-busy=false]", state="attached")
+    return tab

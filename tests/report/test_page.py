@@ -1,13 +1,12 @@
 """The page in headless Chromium."""
 
-import io
 import random
 import re
 
 import pytest
-from PIL import Image
 
 import cocobridge as cb
+from tests.report.conftest import rows, settled
 from tests.support import FIXTURES, dataset, det, obj, read_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -22,12 +21,6 @@ MARKUP = '</script><img src=x onerror="alert(1)">{{7*7}}$a_b$'
 def study(tmp_path_factory):
     output = tmp_path_factory.mktemp("study") / "report.html"
     return cb.report(GT, RUNS, output=output, score_threshold=0.4321, iou_threshold=0.6, resamples=100).output
-
-
-def rows(tab, selector):
-    return tab.locator(f"{selector} tbody tr:visible").evaluate_all(
-        "all => all.map(r => [...r.cells].map(c => c.textContent))"
-    )
 
 
 def spelt(counts):
@@ -78,11 +71,18 @@ def test_every_part_is_there(visit, study):
     tab = visit(study)
     charts = set(tab.locator("[data-chart]").evaluate_all("all => all.map(each => each.dataset.chart)"))
     assert charts >= {"ap_by_class", "pr_curve", "f1_by_threshold", "recall_by_false_alarms", "counts_by_score"}
-    assert charts >= {"counts_by_class", "confusion", "error_types", "error_costs", "waterfall_AP"}
+    assert charts >= {"counts_by_class", "confusion", "error_types", "error_costs", "waterfall_AP", "reliability"}
     stats = read_json(STUDY / "expected.json")["stats"]
     names = ("detectron2", "ultralytics")
     assert rows(tab, "#metrics") == [[name, *(f"{value:.3f}" for value in stats[name]["test"])] for name in names]
     assert "ranking-differs" in tab.inner_text("#summary")
+    sliced = cb.evaluate(GT, RUNS[1], by="size", score_threshold=0.4321, iou_threshold=0.6, resamples=0).to_dict()
+    expected = [[f"size={row['value']}", f"{row['fixed']['micro']['f1']:.3f}"] for row in sliced["slices"]]
+    assert [[row[0], row[-1]] for row in rows(tab, "#slices")][: len(expected)] == expected
+    assert cb.audit(GT, RUNS[1]).suspects["evidence"][0] in rows(tab, "#labels")[0][2]
+    tab.click("[data-chart=error_types] >> text=duplicate")
+    types = cb.errors(GT, RUNS[1], score_threshold=0.4321, iou_threshold=0.6).types.set_index("type")
+    assert settled(tab).inner_text("#status").startswith(f"{types['count']['duplicate']} example")
 
 
 def test_one_choice_of_run_holds_throughout_and_any_is_the_baseline(visit, study):
@@ -100,32 +100,6 @@ def test_one_choice_of_run_holds_throughout_and_any_is_the_baseline(visit, study
         "detectron2",
         f"{back.delta:+.3f} {back.verdict} {back.low:+.3f} to {back.high:+.3f}",
     )
-
-
-def test_boxes_lie_on_the_photo_as_it_is_turned(visit, tmp_path):
-    photo, turned = Image.new("RGB", (400, 200)), Image.Exif()
-    photo.paste((0, 0, 255), (40, 20, 140, 80))
-    turned[274] = 6
-    photo.rotate(90, expand=True).save(tmp_path / "img1.jpg", exif=turned)
-    (tmp_path / "img2.jpg").write_bytes(b"not a photo")
-    gt = dataset(
-        [obj((40, 20, 100, 60)), obj((300, 100, 50, 50)), obj((0, 0, 9, 9), image=2)], images=3, size=(400, 200)
-    )
-    found = [det((300, 100, 50, 50), 0.9), det((200, 120, 40, 40), 0.8), det((200, 20, 40, 40), 0.1)]
-    written = cb.report(gt, found, output=tmp_path / "report.html", image_dir=tmp_path)
-    assert "photos-missing" in [warning.code for warning in written.warnings]
-
-    tab = visit(written.output)
-    assert tab.locator(".scene figcaption span").all_inner_texts() == [
-        "TP 1, FP 1, FN 1",
-        "TP 0, FP 0, FN 1",
-    ]
-    for kind, colour in (("fn", (0, 0, 255)), ("fp", (0, 0, 0))):
-        inside = Image.open(io.BytesIO(tab.locator(f"[data-image='img1.jpg'] rect.{kind}").screenshot())).convert("RGB")
-        for share in (0.2, 0.8):
-            assert inside.getpixel((int(inside.width * share), int(inside.height * share))) == pytest.approx(
-                colour, abs=25
-            )
 
 
 OUTSIDE = """() => [...document.querySelectorAll("main *")].filter((each) =>
@@ -149,6 +123,17 @@ def test_many_classes_on_a_phone_in_the_dark_and_on_paper(visit, tmp_path):
     assert (tab.inner_text("h1"), tab.locator("img").count()) == (f"{MARKUP}, 乙", 0)
     assert len(set(tab.locator("[data-chart=ap_by_class] a").all_text_contents()) & set(names)) == 100
     assert tab.evaluate("document.documentElement.scrollWidth") == 390
+
+    shown = settled(tab).evaluate("""async () => {
+        const {tables} = await (await import("cocobridge/sources.js")).enclosed();
+        return [...new Set(tables.objects.label)].length;
+    }""")
+    assert shown == len(names)
+    tile = tab.locator("#tiles svg").first.bounding_box()
+    assert tab.locator("#tiles .labels rect").first.bounding_box()["height"] == pytest.approx(15, abs=1)
+    tab.click("#tiles button")
+    assert settled(tab).locator(".stage svg").first.bounding_box()["width"] > 2 * tile["width"]
+    tab.keyboard.press("Escape")
 
     matrix = tab.locator("div.matrix:visible")
     matrix.evaluate("(each) => each.scrollTo(900, 900)")

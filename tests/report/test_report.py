@@ -6,10 +6,15 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import matplotlib as mpl
+import numpy as np
 import pytest
 from PIL import Image
 
 import cocobridge as cb
+from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.examples import example_images
+from cocobridge._detection.loading import load
+from cocobridge._model.options import InputOptions
 from cocobridge._report.charts import Lines
 from cocobridge._report.png import to_png
 from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
@@ -80,7 +85,7 @@ def test_records_are_one_run_and_a_dict_names_several():
 
 def test_nothing_to_score_still_makes_a_page():
     assert cb.report(dataset([]), [], output="report.html").results["run"].metrics["AP"] is None
-    assert "No image has an error." in page()
+    assert "No label looks wrong." in page()
 
 
 @pytest.mark.parametrize(("folder", "iou_type"), [("shapes", "segm"), ("poses", "keypoints")])
@@ -127,3 +132,28 @@ def test_wrong_usage_writes_nothing(cli, words, said):
     refused = cli("report", GT, "log.html", *words)
     assert (refused.code, said in refused.err) == (2, True)
     assert [path.read_bytes() for path in Path().iterdir()] == [RCNN.read_bytes()]
+
+
+def test_the_sample_has_every_class_with_errors_and_the_top_confusions():
+    """Each class has one miss, in an image of its own; the crowded images, which have most errors, hold none."""
+    names = [f"class {number}" for number in range(150)]
+    objects = [obj(BOX, 1 + number, 1 + number) for number in range(150)] + [obj(BOX, 1, 400)]
+    found = [det((99 + i, 99, 9, 9), 0.9, 1, image) for image in range(151, 400) for i in range(3)]
+    run = load(dataset(objects, names, images=400), [*found, det(BOX, 0.6, 2, 400)], InputOptions(), Scoring())
+    images, needed = example_images([run], [], 20)
+    assert {399, *range(2, 150)} < set(images[:needed])
+    assert (needed, len(images)) == (150, 161)  # One more for the background, and then the twelve worst.
+
+
+def test_photos_shrink_to_keep_the_page_small_and_misfits_are_told(monkeypatch):
+    monkeypatch.setattr("cocobridge._report.page.MOST_BYTES", 700_000)
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 255, (480, 640, 3), dtype=np.uint8))
+    for image in range(1, 8):
+        noise.save(f"img{image}.jpg")
+    noise.rotate(90, expand=True).save("img8.jpg")
+    gt = dataset([obj(BOX, image=image) for image in range(1, 10)], images=9)
+    written = cb.report(gt, [det(BOX, 0.1)], output="report.html", image_dir=".")
+    assert (len(page().encode()) < 700_000, page().count("data:image/jpeg")) == (True, 8)
+    said = {warning.code: warning.message for warning in written.warnings}
+    assert "'img9.jpg'" in said["photos-missing"]
+    assert "'img8.jpg', which is 480x640 and annotated as 640x480" in said["photo-shape"]

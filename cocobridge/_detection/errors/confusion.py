@@ -21,6 +21,10 @@ class Confusion:
     actual: Ints
     predicted: Ints
     count: Ints
+    mixed: Ints
+    """The rows of the false positives that lie on a missed object."""
+    taken_for: Ints
+    """The labels of those objects."""
 
     @property
     def matrix(self) -> Ints:
@@ -52,4 +56,5 @@ def confusion(run: Evaluation) -> Confusion:
     actual = np.concatenate([hits, np.append(missed.label, background)[taken], unseen])
     predicted = np.concatenate([hits, false.label, np.full(len(unseen), background)])
     cells, count = np.unique(actual * (background + 1) + predicted, return_counts=True)
-    return Confusion(gt.classes, cells // (background + 1), cells % (background + 1), count)
+    mixed = np.flatnonzero(kept & verdicts.false)[taken >= 0], missed.label[taken[taken >= 0]]
+    return Confusion(gt.classes, cells // (background + 1), cells % (background + 1), count, *mixed)

@@ -5,6 +5,8 @@ import { drawLines } from "cocobridge/lines.js";
 import { drawMatrix, mixUps } from "cocobridge/matrix.js";
 import { startRunChoice } from "cocobridge/runs.js";
 import { startSlider } from "cocobridge/slider.js";
+import { enclosed } from "cocobridge/sources.js";
+import { startViewer } from "cocobridge/viewer.js";
 
 // Names start from the first and numbers from the largest. What is undefined is always last.
 function sortBy(heading) {
@@ -43,3 +45,4 @@ for (const link of all("nav a")) {
 addEventListener("beforeprint", () => {
   for (const details of all("details")) details.open = true;
 });
+startViewer(await enclosed(), 12);

@@ -9,7 +9,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.several import by_name, gather_warnings
-from cocobridge._formats.io.image_files import ImageFolder
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._formats.io.output import check_target, write_text
 from cocobridge._formats.other_tasks import TITLES
@@ -19,7 +18,7 @@ from cocobridge._model.progress import track
 from cocobridge._model.tables import records
 from cocobridge._model.version import __version__
 from cocobridge._report.tasks import tables
-from cocobridge._report.tasks.pictures import views
+from cocobridge._report.tasks.pictures import photos_of, views
 from cocobridge._report.text import printable
 from cocobridge._tasks.comparison import compare_results, open_runs, score_runs, summary
 from cocobridge._tasks.result import TaskOutput, TaskResult
@@ -59,7 +58,7 @@ def report(
     if Path(output).suffix.lower() not in (".html", ".htm"):
         raise OptionError(f"The output is {str(output)!r}; give the name of a file that ends in .html.")
     check_target(output)
-    runs = open_runs(task, ground_truth, _runs_among(predictions), run_options, options)
+    runs = open_runs(task, ground_truth, runs_among(predictions), run_options, options)
     results = score_runs(runs)
     compared = compare_results(results, resamples, seed) if len(runs) > 1 else None
     warnings = gather_warnings(results)
@@ -86,7 +85,7 @@ def report(
     return TaskReport(task=task, output=Path(output), results=results, warnings=warnings, _values=values, _tables={})
 
 
-def _runs_among(predictions: Any) -> dict[str, Any]:
+def runs_among(predictions: Any) -> dict[str, Any]:
     """A list or a dict holds runs if it holds folders or tables. Arrays and image files are one run's images."""
     listed = predictions.values() if isinstance(predictions, Mapping) else predictions
     first = next(iter(listed), None) if isinstance(predictions, Mapping | list | tuple) else None
@@ -96,11 +95,9 @@ def _runs_among(predictions: Any) -> dict[str, Any]:
 
 def _section(name: str, run: Run, result: TaskResult, most: int) -> dict[str, Any]:
     pairs = {pair.name or str(row): pair for row, pair in enumerate(run.pairs)}
-    folder = ImageFolder(run.task.options["image_dir"]) if "image_dir" in run.task.options else None
-    worst = []
-    for row in track(tables.worst_images(result, most), "Drawing"):
-        photo = (folder and folder.find(row["image"])) or (run.truth.photos or {}).get(row["image"])
-        worst.append((row, views(run.task, pairs[row["image"]], photo)))
+    rows = tables.worst_images(result, most)
+    photos = photos_of(run, [row["image"] for row in rows])
+    worst = [(row, views(run.task, pairs[row["image"]], photos[row["image"]])) for row in track(rows, "Drawing")]
     key = run.task.of_a_class
     return {
         "name": name,

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import singledispatch
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,9 @@ import numpy as np
 from matplotlib import colormaps
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
+from scipy.ndimage import distance_transform_cdt
 
+from cocobridge._formats.io.image_files import ImageFolder
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._tasks.base import ImageTask
 from cocobridge._tasks.depth import Depth
@@ -20,6 +22,7 @@ from cocobridge._tasks.panoptic import Panoptic
 from cocobridge._tasks.points import Points
 from cocobridge._tasks.reading.pairing import Pair
 from cocobridge._tasks.restore import Restore
+from cocobridge._tasks.scoring import Run
 from cocobridge._tasks.semantic import Semantic
 from cocobridge._tasks.state import NOTHING
 
@@ -35,6 +38,9 @@ _LEGEND = 12
 class Picture(NamedTuple):
     caption: str
     uri: str
+    size: tuple[int, int]
+    regions: Sequence[tuple[str, float, float]] = ()
+    """Names of classes, each with a place inside it, in fractions of the picture."""
 
 
 class Views(NamedTuple):
@@ -43,38 +49,44 @@ class Views(NamedTuple):
     """Each class's name and its colour in CSS."""
 
 
-def views(task: ImageTask[Any], pair: Pair, photo: Path | None) -> Views:
+def photos_of(run: Run, names: Iterable[str]) -> dict[str, Path | None]:
+    folder = ImageFolder(run.task.options["image_dir"]) if "image_dir" in run.task.options else None
+    return {name: (folder and folder.find(name)) or (run.truth.photos or {}).get(name) for name in names}
+
+
+def views(task: ImageTask[Any], pair: Pair, photo: Path | None, side: int = SIDE) -> Views:
+    """Photographs get up to `side` pixels each way, and label maps twice that."""
     shown = _photo(photo)
-    drawn = _draw(task, pair, shown)
+    drawn = _draw(task, pair, shown, side)
     if shown is None or isinstance(task, Points):
         return drawn
-    return drawn._replace(pictures=[_picture("Image", shown, smooth=True), *drawn.pictures])
+    return drawn._replace(pictures=[_picture("Image", shown, side), *drawn.pictures])
 
 
 @singledispatch
-def _draw(task: ImageTask[Any], pair: Pair, photo: Image.Image | None) -> Views:
+def _draw(task: ImageTask[Any], pair: Pair, photo: Image.Image | None, side: int) -> Views:
     """Classification has nothing to draw but the photo."""
     return Views([], [])
 
 
 @_draw.register
-def _semantic(task: Semantic, pair: Pair, photo: Image.Image | None) -> Views:
+def _semantic(task: Semantic, pair: Pair, photo: Image.Image | None, side: int) -> Views:
     sides: list[Ints] = []
     for saved, classes_of in zip(task.maps(pair), (task.true_classes, task.predicted_classes), strict=True):
-        values, places = np.unique(_shrunk(saved), return_inverse=True)
+        values, places = np.unique(_shrunk(saved, side), return_inverse=True)
         if sides and saved.ndim == 3:  # A colour that is no class may stand where the truth is ignored.
             labels = np.array([task.colors.get(value, NOTHING) for value in values.tolist()])
         else:
             labels = classes_of(values, saved.ndim == 3, pair.place)
-        sides.append(labels[places].reshape(_shrunk(saved).shape))
+        sides.append(labels[places].reshape(_shrunk(saved, side).shape))
     return _label_views(task, sides[0], sides[1])
 
 
 @_draw.register
-def _panoptic(task: Panoptic, pair: Pair, photo: Image.Image | None) -> Views:
+def _panoptic(task: Panoptic, pair: Pair, photo: Image.Image | None, side: int) -> Views:
     sides, outlines = [], []
     for saved, predicted in zip(task.maps(pair), (False, True), strict=True):
-        ids, labels = _shrunk(saved), task.labels(pair, predicted=predicted)
+        ids, labels = _shrunk(saved, side), task.labels(pair, predicted=predicted)
         values, places = np.unique(ids, return_inverse=True)
         sides.append(np.array([labels.get(value, NOTHING) for value in values.tolist()])[places].reshape(ids.shape))
         outlines.append((np.diff(ids, axis=0, prepend=ids[:1]) != 0) | (np.diff(ids, axis=1, prepend=ids[:, :1]) != 0))
@@ -82,7 +94,7 @@ def _panoptic(task: Panoptic, pair: Pair, photo: Image.Image | None) -> Views:
 
 
 @_draw.register
-def _depth(task: Depth, pair: Pair, photo: Image.Image | None) -> Views:
+def _depth(task: Depth, pair: Pair, photo: Image.Image | None, side: int) -> Views:
     truth, valid, depth, _ = task.maps(pair)
     if depth is None:
         return Views([], [])
@@ -95,28 +107,27 @@ def _depth(task: Depth, pair: Pair, photo: Image.Image | None) -> Views:
         return canvas
 
     pictures = [
-        _picture(f"Truth, from {near:.3g} (yellow) to {far:.3g}", painted(true, near, far, "viridis_r"), smooth=True),
-        _picture("Prediction as scored, on the same scale", painted(depth, near, far, "viridis_r"), smooth=True),
-        _picture(
-            "Relative error, up to 50% (dark red)", painted(np.abs(depth / true - 1), 0, 0.5, "Reds"), smooth=True
-        ),
+        _picture(f"Truth, from {near:.3g} (yellow) to {far:.3g}", painted(true, near, far, "viridis_r"), side),
+        _picture("Prediction as scored, on the same scale", painted(depth, near, far, "viridis_r"), side),
+        _picture("Relative error, up to 50% (dark red)", painted(np.abs(depth / true - 1), 0, 0.5, "Reds"), side),
     ]
     return Views(pictures, [("not scored", _css(_BLANK))])
 
 
 @_draw.register
-def _restore(task: Restore, pair: Pair, photo: Image.Image | None) -> Views:
+def _restore(task: Restore, pair: Pair, photo: Image.Image | None, side: int) -> Views:
     truth, prediction, _ = task.maps(pair)
     error = colormaps["Reds"]((np.abs(truth - prediction).mean(axis=2) / 50).clip(0, 1), bytes=True)[..., :3]
     shown = {"Truth": truth, "Prediction": prediction, "Error, up to 50 of 255 (dark red)": error}
-    return Views([_picture(caption, each.clip(0, 255), smooth=True) for caption, each in shown.items()], [])
+    return Views([_picture(caption, each.clip(0, 255), side) for caption, each in shown.items()], [])
 
 
 @_draw.register
-def _points(task: Points, pair: Pair, photo: Image.Image | None) -> Views:
+def _points(task: Points, pair: Pair, photo: Image.Image | None, side: int) -> Views:
     true_xy, xy, _ = task.located(pair)
     canvas = photo or Image.new("RGB", (SIDE, SIDE), "white")
-    canvas = ImageOps.contain(canvas, (2 * SIDE, 2 * SIDE))
+    longest = min(max(*canvas.size, 2 * SIDE), 2 * side)
+    canvas = ImageOps.contain(canvas, (longest, longest))
     pen, size = ImageDraw.Draw(canvas), np.array(canvas.size)
     true, predicted = task.labels(pair, pair.truth, 0), task.labels(pair, pair.prediction, task.offset)
     reach = np.maximum(size * task.rules.distances[0], 3)
@@ -126,7 +137,7 @@ def _points(task: Points, pair: Pair, photo: Image.Image | None) -> Views:
         for slope in (5, -5):
             pen.line([x - 5, y - slope, x + 5, y + slope], fill=tuple(colour), width=2)
     caption = "Rings are true points, as wide as the least distance that matches; crosses are predictions"
-    return Views([_picture(caption, canvas, smooth=True, side=2 * SIDE)], _legend(task, np.append(true, predicted)))
+    return Views([_picture(caption, canvas, 2 * side)], _legend(task, np.append(true, predicted)))
 
 
 def _label_views(task: ImageTask[Any], true: Ints, predicted: Ints, outlines: Iterable[Any] = ()) -> Views:
@@ -134,8 +145,21 @@ def _label_views(task: ImageTask[Any], true: Ints, predicted: Ints, outlines: It
     for canvas, outline in zip(maps, outlines, strict=False):
         canvas[outline] = 255
     errors = np.array([_RIGHT, _WRONG, _BLANK], np.uint8)[np.where(true == NOTHING, 2, true != predicted)]
-    pictures = [_picture("Truth", maps[0]), _picture("Prediction", maps[1]), _picture("Wrong class (red)", errors)]
-    return Views(pictures, _legend(task, np.append(true, predicted)))
+    named = zip(("Truth", "Prediction"), maps, (true, predicted), strict=True)
+    pictures = [_picture(title, canvas)._replace(regions=_regions(task, labels)) for title, canvas, labels in named]
+    return Views([*pictures, _picture("Wrong class (red)", errors)], _legend(task, np.append(true, predicted)))
+
+
+def _regions(task: ImageTask[Any], labels: Ints) -> list[tuple[str, float, float]]:
+    """Find the point of each of the largest classes that is furthest from its edge."""
+    step = max(labels.shape) // 100 + 1
+    coarse, regions = labels[::step, ::step], []
+    values, counts = np.unique(coarse[coarse != NOTHING], return_counts=True)
+    for label in values[np.argsort(-counts, kind="stable")][:_LEGEND].tolist():
+        depth = distance_transform_cdt(np.pad(coarse == label, 1))[1:-1, 1:-1]
+        y, x = (np.add(np.unravel_index(depth.argmax(), depth.shape), 0.5) / depth.shape).tolist()
+        regions.append((task.classes.get(label, str(label)), x, y))
+    return regions
 
 
 def _legend(task: ImageTask[Any], labels: Ints) -> list[tuple[str, str]]:
@@ -154,8 +178,8 @@ def _css(colour: Iterable[int]) -> str:
     return "#" + bytes(map(int, colour)).hex()
 
 
-def _shrunk(saved: NDArray[Any]) -> Ints:
-    step = -(-max(saved.shape[:2]) // (2 * SIDE))
+def _shrunk(saved: NDArray[Any], side: int) -> Ints:
+    step = -(-max(saved.shape[:2]) // (2 * side))
     small = np.ascontiguousarray(saved[::step, ::step])
     return values_at(small).reshape(small.shape[:2])
 
@@ -170,11 +194,12 @@ def _photo(path: Path | None) -> Image.Image | None:
         return None
 
 
-def _picture(caption: str, pixels: Any, *, smooth: bool = False, side: int = SIDE) -> Picture:
+def _picture(caption: str, pixels: Any, side: int | None = None) -> Picture:
+    """With a `side` to shrink it to, it may lose detail. A label map has none."""
     image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels.astype(np.uint8))
     file, kind = io.BytesIO(), "png"
-    if smooth and max(image.size) > side // 2:
+    if side and max(image.size) > side // 2:
         image, kind = image.copy(), "jpeg"
         image.thumbnail((side, side))
     image.save(file, kind, quality=90)
-    return Picture(caption, f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}")
+    return Picture(caption, f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}", image.size)

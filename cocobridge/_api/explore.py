@@ -1,0 +1,73 @@
+"""`cocobridge.explore`."""
+
+import webbrowser
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from cocobridge._api.other_tasks import OtherTasksReturn, given_to
+from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.one_or_several import load_among
+from cocobridge._detection.several import RunOptions, RunThreshold
+from cocobridge._model.errors import announce
+from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
+from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.task_options import TaskName
+from cocobridge._report.server import Explorer, listen
+
+
+@OtherTasksReturn[Explorer]()
+def explore(
+    ground_truth: Any,
+    predictions: Any,
+    *,
+    task: TaskName = "detect",
+    port: int = 0,
+    browser: bool = True,
+    by: str | Sequence[str] = (),
+    iou_type: IouType = "bbox",
+    score_threshold: RunThreshold = 0.5,
+    iou_threshold: float = 0.5,
+    max_dets: float | None = None,
+    rules: str = "coco",
+    run_options: RunOptions | None = None,
+    **options: Unpack[InputKeywords],
+) -> Explorer:
+    """Serve a page to this machine, on which every error of one run or several can be found and seen on its photo.
+
+    The arguments that are not listed are those of `compare`.
+
+    Args:
+        predictions: One run in any format; or several, as a list of paths or a dict by name.
+        port: Where to listen on 127.0.0.1. 0 is any free port.
+        browser: Whether to open the page.
+        by: Fields to slice by, beside those that have few values.
+
+    Returns:
+        The page's `url`, at once. It is served until `close()`, and `wait()` blocks until then.
+
+    Examples:
+        >>> with cb.explore("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", browser=False) as page:
+        ...     page.url.startswith("http://127.0.0.1:")
+        True
+    """
+    given = given_to(explore, locals())
+    with ExitStack() as on_failure:
+        listener = on_failure.enter_context(listen(port))
+        if task == "detect":
+            from cocobridge._report.explorer import serve_detections
+
+            check_keywords(explore, options)
+            scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
+            reading = InputOptions(iou_type=iou_type, **options)
+            runs = load_among(ground_truth, predictions, reading, scoring, score_threshold, run_options)
+            explorer = serve_detections(listener, ground_truth, runs, [by] if isinstance(by, str) else by)
+        else:
+            from cocobridge._report.tasks.explorer import serve_task
+
+            explorer = serve_task(listener, **{name: given[name] for name in given.keys() - {"port", "browser"}})
+        announce(on_failure.enter_context(explorer))
+        on_failure.pop_all()
+    if browser:
+        webbrowser.open(explorer.url)
+    return explorer

@@ -1,0 +1,72 @@
+"""What the explorer serves about detections. Everything is asked for by its number, and nothing by a path."""
+
+import socket
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from flask import Flask, Response, abort, request
+
+from cocobridge._detection.evaluation import Evaluation
+from cocobridge._detection.plotted import score_range
+from cocobridge._detection.scenes import Part, scene_tables, shapes_of, suspects_of
+from cocobridge._detection.several import gather_warnings
+from cocobridge._formats.annotations.pictures import find_pictures
+from cocobridge._report.html import render
+from cocobridge._report.packing import pack, svg_paths
+from cocobridge._report.photos import as_jpeg, missing_photos, size_of
+from cocobridge._report.server import Explorer, application, picture
+
+_SIDES = {"small": 800, "large": 4096}
+
+
+def serve_detections(
+    listener: socket.socket, ground_truth: Any, runs: Sequence[Evaluation], by: Sequence[str]
+) -> Explorer:
+    first = runs[0]
+    paths = find_pictures(ground_truth, first.gt, first.options)
+    missing = [str(first.gt.images.called(image)) for image, path in enumerate(paths) if path is None]
+    found = [
+        *gather_warnings({run.name: run.result for run in runs}),
+        *missing_photos(missing, len(paths), first.options.image_dir),
+    ]
+    tables = scene_tables(runs, by, Part.whole(runs))
+    packed = pack(tables | {"photographed": np.array([path is not None for path in paths], dtype=bool)})
+    app = application(render("explorer.html", runs=runs, warnings=found, scores=score_range(runs)))
+    shapes, computing = shapes_of(runs), Lock()
+    doubts = cache(suspects_of)
+
+    @app.get("/tables")
+    def send_tables() -> Response:
+        return Response(packed, mimetype="application/octet-stream")
+
+    @app.get("/outlines/<int:table>")
+    def send_outlines(table: int) -> list[tuple[str, str]]:
+        rows = request.args.getlist("row", int)
+        if table >= len(shapes) or not all(0 <= row < len(shapes[table]) for row in rows):
+            abort(404)
+        with computing:
+            return [svg_paths(first.geometry.outline(shapes[table], row)) for row in rows]
+
+    @app.get("/suspects/<int:run>")
+    def send_suspects(run: int) -> list[dict[str, Any]]:
+        with computing:
+            return doubts(runs[run]) if run < len(runs) else abort(404)
+
+    add_photos(app, paths)
+    return Explorer(app, listener, [f"{run.name}: {run.description}" for run in runs], found)
+
+
+def add_photos(app: Flask, paths: Sequence[Path | None]) -> None:
+    def path_of(image: int) -> Path:
+        return (paths[image] if image < len(paths) else None) or abort(404)
+
+    app.add_url_rule("/photos/<int:image>/size", "size", lambda image: {"size": size_of(path_of(image))})
+    app.add_url_rule(
+        "/photos/<int:image>/<any(small, large):side>",
+        "photo",
+        lambda image, side: picture(as_jpeg(path_of(image), _SIDES[side]), "image/jpeg"),
+    )

@@ -1,0 +1,48 @@
+"""Copies of a data set's photos that any browser shows: turned as the frameworks turn them, and without metadata."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from cocobridge._formats.io.image_files import image_size
+from cocobridge._model.errors import InputError, InputWarning, counted
+
+
+def as_jpeg(path: Path, side: int, quality: int = 85) -> bytes | None:
+    """Shrink a photo to at most `side` pixels each way. None if it cannot be read."""
+    data = io.BytesIO()
+    try:
+        with Image.open(path) as file:
+            file.draft(None, (side, side))
+            photo = ImageOps.exif_transpose(file) or file
+            if photo.mode[0] in "IF":  # Thermal and medical images have more than 8 bits, which Pillow would clip.
+                values = np.asarray(photo, dtype=np.float32)
+                photo = Image.fromarray(np.uint8((values - values.min()) * 255 / (np.ptp(values) or 1)))
+            photo = photo.convert("RGB")
+            photo.thumbnail((side, side))
+            photo.info.clear()
+            photo.save(data, "JPEG", quality=quality)
+    except Exception:  # Pillow's many decoders each fail in their own way.
+        return None
+    return data.getvalue()
+
+
+def size_of(path: Path | None) -> tuple[int, int] | None:
+    try:
+        return image_size(path) if path else None
+    except InputError:
+        return None
+
+
+def missing_photos(missing: Sequence[str], images: int, folder: object) -> list[InputWarning]:
+    if not missing:
+        return []
+    where = f"in {folder}, or cannot be read" if folder else "beside the ground truth"
+    message = (
+        f"The photos of {len(missing):,} of {counted(images, 'image')}, such as {missing[0]!r}, are not {where}. Their "
+        "shapes are drawn on a blank. Pass --image-dir with the folder that holds them."
+    )
+    return [InputWarning("photos-missing", message)]

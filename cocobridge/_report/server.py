@@ -1,0 +1,100 @@
+"""Serve a page to this machine alone."""
+
+import errno
+import logging
+import socket
+from collections.abc import Sequence
+from threading import Thread
+from typing import TYPE_CHECKING, Any
+
+from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.output import payload
+
+if TYPE_CHECKING:
+    from flask import Flask, Response
+
+HOST = "127.0.0.1"
+
+
+class Explorer:
+    """A page that is being served, from a thread, until `close` or the end of the program."""
+
+    def __init__(self, app: "Flask", listener: socket.socket, read: Sequence[str], found: Sequence[InputWarning]):
+        from waitress.server import create_server
+
+        self.url = f"http://{HOST}:{listener.getsockname()[1]}/"
+        """Where to open it."""
+        self.warnings = tuple(found)
+        """What looked wrong in the input."""
+        self._read = list(read)
+        self._channels: dict[int, Any] = {}
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of photos always makes a queue.
+        self._server: Any = create_server(app, map=self._channels, sockets=[listener], ident="cocobridge")
+        self._thread = Thread(target=self._server.run, name="cocobridge explore", daemon=True)
+        self._thread.start()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what the command prints with `--json`."""
+        return payload({"input": self._read, "url": self.url}, self.warnings)
+
+    def wait(self) -> None:
+        """Block until it is closed, or until Ctrl-C."""
+        while self._thread.is_alive():
+            self._thread.join(0.5)
+
+    def close(self) -> None:
+        """Stop serving, and free the port."""
+        from waitress.wasyncore import close_all
+
+        if self._thread.is_alive():
+            self._server.task_dispatcher.shutdown()
+            self._server.trigger.pull_trigger(lambda: close_all(self._channels))
+            self._thread.join()
+
+    def __enter__(self) -> "Explorer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Explorer at {self.url}>"
+
+
+def listen(port: int) -> socket.socket:
+    """Take the port, before anything is read. 0 is any free one."""
+    if not isinstance(port, int) or not 0 <= port < 2**16:
+        raise OptionError(f"The port is {port!r}; give a number up to 65535, or 0 for any free one.")
+    try:
+        return socket.create_server((HOST, port))
+    except OSError as error:
+        why = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be opened ({error.strerror})"
+        raise OptionError(f"Port {port} {why}. Choose another with --port, or leave that out for a free one.") from None
+
+
+def application(page: str) -> "Flask":
+    """Answer only to this machine's own names, so that no web site can reach the page through a name of its own."""
+    from flask import Flask
+
+    app = Flask("cocobridge", static_folder=None)
+    app.config["TRUSTED_HOSTS"] = [HOST, "localhost"]
+    app.add_url_rule("/", "page", lambda: page)
+
+    @app.after_request
+    def keep_private(response: "Response") -> "Response":
+        response.headers.setdefault("Cache-Control", "no-store")
+        response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers["X-Frame-Options"] = "DENY"
+        return response
+
+    return app
+
+
+def picture(data: bytes | None, media_type: str) -> "Response":
+    """The browser may keep it, since the page's addresses differ from one start to the next."""
+    from flask import Response, abort
+
+    if data is None:
+        abort(404)
+    return Response(data, mimetype=media_type, headers={"Cache-Control": "private, max-age=600"})

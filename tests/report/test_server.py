@@ -1,0 +1,79 @@
+"""What the explorer's server gives, and what it keeps to itself."""
+
+import io
+import json
+import signal
+import socket
+import subprocess
+import sys
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import pytest
+from PIL import Image
+
+import cocobridge as cb
+from tests.support import FIXTURES, dataset, det, obj
+
+pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+FILES = FIXTURES / "shapes/gt.json", FIXTURES / "shapes/bbox.json"
+BOX = (10, 10, 50, 50)
+
+
+def get(url, path, **headers):
+    connection = HTTPConnection(urlsplit(url).netloc, timeout=20)
+    connection.request("GET", path, headers=headers)
+    with connection.getresponse() as response:
+        return response.status, response.read()
+
+
+@pytest.fixture
+def served(tmp_path):
+    Image.new("RGB", (640, 480)).save(tmp_path / "img1.jpg")
+    Image.new("RGB", (9, 9)).save(tmp_path / "private.jpg")
+    (tmp_path / "img2.jpg").write_text("not a photo")
+    with cb.explore(dataset([obj(BOX)], images=3), [det(BOX, 0.9)], image_dir=tmp_path, browser=False) as explorer:
+        yield explorer
+
+
+def test_only_the_data_sets_photos_are_served_and_only_by_number(served):
+    assert Image.open(io.BytesIO(get(served.url, "/photos/0/large")[1])).size == (640, 480)
+    elsewhere = ("/photos/1/small", "/photos/2/small", "/photos/3/small", "/photos/-1/small", "/private.jpg")
+    others = ("/photos/../private.jpg", "/static/x", "/outlines/2", "/outlines/0?row=1", "/suspects/1")
+    assert {get(served.url, path)[0] for path in (*elsewhere, *others)} == {404}
+    (missing,) = (warning for warning in served.warnings if warning.code == "photos-missing")
+    assert "1 of 3 images, such as 'img3.jpg'" in missing.message
+
+
+def test_it_answers_to_this_machines_names_alone(served):
+    assert urlsplit(served.url).hostname == "127.0.0.1"
+    hosts = ("localhost:9", "example.org", "127.0.0.1.example.org")
+    assert [get(served.url, "/tables", Host=host)[0] for host in hosts] == [200, 400, 400]
+
+
+def test_a_taken_port_is_told_and_a_closed_one_is_free(cli, served):
+    port = urlsplit(served.url).port
+    refused = cli("explore", *FILES, "--port", port, "--no-browser")
+    assert (refused.code, f"Port {port} is in use" in refused.err) == (2, True)
+    served.close()
+    with pytest.raises(cb.InputError, match="missing"):
+        cb.explore(FILES[0], "missing.json", port=port)
+    socket.create_server(("127.0.0.1", port)).close()
+
+
+def test_strict_does_not_go_on_to_serve(cli):
+    assert cli("explore", *FILES, "--strict").code == 5
+
+
+def test_the_command_serves_until_it_is_interrupted():
+    words = [sys.executable, "-m", "cocobridge", "explore", *FILES, "--no-browser", "--json", "--quiet"]
+    heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}  # A background job ignores it.
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, **heeding) as process:
+        try:
+            lines = []
+            while lines[-1:] not in (["}\n"], [""]):
+                lines.append(process.stdout.readline())
+            assert get(json.loads("".join(lines))["url"], "/")[0] == 200
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert process.returncode == 0
