@@ -13,10 +13,12 @@ from cocobridge._model.errors import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.task_options import TaskName
+from cocobridge._parallel.workers import Executor, with_workers
 from cocobridge._report.server import Explorer, listen
 
 
 @OtherTasksReturn[Explorer]()
+@with_workers
 def explore(
     ground_truth: Any,
     predictions: Any,
@@ -31,6 +33,8 @@ def explore(
     max_dets: float | None = None,
     rules: str = "coco",
     run_options: RunOptions | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
     **options: Unpack[InputKeywords],
 ) -> Explorer:
     """Serve a page to this machine, on which every error of one run or several can be found and seen on its photo.
@@ -42,6 +46,7 @@ def explore(
         port: Where to listen on 127.0.0.1. 0 is any free port.
         browser: Whether to open the page.
         by: Fields to slice by, beside those that have few values.
+        workers, executor: As in `evaluate`.
 
     Returns:
         The page's `url`, at once. It is served until `close()`, and `wait()` blocks until then.
