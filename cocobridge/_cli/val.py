@@ -11,6 +11,7 @@ from cocobridge._cli.output import finish, note
 from cocobridge._cli.pairs import accept_pairs
 from cocobridge._inference.options import InferenceOptions
 from cocobridge._inference.validation import INPUT_OPTIONS
+from cocobridge._model.errors import counted
 from cocobridge._report.evaluation import show_result
 
 
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         raise
     payload = result.to_dict()
     if payload["resumed"]:
-        note(args, f"{payload['resumed']:,} images were taken from an earlier attempt.")
+        note(args, f"{counted(payload['resumed'], 'image was', 'images were')} taken from an earlier attempt.")
     note(args, f"Saved {result.output} and {result.sidecar.name}.")
     if args.plots is not None:
         from cocobridge._report.figures import save_figures  # Slow to import.

@@ -158,5 +158,5 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
         records=len(gt) - (int(gt.crowd.sum()) if to == "yolo" else 0),
         images=len(gt.images),
         warnings=(*gt.warnings, *dropped, *lost, *contradicted_sizes(gt, pictures, in_fractions=to == "yolo")),
-        _input=(f"Read {len(gt):,} objects in {len(gt.images):,} images as {gt.format}.",),
+        _input=(f"Read {counted(len(gt), 'object')} in {counted(len(gt.images), 'image')} as {gt.format}.",),
     )

@@ -18,7 +18,7 @@ from cocobridge._formats.shapes.repairs import place
 from cocobridge._model import limits
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputError, InputWarning, first_few
+from cocobridge._model.errors import InputError, InputWarning, counted, first_few
 from cocobridge._model.options import InputOptions, is_path
 
 if TYPE_CHECKING:
@@ -91,10 +91,13 @@ def resolve(
 def describe(gt: GroundTruth, detections: Detections, count: int | None = None) -> str:
     """Say in one line what was recognised and how it was mapped."""
     count = len(detections) if count is None else count
-    return (
-        f"Read {count:,} detections as {detections.format} ({detections.mapping}) and "
-        f"{len(gt):,} objects in {len(gt.images):,} images as {gt.format}."
+    line = (
+        f"Read {counted(count, 'detection')} as {detections.format} ({detections.mapping}) and "
+        f"{counted(len(gt), 'object')} in {counted(len(gt.images), 'image')} as {gt.format}."
     )
+    if (lowest := detections.display_threshold()) is None:
+        return line
+    return f"{line} No score is below {lowest:.3g}; if a threshold cut the rest off, mAP is lower than the model's."
 
 
 def _stated_sizes(predictions: Predictions, images: Ints, count: int) -> Floats | None:
@@ -110,7 +113,8 @@ def unknown_classes(predictions: Predictions, labels: Ints, per_class: Ints) -> 
         return []
     keys = [repr(predictions.classes.values[slot]) for slot in np.flatnonzero(labels == UNKNOWN).tolist()]
     message = (
-        f"{count:,} of the {per_class.sum():,} detections in {predictions.source} are of classes that the ground truth "
+        f"{count:,} of the {counted(per_class.sum(), 'detection')} in {predictions.source} are of classes that the "
+        f"ground truth "
         f"lacks ({first_few(keys)}), and are left out. If classes are numbered another way, pass --labels or --names; "
         "if that is intended, --class-map '*='."
     )

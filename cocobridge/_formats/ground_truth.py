@@ -17,7 +17,7 @@ from cocobridge._formats.shapes.pixels import check_numbers, to_pixels
 from cocobridge._model import limits
 from cocobridge._model.arrays import Bools, Ints
 from cocobridge._model.columns import Classes, GroundTruth, Images, Key
-from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError
+from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError, counted
 from cocobridge._model.options import InputOptions
 from cocobridge._model.places import detached
 
@@ -182,6 +182,7 @@ def _unlisted(raw: Annotations, keys: Keys, rows: Bools, what: str) -> list[Inpu
     row = int(rows.argmax())
     message = (
         f"{raw.where(row)} belongs to {what} {keys.values[keys.index[row]]!r}, which the file does not list. The "
-        f"{rows.sum()} such annotations are left out, as pycocotools does. List the {what} to have them scored."
+        f"{counted(rows.sum(), 'such annotation is', 'such annotations are')} left out, as pycocotools does. "
+        f"List the {what} to have them scored."
     )
     return [InputWarning(f"unlisted-{what}", message)]

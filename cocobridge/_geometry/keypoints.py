@@ -16,7 +16,7 @@ from cocobridge._geometry.keypoint_repairs import keypoint_repairs
 from cocobridge._model.arrays import Bools, Floats, Ints, batches, expand_ranges
 from cocobridge._model.boxes import extents_xyxy
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, counted
 from cocobridge._model.options import InputOptions
 from cocobridge._model.progress import track
 
@@ -59,11 +59,17 @@ class Keypoints(Geometry):
         """Refuse keypoints that do not have one sigma each."""
         default = np.array_equal(self.sigmas, COCO_SIGMAS)
         have = "the default sigmas are for COCO's 17" if default else f"there are {len(self.sigmas)} sigmas"
+        sides = [rows.keypoints.shape[1] for rows in (gt, detections) if rows.keypoints is not None and len(rows)]
+        if len(set(sides)) > 1:
+            raise InputError(
+                f"{detections.source or 'The input'} has {counted(sides[1], 'keypoint')} per record, but the ground "
+                f"truth has {sides[0]}. Save the ground truth's skeleton, in its order; OpenPose, for one, adds a neck."
+            )
         for rows in (gt, detections):
             if rows.keypoints is not None and len(rows) and rows.keypoints.shape[1] != len(self.sigmas):
                 raise InputError(
-                    f"{rows.source or 'The input'} has {rows.keypoints.shape[1]} keypoints per record, but {have}. "
-                    f"Use one skeleton throughout, and {remedy} with a number for each keypoint."
+                    f"{rows.source or 'The input'} has {counted(rows.keypoints.shape[1], 'keypoint')} per record, "
+                    f"but {have}. Use one skeleton throughout, and {remedy} with a number for each keypoint."
                 )
 
     def candidates(self, gt: GroundTruth, found: Detections, options: InputOptions) -> Iterator[Candidate]:

@@ -1,16 +1,19 @@
 """What `convert` wrote, in the terminal."""
 
 from cocobridge._detection.conversion import Conversion
+from cocobridge._model.errors import counted
 from cocobridge._report.runs import setting_text
 from cocobridge._report.terminal import print_line, print_table
 
 
 def show_conversion(done: Conversion) -> None:
     if done.settings is None:
-        what = "detections" if done.format.endswith("-results") else "objects"
-        print_line(f"Wrote {done.records:,} {what} in {done.images:,} images to {done.output} as {done.format}.")
+        what = "detection" if done.format.endswith("-results") else "object"
+        print_line(
+            f"Wrote {counted(done.records, what)} in {counted(done.images, 'image')} to {done.output} as {done.format}."
+        )
         return
-    print_line(f"Wrote {done.records:,} detections to {done.output}.")
+    print_line(f"Wrote {counted(done.records, 'detection')} to {done.output}.")
     rows = [[name, setting_text(value)] for name, value in done.settings.items() if value is not None]
     if rows:
         print_table(["setting", "value"], rows, title=f"Recorded in {done.sidecar}")

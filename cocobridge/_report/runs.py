@@ -7,6 +7,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from cocobridge._detection.runs.table import Runs
+from cocobridge._model.errors import counted
 from cocobridge._model.output import threshold_text
 from cocobridge._report.terminal import print_line, print_table
 
@@ -19,7 +20,7 @@ def show_runs(found: Runs) -> None:
         print_table(
             ["run", "type", "AP", "AP50", "score", "IoU", "precision", "recall", "F1"],
             rows,
-            title=f"On {group['images']:,} images of {group['path']}",
+            title=f"On {counted(group['images'], 'image')} of {group['path']}",
         )
     if unscored := [run["name"] for run in payload["runs"] if run["metrics"] is None]:
         print_line(f"Not scored: {', '.join(unscored)}")

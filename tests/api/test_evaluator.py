@@ -122,7 +122,7 @@ def test_misuse_is_named():
         (cb.Evaluator(), ([found],), "targets in every"),
         (cb.Evaluator(gt), ([found], [truth]), "either once"),
         (cb.Evaluator(gt), ([found],), "image_ids"),
-        (cb.Evaluator(), ([found], [truth, truth]), "1 images, but 2 targets"),
+        (cb.Evaluator(), ([found], [truth, truth]), "1 image, but 2 targets"),
         (cb.Evaluator(), ([found], [truth | {"area": [1]}]), "1 of 'area'"),
         (cb.Evaluator(), ([found], [{"boxes": truth["boxes"]}]), "labels"),
     ]:

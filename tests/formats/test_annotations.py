@@ -263,7 +263,7 @@ def test_names_that_look_alike_are_one_class(tmp_path):
 def test_a_listed_path_that_no_file_can_have_is_absent(yolo):
     write(yolo / "val.txt", "images/val/a.jpg", "a\0b/c.jpg", "x" * 5000 + "/d.jpg")
     (warning,) = load(write(yolo / "data.yaml", "val: val.txt")).warnings
-    assert warning.message.startswith("2 images")
+    assert warning.message.count("2 images not on disk")
 
 
 def test_text(tmp_path):

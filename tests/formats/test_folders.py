@@ -288,5 +288,5 @@ def test_the_data_sets_sigmas(root):
     # OKS is exp(-36 / (2 * 400 * (2 * sigma) ** 2)): 0.956 and 0.32.
     assert cb.evaluate(root, found, iou_type="keypoints").metrics["AP"] == pytest.approx(1)
     assert cb.evaluate(root, found, iou_type="keypoints", sigmas=[0.1]).metrics["AP"] == 0
-    with pytest.raises(cb.InputError, match="kpt_oks_sigmas has 2 numbers for 1 keypoints"):
+    with pytest.raises(cb.InputError, match="kpt_oks_sigmas has 2 numbers for 1 keypoint"):
         load(describe(root, "val: images/val", "kpt_shape: [1, 3]", "kpt_oks_sigmas: [0.5, 0.5]"))

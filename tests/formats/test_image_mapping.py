@@ -131,7 +131,7 @@ def test_numbers_in_an_image_list_go_by_the_evidence(way):
     outputs = [{"boxes": [[x, 0, x + 20, 20]], "scores": [0.9], "labels": [1]} for x, *_ in boxes]
     found = Read(gt, outputs, image_list=[str(key) for key in (range(1, 21) if way == "id" else stems)])
     assert found.images == list(range(1, 21))
-    assert f"images by {way} in --image-list" in found.mapping
+    assert f"images by {way} in the image list" in found.mapping
 
 
 def test_one_unknown_stem_does_not_turn_the_rest_into_ids():

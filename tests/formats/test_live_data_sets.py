@@ -1,5 +1,6 @@
 """Ground truth as libraries hold it, with stand-ins. tests/live has the libraries themselves."""
 
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -139,6 +140,21 @@ def test_a_processors_labels_are_brought_to_the_original_size():
         evaluator = cb.Evaluator()
         evaluator.update(FOUND[:1], [target])
         assert evaluator.compute().fixed.micro.tp == 2
+
+
+@pytest.mark.parametrize(("height", "expected"), [(0.5, ["padded-labels"]), (1, [])], ids=["padded", "stretched"])
+def test_a_processors_padding_is_told(height, expected):
+    """DetrImageProcessor pads a 200 x 100 image to a square, of which it fills the upper half."""
+    boxes = np.array([[0.2, 0.25, 0.2, 0.3], [0.625, 0.7, 0.05, 0.2]]) * [1, height, 1, height]
+    common = {"class_labels": np.array([2, 0]), "boxes": boxes, "orig_size": [100, 200], "size": [400, 400]}
+    labels = [common | {"image_id": number} for number in range(12)]
+    assert [each.code for each in read(labels).warnings] == expected
+    evaluator = cb.Evaluator()
+    for target in labels:
+        evaluator.update(FOUND[:1], [target])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        assert [each.code for each in evaluator.compute().warnings if each.code == "padded-labels"] == expected
 
 
 def test_crowds_count_as_such():

@@ -22,10 +22,6 @@ _GOOD_F1 = 0.5
 _RARE_SHARE = 0.1
 """Of the objects that the other classes have on average."""
 _MOVES_THE_MEAN = 0.02
-_DISPLAY_CUT = 0.1
-"""Frameworks evaluate down to a score of 0.05 or less."""
-_ENOUGH_SCORES = 10
-"""With fewer different scores, a high lowest one says nothing."""
 _VISIBLE = 5e-4
 """A change that shows in three decimals."""
 
@@ -192,10 +188,9 @@ class Findings:
             yield Finding("cap-drops-detections", None, message, abs(gain), {"dropped": len(rows), "AP": free})
 
     def _cut(self) -> Iterator[Finding]:
-        scores, total = self._matcher.detections.score, self._total
+        lowest, total = self._matcher.detections.display_threshold(), self._total
         missed = total.objects - int(self._verdicts.true.sum())
-        lowest = float(scores.min(initial=np.inf))
-        if missed and lowest >= _DISPLAY_CUT and len(np.unique(scores)) >= _ENOUGH_SCORES:
+        if missed and lowest is not None:
             message = (
                 f"No score is below {lowest:.3g}, so the predictions look cut at a display threshold. mAP needs the "
                 f"lower ones to find some of the {counted(missed, 'missed object')}, and cannot be set beside a "

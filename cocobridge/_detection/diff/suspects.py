@@ -14,7 +14,7 @@ from cocobridge._detection.diff.trials import TRIALS, Trials
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, counted
 from cocobridge._model.progress import track
 
 Status = Literal["fits", "closer", "possible", "ruled out"]
@@ -89,12 +89,16 @@ class Search:
     def _untried(self) -> Iterator[Suspect]:
         gt, detections, report = self.matcher.gt, self.matcher.detections, self.reference.report
         if report.images not in (None, len(gt.images)):
-            counts = f"The report counts {report.images:,} images, and the ground truth has {len(gt.images):,}."
+            counts = (
+                f"The report counts {counted(report.images, 'image')}, and the ground truth has {len(gt.images):,}."
+            )
             yield Suspect("image-subset", "possible", counts)
         elif report.images is None:
             yield Suspect("image-subset", "possible", "It may have scored another subset of the images.")
         elif report.objects != (objects := int(np.count_nonzero(~gt.crowd & ~gt.difficult))):
-            counts = f"The report counts {report.objects:,} objects, and the ground truth has {objects:,}."
+            counts = (
+                f"The report counts {counted(report.objects or 0, 'object')}, and the ground truth has {objects:,}."
+            )
             yield Suspect("other-ground-truth", "possible", counts)
         if len(detections) and (lowest := detections.score.min()) >= 0.05:
             cut = f"No score in the file is below {lowest:.3g}; it may have scored lower ones that were not saved."

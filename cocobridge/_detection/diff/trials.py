@@ -10,6 +10,7 @@ from cocobridge._detection.diff.reported.report import Reported
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.ranking import among_best
 from cocobridge._model.arrays import Bools
+from cocobridge._model.errors import counted
 
 _CUTS = (0.001, 0.005, 0.01, 0.02, 0.03, *(step / 20 for step in range(1, 20)))
 _CAPS = (1, 5, 10, 20, 30, 50, 100, 200, 300, 500, 1000)
@@ -35,7 +36,7 @@ def _image_subsets(matcher: Matcher, report: Reported) -> Iterator[Trial]:
     for what, keep in subsets.items():
         if keep.any() and not keep.all():
             subset = matcher.on(gt.on_images(keep), detections.on_images(keep))
-            yield Trial(f"on the {keep.sum():,} images {what.partition(' (')[0]}", subset)
+            yield Trial(f"on the {counted(keep.sum(), 'image')} {what.partition(' (')[0]}", subset)
 
 
 def _score_cuts(matcher: Matcher, _: Reported) -> Iterator[Trial]:

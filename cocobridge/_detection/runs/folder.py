@@ -5,7 +5,7 @@ from typing import Any
 
 from cocobridge._detection.runs.scorer import Scorer
 from cocobridge._detection.runs.table import Runs, ground_truths
-from cocobridge._model.errors import InputError, InputWarning, first_few_and_count
+from cocobridge._model.errors import InputError, InputWarning, counted, first_few_and_count
 from cocobridge._model.options import InputOptions, PathLike, is_path
 from cocobridge._runs.folder import list_folder
 from cocobridge._runs.paths import SUFFIX
@@ -38,7 +38,8 @@ def score_folder(
     found = scorer.warnings()
     if len(groups := ground_truths(rows)) > 1:
         each = "; ".join(
-            f"{first_few_and_count(group['runs'])} on {group['images']:,} images of {group['path']}" for group in groups
+            f"{first_few_and_count(group['runs'])} on {counted(group['images'], 'image')} of {group['path']}"
+            for group in groups
         )
         message = f"The runs were scored on different ground truth, so their numbers cannot be compared: {each}."
         found.append(InputWarning("different-ground-truth", message))

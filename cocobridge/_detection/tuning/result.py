@@ -21,7 +21,7 @@ from cocobridge._engine.operating_point import Counts, OperatingPoint
 from cocobridge._engine.sweep import Sweep, rate_columns
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Classes, GroundTruth
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, counted
 from cocobridge._model.tables import Table, Tabular, frame, pick, stack
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
     ]
     origin = (
         f"{goal}{' per class' if per_class else ''} at IoU >= {iou_threshold:g} of {source} "
-        f"on {gt.source} ({len(gt.images):,} images)"
+        f"on {gt.source} ({counted(len(gt.images), 'image')})"
     )
     table = {"id": pick(gt.classes.ids), "name": pick(gt.classes.names), "score_threshold": thresholds}
     table |= _count_columns(counts) | lrp

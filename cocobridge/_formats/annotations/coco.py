@@ -23,7 +23,7 @@ from cocobridge._formats.shapes.coco_records import (
 )
 from cocobridge._formats.shapes.masks import Segmentation
 from cocobridge._model.arrays import Bools, Floats
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.errors import InputWarning, counted
 from cocobridge._model.options import InputOptions
 from cocobridge._model.places import RecordNamer
 
@@ -131,13 +131,14 @@ def _flag_warnings(source: Source, idle_ignore: Bools, difficult: Bools) -> list
     found = []
     if idle_ignore.any():
         message = (
-            f"{idle_ignore.sum()} objects in {source.name} are marked 'ignore', which has no effect under COCO's "
-            "rules: they have to be found like any other. Pass --use-ignore to count them neither way."
+            f"{source.name} has {counted(idle_ignore.sum(), 'object')} marked 'ignore', which has no effect under "
+            f"COCO's rules: they have to be found like any other. Pass --use-ignore to count them neither way."
         )
         found.append(InputWarning("ignore-flag", message, {"use_ignore": True}))
     if difficult.any():
         message = (
-            f"{difficult.sum()} objects in {source.name} are marked 'difficult'. `evaluate` counts them neither way, "
+            f"{source.name} has {counted(difficult.sum(), 'object')} marked 'difficult'. "
+            f"`evaluate` counts them neither way, "
             "while pycocotools and COCOeval count them like any other."
         )
         found.append(InputWarning("difficult-flag", message))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cocobridge._formats.annotations.objects import Objects, Shape
-from cocobridge._formats.io.folders import child
+from cocobridge._formats.io.folders import child, spellings
 from cocobridge._formats.io.lines import to_floats
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry
@@ -73,7 +73,7 @@ def _in_split(frames: "list[Node]", split: str | None) -> "list[Node]":
     subsets = {frame.value("subset") for frame in frames} - {""}
     if not split or not subsets:
         return frames
-    if not (chosen := [frame for frame in frames if frame.value("subset").casefold() == split.casefold()]):
+    if not (chosen := [frame for frame in frames if frame.value("subset").casefold() in spellings(split.casefold())]):
         raise InputError(f"{frames[0].file} has no subset {split!r}. Pass --split with one of {sorted(subsets)}.")
     return chosen
 

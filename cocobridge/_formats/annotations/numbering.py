@@ -12,7 +12,7 @@ from cocobridge._formats.io.image_files import without_suffix
 from cocobridge._formats.raw import ImageEntry, Keys
 from cocobridge._model import limits
 from cocobridge._model.arrays import Ints
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, counted
 
 _UNUSED_CLASSES = 2000
 """Up to this many numbers without a name or an object are listed as classes all the same."""
@@ -66,7 +66,7 @@ def numbered_class_fields(
         if not 0 <= number < limits.CLASSES or (names and number not in names):
             known = f"the range from 0 to {limits.CLASSES - 1:,}"
             if names:
-                known = f"the {len(names)} class names, which are for {min(names)} to {max(names)}"
+                known = f"the {counted(len(names), 'class name')}, for {min(names)} to {max(names)}"
             raise InputError(
                 f"{where(row)}: class {number} is outside {known}. Correct it, or list every "
                 "class in the data set's names or in --names."

@@ -21,7 +21,7 @@ from cocobridge._formats.shapes.outlines import enclosed_area, rectangle
 from cocobridge._model import limits
 from cocobridge._model.arrays import Floats
 from cocobridge._model.attributes import Attributes
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._model.options import InputOptions
 from cocobridge._model.places import Where
 
@@ -131,7 +131,8 @@ class Objects:
         ]
         if any(undrawn) and self._options.shape is None:
             message = (
-                f"{objects[undrawn.index(True)].place}: {sum(undrawn):,} polygons are kept only as boxes, since the "
+                f"{objects[undrawn.index(True)].place}: {counted(sum(undrawn), 'polygon is', 'polygons are')} "
+                "kept only as boxes, since the "
                 "size of their images is unknown. Pass --image-dir with the folder of the images."
             )
             found.append(InputWarning("polygons-left-out", message))

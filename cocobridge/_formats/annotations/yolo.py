@@ -94,7 +94,7 @@ def _check_lengths(rows: YoloLines, skeleton: Skeleton | None) -> None:
     if skeleton:
         rows.refuse(
             rows.counts != skeleton.length,
-            f"expected a class, a box and {skeleton.points} keypoints of {skeleton.numbers} numbers each.",
+            f"expected a class, a box and {counted(skeleton.points, 'keypoint')} of {skeleton.numbers} numbers each.",
         )
     else:
         rows.refuse(rows.counts < 4, "expected a class and the four numbers of a box.")
@@ -114,7 +114,7 @@ def _left_over(source: Source, samples: list[Sample], image_stems: set[str]) -> 
         found.append(InputWarning("labels-unused", message))
     if absent:
         message = (
-            f"{len(absent):,} images that {source.name} lists or has labels for are not on disk, such as "
+            f"{source.name} lists or has labels for {counted(len(absent), 'image')} not on disk, such as "
             f"{absent[0].name!r}. They are left out, as in Ultralytics. Restore them, or pass --image-dir."
         )
         found.append(InputWarning("images-absent", message))

@@ -19,7 +19,7 @@ from cocobridge._formats.io.lists import given_names, names_in, read_names, read
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.shapes.yolo_lines import Skeleton
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, excerpt
+from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, counted, excerpt
 from cocobridge._model.options import InputOptions
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -128,6 +128,7 @@ def _sigmas(file: Path, given: Any, skeleton: Skeleton | None, options: InputOpt
         raise InputError(f"{file} kpt_oks_sigmas: {error.args[0]}") from error
     if skeleton and len(sigmas) != skeleton.points:
         raise InputError(
-            f"{file}: kpt_oks_sigmas has {len(sigmas)} numbers for {skeleton.points} keypoints. Give one for each."
+            f"{file}: kpt_oks_sigmas has {counted(len(sigmas), 'number')} for "
+            f"{counted(skeleton.points, 'keypoint')}. Give one for each."
         )
     return sigmas

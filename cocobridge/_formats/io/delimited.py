@@ -12,7 +12,7 @@ import numpy as np
 
 from cocobridge._formats.io.source import Source
 from cocobridge._model.arrays import Ints
-from cocobridge._model.errors import InputError, excerpt
+from cocobridge._model.errors import InputError, counted, excerpt
 
 CHUNK_ROWS = 2**11
 
@@ -100,8 +100,8 @@ def _tidied(source: Source, header: list[str], rows: list[list[str]], lines: Int
         if len(row) < named or "".join(row[len(header) :]).strip():
             advice = f"Complete the row, and quote any cell that holds {separator!r}."
             raise InputError(
-                f"{source.name} line {lines[index]}: {excerpt(row)} has {len(row)} cells, but the header has "
-                f"{len(header)}. " + ("Look for an unclosed quote." if "\n" in row[-1] else advice)
+                f"{source.name} line {lines[index]}: {excerpt(row)} has {counted(len(row), 'cell')}, but the header "
+                f"has {len(header)}. " + ("Look for an unclosed quote." if "\n" in row[-1] else advice)
             )
         kept.append(index)
     return Chunk(list(zip(*(rows[index][:named] for index in kept), strict=True)), lines[kept])

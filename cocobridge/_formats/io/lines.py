@@ -154,6 +154,8 @@ def numbered(text: str) -> list[tuple[int, str]]:
 
 def split(line: str) -> list[str]:
     """Split at white space and semicolons, and at commas unless something else already separates the numbers."""
+    if line.startswith('"'):  # A spreadsheet quotes every cell, or a whole line that it took for one.
+        line = line.replace('"', "")
     if "," in line or ";" in line:
         line = line.replace(";", " ")
         return (line if _SPACED_NUMBERS.search(line) else line.replace(",", " ")).split()

@@ -22,6 +22,8 @@ _HEADER = re.compile(
     re.IGNORECASE,
 )
 """A first line that no class is called."""
+_LABEL_MAP = re.compile(rb"^\s*item\s*:?\s*\{", re.MULTILINE)
+_TOKEN = re.compile(r"""#.*|[{}]|(\w+)\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[-\w]+)""")
 
 
 def may_be_header(name: str) -> bool:
@@ -30,20 +32,37 @@ def may_be_header(name: str) -> bool:
 
 
 def read_names(names: PathLike | Sequence[str] | Mapping[int, str]) -> dict[int, str]:
-    """Return class names by number: from one a line, a data.yaml, id2label JSON, a config.json, a list or a dict."""
+    """Return class names by number: from a list, a dict, or any of the files that docs/formats.md lists."""
     if not is_path(names):
         return names_in(names, "names")
     if os.fspath(names).lower().endswith((".yaml", ".yml")):
         from cocobridge._formats.io.markup import load_yaml
 
         listed = load_yaml(Source(names))
+    elif _LABEL_MAP.search(Source(names).head):
+        listed = _label_map(Source(names))
     else:
         listed = _read_list(names, _HEADER)
+    if isinstance(listed, dict) and isinstance(listed.get("categories"), list):
+        listed = {each.get("id"): each.get("name") for each in listed["categories"] if isinstance(each, dict)}
     if isinstance(listed, dict):
         listed = next(
             (listed[key] for key in ("id2label", "names") if isinstance(listed.get(key), list | dict)), listed
         )
     return names_in(listed, os.fspath(names))
+
+
+def _label_map(source: Source) -> dict[str | None, str | None]:
+    """Read TensorFlow's `item { id: 1 name: 'cat' }`. Deeper blocks, such as keypoints, have ids of their own."""
+    items: list[dict[str, str]] = []
+    depth = 0
+    for token in _TOKEN.finditer(source.text):
+        depth += (token[0] == "{") - (token[0] == "}")
+        if depth == 1 and token[0] == "{":
+            items.append({})
+        elif depth == 1 and token[1]:
+            items[-1][token[1]] = re.sub(r"^['\"]|['\"]$|\\(?=['\"])", "", token[2])
+    return {item.get("id"): item.get("display_name", item.get("name")) for item in items}
 
 
 def given_names(options: InputOptions) -> dict[int, str] | None:

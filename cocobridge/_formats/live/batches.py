@@ -13,7 +13,7 @@ from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.shapes.pixels import check_numbers
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, counted
 from cocobridge._model.options import InputOptions
 
 
@@ -26,6 +26,8 @@ class Batch:
     """The objects, read like detections. Both have one entry of `images.values` per image, in the same order."""
     target_fields: Floats | None = None
     """Objects by `targets.FIELDS`."""
+    padding: float = 0
+    """The sum of `Target.padding`."""
 
 
 def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOptions) -> Batch:
@@ -34,7 +36,7 @@ def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOpt
     keys: Sequence[Any] | None = None if found.images_by == "position" else found.images.values
     if targets is not None:
         targets = [targets] if isinstance(targets, Mapping) or is_target(targets) else list(targets)
-        _check_count(count, len(targets), "targets")
+        _check_count(count, len(targets), "target")
         # A model that is given tensors makes their file names up, so only ids identify an image here.
         keys = found.image_ids or (keys if found.images_by == "id" else None)
         objects, fields, read = read_targets("the targets", targets, to_target, options)
@@ -43,14 +45,14 @@ def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOpt
     if image_ids is not None:
         single = isinstance(image_ids, str) or not isinstance(image_ids, Iterable)
         keys = [to_key(key) for key in ([image_ids] if single else image_ids)]
-        _check_count(count, len(keys), "image_ids")
+        _check_count(count, len(keys), "image id")
         found = replace(found, images=Keys(keys, found.images.index), images_by="id", image_ids=None)
     found = replace(found, warnings=tuple(each for each in found.warnings if each.code != "image-repeated"))
     _check_finite(found, keys, "predictions")
     if targets is None:
         return Batch(keys, found)
     _check_finite(objects, keys, "targets")
-    return Batch(keys, found, replace(objects, warnings=()), fields)
+    return Batch(keys, found, replace(objects, warnings=()), fields, sum(target.padding for target in read))
 
 
 def _check_finite(rows: Predictions, keys: Sequence[Key] | None, what: str) -> None:
@@ -87,5 +89,6 @@ def _in_same_order(predicted: Sequence[Key] | None, given: list[Any]) -> list[An
 def _check_count(predicted: int, given: int, what: str) -> None:
     if predicted != given:
         raise InputError(
-            f"The batch has predictions for {predicted} images, but {given} {what}. Give one of each per image."
+            f"The batch has predictions for {counted(predicted, 'image')}, but {counted(given, what)}. "
+            "Give one of each per image."
         )

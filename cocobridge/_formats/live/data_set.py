@@ -8,7 +8,7 @@ import numpy as np
 
 from cocobridge._formats.annotations.numbering import image_fields, named_class_fields, numbered_class_fields
 from cocobridge._formats.io.lists import given_names
-from cocobridge._formats.live.targets import Target, read_targets
+from cocobridge._formats.live.targets import Target, check_padding, read_targets
 from cocobridge._formats.live.tensors import to_numpy
 from cocobridge._formats.predictions.repeats import counts, repeats
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions
@@ -55,6 +55,7 @@ def read_data_set(
         attributes=Attributes.of(records),
         image_attributes=Attributes.of(_plain(target.about) for target in targets),
         in_order=True,
+        warnings=check_padding(target.padding for target in targets),
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from cocobridge._formats.live.batches import Batch
 from cocobridge._formats.live.data_set import annotations_of
+from cocobridge._formats.live.targets import check_padding
 from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.predictions.repeats import counts, digests, repeats, with_keys
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions
@@ -40,6 +41,7 @@ def assemble(ranks: Sequence[Sequence[Batch]], names: Mapping[int, str] | None) 
         keys, found = _by_key([key for batch in batches for key in batch.keys or ()], sides)
     else:
         keys, found = _by_turn([sum(len(batch.predictions.images.values) for batch in rank) for rank in ranks], sides)
+    found += check_padding(batch.padding for batch in batches)
     whole = replace(with_keys(sides[0], keys), warnings=(*sides[0].warnings, *found))
     if not targets:
         return Epoch(whole, None)

@@ -13,7 +13,7 @@ from cocobridge._formats.predictions.repeats import repeats
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._model.arrays import Floats, Ints, offsets
 from cocobridge._model.columns import Key
-from cocobridge._model.errors import InputError, InputWarning, excerpt
+from cocobridge._model.errors import InputError, InputWarning, counted, excerpt
 from cocobridge._model.options import Angles, InputOptions, LabelRule
 
 
@@ -149,7 +149,8 @@ def _shaped(values: Any, shape: tuple[int, ...], what: str) -> Floats:
     array = _numbers(values, what)
     if array.shape != shape and (array.size or shape[0]):
         raise InputError(
-            f"the {what} have the shape {array.shape}, but its {shape[0]} scores need {shape}. Give one row per score."
+            f"the {what} have the shape {array.shape}, but "
+            f"{counted(shape[0], 'score needs', 'scores need')} {shape}. Give one row per score."
         )
     return array.reshape(shape)
 
@@ -159,14 +160,18 @@ def _keys(values: Any, count: int, what: str) -> list[Key]:
     array = to_numpy(values).ravel()
     keys = [int(key) if isinstance(key, float) and key.is_integer() else key for key in array.tolist()]
     if len(keys) != count or not all(isinstance(key, int | str) for key in keys):
-        raise InputError(f"the {what} {excerpt(values)} must be {count} whole numbers or names. Export them again.")
+        raise InputError(
+            f"the {what} {excerpt(values)} must be whole numbers or names, {count} in all. Export them again."
+        )
     return keys
 
 
 def _segmentations(output: Output, count: int) -> list[Any] | None:
     found = output.polygons if output.masks is None else [to_segmentation(mask) for mask in output.masks]
     if found is not None and len(found) != count:
-        raise InputError(f"there are {len(found)} masks for {count} scores. Give one mask per detection.")
+        raise InputError(
+            f"it has {counted(len(found), 'mask')} for {counted(count, 'score')}. Give one mask per detection."
+        )
     return None if found is None else list(found)
 
 

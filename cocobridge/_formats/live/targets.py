@@ -12,7 +12,7 @@ from cocobridge._formats.live.per_image import DetectionNamer, Output, read_outp
 from cocobridge._formats.live.tensors import to_floats, to_numpy, to_segmentation
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._model.options import InputOptions
 
 FIELDS = {"area": np.nan, "iscrowd": 0, "difficult": 0}
@@ -31,6 +31,8 @@ class Target:
     about: Mapping[str, Any] = field(default_factory=dict)
     """Whatever else is known of the image."""
     size_wh: tuple[float, float] = (0, 0)
+    padding: float = 0
+    """The log of the odds that the image was padded, and not stretched, to the frame that its boxes are in."""
 
 
 def is_target(value: Any) -> bool:
@@ -82,6 +84,18 @@ def read_targets(
     return replace(objects, where=replace(objects.where, noun="object")), np.concatenate(tables), targets
 
 
+def check_padding(odds: Iterable[float]) -> tuple[InputWarning, ...]:
+    """`odds` are `Target.padding`, or sums of it."""
+    if sum(odds) < np.log(1000):
+        return ()
+    message = (
+        "The processor's labels look padded: their objects keep to the top left of 'size'. The padding is stretched to "
+        "'orig_size' with them, as post_process_object_detection does. So they do not fit boxes in true pixels, and "
+        "the figures by size are off. Give the original annotations as ground truth, or pass do_pad=False."
+    )
+    return (InputWarning("padded-labels", message),)
+
+
 def coco_shapes(segmentations: Iterable[Any]) -> list[Any]:
     """Take COCO's `segmentation` of each object: polygons, or an RLE dict."""
     return [to_segmentation(each) if isinstance(each, Mapping) else each or None for each in segmentations]
@@ -102,7 +116,9 @@ def _fields(columns: Mapping[str, Any], count: int) -> Floats:
         if columns.get(name) is not None:
             values = to_floats(columns[name]).ravel()
             if len(values) != count:
-                raise InputError(f"the target has {count} labels, but {len(values)} of '{name}'. Give one per object.")
+                raise InputError(
+                    f"the target has {counted(count, 'label')}, but {len(values)} of '{name}'. Give one per object."
+                )
             table[:, column] = np.where(np.isnan(values), otherwise, values)
     return table
 
@@ -151,4 +167,12 @@ def _from_processor(labels: Mapping[str, Any]) -> Target:
     columns = {"iscrowd": labels.get("iscrowd")}
     if "area" in labels:
         columns["area"] = to_floats(labels["area"]) * width * height / seen_wh.prod()
-    return Target(objects, columns, size_wh=(width, height))
+    return Target(objects, columns, size_wh=(width, height), padding=_padding(fractions, seen_wh / (width, height)))
+
+
+def _padding(fractions_xyxy: Floats, stretch: Floats) -> float:
+    """A padded image lies in the top left corner. A box beyond that rules padding out; others may be luck."""
+    filled = stretch.min() / stretch
+    if (fractions_xyxy[:, 2:] > filled + 0.01).any():
+        return -np.inf
+    return float(-np.log(filled.prod())) if len(fractions_xyxy) and filled.min() < 0.95 else 0

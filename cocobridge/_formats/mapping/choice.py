@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cocobridge._formats.mapping.classes import UNKNOWN, ClassReading, class_readings, refuse_strangers
-from cocobridge._formats.mapping.images import BY_NAME, ImageReading, image_readings
+from cocobridge._formats.mapping.image_lookup import BY_NAME, ImageReading
+from cocobridge._formats.mapping.images import image_readings
 from cocobridge._formats.mapping.unused import unused_options
 from cocobridge._formats.mapping.votes import outvotes, vote
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.errors import InputWarning, counted
 from cocobridge._model.options import InputOptions
 
 
@@ -53,8 +54,8 @@ def _choose_images(
     fix = {"format": "ultralytics"} if predictions.format == "coco" and other.way == BY_NAME else {}
     message = (
         f"The images of {predictions.source} were found by {usual.way}, but its numbers also fit them by {other.way}. "
-        f"Read so, {other_hits.sum():,} of the {len(other_hits):,} best detections lie on an object, instead of "
-        f"{usual_hits.sum():,}. "
+        f"Read so, {other_hits.sum():,} of the {counted(len(other_hits), 'best detection')} lie on an object, instead "
+        f"of {usual_hits.sum():,}. "
         + ("If they are file stems, pass --format ultralytics." if fix else "Name the images by their file names.")
     )
     return usual, [InputWarning("ambiguous-image-ids", message, fix)]

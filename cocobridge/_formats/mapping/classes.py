@@ -106,7 +106,7 @@ class _Mapper:
             name = self._name(key, rule)
             label = self.renamed.get(_simplified(str(key)), self.renamed.get(_simplified(name)) if name else None)
             if label is not None:
-                ways.add("--class-map")
+                ways.add("the class map")
             elif self.only is not None:
                 label = self.only
                 ways.add("the ground truth's single class")

@@ -28,6 +28,8 @@ def unused_options(
 def _without_effect(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Iterator[str]:
     path = Path(gt.source)
     has_splits = gt.format in _WITH_SPLITS and (gt.format, path.suffix) not in (("voc", ".xml"), ("yolo", ".txt"))
+    if options.split and gt.format == "cvat":
+        has_splits = "subset" in gt.images.attributes
     if options.split and not has_splits and not is_named_for(path, options.split):
         yield (
             f"{gt.source} has no splits, so --split {options.split} changes nothing and all of it is scored. Give "

@@ -4,7 +4,7 @@ import numpy as np
 
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Floats, Ints, offsets
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.errors import InputWarning, counted
 
 _SAMPLE_FILES = 200
 _MOST_RESTARTS = 4
@@ -35,7 +35,8 @@ def appended_runs(predictions: Predictions) -> list[InputWarning]:
         return []
     message = (
         f"{predictions.where(found[0])} seems to start a second run: the scores begin again, on the same objects, in "
-        f"{len(found):,} of the {len(sample):,} files looked at. save_txt appends to files that exist, and the repeats "
+        f"{len(found):,} of the {counted(len(sample), 'file')} looked at. "
+        "save_txt appends to files that exist, and the repeats "
         "count as false positives. Empty the folder and export again."
     )
     return [InputWarning("appended-runs", message)]

@@ -10,7 +10,7 @@ from cocobridge._formats.io.table import rows_as_table
 from cocobridge._formats.named_columns import Roles, plain
 from cocobridge._formats.predictions.csv import read_table
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._model.errors import InputError, InputWarning, OptionError, excerpt
+from cocobridge._model.errors import InputError, InputWarning, OptionError, counted, excerpt
 from cocobridge._model.options import InputOptions
 
 _MARKER = re.compile(r"detect\s+out\b\s*(?::|$|(?=[^:]{1,80}:\s*[\d.]+\s*:))", re.IGNORECASE)
@@ -112,7 +112,8 @@ def _near_misses(source: Source, matches: list[re.Match[str]], unmatched: Number
         return []
     message = (
         f"{source.name} line {missed[0][0]} starts like a detection but does not match --pattern: "
-        f"{excerpt(missed[0][1])}. The {len(missed):,} such lines are left out. Correct them, or widen the pattern."
+        f"{excerpt(missed[0][1])}. {counted(len(missed), 'such line is', 'such lines are')} left out. "
+        "Correct them, or widen the pattern."
     )
     return [InputWarning("unmatched-lines", message)]
 

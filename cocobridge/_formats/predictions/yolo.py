@@ -12,7 +12,7 @@ from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.shapes.box_layout import is_yolo_line, score_is_last
 from cocobridge._formats.shapes.yolo_lines import ROTATED_BOX, Skeleton, YoloLines, flat_skeleton
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._model.options import InputOptions
 
 _NO_SCORE = "no score column. Export again with save_conf=True."
@@ -50,7 +50,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
         unscored |= (extra == 1) & (last > 1)  # These are track ids, where the scores should be.
     if unscored.any():
         raise InputError(f"{rows.where(int(unscored.argmax()))}: {_NO_SCORE}")
-    shape = f"a box, {skeleton.points} keypoints" if skeleton else "a box"
+    shape = f"a box, {counted(skeleton.points, 'keypoint')}" if skeleton else "a box"
     rows.refuse((extra != 1) & ~((extra == 2) & tracked), f"expected a class, {shape}, a score and perhaps a track id.")
     predictions = Predictions(
         source=source.name,

@@ -7,7 +7,7 @@ import numpy as np
 
 from cocobridge._formats.io.record_stream import float_columns
 from cocobridge._model.arrays import Bools, Floats
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, counted
 from cocobridge._model.options import Angles
 from cocobridge._model.places import RecordNamer as RecordNamer
 
@@ -73,13 +73,13 @@ def box_column(
     if width > 4:
         row = next(row for row, box in enumerate(boxes) if len(box or ()) != width)
         raise InputError(
-            f"{where(row)}: the {key} has {len(boxes[row] or ())} numbers, but the first record's has {width}. Give "
-            "every box in one form."
+            f"{where(row)}: the {key} has {counted(len(boxes[row] or ()), 'number')}, but the first record's has "
+            f"{width}. Give every box in one form."
         )
     for row, box in enumerate(boxes):
         if box and len(box) != 4:
             raise InputError(
-                f"{where(row)}: the bbox {list(box[:9])} has {len(box)} numbers. Give x, y, width, height."
+                f"{where(row)}: the bbox {list(box[:9])} has {counted(len(box), 'number')}. Give x, y, width, height."
             )
     present = np.array([bool(box) for box in boxes], dtype=bool)
     table = np.full((len(boxes), 4), np.nan)
@@ -93,7 +93,7 @@ def keypoint_column(lists: Sequence[Sequence[float]], length: int, where: Callab
         row = next((row for row, points in enumerate(lists) if len(points) != length), 0)
         expected = f"the first record has {length}" if len(lists[row]) != length else "each keypoint needs 3"
         raise InputError(
-            f"{where(row)}: 'keypoints' has {len(lists[row])} numbers, but {expected}. "
+            f"{where(row)}: 'keypoints' has {counted(len(lists[row]), 'number')}, but {expected}. "
             "Give x, y and visibility for every keypoint of one skeleton."
         )
     return float_table(lists, length).reshape(len(lists), length // 3, 3)

@@ -11,10 +11,10 @@ from cocobridge._formats.shapes.masks import build_masks
 from cocobridge._model import limits
 from cocobridge._model.advice import flag_of
 from cocobridge._model.arrays import Bools, Floats, Ints
-from cocobridge._model.boxes import extents_xyxy, from_xywh, to_xywh
+from cocobridge._model.boxes import corner_order, extents_xyxy, from_xywh, to_xywh
 from cocobridge._model.columns import Images
 from cocobridge._model.corners import RADIANS, areas, corners_of, tilted, upright_xywh
-from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError
+from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError, counted
 from cocobridge._model.masks import Masks
 from cocobridge._model.options import Angles, Shape
 
@@ -145,9 +145,11 @@ def _checked_xywh(rows: Rows, boxes: Floats, option: str) -> Floats:
         if rows.box_format == "xyxy":
             flag = flag_of(option)
             advice = f"If they are x, y, width, height, pass {flag} xywh; if they start with the centre, {flag} cxcywh."
+        if rows.box_format == "xyxy" and 2 * len(negative) > len(boxes) and (order := corner_order(boxes)):
+            advice = f"All would be corners in the order {order}; if they are, write them as x1 y1 x2 y2. {advice}"
         raise UnsoundValueError(
             f"{rows.where(int(negative[0]))}: the box {boxes[negative[0]].tolist()}, read as {rows.box_format}, has a "
-            f"negative width or height ({len(negative)} of {len(boxes)} boxes do). {advice}",
+            f"negative width or height ({len(negative):,} of {counted(len(boxes), 'box', 'boxes')}). {advice}",
             fix={option: ...} if rows.box_format == "xyxy" else None,
         )
     return boxes_xywh
@@ -158,8 +160,8 @@ def _check_present(rows: Rows, masks: Masks | None, shape: Shape | None) -> None
     no_mask = np.ones(count, dtype=bool) if masks is None else masks.missing
     if shape == "masks" and no_mask.any():
         raise InputError(
-            f"{rows.where(int(no_mask.argmax()))} has no segmentation ({no_mask.sum()} of {count} records have no "
-            "mask). Add the masks, or score boxes with --iou-type bbox.",
+            f"{rows.where(int(no_mask.argmax()))} has no segmentation (no mask in {no_mask.sum():,} of "
+            f"{counted(count, 'record')}). Add the masks, or score boxes with --iou-type bbox.",
             fix={"iou_type": "bbox"},
         )
     if shape == "keypoints" and rows.keypoints is None:

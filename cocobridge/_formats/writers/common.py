@@ -13,7 +13,7 @@ from cocobridge._formats.io.image_files import with_suffix, without_suffix
 from cocobridge._model.arrays import Bools, Ints, offsets, stable_order
 from cocobridge._model.columns import GroundTruth, Images
 from cocobridge._model.corners import tilted
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._model.options import Shape
 from cocobridge._model.progress import track
 
@@ -59,7 +59,7 @@ def file_names(export: Export, *, spaces: bool = True) -> tuple[list[PurePosixPa
     if not (renamed := [index for index, stem in enumerate(stems) if stem != own[index]]):
         return names, []
     message = (
-        f"{len(renamed):,} images have a name that is shared or that the format cannot hold, and were renamed: "
+        f"{counted(len(renamed), 'image')} got a new name, for one that is shared or that the format cannot hold: "
         f"{str(paths[renamed[0]])!r} is now {names[renamed[0]].name!r}. Score predictions against the new folder."
     )
     return names, [InputWarning("images-renamed", message)]
@@ -90,8 +90,8 @@ def copy_pictures(export: Export, names: Sequence[PurePosixPath], root: Path, fo
     if not (missing := [name for name, picture in zip(names, export.pictures, strict=True) if picture is None]):
         return []
     message = (
-        f"{len(missing):,} of {len(names):,} image files were not found, such as {missing[0].name!r}. Put them in "
-        f"{folder}/ of the output, or pass --image-dir to have them copied."
+        f"{len(missing):,} of {counted(len(names), 'image file')} were not found, such as {missing[0].name!r}. Put "
+        f"them in {folder}/ of the output, or pass --image-dir to have them copied."
     )
     return [InputWarning("images-not-copied", message)]
 

@@ -13,7 +13,7 @@ from cocobridge._formats.writers import common
 from cocobridge._geometry.obb import corners
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError, InputWarning, counted
 
 _ACCEPTED = (-0.01, 1.01)
 """Ultralytics leaves out the whole image if a number of one of its rows is outside this range."""
@@ -103,7 +103,7 @@ def _outside(export: common.Export, gt: GroundTruth, rows: list[Floats]) -> list
     if not len(outside):
         return []
     message = (
-        f"{len(outside):,} objects, such as {gt.source} annotation {gt.record[outside[0]] + 1}, reach so far outside "
+        f"{counted(len(outside), 'object')}, such as {gt.where(int(outside[0]))}, reach so far outside "
         "their image that Ultralytics will skip that whole image. They were written as given; clip or remove them."
     )
     return [InputWarning("outside-image", message)]
