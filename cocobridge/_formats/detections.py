@@ -89,13 +89,14 @@ def resolve(
 
 
 def describe(gt: GroundTruth, detections: Detections, count: int | None = None) -> str:
-    """Say in one line what was recognised and how it was mapped."""
+    """Say in one line what was recognised and how it was mapped. With `count`, `detections` are only some of them."""
+    lowest = detections.display_threshold() if count is None else None
     count = len(detections) if count is None else count
     line = (
         f"Read {counted(count, 'detection')} as {detections.format} ({detections.mapping}) and "
         f"{counted(len(gt), 'object')} in {counted(len(gt.images), 'image')} as {gt.format}."
     )
-    if (lowest := detections.display_threshold()) is None:
+    if lowest is None:
         return line
     return f"{line} No score is below {lowest:.3g}; if a threshold cut the rest off, mAP is lower than the model's."
 
