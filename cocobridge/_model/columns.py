@@ -179,7 +179,7 @@ class Detections(_Table):
     def display_threshold(self) -> float | None:
         """Return the lowest score if the rest look cut off. Frameworks evaluate down to 0.05 or less."""
         lowest = float(self.score.min(initial=np.inf))
-        return lowest if lowest >= 0.1 and len(np.unique(self.score[:10_000])) >= 10 else None
+        return lowest if lowest >= 0.1 and len(set(self.score[:10_000].tolist())) >= 10 else None
 
     def reaching(self, thresholds: Floats) -> Bools:
         """Mark the detections that count at an operating point, given each class's score threshold."""

@@ -200,11 +200,12 @@ def test_open_images_needs_sizes_only_for_pixels(tmp_path):
     path = write(tmp_path / "gt.csv", header.format("IsGroupOf"), "a,/m/1,0,0,0.5,0,0.5", "a,/m/1,1,0.5,1,0.5,1")
     gt = truth(path, iou_type="bbox")
     assert (gt.format, gt.crowd.tolist(), gt.attributes["IsGroupOf"].tolist()) == ("open-images", [False, True], [0, 1])
-    with pytest.warns(cocobridge.InputWarning, match="sizes-unknown") as caught:
+    with pytest.warns(cocobridge.InputWarning) as caught:
         result = cocobridge.evaluate(
             path, write(tmp_path / "dt.csv", header.format("Score"), "a,/m/1,0.9,0,0.5,0,0.31")
         )
-    assert (result.metrics["AP"], len(caught)) == (pytest.approx(0.3), 1)  # An IoU of 0.62 passes three thresholds.
+    assert result.metrics["AP"] == pytest.approx(0.3)  # An IoU of 0.62 passes three thresholds.
+    assert {each.message.code for each in caught} == {"sizes-unknown", "other-benchmark"}
     with pytest.raises(InputError, match=r"is in pixels.*image_dir"):
         cocobridge.evaluate(path, write(tmp_path / "dt.csv", header.format("Score"), "a,/m/1,0.9,0,50,0,31"))
 
