@@ -43,7 +43,7 @@ def yolo_data(gt, folder, seed):
             shape[:2] += (shape[1] - shape[0]) * rng.uniform(0.01, 0.05, (2, 1)) * [[1], [-1]]
         if image["id"] < 3:
             shapes[0] -= [shapes[0][:, 0].min() + (3, 25)[image["id"] - 1], 0]
-        lines = [words(r["category_id"] - 1, *(s / SIZE).round(6).ravel()) for r, s in zip(own, shapes, strict=True)]
+        lines = [words(r["category_id"] - 1, *(s / SIZE).ravel()) for r, s in zip(own, shapes, strict=True)]
         write(folder / f"labels/val/img{image['id']}.txt", *lines, *lines[-1:] * (image["id"] == 3))
     return write(
         folder / "data.yaml", f"path: {folder}", "train: images/val", "val: images/val", f"names: {list(NAMES)}"
@@ -51,11 +51,11 @@ def yolo_data(gt, folder, seed):
 
 
 def at_the_edge(gt, found):
-    """Add detections where `yolo_data` moves objects to."""
+    """Add detections where `yolo_data` moves objects to, a degree off: OpenCV can misjudge sides that coincide."""
     for image, outside in ((1, 3), (2, 25)):
         record = next(each for each in gt["annotations"] if each["image_id"] == image)
-        x, *rest = record["bbox"]
-        box = [x - corners(record["bbox"])[:, 0].min() - outside, *rest]
+        x, *rest, angle = record["bbox"]
+        box = [x - corners(record["bbox"])[:, 0].min() - outside, *rest, angle + 1]
         found.append({"image_id": image, "category_id": record["category_id"], "bbox": box, "score": 0.9 + image / 97})
     return gt, found
 
