@@ -7,9 +7,8 @@ import numpy as np
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.scope import Preparation, Scope, Selection
-from cocobridge._geometry.obb import corners
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.corners import areas, smallest_rectangles, two_smallest_rectangles, upright_xywh
+from cocobridge._model.corners import areas, corners, smallest_rectangles, two_smallest_rectangles, upright_xywh
 from cocobridge._model.errors import InputWarning
 
 

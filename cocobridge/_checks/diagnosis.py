@@ -1,5 +1,7 @@
 """Run every check that does not depend on how the input will be scored."""
 
+from functools import cache, partial
+
 from cocobridge._checks.case import Case, Sample
 from cocobridge._checks.classes import check_classes
 from cocobridge._checks.coverage import check_partial, check_repeats
@@ -7,8 +9,10 @@ from cocobridge._checks.images import check_numbering
 from cocobridge._checks.repairs import check_shapes
 from cocobridge._checks.truth import check_shared_layout, check_truth
 from cocobridge._checks.values import check_values, check_zeroed
+from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.errors import InputWarning
+from cocobridge._parallel.spread import meanwhile
 
 _SAMPLE_OBJECTS = 300
 _EXPLAINED_BY = {
@@ -25,13 +29,10 @@ def diagnose(case: Case) -> list[InputWarning]:
     found: list[InputWarning | None] = []
     repair = None
     if len(case.gt) and len(case.reader.score):
-        judge(case.matcher, 0.5)  # Input that is past a limit is refused before other readings of it are tried.
-        sample = Sample(case, _SAMPLE_OBJECTS)
-        if not (placed := check_shared_layout(case.gt, case.detections)):
-            repair, placed = check_shapes(sample)
-        classes = check_classes(case, repair if repair and repair.truth is None else None)
-        found = [placed or check_numbering(sample), classes, check_zeroed(sample)]
-        found += [check_repeats(case), check_partial(case)]
+        other_readings = cache(partial(_try_other_readings, case))
+        with meanwhile(other_readings):
+            judge(case.matcher, 0.5)  # Input that is past a limit is refused here.
+        repair, found = other_readings()
     warnings = [
         *filter(None, found),
         *case.gt.warnings,
@@ -41,3 +42,12 @@ def diagnose(case: Case) -> list[InputWarning]:
     ]
     codes = {warning.code for warning in warnings}
     return [warning for warning in warnings if codes.isdisjoint(_EXPLAINED_BY.get(warning.code, ()))]
+
+
+def _try_other_readings(case: Case) -> tuple[Candidate | None, list[InputWarning | None]]:
+    sample, repair = Sample(case, _SAMPLE_OBJECTS), None
+    if not (placed := check_shared_layout(case.gt, case.detections)):
+        repair, placed = check_shapes(sample)
+    classes = check_classes(case, repair if repair and repair.truth is None else None)
+    found = [placed or check_numbering(sample), classes, check_zeroed(sample)]
+    return repair, [*found, check_repeats(case), check_partial(case)]

@@ -29,6 +29,8 @@ class Geometry(ABC):
     """The figures of COCO's summary."""
     measured_by: ClassVar[tuple[str, ...]] = ()
     """The fields of `Rules` that `pairs` reads."""
+    seconds_a_detection: ClassVar[float] = 1e-7
+    """Roughly what `pairs` takes, which decides whether workers share it."""
     wrong_area_means: ClassVar[str] = "they can fall in the wrong size range"
 
     def __init__(self, sigmas: Floats | None = None) -> None:

@@ -1,7 +1,7 @@
 """Match detections to objects under any `Rules`."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -145,7 +145,8 @@ class Matcher:
         key = (floor, bool(crowd.any()), *(getattr(rules, name) for name in self.geometry.measured_by))
         if key not in self._pairs:
             groups = Groups(self.gt, self.detections, self.ranking, floor - 1e-7)  # Room for float32 rounding.
-            self._pairs[key] = groups.collect(self.geometry.pairs(groups, rules, crowd))
+            pairs = partial(self.geometry.pairs, rules=rules, crowd=crowd)
+            self._pairs[key] = groups.measured(pairs, self.geometry.seconds_a_detection)
         return self._pairs[key]
 
     def _absorb(self, pairs: Pairs, matched: Bools, groups: Bools) -> Ints:

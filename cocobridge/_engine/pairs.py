@@ -1,15 +1,19 @@
 """The pairs of a detection and an object that overlap enough to match, gathered in bounded memory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from cocobridge._engine.ranking import Ranking, group_of
 from cocobridge._model import limits
-from cocobridge._model.arrays import Bools, Floats, Ints, stable_order
+from cocobridge._model.arrays import Bools, Floats, Ints, batches, first_of_run, offsets, stable_order
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError
+from cocobridge._parallel.spread import forks_for, spread
+
+_PARTS_A_WORKER = 4
 
 
 class Pairs(NamedTuple):
@@ -32,6 +36,27 @@ class Groups:
         # The detections of each object's group, as a range of `ranking.by_group`.
         self.starts = np.searchsorted(ranking.groups, self.group, side="left")
         self.counts = np.searchsorted(ranking.groups, self.group, side="right") - self.starts
+
+    def parts(self, count: int) -> list["Groups"]:
+        """Cut into at most `count` parts of whole groups, with about as many candidates in each."""
+        firsts = np.append(np.flatnonzero(first_of_run(self.group)), len(self.group))
+        sizes = np.diff(offsets(self.counts)[firsts])
+        parts = []
+        for groups in batches(sizes, int(sizes.sum()) // count + 1):
+            part, rows = copy(self), slice(firsts[groups.start], firsts[groups.stop])
+            part.objects, part.group = self.objects[rows], self.group[rows]
+            part.starts, part.counts = self.starts[rows], self.counts[rows]
+            parts.append(part)
+        return parts
+
+    def measured(self, pairs: Callable[["Groups"], Iterable[Pairs]], seconds_a_detection: float) -> Pairs:
+        """Collect what `pairs` finds, in parts if that takes long enough to share."""
+        seconds = seconds_a_detection * int(self.counts[first_of_run(self.group)].sum())
+        if (count := forks_for(seconds)) < 2:
+            return self.collect(pairs(self))
+        parts = self.parts(_PARTS_A_WORKER * count)
+        found = spread(lambda part: part.collect(pairs(part)), parts, "Comparing", seconds=seconds, portable=False)
+        return self.collect(found)
 
     def collect(self, blocks: Iterable[Pairs]) -> Pairs:
         """Keep the pairs that reach the floor, by position and then by object."""

@@ -13,7 +13,7 @@ from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.pairs import Groups, Pairs
 from cocobridge._engine.rules import Rules
 from cocobridge._geometry.keypoint_repairs import keypoint_repairs
-from cocobridge._model.arrays import Bools, Floats, Ints, batches, expand_ranges
+from cocobridge._model.arrays import Bools, Floats, Ints, batches, expand_ranges, first_of_run, offsets
 from cocobridge._model.boxes import extents_xyxy
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError, counted
@@ -33,6 +33,7 @@ class Keypoints(Geometry):
     name = "keypoints"
     title = "Keypoints"
     overlap = "OKS"
+    seconds_a_detection = 1e-6
     summary = ("AP", "AP50", "AP75", "APm", "APl", "AR", "AR50", "AR75", "ARm", "ARl")
     measured_by = ("keypoint_box_share",)
     wrong_area_means = "their keypoint similarity is wrong"
@@ -46,14 +47,19 @@ class Keypoints(Geometry):
             return
         if rules.keypoint_box_share is not None:
             gt = replace(gt, area=rules.keypoint_box_share * gt.boxes_xywh[:, 2:].prod(axis=1))
-        extents, reach = extents_xyxy(keypoints), _reach_xyxy(gt, self.sigmas, groups.floor)
+        # These groups' detections, and where each object's start among them.
+        first = first_of_run(groups.group)
+        nearby = ranking.by_group[expand_ranges(groups.starts[first], groups.counts[first])]
+        starts = offsets(groups.counts[first])[np.cumsum(first) - 1]
+        extents = extents_xyxy(keypoints, ranking.rows[nearby])
+        reach = _reach_xyxy(gt.take(groups.objects), self.sigmas, groups.floor)
         for part in track(list(batches(groups.counts, _BATCH)), "Comparing keypoints"):
-            positions = ranking.by_group[expand_ranges(groups.starts[part], groups.counts[part])]
-            objects, rows = np.repeat(groups.objects[part], groups.counts[part]), ranking.rows[positions]
-            found, truth = extents.take(rows, axis=0).T, reach.take(objects, axis=0).T
+            at, slots = expand_ranges(starts[part], groups.counts[part]), np.arange(part.start, part.stop)
+            slots = np.repeat(slots, groups.counts[part])
+            found, truth = extents.take(at, axis=0).T, reach.take(slots, axis=0).T
             near = np.flatnonzero(((found[:2] <= truth[2:]) & (found[2:] >= truth[:2])).all(axis=0))
-            similarity = _similarity(keypoints, rows[near], gt, objects[near], self.sigmas)
-            yield Pairs(positions[near], objects[near], similarity)
+            positions, objects = nearby[at[near]], groups.objects[slots[near]]
+            yield Pairs(positions, objects, _similarity(keypoints, ranking.rows[positions], gt, objects, self.sigmas))
 
     def check(self, gt: GroundTruth, detections: Detections, remedy: str = "pass --sigmas") -> None:
         """Refuse keypoints that do not have one sigma each."""

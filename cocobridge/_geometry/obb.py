@@ -16,7 +16,7 @@ from cocobridge._geometry.obb_repairs import angle_repairs
 from cocobridge._model.arrays import Bools, Floats, Ints, batches, expand_ranges, first_of_run
 from cocobridge._model.boxes import extents_xyxy, to_xywh
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.corners import areas, corners_of, self_crossing
+from cocobridge._model.corners import areas, corners, self_crossing
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.progress import track
 
@@ -56,10 +56,6 @@ class RotatedBoxes(Geometry):
 
 
 GEOMETRY = RotatedBoxes
-
-
-def corners(rows: GroundTruth | Detections) -> Floats:
-    return corners_of(rows.boxes_xywh) if rows.corners is None else rows.corners
 
 
 def _exact_pairs(groups: Groups, found: Floats, truth: Floats, crowd: Bools) -> Iterator[Pairs]:

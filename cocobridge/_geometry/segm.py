@@ -25,6 +25,7 @@ _BATCH = 2**22
 class Masks(Geometry):
     name: ClassVar[IouType] = "segm"
     title = "Masks"
+    seconds_a_detection = 1e-5
 
     def pairs(self, groups: Groups, rules: Rules, crowd: Bools) -> Iterator[Pairs]:
         """One call a group: pycocotools decodes each mask once, and skips the pairs whose boxes do not meet."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cocobridge._model.arrays import Floats
+from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.options import BoxFormat
 
 LARGEST_FRACTION = 2.0
@@ -44,11 +44,12 @@ def from_xywh(boxes_xywh: Floats, box_format: BoxFormat) -> Floats:
     return corners if box_format == "xyxy" else corners[:, [1, 0, 3, 2]]
 
 
-def extents_xyxy(keypoints: Floats) -> Floats:
-    """Return the corners of the smallest box around each row's keypoints."""
-    corners = np.empty((len(keypoints), 4))
-    for start in range(0, len(keypoints), _BLOCK_ROWS):
+def extents_xyxy(keypoints: Floats, rows: Ints | None = None) -> Floats:
+    """Return the corners of the smallest box around each row's keypoints, or around those of these rows."""
+    corners = np.empty((len(keypoints if rows is None else rows), 4))
+    for start in range(0, len(corners), _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
         # NumPy reduces across long rows many times faster than along short ones.
-        points = np.ascontiguousarray(keypoints[start : start + _BLOCK_ROWS, :, :2].T)
-        corners[start : start + _BLOCK_ROWS] = np.vstack([points.min(axis=1), points.max(axis=1)]).T
+        points = np.ascontiguousarray(keypoints[block if rows is None else rows[block]][..., :2].T)
+        corners[block] = np.vstack([points.min(axis=1), points.max(axis=1)]).T
     return corners

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.boxes import extents_xyxy, to_xywh
+from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.options import Angles
 
 RADIANS: dict[Angles, float] = {
@@ -16,6 +17,11 @@ RADIANS: dict[Angles, float] = {
     "radians-anticlockwise": -1,
 }
 """How far an angle of 1 turns a box clockwise, as seen on the image."""
+
+
+def corners(rows: GroundTruth | Detections) -> Floats:
+    """Return each row's four corners, which for an upright box are its own."""
+    return corners_of(rows.boxes_xywh) if rows.corners is None else rows.corners
 
 
 def corners_of(boxes_xywh: Floats, radians: Floats | float = 0) -> Floats:

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from cocobridge._model.arrays import Ints, batches, first_of_run, offsets
-from cocobridge._model.progress import track
 
 _BATCH_CHARACTERS = 2**16
 _LONGEST_NUMBER = 6
@@ -23,7 +22,7 @@ def measure(counts: Sequence[str], pixels: Ints) -> Ints:
     """Return the area of each mask, or -1 where its text is malformed or does not cover exactly its pixels."""
     lengths = np.fromiter(map(len, counts), np.int64, len(counts))
     parts = list(batches(lengths, _BATCH_CHARACTERS))
-    areas = [_measure_batch(counts[part], lengths[part], pixels[part]) for part in track(parts, "Checking masks")]
+    areas = [_measure_batch(counts[part], lengths[part], pixels[part]) for part in parts]
     return np.concatenate([np.empty(0, np.int64), *areas])
 
 

@@ -2,10 +2,11 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal, TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 from cocobridge._model.progress import track
 from cocobridge._parallel.workers import ALONE, cores, current, using
@@ -19,7 +20,7 @@ Started = AbstractContextManager[Callable[[int], Any]]
 
 NOT_DONE = object()
 
-FORK_SECONDS = 0.03
+FORK_SECONDS = 0.05
 SPAWN_SECONDS = 1.0
 """The work that pays for one more process. A spawned one has to import NumPy and this package first."""
 _THREADS = 8
@@ -34,14 +35,16 @@ def spread(
     description: str,
     *,
     seconds: float,
-    suits: Literal["processes", "threads", "forks"] = "processes",
+    portable: bool = True,
+    threads: bool = False,
 ) -> list[R]:
     """Return the results in order. `seconds` is roughly what one process would take.
 
     An item that fails elsewhere, or whose worker dies, is done again here. So the error is always the first item's,
-    word for word. Work that releases the GIL suits "threads". A function that is too large to pickle suits "forks".
+    word for word. Work that is not `portable` holds too much to be pickled, and only forks can share it. Where
+    there are none, work that releases the GIL may use `threads`.
     """
-    if len(items) < 2 or (started := _start(function, items, seconds, suits)) is None:
+    if len(items) < 2 or (started := _start(function, items, seconds, portable, threads)) is None:
         return [function(item) for item in track(items, description)]
     with started as result_of, using(ALONE):
         if chore := _waiting.get():
@@ -50,33 +53,43 @@ def spread(
         return [function(item) if done is NOT_DONE else done for done, item in zip(results, items, strict=True)]
 
 
+@contextmanager
+def meanwhile(chore: Callable[[], object]) -> Iterator[None]:
+    """If the block spreads any work, call `chore` once the workers have started. This process joins them afterwards."""
+
+    def once() -> None:
+        _waiting.set(None)
+        chore()
+
+    token = _waiting.set(once)
+    try:
+        yield
+    finally:
+        _waiting.reset(token)
+
+
 def both(first: Callable[[], First], second: Callable[[], R]) -> tuple[First, R]:
     """Call both, with the outcome of doing so in order. If the second spreads its work, the first runs meanwhile."""
-    workers = current.get()
+    workers, first = current.get(), cache(first)
     if workers.executor is None and (workers.number or 1) == 1:
         return first(), second()
-    results: list[First] = []
 
     def chore() -> None:
-        _waiting.set(None)
         try:
-            results.append(first())
+            first()
         except Exception as error:
             raise _FirstFailed(error) from error
 
-    token = _waiting.set(chore)
     try:
-        try:
+        with meanwhile(chore):
             later = second()
-        except Exception:
-            if not results:
-                first()
-            raise
-        return results[0] if results else first(), later
     except _FirstFailed as failed:
         error = failed.args[0]
-    finally:
-        _waiting.reset(token)
+    except Exception:
+        first()
+        raise
+    else:
+        return first(), later
     raise error
 
 
@@ -84,11 +97,19 @@ class _FirstFailed(BaseException):
     """Carries an error past the handlers of the second call, whose error it is not."""
 
 
-def _start(function: Callable[[Item], R], items: Sequence[Item], seconds: float, suits: str) -> Started | None:
+def forks_for(seconds: float) -> int:
+    """Count the processes, this one among them, that would share so much work by forking."""
     workers = current.get()
-    forks = workers.may_fork and hasattr(os, "memfd_create")
-    count = min(workers.number or 1, len(items), 1 + int(seconds / (FORK_SECONDS if forks else SPAWN_SECONDS)))
-    if workers.executor is not None and suits != "forks":
+    if not (workers.may_fork and hasattr(os, "memfd_create")):
+        return 1
+    return min(workers.number or 1, 1 + int(seconds / FORK_SECONDS))
+
+
+def _start(
+    function: Callable[[Item], R], items: Sequence[Item], seconds: float, portable: bool, threads: bool
+) -> Started | None:
+    workers = current.get()
+    if workers.executor is not None and portable:
         if isinstance(workers.executor, getattr(sys.modules.get("distributed"), "Client", ())):
             from cocobridge._parallel.cluster import on_cluster
 
@@ -96,16 +117,16 @@ def _start(function: Callable[[Item], R], items: Sequence[Item], seconds: float,
         from cocobridge._parallel.pools import submitted
 
         return submitted(workers.executor, function, items)
-    if suits == "threads":
+    if (count := min(forks_for(seconds), len(items))) > 1:
+        from cocobridge._parallel.forks import forked
+
+        return forked(count, function, items)
+    if threads:
         from cocobridge._parallel.pools import threaded
 
         count = workers.number or min(cores(), _THREADS)
         return threaded(count, function, items) if count > 1 else None
-    if count > 1 and forks:
-        from cocobridge._parallel.forks import forked
-
-        return forked(count, function, items)
-    if count > 1 and suits != "forks":
+    if portable and (count := min(workers.number or 1, len(items), 1 + int(seconds / SPAWN_SECONDS))) > 1:
         from cocobridge._parallel.pools import spawned
 
         return spawned(count, function, items)

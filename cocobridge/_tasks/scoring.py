@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import Any, Final, NamedTuple, cast, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 from cocobridge._formats.other_tasks import suggesting_task
 from cocobridge._model.errors import InputWarning, OptionError
@@ -17,8 +17,7 @@ from cocobridge._tasks.result import TaskResult
 
 _SHARD = 16
 _FEWEST_SHARDS = 8
-_SECONDS_AN_IMAGE = 1e-5
-"""Of the tasks that decode no pictures."""
+_SECONDS_A_PICTURE, _SECONDS_A_ROW = 3e-3, 1e-5
 
 
 class Run(NamedTuple):
@@ -35,9 +34,8 @@ class Run(NamedTuple):
         return [self.pairs[start : start + size] for start in range(0, len(self.pairs), size)]
 
     def score(self) -> TaskResult:
-        suits: Final = "threads" if self.task.threaded else "processes"
-        seconds = len(self.pairs) * _SECONDS_AN_IMAGE
-        state = self.task.merge(spread(self.task.process, self.shards(), "Scoring", seconds=seconds, suits=suits))
+        task, seconds = self.task, len(self.pairs) * (_SECONDS_A_PICTURE if self.task.threaded else _SECONDS_A_ROW)
+        state = task.merge(spread(task.process, self.shards(), "Scoring", seconds=seconds, threads=task.threaded))
         return self.task.finish(state, self.source, self.warnings)
 
 

@@ -30,4 +30,4 @@ def test_a_plain_evaluate_imports_none_of_these():
     barred = {*LIBRARIES.split(), *(f"cocobridge.{name}" for name in OURS.split())}
     if numpy.__version__ < "2":  # It imports these itself.
         barred -= {"numpy.ma", "numpy.random"}
-    assert not barred & imported
+    assert sorted(barred & imported) == []

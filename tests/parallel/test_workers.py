@@ -69,6 +69,22 @@ def test_figures_are_those_of_pycocotools_and_of_one_process(files, several, iou
                 assert outcome(cb.evaluate, gt, found, iou_type=iou_type) == alone
 
 
+@linux
+@pytest.mark.parametrize(("iou_type", "rules"), [("obb", "dota"), ("boundary", "coco"), ("segm", "lvis")])
+def test_every_geometry_compares_in_parts(files, eager, iou_type, rules):
+    gt, found = read_json(files[0]), read_json(files[1])
+    for number, each in enumerate([*gt["annotations"], *found] if iou_type == "obb" else ()):
+        x, y, width, height = each["bbox"]
+        each["bbox"] = [x + width / 2, y + height / 2, width, height, 30 + number % 7]
+    options = {"iou_type": iou_type, "rules": rules} | (
+        {"angles": "degrees-clockwise", "gt_angles": "degrees-clockwise"} if iou_type == "obb" else {}
+    )
+    alone = cb.evaluate(gt, found, **options)
+    with working(3, may_fork=True):
+        assert cb.evaluate(gt, found, **options).to_dict() == alone.to_dict()
+    assert alone.metrics["AP50"] > 0
+
+
 @pytest.mark.parametrize(
     "fault", [{"score": None}, {"bbox": [1, 2, 3]}, {"image_id": 1.5}, {"score": "0.5"}, {"note": "}, {" * 2000}]
 )

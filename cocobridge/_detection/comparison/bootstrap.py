@@ -5,10 +5,10 @@ Matching never looks beyond one image, so a resample only changes how often each
 
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import replace
-from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +16,10 @@ from cocobridge._detection.comparison.weighted_curves import WeightedCurves
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._engine.ranking import group_of
 from cocobridge._engine.sweep import rate_columns, ratio
-from cocobridge._model.arrays import Bools, Floats, Ints, offsets
+from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import OptionError
-from cocobridge._model.progress import track
+from cocobridge._parallel.spread import spread
 
 METRICS = ("AP", "AP50", "AP75", "precision", "recall", "f1")
 CONFIDENCE = 0.95
@@ -37,6 +37,8 @@ class Resampler:
         gt, detections, matches, rules = run.gt, run.predictions, run.curves.matches, run.rules
         verdicts, kept = run.verdicts, run.kept
         self.images, self.classes = len(gt.images), len(gt.classes)
+        self.seconds = 1e-4 + 1e-8 * len(detections)
+        """Roughly, for one resample."""
         self._curves = [WeightedCurves(matches)]
         if rules.headline_max_dets and matches.ranking.rank.max(initial=0) >= rules.headline_max_dets:
             self._curves.append(
@@ -45,23 +47,25 @@ class Resampler:
         self._every_class = rules.empty_classes == "zero"
         self._thresholds = [rules.index_of(0.5), rules.index_of(0.75)]
         self._tallies = (
-            _Tally(detections, kept & verdicts.true, gt),
-            _Tally(detections, kept & verdicts.false, gt),
-            _Tally(gt, verdicts.countable, gt),
-            _Tally(gt, matches.countable[0], gt),
+            _tally(detections, kept & verdicts.true, gt),
+            _tally(detections, kept & verdicts.false, gt),
+            _tally(gt, verdicts.countable, gt),
+            _tally(gt, matches.countable[0], gt),
         )
 
     def score(self, batch: Sequence[Ints]) -> Floats:
         """Return, for each set of weights, `METRICS` by class and then over all classes. NaN is undefined."""
         scores = []
-        for weights, *peaks in zip(batch, *(curves.count(batch) for curves in self._curves), strict=True):
-            tp, fp, objects, objects_for_ap = (tally.total(weights) for tally in self._tallies)
+        weights = np.column_stack(list(batch))
+        totals = np.array([tally @ weights for tally in self._tallies]).transpose(2, 0, 1)
+        counts = (curves.count(batch) for curves in self._curves)
+        for (tp, fp, objects, objects_for_ap), *peaks in zip(totals, *counts, strict=True):
             aps = [each.average_precision(at, objects_for_ap) for each, at in zip(self._curves, peaks, strict=True)]
             at_one = [aps[0][0] * np.nan if index is None else aps[0][index] for index in self._thresholds]
             averages = np.vstack([aps[0].mean(axis=0), *at_one])
-            totals = averages.sum(axis=1)
-            totals[0] = aps[-1].mean(axis=0).sum()  # The headline may have a cap of its own.
-            averages = ratio(np.column_stack([averages, totals]), _with_sum((objects_for_ap > 0) | self._every_class))
+            sums = averages.sum(axis=1)
+            sums[0] = aps[-1].mean(axis=0).sum()  # The headline may have a cap of its own.
+            averages = ratio(np.column_stack([averages, sums]), _with_sum((objects_for_ap > 0) | self._every_class))
             rates = rate_columns(_with_sum(tp), _with_sum(fp), _with_sum(objects))
             scores.append(np.vstack([averages, *(rates[name] for name in METRICS[len(averages) :])]))
         return np.array(scores)
@@ -74,7 +78,7 @@ def check_resampling(resamples: int, seed: int) -> None:
         raise OptionError(f"seed is {seed}; give 0 or more.")
 
 
-def draw_weights(images: int, seed: int) -> Iterator[Ints]:
+def draw_weights(images: int, seed: "int | np.random.Generator") -> Iterator[Ints]:
     """Draw as many images as there are, with replacement, again and again; yield how often each was drawn."""
     rng = np.random.default_rng(seed)
     while True:
@@ -83,13 +87,19 @@ def draw_weights(images: int, seed: int) -> Iterator[Ints]:
 
 def resample(runs: Sequence[Resampler], resamples: int, seed: int) -> Floats:
     """Score every run on the same resamples. The result is by run, resample, metric and class, as in `score`."""
-    scores = np.empty((len(runs), resamples, len(METRICS), runs[0].classes + 1))
-    draws = draw_weights(runs[0].images, seed)
-    with ThreadPoolExecutor(2) as pool:  # NumPy releases the GIL.
-        for start in track(range(0, resamples, _BATCH), "Resampling images"):
-            batch = list(islice(draws, min(_BATCH, resamples - start)))
-            scores[:, start : start + _BATCH] = list(pool.map(partial(Resampler.score, batch=batch), runs))
-    return scores
+    images, rng, batches = runs[0].images, np.random.default_rng(seed), []
+    for start in range(0, resamples, _BATCH):  # Whoever takes a batch draws it again, from a copy of the generator.
+        batches.append((deepcopy(rng), min(_BATCH, resamples - start)))
+        for _ in range(batches[-1][1]):
+            rng.integers(images, size=images)
+
+    def score(batch: tuple[np.random.Generator, int]) -> Floats:
+        weights = list(islice(draw_weights(images, deepcopy(batch[0])), batch[1]))
+        return np.array([run.score(weights) for run in runs])
+
+    seconds = resamples * sum(run.seconds for run in runs)
+    scores = spread(score, batches, "Resampling images", seconds=seconds, portable=False, threads=seconds > 1)
+    return np.concatenate([np.empty((len(runs), 0, len(METRICS), runs[0].classes + 1)), *scores], axis=1)
 
 
 def images_with_objects(run: Evaluation) -> Ints:
@@ -118,13 +128,9 @@ def _with_sum(counts: Ints | Bools) -> Ints:
     return np.append(counts, counts.sum())
 
 
-class _Tally:
-    """Rows counted by class, each by the weight of its image."""
+def _tally(rows: GroundTruth | Detections, marked: Bools, gt: GroundTruth) -> Any:
+    """Count rows by class and image, in a sparse matrix."""
+    from scipy.sparse import csr_array
 
-    def __init__(self, rows: GroundTruth | Detections, marked: Bools, gt: GroundTruth) -> None:
-        groups, self._count = np.unique(group_of(rows, gt)[marked], return_counts=True)
-        label, self._image = np.divmod(groups, len(gt.images))
-        self._starts = np.searchsorted(label, np.arange(len(gt.classes) + 1))
-
-    def total(self, weights: Ints) -> Ints:
-        return np.diff(offsets(weights.take(self._image) * self._count)[self._starts])
+    ones = np.ones(np.count_nonzero(marked), dtype=np.int64)
+    return csr_array((ones, (rows.label[marked], rows.image[marked])), shape=(len(gt.classes), len(gt.images)))

@@ -118,6 +118,10 @@ class _Spans:
         self._image, self._starts, self._stops = image, starts, stops
 
     def sums(self, weights: Ints, factors: Ints | None = None) -> Ints:
-        values = weights.take(self._image)
-        running = offsets(values if factors is None else values * factors)
+        running = np.empty(len(self._image) + 1, dtype=np.int64)
+        running[0] = 0
+        weights.take(self._image, out=running[1:], mode="wrap")  # The default mode would write to a copy first.
+        if factors is not None:
+            running[1:] *= factors
+        np.cumsum(running, out=running)
         return running.take(self._stops) - running.take(self._starts)

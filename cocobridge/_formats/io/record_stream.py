@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Final, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -53,15 +53,10 @@ class Span(NamedTuple):
             yield decoder.decode(pending + (file.read() if self.stop is None else file.read(rest) + b"]"))
 
 
-def decode_in_slices(source: Source, decoder: "msgspec.json.Decoder[list[Any]]") -> Iterator[list[Any]]:
-    return Span(source, 0, None).slices(decoder)
-
-
 def read_spans(source: Source, read: Callable[[Span], R]) -> list[R]:
     """Let each worker read its own bytes of the file. What only this process has, such as a pipe's, stays here."""
-    spans = _spans(source)
-    suits: Final = "processes" if source.streams else "forks"
-    return spread(read, spans, "Reading predictions", seconds=source.size / BYTES_A_SECOND, suits=suits)
+    seconds = source.size / BYTES_A_SECOND
+    return spread(read, _spans(source), "Reading predictions", seconds=seconds, portable=source.streams)
 
 
 def _spans(source: Source) -> list[Span]:
@@ -87,9 +82,9 @@ def float_columns(slices: Iterable[Sequence[Any]], blank: Any, widths: Sequence[
     floats = [found.start() + 1 for found in re.finditer(re.escape(msgspec.msgpack.encode(0.0)), template)]
     starts = [floats[index] for index in np.cumsum([0, *widths[:-1]])]
     tables = [np.empty((most, width)) for width in widths]  # Pages that are never written take no memory.
-    count = 0
+    count, encoder, packed = 0, msgspec.msgpack.Encoder(), bytearray()
     for records in filter(None, slices):
-        packed = msgspec.msgpack.encode(records)
+        encoder.encode_into(records, packed)
         header = len(packed) - len(template) * len(records)
         for table, start in zip(tables, starts, strict=True):
             shape, strides = (len(records), table.shape[1]), (len(template), _PACKED_FLOAT)

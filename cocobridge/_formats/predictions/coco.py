@@ -1,18 +1,19 @@
 """COCO results: a list of records, the same list as a data set's `annotations`, or pycocotools' N x 7 array."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from types import GenericAlias
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._formats.io.record_stream import Span, decode_in_slices, float_columns, read_spans
+from cocobridge._formats.io.record_stream import Span, float_columns, read_spans
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, preview
 from cocobridge._formats.raw import Keys, Predictions
@@ -80,29 +81,18 @@ def _read_shapes(
     masks = options.shape == "masks" or ((options.wants("masks") or not boxes) and "segmentation" in first)
     keypoints = length_of(first.get("keypoints")) if options.wants("keypoints") or not boxes else 0
 
-    fields: list[Any] = [
-        ("image", int | str),
-        ("label", int | str),
-        ("score", float),
-        ("bbox", tuple[float, ...] | None, None),
-    ]
-    if masks:
-        fields.append(("segmentation", Segmentation, None))
-    if keypoints:
-        fields.append(("keypoints", tuple[float, ...], ()))
-    records = list_of(msgspec.defstruct("Record", fields, rename=names, gc=False))
-    collect = partial(_collect, source.name, box, masks=masks, keypoint_length=keypoints)
+    layout = _Layout(source.name, names, box, masks, keypoints)
     if _is_wrapped(source):
-        results = source.decode(msgspec.defstruct("Results", [("annotations", records)]))
-        return _with_own_names(collect([results.annotations]), source.json)
+        results = source.decode(msgspec.defstruct("Results", [("annotations", layout.records)]))
+        return _with_own_names(layout.predictions([layout.columns(results.annotations)]), source.json)
     # Each way takes more kinds of file than the one before it, and only the last can say what is wrong with one.
     if source.is_file:
         if not masks and keypoints % 3 == 0 and (boxes or keypoints):
             with suppress(ValueError, RecursionError):
                 return _read_numbers(source, names, boxes=box.width if boxes else 0, keypoint_length=keypoints)
         with suppress(ValueError, RecursionError):
-            return collect(decode_in_slices(source, msgspec.json.Decoder(records, strict=False)))
-    return collect([source.decode(records)])
+            return layout.predictions(list(chain.from_iterable(read_spans(source, layout.read))))
+    return layout.predictions([layout.columns(source.decode(layout.records))])
 
 
 def _unlisted(source: Source) -> Any:
@@ -171,41 +161,58 @@ def _whole_numbers(ids: NDArray[Any], where: RecordNamer) -> Keys:
     return Keys.of(whole)
 
 
-def _collect(
-    name: str, box: BoxField, slices: Iterable[Sequence[Any]], *, masks: bool, keypoint_length: int
-) -> Predictions:
-    where = RecordNamer(f"{name} record")
-    images: list[int | str] = []
-    labels: list[int | str] = []
-    segmentations: list[Any] = []
-    scores, boxes, present, keypoints = [], [], [], []
-    for records in slices:
+class _Layout(NamedTuple):
+    """Which fields are read from records of any kind, and under which keys."""
 
-        def where_in_slice(row: int, first: int = len(images)) -> str:
-            return where(first + row)
+    source: str
+    names: dict[str, str]
+    box: BoxField
+    masks: bool
+    keypoint_length: int
 
-        images += [record.image for record in records]
-        labels += [record.label for record in records]
-        scores.append(np.array([record.score for record in records], dtype=np.float64))
-        table, has_box = box_column([record.bbox for record in records], where_in_slice, box)
-        boxes.append(table)
-        present.append(has_box)
-        if masks:
-            segmentations += [record.segmentation for record in records]
-        if keypoint_length:
-            keypoints.append(keypoint_column([record.keypoints for record in records], keypoint_length, where_in_slice))
-    has_box = np.concatenate(present)
-    return Predictions(
-        source=name,
-        where=where,
-        images=Keys.of(images),
-        classes=Keys.of(labels),
-        scores=np.concatenate(scores),
-        boxes=np.concatenate(boxes) if has_box.any() or not images else None,
-        has_box=has_box if has_box.any() and not has_box.all() else None,
-        segmentations=segmentations if masks else None,
-        keypoints=np.concatenate(keypoints) if keypoints else None,
-    )
+    @property
+    def where(self) -> RecordNamer:
+        return RecordNamer(f"{self.source} record")
+
+    @property
+    def records(self) -> Any:
+        fields: list[Any] = [("image", int | str), ("label", int | str), ("score", float)]
+        fields.append(("bbox", tuple[float, ...] | None, None))
+        if self.masks:
+            fields.append(("segmentation", Segmentation, None))
+        if self.keypoint_length:
+            fields.append(("keypoints", tuple[float, ...], ()))
+        return list_of(msgspec.defstruct("Record", fields, rename=self.names, gc=False))
+
+    def read(self, span: Span) -> list[tuple[Any, ...]]:
+        return list(map(self.columns, span.slices(msgspec.json.Decoder(self.records, strict=False))))
+
+    def columns(self, records: Sequence[Any]) -> tuple[Any, ...]:
+        """An error counts from the first of these records."""
+        length = self.keypoint_length
+        return (
+            [record.image for record in records],
+            [record.label for record in records],
+            np.array([record.score for record in records], dtype=np.float64),
+            *box_column([record.bbox for record in records], self.where, self.box),
+            [record.segmentation for record in records] if self.masks else [],
+            keypoint_column([record.keypoints for record in records], length, self.where) if length else None,
+        )
+
+    def predictions(self, parts: Sequence[tuple[Any, ...]]) -> Predictions:
+        images, labels, scores, boxes, present, segmentations, keypoints = zip(*parts, strict=True)
+        has_box = np.concatenate(present)
+        return Predictions(
+            source=self.source,
+            where=self.where,
+            images=Keys.of(list(chain.from_iterable(images))),
+            classes=Keys.of(list(chain.from_iterable(labels))),
+            scores=np.concatenate(scores),
+            boxes=np.concatenate(boxes) if has_box.any() or not len(has_box) else None,
+            has_box=has_box if has_box.any() and not has_box.all() else None,
+            segmentations=list(chain.from_iterable(segmentations)) if self.masks else None,
+            keypoints=np.concatenate(keypoints) if self.keypoint_length else None,
+        )
 
 
 def _read_array(source: Source) -> Predictions:

@@ -12,6 +12,10 @@ from cocobridge._model import limits, rle
 from cocobridge._model.arrays import Floats, Ints, offsets
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.masks import Masks
+from cocobridge._parallel.spread import spread
+
+_BATCH = 2**12
+_SECONDS_A_MASK = 2e-6
 
 
 class Rle(msgspec.Struct, gc=False):
@@ -59,7 +63,7 @@ def _check_rles(rles: list[Rle], where: Callable[[int], str]) -> tuple[list[str]
     _check_sizes(sizes, where)
     sizes_hw = sizes.astype(np.int64)
     counts = [mask.counts if type(mask.counts) is str else _as_text(mask) for mask in rles]
-    areas = rle.measure(counts, sizes_hw[:, 0] * sizes_hw[:, 1])
+    areas = _measured(counts, sizes_hw[:, 0] * sizes_hw[:, 1])
     if (areas < 0).any():
         index = int(np.argmax(areas < 0))
         advice = (
@@ -69,6 +73,14 @@ def _check_rles(rles: list[Rle], where: Callable[[int], str]) -> tuple[list[str]
             advice = "They are bytes that went through str(). Save counts.decode() instead."
         raise InputError(f"{where(index)}: the RLE counts {excerpt(rles[index].counts, 40)} are malformed. {advice}")
     return counts, sizes_hw, areas
+
+
+def _measured(counts: list[str], pixels: Ints) -> Ints:
+    def measure(start: int) -> Ints:
+        return rle.measure(counts[start : start + _BATCH], pixels[start : start + _BATCH])
+
+    starts, seconds = range(0, len(counts) + 1, _BATCH), len(counts) * _SECONDS_A_MASK
+    return np.concatenate(spread(measure, starts, "Checking masks", seconds=seconds, portable=False))
 
 
 def _as_text(mask: Rle) -> str:

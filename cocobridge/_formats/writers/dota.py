@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from cocobridge._formats.writers import common
-from cocobridge._geometry.obb import corners
 from cocobridge._model.columns import Classes, Detections, GroundTruth
+from cocobridge._model.corners import corners
 from cocobridge._model.errors import InputError, InputWarning, first_few
 
 

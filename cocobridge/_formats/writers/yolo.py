@@ -10,9 +10,9 @@ import numpy as np
 import yaml
 
 from cocobridge._formats.writers import common
-from cocobridge._geometry.obb import corners
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import GroundTruth
+from cocobridge._model.corners import corners
 from cocobridge._model.errors import InputError, InputWarning, counted
 
 _ACCEPTED = (-0.01, 1.01)
