@@ -114,7 +114,7 @@ def _fields(runs: Sequence[Evaluation], by: Sequence[str], part: Part) -> list[d
     listed = []
     for name in dict.fromkeys([*by, *USUAL_SLICES, *attribute_names(runs[0].gt)]):
         field = field_named(name, runs[0].matcher)
-        slices = partition(field, MOST_SLICES if name in by else _MOST_VALUES)
+        slices = partition(field, MOST_SLICES if name in by else _MOST_VALUES) or []
         if len(slices) < 2 and name not in by:
             continue
         of_runs = (field if run is runs[0] else field_named(name, run.matcher) for run in runs)
