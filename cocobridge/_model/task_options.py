@@ -49,6 +49,8 @@ class TaskKeywords(TaskOptions, total=False):
     max_drop: float | None
     gate: Sequence[str] | None
     per_class: bool
+    workers: int | None
+    executor: Any
     run_options: Mapping[str, TaskOptions] | Sequence[TaskOptions] | None
 
 

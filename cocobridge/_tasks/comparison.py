@@ -203,6 +203,6 @@ def _differences(results: dict[str, TaskResult], resamples: int, seed: int) -> T
 def _images_with(result: TaskResult, classes: Sequence[str]) -> Ints:
     """Count the images that each figure rests on."""
     tally = result._tally
-    labels = np.unique(tally.truth * len(tally) + tally.image) // len(tally)
+    labels = np.unique(tally.truth.astype(np.int64) * len(tally) + tally.image) // len(tally)
     counts = dict(zip(tally.classes.values(), np.bincount(labels, minlength=len(tally.classes)), strict=False))
     return np.array([len(tally)] * len(result.metrics) + [counts.get(name, 0) for name in classes])

@@ -149,7 +149,7 @@ class Semantic(ImageTask[Rules]):
             "pixel_accuracy": float(ratio(correct.sum(), pixels.sum())),
             "pixels": int(pixels.sum()),
         }
-        return Scored(met.digest, figures, np.column_stack([true, predicted, pixels]).astype(np.float64), notes)
+        return Scored(met.digest, figures, np.column_stack([true, predicted, pixels]).astype(np.int32), notes)
 
     def totals(self, tally: Tally, weights: Floats) -> Totals:
         correct, true, predicted = tally.margins(weights)

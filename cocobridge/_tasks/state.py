@@ -2,14 +2,14 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._model.tables import Table
 
@@ -36,7 +36,7 @@ class Scored(NamedTuple):
     """A `digest` of its ground truth."""
     figures: dict[str, Any]
     """Its row of the table per image."""
-    outcomes: Floats | None = None
+    outcomes: NDArray[Any] | None = None
     """Rows of a true class, a predicted class, how often they met, and then whatever else the task needs."""
     notes: Sequence[Note] = ()
     name: str | None = None
@@ -84,10 +84,10 @@ class Tally:
 
     per_image: Table
     classes: dict[int, str]
-    image: Ints
-    truth: Ints
-    predicted: Ints
-    count: Floats
+    image: NDArray[np.int32]
+    truth: NDArray[np.int32]
+    predicted: NDArray[np.int32]
+    count: NDArray[np.int32]
     more: Floats
 
     @staticmethod
@@ -98,18 +98,23 @@ class Tally:
         for key, first in images[0].figures.items():
             per_image[key] = np.array([each.figures[key] for each in images], object if type(first) is str else None)
         blocks = [image.outcomes for image in images if image.outcomes is not None]
-        rows = np.concatenate(blocks) if blocks else np.empty((0, 3))
-        numbers = rows[:, :2].astype(np.int64)
-        ids = np.array(sorted({*listed, *np.unique(numbers).tolist()} - {NOTHING}), dtype=np.int64)
-        truth, predicted = np.where(numbers == NOTHING, len(ids), np.searchsorted(ids, numbers)).T
-        image = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks]).astype(np.int64)
-        classes = {number: listed.get(number, str(number)) for number in ids.tolist()}
-        return Tally(per_image, classes, image, truth, predicted, rows[:, 2], rows[:, 3:])
+        met = {number for block in blocks for number in block[:, :2].ravel().tolist()}
+        ids = sorted({*listed, *map(int, met)} - {NOTHING})
+        known = np.array([NOTHING, *ids])
+
+        def joined(part: Callable[[Floats], NDArray[Any]], dtype: type) -> NDArray[Any]:
+            """Convert image by image: whole columns of 64 bits would be most of a run's memory."""
+            return np.concatenate([part(block).astype(dtype) for block in blocks or [np.empty((0, 3))]])
+
+        truth, predicted = joined(lambda rows: (known.searchsorted(rows[:, :2]) - 1) % len(known), np.int32).T
+        count, more = joined(lambda rows: rows[:, 2], np.int32), joined(lambda rows: rows[:, 3:], np.float64)
+        image = np.repeat(np.arange(len(blocks), dtype=np.int32), np.array([len(block) for block in blocks], int))
+        return Tally(per_image, {n: listed.get(n, str(n)) for n in ids}, image, truth, predicted, count, more)
 
     def __len__(self) -> int:
         return len(self.per_image["image"])
 
-    def by_class(self, labels: Ints, values: Floats) -> Floats:
+    def by_class(self, labels: NDArray[np.int32], values: Floats) -> Floats:
         return np.bincount(labels, values, len(self.classes) + 1)[:-1].astype(np.float64)
 
     def margins(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
@@ -126,16 +131,18 @@ class Tally:
     def confusion(self) -> Table:
         """Return a row for each pair of classes that met. None stands for no class."""
         side = len(self.classes) + 1
-        cells, cell = np.unique(self.truth * side + self.predicted, return_inverse=True)
+        keys = self.truth.astype(np.int64) * side + self.predicted
+        cells = np.unique(keys)
         names = np.array([*self.classes.values(), None], dtype=object)
-        count = np.bincount(cell, self.count, len(cells)).astype(np.int64)
+        count = np.bincount(cells.searchsorted(keys), self.count, len(cells)).astype(np.int64)
         return {"truth": names[cells // side], "predicted": names[cells % side], "count": count}
 
     def shift(self) -> int:
         """Return 1 or -1 if the predicted class numbers fit the true ones far better with that taken off, else 0."""
         ids = np.array([*self.classes, NOTHING])
         paired = (self.truth < len(self.classes)) & (self.predicted < len(self.classes))
-        apart = ids[self.predicted] - ids[self.truth]
+        apart = ids[self.predicted]
+        apart -= ids[self.truth]
         for by in (1, -1):
             off = paired & (apart == by)
             # One class that is often taken for its neighbour is no such evidence.

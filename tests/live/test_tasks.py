@@ -34,3 +34,22 @@ def test_batches_of_tensors_score_as_arrays_do(task, batches, options):
     for ids in torch.arange(len(targets)).split([1, 3, len(targets) - 4]):
         evaluator.update(outputs[ids], targets[ids], image_ids=ids)
     assert evaluator.compute().metrics == pytest.approx(cb.evaluate(*scene(task), task=task).metrics)
+
+
+def score_on_one_rank(rank, folder):
+    torch.distributed.init_process_group("gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2)
+    truth, found = scene("semantic", images=5)
+    names, evaluator = list(truth), cb.Evaluator(task="semantic")
+    for row in torch.utils.data.DistributedSampler(names):  # It repeats one of the five images.
+        evaluator.update([found[names[row]]], [truth[names[row]]], image_ids=[names[row]])
+    (folder / f"{rank}.json").write_text(evaluator.compute().to_json())
+    torch.distributed.destroy_process_group()
+
+
+def test_two_ranks_each_get_the_whole_result(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(score_on_one_rank, (tmp_path,), nprocs=2)
+    for rank in range(2):
+        cb.assert_matches_baseline(
+            cb.evaluate(*scene("semantic", images=5), task="semantic"), tmp_path / f"{rank}.json"
+        )
