@@ -203,7 +203,7 @@ SAVED_AS = {
     "trailing spaces": _rewrite(lambda text: text.replace("\n", "  \n")),
     "tabs": _relabel(lambda line: re.sub(r" (?=[\d.]+( |$))", "\t", line)),
     "commas": _relabel(lambda line: re.sub(r" (?=[\d.]+( |$))", ", ", line)),
-    "decimal commas": _relabel(lambda line: re.sub(r"(?<= )(\d+)\.(\d+)", r"\1,\2", line)),
+    "decimal commas": _relabel(lambda line: re.sub(r"(?<![^ ])(\d+)\.(\d+)", r"\1,\2", line)),
     "tab separated": _rewrite(lambda text: text.replace(",", "\t"), {".csv"}),
     "semicolons": _rewrite(lambda text: re.sub(r"(?<=[; ])(\d+)\.(\d+)", r"\1,\2", text.replace(",", ";")), {".csv"}),
     "title row": _rewrite(_titled, {".csv", ".txt"}),

@@ -71,7 +71,7 @@ def _labels(source: Source) -> Source:
 
 
 def _is_header(words: list[str]) -> bool:
-    return words[0].lower().startswith(_HEADER)
+    return words[0].lower().startswith(_HEADER) or not any(map(is_number, words))
 
 
 def _is_label(words: list[str]) -> bool:
