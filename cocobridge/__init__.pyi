@@ -24,7 +24,7 @@ from ._detection.errors.result import Errors as Errors
 from ._detection.result import Result as Result
 from ._detection.runs.table import Runs as Runs
 from ._detection.tuning.result import Tuning as Tuning
-from ._inference.validation import Validation as Validation
+from ._inference.detections import Validation as Validation
 from ._model.errors import InputError as InputError
 from ._model.errors import InputWarning as InputWarning
 from ._model.errors import OptionError as OptionError

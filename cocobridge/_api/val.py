@@ -1,78 +1,159 @@
 """`cocobridge.val`."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from importlib.util import find_spec
+from typing import Any, cast
 
-from cocobridge._detection.evaluation import Scoring
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.io.inputs import protecting_inputs
-from cocobridge._inference.options import InferenceOptions
-from cocobridge._inference.validation import Validation, validate
-from cocobridge._model.errors import announce
-from cocobridge._model.keywords import ModelKeywords, Unpack, check_keywords
-from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._inference.detections import Validation
+from cocobridge._inference.options import InferenceOptions, ModelTask, Precision, ValKeywords
+from cocobridge._inference.places import Place
+from cocobridge._inference.validation import Request, validate
+from cocobridge._model.errors import InputWarning, OptionError, announce
+from cocobridge._model.keywords import Unpack, check_keywords
+from cocobridge._model.options import IouType, PathLike
 
 
 @protecting_inputs()
 def val(
     model: Any,
-    data: Any,
+    data: Any = None,
     *,
     output: PathLike | None = None,
     model_type: str | None = None,
     config: PathLike | None = None,
-    conf: float = 0.001,
+    task: ModelTask | None = None,
+    conf: float | None = None,
     iou: float | None = None,
-    max_det: int = 300,
-    imgsz: int | None = None,
-    device: str | None = None,
+    max_det: int | None = None,
+    imgsz: int | str | Sequence[int] | None = None,
+    device: str | int | None = None,
+    batch: int = 16,
+    half: bool = False,
+    amp_dtype: Precision = "float16",
+    workers: int | None = None,
     slice: int | None = None,
     overlap: float | None = None,
     agnostic: bool = False,
-    iou_type: IouType = "bbox",
+    iou_type: IouType | None = None,
     score_threshold: ScoreThreshold = 0.5,
     iou_threshold: float = 0.5,
     max_dets: float | None = None,
     rules: str = "coco",
+    eval_max_det: int | None = None,
+    faster_coco_eval: bool = False,
+    data_dir: PathLike | None = None,
+    allow_download_scripts: bool = False,
+    project: PathLike | None = None,
+    name: str | None = None,
+    exist_ok: bool = False,
+    save_json: bool = True,
+    save_plots: bool | PathLike = False,
+    verbose: bool = True,
     meta: Mapping[str, Any] | None = None,
     training: PathLike | None = None,
     train_annotations: Any = None,
-    **options: Unpack[ModelKeywords],
+    **options: Unpack[ValKeywords],
 ) -> Validation:
-    """Run a model over a data set, save the detections with their sidecar, and score them. Needs the extra `sahi`.
+    """Run a model over a data set, save its predictions with their sidecar, and score them.
 
-    If it is interrupted, the finished images are saved, and the same call goes on from there.
+    If it is interrupted, the finished images are kept, and the same call goes on from there.
 
     Args:
-        model: Weights, a Hugging Face id or folder, or a SAHI `DetectionModel`.
-        data: A COCO file, a data set's folder, a `data.yaml`, or any other ground truth whose images can be found.
-        output: The result file. By default `runs/val/<model>.json`, numbered if that exists.
-        model_type: SAHI's name for the framework. By default it is told from `model` and `config`.
+        model: Weights, a Hugging Face id or folder, a framework's or SAHI's live model, or a function of one image.
+        data: Any ground truth whose images can be found, or the name of a data set that the framework knows.
+        output: Where the predictions go. By default `runs/val/<model>.json`, numbered if that exists.
+        model_type: The framework, or another of SAHI's types. By default it is told from `model` and `config`.
         config: The model's configuration, for Detectron2, MMDetection and torchvision.
-        conf: The lowest score that is kept. A threshold for display, such as 0.25, lowers mAP.
+        task: Such as "detect", "segment", "pose", "obb" or "classify". By default it is the model's.
+        conf: The lowest score that is kept: 0.001, or under the framework's own `rules`, the model's.
         iou: The IoU threshold of NMS. None keeps the model's own; a model without NMS then gets none.
-        max_det: The most detections kept per image, over all classes.
-        imgsz: The size of the network's input. None keeps the model's own.
-        device: Such as "cpu" or "cuda:0". None takes a GPU if there is one.
-        slice: Also predict on square slices of this many pixels, and merge.
+        max_det: The most detections kept per image: 300, or under the framework's own `rules`, the model's.
+        imgsz: The size of the network's input, or its height and width. None keeps the model's own.
+        device: Such as "cpu", 0 or "cuda:0". None takes a GPU if there is one, and leaves a live model where it is.
+        batch: The most images that the network gets at once.
+        half: On a CUDA GPU, run the network in mixed precision, with `amp_dtype`.
+        workers: The threads that load images ahead (default: 4), and the workers of the scoring.
+        slice: Also predict on square slices of this many pixels, and merge. Needs the extra `sahi`.
         overlap: The fraction by which slices overlap (default: 0.2).
         agnostic: Merge the slices' detections whatever their class.
-        iou_type: "bbox" or "segm". This and the next four are as in `evaluate`.
+        iou_type: Which of the model's outputs is in `metrics`. This and the next four are as in `evaluate`.
+        eval_max_det: LibreYOLO's name for `max_dets`.
+        faster_coco_eval: Have that library compute AP and AR, if it is installed and the rules are COCO's.
+        data_dir: A data set's folder, in place of `data`.
+        allow_download_scripts: Let the framework run the script in the `download` of a data set that is not there.
+        project: With `name`, saves the run in `<project>/<name>/`, which is numbered unless `exist_ok`.
+        save_json: Changes nothing, since the predictions are always saved.
+        save_plots: Save the figures of detection as PNG, beside the predictions or in this folder.
+        verbose: False hides what the framework prints.
         meta: This and the next two describe the run in its sidecar, as in `convert`.
-        **options: How to read the data, such as `split="test"`, `image_dir` or `class_map`.
+        **options: How to read the data, such as `split="test"` or `class_map`, and the options of the other tasks.
 
     Returns:
-        What `evaluate` gives for the saved detections, and where they are.
+        What `evaluate` gives for the saved predictions, which for a task other than detection is a `TaskResult`,
+        with their paths in `output` and `sidecar`. For detection, `results` has a `Result` per output of the model.
 
     Raises:
         InputError: The data cannot be read, or the model cannot be loaded or run.
+
+    Examples:
+        >>> def model(image):
+        ...     return {"boxes": [[0, 0, image.width / 2, image.height / 2]], "scores": [0.9], "labels": ["circle"]}
+        >>> result = cb.val(model, "fixtures/shapes/ultralytics/dataset/data.yaml")
+        >>> result.output.name, result.fixed.micro.fp
+        ('model.json', 12)
     """
-    check_keywords(val, options, ModelKeywords)
-    scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
-    device = None if device is None else str(device)
-    inference = InferenceOptions(
-        conf=conf, iou=iou, max_det=max_det, imgsz=imgsz, device=device, slice=slice, overlap=overlap, agnostic=agnostic
+    given = locals()
+    check_keywords(val, options, ValKeywords)
+    if data is None and data_dir is None:
+        raise OptionError("val needs a data set. Pass --data.")
+    if eval_max_det is not None and max_dets not in (None, eval_max_det):
+        raise OptionError("--eval-max-det is another name for --max-dets. Give one of them.")
+    scoring = {key: given[key] for key in ("iou_type", "score_threshold", "iou_threshold", "max_dets", "rules")}
+    request = Request(
+        model=model,
+        model_type=model_type,
+        config=config,
+        inference=InferenceOptions(**{option.name: given[option.name] for option in fields(InferenceOptions)}),
+        data=data_dir if data is None else data,
+        allow_download_scripts=allow_download_scripts,
+        options=dict(options),
+        scoring=scoring if eval_max_det is None else scoring | {"max_dets": eval_max_det},
+        place=Place(output, project, name, exist_ok),
+        about={"meta": meta or {}, "training": training, "train_annotations": train_annotations},
+        verbose=verbose,
     )
-    reading = InputOptions(iou_type=iou_type, **options)
-    about = {"meta": meta or {}, "training": training, "train_annotations": train_annotations}
-    return announce(validate(model, model_type, config, inference, data, reading, scoring, output, about))
+    result = validate(request)
+    if data is not None and data_dir is not None:
+        result = _warned(result, "--data-dir stands in place of --data, so it changed nothing.", "data_dir")
+    if faster_coco_eval and isinstance(result, Validation):
+        result = _by_faster_coco_eval(result)
+    if save_plots:
+        result = _with_plots(result, f"{result.output.with_suffix('')}_plots" if save_plots is True else save_plots)
+    return cast(Validation, announce(result))
+
+
+def _warned(result: Any, message: str, option: str) -> Any:
+    return replace(result, warnings=(*result.warnings, InputWarning("option-unused", message, {option: None})))
+
+
+def _by_faster_coco_eval(result: Validation) -> Validation:
+    """The figures are the same either way, so as in LibreYOLO it is a wish, and `eval_backend` tells."""
+    from cocobridge._compat.backends import score_with
+
+    try:
+        scored = score_with("faster-coco-eval", result._evaluation) if find_spec("faster_coco_eval") else result
+    except OptionError:
+        return result
+    return replace(result, metrics=scored.metrics, eval_backend=scored.eval_backend, _classes=scored._classes)
+
+
+def _with_plots(result: Any, folder: PathLike) -> Any:
+    if not isinstance(result, Validation):
+        return _warned(result, f"No plots were saved. For {result.task}, `cocobridge report` has them.", "save_plots")
+    from cocobridge._report.figures import save_figures  # Slow to import.
+
+    found = save_figures(folder, replace(result._evaluation, name=result.output.stem))
+    return replace(result, warnings=(*result.warnings, *found), _extras=result._extras | {"plots": str(folder)})

@@ -1,4 +1,4 @@
-"""Let a command take `name=value` for `--name value`, as Ultralytics' command line does."""
+"""Let a command take `name=value` for `--name value`, and `name` for a switch, as LibreYOLO does."""
 
 import argparse
 from collections.abc import Iterator, Sequence
@@ -22,12 +22,17 @@ def _as_flags(parser: argparse.ArgumentParser, words: Sequence[str]) -> Iterator
     for before, word in zip(["", *words], words, strict=False):
         name, sign, value = word.partition("=")
         flag = "--" + name.replace("_", "-")
-        if not sign or flag not in actions or (before in actions and actions[before].nargs is None):
+        action = actions.get(flag)
+        if action is None or (before in actions and actions[before].nargs is None):
             yield word
-        elif actions[flag].nargs in (0, "?") and value.lower() in _TRUTH:
+        elif not sign:
+            yield flag if action.nargs == 0 and (before not in actions or actions[before].nargs == 0) else word
+        elif action.nargs in (0, "?") and value.lower() in _TRUTH:
             if _TRUTH[value.lower()]:
                 yield flag
-        elif actions[flag].nargs == 0:
+            elif (negative := f"--no-{flag[2:]}") in actions:
+                yield negative
+        elif action.nargs == 0:
             parser.error(f"{name} is {value!r}; give True or False")
         else:
             yield f"{flag}={value}"

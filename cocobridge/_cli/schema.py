@@ -29,12 +29,20 @@ def print_schema(parser: argparse.ArgumentParser) -> None:
     print(as_json(payload(schema, ())))
 
 
+def print_command(parser: argparse.ArgumentParser) -> None:
+    """Print one command's part of the same."""
+    described = [_describe(action) for action in parser._actions if action.dest != "help"]
+    print(as_json(payload({"name": parser.prog, "description": parser.description, "arguments": described}, ())))
+
+
 def _describe(action: argparse.Action) -> dict[str, Any]:
     several = action.nargs in ("*", "+")
     return {
         "name": action.dest,
         "flags": action.option_strings,
-        "type": "boolean" if action.nargs == 0 else _TYPES.get(action.type, "string"),
+        "type": "boolean"
+        if action.nargs == 0
+        else _TYPES.get(getattr(action.type, "__wrapped__", action.type), "string"),
         "required": action.required and action.nargs != "*",
         "multiple": several or isinstance(action.default, list),
         "default": None if action.default is argparse.SUPPRESS else action.default,

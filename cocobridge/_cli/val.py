@@ -1,64 +1,139 @@
 """`cocobridge val`."""
 
 import argparse
-import io
-from contextlib import nullcontext, redirect_stderr
-from dataclasses import fields, replace
+import inspect
+from collections.abc import Sequence
+from functools import wraps
+from typing import Any, get_args
 
 from cocobridge._api.val import val
 from cocobridge._cli import arguments, recording
 from cocobridge._cli.output import finish, note
 from cocobridge._cli.pairs import accept_pairs
-from cocobridge._inference.options import InferenceOptions
-from cocobridge._inference.validation import INPUT_OPTIONS
+from cocobridge._cli.task_arguments import add_task_options
+from cocobridge._inference.detections import INPUT_OPTIONS, Validation
+from cocobridge._inference.options import CONF, MAX_DET, ModelTask, Precision
 from cocobridge._model.errors import counted
+from cocobridge._model.task_options import FLAGS
 from cocobridge._report.evaluation import show_result
+from cocobridge._report.terminal import print_table
+
+
+class _UsualConf(float):
+    """A default that the schema shows, and that can be told from the same number when it is given."""
+
+
+class _UsualCap(int):
+    """The same."""
+
+
+@wraps(int, updated=())
+def _size(text: str) -> str:
+    """An integer to the schema, though `val` also takes two."""
+    return text
+
+
+class _PrintSchema(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from cocobridge._cli.schema import print_command
+
+        print_command(parser)
+        parser.exit()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Any option can also be written name=value, as in: cocobridge val model=best.pt data=data.yaml"
     accept_pairs(parser)
+    switch: dict[str, Any] = {"action": argparse.BooleanOptionalAction, "default": False}
     add = parser.add_argument
-    add("--model", required=True, metavar="M", help="weights, or a Hugging Face id or folder")
-    add("--data", required=True, metavar="D", help="a COCO file, a data.yaml, or a data set's folder")
+    add("--model", required=True, metavar="M", help="weights, a Hugging Face id or folder, or FILE.py:FUNCTION")
+    add("--data", metavar="D", help="a COCO file, a data.yaml, a data set's folder, or a name such as coco8.yaml")
+    add("--data-dir", metavar="DIR", help="a data set's folder, in place of --data")
+    add("--allow-download-scripts", **switch, help="let the script in a data.yaml's `download` run")
+    add("--help-json", action=_PrintSchema, nargs=0, default=False, help="print these arguments as JSON")
+
+    add = parser.add_argument_group("saving").add_argument
     add("-o", "--output", metavar="FILE", help="the results (default: runs/val/<model>.json, numbered if it exists)")
+    add("--project", metavar="DIR", help="save in <project>/<name>/ instead (default: runs/val)")
+    add("--name", metavar="NAME", help="that folder's name, numbered if it exists (default: exp)")
+    add("--exist-ok", **switch, help="use the name again, rather than number it")
     add("--plots", nargs="?", const="", metavar="DIR", help="save the figures as PNG (default: beside the results)")
+    add("--save-plots", **switch, help="the same as --plots")
+    add("--save-json", **switch, help="changes nothing: the predictions are always saved")
+    add("--verbose", action=argparse.BooleanOptionalAction, default=True, help="show what the framework prints")
 
     add = parser.add_argument_group("model").add_argument
-    add("--model-type", metavar="NAME", help="SAHI's name for the framework (default: told from the model's name)")
+    add("--model-type", metavar="NAME", help="the framework, or one of SAHI's types (default: told from the model)")
     add("--config", metavar="FILE", help="the model's configuration, for Detectron2, MMDetection and torchvision")
-    add("--conf", type=float, default=0.001, metavar="S", help="lowest score kept (default: 0.001; more lowers mAP)")
+    add("--task", choices=get_args(ModelTask), help="what is predicted and scored (default: the model's own task)")
+    add(
+        "--conf",
+        type=float,
+        default=_UsualConf(CONF),
+        metavar="S",
+        help="lowest score kept (default: 0.001; more lowers mAP)",
+    )
     add("--iou", type=float, metavar="T", help="IoU threshold of NMS (default: the model's own, if it has NMS)")
-    add("--max-det", type=int, default=300, metavar="N", help="most detections kept per image (default: 300)")
-    add("--imgsz", type=int, metavar="N", help="size of the network's input (default: the model's own)")
-    add("--device", metavar="NAME", help="such as cpu or cuda:0 (default: a GPU if there is one)")
+    add(
+        "--max-det",
+        type=int,
+        default=_UsualCap(MAX_DET),
+        metavar="N",
+        help="most detections kept per image (default: 300)",
+    )
+    add("--imgsz", type=_size, metavar="N|HxW", help="size of the network's input (default: the model's own)")
+    add("--device", metavar="NAME", help="such as cpu, 0 or cuda:0 (default: a GPU if there is one)")
+    add("--batch", type=int, default=16, metavar="N", help="most images at once (default: 16)")
+    add("--half", **switch, help="mixed precision, on a CUDA GPU")
+    add("--amp-dtype", choices=get_args(Precision), default="float16", help="the type of --half (default: float16)")
+    add("--workers", type=int, metavar="N", help="threads that load images ahead (default: 4), and workers that score")
     add("--slice", type=int, metavar="N", help="also predict on slices of N x N pixels, and merge")
     add("--overlap", type=float, metavar="F", help="fraction by which slices overlap (default: 0.2)")
     add("--agnostic", action="store_true", help="merge the slices' detections whatever their class")
+    add("--eval-max-det", type=int, metavar="N", help="another name for --max-dets")
+    add("--faster-coco-eval", **switch, help="have that library compute AP and AR, where it can")
     arguments.add_scoring(parser)
+    parser.set_defaults(iou_type=None)
     recording.add_description(parser)
     arguments.add_input_options(parser, INPUT_OPTIONS)
+    add_task_options(parser.add_argument_group("other tasks"))
 
 
 def run(args: argparse.Namespace) -> int:
-    names = ("output", "model_type", "config", *(option.name for option in fields(InferenceOptions)), *INPUT_OPTIONS)
-    options = {name: getattr(args, name) for name in names} | arguments.scoring_options(args)
+    names: Sequence[str] = (*inspect.signature(val).parameters, *INPUT_OPTIONS, *FLAGS)
+    options = {k: v for k, v in vars(args).items() if k in names and not isinstance(v, _UsualConf | _UsualCap)}
+    options |= arguments.scoring_options(args) | recording.description(args)
+    options |= {
+        "verbose": args.verbose and not args.quiet,
+        "save_plots": args.plots or args.plots == "" or args.save_plots,
+    }
     try:
-        with redirect_stderr(io.StringIO()) if args.quiet else nullcontext():  # The frameworks' own chatter.
-            result = val(args.model, args.data, **options, **recording.description(args))
+        result: Any = val(**options)
     except KeyboardInterrupt as stop:
         if str(stop):
             note(args, str(stop))
         raise
-    payload = result.to_dict()
+    payload = result.to_dict() | {"model": args.model, "data": args.data or args.data_dir}
     if payload["resumed"]:
         note(args, f"{counted(payload['resumed'], 'image was', 'images were')} taken from an earlier attempt.")
+    times = (f"{ms:.1f} ms {part.removesuffix('_ms')}" for part, ms in payload["speed"].items() if ms is not None)
+    note(args, f"Per image: {', '.join(times)}.")
     note(args, f"Saved {result.output} and {result.sidecar.name}.")
-    if args.plots is not None:
-        from cocobridge._report.figures import save_figures  # Slow to import.
+    if "plots" in payload:
+        note(args, f"Saved the figures in {payload['plots']}.")
+    return finish(args, payload, lambda: _show(result))
 
-        folder = args.plots or str(result.output.with_name(f"{result.output.stem}_plots"))
-        found = save_figures(folder, replace(result._evaluation, name=result.output.stem))
-        payload |= {"plots": folder, "warnings": [*payload["warnings"], *(warning.to_dict() for warning in found)]}
-        note(args, f"Saved the figures in {folder}.")
-    return finish(args, payload, lambda: show_result(result))
+
+def _show(result: Any) -> None:
+    if not isinstance(result, Validation):
+        from cocobridge._report.tasks import terminal
+
+        terminal.show_result(result)
+        return
+    show_result(result.results[result.iou_type])
+    if len(result.results) > 1:
+        rows = [
+            [name, *(each.metrics[key] for key in ("AP", "AP50", "AP75")), each.fixed.micro.f1]
+            for name, each in result.results.items()
+        ]
+        print_table(["", "AP", "AP50", "AP75", "F1"], rows, title="Each output of the model")

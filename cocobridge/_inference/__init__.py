@@ -1,1 +1,1 @@
-"""Running a model over images, through SAHI's wrappers. SAHI and the frameworks are imported only when needed."""
+"""Running a model over images. The frameworks, and SAHI, are imported only when needed."""

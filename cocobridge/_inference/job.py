@@ -1,104 +1,148 @@
 """One pass of a model over the images, which can be interrupted and taken up again."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-import numpy as np
+import msgspec
 
-from cocobridge._detection.evaluation import Evaluation, Scoring
-from cocobridge._detection.loading import load
-from cocobridge._formats.detections import resolve
-from cocobridge._formats.raw import Predictions
-from cocobridge._inference.detector import Detector
-from cocobridge._inference.journal import Found, Journal, as_predictions
-from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputError, InputWarning
-from cocobridge._model.options import InputOptions
+from cocobridge._inference.adapters.base import Adapter, Batch
+from cocobridge._inference.journal import Journal
+from cocobridge._inference.models import reason
+from cocobridge._inference.pictures import Picture
+from cocobridge._model.errors import InputError
 from cocobridge._model.progress import track
-from cocobridge._runs import saving
-from cocobridge._runs.paths import sidecar_path
-from cocobridge._runs.settings import check_settings
-from cocobridge._runs.sidecar import Origin
+
+_WORKERS, _IMAGES_AHEAD = 4, 16
 
 
-@dataclass
+class Work(Protocol):
+    """What differs between the tasks."""
+
+    pictures: Sequence[Picture]
+
+    def record(self, image: int, output: Any, partial: Path | None) -> Any:
+        """Turn a model's output into values for the journal. What is too large for that goes into `partial`."""
+
+    def check(self, image: int, record: Any) -> None:
+        """Refuse now what would be refused after hours."""
+
+    def keep(self, journal: Journal) -> str:
+        """Save what can be used of an interrupted run, and say so."""
+
+
 class Job:
-    detector: Detector
-    name: str
-    gt: GroundTruth
-    reading: InputOptions
-    destination: saving.Destination
-    settings: dict[str, Any] | None = None
-    resumed: int = 0
-    """How many images an earlier attempt had finished."""
+    def __init__(self, adapter: Adapter, work: Work) -> None:
+        self.adapter, self.work = adapter, work
+        self.batches = adapter.batches(work.pictures)
+        self.resumed = 0
+        """How many images an earlier attempt had finished."""
+        self.loading: list[float] = []
+        self.inference = 0.0
 
-    def run(self, pictures: list[Path], key: str, scoring: Scoring) -> Evaluation:
-        path = self.destination.path
-        partial = path.with_name(f"{path.stem}.partial-{key}.json")
-        journal = Journal(partial.with_suffix(".jsonl"))
+    def run(self, stem: Path, *, recognised: bool) -> Journal:
+        """`stem` names the run. Unless that has `recognised` the weights, a journal must show itself to be theirs."""
+        journals = (Journal(Path(f"{stem}{number or ''}.jsonl")) for number in count())
+        journal = next(each for each in journals if recognised or not each.finished or self._repeats(each))
         self.resumed = len(journal.finished)
+        left = [b._replace(images=[n for n in b.images if n not in journal.finished]) for b in self.batches]
+        left = [batch for batch in left if batch.images]
         try:
-            self._detect(pictures, journal)
+            with closing(self._ahead(left)) as loaded:
+                for _ in track(left, "Predicting"):
+                    self._finish(next(loaded), journal)
         except KeyboardInterrupt as stop:
-            raise KeyboardInterrupt(self._keep(journal, partial)) from stop
+            said = f"{self._progress(journal)} {self.work.keep(journal)}".strip() if journal.finished else ""
+            raise KeyboardInterrupt(said) from stop
         except InputError as error:
             if not journal.finished:
                 raise
-            raise type(error)(f"{error} {self._progress(journal)}") from error
-        run = load(self.gt, self._predictions(journal.finished), self.reading, scoring)
-        self.settings = self._save(self.destination, self.gt, run.predictions)
-        for leftover in (journal.path, partial, sidecar_path(partial)):
-            leftover.unlink(missing_ok=True)
-        return run
+            raise type(error)(f"{error.args[0]} {self._progress(journal)}", fix=error.fix) from error
+        return journal
 
-    def warnings(self, detections: Detections) -> list[InputWarning]:
-        if self.reading.shape != "boxes" or not _boxes_are_from_masks(detections):
-            return self.detector.warnings()
-        message = (
-            "The model predicts masks, and SAHI replaced each of its boxes by the mask's outline in whole pixels. That "
-            "can cost small objects much of their IoU, and so AP and F1. To score the model's own boxes, save the "
-            "framework's output and evaluate that; to score the masks, pass --iou-type segm."
-        )
-        return [*self.detector.warnings(), InputWarning("boxes-from-masks", message)]
+    def speed(self, scoring: float) -> dict[str, float | None]:
+        """Return milliseconds per image. Loading overlaps with inference, unless there are no workers."""
+        done = len(self.work.pictures) - self.resumed
+        return {
+            "loading_ms": 1000 * sum(self.loading) / len(self.loading) if done else None,
+            "inference_ms": 1000 * self.inference / done if done else None,
+            "scoring_ms": 1000 * scoring / max(len(self.work.pictures), 1),
+        }
 
-    def _detect(self, pictures: list[Path], journal: Journal) -> None:
-        checked: set[int] = set()
-        for image in track(range(len(pictures)), "Predicting"):
-            if image not in journal.finished:
-                width, height = self.gt.images.sizes_wh[image].astype(int).tolist()
-                journal.add(image, self.detector.detect(pictures[image], (width, height)))
-            found = journal.finished[image]
-            if not checked.issuperset(labels := {each.label for each in found}):
-                resolve(self._predictions({image: found}), self.gt, self.reading)  # Refuse now, not after hours.
-                checked |= labels
+    def _repeats(self, journal: Journal) -> bool:
+        """Say whether the model gives the longest record again, to the last digit."""
+        longest = max(journal.finished, key=lambda image: len(journal.finished[image]))
+        batch = next(batch for batch in self.batches if longest in batch.images)
+        loaded = {image: self._load(image, batch) for image in batch.images if image in journal.finished}
+        for error in (each for each in loaded.values() if isinstance(each, InputError)):
+            raise error
+        return msgspec.json.encode(self._records(loaded, None)[longest]) == journal.finished[longest]
 
-    def _keep(self, journal: Journal, partial: Path) -> str:
-        """Save the finished images as a run of their own, and say so."""
-        if not journal.finished:
-            return ""
-        covered = np.isin(np.arange(len(self.gt.images)), list(journal.finished))
-        detections = resolve(self._predictions(journal.finished), self.gt, self.reading).on_images(covered)
-        self._save(replace(self.destination, path=partial), self.gt.on_images(covered), detections)
-        return f"{self._progress(journal)} Their results so far are in {partial}."
+    def _load(self, image: int, batch: Batch) -> Any:
+        """Return an error rather than raise it, so that the other images of the batch are not lost."""
+        start, picture = time.perf_counter(), self.work.pictures[image]
+        try:
+            return self.adapter.prepare(picture.read(), picture.path, batch.frame_hw)
+        except InputError as error:
+            return error
+        except Exception as error:  # Every framework fails in its own way.
+            return InputError(f"The model failed on {picture.path}: {reason(error)}.")
+        finally:
+            self.loading.append(time.perf_counter() - start)
+
+    def _ahead(self, batches: list[Batch]) -> Any:
+        """Yield each batch's images by their index, while the workers load the next."""
+        if (workers := self.adapter.options.workers) == 0:
+            yield from ({image: self._load(image, batch) for image in batch.images} for batch in batches)
+            return
+        pool, waiting = ThreadPoolExecutor(workers or _WORKERS), deque[dict[int, Any]]()
+        try:
+            for number, batch in enumerate(batches, 1):
+                waiting.append({image: pool.submit(self._load, image, batch) for image in batch.images})
+                while waiting and (number == len(batches) or sum(map(len, waiting)) - len(waiting[0]) >= _IMAGES_AHEAD):
+                    yield {image: future.result() for image, future in waiting.popleft().items()}
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _finish(self, loaded: dict[int, Any], journal: Journal) -> None:
+        errors = [each for each in loaded.values() if isinstance(each, InputError)]
+        ready = {image: each for image, each in loaded.items() if not isinstance(each, InputError)}
+        for records in self._together_or_alone(ready, journal.path.with_suffix("")):
+            journal.add({image: msgspec.json.encode(record) for image, record in records.items()})
+            for image, record in records.items():
+                self.work.check(image, record)
+        if errors:
+            raise errors[0]
+
+    def _together_or_alone(self, ready: dict[int, Any], partial: Path) -> Iterator[dict[int, Any]]:
+        """A batch that fails is run image by image, which finds the one at fault, and needs less memory."""
+        try:
+            together = self._records(ready, partial) if len(ready) > 1 else None
+        except InputError:
+            together = None
+        if together is not None:
+            yield together
+        else:
+            yield from (self._records({image: each}, partial) for image, each in ready.items())
+
+    def _records(self, ready: dict[int, Any], partial: Path | None) -> dict[int, Any]:
+        start = time.perf_counter()
+        try:
+            outputs = zip(ready, self.adapter.predict(list(ready.values())), strict=True)
+            return {image: self.work.record(image, output, partial) for image, output in outputs}
+        except Exception as error:  # Every framework fails in its own way.
+            said = error.args[0] if isinstance(error, InputError) else f"{reason(error)}."
+            raise InputError(f"The model failed on {self.work.pictures[next(iter(ready))].path}: {said}") from error
+        finally:
+            self.inference += time.perf_counter() - start
 
     def _progress(self, journal: Journal) -> str:
         return (
-            f"{len(journal.finished):,} of {len(self.gt.images):,} images are finished and kept: "
+            f"{len(journal.finished):,} of {len(self.work.pictures):,} images are finished and kept: "
             "run it again to go on from there."
         )
-
-    def _predictions(self, finished: Mapping[int, list[Found]]) -> Predictions:
-        return as_predictions(finished, self.gt.images, self.name, self.detector.labels, self.detector.names)
-
-    def _save(self, to: saving.Destination, gt: GroundTruth, detections: Detections) -> dict[str, Any]:
-        used = self.detector.settings() | {"boxes_from": "masks" if _boxes_are_from_masks(detections) else "head"}
-        to = replace(to, stated=check_settings(used) | to.stated)
-        likely = {"framework": self.detector.model_type, "architecture": self.name}
-        return saving.save_run(to, gt, detections, Origin(None, self.name, "sahi"), likely, self.detector.packages)
-
-
-def _boxes_are_from_masks(detections: Detections) -> bool:
-    """SAHI also keeps a rotated box as a polygon, but that one is not in whole pixels."""
-    return detections.masks is not None and len(detections) > 0 and not (detections.boxes_xywh % 1).any()

@@ -1,98 +1,143 @@
-"""Tell which framework a model is from, and load it through SAHI."""
+"""Tell which framework a model is from, and load it into that framework's adapter."""
 
 import os
 import re
+import sys
+import zipfile
+from dataclasses import replace
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from cocobridge._formats.io.folders import is_file
+from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.options import InferenceOptions
-from cocobridge._model.errors import InputError, InputNotFoundError, OptionError
-from cocobridge._model.options import PathLike
+from cocobridge._model.errors import InputError, InputNotFoundError
+from cocobridge._model.options import PathLike, is_path
+
+_PACKAGES = {name: name for name in ("ultralytics", "libreyolo", "detectron2", "mmdet", "torchvision")}
+_PACKAGES |= {"huggingface": "transformers"}
+"""Of each framework that has an adapter."""
+_ALIASES = {"rtdetr": "ultralytics", "transformers": "huggingface"}
 
 _ULTRALYTICS_SUFFIXES = (".pt", ".yaml", ".yml", ".onnx", ".engine", ".torchscript", ".tflite", ".mlpackage")
 _FILE_SUFFIXES = (*_ULTRALYTICS_SUFFIXES, ".pth", ".pkl", ".safetensors", ".bin", ".ckpt")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_RELEASED = re.compile(r"(yolo|rtdetr|libre)[\w.-]*", re.I)
-"""Names that Ultralytics and LibreYOLO find or download themselves."""
+_FUNCTION = re.compile(r"(.+\.py|[A-Za-z_][\w.]+):[A-Za-z_]\w*")
+_RELEASED = re.compile(r"(yolo|rtdetr|libre)[\w.-]*|[a-z][a-z\d_]*(-[a-z\d]+)+", re.I)
+"""Names that Ultralytics and LibreYOLO find or download themselves, such as yolo11n.pt and dfine-n."""
 
-_PACKAGES = {"huggingface": "transformers", "rtdetr": "ultralytics"}
+
+def open_model(model: Any, model_type: str | None, config: PathLike | None, options: InferenceOptions) -> Adapter:
+    wrapper = model if hasattr(model, "convert_original_predictions") else None
+    if wrapper is not None:
+        model, kind, options = _unwrap(wrapper, options)
+    elif is_path(model):
+        check_found(model, config)
+        kind = model_type or guess_model_type(model, config)
+    else:
+        kind = model_type or _type_of_live(model)
+    kind = _ALIASES.get(kind, kind)
+    if is_path(model) and _RELEASED.fullmatch(str(model)) and not Path(model).exists():
+        print(f"{model} is not a file here, so {kind} is left to find or download it.", file=sys.stderr)
+    adapter = _load(kind, model, config, options, by_sahi=model is wrapper or kind not in (*_PACKAGES, "callable"))
+    if wrapper is not None and model is not wrapper:
+        adapter.renumbered = {int(old): new for old, new in (wrapper.category_remapping or {}).items()}
+        if kind != "torchvision":  # SAHI gives all its models COCO's names.
+            adapter.names = numbered(wrapper.category_mapping) or adapter.names
+    if options.slice is not None and not hasattr(adapter, "wrapper"):
+        return _load(kind, adapter, None, options, by_sahi=True)
+    return adapter
+
+
+def _load(kind: str, model: Any, config: PathLike | None, options: InferenceOptions, *, by_sahi: bool) -> Adapter:
+    if by_sahi and find_spec("sahi") is None:
+        needs = "--slice" if isinstance(model, Adapter) else f"The model type {kind!r} is not one of cocobridge's, and"
+        raise InputError(f'{needs} needs SAHI, which is not installed. In a clone of cocobridge: pip install ".[sahi]"')
+    called = model if is_path(model) else "The model"
+    try:
+        module = "sahi" if by_sahi else "function" if kind == "callable" else kind
+        adapter: Adapter = import_module(f"cocobridge._inference.adapters.{module}").ADAPTER(options)
+        adapter.name = kind
+        adapter.load(model, config)
+    except InputError:
+        raise
+    except ImportError as error:
+        package = _PACKAGES.get(kind, kind)
+        missing = kind != "callable" and package.isidentifier() and not find_spec(package)
+        advice = (
+            " Install Detectron2 as its own guide says."
+            if kind == "detectron2"
+            else f" Install it: pip install {package}"
+        )
+        raise InputError(
+            f"{called} needs a package that is missing: {reason(error)}.{advice if missing else ''}"
+        ) from error
+    except Exception as error:  # Every framework fails in its own way.
+        raise InputError(
+            f"{called} cannot be loaded as a model of type {kind}: {reason(error)}. If it is from another framework, "
+            "pass --model-type."
+        ) from error
+    return adapter
+
+
+def _unwrap(wrapper: Any, options: InferenceOptions) -> tuple[Any, str, InferenceOptions]:
+    """Take the model out of SAHI's own wrapper for a framework that has an adapter, with its device and size."""
+    home, _, kind = type(wrapper).__module__.rpartition(".")
+    if home != "sahi.models" or _ALIASES.get(kind, kind) not in _PACKAGES or getattr(wrapper, "text_labels", None):
+        return wrapper, kind, options
+    device = str(wrapper.device) if options.device is None else options.device
+    options = replace(options, device=device, imgsz=options.imgsz or wrapper.image_size)
+    return (wrapper.model, wrapper.processor) if kind == "huggingface" else wrapper.model, kind, options
+
+
+def _type_of_live(model: Any) -> str:
+    first = model[0] if isinstance(model, tuple) and len(model) == 2 else model
+    homes = {each.__module__.partition(".")[0] for each in type(first).__mro__}
+    if kind := next((kind for kind, package in _PACKAGES.items() if package in homes), None):
+        return kind
+    if not callable(model):
+        raise InputError(f"The model is a {type(model).__name__}. Give a path, a framework's model, or a callable.")
+    return "callable"
 
 
 def guess_model_type(model: PathLike, config: PathLike | None) -> str:
     path = Path(model)
     name, suffix = path.name.lower(), path.suffix.lower()
+    if _FUNCTION.fullmatch(str(model)):
+        return "callable"
     if config is not None and (kind := Path(config).suffix.lower()) in (".py", ".yaml", ".yml"):
         return "mmdet" if kind == ".py" else "detectron2"
     if (path / "config.json").is_file() or (not path.exists() and _is_hub_id(model)):
         return "huggingface"
     if suffix in _ULTRALYTICS_SUFFIXES or name.endswith("_model"):
-        return "libreyolo" if name.startswith("libre") else "ultralytics"
+        return "libreyolo" if name.startswith("libre") or _is_libreyolo_checkpoint(path) else "ultralytics"
+    if not path.exists() and _RELEASED.fullmatch(str(model)):
+        return "libreyolo"
     raise InputError(
         f"{model}: its framework cannot be told from its name. Pass --config with Detectron2's .yaml or MMDetection's "
-        ".py, or --model-type: ultralytics, huggingface, detectron2, mmdet, torchvision, or another of SAHI's."
+        f".py, or --model-type: {', '.join(_PACKAGES)}, or another of SAHI's."
     )
+
+
+def _is_libreyolo_checkpoint(path: Path) -> bool:
+    """Its trainer saves `best.pt`, as Ultralytics' does, but with the name of the model's family."""
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return any(b"model_family" in archive.read(name) for name in archive.namelist() if name.endswith("/data.pkl"))
 
 
 def check_found(model: PathLike, config: PathLike | None) -> None:
     """A mistyped path is reported as one, before a framework goes looking for it on the network."""
-    if not os.path.exists(model) and not _is_hub_id(model) and not _RELEASED.fullmatch(str(model)):  # noqa: PTH110
+    named = _is_hub_id(model) or bool(_RELEASED.fullmatch(str(model)))
+    if function := _FUNCTION.fullmatch(str(model)):
+        named = not function[1].endswith(".py") or is_file(function[1])
+    if not named and not os.path.exists(model):  # noqa: PTH110
         raise InputNotFoundError(f"{model}: no such file or folder, nor a Hugging Face id such as 'owner/name'.")
     if config is not None and not is_file(config):
         raise InputNotFoundError(f"{config}: no such file.")
-
-
-def package_of(model_type: str) -> str:
-    return _PACKAGES.get(model_type, model_type)
-
-
-def load_model(model: PathLike, model_type: str, config: PathLike | None, options: InferenceOptions) -> Any:
-    """Return SAHI's `DetectionModel`."""
-    if find_spec("sahi") is None:
-        raise InputError('val needs SAHI, which is not installed. In a clone of cocobridge: pip install ".[sahi]"')
-    from sahi.auto_model import MODEL_TYPE_TO_MODEL_CLASS_NAME, AutoDetectionModel
-
-    if model_type not in MODEL_TYPE_TO_MODEL_CLASS_NAME:
-        raise OptionError(f"--model-type is {model_type!r}; choose from {', '.join(MODEL_TYPE_TO_MODEL_CLASS_NAME)}.")
-    try:
-        return AutoDetectionModel.from_pretrained(
-            model_type,
-            model_path=os.fspath(model),
-            # Given a model zoo's relative name, SAHI would load the zoo's weights in place of `model`.
-            config_path=None if config is None else str(Path(config).resolve()),
-            confidence_threshold=options.conf,
-            image_size=None if model_type == "huggingface" else options.imgsz,  # See `resize_input`.
-            device=options.device,
-        )
-    except ImportError as error:
-        package = package_of(model_type)
-        advice = f" Install it: pip install {package}" if package.isidentifier() and not find_spec(package) else ""
-        advice = advice if package != "detectron2" else " Install Detectron2 as its own guide says."
-        raise InputError(f"{model} needs a package that is missing: {reason(error)}.{advice}") from error
-    except Exception as error:  # Every framework fails in its own way.
-        raise InputError(
-            f"{model} cannot be loaded as a model of type {model_type}: {reason(error)}. If it is from another "
-            "framework, pass --model-type."
-        ) from error
-
-
-def resize_input(wrapper: Any, model_type: str, imgsz: int) -> None:
-    """Give the model its input size, where SAHI does not.
-
-    SAHI gives a Hugging Face processor no longest edge, on which DETR's fails. Here the shortest edge becomes `imgsz`
-    and the longest keeps its ratio to that; a fixed height and width both become `imgsz`.
-    """
-    if model_type == "huggingface":
-        for name in ("size", "pad_size"):
-            if size := getattr(wrapper.processor, name, None):
-                sides = {key: side for key, side in dict(size).items() if side}
-                scaled = {key: round(side * imgsz / sides.get("shortest_edge", side)) for key, side in sides.items()}
-                setattr(wrapper.processor, name, type(size)(**scaled))
-    elif model_type in ("detectron2", "mmdet") and wrapper.image_size != imgsz:
-        raise OptionError(f"A {model_type} model takes its size when it is loaded: pass image_size={imgsz} to SAHI.")
-    else:
-        wrapper.image_size = imgsz
 
 
 def reason(error: BaseException) -> str:

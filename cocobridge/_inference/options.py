@@ -1,66 +1,104 @@
-"""How a model is run. The names are those that Ultralytics users know, and those of the sidecar."""
+"""How a model is run. The names are those that users of Ultralytics and LibreYOLO know."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal, get_args
 
 from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.keywords import ModelKeywords
+from cocobridge._model.options import IouType, PathLike
+from cocobridge._model.task_options import OtherTask
+
+ModelTask = Literal["detect", "segment", "pose", "obb", OtherTask]
+Precision = Literal["float16", "bfloat16"]
+
+OUTPUTS: dict[str, tuple[IouType, ...]] = {
+    "detect": ("bbox",),
+    "segment": ("bbox", "segm"),
+    "pose": ("bbox", "keypoints"),
+    "obb": ("obb",),
+}
+"""What is scored for each task of detection."""
+
+
+class ValKeywords(ModelKeywords, total=False):
+    """With the options of keypoints and of the other tasks."""
+
+    sigmas: PathLike | Sequence[float] | None
+    distances: str | Sequence[float] | None
+    ignore_index: int | None
+    reduce_zero_label: bool
+    colors: Any
+    depth_scale: float | None
+    inverse: bool
+    align: Literal["none", "median", "scale-shift"] | None
+    min_depth: float | None
+    max_depth: float | None
+    crop: Literal["nyu", "garg"] | None
+    luma: bool
+    crop_border: int | None
+    data_range: float | None
+
+
+CONF, MAX_DET = 0.001, 300
 
 _HIGHEST_USUAL_CONF = 0.05
 """What Detectron2, MMDetection and torchvision evaluate with. Anything higher is meant for display."""
 
-_DEFAULT_OVERLAP = 0.2
-_LOWEST_CONF_FOR_UNIONS = 0.1
-
 
 @dataclass(frozen=True, kw_only=True)
 class InferenceOptions:
-    """None leaves the choice to the model."""
+    """None leaves the choice to the model, but see `CONF` and `MAX_DET`."""
 
-    conf: float = 0.001
+    task: ModelTask | None = None
+    conf: float | None = None
     iou: float | None = None
-    max_det: int = 300
-    imgsz: int | None = None
-    device: str | None = None
+    max_det: int | None = None
+    imgsz: int | str | Sequence[int] | None = None
+    device: str | int | None = None
+    batch: int = 16
+    half: bool = False
+    amp_dtype: Precision = "float16"
+    workers: int | None = None
     slice: int | None = None
     overlap: float | None = None
     agnostic: bool = False
+    rules: str = "coco"
+    """Under its framework's own rules, a model keeps the settings of its own validation."""
 
     def __post_init__(self) -> None:
         for name in ("conf", "iou", "overlap"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= 1):
                 raise OptionError(f"{name} is {value!r}; give a number from 0 to 1.")
-        for name in ("max_det", "imgsz", "slice"):
+        for name, least in (("max_det", 1), ("slice", 1), ("batch", 1), ("workers", 0)):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and int(value) >= 1):
-                raise OptionError(f"{name} is {value!r}; give a whole number from 1 up.")
+            if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+                raise OptionError(f"{name} is {value!r}; give a whole number from {least} up.")
+        for name, choices in (("task", get_args(ModelTask)), ("amp_dtype", get_args(Precision))):
+            if (value := getattr(self, name)) is not None and value not in choices:
+                raise OptionError(f"{name} is {value!r}; choose from {', '.join(choices)}.")
+        if self.imgsz is not None and not self.sides:
+            raise OptionError(f"imgsz is {self.imgsz!r}; give a number of pixels, or height and width as in 480x640.")
         if self.overlap == 1:
             raise OptionError("overlap is 1, so the slices would never advance. Give less, such as 0.2.")
         if self.slice is None and (self.overlap is not None or self.agnostic):
             raise OptionError("overlap and agnostic are for sliced inference. Add the slices' size, as in --slice 512.")
 
     @property
-    def slice_overlap(self) -> float:
-        return _DEFAULT_OVERLAP if self.overlap is None else self.overlap
-
-    @property
-    def merging(self) -> tuple[str, str, float]:
-        """SAHI's own choice of method, measure and threshold: at a low `conf`, its unions would inflate good boxes."""
-        return ("NMS", "IOU", 0.5) if self.conf < _LOWEST_CONF_FOR_UNIONS else ("GREEDYNMM", "IOS", 0.5)
-
-    def settings(self) -> dict[str, Any]:
-        """Return these options as the sidecar has them."""
-        merging = " ".join(map(str, self.merging)) + ", class-agnostic" * self.agnostic
-        sliced = {"slice": self.slice, "overlap": self.slice_overlap, "merging": merging} if self.slice else {}
-        plain = {"conf": self.conf, "nms_iou": self.iou, "max_det": self.max_det, "imgsz": self.imgsz}
-        return plain | {"slice": 0, "scored_on": "images"} | sliced
+    def sides(self) -> tuple[int, ...]:
+        """`imgsz` as no number, as one, or as height and width."""
+        text = "x".join(map(str, self.imgsz)) if isinstance(self.imgsz, list | tuple) else str(self.imgsz)
+        found = re.fullmatch(r"([1-9]\d{0,5})(?:[xX,] ?([1-9]\d{0,5}))?", text.strip("[]() "))
+        return tuple(int(side) for side in found.groups() if side) if found else ()
 
     def warnings(self) -> list[InputWarning]:
-        if self.conf <= _HIGHEST_USUAL_CONF:
+        if self.conf is None or self.conf <= _HIGHEST_USUAL_CONF:
             return []
         message = (
             f"conf is {self.conf:g}, a threshold for display. It cuts off the end of the precision-recall curve, which "
             "lowers mAP. Leave conf at 0.001, and set the threshold for precision, recall and F1 by --score-threshold."
         )
-        return [InputWarning("display-threshold", message, {"conf": 0.001})]
+        return [InputWarning("display-threshold", message, {"conf": CONF})]

@@ -5,7 +5,7 @@ import platform
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import Distribution, distributions
+from importlib.metadata import distributions
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -159,15 +159,16 @@ def _record(
         predictions=origin,
         ground_truth=to.ground_truth,
         train_annotations=to.train_annotations or before.train_annotations,
-        versions={"cocobridge": __version__, "python": platform.python_version()}
-        | {each.name.lower(): each.version for each in _installed(["numpy", "pycocotools", *packages])},
+        versions=versions(packages),
         image_ids=None if len(gt.images) == to.image_count else list(gt.images.ids),
     )
     return record, kept
 
 
-def _installed(packages: Sequence[str]) -> list[Distribution]:
-    return [found for name in packages for found in islice(distributions(name=name), 1)]
+def versions(packages: Sequence[str]) -> dict[str, str]:
+    installed = (each for name in ("numpy", "pycocotools", *packages) for each in islice(distributions(name=name), 1))
+    own = {"cocobridge": __version__, "python": platform.python_version()}
+    return own | {each.name.lower(): each.version for each in installed}
 
 
 def _earlier(results: Path) -> tuple[sidecar.Sidecar, dict[str, Any]]:

@@ -109,7 +109,7 @@ def test_a_warning_points_at_the_caller(tmp_path):
     assert caught[0].filename == __file__
 
 
-@pytest.mark.parametrize("name", sorted({*FUNCTIONS, "Evaluator"} - {"val"}))
+@pytest.mark.parametrize("name", sorted({*FUNCTIONS, "Evaluator"}))
 def test_the_example_in_a_docstring_runs(name, tmp_path, monkeypatch):
     shutil.copytree(FIXTURES / "shapes", tmp_path / "fixtures/shapes")
     monkeypatch.chdir(tmp_path)

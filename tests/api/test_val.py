@@ -1,18 +1,26 @@
-"""All of `val` that needs no model: a stand-in gives known detections. tests/live/test_val.py runs real ones."""
+"""All of `val` that needs no framework: a Python callable gives known detections. tests/live runs real models."""
 
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from pycocotools import mask as mask_api
 
 import cocobridge as cb
-from cocobridge._inference import models
-from cocobridge._inference.journal import Found
-from tests.support import FIXTURES, read_json, write_json
+from cocobridge._formats.live.per_image import Output
+from cocobridge._inference import models, validation
+from cocobridge._inference.adapters.base import Adapter
+from tests.support import FIXTURES, dataset, obj, read_json, write_json
 
 SHAPES = FIXTURES / "shapes"
 GT = read_json(SHAPES / "gt.json")
 NAMES = dict(enumerate(sorted(category["name"] for category in GT["categories"])))
+NUMBERS = {c["id"]: list(NAMES.values()).index(c["name"]) for c in GT["categories"]}
+IDS = {image["file_name"]: image["id"] for image in GT["images"]}
+IN_ORDER = sorted(IDS, key=IDS.get)
+BOXES = read_json(SHAPES / "bbox.json")
 WORDS = ("val", "model=best.pt", "data=coco")
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -28,32 +36,32 @@ def project(tmp_path, monkeypatch):
     Path("best.pt").write_bytes(b"weights")
 
 
+class Replay:
+    """A model that gives the fixture's detections, under class numbers of its own."""
+
+    def __init__(self):
+        self.names, self.shown, self.stop_at, self.stop, self.records = NAMES, [], None, KeyboardInterrupt, BOXES
+
+    def __call__(self, image):
+        name = Path(image.filename).name
+        if name == self.stop_at:
+            raise self.stop
+        self.shown.append(name)
+        records = [record for record in self.records if record["image_id"] == IDS[name]]
+        masks = {"masks": [r["segmentation"] for r in records]} if self.records is not BOXES else {}
+        return masks | {
+            "boxes": [[*r["bbox"][:2], *np.add(r["bbox"][:2], r["bbox"][2:])] for r in records],
+            "scores": [r["score"] for r in records],
+            "labels": [NUMBERS[r["category_id"]] for r in records],
+        }
+
+
 @pytest.fixture
 def replay(project, monkeypatch):
-    """Stand in for the detector with the fixture's detections, under class numbers of its own."""
-    numbers = {c["id"]: list(NAMES.values()).index(c["name"]) for c in GT["categories"]}
-    ids = {image["file_name"]: image["id"] for image in GT["images"]}
-
-    class Replay:
-        model_type, labels, names, packages = "ultralytics", "index", NAMES, ("not-installed",)
-        shown, stop_after, stop, masks = [], None, KeyboardInterrupt, False
-
-        def __init__(self, model, model_type, config, options):
-            self.options, self.settings, self.warnings = options, options.settings, list
-
-        def detect(self, picture, size_wh):
-            if len(self.shown) == self.stop_after:
-                raise self.stop
-            self.shown.append(picture.name)
-            return [self.found(r) for r in read_json(SHAPES / "bbox.json") if r["image_id"] == ids[picture.name]]
-
-        def found(self, record):
-            x, y, width, height = map(round, record["bbox"]) if self.masks else record["bbox"]
-            outline = [[x, y, x + width, y, x + width, y + height, x, y + height]] if self.masks else None
-            return Found(numbers[record["category_id"]], record["score"], [x, y, x + width, y + height], outline)
-
-    monkeypatch.setattr("cocobridge._inference.validation.Detector", Replay)
-    return Replay
+    """Have any file of weights load as that model."""
+    model = Replay()
+    monkeypatch.setattr(validation, "open_model", lambda _, *more: models.open_model(model, *more))
+    return model
 
 
 def codes(done):
@@ -72,7 +80,7 @@ def test_scores_and_saves_a_run(cli, replay):
     (run,) = cli("runs", "runs", "--json").json["runs"]
     assert (run["metrics"], run["fixed"]) == (done.json["metrics"], done.json["fixed"])
     recorded = {"conf": 0.001, "max_det": 300, "slice": 0, "scored_on": "images", "boxes_from": "head"}
-    assert run["settings"].items() >= (recorded | {"framework": "ultralytics", "architecture": "best"}).items()
+    assert run["settings"].items() >= (recorded | {"framework": "callable", "architecture": "best"}).items()
 
 
 def test_a_second_run_gets_a_name_of_its_own(replay):
@@ -88,19 +96,28 @@ def test_a_yolo_split(replay):
 
 
 def test_pairs_and_flags_are_one(cli, replay):
-    pairs = "conf=0.01 iou=0.6 --json max_det=50 imgsz=320 slice=64 overlap=0.25 agnostic=True meta=fold=3 quiet=false"
-    flags = "--conf 0.01 --iou 0.6 --max-det 50 --imgsz 320 --slice 64 --overlap 0.25 --agnostic --meta fold=3 --json"
+    pairs = "conf=0.01 iou=0.6 --json max_det=50 imgsz=320 half batch=2 workers=0 meta=fold=3 quiet=false"
+    flags = "--conf 0.01 --iou 0.6 --max-det 50 --imgsz 320 --half --batch 2 --workers 0 --meta fold=3 --json"
     first = cli(*WORDS, *pairs.split(), "--class-map", "split=").json["settings"]
     assert first == cli("val", "--model", "best.pt", "--data", "coco", *flags.split()).json["settings"]
-    wanted = {"conf": 0.01, "nms_iou": 0.6, "max_det": 50, "imgsz": 320, "slice": 64, "overlap": 0.25, "fold": "3"}
-    assert first.items() >= (wanted | {"merging": "NMS IOU 0.5, class-agnostic"}).items()
+    wanted = {"conf": 0.01, "nms_iou": 0.6, "max_det": 50, "imgsz": None, "fold": "3"}
+    assert first.items() >= wanted.items()
 
 
 @pytest.mark.parametrize(
     "word",
     [
-        *("batch=16", "conf=25", "conf=nan", "conf=high", "iou=-1", "max_det=0", "max_dets=0", "slice=0"),
-        *("overlap=0.2", "agnostic=True", "agnostic=maybe", "iou_type=keypoints", "iou_threshold=50"),
+        *("batch=0", "conf=25", "conf=nan", "conf=high", "iou=-1", "max_det=0", "max_dets=0", "slice=0"),
+        *(
+            "overlap=0.2",
+            "agnostic=True",
+            "agnostic=maybe",
+            "imgsz=64x",
+            "amp_dtype=int8",
+            "task=ocr",
+            "luma=True",
+            "iou_threshold=50",
+        ),
         *(
             "score_threshold=bird=0.5",
             "meta=epoch=3",
@@ -123,15 +140,149 @@ def test_a_display_threshold_is_warned_of(cli, replay, conf, warned):
     assert ("display-threshold" in codes(cli(*WORDS, f"conf={conf}", "--json"))) == warned
 
 
-@pytest.mark.parametrize(("iou_type", "warned"), [("bbox", True), ("segm", False)])
-def test_boxes_rebuilt_from_masks(cli, replay, iou_type, warned):
-    replay.masks = True
-    done = cli(*WORDS, f"iou_type={iou_type}", "--json")
-    assert ("boxes-from-masks" in codes(done), done.json["settings"]["boxes_from"]) == (warned, "masks")
+def with_masks():
+    return [{"bbox": mask_api.toBbox(r["segmentation"]).tolist()} | r for r in read_json(SHAPES / "segm.json")]
+
+
+def test_one_pass_scores_each_output(cli, replay):
+    replay.records = with_masks()
+    done = cli(*WORDS, "--json").json
+    assert (done["task"], done["iou_type"], len(replay.shown)) == ("segment", "bbox", 12)
+    assert done["mask_metrics"]["AP"] == pytest.approx(read_json(SHAPES / "expected.json")["stats"]["segm"][0])
+    for key, iou_type in (("box_metrics", "bbox"), ("mask_metrics", "segm")):
+        assert done[key] == cb.evaluate(SHAPES / "gt.json", done["output"], iou_type=iou_type).metrics
+    assert cli(*WORDS, "task=segment", "--json").json["metrics"] == done["mask_metrics"]
+    assert "mask_metrics" not in cli(*WORDS, "task=detect", "--json").json
+    assert "Each output of the model" in cli(*WORDS).out
+
+
+def test_masks_for_a_truth_of_boxes(replay):
+    replay.records = with_masks()
+    result = cb.val(replay, SHAPES / "ultralytics/dataset/data.yaml")
+    assert (list(result.results), "output-unscored" in [each.code for each in result.warnings]) == (["bbox"], True)
+    assert "segmentation" in read_json(result.output)[0]
+
+
+def test_rotated_boxes(project):
+    corners = [30, 10, 90, 40, 80, 60, 20, 30]
+    gt = dataset([obj([20, 10, 70, 50], segmentation=[corners])], size=(0, 0))
+    gt["images"][0]["file_name"] = IN_ORDER[0]
+
+    def model(image):
+        obb = SimpleNamespace(xywhr=[[55, 35, 4500**0.5, 500**0.5, np.arctan(0.5)]], conf=[0.9], cls=[0])
+        return SimpleNamespace(obb=obb, boxes=None, names={0: "cat"}, path="", orig_shape=image.size[::-1])
+
+    result = cb.val(model, gt, image_dir="coco/val2017")
+    assert (result.to_dict()["task"], result.to_dict()["obb_metrics"]["AP"]) == ("obb", pytest.approx(1))
+    saved = np.reshape(read_json(result.output)[0]["poly"], (4, 2)).round(6).tolist()
+    assert sorted(saved) == sorted(np.reshape(corners, (4, 2)).tolist())
+
+
+def test_nms_and_the_cap_for_a_model_without_them(project):
+    def model(image):
+        boxes = [[0, 0, 10, 10], [0, 0, 10, 8], [0, 0, 10, 8], [20, 20, 30, 30], [40, 40, 50, 50]]
+        return {"boxes": boxes, "scores": [0.8, 0.9, 0.7, 0.6, 0.0001], "labels": [2, 2, 4, 2, 2]}
+
+    def scores(**options):
+        return [
+            r["score"] for r in read_json(cb.val(model, "coco", **options).output) if r["image_id"] == min(IDS.values())
+        ]
+
+    assert scores() == [0.9, 0.8, 0.7, 0.6]
+    assert scores(iou=0.7) == [0.9, 0.7, 0.6]
+    assert scores(iou=0.85, max_det=2) == [0.9, 0.8]
+    assert "max-det-too-low" in [each.code for each in cb.val(model, "coco", max_det=2).warnings]
+
+
+def test_rules_and_slices_reach_the_scoring(replay):
+    Path("sets.csv").write_text("image,set\n" + "".join(f"{name},{n % 2}\n" for n, name in enumerate(IN_ORDER)))
+    options = {"rules": "mmdet", "attributes": "sets.csv", "where": "set=1"}
+    result = cb.val(replay, "coco", **options)
+    assert result.metrics == cb.evaluate(SHAPES / "gt.json", BOXES, **options).metrics
+    assert len(read_json(result.output)) == len(BOXES)
+
+
+def test_a_libreyolo_command_line(cli, replay):
+    words = "batch=4 imgsz=480x640 half=false amp_dtype=bfloat16 workers=2 device=auto eval_max_det=100 save_json=true"
+    words += " --no-faster-coco-eval project=out name=try --no-verbose --rules libreyolo --json"
+    done = cli("val", "model=best.pt", "data_dir=coco", *words.split()).json
+    stats = read_json(SHAPES / "expected.json")["stats"]["bbox"]
+    wanted = {"mAP50": stats[1], "mAP50_95": stats[0], "precision": stats[0], "recall": stats[8]}
+    for group in ("metrics", "box_metrics"):
+        assert {key: done[group][key] for key in wanted} == pytest.approx(wanted)
+    later = [cli(*WORDS, *words.split(), f"exist_ok={again}").json["output"] for again in (False, True)]
+    assert [Path(path).parent.name for path in (done["output"], *later)] == ["try", "try2", "try"]
+    assert min(done["speed"][f"{part}_ms"] for part in ("loading", "inference", "scoring")) > 0
+
+
+def test_faster_coco_eval_on_request(replay):
+    result = cb.val(replay, "coco", faster_coco_eval=True)
+    assert result.eval_backend.name == "faster-coco-eval"
+    assert result.metrics == pytest.approx(result.results["bbox"].metrics)
+
+
+@pytest.mark.parametrize("word", ["--help-json", "help_json=true"])
+def test_help_json(cli, word):
+    defaults = {each["name"]: each["default"] for each in cli("val", word).json["arguments"]}
+    assert (defaults["batch"], defaults["verbose"]) == (16, True)
+
+
+def test_a_function_from_a_file(cli, project):
+    Path("net.py").write_text("def run(image):\n    return dict(boxes=[[0, 0, 9, 9]], scores=[1], labels=['star'])")
+    done = cli("val", "model=net.py:run", "data=coco", "--json").json
+    assert (Path(done["output"]).name, done["fixed"]["micro"]["fp"]) == ("run.json", 12)
+
+
+@pytest.mark.parametrize("fault", ["image", "model", "nan"])
+def test_a_failure_names_its_image_and_loses_nothing(cli, replay, fault):
+    picture = Path("coco/val2017", IN_ORDER[5])
+    content = picture.read_bytes()
+    if fault == "image":
+        picture.write_bytes(content[:200])
+    elif fault == "model":
+        replay.stop_at, replay.stop = picture.name, RuntimeError("out of memory")
+    else:
+        replay.records = [r | {"score": np.nan} if r["image_id"] == IDS[picture.name] else r for r in with_masks()]
+    done = cli(*WORDS)
+    assert (done.code, picture.name in done.err, "5 of 12 images are finished" in done.err) == (4, True, True)
+    picture.write_bytes(content)
+    replay.stop_at, replay.records = None, with_masks() if fault == "nan" else BOXES
+    assert cli(*WORDS, "--json").json["resumed"] == 5
+
+
+@pytest.mark.parametrize(("changed", "resumed"), [(False, 5), (True, 0)])
+def test_a_live_model_goes_on_if_it_predicts_as_before(replay, changed, resumed):
+    replay.stop_at = IN_ORDER[5]
+    with pytest.raises(KeyboardInterrupt):
+        cb.val(replay, "coco")
+    replay.stop_at, replay.records = None, with_masks() if changed else BOXES
+    assert cb.val(replay, "coco").to_dict()["resumed"] == resumed
+
+
+def test_batches_hold_one_size_and_a_failing_one_is_run_image_by_image(project, monkeypatch):
+    seen = []
+
+    class Batching(Adapter):
+        name = "batching"
+
+        def load(self, model, config):
+            self.choose_task("detect")
+
+        def predict(self, prepared):
+            seen.append([each.shape for each in prepared])
+            if len(prepared) == 3:
+                raise MemoryError
+            return [Output(scores=[0.5], labels=[0], boxes_xyxy=[[0, 0, *each.shape[1::-1]]]) for each in prepared]
+
+    monkeypatch.setattr(validation, "open_model", lambda *given: Batching(given[-1]))
+    result = cb.val("best.pt", "coco", batch=3)
+    assert ({len(set(shapes)) for shapes in seen}, max(map(len, seen))) == ({1}, 3)
+    sizes = {image["id"]: [image["width"], image["height"]] for image in GT["images"]}
+    assert {record["image_id"]: record["bbox"][2:] for record in read_json(result.output)} == sizes
 
 
 def test_an_interrupted_run_is_kept_and_goes_on(cli, replay):
-    replay.stop_after = 5
+    replay.stop_at = IN_ORDER[5]
     stopped = cli(*WORDS)
     assert (stopped.code, "5 of 12 images are finished and kept" in stopped.err) == (130, True)
     (partial,) = cli("runs", "runs", "--json").json["runs"]
@@ -140,29 +291,29 @@ def test_an_interrupted_run_is_kept_and_goes_on(cli, replay):
     kept = read_json(f"runs/{partial['name']}.json")
     assert len(kept) == sum(record["image_id"] in first for record in read_json(SHAPES / "bbox.json")) > 0
 
-    replay.stop_after = None
+    replay.stop_at = None
     assert cli(*WORDS, "--json").json["resumed"] == 5
     assert (len(replay.shown), saved_files()) == (12, ["best.json", "best.meta.json"])
     assert cb.val("best.pt", "coco").output.read_bytes() == Path("runs/val/best.json").read_bytes()
 
 
 def test_a_killed_run_goes_on_from_its_last_whole_line(cli, replay):
-    replay.stop_after, replay.stop = 5, SystemExit(137)
+    replay.stop_at, replay.stop = IN_ORDER[5], SystemExit(137)
     cli(*WORDS)
     (journal,) = Path("runs/val").iterdir()
     journal.write_bytes(journal.read_bytes()[:-3])
-    replay.stop_after = None
+    replay.stop_at = None
     assert (cli(*WORDS, "--json").json["resumed"], len(replay.shown)) == (4, 13)
 
 
 @pytest.mark.parametrize("change", ["settings", "weights"])
 def test_another_run_is_not_resumed(cli, replay, change):
-    replay.stop_after = 5
+    replay.stop_at = IN_ORDER[5]
     cli(*WORDS)
-    before, replay.stop_after = saved_files(), None
+    before, replay.stop_at = saved_files(), None
     if change == "weights":
         Path("best.pt").write_bytes(b"retrained")
-    assert cli(*WORDS, *["imgsz=320"] * (change == "settings"), "--json").json["resumed"] == 0
+    assert cli(*WORDS, f"conf={0.01 if change == 'settings' else 0.001}", "--json").json["resumed"] == 0
     assert set(before) < set(saved_files())
 
 
@@ -195,7 +346,7 @@ def test_a_roboflow_folder(replay):
 
 def test_without_sahi(cli, project, monkeypatch):
     monkeypatch.setattr(models, "find_spec", lambda name: None)
-    done = cli(*WORDS)
+    done = cli(*WORDS, "model_type=yolov5")
     assert (done.code, 'pip install ".[sahi]"' in done.err) == (4, True)
 
 
@@ -210,6 +361,8 @@ def test_a_model_that_is_missing_or_of_no_known_kind(cli, project, model, code):
         ("best.pt", None, "ultralytics"),
         ("yolo11n.yaml", None, "ultralytics"),
         ("LibreYOLO9t.pt", None, "libreyolo"),
+        ("yolo9-t", None, "libreyolo"),
+        ("package.nets:run", None, "callable"),
         ("facebook/detr-resnet-50", None, "huggingface"),
         ("model_final.pth", "config.yaml", "detectron2"),
         ("epoch_12.pth", "retinanet.py", "mmdet"),

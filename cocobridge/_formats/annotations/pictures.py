@@ -27,13 +27,13 @@ def find_pictures(given: Any, gt: GroundTruth, options: InputOptions) -> list[Pa
         return [_joined(images.folder, name) or images.find(name) for name in names]
     if path and is_folder(path) and gt.format == "coco":
         path = Path(gt.source)
-    folders = list(_usual_folders(path)) if path else [Path()]
+    folders = list(usual_folders(path)) if path else [Path()]
     sample = names[:: max(len(names) // 20, 1)]
     best = max(folders, key=lambda folder: sum(_joined(folder, name) is not None for name in sample))
     return [_joined(best, name) for name in names]
 
 
-def _usual_folders(path: Path) -> Iterator[Path]:
+def usual_folders(path: Path) -> Iterator[Path]:
     """Yield the most telling first: `val2017/` for `annotations/instances_val2017.json`, before any `images/`."""
     home = path if is_folder(path) else path.parent
     roots = [home, home.absolute().parent]

@@ -26,7 +26,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source, options: InputOptions) -> Predictions:
     if _is_saved(first_of(preview(source))):
         return _read_saved(source, options)
-    return read_outputs(source.name, entries(source, _is_output), _unpack, options, "index")
+    return read_outputs(source.name, entries(source, _is_output), unpack, options, "index")
 
 
 def _is_saved(entry: Any) -> bool:
@@ -37,7 +37,7 @@ def _is_output(value: Any) -> bool:
     return has(value, "pred_classes") or has(field(value, "instances"), "pred_classes")
 
 
-def _unpack(value: Any) -> Output:
+def unpack(value: Any) -> Output:
     instances = value if has(value, "pred_classes") else value["instances"]
     masks, keypoints = field(instances, "pred_masks"), field(instances, "pred_keypoints")
     return Output(

@@ -1,0 +1,175 @@
+"""What `val` needs of a model, whatever its framework."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from cocobridge._inference.options import CONF, MAX_DET, OUTPUTS, InferenceOptions
+from cocobridge._inference.pictures import Picture, Pixels
+from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.options import IouType, LabelRule, PathLike
+
+
+class Batch(NamedTuple):
+    """An image's output depends on its `frame` alone, and not on the others, so any part of a batch can be run."""
+
+    images: list[int]
+    frame_hw: tuple[int, int] | None = None
+
+
+class Adapter(ABC):
+    """A subclass loads the model, calls `choose_task`, and leaves in the attributes what the model really uses."""
+
+    name: str
+    packages: tuple[str, ...] = ()
+    """Those whose versions the sidecar records."""
+    labels: LabelRule = "index"
+    """What a class number means where the model has no names."""
+    mixes_sizes: bool = False
+    """Whether images of different sizes can share a batch without changing each other's output."""
+    tells_task: bool = True
+    """False if only the output shows whether there are masks or keypoints."""
+    fetches: ClassVar[bool] = False
+    """Whether the framework finds and downloads data sets."""
+
+    def __init__(self, options: InferenceOptions) -> None:
+        self.options = options
+        self.task = "detect"
+        self.outputs: tuple[IouType, ...] = ("bbox",)
+        self.names: Mapping[int, str] | None = None
+        self.renumbered: Mapping[int | str, int] = {}
+        self.device: Any = None
+        self.as_its_validation = options.rules.partition("@")[0].lower() == self.name
+        self.conf: float = CONF if options.conf is None else options.conf
+        self.max_det: int = options.max_det or MAX_DET
+        self.nms_iou: float | None = None
+        """None if the model has no NMS that can be set."""
+        self.imgsz: tuple[int, ...] = options.sides
+        self.batch = options.batch
+        self.inverse_depth = False
+        self.stuff: set[int] = set()
+        """The class numbers that the ground truth does not split into instances."""
+
+    @abstractmethod
+    def load(self, model: Any, config: PathLike | None) -> None:
+        """`model` is a path, a name, or the framework's own object."""
+
+    def prepare(self, pixels: Pixels, path: Path, frame_hw: tuple[int, int] | None) -> Any:
+        """Make one image ready for the network. This runs in other threads, ahead of `predict`."""
+        return pixels
+
+    @abstractmethod
+    def predict(self, prepared: list[Any]) -> list[Any]:
+        """Return an output per image, in its own pixels: an `Output`, or what `other_tasks` takes."""
+
+    def batches(self, pictures: Sequence[Picture]) -> list[Batch]:
+        """Put together only images of one size, unless the adapter `mixes_sizes`, so that none is padded."""
+        alike = defaultdict(list)
+        for image, picture in enumerate(pictures):
+            alike[None if self.mixes_sizes or self.batch == 1 else picture.likely_size()].append(image)
+        return sorted(Batch(part) for images in alike.values() for part in chunks(images, self.batch))
+
+    def find_data(self, name: str) -> Path:
+        """Return the YAML file of a data set that the framework knows by name."""
+        raise NotImplementedError
+
+    def fetch_data(self, file: Path, split: str | None, *, download: bool) -> Path:
+        """Return the data set's root. `download` also runs a script, if that is what the file holds."""
+        raise NotImplementedError
+
+    def choose_task(self, own: str, others: Collection[str] = ()) -> None:
+        """`others` are what else the model can be scored on."""
+        asked = self.options.task
+        can = dict.fromkeys([own, *others, *(["detect"] if own in OUTPUTS else [])])
+        if asked is not None and asked not in can:
+            raise OptionError(f"The task is {asked}, but the model is for {' or '.join(can)}. Leave out --task.")
+        self.task = asked or own
+        self.outputs = OUTPUTS.get(self.task, ())
+
+    def choose_device(self, own: Any = None) -> None:
+        """`own` is where a live model already is. A GPU that is not there gives way to the CPU, with a warning."""
+        import torch
+
+        gpus, apple = torch.cuda.device_count(), torch.backends.mps.is_available()
+        asked = str(own or "auto" if self.options.device is None else self.options.device).strip().lower()
+        if asked in ("auto", "", "none"):
+            asked = "cuda" if gpus else "mps" if apple else "cpu"
+        asked = "cuda:0" if asked == "cuda" else f"cuda:{asked}" if asked.isdigit() else asked
+        try:
+            device = torch.device(asked)
+        except RuntimeError:
+            raise OptionError(f"device is {self.options.device!r}; give one, such as cpu, 0 or cuda:0.") from None
+        absent = (device.type == "cuda" and device.index >= gpus) or (device.type == "mps" and not apple)
+        self.device = torch.device("cpu") if absent else device
+
+    @property
+    def autocasts(self) -> bool:
+        return self.options.half and getattr(self.device, "type", None) == "cuda"
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Run the network within this."""
+        import torch
+
+        dtype = getattr(torch, self.options.amp_dtype)
+        with torch.no_grad(), torch.autocast("cuda", dtype) if self.autocasts else torch.no_grad():
+            yield
+
+    def settings(self) -> dict[str, Any]:
+        """Return what was used, as the sidecar has it."""
+        used = {"imgsz": max(self.imgsz, default=None), "device": None if self.device is None else str(self.device)}
+        if self.task in OUTPUTS:
+            iou = self.options.iou if self.nms_iou is None else self.nms_iou
+            used |= {"conf": self.conf, "nms_iou": iou, "max_det": self.max_det, "slice": 0, "boxes_from": "head"}  # type: ignore[dict-item]
+        shape = {"input_size": "x".join(map(str, self.imgsz))} if len(set(self.imgsz)) > 1 else {}
+        half = {"amp_dtype": self.options.amp_dtype} if self.autocasts else {}
+        return {**used, "scored_on": "images", "batch": self.batch, "batch_padding": False, **shape, **half}
+
+    def warnings(self) -> list[InputWarning]:
+        found, asked = [], str(self.options.device).strip().lower()
+        if asked not in ("cpu", "auto", "none", "") and str(self.device) == "cpu":
+            message = f"The device {self.options.device!r} is not available, so the model ran on the CPU."
+            found.append(InputWarning("device-unavailable", message, {"device": "cpu"}))
+        if self.options.half and not self.autocasts:
+            message = "half is for a network that val itself runs on a CUDA GPU, so this one ran at its own precision."
+            found.append(InputWarning("half-unused", message, {"half": False}))
+        return found
+
+    def keep_own(self, conf: float, max_det: int) -> None:
+        """Under the framework's own rules, the model's settings take the place of our defaults."""
+        if self.as_its_validation:
+            self.conf = conf if self.options.conf is None else self.conf
+            self.max_det = self.options.max_det or max_det
+
+    def set_thresholds(self, network: Any, *spellings: tuple[str, str, str]) -> None:
+        """Set the score threshold, that of NMS and the cap in each module that has attributes of these names."""
+        for module in network.modules():
+            for score, nms, cap in (names for names in spellings if all(hasattr(module, name) for name in names)):
+                self.keep_own(getattr(module, score), getattr(module, cap))
+                self.nms_iou = getattr(module, nms) if self.options.iou is None else self.options.iou
+                for name, value in ((score, self.conf), (nms, self.nms_iou), (cap, self.max_det)):
+                    setattr(module, name, value)
+
+
+def chunks(images: list[int], size: int) -> list[list[int]]:
+    return [images[start : start + size] for start in range(0, len(images), size)]
+
+
+def in_float32(value: Any, rows: slice = slice(None)) -> Any:
+    """Take these rows of every tensor in a network's output. Post-processing at half precision would round boxes."""
+    if isinstance(value, dict):
+        return type(value)(**{key: in_float32(each, rows) for key, each in value.items()})
+    if isinstance(value, list | tuple):
+        return type(value)(in_float32(each, rows) for each in value)
+    if not getattr(value, "ndim", 0):
+        return value
+    return value[rows].float() if value.is_floating_point() else value[rows]
+
+
+def numbered(names: Any) -> dict[int, str] | None:
+    """Take class names as a list, or by number."""
+    pairs = names.items() if isinstance(names, Mapping) else enumerate(() if names is None else names)
+    return {int(number): str(name) for number, name in pairs} or None

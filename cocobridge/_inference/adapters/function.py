@@ -1,0 +1,59 @@
+"""Any Python callable. It gets one Pillow image, and returns what `evaluate` takes live for one image."""
+
+import runpy
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from cocobridge._formats.detections import read_predictions
+from cocobridge._inference.adapters.base import Adapter, numbered
+from cocobridge._inference.options import OUTPUTS
+from cocobridge._inference.pictures import Pixels
+from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.options import InputOptions, is_path
+
+
+class Function(Adapter):
+    name = "callable"
+
+    def load(self, model: Any, config: Any) -> None:
+        """It may have the attributes `task` and `names`. Without a task, its output shows what is scored."""
+        if is_path(model):
+            home, _, name = str(model).rpartition(":")
+            model = runpy.run_path(home)[name] if home.endswith(".py") else getattr(import_module(home), name)
+        self.function, self.names = model, numbered(getattr(model, "names", None))
+        self.batch, self.imgsz = 1, ()
+        task = self.options.task or getattr(model, "task", None)
+        self.choose_task(task or "detect")
+        self.tells_task = task is not None
+
+    def prepare(self, pixels: Pixels, path: Path, frame_hw: Any) -> Any:
+        image: Any = Image.fromarray(pixels)
+        image.filename = str(path)
+        return image
+
+    def predict(self, prepared: list[Any]) -> list[Any]:
+        found = [self.function(image) for image in prepared]
+        if self.task not in OUTPUTS:
+            return found
+        try:
+            return [read_predictions([each], InputOptions()) if _has_any(each) else None for each in found]
+        except InputError as error:
+            raise InputError(
+                f"{error} Return a dict of `boxes` (x1, y1, x2, y2), `scores` and `labels`, or a framework's own "
+                "result; for another task, pass --task."
+            ) from error
+
+    def warnings(self) -> list[InputWarning]:
+        given = [name for name in ("imgsz", "device") if getattr(self.options, name) is not None]
+        message = f"A callable gets the image alone, so {' and '.join(given)} changed nothing."
+        return super().warnings() + ([InputWarning("option-unused", message, dict.fromkeys(given))] if given else [])
+
+
+def _has_any(found: Any) -> bool:
+    return not (isinstance(found, list | tuple) and not found)
+
+
+ADAPTER = Function

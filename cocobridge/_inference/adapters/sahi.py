@@ -1,0 +1,181 @@
+"""SAHI: slicing, and the models that only it knows. It clips boxes, drops keypoints and keeps masks as polygons."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from sahi.auto_model import MODEL_TYPE_TO_MODEL_CLASS_NAME, AutoDetectionModel
+from sahi.models.base import DetectionModel
+from sahi.predict import get_prediction, get_sliced_prediction
+from sahi.prediction import ObjectPrediction
+from sahi.utils.cv import get_coco_segmentation_from_bool_mask
+
+from cocobridge._formats.live.per_image import Output
+from cocobridge._inference.adapters.base import Adapter, numbered
+from cocobridge._inference.found import Found, found_in
+from cocobridge._inference.pictures import Picture
+from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.masks import decode
+from cocobridge._model.options import PathLike, is_path
+
+_EMPTY = [[0.0] * 6]
+_DEFAULT_OVERLAP = 0.2
+_LOWEST_CONF_FOR_UNIONS = 0.1
+
+
+class Sahi(Adapter):
+    name = "sahi"
+    tells_task = False
+    inner: Adapter | None = None
+
+    def load(self, model: Any, config: PathLike | None) -> None:
+        """`model` may also be another adapter, which is then shown the slices. `name` is the type of a path."""
+        self.batch, self.redrawn = 1, False
+        self.with_masks = isinstance(model, Adapter) and "segm" in model.outputs
+        if isinstance(model, Adapter):
+            if not {"bbox", "segm", "obb"} & {*model.outputs} or self.options.task in ("pose", "obb"):
+                raise OptionError(f"--slice merges boxes and masks, and the task is {model.task}. Leave it out.")
+            self.inner, self.wrapper = model, _Wrapped(model)
+            for name in ("name", "labels", "names", "renumbered", "device", "conf", "max_det", "nms_iou", "imgsz"):
+                setattr(self, name, getattr(model, name))
+            self.packages = ("sahi", *model.packages)
+            return
+        if is_path(model):
+            if self.name not in MODEL_TYPE_TO_MODEL_CLASS_NAME:
+                raise OptionError(
+                    f"--model-type is {self.name!r}; choose from {', '.join(MODEL_TYPE_TO_MODEL_CLASS_NAME)}."
+                )
+            path, device = config and str(Path(config).resolve()), self.options.device
+            device = None if device in (None, "auto") else str(device)
+            model = AutoDetectionModel.from_pretrained(self.name, os.fspath(model), config_path=path, device=device)
+        model.confidence_threshold = self.conf
+        model.image_size = max(self.imgsz, default=model.image_size)
+        self.wrapper, self.names, self.device = model, numbered(model.category_mapping), str(model.device)
+        self.packages = ("sahi", "torch", self.name)
+        self.choose_task("detect", ("segment",))
+
+    @property
+    def merging(self) -> tuple[str, str, float]:
+        """SAHI's own choice of method, measure and threshold: at a low `conf`, its unions would inflate good boxes."""
+        return ("NMS", "IOU", 0.5) if self.conf < _LOWEST_CONF_FOR_UNIONS else ("GREEDYNMM", "IOS", 0.5)
+
+    @property
+    def overlap(self) -> float:
+        return _DEFAULT_OVERLAP if self.options.overlap is None else self.options.overlap
+
+    def predict(self, prepared: list[Any]) -> list[Any]:
+        log = logging.getLogger("sahi")  # It has a line for every box that it drops.
+        before, log.disabled = log.disabled, True
+        try:
+            return [self._output(self._objects(pixels)) for pixels in prepared]
+        finally:
+            log.disabled = before
+
+    def _objects(self, pixels: Any) -> Any:
+        if self.options.slice is None:
+            return get_prediction(pixels, self.wrapper, verbose=0).object_prediction_list
+        method, measure, threshold = self.merging
+        return get_sliced_prediction(
+            pixels,
+            self.wrapper,
+            slice_height=self.options.slice,
+            slice_width=self.options.slice,
+            overlap_height_ratio=self.overlap,
+            overlap_width_ratio=self.overlap,
+            postprocess_type=method,
+            postprocess_match_metric=measure,
+            postprocess_match_threshold=threshold,
+            postprocess_class_agnostic=self.options.agnostic,
+            verbose=0,
+        ).object_prediction_list
+
+    def _output(self, objects: list[Any]) -> Output:
+        parts = [each.mask and [list(map(float, part)) for part in each.mask.segmentation] for each in objects]
+        self.redrawn |= any(parts)
+        wrapped = self.wrapper if self.inner else None
+        if wrapped and self.inner:
+            self.labels, self.names = wrapped.labels, wrapped.names
+        return Output(
+            scores=[each.score.value for each in objects],
+            labels=[wrapped.keys[each.category.id] if wrapped else each.category.id for each in objects],
+            boxes_xyxy=[each.bbox.to_xyxy() for each in objects],
+            polygons=[each or _EMPTY for each in parts] if any(parts) or self.with_masks else None,
+        )
+
+    @property
+    def autocasts(self) -> bool:
+        return self.inner is not None and self.inner.autocasts
+
+    def settings(self) -> dict[str, Any]:
+        used = super().settings() | {"boxes_from": "masks" if self.redrawn else "head"}
+        if self.options.slice is None:
+            return used
+        merging = " ".join(map(str, self.merging)) + (", class-agnostic" if self.options.agnostic else "")
+        return used | {"slice": self.options.slice, "overlap": self.overlap, "merging": merging}
+
+    def warnings(self) -> list[InputWarning]:
+        found = self.inner.warnings() if self.inner else super().warnings()
+        if self.inner is None:
+            message = (
+                "Only SAHI knows this model. Thresholds and caps inside it stay as they are, so it may give fewer "
+                "detections than conf and max_det allow."
+            )
+            found.append(InputWarning("through-sahi", message))
+        if self.redrawn:
+            message = (
+                "SAHI keeps masks as polygons, which fills their holes, and replaces each box by its mask's outline in "
+                "whole pixels. That can cost small objects much of their IoU. With --task detect, slices keep the "
+                "model's own boxes."
+            )
+            found.append(InputWarning("boxes-from-masks", message))
+        return found
+
+
+class _Wrapped(DetectionModel):  # type: ignore[misc]
+    """An adapter, as SAHI's slicing takes a model."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter, self.labels, self.names = adapter, adapter.labels, dict(adapter.names or {})
+        self.keys: list[int | str] = []
+        """The model's classes, by the numbers that SAHI gets."""
+        super().__init__(confidence_threshold=adapter.conf, load_at_init=False)
+
+    def set_device(self, device: Any = None) -> None:
+        """SAHI's own would hide the GPUs from the whole process."""
+        self.device = self.adapter.device
+
+    def perform_inference(self, image: Any) -> None:
+        self.perform_batch_inference([image])
+
+    def perform_batch_inference(self, images: list[Any]) -> None:
+        adapter, self._original_predictions = self.adapter, []
+        for image in images:
+            (batch,) = adapter.batches([Picture(Path(), image.shape[1::-1])])
+            (output,) = adapter.predict([adapter.prepare(image, Path(), batch.frame_hw)])
+            self._original_predictions.append(found_in(output, adapter))
+
+    def convert_original_predictions(self, shift_amount: Any = (0, 0), full_shape: Any = None) -> None:
+        shifts, shapes = (
+            [each] if each is None or isinstance(each[0], int) else each for each in (shift_amount, full_shape)
+        )
+        self._object_prediction_list_per_image = [
+            self._objects(found, list(shift), shape)
+            for found, shift, shape in zip(self._original_predictions, shifts, shapes, strict=True)
+        ]
+
+    def _objects(self, found: Found, shift: list[int], shape: Any) -> list[Any]:
+        self.labels, objects = found.rule, []
+        self.names.update(found.names)
+        self.keys += [key for key in dict.fromkeys(found.labels) if key not in self.keys]
+        for row, box in enumerate(found.upright()):
+            outline = None
+            if found.masks and isinstance(mask := found.masks[row], dict):
+                outline = get_coco_segmentation_from_bool_mask(decode(mask)) or None
+            if (box[2] > max(box[0], 0) and box[3] > max(box[1], 0)) or outline:
+                number = self.keys.index(found.labels[row])
+                objects.append(ObjectPrediction(box, number, str(number), outline, found.scores[row], shift, shape))
+        return objects
+
+
+ADAPTER = Sahi

@@ -1,0 +1,200 @@
+"""Boxes, masks, keypoints and rotated boxes: save them as one run, and score each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from cocobridge._detection.evaluation import Evaluation, Scoring
+from cocobridge._detection.loading import load
+from cocobridge._detection.result import Result
+from cocobridge._engine.operating_point import thresholds_by_label
+from cocobridge._formats.annotations.pictures import find_pictures
+from cocobridge._formats.annotations.splits import coco_file, is_named_for
+from cocobridge._formats.detections import resolve
+from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._formats.io.folders import child, is_folder
+from cocobridge._formats.raw import Predictions
+from cocobridge._inference.adapters.base import Adapter
+from cocobridge._inference.found import Found, as_predictions, found_in
+from cocobridge._inference.journal import Journal
+from cocobridge._inference.options import OUTPUTS
+from cocobridge._inference.pictures import Picture
+from cocobridge._model.columns import GroundTruth
+from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, OptionError, counted
+from cocobridge._model.keywords import ModelKeywords
+from cocobridge._model.options import SHAPES, InputOptions, IouType, is_path
+from cocobridge._runs import saving
+from cocobridge._runs.paths import sidecar_path
+from cocobridge._runs.sidecar import Origin
+
+INPUT_OPTIONS = (*ModelKeywords.__annotations__, "sigmas")
+GROUPS = {"bbox": "box_metrics", "segm": "mask_metrics", "keypoints": "keypoint_metrics", "obb": "obb_metrics"}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Validation(Result):
+    """A `Result` that knows where its detections were saved."""
+
+    output: Path
+    """The saved results."""
+    sidecar: Path
+    """What produced them."""
+    results: dict[str, Result]
+    """For each of the model's outputs, by IoU type."""
+    _evaluation: Evaluation
+
+
+class Detection:
+    identity = None
+
+    def __init__(
+        self, adapter: Adapter, name: str, data: Any, options: Mapping[str, Any], scoring: Mapping[str, Any]
+    ) -> None:
+        """Unless `scoring` has an IoU type, it is that of the task that was asked for, or else the model's first."""
+        self.adapter, self.name, self.given = adapter, name, data
+        asked = adapter.options.task
+        iou_type = scoring["iou_type"] or (OUTPUTS[asked][-1] if asked else adapter.outputs[0])
+        if adapter.tells_task and SHAPES[iou_type] not in ("boxes", *(SHAPES[each] for each in adapter.outputs)):
+            raise OptionError(f"The model predicts no {SHAPES[iou_type]}. Leave out --iou-type.")
+        self.scoring = Scoring(**{**scoring, "iou_type": iou_type})
+        self.reading = InputOptions(iou_type=iou_type, **options)
+        self.data = _annotations(data, self.reading)
+        self.gt = gt = read_ground_truth(self.data, self.reading)
+        thresholds_by_label(self.scoring.score_threshold, gt.classes)
+        paths, sizes = _all_pictures(self.data, gt, self.reading), gt.images.sizes_wh.astype(int).tolist()
+        unknown = (gt.images.sizes_wh == 1).all()
+        self.pictures = [Picture(p, (0, 0) if unknown else tuple(size)) for p, size in zip(paths, sizes, strict=True)]
+        self.suffix = ".json"
+        self._checked: set[int | str] = set()
+
+    def prepare(self, output: Path, inputs: list[Any], about: dict[str, Any]) -> None:
+        point = {name: getattr(self.scoring, name) for name in ("iou_type", "score_threshold", "iou_threshold")}
+        origin = {"score_threshold_origin": "default" if self.scoring.score_threshold == 0.5 else "given"}
+        about = about | {"meta": {**point, **origin, **about["meta"]}}
+        self.destination = saving.prepare(output, self.data, self.gt, self.reading, inputs=inputs, **about)
+
+    def record(self, image: int, output: Any, partial: Path | None) -> Found:
+        return found_in(output, self.adapter)
+
+    def check(self, image: int, record: Found) -> None:
+        if not self._checked.issuperset(record.labels):
+            resolve(as_predictions({image: record}, self.gt.images, self.name, self.adapter), self.gt, self.reading)
+            self._checked.update(record.labels)
+
+    def keep(self, journal: Journal) -> str:
+        partial, covered = journal.path.with_suffix(".json"), np.zeros(len(self.gt.images), dtype=bool)
+        covered[list(journal.finished)] = True
+        self._save(partial, self._predictions(journal), covered)
+        return f"Their results so far are in {partial}."
+
+    def finish(self, journal: Journal) -> Validation:
+        raw, path = self._predictions(journal), self.destination.path
+        run = load(self.gt, raw, self.reading, self.scoring)
+        settings = self._save(path, raw, None)
+        others, found = self._other_outputs(raw)
+        results = {run.result.iou_type: run.result} | {each.iou_type: each for each in others}
+        main = results.get(self._outputs(raw)[-1], run.result)
+        checked = {warning.code: warning for each in others for warning in each.warnings}
+        advised = [
+            *run.result.warnings,
+            *(w for c, w in checked.items() if c not in {x.code for x in run.result.warnings}),
+        ]
+        found += [each._advising(INPUT_OPTIONS, "evaluate, which scores the saved results") for each in advised]
+        extras = {
+            "task": next(task for task, outputs in OUTPUTS.items() if outputs[-1] == self._outputs(raw)[-1]),
+            "settings": settings,
+            **{GROUPS[name]: each.metrics | _short_keys(each) for name, each in results.items() if name in GROUPS},
+        }
+        result = replace(
+            run.result,
+            metrics=run.result.metrics | _short_keys(main),
+            warnings=(*self.adapter.options.warnings(), *self._capped(), *found),
+            _extras=run.result._extras | extras,
+        )
+        partial = journal.path.with_suffix(".json")
+        for leftover in (partial, sidecar_path(partial)):
+            leftover.unlink(missing_ok=True)
+        return Validation(**vars(result), output=path, sidecar=sidecar_path(path), results=results, _evaluation=run)  # type: ignore[arg-type]
+
+    def _outputs(self, raw: Predictions) -> tuple[IouType, ...]:
+        if self.adapter.tells_task or self.adapter.options.task:
+            return self.adapter.outputs if self.adapter.tells_task else OUTPUTS[self.adapter.options.task or ""]
+        if raw.boxes is not None and raw.boxes.shape[1] > 4:
+            return ("obb",)
+        shapes: dict[IouType, Any] = {"bbox": raw.boxes, "segm": raw.segmentations, "keypoints": raw.keypoints}
+        return tuple(name for name, column in shapes.items() if column is not None)
+
+    def _other_outputs(self, raw: Predictions) -> tuple[list[Result], list[InputWarning]]:
+        """A ground truth may well have boxes alone."""
+        results, found = [], []
+        for iou_type in (each for each in self._outputs(raw) if each != self.scoring.iou_type):
+            try:
+                reading, scoring = replace(self.reading, iou_type=iou_type), replace(self.scoring, iou_type=iou_type)
+                results.append(load(_annotations(self.given, reading), raw, reading, scoring).result)
+            except InputError as error:
+                message = f"The model's {SHAPES[iou_type]} are saved, but not scored. {error.args[0]}"
+                found.append(
+                    InputWarning("output-unscored", f"{message} To do without, pass --task detect.", {"task": "detect"})
+                )
+        return results, found
+
+    def _capped(self) -> list[InputWarning]:
+        cap = self.adapter.max_det
+        if not (crowded := np.count_nonzero(np.bincount(self.gt.image[~self.gt.crowd]) > cap)):
+            return []
+        message = (
+            f"The model gives at most {cap} detections an image, and {counted(int(crowded), 'image')} had more objects "
+            "than that, which limits recall. Raise --max-det, if the model has more to give."
+        )
+        return [InputWarning("max-det-too-low", message)]
+
+    def _predictions(self, journal: Journal) -> Predictions:
+        decode = msgspec.json.Decoder(Found).decode
+        finished = {image: decode(record) for image, record in journal.finished.items()}
+        return as_predictions(finished, self.gt.images, self.name, self.adapter)
+
+    def _save(self, path: Path, raw: Predictions, covered: Any) -> dict[str, Any]:
+        gt, detections = self.gt, resolve(raw, self.gt, replace(self.reading, iou_type=None))
+        if covered is not None:
+            gt, detections = gt.on_images(covered), detections.on_images(covered)
+        adapter = self.adapter
+        to = replace(self.destination, path=path, stated=adapter.settings() | self.destination.stated)
+        likely = {"framework": adapter.name, "architecture": self.name}
+        return saving.save_run(to, gt, detections, Origin(None, self.name, adapter.name), likely, adapter.packages)
+
+
+def _short_keys(result: Result) -> dict[str, float | None]:
+    """Return the four figures that `libreyolo val` prints, where the rules are those of its keys."""
+    if result.rules.partition("@")[0].lower() != "libreyolo":
+        return {}
+    figures = result.metrics
+    recall = next((figures[name] for name in ("AR100", "AR") if name in figures), None)
+    return {"mAP50": figures["AP50"], "mAP50_95": figures["AP"], "precision": figures["AP"], "recall": recall}
+
+
+def _annotations(data: Any, options: InputOptions) -> Any:
+    """A folder's COCO file comes before its YOLO labels. A split that cannot be had is refused before the run."""
+    if not is_path(data):
+        return data
+    path = Path(data)
+    if is_folder(path):
+        return coco_file(path, options) or child(path, "data.yaml") or data
+    if path.suffix.lower() == ".json" and options.split and not is_named_for(path, options.split):
+        raise OptionError(
+            f"{data} holds one split, so split={options.split} would change nothing. Give that split's file."
+        )
+    return data
+
+
+def _all_pictures(data: Any, gt: GroundTruth, options: InputOptions) -> list[Path]:
+    pictures = find_pictures(data, gt, options)
+    if None in pictures:
+        raise InputNotFoundError(
+            f"{pictures.count(None):,} of the {len(pictures):,} images of {gt.source} are not found, such as "
+            f"{gt.images.called(pictures.index(None))!r}. Pass --image-dir with their folder."
+        )
+    return [picture for picture in pictures if picture]

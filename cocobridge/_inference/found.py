@@ -1,0 +1,131 @@
+"""One image's detections, as plain values that the journal can hold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+from pycocotools import mask as mask_api
+
+from cocobridge._formats.live.per_image import Output, read_outputs
+from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.shapes.masks import Rle
+from cocobridge._inference.adapters.base import Adapter
+from cocobridge._model.arrays import Ints
+from cocobridge._model.columns import Images
+from cocobridge._model.errors import InputError
+from cocobridge._model.options import Angles, BoxFormat, InputOptions, LabelRule
+
+
+class Found(msgspec.Struct, array_like=True, gc=False):
+    """The best come first."""
+
+    rule: LabelRule
+    names: dict[int, str] = {}
+    labels: list[int | str] = []
+    scores: list[float] = []
+    boxes: list[list[float]] | None = None
+    box_format: BoxFormat = "xyxy"
+    angles: Angles | None = None
+    masks: list[dict[str, Any] | list[list[float]] | None] | None = None
+    keypoints: list[list[list[float]]] | None = None
+
+    def upright(self) -> list[list[float]]:
+        """Return the corners of boxes that enclose the detections."""
+        if self.boxes is None:
+            boxes = np.reshape([mask_api.toBbox(mask) for mask in self.masks or ()], (-1, 4))
+            return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]).tolist()  # type: ignore[no-any-return]
+        boxes = np.array(self.boxes)
+        if self.angles:
+            angle = np.radians(boxes[:, 4:]) if self.angles.startswith("degrees") else boxes[:, 4:]
+            reach = (boxes[:, 2:4] * np.abs(np.cos(angle)) + boxes[:, [3, 2]] * np.abs(np.sin(angle))) / 2
+            return np.hstack([boxes[:, :2] - reach, boxes[:, :2] + reach]).tolist()  # type: ignore[no-any-return]
+        corners = boxes.reshape(len(boxes), -1, 2)
+        return np.hstack([corners.min(axis=1), corners.max(axis=1)]).tolist()  # type: ignore[no-any-return]
+
+
+def found_in(output: Output | Predictions | None, adapter: Adapter) -> Found:
+    """Keep what reaches `conf`, up to `max_det`, and only the shapes that the task has."""
+    if isinstance(output, Output):
+        reading = InputOptions(iou_type="bbox" if adapter.tells_task and adapter.outputs == ("bbox",) else None)
+        output = read_outputs("its output", [(0, output)], lambda each: each, reading, adapter.labels)
+    if output is None or not len(output.scores):
+        return Found(adapter.labels)
+    if not all(np.isfinite(each).all() for each in (output.scores, output.boxes, output.keypoints) if each is not None):
+        raise InputError("its output holds NaN or an infinite number.")
+    rows = np.argsort(-output.scores, kind="stable")
+    rows = rows[output.scores[rows] >= adapter.conf * (1 - 1e-6)]  # The model may have compared in float32.
+    if adapter.nms_iou is None and adapter.options.iou is not None:
+        rows = rows[_suppress(_plain(output.take(rows), adapter), adapter.options.iou)]
+    return _plain(output.take(rows[: adapter.max_det]), adapter)
+
+
+def _plain(kept: Predictions, adapter: Adapter) -> Found:
+    if not len(kept.scores):
+        return Found(adapter.labels)
+    keys = [adapter.renumbered.get(key, key) for key in kept.classes.values]
+    masks = kept.segmentations if "segm" in adapter.outputs or not adapter.tells_task else None
+    keypoints = kept.keypoints if "keypoints" in adapter.outputs or not adapter.tells_task else None
+    return Found(
+        kept.labels,
+        dict(kept.names or {}),
+        [keys[slot] for slot in kept.classes.index.tolist()],
+        kept.scores.tolist(),
+        None if kept.boxes is None else kept.boxes.tolist(),
+        kept.box_format,
+        kept.angles,
+        None if masks is None else [_as_json(mask) for mask in masks],
+        None if keypoints is None else keypoints.tolist(),
+    )
+
+
+def _as_json(mask: Any) -> Any:
+    if not isinstance(mask, Rle):
+        return mask
+    return {"size": list(mask.size), "counts": mask.counts.decode() if isinstance(mask.counts, bytes) else mask.counts}
+
+
+def _suppress(found: Found, threshold: float) -> Ints:
+    """Return the rows that NMS within each class leaves."""
+    boxes, labels = np.reshape(found.upright(), (-1, 4)), Keys.of(found.labels).index
+    boxes[:, 2:] -= boxes[:, :2]
+    kept = np.ones(len(boxes), dtype=bool)
+    for row in range(len(boxes) - 1):
+        if kept[row]:
+            overlap = mask_api.iou(boxes[row + 1 :], boxes[row : row + 1], [0])[:, 0]
+            kept[row + 1 :] &= (overlap <= threshold) | (labels[row + 1 :] != labels[row])
+    return np.flatnonzero(kept)
+
+
+def as_predictions(finished: Mapping[int, Found], images: Images, source: str, adapter: Adapter) -> Predictions:
+    """`finished` goes by index into `images`."""
+    order = sorted(finished)
+    slots = np.repeat(np.arange(len(order)), [len(finished[image].scores) for image in order]).astype(np.int64)
+    parts = [finished[image] for image in order if finished[image].scores]
+    first = parts[0] if parts else Found(adapter.labels)
+
+    def joined(name: str) -> Any:
+        columns = [getattr(part, name) for part in parts]
+        return None if None in columns or not parts else np.concatenate(columns, dtype=np.float64)
+
+    masks = [mask for part in parts for mask in part.masks or [None] * len(part.scores)]
+    names = {number: name for part in parts for number, name in part.names.items()}
+    return Predictions(
+        source=source,
+        where=lambda row: f"{source} on {images.called(order[slots[row]])}",
+        format=adapter.name,
+        images=Keys([images.ids[image] for image in order], slots),
+        classes=Keys.of([label for part in parts for label in part.labels]),
+        scores=joined("scores") if parts else np.empty(0),
+        boxes=joined("boxes") if parts else np.empty((0, 4)),
+        box_format=first.box_format,
+        angles=first.angles,
+        segmentations=[_as_shape(mask) for mask in masks] if any(masks) else None,
+        keypoints=joined("keypoints"),
+        labels=adapter.labels if adapter.names and not names else first.rule,
+        names={**(adapter.names or {}), **names} or None,
+    )
+
+
+def _as_shape(mask: Any) -> Any:
+    return Rle(tuple(mask["size"]), mask["counts"]) if isinstance(mask, dict) else mask

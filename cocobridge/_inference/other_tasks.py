@@ -1,0 +1,176 @@
+"""Classification, points, semantic, panoptic, depth and restoration: save a run, and score what was saved."""
+
+import json
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+
+from cocobridge._formats.annotations.pictures import usual_folders
+from cocobridge._formats.io.folders import is_folder
+from cocobridge._formats.io.image_files import SUFFIXES, ImageFolder
+from cocobridge._formats.io.inputs import check_not_input, note_inputs, protecting_inputs
+from cocobridge._formats.io.lists import read_names
+from cocobridge._formats.io.output import check_target, staged, write_text
+from cocobridge._formats.other_tasks import suggesting_task
+from cocobridge._inference.adapters.base import Adapter
+from cocobridge._inference.journal import Journal
+from cocobridge._inference.layouts import LAYOUTS
+from cocobridge._inference.pictures import Picture
+from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, OptionError
+from cocobridge._model.options import is_path
+from cocobridge._runs import references, saving, sidecar
+from cocobridge._runs.budgets.find import read_budget
+from cocobridge._runs.paths import SUFFIX
+from cocobridge._runs.settings import NAMES, check_settings
+from cocobridge._tasks.reading.data_yaml import DataYaml
+from cocobridge._tasks.reading.pairing import Side
+from cocobridge._tasks.result import TaskResult
+from cocobridge._tasks.scoring import evaluate, task_named
+
+_OF_THE_MODEL = {"semantic": ("labels",), "points": ("labels",), "panoptic": ("labels", "names")}
+"""The options that are applied on saving, and so not again in scoring."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class TaskValidation(TaskResult):
+    """A `TaskResult` that knows where its predictions were saved."""
+
+    output: Path
+    """The saved predictions: a file or a folder."""
+    sidecar: Path
+    """What produced them."""
+
+
+class OtherTask:
+    def __init__(self, adapter: Adapter, name: str, data: Any, options: dict[str, Any]) -> None:
+        self.adapter, self.name, self.data, self.assumed = adapter, name, data, []
+        if adapter.task == "depth" and adapter.inverse_depth and not options.keys() & {"inverse", "align"}:
+            options = options | {"inverse": True, "align": "scale-shift"}
+            message = (
+                "The model predicts relative inverse depth, so each map was fitted to its truth, and the figures are "
+                "no measure of metric depth. To score the saved maps alike, pass --inverse --align scale-shift."
+            )
+            self.assumed = [InputWarning("relative-depth", message, {"inverse": True, "align": "scale-shift"})]
+        applied = _OF_THE_MODEL.get(adapter.task, ())
+        self.options = {key: value for key, value in options.items() if key not in applied}
+        task: Any = task_named(adapter.task, self.options)
+        with suggesting_task(adapter.task, data, None):
+            self.truth = task.read_truth(data)
+        self.pictures = [Picture(path) for path in _photos(self.truth, data, options)]
+        names = {} if "labels" in options or "names" in self.options else adapter.names or {}
+        names = read_names(options["names"]) if "names" in applied and "names" in options else names
+        self.layout = LAYOUTS[adapter.task](task, self.truth, names, options.get("labels", adapter.labels))
+        self.suffix = self.layout.suffix
+        self.identity = (self.layout.file_suffix or adapter.task == "points") and (
+            self.layout.numbers,
+            options.get("data_range"),
+        )
+        if things := getattr(task, "things", None):
+            adapter.stuff = {own for own, true in self.layout.numbers.items() if true not in things}
+
+    def prepare(self, output: Path, inputs: list[Any], about: dict[str, Any]) -> None:
+        if self.suffix and (output.suffix != self.suffix or output.name.endswith(SUFFIX)):
+            raise OptionError(f"The output is {str(output)!r}; for {self.adapter.task}, give a {self.suffix} file.")
+        stem = output.with_suffix("") if self.suffix else output
+        self.output, self.folder, self.sidecar = output, stem, Path(f"{stem}{SUFFIX}")
+        self.trained, files = ({}, []) if about["training"] is None else read_budget(about["training"], None)
+        self.stated = check_settings(about["meta"])
+        note_inputs([*inputs, *files, *{picture.path.parent for picture in self.pictures}])
+        with protecting_inputs(apart=True):
+            earlier = sidecar.read_sidecar(self.sidecar)[1] if self.sidecar.exists() else {}
+        for target in (output, self.sidecar, *([stem] if self.layout.file_suffix else [])):
+            check_not_input(target, within=True)
+            if earlier.get("task") != self.adapter.task and check_target(target).is_file():
+                raise OptionError(
+                    f"{target} is no run of {self.adapter.task}, and is not replaced. Choose another name."
+                )
+
+    def record(self, image: int, output: Any, partial: Path | None) -> Any:
+        record, content = self.layout.record(output, self.pictures[image].likely_size())
+        if content is not None and partial is not None:
+            partial.mkdir(parents=True, exist_ok=True)
+            (partial / str(image)).write_bytes(content)
+        return record
+
+    def check(self, image: int, record: Any) -> None:
+        """`record` has refused all that can be known by now."""
+
+    def keep(self, journal: Journal) -> str:
+        return ""
+
+    def finish(self, journal: Journal) -> TaskValidation:
+        """The journal's files stay until the run is scored, so that a wrong option costs no inference."""
+        partial, settings = journal.path.with_suffix(""), self._write_sidecar()
+        for image, name in enumerate(self.truth.names or () if self.layout.file_suffix else ()):
+            parts = [part for part in PurePosixPath(name).parts if part not in ("/", "..")]
+            target = Path(f"{self.folder.joinpath(*parts)}{self.layout.file_suffix}")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(partial / str(image), target)
+        if self.suffix:
+            with staged(self.output) as draft:
+                self.layout.write([msgspec.json.decode(journal.finished[n]) for n in range(len(self.pictures))], draft)
+        try:
+            with protecting_inputs(apart=True):
+                result = evaluate(self.adapter.task, self.data, self.output, **self.options)
+        except InputError as error:
+            kept = f"The predictions are kept in {self.output}, and val need not make them again."
+            raise type(error)(f"{error.args[0]} {kept}", fix=error.fix) from error
+        shutil.rmtree(partial, ignore_errors=True)
+        values = {**result._values, "settings": settings | dict(result._values["settings"])}
+        result = replace(result, warnings=(*self.assumed, *result.warnings), _values=values)
+        return TaskValidation(**vars(result), output=self.output, sidecar=self.sidecar)
+
+    def _write_sidecar(self) -> dict[str, Any]:
+        home, options = self.sidecar.parent, dict(self.options)
+        image_dir = options.pop("image_dir", None)
+        reading = references.ReadingOptions(image_dir=image_dir and references.relative_path(image_dir, home))
+        truth = references.Reference(options=reading)
+        if is_path(self.data):
+            truth.path, truth.sha256 = references.relative_path(self.data, home), references.file_hash(Path(self.data))
+        if "names" in options:
+            options["names"] = read_names(options["names"])
+        if is_path(options.get("colors")):
+            options["colors"] = str(Path(options["colors"]).absolute())
+        likely = {"framework": self.adapter.name, "architecture": self.name}
+        record = sidecar.Sidecar(
+            settings=dict.fromkeys(NAMES) | likely | self.trained | self.adapter.settings() | self.stated,
+            predictions=sidecar.Origin(None, self.name, self.adapter.name),
+            ground_truth=truth,
+            versions=saving.versions(self.adapter.packages),
+        )
+        more = {"task": self.adapter.task, "task_options": json.loads(json.dumps(options, default=list))}
+        write_text(self.sidecar, sidecar.sidecar_text(record, more))
+        return record.settings
+
+
+def _photos(truth: Side, data: Any, options: Mapping[str, Any]) -> list[Path]:
+    """Where the truth does not say which photos it is for, they are looked for as those of detection are."""
+    if not truth.names:
+        raise InputError(f"{truth.source} names no images, so there is nothing to show the model.")
+    found: Mapping[str, Path | None] = truth.photos or {}
+    given = options.get("image_dir")
+    if given is None and not found and (described := DataYaml.of(data, options)):
+        given = described.path(described.split or "val")
+    if given is not None:
+        folder = ImageFolder(given)
+        found = {name: folder.find(name) for name in truth.names}
+    elif not found and is_path(data) and not is_folder(data):
+        places = (each for each in usual_folders(Path(data)) if each.resolve() != Path(data).with_suffix("").resolve())
+        home = next((each for each in places if _beside(each, truth.names[0])), None)
+        found = {name: _beside(home, name) for name in truth.names} if home else {}
+    if missing := [name for name in truth.names if not found.get(name)]:
+        raise InputNotFoundError(
+            f"{len(missing):,} of the {len(truth.names):,} images of {truth.source} are not found, such as "
+            f"{missing[0]!r}. Pass --image-dir with their folder.",
+            fix={"image_dir": ...},
+        )
+    return [photo for name in truth.names if (photo := found[name])]
+
+
+def _beside(folder: Path, name: str) -> Path | None:
+    endings = (spelling for suffix in sorted(SUFFIXES) for spelling in (suffix, suffix.upper()))
+    return next((path for ending in endings if (path := folder / f"{name}{ending}").is_file()), None)
