@@ -15,7 +15,7 @@ from cocobridge._engine.rules import ANY_SIZE, Rules
 from cocobridge._formats.rereading import Rereader
 from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run, offsets
 from cocobridge._model.columns import Classes, Detections, GroundTruth
-from cocobridge._model.errors import InputError
+from cocobridge._model.errors import InputError, counted
 from cocobridge._model.options import InputOptions
 
 Fix = Mapping[str, Any]
@@ -119,7 +119,7 @@ class Sample:
         return 0 if found is None else Trial.run(self.case.matcher.on(gt, found)).ap50
 
     def effect(self, before: float, after: float, how: str = "Read so") -> str:
-        scope = "" if self.is_whole else f" on a sample of {len(self.images)} images"
+        scope = "" if self.is_whole else f" on a sample of {counted(len(self.images), 'image')}"
         return f"{how}, AP50 goes from {before:.2f} to {after:.2f}{scope}."
 
 

@@ -15,8 +15,8 @@ from cocobridge._model.boxes import LARGEST_FRACTION, LAYOUTS, from_xywh, to_xyw
 from cocobridge._model.columns import Detections, GroundTruth
 
 
-def candidates(sample: Sample, given: Detections, geometry: Geometry) -> Iterator[Candidate]:
-    """`given` is the sample as it is read now, and `geometry` what will judge the repairs."""
+def candidates(sample: Sample, given: Detections, geometry: Geometry, *, lost: bool) -> Iterator[Candidate]:
+    """`given` is the sample as it is read now, which if `lost` finds few objects. `geometry` will judge the repairs."""
     gt, options = sample.gt, sample.case.options
     # A layout of one side can mimic another of the other. Objects outside their images show which is at fault.
     outside = overhanging(gt).sum()
@@ -28,6 +28,10 @@ def candidates(sample: Sample, given: Detections, geometry: Geometry) -> Iterato
     if geometry.shape != "masks" or given.masks is None or np.isnan(given.masks.rle_areas).all():
         yield from _frames(sample, given, geometry)  # A run-length mask states its frame.
     yield from (each for each in truths if each not in likely)
+    if lost and geometry.shape == options.shape == "boxes":
+        from cocobridge._checks.slips import slips
+
+        yield from slips(gt, given, options.box_format or sample.case.reader.predictions.box_format)
     yield from geometry.candidates(gt, given, options)
 
 

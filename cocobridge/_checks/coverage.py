@@ -9,7 +9,7 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.arrays import Bools, middle
 from cocobridge._model.duplicates import repeated_rows
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.errors import InputWarning, counted
 
 
 def check_repeats(case: Case) -> InputWarning | None:
@@ -25,9 +25,10 @@ def check_repeats(case: Case) -> InputWarning | None:
     if not len(doubled):
         return None
     message = (
-        f"In {detections.source}, the detections of {len(doubled)} images, such as "
+        f"In {detections.source}, the detections of {counted(len(doubled), 'image')}, such as "
         f"{case.matcher.gt.images.ids[doubled[0]]!r}, are repeated exactly, as a distributed sampler's padding leaves "
-        f"them. The {repeats.sum():,} duplicates count against the model. Pass --drop-duplicates."
+        f"them. {counted(repeats.sum(), 'duplicate counts', 'duplicates count')} against the model. Pass "
+        f"--drop-duplicates."
     )
     return InputWarning("repeated-detections", message, {"drop_duplicates": True})
 
@@ -76,7 +77,7 @@ def cap_warnings(cap: int | None, cut: int, largest: int, objects: int) -> list[
     if not cut:
         return []
     message = (
-        f"AP and AR keep {cap} detections per image and class, which cuts {cut:,} correct ones "
+        f"AP and AR keep {counted(cap, 'detection')} per image and class, which cuts {counted(cut, 'correct one')} "
         f"({cut / objects:.1%} of the objects). Pass --max-dets {largest} to keep them all; "
         "published figures usually keep the cap."
     )

@@ -5,6 +5,7 @@ from functools import cache, partial
 from cocobridge._checks.case import Case, Sample
 from cocobridge._checks.classes import check_classes
 from cocobridge._checks.coverage import check_partial, check_repeats
+from cocobridge._checks.fillers import check_fillers
 from cocobridge._checks.images import check_numbering
 from cocobridge._checks.repairs import check_shapes
 from cocobridge._checks.truth import check_shared_layout, check_truth
@@ -50,4 +51,4 @@ def _try_other_readings(case: Case) -> tuple[Candidate | None, list[InputWarning
         repair, placed = check_shapes(sample)
     classes = check_classes(case, repair if repair and repair.truth is None else None)
     found = [placed or check_numbering(sample), classes, check_zeroed(sample)]
-    return repair, [*found, check_repeats(case), check_partial(case)]
+    return repair, [*found, check_repeats(case), check_partial(case), *check_fillers(sample)]

@@ -10,10 +10,10 @@ from cocobridge._checks.case import Sample, Trial, mask_sample
 from cocobridge._checks.catalogue import candidates
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
-from cocobridge._geometry.bbox import Boxes
+from cocobridge._geometry.bbox import Boxes, box_iou
 from cocobridge._model.advice import advise
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.errors import InputWarning, counted
 
 _GAIN = 1.5
 """How many times better a repair has to fit."""
@@ -40,12 +40,15 @@ def _best_repair(sample: Sample, geometry: Geometry) -> Candidate | None:
         return None
     now = sample.locate(given, sample.gt, geometry)
     best, best_fit = None, 0.0
-    for candidate in candidates(sample, given, geometry) if _GAIN * now.fit <= now.best_possible else ():
+    lost = 2 * int(np.count_nonzero(now.iou)) < len(now.iou)
+    for candidate in candidates(sample, given, geometry, lost=lost) if _GAIN * now.fit <= now.best_possible else ():
         gt, found = sample.repaired(candidate)
         if found is not None:
             trial = sample.locate(found, gt, geometry)
             # Earlier ones are more usual, and keep their place against one without evidence that is barely better.
             ahead = trial.fit > best_fit * (1.0 if candidate.enough == 1 else 1.03)
+            if best and best.estimated and candidate.alter:  # A frame fitted to these objects can mimic an exact cause.
+                ahead = trial.fit > best_fit / 1.03
             if ahead and _is_convincing(candidate, now, trial, partial(_luck, sample, found, gt, geometry)):
                 best, best_fit = candidate, trial.fit
     return best
@@ -82,7 +85,7 @@ def _proposal(sample: Sample, geometry: Geometry, best: Candidate) -> InputWarni
         assert found is not None
         assert given is not None
         then, now = (np.sum(sample.locate(*each, geometry).iou >= 0.75) for each in ((found, gt), (given, sample.gt)))
-        effect = f"Read so, they fit {then} objects closely instead of {now}."
+        effect = f"Read so, they fit {counted(int(then), 'object')} closely instead of {now}."
     return InputWarning(best.code, f"{best.finding}. {effect} {best.remedy or advise(best.fix)}", best.fix)
 
 
@@ -95,9 +98,33 @@ def _boxes_alone(sample: Sample, geometry: Geometry) -> InputWarning | None:
     )
     if by_box < max(3, scorable.sum() / 5) or 5 * by_shape > by_box - 3:
         return None
+    cause = f"No known repair helps. Unless the model is that weak, draw some {geometry.shape} of both sides."
+    if geometry.shape == "masks":
+        cause = _unsound_polygons(sample.gt) or _unsound_polygons(sample.given) or cause
     message = (
         f"The boxes in {sample.given.source} match, but the {geometry.shape} do not: of {scorable.sum():,} objects, "
-        f"the boxes find {by_box:,} and the {geometry.shape} {by_shape:,}. No known repair helps. Unless the model is "
-        f"that weak, draw some {geometry.shape} of both sides on their image."
+        f"the boxes find {by_box:,} and the {geometry.shape} {by_shape:,}. {cause}"
     )
     return InputWarning("only-boxes-match", message)
+
+
+def _unsound_polygons(side: GroundTruth | Detections) -> str | None:
+    """Say what is wrong with a side whose polygons mostly contradict its own boxes."""
+    shapes = () if side.masks is None else side.masks.shapes
+    drawn = {
+        row: np.concatenate(each).reshape(-1, 2) for row, each in enumerate(shapes) if isinstance(each, list) and each
+    }
+    if not drawn:
+        return None
+    boxes = side.boxes_xywh[list(drawn)]
+    around = np.array([[*points.min(axis=0), *np.ptp(points, axis=0)] for points in drawn.values()])
+    if np.mean(box_iou(around, boxes, np.zeros(len(boxes), dtype=bool)) < 0.25) > 0.5:
+        return (
+            f"The polygons in {side.source} lie outside their own boxes. Give them as x1, y1, x2, y2, ... in pixels of "
+            "the whole image."
+        )
+    if np.mean([len(points) for points in drawn.values()] > np.maximum(boxes[:, 2:].prod(axis=1) / 3, 50)) > 0.5:
+        return (
+            f"The polygons in {side.source} seem to list every pixel of their mask. Give its outline, or run lengths."
+        )
+    return None

@@ -1,0 +1,80 @@
+"""Rows among the predictions that are not the model's detections: padding, copied labels, and unsuppressed boxes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pycocotools import mask as mask_api
+
+from cocobridge._checks.case import Sample
+from cocobridge._engine.verdicts import Verdicts, judge
+from cocobridge._model.columns import Detections
+from cocobridge._model.errors import InputWarning, counted
+
+_SAME = 0.8
+"""An IoU that no suppression in use lets pass."""
+_MOST_PER_IMAGE = 500
+
+
+def check_fillers(sample: Sample) -> Iterator[InputWarning]:
+    matcher = sample.case.matcher
+    verdicts = judge(matcher, 0.5)
+    if verdicts.true.any():
+        yield from _padding(matcher.detections, verdicts, sample.case.options.shape == "keypoints")
+        yield from _copied_labels(matcher.detections, verdicts)
+        if sample.case.options.shape == "boxes":
+            yield from _unsuppressed(sample, verdicts)
+
+
+def _padding(found: Detections, verdicts: Verdicts, by_keypoints: bool) -> Iterator[InputWarning]:
+    """Padding that ranks below every correct detection does no harm."""
+    shapes = found.keypoints[..., :2] if by_keypoints and found.keypoints is not None else found.given_boxes_xywh
+    if shapes is None:
+        return
+    rows = np.flatnonzero(verdicts.false & ((shapes[:, 0, 0] if shapes.ndim == 3 else shapes[:, 2]) == 0))
+    rows = rows[~shapes[rows].any(axis=tuple(range(1, shapes.ndim)))]
+    if len(rows := rows[found.score[rows] >= found.score[verdicts.true].min()]):
+        message = (
+            f"{found.source} has {counted(len(rows), 'detection')} wholly at 0, 0, such as record "
+            f"{found.record[rows[0]] + 1}, as when output is padded to a fixed length. With scores of up to "
+            f"{found.score[rows].max():.3g}, those count as false positives. Remove them."
+        )
+        yield InputWarning("padding-rows", message)
+
+
+def _copied_labels(found: Detections, verdicts: Verdicts) -> Iterator[InputWarning]:
+    """Ground truth that is scored against itself alone has one score throughout, which is told of as such."""
+    certain = found.score == 1
+    copies, objects = np.count_nonzero(verdicts.overlap[certain & verdicts.true] > 0.99), verdicts.countable.sum()
+    if copies >= max(20, 0.9 * objects) and not certain.all():
+        message = (
+            f"{found.source} has copies of {copies:,} of the {objects:,} objects, with a score of 1, among its "
+            "detections, as YOLO's save_hybrid writes them. The figures are then not the model's. Export again without."
+        )
+        yield InputWarning("copied-labels", message)
+
+
+def _unsuppressed(sample: Sample, verdicts: Verdicts) -> Iterator[InputWarning]:
+    """Look at as many of an image's best detections as it has objects. A model without NMS ranks its repeats lower."""
+    matcher = sample.case.matcher
+    if len(matcher.gt.images) != len(sample.case.gt.images):
+        images = np.searchsorted(np.flatnonzero(sample.case.detections.seen), sample.images)
+    else:
+        images = sample.images
+    found, objects = matcher.detections, np.bincount(matcher.gt.image, minlength=len(matcher.gt.images))
+    chosen = np.flatnonzero(np.isin(found.image, images, kind="table"))
+    chosen = chosen[np.lexsort((-found.score[chosen], found.image[chosen]))]
+    repeats = places = 0
+    for rows in np.split(chosen, np.flatnonzero(np.diff(found.image[chosen])) + 1) if len(chosen) else ():
+        best = rows[: min(objects[found.image[rows[0]]], _MOST_PER_IMAGE)]
+        places += len(best) - 1
+        if verdicts.false[best].any():
+            iou = mask_api.iou(found.boxes_xywh[best], found.boxes_xywh[best], [0] * len(best))
+            same = (iou > _SAME) & (iou < 1 - 1e-9) & (found.label[best] == found.label[best][:, None])
+            repeats += np.count_nonzero(np.tril(same, -1).any(axis=1) & verdicts.false[best])
+    if repeats >= max(10, 0.6 * places):
+        message = (
+            f"Of the next best detections of each image in {found.source}, {repeats:,} of {places:,} repeat a better "
+            f"one of their class, at an IoU above {_SAME}, and count as false positives. Unless the model is meant to "
+            "do without, apply non-maximum suppression before saving."
+        )
+        yield InputWarning("unsuppressed-boxes", message)
