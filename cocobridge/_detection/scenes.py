@@ -15,6 +15,7 @@ from cocobridge._engine.regrouping import across_classes
 from cocobridge._engine.rules import Rules
 from cocobridge._model.arrays import Bools, Ints
 from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.errors import OptionError
 
 KINDS = (*TYPES, "under_threshold", "tp", "ignored")
 USUAL_SLICES = ("size", "aspect", "edge", "crowding")
@@ -115,6 +116,8 @@ def _fields(runs: Sequence[Evaluation], by: Sequence[str], part: Part) -> list[d
     for name in dict.fromkeys([*by, *USUAL_SLICES, *attribute_names(runs[0].gt)]):
         field = field_named(name, runs[0].matcher)
         slices = partition(field, MOST_SLICES if name in by else _MOST_VALUES) or []
+        if not slices and name in by:
+            raise OptionError(f"{name} has no value, or more than {MOST_SLICES:,}, so it cannot be sliced by.")
         if len(slices) < 2 and name not in by:
             continue
         of_runs = (field if run is runs[0] else field_named(name, run.matcher) for run in runs)

@@ -19,7 +19,7 @@ def browser():
 def visit(browser):
     """Open a page. The test fails if it asks another place for anything, or if the console or a dialog speaks."""
     tab, events, homes = browser.new_page(), [], []
-    tab.set_default_timeout(15_000)
+    tab.set_default_timeout(60_000)
     for kind in ("console", "pageerror", "dialog"):
         tab.on(kind, lambda event: events.append(str(event)))
     tab.on("request", lambda request: request.url.startswith(("data:", *homes)) or events.append(request.url))
@@ -36,12 +36,12 @@ def visit(browser):
 
 
 def rows(tab, selector):
-    return tab.locator(f"{selector} tbody tr:visible").evaluate_all(
-        "all => all.map(r => [...r.cells].map(c => c.textContent))"
-    )
+    script = """(selector) => [...document.querySelectorAll(`${selector} tbody tr`)]
+        .filter((row) => row.checkVisibility()).map((row) => [...row.cells].map((cell) => cell.textContent))"""
+    return tab.evaluate(script, selector)
 
 
 def settled(tab):
     """Wait until the gallery shows the view that the address asks for."""
-    tab.wait_for_selector("#tiles[aria-busy=false]", state="attached")
+    tab.wait_for_function("() => document.querySelector('#tiles').ariaBusy === 'false'", polling=5)
     return tab

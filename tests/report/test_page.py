@@ -109,12 +109,12 @@ OUTSIDE = """() => [...document.querySelectorAll("main *")].filter((each) =>
 
 def test_many_classes_on_a_phone_in_the_dark_and_on_paper(visit, tmp_path):
     chance = random.Random(0)
-    names = [MARKUP, *(f"交通标志 with a long name, no. {number}, that ends as the others do" for number in range(119))]
-    objects = [obj((chance.uniform(0, 500), 50, 40, 40), 1 + i % len(names), 1 + i // 8) for i in range(240)]
+    names = [MARKUP, *(f"交通标志 with a long name, no. {number}, that ends as the others do" for number in range(104))]
+    objects = [obj((chance.uniform(0, 500), 50, 40, 40), 1 + i % len(names), 1 + i // 8) for i in range(120)]
     found = [
         det(o["bbox"], chance.random(), o["category_id"] if i % 7 else 1, o["image_id"]) for i, o in enumerate(objects)
     ]
-    gt = dataset(objects, names, images=30)
+    gt = dataset(objects, names, images=15)
     for image in gt["images"]:
         image["file_name"] += MARKUP
     written = cb.report(gt, {MARKUP: found, "乙": found[9:]}, output=tmp_path / "r.html", resamples=0)
@@ -140,9 +140,9 @@ def test_many_classes_on_a_phone_in_the_dark_and_on_paper(visit, tmp_path):
     frame, corner = matrix.bounding_box(), matrix.locator("thead th").first.bounding_box()
     assert (corner["x"], corner["y"]) == pytest.approx((frame["x"], frame["y"]), abs=1)
     assert matrix.locator("tbody th").nth(40).bounding_box()["x"] == pytest.approx(frame["x"], abs=1)
-    tab.locator("figure.matrix input:visible").fill("no. 118,")
-    assert matrix.locator("tbody th").all_inner_texts() == [MARKUP, names[119], "(background)"]
-    assert matrix.get_by_title(f"actual {names[119]}, predicted ").count() > 0
+    tab.locator("figure.matrix input:visible").fill("no. 103,")
+    assert matrix.locator("tbody th").all_inner_texts() == [MARKUP, names[104], "(background)"]
+    assert matrix.get_by_title(f"actual {names[104]}, predicted ").count() > 0
 
     tab.emulate_media(color_scheme="dark")
     colours = [

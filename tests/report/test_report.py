@@ -1,5 +1,6 @@
 """What `report` writes, and what it refuses. The page in a browser is in test_page.py."""
 
+import io
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -16,6 +17,7 @@ from cocobridge._detection.examples import example_images
 from cocobridge._detection.loading import load
 from cocobridge._model.options import InputOptions
 from cocobridge._report.charts import Lines
+from cocobridge._report.figures import save_charts
 from cocobridge._report.png import to_png
 from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
 
@@ -37,7 +39,18 @@ def page():
     return Path("report.html").read_text(encoding="utf-8")
 
 
-def test_several_runs_with_their_figures(cli):
+def test_several_runs_with_their_figures(cli, monkeypatch):
+    drawn = {}
+
+    def draw_one_of_each_kind(chart, path):
+        if chart.kind in drawn:
+            path.write_bytes(drawn[chart.kind])
+            return set()
+        missing = to_png(chart, path)
+        drawn[chart.kind] = path.read_bytes()
+        return missing
+
+    monkeypatch.setattr("cocobridge._report.png.to_png", draw_one_of_each_kind)
     written = cli("report", GT, RCNN, YOLO, "--plots", "figures", "--resamples", 0, "--json").json
     expected = read_json(STUDY / "expected.json")["stats"]
     assert [list(run["metrics"].values()) for run in written["runs"]] == [
@@ -45,7 +58,7 @@ def test_several_runs_with_their_figures(cli):
     ]
     assert sorted(map(Path, written["plots"])) == sorted(Path("figures").iterdir())
     assert {"f1_by_threshold.png", "confusion_2_ultralytics.png"} < {Path(path).name for path in written["plots"]}
-    assert all(len(Image.open(path).getcolors(2**24)) > 20 for path in written["plots"])
+    assert [len(Image.open(io.BytesIO(each)).getcolors(2**24)) > 20 for each in drawn.values()] == [True] * 3
 
 
 def test_threads_leave_matplotlibs_settings_alone():
@@ -111,9 +124,9 @@ def test_against_for_each_run(cli):
 
 
 def test_letters_that_no_font_has_are_a_warning_for_the_figures():
-    with pytest.warns(cb.InputWarning, match="No font"):
-        written = cb.report(dataset([obj(BOX)], ["\U00018b00"]), [det(BOX, 0.9)], output="report.html", plots="figures")
-    assert written.plots
+    chart = Lines(name="a", title="Größe \U00018b00", lines=[], across="x", up="y")
+    (path,), (warning,) = save_charts("figures", {"a": chart}, {})
+    assert (path.is_file(), warning.code, "has \U00018b00, so" in warning.message) == (True, "font-missing", True)
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,12 @@ export const all = (selector, within = document) => [...within.querySelectorAll(
 export const embedded = (selector, within = document) => JSON.parse(one(selector, within).textContent);
 
 function filled(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
+  for (const name in attributes) {
+    const value = attributes[name];
     if (typeof value === "function") element.addEventListener(name, value);
     else if (value !== false && value !== undefined) element.setAttribute(name, value === true ? "" : value);
   }
-  fill(element, children);
+  if (children.length) fill(element, children);
   return element;
 }
 

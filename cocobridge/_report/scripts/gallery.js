@@ -5,6 +5,7 @@
 
 import { all, count, fill, html, one } from "cocobridge/dom.js";
 import { startOpened } from "cocobridge/opened.js";
+import { layOut } from "cocobridge/pane.js";
 import { change, chosenRuns, current, follow, position, showExamples } from "cocobridge/view.js";
 
 /** Text that a spreadsheet would run as a formula gets an apostrophe. */
@@ -80,11 +81,11 @@ export function startGallery(select, perPage, images) {
     });
     fill(grid, tiles);
     grid.dataset.panes = drawn[0]?.panes.length ?? 1;
-    for (const each of panes) each.show();
     fill(status, chosen.summary);
     fill(one("#place"), entries.length ? `${first + 1} to ${first + entries.length} of ${count(chosen.total)}` : "");
     one("#earlier").disabled = first === 0;
     one("#later").disabled = first + perPage >= chosen.total;
+    layOut(panes);
   }
 
   const keyOf = ({ open, pick, ...rest }) => JSON.stringify(rest);
@@ -119,11 +120,8 @@ export function startGallery(select, perPage, images) {
     });
   }
   grid.addEventListener("keydown", (event) => moveFocus(event, [...grid.children]));
-  const layOut = () => {
-    for (const each of panes) each.show();
-  };
-  new ResizeObserver(layOut).observe(grid);
-  matchMedia("print").addEventListener("change", layOut);
+  new ResizeObserver(() => layOut(panes)).observe(grid);
+  matchMedia("print").addEventListener("change", () => layOut(panes));
   follow((view) =>
     draw(view).catch((error) =>
       fill(status, `This view cannot be shown (${error.message}). Is cocobridge still running?`),

@@ -3,6 +3,8 @@
 import { fill, svg } from "cocobridge/dom.js";
 
 const [SIZE, HEIGHT, PADDING, LONGEST] = [12, 15, 3, 22];
+/** Of a picture, what its names may cover. */
+const SHARE = 0.12;
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = `${SIZE}px sans-serif`;
 
@@ -25,7 +27,9 @@ export function placeLabels(group, marks, seen, unit) {
   // Nor may a name hide a shape that is not much larger than itself.
   const taken = marks.map(({ box }) => box).filter((box) => box[2] && Math.max(box[2], box[3]) < 3 * HEIGHT * unit);
   const labels = [];
+  let room = SHARE * seen[2] * seen[3];
   for (const { box, text, look } of marks.filter((mark) => meet(mark.box, seen))) {
+    if (room < 0) break;
     const [width, height] = [(ruler.measureText(text).width + 2 * PADDING) * unit, HEIGHT * unit];
     const [top, bottom] = [box[1], box[1] + box[3]];
     const places = [box[0], box[0] + box[2] - width].flatMap((x) =>
@@ -39,6 +43,7 @@ export function placeLabels(group, marks, seen, unit) {
     const place = places.find((each) => !taken.some((other) => meet(each, other)));
     if (!place) continue;
     taken.push(place);
+    room -= width * height;
     const plate = svg("rect", { width: width / unit, height: HEIGHT });
     const words = svg("text", { x: PADDING, y: SIZE - 0.5, "font-size": SIZE }, text);
     labels.push(

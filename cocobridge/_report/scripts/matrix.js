@@ -3,7 +3,7 @@
 import { contains, count, fill, html } from "cocobridge/dom.js";
 
 const MOST_CLASSES = 100;
-const PRINTED_COLUMNS = 20;
+const PRINTED_COLUMNS = 22;
 
 function table(names, cells, rows, columns) {
   const name = (label) => names[label] ?? "(background)";
@@ -51,8 +51,10 @@ function labelsFor(names, cells, search) {
 
 /** Paper does not scroll, so there the columns come in blocks, each with the rows that have a count in it. */
 function blocks(names, cells, labels) {
-  return Array.from({ length: Math.ceil(labels.length / PRINTED_COLUMNS) }, (_, block) => {
-    const columns = labels.slice(block * PRINTED_COLUMNS, (block + 1) * PRINTED_COLUMNS);
+  const length = Math.ceil(labels.length / PRINTED_COLUMNS);
+  const each = Math.ceil(labels.length / length);
+  return Array.from({ length }, (_, block) => {
+    const columns = labels.slice(block * each, (block + 1) * each);
     const used = new Set(cells.filter((cell) => columns.includes(cell[1])).map((cell) => cell[0]));
     return table(
       names,

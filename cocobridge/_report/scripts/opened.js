@@ -1,6 +1,7 @@
 // The opened image: large, with its caption and the list of what is on it.
 
 import { all, fill, one } from "cocobridge/dom.js";
+import { layOut } from "cocobridge/pane.js";
 import { change, current } from "cocobridge/view.js";
 import { startZoom } from "cocobridge/zoom.js";
 
@@ -44,9 +45,7 @@ export function startOpened(step) {
     if (item === undefined) actions[target.closest("button")?.value]?.();
     else if (Number(item) < 0 || !target.closest(".earlier")) pick(item);
   });
-  new ResizeObserver(() => {
-    for (const each of shown.panes) each.show();
-  }).observe(stage);
+  new ResizeObserver(() => layOut(shown.panes)).observe(stage);
 
   return (drawn) => {
     const before = shown;

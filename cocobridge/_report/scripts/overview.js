@@ -7,6 +7,7 @@ import { changed, slotOf } from "cocobridge/selection.js";
 import { chosenRuns, follow } from "cocobridge/view.js";
 
 const MOST_CLASSES = 100;
+const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 function row(query, name, ...cells) {
   const link = html("a", { class: "examples", href: `#${new URLSearchParams(query)}` }, name);
@@ -16,6 +17,21 @@ function row(query, name, ...cells) {
     html("th", { scope: "row" }, link),
     cells.map((cell) => html("td", {}, cell)),
   );
+}
+
+/** Count each class's detections and objects by their kind, in the one pass that most parts share. */
+function census({ tables, kept, run, objects, objectKind }) {
+  const [detections, missed] = [0, 0].map(() => new Int32Array(tables.classes.length * KINDS.length));
+  for (let at = 0; at < kept.length; at++) detections[run.label[kept[at]] * KINDS.length + run.kind[kept[at]]]++;
+  for (let row = 0; row < objectKind.length; row++) missed[objects.label[row] * KINDS.length + objectKind[row]]++;
+  const of = (counts, label) => [...counts.subarray(label * KINDS.length, (label + 1) * KINDS.length)];
+  return tables.classes.map((_, label) => {
+    const [found, lost] = [of(detections, label), of(missed, label)];
+    return {
+      counts: [found[TP], sum(found.slice(0, TP)), sum(lost.slice(0, TP))],
+      types: [...found.slice(0, MISSED), ...lost.slice(MISSED, TP)],
+    };
+  });
 }
 
 /** Count TP, FP and FN for each of `groups` values of `groupOf`. */
@@ -30,9 +46,9 @@ function tally(outcomes, groups, groupOf) {
   return (group) => [...counts.subarray(3 * group, 3 * group + 3)];
 }
 
-function cellsOf(outcomes) {
+function cellsOf(outcomes, items = outcomes) {
   const [counts, side] = [new Map(), outcomes.tables.classes.length + 1];
-  outcomes.forEach((item) => {
+  items.forEach((item) => {
     const cell = outcomes.cell(item);
     if (cell >= 0) counts.set(cell, (counts.get(cell) ?? 0) + 1);
   });
@@ -40,8 +56,8 @@ function cellsOf(outcomes) {
 }
 
 const PARTS = {
-  totals(outcomes) {
-    const counts = tally(outcomes, 1, () => 0)(0);
+  totals({ byClass }) {
+    const counts = [0, 1, 2].map((outcome) => sum(byClass.map((each) => each.counts[outcome])));
     const { precision, recall, f1 } = rates(...counts);
     const link = (type, index) => html("a", { class: "examples", href: `#type=${type}` }, count(counts[index]));
     const cells = [...["tp", "fp", "fn"].map(link), ...[precision, recall, f1].map(rate)];
@@ -51,7 +67,7 @@ const PARTS = {
       cells.map((cell) => html("td", {}, cell)),
     );
   },
-  changes(outcomes, baseline) {
+  changes({ outcomes, baseline }) {
     const names = { fixed: "objects fixed", broke: "objects broken", more_fp: "FP on images that have more" };
     return Object.entries(names).map(([change, name]) => {
       const matches = changed(baseline, outcomes, change);
@@ -62,15 +78,13 @@ const PARTS = {
       return row({ change }, name, count(total));
     });
   },
-  types(outcomes) {
-    const counts = tally(outcomes, KINDS.length, outcomes.kind);
-    return KINDS.slice(0, TP).map((type, kind) =>
-      row({ type }, inWords(type), count(counts(kind)[kind < MISSED ? 1 : 2])),
-    );
-  },
-  classes(outcomes) {
+  types: ({ byClass }) =>
+    KINDS.slice(0, TP).map((type, kind) =>
+      row({ type }, inWords(type), count(sum(byClass.map((each) => each.types[kind])))),
+    ),
+  classes({ outcomes, byClass }) {
     const { classes } = outcomes.tables;
-    const counts = tally(outcomes, classes.length, outcomes.label);
+    const counts = (label) => byClass[label].counts;
     const errors = (label) => counts(label)[1] + counts(label)[2];
     const search = one("#find-class").value;
     const labels = [...classes.keys()].filter(
@@ -81,8 +95,8 @@ const PARTS = {
       .slice(0, MOST_CLASSES)
       .map((label) => row({ class: label }, classes[label], ...counts(label).map(count)));
   },
-  confusions: (outcomes) => mixUps(outcomes.tables.classes, cellsOf(outcomes), 8),
-  slices: (outcomes) =>
+  confusions: ({ outcomes }) => mixUps(outcomes.tables.classes, cellsOf(outcomes, [...outcomes.takenFor.keys()]), 8),
+  slices: ({ outcomes }) =>
     outcomes.tables.fields.flatMap((field) => {
       const counts = tally(outcomes, field.slices[0]?.chosen.length ?? 0, slotOf(outcomes, field));
       return field.slices.map(({ value, chosen }) => {
@@ -98,23 +112,22 @@ const PARTS = {
 
 /** A part is worked out only while it is open, and again only when the runs or the threshold change. */
 export function startOverview(tables) {
-  let sides = [];
-  function draw(id) {
+  let shown = {};
+  function draw(id, opening = false) {
     const part = one(`#${id}`);
-    if (part.closest("details:not([open]), [hidden]")) return;
-    if (id === "matrix") drawMatrix(one("div", part), tables.classes, cellsOf(sides[0]));
-    else fill(one("tbody", part), PARTS[id](...sides));
+    if (part.hidden || part.open === opening) return;
+    if (id === "matrix") drawMatrix(one("div", part), tables.classes, cellsOf(shown.outcomes));
+    else fill(one("tbody", part), PARTS[id](shown));
   }
   const ids = [...Object.keys(PARTS), "matrix"];
   follow((view) => {
     const { run, baseline } = chosenRuns(view, tables.runs.length);
     const now = [run, baseline].map((each) => outcomesOf(tables, each, view));
-    if (now.every((side, index) => side === sides[index])) return;
-    sides = now;
+    if (now[0] === shown.outcomes && now[1] === shown.baseline) return;
+    shown = { outcomes: now[0], baseline: now[1], byClass: census(now[0]) };
     one("#changes").hidden = run === baseline;
-    ids.forEach(draw);
+    for (const id of ids) draw(id);
   });
-  for (const id of ids) one(`details#${id}:not([open])`)?.addEventListener("toggle", () => draw(id));
-  for (const id of ids) one(`details#${id}[open] summary`)?.addEventListener("click", () => setTimeout(draw, 0, id));
+  for (const id of ids) one(`#${id} summary`)?.addEventListener("click", () => draw(id, true));
   one("#find-class").addEventListener("input", () => draw("classes"));
 }

@@ -19,6 +19,14 @@ export function frameOf(annotated, photo, reach) {
   };
 }
 
+const measure = (picture) => [picture.clientWidth || 320, picture.clientHeight || 240];
+
+/** All are measured before any is changed, so that the browser lays the page out once. */
+export function layOut(panes) {
+  const sizes = panes.map(({ picture }) => measure(picture));
+  for (const [index, each] of panes.entries()) each.show(each.region, sizes[index]);
+}
+
 export const layer = (url, [width, height], attributes = {}) =>
   svg("image", { href: url, width, height, preserveAspectRatio: "none", ...attributes });
 
@@ -36,9 +44,8 @@ export function pane({ title, size, region, problem, children, laidOut }) {
     whole: [0, 0, ...size],
     region: region ?? [0, 0, ...size],
     /** Widen the region to the picture's shape, and show it. */
-    show([x, y, width, height] = self.region) {
+    show([x, y, width, height] = self.region, [across, down] = measure(picture)) {
       self.region = [x, y, width, height];
-      const [across, down] = [picture.clientWidth || 320, picture.clientHeight || 240];
       self.unit = Math.max(width / across, height / down);
       const [wider, higher] = [across * self.unit, down * self.unit];
       self.seen = [x - (wider - width) / 2, y - (higher - height) / 2, wider, higher];

@@ -7,7 +7,7 @@ import { frameOf, layer, pane } from "cocobridge/pane.js";
 import { remembering } from "cocobridge/sources.js";
 
 export const MOST_SHAPES = 1000;
-const MOST_LABELS = { tile: 6, opened: 150 };
+const MOST_LABELS = 150;
 const SIGNS = { tp: "TP", fp: "FP", fn: "FN", ignored: "ignored", below_threshold: "low", truth: "label" };
 
 const namesOf = remembering(shortNames);
@@ -73,11 +73,17 @@ async function outlinesOf(source, outcomes, items) {
   return new Map([...objects, ...detections].map((item, index) => [item, paths[index]]));
 }
 
-function shape(item, box, [lines, dots] = [], attributes) {
+/** A halo sets a line off from any photo, and is what a click hits. */
+function shape(item, box, [lines, dots] = [], look, haloed) {
   const [x, y, width, height] = box;
   const d = lines || (dots ? "" : `M${x} ${y}h${width}v${height}h${-width}z`);
-  const parts = [svg("path", { class: "halo", d }), svg("path", { class: lines && !dots ? "line area" : "line", d })];
-  return svg("g", { "data-item": item, ...attributes }, parts, dots ? svg("path", { class: "dots", d: dots }) : false);
+  return svg(
+    "g",
+    { "data-item": item, class: look },
+    haloed && svg("path", { class: "halo", d }),
+    svg("path", { class: lines && !dots ? "line area" : "line", d }),
+    Boolean(dots) && svg("path", { class: "dots", d: dots }),
+  );
 }
 
 /**
@@ -85,7 +91,7 @@ function shape(item, box, [lines, dots] = [], attributes) {
  */
 export async function drawScene(source, outcomes, image, { title, chosen, focus, crop, opened }) {
   const { tables } = outcomes;
-  const stands = (item) => (focus ? focus.includes(item) : chosen(item));
+  const stands = remembering((item) => (focus ? focus.includes(item) : chosen(item)));
   const counted = itemsOn(outcomes, image).filter((item) => item >= 0 || outcomes.kind(item) !== TP);
   const all = [...new Set([...(focus ?? []), ...counted])].sort((a, b) => stands(b) - stands(a));
   const items = all.slice(0, MOST_SHAPES);
@@ -100,10 +106,10 @@ export async function drawScene(source, outcomes, image, { title, chosen, focus,
 
   const shapes = items.toReversed().map((item) => {
     const look = `${lookOf(outcomes, item)} ${stands(item) ? "chosen" : "faint"}`;
-    return shape(item, outcomes.box(item), outlines.get(item), { class: look });
+    return shape(item, outcomes.box(item), outlines.get(item), look, opened || stands(item));
   });
   const named = opened && !focus ? items : items.filter(stands);
-  const marks = named.slice(0, MOST_LABELS[opened ? "opened" : "tile"]).map((item) => ({
+  const marks = named.slice(0, opened ? MOST_LABELS : MOST_LABELS / 10).map((item) => ({
     box: scaled(outcomes.box(item)),
     text: labelOf(outcomes, item, namesOf(tables.classes)),
     look: lookOf(outcomes, item),

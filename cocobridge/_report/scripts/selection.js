@@ -69,7 +69,7 @@ export function severity(outcomes, doubts) {
   const { thresholds } = outcomes;
   const scale = Math.max(1, ...thresholds) > 1 ? 100 : 1;
   return (item) => {
-    if (doubts?.has(item)) return doubts.get(item).suspicion;
+    if (doubts.size && doubts.has(item)) return doubts.get(item).suspicion;
     const score = Math.min(Math.max((outcomes.score(item) ?? 0) / scale, 0), 1);
     return item < 0 && outcomes.kind(item) !== TP ? 1 - score : score;
   };

@@ -42,7 +42,9 @@ function paneOf([, url, [width, height], regions], title) {
   const marks = regions.map(([text, x, y]) => ({ text, box: [x * size[0], y * size[1], 0, 0], look: "truth" }));
   const labels = svg("g", { class: "labels" });
   const children = [layer(url, size, { class: url.startsWith("data:image/png") ? "map" : "drawn" }), labels];
-  return pane({ title, size, children, laidOut: (seen, unit) => placeLabels(labels, marks, seen, unit) });
+  const made = pane({ title, size, children, laidOut: (seen, unit) => placeLabels(labels, marks, seen, unit) });
+  made.element.classList.add("titled-below");
+  return made;
 }
 
 /** What the runs share, such as the photo and the truth, is shown once. A run's own pictures are the last two. */
