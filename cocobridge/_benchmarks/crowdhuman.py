@@ -1,6 +1,6 @@
 """CrowdHuman (Shao et al., 2018) as CrowdDet scores it: AP, log-average miss rate and Jaccard index."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -90,12 +90,26 @@ class CrowdHuman(Benchmark):
         return InputWarning("other-benchmark", message, {"rules": self.name})
 
     def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
-        gt, detections = matcher.gt, matcher.detections
-        unknown = _sizes_wh(gt, detections).max(axis=1) == np.inf
-        if not (count := len(np.unique(detections.image[unknown[detections.image]]))):
-            return []
+        return [*_not_clipped(matcher.gt, matcher.detections), *_tie_order(matcher.gt, matcher.detections)]
+
+
+def _not_clipped(gt: GroundTruth, detections: Detections) -> Iterator[InputWarning]:
+    unknown = _sizes_wh(gt, detections).max(axis=1) == np.inf
+    if count := len(np.unique(detections.image[unknown[detections.image]])):
         message = (
             f"The size of {counted(count, 'image')} of {gt.source} is unknown, so boxes are not clipped to the right "
             "and lower edges there. Pass --image-dir with the folder of the images."
         )
-        return [InputWarning("not-clipped", message)]
+        yield InputWarning("not-clipped", message)
+
+
+def _tie_order(gt: GroundTruth, detections: Detections) -> Iterator[InputWarning]:
+    """Unrounded scores tie too seldom to move a printed figure."""
+    tied = len(detections) - len(np.unique(detections.score))
+    if tied > len(detections) / 20 and (np.diff(gt.image) < 0).any():
+        message = (
+            f"{counted(tied, 'detection')} in {detections.source} repeat another's score. They are taken in order of "
+            f"image name, and by CrowdHuman's code in the order of {gt.source}, so AP and MR can differ a little from "
+            "its own. Save the scores unrounded."
+        )
+        yield InputWarning("tie-order", message)
