@@ -77,7 +77,8 @@ def cap_warnings(cap: int | None, cut: int, largest: int, objects: int) -> list[
     if not cut:
         return []
     message = (
-        f"AP and AR keep {counted(cap, 'detection')} per image and class, which cuts {counted(cut, 'correct one')} "
+        f"AP and AR keep {counted(cap or 0, 'detection')} per image and class, which cuts "
+        f"{counted(cut, 'correct one')} "
         f"({cut / objects:.1%} of the objects). Pass --max-dets {largest} to keep them all; "
         "published figures usually keep the cap."
     )

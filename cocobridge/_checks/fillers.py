@@ -70,7 +70,7 @@ def _unsuppressed(sample: Sample, verdicts: Verdicts) -> Iterator[InputWarning]:
         if verdicts.false[best].any():
             iou = mask_api.iou(found.boxes_xywh[best], found.boxes_xywh[best], [0] * len(best))
             same = (iou > _SAME) & (iou < 1 - 1e-9) & (found.label[best] == found.label[best][:, None])
-            repeats += np.count_nonzero(np.tril(same, -1).any(axis=1) & verdicts.false[best])
+            repeats += int(np.sum(np.tril(same, -1).any(axis=1) & verdicts.false[best]))
     if repeats >= max(10, 0.6 * places):
         message = (
             f"Of the next best detections of each image in {found.source}, {repeats:,} of {places:,} repeat a better "

@@ -101,7 +101,7 @@ KITTI = Layout(
     optional=1,
     fits=lambda numbers: numbers[0] <= 2 and numbers[1] <= 4,
     named=True,
-    folders=("training", "label_2"),
+    folders=("training", "label_2", "data"),
 )
 VISDRONE = Layout(
     "VisDrone",

@@ -14,6 +14,7 @@ _SAMPLE_FILES = 10
 class Unread(NamedTuple):
     title: str
     suffix: str
+    """Empty for a single file of any name."""
     mark: bytes
     """A pattern that the start of such a file has."""
     advice: str
@@ -58,6 +59,14 @@ UNREAD = (
         rb'"annotations"\s*:[\s\S]*"coordinates"\s*:\s*\{',
         'Make a table of it: `jq -r \'"image,class,cx,cy,w,h", (.[] | .image as $i | (.annotations[0] // {}), '
         ".annotations[1:][] | [$i, .label, (.coordinates | .x, .y, .width, .height)] | @csv)' FILE > gt.csv`.",
+    ),
+    Unread(
+        "Darknet's console output",
+        "",
+        rb"%\s+\(left_x:",
+        "Run it again with `-out result.json`, or read it as a log: `--percent-scores --pattern '(?P<image>[^ :]+): "
+        r"Predicted in|(?P<class>.+): (?P<score>\d+)%\s+\(left_x: *(?P<x>\S+) +top_y: *(?P<y>\S+) +width: *(?P<w>\S+) "
+        r"+height: *(?P<h>\d+)'`.",
     ),
     Unread("VoTT's JSON", ".json", rb'"assets?"\s*:\s*\{[\s\S]*"boundingBox"', "Export from VoTT as CSV."),
     Unread("VIA's CSV", ".csv", rb"region_shape_attributes", "Load it in VIA, and export the annotations as JSON."),

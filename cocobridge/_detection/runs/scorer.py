@@ -99,7 +99,7 @@ class Scorer:
             iou_type=options.iou_type,
             format="coco",
             sigmas=options.sigmas,
-            resize_masks=options.resize_masks,
+            resize_masks=options.resize_masks and options.wants("masks"),
             where=options.where,
             attributes=options.attributes,
         )

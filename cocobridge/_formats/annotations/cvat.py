@@ -24,15 +24,15 @@ _SCORED = ("box", "polygon", "ellipse", "mask")
 
 
 def recognises(source: Source) -> bool:
-    head = _xml(source).head
-    return head.startswith(b"<") and _ROOT.search(head) is not None
+    heads = (_xml(source, split).head for split in ("val", "train", "test"))
+    return any(head.startswith(b"<") and _ROOT.search(head) for head in heads)
 
 
 def read(source: Source, options: InputOptions) -> Annotations:
     from cocobridge._formats.io.markup import load_xml
 
-    if not (file := _xml(source)).is_file:
-        raise InputError(f"{source.name} is not an XML file. Give CVAT's annotations.xml.")
+    if not (file := _xml(source, options.split)).is_file:
+        raise InputError(f"{source.name} is not an XML file. Give CVAT's annotations.xml, or a subset's own file.")
     root = load_xml(file)
     if tracks := root.nodes("track"):
         raise InputError(f"{tracks[0].where}: <track> belongs to CVAT for video. Export as 'CVAT for images 1.1'.")
@@ -62,9 +62,11 @@ def read(source: Source, options: InputOptions) -> Annotations:
     return objects.annotations(labels, advice="To score skeletons, export as 'COCO Keypoints 1.0'.")
 
 
-def _xml(source: Source) -> Source:
-    """An unpacked export is a folder with `annotations.xml`."""
-    inside = child(source.path, "annotations.xml") if source.path else None
+def _xml(source: Source, split: str | None = None) -> Source:
+    """An unpacked export is a folder with `annotations.xml`. Datumaro's has a file for each subset instead."""
+    inside = (
+        child(source.path, "annotations.xml", *(f"{name}.xml" for name in spellings(split))) if source.path else None
+    )
     return Source(inside) if inside else source
 
 

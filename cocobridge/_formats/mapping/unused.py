@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cocobridge._formats.annotations.splits import is_named_for
-from cocobridge._formats.io.folders import is_folder
+from cocobridge._formats.io.folders import child, is_folder, spellings
 from cocobridge._formats.mapping.images import shares_a_stem
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Ints
@@ -29,7 +29,8 @@ def _without_effect(predictions: Predictions, gt: GroundTruth, options: InputOpt
     path = Path(gt.source)
     has_splits = gt.format in _WITH_SPLITS and (gt.format, path.suffix) not in (("voc", ".xml"), ("yolo", ".txt"))
     if options.split and gt.format == "cvat":
-        has_splits = "subset" in gt.images.attributes
+        own_file = child(path, *(f"{name}.xml" for name in spellings(options.split)))
+        has_splits = "subset" in gt.images.attributes or own_file is not None
     if options.split and not has_splits and not is_named_for(path, options.split):
         yield (
             f"{gt.source} has no splits, so --split {options.split} changes nothing and all of it is scored. Give "
@@ -39,6 +40,14 @@ def _without_effect(predictions: Predictions, gt: GroundTruth, options: InputOpt
         yield f"{options.image_dir} is not a folder, though no size was needed from it. Correct --image-dir."
     if options.sigmas is not None and not options.wants("keypoints") and "yolo" not in (gt.format, predictions.format):
         yield f"--sigmas is for keypoints, and {options.shape} are scored. Pass --iou-type keypoints, or leave it out."
+    if options.class_field is not None and gt.format not in ("csv", "open-images", "via"):
+        yield f"--class-field is for tables and VIA, and {gt.source} is read as {gt.format}. Leave it out."
+    if options.gt_angles and len(gt) and gt.angles is None:
+        yield f"{gt.source} has no box with an angle, so --gt-angles changes nothing. Leave it out."
+    if options.angles and len(predictions.scores) and (predictions.boxes is None or predictions.boxes.shape[1] != 5):
+        yield f"{predictions.source} has no box with an angle, so --angles changes nothing. Leave it out."
+    if options.resize_masks and not options.wants("masks"):
+        yield f"--resize-masks is for masks, and {options.shape} are scored. Pass --iou-type segm, or leave it out."
     if options.pattern and options.format not in (None, "log"):
         yield f"--pattern is for logs, and {predictions.source} is read as {options.format}. Leave it out."
 
