@@ -175,4 +175,5 @@ def _padding(fractions_xyxy: Floats, stretch: Floats) -> float:
     filled = stretch.min() / stretch
     if (fractions_xyxy[:, 2:] > filled + 0.01).any():
         return -np.inf
-    return float(-np.log(filled.prod())) if len(fractions_xyxy) and filled.min() < 0.95 else 0
+    witnesses = min(len(fractions_xyxy), 3)  # The objects of one image tend to lie together.
+    return float(-np.log(filled.prod())) * witnesses if filled.min() < 0.95 else 0
