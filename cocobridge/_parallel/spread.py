@@ -70,9 +70,9 @@ def meanwhile(chore: Callable[[], object]) -> Iterator[None]:
 
 def both(first: Callable[[], First], second: Callable[[], R]) -> tuple[First, R]:
     """Call both, with the outcome of doing so in order. If the second spreads its work, the first runs meanwhile."""
-    workers, first = current.get(), cache(first)
-    if workers.executor is None and (workers.number or 1) == 1:
+    if current.get().are_none:
         return first(), second()
+    first = cache(first)
 
     def chore() -> None:
         try:

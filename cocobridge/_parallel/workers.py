@@ -27,6 +27,11 @@ class Workers(NamedTuple):
     may_fork: bool = False
     """Only in a process that is the command line's own, and has loaded no model."""
 
+    @property
+    def are_none(self) -> bool:
+        """Whether no other process may help."""
+        return self.executor is None and (self.number or 1) == 1
+
 
 ALONE = Workers(1)
 current: ContextVar[Workers] = ContextVar("workers", default=Workers())  # noqa: B039 (a tuple)

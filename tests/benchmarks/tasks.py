@@ -9,6 +9,8 @@ import sys
 import time
 from pathlib import Path
 
+from run import peak_megabytes
+
 WIDTH, HEIGHT, CLASSES, THINGS, SEGMENTS = 640, 480, 133, 80, 24
 PAIRS = {"semantic": 2000, "panoptic": 2000, "restore": 200}
 PEERS = {
@@ -80,7 +82,7 @@ def write_workload(task, pairs, folder):
 
 
 def measure(command, headline):
-    """Return seconds, CPU seconds, peak megabytes and the headline figure."""
+    """Return seconds, CPU seconds and the headline figure."""
     start = time.perf_counter()
     with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE, text=True) as process:
         output = process.stdout.read()
@@ -89,17 +91,12 @@ def measure(command, headline):
     if status:
         sys.exit(f"failed: {command}")
     value = json.loads(output)["metrics"][headline] if output.startswith("{") else float(output.splitlines()[-1])
-    return (
-        seconds,
-        usage.ru_utime + usage.ru_stime,
-        usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
-        value,
-    )
+    return seconds, usage.ru_utime + usage.ru_stime, value
 
 
 def benchmark(task, pairs, root, repeats):
     folder = root / f"{task}-{pairs}"
-    if not (folder / "done").exists():  # In another process: a child's peak memory starts at its parent's.
+    if not (folder / "done").exists():
         subprocess.run([sys.executable, __file__, task, "--pairs", str(pairs), "--folder", root, "--write"], check=True)
     files = [folder / "gt", folder / "found"]
     words = ["evaluate", *files, "--task", task, "--json", "--quiet"]
@@ -110,10 +107,10 @@ def benchmark(task, pairs, root, repeats):
     }
     turns = [[measure(command, HEADLINES[task]) for command in commands.values()] for _ in range(repeats)]
     medians = [[statistics.median(column) for column in zip(*runs, strict=True)] for runs in zip(*turns, strict=True)]
-    if max(row[3] for row in medians) - min(row[3] for row in medians) > 1e-9:
-        sys.exit(f"{HEADLINES[task]} disagrees: {[row[3] for row in medians]}")
-    for name, (seconds, cpu, megabytes, _) in zip(commands, medians, strict=True):
-        cells = f"{seconds:.2f} | {cpu:.2f} | {megabytes:.0f} | {seconds / medians[0][0]:.2f}"
+    if max(row[2] for row in medians) - min(row[2] for row in medians) > 1e-9:
+        sys.exit(f"{HEADLINES[task]} disagrees: {[row[2] for row in medians]}")
+    for name, (seconds, cpu, _) in zip(commands, medians, strict=True):
+        cells = f"{seconds:.2f} | {cpu:.2f} | {peak_megabytes(commands[name]):.0f} | {seconds / medians[0][0]:.2f}"
         print(f"| {task} | {pairs:,} | {name} | {cells} |", flush=True)
 
 

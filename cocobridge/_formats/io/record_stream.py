@@ -10,7 +10,9 @@ import numpy as np
 
 from cocobridge._formats.io.source import Source
 from cocobridge._model.arrays import Floats
+from cocobridge._model.progress import track
 from cocobridge._parallel.spread import spread
+from cocobridge._parallel.workers import current
 
 R = TypeVar("R")
 
@@ -20,6 +22,7 @@ _MOST_SPANS = 512
 BYTES_A_SECOND = 150e6
 _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*\{")
 _PACKED_FLOAT = 9
+_READING = "Reading predictions"
 
 
 class Span(NamedTuple):
@@ -42,7 +45,7 @@ class Span(NamedTuple):
         whole, rest = divmod(self.size, _SLICE_BYTES)
         with self.source.open() as file:
             file.seek(self.start, os.SEEK_CUR)
-            for _ in range(whole):
+            for _ in range(whole) if self.start or self.stop else track(range(whole), _READING):
                 pending += file.read(_SLICE_BYTES)
                 near, far = len(pending) - 2**11, len(pending) - _SLICE_BYTES
                 if cut := _BETWEEN_RECORDS.search(pending, near) or _BETWEEN_RECORDS.search(pending, far):
@@ -55,8 +58,10 @@ class Span(NamedTuple):
 
 def read_spans(source: Source, read: Callable[[Span], R]) -> list[R]:
     """Let each worker read its own bytes of the file. What only this process has, such as a pipe's, stays here."""
+    if current.get().are_none:
+        return [read(Span(source, 0, None))]
     seconds = source.size / BYTES_A_SECOND
-    return spread(read, _spans(source), "Reading predictions", seconds=seconds, portable=source.streams)
+    return spread(read, _spans(source), _READING, seconds=seconds, portable=source.streams)
 
 
 def _spans(source: Source) -> list[Span]:

@@ -129,7 +129,7 @@ def _read_numbers(source: Source, names: dict[str, str], *, boxes: int, keypoint
     if not boxes:
         fields.append(("bbox", None, None))
     parts = read_spans(source, partial(_numbers_in, fields, names, list(lists.values())))
-    images, labels, scores, *shapes = map(np.concatenate, zip(*parts, strict=True))
+    images, labels, scores, *shapes = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     where = RecordNamer(f"{source.name} record")
     return Predictions(
         source=source.name,
