@@ -1,6 +1,7 @@
 """Work on a Dask cluster. The scheduler only passes bytes on, so it does not need this package."""
 
 import io
+import logging
 import os
 import pickle
 import threading
@@ -30,6 +31,7 @@ def connected(address: str) -> Iterator[Any]:
     if find_spec("distributed") is None:
         raise OptionError("--scheduler needs Dask: `pip install 'cocobridge[dask]'`.")
     from distributed import Client
+    from distributed.utils import silence_logging_cmgr
 
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -40,7 +42,7 @@ def connected(address: str) -> Iterator[Any]:
             f"No Dask scheduler answers at {address} within {CONNECT_SECONDS:g} s. Give the address that "
             "`dask scheduler` printed, or leave out --scheduler"
         ) from error
-    with client:
+    with silence_logging_cmgr(logging.CRITICAL), client:  # What goes wrong is raised, and Dask would log it too.
         yield client
 
 
@@ -144,7 +146,9 @@ def _awaited(client: Any, future: Any) -> Any:
             "or write smaller shards"
         ) from error
     except (CancelledError, OSError) as error:
-        raise ClusterError(f"The Dask scheduler has gone, or has cancelled the work ({error})") from error
+        raise ClusterError(
+            "The Dask scheduler has gone, or has cancelled the work. See its log, and run again"
+        ) from error
     raise ClusterError(f"The Dask scheduler has had no worker for {NO_WORKER_SECONDS:g} s. Run `dask worker`")
 
 

@@ -1,10 +1,12 @@
 """Any number of workers, started in any way, gives what one process gives, and leaves nothing behind."""
 
 import contextlib
+import gzip
 import io
 import json
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -107,6 +109,27 @@ def test_spans_hold_every_record_once_however_the_file_is_laid_out(files, severa
     (tmp_path / "dt.json").write_bytes(start + json.dumps(found, indent=2).replace("\n", "\r\n").encode() + b"\n")
     with several(2):
         assert cb.evaluate(files[0], tmp_path / "dt.json").fixed == cb.evaluate(files[0], found).fixed
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "pkl", "json.gz"])
+def test_shards_of_other_formats_travel_between_processes(files, suffix, tmp_path):
+    class Pickling(ThreadPoolExecutor):
+        def submit(self, *work):
+            function, *given = pickle.loads(pickle.dumps(work))
+            return super().submit(lambda: pickle.loads(pickle.dumps(function(*given))))
+
+    found = [{key: each[key] for key in ("image_id", "category_id", "score", "bbox")} for each in read_json(files[1])]
+    for number, part in enumerate((found[:99], found[99:])):
+        rows = (",".join(map(str, [*list(each.values())[:3], *each["bbox"]])) for each in part)
+        content = {
+            "csv": "\n".join(["image_id,category_id,score,x,y,w,h", *rows]).encode(),
+            "jsonl": "\n".join(map(json.dumps, part)).encode(),
+            "pkl": pickle.dumps(part),
+            "json.gz": gzip.compress(json.dumps(part).encode()),
+        }
+        (tmp_path / f"{number}.{suffix}").write_bytes(content[suffix])
+    with Pickling(2) as pool:
+        assert cb.evaluate(files[0], tmp_path, executor=pool).metrics == cb.evaluate(files[0], found).metrics
 
 
 def test_the_ground_truths_error_comes_first(files, several, tmp_path):
