@@ -141,7 +141,7 @@ def test_many_classes_on_a_phone_in_the_dark_and_on_paper(visit, tmp_path):
     assert (corner["x"], corner["y"]) == pytest.approx((frame["x"], frame["y"]), abs=1)
     assert matrix.locator("tbody th").nth(40).bounding_box()["x"] == pytest.approx(frame["x"], abs=1)
     tab.locator("figure.matrix input:visible").fill("no. 103,")
-    assert matrix.locator("tbody th").all_inner_texts() == [MARKUP, names[104], "(background)"]
+    assert matrix.locator("tbody th").all_inner_texts() == [names[104], "(background)"]
     assert matrix.get_by_title(f"actual {names[104]}, predicted ").count() > 0
 
     tab.emulate_media(color_scheme="dark")

@@ -42,7 +42,8 @@ const scoreText = (outcomes, row) =>
 export const lookOf = (outcomes, item) => (item < 0 && outcomes.kind(item) === TP ? "truth" : outcomes.outcome(item));
 
 export function labelOf(outcomes, item, names = outcomes.tables.classes) {
-  const sign = item < 0 && outcomes.objects.crowd[~item] ? "crowd" : SIGNS[lookOf(outcomes, item)];
+  const look = lookOf(outcomes, item);
+  const sign = look === "ignored" && outcomes.objects.crowd[~item] ? "crowd" : SIGNS[look];
   return `${sign} ${names[outcomes.label(item)]}${item < 0 ? "" : ` ${scoreText(outcomes, item)}`}`;
 }
 
