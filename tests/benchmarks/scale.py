@@ -47,17 +47,24 @@ def write(gt_path, dt_path, scratch, millions):
 
 
 def measure(command, workers=()):
-    """Return the result, the seconds, and the peak megabytes of the client and of the largest worker."""
-    start, peak = time.perf_counter(), 0
+    """Return the result and a row's cells: seconds, CPU seconds, and peak MB of the client and the largest worker."""
+
+    def spent():
+        return sum(sum(each.cpu_times()[:2]) for each in workers)
+
+    start, before, peak = time.perf_counter(), spent(), 0
     with tempfile.TemporaryFile() as output:
         client = subprocess.Popen([sys.executable, *command, "--json", "--quiet"], stdout=output)
         while not (ended := os.wait4(client.pid, os.WNOHANG))[0]:
             peak = max([peak, *(each.memory_info().rss for each in workers)])
             time.sleep(0.05)
-        if ended[1]:
+        _, status, usage = ended
+        if status:
             sys.exit(f"failed: {command}")
         output.seek(0)
-        return json.load(output), time.perf_counter() - start, ended[2].ru_maxrss / 2**10, peak / 2**20
+        cpu = (usage.ru_utime + usage.ru_stime, spent() - before)
+        cells = (time.perf_counter() - start, *cpu, usage.ru_maxrss / 2**10, peak / 2**20)
+        return json.load(output), " | ".join(f"{cell:,.0f}" for cell in cells)
 
 
 def main():
@@ -78,21 +85,17 @@ def main():
         with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GB", **loopback) as cluster:
             with Client(cluster) as client:
                 workers = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
-            print("| Detections | Objects | Seconds | Client, MB | Largest worker, MB |\n|---|---|---|---|---|")
+            print("| Detections | Seconds | Client, CPU s | Workers, CPU s | Client, MB | Largest worker, MB |")
+            print("|---" * 6 + "|")
             for size in sorted(args.millions):
                 words = ["evaluate", f"{scratch}/gt-{size}.json", f"{scratch}/{size}"]
-                on_dask = ["-m", "cocobridge", *words, "--scheduler", cluster.scheduler_address]
-                result, seconds, client_mb, worker_mb = measure(on_dask, workers)
-                objects = result["fixed"]["micro"]["objects"]
-                print(
-                    f"| {size} million | {objects:,} | {seconds:.0f} | {client_mb:,.0f} | {worker_mb:,.0f} |",
-                    flush=True,
-                )
+                result, cells = measure(["-m", "cocobridge", *words, "--scheduler", cluster.scheduler_address], workers)
+                print(f"| {size} million | {cells} |", flush=True)
                 if size == args.check:
-                    whole, seconds, client_mb, _ = measure(["-c", WHOLE, *words, "--workers", "1"])
+                    whole, cells = measure(["-c", WHOLE, *words, "--workers", "1"])
                     if whole != result:
                         sys.exit(f"The results differ in {[key for key in whole if whole[key] != result[key]]}.")
-                    print(f"| The same, whole in one process | {objects:,} | {seconds:.0f} | {client_mb:,.0f} | |")
+                    print(f"| The same, held whole by one process | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
