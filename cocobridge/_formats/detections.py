@@ -90,7 +90,7 @@ def resolve(
 
 def describe(gt: GroundTruth, detections: Detections, count: int | None = None) -> str:
     """Say in one line what was recognised and how it was mapped. With `count`, `detections` are only some of them."""
-    lowest = detections.display_threshold() if count is None else None
+    lowest = detections.display_threshold()
     count = len(detections) if count is None else count
     line = (
         f"Read {counted(count, 'detection')} as {detections.format} ({detections.mapping}) and "

@@ -54,6 +54,13 @@ def test_any_sharding_ties_and_a_cap_included(files, both_ways, sharding, tmp_pa
     assert apart == whole
 
 
+def test_a_cut_at_a_score_is_told(files, both_ways, tmp_path):
+    found = [each | {"score": 0.25 + number / 999} for number, each in enumerate(read_json(files[1]))]
+    whole, apart = both_ways(files[0], write_shards(tmp_path, [found[99:], found[:99]]))
+    assert "No score is below 0.25;" in apart["input"]
+    assert apart == whole
+
+
 def test_areas_on_the_bounds_of_the_size_ranges(both_ways, tmp_path):
     sides = [0, 31.999, 32, 32.001, 95.999, 96, 96.001]
     gt = dataset([obj((0, 0, side, side), image=image) for image in range(1, 8) for side in (20, 50, 200)], images=7)

@@ -34,6 +34,8 @@ from cocobridge._model.version import __version__
 from cocobridge._parallel.spread import both, spread
 
 CHECKED_IMAGES = 5000
+_GLIMPSE = 1000
+"""Rows from the lowest score to the highest, for the line on what was read."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -78,7 +80,8 @@ def load_large(ground_truth: Any, shards: Shards, options: InputOptions, scoring
         return Assignment(shards.files[index], size, share_of(gt, own), places, (shared | sample)[slots])
 
     unknown = _unknown_classes(outline, surveys, matching)
-    best = outline.take(np.array([outline.scores.argmax()]))
+    by_score = np.argsort(outline.scores, kind="stable")
+    glimpse = outline.take(by_score[np.linspace(0, len(by_score) - 1, _GLIMPSE, dtype=np.int64)])
     image_of = dict(zip(outline.images.values, mapped.images.tolist(), strict=True))
     assignments = list(map(assignment, range(len(surveys))))
     del outline, surveys[:]
@@ -93,10 +96,10 @@ def load_large(ground_truth: Any, shards: Shards, options: InputOptions, scoring
     parts: list[Ranked] = [part for part in ranked if part is not None]
     parts.append(rank_share(share_of(gt, shared), resolve(*rest[:2], options, rest[2]), matching.geometry, scoring))
 
-    nothing = best.take(np.empty(0, np.int64))
+    nothing = glimpse.take(np.empty(0, np.int64))
     certain = [each for each in _diagnosed(nothing, gt, mapped, options, matching) if each.code != "no-detections"]
-    found = resolve(best, gt, options, mapped._replace(description=", ".join([*rows.notes, mapped.description])))
-    bare = Evaluation(Matcher(gt, found, matching.geometry), scoring, options=options)
+    found = resolve(glimpse, gt, options, mapped._replace(description=", ".join([*rows.notes, mapped.description])))
+    bare = Evaluation(Matcher(gt, found.take(np.arange(len(found))[-1:]), matching.geometry), scoring, options=options)
     total = tally(bare, parts)
     certain += [*unknown, *rows.warnings, *(each for part in noticed for each in part)]
     certain += cap_warnings(bare.rules.max_dets, total.cut, total.largest_group, sum(c.objects for c in total.counts))

@@ -25,7 +25,7 @@ from cocobridge._model.places import RecordNamer, detached
 
 class Survey(NamedTuple):
     outline: Predictions
-    """All images and classes, with the first row of each, for messages, and the best rows, which vote on them."""
+    """All images and classes, the best rows, which vote on them, and those that messages may need."""
     per_class: Ints
     ends: Ints
     """The images of the first and the last row, as slots."""
@@ -46,8 +46,9 @@ def survey(options: InputOptions, file: Source) -> Survey:
     shard = read_shard(options, file)
     firsts = (np.unique(keys.index, return_index=True)[1] for keys in (shard.images, shard.classes))
     best = np.argpartition(-shard.scores, min(VOTERS, len(shard.scores) - 1))[:VOTERS]
+    worst = np.flatnonzero(shard.scores == shard.scores.min(initial=np.inf))[:1]
     return Survey(
-        _sendable(shard.take(np.unique(np.concatenate([best, *firsts])))),
+        _sendable(shard.take(np.unique(np.concatenate([best, *firsts, worst])))),
         np.bincount(shard.classes.index, minlength=len(shard.classes.values)),
         np.append(shard.images.index[:1], shard.images.index[-1:]),
     )
