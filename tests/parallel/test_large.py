@@ -7,7 +7,7 @@ import pytest
 
 import cocobridge as cb
 from cocobridge._detection import loading
-from cocobridge._detection.large import scoring
+from cocobridge._detection.large import plan
 from cocobridge._model import limits
 from tests.support import dataset, det, obj, read_json, write_json
 
@@ -74,7 +74,7 @@ def test_areas_on_the_bounds_of_the_size_ranges(both_ways, tmp_path):
 
 
 def test_the_checks_say_that_they_saw_a_sample(files, both_ways, tmp_path, monkeypatch):
-    monkeypatch.setattr(scoring, "CHECKED_IMAGES", 20)
+    monkeypatch.setattr(plan, "CHECKED_IMAGES", 20)
     found = read_json(files[1])
     for each in found:
         x, y, width, height = each["bbox"]
