@@ -19,6 +19,12 @@ _EXIF = "Turn each photo as its EXIF tag says before predicting, if the labellin
 _MOVES: tuple[tuple[str, str, Move], ...] = (
     ("are for the image turned anticlockwise", _EXIF, lambda x, y, w, h: (w - y, x)),
     ("are for the image turned clockwise", _EXIF, lambda x, y, w, h: (y, h - x)),
+    # A camera stores every photo lying down, and the tag stands the upright ones up.
+    (
+        "are for upright photos lying on their side",
+        _EXIF,
+        lambda x, y, w, h: (np.where(w < h, w - y, x), np.where(w < h, x, y)),
+    ),
     ("are for the image turned by 180 degrees", _EXIF, lambda x, y, w, h: (w - x, h - y)),
     ("are mirrored", "Undo the flip of the input.", lambda x, y, w, h: (w - x, y)),
     ("count y from the bottom", "Count it from the top.", lambda x, y, w, h: (x, h - y)),

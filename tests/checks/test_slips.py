@@ -1,5 +1,7 @@
 """Each slip is made on drawn pixels or plain numbers, and is named as what it is."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -54,3 +56,14 @@ def test_repeats_and_padding_that_rank_last_are_quiet():
     repeats = [{**each, "score": each["score"] / 100} for each in results(lambda x, y, w, h: (x + 1, y, w, h))]
     padding = [det([0, 0, 0, 0], 0, image=image) for image in range(1, 11)]
     assert not cb.evaluate(TRUTH, found + repeats + padding).warnings
+
+
+def test_only_the_upright_photos_are_turned():
+    truth = copy.deepcopy(TRUTH)
+    for image in truth["images"][:7]:
+        image["width"], image["height"] = SIZE[::-1]
+    for each in truth["annotations"][:21]:
+        each["bbox"] = list(map(float, SLIPS["turned clockwise"](*each["bbox"])))
+    (warning,) = cb.evaluate(truth, results(lambda *box: box)).warnings
+    assert "upright photos" in warning.message
+    assert "to 1.00" in warning.message
