@@ -1,12 +1,14 @@
 """A `Calibration` in the terminal."""
 
 from cocobridge._detection.calibration.result import Calibration
+from cocobridge._model.output import threshold_text
 from cocobridge._report.terminal import print_line, print_records, print_table
 
 
 def show_calibration(result: Calibration) -> None:
     saved = result.to_dict()
-    title = f"Calibration error at IoU >= {saved['iou_threshold']:g} and score >= {saved['min_score']:g}; 0 is best"
+    least = threshold_text(saved["min_score"]).removesuffix(".0")
+    title = f"Calibration error at IoU >= {saved['iou_threshold']:g} and score >= {least}; 0 is best"
     print_records({name: name for name in saved["errors"][0]}, saved["errors"], title=title)
     print_table(
         ["score", "detections", "mean score", "precision", "mean IoU"],

@@ -128,6 +128,12 @@ def test_an_opened_photo_its_keys_and_its_address(visit, tmp_path):
         assert np.abs(pixels - [0, 0, 255]).max() < 40
         press("Space")
         assert press("+").locator(".stage .fn .line").bounding_box()["width"] > 1.4 * box["width"]
+        zoomed = tab.locator(".stage .fn .line").bounding_box()
+        tab.mouse.move(400, 400)
+        tab.mouse.down()
+        tab.mouse.move(460, 400, steps=2)
+        tab.mouse.up()
+        assert tab.locator(".stage .fn .line").bounding_box()["x"] == pytest.approx(zoomed["x"] + 60, abs=1)
         press("ArrowDown")
         press("ArrowDown")
         tab.reload()

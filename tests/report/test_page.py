@@ -79,7 +79,7 @@ def test_every_part_is_there(visit, study):
     sliced = cb.evaluate(GT, RUNS[1], by="size", score_threshold=0.4321, iou_threshold=0.6, resamples=0).to_dict()
     expected = [[f"size={row['value']}", f"{row['fixed']['micro']['f1']:.3f}"] for row in sliced["slices"]]
     assert [[row[0], row[-1]] for row in rows(tab, "#slices")][: len(expected)] == expected
-    assert cb.audit(GT, RUNS[1]).suspects["evidence"][0] in rows(tab, "#labels")[0][2]
+    assert cb.audit(GT, RUNS[1]).suspects["evidence"][0] in rows(tab, "#labels")[0][1]
     tab.click("[data-chart=error_types] >> text=duplicate")
     types = cb.errors(GT, RUNS[1], score_threshold=0.4321, iou_threshold=0.6).types.set_index("type")
     assert settled(tab).inner_text("#status").startswith(f"{types['count']['duplicate']} example")

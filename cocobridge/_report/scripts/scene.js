@@ -109,7 +109,8 @@ export async function drawScene(source, outcomes, image, { title, chosen, focus,
     const look = `${lookOf(outcomes, item)} ${stands(item) ? "chosen" : "faint"}`;
     return shape(item, outcomes.box(item), outlines.get(item), look, opened || stands(item));
   });
-  const named = opened && !focus ? items : items.filter(stands);
+  const named = items.filter((item) => (opened && !focus) || stands(item));
+  named.sort((a, b) => stands(b) - stands(a) || outcomes.area(b) - outcomes.area(a));
   const marks = named.slice(0, opened ? MOST_LABELS : MOST_LABELS / 10).map((item) => ({
     box: scaled(outcomes.box(item)),
     text: labelOf(outcomes, item, namesOf(tables.classes)),

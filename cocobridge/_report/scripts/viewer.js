@@ -8,7 +8,6 @@ import { changed, Highest, matcher, severity } from "cocobridge/selection.js";
 import { chosenRuns } from "cocobridge/view.js";
 
 const imageName = (tables, image) => tables.images.file_name[image] || tables.images.id[image];
-const area = (box) => box[2] * box[3];
 
 class Selection {
   /** `sides` are the outcomes of the baseline, if that is another run, and then of the run. */
@@ -32,7 +31,7 @@ class Selection {
     const [crops, severe] = [view.show === "crops", severity(outcomes, this.doubts)];
     const weights = {
       count: crops ? severe : () => 1,
-      size: (item) => area(outcomes.box(item)),
+      size: outcomes.area,
       order: crops ? (item) => -outcomes.image(item) : () => 0,
     };
     const weigh = Object.hasOwn(weights, view.sort) ? weights[view.sort] : severe;
@@ -44,7 +43,7 @@ class Selection {
       items++;
       byImage[image] = strongest ? Math.max(byImage[image] || 0, weight) : (byImage[image] || 0) + weight;
       // Of objects that were missed outright, the largest is the most surprising.
-      if (crops) highest.add(weight === 1 ? 1 + area(outcomes.box(item)) : weight, item);
+      if (crops) highest.add(weight === 1 ? 1 + outcomes.area(item) : weight, item);
     });
     byImage.forEach((weight, image) => {
       if (Number.isNaN(weight)) return;
