@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
+
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import Metric, Summary, metrics_of, summarise
+from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import SHAPES, IouType
@@ -29,6 +32,8 @@ class Benchmark:
     base_rules: ClassVar[Rules] = Rules()
     headline: ClassVar[str] = "AP"
     """The figure that it calls mAP."""
+    computed: ClassVar[tuple[str, ...] | None] = None
+    """The figures that it gives at all, under a key or only in print. None is all of COCO's."""
     own_metrics: ClassVar[tuple[str, ...]] = ()
     """The figures of `summarise` that a result has beside COCO's."""
     reads_boxes: ClassVar[bool] = False
@@ -42,6 +47,8 @@ class Benchmark:
     """What it calls a perfect score."""
     formats: ClassVar[tuple[str, ...]] = ()
     """Formats of predictions, beside the one of its name, whose makers score by it."""
+    claim: ClassVar[str | None] = None
+    """What to say, under other rules, of a ground truth that it `suits`."""
 
     # What `diff --reported` needs to read its reports.
     log_mark: ClassVar[str | None] = None
@@ -85,8 +92,7 @@ class Benchmark:
         return Rules()
 
     def computes(self, metric: str) -> bool:
-        """Say whether it gives one of COCO's figures at all, under a key or only in print."""
-        return True
+        return self.computed is None or metric in self.computed
 
     def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Metric]:
         return {name: metric for name, metric in metrics_of(rules, geometry).items() if self.computes(name)}
@@ -137,7 +143,10 @@ class Benchmark:
 
     def claims(self, matcher: Matcher) -> InputWarning | None:
         """Warn, when other rules are followed, that this input is plainly meant for these."""
-        return None
+        if self.claim is None or not self.suits(matcher.gt):
+            return None
+        message = f"{matcher.gt.source} {self.claim} Pass --rules {self.family}."
+        return InputWarning("other-benchmark", message, {"rules": self.family})
 
     def suits(self, gt: GroundTruth) -> bool:
         """Say whether an unknown evaluator may have followed these rules on this ground truth."""
@@ -158,6 +167,13 @@ class Benchmark:
 def spell(pattern: str, words: str, metrics: Sequence[str]) -> Keys:
     """Make keys by putting each of the words, which are between single spaces, into the pattern."""
     return {pattern.format(word): metric for word, metric in zip(words.split(" "), metrics, strict=True)}
+
+
+def add_class_mean(summary: Summary, name: str, by_class: Floats, curves: Curves) -> None:
+    """Add a figure of each class that has objects, and its mean over those."""
+    present = curves.objects[0] > 0
+    summary.per_class[name] = np.where(present, by_class, np.nan)
+    summary.overall[name] = float(by_class[present].mean()) if present.any() else None
 
 
 def _as_cap(max_dets: float) -> int | None:

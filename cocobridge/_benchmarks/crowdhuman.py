@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cocobridge._benchmarks.benchmark import Benchmark, Keys
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, add_class_mean
 from cocobridge._benchmarks.crowdhuman_figures import jaccard_index, log_average_miss_rate
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
@@ -51,21 +51,19 @@ class CrowdHuman(Benchmark):
     )
     headline = "AP50"
     own_metrics = ("MR", "JI")
+    computed = ("AP50", *own_metrics)
     reads_boxes = True
+    claim = "is in CrowdHuman's form, whose published figures clip boxes to the image and have no cap on detections."
     log_mark = r"mMR: |MR: ?[\d.]+, JI:"
     key_mark = r"(^|/)(mMR|JI)$"
 
     def counting_rules(self, geometry: Geometry) -> Rules:
         return self.base_rules
 
-    def computes(self, metric: str) -> bool:
-        return metric in ("AP50", *self.own_metrics)
-
     def summarise(self, curves: Curves) -> Summary:
-        summary, present = self.averages(curves), curves.objects[0] > 0
-        for name, values in (("MR", log_average_miss_rate(curves)), ("JI", jaccard_index(curves.matches))):
-            summary.per_class[name] = np.where(present, values, np.nan)
-            summary.overall[name] = float(values[present].mean()) if present.any() else None
+        summary = self.averages(curves)
+        add_class_mean(summary, "MR", log_average_miss_rate(curves), curves)
+        add_class_mean(summary, "JI", jaccard_index(curves.matches), curves)
         return summary
 
     def keys(self, geometry: Geometry) -> Keys:
@@ -79,15 +77,6 @@ class CrowdHuman(Benchmark):
 
     def suits(self, gt: GroundTruth) -> bool:
         return gt.format == "odgt"
-
-    def claims(self, matcher: Matcher) -> InputWarning | None:
-        if not self.suits(matcher.gt):
-            return None
-        message = (
-            f"{matcher.gt.source} is in CrowdHuman's form, whose published figures clip boxes to the image and have no "
-            "cap on detections. Pass --rules crowdhuman."
-        )
-        return InputWarning("other-benchmark", message, {"rules": self.name})
 
     def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
         return [*_not_clipped(matcher.gt, matcher.detections), *_tie_order(matcher.gt, matcher.detections)]

@@ -27,6 +27,7 @@ class Dota(Benchmark):
         empty_classes="zero",
     )
     headline = "AP50"
+    computed = ("AP50",)
     log_mark = r"classaps:|ap of each class:"
     key_precedence = 3
     generations: ClassVar = {"dota@1.0": "1.0", "dota@1.5": "1.5"}
@@ -37,9 +38,6 @@ class Dota(Benchmark):
     def counting_rules(self, geometry: Geometry) -> Rules:
         return self.rules_for(geometry)
 
-    def computes(self, metric: str) -> bool:
-        return metric == "AP50"
-
     def keys(self, geometry: Geometry) -> Keys:
         return {"mAP": "AP50"}
 
@@ -49,10 +47,8 @@ class Dota(Benchmark):
     def caveats(self, geometry: Geometry) -> list[InputWarning]:
         if self.version in (None, (1, 0, 0), (1, 5, 0)):
             return []
-        message = (
-            f"{self.label} is scored by the rules of DOTA 1.0. Only those and dota@1.5 were run against the devkit."
-        )
-        return [InputWarning("unchecked-version", message)]
+        checked = "Only those and dota@1.5 were run against the devkit."
+        return [InputWarning("unchecked-version", f"{self.label} is scored by the rules of DOTA 1.0. {checked}")]
 
     def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
         gt = matcher.gt

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, add_class_mean, spell
 from cocobridge._benchmarks.rectangles import CLIPPED, FITTED, WITHOUT_FLAT, undecided_rectangles
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, AR_NAMES, Geometry
@@ -75,9 +75,8 @@ class LibreYolo(Benchmark):
         if matches.geometry.shape == "rotated boxes":
             points, objects = curves.points(0, matches.rules.max_dets), curves.objects[0]
             true, false = np.diff(points.starts)[: len(objects)], points.all_false_positives[: len(objects)]
-            for name, total in (("precision", true + false), ("recall", objects)):
-                values = summary.per_class[name] = np.where(objects > 0, true / np.maximum(total, 1), np.nan)
-                summary.overall[name] = float(values[objects > 0].mean()) if objects.any() else None
+            add_class_mean(summary, "precision", true / np.maximum(true + false, 1), curves)
+            add_class_mean(summary, "recall", true / np.maximum(objects, 1), curves)
         return summary
 
     def keys(self, geometry: Geometry) -> Keys:

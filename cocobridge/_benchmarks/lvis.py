@@ -57,7 +57,12 @@ _MATCHING = Rules(
 class _Lvis(Benchmark):
     iou_types = ("bbox", "segm", "boundary")
     own_metrics = (*_BY_FREQUENCY, "AR")
+    computed = (*AP_NAMES, *_BY_FREQUENCY, *_RECALLS)
     heeds = ("ignore-flag",)
+    claim = (
+        "is in LVIS's form: each image was checked for only some of the classes. These rules count detections of the "
+        "others as false positives, which lowers AP."
+    )
     log_mark = r"catIds= *\w+\]|APl\b.*APr\b"
     key_mark = r"(^|[/_])APr$"
     key_precedence = 3
@@ -68,9 +73,6 @@ class _Lvis(Benchmark):
 
     def counting_rules(self, geometry: Geometry) -> Rules:
         return _MATCHING
-
-    def computes(self, metric: str) -> bool:
-        return metric in (*AP_NAMES, *self.own_metrics, *_RECALLS)
 
     def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Metric]:
         return super().metrics(rules, geometry) | {"AR": Metric(False, None, "all", rules.max_dets)}
@@ -93,15 +95,6 @@ class _Lvis(Benchmark):
 
     def suits(self, gt: GroundTruth) -> bool:
         return gt.federated
-
-    def claims(self, matcher: Matcher) -> InputWarning | None:
-        if not self.suits(matcher.gt):
-            return None
-        message = (
-            f"{matcher.gt.source} is in LVIS's form: each image was checked for only some of the classes. These rules "
-            "count detections of the others as false positives, which lowers AP. Pass --rules lvis."
-        )
-        return InputWarning("other-benchmark", message, {"rules": "lvis"})
 
     def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
         found, gt = [], matcher.gt
@@ -130,9 +123,8 @@ class Lvis(_Lvis):
 
     def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         cap = curves.matches.rules.max_dets_per_image or -1
-        return super().own_figures(figures, curves, rows) | {
-            f"{name}@{cap}": figures.overall[name] for name in _RECALLS
-        }
+        recalls = {f"{name}@{cap}": figures.overall[name] for name in _RECALLS}
+        return super().own_figures(figures, curves, rows) | recalls
 
 
 class LvisFixed(_Lvis):

@@ -37,15 +37,17 @@ class OpenImages(Benchmark):
         integration="area",
     )
     headline = "AP50"
+    computed = ("AP50",)
     heeds = ("sizes-unknown",)
     skips_unknown_images = True
+    claim = (
+        "is in Open Images' form: each image was checked for only some of the classes, and a group of objects has one "
+        "box. These rules know neither."
+    )
     log_mark = key_mark = "OpenImagesDetectionChallenge_|openimages/"
 
     def counting_rules(self, geometry: Geometry) -> Rules:
         return replace(self.base_rules, max_dets=None)
-
-    def computes(self, metric: str) -> bool:
-        return metric == "AP50"
 
     def keys(self, geometry: Geometry) -> Keys:
         return {_MAP: "AP50"}
@@ -58,15 +60,6 @@ class OpenImages(Benchmark):
 
     def suits(self, gt: GroundTruth) -> bool:
         return gt.format == "open-images"
-
-    def claims(self, matcher: Matcher) -> InputWarning | None:
-        if not self.suits(matcher.gt):
-            return None
-        message = (
-            f"{matcher.gt.source} is in Open Images' form: each image was checked for only some of the classes, and a "
-            "group of objects has one box. These rules know neither. Pass --rules open-images."
-        )
-        return InputWarning("other-benchmark", message, {"rules": self.name})
 
     def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
         if any(matcher.gt.images.attributes.get(ABSENT, ())):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, add_class_mean, spell
 from cocobridge._benchmarks.rectangles import FITTED, undecided_rectangles
 from cocobridge._benchmarks.ultralytics_loader import LOADER, WITHOUT_UNLABELLED
 from cocobridge._benchmarks.ultralytics_peak import smoothed_peak
@@ -39,6 +39,7 @@ class Ultralytics(Benchmark):
         max_dets=None,
         integration="trapezoids",
     )
+    computed = ("AP", "AP50", "AP75")
     formats = ("yolo",)
     key_precedence = 0
     generations: ClassVar = {
@@ -59,15 +60,11 @@ class Ultralytics(Benchmark):
             rules = replace(rules, integration="trapezoids-with-ramp")
         return rules
 
-    def computes(self, metric: str) -> bool:
-        return metric in ("AP", "AP50", "AP75")
-
     def summarise(self, curves: Curves) -> Summary:
-        summary, peak, present = self.averages(curves), smoothed_peak(curves), curves.objects[0] > 0
-        for name, values in (("precision", peak.precision), ("recall", peak.recall)):
-            summary.per_class[name] = values
-            summary.overall[name] = float(values[present].mean()) if present.any() else None
-        summary.overall["pr_confidence"] = peak.confidence if present.any() else None
+        summary, peak = self.averages(curves), smoothed_peak(curves)
+        add_class_mean(summary, "precision", peak.precision, curves)
+        add_class_mean(summary, "recall", peak.recall, curves)
+        summary.overall["pr_confidence"] = peak.confidence if curves.objects[0].any() else None
         return summary
 
     def keys(self, geometry: Geometry) -> Keys:

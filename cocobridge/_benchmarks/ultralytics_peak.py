@@ -13,7 +13,7 @@ _WINDOW = 101
 
 
 class Peak(NamedTuple):
-    """`precision` and `recall` are by label, and NaN for a class without objects."""
+    """`precision` and `recall` are by label."""
 
     confidence: float
     precision: Floats
@@ -37,5 +37,4 @@ def smoothed_peak(curves: Curves) -> Peak:
     f1 = 2 * precision * recall / np.maximum(precision + recall, np.spacing(1))
     mean = f1[objects > 0].sum(axis=0) / max(np.count_nonzero(objects), 1)
     best = np.convolve(np.pad(mean, _WINDOW // 2, mode="edge"), np.ones(_WINDOW) / _WINDOW, mode="valid").argmax()
-    precision[objects == 0] = recall[objects == 0] = np.nan
     return Peak(float(_CONFIDENCES[best]), precision[:, best], recall[:, best])

@@ -48,14 +48,12 @@ _VOC = Rules(
 class _Voc(Benchmark):
     iou_types = ("bbox",)
     headline = "AP50"
+    computed = ("AP50", "AP75")
     log_mark = key_mark = "pascal_voc/"
 
     @property
     def family(self) -> str:
         return "voc"
-
-    def computes(self, metric: str) -> bool:
-        return metric in ("AP50", "AP75")
 
     def keys(self, geometry: Geometry) -> Keys:
         return {"mAP": "AP50", "mAP@0.75": "AP75"}
@@ -70,10 +68,8 @@ class _Voc(Benchmark):
         verdicts = judge(matcher, 0.5)
         rows = np.flatnonzero(verdicts.true)
         objects = verdicts.object[rows]
-        before, after = (
-            verdicts.overlap[rows],
-            box_iou(moved.boxes_xywh[rows], gt.boxes_xywh[objects], gt.crowd[objects]),
-        )
+        before = verdicts.overlap[rows]
+        after = box_iou(moved.boxes_xywh[rows], gt.boxes_xywh[objects], gt.crowd[objects])
         if after.sum() <= before.sum():
             return None
         message = (

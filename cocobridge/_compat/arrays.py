@@ -49,16 +49,11 @@ def rules_of(params: Any) -> Rules:
 def accumulate(curves: Curves) -> dict[str, Any]:
     """Return the arrays by threshold, (recall,) class, size range and cap, with -1 where there are no objects."""
     rules = curves.matches.rules
-    shape = [
-        len(rules.iou_thresholds),
-        len(rules.recall_grid),
-        curves.objects.shape[1],
-        len(rules.size_ranges),
-        len(rules.recall_caps),
-    ]
+    classes, sizes = curves.objects.shape[1], len(rules.size_ranges)
+    shape = [len(rules.iou_thresholds), len(rules.recall_grid), classes, sizes, len(rules.recall_caps)]
     precision, scores, recall = np.empty(shape), np.empty(shape), np.empty([shape[0], *shape[2:]])
 
-    for size in range(len(rules.size_ranges)):
+    for size in range(sizes):
         readings = [
             (curves.precision(size, cap), curves.scores(size, cap), curves.recall(size, cap))
             for cap in rules.recall_caps

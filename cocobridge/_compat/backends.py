@@ -33,11 +33,11 @@ def score_with(name: str, run: Evaluation) -> Result:
         for record, box in zip(found["annotations"], detections.boxes_xywh.tolist(), strict=True):
             record["bbox"] = box
     caps = sorted({metric.cap for metric in metrics_of(run.rules, run.geometry).values() if metric.cap})
-    caps += [] if run.rules.max_dets else [max(len(detections), *caps) + 1]
+    if not run.rules.max_dets:
+        caps.append(max(len(detections), *caps) + 1)
     with quietly():
-        evaluator = evaluator_class(
-            *(_indexed(coco_class, _numbered(each, gt)) for each in (truth, found)), run.geometry.name
-        )
+        coco_gt, coco_found = (_indexed(coco_class, _numbered(each, gt)) for each in (truth, found))
+        evaluator = evaluator_class(coco_gt, coco_found, run.geometry.name)
         evaluator.params.maxDets, evaluator.params.kpt_oks_sigmas = caps, run.geometry.sigmas
         evaluator.evaluate()
         evaluator.accumulate()

@@ -111,9 +111,8 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
         if verbatim and not isinstance(source.value, np.ndarray):
             original = source.data if source.is_file else [dict(record) for record in source.value]
         results.__dict__.clear()
-        results._stored = StoredResults(
-            self, gt, _with_narrow_areas(detections, source) if verbatim else detections, original
-        )
+        detections = _with_narrow_areas(detections, source) if verbatim else detections
+        results._stored = StoredResults(self, gt, detections, original)
         if verbatim and predictions.has_box is not None:
             results.createIndex()  # pycocotools lets the first record decide where every area comes from.
         return results

@@ -8,16 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._compat import traps
-from cocobridge._compat.arrays import (
-    AccumulatedCurves,
-    accumulate,
-    distinct,
-    geometry_of,
-    rules_of,
-    same_params,
-    shape_of,
-)
+from cocobridge._compat import arrays, traps
+from cocobridge._compat.arrays import AccumulatedCurves, geometry_of, rules_of, same_params, shape_of
 from cocobridge._compat.joined import count_joined
 from cocobridge._compat.records import count_records, of_all_sizes
 from cocobridge._compat.reference import ReferenceEval, overridden, quietly
@@ -81,9 +73,9 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         params = self.params
         if params.useSegm is not None:
             params.iouType = "segm" if params.useSegm == 1 else "bbox"
-        params.imgIds = distinct(params.imgIds)
+        params.imgIds = arrays.distinct(params.imgIds)
         if params.useCats:
-            params.catIds = distinct(params.catIds)
+            params.catIds = arrays.distinct(params.catIds)
         params.maxDets = sorted(params.maxDets)
         self._warnings = tuple(traps.before_evaluating(self.cocoGt, params))
         for warning in self._warnings:
@@ -108,19 +100,15 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
             raise RuntimeError("Run evaluate() before accumulate().")
         ran_on = self._evaluated.params if self._evaluated and not self._joined else self._paramsEval
         self._params_changed = not same_params(params, ran_on)
-        if (
-            self._run is None
-            or "evalImgs" in vars(self)
-            or self._params_changed
-            or not same_params(params, self._paramsEval)
-        ):
+        other_params = self._params_changed or not same_params(params, self._paramsEval)
+        if self._run is None or "evalImgs" in vars(self) or other_params:
             with quietly():
                 super().accumulate(p)
             return
         if not params.useCats:
             params.catIds = [-1]
-        arrays = accumulate(Curves(self._run.matches_as_counted()))
-        self.eval = {"params": params, "date": datetime.now().strftime("%Y-%m-%d %H:%M:%S"), **arrays}
+        accumulated = arrays.accumulate(Curves(self._run.matches_as_counted()))
+        self.eval = {"params": params, "date": datetime.now().strftime("%Y-%m-%d %H:%M:%S"), **accumulated}
 
     def summarize(self) -> None:
         """Print the summary, and set `stats`."""
@@ -138,11 +126,10 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         if self._params_changed:
             raise RuntimeError("result needs the params that evaluate() last ran on. Run evaluate() again with these.")
         thresholds, joined = thresholds_by_label(self.score_threshold, classes), self._joined
-        by_class, limits = (
-            count_joined(self.evalImgs, params, thresholds, self.iou_threshold)
-            if joined
-            else (self._count(thresholds), [])
-        )
+        if joined:
+            by_class, limits = count_joined(self.evalImgs, params, thresholds, self.iou_threshold)
+        else:
+            by_class, limits = self._count(thresholds), []
         for warning in limits:
             warnings.warn(warning, stacklevel=2)
         fixed = operating_point(by_class, self.score_threshold, self.iou_threshold)

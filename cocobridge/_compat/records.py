@@ -21,10 +21,8 @@ def match_records(matches: Matches, params: Any, object_ids: Sequence[Any], dete
     rows = ranking.rows[positions]
     column = np.full(len(detections), -1)
     column[positions] = np.arange(len(positions))
-    found_ids, scores = (
-        [detection_ids[record] for record in detections.record[rows].tolist()],
-        detections.score[rows].tolist(),
-    )
+    found_ids = [detection_ids[record] for record in detections.record[rows].tolist()]
+    scores = detections.score[rows].tolist()
     found_numbers = np.array(found_ids, dtype=np.float64)
     object_numbers = np.array(object_ids, dtype=np.float64)[gt.record]
     groups = np.union1d(object_groups, ranking.groups)

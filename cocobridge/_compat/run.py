@@ -42,10 +42,9 @@ class EngineRun:
         object_ids, detection_ids = chosen.object_ids, chosen.detection_ids
         if object_ids is None:
             object_ids = [annotation["id"] for annotation in self._coco_gt.dataset["annotations"]]
-        numbered = range(1, int(chosen.detections.record.max(initial=0)) + 2)
-        return match_records(
-            self.matches, self.params, object_ids, numbered if detection_ids is None else detection_ids
-        )
+        last = int(chosen.detections.record.max(initial=0)) + 1
+        found_ids = range(1, last + 1) if detection_ids is None else detection_ids
+        return match_records(self.matches, self.params, object_ids, found_ids)
 
 
 def _is_ordinary(params: Any) -> bool:

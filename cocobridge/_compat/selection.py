@@ -24,7 +24,7 @@ class UnfitError(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class Selected:
     gt: GroundTruth
     detections: Detections
     object_ids: list[Any] | None
@@ -44,52 +44,37 @@ def classes_of(coco: Any, params: Any) -> Classes:
     return Classes(ids, tuple(str(names.get(key, key)) for key in ids), tuple(range(len(ids))))
 
 
-def select(evaluator: Any) -> Selection:
+def select(evaluator: Any) -> Selected:
     """Take each side from its columns if it has them, and otherwise from the dicts that `_prepare` gathers."""
     params = evaluator.params
     truth, results = stored_in(evaluator.cocoGt), stored_in(evaluator.cocoDt)
     gt = _from_columns(truth.columns(params.iouType), truth.gt, params) if isinstance(truth, StoredTruth) else None
-    found = (
-        _from_columns(results.columns(params.iouType), results.gt, params)
-        if isinstance(results, StoredResults)
-        else None
-    )
+    found = None
+    if isinstance(results, StoredResults):
+        found = _from_columns(results.columns(params.iouType), results.gt, params)
     images = Images(tuple(params.imgIds), ("",) * len(params.imgIds), np.zeros((len(params.imgIds), 2)))
     frame: dict[str, Any] = {"images": images, "classes": classes_of(evaluator.cocoGt, params)}
     object_ids = detection_ids = None
     if gt is None or found is None:
         twin = copy.copy(evaluator)
-        twin.cocoGt, twin.cocoDt = (
-            coco if rows is None else COCO() for coco, rows in ((twin.cocoGt, gt), (twin.cocoDt, found))
-        )
+        twin.cocoGt = twin.cocoGt if gt is None else COCO()
+        twin.cocoDt = twin.cocoDt if found is None else COCO()
         twin._gather()
         if gt is None:
             records, columns = _from_dicts(twin._gts, params)
-            crowd, ignore = (
-                np.array([bool(record[key]) for record in records], dtype=bool) for key in ("iscrowd", "ignore")
-            )
-            gt = GroundTruth(
-                **columns,
-                **frame,
-                boxes_xywh=_boxes(records, params),
-                crowd=crowd,
-                difficult=np.zeros_like(crowd),
-                unlabelled=ignore,
-            )
+            crowd, ignore = (np.array([bool(each[key]) for each in records], bool) for key in ("iscrowd", "ignore"))
+            columns |= {"crowd": crowd, "difficult": np.zeros_like(crowd), "unlabelled": ignore}
+            gt = GroundTruth(**columns, **frame, boxes_xywh=_boxes(records, params))
             object_ids = [record["id"] for record in records]
         if found is None:
             records, columns = _from_dicts(twin._dts, params)
             boxes = _boxes(records, params) if shape_of(params) == "boxes" else np.zeros((len(records), 4))
-            found = Detections(
-                **columns,
-                score=_numbers(records, "score"),
-                given_boxes_xywh=boxes,
-                seen=np.ones(len(images), dtype=bool),
-            )
+            seen = np.ones(len(images), dtype=bool)
+            found = Detections(**columns, score=_numbers(records, "score"), given_boxes_xywh=boxes, seen=seen)
             detection_ids = [record["id"] for record in records]
             if (_numbers(records, "id") <= 0).any():
                 raise UnfitError
-    return Selection(replace(gt, **frame), found, object_ids, detection_ids)
+    return Selected(replace(gt, **frame), found, object_ids, detection_ids)
 
 
 def complete(coco: Any, params: Any) -> None:
@@ -108,10 +93,8 @@ def complete(coco: Any, params: Any) -> None:
 
 def masks_of(records: list[dict[str, Any]]) -> Masks:
     """Check the run-length masks that `_prepare` left in these records."""
-    rles = [
-        Rle((int(mask["size"][0]), int(mask["size"][1])), mask["counts"])
-        for mask in (r["segmentation"] for r in records)
-    ]
+    masks = (record["segmentation"] for record in records)
+    rles = [Rle((int(mask["size"][0]), int(mask["size"][1])), mask["counts"]) for mask in masks]
     return build_masks(rles, np.zeros((len(rles), 2)), lambda row: f"The annotation with id {records[row].get('id')}")
 
 
@@ -128,7 +111,7 @@ def _from_columns(rows: Rows | None, frame: GroundTruth, params: Any) -> Rows | 
     keep = np.flatnonzero((image >= 0) & (label >= 0))
     if not params.useCats:
         keep = keep[np.argsort(label[keep], kind="stable")]  # Ties then go by the order of `catIds`.
-    return replace(rows, image=image, label=label * bool(params.useCats)).take(keep)
+    return replace(rows, image=image, label=label if params.useCats else np.zeros_like(label)).take(keep)
 
 
 def _positions(ids: tuple[Any, ...], selected: list[Any]) -> Ints:
@@ -138,14 +121,13 @@ def _positions(ids: tuple[Any, ...], selected: list[Any]) -> Ints:
 
 def _from_dicts(groups: dict[Any, list[Any]], params: Any) -> tuple[list[Any], dict[str, Any]]:
     image_of, label_of = ({key: index for index, key in enumerate(ids)} for ids in (params.imgIds, params.catIds))
-    keys = sorted(
-        (key for key in groups if key[0] in image_of and key[1] in label_of), key=lambda key: label_of[key[1]]
-    )
+    keys = [key for key in groups if key[0] in image_of and key[1] in label_of]
+    keys.sort(key=lambda key: label_of[key[1]])
     records = list(chain.from_iterable(groups[key] for key in keys))
     sizes = [len(groups[key]) for key in keys]
     columns: dict[str, Any] = {
         "image": np.array([image_of[key[0]] for key in keys], dtype=np.int64).repeat(sizes),
-        "label": np.array([label_of[key[1]] * bool(params.useCats) for key in keys], dtype=np.int64).repeat(sizes),
+        "label": np.array([label_of[key[1]] if params.useCats else 0 for key in keys], dtype=np.int64).repeat(sizes),
         "record": np.arange(len(records)),
         "area": _numbers(records, "area"),
     }

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -67,22 +68,17 @@ class StoredResults:
 
     def dataset(self) -> dict[str, Any]:
         if self.original is not None:
-            try:
-                return results_dataset(
-                    self.parent, json.loads(self.original) if isinstance(self.original, bytes) else self.original
-                )
-            except (KeyError, TypeError):
-                pass  # Such as polygons without a box, which pycocotools cannot measure.
+            records = json.loads(self.original) if isinstance(self.original, bytes) else self.original
+            with suppress(KeyError, TypeError):  # Such as polygons without a box, which pycocotools cannot measure.
+                return results_dataset(self.parent, records)
         return results_dataset(self.parent, results_as_records(self.gt, self.detections))
 
 
 def results_dataset(parent: Any, records: list[dict[str, Any]]) -> dict[str, Any]:
     """Complete copies of the records as pycocotools does: with an id, an area and so on."""
     if not records:
-        shared = {
-            key: copy.deepcopy(parent.dataset.get(key, empty)) for key, empty in (("info", {}), ("categories", []))
-        }
-        return {**shared, "images": list(parent.dataset["images"]), "annotations": []}
+        info, categories = copy.deepcopy((parent.dataset.get("info", {}), parent.dataset.get("categories", [])))
+        return {"info": info, "categories": categories, "images": list(parent.dataset["images"]), "annotations": []}
     with quietly():
         return dict(ReferenceCOCO.loadRes(parent, [dict(record) for record in records]).dataset)
 

@@ -72,16 +72,8 @@ class Classes:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Table:
-    _COLUMNS: ClassVar[tuple[str, ...]] = (
-        "image",
-        "label",
-        "record",
-        "area",
-        "masks",
-        "keypoints",
-        "corners",
-        "outside",
-    )
+    _SHAPES: ClassVar = ("masks", "keypoints", "corners")
+    _COLUMNS: ClassVar[tuple[str, ...]] = ("image", "label", "record", "area", "outside", *_SHAPES)
 
     image: Ints
     label: Ints

@@ -29,9 +29,8 @@ def corners_of(boxes_xywh: Floats, radians: Floats | float = 0) -> Floats:
     x, y, width, height = boxes_xywh.T
     cos, sin = np.cos(radians) / 2, np.sin(radians) / 2
     corners = np.empty((len(x), 4, 2))
-    for axis, (centre, along, across) in enumerate(
-        [(x + width / 2, width * cos, -height * sin), (y + height / 2, width * sin, height * cos)]
-    ):
+    axes = [(x + width / 2, width * cos, -height * sin), (y + height / 2, width * sin, height * cos)]
+    for axis, (centre, along, across) in enumerate(axes):
         for corner, offset in enumerate([-along - across, along - across, along + across, across - along]):
             corners[:, corner, axis] = centre + offset
     return corners

@@ -78,7 +78,8 @@ class Masks:
         def draw(row: int, pixels: Pixels) -> Pixels:
             size_hw, frame_hw = image_sizes_wh[row, ::-1].astype(np.int64), np.array(pixels.shape)
             used_hw = size_hw * (frame_hw / size_hw).min() if letterbox else frame_hw
-            return stretch(pixels, size_hw.tolist(), (frame_hw - used_hw) / 2 * (letterbox == "centre"), used_hw)
+            start_hw = (frame_hw - used_hw) / 2 if letterbox == "centre" else (0, 0)
+            return stretch(pixels, size_hw.tolist(), start_hw, used_hw)
 
         return self.redrawn(self.misfits(image_sizes_wh), draw)
 

@@ -39,11 +39,8 @@ def object_runs(counts: Sequence[str]) -> tuple[Ints, Ints, Ints]:
         runs[chain] = sums[1:] - sums[np.arange(len(chain)) - (place[chain] - 1) // 2]
     passed = offsets(runs)
     kept = np.flatnonzero(inside & (runs > 0))
-    mask, starts, stops = (
-        mask[kept],
-        passed[kept] - passed[bounds[mask[kept]]],
-        passed[kept + 1] - passed[bounds[mask[kept]]],
-    )
+    mask = mask[kept]
+    starts, stops = passed[kept] - passed[bounds[mask]], passed[kept + 1] - passed[bounds[mask]]
     opens = first_of_run(mask) | (starts != np.roll(stops, 1))  # An empty gap parts nothing.
     return mask[opens], starts[opens], stops[np.roll(opens, -1)]
 

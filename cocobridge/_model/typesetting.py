@@ -27,20 +27,11 @@ def as_markdown(table: "pd.DataFrame") -> str:
 
 def as_latex(table: "pd.DataFrame") -> str:
     """It needs the package booktabs. pandas' own escaping lets a name that starts with [ or holds < go wrong."""
-    header, *rows = (
-        " & ".join(row) + r" \\" for row in _cells(table, lambda text: text.translate(str.maketrans(_LATEX)))
-    )
+    cells = _cells(table, lambda text: text.translate(str.maketrans(_LATEX)))
+    header, *rows = (" & ".join(row) + r" \\" for row in cells)
     columns = "".join("r" if numeric else "l" for numeric in _numeric(table))
-    lines = [
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\toprule",
-        header,
-        r"\midrule",
-        *rows,
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
+    body = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+    return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}"]) + "\n"
 
 
 def _numeric(table: "pd.DataFrame") -> list[bool]:

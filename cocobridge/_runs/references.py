@@ -14,17 +14,6 @@ from cocobridge._formats.io.lists import read_names, read_sigmas
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.options import InputOptions, PathLike, is_path
 
-_PLAIN_OPTIONS = (
-    "gt_format",
-    "gt_box_format",
-    "gt_relative",
-    "gt_angles",
-    "split",
-    "class_field",
-    "use_ignore",
-    "recompute_area",
-    "resize_masks",
-)
 _PATH_OPTIONS = ("image_dir", "image_labels", "hierarchy")
 
 
@@ -48,6 +37,7 @@ class ReadingOptions(msgspec.Struct, omit_defaults=True):
 
 
 READING_OPTIONS: tuple[str, ...] = ReadingOptions.__struct_fields__
+_PLAIN_OPTIONS = [name for name in READING_OPTIONS if name not in ("names", "sigmas", *_PATH_OPTIONS)]
 
 
 class Reference(msgspec.Struct):
@@ -66,9 +56,8 @@ class Reference(msgspec.Struct):
 
 def refer_to(given: Any, gt: GroundTruth, options: InputOptions, folder: Path) -> Reference:
     """Describe annotations that were read from `given`, for a sidecar in `folder`."""
-    given_paths = {name: getattr(options, name) for name in _PATH_OPTIONS}
     paths: dict[str, Any] = {
-        name: relative_path(path, folder) for name, path in given_paths.items() if path is not None
+        name: relative_path(path, folder) for name in _PATH_OPTIONS if (path := getattr(options, name)) is not None
     }
     reading = ReadingOptions(
         **{name: getattr(options, name) for name in _PLAIN_OPTIONS},
@@ -149,11 +138,9 @@ def shape_hashes(gt: GroundTruth) -> dict[str, str]:
     if gt.masks is not None:
         rows = np.flatnonzero(~gt.masks.missing)
         shapes["masks"] = zip(rows, (rle["counts"] for rle in gt.masks.rles(rows)), strict=True)
-    if gt.keypoints is not None:
-        shapes["keypoints"] = enumerate(points.astype("<f8").tobytes().hex() for points in gt.keypoints.round(4) + 0.0)
-    if gt.corners is not None:
-        outlines = gt.corners.round(4) + 0.0
-        shapes["rotated boxes"] = enumerate(points.astype("<f8").tobytes().hex() for points in outlines)
+    for name, column in (("keypoints", gt.keypoints), ("rotated boxes", gt.corners)):
+        if column is not None:
+            shapes[name] = enumerate(points.astype("<f8").tobytes().hex() for points in column.round(4) + 0.0)
     lines = {
         name: sorted(f"{gt.image[row]} {gt.label[row]} {text}" for row, text in each) for name, each in shapes.items()
     }

@@ -72,18 +72,16 @@ def check_not_run(output: Path) -> None:
 
 def read_train_annotations(given: Any, options: InputOptions) -> tuple[GroundTruth, InputOptions]:
     """Of a data set with splits, the training split is meant."""
-    used = InputOptions(
-        iou_type="bbox", names=options.names, split=_train_split(Path(given)) if is_path(given) else None
-    )
+    split = _train_split(Path(given)) if is_path(given) else None
+    used = InputOptions(iou_type="bbox", names=options.names, split=split)
     return read_ground_truth(given, used), used
 
 
 def _train_split(path: Path) -> str | None:
     if description(path) or has_split(path, "train"):
         return "train"
-    return next(
-        (split for split in ("train", "trainval") for place in _SPLITS if (path / (place % split)).exists()), None
-    )
+    found = (split for split in ("train", "trainval") for place in _SPLITS if (path / (place % split)).exists())
+    return next(found, None)
 
 
 def prepare(

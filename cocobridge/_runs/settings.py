@@ -60,9 +60,8 @@ def check_settings(given: Mapping[str, Any]) -> dict[str, Any]:
                 f"--meta has no setting {name!r}. Choose from {', '.join(NAMES)}; or call it 'x_{name}' as your own."
             )
         try:
-            checked[name] = msgspec.convert(
-                _plain(value), _TYPES.get(name, str | bool | int | float | None), strict=False
-            )
+            kind = _TYPES.get(name, str | bool | int | float | None)
+            checked[name] = msgspec.convert(_plain(value), kind, strict=False)
         except msgspec.ValidationError as error:
             choices = {"scored_on": " (images or tiles)", "boxes_from": " (head or masks)"}.get(name, "")
             raise OptionError(f"The setting {name} is {value!r}: {str(error).replace('`', '')}{choices}.") from error

@@ -174,8 +174,6 @@ def path(standard: Rules, target: Rules) -> Iterator[tuple[Cause, Rules]]:
     for cause in causes(target.preparations, target.selections):
         before, rules = rules, replace(rules, **cause.switch(target))
         if rules != before:
-            yield (
-                cause._replace(message=cause.message.format(cap=cap, standard_cap=standard.max_dets, target=target)),
-                rules,
-            )
+            message = cause.message.format(cap=cap, standard_cap=standard.max_dets, target=target)
+            yield cause._replace(message=message), rules
     assert rules == target, "a rule without a cause"

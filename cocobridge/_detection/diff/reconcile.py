@@ -105,11 +105,8 @@ def _warnings(source: Source, chosen: Attempt, against: Benchmark | None) -> lis
         found.append(InputWarning("other-framework", message + " Leave out --against to use its own rules."))
     known = {None, *chosen.reference.classes.names}
     if unknown := list(dict.fromkeys(repr(name) for _, name in report.figures if name not in known)):
-        listed = first_few(unknown)
-        message = (
-            f"{source.name} has figures for classes that the ground truth lacks ({listed}); they are not compared."
-        )
-        found.append(InputWarning("unknown-reported-class", message))
+        message = f"{source.name} has figures for classes that the ground truth lacks ({first_few(unknown)})"
+        found.append(InputWarning("unknown-reported-class", f"{message}; they are not compared."))
     compared = chosen.gaps.by_figure
     if skipped := [*(slot[0] for slot in report.figures if slot[1] is None and slot not in compared), *report.unread]:
         message = f"{source.name} has figures that {chosen.name} does not give under those names ({first_few(skipped)})"

@@ -114,19 +114,18 @@ def diff_framework(
     run: Evaluation, against: Benchmark | None, reported: Source | None = None, tolerance: float | None = None
 ) -> Diff:
     """Step from COCO's figures to those of a framework, which `reported` may tell."""
-    found = (
-        None if reported is None else reconcile(run.matcher.given, reported, against, run.scoring.max_dets, tolerance)
-    )
+    matcher, max_dets = run.matcher.given, run.scoring.max_dets
+    found = None if reported is None else reconcile(matcher, reported, against, max_dets, tolerance)
     benchmark = benchmark_named(found.chosen.name) if found else against or run.benchmark
-    rules = found.chosen.rules if found else benchmark.rules(run.geometry, run.scoring.max_dets)
+    rules = found.chosen.rules if found else benchmark.rules(run.geometry, max_dets)
     on_input = benchmark.still_hold(run.input_warnings)
-    on_rules = warnings_on(run.matcher.given, benchmark, rules)
+    on_rules = warnings_on(matcher, benchmark, rules)
     return Diff(
         iou_type=run.geometry.name,
         against=benchmark.label,
         warnings=(*on_input, *on_rules, *(found.warnings if found else ())),
         _input=run.description,
-        **_tabulate(waterfall(run.matcher.given, benchmark, rules), run.gt.classes, found),
+        **_tabulate(waterfall(matcher, benchmark, rules), run.gt.classes, found),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from cocobridge._model.errors import InputError, counted
 from cocobridge._model.progress import track
 
 Status = Literal["fits", "closer", "possible", "ruled out"]
-_ORDER = ("fits", "closer", "possible", "ruled out")
+_ORDER = get_args(Status)
 
 
 @dataclass(frozen=True)
@@ -89,17 +89,13 @@ class Search:
     def _untried(self) -> Iterator[Suspect]:
         gt, detections, report = self.matcher.gt, self.matcher.detections, self.reference.report
         if report.images not in (None, len(gt.images)):
-            counts = (
-                f"The report counts {counted(report.images, 'image')}, and the ground truth has {len(gt.images):,}."
-            )
-            yield Suspect("image-subset", "possible", counts)
+            counts = f"{counted(report.images, 'image')}, and the ground truth has {len(gt.images):,}"
+            yield Suspect("image-subset", "possible", f"The report counts {counts}.")
         elif report.images is None:
             yield Suspect("image-subset", "possible", "It may have scored another subset of the images.")
         elif report.objects != (objects := int(np.count_nonzero(~gt.crowd & ~gt.difficult))):
-            counts = (
-                f"The report counts {counted(report.objects or 0, 'object')}, and the ground truth has {objects:,}."
-            )
-            yield Suspect("other-ground-truth", "possible", counts)
+            counts = f"{counted(report.objects or 0, 'object')}, and the ground truth has {objects:,}"
+            yield Suspect("other-ground-truth", "possible", f"The report counts {counts}.")
         if len(detections) and (lowest := detections.score.min()) >= 0.05:
             cut = f"No score in the file is below {lowest:.3g}; it may have scored lower ones that were not saved."
             yield Suspect("score-cut", "possible", cut)

@@ -13,7 +13,7 @@ from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import Summary, value_of
 from cocobridge._model.progress import track
 
-NOTHING = 1e-13
+_ROUNDING = 1e-13
 """A change no larger is only another order of summing."""
 
 
@@ -35,7 +35,7 @@ class Step:
     def delta(self, metric: str, label: int | None = None) -> float:
         """Return the change in an overall figure or a class's: 0 if there is none, and undefined counting as 0."""
         before, after = (value_of(stage.figures, metric, label) or 0.0 for stage in (self.before, self.after))
-        return after - before if abs(after - before) > NOTHING else 0.0
+        return after - before if abs(after - before) > _ROUNDING else 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,11 +39,9 @@ def read(path: Path, train: GroundTruth | None) -> dict[str, Any] | None:
 def _from_yacs(config: Any) -> dict[str, Any]:
     model, backbone = text(config, "MODEL.META_ARCHITECTURE"), text(config, "MODEL.BACKBONE.NAME") or ""
     depth = number(config, "MODEL.RESNETS.DEPTH") if "resnet" in backbone else None
-    backbone = (
-        backbone.removeprefix("build_")
-        .removesuffix("_backbone")
-        .replace("resnet", f"resnet{depth:g}" if depth else "resnet")
-    )
+    backbone = backbone.removeprefix("build_").removesuffix("_backbone")
+    if depth:
+        backbone = backbone.replace("resnet", f"resnet{depth:g}")
     head = _TEST_SETTINGS.get(model or "")
     datasets = at(config, "DATASETS.TRAIN")
     named = isinstance(datasets, list) and all(isinstance(name, str) for name in datasets)

@@ -58,7 +58,8 @@ def read_keyed(
 def _flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 6) -> Iterator[tuple[str, float]]:
     for key, value in record.items():
         if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}/", depth - 1) if depth else ()
+            if depth:
+                yield from _flatten(value, f"{prefix}{key}/", depth - 1)
         elif (number := fraction(value)) is not None:
             yield prefix + str(key).strip(), number
 

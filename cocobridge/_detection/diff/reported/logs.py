@@ -59,28 +59,25 @@ def _ultralytics_tables(lines: list[str], geometry: Geometry) -> list[Reported] 
             if not (name and len(values) == width - 2 and row[0].isdecimal() and row[1].isdecimal()):
                 continue
             if name == "all":
+                of_poses = width == 10 and second == "keypoints" and geometry.shape == "boxes"
                 reports.append(
-                    Reported(
-                        "ultralytics",
-                        images=int(row[0]),
-                        objects=int(row[1]),
-                        boxes_of_poses=width == 10 and second == "keypoints" and geometry.shape == "boxes",
-                    )
+                    Reported("ultralytics", images=int(row[0]), objects=int(row[1]), boxes_of_poses=of_poses)
                 )
             wanted = values[:4] if geometry.logged_as == "bbox" else values[4:] if second == geometry.name else []
             for metric, value in zip(_YOLO_COLUMNS, wanted if reports else [], strict=False):
                 digit = math.floor(math.log10(value)) - 2 if value else -9  # The third significant one.
-                reports[-1].figures[metric, None if name == "all" else name] = Figure(
-                    value, 0.5 * 10.0 ** min(digit, -3)
-                )
+                rounding = 0.5 * 10.0 ** min(digit, -3)
+                reports[-1].figures[metric, None if name == "all" else name] = Figure(value, rounding)
             break
     return reports or None
 
 
 def _dota_lines(lines: list[str], geometry: Geometry) -> Iterator[_Found]:
     """The devkit prints each class's name and then its AP, and the server all classes on one line."""
+    if geometry.name not in Dota.iou_types:
+        return
     name = None
-    for line in lines if geometry.name in Dota.iou_types else ():
+    for line in lines:
         key, _, value = (part.strip() for part in line.partition(":"))
         if key == "classname":
             name = value
@@ -148,7 +145,8 @@ def _table_row(header: list[str], cells: list[str], kind: str) -> Iterator[_Foun
         yield from _row(kind, header, cells, scale=100)
     elif header[1:2] == ["AP"]:
         for name, value in zip(cells[::2], cells[1::2], strict=False):
-            yield from [_Found(kind, ("AP", name), _figure(value, 100))] if name else []
+            if name:
+                yield _Found(kind, ("AP", name), _figure(value, 100))
     else:
         for column, value in zip(header, cells, strict=True):
             if column in _MMDET_COLUMNS:
