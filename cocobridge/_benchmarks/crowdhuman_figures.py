@@ -9,9 +9,8 @@ from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.pairs import Pairs
 from cocobridge._engine.ranking import group_of
-from cocobridge._engine.sweep import ratio
 from cocobridge._engine.verdicts import verdicts_of
-from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run, stable_order
+from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run, ratio, stable_order
 from cocobridge._model.columns import Detections
 
 _FALSE_PER_IMAGE = (0.01, 0.0178, 0.0316, 0.0562, 0.1, 0.1778, 0.3162, 0.5623, 1.0)

@@ -54,14 +54,14 @@ def read_baseline(baseline: PathLike, now: dict[str, Any], lister: Lister | None
     return saved
 
 
-def _check_comparable(name: str, saved: dict[str, Any], now: dict[str, Any]) -> None:
-    before, after = saved | saved["fixed"], now | now["fixed"]
-    if other := [
-        f"{key} {before.get(key)}, now {after.get(key)}" for key in _SETTINGS if before.get(key) != after.get(key)
-    ]:
-        raise InputError(
-            f"{name} was made with other settings ({'; '.join(other)}). Use those, or save a new baseline."
-        )
+def check_settings(name: str, before: dict[str, Any], after: dict[str, Any], keys: Iterable[str]) -> None:
+    other = [f"{key} {before.get(key)}, now {after.get(key)}" for key in keys if before.get(key) != after.get(key)]
+    if other:
+        listed = "; ".join(other)
+        raise InputError(f"{name} was made with other settings ({listed}). Use those, or save a new baseline.")
+
+
+def check_same_truth(name: str, saved: dict[str, Any], now: dict[str, Any]) -> None:
     if now["ground_truth_hash"] is None:
         raise InputError(
             "This result comes from overridden COCOeval methods, so what it was scored against is unknown."
@@ -72,7 +72,8 @@ def _check_comparable(name: str, saved: dict[str, Any], now: dict[str, Any]) -> 
 
 
 def _differences(name: str, saved: dict[str, Any], now: dict[str, Any], tolerance: float) -> Iterator[str]:
-    _check_comparable(name, saved, now)
+    check_settings(name, saved | saved["fixed"], now | now["fixed"], _SETTINGS)
+    check_same_truth(name, saved, now)
     rates = ("precision", "recall", "f1")
     before, after = ({row["id"]: row for row in each["per_class"]} for each in (saved, now))
     groups = [

@@ -37,14 +37,21 @@ class Requirement(NamedTuple):
             raise OptionError(f"{text!r} has a bound above 1. Figures are fractions: write 0.4 for 40%.")
         return requirement
 
+    @staticmethod
+    def listed(require: str | Sequence[str] | None, *, fractions: bool = True) -> "list[Requirement]":
+        texts = [require] if isinstance(require, str) else require or ()
+        return [Requirement.parse(text, fractions=fractions) for text in texts]
+
     def judge(self, run: Evaluation, result: Result) -> Iterator[dict[str, Any]]:
         for subject, figures in self._subjects(run, result):
             names = {name.lower(): name for name in figures}
             if (metric := names.get(self.metric.lower())) is None:
                 raise OptionError(f"There is no figure {self.metric!r} to require. Choose from {', '.join(figures)}.")
-            value = figures[metric]
-            passed = value is not None and COMPARISONS[self.sign](round(value, 12), self.bound)
-            yield verdict(subject, metric, value, f"{self.sign} {self.bound:g}", passed)
+            yield self.verdict_on(subject, metric, figures[metric])
+
+    def verdict_on(self, subject: str | None, metric: str, value: float | None) -> dict[str, Any]:
+        passed = value is not None and COMPARISONS[self.sign](round(value, 12), self.bound)
+        return verdict(subject, metric, value, f"{self.sign} {self.bound:g}", passed)
 
     def _subjects(self, run: Evaluation, result: Result) -> list[tuple[str | None, Figures]]:
         saved, names = result.to_dict(), run.gt.classes.names
@@ -67,10 +74,8 @@ class Gates(NamedTuple):
 
     @staticmethod
     def of(require: str | Sequence[str] | None, baseline: PathLike | None, drop: Gate | None) -> "Gates":
-        if (baseline is None) != (drop is None):
-            raise OptionError("--baseline and --max-drop need each other. To allow no drop at all, pass --max-drop 0.")
-        texts = [require] if isinstance(require, str) else require or ()
-        return Gates([Requirement.parse(text) for text in texts], baseline, drop)
+        check_drop(baseline, drop)
+        return Gates(Requirement.listed(require), baseline, drop)
 
     def judge(self, run: Evaluation, result: Result) -> list[dict[str, Any]]:
         """Return a verdict for each figure that is judged. An undefined one fails."""
@@ -87,15 +92,20 @@ class Gates(NamedTuple):
             for metric in self.drop.metrics:
                 if subject is None or (old["objects"] and old[metric] is not None):
                     delta = None if None in (old[metric], new[metric]) else new[metric] - old[metric]
-                    wanted = f"at most {self.drop.max_drop:g} below the baseline's {_shown(old[metric])}"
+                    wanted = f"at most {self.drop.max_drop:g} below the baseline's {shown(old[metric])}"
                     yield verdict(subject, metric, new[metric], wanted, not self.drop.fails(delta))
+
+
+def check_drop(baseline: PathLike | None, drop: object) -> None:
+    if (baseline is None) != (drop is None):
+        raise OptionError("--baseline and --max-drop need each other. To allow no drop at all, pass --max-drop 0.")
 
 
 def verdict(subject: str | None, metric: str, value: float | None, wanted: str, passed: bool) -> dict[str, Any]:
     name = metric if subject is None else f"{metric} of {subject}"
-    message = f"{name} is {_shown(value)}, and has to be {wanted}."
+    message = f"{name} is {shown(value)}, and has to be {wanted}."
     return {"subject": subject, "metric": metric, "value": value, "passed": bool(passed), "message": message}
 
 
-def _shown(value: float | None) -> str:
+def shown(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.6g}"

@@ -8,7 +8,7 @@ import numpy as np
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.operating_point import Counts
 from cocobridge._engine.verdicts import Verdicts
-from cocobridge._model.arrays import Floats, Ints, offsets
+from cocobridge._model.arrays import Floats, Ints, offsets, ratio
 from cocobridge._model.columns import Detections
 from cocobridge._model.tables import Table
 
@@ -79,11 +79,6 @@ def rate_columns(tp: Ints, fp: Ints, objects: Ints) -> Table:
     """Tabulate counts beside their rates."""
     rates = {"precision": ratio(tp, tp + fp), "recall": ratio(tp, objects), "f1": ratio(2 * tp, tp + fp + objects)}
     return {"tp": tp, "fp": fp, "fn": objects - tp, **rates}
-
-
-def ratio(part: Ints | Floats, whole: Ints | Floats) -> Floats:
-    """Divide, with NaN where the whole is 0."""
-    return np.asarray(part / np.where(whole > 0, whole, np.nan))
 
 
 def _accumulate(scores: Floats, verdicts: Verdicts, falling: Ints, objects: int) -> Sweep:

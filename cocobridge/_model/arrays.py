@@ -60,3 +60,10 @@ def batches(sizes: Ints, budget: int) -> Iterator[slice]:
 def middle(values: Floats | Ints) -> Any:
     """Return the upper median along the first axis. `np.median` would spend 15 ms on importing `numpy.ma`."""
     return np.sort(values, axis=0)[len(values) // 2]
+
+
+def ratio(part: Any, whole: Any, otherwise: float = np.nan) -> Floats:
+    """Divide, with `otherwise` where the whole is 0."""
+    quotient = np.full(np.broadcast(part, whole).shape, otherwise, dtype=np.float64)
+    np.divide(part, whole, out=quotient, where=np.asarray(whole) > 0)
+    return quotient

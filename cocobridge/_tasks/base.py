@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, get_args
 
 import numpy as np
 
@@ -11,8 +11,10 @@ from cocobridge._formats.io.lists import read_names
 from cocobridge._model.advice import flag_of
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, InputWarning, OptionError, UnknownOptionError, counted
+from cocobridge._model.options import LabelRule
 from cocobridge._model.tables import Table
 from cocobridge._model.task_options import FLAGS, TaskOptions
+from cocobridge._tasks.reading.maps import list_maps
 from cocobridge._tasks.reading.pairing import Pair, Side, class_name, pair_up
 from cocobridge._tasks.result import TaskResult
 from cocobridge._tasks.state import Scored, Tally, distinct, summarise_notes, truth_hash
@@ -20,6 +22,7 @@ from cocobridge._tasks.state import Scored, Tally, distinct, summarise_notes, tr
 Rules = TypeVar("Rules", bound=Any)
 
 _OF_EVERY_TASK = ("rules", "split", "images", "image_dir")
+_CHOICES = {"images": ("all", "predicted"), "labels": get_args(LabelRule)}
 _SHORT_NAMES = {"sklearn": "scikit-learn", "skimage": "scikit-image", "mmsegmentation": "mmseg"}
 
 
@@ -50,9 +53,7 @@ class ImageTask(ABC, Generic[Rules]):
     """Whether a pair is mostly decoding and array work, during which other threads can run."""
 
     def __init__(self, options: TaskOptions) -> None:
-        given: dict[str, Any] = {
-            key: value for key, value in options.items() if value is not None and value is not False
-        }
+        given: dict[str, Any] = {key: each for key, each in options.items() if each is not None and each is not False}
         self._check(given)
         self.options = given
         asked = str(given.get("rules", next(iter(self.presets)))).lower()
@@ -72,8 +73,8 @@ class ImageTask(ABC, Generic[Rules]):
     def read_truth(self, given: Any) -> Side:
         """List the images without decoding any, and take from the data set what the options leave open."""
 
-    @abstractmethod
-    def read_predictions(self, given: Any, truth: Side) -> Side: ...
+    def read_predictions(self, given: Any, truth: Side) -> Side:
+        return list_maps(given, "predictions", single=len(truth.items) == 1 and hasattr(given, "ndim"))
 
     @abstractmethod
     def score(self, pair: Pair) -> Scored: ...
@@ -96,10 +97,13 @@ class ImageTask(ABC, Generic[Rules]):
         """Yield what only all images together show."""
         if by := tally.shift():
             advice, fix = self.renumbering(by)
-            message = (
-                f"The predicted class numbers fit the true ones far better when {'lowered' if by > 0 else 'raised'}"
-            )
-            yield InputWarning("labels-off-by-one", f"{message} by 1. They were scored as given. {advice}", fix)
+            moved = "lowered" if by > 0 else "raised"
+            message = f"The predicted class numbers fit the true ones far better when {moved} by 1."
+            yield InputWarning("labels-off-by-one", f"{message} They were scored as given. {advice}", fix)
+
+    def is_one_past_last(self, label: object) -> bool:
+        """Say whether this is the number that counting from 1 would give the last class."""
+        return bool(self.classes) and label == max(self.classes) + 1
 
     def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
         """Advise on predicted class numbers that are too high `by` 1 or -1."""
@@ -155,8 +159,7 @@ class ImageTask(ABC, Generic[Rules]):
             if key not in (*_OF_EVERY_TASK, *self.takes):
                 own = ", ".join(map(flag_of, self.takes))
                 raise UnknownOptionError(f"{flag_of(key)} has no meaning for the task {self.name}, which takes {own}.")
-            labels = ("ids", "index", "index+1", "listed")
-            choices = {"images": ("all", "predicted"), "labels": labels}.get(key) or FLAGS.get(key, {}).get("choices")
+            choices = _CHOICES.get(key) or FLAGS.get(key, {}).get("choices")
             if choices and value not in choices:
                 raise OptionError(f"{key} is {value!r}; choose from {', '.join(choices)}.")
             if key in ("depth_scale", "data_range", "max_depth") and not 0 < value < np.inf:

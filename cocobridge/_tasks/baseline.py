@@ -3,19 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cocobridge._detection.baseline import moved
-from cocobridge._model.errors import InputError
+from cocobridge._detection.baseline import check_same_truth, check_settings, moved
 
 
 def differences(name: str, saved: dict[str, Any], now: dict[str, Any], tolerance: float) -> Iterator[str]:
     """A setting that a later release adds is not in what was saved, and is passed over."""
     before, after = ({"rules": each["rules"], **each["settings"]} for each in (saved, now))
-    if other := [f"{key} {value}, now {after.get(key)}" for key, value in before.items() if value != after.get(key)]:
-        raise InputError(
-            f"{name} was made with other settings ({'; '.join(other)}). Use those, or save a new baseline."
-        )
-    if saved["ground_truth_hash"] != now["ground_truth_hash"]:
-        raise InputError(f"{name} was made from other ground truth. Use the same, or save a new baseline.")
+    check_settings(name, before, after, before)
+    check_same_truth(name, saved, now)
     return moved(((title, old, new, old) for title, old, new in _groups(saved, now)), tolerance)
 
 

@@ -73,12 +73,8 @@ class Classify(ImageTask[Rules]):
                 )
             message = f"{predictions.source} has no column for {first_few(unscored)}, so those images count as wrong."
             found.append(InputWarning("unknown-class", message))
-        return [
-            pair._replace(
-                truth=labels[pair.truth], prediction=(numbered[pair.prediction.classes], pair.prediction.scores)
-            )
-            for pair in pairs
-        ], found
+        ranked = ((pair, (numbered[pair.prediction.classes], pair.prediction.scores)) for pair in pairs)
+        return [pair._replace(truth=labels[pair.truth], prediction=ranking) for pair, ranking in ranked], found
 
     def score(self, pair: Pair) -> Scored:
         classes: Ints = pair.prediction[0]
@@ -96,18 +92,15 @@ class Classify(ImageTask[Rules]):
                 rank = above + tied.index(places[0]) + 1
                 if any(above < top < above + len(tied) for top in (1, _TOP)):
                     text = (
-                        f"The true class of {pair.place} ties with another, and the {self.rules.ties} was taken to win"
+                        f"The true class of {pair.place} ties with another, and the {self.rules.ties} was taken to "
+                        "win. Other tools break ties otherwise: save more digits."
                     )
-                    notes.append(Note("tied-scores", f"{text}. Other tools break ties otherwise: save more digits."))
+                    notes.append(Note("tied-scores", text))
         # A list that is shorter than five, such as the best class alone, cannot tell.
-        told = scores is not None or len(classes) >= min(_TOP, len(self.classes) or _TOP)
+        has_five = scores is not None or len(classes) >= min(_TOP, len(self.classes) or _TOP)
+        top5 = float(rank <= _TOP) if has_five else np.nan
         true, predicted = (self.classes.get(int(label), str(label)) for label in (pair.truth, best))
-        figures = {
-            "truth": true,
-            "predicted": predicted,
-            "rank": float(rank),
-            "top5": float(rank <= _TOP) if told else np.nan,
-        }
+        figures = {"truth": true, "predicted": predicted, "rank": float(rank), "top5": top5}
         hashed = digest(np.frombuffer(true.encode(errors="backslashreplace"), np.uint8))
         return Scored(hashed, figures, np.array([[pair.truth, best, 1]], np.float64), notes)
 
@@ -125,19 +118,14 @@ class Classify(ImageTask[Rules]):
         """Without --names, the classes are the model's, or else the class folders, or else plain numbers."""
         if "names" in self.options:
             return
-        true_names, predicted_names = (
-            [k for k in keys if isinstance(k, str)] if _named(keys) else [] for keys in (true, predicted)
-        )
+        true_names, predicted_names = _names(true), _names(predicted)
         if self._of_model or predicted_names:
             self.classes = self.classes or dict(sorted(self._of_model.items()))
             if not true_names and not self._of_model and not complete:
                 raise InputError(f"{truth} numbers its classes and {predictions} names them. Pass --names FILE.")
-            if (
-                true_names
-                and (complete or len(true_names) > 2)
-                and not {*true_names} & {*self.classes.values(), *predicted_names}
-            ):
-                theirs = first_few([*self.classes.values(), *predicted_names], 3)
+            of_model = [*self.classes.values(), *predicted_names]
+            if true_names and (complete or len(true_names) > 2) and set(true_names).isdisjoint(of_model):
+                theirs = first_few(of_model, 3)
                 raise InputError(
                     f"{truth} has the classes {first_few(true_names, 3)}, and {predictions} has {theirs}. Name them "
                     "alike, or pass --names FILE with the truth's names in the model's order."
@@ -166,16 +154,17 @@ class Classify(ImageTask[Rules]):
             number -= offset
             if number in self.classes or (0 <= number < 2**31 and (partly_known or not self.classes)):
                 return number
-        one_over = number == max(self.classes, default=-9) + 1
-        advice = "Number both sides from 0, or pass --labels index+1 for predictions from 1." if one_over else ""
-        raise InputError(
-            f"{source} has the class {key!r}, which is none of {first_few(list(ids)) or 'the numbers from 0'}. "
-            + (advice or "Correct it, or pass --names FILE with all classes.")
-        )
+        advice = "Correct it, or pass --names FILE with all classes."
+        if self.is_one_past_last(number):
+            advice = "Number both sides from 0, or pass --labels index+1 for predictions from 1."
+        known = first_few(list(ids)) or "the numbers from 0"
+        raise InputError(f"{source} has the class {key!r}, which is none of {known}. {advice}")
 
 
-def _named(keys: Sequence[Key]) -> bool:
-    return any(isinstance(class_key(str(key)), str) for key in keys)
+def _names(keys: Sequence[Key]) -> list[str]:
+    """Text is a name, unless all of it is numbers."""
+    named = any(isinstance(class_key(str(key)), str) for key in keys)
+    return [key for key in keys if isinstance(key, str)] if named else []
 
 
 def _near_misses(true: Sequence[str], predicted: Sequence[str]) -> tuple[str, str] | None:

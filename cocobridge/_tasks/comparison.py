@@ -8,6 +8,7 @@ import numpy as np
 
 from cocobridge._detection.comparison.bootstrap import CONFIDENCE, FEWEST_IMAGES, check_resampling, interval
 from cocobridge._detection.comparison.differences import verdicts
+from cocobridge._detection.comparison.gate import regression
 from cocobridge._detection.several import by_name, gather_warnings
 from cocobridge._model.arrays import Ints
 from cocobridge._model.errors import InputError, OptionError
@@ -16,7 +17,7 @@ from cocobridge._model.tables import Table, frame, pick, records, stack
 from cocobridge._tasks.gates import Drop
 from cocobridge._tasks.resampling import figures, resampled
 from cocobridge._tasks.result import TaskOutput, TaskResult
-from cocobridge._tasks.scoring import Run, open_run
+from cocobridge._tasks.scoring import PairedRun, open_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +85,7 @@ def compare(
 
 def open_runs(
     task: str, ground_truth: Any, named: Mapping[str, Any], run_options: Any, options: dict[str, Any]
-) -> dict[str, Run]:
+) -> dict[str, PairedRun]:
     """With `images="predicted"`, all runs are scored on the images that every one of them has."""
     own = run_options or {}
     if not isinstance(own, Mapping) and len(own) == len(named):
@@ -105,7 +106,7 @@ def open_runs(
     return {name: run._replace(pairs=[p for p in run.pairs if p.name in shared]) for name, run in runs.items()}
 
 
-def score_runs(runs: Mapping[str, Run]) -> dict[str, TaskResult]:
+def score_runs(runs: Mapping[str, PairedRun]) -> dict[str, TaskResult]:
     results = {}
     for name, run in runs.items():
         try:
@@ -127,14 +128,7 @@ def compare_results(
     for row in records(table):
         judged = row["metric"] in gated if row["name"] is None else per_class and row["baseline"]
         if drop and judged and drop.fails(baseline, row["metric"], row["baseline"], row["value"]):
-            delta = row["delta"]
-            fault = "cannot be compared" if delta is None else f"is worse by {abs(delta):.4g}, more than {drop.most:g}"
-            values = f"{three_places(row['value'])} against {three_places(row['baseline'])} for {name}"
-            whose = row["run"] if row["name"] is None else f"{row['name']} in {row['run']}"
-            message = f"{row['metric']} of {whose} {fault} ({values})."
-            findings.append(
-                {"code": "regression", "runs": [row["run"], name], "metric": row["metric"], "message": message}
-            )
+            findings.append(regression(row, name, "is worse", drop.most))
     return TaskComparison(
         task=baseline.task,
         results=results,
@@ -168,6 +162,7 @@ def _differences(results: dict[str, TaskResult], resamples: int, seed: int) -> T
     task = baseline._task
     classes = list(dict.fromkeys(name for each in results.values() for name in each._tally.classes.values()))
     metrics = [*baseline.metrics, *[task.of_a_class] * len(classes)]
+    names = pick([None] * len(baseline.metrics) + classes)
     sign = np.array([-1 if metric in task.errors else 1 for metric in metrics])
     images = _images_with(baseline, classes)
     few = images < FEWEST_IMAGES
@@ -182,21 +177,10 @@ def _differences(results: dict[str, TaskResult], resamples: int, seed: int) -> T
                 apart = resampled(result, classes, resamples, seed) - drawn
                 bounds = np.column_stack([interval(each, count) for each, count in zip(apart.T, images, strict=True)])
         low, high = np.where(np.isnan(delta), np.nan, bounds)
-        tables.append(
-            {
-                "run": pick([name] * len(metrics)),
-                "name": pick([None] * len(baseline.metrics) + classes),
-                "metric": pick(metrics),
-                "baseline": before,
-                "value": values,
-                "delta": delta,
-                "low": low,
-                "high": high,
-                "verdict": verdicts(
-                    sign * delta, np.minimum(sign * low, sign * high), np.maximum(sign * low, sign * high), few
-                ),
-            }
-        )
+        least, most = np.minimum(sign * low, sign * high), np.maximum(sign * low, sign * high)
+        rows = {"run": pick([name] * len(metrics)), "name": names, "metric": pick(metrics)}
+        numbers = {"baseline": before, "value": values, "delta": delta, "low": low, "high": high}
+        tables.append({**rows, **numbers, "verdict": verdicts(sign * delta, least, most, few)})
     return stack(tables)
 
 

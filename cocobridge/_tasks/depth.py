@@ -82,9 +82,6 @@ class Depth(ImageTask[Rules]):
             self.assumed_scale = 256.0  # LibreYOLO's layout, and its default.
         return depth_files(side, data.texts("depth_mask_suffix", "_mask")[0])
 
-    def read_predictions(self, given: Any, truth: Side) -> Side:
-        return list_maps(given, "predictions", single=len(truth.items) == 1 and hasattr(given, "ndim"))
-
     def maps(self, pair: Pair) -> Maps:
         """Read both, and bring the prediction to the truth's size, unit and range."""
         file: DepthFile = pair.truth

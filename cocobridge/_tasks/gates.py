@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from cocobridge._detection.baseline import read_baseline
-from cocobridge._detection.gates import Requirement, verdict
-from cocobridge._detection.slices.conditions import COMPARISONS
+from cocobridge._detection.gates import Requirement, shown, verdict
 from cocobridge._model.errors import OptionError, first_few
 from cocobridge._model.options import PathLike
 from cocobridge._model.tables import records
@@ -37,40 +36,19 @@ class Drop(NamedTuple):
         return round(new - old if metric in result._task.errors else old - new, 12) > self.most
 
 
-class Gates(NamedTuple):
-    requirements: list[Requirement]
-    baseline: PathLike | None
-    drop: Drop | None
-
-    @staticmethod
-    def of(require: str | Sequence[str] | None, baseline: PathLike | None, drop: Drop | None) -> "Gates":
-        if (baseline is None) != (drop is None):
-            raise OptionError("--baseline and --max-drop need each other. To allow no drop at all, pass --max-drop 0.")
-        texts = [require] if isinstance(require, str) else require or ()
-        return Gates([Requirement.parse(text, fractions=False) for text in texts], baseline, drop)
-
-    def judge(self, result: TaskResult) -> list[dict[str, Any]]:
-        return [*(each for wanted in self.requirements for each in _required(wanted, result)), *self._drops(result)]
-
-    def _drops(self, result: TaskResult) -> Iterator[dict[str, Any]]:
-        """Judge the gated metrics, and the main figure of each class for which the baseline has one."""
-        if self.baseline is None or self.drop is None:
-            return
-        now, key = result.to_dict(), result._task.of_a_class
-        saved = read_baseline(self.baseline, now, differences)
-        judged = [(None, name, saved["metrics"].get(name), result.metrics[name]) for name in self.drop.metrics(result)]
-        after = {row["name"]: row[key] for row in now.get("per_class", ())}
-        judged += [
-            (row["name"], key, row[key], after.get(row["name"])) for row in saved.get("per_class", ()) if row[key]
-        ]
-        for subject, metric, old, new in judged:
-            wanted = (
-                f"at most {self.drop.most:g} worse than the baseline's {'undefined' if old is None else f'{old:.6g}'}"
-            )
-            yield verdict(subject, metric, new, wanted, not self.drop.fails(result, metric, old, new))
+def drops(drop: Drop, baseline: PathLike, result: TaskResult) -> Iterator[dict[str, Any]]:
+    """Judge the gated metrics, and the main figure of each class for which the baseline has one."""
+    now, key = result.to_dict(), result._task.of_a_class
+    saved = read_baseline(baseline, now, differences)
+    judged = [(None, name, saved["metrics"].get(name), result.metrics[name]) for name in drop.metrics(result)]
+    after = {row["name"]: row[key] for row in now.get("per_class", ())}
+    judged += [(row["name"], key, row[key], after.get(row["name"])) for row in saved.get("per_class", ()) if row[key]]
+    for subject, metric, old, new in judged:
+        wanted = f"at most {drop.most:g} worse than the baseline's {shown(old)}"
+        yield verdict(subject, metric, new, wanted, not drop.fails(result, metric, old, new))
 
 
-def _required(wanted: Requirement, result: TaskResult) -> Iterator[dict[str, Any]]:
+def required(wanted: Requirement, result: TaskResult) -> Iterator[dict[str, Any]]:
     subjects: list[tuple[str | None, Mapping[str, Any]]] = [(None, result.metrics)]
     if wanted.subject is not None:
         tally, rows = result._tally, records(result._tables.get("per_class", {}))
@@ -86,8 +64,7 @@ def _required(wanted: Requirement, result: TaskResult) -> Iterator[dict[str, Any
         value = figures[metric := _figure(wanted.metric, figures)]
         if wanted.bound > 1 and not (metric in (*result._task.errors, "PSNR") or isinstance(value, int)):
             raise OptionError(f"{metric} is required to be {wanted.bound:g}, but it is a fraction: write 0.4 for 40%.")
-        passed = value is not None and COMPARISONS[wanted.sign](round(value, 12), wanted.bound)
-        yield verdict(subject, metric, value, f"{wanted.sign} {wanted.bound:g}", passed)
+        yield wanted.verdict_on(subject, metric, value)
 
 
 def _figure(name: str, figures: Mapping[str, Any]) -> str:

@@ -63,20 +63,17 @@ def count_overlaps(truth: NDArray[Any], prediction: NDArray[Any]) -> Overlaps:
     if 0 <= keys.min() <= keys.max() < _FEW_CELLS:
         counts = np.bincount(keys, lengths)
         cells = np.flatnonzero(counts > 0)
-        pixels = counts[cells].astype(np.int64)
-    else:
-        order = np.argsort(keys)
-        firsts = np.flatnonzero(first_of_run(keys[order]))
-        return Overlaps(true[order[firsts]], predicted[order[firsts]], np.add.reduceat(lengths[order], firsts), hashed)
-    return Overlaps(cells // width + lowest_true, cells % width + lowest, pixels, hashed)
+        return Overlaps(cells // width + lowest_true, cells % width + lowest, counts[cells].astype(np.int64), hashed)
+    order = np.argsort(keys)
+    firsts = np.flatnonzero(first_of_run(keys[order]))
+    return Overlaps(true[order[firsts]], predicted[order[firsts]], np.add.reduceat(lengths[order], firsts), hashed)
 
 
 def _run_starts(truth: NDArray[Any], prediction: NDArray[Any]) -> Ints:
     """Compare each value with that of the pixel before, in blocks: arrays as large as a map are slow to allocate."""
     step = 3 if truth.ndim == 3 else 1
-    (true, true_before), (predicted, before) = (
-        (each[step:], each[:-step]) for each in (truth.ravel(), prediction.ravel())
-    )
+    truth, prediction = truth.ravel(), prediction.ravel()
+    true, true_before, predicted, before = truth[step:], truth[:-step], prediction[step:], prediction[:-step]
     found = [np.zeros(1, np.int64)]
     for start in range(0, len(true), _BLOCK):
         part = slice(start, start + _BLOCK)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Floats
+from cocobridge._model.arrays import Floats, ratio
 from cocobridge._model.errors import InputError, first_few
 from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
@@ -16,7 +16,7 @@ from cocobridge._tasks.reading.maps import check_same_size, read_map
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.reading.segments import Segment, Segments, read_segments
 from cocobridge._tasks.segment_matching import Areas, Outcome, match_segments
-from cocobridge._tasks.state import NOTHING, Note, Scored, Tally, digest, mean_of, ratio
+from cocobridge._tasks.state import NOTHING, Note, Scored, Tally, counts, digest, mean_of
 
 _CROWDS = (
     "has several crowds of one class. panopticapi heeds only the last, so a prediction on another counts as false. "
@@ -70,9 +70,9 @@ class Panoptic(ImageTask[Rules]):
     def read_predictions(self, given: Any, truth: Side) -> Side:
         """Files pair by `image_id`, and a dict's keys may be ids or names."""
         found = read_segments(given, "predictions")
-        return (
-            found.side._replace(names=list(map(str, found.image_ids))) if truth.ids and found.image_ids else found.side
-        )
+        if truth.ids and found.image_ids:
+            return found.side._replace(names=list(map(str, found.image_ids)))
+        return found.side
 
     def maps(self, pair: Pair) -> tuple[NDArray[Any], NDArray[Any]]:
         of_truth, where = pair.where(pair.truth.ids, "truth"), pair.where(pair.prediction.ids, "prediction")
@@ -145,9 +145,8 @@ class Panoptic(ImageTask[Rules]):
         empty = 0 if known and self.rules.empty_group == "zero" else np.nan
         groups = {"": met, "_things": met & thing, "_stuff": met & ~thing & known}
         metrics = {key + end: mean_of(each[key], among, empty) for end, among in groups.items() for key in each}
-        counts = {"tp": tp, "fp": predicted - tp, "fn": true - tp}
         kind = np.where(thing, "thing", "stuff").astype(object) if known else np.full(len(thing), None)
-        return Totals(metrics, {"kind": kind, **each, **{key: n.astype(np.int64) for key, n in counts.items()}})
+        return Totals(metrics, {"kind": kind, **each, **counts(tp, true, predicted)})
 
     def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
         if by < 0 and "labels" not in self.options and self.classes:

@@ -11,7 +11,7 @@ from cocobridge._formats.annotations.yolo_layout import description, find_layout
 from cocobridge._formats.io.image_files import ImageFolder, image_size
 from cocobridge._formats.io.lines import class_key
 from cocobridge._formats.io.source import Source
-from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.arrays import Floats, Ints, ratio
 from cocobridge._model.errors import InputError, OptionError, excerpt, first_few
 from cocobridge._model.options import InputOptions
 from cocobridge._model.task_options import TaskOptions
@@ -19,7 +19,7 @@ from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.point_matching import average_precision, match_points
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.reading.point_lists import PointList, box_centres, read_points
-from cocobridge._tasks.state import Note, Scored, Tally, digest, mean_of, rates, ratio
+from cocobridge._tasks.state import Note, Scored, Tally, counts, digest, mean_of, rates
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,7 @@ class Points(ImageTask[Rules]):
         super().__init__(options)
         given: Any = self.rules.distances
         try:
-            distances = sorted(
-                {float(each) for each in (given.split(",") if isinstance(given, str) else np.ravel(given))}
-            )
+            distances = sorted(set(map(float, given.split(",") if isinstance(given, str) else np.ravel(given))))
         except (TypeError, ValueError):
             distances = []
         if not distances or not all(0 < each <= 1.5 for each in distances):
@@ -111,25 +109,18 @@ class Points(ImageTask[Rules]):
         true, predicted = self.labels(pair, pair.truth, 0), self.labels(pair, pair.prediction, self.offset)
         hashed = digest(true.astype("<i8"), true_xy.astype("<f4"))
         if len(true) > (most := self.rules.most_true_points or len(true)):
-            text = (
-                f"{self.preset} drops all but {most} of the {len(true)} true points of {pair.place}. Leave out --rules."
-            )
-            notes.append(Note("points-dropped", text))
+            text = f"{self.preset} drops all but {most} of the {len(true)} true points of {pair.place}."
+            notes.append(Note("points-dropped", f"{text} Leave out --rules."))
             true, true_xy = true[:most], true_xy[:most]
         scores = np.ones(len(xy)) if pair.prediction.scores is None else pair.prediction.scores
         if pair.prediction.scores is None and len(xy):
-            notes.append(
-                Note("no-scores", f"{pair.prediction.where(pair.place)} has no scores, which mAP_sweep ranks by.")
-            )
+            text = f"{pair.prediction.where(pair.place)} has no scores, which mAP_sweep ranks by."
+            notes.append(Note("no-scores", text))
         outcomes = match_points(true_xy, true, xy, predicted, scores, self.rules.distances)
         tp = int(np.sum(outcomes[:, 0] == outcomes[:, 1]))
-        figures = {
-            "f1": float(ratio(2.0 * tp, len(true) + len(xy))),
-            "tp": tp,
-            "fp": len(xy) - tp,
-            "fn": len(true) - tp,
-        }
-        return Scored(hashed, figures | {"count_error": len(xy) - len(true)}, outcomes, notes)
+        fp, fn = len(xy) - tp, len(true) - tp
+        f1 = float(ratio(2 * tp, len(true) + len(xy)))
+        return Scored(hashed, {"f1": f1, "tp": tp, "fp": fp, "fn": fn, "count_error": fp - fn}, outcomes, notes)
 
     def tally(self, images: Sequence[Scored]) -> Tally:
         """Rank once: by class, then by score. Equal scores keep the order of the images."""
@@ -155,8 +146,7 @@ class Points(ImageTask[Rules]):
             "mAP_sweep": mean_of(averages.mean(axis=1), true > 0),
             "mAP_first": mean_of(averages[:, 0], true > 0),
         }
-        counts = {key: n.astype(np.int64) for key, n in {"tp": tp, "fp": predicted - tp, "fn": true - tp}.items()}
-        return Totals(metrics, each | {"AP_sweep": averages.mean(axis=1)} | counts)
+        return Totals(metrics, each | {"AP_sweep": averages.mean(axis=1)} | counts(tp, true, predicted))
 
     def labels(self, pair: Pair, points: PointList, offset: int) -> Ints:
         ids = {name: number for number, name in self.classes.items()}
@@ -173,8 +163,7 @@ class Points(ImageTask[Rules]):
             if label is None and isinstance(number, int):
                 label = number - offset
             if label is None or not (label in self.classes if self.classes else 0 <= label < 2**31):
-                predicted = points is pair.prediction
-                one_over = predicted and label == max(self.classes, default=-9) + 1
+                one_over = points is pair.prediction and self.is_one_past_last(label)
                 advice, fix = self.renumbering(1) if one_over else ("Pass --names FILE with all classes.", {})
                 raise InputError(
                     f"{points.where(pair.place)} has the class {key!r}, which is none "

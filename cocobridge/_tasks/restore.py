@@ -58,9 +58,6 @@ class Restore(ImageTask[Rules]):
         inputs, targets = data.texts("input_dir", "inputs")[0], data.texts("target_dir", "targets")
         return data.beside(inputs, targets, data.texts("target_stem_suffix", ""))
 
-    def read_predictions(self, given: Any, truth: Side) -> Side:
-        return list_maps(given, "predictions", single=len(truth.items) == 1 and hasattr(given, "ndim"))
-
     def maps(self, pair: Pair) -> tuple[Floats, Floats, list[Note]]:
         """Return both as height by width by RGB, from 0 to 255."""
         of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")

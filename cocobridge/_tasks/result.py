@@ -74,9 +74,7 @@ class TaskResult(TaskOutput):
         figures: dict[tuple[str, ...], Any] = {(name,): value for name, value in self.metrics.items()}
         if per_class and (table := self._tables.get("per_class")):
             key = self._task.of_a_class
-            figures |= {
-                ("class", name, key): value for name, value in zip(table["name"], table[key].tolist(), strict=True)
-            }
+            figures |= {("class", row["name"], key): row[key] for row in records(table)}
         return loggable({path: _finite(value) for path, value in figures.items()})
 
     @property

@@ -5,13 +5,14 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any, NamedTuple, cast, get_args
 
+from cocobridge._detection.gates import Requirement, check_drop
 from cocobridge._formats.other_tasks import suggesting_task
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import PathLike
 from cocobridge._model.task_options import OtherTask, TaskName, TaskOptions
 from cocobridge._parallel.spread import spread
 from cocobridge._tasks.base import ImageTask
-from cocobridge._tasks.gates import Drop, Gates
+from cocobridge._tasks.gates import Drop, drops, required
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.result import TaskResult
 
@@ -20,7 +21,7 @@ _FEWEST_SHARDS = 8
 _SECONDS_A_PICTURE, _SECONDS_A_ROW = 3e-3, 1e-5
 
 
-class Run(NamedTuple):
+class PairedRun(NamedTuple):
     """One run's input, paired but not yet decoded."""
 
     task: ImageTask[Any]
@@ -46,13 +47,13 @@ def task_named(name: str, options: dict[str, Any]) -> ImageTask[Any]:
     return task(cast(TaskOptions, options))
 
 
-def open_run(name: str, ground_truth: Any, predictions: Any, options: dict[str, Any]) -> Run:
+def open_run(name: str, ground_truth: Any, predictions: Any, options: dict[str, Any]) -> PairedRun:
     task = task_named(name, options)
     with suggesting_task(name, ground_truth, predictions):
         truth = task.read_truth(ground_truth)
         found = task.read_predictions(predictions, truth)
         pairs, noticed = task.pair(truth, found)
-    return Run(task, pairs, truth, f"{found.source} against {truth.source}: ", noticed)
+    return PairedRun(task, pairs, truth, f"{found.source} against {truth.source}: ", noticed)
 
 
 def evaluate(
@@ -66,9 +67,14 @@ def evaluate(
     gate: Sequence[str] | None = None,
     **options: Any,
 ) -> TaskResult:
-    gates = Gates.of(require, baseline, Drop.of(max_drop, gate))
+    drop = Drop.of(max_drop, gate)
+    check_drop(baseline, drop)
+    requirements = Requirement.listed(require, fractions=False)
     result = open_run(task, ground_truth, predictions, options).score()
-    if verdicts := gates.judge(result):
+    verdicts = [each for wanted in requirements for each in required(wanted, result)]
+    if drop is not None and baseline is not None:
+        verdicts += drops(drop, baseline, result)
+    if verdicts:
         passed = all(each["passed"] for each in verdicts)
         return replace(result, _values={**result._values, "passed": passed, "gates": verdicts})
     return result

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.arrays import Floats, Ints, ratio
 from cocobridge._model.errors import InputError, InputWarning
 from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
@@ -16,7 +16,7 @@ from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.label_maps import Polygons, classes_of_colours, read_colors, read_label_mapping
 from cocobridge._tasks.reading.maps import check_finite, check_same_size, list_maps, read_map
 from cocobridge._tasks.reading.pairing import Pair, Side
-from cocobridge._tasks.state import NOTHING, Note, Scored, Tally, mean_of, ratio
+from cocobridge._tasks.state import NOTHING, Note, Scored, Tally, mean_of
 
 _BINARY = "holds 0 and 255 alone, and 255 is not scored. If that is the foreground, pass --ignore-index -1."
 
@@ -81,9 +81,6 @@ class Semantic(ImageTask[Rules]):
         self.classes = {**self.classes, background: self.classes.get(background, "background")}
         return Polygons.of(data, background)
 
-    def read_predictions(self, given: Any, truth: Side) -> Side:
-        return list_maps(given, "predictions", single=len(truth.items) == 1 and hasattr(given, "ndim"))
-
     def maps(self, pair: Pair) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the two maps as they were saved. Of scores per class and pixel, the best class is taken."""
         of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")
@@ -115,7 +112,8 @@ class Semantic(ImageTask[Rules]):
         else:
             labels = np.where(values == self.ignore_index, NOTHING, values)
         if unknown := self._unknown(labels):
-            one_over = unknown == [max(self.classes, default=-9) + 1] and "reduce_zero_label" not in self.options
+            one_over = len(unknown) == 1 and self.is_one_past_last(unknown[0])
+            one_over &= "reduce_zero_label" not in self.options
             advice = "If its classes start at 1, pass --reduce-zero-label. Otherwise" if one_over else "Correct it, or"
             raise InputError(
                 f"{where} holds {values[labels == unknown[0]][0]}, which is neither ignored nor a class. {advice} pass "
@@ -184,13 +182,12 @@ class Semantic(ImageTask[Rules]):
     def _unknown(self, labels: Ints) -> list[int]:
         """Without a list of classes, any value is one that is not negative or the ignored one."""
         met = set(labels.tolist()) - {NOTHING}
-        return sorted(
-            met - self.classes.keys() if self.classes else {v for v in met if v < 0 or v == self.ignore_index}
-        )
+        if self.classes:
+            return sorted(met - self.classes.keys())
+        return sorted(label for label in met if label < 0 or label == self.ignore_index)
 
     def _note_unknown(self, label: int, where: str) -> Note:
-        one_over = label == max(self.classes, default=-9) + 1
-        advice, fix = self.renumbering(1) if one_over else ("Predict a class for every pixel.", {})
+        advice, fix = self.renumbering(1) if self.is_one_past_last(label) else ("Predict a class for every pixel.", {})
         problem = f"{where} holds {label + self.offset}, which is no class."
         if self.rules.unknown_prediction == "refused":
             raise InputError(f"{problem} {self.preset} cannot score that. {advice}", fix=fix)

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Floats
+from cocobridge._model.arrays import Floats, ratio
 from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._model.tables import Table
 
@@ -153,12 +153,6 @@ class Tally:
         return 0
 
 
-def ratio(above: Any, below: Any, otherwise: float = np.nan) -> Floats:
-    quotient = np.full(np.shape(above), otherwise, dtype=np.float64)
-    np.divide(above, below, out=quotient, where=np.asarray(below) > 0)
-    return quotient
-
-
 def mean_of(values: Floats, among: NDArray[np.bool_], otherwise: float = np.nan) -> float:
     return float(values[among].mean()) if among.any() else otherwise
 
@@ -171,3 +165,8 @@ def rates(correct: Floats, true: Floats, predicted: Floats) -> dict[str, Floats]
         "recall": ratio(correct, true, 0) + absent,
         "f1": ratio(2 * correct, true + predicted),
     }
+
+
+def counts(correct: Floats, true: Floats, predicted: Floats) -> Table:
+    each = {"tp": correct, "fp": predicted - correct, "fn": true - correct}
+    return {key: values.astype(np.int64) for key, values in each.items()}

@@ -83,4 +83,6 @@ def diff(task: str, ground_truth: Any, predictions: Any, *, against: str | None 
 
 
 def _in_words(value: object) -> str:
-    return {None: "no limit", "True": "yes", "False": "no"}.get(value if value is None else str(value), str(value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "no limit" if value is None else str(value)

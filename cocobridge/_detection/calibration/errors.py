@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._engine.sweep import ratio
 from cocobridge._engine.verdicts import judge
-from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.arrays import Bools, Floats, Ints, ratio
 from cocobridge._model.tables import Table
 
 _POOLED_BINS = 10

@@ -15,8 +15,8 @@ import numpy as np
 from cocobridge._detection.comparison.weighted_curves import WeightedCurves
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._engine.ranking import group_of
-from cocobridge._engine.sweep import rate_columns, ratio
-from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._engine.sweep import rate_columns
+from cocobridge._model.arrays import Bools, Floats, Ints, ratio
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import OptionError
 from cocobridge._parallel.spread import spread

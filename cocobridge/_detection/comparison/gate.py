@@ -33,13 +33,9 @@ class Gate:
             if metrics is not None or per_class:
                 raise OptionError("--gate is what --max-drop is to judge. Add --max-drop 0.01, or nothing can fail.")
             return None
-        given = (
-            (benchmark.headline, "f1")
-            if metrics is None
-            else metrics.split(",")
-            if isinstance(metrics, str)
-            else metrics
-        )
+        if metrics is None:
+            metrics = (benchmark.headline, "f1")
+        given = metrics.split(",") if isinstance(metrics, str) else metrics
         spelt = {metric.lower(): metric for metric in METRICS}
         return Gate(max_drop, [spelt.get(word.strip().lower(), word) for word in given], per_class)
 
@@ -51,10 +47,15 @@ class Gate:
         """A class's figure that the baseline leaves undefined cannot fall."""
         classes = [row for row in records(per_class) if row["baseline"] is not None] if self.per_class else []
         for row in (*records(overall), *classes):
-            run, metric, delta = row["run"], row["metric"], row["delta"]
-            if metric in self.metrics and self.fails(delta):
-                values = f"{three_places(row['value'])} against {three_places(row['baseline'])} for {baseline}"
-                fault = "cannot be compared" if delta is None else f"fell by {-delta:.4g}, more than {self.max_drop:g}"
-                whose = f"{row['name']} in {run}" if "name" in row else run
-                message = f"{metric} of {whose} {fault} ({values})."
-                yield {"code": "regression", "runs": [run, baseline], "metric": metric, "message": message}
+            if row["metric"] in self.metrics and self.fails(row["delta"]):
+                yield regression(row, baseline, "fell", self.max_drop)
+
+
+def regression(row: dict[str, Any], baseline: str, verb: str, most: float) -> dict[str, Any]:
+    """Return the finding for a row of differences that failed."""
+    run, metric, delta = row["run"], row["metric"], row["delta"]
+    values = f"{three_places(row['value'])} against {three_places(row['baseline'])} for {baseline}"
+    fault = "cannot be compared" if delta is None else f"{verb} by {abs(delta):.4g}, more than {most:g}"
+    whose = run if row.get("name") is None else f"{row['name']} in {run}"
+    message = f"{metric} of {whose} {fault} ({values})."
+    return {"code": "regression", "runs": [run, baseline], "metric": metric, "message": message}

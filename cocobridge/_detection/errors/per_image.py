@@ -10,8 +10,8 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.ranking import group_of
 from cocobridge._engine.regrouping import average_precision
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.sweep import rate_columns, ratio
-from cocobridge._model.arrays import Floats
+from cocobridge._engine.sweep import rate_columns
+from cocobridge._model.arrays import Floats, ratio
 from cocobridge._model.columns import Classes
 from cocobridge._model.tables import Table, pick
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cocobridge._engine.sweep import Sweep, ratio
-from cocobridge._model.arrays import Floats
+from cocobridge._engine.sweep import Sweep
+from cocobridge._model.arrays import Floats, ratio
 from cocobridge._model.errors import OptionError
 from cocobridge._model.tables import Table
 

@@ -1,11 +1,10 @@
 """One offline HTML page about runs of a task other than detection."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.several import by_name, gather_warnings
@@ -17,12 +16,12 @@ from cocobridge._model.options import PathLike, is_path
 from cocobridge._model.progress import track
 from cocobridge._model.tables import records
 from cocobridge._model.version import __version__
+from cocobridge._report.html import render
 from cocobridge._report.tasks import tables
 from cocobridge._report.tasks.pictures import photos_of, views
-from cocobridge._report.text import printable
 from cocobridge._tasks.comparison import compare_results, open_runs, score_runs, summary
 from cocobridge._tasks.result import TaskOutput, TaskResult
-from cocobridge._tasks.scoring import Run
+from cocobridge._tasks.scoring import PairedRun
 
 _PICTURED = 24
 """Over all runs, which keeps the page to a few megabytes."""
@@ -62,15 +61,10 @@ def report(
     results = score_runs(runs)
     compared = compare_results(results, resamples, seed) if len(runs) > 1 else None
     warnings = gather_warnings(results)
-    environment = Environment(
-        loader=PackageLoader("cocobridge._report.tasks", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters["figure"] = tables.figure
     most = max(_PICTURED // max(len(runs), 2), 2)
-    page = environment.get_template("page.html").render(
+    page = render(
+        "task_page.html",
+        figure=tables.figure,
         task=task,
         title=TITLES.get(task, task),
         runs=[_section(name, run, results[name], most) for name, run in runs.items()],
@@ -93,7 +87,7 @@ def runs_among(predictions: Any) -> dict[str, Any]:
     return by_name(predictions if several else [predictions])
 
 
-def _section(name: str, run: Run, result: TaskResult, most: int) -> dict[str, Any]:
+def _section(name: str, run: PairedRun, result: TaskResult, most: int) -> dict[str, Any]:
     pairs = {pair.name or str(row): pair for row, pair in enumerate(run.pairs)}
     rows = tables.worst_images(result, most)
     photos = photos_of(run, [row["image"] for row in rows])
@@ -114,12 +108,12 @@ def _section(name: str, run: Run, result: TaskResult, most: int) -> dict[str, An
 def _matrix(result: TaskResult) -> dict[str, Any] | None:
     """Keep the classes with the most errors. Each cell has its count, and its share of all of the true class."""
     cells = {(row["truth"], row["predicted"]): row["count"] for row in records(result._tables.get("confusion", {}))}
-    totals: dict[str | None, int] = {}
-    errors: dict[str | None, int] = {}
+    totals: Counter[str | None] = Counter()
+    errors: Counter[str | None] = Counter()
     for (truth, predicted), count in cells.items():
-        totals[truth] = totals.get(truth, 0) + count
+        totals[truth] += count
         for name in (truth, predicted):
-            errors[name] = errors.get(name, 0) + count * (truth != predicted)
+            errors[name] += 0 if truth == predicted else count
     met = [name for name in result._tally.classes.values() if name in errors]
     kept = set(sorted(met, key=lambda name: -errors[name])[:_MATRIX])
     names: list[str | None] = [name for name in met if name in kept]

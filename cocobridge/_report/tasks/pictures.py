@@ -1,6 +1,5 @@
 """An image's truth, prediction and errors, drawn as they were scored."""
 
-import base64
 import io
 from collections.abc import Iterable, Sequence
 from functools import singledispatch
@@ -15,6 +14,7 @@ from scipy.ndimage import distance_transform_cdt
 
 from cocobridge._formats.io.image_files import ImageFolder
 from cocobridge._model.arrays import Floats, Ints
+from cocobridge._report.html import data_url
 from cocobridge._tasks.base import ImageTask
 from cocobridge._tasks.depth import Depth
 from cocobridge._tasks.overlaps import values_at
@@ -22,16 +22,14 @@ from cocobridge._tasks.panoptic import Panoptic
 from cocobridge._tasks.points import Points
 from cocobridge._tasks.reading.pairing import Pair
 from cocobridge._tasks.restore import Restore
-from cocobridge._tasks.scoring import Run
+from cocobridge._tasks.scoring import PairedRun
 from cocobridge._tasks.semantic import Semantic
 from cocobridge._tasks.state import NOTHING
 
 SIDE = 360
 _BLANK, _RIGHT, _WRONG = (40, 40, 40), (232, 232, 232), (213, 62, 0)
-_CLASS_COLOURS = (
-    np.array([colormaps[name](n) for name in ("tab20", "tab20b") for n in range(20)])[:, :3] * 255
-).round()
-_CLASS_COLOURS[:20] = np.vstack([_CLASS_COLOURS[0:20:2], _CLASS_COLOURS[1:20:2]])
+_TAB20, _TAB20B = (colormaps[name](np.arange(20))[:, :3] for name in ("tab20", "tab20b"))
+_CLASS_COLOURS = (np.vstack([_TAB20[::2], _TAB20[1::2], _TAB20B]) * 255).round()
 _LEGEND = 12
 
 
@@ -49,7 +47,7 @@ class Views(NamedTuple):
     """Each class's name and its colour in CSS."""
 
 
-def photos_of(run: Run, names: Iterable[str]) -> dict[str, Path | None]:
+def photos_of(run: PairedRun, names: Iterable[str]) -> dict[str, Path | None]:
     folder = ImageFolder(run.task.options["image_dir"]) if "image_dir" in run.task.options else None
     return {name: (folder and folder.find(name)) or (run.truth.photos or {}).get(name) for name in names}
 
@@ -154,8 +152,7 @@ def _regions(task: ImageTask[Any], labels: Ints) -> list[tuple[str, float, float
     """Find the point of each of the largest classes that is furthest from its edge."""
     step = max(labels.shape) // 100 + 1
     coarse, regions = labels[::step, ::step], []
-    values, counts = np.unique(coarse[coarse != NOTHING], return_counts=True)
-    for label in values[np.argsort(-counts, kind="stable")][:_LEGEND].tolist():
+    for label in _commonest(coarse[coarse != NOTHING]).tolist():
         depth = distance_transform_cdt(np.pad(coarse == label, 1))[1:-1, 1:-1]
         y, x = (np.add(np.unravel_index(depth.argmax(), depth.shape), 0.5) / depth.shape).tolist()
         regions.append((task.classes.get(label, str(label)), x, y))
@@ -163,10 +160,14 @@ def _regions(task: ImageTask[Any], labels: Ints) -> list[tuple[str, float, float
 
 
 def _legend(task: ImageTask[Any], labels: Ints) -> list[tuple[str, str]]:
-    values, counts = np.unique(labels, return_counts=True)
-    values = values[np.argsort(-counts, kind="stable")][:_LEGEND]
+    values = _commonest(labels)
     names = ("no class" if label == NOTHING else task.classes.get(label, str(label)) for label in values.tolist())
     return list(zip(names, map(_css, _coloured(task, values)), strict=True))
+
+
+def _commonest(labels: Ints) -> Ints:
+    values, counts = np.unique(labels, return_counts=True)
+    return values[np.argsort(-counts, kind="stable")][:_LEGEND]
 
 
 def _coloured(task: ImageTask[Any], labels: Ints) -> NDArray[np.uint8]:
@@ -202,4 +203,4 @@ def _picture(caption: str, pixels: Any, side: int | None = None) -> Picture:
         image, kind = image.copy(), "jpeg"
         image.thumbnail((side, side))
     image.save(file, kind, quality=90)
-    return Picture(caption, f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}", image.size)
+    return Picture(caption, data_url(f"image/{kind}", file.getvalue()), image.size)

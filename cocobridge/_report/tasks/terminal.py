@@ -20,7 +20,9 @@ _SIDE_BY_SIDE = 6
 def show_result(result: TaskResult) -> None:
     print_line(f"{result.task}, {result.rules} rules", bold=True)
     names = list(result.metrics)
-    width = len(names) if len(names) <= _SIDE_BY_SIDE else 3 if result.task == "panoptic" else 5
+    width = len(names)
+    if width > _SIDE_BY_SIDE:
+        width = 3 if result.task == "panoptic" else 5
     for start in range(0, len(names), width):
         show_rows([{name: result.metrics[name] for name in names[start : start + width]}])
     shown, listed = tables.classes(result), len(result._tally.classes)

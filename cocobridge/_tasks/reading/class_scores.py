@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from cocobridge._formats.io.folders import child, entries, files_in, is_folder, stem_under
+from cocobridge._formats.io.folders import VALIDATION, child, entries, files_in, is_folder
 from cocobridge._formats.io.image_files import SUFFIXES
 from cocobridge._formats.io.lines import to_floats
 from cocobridge._formats.io.source import Source
@@ -21,7 +21,6 @@ from cocobridge._tasks.reading.maps import list_live, read_array
 from cocobridge._tasks.reading.pairing import Side, class_name
 from cocobridge._tasks.reading.tables import CLASS, IMAGE, is_table, read_table
 
-_VALIDATION = ("val", "valid", "validation")
 _PREDICTED = ("prediction", "predicted", "pred", "predictedlabel", "predictedclass", *CLASS)
 
 _NO_CLASS = (*_PREDICTED, "confidence", "conf", "score", "probability", "index", "unnamed0", "truth", "correct")
@@ -65,15 +64,13 @@ def read_labels(given: Any, options: Mapping[str, Any]) -> tuple[Side, list[str]
 
 
 def _of_folders(root: Path, split: str | None) -> tuple[Side, list[str]]:
-    folder = child(root, *((split,) if split not in (None, *_VALIDATION) and split else _VALIDATION))
+    folder = child(root, split) if split and split not in VALIDATION else child(root, *VALIDATION)
     if folder is None and (split or child(root, "train")):
         raise InputNotFoundError(
             f"{root} has no folder for the split {split or 'val'!r}. Pass --split with one it has."
         )
     folder = folder or root
-    files = Side.named(
-        str(folder), ((stem_under(folder, path) + path.suffix, path) for path in files_in(folder, SUFFIXES))
-    )
+    files = Side.of_files(folder, files_in(folder, SUFFIXES))
     photos = dict(zip(files.names or (), files.items, strict=True))
     if not photos or (loose := [name for name in photos if "/" not in name]):
         held = f"has {loose[0]} outside any class folder" if photos else "holds no images"
@@ -95,9 +92,7 @@ def read_rankings(given: Any) -> tuple[Side, dict[int, str]]:
     if source.path is not None or (isinstance(given, Mapping) and "results" in given):
         results = source.decode(_Results).results
         listed = [each for result in results for each in result.top5]
-        names = {
-            each.number: class_name(each.name) for each in listed if each.number is not None and each.name is not None
-        }
+        names = {one.number: class_name(one.name) for one in listed if one.number is not None and one.name is not None}
         keys = [[each.name if each.number is None else each.number for each in result.top5] for result in results]
         rankings = [Ranking(tuple(_key(key, source.name) for key in row or [None]), None) for row in keys]
         return Side.named(source.name, zip((result.path for result in results), rankings, strict=True)), names

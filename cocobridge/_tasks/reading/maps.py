@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._formats.io.folders import files_in, stem_under
+from cocobridge._formats.io.folders import files_in
 from cocobridge._formats.io.image_files import SUFFIXES
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.tensors import to_numpy
@@ -37,7 +37,7 @@ def list_maps(given: Any, role: str, *, single: bool = False) -> Side:
     paths = files_in(source.path, MAP_SUFFIXES)
     if not paths:
         raise InputError(f"{source.name} holds no images or .npy files. Give a folder with one for each image.")
-    return Side.named(source.name, ((stem_under(source.path, path) + path.suffix, path) for path in paths))
+    return Side.of_files(source.path, paths)
 
 
 def list_live(given: Any, role: str) -> Side:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cocobridge._formats.io.folders import stem_under
 from cocobridge._formats.io.image_files import without_suffix
 from cocobridge._model.errors import InputError, InputWarning, counted, excerpt, first_few
 
@@ -33,6 +34,10 @@ class Side(NamedTuple):
                 raise InputError(f"{source} has the image {name!r} twice. Remove one, or give each a name of its own.")
             items[name] = item
         return Side(source, list(items.values()), list(items), **more)
+
+    @staticmethod
+    def of_files(folder: Path, paths: Iterable[Path]) -> "Side":
+        return Side.named(str(folder), ((stem_under(folder, path) + path.suffix, path) for path in paths))
 
 
 class Pair(NamedTuple):
@@ -61,9 +66,9 @@ def pair_up(truth: Side, predictions: Side, *, only_predicted: bool) -> tuple[li
     found = [*truth.warnings, *predictions.warnings]
     if truth.names is None or predictions.names is None:
         return _by_position(truth, predictions), found
-    rows = NameIndex(truth).match(predictions.names, predictions.source)
+    rows = ImageFinder(truth).match(predictions.names, predictions.source)
     if not rows:
-        shortened = NameIndex(truth._replace(names=_without_ending(truth.names)))
+        shortened = ImageFinder(truth._replace(names=_without_ending(truth.names)))
         rows = shortened.match(_without_ending(predictions.names), predictions.source)
     if not rows and (predictions.names or predictions.absent is None):
         raise InputError(
@@ -78,9 +83,8 @@ def pair_up(truth: Side, predictions: Side, *, only_predicted: bool) -> tuple[li
             fix={"images": "predicted"},
         )
     if not predictions.names:
-        found.append(
-            InputWarning("no-predictions", f"{predictions.source} has no rows, so everything counts as missed.")
-        )
+        message = f"{predictions.source} has no rows, so everything counts as missed."
+        found.append(InputWarning("no-predictions", message))
     used = set(rows.values())
     if extra := [name for row, name in enumerate(predictions.names) if row not in used]:
         message = (
@@ -109,7 +113,7 @@ def _by_position(truth: Side, predictions: Side) -> list[Pair]:
     ]
 
 
-class NameIndex:
+class ImageFinder:
     """Finds a true image by a name that may have more folders in front, or fewer."""
 
     def __init__(self, truth: Side) -> None:

@@ -51,18 +51,18 @@ class _File(msgspec.Struct):
     categories: list[Category] = []
 
 
-class Panoptic(NamedTuple):
+class SegmentFile(NamedTuple):
     side: Side
     categories: list[Category]
     image_ids: list[int | str] | None = None
 
 
-def read_segments(given: Any, role: str, folder: Path | None = None) -> Panoptic:
+def read_segments(given: Any, role: str, folder: Path | None = None) -> SegmentFile:
     """`X.json` has its PNGs in the folder `X`, and either may be given. Images are named after their PNGs."""
     if not is_path(given):
         side = list_live([given] if _is_one(given) else given, role)
         items = [_of_live(item, f"{side.source}, image {row}") for row, item in enumerate(side.items)]
-        return Panoptic(side._replace(items=items), [])
+        return SegmentFile(side._replace(items=items), [])
     path = Path(given)
     source = Source(path.with_name(path.name + ".json") if is_folder(path) else path)
     assert source.path is not None
@@ -72,7 +72,7 @@ def read_segments(given: Any, role: str, folder: Path | None = None) -> Panoptic
         raise InputNotFoundError(f"{source.name} needs its PNGs in the folder {folder}. Move or link them there.")
     note_inputs([folder])
     entries = [(each.file_name, Segments(folder / each.file_name, each.segments_info)) for each in file.annotations]
-    return Panoptic(Side.named(source.name, entries), file.categories, [each.image_id for each in file.annotations])
+    return SegmentFile(Side.named(source.name, entries), file.categories, [each.image_id for each in file.annotations])
 
 
 def _is_one(given: Any) -> bool:
