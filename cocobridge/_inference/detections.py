@@ -12,21 +12,18 @@ from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.loading import load
 from cocobridge._detection.result import Result
 from cocobridge._engine.operating_point import thresholds_by_label
-from cocobridge._formats.annotations.pictures import find_pictures
-from cocobridge._formats.annotations.splits import coco_file, is_named_for
 from cocobridge._formats.detections import resolve
 from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._formats.io.folders import child, is_folder
 from cocobridge._formats.raw import Predictions
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._inference.found import Found, as_predictions, found_in
 from cocobridge._inference.journal import Journal
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Picture
-from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, OptionError, counted
+from cocobridge._inference.truth import all_pictures, annotations, with_coco_file
+from cocobridge._model.errors import InputError, InputWarning, OptionError, counted
 from cocobridge._model.keywords import ModelKeywords
-from cocobridge._model.options import SHAPES, InputOptions, IouType, is_path
+from cocobridge._model.options import SHAPES, InputOptions, IouType
 from cocobridge._runs import saving
 from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.sidecar import Origin
@@ -55,17 +52,18 @@ class Detection:
         self, adapter: Adapter, name: str, data: Any, options: Mapping[str, Any], scoring: Mapping[str, Any]
     ) -> None:
         """Unless `scoring` has an IoU type, it is that of the task that was asked for, or else the model's first."""
+        data, options = with_coco_file(data, options)
         self.adapter, self.name, self.given = adapter, name, data
         asked = adapter.options.task
         iou_type = scoring["iou_type"] or (OUTPUTS[asked][-1] if asked else adapter.outputs[0])
+        self.scoring = Scoring(**{**scoring, "iou_type": iou_type})
         if adapter.tells_task and SHAPES[iou_type] not in ("boxes", *(SHAPES[each] for each in adapter.outputs)):
             raise OptionError(f"The model predicts no {SHAPES[iou_type]}. Leave out --iou-type.")
-        self.scoring = Scoring(**{**scoring, "iou_type": iou_type})
         self.reading = InputOptions(iou_type=iou_type, **options)
-        self.data = _annotations(data, self.reading)
+        self.data = annotations(data, self.reading)
         self.gt = gt = read_ground_truth(self.data, self.reading)
         thresholds_by_label(self.scoring.score_threshold, gt.classes)
-        paths, sizes = _all_pictures(self.data, gt, self.reading), gt.images.sizes_wh.astype(int).tolist()
+        paths, sizes = all_pictures(self.data, gt, self.reading), gt.images.sizes_wh.astype(int).tolist()
         unknown = (gt.images.sizes_wh == 1).all()
         self.pictures = [Picture(p, (0, 0) if unknown else tuple(size)) for p, size in zip(paths, sizes, strict=True)]
         self.suffix = ".json"
@@ -134,7 +132,7 @@ class Detection:
         for iou_type in (each for each in self._outputs(raw) if each != self.scoring.iou_type):
             try:
                 reading, scoring = replace(self.reading, iou_type=iou_type), replace(self.scoring, iou_type=iou_type)
-                results.append(load(_annotations(self.given, reading), raw, reading, scoring).result)
+                results.append(load(annotations(self.given, reading), raw, reading, scoring).result)
             except InputError as error:
                 message = f"The model's {SHAPES[iou_type]} are saved, but not scored. {error.args[0]}"
                 found.append(
@@ -173,28 +171,6 @@ def _short_keys(result: Result) -> dict[str, float | None]:
         return {}
     figures = result.metrics
     recall = next((figures[name] for name in ("AR100", "AR") if name in figures), None)
-    return {"mAP50": figures["AP50"], "mAP50_95": figures["AP"], "precision": figures["AP"], "recall": recall}
-
-
-def _annotations(data: Any, options: InputOptions) -> Any:
-    """A folder's COCO file comes before its YOLO labels. A split that cannot be had is refused before the run."""
-    if not is_path(data):
-        return data
-    path = Path(data)
-    if is_folder(path):
-        return coco_file(path, options) or child(path, "data.yaml") or data
-    if path.suffix.lower() == ".json" and options.split and not is_named_for(path, options.split):
-        raise OptionError(
-            f"{data} holds one split, so split={options.split} would change nothing. Give that split's file."
-        )
-    return data
-
-
-def _all_pictures(data: Any, gt: GroundTruth, options: InputOptions) -> list[Path]:
-    pictures = find_pictures(data, gt, options)
-    if None in pictures:
-        raise InputNotFoundError(
-            f"{pictures.count(None):,} of the {len(pictures):,} images of {gt.source} are not found, such as "
-            f"{gt.images.called(pictures.index(None))!r}. Pass --image-dir with their folder."
-        )
-    return [picture for picture in pictures if picture]
+    usual = {"mAP50": figures["AP50"], "mAP50_95": figures["AP"], "precision": figures["AP"], "recall": recall}
+    own = {key.partition("(")[0]: value for key, value in (result.framework_metrics or {}).items()}
+    return {key: own.get(f"metrics/{key.replace('_', '-')}", value) for key, value in usual.items()}

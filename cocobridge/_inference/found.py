@@ -49,14 +49,23 @@ def found_in(output: Output | Predictions | None, adapter: Adapter) -> Found:
     if isinstance(output, Output):
         reading = InputOptions(iou_type="bbox" if adapter.tells_task and adapter.outputs == ("bbox",) else None)
         output = read_outputs("its output", [(0, output)], lambda each: each, reading, adapter.labels)
+        if (
+            output.boxes is not None
+            and output.boxes.shape[1] == 4
+            and (output.boxes[:, 2:] < output.boxes[:, :2]).any()
+        ):
+            np.maximum(output.boxes[:, :2], output.boxes[:, 2:], out=output.boxes[:, 2:])
+            adapter.inverted_boxes = True
+        elif output.boxes is not None and output.angles:
+            np.abs(output.boxes[:, 2:4], out=output.boxes[:, 2:4])  # The same rectangle.
     if output is None or not len(output.scores):
         return Found(adapter.labels)
     if not all(np.isfinite(each).all() for each in (output.scores, output.boxes, output.keypoints) if each is not None):
         raise InputError("its output holds NaN or an infinite number.")
     rows = np.argsort(-output.scores, kind="stable")
     rows = rows[output.scores[rows] >= adapter.conf * (1 - 1e-6)]  # The model may have compared in float32.
-    if adapter.nms_iou is None and adapter.options.iou is not None:
-        rows = rows[_suppress(_plain(output.take(rows), adapter), adapter.options.iou)]
+    if adapter.added_nms is not None:
+        rows = rows[_suppress(_plain(output.take(rows), adapter), adapter.added_nms)]
     return _plain(output.take(rows[: adapter.max_det]), adapter)
 
 

@@ -15,6 +15,7 @@ from cocobridge._inference.job import Job
 from cocobridge._inference.models import open_model
 from cocobridge._inference.options import OUTPUTS, InferenceOptions
 from cocobridge._model.advice import flag_of
+from cocobridge._model.collector import collector_paused
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import PathLike
 from cocobridge._parallel.workers import working
@@ -65,7 +66,7 @@ def _validate(request: Request) -> Any:
     stem = output.with_name(f"{output.name.removesuffix(work.suffix)}.partial-{key}")
     journal = job.run(stem, recognised=bool(weights))
     start = time.perf_counter()
-    with working(request.inference.workers):
+    with working(request.inference.workers), collector_paused():
         result = work.finish(journal)
     journal.path.unlink(missing_ok=True)
 

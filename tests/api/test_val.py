@@ -280,6 +280,10 @@ def test_batches_hold_one_size_and_a_failing_one_is_run_image_by_image(project, 
     sizes = {image["id"]: [image["width"], image["height"]] for image in GT["images"]}
     assert {record["image_id"]: record["bbox"][2:] for record in read_json(result.output)} == sizes
 
+    Batching.predict = lambda _, images: [Output(scores=[0.5], labels=[0], boxes_xyxy=[[9, 2, 4, 8]]) for _ in images]
+    result = cb.val("best.pt", "coco")
+    assert (read_json(result.output)[0]["bbox"], result.warnings[0].code) == ([9, 2, 0, 6], "inverted-boxes")
+
 
 def test_an_interrupted_run_is_kept_and_goes_on(cli, replay):
     replay.stop_at = IN_ORDER[5]
@@ -336,6 +340,11 @@ def test_missing_images(cli, replay):
     done = cli(*WORDS)
     assert (done.code, "12 of the 12 images" in done.err, "--image-dir" in done.err) == (3, True, True)
     assert cli(*WORDS, "image_dir=photos").code == 0
+
+
+def test_a_data_yaml_that_names_a_coco_file(replay):
+    Path("coco/set.yaml").write_text("val: val2017\nannotations: {val: annotations/instances_val2017.json}")
+    assert cb.val(replay, "coco/set.yaml", conf=np.float32(0.001)).metrics == cb.val(replay, "coco").metrics
 
 
 def test_a_roboflow_folder(replay):

@@ -52,7 +52,7 @@ def assert_as_saved(ours, theirs):
     pairs = []
     for image in range(1, 6):
         mine, own = records(ours, image), records(theirs, image)
-        boxes = [[*r["bbox"][:2], *np.add(r["bbox"][:2], r["bbox"][2:])] for r in own]
+        boxes = [[*r["bbox"][:2], *np.add(r["bbox"][:2], np.maximum(r["bbox"][2:], 0))] for r in own]
         rows = assert_same(mine, boxes, [r["score"] for r in own], atol=5e-3)
         pairs += zip(mine, [own[row] for row in rows], strict=True)
     return pairs
@@ -125,8 +125,8 @@ def random_libreyolo():
     return model
 
 
-@pytest.mark.parametrize("imgsz", ["96", "96x128"])
-def test_a_libreyolo_command_line_with_the_name_changed(cli, capsys, imgsz):
+@pytest.mark.parametrize(("imgsz", "more"), [("96", "half"), ("96x128", "eval_max_det=20")])
+def test_a_libreyolo_command_line_with_the_name_changed(cli, capsys, imgsz, more):
     import json
 
     from libreyolo.cli import entrypoint
@@ -134,7 +134,7 @@ def test_a_libreyolo_command_line_with_the_name_changed(cli, capsys, imgsz):
     random_libreyolo().save("best.pt")
     truth_near(cb.val("best.pt", imgsz=imgsz, **DATA).output)
     words = ["val", "model=best.pt", f"data={as_yolo()}", f"imgsz={imgsz}", "batch=2", "workers=0", "device=cpu"]
-    words += ["save_json=true", "project=out", "name=one", "verbose=false", "--json"]
+    words += ["save_json=true", "project=out", "name=one", "verbose=false", more, "--json"]
     capsys.readouterr()
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
         patch.setattr("sys.argv", ["libreyolo", *words])

@@ -76,7 +76,8 @@ def calibrated(network, size=96):
     for layer in network.train().modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
-    batch = np.stack([Image.open(path).resize((size, size)) for path in pictures()])
+    batch = np.stack([Image.open(path).resize((size - 32, size - 32)) for path in pictures()])
+    batch = np.pad(batch, [(0, 0), (16, 16), (16, 16), (0, 0)], constant_values=114)  # As a letterbox.
     with torch.no_grad():
         network(torch.from_numpy(batch).permute(0, 3, 1, 2) / 255)
     return network.eval()
@@ -95,7 +96,10 @@ def random_yolo(name="yolo11.yaml", path="model.pt"):
         if "cv3" in parameter_name and parameter_name.endswith(".2.bias"):
             parameter.data.fill_(-4)
         if "cv2" in parameter_name and parameter_name.endswith(".2.bias") and len(parameter) == 64:
-            parameter.data = -0.5 * torch.arange(16.0).repeat(4)  # Boxes of a few strides.
+            parameter.data = -2 * (torch.arange(16.0) - 1).abs().repeat(4)  # Boxes of a few strides.
+    for layer in model.model.modules():
+        if isinstance(getattr(layer, "act", None), torch.nn.SiLU):
+            layer.act = torch.nn.Tanh()  # Bounded, or every score would be 1 and every box the whole image.
     network = calibrated(model.model)
     network.names = dict(enumerate(CLASSES))
     torch.save({"model": network, "train_args": {"task": model.task, "imgsz": 96}}, path)

@@ -11,6 +11,7 @@ from cocobridge._inference.options import CONF, MAX_DET, OUTPUTS, InferenceOptio
 from cocobridge._inference.pictures import Picture, Pixels
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import IouType, LabelRule, PathLike
+from cocobridge._runs.settings import check_settings
 
 
 class Batch(NamedTuple):
@@ -49,7 +50,7 @@ class Adapter(ABC):
         """None if the model has no NMS that can be set."""
         self.imgsz: tuple[int, ...] = options.sides
         self.batch = options.batch
-        self.inverse_depth = False
+        self.inverse_depth = self.inverted_boxes = False
         self.stuff: set[int] = set()
         """The class numbers that the ground truth does not split into instances."""
 
@@ -106,6 +107,11 @@ class Adapter(ABC):
         self.device = torch.device("cpu") if absent else device
 
     @property
+    def added_nms(self) -> float | None:
+        """The threshold of an NMS that the model lacks and `iou` asks for. Its own validation would add none."""
+        return self.options.iou if self.nms_iou is None and not self.as_its_validation else None
+
+    @property
     def autocasts(self) -> bool:
         return self.options.half and getattr(self.device, "type", None) == "cuda"
 
@@ -120,19 +126,29 @@ class Adapter(ABC):
 
     def settings(self) -> dict[str, Any]:
         """Return what was used, as the sidecar has it."""
-        used = {"imgsz": max(self.imgsz, default=None), "device": None if self.device is None else str(self.device)}
+        used: dict[str, Any] = {"imgsz": max(self.imgsz, default=None), "device": self.device and str(self.device)}
         if self.task in OUTPUTS:
-            iou = self.options.iou if self.nms_iou is None else self.nms_iou
-            used |= {"conf": self.conf, "nms_iou": iou, "max_det": self.max_det, "slice": 0, "boxes_from": "head"}  # type: ignore[dict-item]
+            iou = self.added_nms if self.nms_iou is None else self.nms_iou
+            used |= {"conf": self.conf, "nms_iou": iou, "max_det": self.max_det, "slice": 0, "boxes_from": "head"}
         shape = {"input_size": "x".join(map(str, self.imgsz))} if len(set(self.imgsz)) > 1 else {}
         half = {"amp_dtype": self.options.amp_dtype} if self.autocasts else {}
-        return {**used, "scored_on": "images", "batch": self.batch, "batch_padding": False, **shape, **half}
+        return {
+            **check_settings(used),
+            "scored_on": "images",
+            "batch": int(self.batch),
+            "batch_padding": False,
+            **shape,
+            **half,
+        }
 
     def warnings(self) -> list[InputWarning]:
         found, asked = [], str(self.options.device).strip().lower()
         if asked not in ("cpu", "auto", "none", "") and str(self.device) == "cpu":
             message = f"The device {self.options.device!r} is not available, so the model ran on the CPU."
             found.append(InputWarning("device-unavailable", message, {"device": "cpu"}))
+        if self.inverted_boxes:
+            message = "The model gave boxes of negative width or height. They were saved as empty, and match nothing."
+            found.append(InputWarning("inverted-boxes", message))
         if self.options.half and not self.autocasts:
             message = "half is for a network that val itself runs on a CUDA GPU, so this one ran at its own precision."
             found.append(InputWarning("half-unused", message, {"half": False}))

@@ -108,6 +108,9 @@ class LibreYolo(Adapter):
             keypoints=None if points is None else points.data,
         )
 
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | ({"conf": float(self.conf)} if self.task == "points" else {})
+
     def find_data(self, name: str) -> Path:
         return Path(resolve_dataset_yaml(name))
 

@@ -31,8 +31,8 @@ class Sahi(Adapter):
 
     def load(self, model: Any, config: PathLike | None) -> None:
         """`model` may also be another adapter, which is then shown the slices. `name` is the type of a path."""
-        self.batch, self.redrawn = 1, False
-        self.with_masks = isinstance(model, Adapter) and "segm" in model.outputs
+        self.batch = 1
+        self.redrawn = isinstance(model, Adapter) and "segm" in model.outputs
         if isinstance(model, Adapter):
             if not {"bbox", "segm", "obb"} & {*model.outputs} or self.options.task in ("pose", "obb"):
                 raise OptionError(f"--slice merges boxes and masks, and the task is {model.task}. Leave it out.")
@@ -100,7 +100,7 @@ class Sahi(Adapter):
             scores=[each.score.value for each in objects],
             labels=[wrapped.keys[each.category.id] if wrapped else each.category.id for each in objects],
             boxes_xyxy=[each.bbox.to_xyxy() for each in objects],
-            polygons=[each or _EMPTY for each in parts] if any(parts) or self.with_masks else None,
+            polygons=[each or _EMPTY for each in parts] if self.redrawn else None,
         )
 
     @property

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 import torch
-from ultralytics import YOLO
+from ultralytics import RTDETR, YOLO
 from ultralytics.data.augment import LetterBox
 from ultralytics.data.utils import check_det_dataset
 from ultralytics.utils.checks import check_yaml
@@ -34,7 +34,9 @@ class Ultralytics(Adapter):
 
     def load(self, model: Any, config: Any) -> None:
         self.choose_device(None if is_path(model) else model.device)
-        self.model = model = YOLO(str(model)) if is_path(model) else model
+        if is_path(model):
+            model = (RTDETR if Path(model).name.startswith("rtdetr") else YOLO)(str(model))
+        self.model = model
         self.choose_task(model.task)
         parts = model.task_map[model.task]
         predictor = parts["predictor"](overrides={"task": model.task, "device": self.device, "save": False})
@@ -119,17 +121,18 @@ class Ultralytics(Adapter):
     def _on_image(self, found: dict[str, Any], image: _Framed) -> Output:
         """Its validation saves boxes clipped to the image, but scores them whole."""
         fit = {"ori_shape": image.original_hw, "imgsz": image.pixels.shape[1:], "ratio_pad": image[2:]}
-        boxes = found["bboxes"]
+        found = {key: each if key == "masks" else each.cpu() for key, each in found.items()}
+        boxes, found["cls"] = found["bboxes"], found["cls"].long()
         gain, padding = boxes.new_tensor(image.gain_yx[::-1] * 2), boxes.new_tensor(image.padding_xy * 2)
         if "segm" not in self.outputs and "masks" in found:
             found = found | {"masks": found["masks"][:0]}
-        scaled = found if self.stretches else self.validator.scale_preds(found, fit)
+        whole = self.stretches or (self.as_its_validation and boxes.shape[1] == 4)
+        scaled = found if whole and "segm" not in self.outputs else self.validator.scale_preds(found, fit)
         if boxes.shape[1] == 5:
             return Output(
                 scores=found["conf"], labels=found["cls"], rotated=scaled["bboxes"], angles="radians-clockwise"
             )
         points = scaled.get("keypoints") if "keypoints" in self.outputs else None
-        whole = self.as_its_validation or self.stretches
         if whole and points is not None:
             points = found["keypoints"].clone()
             points[..., :2] = (points[..., :2] - padding[:2]) / gain[:2]
