@@ -102,9 +102,8 @@ class Sample:
         """Read the sample as one class unless `labels` are given, so that a fault there cannot hide another."""
         reader, repair = self.case.reader, repair or Candidate("", "")
         gt = self.gt if repair.truth is None else repair.truth
-        found = reader.read(
-            self.records, gt, repair.fix, np.zeros_like(reader.mapped.labels) if labels is None else labels
-        )
+        labels = np.zeros_like(reader.mapped.labels) if labels is None else labels
+        found = reader.read(self.records, gt, repair.fix, labels)
         return gt, repair.alter(found) if repair.alter and found is not None else found
 
     @staticmethod

@@ -87,9 +87,8 @@ def _swapped_sizes(sample: Sample, given: Detections) -> Iterator[Candidate]:
             truth = replace(gt, images=replace(gt.images, sizes_wh=np.where(turned[:, None], sizes[:, ::-1], sizes)))
             if (masks := gt.masks) is not None:
                 drawn = (turned[gt.image] & np.isnan(masks.rle_areas))[:, None]
-                truth = replace(
-                    truth, masks=replace(masks, sizes_hw=np.where(drawn, masks.sizes_hw[:, ::-1], masks.sizes_hw))
-                )
+                sizes_hw = np.where(drawn, masks.sizes_hw[:, ::-1], masks.sizes_hw)
+                truth = replace(truth, masks=replace(masks, sizes_hw=sizes_hw))
             image = gt.image[rows[0]]
             finding = (
                 f"{gt.source} has width and height swapped for images such as {gt.images.called(image)!r}, which it "

@@ -24,9 +24,8 @@ def check_classes(case: Case, repair: Candidate | None) -> InputWarning | None:
     if not _has_dead_class(case):
         return None
     reader = case.reader
-    votes = vote(
-        reader.predictions, reader.mapped.images, case.gt, replace(case.options, **(repair.fix if repair else {}))
-    )
+    options = replace(case.options, **repair.fix) if repair else case.options
+    votes = vote(reader.predictions, reader.mapped.images, case.gt, options)
     voters = votes.cast & (reader.mapped.labels[votes.key] != DROPPED)
     votes, now = Votes(votes.key[voters], votes.label[voters]), np.maximum(reader.mapped.labels, -1)
 

@@ -78,9 +78,8 @@ def cap_warnings(cap: int | None, cut: int, largest: int, objects: int) -> list[
         return []
     message = (
         f"AP and AR keep {counted(cap or 0, 'detection')} per image and class, which cuts "
-        f"{counted(cut, 'correct one')} "
-        f"({cut / objects:.1%} of the objects). Pass --max-dets {largest} to keep them all; "
-        "published figures usually keep the cap."
+        f"{counted(cut, 'correct one')} ({cut / objects:.1%} of the objects). Pass --max-dets {largest} to keep them "
+        "all; published figures usually keep the cap."
     )
     return [InputWarning("cap-cuts-detections", message, {"max_dets": largest})]
 

@@ -7,6 +7,7 @@ from pycocotools import mask as mask_api
 
 from cocobridge._checks.case import Sample
 from cocobridge._engine.verdicts import Verdicts, judge
+from cocobridge._model.arrays import first_of_run
 from cocobridge._model.columns import Detections
 from cocobridge._model.errors import InputWarning, counted
 
@@ -64,7 +65,7 @@ def _unsuppressed(sample: Sample, verdicts: Verdicts) -> Iterator[InputWarning]:
     chosen = np.flatnonzero(np.isin(found.image, images, kind="table"))
     chosen = chosen[np.lexsort((-found.score[chosen], found.image[chosen]))]
     repeats = places = 0
-    for rows in np.split(chosen, np.flatnonzero(np.diff(found.image[chosen])) + 1) if len(chosen) else ():
+    for rows in np.split(chosen, np.flatnonzero(first_of_run(found.image[chosen])))[1:]:
         best = rows[: min(objects[found.image[rows[0]]], _MOST_PER_IMAGE)]
         places += len(best) - 1
         if verdicts.false[best].any():

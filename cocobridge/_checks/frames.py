@@ -29,11 +29,8 @@ def likely_frames(gt: GroundTruth, detections: Detections) -> Iterator[Fix]:
         if unmoved.sum() > len(objects) / 3:
             return
     longest = sizes.max(axis=1, keepdims=True)
-    for letterbox, unit, padding in (
-        (None, sizes, 0),
-        ("centre", longest, (longest - sizes) / 2),
-        ("corner", longest, 0),
-    ):
+    kinds = (None, sizes, 0), ("centre", longest, (longest - sizes) / 2), ("corner", longest, 0)
+    for letterbox, unit, padding in kinds:
         votes = _votes(found, truth, unit, padding)
         if not len(votes):
             continue

@@ -39,9 +39,11 @@ def _best_repair(sample: Sample, geometry: Geometry) -> Candidate | None:
     if given is None or not len(given):
         return None
     now = sample.locate(given, sample.gt, geometry)
+    if _GAIN * now.fit > now.best_possible:
+        return None
     best, best_fit = None, 0.0
     lost = 2 * int(np.count_nonzero(now.iou)) < len(now.iou)
-    for candidate in candidates(sample, given, geometry, lost=lost) if _GAIN * now.fit <= now.best_possible else ():
+    for candidate in candidates(sample, given, geometry, lost=lost):
         gt, found = sample.repaired(candidate)
         if found is not None:
             trial = sample.locate(found, gt, geometry)

@@ -51,9 +51,8 @@ def slips(gt: GroundTruth, found: Detections, layout: BoxFormat) -> Iterator[Can
             yield Candidate("misplaced-boxes", finding, alter=alter, remedy="Write them as x1 y1 x2 y2.")
     if (sizes_wh[found.image] > 0).all():
         for finding, remedy, move in _MOVES:
-            yield Candidate(
-                "misplaced-boxes", f"{subject} {finding}", alter=partial(_moved, sizes_wh, move), remedy=remedy
-            )
+            alter = partial(_moved, sizes_wh, move)
+            yield Candidate("misplaced-boxes", f"{subject} {finding}", alter=alter, remedy=remedy)
 
 
 def _reordered(layout: BoxFormat, columns: list[int], found: Detections) -> Detections:

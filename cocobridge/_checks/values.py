@@ -19,15 +19,11 @@ _SUMMED = 10
 def check_values(case: Case, *, sizes_explained: bool) -> Iterator[InputWarning]:
     gt, detections = case.matcher.gt, case.matcher.detections
     if not len(gt):
-        yield InputWarning(
-            "no-objects",
-            f"{gt.source} has no annotations, so AP and recall are undefined. Is it a test split without labels?",
-        )
+        message = f"{gt.source} has no annotations, so AP and recall are undefined. Is it a test split without labels?"
+        yield InputWarning("no-objects", message)
     if not len(case.reader.score):
-        yield InputWarning(
-            "no-detections",
-            f"{detections.source} is empty: it holds no detections, so AP is 0. Check the model's score threshold.",
-        )
+        message = f"{detections.source} is empty: it holds no detections, so AP is 0."
+        yield InputWarning("no-detections", f"{message} Check the model's score threshold.")
     yield from _scores(detections, divided=case.options.percent_scores)
     for side in (gt, detections):
         yield from _masks(side, gt, sizes_explained=sizes_explained)
@@ -36,12 +32,9 @@ def check_values(case: Case, *, sizes_explained: bool) -> Iterator[InputWarning]
 def check_zeroed(sample: Sample) -> InputWarning | None:
     """Find unsure keypoints that were moved to the image's corner, where the ground truth has a label for them."""
     found = sample.given
-    if (
-        sample.case.options.shape != "keypoints"
-        or found is None
-        or found.keypoints is None
-        or found.keypoints[..., 0].all()
-    ):
+    if sample.case.options.shape != "keypoints" or found is None or found.keypoints is None:
+        return None
+    if found.keypoints[..., 0].all():
         return None
     _, truth, points = paired_keypoints(sample.gt, found)
     labelled = (truth[..., 2] > 0) & truth[..., :2].any(axis=2)

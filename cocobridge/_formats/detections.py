@@ -115,8 +115,7 @@ def unknown_classes(predictions: Predictions, labels: Ints, per_class: Ints) -> 
     keys = [repr(predictions.classes.values[slot]) for slot in np.flatnonzero(labels == UNKNOWN).tolist()]
     message = (
         f"{count:,} of the {counted(per_class.sum(), 'detection')} in {predictions.source} are of classes that the "
-        f"ground truth "
-        f"lacks ({first_few(keys)}), and are left out. If classes are numbered another way, pass --labels or --names; "
-        "if that is intended, --class-map '*='."
+        f"ground truth lacks ({first_few(keys)}), and are left out. If classes are numbered another way, pass --labels "
+        "or --names; if that is intended, --class-map '*='."
     )
     return [InputWarning("unknown-class", message, {"class_map": "*="})]

@@ -149,9 +149,8 @@ def _classes(raw: Annotations) -> Classes:
     ids, names = zip(*sorted(entries, key=lambda entry: id_order(entry[0])), strict=True)
     labels = {key: label for label, key in enumerate(ids)}
     listed = tuple(labels[key] for key, _ in entries)
-    return Classes(
-        ids, names, listed, raw.class_attributes.take(_first_rows(raw.class_list, ids)), raw.numbered_classes
-    )
+    attributes = raw.class_attributes.take(_first_rows(raw.class_list, ids))
+    return Classes(ids, names, listed, attributes, raw.numbered_classes)
 
 
 def _first_rows(entries: Sequence[tuple[Any, ...]], ids: Sequence[Key]) -> Ints:

@@ -12,7 +12,7 @@ import numpy as np
 from cocobridge._formats.io.folders import child, is_file, is_folder
 from cocobridge._formats.io.lines import Lines, is_number, numbered, read_files, read_lines, split
 from cocobridge._formats.io.source import Source
-from cocobridge._model.arrays import Floats
+from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.errors import InputError
 from cocobridge._model.places import LineNamer
 
@@ -31,12 +31,12 @@ class Columns(NamedTuple):
     def stacked(self, names: str) -> Floats:
         return np.column_stack([self.numbers[name] for name in names.split()])
 
-    def whole(self, name: str, least: int, most: int) -> list[int]:
+    def whole(self, name: str, least: int, most: int) -> Ints:
         column = self.numbers[name]
         sound = (column >= least) & (column <= most) & (column == np.floor(column))
         if not sound.all():
             raise self.lines.refuse(int(sound.argmin()), f"the {name} must be a whole number from {least} to {most:,}.")
-        return list(column.astype(np.int64).tolist())
+        return column.astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,7 @@ class Layout:
         values, bounds = lines.numbers([words for _, words in parts])
         table = np.full((len(parts), len(names)), np.nan)
         table[np.arange(len(names)) < np.diff(bounds)[:, None]] = values
-        where = LineNamer(lines.paths, np.array(lines.file, dtype=np.int64), np.array(lines.number, dtype=np.int64))
-        return Columns(lines, where, [name for name, _ in parts], dict(zip(names, table.T, strict=True)))
+        return Columns(lines, lines.places(), [name for name, _ in parts], dict(zip(names, table.T, strict=True)))
 
     def _split(self, words: list[str]) -> tuple[str, list[str]]:
         start = next((at for at in range(1, len(words)) if is_number(words[at])), len(words)) if self.named else 0

@@ -1,6 +1,6 @@
 """What a reader hands over: the source's own values, before any id is mapped or any box converted."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -11,7 +11,7 @@ from cocobridge._model.attributes import Attributes
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputWarning
 from cocobridge._model.options import Angles, BoxFormat, LabelRule
-from cocobridge._model.places import TakenNamer
+from cocobridge._model.places import TakenNamer, Where
 
 NO_CLASS = "object"
 """The class of boxes whose source names none."""
@@ -48,7 +48,7 @@ class Rows:
     """What objects and detections have in common."""
 
     source: str
-    where: Callable[[int], str]
+    where: Where
     """Names a row for a message, as in "labels/a.txt line 3". Ground truth keeps it: see `places.detached`."""
     images: Keys
     classes: Keys

@@ -35,7 +35,7 @@ class Rereader:
     def labels(self, rule: LabelRule) -> Ints | None:
         """Return the label of each distinct class under another rule, or None if they cannot be read so."""
         reading = class_readings(self.predictions, self.gt.classes, replace(self.options, labels=rule))[0]
-        return None if reading.strangers else reading.labels
+        return None if reading.unknown_names else reading.labels
 
     def read(self, records: Ints, gt: GroundTruth, fix: Mapping[str, Any], labels: Ints) -> Detections | None:
         """Read these records with changed options and labels, or return None if they cannot be read so."""

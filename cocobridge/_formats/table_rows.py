@@ -100,9 +100,8 @@ class TableRows:
 
 def as_numbers(keys: Keys, *, stems: bool = False) -> Keys:
     """Take "7" and "7.0" for the number 7. Among `stems`, "007" stays as it is."""
-    distinct = Keys.of(
-        [word if stems and re.match(r"0\d", word) else class_key(word) for word in map(str, keys.values)]
-    )
+    words = map(str, keys.values)
+    distinct = Keys.of([word if stems and re.match(r"0\d", word) else class_key(word) for word in words])
     same = len(distinct.values) == len(keys.values)
     return Keys(distinct.values, keys.index if same else distinct.index[keys.index])
 
@@ -124,9 +123,8 @@ def _box_words(cell: Any, row: int, where: Where) -> list[str]:
         cell = _literal(cell, row, where)
     if isinstance(cell, Mapping):
         corners = {plain(key): value for key, value in cell.items()}
-        cell = next(
-            ([corners[key] for key in box.split()] for box in Roles.among(cell).box if BOXES[box] == "xyxy"), cell
-        )
+        if layouts := [box for box in Roles.among(cell).box if BOXES[box] == "xyxy"]:
+            cell = [corners[key] for key in layouts[0].split()]
     cell = cell.tolist() if hasattr(cell, "tolist") else cell
     words = list(map(str, cell)) if isinstance(cell, list | tuple) else re.findall(r"[^\s,;\[\]()]+", str(cell))
     if len(words) != 4:

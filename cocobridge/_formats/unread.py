@@ -1,6 +1,7 @@
 """Say what an input is that no reader takes, and how to turn it into one that some reader does."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from cocobridge._formats.io.folders import files_in
@@ -84,11 +85,14 @@ def refuse_archive(source: Source) -> None:
 
 def refuse_unread(source: Source) -> None:
     """Call this once reading has failed, since it names the cause better than a reader that tried."""
-    for known in UNREAD if source.path else ():
-        paths = files_in(source.path, {known.suffix})[:_SAMPLE_FILES] if source.path else []
-        files = (
-            map(Source, paths) if source.is_folder else [source] if source.name.lower().endswith(known.suffix) else []
-        )
+    if source.path is None:
+        return
+    files: Iterable[Source]
+    for known in UNREAD:
+        if source.is_folder:
+            files = map(Source, files_in(source.path, {known.suffix})[:_SAMPLE_FILES])
+        else:
+            files = [source] if source.name.lower().endswith(known.suffix) else []
         if any(re.search(known.mark, file.head[: 2**13]) for file in files):
             raise InputError(f"{source.name} is {known.title}, which is not read. {known.advice}") from None
 

@@ -39,6 +39,18 @@ class TakenNamer:
         return self.where(int(self.rows[row]))
 
 
+@dataclass(frozen=True, eq=False)
+class PartNamer:
+    """Names the rows of several tables that stand end to end."""
+
+    namers: Sequence[Where]
+    starts: Ints
+
+    def __call__(self, row: int) -> str:
+        part = int(self.starts.searchsorted(row, side="right")) - 1
+        return self.namers[part](row - int(self.starts[part]))
+
+
 def detached(where: Where, count: int) -> Where:
     """Return the same names without holding on to what the reader parsed."""
     small = isinstance(where.where if isinstance(where, TakenNamer) else where, RecordNamer | LineNamer)

@@ -38,19 +38,18 @@ def with_attributes(gt: GroundTruth, given: Any) -> GroundTruth:
     records: list[Any] = [{} for _ in gt.images.ids]
     for image, row in zip(images, rows, strict=True):
         if image >= 0:
-            records[image] = {
-                name: cell for name, cell in zip(header, row, strict=False) if name not in ("", header[key])
-            }
+            cells = zip(header, row, strict=False)
+            records[image] = {name: cell for name, cell in cells if name not in ("", header[key])}
     lacking = [repr(gt.images.called(image)) for image in range(len(records)) if image not in counts]
-    strangers = [repr(name) for name, image in zip(names, images, strict=True) if image < 0]
+    unmatched = [repr(name) for name, image in zip(names, images, strict=True) if image < 0]
     if len(lacking) == len(records):
         raise InputError(
-            f"{table.source} names no image of {gt.source}, such as {lacking[0]}, but {first_few_and_count(strangers)}."
+            f"{table.source} names no image of {gt.source}, such as {lacking[0]}, but {first_few_and_count(unmatched)}."
         )
     found = []
     if lacking:
         finding = f"{table.source} has no row for {counted(len(lacking), 'image')}: {first_few_and_count(lacking)}."
-        others = f" Rows that fit no single image: {first_few_and_count(strangers)}." if strangers else ""
+        others = f" Rows that fit no single image: {first_few_and_count(unmatched)}." if unmatched else ""
         found.append(InputWarning("attributes-missing", f"{finding} They are in the slice (none).{others}"))
     joined = Attributes(partial(_joined, gt.images.attributes, records))
     return replace(gt, images=replace(gt.images, attributes=joined), warnings=(*gt.warnings, *found))

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -13,14 +14,7 @@ from cocobridge._formats.annotations.coco_attributes import further_fields
 from cocobridge._formats.io.json_files import is_json_lines
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
-from cocobridge._formats.shapes.coco_records import (
-    ROTATED_FIELDS,
-    BoxField,
-    box_column,
-    keypoint_column,
-    list_of,
-    rotated_field,
-)
+from cocobridge._formats.shapes.coco_records import ROTATED_FIELDS, BoxField, box_column, keypoint_column, rotated_field
 from cocobridge._formats.shapes.masks import Segmentation
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.errors import InputWarning, counted
@@ -101,10 +95,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
         image_attributes=further_fields(source, "images", len(dataset.images)),
         federated=any(category.frequency in ("r", "c", "f") for category in dataset.categories),
         class_attributes=further_fields(source, "categories", len(dataset.categories)),
-        warnings=(
-            *id_warnings(column["id"], source.name),
-            *_flag_warnings(source, idle_ignore, difficult & ~crowd),
-        ),
+        warnings=(*id_warnings(column["id"], source.name), *_flag_warnings(source, idle_ignore, difficult & ~crowd)),
     )
 
 
@@ -137,9 +128,8 @@ def _flag_warnings(source: Source, idle_ignore: Bools, difficult: Bools) -> list
         found.append(InputWarning("ignore-flag", message, {"use_ignore": True}))
     if difficult.any():
         message = (
-            f"{source.name} has {counted(difficult.sum(), 'object')} marked 'difficult'. "
-            f"`evaluate` counts them neither way, "
-            "while pycocotools and COCOeval count them like any other."
+            f"{source.name} has {counted(difficult.sum(), 'object')} marked 'difficult'. `evaluate` counts them "
+            "neither way, while pycocotools and COCOeval count them like any other."
         )
         found.append(InputWarning("difficult-flag", message))
     return found
@@ -171,7 +161,7 @@ def _decode(
     record = msgspec.defstruct("Annotation", extra, bases=(_Annotation,), gc=False)
     fields: list[Any] = [
         ("images", list[_Image]),
-        ("annotations", list_of(record), []),
+        ("annotations", GenericAlias(list, record), []),
         ("categories", list[_Category], []),
     ]
     dataset = source.decode(msgspec.defstruct("Dataset", fields))

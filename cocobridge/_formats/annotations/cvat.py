@@ -40,22 +40,14 @@ def read(source: Source, options: InputOptions) -> Annotations:
     for frame in _in_split(root.nodes("image"), options.split):
         tags = {tag.value("label"): _attributes(tag) or True for tag in frame.nodes("tag")}
         size = (frame.number("width", 0), frame.number("height", 0))
-        image = objects.start_image(
-            frame.required("name"), size, {"subset": frame.value("subset") or None, **tags}, new=True
-        )
+        about = {"subset": frame.value("subset") or None, **tags}
+        image = objects.start_image(frame.required("name"), size, about, new=True)
         for node in frame.nodes("*"):
             if node.tag in _SCORED:
-                said = {"occluded": node.value("occluded") == "1"} if node.value("occluded") else {}
+                occluded = {"occluded": node.value("occluded") == "1"} if node.value("occluded") else {}
                 crowd, difficult = _flag(node, "iscrowd", "is_crowd"), _flag(node, "difficult")
-                shape = _shape(node, image)
-                objects.add(
-                    node.where,
-                    node.required("label"),
-                    shape,
-                    said | _attributes(node),
-                    crowd=crowd,
-                    difficult=difficult,
-                )
+                shape, attributes = _shape(node, image), occluded | _attributes(node)
+                objects.add(node.where, node.required("label"), shape, attributes, crowd=crowd, difficult=difficult)
             elif node.tag != "tag":
                 objects.leave_out(node.where, f"<{node.tag}>")
     labels = [node.required("name") for node in root.nodes("meta/*/labels/label") if not node.value("parent")]
@@ -64,9 +56,8 @@ def read(source: Source, options: InputOptions) -> Annotations:
 
 def _xml(source: Source, split: str | None = None) -> Source:
     """An unpacked export is a folder with `annotations.xml`. Datumaro's has a file for each subset instead."""
-    inside = (
-        child(source.path, "annotations.xml", *(f"{name}.xml" for name in spellings(split))) if source.path else None
-    )
+    names = ["annotations.xml", *(f"{name}.xml" for name in spellings(split))]
+    inside = child(source.path, *names) if source.path else None
     return Source(inside) if inside else source
 
 

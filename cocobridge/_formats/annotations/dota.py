@@ -1,17 +1,15 @@
 """DOTA's `labelTxt`: a text file per image, with lines of `x1 y1 x2 y2 x3 y3 x4 y4 class [difficult]` in pixels."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 
-from cocobridge._formats.annotations.numbering import image_fields, named_class_fields
-from cocobridge._formats.io.folders import child, is_folder
-from cocobridge._formats.io.image_files import fill_sizes, with_suffix
+from cocobridge._formats.annotations.numbering import images_of_files, named_class_fields
+from cocobridge._formats.io.folders import child, is_folder, sibling
 from cocobridge._formats.io.lines import Lines, first_lines, is_number, read_lines
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Annotations, ImageEntry
+from cocobridge._formats.raw import Annotations
 from cocobridge._model.options import InputOptions
 
 CLASSES = (
@@ -44,24 +42,18 @@ def read(source: Source, options: InputOptions) -> Annotations:
             raise lines.refuse(row, "expected x and y of four corners, a class and perhaps a difficult flag.")
         names.append(" ".join(words[8 : -1 if flagged else None]))
         flags.append(words[-1] if flagged else "0")
-    table = lines.numbers([[*words[:8], flag] for words, flag in zip(lines.words, flags, strict=True)])[0].reshape(
-        -1, 9
-    )
-    folder = options.image_dir or pictures_beside(labels.path)
-    images = fill_sizes([ImageEntry(0, with_suffix(stem, "a.png")) for stem in lines.stems], folder, rename=True)
+    rows = [[*words[:8], flag] for words, flag in zip(lines.words, flags, strict=True)]
+    table = lines.numbers(rows)[0].reshape(-1, 9)
+    images = images_of_files(lines, options.image_dir or sibling(labels.path, "images"), "a.png")
     given = given_names(options)
     return Annotations(
         source=source.name,
         where=lines.places(),
-        **image_fields(images, lines.file),
+        **images,
         **named_class_fields(names, () if given else _own_classes(set(names), lines.stems), given),
         boxes=table[:, :8],
         difficult=np.asarray(table[:, 8] != 0),
     )
-
-
-def pictures_beside(labels: Path | None) -> Path | None:
-    return labels and child(labels.absolute().parent, "images")
 
 
 def _labels(source: Source) -> Source:

@@ -13,9 +13,11 @@ from cocobridge._formats.io.image_files import image_size
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.data_set import read_data_set
 from cocobridge._formats.live.per_image import Output
-from cocobridge._formats.live.targets import Target, stretched
+from cocobridge._formats.live.targets import Target
 from cocobridge._formats.raw import Annotations, Keys
+from cocobridge._model.boxes import from_xywh
 from cocobridge._model.errors import InputError
+from cocobridge._model.masks import stretch
 from cocobridge._model.options import InputOptions
 
 
@@ -65,7 +67,7 @@ def _unpack(sample: Any, field: str, plain: list[str]) -> Target:
     objects = Output(image_name=sample.filepath, image_id=about.pop("coco_id", None))
     if labels := getattr(sample[field], "detections", None):
         boxes = np.array([label.bounding_box for label in labels], dtype=np.float64) * (width, height, width, height)
-        corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+        corners = from_xywh(boxes, "xyxy")
         masks = (_pasted(label, box, width, height) for label, box in zip(labels, corners, strict=True))
         objects = replace(objects, boxes_xyxy=corners, masks=masks)
     elif labels := getattr(sample[field], "polylines", None):
@@ -90,7 +92,7 @@ def _pasted(label: Any, corners: NDArray[Any], width: int, height: int) -> NDArr
     if mask.shape == inside.shape:  # As cut from the image.
         inside[:] = mask
     elif mask.size and inside.size:
-        mask = stretched(mask, bottom - top, right - left)
+        mask = stretch(mask, (bottom - top, right - left))
         inside[:] = mask[max(-top, 0) : height - top, max(-left, 0) : width - left]
     return whole
 

@@ -131,7 +131,7 @@ def _add_task(objects: Objects, name: str, task: _Labelled, results: list[_Resul
         numbers.setdefault(key, number)
     drawn = {key: parts for key, parts in regions.items() if any(_GEOMETRY & part.value.keys() for part in parts)}
     about = {key: value for key, value in task.data.items() if not isinstance(value, str) or "/" not in value}
-    about |= _said([part for key, parts in regions.items() if key not in drawn for part in parts])
+    about |= _attributes([part for key, parts in regions.items() if key not in drawn for part in parts])
     sizes = [(each.original_width, each.original_height) for each in results]
     image = objects.start_image(name, next(((w, h) for w, h in sizes if w and h), (0, 0)), about)
     for key, parts in drawn.items():
@@ -150,10 +150,10 @@ def _add_task(objects: Objects, name: str, task: _Labelled, results: list[_Resul
             objects.leave_out(place, "without a label" if shape else "brush" if "rle" in values else "keypoint or line")
             continue
         for label in labels:
-            objects.add(place, label, shape, _said(parts))
+            objects.add(place, label, shape, _attributes(parts))
 
 
-def _said(results: list[_Result]) -> dict[str, Any]:
+def _attributes(results: list[_Result]) -> dict[str, Any]:
     """Return choices, text and ratings by the name of their control."""
     return {
         result.from_name: value[0] if isinstance(value, list) and len(value) == 1 else value
@@ -172,13 +172,8 @@ def _shape(at: _Geometry, across: float, down: float, place: str) -> Shape | Non
     width, height = (at.width, at.height) if at.radius_y is None else (at.radius_x, at.radius_y)
     if at.x is None or at.y is None or width is None or height is None:
         raise InputError(f"{place} lacks its x, y or width. Export again.")
-    x, y, width, height, turn = (
-        at.x * across,
-        at.y * down,
-        width * across,
-        height * down,
-        math.radians(at.rotation or 0),
-    )
+    x, y, width, height = at.x * across, at.y * down, width * across, height * down
+    turn = math.radians(at.rotation or 0)
     if at.radius_y is not None:
         return Shape.around(turned(ellipse(x, y, width, height), turn))
     corners = rectangle(x, y, x + width, y + height)

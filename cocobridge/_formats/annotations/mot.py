@@ -35,10 +35,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
     columns = read_mot(source, "gt")
     lines, ignored = columns.lines, columns.numbers["score"] == 0
     refuse_scores(columns.numbers["score"], columns.where, options, "mot")
-    frames, file = (
-        np.array(columns.whole("frame", 0, limits.FRAMES), dtype=np.int64),
-        np.array(lines.file, dtype=np.int64),
-    )
+    frames, file = columns.whole("frame", 0, limits.FRAMES), np.array(lines.file, dtype=np.int64)
     first = int(frames.min(initial=1))
     folders = [f"{stem}/img1/" if len(lines.stems) > 1 else "" for stem in lines.stems]
     sequences = [
@@ -48,14 +45,8 @@ def read(source: Source, options: InputOptions) -> Annotations:
     images = fill_sizes([image for each in sequences for image in each], options.image_dir, rename=True)
     image = offsets(np.array([len(each) for each in sequences]))[file] + frames - first
     class_list, ids = _classes(columns, options)
-    fields = object_fields(
-        columns,
-        image_fields(images, image.tolist()),
-        class_list,
-        ids,
-        box="x y w h",
-        attributes="track_id class visibility" if np.isnan(columns.numbers["z"]).all() else "track_id",
-    )
+    known = "track_id class visibility" if np.isnan(columns.numbers["z"]).all() else "track_id"
+    fields = object_fields(columns, image_fields(images, image), class_list, ids, box="x y w h", attributes=known)
     of_images = ({"sequence": stem} for stem, each in zip(lines.stems, sequences, strict=True) for _ in each)
     return Annotations(source=source.name, difficult=ignored, image_attributes=Attributes.of(of_images), **fields)
 
@@ -84,8 +75,8 @@ def _classes(columns: Columns, options: InputOptions) -> tuple[list[tuple[int, s
     columns.numbers["class"] = np.where(wide | np.isnan(given) | (given == -1), 1, given)
     if listed := child(columns.lines.paths[0].parent, "labels.txt"):
         names = read_names(listed)
-        return [(n + 1, name) for n, name in names.items()], np.array(columns.whole("class", 1, len(names)), np.int64)
-    ids = np.array(columns.whole("class", 0, limits.CLASSES), dtype=np.int64)
+        return [(n + 1, name) for n, name in names.items()], columns.whole("class", 1, len(names))
+    ids = columns.whole("class", 0, limits.CLASSES)
     ids[np.isin(ids, _LIKE_PEDESTRIANS) & (columns.numbers["score"] == 0)] = 1
     used = np.unique(ids).tolist() or [1]
     if not (ids[columns.numbers["score"] != 0] == 1).all() or not set(used) <= set(range(1, len(_CLASSES) + 1)):

@@ -1,18 +1,21 @@
 """Give ids to the images and classes of formats that have none, such that every framework's output fits them."""
 
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.io.image_files import without_suffix
+from cocobridge._formats.io.image_files import fill_sizes, with_suffix, without_suffix
+from cocobridge._formats.io.lines import Lines
 from cocobridge._formats.raw import ImageEntry, Keys
 from cocobridge._model import limits
 from cocobridge._model.arrays import Ints
 from cocobridge._model.errors import InputError, counted
+from cocobridge._model.options import PathLike
+from cocobridge._model.places import Where
 
 _UNUSED_CLASSES = 2000
 """Up to this many numbers without a name or an object are listed as classes all the same."""
@@ -34,6 +37,12 @@ def image_fields(images: Sequence[ImageEntry], image: Sequence[int] | Ints) -> d
     ids |= {index: next(free) for index in order if index not in ids}
     listed = [entry._replace(id=ids[index]) for index, entry in enumerate(images)]
     return {"image_list": listed, "images": Keys([entry.id for entry in listed], np.array(image, dtype=np.int64))}
+
+
+def images_of_files(lines: Lines, folder: PathLike | None, like: str = "") -> dict[str, Any]:
+    """Return `image_fields` for a text file per image. An image that `folder` lacks gets the suffix of `like`."""
+    images = [ImageEntry(0, with_suffix(stem, like)) for stem in lines.stems]
+    return image_fields(fill_sizes(images, folder, rename=True), lines.file)
 
 
 def named_class_fields(names: Sequence[str], own: Sequence[str], given: Mapping[int, str] | None) -> dict[str, Any]:
@@ -58,9 +67,7 @@ def _tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
-def numbered_class_fields(
-    numbers: Sequence[int], names: Mapping[int, str] | None, where: Callable[[int], str]
-) -> dict[str, Any]:
+def numbered_class_fields(numbers: Sequence[int], names: Mapping[int, str] | None, where: Where) -> dict[str, Any]:
     """Return `class_list` and `classes` for objects with class numbers. Each id is the number plus 1."""
     for row, number in enumerate(numbers):
         if not 0 <= number < limits.CLASSES or (names and number not in names):

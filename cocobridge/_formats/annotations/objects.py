@@ -131,9 +131,9 @@ class Objects:
         ]
         if any(undrawn) and self._options.shape is None:
             message = (
-                f"{objects[undrawn.index(True)].place}: {counted(sum(undrawn), 'polygon is', 'polygons are')} "
-                "kept only as boxes, since the "
-                "size of their images is unknown. Pass --image-dir with the folder of the images."
+                f"{objects[undrawn.index(True)].place}: {counted(sum(undrawn), 'polygon is', 'polygons are')} kept "
+                "only as boxes, since the size of their images is unknown. Pass --image-dir with the folder of "
+                "the images."
             )
             found.append(InputWarning("polygons-left-out", message))
         pairs = list(zip((each.shape for each in objects), undrawn, strict=True))

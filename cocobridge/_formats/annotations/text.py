@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from cocobridge._formats.annotations.numbering import image_fields, named_class_fields, numbered_class_fields
-from cocobridge._formats.io.image_files import fill_sizes, with_suffix
+from cocobridge._formats.annotations.numbering import (
+    images_of_files,
+    named_class_fields,
+    numbered_class_fields,
+)
 from cocobridge._formats.io.lines import class_key, holds_records, read_lines
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.named_lines import first_ending_in_number, names_and_numbers
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Annotations, ImageEntry
+from cocobridge._formats.raw import Annotations
 from cocobridge._formats.shapes.box_layout import are_fractions
 from cocobridge._model.options import InputOptions
 
@@ -33,11 +36,10 @@ def read(source: Source, options: InputOptions) -> Annotations:
         classes = numbered_class_fields(numbers, given, lines.where)
     else:
         classes = named_class_fields(names, (), given)
-    images = fill_sizes([ImageEntry(0, with_suffix(stem)) for stem in lines.stems], options.image_dir, rename=True)
     return Annotations(
         source=source.name,
         where=lines.places(),
-        **image_fields(images, lines.file),
+        **images_of_files(lines, options.image_dir),
         **classes,
         boxes=boxes,
         box_format="xyxy",

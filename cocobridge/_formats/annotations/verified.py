@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,6 +15,7 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.table import Numbers, Table, Words
 from cocobridge._formats.mapping.file_names import NameIndex
 from cocobridge._formats.named_columns import plain
+from cocobridge._formats.predictions.repeats import with_keys
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Bools, first_of_run
 from cocobridge._model.attributes import Attributes, Objects
@@ -58,20 +60,13 @@ def on_known_images(predictions: Predictions, gt: GroundTruth) -> Predictions:
     known = np.array(_find(gt.images, images.values), dtype=np.int64) >= 0
     if predictions.images_by == "position" or known.all() or not known.any():
         return predictions
-    kept, unknown = predictions.take(np.flatnonzero(known[images.index])), np.flatnonzero(~known).tolist()
+    unknown = [repr(key) for key in compress(images.values, ~known)]
     message = (
         f"{predictions.source} has detections on {counted(len(unknown), 'image')} with no box and no verified label "
-        f"({first_few([repr(images.values[slot]) for slot in unknown])}). They count neither way."
+        f"({first_few(unknown)}). They count neither way."
     )
-    slots = np.flatnonzero(known).tolist()
-    return replace(
-        kept,
-        images=replace(
-            images, values=[images.values[slot] for slot in slots], index=(known.cumsum() - 1)[kept.images.index]
-        ),
-        image_ids=kept.image_ids and [kept.image_ids[slot] for slot in slots],
-        warnings=(*kept.warnings, InputWarning("unknown-images", message)),
-    )
+    kept = with_keys(predictions, [key if keep else None for key, keep in zip(images.values, known, strict=True)])
+    return replace(kept, warnings=(*kept.warnings, InputWarning("unknown-images", message)))
 
 
 def _ancestors(source: Source, gt: GroundTruth) -> dict[str, set[str]]:

@@ -48,7 +48,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, options: InputOptions) -> Annotations:
     images = [each for path in json_files(source, _MARK) for each in _images(Source(path))]
-    said = [_said(region) for _, image in images for region in image.listed()]
+    said = [_attributes(region) for _, image in images for region in image.listed()]
     field, objects, fields = _class_field(source, said, options), Objects(source, options), iter(said)
     for start, image in images:
         objects.start_image(image.filename, attributes=image.file_attributes)
@@ -69,7 +69,7 @@ def _images(file: Source) -> list[tuple[str, _Image]]:
     return [(f"{listed.place(row)} ({image.filename})", image) for row, image in enumerate(listed.decode(list[_Image]))]
 
 
-def _said(region: _Region) -> dict[str, Any]:
+def _attributes(region: _Region) -> dict[str, Any]:
     """Return the attributes that have a value. Check boxes give the list of those that are ticked."""
     said = {}
     for name, given in (region.region_attributes or {}).items():

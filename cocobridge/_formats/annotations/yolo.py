@@ -79,9 +79,8 @@ def _skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
         return None
     if count > 4 and (count - 4) % 3 == 0:
         visibility = rows.table(count, rows.counts == count)[:, 6::3]
-        if np.isin(visibility, (0, 1, 2)).all() and (
-            count % 2 or (visibility == 2).any() or options.shape == "keypoints"
-        ):
+        no_polygon = count % 2 or (visibility == 2).any() or options.shape == "keypoints"
+        if no_polygon and np.isin(visibility, (0, 1, 2)).all():
             return Skeleton((count - 4) // 3, 3)
     flat = flat_skeleton(options)
     if options.shape == "keypoints" and count == flat.length:
@@ -92,10 +91,8 @@ def _skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
 def _check_lengths(rows: YoloLines, skeleton: Skeleton | None) -> None:
     swapped = "If the last number is a score, these are predictions: give the ground truth first."
     if skeleton:
-        rows.refuse(
-            rows.counts != skeleton.length,
-            f"expected a class, a box and {counted(skeleton.points, 'keypoint')} of {skeleton.numbers} numbers each.",
-        )
+        keypoints = f"{counted(skeleton.points, 'keypoint')} of {skeleton.numbers} numbers each"
+        rows.refuse(rows.counts != skeleton.length, f"expected a class, a box and {keypoints}.")
     else:
         rows.refuse(rows.counts < 4, "expected a class and the four numbers of a box.")
         rows.refuse(rows.counts % 2 == 1, f"expected a class, then a box or a polygon's x y pairs. {swapped}")

@@ -4,12 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cocobridge._formats.annotations.yolo_labels import (
-    Sample,
-    images_for,
-    pair_folders,
-    swap,
-)
+from cocobridge._formats.annotations.yolo_labels import Sample, images_for, pair_folders, swap
 from cocobridge._formats.annotations.yolo_paths import Paths
 from cocobridge._formats.annotations.yolo_split import SPLITS, read_split
 from cocobridge._formats.io.folders import VALIDATION, as_text, child, files_in, is_file, is_folder, spellings

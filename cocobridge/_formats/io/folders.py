@@ -43,6 +43,11 @@ def child(folder: Path, *names: str) -> Path | None:
     return path
 
 
+def sibling(path: Path | None, name: str) -> Path | None:
+    """Return the entry of this name beside a path, such as `images` beside a folder of labels."""
+    return path and child(path.absolute().parent, name)
+
+
 def spellings(split: str | None) -> tuple[str, ...]:
     """Return what a split may be called, the given name first. None is the validation split."""
     name = split or "val"

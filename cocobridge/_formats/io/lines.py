@@ -15,7 +15,7 @@ from cocobridge._formats.raw import Keys
 from cocobridge._model.arrays import Floats, Ints, offsets
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, excerpt
-from cocobridge._model.places import LineNamer
+from cocobridge._model.places import LineNamer, Where
 from cocobridge._model.progress import track
 
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf)", re.IGNORECASE)
@@ -181,7 +181,7 @@ def class_keys(names: Sequence[str]) -> Keys:
     return Keys.of([keys[name] for name in names])
 
 
-def to_floats(cells: Sequence[str], where: Callable[[int], str]) -> Floats:
+def to_floats(cells: Sequence[str], where: Where) -> Floats:
     """Read numbers. A comma is a decimal comma only if no number has a point, for else it may mark thousands."""
     try:
         return np.fromiter(map(float, cells), np.float64, len(cells))

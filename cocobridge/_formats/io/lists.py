@@ -46,9 +46,8 @@ def read_names(names: PathLike | Sequence[str] | Mapping[int, str]) -> dict[int,
     if isinstance(listed, dict) and isinstance(listed.get("categories"), list):
         listed = {each.get("id"): each.get("name") for each in listed["categories"] if isinstance(each, dict)}
     if isinstance(listed, dict):
-        listed = next(
-            (listed[key] for key in ("id2label", "names") if isinstance(listed.get(key), list | dict)), listed
-        )
+        inner = [listed[key] for key in ("id2label", "names") if isinstance(listed.get(key), list | dict)]
+        listed = inner[0] if inner else listed
     return names_in(listed, os.fspath(names))
 
 
@@ -102,10 +101,8 @@ def read_sigmas(sigmas: PathLike | Sequence[float]) -> Floats:
     """Take numbers, the same as text, or a file of that text."""
     given: Any = sigmas
     if is_path(sigmas):
-        text = (
-            sigmas if isinstance(sigmas, str) and re.fullmatch(r"[-+\d.eE,;\s\[\]]+", sigmas) else Source(sigmas).text
-        )
-        given = re.findall(r"[^,;\s\[\]]+", text)
+        is_text = isinstance(sigmas, str) and re.fullmatch(r"[-+\d.eE,;\s\[\]]+", sigmas)
+        given = re.findall(r"[^,;\s\[\]]+", str(sigmas) if is_text else Source(sigmas).text)
     try:
         values = np.array(given, dtype=np.float64).ravel()
     except (TypeError, ValueError):

@@ -51,8 +51,9 @@ def together() -> Iterator[tuple[ExitStack, dict[Path, Path]]]:
             yield stack, drafts
         finally:
             _group.reset(token)
-        for folder in sorted({target.parent for target in drafts}) if len(drafts) > 1 else ():
-            stack.enter_context(_locked(folder))
+        if len(drafts) > 1:
+            for folder in sorted({target.parent for target in drafts}):
+                stack.enter_context(_locked(folder))
         _put_in_place(drafts)
 
 

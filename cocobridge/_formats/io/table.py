@@ -42,9 +42,8 @@ class Table:
     def of_file(source: Source, skipped: int, separator: str, header: Sequence[str] = ()) -> "Table":
         """Read below `skipped` lines. `header` stands in for one that the file lacks."""
         names, above = (list(header), skipped) if header else read_header(source, skipped, separator)
-        return Table(
-            source.name, f"{source.name} line {skipped + 1}", names, read_chunks(source, above, separator, names)
-        )
+        chunks = read_chunks(source, above, separator, names)
+        return Table(source.name, f"{source.name} line {skipped + 1}", names, chunks)
 
     def first_row(self) -> Sequence[Any]:
         """Return the first row without using it up, or blanks."""

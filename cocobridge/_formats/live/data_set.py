@@ -41,12 +41,10 @@ def read_data_set(
     ]
     if objects.images_by == "name" and not objects.image_ids:
         images = image_fields(images, ())["image_list"]
-    records = [
-        {name: column[row] for name, column in columns.items()}
-        for target, count in zip(targets, counts(objects).tolist(), strict=True)
-        for columns in [_per_object(target.columns, count)]
-        for row in range(count)
-    ]
+    records = []
+    for target, count in zip(targets, counts(objects).tolist(), strict=True):
+        columns = _per_object(target.columns, count)
+        records += [{name: column[row] for name, column in columns.items()} for row in range(count)]
     return annotations_of(
         objects,
         fields,

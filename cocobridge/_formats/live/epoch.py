@@ -89,9 +89,8 @@ def _annotations(
     known, classes = {**(predictions.names or {}), **(objects.names or {})}, objects.classes
     if names is not None:
         numbers = {name: number for number, name in names.items()}
-        classes = Keys(
-            [numbers.get(str(key), key) if isinstance(key, str) else key for key in classes.values], classes.index
-        )
+        values = [numbers.get(key, key) if isinstance(key, str) else key for key in classes.values]
+        classes = Keys(values, classes.index)
         class_list: list[tuple[Key, str]] = list(names.items())
     else:
         by_name = any(isinstance(key, str) for key in classes.values)

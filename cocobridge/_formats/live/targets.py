@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cocobridge._formats.live.containers import has
 from cocobridge._formats.live.per_image import DetectionNamer, Output, read_outputs
@@ -13,6 +12,7 @@ from cocobridge._formats.live.tensors import to_floats, to_numpy, to_segmentatio
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._model.masks import stretch
 from cocobridge._model.options import InputOptions
 
 FIELDS = {"area": np.nan, "iscrowd": 0, "difficult": 0}
@@ -73,13 +73,8 @@ def read_targets(
         return replace(image, scores=np.ones(count))
 
     # `read_outputs` would pass over an empty list, which is an image without objects.
-    objects = read_outputs(
-        source,
-        ((None, _EMPTY if isinstance(value, list) and not value else value) for value in values),
-        output,
-        options,
-        "ids",
-    )
+    entries = ((None, _EMPTY if isinstance(value, list) and not value else value) for value in values)
+    objects = read_outputs(source, entries, output, options, "ids")
     assert isinstance(objects.where, DetectionNamer)
     return replace(objects, where=replace(objects.where, noun="object")), np.concatenate(tables), targets
 
@@ -99,15 +94,6 @@ def check_padding(odds: Iterable[float]) -> tuple[InputWarning, ...]:
 def coco_shapes(segmentations: Iterable[Any]) -> list[Any]:
     """Take COCO's `segmentation` of each object: polygons, or an RLE dict."""
     return [to_segmentation(each) if isinstance(each, Mapping) else each or None for each in segmentations]
-
-
-def stretched(mask: Any, height: int, width: int) -> NDArray[Any]:
-    """Resize a mask by taking the nearest pixel."""
-    pixels = to_numpy(mask)
-    rows, columns = (
-        ((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip((height, width), pixels.shape, strict=True)
-    )
-    return np.asarray(pixels[np.ix_(rows, columns)])
 
 
 def _fields(columns: Mapping[str, Any], count: int) -> Floats:
@@ -161,7 +147,7 @@ def _from_processor(labels: Mapping[str, Any]) -> Target:
     objects = Output(
         labels=labels["class_labels"],
         boxes_xyxy=fractions * (width, height, width, height),
-        masks=(stretched(mask, height, width) for mask in labels["masks"]) if "masks" in labels else None,
+        masks=(stretch(to_numpy(mask), (height, width)) for mask in labels["masks"]) if "masks" in labels else None,
         image_id=labels.get("image_id"),
     )
     columns = {"iscrowd": labels.get("iscrowd")}
@@ -170,9 +156,9 @@ def _from_processor(labels: Mapping[str, Any]) -> Target:
     return Target(objects, columns, size_wh=(width, height), padding=_padding(fractions, seen_wh / (width, height)))
 
 
-def _padding(fractions_xyxy: Floats, stretch: Floats) -> float:
+def _padding(fractions_xyxy: Floats, scale: Floats) -> float:
     """A padded image lies in the top left corner. A box beyond that rules padding out; others may be luck."""
-    filled = stretch.min() / stretch
+    filled = scale.min() / scale
     if (fractions_xyxy[:, 2:] > filled + 0.01).any():
         return -np.inf
     witnesses = min(len(fractions_xyxy), 3)  # The objects of one image tend to lie together.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cocobridge._formats.mapping.classes import UNKNOWN, ClassReading, class_readings, refuse_strangers
+from cocobridge._formats.mapping.classes import UNKNOWN, ClassReading, class_readings, refuse_unknown_names
 from cocobridge._formats.mapping.image_lookup import BY_NAME, ImageReading
 from cocobridge._formats.mapping.images import image_readings
 from cocobridge._formats.mapping.unused import unused_options
@@ -28,7 +28,7 @@ class Mapped(NamedTuple):
 def map_predictions(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Mapped:
     images, image_doubts = _choose_images(image_readings(predictions, gt, options), predictions, gt, options)
     classes, class_doubts = _choose_classes(images, predictions, gt, options)
-    refuse_strangers(classes, predictions, gt.classes)
+    refuse_unknown_names(classes, predictions, gt.classes)
     description = ", ".join([*predictions.notes, f"images by {images.way}", f"classes by {classes.way}"])
     unused = unused_options(predictions, gt, images.images, options)
     return Mapped(images.images, classes.labels, description, [*image_doubts, *class_doubts, *unused])

@@ -42,7 +42,7 @@ class ClassReading(NamedTuple):
     """The same in words, with whatever else took part."""
     labels: Ints
     """The label, `UNKNOWN` or `DROPPED` for each of `predictions.classes.values`."""
-    strangers: dict[int, str]
+    unknown_names: dict[int, str]
     """The names that the ground truth lacks, by their place in `labels`."""
 
 
@@ -61,8 +61,8 @@ def class_readings(predictions: Predictions, classes: Classes, options: InputOpt
     return [mapper.read(rule) for rule in rules]
 
 
-def refuse_strangers(reading: ClassReading, predictions: Predictions, classes: Classes) -> None:
-    for slot, name in reading.strangers.items():
+def refuse_unknown_names(reading: ClassReading, predictions: Predictions, classes: Classes) -> None:
+    for slot, name in reading.unknown_names.items():
         if (row := predictions.classes.first_row(slot)) is None:
             continue
         if twins := [str(key) for key, other in zip(classes.ids, classes.names, strict=True) if other == name]:
@@ -101,7 +101,7 @@ class _Mapper:
         """Whether the keys are text, in which "7" beside "A" is a name too."""
 
     def read(self, rule: str) -> ClassReading:
-        labels, ways, strangers = [], set(), {}
+        labels, ways, unknown_names = [], set(), {}
         for slot, key in enumerate(self.keys):
             name = self._name(key, rule)
             label = self.renamed.get(_simplified(str(key)), self.renamed.get(_simplified(name)) if name else None)
@@ -117,10 +117,10 @@ class _Mapper:
                 label = self._by_name(name, self._by_number(key, rule))
                 ways.add(self._by_name_in_words(rule))
                 if label == UNKNOWN and "*" not in self.renamed:
-                    strangers[slot] = name
+                    unknown_names[slot] = name
             labels.append(self.renamed.get("*", UNKNOWN) if label == UNKNOWN else label)
         way = " and ".join(sorted(ways, reverse=True)) or RULES_IN_WORDS[rule]
-        return ClassReading(rule, way, np.array(labels, dtype=np.int64), strangers)
+        return ClassReading(rule, way, np.array(labels, dtype=np.int64), unknown_names)
 
     def _name(self, key: Key, rule: str) -> str | None:
         number = _number(key)
@@ -131,9 +131,8 @@ class _Mapper:
         return key if isinstance(key, str) and key in self.by_name and (self.all_names or rule == "digits") else None
 
     def _by_name_in_words(self, rule: str) -> str:
-        return "name" + (
-            {"index+1": ", numbered from 1", "coco": ", under COCO's ids"}.get(rule, "") if self.names else ""
-        )
+        numbered = {"index+1": "name, numbered from 1", "coco": "name, under COCO's ids"}
+        return numbered.get(rule, "name") if self.names else "name"
 
     def _by_name(self, name: str, by_number: int) -> int:
         """Where several classes share the name, its exact spelling decides, and then the class number."""

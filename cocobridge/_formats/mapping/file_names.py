@@ -89,9 +89,9 @@ class NameIndex:
     def containing(self, key: Key) -> str | None:
         """Find a file name that is this one with something added, such as a labelling tool's hash."""
         stem = Name.of(key).stem
-        within = re.compile(rf"(?<![^\W_]){re.escape(stem)}(?![^\W_])")
         if len(stem) < 3:
             return None
+        within = re.compile(rf"(?<![^\W_]){re.escape(stem)}(?![^\W_])")
         pairs = zip(self._file_names, self.names, strict=True)
         return next((text for text, name in pairs if name.stem != stem and within.search(name.stem)), None)
 

@@ -8,16 +8,9 @@ import numpy as np
 
 from cocobridge._formats.annotations.splits import other_splits
 from cocobridge._formats.io.lists import read_image_list
+from cocobridge._formats.mapping import image_lookup
 from cocobridge._formats.mapping.file_names import NameIndex
-from cocobridge._formats.mapping.image_lookup import (
-    BY_ID,
-    BY_NAME,
-    BY_ORDER,
-    ImageReading,
-    Lookup,
-    UnknownImagesError,
-    tables_of,
-)
+from cocobridge._formats.mapping.image_lookup import BY_ID, BY_NAME, BY_ORDER, ImageReading, Lookup, tables_of
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import GroundTruth, Images, Key
@@ -29,7 +22,7 @@ def image_readings(predictions: Predictions, gt: GroundTruth, options: InputOpti
     """Return the ways to read the images. The first finds them all, and is the format's own if that does."""
     try:
         return _readings(predictions, gt.images, options)
-    except UnknownImagesError as error:
+    except image_lookup.UnknownImagesError as error:
         raise InputError(f"{error.args[0]} {_advice(error.keys, gt, options)}".rstrip(), fix=error.fix) from None
 
 
@@ -63,9 +56,7 @@ def _readings(predictions: Predictions, images: Images, options: InputOptions) -
     entries = None if options.image_list is None else read_image_list(options.image_list)
     if predictions.images_by == "position":
         readings = Lookup(tables, _in_order(predictions, images, entries)).readings([BY_ID, BY_NAME])
-        return (
-            [reading._replace(way=f"{reading.way} in the image list") for reading in readings] if entries else readings
-        )
+        return [each._replace(way=f"{each.way} in the image list") for each in readings] if entries else readings
     ways = [BY_NAME, BY_ID] if predictions.images_by == "name" else [BY_ID, BY_NAME]
     listed = Lookup(tables, entries or []).readings(ways)[0].images
     lookup = Lookup(tables, predictions.images.values, predictions, frozenset(listed.tolist()))

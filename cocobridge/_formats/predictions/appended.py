@@ -3,7 +3,9 @@
 import numpy as np
 
 from cocobridge._formats.raw import Predictions
-from cocobridge._model.arrays import Floats, Ints, offsets
+from cocobridge._geometry.bbox import box_iou
+from cocobridge._model.arrays import Ints, offsets
+from cocobridge._model.boxes import to_xywh
 from cocobridge._model.errors import InputWarning, counted
 
 _SAMPLE_FILES = 200
@@ -35,9 +37,8 @@ def appended_runs(predictions: Predictions) -> list[InputWarning]:
         return []
     message = (
         f"{predictions.where(found[0])} seems to start a second run: the scores begin again, on the same objects, in "
-        f"{len(found):,} of the {counted(len(sample), 'file')} looked at. "
-        "save_txt appends to files that exist, and the repeats "
-        "count as false positives. Empty the folder and export again."
+        f"{len(found):,} of the {counted(len(sample), 'file')} looked at. save_txt appends to files that exist, and "
+        "the repeats count as false positives. Empty the folder and export again."
     )
     return [InputWarning("appended-runs", message)]
 
@@ -53,10 +54,5 @@ def _second_run(predictions: Predictions, rows: Ints, restarts: Ints) -> int | N
     box, others = predictions.boxes[best], predictions.boxes[twins]
     if ((others == box).all(axis=1) & (predictions.scores[twins] == predictions.scores[best])).any():
         return None  # Exact copies have a warning of their own, with an option that drops them.
-    return int(later[0]) if (_overlaps(box, others) > _TWIN_IOU).any() else None
-
-
-def _overlaps(box: Floats, others: Floats) -> Floats:
-    sides = np.minimum((box[2:] + others[:, 2:]) / 2 - np.abs(box[:2] - others[:, :2]), np.minimum(box, others)[:, 2:])
-    shared = sides.clip(min=0).prod(axis=1)
-    return np.asarray(shared / (box[2:].prod() + others[:, 2:].prod(axis=1) - shared))
+    iou = box_iou(to_xywh(others, "cxcywh"), to_xywh(box[None], "cxcywh"), np.zeros(len(others), dtype=bool))
+    return int(later[0]) if (iou > _TWIN_IOU).any() else None

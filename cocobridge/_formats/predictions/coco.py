@@ -17,14 +17,7 @@ from cocobridge._formats.io.record_stream import Span, float_columns, read_spans
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, preview
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.shapes.coco_records import (
-    BoxField,
-    box_column,
-    keypoint_column,
-    length_of,
-    list_of,
-    rotated_field,
-)
+from cocobridge._formats.shapes.coco_records import BoxField, box_column, keypoint_column, length_of, rotated_field
 from cocobridge._formats.shapes.masks import Segmentation
 from cocobridge._formats.shapes.rotated import scored_upright
 from cocobridge._model.errors import InputError
@@ -145,7 +138,7 @@ def _read_numbers(source: Source, names: dict[str, str], *, boxes: int, keypoint
 def _numbers_in(fields: list[Any], names: dict[str, str], lengths: list[int], span: Span) -> list[NDArray[Any]]:
     record = msgspec.defstruct("Record", fields, rename=names, gc=False)
     blank, widths = record(0.0, 0.0, 0.0, *((0.0,) * length for length in lengths)), [1, 1, 1, *lengths]
-    slices = span.slices(msgspec.json.Decoder(list_of(record)))
+    slices = span.slices(msgspec.json.Decoder(GenericAlias(list, record)))
     return float_columns(slices, blank, widths, span.size // (2 * sum(widths) + 30))
 
 
@@ -182,7 +175,7 @@ class _Layout(NamedTuple):
             fields.append(("segmentation", Segmentation, None))
         if self.keypoint_length:
             fields.append(("keypoints", tuple[float, ...], ()))
-        return list_of(msgspec.defstruct("Record", fields, rename=self.names, gc=False))
+        return GenericAlias(list, msgspec.defstruct("Record", fields, rename=self.names, gc=False))
 
     def read(self, span: Span) -> list[tuple[Any, ...]]:
         return list(map(self.columns, span.slices(msgspec.json.Decoder(self.records, strict=False))))

@@ -1,24 +1,15 @@
 """Join predictions that were read in parts, such as images, batches or shards, before they are mapped."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from operator import attrgetter
 
 import numpy as np
 
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._model.arrays import Bools, Floats, Ints, offsets
+from cocobridge._model.arrays import Bools, Floats, offsets
 from cocobridge._model.errors import InputError
-
-
-@dataclass(frozen=True)
-class _PartNamer:
-    namers: Sequence[Callable[[int], str]]
-    starts: Ints
-
-    def __call__(self, row: int) -> str:
-        part = int(np.searchsorted(self.starts, row, side="right")) - 1
-        return self.namers[part](row - int(self.starts[part]))
+from cocobridge._model.places import PartNamer
 
 
 def concatenate(parts: Sequence[Predictions], source: str) -> Predictions:
@@ -31,26 +22,23 @@ def concatenate(parts: Sequence[Predictions], source: str) -> Predictions:
     has_box = np.concatenate([_has_box(part) for part in filled])
     classes = _join_keys([part.classes for part in filled])
     distinct = Keys.of(classes.values)
+    image_ids = [key for part in parts for key in part.image_ids or ()]
+    masks = (shape for part in filled for shape in part.segmentations or [None] * len(part.scores))
+    keypoints = [] if filled[0].keypoints is None else [part.keypoints for part in filled if part.keypoints is not None]
     return replace(
         filled[0],
         source=source,
-        where=_PartNamer([part.where for part in filled], offsets(counts)),
+        where=PartNamer([part.where for part in filled], offsets(counts)),
         images=_join_keys([part.images for part in parts]),
         image_sizes={key: size for part in parts for key, size in part.image_sizes.items()},
-        image_ids=[key for part in parts for key in part.image_ids or ()]
-        if all(part.image_ids for part in parts)
-        else None,
+        image_ids=image_ids if all(part.image_ids for part in parts) else None,
         classes=Keys(distinct.values, distinct.index[classes.index]),
         names=_join_names(filled),
         scores=np.concatenate([part.scores for part in filled]),
         boxes=np.concatenate([_boxes(part) for part in filled]) if has_box.any() or not counts.any() else None,
         has_box=has_box if has_box.any() and not has_box.all() else None,
-        segmentations=[shape for part in filled for shape in part.segmentations or [None] * len(part.scores)]
-        if any(part.segmentations for part in filled)
-        else None,
-        keypoints=None
-        if filled[0].keypoints is None
-        else np.concatenate([part.keypoints for part in filled if part.keypoints is not None]),
+        segmentations=list(masks) if any(part.segmentations for part in filled) else None,
+        keypoints=np.concatenate(keypoints) if keypoints else None,
         warnings=tuple(warning for part in parts for warning in part.warnings),
     )
 

@@ -1,11 +1,12 @@
 """DOTA's Task 1 results: a `Task1_CLASS.txt` per class, with lines of `image score x1 y1 x2 y2 x3 y3 x4 y4`."""
 
 import re
+from functools import partial
 
-from cocobridge._formats.io.lines import class_keys, may_hold_no_labels, read_lines, text_files
-from cocobridge._formats.io.named_lines import names_and_numbers
+from cocobridge._formats.io.lines import may_hold_no_labels, text_files
+from cocobridge._formats.io.named_lines import read_class_files
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.raw import Predictions
 from cocobridge._model.options import InputOptions
 
 _PREFIX = re.compile(r"^task1_(?=.)", re.IGNORECASE)
@@ -19,16 +20,4 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, options: InputOptions) -> Predictions:
-    lines = read_lines(source)
-    images, table = names_and_numbers(lines, lines.words, 9, "an image, a score and x and y of four corners")
-    classes = [_PREFIX.sub("", path.stem) for path in lines.paths]
-    return Predictions(
-        source=source.name,
-        where=lines.where,
-        images=Keys.of(images),
-        images_by="name",
-        classes=class_keys([classes[file] for file in lines.file]),
-        labels="index",
-        scores=table[:, 0],
-        boxes=table[:, 1:],
-    )
+    return read_class_files(source, partial(_PREFIX.sub, ""), 8, "an image, a score and x and y of four corners")

@@ -17,14 +17,15 @@ def read(source: Source, options: InputOptions) -> Predictions:
     """Column 8 is -1 or a position in the world, unless a tracker of several classes has put the class there."""
     columns = read_mot(source, "det")
     lines, given = columns.lines, columns.numbers["class"]
-    frames = zip(lines.file, columns.whole("frame", 0, limits.FRAMES), strict=True)
+    frames = zip(lines.file, columns.whole("frame", 0, limits.FRAMES).tolist(), strict=True)
     classless = not ((given >= 0) & (given == np.floor(given))).all()
+    classes = ["pedestrian"] * len(given) if classless else columns.whole("class", 0, limits.CLASSES).tolist()
     return Predictions(
         source=source.name,
         where=columns.where,
         images=Keys.of([f"{lines.stems[file]}/img1/{frame:06d}" for file, frame in frames]),
         images_by="name",
-        classes=Keys.of(["pedestrian"] * len(given) if classless else columns.whole("class", 0, limits.CLASSES)),
+        classes=Keys.of(classes),
         classless=classless,
         other_labels=("index",),
         scores=columns.numbers["score"],

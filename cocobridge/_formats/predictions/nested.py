@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cocobridge._formats.raw import Keys
-from cocobridge._model.arrays import Ints, offsets
+from cocobridge._model.arrays import offsets
 from cocobridge._model.columns import Key
+from cocobridge._model.places import PartNamer, RecordNamer
 
 
 class Listed(NamedTuple):
@@ -17,27 +18,18 @@ class Listed(NamedTuple):
     """Class, score and box."""
 
 
-class _Namer(NamedTuple):
-    places: list[str]
-    starts: Ints
-
-    def __call__(self, row: int) -> str:
-        image = int(np.searchsorted(self.starts, row, side="right")) - 1
-        return f"{self.places[image]} detection {row - self.starts[image] + 1}"
-
-
 def nested_fields(images: Iterable[Listed]) -> dict[str, Any]:
     """Return fields of `raw.Predictions`."""
     places, names, tables = [], [], [np.empty((0, 5))]
     classes: list[Key] = []
     for place, image, detections in images:
-        places.append(place)
+        places.append(RecordNamer(f"{place} detection"))
         names.append(image)
         classes += [key for key, _, _ in detections]
         tables.append(np.array([(score, *box) for _, score, box in detections], dtype=np.float64).reshape(-1, 5))
     counts, table, keys = np.array(list(map(len, tables[1:])), dtype=np.int64), np.concatenate(tables), Keys.of(names)
     return {
-        "where": _Namer(places, offsets(counts)),
+        "where": PartNamer(places, offsets(counts)),
         "images": Keys(keys.values, np.repeat(keys.index, counts)),
         "images_by": "name",
         "classes": Keys.of(classes),

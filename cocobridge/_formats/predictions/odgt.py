@@ -35,10 +35,8 @@ def read(source: Source, options: InputOptions) -> Predictions:
     images = listed.decode(list[_Image])
     classless = {box.tag for image in images for box in image.dtboxes} <= {1}
     fields = nested_fields(
-        Listed(
-            listed.place(row), image.name, [("person" if classless else b.tag, b.score, b.box) for b in image.dtboxes]
-        )
-        for row, image in enumerate(images)
+        Listed(listed.place(row), each.name, [("person" if classless else b.tag, b.score, b.box) for b in each.dtboxes])
+        for row, each in enumerate(images)
     )
     sizes = {image.name: (image.width, image.height) for image in images}
     return Predictions(source=source.name, **fields, labels="index+1", classless=classless, image_sizes=sizes)

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, first_of, has, holds
@@ -12,6 +11,7 @@ from cocobridge._formats.live.per_image import Output, read_outputs
 from cocobridge._formats.live.tensors import to_floats
 from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._model.boxes import from_xywh
 from cocobridge._model.options import InputOptions, is_path
 
 
@@ -67,7 +67,7 @@ def _unpack_records(records: list[Any]) -> Output:
         scores=[record["score"] for record in records],
         labels=[record["category_id"] for record in records],
         row_names=[record["category_name"] or record["category_id"] for record in records],
-        boxes_xyxy=np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]),
+        boxes_xyxy=from_xywh(boxes, "xyxy"),
         polygons=[_polygons(record.get("segmentation", ())) for record in records],
     )
 

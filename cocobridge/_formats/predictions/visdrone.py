@@ -16,7 +16,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
         where=columns.where,
         images=columns.lines.by_file(),
         images_by="name",
-        classes=Keys.of(columns.whole("category", 0, limits.CLASSES)),
+        classes=Keys.of(columns.whole("category", 0, limits.CLASSES).tolist()),
         other_labels=("index+1",),
         scores=columns.numbers["score"],
         boxes=columns.stacked("x y w h"),

@@ -1,19 +1,12 @@
 """PASCAL VOC devkit results: a text file per class, with lines of `image score x1 y1 x2 y2`."""
 
 import re
+from dataclasses import replace
 
-from cocobridge._formats.io.lines import (
-    class_keys,
-    first_lines,
-    holds_records,
-    is_number,
-    may_hold_no_labels,
-    read_lines,
-    text_files,
-)
-from cocobridge._formats.io.named_lines import names_and_numbers
+from cocobridge._formats.io.lines import first_lines, holds_records, is_number, may_hold_no_labels, text_files
+from cocobridge._formats.io.named_lines import read_class_files
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.raw import Predictions
 from cocobridge._formats.shapes.box_layout import is_yolo_line
 from cocobridge._model.options import InputOptions
 
@@ -44,17 +37,9 @@ def _starts_with_image(words: list[str]) -> bool:
 
 
 def read(source: Source, options: InputOptions) -> Predictions:
-    lines = read_lines(source)
-    images, table = names_and_numbers(lines, lines.words, 5, "an image, a score and the four corners of a box")
-    classes = [path.stem[prefix.end() if (prefix := _PREFIX.match(path.stem)) else 0 :] for path in lines.paths]
-    return Predictions(
-        source=source.name,
-        where=lines.where,
-        images=Keys.of(images),
-        images_by="name",
-        classes=class_keys([classes[file] for file in lines.file]),
-        labels="index",
-        scores=table[:, 0],
-        boxes=table[:, 1:],
-        box_format="xyxy",
-    )
+    expected = "an image, a score and the four corners of a box"
+    return replace(read_class_files(source, _class_name, 4, expected), box_format="xyxy")
+
+
+def _class_name(stem: str) -> str:
+    return stem[prefix.end() :] if (prefix := _PREFIX.match(stem)) else stem

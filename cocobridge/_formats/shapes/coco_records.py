@@ -1,6 +1,6 @@
 """What COCO annotations and COCO results share: records with a box, a mask or keypoints."""
 
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from cocobridge._formats.io.record_stream import float_columns
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.errors import InputError, counted
 from cocobridge._model.options import Angles
-from cocobridge._model.places import RecordNamer as RecordNamer
+from cocobridge._model.places import Where
 
 _SHAPE_FIELDS = ("bbox", "area", "segmentation", "keypoints", "num_keypoints")
 STANDARD_FIELDS = {
@@ -18,11 +18,6 @@ STANDARD_FIELDS = {
     "annotations": {"id", "image_id", "category_id", "iscrowd", "difficult", *_SHAPE_FIELDS},
 }
 """What has a column of its own. Every other field is an attribute."""
-
-
-def list_of(record: Any) -> Any:
-    """Return the type of a list of a struct that is defined at run time."""
-    return list[record]
 
 
 def float_table(rows: Sequence[Sequence[float]], width: int) -> Floats:
@@ -63,9 +58,7 @@ def rotated_field(record: Mapping[str, Any]) -> BoxField | None:
     return None if field and field.key == "bbox" and record["bbox"][4] == record.get("score") != 0 else field
 
 
-def box_column(
-    boxes: Sequence[Any], where: Callable[[int], str], field: BoxField | None = None
-) -> tuple[Floats, Bools]:
+def box_column(boxes: Sequence[Any], where: Where, field: BoxField | None = None) -> tuple[Floats, Bools]:
     """Return the boxes, and which records have one. Every record must have a rotated one if any has."""
     key, width, _ = field or BoxField()
     if all(boxes) and set(map(len, boxes)) <= {width}:
@@ -87,7 +80,7 @@ def box_column(
     return table, present
 
 
-def keypoint_column(lists: Sequence[Sequence[float]], length: int, where: Callable[[int], str]) -> Floats:
+def keypoint_column(lists: Sequence[Sequence[float]], length: int, where: Where) -> Floats:
     """Stack lists of `length` numbers into rows by keypoints by 3."""
     if length % 3 or not length or set(map(len, lists)) - {length}:
         row = next((row for row, points in enumerate(lists) if len(points) != length), 0)

@@ -1,6 +1,6 @@
 """Turn the masks of any source into `Masks`, refusing whatever could crash or hang pycocotools' C code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -12,6 +12,7 @@ from cocobridge._model import limits, rle
 from cocobridge._model.arrays import Floats, Ints, offsets
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.masks import Masks
+from cocobridge._model.places import Where
 from cocobridge._parallel.spread import spread
 
 _BATCH = 2**12
@@ -29,9 +30,7 @@ Segmentation = Rle | list[list[float] | float] | None
 """COCO's `segmentation`. A single polygon may lack its outer list."""
 
 
-def build_masks(
-    segmentations: Sequence[Any], image_sizes_wh: Floats, where: Callable[[int], str], *, relative: bool = False
-) -> Masks:
+def build_masks(segmentations: Sequence[Any], image_sizes_wh: Floats, where: Where, *, relative: bool = False) -> Masks:
     """Check one `Segmentation` a row. Polygons are drawn at the size of their row's image."""
     count = len(segmentations)
     shapes = np.empty(count, dtype=object)
@@ -55,7 +54,7 @@ def build_masks(
     return Masks(shapes, sizes_hw, areas, degenerate)
 
 
-def _check_rles(rles: list[Rle], where: Callable[[int], str]) -> tuple[list[str], Ints, Ints]:
+def _check_rles(rles: list[Rle], where: Where) -> tuple[list[str], Ints, Ints]:
     try:
         sizes = np.fromiter(chain.from_iterable([mask.size for mask in rles]), np.float64, 2 * len(rles)).reshape(-1, 2)
     except OverflowError:
@@ -66,9 +65,8 @@ def _check_rles(rles: list[Rle], where: Callable[[int], str]) -> tuple[list[str]
     areas = _measured(counts, sizes_hw[:, 0] * sizes_hw[:, 1])
     if (areas < 0).any():
         index = int(np.argmax(areas < 0))
-        advice = (
-            f"They must be run lengths that add up to the mask's {rles[index].size[0]} x {rles[index].size[1]} pixels."
-        )
+        height, width = rles[index].size
+        advice = f"They must be run lengths that add up to the mask's {height} x {width} pixels."
         if counts[index].startswith(("b'", 'b"')):
             advice = "They are bytes that went through str(). Save counts.decode() instead."
         raise InputError(f"{where(index)}: the RLE counts {excerpt(rles[index].counts, 40)} are malformed. {advice}")
@@ -97,7 +95,7 @@ def _as_text(mask: Rle) -> str:
     return str(mask_api.frPyObjects({"size": [height, width], "counts": runs}, height, width)["counts"].decode())
 
 
-def _polygons(shape: list[Any], where: Callable[[int], str], row: int) -> list[list[float]]:
+def _polygons(shape: list[Any], where: Where, row: int) -> list[list[float]]:
     polygons = shape if isinstance(shape[0], list) else [shape]
     for points in polygons:
         if not isinstance(points, list) or len(points) % 2 or (points is shape and list in map(type, shape)):
@@ -105,7 +103,7 @@ def _polygons(shape: list[Any], where: Callable[[int], str], row: int) -> list[l
     return polygons
 
 
-def _check_sizes(sizes_hw: Floats, where: Callable[[int], str]) -> None:
+def _check_sizes(sizes_hw: Floats, where: Where) -> None:
     if (wrong := (sizes_hw < 1).any(axis=1) | (sizes_hw.prod(axis=1) > limits.MASK_PIXELS)).any():
         index = int(wrong.argmax())
         raise InputError(
@@ -116,7 +114,7 @@ def _check_sizes(sizes_hw: Floats, where: Callable[[int], str]) -> None:
         )
 
 
-def _check_outlines(shapes: list[list[list[float]]], where: Callable[[int], str]) -> None:
+def _check_outlines(shapes: list[list[list[float]]], where: Where) -> None:
     polygons = list(chain.from_iterable(shapes))
     if not polygons:
         return
@@ -125,9 +123,8 @@ def _check_outlines(shapes: list[list[list[float]]], where: Callable[[int], str]
     previous = np.arange(len(points)) - 1
     previous[bounds[:-1]] = bounds[1:] - 1
     with np.errstate(invalid="ignore", over="ignore"):
-        steps = np.abs(points - points.take(previous, axis=0)) + np.where(
-            np.abs(points) <= limits.COORDINATE, 0, np.inf
-        )
+        steps = np.abs(points - points.take(previous, axis=0))
+        steps[~(np.abs(points) <= limits.COORDINATE)] = np.inf
         owner = np.repeat(np.arange(len(shapes)), [len(shape) for shape in shapes])
         outlines = np.bincount(owner, np.add.reduceat(np.maximum(*steps.T), bounds[:-1]))
     if (wrong := ~(outlines <= limits.POLYGON_OUTLINE_PIXELS)).any():

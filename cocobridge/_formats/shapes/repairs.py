@@ -13,6 +13,7 @@ from cocobridge._model.columns import Detections, GroundTruth, Images
 from cocobridge._model.duplicates import repeated_rows
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import InputOptions
+from cocobridge._model.places import RecordNamer, TakenNamer
 
 
 def place(predictions: Predictions, image: Ints, label: Ints, gt: GroundTruth, options: InputOptions) -> Detections:
@@ -26,13 +27,9 @@ def place(predictions: Predictions, image: Ints, label: Ints, gt: GroundTruth, o
     boxes, area, masks, keypoints, corners, angles, doubts = to_pixels(
         predictions, image, gt.images, options.shape, option="box_format"
     )
-    layout = (
-        predictions.box_format
-        if corners is None
-        else f"{predictions.box_format} and {angles}"
-        if angles
-        else "four corners"
-    )
+    layout: str = predictions.box_format
+    if corners is not None:
+        layout = f"{layout} and {angles}" if angles else "four corners"
     check_numbers(predictions.scores, predictions, "the score", np.finfo(np.float32).max.item())
     detections = Detections(
         image=image,
@@ -91,23 +88,20 @@ def _leave_network_frame(detections: Detections, images: Images, input_size: str
     scale = frame / sizes
     if letterbox:
         scale = scale.min(axis=1, keepdims=True).repeat(2, axis=1)
-    padding = (frame - sizes * scale) / 2 * (letterbox == "centre")
+    padding = (frame - sizes * scale) / 2 if letterbox == "centre" else np.zeros_like(scale)
     area = detections.area
     if (boxes := detections.given_boxes_xywh) is not None:
         boxes = np.hstack([(boxes[:, :2] - padding) / scale, boxes[:, 2:] / scale])
         detections = replace(detections, given_boxes_xywh=boxes, area=boxes[:, 2] * boxes[:, 3])
-    if (masks := detections.masks) is not None and len(
-        rows := np.flatnonzero(np.isnan(masks.rle_areas) & ~masks.missing)
-    ):
+    masks = detections.masks
+    if masks is not None and len(rows := np.flatnonzero(np.isnan(masks.rle_areas) & ~masks.missing)):
         polygons = [
             [((np.reshape(part, (-1, 2)) - padding[row]) / scale[row]).ravel().tolist() for part in masks.shapes[row]]
             for row in rows
         ]
         shapes = masks.shapes.copy()
-        records = detections.record[rows]
-        shapes[rows] = build_masks(
-            polygons, sizes[rows], lambda row: f"{detections.source} record {records[row] + 1}"
-        ).shapes
+        where = TakenNamer(RecordNamer(f"{detections.source} record"), detections.record[rows])
+        shapes[rows] = build_masks(polygons, sizes[rows], where).shapes
         detections = replace(detections, masks=replace(masks, shapes=shapes))
     if (corners := detections.corners) is not None:
         corners = (corners - padding[:, None]) / scale[:, None]

@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 import numpy as np
 
 from cocobridge._formats.writers import common
+from cocobridge._model.boxes import from_xywh
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputWarning
 
@@ -22,7 +23,7 @@ def write(export: common.Export, folder: Path) -> list[InputWarning]:
     common.check_sizes(gt, "VOC")
     _check_class_names(gt)
     names, renamed = common.file_names(export, spaces=False)
-    exact = np.hstack([gt.boxes_xywh[:, :2], gt.boxes_xywh[:, :2] + gt.boxes_xywh[:, 2:]])
+    exact = from_xywh(gt.boxes_xywh, "xyxy")
     corners = np.floor(exact + 0.5)
     corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2] + (gt.boxes_xywh[:, 2:] > 0))
     rounded = common.lost(

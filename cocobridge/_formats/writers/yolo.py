@@ -78,10 +78,8 @@ def _losses(export: common.Export, gt: GroundTruth) -> list[InputWarning]:
     ) + common.lost(gt.difficult, "difficult-lost", "YOLO has no difficult objects: {} were written as ordinary ones.")
     if export.shape is None:
         found += common.rotation_lost(gt, "Pass --iou-type obb to write their corners.")
-        for what, rows, flag in (
-            ("masks", common.with_masks(gt), "segm"),
-            ("keypoints", common.with_keypoints(gt), "keypoints"),
-        ):
+        shapes = ("masks", common.with_masks(gt), "segm"), ("keypoints", common.with_keypoints(gt), "keypoints")
+        for what, rows, flag in shapes:
             advice = f"Pass --iou-type {flag} to write them, or --iou-type bbox if boxes are all you need."
             found += common.lost(rows, f"{what}-lost", f"The {what} of {{}} objects were left out. {advice}")
     if export.shape == "masks" and gt.masks is not None:

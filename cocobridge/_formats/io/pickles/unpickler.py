@@ -13,8 +13,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from cocobridge._formats.io.pickles import tokens
 from cocobridge._formats.io.pickles.tokens import (
-    BUILDERS,
     STORAGE_TYPES,
     Array,
     Budget,
@@ -22,7 +22,6 @@ from cocobridge._formats.io.pickles.tokens import (
     Name,
     RefusedError,
     Storage,
-    from_buffer,
     typed,
 )
 
@@ -89,7 +88,7 @@ class Unpickler(pickle._Unpickler):
             target.code = (">" if typed(state, tuple)[1] == ">" else "<") + target.code.lstrip("<>")
         elif isinstance(target, Array):
             _, shape, dtype, fortran, data = typed(state, tuple)
-            target.make = from_buffer(self._budget, data, dtype, shape, "F" if fortran else "C").make
+            target.make = tokens.from_buffer(self._budget, data, dtype, shape, "F" if fortran else "C").make
         else:
             raise RefusedError("sets the attributes of an object")
 
@@ -145,6 +144,6 @@ def _read_line(file: io.BytesIO) -> bytes:
 
 
 _CALLABLE: dict[str, Callable[..., Any]] = {
-    **BUILDERS,
+    **tokens.BUILDERS,
     "torch.storage._load_from_bytes": lambda budget, data: unpickle(typed(data, bytes), budget),
 }
