@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cocobridge._api.evaluators import taking_evaluators
 from cocobridge._detection.audit.result import Audit, audit_run
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.given import is_evaluator
@@ -15,6 +16,7 @@ from cocobridge._parallel.workers import Executor, with_workers
 
 @protecting_inputs()
 @with_workers
+@taking_evaluators
 def audit(
     ground_truth: Any,
     predictions: Any = None,
@@ -49,4 +51,4 @@ def audit(
     reading = InputOptions(iou_type=iou_type, **options)
     found = [] if predictions is None and not is_evaluator(ground_truth) else predictions
     run = load(ground_truth, found, reading, Scoring(iou_type, rules=rules))
-    return announce(audit_run(run, output=output, min_suspicion=min_suspicion))
+    return announce(audit_run(run, source=ground_truth, output=output, min_suspicion=min_suspicion))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cocobridge._api.evaluators import taking_evaluators
 from cocobridge._detection.calibration.result import Calibration, calibrate_run, save
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load_with_test
@@ -16,6 +17,7 @@ from cocobridge._parallel.workers import Executor, with_workers
 
 @protecting_inputs()
 @with_workers
+@taking_evaluators
 def calibrate(
     ground_truth: Any,
     predictions: Any = None,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from cocobridge._api.evaluators import taking_evaluators
 from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
 from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.comparison.gate import Gate
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 @OtherTasksReturn["TaskComparison"]()
 @with_workers
+@taking_evaluators
 def compare(
     ground_truth: Any,
     predictions: Sequence[Any] | Mapping[str, Any],

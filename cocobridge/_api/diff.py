@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from cocobridge._api.evaluators import taking_evaluators
 from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
 from cocobridge._detection.diff.result import Diff, diff_framework, diff_operating_point
 from cocobridge._detection.evaluation import Scoring
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 @OtherTasksReturn["TaskDiff"]()
 @with_workers
+@taking_evaluators
 def diff(
     ground_truth: Any,
     predictions: Any = None,

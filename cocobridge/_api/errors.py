@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cocobridge._api.evaluators import taking_evaluators
 from cocobridge._detection.errors.result import Errors, find_errors
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
@@ -15,6 +16,7 @@ from cocobridge._parallel.workers import Executor, with_workers
 
 
 @with_workers
+@taking_evaluators
 def errors(
     ground_truth: Any,
     predictions: Any = None,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from cocobridge._api.evaluators import taking_evaluators
 from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load, load_for_result
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 @OtherTasksReturn["TaskResult"]()
 @with_workers
+@taking_evaluators
 def evaluate(
     ground_truth: Any,
     predictions: Any = None,

@@ -132,6 +132,9 @@ class Evaluator(Generic[Computed]):
     def _given(self) -> Given:
         return self._of_detection().given()
 
+    def _scoring(self) -> Scoring:
+        return self._of_detection().scoring
+
     def _of_detection(self) -> Accumulator:
         if not isinstance(self._state, Accumulator):
             raise OptionError("This is for an Evaluator of detections. For another task, call compute().")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from cocobridge._api.evaluators import taking_evaluators
 from cocobridge._api.other_tasks import OtherTasksReturn, given_to
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.one_or_several import load_among
@@ -19,6 +20,7 @@ from cocobridge._report.server import Explorer, listen
 
 @OtherTasksReturn[Explorer]()
 @with_workers
+@taking_evaluators
 def explore(
     ground_truth: Any,
     predictions: Any,

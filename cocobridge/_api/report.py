@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cocobridge._api.evaluators import taking_evaluators
 from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
 from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.evaluation import Scoring
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 @OtherTasksReturn["TaskReport"]()
 @protecting_inputs()
 @with_workers
+@taking_evaluators
 def report(
     ground_truth: Any,
     predictions: Any = None,

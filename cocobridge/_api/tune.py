@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cocobridge._api.evaluators import taking_evaluators
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load_with_test
 from cocobridge._detection.tuning.goal import Goal
@@ -13,12 +14,14 @@ from cocobridge._parallel.workers import Executor, with_workers
 
 
 @with_workers
+@taking_evaluators
 def tune(
     ground_truth: Any,
     predictions: Any = None,
     *,
     iou_type: IouType = "bbox",
     iou_threshold: float = 0.5,
+    max_dets: float | None = None,
     rules: str = "coco",
     min_precision: float | None = None,
     min_recall: float | None = None,
@@ -56,7 +59,7 @@ def tune(
     """
     check_keywords(tune, options)
     goal = Goal(min_precision, min_recall, lrp)
-    scoring = Scoring(iou_type, iou_threshold=iou_threshold, rules=rules)
+    scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
     reading = InputOptions(iou_type=iou_type, **options)
     validation, test = load_with_test(ground_truth, predictions, reading, scoring, apply, apply_options)
     return announce(choose_threshold(validation, goal, per_class=per_class, test=test))

@@ -26,7 +26,6 @@ def add_scoring(
     parser: argparse.ArgumentParser,
     *,
     score_threshold: bool = True,
-    max_dets: bool = True,
     rules: bool = True,
     several: bool = False,
 ) -> None:
@@ -50,10 +49,8 @@ def add_scoring(
         metavar="T",
         help="lowest overlap that matches, for precision, recall and F1 (default: 0.5)",
     )
-    if max_dets:
-        group.add_argument(
-            "--max-dets", type=int, metavar="N", help="cap per image and class, for AP and AR (COCO's is 100)"
-        )
+    summary = "cap per image and class, for AP and AR (COCO's is 100)"
+    group.add_argument("--max-dets", type=int, metavar="N", help=summary)
 
 
 def add_rules(parser: argparse._ActionsContainer) -> None:

@@ -21,6 +21,8 @@ def score_with(name: str, run: Evaluation) -> Result:
         raise OptionError(f"{name} is run on {', '.join(IOU_TYPES)} alone. Use --backend native.")
     coco_class, evaluator_class = _classes(name)
     gt, detections = run.gt, run.predictions
+    if gt.outside is not None:
+        raise OptionError(f"{name} cannot score a slice of objects. Use --backend native.")
     if gt.difficult.any():
         raise OptionError(
             f"{name} cannot leave out the difficult or ignored objects of {gt.source}. Use --backend native."

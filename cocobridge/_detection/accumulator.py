@@ -28,7 +28,7 @@ class Accumulator:
     """What is behind `Evaluator`, whose methods these are."""
 
     def __init__(self, ground_truth: Any, options: InputOptions, scoring: Scoring) -> None:
-        self._options, self._scoring = options, scoring
+        self._options, self.scoring = options, scoring
         self._gt = None if ground_truth is None else read_ground_truth(ground_truth, options)
         if self._gt is not None:
             thresholds_by_label(scoring.score_threshold, self._gt.classes)
@@ -54,13 +54,13 @@ class Accumulator:
             raise InputError("There is nothing to score. Call update() first.")
         epoch = assemble(ranks, None if self._gt is not None else given_names(options))
         if epoch.annotations is None:
-            return Given(self._gt, epoch.predictions, options, self._scoring)
+            return Given(self._gt, epoch.predictions, options, self.scoring)
         gt = build_ground_truth(epoch.annotations, options)
         # Numbers go by id, and need their names only for `class_map` to know them.
         renames = options.class_map and options.labels in (None, "ids")
         numbered = {key: name for key, name in zip(gt.classes.ids, gt.classes.names, strict=True) if type(key) is int}
         return Given(
-            gt, epoch.predictions, replace(options, names=numbered if renames and numbered else None), self._scoring
+            gt, epoch.predictions, replace(options, names=numbered if renames and numbered else None), self.scoring
         )
 
     def compute(self, gather: bool) -> Result:
@@ -107,7 +107,7 @@ class Accumulator:
         """Return what gives a batch its meaning."""
         return vars(self._options) | {
             "names": given_names(self._options),
-            "ground truth": None if self._gt is None else fingerprint(self._gt, geometry_named(self._scoring.iou_type)),
+            "ground truth": None if self._gt is None else fingerprint(self._gt, geometry_named(self.scoring.iou_type)),
         }
 
 

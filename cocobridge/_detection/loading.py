@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from cocobridge._benchmarks import BENCHMARKS
 from cocobridge._checks.case import Case
 from cocobridge._checks.diagnosis import diagnose
 from cocobridge._detection.evaluation import Evaluation, Scoring
@@ -12,8 +13,9 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._formats.detections import describe, large_shards, read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.lists import read_sigmas
-from cocobridge._formats.mapping.choice import map_predictions
+from cocobridge._formats.mapping.choice import Mapped, map_predictions
 from cocobridge._formats.other_tasks import suggesting_task
+from cocobridge._formats.raw import Predictions
 from cocobridge._formats.rereading import Rereader
 from cocobridge._geometry import geometry_named
 from cocobridge._model.advice import either
@@ -41,7 +43,7 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Sc
         from cocobridge._formats.annotations.verified import on_known_images
 
         raw = on_known_images(raw, gt)
-    mapped = map_predictions(raw, gt, options)
+    mapped = _mapped(raw, gt, options, scoring)
     detections = resolve(raw, gt, options, mapped)
     geometry = geometry_of(gt, options, scoring)
     geometry.check(gt, detections)
@@ -57,6 +59,18 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Sc
     from cocobridge._detection.slices.conditions import narrowed
 
     return narrowed(run, options.where)
+
+
+def _mapped(raw: Predictions, gt: GroundTruth, options: InputOptions, scoring: Scoring) -> Mapped:
+    """Where a benchmark's own results hold images that its labels lack, a refusal has to name that benchmark."""
+    try:
+        return map_predictions(raw, gt, options)
+    except InputError as error:
+        own = [kind.name for kind in BENCHMARKS if kind.skips_unknown_images and kind().suits(gt)]
+        if not own or scoring.benchmark.skips_unknown_images:
+            raise
+        advice = f"Its benchmark leaves out images without labels: pass --rules {own[0]}."
+        raise type(error)(f"{error.args[0]} {advice}", fix={"rules": own[0]}) from error
 
 
 def load_for_result(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring) -> Evaluation:

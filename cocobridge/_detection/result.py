@@ -196,6 +196,12 @@ def comparable_by(rules: Rules, geometry: Geometry, gt: GroundTruth | None) -> d
     }
 
 
+def scored_as(result: Result) -> str:
+    """Name the rules, and any conditions."""
+    where = result._extras.get("where")
+    return f"{result.rules} rules, where {' and '.join(where)}" if where else f"{result.rules} rules"
+
+
 def describe_thresholds(point: OperatingPoint) -> str:
     score = "each class's threshold" if isinstance(point.score_threshold, dict) else repr(point.score_threshold)
     return f"score >= {score}, IoU >= {point.iou_threshold:g}"

@@ -7,6 +7,7 @@ import numpy as np
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import ANY_SIZE, Rules
 from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import OptionError
 
 
@@ -55,6 +56,12 @@ def judge(matcher: Matcher, iou_threshold: float, rules: Rules | None = None) ->
 def at_one_threshold(rules: Rules, iou_threshold: float) -> Rules:
     rules = rules.for_matching()
     return replace(rules, iou_thresholds=(iou_threshold,), size_ranges=(ANY_SIZE,), detection_area="record")
+
+
+def beyond_slice(rows: GroundTruth | Detections) -> Bools:
+    """Mark the rows that would count, were they not outside the slice."""
+    outside = np.zeros(len(rows), dtype=bool) if rows.outside is None else rows.outside
+    return outside & ~rows.crowd & ~rows.difficult if isinstance(rows, GroundTruth) else outside
 
 
 def check_iou_threshold(iou_threshold: float) -> None:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cocobridge._benchmarks import benchmark_named
 from cocobridge._detection.comparison.result import Comparison
-from cocobridge._detection.result import Result
+from cocobridge._detection.result import Result, scored_as
 from cocobridge._model.output import threshold_text
 from cocobridge._report.terminal import print_line, print_table
 
@@ -25,7 +26,7 @@ def show_comparison(result: Comparison) -> None:
         )
         title = f"{name} against {payload['baseline']}"
         _show_differences("metric", [(_metric(row), row) for row in overall], title)
-        for metric in ("AP", "f1"):
+        for metric in (benchmark_named(payload["rules"]).headline, "f1"):
             _show_classes([row for row in classes if row["metric"] == metric])
         _show_objects(counts, changed)
     for finding in result.findings:
@@ -40,14 +41,16 @@ def show_comparison(result: Comparison) -> None:
 
 
 def show_headlines(results: Mapping[str, Result]) -> None:
-    rows = []
+    first, rows = next(iter(results.values())), []
+    shown = ("AP", "AP50", "AP75", *benchmark_named(first.rules).own_metrics)
     for name, each in results.items():
         threshold, micro = each.fixed.score_threshold, each.fixed.micro
-        averages = [each.metrics[key] for key in ("AP", "AP50", "AP75")]
+        averages = [each.metrics[key] for key in shown]
         rows.append([name, *averages, threshold_text(threshold), micro.precision, micro.recall, micro.f1])
-    first = next(iter(results.values()))
-    title = f"{first.iou_type}; micro precision, recall and F1 at IoU >= {first.fixed.iou_threshold:g}"
-    print_table(["run", "AP", "AP50", "AP75", "score >=", "precision", "recall", "F1"], rows, title=title)
+    title = (
+        f"{first.iou_type}, {scored_as(first)}; micro precision, recall and F1 at IoU >= {first.fixed.iou_threshold:g}"
+    )
+    print_table(["run", *shown, "score >=", "precision", "recall", "F1"], rows, title=title)
 
 
 def _show_classes(rows: _Rows) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cocobridge._benchmarks import benchmark_named, overall_keys
-from cocobridge._detection.result import Result, describe_thresholds
+from cocobridge._detection.result import Result, describe_thresholds, scored_as
 from cocobridge._report.terminal import print_line, print_records, print_table
 
 _CLASS_COLUMNS = {
@@ -29,7 +29,7 @@ def show_result(result: Result) -> None:
     if "headline_max_dets" in saved:
         cap += f" ({saved['headline_max_dets']} for AP itself)"
     by = "" if result.eval_backend.name == "native" else f", by {' '.join(result.eval_backend)}"
-    print_line(f"{result.iou_type}, {result.rules} rules, {cap}{by}", bold=True)
+    print_line(f"{result.iou_type}, {scored_as(result)}, {cap}{by}", bold=True)
     for kind in ("AP", "AR"):
         metrics = {name: value for name, value in result.metrics.items() if name.startswith(kind)}
         if not result.framework_metrics or any(value is not None for value in metrics.values()):

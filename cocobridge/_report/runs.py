@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from cocobridge._detection.result import scored_as
 from cocobridge._detection.runs.table import Runs
 from cocobridge._model.errors import counted
 from cocobridge._model.output import threshold_text
@@ -17,10 +18,11 @@ def show_runs(found: Runs) -> None:
     groups = payload["ground_truths"]
     for group in groups:
         rows = [_row(run) for run in payload["runs"] if run["name"] in group["runs"]]
+        rules = scored_as(found.results[group["runs"][0]])
         print_table(
             ["run", "type", "AP", "AP50", "score", "IoU", "precision", "recall", "F1"],
             rows,
-            title=f"On {counted(group['images'], 'image')} of {group['path']}",
+            title=f"On {counted(group['images'], 'image')} of {group['path']}, by {rules}",
         )
     if unscored := [run["name"] for run in payload["runs"] if run["metrics"] is None]:
         print_line(f"Not scored: {', '.join(unscored)}")

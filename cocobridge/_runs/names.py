@@ -8,17 +8,22 @@ from typing import Any
 
 from cocobridge._model.options import is_path
 
-_GIVEN_BY_FRAMEWORKS = re.compile(
+_TELLS_NOTHING = re.compile(
     r"(coco_instances_results|instances_predictions|post_process\w+|predictions(_\w+)?|results?|preds|labels)(\..*)?"
+    r"|val|test|inference"
 )
 
 
 def run_names(predictions: Sequence[Any]) -> list[str]:
-    """Name runs after their files, unless their folders tell more: a framework named a file, or the trees are alike."""
+    """Name runs after their files, or after the nearest telling folder where a framework named the file.
+
+    Where that leaves two alike, or the folders are laid out alike, the parts in which the paths differ tell more.
+    """
     paths = [Path(each).absolute() for each in predictions if is_path(each)]
-    names, folders = [path.name for path in paths], {path.parent for path in paths}
+    names = [next((part for part in path.parts[::-1] if not _TELLS_NOTHING.fullmatch(part)), "") for path in paths]
+    folders = {path.parent for path in paths}
     alike = len({folder.name for folder in folders}) < len(folders)
-    if len(set(names)) < len(predictions) or alike or any(map(_GIVEN_BY_FRAMEWORKS.fullmatch, names)):
+    if len(set(names)) < len(predictions) or alike or all(_TELLS_NOTHING.fullmatch(path.name) for path in paths):
         return names_by_path(predictions)
     return names
 

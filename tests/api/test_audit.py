@@ -28,11 +28,14 @@ def test_a_model_shows_the_spoilt_labels_and_their_corrections(tmp_path):
     gt["annotations"][4]["category_id"] = 2
     gt["annotations"][8]["bbox"] = [20, 80, 60, 80]
     del gt["annotations"][0]
+    gt["images"][0]["weather"] = "rain"
     stray = [det((500, 300, 50, 50), 0.01 + i / 999, image=i + 1) for i in range(20)]
     suspects = cb.audit(gt, FOUND + stray, output=tmp_path / "fixed.json").suspects
     assert dict(suspects[:3][["image_id", "kind"]].to_numpy()) == {1: "missing", 2: "wrong_class", 3: "badly_placed"}
     assert suspects["suspicion"][3:].max(skipna=True) < 0.2 or len(suspects) == 3
     assert labels_of(read_json(tmp_path / "fixed.json")) == labels_of(SOUND)
+    assert read_json(tmp_path / "fixed.json")["images"][0]["weather"] == "rain"
+    assert list(cb.audit(gt, FOUND, where="class=dog").suspects["kind"]) == ["wrong_class"]
 
 
 def test_labels_alone_show_repeats_and_boxes_that_cannot_be(cli, tmp_path):
@@ -58,3 +61,15 @@ def test_the_input_is_never_replaced(cli, tmp_path):
     path = write_json(tmp_path / "gt.json", SOUND)
     assert cli("audit", path, "-o", path).code == 2
     assert read_json(path) == SOUND
+
+
+def test_masks_are_kept_and_no_label_is_added_without_one(tmp_path):
+    gt = copy.deepcopy(SOUND)
+    for each in gt["annotations"]:
+        x, y, width, height = each["bbox"]
+        each["segmentation"] = [[x, y, x + width, y, x, y + height]]
+    del gt["annotations"][0]
+    (warning,) = cb.audit(gt, FOUND, output=tmp_path / "fixed.json").warnings
+    assert warning.code == "not-corrected"
+    written = read_json(tmp_path / "fixed.json")["annotations"]
+    assert [each["segmentation"] for each in written] == [each["segmentation"] for each in gt["annotations"]]

@@ -123,7 +123,7 @@ def test_an_error_names_its_run_and_how_to_give_it_an_option():
         (["out/a.json", "out/b.json"], ["a.json", "b.json"]),
         (["runs/a/test/p.json", "runs/b/test/q.json"], ["a", "b"]),
         (["a/1/p.json", "a/2/p.json", "b/p.json"], ["a/1", "a/2", "b"]),
-        (["a/labels", "a/labels/p.json"], ["labels", "labels/p.json"]),
+        (["a/labels", "a/labels/p.json"], ["a", "p.json"]),
         (["p.json", "p.json", []], ["p.json 1", "p.json 2", "run 3"]),
     ],
 )

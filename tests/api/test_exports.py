@@ -46,13 +46,14 @@ def test_the_commands_typeset_their_tables(cli, tmp_path, flag, start):
 def test_runs_are_named_after_their_files_unless_a_framework_named_those(tmp_path):
     def names(*paths, **options):
         for path in paths:
-            (tmp_path / path).parent.mkdir(exist_ok=True)
+            (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         return list(
             cb.compare(GT, [write_json(tmp_path / path, FOUND) for path in paths], resamples=0, **options).results
         )
 
     assert names("tmp/yolo.json", "work/detr.json") == ["yolo.json", "detr.json"]
     assert names("tmp/yolo.json", "work/detr.json", run_options={"work": {"score_threshold": 0.1}})[1] == "detr.json"
+    assert names("rcnn/test/predictions.json", "tmp/yolo.json") == ["rcnn", "yolo.json"]
     assert names("yolo/predictions.json", "rcnn/coco_instances_results.json") == ["yolo", "rcnn"]
 
 
@@ -64,7 +65,7 @@ def test_an_evaluator_stands_for_its_ground_truth_and_predictions(tmp_path):
     expected = cb.evaluate(gt, results, **settings)
     assert cb.evaluate(evaluator).metrics == cb.evaluate(gt, evaluator).metrics == expected.metrics
     assert cb.errors(evaluator).fixed == cb.errors(evaluator, evaluator).fixed == expected.fixed
-    assert cb.evaluate(evaluator, score_threshold=0.9).fixed.score_threshold == 0.9
+    assert cb.evaluate(evaluator, score_threshold=0.5).fixed.score_threshold == 0.5
     assert cb.diff(evaluator, against="mmdet").metrics["AP"]["standard"] == expected.metrics["AP"]
     assert cb.tune(evaluator, apply=evaluator).test == cb.tune(gt, results, iou_type="segm").validation
     assert cb.calibrate(evaluator).metrics == cb.calibrate(gt, results, iou_type="segm").metrics

@@ -131,6 +131,8 @@ def test_the_interval_of_a_slice_holds_its_figure_and_narrows_with_more_images()
         ({"by": "tme"}, "nothing called 'tme'.* time"),
         ({"where": "time=nigth"}, "'nigth' as its time.*'night'"),
         ({"where": "time>3"}, "not numbers"),
+        ({"where": "area>=1e9"}, "No object"),
+        ({"where": "size=small", "backend": "pycocotools"}, "slice of objects"),
         ({"where": "night"}, "no condition"),
         ({"where": ["time=day", "time=night"]}, "No image"),
         ({"by": "file_name:("}, "not a regular expression"),
@@ -157,6 +159,30 @@ def test_attributes_come_from_a_table(cli, tmp_path):
     assert all(value in outcome.out for value in ("=south", "north", "(none)"))
     with pytest.raises(cb.InputError, match=r"several rows for 'cam0_0\.jpg'"):
         cb.evaluate(gt, results, attributes=pd.concat([table, table[:1]]), by="site")
+
+
+def test_a_range_of_areas_is_a_size():
+    gt, results = street()
+    assert cb.evaluate(gt, results, where="area<1024").metrics["AP"] == pytest.approx(
+        reference(gt, results, "bbox").stats[3]
+    )
+
+
+def test_errors_in_a_slice_keep_their_causes():
+    gt, results = street(images=40)
+    whole = cb.errors(gt, results)
+    for row in whole.per_class.query("wrong_class > 0").itertuples():
+        part = cb.errors(gt, results, where=f"class={row.name}")
+        assert part.per_class.loc[row.Index].equals(whole.per_class.loc[row.Index])
+        assert part.confusion[row.name].equals(whole.confusion[row.name])
+        assert part.confusion.loc[row.name].equals(whole.confusion.loc[row.name])
+    assert whole.per_class["wrong_class"].any()
+
+
+def test_fractions_have_no_size():
+    gt = dataset([obj((0.1, 0.1, 0.5, 0.5))], size=(1, 1))
+    with pytest.raises(cb.OptionError, match="image_dir"):
+        cb.evaluate(gt, [], by="size")
 
 
 def test_a_table_as_people_type_it():

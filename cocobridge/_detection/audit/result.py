@@ -1,24 +1,21 @@
 """The result of `audit`."""
 
-import json
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from cocobridge._detection.audit.corrections import write_corrected
 from cocobridge._detection.audit.disagreements import doubts_of_model
 from cocobridge._detection.audit.labels import doubts_of_labels
 from cocobridge._detection.audit.suspect import BADLY_PLACED, KINDS, MISSING, OFF_IMAGE, REPEATED, WRONG_CLASS, Suspects
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._engine.regrouping import as_objects
-from cocobridge._formats.io.output import write_text
-from cocobridge._formats.writers.coco_dicts import ground_truth_as_dataset
+from cocobridge._engine.verdicts import beyond_slice
 from cocobridge._model.errors import OptionError, counted
 from cocobridge._model.options import PathLike
 from cocobridge._model.tables import Table, Tabular, frame, pick
-from cocobridge._runs.saving import check_not_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,26 +40,30 @@ class Audit(Tabular):
         return f"<Audit: {', '.join(f'{kind} {count}' for kind, count in kinds.items()) or 'no suspect label'}>"
 
 
-def audit_run(run: Evaluation, *, output: PathLike | None = None, min_suspicion: float = 0.5) -> Audit:
-    """Rank the doubts. With `output`, write the ground truth with the corrections of those from `min_suspicion` up."""
+def audit_run(
+    run: Evaluation, *, source: Any = None, output: PathLike | None = None, min_suspicion: float = 0.5
+) -> Audit:
+    """Rank the doubts. With `output`, write `source` with the corrections of those from `min_suspicion` up."""
     if not 0 < min_suspicion <= 1:
         raise OptionError(f"min_suspicion is {min_suspicion}; give a fraction above 0 and at most 1, such as 0.5.")
-    gt, predicted = run.gt, len(run.predictions) > 0
+    given, predicted = run.matcher.given, len(run.predictions) > 0
+    gt, found = replace(given.gt, outside=None), replace(given.detections, outside=None)
+    run = replace(run, matcher=given.on(gt, found))  # Doubts are found on all labels as they stand in the file.
     doubts = Suspects.ranked([*doubts_of_labels(gt, run.geometry), *(doubts_of_model(run) if predicted else ())])
-    inside = True if gt.outside is None else ~np.append(gt.outside, False)[doubts.object]
-    doubts = doubts.take(np.flatnonzero((doubts.suspicion >= _LISTED) & inside))
+    objects, detections = (np.append(beyond_slice(rows), False) for rows in (given.gt, given.detections))
+    outside = np.where(doubts.object >= 0, objects[doubts.object], detections[doubts.detection])
+    doubts = doubts.take(np.flatnonzero((doubts.suspicion >= _LISTED) & ~outside))
     corrected = doubts.take(np.flatnonzero(doubts.suspicion >= min_suspicion))
-    if output is not None:
-        _write(run, corrected, Path(output))
+    made, unmade = (None, []) if output is None else write_corrected(source, run, corrected, Path(output))
     read = f"Read {counted(len(gt), 'object')} in {counted(len(gt.images), 'image')} as {gt.format}."
     return Audit(
-        warnings=tuple(each for each in run.input_warnings if each.code != "no-detections"),
+        warnings=(*(each for each in run.input_warnings if each.code != "no-detections"), *unmade),
         _values={
             "input": run.description if predicted else read,
             "iou_type": run.geometry.name,
             "objects": len(gt),
             "output": None if output is None else str(output),
-            "corrected": None if output is None else len(corrected.kind),
+            "corrected": made,
         },
         _tables={"suspects": _table(run, doubts)},
     )
@@ -113,34 +114,3 @@ def _in_words(
     if kind == OFF_IMAGE:
         return f"{1 - overlap:.0%} of its box lies outside the image.", "Clip it." if overlap else "Remove it."
     return "Its box has no width or no height.", "Remove it."
-
-
-def _write(run: Evaluation, doubts: Suspects, path: Path) -> None:
-    gt, found = run.gt, run.predictions.take(doubts.detection[doubts.detection >= 0])
-    if path.suffix.lower() != ".json":
-        raise OptionError(f"The output is {str(path)!r}, but corrected labels are written as COCO, to a .json file.")
-    if run.conditions or run.options.images == "predicted":
-        raise OptionError("Corrected labels are written whole. Leave out --where and --images predicted.")
-    check_not_run(path)
-    dataset = ground_truth_as_dataset(gt)
-    records: dict[int, dict[str, Any]] = dict(enumerate(dataset["annotations"]))
-    proposals = iter(ground_truth_as_dataset(as_objects(found, gt))["annotations"])
-    for number, (kind, _, row, detection, _, overlap) in enumerate(zip(*doubts, strict=True), len(gt)):
-        proposal = next(proposals) if detection >= 0 else {}
-        if kind == MISSING:
-            records[number] = proposal | {"id": number + 1}
-        elif kind == WRONG_CLASS:
-            records[row]["category_id"] = proposal["category_id"]
-        elif kind == BADLY_PLACED:  # A shape that the detection lacks would stay behind.
-            kept = {key: value for key, value in records[row].items() if key not in ("segmentation", "keypoints")}
-            records[row] = kept | proposal | {"id": kept["id"]}
-        elif kind == OFF_IMAGE and overlap:
-            corner, size = np.split(gt.boxes_xywh[row], 2)
-            low, high = corner.clip(min=0), np.minimum(corner + size, gt.images.sizes_wh[gt.image[row]])
-            records[row] |= {
-                "bbox": [*low.tolist(), *(high - low).tolist()],
-                "area": min(gt.area[row], (high - low).prod()),
-            }
-        else:
-            del records[row]
-    write_text(path, json.dumps(dataset | {"annotations": list(records.values())}))

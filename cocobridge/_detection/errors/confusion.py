@@ -1,13 +1,13 @@
 """Which class is taken for which, at the operating point."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._engine.regrouping import across_classes
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.verdicts import judge
+from cocobridge._engine.verdicts import beyond_slice, judge
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Classes
 from cocobridge._model.tables import Table, pick
@@ -46,15 +46,17 @@ def confusion(run: Evaluation) -> Confusion:
     """
     gt, detections, verdicts, kept = run.gt, run.predictions, run.verdicts, run.kept
     background, iou_threshold = len(gt.classes), run.scoring.iou_threshold
-    missed = gt.take(verdicts.countable & ~run.found)
-    false = detections.take(kept & verdicts.false)
-    taken = judge(
-        across_classes(run.matcher, missed, false, iou_threshold), iou_threshold, Rules(crowds="count")
-    ).object
-    hits = detections.label[kept & verdicts.true]
-    unseen = np.delete(missed.label, taken[taken >= 0])
-    actual = np.concatenate([hits, np.append(missed.label, background)[taken], unseen])
-    predicted = np.concatenate([hits, false.label, np.full(len(unseen), background)])
+    taken_before = np.isin(np.arange(len(gt)), verdicts.object[kept])
+    objects = np.flatnonzero((verdicts.countable | beyond_slice(gt)) & ~taken_before)
+    rows = np.flatnonzero(kept & (verdicts.false | (beyond_slice(detections) & (verdicts.object < 0))))
+    missed, false = replace(gt.take(objects), outside=None), replace(detections.take(rows), outside=None)
+    across = across_classes(run.matcher, missed, false, iou_threshold)
+    taken = np.append(objects, -1)[judge(across, iou_threshold, Rules(crowds="count")).object]
+    unseen = np.setdiff1d(objects[verdicts.countable[objects]], taken)
+    inside = verdicts.false[rows] | np.append(verdicts.countable, False)[taken]  # One of the two is in the slice.
+    rows, taken, hits = rows[inside], taken[inside], detections.label[kept & verdicts.true]
+    actual = np.concatenate([hits, np.append(gt.label, background)[taken], gt.label[unseen]])
+    predicted = np.concatenate([hits, detections.label[rows], np.full(len(unseen), background)])
     cells, count = np.unique(actual * (background + 1) + predicted, return_counts=True)
-    mixed = np.flatnonzero(kept & verdicts.false)[taken >= 0], missed.label[taken[taken >= 0]]
+    mixed = rows[taken >= 0], gt.label[taken[taken >= 0]]
     return Confusion(gt.classes, cells // (background + 1), cells % (background + 1), count, *mixed)

@@ -8,7 +8,7 @@ from cocobridge._engine.curves import Points
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.regrouping import across_classes, average_precision
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.verdicts import Verdicts, judge
+from cocobridge._engine.verdicts import Verdicts, beyond_slice, judge
 from cocobridge._model import limits
 from cocobridge._model.arrays import Bools, Floats, Ints, batches, offsets, stable_order
 from cocobridge._model.progress import track
@@ -35,6 +35,11 @@ class ErrorTypes:
     overlap: Floats
     """With that object."""
 
+    @property
+    def aiming(self) -> Bools:
+        """Marks the false positives, and those that are none only because they lie outside the slice."""
+        return self.verdicts.false | (beyond_slice(self.matcher.detections) & (self.verdicts.object < 0))
+
     def count(self, kept: Bools) -> Ints:
         """Count the errors of the kept detections, by type and label. All types but the last add up to FP.
 
@@ -43,7 +48,7 @@ class ErrorTypes:
         gt, classes = self.matcher.gt, len(self.matcher.gt.classes)
         false = kept & self.verdicts.false
         cells = self.kind[false] * classes + self.matcher.detections.label[false]
-        cells = np.append(cells, MISSED * classes + gt.label[self.missed(kept & (self.verdicts.true | false))])
+        cells = np.append(cells, MISSED * classes + gt.label[self.missed(kept & (self.verdicts.true | self.aiming))])
         return np.bincount(cells, minlength=len(TYPES) * classes).reshape(len(TYPES), classes)
 
     def missed(self, kept: Bools) -> Bools:
@@ -67,7 +72,7 @@ class ErrorTypes:
         objects = np.bincount(gt.label[verdicts.countable], minlength=len(gt.classes))
         averaged = (objects > 0) | (rules.empty_classes == "zero")
 
-        aimed = np.flatnonzero(np.append(~verdicts.found(kept), False)[target])
+        aimed = np.flatnonzero(np.append(verdicts.countable & ~verdicts.found(kept), False)[target])
         best = np.zeros(len(rows), dtype=bool)
         best[aimed[np.unique(target[aimed], return_index=True)[1]]] = True
 
@@ -116,13 +121,14 @@ def _nearest(matcher: Matcher, verdicts: Verdicts, rules: Rules, floor: float) -
     """
     gt, detections = matcher.gt, matcher.detections
     iou, nearest = np.zeros(2 * len(detections)), np.full(2 * len(detections), len(gt))
+    real = verdicts.countable | beyond_slice(gt)
     rivals = np.bincount(gt.image, minlength=len(gt.images))[detections.image]
     rows = np.flatnonzero(~verdicts.true & (rivals > 0))
     rows = rows[stable_order(detections.image[rows])]
     for part in track(list(batches(rivals[rows], limits.CANDIDATE_PAIRS_FREELY // 2)), "Sorting errors by type"):
         batch = across_classes(matcher, gt, detections.take(rows[part]), floor)
         pairs = batch.overlaps(rules, floor)
-        pairs = pairs.take(verdicts.countable[pairs.object])
+        pairs = pairs.take(real[pairs.object])
         row = rows[part][batch.ranking.rows[pairs.position]]
         slot = row + len(detections) * (detections.label[row] != gt.label[pairs.object])
         np.maximum.at(iou, slot, pairs.iou)

@@ -36,7 +36,7 @@ def object_rows(typed: ErrorTypes, kept: Bools) -> Table:
     """
     gt, detections, verdicts = typed.matcher.gt, typed.matcher.detections, typed.verdicts
     found, finder = verdicts.found(kept), np.full(len(gt), -1)
-    aimed = np.flatnonzero(kept & verdicts.false & (typed.target >= 0))
+    aimed = np.flatnonzero(kept & typed.aiming & (typed.target >= 0))
     aimed = aimed[np.argsort(detections.score[aimed], kind="stable")]
     for rows in (np.flatnonzero(verdicts.true & ~kept), aimed, np.flatnonzero(verdicts.true & kept)):
         finder[typed.nearest[rows]] = rows  # The last one stays.

@@ -104,7 +104,8 @@ class Scorer:
             attributes=options.attributes,
         )
         scoring = Scoring(**{name: settings[name] for name in _DEFAULT_POINT}, max_dets=self.max_dets, rules=self.rules)
-        result = load(gt, read_predictions(results, plain), plain, scoring).result
+        scored = load(gt, read_predictions(results, plain), plain, scoring)
+        result = scored.result
         for warning in result.warnings:
             self._notice(run, warning._advising(TruthKeywords.__annotations__, "convert: save the run again with it"))
         return replace(
@@ -113,7 +114,7 @@ class Scorer:
             result=result,
             ground_truth=whole.source,
             content=references.content_hash(gt),
-            images=len(gt.images),
+            images=len(scored.gt.images),
             changed=changed,
             trained_on=self._leaks(run, sidecar, path, gt),
         )

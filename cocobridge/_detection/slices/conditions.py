@@ -40,6 +40,8 @@ def narrowed(run: Evaluation, where: Conditions | None) -> Evaluation:
             raise OptionError(f"No image of {whole.gt.source} meets {' and '.join(texts)}.")
         run = run.where(images=images)
     inside = len(run.gt) if run.gt.outside is None else int(np.count_nonzero(~run.gt.outside))
+    if not inside and run.gt.outside is not None and (run.predictions.outside is None or run.predictions.outside.all()):
+        raise OptionError(f"No object of {whole.gt.source} meets {' and '.join(texts)}.")
     kept = f"Where {' and '.join(texts)}: {counted(inside, 'object')} in {counted(len(run.gt.images), 'image')}."
     return replace(run, description=f"{whole.description} {kept}", conditions=(*whole.conditions, *texts))
 

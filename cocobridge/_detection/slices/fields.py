@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES
@@ -62,8 +61,8 @@ _OF_IMAGES: dict[str, Callable[[GroundTruth], Sequence[Any]]] = {
     "file_name": lambda gt: gt.images.file_names,
     "image_id": lambda gt: gt.images.ids,
 }
-_OF_OBJECTS: dict[str, Callable[[GroundTruth], NDArray[Any]]] = {"area": lambda gt: gt.area}
-BUILT_IN = ("class", *_OF_SHAPES, *_OF_IMAGES, *_OF_OBJECTS)
+BUILT_IN = ("class", *_OF_SHAPES, *_OF_IMAGES, "area")
+IN_PIXELS = ("size", "aspect", "area", "width", "height")
 
 
 def attribute_names(gt: GroundTruth) -> dict[str, tuple[str, str]]:
@@ -91,18 +90,30 @@ def field_named(name: str, matcher: Matcher) -> Field:
         return Field(name, False, gt.classes.attributes[own].tolist(), gt.label, detections.label)
     if owner is not None:
         return _of_values(name, owner == "image", (gt.images if owner == "image" else gt).attributes[own].tolist())
+    if name in IN_PIXELS and in_fractions(gt):
+        raise OptionError(
+            f"The boxes of {gt.source} are fractions of images whose sizes are unknown, so they have no {name}. "
+            "Pass --image-dir with the folder of the images.",
+            fix={"image_dir": ...},
+        )
     if name in _OF_SHAPES:
         values, measure = _OF_SHAPES[name]
         return Field(name, False, values, measure(gt, gt), measure(detections, gt))
     if name in _OF_IMAGES:
         return _of_values(name, True, _OF_IMAGES[name](gt))
-    if name in _OF_OBJECTS:
-        return _of_values(name, False, _OF_OBJECTS[name](gt).tolist())
+    if name == "area":
+        slots = np.arange(len(gt) + len(detections))
+        return Field(name, False, np.append(gt.area, detections.area).tolist(), slots[: len(gt)], slots[len(gt) :])
     nearest = get_close_matches(name, known, n=len(known), cutoff=0)
     raise OptionError(
         f"{gt.source} has nothing called {name!r} to slice by. The nearest are {first_few(nearest, 12)}. "
         "To add fields of your own, pass --attributes with a table."
     )
+
+
+def in_fractions(gt: GroundTruth) -> bool:
+    """Say whether every image was taken as 1 by 1, for lack of its size."""
+    return bool((gt.images.sizes_wh == 1).all())
 
 
 def _of_values(name: str, of_images: bool, column: Sequence[Any]) -> Field:

@@ -37,10 +37,11 @@ class Slice(NamedTuple):
 
 def partition(field: Field, most: int) -> list[Slice] | None:
     """List the slices that hold anything, those without a value last. None if there would be more than `most`."""
-    numbers, names = numbers_of(field), [names_of(value) for value in field.values]
+    numbers = numbers_of(field)
     if numbers is not None and np.count_nonzero(np.isfinite(numbers)) > _MOST_UNBINNED:
         slices = [*_bins(field, numbers), Slice(field, NONE, ~np.isfinite(numbers))]
     else:
+        names = [names_of(value) for value in field.values]
         slots: dict[str, list[int]] = {}
         for slot in _in_order(field, numbers, names):
             for name in names[slot]:
@@ -48,7 +49,7 @@ def partition(field: Field, most: int) -> list[Slice] | None:
         if len(slots) > most:
             return None
         slices = [Slice(field, name, np.bincount(each, minlength=len(names)) > 0) for name, each in slots.items()]
-    used = np.bincount(field.slots, minlength=len(names)) > 0
+    used = np.bincount(field.slots, minlength=len(field.values)) > 0
     return sorted((each for each in slices if (each.chosen & used).any()), key=lambda each: each.value == NONE)
 
 

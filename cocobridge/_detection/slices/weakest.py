@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.slices.fields import attribute_names, field_named
+from cocobridge._detection.slices.fields import IN_PIXELS, attribute_names, field_named, in_fractions
 from cocobridge._detection.slices.partition import Slice, partition
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.tables import Table, pick
@@ -21,7 +21,8 @@ _COLUMNS = ("images", "objects", "figure", "rest")
 
 def weakest_slices(run: Evaluation) -> Table:
     """Judge slices of images by F1 and slices of objects by recall. Those that lose most objects come first."""
-    names = dict.fromkeys([*attribute_names(run.gt), *_BUILT_IN])
+    built_in = [name for name in _BUILT_IN if name not in IN_PIXELS or not in_fractions(run.gt)]
+    names = dict.fromkeys([*attribute_names(run.gt), *built_in])
     cuts = (partition(field_named(name, run.matcher), most=_MOST_VALUES) for name in names)
     slices = [each for cut in cuts if cut and len(cut) > 1 for each in cut]
     limit = NormalDist().inv_cdf(_FALSE_ALARMS / max(len(slices), 1))
