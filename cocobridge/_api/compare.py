@@ -62,7 +62,8 @@ def compare(
         per_class: `max_drop` holds for each class too.
         by: Fields to slice by, as in `evaluate`. The runs are compared within each slice too.
         run_options: Input options or a `score_threshold` for single runs: by name, or a list in the runs' order.
-        workers, executor: As in `evaluate`.
+        workers: As in `evaluate`.
+        executor: As in `evaluate`.
 
     Returns:
         Each run's figures, and each later run's differences from the first.

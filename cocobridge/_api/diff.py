@@ -52,7 +52,8 @@ def diff(
         score_threshold: For findings: the lowest score that counts at the operating point, or one per class name.
         iou_threshold: For findings: the lowest overlap that matches at the operating point.
         max_dets: The cap per image and class that the framework was run with; for findings, that of mAP.
-        workers, executor: As in `evaluate`.
+        workers: As in `evaluate`.
+        executor: As in `evaluate`.
         **options: How to read the input: the command line's input flags, such as `box_format="xyxy"`.
 
     Returns:

@@ -48,7 +48,8 @@ def explore(
         port: Where to listen on 127.0.0.1. 0 is any free port.
         browser: Whether to open the page.
         by: Fields to slice by, beside those that have few values.
-        workers, executor: As in `evaluate`.
+        workers: As in `evaluate`.
+        executor: As in `evaluate`.
 
     Returns:
         The page's `url`, at once. It is served until `close()`, and `wait()` blocks until then.

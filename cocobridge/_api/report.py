@@ -56,7 +56,8 @@ def report(
         output: The page, whose name ends in `.html`.
         plots: A folder in which to save the figures as PNG, too.
         against: The framework that the waterfall leads to, or one for each run. None takes the run's own.
-        workers, executor: As in `evaluate`.
+        workers: As in `evaluate`.
+        executor: As in `evaluate`.
         by: The fields whose slices are tabulated, with intervals. By default: size, aspect, edge and crowding.
 
     Returns:

@@ -52,7 +52,8 @@ def runs(
         iou_threshold: Likewise.
         max_dets: The cap per image and class for AP and AR (COCO's is 100).
         rules: Whose way of computing AP to follow, such as "voc07" or "ultralytics@8.4.36".
-        workers, executor: As in `evaluate`.
+        workers: As in `evaluate`.
+        executor: As in `evaluate`.
         **options: How to read the ground truth, in place of what was recorded, such as `split="test"`.
 
     Returns:

@@ -44,7 +44,8 @@ def tune(
         lrp: Choose each class's threshold by its least localisation-recall-precision error, and give that error.
         apply: The ground truth and predictions of a test set, to be scored at the chosen threshold.
         apply_options: Input options that differ for the test set, such as `{"split": "test"}`.
-        workers, executor: As in `evaluate`.
+        workers: As in `evaluate`.
+        executor: As in `evaluate`.
 
     Returns:
         The threshold, and the figures at it.
