@@ -8,8 +8,8 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.scope import Preparation, Scope, Selection
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.corners import areas, corners, smallest_rectangles, two_smallest_rectangles, upright_xywh
 from cocobridge._model.errors import InputWarning
+from cocobridge._model.shapes.corners import areas, corners, smallest_rectangles, two_smallest_rectangles, upright_xywh
 
 
 def _fitted(gt: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from cocobridge._checks.case import Fix, Sample
 from cocobridge._checks.frames import likely_frames
+from cocobridge._checks.sample import Fix, Sample
 from cocobridge._checks.truth import overhanging, turned_images
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
 from cocobridge._model.arrays import middle
-from cocobridge._model.boxes import LARGEST_FRACTION, LAYOUTS, from_xywh, to_xywh
 from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.shapes.boxes import LARGEST_FRACTION, LAYOUTS, from_xywh, to_xywh
 
 
 def candidates(sample: Sample, given: Detections, geometry: Geometry, *, lost: bool) -> Iterator[Candidate]:

@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from cocobridge._checks.case import Case, Fix, Sample, mask_sample
+from cocobridge._checks.sample import Case, Fix, Sample, mask_sample
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.verdicts import judge
 from cocobridge._formats.mapping.classes import DROPPED, RULES_IN_WORDS

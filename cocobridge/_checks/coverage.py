@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cocobridge._checks.case import Case
+from cocobridge._checks.sample import Case
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.arrays import Bools, middle

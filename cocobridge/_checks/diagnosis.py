@@ -2,12 +2,12 @@
 
 from functools import cache, partial
 
-from cocobridge._checks.case import Case, Sample
 from cocobridge._checks.classes import check_classes
 from cocobridge._checks.coverage import check_partial, check_repeats
 from cocobridge._checks.fillers import check_fillers
 from cocobridge._checks.images import check_numbering
 from cocobridge._checks.repairs import check_shapes
+from cocobridge._checks.sample import Case, Sample
 from cocobridge._checks.truth import check_shared_layout, check_truth
 from cocobridge._checks.values import check_values, check_zeroed
 from cocobridge._engine.candidates import Candidate

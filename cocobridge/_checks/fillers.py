@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from pycocotools import mask as mask_api
 
-from cocobridge._checks.case import Sample
+from cocobridge._checks.sample import Sample
 from cocobridge._engine.verdicts import Verdicts, judge
 from cocobridge._model.arrays import first_of_run
 from cocobridge._model.columns import Detections

@@ -3,7 +3,7 @@
 import numpy as np
 from pycocotools import mask as mask_api
 
-from cocobridge._checks.case import Sample
+from cocobridge._checks.sample import Sample
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.errors import InputWarning

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from cocobridge._checks.case import Sample, Trial, mask_sample
 from cocobridge._checks.catalogue import candidates
+from cocobridge._checks.sample import Sample, Trial, mask_sample
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
 from cocobridge._geometry.bbox import Boxes, box_iou

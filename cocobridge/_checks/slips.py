@@ -8,9 +8,9 @@ import numpy as np
 
 from cocobridge._engine.candidates import Candidate
 from cocobridge._model.arrays import Floats
-from cocobridge._model.boxes import CORNER_ORDERS, from_xywh
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.options import BoxFormat
+from cocobridge._model.shapes.boxes import CORNER_ORDERS, from_xywh
 
 Move = Callable[[Floats, Floats, Floats, Floats], tuple[Floats, Floats]]
 """From x, y and the image's width and height to the right x and y."""

@@ -8,9 +8,9 @@ import numpy as np
 from cocobridge._engine.geometry import Geometry
 from cocobridge._model.advice import advise
 from cocobridge._model.arrays import Bools
-from cocobridge._model.boxes import LARGEST_FRACTION
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputWarning, counted, first_few
+from cocobridge._model.shapes.boxes import LARGEST_FRACTION
 
 _OVERHANG = 0.05
 """Of an image's side. Less is careless drawing."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cocobridge._checks.case import Case, Sample
+from cocobridge._checks.sample import Case, Sample
 from cocobridge._geometry.keypoint_repairs import paired_keypoints
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.columns import Detections, GroundTruth

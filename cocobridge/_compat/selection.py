@@ -14,7 +14,7 @@ from cocobridge._compat.stored import StoredResults, StoredTruth
 from cocobridge._formats.shapes.masks import Rle, build_masks
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Classes, Detections, GroundTruth, Images
-from cocobridge._model.masks import Masks
+from cocobridge._model.shapes.masks import Masks
 
 Rows = TypeVar("Rows", GroundTruth, Detections)
 

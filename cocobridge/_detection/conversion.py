@@ -23,10 +23,10 @@ from cocobridge._formats.writers import dota
 from cocobridge._formats.writers.common import Export, safe_name
 from cocobridge._formats.writers.sizes import contradicted_sizes
 from cocobridge._model.advice import flag_of
-from cocobridge._model.corners import tilted
 from cocobridge._model.errors import InputError, OptionError, counted
 from cocobridge._model.options import InputOptions, PathLike, is_path
 from cocobridge._model.output import Output
+from cocobridge._model.shapes.corners import tilted
 from cocobridge._runs import saving
 from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.references import READING_OPTIONS

@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from cocobridge._benchmarks import BENCHMARKS
-from cocobridge._checks.case import Case
 from cocobridge._checks.diagnosis import diagnose
+from cocobridge._checks.inputs import Rereader
+from cocobridge._checks.sample import Case
 from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.given import Given, is_evaluator
 from cocobridge._engine.geometry import Geometry
@@ -13,10 +14,9 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._formats.detections import describe, large_shards, read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.lists import read_sigmas
+from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._formats.mapping.choice import Mapped, map_predictions
-from cocobridge._formats.other_tasks import suggesting_task
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.rereading import Rereader
 from cocobridge._geometry import geometry_named
 from cocobridge._model.advice import either
 from cocobridge._model.collector import collector_paused

@@ -15,7 +15,7 @@ from cocobridge._detection.result import COUNTS, Result
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._formats.other_tasks import suggesting_task
+from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._model.advice import either
 from cocobridge._model.errors import InputError, InputWarning, OptionError, counted
 from cocobridge._model.keywords import RunKeywords, SliceKeywords, check_keywords

@@ -6,7 +6,7 @@ from typing import Any
 
 from cocobridge._formats.io.json_files import is_json_lines
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.unread import refuse_archive, refuse_unread
+from cocobridge._formats.io.unread import refuse_archive, refuse_unread
 from cocobridge._model.advice import flag_of
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import InputOptions

@@ -12,9 +12,9 @@ from cocobridge._engine.pairs import Groups, Pairs
 from cocobridge._engine.rules import Rules
 from cocobridge._geometry import segm
 from cocobridge._model.arrays import Bools, Floats, Ints, expand_ranges, offsets, stable_order
-from cocobridge._model.masks import Masks
 from cocobridge._model.progress import track
-from cocobridge._model.rle import object_runs
+from cocobridge._model.shapes.masks import Masks
+from cocobridge._model.shapes.rle import object_runs
 
 _BATCH = 2**8
 

@@ -10,8 +10,8 @@ from cocobridge._engine.candidates import Candidate, best_boxes
 from cocobridge._geometry.bbox import box_iou
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Detections, GroundTruth, Images
-from cocobridge._model.masks import Pixels, stretch
 from cocobridge._model.options import InputOptions
+from cocobridge._model.shapes.masks import Pixels, stretch
 
 Side = TypeVar("Side", GroundTruth, Detections)
 

@@ -14,11 +14,11 @@ from cocobridge._geometry.bbox import windows
 from cocobridge._geometry.obb_overlap import gaussians, probiou, probiou_reach_xyxy, shared_area
 from cocobridge._geometry.obb_repairs import angle_repairs
 from cocobridge._model.arrays import Bools, Floats, Ints, batches, expand_ranges, first_of_run
-from cocobridge._model.boxes import extents_xyxy, to_xywh
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.corners import areas, corners, self_crossing
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.progress import track
+from cocobridge._model.shapes.boxes import extents_xyxy, to_xywh
+from cocobridge._model.shapes.corners import areas, corners, self_crossing
 
 _BATCH = 2**15
 _CLIPPED_AT_ONCE = 2**10

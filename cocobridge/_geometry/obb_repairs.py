@@ -8,8 +8,8 @@ import numpy as np
 
 from cocobridge._engine.candidates import Candidate
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.corners import RADIANS, upright_xywh
 from cocobridge._model.options import Angles
+from cocobridge._model.shapes.corners import RADIANS, upright_xywh
 
 Side = TypeVar("Side", GroundTruth, Detections)
 

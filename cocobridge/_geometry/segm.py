@@ -15,9 +15,9 @@ from cocobridge._engine.rules import Rules
 from cocobridge._geometry.mask_repairs import mask_repairs
 from cocobridge._model.arrays import Bools, Floats, first_of_run
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.masks import decode
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.progress import track
+from cocobridge._model.shapes.masks import decode
 
 _BATCH = 2**22
 

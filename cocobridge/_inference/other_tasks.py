@@ -14,8 +14,8 @@ from cocobridge._formats.io.folders import is_folder
 from cocobridge._formats.io.image_files import SUFFIXES, ImageFolder
 from cocobridge._formats.io.inputs import check_not_input, note_inputs, protecting_inputs
 from cocobridge._formats.io.lists import read_names
+from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._formats.io.output import check_target, staged, write_text
-from cocobridge._formats.other_tasks import suggesting_task
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._inference.journal import Journal
 from cocobridge._inference.layouts import LAYOUTS

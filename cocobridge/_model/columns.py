@@ -12,9 +12,9 @@ import numpy as np
 from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.attributes import Attributes
 from cocobridge._model.errors import InputWarning
-from cocobridge._model.masks import Masks
 from cocobridge._model.options import Angles, BoxFormat
 from cocobridge._model.places import RecordNamer, Where
+from cocobridge._model.shapes.masks import Masks
 
 Key = int | str
 """How a file refers to an image or a class."""

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any, NamedTuple, cast, get_args
 
 from cocobridge._detection.gates import Requirement, check_drop
-from cocobridge._formats.other_tasks import suggesting_task
+from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import PathLike
 from cocobridge._model.task_options import OtherTask, TaskName, TaskOptions

@@ -9,7 +9,7 @@ import pytest
 from pycocotools import mask as mask_api
 
 import cocobridge as cb
-from cocobridge._model.masks import decode
+from cocobridge._model.shapes.masks import decode
 from tests import synthetic
 from tests.scenes import reference
 from tests.support import SHARED, dataset, det, needs_shared, obj

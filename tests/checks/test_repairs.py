@@ -9,7 +9,7 @@ from pycocotools import mask as mask_api
 import cocobridge as cb
 from cocobridge._engine.candidates import Candidate
 from cocobridge._geometry.bbox import Boxes
-from cocobridge._model.masks import decode
+from cocobridge._model.shapes.masks import decode
 from tests import synthetic
 from tests.scenes import reference
 from tests.support import FIXTURES, dataset, det, obj, read_json

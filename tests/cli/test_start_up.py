@@ -15,7 +15,7 @@ OURS = """
     _compat _inference _tasks _parallel.cluster _parallel.forks _parallel.pools
     _detection.assessment _detection.audit _detection.calibration _detection.comparison _detection.diff
     _detection.gates _detection.large _detection.runs _detection.slices _detection.tuning
-    _formats.io.markup _formats.io.pickles _formats.io.table _formats.writers
+    _formats.io.markup _formats.io.pickles _formats.tables.table _formats.writers
     _geometry.boundary _geometry.keypoints _geometry.obb _geometry.segm
     _report.charts _report.evaluation _report.page _runs.saving _runs.sidecar
 """

@@ -14,8 +14,8 @@ from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.image_files import image_size
 from cocobridge._formats.io.lists import read_image_list, read_names
 from cocobridge._model.errors import InputError
-from cocobridge._model.masks import decode
 from cocobridge._model.options import InputOptions
+from cocobridge._model.shapes.masks import decode
 from tests.formats.text_samples import voc_object, write, write_image
 from tests.support import dataset, obj
 

@@ -12,7 +12,7 @@ from pycocotools import mask as coco_mask
 import cocobridge
 from cocobridge._formats.io.pickles.files import load_pickle
 from cocobridge._formats.io.source import Source
-from cocobridge._model.masks import decode
+from cocobridge._model.shapes.masks import decode
 from tests import synthetic
 from tests.formats.reading import Read
 from tests.live.frameworks import common

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._checks.case import Case
 from cocobridge._checks.coverage import cap_warnings
 from cocobridge._checks.diagnosis import diagnose
+from cocobridge._checks.inputs import Rereader
+from cocobridge._checks.sample import Case
 from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.large.plan import make_plan
 from cocobridge._detection.large.shares import Matching, on_slots, share_of, survey
@@ -24,7 +25,6 @@ from cocobridge._formats.io.record_stream import BYTES_A_SECOND
 from cocobridge._formats.mapping.choice import Mapped
 from cocobridge._formats.predictions.shards import Shards, joined
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.rereading import Rereader
 from cocobridge._model.arrays import Bools, Ints
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import GroundTruth

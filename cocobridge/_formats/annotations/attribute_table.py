@@ -8,9 +8,9 @@ from typing import Any
 
 from cocobridge._formats.ground_truth import index_by_id
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.table import text_of
 from cocobridge._formats.mapping.file_names import NameIndex
-from cocobridge._formats.named_columns import open_table, plain
+from cocobridge._formats.tables.named_columns import open_table, plain
+from cocobridge._formats.tables.table import text_of
 from cocobridge._model.attributes import Attributes, columns_of
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputWarning, counted, first_few_and_count

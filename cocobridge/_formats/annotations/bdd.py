@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import astuple
 
-from cocobridge._formats import scalabel
+from cocobridge._formats.annotations import scalabel
 from cocobridge._formats.annotations.objects import Objects, Shape, refuse_scores
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations

@@ -13,8 +13,8 @@ from cocobridge._formats.io.image_files import fill_sizes
 from cocobridge._formats.io.lines import class_key, is_number, to_floats
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.table import Table, text_of
-from cocobridge._formats.named_columns import (
+from cocobridge._formats.raw import NO_CLASS, Annotations, ImageEntry, Keys
+from cocobridge._formats.tables.named_columns import (
     CROWDS,
     IMAGE_SIZES,
     NAMELESS,
@@ -25,8 +25,8 @@ from cocobridge._formats.named_columns import (
     position_of,
     require,
 )
-from cocobridge._formats.raw import NO_CLASS, Annotations, ImageEntry, Keys
-from cocobridge._formats.table_rows import TableRows, as_numbers
+from cocobridge._formats.tables.rows import TableRows, as_numbers
+from cocobridge._formats.tables.table import Table, text_of
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.attributes import Attributes, Objects
 from cocobridge._model.errors import InputWarning, OptionError, excerpt, first_few

@@ -15,10 +15,10 @@ from cocobridge._formats.live.data_set import read_data_set
 from cocobridge._formats.live.per_image import Output
 from cocobridge._formats.live.targets import Target
 from cocobridge._formats.raw import Annotations, Keys
-from cocobridge._model.boxes import from_xywh
 from cocobridge._model.errors import InputError
-from cocobridge._model.masks import stretch
 from cocobridge._model.options import InputOptions
+from cocobridge._model.shapes.boxes import from_xywh
+from cocobridge._model.shapes.masks import stretch
 
 
 def recognises(source: Source) -> bool:

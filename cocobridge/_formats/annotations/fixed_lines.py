@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.line_layouts import Columns
 from cocobridge._formats.raw import Keys
+from cocobridge._formats.tables.line_layouts import Columns
 from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.attributes import Attributes, Objects
 from cocobridge._model.places import TakenNamer

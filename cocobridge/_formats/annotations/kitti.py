@@ -10,8 +10,8 @@ from cocobridge._formats.annotations.objects import refuse_scores
 from cocobridge._formats.io.folders import sibling
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.line_layouts import KITTI, read_layout
 from cocobridge._formats.raw import Annotations
+from cocobridge._formats.tables.line_layouts import KITTI, read_layout
 from cocobridge._model.options import InputOptions
 
 _ATTRIBUTES = "truncated occluded alpha height width length x y z rotation_y"

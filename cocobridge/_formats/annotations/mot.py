@@ -12,8 +12,8 @@ from cocobridge._formats.io.folders import child
 from cocobridge._formats.io.image_files import fill_sizes
 from cocobridge._formats.io.lists import read_names
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.line_layouts import Columns, is_mot, read_mot
 from cocobridge._formats.raw import Annotations, ImageEntry
+from cocobridge._formats.tables.line_layouts import Columns, is_mot, read_mot
 from cocobridge._model import limits
 from cocobridge._model.arrays import Ints, offsets
 from cocobridge._model.attributes import Attributes

@@ -12,11 +12,11 @@ import numpy as np
 
 from cocobridge._formats.io.image_files import with_suffix
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.table import Numbers, Table, Words
 from cocobridge._formats.mapping.file_names import NameIndex
-from cocobridge._formats.named_columns import plain
 from cocobridge._formats.predictions.repeats import with_keys
 from cocobridge._formats.raw import Predictions
+from cocobridge._formats.tables.named_columns import plain
+from cocobridge._formats.tables.table import Numbers, Table, Words
 from cocobridge._model.arrays import Bools, first_of_run
 from cocobridge._model.attributes import Attributes, Objects
 from cocobridge._model.columns import GroundTruth, Images, Key

@@ -7,8 +7,8 @@ from cocobridge._formats.annotations.numbering import images_of_files
 from cocobridge._formats.annotations.objects import refuse_scores
 from cocobridge._formats.io.folders import sibling
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.line_layouts import VISDRONE, read_layout
 from cocobridge._formats.raw import Annotations
+from cocobridge._formats.tables.line_layouts import VISDRONE, read_layout
 from cocobridge._model.options import InputOptions
 
 CLASSES = ("pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus", "motor")

@@ -12,8 +12,8 @@ from cocobridge._formats.live.tensors import to_floats, to_numpy, to_segmentatio
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, InputWarning, counted
-from cocobridge._model.masks import stretch
 from cocobridge._model.options import InputOptions
+from cocobridge._model.shapes.masks import stretch
 
 FIELDS = {"area": np.nan, "iscrowd": 0, "difficult": 0}
 """The columns that bear on the score, and their value where there is none."""

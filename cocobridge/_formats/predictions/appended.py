@@ -5,8 +5,8 @@ import numpy as np
 from cocobridge._formats.raw import Predictions
 from cocobridge._geometry.bbox import box_iou
 from cocobridge._model.arrays import Ints, offsets
-from cocobridge._model.boxes import to_xywh
 from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.shapes.boxes import to_xywh
 
 _SAMPLE_FILES = 200
 _MOST_RESTARTS = 4

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import astuple
 
-from cocobridge._formats import scalabel
+from cocobridge._formats.annotations import scalabel
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import has
 from cocobridge._formats.predictions.coco import read_records

@@ -5,12 +5,12 @@ from typing import Any
 
 from cocobridge._formats.io.lines import class_key, is_number, to_floats
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.table import text_of
-from cocobridge._formats.named_columns import Roles, is_table, open_table, plain
 from cocobridge._formats.predictions.nested import Listed, nested_fields
 from cocobridge._formats.raw import NO_CLASS, Predictions
 from cocobridge._formats.shapes.box_layout import are_fractions, guess_layout
-from cocobridge._formats.table_rows import as_numbers
+from cocobridge._formats.tables.named_columns import Roles, is_table, open_table, plain
+from cocobridge._formats.tables.rows import as_numbers
+from cocobridge._formats.tables.table import text_of
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions
 from cocobridge._model.places import Where

@@ -4,8 +4,8 @@ import numpy as np
 
 from cocobridge._formats.io.lines import class_keys
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.line_layouts import KITTI, read_layout
 from cocobridge._formats.raw import Predictions
+from cocobridge._formats.tables.line_layouts import KITTI, read_layout
 from cocobridge._model.options import InputOptions
 
 recognises = KITTI.recognises

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from cocobridge._formats.io.lines import numbered, split
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.table import rows_as_table
-from cocobridge._formats.named_columns import Roles, plain
 from cocobridge._formats.predictions.csv import read_table
 from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.tables.named_columns import Roles, plain
+from cocobridge._formats.tables.table import rows_as_table
 from cocobridge._model.errors import InputError, InputWarning, OptionError, counted, excerpt
 from cocobridge._model.options import InputOptions
 

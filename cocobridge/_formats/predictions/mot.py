@@ -3,8 +3,8 @@
 import numpy as np
 
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.line_layouts import is_mot, read_mot
 from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.tables.line_layouts import is_mot, read_mot
 from cocobridge._model import limits
 from cocobridge._model.options import InputOptions
 

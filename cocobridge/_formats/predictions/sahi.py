@@ -11,8 +11,8 @@ from cocobridge._formats.live.per_image import Output, read_outputs
 from cocobridge._formats.live.tensors import to_floats
 from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._model.boxes import from_xywh
 from cocobridge._model.options import InputOptions, is_path
+from cocobridge._model.shapes.boxes import from_xywh
 
 
 class _Named(msgspec.Struct, gc=False):

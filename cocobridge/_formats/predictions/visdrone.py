@@ -1,8 +1,8 @@
 """VisDrone's results for detection in images, a text file each."""
 
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.line_layouts import VISDRONE, read_layout
 from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.tables.line_layouts import VISDRONE, read_layout
 from cocobridge._model import limits
 from cocobridge._model.options import InputOptions
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from cocobridge._formats.io.lines import Lines, class_key, is_number
 from cocobridge._model.arrays import Floats
-from cocobridge._model.boxes import LARGEST_FRACTION, to_xywh
 from cocobridge._model.options import BoxFormat
+from cocobridge._model.shapes.boxes import LARGEST_FRACTION, to_xywh
 
 _OVERHANG = 0.05
 _FRACTION_LAYOUTS: tuple[BoxFormat, ...] = ("cxcywh", "xyxy", "xywh")

@@ -8,11 +8,12 @@ import msgspec
 import numpy as np
 from pycocotools import mask as mask_api
 
-from cocobridge._model import limits, rle
+from cocobridge._model import limits
 from cocobridge._model.arrays import Floats, Ints, offsets
 from cocobridge._model.errors import InputError, excerpt
-from cocobridge._model.masks import Masks
 from cocobridge._model.places import Where
+from cocobridge._model.shapes import rle
+from cocobridge._model.shapes.masks import Masks
 from cocobridge._parallel.spread import spread
 
 _BATCH = 2**12

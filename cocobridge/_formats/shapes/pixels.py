@@ -11,12 +11,12 @@ from cocobridge._formats.shapes.masks import build_masks
 from cocobridge._model import limits
 from cocobridge._model.advice import flag_of
 from cocobridge._model.arrays import Bools, Floats, Ints
-from cocobridge._model.boxes import corner_order, extents_xyxy, from_xywh, to_xywh
 from cocobridge._model.columns import Images
-from cocobridge._model.corners import RADIANS, areas, corners_of, tilted, upright_xywh
 from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError, counted
-from cocobridge._model.masks import Masks
 from cocobridge._model.options import Angles, Shape
+from cocobridge._model.shapes.boxes import corner_order, extents_xyxy, from_xywh, to_xywh
+from cocobridge._model.shapes.corners import RADIANS, areas, corners_of, tilted, upright_xywh
+from cocobridge._model.shapes.masks import Masks
 
 
 class Shapes(NamedTuple):

@@ -8,9 +8,9 @@ import numpy as np
 from cocobridge._formats.raw import Rows
 from cocobridge._model.advice import flag_of
 from cocobridge._model.arrays import Bools, Floats, middle
-from cocobridge._model.corners import areas, self_crossing, turns, upright_xywh
 from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError, counted
 from cocobridge._model.options import Shape
+from cocobridge._model.shapes.corners import areas, self_crossing, turns, upright_xywh
 
 _SAMPLE = 2000
 _ENOUGH_ANGLES = 10

@@ -10,9 +10,9 @@ from cocobridge._formats.io.lists import read_sigmas
 from cocobridge._formats.io.number_lines import read_numbers
 from cocobridge._formats.io.source import Source
 from cocobridge._model.arrays import Bools, Floats, Ints, expand_ranges, middle, offsets
-from cocobridge._model.boxes import LARGEST_FRACTION
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions
+from cocobridge._model.shapes.boxes import LARGEST_FRACTION
 
 ROTATED_BOX = 8
 """How many numbers its four corners take."""

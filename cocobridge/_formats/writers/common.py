@@ -12,10 +12,10 @@ import numpy as np
 from cocobridge._formats.io.image_files import with_suffix, without_suffix
 from cocobridge._model.arrays import Bools, Ints, offsets, stable_order
 from cocobridge._model.columns import GroundTruth, Images
-from cocobridge._model.corners import tilted
 from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._model.options import Shape
 from cocobridge._model.progress import track
+from cocobridge._model.shapes.corners import tilted
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f\ud800-\udfff<>:"/\\|?*]|^\.|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
 

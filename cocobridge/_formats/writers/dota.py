@@ -7,8 +7,8 @@ import numpy as np
 
 from cocobridge._formats.writers import common
 from cocobridge._model.columns import Classes, Detections, GroundTruth
-from cocobridge._model.corners import corners
 from cocobridge._model.errors import InputError, InputWarning, first_few
+from cocobridge._model.shapes.corners import corners
 
 
 def write(export: common.Export, folder: Path) -> list[InputWarning]:

@@ -11,9 +11,9 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 import numpy as np
 
 from cocobridge._formats.writers import common
-from cocobridge._model.boxes import from_xywh
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.shapes.boxes import from_xywh
 
 _NOT_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 

@@ -12,8 +12,8 @@ import yaml
 from cocobridge._formats.writers import common
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.corners import corners
 from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._model.shapes.corners import corners
 
 _ACCEPTED = (-0.01, 1.01)
 """Ultralytics leaves out the whole image if a number of one of its rows is outside this range."""

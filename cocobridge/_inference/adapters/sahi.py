@@ -16,8 +16,8 @@ from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.found import Found, found_in
 from cocobridge._inference.pictures import Picture
 from cocobridge._model.errors import InputWarning, OptionError
-from cocobridge._model.masks import decode
 from cocobridge._model.options import PathLike, is_path
+from cocobridge._model.shapes.masks import decode
 
 _EMPTY = [[0.0] * 6]
 _DEFAULT_OVERLAP = 0.2

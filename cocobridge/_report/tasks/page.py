@@ -9,8 +9,8 @@ from typing import Any
 from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.several import by_name, gather_warnings
 from cocobridge._formats.io.inputs import protecting_inputs
+from cocobridge._formats.io.other_tasks import TITLES
 from cocobridge._formats.io.output import check_target, write_text
-from cocobridge._formats.other_tasks import TITLES
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import PathLike, is_path
 from cocobridge._model.progress import track

@@ -12,7 +12,7 @@ from cocobridge._formats.io.image_files import SUFFIXES
 from cocobridge._formats.io.lines import to_floats
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.tensors import to_numpy
-from cocobridge._formats.named_columns import plain
+from cocobridge._formats.tables.named_columns import plain
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputNotFoundError, excerpt

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.table import Table, text_of
-from cocobridge._formats.named_columns import plain
+from cocobridge._formats.tables.named_columns import plain
+from cocobridge._formats.tables.table import Table, text_of
 from cocobridge._model.errors import InputError, excerpt
 
 IMAGE = ("image", "filename", "file", "path", "imagepath", "imagename", "filepath", "img", "imageid", "id")

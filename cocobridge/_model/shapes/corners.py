@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._model.arrays import Bools, Floats
-from cocobridge._model.boxes import extents_xyxy, to_xywh
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.options import Angles
+from cocobridge._model.shapes.boxes import extents_xyxy, to_xywh
 
 RADIANS: dict[Angles, float] = {
     "degrees-anticlockwise": -np.pi / 180,

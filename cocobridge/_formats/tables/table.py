@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._formats.io.delimited import CHUNK_ROWS, Chunk, read_chunks, read_header
 from cocobridge._formats.io.lines import to_floats
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Keys
+from cocobridge._formats.tables.delimited import CHUNK_ROWS, Chunk, read_chunks, read_header
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError
 from cocobridge._model.places import LineNamer, RecordNamer, Where

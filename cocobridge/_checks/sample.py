@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from cocobridge._checks.inputs import Rereader
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import ANY_SIZE, Rules
-from cocobridge._formats.rereading import Rereader
 from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run, offsets
 from cocobridge._model.columns import Classes, Detections, GroundTruth
 from cocobridge._model.errors import InputError, counted

@@ -11,12 +11,12 @@ import numpy as np
 from cocobridge._formats.io.image_files import without_suffix
 from cocobridge._formats.io.lines import class_key
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.table import Numbers, Table, Words, text_of
-from cocobridge._formats.named_columns import BOXES, Roles, plain, position_of
 from cocobridge._formats.raw import Keys
 from cocobridge._formats.shapes.box_layout import are_fractions, guess_layout
 from cocobridge._formats.shapes.coco_records import keypoint_column
 from cocobridge._formats.shapes.masks import Segmentation
+from cocobridge._formats.tables.named_columns import BOXES, Roles, plain, position_of
+from cocobridge._formats.tables.table import Numbers, Table, Words, text_of
 from cocobridge._model.arrays import Bools
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.table import Table
+from cocobridge._formats.tables.table import Table
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import BoxFormat
 

@@ -1,0 +1,1 @@
+"""Boxes, rotated boxes and masks as arrays, and the arithmetic on them."""
