@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from cocobridge._checks.frames import likely_frames
-from cocobridge._checks.sample import Fix, Sample
+from cocobridge._checks.inputs import Fix
+from cocobridge._checks.sample import Sample
 from cocobridge._checks.truth import overhanging, turned_images
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
@@ -17,7 +18,7 @@ from cocobridge._model.shapes.boxes import LARGEST_FRACTION, LAYOUTS, from_xywh,
 
 def candidates(sample: Sample, given: Detections, geometry: Geometry, *, lost: bool) -> Iterator[Candidate]:
     """`given` is the sample as it is read now, which if `lost` finds few objects. `geometry` will judge the repairs."""
-    gt, options = sample.gt, sample.case.options
+    gt, options = sample.gt, sample.inputs.options
     # A layout of one side can mimic another of the other. Objects outside their images show which is at fault.
     outside = overhanging(gt).sum()
     truths = list(_truth_layouts(gt)) if geometry.shape == options.shape == "boxes" else []
@@ -31,7 +32,7 @@ def candidates(sample: Sample, given: Detections, geometry: Geometry, *, lost: b
     if lost and geometry.shape == options.shape == "boxes":
         from cocobridge._checks.slips import slips
 
-        yield from slips(gt, given, options.box_format or sample.case.reader.predictions.box_format)
+        yield from slips(gt, given, options.box_format or sample.inputs.reader.predictions.box_format)
     yield from geometry.candidates(gt, given, options)
 
 
@@ -42,7 +43,7 @@ def _units_and_layouts(sample: Sample, given: Detections, geometry: Geometry) ->
         units = [("relative-boxes", "fractions of the image", {"relative": True})]
     elif middle(given.boxes_xywh[:, 2]) > 2 * sample.gt.images.sizes_wh.max():
         units.append(("relative-boxes", "pixels, not fractions of the image", {"relative": False}))
-    own = sample.case.options.box_format or sample.case.reader.predictions.box_format
+    own = sample.inputs.options.box_format or sample.inputs.reader.predictions.box_format
     for code, unit, fix in units:
         if fix:
             yield Candidate(code, f"{subject} {unit}", fix)
@@ -54,7 +55,7 @@ def _units_and_layouts(sample: Sample, given: Detections, geometry: Geometry) ->
 
 def _frames(sample: Sample, given: Detections, geometry: Geometry) -> Iterator[Candidate]:
     subject = f"The {geometry.shape} in {given.source} look like pixels of the"
-    if sample.case.options.input_size:
+    if sample.inputs.options.input_size:
         yield Candidate("resized-frame", f"{subject} original image", {"input_size": None, "letterbox": None})
         return
     for fix in likely_frames(sample.gt, given):
@@ -74,8 +75,8 @@ def _truth_layouts(gt: GroundTruth) -> Iterator[Candidate]:
 
 def _swapped_sizes(sample: Sample, given: Detections) -> Iterator[Candidate]:
     """Only fractions, a network's frame and masks depend on the stated sizes."""
-    gt, options = sample.gt, sample.case.options
-    relative = sample.case.reader.predictions.relative if options.relative is None else options.relative
+    gt, options = sample.gt, sample.inputs.options
+    relative = sample.inputs.reader.predictions.relative if options.relative is None else options.relative
     sizes = gt.images.sizes_wh
     framed = given.masks is not None and given.masks.misfits(sizes[given.image]).any()
     if gt.relative or not (relative or options.input_size or framed):

@@ -6,7 +6,8 @@ from typing import get_args
 
 import numpy as np
 
-from cocobridge._checks.sample import Case, Fix, Sample, mask_sample
+from cocobridge._checks.inputs import Fix, Inputs
+from cocobridge._checks.sample import Sample, mask_sample
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.verdicts import judge
 from cocobridge._formats.mapping.classes import DROPPED, RULES_IN_WORDS
@@ -19,50 +20,50 @@ from cocobridge._model.options import LabelRule
 _SAMPLE_OBJECTS = 20_000
 
 
-def check_classes(case: Case, repair: Candidate | None) -> InputWarning | None:
+def check_classes(inputs: Inputs, repair: Candidate | None) -> InputWarning | None:
     """`repair` is a better reading of the shapes, if there is one."""
-    if not _has_dead_class(case):
+    if not _has_dead_class(inputs):
         return None
-    reader = case.reader
-    options = replace(case.options, **repair.fix) if repair else case.options
-    votes = vote(reader.predictions, reader.mapped.images, case.gt, options)
+    reader = inputs.reader
+    options = replace(inputs.options, **repair.fix) if repair else inputs.options
+    votes = vote(reader.predictions, reader.mapped.images, inputs.gt, options)
     voters = votes.cast & (reader.mapped.labels[votes.key] != DROPPED)
     votes, now = Votes(votes.key[voters], votes.label[voters]), np.maximum(reader.mapped.labels, -1)
 
     best, best_agreement = None, 0.0
-    for code, finding, fix, labels in _readings(case, votes, now):
+    for code, finding, fix, labels in _readings(inputs, votes, now):
         agreement = votes.agreeing(labels).sum()
         if agreement > 1.05 * best_agreement and _is_convincing(votes, now, labels, is_rule="labels" in fix):
             best, best_agreement = (code, finding, fix, labels), agreement
     if best is None:
         return None
     code, finding, fix, labels = best
-    sample = mask_sample(case) if repair and case.options.shape == "masks" else Sample(case, _SAMPLE_OBJECTS)
+    sample = mask_sample(inputs) if repair and inputs.options.shape == "masks" else Sample(inputs, _SAMPLE_OBJECTS)
     before, after = sample.ap50(repair), sample.ap50(repair, labels)
     if after <= before:
         return None
     effect = sample.effect(before, after, "Read so, and with the shapes repaired" if repair else "Read so")
-    return InputWarning(code, f"The classes in {case.detections.source} look {finding}. {effect} {advise(fix)}", fix)
+    return InputWarning(code, f"The classes in {inputs.detections.source} look {finding}. {effect} {advise(fix)}", fix)
 
 
-def _has_dead_class(case: Case) -> bool:
+def _has_dead_class(inputs: Inputs) -> bool:
     """Say whether a class has n objects, but under n / 4 right among its n best detections."""
-    ranking, gt = case.matcher.ranking, case.matcher.gt
-    verdicts = judge(case.matcher, 0.5)
+    ranking, gt = inputs.matcher.ranking, inputs.matcher.gt
+    verdicts = judge(inputs.matcher, 0.5)
     objects = np.bincount(gt.label[verdicts.countable], minlength=len(gt.classes))
     starts = ranking.class_starts
     best = np.minimum(objects, np.diff(starts))
     rows = ranking.rows[expand_ranges(starts[:-1], best)]
-    right = np.bincount(case.matcher.detections.label[rows], verdicts.true[rows], len(objects))
+    right = np.bincount(inputs.matcher.detections.label[rows], verdicts.true[rows], len(objects))
     return bool((right < objects / 4).any())
 
 
-def _readings(case: Case, votes: Votes, now: Ints) -> Iterator[tuple[str, str, Fix, Ints]]:
+def _readings(inputs: Inputs, votes: Votes, now: Ints) -> Iterator[tuple[str, str, Fix, Ints]]:
     for rule in get_args(LabelRule):
-        if (labels := case.reader.labels(rule)) is not None:
+        if (labels := inputs.reader.labels(rule)) is not None:
             finding = f"shifted as they are read now, and fit by {RULES_IN_WORDS[rule]}"
             yield "class-numbering", finding, {"labels": rule}, np.maximum(labels, -1)
-    keys, classes = case.reader.predictions.classes.values, case.gt.classes
+    keys, classes = inputs.reader.predictions.classes.values, inputs.gt.classes
     labels = _best_permutation(votes, now, len(classes))
     by_name = len(set(classes.own_names)) == len(classes.own_names) and not {",", "="} & set("".join(classes.names))
     targets = [*(classes.names if by_name else classes.ids), ""]

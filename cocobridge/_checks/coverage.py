@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cocobridge._checks.sample import Case
+from cocobridge._checks.inputs import Inputs
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.arrays import Bools, middle
@@ -12,9 +12,9 @@ from cocobridge._model.duplicates import repeated_rows
 from cocobridge._model.errors import InputWarning, counted
 
 
-def check_repeats(case: Case) -> InputWarning | None:
+def check_repeats(inputs: Inputs) -> InputWarning | None:
     """Find images all of whose detections stand twice, as when a distributed sampler pads its last batch."""
-    detections = case.matcher.detections
+    detections = inputs.matcher.detections
     images = len(detections.seen)
     best = np.full(images, -np.inf)
     np.maximum.at(best, detections.image, detections.score)
@@ -26,22 +26,22 @@ def check_repeats(case: Case) -> InputWarning | None:
         return None
     message = (
         f"In {detections.source}, the detections of {counted(len(doubled), 'image')}, such as "
-        f"{case.matcher.gt.images.ids[doubled[0]]!r}, are repeated exactly, as a distributed sampler's padding leaves "
-        f"them. {counted(repeats.sum(), 'duplicate counts', 'duplicates count')} against the model. Pass "
-        f"--drop-duplicates."
+        f"{inputs.matcher.gt.images.ids[doubled[0]]!r}, are repeated exactly, as a distributed sampler's padding "
+        f"leaves them. {counted(repeats.sum(), 'duplicate counts', 'duplicates count')} against the model. "
+        "Pass --drop-duplicates."
     )
     return InputWarning("repeated-detections", message, {"drop_duplicates": True})
 
 
-def check_partial(case: Case) -> InputWarning | None:
+def check_partial(inputs: Inputs) -> InputWarning | None:
     """Find more images with objects but without a detection than the model's own habits explain."""
-    gt, seen = case.gt, case.detections.seen
+    gt, seen = inputs.gt, inputs.detections.seen
     objects = np.bincount(gt.image, minlength=len(seen))
     occupied = objects > 0
     missing, predicted = occupied & ~seen, occupied & seen
-    if case.options.images == "predicted" or missing.sum() < 2 or not predicted.any():
+    if inputs.options.images == "predicted" or missing.sum() < 2 or not predicted.any():
         return None
-    counts = np.bincount(case.reader.image, minlength=len(seen))[predicted]
+    counts = np.bincount(inputs.reader.image, minlength=len(seen))[predicted]
     # The images that are mentioned have at least one detection each, which says nothing about the model.
     per_object = max(counts.sum() - len(counts), 0) / objects[predicted].sum()
     expected = np.exp(-np.minimum(per_object * objects[occupied], middle(counts) - 1) / 2).sum()
@@ -51,7 +51,7 @@ def check_partial(case: Case) -> InputWarning | None:
     if not (too_many or always_full or _is_regular(seen, occupied)):
         return None
     message = (
-        f"{case.detections.source} has no detection on {missing.sum():,} of the {occupied.sum():,} images with "
+        f"{inputs.detections.source} has no detection on {missing.sum():,} of the {occupied.sum():,} images with "
         f"objects, and {counts.mean():.1f} on average on the others, so only part of the images may have been "
         f"predicted. All {objects[missing].sum():,} objects on them count as missed. Pass --images predicted to score "
         "the others alone."

@@ -6,8 +6,9 @@ from cocobridge._checks.classes import check_classes
 from cocobridge._checks.coverage import check_partial, check_repeats
 from cocobridge._checks.fillers import check_fillers
 from cocobridge._checks.images import check_numbering
+from cocobridge._checks.inputs import Inputs
 from cocobridge._checks.repairs import check_shapes
-from cocobridge._checks.sample import Case, Sample
+from cocobridge._checks.sample import Sample
 from cocobridge._checks.truth import check_shared_layout, check_truth
 from cocobridge._checks.values import check_values, check_zeroed
 from cocobridge._engine.candidates import Candidate
@@ -25,30 +26,30 @@ _EXPLAINED_BY = {
 }
 
 
-def diagnose(case: Case) -> list[InputWarning]:
+def diagnose(inputs: Inputs) -> list[InputWarning]:
     """Return the readers' warnings and the checks', the gravest first, without those that another one explains."""
     found: list[InputWarning | None] = []
     repair = None
-    if len(case.gt) and len(case.reader.score):
-        other_readings = cache(partial(_try_other_readings, case))
+    if len(inputs.gt) and len(inputs.reader.score):
+        other_readings = cache(partial(_try_other_readings, inputs))
         with meanwhile(other_readings):
-            judge(case.matcher, 0.5)  # Input that is past a limit is refused here.
+            judge(inputs.matcher, 0.5)  # Input that is past a limit is refused here.
         repair, found = other_readings()
     warnings = [
         *filter(None, found),
-        *case.gt.warnings,
-        *case.detections.warnings,
-        *check_truth(case.matcher.gt, case.matcher.geometry),
-        *check_values(case, sizes_explained=repair is not None),
+        *inputs.gt.warnings,
+        *inputs.detections.warnings,
+        *check_truth(inputs.matcher.gt, inputs.matcher.geometry),
+        *check_values(inputs, sizes_explained=repair is not None),
     ]
     codes = {warning.code for warning in warnings}
     return [warning for warning in warnings if codes.isdisjoint(_EXPLAINED_BY.get(warning.code, ()))]
 
 
-def _try_other_readings(case: Case) -> tuple[Candidate | None, list[InputWarning | None]]:
-    sample, repair = Sample(case, _SAMPLE_OBJECTS), None
-    if not (placed := check_shared_layout(case.gt, case.detections)):
+def _try_other_readings(inputs: Inputs) -> tuple[Candidate | None, list[InputWarning | None]]:
+    sample, repair = Sample(inputs, _SAMPLE_OBJECTS), None
+    if not (placed := check_shared_layout(inputs.gt, inputs.detections)):
         repair, placed = check_shapes(sample)
-    classes = check_classes(case, repair if repair and repair.truth is None else None)
+    classes = check_classes(inputs, repair if repair and repair.truth is None else None)
     found = [placed or check_numbering(sample), classes, check_zeroed(sample)]
-    return repair, [*found, check_repeats(case), check_partial(case), *check_fillers(sample)]
+    return repair, [*found, check_repeats(inputs), check_partial(inputs), *check_fillers(sample)]

@@ -17,12 +17,12 @@ _MOST_PER_IMAGE = 500
 
 
 def check_fillers(sample: Sample) -> Iterator[InputWarning]:
-    matcher = sample.case.matcher
+    matcher = sample.inputs.matcher
     verdicts = judge(matcher, 0.5)
     if verdicts.true.any():
-        yield from _padding(matcher.detections, verdicts, sample.case.options.shape == "keypoints")
+        yield from _padding(matcher.detections, verdicts, sample.inputs.options.shape == "keypoints")
         yield from _copied_labels(matcher.detections, verdicts)
-        if sample.case.options.shape == "boxes":
+        if sample.inputs.options.shape == "boxes":
             yield from _unsuppressed(sample, verdicts)
 
 
@@ -56,9 +56,9 @@ def _copied_labels(found: Detections, verdicts: Verdicts) -> Iterator[InputWarni
 
 def _unsuppressed(sample: Sample, verdicts: Verdicts) -> Iterator[InputWarning]:
     """Look at as many of an image's best detections as it has objects. A model without NMS ranks its repeats lower."""
-    matcher = sample.case.matcher
-    if len(matcher.gt.images) != len(sample.case.gt.images):
-        images = np.searchsorted(np.flatnonzero(sample.case.detections.seen), sample.images)
+    matcher = sample.inputs.matcher
+    if len(matcher.gt.images) != len(sample.inputs.gt.images):
+        images = np.searchsorted(np.flatnonzero(sample.inputs.detections.seen), sample.images)
     else:
         images = sample.images
     found, objects = matcher.detections, np.bincount(matcher.gt.image, minlength=len(matcher.gt.images))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cocobridge._checks.sample import Fix
+from cocobridge._checks.inputs import Fix
 from cocobridge._model.arrays import Floats, expand_ranges, middle, offsets, stable_order
 from cocobridge._model.columns import Detections, GroundTruth
 

@@ -16,15 +16,15 @@ _TIGHT = 0.7
 
 def check_numbering(sample: Sample) -> InputWarning | None:
     """Look for images whose boxes fit several objects of one other image. Shuffling the boxes shows what luck does."""
-    matcher = sample.case.matcher
+    matcher = sample.inputs.matcher
     if np.count_nonzero(judge(matcher, 0.5).true) > 0.6 * len(matcher.gt):
         return None
     images, boxes, own = _survey(sample)
     if 2 * np.count_nonzero(own) >= len(images):
         return None
-    gt = sample.case.gt
+    gt = sample.inputs.gt
     if len(images) < _IMAGES / 2 and not sample.is_whole:  # Crowded images make a sample of few.
-        wider = _survey(Sample(sample.case, _IMAGES * len(sample.gt) // len(sample.images)))
+        wider = _survey(Sample(sample.inputs, _IMAGES * len(sample.gt) // len(sample.images)))
         images, boxes, own = wider if wider[0] else (images, boxes, own)
 
     def votes(each: Floats) -> Ints:
@@ -38,7 +38,7 @@ def check_numbering(sample: Sample) -> InputWarning | None:
     clearest = int((best - own).argmax())
     said, meant = (gt.images.ids[image] for image in (images[clearest], votes(boxes[clearest]).argmax()))
     message = (
-        f"The detections in {sample.case.detections.source} fit other images than their own: those of image {said!r} "
+        f"The detections in {sample.inputs.detections.source} fit other images than their own: those of image {said!r} "
         f"fit {best[clearest]} objects of image {meant!r}, and {own[clearest]} of their own. The images are numbered "
         "or ordered in another way. Use the ground truth, or the --image-list, that they were predicted with."
     )

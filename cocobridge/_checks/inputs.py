@@ -1,4 +1,4 @@
-"""Predictions kept as their source has them, so that a part can be read again with other options."""
+"""What the checks look at."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cocobridge._engine.matching import Matcher
 from cocobridge._formats.mapping.choice import Mapped
 from cocobridge._formats.mapping.classes import class_readings
 from cocobridge._formats.raw import Predictions
@@ -16,9 +17,14 @@ from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions, LabelRule
 
+Fix = Mapping[str, Any]
+"""Input options to change."""
+
 
 @dataclass(frozen=True, eq=False)
 class Rereader:
+    """Predictions kept as their source has them, so that a part can be read again with other options."""
+
     predictions: Predictions
     gt: GroundTruth
     options: InputOptions
@@ -37,7 +43,7 @@ class Rereader:
         reading = class_readings(self.predictions, self.gt.classes, replace(self.options, labels=rule))[0]
         return None if reading.unknown_names else reading.labels
 
-    def read(self, records: Ints, gt: GroundTruth, fix: Mapping[str, Any], labels: Ints) -> Detections | None:
+    def read(self, records: Ints, gt: GroundTruth, fix: Fix, labels: Ints) -> Detections | None:
         """Read these records with changed options and labels, or return None if they cannot be read so."""
         part = self.predictions.take(records)
         try:
@@ -45,3 +51,14 @@ class Rereader:
                 return place(part, self.image[records], labels[part.classes.index], gt, replace(self.options, **fix))
         except InputError:
             return None
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """`gt` and `detections` cover every image, and `matcher` those that are scored."""
+
+    gt: GroundTruth
+    detections: Detections
+    matcher: Matcher
+    options: InputOptions
+    reader: Rereader

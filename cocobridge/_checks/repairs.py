@@ -21,10 +21,10 @@ _GAIN = 1.5
 
 def check_shapes(sample: Sample) -> tuple[Candidate | None, InputWarning | None]:
     """Judge by the shapes that are scored, and then by the boxes, where those play a part or tell something."""
-    geometry = sample.case.matcher.geometry
+    geometry = sample.inputs.matcher.geometry
     views: list[tuple[Sample, Geometry]] = [(sample, Boxes())]
     if geometry.shape == "masks":
-        views = [(mask_sample(sample.case), geometry)]
+        views = [(mask_sample(sample.inputs), geometry)]
     elif geometry.shape != "boxes":
         views.insert(0, (sample, geometry))
     for part, judge in views:
@@ -79,7 +79,7 @@ def _luck(sample: Sample, found: Detections, gt: GroundTruth, geometry: Geometry
 def _proposal(sample: Sample, geometry: Geometry, best: Candidate) -> InputWarning | None:
     """Score the sample as the command would. A repair that lowers that is not proposed."""
     before, after = sample.ap50(), sample.ap50(best)
-    if after < before and geometry.shape != sample.case.options.shape:
+    if after < before and geometry.shape != sample.inputs.options.shape:
         return None
     effect = sample.effect(before, after)
     if after <= 1.2 * before:

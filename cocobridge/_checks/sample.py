@@ -1,13 +1,11 @@
-"""What the checks look at, and how they try another reading of it."""
+"""A few of the images, on which another reading of the input is tried."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from cocobridge._checks.inputs import Rereader
+from cocobridge._checks.inputs import Inputs
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
@@ -16,26 +14,11 @@ from cocobridge._engine.rules import ANY_SIZE, Rules
 from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run, offsets
 from cocobridge._model.columns import Classes, Detections, GroundTruth
 from cocobridge._model.errors import InputError, counted
-from cocobridge._model.options import InputOptions
-
-Fix = Mapping[str, Any]
-"""Input options to change."""
 
 _MASK_PIXELS = 10**8
 """How many a repair may have to draw."""
 _LOOSEST = 0.45
 _AT_HALF = Rules(iou_thresholds=(0.5,), size_ranges=(ANY_SIZE,))
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    """`gt` and `detections` cover every image, and `matcher` those that are scored."""
-
-    gt: GroundTruth
-    detections: Detections
-    matcher: Matcher
-    options: InputOptions
-    reader: Rereader
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +58,11 @@ class Trial:
 class Sample:
     """Evenly spread images with about `objects` objects in all, and the most confident predictions on each."""
 
-    def __init__(self, case: Case, objects: int, *, among: Bools | bool = True, most: int | None = None) -> None:
-        self.case = case
-        gt, reader = case.gt, case.reader
+    def __init__(self, inputs: Inputs, objects: int, *, among: Bools | bool = True, most: int | None = None) -> None:
+        self.inputs = inputs
+        gt, reader = inputs.gt, inputs.reader
         per_image = np.bincount(gt.image, minlength=len(gt.images))
-        usable = np.flatnonzero((per_image > 0) & case.detections.seen & among)
+        usable = np.flatnonzero((per_image > 0) & inputs.detections.seen & among)
         chosen: Bools = np.zeros(len(gt.images), dtype=bool)
         chosen[usable[:: max(1, per_image[usable].sum() // objects)]] = True
         self.images = np.flatnonzero(chosen)
@@ -91,7 +74,7 @@ class Sample:
         rank = np.arange(len(records)) - np.flatnonzero(first)[offsets(first)[1:] - 1]
         records = records[rank < 3 * per_image[image] + 3]
         self.records = np.sort(records[np.argsort(-reader.score[records], kind="stable")[:most]])
-        self.is_whole = len(self.images) == np.count_nonzero(per_image * case.detections.seen)
+        self.is_whole = len(self.images) == np.count_nonzero(per_image * inputs.detections.seen)
 
     @cached_property
     def given(self) -> Detections | None:
@@ -100,7 +83,7 @@ class Sample:
 
     def repaired(self, repair: Candidate | None, labels: Ints | None = None) -> tuple[GroundTruth, Detections | None]:
         """Read the sample as one class unless `labels` are given, so that a fault there cannot hide another."""
-        reader, repair = self.case.reader, repair or Candidate("", "")
+        reader, repair = self.inputs.reader, repair or Candidate("", "")
         gt = self.gt if repair.truth is None else repair.truth
         labels = np.zeros_like(reader.mapped.labels) if labels is None else labels
         found = reader.read(self.records, gt, repair.fix, labels)
@@ -114,20 +97,20 @@ class Sample:
 
     def ap50(self, repair: Candidate | None = None, labels: Ints | None = None) -> float:
         """Score the sample as the command would."""
-        gt, found = self.repaired(repair, self.case.reader.mapped.labels if labels is None else labels)
-        return 0 if found is None else Trial.run(self.case.matcher.on(gt, found)).ap50
+        gt, found = self.repaired(repair, self.inputs.reader.mapped.labels if labels is None else labels)
+        return 0 if found is None else Trial.run(self.inputs.matcher.on(gt, found)).ap50
 
     def effect(self, before: float, after: float, how: str = "Read so") -> str:
         scope = "" if self.is_whole else f" on a sample of {counted(len(self.images), 'image')}"
         return f"{how}, AP50 goes from {before:.2f} to {after:.2f}{scope}."
 
 
-def mask_sample(case: Case) -> Sample:
+def mask_sample(inputs: Inputs) -> Sample:
     """Take few enough masks to draw them all, from the images with one of the wrong size if there are any."""
-    sizes = case.gt.images.sizes_wh
+    sizes = inputs.gt.images.sizes_wh
     odd = np.zeros(len(sizes), dtype=bool)
-    for side in (case.gt, case.detections):
+    for side in (inputs.gt, inputs.detections):
         if side.masks is not None:
             odd[side.image[side.masks.misfits(sizes[side.image])]] = True
     most = int(np.clip(_MASK_PIXELS / (sizes.prod(axis=1).mean() + 1), 30, 400))
-    return Sample(case, most // 4, among=odd if odd.any() else True, most=most)
+    return Sample(inputs, most // 4, among=odd if odd.any() else True, most=most)

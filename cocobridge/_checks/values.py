@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cocobridge._checks.sample import Case, Sample
+from cocobridge._checks.inputs import Inputs
+from cocobridge._checks.sample import Sample
 from cocobridge._geometry.keypoint_repairs import paired_keypoints
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.columns import Detections, GroundTruth
@@ -16,15 +17,15 @@ _SUMMED = 10
 """Others, such as AlphaPose, add several up, to about 3."""
 
 
-def check_values(case: Case, *, sizes_explained: bool) -> Iterator[InputWarning]:
-    gt, detections = case.matcher.gt, case.matcher.detections
+def check_values(inputs: Inputs, *, sizes_explained: bool) -> Iterator[InputWarning]:
+    gt, detections = inputs.matcher.gt, inputs.matcher.detections
     if not len(gt):
         message = f"{gt.source} has no annotations, so AP and recall are undefined. Is it a test split without labels?"
         yield InputWarning("no-objects", message)
-    if not len(case.reader.score):
+    if not len(inputs.reader.score):
         message = f"{detections.source} is empty: it holds no detections, so AP is 0."
         yield InputWarning("no-detections", f"{message} Check the model's score threshold.")
-    yield from _scores(detections, divided=case.options.percent_scores)
+    yield from _scores(detections, divided=inputs.options.percent_scores)
     for side in (gt, detections):
         yield from _masks(side, gt, sizes_explained=sizes_explained)
 
@@ -32,7 +33,7 @@ def check_values(case: Case, *, sizes_explained: bool) -> Iterator[InputWarning]
 def check_zeroed(sample: Sample) -> InputWarning | None:
     """Find unsure keypoints that were moved to the image's corner, where the ground truth has a label for them."""
     found = sample.given
-    if sample.case.options.shape != "keypoints" or found is None or found.keypoints is None:
+    if sample.inputs.options.shape != "keypoints" or found is None or found.keypoints is None:
         return None
     if found.keypoints[..., 0].all():
         return None

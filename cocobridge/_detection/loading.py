@@ -5,8 +5,7 @@ from typing import Any
 
 from cocobridge._benchmarks import BENCHMARKS
 from cocobridge._checks.diagnosis import diagnose
-from cocobridge._checks.inputs import Rereader
-from cocobridge._checks.sample import Case
+from cocobridge._checks.inputs import Inputs, Rereader
 from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.given import Given, is_evaluator
 from cocobridge._engine.geometry import Geometry
@@ -51,7 +50,7 @@ def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Sc
     if options.images == "predicted":
         scored = (gt.on_images(detections.seen), detections.on_images(detections.seen))
     matcher = Matcher(*scored, geometry, floor=min(scoring.iou_threshold, 0.5))
-    found = diagnose(Case(gt, detections, matcher, options, Rereader(raw, gt, options, mapped)))
+    found = diagnose(Inputs(gt, detections, matcher, options, Rereader(raw, gt, options, mapped)))
     matcher = matcher.prepared(scoring.benchmark.rules(geometry))
     run = Evaluation(matcher, scoring, describe(*scored), (*check_sidecar(predictions, gt, options), *found), options)
     if not options.where:
@@ -93,7 +92,7 @@ def check_sidecar(predictions: Any, gt: GroundTruth, options: InputOptions) -> l
     """Saved results hold ids alone, and do not show how those were numbered or which images the model saw."""
     if (path := sidecar_beside(predictions)) is None:
         return []
-    from cocobridge._runs.references import numbering_hash
+    from cocobridge._runs.hashes import numbering_hash
     from cocobridge._runs.sidecar import read_sidecar
 
     try:

@@ -14,8 +14,8 @@ from cocobridge._inference.pictures import Picture
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import PathLike, is_path
 from cocobridge._model.version import __version__
+from cocobridge._runs.hashes import file_hash
 from cocobridge._runs.paths import SUFFIX
-from cocobridge._runs.references import file_hash
 
 
 @dataclass(frozen=True)

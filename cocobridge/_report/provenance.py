@@ -13,8 +13,8 @@ from cocobridge._model.errors import InputError, InputWarning
 from cocobridge._model.options import InputOptions
 from cocobridge._model.version import __version__
 from cocobridge._report.runs import setting_text
+from cocobridge._runs.hashes import file_hash
 from cocobridge._runs.paths import sidecar_beside
-from cocobridge._runs.references import file_hash
 from cocobridge._runs.settings import known
 from cocobridge._runs.sidecar import read_sidecar
 

@@ -1,18 +1,15 @@
 """How a sidecar points to annotations, so that they are found again, and a change in them is noticed."""
 
-import hashlib
-import json
 import os
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from cocobridge._formats.io.image_files import without_suffix
 from cocobridge._formats.io.lists import read_names, read_sigmas
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.options import InputOptions, PathLike, is_path
+from cocobridge._runs.hashes import content_hash, file_hash, numbering_hash, shape_hashes
 
 _PATH_OPTIONS = ("image_dir", "image_labels", "hierarchy")
 
@@ -103,48 +100,6 @@ def relative_path(path: PathLike, folder: Path) -> str:
     except ValueError:  # On Windows, no relative path leads to another drive.
         way = Path(path).name
     return Path(way).as_posix()
-
-
-def file_hash(path: Path) -> str | None:
-    if not path.is_file():
-        return None
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
-
-
-def content_hash(gt: GroundTruth) -> str:
-    """Hash the image ids, the classes and the objects' boxes and flags, whatever their order and file format.
-
-    Sidecars store this, so what goes into it must not change within a sidecar version.
-    """
-    objects = np.column_stack([gt.image, gt.label, gt.crowd, gt.difficult, gt.boxes_xywh.round(4) + 0.0])
-    digest = hashlib.sha256(json.dumps([gt.images.ids, gt.classes.ids, gt.classes.names]).encode())
-    digest.update(objects[np.lexsort(objects.T[::-1])].astype("<f8").tobytes())
-    return digest.hexdigest()
-
-
-def numbering_hash(gt: GroundTruth) -> str:
-    """Hash what each id stands for: the stems of the images and the names of the classes. Sidecars store this too."""
-    stems = [without_suffix(name).rpartition("/")[2] for name in gt.images.file_names]
-    return hashlib.sha256(json.dumps([gt.images.ids, stems, gt.classes.ids, gt.classes.names]).encode()).hexdigest()
-
-
-def shape_hashes(gt: GroundTruth) -> dict[str, str]:
-    """Hash the masks, by their pixels, the keypoints and the corners that were read. Sidecars store this too."""
-    shapes: dict[str, Any] = {}
-    if gt.masks is not None:
-        rows = np.flatnonzero(~gt.masks.missing)
-        shapes["masks"] = zip(rows, (rle["counts"] for rle in gt.masks.rles(rows)), strict=True)
-    for name, column in (("keypoints", gt.keypoints), ("rotated boxes", gt.corners)):
-        if column is not None:
-            shapes[name] = enumerate(points.astype("<f8").tobytes().hex() for points in column.round(4) + 0.0)
-    lines = {
-        name: sorted(f"{gt.image[row]} {gt.label[row]} {text}" for row, text in each) for name, each in shapes.items()
-    }
-    return {name: hashlib.sha256("\n".join(each).encode()).hexdigest() for name, each in lines.items()}
 
 
 def _tidy(path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Several runs of one task on one ground truth, each set against the first with a paired bootstrap over images."""
+"""Runs of one task, each set against the first with a paired bootstrap over images."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,19 +11,16 @@ from cocobridge._detection.comparison.differences import verdicts
 from cocobridge._detection.comparison.gate import regression
 from cocobridge._detection.several import by_name, gather_warnings
 from cocobridge._model.arrays import Ints
-from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.errors import OptionError
 from cocobridge._model.output import three_places
 from cocobridge._model.tables import Table, frame, pick, records, stack
 from cocobridge._tasks.gates import Drop
 from cocobridge._tasks.resampling import figures, resampled
 from cocobridge._tasks.result import TaskOutput, TaskResult
-from cocobridge._tasks.scoring import PairedRun, open_run
+from cocobridge._tasks.several import open_runs, score_runs, summary
 
 if TYPE_CHECKING:
     import pandas as pd
-
-OF_A_RUN = ("names", "labels", "relative", "inverse", "align", "data_range")
-"""The options that describe predictions, and so may differ between runs."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -83,39 +80,6 @@ def compare(
     return compare_results(score_runs(runs), resamples, seed, drop, per_class)
 
 
-def open_runs(
-    task: str, ground_truth: Any, named: Mapping[str, Any], run_options: Any, options: dict[str, Any]
-) -> dict[str, PairedRun]:
-    """With `images="predicted"`, all runs are scored on the images that every one of them has."""
-    own = run_options or {}
-    if not isinstance(own, Mapping) and len(own) == len(named):
-        own = dict(zip(named, own, strict=True))
-    if not isinstance(own, Mapping) or not own.keys() <= named.keys():
-        raise OptionError(f"Give run_options by name ({', '.join(named)}), or one set for each run in order.")
-    if common := [key for each in own.values() for key in each if key not in OF_A_RUN]:
-        raise OptionError(f"{common[0]} cannot differ between runs. Those that can: {', '.join(OF_A_RUN)}.")
-    runs = {}
-    for name, given in named.items():
-        try:
-            runs[name] = open_run(task, ground_truth, given, options | dict(own.get(name, {})))
-        except InputError as error:
-            raise error._within(name) if len(named) > 1 else error from None
-    shared = set.intersection(*({pair.name for pair in run.pairs} for run in runs.values()))
-    if not shared:
-        raise InputError("The runs have no image in common. Predict the same images, and name them alike.")
-    return {name: run._replace(pairs=[p for p in run.pairs if p.name in shared]) for name, run in runs.items()}
-
-
-def score_runs(runs: Mapping[str, PairedRun]) -> dict[str, TaskResult]:
-    results = {}
-    for name, run in runs.items():
-        try:
-            results[name] = run.score()
-        except InputError as error:
-            raise error._within(name) if len(runs) > 1 else error from None
-    return results
-
-
 def compare_results(
     results: dict[str, TaskResult], resamples: int, seed: int, drop: Drop | None = None, per_class: bool = False
 ) -> TaskComparison:
@@ -145,16 +109,6 @@ def compare_results(
         },
         _tables={"differences": differences, "per_class": {key: column[~overall] for key, column in table.items()}},
     )
-
-
-def summary(results: Mapping[str, TaskResult]) -> dict[str, Any]:
-    first = next(iter(results.values()))
-    return {
-        "task": first.task,
-        "rules": first.rules,
-        "input": [f"{name}: {each._values['input']}" for name, each in results.items()],
-        "runs": [{"name": name, "metrics": each.metrics} for name, each in results.items()],
-    }
 
 
 def _differences(results: dict[str, TaskResult], resamples: int, seed: int) -> Table:

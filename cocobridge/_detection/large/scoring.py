@@ -9,8 +9,7 @@ import numpy as np
 
 from cocobridge._checks.coverage import cap_warnings
 from cocobridge._checks.diagnosis import diagnose
-from cocobridge._checks.inputs import Rereader
-from cocobridge._checks.sample import Case
+from cocobridge._checks.inputs import Inputs, Rereader
 from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.large.plan import make_plan
 from cocobridge._detection.large.shares import Matching, on_slots, share_of, survey
@@ -76,7 +75,7 @@ def load_large(ground_truth: Any, shards: Shards, options: InputOptions, scoring
     bare = Evaluation(Matcher(gt, glimpse.take(np.arange(len(glimpse))[-1:]), geometry), scoring, options=options)
     total = tally(bare, parts)
 
-    without_rows = _case(plan.glimpse.take(np.empty(0, np.int64)), gt, mapped, matching)
+    without_rows = _inputs(plan.glimpse.take(np.empty(0, np.int64)), gt, mapped, matching)
     certain = [each for each in diagnose(without_rows) if each.code != "no-detections"]
     certain += [*rows.warnings, *chain.from_iterable(noticed)]
     certain += cap_warnings(bare.rules.max_dets, total.cut, total.largest_group, sum(c.objects for c in total.counts))
@@ -85,17 +84,17 @@ def load_large(ground_truth: Any, shards: Shards, options: InputOptions, scoring
     return _Tallied(bare.matcher, scoring, description, _each_code_once(certain, sampled), options, tally=total)
 
 
-def _on_images(rows: Predictions, slots: Ints, gt: GroundTruth, marked: Bools, matching: Matching) -> Case:
+def _on_images(rows: Predictions, slots: Ints, gt: GroundTruth, marked: Bools, matching: Matching) -> Inputs:
     kept = on_slots(rows, marked[slots])
     mapped = matching.mapped(kept, (np.cumsum(marked) - 1)[slots[marked[slots]]])
-    return _case(kept, gt.on_images(marked), mapped, matching)
+    return _inputs(kept, gt.on_images(marked), mapped, matching)
 
 
-def _case(rows: Predictions, gt: GroundTruth, mapped: Mapped, matching: Matching) -> Case:
+def _inputs(rows: Predictions, gt: GroundTruth, mapped: Mapped, matching: Matching) -> Inputs:
     options, geometry = matching.options, matching.geometry
     found = resolve(rows, gt, options, mapped)
     geometry.check(gt, found)
-    return Case(gt, found, Matcher(gt, found, geometry), options, Rereader(rows, gt, options, mapped))
+    return Inputs(gt, found, Matcher(gt, found, geometry), options, Rereader(rows, gt, options, mapped))
 
 
 def _each_code_once(certain: list[InputWarning], sampled: list[InputWarning]) -> tuple[InputWarning, ...]:

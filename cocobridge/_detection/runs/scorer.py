@@ -19,7 +19,7 @@ from cocobridge._model.keywords import TruthKeywords
 from cocobridge._model.options import InputOptions, is_path
 from cocobridge._parallel.spread import spread
 from cocobridge._parallel.workers import current
-from cocobridge._runs import references
+from cocobridge._runs import hashes, references
 from cocobridge._runs.leakage import trained_on
 from cocobridge._runs.paths import SUFFIX, results_path
 from cocobridge._runs.settings import NAMES, known
@@ -113,7 +113,7 @@ class Scorer:
             settings=settings,
             result=result,
             ground_truth=whole.source,
-            content=references.content_hash(gt),
+            content=hashes.content_hash(gt),
             images=len(scored.gt.images),
             changed=changed,
             trained_on=self._leaks(run, sidecar, path, gt),
@@ -128,11 +128,11 @@ class Scorer:
     def _changes(self, run: SavedRun, sidecar: Sidecar, results: Path, given: Any, gt: GroundTruth) -> tuple[str, ...]:
         """A ground truth that the caller chose may be another file, but should hold the same objects."""
         changed, recorded = [], sidecar.ground_truth
-        if results.is_file() and sidecar.predictions.sha256 not in (None, references.file_hash(results)):
+        if results.is_file() and sidecar.predictions.sha256 not in (None, hashes.file_hash(results)):
             changed.append("predictions")
             message = f"{results} has changed since its sidecar was written, so the settings may be another run's."
             self._notice(run, InputWarning("predictions-changed", message))
-        if recorded.content not in (None, references.content_hash(gt)):
+        if recorded.content not in (None, hashes.content_hash(gt)):
             changed.append("ground_truth")
             message = f"{gt.source} has other images, classes or objects than when the run was saved."
             self._notice(run, InputWarning("ground-truth-changed", f"{message} Its ids may mean something else."))
@@ -140,7 +140,7 @@ class Scorer:
             changed.append("ground_truth")
             message = f"{gt.source} has other {' and '.join(redrawn)} than when the run was saved, in the same boxes."
             self._notice(run, InputWarning("ground-truth-changed", message))
-        elif self.ground_truth is None and recorded.sha256 not in (None, references.file_hash(given)):
+        elif self.ground_truth is None and recorded.sha256 not in (None, hashes.file_hash(given)):
             changed.append("ground_truth")
             message = f"{gt.source} has changed since the run was saved, though not its images, classes or boxes."
             self._notice(run, InputWarning("ground-truth-changed", message))
@@ -148,7 +148,7 @@ class Scorer:
 
     def _redrawn(self, recorded: references.Reference, gt: GroundTruth) -> list[str]:
         if recorded.shapes and gt not in self._shapes:
-            self._shapes[gt] = references.shape_hashes(gt)
+            self._shapes[gt] = hashes.shape_hashes(gt)
         return [name for name, then in recorded.shapes.items() if self._shapes[gt].get(name, then) != then]
 
     def _leaks(self, run: SavedRun, sidecar: Sidecar, path: Path, gt: GroundTruth) -> list[str] | None:
@@ -162,7 +162,7 @@ class Scorer:
             except InputError as error:
                 message = f"{error} Pass --train-annotations to look for test images that were trained on."
                 self._notice(run, InputWarning("leak-not-checked", message))
-            if train is not None and recorded.content not in (None, references.content_hash(train)):
+            if train is not None and recorded.content not in (None, hashes.content_hash(train)):
                 message = f"{train.source} has other images, classes or objects than when the run was saved."
                 self._notice(run, InputWarning("train-annotations-changed", message))
         if train is None:
@@ -184,7 +184,7 @@ def _is_recorded(given: Any, sidecar: Sidecar) -> bool:
     recorded = sidecar.ground_truth
     if not is_path(given) or recorded.path is None:
         return False
-    return Path(given).name == Path(recorded.path).name or references.file_hash(Path(given)) == (recorded.sha256 or "")
+    return Path(given).name == Path(recorded.path).name or hashes.file_hash(Path(given)) == (recorded.sha256 or "")
 
 
 def _covered(gt: GroundTruth, sidecar: Sidecar, path: Path) -> GroundTruth:

@@ -19,9 +19,10 @@ from cocobridge._model.version import __version__
 from cocobridge._report.html import render
 from cocobridge._report.tasks import tables
 from cocobridge._report.tasks.pictures import photos_of, views
-from cocobridge._tasks.comparison import compare_results, open_runs, score_runs, summary
+from cocobridge._tasks.comparison import compare_results
 from cocobridge._tasks.result import TaskOutput, TaskResult
 from cocobridge._tasks.scoring import PairedRun
+from cocobridge._tasks.several import open_runs, score_runs, summary
 
 _PICTURED = 24
 """Over all runs, which keeps the page to a few megabytes."""
