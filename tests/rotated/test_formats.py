@@ -286,3 +286,34 @@ def test_what_is_no_rotated_box():
         cb.evaluate(dataset([obj([1, 1, 5, 5])]), [det([3.5, 3.5, 5, 5, 0.01], 0.5)])
     with pytest.warns(cb.InputWarning, match="upright boxes alone"):
         cb.evaluate(GT, [det(upright(FOUND[0]), 0.5)], iou_type="obb")
+
+
+def arrays(records, spell):
+    for image, own in per_image(records):
+        scores = {"scores": [each["score"] for each in own]} if records is FOUND else {}
+        labels = [each["category_id"] for each in own]
+        yield {"image_id": image["id"], "boxes": [spell(each) for each in own], "labels": labels, **scores}
+
+
+@pytest.mark.parametrize(
+    ("spell", "angles"),
+    [
+        (lambda record: record["bbox"], None),
+        (lambda record: [*record["bbox"][:4], -math.radians(record["bbox"][4])], "radians-clockwise"),
+        (flat, None),
+        (lambda record: corners(record["bbox"]), None),
+    ],
+)
+def test_plain_arrays_hold_rotated_boxes_on_both_sides(spell, angles):
+    gt = GT | {"annotations": [each for each in GT["annotations"] if not each.get("iscrowd")]}
+    found, truth = list(arrays(FOUND, spell)), list(arrays(gt["annotations"], spell))
+    options = {"iou_type": "obb", "angles": angles}
+    with_targets, with_file = cb.Evaluator(gt_angles=angles, **options), cb.Evaluator(gt, **options)
+    for output, target in zip(found, truth, strict=True):
+        with_targets.update([output], [target])
+        with_file.update([output])
+    expected = reference(gt, FOUND)[0]
+    for result in (with_targets.compute(), with_file.compute(), cb.evaluate(truth, found, gt_angles=angles, **options)):
+        assert result.metrics["AP"] == pytest.approx(expected, abs=1e-9)
+    with pytest.raises(cb.InputError, match="iou_type='obb'"):
+        cb.evaluate(GT, found)

@@ -61,7 +61,7 @@ def annotations_of(objects: Predictions, fields: Floats, images: Sequence[ImageE
     """`fields` are `targets.FIELDS`. An image of unknown size takes that of its masks."""
     masks = zip(objects.images.index.tolist(), objects.segmentations or (), strict=False)
     sizes_wh = {image: mask.size[::-1] for image, mask in masks if isinstance(mask, Rle)}
-    shared = ("source", "where", "boxes", "has_box", "box_format", "segmentations", "keypoints")
+    shared = ("source", "where", "boxes", "has_box", "box_format", "angles", "segmentations", "keypoints")
     return Annotations(
         **{name: getattr(objects, name) for name in shared},
         images=Keys([entry.id for entry in images], objects.images.index),

@@ -68,7 +68,7 @@ def read_outputs(
             ids.append(to_key(output.image_id if key is None else key))
             parts.append(_compact(output, _place(source, position, key), options))
         except InputError as error:
-            raise InputError(f"{_place(source, position, key)}: {error}") from error
+            raise InputError(f"{_place(source, position, key)}: {error}", fix=error.fix) from error
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
             raise InputError(
                 f"{_place(source, position, key)}: {excerpt(value)} is not one image's detections in this format "
@@ -112,11 +112,7 @@ def _compact(output: Output, place: str, options: InputOptions) -> Predictions:
         raise InputError("there are no scores. Give each detection its confidence.")
     scores = _numbers(output.scores, "scores").ravel()
     count = len(scores)
-    boxes = None if output.boxes_xyxy is None else _shaped(output.boxes_xyxy, (count, 4), "boxes")
-    if output.rotated is not None:
-        table = _numbers(output.rotated, "rotated boxes")
-        table = table.reshape(-1, 8) if table.shape[1:] == (4, 2) else table
-        boxes = _shaped(table, (count, 5 if output.angles else 8), "rotated boxes")
+    boxes = _boxes(output, count, options)
     segmentations = keypoints = None
     if options.wants("masks") or boxes is None:
         segmentations = _segmentations(output, count)
@@ -131,11 +127,30 @@ def _compact(output: Output, place: str, options: InputOptions) -> Predictions:
         names=_names(output, labels),
         scores=scores,
         boxes=boxes,
-        box_format="cxcywh" if output.angles else "xyxy",
+        box_format="cxcywh" if boxes is not None and boxes.shape[1] == 5 else "xyxy",
         angles=output.angles,
         segmentations=segmentations,
         keypoints=keypoints,
     )
+
+
+def _boxes(output: Output, count: int, options: InputOptions) -> Floats | None:
+    """Plain arrays are rotated boxes only if those are asked for, since a fifth number could as well be a score."""
+    given = output.boxes_xyxy if output.rotated is None else output.rotated
+    if given is None:
+        return None
+    table = _numbers(given, "boxes")
+    shape, table = table.shape, table.reshape(-1, 8) if table.shape[1:] == (4, 2) else table
+    if output.rotated is not None:
+        return _shaped(table, (count, 5 if output.angles else 8), "rotated boxes")
+    if not count or table.shape[1:] not in ((5,), (8,)):
+        return _shaped(table, (count, 4), "boxes")
+    if options.shape != "rotated boxes":
+        raise InputError(
+            f"the boxes have the shape {shape}. Give four numbers a box, or for rotated boxes pass --iou-type obb.",
+            fix={"iou_type": "obb"},
+        )
+    return _shaped(table, (count, table.shape[1]), "rotated boxes")
 
 
 def _numbers(values: Any, what: str) -> Floats:
