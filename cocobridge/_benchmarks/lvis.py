@@ -100,8 +100,8 @@ class _Lvis(Benchmark):
         found, gt = [], matcher.gt
         if not any(gt.images.attributes.get(ABSENT, ())):
             message = (
-                f"The images of {gt.source} have no {ABSENT}, so under LVIS's rules no detection counts as false "
-                "where its class has no object, which raises AP. Give LVIS's own file, or pass --rules coco."
+                f"The images of {gt.source} list no class in {ABSENT}, so under LVIS's rules no detection counts "
+                "as false where its class has no object, which raises AP. Give LVIS's own file, or pass --rules coco."
             )
             found.append(InputWarning("no-negative-classes", message, {"rules": "coco"}))
         over = matcher.over_caps(rules)

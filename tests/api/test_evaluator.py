@@ -233,3 +233,40 @@ def test_a_baseline_without_names_holds_when_a_new_label_is_predicted():
         cb.assert_matches_baseline(result(2, 0.8), baseline)
     with pytest.raises(cb.InputError, match="other ground truth"):
         cb.assert_matches_baseline(result(7, 0.1, (10, 10, 50, 51)), baseline)
+
+
+def both_ways(found, targets, **options):
+    evaluator = cb.Evaluator(**options)
+    for output, target in [*zip(found, targets, strict=True), (found[0], targets[0])]:  # The sampler repeats one.
+        evaluator.update([output], [target])
+    return [((pickle.loads(pickle.dumps(evaluator)),), {}), ((targets, found), options)]
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+def test_other_keys_of_targets_become_attributes():
+    boxes = [[0, 0, 10, 10], [20, 20, 30, 30]]
+    found = [{"boxes": boxes[:count], "scores": [0.9] * count, "labels": [0] * count} for count in (1, 2)]
+    objects = {"boxes": boxes, "labels": [0, 0], "occluded": np.array([0, 1])}
+    targets = [
+        objects | {"image_id": 9, "weather": "night", "camera": np.array(1)},
+        objects | {"image_id": 4, "weather": "day", "camera": 2},
+    ]
+    recalls = {"weather=night": 0.5, "camera=1": 0.5, "camera=2": 1, "occluded=1": 0.5, "occluded=0": 1}
+    for inputs, options in both_ways(found, targets):
+        assert {key: cb.evaluate(*inputs, where=key, **options).fixed.micro.recall for key in recalls} == recalls
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+@pytest.mark.parametrize(("unfinished", "absent", "expected"), [([0], [], 1), ([], [], 1 / 2), ([], [0], 1 / 3)])
+def test_targets_hold_the_class_lists_of_lvis(unfinished, absent, expected):
+    box, stray = [0, 0, 10, 10], [50, 50, 60, 60]
+    found = [
+        {"boxes": [stray, box], "scores": [0.9, 0.8], "labels": [0, 0]},
+        {"boxes": [stray], "scores": [0.9], "labels": [0]},
+    ]
+    targets = [
+        {"image_id": 1, "boxes": [box], "labels": [0], "not_exhaustive_category_ids": np.array(unfinished)},
+        {"image_id": 2, "boxes": [], "labels": [], "neg_category_ids": absent},
+    ]
+    for inputs, options in both_ways(found, targets, rules="lvis"):
+        assert cb.evaluate(*inputs, **options).metrics["AP"] == pytest.approx(expected)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats.detections import read_predictions
+from cocobridge._formats.live.data_set import Further, further_fields
 from cocobridge._formats.live.per_image import Output, read_outputs, to_key
 from cocobridge._formats.live.targets import is_target, read_targets, to_target
 from cocobridge._formats.raw import Keys, Predictions
@@ -28,6 +29,8 @@ class Batch:
     """Objects by `targets.FIELDS`."""
     padding: float = 0
     """The sum of `Target.padding`."""
+    further: Sequence[Further] = ()
+    """One for each target."""
 
 
 def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOptions) -> Batch:
@@ -52,7 +55,8 @@ def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOpt
     if targets is None:
         return Batch(keys, found)
     _check_finite(objects, keys, "targets")
-    return Batch(keys, found, replace(objects, warnings=()), fields, sum(target.padding for target in read))
+    padding = sum(target.padding for target in read)
+    return Batch(keys, found, replace(objects, warnings=()), fields, padding, further_fields(objects, read))
 
 
 def _check_finite(rows: Predictions, keys: Sequence[Key] | None, what: str) -> None:

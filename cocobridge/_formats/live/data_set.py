@@ -2,21 +2,28 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
-from typing import Any
-
-import numpy as np
+from functools import partial
+from typing import Any, NamedTuple
 
 from cocobridge._formats.annotations.numbering import image_fields, named_class_fields, numbered_class_fields
 from cocobridge._formats.io.lists import given_names
-from cocobridge._formats.live.targets import Target, check_padding, read_targets
+from cocobridge._formats.live.targets import CLASS_LISTS, Target, check_padding, read_targets
 from cocobridge._formats.live.tensors import to_numpy
 from cocobridge._formats.predictions.repeats import counts, repeats
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions
 from cocobridge._formats.shapes.masks import Rle
 from cocobridge._model.arrays import Floats
-from cocobridge._model.attributes import Attributes
+from cocobridge._model.attributes import Attributes, Objects, columns_of
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
+
+
+class Further(NamedTuple):
+    """What becomes the attributes of one image and of its objects, as Python's own values."""
+
+    about: dict[str, Any]
+    columns: dict[str, list[Any]]
+    objects: int
 
 
 def read_data_set(
@@ -41,23 +48,28 @@ def read_data_set(
     ]
     if objects.images_by == "name" and not objects.image_ids:
         images = image_fields(images, ())["image_list"]
-    records = []
-    for target, count in zip(targets, counts(objects).tolist(), strict=True):
-        columns = _per_object(target.columns, count)
-        records += [{name: column[row] for name, column in columns.items()} for row in range(count)]
+    further = further_fields(objects, targets)
     return annotations_of(
         objects,
         fields,
         images,
+        further,
         **_class_fields(objects, class_names, given_names(options)),
-        attributes=Attributes.of(records),
-        image_attributes=Attributes.of(_plain(target.about) for target in targets),
         in_order=True,
         warnings=check_padding(target.padding for target in targets),
     )
 
 
-def annotations_of(objects: Predictions, fields: Floats, images: Sequence[ImageEntry], **more: Any) -> Annotations:
+def further_fields(objects: Predictions, targets: Sequence[Target]) -> list[Further]:
+    return [
+        Further(_plain(target.about), _per_object(target.columns, count), count)
+        for target, count in zip(targets, counts(objects).tolist(), strict=True)
+    ]
+
+
+def annotations_of(
+    objects: Predictions, fields: Floats, images: Sequence[ImageEntry], further: Sequence[Further], **more: Any
+) -> Annotations:
     """`fields` are `targets.FIELDS`. An image of unknown size takes that of its masks."""
     masks = zip(objects.images.index.tolist(), objects.segmentations or (), strict=False)
     sizes_wh = {image: mask.size[::-1] for image, mask in masks if isinstance(mask, Rle)}
@@ -72,8 +84,15 @@ def annotations_of(objects: Predictions, fields: Floats, images: Sequence[ImageE
         area=fields[:, 0],
         crowd=fields[:, 1] != 0,
         difficult=fields[:, 2] != 0,
+        attributes=Attributes(partial(_object_columns, further)),
+        image_attributes=Attributes.of(each.about for each in further),
         **more,
     )
+
+
+def _object_columns(further: Sequence[Further]) -> dict[str, Objects]:
+    rows = ((each.columns, row) for each in further for row in range(each.objects))
+    return columns_of([{name: column[row] for name, column in columns.items()} for columns, row in rows])
 
 
 def _class_fields(objects: Predictions, own: Sequence[str], given: Mapping[int, str] | None) -> dict[str, Any]:
@@ -96,18 +115,25 @@ def _per_object(columns: Mapping[str, Any], count: int) -> dict[str, list[Any]]:
         with suppress(TypeError):  # A tensor of one number has no length.
             if isinstance(column, Sized) and not isinstance(column, Mapping) and len(column) == count:
                 if isinstance(column, list | tuple):
-                    kept[name] = [each.item() if isinstance(each, np.generic) else each for each in column]
+                    kept[name] = list(map(_plain_value, column))
                 elif (values := to_numpy(column)).ndim == 1:
                     kept[name] = values.tolist()
     return kept
 
 
 def _plain(about: Mapping[str, Any]) -> dict[str, Any]:
-    """Leave out what is no attribute, such as pixels or an embedding."""
-    values = {name: value.item() if isinstance(value, np.generic) else value for name, value in about.items()}
     return {
-        name: _plain(value) if isinstance(value, dict) else value
-        for name, value in values.items()
-        if isinstance(value, str | int | float | dict)
-        or (isinstance(value, list) and all(isinstance(each, str) for each in value))
+        name: to_numpy(value).ravel().tolist() if name in CLASS_LISTS and value is not None else _plain_value(value)
+        for name, value in about.items()
     }
+
+
+def _plain_value(value: Any) -> Any:
+    """Return a copy, or None for what is no attribute, such as pixels or an embedding."""
+    if getattr(value, "ndim", None) == 0:
+        value = to_numpy(value).item()
+    if isinstance(value, dict):
+        return _plain(value)
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        return list(value)
+    return value if isinstance(value, str | int | float) else None

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from cocobridge._formats.live.batches import Batch
-from cocobridge._formats.live.data_set import annotations_of
+from cocobridge._formats.live.data_set import Further, annotations_of
 from cocobridge._formats.live.targets import check_padding
 from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.predictions.repeats import counts, digests, repeats, with_keys
@@ -15,6 +15,8 @@ from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions
 from cocobridge._model.arrays import Floats, stable_order
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputWarning, counted
+
+_OUTPUT = "the given output"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +36,9 @@ def assemble(ranks: Sequence[Sequence[Batch]], names: Mapping[int, str] | None) 
         for part in (batch.predictions for batch in batches)
     ]
     if targets := [batch.targets for batch in batches if batch.targets is not None]:
-        sides = [_numbered(parts, "the predictions"), _numbered(targets, "the targets")]
+        sides = [_numbered(parts, _OUTPUT), _numbered(targets, "the given ground truth")]
     else:
-        sides = [concatenate(parts, "the predictions")]
+        sides = [concatenate(parts, _OUTPUT)]
     if all(batch.keys is not None for batch in batches):
         keys, found = _by_key([key for batch in batches for key in batch.keys or ()], sides)
     else:
@@ -47,7 +49,9 @@ def assemble(ranks: Sequence[Sequence[Batch]], names: Mapping[int, str] | None) 
         return Epoch(whole, None)
     fields = np.concatenate([batch.target_fields for batch in batches if batch.target_fields is not None])
     kept = np.array([key is not None for key in keys])[sides[1].images.index]
-    annotations = _annotations(with_keys(sides[1], keys), fields[kept], whole, names)
+    further = [each for batch in batches for each in batch.further]
+    further = [each for each, key in zip(further, keys, strict=True) if key is not None]
+    annotations = _annotations(with_keys(sides[1], keys), fields[kept], further, whole, names)
     by_name = any(isinstance(key, str) for key, _ in annotations.class_list)
     return Epoch(replace(whole, labels="ids", other_labels=(), names=whole.names if by_name else None), annotations)
 
@@ -84,7 +88,11 @@ def _by_turn(sizes: list[int], sides: list[Predictions]) -> tuple[list[Key | Non
 
 
 def _annotations(
-    objects: Predictions, fields: Floats, predictions: Predictions, names: Mapping[int, str] | None
+    objects: Predictions,
+    fields: Floats,
+    further: list[Further],
+    predictions: Predictions,
+    names: Mapping[int, str] | None,
 ) -> Annotations:
     known, classes = {**(predictions.names or {}), **(objects.names or {})}, objects.classes
     if names is not None:
@@ -100,4 +108,4 @@ def _annotations(
         occurring = dict.fromkeys([*classes.values, *predicted]) or {0: None}
         class_list = [(key, known.get(key, str(key)) if isinstance(key, int) else key) for key in occurring]
     images = [ImageEntry(key) for key in objects.images.values]
-    return annotations_of(objects, fields, images, format="targets", classes=classes, class_list=class_list)
+    return annotations_of(objects, fields, images, further, format="targets", classes=classes, class_list=class_list)

@@ -18,6 +18,10 @@ from cocobridge._model.shapes.masks import stretch
 FIELDS = {"area": np.nan, "iscrowd": 0, "difficult": 0}
 """The columns that bear on the score, and their value where there is none."""
 
+CLASS_LISTS = ("neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids")
+"""These are of the image, even where they are as long as its list of objects."""
+
+_SIZES = ("size", "orig_size", "width", "height")
 _SHAPES = ("labels", "boxes", "masks", "keypoints", "image_id", "file_name")
 _EMPTY = {"labels": ()}
 
@@ -54,9 +58,14 @@ def to_target(value: Any) -> Target:
         image_name=value.get("file_name"),
         image_id=value.get("image_id"),
     )
-    about = {name: each for name, each in value.items() if name not in _SHAPES and isinstance(each, str)}
-    columns = {name: each for name, each in value.items() if name not in (*_SHAPES, "size", "orig_size", *about)}
-    return Target(objects, columns, about)
+    further = {name: each for name, each in value.items() if name not in (*_SHAPES, *_SIZES)}
+    about = {name: each for name, each in further.items() if _is_of_image(name, each)}
+    return Target(objects, {name: each for name, each in further.items() if name not in about}, about)
+
+
+def _is_of_image(name: str, value: Any) -> bool:
+    single = isinstance(value, str | int | float | dict) or getattr(value, "ndim", None) == 0
+    return name in CLASS_LISTS or (single and name not in FIELDS)
 
 
 def read_targets(
