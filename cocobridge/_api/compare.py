@@ -9,11 +9,7 @@ from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.comparison.gate import Gate
 from cocobridge._detection.comparison.result import Comparison, compare_runs
 from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.several import (
-    RunOptions,
-    RunThreshold,
-    load_runs,
-)
+from cocobridge._detection.several import RunOptions, RunThreshold, load_runs
 from cocobridge._model.errors import OptionError, announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType

@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from cocobridge._formats.annotations.numbering import (
-    images_of_files,
-    named_class_fields,
-    numbered_class_fields,
-)
+from cocobridge._formats.annotations.numbering import images_of_files, named_class_fields, numbered_class_fields
 from cocobridge._formats.io.lines import class_key, holds_records, read_lines
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.named_lines import first_ending_in_number, names_and_numbers
