@@ -17,7 +17,7 @@ from cocobridge._parallel.workers import current
 R = TypeVar("R")
 
 _SLICE_BYTES = 2**17
-SPAN_BYTES = 2**21
+SPAN_BYTES = 2**22
 _MOST_SPANS = 512
 BYTES_A_SECOND = 150e6
 _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*\{")
@@ -96,3 +96,17 @@ def float_columns(slices: Iterable[Sequence[Any]], blank: Any, widths: Sequence[
             table[count : count + len(records)] = np.ndarray(shape, ">f8", packed, header + start, strides)
         count += len(records)
     return [table[:count] for table in tables]
+
+
+def stacked(parts: list[list[Floats]]) -> list[Floats]:
+    """Join each table of all parts. The list is emptied from its end meanwhile, so that no row is held twice."""
+    if len(parts) == 1:
+        return parts.pop()
+    stop = sum(len(part[0]) for part in parts)
+    tables = [np.empty((stop, table.shape[1])) for table in parts[0]]
+    while parts:
+        part = parts.pop()
+        for table, rows in zip(tables, part, strict=True):
+            table[stop - len(rows) : stop] = rows
+        stop -= len(part[0])
+    return tables

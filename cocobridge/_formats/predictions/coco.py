@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._formats.io.record_stream import Span, float_columns, read_spans
+from cocobridge._formats.io.record_stream import Span, float_columns, read_spans, stacked
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, preview
 from cocobridge._formats.raw import Keys, Predictions
@@ -122,7 +122,7 @@ def _read_numbers(source: Source, names: dict[str, str], *, boxes: int, keypoint
     if not boxes:
         fields.append(("bbox", None, None))
     parts = read_spans(source, partial(_numbers_in, fields, names, list(lists.values())))
-    images, labels, scores, *shapes = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    images, labels, scores, *shapes = stacked(parts)
     where = RecordNamer(f"{source.name} record")
     return Predictions(
         source=source.name,
