@@ -118,4 +118,6 @@ def unknown_classes(predictions: Predictions, labels: Ints, per_class: Ints) -> 
         f"ground truth lacks ({first_few(keys)}), and are left out. If classes are numbered another way, pass --labels "
         "or --names; if that is intended, --class-map '*='."
     )
+    if predictions.format == "dota":
+        message += " To count them as false, list every class in --names FILE."
     return [InputWarning("unknown-class", message, {"class_map": "*="})]

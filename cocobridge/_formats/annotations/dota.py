@@ -7,7 +7,7 @@ import numpy as np
 from cocobridge._formats.annotations.numbering import images_of_files, named_class_fields
 from cocobridge._formats.io.folders import child, is_folder, sibling
 from cocobridge._formats.io.lines import Lines, first_lines, is_number, read_lines
-from cocobridge._formats.io.lists import given_names
+from cocobridge._formats.io.lists import given_names, read_names
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations
 from cocobridge._model.options import InputOptions
@@ -45,7 +45,8 @@ def read(source: Source, options: InputOptions) -> Annotations:
     rows = [[*words[:8], flag] for words, flag in zip(lines.words, flags, strict=True)]
     table = lines.numbers(rows)[0].reshape(-1, 9)
     images = images_of_files(lines, options.image_dir or sibling(labels.path, "images"), "a.png")
-    given = given_names(options)
+    listed = sibling(labels.path, "classes.txt")
+    given = given_names(options) or (read_names(listed) if listed else None)
     return Annotations(
         source=source.name,
         where=lines.places(),

@@ -28,10 +28,21 @@ class Mapped(NamedTuple):
 def map_predictions(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Mapped:
     images, image_doubts = _choose_images(image_readings(predictions, gt, options), predictions, gt, options)
     classes, class_doubts = _choose_classes(images, predictions, gt, options)
-    refuse_unknown_names(classes, predictions, gt.classes)
+    if not _are_unlabelled(classes, predictions, gt):
+        refuse_unknown_names(classes, predictions, gt.classes)
     description = ", ".join([*predictions.notes, f"images by {images.way}", f"classes by {classes.way}"])
     unused = unused_options(predictions, gt, images.images, options)
     return Mapped(images.images, classes.labels, description, [*image_doubts, *class_doubts, *unused])
+
+
+def _are_unlabelled(reading: ClassReading, predictions: Predictions, gt: GroundTruth) -> bool:
+    """DOTA's labels list no classes, so a file of results may be for one without objects, unless it is misspelt."""
+    if not predictions.format == gt.format == "dota" or (reading.labels == UNKNOWN).all():
+        return False
+    from difflib import get_close_matches
+
+    spare = [name.casefold() for label, name in enumerate(gt.classes.names) if label not in reading.labels]
+    return not any(get_close_matches(name.casefold(), spare, cutoff=0.8) for name in reading.unknown_names.values())
 
 
 def _choose_images(

@@ -17,6 +17,7 @@ def write(export: common.Export, folder: Path) -> list[InputWarning]:
     (classes, respelt), points = _class_names(gt.classes), corners(gt).reshape(-1, 8).tolist()
     difficult = gt.difficult | gt.crowd
     (folder / "labelTxt").mkdir(parents=True)
+    (folder / "classes.txt").write_text("".join(f"{name}\n" for name in classes), encoding="utf-8")
     for image, objects in common.rows_by_image(gt):
         lines = (f"{_spell(points[row])} {classes[gt.label[row]]} {int(difficult[row])}\n" for row in objects)
         (folder / "labelTxt" / f"{names[image].stem}.txt").write_text("".join(lines), encoding="utf-8")
