@@ -92,6 +92,12 @@ class Depth(ImageTask[Rules]):
         if (whole or also_whole) and not self.scale:
             text = f"{of_truth if whole else where} was divided by 256, as in LibreYOLO. Pass --depth-scale X."
             notes.append(Note("depth-scale-assumed", text))
+        if "depth_scale" in self.options and not (whole or also_whole):
+            text = (
+                f"{of_truth} and its prediction are floats, and --depth-scale divides only integers. If they are not "
+                "in metres, divide them before saving."
+            )
+            notes.append(Note("depth-scale-unused", text, {"depth_scale": None}))
         if prediction.shape != truth.shape:
             text = f"predictions resized bilinearly, as from {size_of(prediction)} to {size_of(truth)}"
             notes.append(Note("resized", text, kind="remark"))

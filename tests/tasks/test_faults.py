@@ -154,6 +154,7 @@ def test_the_fix_of_a_warning_mends_it(task, code, make, key, value, tmp_path):
 
 LIBREYOLO = {"rules": "libreyolo"}
 WARNED = [
+    ("depth", "depth-scale-unused", RAMP * 1000, RAMP * 1100, {"depth_scale": 1000}),
     ("semantic", "extra-images", {"a": MAP}, {"a": MAP, "b": MAP}, {}),
     ("semantic", "unknown-class", MAP, np.where(MAP == 2, 255, MAP), THREE),
     ("semantic", "nothing-scored", MAP * 0 + 255, MAP, {}),
