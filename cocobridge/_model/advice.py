@@ -9,12 +9,12 @@ from typing import Any
 on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
 
 _SWITCHES = {"drop_duplicates", "percent_scores", "recompute_area", "resize_masks", "use_ignore", "per_class"}
-_SWITCHES |= {"relative", "gt_relative", "reduce_zero_label", "inverse", "luma"}
+_SWITCHES |= {"relative", "gt_relative", "reduce_zero_label", "inverse", "luma", "binary"}
 
 _FLAG = re.compile(
     r"""(?<![^\s(])--(?P<no>no-)?(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w=/-])
     (?:\ (?!(?:and|or|is|to|with|instead)\b)(?P<value>
-        '[^']*' | [A-Z\d](?:[\w@+,.]*[\w+])? | [a-z](?:[\w@+.-]*[\w+])?(?=[.,;:)]|$|\ (?:--|(?:to|with|or|for|if)\b))
+        '[^']*' | -\d+ | [A-Z\d](?:[\w@+,.]*[\w+])? | [a-z](?:[\w@+.-]*[\w+])?(?=[.,;:)]|$|\ (?:--|(?:to|with|or|for|if)\b))
     ))?""",
     re.VERBOSE,
 )
@@ -60,7 +60,7 @@ def _as_keyword(flag: re.Match[str]) -> str:
         keyword = f"{name}={not flag['no']}" + (f" {value}" if value else "")
     elif value is None:
         keyword = f"`{name}`"
-    elif value.startswith("'") or value.isupper() or re.fullmatch(r"[\d.]+", value):
+    elif value.startswith("'") or value.isupper() or re.fullmatch(r"-?[\d.]+", value):
         keyword = f"{name}={value}"
     else:
         keyword = f"{name}={value!r}"

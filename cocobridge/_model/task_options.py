@@ -24,6 +24,7 @@ class TaskOptions(TypedDict, total=False):
     distances: str | Sequence[float] | None
     ignore_index: int | None
     reduce_zero_label: bool
+    binary: bool
     colors: PathLike | Mapping[str, Sequence[int]] | Sequence[Sequence[int]] | None
     depth_scale: float | None
     inverse: bool
@@ -62,6 +63,7 @@ FLAGS = {
     "distances": _flag("points: the distances that match, in image sizes (default: 0.01 to 0.10)", metavar="LIST"),
     "ignore_index": _flag("semantic: the true value that is not scored (default: 255)", type=int, metavar="N"),
     "reduce_zero_label": _flag("semantic: the truth's 0 is not scored, and its classes start at 1, as in ADE20K"),
+    "binary": _flag("semantic: 255 is class 1 on both sides, as in black and white masks"),
     "colors": _flag("semantic: each class's colour in RGB masks, as JSON or as 'R G B name' lines", metavar="FILE"),
     "depth_scale": _flag("depth: divides integer maps: 1000 for NYU, 256 for KITTI", type=float, metavar="X"),
     "inverse": _flag("depth: the predictions are inverse depth"),

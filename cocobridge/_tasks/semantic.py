@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._model.arrays import Floats, Ints, ratio
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError, InputWarning, first_few
 from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.overlaps import count_overlaps, whole_numbers
@@ -18,7 +18,7 @@ from cocobridge._tasks.reading.maps import check_finite, check_same_size, list_m
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.state import NOTHING, Note, Scored, Tally, mean_of
 
-_BINARY = "holds 0 and 255 alone, and 255 is not scored. If that is the foreground, pass --ignore-index -1."
+_BINARY = "holds 0 and 255 alone, and 255 is not scored. If that is the foreground, pass --binary."
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Rules:
 
 class Semantic(ImageTask[Rules]):
     name = "semantic"
-    takes = ("names", "labels", "ignore_index", "reduce_zero_label", "colors")
+    takes = ("names", "labels", "ignore_index", "reduce_zero_label", "binary", "colors")
     presets: ClassVar = {
         "mmseg": Rules(),
         "libreyolo": Rules(unknown_prediction="nearest class"),
@@ -63,7 +63,7 @@ class Semantic(ImageTask[Rules]):
         reduced = "reduce_zero_label" in self.options
         mapping = self.mapping and [[old, new] for old, new in sorted(self.mapping.items()) if new != NOTHING]
         reading = {"ignore_index": self.ignore_index, "reduce_zero_label": reduced, "label_mapping": mapping}
-        return super().settings() | reading
+        return super().settings() | reading | ({"binary": True} if "binary" in self.options else {})
 
     def read_truth(self, given: Any) -> Side:
         if (data := DataYaml.of(given, self.options)) is None:
@@ -105,6 +105,7 @@ class Semantic(ImageTask[Rules]):
         """Turn saved values into class numbers, and into NOTHING where they are not scored."""
         if in_colour:
             return classes_of_colours(values, self.colors, where)
+        values = self._white_as_one(values, 1)
         if self.mapping is not None:
             labels = np.array([self.mapping.get(value, NOTHING) for value in values.tolist()], dtype=np.int64)
         elif "reduce_zero_label" in self.options:
@@ -112,6 +113,10 @@ class Semantic(ImageTask[Rules]):
         else:
             labels = np.where(values == self.ignore_index, NOTHING, values)
         if unknown := self._unknown(labels):
+            if unknown == [255] and len(self.classes) == 2:
+                raise InputError(
+                    f"{where} holds 255. If that is the second class, pass --binary.", fix={"binary": True}
+                )
             one_over = len(unknown) == 1 and self.is_one_past_last(unknown[0])
             one_over &= "reduce_zero_label" not in self.options
             advice = "If its classes start at 1, pass --reduce-zero-label. Otherwise" if one_over else "Correct it, or"
@@ -123,7 +128,11 @@ class Semantic(ImageTask[Rules]):
         return labels
 
     def predicted_classes(self, values: Ints, in_colour: bool, where: str) -> Ints:
-        return classes_of_colours(values, self.colors, where) if in_colour else values - self.offset
+        return (
+            classes_of_colours(values, self.colors, where)
+            if in_colour
+            else self._white_as_one(values, 1 + self.offset) - self.offset
+        )
 
     def score(self, pair: Pair) -> Scored:
         truth, prediction = self.maps(pair)
@@ -134,8 +143,8 @@ class Semantic(ImageTask[Rules]):
         true, pixels = true[scored], met.pixels[scored]
         predicted = self.predicted_classes(met.predicted[scored], prediction.ndim == 3, where)
         notes = []
-        if truth.ndim == 2 and self.ignore_index == 255 and set(met.truth.tolist()) == {0, 255}:
-            notes.append(Note("binary-masks", f"{of_truth} {_BINARY}", {"ignore_index": -1}, "most"))
+        if truth.ndim == 2 and not scored.all() and self.ignore_index == 255 and set(met.truth.tolist()) == {0, 255}:
+            notes.append(Note("binary-masks", f"{of_truth} {_BINARY}", {"binary": True}, "most"))
         if unknown := self._unknown(predicted):
             notes.append(self._note_unknown(unknown[0], where))
             predicted = self._without_unknown(predicted, unknown)
@@ -168,6 +177,8 @@ class Semantic(ImageTask[Rules]):
 
     def doubts(self, tally: Tally) -> Iterator[InputWarning]:
         yield from super().doubts(tally)
+        if not self.classes and not tally.shift():
+            yield from _other_values(tally)
         if not tally.count.sum():
             yield InputWarning("nothing-scored", "Every true pixel is ignored. Check --ignore-index and the masks.")
         if not self.classes and max(tally.classes, default=0) > 255 and len(tally.classes) > 1000:
@@ -179,6 +190,9 @@ class Semantic(ImageTask[Rules]):
             return "If the truth's classes start at 1, pass --reduce-zero-label.", {"reduce_zero_label": True}
         return super().renumbering(by)
 
+    def _white_as_one(self, values: Ints, one: int) -> Ints:
+        return np.where(values == 255, one, values) if "binary" in self.options else values
+
     def _unknown(self, labels: Ints) -> list[int]:
         """Without a list of classes, any value is one that is not negative or the ignored one."""
         met = set(labels.tolist()) - {NOTHING}
@@ -188,6 +202,8 @@ class Semantic(ImageTask[Rules]):
 
     def _note_unknown(self, label: int, where: str) -> Note:
         advice, fix = self.renumbering(1) if self.is_one_past_last(label) else ("Predict a class for every pixel.", {})
+        if label == 255 and len(self.classes) in (0, 2):
+            advice += " If 255 is the foreground of two classes, pass --binary."
         problem = f"{where} holds {label + self.offset}, which is no class."
         if self.rules.unknown_prediction == "refused":
             raise InputError(f"{problem} {self.preset} cannot score that. {advice}", fix=fix)
@@ -202,3 +218,21 @@ class Semantic(ImageTask[Rules]):
         if not self.classes:
             raise InputError(f"{self.preset} takes {unknown[0]} for the last class. Pass --names FILE to say which.")
         return predicted.clip(min(self.classes), max(self.classes))
+
+
+def _other_values(tally: Tally) -> Iterator[InputWarning]:
+    """Find true values that are never predicted, and mostly lie under a predicted one that is never true."""
+    _, true, predicted = tally.margins(np.ones(len(tally)))
+    ids, swaps = list(tally.classes), {}
+    for label in np.flatnonzero((true > 0) & (predicted == 0))[:256].tolist():
+        over = tally.by_class(tally.predicted, np.where(tally.truth == label, tally.count, 0.0))
+        if over.any() and not true[over.argmax()]:
+            swaps[ids[label]] = ids[over.argmax()]
+    if swaps and 2 * len(swaps) >= np.count_nonzero(true):
+        binary = {*swaps, *swaps.values()} == {1, 255}
+        pairs = first_few([f"{old} as {new}" for old, new in swaps.items()])
+        advice = (
+            "Pass --binary." if binary else "Save class numbers on both sides, or list all classes in --names FILE."
+        )
+        message = f"The two sides seem to give the classes other values: the truth's {pairs}. {advice}"
+        yield InputWarning("other-values", message, {"binary": True} if binary else None)

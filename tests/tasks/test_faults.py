@@ -154,6 +154,8 @@ def test_the_fix_of_a_warning_mends_it(task, code, make, key, value, tmp_path):
 
 LIBREYOLO = {"rules": "libreyolo"}
 WARNED = [
+    ("semantic", "other-values", MAP // 2 * 255, MAP // 2, {"ignore_index": -1}),
+    ("semantic", "other-values", MAP * 60, MAP, {}),
     ("depth", "depth-scale-unused", RAMP * 1000, RAMP * 1100, {"depth_scale": 1000}),
     ("semantic", "extra-images", {"a": MAP}, {"a": MAP, "b": MAP}, {}),
     ("semantic", "unknown-class", MAP, np.where(MAP == 2, 255, MAP), THREE),
@@ -239,3 +241,13 @@ def test_detection_imports_nothing_of_the_other_tasks():
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "cocobridge._detection" in imported
     assert not [name for name in ("cocobridge._tasks", "'scipy", "imagecodecs") if name in imported]
+
+
+@pytest.mark.parametrize("names", [None, ["ground", "crack"]])
+@pytest.mark.parametrize("whites", [(255, 1), (1, 255), (255, 255)])
+def test_the_advice_on_black_and_white_masks_gives_the_right_figure(whites, names):
+    truth, found = np.array([[0, 0, 1, 1]]) * whites[0], np.array([[0, 1, 1, 1]]) * whites[1]
+    warnings = cb.evaluate(truth, found, task="semantic", names=names).warnings
+    assert any("binary=True" in each.message for each in warnings)
+    result = cb.evaluate(truth, found, task="semantic", names=names, binary=True)
+    assert (result.metrics["mIoU"], result.warnings) == (pytest.approx((1 / 2 + 2 / 3) / 2), ())
