@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError, InputWarning, first_few
+from cocobridge._model.errors import InputError, InputWarning, counted, first_few
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.maps import check_same_size, list_maps, read_map, size_of
@@ -101,7 +101,8 @@ class Restore(ImageTask[Rules]):
     def doubts(self, tally: Tally) -> Iterator[InputWarning]:
         if exact := tally.per_image["image"][np.isinf(tally.per_image["PSNR"])].tolist():
             message = (
-                f"The prediction equals the truth for {first_few(exact)}, so PSNR is infinite, which JSON has as null. "
+                f"The prediction equals the truth for {counted(len(exact), 'image')} ({first_few(exact)}), so PSNR is "
+                "infinite, which JSON has as null. "
                 "Check that the truth was not given twice, or pass --rules libreyolo to cap each image at 100."
             )
             yield InputWarning("infinite-psnr", message, {"rules": "libreyolo"})

@@ -154,6 +154,8 @@ def test_the_fix_of_a_warning_mends_it(task, code, make, key, value, tmp_path):
 
 LIBREYOLO = {"rules": "libreyolo"}
 WARNED = [
+    ("restore", "grey-prediction", PHOTO, PHOTO[..., 1], {}),
+    ("restore", "below-black", PHOTO / 127.5 - 1, PHOTO / 130 - 1, {"data_range": 2}),
     ("semantic", "other-values", MAP // 2 * 255, MAP // 2, {"ignore_index": -1}),
     ("semantic", "other-values", MAP * 60, MAP, {}),
     ("depth", "depth-scale-unused", RAMP * 1000, RAMP * 1100, {"depth_scale": 1000}),

@@ -11,6 +11,7 @@ from cocobridge._tasks.reading.maps import check_finite
 from cocobridge._tasks.state import Note
 
 WHITE = 255.0
+_RANGE = "Undo any normalisation, or pass --data-range X."
 
 
 def as_rgb(saved: NDArray[Any], where: str, data_range: float | None) -> Floats:
@@ -29,13 +30,16 @@ def as_rgb(saved: NDArray[Any], where: str, data_range: float | None) -> Floats:
     if saved.max() > 2 * white or saved.min() < -white / 2:
         raise InputError(
             f"{where} runs from {saved.min():.4g} to {saved.max():.4g}, where black is 0 and white is {white:g}. "
-            "Undo any normalisation, or pass --data-range X."
+            + ("Undo the normalisation." if saved.min() < -white / 2 and data_range else _RANGE)
         )
     image = (saved[..., :3] if saved.ndim == 3 else np.dstack([saved] * 3)).astype(np.float64)
     return image if white == WHITE else image * (WHITE / white)
 
 
 def doubts_of_truth(saved: NDArray[Any], where: str, data_range: float | None) -> list[Note]:
+    if saved.min() < -(data_range or WHITE) / 10:
+        text = f"{where} goes down to {saved.min():.3g}, where black is 0, which changes SSIM. Undo the normalisation."
+        return [Note("below-black", text)]
     if saved.dtype == np.uint16 and data_range is None and saved.max() < 2**14:
         text = (
             f"{where} reaches only {saved.max():,}, where white is 65,535, which flatters both figures. Pass "
@@ -54,6 +58,9 @@ def doubts_of_prediction(truth: Floats, prediction: Floats, where: str) -> list[
     if prediction.max() <= 1 and truth.max() > 32:
         text = f"{where} is nowhere above 1, so it was saved from 0 to 1. Multiply it by 255 before saving."
         return [Note("unit-range", text)]
+    if not np.ptp(prediction, axis=2).any() and np.ptp(truth, axis=2).mean() > 2:
+        text = f"{where} is grey, and its truth is in colour. Save it in colour, or both in grey."
+        return [Note("grey-prediction", text, kind="most")]
     # Red less blue has the opposite sign when they are exchanged, whatever noise or blur there is besides.
     true, predicted = (each[..., 0] - each[..., 2] for each in (truth, prediction))
     if np.mean(true**2) > 4 and np.mean((true + predicted) ** 2) < 0.5 * np.mean((true - predicted) ** 2):
