@@ -253,3 +253,16 @@ def test_the_advice_on_black_and_white_masks_gives_the_right_figure(whites, name
     assert any("binary=True" in each.message for each in warnings)
     result = cb.evaluate(truth, found, task="semantic", names=names, binary=True)
     assert (result.metrics["mIoU"], result.warnings) == (pytest.approx((1 / 2 + 2 / 3) / 2), ())
+
+
+@pytest.mark.parametrize(
+    ("truth", "found"),
+    [
+        (pd.Series(["a", "b", "b"], index=[7, 3, 5]), pd.DataFrame({"b": [0, 1, 0], "a": [1, 0, 1]})),
+        (pd.Series([0, 1, 1]), pd.DataFrame([[1, 0], [0, 1], [1, 0]])),
+        ({"x": "a", "y": "b", "z": "b"}, pd.DataFrame({"a": [0, 1, 1], "b": [1, 0, 0]}, index=["y", "x", "z"])),
+        (np.array([[0], [1], [1]]), np.array([[0], [1], [0]])),
+    ],
+)
+def test_classes_come_as_pandas_or_as_a_column(truth, found):
+    assert cb.evaluate(truth, found, task="classify").metrics["accuracy_top1"] == pytest.approx(2 / 3)

@@ -1,6 +1,6 @@
 """One class for each image, and a model's scores for the classes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -88,7 +88,11 @@ def read_rankings(given: Any) -> tuple[Side, dict[int, str]]:
             f"{source.name} is a folder. Give a CSV of scores, or what `libreyolo predict` prints as JSON."
         )
     if is_table(source):
-        return _of_table(source), {}
+        side = _of_table(source)
+        index = given.index if side.names is None else ()
+        if len(index) and all(isinstance(name, str) for name in index):
+            side = Side.named(side.source, zip(index, side.items, strict=True))
+        return side, {}
     if source.path is not None or (isinstance(given, Mapping) and "results" in given):
         results = source.decode(_Results).results
         listed = [each for result in results for each in result.top5]
@@ -109,11 +113,17 @@ def _source(given: Any, role: str) -> Source:
 
 def _of_table(source: Source) -> Side:
     table = read_table(source)
-    image, label = table.require(IMAGE), table.column(_PREDICTED)
+    # A DataFrame may do without names, and then pairs by position.
+    image, label = table.require(IMAGE) if source.path else table.column(IMAGE), table.column(_PREDICTED)
+
+    def side(ranking: Callable[[str, list[Any]], Ranking]) -> Side:
+        if image is None:
+            return Side(source.name, [ranking(place, row) for place, row in table.rows])
+        return Side.named(source.name, ((row[image], ranking(place, row)) for place, row in table.rows))
+
     columns = [n for n, name in enumerate(table.header) if n != image and plain(name) not in _NO_CLASS]
     if label is not None and len(columns) < 2:
-        labels = ((row[image], Ranking((_key(row[label], place),), None)) for place, row in table.rows)
-        return Side.named(source.name, labels)
+        return side(lambda place, row: Ranking((_key(row[label], place),), None))
     classes = tuple(class_name(table.header[position]) for position in columns)
     if len(set(classes)) < max(len(classes), 2):
         raise InputError(f"{source.name} has the columns {excerpt(classes)}. Give each class one column of scores.")
@@ -121,14 +131,14 @@ def _of_table(source: Source) -> Side:
     def scores(place: str, row: list[Any]) -> Floats:
         return _checked(to_floats([str(row[position]) for position in columns], lambda _: place), place)
 
-    return Side.named(source.name, ((row[image], Ranking(classes, scores(place, row))) for place, row in table.rows))
+    return side(lambda place, row: Ranking(classes, scores(place, row)))
 
 
 def _of_live(item: Any, where: str) -> Ranking:
     """Take a class, the scores of all, or a result of Ultralytics or LibreYOLO."""
     item = item.probs.data if hasattr(item, "probs") else item
     values = to_numpy(item)
-    if values.ndim == 0:
+    if values.ndim == 0 or (values.size == 1 and values.dtype.kind != "f"):
         return Ranking((_key(item, where),), None)
     if values.ndim > 1 or len(values) < 2 or values.dtype.kind not in "biuf":
         raise InputError(f"{where} has the shape {values.shape}. Give a class, or a score for each of two or more.")
