@@ -118,6 +118,11 @@ class Points(ImageTask[Rules]):
             notes.append(Note("no-scores", text))
         outcomes = match_points(true_xy, true, xy, predicted, scores, self.rules.distances)
         tp = int(np.sum(outcomes[:, 0] == outcomes[:, 1]))
+        if 2 * tp < min(len(true), len(xy)):
+            turned = match_points(true_xy, true, xy[:, ::-1], predicted, scores, self.rules.distances[:1])
+            if np.sum(turned[:, 0] == turned[:, 1]) > 2 * tp:
+                text = f"{pair.prediction.where(pair.place)} fits better with x and y exchanged. Give x before y."
+                notes.append(Note("points-transposed", text, kind="most"))
         fp, fn = len(xy) - tp, len(true) - tp
         f1 = float(ratio(2 * tp, len(true) + len(xy)))
         return Scored(hashed, {"f1": f1, "tp": tp, "fp": fp, "fn": fn, "count_error": fp - fn}, outcomes, notes)

@@ -154,6 +154,7 @@ def test_the_fix_of_a_warning_mends_it(task, code, make, key, value, tmp_path):
 
 LIBREYOLO = {"rules": "libreyolo"}
 WARNED = [
+    ("points", "points-transposed", points((0.2, 0.7), (0.9, 0.4)), points((0.7, 0.2), (0.4, 0.9)), {}),
     ("restore", "grey-prediction", PHOTO, PHOTO[..., 1], {}),
     ("restore", "below-black", PHOTO / 127.5 - 1, PHOTO / 130 - 1, {"data_range": 2}),
     ("semantic", "other-values", MAP // 2 * 255, MAP // 2, {"ignore_index": -1}),
