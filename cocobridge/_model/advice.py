@@ -14,7 +14,8 @@ _SWITCHES |= {"relative", "gt_relative", "reduce_zero_label", "inverse", "luma",
 _FLAG = re.compile(
     r"""(?<![^\s(])--(?P<no>no-)?(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w=/-])
     (?:\ (?!(?:and|or|is|to|with|instead)\b)(?P<value>
-        '[^']*' | -\d+ | [A-Z\d](?:[\w@+,.]*[\w+])? | [a-z](?:[\w@+.-]*[\w+])?(?=[.,;:)]|$|\ (?:--|(?:to|with|or|for|if)\b))
+        '[^']*' | -\d+ | [A-Z\d](?:[\w@+,.]*[\w+])?
+        | [a-z](?:[\w@+.-]*[\w+])?(?=[.,;:)]|$|\ (?:--|(?:to|with|or|for|if)\b))
     ))?""",
     re.VERBOSE,
 )
