@@ -33,7 +33,7 @@ class Evaluator(Generic[Computed]):
     arguments are those of `evaluate`. With targets, `names` lists the classes, and `gt_box_format` is their layout.
     Under another `task`, a batch and its targets are what `evaluate` takes for that, and no map is kept.
 
-    Wherever a function takes ground truth or predictions, it takes an evaluator: `cb.errors(evaluator)`.
+    Wherever a function takes ground truth or predictions, it takes one of detections: `cb.errors(evaluator)`.
 
     Examples:
         >>> evaluator = cb.Evaluator(names=["cat"])

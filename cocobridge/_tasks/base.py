@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, get_args
 import numpy as np
 
 from cocobridge._formats.io.lists import read_names
-from cocobridge._model.advice import flag_of
+from cocobridge._model.advice import either, flag_of
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, InputWarning, OptionError, UnknownOptionError, counted
 from cocobridge._model.options import LabelRule
@@ -157,7 +157,13 @@ class ImageTask(ABC, Generic[Rules]):
     def _check(self, given: Mapping[str, Any]) -> None:
         for key, value in given.items():
             if key not in (*_OF_EVERY_TASK, *self.takes):
-                own = ", ".join(map(flag_of, self.takes))
+                from difflib import get_close_matches
+
+                if nearest := get_close_matches(key, (*_OF_EVERY_TASK, *self.takes), n=1, cutoff=0.85):
+                    raise UnknownOptionError(
+                        f"The task {self.name} has no option {key!r}. The nearest is {nearest[0]!r}."
+                    )
+                own = either(flags=", ".join(map(flag_of, self.takes)), keywords=", ".join(self.takes))
                 raise UnknownOptionError(f"{flag_of(key)} has no meaning for the task {self.name}, which takes {own}.")
             choices = _CHOICES.get(key) or FLAGS.get(key, {}).get("choices")
             if choices and value not in choices:

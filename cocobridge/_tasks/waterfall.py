@@ -23,7 +23,7 @@ class TaskDiff(TaskOutput):
     framework: TaskResult
     """Under theirs."""
 
-    _SHOWN: ClassVar = ("waterfall",)
+    _SHOWN: ClassVar = ("_overview", "waterfall")
 
     @property
     def waterfall(self) -> "pd.DataFrame":
@@ -33,6 +33,13 @@ class TaskDiff(TaskOutput):
         metrics = self._values["metrics"].items()
         rows = [(key, each["id"], each["delta"], each["message"]) for key, own in metrics for each in own["causes"]]
         return pd.DataFrame(rows, columns=["metric", "cause", "delta", "message"])
+
+    @property
+    def _overview(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        figures = {"default": self.standard.metrics, self.against: self.framework.metrics}
+        return pd.DataFrame(figures, dtype=float).rename_axis("metric").reset_index()
 
     def __repr__(self) -> str:
         return f"<TaskDiff {self.task}: {self.standard.rules} to {self.against}>"

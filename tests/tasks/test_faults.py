@@ -267,3 +267,15 @@ def test_the_advice_on_black_and_white_masks_gives_the_right_figure(whites, name
 )
 def test_classes_come_as_pandas_or_as_a_column(truth, found):
     assert cb.evaluate(truth, found, task="classify").metrics["accuracy_top1"] == pytest.approx(2 / 3)
+
+
+def test_mistakes_in_python_name_their_fix():
+    evaluator = cb.Evaluator(task="semantic")
+    with pytest.raises(cb.OptionError, match=r"Call its compute\(\)"):
+        cb.compare(evaluator, [evaluator, evaluator], task="semantic")
+    with pytest.raises(cb.OptionError, match="nearest is 'ignore_index'"):
+        cb.evaluate(MAP, MAP, task="semantic", ignoreindex=1)
+
+
+def test_a_diff_without_causes_still_has_its_figures():
+    assert "mIoU" in cb.diff(MAP, MAP, task="semantic", against="detectron2").to_latex()
