@@ -6,7 +6,6 @@ from importlib import import_module
 from typing import Any, NamedTuple, cast, get_args
 
 from cocobridge._detection.gates import Requirement, check_drop
-from cocobridge._detection.given import is_evaluator
 from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import PathLike
@@ -50,8 +49,6 @@ def task_named(name: str, options: dict[str, Any]) -> ImageTask[Any]:
 
 def open_run(name: str, ground_truth: Any, predictions: Any, options: dict[str, Any]) -> PairedRun:
     task = task_named(name, options)
-    if is_evaluator(ground_truth) or is_evaluator(predictions):
-        raise OptionError(f"An Evaluator for {name} keeps no input that could be scored again. Call its compute().")
     with suggesting_task(name, ground_truth, predictions):
         truth = task.read_truth(ground_truth)
         found = task.read_predictions(predictions, truth)

@@ -100,7 +100,7 @@ REFUSED = {
         "is not a class": lambda _: ([0.5], [0], {}),
     },
     "points": {
-        "in the given predictions has no classes": lambda _: (points((0.1, 0.1), labels=[1]), points((0.1, 0.1)), {}),
+        "in the given output has no classes": lambda _: (points((0.1, 0.1), labels=[1]), points((0.1, 0.1)), {}),
         "size is unknown": lambda _: (points((30, 40)), points((30, 40)), {}),
         "NaN": lambda _: (points((0.1, 0.1)), points((np.nan, 0.1)), {}),
         "class 3.*labels='index\\+1'": lambda _: (
@@ -271,7 +271,7 @@ def test_classes_come_as_pandas_or_as_a_column(truth, found):
 
 def test_mistakes_in_python_name_their_fix():
     evaluator = cb.Evaluator(task="semantic")
-    with pytest.raises(cb.OptionError, match=r"Call its compute\(\)"):
+    with pytest.raises(cb.OptionError, match=r"call compute\(\)"):
         cb.compare(evaluator, [evaluator, evaluator], task="semantic")
     with pytest.raises(cb.OptionError, match="nearest is 'ignore_index'"):
         cb.evaluate(MAP, MAP, task="semantic", ignoreindex=1)

@@ -18,7 +18,7 @@ from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputNotFoundError, excerpt
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.maps import list_live, read_array
-from cocobridge._tasks.reading.pairing import Side, class_name
+from cocobridge._tasks.reading.pairing import Side, class_name, given_name
 from cocobridge._tasks.reading.tables import CLASS, IMAGE, is_table, read_table
 
 _PREDICTED = ("prediction", "predicted", "pred", "predictedlabel", "predictedclass", *CLASS)
@@ -105,7 +105,7 @@ def read_rankings(given: Any) -> tuple[Side, dict[int, str]]:
 
 
 def _source(given: Any, role: str) -> Source:
-    source = Source(given, f"the given {role}")
+    source = Source(given, given_name(role))
     if source.path is not None and source.path.suffix.lower() == ".npy":
         return Source(read_array(source.path, source.name), source.name)
     return source

@@ -16,7 +16,7 @@ from cocobridge._formats.live.tensors import to_numpy
 from cocobridge._model import limits
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import is_path
-from cocobridge._tasks.reading.pairing import Pair, Side
+from cocobridge._tasks.reading.pairing import Pair, Side, given_name
 
 MAP_SUFFIXES = SUFFIXES | {".npy"}
 
@@ -41,7 +41,7 @@ def list_maps(given: Any, role: str, *, single: bool = False) -> Side:
 
 
 def list_live(given: Any, role: str) -> Side:
-    source = f"the given {role}"
+    source = given_name(role)
     if isinstance(given, Mapping):
         return Side.named(source, given.items())
     try:

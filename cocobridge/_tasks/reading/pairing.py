@@ -51,6 +51,11 @@ class Pair(NamedTuple):
         return str(item) if isinstance(item, Path) else f"The {role} of {self.place}"
 
 
+def given_name(role: str) -> str:
+    """Name a side that is no file, in the singular as a file's name is."""
+    return "the given output" if role == "predictions" else f"the given {role}"
+
+
 def image_name(given: Any) -> str:
     return without_suffix(str(given).strip()).removesuffix(".npy").removeprefix("./")
 

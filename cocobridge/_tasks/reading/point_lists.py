@@ -17,7 +17,7 @@ from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._tasks.reading.maps import list_live
-from cocobridge._tasks.reading.pairing import Side, class_name, image_name
+from cocobridge._tasks.reading.pairing import Side, class_name, given_name, image_name
 from cocobridge._tasks.reading.tables import CLASS, IMAGE, is_table, read_table
 
 _SCORE = ("score", "confidence", "conf")
@@ -101,7 +101,7 @@ def read_points(given: Any, role: str) -> Side:
 
 
 def _read(given: Any, role: str) -> Side:
-    source = Source(given, f"the given {role}")
+    source = Source(given, given_name(role))
     if source.is_folder:
         raise InputError(f"{source.name} is a folder. Give a CSV of `image,x,y,class,score`, or LibreYOLO's JSON.")
     if is_table(source):
