@@ -30,6 +30,7 @@ class ValKeywords(ModelKeywords, total=False):
     distances: str | Sequence[float] | None
     ignore_index: int | None
     reduce_zero_label: bool
+    binary: bool
     colors: Any
     depth_scale: float | None
     inverse: bool
