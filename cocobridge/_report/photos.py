@@ -11,22 +11,30 @@ from cocobridge._formats.io.image_files import image_size
 from cocobridge._model.errors import InputError, InputWarning, counted
 
 
-def as_jpeg(path: Path, side: int, quality: int = 85) -> bytes | None:
-    """Shrink a photo to at most `side` pixels each way. None if it cannot be read."""
-    data = io.BytesIO()
+def opened(path: Path, side: int | None = None) -> Image.Image | None:
+    """Return a photo in RGB, at most `side` pixels each way. None if it cannot be read."""
     try:
         with Image.open(path) as file:
-            file.draft(None, (side, side))
+            if side:
+                file.draft(None, (side, side))
             photo = ImageOps.exif_transpose(file) or file
             if photo.mode[0] in "IF":  # Thermal and medical images have more than 8 bits, which Pillow would clip.
                 values = np.asarray(photo, dtype=np.float32)
                 photo = Image.fromarray(np.uint8((values - values.min()) * 255 / (np.ptp(values) or 1)))
             photo = photo.convert("RGB")
-            photo.thumbnail((side, side))
-            photo.info.clear()
-            photo.save(data, "JPEG", quality=quality)
     except Exception:  # Pillow's many decoders each fail in their own way.
         return None
+    if side:
+        photo.thumbnail((side, side))
+    photo.info.clear()
+    return photo
+
+
+def as_jpeg(path: Path, side: int, quality: int = 85) -> bytes | None:
+    if (photo := opened(path, side)) is None:
+        return None
+    data = io.BytesIO()
+    photo.save(data, "JPEG", quality=quality)
     return data.getvalue()
 
 

@@ -49,7 +49,7 @@ class Classify(ImageTask[Rules]):
         return side
 
     def read_predictions(self, given: Any, truth: Side) -> Side:
-        side, self._of_model = read_rankings(given)
+        side, self._of_model = read_rankings(given, {*truth.items, *self.classes.values()})
         return side
 
     def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[InputWarning]]:

@@ -279,3 +279,12 @@ def test_mistakes_in_python_name_their_fix():
 
 def test_a_diff_without_causes_still_has_its_figures():
     assert "mIoU" in cb.diff(MAP, MAP, task="semantic", against="detectron2").to_latex()
+
+
+@pytest.mark.parametrize("name", ["target", "label", "class", "score", "index", "correct"])
+def test_a_class_may_have_the_name_of_a_usual_column(name):
+    classes = ["cat", "dog", name]
+    truth = pd.DataFrame({"image": list("abc"), "label": classes})
+    scores = pd.DataFrame(np.eye(3), columns=classes).assign(image=list("abc"), confidence=1)
+    result = cb.evaluate(truth, scores, task="classify")
+    assert (result.metrics["accuracy_top1"], codes(result)) == (1, [])

@@ -15,6 +15,7 @@ from scipy.ndimage import distance_transform_cdt
 from cocobridge._formats.io.image_files import ImageFolder
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._report.html import data_url
+from cocobridge._report.photos import opened
 from cocobridge._tasks.base import ImageTask
 from cocobridge._tasks.depth import Depth
 from cocobridge._tasks.overlaps import values_at
@@ -54,7 +55,7 @@ def photos_of(run: PairedRun, names: Iterable[str]) -> dict[str, Path | None]:
 
 def views(task: ImageTask[Any], pair: Pair, photo: Path | None, side: int = SIDE) -> Views:
     """Photographs get up to `side` pixels each way, and label maps twice that."""
-    shown = _photo(photo)
+    shown = opened(photo) if photo else None
     drawn = _draw(task, pair, shown, side)
     if shown is None or isinstance(task, Points):
         return drawn
@@ -183,16 +184,6 @@ def _shrunk(saved: NDArray[Any], side: int) -> Ints:
     step = -(-max(saved.shape[:2]) // (2 * side))
     small = np.ascontiguousarray(saved[::step, ::step])
     return values_at(small).reshape(small.shape[:2])
-
-
-def _photo(path: Path | None) -> Image.Image | None:
-    if path is None:
-        return None
-    try:
-        with Image.open(path) as image:
-            return (ImageOps.exif_transpose(image) or image).convert("RGB")
-    except Exception:  # Pillow's decoders each fail in their own way, and the figures need no photo.
-        return None
 
 
 def _picture(caption: str, pixels: Any, side: int | None = None) -> Picture:

@@ -1,6 +1,6 @@
 """One class for each image, and a model's scores for the classes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,15 +80,18 @@ def _of_folders(root: Path, split: str | None) -> tuple[Side, list[str]]:
     return Side(str(folder), [name.split("/")[0] for name in photos], list(photos), photos=photos), order
 
 
-def read_rankings(given: Any) -> tuple[Side, dict[int, str]]:
-    """Return each image's ranking, and the names that the predictions give to class numbers."""
+def read_rankings(given: Any, known: Container[Key]) -> tuple[Side, dict[int, str]]:
+    """Return each image's ranking, and the names that the predictions give to class numbers.
+
+    A column with the name of a `known` class holds its scores, even if that name is "score" or "target".
+    """
     source = _source(given, "predictions")
     if source.is_folder:
         raise InputError(
             f"{source.name} is a folder. Give a CSV of scores, or what `libreyolo predict` prints as JSON."
         )
     if is_table(source):
-        side = _of_table(source)
+        side = _of_table(source, known)
         index = given.index if side.names is None else ()
         if len(index) and all(isinstance(name, str) for name in index):
             side = Side.named(side.source, zip(index, side.items, strict=True))
@@ -111,7 +114,7 @@ def _source(given: Any, role: str) -> Source:
     return source
 
 
-def _of_table(source: Source) -> Side:
+def _of_table(source: Source, known: Container[Key]) -> Side:
     table = read_table(source)
     # A DataFrame may do without names, and then pairs by position.
     image, label = table.require(IMAGE) if source.path else table.column(IMAGE), table.column(_PREDICTED)
@@ -121,7 +124,8 @@ def _of_table(source: Source) -> Side:
             return Side(source.name, [ranking(place, row) for place, row in table.rows])
         return Side.named(source.name, ((row[image], ranking(place, row)) for place, row in table.rows))
 
-    columns = [n for n, name in enumerate(table.header) if n != image and plain(name) not in _NO_CLASS]
+    others = {name for name in table.header if plain(name) in _NO_CLASS and class_name(name) not in known}
+    columns = [n for n, name in enumerate(table.header) if n != image and name not in others]
     if label is not None and len(columns) < 2:
         return side(lambda place, row: Ranking((_key(row[label], place),), None))
     classes = tuple(class_name(table.header[position]) for position in columns)
