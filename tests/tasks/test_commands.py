@@ -1,5 +1,7 @@
 """What is written once for all tasks: shards, batches, baselines, comparisons, the waterfall, runs and the page."""
 
+import base64
+import io
 import pickle
 import re
 import sys
@@ -8,6 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import cocobridge as cb
 from cocobridge._model.progress import listener
@@ -226,6 +229,13 @@ def test_the_page_shows_the_worst_images_first(task, tmp_path):
     assert shown.iloc[0] == (values.max() if key in ("abs_rel", "rank") else values.min())
     assert page.count("<img") >= len(shown) == 12
     assert ("<h3>Confusion" in page) == (task not in ("depth", "restore"))
+
+
+def test_the_page_stretches_a_photo_of_16_bits(tmp_path):
+    folder = save(tmp_path / "photos", {"a": np.array([[1000, 2000, 6000]], np.uint16)})
+    page = cb.report({"a": 0}, {"a": [0.1, 0.9]}, task="classify", image_dir=folder, output=tmp_path / "r.html")
+    data = re.search(r'<img[^>]*base64,([^"]+)', page.output.read_text())[1]
+    assert np.asarray(Image.open(io.BytesIO(base64.b64decode(data))))[0, :, 0].tolist() == [0, 51, 255]
 
 
 def test_memory_does_not_grow_with_the_maps_and_progress_shows(tmp_path):
