@@ -31,10 +31,14 @@ def diagnose(inputs: Inputs) -> list[InputWarning]:
     found: list[InputWarning | None] = []
     repair = None
     if len(inputs.gt) and len(inputs.reader.score):
-        other_readings = cache(partial(_try_other_readings, inputs))
-        with meanwhile(other_readings):
+        sample = Sample(inputs, _SAMPLE_OBJECTS)
+        shapes = cache(partial(_try_other_shapes, sample, inputs))
+        with meanwhile(shapes):
             judge(inputs.matcher, 0.5)  # Input that is past a limit is refused here.
-        repair, found = other_readings()
+        repair, placed = shapes()
+        classes = check_classes(inputs, repair if repair and repair.truth is None else None)
+        found = [placed or check_numbering(sample), classes, check_zeroed(sample)]
+        found += [check_repeats(inputs), check_partial(inputs), *check_fillers(sample)]
     warnings = [
         *filter(None, found),
         *inputs.gt.warnings,
@@ -46,10 +50,7 @@ def diagnose(inputs: Inputs) -> list[InputWarning]:
     return [warning for warning in warnings if codes.isdisjoint(_EXPLAINED_BY.get(warning.code, ()))]
 
 
-def _try_other_readings(inputs: Inputs) -> tuple[Candidate | None, list[InputWarning | None]]:
-    sample, repair = Sample(inputs, _SAMPLE_OBJECTS), None
-    if not (placed := check_shared_layout(inputs.gt, inputs.detections)):
-        repair, placed = check_shapes(sample)
-    classes = check_classes(inputs, repair if repair and repair.truth is None else None)
-    found = [placed or check_numbering(sample), classes, check_zeroed(sample)]
-    return repair, [*found, check_repeats(inputs), check_partial(inputs), *check_fillers(sample)]
+def _try_other_shapes(sample: Sample, inputs: Inputs) -> tuple[Candidate | None, InputWarning | None]:
+    """This runs while the whole is being matched, and so must not ask for those matches."""
+    shared = check_shared_layout(inputs.gt, inputs.detections)
+    return (None, shared) if shared else check_shapes(sample)

@@ -20,6 +20,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import cocobridge as cb
+from cocobridge._engine.pairs import Groups
 from cocobridge._parallel import spread as spreading
 from cocobridge._parallel.spread import spread
 from cocobridge._parallel.workers import working
@@ -138,6 +139,19 @@ def test_the_ground_truths_error_comes_first(files, several, tmp_path):
     for found in (files[1], tmp_path / "cut.json", tmp_path / "missing.json"):
         with several(2), pytest.raises(cb.InputError, match=r"gt\.json line 1"):
             cb.evaluate(tmp_path / "gt.json", found)
+
+
+@linux
+def test_the_checks_do_not_repeat_the_overlaps_that_forks_are_finding(files, eager, monkeypatch):
+    measured, sizes = Groups.measured, []
+    monkeypatch.setattr(Groups, "measured", lambda self, *a: sizes.append(len(self.detections)) or measured(self, *a))
+    with working(1):
+        cb.evaluate(*files[:2])
+    alone = sorted(sizes)
+    sizes.clear()
+    with working(2, may_fork=True):
+        cb.evaluate(*files[:2])
+    assert sorted(sizes) == alone
 
 
 def test_other_commands(files, several, tmp_path):
