@@ -37,7 +37,7 @@ def test_counts_and_examples_follow_the_threshold_as_errors_does(visit, study):
     tab.click("#matrix summary")
     for threshold in (0.05, 0.62):
         tab.fill("#score", str(threshold))
-        tab.wait_for_url(f"**threshold={threshold}*")
+        tab.wait_for_url(re.compile(f"threshold={threshold}"))
         found = cb.errors(GT, NEW, score_threshold=threshold)
         micro, types = found.fixed.micro, dict(found.types[["type", "count"]].to_numpy())
         assert rows(tab, "#totals")[0][:3] == [str(micro.tp), str(micro.fp), str(micro.fn)]
