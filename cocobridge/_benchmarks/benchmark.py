@@ -36,8 +36,6 @@ class Benchmark:
     """The figures that it gives at all, under a key or only in print. None is all of COCO's."""
     own_metrics: ClassVar[tuple[str, ...]] = ()
     """The figures of `summarise` that a result has beside COCO's."""
-    reads_boxes: ClassVar[bool] = False
-    """Its figures need the boxes of the detections, and not only their matches."""
     heeds: ClassVar[tuple[str, ...]] = ()
     """The codes of the readers' warnings that do not hold under its rules."""
     skips_unknown_images: ClassVar[bool] = False

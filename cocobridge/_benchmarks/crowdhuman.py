@@ -52,7 +52,6 @@ class CrowdHuman(Benchmark):
     headline = "AP50"
     own_metrics = ("MR", "JI")
     computed = ("AP50", *own_metrics)
-    reads_boxes = True
     claim = "is in CrowdHuman's form, whose published figures clip boxes to the image and have no cap on detections."
     log_mark = r"mMR: |MR: ?[\d.]+, JI:"
     key_mark = r"(^|/)(mMR|JI)$"

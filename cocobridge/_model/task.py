@@ -9,9 +9,9 @@ Finished = TypeVar("Finished", covariant=True)
 
 
 class Task(Protocol[Shard, State, Finished]):
-    """A task, its shards and its states all pickle. However the images are sharded, the figures are identical."""
+    """`process`, its shards and its states all pickle. However the images are sharded, the figures are identical."""
 
-    def process(self, shard: Shard) -> State:
+    def process(self, shard: Shard, /) -> State:
         """Read and score some of the images."""
 
     def merge(self, parts: Sequence[State]) -> State:

@@ -42,6 +42,14 @@ class Assignment(NamedTuple):
     """For each of them: whether the caller needs its rows."""
 
 
+class Matched(NamedTuple):
+    """The state of some shards."""
+
+    ranked: list[Ranked]
+    sent_back: list[Predictions]
+    noticed: list[InputWarning]
+
+
 def survey(options: InputOptions, file: Source) -> Survey:
     shard = read_shard(options, file)
     firsts = (np.unique(keys.index, return_index=True)[1] for keys in (shard.images, shard.classes))
@@ -72,17 +80,17 @@ class Matching:
     geometry: Geometry
     labels: dict[Key, int]
 
-    def process(self, given: Assignment) -> tuple[Ranked | None, Predictions, tuple[InputWarning, ...]]:
+    def process(self, given: Assignment) -> Matched:
         shard, own = read_shard(self.options, given.file), given.images >= 0
         if (len(shard.images.values), len(shard.scores)) != given.survey_size:
             raise InputError(f"{given.file.name} has changed since it was first read. Score it once it is finished.")
         sent_back = _sendable(on_slots(shard, given.sent_back))
         if not own.any():
-            return None, sent_back, ()
+            return Matched([], [sent_back], [])
         shard = on_slots(shard, own)
         found = resolve(shard, given.share.gt, self.options, self.mapped(shard, given.images[own]))
         self.geometry.check(given.share.gt, found)
-        return rank_share(given.share, found, self.geometry, self.scoring), sent_back, found.warnings
+        return Matched([rank_share(given.share, found, self.geometry, self.scoring)], [sent_back], [*found.warnings])
 
     def mapped(self, rows: Predictions, images: Ints) -> Mapped:
         return Mapped(images, np.array([self.labels[key] for key in rows.classes.values], dtype=np.int64), "", [])
