@@ -35,8 +35,17 @@ def run_tide(gt, results, iou_type, iou):
     return TIDE(pos_threshold=iou).evaluate(truth, found, mode=TIDE.MASK if iou_type == "segm" else TIDE.BOX)
 
 
+def aimed_at(run, on_crowd):
+    """The objects that nothing found, and that tidecv gives to a wrong class or a poor localisation."""
+    errors = (error for error in run.errors if error.short_name in ("Cls", "Loc") and error.match is not None)
+    return {error.gt["_id"] for error in errors if (error.pred["used"] is None) == on_crowd}
+
+
 def assert_same_as_tide(gt, results, iou_type, iou):
-    """tidecv averages in a 0 for a class without objects, so those are left out. It also lists detections on crowds."""
+    """tidecv averages in a 0 for a class without objects, so those are left out.
+
+    It also lists detections on crowds. Here they are no errors, and an object that only they were aimed at is missed.
+    """
     present = {each["category_id"] for each in gt["annotations"] if not each["iscrowd"]}
     results = [each for each in results if each["category_id"] in present]
     matcher = load(gt, results, InputOptions(iou_type=iou_type), Scoring(iou_type, iou_threshold=iou)).matcher
@@ -46,9 +55,12 @@ def assert_same_as_tide(gt, results, iou_type, iou):
     run = run_tide(gt, results, iou_type, iou)
     gains = {kind.short_name: gain / 100 for kind, gain in run.fix_main_errors().items()}
     counted = [error.short_name for error in run.errors if not hasattr(error, "pred") or error.pred["used"] is not None]
+    counted += ["Miss"] * len(aimed_at(run, on_crowd=True) - aimed_at(run, on_crowd=False))
     assert ap == pytest.approx(run.ap / 100, abs=1e-12)
     assert costs.tolist() == pytest.approx([gains[name] for name in TIDE_NAMES], abs=1e-12)
-    assert typed.count(typed.within_cap(None)).sum(axis=1).tolist() == [counted.count(name) for name in TIDE_NAMES]
+    assert typed.count(matcher.ranking.within(TIDE_RULES.cap)).sum(axis=1).tolist() == [
+        counted.count(name) for name in TIDE_NAMES
+    ]
 
 
 @pytest.mark.parametrize("iou", [0.5, 0.75])
