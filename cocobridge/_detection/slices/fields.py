@@ -79,6 +79,8 @@ def field_named(name: str, matcher: Matcher) -> Field:
     gt, detections = matcher.gt, matcher.detections
     if name.startswith(PATTERN):
         return _of_values(name, True, _captured(name.removeprefix(PATTERN), gt))
+    if name != "class" and name in gt.images.attributes:  # The objects' attributes take far longer to read.
+        return _of_values(name, True, gt.images.attributes[name].tolist())
     attributes = attribute_names(gt)
     known = [*attributes, *BUILT_IN]
     if name not in known:

@@ -19,12 +19,18 @@ from cocobridge._detection.slices.partition import Slice, partition
 from cocobridge._model.errors import OptionError
 from cocobridge._model.output import defined
 from cocobridge._model.progress import track
+from cocobridge._parallel.spread import spread
 
 MOST_SLICES = 2000
 
 
 def slices_by(by: str | Sequence[str] | None, *runs: Evaluation) -> Iterator[tuple[Slice, list[Evaluation]]]:
     """Yield each slice of each field, and the part of every run that lies in it. The runs share a ground truth."""
+    for slices in track(_cut_alike(by, runs), "Scoring slices"):
+        yield slices[0], [each.of(run) for each, run in zip(slices, runs, strict=True)]
+
+
+def _cut_alike(by: str | Sequence[str] | None, runs: Sequence[Evaluation]) -> list[tuple[Slice, ...]]:
     alike: list[tuple[Slice, ...]] = []
     for name in [by] if isinstance(by, str) else by or ():
         cut = [partition(field_named(name, run.matcher), MOST_SLICES) for run in runs]
@@ -34,28 +40,30 @@ def slices_by(by: str | Sequence[str] | None, *runs: Evaluation) -> Iterator[tup
                 "pattern, as in --by 'file_name:^[a-z]+'."
             )
         alike += zip(*filter(None, cut), strict=True)
-    for slices in track(alike, "Scoring slices"):
-        yield slices[0], [each.of(run) for each, run in zip(slices, runs, strict=True)]
+    return alike
 
 
 def score_slices(run: Evaluation, by: str | Sequence[str] | None, resamples: int, seed: int) -> list[dict[str, Any]]:
     """An image counts for a slice of objects if it holds one of them."""
-    entries = []
-    for each, (part,) in slices_by(by, run):
+
+    def entry(each: Slice) -> dict[str, Any]:
+        part = each.of(run)
         holding = images_with_objects(part)[-1]
-        entries.append(
-            {
-                "by": each.field.name,
-                "value": each.value,
-                "images": len(part.gt.images) if each.field.of_images else int(holding),
-                "objects": part.fixed.micro.objects,
-                "metrics": part.result.metrics,
-                "fixed": part.fixed.to_dict(),
-                "few_images": bool(resamples and holding < FEWEST_IMAGES),
-                "intervals": _intervals(part, holding, resamples, seed),
-            }
-        )
-    return entries
+        return {
+            "by": each.field.name,
+            "value": each.value,
+            "images": len(part.gt.images) if each.field.of_images else int(holding),
+            "objects": part.fixed.micro.objects,
+            "metrics": part.result.metrics,
+            "fixed": part.fixed.to_dict(),
+            "few_images": bool(resamples and holding < FEWEST_IMAGES),
+            "intervals": _intervals(part, holding, resamples, seed),
+        }
+
+    slices = [each for (each,) in _cut_alike(by, [run])]
+    if resamples:  # The workers then share each slice's resamples.
+        return list(map(entry, track(slices, "Scoring slices")))
+    return spread(entry, slices, "Scoring slices", seconds=7e-7 * len(run.predictions), portable=False)
 
 
 def _intervals(run: Evaluation, images: int, resamples: int, seed: int) -> dict[str, list[float] | None]:
