@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.keywords import ModelKeywords
 from cocobridge._model.options import IouType, PathLike
-from cocobridge._model.task_options import OtherTask
+from cocobridge._model.task_options import OtherTask, OwnOptions
 
 ModelTask = Literal["detect", "segment", "pose", "obb", OtherTask]
 Precision = Literal["float16", "bfloat16"]
@@ -23,24 +23,10 @@ OUTPUTS: dict[str, tuple[IouType, ...]] = {
 """What is scored for each task of detection."""
 
 
-class ValKeywords(ModelKeywords, total=False):
+class ValKeywords(ModelKeywords, OwnOptions, total=False):
     """With the options of keypoints and of the other tasks."""
 
     sigmas: PathLike | Sequence[float] | None
-    distances: str | Sequence[float] | None
-    ignore_index: int | None
-    reduce_zero_label: bool
-    binary: bool
-    colors: Any
-    depth_scale: float | None
-    inverse: bool
-    align: Literal["none", "median", "scale-shift"] | None
-    min_depth: float | None
-    max_depth: float | None
-    crop: Literal["nyu", "garg"] | None
-    luma: bool
-    crop_border: int | None
-    data_range: float | None
 
 
 CONF, MAX_DET = 0.001, 300

@@ -9,18 +9,9 @@ OtherTask = Literal["classify", "points", "semantic", "panoptic", "depth", "rest
 TaskName = Literal["detect", OtherTask]
 
 
-class TaskOptions(TypedDict, total=False):
-    """Each task takes some of these. docs/tasks.md says which."""
+class OwnOptions(TypedDict, total=False):
+    """Those of single tasks, which `val` takes too."""
 
-    rules: str
-    split: str | None
-    images: Literal["all", "predicted"]
-    image_dir: PathLike | None
-    names: PathLike | Sequence[str] | Mapping[int, str] | None
-    labels: LabelRule | None
-    relative: bool | None
-    recompute_area: bool
-    things: Collection[int] | None
     distances: str | Sequence[float] | None
     ignore_index: int | None
     reduce_zero_label: bool
@@ -35,6 +26,20 @@ class TaskOptions(TypedDict, total=False):
     luma: bool
     crop_border: int | None
     data_range: float | None
+
+
+class TaskOptions(OwnOptions, total=False):
+    """Each task takes some of these. docs/tasks.md says which."""
+
+    rules: str
+    split: str | None
+    images: Literal["all", "predicted"]
+    image_dir: PathLike | None
+    names: PathLike | Sequence[str] | Mapping[int, str] | None
+    labels: LabelRule | None
+    relative: bool | None
+    recompute_area: bool
+    things: Collection[int] | None
 
 
 class TaskKeywords(TaskOptions, total=False):

@@ -6,7 +6,7 @@ from typing import Any
 from cocobridge._benchmarks import benchmark_named
 from cocobridge._detection.comparison.result import Comparison
 from cocobridge._detection.result import Result, scored_as
-from cocobridge._model.output import threshold_text
+from cocobridge._model.output import signed, threshold_text
 from cocobridge._report.terminal import print_line, print_table
 
 _Rows = list[dict[str, Any]]
@@ -73,8 +73,8 @@ def _show_differences(what: str, rows: list[tuple[str, dict[str, Any]]], title: 
                 name,
                 row["baseline"],
                 row["value"],
-                _signed(row["delta"]),
-                "-" if row["low"] is None else f"{_signed(row['low'])} to {_signed(row['high'])}",
+                signed(row["delta"]),
+                "-" if row["low"] is None else f"{signed(row['low'])} to {signed(row['high'])}",
                 row["verdict"],
             ]
             for name, row in rows
@@ -105,7 +105,3 @@ def _show_objects(counts: dict[str, Any], changed: _Rows) -> None:
 
 def _metric(row: dict[str, Any]) -> str:
     return "F1" if row["metric"] == "f1" else str(row["metric"])
-
-
-def _signed(value: float | None) -> str:
-    return "-" if value is None else f"{value:+.3f}"

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from cocobridge._model.errors import counted
-from cocobridge._model.output import three_places
+from cocobridge._model.output import signed
 from cocobridge._report.terminal import print_line, print_records, print_table
 
 _IMAGES = 5
@@ -55,7 +55,7 @@ def show_changes(saved: Mapping[str, Any]) -> None:
                     row["metric"].upper(),
                     row["baseline"],
                     row["figure"],
-                    _signed(row["delta"]),
+                    signed(row["delta"]),
                     _span(None if row["low"] is None else (row["low"], row["high"]), "+"),
                     row["verdict"],
                 ]
@@ -79,10 +79,6 @@ def show_changes(saved: Mapping[str, Any]) -> None:
 
 def _headline(metrics: Mapping[str, Any]) -> str:
     return "AP50" if metrics["AP"] is None and metrics["AP50"] is not None else "AP"
-
-
-def _signed(value: float | None) -> str:
-    return three_places(None) if value is None else f"{value:+.3f}"
 
 
 def _span(ends: Sequence[float] | None, sign: str = "") -> str:
