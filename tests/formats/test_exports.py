@@ -182,6 +182,13 @@ def test_mot_reads_every_sequence_and_excuses_what_the_benchmark_does(tmp_path):
         truth(write(tmp_path / "uav.txt", "1,1,0,0,9,9,1,4,0,0"))
 
 
+def test_two_files_of_one_mot_sequence_are_refused(tmp_path):
+    for half in ("first", "second"):
+        write(tmp_path / half / "A/gt/gt.txt", "1,1,0,0,9,9,1,1,1")
+    with pytest.raises(InputError, match=r"first.* and .*second.* are both of the sequence 'A'"):
+        truth(tmp_path)
+
+
 def test_odgt_keeps_regions_and_the_sizes_that_results_state(tmp_path):
     boxes = [
         {"tag": tag, "fbox": [1, 2, 3, 4], "extra": {"ignore": flag}}

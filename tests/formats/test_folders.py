@@ -66,6 +66,14 @@ def test_a_broken_link_is_refused(root, tmp_path, split, link):
 
 
 @on_linux
+def test_a_broken_link_among_mot_sequences(tmp_path):
+    write(tmp_path / "A.txt", "1,1,0,0,9,9,1,1,1")
+    (tmp_path / "B.txt").symlink_to("gone")
+    with pytest.raises(FileNotFoundError, match=r"B\.txt is a link"):
+        load(tmp_path, gt_format="mot")
+
+
+@on_linux
 def test_a_broken_link_among_shards_xml_files_or_images(root, tmp_path):
     write(tmp_path / "shards/0.json", "[]")
     write(tmp_path / "voc/a.xml", "<annotation>", voc_object("cat", [1, 2, 3, 4]), "</annotation>")

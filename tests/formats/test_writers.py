@@ -126,6 +126,24 @@ def test_a_polygon_in_two_parts_keeps_its_pixels(tmp_path):
     assert joined == apart
 
 
+def test_an_object_without_a_polygon_is_named_as_its_source_has_it(tmp_path):
+    mask = '<mask label="cat" rle="0, 1" left="0" top="0" width="1" height="1"/>'
+    (tmp_path / "gt.xml").write_text(
+        f'<annotations><image name="a.jpg" width="9" height="9">\n{mask}</image></annotations>'
+    )
+    with pytest.raises(cb.InputError, match=r"gt\.xml line 2 has no polygon") as caught:
+        cb.convert(tmp_path / "gt.xml", output=tmp_path / "out", to="yolo", iou_type="segm")
+    assert caught.value.fix == {"iou_type": "bbox"}
+
+
+@pytest.mark.parametrize("to", ["yolo", "voc"])
+def test_unknown_sizes_propose_the_folder_of_the_images(tmp_path, to):
+    gt = dataset([obj([0, 0, 1, 1])], size=(0, 0))
+    with pytest.raises(cb.InputError, match="does not give the size") as caught:
+        cb.convert(gt, output=tmp_path / "out", to=to)
+    assert caught.value.fix == {"image_dir": ...}
+
+
 def test_a_run_length_mask_is_refused_for_yolo(tmp_path):
     gt = dataset([obj([0, 0, 1, 1], segmentation={"size": [480, 640], "counts": [0, 1, 480 * 640 - 1]})])
     with pytest.raises(cb.InputError, match="annotation 1 has no polygon"):

@@ -57,7 +57,8 @@ def read(source: Source, options: InputOptions, name: str = "csv") -> Annotation
         rows.label = position_of(table, plain(options.class_field))
         if rows.label is None:
             raise OptionError(
-                f"--class-field is {options.class_field!r}, but {table.place} has {excerpt(table.header)}."
+                f"--class-field is {options.class_field!r}, but {table.place} has {excerpt(table.header)}.",
+                fix={"class_field": ...},
             )
     shapes = (*rows.box, *rows.nested.values())
     rows.read([place for place, title in enumerate(table.header) if place not in shapes and plain(title)])

@@ -67,7 +67,9 @@ def _in_split(frames: "list[Node]", split: str | None) -> "list[Node]":
     if not split or not subsets:
         return frames
     if not (chosen := [frame for frame in frames if frame.value("subset").casefold() in spellings(split.casefold())]):
-        raise InputError(f"{frames[0].file} has no subset {split!r}. Pass --split with one of {sorted(subsets)}.")
+        raise InputError(
+            f"{frames[0].file} has no subset {split!r}. Pass --split with one of {sorted(subsets)}.", fix={"split": ...}
+        )
     return chosen
 
 

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from cocobridge._formats.annotations.objects import Objects, Shape
-from cocobridge._formats.io.image_files import without_suffix
+from cocobridge._formats.io.image_files import needs_images, without_suffix
 from cocobridge._formats.io.json_files import has_mark, json_files
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import NO_CLASS, Annotations
@@ -137,11 +137,7 @@ def _add_task(objects: Objects, name: str, task: _Labelled, results: list[_Resul
     for key, parts in drawn.items():
         place = f"{task.place} result {numbers[key]}"
         if not (image.width and image.height):
-            raise InputError(
-                f"{place} is in percent of image {name!r}, whose size is unknown. Pass --image-dir with the folder of "
-                "the images.",
-                fix={"image_dir": ...},
-            )
+            raise needs_images(f"{place} is in percent of image {name!r}, whose size is unknown.")
         values = {field: value for part in parts for field, value in part.value.items()}
         lists = [value for field, value in values.items() if field.endswith("labels") and isinstance(value, list)]
         labels = list(dict.fromkeys(str(label) for each in lists for label in each)) if lists else [NO_CLASS]

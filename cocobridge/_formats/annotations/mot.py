@@ -71,6 +71,7 @@ def _classes(columns: Columns, options: InputOptions) -> tuple[list[tuple[int, s
             int(wide.argmax()),
             "column 8 may be a class, as in VisDrone's videos, which are not read. To take it for MOT15's position "
             "in the world, and every box for a pedestrian, pass --gt-format mot.",
+            fix={"gt_format": "mot"},
         )
     columns.numbers["class"] = np.where(wide | np.isnan(given) | (given == -1), 1, given)
     if listed := child(columns.lines.paths[0].parent, "labels.txt"):

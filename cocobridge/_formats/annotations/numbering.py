@@ -76,7 +76,8 @@ def numbered_class_fields(numbers: Sequence[int], names: Mapping[int, str] | Non
                 known = f"the {counted(len(names), 'class name')}, for {min(names)} to {max(names)}"
             raise InputError(
                 f"{where(row)}: class {number} is outside {known}. Correct it, or list every "
-                "class in the data set's names or in --names."
+                "class in the data set's names or in --names.",
+                fix={"names": ...},
             )
     names = names or {}
     highest = max(names or numbers, default=-1)

@@ -26,6 +26,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
             row,
             "more numbers than the four of a box. If these are predictions, give the ground truth first; if the "
             "class name ends in a number, list it in --names.",
+            fix={"names": ...},
         )
     numbers = [key for key in map(class_key, names) if isinstance(key, int)]
     if len(numbers) == len(names) and not (given and set(names) <= set(given.values())):

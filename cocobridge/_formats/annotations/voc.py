@@ -93,7 +93,9 @@ def split_stems(root: Path, split: str, known: Collection[str]) -> set[str]:
     """Return the stems that `ImageSets/Main/<split>.txt` lists, each of which must be `known`."""
     listing = root / "ImageSets" / "Main" / f"{split}.txt"
     if not is_file(listing):
-        raise InputNotFoundError(f"{listing} does not exist. Correct --split, or leave it out to take every image.")
+        raise InputNotFoundError(
+            f"{listing} does not exist. Correct --split, or leave it out to take every image.", fix={"split": ...}
+        )
     stems = set()
     for number, line in numbered(Source(listing).text):
         if (stem := line) not in known and (stem := without_suffix(line)) not in known:

@@ -7,7 +7,7 @@ import numpy as np
 from cocobridge._formats.annotations.numbering import image_fields, numbered_class_fields
 from cocobridge._formats.annotations.yolo_labels import Sample
 from cocobridge._formats.annotations.yolo_layout import Layout, description, find_layout
-from cocobridge._formats.io.image_files import image_size, without_suffix
+from cocobridge._formats.io.image_files import image_size, needs_images, without_suffix
 from cocobridge._formats.io.lines import first_lines, holds_records, read_files
 from cocobridge._formats.io.lists import may_be_header
 from cocobridge._formats.io.source import Source
@@ -29,13 +29,18 @@ def read(source: Source, options: InputOptions) -> Annotations:
     if source.path is None:
         raise InputError(f"{source.name} is not a path. Give a data.yaml, or a folder of labels.")
     if options.image_dir is not None and not Source(options.image_dir).is_folder:
-        raise InputNotFoundError(f"{options.image_dir} is not a folder. Pass --image-dir with that of the images.")
+        raise InputNotFoundError(
+            f"{options.image_dir} is not a folder. Pass --image-dir with that of the images.", fix={"image_dir": ...}
+        )
     return read_layout(source, find_layout(source.path, options), options)
 
 
 def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annotations:
     if not layout.samples:
-        raise InputError(f"{source.name} has no images and no labels in this split. Check its paths, or pass --split.")
+        raise InputError(
+            f"{source.name} has no images and no labels in this split. Check its paths, or pass --split.",
+            fix={"split": ...},
+        )
     present = [(sample, sample.image) for sample in layout.samples if sample.image]
     strays = read_files((sample.label, sample.name) for sample in layout.samples if sample.label and not sample.image)
     labelled = [(sample.label, str(index)) for index, (sample, _) in enumerate(present) if sample.label]
@@ -43,9 +48,9 @@ def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annota
     skeleton = layout.skeleton or _skeleton(rows, options)
     _check_lengths(rows, skeleton)
     if not present:
-        raise InputError(
+        raise needs_images(
             f"{source.name}: YOLO labels are fractions of their images, and none of those was found, so boxes and size "
-            "ranges are unknown. Pass --image-dir with the folder of the images."
+            "ranges are unknown."
         )
     sized = [ImageEntry(0, sample.name, *image_size(path)) for sample, path in track(present, "Reading image sizes")]
     stray_labels = {None, *strays.paths}  # Without files such as classes.txt.
@@ -53,7 +58,8 @@ def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annota
     if not labelled and strays.words:
         raise InputError(
             f"{strays.paths[0]} has no image of that name, nor has any other label file; one image is {present[0][1]}. "
-            "Pass --image-dir with the folder that directly holds the labelled images."
+            "Pass --image-dir with the folder that directly holds the labelled images.",
+            fix={"image_dir": ...},
         )
     polygon = (rows.counts > 4) & (skeleton is None)
     return Annotations(

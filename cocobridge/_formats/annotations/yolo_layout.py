@@ -55,7 +55,9 @@ def label_folder(path: Path, split: str | None) -> Path:
         if (inner := child(path, *names)) and is_folder(inner):
             path = inner
     if split and not {part.lower() for part in path.absolute().parts[-2:]} & {name.lower() for name in splits}:
-        raise InputNotFoundError(f"{path} has no folder for the split {split!r}. Correct --split, or leave it out.")
+        raise InputNotFoundError(
+            f"{path} has no folder for the split {split!r}. Correct --split, or leave it out.", fix={"split": ...}
+        )
     return path
 
 
@@ -97,7 +99,7 @@ def _from_darknet(file: Path, options: InputOptions) -> Layout:
     names = paths.find(data.get("names", ""), is_file)
     if names is None and data.get("names") and options.names is None:
         raise InputNotFoundError(
-            f"{file}: the names file {data['names']!r} does not exist. Correct it, or pass --names."
+            f"{file}: the names file {data['names']!r} does not exist. Correct it, or pass --names.", fix={"names": ...}
         )
     split = options.split or (None if data.keys() & VALIDATION else "train")  # CVAT exports all as `train`.
     samples, warnings = read_split(paths, data, split, options)

@@ -33,7 +33,10 @@ def read_split(
     entries: list[Any] = value if isinstance(value, list) else [value]
     if not all(isinstance(entry, str) and entry.strip() for entry in entries):
         have = ", ".join(key for key in SPLITS if data.get(key)) or "none"
-        raise InputError(f"{file} gives no path for the split {split!r} (its splits: {have}). Pass --split with one.")
+        raise InputError(
+            f"{file} gives no path for the split {split!r} (its splits: {have}). Pass --split with one.",
+            fix={"split": ...},
+        )
     images = [entry for entry in entries if PurePosixPath(entry).suffix.lower() in SUFFIXES]
     samples, warnings = _read_listing(images, None, paths, options), []
     whole_paths = len(entries) > 1 or bool(images)

@@ -21,6 +21,12 @@ SUFFIXES = frozenset({".avif", ".bmp", ".gif", ".jp2", ".jpeg", ".jpg", ".mpo", 
 
 _ORIENTATION_TAG = 274
 _QUARTER_TURNS = (5, 6, 7, 8)
+_PASS_IMAGE_DIR = "Pass --image-dir with the folder of the images."
+
+
+def needs_images(problem: str) -> InputError:
+    """Return the error for a size that only the image files can tell."""
+    return InputError(f"{problem} {_PASS_IMAGE_DIR}", fix={"image_dir": ...})
 
 
 def image_size(path: Path, content: bytes | None = None) -> tuple[int, int]:
@@ -66,7 +72,7 @@ class ImageFolder:
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
         if not is_folder(self.folder):
-            raise InputNotFoundError(f"{self.folder}: no such folder. Pass --image-dir with the folder of the images.")
+            raise InputNotFoundError(f"{self.folder}: no such folder. {_PASS_IMAGE_DIR}", fix={"image_dir": ...})
         self.paths = files_in(self.folder, SUFFIXES)
         self._tails: Tails[Path] = Tails()
         for path in self.paths:
@@ -88,7 +94,8 @@ class ImageFolder:
         best, second = sorted(candidates, key=likeness, reverse=True)[:2]
         if likeness(best) == likeness(second):
             raise InputError(
-                f"The image {name!r} could be {best} or {second}. Pass --image-dir with a folder that holds only one."
+                f"The image {name!r} could be {best} or {second}. Pass --image-dir with a folder that holds only one.",
+                fix={"image_dir": ...},
             )
         return best
 

@@ -1,10 +1,11 @@
 """Text files with one record a line: finding them, splitting their lines, and reading their numbers."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -63,8 +64,8 @@ class Lines:
         """Return `where` without the words, to be kept."""
         return LineNamer(self.paths, np.array(self.file, dtype=np.int64), np.array(self.number, dtype=np.int64))
 
-    def refuse(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.where(row)}: {problem} The line is {excerpt(' '.join(self.words[row]))}.")
+    def refuse(self, row: int, problem: str, fix: Mapping[str, Any] | None = None) -> InputError:
+        return InputError(f"{self.where(row)}: {problem} The line is {excerpt(' '.join(self.words[row]))}.", fix=fix)
 
     def by_file(self) -> Keys:
         return Keys(self.stems, np.array(self.file, dtype=np.int64))

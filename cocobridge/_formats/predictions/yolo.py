@@ -34,6 +34,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
             0,
             "the numbers do not tell whether the score comes last or first. Pass --format yolo for `class box score`, "
             "or --format text for `class score box`.",
+            fix={"format": ...},
         )
     rows = YoloLines([(source, lines.stems[0])] if source.is_file and lines.stems else text_files(source))
     skeleton = _skeleton(rows, options)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cocobridge._formats.io.folders import child, is_file, is_folder
+from cocobridge._formats.io.folders import child, files_in, is_file, is_folder
 from cocobridge._formats.io.lines import Lines, is_number, numbered, read_files, read_lines, split
 from cocobridge._formats.io.source import Source
 from cocobridge._model.arrays import Floats, Ints
@@ -66,7 +66,7 @@ class Layout:
     def starts(self, paths: Iterable[Path]) -> bool:
         sample: list[list[str]] = []
         for path in filter(lambda path: path.stat().st_size, paths):
-            lines = map(split, (line for _, line in numbered(Source(path).head[:4096].decode(errors="replace"))))
+            lines = (split(line) for _, line in numbered(Source(path).head[:4096].decode(errors="replace")))
             sample += [words for words in lines if any(map(is_number, words))]
             if len(sample) > _SAMPLE:
                 break
@@ -119,8 +119,16 @@ MOT = Layout(
 
 def mot_files(source: Source, usual: str) -> dict[str, Path]:
     """Return the text file of each sequence. `usual` is "gt" or "det", as in `SEQUENCE/gt/gt.txt`."""
-    paths = [source.path] if source.path and source.is_file else _usual_files(source, usual) or _text_files(source)
-    return {_sequence(path): path for path in paths if path.stem.lower() != "labels"}
+    paths = [source.path] if source.path else []
+    if source.path and source.is_folder:
+        paths = _usual_files(source, usual) or files_in(source.path, {".txt"}, deep=False)
+    files: dict[str, Path] = {}
+    for path in paths:
+        if path.stem.lower() != "labels" and (other := files.setdefault(_sequence(path), path)) != path:
+            raise InputError(
+                f"{other} and {path} are both of the sequence {_sequence(path)!r}. Give a folder that holds only one."
+            )
+    return files
 
 
 def is_mot(source: Source, usual: str) -> bool:

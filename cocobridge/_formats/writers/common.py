@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from cocobridge._formats.io.image_files import with_suffix, without_suffix
+from cocobridge._formats.io.image_files import needs_images, with_suffix, without_suffix
 from cocobridge._model.arrays import Bools, Ints, offsets, stable_order
 from cocobridge._model.columns import GroundTruth, Images
 from cocobridge._model.errors import InputError, InputWarning, counted
@@ -67,11 +67,8 @@ def file_names(export: Export, *, spaces: bool = True) -> tuple[list[PurePosixPa
 
 def check_sizes(gt: GroundTruth, format_name: str) -> None:
     if (unknown := (gt.images.sizes_wh <= 0).any(axis=1)).any():
-        image = int(unknown.argmax())
-        raise InputError(
-            f"{gt.source} does not give the size of image {gt.images.called(image)!r}, "
-            f"which {format_name} needs. Pass --image-dir with the folder of the images."
-        )
+        name = gt.images.called(int(unknown.argmax()))
+        raise needs_images(f"{gt.source} does not give the size of image {name!r}, which {format_name} needs.")
 
 
 def rows_by_image(gt: GroundTruth) -> Iterator[tuple[int, Ints]]:

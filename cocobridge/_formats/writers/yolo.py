@@ -58,8 +58,9 @@ def _polygons(gt: GroundTruth) -> list[Floats]:
         parts = None if gt.masks is None else gt.masks.shapes[row]
         if not isinstance(parts, list) or not parts:
             raise InputError(
-                f"{gt.source} annotation {gt.record[row] + 1} has no polygon (a run-length mask has none), and YOLO "
-                "holds masks only as polygons. Give it one, or write boxes with --iou-type bbox."
+                f"{gt.where(row)} has no polygon (a run-length mask has none), and YOLO "
+                "holds masks only as polygons. Give it one, or write boxes with --iou-type bbox.",
+                fix={"iou_type": "bbox"},
             )
         outline = np.reshape(parts[0], (-1, 2))
         for part in (np.reshape(part, (-1, 2)) for part in parts[1:]):
