@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from cocobridge._formats.io.lines import class_key
+from cocobridge._formats.io.words import class_key
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputWarning, first_few

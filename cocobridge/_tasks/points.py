@@ -9,8 +9,8 @@ import numpy as np
 
 from cocobridge._formats.annotations.yolo_layout import description, find_layout
 from cocobridge._formats.io.image_files import ImageFolder, image_size
-from cocobridge._formats.io.lines import class_key
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import class_key
 from cocobridge._model.arrays import Floats, Ints, ratio
 from cocobridge._model.errors import InputError, OptionError, excerpt, first_few
 from cocobridge._model.options import InputOptions

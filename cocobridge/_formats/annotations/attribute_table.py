@@ -15,9 +15,9 @@ from cocobridge._model.attributes import Attributes, columns_of
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputWarning, counted, first_few_and_count
 
-_BY_NAME = ("filename", "file", "image", "imagename", "imagepath", "filepath", "path", "name")
-_NO_VALUE = re.compile(r"#?n/a|nan|null|#[A-Z/0]+[!?]", re.IGNORECASE)
 _BY_ID = ("imageid", "id")
+_IMAGE_COLUMNS = ("filename", "file", "image", "imagename", "imagepath", "filepath", "path", *_BY_ID, "name")
+_NO_VALUE = re.compile(r"#?n/a|nan|null|#[A-Z/0]+[!?]", re.IGNORECASE)
 
 
 def with_attributes(gt: GroundTruth, given: Any) -> GroundTruth:
@@ -26,7 +26,7 @@ def with_attributes(gt: GroundTruth, given: Any) -> GroundTruth:
     header = [text_of(name) for name in table.header]
     rows = [list(map(_value, row)) for chunk in table.chunks for row in zip(*chunk.columns, strict=True)]
     keys = [plain(name) for name in header]
-    key = next((keys.index(name) for name in (*_BY_NAME[:-1], *_BY_ID, *_BY_NAME[-1:]) if name in keys), None)
+    key = next((keys.index(name) for name in _IMAGE_COLUMNS if name in keys), None)
     if key is None:
         raise InputError(f"{table.place} has no column that names the images. Call one file_name or image_id.")
     names = [text_of(row[key]) for row in rows]

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.annotations.numbering import image_fields, named_class_fields, numbered_class_fields
+from cocobridge._formats.annotations.numbering import (
+    class_fields,
+    image_fields,
+)
 from cocobridge._formats.annotations.objects import refuse_scores
 from cocobridge._formats.io.folders import child, files_in, spellings
 from cocobridge._formats.io.image_files import fill_sizes
-from cocobridge._formats.io.lines import class_key, is_number, to_floats
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import class_key, is_number, to_floats
 from cocobridge._formats.raw import NO_CLASS, Annotations, ImageEntry, Keys
 from cocobridge._formats.tables.named_columns import (
     CROWDS,
@@ -25,7 +28,7 @@ from cocobridge._formats.tables.named_columns import (
     position_of,
     require,
 )
-from cocobridge._formats.tables.rows import TableRows, as_numbers
+from cocobridge._formats.tables.rows import TableRows
 from cocobridge._formats.tables.table import Table, text_of
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.attributes import Attributes, Objects
@@ -81,19 +84,16 @@ def read(source: Source, options: InputOptions, name: str = "csv") -> Annotation
         first = np.unique(files.index, return_index=True)[1]
         widths, heights = (np.nan_to_num(_numbers(rows.words[place], rows.where)[first]) for place in sizes)
         images = [ImageEntry(0, each.file_name, *size) for each, *size in zip(images, widths, heights, strict=True)]
-    by_id = roles.image[0].endswith("id")
-    images = fill_sizes(images, options.image_dir, rename=by_id)
-    fields = image_fields(images, files.index[kept].tolist())
-    if ids := _own_ids(files, rows.words.get(position_of(table, "imageid"))):  # type: ignore[arg-type]
-        listed = [entry._replace(id=key) for entry, key in zip(images, ids, strict=True)]
-        fields = {"image_list": listed, "images": Keys(ids, files.index[kept])}
+    images = fill_sizes(images, options.image_dir, rename=roles.image[0].endswith("id"))
+    id_column = position_of(table, "imageid")
+    image_ids = [] if id_column is None else _own_ids(files, rows.words[id_column])
     own = by_role.get("categoryid")
     if rows.label is not None and plain(table.header[rows.label]) == "categoryid":
         own = Keys(names.values, names.index[kept])
     return Annotations(
         source=table.source,
         where=where,
-        **fields,
+        **image_fields(images, files.index[kept], image_ids),
         **_class_fields(_used(names, kept), own, where, options),
         **rows.shapes(),
         crowd=_flags(by_role, CROWDS, len(kept)),
@@ -138,19 +138,14 @@ def _own_ids(names: Keys, ids: Keys | None) -> list[int]:
 
 
 def _class_fields(names: Keys, ids: Keys | None, where: Where, options: InputOptions) -> dict[str, Any]:
-    given, numbers = given_names(options), as_numbers(names)
-    if own := _own_ids(names, ids):
-        listed = [
-            (key, (given or {}).get(key, name) if name == str(key) else name)
-            for key, name in zip(own, names.values, strict=True)
-        ]
-        return {"class_list": sorted(listed), "classes": Keys(own, names.index)}
-    whole = [key for key in numbers.values if isinstance(key, int)]
-    if whole and len(whole) == len(numbers.values) and not (given and set(names.values) <= set(given.values())):
-        names, fields = numbers, numbered_class_fields(whole, given, lambda slot: where(numbers.first_row(slot) or 0))
-    else:
-        fields = named_class_fields(list(map(str, names.values)), (), given)
-    return fields | {"classes": Keys(fields["classes"].values, fields["classes"].index[names.index])}
+    given = given_names(options)
+    if not (own := _own_ids(names, ids)):
+        return class_fields(names, given, where)
+    listed = [
+        (key, (given or {}).get(key, name) if name == str(key) else name)
+        for key, name in zip(own, names.values, strict=True)
+    ]
+    return {"class_list": sorted(listed), "classes": Keys(own, names.index)}
 
 
 def _flags(columns: Mapping[str, Keys], names: tuple[str, ...], count: int) -> Any:

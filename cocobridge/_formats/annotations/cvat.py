@@ -8,8 +8,8 @@ import numpy as np
 
 from cocobridge._formats.annotations.objects import Objects, Shape
 from cocobridge._formats.io.folders import child, spellings
-from cocobridge._formats.io.lines import to_floats
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import to_floats
 from cocobridge._formats.raw import Annotations, ImageEntry
 from cocobridge._formats.shapes.outlines import ellipse, rectangle, turned
 from cocobridge._model import limits

@@ -5,10 +5,11 @@ import re
 import numpy as np
 
 from cocobridge._formats.annotations.numbering import images_of_files, named_class_fields
-from cocobridge._formats.io.folders import child, is_folder, sibling
-from cocobridge._formats.io.lines import Lines, first_lines, is_number, read_lines
+from cocobridge._formats.io.folders import descend, sibling
+from cocobridge._formats.io.lines import Lines, first_lines, is_txt_or_folder, read_lines
 from cocobridge._formats.io.lists import given_names, read_names
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import is_number
 from cocobridge._formats.raw import Annotations
 from cocobridge._model.options import InputOptions
 
@@ -26,7 +27,7 @@ _OWN_IMAGE = re.compile(r"P\d{4,5}(__.*)?")
 
 
 def recognises(source: Source) -> bool:
-    if source.path is None or (source.is_file and source.path.suffix.lower() != ".txt"):
+    if not is_txt_or_folder(source):
         return False
     rows = [words for words in first_lines(_labels(source)).words if not _is_header(words)]
     return 2 * sum(map(_is_label, rows)) >= max(len(rows), 1)
@@ -59,8 +60,8 @@ def read(source: Source, options: InputOptions) -> Annotations:
 
 def _labels(source: Source) -> Source:
     """A split's folder holds `labelTxt`, or after MMRotate's tiling `annfiles`, beside `images`."""
-    inside = (child(source.path, name) for name in ("labelTxt", "annfiles") if source.path and source.is_folder)
-    return next((Source(folder) for folder in inside if folder and is_folder(folder)), source)
+    inner = source.path and descend(source.path, "labelTxt", "annfiles")
+    return source if inner == source.path else Source(inner)
 
 
 def _is_header(words: list[str]) -> bool:

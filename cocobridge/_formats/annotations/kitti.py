@@ -11,7 +11,7 @@ from cocobridge._formats.io.folders import sibling
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations
-from cocobridge._formats.tables.line_layouts import KITTI, read_layout
+from cocobridge._formats.tables.line_layouts import KITTI
 from cocobridge._model.options import InputOptions
 
 _ATTRIBUTES = "truncated occluded alpha height width length x y z rotation_y"
@@ -20,7 +20,7 @@ recognises = KITTI.recognises
 
 
 def read(source: Source, options: InputOptions) -> Annotations:
-    columns = read_layout(KITTI, source)
+    columns = KITTI.read(source)
     refuse_scores(columns.numbers["score"], columns.where, options, "kitti")
     cared = np.array([name.lower() != "dontcare" for name in columns.names], dtype=bool)
     classes = named_class_fields(list(compress(columns.names, cared)), (), given_names(options))

@@ -10,6 +10,7 @@ import numpy as np
 
 from cocobridge._formats.io.image_files import fill_sizes, with_suffix, without_suffix
 from cocobridge._formats.io.lines import Lines
+from cocobridge._formats.io.words import as_numbers
 from cocobridge._formats.raw import ImageEntry, Keys
 from cocobridge._model import limits
 from cocobridge._model.arrays import Ints
@@ -21,28 +22,42 @@ _UNUSED_CLASSES = 2000
 """Up to this many numbers without a name or an object are listed as classes all the same."""
 
 
-def image_fields(images: Sequence[ImageEntry], image: Sequence[int] | Ints) -> dict[str, Any]:
-    """Return `image_list` and `images`, given each object's index into `images`, whose own ids are disregarded.
+def image_fields(images: Sequence[ImageEntry], image: Sequence[int] | Ints, ids: Sequence[int] = ()) -> dict[str, Any]:
+    """Return `image_list` and `images`, given each object's index into `images`, which get `ids` or else new ones."""
+    ids = ids or _image_ids([entry.file_name for entry in images])
+    listed = [entry._replace(id=key) for entry, key in zip(images, ids, strict=True)]
+    return {"image_list": listed, "images": Keys(ids, np.array(image, dtype=np.int64))}
 
-    A stem of digits is its own id, as in COCO and in Ultralytics' results. The rest count from 1 in name order.
-    """
-    order = sorted(range(len(images)), key=lambda index: images[index].file_name)
+
+def _image_ids(file_names: Sequence[str]) -> list[int]:
+    """A stem of digits is its own id, as in COCO and in Ultralytics' results. The rest count from 1 in name order."""
+    order = sorted(range(len(file_names)), key=file_names.__getitem__)
     owners: dict[int, int] = {}
     for index in order:
-        stem = PurePosixPath(without_suffix(images[index].file_name)).name
+        stem = PurePosixPath(without_suffix(file_names[index])).name
         if stem.isascii() and stem.isdigit() and len(stem) <= 15:  # Every JSON reader keeps 15 digits.
             owners.setdefault(int(stem), index)
     ids = {index: number for number, index in owners.items()}
     free = (number for number in count(1) if number not in owners)
     ids |= {index: next(free) for index in order if index not in ids}
-    listed = [entry._replace(id=ids[index]) for index, entry in enumerate(images)]
-    return {"image_list": listed, "images": Keys([entry.id for entry in listed], np.array(image, dtype=np.int64))}
+    return [ids[index] for index in range(len(file_names))]
 
 
 def images_of_files(lines: Lines, folder: PathLike | None, like: str = "") -> dict[str, Any]:
     """Return `image_fields` for a text file per image. An image that `folder` lacks gets the suffix of `like`."""
     images = [ImageEntry(0, with_suffix(stem, like)) for stem in lines.stems]
     return image_fields(fill_sizes(images, folder, rename=True), lines.file)
+
+
+def class_fields(names: Keys, given: Mapping[int, str] | None, where: Where) -> dict[str, Any]:
+    """Take classes written as text for numbers if all are whole numbers, unless --names has them all as names."""
+    numbers = as_numbers(names)
+    whole = [key for key in numbers.values if isinstance(key, int)]
+    if whole and len(whole) == len(numbers.values) and not (given and set(names.values) <= set(given.values())):
+        names, fields = numbers, numbered_class_fields(whole, given, lambda slot: where(numbers.first_row(slot) or 0))
+    else:
+        fields = named_class_fields(list(map(str, names.values)), (), given)
+    return fields | {"classes": Keys(fields["classes"].values, fields["classes"].index[names.index])}
 
 
 def named_class_fields(names: Sequence[str], own: Sequence[str], given: Mapping[int, str] | None) -> dict[str, Any]:

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from cocobridge._formats.annotations.numbering import images_of_files, named_class_fields, numbered_class_fields
-from cocobridge._formats.io.lines import class_key, holds_records, read_lines
+from cocobridge._formats.annotations.numbering import (
+    class_fields,
+    images_of_files,
+)
+from cocobridge._formats.io.lines import holds_records, read_lines
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.named_lines import first_ending_in_number, names_and_numbers
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Annotations
+from cocobridge._formats.raw import Annotations, Keys
 from cocobridge._formats.shapes.box_layout import are_fractions
 from cocobridge._model.options import InputOptions
 
@@ -28,16 +31,11 @@ def read(source: Source, options: InputOptions) -> Annotations:
             "class name ends in a number, list it in --names.",
             fix={"names": ...},
         )
-    numbers = [key for key in map(class_key, names) if isinstance(key, int)]
-    if len(numbers) == len(names) and not (given and set(names) <= set(given.values())):
-        classes = numbered_class_fields(numbers, given, lines.where)
-    else:
-        classes = named_class_fields(names, (), given)
     return Annotations(
         source=source.name,
         where=lines.places(),
         **images_of_files(lines, options.image_dir),
-        **classes,
+        **class_fields(Keys.of(names), given, lines.where),
         boxes=boxes,
         box_format="xyxy",
         relative=are_fractions(boxes),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -23,7 +23,6 @@ from cocobridge._model.columns import GroundTruth, Images, Key
 from cocobridge._model.duplicates import repeated
 from cocobridge._model.errors import InputError, InputWarning, counted, first_few
 from cocobridge._model.options import InputOptions
-from cocobridge._model.places import Where
 
 _COLUMNS = ("ImageID", "LabelName", "Confidence")
 
@@ -105,14 +104,13 @@ def _read_labels(source: Source) -> list[_Label]:
     if table is None or not set(map(plain, _COLUMNS)) <= set(header):
         raise InputError(f"{source.name} is not a table of image labels. It needs the columns {', '.join(_COLUMNS)}.")
     places, images, names, numbers = [header.index(plain(name)) for name in _COLUMNS], Words(), Words(), Numbers(1)
-
-    def take(columns: Sequence[Sequence[Any]], where: Where) -> None:
+    for columns, where in table.scan():
         images.add(columns[places[0]])
         names.add(columns[places[1]])
         numbers.add([columns[places[2]]], where, _COLUMNS[2:])
-
-    where, confidence = table.scan(take), numbers.table()[:, 0]
+    confidence = numbers.table()[:, 0]
     if (unverified := ~np.isin(confidence, (0, 1))).any():
+        where = table.places()
         raise InputError(
             f"{where(int(unverified.argmax()))}: the Confidence is neither 1 (present) nor 0 (absent). Give the "
             "verified labels, not those that a machine generated."

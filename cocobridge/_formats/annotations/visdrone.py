@@ -8,7 +8,7 @@ from cocobridge._formats.annotations.objects import refuse_scores
 from cocobridge._formats.io.folders import sibling
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations
-from cocobridge._formats.tables.line_layouts import VISDRONE, read_layout
+from cocobridge._formats.tables.line_layouts import VISDRONE
 from cocobridge._model.options import InputOptions
 
 CLASSES = ("pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus", "motor")
@@ -18,7 +18,7 @@ recognises = VISDRONE.recognises
 
 
 def read(source: Source, options: InputOptions) -> Annotations:
-    columns = read_layout(VISDRONE, source)
+    columns = VISDRONE.read(source)
     refuse_scores(columns.numbers["score"], columns.where, options, "visdrone")
     ids = columns.whole("category", _IGNORED_REGION, _OTHERS)
     fields = object_fields(

@@ -10,9 +10,9 @@ import numpy as np
 from cocobridge._formats.annotations.numbering import image_fields, named_class_fields
 from cocobridge._formats.io.folders import child, files_in, is_file, is_folder, spellings, stem_under
 from cocobridge._formats.io.image_files import fill_sizes, with_suffix, without_suffix
-from cocobridge._formats.io.lines import numbered
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import numbered
 from cocobridge._formats.raw import Annotations, ImageEntry
 from cocobridge._model.errors import InputError, InputNotFoundError
 from cocobridge._model.options import InputOptions, PathLike

@@ -57,7 +57,7 @@ def pair_folders(images: Path, labels: Path) -> list[Sample]:
         for folder, paths in by_folder.items():
             inner = Path(*folder.parts[len(images.parts) :])
             place = labels / inner
-            if swap(inner, IMAGE_FOLDERS, "labels") != inner and (nested := labels_for(folder)) != folder:
+            if replace_folder(inner, IMAGE_FOLDERS, "labels") != inner and (nested := labels_for(folder)) != folder:
                 place = nested
             stems = [without_suffix(path.name) for path in paths]
             files, beside = LabelFiles(place, stems), LabelFiles(folder, stems)
@@ -84,7 +84,7 @@ def labels_for(images: Path) -> Path:
 
     Where there is no such folder, labels lie beside the images.
     """
-    labels = swap(images, IMAGE_FOLDERS, "labels")
+    labels = replace_folder(images, IMAGE_FOLDERS, "labels")
     if labels != images and is_folder(labels):
         return labels
     refuse_broken_link(labels)
@@ -96,16 +96,17 @@ def labels_behind_link(images: Path) -> Path | None:
     if not is_folder(images):
         return None
     real = images.resolve()
-    labels = swap(real, IMAGE_FOLDERS, "labels")
+    labels = replace_folder(real, IMAGE_FOLDERS, "labels")
     return labels if labels != real and is_folder(labels) else None
 
 
 def images_for(labels: Path) -> Path:
-    found = (swap(labels.absolute(), ("labels",), name) for name in ("images", "JPEGImages"))
+    found = (replace_folder(labels.absolute(), ("labels",), name) for name in ("images", "JPEGImages"))
     return next((folder for folder in found if is_folder(folder)), labels)
 
 
-def swap(path: Path, old: Sequence[str], new: str) -> Path:
+def replace_folder(path: Path, old: Sequence[str], new: str) -> Path:
+    """Rename the last folder of the path that has one of the `old` names."""
     for position in reversed(range(len(path.parts))):
         if path.parts[position].lower() in old:
             above = Path(*path.parts[:position])

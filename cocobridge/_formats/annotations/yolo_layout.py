@@ -1,17 +1,17 @@
-"""Where a YOLO data set keeps its images, labels and class names: by data.yaml, by Darknet's .data, or by custom."""
+"""Where a YOLO data set keeps its images, labels and class names: by data.yaml, Darknet's .data or convention."""
 
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cocobridge._formats.annotations.yolo_labels import Sample, images_for, pair_folders, swap
+from cocobridge._formats.annotations.yolo_labels import Sample, images_for, pair_folders, replace_folder
 from cocobridge._formats.annotations.yolo_paths import Paths
 from cocobridge._formats.annotations.yolo_split import SPLITS, read_split
-from cocobridge._formats.io.folders import VALIDATION, as_text, child, files_in, is_file, is_folder, spellings
+from cocobridge._formats.io.folders import VALIDATION, as_text, child, descend, files_in, is_file, is_folder, spellings
 from cocobridge._formats.io.image_files import ImageFolder
-from cocobridge._formats.io.lines import numbered
 from cocobridge._formats.io.lists import given_names, names_in, read_names, read_sigmas
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import numbered
 from cocobridge._formats.shapes.yolo_lines import Skeleton
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, counted, excerpt
@@ -42,18 +42,17 @@ def find_layout(path: Path, options: InputOptions) -> Layout:
     if file := description(path):
         return _from_darknet(file, options) if file.suffix.lower() == ".data" else _from_yaml(file, options)
     if not is_folder(path):
-        image = ImageFolder(options.image_dir or swap(path.parent, ("labels",), "images")).find(path.stem)
+        image = ImageFolder(options.image_dir or replace_folder(path.parent, ("labels",), "images")).find(path.stem)
         return Layout([Sample(as_text(image.name if image else path.stem), image, path)], given_names(options))
     labels = label_folder(path, options.split)
-    return Layout(_by_custom(labels, options), _names_near(path, labels, options))
+    return Layout(_by_convention(labels, options), _names_near(path, labels, options))
 
 
 def label_folder(path: Path, split: str | None) -> Path:
     """Go down into `labels` and the split, in either order, where the folder has them."""
     splits = spellings(split)
     for names in (splits, ("labels",), splits):
-        if (inner := child(path, *names)) and is_folder(inner):
-            path = inner
+        path = descend(path, *names)
     if split and not {part.lower() for part in path.absolute().parts[-2:]} & {name.lower() for name in splits}:
         raise InputNotFoundError(
             f"{path} has no folder for the split {split!r}. Correct --split, or leave it out.", fix={"split": ...}
@@ -61,7 +60,7 @@ def label_folder(path: Path, split: str | None) -> Path:
     return path
 
 
-def _by_custom(labels: Path, options: InputOptions) -> list[Sample]:
+def _by_convention(labels: Path, options: InputOptions) -> list[Sample]:
     return pair_folders(Path(options.image_dir) if options.image_dir else images_for(labels), labels)
 
 
@@ -87,7 +86,7 @@ def _from_yaml(file: Path, options: InputOptions) -> Layout:
         paths = Paths(file, data["path"] if isinstance(data.get("path"), str) else "")
         samples, warnings = read_split(paths, data, options.split, options)
     else:  # supervision names no split.
-        samples, warnings = _by_custom(label_folder(file.parent, options.split), options), ()
+        samples, warnings = _by_convention(label_folder(file.parent, options.split), options), ()
     skeleton = _skeleton(file, data.get("kpt_shape"))
     return Layout(samples, names, skeleton, _sigmas(file, data.get("kpt_oks_sigmas"), skeleton, options), warnings)
 

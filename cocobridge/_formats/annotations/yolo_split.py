@@ -16,8 +16,8 @@ from cocobridge._formats.annotations.yolo_labels import (
 from cocobridge._formats.annotations.yolo_paths import IMAGE_FOLDERS, Paths
 from cocobridge._formats.io.folders import VALIDATION, as_text, child, files_in, is_file, is_folder, spellings
 from cocobridge._formats.io.image_files import SUFFIXES, ImageFolder, without_suffix
-from cocobridge._formats.io.lines import numbered
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import numbered
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning
 from cocobridge._model.options import InputOptions
 

@@ -36,11 +36,17 @@ def files_in(folder: Path, suffixes: Collection[str], *, deep: bool = True) -> l
 
 def child(folder: Path, *names: str) -> Path | None:
     """Return the entry with the first of these names that the folder has, in any letter case."""
-    found = {name.casefold(): name for name in _names_in(folder)}
+    found = {name.casefold(): name for name in entry_names(folder)}
     path = next((folder / found[name.casefold()] for name in names if name.casefold() in found), None)
     if path:
         refuse_broken_link(path)
     return path
+
+
+def descend(folder: Path, *names: str) -> Path:
+    """Return the subfolder with the first of these names, or else the folder itself."""
+    inner = child(folder, *names)
+    return inner if inner and is_folder(inner) else folder
 
 
 def sibling(path: Path | None, name: str) -> Path | None:
@@ -89,10 +95,10 @@ def refuse_broken_link(path: Path) -> None:
 
 def entries(folder: Path) -> list[Path]:
     """List what is directly in a folder and not hidden; nothing if it is no folder."""
-    return [folder / name for name in _names_in(folder)]
+    return [folder / name for name in entry_names(folder)]
 
 
-def _names_in(folder: Path) -> list[str]:
+def entry_names(folder: Path) -> list[str]:
     try:
         names = sorted(os.listdir(folder)) if is_folder(folder) else []  # noqa: PTH208 (no Path for each name)
     except OSError as error:

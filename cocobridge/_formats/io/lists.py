@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.io.lines import class_key, numbered
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import class_key, numbered
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, OptionError, excerpt

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from cocobridge._formats.io.lines import Lines, class_keys, is_number, read_lines
+from cocobridge._formats.io.lines import Lines, read_lines
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import class_keys, is_number
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._model.arrays import Floats
 

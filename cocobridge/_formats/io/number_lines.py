@@ -43,7 +43,7 @@ def read_numbers(files: Sequence[tuple[Path | Source, str]]) -> NumberLines:
     kept: list[tuple[Path, str]] = []
     columns = [bytearray() for _ in _TYPES]  # These grow in place, where joined pieces would take twice the memory.
     for sources in _batches(files):
-        batch = _as_programs_write(sources) or _as_people_write(sources)
+        batch = _read_as_json(sources) or _read_as_lines(sources)
         kept += batch.files
         for column, part, kind in zip(columns, batch[1:], _TYPES, strict=True):
             column.extend(part.astype(kind, copy=False).data)
@@ -63,7 +63,7 @@ def _batches(files: Sequence[tuple[Path | Source, str]]) -> Iterator[list[tuple[
     yield batch
 
 
-def _as_programs_write(batch: list[tuple[Source, str]]) -> _Batch | None:
+def _read_as_json(batch: list[tuple[Source, str]]) -> _Batch | None:
     """Numbers with one space between them and no blank line are a JSON list but for the commas. None for others."""
     files = [(source.path, stem) for source, stem in batch if source.path and not may_hold_no_labels(source.path)]
     texts = [source.data.rstrip() for source, _ in batch]
@@ -84,7 +84,7 @@ def _as_programs_write(batch: list[tuple[Source, str]]) -> _Batch | None:
     return _Batch(files, per_file, number, np.fromiter(numbers, np.float64, len(numbers)), counts)
 
 
-def _as_people_write(batch: list[tuple[Source, str]]) -> _Batch:
+def _read_as_lines(batch: list[tuple[Source, str]]) -> _Batch:
     lines = Lines()
     for source, stem in batch:
         lines.add(source, stem)

@@ -20,8 +20,13 @@ _MARKS = {
     "restore": rb"^(?:target_dir|input_dir):",
     "detect": rb'"bbox(?:_xyxy)?"',
 }
-TITLES = {"detect": "detection", "classify": "classification", "restore": "restoration"}
-TITLES |= {"semantic": "semantic segmentation", "panoptic": "panoptic segmentation"}
+TITLES = {
+    "detect": "detection",
+    "classify": "classification",
+    "restore": "restoration",
+    "semantic": "semantic segmentation",
+    "panoptic": "panoptic segmentation",
+}
 
 
 @contextmanager

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
+from cocobridge._formats.io.once import once_each
 from cocobridge._formats.io.source import Source
 
 IsOutput = Callable[[Any], bool]
@@ -18,21 +18,16 @@ class _Stream(NamedTuple):
     rest: Iterator[Any]
 
 
-_opened: "WeakKeyDictionary[Source, Any]" = WeakKeyDictionary()
-
-
+@once_each
 def content(source: Source) -> Any:
-    """Return the live object, or what the pickle or JSON holds. It is loaded once, however many readers look."""
-    if source not in _opened:
-        if isinstance(source.value, Iterator):
-            _opened[source] = _Stream(list(islice(source.value, 1)), source.value)
-        elif source.is_pickle:
-            from cocobridge._formats.io.pickles.files import load_pickle
+    """Return the live object, or what the pickle or JSON holds."""
+    if isinstance(source.value, Iterator):
+        return _Stream(list(islice(source.value, 1)), source.value)
+    if source.is_pickle:
+        from cocobridge._formats.io.pickles.files import load_pickle
 
-            _opened[source] = load_pickle(source)
-        else:
-            _opened[source] = source.json
-    return _opened[source]
+        return load_pickle(source)
+    return source.json
 
 
 def preview(source: Source) -> Any:

@@ -140,6 +140,10 @@ class _Mapper:
         found = [label for label in found if self.classes.names[label] == name] or found
         return found[0] if len(found) == 1 else by_number if by_number in found else UNKNOWN
 
+    def _by_name_or_id(self, key: Key) -> int:
+        label = self._by_name(key, UNKNOWN) if isinstance(key, str) else UNKNOWN
+        return self.by_id.get(key, UNKNOWN) if label == UNKNOWN else label
+
     def _by_number(self, key: Key, rule: str) -> int:
         number = _number(key)
         if number is None or rule == "ids":
@@ -161,8 +165,8 @@ class _Mapper:
         pairs = parse_pairs(given, "--class-map") if isinstance(given, str) else given or {}
         renamed = {}
         for old, new in pairs.items():
-            label = DROPPED if new is None or new == "" else self._by_name(new, -1) if isinstance(new, str) else UNKNOWN
-            if label == UNKNOWN and (label := self.by_id.get(new or 0, UNKNOWN)) == UNKNOWN:
+            label = DROPPED if new is None or new == "" else self._by_name_or_id(new)
+            if label == UNKNOWN:
                 raise OptionError(
                     f"--class-map renames {old!r} to {new!r}, which is no single class name or id of the ground truth.",
                     fix={"class_map": ...},

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from cocobridge._formats.ground_truth import index_by_id
+from cocobridge._formats.io.once import once_each
 from cocobridge._formats.mapping.file_names import Name, NameIndex
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Ints
@@ -27,7 +27,7 @@ class ImageReading(NamedTuple):
     """Why some of them were not found, and are negative."""
 
 
-class _Tables:
+class ImageIndex:
     """The indexes of one ground truth, made when first needed and kept for its next batch of predictions."""
 
     def __init__(self, images: Images) -> None:
@@ -43,13 +43,7 @@ class _Tables:
         return dict(enumerate(sorted(range(len(self.file_names)), key=self.file_names.__getitem__)))
 
 
-_tables: "WeakKeyDictionary[Images, _Tables]" = WeakKeyDictionary()
-
-
-def tables_of(images: Images) -> _Tables:
-    if images not in _tables:
-        _tables[images] = _Tables(images)
-    return _tables[images]
+index_of = once_each(ImageIndex)
 
 
 class UnknownImagesError(InputError):
@@ -60,7 +54,7 @@ class UnknownImagesError(InputError):
 class Lookup:
     """The keys of `predictions`, or without them the entries of `--image-list`."""
 
-    tables: _Tables
+    index: ImageIndex
     keys: Sequence[Key]
     predictions: Predictions | None = None
     listed: frozenset[int] = frozenset()
@@ -85,28 +79,26 @@ class Lookup:
 
     def _ids_could_be_stems(self) -> bool:
         """Spare indexing every file name, unless a sample shows images whose stem is a number other than their id."""
-        tables, sample = self.tables, self.keys[:: max(len(self.keys) // 64, 1)]
-        return any(
-            str(Name.of(tables.file_names[tables.by_id[key]]).number) not in ("None", str(key)) for key in sample
-        )
+        index, sample = self.index, self.keys[:: max(len(self.keys) // 64, 1)]
+        return any(str(Name.of(index.file_names[index.by_id[key]]).number) not in ("None", str(key)) for key in sample)
 
     def _find(self, way: str) -> list[int]:
         if way != BY_NAME:
-            table = self.tables.by_id if way == BY_ID else self.tables.by_order
+            table = self.index.by_id if way == BY_ID else self.index.by_order
             return [table.get(key, _MISSING) for key in self.keys]
         found = map(self._candidates, range(len(self.keys)))
         return [each[0] if len(each) == 1 else _AMBIGUOUS if each else _MISSING for each in found]
 
     def _candidates(self, slot: int) -> list[int]:
-        key, by_id = self.keys[slot], self.tables.by_id
-        found = self.tables.by_name.candidates(key)
+        key, by_id = self.keys[slot], self.index.by_id
+        found = self.index.by_name.candidates(key)
         if len(found) == 1:
             return found
         own_id = self.predictions.image_ids[slot] if self.predictions and self.predictions.image_ids else None
         if not found:
             return self._by_stem_as_id(key, own_id)
         found = [image for image in found if image in self.listed] or found
-        found = (self._are_paths and self.tables.by_name.whole_matches(key, found)) or found
+        found = (self._are_paths and self.index.by_name.whole_matches(key, found)) or found
         return [by_id[own_id]] if own_id is not None and by_id.get(own_id) in found else found
 
     @cached_property
@@ -119,8 +111,8 @@ class Lookup:
         name = Name.of(key)
         stem = str(key).replace("\\", "/").rpartition("/")[2][: len(name.stem)]
         for image_id in (own_id, stem, name.number):
-            if image_id is not None and (image := self.tables.by_id.get(image_id)) is not None:
-                own = self.tables.by_name.names[image].stem
+            if image_id is not None and (image := self.index.by_id.get(image_id)) is not None:
+                own = self.index.by_name.names[image].stem
                 digits = own[len(own.rstrip("0123456789")) :]
                 if not own or (digits and digits.lstrip("0") == name.stem.lstrip("0")):
                     return [image]
@@ -134,7 +126,7 @@ class Lookup:
             if other != key and not Name.of(key).could_be(Name.of(other)):
                 return InputError(
                     f"{self._where(slot)}: the images {other!r} and {key!r} both fit only "
-                    f"{self.tables.file_names[image]!r} of the ground truth. Remove the one that it lacks."
+                    f"{self.index.file_names[image]!r} of the ground truth. Remove the one that it lacks."
                 )
         return None
 
@@ -157,7 +149,7 @@ class Lookup:
         return error
 
     def _choices(self, slot: int) -> str:
-        names = [repr(self.tables.file_names[image]) for image in self._candidates(slot)]
+        names = [repr(self.index.file_names[image]) for image in self._candidates(slot)]
         choices = f"could be {' or '.join(names if len(names) <= 4 else [*names[:4], 'others'])}."
         if self.predictions is None:
             return f"{choices} Name it by its id or its whole file name."

@@ -10,7 +10,7 @@ from cocobridge._formats.annotations.splits import other_splits
 from cocobridge._formats.io.lists import read_image_list
 from cocobridge._formats.mapping import image_lookup
 from cocobridge._formats.mapping.file_names import NameIndex
-from cocobridge._formats.mapping.image_lookup import BY_ID, BY_NAME, BY_ORDER, ImageReading, Lookup, tables_of
+from cocobridge._formats.mapping.image_lookup import BY_ID, BY_NAME, BY_ORDER, ImageReading, Lookup, index_of
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import GroundTruth, Images, Key
@@ -28,7 +28,7 @@ def image_readings(predictions: Predictions, gt: GroundTruth, options: InputOpti
 
 def shares_a_stem(images: Images, listed: Ints) -> bool:
     """Say whether listing these images may settle which of several a stem means."""
-    index = tables_of(images).by_name
+    index = index_of(images).by_name
     counts = Counter(name.stem for name in index.names if name.stem)
     return any(counts[index.names[image].stem] > 1 for image in listed.tolist())
 
@@ -43,7 +43,7 @@ def _advice(keys: Sequence[Key], gt: GroundTruth, options: InputOptions) -> str:
                 if set(gt.images.file_names) <= set(names) and any(w.code == "images-absent" for w in gt.warnings):
                     return "The split has them, but their image files are not on disk. Restore those."
                 return f"They are in another split of the data set. {how}."
-    if isinstance(keys[0], str) and (longer := tables_of(gt.images).by_name.containing(keys[0])):
+    if isinstance(keys[0], str) and (longer := index_of(gt.images).by_name.containing(keys[0])):
         return (
             f"It has {longer!r}, the same name with a prefix or suffix, such as the hash that Label Studio or Roboflow "
             "adds. Predict on the exported images, or give both sides the same names."
@@ -52,14 +52,14 @@ def _advice(keys: Sequence[Key], gt: GroundTruth, options: InputOptions) -> str:
 
 
 def _readings(predictions: Predictions, images: Images, options: InputOptions) -> list[ImageReading]:
-    tables = tables_of(images)
+    index = index_of(images)
     entries = None if options.image_list is None else read_image_list(options.image_list)
     if predictions.images_by == "position":
-        readings = Lookup(tables, _in_order(predictions, images, entries)).readings([BY_ID, BY_NAME])
+        readings = Lookup(index, _in_order(predictions, images, entries)).readings([BY_ID, BY_NAME])
         return [each._replace(way=f"{each.way} in the image list") for each in readings] if entries else readings
     ways = [BY_NAME, BY_ID] if predictions.images_by == "name" else [BY_ID, BY_NAME]
-    listed = Lookup(tables, entries or []).readings(ways)[0].images
-    lookup = Lookup(tables, predictions.images.values, predictions, frozenset(listed.tolist()))
+    listed = Lookup(index, entries or []).readings(ways)[0].images
+    lookup = Lookup(index, predictions.images.values, predictions, frozenset(listed.tolist()))
     readings = lookup.readings([*ways, BY_ORDER] if predictions.format == "libreyolo" else ways)
     return [reading._replace(images=np.concatenate([reading.images, listed])) for reading in readings]
 

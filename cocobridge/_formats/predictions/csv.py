@@ -1,9 +1,10 @@
 """A table with a row per detection and the usual column names: CSV, TSV, or a pandas or Polars DataFrame."""
 
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import as_numbers
 from cocobridge._formats.raw import Predictions
 from cocobridge._formats.tables.named_columns import is_table, open_table, plain, require
-from cocobridge._formats.tables.rows import TableRows, as_numbers
+from cocobridge._formats.tables.rows import TableRows
 from cocobridge._formats.tables.table import Table
 from cocobridge._model.options import InputOptions
 

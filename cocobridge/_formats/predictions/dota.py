@@ -3,7 +3,7 @@
 import re
 from functools import partial
 
-from cocobridge._formats.io.lines import may_hold_no_labels, text_files
+from cocobridge._formats.io.lines import is_txt_or_folder, may_hold_no_labels, text_files
 from cocobridge._formats.io.named_lines import read_class_files
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Predictions
@@ -13,7 +13,7 @@ _PREFIX = re.compile(r"^task1_(?=.)", re.IGNORECASE)
 
 
 def recognises(source: Source) -> bool:
-    if source.path is None or (source.is_file and source.path.suffix.lower() != ".txt"):
+    if not is_txt_or_folder(source):
         return False
     stems = [path.stem for path, _ in text_files(source) if not may_hold_no_labels(path)]
     return bool(stems) and all(map(_PREFIX.match, stems))

@@ -1,19 +1,17 @@
 """A Kaggle submission: a row per image, whose `PredictionString` repeats `score box` or `class score box`."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from cocobridge._formats.io.lines import class_key, is_number, to_floats
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import as_numbers, class_key, is_number, to_floats
 from cocobridge._formats.predictions.nested import Listed, nested_fields
 from cocobridge._formats.raw import NO_CLASS, Predictions
 from cocobridge._formats.shapes.box_layout import are_fractions, guess_layout
 from cocobridge._formats.tables.named_columns import Roles, is_table, open_table, plain
-from cocobridge._formats.tables.rows import as_numbers
 from cocobridge._formats.tables.table import text_of
+from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions
-from cocobridge._model.places import Where
 
 _COLUMN = "predictionstring"
 
@@ -34,12 +32,9 @@ def read(source: Source, options: InputOptions) -> Predictions:
         )
     image = names.index(others[0])
     rows: list[tuple[str, str, str]] = []
-
-    def take(columns: Sequence[Sequence[Any]], where: Where) -> None:
+    for columns, where in table.scan():
         pairs = zip(map(text_of, columns[image]), map(text_of, columns[names.index(_COLUMN)]), strict=True)
         rows.extend((where(row), name, "" if text == "nan" else text) for row, (name, text) in enumerate(pairs))
-
-    table.scan(take)
     width = _width(rows)
     fields = nested_fields(Listed(place, name, _detections(place, text, width)) for place, name, text in rows)
     boxes, by_id = fields["boxes"], names[image].endswith("id")
@@ -86,9 +81,9 @@ def _detections(place: str, text: str, width: int) -> list[Any]:
         raise InputError(
             f"{place}: {excerpt(text)} has {len(words)} words, which are not groups of {width}. Correct it."
         )
-    classes = [NO_CLASS] * (len(words) // 5)
+    classes: list[Key] = [NO_CLASS] * (len(words) // 5)
     if width == 6:
-        classes = list(map(class_key, words[::6]))  # type: ignore[arg-type]
+        classes = list(map(class_key, words[::6]))
         del words[::6]
     numbers = to_floats(words, lambda _: place).reshape(-1, 5).tolist()
     return [(key, row[0], row[1:]) for key, row in zip(classes, numbers, strict=True)]

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from cocobridge._formats.io.lines import class_keys
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import class_keys
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.tables.line_layouts import KITTI, read_layout
+from cocobridge._formats.tables.line_layouts import KITTI
 from cocobridge._model.options import InputOptions
 
 recognises = KITTI.recognises
 
 
 def read(source: Source, options: InputOptions) -> Predictions:
-    columns = read_layout(KITTI, source)
+    columns = KITTI.read(source)
     if (unscored := np.isnan(columns.numbers["score"])).any():
         raise columns.lines.refuse(
             int(unscored.argmax()),

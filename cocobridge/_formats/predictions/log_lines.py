@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from cocobridge._formats.io.lines import numbered, split
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import numbered, split
 from cocobridge._formats.predictions.csv import read_table
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.tables.named_columns import Roles, plain

@@ -1,8 +1,9 @@
 """A text file per image, with lines of `class score box`, as Cartucho/mAP and Padilla's toolkit take them."""
 
-from cocobridge._formats.io.lines import class_keys, holds_records, is_number, read_lines
+from cocobridge._formats.io.lines import holds_records, read_lines
 from cocobridge._formats.io.named_lines import first_ending_in_number, names_and_numbers
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import class_keys, is_number
 from cocobridge._formats.raw import Predictions
 from cocobridge._formats.shapes.box_layout import are_fractions, guess_layout, score_is_last
 from cocobridge._model.options import InputOptions

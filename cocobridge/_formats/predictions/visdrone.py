@@ -2,7 +2,7 @@
 
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.tables.line_layouts import VISDRONE, read_layout
+from cocobridge._formats.tables.line_layouts import VISDRONE
 from cocobridge._model import limits
 from cocobridge._model.options import InputOptions
 
@@ -10,7 +10,7 @@ recognises = VISDRONE.recognises
 
 
 def read(source: Source, options: InputOptions) -> Predictions:
-    columns = read_layout(VISDRONE, source)
+    columns = VISDRONE.read(source)
     return Predictions(
         source=source.name,
         where=columns.where,

@@ -3,9 +3,10 @@
 import re
 from dataclasses import replace
 
-from cocobridge._formats.io.lines import first_lines, holds_records, is_number, may_hold_no_labels, text_files
+from cocobridge._formats.io.lines import first_lines, holds_records, may_hold_no_labels, text_files
 from cocobridge._formats.io.named_lines import read_class_files
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import is_number
 from cocobridge._formats.raw import Predictions
 from cocobridge._formats.shapes.box_layout import is_yolo_line
 from cocobridge._model.options import InputOptions

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cocobridge._formats.io.lines import Lines, class_key, is_number
+from cocobridge._formats.io.lines import Lines
+from cocobridge._formats.io.words import class_key, is_number
 from cocobridge._model.arrays import Floats
 from cocobridge._model.options import BoxFormat
 from cocobridge._model.shapes.boxes import LARGEST_FRACTION, to_xywh

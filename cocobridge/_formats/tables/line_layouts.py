@@ -1,17 +1,18 @@
 """Text with a fixed set of columns and no header: KITTI, VisDrone and MOT, each for ground truth and for results."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from cocobridge._formats.io.folders import child, files_in, is_file, is_folder
-from cocobridge._formats.io.lines import Lines, is_number, numbered, read_files, read_lines, split
+from cocobridge._formats.io.folders import descend, entry_names, files_in, is_file
+from cocobridge._formats.io.lines import Lines, read_files, read_lines
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import is_number, numbered, split
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.errors import InputError
 from cocobridge._model.places import LineNamer
@@ -40,7 +41,7 @@ class Columns(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class LineLayout:
     title: str
     columns: str
     """The names of the numbers, of which `optional` may be missing at the end."""
@@ -53,17 +54,14 @@ class Layout:
     """Where a data set keeps the files."""
 
     def files(self, source: Source) -> Source:
-        inner = source.path
-        for name in self.folders:
-            found = child(inner, name) if inner else None
-            inner = found if found and is_folder(found) else inner
-        return source if inner is None or inner == source.path else Source(inner)
+        inner = source.path and reduce(descend, self.folders, source.path)
+        return source if inner == source.path else Source(inner)
 
     def recognises(self, source: Source) -> bool:
         """Judge by half of the first lines, so that a faulty line is reported as such."""
-        return self.starts(_text_files(self.files(source)))
+        return self.fits_files(_text_files(self.files(source)))
 
-    def starts(self, paths: Iterable[Path]) -> bool:
+    def fits_files(self, paths: Iterable[Path]) -> bool:
         sample: list[list[str]] = []
         for path in filter(lambda path: path.stat().st_size, paths):
             lines = (split(line) for _, line in numbered(Source(path).head[:4096].decode(errors="replace")))
@@ -72,7 +70,10 @@ class Layout:
                 break
         return 2 * sum(map(self._is_line, sample)) >= max(len(sample), 1)
 
-    def read(self, lines: Lines) -> Columns:
+    def read(self, source: Source) -> Columns:
+        return self.columns_of(read_lines(self.files(source)))
+
+    def columns_of(self, lines: Lines) -> Columns:
         names = self.columns.split()
         parts = [self._split(words) for words in lines.words]
         for row, (name, words) in enumerate(parts):
@@ -94,7 +95,7 @@ class Layout:
         return self.fits([float(word.replace(",", ".")) for word in words])
 
 
-KITTI = Layout(
+KITTI = LineLayout(
     "KITTI",
     "truncated occluded alpha x1 y1 x2 y2 height width length x y z rotation_y score",
     optional=1,
@@ -102,14 +103,14 @@ KITTI = Layout(
     named=True,
     folders=("training", "label_2", "data"),
 )
-VISDRONE = Layout(
+VISDRONE = LineLayout(
     "VisDrone",
     "x y w h score category truncation occlusion",
     optional=0,
     fits=lambda numbers: numbers[4] <= 1 and numbers[5] in range(12) and {*numbers[6:]} <= {-1, 0, 1, 2},
     folders=("annotations",),
 )
-MOT = Layout(
+MOT = LineLayout(
     "MOT",
     "frame track_id x y w h score class visibility z",
     optional=3,
@@ -135,17 +136,13 @@ def is_mot(source: Source, usual: str) -> bool:
     """Only commas, or the usual name, tell these lines from a class number with a polygon in pixels."""
     paths = _usual_files(source, usual) or list(islice(_text_files(source), _SAMPLE))
     telling = any(path.stem.lower() == usual or b"," in Source(path).head for path in paths)
-    return telling and MOT.starts(paths)
+    return telling and MOT.fits_files(paths)
 
 
 def read_mot(source: Source, usual: str) -> Columns:
     if not (files := mot_files(source, usual)):
         raise InputError(f"{source.name} holds no .txt file. Give a sequence's {usual}.txt, or a folder above it.")
-    return MOT.read(read_files((path, sequence) for sequence, path in files.items()))
-
-
-def read_layout(layout: Layout, source: Source) -> Columns:
-    return layout.read(read_lines(layout.files(source)))
+    return MOT.columns_of(read_files((path, sequence) for sequence, path in files.items()))
 
 
 def _text_files(source: Source) -> Iterator[Path]:
@@ -154,7 +151,7 @@ def _text_files(source: Source) -> Iterator[Path]:
         return
     folder, names = source.path.parent, [source.path.name]
     if source.is_folder:
-        folder, names = source.path, sorted(os.listdir(source.path))  # noqa: PTH208 (names sort much faster than paths)
+        folder, names = source.path, entry_names(source.path)
     yield from filter(is_file, (folder / name for name in names if name.lower().endswith(".txt") and name[0] != "."))
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats.io.image_files import without_suffix
-from cocobridge._formats.io.lines import class_key
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import class_key
 from cocobridge._formats.raw import Keys
 from cocobridge._formats.shapes.box_layout import are_fractions, guess_layout
 from cocobridge._formats.shapes.coco_records import keypoint_column
@@ -51,8 +51,7 @@ class TableRows:
         header, texts, boxes, scores = self.table.header, {place: Words() for place in words}, Numbers(4), Numbers(1)
         scores.marks = boxes.marks
         blanks: list[Bools] = [np.zeros(0, dtype=bool)]
-
-        def take(columns: Sequence[Sequence[Any]], where: Where) -> None:
+        for columns, where in self.table.scan():
             for place, text in texts.items():
                 text.add(columns[place])
             cells = [columns[place] for place in self.box]
@@ -68,8 +67,7 @@ class TableRows:
                 scores.add([columns[score]], where, [header[score]])
             for name, values in self._values.items():
                 values.extend(_nested(columns[self.nested[name]], _NESTED[name], where))
-
-        self.where = self.table.scan(take)
+        self.where = self.table.places()
         self.words = {place: texts.pop(place).keys() for place in list(texts)}
         self.boxes, self.scores, self.blank = boxes.table(), scores.table()[:, 0], np.concatenate(blanks)
 
@@ -96,14 +94,6 @@ class TableRows:
             "segmentations": self._values.get("segmentation"),
             "keypoints": keypoint_column(points, len(points[0]), self.where) if points else None,
         }
-
-
-def as_numbers(keys: Keys, *, stems: bool = False) -> Keys:
-    """Take "7" and "7.0" for the number 7. Among `stems`, "007" stays as it is."""
-    words = map(str, keys.values)
-    distinct = Keys.of([word if stems and re.match(r"0\d", word) else class_key(word) for word in words])
-    same = len(distinct.values) == len(keys.values)
-    return Keys(distinct.values, keys.index if same else distinct.index[keys.index])
 
 
 def _is_class_name(cell: str) -> bool:

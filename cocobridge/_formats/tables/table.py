@@ -1,6 +1,6 @@
 """A table with a header, read a few thousand rows at a time so that only its columns of numbers stay in memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -9,13 +9,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._formats.io.lines import to_floats
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import to_floats
 from cocobridge._formats.raw import Keys
 from cocobridge._formats.tables.delimited import CHUNK_ROWS, Chunk, read_chunks, read_header
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError
-from cocobridge._model.places import LineNamer, RecordNamer, Where
+from cocobridge._model.places import LineNamer, RecordNamer, TakenNamer, Where
 
 
 @dataclass
@@ -26,6 +26,7 @@ class Table:
     header: Sequence[object]
     chunks: Iterator[Chunk]
     """Can be gone through once."""
+    _lines: list[Any] = field(default_factory=list)
 
     @staticmethod
     def of_frame(source: Source) -> "Table":
@@ -53,18 +54,22 @@ class Table:
         self.chunks = chain([first], self.chunks)
         return [column[0] for column in first.columns]
 
-    def scan(self, take: Callable[[Sequence[Sequence[Any]], Where], None]) -> Where:
-        """Hand each chunk's columns to `take`, with the names of its rows. Return the names of all rows."""
-        lines, count = [], 0
-        rows = RecordNamer(f"{self.source} row")
-        for chunk in self.chunks:
-            if chunk.lines is None:
-                take(chunk.columns, lambda row, first=count: rows(first + row))  # type: ignore[misc]
+    def scan(self) -> Iterator[tuple[Sequence[Sequence[Any]], Where]]:
+        """Yield each chunk's columns, with the names of its rows."""
+        first = 0
+        for columns, lines in self.chunks:
+            if lines is None:
+                yield columns, TakenNamer(self.places(), np.arange(first, first + len(columns[0])))
             else:
-                take(chunk.columns, LineNamer([self.source], None, chunk.lines))
-                lines.append(chunk.lines.astype(np.uint32))
-            count += len(chunk.columns[0])
-        return LineNamer([self.source], None, np.concatenate(lines)) if lines else rows
+                yield columns, LineNamer([self.source], None, lines)
+                self._lines.append(lines.astype(np.uint32))
+            first += len(columns[0])
+
+    def places(self) -> Where:
+        """Return the names of all rows that `scan` has gone through."""
+        if not self._lines:
+            return RecordNamer(f"{self.source} row")
+        return LineNamer([self.source], None, np.concatenate(self._lines))
 
 
 def text_of(cell: Any) -> str:

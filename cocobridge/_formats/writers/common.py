@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -111,9 +111,13 @@ def with_keypoints(gt: GroundTruth) -> Bools:
     return np.zeros(len(gt), dtype=bool) if gt.keypoints is None else np.any(gt.keypoints[..., 2] > 0, axis=1)
 
 
-def spell(value: float) -> str:
-    """Write a number so that it reads back exactly, and a whole one as an integer."""
-    return repr(value).removesuffix(".0")
+def as_words(numbers: Iterable[float]) -> str:
+    """Write numbers so that they read back exactly, and whole ones as integers."""
+    return " ".join(repr(number).removesuffix(".0") for number in numbers)
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
 
 
 def _folders(path: PurePosixPath) -> list[str]:

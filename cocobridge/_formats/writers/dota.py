@@ -17,10 +17,10 @@ def write(export: common.Export, folder: Path) -> list[InputWarning]:
     (classes, respelt), points = _class_names(gt.classes), corners(gt).reshape(-1, 8).tolist()
     difficult = gt.difficult | gt.crowd
     (folder / "labelTxt").mkdir(parents=True)
-    (folder / "classes.txt").write_text("".join(f"{name}\n" for name in classes), encoding="utf-8")
+    common.write_lines(folder / "classes.txt", classes)
     for image, objects in common.rows_by_image(gt):
-        lines = (f"{_spell(points[row])} {classes[gt.label[row]]} {int(difficult[row])}\n" for row in objects)
-        (folder / "labelTxt" / f"{names[image].stem}.txt").write_text("".join(lines), encoding="utf-8")
+        lines = (f"{common.as_words(points[row])} {classes[gt.label[row]]} {int(difficult[row])}" for row in objects)
+        common.write_lines(folder / "labelTxt" / f"{names[image].stem}.txt", lines)
     crowds = common.lost(gt.crowd, "crowds-lost", "DOTA has no crowds: {} were written as difficult objects.")
     return [*crowds, *respelt, *renamed, *common.copy_pictures(export, names, folder, "images")]
 
@@ -33,13 +33,9 @@ def write_results(gt: GroundTruth, detections: Detections, folder: Path) -> list
     folder.mkdir()
     for label, name in enumerate(classes):
         rows = np.flatnonzero(detections.label == label)
-        lines = (f"{names[detections.image[row]].stem} {_spell(table[row].tolist())}\n" for row in rows)
-        (folder / f"Task1_{name}.txt").write_text("".join(lines), encoding="utf-8")
+        lines = (f"{names[detections.image[row]].stem} {common.as_words(table[row].tolist())}" for row in rows)
+        common.write_lines(folder / f"Task1_{name}.txt", lines)
     return [*respelt, *renamed]
-
-
-def _spell(numbers: list[float]) -> str:
-    return " ".join(map(common.spell, numbers))
 
 
 def _class_names(classes: Classes) -> tuple[list[str], list[InputWarning]]:

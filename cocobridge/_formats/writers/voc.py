@@ -44,15 +44,14 @@ def write(export: common.Export, folder: Path) -> list[InputWarning]:
             _filled(SubElement(item, "bndbox"), xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax)
         indent(root)
         ElementTree(root).write(folder / "Annotations" / f"{names[image].stem}.xml", encoding="utf-8")
-    listed = "".join(f"{name.stem}\n" for name in names)
-    (folder / "ImageSets" / "Main" / f"{export.split}.txt").write_text(listed, encoding="utf-8")
-    (folder / "classes.txt").write_text("".join(f"{name}\n" for name in gt.classes.names), encoding="utf-8")
+    common.write_lines(folder / "ImageSets" / "Main" / f"{export.split}.txt", (name.stem for name in names))
+    common.write_lines(folder / "classes.txt", gt.classes.names)
     return [*_losses(gt), *rounded, *renamed, *common.copy_pictures(export, names, folder, "JPEGImages")]
 
 
 def _filled(parent: Element, **children: str | float) -> Element:
     for tag, value in children.items():
-        SubElement(parent, tag).text = value if isinstance(value, str) else common.spell(value)
+        SubElement(parent, tag).text = value if isinstance(value, str) else common.as_words([value])
     return parent
 
 

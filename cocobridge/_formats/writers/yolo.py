@@ -33,8 +33,8 @@ def write(export: common.Export, folder: Path) -> list[InputWarning]:
     for path in (f"labels/{split}", *(f"images/{name}" for name in splits)):
         (folder / path).mkdir(parents=True)
     for image, objects in common.rows_by_image(gt):
-        lines = (f"{gt.label[row]} {' '.join(map(common.spell, rows[row].tolist()))}\n" for row in objects)
-        (folder / "labels" / split / f"{names[image].stem}.txt").write_text("".join(lines), encoding="ascii")
+        lines = (f"{gt.label[row]} {common.as_words(rows[row].tolist())}" for row in objects)
+        common.write_lines(folder / "labels" / split / f"{names[image].stem}.txt", lines)
     data: dict[str, Any] = {name: f"images/{name}" for name in splits} | {"names": dict(enumerate(gt.classes.names))}
     if export.shape == "keypoints" and gt.keypoints is not None:
         data["kpt_shape"] = list(gt.keypoints.shape[1:])

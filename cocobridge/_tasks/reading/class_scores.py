@@ -9,8 +9,8 @@ import numpy as np
 
 from cocobridge._formats.io.folders import VALIDATION, child, entries, files_in, is_folder
 from cocobridge._formats.io.image_files import SUFFIXES
-from cocobridge._formats.io.lines import to_floats
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import to_floats
 from cocobridge._formats.live.tensors import to_numpy
 from cocobridge._formats.tables.named_columns import plain
 from cocobridge._model.arrays import Floats

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._formats.io.image_files import image_size
-from cocobridge._formats.io.lines import numbered
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import numbered
 from cocobridge._formats.shapes.yolo_lines import YoloLines
 from cocobridge._model.arrays import Ints
 from cocobridge._model.errors import InputError, excerpt, first_few

@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from cocobridge._formats.annotations.yolo_layout import Layout
-from cocobridge._formats.io.lines import to_floats
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import to_floats
 from cocobridge._formats.live import tensors
 from cocobridge._formats.shapes.yolo_lines import YoloLines
 from cocobridge._model.arrays import Floats

@@ -122,13 +122,13 @@ def _sizes(values: Any) -> tuple[int, ...]:
     return tuple(values)
 
 
-def _dtype(_: Budget, code: Any, *_flags: Any) -> Dtype:
+def _dtype(code: Any, *_flags: Any) -> Dtype:
     if not re.fullmatch(r"b1|[iu][1248]|f[248]", typed(code, str)):
         raise RefusedError(f"holds an array of {'objects' if code.startswith('O') else repr(code[:20])}, not numbers")
     return Dtype(code)
 
 
-def from_buffer(_: Budget, data: Any, dtype: Any, shape: Any, order: Any, axes: Any = None) -> Array:
+def from_buffer(data: Any, dtype: Any, shape: Any, order: Any, axes: Any = None) -> Array:
     """From NumPy 2.3 on, an array that is contiguous in neither order says how to turn its axes back."""
     values, shape = np.frombuffer(typed(data, bytes), typed(dtype, Dtype).code), _sizes(shape)
     if math.prod(shape) != values.size:
@@ -137,7 +137,7 @@ def from_buffer(_: Budget, data: Any, dtype: Any, shape: Any, order: Any, axes: 
     return Array(lambda: array if axes is None else array.transpose(_sizes(axes)))
 
 
-def _tensor(_: Budget, storage: Any, offset: Any, shape: Any, strides: Any, *_autograd: Any) -> Array:
+def _tensor(storage: Any, offset: Any, shape: Any, strides: Any, *_autograd: Any) -> Array:
     (offset,), shape, strides = _sizes((offset,)), _sizes(shape), _sizes(strides)
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
 
@@ -154,13 +154,13 @@ def _tensor(_: Budget, storage: Any, offset: Any, shape: Any, strides: Any, *_au
 
 
 BUILDERS: dict[str, Callable[..., Any]] = {
-    "builtins.bytes": lambda _: b"",
-    "_codecs.encode": lambda _, text, _latin1: typed(text, str).encode("latin-1"),
-    "collections.OrderedDict": lambda _: {},
+    "builtins.bytes": lambda: b"",
+    "_codecs.encode": lambda text, _latin1: typed(text, str).encode("latin-1"),
+    "collections.OrderedDict": lambda: {},
     "numpy.dtype": _dtype,
     "numpy.core.multiarray._reconstruct": lambda *_: Array(),
-    "numpy.core.multiarray.scalar": lambda _, dtype, data: np.frombuffer(data, typed(dtype, Dtype).code).item(),
+    "numpy.core.multiarray.scalar": lambda dtype, data: np.frombuffer(data, typed(dtype, Dtype).code).item(),
     "numpy.core.numeric._frombuffer": from_buffer,
-    "torch.Size": lambda _, sizes: _sizes(sizes),
+    "torch.Size": _sizes,
     "torch._utils._rebuild_tensor_v2": _tensor,
 }

@@ -13,8 +13,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cocobridge._formats.io.pickles import tokens
 from cocobridge._formats.io.pickles.tokens import (
+    BUILDERS,
     STORAGE_TYPES,
     Array,
     Budget,
@@ -22,6 +22,7 @@ from cocobridge._formats.io.pickles.tokens import (
     Name,
     RefusedError,
     Storage,
+    from_buffer,
     typed,
 )
 
@@ -53,6 +54,8 @@ class Unpickler(pickle._Unpickler):
     def __init__(self, file: io.BytesIO, budget: Budget, storages: dict[str, Storage]) -> None:
         super().__init__(file)
         self._budget, self._storages = budget, storages
+        self._builders = BUILDERS.copy()
+        self._builders["torch.storage._load_from_bytes"] = lambda data: unpickle(typed(data, bytes), budget)
         self.read, self.readline = file.read, partial(_read_line, file)
         self.stack: list[Any] = []
         self.metastack: list[list[Any]] = []
@@ -68,7 +71,7 @@ class Unpickler(pickle._Unpickler):
     def find_class(self, module: str, name: str) -> Name:
         text = f"{module}.{name}"
         known = text.replace("numpy._core.", "numpy.core.").replace("__builtin__.", "builtins.")
-        if known not in _CALLABLE and known not in STORAGE_TYPES and known != "numpy.ndarray":
+        if known not in self._builders and known not in STORAGE_TYPES and known != "numpy.ndarray":
             raise RefusedError(f"refers to {text[:200]!r}, which is not on the list of safe names")
         return Name(known)
 
@@ -78,9 +81,9 @@ class Unpickler(pickle._Unpickler):
 
     def _call(self) -> None:
         arguments = typed(self.stack.pop(), tuple)
-        build = _CALLABLE[typed(self.stack.pop(), Name).text]
+        build = self._builders[typed(self.stack.pop(), Name).text]
         self._budget.spend(len(arguments) + sum(len(each) for each in arguments if isinstance(each, str | bytes)) // 2)
-        self.stack.append(build(self._budget, *arguments))
+        self.stack.append(build(*arguments))
 
     def _set_state(self) -> None:
         state, target = self.stack.pop(), self.stack[-1]
@@ -88,7 +91,7 @@ class Unpickler(pickle._Unpickler):
             target.code = (">" if typed(state, tuple)[1] == ">" else "<") + target.code.lstrip("<>")
         elif isinstance(target, Array):
             _, shape, dtype, fortran, data = typed(state, tuple)
-            target.make = tokens.from_buffer(self._budget, data, dtype, shape, "F" if fortran else "C").make
+            target.make = from_buffer(data, dtype, shape, "F" if fortran else "C").make
         else:
             raise RefusedError("sets the attributes of an object")
 
@@ -141,9 +144,3 @@ def _read_line(file: io.BytesIO) -> bytes:
     if not (line := file.readline()).endswith(b"\n"):
         raise EOFError
     return line
-
-
-_CALLABLE: dict[str, Callable[..., Any]] = {
-    **tokens.BUILDERS,
-    "torch.storage._load_from_bytes": lambda budget, data: unpickle(typed(data, bytes), budget),
-}
