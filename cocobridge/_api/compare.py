@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cocobridge._api.evaluators import taking_evaluators
-from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
+from cocobridge._api.other_tasks import for_other_tasks
 from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.comparison.gate import Gate
 from cocobridge._detection.comparison.result import Comparison, compare_runs
@@ -17,10 +17,17 @@ from cocobridge._model.task_options import TaskName
 from cocobridge._parallel.workers import Executor, with_workers
 
 if TYPE_CHECKING:
-    from cocobridge._tasks.comparison import TaskComparison  # noqa: F401
+    from cocobridge._tasks.comparison import TaskComparison
 
 
-@OtherTasksReturn["TaskComparison"]()
+@with_workers
+def _other_task(*inputs: Any, task: str, **options: Any) -> "TaskComparison":
+    from cocobridge._tasks.comparison import compare
+
+    return announce(compare(task, *inputs, **options))
+
+
+@for_other_tasks(_other_task)
 @with_workers
 @taking_evaluators
 def compare(
@@ -70,8 +77,6 @@ def compare(
         >>> comparison.passed, list(comparison.runs["name"])
         (True, ['plain', 'mmdet'])
     """
-    if task != "detect":
-        return for_other_task(compare, locals())
     check_keywords(compare, options)
     check_resampling(resamples, seed)
     if not isinstance(predictions, Sequence | Mapping) or isinstance(predictions, str) or len(predictions) < 2:

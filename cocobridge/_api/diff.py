@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from cocobridge._api.evaluators import taking_evaluators
-from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
+from cocobridge._api.other_tasks import for_other_tasks
 from cocobridge._detection.diff.result import Diff, diff_framework, diff_operating_point
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
@@ -17,10 +17,17 @@ from cocobridge._model.task_options import TaskName
 from cocobridge._parallel.workers import Executor, with_workers
 
 if TYPE_CHECKING:
-    from cocobridge._tasks.waterfall import TaskDiff  # noqa: F401
+    from cocobridge._tasks.waterfall import TaskDiff
 
 
-@OtherTasksReturn["TaskDiff"]()
+@with_workers
+def _other_task(*inputs: Any, task: str, **options: Any) -> "TaskDiff":
+    from cocobridge._tasks.waterfall import diff
+
+    return announce(diff(task, *inputs, **options))
+
+
+@for_other_tasks(_other_task)
 @with_workers
 @taking_evaluators
 def diff(
@@ -67,8 +74,6 @@ def diff(
         >>> "eleven-points" in set(steps["cause"])
         True
     """
-    if task != "detect":
-        return for_other_task(diff, locals())
     check_keywords(diff, options)
     scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, "coco" if against is None else against)
     if tolerance is not None and reported is None:

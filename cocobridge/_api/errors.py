@@ -31,8 +31,6 @@ def errors(
     """Show where the errors are: by type, with the AP that each costs; between classes; and by image.
 
     The arguments are those of `evaluate`. The types and their costs are taken at `iou_threshold`.
-        workers: As in `evaluate`.
-        executor: As in `evaluate`.
 
     Returns:
         The tables of types, confusions, classes and images.

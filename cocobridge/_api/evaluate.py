@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from cocobridge._api.evaluators import taking_evaluators
-from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
+from cocobridge._api.other_tasks import for_other_tasks
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load, load_for_result
 from cocobridge._detection.result import Result
@@ -16,10 +16,17 @@ from cocobridge._model.task_options import TaskName
 from cocobridge._parallel.workers import Executor, with_workers
 
 if TYPE_CHECKING:
-    from cocobridge._tasks.result import TaskResult  # noqa: F401
+    from cocobridge._tasks.result import TaskResult
 
 
-@OtherTasksReturn["TaskResult"]()
+@with_workers
+def _other_task(*inputs: Any, task: str, **options: Any) -> "TaskResult":
+    from cocobridge._tasks.scoring import evaluate
+
+    return announce(evaluate(task, *inputs, **options))
+
+
+@for_other_tasks(_other_task)
 @with_workers
 @taking_evaluators
 def evaluate(
@@ -79,8 +86,6 @@ def evaluate(
         >>> round(result.metrics["AP"], 3), result.fixed.micro.tp
         (0.436, 26)
     """
-    if task != "detect":
-        return for_other_task(evaluate, locals())
     check_keywords(evaluate, options)
     scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
     reading, asked = InputOptions(iou_type=iou_type, **options), None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Generic, Literal, cast, overload
 
-from cocobridge._api.other_tasks import given_to
+from cocobridge._api.other_tasks import for_other_tasks
 from cocobridge._detection.accumulator import Accumulator
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.given import Given
@@ -12,7 +12,7 @@ from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._model.errors import OptionError, announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
-from cocobridge._model.task_options import OtherTask, TaskName, TaskOptions
+from cocobridge._model.task_options import EVALUATOR_IS_NO_INPUT, OtherTask, TaskName, TaskOptions
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -24,6 +24,12 @@ else:
     from typing import TypeVar
 
     Computed = TypeVar("Computed")
+
+
+def _other_task(self: "Evaluator[Any]", *inputs: Any, task: str, **options: Any) -> None:
+    from cocobridge._tasks.batches import TaskAccumulator
+
+    self._state = TaskAccumulator(task, *inputs, **options)
 
 
 class Evaluator(Generic[Computed]):
@@ -62,7 +68,8 @@ class Evaluator(Generic[Computed]):
         **options: Unpack[InputKeywords],
     ) -> None: ...
 
-    def __init__(  # type: ignore[misc]  # The options of the other tasks pass through.
+    @for_other_tasks(_other_task)  # type: ignore[misc]
+    def __init__(
         self,
         ground_truth: Any = None,
         *,
@@ -74,14 +81,9 @@ class Evaluator(Generic[Computed]):
         rules: str = "coco",
         **options: Unpack[InputKeywords],
     ) -> None:
-        if task != "detect":
-            from cocobridge._tasks.batches import TaskAccumulator
-
-            self._state: Any = TaskAccumulator(**given_to(self.__init__, locals()))  # type: ignore[misc]
-            return
         check_keywords(Evaluator, options)
         scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
-        self._state = Accumulator(ground_truth, InputOptions(iou_type=iou_type, **options), scoring)
+        self._state: Any = Accumulator(ground_truth, InputOptions(iou_type=iou_type, **options), scoring)
 
     def update(self, predictions: Any, targets: Any = None, *, image_ids: Iterable[Any] | None = None) -> None:
         """Add one batch. Nothing that is passed in is kept or changed.
@@ -127,7 +129,9 @@ class Evaluator(Generic[Computed]):
         Returns:
             `compute_metrics`, which gives `Result.flat()`, and the `preprocess_logits_for_metrics` that feeds it.
         """
-        return self._of_detection().for_trainer(processor)
+        if not isinstance(self._state, Accumulator):
+            raise OptionError("for_trainer is for an Evaluator of detections. For another task, call compute().")
+        return self._state.for_trainer(processor)
 
     def _given(self) -> Given:
         return self._of_detection().given()
@@ -137,7 +141,7 @@ class Evaluator(Generic[Computed]):
 
     def _of_detection(self) -> Accumulator:
         if not isinstance(self._state, Accumulator):
-            raise OptionError("This is for an Evaluator of detections. For another task, call compute().")
+            raise OptionError(EVALUATOR_IS_NO_INPUT)
         return self._state
 
     def reset(self) -> None:

@@ -1,12 +1,13 @@
 """`cocobridge.explore`."""
 
+import socket
 import webbrowser
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from cocobridge._api.evaluators import taking_evaluators
-from cocobridge._api.other_tasks import OtherTasksReturn, given_to
+from cocobridge._api.other_tasks import for_other_tasks
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.one_or_several import load_among
 from cocobridge._detection.several import RunOptions, RunThreshold
@@ -18,7 +19,14 @@ from cocobridge._parallel.workers import Executor, with_workers
 from cocobridge._report.server import Explorer, listen
 
 
-@OtherTasksReturn[Explorer]()
+@with_workers
+def _other_task(*inputs: Any, task: str, port: int = 0, browser: bool = True, **options: Any) -> Explorer:
+    from cocobridge._report.tasks.explorer import serve_task
+
+    return _opened(port, browser, lambda listener: serve_task(listener, task, *inputs, **options))
+
+
+@for_other_tasks(_other_task)
 @with_workers
 @taking_evaluators
 def explore(
@@ -59,21 +67,22 @@ def explore(
         ...     page.url.startswith("http://127.0.0.1:")
         True
     """
-    given = given_to(explore, locals())
+    from cocobridge._report.explorer import serve_detections
+
+    check_keywords(explore, options)
+    scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
+    reading = InputOptions(iou_type=iou_type, **options)
+
+    def serve(listener: socket.socket) -> Explorer:
+        runs = load_among(ground_truth, predictions, reading, scoring, score_threshold, run_options)
+        return serve_detections(listener, ground_truth, runs, [by] if isinstance(by, str) else by)
+
+    return _opened(port, browser, serve)
+
+
+def _opened(port: int, browser: bool, serve: Callable[[socket.socket], Explorer]) -> Explorer:
     with ExitStack() as on_failure:
-        listener = on_failure.enter_context(listen(port))
-        if task == "detect":
-            from cocobridge._report.explorer import serve_detections
-
-            check_keywords(explore, options)
-            scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
-            reading = InputOptions(iou_type=iou_type, **options)
-            runs = load_among(ground_truth, predictions, reading, scoring, score_threshold, run_options)
-            explorer = serve_detections(listener, ground_truth, runs, [by] if isinstance(by, str) else by)
-        else:
-            from cocobridge._report.tasks.explorer import serve_task
-
-            explorer = serve_task(listener, **{name: given[name] for name in given.keys() - {"port", "browser"}})
+        explorer = serve(on_failure.enter_context(listen(port)))
         announce(on_failure.enter_context(explorer))
         on_failure.pop_all()
     if browser:

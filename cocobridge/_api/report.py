@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cocobridge._api.evaluators import taking_evaluators
-from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
+from cocobridge._api.other_tasks import for_other_tasks
 from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.one_or_several import load_among, runs_among
@@ -19,10 +19,17 @@ from cocobridge._parallel.workers import Executor, with_workers
 from cocobridge._report.page import Report, check_outputs, waterfall_ends, write_report
 
 if TYPE_CHECKING:
-    from cocobridge._report.tasks.page import TaskReport  # noqa: F401
+    from cocobridge._report.tasks.page import TaskReport
 
 
-@OtherTasksReturn["TaskReport"]()
+@with_workers
+def _other_task(*inputs: Any, task: str, **options: Any) -> "TaskReport":
+    from cocobridge._report.tasks.page import report
+
+    return announce(report(task, *inputs, **options))
+
+
+@for_other_tasks(_other_task)
 @protecting_inputs()
 @with_workers
 @taking_evaluators
@@ -67,8 +74,6 @@ def report(
         >>> cb.report("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", output="report.html").output.name
         'report.html'
     """
-    if task != "detect":
-        return for_other_task(report, locals())
     check_keywords(report, options)
     scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
     sources = runs_among(predictions)

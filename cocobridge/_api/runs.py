@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from cocobridge._api.other_tasks import OtherTasksReturn, for_other_task
+from cocobridge._api.other_tasks import for_other_tasks
 from cocobridge._benchmarks import benchmark_named
 from cocobridge._detection.runs.folder import score_folder
 from cocobridge._detection.runs.table import Runs
@@ -17,10 +17,17 @@ from cocobridge._parallel.workers import Executor, with_workers
 from cocobridge._runs.settings import check_settings, known
 
 if TYPE_CHECKING:
-    from cocobridge._tasks.folder import TaskRuns  # noqa: F401
+    from cocobridge._tasks.folder import TaskRuns
 
 
-@OtherTasksReturn["TaskRuns"]()
+@with_workers
+def _other_task(*inputs: Any, task: str, **options: Any) -> "TaskRuns":
+    from cocobridge._tasks.folder import runs
+
+    return announce(runs(task, *inputs, **options))
+
+
+@for_other_tasks(_other_task)
 @with_workers
 def runs(
     folder: PathLike,
@@ -67,8 +74,6 @@ def runs(
         >>> list(cb.runs("runs", rules="voc07").table["name"])
         ['first']
     """
-    if task != "detect":
-        return for_other_task(runs, locals())
     check_keywords(runs, options, TruthKeywords)
     point = known({"iou_type": iou_type, "score_threshold": score_threshold, "iou_threshold": iou_threshold})
     check_iou_threshold(0.5 if iou_threshold is None else iou_threshold)

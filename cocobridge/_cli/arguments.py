@@ -1,25 +1,50 @@
-"""The arguments that commands share."""
+"""The arguments that commands share, and how they become the keyword arguments of a public function."""
 
 import argparse
 from collections.abc import Collection
 from dataclasses import fields
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from cocobridge._benchmarks import NAMES
 from cocobridge._formats.io.lists import parse_pairs
 from cocobridge._formats.io.source import Source
+from cocobridge._model.advice import flag_of
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import InputOptions, IouType
 
-_FLAGS = [option for option in fields(InputOptions) if "help" in option.metadata]
+_OF_THE_PROGRAM = ("command", "run", "help_json", "json", "quiet", "strict", "allow", "workers", "scheduler")
+_OF_THE_OUTPUT = ("markdown", "latex", "csv", "csv_dir", "top")
 
 
-def add_files(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+class Default(NamedTuple):
+    """The value of a flag that was not given. The schema shows it, and the public function has it as its own."""
+
+    value: Any
+
+
+def value_of(flag: Any) -> Any:
+    return flag.value if isinstance(flag, Default) else flag
+
+
+def keywords(args: argparse.Namespace, *, without: Collection[str] = ()) -> dict[str, Any]:
+    """Return the arguments that were given, for the command's public function. It refuses what the task has not."""
+    given = {
+        name: value
+        for name, value in vars(args).items()
+        if name not in (*_OF_THE_PROGRAM, *_OF_THE_OUTPUT, *without) and not isinstance(value, Default | None)
+    }
+    if args.task == "detect":
+        del given["task"]
+    if "score_threshold" in given:
+        given |= read_score_threshold(args.score_threshold, args)
+    return given
+
+
+def add_files(parser: argparse.ArgumentParser, nargs: str | None = None, summary: str = "") -> None:
+    """`nargs` and `summary` are those of the predictions."""
     parser.add_argument("ground_truth", metavar="GT", help="ground truth: a file or a folder, in any supported format")
-    more: dict[str, Any] = {"nargs": "+"} if several else {}
-    parser.add_argument(
-        "predictions", metavar="PRED", help="predictions: a file or a folder, in any supported format", **more
-    )
+    summary = summary or "predictions: a file or a folder, in any supported format"
+    parser.add_argument("predictions", metavar="PRED", nargs=nargs, help=summary)
 
 
 def add_scoring(
@@ -30,13 +55,13 @@ def add_scoring(
     several: bool = False,
 ) -> None:
     group = parser.add_argument_group("scoring")
-    group.add_argument("--iou-type", choices=get_args(IouType), default="bbox", help="what is compared (default: bbox)")
+    add_iou_type(group)
     if rules:
         add_rules(group)
     if score_threshold:
         group.add_argument(
             "--score-threshold",
-            default="0.5",
+            default=Default("0.5"),
             metavar="S",
             help="lowest score that counts for precision, recall and F1: a number (default: 0.5), one per class as in "
             "'cat=0.3,*=0.5', or a file with the JSON that tune printed"
@@ -45,7 +70,7 @@ def add_scoring(
     group.add_argument(
         "--iou-threshold",
         type=float,
-        default=0.5,
+        default=Default(0.5),
         metavar="T",
         help="lowest overlap that matches, for precision, recall and F1 (default: 0.5)",
     )
@@ -53,9 +78,14 @@ def add_scoring(
     group.add_argument("--max-dets", type=int, metavar="N", help=summary)
 
 
+def add_iou_type(parser: argparse._ActionsContainer) -> None:
+    summary = "what is compared (default: bbox)"
+    parser.add_argument("--iou-type", choices=get_args(IouType), default=Default("bbox"), help=summary)
+
+
 def add_rules(parser: argparse._ActionsContainer) -> None:
     summary = f"whose way of scoring to follow: {', '.join(NAMES)} (default: coco)"
-    parser.add_argument("--rules", default="coco", metavar="NAME[@VERSION]", help=summary)
+    parser.add_argument("--rules", default=Default("coco"), metavar="NAME[@VERSION]", help=summary)
 
 
 def add_max_drop(parser: argparse.ArgumentParser, failure: str) -> None:
@@ -71,37 +101,21 @@ def add_slices(parser: argparse.ArgumentParser) -> None:
 
 def add_resampling(parser: argparse.ArgumentParser, default: int = 1000) -> None:
     summary = f"resamples of the images, for intervals (default: {default}; 0 for none)"
-    parser.add_argument("--resamples", type=int, default=default, metavar="N", help=summary)
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="seed of the resamples (default: 0)")
+    parser.add_argument("--resamples", type=int, default=Default(default), metavar="N", help=summary)
+    parser.add_argument("--seed", type=int, default=Default(0), metavar="N", help="seed of the resamples (default: 0)")
 
 
 def add_input_options(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
     group = parser.add_argument_group("input")
-    for option in (option for option in _FLAGS if only is None or option.name in only):
+    for option in fields(InputOptions):
         about = option.metadata
-        takes: dict[str, Any] = {"action": "store_true"}
+        if "help" not in about or (only is not None and option.name not in only):
+            continue
+        takes: dict[str, Any] = {"action": argparse.BooleanOptionalAction if option.default is None else "store_true"}
         if about["metavar"] or about["choices"]:
-            takes = {
-                "metavar": about["metavar"],
-                "choices": about["choices"] or None,
-                "action": about.get("action", "store"),
-            }
-        elif option.default is None:
-            takes = {"action": argparse.BooleanOptionalAction}
-        group.add_argument("--" + option.name.replace("_", "-"), default=option.default, help=about["help"], **takes)
-
-
-def input_options(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the input flags as keyword arguments."""
-    return {option.name: getattr(args, option.name) for option in _FLAGS if option.name in args}
-
-
-def scoring_options(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the flags of `add_scoring` as keyword arguments."""
-    given = read_score_threshold(args.score_threshold, args) if "score_threshold" in args else {}
-    return given | {
-        name: getattr(args, name) for name in ("iou_type", "iou_threshold", "max_dets", "rules") if name in args
-    }
+            takes = {"metavar": about["metavar"], "choices": about["choices"] or None, "action": about.get("action")}
+        default = None if option.default is None else Default(option.default)
+        group.add_argument(flag_of(option.name), default=default, help=about["help"], **takes)
 
 
 def read_score_threshold(text: str, args: argparse.Namespace) -> dict[str, Any]:
@@ -114,7 +128,7 @@ def read_score_threshold(text: str, args: argparse.Namespace) -> dict[str, Any]:
         if isinstance(given, dict) and "score_threshold" in given:
             if (tuned := given.get("iou_threshold")) is not None and "iou_threshold" not in args:
                 more["iou_threshold"] = tuned
-            elif tuned is not None and tuned != (used := args.iou_threshold):
+            elif tuned is not None and tuned != (used := value_of(args.iou_threshold)):
                 raise OptionError(
                     f"{text} was tuned at an IoU of {tuned}, not {used}. Pass --iou-threshold {tuned}, or give the "
                     "score threshold as a number."

@@ -5,7 +5,7 @@ import argparse
 from cocobridge._api.calibrate import calibrate
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish, note
-from cocobridge._cli.overrides import add_test_set, apply_options
+from cocobridge._cli.overrides import add_test_set, keywords_with_test_set
 from cocobridge._report.calibration import show_calibration
 
 
@@ -23,9 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    files = {name: getattr(args, name) for name in ("save_map", "output", "plot")}
-    options = files | apply_options(args) | arguments.scoring_options(args) | arguments.input_options(args)
-    result = calibrate(args.ground_truth, args.predictions, min_score=args.min_score, map=args.map, **options)
-    for path in filter(None, files.values()):
+    result = calibrate(**keywords_with_test_set(args))
+    for path in filter(None, (args.save_map, args.output, args.plot)):
         note(args, f"Wrote {path}.")
     return finish(args, result.to_dict(), lambda: show_calibration(result))

@@ -11,10 +11,7 @@ from cocobridge._report.conversion import show_conversion
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("ground_truth", metavar="GT", help="ground truth: a file or a folder, in any supported format")
-    parser.add_argument(
-        "predictions", metavar="PRED", nargs="?", help="predictions; without them, the ground truth is converted"
-    )
+    arguments.add_files(parser, nargs="?", summary="predictions; without them, the ground truth is converted")
     parser.add_argument(
         "-o", "--output", required=True, metavar="OUT", help="a .json file, or a new folder for YOLO, VOC and DOTA"
     )
@@ -34,6 +31,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    options = arguments.scoring_options(args) | arguments.input_options(args) | recording.description(args)
-    done = convert(args.ground_truth, args.predictions, output=args.output, to=args.to, **options)
+    done = convert(meta=recording.meta_of(args), **arguments.keywords(args, without=("meta",)))
     return finish(args, done.to_dict(), lambda: show_conversion(done))

@@ -34,15 +34,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.task != "detect":
+        return _run_other_task(args)
     outputs = {path: table for path, table in ((args.csv, "per_class"), (args.flips, "flips")) if path}
     if outputs and not (args.against or args.reported):
         raise OptionError("--csv and --flips are about a framework: add --against NAME or --reported FILE.")
     if args.csv and args.flips and Path(args.csv).resolve() == Path(args.flips).resolve():
         raise OptionError(f"--csv and --flips are both {args.csv}. Give two names.")
-    options = arguments.scoring_options(args) | arguments.input_options(args)
-    options |= {name: getattr(args, name) for name in ("against", "reported", "tolerance")}
-    result = diff(args.ground_truth, args.predictions, **options)
+    result = diff(**arguments.keywords(args, without=("flips", "per_class")))
     with together():
         for path, table in outputs.items():
             write_csv(path, getattr(result, table))
     return finish(args, result.to_dict(), lambda: show_diff(result, in_full=args.per_class), passed=result.passed)
+
+
+def _run_other_task(args: argparse.Namespace) -> int:
+    from cocobridge._report.tasks.terminal import show_task_diff
+
+    # --flips and --per-class are passed on if given, and so refused.
+    result = diff(**arguments.keywords(args, without=() if args.per_class else ("per_class",)))
+    if args.csv:
+        write_csv(args.csv, result.waterfall)
+    return finish(args, result.to_dict(), lambda: show_task_diff(result))

@@ -1,6 +1,7 @@
 """`cocobridge evaluate`."""
 
 import argparse
+from typing import Any
 
 from cocobridge._api.evaluate import evaluate
 from cocobridge._cli import arguments
@@ -12,9 +13,8 @@ from cocobridge._formats.io.output import write_csv
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_files(parser)
-    parser.add_argument(
-        "--backend", choices=BACKENDS, default="native", help="what computes AP and AR (default: native)"
-    )
+    summary = "what computes AP and AR (default: native)"
+    parser.add_argument("--backend", choices=BACKENDS, default=arguments.Default("native"), help=summary)
     parser.add_argument("--csv", metavar="FILE", help="also write the per-class table")
     add_typesetting(parser)
     arguments.add_slices(parser)
@@ -28,24 +28,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    options = arguments.scoring_options(args) | arguments.input_options(args)
-    own = ("backend", "by", "resamples", "seed", "require", "baseline", "max_drop", "gate")
-    result = evaluate(args.ground_truth, args.predictions, **{name: getattr(args, name) for name in own}, **options)
+    result = evaluate(**arguments.keywords(args))
     if args.csv:
-        write_csv(args.csv, result.per_class)
-    code = finish(args, result.to_dict(), typeset(args, result) or (lambda: _show(result)), passed=result.passed)
+        has_classes = args.task == "detect" or not result.per_class.empty
+        write_csv(args.csv, result.per_class if has_classes else result.per_image)
+    saved = result.to_dict()
+    code = finish(args, saved, typeset(args, result) or (lambda: _show(result, saved)), passed=result.passed)
     for verdict in result.gates:
         if not verdict["passed"]:
             note(args, f"failed: {verdict['message']}")
     return code
 
 
-def _show(result: Result) -> None:
+def _show(result: Any, saved: dict[str, Any]) -> None:
     from cocobridge._report.evaluation import show_result
-    from cocobridge._report.slices import show_slices
     from cocobridge._report.terminal import print_line
 
-    show_result(result)
-    show_slices(result.to_dict())
+    if isinstance(result, Result):
+        show_result(result)
+    else:
+        from cocobridge._report.tasks.terminal import show_task_result
+
+        show_task_result(result, saved)
     if result.gates:
         print_line(f"Gates: {sum(each['passed'] for each in result.gates)} of {len(result.gates)} passed.", bold=True)

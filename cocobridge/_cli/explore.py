@@ -8,13 +8,12 @@ from cocobridge._api.explore import explore
 from cocobridge._cli import arguments
 from cocobridge._cli.exits import Exit
 from cocobridge._cli.output import finish
-from cocobridge._cli.overrides import add_run_overrides, runs_and_options
-from cocobridge._report.server import Explorer
+from cocobridge._cli.overrides import add_run_overrides, keywords_with_runs
 from cocobridge._report.terminal import print_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_files(parser, several=True)
+    arguments.add_files(parser, nargs="+")
     add = parser.add_argument
     add("--port", type=int, default=0, metavar="N", help="where to listen on 127.0.0.1 (default: any free port)")
     add("--no-browser", action="store_true", help="only print the page's address")
@@ -25,14 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    predictions, run_options = runs_and_options(args)
-    options = arguments.scoring_options(args) | arguments.input_options(args)
-    options |= {"port": args.port, "by": args.by or (), "run_options": run_options}
-    return serve(args, explore(args.ground_truth, predictions, browser=False, **options))
-
-
-def serve(args: argparse.Namespace, explorer: Explorer) -> int:
     """Ctrl-C is how this command is meant to end."""
+    explorer = explore(browser=False, **keywords_with_runs(args, without=("no_browser",)))
     with explorer, suppress(KeyboardInterrupt):
         if code := finish(args, explorer.to_dict(), lambda: print_line(f"Open {explorer.url} (Ctrl-C stops it).")):
             return code

@@ -26,16 +26,14 @@ def add_run_overrides(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def runs_and_options(args: argparse.Namespace) -> tuple[dict[str, Any], list[Any]]:
-    """Return the predictions by name, and each run's own options."""
-    paths = [
-        path for path in args.predictions if not path.endswith(SUFFIX)
-    ] or args.predictions  # As after runs/*.json.
+def keywords_with_runs(args: argparse.Namespace, *, without: Sequence[str] = ()) -> dict[str, Any]:
+    """Return `arguments.keywords`, with the predictions by name and each run's own options."""
+    # A pattern such as runs/*.json takes in the sidecars.
+    paths = [path for path in args.predictions if not path.endswith(SUFFIX)] or args.predictions
     names = run_names(paths)
     own: list[dict[str, Any]] = [{} for _ in names]
-    index = {
-        str(name): i for each in (range(1, len(names) + 1), names_by_path(paths), names) for i, name in enumerate(each)
-    }
+    positions = [str(number) for number in range(1, len(names) + 1)]
+    index = {name: row for each in (positions, names_by_path(paths), names) for row, name in enumerate(each)}
     for text in args.set or ():
         which, option = parse_override(text, list(index), of_run=True)
         if "score_threshold" in option:
@@ -44,7 +42,8 @@ def runs_and_options(args: argparse.Namespace) -> tuple[dict[str, Any], list[Any
     names = [options.pop("name", name) for name, options in zip(names, own, strict=True)]
     if len(set(names)) < len(names):
         raise OptionError(f"The runs are called {', '.join(map(repr, names))}. Give each a name of its own.")
-    return dict(zip(names, paths, strict=True)), own
+    runs = {"predictions": dict(zip(names, paths, strict=True)), "run_options": own}
+    return arguments.keywords(args, without=("set", *without)) | runs
 
 
 def parse_override(text: str, targets: Sequence[str], *, of_run: bool = False) -> tuple[str, dict[str, Any]]:
@@ -74,7 +73,7 @@ def add_test_set(parser: argparse.ArgumentParser, purpose: str) -> None:
     )
 
 
-def apply_options(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the flags of `add_test_set` as keyword arguments."""
+def keywords_with_test_set(args: argparse.Namespace, *, without: Sequence[str] = ()) -> dict[str, Any]:
+    """Return `arguments.keywords`, with the options that differ for the test set."""
     changes = {key: value for text in args.set or () for key, value in parse_override(text, ["test"])[1].items()}
-    return {"apply": args.apply, "apply_options": changes}
+    return arguments.keywords(args, without=("set", *without)) | {"apply_options": changes}

@@ -2,8 +2,9 @@
 
 import argparse
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
+from cocobridge._cli.arguments import value_of
 from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import IouType
@@ -40,20 +41,20 @@ def add_description(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def description(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the flags of `add_description` as keyword arguments."""
-    meta = threshold_origin(args)
+def meta_of(args: argparse.Namespace) -> dict[str, str]:
+    """Return the settings that `--meta` and `--score-threshold` give to the sidecar."""
+    meta = _threshold_origin(args)
     for pair in args.meta:
         name, sign, value = pair.partition("=")
         if not sign:
             raise OptionError(f"--meta is {pair!r}; give NAME=VALUE, such as architecture=yolo11n.")
         meta[name.strip().replace("-", "_")] = value.strip()
-    return {"meta": meta, "training": args.training, "train_annotations": args.train_annotations}
+    return meta
 
 
-def threshold_origin(args: argparse.Namespace) -> dict[str, str]:
+def _threshold_origin(args: argparse.Namespace) -> dict[str, str]:
     """Say which file the score threshold is from, if it is from one. Folders are left out."""
-    given = getattr(args, "score_threshold", "")
+    given = value_of(getattr(args, "score_threshold", ""))
     if not given.lower().endswith(".json"):
         return {}
     origin = Path(given).name

@@ -1,18 +1,19 @@
 """`cocobridge report`."""
 
 import argparse
+from typing import Any
 
 from cocobridge._api.report import report
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
-from cocobridge._cli.overrides import add_run_overrides, runs_and_options
+from cocobridge._cli.overrides import add_run_overrides, keywords_with_runs
 from cocobridge._report.comparison import show_headlines
 from cocobridge._report.page import Report
 from cocobridge._report.terminal import print_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_files(parser, several=True)
+    arguments.add_files(parser, nargs="+")
     add = parser.add_argument
     add("-o", "--output", default="report.html", metavar="FILE", help="the page (default: report.html)")
     add("--plots", metavar="DIR", help="also save the figures as PNG")
@@ -30,14 +31,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    predictions, run_options = runs_and_options(args)
-    options = {name: getattr(args, name) for name in ("output", "plots", "against", "resamples", "seed")}
-    options |= arguments.scoring_options(args) | arguments.input_options(args)
-    written = report(args.ground_truth, predictions, by=args.by or (), run_options=run_options, **options)
+    written = report(**keywords_with_runs(args))
     return finish(args, written.to_dict(), lambda: _show(written))
 
 
-def _show(written: Report) -> None:
-    show_headlines(written.results)
-    figures = f", and {len(written.plots)} figures in {written.plots[0].parent}" if written.plots else ""
+def _show(written: Any) -> None:
+    figures = ""
+    if isinstance(written, Report):
+        show_headlines(written.results)
+        figures = f", and {len(written.plots)} figures in {written.plots[0].parent}" if written.plots else ""
+    else:
+        from cocobridge._report.tasks.terminal import show_task_headlines
+
+        show_task_headlines(written.results)
     print_line(f"Wrote {written.output}{figures}.")

@@ -1,6 +1,7 @@
 """`cocobridge runs`."""
 
 import argparse
+from typing import Any
 
 from cocobridge._api.runs import runs
 from cocobridge._cli import arguments, recording
@@ -26,8 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    options = arguments.scoring_options(args) | arguments.input_options(args)
-    found = runs(args.folder, ground_truth=args.ground_truth, train_annotations=args.train_annotations, **options)
+    found = runs(**arguments.keywords(args))
     if args.csv:
         write_csv(args.csv, found.table)
-    return finish(args, found.to_dict(), typeset(args, found) or (lambda: show_runs(found)))
+    show: Any = show_runs
+    if args.task != "detect":
+        from cocobridge._report.tasks.terminal import show_task_runs
+
+        show = show_task_runs
+    return finish(args, found.to_dict(), typeset(args, found) or (lambda: show(found)))

@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from cocobridge._cli.arguments import value_of
 from cocobridge._cli.exits import Exit
 from cocobridge._model.output import as_json, payload
 from cocobridge._model.version import __version__
@@ -17,13 +18,7 @@ def print_schema(parser: argparse.ArgumentParser) -> None:
         "name": parser.prog,
         "version": __version__,
         "description": parser.description,
-        "commands": {
-            name: {
-                "description": command.description,
-                "arguments": [_describe(action) for action in command._actions if action.dest != "help"],
-            }
-            for name, command in commands.choices.items()
-        },
+        "commands": {name: _command(command) for name, command in commands.choices.items()},
         "exit_codes": {code.name.lower(): code.value for code in Exit},
     }
     print(as_json(payload(schema, ())))
@@ -31,8 +26,12 @@ def print_schema(parser: argparse.ArgumentParser) -> None:
 
 def print_command(parser: argparse.ArgumentParser) -> None:
     """Print one command's part of the same."""
+    print(as_json(payload({"name": parser.prog, **_command(parser)}, ())))
+
+
+def _command(parser: argparse.ArgumentParser) -> dict[str, Any]:
     described = [_describe(action) for action in parser._actions if action.dest != "help"]
-    print(as_json(payload({"name": parser.prog, "description": parser.description, "arguments": described}, ())))
+    return {"description": parser.description, "arguments": described}
 
 
 def _describe(action: argparse.Action) -> dict[str, Any]:
@@ -45,7 +44,7 @@ def _describe(action: argparse.Action) -> dict[str, Any]:
         else _TYPES.get(getattr(action.type, "__wrapped__", action.type), "string"),
         "required": action.required and action.nargs != "*",
         "multiple": several or isinstance(action.default, list),
-        "default": None if action.default is argparse.SUPPRESS else action.default,
+        "default": None if action.default is argparse.SUPPRESS else value_of(action.default),
         "choices": action.choices and list(action.choices),
         "metavar": action.metavar,
         "help": (action.help or "").replace("%%", "%"),

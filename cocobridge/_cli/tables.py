@@ -1,16 +1,12 @@
 """A result's tables for other programs: as CSV files, as Markdown or as LaTeX."""
 
 import argparse
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cocobridge._formats.io.output import together, write_csv
 from cocobridge._model.errors import OptionError
 from cocobridge._model.output import Output
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def add_csv_dir(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
@@ -18,9 +14,15 @@ def add_csv_dir(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
     parser.add_argument("--csv-dir", metavar="DIR", help=f"also write the tables in full: {files}")
 
 
-def write_tables(folder: str, tables: Mapping[str, "pd.DataFrame"]) -> None:
+def write_tables(folder: str | None, result: Output, names: Sequence[str]) -> None:
+    """Write those of a result's tables, if `--csv-dir` was given."""
+    if not folder:
+        return
     with together():
-        for name, table in tables.items():
+        for name in names:
+            table = getattr(result, name)
+            if table.index.name:  # A confusion matrix has its classes there.
+                table = table.reset_index(allow_duplicates=True)
             write_csv(Path(folder, f"{name}.csv"), table)
 
 

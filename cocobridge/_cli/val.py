@@ -1,30 +1,23 @@
 """`cocobridge val`."""
 
 import argparse
-import inspect
-from collections.abc import Sequence
 from functools import wraps
 from typing import Any, get_args
 
 from cocobridge._api.val import val
 from cocobridge._cli import arguments, recording
+from cocobridge._cli.arguments import Default
 from cocobridge._cli.output import finish, note
 from cocobridge._cli.pairs import accept_pairs
 from cocobridge._cli.task_arguments import add_task_options
 from cocobridge._inference.detections import INPUT_OPTIONS, Validation
 from cocobridge._inference.options import CONF, MAX_DET, ModelTask, Precision
 from cocobridge._model.errors import counted
-from cocobridge._model.task_options import FLAGS
+from cocobridge._model.task_options import OtherTask
 from cocobridge._report.evaluation import show_result
 from cocobridge._report.terminal import print_table
 
-
-class _UsualConf(float):
-    """A default that the schema shows, and that can be told from the same number when it is given."""
-
-
-class _UsualCap(int):
-    """The same."""
+_SCORING = ("iou_type", "score_threshold", "iou_threshold", "rules")
 
 
 @wraps(int, updated=())
@@ -69,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--conf",
         type=float,
-        default=_UsualConf(CONF),
+        default=Default(CONF),
         metavar="S",
         help="lowest score kept (default: 0.001; more lowers mAP)",
     )
@@ -77,7 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--max-det",
         type=int,
-        default=_UsualCap(MAX_DET),
+        default=Default(MAX_DET),
         metavar="N",
         help="most detections kept per image (default: 300)",
     )
@@ -100,10 +93,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    names: Sequence[str] = (*inspect.signature(val).parameters, *INPUT_OPTIONS, *FLAGS)
-    options = {k: v for k, v in vars(args).items() if k in names and not isinstance(v, _UsualConf | _UsualCap)}
-    options |= arguments.scoring_options(args) | recording.description(args)
+    options = arguments.keywords(args, without=("plots",))
+    if args.task in get_args(OtherTask):  # `val` itself cannot tell these from their defaults.
+        from cocobridge._tasks.scoring import task_named
+
+        task_named(args.task, {name: options.get(name) for name in _SCORING})
     options |= {
+        "task": args.task,
+        "workers": args.workers,
+        "meta": recording.meta_of(args),
         "verbose": args.verbose and not args.quiet,
         "save_plots": args.plots or args.plots == "" or args.save_plots,
     }
@@ -121,14 +119,14 @@ def run(args: argparse.Namespace) -> int:
     note(args, f"Saved {result.output} and {result.sidecar.name}.")
     if "plots" in payload:
         note(args, f"Saved the figures in {payload['plots']}.")
-    return finish(args, payload, lambda: _show(result))
+    return finish(args, payload, lambda: _show(result, payload))
 
 
-def _show(result: Any) -> None:
+def _show(result: Any, payload: dict[str, Any]) -> None:
     if not isinstance(result, Validation):
-        from cocobridge._report.tasks import terminal
+        from cocobridge._report.tasks.terminal import show_task_result
 
-        terminal.show_result(result)
+        show_task_result(result, payload)
         return
     show_result(result.results[result.iou_type])
     if len(result.results) > 1:

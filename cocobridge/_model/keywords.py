@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
+from cocobridge._model.advice import flag_of
 from cocobridge._model.errors import UnknownOptionError
 from cocobridge._model.options import Angles, BoxFormat, Conditions, LabelRule, PathLike
 
@@ -77,17 +78,20 @@ def check_keywords(taker: Callable[..., Any] | str, given: Mapping[str, object],
     if unknown := [name for name in given if name not in known.__annotations__]:
         from difflib import get_close_matches
 
-        from cocobridge._model.task_options import FLAGS
+        from cocobridge._model.task_options import FLAGS, FOR_EVERY_TASK
 
-        if unknown[0] == "task":
-            called = getattr(taker, "__name__", taker)
-            raise UnknownOptionError(f"{called} is about detections, and has no meaning for another task.")
+        called = getattr(taker, "__name__", taker)
+        if given.get("task", "detect") != "detect":
+            raise UnknownOptionError(
+                f"{called} is about detections and their scores, and has no meaning for --task {given['task']}. The "
+                f"commands for that are {', '.join(FOR_EVERY_TASK)}."
+            )
         if unknown[0] in FLAGS:
             task = FLAGS[unknown[0]]["help"].partition(":")[0]
-            raise UnknownOptionError(f"{unknown[0]} is not for detection. Pass --task {task}.", fix={"task": task})
+            message = f"{flag_of(unknown[0])} is not for detection. Pass --task {task}."
+            raise UnknownOptionError(message, fix={"task": task})
         names = list(known.__annotations__)
         if not isinstance(taker, str):
             names += [name for name in inspect.signature(taker).parameters if name != "options"]
-            taker = taker.__name__
         nearest = get_close_matches(str(unknown[0]), names, n=1, cutoff=0)[0]
-        raise UnknownOptionError(f"{taker} has no option {unknown[0]!r}. The nearest is {nearest!r}.")
+        raise UnknownOptionError(f"{called} has no option {unknown[0]!r}. The nearest is {nearest!r}.")

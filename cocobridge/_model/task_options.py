@@ -8,6 +8,12 @@ from cocobridge._model.options import LabelRule, PathLike
 OtherTask = Literal["classify", "points", "semantic", "panoptic", "depth", "restore"]
 TaskName = Literal["detect", OtherTask]
 
+FOR_EVERY_TASK = ("evaluate", "compare", "diff", "runs", "report", "explore")
+EVALUATOR_IS_NO_INPUT = (
+    "An Evaluator can stand in for the input only in detection, since for other tasks it keeps no predictions. For "
+    "its figures, call compute(). Here, give the ground truth and the predictions themselves, and the task."
+)
+
 
 class OwnOptions(TypedDict, total=False):
     """Those of single tasks, which `val` takes too."""
@@ -48,6 +54,8 @@ class TaskKeywords(TaskOptions, total=False):
     ground_truth: Any
     against: str
     output: PathLike
+    port: int
+    browser: bool
     resamples: int
     seed: int
     require: str | Sequence[str] | None

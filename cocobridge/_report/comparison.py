@@ -1,11 +1,13 @@
 """A `Comparison` in the terminal."""
 
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any
 
 from cocobridge._benchmarks import benchmark_named
 from cocobridge._detection.comparison.result import Comparison
 from cocobridge._detection.result import Result, scored_as
+from cocobridge._model.errors import counted
 from cocobridge._model.output import signed, threshold_text
 from cocobridge._report.terminal import print_line, print_table
 
@@ -13,10 +15,13 @@ _Rows = list[dict[str, Any]]
 
 _CLASSES = 12
 _OBJECTS = 3
+_IMAGES = 5
+_CHANGE = ("baseline", "run", "change", "95% interval", "verdict")
 
 
 def show_comparison(result: Comparison) -> None:
     payload = result.to_dict()
+    main_metrics = (benchmark_named(payload["rules"]).headline, "f1")
     show_headlines(result.results)
     for counts in payload["objects"]:
         name = counts["run"]
@@ -25,8 +30,8 @@ def show_comparison(result: Comparison) -> None:
             for table in ("differences", "per_class", "changed_objects")
         )
         title = f"{name} against {payload['baseline']}"
-        _show_differences("metric", [(_metric(row), row) for row in overall], title)
-        for metric in (benchmark_named(payload["rules"]).headline, "f1"):
+        print_table(["metric", *_CHANGE], [[_metric(row), *_change(row)] for row in overall], title=title)
+        for metric in main_metrics:
             _show_classes([row for row in classes if row["metric"] == metric])
         _show_objects(counts, changed)
     for finding in result.findings:
@@ -38,6 +43,12 @@ def show_comparison(result: Comparison) -> None:
             print_line("Between equal runs, 1 class in 20 or more looks better or worse by chance.")
     if payload["max_drop"] is not None:
         print_line(f"--max-drop {payload['max_drop']:g}: {'passed' if result.passed else 'failed'}.", bold=True)
+    for name in list(result.results)[1:]:
+        slices = [row for row in payload.get("slices", ()) if row["run"] == name and row["metric"] in main_metrics]
+        for by, group in groupby(slices, key=lambda row: row["by"]):
+            rows = [[row["value"], _metric(row), *_change(row, "figure")] for row in group]
+            print_table([by, "metric", *_CHANGE], rows, title=f"{name} against {payload['baseline']}, by {by}")
+        _show_harmed(name, [row for row in payload["per_image"] if row["run"] == name and row["lost"] + row["new_fp"]])
 
 
 def show_headlines(results: Mapping[str, Result]) -> None:
@@ -62,31 +73,25 @@ def _show_classes(rows: _Rows) -> None:
             title += f": the {_CLASSES} clearest changes of {len(rows)} (--csv-dir writes all)"
             rank = {"better": 0, "worse": 0, "no clear difference": 1}
             rows = sorted(rows, key=lambda row: (rank.get(row["verdict"], 2), -abs(row["delta"])))[:_CLASSES]
-        _show_differences("class", [(row["name"], row) for row in rows], title)
+        print_table(["class", *_CHANGE], [[row["name"], *_change(row)] for row in rows], title=title)
 
 
-def _show_differences(what: str, rows: list[tuple[str, dict[str, Any]]], title: str) -> None:
-    print_table(
-        [what, "baseline", "run", "change", "95% interval", "verdict"],
-        [
-            [
-                name,
-                row["baseline"],
-                row["value"],
-                signed(row["delta"]),
-                "-" if row["low"] is None else f"{signed(row['low'])} to {signed(row['high'])}",
-                row["verdict"],
-            ]
-            for name, row in rows
-        ],
-        title=title,
-    )
+def _change(row: dict[str, Any], of_run: str = "value") -> list[Any]:
+    """Return the cells under `_CHANGE`."""
+    interval = "-" if row["low"] is None else f"{signed(row['low'])} to {signed(row['high'])}"
+    return [row["baseline"], row[of_run], signed(row["delta"]), interval, row["verdict"]]
+
+
+def _show_harmed(name: str, images: _Rows) -> None:
+    if images:
+        keys = ("lost", "new_fp", "gained", "fixed_fp")
+        rows = [[row["file_name"] or row["image_id"], *(row[key] for key in keys)] for row in images[:_IMAGES]]
+        title = f"{name} has new errors in {counted(len(images), 'image')}; the most harmed"
+        print_table(["image", "lost", "new FP", "gained", "fixed FP"], rows, title=title)
 
 
 def _show_objects(counts: dict[str, Any], changed: _Rows) -> None:
-    title = "Objects: {gained:,} gained, {lost:,} lost, {both:,} found by both, {neither:,} by neither".format_map(
-        counts
-    )
+    title = "Objects: {gained:,} gained, {lost:,} lost, {both:,} found by both, {neither:,} by neither".format(**counts)
     shown = [row for change in ("lost", "gained") for row in [r for r in changed if r["change"] == change][:_OBJECTS]]
     if not shown:
         print_line(title, bold=True)

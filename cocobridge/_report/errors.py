@@ -33,6 +33,26 @@ def show_errors(result: Errors, top: int) -> None:
     images = [row | {"file_name": row["file_name"] or row["image_id"]} for row in payload["per_image"]]
     columns = {"file_name": "image", "tp": "TP", "fp": "FP", "fn": "FN", "f1": "F1", "AP": "AP", "AP50": "AP50"}
     _show_worst(images, columns, top, "images")
+    _show_weakest(result.weakest_slices.to_dict("records")[:top])
+
+
+def _show_weakest(slices: list[dict[Any, Any]]) -> None:
+    if slices:
+        print_table(
+            ["slice", "images", "objects", "metric", "there", "elsewhere"],
+            [
+                [
+                    f"{row['by']}={row['value']}",
+                    row["images"],
+                    row["objects"],
+                    row["metric"],
+                    row["figure"],
+                    row["rest"],
+                ]
+                for row in slices
+            ],
+            title="Weakest slices, each clearly below the rest; --where picks one",
+        )
 
 
 def _show_worst(rows: _Rows, columns: dict[str, str], top: int, what: str) -> None:

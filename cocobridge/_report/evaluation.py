@@ -1,23 +1,14 @@
 """A `Result` in the terminal."""
 
+from itertools import groupby
 from typing import Any
 
 from cocobridge._benchmarks import benchmark_named, overall_keys
 from cocobridge._detection.result import Result, describe_thresholds, scored_as
-from cocobridge._report.terminal import print_line, print_records, print_table
+from cocobridge._model.errors import counted
+from cocobridge._report.terminal import COUNT_HEADINGS, print_line, print_records, print_table
 
-_CLASS_COLUMNS = {
-    "name": "class",
-    "objects": "objects",
-    "AP": "AP",
-    "AP50": "AP50",
-    "tp": "TP",
-    "fp": "FP",
-    "fn": "FN",
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-}
+_CLASS_COLUMNS = {"name": "class", "objects": "objects", "AP": "AP", "AP50": "AP50"} | COUNT_HEADINGS
 
 
 def show_result(result: Result) -> None:
@@ -39,7 +30,7 @@ def show_result(result: Result) -> None:
 
     micro, macro = result.fixed.micro, result.fixed.macro
     print_table(
-        ["", "TP", "FP", "FN", "precision", "recall", "F1"],
+        ["", *COUNT_HEADINGS.values()],
         [
             ["micro", micro.tp, micro.fp, micro.fn, micro.precision, micro.recall, micro.f1],
             ["macro", "", "", "", macro.precision, macro.recall, macro.f1],
@@ -52,6 +43,26 @@ def show_result(result: Result) -> None:
     print_records(_CLASS_COLUMNS, shown, title="Per class")
     if len(shown) < len(classes):
         print_line(f"Not shown: {len(classes) - len(shown)} of {len(classes)} classes, with no object or detection.")
+    _show_slices(saved.get("slices", []), benchmark_named(result.rules).headline)
+
+
+def _show_slices(slices: list[dict[str, Any]], headline: str) -> None:
+    for by, group in groupby(slices, key=lambda each: each["by"]):
+        rows = []
+        for each in group:
+            ap = each["metrics"][headline], _interval(each["intervals"][headline])
+            rates = [each["fixed"]["micro"][rate] for rate in ("precision", "recall", "f1")]
+            rows.append(
+                [each["value"], each["images"], each["objects"], *ap, *rates, _interval(each["intervals"]["f1"])]
+            )
+        header = [by, "images", "objects", headline, "95% interval", "precision", "recall", "F1", "95% interval"]
+        print_table(header, rows, title=f"By {by}")
+    if few := sum(each["few_images"] for each in slices):
+        print_line(f"In {counted(few, 'slice')}, too few images hold objects for the intervals to be trusted.")
+
+
+def _interval(ends: list[float] | None) -> str:
+    return "-" if ends is None else f"{ends[0]:.3f} to {ends[1]:.3f}"
 
 
 def _show_own_keys(result: Result, own: dict[str, Any]) -> None:

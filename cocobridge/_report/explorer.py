@@ -18,7 +18,7 @@ from cocobridge._formats.annotations.pictures import find_pictures
 from cocobridge._report.html import render
 from cocobridge._report.packing import pack, svg_paths
 from cocobridge._report.photos import as_jpeg, missing_photos, size_of
-from cocobridge._report.server import Explorer, application, picture
+from cocobridge._report.server import Explorer, application
 
 _SIDES = {"small": 800, "large": 4096}
 
@@ -35,13 +35,9 @@ def serve_detections(
     ]
     tables = scene_tables(runs, by, Part.whole(runs))
     packed = pack(tables | {"photographed": np.array([path is not None for path in paths], dtype=bool)})
-    app = application(render("explorer.html", runs=runs, warnings=found, scores=score_range(runs)))
+    app = application(render("explorer.html", runs=runs, warnings=found, scores=score_range(runs)), packed)
     shapes, computing = shapes_of(runs), Lock()
     doubts = cache(suspects_of)
-
-    @app.get("/tables")
-    def send_tables() -> Response:
-        return Response(packed, mimetype="application/octet-stream")
 
     @app.get("/outlines/<int:table>")
     def send_outlines(table: int) -> list[tuple[str, str]]:
@@ -56,17 +52,20 @@ def serve_detections(
         with computing:
             return doubts(runs[run]) if run < len(runs) else abort(404)
 
-    add_photos(app, paths)
+    _add_photos(app, paths)
     return Explorer(app, listener, [f"{run.name}: {run.description}" for run in runs], found)
 
 
-def add_photos(app: Flask, paths: Sequence[Path | None]) -> None:
+def _add_photos(app: Flask, paths: Sequence[Path | None]) -> None:
     def path_of(image: int) -> Path:
         return (paths[image] if image < len(paths) else None) or abort(404)
 
-    app.add_url_rule("/photos/<int:image>/size", "size", lambda image: {"size": size_of(path_of(image))})
-    app.add_url_rule(
-        "/photos/<int:image>/<any(small, large):side>",
-        "photo",
-        lambda image, side: picture(as_jpeg(path_of(image), _SIDES[side]), "image/jpeg"),
-    )
+    @app.get("/photos/<int:image>/size")
+    def send_size(image: int) -> dict[str, Any]:
+        return {"size": size_of(path_of(image))}
+
+    @app.get("/photos/<int:image>/<any(small, large):side>")
+    def send_photo(image: int, side: str) -> Response:
+        """The browser may keep it, since the page's addresses differ from one start to the next."""
+        data = as_jpeg(path_of(image), _SIDES[side]) or abort(404)
+        return Response(data, mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=600"})

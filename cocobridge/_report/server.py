@@ -11,7 +11,7 @@ from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.output import payload
 
 if TYPE_CHECKING:
-    from flask import Flask, Response
+    from flask import Flask
 
 HOST = "127.0.0.1"
 
@@ -72,16 +72,17 @@ def listen(port: int) -> socket.socket:
         raise OptionError(f"Port {port} {why}. Choose another with --port, or leave that out for a free one.") from None
 
 
-def application(page: str) -> "Flask":
+def application(page: str, tables: list[bytes]) -> "Flask":
     """Answer only to this machine's own names, so that no web site can reach the page through a name of its own."""
-    from flask import Flask
+    from flask import Flask, Response
 
     app = Flask("cocobridge", static_folder=None)
     app.config["TRUSTED_HOSTS"] = [HOST, "localhost"]
     app.add_url_rule("/", "page", lambda: page)
+    app.add_url_rule("/tables", "tables", lambda: Response(tables, mimetype="application/octet-stream"))
 
     @app.after_request
-    def keep_private(response: "Response") -> "Response":
+    def keep_private(response: Response) -> Response:
         response.headers.setdefault("Cache-Control", "no-store")
         response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
         response.headers["X-Content-Type-Options"] = "nosniff"
@@ -89,12 +90,3 @@ def application(page: str) -> "Flask":
         return response
 
     return app
-
-
-def picture(data: bytes | None, media_type: str) -> "Response":
-    """The browser may keep it, since the page's addresses differ from one start to the next."""
-    from flask import Response, abort
-
-    if data is None:
-        abort(404)
-    return Response(data, mimetype=media_type, headers={"Cache-Control": "private, max-age=600"})

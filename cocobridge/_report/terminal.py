@@ -10,6 +10,8 @@ from cocobridge._report.text import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
+COUNT_HEADINGS = {"tp": "TP", "fp": "FP", "fn": "FN", "precision": "precision", "recall": "recall", "f1": "F1"}
+
 _UNLIMITED = 10_000
 
 

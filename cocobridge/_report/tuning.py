@@ -5,9 +5,7 @@ from typing import Any
 
 from cocobridge._detection.tuning.result import Tuning
 from cocobridge._model.output import threshold_text
-from cocobridge._report.terminal import print_line, print_records, print_table
-
-_COUNTS = {"tp": "TP", "fp": "FP", "fn": "FN", "precision": "precision", "recall": "recall", "f1": "F1"}
+from cocobridge._report.terminal import COUNT_HEADINGS, print_line, print_records, print_table
 
 
 def show_tuning(result: Tuning, *, class_bins: bool = False) -> None:
@@ -21,8 +19,11 @@ def show_tuning(result: Tuning, *, class_bins: bool = False) -> None:
     print_line()
     sets = {name: payload[name] for name in ("validation", "test") if payload[name]}
     print_table(
-        ["micro", "images", *_COUNTS.values(), "macro F1"],
-        [[name, row["images"], *(row[key] for key in _COUNTS), row["macro"]["f1"]] for name, row in sets.items()],
+        ["micro", "images", *COUNT_HEADINGS.values(), "macro F1"],
+        [
+            [name, row["images"], *(row[key] for key in COUNT_HEADINGS), row["macro"]["f1"]]
+            for name, row in sets.items()
+        ],
     )
     _show_classes(payload["per_class"], own_thresholds=isinstance(threshold, dict), tested=result.test is not None)
     _show_bins(payload["score_bins"], "By score")
@@ -32,10 +33,12 @@ def show_tuning(result: Tuning, *, class_bins: bool = False) -> None:
             _show_bins(rows, f"By score: {name}")
     if isinstance(threshold, dict):
         print_line("To use these, save the output of --json and pass that file as --score-threshold.")
+    if result.metrics:
+        print_table(["LRP error; 0 is best", ""], list(result.metrics.items()))
 
 
 def _show_classes(rows: list[dict[str, Any]], *, own_thresholds: bool, tested: bool) -> None:
-    columns = {"name": "class"} | _COUNTS | ({"test_f1": "test F1"} if tested else {})
+    columns = {"name": "class"} | COUNT_HEADINGS | ({"test_f1": "test F1"} if tested else {})
     if own_thresholds:
         rows = [row | {"score_threshold": threshold_text(row["score_threshold"])} for row in rows]
         columns = {"name": "class", "score_threshold": "threshold"} | columns

@@ -53,7 +53,9 @@ class ImageTask(ABC, Generic[Rules]):
     """Whether a pair is mostly decoding and array work, during which other threads can run."""
 
     def __init__(self, options: TaskOptions) -> None:
-        given: dict[str, Any] = {key: each for key, each in options.items() if each is not None and each is not False}
+        # A switch of another task asks for nothing while it is off. One of detection's is refused even then.
+        off = {key for key, each in options.items() if each is False and key in TaskOptions.__annotations__}
+        given: dict[str, Any] = {key: each for key, each in options.items() if each is not None and key not in off}
         self._check(given)
         self.options = given
         asked = str(given.get("rules", next(iter(self.presets)))).lower()

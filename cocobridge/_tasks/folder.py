@@ -39,21 +39,23 @@ class TaskRuns(TaskOutput):
         """A row per run: its metrics, the headline's 95% interval `low` to `high`, and the settings that differ."""
         import pandas as pd
 
-        return pd.DataFrame(self._rows())
-
-    def _rows(self) -> list[dict[str, Any]]:
-        key, rows = self._values["headline"], self._values["runs"]
-        metrics = next(row["metrics"] for row in rows if row["metrics"])
-        return [
-            {"name": row["name"], "images": row["images"], key: row["metrics"].get(key)}
-            | dict(zip(("low", "high"), row["intervals"].get(key, (None, None)), strict=True))
-            | {name: row["metrics"].get(name) for name in metrics}
-            | {name: row["settings"].get(name) for name in self._values["differing"]}
-            for row in rows
-        ]
+        return pd.DataFrame(run_rows(self))
 
     def __repr__(self) -> str:
         return f"<TaskRuns {self.task}: {', '.join(self.results)}>"
+
+
+def run_rows(found: TaskRuns) -> list[dict[str, Any]]:
+    """Return the rows of `table` as plain values."""
+    key, rows = found._values["headline"], found._values["runs"]
+    metrics = next(row["metrics"] for row in rows if row["metrics"])
+    return [
+        {"name": row["name"], "images": row["images"], key: row["metrics"].get(key)}
+        | dict(zip(("low", "high"), row["intervals"].get(key, (None, None)), strict=True))
+        | {name: row["metrics"].get(name) for name in metrics}
+        | {name: row["settings"].get(name) for name in found._values["differing"]}
+        for row in rows
+    ]
 
 
 def runs(

@@ -6,10 +6,11 @@ from importlib import import_module
 from typing import Any, NamedTuple, cast, get_args
 
 from cocobridge._detection.gates import Requirement, check_drop
+from cocobridge._detection.given import is_evaluator
 from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import PathLike
-from cocobridge._model.task_options import OtherTask, TaskName, TaskOptions
+from cocobridge._model.task_options import EVALUATOR_IS_NO_INPUT, OtherTask, TaskName, TaskOptions
 from cocobridge._parallel.spread import spread
 from cocobridge._tasks.base import ImageTask
 from cocobridge._tasks.gates import Drop, drops, required
@@ -30,6 +31,10 @@ class PairedRun(NamedTuple):
     source: str
     warnings: list[InputWarning]
 
+    def by_name(self) -> dict[str, Pair]:
+        """Name the pairs as the table per image does."""
+        return {pair.name or str(row): pair for row, pair in enumerate(self.pairs)}
+
     def shards(self) -> list[list[Pair]]:
         size = min(_SHARD, len(self.pairs) // _FEWEST_SHARDS + 1)
         return [self.pairs[start : start + size] for start in range(0, len(self.pairs), size)]
@@ -49,6 +54,8 @@ def task_named(name: str, options: dict[str, Any]) -> ImageTask[Any]:
 
 def open_run(name: str, ground_truth: Any, predictions: Any, options: dict[str, Any]) -> PairedRun:
     task = task_named(name, options)
+    if is_evaluator(ground_truth) or is_evaluator(predictions):
+        raise OptionError(EVALUATOR_IS_NO_INPUT)
     with suggesting_task(name, ground_truth, predictions):
         truth = task.read_truth(ground_truth)
         found = task.read_predictions(predictions, truth)
@@ -59,7 +66,7 @@ def open_run(name: str, ground_truth: Any, predictions: Any, options: dict[str, 
 def evaluate(
     task: str,
     ground_truth: Any,
-    predictions: Any,
+    predictions: Any = None,
     *,
     require: str | Sequence[str] | None = None,
     baseline: PathLike | None = None,

@@ -45,7 +45,9 @@ class TaskDiff(TaskOutput):
         return f"<TaskDiff {self.task}: {self.standard.rules} to {self.against}>"
 
 
-def diff(task: str, ground_truth: Any, predictions: Any, *, against: str | None = None, **options: Any) -> TaskDiff:
+def diff(
+    task: str, ground_truth: Any, predictions: Any = None, *, against: str | None = None, **options: Any
+) -> TaskDiff:
     ours = task_named(task, options)
     if against is None or "rules" in options:
         raise OptionError(f"For {task}, diff needs --against NAME, with one of {', '.join(list(ours.presets)[1:])}.")

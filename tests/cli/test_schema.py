@@ -1,7 +1,9 @@
 """`--help-json` describes what the parser takes."""
 
+import inspect
 import re
 
+import cocobridge as cb
 from cocobridge._cli.main import COMMANDS
 
 
@@ -13,6 +15,17 @@ def test_every_command_has_the_flags_of_its_help(cli):
         flags = {flag for argument in command["arguments"] for flag in argument["flags"]}
         assert set(re.findall(r"(?<![\w-])--[\w-]+", usage)) <= flags
         assert all(argument["help"] for argument in command["arguments"])
+
+
+def test_a_flag_that_is_left_out_has_the_default_that_the_schema_shows(cli):
+    """The function's own default holds then. These few are not passed on as they are, or are settled later."""
+    others = {"report output", "val conf", "val max_det", "val meta", "val save_json", "convert meta"}
+    for name, command in cli("--help-json").json["commands"].items():
+        parameters = inspect.signature(getattr(cb, name)).parameters
+        for argument in command["arguments"]:
+            key, shown = argument["name"], argument["default"]
+            if key in parameters and shown is not None and f"{name} {key}" not in others:
+                assert (float(shown) if key == "score_threshold" else shown) == parameters[key].default, (name, key)
 
 
 def test_types_defaults_and_choices(cli):

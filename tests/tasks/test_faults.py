@@ -1,7 +1,9 @@
 """Input that would give a plausible wrong number is refused or warned of, and the advice works."""
 
+import re
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -229,13 +231,47 @@ def test_files_of_another_task_get_the_task_to_use(task, cli, tmp_path):
 def test_a_command_without_meaning_for_a_task_says_so(command, cli):
     refused = cli(command, "a", "b", "--task", "depth")
     assert (refused.code, "no meaning for --task depth" in refused.err) == (2, True)
-    with pytest.raises(cb.OptionError, match="no meaning for another task"):
+    with pytest.raises(cb.OptionError, match="no meaning for task='depth'"):
         getattr(cb, command)("a", "b", task="depth")
 
 
 def test_an_option_of_another_task_names_that_task(cli):
     assert "--task restore" in cli("evaluate", "a", "b", "--luma").err
     assert "--max-dets has no meaning" in cli("evaluate", "a", "b", "--task", "depth", "--max-dets", "5").err
+
+
+AT_THEIR_DEFAULTS = {"rules": "coco", "score_threshold": 0.5, "iou_threshold": 0.5, "iou_type": "bbox"}
+
+
+@pytest.mark.parametrize("command", ["evaluate", "compare", "diff", "runs", "report", "explore", "val"])
+@pytest.mark.parametrize(("option", "value"), AT_THEIR_DEFAULTS.items())
+def test_an_option_of_detection_is_refused_at_its_default_too(command, option, value, cli):
+    more = {"compare": ["a", "b", "c"], "runs": ["a"], "val": ["--model", "a", "--data", "b"]}.get(command, ["a", "b"])
+    refused = cli(command, *more, "--task", "depth", f"--{option.replace('_', '-')}", value)
+    assert refused.code == 2
+    assert re.search("has no meaning for the task|no rules called 'coco'|unrecognized arguments: --rules", refused.err)
+
+
+@pytest.mark.parametrize(("option", "value"), [*AT_THEIR_DEFAULTS.items(), ("gt_relative", False)])
+def test_python_refuses_those_too(option, value):
+    for function in (cb.Evaluator, partial(cb.evaluate, MAP, MAP)):
+        with pytest.raises(cb.OptionError, match=r"has no meaning for the task|no rules called 'coco'"):
+            function(task="semantic", **{option: value})
+
+
+@pytest.mark.parametrize("task", [{}, {"task": "semantic"}])
+def test_an_evaluator_of_another_task_is_no_input(task, tmp_path):
+    evaluator, page = cb.Evaluator(task="semantic"), tmp_path / "r.html"
+    for call in (
+        partial(cb.compare, evaluator, [evaluator, evaluator]),
+        partial(cb.compare, [MAP], {"a": evaluator, "b": evaluator}),
+        partial(cb.report, evaluator, output=page),
+        partial(cb.report, [MAP], {"a": evaluator}, output=page),
+        partial(cb.diff, evaluator, against="libreyolo"),
+        partial(cb.evaluate, evaluator),
+    ):
+        with pytest.raises(cb.OptionError, match=r"keeps no predictions.*call compute\(\)"):
+            call(**task)
 
 
 def test_detection_imports_nothing_of_the_other_tasks():

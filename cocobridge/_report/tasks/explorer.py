@@ -4,7 +4,7 @@ import socket
 from functools import lru_cache
 from typing import Any
 
-from flask import Response, abort
+from flask import abort
 
 from cocobridge._detection.several import gather_warnings
 from cocobridge._report.html import render
@@ -14,7 +14,7 @@ from cocobridge._report.server import Explorer, application
 from cocobridge._report.tasks import tables
 from cocobridge._report.tasks.page import runs_among
 from cocobridge._report.tasks.pictures import photos_of, views
-from cocobridge._tasks.result import image_columns
+from cocobridge._tasks.result import as_plain, image_columns
 from cocobridge._tasks.several import open_runs, score_runs
 
 _SIDES = {"small": 360, "large": 2048}
@@ -30,18 +30,18 @@ def serve_task(
     photos, found = photos_of(first, names), list(gather_warnings(results))
     if folder := first.task.options.get("image_dir"):
         found += missing_photos([name for name in names if photos[name] is None], len(names), folder)
-    pairs = [{pair.name or str(row): pair for row, pair in enumerate(run.pairs)} for run in runs]
+    pairs = [run.by_name() for run in runs]
+    saved = {name: as_plain(result) for name, result in results.items()}
     key = first.task.of_an_image
     packed = pack({"key": key, "less_is_better": key in first.task.errors, "runs": columns})
     page = render(
         "task_explorer.html",
-        runs=[{"name": name, "result": result, "classes": tables.classes(result)} for name, result in results.items()],
+        runs=[{"name": name, "result": results[name], "classes": tables.classes(saved[name])} for name in results],
         task=first.task,
         images=len(names),
         warnings=found,
     )
-    app = application(page)
-    app.add_url_rule("/tables", "tables", lambda: Response(packed, mimetype="application/octet-stream"))
+    app = application(page, packed)
 
     @app.get("/views/<int:run>/<int:image>/<any(small, large):side>")
     @lru_cache(maxsize=100)
@@ -50,4 +50,4 @@ def serve_task(
             abort(404)
         return views(runs[run].task, pairs[run][names[image]], photos[names[image]], _SIDES[side])._asdict()
 
-    return Explorer(app, listener, [f"{name}: {each.to_dict()['input']}" for name, each in results.items()], found)
+    return Explorer(app, listener, [f"{name}: {each['input']}" for name, each in saved.items()], found)

@@ -1,17 +1,15 @@
-"""The rows that are worth showing of a task's result."""
+"""The rows that are worth showing of a task's result. `saved` holds its tables, as its JSON does."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
-
-from cocobridge._model.tables import records
 from cocobridge._tasks.result import TaskResult
 
-if TYPE_CHECKING:
-    from cocobridge._tasks.comparison import TaskComparison
-
 Row = dict[str, Any]
+
+_MATRIX = 20
 
 
 def figure(value: Any) -> str:
@@ -21,42 +19,45 @@ def figure(value: Any) -> str:
     return f"{value:.4f}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def classes(result: TaskResult) -> list[Row]:
+def headlines(results: Mapping[str, TaskResult]) -> list[Row]:
+    return [{"run": name, **each.metrics} for name, each in results.items()]
+
+
+def classes(saved: Mapping[str, Any]) -> list[Row]:
     """Return the classes that are true or predicted somewhere."""
-    met = {row[side] for row in records(result._tables.get("confusion", {})) for side in ("truth", "predicted")}
-    return [row for row in records(result._tables.get("per_class", {})) if row["name"] in met]
+    met = {row[side] for row in saved.get("confusion", ()) for side in ("truth", "predicted")}
+    return [row for row in saved.get("per_class", ()) if row["name"] in met]
 
 
-def confusions(result: TaskResult, most: int) -> list[Row]:
+def confusions(saved: Mapping[str, Any], most: int) -> list[Row]:
     """Return the commonest mistakes of one class for another, each with its share of the true class."""
-    rows = [row for row in records(result._tables.get("confusion", {})) if row["truth"] is not None]
-    totals: dict[str, int] = {}
-    for row in rows:
-        totals[row["truth"]] = totals.get(row["truth"], 0) + row["count"]
-    wrong = [row for row in rows if row["predicted"] not in (None, row["truth"])]
+    cells, totals = saved.get("confusion", ()), _true_counts(saved)
+    wrong = [row for row in cells if row["truth"] is not None and row["predicted"] not in (None, row["truth"])]
     wrong.sort(key=lambda row: -row["count"])
     return [row | {"share": row["count"] / totals[row["truth"]]} for row in wrong[:most]]
 
 
-def worst_images(result: TaskResult, most: int) -> list[Row]:
-    table, key = result._tables["per_image"], result._task.of_an_image
-    order = np.argsort(-table[key] if key in result._task.errors else table[key], kind="stable")
-    order = order[~np.isnan(table[key][order])][:most]
-    return [_whole_rank(row) for row in records({name: column[order] for name, column in table.items()})]
+def matrix(saved: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Keep the classes with the most errors. Each cell has its count, and its share of all of the true class."""
+    cells = {(row["truth"], row["predicted"]): row["count"] for row in saved.get("confusion", ())}
+    totals, errors = _true_counts(saved), Counter[str | None]()
+    for (truth, predicted), count in cells.items():
+        if truth != predicted:
+            errors.update({truth: count, predicted: count})
+    met = [row["name"] for row in classes(saved)]
+    kept = set(sorted(met, key=lambda name: -errors[name])[:_MATRIX])
+    names = [name for name in met if name in kept]
+    columns = [*names, None] if any(predicted is None for _, predicted in cells) else names
+    rows = [
+        (truth, [(count := cells.get((truth, each), 0), count / totals[truth]) for each in columns])
+        for truth in (*names, None)
+        if truth in totals
+    ]
+    return {"columns": columns, "rows": rows, "hidden": len(met) - len(names)} if cells else None
 
 
-def _whole_rank(row: Row) -> Row:
-    if "rank" not in row:
-        return row
-    rank = int(row["rank"]) if math.isfinite(row["rank"]) else "not listed"
-    return {key: value for key, value in row.items() if key != "top5"} | {"rank": rank}
-
-
-def differences(comparison: "TaskComparison") -> list[Row]:
-    return records(comparison._tables["differences"])
-
-
-def changed_classes(comparison: "TaskComparison") -> list[Row]:
-    """Return the classes that are clearly better or worse, the greatest loss first."""
-    rows = [row for row in records(comparison._tables["per_class"]) if row["verdict"] in ("better", "worse")]
-    return sorted(rows, key=lambda row: row["delta"])
+def _true_counts(saved: Mapping[str, Any]) -> Counter[str | None]:
+    totals = Counter[str | None]()
+    for row in saved.get("confusion", ()):
+        totals[row["truth"]] += row["count"]
+    return totals
