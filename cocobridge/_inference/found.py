@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 from pycocotools import mask as mask_api
 
-from cocobridge._formats.live.per_image import Output, read_outputs
+from cocobridge._formats.live.outputs import read_outputs
+from cocobridge._formats.live.per_image import Output
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.shapes.masks import Rle
 from cocobridge._inference.adapters.base import Adapter

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats.detections import read_predictions
-from cocobridge._formats.live.data_set import Further, further_fields
-from cocobridge._formats.live.per_image import Output, read_outputs, to_key
+from cocobridge._formats.live.outputs import read_outputs
+from cocobridge._formats.live.per_image import Output, to_key
+from cocobridge._formats.live.target_info import TargetInfo
 from cocobridge._formats.live.targets import is_target, read_targets, to_target
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.shapes.pixels import check_numbers
-from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, counted
 from cocobridge._model.options import InputOptions
@@ -25,11 +25,7 @@ class Batch:
     predictions: Predictions
     targets: Predictions | None = None
     """The objects, read like detections. Both have one entry of `images.values` per image, in the same order."""
-    target_fields: Floats | None = None
-    """Objects by `targets.FIELDS`."""
-    padding: float = 0
-    """The sum of `Target.padding`."""
-    further: Sequence[Further] = ()
+    infos: Sequence[TargetInfo] = ()
     """One for each target."""
 
 
@@ -42,8 +38,8 @@ def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOpt
         _check_count(count, len(targets), "target")
         # A model that is given tensors makes their file names up, so only ids identify an image here.
         keys = found.image_ids or (keys if found.images_by == "id" else None)
-        objects, fields, read = read_targets("the targets", targets, to_target, options)
-        if None not in (given := [to_key(target.objects.image_id) for target in read]):
+        objects, infos = read_targets("the targets", targets, to_target, options)
+        if None not in (given := [info.image_id for info in infos]):
             keys = _in_same_order(keys, given)
     if image_ids is not None:
         single = isinstance(image_ids, str) or not isinstance(image_ids, Iterable)
@@ -55,8 +51,7 @@ def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOpt
     if targets is None:
         return Batch(keys, found)
     _check_finite(objects, keys, "targets")
-    padding = sum(target.padding for target in read)
-    return Batch(keys, found, replace(objects, warnings=()), fields, padding, further_fields(objects, read))
+    return Batch(keys, found, replace(objects, warnings=()), infos)
 
 
 def _check_finite(rows: Predictions, keys: Sequence[Key] | None, what: str) -> None:

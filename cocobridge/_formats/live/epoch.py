@@ -7,12 +7,13 @@ from itertools import count
 import numpy as np
 
 from cocobridge._formats.live.batches import Batch
-from cocobridge._formats.live.data_set import Further, annotations_of
+from cocobridge._formats.live.data_set import annotations_of
+from cocobridge._formats.live.target_info import TargetInfo
 from cocobridge._formats.live.targets import check_padding
 from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.predictions.repeats import counts, digests, repeats, with_keys
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions
-from cocobridge._model.arrays import Floats, stable_order
+from cocobridge._model.arrays import stable_order
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputWarning, counted
 
@@ -42,16 +43,16 @@ def assemble(ranks: Sequence[Sequence[Batch]], names: Mapping[int, str] | None) 
     if all(batch.keys is not None for batch in batches):
         keys, found = _by_key([key for batch in batches for key in batch.keys or ()], sides)
     else:
-        keys, found = _by_turn([sum(len(batch.predictions.images.values) for batch in rank) for rank in ranks], sides)
-    found += check_padding(batch.padding for batch in batches)
+        keys, found = _by_sampler_order(
+            [sum(len(batch.predictions.images.values) for batch in rank) for rank in ranks], sides
+        )
+    infos = [info for batch in batches for info in batch.infos]
+    found += check_padding(infos)
     whole = replace(with_keys(sides[0], keys), warnings=(*sides[0].warnings, *found))
     if not targets:
         return Epoch(whole, None)
-    fields = np.concatenate([batch.target_fields for batch in batches if batch.target_fields is not None])
-    kept = np.array([key is not None for key in keys])[sides[1].images.index]
-    further = [each for batch in batches for each in batch.further]
-    further = [each for each, key in zip(further, keys, strict=True) if key is not None]
-    annotations = _annotations(with_keys(sides[1], keys), fields[kept], further, whole, names)
+    kept = [info for info, key in zip(infos, keys, strict=True) if key is not None]
+    annotations = _annotations(with_keys(sides[1], keys), kept, whole, names)
     by_name = any(isinstance(key, str) for key, _ in annotations.class_list)
     return Epoch(replace(whole, labels="ids", other_labels=(), names=whole.names if by_name else None), annotations)
 
@@ -71,12 +72,12 @@ def _by_key(keys: list[Key], sides: list[Predictions]) -> tuple[list[Key | None]
     return [None if slot in again else key for slot, key in enumerate(keys)], found
 
 
-def _by_turn(sizes: list[int], sides: list[Predictions]) -> tuple[list[Key | None], list[InputWarning]]:
+def _by_sampler_order(sizes: list[int], sides: list[Predictions]) -> tuple[list[Key | None], list[InputWarning]]:
     """Number images without ids as a `DistributedSampler` deals them out. Across ranks, equal content is a repeat."""
     dealt = stable_order(np.concatenate([np.arange(size) for size in sizes])).tolist()
     filled = sum(map(counts, sides), np.zeros(len(dealt)))
-    telling = [slot for slot in dealt if filled[slot]] if len(sizes) > 1 else []
-    contents = dict(zip(telling, digests(telling, *sides), strict=False))
+    not_empty = [slot for slot in dealt if filled[slot]] if len(sizes) > 1 else []
+    contents = dict(zip(not_empty, digests(not_empty, *sides), strict=False))
     first = {contents.get(slot, slot): slot for slot in reversed(dealt)}
     numbers = dict(zip((slot for slot in dealt if first[contents.get(slot, slot)] == slot), count(1)))
     message = (
@@ -88,11 +89,7 @@ def _by_turn(sizes: list[int], sides: list[Predictions]) -> tuple[list[Key | Non
 
 
 def _annotations(
-    objects: Predictions,
-    fields: Floats,
-    further: list[Further],
-    predictions: Predictions,
-    names: Mapping[int, str] | None,
+    objects: Predictions, infos: list[TargetInfo], predictions: Predictions, names: Mapping[int, str] | None
 ) -> Annotations:
     known, classes = {**(predictions.names or {}), **(objects.names or {})}, objects.classes
     if names is not None:
@@ -108,4 +105,4 @@ def _annotations(
         occurring = dict.fromkeys([*classes.values, *predicted]) or {0: None}
         class_list = [(key, known.get(key, str(key)) if isinstance(key, int) else key) for key in occurring]
     images = [ImageEntry(key) for key in objects.images.values]
-    return annotations_of(objects, fields, images, further, format="targets", classes=classes, class_list=class_list)
+    return annotations_of(objects, infos, images, format="targets", classes=classes, class_list=class_list)

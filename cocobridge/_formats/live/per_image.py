@@ -1,20 +1,18 @@
-"""Build `raw.Predictions` from one set of arrays per image, which is how every model answers."""
+"""One image's detections as a model returns them, checked and copied into `raw.Predictions`."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from cocobridge._formats.live.tensors import to_floats, to_numpy, to_segmentation
-from cocobridge._formats.predictions.concatenation import concatenate
-from cocobridge._formats.predictions.repeats import repeats
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._model.arrays import Floats, Ints, offsets
+from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
-from cocobridge._model.errors import InputError, InputWarning, counted, excerpt
-from cocobridge._model.options import Angles, InputOptions, LabelRule
+from cocobridge._model.errors import InputError, counted, excerpt
+from cocobridge._model.options import Angles, InputOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,54 +36,29 @@ class Output:
     image_name: Any = None
     image_id: Any = None
 
+    @staticmethod
+    def of_dict(found: Mapping[str, Any], **more: Any) -> "Output":
+        """Take the keys that torchvision's models and targets share."""
+        return Output(
+            labels=found["labels"],
+            boxes_xyxy=found.get("boxes"),
+            masks=found.get("masks"),
+            keypoints=found.get("keypoints"),
+            image_name=found.get("file_name"),
+            image_id=found.get("image_id"),
+            **more,
+        )
 
-@dataclass(frozen=True)
-class DetectionNamer:
-    source: str
-    images: Sequence[Key | None]
-    starts: Ints
-    noun: str = "detection"
-
-    def __call__(self, row: int) -> str:
-        image = int(np.searchsorted(self.starts, row, side="right")) - 1
-        return f"{_place(self.source, image, self.images[image])} {self.noun} {row - self.starts[image] + 1}"
-
-
-def read_outputs(
-    source: str,
-    entries: Iterable[tuple[Any, Any]],
-    unpack: Callable[[Any], Output],
-    options: InputOptions,
-    labels: LabelRule,
-) -> Predictions:
-    """Unpack each entry's value. An entry's key, unless None, names its image in place of what the value says."""
-    parts: list[Predictions] = []
-    file_names, ids = [], []
-    for position, (key, value) in enumerate(entries):
-        try:
-            output = Output() if isinstance(value, list) and not value else unpack(value)
-            file_names.append(to_key(output.image_name) if key is None else None)
-            ids.append(to_key(output.image_id if key is None else key))
-            parts.append(_compact(output, _place(source, position, key), options))
-        except InputError as error:
-            raise InputError(f"{_place(source, position, key)}: {error}", fix=error.fix) from error
-        except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
-            raise InputError(
-                f"{_place(source, position, key)}: {excerpt(value)} is not one image's detections in this format "
-                f"({type(error).__name__}: {error}). Give every image's output as the framework returned it."
-            ) from error
-    whole = concatenate(parts or [_compact(Output(), source, options)], source)
-    keys, images_by, image_ids = _identify(file_names, ids)
-    starts = offsets(np.array([len(part.scores) for part in parts], dtype=np.int64))
-    return replace(
-        whole,
-        where=DetectionNamer(source, [None] * len(keys) if images_by == "position" else keys, starts),
-        images=Keys(keys, whole.images.index),
-        images_by=images_by,
-        image_ids=image_ids,
-        labels=labels,
-        warnings=_repeated(keys, whole),
-    )
+    @staticmethod
+    def of_supervision(found: Any, **more: Any) -> "Output":
+        """Take what supervision's `Detections` hold both as predictions and as targets."""
+        if not len(found.xyxy):
+            return Output()
+        names = found.data.get("class_name")
+        if found.class_id is None and names is None:
+            raise InputError("there are no classes. Set class_id, or data['class_name'].")
+        labels = names if found.class_id is None else found.class_id
+        return Output(labels=labels, row_names=names, boxes_xyxy=found.xyxy, masks=found.mask, **more)
 
 
 def to_key(value: Any) -> Key | None:
@@ -103,11 +76,8 @@ def box_fields(boxes: Any, angles: Angles) -> dict[str, Any]:
     return {"rotated": table, "angles": angles if table.shape[1] == 5 else None}
 
 
-def _place(source: str, position: int, key: Any) -> str:
-    return f"{source} image {position + 1}" + ("" if key is None else f" ({excerpt(key)})")
-
-
-def _compact(output: Output, place: str, options: InputOptions) -> Predictions:
+def read_output(output: Output, place: str, options: InputOptions) -> Predictions:
+    """The image has no key yet: `outputs.read_outputs` decides what identifies them all."""
     if output.scores is None:
         raise InputError("there are no scores. Give each detection its confidence.")
     scores = _numbers(output.scores, "scores").ravel()
@@ -213,25 +183,3 @@ def _names(output: Output, labels: list[Key]) -> dict[int, str]:
                 f"class {label} is called both {names[label]!r} and {name!r}. Score each model's detections apart."
             )
     return names
-
-
-def _identify(
-    file_names: list[Key | None], given_ids: list[Key | None]
-) -> tuple[list[Key], Literal["id", "name", "position"], list[Key] | None]:
-    """Prefer file names, which mean the same in every ground truth. Ids that are all equal are placeholders."""
-    names, ids = ([key for key in keys if key is not None] for keys in (file_names, given_ids))
-    has_ids = len(ids) == len(given_ids) and (len(ids) < 2 or len(set(ids)) > 1)
-    if names and len(names) == len(file_names):
-        return names, "name", ids if has_ids else None
-    return (ids, "id", None) if has_ids else (list(range(len(given_ids))), "position", None)
-
-
-def _repeated(keys: list[Key], whole: Predictions) -> tuple[InputWarning, ...]:
-    """Exact copies are a sampler's, which the checks report. Others may be frames or arrays that share a name."""
-    if not (changed := [keys[slot] for slot, _, exact in repeats(keys, whole) if not exact]):
-        return ()
-    message = (
-        f"{whole.source} has {changed.count(changed[0]) + 1} different outputs for image {changed[0]!r}, and all are "
-        "scored on it. If they are of different images, give a dict from each image's id or file name to its output."
-    )
-    return (InputWarning("image-repeated", message),)

@@ -7,19 +7,22 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats.live.containers import has
-from cocobridge._formats.live.per_image import DetectionNamer, Output, read_outputs
+from cocobridge._formats.live.outputs import read_outputs
+from cocobridge._formats.live.per_image import Output, to_key
+from cocobridge._formats.live.target_info import (
+    CLASS_LISTS,
+    FIELDS,
+    TargetInfo,
+    image_attributes,
+    object_attributes,
+    scored_fields,
+)
 from cocobridge._formats.live.tensors import to_floats, to_numpy, to_segmentation
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._model.errors import InputError, InputWarning
 from cocobridge._model.options import InputOptions
 from cocobridge._model.shapes.masks import stretch
-
-FIELDS = {"area": np.nan, "iscrowd": 0, "difficult": 0}
-"""The columns that bear on the score, and their value where there is none."""
-
-CLASS_LISTS = ("neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids")
-"""These are of the image, even where they are as long as its list of objects."""
 
 _SIZES = ("size", "orig_size", "width", "height")
 _SHAPES = ("labels", "boxes", "masks", "keypoints", "image_id", "file_name")
@@ -50,17 +53,9 @@ def to_target(value: Any) -> Target:
         return _from_detections(value)
     if "class_labels" in value:
         return _from_processor(value)
-    objects = Output(
-        labels=value["labels"],
-        boxes_xyxy=value.get("boxes"),
-        masks=value.get("masks"),
-        keypoints=value.get("keypoints"),
-        image_name=value.get("file_name"),
-        image_id=value.get("image_id"),
-    )
     further = {name: each for name, each in value.items() if name not in (*_SHAPES, *_SIZES)}
     about = {name: each for name, each in further.items() if _is_of_image(name, each)}
-    return Target(objects, {name: each for name, each in further.items() if name not in about}, about)
+    return Target(Output.of_dict(value), {name: each for name, each in further.items() if name not in about}, about)
 
 
 def _is_of_image(name: str, value: Any) -> bool:
@@ -70,27 +65,32 @@ def _is_of_image(name: str, value: Any) -> bool:
 
 def read_targets(
     source: str, values: Iterable[Any], unpack: Callable[[Any], Target], options: InputOptions
-) -> tuple[Predictions, Floats, list[Target]]:
-    """Return the objects, read like detections; their `FIELDS`; and each target, less its shapes."""
-    targets, tables = [], [np.empty((0, len(FIELDS)))]
+) -> tuple[Predictions, list[TargetInfo]]:
+    """Return the objects, read like detections, and the rest of each target."""
+    infos = []
 
     def output(value: Any) -> Output:
         target = unpack(value)
-        count, image = to_numpy(target.objects.labels).size, target.objects
-        tables.append(_fields(target.columns, count))
-        targets.append(replace(target, objects=Output(image_name=image.image_name, image_id=image.image_id)))
-        return replace(image, scores=np.ones(count))
+        count = to_numpy(target.objects.labels).size
+        infos.append(
+            TargetInfo(
+                fields=scored_fields(target.columns, count),
+                columns=object_attributes(target.columns, count),
+                about=image_attributes(target.about),
+                image_id=to_key(target.objects.image_id),
+                size_wh=target.size_wh,
+                padding=target.padding,
+            )
+        )
+        return replace(target.objects, scores=np.ones(count))
 
     # `read_outputs` would pass over an empty list, which is an image without objects.
     entries = ((None, _EMPTY if isinstance(value, list) and not value else value) for value in values)
-    objects = read_outputs(source, entries, output, options, "ids")
-    assert isinstance(objects.where, DetectionNamer)
-    return replace(objects, where=replace(objects.where, noun="object")), np.concatenate(tables), targets
+    return read_outputs(source, entries, output, options, "ids", noun="object"), infos
 
 
-def check_padding(odds: Iterable[float]) -> tuple[InputWarning, ...]:
-    """`odds` are `Target.padding`, or sums of it."""
-    if sum(odds) < np.log(1000):
+def check_padding(infos: Iterable[TargetInfo]) -> tuple[InputWarning, ...]:
+    if sum(info.padding for info in infos) < np.log(1000):
         return ()
     message = (
         "The processor's labels look padded: their objects keep to the top left of 'size'. The padding is stretched to "
@@ -105,38 +105,18 @@ def coco_shapes(segmentations: Iterable[Any]) -> list[Any]:
     return [to_segmentation(each) if isinstance(each, Mapping) else each or None for each in segmentations]
 
 
-def _fields(columns: Mapping[str, Any], count: int) -> Floats:
-    table = np.tile(np.array(list(FIELDS.values())), (count, 1))
-    for column, (name, otherwise) in enumerate(FIELDS.items()):
-        if columns.get(name) is not None:
-            values = to_floats(columns[name]).ravel()
-            if len(values) != count:
-                raise InputError(
-                    f"the target has {counted(count, 'label')}, but {len(values)} of '{name}'. Give one per object."
-                )
-            table[:, column] = np.where(np.isnan(values), otherwise, values)
-    return table
-
-
 def _from_detections(found: Any) -> Target:
     """supervision keeps COCO's own polygons, and the corners of rotated boxes, among `data`."""
     about = dict(getattr(found, "metadata", None) or {})
     if not len(found.xyxy):
         return Target(Output(), about=about)
     columns = dict(found.data) | {"tracker_id": getattr(found, "tracker_id", None)}
-    names, shapes, corners = (columns.pop(key, None) for key in ("class_name", "coco_raw_segmentation", "xyxyxyxy"))
-    if found.class_id is None and names is None:
-        raise InputError("there are no classes. Set class_id, or data['class_name'].")
+    _, shapes, corners = (columns.pop(key, None) for key in ("class_name", "coco_raw_segmentation", "xyxyxyxy"))
     if corners is not None:
         shapes = to_floats(corners).reshape(-1, 1, 8).tolist()
-    objects = Output(
-        labels=names if found.class_id is None else found.class_id,
-        row_names=names,
-        boxes_xyxy=found.xyxy,
-        masks=found.mask,
-        polygons=None if shapes is None else coco_shapes(shapes),
+    return Target(
+        Output.of_supervision(found, polygons=None if shapes is None else coco_shapes(shapes)), columns, about
     )
-    return Target(objects, columns, about)
 
 
 def _from_processor(labels: Mapping[str, Any]) -> Target:

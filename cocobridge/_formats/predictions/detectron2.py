@@ -7,7 +7,8 @@ import numpy as np
 
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import content, entries, field, first_of, has, holds, preview
-from cocobridge._formats.live.per_image import DetectionNamer, Output, box_fields, read_outputs
+from cocobridge._formats.live.outputs import DetectionNamer, read_outputs
+from cocobridge._formats.live.per_image import Output, box_fields
 from cocobridge._formats.live.tensors import to_floats
 from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.raw import Keys, Predictions

@@ -9,7 +9,8 @@ from typing import Any
 
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, first_of, has, holds
-from cocobridge._formats.live.per_image import Output, read_outputs
+from cocobridge._formats.live.outputs import read_outputs
+from cocobridge._formats.live.per_image import Output
 from cocobridge._formats.live.tensors import to_numpy
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.options import InputOptions
@@ -35,16 +36,7 @@ def _unpack(found: Any) -> Output:
     if "segments_info" in found:
         return _unpack_segments(found["segmentation"], found["segments_info"])
     names = found.get("label_names", found.get("text_labels"))
-    return Output(
-        scores=found.get("scores"),
-        labels=found["labels"],
-        row_names=names,
-        boxes_xyxy=found.get("boxes"),
-        masks=found.get("masks"),
-        keypoints=found.get("keypoints"),
-        image_name=found.get("file_name"),
-        image_id=found.get("image_id"),
-    )
+    return Output.of_dict(found, scores=found.get("scores"), row_names=names)
 
 
 def _unpack_pipeline(records: list[Any]) -> Output:

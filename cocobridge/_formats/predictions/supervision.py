@@ -4,9 +4,9 @@ from typing import Any
 
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, has, holds
-from cocobridge._formats.live.per_image import Output, read_outputs
+from cocobridge._formats.live.outputs import read_outputs
+from cocobridge._formats.live.per_image import Output
 from cocobridge._formats.raw import Predictions
-from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 
 
@@ -23,16 +23,4 @@ def _is_output(value: Any) -> bool:
 
 
 def _unpack(detections: Any) -> Output:
-    if not len(detections.xyxy):
-        return Output()
-    names = detections.data.get("class_name")
-    if detections.class_id is None and names is None:
-        raise InputError("there are no classes. Set class_id, or data['class_name'].")
-    return Output(
-        scores=detections.confidence,
-        labels=names if detections.class_id is None else detections.class_id,
-        row_names=names,
-        boxes_xyxy=detections.xyxy,
-        rotated=detections.data.get("xyxyxyxy"),
-        masks=detections.mask,
-    )
+    return Output.of_supervision(detections, scores=detections.confidence, rotated=detections.data.get("xyxyxyxy"))
