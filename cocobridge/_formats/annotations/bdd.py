@@ -4,7 +4,8 @@ import numpy as np
 from msgspec.structs import astuple
 
 from cocobridge._formats.annotations import scalabel
-from cocobridge._formats.annotations.objects import Objects, Shape, refuse_scores
+from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape
+from cocobridge._formats.annotations.swapped import refuse_scores
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations
 from cocobridge._formats.shapes.masks import build_masks
@@ -16,7 +17,7 @@ _ROAD = ("lane", "drivable area")
 
 
 def read(source: Source, options: InputOptions) -> Annotations:
-    objects, classes = Objects(source, options), {}
+    objects, classes = AnnotationsBuilder(source, options), {}
     for start, name, frame, config in scalabel.frames(source):
         size = frame.size or config.image_size
         about = {**(frame.attributes or {}), "videoName": frame.video_name}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cocobridge._formats.annotations.objects import Objects, Shape
+from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape
 from cocobridge._formats.io.folders import child, spellings
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import to_floats
@@ -36,7 +36,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
     root = load_xml(file)
     if tracks := root.nodes("track"):
         raise InputError(f"{tracks[0].where}: <track> belongs to CVAT for video. Export as 'CVAT for images 1.1'.")
-    objects = Objects(source, options)
+    objects = AnnotationsBuilder(source, options)
     for frame in _in_split(root.nodes("image"), options.split):
         tags = {tag.value("label"): _attributes(tag) or True for tag in frame.nodes("tag")}
         size = (frame.number("width", 0), frame.number("height", 0))
@@ -79,8 +79,8 @@ def _flag(node: "Node", *names: str) -> bool:
 
 
 def _attributes(node: "Node") -> dict[str, Any]:
-    said = {each.value("name"): (each.text or "").strip() for each in node.nodes("attribute")}
-    return {name: {"true": True, "false": False, "": None}.get(text, text) for name, text in said.items()}
+    texts = {each.value("name"): (each.text or "").strip() for each in node.nodes("attribute")}
+    return {name: {"true": True, "false": False, "": None}.get(text, text) for name, text in texts.items()}
 
 
 def _shape(node: "Node", image: ImageEntry) -> Shape:

@@ -38,11 +38,13 @@ def object_fields(
         "classes": Keys.of(ids),
         "boxes": columns.stacked(box)[rows],
         "crowd": (regions if crowd is None else regions | crowd)[rows],
-        "attributes": Attributes(partial(_plain, {name: columns.numbers[name][rows] for name in attributes.split()})),
+        "attributes": Attributes(
+            partial(_as_attributes, {name: columns.numbers[name][rows] for name in attributes.split()})
+        ),
     }
 
 
-def _plain(columns: Mapping[str, Floats]) -> dict[str, Objects]:
+def _as_attributes(columns: Mapping[str, Floats]) -> dict[str, Objects]:
     plain = {}
     for name, column in columns.items():
         known = np.abs(column) < 2**53

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import msgspec
 import numpy as np
 
-from cocobridge._formats.annotations.objects import Objects, Shape
+from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape
 from cocobridge._formats.io.image_files import needs_images, without_suffix
 from cocobridge._formats.io.json_files import has_mark, json_files
 from cocobridge._formats.io.source import Source
@@ -57,7 +57,7 @@ class _Geometry(msgspec.Struct, rename="camel", gc=False):
     points: list[tuple[float, float]] = []
 
 
-class _Labelled(NamedTuple):
+class _AnnotatedTask(NamedTuple):
     place: str
     data: dict[str, Any]
     annotations: list[_Annotation]
@@ -68,11 +68,11 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, options: InputOptions) -> Annotations:
-    tasks: dict[str, _Labelled] = {}
+    tasks: dict[str, _AnnotatedTask] = {}
     for task in (task for path in json_files(source, _MARK) for task in _tasks(Source(path))):
         done = [each for each in task.annotations if not each.was_cancelled]
         tasks.setdefault(_image_name(task), task._replace(annotations=[])).annotations.extend(done)
-    objects = Objects(source, options)
+    objects = AnnotationsBuilder(source, options)
     unlabelled: list[str] = []
     contested: list[str] = []
     for name, task in tasks.items():
@@ -90,11 +90,11 @@ def read(source: Source, options: InputOptions) -> Annotations:
     )
 
 
-def _tasks(file: Source) -> Iterator[_Labelled]:
+def _tasks(file: Source) -> Iterator[_AnnotatedTask]:
     listed = file if file.head.startswith(b"[") else Source([file.json], file.name)
     if isinstance(listed.first_item, dict) and isinstance(listed.first_item.get("data"), dict):
         for number, task in enumerate(listed.decode(list[_Task])):
-            yield _Labelled(listed.place(number), task.data, task.annotations or task.completions)
+            yield _AnnotatedTask(listed.place(number), task.data, task.annotations or task.completions)
         return
     for number, row in enumerate(listed.decode(list[dict[str, Any]])):  # JSON-MIN has a row per annotation.
         results = [
@@ -106,10 +106,10 @@ def _tasks(file: Source) -> Iterator[_Labelled]:
         ]
         annotation = Source({"result": results}, listed.place(number)).decode(_Annotation)
         data = {name: value for name, value in row.items() if not isinstance(value, list)}
-        yield _Labelled(listed.place(number), data, [annotation] if results or row.get("annotation_id") else [])
+        yield _AnnotatedTask(listed.place(number), data, [annotation] if results or row.get("annotation_id") else [])
 
 
-def _image_name(task: _Labelled) -> str:
+def _image_name(task: _AnnotatedTask) -> str:
     """An upload is known by its file name, a local file by its path, and any other by the path in its address."""
     paths = {
         key: unquote(value.partition("?d=")[2] or value.partition("?")[0])
@@ -122,7 +122,7 @@ def _image_name(task: _Labelled) -> str:
     return re.sub(r"^/?(data/)?upload/(\d+/)?|^\w+://[^/]*/", "", path)
 
 
-def _add_task(objects: Objects, name: str, task: _Labelled, results: list[_Result]) -> None:
+def _add_task(objects: AnnotationsBuilder, name: str, task: _AnnotatedTask, results: list[_Result]) -> None:
     """Results with one id are one region: its shape, its labels, and what else was said of it."""
     regions: dict[Any, list[_Result]] = {}
     numbers: dict[Any, int] = {}

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._formats.annotations.objects import Objects, Shape
+from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape
 from cocobridge._formats.io.folders import stem_under
 from cocobridge._formats.io.image_files import with_suffix
 from cocobridge._formats.io.json_files import has_mark, json_files
@@ -49,7 +49,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, options: InputOptions) -> Annotations:
-    objects = Objects(source, options)
+    objects = AnnotationsBuilder(source, options)
     for path in json_files(source, _MARK):
         file = Source(path).decode(_File)
         stem = stem_under(Path(source.value), path) if source.is_folder else path.stem

@@ -7,7 +7,7 @@ import numpy as np
 
 from cocobridge._formats.annotations.fixed_lines import object_fields
 from cocobridge._formats.annotations.numbering import image_fields
-from cocobridge._formats.annotations.objects import refuse_scores
+from cocobridge._formats.annotations.swapped import refuse_scores
 from cocobridge._formats.io.folders import child
 from cocobridge._formats.io.image_files import fill_sizes
 from cocobridge._formats.io.lists import read_names
@@ -54,13 +54,13 @@ def read(source: Source, options: InputOptions) -> Annotations:
 def _frames(path: Path, folder: str, first: int, last: int) -> list[ImageEntry]:
     """`seqinfo.ini` gives the frames' number, size and suffix."""
     info = child(path.absolute().parent.parent, "seqinfo.ini")
-    said = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(\S+)", Source(info).text)) if info else {}
+    settings = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(\S+)", Source(info).text)) if info else {}
     length, width, height = (
-        int(said[key]) if re.fullmatch(r"[0-9]{1,6}", said.get(key, "")) else 0
+        int(settings[key]) if re.fullmatch(r"[0-9]{1,6}", settings.get(key, "")) else 0
         for key in ("seqLength", "imWidth", "imHeight")
     )
     numbers = range(first, max(last, first + length - 1) + 1)
-    return [ImageEntry(0, f"{folder}{number:06d}{said.get('imExt', '.jpg')}", width, height) for number in numbers]
+    return [ImageEntry(0, f"{folder}{number:06d}{settings.get('imExt', '.jpg')}", width, height) for number in numbers]
 
 
 def _classes(columns: Columns, options: InputOptions) -> tuple[list[tuple[int, str]], Ints]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from cocobridge._formats.annotations.objects import Objects, Shape
+from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape
 from cocobridge._formats.io.image_files import with_suffix
 from cocobridge._formats.io.json_files import as_list, has_mark
 from cocobridge._formats.io.source import Source
@@ -36,7 +36,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, options: InputOptions) -> Annotations:
-    objects, listed = Objects(source, options), as_list(source)
+    objects, listed = AnnotationsBuilder(source, options), as_list(source)
     images = listed.decode(list[_Image])
     for row, image in enumerate(images):
         objects.start_image(with_suffix(str(image.name)), (image.width, image.height))

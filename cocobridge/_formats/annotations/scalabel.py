@@ -23,7 +23,7 @@ class Box(msgspec.Struct, gc=False):
     y2: float
 
 
-class Path(msgspec.Struct, gc=False):
+class Polygon(msgspec.Struct, gc=False):
     vertices: list[tuple[float, float]]
     types: str = ""
     closed: bool = True
@@ -35,7 +35,7 @@ class Label(msgspec.Struct, gc=False):
     score: float | None = None
     attributes: dict[str, Any] | None = None
     box2d: Box | None = None
-    poly2d: list[Path] | None = None
+    poly2d: list[Polygon] | None = None
     rle: Rle | None = None
 
 

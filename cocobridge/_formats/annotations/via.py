@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._formats.annotations.objects import Objects, Shape
+from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape
 from cocobridge._formats.io.json_files import has_mark, json_files
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import NO_CLASS, Annotations
@@ -48,8 +48,8 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, options: InputOptions) -> Annotations:
     images = [each for path in json_files(source, _MARK) for each in _images(Source(path))]
-    said = [_attributes(region) for _, image in images for region in image.listed()]
-    field, objects, fields = _class_field(source, said, options), Objects(source, options), iter(said)
+    filled = [_attributes(region) for _, image in images for region in image.listed()]
+    field, objects, fields = _class_field(source, filled, options), AnnotationsBuilder(source, options), iter(filled)
     for start, image in images:
         objects.start_image(image.filename, attributes=image.file_attributes)
         for number, region in enumerate(image.listed(), 1):
@@ -71,17 +71,17 @@ def _images(file: Source) -> list[tuple[str, _Image]]:
 
 def _attributes(region: _Region) -> dict[str, Any]:
     """Return the attributes that have a value. Check boxes give the list of those that are ticked."""
-    said = {}
+    filled = {}
     for name, given in (region.region_attributes or {}).items():
         value = [option for option, ticked in given.items() if ticked] if isinstance(given, dict) else given
         if value not in (None, []) and str(value).strip():
-            said[name] = value
-    return said
+            filled[name] = value
+    return filled
 
 
-def _class_field(source: Source, said: list[dict[str, Any]], options: InputOptions) -> str | None:
+def _class_field(source: Source, filled: list[dict[str, Any]], options: InputOptions) -> str | None:
     """VIA has no notion of a class: it is the only attribute in use, or the only one that is called like a class."""
-    used = list(dict.fromkeys(name for each in said for name in each))
+    used = list(dict.fromkeys(name for each in filled for name in each))
     if options.class_field is not None:
         likely = [name for name in used if name == options.class_field]
     elif len(used) < 2:

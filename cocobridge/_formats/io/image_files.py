@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO
 
 from cocobridge._formats.io.folders import as_text, files_in, is_folder, refuse_broken_link
-from cocobridge._formats.io.path_tails import Tails
+from cocobridge._formats.io.path_tails import PathIndex
 from cocobridge._formats.raw import ImageEntry
 from cocobridge._model.errors import InputError, InputNotFoundError
 from cocobridge._model.options import PathLike
@@ -74,9 +74,9 @@ class ImageFolder:
         if not is_folder(self.folder):
             raise InputNotFoundError(f"{self.folder}: no such folder. {_PASS_IMAGE_DIR}", fix={"image_dir": ...})
         self.paths = files_in(self.folder, SUFFIXES)
-        self._tails: Tails[Path] = Tails()
+        self._index: PathIndex[Path] = PathIndex()
         for path in self.paths:
-            self._tails.add(without_suffix(path.name), path.parts[:-1], path)
+            self._index.add(without_suffix(path.name), path.parts[:-1], path)
 
     def name(self, path: Path) -> str:
         return as_text("/".join(path.parts[len(self.folder.parts) :]))
@@ -84,7 +84,7 @@ class ImageFolder:
     def find(self, name: str) -> Path | None:
         """Return the image with this stem. Among several, the folders in `name` decide, and then its suffix."""
         *folders, stem = without_suffix(name).split("/")
-        candidates = self._tails.nearest([stem], folders)[0]
+        candidates = self._index.nearest([stem], folders)[0]
         if len(candidates) < 2:
             return next(iter(candidates), None)
 

@@ -53,7 +53,7 @@ class _Builder(TreeBuilder):
         self.expat: Any = None
 
     def start(self, tag: Any, attributes: Any, /) -> Any:
-        node: Any = super().start(_plain(tag), attributes)
+        node: Any = super().start(_local_name(tag), attributes)
         node.file, node.line = self.file, self.expat.CurrentLineNumber + self.lines_skipped
         self.depth += 1
         if self.depth > limits.MARKUP_DEPTH:
@@ -64,10 +64,10 @@ class _Builder(TreeBuilder):
 
     def end(self, tag: str, /) -> Any:
         self.depth -= 1
-        return super().end(_plain(tag))
+        return super().end(_local_name(tag))
 
 
-def _plain(tag: str) -> str:
+def _local_name(tag: str) -> str:
     return tag.rpartition("}")[2].lower()
 
 

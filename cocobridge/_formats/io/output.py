@@ -84,7 +84,7 @@ def _put_in_place(drafts: dict[Path, Path]) -> None:
                 if target.is_file():
                     with suppress(OSError):  # Not every file system has modes.
                         shutil.copymode(target, draft)
-                    if number < len(drafts):
+                    if number < len(drafts):  # Any name but the draft's will do, and a longer one might not fit.
                         old = shutil.copy2(target, draft.with_name("b" if draft.name == "a" else "a"))
                 draft.replace(target)
                 undo.callback(os.replace, *((old, target) if old else (target, draft)))

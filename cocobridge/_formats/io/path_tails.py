@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Tails(Generic[T]):
+class PathIndex(Generic[T]):
     """A tree of paths, read from their ends. A branch is made when it is first looked into."""
 
     def __init__(self) -> None:

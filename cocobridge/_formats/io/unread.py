@@ -12,7 +12,7 @@ _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".
 _SAMPLE_FILES = 10
 
 
-class Unread(NamedTuple):
+class UnreadFormat(NamedTuple):
     title: str
     suffix: str
     """Empty for a single file of any name."""
@@ -22,7 +22,7 @@ class Unread(NamedTuple):
 
 
 UNREAD = (
-    Unread(
+    UnreadFormat(
         "darkflow's JSON (topleft, bottomright)",
         ".json",
         rb'"topleft"\s*:',
@@ -30,21 +30,21 @@ UNREAD = (
         "[.topleft.x, .topleft.y, .bottomright.x - .topleft.x, .bottomright.y - .topleft.y]}' *.json > dt.jsonl`, and "
         "give that file.",
     ),
-    Unread(
+    UnreadFormat(
         "a keras-yolo list (one image a line)",
         ".txt",
         rb"(?im)^[^\n]+\.(jpe?g|png|bmp)( -?[\d.]+(,-?[\d.]+){4})+\s*$",
         'Make a table of it: `awk \'BEGIN {print "image,xmin,ymin,xmax,ymax,class"} NF == 1 {print $1 ",,,,,"} '
         '{for (i = 2; i <= NF; i++) print $1 "," $i}\' LIST > gt.csv`.',
     ),
-    Unread(
+    UnreadFormat(
         "a WIDER FACE list",
         ".txt",
         rb"(?i)\A[^\n]+\.(jpe?g|png)\s*\n\d+\s*\n-?\d+( -?\d+){3}",
         'Make a table of it: `awk \'BEGIN {print "image,x,y,w,h,class,difficult"} /\\./ {image = $1} NF > 3 '
         '{print image "," ($3 ? $1 "," $2 "," $3 "," $4 : ",,,") ",face," $8}\' LIST > gt.csv`.',
     ),
-    Unread(
+    UnreadFormat(
         "LabelMe XML (<polygon> of <pt>)",
         ".xml",
         rb"<polygon>[\s\S]*?<pt>",
@@ -54,14 +54,14 @@ UNREAD = (
         "for r in map(E.parse, glob.glob('*.xml')) for o in r.iterfind('object[polygon]') "
         "if o.findtext('deleted') != '1']\" > gt.csv`.",
     ),
-    Unread(
+    UnreadFormat(
         "Create ML's JSON",
         ".json",
         rb'"annotations"\s*:[\s\S]*"coordinates"\s*:\s*\{',
         'Make a table of it: `jq -r \'"image,class,cx,cy,w,h", (.[] | .image as $i | (.annotations[0] // {}), '
         ".annotations[1:][] | [$i, .label, (.coordinates | .x, .y, .width, .height)] | @csv)' FILE > gt.csv`.",
     ),
-    Unread(
+    UnreadFormat(
         "Darknet's console output",
         "",
         rb"%\s+\(left_x:",
@@ -69,9 +69,11 @@ UNREAD = (
         r"Predicted in|(?P<class>.+): (?P<score>\d+)%\s+\(left_x: *(?P<x>\S+) +top_y: *(?P<y>\S+) +width: *(?P<w>\S+) "
         r"+height: *(?P<h>\d+)'`.",
     ),
-    Unread("VoTT's JSON", ".json", rb'"assets?"\s*:\s*\{[\s\S]*"boundingBox"', "Export from VoTT as CSV."),
-    Unread("VIA's CSV", ".csv", rb"region_shape_attributes", "Load it in VIA, and export the annotations as JSON."),
-    Unread("Label Studio's CSV", ".csv", rb'""original_width""', "Export from Label Studio as JSON."),
+    UnreadFormat("VoTT's JSON", ".json", rb'"assets?"\s*:\s*\{[\s\S]*"boundingBox"', "Export from VoTT as CSV."),
+    UnreadFormat(
+        "VIA's CSV", ".csv", rb"region_shape_attributes", "Load it in VIA, and export the annotations as JSON."
+    ),
+    UnreadFormat("Label Studio's CSV", ".csv", rb'""original_width""', "Export from Label Studio as JSON."),
 )
 
 

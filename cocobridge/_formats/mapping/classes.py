@@ -95,7 +95,7 @@ class _Mapper:
         self.names: Mapping[int, str] | None = None
         if options.names is not None:
             self.names = read_names(options.names)
-        elif options.labels is None and predictions.names and self._are_telling(predictions.names):
+        elif options.labels is None and predictions.names and self._are_real_names(predictions.names):
             self.names = predictions.names
         self.all_names = self.names is None and any(_number(key) is None and key not in self.by_id for key in self.keys)
         """Whether the keys are text, in which "7" beside "A" is a name too."""
@@ -155,7 +155,7 @@ class _Mapper:
             return UNKNOWN
         return self.classes.listed[index] if rule == "listed" else index
 
-    def _are_telling(self, names: Mapping[int, str]) -> bool:
+    def _are_real_names(self, names: Mapping[int, str]) -> bool:
         """Names like "3" or "LABEL_3" are stand-ins, which say nothing unless both sides use them."""
         if all(_simplified(name) in self.by_name for name in names.values()):
             return True

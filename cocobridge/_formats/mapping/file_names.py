@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cocobridge._formats.io.folders import as_text
-from cocobridge._formats.io.path_tails import Tails
+from cocobridge._formats.io.path_tails import PathIndex
 from cocobridge._model.columns import Key
 
 _ANY_EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,4}$")
@@ -25,7 +25,7 @@ class Name(NamedTuple):
 
     @staticmethod
     def of(text: Key, extension: re.Pattern[str] = _KNOWN_EXTENSION) -> "Name":
-        *folders, file = _spelled(text).casefold().split("/")
+        *folders, file = _normalised(text).casefold().split("/")
         return Name(tuple(each for each in folders if each not in ("", ".", "..")), file, extension.sub("", file))
 
     @property
@@ -50,9 +50,9 @@ class NameIndex:
     def __init__(self, file_names: Sequence[str]) -> None:
         self._file_names = file_names
         self.names = [Name.of(text, _ANY_EXTENSION) for text in file_names]
-        self._by_text: Tails[int] = Tails()
-        self._by_number: Tails[int] = Tails()
-        self._by_joined: Tails[int] = Tails()
+        self._by_text: PathIndex[int] = PathIndex()
+        self._by_number: PathIndex[int] = PathIndex()
+        self._by_joined: PathIndex[int] = PathIndex()
         self._settled: dict[tuple[str, bool, tuple[str, ...]], list[int]] = {}
         for image, name in enumerate(self.names):
             for text in {name.file, name.stem} - {""}:
@@ -72,12 +72,12 @@ class NameIndex:
             found, shared = self._by_joined.nearest([name.stem], name.folders)
         if len(found) < 2:
             return found
-        file = _spelled(key).rpartition("/")[2]
+        file = _normalised(key).rpartition("/")[2]
         question = (file, isinstance(key, int), name.folders[len(name.folders) - shared :])
         if question not in self._settled:
             found = _best(sorted(set(found)), lambda image: name.file == self.names[image].file)
             self._settled[question] = _best(
-                found, lambda image: _spelled(self._file_names[image]).rpartition("/")[2].startswith(file)
+                found, lambda image: _normalised(self._file_names[image]).rpartition("/")[2].startswith(file)
             )
         return self._settled[question]
 
@@ -96,7 +96,7 @@ class NameIndex:
         return next((text for text, name in pairs if name.stem != stem and within.search(name.stem)), None)
 
 
-def _spelled(text: Key) -> str:
+def _normalised(text: Key) -> str:
     return unicodedata.normalize("NFC", as_text(str(text))).strip().replace("\\", "/")
 
 

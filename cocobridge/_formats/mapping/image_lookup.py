@@ -79,8 +79,9 @@ class Lookup:
 
     def _ids_could_be_stems(self) -> bool:
         """Spare indexing every file name, unless a sample shows images whose stem is a number other than their id."""
-        index, sample = self.index, self.keys[:: max(len(self.keys) // 64, 1)]
-        return any(str(Name.of(index.file_names[index.by_id[key]]).number) not in ("None", str(key)) for key in sample)
+        sample = self.keys[:: max(len(self.keys) // 64, 1)]
+        numbers = (Name.of(self.index.file_names[self.index.by_id[key]]).number for key in sample)
+        return any(number is not None and str(number) != str(key) for number, key in zip(numbers, sample, strict=True))
 
     def _find(self, way: str) -> list[int]:
         if way != BY_NAME:

@@ -11,7 +11,7 @@ from cocobridge._formats.annotations import scalabel
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import has
 from cocobridge._formats.predictions.coco import read_records
-from cocobridge._formats.predictions.nested import Listed, nested_fields
+from cocobridge._formats.predictions.nested import OnImage, nested_fields
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
@@ -28,7 +28,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
     masks: list[Any] = []
     boxed: list[bool] = []
 
-    def listed() -> Iterator[Listed]:
+    def listed() -> Iterator[OnImage]:
         for place, name, frame, _ in scalabel.frames(source):
             found = []
             for number, label in enumerate(frame.labels or (), 1):
@@ -40,7 +40,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
                 found.append((label.category, label.score, astuple(label.box2d) if label.box2d else (0, 0, 0, 0)))
                 masks.append(label.rle)
                 boxed.append(label.box2d is not None)
-            yield Listed(place, name, found)
+            yield OnImage(place, name, found)
 
     fields = nested_fields(listed())
     if not all(boxed):

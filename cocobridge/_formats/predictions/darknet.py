@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 
 from cocobridge._formats.io.json_files import has_mark
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.predictions.nested import Listed, nested_fields
+from cocobridge._formats.predictions.nested import OnImage, nested_fields
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.options import InputOptions
 
@@ -42,7 +42,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source, options: InputOptions) -> Predictions:
     frames = source.decode(list[_Frame])
     fields = nested_fields(
-        Listed(
+        OnImage(
             source.place(row),
             frame.filename or frame.frame_id,
             [(each.class_id, each.confidence, astuple(each.relative_coordinates)) for each in frame.objects],

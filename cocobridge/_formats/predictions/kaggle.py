@@ -4,7 +4,7 @@ from typing import Any
 
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import as_numbers, class_key, is_number, to_floats
-from cocobridge._formats.predictions.nested import Listed, nested_fields
+from cocobridge._formats.predictions.nested import OnImage, nested_fields
 from cocobridge._formats.raw import NO_CLASS, Predictions
 from cocobridge._formats.shapes.box_layout import are_fractions, guess_layout
 from cocobridge._formats.tables.named_columns import Roles, is_table, open_table, plain
@@ -36,7 +36,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
         pairs = zip(map(text_of, columns[image]), map(text_of, columns[names.index(_COLUMN)]), strict=True)
         rows.extend((where(row), name, "" if text == "nan" else text) for row, (name, text) in enumerate(pairs))
     width = _width(rows)
-    fields = nested_fields(Listed(place, name, _detections(place, text, width)) for place, name, text in rows)
+    fields = nested_fields(OnImage(place, name, _detections(place, text, width)) for place, name, text in rows)
     boxes, by_id = fields["boxes"], names[image].endswith("id")
     if by_id:
         fields |= {"images": as_numbers(fields["images"], stems=True), "images_by": "id"}

@@ -101,13 +101,13 @@ def _read_pattern(source: Source, lines: Numbered, pattern: re.Pattern[str], opt
 def _near_misses(source: Source, matches: list[re.Match[str]], unmatched: Numbered) -> list[InputWarning]:
     """Find lines that begin as detections do: with the same fixed words or, lacking those, a value seen there."""
     firsts = [min(span for name in match.re.groupindex if (span := match.span(name))[0] >= 0) for match in matches]
-    leads = Counter(_shape(match.string[:start]) for match, (start, _) in zip(matches, firsts, strict=True))
+    leads = Counter(_without_numbers(match.string[:start]) for match, (start, _) in zip(matches, firsts, strict=True))
     lead = leads.most_common(1)[0][0]
     if re.search(r"[^\W\d]", lead):
-        missed = [(number, line) for number, line in unmatched if _shape(line).startswith(lead)]
+        missed = [(number, line) for number, line in unmatched if _without_numbers(line).startswith(lead)]
     else:
-        starts = tuple({_shape(match.string[:end]) for match, (_, end) in zip(matches, firsts, strict=True)})
-        missed = [(number, line) for number, line in unmatched if _shape(line).startswith(starts)]
+        starts = tuple({_without_numbers(match.string[:end]) for match, (_, end) in zip(matches, firsts, strict=True)})
+        missed = [(number, line) for number, line in unmatched if _without_numbers(line).startswith(starts)]
     if not missed:
         return []
     message = (
@@ -118,6 +118,6 @@ def _near_misses(source: Source, matches: list[re.Match[str]], unmatched: Number
     return [InputWarning("unmatched-lines", message)]
 
 
-def _shape(text: str) -> str:
+def _without_numbers(text: str) -> str:
     """Make time stamps and counters alike."""
     return re.sub(r"\s*\d+", "0", text)

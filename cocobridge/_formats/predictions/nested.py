@@ -11,14 +11,14 @@ from cocobridge._model.columns import Key
 from cocobridge._model.places import PartNamer, RecordNamer
 
 
-class Listed(NamedTuple):
+class OnImage(NamedTuple):
     place: str
     image: Key
     detections: Sequence[tuple[Key, float, Sequence[float]]]
     """Class, score and box."""
 
 
-def nested_fields(images: Iterable[Listed]) -> dict[str, Any]:
+def nested_fields(images: Iterable[OnImage]) -> dict[str, Any]:
     """Return fields of `raw.Predictions`."""
     places, names, tables = [], [], [np.empty((0, 5))]
     classes: list[Key] = []

@@ -6,7 +6,7 @@ import msgspec
 
 from cocobridge._formats.io.json_files import as_list, has_mark
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.predictions.nested import Listed, nested_fields
+from cocobridge._formats.predictions.nested import OnImage, nested_fields
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.options import InputOptions
 
@@ -35,7 +35,9 @@ def read(source: Source, options: InputOptions) -> Predictions:
     images = listed.decode(list[_Image])
     classless = {box.tag for image in images for box in image.dtboxes} <= {1}
     fields = nested_fields(
-        Listed(listed.place(row), each.name, [("person" if classless else b.tag, b.score, b.box) for b in each.dtboxes])
+        OnImage(
+            listed.place(row), each.name, [("person" if classless else b.tag, b.score, b.box) for b in each.dtboxes]
+        )
         for row, each in enumerate(images)
     )
     sizes = {image.name: (image.width, image.height) for image in images}

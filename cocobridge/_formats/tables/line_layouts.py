@@ -135,8 +135,8 @@ def mot_files(source: Source, usual: str) -> dict[str, Path]:
 def is_mot(source: Source, usual: str) -> bool:
     """Only commas, or the usual name, tell these lines from a class number with a polygon in pixels."""
     paths = _usual_files(source, usual) or list(islice(_text_files(source), _SAMPLE))
-    telling = any(path.stem.lower() == usual or b"," in Source(path).head for path in paths)
-    return telling and MOT.fits_files(paths)
+    distinctive = any(path.stem.lower() == usual or b"," in Source(path).head for path in paths)
+    return distinctive and MOT.fits_files(paths)
 
 
 def read_mot(source: Source, usual: str) -> Columns:
