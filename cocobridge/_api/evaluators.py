@@ -16,10 +16,7 @@ def taking_evaluators(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        inputs = dict(zip(("ground_truth", "predictions"), args, strict=False)) | kwargs
-        runs: Any = inputs.get("ground_truth") if inputs.get("predictions") is None else inputs["predictions"]
-        first = list(runs.values()) if isinstance(runs, Mapping) else runs if isinstance(runs, list | tuple) else [runs]
-        if holder := next(filter(is_evaluator, first[:2]), None):
+        if holder := _first_evaluator(*args[:2], **kwargs):
             takes = set(inspect.signature(function).parameters)
             if any(kwargs.get(name) is not None for name in ("against", "reported")) and "reported" in takes:
                 takes -= {"score_threshold", "iou_threshold"}  # They do not bear on a framework's figures.
@@ -29,3 +26,11 @@ def taking_evaluators(function: Callable[P, R]) -> Callable[P, R]:
         return function(*args, **kwargs)
 
     return call
+
+
+def _first_evaluator(ground_truth: Any = None, predictions: Any = None, **_: Any) -> Any:
+    """Look no further than the second item, since a list may be a million detections."""
+    runs = ground_truth if predictions is None else predictions
+    if isinstance(runs, Mapping):
+        runs = list(runs.values())
+    return next(filter(is_evaluator, runs[:2] if isinstance(runs, list | tuple) else [runs]), None)

@@ -19,5 +19,5 @@ def add_task(parser: argparse.ArgumentParser, command: str) -> None:
 
 
 def add_task_options(parser: argparse._ActionsContainer) -> None:
-    for name, takes in FLAGS.items():
-        parser.add_argument(flag_of(name), default=None, **takes)
+    for name, flag in FLAGS.items():
+        parser.add_argument(flag_of(name), default=None, help=f"{flag.task}: {flag.summary}", **flag.takes)

@@ -87,7 +87,7 @@ def check_keywords(taker: Callable[..., Any] | str, given: Mapping[str, object],
                 f"commands for that are {', '.join(FOR_EVERY_TASK)}."
             )
         if unknown[0] in FLAGS:
-            task = FLAGS[unknown[0]]["help"].partition(":")[0]
+            task = FLAGS[unknown[0]].task
             message = f"{flag_of(unknown[0])} is not for detection. Pass --task {task}."
             raise UnknownOptionError(message, fix={"task": task})
         names = list(known.__annotations__)

@@ -103,10 +103,6 @@ def three_places(value: float | None) -> str:
     return "-" if value is None or math.isnan(value) else f"{value:.3f}"
 
 
-def signed(value: float | None) -> str:
-    return "-" if value is None else f"{value:+.3f}"
-
-
 def threshold_text(threshold: float | Mapping[str, float], scores: Floats | None = None) -> str:
     """Write a score threshold so that typing it back keeps the same detections, as a rounded one may not.
 

@@ -1,7 +1,7 @@
 """Tables as named columns, and what the results that are made of tables share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,7 +43,7 @@ class Tabular(Output):
     """A result whose JSON is some plain values followed by some tables."""
 
     _values: Mapping[str, Any]
-    _tables: Mapping[str, Table]
+    _tables: Mapping[str, Table] = field(default_factory=dict)
 
     def _body(self) -> Mapping[str, Any]:
         return {**self._values, **{name: records(table) for name, table in self._tables.items()}}

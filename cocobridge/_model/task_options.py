@@ -1,7 +1,7 @@
 """The tasks other than detection, and their options. Every command's parser needs these, and nothing else of them."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from cocobridge._model.options import LabelRule, PathLike
 
@@ -68,26 +68,33 @@ class TaskKeywords(TaskOptions, total=False):
     run_options: Mapping[str, TaskOptions] | Sequence[TaskOptions] | None
 
 
-def _flag(summary: str, **takes: Any) -> dict[str, Any]:
-    return {"help": summary, **(takes or {"action": "store_true"})}
+class Flag(NamedTuple):
+    task: OtherTask
+    summary: str
+    takes: dict[str, Any]
+    """As `add_argument` has them."""
+
+
+def _flag(task: OtherTask, summary: str, **takes: Any) -> Flag:
+    return Flag(task, summary, takes or {"action": "store_true"})
 
 
 FLAGS = {
-    "distances": _flag("points: the distances that match, in image sizes (default: 0.01 to 0.10)", metavar="LIST"),
-    "ignore_index": _flag("semantic: the true value that is not scored (default: 255)", type=int, metavar="N"),
-    "reduce_zero_label": _flag("semantic: the truth's 0 is not scored, and its classes start at 1, as in ADE20K"),
-    "binary": _flag("semantic: 255 is class 1 on both sides, as in black and white masks"),
-    "colors": _flag("semantic: each class's colour in RGB masks, as JSON or as 'R G B name' lines", metavar="FILE"),
-    "depth_scale": _flag("depth: divides integer maps: 1000 for NYU, 256 for KITTI", type=float, metavar="X"),
-    "inverse": _flag("depth: the predictions are inverse depth"),
+    "distances": _flag("points", "the distances that match, in image sizes (default: 0.01 to 0.10)", metavar="LIST"),
+    "ignore_index": _flag("semantic", "the true value that is not scored (default: 255)", type=int, metavar="N"),
+    "reduce_zero_label": _flag("semantic", "the truth's 0 is not scored, and its classes start at 1, as in ADE20K"),
+    "binary": _flag("semantic", "255 is class 1 on both sides, as in black and white masks"),
+    "colors": _flag("semantic", "each class's colour in RGB masks, as JSON or as 'R G B name' lines", metavar="FILE"),
+    "depth_scale": _flag("depth", "divides integer maps: 1000 for NYU, 256 for KITTI", type=float, metavar="X"),
+    "inverse": _flag("depth", "the predictions are inverse depth"),
     "align": _flag(
-        "depth: fit each prediction to its truth (default: none)", choices=("none", "median", "scale-shift")
+        "depth", "fit each prediction to its truth (default: none)", choices=("none", "median", "scale-shift")
     ),
-    "min_depth": _flag("depth: score only truth above this (default: 0.001)", type=float, metavar="X"),
-    "max_depth": _flag("depth: score only truth below this", type=float, metavar="X"),
-    "crop": _flag("depth: score only NYU's or KITTI's usual region", choices=("nyu", "garg")),
-    "luma": _flag("restore: score the Y channel alone"),
-    "crop_border": _flag("restore: leave out this many pixels at each edge", type=int, metavar="N"),
-    "data_range": _flag("restore: white in images of floats (default: 255) or 16 bits", type=float, metavar="X"),
+    "min_depth": _flag("depth", "score only truth above this (default: 0.001)", type=float, metavar="X"),
+    "max_depth": _flag("depth", "score only truth below this", type=float, metavar="X"),
+    "crop": _flag("depth", "score only NYU's or KITTI's usual region", choices=("nyu", "garg")),
+    "luma": _flag("restore", "score the Y channel alone"),
+    "crop_border": _flag("restore", "leave out this many pixels at each edge", type=int, metavar="N"),
+    "data_range": _flag("restore", "white in images of floats (default: 255) or 16 bits", type=float, metavar="X"),
 }
-"""The options that detection does not have, as `add_argument` takes them."""
+"""The options that detection does not have."""

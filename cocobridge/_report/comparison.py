@@ -8,7 +8,7 @@ from cocobridge._benchmarks import benchmark_named
 from cocobridge._detection.comparison.result import Comparison
 from cocobridge._detection.result import Result, scored_as
 from cocobridge._model.errors import counted
-from cocobridge._model.output import signed, threshold_text
+from cocobridge._model.output import threshold_text
 from cocobridge._report.terminal import print_line, print_table
 
 _Rows = list[dict[str, Any]]
@@ -78,8 +78,8 @@ def _show_classes(rows: _Rows) -> None:
 
 def _change(row: dict[str, Any], of_run: str = "value") -> list[Any]:
     """Return the cells under `_CHANGE`."""
-    interval = "-" if row["low"] is None else f"{signed(row['low'])} to {signed(row['high'])}"
-    return [row["baseline"], row[of_run], signed(row["delta"]), interval, row["verdict"]]
+    interval = "-" if row["low"] is None else f"{_signed(row['low'])} to {_signed(row['high'])}"
+    return [row["baseline"], row[of_run], _signed(row["delta"]), interval, row["verdict"]]
 
 
 def _show_harmed(name: str, images: _Rows) -> None:
@@ -106,6 +106,10 @@ def _show_objects(counts: dict[str, Any], changed: _Rows) -> None:
         ],
         title=title,
     )
+
+
+def _signed(value: float | None) -> str:
+    return "-" if value is None else f"{value:+.3f}"
 
 
 def _metric(row: dict[str, Any]) -> str:

@@ -113,7 +113,7 @@ def write_report(
         "plots": list(map(str, files)),
         "runs": summary_records(results),
     }
-    return Report(output=Path(output), plots=tuple(files), results=results, warnings=found, _values=values, _tables={})
+    return Report(output=Path(output), plots=tuple(files), results=results, warnings=found, _values=values)
 
 
 def waterfall_ends(against: str | Sequence[str | None] | None, runs: int, scoring: Scoring) -> list[Benchmark | None]:

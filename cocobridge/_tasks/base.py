@@ -23,6 +23,7 @@ Rules = TypeVar("Rules", bound=Any)
 
 _OF_EVERY_TASK = ("rules", "split", "images", "image_dir")
 _CHOICES = {"images": ("all", "predicted"), "labels": get_args(LabelRule)}
+_CHOICES |= {name: flag.takes["choices"] for name, flag in FLAGS.items() if "choices" in flag.takes}
 _SHORT_NAMES = {"sklearn": "scikit-learn", "skimage": "scikit-image", "mmsegmentation": "mmseg"}
 
 
@@ -103,6 +104,9 @@ class ImageTask(ABC, Generic[Rules]):
             message = f"The predicted class numbers fit the true ones far better when {moved} by 1."
             yield InputWarning("labels-off-by-one", f"{message} They were scored as given. {advice}", fix)
 
+    def name_of(self, label: int) -> str:
+        return self.classes.get(label, str(label))
+
     def is_one_past_last(self, label: object) -> bool:
         """Say whether this is the number that counting from 1 would give the last class."""
         return bool(self.classes) and label == max(self.classes) + 1
@@ -167,8 +171,7 @@ class ImageTask(ABC, Generic[Rules]):
                     )
                 own = either(flags=", ".join(map(flag_of, self.takes)), keywords=", ".join(self.takes))
                 raise UnknownOptionError(f"{flag_of(key)} has no meaning for the task {self.name}, which takes {own}.")
-            choices = _CHOICES.get(key) or FLAGS.get(key, {}).get("choices")
-            if choices and value not in choices:
+            if (choices := _CHOICES.get(key)) and value not in choices:
                 raise OptionError(f"{key} is {value!r}; choose from {', '.join(choices)}.")
             if key in ("depth_scale", "data_range", "max_depth") and not 0 < value < np.inf:
                 raise OptionError(f"{key} is {value}; give a number above 0.")

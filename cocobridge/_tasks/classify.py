@@ -99,7 +99,7 @@ class Classify(ImageTask[Rules]):
         # A list that is shorter than five, such as the best class alone, cannot tell.
         has_five = scores is not None or len(classes) >= min(_TOP, len(self.classes) or _TOP)
         top5 = float(rank <= _TOP) if has_five else np.nan
-        true, predicted = (self.classes.get(int(label), str(label)) for label in (pair.truth, best))
+        true, predicted = self.name_of(int(pair.truth)), self.name_of(int(best))
         figures = {"truth": true, "predicted": predicted, "rank": float(rank), "top5": top5}
         hashed = digest(np.frombuffer(true.encode(errors="backslashreplace"), np.uint8))
         return Scored(hashed, figures, np.array([[pair.truth, best, 1]], np.float64), notes)

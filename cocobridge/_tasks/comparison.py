@@ -75,7 +75,7 @@ def compare(
     check_resampling(resamples, seed)
     if not isinstance(predictions, Sequence | Mapping) or isinstance(predictions, str) or len(predictions) < 2:
         raise OptionError("A comparison needs two runs or more, the baseline first. To score one, use evaluate.")
-    drop = Drop.of(max_drop, gate or (() if per_class else None))
+    drop = Drop.of(max_drop, gate, per_class)
     runs = open_runs(task, ground_truth, by_name(predictions), run_options, options)
     return compare_results(score_runs(runs), resamples, seed, drop, per_class)
 

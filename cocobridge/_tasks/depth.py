@@ -112,7 +112,7 @@ class Depth(ImageTask[Rules]):
             notes.append(Note("not-finite", text))
             valid &= np.isfinite(prediction)
         check_finite(prediction[valid], where)
-        if valid.sum() < 1 + (rules.align == "scale-shift"):
+        if valid.sum() < (2 if rules.align == "scale-shift" else 1):
             return Maps(truth, valid, None, notes)
         true, predicted = truth[valid], prediction[valid]
         notes += doubts(predicted, true, rules.align, where, inverse=self.inverse)
@@ -121,9 +121,10 @@ class Depth(ImageTask[Rules]):
         if np.isnan(depth).any():
             raise InputError(f"{where} is mostly 0, so it cannot be scaled by its median. Pass --align scale-shift.")
         limits = {"to the range": (rules.min_depth, rules.max_depth), "to 0.001..80": (0.001, 80)}.get(rules.clip)
-        if limits and not np.array_equal(depth, depth := depth.clip(*limits)):
+        clipped = depth.clip(*limits) if limits else depth
+        if not np.array_equal(depth, clipped):
             notes.append(Note("clipped", f"predictions clipped {rules.clip}", kind="remark"))
-        return Maps(truth, valid, depth, notes)
+        return Maps(truth, valid, clipped, notes)
 
     def score(self, pair: Pair) -> Scored:
         truth, valid, depth, notes = self.maps(pair)

@@ -78,10 +78,7 @@ def runs(
             continue
         row |= {key: result._values[key] for key in ("images", "metrics", "ground_truth_hash")}
         row["settings"] |= {"rules": result.rules, **result._values["settings"]}
-        if resamples and row["images"] >= FEWEST_IMAGES:
-            with np.errstate(invalid="ignore"):
-                bounds = interval(resampled(result, (), resamples, seed), row["images"]).T.tolist()
-            row["intervals"] = {key: list(map(defined, each)) for key, each in zip(result.metrics, bounds, strict=True)}
+        row["intervals"] = _intervals(result, resamples, seed)
         found += [each._within(name) for each in result.warnings]
     if not results:
         raise failures[0]
@@ -101,7 +98,16 @@ def runs(
         "runs": rows,
         "differing": [key for key in settings if len({repr(row["settings"].get(key)) for row in scored}) > 1],
     }
-    return TaskRuns(task=task, results=results, warnings=tuple(found), _values=values, _tables={})
+    return TaskRuns(task=task, results=results, warnings=tuple(found), _values=values)
+
+
+def _intervals(result: TaskResult, resamples: int, seed: int) -> dict[str, list[float | None]]:
+    images = len(result._tally)
+    if not resamples or images < FEWEST_IMAGES:
+        return {}
+    with np.errstate(invalid="ignore"):
+        bounds = interval(resampled(result, (), resamples, seed), images).T.tolist()
+    return {key: list(map(defined, each)) for key, each in zip(result.metrics, bounds, strict=True)}
 
 
 def _list_runs(folder: Path, task: str, ground_truth: Any) -> dict[str, tuple[Path, Path | None]]:

@@ -19,8 +19,8 @@ class Drop(NamedTuple):
     asked: Sequence[str]
 
     @staticmethod
-    def of(max_drop: float | None, gate: str | Sequence[str] | None) -> "Drop | None":
-        if max_drop is None and gate is not None:
+    def of(max_drop: float | None, gate: str | Sequence[str] | None, per_class: bool = False) -> "Drop | None":
+        if max_drop is None and (gate is not None or per_class):
             raise OptionError("--gate is what --max-drop is to judge. Add --max-drop 0.01, or nothing can fail.")
         if max_drop is not None and not max_drop >= 0:
             raise OptionError(f"max_drop is {max_drop}; give 0 or more, in the unit of the figure.")

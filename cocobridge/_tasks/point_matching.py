@@ -19,11 +19,13 @@ def match_points(
 
     Their further columns are the score, how far a hit is off, and whether it is a hit at each distance.
     """
+    from scipy.spatial.distance import cdist
+
     partner, distance = np.full(len(xy), -1), np.zeros(len(xy))
     hits = np.zeros((len(xy), len(distances)))
     for label in np.intersect1d(true, predicted):
         rows, columns = np.flatnonzero(predicted == label), np.flatnonzero(true == label)
-        apart = _distances(xy[rows], true_xy[columns])
+        apart = cdist(xy[rows], true_xy[columns])
         for step, limit in enumerate(distances):
             row, column = _assign(apart, limit, scores[rows])
             hits[rows[row], step] = 1
@@ -31,19 +33,13 @@ def match_points(
                 partner[rows[row]], distance[rows[row]] = columns[column], apart[row, column]
     # What is left over and close together was found as another class. It is still a miss and a false point.
     rows, columns = np.flatnonzero(partner < 0), np.setdiff1d(np.arange(len(true)), partner)
-    row, column = _assign(_distances(xy[rows], true_xy[columns]), distances[0], scores[rows])
+    row, column = _assign(cdist(xy[rows], true_xy[columns]), distances[0], scores[rows])
     partner[rows[row]] = columns[column]
     missed = np.delete(true, partner[partner >= 0])
     found = np.column_stack([np.append(true, NOTHING)[partner], predicted, np.ones(len(xy)), scores, distance, hits])
     misses = np.zeros((len(missed), found.shape[1]))
     misses[:, 0], misses[:, 1:3] = missed, (NOTHING, 1)
     return np.vstack([found, misses])
-
-
-def _distances(predicted: Floats, true: Floats) -> Floats:
-    from scipy.spatial.distance import cdist
-
-    return np.asarray(cdist(predicted, true))
 
 
 def _assign(apart: Floats, limit: float, scores: Floats) -> tuple[Ints, Ints]:

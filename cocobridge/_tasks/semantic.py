@@ -128,11 +128,9 @@ class Semantic(ImageTask[Rules]):
         return labels
 
     def predicted_classes(self, values: Ints, in_colour: bool, where: str) -> Ints:
-        return (
-            classes_of_colours(values, self.colors, where)
-            if in_colour
-            else self._white_as_one(values, 1 + self.offset) - self.offset
-        )
+        if in_colour:
+            return classes_of_colours(values, self.colors, where)
+        return self._white_as_one(values, 1 + self.offset) - self.offset
 
     def score(self, pair: Pair) -> Scored:
         truth, prediction = self.maps(pair)

@@ -87,7 +87,6 @@ def diff(
             "against": theirs.preset,
             "metrics": {key: steps(key) for key in standard.metrics},
         },
-        _tables={},
     )
 
 

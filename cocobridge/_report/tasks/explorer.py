@@ -14,8 +14,8 @@ from cocobridge._report.server import Explorer, application
 from cocobridge._report.tasks import tables
 from cocobridge._report.tasks.page import runs_among
 from cocobridge._report.tasks.pictures import photos_of, views
-from cocobridge._tasks.result import as_plain, image_columns
 from cocobridge._tasks.several import open_runs, score_runs
+from cocobridge._tasks.shown import as_plain, image_columns
 
 _SIDES = {"small": 360, "large": 2048}
 

@@ -19,9 +19,10 @@ from cocobridge._report.page import check_outputs
 from cocobridge._report.tasks import tables
 from cocobridge._report.tasks.pictures import photos_of, views
 from cocobridge._tasks.comparison import compare_results
-from cocobridge._tasks.result import TaskOutput, TaskResult, as_plain, worst_images
+from cocobridge._tasks.result import TaskOutput, TaskResult
 from cocobridge._tasks.scoring import PairedRun
 from cocobridge._tasks.several import open_runs, score_runs, summary
+from cocobridge._tasks.shown import as_plain, worst_images
 
 _PICTURED = 24
 """Over all runs, which keeps the page to a few megabytes."""
@@ -73,7 +74,7 @@ def report(
     )
     write_text(output, page)
     values = summary(results) | {"output": str(output)}
-    return TaskReport(task=task, output=Path(output), results=results, warnings=warnings, _values=values, _tables={})
+    return TaskReport(task=task, output=Path(output), results=results, warnings=warnings, _values=values)
 
 
 def runs_among(predictions: Any) -> dict[str, Any]:

@@ -72,12 +72,13 @@ def _draw(task: ImageTask[Any], pair: Pair, photo: Image.Image | None, side: int
 def _semantic(task: Semantic, pair: Pair, photo: Image.Image | None, side: int) -> Views:
     sides: list[Ints] = []
     for saved, classes_of in zip(task.maps(pair), (task.true_classes, task.predicted_classes), strict=True):
-        values, places = np.unique(_shrunk(saved, side), return_inverse=True)
+        small = _shrunk(saved, side)
+        values, places = np.unique(small, return_inverse=True)
         if sides and saved.ndim == 3:  # A colour that is no class may stand where the truth is ignored.
             labels = np.array([task.colors.get(value, NOTHING) for value in values.tolist()])
         else:
             labels = classes_of(values, saved.ndim == 3, pair.place)
-        sides.append(labels[places].reshape(_shrunk(saved, side).shape))
+        sides.append(labels[places].reshape(small.shape))
     return _label_views(task, sides[0], sides[1])
 
 
@@ -156,13 +157,13 @@ def _regions(task: ImageTask[Any], labels: Ints) -> list[tuple[str, float, float
     for label in _commonest(coarse[coarse != NOTHING]).tolist():
         depth = distance_transform_cdt(np.pad(coarse == label, 1))[1:-1, 1:-1]
         y, x = (np.add(np.unravel_index(depth.argmax(), depth.shape), 0.5) / depth.shape).tolist()
-        regions.append((task.classes.get(label, str(label)), x, y))
+        regions.append((task.name_of(label), x, y))
     return regions
 
 
 def _legend(task: ImageTask[Any], labels: Ints) -> list[tuple[str, str]]:
     values = _commonest(labels)
-    names = ("no class" if label == NOTHING else task.classes.get(label, str(label)) for label in values.tolist())
+    names = ("no class" if label == NOTHING else task.name_of(label) for label in values.tolist())
     return list(zip(names, map(_css, _coloured(task, values)), strict=True))
 
 

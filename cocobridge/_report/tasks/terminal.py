@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from cocobridge._report.tasks import tables
 from cocobridge._report.terminal import print_line, print_table
-from cocobridge._tasks.result import TaskResult, as_plain, worst_images
+from cocobridge._tasks.result import TaskResult
+from cocobridge._tasks.shown import as_plain, worst_images
 
 if TYPE_CHECKING:
     from cocobridge._tasks.comparison import TaskComparison
