@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Ints, first_of_run
+from cocobridge._model.arrays import Ints, first_of_run, stable_order
 from cocobridge._model.errors import InputError
 from cocobridge._tasks.reading.maps import check_finite
 from cocobridge._tasks.state import digest
@@ -64,7 +64,7 @@ def count_overlaps(truth: NDArray[Any], prediction: NDArray[Any]) -> Overlaps:
         counts = np.bincount(keys, lengths)
         cells = np.flatnonzero(counts > 0)
         return Overlaps(cells // width + lowest_true, cells % width + lowest, counts[cells].astype(np.int64), hashed)
-    order = np.argsort(keys)
+    order = stable_order(keys)
     firsts = np.flatnonzero(first_of_run(keys[order]))
     return Overlaps(true[order[firsts]], predicted[order[firsts]], np.add.reduceat(lengths[order], firsts), hashed)
 

@@ -35,7 +35,7 @@ print(numpy.mean(values))""",
 }
 PEER_NAMES = {"semantic": "hotcoco", "panoptic": "hotcoco", "restore": "scikit-image"}
 HEADLINES = {"semantic": "mIoU", "panoptic": "PQ", "restore": "SSIM"}
-WITHOUT_IMAGECODECS = "import runpy, sys; sys.modules['imagecodecs'] = None; runpy.run_module('cocobridge')"
+WITH_PILLOW = "import runpy, sys; sys.modules['kornia_rs'] = None; runpy.run_module('cocobridge')"
 
 
 def write_workload(task, pairs, folder):
@@ -103,7 +103,7 @@ def benchmark(task, pairs, root, repeats):
     commands = {
         PEER_NAMES[task]: ["-c", f"import sys; _, truth, found = sys.argv{PEERS[task]}", *files],
         "cocobridge": ["-m", "cocobridge", *words],
-        "cocobridge without imagecodecs": ["-c", WITHOUT_IMAGECODECS, *words],
+        "cocobridge with Pillow alone": ["-c", WITH_PILLOW, *words],
     }
     turns = [[measure(command, HEADLINES[task]) for command in commands.values()] for _ in range(repeats)]
     medians = [[statistics.median(column) for column in zip(*runs, strict=True)] for runs in zip(*turns, strict=True)]

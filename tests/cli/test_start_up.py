@@ -8,7 +8,7 @@ import numpy
 from tests.support import FIXTURES
 
 LIBRARIES = """
-    PIL concurrent difflib distributed imagecodecs jinja2 logging matplotlib multiprocessing numpy.ma numpy.random
+    PIL concurrent difflib distributed kornia_rs jinja2 logging matplotlib multiprocessing numpy.ma numpy.random
     pandas pycocotools.coco rich scipy shapely torch xml yaml
 """
 OURS = """

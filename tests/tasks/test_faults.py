@@ -279,7 +279,7 @@ def test_detection_imports_nothing_of_the_other_tasks():
     code = f"import sys; from cocobridge._cli.main import main; main({words}); print(list(sys.modules))"
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "cocobridge._detection" in imported
-    assert not [name for name in ("cocobridge._tasks", "'scipy", "imagecodecs") if name in imported]
+    assert not [name for name in ("cocobridge._tasks", "'scipy", "kornia_rs") if name in imported]
 
 
 @pytest.mark.parametrize("names", [None, ["ground", "crack"]])
