@@ -4,6 +4,7 @@ A process pool would take longer to import than a small file takes to read, and 
 would wait for the GIL while this process decodes the ground truth.
 """
 
+import mmap
 import os
 import pickle
 import signal
@@ -15,6 +16,7 @@ from cocobridge._model.progress import listener
 from cocobridge._parallel.spread import NOT_DONE
 from cocobridge._parallel.workers import ALONE, current
 
+_MAPPED_BYTES = 2**16
 _TICKETS = 2**11
 """At two bytes each, they fit in any pipe."""
 
@@ -69,18 +71,39 @@ def _serve(work: Iterator[tuple[int, Any]], file: BinaryIO, parent: int) -> NoRe
         for done in work:
             if os.getppid() != parent:
                 break
-            pickle.dump(done, file, protocol=5)
-            file.flush()
+            _write(done, file)
     finally:
         os._exit(0)
+
+
+def _write(done: tuple[int, Any], file: BinaryIO) -> None:
+    """Write a pickle, and after it the bytes of its arrays, each at the start of a page so that it can be mapped."""
+    arrays: list[memoryview] = []
+
+    def stays_inside(array: pickle.PickleBuffer) -> bool:
+        if not (small := array.raw().nbytes < _MAPPED_BYTES):
+            arrays.append(array.raw())
+        return small
+
+    pickled = pickle.dumps(done, protocol=5, buffer_callback=stays_inside)
+    pickle.dump((pickled, list(map(len, arrays))), file)
+    for each in arrays:
+        file.seek(-file.tell() % mmap.PAGESIZE, os.SEEK_CUR)
+        file.write(each)
+    file.flush()
 
 
 def _written(file: BinaryIO) -> Iterator[tuple[int, Any]]:
     """Yield what a child has finished. If it was killed, the last of it may be cut off."""
     file.seek(0)
-    with file, suppress(EOFError, pickle.UnpicklingError):
+    with file, suppress(EOFError, ValueError, pickle.UnpicklingError):
+        whole = memoryview(mmap.mmap(file.fileno(), 0))
         while True:
-            yield pickle.load(file)
+            (pickled, sizes), arrays = pickle.load(file), []
+            for size in sizes:
+                stop = file.seek(-file.tell() % mmap.PAGESIZE + size, os.SEEK_CUR)
+                arrays.append(whole[stop - size : stop])
+            yield pickle.loads(pickled, buffers=arrays)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from pycocotools.coco import COCO
@@ -102,6 +103,35 @@ def test_an_odd_record_has_the_same_outcome_wherever_it_is(files, several, fault
         alone = outcome(cb.evaluate, files[0], path)
         with several(3):
             assert outcome(cb.evaluate, files[0], path) == alone
+
+
+@pytest.mark.parametrize("mask", [{"size": [5, 5], "counts": "0"}, [[0, 0, 30, 0, 30, 30]], None])
+def test_an_odd_mask_has_the_outcome_that_it_has_in_a_list(files, several, mask, tmp_path):
+    found = read_json(files[1])
+    found[len(found) // 2]["segmentation"] = mask
+    path = write_json(tmp_path / "dt.json", found)
+    with several(3):
+        from_file, from_list = (outcome(cb.evaluate, files[0], each, iou_type="segm") for each in (path, found))
+    if isinstance(from_list, dict):
+        assert from_file["metrics"] == from_list["metrics"]
+    else:
+        assert f"record {len(found) // 2 + 1}" in from_file[1]
+        assert from_file[1].replace(str(path), "the given list") == from_list[1]
+
+
+@linux
+def test_a_forked_worker_hands_back_whole_arrays_however_it_is_cut_off():
+    from cocobridge._parallel.forks import _write, _written
+
+    parts = [[np.arange(30_001.0) + n, np.arange(3), np.asfortranarray(np.eye(301, dtype=np.uint8))] for n in range(2)]
+    for lost, whole in ((0, 2), (1, 1), (100_000, 1), (500_000, 0), (10**9, 0)):
+        file = os.fdopen(os.memfd_create("results"), "w+b")
+        for done in enumerate(parts):
+            _write(done, file)
+        file.truncate(max(file.tell() - lost, 0))
+        back = [arrays for _, arrays in _written(file)]
+        np.testing.assert_equal(back, parts[:whole])
+        assert all(array.flags.writeable and array.flags.aligned for arrays in back for array in arrays)
 
 
 @pytest.mark.parametrize("start", [b"\xef\xbb\xbf", b"\r\n  "])

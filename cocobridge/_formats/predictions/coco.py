@@ -18,7 +18,7 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.containers import entries, preview
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.shapes.coco_records import BoxField, box_column, keypoint_column, length_of, rotated_field
-from cocobridge._formats.shapes.masks import Segmentation
+from cocobridge._formats.shapes.masks import Segmentation, checked_early, joined
 from cocobridge._formats.shapes.rotated import scored_upright
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
@@ -178,7 +178,8 @@ class _Layout(NamedTuple):
         return GenericAlias(list, msgspec.defstruct("Record", fields, rename=self.names, gc=False))
 
     def read(self, span: Span) -> list[tuple[Any, ...]]:
-        return list(map(self.columns, span.slices(msgspec.json.Decoder(self.records, strict=False))))
+        slices = map(self.columns, span.slices(msgspec.json.Decoder(self.records, strict=False)))
+        return [(*others, checked_early(masks)) for *others, masks in slices]
 
     def columns(self, records: Sequence[Any]) -> tuple[Any, ...]:
         """An error counts from the first of these records."""
@@ -188,12 +189,12 @@ class _Layout(NamedTuple):
             [record.label for record in records],
             np.array([record.score for record in records], dtype=np.float64),
             *box_column([record.bbox for record in records], self.where, self.box),
-            [record.segmentation for record in records] if self.masks else [],
             keypoint_column([record.keypoints for record in records], length, self.where) if length else None,
+            [record.segmentation for record in records] if self.masks else [],
         )
 
     def predictions(self, parts: Sequence[tuple[Any, ...]]) -> Predictions:
-        images, labels, scores, boxes, present, segmentations, keypoints = zip(*parts, strict=True)
+        images, labels, scores, boxes, present, keypoints, segmentations = zip(*parts, strict=True)
         has_box = np.concatenate(present)
         return Predictions(
             source=self.source,
@@ -203,7 +204,7 @@ class _Layout(NamedTuple):
             scores=np.concatenate(scores),
             boxes=np.concatenate(boxes) if has_box.any() or not len(has_box) else None,
             has_box=has_box if has_box.any() and not has_box.all() else None,
-            segmentations=list(chain.from_iterable(segmentations)) if self.masks else None,
+            segmentations=joined(segmentations) if self.masks else None,
             keypoints=np.concatenate(keypoints) if self.keypoint_length else None,
         )
 

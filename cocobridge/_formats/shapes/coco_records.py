@@ -63,6 +63,8 @@ def box_column(boxes: Sequence[Any], where: Where, field: BoxField | None = None
     key, width, _ = field or BoxField()
     if all(boxes) and set(map(len, boxes)) <= {width}:
         return float_table(boxes, width), np.ones(len(boxes), dtype=bool)
+    if not any(boxes) and width == 4:
+        return np.full((len(boxes), 4), np.nan), np.zeros(len(boxes), dtype=bool)
     if width > 4:
         row = next(row for row, box in enumerate(boxes) if len(box or ()) != width)
         raise InputError(

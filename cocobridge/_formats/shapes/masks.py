@@ -1,6 +1,7 @@
 """Turn the masks of any source into `Masks`, refusing whatever could crash or hang pycocotools' C code."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -31,17 +32,47 @@ Segmentation = Rle | list[list[float] | float] | None
 """COCO's `segmentation`. A single polygon may lack its outer list."""
 
 
+class SoundRles(Sequence[Rle]):
+    """Compressed masks as columns, checked by the worker that read them. They pickle far quicker than `Rle`s."""
+
+    def __init__(self, counts: list[str], sizes_hw: Ints, areas: Ints) -> None:
+        self.counts, self.sizes_hw, self.areas = counts, sizes_hw, areas
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, row: Any) -> Any:
+        return Rle(tuple(self.sizes_hw[row].tolist()), self.counts[row])
+
+
+def checked_early(segmentations: Sequence[Any]) -> Sequence[Any]:
+    """Return `SoundRles` if that is what they all are. What is wrong with others is for `build_masks` to say."""
+    if set(map(type, segmentations)) == {Rle}:
+        with suppress(InputError):
+            return _check_rles(segmentations, str, rle.measure)
+    return segmentations
+
+
+def joined(parts: Sequence[Sequence[Any]]) -> Sequence[Any]:
+    sound = [part for part in parts if isinstance(part, SoundRles)]
+    if not sound or len(sound) < len(parts):
+        return list(chain.from_iterable(parts))
+    counts = list(chain.from_iterable(part.counts for part in sound))
+    return SoundRles(counts, np.vstack([part.sizes_hw for part in sound]), np.hstack([part.areas for part in sound]))
+
+
 def build_masks(segmentations: Sequence[Any], image_sizes_wh: Floats, where: Where, *, relative: bool = False) -> Masks:
     """Check one `Segmentation` a row. Polygons are drawn at the size of their row's image."""
     count = len(segmentations)
-    shapes = np.empty(count, dtype=object)
-    sizes_hw = image_sizes_wh[:, ::-1].astype(np.int64)
-    areas = np.full(count, np.nan)
-    degenerate = np.zeros(count, dtype=bool)
+    shapes, degenerate = np.empty(count, dtype=object), np.zeros(count, dtype=bool)
+    if isinstance(segmentations, SoundRles):
+        shapes[:] = segmentations.counts
+        return Masks(shapes, segmentations.sizes_hw, segmentations.areas.astype(np.float64), degenerate)
 
+    sizes_hw, areas = image_sizes_wh[:, ::-1].astype(np.int64), np.full(count, np.nan)
     rows = [row for row, shape in enumerate(segmentations) if type(shape) is Rle]
-    rles = [segmentations[row] for row in rows]
-    shapes[rows], sizes_hw[rows], areas[rows] = _check_rles(rles, lambda index: where(rows[index]))
+    rles = _check_rles([segmentations[row] for row in rows], lambda index: where(rows[index]), _measure_on_workers)
+    shapes[rows], sizes_hw[rows], areas[rows] = rles.counts, rles.sizes_hw, rles.areas
 
     rows = [row for row, shape in enumerate(segmentations) if type(shape) is list and shape]
     for row in rows:
@@ -55,7 +86,7 @@ def build_masks(segmentations: Sequence[Any], image_sizes_wh: Floats, where: Whe
     return Masks(shapes, sizes_hw, areas, degenerate)
 
 
-def _check_rles(rles: list[Rle], where: Where) -> tuple[list[str], Ints, Ints]:
+def _check_rles(rles: Sequence[Rle], where: Where, measure: Callable[[list[str], Ints], Ints]) -> SoundRles:
     try:
         sizes = np.fromiter(chain.from_iterable([mask.size for mask in rles]), np.float64, 2 * len(rles)).reshape(-1, 2)
     except OverflowError:
@@ -63,7 +94,7 @@ def _check_rles(rles: list[Rle], where: Where) -> tuple[list[str], Ints, Ints]:
     _check_sizes(sizes, where)
     sizes_hw = sizes.astype(np.int64)
     counts = [mask.counts if type(mask.counts) is str else _as_text(mask) for mask in rles]
-    areas = _measured(counts, sizes_hw[:, 0] * sizes_hw[:, 1])
+    areas = measure(counts, sizes_hw[:, 0] * sizes_hw[:, 1])
     if (areas < 0).any():
         index = int(np.argmax(areas < 0))
         height, width = rles[index].size
@@ -71,10 +102,10 @@ def _check_rles(rles: list[Rle], where: Where) -> tuple[list[str], Ints, Ints]:
         if counts[index].startswith(("b'", 'b"')):
             advice = "They are bytes that went through str(). Save counts.decode() instead."
         raise InputError(f"{where(index)}: the RLE counts {excerpt(rles[index].counts, 40)} are malformed. {advice}")
-    return counts, sizes_hw, areas
+    return SoundRles(counts, sizes_hw, areas)
 
 
-def _measured(counts: list[str], pixels: Ints) -> Ints:
+def _measure_on_workers(counts: list[str], pixels: Ints) -> Ints:
     def measure(start: int) -> Ints:
         return rle.measure(counts[start : start + _BATCH], pixels[start : start + _BATCH])
 

@@ -37,7 +37,7 @@ class Masks:
 
     @cached_property
     def missing(self) -> Bools:
-        return np.array([shape is None for shape in self.shapes], dtype=bool)
+        return np.asarray(np.equal(self.shapes, np.array(None)))
 
     @cached_property
     def areas(self) -> Floats:

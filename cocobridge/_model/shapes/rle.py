@@ -11,7 +11,7 @@ import numpy as np
 
 from cocobridge._model.arrays import Ints, batches, first_of_run, offsets
 
-_BATCH_CHARACTERS = 2**16
+_BATCH_CHARACTERS = 2**18
 _LONGEST_NUMBER = 6
 _CONTINUING = bytes(range(ord("0") + 32, ord("0") + 64))
 _SIGNED = bytes(((character - ord("0") ^ 16) - 16) % 256 for character in range(256))
