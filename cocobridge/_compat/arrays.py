@@ -55,7 +55,7 @@ def accumulate(curves: Curves) -> dict[str, Any]:
 
     for size in range(sizes):
         readings = [
-            (curves.precision(size, cap), curves.scores(size, cap), curves.recall(size, cap))
+            (curves.find_precision(size, cap), curves.scores(size, cap), curves.recall(size, cap))
             for cap in rules.recall_caps
         ]
         for array, values in zip((precision, scores, recall), zip(*readings, strict=True), strict=True):

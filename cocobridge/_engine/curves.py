@@ -48,6 +48,15 @@ def envelope(curve: Ints, precision: Floats) -> Floats:
     return np.maximum.accumulate(keyed[::-1])[::-1].imag
 
 
+def needed_for(recall: Floats, objects: Ints, *, just_after: bool) -> Ints:
+    """Return how many of the objects have to be found to reach, or to pass, each recall."""
+    short_of = np.less_equal if just_after else np.less
+    needed = np.floor(recall * objects).astype(np.int64) - 1
+    for _ in range(3):  # The product may be off by one, and only the quotient decides.
+        needed += short_of(needed / objects, recall)
+    return needed
+
+
 class Curves:
     """Reads precision and recall off `Matches`. `size` indexes the size ranges, and a class without objects is NaN."""
 
@@ -61,17 +70,30 @@ class Curves:
         self._rank = ranking.rank[matches.pairs.position]
         self._largest_group = int(ranking.rank.max(initial=0)) + 1
         self._points: dict[tuple[int, int], Points] = {}
+        self._precision: dict[tuple[int, int], Floats] = {}
+        self._recall: dict[tuple[int, int], Floats] = {}
+
+    def precision(self, size: int, cap: int | None) -> Floats:
+        """Return `find_precision`, which is kept."""
+        if (key := (size, self._cap(cap))) not in self._precision:
+            self._precision[key] = self.find_precision(*key)
+        return self._precision[key]
 
     def recall(self, size: int, cap: int | None) -> Floats:
         """Return the final recall, by threshold and class."""
-        eligible = self.matches.countable[size, self.matches.pairs.object] & (self._rank < self._cap(cap))
+        if (key := (size, self._cap(cap))) not in self._recall:
+            self._recall[key] = self._find_recall(*key)
+        return self._recall[key]
+
+    def _find_recall(self, size: int, cap: int) -> Floats:
+        eligible = self.matches.countable[size, self.matches.pairs.object] & (self._rank < cap)
         starts = np.searchsorted(self._label, np.arange(self._shape[1]))
         hits = np.zeros((self._shape[0], len(eligible) + 1), dtype=bool)
         np.logical_and(self.matches.matched[size], eligible, out=hits[:, :-1])
         found = np.add.reduceat(hits, starts, axis=1, dtype=np.int32) * (np.diff(starts, append=len(eligible)) > 0)
         return np.asarray(found / self._objects_or_nan(size))
 
-    def precision(self, size: int, cap: int | None) -> Floats:
+    def find_precision(self, size: int, cap: int | None) -> Floats:
         """Return values by threshold, sample and class, whose mean over the samples is AP.
 
         - "samples": the envelope where recall first reaches each value of the grid, and 0 past the end.
@@ -157,11 +179,7 @@ class Curves:
     def _sample(self, points: Points, size: int, *, just_after: bool) -> Ints:
         """Index, by threshold, grid value and class, the first point that reaches (or passes) that recall, else -1."""
         grid = np.array(self.matches.rules.recall_grid)[:, None]
-        objects = np.maximum(self.objects[size], 1)
-        short_of = np.less_equal if just_after else np.less
-        needed = np.floor(grid * objects).astype(np.int64) - 1
-        for _ in range(3):  # The product may be off by one, and only the quotient decides.
-            needed += short_of(needed / objects, grid)
+        needed = needed_for(grid, np.maximum(self.objects[size], 1), just_after=just_after)
         index = points.starts[:-1].reshape(self._shape)[:, None] + np.maximum(needed - 1, 0)
         return np.where(index < points.starts[1:].reshape(self._shape)[:, None], index, -1)
 

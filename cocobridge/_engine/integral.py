@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from cocobridge._engine.curves import needed_for
 from cocobridge._engine.rules import Rules
-from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.arrays import Floats, Ints, expand_ranges, offsets
 
 
 class Integral:
@@ -25,6 +26,16 @@ class Integral:
             return recall
         reached = np.searchsorted(self.grid, recall, side="left" if self.just_after else "right")
         return np.append(0, np.cumsum(self.weights))[reached]
+
+    def by_count(self, objects: Ints) -> tuple[Ints, Floats]:
+        """List `up_to` for 0, 1... of each class's objects found. Return where each class starts, and the list."""
+        most = np.maximum(objects, 1)
+        firsts = offsets(most + 1)
+        if self.is_exact:
+            return firsts, expand_ranges(most * 0, most + 1) / np.repeat(most, most + 1)
+        needed = needed_for(self.grid, most[:, None], just_after=self.just_after).clip(0, most[:, None] + 1)
+        counts = np.diff(needed, prepend=0, append=most[:, None] + 1)
+        return firsts, np.repeat(np.tile(np.append(0, np.cumsum(self.weights)), len(most)), counts.ravel())
 
     def past_the_end(self, found: Ints, detections: Ints, objects: Ints) -> Floats:
         """Return what each curve earns after its last detection, given its totals."""

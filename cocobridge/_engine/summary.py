@@ -1,7 +1,6 @@
 """AP and AR, overall and per class."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -63,13 +62,12 @@ def metrics_of(rules: Rules, geometry: Geometry) -> dict[str, Metric]:
 
 def summarise(curves: CurveSource, rules: Rules, metrics: dict[str, Metric], classes: int) -> Summary:
     """Average over thresholds, samples and the classes that have objects, in pycocotools' order of summing."""
-    precision, recall = cache(curves.precision), cache(curves.recall)
     sizes = [size.name for size in rules.size_ranges]
     summary = Summary({}, {})
     for name, metric in metrics.items():
         values = np.empty((0, classes))
         if metric.size in sizes:
-            values = (precision if metric.is_precision else recall)(sizes.index(metric.size), metric.cap)
+            values = (curves.precision if metric.is_precision else curves.recall)(sizes.index(metric.size), metric.cap)
             if metric.iou is not None:
                 values = values[np.abs(np.array(rules.iou_thresholds) - metric.iou) < 1e-6]
         defined = values[~np.isnan(values)]

@@ -11,12 +11,14 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cocobridge._detection.comparison.weighted_curves import WeightedCurves
+from cocobridge._detection.comparison.weighted_sums import Spans, packed
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._engine.ranking import group_of
 from cocobridge._engine.sweep import rate_columns
-from cocobridge._model.arrays import Bools, Floats, Ints, ratio
+from cocobridge._model.arrays import Bools, Floats, Ints, offsets, ratio, stable_order
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import OptionError
 from cocobridge._parallel.spread import spread
@@ -46,29 +48,30 @@ class Resampler:
             )
         self._every_class = rules.empty_classes == "zero"
         self._thresholds = [rules.index_of(0.5), rules.index_of(0.75)]
+        self._rows_by_image = np.bincount(np.append(detections.image, gt.image), minlength=self.images)
         self._tallies = (
-            _tally(detections, kept & verdicts.true, gt),
-            _tally(detections, kept & verdicts.false, gt),
-            _tally(gt, verdicts.countable, gt),
-            _tally(gt, matches.countable[0], gt),
+            _by_class(detections, kept & verdicts.true, self.classes),
+            _by_class(detections, kept & verdicts.false, self.classes),
+            _by_class(gt, verdicts.countable, self.classes),
+            _by_class(gt, matches.countable[0], self.classes),
         )
 
     def score(self, batch: Sequence[Ints]) -> Floats:
         """Return, for each set of weights, `METRICS` by class and then over all classes. NaN is undefined."""
-        scores = []
-        weights = np.column_stack(list(batch))
-        totals = np.array([tally @ weights for tally in self._tallies]).transpose(2, 0, 1)
-        counts = (curves.count(batch) for curves in self._curves)
-        for (tp, fp, objects, objects_for_ap), *peaks in zip(totals, *counts, strict=True):
-            aps = [each.average_precision(at, objects_for_ap) for each, at in zip(self._curves, peaks, strict=True)]
-            at_one = [aps[0][0] * np.nan if index is None else aps[0][index] for index in self._thresholds]
-            averages = np.vstack([aps[0].mean(axis=0), *at_one])
-            sums = averages.sum(axis=1)
-            sums[0] = aps[-1].mean(axis=0).sum()  # The headline may have a cap of its own.
-            averages = ratio(np.column_stack([averages, sums]), _with_sum((objects_for_ap > 0) | self._every_class))
-            rates = rate_columns(_with_sum(tp), _with_sum(fp), _with_sum(objects))
-            scores.append(np.vstack([averages, *(rates[name] for name in METRICS[len(averages) :])]))
-        return np.array(scores)
+        counts, aps = [], []
+        for weights in packed(batch, self._rows_by_image):
+            sums = np.array([tally.sums(weights) for tally in self._tallies])
+            counts.append(np.stack([weights.field(sums, number) for number in range(weights.sets)], axis=1))
+            aps.append([curves.average_precision(weights, counts[-1][3]) for curves in self._curves])
+        tp, fp, objects, objects_for_ap = np.concatenate(counts, axis=1)
+        by_curves = np.concatenate(aps, axis=1)
+        ap = by_curves[0]
+        at_one = [ap[:, 0] * np.nan if index is None else ap[:, index] for index in self._thresholds]
+        averages = _with_sum(np.stack([ap.mean(axis=1), *at_one]))
+        averages[0, :, -1] = by_curves[-1].mean(axis=1).sum(axis=1)  # The headline may have a cap of its own.
+        averages = ratio(averages, _with_sum((objects_for_ap > 0) | self._every_class))
+        rates = rate_columns(_with_sum(tp), _with_sum(fp), _with_sum(objects))
+        return np.stack([*averages, *(rates[name] for name in METRICS[len(averages) :])], axis=1)
 
 
 def check_resampling(resamples: int, seed: int) -> None:
@@ -124,13 +127,11 @@ def interval(samples: Floats, images: int) -> Floats:
         return np.asarray(np.nanquantile(samples, [tail, 1 - tail], axis=0, method="weibull"))
 
 
-def _with_sum(counts: Ints | Bools) -> Ints:
-    return np.append(counts, counts.sum())
+def _with_sum(by_class: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate([by_class, np.sum(by_class, axis=-1, keepdims=True)], axis=-1)
 
 
-def _tally(rows: GroundTruth | Detections, marked: Bools, gt: GroundTruth) -> Any:
-    """Count rows by class and image, in a sparse matrix."""
-    from scipy.sparse import csr_array
-
-    ones = np.ones(np.count_nonzero(marked), dtype=np.int64)
-    return csr_array((ones, (rows.label[marked], rows.image[marked])), shape=(len(gt.classes), len(gt.images)))
+def _by_class(rows: GroundTruth | Detections, marked: Bools, classes: int) -> Spans:
+    label = rows.label[marked]
+    bounds = offsets(np.bincount(label, minlength=classes))
+    return Spans(rows.image[marked][stable_order(label)], bounds[:-1], bounds[1:])
