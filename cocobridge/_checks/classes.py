@@ -93,7 +93,7 @@ def _is_convincing(votes: Votes, now: Ints, labels: Ints, *, is_rule: bool) -> b
     """Say whether the keys that move agree with their new classes more than chance or a weak model could explain."""
     moved = labels != now
     gained, lost = (votes.agreeing(each) & moved[votes.key] for each in (labels, now))
-    total, keys = moved[votes.key].sum(), len(np.unique(votes.key[gained]))
+    total, keys = moved[votes.key].sum(), len(set(votes.key[gained].tolist()))
     if gained.sum() <= 3 * lost.sum() or gained.sum() < total * (0.3 if is_rule else 0.6):
         return False
     if is_rule and (now < 0).any() and (labels >= 0).all():

@@ -33,7 +33,7 @@ class Candidate:
 def best_boxes(gt: GroundTruth, image: Ints, boxes_xywh: Floats) -> Ints:
     """Return, for each object of a sample, the box on its image that overlaps it most; -1 if under a third."""
     best = np.full(len(gt), -1)
-    for each in np.intersect1d(gt.image, image):
+    for each in {*gt.image.tolist()} & {*image.tolist()}:
         objects, rows = np.flatnonzero(gt.image == each), np.flatnonzero(image == each)
         iou = mask_api.iou(gt.boxes_xywh[objects], boxes_xywh[rows], [0] * len(rows))
         best[objects] = np.where(iou.max(axis=1) >= 1 / 3, rows[iou.argmax(axis=1)], -1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from cocobridge._engine.candidates import Candidate, best_boxes
 from cocobridge._geometry.bbox import box_iou
-from cocobridge._model.arrays import Floats
+from cocobridge._model.arrays import Floats, middle
 from cocobridge._model.columns import Detections, GroundTruth, Images
 from cocobridge._model.options import InputOptions
 from cocobridge._model.shapes.masks import Pixels, stretch
@@ -66,14 +66,14 @@ def mask_repairs(gt: GroundTruth, found: Detections, options: InputOptions) -> I
 def _shared_frame(found: Detections) -> dict[str, object]:
     """Return the network's input size as an option, if all masks have one size and any boxes are in that frame too."""
     assert found.masks is not None
-    (height, width), *others = np.unique(found.masks.sizes_hw, axis=0).tolist()
+    (height, width), *others = set(map(tuple, found.masks.sizes_hw.tolist()))
     if others or not _agree(found.masks.boxes_xywh, found.boxes_xywh, 0.7):
         return {}
     return {"input_size": f"{width}x{height}"}
 
 
 def _agree(boxes_xywh: Floats, others_xywh: Floats, iou: float = 0.5) -> bool:
-    return bool(np.median(box_iou(boxes_xywh, others_xywh, np.zeros(len(boxes_xywh), dtype=bool))) >= iou)
+    return bool(middle(box_iou(boxes_xywh, others_xywh, np.zeros(len(boxes_xywh), dtype=bool))) >= iou)
 
 
 def _transposed_boxes(side: GroundTruth | Detections, images: Images) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from cocobridge._formats.io.lists import read_names
 from cocobridge._model.advice import either, flag_of
 from cocobridge._model.arrays import Floats
+from cocobridge._model.collector import keep_freed_memory
 from cocobridge._model.errors import InputError, InputWarning, OptionError, UnknownOptionError, counted
 from cocobridge._model.options import LabelRule
 from cocobridge._model.tables import Table
@@ -120,8 +121,7 @@ class ImageTask(ABC, Generic[Rules]):
         return "Number the classes alike on both sides.", {}
 
     def process(self, shard: Sequence[Pair]) -> list[Scored]:
-        # Once glibc has freed a block this large, it keeps the memory of each pair for the next, which saves a fifth.
-        np.empty(2**24, np.uint8)
+        keep_freed_memory()
         return [self.score(pair)._replace(name=pair.name) for pair in shard]
 
     def merge(self, parts: Sequence[list[Scored]]) -> list[Scored]:
