@@ -20,6 +20,6 @@ def collector_paused() -> Iterator[None]:
 def keep_freed_memory() -> None:
     """Have glibc reuse the memory of freed arrays, since new pages from the system are slow to fill.
 
-    It does so for blocks up to the largest that it has freed, to at most 32 MiB (see M_MMAP_THRESHOLD in mallopt(3)).
+    It does so for blocks up to the largest that it has freed (see M_MMAP_THRESHOLD in mallopt(3)).
     """
-    bytes(2**25 - 2**16)
+    bytes(2**24)
