@@ -92,9 +92,8 @@ def evaluate(
     if any(each is not None for each in (by, require, baseline, max_drop, gate)):
         from cocobridge._detection.assessment import Assessment
         from cocobridge._detection.comparison.gate import Gate
-        from cocobridge._detection.gates import Gates
 
-        asked = Assessment(by, resamples, seed, Gates.of(require, baseline, Gate.of(max_drop, gate, scoring.benchmark)))
+        asked = Assessment(by, resamples, seed, require, baseline, Gate.of(max_drop, gate, scoring.benchmark))
     needs_rows = backend != "native" or (asked is not None and asked.takes_slices)
     run = (load if needs_rows else load_for_result)(ground_truth, predictions, reading, scoring)
     if backend == "native":

@@ -59,18 +59,16 @@ class Accumulator:
         # Numbers go by id, and need their names only for `class_map` to know them.
         renames = options.class_map and options.labels in (None, "ids")
         numbered = {key: name for key, name in zip(gt.classes.ids, gt.classes.names, strict=True) if type(key) is int}
-        return Given(
-            gt, epoch.predictions, replace(options, names=numbered if renames and numbered else None), self.scoring
-        )
+        options = replace(options, names=numbered if renames and numbered else None)
+        return Given(gt, epoch.predictions, options, self.scoring)
 
     def compute(self, gather: bool) -> Result:
         run = load(*self.given(gather))
         if self._gt is not None or self._options.names is not None:
             return run.result
         # The classes depend on what was predicted, so a baseline has to know the ground truth by its objects alone.
-        return replace(
-            run.result, _extras=run.result._extras | {"objects_hash": objects_fingerprint(run.gt, run.geometry)}
-        )
+        extras = run.result._extras | {"objects_hash": objects_fingerprint(run.gt, run.geometry)}
+        return replace(run.result, _extras=extras)
 
     def for_trainer(self, processor: Any) -> dict[str, Callable[..., Any]]:
         """The trainer cuts the labels of a last, short batch on their way to `compute_metrics`, so take them before."""

@@ -92,7 +92,7 @@ def moved(groups: Iterable[tuple[str, Any, Any, Iterable[str]]], tolerance: floa
     """Each group is a title, the figures before and after, and the keys to look at."""
     for title, old, new, keys in groups:
         changes = [
-            f"{key} {_show(old[key])} -> {_show(new.get(key))}"
+            f"{key} {shown(old[key])} -> {shown(new.get(key))}"
             for key in keys
             if _differs(old[key], new.get(key), tolerance * (old["objects"] if key in COUNTS else 1))
         ]
@@ -104,5 +104,5 @@ def _differs(old: float | None, new: float | None, allowed: float) -> bool:
     return old != new if old is None or new is None else abs(new - old) > allowed
 
 
-def _show(value: float | None) -> str:
+def shown(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -30,7 +30,6 @@ from cocobridge._model.shapes.corners import tilted
 from cocobridge._runs import saving
 from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.references import READING_OPTIONS
-from cocobridge._runs.sidecar import Origin
 
 Target = Literal["coco", "yolo", "voc", "dota"]
 
@@ -54,14 +53,14 @@ class Conversion(Output):
     """Beside predictions."""
     settings: dict[str, Any] | None = None
     """As recorded in the sidecar."""
-    _input: tuple[str, ...]
+    _input: str
 
     def __repr__(self) -> str:
         return f"<Conversion: {counted(self.records, 'record')} as {self.format} in {self.output}>"
 
     def _body(self) -> Mapping[str, Any]:
         return {
-            "input": " ".join(self._input),
+            "input": self._input,
             "output": str(self.output),
             "format": self.format,
             "records": self.records,
@@ -100,7 +99,7 @@ def convert_predictions(
         "boxes_from": "masks" if detections.given_boxes_xywh is None else None,
     }
     source = Path(os.path.abspath(predictions)).name if is_path(predictions) else None  # noqa: PTH100
-    settings = saving.save_run(destination, covered, detections, Origin(None, source, detections.format), likely)
+    settings = saving.save_run(destination, covered, detections, source, likely)
     ids = "The ids are those of the COCO file that `cocobridge convert GT -o gt.json` writes."
     return Conversion(
         output=destination.path,
@@ -110,7 +109,7 @@ def convert_predictions(
         sidecar=sidecar_path(destination.path),
         settings=settings,
         warnings=found,
-        _input=(run.description,) if gt.format == "coco" else (run.description, ids),
+        _input=run.description if gt.format == "coco" else f"{run.description} {ids}",
     )
 
 
@@ -124,7 +123,7 @@ def convert_to_dota(ground_truth: Any, predictions: Any, output: Path, options: 
         records=len(run.predictions),
         images=len(run.gt.images),
         warnings=(*run.input_warnings, *renamed),
-        _input=(run.description,),
+        _input=run.description,
     )
 
 
@@ -135,11 +134,11 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
     split = options.split or "val"
     if split != safe_name(split):
         raise OptionError(f"--split is {split!r}, which cannot be the name of a folder.")
-    if (to == "coco") != (output.suffix.lower() == ".json") or (to != "coco" and output.is_file()):
-        wanted = (
-            "a .json file; for a folder, add --to yolo or --to voc or --to dota" if to == "coco" else "a new folder"
-        )
-        raise OptionError(f"The output is {str(output)!r}, but {to} ground truth is {wanted}.")
+    is_json, refusal = output.suffix.lower() == ".json", f"The output is {str(output)!r}, but {to} ground truth is"
+    if to == "coco" and not is_json:
+        raise OptionError(f"{refusal} a .json file; for a folder, add --to yolo or --to voc or --to dota.")
+    if to != "coco" and (is_json or output.is_file()):
+        raise OptionError(f"{refusal} a new folder.")
     options = replace(options, iou_type="obb") if to == "dota" else options
     # YOLO takes no mask from a crowd, which therefore need not have one: `writers.yolo` checks the other objects.
     gt = read_ground_truth(ground_truth, replace(options, iou_type=None) if options.shape == "masks" else options)
@@ -158,5 +157,5 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
         records=len(gt) - (int(gt.crowd.sum()) if to == "yolo" else 0),
         images=len(gt.images),
         warnings=(*gt.warnings, *dropped, *lost, *contradicted_sizes(gt, pictures, in_fractions=to == "yolo")),
-        _input=(f"Read {counted(len(gt), 'object')} in {counted(len(gt.images), 'image')} as {gt.format}.",),
+        _input=f"Read {counted(len(gt), 'object')} in {counted(len(gt.images), 'image')} as {gt.format}.",
     )

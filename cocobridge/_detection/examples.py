@@ -1,11 +1,13 @@
 """Choose the few images that show most kinds of error."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from cocobridge._detection.errors.confusion import confusion
+from cocobridge._detection.errors.per_image import counts_by_image
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.plotted import under_threshold
 from cocobridge._model.arrays import Bools, Floats, Ints
@@ -14,7 +16,7 @@ TOP_CONFUSIONS = 10
 _WORST = 12
 
 
-class _Cases(NamedTuple):
+class _Errors(NamedTuple):
     """Errors in groups, of which each needs an example: if possible, its heaviest."""
 
     group: Ints
@@ -28,11 +30,11 @@ def example_images(runs: Sequence[Evaluation], also: Sequence[int], enough: int)
     Those of `also` come next. The rest are there until the list has `enough`.
     """
     chosen: dict[int, None] = {}
-    needed, wanted = zip(*(_cases(run, runs[0]) for run in runs), strict=True)
+    needed, wanted = zip(*(_errors_to_show(run, runs[0]) for run in runs), strict=True)
 
-    def cover(kinds: Sequence[Sequence[_Cases]]) -> None:
-        for cases in (cases for alike in zip(*kinds, strict=True) for cases in alike):
-            for images in _by_group(cases):
+    def cover(by_run: Sequence[Sequence[_Errors]]) -> None:
+        for errors in chain.from_iterable(zip(*by_run, strict=True)):
+            for images in _by_group(errors):
                 if chosen.keys().isdisjoint(images):
                     chosen[images[0]] = None
 
@@ -56,16 +58,16 @@ def telling(run: Evaluation) -> Bools:
     return marked
 
 
-def _cases(run: Evaluation, first: Evaluation) -> tuple[list[_Cases], list[_Cases]]:
+def _errors_to_show(run: Evaluation, first: Evaluation) -> tuple[list[_Errors], list[_Errors]]:
     """Return those that must be shown, and those that it is good to show."""
     gt, found, cells = run.gt, run.predictions, confusion(run)
     false, missed, size = run.kept & run.verdicts.false, run.verdicts.countable & ~run.found, gt.area
 
-    def of_detections(group: Ints, rows: Ints | Bools = false) -> _Cases:
-        return _Cases(group, found.image[rows], found.score[rows])
+    def of_detections(group: Ints, rows: Ints | Bools = false) -> _Errors:
+        return _Errors(group, found.image[rows], found.score[rows])
 
-    def of_objects(group: Ints, rows: Bools = missed) -> _Cases:
-        return _Cases(group[rows], gt.image[rows], size[rows])
+    def of_objects(group: Ints, rows: Bools = missed) -> _Errors:
+        return _Errors(group[rows], gt.image[rows], size[rows])
 
     by_class = of_detections(found.label[false]), of_objects(gt.label)
     pair = cells.taken_for * len(gt.classes) + found.label[cells.mixed]
@@ -73,7 +75,7 @@ def _cases(run: Evaluation, first: Evaluation) -> tuple[list[_Cases], list[_Case
     top = np.isin(pair, pairs[np.argsort(-counts, kind="stable")[:TOP_CONFUSIONS]])
     needed = [
         of_detections(pair[top], cells.mixed[top]),
-        _Cases._make(map(np.concatenate, zip(*by_class, strict=True))),
+        _Errors._make(map(np.concatenate, zip(*by_class, strict=True))),
         of_detections(run.error_types.kind[false]),
         of_objects(under_threshold(run).astype(np.int64), run.error_types.missed(run.kept)),
     ]
@@ -81,16 +83,16 @@ def _cases(run: Evaluation, first: Evaluation) -> tuple[list[_Cases], list[_Case
     return needed, [*by_class, of_detections(pair, cells.mixed), changed]
 
 
-def _by_group(cases: _Cases) -> Iterator[list[int]]:
+def _by_group(errors: _Errors) -> Iterator[list[int]]:
     """Yield each group's images, heaviest first. The smallest groups come first, since they leave least choice."""
-    order = np.lexsort((-cases.weight, cases.group))
-    groups = np.split(cases.image[order], np.flatnonzero(np.diff(cases.group[order])) + 1)
+    order = np.lexsort((-errors.weight, errors.group))
+    groups = np.split(errors.image[order], np.flatnonzero(np.diff(errors.group[order])) + 1)
     return (images.tolist() for images in sorted(groups, key=len) if len(images))
 
 
 def _worst(run: Evaluation) -> Ints:
     """Order the images by their errors, with -1 for those that have none."""
-    wrong = run.predictions.image[run.kept & run.verdicts.false], run.gt.image[run.verdicts.countable & ~run.found]
-    errors = np.bincount(np.concatenate(wrong), minlength=len(run.gt.images))
+    objects, tp, fp = counts_by_image(run)
+    errors = objects - tp + fp
     order = np.argsort(-errors, kind="stable")
     return np.where(errors[order] > 0, order, -1)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from cocobridge._detection.baseline import read_baseline
+from cocobridge._detection.baseline import read_baseline, shown
 from cocobridge._detection.comparison.gate import Gate
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.result import COUNTS, Result, class_figures, overall_figures
@@ -42,7 +42,12 @@ class Requirement(NamedTuple):
         texts = [require] if isinstance(require, str) else require or ()
         return [Requirement.parse(text, fractions=fractions) for text in texts]
 
+    @property
+    def may_be_of_slice(self) -> bool:
+        return any(sign in (self.subject or "") for sign in "=<>")
+
     def judge(self, run: Evaluation, result: Result) -> Iterator[dict[str, Any]]:
+        """Yield a verdict for each figure that is judged. An undefined one fails."""
         for subject, figures in self._subjects(run, result):
             names = {name.lower(): name for name in figures}
             if (metric := names.get(self.metric.lower())) is None:
@@ -61,39 +66,23 @@ class Requirement(NamedTuple):
             rows = [row for row in saved["per_class"] if row["name"] == self.subject]
             rows = rows or [row for row in saved["per_class"] if row["objects"]]
             return [(row["name"], class_figures(row)) for row in rows]
-        if set(self.subject) & set("=<>"):
+        if self.may_be_of_slice:
             return [(self.subject, overall_figures(narrowed(run, self.subject).result.to_dict()))]
         nearest = first_few([repr(name) for name in get_close_matches(self.subject, names, cutoff=0)])
         raise OptionError(f"{run.gt.source} has no class {self.subject!r} to require. The nearest are {nearest}.")
 
 
-class Gates(NamedTuple):
-    requirements: list[Requirement]
-    baseline: PathLike | None
-    drop: Gate | None
-
-    @staticmethod
-    def of(require: str | Sequence[str] | None, baseline: PathLike | None, drop: Gate | None) -> "Gates":
-        check_drop(baseline, drop)
-        return Gates(Requirement.listed(require), baseline, drop)
-
-    def judge(self, run: Evaluation, result: Result) -> list[dict[str, Any]]:
-        """Return a verdict for each figure that is judged. An undefined one fails."""
-        return [*(each for wanted in self.requirements for each in wanted.judge(run, result)), *self._drops(result)]
-
-    def _drops(self, result: Result) -> Iterator[dict[str, Any]]:
-        """A figure that the baseline leaves undefined, such as the AP of a class without objects, cannot fall."""
-        if self.baseline is None or self.drop is None:
-            return
-        now = result.to_dict()
-        saved = read_baseline(self.baseline, now)
-        classes = ((new["name"], old, new) for old, new in zip(saved["per_class"], now["per_class"], strict=False))
-        for subject, old, new in [(None, overall_figures(saved), overall_figures(now)), *classes]:
-            for metric in self.drop.metrics:
-                if subject is None or (old["objects"] and old[metric] is not None):
-                    delta = None if None in (old[metric], new[metric]) else new[metric] - old[metric]
-                    wanted = f"at most {self.drop.max_drop:g} below the baseline's {shown(old[metric])}"
-                    yield verdict(subject, metric, new[metric], wanted, not self.drop.fails(delta))
+def drops(drop: Gate, baseline: PathLike, result: Result) -> Iterator[dict[str, Any]]:
+    """A figure that the baseline leaves undefined, such as the AP of a class without objects, cannot fall."""
+    now = result.to_dict()
+    saved = read_baseline(baseline, now)
+    classes = ((new["name"], old, new) for old, new in zip(saved["per_class"], now["per_class"], strict=False))
+    for subject, old, new in [(None, overall_figures(saved), overall_figures(now)), *classes]:
+        for metric in drop.metrics:
+            if subject is None or (old["objects"] and old[metric] is not None):
+                delta = None if None in (old[metric], new[metric]) else new[metric] - old[metric]
+                wanted = f"at most {drop.max_drop:g} below the baseline's {shown(old[metric])}"
+                yield verdict(subject, metric, new[metric], wanted, not drop.fails(delta))
 
 
 def check_drop(baseline: PathLike | None, drop: object) -> None:
@@ -105,7 +94,3 @@ def verdict(subject: str | None, metric: str, value: float | None, wanted: str, 
     name = metric if subject is None else f"{metric} of {subject}"
     message = f"{name} is {shown(value)}, and has to be {wanted}."
     return {"subject": subject, "metric": metric, "value": value, "passed": bool(passed), "message": message}
-
-
-def shown(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.6g}"

@@ -8,8 +8,8 @@ import numpy as np
 from cocobridge._detection.audit.result import audit_run
 from cocobridge._detection.errors.error_types import BACKGROUND, BOTH, TYPES
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.slices.fields import attribute_names, field_named
-from cocobridge._detection.slices.partition import partition
+from cocobridge._detection.slices.fields import attribute_names, field_named, usual_fields
+from cocobridge._detection.slices.partition import MOST_VALUES, partition
 from cocobridge._detection.slices.scoring import MOST_SLICES
 from cocobridge._engine.regrouping import across_classes
 from cocobridge._engine.rules import Rules
@@ -18,9 +18,6 @@ from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import OptionError
 
 KINDS = (*TYPES, "under_threshold", "tp", "ignored")
-USUAL_SLICES = ("size", "aspect", "edge", "crowding")
-_MOST_VALUES = 50
-"""A field with more is a name or an id."""
 
 
 class Part(NamedTuple):
@@ -113,9 +110,9 @@ def _mix_ups(run: Evaluation, held: Bools) -> tuple[Ints, Ints]:
 def _fields(runs: Sequence[Evaluation], by: Sequence[str], part: Part) -> list[dict[str, Any]]:
     """List what was asked for, and whatever else cuts the data into a few slices. Row `i` has the value `slots[i]`."""
     listed = []
-    for name in dict.fromkeys([*by, *USUAL_SLICES, *attribute_names(runs[0].gt)]):
+    for name in dict.fromkeys([*by, *usual_fields(runs[0].gt), *attribute_names(runs[0].gt)]):
         field = field_named(name, runs[0].matcher)
-        slices = partition(field, MOST_SLICES if name in by else _MOST_VALUES) or []
+        slices = partition(field, MOST_SLICES if name in by else MOST_VALUES) or []
         if not slices and name in by:
             raise OptionError(f"{name} has no value, or more than {MOST_SLICES:,}, so it cannot be sliced by.")
         if len(slices) < 2 and name not in by:

@@ -62,21 +62,16 @@ def load_runs(
         raise OptionError("The runs must be a list, or a dict by name, and not a single path.")
     named = by_name(predictions)
     own = _options_by_run(list(named), names_by_path(list(named.values())), run_options or {})
-    thresholds = [
-        _threshold(each.pop("score_threshold", score_threshold), run)
-        for each, run in zip(own, named.values(), strict=True)
-    ]
-    given = [
-        Given(ground_truth, source, replace(options, **each), replace(scoring, score_threshold=threshold)).unpacked()
-        for source, each, threshold in zip(named.values(), own, thresholds, strict=True)
-    ]
-    readings, sources = [replace(each.options, images="all") for each in given], [each.predictions for each in given]
-    scoring, names = given[0].scoring, list(map(str, named))
+    given = []
+    for source, changes in zip(named.values(), own, strict=True):
+        point = replace(scoring, score_threshold=_threshold(changes.pop("score_threshold", score_threshold), source))
+        given.append(Given(ground_truth, source, replace(options, **changes), point).unpacked())
+    names, sources = list(map(str, named)), [each.predictions for each in given]
+    readings = [replace(each.options, images="all", iou_type=scoring.iou_type) for each in given]
     with suggesting_task("detect", given[0].ground_truth):
         gt = read_ground_truth(given[0].ground_truth, replace(options, iou_type=scoring.iou_type))
-    noticed: list[list[InputWarning]] = [[] for _ in sources]
+    whole = gt
     if options.images == "predicted":
-        noticed = [check_sidecar(source, gt, options) for source in sources]
         seen = np.zeros(len(gt.images), dtype=bool)
         for index, reading in enumerate(readings):
             with _blaming(names, index):
@@ -86,16 +81,10 @@ def load_runs(
     runs = []
     for index, reading in enumerate(readings):
         with _blaming(names, index):
-            run = load(
-                gt,
-                sources[index],
-                replace(reading, iou_type=scoring.iou_type),
-                replace(scoring, score_threshold=given[index].scoring.score_threshold),
-            )
+            run = load(gt, sources[index], reading, given[index].scoring)
         if options.images == "predicted":
-            run = replace(
-                run, input_warnings=(*noticed[index], *(_among_others(each, run) for each in run.input_warnings))
-            )
+            of_sidecar = check_sidecar(given[index].predictions, whole, options)
+            run = replace(run, input_warnings=(*of_sidecar, *(_among_others(each, run) for each in run.input_warnings)))
         runs.append(replace(run, name=names[index], options=replace(reading, images=options.images)))
     return runs
 

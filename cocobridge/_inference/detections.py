@@ -26,7 +26,6 @@ from cocobridge._model.keywords import ModelKeywords
 from cocobridge._model.options import SHAPES, InputOptions, IouType
 from cocobridge._runs import saving
 from cocobridge._runs.paths import sidecar_path
-from cocobridge._runs.sidecar import Origin
 
 INPUT_OPTIONS = (*ModelKeywords.__annotations__, "sigmas")
 GROUPS = {"bbox": "box_metrics", "segm": "mask_metrics", "keypoints": "keypoint_metrics", "obb": "obb_metrics"}
@@ -162,7 +161,7 @@ class Detection:
         adapter = self.adapter
         to = replace(self.destination, path=path, stated=adapter.settings() | self.destination.stated)
         likely = {"framework": adapter.name, "architecture": self.name}
-        return saving.save_run(to, gt, detections, Origin(None, self.name, adapter.name), likely, adapter.packages)
+        return saving.save_run(to, gt, detections, self.name, likely, adapter.packages)
 
 
 def _short_keys(result: Result) -> dict[str, float | None]:

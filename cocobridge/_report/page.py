@@ -12,8 +12,9 @@ from cocobridge._detection.diff.result import diff_operating_point
 from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.plotted import best_f1, counts_between, every_difference, threshold_stops, waterfalls
 from cocobridge._detection.result import Result
-from cocobridge._detection.scenes import USUAL_SLICES, suspects_of
+from cocobridge._detection.scenes import suspects_of
 from cocobridge._detection.several import gather_warnings, summary_records, summary_table
+from cocobridge._detection.slices.fields import usual_fields
 from cocobridge._detection.slices.scoring import score_slices
 from cocobridge._detection.slices.weakest import weakest_slices
 from cocobridge._formats.annotations.pictures import find_pictures
@@ -132,7 +133,7 @@ def check_outputs(output: Path, plots: PathLike | None) -> None:
 
 
 def _usual_slices(run: Evaluation) -> Sequence[str]:
-    return USUAL_SLICES if len(run.gt) else ()
+    return usual_fields(run.gt) if len(run.gt) else ()
 
 
 def _calibration(run: Evaluation) -> Calibration | None:

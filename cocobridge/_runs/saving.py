@@ -117,50 +117,37 @@ def save_run(
     to: Destination,
     gt: GroundTruth,
     detections: Detections,
-    origin: sidecar.Origin,
+    source: str | None,
     likely: Mapping[str, Any],
     packages: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Write both files or neither, and return the settings. `gt` has the images that the run covers.
 
-    `likely` settings give way to all others. `packages` are those whose versions matter to the run.
+    `source` is what it was made from. `likely` settings give way to all others. The versions of `packages` matter.
     Saving the very same results again adds to their sidecar, so that what was filled in by hand is not lost.
     """
+    trained = dict(to.trained)
+    if len(detections) and detections.score.min() < trained.get("conf", 0) * (1 - 1e-6):
+        del trained["conf"]  # It was lowered for this prediction.
     try:
         with staged(to.path) as draft, staged(sidecar_path(to.path)) as meta_draft:
-            origin = sidecar.Origin(write_results(gt, detections, draft), origin.source, origin.format)
-            record, kept = _record(to, gt, detections, origin, likely, packages)
+            sha256 = write_results(gt, detections, draft)
+            before, kept = _earlier(to.path)
+            if before.predictions.sha256 != sha256:
+                before, kept = sidecar.Sidecar(), {}
+            record = sidecar.Sidecar(
+                settings=dict.fromkeys(NAMES) | known(likely) | known(before.settings) | trained | to.stated,
+                predictions=sidecar.Origin(sha256, source, detections.format),
+                ground_truth=to.ground_truth,
+                train_annotations=to.train_annotations or before.train_annotations,
+                versions=versions(packages),
+                image_ids=None if len(gt.images) == to.image_count else list(gt.images.ids),
+            )
             meta_draft.write_text(sidecar.sidecar_text(record, kept), encoding="utf-8")
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
         raise OSError(error.errno, f"{to.path} was not written, nor its sidecar: {reason}") from error
     return record.settings
-
-
-def _record(
-    to: Destination,
-    gt: GroundTruth,
-    detections: Detections,
-    origin: sidecar.Origin,
-    likely: Mapping[str, Any],
-    packages: Sequence[str],
-) -> tuple[sidecar.Sidecar, dict[str, Any]]:
-    """Return the sidecar, and the JSON of an earlier one for the same results."""
-    before, kept = _earlier(to.path)
-    if before.predictions.sha256 != origin.sha256:
-        before, kept = sidecar.Sidecar(), {}
-    trained = dict(to.trained)
-    if len(detections) and detections.score.min() < trained.get("conf", 0) * (1 - 1e-6):
-        del trained["conf"]  # It was lowered for this prediction.
-    record = sidecar.Sidecar(
-        settings=dict.fromkeys(NAMES) | known(likely) | known(before.settings) | trained | to.stated,
-        predictions=origin,
-        ground_truth=to.ground_truth,
-        train_annotations=to.train_annotations or before.train_annotations,
-        versions=versions(packages),
-        image_ids=None if len(gt.images) == to.image_count else list(gt.images.ids),
-    )
-    return record, kept
 
 
 def versions(packages: Sequence[str]) -> dict[str, str]:

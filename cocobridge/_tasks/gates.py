@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from cocobridge._detection.baseline import read_baseline
-from cocobridge._detection.gates import Requirement, shown, verdict
+from cocobridge._detection.baseline import read_baseline, shown
+from cocobridge._detection.gates import Requirement, verdict
 from cocobridge._model.errors import OptionError, first_few
 from cocobridge._model.options import PathLike
 from cocobridge._model.tables import records

@@ -80,4 +80,6 @@ def _binned_by_class(outcomes: Outcomes) -> float | None:
 def _mean_of_classes(sums: Floats | Ints, label: Ints) -> float | None:
     """As in the published code, a class whose error is exactly 0 is left out."""
     errors = sums / np.maximum(np.bincount(label), 1)
-    return float(errors[errors > 0].mean()) if errors.any() else 0.0 if len(label) else None
+    if not len(label):
+        return None
+    return float(errors[errors > 0].mean()) if errors.any() else 0.0

@@ -82,14 +82,11 @@ def calibrate_run(
             errors[name, kind] = calibration_errors(at_threshold, at_zero)
             table = reliability(at_threshold)
             bins.append({"set": pick([name] * len(table["low"])), "scores": pick([kind] * len(table["low"])), **table})
-    own, tested = (
-        {"metrics": errors.get((name, "given")), "calibrated": errors.get((name, "calibrated"))}
-        for name in ("validation", "test")
-    )
-    figures: dict[str, Any] = {**own, "test": tested if test else None}
+    by_set = {name: {"metrics": errors[name, "given"], "calibrated": errors[name, "calibrated"]} for name in sets}
+    figures: dict[str, Any] = {**by_set["validation"], "test": by_set.get("test")}
     return Calibration(
         **figures,
-        warnings=(*run.input_warnings, *_doubts(run, test, len(known.score) if saved is None else None)),
+        warnings=(*run.input_warnings, *_warnings(run, test, len(known.score) if saved is None else None)),
         _map=score_map,
         _values={
             "input": [each.description for each in sets.values()],
@@ -133,7 +130,7 @@ def _outcomes(run: Evaluation, min_score: float) -> list[Outcomes]:
     return [Outcomes.of(run, min_score, iou_threshold) for iou_threshold in (run.scoring.iou_threshold, 0)]
 
 
-def _doubts(run: Evaluation, test: Evaluation | None, fitted_on: int | None) -> Iterator[InputWarning]:
+def _warnings(run: Evaluation, test: Evaluation | None, fitted_on: int | None) -> Iterator[InputWarning]:
     if fitted_on is not None and fitted_on < _ENOUGH_DETECTIONS:
         message = (
             f"Only {counted(fitted_on, 'detection')} count, so chance alone makes the errors large and the map coarse."
@@ -141,4 +138,5 @@ def _doubts(run: Evaluation, test: Evaluation | None, fitted_on: int | None) -> 
         yield InputWarning("few-detections", message)
     if test is not None:
         yield from (each._within("Test set") for each in test.input_warnings)
-        yield from shared_images(run.gt, test.gt) if fitted_on is not None else ()
+        if fitted_on is not None:
+            yield from shared_images(run.gt, test.gt)

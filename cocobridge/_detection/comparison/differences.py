@@ -3,14 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._detection.comparison.bootstrap import (
-    FEWEST_IMAGES,
-    METRICS,
-    Resampler,
-    images_with_objects,
-    interval,
-    resample,
-)
+from cocobridge._detection.comparison import bootstrap
+from cocobridge._detection.comparison.bootstrap import FEWEST_IMAGES, METRICS, Resampler
+from cocobridge._detection.errors.rows import identity_columns
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.tables import Table, pick, stack
@@ -24,13 +19,12 @@ def differences(runs: list[Evaluation], resamples: int, seed: int) -> Table:
     before, *later = map(_values, runs)
     metric, label = (index.ravel() for index in np.indices(before.shape))
     bounds = np.full((len(runs) - 1, 2, *before.shape), np.nan)
-    images = images_with_objects(baseline)
+    images = bootstrap.images_with_objects(baseline)
     if resamples:
-        scores = resample([Resampler(run) for run in runs], resamples, seed)
+        scores = bootstrap.resample([Resampler(run) for run in runs], resamples, seed)
         for run, column in np.ndindex(len(later), len(images)):
-            bounds[run, ..., column] = interval(
-                scores[run + 1, ..., column] - scores[0, ..., column], int(images[column])
-            )
+            apart = scores[run + 1, ..., column] - scores[0, ..., column]
+            bounds[run, ..., column] = bootstrap.interval(apart, int(images[column]))
     few = images[label] < FEWEST_IMAGES
     tables = []
     for run, values, (low, high) in zip(runs[1:], later, bounds.reshape(len(bounds), 2, -1), strict=True):
@@ -38,7 +32,7 @@ def differences(runs: list[Evaluation], resamples: int, seed: int) -> Table:
         low[np.isnan(delta)] = high[np.isnan(delta)] = np.nan
         tables.append(
             {
-                "run": pick([run.name], label * 0),
+                "run": pick([run.name] * len(label)),
                 "id": pick([*gt.classes.ids, None], label),
                 "name": pick([*gt.classes.names, None], label),
                 "metric": pick(METRICS, metric),
@@ -75,12 +69,9 @@ def changed_objects(baseline: Evaluation, run: Evaluation) -> Table:
     score = np.where(run.found, after, before)
     rows = rows[np.lexsort((-score[rows], run.found[rows]))]
     return {
-        "run": pick([run.name], rows * 0),
+        "run": pick([run.name] * len(rows)),
         "change": pick(["lost", "gained"], run.found[rows].astype(np.int64)),
-        "image_id": pick(gt.images.ids, gt.image[rows]),
-        "file_name": pick(gt.images.file_names, gt.image[rows]),
-        "class": pick(gt.classes.names, gt.label[rows]),
-        **dict(zip(("x", "y", "width", "height"), gt.boxes_xywh[rows].T, strict=True)),
+        **identity_columns(gt, gt, rows),
         "baseline_score": before[rows],
         "score": after[rows],
     }

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cocobridge._detection.errors.per_image import counts_by_image
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.regrouping import as_objects
@@ -23,22 +24,23 @@ def changed_images(baseline: Evaluation, run: Evaluation) -> Table:
     def tally(image: Ints) -> Ints:
         return np.bincount(image, minlength=len(gt.images))
 
-    fp, baseline_fp, stayed = tally(after.image), tally(before.image), tally(after.image[same])
+    (objects, baseline_tp, baseline_fp), (_, tp, fp) = counts_by_image(baseline), counts_by_image(run)
+    gained, lost = tally(gt.image[run.found & ~baseline.found]), tally(gt.image[baseline.found & ~run.found])
+    stayed = tally(after.image[same])
+    new_fp, fixed_fp = fp - stayed, baseline_fp - stayed
     table = {
-        "gained": tally(gt.image[run.found & ~baseline.found]),
-        "lost": tally(gt.image[baseline.found & ~run.found]),
-        "new_fp": fp - stayed,
-        "fixed_fp": baseline_fp - stayed,
+        "run": pick([run.name] * len(gt.images)),
+        "image_id": pick(gt.images.ids),
+        "file_name": pick(gt.images.file_names),
+        "gained": gained,
+        "lost": lost,
+        "new_fp": new_fp,
+        "fixed_fp": fixed_fp,
+        "baseline_fp": baseline_fp,
+        "fp": fp,
+        "baseline_fn": objects - baseline_tp,
+        "fn": objects - tp,
     }
-    harm = table["lost"] + table["new_fp"] - table["gained"] - table["fixed_fp"]
-    rows = np.argsort(-harm, kind="stable")
-    rows = rows[sum(table.values(), harm * 0)[rows] > 0]
-    table |= {"baseline_fp": baseline_fp, "fp": fp}
-    for prefix, each in (("baseline_", baseline), ("", run)):
-        table[f"{prefix}fn"] = tally(gt.image[each.verdicts.countable & ~each.found])
-    return {
-        "run": pick([run.name], rows * 0),
-        "image_id": pick(gt.images.ids, rows),
-        "file_name": pick(gt.images.file_names, rows),
-        **{name: column[rows] for name, column in table.items()},
-    }
+    rows = np.argsort(gained + fixed_fp - lost - new_fp, kind="stable")
+    rows = rows[(gained + fixed_fp + lost + new_fp)[rows] > 0]
+    return {name: column[rows] for name, column in table.items()}

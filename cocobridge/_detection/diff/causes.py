@@ -23,8 +23,12 @@ class Cause(NamedTuple):
     switch: Switch
 
 
-def _copy(*fields: str, when: Callable[[Rules], bool] = lambda _: True) -> Switch:
-    return lambda target: {name: getattr(target, name) for name in fields} if when(target) else {}
+def _copy(*fields: str) -> Switch:
+    return lambda target: {name: getattr(target, name) for name in fields}
+
+
+def _copy_if(field: str, value: str) -> Switch:
+    return lambda target: {field: value} if getattr(target, field) == value else {}
 
 
 def _set(**fields: Any) -> Switch:
@@ -35,17 +39,17 @@ _OF_GROUND_TRUTH = (
     Cause(
         "crowds-dropped",
         "Crowds are left out of the ground truth, so detections on them are false positives.",
-        _copy("crowds", when=lambda rules: rules.crowds == "drop"),
+        _copy_if("crowds", "drop"),
     ),
     Cause(
         "crowds-counted",
         "A crowd is an ordinary object, which has to be found.",
-        _copy("crowds", when=lambda rules: rules.crowds == "count"),
+        _copy_if("crowds", "count"),
     ),
     Cause(
         "group-of",
         "A group is one object to find: the best detection inside it is a hit, and the others count neither way.",
-        _copy("crowds", when=lambda rules: rules.crowds == "group"),
+        _copy_if("crowds", "group"),
     ),
     Cause(
         "crowds-as-difficult",
@@ -55,7 +59,7 @@ _OF_GROUND_TRUTH = (
     Cause(
         "difficult-dropped",
         "Difficult objects are left out of the ground truth, so detections on them are false positives.",
-        _copy("difficult", when=lambda rules: rules.difficult == "drop"),
+        _copy_if("difficult", "drop"),
     ),
     Cause("difficult-counted", "A difficult object is an ordinary one, which has to be found.", _copy("difficult")),
 )
@@ -99,7 +103,7 @@ _OF_SCORING = (
     Cause(
         "mask-area",
         "A detection's size range comes from its mask, not from the box saved beside it.",
-        _copy("detection_area", when=lambda rules: rules.detection_area == "mask"),
+        _copy_if("detection_area", "mask"),
     ),
     Cause(
         "keypoint-extent",
@@ -124,18 +128,18 @@ _OF_SCORING = (
     Cause(
         "float32-recall",
         "The 101 recall positions are float32, which decides the recalls that lie right on one.",
-        _copy("recall_grid", when=lambda rules: len(rules.recall_grid) == 101),
+        lambda target: {"recall_grid": target.recall_grid} if len(target.recall_grid) == 101 else {},
     ),
     Cause("eleven-points", "Precision is read at 11 recalls, not at 101.", _copy("recall_grid")),
     Cause(
         "exact-area",
         "AP is the exact area under the curve, not the mean of 101 samples.",
-        _copy("integration", when=lambda rules: rules.integration == "area"),
+        _copy_if("integration", "area"),
     ),
     Cause(
         "raw-curve",
         "AP is the area under the curve as it is, from its first point on, with no envelope and no samples.",
-        _copy("integration", when=lambda rules: rules.integration == "raw"),
+        _copy_if("integration", "raw"),
     ),
     Cause(
         "trapezoids",

@@ -1,7 +1,7 @@
 """Where mAP and the operating point tell different stories."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,21 +26,17 @@ _VISIBLE = 5e-4
 """A change that shows in three decimals."""
 
 
-@dataclass(frozen=True)
-class Finding:
-    code: str
-    class_name: str | None
-    message: str
-    size: float
-    """Roughly how far it moves an overall figure, which is what findings are sorted by."""
-    details: dict[str, float | None] = field(default_factory=dict)
+Finding = dict[str, Any]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"code": self.code, "class": self.class_name, "message": self.message, "size": self.size, **self.details}
+
+def _finding(code: str, class_name: str | None, message: str, size: float, **details: float) -> Finding:
+    """`size` is roughly how far it moves an overall figure, which is what findings are sorted by."""
+    return {"code": code, "class": class_name, "message": message, "size": size, **details}
 
 
 @dataclass(frozen=True, eq=False)
 class _Class:
+    label: int
     name: str
     counts: Counts
     sweep: Sweep
@@ -60,7 +56,7 @@ class Findings:
     """Sets each class's AP beside its operating point."""
 
     def __init__(self, run: Evaluation) -> None:
-        self._run, self._matcher, self._iou = run, run.matcher, run.scoring.iou_threshold
+        self._run, self._iou = run, run.scoring.iou_threshold
         self._verdicts, self.figures = run.verdicts, run.benchmark.averages(run.curves)
         columns = (
             np.diff(run.matcher.ranking.class_starts).tolist(),
@@ -69,22 +65,22 @@ class Findings:
             run.precision.mean(axis=0).tolist(),
         )
         rows = zip(run.gt.classes.names, run.counts, run.class_sweeps, *columns, strict=True)
-        self._classes = [_Class(*row) for row in rows]
+        self._classes = [_Class(label, *row) for label, row in enumerate(rows)]
         self._averaged = [each for each in self._classes if each.counts.objects and not np.isnan(each.ap)]
-        self._total = run.fixed.micro
+        self._total, self._over_cap = run.fixed.micro, ~run.matcher.ranking.within(run.rules.cap)
 
     def listed(self) -> list[Finding]:
         """List the disagreements, the most important first. A cut comes before all, since it taints every AP."""
         if self._total.objects and not len(self._run.predictions):
             message = f"Nothing is predicted at any score, with {counted(self._total.objects, 'object')} to find."
-            return [Finding("never-predicted", None, message, 1.0, {"objects": self._total.objects})]
+            return [_finding("never-predicted", None, message, 1.0, objects=self._total.objects)]
         found = [*self._outside_map(), *self._cap()]
         for each in self._averaged:
             if not each.predicted:
                 found.append(self._never_predicted(each))
             else:
                 found += [*self._good_ap_poor_f1(each), *self._good_f1_poor_ap(each), *self._rare(each)]
-        return [*self._cut(), *sorted(found, key=lambda finding: -finding.size)]
+        return [*self._cut(), *sorted(found, key=lambda finding: -finding["size"])]
 
     def _weight(self, one: _Class) -> float:
         """A class's share of a macro mean or of the pooled counts, whichever is larger."""
@@ -104,7 +100,7 @@ class Findings:
                 f"At {threshold_text(best, one.sweep.score)}, F1 is {best_f1:.3f}."
             )
             details = {"AP": one.ap, "f1": one.f1, "best_threshold": best, "best_f1": best_f1}
-            yield Finding("good-ap-poor-f1", one.name, message, (best_f1 - one.f1) * self._weight(one), {**details})
+            yield _finding("good-ap-poor-f1", one.name, message, (best_f1 - one.f1) * self._weight(one), **details)
 
     def _good_f1_poor_ap(self, one: _Class) -> Iterator[Finding]:
         """AP over ten IoU thresholds is usually some way below F1 at one, so only less than half of it stands out."""
@@ -113,19 +109,13 @@ class Findings:
             return
         if at_iou < _WIDE_GAP or stricter > at_iou:
             cause = f"its matches are loose: AP is {one.ap_at_iou:.3f} at IoU {self._iou:g} and falls at higher ones"
-        elif self._dropped(one.name):
-            cause = f"mAP's cap drops {counted(self._dropped(one.name), 'true positive')}"
+        elif dropped := int(self._verdicts.true[self._over_cap & (self._run.predictions.label == one.label)].sum()):
+            cause = f"mAP's cap drops {counted(dropped, 'true positive')}"
         else:
             cause = f"AP also counts order, and {counted(one.counts.fp, 'false positive')} score among its true ones"
         message = f"{one.name}: F1 is {one.f1:.3f} but AP is {one.ap:.3f}, because {cause}."
         size = (one.f1 - one.ap) * self._weight(one)
-        yield Finding("good-f1-poor-ap", one.name, message, size, {"AP": one.ap, "f1": one.f1})
-
-    def _dropped(self, name: str) -> int:
-        ranking, label = self._matcher.ranking, self._matcher.gt.classes.names.index(name)
-        span = slice(*ranking.class_starts[label : label + 2])
-        over = ranking.rank[span] >= self._run.rules.cap
-        return int(self._verdicts.true[ranking.rows[span][over]].sum())
+        yield _finding("good-f1-poor-ap", one.name, message, size, AP=one.ap, f1=one.f1)
 
     def _outside_map(self) -> Iterator[Finding]:
         total = self._total
@@ -139,7 +129,7 @@ class Findings:
                     f"{threshold_text(one.threshold)} cost micro F1 {cost:.4f} and mAP nothing, because it leaves out "
                     "classes without objects."
                 )
-                yield Finding("false-positives-outside-map", one.name, message, cost, {"fp": one.counts.fp})
+                yield _finding("false-positives-outside-map", one.name, message, cost, fp=one.counts.fp)
 
     def _never_predicted(self, one: _Class) -> Finding:
         message = f"{one.name}: never predicted at any score, with {counted(one.counts.objects, 'object')} to find."
@@ -149,7 +139,7 @@ class Findings:
             f1 = Counts.from_counts(self._total.tp, self._total.fp, self._total.fn - one.counts.fn).f1 or 0.0
             if (size := max(ap, f1 - (self._total.f1 or 0))) >= _VISIBLE:
                 message += f" That costs mAP {ap:.3f} and micro F1 {f1 - (self._total.f1 or 0):.3f}."
-        return Finding("never-predicted", one.name, message, size, {"objects": one.counts.objects})
+        return _finding("never-predicted", one.name, message, size, objects=one.counts.objects)
 
     def _rare(self, one: _Class) -> Iterator[Finding]:
         objects, others = one.counts.objects, len(self._averaged) - 1
@@ -160,7 +150,7 @@ class Findings:
                     f"{one.name}: with {objects:,} of {self._total.objects:,} objects it moves mAP by {ap:+.3f} and "
                     f"macro F1 by {f1:+.3f}, because both weigh every class alike. Micro F1 hardly sees it."
                 )
-                yield Finding("rare-class", one.name, message, size, {"objects": objects, "AP": one.ap, "f1": one.f1})
+                yield _finding("rare-class", one.name, message, size, objects=objects, AP=one.ap, f1=one.f1)
 
     def _pull(self, one: _Class, figure: str) -> float:
         """Return the mean of a figure with this class, less the mean without it."""
@@ -172,8 +162,7 @@ class Findings:
 
     def _cap(self) -> Iterator[Finding]:
         matches, benchmark = self._run.curves.matches, self._run.benchmark
-        cap = matches.rules.cap
-        if not len(rows := matches.ranking.rows[matches.ranking.rank >= cap]) or not self._averaged:
+        if not len(rows := np.flatnonzero(self._over_cap)) or not self._averaged:
             return
         kept = int(self._run.kept[rows].sum())
         uncapped = replace(matches, rules=replace(matches.rules, max_dets=None, headline_max_dets=None))
@@ -181,14 +170,14 @@ class Findings:
         gain = free - (self.figures.overall[benchmark.headline] or 0.0)
         if kept or abs(gain) >= _VISIBLE:
             message = (
-                f"mAP's cap of {cap} per image and class drops {counted(len(rows), 'detection')}: "
+                f"mAP's cap of {matches.rules.cap} per image and class drops {counted(len(rows), 'detection')}: "
                 f"{self._verdicts.true[rows].sum():,} true, and {kept:,} at or above the score threshold, where F1 "
                 f"counts them. With --max-dets {matches.ranking.rank.max() + 1}, AP is {free:.4f} ({gain:+.4f})."
             )
-            yield Finding("cap-drops-detections", None, message, abs(gain), {"dropped": len(rows), "AP": free})
+            yield _finding("cap-drops-detections", None, message, abs(gain), dropped=len(rows), AP=free)
 
     def _cut(self) -> Iterator[Finding]:
-        lowest, total = self._matcher.detections.display_threshold(), self._total
+        lowest, total = self._run.predictions.display_threshold(), self._total
         missed = total.objects - int(self._verdicts.true.sum())
         if missed and lowest is not None:
             message = (
@@ -196,4 +185,4 @@ class Findings:
                 f"lower ones to find some of the {counted(missed, 'missed object')}, and cannot be set beside a "
                 "published figure. Export again with a threshold of 0.001."
             )
-            yield Finding("cut-at-threshold", None, message, missed / total.objects, {"lowest_score": lowest})
+            yield _finding("cut-at-threshold", None, message, missed / total.objects, lowest_score=lowest)

@@ -1,14 +1,16 @@
 """The detections whose verdict a step of the waterfall changes."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cocobridge._detection.diff.waterfall import Step
+from cocobridge._detection.errors.rows import identity_columns
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matches
 from cocobridge._model.arrays import Ints
+from cocobridge._model.tables import pick
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,18 +27,12 @@ def flips(steps: list[Step]) -> "pd.DataFrame":
     """Give a row per step, IoU threshold and detection that flips there."""
     import pandas as pd
 
-    tables = [table for step in steps for table in _tables(step)]
+    tables = [pd.DataFrame(columns, columns=list(COLUMNS)) for step in steps for columns in _columns(step)]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=list(COLUMNS))
 
 
-def _tables(step: Step) -> Iterator["pd.DataFrame"]:
-    import pandas as pd
-
+def _columns(step: Step) -> Iterator[dict[str, Any]]:
     old, new = step.before.matches, step.after.matches
-    gt, detections = new.gt, new.detections
-    words, ids, files, names = (
-        np.array(column, dtype=object) for column in (VERDICTS, gt.images.ids, gt.images.file_names, gt.classes.names)
-    )
     # A detection's area matters only within a size range. Any other flip shows among all sizes.
     sizes = new.rules.size_ranges if old.rules.detection_area != new.rules.detection_area else new.rules.size_ranges[:1]
     for index, size in enumerate(sizes):
@@ -44,13 +40,15 @@ def _tables(step: Step) -> Iterator["pd.DataFrame"]:
         for threshold, before, after in both:
             if len(changed := np.flatnonzero(before != after)):
                 rows = new.ranking.rows[changed]
-                image = detections.image[rows]
-                columns = (
-                    *(step.cause, round(threshold, 2), size.name, words[before[changed]], words[after[changed]]),
-                    *(detections.record[rows], ids[image], files[image], names[detections.label[rows]]),
-                    *(detections.score[rows], *detections.boxes_xywh[rows].T),
-                )
-                yield pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+                yield identity_columns(new.gt, new.detections, rows) | {
+                    "cause": step.cause,
+                    "iou_threshold": round(threshold, 2),
+                    "size": size.name,
+                    "before": pick(VERDICTS, before[changed]),
+                    "after": pick(VERDICTS, after[changed]),
+                    "record": new.detections.record[rows],
+                    "score": new.detections.score[rows],
+                }
 
 
 def _verdicts(matches: Matches, size: int) -> Iterator[Ints]:

@@ -135,7 +135,7 @@ def diff_operating_point(run: Evaluation) -> Diff:
     return Diff(
         iou_type=run.geometry.name,
         fixed=run.fixed,
-        findings=[finding.to_dict() for finding in findings.listed()],
+        findings=findings.listed(),
         warnings=run.input_warnings,
         _input=run.description,
         **_tabulate(Waterfall(findings.figures, [], Summary({}, {})), run.gt.classes),
@@ -173,7 +173,7 @@ def _tabulate(fall: Waterfall, classes: Classes, found: Reconciliation | None = 
         ],
     }
     if found:
-        report = found.chosen.reference.report
+        report = found.chosen.claimed.report
         fields["passed"] = found.chosen.gaps.fits
         fields["suspects"] = [asdict(suspect) for suspect in found.suspects]
         fields["reported"] = {"source": found.source, "framework": report.framework, "evaluation": report.label or None}

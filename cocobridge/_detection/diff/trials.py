@@ -26,17 +26,17 @@ class Trial(NamedTuple):
 
 def _image_subsets(matcher: Matcher, report: Reported) -> Iterator[Trial]:
     gt, detections, count = matcher.gt, matcher.detections, len(matcher.gt.images)
-    subsets: dict[str, Bools] = {
-        "that have detections": np.bincount(detections.image, minlength=count) > 0,
-        "that the predictions mention": detections.seen,
-        "that have objects": np.bincount(gt.image, minlength=count) > 0,
-    }
+    subsets: list[tuple[str, Bools]] = [
+        ("that have detections", np.bincount(detections.image, minlength=count) > 0),
+        ("that the predictions mention", detections.seen),
+        ("that have objects", np.bincount(gt.image, minlength=count) > 0),
+    ]
     for first in [report.images] if report.images else [count // 2, 10, 50, 100, 500, 1000]:
-        subsets[f"that come first by id (up to {first})"] = np.arange(count) < first
-    for what, keep in subsets.items():
+        subsets.append(("that come first by id", np.arange(count) < first))
+    for what, keep in subsets:
         if keep.any() and not keep.all():
             subset = matcher.on(gt.on_images(keep), detections.on_images(keep))
-            yield Trial(f"on the {counted(keep.sum(), 'image')} {what.partition(' (')[0]}", subset)
+            yield Trial(f"on the {counted(keep.sum(), 'image')} {what}", subset)
 
 
 def _score_cuts(matcher: Matcher, _: Reported) -> Iterator[Trial]:
@@ -62,15 +62,16 @@ def _caps(matcher: Matcher, _: Reported) -> Iterator[Trial]:
 def _plainer_ground_truth(matcher: Matcher, _: Reported) -> Iterator[Trial]:
     """What a framework sees when it is handed boxes and labels alone."""
     gt = matcher.gt
-    flags: dict[str, dict[str, str]] = {"": {}}
+    flags: dict[str, dict[str, str]] = {}
     if gt.crowd.any() or gt.difficult.any():
         flags["crowds and difficult objects left out"] = {"crowds": "drop", "difficult": "drop"}
         flags["crowds and difficult objects as ordinary ones"] = {"crowds": "count", "difficult": "count"}
-    yield from (Trial(f"with {what}", matcher, changes) for what, changes in flags.items() if changes)
+    yield from (Trial(f"with {what}", matcher, changes) for what, changes in flags.items())
     if not np.allclose(area := gt.boxes_xywh[:, 2:].prod(axis=1), gt.area):
         boxed = matcher.on(replace(gt, area=area))
+        yield Trial("with the area of each object's box", boxed)
         for what, changes in flags.items():
-            yield Trial(" and ".join(filter(None, ["with the area of each object's box", what])), boxed, changes)
+            yield Trial(f"with the area of each object's box and {what}", boxed, changes)
 
 
 def _merged_classes(matcher: Matcher, _: Reported) -> Iterator[Trial]:

@@ -11,18 +11,22 @@ from cocobridge._engine.ranking import group_of
 from cocobridge._engine.regrouping import average_precision
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.sweep import rate_columns
-from cocobridge._model.arrays import Floats, ratio
+from cocobridge._model.arrays import Floats, Ints, ratio
 from cocobridge._model.columns import Classes
 from cocobridge._model.tables import Table, pick
 
 
+def counts_by_image(run: Evaluation) -> tuple[Ints, Ints, Ints]:
+    """Count the objects to find, and the true and the false positives at the operating point."""
+    gt, verdicts = run.gt, run.verdicts
+    rows = gt.image[verdicts.countable], gt.image[run.found], run.predictions.image[run.kept & verdicts.false]
+    objects, tp, fp = (np.bincount(each, minlength=len(gt.images)) for each in rows)
+    return objects, tp, fp
+
+
 def per_image(run: Evaluation) -> Table:
     """Tabulate the images in order. Counts are at the operating point, and AP takes every score."""
-    gt, image, verdicts, kept = run.gt, run.predictions.image, run.verdicts, run.kept
-    objects, tp, fp = (
-        np.bincount(rows, minlength=len(gt.images))
-        for rows in (gt.image[verdicts.countable], image[kept & verdicts.true], image[kept & verdicts.false])
-    )
+    gt, (objects, tp, fp) = run.gt, counts_by_image(run)
     by_threshold = _ap_by_image(run.matcher, run.rules)
     return {
         "image_id": pick(gt.images.ids),

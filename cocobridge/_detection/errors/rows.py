@@ -16,7 +16,9 @@ def detection_rows(typed: ErrorTypes, kept: Bools) -> Table:
     """`object` is a row of `object_rows`: the one that it took or that its error is about, else -1."""
     gt, detections, verdicts = typed.matcher.gt, typed.matcher.detections, typed.verdicts
     words, verdict = ("ignored", "tp", "fp", "below_threshold"), verdicts.true + 2 * verdicts.false
-    table = _identity(gt, detections) | {
+    table = {
+        "record": detections.record,
+        **identity_columns(gt, detections),
         "score": detections.score,
         "outcome": pick(words, np.where(kept, verdict, 3)),
         "outcome_at_any_score": pick(words, verdict),
@@ -42,7 +44,9 @@ def object_rows(typed: ErrorTypes, kept: Bools) -> Table:
         finder[typed.nearest[rows]] = rows  # The last one stays.
     kind = np.full(len(gt), MISSED)
     kind[typed.target[aimed]] = typed.kind[aimed]
-    table = _identity(gt, gt) | {
+    table = {
+        "record": gt.record,
+        **identity_columns(gt, gt),
         "area": gt.area,
         "crowd": gt.crowd,
         "outcome": pick(("ignored", "fn", "tp"), verdicts.countable.astype(np.int64) + found),
@@ -55,13 +59,13 @@ def object_rows(typed: ErrorTypes, kept: Bools) -> Table:
     return _with_attributes(table, "image", gt.images.attributes, gt.image)
 
 
-def _identity(gt: GroundTruth, rows: GroundTruth | Detections) -> Table:
+def identity_columns(gt: GroundTruth, table: GroundTruth | Detections, rows: Ints | slice = slice(None)) -> Table:
+    """Return the image, the class and the box of some objects or detections."""
     return {
-        "record": rows.record,
-        "image_id": pick(gt.images.ids, rows.image),
-        "file_name": pick(gt.images.file_names, rows.image),
-        "class": pick(gt.classes.names, rows.label),
-        **dict(zip(("x", "y", "width", "height"), rows.boxes_xywh.T, strict=True)),
+        "image_id": pick(gt.images.ids, table.image[rows]),
+        "file_name": pick(gt.images.file_names, table.image[rows]),
+        "class": pick(gt.classes.names, table.label[rows]),
+        **dict(zip(("x", "y", "width", "height"), table.boxes_xywh[rows].T, strict=True)),
     }
 
 

@@ -1,6 +1,5 @@
 """Score each run in a folder as its sidecar says, and notice what has changed since it was saved."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,25 +11,22 @@ from cocobridge._detection.loading import load
 from cocobridge._detection.runs.table import SavedRun
 from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.ground_truth import index_by_id, read_ground_truth
-from cocobridge._formats.io.record_stream import BYTES_A_SECOND
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, first_few_and_count
 from cocobridge._model.keywords import TruthKeywords
 from cocobridge._model.options import InputOptions, is_path
-from cocobridge._parallel.spread import spread
-from cocobridge._parallel.workers import current
 from cocobridge._runs import hashes, references
 from cocobridge._runs.leakage import trained_on
 from cocobridge._runs.paths import SUFFIX, results_path
-from cocobridge._runs.settings import NAMES, known
+from cocobridge._runs.settings import known
 from cocobridge._runs.sidecar import Sidecar, read_sidecar
 
 _DEFAULT_POINT: dict[str, Any] = {"iou_type": "bbox", "score_threshold": 0.5, "iou_threshold": 0.5}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Scorer:
-    """Scores one run after another, and reads the annotations that they share once."""
+    """What the caller overrules in every run. The annotations that runs share are read once."""
 
     folder: Path
     ground_truth: Any
@@ -39,44 +35,18 @@ class Scorer:
     max_dets: float | None
     rules: str
     options: dict[str, Any]
-    failures: list[InputError] = field(default_factory=list)
-    read: dict[str, GroundTruth] = field(default_factory=dict)
+    _read: dict[str, GroundTruth] = field(default_factory=dict)
     _shapes: dict[GroundTruth, dict[str, str]] = field(default_factory=dict)
-    _noticed: dict[tuple[str, str], tuple[InputWarning, list[str]]] = field(default_factory=dict)
 
-    def run_all(self, sidecars: Sequence[Path]) -> tuple[SavedRun, ...]:
-        """Give each worker whole runs. One that fails on another machine, which may lack a file, is tried here."""
-        stored = sum(path.stat().st_size for path in map(results_path, sidecars) if path.is_file())
-        outcomes = spread(self._apart, sidecars, "Scoring runs", seconds=2 * stored / BYTES_A_SECOND)
-        rows = []
-        for path, (run, failures, noticed) in zip(sidecars, outcomes, strict=True):
-            if failures and current.get().executor:
-                run, failures, noticed = self._apart(path)
-            rows.append(run)
-            self.failures += failures
-            for warning in noticed:
-                self._notice(run, warning)
-        return tuple(rows)
-
-    def _apart(self, path: Path) -> tuple[SavedRun, list[InputError], list[InputWarning]]:
-        apart = replace(self, failures=[], _noticed={})
-        return apart._run(path), apart.failures, [warning for warning, _ in apart._noticed.values()]
-
-    def _run(self, path: Path) -> SavedRun:
-        name = path.relative_to(self.folder).as_posix().removesuffix(SUFFIX)
-        run = SavedRun(name=name, settings=dict.fromkeys(NAMES), sidecar={})
+    def score(self, path: Path) -> SavedRun:
+        """A run that cannot be scored has its `error`."""
+        run = SavedRun(name=path.relative_to(self.folder).as_posix().removesuffix(SUFFIX))
         try:
-            sidecar, whole = read_sidecar(path)
-            run = SavedRun(name=name, settings=sidecar.settings, sidecar=whole)
+            sidecar, run.sidecar = read_sidecar(path)
+            run.settings = sidecar.settings
             return self._score(run, sidecar, path)
         except InputError as error:
-            self.failures.append(error)
-            self._notice(run, InputWarning("not-scored", str(error)))
-            return run
-
-    def warnings(self) -> list[InputWarning]:
-        """Say once what holds for several runs."""
-        return [warning._within(first_few_and_count(names)) for warning, names in self._noticed.values()]
+            return replace(run, error=error, warnings=[*run.warnings, InputWarning("not-scored", str(error))])
 
     def _score(self, run: SavedRun, sidecar: Sidecar, path: Path) -> SavedRun:
         settings = sidecar.settings | _DEFAULT_POINT | known(sidecar.settings) | self.point
@@ -92,7 +62,14 @@ class Scorer:
             recorded = {name: value for name, value in recorded.items() if name == "sigmas"}
         options = InputOptions(iou_type=settings["iou_type"], **recorded | self.options)
         whole = self._annotations(given, options)
-        changed = self._changes(run, sidecar, results, given, whole)
+        changed = []
+        if results.is_file() and sidecar.predictions.sha256 not in (None, hashes.file_hash(results)):
+            changed.append("predictions")
+            message = f"{results} has changed since its sidecar was written, so the settings may be another run's."
+            run.warnings.append(InputWarning("predictions-changed", message))
+        if change := self._change_in(whole, given, sidecar.ground_truth):
+            changed.append("ground_truth")
+            run.warnings.append(InputWarning("ground-truth-changed", f"{whole.source} {change}"))
 
         gt = whole if sidecar.image_ids is None else _covered(whole, sidecar, path)
         plain = InputOptions(
@@ -105,13 +82,12 @@ class Scorer:
         )
         scoring = Scoring(**{name: settings[name] for name in _DEFAULT_POINT}, max_dets=self.max_dets, rules=self.rules)
         scored = load(gt, read_predictions(results, plain), plain, scoring)
-        result = scored.result
-        for warning in result.warnings:
-            self._notice(run, warning._advising(TruthKeywords.__annotations__, "convert: save the run again with it"))
+        for warning in scored.result.warnings:
+            run.warnings.append(warning._advising(TruthKeywords.__annotations__, "convert: save the run again with it"))
         return replace(
             run,
             settings=settings,
-            result=result,
+            result=scored.result,
             ground_truth=whole.source,
             content=hashes.content_hash(gt),
             images=len(scored.gt.images),
@@ -121,35 +97,21 @@ class Scorer:
 
     def _annotations(self, given: Any, options: InputOptions) -> GroundTruth:
         key = repr((given.resolve() if isinstance(given, Path) else id(given), options))
-        if key not in self.read:
-            self.read[key] = read_ground_truth(given, options)
-        return self.read[key]
+        if key not in self._read:
+            self._read[key] = read_ground_truth(given, options)
+        return self._read[key]
 
-    def _changes(self, run: SavedRun, sidecar: Sidecar, results: Path, given: Any, gt: GroundTruth) -> tuple[str, ...]:
+    def _change_in(self, gt: GroundTruth, given: Any, recorded: references.Reference) -> str | None:
         """A ground truth that the caller chose may be another file, but should hold the same objects."""
-        changed, recorded = [], sidecar.ground_truth
-        if results.is_file() and sidecar.predictions.sha256 not in (None, hashes.file_hash(results)):
-            changed.append("predictions")
-            message = f"{results} has changed since its sidecar was written, so the settings may be another run's."
-            self._notice(run, InputWarning("predictions-changed", message))
         if recorded.content not in (None, hashes.content_hash(gt)):
-            changed.append("ground_truth")
-            message = f"{gt.source} has other images, classes or objects than when the run was saved."
-            self._notice(run, InputWarning("ground-truth-changed", f"{message} Its ids may mean something else."))
-        elif redrawn := self._redrawn(recorded, gt):
-            changed.append("ground_truth")
-            message = f"{gt.source} has other {' and '.join(redrawn)} than when the run was saved, in the same boxes."
-            self._notice(run, InputWarning("ground-truth-changed", message))
-        elif self.ground_truth is None and recorded.sha256 not in (None, hashes.file_hash(given)):
-            changed.append("ground_truth")
-            message = f"{gt.source} has changed since the run was saved, though not its images, classes or boxes."
-            self._notice(run, InputWarning("ground-truth-changed", message))
-        return tuple(changed)
-
-    def _redrawn(self, recorded: references.Reference, gt: GroundTruth) -> list[str]:
+            return "has other images, classes or objects than when the run was saved. Its ids may mean something else."
         if recorded.shapes and gt not in self._shapes:
             self._shapes[gt] = hashes.shape_hashes(gt)
-        return [name for name, then in recorded.shapes.items() if self._shapes[gt].get(name, then) != then]
+        if redrawn := [name for name, then in recorded.shapes.items() if self._shapes[gt].get(name, then) != then]:
+            return f"has other {' and '.join(redrawn)} than when the run was saved, in the same boxes."
+        if self.ground_truth is None and recorded.sha256 not in (None, hashes.file_hash(given)):
+            return "has changed since the run was saved, though not its images, classes or boxes."
+        return None
 
     def _leaks(self, run: SavedRun, sidecar: Sidecar, path: Path, gt: GroundTruth) -> list[str] | None:
         train, recorded = self.train, sidecar.train_annotations
@@ -161,10 +123,10 @@ class Scorer:
                 train = self._annotations(found, options)
             except InputError as error:
                 message = f"{error} Pass --train-annotations to look for test images that were trained on."
-                self._notice(run, InputWarning("leak-not-checked", message))
+                run.warnings.append(InputWarning("leak-not-checked", message))
             if train is not None and recorded.content not in (None, hashes.content_hash(train)):
                 message = f"{train.source} has other images, classes or objects than when the run was saved."
-                self._notice(run, InputWarning("train-annotations-changed", message))
+                run.warnings.append(InputWarning("train-annotations-changed", message))
         if train is None:
             return None
         if shared := trained_on(gt, train):
@@ -172,11 +134,8 @@ class Scorer:
                 f"{len(shared):,} of the {len(gt.images):,} test images have the name and size of a training image in "
                 f"{train.source}: {first_few_and_count(shared)}. If they are the same photos, the scores are too high."
             )
-            self._notice(run, InputWarning("trained-on-test-images", message))
+            run.warnings.append(InputWarning("trained-on-test-images", message))
         return shared
-
-    def _notice(self, run: SavedRun, warning: InputWarning) -> None:
-        self._noticed.setdefault((warning.code, warning.message), (warning, []))[1].append(run.name)
 
 
 def _is_recorded(given: Any, sidecar: Sidecar) -> bool:

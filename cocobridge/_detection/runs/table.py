@@ -1,10 +1,11 @@
 """A folder of runs, side by side."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from cocobridge._detection.result import Result
+from cocobridge._model.errors import InputError, InputWarning
 from cocobridge._model.options import SHAPES
 from cocobridge._model.output import Output
 from cocobridge._runs.settings import NAMES
@@ -13,21 +14,23 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class SavedRun:
     name: str
     """The result file's path within the folder, without `.json`."""
-    settings: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=lambda: dict.fromkeys(NAMES))
     """As recorded; for a run that was scored, with the operating point that was used."""
-    sidecar: dict[str, Any]
+    sidecar: dict[str, Any] = field(default_factory=dict)
     """The sidecar's whole JSON."""
     result: Result | None = None
-    """None if it could not be scored; a warning says why."""
+    """None if there was an `error`."""
+    error: InputError | None = None
+    warnings: list[InputWarning] = field(default_factory=list)
     ground_truth: str | None = None
     content: str | None = None
     """The hash of the images and objects on which it was scored."""
     images: int | None = None
-    changed: tuple[str, ...] = ()
+    changed: Sequence[str] = ()
     """Which of "predictions" and "ground_truth" no longer have the recorded hash."""
     trained_on: list[str] | None = None
     """Its test images that are in the training annotations. None if there are no such annotations."""
@@ -100,7 +103,7 @@ class Runs(Output):
         }
 
 
-def ground_truths(runs: tuple[SavedRun, ...]) -> list[dict[str, Any]]:
+def ground_truths(runs: Sequence[SavedRun]) -> list[dict[str, Any]]:
     """Group the scored runs by the images and objects on which they were scored."""
     groups: dict[object, dict[str, Any]] = {}
     first_shapes: dict[object, str | None] = {}

@@ -62,7 +62,12 @@ _OF_IMAGES: dict[str, Callable[[GroundTruth], Sequence[Any]]] = {
     "image_id": lambda gt: gt.images.ids,
 }
 BUILT_IN = ("class", *_OF_SHAPES, *_OF_IMAGES, "area")
-IN_PIXELS = ("size", "aspect", "area", "width", "height")
+_IN_PIXELS = ("size", "aspect", "area", "width", "height")
+
+
+def usual_fields(gt: GroundTruth) -> list[str]:
+    """List the built-in properties that are looked at unasked, as far as this ground truth has them."""
+    return [name for name in ("size", "aspect", "edge", "crowding") if name not in _IN_PIXELS or not _in_fractions(gt)]
 
 
 def attribute_names(gt: GroundTruth) -> dict[str, tuple[str, str]]:
@@ -92,7 +97,7 @@ def field_named(name: str, matcher: Matcher) -> Field:
         return Field(name, False, gt.classes.attributes[own].tolist(), gt.label, detections.label)
     if owner is not None:
         return _of_values(name, owner == "image", (gt.images if owner == "image" else gt).attributes[own].tolist())
-    if name in IN_PIXELS and in_fractions(gt):
+    if name in _IN_PIXELS and _in_fractions(gt):
         raise OptionError(
             f"The boxes of {gt.source} are fractions of images whose sizes are unknown, so they have no {name}. "
             "Pass --image-dir with the folder of the images.",
@@ -113,7 +118,7 @@ def field_named(name: str, matcher: Matcher) -> Field:
     )
 
 
-def in_fractions(gt: GroundTruth) -> bool:
+def _in_fractions(gt: GroundTruth) -> bool:
     """Say whether every image was taken as 1 by 1, for lack of its size."""
     return bool((gt.images.sizes_wh == 1).all())
 

@@ -12,6 +12,8 @@ from cocobridge._detection.slices.fields import Field
 from cocobridge._model.arrays import Bools, Floats
 
 NONE = "(none)"
+MOST_VALUES = 50
+"""A field with more is a name or an id, and is not sliced by unasked."""
 _MOST_UNBINNED = 6
 _BINS = 4
 
@@ -79,9 +81,9 @@ def _in_order(field: Field, numbers: Floats | None, names: list[Sequence[str]]) 
     """The values of a property of shapes have an order of their own."""
     if numbers is not None:
         return list(np.argsort(numbers, kind="stable"))
-    return (
-        range(len(names)) if field.detections is not None else sorted(range(len(names)), key=lambda i: list(names[i]))
-    )
+    if field.detections is not None:
+        return range(len(names))
+    return sorted(range(len(names)), key=lambda slot: list(names[slot]))
 
 
 def _bins(field: Field, numbers: Floats) -> list[Slice]:
@@ -91,9 +93,9 @@ def _bins(field: Field, numbers: Floats) -> list[Slice]:
         return []
     digits = 2 - math.floor(math.log10(known[-1] - known[0] or 1))
     quartiles = {round(float(known[len(known) * step // _BINS]), max(digits, 0)) for step in range(1, _BINS)}
-    edges = sorted(edge for edge in quartiles if edge > known[0]) or [
-        float(known[known > known[0]].min(initial=known[-1]))
-    ]
+    edges = sorted(edge for edge in quartiles if edge > known[0])
+    if not edges:  # Most are the lowest, so part those from the rest.
+        edges = [float(known[known > known[0]].min(initial=known[-1]))]
     return [
         Slice(field, f"{_short(low)}..{_short(high)}", (numbers >= low) & (numbers < high))
         for low, high in pairwise([-np.inf, *edges, np.inf])

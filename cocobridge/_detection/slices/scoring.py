@@ -5,14 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._detection.comparison.bootstrap import (
-    FEWEST_IMAGES,
-    METRICS,
-    Resampler,
-    images_with_objects,
-    interval,
-    resample,
-)
+from cocobridge._detection.comparison import bootstrap
+from cocobridge._detection.comparison.bootstrap import FEWEST_IMAGES, METRICS, Resampler
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.slices.fields import field_named
 from cocobridge._detection.slices.partition import Slice, partition
@@ -48,7 +42,7 @@ def score_slices(run: Evaluation, by: str | Sequence[str] | None, resamples: int
 
     def entry(each: Slice) -> dict[str, Any]:
         part = each.of(run)
-        holding = images_with_objects(part)[-1]
+        holding = bootstrap.images_with_objects(part)[-1]
         return {
             "by": each.field.name,
             "value": each.value,
@@ -69,7 +63,7 @@ def score_slices(run: Evaluation, by: str | Sequence[str] | None, resamples: int
 def _intervals(run: Evaluation, images: int, resamples: int, seed: int) -> dict[str, list[float] | None]:
     bounds = np.full((2, len(METRICS)), np.nan)
     if resamples:
-        bounds = interval(resample([Resampler(run)], resamples, seed)[0, :, :, -1], images)
+        bounds = bootstrap.interval(bootstrap.resample([Resampler(run)], resamples, seed)[0, :, :, -1], images)
     values = run.result.metrics | vars(run.fixed.micro)
     return {
         name: None if values[name] is None or defined(ends[0]) is None else ends

@@ -109,7 +109,8 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
         table |= {f"test_{name}": column for name, column in columns.items()}
         warnings += [each._within("Test set") for each in test.input_warnings]
         warnings += shared_images(gt, test.gt)
-        warnings += classes_not_tuned(gt, test.gt) if per_class else ()
+        if per_class:
+            warnings += classes_not_tuned(gt, test.gt)
 
     edges = bin_edges(pooled.score)
     return Tuning(
@@ -148,9 +149,7 @@ def _class_thresholds(gt: GroundTruth, sweeps: list[Sweep], goal: Goal, by_lrp: 
     if count > 1:
         raise InputError(f"{gt.source}: the class name {name!r} is ambiguous in thresholds per class. Rename it.")
     if by_lrp is not None:
-        return {
-            name: score for name, score in zip(gt.classes.names, by_lrp.tolist(), strict=True) if not np.isnan(score)
-        }
+        return {name: at for name, at in zip(gt.classes.names, by_lrp.tolist(), strict=True) if not np.isnan(at)}
     return {name: goal.threshold(each) for name, each in zip(gt.classes.names, sweeps, strict=True) if each.tp.any()}
 
 

@@ -25,7 +25,7 @@ _MMDET_COLUMNS = {"mAP": "AP", "mAP_50": "AP50", "mAP_75": "AP75"}
 _YOLO_COLUMNS = ("precision", "recall", "AP50", "AP")
 
 
-class _Found(NamedTuple):
+class _Printed(NamedTuple):
     """One figure, and the kind of line that it stood in."""
 
     kind: str
@@ -72,7 +72,7 @@ def _ultralytics_tables(lines: list[str], geometry: Geometry) -> list[Reported] 
     return reports or None
 
 
-def _dota_lines(lines: list[str], geometry: Geometry) -> Iterator[_Found]:
+def _dota_lines(lines: list[str], geometry: Geometry) -> Iterator[_Printed]:
     """The devkit prints each class's name and then its AP, and the server all classes on one line."""
     if geometry.name not in Dota.iou_types:
         return
@@ -82,10 +82,10 @@ def _dota_lines(lines: list[str], geometry: Geometry) -> Iterator[_Found]:
         if key == "classname":
             name = value
         elif key.lower() == "map" or (key == "ap" and name):
-            yield _Found("dota", ("AP50", name if key == "ap" else None), _figure(value))
+            yield _Printed("dota", ("AP50", name if key == "ap" else None), _figure(value))
         elif key == "ap of each class":
             for each, _, number in (pair.rpartition(":") for pair in value.split(",")):
-                yield _Found("dota", ("AP50", each.strip()), _figure(number.strip()))
+                yield _Printed("dota", ("AP50", each.strip()), _figure(number.strip()))
 
 
 def _framework(text: str) -> str:
@@ -93,7 +93,7 @@ def _framework(text: str) -> str:
     return next(marked, BENCHMARKS[0])().family
 
 
-def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterator[_Found]:
+def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterator[_Printed]:
     task: str = geometry.logged_as
     header: list[str] = []
     for number, line in enumerate(lines):
@@ -105,18 +105,24 @@ def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterato
             yield from _row("copypaste", AP_NAMES, match[1].split())
         elif pairs := _pairs(line):
             for report in read_keyed(pairs, geometry, names):
-                yield from (_Found("keys", slot, figure) for slot, figure in report.figures.items())
+                yield from (_Printed("keys", slot, figure) for slot, figure in report.figures.items())
         elif task != geometry.logged_as:
             continue
         elif match := _SUMMARY.search(line):
             yield from _summary_line(match, geometry)
         elif "copypaste: " in line or line.lstrip().startswith("|"):
-            cells = [cell.strip() for cell in re.split("," if "copypaste: " in line else r"\|", line)]
-            cells = [cells[0].rpartition(" ")[2], *cells[1:]] if "copypaste: " in line else cells[1:-1]
+            kind, cells = _cells(line)
             if cells and cells[0] in ("AP", "category"):
                 header = cells
             elif len(cells) == len(header) and "".join(cells).strip(":-"):
-                yield from _table_row(header, cells, "copypaste" if "copypaste: " in line else "table")
+                yield from _table_row(header, cells, kind)
+
+
+def _cells(line: str) -> tuple[str, list[str]]:
+    if "copypaste: " not in line:
+        return "table", [cell.strip() for cell in line.split("|")[1:-1]]
+    first, *rest = (cell.strip() for cell in line.split(","))
+    return "copypaste", [first.rpartition(" ")[2], *rest]
 
 
 def _pairs(line: str) -> dict[str, str]:
@@ -128,7 +134,7 @@ def _pairs(line: str) -> dict[str, str]:
     return dict(pair.rpartition(":")[::2] for pair in re.split(r"  +| - |(?<=\d)(?: (?=\w+/)|, |\.$)", line))
 
 
-def _summary_line(match: re.Match[str], geometry: Geometry) -> Iterator[_Found]:
+def _summary_line(match: re.Match[str], geometry: Geometry) -> Iterator[_Printed]:
     kind, threshold, span, size, cap, frequency, value = match.groups()
     metric = kind + ("" if span else f"{float(threshold) * 100:.0f}") + ("" if size == "all" else size[0])
     if frequency:
@@ -137,24 +143,24 @@ def _summary_line(match: re.Match[str], geometry: Geometry) -> Iterator[_Found]:
         metric += cap
     elif metric in ("AR50", "AR75") and "AR" not in geometry.summary:
         return  # Recall at one IoU, which a name for a cap would hide.
-    yield _Found("summary", (metric, None), _figure(value), max(int(cap), 0))
+    yield _Printed("summary", (metric, None), _figure(value), max(int(cap), 0))
 
 
-def _table_row(header: list[str], cells: list[str], kind: str) -> Iterator[_Found]:
+def _table_row(header: list[str], cells: list[str], kind: str) -> Iterator[_Printed]:
     if header[:1] == ["AP"]:
         yield from _row(kind, header, cells, scale=100)
     elif header[1:2] == ["AP"]:
         for name, value in zip(cells[::2], cells[1::2], strict=False):
             if name:
-                yield _Found(kind, ("AP", name), _figure(value, 100))
+                yield _Printed(kind, ("AP", name), _figure(value, 100))
     else:
         for column, value in zip(header, cells, strict=True):
             if column in _MMDET_COLUMNS:
-                yield _Found(kind, (_MMDET_COLUMNS[column], cells[0]), _figure(value))
+                yield _Printed(kind, (_MMDET_COLUMNS[column], cells[0]), _figure(value))
 
 
-def _row(kind: str, metrics: Sequence[str], words: list[str], scale: int = 1) -> Iterator[_Found]:
-    return (_Found(kind, (metric, None), _figure(word, scale)) for metric, word in zip(metrics, words, strict=True))
+def _row(kind: str, metrics: Sequence[str], words: list[str], scale: int = 1) -> Iterator[_Printed]:
+    return (_Printed(kind, (metric, None), _figure(word, scale)) for metric, word in zip(metrics, words, strict=True))
 
 
 def _figure(word: str, scale: int = 1) -> Figure | None:
@@ -162,7 +168,7 @@ def _figure(word: str, scale: int = 1) -> Figure | None:
     return None if value is None else Figure(value / scale, 0.5 * min(10.0**-places / scale, 1e-3))
 
 
-def _gather(found: Iterator[_Found], framework: str) -> list[Reported]:
+def _gather(found: Iterator[_Printed], framework: str) -> list[Reported]:
     """An evaluation ends where a figure comes again in the same kind of line. Of its copies, the finest is kept."""
     reports = [Reported(framework)]
     seen: set[tuple[str, Slot]] = set()
