@@ -67,10 +67,10 @@ def benchmarks_for(geometry: Geometry) -> list[Benchmark]:
 
 
 def warnings_on(matcher: Matcher, followed: Benchmark, rules: Rules) -> list[InputWarning]:
-    """Return what the benchmark has to say of this input, and the claim of each other family on it."""
+    """Return what the benchmark has to say of this input, and whether it is meant for another."""
     others = {each.family: each for each in (kind() for kind in BENCHMARKS) if matcher.geometry.name in each.iou_types}
-    claims = (each.claims(matcher.given) for family, each in others.items() if family != followed.family)
-    return [*filter(None, claims), *followed.cautions(matcher, rules), *followed.caveats(matcher.geometry)]
+    recommendations = (each.recommend(matcher.given) for family, each in others.items() if family != followed.family)
+    return [*filter(None, recommendations), *followed.check_input(matcher, rules), *followed.caveats(matcher.geometry)]
 
 
 def overall_keys(benchmark: Benchmark, iou_type: str) -> list[str]:

@@ -36,7 +36,7 @@ class Benchmark:
     """The figures that it gives at all, under a key or only in print. None is all of COCO's."""
     own_metrics: ClassVar[tuple[str, ...]] = ()
     """The figures of `summarise` that a result has beside COCO's."""
-    heeds: ClassVar[tuple[str, ...]] = ()
+    void_warnings: ClassVar[tuple[str, ...]] = ()
     """The codes of the readers' warnings that do not hold under its rules."""
     skips_unknown_images: ClassVar[bool] = False
     """Detections on an image that the ground truth lacks count neither way, where otherwise they are refused."""
@@ -45,7 +45,7 @@ class Benchmark:
     """What it calls a perfect score."""
     formats: ClassVar[tuple[str, ...]] = ()
     """Formats of predictions, beside the one of its name, whose makers score by it."""
-    claim: ClassVar[str | None] = None
+    recommendation: ClassVar[str | None] = None
     """What to say, under other rules, of a ground truth that it `suits`."""
 
     # What `diff --reported` needs to read its reports.
@@ -134,17 +134,17 @@ class Benchmark:
         return [InputWarning("unchecked-version", message)]
 
     def still_hold(self, warnings: Sequence[InputWarning]) -> list[InputWarning]:
-        return [each for each in warnings if each.code not in self.heeds]
+        return [each for each in warnings if each.code not in self.void_warnings]
 
-    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
         """Warn where this input lacks what these rules read, or meets one of their limits."""
         return []
 
-    def claims(self, matcher: Matcher) -> InputWarning | None:
+    def recommend(self, matcher: Matcher) -> InputWarning | None:
         """Warn, when other rules are followed, that this input is plainly meant for these."""
-        if self.claim is None or not self.suits(matcher.gt):
+        if self.recommendation is None or not self.suits(matcher.gt):
             return None
-        message = f"{matcher.gt.source} {self.claim} Pass --rules {self.family}."
+        message = f"{matcher.gt.source} {self.recommendation} Pass --rules {self.family}."
         return InputWarning("other-benchmark", message, {"rules": self.family})
 
     def suits(self, gt: GroundTruth) -> bool:
@@ -163,9 +163,9 @@ class Benchmark:
         return False
 
 
-def spell(pattern: str, words: str, metrics: Sequence[str]) -> Keys:
-    """Make keys by putting each of the words, which are between single spaces, into the pattern."""
-    return {pattern.format(word): metric for word, metric in zip(words.split(" "), metrics, strict=True)}
+def keys_like(pattern: str, words: str, metrics: Sequence[str]) -> Keys:
+    """Make keys by putting each of the words into the pattern."""
+    return {pattern.format(word): metric for word, metric in zip(words.split(), metrics, strict=True)}
 
 
 def add_class_mean(summary: Summary, name: str, by_class: Floats, curves: Curves) -> None:

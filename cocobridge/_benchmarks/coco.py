@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._benchmarks.benchmark import Benchmark, Keys
 from cocobridge._engine.geometry import Geometry
 
 
@@ -14,4 +14,4 @@ class Coco(Benchmark):
     key_precedence = 1
 
     def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
-        return spell("mAP{}", " 50 75 50-95", ("AP", "AP50", "AP75", "AP")) | self.keys(geometry)
+        return {"mAP": "AP", "mAP50": "AP50", "mAP75": "AP75", "mAP50-95": "AP"} | self.keys(geometry)

@@ -52,7 +52,9 @@ class CrowdHuman(Benchmark):
     headline = "AP50"
     own_metrics = ("MR", "JI")
     computed = ("AP50", *own_metrics)
-    claim = "is in CrowdHuman's form, whose published figures clip boxes to the image and have no cap on detections."
+    recommendation = (
+        "is in CrowdHuman's form, whose published figures clip boxes to the image and have no cap on detections."
+    )
     log_mark = r"mMR: |MR: ?[\d.]+, JI:"
     key_mark = r"(^|/)(mMR|JI)$"
 
@@ -77,7 +79,7 @@ class CrowdHuman(Benchmark):
     def suits(self, gt: GroundTruth) -> bool:
         return gt.format == "odgt"
 
-    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
         return [*_not_clipped(matcher.gt, matcher.detections), *_tie_order(matcher.gt, matcher.detections)]
 
 

@@ -9,9 +9,9 @@ from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.pairs import Pairs
 from cocobridge._engine.ranking import group_of
+from cocobridge._engine.regrouping import as_detections
 from cocobridge._engine.verdicts import verdicts_of
 from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run, ratio, stable_order
-from cocobridge._model.columns import Detections
 
 _FALSE_PER_IMAGE = (0.01, 0.0178, 0.0316, 0.0562, 0.1, 0.1778, 0.3162, 0.5623, 1.0)
 _SCORE_CUTS = tuple(step * 0.1 for step in range(10))
@@ -36,13 +36,7 @@ def jaccard_index(matches: Matches) -> Floats:
     gt, detections, people = matches.gt, matches.detections, matches.countable[0]
     matcher = Matcher(gt, detections, matches.geometry)
     pairs, hidden = _overlaps(matcher, matches)
-    as_found = Detections(
-        **{name: getattr(gt, name) for name in ("image", "label", "record", "area")},
-        score=np.zeros(len(gt)),
-        given_boxes_xywh=gt.boxes_xywh,
-        seen=detections.seen,
-    )
-    _, hidden_people = _overlaps(matcher.on(detections=as_found), matches)
+    _, hidden_people = _overlaps(matcher.on(detections=as_detections(gt)), matches)
     group, object_group, shape = group_of(detections, gt), group_of(gt, gt), (len(gt.classes), len(gt.images))
     pairs = pairs.take(stable_order(object_group[pairs.object]))
 

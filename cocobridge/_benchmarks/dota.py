@@ -50,7 +50,7 @@ class Dota(Benchmark):
         checked = "Only those and dota@1.5 were run against the devkit."
         return [InputWarning("unchecked-version", f"{self.label} is scored by the rules of DOTA 1.0. {checked}")]
 
-    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
         gt = matcher.gt
         counted = ~gt.crowd & ~(gt.difficult & (rules.difficult == "ignore"))
         empty = [gt.classes.names[label] for label in np.setdiff1d(np.arange(len(gt.classes)), gt.label[counted])]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._benchmarks.benchmark import Benchmark, Keys, add_class_mean, spell
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, add_class_mean, keys_like
 from cocobridge._benchmarks.rectangles import CLIPPED, FITTED, WITHOUT_FLAT, undecided_rectangles
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, AR_NAMES, Geometry
@@ -19,20 +19,22 @@ from cocobridge._model.errors import InputWarning
 
 _MISNAMED = "precision recall mAP50 mAP50-95", ("AP", "AR100", "AP50", "AP")
 _ROTATED_KEYS = _MISNAMED[0], ("precision", "recall", "AP50", "AP")
-_SUMMARY = spell(
+_SUMMARY = keys_like(
     "metrics/{}",
     "mAP50-95 mAP50 mAP75 mAP_small mAP_medium mAP_large AR1 AR10 AR100 AR_small AR_medium AR_large",
     AP_NAMES + AR_NAMES,
 )
 _KEYS = {
-    "bbox": spell("metrics/{}(B)", *_MISNAMED) | spell("metrics/{}", *_MISNAMED) | _SUMMARY,
-    "segm": spell("metrics/{}(M)", *_MISNAMED) | _SUMMARY,
-    "keypoints": spell(
+    "bbox": keys_like("metrics/{}(B)", *_MISNAMED) | keys_like("metrics/{}", *_MISNAMED) | _SUMMARY,
+    "segm": keys_like("metrics/{}(M)", *_MISNAMED) | _SUMMARY,
+    "keypoints": keys_like(
         "metrics/keypoints_{}",
         "mAP50-95 mAP50 mAP75 mAP_M mAP_L AR50-95 AR50 AR75 AR_M AR_L",
         ("AP", "AP50", "AP75", "APm", "APl", "AR", "AR50", "AR75", "ARm", "ARl"),
     ),
-    "obb": spell("metrics/{}(OBB)", *_ROTATED_KEYS) | spell("metrics/{}", *_ROTATED_KEYS) | {"metrics/mAP75": "AP75"},
+    "obb": keys_like("metrics/{}(OBB)", *_ROTATED_KEYS)
+    | keys_like("metrics/{}", *_ROTATED_KEYS)
+    | {"metrics/mAP75": "AP75"},
 }
 
 
@@ -88,7 +90,7 @@ class LibreYolo(Benchmark):
             own["metrics/best_conf"], own["metrics/best_conf_f1"] = _best_pooled_f1(curves)
         return own
 
-    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
         return undecided_rectangles(matcher, rules)
 
     def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:

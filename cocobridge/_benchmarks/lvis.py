@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, keys_like
 from cocobridge._benchmarks.federated import ABSENT, NOT_EXHAUSTIVE, VERIFIED, listed
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, Geometry
@@ -58,8 +58,8 @@ class _Lvis(Benchmark):
     iou_types = ("bbox", "segm", "boundary")
     own_metrics = (*_BY_FREQUENCY, "AR")
     computed = (*AP_NAMES, *_BY_FREQUENCY, *_RECALLS)
-    heeds = ("ignore-flag",)
-    claim = (
+    void_warnings = ("ignore-flag",)
+    recommendation = (
         "is in LVIS's form: each image was checked for only some of the classes. These rules count detections of the "
         "others as false positives, which lowers AP."
     )
@@ -90,13 +90,13 @@ class _Lvis(Benchmark):
 
     def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
         """Those of lvis-api and Detectron2, and MMDetection's, which start with the IoU type."""
-        keys = self.keys(geometry) | spell("{}@300", " ".join(_RECALLS), _RECALLS)
+        keys = self.keys(geometry) | keys_like("{}@300", " ".join(_RECALLS), _RECALLS)
         return keys | {f"{geometry.name}_{key}": metric for key, metric in keys.items()}
 
     def suits(self, gt: GroundTruth) -> bool:
         return gt.federated
 
-    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
         found, gt = [], matcher.gt
         if not any(gt.images.attributes.get(ABSENT, ())):
             message = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, keys_like
 from cocobridge._engine.geometry import AP_NAMES, Geometry
 from cocobridge._engine.rules import Rules
 
@@ -23,7 +23,7 @@ class MMDetection(Benchmark):
         return metric not in ("AR1", "AR10")
 
     def keys(self, geometry: Geometry) -> Keys:
-        return spell(f"coco/{geometry.name}_mAP{{}}", " _50 _75 _s _m _l", AP_NAMES)
+        return keys_like(f"coco/{geometry.name}_{{}}", "mAP mAP_50 mAP_75 mAP_s mAP_m mAP_l", AP_NAMES)
 
     def class_key(self, geometry: Geometry) -> tuple[str, str]:
         return "coco/{}_precision", "AP"

@@ -38,9 +38,9 @@ class OpenImages(Benchmark):
     )
     headline = "AP50"
     computed = ("AP50",)
-    heeds = ("sizes-unknown",)
+    void_warnings = ("sizes-unknown",)
     skips_unknown_images = True
-    claim = (
+    recommendation = (
         "is in Open Images' form: each image was checked for only some of the classes, and a group of objects has one "
         "box. These rules know neither."
     )
@@ -61,7 +61,7 @@ class OpenImages(Benchmark):
     def suits(self, gt: GroundTruth) -> bool:
         return gt.format == "open-images"
 
-    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
         if any(matcher.gt.images.attributes.get(ABSENT, ())):
             return []
         message = (

@@ -1,6 +1,6 @@
 """SAHI's `coco evaluate`."""
 
-from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, keys_like
 from cocobridge._engine.geometry import AP_NAMES, Geometry
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import Metric
@@ -12,9 +12,7 @@ class Sahi(Benchmark):
     checked = (0, 12, 8)
     base_rules = Rules(max_dets=500)
     log_mark = r"(bbox|segm)_mAP50\b|IoU=0.50 +\| area= ?small"
-
-    def computes(self, metric: str) -> bool:
-        return metric.startswith("AP")
+    computed = AP_NAMES
 
     def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Metric]:
         by_size = {f"AP50{size[0]}": Metric(True, 0.5, size, rules.max_dets) for size in ("small", "medium", "large")}
@@ -22,4 +20,4 @@ class Sahi(Benchmark):
 
     def keys(self, geometry: Geometry) -> Keys:
         metrics = (*AP_NAMES, "AP50s", "AP50m", "AP50l")
-        return spell(f"{geometry.name}_mAP{{}}", " 50 75 _s _m _l 50_s 50_m 50_l", metrics)
+        return keys_like(f"{geometry.name}_{{}}", "mAP mAP50 mAP75 mAP_s mAP_m mAP_l mAP50_s mAP50_m mAP50_l", metrics)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, keys_like
 from cocobridge._engine.geometry import AP_NAMES, Geometry
 from cocobridge._engine.rules import Rules
 
@@ -12,12 +12,10 @@ class Supervision(Benchmark):
     iou_types = ("bbox", "segm")
     checked = (0, 34, 1)
     base_rules = Rules(detection_area="mask")
-
-    def computes(self, metric: str) -> bool:
-        return metric.startswith("AP")
+    computed = AP_NAMES
 
     def keys(self, geometry: Geometry) -> Keys:
-        return spell("{}", "map50_95 map50 map75 small_objects medium_objects large_objects", AP_NAMES)
+        return keys_like("{}", "map50_95 map50 map75 small_objects medium_objects large_objects", AP_NAMES)
 
     def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
-        return spell("{}", "small medium large", AP_NAMES[3:]) | self.keys(geometry)
+        return keys_like("{}", "small medium large", AP_NAMES[3:]) | self.keys(geometry)

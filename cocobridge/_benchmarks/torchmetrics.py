@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._benchmarks.benchmark import Benchmark, Keys, spell
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, keys_like
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, AR_NAMES, Geometry
 from cocobridge._engine.rules import Rules, float32_grid
@@ -37,8 +37,8 @@ class TorchMetrics(Benchmark):
         return replace(self.base_rules, selections=(_FOR_MASKS,)) if geometry.shape == "masks" else self.base_rules
 
     def keys(self, geometry: Geometry) -> Keys:
-        precisions = spell("map{}", " _50 _75 _small _medium _large", AP_NAMES)
-        return precisions | spell("mar_{}", "1 10 100 small medium large", AR_NAMES)
+        precisions = keys_like("{}", "map map_50 map_75 map_small map_medium map_large", AP_NAMES)
+        return precisions | keys_like("mar_{}", "1 10 100 small medium large", AR_NAMES)
 
     def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         columns = {"map_per_class": "AP", f"mar_{curves.matches.rules.max_dets}_per_class": "AR", "classes": "id"}

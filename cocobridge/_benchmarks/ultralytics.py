@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cocobridge._benchmarks.benchmark import Benchmark, Keys, add_class_mean, spell
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, add_class_mean, keys_like
 from cocobridge._benchmarks.rectangles import FITTED, undecided_rectangles
 from cocobridge._benchmarks.ultralytics_loader import LOADER, WITHOUT_UNLABELLED
 from cocobridge._benchmarks.ultralytics_peak import smoothed_peak
@@ -68,7 +68,7 @@ class Ultralytics(Benchmark):
         return summary
 
     def keys(self, geometry: Geometry) -> Keys:
-        return spell(f"metrics/{{}}({_LETTERS[geometry.logged_as]})", *_COLUMNS)
+        return keys_like(f"metrics/{{}}({_LETTERS[geometry.logged_as]})", *_COLUMNS)
 
     def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         own = super().own_figures(figures, curves, rows)
@@ -83,11 +83,11 @@ class Ultralytics(Benchmark):
         )
         return [InputWarning("masks-redrawn", message)] if geometry.shape == "masks" else []
 
-    def cautions(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
         return undecided_rectangles(matcher, rules)
 
     def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
-        return spell("{}", *_COLUMNS) | self.keys(geometry)
+        return keys_like("{}", *_COLUMNS) | self.keys(geometry)
 
     def rounded_on_saving(self, detections: Detections) -> bool:
         """Recognise its files, also after conversion: scores with five decimals and boxes with three."""

@@ -61,7 +61,7 @@ class _Voc(Benchmark):
     def class_key(self, geometry: Geometry) -> tuple[str, str]:
         return "AP-{}", "AP50"
 
-    def claims(self, matcher: Matcher) -> InputWarning | None:
+    def recommend(self, matcher: Matcher) -> InputWarning | None:
         gt, moved = _in_frame_of_xml(matcher.gt, matcher.detections)
         if moved is matcher.detections:
             return None

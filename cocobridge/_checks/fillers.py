@@ -57,10 +57,9 @@ def _copied_labels(found: Detections, verdicts: Verdicts) -> Iterator[InputWarni
 def _unsuppressed(sample: Sample, verdicts: Verdicts) -> Iterator[InputWarning]:
     """Look at as many of an image's best detections as it has objects. A model without NMS ranks its repeats lower."""
     matcher = sample.inputs.matcher
-    if len(matcher.gt.images) != len(sample.inputs.gt.images):
-        images = np.searchsorted(np.flatnonzero(sample.inputs.detections.seen), sample.images)
-    else:
-        images = sample.images
+    images = sample.images
+    if len(matcher.gt.images) != len(sample.inputs.gt.images):  # Only the predicted ones are scored.
+        images = np.searchsorted(np.flatnonzero(sample.inputs.detections.seen), images)
     found, objects = matcher.detections, np.bincount(matcher.gt.image, minlength=len(matcher.gt.images))
     chosen = np.flatnonzero(np.isin(found.image, images, kind="table"))
     chosen = chosen[np.lexsort((-found.score[chosen], found.image[chosen]))]

@@ -21,6 +21,7 @@ def check_truth(gt: GroundTruth, geometry: Geometry) -> Iterator[InputWarning]:
     yield from _crowds(gt)
     yield from _beyond_size(gt)
     yield from _areas(gt, geometry)
+    yield from _empty_boxes(gt, geometry)
     if geometry.shape == "keypoints":
         yield from _keypoints_at_origin(gt)
 
@@ -120,8 +121,7 @@ def _beyond_size(gt: GroundTruth) -> Iterator[InputWarning]:
 
 def _areas(gt: GroundTruth, geometry: Geometry) -> Iterator[InputWarning]:
     box_area = gt.boxes_xywh[:, 2] * gt.boxes_xywh[:, 3]
-    scored = ~gt.crowd & ~geometry.unscorable(gt)
-    zero = (gt.area == 0) & (box_area > 0) & scored
+    zero = (gt.area == 0) & (box_area > 0) & ~gt.crowd & ~geometry.unscorable(gt)
     unlike = (gt.area < box_area / 200) | (gt.area > box_area * 10)
     if geometry.shape == "masks" and gt.masks is not None and zero.any():
         zero[zero] = gt.masks[zero].areas > 0
@@ -129,7 +129,10 @@ def _areas(gt: GroundTruth, geometry: Geometry) -> Iterator[InputWarning]:
     if zero.any() or unlike.sum() > len(gt) / 2:
         message = f"{_such(gt, wrong)} have {what}, so {geometry.wrong_area_means}. Pass --recompute-area."
         yield InputWarning("object-areas", message, {"recompute_area": True})
-    flat = (box_area == 0) & scored & ~gt.difficult
+
+
+def _empty_boxes(gt: GroundTruth, geometry: Geometry) -> Iterator[InputWarning]:
+    flat = (gt.boxes_xywh[:, 2] * gt.boxes_xywh[:, 3] == 0) & ~gt.crowd & ~gt.difficult & ~geometry.unscorable(gt)
     if geometry.shape == "boxes" and flat.any():
         message = (
             f"{_such(gt, flat)} have a box with an area of 0, which nothing can match. They count as missed. Correct "

@@ -1,5 +1,6 @@
 """AP and AR computed by another library, on the input as cocobridge read it."""
 
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -27,6 +28,8 @@ def score_with(name: str, run: Evaluation) -> Result:
         raise OptionError(
             f"{name} cannot leave out the difficult or ignored objects of {gt.source}. Use --backend native."
         )
+    image_ids, class_ids = (tuple(range(1, len(each) + 1)) for each in (gt.images, gt.classes))  # Ours may be text.
+    gt = replace(gt, images=replace(gt.images, ids=image_ids), classes=replace(gt.classes, ids=class_ids))
     truth = ground_truth_as_dataset(gt)
     found = {**truth, "annotations": results_as_records(gt, detections)}
     for number, (record, area) in enumerate(zip(found["annotations"], detections.area.tolist(), strict=True), 1):
@@ -38,8 +41,7 @@ def score_with(name: str, run: Evaluation) -> Result:
     if not run.rules.max_dets:
         caps.append(max(len(detections), *caps) + 1)
     with quietly():
-        coco_gt, coco_found = (_indexed(coco_class, _numbered(each, gt)) for each in (truth, found))
-        evaluator = evaluator_class(coco_gt, coco_found, run.geometry.name)
+        evaluator = evaluator_class(_indexed(coco_class, truth), _indexed(coco_class, found), run.geometry.name)
         evaluator.params.maxDets, evaluator.params.kpt_oks_sigmas = caps, run.geometry.sigmas
         evaluator.evaluate()
         evaluator.accumulate()
@@ -54,18 +56,6 @@ def _classes(name: str) -> tuple[Any, Any]:
     except ImportError:
         raise OptionError("faster-coco-eval is not installed. Run: pip install faster-coco-eval") from None
     return COCO, COCOeval_faster
-
-
-def _numbered(dataset: dict[str, Any], gt: Any) -> dict[str, Any]:
-    """Replace ids, which may be text, by numbers in the same order."""
-    image_of, class_of = ({key: number for number, key in enumerate(ids, 1)} for ids in (gt.images.ids, gt.classes.ids))
-    for record in dataset["annotations"]:
-        record["image_id"], record["category_id"] = image_of[record["image_id"]], class_of[record["category_id"]]
-    return {
-        "images": [{**image, "id": image_of[image["id"]]} for image in dataset["images"]],
-        "categories": [{**category, "id": class_of[category["id"]]} for category in dataset["categories"]],
-        "annotations": dataset["annotations"],
-    }
 
 
 def _indexed(coco_class: Any, dataset: dict[str, Any]) -> Any:

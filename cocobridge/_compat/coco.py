@@ -92,7 +92,7 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
             return results
         plain = replace(chosen, format=None) == InputOptions()
         gt = _frame(self, source if plain else None)
-        if chosen == InputOptions() and frame.has_idle_names(source, gt.classes):
+        if chosen == InputOptions() and frame.names_agree_with_ids(source, gt.classes):
             chosen = InputOptions(format="coco")
         with collector_paused():
             predictions = read_predictions(source, chosen)

@@ -214,7 +214,8 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         if self._counts is None or self._counts[0] != key:
             # A subclass with an `evaluate` of its own leaves no run behind.
             evaluated = self._evaluated or self._twin(self._paramsEval)
-            if run := self._run if self._evaluated else evaluated._start_engine():
+            run = self._run if self._evaluated else evaluated._start_engine()
+            if run is not None:
                 matcher = run.matcher
                 counts = count_by_class(matcher.gt, matcher.detections, judge(matcher, self.iou_threshold), thresholds)
             else:

@@ -47,7 +47,7 @@ def without_objects(images: Images, classes: Classes) -> GroundTruth:
     return GroundTruth(images=images, classes=classes, area=np.empty(0), boxes_xywh=np.empty((0, 4)), **columns)
 
 
-def has_idle_names(source: Source, classes: Classes) -> bool:
+def names_agree_with_ids(source: Source, classes: Classes) -> bool:
     """Say whether records carry a `category_name` that never speaks against their `category_id`, as SAHI's can."""
     first = source.first_item
     if not isinstance(first, dict) or "category_name" not in first or first.get("image_id") is None:

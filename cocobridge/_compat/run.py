@@ -8,7 +8,7 @@ import numpy as np
 from cocobridge._compat.arrays import geometry_of, rules_of, shape_of
 from cocobridge._compat.records import match_records
 from cocobridge._compat.selection import UnfitError, select
-from cocobridge._engine.matching import Matcher
+from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._model.errors import InputError
 
 
@@ -29,7 +29,7 @@ class EngineRun:
         except InputError as error:
             raise UnfitError from error
 
-    def matches_as_counted(self) -> Any:
+    def matches_as_counted(self) -> Matches:
         """pycocotools takes a match with annotation id 0 for no match, unless the object is an ignored one."""
         matches, ids = self.matches, self.selection.object_ids
         if ids is None or 0 not in ids:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,24 +41,22 @@ def locate(data: Any, split: str | None, adapter: Adapter, folder: Path, *, allo
         raise InputNotFoundError(f"The images of {data} are not there, and {adapter.name} downloads none. Fetch them.")
     print(f"{data} is not here, so {adapter.name} is left to find or download it.", file=sys.stderr)
     try:
-        copy = _rooted(file, adapter.fetch_data(file, split, download=False), folder)
+        copy = _rooted(file, adapter.fetch_data(file, download=False), folder)
     except FileNotFoundError:
         copy = None
     if copy is None or not _is_there(copy, split):
-        copy = _rooted(file, _download(file, split, adapter, allow_scripts), folder)
+        copy = _rooted(file, _download(file, adapter, allow_scripts), folder)
     return data if not by_name and _is_there(file, split) else copy
 
 
 def _by_name(name: str, adapter: Adapter) -> Path:
-    try:
-        if adapter.fetches:
+    if adapter.fetches:
+        with suppress(FileNotFoundError):
             return adapter.find_data(name if name.endswith(YAML_SUFFIXES) else f"{name}.yaml")
-    except FileNotFoundError:
-        pass
     raise InputNotFoundError(f"{name}: no such file or folder, nor a data set that {adapter.name} knows by name.")
 
 
-def _download(file: Path, split: str | None, adapter: Adapter, allow_scripts: bool) -> Path:
+def _download(file: Path, adapter: Adapter, allow_scripts: bool) -> Path:
     source = str(_keys(file).get("download") or "").strip()
     if source and not _URL.fullmatch(source) and not allow_scripts:
         raise InputError(
@@ -66,7 +65,7 @@ def _download(file: Path, split: str | None, adapter: Adapter, allow_scripts: bo
             fix={"allow_download_scripts": True},
         )
     try:
-        return adapter.fetch_data(file, split, download=True)
+        return adapter.fetch_data(file, download=True)
     except Exception as error:  # The network, the archive and the script each fail in their own way.
         raise InputNotFoundError(f"{adapter.name} could not fetch {file}: {reason(error)}.") from error
 

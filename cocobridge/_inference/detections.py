@@ -1,6 +1,6 @@
 """Boxes, masks, keypoints and rotated boxes: save them as one run, and score each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.raw import Predictions
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._inference.found import Found, as_predictions, found_in
+from cocobridge._inference.job import Work
 from cocobridge._inference.journal import Journal
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Picture
@@ -44,8 +45,8 @@ class Validation(Result):
     _evaluation: Evaluation
 
 
-class Detection:
-    identity = None
+class DetectionWork(Work):
+    suffix = ".json"
 
     def __init__(
         self, adapter: Adapter, name: str, data: Any, options: Mapping[str, Any], scoring: Mapping[str, Any]
@@ -65,7 +66,6 @@ class Detection:
         paths, sizes = all_pictures(self.data, gt, self.reading), gt.images.sizes_wh.astype(int).tolist()
         unknown = (gt.images.sizes_wh == 1).all()
         self.pictures = [Picture(p, (0, 0) if unknown else tuple(size)) for p, size in zip(paths, sizes, strict=True)]
-        self.suffix = ".json"
         self._checked: set[int | str] = set()
 
     def prepare(self, output: Path, inputs: list[Any], about: dict[str, Any]) -> None:
@@ -92,17 +92,16 @@ class Detection:
         raw, path = self._predictions(journal), self.destination.path
         run = load(self.gt, raw, self.reading, self.scoring)
         settings = self._save(path, raw, None)
-        others, found = self._other_outputs(raw)
-        results = {run.result.iou_type: run.result} | {each.iou_type: each for each in others}
-        main = results.get(self._outputs(raw)[-1], run.result)
-        checked = {warning.code: warning for each in others for warning in each.warnings}
-        advised = [
-            *run.result.warnings,
-            *(w for c, w in checked.items() if c not in {x.code for x in run.result.warnings}),
-        ]
-        found += [each._advising(INPUT_OPTIONS, "evaluate, which scores the saved results") for each in advised]
+        outputs = self._outputs(raw)
+        others, found = self._score_others(outputs, raw)
+        results = {each.iou_type: each for each in (run.result, *others)}
+        main = results.get(outputs[-1], run.result)
+        told = {warning.code for warning in run.result.warnings}
+        further = {warning.code: warning for each in others for warning in each.warnings if warning.code not in told}
+        for warning in (*run.result.warnings, *further.values()):
+            found.append(warning._advising(INPUT_OPTIONS, "evaluate, which scores the saved results"))
         extras = {
-            "task": next(task for task, outputs in OUTPUTS.items() if outputs[-1] == self._outputs(raw)[-1]),
+            "task": next(task for task, its in OUTPUTS.items() if its[-1] == outputs[-1]),
             "settings": settings,
             **{GROUPS[name]: each.metrics | _short_keys(each) for name, each in results.items() if name in GROUPS},
         }
@@ -118,25 +117,26 @@ class Detection:
         return Validation(**vars(result), output=path, sidecar=sidecar_path(path), results=results, _evaluation=run)  # type: ignore[arg-type]
 
     def _outputs(self, raw: Predictions) -> tuple[IouType, ...]:
-        if self.adapter.tells_task or self.adapter.options.task:
-            return self.adapter.outputs if self.adapter.tells_task else OUTPUTS[self.adapter.options.task or ""]
+        if self.adapter.tells_task:
+            return self.adapter.outputs
+        if self.adapter.options.task:
+            return OUTPUTS[self.adapter.options.task]
         if raw.boxes is not None and raw.boxes.shape[1] > 4:
             return ("obb",)
         shapes: dict[IouType, Any] = {"bbox": raw.boxes, "segm": raw.segmentations, "keypoints": raw.keypoints}
         return tuple(name for name, column in shapes.items() if column is not None)
 
-    def _other_outputs(self, raw: Predictions) -> tuple[list[Result], list[InputWarning]]:
+    def _score_others(self, outputs: Sequence[IouType], raw: Predictions) -> tuple[list[Result], list[InputWarning]]:
         """A ground truth may well have boxes alone."""
         results, found = [], []
-        for iou_type in (each for each in self._outputs(raw) if each != self.scoring.iou_type):
+        for iou_type in (each for each in outputs if each != self.scoring.iou_type):
             try:
                 reading, scoring = replace(self.reading, iou_type=iou_type), replace(self.scoring, iou_type=iou_type)
                 results.append(load(annotations(self.given, reading), raw, reading, scoring).result)
             except InputError as error:
                 message = f"The model's {SHAPES[iou_type]} are saved, but not scored. {error.args[0]}"
-                found.append(
-                    InputWarning("output-unscored", f"{message} To do without, pass --task detect.", {"task": "detect"})
-                )
+                advice = "To do without, pass --task detect."
+                found.append(InputWarning("output-unscored", f"{message} {advice}", {"task": "detect"}))
         return results, found
 
     def _capped(self) -> list[InputWarning]:

@@ -12,10 +12,12 @@ from cocobridge._formats.live.per_image import Output
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.shapes.masks import Rle
 from cocobridge._inference.adapters.base import Adapter
-from cocobridge._model.arrays import Ints
+from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Images
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import Angles, BoxFormat, InputOptions, LabelRule
+from cocobridge._model.shapes.boxes import extents_xyxy, from_xywh, to_xywh
+from cocobridge._model.shapes.corners import RADIANS, corners_of
 
 
 class Found(msgspec.Struct, array_like=True, gc=False):
@@ -31,18 +33,14 @@ class Found(msgspec.Struct, array_like=True, gc=False):
     masks: list[dict[str, Any] | list[list[float]] | None] | None = None
     keypoints: list[list[list[float]]] | None = None
 
-    def upright(self) -> list[list[float]]:
-        """Return the corners of boxes that enclose the detections."""
-        if self.boxes is None:
-            boxes = np.reshape([mask_api.toBbox(mask) for mask in self.masks or ()], (-1, 4))
-            return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]).tolist()  # type: ignore[no-any-return]
+    def upright_xyxy(self) -> Floats:
+        """Return the boxes that enclose the detections."""
+        if not self.boxes:
+            return from_xywh(np.reshape([mask_api.toBbox(mask) for mask in self.masks or ()], (-1, 4)), "xyxy")
         boxes = np.array(self.boxes)
         if self.angles:
-            angle = np.radians(boxes[:, 4:]) if self.angles.startswith("degrees") else boxes[:, 4:]
-            reach = (boxes[:, 2:4] * np.abs(np.cos(angle)) + boxes[:, [3, 2]] * np.abs(np.sin(angle))) / 2
-            return np.hstack([boxes[:, :2] - reach, boxes[:, :2] + reach]).tolist()  # type: ignore[no-any-return]
-        corners = boxes.reshape(len(boxes), -1, 2)
-        return np.hstack([corners.min(axis=1), corners.max(axis=1)]).tolist()  # type: ignore[no-any-return]
+            return extents_xyxy(corners_of(to_xywh(boxes[:, :4], "cxcywh"), boxes[:, 4] * RADIANS[self.angles]))
+        return extents_xyxy(boxes.reshape(len(boxes), -1, 2))
 
 
 def found_in(output: Output | Predictions | None, adapter: Adapter) -> Found:
@@ -50,15 +48,12 @@ def found_in(output: Output | Predictions | None, adapter: Adapter) -> Found:
     if isinstance(output, Output):
         reading = InputOptions(iou_type="bbox" if adapter.tells_task and adapter.outputs == ("bbox",) else None)
         output = read_outputs("its output", [(0, output)], lambda each: each, reading, adapter.labels)
-        if (
-            output.boxes is not None
-            and output.boxes.shape[1] == 4
-            and (output.boxes[:, 2:] < output.boxes[:, :2]).any()
-        ):
-            np.maximum(output.boxes[:, :2], output.boxes[:, 2:], out=output.boxes[:, 2:])
+        boxes = output.boxes
+        if boxes is not None and boxes.shape[1] == 4 and (boxes[:, 2:] < boxes[:, :2]).any():
+            np.maximum(boxes[:, :2], boxes[:, 2:], out=boxes[:, 2:])
             adapter.inverted_boxes = True
-        elif output.boxes is not None and output.angles:
-            np.abs(output.boxes[:, 2:4], out=output.boxes[:, 2:4])  # The same rectangle.
+        elif boxes is not None and output.angles:
+            np.abs(boxes[:, 2:4], out=boxes[:, 2:4])  # The same rectangle.
     if output is None or not len(output.scores):
         return Found(adapter.labels)
     if not all(np.isfinite(each).all() for each in (output.scores, output.boxes, output.keypoints) if each is not None):
@@ -97,8 +92,7 @@ def _as_json(mask: Any) -> Any:
 
 def _suppress(found: Found, threshold: float) -> Ints:
     """Return the rows that NMS within each class leaves."""
-    boxes, labels = np.reshape(found.upright(), (-1, 4)), Keys.of(found.labels).index
-    boxes[:, 2:] -= boxes[:, :2]
+    boxes, labels = to_xywh(found.upright_xyxy(), "xyxy"), Keys.of(found.labels).index
     kept = np.ones(len(boxes), dtype=bool)
     for row in range(len(boxes) - 1):
         if kept[row]:

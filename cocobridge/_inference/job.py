@@ -1,13 +1,14 @@
 """One pass of a model over the images, which can be interrupted and taken up again."""
 
 import time
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import count
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 
@@ -21,19 +22,33 @@ from cocobridge._model.progress import track
 _WORKERS, _IMAGES_AHEAD = 4, 16
 
 
-class Work(Protocol):
+class Work(ABC):
     """What differs between the tasks."""
 
     pictures: Sequence[Picture]
+    suffix: str
+    """Of the output. Empty for a folder."""
+    identity: object = None
+    """Whatever decides the records, beside the model and the images."""
 
+    @abstractmethod
+    def prepare(self, output: Path, inputs: list[Any], about: dict[str, Any]) -> None:
+        """Refuse an output that cannot be used, and gather what the sidecar will say."""
+
+    @abstractmethod
     def record(self, image: int, output: Any, partial: Path | None) -> Any:
         """Turn a model's output into values for the journal. What is too large for that goes into `partial`."""
 
-    def check(self, image: int, record: Any) -> None:
+    def check(self, image: int, record: Any) -> None:  # noqa: B027
         """Refuse now what would be refused after hours."""
 
     def keep(self, journal: Journal) -> str:
         """Save what can be used of an interrupted run, and say so."""
+        return ""
+
+    @abstractmethod
+    def finish(self, journal: Journal) -> Any:
+        """Save the run, and score it."""
 
 
 class Job:
@@ -79,8 +94,8 @@ class Job:
         longest = max(journal.finished, key=lambda image: len(journal.finished[image]))
         batch = next(batch for batch in self.batches if longest in batch.images)
         loaded = {image: self._load(image, batch) for image in batch.images if image in journal.finished}
-        for error in (each for each in loaded.values() if isinstance(each, InputError)):
-            raise error
+        if errors := [each for each in loaded.values() if isinstance(each, InputError)]:
+            raise errors[0]
         return msgspec.json.encode(self._records(loaded, None)[longest]) == journal.finished[longest]
 
     def _load(self, image: int, batch: Batch) -> Any:
@@ -95,7 +110,7 @@ class Job:
         finally:
             self.loading.append(time.perf_counter() - start)
 
-    def _ahead(self, batches: list[Batch]) -> Any:
+    def _ahead(self, batches: list[Batch]) -> Generator[dict[int, Any], None, None]:
         """Yield each batch's images by their index, while the workers load the next."""
         if (workers := self.adapter.options.workers) == 0:
             yield from ({image: self._load(image, batch) for image in batch.images} for batch in batches)

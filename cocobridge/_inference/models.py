@@ -5,9 +5,9 @@ import re
 import sys
 import zipfile
 from dataclasses import replace
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from cocobridge._formats.io.folders import is_file
@@ -16,9 +16,16 @@ from cocobridge._inference.options import InferenceOptions
 from cocobridge._model.errors import InputError, InputNotFoundError
 from cocobridge._model.options import PathLike, is_path
 
-_PACKAGES = {name: name for name in ("ultralytics", "libreyolo", "detectron2", "mmdet", "torchvision")}
-_PACKAGES |= {"huggingface": "transformers"}
-"""Of each framework that has an adapter."""
+_ADAPTERS = {
+    "ultralytics": "ultralytics:Ultralytics",
+    "libreyolo": "libreyolo:LibreYolo",
+    "detectron2": "detectron2:Detectron2",
+    "mmdet": "mmdet:MMDetection",
+    "torchvision": "torchvision:Torchvision",
+    "huggingface": "huggingface:HuggingFace",
+    "callable": "function:Function",
+}
+_PACKAGES = {kind: "transformers" if kind == "huggingface" else kind for kind in _ADAPTERS if kind != "callable"}
 _ALIASES = {"rtdetr": "ultralytics", "transformers": "huggingface"}
 
 _ULTRALYTICS_SUFFIXES = (".pt", ".yaml", ".yml", ".onnx", ".engine", ".torchscript", ".tflite", ".mlpackage")
@@ -41,7 +48,7 @@ def open_model(model: Any, model_type: str | None, config: PathLike | None, opti
     kind = _ALIASES.get(kind, kind)
     if is_path(model) and _RELEASED.fullmatch(str(model)) and not Path(model).exists():
         print(f"{model} is not a file here, so {kind} is left to find or download it.", file=sys.stderr)
-    adapter = _load(kind, model, config, options, by_sahi=model is wrapper or kind not in (*_PACKAGES, "callable"))
+    adapter = _load(kind, model, config, options, by_sahi=model is wrapper or kind not in _ADAPTERS)
     if wrapper is not None and model is not wrapper:
         adapter.renumbered = {int(old): new for old, new in (wrapper.category_remapping or {}).items()}
         if kind != "torchvision":  # SAHI gives all its models COCO's names.
@@ -57,23 +64,19 @@ def _load(kind: str, model: Any, config: PathLike | None, options: InferenceOpti
         raise InputError(f'{needs} needs SAHI, which is not installed. In a clone of cocobridge: pip install ".[sahi]"')
     called = model if is_path(model) else "The model"
     try:
-        module = "sahi" if by_sahi else "function" if kind == "callable" else kind
-        adapter: Adapter = import_module(f"cocobridge._inference.adapters.{module}").ADAPTER(options)
+        home = "sahi:Sahi" if by_sahi else _ADAPTERS[kind]
+        adapter: Adapter = resolve_name(f"cocobridge._inference.adapters.{home}")(options)
         adapter.name = kind
         adapter.load(model, config)
     except InputError:
         raise
     except ImportError as error:
-        package = _PACKAGES.get(kind, kind)
-        missing = kind != "callable" and package.isidentifier() and not find_spec(package)
-        advice = (
-            " Install Detectron2 as its own guide says."
-            if kind == "detectron2"
-            else f" Install it: pip install {package}"
-        )
-        raise InputError(
-            f"{called} needs a package that is missing: {reason(error)}.{advice if missing else ''}"
-        ) from error
+        package, message = _PACKAGES.get(kind, kind), f"{called} needs a package that is missing: {reason(error)}."
+        if kind == "detectron2" and not find_spec(package):
+            message += " Install Detectron2 as its own guide says."
+        elif kind != "callable" and package.isidentifier() and not find_spec(package):
+            message += f" Install it: pip install {package}"
+        raise InputError(message) from error
     except Exception as error:  # Every framework fails in its own way.
         raise InputError(
             f"{called} cannot be loaded as a model of type {kind}: {reason(error)}. If it is from another framework, "

@@ -17,6 +17,7 @@ from cocobridge._formats.io.lists import read_names
 from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._formats.io.output import check_target, staged, write_text
 from cocobridge._inference.adapters.base import Adapter
+from cocobridge._inference.job import Work
 from cocobridge._inference.journal import Journal
 from cocobridge._inference.layouts import LAYOUTS
 from cocobridge._inference.pictures import Picture
@@ -45,7 +46,7 @@ class TaskValidation(TaskResult):
     """What produced them."""
 
 
-class OtherTask:
+class OtherTaskWork(Work):
     def __init__(self, adapter: Adapter, name: str, data: Any, options: dict[str, Any]) -> None:
         self.adapter, self.name, self.data, self.assumed = adapter, name, data, []
         if adapter.task == "depth" and adapter.inverse_depth and not options.keys() & {"inverse", "align"}:
@@ -65,10 +66,8 @@ class OtherTask:
         names = read_names(options["names"]) if "names" in applied and "names" in options else names
         self.layout = LAYOUTS[adapter.task](task, self.truth, names, options.get("labels", adapter.labels))
         self.suffix = self.layout.suffix
-        self.identity = (self.layout.file_suffix or adapter.task == "points") and (
-            self.layout.numbers,
-            options.get("data_range"),
-        )
+        if self.layout.file_suffix or adapter.task == "points":
+            self.identity = self.layout.numbers, options.get("data_range")
         if things := getattr(task, "things", None):
             adapter.stuff = {own for own, true in self.layout.numbers.items() if true not in things}
 
@@ -95,12 +94,6 @@ class OtherTask:
             partial.mkdir(parents=True, exist_ok=True)
             (partial / str(image)).write_bytes(content)
         return record
-
-    def check(self, image: int, record: Any) -> None:
-        """`record` has refused all that can be known by now."""
-
-    def keep(self, journal: Journal) -> str:
-        return ""
 
     def finish(self, journal: Journal) -> TaskValidation:
         """The journal's files stay until the run is scored, so that a wrong option costs no inference."""

@@ -3,15 +3,14 @@
 import io
 import sys
 import time
-from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cocobridge._detection.evaluation import Scoring
 from cocobridge._inference import data_sets, places
 from cocobridge._inference.adapters.base import Adapter
-from cocobridge._inference.detections import INPUT_OPTIONS, Detection
-from cocobridge._inference.job import Job
+from cocobridge._inference.detections import INPUT_OPTIONS, DetectionWork
+from cocobridge._inference.job import Job, Work
 from cocobridge._inference.models import open_model
 from cocobridge._inference.options import OUTPUTS, InferenceOptions
 from cocobridge._model.advice import flag_of
@@ -20,7 +19,7 @@ from cocobridge._model.errors import InputWarning, OptionError
 from cocobridge._model.options import PathLike
 from cocobridge._parallel.workers import working
 
-_SCORING_DEFAULTS = {"iou_type": None, "score_threshold": 0.5, "iou_threshold": 0.5, "max_dets": None}
+_SCORING_DEFAULTS = {"iou_type": None, "score_threshold": 0.5, "iou_threshold": 0.5, "max_dets": None, "rules": "coco"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,10 +44,7 @@ class Request:
 def validate(request: Request) -> Any:
     """Return a `Validation` or a `TaskValidation`. The frameworks print to stderr, since stdout is for results."""
     data_sets.check_data(request.data)
-    with ExitStack() as stack:
-        if not request.verbose:
-            stack.enter_context(redirect_stderr(io.StringIO()))
-        stack.enter_context(redirect_stdout(sys.stderr))
+    with nullcontext() if request.verbose else redirect_stderr(io.StringIO()), redirect_stdout(sys.stderr):
         return _validate(request)
 
 
@@ -73,23 +69,21 @@ def _validate(request: Request) -> Any:
     more = {"output": str(result.output), "sidecar": str(result.sidecar), "resumed": job.resumed}
     more |= {"speed": job.speed(time.perf_counter() - start), "split": split or "val"}
     more |= {"model": name, "device": adapter.settings()["device"]}
-    field = "_extras" if isinstance(work, Detection) else "_values"
+    field = "_extras" if isinstance(work, DetectionWork) else "_values"
     found = (*adapter.warnings(), *_unused(request, adapter), *result.warnings)
     return replace(result, warnings=found, **{field: {**getattr(result, field), **more}})
 
 
-def _work(request: Request, adapter: Adapter, name: str, data: Any) -> Any:
+def _work(request: Request, adapter: Adapter, name: str, data: Any) -> Work:
     options = {key: value for key, value in request.options.items() if value is not None and value is not False}
     if adapter.task in OUTPUTS:
         if foreign := [key for key in options if key not in INPUT_OPTIONS]:
             raise OptionError(f"{flag_of(foreign[0])} has no meaning for the model's task, {adapter.task}.")
-        return Detection(adapter, name, data, options, request.scoring)
-    from cocobridge._inference.other_tasks import OtherTask
+        return DetectionWork(adapter, name, data, options, request.scoring)
+    from cocobridge._inference.other_tasks import OtherTaskWork
 
     options |= {key: request.scoring[key] for key, usual in _SCORING_DEFAULTS.items() if request.scoring[key] != usual}
-    if request.scoring["rules"] != Scoring.rules:
-        options["rules"] = request.scoring["rules"]
-    return OtherTask(adapter, name, data, options)
+    return OtherTaskWork(adapter, name, data, options)
 
 
 def _unused(request: Request, adapter: Adapter) -> list[InputWarning]:

@@ -57,7 +57,7 @@ class Gaps:
 
 
 @dataclass(frozen=True, eq=False)
-class Claimed:
+class Expected:
     """One report, and how closely it has to be met."""
 
     report: Reported

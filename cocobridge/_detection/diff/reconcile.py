@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cocobridge._benchmarks import benchmark_named
 from cocobridge._benchmarks.benchmark import Benchmark
-from cocobridge._detection.diff.gaps import Claimed, Gaps, rules_for
+from cocobridge._detection.diff.gaps import Expected, Gaps, rules_for
 from cocobridge._detection.diff.reported.files import read_reports
 from cocobridge._detection.diff.reported.report import Reported
 from cocobridge._detection.diff.suspects import Search, Suspect
@@ -24,7 +24,7 @@ class Attempt(NamedTuple):
 
     name: str
     rules: Rules
-    claimed: Claimed
+    expected: Expected
     gaps: Gaps
 
 
@@ -55,8 +55,8 @@ def reconcile(
     def attempt(name: str, report: Reported) -> Attempt:
         rules = rules_for(benchmark_named(name), report, matcher.geometry, max_dets)
         figures, reordered, rounded_file = scored(name, rules)
-        claimed = Claimed(report, matcher.gt.classes, tolerance, rounded_file)
-        return Attempt(name, rules, claimed, claimed.compare(figures, reordered))
+        expected = Expected(report, matcher.gt.classes, tolerance, rounded_file)
+        return Attempt(name, rules, expected, expected.compare(figures, reordered))
 
     rounds = [
         sorted((attempt(name, report) for name in _candidates(against, report)), key=lambda each: each.gaps.rank)
@@ -68,7 +68,7 @@ def reconcile(
         raise InputError(f"{source.name} has none of the figures that {chosen.name} computes. Leave out --against.")
     if not chosen.gaps.fits:
         candidates = {each.name: each.rules for each in attempts}
-        suspects = Search(matcher, chosen.claimed, candidates, chosen.gaps.worst).suspects()
+        suspects = Search(matcher, chosen.expected, candidates, chosen.gaps.worst).suspects()
         if suspects[0].status == "fits":  # The closest generation may only be making up for what the suspect did.
             chosen = next((each for each in attempts if each.name == suspects[0].rules), chosen)
     fitting = [each.name for each in attempts if each.gaps.fits]
@@ -83,7 +83,7 @@ def _candidates(against: Benchmark | None, report: Reported) -> list[str]:
 
 
 def _notes(chosen: Attempt, fitting: list[str], *, undecided: bool) -> list[str]:
-    report, notes = chosen.claimed.report, []
+    report, notes = chosen.expected.report, []
     if report.label:
         why = "the last that fits" if fitting else "the last, since none fits"
         notes.append(f"Of the file's evaluations, {report.label} is used: {why}.")
@@ -93,17 +93,17 @@ def _notes(chosen: Attempt, fitting: list[str], *, undecided: bool) -> list[str]
         fits = ", and ".join(generations[name] for name in fitting)
         nearest = f"No {maker} generation fits as it is. Shown is {generations[chosen.name]}."
         notes.append(f"The figures fit {maker} {fits}." if fitting else nearest)
-    if chosen.claimed.rounded_file:
+    if chosen.expected.rounded_file:
         notes.append(f"{maker} rounds and clips predictions after scoring them; the tolerance allows for that.")
     return notes + list(report.notes)
 
 
 def _warnings(source: Source, chosen: Attempt, against: Benchmark | None) -> list[InputWarning]:
-    report, found = chosen.claimed.report, []
+    report, found = chosen.expected.report, []
     if against and report.benchmarks[0].has_own_keys and against.family != report.framework:
         message = f"{source.name} looks like a report of {report.framework}, but is set against {against.name}."
         found.append(InputWarning("other-framework", message + " Leave out --against to use its own rules."))
-    known = {None, *chosen.claimed.classes.names}
+    known = {None, *chosen.expected.classes.names}
     if unknown := list(dict.fromkeys(repr(name) for _, name in report.figures if name not in known)):
         message = f"{source.name} has figures for classes that the ground truth lacks ({first_few(unknown)})"
         found.append(InputWarning("unknown-reported-class", f"{message}; they are not compared."))

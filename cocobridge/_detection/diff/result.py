@@ -173,7 +173,7 @@ def _tabulate(fall: Waterfall, classes: Classes, found: Reconciliation | None = 
         ],
     }
     if found:
-        report = found.chosen.claimed.report
+        report = found.chosen.expected.report
         fields["passed"] = found.chosen.gaps.fits
         fields["suspects"] = [asdict(suspect) for suspect in found.suspects]
         fields["reported"] = {"source": found.source, "framework": report.framework, "evaluation": report.label or None}

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from cocobridge._benchmarks import benchmark_named, benchmarks_for
-from cocobridge._detection.diff.gaps import Claimed, Gaps
+from cocobridge._detection.diff.gaps import Expected, Gaps
 from cocobridge._detection.diff.ties import extremes, tied
 from cocobridge._detection.diff.trials import TRIALS, Trials
 from cocobridge._engine.curves import Curves
@@ -37,7 +37,7 @@ class Suspect:
 @dataclass(frozen=True, eq=False)
 class Search:
     matcher: Matcher
-    claimed: Claimed
+    expected: Expected
     candidates: dict[str, Rules]
     """The rules that the framework may have followed, by name."""
     gap: float
@@ -55,7 +55,7 @@ class Search:
 
     def _best(self, kind: str, trials: Trials) -> Suspect | None:
         outcomes = []
-        for trial in trials(self.matcher, self.claimed.report):
+        for trial in trials(self.matcher, self.expected.report):
             with suppress(InputError):  # Merged classes can pass the limit on overlapping pairs.
                 for name, rules in self.candidates.items():
                     comparison = self._compare(trial.matcher, name, replace(rules, **trial.changes))
@@ -64,7 +64,7 @@ class Search:
 
     def _other_rules(self) -> Suspect | None:
         """Only the figures that both have are compared: Ultralytics can return COCO's mAP beside its own P and R."""
-        geometry, figures = self.matcher.geometry, self.claimed.report.figures
+        geometry, figures = self.matcher.geometry, self.expected.report.figures
         outcomes = [
             (self._compare(self.matcher, other.label, rules), f"under the rules of {other.label}", other.label)
             for other in benchmarks_for(geometry)
@@ -80,14 +80,14 @@ class Search:
         for name, rules in self.candidates.items():
             benchmark = benchmark_named(name)
             figures = benchmark.summarise(Curves(self.matcher.match(rules)))
-            rounding_only = replace(self.claimed, tolerance=None)
+            rounding_only = replace(self.expected, tolerance=None)
             if rounding_only.compare(figures, extremes(self.matcher, benchmark, rules)).fits:
                 message = f"{count:,} detections tie with another of their class, and their order can move it this far."
                 return Suspect("tied-scores", "fits", message, rules=name)
         return Suspect("tied-scores", "ruled out", f"No order of the {count:,} tied scores moves the figures this far.")
 
     def _untried(self) -> Iterator[Suspect]:
-        gt, detections, report = self.matcher.gt, self.matcher.detections, self.claimed.report
+        gt, detections, report = self.matcher.gt, self.matcher.detections, self.expected.report
         if report.images not in (None, len(gt.images)):
             counts = f"{counted(report.images, 'image')}, and the ground truth has {len(gt.images):,}"
             yield Suspect("image-subset", "possible", f"The report counts {counts}.")
@@ -108,7 +108,7 @@ class Search:
         yield Suspect("other-predictions", "possible", other)
 
     def _compare(self, matcher: Matcher, name: str, rules: Rules) -> Gaps:
-        return self.claimed.compare(benchmark_named(name).summarise(Curves(matcher.match(rules))))
+        return self.expected.compare(benchmark_named(name).summarise(Curves(matcher.match(rules))))
 
     def _judge(self, kind: str, outcomes: list[tuple[Gaps, str, str]]) -> Suspect | None:
         if not outcomes:

@@ -1,1 +1,1 @@
-"""One adapter per framework. Each module has an `ADAPTER`, and imports its framework."""
+"""One adapter per framework, listed in `models.py`. Each module imports its framework."""

@@ -77,7 +77,7 @@ class Adapter(ABC):
         """Return the YAML file of a data set that the framework knows by name."""
         raise NotImplementedError
 
-    def fetch_data(self, file: Path, split: str | None, *, download: bool) -> Path:
+    def fetch_data(self, file: Path, *, download: bool) -> Path:
         """Return the data set's root. `download` also runs a script, if that is what the file holds."""
         raise NotImplementedError
 
@@ -130,16 +130,12 @@ class Adapter(ABC):
         if self.task in OUTPUTS:
             iou = self.added_nms if self.nms_iou is None else self.nms_iou
             used |= {"conf": self.conf, "nms_iou": iou, "max_det": self.max_det, "slice": 0, "boxes_from": "head"}
-        shape = {"input_size": "x".join(map(str, self.imgsz))} if len(set(self.imgsz)) > 1 else {}
-        half = {"amp_dtype": self.options.amp_dtype} if self.autocasts else {}
-        return {
-            **check_settings(used),
-            "scored_on": "images",
-            "batch": int(self.batch),
-            "batch_padding": False,
-            **shape,
-            **half,
-        }
+        used = check_settings(used) | {"scored_on": "images", "batch": int(self.batch), "batch_padding": False}
+        if len(set(self.imgsz)) > 1:
+            used["input_size"] = "x".join(map(str, self.imgsz))
+        if self.autocasts:
+            used["amp_dtype"] = self.options.amp_dtype
+        return used
 
     def warnings(self) -> list[InputWarning]:
         found, asked = [], str(self.options.device).strip().lower()

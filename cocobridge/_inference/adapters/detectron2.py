@@ -80,6 +80,3 @@ class Detectron2(Adapter):
     def _segment(self, segment: dict[str, Any]) -> dict[str, Any]:
         """Things and stuff are numbered apart, and stuff from 1."""
         return segment | {"category_id": segment["category_id"] + (0 if segment["isthing"] else self.things - 1)}
-
-
-ADAPTER = Detectron2

@@ -8,6 +8,7 @@ from typing import Any
 from PIL import Image
 
 from cocobridge._formats.detections import read_predictions
+from cocobridge._formats.raw import Predictions
 from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Pixels
@@ -39,7 +40,7 @@ class Function(Adapter):
         if self.task not in OUTPUTS:
             return found
         try:
-            return [read_predictions([each], InputOptions()) if _has_any(each) else None for each in found]
+            return [_read(each) for each in found]
         except InputError as error:
             raise InputError(
                 f"{error} Return a dict of `boxes` (x1, y1, x2, y2), `scores` and `labels`, or a framework's own "
@@ -52,8 +53,5 @@ class Function(Adapter):
         return super().warnings() + ([InputWarning("option-unused", message, dict.fromkeys(given))] if given else [])
 
 
-def _has_any(found: Any) -> bool:
-    return not (isinstance(found, list | tuple) and not found)
-
-
-ADAPTER = Function
+def _read(output: Any) -> Predictions | None:
+    return None if isinstance(output, list | tuple) and not output else read_predictions([output], InputOptions())

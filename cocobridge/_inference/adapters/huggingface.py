@@ -60,12 +60,13 @@ class HuggingFace(Adapter):
         own = next((task for part, task in _TASKS.items() if part in kind), None)
         if own is None:
             raise InputError(f"{kind} is for none of the tasks that cocobridge scores. Wrap it in a Python function.")
-        if own != "panoptic":
-            return self.choose_task(own)
-        own = "segment" if "instance" in name else "semantic" if "semantic" in name else own
-        self.choose_task(own, _SEGMENTING)
-        self.outputs = ("segm",) if self.task == "segment" else self.outputs
-        return None
+        if own == "panoptic":
+            own = "segment" if "instance" in name else "semantic" if "semantic" in name else own
+            self.choose_task(own, _SEGMENTING)
+        else:
+            self.choose_task(own)
+        if self.task == "segment":
+            self.outputs = ("segm",)
 
     def _resize(self) -> None:
         """One number is the shortest edge, where the processor goes by that, and the longest keeps its ratio to it."""
@@ -132,6 +133,3 @@ def _instances(maps: Any, segments: list[dict[str, Any]]) -> Output:
         labels=[each["label_id"] for each in segments],
         masks=list(maps) if segments and maps.ndim == 3 else [maps == each["id"] for each in segments],
     )
-
-
-ADAPTER = HuggingFace

@@ -114,8 +114,5 @@ class LibreYolo(Adapter):
     def find_data(self, name: str) -> Path:
         return Path(resolve_dataset_yaml(name))
 
-    def fetch_data(self, file: Path, split: str | None, *, download: bool) -> Path:
+    def fetch_data(self, file: Path, *, download: bool) -> Path:
         return Path(load_data_config(str(file), autodownload=download, allow_scripts=download)["root"])
-
-
-ADAPTER = LibreYolo

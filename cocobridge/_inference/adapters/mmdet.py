@@ -98,6 +98,3 @@ class MMDetection(Adapter):
         return ids, [
             {"id": each, "category_id": (each - 1) % INSTANCE_OFFSET} for each in ids.unique().tolist() if each
         ]
-
-
-ADAPTER = MMDetection

@@ -93,12 +93,13 @@ class Sahi(Adapter):
     def _output(self, objects: list[Any]) -> Output:
         parts = [each.mask and [list(map(float, part)) for part in each.mask.segmentation] for each in objects]
         self.redrawn |= any(parts)
-        wrapped = self.wrapper if self.inner else None
-        if wrapped and self.inner:
-            self.labels, self.names = wrapped.labels, wrapped.names
+        labels = [each.category.id for each in objects]
+        if self.inner:
+            self.labels, self.names = self.wrapper.labels, self.wrapper.names
+            labels = [self.wrapper.keys[number] for number in labels]
         return Output(
             scores=[each.score.value for each in objects],
-            labels=[wrapped.keys[each.category.id] if wrapped else each.category.id for each in objects],
+            labels=labels,
             boxes_xyxy=[each.bbox.to_xyxy() for each in objects],
             polygons=[each or _EMPTY for each in parts] if self.redrawn else None,
         )
@@ -168,7 +169,7 @@ class _Wrapped(DetectionModel):  # type: ignore[misc]
         self.labels, objects = found.rule, []
         self.names.update(found.names)
         self.keys += [key for key in dict.fromkeys(found.labels) if key not in self.keys]
-        for row, box in enumerate(found.upright()):
+        for row, box in enumerate(found.upright_xyxy().tolist()):
             outline = None
             if found.masks and isinstance(mask := found.masks[row], dict):
                 outline = get_coco_segmentation_from_bool_mask(decode(mask)) or None
@@ -176,6 +177,3 @@ class _Wrapped(DetectionModel):  # type: ignore[misc]
                 number = self.keys.index(found.labels[row])
                 objects.append(ObjectPrediction(box, number, str(number), outline, found.scores[row], shift, shape))
         return objects
-
-
-ADAPTER = Sahi

@@ -91,6 +91,3 @@ def _build(weights: PathLike, config: PathLike | None) -> Any:
         network = torchvision.models.get_model(name, **arguments | {"weights_backbone": "DEFAULT"})
         network.load_state_dict(saved.get("model", saved))
     return network
-
-
-ADAPTER = Torchvision

@@ -150,8 +150,5 @@ class Ultralytics(Adapter):
     def find_data(self, name: str) -> Path:
         return Path(check_yaml(name))
 
-    def fetch_data(self, file: Path, split: str | None, *, download: bool) -> Path:
+    def fetch_data(self, file: Path, *, download: bool) -> Path:
         return Path(check_det_dataset(str(file), autodownload=download)["path"])
-
-
-ADAPTER = Ultralytics
