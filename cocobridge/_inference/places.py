@@ -1,7 +1,9 @@
 """What a run is called, and where it is saved."""
 
 import hashlib
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -33,21 +35,56 @@ class Place:
     def root(self) -> Path:
         return Path(self.project or "runs/val") if self.output is None else Path(self.output).parent
 
-    def path(self, model: str, suffix: str) -> Path:
-        """A name that holds only an unfinished run is free, so that the same command comes back to it."""
+    @contextmanager
+    def reserved(self, model: str, suffix: str) -> Iterator[Path]:
+        """Yield the output's path. Within the block, no other run that numbers its name takes the same.
+
+        A name that holds only an unfinished run is free, so that the same command comes back to it.
+        """
         if self.output is not None:
-            return Path(self.output)
-        if self.project is None and self.name is None:
-            stems = (self.root / (safe_name(model) + (f"-{n}" if n > 1 else "")) for n in count(1))
-            stem = next(each for each in stems if self.exist_ok or not _taken(each, suffix))
-            return Path(f"{stem}{suffix}")
-        folders = (self.root / f"{self.name or 'exp'}{n if n > 1 else ''}" for n in count(1))
-        free = (f for f in folders if self.exist_ok or all(".partial-" in file.name for file in f.glob("*")))
-        return next(free) / f"predictions{suffix}"
+            yield Path(self.output)
+            return
+        in_folder = self.project is not None or self.name is not None
+        first, joint = (self.name or "exp", "") if in_folder else (safe_name(model), "-")
+        for number in count(1):
+            home = self.root / (first if number == 1 else f"{first}{joint}{number}")
+            with _locking(home) as locked:
+                if self.exist_ok or (locked and not _is_taken(home, suffix, in_folder)):
+                    yield home / f"predictions{suffix}" if in_folder else Path(f"{home}{suffix}")
+                    return
 
 
-def _taken(stem: Path, suffix: str) -> bool:
-    return any(Path(f"{stem}{ending}").exists() for ending in (suffix, SUFFIX))
+def _is_taken(home: Path, suffix: str, in_folder: bool) -> bool:
+    if in_folder:
+        return any(".partial-" not in file.name for file in home.glob("*"))
+    return any(Path(f"{home}{ending}").exists() for ending in (suffix, SUFFIX))
+
+
+@contextmanager
+def _locking(home: Path) -> Iterator[bool]:
+    """Yield False if another run holds this name. The system frees the lock of one that is killed."""
+    if sys.platform == "win32":
+        yield True
+        return
+    import fcntl
+
+    lock = home.parent / f".{home.name}.lock"
+    new_folders = [folder for folder in lock.parents if not folder.exists()]
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with lock.open("a") as file:
+        locked = True
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # Any other error is that of a file system without locks.
+            locked = not isinstance(error, BlockingIOError)
+        try:
+            yield locked
+        finally:
+            if locked:
+                lock.unlink(missing_ok=True)
+            with suppress(OSError):  # They are still empty if the run was refused.
+                for folder in new_folders:
+                    folder.rmdir()
 
 
 def model_name(model: Any) -> str:
@@ -61,7 +98,7 @@ def model_files(model: Any) -> list[Path]:
     if not is_path(model) or Path(model).suffix.lower() in (".yaml", ".yml") or not Path(model).exists():
         return []
     files = sorted(Path(model).iterdir()) if is_folder(model) else [Path(model)]
-    return [path for path in files if ".partial-" not in path.name]
+    return [path for path in files if ".partial-" not in path.name and path.suffix != ".lock"]
 
 
 def run_key(model: Any, config: PathLike | None, adapter: Adapter, pictures: Sequence[Picture], more: object) -> str:

@@ -54,17 +54,17 @@ def _validate(request: Request) -> Any:
     split, root = request.options.get("split"), request.place.root
     data = data_sets.locate(request.data, split, adapter, root, allow_scripts=request.allow_download_scripts)
     work = _work(request, adapter, name, data)
-    output, weights = request.place.path(name, work.suffix), places.model_files(model)
-    work.prepare(output, [request.config, model, *weights], request.about)
-
-    job = Job(adapter, work)
-    key = places.run_key(model, request.config, adapter, work.pictures, work.identity)
-    stem = output.with_name(f"{output.name.removesuffix(work.suffix)}.partial-{key}")
-    journal = job.run(stem, recognised=bool(weights))
-    start = time.perf_counter()
-    with working(request.inference.workers), collector_paused():
-        result = work.finish(journal)
-    journal.path.unlink(missing_ok=True)
+    with request.place.reserved(name, work.suffix) as output:
+        weights = places.model_files(model)
+        work.prepare(output, [request.config, model, *weights], request.about)
+        job = Job(adapter, work)
+        key = places.run_key(model, request.config, adapter, work.pictures, work.identity)
+        stem = output.with_name(f"{output.name.removesuffix(work.suffix)}.partial-{key}")
+        journal = job.run(stem, recognised=bool(weights))
+        start = time.perf_counter()
+        with working(request.inference.workers), collector_paused():
+            result = work.finish(journal)
+        journal.path.unlink(missing_ok=True)
 
     more = {"output": str(result.output), "sidecar": str(result.sidecar), "resumed": job.resumed}
     more |= {"speed": job.speed(time.perf_counter() - start), "split": split or "val"}

@@ -1,7 +1,11 @@
 """All of `val` that needs no framework: a Python callable gives known detections. tests/live runs real models."""
 
 import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from pathlib import Path
+from threading import Barrier
 from types import SimpleNamespace
 
 import numpy as np
@@ -85,6 +89,32 @@ def test_scores_and_saves_a_run(cli, replay):
 
 def test_a_second_run_gets_a_name_of_its_own(replay):
     assert [cb.val("best.pt", "coco").output.name for _ in range(2)] == ["best.json", "best-2.json"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Names are not locked there.")
+@pytest.mark.parametrize(
+    ("place", "expected"),
+    [({}, ["model.json", "model-2.json"]), ({"name": "a"}, ["a/predictions.json", "a2/predictions.json"])],
+)
+def test_two_runs_at_once_get_a_name_each(project, place, expected):
+    both_started = Barrier(2, timeout=30)
+
+    def run(score):
+        def model(image):
+            if Path(image.filename).name == IN_ORDER[0]:
+                both_started.wait()
+            return {"boxes": [[0, 0, 9, 9]], "scores": [score], "labels": [NAMES[0]]}
+
+        return cb.val(model, "coco", **place).output
+
+    with (
+        redirect_stdout(sys.stdout),
+        ThreadPoolExecutor(2) as pool,
+    ):  # Each run redirects it, and they end in any order.
+        outputs = list(pool.map(run, (0.25, 0.75)))
+    assert {path.relative_to("runs/val").as_posix() for path in outputs} == set(expected)
+    assert [read_json(path)[0]["score"] for path in outputs] == [0.25, 0.75]
+    assert not list(Path("runs/val").glob(".*"))
 
 
 def test_a_yolo_split(replay):
