@@ -62,10 +62,13 @@ class Requirement(NamedTuple):
         saved, names = result.to_dict(), run.gt.classes.names
         if self.subject is None:
             return [(None, overall_figures(saved))]
-        if self.subject in names or self.subject == "*":
-            rows = [row for row in saved["per_class"] if row["name"] == self.subject]
-            rows = rows or [row for row in saved["per_class"] if row["objects"]]
-            return [(row["name"], class_figures(row)) for row in rows]
+        if self.subject in names:
+            rows = saved["per_class"]
+            if self.subject in run.gt.classes.own_names and run.gt.classes.has_parent:
+                rows = rows[1:]  # The empty parent may share the name.
+            return [(self.subject, class_figures(row)) for row in rows if row["name"] == self.subject]
+        if self.subject == "*":
+            return [(row["name"], class_figures(row)) for row in saved["per_class"] if row["objects"]]
         if self.may_be_of_slice:
             return [(self.subject, overall_figures(narrowed(run, self.subject).result.to_dict()))]
         nearest = first_few([repr(name) for name in get_close_matches(self.subject, names, cutoff=0)])

@@ -73,3 +73,38 @@ def test_masks_are_kept_and_no_label_is_added_without_one(tmp_path):
     assert warning.code == "not-corrected"
     written = read_json(tmp_path / "fixed.json")["annotations"]
     assert [each["segmentation"] for each in written] == [each["segmentation"] for each in gt["annotations"]]
+
+
+def tilted(x):
+    return [x + 10, 0, x + 110, 60, x + 104, 70, x + 4, 10]
+
+
+def dota_labels(folder, images):
+    (folder / "labelTxt").mkdir()
+    for number, shapes in enumerate(images):
+        lines = (" ".join(map(str, [*corners, "ship", 0])) for corners in shapes)
+        (folder / f"labelTxt/{number:02}.txt").write_text("\n".join(lines))
+    return folder / "labelTxt"
+
+
+def test_a_rotated_label_that_stands_twice(tmp_path):
+    suspects = cb.audit(dota_labels(tmp_path, [[tilted(0), tilted(200), tilted(0)]]), iou_type="obb").suspects
+    assert suspects[["kind", "object"]].to_numpy().tolist() == [["repeated", 2]]
+
+
+def test_a_rotated_label_is_added_with_its_corners_or_not_at_all(tmp_path):
+    shapes = [tilted(x) for x in (0, 200, 400)]
+    labels = dota_labels(tmp_path, [shapes[:2], *[shapes] * 19])
+    found = [
+        {"image_id": f"{image:02}", "category_id": "ship", "poly": corners, "score": 0.99 - image / 99}
+        for image in range(20)
+        for corners in shapes
+    ]
+    cb.audit(labels, found, iou_type="obb", output=tmp_path / "fixed.json")
+    written = [each.get("segmentation") for each in read_json(tmp_path / "fixed.json")["annotations"]]
+    assert (len(written), written[-1]) == (60, [shapes[2]])
+
+    upright = [each | {"bbox": [each.pop("poly")[6], 0, 106, 70]} for each in found]
+    audit = cb.audit(labels, upright, output=tmp_path / "upright.json")
+    assert "not-corrected" in [each.code for each in audit.warnings]
+    assert len(read_json(tmp_path / "upright.json")["annotations"]) == 59

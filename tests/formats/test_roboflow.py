@@ -48,6 +48,17 @@ def test_thresholds_by_class_need_none_for_it(gt):
     assert {"cat", "dog"} <= set(cb.tune(gt, written([1, 2]), per_class=True).score_threshold)
 
 
+def test_a_requirement_is_of_the_real_class(gt):
+    result = cb.evaluate(gt, written([1, 2]), require="cat:recall>=1")
+    assert (result.passed, len(result.gates)) == (True, 1)
+
+
+def test_a_finding_is_of_the_real_class(gt):
+    """Each class has two objects in one image, so a cap of 1 halves its AP."""
+    (finding,) = (each for each in cb.diff(gt, written([1, 2]), max_dets=1).findings if each["class"] == "cat")
+    assert "cap drops 1 true positive" in finding["message"]
+
+
 def test_an_empty_first_class_is_no_parent(tmp_path):
     plain = dataset(OBJECTS) | {"categories": [{"id": i, "name": name} for i, name in enumerate("abc")]}
     cb.convert(plain, output=tmp_path / "y", to="yolo")

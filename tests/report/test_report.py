@@ -170,3 +170,15 @@ def test_photos_shrink_to_keep_the_page_small_and_misfits_are_told(monkeypatch):
     said = {warning.code: warning.message for warning in written.warnings}
     assert "'img9.jpg'" in said["photos-missing"]
     assert "'img8.jpg', which is 480x640 and annotated as 640x480" in said["photo-shape"]
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+def test_boxes_in_fractions_of_unknown_sizes_are_not_sliced_by_size(tmp_path):
+    rows = [f"{image},/m/1,0.1,{right},0.1,0.5,0" for image, right in (("a", 0.5), ("b", 1))]
+    (tmp_path / "gt.csv").write_text("\n".join(["ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf", *rows]))
+    (tmp_path / "found.csv").write_text("ImageID,LabelName,Score,XMin,XMax,YMin,YMax\na,/m/1,0.9,0.1,0.5,0.1,0.5")
+    files = tmp_path / "gt.csv", tmp_path / "found.csv"
+    cb.report(*files, output=tmp_path / "report.html", resamples=0)
+    assert (tmp_path / "report.html").is_file()
+    with pytest.raises(cb.OptionError, match="have no size"):
+        cb.report(*files, output=tmp_path / "by.html", resamples=0, by="size")
