@@ -1,6 +1,6 @@
 """Read several runs on one ground truth, each with options of its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -95,11 +95,18 @@ def by_name(predictions: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
     return dict(zip(run_names(predictions), predictions, strict=True))
 
 
-def gather_warnings(results: Mapping[str, Output]) -> tuple[InputWarning, ...]:
-    """Give what holds for every run once, such as a fault of the ground truth, and the rest under its run's name."""
+def _is_own(option: str) -> bool:
+    return option not in (*_COMMON, *SliceKeywords.__annotations__) and not option.startswith("gt_")
+
+
+def gather_warnings(results: Mapping[str, Output], is_own: Callable[[str], bool] = _is_own) -> tuple[InputWarning, ...]:
+    """Give what holds for every run once, such as a fault of the ground truth, and the rest under its run's name.
+
+    `is_own` says whether an option may differ between the runs.
+    """
     common = set.intersection(*({str(each) for each in result.warnings} for result in results.values()))
     return tuple(each for each in next(iter(results.values())).warnings if str(each) in common) + tuple(
-        each._within(name, _alone(number, each.fix))
+        each._within(name, _alone(number, each.fix, is_own))
         for number, (name, result) in enumerate(results.items(), 1)
         for each in result.warnings
         if str(each) not in common
@@ -126,17 +133,13 @@ def _blaming(names: list[str], index: int) -> Iterator[None]:
     except InputError as error:
         if len(names) == 1:
             raise
-        raise error._within(names[index], _alone(index + 1, error.fix)) from error
+        raise error._within(names[index], _alone(index + 1, error.fix, _is_own)) from error
 
 
-def _alone(number: int, fix: Mapping[str, Any]) -> str:
+def _alone(number: int, fix: Mapping[str, Any], is_own: Callable[[str], bool]) -> str:
     """An option that a message proposes would reach every run, so say how to give it to one."""
     how = either(flags=f"--set {number}:OPTION=VALUE", keywords="run_options")
-    return f"(For this run alone: {how}.)" if any(map(_is_own, fix)) else ""
-
-
-def _is_own(option: str) -> bool:
-    return option not in (*_COMMON, *SliceKeywords.__annotations__) and not option.startswith("gt_")
+    return f"(For this run alone: {how}.)" if any(map(is_own, fix)) else ""
 
 
 def _among_others(warning: InputWarning, run: Evaluation) -> InputWarning:
