@@ -9,7 +9,7 @@ import numpy as np
 from cocobridge._detection.comparison.bootstrap import CONFIDENCE, FEWEST_IMAGES, check_resampling, interval
 from cocobridge._detection.comparison.differences import verdicts
 from cocobridge._detection.comparison.gate import regression
-from cocobridge._detection.several import by_name, gather_warnings
+from cocobridge._detection.several import by_name
 from cocobridge._model.arrays import Ints
 from cocobridge._model.errors import OptionError
 from cocobridge._model.output import three_places
@@ -17,7 +17,7 @@ from cocobridge._model.tables import Table, frame, pick, records, stack
 from cocobridge._tasks.gates import Drop
 from cocobridge._tasks.resampling import figures, resampled
 from cocobridge._tasks.result import TaskOutput, TaskResult
-from cocobridge._tasks.several import open_runs, score_runs, summary
+from cocobridge._tasks.several import open_runs, score_runs, summary, warnings_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -98,7 +98,7 @@ def compare_results(
         results=results,
         findings=tuple(findings),
         passed=not findings,
-        warnings=gather_warnings(results),
+        warnings=warnings_of(results),
         _values={
             **summary(results),
             "baseline": name,

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cocobridge._model.errors import InputError, OptionError
+from cocobridge._detection.several import gather_warnings
+from cocobridge._model.errors import InputError, InputWarning, OptionError
 from cocobridge._tasks.result import TaskResult
 from cocobridge._tasks.scoring import PairedRun, open_run
 
@@ -42,6 +43,10 @@ def score_runs(runs: Mapping[str, PairedRun]) -> dict[str, TaskResult]:
         except InputError as error:
             raise error._within(name) if len(runs) > 1 else error from None
     return results
+
+
+def warnings_of(results: Mapping[str, TaskResult]) -> tuple[InputWarning, ...]:
+    return gather_warnings(results, is_own=lambda option: option in OF_A_RUN)
 
 
 def summary(results: Mapping[str, TaskResult]) -> dict[str, Any]:

@@ -206,6 +206,14 @@ def test_one_run_may_have_options_of_its_own(cli, tmp_path):
     assert printed["differences"][0]["delta"] == pytest.approx(0)
 
 
+def test_only_an_option_that_may_differ_is_advised_for_one_run():
+    depth = np.arange(1.0, 17).reshape(4, 4)
+    runs = {"floats": [depth], "inverse": [(1000 / depth).astype(np.uint16)]}
+    found = cb.compare([depth], runs, task="depth", depth_scale=1000, resamples=0).warnings
+    advised = {each.code: "For this run alone" in each.message for each in found}
+    assert advised == {"depth-scale-unused": False, "depth-inverted": True}
+
+
 def test_runs_go_by_their_sidecars(saved, cli):
     for name, epochs in (("good", 9), ("bad", 1), ("gone", 2)):
         sidecar = {"sidecar_version": 1, "settings": {"x_epochs": epochs}, "ground_truth": {"path": "../gt"}}

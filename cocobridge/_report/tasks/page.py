@@ -7,7 +7,7 @@ from typing import Any
 
 from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.given import is_evaluator
-from cocobridge._detection.several import by_name, gather_warnings
+from cocobridge._detection.several import by_name
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._formats.io.other_tasks import TITLES
 from cocobridge._formats.io.output import write_text
@@ -21,7 +21,7 @@ from cocobridge._report.tasks.pictures import photos_of, views
 from cocobridge._tasks.comparison import compare_results
 from cocobridge._tasks.result import TaskOutput, TaskResult
 from cocobridge._tasks.scoring import PairedRun
-from cocobridge._tasks.several import open_runs, score_runs, summary
+from cocobridge._tasks.several import open_runs, score_runs, summary, warnings_of
 from cocobridge._tasks.shown import as_plain, worst_images
 
 _PICTURED = 24
@@ -58,7 +58,7 @@ def report(
     runs = open_runs(task, ground_truth, runs_among(predictions), run_options, options)
     results = score_runs(runs)
     compared = compare_results(results, resamples, seed) if len(runs) > 1 else None
-    warnings = gather_warnings(results)
+    warnings = warnings_of(results)
     most = max(_PICTURED // max(len(runs), 2), 2)
     page = render(
         "task_page.html",
