@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cocobridge._benchmarks.benchmark import Benchmark, Keys, add_class_mean, keys_like
+from cocobridge._benchmarks.benchmark import Benchmark, Keys, keys_like
 from cocobridge._benchmarks.rectangles import FITTED, undecided_rectangles
 from cocobridge._benchmarks.ultralytics_loader import LOADER, WITHOUT_UNLABELLED
-from cocobridge._benchmarks.ultralytics_peak import smoothed_peak
+from cocobridge._benchmarks.ultralytics_peak import add_smoothed_peak
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
@@ -61,10 +61,8 @@ class Ultralytics(Benchmark):
         return rules
 
     def summarise(self, curves: Curves) -> Summary:
-        summary, peak = self.averages(curves), smoothed_peak(curves)
-        add_class_mean(summary, "precision", peak.precision, curves)
-        add_class_mean(summary, "recall", peak.recall, curves)
-        summary.overall["pr_confidence"] = peak.confidence if curves.objects[0].any() else None
+        summary = self.averages(curves)
+        add_smoothed_peak(summary, curves)
         return summary
 
     def keys(self, geometry: Geometry) -> Keys:

@@ -1,26 +1,17 @@
 """The precision and recall that Ultralytics prints, and the confidence that it reads them at."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from cocobridge._benchmarks.benchmark import add_class_mean
 from cocobridge._engine.curves import Curves
+from cocobridge._engine.summary import Summary
 from cocobridge._engine.verdicts import verdicts_of
-from cocobridge._model.arrays import Floats
 
 _CONFIDENCES = np.linspace(0, 1, 1000)
 _WINDOW = 101
 
 
-class Peak(NamedTuple):
-    """`precision` and `recall` are by label."""
-
-    confidence: float
-    precision: Floats
-    recall: Floats
-
-
-def smoothed_peak(curves: Curves) -> Peak:
+def add_smoothed_peak(summary: Summary, curves: Curves) -> None:
     """Read each class at the confidence where a moving average of the class-mean F1 at IoU 0.5 is highest."""
     matches, objects = curves.matches, curves.objects[0]
     ranking = matches.ranking
@@ -37,4 +28,6 @@ def smoothed_peak(curves: Curves) -> Peak:
     f1 = 2 * precision * recall / np.maximum(precision + recall, np.spacing(1))
     mean = f1[objects > 0].sum(axis=0) / max(np.count_nonzero(objects), 1)
     best = np.convolve(np.pad(mean, _WINDOW // 2, mode="edge"), np.ones(_WINDOW) / _WINDOW, mode="valid").argmax()
-    return Peak(float(_CONFIDENCES[best]), precision[:, best], recall[:, best])
+    add_class_mean(summary, "precision", precision[:, best], curves)
+    add_class_mean(summary, "recall", recall[:, best], curves)
+    summary.overall["pr_confidence"] = float(_CONFIDENCES[best]) if objects.any() else None

@@ -15,9 +15,8 @@ def runs_among(predictions: Any) -> dict[str, Any]:
     if isinstance(predictions, Mapping):
         several = bool(predictions) and "annotations" not in predictions
     else:
-        several = isinstance(predictions, list | tuple) and any(
-            is_path(each) or is_evaluator(each) for each in predictions[:2]
-        )
+        first = predictions[:2] if isinstance(predictions, list | tuple) else ()
+        several = any(is_path(each) or is_evaluator(each) for each in first)
     return by_name(predictions if several else [predictions])
 
 

@@ -26,8 +26,8 @@ class Suspects(NamedTuple):
 
     @staticmethod
     def of(kind: int, suspicion: Floats, overlap: Floats, **rows: Ints) -> "Suspects":
-        columns = [rows.get(name, np.full(len(suspicion), -1)) for name in ("object", "detection", "twin")]
-        return Suspects(np.full(len(suspicion), kind), suspicion, columns[0], columns[1], columns[2], overlap)
+        columns = dict.fromkeys(("object", "detection", "twin"), np.full(len(suspicion), -1)) | rows
+        return Suspects(kind=np.full(len(suspicion), kind), suspicion=suspicion, overlap=overlap, **columns)
 
     @staticmethod
     def ranked(parts: "list[Suspects]") -> "Suspects":
