@@ -10,7 +10,7 @@ from cocobridge._formats.annotations.numbering import (
     class_fields,
     image_fields,
 )
-from cocobridge._formats.annotations.swapped import refuse_scores
+from cocobridge._formats.annotations.objects import refuse_scores
 from cocobridge._formats.io.folders import child, files_in, spellings
 from cocobridge._formats.io.image_files import fill_sizes
 from cocobridge._formats.io.lists import given_names

@@ -6,7 +6,7 @@ import numpy as np
 
 from cocobridge._formats.annotations.fixed_lines import EVERY_CLASS, object_fields
 from cocobridge._formats.annotations.numbering import images_of_files, named_class_fields
-from cocobridge._formats.annotations.swapped import refuse_scores
+from cocobridge._formats.annotations.objects import refuse_scores
 from cocobridge._formats.io.folders import sibling
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source

@@ -7,7 +7,7 @@ import numpy as np
 
 from cocobridge._formats.annotations.fixed_lines import object_fields
 from cocobridge._formats.annotations.numbering import image_fields
-from cocobridge._formats.annotations.swapped import refuse_scores
+from cocobridge._formats.annotations.objects import refuse_scores
 from cocobridge._formats.io.folders import child
 from cocobridge._formats.io.image_files import fill_sizes
 from cocobridge._formats.io.lists import read_names

@@ -8,8 +8,8 @@ from cocobridge._formats.annotations.numbering import (
 )
 from cocobridge._formats.io.lines import holds_records, read_lines
 from cocobridge._formats.io.lists import given_names
-from cocobridge._formats.io.named_lines import first_ending_in_number, names_and_numbers
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.words import first_ending_in_number
 from cocobridge._formats.raw import Annotations, Keys
 from cocobridge._formats.shapes.box_layout import are_fractions
 from cocobridge._model.options import InputOptions
@@ -23,7 +23,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
     lines, given = read_lines(source), given_names(options)
     difficult = [words[-1].lower() == "difficult" for words in lines.words]
     rows = [words[:-1] if flagged else words for words, flagged in zip(lines.words, difficult, strict=True)]
-    names, boxes = names_and_numbers(lines, rows, 4, "a class, the four corners of a box and perhaps 'difficult'")
+    names, boxes = lines.names_and_numbers(rows, 4, "a class, the four corners of a box and perhaps 'difficult'")
     if (row := first_ending_in_number(names, (given or {}).values())) is not None:
         raise lines.refuse(
             row,

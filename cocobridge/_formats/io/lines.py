@@ -74,12 +74,20 @@ class Lines:
         cells = list(chain.from_iterable(rows))
         return to_floats(cells, lambda cell: self.where(int(np.searchsorted(bounds, cell, "right")) - 1)), bounds
 
+    def names_and_numbers(self, rows: Sequence[list[str]], count: int, expected: str) -> tuple[list[str], Floats]:
+        """Split each record's words into a name, which may hold spaces, and `count` numbers."""
+        for row, words in enumerate(rows):
+            if len(words) <= count:
+                raise self.refuse(row, f"expected {expected}.")
+        table = self.numbers([words[-count:] for words in rows])[0].reshape(-1, count)
+        return [" ".join(words[:-count]).strip('"') for words in rows], table
 
-def read_files(files: Iterable[tuple[Path, str]]) -> Lines:
-    """Read pairs of a path and the stem that it stands for."""
+
+def read_files(files: Iterable[tuple[Path | Source, str]]) -> Lines:
+    """Read pairs of a file and the stem that it stands for."""
     lines = Lines()
-    for path, stem in track(list(files), "Reading text files"):
-        lines.add(Source(path), stem)
+    for file, stem in track(list(files), "Reading text files"):
+        lines.add(Source.of(file), stem)
     return lines
 
 
@@ -96,13 +104,8 @@ def text_files(source: Source) -> list[tuple[Path, str]]:
 
 @once_each
 def read_lines(source: Source) -> Lines:
-    """Read all of `text_files`."""
-    files = text_files(source)
-    if not source.is_file:
-        return read_files(files)
-    lines = Lines()
-    lines.add(source, files[0][1])
-    return lines
+    """Read all of `text_files`. A single file is read through its own `Source`, which may hold the bytes already."""
+    return read_files([(source, source.path.stem)] if source.path and source.is_file else text_files(source))
 
 
 @once_each

@@ -1,7 +1,7 @@
 """Split text into lines and words, and read words as numbers or classes, as people and spreadsheets write them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -35,6 +35,12 @@ def split(line: str) -> list[str]:
 
 def is_number(word: str) -> bool:
     return _NUMBER.fullmatch(word) is not None
+
+
+def first_ending_in_number(names: Sequence[str], known: Collection[str] = ()) -> int | None:
+    """Find a row whose name, such as "cat 0.9", may have swallowed a column too many."""
+    doubtful = {name for name in set(names).difference(known) if " " in name and is_number(name.rpartition(" ")[2])}
+    return next(row for row, name in enumerate(names) if name in doubtful) if doubtful else None
 
 
 def class_key(name: str) -> Key:

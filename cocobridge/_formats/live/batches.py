@@ -9,8 +9,7 @@ import numpy as np
 from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.live.outputs import read_outputs
 from cocobridge._formats.live.per_image import Output, to_key
-from cocobridge._formats.live.target_info import TargetInfo
-from cocobridge._formats.live.targets import is_target, read_targets, to_target
+from cocobridge._formats.live.targets import Target, is_target, read_targets, to_target
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.shapes.pixels import check_numbers
 from cocobridge._model.columns import Key
@@ -23,10 +22,9 @@ class Batch:
     keys: Sequence[Key] | None
     """What identifies each image, if anything does."""
     predictions: Predictions
-    targets: Predictions | None = None
-    """The objects, read like detections. Both have one entry of `images.values` per image, in the same order."""
-    infos: Sequence[TargetInfo] = ()
-    """One for each target."""
+    objects: Predictions | None = None
+    """The targets' objects, read like detections. Both have an entry of `images.values` per image, in one order."""
+    targets: Sequence[Target] = ()
 
 
 def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOptions) -> Batch:
@@ -38,8 +36,8 @@ def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOpt
         _check_count(count, len(targets), "target")
         # A model that is given tensors makes their file names up, so only ids identify an image here.
         keys = found.image_ids or (keys if found.images_by == "id" else None)
-        objects, infos = read_targets("the targets", targets, to_target, options)
-        if None not in (given := [info.image_id for info in infos]):
+        objects, read = read_targets("the targets", targets, to_target, options)
+        if None not in (given := [target.objects.image_id for target in read]):
             keys = _in_same_order(keys, given)
     if image_ids is not None:
         single = isinstance(image_ids, str) or not isinstance(image_ids, Iterable)
@@ -51,7 +49,7 @@ def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOpt
     if targets is None:
         return Batch(keys, found)
     _check_finite(objects, keys, "targets")
-    return Batch(keys, found, replace(objects, warnings=()), infos)
+    return Batch(keys, found, replace(objects, warnings=()), read)
 
 
 def _check_finite(rows: Predictions, keys: Sequence[Key] | None, what: str) -> None:

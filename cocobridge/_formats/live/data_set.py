@@ -8,8 +8,7 @@ import numpy as np
 
 from cocobridge._formats.annotations.numbering import image_fields, named_class_fields, numbered_class_fields
 from cocobridge._formats.io.lists import given_names
-from cocobridge._formats.live.target_info import FIELDS, TargetInfo
-from cocobridge._formats.live.targets import Target, check_padding, read_targets
+from cocobridge._formats.live.targets import FIELDS, Target, check_padding, read_targets
 from cocobridge._formats.predictions.repeats import repeats
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions
 from cocobridge._formats.shapes.masks import Rle
@@ -26,7 +25,7 @@ def read_data_set(
     class_names: Sequence[str] = (),
 ) -> Annotations:
     """A class number is its own id, so that it means the same in the output of a model trained on the data set."""
-    objects, infos = read_targets(source, values, unpack, options)
+    objects, targets = read_targets(source, values, unpack, options)
     keys = objects.image_ids or objects.images.values
     if repeated := next(repeats(keys, objects), None):
         slot, earlier, _ = repeated
@@ -35,20 +34,20 @@ def read_data_set(
         )
     named = objects.images_by == "name" or (objects.images_by == "id" and any(isinstance(key, str) for key in keys))
     images = [
-        ImageEntry(key, str(name) if named else "", *info.size_wh)
-        for key, name, info in zip(keys, objects.images.values, infos, strict=True)
+        ImageEntry(key, str(name) if named else "", *target.size_wh)
+        for key, name, target in zip(keys, objects.images.values, targets, strict=True)
     ]
     if objects.images_by == "name" and not objects.image_ids:
         images = image_fields(images, ())["image_list"]
     classes = _class_fields(objects, class_names, given_names(options))
-    return annotations_of(objects, infos, images, **classes, in_order=True, warnings=check_padding(infos))
+    return annotations_of(objects, targets, images, **classes, in_order=True, warnings=check_padding(targets))
 
 
 def annotations_of(
-    objects: Predictions, infos: Sequence[TargetInfo], images: Sequence[ImageEntry], **more: Any
+    objects: Predictions, targets: Sequence[Target], images: Sequence[ImageEntry], **more: Any
 ) -> Annotations:
     """An image of unknown size takes that of its masks."""
-    fields = np.concatenate([np.empty((0, len(FIELDS))), *(info.fields for info in infos)])
+    fields = np.concatenate([np.empty((0, len(FIELDS))), *(target.fields for target in targets)])
     masks = zip(objects.images.index.tolist(), objects.segmentations or (), strict=False)
     sizes_wh = {image: mask.size[::-1] for image, mask in masks if isinstance(mask, Rle)}
     shared = ("source", "where", "boxes", "has_box", "box_format", "angles", "segmentations", "keypoints")
@@ -62,14 +61,14 @@ def annotations_of(
         area=fields[:, 0],
         crowd=fields[:, 1] != 0,
         difficult=fields[:, 2] != 0,
-        attributes=Attributes(partial(_object_columns, infos)),
-        image_attributes=Attributes.of(info.about for info in infos),
+        attributes=Attributes(partial(_object_columns, targets)),
+        image_attributes=Attributes.of(target.about for target in targets),
         **more,
     )
 
 
-def _object_columns(infos: Sequence[TargetInfo]) -> dict[str, Objects]:
-    rows = ((info.columns, row) for info in infos for row in range(len(info.fields)))
+def _object_columns(targets: Sequence[Target]) -> dict[str, Objects]:
+    rows = ((target.columns, row) for target in targets for row in range(len(target.fields)))
     return columns_of([{name: column[row] for name, column in columns.items()} for columns, row in rows])
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from cocobridge._formats.live.batches import Batch
 from cocobridge._formats.live.data_set import annotations_of
-from cocobridge._formats.live.target_info import TargetInfo
-from cocobridge._formats.live.targets import check_padding
+from cocobridge._formats.live.targets import Target, check_padding
 from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.predictions.repeats import counts, digests, repeats, with_keys
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions
@@ -36,8 +35,8 @@ def assemble(ranks: Sequence[Sequence[Batch]], names: Mapping[int, str] | None) 
         part if len(part.scores) else replace(blank, images=part.images, image_ids=part.image_ids)
         for part in (batch.predictions for batch in batches)
     ]
-    if targets := [batch.targets for batch in batches if batch.targets is not None]:
-        sides = [_numbered(parts, _OUTPUT), _numbered(targets, "the given ground truth")]
+    if objects := [batch.objects for batch in batches if batch.objects is not None]:
+        sides = [_numbered(parts, _OUTPUT), _numbered(objects, "the given ground truth")]
     else:
         sides = [concatenate(parts, _OUTPUT)]
     if all(batch.keys is not None for batch in batches):
@@ -46,12 +45,12 @@ def assemble(ranks: Sequence[Sequence[Batch]], names: Mapping[int, str] | None) 
         keys, found = _by_sampler_order(
             [sum(len(batch.predictions.images.values) for batch in rank) for rank in ranks], sides
         )
-    infos = [info for batch in batches for info in batch.infos]
-    found += check_padding(infos)
+    targets = [target for batch in batches for target in batch.targets]
+    found += check_padding(targets)
     whole = replace(with_keys(sides[0], keys), warnings=(*sides[0].warnings, *found))
-    if not targets:
+    if not objects:
         return Epoch(whole, None)
-    kept = [info for info, key in zip(infos, keys, strict=True) if key is not None]
+    kept = [target for target, key in zip(targets, keys, strict=True) if key is not None]
     annotations = _annotations(with_keys(sides[1], keys), kept, whole, names)
     by_name = any(isinstance(key, str) for key, _ in annotations.class_list)
     return Epoch(replace(whole, labels="ids", other_labels=(), names=whole.names if by_name else None), annotations)
@@ -89,7 +88,7 @@ def _by_sampler_order(sizes: list[int], sides: list[Predictions]) -> tuple[list[
 
 
 def _annotations(
-    objects: Predictions, infos: list[TargetInfo], predictions: Predictions, names: Mapping[int, str] | None
+    objects: Predictions, targets: list[Target], predictions: Predictions, names: Mapping[int, str] | None
 ) -> Annotations:
     known, classes = {**(predictions.names or {}), **(objects.names or {})}, objects.classes
     if names is not None:
@@ -105,4 +104,4 @@ def _annotations(
         occurring = dict.fromkeys([*classes.values, *predicted]) or {0: None}
         class_list = [(key, known.get(key, str(key)) if isinstance(key, int) else key) for key in occurring]
     images = [ImageEntry(key) for key in objects.images.values]
-    return annotations_of(objects, infos, images, format="targets", classes=classes, class_list=class_list)
+    return annotations_of(objects, targets, images, format="targets", classes=classes, class_list=class_list)

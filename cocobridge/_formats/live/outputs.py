@@ -1,45 +1,109 @@
-"""Join the outputs of all images into `raw.Predictions`, and decide what identifies each image."""
+"""Find a model's outputs, one per image, in a list, a dict, a generator, a pickle or JSON; and join them."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from cocobridge._formats.io.once import once_each
+from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.per_image import Output, read_output, to_key
 from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.predictions.repeats import repeats
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._model.arrays import Ints, offsets
+from cocobridge._model.arrays import offsets
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputWarning, excerpt
 from cocobridge._model.options import InputOptions, LabelRule
+from cocobridge._model.places import PartNamer, RecordNamer
+
+IsOutput = Callable[[Any], bool]
+"""Says whether a value is one image's output in a format."""
 
 
-@dataclass(frozen=True)
-class DetectionNamer:
-    source: str
-    images: Sequence[Key | None]
-    starts: Ints
-    noun: str = "detection"
+class _Stream(NamedTuple):
+    """An iterator whose first item was taken to tell its format."""
 
-    def __call__(self, row: int) -> str:
-        image = int(np.searchsorted(self.starts, row, side="right")) - 1
-        return f"{_place(self.source, image, self.images[image])} {self.noun} {row - self.starts[image] + 1}"
+    first: list[Any]
+    rest: Iterator[Any]
+
+
+@once_each
+def content(source: Source) -> Any:
+    """Return the live object, or what the pickle or JSON holds."""
+    if isinstance(source.value, Iterator):
+        return _Stream(list(islice(source.value, 1)), source.value)
+    if source.is_pickle:
+        from cocobridge._formats.io.pickles.files import load_pickle
+
+        return load_pickle(source)
+    return source.json
+
+
+def preview(source: Source) -> Any:
+    """Return enough of `content` to tell its format, or None if the source is of another kind."""
+    if source.path is None or source.is_pickle or source.head.startswith(b"{"):
+        value = content(source)
+        return value.first if isinstance(value, _Stream) else value
+    if source.first_item == []:
+        return source.json
+    return None if source.first_item is None else [source.first_item]
+
+
+def holds(source: Source, is_output: IsOutput) -> bool:
+    """Say whether the source is one such output, or several. Empty lists, which could be any format's, are skipped."""
+    outputs = (output for _, output in _split(preview(source), is_output) if not _is_empty(output))
+    return is_output(next(outputs, None))
+
+
+def entries(source: Source, is_output: IsOutput) -> Iterable[tuple[Any, Any]]:
+    """Return each image's output, after its key if the source is a dict of them, else after None."""
+    value = content(source)
+    if isinstance(value, _Stream):
+        return ((None, output) for output in chain(*value))
+    return _split(value, is_output)
+
+
+def field(output: Any, name: str) -> Any:
+    """Return a dict's entry or an object's attribute, or None."""
+    return output.get(name) if isinstance(output, Mapping) else getattr(output, name, None)
+
+
+def has(output: Any, *names: str) -> bool:
+    return all(name in output if isinstance(output, Mapping) else hasattr(output, name) for name in names)
+
+
+def first_of(value: Any) -> Any:
+    return value[0] if isinstance(value, list | tuple) and value else None
+
+
+def _split(value: Any, is_output: IsOutput) -> Iterable[tuple[Any, Any]]:
+    if not is_output(value):
+        if isinstance(value, Mapping):
+            return value.items()
+        if isinstance(value, list | tuple):
+            return ((None, output) for output in value)
+    return [(None, value)]
+
+
+def _is_empty(output: Any) -> bool:
+    return isinstance(output, list) and not output
 
 
 def read_outputs(
     source: str,
-    entries: Iterable[tuple[Any, Any]],
+    keyed: Iterable[tuple[Any, Any]],
     unpack: Callable[[Any], Output],
     options: InputOptions,
     labels: LabelRule,
     noun: str = "detection",
 ) -> Predictions:
-    """Unpack each entry's value. An entry's key, unless None, names its image in place of what the value says."""
+    """Unpack each value. Its key, unless None, names its image in place of what the value says."""
     parts: list[Predictions] = []
     file_names, ids = [], []
-    for position, (key, value) in enumerate(entries):
+    for position, (key, value) in enumerate(keyed):
         place = _place(source, position, key)
         try:
             output = Output() if isinstance(value, list) and not value else unpack(value)
@@ -55,16 +119,24 @@ def read_outputs(
             ) from error
     whole = concatenate(parts or [read_output(Output(), source, options)], source)
     keys, images_by, image_ids = _identify(file_names, ids)
-    starts = offsets(np.array([len(part.scores) for part in parts], dtype=np.int64))
+    named = [None] * len(keys) if images_by == "position" else keys
     return replace(
         whole,
-        where=DetectionNamer(source, [None] * len(keys) if images_by == "position" else keys, starts, noun),
+        where=places_by_image(source, named, [len(part.scores) for part in parts], noun),
         images=Keys(keys, whole.images.index),
         images_by=images_by,
         image_ids=image_ids,
         labels=labels,
         warnings=_repeated(keys, whole),
     )
+
+
+def places_by_image(
+    source: str, keys: Sequence[Key | None], counts: Sequence[int], noun: str = "detection"
+) -> PartNamer:
+    """Name each row after its image, as in "the given list image 2 ('b.jpg') detection 1"."""
+    namers = [RecordNamer(f"{_place(source, position, key)} {noun}") for position, key in enumerate(keys)]
+    return PartNamer(namers, offsets(np.array(counts, dtype=np.int64)))
 
 
 def _place(source: str, position: int, key: Any) -> str:

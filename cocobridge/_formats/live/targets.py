@@ -1,28 +1,26 @@
 """One image's ground truth as a library holds it: a dict of tensors, a processor's labels, or `Detections`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.live.containers import has
-from cocobridge._formats.live.outputs import read_outputs
+from cocobridge._formats.live.outputs import has, read_outputs
 from cocobridge._formats.live.per_image import Output, to_key
-from cocobridge._formats.live.target_info import (
-    CLASS_LISTS,
-    FIELDS,
-    TargetInfo,
-    image_attributes,
-    object_attributes,
-    scored_fields,
-)
 from cocobridge._formats.live.tensors import to_floats, to_numpy, to_segmentation
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError, InputWarning, counted
 from cocobridge._model.options import InputOptions
 from cocobridge._model.shapes.masks import stretch
+
+FIELDS = {"area": np.nan, "iscrowd": 0, "difficult": 0}
+"""The columns that bear on the score, and their value where there is none."""
+
+CLASS_LISTS = ("neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids")
+"""These are of the image, even where they are as long as its list of objects."""
 
 _SIZES = ("size", "orig_size", "width", "height")
 _SHAPES = ("labels", "boxes", "masks", "keypoints", "image_id", "file_name")
@@ -40,6 +38,8 @@ class Target:
     size_wh: tuple[float, float] = (0, 0)
     padding: float = 0
     """The log of the odds that the image was padded, and not stretched, to the frame that its boxes are in."""
+    fields: Any = None
+    """Objects by `FIELDS`, once `read_targets` has read them."""
 
 
 def is_target(value: Any) -> bool:
@@ -65,32 +65,25 @@ def _is_of_image(name: str, value: Any) -> bool:
 
 def read_targets(
     source: str, values: Iterable[Any], unpack: Callable[[Any], Target], options: InputOptions
-) -> tuple[Predictions, list[TargetInfo]]:
-    """Return the objects, read like detections, and the rest of each target."""
-    infos = []
+) -> tuple[Predictions, list[Target]]:
+    """Return the objects, read like detections; and a copy of each target without its shapes, and without a tensor."""
+    targets = []
 
     def output(value: Any) -> Output:
         target = unpack(value)
         count = to_numpy(target.objects.labels).size
-        infos.append(
-            TargetInfo(
-                fields=scored_fields(target.columns, count),
-                columns=object_attributes(target.columns, count),
-                about=image_attributes(target.about),
-                image_id=to_key(target.objects.image_id),
-                size_wh=target.size_wh,
-                padding=target.padding,
-            )
-        )
+        fields, columns = _fields(target.columns, count), _per_object(target.columns, count)
+        image = Output(image_id=to_key(target.objects.image_id))
+        targets.append(Target(image, columns, _plain(target.about), target.size_wh, target.padding, fields))
         return replace(target.objects, scores=np.ones(count))
 
     # `read_outputs` would pass over an empty list, which is an image without objects.
     entries = ((None, _EMPTY if isinstance(value, list) and not value else value) for value in values)
-    return read_outputs(source, entries, output, options, "ids", noun="object"), infos
+    return read_outputs(source, entries, output, options, "ids", noun="object"), targets
 
 
-def check_padding(infos: Iterable[TargetInfo]) -> tuple[InputWarning, ...]:
-    if sum(info.padding for info in infos) < np.log(1000):
+def check_padding(targets: Iterable[Target]) -> tuple[InputWarning, ...]:
+    if sum(target.padding for target in targets) < np.log(1000):
         return ()
     message = (
         "The processor's labels look padded: their objects keep to the top left of 'size'. The padding is stretched to "
@@ -105,6 +98,50 @@ def coco_shapes(segmentations: Iterable[Any]) -> list[Any]:
     return [to_segmentation(each) if isinstance(each, Mapping) else each or None for each in segmentations]
 
 
+def _fields(columns: Mapping[str, Any], count: int) -> Floats:
+    table = np.tile(np.array(list(FIELDS.values())), (count, 1))
+    for column, (name, otherwise) in enumerate(FIELDS.items()):
+        if columns.get(name) is not None:
+            values = to_floats(columns[name]).ravel()
+            if len(values) != count:
+                raise InputError(
+                    f"the target has {counted(count, 'label')}, but {len(values)} of '{name}'. Give one per object."
+                )
+            table[:, column] = np.where(np.isnan(values), otherwise, values)
+    return table
+
+
+def _per_object(columns: Mapping[str, Any], count: int) -> dict[str, list[Any]]:
+    """Keep the columns that have a value for each object."""
+    kept = {}
+    for name, column in columns.items():
+        with suppress(TypeError):  # A tensor of one number has no length.
+            if isinstance(column, Sized) and not isinstance(column, Mapping) and len(column) == count:
+                if isinstance(column, list | tuple):
+                    kept[name] = list(map(_plain_value, column))
+                elif (values := to_numpy(column)).ndim == 1:
+                    kept[name] = values.tolist()
+    return kept
+
+
+def _plain(about: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: to_numpy(value).ravel().tolist() if name in CLASS_LISTS and value is not None else _plain_value(value)
+        for name, value in about.items()
+    }
+
+
+def _plain_value(value: Any) -> Any:
+    """Return a copy, or None for what is no attribute, such as pixels or an embedding."""
+    if getattr(value, "ndim", None) == 0:
+        value = to_numpy(value).item()
+    if isinstance(value, dict):
+        return _plain(value)
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        return list(value)
+    return value if isinstance(value, str | int | float) else None
+
+
 def _from_detections(found: Any) -> Target:
     """supervision keeps COCO's own polygons, and the corners of rotated boxes, among `data`."""
     about = dict(getattr(found, "metadata", None) or {})
@@ -114,9 +151,8 @@ def _from_detections(found: Any) -> Target:
     _, shapes, corners = (columns.pop(key, None) for key in ("class_name", "coco_raw_segmentation", "xyxyxyxy"))
     if corners is not None:
         shapes = to_floats(corners).reshape(-1, 1, 8).tolist()
-    return Target(
-        Output.of_supervision(found, polygons=None if shapes is None else coco_shapes(shapes)), columns, about
-    )
+    objects = Output.of_supervision(found, polygons=None if shapes is None else coco_shapes(shapes))
+    return Target(objects, columns, about)
 
 
 def _from_processor(labels: Mapping[str, Any]) -> Target:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from msgspec.structs import astuple
 
-from cocobridge._formats.annotations import scalabel
+from cocobridge._formats.annotations import bdd
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.live.containers import has
+from cocobridge._formats.live.outputs import has
 from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.predictions.nested import OnImage, nested_fields
 from cocobridge._formats.raw import Predictions
@@ -18,7 +18,7 @@ from cocobridge._model.options import InputOptions
 
 
 def recognises(source: Source) -> bool:
-    return scalabel.recognises(source) or _is_flat(source)
+    return bdd.recognises(source) or _is_flat(source)
 
 
 def read(source: Source, options: InputOptions) -> Predictions:
@@ -29,7 +29,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
     boxed: list[bool] = []
 
     def listed() -> Iterator[OnImage]:
-        for place, name, frame, _ in scalabel.frames(source):
+        for place, name, frame, _ in bdd.frames(source):
             found = []
             for number, label in enumerate(frame.labels or (), 1):
                 if label.score is None or label.category is None:

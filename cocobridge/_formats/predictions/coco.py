@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from cocobridge._formats.io.record_stream import Span, float_columns, read_spans, stacked
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.live.containers import entries, preview
+from cocobridge._formats.live.outputs import entries, preview
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.shapes.coco_records import BoxField, box_column, keypoint_column, length_of, rotated_field
 from cocobridge._formats.shapes.masks import Segmentation, checked_early, joined

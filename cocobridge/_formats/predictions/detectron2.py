@@ -6,13 +6,21 @@ from typing import Any
 import numpy as np
 
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.live.containers import content, entries, field, first_of, has, holds, preview
-from cocobridge._formats.live.outputs import DetectionNamer, read_outputs
+from cocobridge._formats.live.outputs import (
+    content,
+    entries,
+    field,
+    first_of,
+    has,
+    holds,
+    places_by_image,
+    preview,
+    read_outputs,
+)
 from cocobridge._formats.live.per_image import Output, box_fields
 from cocobridge._formats.live.tensors import to_floats
 from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._model.arrays import offsets
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions
 
@@ -60,11 +68,11 @@ def _read_saved(source: Source, options: InputOptions) -> Predictions:
                 f"{source.name} image {position}: {excerpt(entry)} needs an 'image_id' and a list of 'instances'. "
                 "Export the file again."
             )
-    ids, counts = [entry["image_id"] for entry in saved], np.array([len(entry["instances"]) for entry in saved])
+    ids, counts = [entry["image_id"] for entry in saved], [len(entry["instances"]) for entry in saved]
     records = Source([record for entry in saved for record in entry["instances"]], source.name)
     return replace(
         read_records(records, options),
-        where=DetectionNamer(source.name, ids, offsets(counts)),
+        where=places_by_image(source.name, ids, counts),
         images=Keys(ids, np.repeat(np.arange(len(ids)), counts)),
         labels="index",
     )

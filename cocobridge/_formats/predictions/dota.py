@@ -4,8 +4,8 @@ import re
 from functools import partial
 
 from cocobridge._formats.io.lines import is_txt_or_folder, may_hold_no_labels, text_files
-from cocobridge._formats.io.named_lines import read_class_files
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.predictions.voc import read_class_files
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.options import InputOptions
 

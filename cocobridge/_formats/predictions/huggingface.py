@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.live.containers import entries, first_of, has, holds
-from cocobridge._formats.live.outputs import read_outputs
+from cocobridge._formats.live.outputs import entries, first_of, has, holds, read_outputs
 from cocobridge._formats.live.per_image import Output
 from cocobridge._formats.live.tensors import to_numpy
 from cocobridge._formats.raw import Predictions

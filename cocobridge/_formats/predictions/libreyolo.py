@@ -8,8 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.live.containers import entries, has, holds
-from cocobridge._formats.live.outputs import read_outputs
+from cocobridge._formats.live.outputs import entries, has, holds, read_outputs
 from cocobridge._formats.live.per_image import Output
 from cocobridge._formats.live.tensors import to_floats
 from cocobridge._formats.predictions import ultralytics

@@ -15,8 +15,7 @@ import numpy as np
 
 from cocobridge._formats.io.folders import child, files_in
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.live.containers import entries, field, first_of, has, holds, preview
-from cocobridge._formats.live.outputs import read_outputs
+from cocobridge._formats.live.outputs import entries, field, first_of, has, holds, preview, read_outputs
 from cocobridge._formats.live.per_image import Output, box_fields
 from cocobridge._formats.live.tensors import to_floats
 from cocobridge._formats.raw import Predictions

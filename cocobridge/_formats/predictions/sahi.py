@@ -6,8 +6,7 @@ from typing import Any
 import msgspec
 
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.live.containers import entries, first_of, has, holds
-from cocobridge._formats.live.outputs import read_outputs
+from cocobridge._formats.live.outputs import entries, first_of, has, holds, read_outputs
 from cocobridge._formats.live.per_image import Output
 from cocobridge._formats.live.tensors import to_floats
 from cocobridge._formats.predictions.coco import read_records

@@ -1,9 +1,8 @@
 """A text file per image, with lines of `class score box`, as Cartucho/mAP and Padilla's toolkit take them."""
 
 from cocobridge._formats.io.lines import holds_records, read_lines
-from cocobridge._formats.io.named_lines import first_ending_in_number, names_and_numbers
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.words import class_keys, is_number
+from cocobridge._formats.io.words import class_keys, first_ending_in_number, is_number
 from cocobridge._formats.raw import Predictions
 from cocobridge._formats.shapes.box_layout import are_fractions, guess_layout, score_is_last
 from cocobridge._model.options import InputOptions
@@ -21,7 +20,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
         raise lines.refuse(
             0, "no score column. Write `class score box`; if this is the ground truth, give it before the predictions."
         )
-    names, table = names_and_numbers(lines, lines.words, 5, _EXPECTED)
+    names, table = lines.names_and_numbers(lines.words, 5, _EXPECTED)
     plausible = {name for name in set(names) if name.rpartition(" ")[2].isdigit() and not is_number(name.split()[0])}
     if (row := first_ending_in_number(names, plausible)) is not None:
         raise lines.refuse(row, f"too many numbers: expected {_EXPECTED}.")

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.live.containers import entries, field, first_of, has, holds
-from cocobridge._formats.live.outputs import read_outputs
+from cocobridge._formats.live.outputs import entries, field, first_of, has, holds, read_outputs
 from cocobridge._formats.live.per_image import Output, box_fields
 from cocobridge._formats.live.tensors import to_numpy
 from cocobridge._formats.predictions.coco import read_records

@@ -1,13 +1,13 @@
 """PASCAL VOC devkit results: a text file per class, with lines of `image score x1 y1 x2 y2`."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
-from cocobridge._formats.io.lines import first_lines, holds_records, may_hold_no_labels, text_files
-from cocobridge._formats.io.named_lines import read_class_files
+from cocobridge._formats.io.lines import first_lines, holds_records, may_hold_no_labels, read_lines, text_files
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.words import is_number
-from cocobridge._formats.raw import Predictions
+from cocobridge._formats.io.words import class_keys, is_number
+from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.shapes.box_layout import is_yolo_line
 from cocobridge._model.options import InputOptions
 
@@ -40,6 +40,23 @@ def _starts_with_image(words: list[str]) -> bool:
 def read(source: Source, options: InputOptions) -> Predictions:
     expected = "an image, a score and the four corners of a box"
     return replace(read_class_files(source, _class_name, 4, expected), box_format="xyxy")
+
+
+def read_class_files(source: Source, class_name: Callable[[str], str], width: int, expected: str) -> Predictions:
+    """Read a file per class, whose stem gives the name, with lines of an image, a score and `width` numbers."""
+    lines = read_lines(source)
+    images, table = lines.names_and_numbers(lines.words, 1 + width, expected)
+    classes = [class_name(path.stem) for path in lines.paths]
+    return Predictions(
+        source=source.name,
+        where=lines.where,
+        images=Keys.of(images),
+        images_by="name",
+        classes=class_keys([classes[file] for file in lines.file]),
+        labels="index",
+        scores=table[:, 0],
+        boxes=table[:, 1:],
+    )
 
 
 def _class_name(stem: str) -> str:
