@@ -29,6 +29,7 @@ _DECIMALS = 12
 class RotatedBoxes(Geometry):
     name = "obb"
     title = "Rotated boxes"
+    seconds_a_detection = 1e-6
     measured_by = ("probiou",)
 
     @property

@@ -32,8 +32,10 @@ def to_xywh(boxes: Floats, box_format: BoxFormat) -> Floats:
         return boxes
     if box_format == "yxyx":
         boxes = boxes[:, [1, 0, 3, 2]]
-    first, second = boxes[:, :2], boxes[:, 2:]
-    return np.hstack([first - second / 2, second] if box_format == "cxcywh" else [first, second - first])
+    x, y, third, fourth = boxes.T  # NumPy is several times quicker along columns than along rows of two.
+    if box_format == "cxcywh":
+        return np.column_stack([x - third / 2, y - fourth / 2, third, fourth])
+    return np.column_stack([x, y, third - x, fourth - y])
 
 
 def from_xywh(boxes_xywh: Floats, box_format: BoxFormat) -> Floats:

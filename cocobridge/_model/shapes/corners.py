@@ -17,6 +17,7 @@ RADIANS: dict[Angles, float] = {
     "radians-anticlockwise": -1,
 }
 """How far an angle of 1 turns a box clockwise, as seen on the image."""
+_BEFORE = [3, 0, 1, 2]
 
 
 def corners(rows: GroundTruth | Detections) -> Floats:
@@ -40,12 +41,10 @@ def upright_xywh(corners: Floats) -> Floats:
     return to_xywh(extents_xyxy(corners), "xyxy")
 
 
-def cross(first: Floats, second: Floats) -> Floats:
-    return np.asarray(first[..., 0] * second[..., 1] - first[..., 1] * second[..., 0])
-
-
 def areas(corners: Floats) -> Floats:
-    return np.asarray(np.abs(cross(corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1])) / 2)
+    """That is half the cross product of the diagonals."""
+    x, y = corners.T
+    return np.asarray(np.abs((x[2] - x[0]) * (y[3] - y[1]) - (y[2] - y[0]) * (x[3] - x[1])) / 2)
 
 
 def tilted(corners: Floats) -> Bools:
@@ -55,8 +54,9 @@ def tilted(corners: Floats) -> Bools:
 
 def turns(corners: Floats) -> Floats:
     """Return, by corner and row, twice the signed area of the triangle between a corner and its neighbours."""
-    sides = [corners[:, corner] - corners[:, corner - 1] for corner in range(4)]
-    return np.array([cross(sides[corner - 1], sides[corner]) for corner in range(4)])
+    points = np.ascontiguousarray(corners.T)
+    dx, dy = points - points[:, _BEFORE]
+    return np.asarray(dx[_BEFORE] * dy - dy[_BEFORE] * dx)
 
 
 def self_crossing(corners: Floats) -> Bools:
