@@ -136,6 +136,7 @@ class ImageTask(ABC, Generic[Rules]):
         totals = self.totals(tally, np.ones(len(tally)))
         noted, remarks = summarise_notes(images)
         caveat = [InputWarning("rules-approximate", self.caveats[self.preset])] if self.preset in self.caveats else []
+        doubts = [each._within(source) if source else each for each in self.doubts(tally)]
         tables = {"per_image": tally.per_image}
         if totals.per_class is not None:
             classes = {"id": np.array(list(tally.classes)), "name": np.array(list(tally.classes.values()), object)}
@@ -145,12 +146,12 @@ class ImageTask(ABC, Generic[Rules]):
             task=self.name,
             rules=self.preset,
             metrics=metrics,
-            warnings=(*noticed, *self.doubts(tally), *noted, *caveat),
+            warnings=(*noticed, *doubts, *noted, *caveat),
             _values={
                 "task": self.name,
                 "rules": self.preset,
                 "settings": self.settings(),
-                "input": "; ".join([f"{source}{counted(len(images), 'image')}", *remarks]),
+                "input": "; ".join([": ".join(filter(None, [source, counted(len(images), "image")])), *remarks]),
                 "images": len(images),
                 "ground_truth_hash": truth_hash(images),
                 "metrics": metrics,

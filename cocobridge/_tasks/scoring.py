@@ -60,7 +60,7 @@ def open_run(name: str, ground_truth: Any, predictions: Any, options: dict[str, 
         truth = task.read_truth(ground_truth)
         found = task.read_predictions(predictions, truth)
         pairs, noticed = task.pair(truth, found)
-    return PairedRun(task, pairs, truth, f"{found.source} against {truth.source}: ", noticed)
+    return PairedRun(task, pairs, truth, f"{found.source} against {truth.source}", noticed)
 
 
 def evaluate(

@@ -123,6 +123,12 @@ def test_refused(task, message, tmp_path):
         cb.evaluate(truth, found, task=task, **options)
 
 
+def test_a_fault_of_all_images_together_names_the_folders(tmp_path):
+    truth, found = save(tmp_path / "truth", {"a": MAP}), save(tmp_path / "found", {"a": MAP + 1})
+    with pytest.warns(cb.InputWarning, match="found against .*truth: The predicted class numbers fit"):
+        cb.evaluate(truth, found, task="semantic")
+
+
 SPOTS = [(0.1, 0.1), (0.5, 0.5), (0.9, 0.9)]
 MENDED = [
     ("semantic", "labels-off-by-one", lambda _: (MAP, MAP + 1), "mIoU", 1),
