@@ -1,7 +1,6 @@
 """Put other questions to the one matcher, by changing which rows may meet."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,8 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Classes, Detections, GroundTruth
+
+_SHARED = ("image", "label", "record", "area", "masks", "keypoints", "corners")
 
 
 def across_classes(matcher: Matcher, gt: GroundTruth, detections: Detections, floor: float) -> Matcher:
@@ -23,18 +24,13 @@ def across_classes(matcher: Matcher, gt: GroundTruth, detections: Detections, fl
 def as_objects(detections: Detections, gt: GroundTruth) -> GroundTruth:
     """Let detections stand as the objects of the same images and classes."""
     never = np.zeros(len(detections), dtype=bool)
-    rows: dict[str, Any] = {
-        name: getattr(detections, name)
-        for name in ("image", "label", "record", "area", "masks", "keypoints", "boxes_xywh")
-    }
+    rows = {name: getattr(detections, name) for name in (*_SHARED, "boxes_xywh")}
     return GroundTruth(images=gt.images, classes=gt.classes, crowd=never, difficult=never, unlabelled=never, **rows)
 
 
 def as_detections(gt: GroundTruth) -> Detections:
     """Let objects stand as detections of equal score."""
-    rows: dict[str, Any] = {
-        name: getattr(gt, name) for name in ("image", "label", "record", "area", "masks", "keypoints")
-    }
+    rows = {name: getattr(gt, name) for name in _SHARED}
     seen = np.ones(len(gt.images), dtype=bool)
     return Detections(score=np.ones(len(gt)), given_boxes_xywh=gt.boxes_xywh, seen=seen, source=gt.source, **rows)
 

@@ -46,7 +46,7 @@ def _write(gt: GroundTruth, detections: Detections, doubts: Suspects, path: Path
     dataset = ground_truth_as_dataset(gt)
     add_attributes(dataset, gt)
     records: dict[int, dict[str, Any]] = dict(enumerate(dataset["annotations"]))
-    proposals = iter(ground_truth_as_dataset(replace(as_objects(found, gt), corners=found.corners))["annotations"])
+    proposals = iter(ground_truth_as_dataset(as_objects(found, gt))["annotations"])
     for number, (kind, _, row, detection, _, overlap) in enumerate(zip(*doubts, strict=True), len(gt)):
         proposal = next(proposals) if detection >= 0 else {}
         if kind == MISSING:

@@ -38,7 +38,7 @@ def _off_image(gt: GroundTruth) -> Suspects:
 def _repeated(gt: GroundTruth, geometry: Geometry) -> Suspects:
     rows = np.flatnonzero(~gt.crowd & ~geometry.unscorable(gt))
     single = replace(gt.take(rows), outside=None)
-    again = replace(as_detections(single), corners=single.corners)
+    again = as_detections(single)
     matcher = across_classes(Matcher(single, again, geometry), single, again, _ALIKE)
     pairs = matcher.overlaps(Rules(), _ALIKE)
     later, earlier = rows[matcher.ranking.rows[pairs.position]], rows[pairs.object]
