@@ -76,7 +76,8 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
     check_numbers(area, raw, "the area", limits.COORDINATE**2)
     if (area < 0).any():
         row = int((area < 0).argmax())
-        raise UnsoundValueError(f"{raw.where(row)}: the area {area[row]:g} is negative. Pass --recompute-area.")
+        message = f"{raw.where(row)}: the area {area[row]:g} is negative. Pass --recompute-area."
+        raise UnsoundValueError(message, fix={"recompute_area": True})
 
     never = np.zeros(count, dtype=bool)
     blank = never if keypoints is None else np.count_nonzero(keypoints[..., 2] > 0, axis=1) == 0
