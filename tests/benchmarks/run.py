@@ -3,6 +3,7 @@
 import argparse
 import compileall
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -74,6 +75,14 @@ def measure(command):
     return report.get("seconds", seconds), report["metrics"]["AP"]
 
 
+def bytes_held(process):
+    """Leave out the files in memory that it has mapped, which are counted whole."""
+    if sys.platform != "linux":
+        return process.memory_info().rss
+    kilobytes = dict(re.findall(r"(\w+): +(\d+) kB", Path(f"/proc/{process.pid}/smaps_rollup").read_text()))
+    return 1024 * (int(kilobytes.get("Pss", 0)) - int(kilobytes.get("Pss_Shmem", 0)))
+
+
 def peak_megabytes(command):
     """Return the most memory that the process and its children hold together. Looking slows them, so it is not timed.
 
@@ -83,10 +92,10 @@ def peak_megabytes(command):
     with psutil.Popen([sys.executable, *command], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(psutil.Error, OSError):
-                held = [each.memory_full_info() for each in (process, *process.children(recursive=True))]
+                held = [bytes_held(each) for each in (process, *process.children(recursive=True))]
                 files = [each for each in Path(f"/proc/{process.pid}/fd").glob("*") if "memfd:" in str(each.readlink())]
-                in_files = sum(each.stat().st_size for each in files)
-                peak = max(peak, in_files + sum(getattr(each, "pss", each.rss) for each in held))
+                sizes = {status.st_ino: status.st_size for status in map(Path.stat, files)}
+                peak = max(peak, sum(held) + sum(sizes.values()))
     return peak / 2**20
 
 
