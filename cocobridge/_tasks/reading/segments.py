@@ -17,7 +17,7 @@ from cocobridge._tasks.reading.pairing import Side
 _MAP_KEYS = ("segmentation", "panoptic", "panoptic_seg")
 
 
-class Segment(msgspec.Struct, gc=False):
+class Segment(msgspec.Struct, gc=False, omit_defaults=True):
     id: int
     category_id: int | None = None
     label_id: int | None = None
@@ -26,12 +26,16 @@ class Segment(msgspec.Struct, gc=False):
     area: float | None = None
 
 
-class Segments(NamedTuple):
-    """One image."""
+class Segments:
+    """One image. `ids` is a path, an array or a tensor."""
 
-    ids: Any
-    """A path, an array or a tensor."""
-    info: list[Segment]
+    def __init__(self, ids: Any, info: list[Segment]) -> None:
+        self.ids = ids
+        self._packed = msgspec.json.encode(info)  # A fork that reads objects has to copy their pages.
+
+    @property
+    def info(self) -> list[Segment]:
+        return msgspec.json.decode(self._packed, type=list[Segment])
 
 
 class Category(msgspec.Struct):
