@@ -11,18 +11,18 @@ ABSENT, PRESENT, NOT_EXHAUSTIVE = "neg_category_ids", "pos_category_ids", "not_e
 """Attributes of images, each a list of class ids."""
 
 
-def listed(gt: GroundTruth, attribute: str) -> Bools:
-    """Mark, by `group_of`, each class on the images that list it."""
-    marked = np.zeros((len(gt.classes), len(gt.images)), dtype=bool)
-    labels = {key: label for label, key in enumerate(gt.classes.ids)}
-    lists = gt.images.attributes.get(attribute, ())
-    cells = [(labels[key], image) for image, ids in enumerate(lists) for key in ids or () if key in labels]
-    marked[tuple(np.array(cells, dtype=np.int64).reshape(-1, 2).T)] = True
-    return marked.ravel()
+def listed(gt: GroundTruth, *attributes: str) -> Bools:
+    """Mark, by `group_of`, each class on the images that list it in any of these attributes."""
+    marked = np.zeros(len(gt.classes) * len(gt.images), dtype=bool)
+    first = {key: label * len(gt.images) for label, key in enumerate(gt.classes.ids)}
+    for attribute in attributes:
+        lists = gt.images.attributes.get(attribute, ())
+        marked[[first[key] + image for image, ids in enumerate(lists) for key in ids or () if key in first]] = True
+    return marked
 
 
 def _without_unverified(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
-    verified = listed(gt, ABSENT) | listed(gt, PRESENT)
+    verified = listed(gt, ABSENT, PRESENT)
     verified[group_of(gt, gt)[~scope.absent]] = True
     return scope._replace(dropped=scope.dropped | ~verified[group_of(detections, gt)])
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._formats.annotations.coco_attributes import further_fields
+from cocobridge._formats.annotations.coco_attributes import further_fields, read_now
 from cocobridge._formats.io.json_files import is_json_lines
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
@@ -21,6 +21,7 @@ from cocobridge._model.errors import InputWarning, counted
 from cocobridge._model.options import InputOptions
 from cocobridge._model.places import RecordNamer
 
+_LISTS = ("images", "categories")
 _OWN = re.compile(rb'"images"\s*:\s*\[|"image_id"')
 _FOREIGN = re.compile(
     rb'"(shapes|imageData|imagePath|from_name|shape_attributes|file_attributes|_via_settings|fileref|frames|gtboxes)"'
@@ -75,6 +76,9 @@ def read(source: Source, options: InputOptions) -> Annotations:
         stated = np.array(column["num_keypoints"], dtype=np.float64)
         unlabelled = np.where(np.isnan(stated), ~(points[..., 2] > 0).any(axis=1), stated == 0)
     idle_ignore = ignore & ~crowd & ~difficult & (not options.use_ignore)
+    of_images, of_classes = (further_fields(source, part, len(getattr(dataset, part))) for part in _LISTS)
+    if federated := any(category.frequency in ("r", "c", "f") for category in dataset.categories):
+        of_images, of_classes = read_now(source, *_LISTS)  # LVIS's rules will ask, and the workers are still reading.
     return Annotations(
         source=source.name,
         where=where,
@@ -92,9 +96,9 @@ def read(source: Source, options: InputOptions) -> Annotations:
         difficult=difficult | (ignore & options.use_ignore),
         unlabelled=unlabelled,
         attributes=further_fields(source, "annotations", len(boxes)),
-        image_attributes=further_fields(source, "images", len(dataset.images)),
-        federated=any(category.frequency in ("r", "c", "f") for category in dataset.categories),
-        class_attributes=further_fields(source, "categories", len(dataset.categories)),
+        image_attributes=of_images,
+        federated=federated,
+        class_attributes=of_classes,
         warnings=(*id_warnings(column["id"], source.name), *_flag_warnings(source, idle_ignore, difficult & ~crowd)),
     )
 

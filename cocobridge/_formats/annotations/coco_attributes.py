@@ -1,5 +1,6 @@
 """The further fields of a COCO file's records, which are read only if something asks for them."""
 
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,11 @@ def further_fields(source: Source, part: str, count: int) -> Attributes:
     return Attributes(partial(_load_again, path, _stamp(path), part, count))
 
 
+def read_now(source: Source, *parts: str) -> list[Attributes]:
+    """Read several parts in one pass, without waiting to be asked."""
+    return [Attributes.of(records) for records in _further(source, parts)]
+
+
 def _stamp(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns
@@ -34,22 +40,23 @@ def _load_again(path: Path, stamp: tuple[int, int], part: str, count: int) -> di
 
 
 def _load(source: Source, part: str, count: int) -> dict[str, Objects]:
-    records = _further(source, part)
+    [records] = _further(source, [part])
     if len(records) != count:
         raise _changed(source)
     return columns_of(records)
 
 
-def _further(source: Source, part: str) -> list[Any]:
-    standard = STANDARD_FIELDS[part]
+def _further(source: Source, parts: Sequence[str]) -> list[list[Any]]:
+    def of(part: str, records: Iterable[Any], decode: Callable[[Any], Any]) -> list[Any]:
+        standard = STANDARD_FIELDS[part]
+        return [{name: decode(record[name]) for name in record if name not in standard} for record in records]
+
     if source.path is not None:
         with suppress(ValueError):  # Polygons stay bytes. A file with NaN in it needs Python's own parser.
-            shape = msgspec.defstruct("Part", [(part, list[dict[str, msgspec.Raw]], [])])
-            return [
-                {name: msgspec.json.decode(raw) for name, raw in record.items() if name not in standard}
-                for record in getattr(msgspec.json.decode(source.data, type=shape), part)
-            ]
-    return [{name: record[name] for name in record if name not in standard} for record in source.json.get(part, ())]
+            shape = msgspec.defstruct("Parts", [(part, list[dict[str, msgspec.Raw]], []) for part in parts])
+            found = msgspec.json.decode(source.borrowed_data(), type=shape)
+            return [of(part, getattr(found, part), msgspec.json.decode) for part in parts]
+    return [of(part, source.json.get(part, ()), lambda value: value) for part in parts]
 
 
 def _changed(source: Source) -> InputError:

@@ -139,7 +139,7 @@ class Source:
         try:
             if self.path is not None:
                 try:
-                    return msgspec.json.decode(self._borrowed_data(), type=shape, strict=False)
+                    return msgspec.json.decode(self.borrowed_data(), type=shape, strict=False)
                 except msgspec.ValidationError:
                     raise
                 except (ValueError, RecursionError):
@@ -172,7 +172,7 @@ class Source:
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{self.name} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
 
-    def _borrowed_data(self) -> bytes | memoryview:
+    def borrowed_data(self) -> bytes | memoryview:
         """Return `data` without keeping it. NumPy asks the system for large pages, which are quicker to fill."""
         if not self.streams:
             return self.data
