@@ -18,7 +18,7 @@ from cocobridge._cli.task_arguments import add_task
 from cocobridge._cli.workers import add_workers, workers_of
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.advice import on_command_line
-from cocobridge._model.collector import collector_paused, keep_freed_memory
+from cocobridge._model.collector import collector_paused
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, OptionError
 from cocobridge._model.version import __version__
 
@@ -112,7 +112,6 @@ def run_as_process() -> int:
     """The entry point of the `cocobridge` program."""
     if sys.argv[1:2] != ["val"]:  # Only a model needs BLAS, whose idle threads spin for a while once NumPy is imported.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    keep_freed_memory()
     code = main(may_fork=sys.argv[1:2] not in (["val"], ["explore"]))  # A model and a server have threads.
     gc.freeze()  # Python would otherwise search every imported module for garbage as it exits.
     return code

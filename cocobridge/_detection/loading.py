@@ -18,6 +18,7 @@ from cocobridge._formats.mapping.choice import Mapped, map_predictions
 from cocobridge._formats.raw import Predictions
 from cocobridge._geometry import geometry_named
 from cocobridge._model.advice import either
+from cocobridge._model.arrays import keep_freed_memory
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, InputWarning, OptionError
@@ -30,6 +31,7 @@ from cocobridge._runs.paths import sidecar_beside
 @collector_paused()
 def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring | None = None) -> Evaluation:
     """Read, map and diagnose. To score several runs, call `read_ground_truth` once and pass its result each time."""
+    keep_freed_memory()
     given = Given(ground_truth, predictions, options, scoring or Scoring(options.iou_type or "bbox"))
     ground_truth, predictions, options, scoring = given.unpacked()
     with suggesting_task("detect", ground_truth, predictions):

@@ -67,3 +67,11 @@ def ratio(part: Any, whole: Any, otherwise: float = np.nan) -> Floats:
     quotient = np.full(np.broadcast(part, whole).shape, otherwise, dtype=np.float64)
     np.divide(part, whole, out=quotient, where=np.asarray(whole) > 0)
     return quotient
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse the memory of freed arrays, since new pages from the system are slow to fill.
+
+    It does so for blocks up to the largest that it has freed (see M_MMAP_THRESHOLD in mallopt(3)).
+    """
+    np.empty(2**24, np.uint8)

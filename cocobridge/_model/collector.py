@@ -1,4 +1,4 @@
-"""Two settings of memory management that make large input quicker."""
+"""Keep Python's cycle collector from scanning, again and again, the millions of objects that decoding makes."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Keep Python's cycle collector from scanning, again and again, the millions of objects that decoding makes."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -15,11 +14,3 @@ def collector_paused() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse the memory of freed arrays, since new pages from the system are slow to fill.
-
-    It does so for blocks up to the largest that it has freed (see M_MMAP_THRESHOLD in mallopt(3)).
-    """
-    bytes(2**24)

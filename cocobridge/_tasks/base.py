@@ -9,8 +9,7 @@ import numpy as np
 
 from cocobridge._formats.io.lists import read_names
 from cocobridge._model.advice import either, flag_of
-from cocobridge._model.arrays import Floats
-from cocobridge._model.collector import keep_freed_memory
+from cocobridge._model.arrays import Floats, keep_freed_memory
 from cocobridge._model.errors import InputError, InputWarning, OptionError, UnknownOptionError, counted
 from cocobridge._model.options import LabelRule
 from cocobridge._model.tables import Table

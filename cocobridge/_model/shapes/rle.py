@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cocobridge._model.arrays import Ints, batches, first_of_run, offsets
+from cocobridge._model.arrays import Ints, batches, first_of_run, keep_freed_memory, offsets
 
 _BATCH_CHARACTERS = 2**18
 _LONGEST_NUMBER = 6
@@ -20,6 +20,7 @@ _SIGNED = bytes(((character - ord("0") ^ 16) - 16) % 256 for character in range(
 
 def measure(counts: Sequence[str], pixels: Ints) -> Ints:
     """Return the area of each mask, or -1 where its text is malformed or does not cover exactly its pixels."""
+    keep_freed_memory()
     lengths = np.fromiter(map(len, counts), np.int64, len(counts))
     parts = list(batches(lengths, _BATCH_CHARACTERS))
     areas = [_measure_batch(counts[part], lengths[part], pixels[part]) for part in parts]
