@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from importlib import import_module
 from itertools import islice
 from typing import Any
 
@@ -21,7 +22,7 @@ from cocobridge._engine.sweep import rate_columns
 from cocobridge._model.arrays import Bools, Floats, Ints, offsets, ratio, stable_order
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import OptionError
-from cocobridge._parallel.spread import spread
+from cocobridge._parallel.spread import meanwhile, spread
 
 METRICS = ("AP", "AP50", "AP75", "precision", "recall", "f1")
 CONFIDENCE = 0.95
@@ -101,7 +102,8 @@ def resample(runs: Sequence[Resampler], resamples: int, seed: int) -> Floats:
         return np.array([run.score(weights) for run in runs])
 
     seconds = resamples * sum(run.seconds for run in runs)
-    scores = spread(score, batches, "Resampling images", seconds=seconds, portable=False, threads=seconds > 1)
+    with meanwhile(lambda: import_module("scipy.special")):  # `interval` needs it next, and it takes 0.2 s.
+        scores = spread(score, batches, "Resampling images", seconds=seconds, portable=False, threads=seconds > 1)
     return np.concatenate([np.empty((len(runs), 0, len(METRICS), runs[0].classes + 1)), *scores], axis=1)
 
 

@@ -64,11 +64,12 @@ def joined(parts: Sequence[Sequence[Any]]) -> Sequence[Any]:
 def build_masks(segmentations: Sequence[Any], image_sizes_wh: Floats, where: Where, *, relative: bool = False) -> Masks:
     """Check one `Segmentation` a row. Polygons are drawn at the size of their row's image."""
     count = len(segmentations)
-    shapes, degenerate = np.empty(count, dtype=object), np.zeros(count, dtype=bool)
+    degenerate = np.zeros(count, dtype=bool)
     if isinstance(segmentations, SoundRles):
-        shapes[:] = segmentations.counts
+        shapes = np.fromiter(segmentations.counts, object, count)
         return Masks(shapes, segmentations.sizes_hw, segmentations.areas.astype(np.float64), degenerate)
 
+    shapes = np.empty(count, dtype=object)
     sizes_hw, areas = image_sizes_wh[:, ::-1].astype(np.int64), np.full(count, np.nan)
     rows = [row for row, shape in enumerate(segmentations) if type(shape) is Rle]
     rles = _check_rles([segmentations[row] for row in rows], lambda index: where(rows[index]), _measure_on_workers)
