@@ -50,10 +50,10 @@ def among_best(detections: Detections, keys: Ints, cap: int) -> Bools:
 
 def rank_detections(gt: GroundTruth, detections: Detections) -> Ranking:
     rows = _by_class_and_score(detections, len(gt.classes))
-    groups = group_of(detections, gt)[rows]
+    groups = group_of(detections, gt).take(rows)
     class_starts = offsets(np.bincount(detections.label, minlength=len(gt.classes)))
     by_group = stable_order(groups, class_starts)
-    groups = groups[by_group]
+    groups = groups.take(by_group)
     within = np.arange(len(rows), dtype=np.int32)
     within -= np.maximum.accumulate(within * first_of_run(groups))
     rank = np.empty_like(within)
@@ -73,12 +73,14 @@ def _by_class_and_score(detections: Detections, classes: int) -> Ints:
     else:
         rows = stable_order(detections.image)
         rows = rows[stable_order(keys[rows])]
-    keys, exact = keys[rows], exact[rows]
-    unsettled = keys[1:][(keys[1:] == keys[:-1]) & (exact[1:] < exact[:-1])]
+    exact = exact.take(rows)
+    rises = np.flatnonzero(exact[1:] < exact[:-1])
+    unsettled = keys[rows[rises]]
+    unsettled = unsettled[unsettled == keys[rows[rises + 1]]]  # Otherwise the next class starts there.
     unsettled = unsettled[first_of_run(unsettled)]
-    starts = np.searchsorted(keys, unsettled)
-    places = expand_ranges(starts, np.searchsorted(keys, unsettled, side="right") - starts)
-    rows[places] = rows[places[np.lexsort((exact[places], keys[places]))]]
+    starts, stops = (np.searchsorted(keys, unsettled, side, sorter=rows) for side in ("left", "right"))
+    places = expand_ranges(starts, stops - starts)
+    rows[places] = rows[places[np.lexsort((exact[places], keys[rows[places]]))]]
     return rows
 
 
