@@ -26,16 +26,17 @@ class Segment(msgspec.Struct, gc=False, omit_defaults=True):
     area: float | None = None
 
 
-class Segments:
-    """One image. `ids` is a path, an array or a tensor."""
+class Segments(NamedTuple):
+    """One image."""
 
-    def __init__(self, ids: Any, info: list[Segment]) -> None:
-        self.ids = ids
-        self._packed = msgspec.json.encode(info)  # A fork that reads objects has to copy their pages.
+    ids: Any
+    """A path, an array or a tensor."""
+    packed: bytes
+    """`info` as JSON. A fork would have to copy the pages of as many objects."""
 
     @property
     def info(self) -> list[Segment]:
-        return msgspec.json.decode(self._packed, type=list[Segment])
+        return msgspec.json.decode(self.packed, type=list[Segment])
 
 
 class Category(msgspec.Struct):
@@ -44,10 +45,14 @@ class Category(msgspec.Struct):
     isthing: int | bool | None = None
 
 
-class _Annotation(msgspec.Struct):
+class _Annotation(msgspec.Struct, dict=True):
     image_id: int | str
     file_name: str
     segments_info: list[Segment]
+
+    def __post_init__(self) -> None:
+        self.packed = msgspec.json.encode(self.segments_info)
+        self.segments_info.clear()
 
 
 class _File(msgspec.Struct):
@@ -75,7 +80,7 @@ def read_segments(given: Any, role: str, folder: Path | None = None) -> SegmentF
     if not is_folder(folder):
         raise InputNotFoundError(f"{source.name} needs its PNGs in the folder {folder}. Move or link them there.")
     note_inputs([folder])
-    entries = [(each.file_name, Segments(folder / each.file_name, each.segments_info)) for each in file.annotations]
+    entries = [(each.file_name, Segments(folder / each.file_name, each.packed)) for each in file.annotations]
     return SegmentFile(Side.named(source.name, entries), file.categories, [each.image_id for each in file.annotations])
 
 
@@ -91,4 +96,5 @@ def _of_live(item: Any, where: str) -> Segments:
     if isinstance(item, Mapping):
         ids = next(item[key] for key in _MAP_KEYS if key in item)
         item = ids if isinstance(ids, tuple) else (ids, item.get("segments_info"))
-    return Segments(item[0], Source(item[1], f"The segments_info of {where}").decode(list[Segment]))
+    info = Source(item[1], f"The segments_info of {where}").decode(list[Segment])
+    return Segments(item[0], msgspec.json.encode(info))
