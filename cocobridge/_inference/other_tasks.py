@@ -30,7 +30,7 @@ from cocobridge._runs.settings import NAMES, check_settings
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.pairing import Side
 from cocobridge._tasks.result import TaskResult
-from cocobridge._tasks.scoring import evaluate, task_named
+from cocobridge._tasks.scoring import open_run, task_named
 
 _OF_THE_MODEL = {"semantic": ("labels",), "points": ("labels",), "panoptic": ("labels", "names")}
 """The options that are applied on saving, and so not again in scoring."""
@@ -108,7 +108,8 @@ class OtherTaskWork(Work):
                 self.layout.write([msgspec.json.decode(journal.finished[n]) for n in range(len(self.pictures))], draft)
         try:
             with protecting_inputs(apart=True):
-                result = evaluate(self.adapter.task, self.data, self.output, **self.options)
+                run = open_run(self.adapter.task, self.data, self.output, self.options)
+                result = run._replace(may_spawn=False).score()  # A spawned process may run the user's script again.
         except InputError as error:
             kept = f"The predictions are kept in {self.output}, and val need not make them again."
             raise type(error)(f"{error.args[0]} {kept}", fix=error.fix) from error

@@ -105,6 +105,11 @@ def forks_for(seconds: float) -> int:
     return min(workers.number or 1, 1 + int(seconds / FORK_SECONDS))
 
 
+def spawns_for(seconds: float) -> int:
+    """Count the spawned processes that so much work would pay for."""
+    return min(current.get().number or 1, 1 + int(seconds / SPAWN_SECONDS))
+
+
 def _start(
     function: Callable[[Item], R], items: Sequence[Item], seconds: float, portable: bool, threads: bool
 ) -> Started | None:
@@ -126,7 +131,7 @@ def _start(
 
         count = workers.number or min(cores(), _THREADS)
         return threaded(count, function, items) if count > 1 else None
-    if portable and (count := min(workers.number or 1, len(items), 1 + int(seconds / SPAWN_SECONDS))) > 1:
+    if portable and (count := min(spawns_for(seconds), len(items))) > 1:
         from cocobridge._parallel.pools import spawned
 
         return spawned(count, function, items)

@@ -51,7 +51,7 @@ class ImageTask(ABC, Generic[Rules]):
     errors: ClassVar[tuple[str, ...]] = ()
     """The figures of which less is better."""
     threaded: ClassVar[bool] = True
-    """Whether a pair is mostly decoding and array work, during which other threads can run."""
+    """Whether a pair is mostly decoding and array work, during much of which other threads can run."""
 
     def __init__(self, options: TaskOptions) -> None:
         # A switch of another task asks for nothing while it is off. One of detection's is refused even then.

@@ -9,9 +9,9 @@ from cocobridge._detection.gates import Requirement, check_drop
 from cocobridge._detection.given import is_evaluator
 from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._model.errors import InputWarning, OptionError
-from cocobridge._model.options import PathLike
+from cocobridge._model.options import PathLike, is_path
 from cocobridge._model.task_options import EVALUATOR_IS_NO_INPUT, OtherTask, TaskName, TaskOptions
-from cocobridge._parallel.spread import spread
+from cocobridge._parallel.spread import spawns_for, spread
 from cocobridge._tasks.base import ImageTask
 from cocobridge._tasks.gates import Drop, drops, required
 from cocobridge._tasks.reading.pairing import Pair, Side
@@ -30,6 +30,8 @@ class PairedRun(NamedTuple):
     truth: Side
     source: str
     warnings: list[InputWarning]
+    may_spawn: bool
+    """Both sides are files, which another process can read for itself."""
 
     def by_name(self) -> dict[str, Pair]:
         """Name the pairs as the table per image does."""
@@ -41,7 +43,8 @@ class PairedRun(NamedTuple):
 
     def score(self) -> TaskResult:
         task, seconds = self.task, len(self.pairs) * (_SECONDS_A_PICTURE if self.task.threaded else _SECONDS_A_ROW)
-        state = task.merge(spread(task.process, self.shards(), "Scoring", seconds=seconds, threads=task.threaded))
+        threads = task.threaded and not (self.may_spawn and spawns_for(seconds) > 1)  # Decoding a PNG holds the GIL.
+        state = task.merge(spread(task.process, self.shards(), "Scoring", seconds=seconds, threads=threads))
         return self.task.finish(state, self.source, self.warnings)
 
 
@@ -60,7 +63,8 @@ def open_run(name: str, ground_truth: Any, predictions: Any, options: dict[str, 
         truth = task.read_truth(ground_truth)
         found = task.read_predictions(predictions, truth)
         pairs, noticed = task.pair(truth, found)
-    return PairedRun(task, pairs, truth, f"{found.source} against {truth.source}", noticed)
+    may_spawn = is_path(ground_truth) and is_path(predictions)
+    return PairedRun(task, pairs, truth, f"{found.source} against {truth.source}", noticed, may_spawn)
 
 
 def evaluate(

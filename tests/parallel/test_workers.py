@@ -26,6 +26,7 @@ from cocobridge._parallel import spread as spreading
 from cocobridge._parallel.spread import spread
 from cocobridge._parallel.workers import working
 from tests.support import ROOT, read_json, write_json
+from tests.tasks.files import save
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning", "ignore:.*fork.*:DeprecationWarning")
 linux = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="workers are forked on Linux alone")
@@ -206,6 +207,17 @@ def test_python_spawns_and_by_default_starts_nothing(files, eager, monkeypatch):
     assert cb.evaluate(*files[:2], workers=2).to_dict() == alone
     assert started
     assert not multiprocessing.active_children()
+
+
+def test_maps_in_files_get_processes_and_arrays_threads(eager, monkeypatch, tmp_path):
+    started, start = [], multiprocessing.process.BaseProcess.start
+    monkeypatch.setattr(multiprocessing.process.BaseProcess, "start", lambda self: started.append(start(self)))
+    maps = {name: np.eye(4, dtype=np.uint8) for name in "ab"}
+    assert cb.evaluate(maps, maps, task="semantic", workers=2).metrics["mIoU"] == 1
+    assert cb.evaluate(save(tmp_path, maps), tmp_path, task="semantic").metrics["mIoU"] == 1
+    assert not started
+    assert cb.evaluate(tmp_path, tmp_path, task="semantic", workers=2).metrics["mIoU"] == 1
+    assert started
 
 
 def test_a_small_run_starts_no_process(files, monkeypatch):
