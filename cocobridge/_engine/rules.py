@@ -75,7 +75,7 @@ class Rules:
 
     recall_grid: tuple[float, ...] = tuple(np.linspace(0, 1, 101).tolist())
     integration: Literal["samples", "area", "trapezoids", "trapezoids-with-ramp", "raw"] = "samples"
-    """How a curve becomes AP: see `Curves.precision`."""
+    """How a curve becomes AP: see `Curves.find_precision`."""
     empty_classes: Literal["skip", "zero"] = "skip"
     """A class without an object to find is left out of the mean, or scores 0."""
 
