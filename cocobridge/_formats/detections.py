@@ -9,6 +9,7 @@ import numpy as np
 
 from cocobridge._formats import registry
 from cocobridge._formats.io.folders import is_folder
+from cocobridge._formats.io.image_files import needs_images
 from cocobridge._formats.io.json_files import is_json_lines
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.mapping.choice import Mapped, map_predictions
@@ -66,12 +67,10 @@ def resolve(
 ) -> Detections:
     """Map images and classes, convert to pixels, check every value, and apply the corrections asked for."""
     in_pixels = len(predictions.scores) and not (options.relative or predictions.relative)
-    unsized = in_pixels and gt.format == "open-images" and (gt.images.sizes_wh == 1).all()
+    unsized = in_pixels and gt.format == "open-images" and gt.images.in_fractions
     if unsized and (predictions.boxes is None or predictions.boxes.max() > 2):  # `convert` saves them for 1 x 1.
-        raise InputError(
-            f"{predictions.source} is in pixels, and {gt.source} in fractions of images whose sizes are unknown. "
-            "Pass --image-dir with the folder of the images.",
-            fix={"image_dir": ...},
+        raise needs_images(
+            f"{predictions.source} is in pixels, and {gt.source} in fractions of images whose sizes are unknown."
         )
     images, labels, how, doubts = mapped or map_predictions(predictions, gt, options)
     image, label = images[predictions.images.index], labels[predictions.classes.index]

@@ -64,7 +64,7 @@ class DetectionWork(Work):
         self.gt = gt = read_ground_truth(self.data, self.reading)
         thresholds_by_label(self.scoring.score_threshold, gt.classes)
         paths, sizes = all_pictures(self.data, gt, self.reading), gt.images.sizes_wh.astype(int).tolist()
-        unknown = (gt.images.sizes_wh == 1).all()
+        unknown = gt.images.in_fractions
         self.pictures = [Picture(p, (0, 0) if unknown else tuple(size)) for p, size in zip(paths, sizes, strict=True)]
         self._checked: set[int | str] = set()
 

@@ -40,6 +40,11 @@ class Images:
         ids, file_names = tuple(self.ids[i] for i in rows), tuple(self.file_names[i] for i in rows)
         return Images(ids, file_names, self.sizes_wh[rows], self.attributes.take(rows))
 
+    @property
+    def in_fractions(self) -> bool:
+        """Whether every image was taken as 1 by 1, for lack of its size."""
+        return bool((self.sizes_wh == 1).all())
+
     def called(self, image: int) -> Key:
         """Return the image's file name, or its id if it has none."""
         return self.file_names[image] or self.ids[image]

@@ -67,7 +67,8 @@ _IN_PIXELS = ("size", "aspect", "area", "width", "height")
 
 def usual_fields(gt: GroundTruth) -> list[str]:
     """List the built-in properties that are looked at unasked, as far as this ground truth has them."""
-    return [name for name in ("size", "aspect", "edge", "crowding") if name not in _IN_PIXELS or not _in_fractions(gt)]
+    usual = ("size", "aspect", "edge", "crowding")
+    return [name for name in usual if name not in _IN_PIXELS or not gt.images.in_fractions]
 
 
 def attribute_names(gt: GroundTruth) -> dict[str, tuple[str, str]]:
@@ -97,7 +98,7 @@ def field_named(name: str, matcher: Matcher) -> Field:
         return Field(name, False, gt.classes.attributes[own].tolist(), gt.label, detections.label)
     if owner is not None:
         return _of_values(name, owner == "image", (gt.images if owner == "image" else gt).attributes[own].tolist())
-    if name in _IN_PIXELS and _in_fractions(gt):
+    if name in _IN_PIXELS and gt.images.in_fractions:
         raise OptionError(
             f"The boxes of {gt.source} are fractions of images whose sizes are unknown, so they have no {name}. "
             "Pass --image-dir with the folder of the images.",
@@ -116,11 +117,6 @@ def field_named(name: str, matcher: Matcher) -> Field:
         f"{gt.source} has nothing called {name!r} to slice by. The nearest are {first_few(nearest, 12)}. "
         "To add fields of your own, pass --attributes with a table."
     )
-
-
-def _in_fractions(gt: GroundTruth) -> bool:
-    """Say whether every image was taken as 1 by 1, for lack of its size."""
-    return bool((gt.images.sizes_wh == 1).all())
 
 
 def _of_values(name: str, of_images: bool, column: Sequence[Any]) -> Field:

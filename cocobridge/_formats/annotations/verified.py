@@ -137,7 +137,7 @@ def _with_labels(
         lists, reached = (present, line) if label.present else (absent, below[line[0]])
         lists[image_of[label.image]].extend(ids[each] for each in reached)
     # Boxes in fractions stand on images of 1 x 1, and so must the detections on the new ones.
-    size = float((gt.images.sizes_wh == 1).all())
+    size = float(gt.images.in_fractions)
     images = Images(
         (*gt.images.ids, *_new_ids(gt.images.ids, len(new))),
         (*gt.images.file_names, *map(with_suffix, new)),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cocobridge._formats.io.image_files import needs_images
 from cocobridge._formats.raw import Rows
 from cocobridge._formats.shapes import rotated
 from cocobridge._formats.shapes.masks import build_masks
@@ -179,9 +180,5 @@ def _known_sizes(rows: Rows, image: Ints, images: Images) -> Floats:
     if (sizes <= 0).any():
         row = int((sizes <= 0).any(axis=1).argmax())
         name = images.called(image[row])
-        raise InputError(
-            f"{rows.where(row)}: the box is in fractions of image {name!r}, whose size is unknown. "
-            "Pass --image-dir with the folder of the images.",
-            fix={"image_dir": ...},
-        )
+        raise needs_images(f"{rows.where(row)}: the box is in fractions of image {name!r}, whose size is unknown.")
     return sizes
