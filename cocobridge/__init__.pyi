@@ -28,6 +28,7 @@ from ._inference.detections import Validation as Validation
 from ._model.errors import InputError as InputError
 from ._model.errors import InputWarning as InputWarning
 from ._model.errors import OptionError as OptionError
+from ._model.findings import Note as Note
 from ._model.version import __version__ as __version__
 from ._report.page import Report as Report
 from ._report.server import Explorer as Explorer

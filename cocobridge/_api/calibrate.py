@@ -9,7 +9,7 @@ from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load_with_test
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._formats.io.output import together
-from cocobridge._model.errors import announce
+from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._parallel.workers import Executor, with_workers

@@ -10,7 +10,8 @@ from cocobridge._detection.comparison.gate import Gate
 from cocobridge._detection.comparison.result import Comparison, compare_runs
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.several import RunOptions, RunThreshold, load_runs
-from cocobridge._model.errors import OptionError, announce
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.task_options import TaskName

@@ -14,7 +14,8 @@ from cocobridge._detection.conversion import (
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.advice import flag_of
-from cocobridge._model.errors import OptionError, announce
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._runs.settings import known

@@ -10,7 +10,8 @@ from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.io.source import Source
-from cocobridge._model.errors import OptionError, announce
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._model.task_options import TaskName

@@ -7,7 +7,7 @@ from cocobridge._detection.errors.result import Errors, find_errors
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
 from cocobridge._engine.operating_point import ScoreThreshold
-from cocobridge._model.errors import announce
+from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._parallel.workers import Executor, with_workers

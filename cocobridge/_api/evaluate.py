@@ -9,7 +9,7 @@ from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load, load_for_result
 from cocobridge._detection.result import Result
 from cocobridge._engine.operating_point import ScoreThreshold
-from cocobridge._model.errors import announce
+from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._model.task_options import TaskName

@@ -9,7 +9,8 @@ from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.given import Given
 from cocobridge._detection.result import Result
 from cocobridge._engine.operating_point import ScoreThreshold
-from cocobridge._model.errors import OptionError, announce
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.task_options import EVALUATOR_IS_NO_INPUT, OtherTask, TaskName, TaskOptions

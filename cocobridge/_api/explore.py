@@ -11,7 +11,7 @@ from cocobridge._api.other_tasks import for_other_tasks
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.one_or_several import load_among
 from cocobridge._detection.several import RunOptions, RunThreshold
-from cocobridge._model.errors import announce
+from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.task_options import TaskName

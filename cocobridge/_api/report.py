@@ -11,7 +11,7 @@ from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.one_or_several import load_among, runs_among
 from cocobridge._detection.several import RunOptions, RunThreshold
 from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
-from cocobridge._model.errors import announce
+from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._model.task_options import TaskName

@@ -9,7 +9,7 @@ from cocobridge._detection.runs.table import Runs
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.io.other_tasks import suggesting_task
-from cocobridge._model.errors import announce
+from cocobridge._model.findings import announce
 from cocobridge._model.keywords import TruthKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._model.task_options import TaskName

@@ -7,7 +7,7 @@ from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load_with_test
 from cocobridge._detection.tuning.goal import Goal
 from cocobridge._detection.tuning.result import Tuning, choose_threshold
-from cocobridge._model.errors import announce
+from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._parallel.workers import Executor, with_workers

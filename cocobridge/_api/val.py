@@ -11,7 +11,8 @@ from cocobridge._inference.detections import Validation
 from cocobridge._inference.options import InferenceOptions, ModelTask, Precision, ValKeywords
 from cocobridge._inference.places import Place
 from cocobridge._inference.validation import Request, validate
-from cocobridge._model.errors import InputWarning, OptionError, announce
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import Finding, announce
 from cocobridge._model.keywords import Unpack, check_keywords
 from cocobridge._model.options import IouType, PathLike
 
@@ -136,7 +137,7 @@ def val(
 
 
 def _warned(result: Any, message: str, option: str) -> Any:
-    return replace(result, warnings=(*result.warnings, InputWarning("option-unused", message, {option: None})))
+    return replace(result, _findings=(*result._findings, Finding("option-unused", message, {option: None})))
 
 
 def _by_faster_coco_eval(result: Validation) -> Validation:
@@ -156,4 +157,4 @@ def _with_plots(result: Any, folder: PathLike) -> Any:
     from cocobridge._report.figures import save_figures  # Slow to import.
 
     found = save_figures(folder, replace(result._evaluation, name=result.output.stem))
-    return replace(result, warnings=(*result.warnings, *found), _extras=result._extras | {"plots": str(folder)})
+    return replace(result, _findings=(*result._findings, *found), _extras=result._extras | {"plots": str(folder)})

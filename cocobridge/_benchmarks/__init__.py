@@ -22,7 +22,8 @@ from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 from cocobridge._geometry import geometry_named
-from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import Finding
 
 BENCHMARKS: tuple[type[Benchmark], ...] = (
     coco.Coco,
@@ -66,7 +67,7 @@ def benchmarks_for(geometry: Geometry) -> list[Benchmark]:
     return [benchmark_named(label) for kind in kinds for label in kind.generations or [kind.name]]
 
 
-def warnings_on(matcher: Matcher, followed: Benchmark, rules: Rules) -> list[InputWarning]:
+def findings_on(matcher: Matcher, followed: Benchmark, rules: Rules) -> list[Finding]:
     """Return what the benchmark has to say of this input, and whether it is meant for another."""
     others = {each.family: each for each in (kind() for kind in BENCHMARKS) if matcher.geometry.name in each.iou_types}
     recommendations = (each.recommend(matcher.given) for family, each in others.items() if family != followed.family)

@@ -13,7 +13,8 @@ from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import Metric, Summary, metrics_of, summarise
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import SHAPES, IouType
 
 Version = tuple[int, ...]
@@ -36,7 +37,7 @@ class Benchmark:
     """The figures that it gives at all, under a key or only in print. None is all of COCO's."""
     own_metrics: ClassVar[tuple[str, ...]] = ()
     """The figures of `summarise` that a result has beside COCO's."""
-    void_warnings: ClassVar[tuple[str, ...]] = ()
+    void_findings: ClassVar[tuple[str, ...]] = ()
     """The codes of the readers' warnings that do not hold under its rules."""
     skips_unknown_images: ClassVar[bool] = False
     """Detections on an image that the ground truth lacks count neither way, where otherwise they are refused."""
@@ -125,27 +126,27 @@ class Benchmark:
             values |= {per_class[0].format(row["name"]): row[per_class[1]] for row in rows}
         return {key: value and value * self.scale for key, value in values.items()}
 
-    def caveats(self, geometry: Geometry) -> list[InputWarning]:
+    def caveats(self, geometry: Geometry) -> list[Finding]:
         """Warn where these rules may not give the framework's own figure."""
         if self.version is None or self.checked in (None, self.version):
             return []
         checked = f"{self.name} {'.'.join(map(str, self.checked or ()))}"
         message = f"{self.label} is scored by the rules of {checked}, the only release that they were run against."
-        return [InputWarning("unchecked-version", message)]
+        return [Finding("unchecked-version", message)]
 
-    def still_hold(self, warnings: Sequence[InputWarning]) -> list[InputWarning]:
-        return [each for each in warnings if each.code not in self.void_warnings]
+    def still_hold(self, findings: Sequence[Finding]) -> list[Finding]:
+        return [each for each in findings if each.code not in self.void_findings]
 
-    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         """Warn where this input lacks what these rules read, or meets one of their limits."""
         return []
 
-    def recommend(self, matcher: Matcher) -> InputWarning | None:
+    def recommend(self, matcher: Matcher) -> Finding | None:
         """Warn, when other rules are followed, that this input is plainly meant for these."""
         if self.recommendation is None or not self.suits(matcher.gt):
             return None
         message = f"{matcher.gt.source} {self.recommendation} Pass --rules {self.family}."
-        return InputWarning("other-benchmark", message, {"rules": self.family})
+        return Finding("other-benchmark", message, {"rules": self.family})
 
     def suits(self, gt: GroundTruth) -> bool:
         """Say whether an unknown evaluator may have followed these rules on this ground truth."""

@@ -15,7 +15,8 @@ from cocobridge._engine.scope import Preparation
 from cocobridge._engine.summary import Summary
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import counted
+from cocobridge._model.findings import Finding
 
 
 def _sizes_wh(gt: GroundTruth, detections: Detections) -> Floats:
@@ -79,21 +80,21 @@ class CrowdHuman(Benchmark):
     def suits(self, gt: GroundTruth) -> bool:
         return gt.format == "odgt"
 
-    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         return [*_not_clipped(matcher.gt, matcher.detections), *_tie_order(matcher.gt, matcher.detections)]
 
 
-def _not_clipped(gt: GroundTruth, detections: Detections) -> Iterator[InputWarning]:
+def _not_clipped(gt: GroundTruth, detections: Detections) -> Iterator[Finding]:
     unknown = _sizes_wh(gt, detections).max(axis=1) == np.inf
     if count := len(np.unique(detections.image[unknown[detections.image]])):
         message = (
             f"The size of {counted(count, 'image')} of {gt.source} is unknown, so boxes are not clipped to the right "
             "and lower edges there. Pass --image-dir with the folder of the images."
         )
-        yield InputWarning("not-clipped", message)
+        yield Finding("not-clipped", message)
 
 
-def _tie_order(gt: GroundTruth, detections: Detections) -> Iterator[InputWarning]:
+def _tie_order(gt: GroundTruth, detections: Detections) -> Iterator[Finding]:
     """Unrounded scores tie too seldom to move a printed figure."""
     tied = len(detections) - len(np.unique(detections.score))
     if tied > len(detections) / 20 and (np.diff(gt.image) < 0).any():
@@ -102,4 +103,4 @@ def _tie_order(gt: GroundTruth, detections: Detections) -> Iterator[InputWarning
             f"image name, and by CrowdHuman's code in the order of {gt.source}, so AP and MR can differ a little from "
             "its own. Save the scores unrounded."
         )
-        yield InputWarning("tie-order", message)
+        yield Finding("tie-order", message)

@@ -9,7 +9,8 @@ from cocobridge._benchmarks.benchmark import Benchmark, Keys
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES, Rules
-from cocobridge._model.errors import InputWarning, first_few
+from cocobridge._model.errors import first_few
+from cocobridge._model.findings import Finding
 
 
 class Dota(Benchmark):
@@ -44,13 +45,13 @@ class Dota(Benchmark):
     def class_key(self, geometry: Geometry) -> tuple[str, str]:
         return "AP-{}", "AP50"
 
-    def caveats(self, geometry: Geometry) -> list[InputWarning]:
+    def caveats(self, geometry: Geometry) -> list[Finding]:
         if self.version in (None, (1, 0, 0), (1, 5, 0)):
             return []
         checked = "Only those and dota@1.5 were run against the devkit."
-        return [InputWarning("unchecked-version", f"{self.label} is scored by the rules of DOTA 1.0. {checked}")]
+        return [Finding("unchecked-version", f"{self.label} is scored by the rules of DOTA 1.0. {checked}")]
 
-    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         gt = matcher.gt
         counted = ~gt.crowd & ~(gt.difficult & (rules.difficult == "ignore"))
         empty = [gt.classes.names[label] for label in np.setdiff1d(np.arange(len(gt.classes)), gt.label[counted])]
@@ -60,4 +61,4 @@ class Dota(Benchmark):
             f"DOTA's mAP is the mean over every class, and {len(empty)} of the {len(gt.classes)} have no object "
             f"to find in {gt.source} and score 0 ({first_few(empty)}). Under COCO's rules they are left out."
         )
-        return [InputWarning("empty-classes", message)]
+        return [Finding("empty-classes", message)]

@@ -15,7 +15,7 @@ from cocobridge._engine.rules import COCO_SIZES, Rules
 from cocobridge._engine.summary import Summary
 from cocobridge._engine.sweep import sweep
 from cocobridge._engine.verdicts import verdicts_of
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 
 _MISNAMED = "precision recall mAP50 mAP50-95", ("AP", "AR100", "AP50", "AP")
 _ROTATED_KEYS = _MISNAMED[0], ("precision", "recall", "AP50", "AP")
@@ -90,7 +90,7 @@ class LibreYolo(Benchmark):
             own["metrics/best_conf"], own["metrics/best_conf_f1"] = _best_pooled_f1(curves)
         return own
 
-    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         return undecided_rectangles(matcher, rules)
 
     def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:

@@ -17,7 +17,8 @@ from cocobridge._engine.scope import Scope, Selection
 from cocobridge._engine.summary import Metric, Summary
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import counted
+from cocobridge._model.findings import Finding
 
 _BY_FREQUENCY = ("APr", "APc", "APf")
 _RECALLS = ("AR", "ARs", "ARm", "ARl")
@@ -28,7 +29,7 @@ def _without_arealess(scope: Scope, gt: GroundTruth, detections: Detections) -> 
 
 
 def _ignoring(scope: Scope, gt: GroundTruth, _: Detections) -> Scope:
-    if not any(each.code == "ignore-flag" for each in gt.warnings):  # That spares reading every object's attributes.
+    if not any(each.code == "ignore-flag" for each in gt.findings):  # That spares reading every object's attributes.
         return scope
     return scope._replace(ignored=scope.ignored | gt.attributes["ignore"].astype(bool))
 
@@ -58,7 +59,7 @@ class _Lvis(Benchmark):
     iou_types = ("bbox", "segm", "boundary")
     own_metrics = (*_BY_FREQUENCY, "AR")
     computed = (*AP_NAMES, *_BY_FREQUENCY, *_RECALLS)
-    void_warnings = ("ignore-flag",)
+    void_findings = ("ignore-flag",)
     recommendation = (
         "is in LVIS's form: each image was checked for only some of the classes. These rules count detections of the "
         "others as false positives, which lowers AP."
@@ -96,21 +97,21 @@ class _Lvis(Benchmark):
     def suits(self, gt: GroundTruth) -> bool:
         return gt.federated
 
-    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         found, gt = [], matcher.gt
         if not any(gt.images.attributes.get(ABSENT, ())):
             message = (
                 f"The images of {gt.source} list no class in {ABSENT}, so under LVIS's rules no detection counts "
                 "as false where its class has no object, which raises AP. Give LVIS's own file, or pass --rules coco."
             )
-            found.append(InputWarning("no-negative-classes", message, {"rules": "coco"}))
+            found.append(Finding("no-negative-classes", message, {"rules": "coco"}))
         over = matcher.over_caps(rules)
         if over.any() and (cut := int(judge(matcher, 0.5, _MATCHING).true[over].sum())):
             message = (
                 f"AP and AR keep {rules.cap_in_words}, which cuts {counted(cut, 'correct detection')}. --max-dets "
                 "changes that; published figures keep the cap."
             )
-            found.append(InputWarning("cap-cuts-detections", message))
+            found.append(Finding("cap-cuts-detections", message))
         return found
 
 

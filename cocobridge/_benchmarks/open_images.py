@@ -10,7 +10,7 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES, Rules
 from cocobridge._engine.scope import Scope, Selection
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 
 _MAP = "OpenImagesDetectionChallenge_Precision/mAP@0.5IOU"
 
@@ -38,7 +38,7 @@ class OpenImages(Benchmark):
     )
     headline = "AP50"
     computed = ("AP50",)
-    void_warnings = ("sizes-unknown",)
+    void_findings = ("sizes-unknown",)
     skips_unknown_images = True
     recommendation = (
         "is in Open Images' form: each image was checked for only some of the classes, and a group of objects has one "
@@ -61,11 +61,11 @@ class OpenImages(Benchmark):
     def suits(self, gt: GroundTruth) -> bool:
         return gt.format == "open-images"
 
-    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         if any(matcher.gt.images.attributes.get(ABSENT, ())):
             return []
         message = (
             f"No class is known to be absent from an image of {matcher.gt.source}, so no detection counts as false "
             "where its class has no box, which raises AP. Pass --image-labels with the verified labels."
         )
-        return [InputWarning("no-negative-classes", message)]
+        return [Finding("no-negative-classes", message)]

@@ -8,7 +8,7 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.scope import Preparation, Scope, Selection
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 from cocobridge._model.shapes.corners import areas, corners, smallest_rectangles, two_smallest_rectangles, upright_xywh
 
 
@@ -30,7 +30,7 @@ def _without_flat(scope: Scope, gt: GroundTruth, _: Detections) -> Scope:
     return scope._replace(absent=scope.absent | (areas(corners(gt)) < 1e-6))
 
 
-def undecided_rectangles(matcher: Matcher, rules: Rules) -> list[InputWarning]:
+def undecided_rectangles(matcher: Matcher, rules: Rules) -> list[Finding]:
     gt = matcher.given.gt
     if FITTED not in rules.preparations:
         return []
@@ -42,7 +42,7 @@ def undecided_rectangles(matcher: Matcher, rules: Rules) -> list[InputWarning]:
         "smallest ones around them. The framework takes whichever OpenCV's rounding favours, so its figures can differ "
         "from these. Labels that are rectangles within their image leave no doubt."
     )
-    return [InputWarning("two-rectangles", message)]
+    return [Finding("two-rectangles", message)]
 
 
 FITTED = Preparation("fitted-rectangles", "Each shape is replaced by the smallest rectangle around it.", _fitted)

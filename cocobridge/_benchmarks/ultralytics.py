@@ -17,7 +17,7 @@ from cocobridge._engine.rules import COCO_SIZES, Rules, float32_grid
 from cocobridge._engine.summary import Summary
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Detections
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 
 _COLUMNS = "precision recall mAP50 mAP50-95", ("precision", "recall", "AP50", "AP")
 _LETTERS = {"bbox": "B", "segm": "M", "keypoints": "P"}
@@ -74,14 +74,14 @@ class Ultralytics(Benchmark):
             own["fitness"] = figures.overall["AP"]
         return own | {"pr_confidence": figures.overall["pr_confidence"]}
 
-    def caveats(self, geometry: Geometry) -> list[InputWarning]:
+    def caveats(self, geometry: Geometry) -> list[Finding]:
         message = (
             "Ultralytics redraws the ground truth's polygons in its network's frame, where overlapping masks hide each "
             "other. These are its rules on the masks as given, so its own mask figures can differ by several points."
         )
-        return [InputWarning("masks-redrawn", message)] if geometry.shape == "masks" else []
+        return [Finding("masks-redrawn", message)] if geometry.shape == "masks" else []
 
-    def check_input(self, matcher: Matcher, rules: Rules) -> list[InputWarning]:
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         return undecided_rectangles(matcher, rules)
 
     def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:

@@ -13,7 +13,7 @@ from cocobridge._engine.scope import Preparation
 from cocobridge._engine.verdicts import judge
 from cocobridge._geometry.bbox import box_iou
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 
 _SHIFTS_XYWH = {"mmdet": (1, 1, 0, 0), "detectron2": (1, 1, -1, -1)}
 """By the format of the predictions: what undoes the pixel that its framework's loader takes off the XML's corners."""
@@ -61,7 +61,7 @@ class _Voc(Benchmark):
     def class_key(self, geometry: Geometry) -> tuple[str, str]:
         return "AP-{}", "AP50"
 
-    def recommend(self, matcher: Matcher) -> InputWarning | None:
+    def recommend(self, matcher: Matcher) -> Finding | None:
         gt, moved = _in_frame_of_xml(matcher.gt, matcher.detections)
         if moved is matcher.detections:
             return None
@@ -77,7 +77,7 @@ class _Voc(Benchmark):
             f"against the XML as written. Shifted back, the mean IoU of its matches is {after.mean():.3f}, not "
             f"{before.mean():.3f}. Pass --rules voc12 (or voc07), which shifts it."
         )
-        return InputWarning("voc-one-pixel", message, {"rules": "voc12"})
+        return Finding("voc-one-pixel", message, {"rules": "voc12"})
 
     def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
         theirs = any("pascal_voc/" in path for path in paths)

@@ -14,13 +14,13 @@ from cocobridge._formats.mapping.classes import DROPPED, RULES_IN_WORDS
 from cocobridge._formats.mapping.votes import Votes, outvotes, vote
 from cocobridge._model.advice import advise
 from cocobridge._model.arrays import Ints, expand_ranges
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import LabelRule
 
 _SAMPLE_OBJECTS = 20_000
 
 
-def check_classes(inputs: Inputs, repair: Candidate | None) -> InputWarning | None:
+def check_classes(inputs: Inputs, repair: Candidate | None) -> Finding | None:
     """`repair` is a better reading of the shapes, if there is one."""
     if not _has_dead_class(inputs):
         return None
@@ -43,7 +43,7 @@ def check_classes(inputs: Inputs, repair: Candidate | None) -> InputWarning | No
     if after <= before:
         return None
     effect = sample.effect(before, after, "Read so, and with the shapes repaired" if repair else "Read so")
-    return InputWarning(code, f"The classes in {inputs.detections.source} look {finding}. {effect} {advise(fix)}", fix)
+    return Finding(code, f"The classes in {inputs.detections.source} look {finding}. {effect} {advise(fix)}", fix)
 
 
 def _has_dead_class(inputs: Inputs) -> bool:

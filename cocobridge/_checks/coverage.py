@@ -9,10 +9,11 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.arrays import Bools, middle
 from cocobridge._model.duplicates import repeated_rows
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import counted
+from cocobridge._model.findings import Finding
 
 
-def check_repeats(inputs: Inputs) -> InputWarning | None:
+def check_repeats(inputs: Inputs) -> Finding | None:
     """Find images all of whose detections stand twice, as when a distributed sampler pads its last batch."""
     detections = inputs.matcher.detections
     images = len(detections.seen)
@@ -30,10 +31,10 @@ def check_repeats(inputs: Inputs) -> InputWarning | None:
         f"leaves them. {counted(repeats.sum(), 'duplicate counts', 'duplicates count')} against the model. "
         "Pass --drop-duplicates."
     )
-    return InputWarning("repeated-detections", message, {"drop_duplicates": True})
+    return Finding("repeated-detections", message, {"drop_duplicates": True})
 
 
-def check_partial(inputs: Inputs) -> InputWarning | None:
+def check_partial(inputs: Inputs) -> Finding | None:
     """Find more images with objects but without a detection than the model's own habits explain."""
     gt, seen = inputs.gt, inputs.detections.seen
     objects = np.bincount(gt.image, minlength=len(seen))
@@ -56,10 +57,10 @@ def check_partial(inputs: Inputs) -> InputWarning | None:
         f"predicted. All {objects[missing].sum():,} objects on them count as missed. Pass --images predicted to score "
         "the others alone."
     )
-    return InputWarning("partial-predictions", message, {"images": "predicted"})
+    return Finding("partial-predictions", message, {"images": "predicted"})
 
 
-def check_cap(matcher: Matcher, cap: int | None) -> list[InputWarning]:
+def check_cap(matcher: Matcher, cap: int | None) -> list[Finding]:
     """Find correct detections that the cap per image and class keeps out of AP."""
     if not (cut := cut_by_cap(matcher, cap)):
         return []
@@ -73,7 +74,7 @@ def cut_by_cap(matcher: Matcher, cap: int | None) -> int:
     return int(judge(matcher, 0.5).true[ranking.rows[ranking.rank >= cap]].sum())
 
 
-def cap_warnings(cap: int | None, cut: int, largest: int, objects: int) -> list[InputWarning]:
+def cap_warnings(cap: int | None, cut: int, largest: int, objects: int) -> list[Finding]:
     if not cut:
         return []
     message = (
@@ -81,7 +82,7 @@ def cap_warnings(cap: int | None, cut: int, largest: int, objects: int) -> list[
         f"{counted(cut, 'correct one')} ({cut / objects:.1%} of the objects). Pass --max-dets {largest} to keep them "
         "all; published figures usually keep the cap."
     )
-    return [InputWarning("cap-cuts-detections", message, {"max_dets": largest})]
+    return [Finding("cap-cuts-detections", message, {"max_dets": largest})]
 
 
 def _is_regular(seen: Bools, occupied: Bools) -> bool:

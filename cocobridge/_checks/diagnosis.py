@@ -13,7 +13,7 @@ from cocobridge._checks.truth import check_shared_layout, check_truth
 from cocobridge._checks.values import check_values, check_zeroed
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.verdicts import judge
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 from cocobridge._parallel.spread import meanwhile
 
 _SAMPLE_OBJECTS = 300
@@ -26,9 +26,9 @@ _EXPLAINED_BY = {
 }
 
 
-def diagnose(inputs: Inputs) -> list[InputWarning]:
+def diagnose(inputs: Inputs) -> list[Finding]:
     """Return the readers' warnings and the checks', the gravest first, without those that another one explains."""
-    found: list[InputWarning | None] = []
+    found: list[Finding | None] = []
     repair = None
     if len(inputs.gt) and len(inputs.reader.score):
         sample = Sample(inputs, _SAMPLE_OBJECTS)
@@ -39,18 +39,18 @@ def diagnose(inputs: Inputs) -> list[InputWarning]:
         classes = check_classes(inputs, repair if repair and repair.truth is None else None)
         found = [placed or check_numbering(sample), classes, check_zeroed(sample)]
         found += [check_repeats(inputs), check_partial(inputs), *check_fillers(sample)]
-    warnings = [
+    findings = [
         *filter(None, found),
-        *inputs.gt.warnings,
-        *inputs.detections.warnings,
+        *inputs.gt.findings,
+        *inputs.detections.findings,
         *check_truth(inputs.matcher.gt, inputs.matcher.geometry),
         *check_values(inputs, sizes_explained=repair is not None),
     ]
-    codes = {warning.code for warning in warnings}
-    return [warning for warning in warnings if codes.isdisjoint(_EXPLAINED_BY.get(warning.code, ()))]
+    codes = {warning.code for warning in findings}
+    return [warning for warning in findings if codes.isdisjoint(_EXPLAINED_BY.get(warning.code, ()))]
 
 
-def _try_other_shapes(sample: Sample, inputs: Inputs) -> tuple[Candidate | None, InputWarning | None]:
+def _try_other_shapes(sample: Sample, inputs: Inputs) -> tuple[Candidate | None, Finding | None]:
     """This runs while the whole is being matched, and so must not ask for those matches."""
     shared = check_shared_layout(inputs.gt, inputs.detections)
     return (None, shared) if shared else check_shapes(sample)

@@ -9,14 +9,15 @@ from cocobridge._checks.sample import Sample
 from cocobridge._engine.verdicts import Verdicts, judge
 from cocobridge._model.arrays import first_of_run
 from cocobridge._model.columns import Detections
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import counted
+from cocobridge._model.findings import Finding
 
 _SAME = 0.8
 """An IoU that no suppression in use lets pass."""
 _MOST_PER_IMAGE = 500
 
 
-def check_fillers(sample: Sample) -> Iterator[InputWarning]:
+def check_fillers(sample: Sample) -> Iterator[Finding]:
     matcher = sample.inputs.matcher
     verdicts = judge(matcher, 0.5)
     if verdicts.true.any():
@@ -26,7 +27,7 @@ def check_fillers(sample: Sample) -> Iterator[InputWarning]:
             yield from _unsuppressed(sample, verdicts)
 
 
-def _padding(found: Detections, verdicts: Verdicts, by_keypoints: bool) -> Iterator[InputWarning]:
+def _padding(found: Detections, verdicts: Verdicts, by_keypoints: bool) -> Iterator[Finding]:
     """Padding that ranks below every correct detection does no harm."""
     shapes = found.keypoints[..., :2] if by_keypoints and found.keypoints is not None else found.given_boxes_xywh
     if shapes is None:
@@ -39,10 +40,10 @@ def _padding(found: Detections, verdicts: Verdicts, by_keypoints: bool) -> Itera
             f"{found.record[rows[0]] + 1}, as when output is padded to a fixed length. With scores of up to "
             f"{found.score[rows].max():.3g}, those count as false positives. Remove them."
         )
-        yield InputWarning("padding-rows", message)
+        yield Finding("padding-rows", message)
 
 
-def _copied_labels(found: Detections, verdicts: Verdicts) -> Iterator[InputWarning]:
+def _copied_labels(found: Detections, verdicts: Verdicts) -> Iterator[Finding]:
     """Ground truth that is scored against itself alone has one score throughout, which is told of as such."""
     certain = found.score == 1
     copies, objects = np.count_nonzero(verdicts.overlap[certain & verdicts.true] > 0.99), verdicts.countable.sum()
@@ -51,10 +52,10 @@ def _copied_labels(found: Detections, verdicts: Verdicts) -> Iterator[InputWarni
             f"{found.source} has copies of {copies:,} of the {objects:,} objects, with a score of 1, among its "
             "detections, as YOLO's save_hybrid writes them. The figures are then not the model's. Export again without."
         )
-        yield InputWarning("copied-labels", message)
+        yield Finding("copied-labels", message)
 
 
-def _unsuppressed(sample: Sample, verdicts: Verdicts) -> Iterator[InputWarning]:
+def _unsuppressed(sample: Sample, verdicts: Verdicts) -> Iterator[Finding]:
     """Look at as many of an image's best detections as it has objects. A model without NMS ranks its repeats lower."""
     matcher = sample.inputs.matcher
     images = sample.images
@@ -77,4 +78,4 @@ def _unsuppressed(sample: Sample, verdicts: Verdicts) -> Iterator[InputWarning]:
             f"one of their class, at an IoU above {_SAME}, and count as false positives. Unless the model is meant to "
             "do without, apply non-maximum suppression before saving."
         )
-        yield InputWarning("unsuppressed-boxes", message)
+        yield Finding("unsuppressed-boxes", message)

@@ -6,7 +6,7 @@ from pycocotools import mask as mask_api
 from cocobridge._checks.sample import Sample
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.arrays import Bools, Floats, Ints
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 
 _IMAGES = 40
 _DETECTIONS = 12
@@ -14,7 +14,7 @@ _DETECTIONS = 12
 _TIGHT = 0.7
 
 
-def check_numbering(sample: Sample) -> InputWarning | None:
+def check_numbering(sample: Sample) -> Finding | None:
     """Look for images whose boxes fit several objects of one other image. Shuffling the boxes shows what luck does."""
     matcher = sample.inputs.matcher
     if np.count_nonzero(judge(matcher, 0.5).true) > 0.6 * len(matcher.gt):
@@ -42,7 +42,7 @@ def check_numbering(sample: Sample) -> InputWarning | None:
         f"fit {best[clearest]} objects of image {meant!r}, and {own[clearest]} of their own. The images are numbered "
         "or ordered in another way. Use the ground truth, or the --image-list, that they were predicted with."
     )
-    return InputWarning("image-numbering", message)
+    return Finding("image-numbering", message)
 
 
 def _survey(sample: Sample) -> tuple[list[int], list[Floats], Ints]:

@@ -13,13 +13,14 @@ from cocobridge._engine.geometry import Geometry
 from cocobridge._geometry.bbox import Boxes, box_iou
 from cocobridge._model.advice import advise
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import counted
+from cocobridge._model.findings import Finding
 
 _GAIN = 1.5
 """How many times better a repair has to fit."""
 
 
-def check_shapes(sample: Sample) -> tuple[Candidate | None, InputWarning | None]:
+def check_shapes(sample: Sample) -> tuple[Candidate | None, Finding | None]:
     """Judge by the shapes that are scored, and then by the boxes, where those play a part or tell something."""
     geometry = sample.inputs.matcher.geometry
     views: list[tuple[Sample, Geometry]] = [(sample, Boxes())]
@@ -76,7 +77,7 @@ def _luck(sample: Sample, found: Detections, gt: GroundTruth, geometry: Geometry
     return int(np.count_nonzero(sample.locate(replace(found, image=neighbour[found.image]), gt, geometry).iou))
 
 
-def _proposal(sample: Sample, geometry: Geometry, best: Candidate) -> InputWarning | None:
+def _proposal(sample: Sample, geometry: Geometry, best: Candidate) -> Finding | None:
     """Score the sample as the command would. A repair that lowers that is not proposed."""
     before, after = sample.ap50(), sample.ap50(best)
     if after < before and geometry.shape != sample.inputs.options.shape:
@@ -88,10 +89,10 @@ def _proposal(sample: Sample, geometry: Geometry, best: Candidate) -> InputWarni
         assert given is not None
         then, now = (np.sum(sample.locate(*each, geometry).iou >= 0.75) for each in ((found, gt), (given, sample.gt)))
         effect = f"Read so, they fit {counted(int(then), 'object')} closely instead of {now}."
-    return InputWarning(best.code, f"{best.finding}. {effect} {best.remedy or advise(best.fix)}", best.fix)
+    return Finding(best.code, f"{best.finding}. {effect} {best.remedy or advise(best.fix)}", best.fix)
 
 
-def _boxes_alone(sample: Sample, geometry: Geometry) -> InputWarning | None:
+def _boxes_alone(sample: Sample, geometry: Geometry) -> Finding | None:
     if sample.given is None:
         return None
     scorable = ~geometry.unscorable(sample.gt)
@@ -107,7 +108,7 @@ def _boxes_alone(sample: Sample, geometry: Geometry) -> InputWarning | None:
         f"The boxes in {sample.given.source} match, but the {geometry.shape} do not: of {scorable.sum():,} objects, "
         f"the boxes find {by_box:,} and the {geometry.shape} {by_shape:,}. {cause}"
     )
-    return InputWarning("only-boxes-match", message)
+    return Finding("only-boxes-match", message)
 
 
 def _unsound_polygons(side: GroundTruth | Detections) -> str | None:

@@ -9,14 +9,15 @@ from cocobridge._engine.geometry import Geometry
 from cocobridge._model.advice import advise
 from cocobridge._model.arrays import Bools
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning, counted, first_few
+from cocobridge._model.errors import counted, first_few
+from cocobridge._model.findings import Finding
 from cocobridge._model.shapes.boxes import LARGEST_FRACTION
 
 _OVERHANG = 0.05
 """Of an image's side. Less is careless drawing."""
 
 
-def check_truth(gt: GroundTruth, geometry: Geometry) -> Iterator[InputWarning]:
+def check_truth(gt: GroundTruth, geometry: Geometry) -> Iterator[Finding]:
     yield from _spellings(gt)
     yield from _crowds(gt)
     yield from _beyond_size(gt)
@@ -26,7 +27,7 @@ def check_truth(gt: GroundTruth, geometry: Geometry) -> Iterator[InputWarning]:
         yield from _keypoints_at_origin(gt)
 
 
-def check_shared_layout(gt: GroundTruth, detections: Detections) -> InputWarning | None:
+def check_shared_layout(gt: GroundTruth, detections: Detections) -> Finding | None:
     """Find ground truth that cannot be pixel xywh. If the predictions share the fault, the two still match well."""
     sized = gt.images.sizes_wh.min() > 2 * LARGEST_FRACTION
     if gt.format != "coco" or not sized or len(gt) < 3:
@@ -35,7 +36,7 @@ def check_shared_layout(gt: GroundTruth, detections: Detections) -> InputWarning
     if gt.boxes_xywh.max() <= LARGEST_FRACTION:
         finding, fix = "are fractions of the image, none over 2 pixels", {"gt_relative": True}
         fix |= {"relative": True} if boxes is not None and boxes.max(initial=0) <= LARGEST_FRACTION else {}
-        return InputWarning("ground-truth-boxes", f"The boxes in {gt.source} {finding}. {advise(fix)}", fix)
+        return Finding("ground-truth-boxes", f"The boxes in {gt.source} {finding}. {advise(fix)}", fix)
     if (gt.boxes_xywh[:, 2] < gt.boxes_xywh[:, 0]).any() or (gt.boxes_xywh[:, 3] < gt.boxes_xywh[:, 1]).any():
         return None
     outside = overhanging(gt).sum()
@@ -44,7 +45,7 @@ def check_shared_layout(gt: GroundTruth, detections: Detections) -> InputWarning
     layout = {"gt_box_format": "xyxy"}
     layout |= {"box_format": "xyxy"} if boxes is not None and (boxes[:, 2:] >= boxes[:, :2]).all() else {}
     finding = f"look like corners (xyxy): as x, y, width, height, {outside} of {len(gt)} reach outside their image"
-    return InputWarning("ground-truth-boxes", f"The boxes in {gt.source} {finding}. {advise(layout)}", layout)
+    return Finding("ground-truth-boxes", f"The boxes in {gt.source} {finding}. {advise(layout)}", layout)
 
 
 def overhanging(gt: GroundTruth, *, turned: bool = False) -> Bools:
@@ -67,7 +68,7 @@ def _such(gt: GroundTruth, rows: Bools) -> str:
     return f"{rows.sum():,} of the {counted(len(gt), 'object')}, such as {gt.where(int(rows.argmax()))},"
 
 
-def _spellings(gt: GroundTruth) -> Iterator[InputWarning]:
+def _spellings(gt: GroundTruth) -> Iterator[Finding]:
     """Single letters are left alone: in a set of characters, "a" and "A" are two classes."""
     labels = defaultdict(list)
     for label, name in enumerate(gt.classes.names):
@@ -82,10 +83,10 @@ def _spellings(gt: GroundTruth) -> Iterator[InputWarning]:
             f"{gt.source} has classes that differ only in letter case ({groups}). Each is scored apart, so detections "
             f"of one miss the objects of the other, such as {gt.where(int(rarest))}. Spell them alike."
         )
-        yield InputWarning("class-spellings", message)
+        yield Finding("class-spellings", message)
 
 
-def _crowds(gt: GroundTruth) -> Iterator[InputWarning]:
+def _crowds(gt: GroundTruth) -> Iterator[Finding]:
     """A lone crowd of a rare class is ordinary in a part of a data set."""
     crowds = np.bincount(gt.label[gt.crowd], minlength=len(gt.classes))
     void = (crowds == np.bincount(gt.label, minlength=len(gt.classes))) & (crowds > (0 if gt.crowd.all() else 1))
@@ -96,10 +97,10 @@ def _crowds(gt: GroundTruth) -> Iterator[InputWarning]:
             "found, so such a class has no AP and no recall. Set iscrowd to 0 on single objects, whatever form their "
             "mask has."
         )
-        yield InputWarning("only-crowds", message)
+        yield Finding("only-crowds", message)
 
 
-def _beyond_size(gt: GroundTruth) -> Iterator[InputWarning]:
+def _beyond_size(gt: GroundTruth) -> Iterator[Finding]:
     """Boxes that include hidden parts overhang on every side, and a wrong size only right and below."""
     if not (outside := overhanging(gt)).any():
         return
@@ -116,10 +117,10 @@ def _beyond_size(gt: GroundTruth) -> Iterator[InputWarning]:
         f"{_such(gt, beyond)} lie beyond the stated size of their image ({width:g}x{height:g}). Predictions are scaled "
         f"or clipped to a size, and may miss them. {cause}"
     )
-    yield InputWarning("objects-outside", message)
+    yield Finding("objects-outside", message)
 
 
-def _areas(gt: GroundTruth, geometry: Geometry) -> Iterator[InputWarning]:
+def _areas(gt: GroundTruth, geometry: Geometry) -> Iterator[Finding]:
     box_area = gt.boxes_xywh[:, 2] * gt.boxes_xywh[:, 3]
     zero = (gt.area == 0) & (box_area > 0) & ~gt.crowd & ~geometry.unscorable(gt)
     unlike = (gt.area < box_area / 200) | (gt.area > box_area * 10)
@@ -128,26 +129,26 @@ def _areas(gt: GroundTruth, geometry: Geometry) -> Iterator[InputWarning]:
     wrong, what = (zero, "an area of 0") if zero.any() else (unlike, "an area that is nothing like their box's")
     if zero.any() or unlike.sum() > len(gt) / 2:
         message = f"{_such(gt, wrong)} have {what}, so {geometry.wrong_area_means}. Pass --recompute-area."
-        yield InputWarning("object-areas", message, {"recompute_area": True})
+        yield Finding("object-areas", message, {"recompute_area": True})
 
 
-def _empty_boxes(gt: GroundTruth, geometry: Geometry) -> Iterator[InputWarning]:
+def _empty_boxes(gt: GroundTruth, geometry: Geometry) -> Iterator[Finding]:
     flat = (gt.boxes_xywh[:, 2] * gt.boxes_xywh[:, 3] == 0) & ~gt.crowd & ~gt.difficult & ~geometry.unscorable(gt)
     if geometry.shape == "boxes" and flat.any():
         message = (
             f"{_such(gt, flat)} have a box with an area of 0, which nothing can match. They count as missed. Correct "
             "or remove them."
         )
-        yield InputWarning("empty-boxes", message)
+        yield Finding("empty-boxes", message)
     if geometry.shape == "keypoints" and (flat := flat & (gt.area == 0)).any():
         message = (
             f"{_such(gt, flat)} have an area of 0 and an empty box. Keypoint similarity divides distances by the area, "
             "so only an exact hit finds them. Give each the area of the thing that its keypoints mark."
         )
-        yield InputWarning("empty-boxes", message)
+        yield Finding("empty-boxes", message)
 
 
-def _keypoints_at_origin(gt: GroundTruth) -> Iterator[InputWarning]:
+def _keypoints_at_origin(gt: GroundTruth) -> Iterator[Finding]:
     if gt.keypoints is None or not len(gt):
         return
     x, y, visibility = np.moveaxis(gt.keypoints, 2, 0)
@@ -158,4 +159,4 @@ def _keypoints_at_origin(gt: GroundTruth) -> Iterator[InputWarning]:
             f"{_such(gt, rows)} have a keypoint at 0, 0, outside their box, that is scored as a real one. If it stands "
             "for a missing keypoint, give it a visibility of 0, or in YOLO labels without visibility write -1 -1."
         )
-        yield InputWarning("keypoints-at-origin", message)
+        yield Finding("keypoints-at-origin", message)

@@ -9,7 +9,8 @@ from cocobridge._checks.sample import Sample
 from cocobridge._geometry.keypoint_repairs import paired_keypoints
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import counted
+from cocobridge._model.findings import Finding
 
 _RESCORED = 2
 """Pose models multiply scores, which can then pass 1 by a little."""
@@ -17,20 +18,20 @@ _SUMMED = 10
 """Others, such as AlphaPose, add several up, to about 3."""
 
 
-def check_values(inputs: Inputs, *, sizes_explained: bool) -> Iterator[InputWarning]:
+def check_values(inputs: Inputs, *, sizes_explained: bool) -> Iterator[Finding]:
     gt, detections = inputs.matcher.gt, inputs.matcher.detections
     if not len(gt):
         message = f"{gt.source} has no annotations, so AP and recall are undefined. Is it a test split without labels?"
-        yield InputWarning("no-objects", message)
+        yield Finding("no-objects", message)
     if not len(inputs.reader.score):
         message = f"{detections.source} is empty: it holds no detections, so AP is 0."
-        yield InputWarning("no-detections", f"{message} Check the model's score threshold.")
-    yield from _scores(detections, divided=inputs.options.percent_scores)
+        yield Finding("no-detections", f"{message} Check the model's score threshold.")
+    yield from _scores(detections, divided=bool(inputs.options.percent_scores))
     for side in (gt, detections):
         yield from _masks(side, gt, sizes_explained=sizes_explained)
 
 
-def check_zeroed(sample: Sample) -> InputWarning | None:
+def check_zeroed(sample: Sample) -> Finding | None:
     """Find unsure keypoints that were moved to the image's corner, where the ground truth has a label for them."""
     found = sample.given
     if sample.inputs.options.shape != "keypoints" or found is None or found.keypoints is None:
@@ -47,10 +48,10 @@ def check_zeroed(sample: Sample) -> InputWarning | None:
         "with those of low confidence. Each counts as far off, so AP can be lower than the model's. Save every "
         "keypoint where the model put it."
     )
-    return InputWarning("zeroed-keypoints", message)
+    return Finding("zeroed-keypoints", message)
 
 
-def check_threshold(detections: Detections, thresholds: Floats) -> list[InputWarning]:
+def check_threshold(detections: Detections, thresholds: Floats) -> list[Finding]:
     """Find a percentage given for a fraction. A threshold that a weak model merely fails to reach is no fault."""
     if not len(detections) or (highest := thresholds.max()) <= max(detections.score.max(), 1):
         return []
@@ -58,10 +59,10 @@ def check_threshold(detections: Detections, thresholds: Floats) -> list[InputWar
         f"The score threshold {highest:g} keeps nothing: no score in {detections.source} is above "
         f"{detections.score.max():g}. Give it on that scale, such as 0.5."
     )
-    return [InputWarning("threshold-above-scores", message)]
+    return [Finding("threshold-above-scores", message)]
 
 
-def _scores(detections: Detections, *, divided: bool) -> Iterator[InputWarning]:
+def _scores(detections: Detections, *, divided: bool) -> Iterator[Finding]:
     if not len(detections):
         return
     low, high, source = detections.score.min(), detections.score.max(), detections.source
@@ -70,22 +71,22 @@ def _scores(detections: Detections, *, divided: bool) -> Iterator[InputWarning]:
             f"All {len(detections):,} detections in {source} have the same score, {low:g}, so AP depends on their "
             "order in the file. Export them with the model's confidences."
         )
-        yield InputWarning("constant-scores", message)
+        yield Finding("constant-scores", message)
     if low >= 0 and _SUMMED < high <= 100 and not divided:
         message = (
             f"The scores in {source} run from {low:g} to {high:g}, like percentages, while score thresholds are "
             "fractions. AP is not affected; precision, recall and F1 are. Pass --percent-scores."
         )
-        yield InputWarning("percent-scores", message, {"percent_scores": True})
+        yield Finding("percent-scores", message, {"percent_scores": True})
     elif low < 0 or high > _RESCORED:
         message = (
             f"The scores in {source} run from {low:g} to {high:g}, not from 0 to 1. AP is not affected, but "
             "--score-threshold has to be on that scale."
         )
-        yield InputWarning("scores-out-of-range", message)
+        yield Finding("scores-out-of-range", message)
 
 
-def _masks(side: GroundTruth | Detections, gt: GroundTruth, *, sizes_explained: bool) -> Iterator[InputWarning]:
+def _masks(side: GroundTruth | Detections, gt: GroundTruth, *, sizes_explained: bool) -> Iterator[Finding]:
     masks = side.masks
     if masks is None:
         return
@@ -100,7 +101,7 @@ def _masks(side: GroundTruth | Detections, gt: GroundTruth, *, sizes_explained: 
             f"{such(masks.degenerate)} have a polygon of fewer than 3 points. It covers nothing and is left out, while "
             "pycocotools may fail on it. Remove it."
         )
-        yield InputWarning("degenerate-polygon", message)
+        yield Finding("degenerate-polygon", message)
     sizes_wh = gt.images.sizes_wh.take(side.image, axis=0)
     if not sizes_explained and (wrong := masks.misfits(sizes_wh)).any():
         (height, width), image = masks.sizes_hw[wrong.argmax()], sizes_wh[wrong.argmax()]
@@ -109,4 +110,4 @@ def _masks(side: GroundTruth | Detections, gt: GroundTruth, *, sizes_explained: 
             "match nothing of the right size. Stretching them was not seen to help. Save each at its image's size; one "
             "that is cropped to its box has to be pasted there."
         )
-        yield InputWarning("mask-size", message)
+        yield Finding("mask-size", message)

@@ -12,7 +12,7 @@ from cocobridge._model.advice import flag_of
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import InputOptions, IouType
 
-_OF_THE_PROGRAM = ("command", "run", "help_json", "json", "quiet", "strict", "allow", "workers", "scheduler")
+_OF_THE_PROGRAM = ("command", "run", "help_json", "json", "quiet", "strict", "workers", "scheduler")
 _OF_THE_OUTPUT = ("markdown", "latex", "csv", "csv_dir", "top")
 
 
@@ -35,6 +35,8 @@ def keywords(args: argparse.Namespace, *, without: Collection[str] = ()) -> dict
     }
     if args.task == "detect":
         del given["task"]
+    if not args.allow:
+        del given["allow"]
     if "score_threshold" in given:
         given |= read_score_threshold(args.score_threshold, args)
     return given
@@ -111,11 +113,10 @@ def add_input_options(parser: argparse.ArgumentParser, only: Collection[str] | N
         about = option.metadata
         if "help" not in about or (only is not None and option.name not in only):
             continue
-        takes: dict[str, Any] = {"action": argparse.BooleanOptionalAction if option.default is None else "store_true"}
+        takes: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
         if about["metavar"] or about["choices"]:
             takes = {"metavar": about["metavar"], "choices": about["choices"] or None, "action": about.get("action")}
-        default = None if option.default is None else Default(option.default)
-        group.add_argument(flag_of(option.name), default=default, help=about["help"], **takes)
+        group.add_argument(flag_of(option.name), help=about["help"], **takes)
 
 
 def read_score_threshold(text: str, args: argparse.Namespace) -> dict[str, Any]:

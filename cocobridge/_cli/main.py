@@ -64,7 +64,7 @@ def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParse
                 type=lambda codes: [code.strip() for code in codes.split(",")],
                 default=[],
                 metavar="CODE",
-                help="a warning that --strict lets pass, by the code in its brackets; may be repeated",
+                help="score the files as they are despite this code, and let --strict pass it; may be repeated",
             )
     return parser
 

@@ -15,7 +15,7 @@ def finish(
 ) -> Exit:
     """Print `payload` under --json, else call `show`. `passed` is the verdict of the command's own gate.
 
-    The payload has `schema_version` and `warnings`, and may have `input`: a line, or several, on what was read.
+    The payload has `schema_version`, `notes` and `warnings`, and may have `input`: lines on what was read.
     """
     described = payload.get("input", [])
     for line in [described] if isinstance(described, str) else described:
@@ -25,8 +25,9 @@ def finish(
     else:
         show()
     sys.stdout.flush()
-    for warning in payload["warnings"]:
-        note(args, f"warning [{warning['code']}]: {warning['message']}")
+    for kind in ("note", "warning"):
+        for each in payload[f"{kind}s"]:
+            note(args, f"{kind} [{each['code']}]: {each['message']}")
     refused = args.strict and any(warning["code"] not in args.allow for warning in payload["warnings"])
     return Exit.SUCCESS if passed and not refused else Exit.GATE_FAILED
 

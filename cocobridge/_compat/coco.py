@@ -1,6 +1,5 @@
 """`cocobridge.COCO`."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,8 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError
+from cocobridge._model.errors import InputError, UnsoundValueError
+from cocobridge._model.findings import Finding, emit_warnings, warnings_among
 from cocobridge._model.options import InputOptions
 
 _DICTS = ("dataset", "anns", "imgs", "cats", "imgToAnns", "catToImgs")
@@ -105,8 +105,7 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
             _warn_if_unsound(error)
             results._adopt(results_dataset(self, _records(source)))
             return results
-        for warning in detections.warnings:
-            warnings.warn(warning, stacklevel=2)
+        emit_warnings(warnings_among(detections.findings))
         original: Any = None
         if verbatim and not isinstance(source.value, np.ndarray):
             original = source.data if source.is_file else [dict(record) for record in source.value]
@@ -176,4 +175,4 @@ def _with_narrow_areas(detections: Detections, source: Source) -> Detections:
 
 def _warn_if_unsound(error: InputError) -> None:
     if isinstance(error, UnsoundValueError):
-        warnings.warn(InputWarning("unsound-value", f"{error} It is scored as pycocotools scores it."), stacklevel=3)
+        emit_warnings(warnings_among([Finding("unsound-value", f"{error} It is scored as pycocotools scores it.")]))

@@ -1,7 +1,6 @@
 """`cocobridge.COCOeval`."""
 
 import copy
-import warnings
 from datetime import datetime
 from itertools import chain
 from typing import Any
@@ -27,7 +26,7 @@ from cocobridge._engine.operating_point import (
 )
 from cocobridge._engine.verdicts import check_iou_threshold, judge
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding, emit_warnings, warnings_among
 from cocobridge._model.version import __version__
 
 _LAZY = ("evalImgs", "ious", "_gts", "_dts")
@@ -52,7 +51,7 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
     _last_images: set[Any] | None = None
     """Those that were last matched. If `_paramsEval` has others, the caller has joined the records of batches."""
     _params_changed = False
-    _warnings: tuple[InputWarning, ...] = ()
+    _warnings: tuple[Finding, ...] = ()
     _counts: tuple[Any, list[Counts]] | None = None
 
     def __init__(
@@ -78,8 +77,7 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
             params.catIds = arrays.distinct(params.catIds)
         params.maxDets = sorted(params.maxDets)
         self._warnings = tuple(traps.before_evaluating(self.cocoGt, params))
-        for warning in self._warnings:
-            warnings.warn(warning, stacklevel=2)
+        emit_warnings(warnings_among(self._warnings))
 
         self._forget()
         evaluated = self._twin(params)
@@ -113,8 +111,7 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
     def summarize(self) -> None:
         """Print the summary, and set `stats`."""
         super().summarize()
-        for warning in traps.before_summarising(self.params):
-            warnings.warn(warning, stacklevel=2)
+        emit_warnings(warnings_among(traps.before_summarising(self.params)))
 
     @property
     def result(self) -> Result:
@@ -130,14 +127,13 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
             by_class, limits = count_joined(self.evalImgs, params, thresholds, self.iou_threshold)
         else:
             by_class, limits = self._count(thresholds), []
-        for warning in limits:
-            warnings.warn(warning, stacklevel=2)
+        emit_warnings(warnings_among(limits))
         fixed = operating_point(by_class, self.score_threshold, self.iou_threshold)
         curves = AccumulatedCurves(self.eval, list(params.maxDets))
         rules, geometry = rules_of(params), geometry_of(params)
         extras = comparable_by(rules, geometry, self._run.matcher.gt if self._run and not joined else None)
         found = (*self._warnings, *limits, *unused_thresholds(self.score_threshold, classes))
-        more = {"fixed": fixed, "eval_backend": Backend("native", __version__), "warnings": found}
+        more = {"fixed": fixed, "eval_backend": Backend("native", __version__), "_findings": found}
         return build_result(curves, rules, geometry, classes, by_class, **more, _extras=extras)
 
     @property

@@ -10,12 +10,13 @@ from cocobridge._compat.arrays import rules_of
 from cocobridge._compat.records import count_records, of_all_sizes
 from cocobridge._engine.operating_point import Counts
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import Finding
 
 
 def count_joined(
     records: Sequence[Any], params: Any, thresholds: Floats, iou_threshold: float
-) -> tuple[list[Counts], list[InputWarning]]:
+) -> tuple[list[Counts], list[Finding]]:
     images, cap = len(params.imgIds), params.maxDets[-1]
     if len(records) != len(thresholds) * len(params.areaRng) * images:
         raise RuntimeError("The joined evalImgs do not hold each image of params.imgIds once. Leave out the repeats.")
@@ -35,5 +36,5 @@ def count_joined(
             f"Joined evalImgs keep {cap} detections per image and class, and in some image all of those reach the "
             "score threshold. Any further ones are missing from the counts. Raise params.maxDets to count them."
         )
-        found.append(InputWarning("counts-capped", message))
+        found.append(Finding("counts-capped", message))
     return count_records(by_label, thresholds, row), found

@@ -40,7 +40,7 @@ class StoredTruth:
 
     def columns(self, iou_type: IouType) -> GroundTruth | None:
         """Return None where only the dicts can tell what pycocotools would do."""
-        if any(warning.code in _ID_TRAPS for warning in self.gt.warnings):
+        if any(warning.code in _ID_TRAPS for warning in self.gt.findings):
             return None
         if iou_type not in self._read and self._source is not None:
             try:

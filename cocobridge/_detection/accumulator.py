@@ -19,7 +19,8 @@ from cocobridge._formats.live.batches import Batch, read_batch
 from cocobridge._formats.live.epoch import assemble
 from cocobridge._formats.live.trainer import post_processed
 from cocobridge._geometry import geometry_named
-from cocobridge._model.errors import InputError, OptionError, announce
+from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.findings import announce
 from cocobridge._model.options import InputOptions
 from cocobridge._model.task import State
 

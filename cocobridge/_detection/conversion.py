@@ -89,7 +89,7 @@ def convert_predictions(
     run = load(gt, raw, options)
     found = (
         *check_sidecar(predictions, gt, options),
-        *run.input_warnings,
+        *run.input_findings,
         *unused_thresholds(threshold or 0, gt.classes),
     )
     covered, detections = run.gt, run.predictions
@@ -108,7 +108,7 @@ def convert_predictions(
         images=len(covered.images),
         sidecar=sidecar_path(destination.path),
         settings=settings,
-        warnings=found,
+        _findings=found,
         _input=run.description if gt.format == "coco" else f"{run.description} {ids}",
     )
 
@@ -122,13 +122,17 @@ def convert_to_dota(ground_truth: Any, predictions: Any, output: Path, options: 
         format="dota-results",
         records=len(run.predictions),
         images=len(run.gt.images),
-        warnings=(*run.input_warnings, *renamed),
+        _findings=(*run.input_findings, *renamed),
         _input=run.description,
     )
 
 
 def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: InputOptions) -> Conversion:
-    others = {name: value for name, value in vars(InputOptions()).items() if name not in ("iou_type", *READING_OPTIONS)}
+    others = {
+        name: value
+        for name, value in vars(InputOptions()).items()
+        if name not in ("iou_type", "allow", *READING_OPTIONS)
+    }
     if unused := [name for name, default in others.items() if getattr(options, name) != default]:
         raise OptionError(f"{flag_of(unused[0])} is for predictions, and cannot change the ground truth.")
     split = options.split or "val"
@@ -156,6 +160,6 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
         format=to,
         records=len(gt) - (int(gt.crowd.sum()) if to == "yolo" else 0),
         images=len(gt.images),
-        warnings=(*gt.warnings, *dropped, *lost, *contradicted_sizes(gt, pictures, in_fractions=to == "yolo")),
+        _findings=(*gt.findings, *dropped, *lost, *contradicted_sizes(gt, pictures, in_fractions=to == "yolo")),
         _input=f"Read {counted(len(gt), 'object')} in {counted(len(gt.images), 'image')} as {gt.format}.",
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from cocobridge._benchmarks import benchmark_named, warnings_on
+from cocobridge._benchmarks import benchmark_named, findings_on
 from cocobridge._benchmarks.benchmark import Benchmark
 from cocobridge._checks.coverage import check_cap
 from cocobridge._checks.values import check_threshold
@@ -30,7 +30,7 @@ from cocobridge._engine.verdicts import Verdicts, check_iou_threshold, judge
 from cocobridge._geometry import geometry_named
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.tables import Table
 from cocobridge._model.version import __version__
@@ -63,7 +63,7 @@ class Evaluation:
     scoring: Scoring = field(default_factory=Scoring)
     description: str = ""
     """One line: what was recognised, and how it was mapped."""
-    input_warnings: tuple[InputWarning, ...] = ()
+    input_findings: tuple[Finding, ...] = ()
     options: InputOptions = field(default_factory=InputOptions)
     name: str = ""
     """Among several runs."""
@@ -169,15 +169,15 @@ class Evaluation:
         return replace(self, matcher=matcher.prepared(self.rules))
 
     @cached_property
-    def warnings(self) -> tuple[InputWarning, ...]:
+    def findings(self) -> tuple[Finding, ...]:
         """Those on the input, and then those on how it is scored."""
         limits = (*check_cap(self.matcher, self.rules.max_dets), *check_threshold(self.predictions, self.thresholds))
         unused = unused_thresholds(self.scoring.score_threshold, self.gt.classes)
         return (
-            *self.benchmark.still_hold(self.input_warnings),
+            *self.benchmark.still_hold(self.input_findings),
             *limits,
             *unused,
-            *warnings_on(self.matcher, self.benchmark, self.rules),
+            *findings_on(self.matcher, self.benchmark, self.rules),
         )
 
     @cached_property
@@ -198,7 +198,7 @@ class Evaluation:
             fixed=self.fixed,
             eval_backend=backend,
             rules=self.scoring.rules,
-            warnings=self.warnings,
+            _findings=self.findings,
             _extras={
                 "input": self.description,
                 **headline,

@@ -21,7 +21,8 @@ from cocobridge._model.advice import either
 from cocobridge._model.arrays import keep_freed_memory
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputError, InputWarning, OptionError
+from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.findings import Finding
 from cocobridge._model.keywords import InputKeywords, check_keywords
 from cocobridge._model.options import InputOptions
 from cocobridge._parallel.spread import both
@@ -77,7 +78,9 @@ def _mapped(raw: Predictions, gt: GroundTruth, options: InputOptions, scoring: S
 def load_for_result(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring) -> Evaluation:
     """Load a run of which only the result is wanted. Shards past a size are then never held all at once."""
     narrowing = (options.where, options.attributes, options.image_list, options.image_labels)
-    plain = all(each is None for each in narrowing) and options.images == "all" and not scoring.benchmark.has_own_keys
+    plain = (
+        all(each is None for each in narrowing) and options.images != "predicted" and not scoring.benchmark.has_own_keys
+    )
     if plain and (shards := large_shards(predictions, options)):
         from cocobridge._detection.large.scoring import load_large
 
@@ -90,7 +93,7 @@ def geometry_of(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> Geo
     return geometry_named(scoring.iou_type, gt.sigmas if options.sigmas is None else read_sigmas(options.sigmas))
 
 
-def check_sidecar(predictions: Any, gt: GroundTruth, options: InputOptions) -> list[InputWarning]:
+def check_sidecar(predictions: Any, gt: GroundTruth, options: InputOptions) -> list[Finding]:
     """Saved results hold ids alone, and do not show how those were numbered or which images the model saw."""
     if (path := sidecar_beside(predictions)) is None:
         return []
@@ -107,13 +110,13 @@ def check_sidecar(predictions: Any, gt: GroundTruth, options: InputOptions) -> l
             f"{predictions} was saved for {recorded.path or 'a ground truth'}, whose images or classes are not those "
             f"of {gt.source}, id for id. Score it against that, or convert the framework's output again for this one."
         )
-        return [InputWarning("other-numbering", message)]
+        return [Finding("other-numbering", message)]
     if covered is not None and len(covered) < len(gt.images) and options.images != "predicted":
         message = (
             f"{predictions} was saved for {len(covered):,} of the {len(gt.images):,} images, and the objects in the "
             "others count as missed. `cocobridge runs` scores it on its own images."
         )
-        return [InputWarning("partial-run", message)]
+        return [Finding("partial-run", message)]
     return []
 
 

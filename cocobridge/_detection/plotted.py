@@ -15,7 +15,7 @@ from cocobridge._detection.tuning.goal import bin_edges
 from cocobridge._engine.regrouping import precision_at
 from cocobridge._engine.rules import Rules
 from cocobridge._model.arrays import Bools, Floats, Ints
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 from cocobridge._model.output import threshold_text
 from cocobridge._model.tables import Table
 
@@ -31,7 +31,7 @@ class Waterfalls(NamedTuple):
     metrics: dict[str, dict[str, Any]]
     """The entries of a `Diff` for those of AP and AP50 that both ends compute."""
     causes: dict[str, str]
-    caveats: list[InputWarning]
+    caveats: list[Finding]
 
 
 def waterfalls(run: Evaluation, asked: Benchmark | None = None, made_by: str | None = None) -> Waterfalls | None:

@@ -17,7 +17,8 @@ from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._model.advice import either
-from cocobridge._model.errors import InputError, InputWarning, OptionError, counted
+from cocobridge._model.errors import InputError, OptionError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.keywords import RunKeywords, SliceKeywords, check_keywords
 from cocobridge._model.options import InputOptions, is_path
 from cocobridge._model.output import Output
@@ -84,7 +85,7 @@ def load_runs(
             run = load(gt, sources[index], reading, given[index].scoring)
         if options.images == "predicted":
             of_sidecar = check_sidecar(given[index].predictions, whole, options)
-            run = replace(run, input_warnings=(*of_sidecar, *(_among_others(each, run) for each in run.input_warnings)))
+            run = replace(run, input_findings=(*of_sidecar, *(_among_others(each, run) for each in run.input_findings)))
         runs.append(replace(run, name=names[index], options=replace(reading, images=options.images)))
     return runs
 
@@ -99,16 +100,16 @@ def _is_own(option: str) -> bool:
     return option not in (*_COMMON, *SliceKeywords.__annotations__) and not option.startswith("gt_")
 
 
-def gather_warnings(results: Mapping[str, Output], is_own: Callable[[str], bool] = _is_own) -> tuple[InputWarning, ...]:
+def gather_findings(results: Mapping[str, Output], is_own: Callable[[str], bool] = _is_own) -> tuple[Finding, ...]:
     """Give what holds for every run once, such as a fault of the ground truth, and the rest under its run's name.
 
     `is_own` says whether an option may differ between the runs.
     """
-    common = set.intersection(*({str(each) for each in result.warnings} for result in results.values()))
-    return tuple(each for each in next(iter(results.values())).warnings if str(each) in common) + tuple(
-        each._within(name, _alone(number, each.fix, is_own))
+    common = set.intersection(*({str(each) for each in result._findings} for result in results.values()))
+    return tuple(each for each in next(iter(results.values()))._findings if str(each) in common) + tuple(
+        each.within(name, _alone(number, each.fix, is_own))
         for number, (name, result) in enumerate(results.items(), 1)
-        for each in result.warnings
+        for each in result._findings
         if str(each) not in common
     )
 
@@ -142,13 +143,13 @@ def _alone(number: int, fix: Mapping[str, Any], is_own: Callable[[str], bool]) -
     return f"(For this run alone: {how}.)" if any(map(is_own, fix)) else ""
 
 
-def _among_others(warning: InputWarning, run: Evaluation) -> InputWarning:
+def _among_others(warning: Finding, run: Evaluation) -> Finding:
     """Withdraw the advice to pass what was passed."""
     if warning.fix != {"images": "predicted"}:
         return warning
     unseen = counted(int(np.count_nonzero(~run.predictions.seen)), "image")
     finding = f"{run.predictions.source} has no detection on {unseen}, and all objects on them count as missed."
-    return InputWarning(warning.code, f"{finding} They are scored because another run covers them.")
+    return Finding(warning.code, f"{finding} They are scored because another run covers them.")
 
 
 def _threshold(given: RunThreshold, source: Any) -> ScoreThreshold:

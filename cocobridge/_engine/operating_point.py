@@ -11,7 +11,8 @@ import numpy as np
 from cocobridge._engine.verdicts import Verdicts
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Classes, Detections, GroundTruth
-from cocobridge._model.errors import InputWarning, OptionError, first_few
+from cocobridge._model.errors import OptionError, first_few
+from cocobridge._model.findings import Finding
 
 ScoreThreshold = float | Mapping[str, float]
 """One for all classes, or one per class name, where "*" stands for the classes not named."""
@@ -80,7 +81,7 @@ def thresholds_by_label(score_threshold: ScoreThreshold, classes: Classes) -> Fl
     return np.array([given.get(name, given.get("*", max(given.values()))) for name in classes.names], dtype=np.float64)
 
 
-def unused_thresholds(score_threshold: ScoreThreshold, classes: Classes) -> list[InputWarning]:
+def unused_thresholds(score_threshold: ScoreThreshold, classes: Classes) -> list[Finding]:
     """Thresholds that were tuned on one split may name a class that another lacks; or the name may be a slip."""
     if not isinstance(score_threshold, Mapping) or not (unused := _unused(score_threshold, classes)):
         return []
@@ -88,7 +89,7 @@ def unused_thresholds(score_threshold: ScoreThreshold, classes: Classes) -> list
         f"The ground truth has no class {first_few([repr(name) for name in unused])}, so that score threshold is not "
         "used. If the name is misspelt, correct it."
     )
-    return [InputWarning("threshold-unused", message)]
+    return [Finding("threshold-unused", message)]
 
 
 def _unused(given: Mapping[str, float], classes: Classes) -> list[str]:

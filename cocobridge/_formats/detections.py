@@ -19,7 +19,8 @@ from cocobridge._formats.shapes.repairs import place
 from cocobridge._model import limits
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputError, InputWarning, counted, first_few
+from cocobridge._model.errors import InputError, counted, first_few
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions, is_path
 
 if TYPE_CHECKING:
@@ -78,13 +79,13 @@ def resolve(
     seen = np.zeros(len(gt.images), dtype=bool)
     seen[images] = True
     sizes = _stated_sizes(predictions, images, len(seen))
-    said = {each.code for each in gt.warnings} & {"rotated-boxes"}
-    own = [each for each in (*predictions.warnings, *detections.warnings) if each.code not in said]
+    said = {each.code for each in gt.findings} & {"rotated-boxes"}
+    own = [each for each in (*predictions.findings, *detections.findings) if each.code not in said]
     per_class = np.bincount(predictions.classes.index, minlength=len(labels))
-    warnings = (*own, *doubts, *unknown_classes(predictions, labels, per_class))
+    findings = (*own, *doubts, *unknown_classes(predictions, labels, per_class))
     if predictions.format == gt.format == "bdd":
-        warnings = (*warnings, InputWarning("inclusive-corners", _INCLUSIVE_CORNERS))
-    return replace(detections, seen=seen, sizes_wh=sizes, mapping=f"{how}, {detections.mapping}", warnings=warnings)
+        findings = (*findings, Finding("inclusive-corners", _INCLUSIVE_CORNERS))
+    return replace(detections, seen=seen, sizes_wh=sizes, mapping=f"{how}, {detections.mapping}", findings=findings)
 
 
 def describe(gt: GroundTruth, detections: Detections, count: int | None = None) -> str:
@@ -108,7 +109,7 @@ def _stated_sizes(predictions: Predictions, images: Ints, count: int) -> Floats 
     return sizes
 
 
-def unknown_classes(predictions: Predictions, labels: Ints, per_class: Ints) -> list[InputWarning]:
+def unknown_classes(predictions: Predictions, labels: Ints, per_class: Ints) -> list[Finding]:
     if not (count := per_class[labels == UNKNOWN].sum()):
         return []
     keys = [repr(predictions.classes.values[slot]) for slot in np.flatnonzero(labels == UNKNOWN).tolist()]
@@ -119,4 +120,4 @@ def unknown_classes(predictions: Predictions, labels: Ints, per_class: Ints) -> 
     )
     if predictions.format == "dota":
         message += " To count them as false, list every class in --names FILE."
-    return [InputWarning("unknown-class", message, {"class_map": "*="})]
+    return [Finding("unknown-class", message, {"class_map": "*="})]

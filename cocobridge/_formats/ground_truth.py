@@ -17,7 +17,8 @@ from cocobridge._formats.shapes.pixels import check_numbers, to_pixels
 from cocobridge._model import limits
 from cocobridge._model.arrays import Bools, Ints
 from cocobridge._model.columns import Classes, GroundTruth, Images, Key
-from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError, counted
+from cocobridge._model.errors import InputError, UnsoundValueError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 from cocobridge._model.places import detached
 
@@ -104,8 +105,8 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         relative=raw.relative,
         source=raw.source,
         format=raw.format,
-        warnings=(
-            *raw.warnings,
+        findings=(
+            *raw.findings,
             *doubts,
             *_unlisted(raw, raw.images, image < 0, "image"),
             *_unlisted(raw, raw.classes, label < 0, "category"),
@@ -176,7 +177,7 @@ def _look_up(keys: Keys, ids: Sequence[Key]) -> Ints:
     return np.array([index.get(key, -1) for key in keys.values], dtype=np.int64)[keys.index]
 
 
-def _unlisted(raw: Annotations, keys: Keys, rows: Bools, what: str) -> list[InputWarning]:
+def _unlisted(raw: Annotations, keys: Keys, rows: Bools, what: str) -> list[Finding]:
     if not rows.any():
         return []
     row = int(rows.argmax())
@@ -185,4 +186,4 @@ def _unlisted(raw: Annotations, keys: Keys, rows: Bools, what: str) -> list[Inpu
         f"{counted(rows.sum(), 'such annotation is', 'such annotations are')} left out, as pycocotools does. "
         f"List the {what} to have them scored."
     )
-    return [InputWarning(f"unlisted-{what}", message)]
+    return [Finding(f"unlisted-{what}", message)]

@@ -9,7 +9,7 @@ import numpy as np
 from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.attributes import Attributes
 from cocobridge._model.columns import Key
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import Angles, BoxFormat, LabelRule
 from cocobridge._model.places import TakenNamer, Where
 
@@ -70,7 +70,7 @@ class Rows:
     """Rows by keypoints by (x, y, visibility or score)."""
     format: str = ""
     """The registry fills this in."""
-    warnings: tuple[InputWarning, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

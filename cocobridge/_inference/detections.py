@@ -22,7 +22,8 @@ from cocobridge._inference.journal import Journal
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Picture
 from cocobridge._inference.truth import all_pictures, annotations, with_coco_file
-from cocobridge._model.errors import InputError, InputWarning, OptionError, counted
+from cocobridge._model.errors import InputError, OptionError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.keywords import ModelKeywords
 from cocobridge._model.options import SHAPES, InputOptions, IouType
 from cocobridge._runs import saving
@@ -96,10 +97,10 @@ class DetectionWork(Work):
         others, found = self._score_others(outputs, raw)
         results = {each.iou_type: each for each in (run.result, *others)}
         main = results.get(outputs[-1], run.result)
-        told = {warning.code for warning in run.result.warnings}
-        further = {warning.code: warning for each in others for warning in each.warnings if warning.code not in told}
-        for warning in (*run.result.warnings, *further.values()):
-            found.append(warning._advising(INPUT_OPTIONS, "evaluate, which scores the saved results"))
+        told = {warning.code for warning in run.result._findings}
+        further = {warning.code: warning for each in others for warning in each._findings if warning.code not in told}
+        for warning in (*run.result._findings, *further.values()):
+            found.append(warning.advising(INPUT_OPTIONS, "evaluate, which scores the saved results"))
         extras = {
             "task": next(task for task, its in OUTPUTS.items() if its[-1] == outputs[-1]),
             "settings": settings,
@@ -108,7 +109,7 @@ class DetectionWork(Work):
         result = replace(
             run.result,
             metrics=run.result.metrics | _short_keys(main),
-            warnings=(*self.adapter.options.warnings(), *self._capped(), *found),
+            _findings=(*self.adapter.options.findings(), *self._capped(), *found),
             _extras=run.result._extras | extras,
         )
         partial = journal.path.with_suffix(".json")
@@ -126,7 +127,7 @@ class DetectionWork(Work):
         shapes: dict[IouType, Any] = {"bbox": raw.boxes, "segm": raw.segmentations, "keypoints": raw.keypoints}
         return tuple(name for name, column in shapes.items() if column is not None)
 
-    def _score_others(self, outputs: Sequence[IouType], raw: Predictions) -> tuple[list[Result], list[InputWarning]]:
+    def _score_others(self, outputs: Sequence[IouType], raw: Predictions) -> tuple[list[Result], list[Finding]]:
         """A ground truth may well have boxes alone."""
         results, found = [], []
         for iou_type in (each for each in outputs if each != self.scoring.iou_type):
@@ -136,10 +137,10 @@ class DetectionWork(Work):
             except InputError as error:
                 message = f"The model's {SHAPES[iou_type]} are saved, but not scored. {error.args[0]}"
                 advice = "To do without, pass --task detect."
-                found.append(InputWarning("output-unscored", f"{message} {advice}", {"task": "detect"}))
+                found.append(Finding("output-unscored", f"{message} {advice}", {"task": "detect"}))
         return results, found
 
-    def _capped(self) -> list[InputWarning]:
+    def _capped(self) -> list[Finding]:
         cap = self.adapter.max_det
         if not (crowded := np.count_nonzero(np.bincount(self.gt.image[~self.gt.crowd]) > cap)):
             return []
@@ -147,7 +148,7 @@ class DetectionWork(Work):
             f"The model gives at most {cap} detections an image, and {counted(int(crowded), 'image')} had more objects "
             "than that, which limits recall. Raise --max-det, if the model has more to give."
         )
-        return [InputWarning("max-det-too-low", message)]
+        return [Finding("max-det-too-low", message)]
 
     def _predictions(self, journal: Journal) -> Predictions:
         decode = msgspec.json.Decoder(Found).decode

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Literal, get_args
 
-from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import Finding
 from cocobridge._model.keywords import ModelKeywords
 from cocobridge._model.options import IouType, PathLike
 from cocobridge._model.task_options import OtherTask, OwnOptions
@@ -81,11 +82,11 @@ class InferenceOptions:
         found = re.fullmatch(r"([1-9]\d{0,5})(?:[xX,] ?([1-9]\d{0,5}))?", text.strip("[]() "))
         return tuple(int(side) for side in found.groups() if side) if found else ()
 
-    def warnings(self) -> list[InputWarning]:
+    def findings(self) -> list[Finding]:
         if self.conf is None or self.conf <= _HIGHEST_USUAL_CONF:
             return []
         message = (
             f"conf is {self.conf:g}, a threshold for display. It cuts off the end of the precision-recall curve, which "
             "lowers mAP. Leave conf at 0.001, and set the threshold for precision, recall and F1 by --score-threshold."
         )
-        return [InputWarning("display-threshold", message, {"conf": CONF})]
+        return [Finding("display-threshold", message, {"conf": CONF})]

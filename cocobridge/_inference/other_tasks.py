@@ -21,7 +21,8 @@ from cocobridge._inference.job import Work
 from cocobridge._inference.journal import Journal
 from cocobridge._inference.layouts import LAYOUTS
 from cocobridge._inference.pictures import Picture
-from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, OptionError
+from cocobridge._model.errors import InputError, InputNotFoundError, OptionError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import is_path
 from cocobridge._runs import hashes, references, saving, sidecar
 from cocobridge._runs.budgets.find import read_budget
@@ -55,7 +56,7 @@ class OtherTaskWork(Work):
                 "The model predicts relative inverse depth, so each map was fitted to its truth, and the figures are "
                 "no measure of metric depth. To score the saved maps alike, pass --inverse --align scale-shift."
             )
-            self.assumed = [InputWarning("relative-depth", message, {"inverse": True, "align": "scale-shift"})]
+            self.assumed = [Finding("relative-depth", message, {"inverse": True, "align": "scale-shift"})]
         applied = _OF_THE_MODEL.get(adapter.task, ())
         self.options = {key: value for key, value in options.items() if key not in applied}
         task: Any = task_named(adapter.task, self.options)
@@ -115,7 +116,7 @@ class OtherTaskWork(Work):
             raise type(error)(f"{error.args[0]} {kept}", fix=error.fix) from error
         shutil.rmtree(partial, ignore_errors=True)
         values = {**result._values, "settings": settings | dict(result._values["settings"])}
-        result = replace(result, warnings=(*self.assumed, *result.warnings), _values=values)
+        result = replace(result, _findings=(*self.assumed, *result._findings), _values=values)
         return TaskValidation(**vars(result), output=self.output, sidecar=self.sidecar)
 
     def _write_sidecar(self) -> dict[str, Any]:

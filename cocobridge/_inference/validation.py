@@ -15,7 +15,8 @@ from cocobridge._inference.models import open_model
 from cocobridge._inference.options import OUTPUTS, InferenceOptions
 from cocobridge._model.advice import flag_of
 from cocobridge._model.collector import collector_paused
-from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import PathLike
 from cocobridge._parallel.workers import working
 
@@ -70,8 +71,8 @@ def _validate(request: Request) -> Any:
     more |= {"speed": job.speed(time.perf_counter() - start), "split": split or "val"}
     more |= {"model": name, "device": adapter.settings()["device"]}
     field = "_extras" if isinstance(work, DetectionWork) else "_values"
-    found = (*adapter.warnings(), *_unused(request, adapter), *result.warnings)
-    return replace(result, warnings=found, **{field: {**getattr(result, field), **more}})
+    found = (*adapter.findings(), *_unused(request, adapter), *result._findings)
+    return replace(result, _findings=found, **{field: {**getattr(result, field), **more}})
 
 
 def _work(request: Request, adapter: Adapter, name: str, data: Any) -> Work:
@@ -86,10 +87,10 @@ def _work(request: Request, adapter: Adapter, name: str, data: Any) -> Work:
     return OtherTaskWork(adapter, name, data, options)
 
 
-def _unused(request: Request, adapter: Adapter) -> list[InputWarning]:
+def _unused(request: Request, adapter: Adapter) -> list[Finding]:
     given = [name for name in ("conf", "iou", "max_det") if getattr(request.inference, name) is not None]
     given += [] if request.about["train_annotations"] is None else ["train_annotations"]
     if adapter.task in (*OUTPUTS, "points") or not given:
         return []
     message = f"{', '.join(map(flag_of, given))} changed nothing, since the task is {adapter.task}."
-    return [InputWarning("option-unused", message, dict.fromkeys(given))]
+    return [Finding("option-unused", message, dict.fromkeys(given))]

@@ -42,17 +42,30 @@ def flag_of(option: str) -> str:
 
 def advise(fix: Mapping[str, Any]) -> str:
     """Write a fix as a sentence. An option whose value is None is to be left out."""
-    given = [_as_flag(option, value) for option, value in fix.items() if value is not None]
-    return f"Pass {' '.join(given)}." if given else f"Leave out {' and '.join(map(flag_of, fix))}."
+    if any(value is not None for value in fix.values()):
+        return f"Pass {as_arguments(fix)}."
+    return f"Leave out {' and '.join(map(flag_of, fix))}."
+
+
+def as_arguments(fix: Mapping[str, Any]) -> str:
+    """Write options as flags that are safe to paste into a shell, or in Python as keyword arguments."""
+    given = {option: value for option, value in fix.items() if value is not None}
+    if on_command_line.get():
+        text = " ".join(_as_flag(option, value) for option, value in given.items())
+    else:
+        text = ", ".join(f"{option}={'...' if value is ... else repr(value)}" for option, value in given.items())
+    if left_out := [flag_of(option) for option in fix if option not in given]:
+        return f"{text}, without {' and '.join(left_out)}"
+    return text
 
 
 def _as_flag(option: str, value: Any) -> str:
     if isinstance(value, bool):
         return flag_of(option if value else f"no_{option}")
     if isinstance(value, Mapping):
-        value = shlex.quote(",".join(f"{old}={new}" for old, new in value.items()))
-        value = value if value.startswith("'") else f"'{value}'"
-    return f"{flag_of(option)} {value}"
+        value = [f"{old}={new}" for old, new in value.items()]
+    text = ",".join(value) if isinstance(value, list) else "VALUE" if value is ... else str(value)
+    return f"{flag_of(option)}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
 
 
 def _as_keyword(flag: re.Match[str]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.attributes import Attributes
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import Angles, BoxFormat
 from cocobridge._model.places import RecordNamer, Where
 from cocobridge._model.shapes.masks import Masks
@@ -98,7 +98,7 @@ class _Table:
     source: str = ""
     """The file name, or what kind of object it was."""
     format: str = "coco"
-    warnings: tuple[InputWarning, ...] = ()
+    findings: tuple[Finding, ...] = ()
     """What reading noticed."""
 
     def __len__(self) -> int:

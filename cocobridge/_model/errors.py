@@ -1,38 +1,56 @@
 """What cocobridge raises and warns with, and how those messages quote the input."""
 
 import re
-import sys
-import warnings
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from cocobridge._model.advice import worded
 
+if TYPE_CHECKING:
+    from cocobridge._model.findings import Finding
+
 
 class InputError(ValueError):
-    """Input that cannot be scored. The message names the file, the record, the value and the fix.
+    """Input that cannot be scored, or whose metrics would not be the model's. The message gives the evidence.
 
-    `fix` holds the keyword arguments that the message proposes, with `...` for a value that only the caller knows.
+    `code` is stable. `fix` holds the keyword arguments for one rerun, with `...` for a value that only the caller
+    knows. It is empty if no option helps.
     """
 
-    def __init__(self, message: str = "", *, fix: Mapping[str, Any] | None = None) -> None:
+    code = "invalid-input"
+
+    def __init__(
+        self,
+        message: str = "",
+        *,
+        code: str | None = None,
+        fix: Mapping[str, Any] | None = None,
+        stops: Sequence["Finding"] = (),
+    ) -> None:
         super().__init__(message)
+        self.code = code or self.code
         self.fix = dict(fix or {})
+        self._stops = tuple(stops)
 
     def __str__(self) -> str:
         return worded(super().__str__())
 
     def _within(self, context: str, advice: str = "") -> "InputError":
         """Return the same error, said of one of several inputs."""
-        return type(self)(f"{context}: {self.args[0]} {advice}".rstrip(), fix=self.fix)
+        message = f"{context}: {self.args[0]} {advice}".rstrip()
+        return type(self)(message, code=self.code, fix=self.fix, stops=self._stops)
 
 
 class InputNotFoundError(InputError, FileNotFoundError):
     """A path that does not exist."""
 
+    code = "not-found"
+
 
 class OptionError(InputError):
     """An option that does not exist, or that has a value which it cannot take."""
+
+    code = "invalid-option"
 
 
 class UnknownOptionError(OptionError, TypeError):
@@ -44,7 +62,7 @@ class UnsoundValueError(InputError):
 
 
 class InputWarning(UserWarning):
-    """Input that was scored as given, but looks wrong.
+    """Something worth knowing about input that was scored as it is.
 
     `code` is stable. `fix` holds the keyword arguments that correct the fault, and is empty if no option does.
     """
@@ -63,27 +81,10 @@ class InputWarning(UserWarning):
     def __str__(self) -> str:
         return f"[{self.code}] {self.message}"
 
-    def _within(self, context: str, advice: str = "") -> "InputWarning":
-        """Return the same warning, said of one of several inputs."""
-        return InputWarning(self.code, f"{context}: {self._text} {advice}".rstrip(), self.fix)
-
-    def _advising(self, options: Collection[str], where: str) -> "InputWarning":
-        """Say `where` the fix can be given, if a command takes only these input options."""
-        if self.fix.keys() <= {*options, "max_dets", "rules"}:
-            return self
-        return InputWarning(self.code, f"{self._text} That is an option of {where}.", self.fix)
-
     def to_dict(self) -> dict[str, Any]:
         """Return the warning as the command line's JSON has it."""
-        return {"code": self.code, "message": self._text, "fix": self.fix}
-
-
-class _HasWarnings(Protocol):
-    @property
-    def warnings(self) -> Sequence[InputWarning]: ...
-
-
-_Warned = TypeVar("_Warned", bound=_HasWarnings)
+        fix = {option: value for option, value in self.fix.items() if value is not ...}
+        return {"code": self.code, "message": self._text, "fix": fix}
 
 
 def excerpt(value: object, length: int = 80) -> str:
@@ -108,13 +109,3 @@ def first_few_and_count(words: Sequence[str]) -> str:
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     """Write "1 image" or "1,200 images"."""
     return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"
-
-
-def announce(result: _Warned) -> _Warned:
-    """Issue a result's warnings in Python, at the line that called the package, and return it."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("cocobridge.", "contextlib")):
-        frame, level = frame.f_back, level + 1
-    for warning in result.warnings:
-        warnings.warn(warning, stacklevel=level)
-    return result

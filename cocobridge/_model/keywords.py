@@ -33,9 +33,10 @@ class _AnnotationKeywords(SliceKeywords, total=False):
     image_dir: PathLike | None
     image_labels: PathLike | None
     hierarchy: PathLike | None
-    use_ignore: bool
-    recompute_area: bool
-    resize_masks: bool
+    use_ignore: bool | None
+    recompute_area: bool | None
+    resize_masks: bool | None
+    allow: Sequence[str]
 
 
 class TruthKeywords(_AnnotationKeywords, total=False):
@@ -59,12 +60,12 @@ class InputKeywords(TruthKeywords, ModelKeywords, total=False):
     relative: bool | None
     angles: Angles | None
     image_list: PathLike | Sequence[int | str] | None
-    images: Literal["all", "predicted"]
+    images: Literal["all", "predicted"] | None
     pattern: str | None
     input_size: str | None
     letterbox: Literal["centre", "corner", "turned"] | None
-    percent_scores: bool
-    drop_duplicates: bool
+    percent_scores: bool | None
+    drop_duplicates: bool | None
 
 
 class RunKeywords(InputKeywords, total=False):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import allowed_codes
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
@@ -34,8 +35,8 @@ def is_path(value: object) -> "TypeIs[PathLike]":
     return isinstance(value, str | os.PathLike)
 
 
-def _option(summary: str, *, choices: Any = None, default: Any = None, **flag: Any) -> Any:
-    return field(default=default, metadata={"help": summary, "metavar": None, "choices": get_args(choices), **flag})
+def _option(summary: str, *, choices: Any = None, **flag: Any) -> Any:
+    return field(default=None, metadata={"help": summary, "metavar": None, "choices": get_args(choices), **flag})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,10 +70,8 @@ class InputOptions:
         "the predicted images in order: one a line, or a JSON list", metavar="FILE"
     )
     image_dir: PathLike | None = _option("folder of the images, for sizes and pictures", metavar="DIR")
-    images: Literal["all", "predicted"] = _option(
-        "score all images, or only those that the predictions mention",
-        choices=Literal["all", "predicted"],
-        default="all",
+    images: Literal["all", "predicted"] | None = _option(
+        "score all images (the default), or only those that were predicted", choices=Literal["all", "predicted"]
     )
     split: str | None = _option("split of a data.yaml (default: val)", metavar="NAME")
     class_field: str | None = _option(
@@ -100,13 +99,16 @@ class InputOptions:
         metavar="NAME=VALUE",
         action="append",
     )
-    percent_scores: bool = _option("scores run from 0 to 100", default=False)
-    drop_duplicates: bool = _option("count identical detections once", default=False)
-    resize_masks: bool = _option("stretch each mask to the size of its image", default=False)
-    use_ignore: bool = _option("objects marked 'ignore' count neither way", default=False)
-    recompute_area: bool = _option("take each object's area from its mask or box, not from its record", default=False)
+    percent_scores: bool | None = _option("scores run from 0 to 100 (default: if they look so)")
+    drop_duplicates: bool | None = _option("count identical detections once (default: in images that were repeated)")
+    resize_masks: bool | None = _option("stretch each mask to the size of its image")
+    use_ignore: bool | None = _option("ignore the objects marked 'ignore' (default: yes, unless the rules do not)")
+    recompute_area: bool | None = _option("take each object's area from its mask or box (default: where it is 0)")
+    allow: Sequence[str] = field(default=(), metadata={"choices": ()})
+    """The codes of stops and notes for which the files are to be scored as they are."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "allow", allowed_codes(self.allow))
         for option in fields(self):
             value, choices = getattr(self, option.name), option.metadata["choices"]
             if choices and value is not None and value not in choices:

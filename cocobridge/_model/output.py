@@ -4,7 +4,7 @@ import json
 import math
 import pickle
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Decimal
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -13,6 +13,7 @@ import numpy as np
 
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding, Note, notes_among, settle, warnings_among
 from cocobridge._model.typesetting import as_latex, as_markdown
 
 if TYPE_CHECKING:
@@ -26,15 +27,27 @@ SCHEMA_VERSION = 1
 class Output:
     """What a public function returns. It pickles."""
 
-    warnings: tuple[InputWarning, ...] = ()
-    """What looked wrong in the input."""
+    _findings: tuple[Finding, ...] = ()
 
     _SHOWN: ClassVar[tuple[str, ...]] = ("_overview",)
     """The DataFrames that a notebook shows."""
 
+    def __post_init__(self) -> None:
+        settle(self._findings)  # No result can hold metrics beside a stop.
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """How the input was read, where the files themselves say what they mean."""
+        return notes_among(self._findings)
+
+    @property
+    def warnings(self) -> tuple[InputWarning, ...]:
+        """What is worth knowing about the input, although the metrics are right for it."""
+        return warnings_among(self._findings)
+
     def to_dict(self) -> dict[str, Any]:
         """Return what the command prints with `--json`."""
-        return payload(pickle.loads(pickle.dumps(self._body())), self.warnings)  # A deep copy, many times faster.
+        return payload(pickle.loads(pickle.dumps(self._body())), self._findings)  # A deep copy, many times faster.
 
     def to_json(self) -> str:
         """Return the same as text."""
@@ -66,16 +79,22 @@ class Output:
     def _repr_html_(self) -> str:
         from html import escape
 
-        lines = [repr(self).strip("<>"), *(f"Warning: {warning}" for warning in self.warnings)]
+        found = (f"{each.outcome.title()}: [{each.code}] {each.message}" for each in self._findings)
+        lines = [repr(self).strip("<>"), *found]
         tables = self._main_tables() or [getattr(self, self._SHOWN[0])]
         return "".join(f"<p>{escape(line)}</p>" for line in lines) + "".join(
             table.to_html(index=False, float_format=three_places, na_rep="-") for table in tables
         )
 
 
-def payload(body: Mapping[str, Any], warnings: Iterable[InputWarning]) -> dict[str, Any]:
+def payload(body: Mapping[str, Any], findings: Sequence[Finding]) -> dict[str, Any]:
     """Put a command's own keys between those that every command's JSON has."""
-    return {"schema_version": SCHEMA_VERSION, **body, "warnings": [warning.to_dict() for warning in warnings]}
+    return {
+        "schema_version": SCHEMA_VERSION,
+        **body,
+        "notes": [{"code": each.code, "message": each.text} for each in findings if each.outcome == "note"],
+        "warnings": [warning.to_dict() for warning in warnings_among(findings)],
+    }
 
 
 def as_json(value: Mapping[str, Any]) -> str:

@@ -37,7 +37,8 @@ class OwnOptions(TypedDict, total=False):
 class TaskOptions(OwnOptions, total=False):
     """Each task takes some of these. docs/tasks.md says which."""
 
-    rules: str
+    rules: str | None
+    allow: Sequence[str]
     split: str | None
     images: Literal["all", "predicted"]
     image_dir: PathLike | None

@@ -13,7 +13,7 @@ from flask import Flask, Response, abort, request
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.plotted import score_range
 from cocobridge._detection.scenes import Part, scene_tables, shapes_of, suspects_of
-from cocobridge._detection.several import gather_warnings
+from cocobridge._detection.several import gather_findings
 from cocobridge._formats.annotations.pictures import find_pictures
 from cocobridge._report.html import render
 from cocobridge._report.packing import pack, svg_paths
@@ -30,12 +30,12 @@ def serve_detections(
     paths = find_pictures(ground_truth, first.gt, first.options)
     missing = [str(first.gt.images.called(image)) for image, path in enumerate(paths) if path is None]
     found = [
-        *gather_warnings({run.name: run.result for run in runs}),
+        *gather_findings({run.name: run.result for run in runs}),
         *missing_photos(missing, len(paths), first.options.image_dir),
     ]
     tables = scene_tables(runs, by, Part.whole(runs))
     packed = pack(tables | {"photographed": np.array([path is not None for path in paths], dtype=bool)})
-    app = application(render("explorer.html", runs=runs, warnings=found, scores=score_range(runs)), packed)
+    app = application(render("explorer.html", runs=runs, noticed=found, scores=score_range(runs)), packed)
     shapes, computing = shapes_of(runs), Lock()
     doubts = cache(suspects_of)
 

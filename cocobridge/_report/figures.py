@@ -8,7 +8,8 @@ from pathlib import Path
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.plotted import Waterfalls, waterfalls
 from cocobridge._formats.io.output import staged, together
-from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import PathLike
 from cocobridge._model.progress import track
 from cocobridge._report import count_charts, curve_charts
@@ -37,7 +38,7 @@ def own_charts(run: Evaluation, falls: Waterfalls | None) -> Charts:
     return {chart.name: chart for chart in charts}
 
 
-def save_figures(folder: PathLike, run: Evaluation) -> tuple[InputWarning, ...]:
+def save_figures(folder: PathLike, run: Evaluation) -> tuple[Finding, ...]:
     """Save every figure of one run. Returns a warning if letters cannot be drawn."""
     return save_charts(folder, shared_charts([run]), {run.name: own_charts(run, waterfalls(run))})[1]
 
@@ -47,9 +48,7 @@ def check_folder(folder: PathLike) -> None:
         raise OptionError(f"--plots is {folder}, which is not a folder. Choose another name.")
 
 
-def save_charts(
-    folder: PathLike, shared: Charts, by_run: dict[str, Charts]
-) -> tuple[list[Path], tuple[InputWarning, ...]]:
+def save_charts(folder: PathLike, shared: Charts, by_run: dict[str, Charts]) -> tuple[list[Path], tuple[Finding, ...]]:
     """Return the files, and any warning. Other files in the folder stay."""
     from cocobridge._report.png import to_png
 
@@ -69,4 +68,4 @@ def save_charts(
         "For Chinese, Japanese and Korean, install Noto Sans CJK (Debian's fonts-noto-cjk) and delete matplotlib's "
         "cache of fonts. The HTML page uses the browser's fonts."
     )
-    return list(charts), (InputWarning("font-missing", message),) if missing else ()
+    return list(charts), (Finding("font-missing", message),) if missing else ()

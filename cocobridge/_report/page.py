@@ -13,7 +13,7 @@ from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.plotted import best_f1, counts_between, every_difference, threshold_stops, waterfalls
 from cocobridge._detection.result import Result
 from cocobridge._detection.scenes import suspects_of
-from cocobridge._detection.several import gather_warnings, summary_records, summary_table
+from cocobridge._detection.several import gather_findings, summary_records, summary_table
 from cocobridge._detection.slices.fields import usual_fields
 from cocobridge._detection.slices.scoring import score_slices
 from cocobridge._detection.slices.weakest import weakest_slices
@@ -76,7 +76,7 @@ def write_report(
             chart = reliability_chart(calibration)  # Without the calibrated scores, which were fitted to this very set.
             own[run.name][chart.name] = replace(chart, title="Precision against score", lines=chart.lines[:2])
     results, suspects = {run.name: run.result for run in runs}, list(map(suspects_of, runs))
-    found = (*gather_warnings(results), *noticed)
+    found = (*gather_findings(results), *noticed)
     page = partial(
         render,
         "page.html",
@@ -101,12 +101,12 @@ def write_report(
     )
     # Photos go into a page only when asked for, since pages are passed on.
     photos = None if runs[0].options.image_dir is None else find_pictures(ground_truth, runs[0].gt, runs[0].options)
-    room = MOST_BYTES - len(page(warnings=found, sample=Sample("", [], [])).encode())
+    room = MOST_BYTES - len(page(noticed=found, sample=Sample("", [], [])).encode())
     examples = sample(runs, by, suspects, photos, room)
-    found = (*found, *examples.warnings)
+    found = (*found, *examples.findings)
     with together():
         files, unlettered = ([], ()) if plots is None else save_charts(plots, shared, own)
-        write_text(output, page(warnings=found, sample=examples))
+        write_text(output, page(noticed=found, sample=examples))
     found = (*found, *unlettered)
     values = {
         "input": [f"{run.name}: {run.description}" for run in runs],
@@ -114,7 +114,7 @@ def write_report(
         "plots": list(map(str, files)),
         "runs": summary_records(results),
     }
-    return Report(output=Path(output), plots=tuple(files), results=results, warnings=found, _values=values)
+    return Report(output=Path(output), plots=tuple(files), results=results, _findings=found, _values=values)
 
 
 def waterfall_ends(against: str | Sequence[str | None] | None, runs: int, scoring: Scoring) -> list[Benchmark | None]:

@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cocobridge._formats.io.image_files import image_size
-from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._model.errors import InputError, counted
+from cocobridge._model.findings import Finding
 
 
 def opened(path: Path, side: int | None = None) -> Image.Image | None:
@@ -45,7 +46,7 @@ def size_of(path: Path | None) -> tuple[int, int] | None:
         return None
 
 
-def missing_photos(missing: Sequence[str], images: int, folder: object) -> list[InputWarning]:
+def missing_photos(missing: Sequence[str], images: int, folder: object) -> list[Finding]:
     if not missing:
         return []
     where = f"in {folder}, or cannot be read" if folder else "beside the ground truth"
@@ -53,4 +54,4 @@ def missing_photos(missing: Sequence[str], images: int, folder: object) -> list[
         f"The photos of {len(missing):,} of {counted(images, 'image')}, such as {missing[0]!r}, are not {where}. Their "
         "shapes are drawn on a blank. Pass --image-dir with the folder that holds them."
     )
-    return [InputWarning("photos-missing", message)]
+    return [Finding("photos-missing", message)]

@@ -9,7 +9,8 @@ from platform import python_version
 from typing import Any
 
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 from cocobridge._model.version import __version__
 from cocobridge._report.runs import setting_text
@@ -44,7 +45,7 @@ class Provenance:
         return f"cocobridge {__version__} on {today:%Y-%m-%d}, with Python {python_version()}, {libraries}"
 
 
-def recorded_settings(sources: Mapping[str, Any]) -> tuple[list[dict[str, Any]], list[InputWarning]]:
+def recorded_settings(sources: Mapping[str, Any]) -> tuple[list[dict[str, Any]], list[Finding]]:
     """Return what each run's sidecar says, and a warning for each sidecar that cannot be relied on."""
     recorded, found = [], []
     for name, source in sources.items():
@@ -52,7 +53,7 @@ def recorded_settings(sources: Mapping[str, Any]) -> tuple[list[dict[str, Any]],
             recorded.append(_settings(source))
         except InputError as error:
             recorded.append({})
-            found.append(InputWarning("sidecar-unused", f"{name}: {error} The page leaves its settings out."))
+            found.append(Finding("sidecar-unused", f"{name}: {error} The page leaves its settings out."))
     return recorded, found
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.examples import example_images, telling
 from cocobridge._detection.scenes import Part, renumbered, scene_tables, shapes_of
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.progress import track
 from cocobridge._report.html import data_url
 from cocobridge._report.packing import pack, svg_paths
@@ -32,7 +33,7 @@ class Sample(NamedTuple):
     tables: str
     """Packed, compressed, and in base 64."""
     photos: list[dict[str, Any] | None]
-    warnings: list[InputWarning]
+    findings: list[Finding]
 
 
 def sample(
@@ -48,7 +49,7 @@ def sample(
             f"It takes {counted(needed, 'image')} to show every class with errors, but the page has room for "
             f"{len(images):,}. `cocobridge explore` shows them all."
         )
-        found.append(InputWarning("examples-cut", message))
+        found.append(Finding("examples-cut", message))
     if paths is None:
         return Sample(tables, [None] * len(images), found)
     photos = []
@@ -91,7 +92,7 @@ def _photo(path: Path | None, room: int) -> dict[str, Any] | None:
     return {"url": url, "size": size}
 
 
-def _faults(run: Evaluation, photos: dict[int, dict[str, Any] | None]) -> list[InputWarning]:
+def _faults(run: Evaluation, photos: dict[int, dict[str, Any] | None]) -> list[Finding]:
     images = run.gt.images
     missing = [str(images.called(image)) for image, photo in photos.items() if photo is None]
     found = missing_photos(missing, len(photos), run.options.image_dir)
@@ -106,5 +107,5 @@ def _faults(run: Evaluation, photos: dict[int, dict[str, Any] | None]) -> list[I
             f"{len(misfits):,} of the {counted(len(photos), 'photo')} shown have another shape than annotated, such as "
             f"{misfits[0]}. They are not stretched to fit. Check that they were not turned or cropped after labelling."
         )
-        found.append(InputWarning("photo-shape", message))
+        found.append(Finding("photo-shape", message))
     return found

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
-from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import Finding, notes_among, warnings_among
 from cocobridge._model.output import payload
 
 if TYPE_CHECKING:
@@ -19,13 +20,16 @@ HOST = "127.0.0.1"
 class Explorer:
     """A page that is being served, from a thread, until `close` or the end of the program."""
 
-    def __init__(self, app: "Flask", listener: socket.socket, read: Sequence[str], found: Sequence[InputWarning]):
+    def __init__(self, app: "Flask", listener: socket.socket, read: Sequence[str], found: Sequence[Finding]):
         from waitress.server import create_server
 
         self.url = f"http://{HOST}:{listener.getsockname()[1]}/"
         """Where to open it."""
-        self.warnings = tuple(found)
-        """What looked wrong in the input."""
+        self.notes = notes_among(found)
+        """How the input was read, where the files themselves say what they mean."""
+        self.warnings = warnings_among(found)
+        """What is worth knowing about the input."""
+        self._findings = found
         self._read = list(read)
         self._channels: dict[int, Any] = {}
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of photos always makes a queue.
@@ -35,7 +39,7 @@ class Explorer:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what the command prints with `--json`."""
-        return payload({"input": self._read, "url": self.url}, self.warnings)
+        return payload({"input": self._read, "url": self.url}, self._findings)
 
     def wait(self) -> None:
         """Block until it is closed, or until Ctrl-C."""

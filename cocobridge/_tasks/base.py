@@ -10,7 +10,8 @@ import numpy as np
 from cocobridge._formats.io.lists import read_names
 from cocobridge._model.advice import either, flag_of
 from cocobridge._model.arrays import Floats, keep_freed_memory
-from cocobridge._model.errors import InputError, InputWarning, OptionError, UnknownOptionError, counted
+from cocobridge._model.errors import InputError, OptionError, UnknownOptionError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import LabelRule
 from cocobridge._model.tables import Table
 from cocobridge._model.task_options import FLAGS, TaskOptions
@@ -21,7 +22,7 @@ from cocobridge._tasks.state import Scored, Tally, distinct, summarise_notes, tr
 
 Rules = TypeVar("Rules", bound=Any)
 
-_OF_EVERY_TASK = ("rules", "split", "images", "image_dir")
+_OF_EVERY_TASK = ("rules", "split", "images", "image_dir", "allow")
 _CHOICES = {"images": ("all", "predicted"), "labels": get_args(LabelRule)}
 _CHOICES |= {name: flag.takes["choices"] for name, flag in FLAGS.items() if "choices" in flag.takes}
 _SHORT_NAMES = {"sklearn": "scikit-learn", "skimage": "scikit-image", "mmsegmentation": "mmseg"}
@@ -90,19 +91,19 @@ class ImageTask(ABC, Generic[Rules]):
         """Return all that two results must share to be comparable. Saved results hold it."""
         return {field.name: getattr(self.rules, field.name) for field in fields(self.rules)}
 
-    def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[InputWarning]]:
+    def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[Finding]]:
         return pair_up(truth, predictions, only_predicted=self.options.get("images") == "predicted")
 
     def tally(self, images: Sequence[Scored]) -> Tally:
         return Tally.of(images, self.classes)
 
-    def doubts(self, tally: Tally) -> Iterator[InputWarning]:
+    def doubts(self, tally: Tally) -> Iterator[Finding]:
         """Yield what only all images together show."""
         if by := tally.shift():
             advice, fix = self.renumbering(by)
             moved = "lowered" if by > 0 else "raised"
             message = f"The predicted class numbers fit the true ones far better when {moved} by 1."
-            yield InputWarning("labels-off-by-one", f"{message} They were scored as given. {advice}", fix)
+            yield Finding("labels-off-by-one", f"{message} They were scored as given. {advice}", fix)
 
     def name_of(self, label: int) -> str:
         return self.classes.get(label, str(label))
@@ -126,7 +127,7 @@ class ImageTask(ABC, Generic[Rules]):
     def merge(self, parts: Sequence[list[Scored]]) -> list[Scored]:
         return [image for part in parts for image in part]
 
-    def finish(self, state: list[Scored], source: str = "", noticed: Sequence[InputWarning] = ()) -> TaskResult:
+    def finish(self, state: list[Scored], source: str = "", noticed: Sequence[Finding] = ()) -> TaskResult:
         """`source` and `noticed` are what reading found."""
         images = distinct(state)
         if not images:
@@ -134,8 +135,8 @@ class ImageTask(ABC, Generic[Rules]):
         tally = self.tally(images)
         totals = self.totals(tally, np.ones(len(tally)))
         noted, remarks = summarise_notes(images)
-        caveat = [InputWarning("rules-approximate", self.caveats[self.preset])] if self.preset in self.caveats else []
-        doubts = [each._within(source) if source else each for each in self.doubts(tally)]
+        caveat = [Finding("rules-approximate", self.caveats[self.preset])] if self.preset in self.caveats else []
+        doubts = [each.within(source) if source else each for each in self.doubts(tally)]
         tables = {"per_image": tally.per_image}
         if totals.per_class is not None:
             classes = {"id": np.array(list(tally.classes)), "name": np.array(list(tally.classes.values()), object)}
@@ -145,7 +146,7 @@ class ImageTask(ABC, Generic[Rules]):
             task=self.name,
             rules=self.preset,
             metrics=metrics,
-            warnings=(*noticed, *doubts, *noted, *caveat),
+            _findings=(*noticed, *doubts, *noted, *caveat),
             _values={
                 "task": self.name,
                 "rules": self.preset,

@@ -5,7 +5,8 @@ from typing import Any
 
 from cocobridge._detection.accumulator import all_ranks
 from cocobridge._formats.live.tensors import to_numpy
-from cocobridge._model.errors import InputError, InputWarning, OptionError, counted, first_few
+from cocobridge._model.errors import InputError, OptionError, counted, first_few
+from cocobridge._model.findings import Finding
 from cocobridge._tasks.reading.pairing import ImageFinder, Side, image_name
 from cocobridge._tasks.result import TaskResult
 from cocobridge._tasks.scoring import task_named
@@ -20,7 +21,7 @@ class TaskAccumulator:
             self._truth = self._truth._replace(names=[str(row) for row in range(len(self._truth.items))])
         self._index = None if self._truth is None else ImageFinder(self._truth)
         self._state: list[Scored] = []
-        self._noticed: dict[str, InputWarning] = {}
+        self._noticed: dict[str, Finding] = {}
 
     def update(self, predictions: Any, targets: Any, image_ids: Iterable[Any] | None) -> None:
         if (targets is None) == (self._truth is None):
@@ -55,7 +56,7 @@ class TaskAccumulator:
         noticed = {code: warning for _, _, found in reversed(ranks) for code, warning in found.items()}
         if len(ranks) > 1 and any(image.name is None for image in state):
             message = "A sampler that evens out the ranks repeats images, which count twice."
-            noticed["no-image-ids"] = InputWarning("no-image-ids", f"{message} Pass image_ids to update().")
+            noticed["no-image-ids"] = Finding("no-image-ids", f"{message} Pass image_ids to update().")
         seen = {image.name for image in state}
         missing = [name for name in (self._truth and self._truth.names) or () if name not in seen]
         if missing and gather and self._task.options.get("images") != "predicted":

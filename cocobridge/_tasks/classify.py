@@ -9,12 +9,13 @@ import numpy as np
 from cocobridge._formats.io.words import class_key
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Key
-from cocobridge._model.errors import InputError, InputWarning, first_few
+from cocobridge._model.errors import InputError, first_few
+from cocobridge._model.findings import Finding
 from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.reading.class_scores import read_labels, read_rankings
 from cocobridge._tasks.reading.pairing import Pair, Side
-from cocobridge._tasks.state import Note, Scored, Tally, digest, mean_of, rates
+from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest, mean_of, rates
 
 _TOP = 5
 
@@ -52,7 +53,7 @@ class Classify(ImageTask[Rules]):
         side, self._of_model = read_rankings(given, {*truth.items, *self.classes.values()})
         return side
 
-    def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[InputWarning]]:
+    def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[Finding]]:
         """Also settle the classes, and number both sides by them."""
         pairs, found = super().pair(truth, predictions)
         columns = dict.fromkeys(pair.prediction.classes for pair in pairs)
@@ -72,7 +73,7 @@ class Classify(ImageTask[Rules]):
                     f"classes, from {min(numbers.values())}. Number the classes from 0 on both sides."
                 )
             message = f"{predictions.source} has no column for {first_few(unscored)}, so those images count as wrong."
-            found.append(InputWarning("unknown-class", message))
+            found.append(Finding("unknown-class", message))
         ranked = ((pair, (numbered[pair.prediction.classes], pair.prediction.scores)) for pair in pairs)
         return [pair._replace(truth=labels[pair.truth], prediction=ranking) for pair, ranking in ranked], found
 
@@ -95,7 +96,7 @@ class Classify(ImageTask[Rules]):
                         f"The true class of {pair.place} ties with another, and the {self.rules.ties} was taken to "
                         "win. Other tools break ties otherwise: save more digits."
                     )
-                    notes.append(Note("tied-scores", text))
+                    notes.append(ImageFinding("tied-scores", text))
         # A list that is shorter than five, such as the best class alone, cannot tell.
         has_five = scores is not None or len(classes) >= min(_TOP, len(self.classes) or _TOP)
         top5 = float(rank <= _TOP) if has_five else np.nan
@@ -114,7 +115,7 @@ class Classify(ImageTask[Rules]):
 
     def _settle(
         self, true: Sequence[Key], predicted: Sequence[Key], complete: bool, truth: str, predictions: str
-    ) -> Iterator[InputWarning]:
+    ) -> Iterator[Finding]:
         """Without --names, the classes are the model's, or else the class folders, or else plain numbers."""
         if "names" in self.options:
             return
@@ -141,9 +142,7 @@ class Classify(ImageTask[Rules]):
         new = [name for name in dict.fromkeys([*predicted_names, *true_names]) if name not in self.classes.values()]
         self.classes |= dict(enumerate(new, max(self.classes, default=-1) + 1))
         if not complete and (odd := _near_misses(true_names, [*self._of_model.values(), *predicted_names])):
-            yield InputWarning(
-                "unknown-class", f"{truth} has {odd[0]!r} and {predictions} {odd[1]!r}. Spell them alike."
-            )
+            yield Finding("unknown-class", f"{truth} has {odd[0]!r} and {predictions} {odd[1]!r}. Spell them alike.")
 
     def _number(self, key: Key, ids: dict[str, int], source: str, offset: int) -> int:
         if isinstance(key, str) and key in ids:

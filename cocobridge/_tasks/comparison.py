@@ -17,7 +17,7 @@ from cocobridge._model.tables import Table, frame, pick, records, stack
 from cocobridge._tasks.gates import Drop
 from cocobridge._tasks.resampling import figures, resampled
 from cocobridge._tasks.result import TaskOutput, TaskResult
-from cocobridge._tasks.several import open_runs, score_runs, summary, warnings_of
+from cocobridge._tasks.several import findings_of, open_runs, score_runs, summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -98,7 +98,7 @@ def compare_results(
         results=results,
         findings=tuple(findings),
         passed=not findings,
-        warnings=warnings_of(results),
+        _findings=findings_of(results),
         _values={
             **summary(results),
             "baseline": name,

@@ -14,7 +14,7 @@ from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.depth_maps import DepthFile, depth_files, read_depth, region, resized
 from cocobridge._tasks.reading.maps import check_finite, list_maps, size_of
 from cocobridge._tasks.reading.pairing import Pair, Side
-from cocobridge._tasks.state import Note, Scored, Tally, digest
+from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest
 
 FIGURES = ("abs_rel", "rmse", "delta1", "delta2", "delta3", "sq_rel", "rmse_log", "log10", "silog")
 
@@ -36,7 +36,7 @@ class Maps(NamedTuple):
     valid: Bools
     depth: Floats | None
     """The prediction at the valid pixels. None if they are too few."""
-    notes: list[Note]
+    notes: list[ImageFinding]
 
 
 class Depth(ImageTask[Rules]):
@@ -91,25 +91,25 @@ class Depth(ImageTask[Rules]):
         notes = []
         if (whole or also_whole) and not self.scale:
             text = f"{of_truth if whole else where} was divided by 256, as in LibreYOLO. Pass --depth-scale X."
-            notes.append(Note("depth-scale-assumed", text))
+            notes.append(ImageFinding("depth-scale-assumed", text))
         if "depth_scale" in self.options and not (whole or also_whole):
             text = (
                 f"{of_truth} and its prediction are floats, and --depth-scale divides only integers. If they are not "
                 "in metres, divide them before saving."
             )
-            notes.append(Note("depth-scale-unused", text, {"depth_scale": None}))
+            notes.append(ImageFinding("depth-scale-unused", text, {"depth_scale": None}))
         if prediction.shape != truth.shape:
             text = f"predictions resized bilinearly, as from {size_of(prediction)} to {size_of(truth)}"
-            notes.append(Note("resized", text, kind="remark"))
+            notes.append(ImageFinding("resized", text, kind="remark"))
             if (prediction.shape[0] - prediction.shape[1]) * (truth.shape[0] - truth.shape[1]) < 0:
                 text = f"{where} is {size_of(prediction)}, and its truth {size_of(truth)}. Check that it is not turned."
-                notes.append(Note("depth-turned", text))
+                notes.append(ImageFinding("depth-turned", text))
             prediction = resized(prediction, truth.shape)
         rules = self.rules
         valid = (truth > rules.min_depth) & (truth < (rules.max_depth or np.inf)) & region(rules.crop, truth, of_truth)
         if rules.not_finite == "dropped" and (dropped := int(np.sum(valid & ~np.isfinite(prediction)))):
             text = f"{where} is NaN or infinite in {counted(dropped, 'valid pixel')}, which {self.preset} leaves out."
-            notes.append(Note("not-finite", text))
+            notes.append(ImageFinding("not-finite", text))
             valid &= np.isfinite(prediction)
         check_finite(prediction[valid], where)
         if valid.sum() < (2 if rules.align == "scale-shift" else 1):
@@ -123,7 +123,7 @@ class Depth(ImageTask[Rules]):
         limits = {"to the range": (rules.min_depth, rules.max_depth), "to 0.001..80": (0.001, 80)}.get(rules.clip)
         clipped = depth.clip(*limits) if limits else depth
         if not np.array_equal(depth, clipped):
-            notes.append(Note("clipped", f"predictions clipped {rules.clip}", kind="remark"))
+            notes.append(ImageFinding("clipped", f"predictions clipped {rules.clip}", kind="remark"))
         return Maps(truth, valid, clipped, notes)
 
     def score(self, pair: Pair) -> Scored:
@@ -134,7 +134,9 @@ class Depth(ImageTask[Rules]):
                 f"{pair.where(pair.truth.depth, 'truth')} has too few valid depths in the range, and is left out of "
                 "the means. Check --depth-scale, --min-depth and --max-depth."
             )
-            return Scored(hashed, dict.fromkeys(FIGURES, np.nan) | {"pixels": 0}, None, [Note("no-valid-depth", text)])
+            return Scored(
+                hashed, dict.fromkeys(FIGURES, np.nan) | {"pixels": 0}, None, [ImageFinding("no-valid-depth", text)]
+            )
         true = truth[valid]
         with np.errstate(all="ignore"):
             error, log_error, apart = depth - true, np.log(depth / true), np.maximum(depth / true, true / depth)
@@ -153,7 +155,7 @@ class Depth(ImageTask[Rules]):
                 f"{pair.where(pair.prediction, 'prediction')} gives depths that are 0, negative or infinite, so some "
                 "errors have no value. The default rules clip those to --min-depth and --max-depth."
             )
-            notes.append(Note("depth-unbounded", text))
+            notes.append(ImageFinding("depth-unbounded", text))
         return Scored(hashed, dict(zip(FIGURES, map(float, values), strict=True)) | {"pixels": len(true)}, None, notes)
 
     def totals(self, tally: Tally, weights: Floats) -> Totals:

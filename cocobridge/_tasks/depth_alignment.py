@@ -3,7 +3,7 @@
 import numpy as np
 
 from cocobridge._model.arrays import Floats
-from cocobridge._tasks.state import Note
+from cocobridge._tasks.state import ImageFinding
 
 _TINY = 1e-6
 _SAMPLE = 2000
@@ -26,14 +26,14 @@ def aligned(predicted: Floats, true: Floats, align: str, *, inverse: bool, any_s
     return 1 / fitted.clip(_TINY) if inverse else fitted.clip(_TINY)
 
 
-def doubts(predicted: Floats, true: Floats, align: str, where: str, *, inverse: bool) -> list[Note]:
+def doubts(predicted: Floats, true: Floats, align: str, where: str, *, inverse: bool) -> list[ImageFinding]:
     """Judge by ranks and medians, which a few wild pixels do not move."""
     true, predicted = (each[:: len(each) // _SAMPLE + 1] for each in (true, predicted))
     agreement = np.mean(np.sign(true - np.median(true)) * np.sign(predicted - np.median(predicted)))
     if (-agreement if inverse else agreement) < -0.3:
         told = "depth. Leave out --inverse." if inverse else "inverse depth. Pass --inverse."
         text = f"{where} has near and far the wrong way round, so it seems to be {told}"
-        return [Note("depth-inverted", text, {"inverse": not inverse}, "most")]
+        return [ImageFinding("depth-inverted", text, {"inverse": not inverse}, "most")]
     middle = np.median(predicted)
     if align == "none" and middle > 0:
         times = (1 / middle if inverse else middle) / np.median(true)
@@ -42,5 +42,5 @@ def doubts(predicted: Floats, true: Floats, align: str, where: str, *, inverse: 
                 f"{where} is about {times:.3g} times its truth. Give both in one unit or, for relative depth, pass "
                 "--align scale-shift."
             )
-            return [Note("depth-unit", text, {"align": "scale-shift"}, "most")]
+            return [ImageFinding("depth-unit", text, {"align": "scale-shift"}, "most")]
     return []

@@ -8,7 +8,8 @@ import numpy as np
 
 from cocobridge._detection.comparison.bootstrap import CONFIDENCE, FEWEST_IMAGES, check_resampling, interval
 from cocobridge._formats.io.folders import entries, is_folder
-from cocobridge._model.errors import InputError, InputWarning, OptionError, first_few_and_count
+from cocobridge._model.errors import InputError, OptionError, first_few_and_count
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import PathLike, is_path
 from cocobridge._model.output import defined
 from cocobridge._runs.folder import list_folder
@@ -74,12 +75,12 @@ def runs(
             result = results[name] = evaluate(task, truth, predictions, **(recorded | options))
         except InputError as error:
             failures.append(error._within(name))
-            found.append(InputWarning("not-scored", failures[-1].args[0]))
+            found.append(Finding("not-scored", failures[-1].args[0]))
             continue
         row |= {key: result._values[key] for key in ("images", "metrics", "ground_truth_hash")}
         row["settings"] |= {"rules": result.rules, **result._values["settings"]}
         row["intervals"] = _intervals(result, resamples, seed)
-        found += [each._within(name) for each in result.warnings]
+        found += [each.within(name) for each in result._findings]
     if not results:
         raise failures[0]
     scored = [row for row in rows if row["metrics"]]
@@ -89,7 +90,7 @@ def runs(
     if len(groups) > 1:
         each = "; ".join(map(first_few_and_count, groups.values()))
         message = f"These groups of runs were scored on different ground truth, and cannot be compared: {each}."
-        found.append(InputWarning("different-ground-truth", message))
+        found.append(Finding("different-ground-truth", message))
     settings = dict.fromkeys(key for row in scored for key in row["settings"])
     values = {
         "task": task,
@@ -98,7 +99,7 @@ def runs(
         "runs": rows,
         "differing": [key for key in settings if len({repr(row["settings"].get(key)) for row in scored}) > 1],
     }
-    return TaskRuns(task=task, results=results, warnings=tuple(found), _values=values)
+    return TaskRuns(task=task, results=results, _findings=tuple(found), _values=values)
 
 
 def _intervals(result: TaskResult, resamples: int, seed: int) -> dict[str, list[float | None]]:

@@ -16,7 +16,7 @@ from cocobridge._tasks.reading.maps import check_same_size, read_map
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.reading.segments import Segment, Segments, read_segments
 from cocobridge._tasks.segment_matching import Areas, Outcome, match_segments
-from cocobridge._tasks.state import NOTHING, Note, Scored, Tally, counts, digest, mean_of
+from cocobridge._tasks.state import NOTHING, ImageFinding, Scored, Tally, counts, digest, mean_of
 
 _CROWDS = (
     "has several crowds of one class. panopticapi heeds only the last, so a prediction on another counts as false. "
@@ -114,19 +114,19 @@ class Panoptic(ImageTask[Rules]):
         of_truth, notes = pair.where(pair.truth.ids, "truth"), []
         if odd := areas.true.keys() ^ true.keys():
             text = f"{of_truth}: the segment {min(odd)} is in only one of the map and its segments_info. Correct it."
-            notes.append(Note("segments-differ", text))
+            notes.append(ImageFinding("segments-differ", text))
         stated = {each.id: each.area for each in info if each.area is not None and not self.rules.recompute_area}
         if wrong := [key for key, value in stated.items() if value != areas.true.get(key, value)]:
             text = (
                 f"{of_truth}: the segment {wrong[0]} has {areas.true[wrong[0]]:,.0f} pixels, but its stated area, "
                 f"which {self.preset} goes by, is {stated[wrong[0]]:,.0f}. Pass --recompute-area."
             )
-            notes.append(Note("area-differs", text, {"recompute_area": True}))
+            notes.append(ImageFinding("area-differs", text, {"recompute_area": True}))
         crowds = [each.id for each in info if each.iscrowd]
         areas = areas._replace(true=areas.true | stated)
         outcomes, unheeded = match_segments(areas, true, predicted, crowds, every_crowd=self.rules.crowds == "all")
         if unheeded:
-            notes.append(Note("several-crowds", f"{of_truth} {_CROWDS}", {"rules": "libreyolo"}))
+            notes.append(ImageFinding("several-crowds", f"{of_truth} {_CROWDS}", {"rules": "libreyolo"}))
         listed = np.array([(each.id, true[each.id], each.iscrowd, each.area or 0) for each in info], "<f8")
         hashed = digest(np.frombuffer(met.digest, np.uint8), listed)
         return Scored(hashed, _figures(outcomes), np.array(outcomes, np.float64).reshape(-1, 4), notes)

@@ -19,7 +19,7 @@ from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.point_matching import average_precision, match_points
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.reading.point_lists import PointList, box_centres, read_points
-from cocobridge._tasks.state import Note, Scored, Tally, counts, digest, mean_of, rates
+from cocobridge._tasks.state import ImageFinding, Scored, Tally, counts, digest, mean_of, rates
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Points(ImageTask[Rules]):
     def read_predictions(self, given: Any, truth: Side) -> Side:
         return read_points(given, "predictions")
 
-    def located(self, pair: Pair) -> tuple[Floats, Floats, list[Note]]:
+    def located(self, pair: Pair) -> tuple[Floats, Floats, list[ImageFinding]]:
         """Return the true and the predicted points as fractions of the image."""
         truth: PointList = pair.truth
         prediction: PointList = pair.prediction
@@ -97,10 +97,10 @@ class Points(ImageTask[Rules]):
             xy = points.xy / (own or 1)
             if points is prediction and own and max(own) > 2 and 0 < largest <= 1:
                 text = f"{where} lies within one pixel of the corner. If it is in fractions, pass --relative."
-                notes.append(Note("relative-points", text, {"relative": True}))
+                notes.append(ImageFinding("relative-points", text, {"relative": True}))
             elif np.abs(xy - 0.5).max(initial=0) > 0.6 and not notes:
                 text = f"{where} reaches well outside the image, and was clipped. Check that x comes before y."
-                notes.append(Note("outside-image", text))
+                notes.append(ImageFinding("outside-image", text))
             sides.append(xy.clip(0, 1))
         return sides[0], sides[1], notes
 
@@ -110,19 +110,19 @@ class Points(ImageTask[Rules]):
         hashed = digest(true.astype("<i8"), true_xy.astype("<f4"))
         if len(true) > (most := self.rules.most_true_points or len(true)):
             text = f"{self.preset} drops all but {most} of the {len(true)} true points of {pair.place}."
-            notes.append(Note("points-dropped", f"{text} Leave out --rules."))
+            notes.append(ImageFinding("points-dropped", f"{text} Leave out --rules."))
             true, true_xy = true[:most], true_xy[:most]
         scores = np.ones(len(xy)) if pair.prediction.scores is None else pair.prediction.scores
         if pair.prediction.scores is None and len(xy):
             text = f"{pair.prediction.where(pair.place)} has no scores, which mAP_sweep ranks by."
-            notes.append(Note("no-scores", text))
+            notes.append(ImageFinding("no-scores", text))
         outcomes = match_points(true_xy, true, xy, predicted, scores, self.rules.distances)
         tp = int(np.sum(outcomes[:, 0] == outcomes[:, 1]))
         if 2 * tp < min(len(true), len(xy)):
             turned = match_points(true_xy, true, xy[:, ::-1], predicted, scores, self.rules.distances[:1])
             if np.sum(turned[:, 0] == turned[:, 1]) > 2 * tp:
                 text = f"{pair.prediction.where(pair.place)} fits better with x and y exchanged. Give x before y."
-                notes.append(Note("points-transposed", text, kind="most"))
+                notes.append(ImageFinding("points-transposed", text, kind="most"))
         fp, fn = len(xy) - tp, len(true) - tp
         f1 = float(ratio(2 * tp, len(true) + len(xy)))
         return Scored(hashed, {"f1": f1, "tp": tp, "fp": fp, "fn": fn, "count_error": fp - fn}, outcomes, notes)

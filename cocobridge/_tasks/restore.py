@@ -7,13 +7,14 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError, InputWarning, counted, first_few
+from cocobridge._model.errors import InputError, counted, first_few
+from cocobridge._model.findings import Finding
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.maps import check_same_size, list_maps, read_map, size_of
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.reading.photos import WHITE, as_rgb, doubts_of_prediction, doubts_of_truth
-from cocobridge._tasks.state import Note, Scored, Tally, digest
+from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest
 
 _LUMA = np.array([65.481, 128.553, 24.966]) / WHITE
 _C1, _C2 = (0.01 * WHITE) ** 2, (0.03 * WHITE) ** 2
@@ -58,7 +59,7 @@ class Restore(ImageTask[Rules]):
         inputs, targets = data.texts("input_dir", "inputs")[0], data.texts("target_dir", "targets")
         return data.beside(inputs, targets, data.texts("target_stem_suffix", ""))
 
-    def maps(self, pair: Pair) -> tuple[Floats, Floats, list[Note]]:
+    def maps(self, pair: Pair) -> tuple[Floats, Floats, list[ImageFinding]]:
         """Return both as height by width by RGB, from 0 to 255."""
         of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")
         saved, white = read_map(pair.truth, of_truth, exact=False), self.options.get("data_range")
@@ -82,13 +83,13 @@ class Restore(ImageTask[Rules]):
             problem = f"{pair.where(pair.truth, 'truth')} is {size}, which leaves less than SSIM's window."
             if self.rules.edges != "zeros" or not truth.size:
                 raise InputError(f"{problem} Leave the image out, or lower --crop-border.")
-            notes.append(Note("too-small", f"{problem} {self.preset} gives 1 for equal images, and else 0."))
+            notes.append(ImageFinding("too-small", f"{problem} {self.preset} gives 1 for equal images, and else 0."))
         error = float(np.mean(np.square(truth - prediction)))
         channels = range(truth.shape[2])
         ssim = float(not error) if small else np.mean([self._ssim(truth[..., c], prediction[..., c]) for c in channels])
         psnr, cap, floor = _psnr(error), self.rules.psnr_cap, self.rules.ssim_floor
         if cap is not None and psnr > cap:
-            notes.append(Note("psnr-capped", f"{self.preset} caps the PSNR of {pair.place} at {cap:g}."))
+            notes.append(ImageFinding("psnr-capped", f"{self.preset} caps the PSNR of {pair.place} at {cap:g}."))
         figures = {"PSNR": min(psnr, cap or np.inf), "SSIM": max(float(ssim), -1.0 if floor is None else float(floor))}
         return Scored(hashed, figures | {"MSE": error, "pixels": truth.shape[0] * truth.shape[1]}, None, notes)
 
@@ -98,14 +99,14 @@ class Restore(ImageTask[Rules]):
             psnr = _psnr(tally.mean("MSE", weights * tally.per_image["pixels"]))
         return Totals({"PSNR": psnr, "SSIM": tally.mean("SSIM", weights)})
 
-    def doubts(self, tally: Tally) -> Iterator[InputWarning]:
+    def doubts(self, tally: Tally) -> Iterator[Finding]:
         if exact := tally.per_image["image"][np.isinf(tally.per_image["PSNR"])].tolist():
             message = (
                 f"The prediction equals the truth for {counted(len(exact), 'image')} ({first_few(exact)}), so PSNR is "
                 "infinite, which JSON has as null. "
                 "Check that the truth was not given twice, or pass --rules libreyolo to cap each image at 100."
             )
-            yield InputWarning("infinite-psnr", message, {"rules": "libreyolo"})
+            yield Finding("infinite-psnr", message, {"rules": "libreyolo"})
 
     def _ssim(self, one: Floats, other: Floats) -> float:
         from scipy import ndimage

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, cast, get_args
 from cocobridge._detection.gates import Requirement, check_drop
 from cocobridge._detection.given import is_evaluator
 from cocobridge._formats.io.other_tasks import suggesting_task
-from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import PathLike, is_path
 from cocobridge._model.task_options import EVALUATOR_IS_NO_INPUT, OtherTask, TaskName, TaskOptions
 from cocobridge._parallel.spread import spawns_for, spread
@@ -29,7 +30,7 @@ class PairedRun(NamedTuple):
     pairs: list[Pair]
     truth: Side
     source: str
-    warnings: list[InputWarning]
+    findings: list[Finding]
     may_spawn: bool
     """Both sides are files, which another process can read for itself."""
 
@@ -45,7 +46,7 @@ class PairedRun(NamedTuple):
         task, seconds = self.task, len(self.pairs) * (_SECONDS_A_PICTURE if self.task.threaded else _SECONDS_A_ROW)
         threads = task.threaded and not (self.may_spawn and spawns_for(seconds) > 1)  # Decoding a PNG holds the GIL.
         state = task.merge(spread(task.process, self.shards(), "Scoring", seconds=seconds, threads=threads))
-        return self.task.finish(state, self.source, self.warnings)
+        return self.task.finish(state, self.source, self.findings)
 
 
 def task_named(name: str, options: dict[str, Any]) -> ImageTask[Any]:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._model.arrays import Floats, Ints, ratio
-from cocobridge._model.errors import InputError, InputWarning, first_few
+from cocobridge._model.errors import InputError, first_few
+from cocobridge._model.findings import Finding
 from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.overlaps import count_overlaps, whole_numbers
@@ -16,7 +17,7 @@ from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.label_maps import Polygons, classes_of_colours, read_colors, read_label_mapping
 from cocobridge._tasks.reading.maps import check_finite, check_same_size, list_maps, read_map
 from cocobridge._tasks.reading.pairing import Pair, Side
-from cocobridge._tasks.state import NOTHING, Note, Scored, Tally, mean_of
+from cocobridge._tasks.state import NOTHING, ImageFinding, Scored, Tally, mean_of
 
 _BINARY = "holds 0 and 255 alone, and 255 is not scored. If that is the foreground, pass --binary."
 
@@ -142,7 +143,7 @@ class Semantic(ImageTask[Rules]):
         predicted = self.predicted_classes(met.predicted[scored], prediction.ndim == 3, where)
         notes = []
         if truth.ndim == 2 and not scored.all() and self.ignore_index == 255 and set(met.truth.tolist()) == {0, 255}:
-            notes.append(Note("binary-masks", f"{of_truth} {_BINARY}", {"binary": True}, "most"))
+            notes.append(ImageFinding("binary-masks", f"{of_truth} {_BINARY}", {"binary": True}, "most"))
         if unknown := self._unknown(predicted):
             notes.append(self._note_unknown(unknown[0], where))
             predicted = self._without_unknown(predicted, unknown)
@@ -173,15 +174,15 @@ class Semantic(ImageTask[Rules]):
         sizes = {"true_pixels": true.astype(np.int64), "predicted_pixels": predicted.astype(np.int64)}
         return Totals(metrics, {"IoU": shown, "Dice": dice, "accuracy": accuracy, **sizes})
 
-    def doubts(self, tally: Tally) -> Iterator[InputWarning]:
+    def doubts(self, tally: Tally) -> Iterator[Finding]:
         yield from super().doubts(tally)
         if not self.classes and not tally.shift():
             yield from _other_values(tally)
         if not tally.count.sum():
-            yield InputWarning("nothing-scored", "Every true pixel is ignored. Check --ignore-index and the masks.")
+            yield Finding("nothing-scored", "Every true pixel is ignored. Check --ignore-index and the masks.")
         if not self.classes and max(tally.classes, default=0) > 255 and len(tally.classes) > 1000:
             message = f"The maps hold {len(tally.classes):,} different values. If they are depths, pass --task depth."
-            yield InputWarning("other-task", message, {"task": "depth"})
+            yield Finding("other-task", message, {"task": "depth"})
 
     def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
         if by < 0 and not self.offset and "reduce_zero_label" not in self.options:
@@ -198,7 +199,7 @@ class Semantic(ImageTask[Rules]):
             return sorted(met - self.classes.keys())
         return sorted(label for label in met if label < 0 or label == self.ignore_index)
 
-    def _note_unknown(self, label: int, where: str) -> Note:
+    def _note_unknown(self, label: int, where: str) -> ImageFinding:
         advice, fix = self.renumbering(1) if self.is_one_past_last(label) else ("Predict a class for every pixel.", {})
         if label == 255 and len(self.classes) in (0, 2):
             advice += " If 255 is the foreground of two classes, pass --binary."
@@ -206,7 +207,9 @@ class Semantic(ImageTask[Rules]):
         if self.rules.unknown_prediction == "refused":
             raise InputError(f"{problem} {self.preset} cannot score that. {advice}", fix=fix)
         taken = {"miss": "a miss", "nearest class": "the nearest class", "own class": "a class of its own"}
-        return Note("unknown-class", f"{problem} It counts as {taken[self.rules.unknown_prediction]}. {advice}", fix)
+        return ImageFinding(
+            "unknown-class", f"{problem} It counts as {taken[self.rules.unknown_prediction]}. {advice}", fix
+        )
 
     def _without_unknown(self, predicted: Ints, unknown: list[int]) -> Ints:
         if self.rules.unknown_prediction == "own class":
@@ -218,7 +221,7 @@ class Semantic(ImageTask[Rules]):
         return predicted.clip(min(self.classes), max(self.classes))
 
 
-def _other_values(tally: Tally) -> Iterator[InputWarning]:
+def _other_values(tally: Tally) -> Iterator[Finding]:
     """Find true values that are never predicted, and mostly lie under a predicted one that is never true."""
     _, true, predicted = tally.margins(np.ones(len(tally)))
     ids, swaps = list(tally.classes), {}
@@ -233,4 +236,4 @@ def _other_values(tally: Tally) -> Iterator[InputWarning]:
             "Pass --binary." if binary else "Save class numbers on both sides, or list all classes in --names FILE."
         )
         message = f"The two sides seem to give the classes other values: the truth's {pairs}. {advice}"
-        yield InputWarning("other-values", message, {"binary": True} if binary else None)
+        yield Finding("other-values", message, {"binary": True} if binary else {})

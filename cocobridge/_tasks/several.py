@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cocobridge._detection.several import gather_warnings
-from cocobridge._model.errors import InputError, InputWarning, OptionError
+from cocobridge._detection.several import gather_findings
+from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.findings import Finding
 from cocobridge._tasks.result import TaskResult
 from cocobridge._tasks.scoring import PairedRun, open_run
 
@@ -45,8 +46,8 @@ def score_runs(runs: Mapping[str, PairedRun]) -> dict[str, TaskResult]:
     return results
 
 
-def warnings_of(results: Mapping[str, TaskResult]) -> tuple[InputWarning, ...]:
-    return gather_warnings(results, is_own=lambda option: option in OF_A_RUN)
+def findings_of(results: Mapping[str, TaskResult]) -> tuple[Finding, ...]:
+    return gather_findings(results, is_own=lambda option: option in OF_A_RUN)
 
 
 def summary(results: Mapping[str, TaskResult]) -> dict[str, Any]:

@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._model.arrays import Floats, ratio
-from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._model.errors import InputError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.tables import Table
 
 NOTHING = -(2**31)
 """In place of a class: the other side of a miss or of a false prediction."""
 
 
-class Note(NamedTuple):
+class ImageFinding(NamedTuple):
     """Something noticed in one image.
 
     It gives a warning if it holds for `any` image, or for `most`. A `remark` joins the line that describes the input.
@@ -38,7 +39,7 @@ class Scored(NamedTuple):
     """Its row of the table per image."""
     outcomes: NDArray[Any] | None = None
     """Rows of a true class, a predicted class, how often they met, and then whatever else the task needs."""
-    notes: Sequence[Note] = ()
+    notes: Sequence[ImageFinding] = ()
     name: str | None = None
     """None for an image of a batch without ids, which can never be known for a repeat."""
 
@@ -62,9 +63,9 @@ def truth_hash(images: Sequence[Scored]) -> str:
     return hashlib.sha256(b"".join(each)).hexdigest()
 
 
-def summarise_notes(images: Sequence[Scored]) -> tuple[list[InputWarning], list[str]]:
+def summarise_notes(images: Sequence[Scored]) -> tuple[list[Finding], list[str]]:
     """Return a warning or a remark for each code, in the words of the first image that has it."""
-    by_code: dict[str, list[Note]] = defaultdict(list)
+    by_code: dict[str, list[ImageFinding]] = defaultdict(list)
     for image in images:
         for note in image.notes:
             by_code[note.code].append(note)
@@ -74,7 +75,7 @@ def summarise_notes(images: Sequence[Scored]) -> tuple[list[InputWarning], list[
         if first.kind == "remark":
             remarks.append(f"{first.text} ({share})")
         elif first.kind == "any" or 2 * len(notes) > len(images):
-            warnings.append(InputWarning(code, f"{first.text} This holds for {share}.", first.fix))
+            warnings.append(Finding(code, f"{first.text} This holds for {share}.", first.fix or {}))
     return warnings, remarks
 
 

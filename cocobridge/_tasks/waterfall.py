@@ -79,7 +79,7 @@ def diff(
         against=theirs.preset,
         standard=standard,
         framework=framework,
-        warnings=framework.warnings,
+        _findings=framework._findings,
         _values={
             "task": task,
             "input": framework._values["input"],

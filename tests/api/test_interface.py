@@ -87,7 +87,7 @@ def test_a_misspelt_option_names_the_function_and_the_nearest(name):
 
 def test_the_keywords_are_the_options():
     assert {"iou_type", *InputKeywords.__annotations__} == {each.name for each in fields(InputOptions)}
-    assert set(TruthKeywords.__annotations__) == {*READING_OPTIONS, "where", "attributes"}
+    assert set(TruthKeywords.__annotations__) == {*READING_OPTIONS, "where", "attributes", "allow"}
 
 
 @pytest.mark.parametrize(("given", "cap"), [(1e3, 1000), (float("inf"), None)])

@@ -171,12 +171,12 @@ def test_swapped_sizes_are_not_blamed_on_the_network(masks, iou_type):
 def test_a_geometry_adds_candidates_of_its_own(monkeypatch):
     def candidates(self, gt, found, options):
         yield Candidate("useless", "They are percentages", {"percent_scores": True})
-        yield Candidate("own", "They are in a frame of 9 by 7", {"input_size": "9x7"})
+        yield Candidate("resized-frame", "They are in a frame of 9 by 7", {"input_size": "9x7"})
 
     monkeypatch.setattr(Boxes, "candidates", candidates)
     boxes = [np.array([100.0 * i, 200, 50, 50]) for i in range(1, 5)]
     results = [det((box * np.tile([9 / 640, 7 / 480], 2)).tolist(), 0.9 - box[0] / 999) for box in boxes]
-    assert only_warning(dataset(obj(box.tolist()) for box in boxes), results).code == "own"
+    assert only_warning(dataset(obj(box.tolist()) for box in boxes), results).fix == {"input_size": "9x7"}
 
 
 def assert_every_fix_helps(gt, results, **options):

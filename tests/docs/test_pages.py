@@ -78,7 +78,7 @@ def test_the_readme_lists_every_page():
 
 def test_every_warning_flag_and_public_name_is_documented(cli):
     source = "".join(path.read_text(encoding="utf-8") for path in Path(cb.__file__).parent.rglob("*.py"))
-    codes = re.findall(r'InputWarning\(\s*"([\w-]+)"', source)
+    codes = re.findall(r'Finding\(\s*"([\w-]+)"', source)
     commands = cli("--help-json").json["commands"].values()
     flags = [flag for command in commands for each in command["arguments"] for flag in each["flags"][:1]]
     manual = "".join(map(text_of, PAGES)).replace("_", "-")

@@ -59,7 +59,7 @@ def test_data_yaml_finds_its_split(yolo, lines):
     write(yolo / "data.yaml", *lines, "names: [no, 007]", f"download: touch '{marker}'", "x: !!python/name:os.abort")
     for gt in (load(yolo / "data.yaml"), load(yolo)):
         assert (gt.images.file_names, gt.classes.names, gt.classes.ids) == (("a.jpg", "b.PNG"), ("no", "007"), (1, 2))
-        assert (boxes(gt), gt.label.tolist(), gt.warnings) == ([BOX], [1], ())
+        assert (boxes(gt), gt.label.tolist(), gt.findings) == ([BOX], [1], ())
     assert not marker.exists()
 
 
@@ -79,7 +79,7 @@ def test_absent_images(yolo, tmp_path, split):
     write(yolo / "labels/val/b.txt", LABEL)
     (yolo / "images/val/b.PNG").unlink()
     gt = load(data)
-    assert (len(gt), len(gt.images), [warning.code for warning in gt.warnings]) == (1, 1, ["images-absent"])
+    assert (len(gt), len(gt.images), [warning.code for warning in gt.findings]) == (1, 1, ["images-absent"])
     (yolo / "images").rename(tmp_path / "moved")
     with pytest.raises(InputError, match=r"size ranges are unknown. Pass `image_dir`"):
         load(data)
@@ -250,7 +250,7 @@ def test_cvat_shapes(tmp_path):
     assert gt.area.tolist() == [400, 200, 300, pytest.approx(np.pi * 100, rel=0.02), 3]
     assert decode(gt.masks.rles(np.array([4]))[0])[7:9, 5:8].tolist() == [[0, 1, 1], [1, 0, 0]]
     assert gt.difficult.tolist() == [True, False, False, False, False]
-    assert [(warning.code, "line 7" in warning.message) for warning in gt.warnings] == [("shapes-left-out", True)]
+    assert [(warning.code, "line 7" in warning.message) for warning in gt.findings] == [("shapes-left-out", True)]
     with pytest.raises(InputError, match="CVAT for images"):
         load(write(tmp_path / "video.xml", '<annotations><track label="a"/></annotations>'))
 
@@ -262,7 +262,7 @@ def test_names_that_look_alike_are_one_class(tmp_path):
 
 def test_a_listed_path_that_no_file_can_have_is_absent(yolo):
     write(yolo / "val.txt", "images/val/a.jpg", "a\0b/c.jpg", "x" * 5000 + "/d.jpg")
-    (warning,) = load(write(yolo / "data.yaml", "val: val.txt")).warnings
+    (warning,) = load(write(yolo / "data.yaml", "val: val.txt")).findings
     assert warning.message.count("2 images not on disk")
 
 

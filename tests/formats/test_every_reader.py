@@ -90,7 +90,7 @@ class Subject:
 
     def read(self):
         gt, table = self.load()
-        assert not table.warnings
+        assert not table.findings
         return _rows(gt, table, [0] * len(gt) if self.is_truth else table.score.tolist())
 
     def files(self, suffixes=None):

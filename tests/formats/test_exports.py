@@ -39,7 +39,7 @@ def names(gt):
 
 
 def codes(gt):
-    return [warning.code for warning in gt.warnings]
+    return [warning.code for warning in gt.findings]
 
 
 def studio(tmp_path, *annotations):

@@ -32,7 +32,7 @@ def load(source, **options):
 
 
 def codes(found):
-    return [warning.code for warning in found.warnings]
+    return [warning.code for warning in found.findings]
 
 
 @pytest.fixture

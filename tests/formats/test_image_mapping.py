@@ -115,7 +115,7 @@ def test_stems_in_coco_results_are_ids_with_a_warning_whose_fix_works(count):
     by_stem = [det(box, 0.9, image=stem) for box, stem in zip(boxes, stems, strict=True)]
     found = Read(gt, by_stem)
     assert (found.images, found.codes) == (stems, ["ambiguous-image-ids"])
-    fixed = Read(gt, by_stem, **found.detections.warnings[0].fix)
+    fixed = Read(gt, by_stem, **found.detections.findings[0].fix)
     assert (fixed.images, fixed.codes) == (list(range(1, count + 1)), [])
 
 

@@ -148,7 +148,7 @@ def test_a_processors_padding_is_told(height, expected):
     boxes = np.array([[0.2, 0.25, 0.2, 0.3], [0.625, 0.7, 0.05, 0.2]]) * [1, height, 1, height]
     common = {"class_labels": np.array([2, 0]), "boxes": boxes, "orig_size": [100, 200], "size": [400, 400]}
     labels = [common | {"image_id": number} for number in range(12)]
-    assert [each.code for each in read(labels).warnings] == expected
+    assert [each.code for each in read(labels).findings] == expected
     evaluator = cb.Evaluator()
     for target in labels:
         evaluator.update(FOUND[:1], [target])

@@ -219,8 +219,8 @@ def test_a_pattern_warns_of_lines_that_nearly_match(tmp_path, lead):
     pattern = r"(?P<image>img\S+) (?P<class>\w+) (?P<score>[\d.]+) " + _BOX_GROUPS
     lines = ["[INFO] start", f"{lead}img1.jpg dog 0.9 40,20,40,20", "10:02 idle"]
     found = load(write(tmp_path / "run.txt", *lines), pattern=pattern)
-    assert (first(found), found.warnings) == (("log", "dog", 0.9, BOX), ())
-    (warning,) = load(write(tmp_path / "run.txt", *lines, f"{lead}img2.jpg dog nan 40,2"), pattern=pattern).warnings
+    assert (first(found), found.findings) == (("log", "dog", 0.9, BOX), ())
+    (warning,) = load(write(tmp_path / "run.txt", *lines, f"{lead}img2.jpg dog nan 40,2"), pattern=pattern).findings
     assert warning.code == "unmatched-lines"
     assert "run.txt line 4" in warning.message
 

@@ -14,11 +14,12 @@ from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.output import write_text
 from cocobridge._formats.writers.coco_dicts import add_attributes, ground_truth_as_dataset
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputWarning, OptionError, counted
+from cocobridge._model.errors import OptionError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._runs.saving import check_not_run
 
 
-def write_corrected(source: Any, run: Evaluation, doubts: Suspects, path: Path) -> tuple[int, list[InputWarning]]:
+def write_corrected(source: Any, run: Evaluation, doubts: Suspects, path: Path) -> tuple[int, list[Finding]]:
     """Return how many corrections were made. `source` is read again, with the shapes that the audit had no use for."""
     if path.suffix.lower() != ".json":
         raise OptionError(f"The output is {str(path)!r}, but corrected labels are written as COCO, to a .json file.")
@@ -38,7 +39,7 @@ def write_corrected(source: Any, run: Evaluation, doubts: Suspects, path: Path) 
         f"as that takes {' and '.join(lacking)} from the predictions. "
         "Correct them by hand, or audit those shapes with --iou-type."
     )
-    return int((~unmade).sum()), [InputWarning("not-corrected", message)] if unmade.any() else []
+    return int((~unmade).sum()), [Finding("not-corrected", message)] if unmade.any() else []
 
 
 def _write(gt: GroundTruth, detections: Detections, doubts: Suspects, path: Path) -> None:

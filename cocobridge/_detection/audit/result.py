@@ -57,7 +57,7 @@ def audit_run(
     made, unmade = (None, []) if output is None else write_corrected(source, run, corrected, Path(output))
     read = f"Read {counted(len(gt), 'object')} in {counted(len(gt.images), 'image')} as {gt.format}."
     return Audit(
-        warnings=(*(each for each in run.input_warnings if each.code != "no-detections"), *unmade),
+        _findings=(*(each for each in run.input_findings if each.code != "no-detections"), *unmade),
         _values={
             "input": run.description if predicted else read,
             "iou_type": run.geometry.name,

@@ -16,7 +16,8 @@ from cocobridge._detection.tuning.checks import shared_images
 from cocobridge._formats.io.output import staged, write_text
 from cocobridge._formats.writers.coco_results import write_results
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError, InputWarning, OptionError, counted
+from cocobridge._model.errors import InputError, OptionError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import PathLike
 from cocobridge._model.output import as_json, three_places
 from cocobridge._model.tables import Tabular, frame, pick, stack
@@ -86,7 +87,7 @@ def calibrate_run(
     figures: dict[str, Any] = {**by_set["validation"], "test": by_set.get("test")}
     return Calibration(
         **figures,
-        warnings=(*run.input_warnings, *_warnings(run, test, len(known.score) if saved is None else None)),
+        _findings=(*run.input_findings, *_warnings(run, test, len(known.score) if saved is None else None)),
         _map=score_map,
         _values={
             "input": [each.description for each in sets.values()],
@@ -130,13 +131,13 @@ def _outcomes(run: Evaluation, min_score: float) -> list[Outcomes]:
     return [Outcomes.of(run, min_score, iou_threshold) for iou_threshold in (run.scoring.iou_threshold, 0)]
 
 
-def _warnings(run: Evaluation, test: Evaluation | None, fitted_on: int | None) -> Iterator[InputWarning]:
+def _warnings(run: Evaluation, test: Evaluation | None, fitted_on: int | None) -> Iterator[Finding]:
     if fitted_on is not None and fitted_on < _ENOUGH_DETECTIONS:
         message = (
             f"Only {counted(fitted_on, 'detection')} count, so chance alone makes the errors large and the map coarse."
         )
-        yield InputWarning("few-detections", message)
+        yield Finding("few-detections", message)
     if test is not None:
-        yield from (each._within("Test set") for each in test.input_warnings)
+        yield from (each.within("Test set") for each in test.input_findings)
         if fitted_on is not None:
             yield from shared_images(run.gt, test.gt)

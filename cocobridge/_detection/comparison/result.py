@@ -14,7 +14,7 @@ from cocobridge._detection.comparison.images import changed_images
 from cocobridge._detection.comparison.rank_reversals import rank_reversals
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.result import Result
-from cocobridge._detection.several import gather_warnings, summary_records, summary_table
+from cocobridge._detection.several import gather_findings, summary_records, summary_table
 from cocobridge._detection.slices.partition import Slice
 from cocobridge._detection.slices.scoring import slices_by
 from cocobridge._model.output import three_places
@@ -99,7 +99,7 @@ def compare_runs(
         results=results,
         findings=findings,
         passed=not regressions,
-        warnings=gather_warnings(results),
+        _findings=gather_findings(results),
         _values={
             "input": [f"{each.name}: {each.description}" for each in runs],
             "iou_type": baseline.result.iou_type,

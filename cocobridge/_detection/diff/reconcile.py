@@ -16,7 +16,8 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import Summary
 from cocobridge._formats.io.source import Source
-from cocobridge._model.errors import InputError, InputWarning, first_few
+from cocobridge._model.errors import InputError, first_few
+from cocobridge._model.findings import Finding
 
 
 class Attempt(NamedTuple):
@@ -36,7 +37,7 @@ class Reconciliation:
     """All the rules that were in question and reproduce the report, the closest first."""
     notes: list[str]
     suspects: list[Suspect]
-    warnings: list[InputWarning]
+    findings: list[Finding]
 
 
 def reconcile(
@@ -98,17 +99,17 @@ def _notes(chosen: Attempt, fitting: list[str], *, undecided: bool) -> list[str]
     return notes + list(report.notes)
 
 
-def _warnings(source: Source, chosen: Attempt, against: Benchmark | None) -> list[InputWarning]:
+def _warnings(source: Source, chosen: Attempt, against: Benchmark | None) -> list[Finding]:
     report, found = chosen.expected.report, []
     if against and report.benchmarks[0].has_own_keys and against.family != report.framework:
         message = f"{source.name} looks like a report of {report.framework}, but is set against {against.name}."
-        found.append(InputWarning("other-framework", message + " Leave out --against to use its own rules."))
+        found.append(Finding("other-framework", message + " Leave out --against to use its own rules."))
     known = {None, *chosen.expected.classes.names}
     if unknown := list(dict.fromkeys(repr(name) for _, name in report.figures if name not in known)):
         message = f"{source.name} has figures for classes that the ground truth lacks ({first_few(unknown)})"
-        found.append(InputWarning("unknown-reported-class", f"{message}; they are not compared."))
+        found.append(Finding("unknown-reported-class", f"{message}; they are not compared."))
     compared = chosen.gaps.by_figure
     if skipped := [*(slot[0] for slot in report.figures if slot[1] is None and slot not in compared), *report.unread]:
         message = f"{source.name} has figures that {chosen.name} does not give under those names ({first_few(skipped)})"
-        found.append(InputWarning("unknown-reported-figure", f"{message}; they are not compared."))
+        found.append(Finding("unknown-reported-figure", f"{message}; they are not compared."))
     return found

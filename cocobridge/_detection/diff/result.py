@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from cocobridge._benchmarks import benchmark_named, warnings_on
+from cocobridge._benchmarks import benchmark_named, findings_on
 from cocobridge._benchmarks.benchmark import Benchmark
 from cocobridge._detection.diff.findings import Findings
 from cocobridge._detection.diff.flips import flips
@@ -118,12 +118,12 @@ def diff_framework(
     found = None if reported is None else reconcile(matcher, reported, against, max_dets, tolerance)
     benchmark = benchmark_named(found.chosen.name) if found else against or run.benchmark
     rules = found.chosen.rules if found else benchmark.rules(run.geometry, max_dets)
-    on_input = benchmark.still_hold(run.input_warnings)
-    on_rules = warnings_on(matcher, benchmark, rules)
+    on_input = benchmark.still_hold(run.input_findings)
+    on_rules = findings_on(matcher, benchmark, rules)
     return Diff(
         iou_type=run.geometry.name,
         against=benchmark.label,
-        warnings=(*on_input, *on_rules, *(found.warnings if found else ())),
+        _findings=(*on_input, *on_rules, *(found.findings if found else ())),
         _input=run.description,
         **_tabulate(waterfall(matcher, benchmark, rules), run.gt.classes, found),
     )
@@ -136,7 +136,7 @@ def diff_operating_point(run: Evaluation) -> Diff:
         iou_type=run.geometry.name,
         fixed=run.fixed,
         findings=findings.listed(),
-        warnings=run.input_warnings,
+        _findings=run.input_findings,
         _input=run.description,
         **_tabulate(Waterfall(findings.figures, [], Summary({}, {})), run.gt.classes),
     )

@@ -85,7 +85,7 @@ def find_errors(run: Evaluation) -> Errors:
     counts = typed.count(run.kept)
     return Errors(
         fixed=run.fixed,
-        warnings=run.warnings,
+        _findings=run.findings,
         _confusion=cells,
         _evaluation=run,
         _values={

@@ -45,7 +45,7 @@ def make_plan(gt: GroundTruth, shards: Shards, surveys: Sequence[Survey], option
     if outline.images_by == "position" or not len(outline.scores):
         return None
     mapped = map_predictions(outline, gt, options)
-    mapped.warnings.extend(unknown_classes(outline, mapped.labels, _per_class(outline, surveys)))
+    mapped.findings.extend(unknown_classes(outline, mapped.labels, _per_class(outline, surveys)))
     images = np.split(mapped.images, offsets(np.array([len(each.outline.images.values) for each in surveys]))[1:-1])
     shared, sample = _in_several(images, surveys, len(gt.images)), np.zeros(len(gt.images), dtype=bool)
     sample[np.random.default_rng(0).permutation(len(sample))[:CHECKED_IMAGES]] = True

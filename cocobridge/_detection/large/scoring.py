@@ -28,7 +28,7 @@ from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Bools, Ints
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 from cocobridge._model.task import Task
 from cocobridge._model.version import __version__
@@ -101,11 +101,11 @@ class _Detection:
 
         without_rows = _inputs(plan.glimpse.take(np.empty(0, np.int64)), gt, mapped, matching)
         certain = [each for each in diagnose(without_rows) if each.code != "no-detections"]
-        certain += [*rows.warnings, *state.noticed]
+        certain += [*rows.findings, *state.noticed]
         certain += cap_warnings(
             bare.rules.max_dets, total.cut, total.largest_group, sum(c.objects for c in total.counts)
         )
-        sampled = [each._within(f"In a sample of {plan.sample.sum():,} images") for each in diagnose(sample)]
+        sampled = [each.within(f"In a sample of {plan.sample.sum():,} images") for each in diagnose(sample)]
         description = describe(gt, glimpse, total.detections)
         return _Tallied(bare.matcher, scoring, description, _each_code_once(certain, sampled), options, tally=total)
 
@@ -123,7 +123,7 @@ def _inputs(rows: Predictions, gt: GroundTruth, mapped: Mapped, matching: Matchi
     return Inputs(gt, found, Matcher(gt, found, geometry), options, Rereader(rows, gt, options, mapped))
 
 
-def _each_code_once(certain: list[InputWarning], sampled: list[InputWarning]) -> tuple[InputWarning, ...]:
+def _each_code_once(certain: list[Finding], sampled: list[Finding]) -> tuple[Finding, ...]:
     """What the sample shows is the gravest, but gives way to the same finding on the whole."""
     first = {each.code: each for each in reversed(certain)}
     return (

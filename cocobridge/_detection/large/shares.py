@@ -18,7 +18,8 @@ from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Bools, Ints
 from cocobridge._model.attributes import Attributes
 from cocobridge._model.columns import GroundTruth, Key
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 from cocobridge._model.places import RecordNamer, detached
 
@@ -47,7 +48,7 @@ class Matched(NamedTuple):
 
     ranked: list[Ranked]
     sent_back: list[Predictions]
-    noticed: list[InputWarning]
+    noticed: list[Finding]
 
 
 def survey(options: InputOptions, file: Source) -> Survey:
@@ -64,7 +65,7 @@ def survey(options: InputOptions, file: Source) -> Survey:
 
 def share_of(gt: GroundTruth, images: Bools) -> Share:
     """Leave behind what only messages and slices need."""
-    part = replace(gt, attributes=Attributes(), places=RecordNamer("annotation"), warnings=()).on_images(images)
+    part = replace(gt, attributes=Attributes(), places=RecordNamer("annotation"), findings=()).on_images(images)
     part = replace(part, images=replace(part.images, attributes=Attributes()), attributes=Attributes())
     return Share(part, np.flatnonzero(images), np.flatnonzero(images[gt.image]))
 
@@ -90,7 +91,7 @@ class Matching:
         shard = on_slots(shard, own)
         found = resolve(shard, given.share.gt, self.options, self.mapped(shard, given.images[own]))
         self.geometry.check(given.share.gt, found)
-        return Matched([rank_share(given.share, found, self.geometry, self.scoring)], [sent_back], [*found.warnings])
+        return Matched([rank_share(given.share, found, self.geometry, self.scoring)], [sent_back], [*found.findings])
 
     def mapped(self, rows: Predictions, images: Ints) -> Mapped:
         return Mapped(images, np.array([self.labels[key] for key in rows.classes.values], dtype=np.int64), "", [])

@@ -6,7 +6,8 @@ from typing import Any
 from cocobridge._detection.runs.scorer import Scorer
 from cocobridge._detection.runs.table import Runs, SavedRun, ground_truths
 from cocobridge._formats.io.record_stream import BYTES_A_SECOND
-from cocobridge._model.errors import InputError, InputWarning, counted, first_few_and_count
+from cocobridge._model.errors import InputError, counted, first_few_and_count
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions, PathLike, is_path
 from cocobridge._parallel.spread import spread
 from cocobridge._parallel.workers import current
@@ -45,12 +46,12 @@ def score_folder(
             for group in groups
         )
         message = f"The runs were scored on different ground truth, so their numbers cannot be compared: {each}."
-        found.append(InputWarning("different-ground-truth", message))
+        found.append(Finding("different-ground-truth", message))
     if unlisted:
         found.append(
-            InputWarning("no-sidecar", f"Not scored, for lack of a sidecar: {first_few_and_count(unlisted)}. {advice}")
+            Finding("no-sidecar", f"Not scored, for lack of a sidecar: {first_few_and_count(unlisted)}. {advice}")
         )
-    return Runs(without_sidecar=unlisted, warnings=tuple(found), _runs=tuple(rows))
+    return Runs(without_sidecar=unlisted, _findings=tuple(found), _runs=tuple(rows))
 
 
 def _score_all(scorer: Scorer, sidecars: list[Path]) -> list[SavedRun]:
@@ -62,10 +63,10 @@ def _score_all(scorer: Scorer, sidecars: list[Path]) -> list[SavedRun]:
     return [scorer.score(path) if run.error else run for path, run in zip(sidecars, runs, strict=True)]
 
 
-def _each_warning_once(runs: list[SavedRun]) -> list[InputWarning]:
+def _each_warning_once(runs: list[SavedRun]) -> list[Finding]:
     """Put before each the names of the runs that it holds for."""
-    alike: dict[str, dict[str, InputWarning]] = {}
+    alike: dict[str, dict[str, Finding]] = {}
     for run in runs:
-        for warning in run.warnings:
+        for warning in run.findings:
             alike.setdefault(str(warning), {})[run.name] = warning
-    return [next(iter(by_run.values()))._within(first_few_and_count(list(by_run))) for by_run in alike.values()]
+    return [next(iter(by_run.values())).within(first_few_and_count(list(by_run))) for by_run in alike.values()]

@@ -12,7 +12,8 @@ from cocobridge._detection.runs.table import SavedRun
 from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.ground_truth import index_by_id, read_ground_truth
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, first_few_and_count
+from cocobridge._model.errors import InputError, InputNotFoundError, first_few_and_count
+from cocobridge._model.findings import Finding
 from cocobridge._model.keywords import TruthKeywords
 from cocobridge._model.options import InputOptions, is_path
 from cocobridge._runs import hashes, references
@@ -46,7 +47,7 @@ class Scorer:
             run.settings = sidecar.settings
             return self._score(run, sidecar, path)
         except InputError as error:
-            return replace(run, error=error, warnings=[*run.warnings, InputWarning("not-scored", str(error))])
+            return replace(run, error=error, findings=[*run.findings, Finding("not-scored", str(error))])
 
     def _score(self, run: SavedRun, sidecar: Sidecar, path: Path) -> SavedRun:
         settings = sidecar.settings | _DEFAULT_POINT | known(sidecar.settings) | self.point
@@ -66,10 +67,10 @@ class Scorer:
         if results.is_file() and sidecar.predictions.sha256 not in (None, hashes.file_hash(results)):
             changed.append("predictions")
             message = f"{results} has changed since its sidecar was written, so the settings may be another run's."
-            run.warnings.append(InputWarning("predictions-changed", message))
+            run.findings.append(Finding("predictions-changed", message))
         if change := self._change_in(whole, given, sidecar.ground_truth):
             changed.append("ground_truth")
-            run.warnings.append(InputWarning("ground-truth-changed", f"{whole.source} {change}"))
+            run.findings.append(Finding("ground-truth-changed", f"{whole.source} {change}"))
 
         gt = whole if sidecar.image_ids is None else _covered(whole, sidecar, path)
         plain = InputOptions(
@@ -82,8 +83,8 @@ class Scorer:
         )
         scoring = Scoring(**{name: settings[name] for name in _DEFAULT_POINT}, max_dets=self.max_dets, rules=self.rules)
         scored = load(gt, read_predictions(results, plain), plain, scoring)
-        for warning in scored.result.warnings:
-            run.warnings.append(warning._advising(TruthKeywords.__annotations__, "convert: save the run again with it"))
+        for warning in scored.result._findings:
+            run.findings.append(warning.advising(TruthKeywords.__annotations__, "convert: save the run again with it"))
         return replace(
             run,
             settings=settings,
@@ -123,10 +124,10 @@ class Scorer:
                 train = self._annotations(found, options)
             except InputError as error:
                 message = f"{error} Pass --train-annotations to look for test images that were trained on."
-                run.warnings.append(InputWarning("leak-not-checked", message))
+                run.findings.append(Finding("leak-not-checked", message))
             if train is not None and recorded.content not in (None, hashes.content_hash(train)):
                 message = f"{train.source} has other images, classes or objects than when the run was saved."
-                run.warnings.append(InputWarning("train-annotations-changed", message))
+                run.findings.append(Finding("train-annotations-changed", message))
         if train is None:
             return None
         if shared := trained_on(gt, train):
@@ -134,7 +135,7 @@ class Scorer:
                 f"{len(shared):,} of the {len(gt.images):,} test images have the name and size of a training image in "
                 f"{train.source}: {first_few_and_count(shared)}. If they are the same photos, the scores are too high."
             )
-            run.warnings.append(InputWarning("trained-on-test-images", message))
+            run.findings.append(Finding("trained-on-test-images", message))
         return shared
 
 

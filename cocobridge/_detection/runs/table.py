@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from cocobridge._detection.result import Result
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import SHAPES
 from cocobridge._model.output import Output
 from cocobridge._runs.settings import NAMES
@@ -25,7 +26,7 @@ class SavedRun:
     result: Result | None = None
     """None if there was an `error`."""
     error: InputError | None = None
-    warnings: list[InputWarning] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     ground_truth: str | None = None
     content: str | None = None
     """The hash of the images and objects on which it was scored."""

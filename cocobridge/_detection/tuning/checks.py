@@ -8,14 +8,15 @@ from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.tuning.goal import Goal
 from cocobridge._engine.sweep import Sweep
 from cocobridge._model.columns import Classes, GroundTruth
-from cocobridge._model.errors import InputError, InputWarning, first_few
+from cocobridge._model.errors import InputError, first_few
+from cocobridge._model.findings import Finding
 from cocobridge._runs.leakage import trained_on
 
 
 def check_reachable(run: Evaluation, goal: Goal, sweeps: list[Sweep]) -> None:
     source, usable = run.predictions.source, [each for each in sweeps if each.tp.any()]
     if not usable:
-        hint = " ".join(each.message for each in run.input_warnings) or "Check that it belongs to this ground truth."
+        hint = " ".join(each.message for each in run.input_findings) or "Check that it belongs to this ground truth."
         raise InputError(
             f"No detection in {source} matches an object at IoU >= {run.scoring.iou_threshold:g}, so no threshold is "
             f"better than another. {hint}"
@@ -33,30 +34,30 @@ def check_reachable(run: Evaluation, goal: Goal, sweeps: list[Sweep]) -> None:
     )
 
 
-def classes_short_of(goal: Goal, classes: Classes, sweeps: list[Sweep]) -> Iterator[InputWarning]:
+def classes_short_of(goal: Goal, classes: Classes, sweeps: list[Sweep]) -> Iterator[Finding]:
     short = [name for name, each in zip(classes.names, sweeps, strict=True) if each.objects and goal.best(each) is None]
     if short and goal.minimums:
-        yield InputWarning(
+        yield Finding(
             "minimum-not-reached",
             f"No threshold gives {goal.describe_minimums()} in {len(short)} of the classes ({_some(short)}). Each has "
             "the threshold that comes nearest, or the common one if it has no true positive.",
         )
 
 
-def at_lowest_score(source: str, pooled: Sweep, threshold: float) -> Iterator[InputWarning]:
+def at_lowest_score(source: str, pooled: Sweep, threshold: float) -> Iterator[Finding]:
     if pooled.at(threshold) == pooled.at(-np.inf):
-        yield InputWarning(
+        yield Finding(
             "optimum-at-lowest-score",
             f"The threshold {threshold!r} is the lowest score that counts in {source}, so a better one may lie below "
             "what was saved. Predict again with a lower score threshold, such as 0.001.",
         )
 
 
-def shared_images(validation: GroundTruth, test: GroundTruth) -> Iterator[InputWarning]:
+def shared_images(validation: GroundTruth, test: GroundTruth) -> Iterator[Finding]:
     """Only file names tell, since ids may restart in each split."""
     named = set(test.images.file_names)
     if shared := [name for name in trained_on(test, validation) if name in named]:
-        yield InputWarning(
+        yield Finding(
             "shared-images",
             f"{len(shared):,} of the {len(test.images):,} images of {test.source} are also in {validation.source} "
             f"({_some(shared)}). The threshold was chosen on them, so the test figures are optimistic. "
@@ -64,10 +65,10 @@ def shared_images(validation: GroundTruth, test: GroundTruth) -> Iterator[InputW
         )
 
 
-def classes_not_tuned(validation: GroundTruth, test: GroundTruth) -> Iterator[InputWarning]:
+def classes_not_tuned(validation: GroundTruth, test: GroundTruth) -> Iterator[Finding]:
     present = (test.classes.names[label] for label in sorted(set(test.label.tolist())))
     if unknown := [name for name in present if name not in validation.classes.names]:
-        yield InputWarning(
+        yield Finding(
             "classes-not-tuned",
             f"{test.source} has classes that {validation.source} lacks ({_some(unknown)}), and they get the common "
             "threshold, '*'. If they are the same classes, spell them alike.",

@@ -88,8 +88,8 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
     threshold = _class_thresholds(gt, sweeps, goal, lrp.get("oLRP_threshold")) | {"*": common} if per_class else common
     tuned = _at(validation, threshold)
     thresholds, counts, point = tuned.thresholds, tuned.counts, tuned.fixed
-    warnings = [
-        *validation.input_warnings,
+    findings = [
+        *validation.input_findings,
         *(classes_short_of(goal, gt.classes, sweeps) if per_class else ()),
         *at_lowest_score(source, pooled, float(thresholds.min())),
     ]
@@ -107,10 +107,10 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
         none = Counts.from_counts(0, 0, 0)
         columns = _count_columns([by_name.get(name, none) for name in gt.classes.names])
         table |= {f"test_{name}": column for name, column in columns.items()}
-        warnings += [each._within("Test set") for each in test.input_warnings]
-        warnings += shared_images(gt, test.gt)
+        findings += [each.within("Test set") for each in test.input_findings]
+        findings += shared_images(gt, test.gt)
         if per_class:
-            warnings += classes_not_tuned(gt, test.gt)
+            findings += classes_not_tuned(gt, test.gt)
 
     edges = bin_edges(pooled.score)
     return Tuning(
@@ -119,7 +119,7 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
         validation=point,
         test=test_point,
         metrics=metrics,
-        warnings=tuple(warnings),
+        _findings=tuple(findings),
         _classes=gt.classes,
         _sweep=pooled,
         _class_sweeps=sweeps,

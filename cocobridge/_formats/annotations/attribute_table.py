@@ -13,7 +13,8 @@ from cocobridge._formats.tables.named_columns import open_table, plain
 from cocobridge._formats.tables.table import text_of
 from cocobridge._model.attributes import Attributes, columns_of
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputError, InputWarning, counted, first_few_and_count
+from cocobridge._model.errors import InputError, counted, first_few_and_count
+from cocobridge._model.findings import Finding
 
 _BY_ID = ("imageid", "id")
 _IMAGE_COLUMNS = ("filename", "file", "image", "imagename", "imagepath", "filepath", "path", *_BY_ID, "name")
@@ -50,9 +51,9 @@ def with_attributes(gt: GroundTruth, given: Any) -> GroundTruth:
     if lacking:
         finding = f"{table.source} has no row for {counted(len(lacking), 'image')}: {first_few_and_count(lacking)}."
         others = f" Rows that fit no single image: {first_few_and_count(unmatched)}." if unmatched else ""
-        found.append(InputWarning("attributes-missing", f"{finding} They are in the slice (none).{others}"))
+        found.append(Finding("attributes-missing", f"{finding} They are in the slice (none).{others}"))
     joined = Attributes(partial(_joined, gt.images.attributes, records))
-    return replace(gt, images=replace(gt.images, attributes=joined), warnings=(*gt.warnings, *found))
+    return replace(gt, images=replace(gt.images, attributes=joined), findings=(*gt.findings, *found))
 
 
 def _joined(own: Attributes, records: list[Any]) -> dict[str, Any]:

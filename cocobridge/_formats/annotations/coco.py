@@ -17,7 +17,8 @@ from cocobridge._formats.raw import Annotations, ImageEntry, Keys
 from cocobridge._formats.shapes.coco_records import ROTATED_FIELDS, BoxField, box_column, keypoint_column, rotated_field
 from cocobridge._formats.shapes.masks import Segmentation
 from cocobridge._model.arrays import Bools, Floats
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 from cocobridge._model.places import RecordNamer
 
@@ -93,17 +94,17 @@ def read(source: Source, options: InputOptions) -> Annotations:
         keypoints=points,
         area=np.array(column["area"], dtype=np.float64),
         crowd=crowd,
-        difficult=difficult | (ignore & options.use_ignore),
+        difficult=difficult | (ignore & bool(options.use_ignore)),
         unlabelled=unlabelled,
         attributes=further_fields(source, "annotations", len(boxes)),
         image_attributes=of_images,
         federated=federated,
         class_attributes=of_classes,
-        warnings=(*id_warnings(column["id"], source.name), *_flag_warnings(source, idle_ignore, difficult & ~crowd)),
+        findings=(*id_findings(column["id"], source.name), *_flag_findings(source, idle_ignore, difficult & ~crowd)),
     )
 
 
-def id_warnings(ids: Sequence[Any], name: str) -> list[InputWarning]:
+def id_findings(ids: Sequence[Any], name: str) -> list[Finding]:
     """Say where pycocotools, to which annotation ids matter, gives other numbers than the objects deserve."""
     found, distinct = [], set(ids)
     if 0 in distinct:
@@ -111,31 +112,31 @@ def id_warnings(ids: Sequence[Any], name: str) -> list[InputWarning]:
             f"{name} has an annotation with id 0, which pycocotools and COCOeval never count as matched. `evaluate` "
             "scores it properly, so its numbers can be higher. Number the annotations from 1 to make them agree."
         )
-        found.append(InputWarning("annotation-id-zero", message))
+        found.append(Finding("annotation-id-zero", message))
     if len(distinct) < len(ids) and (repeats := [key for key, n in Counter(ids).items() if n > 1 and key is not None]):
         message = (
             f"In {name}, {len(repeats)} annotation ids repeat, such as {repeats[0]!r}. pycocotools and COCOeval put "
             "the last object with an id in place of the others; `evaluate` scores them all. Make the ids unique to "
             "make them agree."
         )
-        found.append(InputWarning("annotation-ids-repeat", message))
+        found.append(Finding("annotation-ids-repeat", message))
     return found
 
 
-def _flag_warnings(source: Source, idle_ignore: Bools, difficult: Bools) -> list[InputWarning]:
+def _flag_findings(source: Source, idle_ignore: Bools, difficult: Bools) -> list[Finding]:
     found = []
     if idle_ignore.any():
         message = (
             f"{source.name} has {counted(idle_ignore.sum(), 'object')} marked 'ignore', which has no effect under "
             f"COCO's rules: they have to be found like any other. Pass --use-ignore to count them neither way."
         )
-        found.append(InputWarning("ignore-flag", message, {"use_ignore": True}))
+        found.append(Finding("ignore-flag", message, {"use_ignore": True}))
     if difficult.any():
         message = (
             f"{source.name} has {counted(difficult.sum(), 'object')} marked 'difficult'. `evaluate` counts them "
             "neither way, while pycocotools and COCOeval count them like any other."
         )
-        found.append(InputWarning("difficult-flag", message))
+        found.append(Finding("difficult-flag", message))
     return found
 
 

@@ -32,7 +32,8 @@ from cocobridge._formats.tables.rows import TableRows
 from cocobridge._formats.tables.table import Table, text_of
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.attributes import Attributes, Objects
-from cocobridge._model.errors import InputWarning, OptionError, excerpt, first_few
+from cocobridge._model.errors import OptionError, excerpt, first_few
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 from cocobridge._model.places import TakenNamer, Where
 
@@ -99,7 +100,7 @@ def read(source: Source, options: InputOptions, name: str = "csv") -> Annotation
         crowd=_flags(by_role, CROWDS, len(kept)),
         difficult=_flags(by_role, ("difficult",), len(kept)),
         attributes=Attributes(partial(_typed, rest)),
-        warnings=tuple(_one_class(table, list(rest)) if rows.label is None else ()),
+        findings=tuple(_one_class(table, list(rest)) if rows.label is None else ()),
     )
 
 
@@ -172,11 +173,11 @@ def _number(cell: str) -> float | None:
     return number if abs(number) < np.inf else None
 
 
-def _one_class(table: Table, others: list[str]) -> list[InputWarning]:
+def _one_class(table: Table, others: list[str]) -> list[Finding]:
     if not others:
         return []
     message = (
         f"{table.place} has no column that is called like a class, so every box is of the class {NO_CLASS!r}. If one "
         f"of {first_few(list(map(repr, others)))} holds the class, name it with --class-field."
     )
-    return [InputWarning("no-class-column", message)]
+    return [Finding("no-class-column", message)]

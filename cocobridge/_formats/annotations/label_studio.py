@@ -15,7 +15,8 @@ from cocobridge._formats.io.json_files import has_mark, json_files
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import NO_CLASS, Annotations
 from cocobridge._formats.shapes.outlines import ellipse, rectangle, turned
-from cocobridge._model.errors import InputError, InputWarning, counted, excerpt
+from cocobridge._model.errors import InputError, counted, excerpt
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 
 _MARK = re.compile(
@@ -86,7 +87,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
     ]
     return objects.annotations(
         advice="Brush masks and keypoints are not read.",
-        warnings=[InputWarning(code, f"{at[0]}: {counted(len(at), 'task')} {what}") for code, at, what in doubts if at],
+        findings=[Finding(code, f"{at[0]}: {counted(len(at), 'task')} {what}") for code, at, what in doubts if at],
     )
 
 

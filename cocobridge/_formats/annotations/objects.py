@@ -21,7 +21,8 @@ from cocobridge._formats.shapes.outlines import enclosed_area, rectangle
 from cocobridge._model import limits
 from cocobridge._model.arrays import Floats
 from cocobridge._model.attributes import Attributes
-from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._model.errors import InputError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 from cocobridge._model.places import Where
 
@@ -111,7 +112,7 @@ class AnnotationsBuilder:
         self._left_out.append((place, kind))
 
     def annotations(
-        self, classes: Sequence[str] = (), *, advice: str = "", warnings: Sequence[InputWarning] = ()
+        self, classes: Sequence[str] = (), *, advice: str = "", findings: Sequence[Finding] = ()
     ) -> Annotations:
         """`classes` are the data set's own, in order. `advice` is for shapes that were left out."""
         images, used = [entry for _, entry, _ in self._images.values()], {each.label for each in self._objects}
@@ -121,7 +122,7 @@ class AnnotationsBuilder:
             for each in self._objects
             for label in (every if each.label is None else [each.label])
         ]
-        found = [*warnings, *self._report_left_out(advice, classes)]
+        found = [*findings, *self._report_left_out(advice, classes)]
         # A polygon is drawn at its image's size. Boxes can do without.
         undrawn = [
             self._options.shape in (None, "boxes")
@@ -135,7 +136,7 @@ class AnnotationsBuilder:
                 "only as boxes, since the size of their images is unknown. Pass --image-dir with the folder of "
                 "the images."
             )
-            found.append(InputWarning("polygons-left-out", message))
+            found.append(Finding("polygons-left-out", message))
         pairs = list(zip((each.shape for each in objects), undrawn, strict=True))
         masks = [None if boxed else _segmentation(shape) for shape, boxed in pairs]
         return Annotations(
@@ -151,7 +152,7 @@ class AnnotationsBuilder:
             difficult=np.array([each.difficult for each in objects], dtype=bool),
             attributes=Attributes.of(each.attributes for each in objects),
             image_attributes=Attributes.of(attributes for _, _, attributes in self._images.values()),
-            warnings=tuple(found),
+            findings=tuple(found),
         )
 
     @cached_property
@@ -165,14 +166,14 @@ class AnnotationsBuilder:
         path = home and (home if self._source.is_folder else home.parent) / name
         return path if path and path.suffix.lower() in SUFFIXES and is_file(path) else None
 
-    def _report_left_out(self, advice: str, classes: Sequence[str]) -> list[InputWarning]:
+    def _report_left_out(self, advice: str, classes: Sequence[str]) -> list[Finding]:
         if not self._left_out:
             return []
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(kind for _, kind in self._left_out).items())
         message = f"{self._left_out[0][0]}: shapes that cannot be scored are left out ({kinds}). {advice}".strip()
         if not self._objects and not classes:
             raise InputError(f"{message} No other shape remains.")
-        return [InputWarning("shapes-left-out", message)]
+        return [Finding("shapes-left-out", message)]
 
 
 def _segmentation(shape: Shape) -> Any:

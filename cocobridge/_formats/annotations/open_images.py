@@ -6,7 +6,7 @@ from cocobridge._formats.annotations import csv
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations
 from cocobridge._formats.tables.named_columns import OPEN_IMAGES, open_table, plain
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 
 
@@ -24,4 +24,4 @@ def read(source: Source, options: InputOptions) -> Annotations:
         "figures by size mean nothing, while the others hold. Pass --image-dir with the folder of the images."
     )
     images = [entry._replace(width=1, height=1) for entry in raw.image_list]
-    return replace(raw, image_list=images, warnings=(*raw.warnings, InputWarning("sizes-unknown", message)))
+    return replace(raw, image_list=images, findings=(*raw.findings, Finding("sizes-unknown", message)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Classes, GroundTruth
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 
 
 def mark_parent(classes: Classes, label: Ints) -> Classes:
@@ -21,7 +21,7 @@ def mark_parent(classes: Classes, label: Ints) -> Classes:
     return replace(classes, has_parent=is_parent)
 
 
-def without_parent(gt: GroundTruth) -> tuple[GroundTruth, list[InputWarning]]:
+def without_parent(gt: GroundTruth) -> tuple[GroundTruth, list[Finding]]:
     """For the formats without category ids, which Roboflow's own exports write without it too."""
     old = gt.classes
     if not old.has_parent:
@@ -32,4 +32,4 @@ def without_parent(gt: GroundTruth) -> tuple[GroundTruth, list[InputWarning]]:
         f"Category 0 of {gt.source}, {old.names[0]!r}, is a parent without objects, as Roboflow exports it. It was "
         f"left out, so the classes start with {old.names[1]!r}."
     )
-    return replace(gt, classes=classes, label=gt.label - 1), [InputWarning("parent-category", message)]
+    return replace(gt, classes=classes, label=gt.label - 1), [Finding("parent-category", message)]

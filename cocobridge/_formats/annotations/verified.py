@@ -21,7 +21,8 @@ from cocobridge._model.arrays import Bools, first_of_run
 from cocobridge._model.attributes import Attributes, Objects
 from cocobridge._model.columns import GroundTruth, Images, Key
 from cocobridge._model.duplicates import repeated
-from cocobridge._model.errors import InputError, InputWarning, counted, first_few
+from cocobridge._model.errors import InputError, counted, first_few
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 
 _COLUMNS = ("ImageID", "LabelName", "Confidence")
@@ -50,7 +51,7 @@ def extend(gt: GroundTruth, options: InputOptions) -> GroundTruth:
     copies = [lineage[label] for label in gt.label.tolist()]
     rows = np.repeat(np.arange(len(gt)), [len(each) for each in copies])
     expanded = replace(gt.take(rows), label=np.array([label for each in copies for label in each], dtype=np.int64))
-    return replace(expanded, warnings=(*gt.warnings, *_expanded_twice(expanded, first_of_run(rows))))
+    return replace(expanded, findings=(*gt.findings, *_expanded_twice(expanded, first_of_run(rows))))
 
 
 def on_known_images(predictions: Predictions, gt: GroundTruth) -> Predictions:
@@ -65,7 +66,7 @@ def on_known_images(predictions: Predictions, gt: GroundTruth) -> Predictions:
         f"({first_few(unknown)}). They count neither way."
     )
     kept = with_keys(predictions, [key if keep else None for key, keep in zip(images.values, known, strict=True)])
-    return replace(kept, warnings=(*kept.warnings, InputWarning("unknown-images", message)))
+    return replace(kept, findings=(*kept.findings, Finding("unknown-images", message)))
 
 
 def _ancestors(source: Source, gt: GroundTruth) -> dict[str, set[str]]:
@@ -84,7 +85,7 @@ def _ancestors(source: Source, gt: GroundTruth) -> dict[str, set[str]]:
     return found
 
 
-def _expanded_twice(gt: GroundTruth, own: Bools) -> list[InputWarning]:
+def _expanded_twice(gt: GroundTruth, own: Bools) -> list[Finding]:
     table = np.column_stack([gt.image, gt.label, gt.boxes_xywh])
     again = repeated(np.vstack([table[own], table[~own]]))[own.sum() :]
     if not len(again) or not again.all():
@@ -93,7 +94,7 @@ def _expanded_twice(gt: GroundTruth, own: Bools) -> list[InputWarning]:
         f"{gt.source} already has each object under every class above its own, so --hierarchy repeats them, and the "
         "copies count as missed. Leave it out."
     )
-    return [InputWarning("expanded-twice", message, {"hierarchy": None})]
+    return [Finding("expanded-twice", message, {"hierarchy": None})]
 
 
 def _read_labels(source: Source) -> list[_Label]:

@@ -14,7 +14,8 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry
 from cocobridge._formats.shapes.box_layout import is_yolo_line
 from cocobridge._formats.shapes.yolo_lines import Skeleton, YoloLines, flat_skeleton
-from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, counted
+from cocobridge._model.errors import InputError, InputNotFoundError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 from cocobridge._model.progress import track
 
@@ -69,8 +70,8 @@ def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annota
         **numbered_class_fields(rows.classes.tolist(), layout.names, rows.where),
         **rows.shapes(rows.counts, polygon, skeleton, fractions=options.gt_relative is not False),
         sigmas=layout.sigmas,
-        warnings=(
-            *layout.warnings,
+        findings=(
+            *layout.findings,
             *_left_over(source, absent, {without_suffix(sample.name) for sample, _ in present}),
             *_other_case(present),
             *_header(source, layout.names, rows),
@@ -104,7 +105,7 @@ def _check_lengths(rows: YoloLines, skeleton: Skeleton | None) -> None:
         rows.refuse(rows.counts % 2 == 1, f"expected a class, then a box or a polygon's x y pairs. {swapped}")
 
 
-def _left_over(source: Source, samples: list[Sample], image_stems: set[str]) -> list[InputWarning]:
+def _left_over(source: Source, samples: list[Sample], image_stems: set[str]) -> list[Finding]:
     """Report the samples without an image: a second label file of an image that is there, or else an absent one."""
     unused = [sample for sample in samples if sample.label and without_suffix(sample.name) in image_stems]
     absent = [sample for sample in samples if not sample.label or without_suffix(sample.name) not in image_stems]
@@ -114,17 +115,17 @@ def _left_over(source: Source, samples: list[Sample], image_stems: set[str]) -> 
             f"{unused[0].label} is named after an image whose labels are read from another file or folder, so it is "
             f"left out ({counted(len(unused), 'such file')}). Keep one file per image, all in the `labels` folder."
         )
-        found.append(InputWarning("labels-unused", message))
+        found.append(Finding("labels-unused", message))
     if absent:
         message = (
             f"{source.name} lists or has labels for {counted(len(absent), 'image')} not on disk, such as "
             f"{absent[0].name!r}. They are left out, as in Ultralytics. Restore them, or pass --image-dir."
         )
-        found.append(InputWarning("images-absent", message))
+        found.append(Finding("images-absent", message))
     return found
 
 
-def _other_case(present: list[tuple[Sample, Path]]) -> list[InputWarning]:
+def _other_case(present: list[tuple[Sample, Path]]) -> list[Finding]:
     pairs = [
         (sample.label, image)
         for sample, image in present
@@ -136,10 +137,10 @@ def _other_case(present: list[tuple[Sample, Path]]) -> list[InputWarning]:
         f"{pairs[0][0]} is taken for the labels of {pairs[0][1].name}, though their names differ in letter case "
         f"({counted(len(pairs), 'such file')}). On Linux, Ultralytics finds no labels for such an image. Rename it."
     )
-    return [InputWarning("letter-case", message)]
+    return [Finding("letter-case", message)]
 
 
-def _header(source: Source, names: dict[int, str] | None, rows: YoloLines) -> list[InputWarning]:
+def _header(source: Source, names: dict[int, str] | None, rows: YoloLines) -> list[Finding]:
     """A header that is taken for the first name leaves the last number unused."""
     if not names or not may_be_header(names.get(0, "")) or rows.classes.max(initial=0) >= max(names):
         return []
@@ -147,4 +148,4 @@ def _header(source: Source, names: dict[int, str] | None, rows: YoloLines) -> li
         f"The class names of {source.name} start with {names[0]!r}, and no object is of the last class, "
         f"{names[max(names)]!r}. If the first is a header, every name is off by one: remove that line."
     )
-    return [InputWarning("names-header", message)]
+    return [Finding("names-header", message)]

@@ -14,7 +14,8 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import numbered
 from cocobridge._formats.shapes.yolo_lines import Skeleton
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, counted, excerpt
+from cocobridge._model.errors import InputError, InputNotFoundError, counted, excerpt
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -27,7 +28,7 @@ class Layout(NamedTuple):
     names: dict[int, str] | None
     skeleton: Skeleton | None = None
     sigmas: Floats | None = None
-    warnings: tuple[InputWarning, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
 
 def description(path: Path) -> Path | None:
@@ -84,11 +85,11 @@ def _from_yaml(file: Path, options: InputOptions) -> Layout:
     names = names_in(data["names"], f"{file} 'names'") if "names" in data else given_names(options)
     if data.keys() & {*SPLITS, options.split} or not child(file.parent, "labels"):
         paths = Paths(file, data["path"] if isinstance(data.get("path"), str) else "")
-        samples, warnings = read_split(paths, data, options.split, options)
+        samples, findings = read_split(paths, data, options.split, options)
     else:  # supervision names no split.
-        samples, warnings = _by_convention(label_folder(file.parent, options.split), options), ()
+        samples, findings = _by_convention(label_folder(file.parent, options.split), options), ()
     skeleton = _skeleton(file, data.get("kpt_shape"))
-    return Layout(samples, names, skeleton, _sigmas(file, data.get("kpt_oks_sigmas"), skeleton, options), warnings)
+    return Layout(samples, names, skeleton, _sigmas(file, data.get("kpt_oks_sigmas"), skeleton, options), findings)
 
 
 def _from_darknet(file: Path, options: InputOptions) -> Layout:
@@ -101,8 +102,8 @@ def _from_darknet(file: Path, options: InputOptions) -> Layout:
             f"{file}: the names file {data['names']!r} does not exist. Correct it, or pass --names.", fix={"names": ...}
         )
     split = options.split or (None if data.keys() & VALIDATION else "train")  # CVAT exports all as `train`.
-    samples, warnings = read_split(paths, data, split, options)
-    return Layout(samples, read_names(names) if names else given_names(options), warnings=warnings)
+    samples, findings = read_split(paths, data, split, options)
+    return Layout(samples, read_names(names) if names else given_names(options), findings=findings)
 
 
 def _skeleton(file: Path, shape: Any) -> Skeleton | None:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from cocobridge._formats.io.folders import is_folder, refuse_broken_link
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import counted
+from cocobridge._model.findings import Finding
 
 IMAGE_FOLDERS = ("images", "jpegimages")
 
@@ -43,7 +44,7 @@ class Paths:
                 return found
         return None
 
-    def warnings(self) -> list[InputWarning]:
+    def findings(self) -> list[Finding]:
         if not self._replaced:
             return []
         written, found = next(iter(self._replaced.items()))
@@ -52,7 +53,7 @@ class Paths:
             f"({counted(len(self._replaced), 'such path')}). If that is not the same data, restore what is missing; "
             "if it is, correct the path."
         )
-        return [InputWarning("path-replaced", message)]
+        return [Finding("path-replaced", message)]
 
     def _elsewhere(self, path: PurePosixPath, roots: list[Path]) -> Iterator[tuple[Path, bool]]:
         """Yield each further place, and whether a move of the whole data set explains it."""

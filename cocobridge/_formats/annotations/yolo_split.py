@@ -18,7 +18,8 @@ from cocobridge._formats.io.folders import VALIDATION, as_text, child, files_in,
 from cocobridge._formats.io.image_files import SUFFIXES, ImageFolder, without_suffix
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import numbered
-from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning
+from cocobridge._model.errors import InputError, InputNotFoundError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 
 SPLITS = ("train", *VALIDATION, "test")
@@ -26,7 +27,7 @@ SPLITS = ("train", *VALIDATION, "test")
 
 def read_split(
     paths: Paths, data: dict[str, Any], split: str | None, options: InputOptions
-) -> tuple[list[Sample], tuple[InputWarning, ...]]:
+) -> tuple[list[Sample], tuple[Finding, ...]]:
     """A split is a folder of images, an image, a text file that lists images, or a list of any of these."""
     file, split = paths.file, split or "val"
     value = next((data[key] for key in spellings(split) if data.get(key)), None)
@@ -38,7 +39,7 @@ def read_split(
             fix={"split": ...},
         )
     images = [entry for entry in entries if PurePosixPath(entry).suffix.lower() in SUFFIXES]
-    samples, warnings = _read_listing(images, None, paths, options), []
+    samples, findings = _read_listing(images, None, paths, options), []
     whole_paths = len(entries) > 1 or bool(images)
     for entry in (entry for entry in entries if PurePosixPath(entry).suffix.lower() not in SUFFIXES):
         if (path := paths.find(entry, lambda path: is_file(path) or _is_image_folder(path))) is None:
@@ -55,8 +56,8 @@ def read_split(
         if len(entries) > 1 and not options.image_dir:
             found = [sample._replace(name=f"{path.absolute().as_posix()}/{sample.name}") for sample in found]
         samples += found
-        warnings += _other_labels(path)
-    return _shorten(samples) if whole_paths else samples, (*paths.warnings(), *warnings)
+        findings += _other_labels(path)
+    return _shorten(samples) if whole_paths else samples, (*paths.findings(), *findings)
 
 
 def _is_image_folder(path: Path) -> bool:
@@ -64,7 +65,7 @@ def _is_image_folder(path: Path) -> bool:
     return is_folder(path) or is_folder(labels_for(path))
 
 
-def _other_labels(images: Path) -> list[InputWarning]:
+def _other_labels(images: Path) -> list[Finding]:
     ours, theirs = labels_for(images), labels_behind_link(images)
     if theirs is None or theirs.resolve() == ours.resolve():
         return []
@@ -72,7 +73,7 @@ def _other_labels(images: Path) -> list[InputWarning]:
         f"{images} is a link. Its labels were read from {ours}, but Ultralytics follows the link and reads those in "
         f"{theirs}. To score against them, give that folder; for Ultralytics to read yours, link each image instead."
     )
-    return [InputWarning("labels-unused", message)]
+    return [Finding("labels-unused", message)]
 
 
 def _read_listing(lines: list[str], file: Path | None, paths: Paths, options: InputOptions) -> list[Sample]:

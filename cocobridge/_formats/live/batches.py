@@ -44,12 +44,12 @@ def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOpt
         keys = [to_key(key) for key in ([image_ids] if single else image_ids)]
         _check_count(count, len(keys), "image id")
         found = replace(found, images=Keys(keys, found.images.index), images_by="id", image_ids=None)
-    found = replace(found, warnings=tuple(each for each in found.warnings if each.code != "image-repeated"))
+    found = replace(found, findings=tuple(each for each in found.findings if each.code != "image-repeated"))
     _check_finite(found, keys, "predictions")
     if targets is None:
         return Batch(keys, found)
     _check_finite(objects, keys, "targets")
-    return Batch(keys, found, replace(objects, warnings=()), read)
+    return Batch(keys, found, replace(objects, findings=()), read)
 
 
 def _check_finite(rows: Predictions, keys: Sequence[Key] | None, what: str) -> None:

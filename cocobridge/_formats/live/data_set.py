@@ -40,7 +40,7 @@ def read_data_set(
     if objects.images_by == "name" and not objects.image_ids:
         images = image_fields(images, ())["image_list"]
     classes = _class_fields(objects, class_names, given_names(options))
-    return annotations_of(objects, targets, images, **classes, in_order=True, warnings=check_padding(targets))
+    return annotations_of(objects, targets, images, **classes, in_order=True, findings=check_padding(targets))
 
 
 def annotations_of(

@@ -14,7 +14,8 @@ from cocobridge._formats.predictions.repeats import counts, digests, repeats, wi
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions
 from cocobridge._model.arrays import stable_order
 from cocobridge._model.columns import Key
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import counted
+from cocobridge._model.findings import Finding
 
 _OUTPUT = "the given output"
 
@@ -47,7 +48,7 @@ def assemble(ranks: Sequence[Sequence[Batch]], names: Mapping[int, str] | None) 
         )
     targets = [target for batch in batches for target in batch.targets]
     found += check_padding(targets)
-    whole = replace(with_keys(sides[0], keys), warnings=(*sides[0].warnings, *found))
+    whole = replace(with_keys(sides[0], keys), findings=(*sides[0].findings, *found))
     if not objects:
         return Epoch(whole, None)
     kept = [target for target, key in zip(targets, keys, strict=True) if key is not None]
@@ -60,18 +61,18 @@ def _numbered(parts: list[Predictions], source: str) -> Predictions:
     return concatenate([replace(part, images_by="id", image_ids=None) for part in parts], source)
 
 
-def _by_key(keys: list[Key], sides: list[Predictions]) -> tuple[list[Key | None], list[InputWarning]]:
+def _by_key(keys: list[Key], sides: list[Predictions]) -> tuple[list[Key | None], list[Finding]]:
     again = {slot: exact for slot, _, exact in repeats(keys, *sides)}
     changed = [keys[slot] for slot, exact in again.items() if not exact]
     message = (
         f"{counted(len(changed), 'image')}, such as {changed[:1]}, came again with other values, and only the first "
         "visit counts. Call reset() between epochs, and give each image an id of its own."
     )
-    found = [InputWarning("image-changed", message)] if changed else []
+    found = [Finding("image-changed", message)] if changed else []
     return [None if slot in again else key for slot, key in enumerate(keys)], found
 
 
-def _by_sampler_order(sizes: list[int], sides: list[Predictions]) -> tuple[list[Key | None], list[InputWarning]]:
+def _by_sampler_order(sizes: list[int], sides: list[Predictions]) -> tuple[list[Key | None], list[Finding]]:
     """Number images without ids as a `DistributedSampler` deals them out. Across ranks, equal content is a repeat."""
     dealt = stable_order(np.concatenate([np.arange(size) for size in sizes])).tolist()
     filled = sum(map(counts, sides), np.zeros(len(dealt)))
@@ -83,7 +84,7 @@ def _by_sampler_order(sizes: list[int], sides: list[Predictions]) -> tuple[list[
         f"{counted(len(dealt) - len(first), 'image equals', 'images equal')} another in every value, as a sampler's "
         "repeats do, and each counts once. Give each target an 'image_id', or pass image_ids, to leave no doubt."
     )
-    found = [InputWarning("images-without-ids", message)] if len(first) < len(dealt) else []
+    found = [Finding("images-without-ids", message)] if len(first) < len(dealt) else []
     return [numbers.get(slot) for slot in range(len(dealt))], found
 
 

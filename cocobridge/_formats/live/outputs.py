@@ -15,7 +15,8 @@ from cocobridge._formats.predictions.repeats import repeats
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._model.arrays import offsets
 from cocobridge._model.columns import Key
-from cocobridge._model.errors import InputError, InputWarning, excerpt
+from cocobridge._model.errors import InputError, excerpt
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions, LabelRule
 from cocobridge._model.places import PartNamer, RecordNamer
 
@@ -127,7 +128,7 @@ def read_outputs(
         images_by=images_by,
         image_ids=image_ids,
         labels=labels,
-        warnings=_repeated(keys, whole),
+        findings=_repeated(keys, whole),
     )
 
 
@@ -154,7 +155,7 @@ def _identify(
     return (ids, "id", None) if has_ids else (list(range(len(given_ids))), "position", None)
 
 
-def _repeated(keys: list[Key], whole: Predictions) -> tuple[InputWarning, ...]:
+def _repeated(keys: list[Key], whole: Predictions) -> tuple[Finding, ...]:
     """Exact copies are a sampler's, which the checks report. Others may be frames or arrays that share a name."""
     if not (changed := [keys[slot] for slot, _, exact in repeats(keys, whole) if not exact]):
         return ()
@@ -162,4 +163,4 @@ def _repeated(keys: list[Key], whole: Predictions) -> tuple[InputWarning, ...]:
         f"{whole.source} has {changed.count(changed[0]) + 1} different outputs for image {changed[0]!r}, and all are "
         "scored on it. If they are of different images, give a dict from each image's id or file name to its output."
     )
-    return (InputWarning("image-repeated", message),)
+    return (Finding("image-repeated", message),)

@@ -12,7 +12,8 @@ from cocobridge._formats.live.per_image import Output, to_key
 from cocobridge._formats.live.tensors import to_floats, to_numpy, to_segmentation
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._model.errors import InputError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 from cocobridge._model.shapes.masks import stretch
 
@@ -82,7 +83,7 @@ def read_targets(
     return read_outputs(source, entries, output, options, "ids", noun="object"), targets
 
 
-def check_padding(targets: Iterable[Target]) -> tuple[InputWarning, ...]:
+def check_padding(targets: Iterable[Target]) -> tuple[Finding, ...]:
     if sum(target.padding for target in targets) < np.log(1000):
         return ()
     message = (
@@ -90,7 +91,7 @@ def check_padding(targets: Iterable[Target]) -> tuple[InputWarning, ...]:
         "'orig_size' with them, as post_process_object_detection does. So they do not fit boxes in true pixels, and "
         "the figures by size are off. Give the original annotations as ground truth, or pass do_pad=False."
     )
-    return (InputWarning("padded-labels", message),)
+    return (Finding("padded-labels", message),)
 
 
 def coco_shapes(segmentations: Iterable[Any]) -> list[Any]:

@@ -12,7 +12,8 @@ from cocobridge._formats.mapping.votes import outvotes, vote
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 
 
@@ -22,7 +23,7 @@ class Mapped(NamedTuple):
     labels: Ints
     """The label, `UNKNOWN` or `DROPPED` for each of `predictions.classes.values`."""
     description: str
-    warnings: list[InputWarning]
+    findings: list[Finding]
 
 
 def map_predictions(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Mapped:
@@ -47,7 +48,7 @@ def _are_unlabelled(reading: ClassReading, predictions: Predictions, gt: GroundT
 
 def _choose_images(
     readings: list[ImageReading], predictions: Predictions, gt: GroundTruth, options: InputOptions
-) -> tuple[ImageReading, list[InputWarning]]:
+) -> tuple[ImageReading, list[Finding]]:
     """Numbers can be the ids of some images and the stems of others. In COCO results they are ids by definition."""
     usual, *others = readings
     others = [other for other in others if ((other.images != usual.images) & (other.images >= 0)).any()]
@@ -69,12 +70,12 @@ def _choose_images(
         f"of {usual_hits.sum():,}. "
         + ("If they are file stems, pass --format ultralytics." if fix else "Name the images by their file names.")
     )
-    return usual, [InputWarning("ambiguous-image-ids", message, fix)]
+    return usual, [Finding("ambiguous-image-ids", message, fix)]
 
 
 def _choose_classes(
     images: ImageReading, predictions: Predictions, gt: GroundTruth, options: InputOptions
-) -> tuple[ClassReading, list[InputWarning]]:
+) -> tuple[ClassReading, list[Finding]]:
     """Drop the readings that the boxes refute, then those with unknown or parent classes; take the best left."""
     distinct: dict[bytes, ClassReading] = {}
     for reading in class_readings(predictions, gt.classes, options):
@@ -96,4 +97,4 @@ def _choose_classes(
         f"{hits[best.rule].sum():,} against {hits[rivals[0].rule].sum():,} of the best detections then lie on an "
         "object of their class, which is too close to tell. Pass --labels ids, index or index+1, or --class-map."
     )
-    return best, [InputWarning("ambiguous-classes", message)]
+    return best, [Finding("ambiguous-classes", message)]

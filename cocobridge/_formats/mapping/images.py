@@ -40,7 +40,7 @@ def _advice(keys: Sequence[Key], gt: GroundTruth, options: InputOptions) -> str:
         for how, names in other_splits(gt.source, gt.format, options):
             index = NameIndex(names)
             if 2 * sum(bool(index.candidates(key)) for key in sample) > len(sample):
-                if set(gt.images.file_names) <= set(names) and any(w.code == "images-absent" for w in gt.warnings):
+                if set(gt.images.file_names) <= set(names) and any(w.code == "images-absent" for w in gt.findings):
                     return "The split has them, but their image files are not on disk. Restore those."
                 return f"They are in another split of the data set. {how}."
     if isinstance(keys[0], str) and (longer := index_of(gt.images).by_name.containing(keys[0])):

@@ -11,18 +11,17 @@ from cocobridge._formats.mapping.images import shares_a_stem
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 
 _WITH_SPLITS = ("yolo", "voc", "cvat", "mrlabeler", "datasets")
 
 
-def unused_options(
-    predictions: Predictions, gt: GroundTruth, images: Ints, options: InputOptions
-) -> list[InputWarning]:
+def unused_options(predictions: Predictions, gt: GroundTruth, images: Ints, options: InputOptions) -> list[Finding]:
     """`images` is `Mapped.images`."""
     messages = [*_without_effect(predictions, gt, options), *_image_list(predictions, gt, images, options)]
-    return [InputWarning("option-unused", message) for message in messages]
+    return [Finding("option-unused", message) for message in messages]
 
 
 def _without_effect(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Iterator[str]:
@@ -55,7 +54,7 @@ def _without_effect(predictions: Predictions, gt: GroundTruth, options: InputOpt
 def _image_list(predictions: Predictions, gt: GroundTruth, images: Ints, options: InputOptions) -> Iterator[str]:
     """The list adds to the images that the predictions name, and takes none away."""
     named, listed = np.split(images, [len(predictions.images.values)])
-    if not len(listed) or (options.images == "all" and shares_a_stem(gt.images, listed)):
+    if not len(listed) or (options.images != "predicted" and shares_a_stem(gt.images, listed)):
         return
     beyond, count = np.setdiff1d(named, listed), len(np.unique(listed))
     if len(beyond):
@@ -64,7 +63,7 @@ def _image_list(predictions: Predictions, gt: GroundTruth, images: Ints, options
             f"{gt.images.called(beyond[0])!r}, which are scored too. To score the listed ones alone, remove the others "
             "from the predictions and pass --images predicted."
         )
-    elif options.images == "all" and count < len(gt.images):
+    elif options.images != "predicted" and count < len(gt.images):
         yield (
             f"--image-list names {count:,} of the {len(gt.images):,} images, and the objects in the others count as "
             "missed. Pass --images predicted to score the listed ones alone."

@@ -5,7 +5,8 @@ import numpy as np
 from cocobridge._formats.raw import Predictions
 from cocobridge._geometry.bbox import box_iou
 from cocobridge._model.arrays import Ints, offsets
-from cocobridge._model.errors import InputWarning, counted
+from cocobridge._model.errors import counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.shapes.boxes import to_xywh
 
 _SAMPLE_FILES = 200
@@ -14,7 +15,7 @@ _TWIN_IOU = 0.75
 """Above the 0.7 at which NMS keeps one of two boxes."""
 
 
-def appended_runs(predictions: Predictions) -> list[InputWarning]:
+def appended_runs(predictions: Predictions) -> list[Finding]:
     """A run lists each image's detections by score. After another, the scores start again, on the same objects.
 
     The rows are in the order of the files, and the boxes are centres and sizes.
@@ -40,7 +41,7 @@ def appended_runs(predictions: Predictions) -> list[InputWarning]:
         f"{len(found):,} of the {counted(len(sample), 'file')} looked at. save_txt appends to files that exist, and "
         "the repeats count as false positives. Empty the folder and export again."
     )
-    return [InputWarning("appended-runs", message)]
+    return [Finding("appended-runs", message)]
 
 
 def _second_run(predictions: Predictions, rows: Ints, restarts: Ints) -> int | None:

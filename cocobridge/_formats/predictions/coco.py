@@ -64,7 +64,7 @@ def read_records(
     names = {"image": image_key, "label": class_key, "bbox": box.key}
     predictions = _read_shapes(source, options, first, names, box)
     doubts = (scored_upright(source.name),) if rotated and beside and options.shape == "boxes" else ()
-    return replace(predictions, **box.layout, warnings=doubts)
+    return replace(predictions, **box.layout, findings=doubts)
 
 
 def _read_shapes(

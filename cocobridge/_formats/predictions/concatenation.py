@@ -39,7 +39,7 @@ def concatenate(parts: Sequence[Predictions], source: str) -> Predictions:
         has_box=has_box if has_box.any() and not has_box.all() else None,
         segmentations=list(masks) if any(part.segmentations for part in filled) else None,
         keypoints=np.concatenate(keypoints) if keypoints else None,
-        warnings=tuple(warning for part in parts for warning in part.warnings),
+        findings=tuple(warning for part in parts for warning in part.findings),
     )
 
 

@@ -10,7 +10,8 @@ from cocobridge._formats.predictions.csv import read_table
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.tables.named_columns import Roles, plain
 from cocobridge._formats.tables.table import rows_as_table
-from cocobridge._model.errors import InputError, InputWarning, OptionError, counted, excerpt
+from cocobridge._model.errors import InputError, OptionError, counted, excerpt
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 
 _MARKER = re.compile(r"detect\s+out\b\s*(?::|$|(?=[^:]{1,80}:\s*[\d.]+\s*:))", re.IGNORECASE)
@@ -94,11 +95,11 @@ def _read_pattern(source: Source, lines: Numbered, pattern: re.Pattern[str], opt
     return replace(
         predictions,
         images=Keys([*images.values, *idle], images.index),
-        warnings=tuple(_near_misses(source, matches, unmatched)),
+        findings=tuple(_near_misses(source, matches, unmatched)),
     )
 
 
-def _near_misses(source: Source, matches: list[re.Match[str]], unmatched: Numbered) -> list[InputWarning]:
+def _near_misses(source: Source, matches: list[re.Match[str]], unmatched: Numbered) -> list[Finding]:
     """Find lines that begin as detections do: with the same fixed words or, lacking those, a value seen there."""
     firsts = [min(span for name in match.re.groupindex if (span := match.span(name))[0] >= 0) for match in matches]
     leads = Counter(_without_numbers(match.string[:start]) for match, (start, _) in zip(matches, firsts, strict=True))
@@ -115,7 +116,7 @@ def _near_misses(source: Source, matches: list[re.Match[str]], unmatched: Number
         f"{excerpt(missed[0][1])}. {counted(len(missed), 'such line is', 'such lines are')} left out. "
         "Correct them, or widen the pattern."
     )
-    return [InputWarning("unmatched-lines", message)]
+    return [Finding("unmatched-lines", message)]
 
 
 def _without_numbers(text: str) -> str:

@@ -23,7 +23,8 @@ from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.predictions.repeats import counts, repeats, with_keys
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._model.arrays import offsets
-from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._model.errors import InputError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions, is_path
 from cocobridge._parallel.spread import spread
 
@@ -114,7 +115,7 @@ def _without_copies(whole: Predictions, shards: Sequence[Predictions]) -> Predic
             f"are scored (such images: {len({keys[slot] for slot, _ in split}):,}). If these are not shards of one "
             "run, give one file, or a folder of that run's shards alone."
         )
-        whole = replace(whole, warnings=(*whole.warnings, InputWarning("shards-overlap", message)))
+        whole = replace(whole, findings=(*whole.findings, Finding("shards-overlap", message)))
     if not (copies := {slot for slot, _, exact in found if exact}):
         return whole
     note = f"{counted(len({keys[slot] for slot in copies}), 'repeated image')} counted once"

@@ -40,7 +40,7 @@ def read_results(source: Source, options: InputOptions) -> Predictions:
     predictions = read_outputs(source.name, entries(source, is_output), _unpack, options, "index")
     unnamed = all(_NAME_OF_AN_ARRAY.fullmatch(str(key)) for key in predictions.images.values)
     if unnamed and predictions.images_by == "name" and options.image_list is not None:
-        return replace(predictions, images_by="position", warnings=())
+        return replace(predictions, images_by="position", findings=())
     return predictions
 
 

@@ -12,7 +12,8 @@ from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.shapes.box_layout import is_yolo_line, score_is_last
 from cocobridge._formats.shapes.yolo_lines import ROTATED_BOX, Skeleton, YoloLines, flat_skeleton
 from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._model.errors import InputError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 
 _NO_SCORE = "no score column. Export again with save_conf=True."
@@ -62,17 +63,17 @@ def read(source: Source, options: InputOptions) -> Predictions:
         labels="index",
         scores=rows.values[rows.starts + lengths],
         **rows.shapes(lengths, np.full(len(last), polygons), skeleton, fractions=options.relative is not False),
-        warnings=(_traced(source),) if polygons and options.shape == "masks" else (),
+        findings=(_traced(source),) if polygons and options.shape == "masks" else (),
     )
-    return replace(predictions, warnings=(*predictions.warnings, *appended_runs(predictions)))
+    return replace(predictions, findings=(*predictions.findings, *appended_runs(predictions)))
 
 
-def _traced(source: Source) -> InputWarning:
+def _traced(source: Source) -> Finding:
     message = (
         f"The polygons in {source.name} are traced from the predicted masks and lie inside them, so mask AP is lower "
         "than the model's, most of all on small objects. For the masks themselves, export with save_json=True."
     )
-    return InputWarning("traced-masks", message)
+    return Finding("traced-masks", message)
 
 
 def _score_is_last(lines: Lines) -> bool | None:

@@ -13,7 +13,8 @@ from cocobridge._model import limits
 from cocobridge._model.advice import flag_of
 from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.columns import Images
-from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError, counted
+from cocobridge._model.errors import InputError, UnsoundValueError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import Angles, Shape
 from cocobridge._model.shapes.boxes import corner_order, extents_xyxy, from_xywh, to_xywh
 from cocobridge._model.shapes.corners import RADIANS, areas, corners_of, tilted, upright_xywh
@@ -29,7 +30,7 @@ class Shapes(NamedTuple):
     keypoints: Floats | None
     corners: Floats | None = None
     angles: Angles | None = None
-    warnings: tuple[InputWarning, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
 
 def to_pixels(rows: Rows, image: Ints, images: Images, shape: Shape | None, *, option: str) -> Shapes:
@@ -49,7 +50,7 @@ def to_pixels(rows: Rows, image: Ints, images: Images, shape: Shape | None, *, o
             found.append(rotated.not_rotated(rows.source))
     elif shape == "boxes" and (shapes.angles or tilted(shapes.corners).any()):
         found = [rotated.scored_upright(rows.source)]
-    return shapes._replace(warnings=(*shapes.warnings, *found))
+    return shapes._replace(findings=(*shapes.findings, *found))
 
 
 def _rotated_boxes(rows: Rows, table: Floats, image: Ints, images: Images, shape: Shape | None, option: str) -> Shapes:

@@ -42,7 +42,7 @@ def place(predictions: Predictions, image: Ints, label: Ints, gt: GroundTruth, o
         keypoints=keypoints,
         corners=corners,
         angles=angles,
-        warnings=doubts,
+        findings=doubts,
         seen=np.ones(len(gt.images), dtype=bool),
         source=predictions.source,
         format=predictions.format,

@@ -8,7 +8,8 @@ import numpy as np
 from cocobridge._formats.raw import Rows
 from cocobridge._model.advice import flag_of
 from cocobridge._model.arrays import Bools, Floats, middle
-from cocobridge._model.errors import InputError, InputWarning, UnsoundValueError, counted
+from cocobridge._model.errors import InputError, UnsoundValueError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import Shape
 from cocobridge._model.shapes.corners import areas, self_crossing, turns, upright_xywh
 
@@ -60,23 +61,23 @@ def _mostly_rectangles(corners: Floats) -> bool:
         return bool(middle(gap.sum(axis=1) - 0.05 * size.sum(axis=1)) <= 0)
 
 
-def scored_upright(source: str) -> InputWarning:
+def scored_upright(source: str) -> Finding:
     message = (
         f"{source} holds rotated boxes, which are scored as upright ones, so two that merely cross can match. Pass "
         "--iou-type obb to score them as they are."
     )
-    return InputWarning("rotated-boxes", message, {"iou_type": "obb"})
+    return Finding("rotated-boxes", message, {"iou_type": "obb"})
 
 
-def not_rotated(source: str) -> InputWarning:
+def not_rotated(source: str) -> Finding:
     message = (
         f"{source} holds upright boxes alone, which are scored as rotated boxes of angle 0. If it should have angles, "
         "export it again with five numbers or four corners a box."
     )
-    return InputWarning("upright-boxes", message)
+    return Finding("upright-boxes", message)
 
 
-def check_outlines(corners: Floats, rows: Rows) -> list[InputWarning]:
+def check_outlines(corners: Floats, rows: Rows) -> list[Finding]:
     """Refuse shapes that cross themselves. One under a pixel thick, which rounding may have twisted, is empty."""
     empty = areas(corners) == 0
     crossing = np.flatnonzero(self_crossing(corners))
@@ -94,10 +95,10 @@ def check_outlines(corners: Floats, rows: Rows) -> list[InputWarning]:
         f"{rows.where(int(empty.argmax()))}: the shape has no area, so it can match nothing "
         f"({counted(int(empty.sum()), 'such shape')}). Remove it, or correct its corners."
     )
-    return [InputWarning("empty-shapes", message)]
+    return [Finding("empty-shapes", message)]
 
 
-def check_unit(angles: Floats, rows: Rows, option: str) -> list[InputWarning]:
+def check_unit(angles: Floats, rows: Rows, option: str) -> list[Finding]:
     """If both sides have radians that are read as degrees, they still fit each other, and no trial can show it."""
     if len(angles) < _ENOUGH_ANGLES or np.abs(angles).max() > 2 * np.pi or np.ptp(angles) < 1:
         return []
@@ -106,4 +107,4 @@ def check_unit(angles: Floats, rows: Rows, option: str) -> list[InputWarning]:
         f"{angles.max():.2f}, as radians do. Pass {flag_of(option)} radians-clockwise, or "
         f"{flag_of(option)} degrees-anticlockwise if they are right."
     )
-    return [InputWarning("small-angles", message, {option: "radians-clockwise"})]
+    return [Finding("small-angles", message, {option: "radians-clockwise"})]

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from cocobridge._formats.writers.coco_dicts import add_attributes, ground_truth_as_dataset
 from cocobridge._formats.writers.common import Export, lost
-from cocobridge._model.errors import InputWarning
+from cocobridge._model.findings import Finding
 
 
-def write(export: Export, path: Path) -> list[InputWarning]:
+def write(export: Export, path: Path) -> list[Finding]:
     gt = export.gt
     dataset = ground_truth_as_dataset(gt)
     add_attributes(dataset, gt)

@@ -12,7 +12,8 @@ import numpy as np
 from cocobridge._formats.io.image_files import needs_images, with_suffix, without_suffix
 from cocobridge._model.arrays import Bools, Ints, offsets, stable_order
 from cocobridge._model.columns import GroundTruth, Images
-from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._model.errors import InputError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import Shape
 from cocobridge._model.progress import track
 from cocobridge._model.shapes.corners import tilted
@@ -36,7 +37,7 @@ def safe_name(name: str) -> str:
     return _UNSAFE.sub("_", name) or "_"
 
 
-def file_names(export: Export, *, spaces: bool = True) -> tuple[list[PurePosixPath], list[InputWarning]]:
+def file_names(export: Export, *, spaces: bool = True) -> tuple[list[PurePosixPath], list[Finding]]:
     """Name each image by its base name, with its folders in front where stems would otherwise clash.
 
     A format whose lines are split at white space allows no `spaces` in a name.
@@ -62,7 +63,7 @@ def file_names(export: Export, *, spaces: bool = True) -> tuple[list[PurePosixPa
         f"{counted(len(renamed), 'image')} got a new name, for one that is shared or that the format cannot hold: "
         f"{str(paths[renamed[0]])!r} is now {names[renamed[0]].name!r}. Score predictions against the new folder."
     )
-    return names, [InputWarning("images-renamed", message)]
+    return names, [Finding("images-renamed", message)]
 
 
 def check_sizes(gt: GroundTruth, format_name: str) -> None:
@@ -78,7 +79,7 @@ def rows_by_image(gt: GroundTruth) -> Iterator[tuple[int, Ints]]:
         yield image, order[bounds[image] : bounds[image + 1]]
 
 
-def copy_pictures(export: Export, names: Sequence[PurePosixPath], root: Path, folder: str) -> list[InputWarning]:
+def copy_pictures(export: Export, names: Sequence[PurePosixPath], root: Path, folder: str) -> list[Finding]:
     """Copy rather than link: Ultralytics rewrites a damaged JPEG in place, which must not reach the original."""
     (root / folder).mkdir(parents=True, exist_ok=True)
     for image in track(range(len(names)), "Copying images"):
@@ -90,15 +91,15 @@ def copy_pictures(export: Export, names: Sequence[PurePosixPath], root: Path, fo
         f"{len(missing):,} of {counted(len(names), 'image file')} were not found, such as {missing[0].name!r}. Put "
         f"them in {folder}/ of the output, or pass --image-dir to have them copied."
     )
-    return [InputWarning("images-not-copied", message)]
+    return [Finding("images-not-copied", message)]
 
 
-def lost(rows: Bools, code: str, message: str) -> list[InputWarning]:
+def lost(rows: Bools, code: str, message: str) -> list[Finding]:
     """Warn if any row is marked. `message` has a place for their number."""
-    return [InputWarning(code, message.format(f"{np.count_nonzero(rows):,}"))] if rows.any() else []
+    return [Finding(code, message.format(f"{np.count_nonzero(rows):,}"))] if rows.any() else []
 
 
-def rotation_lost(gt: GroundTruth, advice: str) -> list[InputWarning]:
+def rotation_lost(gt: GroundTruth, advice: str) -> list[Finding]:
     rows = np.zeros(0, dtype=bool) if gt.corners is None else tilted(gt.corners)
     return lost(rows, "rotation-lost", f"{{}} rotated boxes were written as the upright boxes around them. {advice}")
 

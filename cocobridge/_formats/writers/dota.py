@@ -7,11 +7,12 @@ import numpy as np
 
 from cocobridge._formats.writers import common
 from cocobridge._model.columns import Classes, Detections, GroundTruth
-from cocobridge._model.errors import InputError, InputWarning, first_few
+from cocobridge._model.errors import InputError, first_few
+from cocobridge._model.findings import Finding
 from cocobridge._model.shapes.corners import corners
 
 
-def write(export: common.Export, folder: Path) -> list[InputWarning]:
+def write(export: common.Export, folder: Path) -> list[Finding]:
     gt = export.gt
     names, renamed = common.file_names(export, spaces=False)
     (classes, respelt), points = _class_names(gt.classes), corners(gt).reshape(-1, 8).tolist()
@@ -25,7 +26,7 @@ def write(export: common.Export, folder: Path) -> list[InputWarning]:
     return [*crowds, *respelt, *renamed, *common.copy_pictures(export, names, folder, "images")]
 
 
-def write_results(gt: GroundTruth, detections: Detections, folder: Path) -> list[InputWarning]:
+def write_results(gt: GroundTruth, detections: Detections, folder: Path) -> list[Finding]:
     """Every class gets a file, since the devkit stops at a missing one."""
     names, renamed = common.file_names(common.Export(gt, None, "", [None] * len(gt.images)), spaces=False)
     classes, respelt = _class_names(gt.classes)
@@ -38,11 +39,11 @@ def write_results(gt: GroundTruth, detections: Detections, folder: Path) -> list
     return [*respelt, *renamed]
 
 
-def _class_names(classes: Classes) -> tuple[list[str], list[InputWarning]]:
+def _class_names(classes: Classes) -> tuple[list[str], list[Finding]]:
     """A class is one word of a line, and part of a file's name."""
     names = [common.safe_name(re.sub(r"[\s,;]+", "-", name)) for name in classes.names]
     if len({name.casefold() for name in names}) < len(names):
         raise InputError(f"Two of the classes {first_few(names)} would share a name in DOTA's files. Rename one.")
     changed = [f"{old!r} as {new!r}" for old, new in zip(classes.names, names, strict=True) if old != new]
     message = f"A class name is one word in DOTA's files, so these were respelt: {first_few(changed)}."
-    return names, [InputWarning("classes-renamed", message)] if changed else []
+    return names, [Finding("classes-renamed", message)] if changed else []

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from cocobridge._formats.io.image_files import image_size
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._model.errors import InputError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.progress import track
 
 
-def contradicted_sizes(gt: GroundTruth, pictures: Sequence[Path | None], *, in_fractions: bool) -> list[InputWarning]:
+def contradicted_sizes(gt: GroundTruth, pictures: Sequence[Path | None], *, in_fractions: bool) -> list[Finding]:
     """Warn of images that load at another size. Labels `in_fractions` still fit an image that was only resized."""
     turned, resized = [], []
     for image in track(range(len(pictures)), "Checking image sizes"):
@@ -30,11 +31,11 @@ def contradicted_sizes(gt: GroundTruth, pictures: Sequence[Path | None], *, in_f
             "its EXIF tag says, so labels that were written by the stated size will not fit it. If they were drawn on "
             "the upright photo, swap the stated width and height; if not, remove the tag."
         )
-        found.append(InputWarning("size-turned", message))
+        found.append(Finding("size-turned", message))
     if resized:
         message = (
             f"The stated size is wrong for {counted(len(resized), 'image')}: {resized[0]}. Labels were written in "
             "pixels as given. Correct the size, or pass --image-dir with the images that were labelled."
         )
-        found.append(InputWarning("size-contradicted", message))
+        found.append(Finding("size-contradicted", message))
     return found

@@ -12,13 +12,14 @@ import numpy as np
 
 from cocobridge._formats.writers import common
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError
+from cocobridge._model.findings import Finding
 from cocobridge._model.shapes.boxes import from_xywh
 
 _NOT_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def write(export: common.Export, folder: Path) -> list[InputWarning]:
+def write(export: common.Export, folder: Path) -> list[Finding]:
     gt = export.gt
     common.check_sizes(gt, "VOC")
     _check_class_names(gt)
@@ -62,7 +63,7 @@ def _check_class_names(gt: GroundTruth) -> None:
             raise InputError(f"{gt.source}: the name {name!r} {problem}, and VOC knows a class by name. Rename it.")
 
 
-def _losses(gt: GroundTruth) -> list[InputWarning]:
+def _losses(gt: GroundTruth) -> list[Finding]:
     found = common.lost(
         gt.crowd,
         "crowds-lost",

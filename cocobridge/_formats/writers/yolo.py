@@ -12,14 +12,15 @@ import yaml
 from cocobridge._formats.writers import common
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._model.errors import InputError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._model.shapes.corners import corners
 
 _ACCEPTED = (-0.01, 1.01)
 """Ultralytics leaves out the whole image if a number of one of its rows is outside this range."""
 
 
-def write(export: common.Export, folder: Path) -> list[InputWarning]:
+def write(export: common.Export, folder: Path) -> list[Finding]:
     """Rows are boxes; or polygons for the IoU types "segm" and "obb", or boxes with keypoints for "keypoints"."""
     gt, split = export.gt.take(~export.gt.crowd), export.split
     common.check_sizes(gt, "YOLO")
@@ -73,7 +74,7 @@ def _polygons(gt: GroundTruth) -> list[Floats]:
     return rows
 
 
-def _losses(export: common.Export, gt: GroundTruth) -> list[InputWarning]:
+def _losses(export: common.Export, gt: GroundTruth) -> list[Finding]:
     found = common.lost(
         export.gt.crowd, "crowds-lost", "YOLO has no crowds: {} were left out, so detections on them count as false."
     ) + common.lost(gt.difficult, "difficult-lost", "YOLO has no difficult objects: {} were written as ordinary ones.")
@@ -92,7 +93,7 @@ def _losses(export: common.Export, gt: GroundTruth) -> list[InputWarning]:
     return found
 
 
-def _outside(export: common.Export, gt: GroundTruth, rows: list[Floats]) -> list[InputWarning]:
+def _outside(export: common.Export, gt: GroundTruth, rows: list[Floats]) -> list[Finding]:
     if export.shape in ("masks", "rotated boxes"):  # Ultralytics tests the box around the outline.
         ends = [(row.reshape(-1, 2).min(axis=0), row.reshape(-1, 2).max(axis=0)) for row in rows]
         rows = [np.r_[(low + high) / 2, high - low] for low, high in ends]
@@ -105,4 +106,4 @@ def _outside(export: common.Export, gt: GroundTruth, rows: list[Floats]) -> list
         f"{counted(len(outside), 'object')}, such as {gt.where(int(outside[0]))}, reach so far outside "
         "their image that Ultralytics will skip that whole image. They were written as given; clip or remove them."
     )
-    return [InputWarning("outside-image", message)]
+    return [Finding("outside-image", message)]

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from cocobridge._inference.options import CONF, MAX_DET, OUTPUTS, InferenceOptions
 from cocobridge._inference.pictures import Picture, Pixels
-from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import IouType, LabelRule, PathLike
 from cocobridge._runs.settings import check_settings
 
@@ -137,17 +138,17 @@ class Adapter(ABC):
             used["amp_dtype"] = self.options.amp_dtype
         return used
 
-    def warnings(self) -> list[InputWarning]:
+    def findings(self) -> list[Finding]:
         found, asked = [], str(self.options.device).strip().lower()
         if asked not in ("cpu", "auto", "none", "") and str(self.device) == "cpu":
             message = f"The device {self.options.device!r} is not available, so the model ran on the CPU."
-            found.append(InputWarning("device-unavailable", message, {"device": "cpu"}))
+            found.append(Finding("device-unavailable", message, {"device": "cpu"}))
         if self.inverted_boxes:
             message = "The model gave boxes of negative width or height. They were saved as empty, and match nothing."
-            found.append(InputWarning("inverted-boxes", message))
+            found.append(Finding("inverted-boxes", message))
         if self.options.half and not self.autocasts:
             message = "half is for a network that val itself runs on a CUDA GPU, so this one ran at its own precision."
-            found.append(InputWarning("half-unused", message, {"half": False}))
+            found.append(Finding("half-unused", message, {"half": False}))
         return found
 
     def keep_own(self, conf: float, max_det: int) -> None:

@@ -12,7 +12,8 @@ from cocobridge._formats.raw import Predictions
 from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Pixels
-from cocobridge._model.errors import InputError, InputWarning
+from cocobridge._model.errors import InputError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions, is_path
 
 
@@ -47,10 +48,10 @@ class Function(Adapter):
                 "result; for another task, pass --task."
             ) from error
 
-    def warnings(self) -> list[InputWarning]:
+    def findings(self) -> list[Finding]:
         given = [name for name in ("imgsz", "device") if getattr(self.options, name) is not None]
         message = f"A callable gets the image alone, so {' and '.join(given)} changed nothing."
-        return super().warnings() + ([InputWarning("option-unused", message, dict.fromkeys(given))] if given else [])
+        return super().findings() + ([Finding("option-unused", message, dict.fromkeys(given))] if given else [])
 
 
 def _read(output: Any) -> Predictions | None:

@@ -15,7 +15,8 @@ from cocobridge._formats.live.per_image import Output
 from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.found import Found, found_in
 from cocobridge._inference.pictures import Picture
-from cocobridge._model.errors import InputWarning, OptionError
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import PathLike, is_path
 from cocobridge._model.shapes.masks import decode
 
@@ -115,21 +116,21 @@ class Sahi(Adapter):
         merging = " ".join(map(str, self.merging)) + (", class-agnostic" if self.options.agnostic else "")
         return used | {"slice": self.options.slice, "overlap": self.overlap, "merging": merging}
 
-    def warnings(self) -> list[InputWarning]:
-        found = self.inner.warnings() if self.inner else super().warnings()
+    def findings(self) -> list[Finding]:
+        found = self.inner.findings() if self.inner else super().findings()
         if self.inner is None:
             message = (
                 "Only SAHI knows this model. Thresholds and caps inside it stay as they are, so it may give fewer "
                 "detections than conf and max_det allow."
             )
-            found.append(InputWarning("through-sahi", message))
+            found.append(Finding("through-sahi", message))
         if self.redrawn:
             message = (
                 "SAHI keeps masks as polygons, which fills their holes, and replaces each box by its mask's outline in "
                 "whole pixels. That can cost small objects much of their IoU. With --task detect, slices keep the "
                 "model's own boxes."
             )
-            found.append(InputWarning("boxes-from-masks", message))
+            found.append(Finding("boxes-from-masks", message))
         return found
 
 

@@ -13,7 +13,7 @@ from cocobridge._report.server import Explorer, application
 from cocobridge._report.tasks import tables
 from cocobridge._report.tasks.page import runs_among
 from cocobridge._report.tasks.pictures import photos_of, views
-from cocobridge._tasks.several import open_runs, score_runs, warnings_of
+from cocobridge._tasks.several import findings_of, open_runs, score_runs
 from cocobridge._tasks.shown import as_plain, image_columns
 
 _SIDES = {"small": 360, "large": 2048}
@@ -26,7 +26,7 @@ def serve_task(
     results, runs = score_runs(opened), list(opened.values())
     columns = [{"name": name, **image_columns(result)} for name, result in results.items()]
     names, first = columns[0]["images"], runs[0]
-    photos, found = photos_of(first, names), list(warnings_of(results))
+    photos, found = photos_of(first, names), list(findings_of(results))
     if folder := first.task.options.get("image_dir"):
         found += missing_photos([name for name in names if photos[name] is None], len(names), folder)
     pairs = [run.by_name() for run in runs]
@@ -38,7 +38,7 @@ def serve_task(
         runs=[{"name": name, "result": results[name], "classes": tables.classes(saved[name])} for name in results],
         task=first.task,
         images=len(names),
-        warnings=found,
+        noticed=found,
     )
     app = application(page, packed)
 

@@ -21,7 +21,7 @@ from cocobridge._report.tasks.pictures import photos_of, views
 from cocobridge._tasks.comparison import compare_results
 from cocobridge._tasks.result import TaskOutput, TaskResult
 from cocobridge._tasks.scoring import PairedRun
-from cocobridge._tasks.several import open_runs, score_runs, summary, warnings_of
+from cocobridge._tasks.several import findings_of, open_runs, score_runs, summary
 from cocobridge._tasks.shown import as_plain, worst_images
 
 _PICTURED = 24
@@ -58,7 +58,7 @@ def report(
     runs = open_runs(task, ground_truth, runs_among(predictions), run_options, options)
     results = score_runs(runs)
     compared = compare_results(results, resamples, seed) if len(runs) > 1 else None
-    warnings = warnings_of(results)
+    findings = findings_of(results)
     most = max(_PICTURED // max(len(runs), 2), 2)
     page = render(
         "task_page.html",
@@ -68,13 +68,13 @@ def report(
         runs=[_section(name, run, results[name], most) for name, run in runs.items()],
         headlines=tables.headlines(results),
         differences=compared and as_plain(compared)["differences"],
-        warnings=warnings,
+        noticed=findings,
         resamples=resamples,
         version=__version__,
     )
     write_text(output, page)
     values = summary(results) | {"output": str(output)}
-    return TaskReport(task=task, output=Path(output), results=results, warnings=warnings, _values=values)
+    return TaskReport(task=task, output=Path(output), results=results, _findings=findings, _values=values)
 
 
 def runs_among(predictions: Any) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from cocobridge._formats.io.folders import stem_under
 from cocobridge._formats.io.image_files import without_suffix
-from cocobridge._model.errors import InputError, InputWarning, counted, excerpt, first_few
+from cocobridge._model.errors import InputError, counted, excerpt, first_few
+from cocobridge._model.findings import Finding
 
 
 class Side(NamedTuple):
@@ -22,7 +23,7 @@ class Side(NamedTuple):
     absent: Any = None
     """What stands for an image that is not mentioned, where that is no fault."""
     photos: Mapping[str, Path] | None = None
-    warnings: Sequence[InputWarning] = ()
+    findings: Sequence[Finding] = ()
     ids: Mapping[str, str] | None = None
     """Names by image id, where images have both."""
 
@@ -65,10 +66,10 @@ def class_name(given: Any) -> str:
     return unicodedata.normalize("NFC", str(given).strip())
 
 
-def pair_up(truth: Side, predictions: Side, *, only_predicted: bool) -> tuple[list[Pair], list[InputWarning]]:
+def pair_up(truth: Side, predictions: Side, *, only_predicted: bool) -> tuple[list[Pair], list[Finding]]:
     if not len(truth.items):
         raise InputError(f"{truth.source} holds no images.")
-    found = [*truth.warnings, *predictions.warnings]
+    found = [*truth.findings, *predictions.findings]
     if truth.names is None or predictions.names is None:
         return _by_position(truth, predictions), found
     rows = ImageFinder(truth).match(predictions.names, predictions.source)
@@ -89,14 +90,14 @@ def pair_up(truth: Side, predictions: Side, *, only_predicted: bool) -> tuple[li
         )
     if not predictions.names:
         message = f"{predictions.source} has no rows, so everything counts as missed."
-        found.append(InputWarning("no-predictions", message))
+        found.append(Finding("no-predictions", message))
     used = set(rows.values())
     if extra := [name for row, name in enumerate(predictions.names) if row not in used]:
         message = (
             f"{predictions.source} has {counted(len(extra), 'image')} that {truth.source} has not, which could not be "
             f"scored: {first_few(extra)}. Check that both are of the same split."
         )
-        found.append(InputWarning("extra-images", message))
+        found.append(Finding("extra-images", message))
     pairs = [
         Pair(name, truth.items[row], predictions.items[rows[row]] if row in rows else predictions.absent, repr(name))
         for row, name in enumerate(truth.names)

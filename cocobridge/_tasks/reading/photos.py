@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError
 from cocobridge._tasks.reading.maps import check_finite
-from cocobridge._tasks.state import Note
+from cocobridge._tasks.state import ImageFinding
 
 WHITE = 255.0
 _RANGE = "Undo any normalisation, or pass --data-range X."
@@ -36,34 +36,34 @@ def as_rgb(saved: NDArray[Any], where: str, data_range: float | None) -> Floats:
     return image if white == WHITE else image * (WHITE / white)
 
 
-def doubts_of_truth(saved: NDArray[Any], where: str, data_range: float | None) -> list[Note]:
+def doubts_of_truth(saved: NDArray[Any], where: str, data_range: float | None) -> list[ImageFinding]:
     if saved.min() < -(data_range or WHITE) / 10:
         text = f"{where} goes down to {saved.min():.3g}, where black is 0, which changes SSIM. Undo the normalisation."
-        return [Note("below-black", text)]
+        return [ImageFinding("below-black", text)]
     if saved.dtype == np.uint16 and data_range is None and saved.max() < 2**14:
         text = (
             f"{where} reaches only {saved.max():,}, where white is 65,535, which flatters both figures. Pass "
             "--data-range X with its white or, for a depth map, --task depth."
         )
-        return [Note("other-task", text, kind="most")]
+        return [ImageFinding("other-task", text, kind="most")]
     if saved.ndim == 2 and np.mean(saved[:, 1:] != saved[:, :-1]) < 0.1 and 2 < len(np.unique(saved)) < 40:
         text = f"{where} is a few flat greys. If those are class numbers, pass --task semantic."
-        return [Note("other-task", text, {"task": "semantic"}, "most")]
+        return [ImageFinding("other-task", text, {"task": "semantic"}, "most")]
     return []
 
 
-def doubts_of_prediction(truth: Floats, prediction: Floats, where: str) -> list[Note]:
+def doubts_of_prediction(truth: Floats, prediction: Floats, where: str) -> list[ImageFinding]:
     step = max(truth.shape) // 64 + 1
     truth, prediction = truth[::step, ::step], prediction[::step, ::step]
     if prediction.max() <= 1 and truth.max() > 32:
         text = f"{where} is nowhere above 1, so it was saved from 0 to 1. Multiply it by 255 before saving."
-        return [Note("unit-range", text)]
+        return [ImageFinding("unit-range", text)]
     if not np.ptp(prediction, axis=2).any() and np.ptp(truth, axis=2).mean() > 2:
         text = f"{where} is grey, and its truth is in colour. Save it in colour, or both in grey."
-        return [Note("grey-prediction", text, kind="most")]
+        return [ImageFinding("grey-prediction", text, kind="most")]
     # Red less blue has the opposite sign when they are exchanged, whatever noise or blur there is besides.
     true, predicted = (each[..., 0] - each[..., 2] for each in (truth, prediction))
     if np.mean(true**2) > 4 and np.mean((true + predicted) ** 2) < 0.5 * np.mean((true - predicted) ** 2):
         text = f"{where} fits its truth better with red and blue exchanged. Convert OpenCV's BGR to RGB."
-        return [Note("bgr", text, kind="most")]
+        return [ImageFinding("bgr", text, kind="most")]
     return []

@@ -15,7 +15,8 @@ from cocobridge._formats.live import tensors
 from cocobridge._formats.shapes.yolo_lines import YoloLines
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
-from cocobridge._model.errors import InputError, InputWarning, counted
+from cocobridge._model.errors import InputError, counted
+from cocobridge._model.findings import Finding
 from cocobridge._tasks.reading.maps import list_live
 from cocobridge._tasks.reading.pairing import Side, class_name, given_name, image_name
 from cocobridge._tasks.reading.tables import CLASS, IMAGE, is_table, read_table
@@ -79,10 +80,10 @@ def box_centres(layout: Layout, source: str) -> Side:
             f"{rows.where(int(has_area.argmin()))} has no area inside its image. As in LibreYOLO, "
             f"{counted(int(np.sum(~has_area)), 'such row')} gave no point. Give each point a small box."
         )
-        found.append(InputWarning("empty-boxes", message))
+        found.append(Finding("empty-boxes", message))
     if strays := [sample.name for sample in layout.samples if not sample.image and len(samples) < len(layout.samples)]:
         message = f"{counted(len(strays), 'label file')} of {source}, such as {strays[0]!r}, had no image and no score."
-        found.append(InputWarning("images-absent", message))
+        found.append(Finding("images-absent", message))
     centres = (low + high) / 2
     entries = [
         (
@@ -92,7 +93,7 @@ def box_centres(layout: Layout, source: str) -> Side:
         for row, sample in enumerate(samples)
     ]
     photos = {image_name(sample.name): sample.image for sample in samples if sample.image}
-    return Side.named(source, entries, photos=photos, warnings=found)
+    return Side.named(source, entries, photos=photos, findings=found)
 
 
 def read_points(given: Any, role: str) -> Side:
