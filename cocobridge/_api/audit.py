@@ -10,7 +10,7 @@ from cocobridge._detection.loading import load
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.options import IouType, PathLike
 from cocobridge._parallel.workers import Executor, with_workers
 
 
@@ -23,8 +23,8 @@ def audit(
     *,
     output: PathLike | None = None,
     min_suspicion: float = 0.5,
-    iou_type: IouType = "bbox",
-    rules: str = "coco",
+    iou_type: IouType | None = None,
+    rules: str | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     **options: Unpack[InputKeywords],
@@ -48,7 +48,8 @@ def audit(
         True
     """
     check_keywords(audit, options)
-    reading = InputOptions(iou_type=iou_type, **options)
+    scoring = Scoring(iou_type, rules=rules, as_given="ground truth")
+    reading = scoring.reading(options)
     found = [] if predictions is None and not is_evaluator(ground_truth) else predictions
-    run = load(ground_truth, found, reading, Scoring(iou_type, rules=rules))
+    run = load(ground_truth, found, reading, scoring)
     return announce(audit_run(run, source=ground_truth, output=output, min_suspicion=min_suspicion))

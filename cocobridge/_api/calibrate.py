@@ -11,7 +11,7 @@ from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._formats.io.output import together
 from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.options import IouType, PathLike
 from cocobridge._parallel.workers import Executor, with_workers
 
 
@@ -29,10 +29,10 @@ def calibrate(
     save_map: PathLike | None = None,
     output: PathLike | None = None,
     plot: PathLike | None = None,
-    iou_type: IouType = "bbox",
+    iou_type: IouType | None = None,
     iou_threshold: float = 0.5,
     max_dets: float | None = None,
-    rules: str = "coco",
+    rules: str | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     **options: Unpack[InputKeywords],
@@ -58,7 +58,7 @@ def calibrate(
     """
     check_keywords(calibrate, options)
     scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
-    reading = InputOptions(iou_type=iou_type, **options)
+    reading = scoring.reading(options)
     run, test = load_with_test(ground_truth, predictions, reading, scoring, apply, apply_options)
     calibration = calibrate_run(run, min_score, test, map)
     with together():

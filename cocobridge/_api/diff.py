@@ -1,6 +1,7 @@
 """`cocobridge.diff`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from cocobridge._api.evaluators import taking_evaluators
@@ -13,7 +14,7 @@ from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.options import IouType, PathLike
 from cocobridge._model.task_options import TaskName
 from cocobridge._parallel.workers import Executor, with_workers
 
@@ -39,7 +40,7 @@ def diff(
     against: str | None = None,
     reported: PathLike | Mapping[str, Any] | None = None,
     tolerance: float | None = None,
-    iou_type: IouType = "bbox",
+    iou_type: IouType | None = None,
     score_threshold: ScoreThreshold = 0.5,
     iou_threshold: float = 0.5,
     max_dets: float | None = None,
@@ -76,7 +77,9 @@ def diff(
         True
     """
     check_keywords(diff, options)
-    scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, "coco" if against is None else against)
+    scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets)
+    if against is not None or reported is not None:
+        scoring = replace(scoring, rules="coco" if against is None else against, as_given="both")
     if tolerance is not None and reported is None:
         raise OptionError("--tolerance is for a reported figure: add --reported FILE.")
     if tolerance is not None and not 0 <= tolerance <= 1:
@@ -87,7 +90,7 @@ def diff(
             "--against and --reported."
         )
     source = None if reported is None else Source(reported)
-    run = load(ground_truth, predictions, InputOptions(iou_type=iou_type, **options), scoring)
+    run = load(ground_truth, predictions, scoring.reading(options), scoring)
     if against is None and source is None:
         return announce(diff_operating_point(run))
     return announce(diff_framework(run, None if against is None else run.benchmark, source, tolerance))

@@ -9,7 +9,7 @@ from cocobridge._detection.loading import load
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.options import IouType
 from cocobridge._parallel.workers import Executor, with_workers
 
 
@@ -19,11 +19,11 @@ def errors(
     ground_truth: Any,
     predictions: Any = None,
     *,
-    iou_type: IouType = "bbox",
+    iou_type: IouType | None = None,
     score_threshold: ScoreThreshold = 0.5,
     iou_threshold: float = 0.5,
     max_dets: float | None = None,
-    rules: str = "coco",
+    rules: str | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     **options: Unpack[InputKeywords],
@@ -42,4 +42,4 @@ def errors(
     """
     check_keywords(errors, options)
     scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
-    return announce(find_errors(load(ground_truth, predictions, InputOptions(iou_type=iou_type, **options), scoring)))
+    return announce(find_errors(load(ground_truth, predictions, scoring.reading(options), scoring)))

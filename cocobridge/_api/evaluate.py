@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 from cocobridge._api.evaluators import taking_evaluators
 from cocobridge._api.other_tasks import for_other_tasks
 from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.loading import load, load_for_result
+from cocobridge._detection.given import Given
+from cocobridge._detection.loading import load_for_result, load_given
+from cocobridge._detection.outputs import with_other_outputs
 from cocobridge._detection.result import Result
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.options import IouType, PathLike
 from cocobridge._model.task_options import TaskName
 from cocobridge._parallel.workers import Executor, with_workers
 
@@ -34,11 +36,11 @@ def evaluate(
     predictions: Any = None,
     *,
     task: TaskName = "detect",
-    iou_type: IouType = "bbox",
+    iou_type: IouType | None = None,
     score_threshold: ScoreThreshold = 0.5,
     iou_threshold: float = 0.5,
     max_dets: float | None = None,
-    rules: str = "coco",
+    rules: str | None = None,
     backend: str = "native",
     by: str | Sequence[str] | None = None,
     resamples: int = 200,
@@ -58,11 +60,14 @@ def evaluate(
         predictions: A path in any supported format, or a framework's live output. Or give an `Evaluator` alone.
         task: Or "classify", "points", "semantic", "panoptic", "depth" or "restore", which take `rules` and options
             of their own (docs/tasks.md), and give a `TaskResult`.
-        iou_type: What is compared, such as "bbox", "segm" or "keypoints".
+        iou_type: What is compared, such as "bbox", "segm" or "keypoints". By default the boxes, rotated if both sides
+            have those, and masks and keypoints are then scored too, in `other_outputs`.
         score_threshold: The lowest score that counts at the operating point, or one per class name.
         iou_threshold: The lowest overlap that matches at the operating point. It does not affect AP.
-        max_dets: The cap per image and class for AP and AR, in place of that of the rules (COCO's is 100).
-        rules: Whose way of computing AP to follow, such as "mmdet" or "ultralytics@8.4.36".
+        max_dets: The cap per image and class for AP and AR, in place of that of the rules. By default it is COCO's
+            100, or none if an image has more objects of one class than that.
+        rules: Whose way of computing AP to follow, such as "mmdet" or "ultralytics@8.4.36". By default COCO's, unless
+            the labels are LVIS's or Open Images'.
         backend: What computes AP and AR: "native", "faster-coco-eval" or "pycocotools".
         by: Fields to slice by, such as "size" or "weather". Each slice is scored too.
         resamples: How many resamples of the images the slices' 95% intervals rest on. 0 leaves them out.
@@ -79,7 +84,8 @@ def evaluate(
         The figures, overall and per class.
 
     Raises:
-        InputError: The input cannot be scored. Input that only looks wrong gives an `InputWarning`.
+        InputError: The input cannot be scored, or the metrics would not be the model's. Its `fix` has the options for
+            one rerun, and `allow=[error.code]` scores the files as they are.
 
     Examples:
         >>> result = cb.evaluate("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", score_threshold=0.4)
@@ -88,18 +94,24 @@ def evaluate(
     """
     check_keywords(evaluate, options)
     scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
-    reading, asked = InputOptions(iou_type=iou_type, **options), None
+    reading, asked = scoring.reading(options), None
     if any(each is not None for each in (by, require, baseline, max_drop, gate)):
         from cocobridge._detection.assessment import Assessment
         from cocobridge._detection.comparison.gate import Gate
 
         asked = Assessment(by, resamples, seed, require, baseline, Gate.of(max_drop, gate, scoring.benchmark))
+    given = Given(ground_truth, predictions, reading, scoring).unpacked()
+    if baseline is not None:
+        from cocobridge._detection.baseline import read_as_then
+
+        given = read_as_then(given, baseline)
     needs_rows = backend != "native" or (asked is not None and asked.takes_slices)
-    run = (load if needs_rows else load_for_result)(ground_truth, predictions, reading, scoring)
+    run = (load_given if needs_rows else load_for_result)(given)
     if backend == "native":
         result = run.result
     else:
         from cocobridge._compat.backends import score_with
 
         result = score_with(backend, run)
+    result = with_other_outputs(result, given, run, is_gated=baseline is not None)
     return announce(asked.of(run, result) if asked else result)

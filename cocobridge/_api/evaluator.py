@@ -12,7 +12,7 @@ from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.options import IouType
 from cocobridge._model.task_options import EVALUATOR_IS_NO_INPUT, OtherTask, TaskName, TaskOptions
 
 if TYPE_CHECKING:
@@ -61,11 +61,11 @@ class Evaluator(Generic[Computed]):
         ground_truth: Any = None,
         *,
         task: Literal["detect"] = "detect",
-        iou_type: IouType = "bbox",
+        iou_type: IouType | None = None,
         score_threshold: ScoreThreshold = 0.5,
         iou_threshold: float = 0.5,
         max_dets: float | None = None,
-        rules: str = "coco",
+        rules: str | None = None,
         **options: Unpack[InputKeywords],
     ) -> None: ...
 
@@ -75,16 +75,16 @@ class Evaluator(Generic[Computed]):
         ground_truth: Any = None,
         *,
         task: TaskName = "detect",
-        iou_type: IouType = "bbox",
+        iou_type: IouType | None = None,
         score_threshold: ScoreThreshold = 0.5,
         iou_threshold: float = 0.5,
         max_dets: float | None = None,
-        rules: str = "coco",
+        rules: str | None = None,
         **options: Unpack[InputKeywords],
     ) -> None:
         check_keywords(Evaluator, options)
         scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
-        self._state: Any = Accumulator(ground_truth, InputOptions(iou_type=iou_type, **options), scoring)
+        self._state: Any = Accumulator(ground_truth, scoring.reading(options), scoring)
 
     def update(self, predictions: Any, targets: Any = None, *, image_ids: Iterable[Any] | None = None) -> None:
         """Add one batch. Nothing that is passed in is kept or changed.

@@ -13,7 +13,7 @@ from cocobridge._detection.one_or_several import load_among
 from cocobridge._detection.several import RunOptions, RunThreshold
 from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.options import IouType
 from cocobridge._model.task_options import TaskName
 from cocobridge._parallel.workers import Executor, with_workers
 from cocobridge._report.server import Explorer, listen
@@ -37,11 +37,11 @@ def explore(
     port: int = 0,
     browser: bool = True,
     by: str | Sequence[str] = (),
-    iou_type: IouType = "bbox",
+    iou_type: IouType | None = None,
     score_threshold: RunThreshold = 0.5,
     iou_threshold: float = 0.5,
     max_dets: float | None = None,
-    rules: str = "coco",
+    rules: str | None = None,
     run_options: RunOptions | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -71,7 +71,7 @@ def explore(
 
     check_keywords(explore, options)
     scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
-    reading = InputOptions(iou_type=iou_type, **options)
+    reading = scoring.reading(options)
 
     def serve(listener: socket.socket) -> Explorer:
         runs = load_among(ground_truth, predictions, reading, scoring, score_threshold, run_options)

@@ -13,7 +13,7 @@ from cocobridge._detection.several import RunOptions, RunThreshold
 from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
 from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.options import IouType, PathLike
 from cocobridge._model.task_options import TaskName
 from cocobridge._parallel.workers import Executor, with_workers
 from cocobridge._report.page import Report, check_outputs, waterfall_ends, write_report
@@ -42,11 +42,11 @@ def report(
     plots: PathLike | None = None,
     against: str | Sequence[str | None] | None = None,
     by: str | Sequence[str] = (),
-    iou_type: IouType = "bbox",
+    iou_type: IouType | None = None,
     score_threshold: RunThreshold = 0.5,
     iou_threshold: float = 0.5,
     max_dets: float | None = None,
-    rules: str = "coco",
+    rules: str | None = None,
     resamples: int = 1000,
     seed: int = 0,
     run_options: RunOptions | None = None,
@@ -77,7 +77,7 @@ def report(
     check_keywords(report, options)
     scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
     sources = runs_among(predictions)
-    reading = InputOptions(iou_type=iou_type, **options)
+    reading = scoring.reading(options)
     note_inputs([ground_truth, *sources.values(), reading.image_dir])
     asked = waterfall_ends(against, len(sources), scoring)
     check_resampling(resamples, seed)

@@ -11,7 +11,7 @@ from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._model.findings import announce
 from cocobridge._model.keywords import TruthKeywords, Unpack, check_keywords
-from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.options import IouType, PathLike
 from cocobridge._model.task_options import TaskName
 from cocobridge._parallel.workers import Executor, with_workers
 from cocobridge._runs.settings import check_settings, known
@@ -39,7 +39,7 @@ def runs(
     score_threshold: ScoreThreshold | None = None,
     iou_threshold: float | None = None,
     max_dets: float | None = None,
-    rules: str = "coco",
+    rules: str | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     **options: Unpack[TruthKeywords],
@@ -77,10 +77,9 @@ def runs(
     check_keywords(runs, options, TruthKeywords)
     point = known({"iou_type": iou_type, "score_threshold": score_threshold, "iou_threshold": iou_threshold})
     check_iou_threshold(0.5 if iou_threshold is None else iou_threshold)
-    benchmark_named(rules)
+    if rules is not None:
+        benchmark_named(rules)
     point = check_settings(point | ({} if score_threshold is None else {"score_threshold_origin": "given"}))
-    given = {
-        name: value for name, value in options.items() if value is not None and value is not getattr(InputOptions, name)
-    }
+    given = known(options)
     with suggesting_task(task, folder):
         return announce(score_folder(folder, ground_truth, train_annotations, point, max_dets, rules, given))

@@ -9,7 +9,7 @@ from cocobridge._detection.tuning.goal import Goal
 from cocobridge._detection.tuning.result import Tuning, choose_threshold
 from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.options import IouType
 from cocobridge._parallel.workers import Executor, with_workers
 
 
@@ -19,10 +19,10 @@ def tune(
     ground_truth: Any,
     predictions: Any = None,
     *,
-    iou_type: IouType = "bbox",
+    iou_type: IouType | None = None,
     iou_threshold: float = 0.5,
     max_dets: float | None = None,
-    rules: str = "coco",
+    rules: str | None = None,
     min_precision: float | None = None,
     min_recall: float | None = None,
     per_class: bool = False,
@@ -61,6 +61,6 @@ def tune(
     check_keywords(tune, options)
     goal = Goal(min_precision, min_recall, lrp)
     scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
-    reading = InputOptions(iou_type=iou_type, **options)
+    reading = scoring.reading(options)
     validation, test = load_with_test(ground_truth, predictions, reading, scoring, apply, apply_options)
     return announce(choose_threshold(validation, goal, per_class=per_class, test=test))

@@ -42,7 +42,7 @@ def val(
     score_threshold: ScoreThreshold = 0.5,
     iou_threshold: float = 0.5,
     max_dets: float | None = None,
-    rules: str = "coco",
+    rules: str | None = None,
     eval_max_det: int | None = None,
     faster_coco_eval: bool = False,
     data_dir: PathLike | None = None,

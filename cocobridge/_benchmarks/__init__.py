@@ -68,10 +68,14 @@ def benchmarks_for(geometry: Geometry) -> list[Benchmark]:
 
 
 def findings_on(matcher: Matcher, followed: Benchmark, rules: Rules) -> list[Finding]:
-    """Return what the benchmark has to say of this input, and whether it is meant for another."""
+    """Return what the benchmark has to say of this input."""
+    return [*followed.check_input(matcher, rules), *followed.caveats(matcher.geometry)]
+
+
+def suspicions(matcher: Matcher, followed: Benchmark) -> list[Finding]:
+    """Ask the other benchmarks whether the predictions only fit under their rules."""
     others = {each.family: each for each in (kind() for kind in BENCHMARKS) if matcher.geometry.name in each.iou_types}
-    recommendations = (each.recommend(matcher.given) for family, each in others.items() if family != followed.family)
-    return [*filter(None, recommendations), *followed.check_input(matcher, rules), *followed.caveats(matcher.geometry)]
+    return list(filter(None, (each.suspect(matcher) for family, each in others.items() if family != followed.family)))
 
 
 def overall_keys(benchmark: Benchmark, iou_type: str) -> list[str]:

@@ -46,8 +46,8 @@ class Benchmark:
     """What it calls a perfect score."""
     formats: ClassVar[tuple[str, ...]] = ()
     """Formats of predictions, beside the one of its name, whose makers score by it."""
-    recommendation: ClassVar[str | None] = None
-    """What to say, under other rules, of a ground truth that it `suits`."""
+    is_a_program: ClassVar[bool] = True
+    """Whoever names these rules wants one program's own number, so the input is scored with its faults."""
 
     # What `diff --reported` needs to read its reports.
     log_mark: ClassVar[str | None] = None
@@ -134,19 +134,26 @@ class Benchmark:
         message = f"{self.label} is scored by the rules of {checked}, the only release that they were run against."
         return [Finding("unchecked-version", message)]
 
-    def still_hold(self, findings: Sequence[Finding]) -> list[Finding]:
-        return [each for each in findings if each.code not in self.void_findings]
+    def still_hold(self, findings: Sequence[Finding], rules: Rules) -> list[Finding]:
+        """Leave out what the readers and checks have said that is not true under these rules."""
+        void = (*self.void_findings, *(() if rules.difficult == "ignore" else ("difficult-flag",)))
+        return [each for each in findings if each.code not in void]
 
     def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         """Warn where this input lacks what these rules read, or meets one of their limits."""
         return []
 
-    def recommend(self, matcher: Matcher) -> Finding | None:
-        """Warn, when other rules are followed, that this input is plainly meant for these."""
-        if self.recommendation is None or not self.suits(matcher.gt):
-            return None
-        message = f"{matcher.gt.source} {self.recommendation} Pass --rules {self.family}."
-        return Finding("other-benchmark", message, {"rules": self.family})
+    def federated_labels(self, gt: GroundTruth) -> str | None:
+        """Say what shows that each image was checked for only some classes, in the way that these rules expect."""
+        return None
+
+    def lacking(self, gt: GroundTruth) -> list[Finding]:
+        """Report what these rules need of the ground truth, and do not find there."""
+        return []
+
+    def suspect(self, matcher: Matcher) -> Finding | None:
+        """Report, when other rules are followed, that the predictions only fit under these."""
+        return None
 
     def suits(self, gt: GroundTruth) -> bool:
         """Say whether an unknown evaluator may have followed these rules on this ground truth."""

@@ -53,9 +53,7 @@ class CrowdHuman(Benchmark):
     headline = "AP50"
     own_metrics = ("MR", "JI")
     computed = ("AP50", *own_metrics)
-    recommendation = (
-        "is in CrowdHuman's form, whose published figures clip boxes to the image and have no cap on detections."
-    )
+    is_a_program = False
     log_mark = r"mMR: |MR: ?[\d.]+, JI:"
     key_mark = r"(^|/)(mMR|JI)$"
 

@@ -8,7 +8,7 @@ import numpy as np
 from cocobridge._benchmarks.benchmark import Benchmark, Keys
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.rules import COCO_SIZES, Rules
+from cocobridge._engine.rules import COCO_SIZES, Rules, always_averaged
 from cocobridge._model.errors import first_few
 from cocobridge._model.findings import Finding
 
@@ -27,6 +27,7 @@ class Dota(Benchmark):
         recall_grid=tuple(step * 0.1 for step in range(11)),
         empty_classes="zero",
     )
+    is_a_program = False
     headline = "AP50"
     computed = ("AP50",)
     log_mark = r"classaps:|ap of each class:"
@@ -54,11 +55,12 @@ class Dota(Benchmark):
     def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         gt = matcher.gt
         counted = ~gt.crowd & ~(gt.difficult & (rules.difficult == "ignore"))
-        empty = [gt.classes.names[label] for label in np.setdiff1d(np.arange(len(gt.classes)), gt.label[counted])]
+        met = np.flatnonzero(always_averaged(gt, matcher.detections, rules))
+        empty = [gt.classes.names[label] for label in np.setdiff1d(met, gt.label[counted])]
         if not empty:
             return []
         message = (
-            f"DOTA's mAP is the mean over every class, and {len(empty)} of the {len(gt.classes)} have no object "
-            f"to find in {gt.source} and score 0 ({first_few(empty)}). Under COCO's rules they are left out."
+            f"DOTA's rules give 0 to a class that has no object to find, and {len(empty)} of the {len(met)} classes in "
+            f"the mean have none in {gt.source} ({first_few(empty)}). Under COCO's rules they are left out."
         )
         return [Finding("empty-classes", message)]

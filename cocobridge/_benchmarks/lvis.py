@@ -29,9 +29,7 @@ def _without_arealess(scope: Scope, gt: GroundTruth, detections: Detections) -> 
 
 
 def _ignoring(scope: Scope, gt: GroundTruth, _: Detections) -> Scope:
-    if not any(each.code == "ignore-flag" for each in gt.findings):  # That spares reading every object's attributes.
-        return scope
-    return scope._replace(ignored=scope.ignored | gt.attributes["ignore"].astype(bool))
+    return scope if gt.marked_ignore is None else scope._replace(ignored=scope.ignored | gt.marked_ignore)
 
 
 def _excusing(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
@@ -60,10 +58,7 @@ class _Lvis(Benchmark):
     own_metrics = (*_BY_FREQUENCY, "AR")
     computed = (*AP_NAMES, *_BY_FREQUENCY, *_RECALLS)
     void_findings = ("ignore-flag",)
-    recommendation = (
-        "is in LVIS's form: each image was checked for only some of the classes. These rules count detections of the "
-        "others as false positives, which lowers AP."
-    )
+    is_a_program = False
     log_mark = r"catIds= *\w+\]|APl\b.*APr\b"
     key_mark = r"(^|[/_])APr$"
     key_precedence = 3
@@ -97,14 +92,22 @@ class _Lvis(Benchmark):
     def suits(self, gt: GroundTruth) -> bool:
         return gt.federated
 
+    def federated_labels(self, gt: GroundTruth) -> str | None:
+        if gt.federated and not self.lacking(gt):
+            return "is in LVIS's form: each image was checked for only some of the classes."
+        return None
+
+    def lacking(self, gt: GroundTruth) -> list[Finding]:
+        if any(gt.images.attributes.get(ABSENT, ())):
+            return []
+        message = (
+            f"The images of {gt.source} list no class in {ABSENT}, so under LVIS's rules no detection counts as false "
+            "where its class has no object, which raises AP. Give LVIS's own file, or pass --rules coco."
+        )
+        return [Finding("no-negative-classes", message, {"rules": "coco"})]
+
     def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
-        found, gt = [], matcher.gt
-        if not any(gt.images.attributes.get(ABSENT, ())):
-            message = (
-                f"The images of {gt.source} list no class in {ABSENT}, so under LVIS's rules no detection counts "
-                "as false where its class has no object, which raises AP. Give LVIS's own file, or pass --rules coco."
-            )
-            found.append(Finding("no-negative-classes", message, {"rules": "coco"}))
+        found = []
         over = matcher.over_caps(rules)
         if over.any() and (cut := int(judge(matcher, 0.5, _MATCHING).true[over].sum())):
             message = (

@@ -6,7 +6,6 @@ from dataclasses import replace
 from cocobridge._benchmarks.benchmark import Benchmark, Keys
 from cocobridge._benchmarks.federated import ABSENT, VERIFIED
 from cocobridge._engine.geometry import Geometry
-from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES, Rules
 from cocobridge._engine.scope import Scope, Selection
 from cocobridge._model.columns import Detections, GroundTruth
@@ -40,10 +39,7 @@ class OpenImages(Benchmark):
     computed = ("AP50",)
     void_findings = ("sizes-unknown",)
     skips_unknown_images = True
-    recommendation = (
-        "is in Open Images' form: each image was checked for only some of the classes, and a group of objects has one "
-        "box. These rules know neither."
-    )
+    is_a_program = False
     log_mark = key_mark = "OpenImagesDetectionChallenge_|openimages/"
 
     def counting_rules(self, geometry: Geometry) -> Rules:
@@ -61,11 +57,17 @@ class OpenImages(Benchmark):
     def suits(self, gt: GroundTruth) -> bool:
         return gt.format == "open-images"
 
-    def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
-        if any(matcher.gt.images.attributes.get(ABSENT, ())):
+    def federated_labels(self, gt: GroundTruth) -> str | None:
+        return (
+            "is in Open Images' form: each image was checked for only some of the classes." if self.suits(gt) else None
+        )
+
+    def lacking(self, gt: GroundTruth) -> list[Finding]:
+        if any(gt.images.attributes.get(ABSENT, ())):
             return []
         message = (
-            f"No class is known to be absent from an image of {matcher.gt.source}, so no detection counts as false "
-            "where its class has no box, which raises AP. Pass --image-labels with the verified labels."
+            f"No class is known to be absent from an image of {gt.source}, so under Open Images' rules no detection "
+            "counts as false where its class has no box, which raises AP. Pass --image-labels with the verified "
+            "labels or, if every object is labelled, --rules coco."
         )
-        return [Finding("no-negative-classes", message)]
+        return [Finding("no-negative-classes", message, {"image_labels": ...})]

@@ -15,6 +15,8 @@ from cocobridge._geometry.bbox import box_iou
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.findings import Finding
 
+_SIGNIFICANT = 4
+"""Standard errors by which the shift has to raise the mean IoU."""
 _SHIFTS_XYWH = {"mmdet": (1, 1, 0, 0), "detectron2": (1, 1, -1, -1)}
 """By the format of the predictions: what undoes the pixel that its framework's loader takes off the XML's corners."""
 
@@ -47,6 +49,7 @@ _VOC = Rules(
 
 class _Voc(Benchmark):
     iou_types = ("bbox",)
+    is_a_program = False
     headline = "AP50"
     computed = ("AP50", "AP75")
     log_mark = key_mark = "pascal_voc/"
@@ -61,7 +64,7 @@ class _Voc(Benchmark):
     def class_key(self, geometry: Geometry) -> tuple[str, str]:
         return "AP-{}", "AP50"
 
-    def recommend(self, matcher: Matcher) -> Finding | None:
+    def suspect(self, matcher: Matcher) -> Finding | None:
         gt, moved = _in_frame_of_xml(matcher.gt, matcher.detections)
         if moved is matcher.detections:
             return None
@@ -70,14 +73,16 @@ class _Voc(Benchmark):
         objects = verdicts.object[rows]
         before = verdicts.overlap[rows]
         after = box_iou(moved.boxes_xywh[rows], gt.boxes_xywh[objects], gt.crowd[objects])
-        if after.sum() <= before.sum():
+        gain = after - before
+        if gain.sum() <= 0:
             return None
         message = (
             f"{moved.source} comes from {moved.format}, whose loader takes one pixel off VOC's corners, and is set "
             f"against the XML as written. Shifted back, the mean IoU of its matches is {after.mean():.3f}, not "
             f"{before.mean():.3f}. Pass --rules voc12 (or voc07), which shifts it."
         )
-        return Finding("voc-one-pixel", message, {"rules": "voc12"})
+        is_clear = gain.sum() > _SIGNIFICANT * np.sqrt(np.sum(gain**2)) or (len(after) >= 3 and after.mean() > 0.99)
+        return Finding("voc-one-pixel", message, {"rules": "voc12"}, overruled=not is_clear)
 
     def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
         theirs = any("pascal_voc/" in path for path in paths)

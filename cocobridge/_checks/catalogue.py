@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from cocobridge._checks.frames import likely_frames
-from cocobridge._checks.inputs import Fix
 from cocobridge._checks.sample import Sample
 from cocobridge._checks.truth import overhanging, turned_images
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
 from cocobridge._model.arrays import middle
 from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.findings import Fix
 from cocobridge._model.shapes.boxes import LARGEST_FRACTION, LAYOUTS, from_xywh, to_xywh
 
 
@@ -33,6 +33,7 @@ def candidates(sample: Sample, given: Detections, geometry: Geometry, *, lost: b
         from cocobridge._checks.slips import slips
 
         yield from slips(gt, given, options.box_format or sample.inputs.reader.predictions.box_format)
+        yield from _layouts_in_frames(sample, given)
     yield from geometry.candidates(gt, given, options)
 
 
@@ -59,8 +60,22 @@ def _frames(sample: Sample, given: Detections, geometry: Geometry) -> Iterator[C
         yield Candidate("resized-frame", f"{subject} original image", {"input_size": None, "letterbox": None})
         return
     for fix in likely_frames(sample.gt, given):
-        frame = f"{'letterboxed' if 'letterbox' in fix else 'resized'} {fix['input_size']}"
-        yield Candidate("resized-frame", f"{subject} network's {frame} input, not of the image", fix, estimated=True)
+        yield Candidate("resized-frame", f"{subject} {_input_in_words(fix)}", fix, estimated=True)
+
+
+def _layouts_in_frames(sample: Sample, given: Detections) -> Iterator[Candidate]:
+    """A network's raw output has both faults, and neither repair helps without the other."""
+    options = sample.inputs.options
+    own = options.box_format or sample.inputs.reader.predictions.box_format
+    for layout, words in LAYOUTS.items() if options.input_size is None else ():
+        if layout != own and (found := sample.repaired(Candidate("", "", {"box_format": layout}))[1]) is not None:
+            for fix in likely_frames(sample.gt, found):
+                finding = f"The boxes in {given.source} look like {words} in pixels of the {_input_in_words(fix)}"
+                yield Candidate("resized-frame", finding, {"box_format": layout, **fix}, estimated=True)
+
+
+def _input_in_words(fix: Fix) -> str:
+    return f"network's {'letterboxed' if 'letterbox' in fix else 'resized'} {fix['input_size']} input, not of the image"
 
 
 def _truth_layouts(gt: GroundTruth) -> Iterator[Candidate]:

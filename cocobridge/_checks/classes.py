@@ -6,15 +6,15 @@ from typing import get_args
 
 import numpy as np
 
-from cocobridge._checks.inputs import Fix, Inputs
+from cocobridge._checks.inputs import Inputs
 from cocobridge._checks.sample import Sample, mask_sample
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.verdicts import judge
-from cocobridge._formats.mapping.classes import DROPPED, RULES_IN_WORDS
+from cocobridge._formats.mapping.classes import DROPPED, RULES_IN_WORDS, class_map_pairs
 from cocobridge._formats.mapping.votes import Votes, outvotes, vote
 from cocobridge._model.advice import advise
 from cocobridge._model.arrays import Ints, expand_ranges
-from cocobridge._model.findings import Finding
+from cocobridge._model.findings import Finding, Fix
 from cocobridge._model.options import LabelRule
 
 _SAMPLE_OBJECTS = 20_000
@@ -39,11 +39,15 @@ def check_classes(inputs: Inputs, repair: Candidate | None) -> Finding | None:
         return None
     code, finding, fix, labels = best
     sample = mask_sample(inputs) if repair and inputs.options.shape == "masks" else Sample(inputs, _SAMPLE_OBJECTS)
-    before, after = sample.ap50(repair), sample.ap50(repair, labels)
-    if after <= before:
+    before, after = sample.scored(repair), sample.scored(repair, labels)
+    if after.ap50 <= before.ap50:
         return None
     effect = sample.effect(before, after, "Read so, and with the shapes repaired" if repair else "Read so")
-    return Finding(code, f"The classes in {inputs.detections.source} look {finding}. {effect} {advise(fix)}", fix)
+    own = class_map_pairs(inputs.options.class_map)
+    overruled = "class_map" in fix and not {*map(str, own)}.isdisjoint(fix["class_map"])
+    fix = {"class_map": {**own, **fix["class_map"]}} if "class_map" in fix else fix
+    message = f"The classes in {inputs.detections.source} look {finding}. {effect} {advise(fix)}"
+    return Finding(code, message, fix, overruled)
 
 
 def _has_dead_class(inputs: Inputs) -> bool:

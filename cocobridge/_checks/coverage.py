@@ -1,63 +1,87 @@
-"""Too many detections, or too few: repeats, images never predicted, and a cap that cuts."""
+"""Too few detections: images that were never predicted, and a cap that cuts."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
 from cocobridge._checks.inputs import Inputs
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.verdicts import judge
-from cocobridge._model.arrays import Bools, middle
-from cocobridge._model.duplicates import repeated_rows
+from cocobridge._model.arrays import Bools, Ints, middle
+from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import counted
 from cocobridge._model.findings import Finding
 
 
-def check_repeats(inputs: Inputs) -> Finding | None:
-    """Find images all of whose detections stand twice, as when a distributed sampler pads its last batch."""
-    detections = inputs.matcher.detections
-    images = len(detections.seen)
-    best = np.full(images, -np.inf)
-    np.maximum.at(best, detections.image, detections.score)
-    tied = np.bincount(detections.image[detections.score == best[detections.image]], minlength=images) > 1
-    suspects = detections.take(np.flatnonzero(tied[detections.image]))  # Such an image has its best score twice.
-    repeats = np.bincount(suspects.image[repeated_rows(suspects)], minlength=images)
-    doubled = np.flatnonzero((repeats > 0) & (2 * repeats >= np.bincount(detections.image, minlength=images)))
-    if not len(doubled):
-        return None
-    message = (
-        f"In {detections.source}, the detections of {counted(len(doubled), 'image')}, such as "
-        f"{inputs.matcher.gt.images.ids[doubled[0]]!r}, are repeated exactly, as a distributed sampler's padding "
-        f"leaves them. {counted(repeats.sum(), 'duplicate counts', 'duplicates count')} against the model. "
-        "Pass --drop-duplicates."
-    )
-    return Finding("repeated-detections", message, {"drop_duplicates": True})
-
-
 def check_partial(inputs: Inputs) -> Finding | None:
-    """Find more images with objects but without a detection than the model's own habits explain."""
-    gt, seen = inputs.gt, inputs.detections.seen
+    """Find images with objects that the model does not seem to have been run on."""
+    gt, seen, predictions = inputs.gt, inputs.detections.seen, inputs.reader.predictions
+    if inputs.images is not None:
+        return None
+    counts = np.bincount(inputs.reader.image, minlength=len(seen))
+    verdict = partial_run(gt, seen, counts, found=int(judge(inputs.matcher, 0.5).true.sum()))
+    if verdict is None and not (predictions.lists_every_image and (~seen[gt.image]).any()):
+        return None
+    objects = np.bincount(gt.image, minlength=len(seen))
+    missing = (objects > 0) & ~seen
+    found = (
+        f"{inputs.detections.source} has nothing for {missing.sum():,} of the {np.count_nonzero(objects):,} images "
+        f"with objects, such as {gt.images.called(int(missing.argmax()))!r}, and {counts[seen].mean():.1f} detections "
+        "on average on the others"
+    )
+    if verdict != "clearly":
+        message = f"{found}. Their objects count as missed. If the model was not run on them, pass --images predicted."
+        return Finding("images-without-detections", message, {"images": "predicted"})
+    message = (
+        f"{found}, so only some of the images seem to have been predicted. Pass --images predicted to score those "
+        "alone or, if the model did find nothing on the rest, --images all."
+    )
+    return Finding("partial-predictions", message, {"images": "predicted"})
+
+
+def partial_run(
+    gt: GroundTruth, seen: Bools, counts: Ints, found: int | None = None
+) -> Literal["clearly", "possibly"] | None:
+    """Say whether more images with objects are left out than the model's own habits explain.
+
+    `seen` marks the images that the predictions mention, and `counts` has the number of detections on each. `found` is
+    how many objects they find, if that is known.
+    """
     objects = np.bincount(gt.image, minlength=len(seen))
     occupied = objects > 0
     missing, predicted = occupied & ~seen, occupied & seen
-    if inputs.options.images == "predicted" or missing.sum() < 2 or not predicted.any():
+    if not missing.any() or not predicted.any():
         return None
-    counts = np.bincount(inputs.reader.image, minlength=len(seen))[predicted]
+    if (counts[seen] == 0).any():  # An image on which nothing was found would be listed too.
+        return "clearly"
+    if missing.sum() < 2:
+        return None
+    counts, share = counts[predicted], missing.sum() / occupied.sum()
+    if len(counts) >= 10 and counts.min() >= 50 and share >= 0.02:
+        return "clearly"
     # The images that are mentioned have at least one detection each, which says nothing about the model.
     per_object = max(counts.sum() - len(counts), 0) / objects[predicted].sum()
     expected = np.exp(-np.minimum(per_object * objects[occupied], middle(counts) - 1) / 2).sum()
-    share = missing.sum() / occupied.sum()
     too_many = missing.sum() > 3 + expected + 3 * math.sqrt(expected) and share >= 0.2
-    always_full = len(counts) >= 10 and counts.min() >= 50 and share >= 0.02
-    if not (too_many or always_full or _is_regular(seen, occupied)):
+    if not (too_many or _is_regular(seen, occupied)):
         return None
-    message = (
-        f"{inputs.detections.source} has no detection on {missing.sum():,} of the {occupied.sum():,} images with "
-        f"objects, and {counts.mean():.1f} on average on the others, so only part of the images may have been "
-        f"predicted. All {objects[missing].sum():,} objects on them count as missed. Pass --images predicted to score "
-        "the others alone."
-    )
-    return Finding("partial-predictions", message, {"images": "predicted"})
+    # False alarms come in bursts, which say nothing about the images without any.
+    finds_little = found is not None and found < max(3, objects[predicted].sum() / 4)
+    if finds_little or (len(counts) < 10 and counts.min() == 1 and not _is_regular(seen, occupied)):
+        return "possibly"
+    sizes = np.log2(np.maximum(gt.area, 1)).astype(np.int64) // 2
+    return "possibly" if any(_finds_only_some(gt.image, kind, seen) for kind in (gt.label, sizes)) else "clearly"
+
+
+def _finds_only_some(image: Ints, kind: Ints, seen: Bools) -> bool:
+    """Say whether the predicted images are simply those with the kinds of object that the model can find."""
+    kinds, images = np.divmod(np.unique(kind * len(seen) + image), len(seen))
+    total, missed = np.bincount(kinds), np.bincount(kinds, ~seen[images])
+    share = np.mean(~seen[np.unique(image)])
+    findable = missed <= total * share / 4
+    explained = np.unique(images[findable[kinds] & seen[images]])
+    return bool(len(explained) >= 0.6 * np.count_nonzero(seen[np.unique(image)]))
 
 
 def check_cap(matcher: Matcher, cap: int | None) -> list[Finding]:

@@ -3,12 +3,13 @@
 from functools import cache, partial
 
 from cocobridge._checks.classes import check_classes
-from cocobridge._checks.coverage import check_partial, check_repeats
+from cocobridge._checks.coverage import check_partial
 from cocobridge._checks.fillers import check_fillers
 from cocobridge._checks.images import check_numbering
 from cocobridge._checks.inputs import Inputs
 from cocobridge._checks.repairs import check_shapes
 from cocobridge._checks.sample import Sample
+from cocobridge._checks.sidecars import Recorded
 from cocobridge._checks.truth import check_shared_layout, check_truth
 from cocobridge._checks.values import check_values, check_zeroed
 from cocobridge._engine.candidates import Candidate
@@ -20,14 +21,23 @@ _SAMPLE_OBJECTS = 300
 _EXPLAINED_BY = {
     "unknown-class": {"class-numbering", "class-mapping"},
     "small-angles": {"angles"},
-    "object-areas": {"ground-truth-boxes"},
+    "wrong-areas": {"ground-truth-boxes"},
+    "wrong-sizes": {"ground-truth-boxes", "swapped-sizes"},
     "objects-outside": {"ground-truth-boxes", "swapped-sizes"},
-    "only-boxes-match": {"object-areas", "empty-boxes", "keypoints-at-origin", "zeroed-keypoints", "mask-size"},
+    "only-boxes-match": {
+        "wrong-areas",
+        "keypoints-without-area",
+        "keypoints-at-origin",
+        "zeroed-keypoints",
+        "mask-size",
+    },
+    "partial-predictions": {"partial-run"},
+    "images-without-detections": {"partial-run"},
 }
 
 
-def diagnose(inputs: Inputs) -> list[Finding]:
-    """Return the readers' warnings and the checks', the gravest first, without those that another one explains."""
+def diagnose(inputs: Inputs, recorded: Recorded | None = None) -> list[Finding]:
+    """Return the readers' findings and the checks', the gravest first, without those that another one explains."""
     found: list[Finding | None] = []
     repair = None
     if len(inputs.gt) and len(inputs.reader.score):
@@ -38,16 +48,19 @@ def diagnose(inputs: Inputs) -> list[Finding]:
         repair, placed = shapes()
         classes = check_classes(inputs, repair if repair and repair.truth is None else None)
         found = [placed or check_numbering(sample), classes, check_zeroed(sample)]
-        found += [check_repeats(inputs), check_partial(inputs), *check_fillers(sample)]
+        if (left_out := check_partial(inputs)) and recorded and recorded.image_ids is None:
+            left_out = left_out.as_warning()  # The sidecar says that every image was run.
+        found += [left_out, *check_fillers(sample)]
     findings = [
+        *(recorded.check(inputs.gt, inputs.options) if recorded else ()),
         *filter(None, found),
         *inputs.gt.findings,
         *inputs.detections.findings,
-        *check_truth(inputs.matcher.gt, inputs.matcher.geometry),
+        *check_truth(inputs),
         *check_values(inputs, sizes_explained=repair is not None),
     ]
-    codes = {warning.code for warning in findings}
-    return [warning for warning in findings if codes.isdisjoint(_EXPLAINED_BY.get(warning.code, ()))]
+    codes = {each.code for each in findings}
+    return [each for each in findings if codes.isdisjoint(_EXPLAINED_BY.get(each.code, ()))]
 
 
 def _try_other_shapes(sample: Sample, inputs: Inputs) -> tuple[Candidate | None, Finding | None]:

@@ -15,6 +15,8 @@ from cocobridge._model.findings import Finding
 _SAME = 0.8
 """An IoU that no suppression in use lets pass."""
 _MOST_PER_IMAGE = 500
+_FEWEST_PADDING_ROWS = 3
+"""Padding has one score throughout. A model's boxes that were clipped to the corner do not."""
 
 
 def check_fillers(sample: Sample) -> Iterator[Finding]:
@@ -34,13 +36,14 @@ def _padding(found: Detections, verdicts: Verdicts, by_keypoints: bool) -> Itera
         return
     rows = np.flatnonzero(verdicts.false & ((shapes[:, 0, 0] if shapes.ndim == 3 else shapes[:, 2]) == 0))
     rows = rows[~shapes[rows].any(axis=tuple(range(1, shapes.ndim)))]
+    padded = len(rows) >= _FEWEST_PADDING_ROWS and np.ptp(found.score[rows]) == 0 < np.ptp(found.score)
     if len(rows := rows[found.score[rows] >= found.score[verdicts.true].min()]):
         message = (
             f"{found.source} has {counted(len(rows), 'detection')} wholly at 0, 0, such as record "
             f"{found.record[rows[0]] + 1}, as when output is padded to a fixed length. With scores of up to "
-            f"{found.score[rows].max():.3g}, those count as false positives. Remove them."
+            f"{found.score[rows].max():.3g}, those count as false positives. If they are padding, remove them."
         )
-        yield Finding("padding-rows", message)
+        yield Finding("padding-rows", message) if padded else Finding("empty-detections", message)
 
 
 def _copied_labels(found: Detections, verdicts: Verdicts) -> Iterator[Finding]:
@@ -50,7 +53,7 @@ def _copied_labels(found: Detections, verdicts: Verdicts) -> Iterator[Finding]:
     if copies >= max(20, 0.9 * objects) and not certain.all():
         message = (
             f"{found.source} has copies of {copies:,} of the {objects:,} objects, with a score of 1, among its "
-            "detections, as YOLO's save_hybrid writes them. The figures are then not the model's. Export again without."
+            "detections, as YOLO's save_hybrid writes them. The metrics would not be the model's. Export without."
         )
         yield Finding("copied-labels", message)
 
@@ -59,8 +62,8 @@ def _unsuppressed(sample: Sample, verdicts: Verdicts) -> Iterator[Finding]:
     """Look at as many of an image's best detections as it has objects. A model without NMS ranks its repeats lower."""
     matcher = sample.inputs.matcher
     images = sample.images
-    if len(matcher.gt.images) != len(sample.inputs.gt.images):  # Only the predicted ones are scored.
-        images = np.searchsorted(np.flatnonzero(sample.inputs.detections.seen), images)
+    if sample.inputs.images is not None:
+        images = np.searchsorted(np.flatnonzero(sample.inputs.images), images)
     found, objects = matcher.detections, np.bincount(matcher.gt.image, minlength=len(matcher.gt.images))
     chosen = np.flatnonzero(np.isin(found.image, images, kind="table"))
     chosen = chosen[np.lexsort((-found.score[chosen], found.image[chosen]))]

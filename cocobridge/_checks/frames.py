@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cocobridge._checks.inputs import Fix
 from cocobridge._model.arrays import Floats, expand_ranges, middle, offsets, stable_order
 from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.findings import Fix
 
 _PAIRS = 20_000
 _STRIDE = 32

@@ -1,24 +1,20 @@
 """What the checks look at."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from cocobridge._engine.matching import Matcher
-from cocobridge._formats.mapping.choice import Mapped
+from cocobridge._formats.mapping.choice import Mapped, merged_labels
 from cocobridge._formats.mapping.classes import class_readings
 from cocobridge._formats.raw import Predictions
 from cocobridge._formats.shapes.repairs import place
-from cocobridge._model.arrays import Floats, Ints
-from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.columns import Classes, Detections, GroundTruth
 from cocobridge._model.errors import InputError
+from cocobridge._model.findings import Fix
 from cocobridge._model.options import InputOptions, LabelRule
-
-Fix = Mapping[str, Any]
-"""Input options to change."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +22,12 @@ class Rereader:
     """Predictions kept as their source has them, so that a part can be read again with other options."""
 
     predictions: Predictions
-    gt: GroundTruth
+    classes: Classes
+    """As the ground truth lists them, before any were merged."""
     options: InputOptions
     mapped: Mapped
+    merged: Ints | None = None
+    """The label that each of `classes` is scored under, if any were merged."""
 
     @cached_property
     def image(self) -> Ints:
@@ -40,8 +39,8 @@ class Rereader:
 
     def labels(self, rule: LabelRule) -> Ints | None:
         """Return the label of each distinct class under another rule, or None if they cannot be read so."""
-        reading = class_readings(self.predictions, self.gt.classes, replace(self.options, labels=rule))[0]
-        return None if reading.unknown_names else reading.labels
+        reading = class_readings(self.predictions, self.classes, replace(self.options, labels=rule))[0]
+        return None if reading.unknown_names else merged_labels(reading.labels, self.merged)
 
     def read(self, records: Ints, gt: GroundTruth, fix: Fix, labels: Ints) -> Detections | None:
         """Read these records with changed options and labels, or return None if they cannot be read so."""
@@ -62,3 +61,5 @@ class Inputs:
     matcher: Matcher
     options: InputOptions
     reader: Rereader
+    images: Bools | None = None
+    """Marks the images that are scored, if those are not all."""

@@ -79,17 +79,19 @@ def _luck(sample: Sample, found: Detections, gt: GroundTruth, geometry: Geometry
 
 def _proposal(sample: Sample, geometry: Geometry, best: Candidate) -> Finding | None:
     """Score the sample as the command would. A repair that lowers that is not proposed."""
-    before, after = sample.ap50(), sample.ap50(best)
-    if after < before and geometry.shape != sample.inputs.options.shape:
+    before, after = sample.scored(), sample.scored(best)
+    if after.ap50 < before.ap50 and geometry.shape != sample.inputs.options.shape:
         return None
     effect = sample.effect(before, after)
-    if after <= 1.2 * before:
+    if np.count_nonzero(after.iou) <= 1.2 * np.count_nonzero(before.iou):
         (gt, found), given = sample.repaired(best), sample.given
         assert found is not None
         assert given is not None
         then, now = (np.sum(sample.locate(*each, geometry).iou >= 0.75) for each in ((found, gt), (given, sample.gt)))
         effect = f"Read so, they fit {counted(int(then), 'object')} closely instead of {now}."
-    return Finding(best.code, f"{best.finding}. {effect} {best.remedy or advise(best.fix)}", best.fix)
+    return Finding(
+        best.code, f"{best.finding}. {effect} {best.remedy or advise(best.fix)}", best.fix, len(sample.gt) < best.fewest
+    )
 
 
 def _boxes_alone(sample: Sample, geometry: Geometry) -> Finding | None:
@@ -101,17 +103,17 @@ def _boxes_alone(sample: Sample, geometry: Geometry) -> Finding | None:
     )
     if by_box < max(3, scorable.sum() / 5) or 5 * by_shape > by_box - 3:
         return None
-    cause = f"No known repair helps. Unless the model is that weak, draw some {geometry.shape} of both sides."
-    if geometry.shape == "masks":
-        cause = _unsound_polygons(sample.gt) or _unsound_polygons(sample.given) or cause
-    message = (
+    found = (
         f"The boxes in {sample.given.source} match, but the {geometry.shape} do not: of {scorable.sum():,} objects, "
-        f"the boxes find {by_box:,} and the {geometry.shape} {by_shape:,}. {cause}"
+        f"the boxes find {by_box:,} and the {geometry.shape} {by_shape:,}."
     )
-    return Finding("only-boxes-match", message)
+    if geometry.shape == "masks" and (cause := _invalid_polygons(sample.gt) or _invalid_polygons(sample.given)):
+        return Finding("invalid-polygons", f"{found} {cause}")
+    advice = f"No known repair helps. Unless the model is that weak, draw some {geometry.shape} of both sides."
+    return Finding("only-boxes-match", f"{found} {advice}")
 
 
-def _unsound_polygons(side: GroundTruth | Detections) -> str | None:
+def _invalid_polygons(side: GroundTruth | Detections) -> str | None:
     """Say what is wrong with a side whose polygons mostly contradict its own boxes."""
     shapes = () if side.masks is None else side.masks.shapes
     drawn = {

@@ -62,7 +62,8 @@ class Sample:
         self.inputs = inputs
         gt, reader = inputs.gt, inputs.reader
         per_image = np.bincount(gt.image, minlength=len(gt.images))
-        usable = np.flatnonzero((per_image > 0) & inputs.detections.seen & among)
+        scored = True if inputs.images is None else inputs.images
+        usable = np.flatnonzero((per_image > 0) & inputs.detections.seen & among & scored)
         chosen: Bools = np.zeros(len(gt.images), dtype=bool)
         chosen[usable[:: max(1, per_image[usable].sum() // objects)]] = True
         self.images = np.flatnonzero(chosen)
@@ -95,14 +96,19 @@ class Sample:
         one_class = replace(gt, classes=Classes.unnamed(1), label=np.zeros_like(gt.label))
         return Trial.run(Matcher(one_class, detections, geometry))
 
-    def ap50(self, repair: Candidate | None = None, labels: Ints | None = None) -> float:
+    def scored(self, repair: Candidate | None = None, labels: Ints | None = None) -> Trial:
         """Score the sample as the command would."""
         gt, found = self.repaired(repair, self.inputs.reader.mapped.labels if labels is None else labels)
-        return 0 if found is None else Trial.run(self.inputs.matcher.on(gt, found)).ap50
+        return Trial(None, np.zeros(len(gt))) if found is None else Trial.run(self.inputs.matcher.on(gt, found))
 
-    def effect(self, before: float, after: float, how: str = "Read so") -> str:
-        scope = "" if self.is_whole else f" on a sample of {counted(len(self.images), 'image')}"
-        return f"{how}, AP50 goes from {before:.2f} to {after:.2f}{scope}."
+    def effect(self, before: Trial, after: Trial, how: str = "Read so") -> str:
+        """Give the evidence as counts, which nobody takes for a metric."""
+        among = (
+            f"the {counted(len(after.iou), 'object')}" if self.is_whole else f"a sample of {len(after.iou):,} objects"
+        )
+        return (
+            f"{how}, they find {np.count_nonzero(after.iou):,} of {among} instead of {np.count_nonzero(before.iou):,}."
+        )
 
 
 def mask_sample(inputs: Inputs) -> Sample:

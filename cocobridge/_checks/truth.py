@@ -1,26 +1,31 @@
-"""Ground truth that makes a figure meaningless, whatever the predictions."""
+"""Ground truth that makes a metric meaningless, whatever the predictions."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
+from cocobridge._checks.inputs import Inputs
+from cocobridge._engine.candidates import best_boxes
 from cocobridge._engine.geometry import Geometry
+from cocobridge._geometry.bbox import box_iou
 from cocobridge._model.advice import advise
-from cocobridge._model.arrays import Bools
+from cocobridge._model.arrays import Bools, middle
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import counted, first_few
+from cocobridge._model.errors import first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.shapes.boxes import LARGEST_FRACTION
 
 _OVERHANG = 0.05
 """Of an image's side. Less is careless drawing."""
+_STRAY_LABELS = 0.005
+"""The share of objects that may lie beyond their image through careless drawing alone."""
+_FEWEST_CROWDS, _MOST_CROWDS = 3, 200
 
 
-def check_truth(gt: GroundTruth, geometry: Geometry) -> Iterator[Finding]:
-    yield from _spellings(gt)
-    yield from _crowds(gt)
-    yield from _beyond_size(gt)
+def check_truth(inputs: Inputs) -> Iterator[Finding]:
+    gt, geometry = inputs.matcher.gt, inputs.matcher.geometry
+    yield from _crowds(gt, inputs.matcher.detections)
+    yield from _beyond_size(gt, sizes_matter=_depends_on_sizes(inputs))
     yield from _areas(gt, geometry)
     yield from _empty_boxes(gt, geometry)
     if geometry.shape == "keypoints":
@@ -64,43 +69,44 @@ def turned_images(gt: GroundTruth) -> Bools:
     return np.asarray((now > 0) & (turned == 0))
 
 
-def _such(gt: GroundTruth, rows: Bools) -> str:
-    return f"{rows.sum():,} of the {counted(len(gt), 'object')}, such as {gt.where(int(rows.argmax()))},"
-
-
-def _spellings(gt: GroundTruth) -> Iterator[Finding]:
-    """Single letters are left alone: in a set of characters, "a" and "A" are two classes."""
-    labels = defaultdict(list)
-    for label, name in enumerate(gt.classes.names):
-        if len(name) > 1 and (label or not gt.classes.has_parent):
-            labels[name.casefold()].append(label)
-    names = gt.classes.names
-    split = [group for group in labels.values() if len({names[label] for label in group}) > 1]
-    if split and len(rows := np.flatnonzero(np.isin(gt.label, np.concatenate(split)))):
-        rarest = rows[np.bincount(gt.label)[gt.label[rows]].argmin()]
-        groups = first_few([" and ".join(repr(names[label]) for label in group) for group in split], 3)
-        message = (
-            f"{gt.source} has classes that differ only in letter case ({groups}). Each is scored apart, so detections "
-            f"of one miss the objects of the other, such as {gt.where(int(rarest))}. Spell them alike."
-        )
-        yield Finding("class-spellings", message)
-
-
-def _crowds(gt: GroundTruth) -> Iterator[Finding]:
-    """A lone crowd of a rare class is ordinary in a part of a data set."""
+def _crowds(gt: GroundTruth, detections: Detections) -> Iterator[Finding]:
+    """A lone crowd of a rare class is ordinary in a part of a data set, and so is a class of regions to ignore."""
     crowds = np.bincount(gt.label[gt.crowd], minlength=len(gt.classes))
     void = (crowds == np.bincount(gt.label, minlength=len(gt.classes))) & (crowds > (0 if gt.crowd.all() else 1))
-    if void.any():
-        names = first_few([repr(gt.classes.names[label]) for label in np.flatnonzero(void)])
-        message = (
-            f"Every object of {names} is a crowd, such as {gt.where(int(void[gt.label].argmax()))}. Crowds need not be "
-            "found, so such a class has no AP and no recall. Set iscrowd to 0 on single objects, whatever form their "
-            "mask has."
-        )
+    if not void.any():
+        return
+    names = first_few([repr(gt.classes.names[label]) for label in np.flatnonzero(void)])
+    message = (
+        f"Every object of {names} is a crowd, such as {gt.where(int(void[gt.label].argmax()))}. Crowds need not be "
+        "found, so such a class has no AP and no recall. Set iscrowd to 0 on single objects, whatever form their mask "
+        "has."
+    )
+    judged = np.flatnonzero(void & (crowds >= _FEWEST_CROWDS)).tolist()
+    if (gt.crowd.all() and len(gt) >= _FEWEST_CROWDS) or any(_are_found(gt, detections, each) for each in judged):
         yield Finding("only-crowds", message)
+    else:
+        yield Finding("crowd-class", message)
 
 
-def _beyond_size(gt: GroundTruth) -> Iterator[Finding]:
+def _are_found(gt: GroundTruth, detections: Detections, label: int) -> bool:
+    """Say whether the model finds most crowds of a class with one box each, as it would single objects."""
+    crowds, found = (
+        gt.take(np.flatnonzero(gt.label == label)[:_MOST_CROWDS]),
+        detections.take(detections.label == label),
+    )
+    best = best_boxes(crowds, found.image, found.boxes_xywh)
+    overlaps = box_iou(found.boxes_xywh[best[best >= 0]], crowds.boxes_xywh[best >= 0], ~crowds.crowd[best >= 0])
+    return bool(np.count_nonzero(overlaps >= 0.7) >= max(_FEWEST_CROWDS, len(crowds) / 2))
+
+
+def _depends_on_sizes(inputs: Inputs) -> bool:
+    """Boxes in pixels are scored alike whatever size is stated, and so are fractions on both sides."""
+    options, predictions = inputs.options, inputs.reader.predictions
+    relative = predictions.relative if options.relative is None else options.relative
+    return not inputs.gt.relative and bool(relative or options.input_size or options.shape == "masks")
+
+
+def _beyond_size(gt: GroundTruth, *, sizes_matter: bool) -> Iterator[Finding]:
     """Boxes that include hidden parts overhang on every side, and a wrong size only right and below."""
     if not (outside := overhanging(gt)).any():
         return
@@ -113,39 +119,43 @@ def _beyond_size(gt: GroundTruth) -> Iterator[Finding]:
     cause = "Correct the size, or the boxes."
     if 2 * turned.sum() > beyond.sum():
         cause = "They fit with width and height swapped, as when a photo's EXIF rotation is overlooked. Swap those."
-    message = (
-        f"{_such(gt, beyond)} lie beyond the stated size of their image ({width:g}x{height:g}). Predictions are scaled "
-        f"or clipped to a size, and may miss them. {cause}"
-    )
-    yield Finding("objects-outside", message)
+    found = f"{gt.such(beyond)} lie beyond the stated size of their image ({width:g}x{height:g})."
+    if sizes_matter and beyond.sum() >= max(2, len(gt) * _STRAY_LABELS):
+        yield Finding("wrong-sizes", f"{found} The predictions are scaled to that size, and would miss them. {cause}")
+    else:
+        yield Finding("objects-outside", f"{found} Predictions that are clipped to that size may miss them. {cause}")
 
 
 def _areas(gt: GroundTruth, geometry: Geometry) -> Iterator[Finding]:
-    box_area = gt.boxes_xywh[:, 2] * gt.boxes_xywh[:, 3]
-    zero = (gt.area == 0) & (box_area > 0) & ~gt.crowd & ~geometry.unscorable(gt)
-    unlike = (gt.area < box_area / 200) | (gt.area > box_area * 10)
-    if geometry.shape == "masks" and gt.masks is not None and zero.any():
-        zero[zero] = gt.masks[zero].areas > 0
-    wrong, what = (zero, "an area of 0") if zero.any() else (unlike, "an area that is nothing like their box's")
-    if zero.any() or unlike.sum() > len(gt) / 2:
-        message = f"{_such(gt, wrong)} have {what}, so {geometry.wrong_area_means}. Pass --recompute-area."
-        yield Finding("object-areas", message, {"recompute_area": True})
+    """A wire across its box has an area of about the box's longer side, and no shape has much less."""
+    box_area, longer = gt.boxes_xywh[:, 2] * gt.boxes_xywh[:, 3], np.maximum(gt.boxes_xywh[:, 2], gt.boxes_xywh[:, 3])
+    impossible = (gt.area < np.minimum(box_area / 200, longer / 4)) | (gt.area > box_area * 10)
+    impossible &= (gt.area > 0) & (box_area > 0)
+    if impossible.sum() > len(gt) / 2:
+        message = (
+            f"{gt.such(impossible)} have an area that is nothing like their box's, so {geometry.wrong_area_means}. "
+            "Pass --recompute-area."
+        )
+        # The box of a few keypoints can be far smaller than the thing that they mark.
+        too_few = impossible.sum() < max(10, 0.9 * len(gt))
+        unsure = too_few or (geometry.shape == "keypoints" and middle(gt.area - box_area) > 0)
+        yield Finding("wrong-areas", message, {"recompute_area": True}, overruled=bool(unsure))
 
 
 def _empty_boxes(gt: GroundTruth, geometry: Geometry) -> Iterator[Finding]:
     flat = (gt.boxes_xywh[:, 2] * gt.boxes_xywh[:, 3] == 0) & ~gt.crowd & ~gt.difficult & ~geometry.unscorable(gt)
     if geometry.shape == "boxes" and flat.any():
         message = (
-            f"{_such(gt, flat)} have a box with an area of 0, which nothing can match. They count as missed. Correct "
+            f"{gt.such(flat)} have a box with an area of 0, which nothing can match. They count as missed. Correct "
             "or remove them."
         )
         yield Finding("empty-boxes", message)
     if geometry.shape == "keypoints" and (flat := flat & (gt.area == 0)).any():
         message = (
-            f"{_such(gt, flat)} have an area of 0 and an empty box. Keypoint similarity divides distances by the area, "
+            f"{gt.such(flat)} have an area of 0 and an empty box. Keypoint similarity divides distances by the area, "
             "so only an exact hit finds them. Give each the area of the thing that its keypoints mark."
         )
-        yield Finding("empty-boxes", message)
+        yield Finding("keypoints-without-area", message)
 
 
 def _keypoints_at_origin(gt: GroundTruth) -> Iterator[Finding]:
@@ -156,7 +166,7 @@ def _keypoints_at_origin(gt: GroundTruth) -> Iterator[Finding]:
     rows = ((x == 0) & (y == 0) & (visibility > 0)).any(axis=1) & far & ~gt.unlabelled
     if rows.any():
         message = (
-            f"{_such(gt, rows)} have a keypoint at 0, 0, outside their box, that is scored as a real one. If it stands "
+            f"{gt.such(rows)} have a keypoint at 0, 0, outside their box, that is scored as a real one. If it stands "
             "for a missing keypoint, give it a visibility of 0, or in YOLO labels without visibility write -1 -1."
         )
         yield Finding("keypoints-at-origin", message)

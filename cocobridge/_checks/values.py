@@ -11,6 +11,7 @@ from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import counted
 from cocobridge._model.findings import Finding
+from cocobridge._model.options import InputOptions
 
 _RESCORED = 2
 """Pose models multiply scores, which can then pass 1 by a little."""
@@ -26,9 +27,9 @@ def check_values(inputs: Inputs, *, sizes_explained: bool) -> Iterator[Finding]:
     if not len(inputs.reader.score):
         message = f"{detections.source} is empty: it holds no detections, so AP is 0."
         yield Finding("no-detections", f"{message} Check the model's score threshold.")
-    yield from _scores(detections, divided=bool(inputs.options.percent_scores))
+    yield from _scores(detections, options=inputs.options)
     for side in (gt, detections):
-        yield from _masks(side, gt, sizes_explained=sizes_explained)
+        yield from check_masks(side, gt, sizes_explained=sizes_explained)
 
 
 def check_zeroed(sample: Sample) -> Finding | None:
@@ -62,7 +63,7 @@ def check_threshold(detections: Detections, thresholds: Floats) -> list[Finding]
     return [Finding("threshold-above-scores", message)]
 
 
-def _scores(detections: Detections, *, divided: bool) -> Iterator[Finding]:
+def _scores(detections: Detections, *, options: InputOptions) -> Iterator[Finding]:
     if not len(detections):
         return
     low, high, source = detections.score.min(), detections.score.max(), detections.source
@@ -72,21 +73,19 @@ def _scores(detections: Detections, *, divided: bool) -> Iterator[Finding]:
             "order in the file. Export them with the model's confidences."
         )
         yield Finding("constant-scores", message)
-    if low >= 0 and _SUMMED < high <= 100 and not divided:
-        message = (
-            f"The scores in {source} run from {low:g} to {high:g}, like percentages, while score thresholds are "
-            "fractions. AP is not affected; precision, recall and F1 are. Pass --percent-scores."
-        )
-        yield Finding("percent-scores", message, {"percent_scores": True})
-    elif low < 0 or high > _RESCORED:
-        message = (
-            f"The scores in {source} run from {low:g} to {high:g}, not from 0 to 1. AP is not affected, but "
-            "--score-threshold has to be on that scale."
-        )
+    if low >= 0 and high <= _RESCORED:
+        return
+    found = f"The scores in {source} run from {low:g} to {high:g}, not from 0 to 1."
+    message = f"{found} AP is not affected, but --score-threshold has to be on that scale."
+    if low < 0 or not _SUMMED < high <= 100 or options.percent_scores:
         yield Finding("scores-out-of-range", message)
+    else:
+        code = "percent-scores" if "percent-scores" in options.allow else "scores-out-of-range"
+        message = f"{message} If they are percentages, pass --percent-scores."
+        yield Finding(code, message, {"percent_scores": True}).as_warning()
 
 
-def _masks(side: GroundTruth | Detections, gt: GroundTruth, *, sizes_explained: bool) -> Iterator[Finding]:
+def check_masks(side: GroundTruth | Detections, gt: GroundTruth, *, sizes_explained: bool) -> Iterator[Finding]:
     masks = side.masks
     if masks is None:
         return

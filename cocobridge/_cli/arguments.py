@@ -76,18 +76,18 @@ def add_scoring(
         metavar="T",
         help="lowest overlap that matches, for precision, recall and F1 (default: 0.5)",
     )
-    summary = "cap per image and class, for AP and AR (COCO's is 100)"
+    summary = "cap per image and class, for AP and AR (default: 100, or none if an image has more such objects)"
     group.add_argument("--max-dets", type=int, metavar="N", help=summary)
 
 
 def add_iou_type(parser: argparse._ActionsContainer) -> None:
-    summary = "what is compared (default: bbox)"
-    parser.add_argument("--iou-type", choices=get_args(IouType), default=Default("bbox"), help=summary)
+    summary = "what is compared (default: bbox, or obb if both sides have rotated boxes)"
+    parser.add_argument("--iou-type", choices=get_args(IouType), help=summary)
 
 
 def add_rules(parser: argparse._ActionsContainer) -> None:
-    summary = f"whose way of scoring to follow: {', '.join(NAMES)} (default: coco)"
-    parser.add_argument("--rules", default=Default("coco"), metavar="NAME[@VERSION]", help=summary)
+    summary = f"whose way of scoring to follow: {', '.join(NAMES)} (default: coco, unless the labels are federated)"
+    parser.add_argument("--rules", metavar="NAME[@VERSION]", help=summary)
 
 
 def add_max_drop(parser: argparse.ArgumentParser, failure: str) -> None:

@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_overrides(parser)
     arguments.add_resampling(parser)
     arguments.add_max_drop(parser, "a run is more than X below the first")
-    parser.add_argument("--per-class", action="store_true", help="--max-drop holds for each class too")
+    summary = "--max-drop holds for each class too (default: yes)"
+    parser.add_argument("--per-class", action=argparse.BooleanOptionalAction, help=summary)
     arguments.add_slices(parser)
     add_typesetting(parser)
     add_csv_dir(parser, _TABLES)

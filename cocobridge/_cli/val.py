@@ -14,8 +14,7 @@ from cocobridge._inference.detections import INPUT_OPTIONS, Validation
 from cocobridge._inference.options import CONF, MAX_DET, ModelTask, Precision
 from cocobridge._model.errors import counted
 from cocobridge._model.task_options import OtherTask
-from cocobridge._report.evaluation import show_result
-from cocobridge._report.terminal import print_table
+from cocobridge._report.evaluation import show_outputs, show_result
 
 _SCORING = ("iou_type", "score_threshold", "iou_threshold", "rules")
 
@@ -86,7 +85,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--eval-max-det", type=int, metavar="N", help="another name for --max-dets")
     add("--faster-coco-eval", **switch, help="have that library compute AP and AR, where it can")
     arguments.add_scoring(parser)
-    parser.set_defaults(iou_type=None)
     recording.add_description(parser)
     arguments.add_input_options(parser, INPUT_OPTIONS)
     add_task_options(parser.add_argument_group("other tasks"))
@@ -130,8 +128,4 @@ def _show(result: Any, payload: dict[str, Any]) -> None:
         return
     show_result(result.results[result.iou_type])
     if len(result.results) > 1:
-        rows = [
-            [name, *(each.metrics[key] for key in ("AP", "AP50", "AP75")), each.fixed.micro.f1]
-            for name, each in result.results.items()
-        ]
-        print_table(["", "AP", "AP50", "AP75", "F1"], rows, title="Each output of the model")
+        show_outputs(result.results)

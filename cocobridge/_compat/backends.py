@@ -17,7 +17,7 @@ def score_with(name: str, run: Evaluation) -> Result:
     if name not in BACKENDS:
         raise OptionError(f"backend is {name!r}; choose from {', '.join(BACKENDS)}.")
     if run.benchmark.has_own_keys:
-        raise OptionError(f"{name} knows COCO's rules alone. Use --backend native with --rules {run.scoring.rules}.")
+        raise OptionError(f"{name} knows COCO's rules alone. Use --backend native with --rules {run.benchmark.label}.")
     if run.geometry.name not in IOU_TYPES:
         raise OptionError(f"{name} is run on {', '.join(IOU_TYPES)} alone. Use --backend native.")
     coco_class, evaluator_class = _classes(name)

@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.given import Given
-from cocobridge._detection.loading import load
+from cocobridge._detection.loading import load_given
 from cocobridge._detection.result import Result
 from cocobridge._engine.fingerprint import fingerprint, objects_fingerprint
 from cocobridge._engine.operating_point import thresholds_by_label
-from cocobridge._formats.ground_truth import build_ground_truth, read_ground_truth
+from cocobridge._formats.ground_truth import TruthSource, build_ground_truth
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.live.batches import Batch, read_batch
 from cocobridge._formats.live.epoch import assemble
 from cocobridge._formats.live.trainer import post_processed
 from cocobridge._geometry import geometry_named
+from cocobridge._model.codes import STOPS
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.findings import announce
 from cocobridge._model.options import InputOptions
@@ -30,9 +31,15 @@ class Accumulator:
 
     def __init__(self, ground_truth: Any, options: InputOptions, scoring: Scoring) -> None:
         self._options, self.scoring = options, scoring
-        self._gt = None if ground_truth is None else read_ground_truth(ground_truth, options)
-        if self._gt is not None:
+        self._truth = None if ground_truth is None else TruthSource.of(ground_truth, options)
+        self._gt = None if self._truth is None else self._truth.read(options.iou_type)
+        self._is_confirmed = False
+        """Whether an epoch has shown that the batches are read in the right way."""
+        if self._truth is not None and self._gt is not None:
             thresholds_by_label(scoring.score_threshold, self._gt.classes)
+            if self._gt.rotated and scoring.iou_type is None:
+                self._truth.read("obb")
+            self._truth = self._truth.detached(self._gt)
         elif options.labels not in (None, "ids") and options.names is None:
             raise OptionError("With targets, labels can index only a list of all classes. Pass names as well.")
         self._batches: list[Batch] = []
@@ -54,17 +61,23 @@ class Accumulator:
         if not any(ranks):
             raise InputError("There is nothing to score. Call update() first.")
         epoch = assemble(ranks, None if self._gt is not None else given_names(options))
+        if self._is_confirmed:
+            options = replace(options, allow=(*options.allow, *STOPS))
+        elif not gather:  # One rank has only its share of the images.
+            options = replace(options, allow=(*options.allow, "partial-predictions"))
         if epoch.annotations is None:
-            return Given(self._gt, epoch.predictions, options, self.scoring)
+            return Given(self._truth, replace(epoch.predictions, lists_every_image=True), options, self.scoring)
         gt = build_ground_truth(epoch.annotations, options)
         # Numbers go by id, and need their names only for `class_map` to know them.
         renames = options.class_map and options.labels in (None, "ids")
         numbered = {key: name for key, name in zip(gt.classes.ids, gt.classes.names, strict=True) if type(key) is int}
         options = replace(options, names=numbered if renames and numbered else None)
-        return Given(gt, epoch.predictions, options, self.scoring)
+        truth = TruthSource(epoch.annotations, self._options, {self._options.iou_type: gt})
+        return Given(truth, epoch.predictions, options, self.scoring)
 
     def compute(self, gather: bool) -> Result:
-        run = load(*self.given(gather))
+        run = load_given(self.given(gather))
+        self._is_confirmed = self._is_confirmed or _confirms_reading(run)
         if self._gt is not None or self._options.names is not None:
             return run.result
         # The classes depend on what was predicted, so a baseline has to know the ground truth by its objects alone.
@@ -106,8 +119,15 @@ class Accumulator:
         """Return what gives a batch its meaning."""
         return vars(self._options) | {
             "names": given_names(self._options),
-            "ground truth": None if self._gt is None else fingerprint(self._gt, geometry_named(self.scoring.iou_type)),
+            "ground truth": None
+            if self._gt is None
+            else fingerprint(self._gt, geometry_named(self.scoring.geometry_name)),
         }
+
+
+def _confirms_reading(run: Evaluation) -> bool:
+    """Misread boxes or classes do not match this well, and a fault that the checks know would have stopped the run."""
+    return int(run.verdicts.true.sum()) >= 5 and (run.result.metrics["AP50"] or 0) >= 0.05
 
 
 def all_ranks(own: State) -> list[State]:

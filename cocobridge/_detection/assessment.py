@@ -6,7 +6,7 @@ from dataclasses import replace
 from cocobridge._detection.comparison.bootstrap import check_resampling
 from cocobridge._detection.comparison.gate import Gate
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.gates import Requirement, check_drop, drops
+from cocobridge._detection.gates import Requirement, check_drop, drops, not_in_baseline
 from cocobridge._detection.result import Result
 from cocobridge._detection.slices.scoring import score_slices
 from cocobridge._model.options import PathLike
@@ -29,12 +29,13 @@ class Assessment:
         self.takes_slices = bool(by) or any(each.may_be_of_slice for each in self.requirements)
 
     def of(self, run: Evaluation, result: Result) -> Result:
-        extras = dict(result._extras)
+        extras, found = dict(result._extras), list(result._findings)
         verdicts = [each for wanted in self.requirements for each in wanted.judge(run, result)]
         if self.baseline is not None and self.drop is not None:
-            verdicts += drops(self.drop, self.baseline, result)
+            verdicts += drops(self.drop, self.baseline, result, every_output=run.scoring.iou_type is None)
+            found += not_in_baseline(self.baseline, result)
         if self.by:
             extras["slices"] = score_slices(run, self.by, self.resamples, self.seed)
         if self.requirements or self.drop:
             extras |= {"passed": bool(verdicts) and all(each["passed"] for each in verdicts), "gates": verdicts}
-        return replace(result, _extras=extras)
+        return replace(result, _extras=extras, _findings=tuple(found))

@@ -1,12 +1,18 @@
 """A result set against a saved one."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
+from cocobridge._detection.defaults import OF_THE_TRUTH
+from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.given import Given
 from cocobridge._detection.result import COUNTS
 from cocobridge._formats.io.source import Source
+from cocobridge._geometry import geometry_named
+from cocobridge._model.advice import as_arguments
 from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.options import PathLike
+from cocobridge._model.options import SHAPES, PathLike
 from cocobridge._model.output import SCHEMA_VERSION, Output
 
 _SETTINGS = (
@@ -49,9 +55,35 @@ def read_baseline(baseline: PathLike, now: dict[str, Any], lister: Lister | None
         if (task := saved.get("task", "detect")) != now.get("task", "detect"):
             raise InputError(f"{source.name} is a result of another task, {task}. Save a new baseline.")
         list((lister or _differences)(source.name, saved, now, 0))  # This checks the settings, and reads every figure.
+    except InputError as error:
+        if lister or "fixed" not in saved or (fix := _reading_of(saved)) in ({}, _reading_of(now)):
+            raise
+        raise InputError(f"{error.args[0]} It was read as with {as_arguments(fix)}.", fix=fix) from error
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{source.name} is not a saved result. Make one with result.to_json().") from error
     return saved
+
+
+def read_as_then(given: Given, baseline: PathLike) -> Given:
+    """Keep the cap that a baseline was made with, and read the files as they were read for it."""
+    try:
+        fix = _reading_of(Source(baseline).json)
+    except (AttributeError, KeyError, TypeError, OptionError):  # `read_baseline` says what is wrong with it.
+        return given
+    if given.scoring.max_dets is not None or given.scoring.rules is not None:
+        fix.pop("max_dets", None)
+    allow = (*given.options.allow, *fix.pop("allow", ()))
+    return given._replace(options=replace(given.options, allow=allow), scoring=replace(given.scoring, **fix))
+
+
+def _reading_of(saved: dict[str, Any]) -> dict[str, Any]:
+    """Return the options under which no default reads the files otherwise than they were read for a saved result."""
+    kept = (*OF_THE_TRUTH, "percent-scores", "rotated-boxes", "other-benchmark")
+    allow = [each["code"] for each in saved["warnings"] if each["code"] in kept]
+    if saved["rules"] != "coco" or (cap := saved["max_dets"]) is None:
+        return {"allow": allow} if allow else {}
+    usual = Scoring().benchmark.rules(geometry_named(saved["iou_type"])).max_dets
+    return {"allow": [*allow, "dense-scenes"]} | ({} if cap == usual else {"max_dets": cap})
 
 
 def check_settings(name: str, before: dict[str, Any], after: dict[str, Any], keys: Iterable[str]) -> None:
@@ -74,6 +106,7 @@ def check_same_truth(name: str, saved: dict[str, Any], now: dict[str, Any]) -> N
 def _differences(name: str, saved: dict[str, Any], now: dict[str, Any], tolerance: float) -> Iterator[str]:
     check_settings(name, saved | saved["fixed"], now | now["fixed"], _SETTINGS)
     check_same_truth(name, saved, now)
+    _check_same_slice(name, saved, now)
     rates = ("precision", "recall", "f1")
     before, after = ({row["id"]: row for row in each["per_class"]} for each in (saved, now))
     groups = [
@@ -85,7 +118,24 @@ def _differences(name: str, saved: dict[str, Any], now: dict[str, Any], toleranc
             for key, row in (after | before).items()
         ),
     ]
-    return moved(groups, tolerance)
+    yield from moved(groups, tolerance)
+    for output, old in saved.get("other_outputs", {}).items():
+        if new := now.get("other_outputs", {}).get(output):
+            yield from (f"{SHAPES[output]}, {line}" for line in _differences(name, old, new, tolerance))
+        else:
+            yield f"{SHAPES[output]}: the baseline has them, and this result does not"
+
+
+def _check_same_slice(name: str, saved: dict[str, Any], now: dict[str, Any]) -> None:
+    """The hash of the ground truth leaves out the attributes by which `--where` picks objects."""
+    if "where" not in saved:
+        return
+    before, after = ([row["objects"] for row in each["per_class"]] for each in (saved, now))
+    if before != after or saved.get("where_hash", now.get("where_hash")) != now.get("where_hash"):
+        raise InputError(
+            f"{name} was made when {' and '.join(saved['where'])} picked other objects, so their attributes have "
+            "changed. Restore them, or save a new baseline."
+        )
 
 
 def moved(groups: Iterable[tuple[str, Any, Any, Iterable[str]]], tolerance: float) -> Iterator[str]:

@@ -8,15 +8,16 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
-from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.defaults import ON_THE_RULES
+from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.given import Given, is_evaluator
-from cocobridge._detection.loading import check_sidecar, load
+from cocobridge._detection.loading import load, load_given
 from cocobridge._engine.operating_point import thresholds_by_label, unused_thresholds
 from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.annotations.pictures import find_pictures
 from cocobridge._formats.annotations.roboflow import without_parent
 from cocobridge._formats.detections import read_predictions
-from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._formats.ground_truth import TruthSource, read_ground_truth
 from cocobridge._formats.io.inputs import note_inputs
 from cocobridge._formats.io.output import staged
 from cocobridge._formats.writers import dota
@@ -24,6 +25,7 @@ from cocobridge._formats.writers.common import Export, safe_name
 from cocobridge._formats.writers.sizes import contradicted_sizes
 from cocobridge._model.advice import flag_of
 from cocobridge._model.errors import InputError, OptionError, counted
+from cocobridge._model.findings import Finding, settle
 from cocobridge._model.options import InputOptions, PathLike, is_path
 from cocobridge._model.output import Output
 from cocobridge._model.shapes.corners import tilted
@@ -74,8 +76,8 @@ def convert_predictions(
     ground_truth: Any, predictions: Any, output: PathLike, options: InputOptions, about: dict[str, Any]
 ) -> Conversion:
     if is_evaluator(predictions):
-        _, predictions, own, _ = Given(ground_truth, predictions, options, Scoring()).unpacked()
-        options = replace(own, where=None)
+        given = Given(ground_truth, predictions, options, Scoring()).unpacked()
+        predictions, options = given.predictions, replace(given.options, where=None)
     raw = read_predictions(predictions, options)
     if options.iou_type is None and raw.segmentations is None and raw.keypoints is None:
         rotated = raw.boxes is not None and raw.boxes.shape[1] > 4
@@ -86,12 +88,10 @@ def convert_predictions(
         thresholds_by_label(threshold, gt.classes)
     if (overlap := destination.stated.get("iou_threshold")) is not None:
         check_iou_threshold(overlap)
-    run = load(gt, raw, options)
-    found = (
-        *check_sidecar(predictions, gt, options),
-        *run.input_findings,
-        *unused_thresholds(threshold or 0, gt.classes),
-    )
+    scoring = Scoring(options.iou_type or "bbox", threshold or 0.5, as_given="ground truth")
+    truth = TruthSource(ground_truth, options, {options.iou_type: gt})
+    run = load_given(Given(truth, raw, options, scoring, saved_as=predictions))
+    found = (*_on_the_input(run), *unused_thresholds(threshold or 0, gt.classes))
     covered, detections = run.gt, run.predictions
     likely = {
         "framework": detections.format if detections.format in _FRAMEWORKS else None,
@@ -113,8 +113,13 @@ def convert_predictions(
     )
 
 
+def _on_the_input(run: Evaluation) -> list[Finding]:
+    """Nothing is scored here, so leave out what is only about the rules."""
+    return [each for each in run.input_findings if each.code not in ON_THE_RULES]
+
+
 def convert_to_dota(ground_truth: Any, predictions: Any, output: Path, options: InputOptions) -> Conversion:
-    run = load(ground_truth, predictions, replace(options, iou_type="obb"))
+    run = load(ground_truth, predictions, replace(options, iou_type="obb"), Scoring("obb", as_given="ground truth"))
     with staged(output) as draft:
         renamed = dota.write_results(run.gt, run.predictions, draft)
     return Conversion(
@@ -122,7 +127,7 @@ def convert_to_dota(ground_truth: Any, predictions: Any, output: Path, options: 
         format="dota-results",
         records=len(run.predictions),
         images=len(run.gt.images),
-        _findings=(*run.input_findings, *renamed),
+        _findings=(*_on_the_input(run), *renamed),
         _input=run.description,
     )
 
@@ -146,6 +151,9 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
     options = replace(options, iou_type="obb") if to == "dota" else options
     # YOLO takes no mask from a crowd, which therefore need not have one: `writers.yolo` checks the other objects.
     gt = read_ground_truth(ground_truth, replace(options, iou_type=None) if options.shape == "masks" else options)
+    on_reading = settle(
+        gt.findings, options.allow, {name for name, value in vars(options).items() if value is not None}
+    )
     pictures: list[Path | None] = [None] * len(gt.images)
     with suppress(InputError) if to == "coco" else nullcontext():  # A COCO file can do without its images.
         pictures = find_pictures(ground_truth, gt, options)
@@ -160,6 +168,6 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
         format=to,
         records=len(gt) - (int(gt.crowd.sum()) if to == "yolo" else 0),
         images=len(gt.images),
-        _findings=(*gt.findings, *dropped, *lost, *contradicted_sizes(gt, pictures, in_fractions=to == "yolo")),
+        _findings=(*on_reading, *dropped, *lost, *contradicted_sizes(gt, pictures, in_fractions=to == "yolo")),
         _input=f"Read {counted(len(gt), 'object')} in {counted(len(gt.images), 'image')} as {gt.format}.",
     )

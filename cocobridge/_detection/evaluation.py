@@ -1,7 +1,10 @@
 """One scored run. Every analysis takes this and nothing else."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, Literal
 
 from cocobridge._benchmarks import benchmark_named, findings_on
 from cocobridge._benchmarks.benchmark import Benchmark
@@ -11,6 +14,7 @@ from cocobridge._detection.errors.error_types import ErrorTypes, error_types
 from cocobridge._detection.errors.rows import detection_rows, object_rows
 from cocobridge._detection.result import Backend, Result, build_result, comparable_by, in_own_terms
 from cocobridge._engine.curves import Curves
+from cocobridge._engine.fingerprint import selection_fingerprint
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.operating_point import (
@@ -24,7 +28,7 @@ from cocobridge._engine.operating_point import (
 )
 from cocobridge._engine.regrouping import precision_at
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.summary import CurveSource
+from cocobridge._engine.summary import CurveSource, Metric, summarise
 from cocobridge._engine.sweep import Sweep, sweep, sweep_by_class
 from cocobridge._engine.verdicts import Verdicts, check_iou_threshold, judge
 from cocobridge._geometry import geometry_named
@@ -32,6 +36,7 @@ from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.output import three_places
 from cocobridge._model.tables import Table
 from cocobridge._model.version import __version__
 
@@ -40,19 +45,33 @@ from cocobridge._model.version import __version__
 class Scoring:
     """How to score, as the public functions take it. What cannot work is refused here, before any file is read."""
 
-    iou_type: IouType = "bbox"
+    iou_type: IouType | None = None
     score_threshold: ScoreThreshold = 0.5
     iou_threshold: float = 0.5
     max_dets: float | None = None
-    rules: str = "coco"
+    rules: str | None = None
+    """None, here and in `iou_type`, leaves the choice to the files."""
+    as_given: Literal["nothing", "ground truth", "both"] = "nothing"
+    """The sides that keep their faults: the labels for `audit` and `convert`, and both for a framework's number."""
+    densest: int | None = None
+    """The most objects of one class in one image, if that made the cap give way."""
 
     def __post_init__(self) -> None:
         check_iou_threshold(self.iou_threshold)
-        self.benchmark.rules(geometry_named(self.iou_type), self.max_dets)
+        self.benchmark.rules(geometry_named(self.geometry_name), self.max_dets)
 
     @cached_property
     def benchmark(self) -> Benchmark:
-        return benchmark_named(self.rules)
+        return benchmark_named("coco" if self.rules is None else self.rules)
+
+    @property
+    def geometry_name(self) -> IouType:
+        """The IoU type that was asked for, or else the first that the rules score."""
+        return self.benchmark.iou_types[0] if self.iou_type is None else self.iou_type
+
+    def reading(self, options: Mapping[str, Any]) -> InputOptions:
+        """Return the input options for scoring in this way."""
+        return InputOptions(iou_type=self.geometry_name, **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +88,8 @@ class Evaluation:
     """Among several runs."""
     conditions: tuple[str, ...] = ()
     """What `--where` narrowed it by."""
+    other_outputs: tuple[IouType, ...] = ()
+    """What the predictions hold beside the boxes that are scored."""
 
     @property
     def gt(self) -> GroundTruth:
@@ -89,7 +110,8 @@ class Evaluation:
     @cached_property
     def rules(self) -> Rules:
         """For AP and AR."""
-        return self.benchmark.rules(self.geometry, self.scoring.max_dets)
+        rules = self.benchmark.rules(self.geometry, math.inf if self.scoring.densest else self.scoring.max_dets)
+        return rules if self.gt.true_areas else replace(rules, size_ranges=rules.size_ranges[:1])
 
     @cached_property
     def counting_rules(self) -> Rules:
@@ -174,11 +196,31 @@ class Evaluation:
         limits = (*check_cap(self.matcher, self.rules.max_dets), *check_threshold(self.predictions, self.thresholds))
         unused = unused_thresholds(self.scoring.score_threshold, self.gt.classes)
         return (
-            *self.benchmark.still_hold(self.input_findings),
+            *self.input_findings,
+            *self.on_the_cap,
             *limits,
             *unused,
             *findings_on(self.matcher, self.benchmark, self.rules),
         )
+
+    @cached_property
+    def on_the_cap(self) -> list[Finding]:
+        """Give COCO's capped AP, if the cap was lifted."""
+        if not self.scoring.densest:
+            return []
+        cap = self.benchmark.rules(self.geometry).max_dets
+        capped = summarise(self.own_curves, self.rules, {"AP": Metric(True, None, "all", cap)}, len(self.gt.classes))
+        message = (
+            f"An image of {self.gt.source} has {self.scoring.densest:,} objects of one class, so even a perfect model "
+            f"would miss some under COCO's cap of {cap} detections, and no cap is applied. With the cap, AP is "
+            f"{three_places(capped.overall['AP'])}. To keep it, pass --max-dets {cap}."
+        )
+        return [Finding("dense-scenes", message)]
+
+    @property
+    def own_curves(self) -> CurveSource:
+        """The curves of the native back end, however they were collected."""
+        return self.curves
 
     @cached_property
     def result(self) -> Result:
@@ -188,7 +230,9 @@ class Evaluation:
     def result_from(self, curves: CurveSource, backend: Backend) -> Result:
         """Set AP and AR, whatever computed their curves, beside the operating point."""
         headline = {"headline_max_dets": self.rules.headline_max_dets} if self.rules.headline_max_dets else {}
-        where = {"where": list(self.conditions)} if self.conditions else {}
+        where: dict[str, Any] = {"where": list(self.conditions)} if self.conditions else {}
+        if self.gt.outside is not None:
+            where["where_hash"] = selection_fingerprint(self.gt)
         return build_result(
             curves,
             self.rules,
@@ -197,7 +241,7 @@ class Evaluation:
             self.counts,
             fixed=self.fixed,
             eval_backend=backend,
-            rules=self.scoring.rules,
+            rules=self.benchmark.label,
             _findings=self.findings,
             _extras={
                 "input": self.description,

@@ -6,12 +6,14 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from cocobridge._detection.baseline import read_baseline, shown
-from cocobridge._detection.comparison.gate import Gate
+from cocobridge._detection.comparison.gate import Gate, of_output
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.result import COUNTS, Result, class_figures, overall_figures
 from cocobridge._detection.slices.conditions import COMPARISONS, narrowed
+from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import OptionError, first_few
-from cocobridge._model.options import PathLike
+from cocobridge._model.findings import Finding
+from cocobridge._model.options import SHAPES, PathLike
 
 _REQUIREMENT = re.compile(r"(?:(.+):)?\s*([\w@.-]+)\s*(>=|<=|>|<)\s*(\d*\.?\d+(?:e-?\d+)?)", re.DOTALL)
 
@@ -75,10 +77,32 @@ class Requirement(NamedTuple):
         raise OptionError(f"{run.gt.source} has no class {self.subject!r} to require. The nearest are {nearest}.")
 
 
-def drops(drop: Gate, baseline: PathLike, result: Result) -> Iterator[dict[str, Any]]:
-    """A figure that the baseline leaves undefined, such as the AP of a class without objects, cannot fall."""
+def drops(drop: Gate, baseline: PathLike, result: Result, *, every_output: bool) -> list[dict[str, Any]]:
+    """Judge the result, and with `every_output` the masks and keypoints that the baseline has beside its boxes."""
     now = result.to_dict()
     saved = read_baseline(baseline, now)
+    verdicts = list(_drops(drop, saved, now))
+    for output, old in saved.get("other_outputs", {}).items() if every_output else ():
+        if new := now.get("other_outputs", {}).get(output):
+            verdicts += [of_output(each, output) for each in _drops(drop, old, new)]
+        else:
+            wanted = "there, since the baseline has those. This run has none"
+            verdicts.append(of_output(verdict(None, drop.metrics[0], None, wanted, False), output))
+    return verdicts
+
+
+def not_in_baseline(baseline: PathLike, result: Result) -> Iterator[Finding]:
+    saved = Source(baseline).json.get("other_outputs", {})
+    for output in (each for each in result.other_outputs if each not in saved):
+        message = (
+            f"{baseline} has no metrics for {SHAPES[output]}, so those of this run are not judged. Save a new baseline "
+            "without --iou-type, or pass --iou-type bbox."
+        )
+        yield Finding("output-not-judged", message, {"iou_type": "bbox"})
+
+
+def _drops(drop: Gate, saved: dict[str, Any], now: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A metric that the baseline leaves undefined, such as the AP of a class without objects, cannot fall."""
     classes = ((new["name"], old, new) for old, new in zip(saved["per_class"], now["per_class"], strict=False))
     for subject, old, new in [(None, overall_figures(saved), overall_figures(now)), *classes]:
         for metric in drop.metrics:

@@ -1,123 +1,160 @@
 """Read and check the two inputs that every function starts from."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from cocobridge._benchmarks import BENCHMARKS
+from cocobridge._benchmarks import suspicions
 from cocobridge._checks.diagnosis import diagnose
 from cocobridge._checks.inputs import Inputs, Rereader
+from cocobridge._checks.readings import as_meant, merge_spellings, score_scale, without_repeats
+from cocobridge._checks.sidecars import Recorded
+from cocobridge._detection.defaults import choose_iou_type, choose_rules, lift_cap, with_faults_kept
 from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.given import Given, is_evaluator
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
-from cocobridge._formats.detections import describe, large_shards, read_predictions, resolve
-from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._formats.detections import describe, large_shards, resolve
 from cocobridge._formats.io.lists import read_sigmas
-from cocobridge._formats.io.other_tasks import suggesting_task
-from cocobridge._formats.mapping.choice import Mapped, map_predictions
+from cocobridge._formats.mapping.choice import map_predictions
 from cocobridge._formats.raw import Predictions
 from cocobridge._geometry import geometry_named
-from cocobridge._model.advice import either
+from cocobridge._model.advice import as_arguments, either
 from cocobridge._model.arrays import keep_freed_memory
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.findings import Finding
+from cocobridge._model.findings import Finding, naming_every_fault, settle
 from cocobridge._model.keywords import InputKeywords, check_keywords
 from cocobridge._model.options import InputOptions
-from cocobridge._parallel.spread import both
 from cocobridge._runs.paths import sidecar_beside
 
 
+def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring) -> Evaluation:
+    """Read, map and check a run, or raise an `InputError` with the options for one rerun."""
+    return load_given(Given(ground_truth, predictions, options, scoring).unpacked())
+
+
 @collector_paused()
-def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring | None = None) -> Evaluation:
-    """Read, map and diagnose. To score several runs, call `read_ground_truth` once and pass its result each time."""
+def load_given(given: Given) -> Evaluation:
     keep_freed_memory()
-    given = Given(ground_truth, predictions, options, scoring or Scoring(options.iou_type or "bbox"))
-    ground_truth, predictions, options, scoring = given.unpacked()
-    with suggesting_task("detect", ground_truth, predictions):
-        gt, raw = both(lambda: read_ground_truth(ground_truth, options), lambda: read_predictions(predictions, options))
+    run = naming_every_fault(lambda fix: _load(given.changed(fix)))
+    if not given.options.where:
+        return run
+    from cocobridge._detection.slices.conditions import narrowed
+
+    return narrowed(run, given.options.where)
+
+
+def _load(given: Given) -> Evaluation:
+    gt, raw = given.read()
+    chosen, notes = choose_iou_type(given, gt, raw)
+    if chosen is not given:
+        gt, raw = chosen.read()
+    run, found = _checked(chosen, gt, raw)
+    if layout := _decisive_layout(raw, found, chosen):
+        chosen, notes = chosen.changed(layout.fix), [*notes, layout]
+        run, found = _checked(chosen, gt, raw)
+    said = {"rotated-boxes"} if {"rotated-boxes", "one-side-rotated"} & {each.code for each in notes} else set()
+    found = [*notes, *(each for each in found if each.code not in said)]
+    return replace(run, input_findings=settled(found, chosen, run))
+
+
+def settled(found: Sequence[Finding], given: Given, run: Evaluation) -> tuple[Finding, ...]:
+    """Leave out what does not hold under the run's rules, and stop if need be."""
+    found = run.benchmark.still_hold(found, run.rules)
+    kept = {*with_faults_kept(given.options, run.scoring).allow} - {*given.options.allow}
+    found = [each.as_warning() if each.code in kept and each.outcome == "stop" else each for each in found]
+    return tuple(settle(found, given.options.allow, given.stated()))
+
+
+def prepared_truth(given: Given, gt: GroundTruth) -> tuple[GroundTruth, InputOptions, Scoring, Geometry]:
+    """Do all that depends on the ground truth alone, so that any two runs on it are scored alike."""
+    scoring, notes = choose_rules(gt, given.options, given.scoring)
+    options = with_faults_kept(given.options, scoring)
     if options.attributes is not None:
         from cocobridge._formats.annotations.attribute_table import with_attributes
 
         gt = with_attributes(gt, options.attributes)
-    if scoring.benchmark.skips_unknown_images or options.image_labels is not None:
-        from cocobridge._formats.annotations.verified import on_known_images
+    sigmas = gt.sigmas if options.sigmas is None else read_sigmas(options.sigmas)
+    geometry = geometry_named(scoring.geometry_name, sigmas)
+    gt = as_meant(replace(gt, findings=(*notes, *gt.findings)), options, geometry)
+    return gt, options, scoring, geometry
 
-        raw = on_known_images(raw, gt)
-    mapped = _mapped(raw, gt, options, scoring)
-    detections = resolve(raw, gt, options, mapped)
-    geometry = geometry_of(gt, options, scoring)
+
+def _checked(given: Given, written: GroundTruth, raw: Predictions) -> tuple[Evaluation, list[Finding]]:
+    gt, options, scoring, geometry = prepared_truth(given, written)
+    raw = on_scored_images(raw, gt, options, scoring)
+    options, on_scores = score_scale(raw, options, scoring.score_threshold)
+    mapped = map_predictions(raw, gt, options)
+    gt, merged = merge_spellings(gt, options)
+    reader = Rereader(raw, written.classes, options, mapped.merged(merged), merged)
+    detections = without_repeats(resolve(raw, gt, options, reader.mapped), gt, options)
+    if recorded := recorded_for(given.predictions if given.saved_as is None else given.saved_as, written):
+        detections = replace(detections, seen=recorded.covered(gt, detections.seen))
     geometry.check(gt, detections)
-    scored = (gt, detections)
-    if options.images == "predicted":
-        scored = (gt.on_images(detections.seen), detections.on_images(detections.seen))
+    images = detections.seen if given.images is None and options.images == "predicted" else given.images
+    scored = (gt, detections) if images is None else (gt.on_images(images), detections.on_images(images))
     matcher = Matcher(*scored, geometry, floor=min(scoring.iou_threshold, 0.5))
-    found = diagnose(Inputs(gt, detections, matcher, options, Rereader(raw, gt, options, mapped)))
-    matcher = matcher.prepared(scoring.benchmark.rules(geometry))
-    run = Evaluation(matcher, scoring, describe(*scored), (*check_sidecar(predictions, gt, options), *found), options)
-    if not options.where:
-        return run
-    from cocobridge._detection.slices.conditions import narrowed
-
-    return narrowed(run, options.where)
-
-
-def _mapped(raw: Predictions, gt: GroundTruth, options: InputOptions, scoring: Scoring) -> Mapped:
-    """Where a benchmark's own results hold images that its labels lack, a refusal has to name that benchmark."""
-    try:
-        return map_predictions(raw, gt, options)
-    except InputError as error:
-        own = [kind.name for kind in BENCHMARKS if kind.skips_unknown_images and kind().suits(gt)]
-        if not own or scoring.benchmark.skips_unknown_images:
-            raise
-        advice = f"Its benchmark leaves out images without labels: pass --rules {own[0]}."
-        raise type(error)(f"{error.args[0]} {advice}", fix={"rules": own[0]}) from error
-
-
-def load_for_result(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring) -> Evaluation:
-    """Load a run of which only the result is wanted. Shards past a size are then never held all at once."""
-    narrowing = (options.where, options.attributes, options.image_list, options.image_labels)
-    plain = (
-        all(each is None for each in narrowing) and options.images != "predicted" and not scoring.benchmark.has_own_keys
+    found = diagnose(Inputs(gt, detections, matcher, options, reader, images), recorded)
+    run = Evaluation(
+        matcher.prepared(scoring.benchmark.rules(geometry)),
+        lift_cap(gt, options, scoring, geometry),
+        describe(*scored),
+        options=given.options,
+        other_outputs=raw.outputs_beside_boxes if geometry.shape == "boxes" else (),
     )
-    if plain and (shards := large_shards(predictions, options)):
-        from cocobridge._detection.large.scoring import load_large
-
-        if run := load_large(ground_truth, shards, options, scoring):
-            return run
-    return load(ground_truth, predictions, options, scoring)
+    return run, [*found, *on_scores, *suspicions(matcher, scoring.benchmark)]
 
 
-def geometry_of(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> Geometry:
-    return geometry_named(scoring.iou_type, gt.sigmas if options.sigmas is None else read_sigmas(options.sigmas))
+def on_scored_images(raw: Predictions, gt: GroundTruth, options: InputOptions, scoring: Scoring) -> Predictions:
+    """Leave out the images that the ground truth lacks, where the rules ignore them."""
+    if not scoring.benchmark.skips_unknown_images and options.image_labels is None:
+        return raw
+    from cocobridge._formats.annotations.verified import on_known_images
+
+    return on_known_images(raw, gt)
 
 
-def check_sidecar(predictions: Any, gt: GroundTruth, options: InputOptions) -> list[Finding]:
-    """Saved results hold ids alone, and do not show how those were numbered or which images the model saw."""
+def _decisive_layout(raw: Predictions, found: Sequence[Finding], given: Given) -> Finding | None:
+    """Where the format does not say how its boxes are laid out, the layout that clearly fits is the one meant."""
+    for each in found:
+        is_open = raw.layout_is_open and not each.fix.keys() & given.stated() and each.code not in given.options.allow
+        if is_open and each.code in ("box-format", "relative-boxes"):
+            message = (
+                f"{raw.source} does not say how its boxes are laid out. They are read as with {as_arguments(each.fix)}"
+                ", which fits the objects far better than the usual reading."
+            )
+            return Finding("reading-chosen", message, each.fix)
+    return None
+
+
+def recorded_for(predictions: Any, gt: GroundTruth) -> Recorded | None:
+    """Read the sidecar beside the predictions, if there is one."""
     if (path := sidecar_beside(predictions)) is None:
-        return []
+        return None
     from cocobridge._runs.hashes import numbering_hash
     from cocobridge._runs.sidecar import read_sidecar
 
     try:
         sidecar = read_sidecar(path)[0]
     except InputError:  # The results do not depend on it, and the commands that do will say what is wrong.
-        return []
-    recorded, covered = sidecar.ground_truth, sidecar.image_ids
-    if recorded.numbering not in (None, numbering_hash(gt)):
-        message = (
-            f"{predictions} was saved for {recorded.path or 'a ground truth'}, whose images or classes are not those "
-            f"of {gt.source}, id for id. Score it against that, or convert the framework's output again for this one."
-        )
-        return [Finding("other-numbering", message)]
-    if covered is not None and len(covered) < len(gt.images) and options.images != "predicted":
-        message = (
-            f"{predictions} was saved for {len(covered):,} of the {len(gt.images):,} images, and the objects in the "
-            "others count as missed. `cocobridge runs` scores it on its own images."
-        )
-        return [Finding("partial-run", message)]
-    return []
+        return None
+    truth = sidecar.ground_truth
+    return Recorded(predictions, truth.path, truth.numbering in (None, numbering_hash(gt)), sidecar.image_ids)
+
+
+def load_for_result(given: Given) -> Evaluation:
+    """Load a run of which only the result is wanted. Shards past a size are then never held all at once."""
+    options = given.options
+    narrowing = (options.where, options.attributes, options.image_list, options.image_labels)
+    plain = all(each is None for each in narrowing) and options.images != "predicted"
+    if plain and not given.scoring.benchmark.has_own_keys and (shards := large_shards(given.predictions, options)):
+        from cocobridge._detection.large.scoring import load_large
+
+        if run := load_large(given, shards):
+            return run
+    return load_given(given)
 
 
 def load_with_test(

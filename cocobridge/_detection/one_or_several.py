@@ -37,4 +37,4 @@ def load_among(
         if not listed or isinstance(error, OptionError) or isinstance(predictions[0], Mapping):
             raise
         advice = 'A list that holds no path is one run. Give several as a dict by name: {"old": old, "new": new}.'
-        raise type(error)(f"{error.args[0]} {advice}", fix=error.fix) from error
+        raise type(error)(f"{error.args[0]} {advice}", code=error.code, fix=error.fix) from error

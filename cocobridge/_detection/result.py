@@ -50,6 +50,8 @@ class Result(Output):
     """Whose way of computing AP and AR was followed. What that framework does not compute is None."""
     framework_metrics: dict[str, Any] | None = None
     """The same figures under that framework's own keys and on its own scale, unrounded. None under COCO's rules."""
+    other_outputs: "dict[IouType, Result]" = field(default_factory=dict)
+    """Unless an IoU type was given: the results of the masks and keypoints that the run has beside its boxes."""
     _classes: list[dict[str, Any]]
     _extras: dict[str, Any] = field(default_factory=dict)
     """Further keys of the JSON."""
@@ -115,6 +117,7 @@ class Result(Output):
         return pd.DataFrame([self.metrics | micro], dtype=float)
 
     def _body(self) -> Mapping[str, Any]:
+        others = {name: each.to_dict() for name, each in self.other_outputs.items()}
         return {
             "eval_backend": self.eval_backend._asdict(),
             "iou_type": self.iou_type,
@@ -125,6 +128,7 @@ class Result(Output):
             **({"framework_metrics": self.framework_metrics} if self.framework_metrics else {}),
             "fixed": self.fixed.to_dict(),
             "per_class": self._classes,
+            **({"other_outputs": others} if others else {}),
         }
 
     def __repr__(self) -> str:

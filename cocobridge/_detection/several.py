@@ -8,16 +8,21 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from cocobridge._checks.coverage import partial_run
+from cocobridge._detection.defaults import choose_rules
 from cocobridge._detection.evaluation import Evaluation, Scoring
-from cocobridge._detection.given import Given
-from cocobridge._detection.loading import check_sidecar, load
+from cocobridge._detection.given import Given, is_evaluator
+from cocobridge._detection.loading import load_given, on_scored_images, recorded_for
 from cocobridge._detection.result import COUNTS, Result
 from cocobridge._engine.operating_point import ScoreThreshold
-from cocobridge._formats.detections import read_predictions, resolve
-from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge._formats.ground_truth import TruthSource
 from cocobridge._formats.io.other_tasks import suggesting_task
-from cocobridge._model.advice import either
-from cocobridge._model.errors import InputError, OptionError, counted
+from cocobridge._formats.mapping.choice import map_predictions
+from cocobridge._formats.raw import Predictions
+from cocobridge._model.advice import as_overrides, either
+from cocobridge._model.arrays import Bools, Ints
+from cocobridge._model.columns import GroundTruth
+from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.findings import Finding
 from cocobridge._model.keywords import RunKeywords, SliceKeywords, check_keywords
 from cocobridge._model.options import InputOptions, is_path
@@ -58,36 +63,80 @@ def load_runs(
     score_threshold: RunThreshold = 0.5,
     run_options: RunOptions | None = None,
 ) -> list[Evaluation]:
-    """Read every run against the same images. With `images="predicted"`, those are the ones that any run mentions."""
+    """Read every run against the same images."""
+    return load_all(given_runs(ground_truth, predictions, options, scoring, score_threshold, run_options))
+
+
+def given_runs(
+    ground_truth: Any,
+    predictions: Sequence[Any] | Mapping[str, Any],
+    options: InputOptions,
+    scoring: Scoring,
+    score_threshold: RunThreshold,
+    run_options: RunOptions | None,
+) -> dict[str, Given]:
+    """Give each run its own options, and all of them one ground truth."""
     if is_path(predictions):
         raise OptionError("The runs must be a list, or a dict by name, and not a single path.")
     named = by_name(predictions)
     own = _options_by_run(list(named), names_by_path(list(named.values())), run_options or {})
-    given = []
-    for source, changes in zip(named.values(), own, strict=True):
+    given: dict[str, Given] = {}
+    truth = (
+        None
+        if is_evaluator(ground_truth) and any(each is None for each in named.values())
+        else TruthSource.of(ground_truth, options)
+    )
+    for (name, source), changes in zip(named.items(), own, strict=True):
         point = replace(scoring, score_threshold=_threshold(changes.pop("score_threshold", score_threshold), source))
-        given.append(Given(ground_truth, source, replace(options, **changes), point).unpacked())
-    names, sources = list(map(str, named)), [each.predictions for each in given]
-    readings = [replace(each.options, images="all", iou_type=scoring.iou_type) for each in given]
-    with suggesting_task("detect", given[0].ground_truth):
-        gt = read_ground_truth(given[0].ground_truth, replace(options, iou_type=scoring.iou_type))
-    whole = gt
-    if options.images == "predicted":
-        seen = np.zeros(len(gt.images), dtype=bool)
-        for index, reading in enumerate(readings):
-            with _blaming(names, index):
-                sources[index] = read_predictions(sources[index], reading)
-                seen |= resolve(sources[index], gt, reading).seen
-        gt = gt.on_images(seen)
+        given[str(name)] = Given(truth or ground_truth, source, replace(options, **changes), point).unpacked()
+    return given
+
+
+def load_all(given: Mapping[str, Given]) -> list[Evaluation]:
+    """With `images="predicted"`, the runs are scored on the images that all of them cover."""
+    names, first = list(given), next(iter(given.values()))
+    with suggesting_task("detect", first.ground_truth.source):
+        first.ground_truth.read(first.options.iou_type)  # A fault in it is no run's.
+    images, notes = _common_images(given) if first.options.images == "predicted" and len(names) > 1 else (None, [])
     runs = []
-    for index, reading in enumerate(readings):
-        with _blaming(names, index):
-            run = load(gt, sources[index], reading, given[index].scoring)
-        if options.images == "predicted":
-            of_sidecar = check_sidecar(given[index].predictions, whole, options)
-            run = replace(run, input_findings=(*of_sidecar, *(_among_others(each, run) for each in run.input_findings)))
-        runs.append(replace(run, name=names[index], options=replace(reading, images=options.images)))
+    for name, each in given.items():
+        with _blaming(names, name):
+            run = load_given(each._replace(images=images))
+        runs.append(replace(run, name=name, input_findings=(*notes, *run.input_findings)))
+    if len({run.geometry.name for run in runs}) > 1:  # Only some of the runs have rotated boxes.
+        return load_all({name: each.changed({"iou_type": "bbox"}) for name, each in given.items()})
     return runs
+
+
+def _common_images(given: Mapping[str, Given]) -> tuple[Bools, list[Finding]]:
+    """A run covers an image that only others mention, unless it was clearly not run on it."""
+    mentions = []
+    for name, each in given.items():
+        with _blaming(list(given), name):
+            gt, raw = each.read()
+            mentions.append(_mentions(each, gt, raw))
+    anywhere = np.any([seen for seen, _, _ in mentions], axis=0)
+    within, common = gt.on_images(anywhere), anywhere.copy()
+    for seen, counts, is_complete in mentions:
+        if is_complete or partial_run(within, seen[anywhere], counts[anywhere]) == "clearly":
+            common &= seen
+    if not common.any():
+        raise InputError("The runs have no image in common. Predict the same images with each.")
+    if common.all():
+        return common, []
+    message = f"The runs are scored on the {common.sum():,} of the {len(common):,} images that all of them cover."
+    return common, [Finding("common-images", message)]
+
+
+def _mentions(given: Given, gt: GroundTruth, raw: Predictions) -> tuple[Bools, Ints, bool]:
+    """Return the images that a run mentions, its detections on each, and whether it lists all that it was run on."""
+    raw = on_scored_images(raw, gt, given.options, choose_rules(gt, given.options, given.scoring)[0])
+    images = map_predictions(raw, gt, given.options).images
+    seen = np.bincount(images, minlength=len(gt.images)) > 0
+    counts = np.bincount(images[raw.images.index], minlength=len(gt.images))
+    if (recorded := recorded_for(given.predictions, gt)) and recorded.image_ids is not None:
+        return recorded.covered(gt, seen), counts, True
+    return seen, counts, raw.lists_every_image or bool((counts[seen] == 0).any())
 
 
 def by_name(predictions: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
@@ -128,28 +177,22 @@ def summary_records(results: Mapping[str, Result]) -> list[dict[str, Any]]:
 
 
 @contextmanager
-def _blaming(names: list[str], index: int) -> Iterator[None]:
+def _blaming(names: list[str], name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         if len(names) == 1:
             raise
-        raise error._within(names[index], _alone(index + 1, error.fix, _is_own)) from error
+        raise error._within(name, _alone(names.index(name) + 1, error.fix, _is_own)) from error
 
 
 def _alone(number: int, fix: Mapping[str, Any], is_own: Callable[[str], bool]) -> str:
     """An option that a message proposes would reach every run, so say how to give it to one."""
-    how = either(flags=f"--set {number}:OPTION=VALUE", keywords="run_options")
-    return f"(For this run alone: {how}.)" if any(map(is_own, fix)) else ""
-
-
-def _among_others(warning: Finding, run: Evaluation) -> Finding:
-    """Withdraw the advice to pass what was passed."""
-    if warning.fix != {"images": "predicted"}:
-        return warning
-    unseen = counted(int(np.count_nonzero(~run.predictions.seen)), "image")
-    finding = f"{run.predictions.source} has no detection on {unseen}, and all objects on them count as missed."
-    return Finding(warning.code, f"{finding} They are scored because another run covers them.")
+    if not (own := {option: value for option, value in fix.items() if is_own(option)}):
+        return ""
+    if None in own.values() or ... in own.values():
+        return f"(For this run alone: {either(flags=f'--set {number}:OPTION=VALUE', keywords='run_options')}.)"
+    return f"(For this run alone: {either(flags=as_overrides(str(number), own), keywords='run_options')}.)"
 
 
 def _threshold(given: RunThreshold, source: Any) -> ScoreThreshold:

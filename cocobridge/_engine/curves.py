@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from cocobridge._engine.matching import Matches
-from cocobridge._engine.rules import Rules
+from cocobridge._engine.rules import Rules, always_averaged
 from cocobridge._model.arrays import Bools, Floats, Ints, offsets
 
 
@@ -187,5 +187,6 @@ class Curves:
         return self._largest_group if cap is None else min(cap, self._largest_group)
 
     def _objects_or_nan(self, size: int) -> Floats:
-        otherwise = 1 if self.matches.rules.empty_classes == "zero" else np.nan
+        matches = self.matches
+        otherwise = np.where(always_averaged(matches.gt, matches.detections, matches.rules), 1, np.nan)
         return np.where(self.objects[size] > 0, self.objects[size], otherwise)

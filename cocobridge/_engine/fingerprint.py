@@ -25,3 +25,9 @@ def objects_fingerprint(gt: GroundTruth, geometry: Geometry) -> str:
     used, label = np.unique(gt.label, return_inverse=True)
     classes = replace(Classes.unnamed(len(used)), ids=tuple(gt.classes.ids[each] for each in used))
     return fingerprint(replace(gt, classes=classes, label=label), geometry)
+
+
+def selection_fingerprint(gt: GroundTruth) -> str:
+    """Hash which objects are outside the slice that is scored."""
+    assert gt.outside is not None
+    return hashlib.sha256(gt.outside[stable_order(gt.image)].tobytes()).hexdigest()

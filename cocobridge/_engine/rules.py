@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cocobridge._engine.scope import Preparation, Selection
+from cocobridge._model.arrays import Bools
+from cocobridge._model.columns import Detections, GroundTruth
 
 
 class SizeRange(NamedTuple):
@@ -77,7 +79,7 @@ class Rules:
     integration: Literal["samples", "area", "trapezoids", "trapezoids-with-ramp", "raw"] = "samples"
     """How a curve becomes AP: see `Curves.find_precision`."""
     empty_classes: Literal["skip", "zero"] = "skip"
-    """A class without an object to find is left out of the mean, or scores 0."""
+    """A class without an object to find is left out of the mean, or scores 0: see `always_averaged`."""
 
     @property
     def cap(self) -> float:
@@ -115,3 +117,11 @@ def float32_grid(start: float, stop: float, count: int) -> tuple[float, ...]:
     step, index = float((last - first) / np.float32(count - 1)), np.arange(count)
     grid = np.where(index < count // 2, float(first) + step * index, float(last) - step * index[::-1])
     return tuple(grid.astype(np.float32).tolist())
+
+
+def always_averaged(gt: GroundTruth, detections: Detections, rules: Rules) -> Bools:
+    """Mark the classes that score 0 if they have no object to find. A class that is in neither input never does."""
+    marked = np.full(len(gt.classes), rules.empty_classes == "zero" and not gt.classes.assumed)
+    if rules.empty_classes == "zero":
+        marked[gt.label] = marked[detections.label] = True
+    return marked

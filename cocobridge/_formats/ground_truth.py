@@ -1,7 +1,7 @@
 """Read ground truth in any format into columns."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,20 +15,54 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys
 from cocobridge._formats.shapes.pixels import check_numbers, to_pixels
 from cocobridge._model import limits
-from cocobridge._model.arrays import Bools, Ints
+from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Classes, GroundTruth, Images, Key
 from cocobridge._model.errors import InputError, UnsoundValueError, counted
 from cocobridge._model.findings import Finding
-from cocobridge._model.options import InputOptions
+from cocobridge._model.keywords import TruthKeywords
+from cocobridge._model.options import InputOptions, IouType, is_path
 from cocobridge._model.places import detached
+from cocobridge._model.shapes.corners import tilted
+
+
+class TruthSource:
+    """Ground truth as it was given, which is read once for each IoU type that is asked for."""
+
+    def __init__(
+        self, source: Any, options: InputOptions, read: Mapping[IouType | None, GroundTruth] | None = None
+    ) -> None:
+        self.source, self.options = source, options
+        self._read = dict(read or {})
+
+    @staticmethod
+    def of(value: Any, options: InputOptions) -> "TruthSource":
+        if hasattr(type(value), "_given"):  # An `Evaluator`.
+            value = value._given().ground_truth
+        return value if isinstance(value, TruthSource) else TruthSource(value, options)
+
+    def read(self, iou_type: IouType | None) -> GroundTruth:
+        if iou_type not in self._read:
+            self._read[iou_type] = read_ground_truth(self.source, replace(self.options, iou_type=iou_type))
+        return self._read[iou_type]
+
+    def changed(self, options: Mapping[str, Any]) -> "TruthSource":
+        """Return the same source with those of the options that bear on it."""
+        own = {name: value for name, value in options.items() if name in TruthKeywords.__annotations__}
+        return TruthSource(self.source, replace(self.options, **own)) if own else self
+
+    def detached(self, gt: GroundTruth) -> "TruthSource":
+        """Let go of a source in memory, which may be large and may not pickle. `gt` stands in for it."""
+        return self if is_path(self.source) else TruthSource(gt, self.options, self._read)
 
 
 def read_ground_truth(value: Any, options: InputOptions) -> GroundTruth:
     """Read a path, a `Source` or a COCO dict. Ground truth that is already read passes through."""
     if isinstance(value, GroundTruth):
         return value
+    if isinstance(value, Annotations):
+        return build_ground_truth(value, options)
     if hasattr(type(value), "_given"):  # An `Evaluator`.
-        return read_ground_truth(value._given().ground_truth, options)
+        return TruthSource.of(value, options).read(options.iou_type)
     source = within_export(Source.of(value), options)
     formats = registry.ANNOTATIONS if source.path else registry.LIVE_ANNOTATIONS | registry.ANNOTATIONS
     name, raw = registry.read(source, formats, options.gt_format, options, what="ground truth", option="gt_format")
@@ -97,6 +131,9 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         crowd=never if raw.crowd is None else raw.crowd,
         difficult=never if raw.difficult is None else raw.difficult,
         unlabelled=blank if raw.unlabelled is None else raw.unlabelled,
+        marked_ignore=raw.marked_ignore,
+        rotated=corners is not None and (angles is not None or bool(tilted(corners).any())),
+        true_areas=raw.true_areas,
         federated=raw.federated,
         attributes=raw.attributes,
         places=detached(raw.where, count),
@@ -108,8 +145,8 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         findings=(
             *raw.findings,
             *doubts,
-            *_unlisted(raw, raw.images, image < 0, "image"),
-            *_unlisted(raw, raw.classes, label < 0, "category"),
+            *_unlisted(raw, raw.images, image, len(images), "image"),
+            *_unlisted(raw, raw.classes, label, len(classes), "category"),
         ),
     )
     listed = (image >= 0) & (label >= 0)
@@ -152,7 +189,7 @@ def _classes(raw: Annotations) -> Classes:
     labels = {key: label for label, key in enumerate(ids)}
     listed = tuple(labels[key] for key, _ in entries)
     attributes = raw.class_attributes.take(_first_rows(raw.class_list, ids))
-    return Classes(ids, names, listed, attributes, raw.numbered_classes)
+    return Classes(ids, names, listed, attributes, raw.numbered_classes, raw.assumed_classes)
 
 
 def _first_rows(entries: Sequence[tuple[Any, ...]], ids: Sequence[Key]) -> Ints:
@@ -177,13 +214,21 @@ def _look_up(keys: Keys, ids: Sequence[Key]) -> Ints:
     return np.array([index.get(key, -1) for key in keys.values], dtype=np.int64)[keys.index]
 
 
-def _unlisted(raw: Annotations, keys: Keys, rows: Bools, what: str) -> list[Finding]:
-    if not rows.any():
+def _unlisted(raw: Annotations, keys: Keys, index: Ints, listed: int, what: str) -> list[Finding]:
+    """A list that was cut to make a subset is sound. One whose entries go unused instead is numbered another way."""
+    if not (rows := index < 0).any():
         return []
-    row = int(rows.argmax())
+    row, unknown = int(rows.argmax()), len(np.unique(keys.index[rows]))
+    unused = listed - len(np.unique(index[~rows]))
+    found = f"{raw.where(row)} belongs to {what} {keys.values[keys.index[row]]!r}, which the file does not list."
+    if unused >= unknown and (what == "category" or 2 * unused > listed):
+        message = (
+            f"{found} {counted(rows.sum(), 'annotation is', 'annotations are')} like that, while {unused:,} of the "
+            f"{listed:,} listed {what} ids are never used. Number the annotations and the list alike."
+        )
+        return [Finding("mismatched-ids", message)]
     message = (
-        f"{raw.where(row)} belongs to {what} {keys.values[keys.index[row]]!r}, which the file does not list. The "
-        f"{counted(rows.sum(), 'such annotation is', 'such annotations are')} left out, as pycocotools does. "
-        f"List the {what} to have them scored."
+        f"{found} The {counted(rows.sum(), 'such annotation is', 'such annotations are')} left out, as pycocotools "
+        f"does. List the {what} to have them scored."
     )
-    return [Finding(f"unlisted-{what}", message)]
+    return [Finding("unlisted-image" if what == "image" else "unlisted-category", message)]

@@ -10,7 +10,7 @@ from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.attributes import Attributes
 from cocobridge._model.columns import Key
 from cocobridge._model.findings import Finding
-from cocobridge._model.options import Angles, BoxFormat, LabelRule
+from cocobridge._model.options import Angles, BoxFormat, IouType, LabelRule
 from cocobridge._model.places import TakenNamer, Where
 
 NO_CLASS = "object"
@@ -62,6 +62,8 @@ class Rows:
     box_format: BoxFormat = "xywh"
     angles: Angles | None = None
     """What a fifth number means, where the format settles it. Otherwise it is Detectron2's."""
+    has_unread_angles: bool = False
+    """The source has a rotated box beside each upright one, and only the upright ones were asked for."""
     relative: bool = False
     """Boxes, polygons and keypoints are fractions of the image."""
     segmentations: Sequence[Any] | None = None
@@ -92,6 +94,18 @@ class Predictions(Rows):
     """The source names no class. It means the ground truth's only one, or else the one named in `classes`."""
     image_sizes: Mapping[Key, tuple[float, float]] = field(default_factory=dict)
     """Width and height by the key in `images`, where the source states them."""
+
+    layout_is_open: bool = False
+    """The format does not say what the four numbers of a box are, so `box_format` and `relative` are guesses."""
+    lists_every_image: bool = False
+    """`images` should hold every image that was run, also those on which nothing was found."""
+    unread: tuple[IouType, ...] = ()
+    """The outputs that the source holds, but that were skipped since only boxes were asked for."""
+
+    @property
+    def outputs_beside_boxes(self) -> tuple[IouType, ...]:
+        read: dict[IouType, bool] = {"segm": any(self.segmentations or ()), "keypoints": self.keypoints is not None}
+        return tuple(name for name, is_read in read.items() if is_read or name in self.unread)
 
     def take(self, rows: Ints) -> "Predictions":
         """Keep these rows, such as a sample on which to try another reading."""
@@ -132,12 +146,16 @@ class Annotations(Rows):
     """Id and name, in the order of the source."""
     numbered_classes: bool = False
     """See `Classes.numbered`."""
+    assumed_classes: bool = False
+    """See `Classes.assumed`."""
     sigmas: Floats | None = None
     area: Floats | None = None
     """NaN where a record has none."""
     crowd: Bools | None = None
     difficult: Bools | None = None
     unlabelled: Bools | None = None
+    marked_ignore: Bools | None = None
+    true_areas: bool = True
     attributes: Attributes = field(default_factory=Attributes)
     image_attributes: Attributes = field(default_factory=Attributes)
     """In the order of `image_list`."""

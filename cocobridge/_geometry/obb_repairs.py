@@ -13,21 +13,26 @@ from cocobridge._model.shapes.corners import RADIANS, upright_xywh
 
 Side = TypeVar("Side", GroundTruth, Detections)
 
+_FEWEST = 3
+"""Two boxes that merely cross are each other's mirror image."""
+
 
 def angle_repairs(gt: GroundTruth, found: Detections) -> Iterator[Candidate]:
     for angles in RADIANS:
         if found.angles not in (None, angles):
             finding = _finding(found, angles)
             if gt.angles and RADIANS[angles] == -RADIANS[found.angles]:  # Two mirror images fit each other alike.
-                finding += f", unless it is those in {gt.source} that turn the other way, which --gt-angles corrects"
-            yield Candidate("angles", finding, {"angles": angles})
+                finding += (
+                    f", unless it is those in {gt.source} that turn the other way, which needs --gt-angles instead"
+                )
+            yield Candidate("angles", finding, {"angles": angles}, fewest=_FEWEST)
     for angles in RADIANS:
         # Degrees that were read as radians have gone round too often to be told from the corners.
         if gt.angles not in (None, angles) and abs(RADIANS[angles]) >= abs(RADIANS[gt.angles]):
             factor, finding = RADIANS[angles] / RADIANS[gt.angles], _finding(gt, angles)
             if factor == -1:
                 finding += f", unless it is the boxes in {found.source} that were turned the wrong way"
-            yield Candidate("angles", finding, {"gt_angles": angles}, _turned(gt, factor))
+            yield Candidate("angles", finding, {"gt_angles": angles}, _turned(gt, factor), fewest=_FEWEST)
     if found.angles:
         finding = f"The rotated boxes in {found.source} look like they start with a corner, not with the centre"
         yield Candidate("box-format", finding, {"box_format": "xywh"})
@@ -37,6 +42,7 @@ def angle_repairs(gt: GroundTruth, found: Detections) -> Iterator[Candidate]:
             f"The corners in {found.source} look like they were turned the wrong way",
             alter=lambda each: _turned(each, -1),
             remedy="Negate the angle where they are computed: Detectron2's turns anticlockwise, most others clockwise.",
+            fewest=_FEWEST,
         )
 
 

@@ -22,6 +22,7 @@ from cocobridge._inference.journal import Journal
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Picture
 from cocobridge._inference.truth import all_pictures, annotations, with_coco_file
+from cocobridge._model.advice import as_arguments
 from cocobridge._model.errors import InputError, OptionError, counted
 from cocobridge._model.findings import Finding
 from cocobridge._model.keywords import ModelKeywords
@@ -91,8 +92,18 @@ class DetectionWork(Work):
 
     def finish(self, journal: Journal) -> Validation:
         raw, path = self._predictions(journal), self.destination.path
-        run = load(self.gt, raw, self.reading, self.scoring)
         settings = self._save(path, raw, None)
+        partial = journal.path.with_suffix(".json")
+        for leftover in (partial, sidecar_path(partial)):
+            leftover.unlink(missing_ok=True)
+        try:
+            run = load(self.gt, raw, self.reading, self.scoring)
+        except InputError as error:
+            again = as_arguments({"output": str(path)})
+            how = f"Repeat this with those options and {again}, and the model will not have to run again."
+            if not error.fix.keys() <= {*INPUT_OPTIONS, "rules"}:
+                how = "Those are options of `cocobridge evaluate`, which scores the saved predictions."
+            raise error._within(f"The predictions are saved in {path}", how) from error
         outputs = self._outputs(raw)
         others, found = self._score_others(outputs, raw)
         results = {each.iou_type: each for each in (run.result, *others)}
@@ -112,9 +123,6 @@ class DetectionWork(Work):
             _findings=(*self.adapter.options.findings(), *self._capped(), *found),
             _extras=run.result._extras | extras,
         )
-        partial = journal.path.with_suffix(".json")
-        for leftover in (partial, sidecar_path(partial)):
-            leftover.unlink(missing_ok=True)
         return Validation(**vars(result), output=path, sidecar=sidecar_path(path), results=results, _evaluation=run)  # type: ignore[arg-type]
 
     def _outputs(self, raw: Predictions) -> tuple[IouType, ...]:
@@ -130,7 +138,7 @@ class DetectionWork(Work):
     def _score_others(self, outputs: Sequence[IouType], raw: Predictions) -> tuple[list[Result], list[Finding]]:
         """A ground truth may well have boxes alone."""
         results, found = [], []
-        for iou_type in (each for each in outputs if each != self.scoring.iou_type):
+        for iou_type in (each for each in outputs if each != self.scoring.geometry_name):
             try:
                 reading, scoring = replace(self.reading, iou_type=iou_type), replace(self.scoring, iou_type=iou_type)
                 results.append(load(annotations(self.given, reading), raw, reading, scoring).result)

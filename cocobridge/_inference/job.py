@@ -77,7 +77,7 @@ class Job:
         except InputError as error:
             if not journal.finished:
                 raise
-            raise type(error)(f"{error.args[0]} {self._progress(journal)}", fix=error.fix) from error
+            raise type(error)(f"{error.args[0]} {self._progress(journal)}", code=error.code, fix=error.fix) from error
         return journal
 
     def speed(self, scoring: float) -> dict[str, float | None]:

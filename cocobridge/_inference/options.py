@@ -53,7 +53,7 @@ class InferenceOptions:
     slice: int | None = None
     overlap: float | None = None
     agnostic: bool = False
-    rules: str = "coco"
+    rules: str | None = None
     """Under its framework's own rules, a model keeps the settings of its own validation."""
 
     def __post_init__(self) -> None:

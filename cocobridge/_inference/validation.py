@@ -20,7 +20,7 @@ from cocobridge._model.findings import Finding
 from cocobridge._model.options import PathLike
 from cocobridge._parallel.workers import working
 
-_SCORING_DEFAULTS = {"iou_type": None, "score_threshold": 0.5, "iou_threshold": 0.5, "max_dets": None, "rules": "coco"}
+_SCORING_DEFAULTS = {"iou_type": None, "score_threshold": 0.5, "iou_threshold": 0.5, "max_dets": None, "rules": None}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -59,11 +59,17 @@ def as_arguments(fix: Mapping[str, Any]) -> str:
     return text
 
 
+def as_overrides(which: str, fix: Mapping[str, Any]) -> str:
+    """Write options as `--set` takes them for one of several inputs."""
+    pairs = ("=".join(shlex.split(_as_flag(option, value))).removeprefix("--") for option, value in fix.items())
+    return " ".join(f"--set {shlex.quote(f'{which}:{pair}')}" for pair in pairs)
+
+
 def _as_flag(option: str, value: Any) -> str:
     if isinstance(value, bool):
         return flag_of(option if value else f"no_{option}")
     if isinstance(value, Mapping):
-        value = [f"{old}={new}" for old, new in value.items()]
+        value = [f"{old}={'' if new is None else new}" for old, new in value.items()]
     text = ",".join(value) if isinstance(value, list) else "VALUE" if value is ... else str(value)
     return f"{flag_of(option)}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
 

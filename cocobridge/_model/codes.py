@@ -22,6 +22,7 @@ _NOTES = {
     "annotation-id-zero": "An annotation has the id 0, and can be matched like any other.",
     "annotation-ids-repeat": "Annotation ids repeat, and every object is scored.",
     "headline-cap-missing": "A `COCOeval`'s caps do not include 100, so `stats[0]` uses that of the other APs.",
+    "reading-chosen": "The format leaves its layout or numbering open, and one reading clearly fits.",
     "coco-rules": "The files belong to a benchmark with rules of its own, and are scored by COCO's rules.",
     "inclusive-corners": "BDD100K's corners are taken as written, without the pixel that its own scripts add.",
     "one-side-rotated": "Only one side holds rotated boxes, so the upright boxes around them are scored.",
@@ -43,6 +44,7 @@ _STOPS = {
     "small-angles": "All angles are read as degrees, but lie in the range of radians.",
     "mask-size": "Masks have another size than their image.",
     "transposed-masks": "Masks are transposed, or were encoded row by row.",
+    "invalid-polygons": "Polygons lie outside their own boxes, or list every pixel of their mask.",
     "keypoint-order": "The predicted keypoints are in another order.",
     "class-numbering": "The predicted class numbers are shifted, or contiguous where the ids have gaps.",
     "class-mapping": "The predicted classes are permuted.",
@@ -204,8 +206,9 @@ _WARNINGS = {
 }
 
 CODES: dict[str, tuple[Outcome, str]] = {
-    **{code: ("warning", meaning) for code, meaning in _NOTES.items()},
-    **{code: ("warning", meaning) for code, meaning in _STOPS.items()},
+    **{code: ("note", meaning) for code, meaning in _NOTES.items()},
+    **{code: ("stop", meaning) for code, meaning in _STOPS.items()},
     **{code: ("warning", meaning) for code, meaning in _WARNINGS.items()},
 }
 """The outcome and the meaning of each code."""
+STOPS = tuple(_STOPS)

@@ -11,6 +11,7 @@ import numpy as np
 
 from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.attributes import Attributes
+from cocobridge._model.errors import counted
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import Angles, BoxFormat
 from cocobridge._model.places import RecordNamer, Where
@@ -59,6 +60,8 @@ class Classes:
     attributes: Attributes = field(default_factory=Attributes)
     numbered: bool = False
     """Each id is a class number of the source plus 1, also where unused numbers are left out."""
+    assumed: bool = False
+    """The source lists no classes, and these are its benchmark's. Some may be in neither input."""
     has_parent: bool = False
     """Label 0 only groups the others, as in Roboflow's COCO export. It has no objects, and may share a class's name."""
 
@@ -118,7 +121,7 @@ class _Table:
 class GroundTruth(_Table):
     """One row per annotated object."""
 
-    _COLUMNS: ClassVar = (*_Table._COLUMNS, "boxes_xywh", "crowd", "difficult", "unlabelled")
+    _COLUMNS: ClassVar = (*_Table._COLUMNS, "boxes_xywh", "crowd", "difficult", "unlabelled", "marked_ignore")
 
     images: Images
     classes: Classes
@@ -127,6 +130,12 @@ class GroundTruth(_Table):
     difficult: Bools
     unlabelled: Bools
     """Objects without a labelled keypoint, which keypoint scoring ignores."""
+    marked_ignore: Bools | None = None
+    """Objects whose record has an `ignore` field that is set."""
+    rotated: bool = False
+    """The source holds rotated boxes, whether or not they are scored as such."""
+    true_areas: bool = True
+    """False if the areas are not in pixels of the image, so that there are no metrics by size."""
     federated: bool = False
     """Its categories have LVIS's `frequency`."""
     sigmas: Floats | None = None
@@ -141,6 +150,10 @@ class GroundTruth(_Table):
     def where(self, row: int) -> str:
         """Say where an object stands in its source, as in "labels/a.txt line 3"."""
         return self.places(int(self.record[row]))
+
+    def such(self, rows: Bools) -> str:
+        """Start a sentence about the marked objects."""
+        return f"{rows.sum():,} of the {counted(len(self), 'object')}, such as {self.where(int(rows.argmax()))},"
 
     def take(self, rows: Ints | Bools) -> "GroundTruth":
         return replace(super().take(rows), attributes=self.attributes.take(rows))

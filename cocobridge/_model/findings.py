@@ -34,7 +34,7 @@ class Finding:
     """The evidence and the advice, written with the command line's flags."""
     fix: Fix = field(default_factory=dict)
     overruled: bool = False
-    """The caller asked for the files to be scored as they are, so this is only a warning."""
+    """It is only a warning: the caller wants the files scored as they are, or the evidence is too thin for a stop."""
 
     @property
     def outcome(self) -> Outcome:

@@ -27,7 +27,7 @@ def ap_by_class(runs: Sequence[Evaluation]) -> Bars:
     values = np.array([run.result.per_class[metric] for run in runs])
     labels.sort(key=lambda each: -values[0, each])
     rows = [(first.gt.classes.names[each], f"class={each}", values[:, each]) for each in labels]
-    note = f"By {first.scoring.rules} rules, for the classes that have objects.{left_out}"
+    note = f"By {first.benchmark.label} rules, for the classes that have objects.{left_out}"
     return _by_run(runs, rows, 1, name="ap_by_class", title=f"{metric} per class", note=note, axis=metric)
 
 

@@ -1,5 +1,6 @@
 """A `Result` in the terminal."""
 
+from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
@@ -43,7 +44,18 @@ def show_result(result: Result) -> None:
     print_records(_CLASS_COLUMNS, shown, title="Per class")
     if len(shown) < len(classes):
         print_line(f"Not shown: {len(classes) - len(shown)} of {len(classes)} classes, with no object or detection.")
+    if result.other_outputs:
+        show_outputs({result.iou_type: result, **result.other_outputs})
     _show_slices(saved.get("slices", []), benchmark_named(result.rules).headline)
+
+
+def show_outputs(results: Mapping[Any, Result]) -> None:
+    """Print the main metrics of a run's boxes, masks and keypoints side by side."""
+    rows = [
+        [name, *(each.metrics[key] for key in ("AP", "AP50", "AP75")), each.fixed.micro.f1]
+        for name, each in results.items()
+    ]
+    print_table(["", "AP", "AP50", "AP75", "F1"], rows, title="Each output of the model")
 
 
 def _show_slices(slices: list[dict[str, Any]], headline: str) -> None:

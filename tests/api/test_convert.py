@@ -80,8 +80,7 @@ def test_a_likely_fault_is_reported_and_its_fix_gives_the_clean_file(cli, tmp_pa
     corners = [r | {"bbox": [*r["bbox"][:2], *np.add(r["bbox"][:2], r["bbox"][2:])]} for r in clean]
     words = ("convert", SHAPES / "gt.json", write_json(tmp_path / "xyxy.json", corners), "-o", tmp_path / "out.json")
     done = cli(*words, "--json", "--strict")
-    assert done.code == 5
-    assert {"box_format": "xyxy"} in [warning["fix"] for warning in done.json["warnings"]]
+    assert (done.code, "--box-format xyxy" in done.err, (tmp_path / "out.json").exists()) == (4, True, False)
     assert cli(*words, "--box-format", "xyxy", "--strict").code == 0
     written = [record["bbox"] for record in read_json(tmp_path / "out.json")]
     np.testing.assert_allclose(written, [record["bbox"] for record in clean], atol=1e-9)

@@ -144,8 +144,9 @@ def test_masks_at_the_networks_resolution_are_noticed_against_targets():
         )
         return evaluator.compute()
 
-    (warning,) = compute().warnings
-    assert (warning.code, compute(**warning.fix).metrics["AP"]) == ("mask-size", pytest.approx(1))
+    with pytest.raises(cb.InputError) as stop:
+        compute()
+    assert (stop.value.code, compute(**stop.value.fix).metrics["AP"]) == ("mask-size", pytest.approx(1))
 
 
 @pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -162,8 +163,9 @@ def test_the_fix_for_one_sides_layout_leaves_the_other_alone(side):
             )
         return evaluator.compute()
 
-    (warning,) = compute().warnings
-    assert compute(**warning.fix).metrics["AP"] == pytest.approx(1)
+    with pytest.raises(cb.InputError) as stop:
+        compute()
+    assert compute(**stop.value.fix).metrics["AP"] == pytest.approx(1)
 
 
 TWO = {"boxes": [[10, 10, 50, 50], [60, 60, 100, 120]], "labels": [0, 1]}

@@ -52,7 +52,7 @@ def test_losing_a_class_fails_though_the_overall_figure_hardly_moves(cli, tmp_pa
     assert (failed.code, failed.err.count("failed:")) == (5, 1)
     assert "f1 of car: red is 0," in failed.err
     assert cli("evaluate", gt, good, "--baseline", tmp_path / "bad.txt", "--max-drop", 0).code == 0
-    assert [cli("compare", gt, good, bad, *gate, *more).code for more in ([], ["--per-class"])] == [0, 5]
+    assert [cli("compare", gt, good, bad, *gate, *more).code for more in (["--no-per-class"], [])] == [0, 5]
 
 
 def test_a_baseline_has_to_be_comparable(tmp_path):

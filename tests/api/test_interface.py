@@ -69,7 +69,7 @@ def test_the_gate_judges_the_figure_that_the_rules_call_map():
     gt = dataset([obj((0, 0, 50, 50)), obj((100, 0, 50, 50))])
     good = [det((0, 0, 50, 50), 0.9), det((100, 0, 50, 50), 0.1)]
     assert cb.compare(gt, [good, good], rules="voc07", max_drop=0, resamples=0).passed
-    (finding,) = cb.compare(gt, [good, good[:1]], rules="voc07", max_drop=0, resamples=0).findings
+    (finding,) = cb.compare(gt, [good, good[:1]], rules="voc07", max_drop=0, per_class=False, resamples=0).findings
     assert finding["metric"] == "AP50"
 
 
@@ -105,7 +105,7 @@ def test_another_cap_is_refused(given):
 
 def test_a_warning_points_at_the_caller(tmp_path):
     with pytest.warns(cb.InputWarning) as caught:
-        cb.convert(dataset([obj((0, 0, 9, 9))]), [det((0, 0, 9, 9), 90)], output=tmp_path / "a.json")
+        cb.convert(dataset([obj((0, 0, 9, 9))]), [det((0, 0, 9, 9), 900)], output=tmp_path / "a.json")
     assert caught[0].filename == __file__
 
 

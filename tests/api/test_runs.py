@@ -214,10 +214,10 @@ def test_results_saved_for_other_ids_are_noticed_wherever_they_are_read(pair, im
     assert codes(cb.evaluate(gt, pair / "b.json")) == []
     first, second = gt["images"]
     first["file_name"], second["file_name"] = second["file_name"], first["file_name"]
-    assert codes(cb.evaluate(gt, pair / "b.json", images=images)) == ["other-numbering"]
-    assert (
-        codes(cb.compare(gt, [pair / "a.json", pair / "b.json"], images=images, resamples=0)) == ["other-numbering"] * 2
-    )
+    with pytest.raises(cb.InputError, match="other-numbering"):
+        cb.evaluate(gt, pair / "b.json", images=images)
+    with pytest.raises(cb.InputError, match="other-numbering"):
+        cb.compare(gt, [pair / "a.json", pair / "b.json"], images=images, resamples=0)
 
 
 @pytest.mark.parametrize("to", ["yolo", "voc"])
@@ -242,10 +242,10 @@ def test_recorded_thresholds_in_a_comparison_of_everything_in_the_folder(cli, st
 
 
 def test_advice_says_where_an_option_belongs(pair):
-    cb.convert(pair.parent / "gt.json", [det(BOX, 90), det(BOX, 80, image=2)], output=pair / "b.json")
+    cb.convert(pair.parent / "gt.json", [det(BOX, 40), det(BOX, 30, image=2)], output=pair / "b.json")
     (warning,) = cb.runs(pair).warnings
     assert warning.message.endswith(
-        "Pass percent_scores=True. That is an option of convert: save the run again with it."
+        "pass percent_scores=True. That is an option of convert: save the run again with it."
     )
 
 
@@ -260,7 +260,8 @@ def test_the_same_boxes_with_other_masks_are_other_ground_truth(tmp_path):
 def test_other_commands_say_that_a_run_is_partial_and_spare_its_sidecar(cli, pair, tmp_path):
     gt, part = tmp_path / "gt.json", pair / "c.json"
     cb.convert(gt, [det(BOX, 0.9)], output=part, images="predicted")
-    assert "partial-run" in codes(cb.compare(gt, [pair / "b.json", part], resamples=0))
+    with pytest.raises(cb.InputError, match="partial-run"):
+        cb.compare(gt, [pair / "b.json", part], resamples=0)
     assert "partial-run" not in codes(cb.evaluate(gt, part, images="predicted"))
     assert "would replace input" in cli("evaluate", gt, part, "--csv", pair / "c.meta.json").err
 

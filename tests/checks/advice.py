@@ -1,12 +1,28 @@
-"""What the checks advise, without the wording."""
+"""What the checks find, whatever its outcome, and without the wording."""
 
+import re
 import warnings
 
 import cocobridge as cb
 
 
-def advice(gt, results, **options):
-    """Return each warning's fix by its code."""
+def despite_stops(function, *inputs, **options):
+    """Call a public function. If it stops, call it again with those codes allowed, so that they become warnings."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cb.InputWarning)
-        return {warning.code: warning.fix for warning in cb.evaluate(gt, results, **options).warnings}
+        try:
+            return function(*inputs, **options)
+        except cb.InputError as error:
+            if not (codes := re.findall(r"\[([a-z]+(?:-[a-z]+)*)\] ", str(error))):
+                raise
+            return function(*inputs, **options, allow=codes)
+
+
+def evaluate_anyway(gt, results, **options):
+    return despite_stops(cb.evaluate, gt, results, **options)
+
+
+def advice(gt, results, **options):
+    """Return the fix of each stop and warning by its code, and "note" for each note."""
+    result = evaluate_anyway(gt, results, **options)
+    return {each.code: "note" for each in result.notes} | {each.code: each.fix for each in result.warnings}

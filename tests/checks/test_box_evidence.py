@@ -136,8 +136,7 @@ def test_the_command_line_is_advised_in_flags(cli, tmp_path, scale, flags, advis
     objects, results = on_a_grid(corners=0, given=5)
     results = [each | {"bbox": (each["bbox"] / np.tile(scale, 2)).tolist()} for each in results]
     files = write_json(tmp_path / "gt.json", dataset(objects)), write_json(tmp_path / "dt.json", results)
-    (warning,) = cli("evaluate", *files, *flags, "--json").json["warnings"]
-    assert f"{advised}." in warning["message"]
+    assert f"{advised}." in cli("evaluate", *files, *flags).err
 
 
 def test_a_frame_is_found_although_the_images_of_its_own_size_fit():

@@ -76,7 +76,7 @@ def test_an_image_is_repeated_only_if_all_its_detections_are(repeated, warned):
     boxes = [(150 * index, 10, 100, 100) for index in range(3)]
     results = [det(box, 0.9 - index / 10) for index, box in enumerate(boxes)]
     found = advice(dataset(map(obj, boxes)), results + [results[index] for index in repeated])
-    assert found == ({"repeated-detections": {"drop_duplicates": True}} if warned else {})
+    assert found == ({"repeated-detections": "note"} if warned else {})
 
 
 def test_a_single_detection_can_be_repeated():

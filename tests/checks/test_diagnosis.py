@@ -11,6 +11,7 @@ from pycocotools import mask as mask_api
 import cocobridge as cb
 from cocobridge._model.shapes.masks import decode
 from tests import synthetic
+from tests.checks.advice import evaluate_anyway
 from tests.scenes import reference
 from tests.support import SHARED, dataset, det, needs_shared, obj
 
@@ -18,13 +19,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
 
 
 def codes(result):
-    return [warning.code for warning in result.warnings]
+    return [each.code for each in (*result.notes, *result.warnings)]
 
 
 def assert_fixed(gt, results, code, expected, **options):
-    (warning,) = cb.evaluate(gt, results, **options).warnings
+    (warning,) = evaluate_anyway(gt, results, **options).warnings
     assert warning.code == code
-    fixed = cb.evaluate(gt, results, **options | warning.fix)
+    fixed = evaluate_anyway(gt, results, **options | warning.fix)
     assert fixed.metrics["AP"] == pytest.approx(expected, abs=1e-9)
     assert not fixed.warnings
     return warning
@@ -80,13 +81,13 @@ def clean(request):
 def test_predicted_boxes(clean, code, change):
     gt, results, expected = clean
     warning = assert_fixed(gt, with_boxes(gt, results, change), code, expected)
-    assert "AP50 goes from 0." in warning.message
+    assert "Read so, they find" in warning.message
 
 
 @pytest.mark.parametrize("wrong", [{"box_format": "cxcywh"}, {"relative": True}, {"input_size": "640x640"}])
 def test_an_option_that_does_not_suit_the_file(clean, wrong):
     gt, results, expected = clean
-    assert_fixed(gt, results, codes(cb.evaluate(gt, results, **wrong))[0], expected, **wrong)
+    assert_fixed(gt, results, codes(evaluate_anyway(gt, results, **wrong))[0], expected, **wrong)
 
 
 @pytest.mark.parametrize(
@@ -147,23 +148,27 @@ def test_one_class_after_an_unused_one():
 def test_two_faults_at_once(clean):
     gt, results = renumber(*clean[:2], range(1, 6))
     faulty = relabel(with_boxes(gt, results, LAYOUTS["xyxy"]), {i: i - 1 for i in range(1, 6)})
-    first, second = cb.evaluate(gt, faulty).warnings
-    assert cb.evaluate(gt, faulty, **first.fix, **second.fix).metrics["AP"] == pytest.approx(clean[2], abs=1e-9)
+    first, second = evaluate_anyway(gt, faulty).warnings
+    assert evaluate_anyway(gt, faulty, **first.fix, **second.fix).metrics["AP"] == pytest.approx(clean[2], abs=1e-9)
 
 
 def test_percentages_and_logits(clean):
     gt, results, expected = clean
     percent = [{**record, "score": record["score"] * 100} for record in results]
-    assert_fixed(gt, percent, "percent-scores", expected)
-    assert cb.evaluate(gt, percent, percent_scores=True).fixed == cb.evaluate(gt, results).fixed
-    assert codes(cb.evaluate(gt, [{**r, "score": r["score"] * 9 - 4} for r in results])) == ["scores-out-of-range"]
+    result = cb.evaluate(gt, percent)
+    assert (codes(result), result.metrics["AP"]) == (["percent-scores"], pytest.approx(expected, abs=1e-9))
+    assert result.fixed == cb.evaluate(gt, results).fixed
+    assert codes(evaluate_anyway(gt, [{**r, "score": r["score"] * 9 - 4} for r in results])) == ["scores-out-of-range"]
 
 
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
 def test_images_repeated_by_a_sampler(iou_type):
     gt, results = synthetic.dataset(5, masks=iou_type == "segm", keypoints=iou_type == "keypoints")
     padded = results + [record for record in results if record["image_id"] == results[0]["image_id"]]
-    assert_fixed(gt, padded, "repeated-detections", reference(gt, results, iou_type).stats[0], iou_type=iou_type)
+    result = cb.evaluate(gt, padded, iou_type=iou_type)
+    assert (codes(result), result.metrics["AP"]) == (["repeated-detections"], reference(gt, results, iou_type).stats[0])
+    kept = evaluate_anyway(gt, padded, iou_type=iou_type, drop_duplicates=False)
+    assert (kept.notes, kept.metrics["AP"]) == ((), reference(gt, padded, iou_type).stats[0])
 
 
 @pytest.mark.parametrize("part", [slice(0, 20), slice(0, 54), slice(1, None, 2), slice(30, None)])
@@ -188,15 +193,16 @@ def test_masks_at_twice_the_size():
     ("objects", "code"),
     [
         ([], "no-objects"),
-        ([obj([0, 0, 90, 90], area=1)], "object-areas"),
+        ([obj([0, 0, 90, 90], area=1)], "wrong-areas"),
         ([obj([0, 0, 90, 90]), obj([5, 5, 0, 9])], "empty-boxes"),
         ([obj([0, 0, 90, 90]), obj([5, 5, 9, 9], image=9)], "unlisted-image"),
-        ([obj([0, 0, 90, 90]), obj([5, 5, 9, 9], category=9)], "unlisted-category"),
+        ([obj([0, 0, 90, 90]), obj([5, 5, 9, 9], 2), obj([5, 5, 9, 9], category=9)], "unlisted-category"),
+        ([obj([0, 0, 90, 90]), obj([5, 5, 9, 9], category=0)], "mismatched-ids"),
         ([obj([0, 0, 90, 90], difficult=1)], "difficult-flag"),
     ],
 )
 def test_odd_ground_truth(objects, code):
-    assert codes(cb.evaluate(dataset(objects), [det([0, 0, 90, 90], 0.9)])) == [code]
+    assert codes(evaluate_anyway(dataset(objects), [det([0, 0, 90, 90], 0.9)])) == [code]
 
 
 def sound_set(seed):
@@ -227,7 +233,7 @@ def sound_set(seed):
 
 def test_sound_sets_stay_quiet():
     seeds = [*range(int(os.environ.get("COCOBRIDGE_CASES", 400))), 1331, 2723]  # Some frame fits their one object.
-    assert {seed: found for seed in seeds if (found := codes(cb.evaluate(*sound_set(seed))))} == {}
+    assert {seed: found for seed in seeds if (found := codes(evaluate_anyway(*sound_set(seed))))} == {}
 
 
 @needs_shared
@@ -244,7 +250,7 @@ def test_sound_sets_stay_quiet():
     ],
 )
 def test_public_data_stays_quiet(gt, predictions, iou_type):
-    found = codes(cb.evaluate(SHARED / gt, SHARED / predictions, iou_type=iou_type))
+    found = codes(evaluate_anyway(SHARED / gt, SHARED / predictions, iou_type=iou_type))
     assert found == (["cap-cuts-detections"] if "coco100" in gt else [])
 
 
@@ -259,17 +265,19 @@ def test_images_numbered_by_another_export(shift, iou_type):
     for record in results if iou_type == "segm" else ():
         record["segmentation"] = mask_api.frPyObjects(np.array([record["bbox"]]), 320, 320)[0]
     moved = dict(zip(ids, ids[shift:] + ids[:shift], strict=True))
-    assert codes(cb.evaluate(gt, results, iou_type=iou_type)) == []
-    (warning,) = cb.evaluate(gt, [r | {"image_id": moved[r["image_id"]]} for r in results], iou_type=iou_type).warnings
+    assert codes(evaluate_anyway(gt, results, iou_type=iou_type)) == []
+    (warning,) = evaluate_anyway(
+        gt, [r | {"image_id": moved[r["image_id"]]} for r in results], iou_type=iou_type
+    ).warnings
     said, meant = map(int, re.findall(r"image (\d+)", warning.message))
     assert (warning.code, moved[meant]) == ("image-numbering", said)
 
 
 def test_a_percentage_as_the_threshold():
     gt, weak = dataset([obj([0, 0, 9, 9])]), [det([0, 0, 9, 9], 0.2)]
-    assert [codes(cb.evaluate(gt, weak, score_threshold=each)) for each in (0.9, 50)] == [
+    assert [codes(evaluate_anyway(gt, weak, score_threshold=each)) for each in (0.9, 50)] == [
         [],
         ["threshold-above-scores"],
     ]
     with pytest.raises(cb.InputError, match="finite number"):
-        cb.evaluate(gt, weak, score_threshold="tuned.json")
+        evaluate_anyway(gt, weak, score_threshold="tuned.json")

@@ -1,10 +1,19 @@
-"""Faulty inputs and real tools' layouts, each with its right outcome. `fixtures/README.md` describes a case."""
+"""Problems from public reports, faulty inputs and real tools' layouts. `fixtures/README.md` describes a case."""
+
+import shlex
 
 import pytest
 
 from tests.support import FIXTURES, read_json
 
-CASES = sorted(path.parent for kind in ("faults", "exports") for path in (FIXTURES / kind).glob("*/case.json"))
+KINDS = ("cases", "faults", "exports")
+CASES = sorted(path.parent for kind in KINDS for path in (FIXTURES / kind).glob("*/case.json"))
+
+
+def proposed_flags(error):
+    """Take the flags from the last sentence that proposes any, as a user would paste them."""
+    advice = error.partition(" Nothing was scored.")[0].replace("In all, pass", "Pass")
+    return shlex.split(advice.rpartition(" Pass ")[2].removesuffix(".")) if " Pass --" in advice else None
 
 
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: f"{folder.parent.name}/{folder.name}")
@@ -13,11 +22,19 @@ def test_case(cli, monkeypatch, folder):
     expect = case["expect"]
     monkeypatch.chdir(folder)
     outcome = cli(*case["args"], "--json")
-    wanted = expect.get("metrics", {})
-    scored = {name: outcome.json["metrics"][name] for name in wanted} if outcome.code == 0 else None
-    if expect["outcome"] == "score":
-        assert scored == pytest.approx(wanted, abs=1e-5), outcome.err
-    elif not wanted or scored != pytest.approx(wanted, abs=1e-5):
-        assert outcome.code in (0, 2, 3, 4), outcome.err
-        said = outcome.err if outcome.code else " ".join(each["message"] for each in outcome.json["warnings"])
-        assert any(word.lower() in said.lower() for word in expect["mentions"]), said
+
+    def names_the_cause(text):
+        return any(word.lower() in text.lower() for word in expect["mentions"])
+
+    if outcome.code:
+        assert (expect["outcome"], outcome.code in (3, 4), outcome.out) == ("stop", True, ""), outcome.err
+        assert names_the_cause(outcome.err)
+        if "metrics" not in expect or not (flags := proposed_flags(outcome.err)):
+            return
+        outcome = cli(*case["args"], *flags, "--json")
+    if expect["outcome"] == "warn":
+        assert names_the_cause(" ".join(each["message"] for each in outcome.json["warnings"]))
+        return
+    wanted = expect["metrics"]
+    assert {name: outcome.json["metrics"][name] for name in wanted} == pytest.approx(wanted, abs=1e-5)
+    assert expect["outcome"] != "clean" or outcome.json["warnings"] == outcome.json["notes"] == []

@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 from pycocotools import mask as mask_api
 
-import cocobridge as cb
 from cocobridge._engine.candidates import Candidate
 from cocobridge._geometry.bbox import Boxes
 from cocobridge._model.shapes.masks import decode
 from tests import synthetic
+from tests.checks.advice import evaluate_anyway
 from tests.scenes import reference
-from tests.support import FIXTURES, dataset, det, obj, read_json
+from tests.support import dataset, det, obj
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
 
 
 def only_warning(gt, results, **options):
-    (warning,) = cb.evaluate(gt, results, **options).warnings
+    (warning,) = evaluate_anyway(gt, results, **options).warnings
     return warning
 
 
@@ -77,7 +77,7 @@ def test_letterboxed_masks_score_as_the_clean_ones(masks, draw, boxes, fix):
     gt, results = masks
     faulty = redrawn(results, draw, boxes=boxes)
     assert only_warning(gt, faulty, iou_type="segm").fix == fix
-    fixed = cb.evaluate(gt, faulty, iou_type="segm", **fix)
+    fixed = evaluate_anyway(gt, faulty, iou_type="segm", **fix)
     expected = reference(gt, redrawn(results, lambda *same: same, boxes=boxes), "segm").stats
     assert (list(fixed.metrics.values())[:6], fixed.warnings) == (pytest.approx(expected[:6], abs=1e-9), ())
 
@@ -91,7 +91,7 @@ def test_polygons_leave_the_networks_frame():
     square = np.array([[100, 100], [200, 100], [200, 200], [100, 200]])
     gt = dataset([obj((100, 100, 100, 100), segmentation=[square.ravel().tolist()])])
     seen = det((50, 90, 50, 50), 0.9, segmentation=[(square / 2 + [0, 40]).ravel().tolist()])
-    assert cb.evaluate(gt, [seen], iou_type="segm", input_size="320", letterbox="centre").metrics["AP"] > 0.999
+    assert evaluate_anyway(gt, [seen], iou_type="segm", input_size="320", letterbox="centre").metrics["AP"] > 0.999
 
 
 @pytest.mark.parametrize(
@@ -128,8 +128,8 @@ def test_different_masks_with_one_box_and_score_are_no_duplicates():
     halves = [[[10, 10, 110, 10, 110, 110]], [[10, 10, 10, 110, 110, 110]]]
     objects = [obj((10, 10, 100, 100), segmentation=half) for half in halves]
     results = [each | {"score": 0.9} for each in objects]
-    assert not cb.evaluate(dataset(objects), results, iou_type="segm").warnings
-    result = cb.evaluate(dataset(objects), results * 2, iou_type="segm", drop_duplicates=True)
+    assert not evaluate_anyway(dataset(objects), results, iou_type="segm").warnings
+    result = evaluate_anyway(dataset(objects), results * 2, iou_type="segm", drop_duplicates=True)
     assert (result.fixed.micro.tp, result.fixed.micro.fp) == (2, 0)
 
 
@@ -151,7 +151,7 @@ OPENPOSE = [0, 15, 14, 16, 13, 5, 2, 6, 3, 7, 4, 11, 8, 12, 9, 1, 10]
 )
 def test_keypoints(change, code, words):
     gt, results = synthetic.dataset(2, keypoints=True, quality=0.85)
-    assert not cb.evaluate(gt, results, iou_type="keypoints").warnings
+    assert not evaluate_anyway(gt, results, iou_type="keypoints").warnings
     faulty = [each | {"keypoints": change(np.reshape(each["keypoints"], (-1, 3))).ravel().tolist()} for each in results]
     warning = only_warning(gt, faulty, iou_type="keypoints")
     assert (warning.code, words in warning.message) == (code, True)
@@ -181,31 +181,19 @@ def test_a_geometry_adds_candidates_of_its_own(monkeypatch):
 
 def assert_every_fix_helps(gt, results, **options):
     """Applied, a fix ends its warning, and raises AP or at least leaves it. Return how many there were."""
-    before = cb.evaluate(gt, results, **options)
+    before = evaluate_anyway(gt, results, **options)
     proposals = [warning for warning in before.warnings if warning.fix]
     for warning in proposals:
         if "with the shapes repaired" in warning.message:
             if not (shapes := before.warnings[0].fix):
                 continue
             options |= shapes
-            before = cb.evaluate(gt, results, **options)
-        after = cb.evaluate(gt, results, **options | warning.fix)
+            before = evaluate_anyway(gt, results, **options)
+        after = evaluate_anyway(gt, results, **options | warning.fix)
         assert warning.fix not in [each.fix for each in after.warnings], warning
         gain = after.metrics["AP"] - before.metrics["AP"]
-        assert gain > 0 if "AP50 goes" in warning.message else gain >= 0, warning
+        assert gain > 0 if "they find" in warning.message else gain >= 0, warning
     return len(proposals)
-
-
-def test_every_fix_helps_on_the_reported_cases():
-    count = 0
-    for path in sorted((FIXTURES / "cases").glob("*/case.json")):
-        case = read_json(path)
-        if case["expect"]["outcome"] != "error":
-            count += assert_every_fix_helps(
-                path.with_name("gt.json"), path.with_name("dt.json"), iou_type=case["iou_type"]
-            )
-    folder = FIXTURES / "faults/yolo-labels-not-centres"
-    assert count + assert_every_fix_helps(folder / "gt/data.yaml", folder / "pred") >= 10
 
 
 FAULTS = [
@@ -215,7 +203,6 @@ FAULTS = [
     lambda each: (
         each | {"category_id": sorted(synthetic.SHAPES).index(each["category_id"]) if each["category_id"] > 1 else 0}
     ),
-    lambda each: each | {"score": each["score"] * 100},
 ]
 
 

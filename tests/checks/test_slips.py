@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 
-import cocobridge as cb
+from tests.checks.advice import evaluate_anyway
 from tests.support import dataset, det, obj
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -45,17 +45,17 @@ SLIPS = {
 
 @pytest.mark.parametrize("words", SLIPS)
 def test_a_slip_is_named(words):
-    (warning,) = cb.evaluate(TRUTH, results(SLIPS[words])).warnings
+    (warning,) = evaluate_anyway(TRUTH, results(SLIPS[words])).warnings
     assert warning.code == "misplaced-boxes"
     assert words in warning.message
-    assert "to 1.00" in warning.message
+    assert "they find 30 of the 30 objects" in warning.message
 
 
 def test_repeats_and_padding_that_rank_last_are_quiet():
     found = results(lambda *box: box)
     repeats = [{**each, "score": each["score"] / 100} for each in results(lambda x, y, w, h: (x + 1, y, w, h))]
     padding = [det([0, 0, 0, 0], 0, image=image) for image in range(1, 11)]
-    assert not cb.evaluate(TRUTH, found + repeats + padding).warnings
+    assert not evaluate_anyway(TRUTH, found + repeats + padding).warnings
 
 
 def test_only_the_upright_photos_are_turned():
@@ -64,6 +64,6 @@ def test_only_the_upright_photos_are_turned():
         image["width"], image["height"] = SIZE[::-1]
     for each in truth["annotations"][:21]:
         each["bbox"] = list(map(float, SLIPS["turned clockwise"](*each["bbox"])))
-    (warning,) = cb.evaluate(truth, results(lambda *box: box)).warnings
+    (warning,) = evaluate_anyway(truth, results(lambda *box: box)).warnings
     assert "upright photos" in warning.message
-    assert "to 1.00" in warning.message
+    assert "they find 30 of the 30 objects" in warning.message

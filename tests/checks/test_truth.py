@@ -22,7 +22,7 @@ def test_classes_that_differ_only_in_case(names, warned):
 
 @pytest.mark.parametrize(("crowds", "single", "warned"), [(2, 0, True), (1, 0, False), (2, 1, False)])
 def test_a_class_that_is_all_crowd(crowds, single, warned):
-    assert found([obj(BOX, 2, iscrowd=1)] * crowds + [obj(BOX, 2)] * single) == ["only-crowds"] * warned
+    assert found([obj(BOX, 2, iscrowd=1)] * crowds + [obj(BOX, 2)] * single) == ["crowd-class"] * warned
 
 
 @pytest.mark.parametrize(

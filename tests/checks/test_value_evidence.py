@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as mask_api
 
-import cocobridge as cb
-from tests.checks.advice import advice
+from tests.checks.advice import advice, evaluate_anyway
 from tests.support import dataset, det, obj
 
 BOX = (10, 10, 100, 100)
@@ -28,8 +27,10 @@ def scored(scores, **options):
         ((0, 2.01), {"scores-out-of-range": {}}),
         ((1.2, 3.2), {"scores-out-of-range": {}}),
         ((0, 10), {"scores-out-of-range": {}}),
-        ((0, 10.1), {"percent-scores": {"percent_scores": True}}),
-        ((30, 100), {"percent-scores": {"percent_scores": True}}),
+        ((0, 10.1), {"scores-out-of-range": {"percent_scores": True}}),
+        ((4, 50), {"scores-out-of-range": {"percent_scores": True}}),
+        ((4, 50.1), {"percent-scores": "note"}),
+        ((30, 100), {"percent-scores": "note"}),
         ((30, 100.5), {"scores-out-of-range": {}}),
         ((-0.01, 0.9), {"scores-out-of-range": {}}),
         ((-0.01, 50), {"scores-out-of-range": {}}),
@@ -54,14 +55,14 @@ def test_a_threshold_that_nothing_could_reach(best, threshold, warned):
 @pytest.mark.parametrize(
     ("areas", "warned"),
     [
-        *(([50], False), ([49.9], True), ([100_000], False), ([100_001], True)),
-        *(([1, 9000], False), ([1, 1, 9000], True), ([0, 9000, 9000], True), ([0.5, 9000, 9000], False)),
+        *(([31.25], False), ([31.2], True), ([100_000], False), ([100_001], True)),
+        *(([1, 9000], False), ([1, 1, 9000], True), ([0.5, 9000, 9000], False)),
     ],
 )
 def test_areas_unlike_their_boxes(areas, warned):
-    """Under 1/200 or over 10 times the box, for most objects; or 0 for any."""
+    """Most objects have less than a quarter of the box's longer side, or over 10 times its area."""
     gt = dataset([obj((10 + 120 * index, 10, 125, 80), area=area) for index, area in enumerate(areas)])
-    assert advice(gt, [det(BOX, 0.9)]) == ({"object-areas": {"recompute_area": True}} if warned else {})
+    assert advice(gt, [det(BOX, 0.9)]) == ({"wrong-areas": {"recompute_area": True}} if warned else {})
 
 
 @pytest.mark.parametrize(
@@ -98,5 +99,6 @@ def test_a_mask_of_another_size_than_its_image(width, height, warned):
 @pytest.mark.parametrize("odd", [{"area": 0}, {"bbox": [10, 10, 9, 0]}])
 def test_the_first_odd_object_is_named(odd):
     gt = dataset([obj(BOX), obj(BOX), obj(BOX) | odd, obj(BOX), obj(BOX) | odd])
-    (warning,) = cb.evaluate(gt, [det(BOX, 0.9)]).warnings
-    assert "annotation 3" in warning.message
+    result = evaluate_anyway(gt, [det(BOX, 0.9)])
+    (finding,) = (*result.notes, *result.warnings)
+    assert "annotation 3" in finding.message

@@ -8,6 +8,7 @@ from pycocotools import mask as mask_api
 
 import cocobridge as cb
 from cocobridge._detection.diff.causes import EVERY_CAUSE
+from tests.checks.advice import evaluate_anyway
 from tests.support import FIXTURES, ROOT, dataset, det, obj
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -153,7 +154,7 @@ def test_voc_one_pixel():
     entry = cb.diff(gt, predictions, against="voc12").metrics["AP50"]
     assert [each["id"] for each in entry["causes"]] == ["voc-one-pixel"]
     assert entry["framework"] == pytest.approx(1)
-    assert {each.code: each.fix for each in cb.evaluate(gt, predictions).warnings}["voc-one-pixel"] == {
+    assert {each.code: each.fix for each in evaluate_anyway(gt, predictions).warnings}["voc-one-pixel"] == {
         "rules": "voc12"
     }
     assert "voc-one-pixel" not in [each.code for each in cb.evaluate(gt, predictions, rules="voc07").warnings]

@@ -95,7 +95,7 @@ def test_never_predicted():
 
 def test_cap():
     scene = objects(DOG, 120), found(DOG, range(120), 0.9)
-    finding = only(*scene, "cap-drops-detections", None)
+    finding = only(*scene, "cap-drops-detections", None, max_dets=100)
     assert (finding["dropped"], finding["size"]) == pytest.approx((20, (1 - 84 / 101) / 2))
     assert "--max-dets 120" in finding["message"]
     assert findings(*scene, max_dets=120) == []

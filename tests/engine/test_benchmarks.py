@@ -122,7 +122,15 @@ def test_every_analysis_agrees_with_evaluate(case, tmp_path):
     (gt, predictions), options = case
     result, plain = cb.evaluate(gt, predictions, **options), {k: v for k, v in options.items() if k != "rules"}
     assert "other-benchmark" not in codes(result)
-    assert codes(cb.evaluate(gt, predictions, **plain))["other-benchmark"]["rules"] in options["rules"]
+    by_default = cb.evaluate(gt, predictions, **plain)
+    said = [note.code for note in by_default.notes]
+    if options["rules"] == "crowdhuman":
+        assert (by_default.rules, "coco-rules" in said) == ("coco", True)
+    else:
+        assert (by_default.rules in options["rules"], "other-benchmark" in said) == (True, True)
+        assert codes(cb.evaluate(gt, predictions, **plain, rules="coco"))["other-benchmark"] == {
+            "rules": by_default.rules
+        }
 
     errors = cb.errors(gt, predictions, **options)
     assert tuple(errors.per_image[["tp", "fp", "fn"]].sum()) == counts(result)

@@ -7,6 +7,7 @@ import pytest
 
 import cocobridge as cb
 from cocobridge._benchmarks import benchmark_named
+from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
 from cocobridge._engine.curves import Curves
 from cocobridge._geometry import geometry_named
@@ -29,7 +30,7 @@ def inputs(name, iou_type="bbox", variant=None):
         records = [record for record in records if record["score"] >= 0.25]
     elif variant == "scores_2dp":
         records = [record | {"score": round(record["score"], 2)} for record in records]
-    return load(PUBLIC / name / "gt.json", records, InputOptions(iou_type=iou_type))
+    return load(PUBLIC / name / "gt.json", records, InputOptions(iou_type=iou_type), Scoring(iou_type, rules="coco"))
 
 
 def score(run, **scoring):
@@ -202,7 +203,7 @@ def test_probes():
     probes = read_json(PUBLIC / "probes/expected.json")["cases"]
     assert len(probes) == 12
     for name, probe in probes.items():
-        matcher = load(probe["gt"], probe["detections"], InputOptions(iou_type="bbox")).matcher
+        matcher = load(probe["gt"], probe["detections"], InputOptions(iou_type="bbox"), Scoring()).matcher
         for evaluator, figures in probe["results"].items():
             ours = benchmark_named("coco").averages(Curves(matcher.match(rules[evaluator]))).overall
             assert {key: ours[key] for key in figures} == pytest.approx(figures, abs=1e-6), (name, evaluator)

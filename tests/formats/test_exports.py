@@ -207,12 +207,13 @@ def test_open_images_needs_sizes_only_for_pixels(tmp_path):
     path = write(tmp_path / "gt.csv", header.format("IsGroupOf"), "a,/m/1,0,0,0.5,0,0.5", "a,/m/1,1,0.5,1,0.5,1")
     gt = truth(path, iou_type="bbox")
     assert (gt.format, gt.crowd.tolist(), gt.attributes["IsGroupOf"].tolist()) == ("open-images", [False, True], [0, 1])
-    with pytest.warns(cocobridge.InputWarning) as caught:
-        result = cocobridge.evaluate(
-            path, write(tmp_path / "dt.csv", header.format("Score"), "a,/m/1,0.9,0,0.5,0,0.31")
-        )
+    found = write(tmp_path / "dt.csv", header.format("Score"), "a,/m/1,0.9,0,0.5,0,0.31")
+    with pytest.raises(InputError, match=r"no-negative-classes.*image_labels.*rules='coco'"):
+        cocobridge.evaluate(path, found)
+    with pytest.warns(cocobridge.InputWarning, match="other-benchmark"):
+        result = cocobridge.evaluate(path, found, rules="coco")
     assert result.metrics["AP"] == pytest.approx(0.3)  # An IoU of 0.62 passes three thresholds.
-    assert {each.message.code for each in caught} == {"sizes-unknown", "other-benchmark"}
+    assert ([note.code for note in result.notes], result.metrics["APs"]) == (["sizes-unknown"], None)
     with pytest.raises(InputError, match=r"is in pixels.*image_dir"):
         cocobridge.evaluate(path, write(tmp_path / "dt.csv", header.format("Score"), "a,/m/1,0.9,0,50,0,31"))
 

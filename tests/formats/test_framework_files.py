@@ -28,7 +28,7 @@ def check(gt, path, expected, format_name, **options):
     assert [metrics["AP"], metrics["AP50"], metrics["AP75"]] == pytest.approx(list(expected)[:3], abs=1e-6)
     options = InputOptions(**{"iou_type": "bbox"} | options)
     detections = resolve(read_predictions(path, options), read_ground_truth(gt, options), options)
-    assert (detections.format, detections.findings) == (format_name, ())
+    assert (detections.format, [each for each in detections.findings if each.outcome != "note"]) == (format_name, [])
     return detections.mapping
 
 

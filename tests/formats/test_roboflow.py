@@ -36,7 +36,7 @@ def test_an_index_may_count_the_parent_or_not(gt, tmp_path, first):
 
 
 def test_yolo_and_voc_are_written_without_it(gt, tmp_path):
-    assert "parent-category" in [each.code for each in cb.convert(gt, output=tmp_path / "y", to="yolo").warnings]
+    assert "parent-category" in [each.code for each in cb.convert(gt, output=tmp_path / "y", to="yolo").notes]
     assert yaml.safe_load((tmp_path / "y/data.yaml").read_text())["names"] == {0: "cat", 1: "dog"}
     assert [line[0] for line in (tmp_path / "y/labels/val/img1.txt").read_text().splitlines()] == list("0101")
     cb.convert(gt, output=tmp_path / "v", to="voc")

@@ -20,7 +20,7 @@ def both_ways(monkeypatch):
         whole = cb.evaluate(*inputs, **options).to_dict()
         with monkeypatch.context() as patched, ThreadPoolExecutor(2) as pool:
             patched.setattr(limits, "SHARD_BYTES_AT_ONCE", 0)
-            patched.setattr(loading, "load", None)
+            patched.setattr(loading, "load_given", None)
             return whole, cb.evaluate(*inputs, executor=pool, **options).to_dict()
 
     return evaluate
@@ -79,7 +79,7 @@ def test_the_checks_say_that_they_saw_a_sample(files, both_ways, tmp_path, monke
     for each in found:
         x, y, width, height = each["bbox"]
         each["bbox"] = [x, y, x + width, y + height]
-    whole, apart = both_ways(files[0], write_shards(tmp_path, [found[:99], found[99:]]))
+    whole, apart = both_ways(files[0], write_shards(tmp_path, [found[:99], found[99:]]), allow=["box-format"])
     assert apart["metrics"] == whole["metrics"]
     assert apart["warnings"][0]["fix"] == {"box_format": "xyxy"}
     assert apart["warnings"][0]["message"].startswith("In a sample of 20 images: ")

@@ -178,7 +178,7 @@ def test_boxes_in_fractions_of_unknown_sizes_are_not_sliced_by_size(tmp_path):
     (tmp_path / "gt.csv").write_text("\n".join(["ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf", *rows]))
     (tmp_path / "found.csv").write_text("ImageID,LabelName,Score,XMin,XMax,YMin,YMax\na,/m/1,0.9,0.1,0.5,0.1,0.5")
     files = tmp_path / "gt.csv", tmp_path / "found.csv"
-    cb.report(*files, output=tmp_path / "report.html", resamples=0)
+    cb.report(*files, output=tmp_path / "report.html", resamples=0, rules="coco")
     assert (tmp_path / "report.html").is_file()
     with pytest.raises(cb.OptionError, match="have no size"):
         cb.report(*files, output=tmp_path / "by.html", resamples=0, by="size")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-import cocobridge as cb
+from tests.checks.advice import evaluate_anyway
 from tests.rotated.scenes import corners, reference, scene
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -24,8 +24,10 @@ def as_polygons(records):
 
 def fix_of(gt, found):
     """Return what the warnings propose, having seen that it mends everything."""
-    fix = {name: value for each in cb.evaluate(gt, found, iou_type="obb").warnings for name, value in each.fix.items()}
-    mended = cb.evaluate(gt, found, iou_type="obb", **fix)
+    fix = {
+        name: value for each in evaluate_anyway(gt, found, iou_type="obb").warnings for name, value in each.fix.items()
+    }
+    mended = evaluate_anyway(gt, found, iou_type="obb", **fix)
     assert list(mended.metrics.values()) == EXPECTED
     assert not mended.warnings
     return fix
@@ -64,13 +66,15 @@ def test_a_resized_frame():
 
 def test_corners_that_were_turned_the_wrong_way():
     gt, found = GT | {"annotations": as_polygons(GT["annotations"])}, as_polygons(respelt(FOUND, -1))
-    [warning] = cb.evaluate(GT, found, iou_type="obb").warnings
+    [warning] = evaluate_anyway(GT, found, iou_type="obb").warnings
     assert "unless it is the boxes" in str(warning)
-    [warning] = cb.evaluate(gt, found, iou_type="obb").warnings
+    [warning] = evaluate_anyway(gt, found, iou_type="obb").warnings
     assert warning.code == "angles"
     assert "Negate the angle" in str(warning)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_weak_model_is_not_blamed_on_its_angles(seed):
-    assert not {"angles", "box-format"} & {w.code for w in cb.evaluate(*scene(seed, noise=3), iou_type="obb").warnings}
+    assert not {"angles", "box-format"} & {
+        w.code for w in evaluate_anyway(*scene(seed, noise=3), iou_type="obb").warnings
+    }

@@ -217,23 +217,29 @@ def test_rotated_predictions_are_not_scored_upright_in_silence(kind, tmp_path):
     found = PREDICTIONS[kind](tmp_path)
     cb.convert(gt, found, output=tmp_path / "saved/run.json")
     for each in (tmp_path / "saved/run.json", found):
-        fixes = [warning.fix for warning in cb.evaluate(gt, each).warnings if warning.code == "rotated-boxes"]
+        assert "one-side-rotated" in [note.code for note in cb.evaluate(gt, each).notes]
+        asked = cb.evaluate(gt, each, iou_type="bbox")
+        fixes = [warning.fix for warning in asked.warnings if warning.code == "rotated-boxes"]
         assert fixes == [{"iou_type": "obb"}]
 
 
 @pytest.mark.parametrize("kind", ["detectron2", "dota", "yolo", "cvat", "label-studio"])
-def test_nor_is_rotated_ground_truth(kind, tmp_path):
+def test_rotated_boxes_on_both_sides_are_scored_as_such(kind, tmp_path):
+    gt, found = TRUTHS[kind](tmp_path), outputs(ultralytics_results)
+    result = cb.evaluate(gt, found)
+    assert (result.iou_type, result.metrics) == ("obb", cb.evaluate(gt, found, iou_type="obb").metrics)
+    assert [note.code for note in result.notes].count("rotated-boxes") == 1
     with pytest.warns(cb.InputWarning) as caught:
-        cb.evaluate(TRUTHS[kind](tmp_path), outputs(ultralytics_results))
+        assert cb.evaluate(gt, found, iou_type="bbox").iou_type == "bbox"
     assert [each.message.code for each in caught].count("rotated-boxes") == 1
 
 
 @pytest.mark.filterwarnings("ignore:.angles")
 def test_boxes_that_cross_match_only_as_upright_ones():
     gt, found = dataset([obj([200, 200, 160, 20, 30])]), [det([200, 200, 160, 20, -30], 0.9)]
-    assert cb.evaluate(gt, found, iou_type="obb").metrics["AP"] == 0
+    assert cb.evaluate(gt, found).metrics["AP"] == 0
     with pytest.warns(cb.InputWarning, match="iou_type='obb'"):
-        assert cb.evaluate(gt, found).metrics["AP"] == pytest.approx(1)
+        assert cb.evaluate(gt, found, iou_type="bbox").metrics["AP"] == pytest.approx(1)
 
 
 @pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -282,8 +288,8 @@ def test_what_is_no_rotated_box():
         cb.evaluate(GT, [FOUND[0], det([1, 1, 5, 5], 0.5)], iou_type="obb")
     with pytest.raises(cb.InputError, match="has 5 numbers"):
         cb.evaluate(GT, [det([1, 1, 5, 5, 0.5], 0.5)])
-    with pytest.warns(cb.InputWarning, match="holds rotated boxes"):  # Whatever the fifth number, the first two move.
-        cb.evaluate(dataset([obj([1, 1, 5, 5])]), [det([3.5, 3.5, 5, 5, 0.01], 0.5)])
+    (note,) = cb.evaluate(dataset([obj([1, 1, 5, 5])]), [det([3.5, 3.5, 5, 5, 0.01], 0.5)]).notes
+    assert "holds rotated boxes" in note.message  # Whatever the fifth number, the first two move.
     with pytest.warns(cb.InputWarning, match="upright boxes alone"):
         cb.evaluate(GT, [det(upright(FOUND[0]), 0.5)], iou_type="obb")
 

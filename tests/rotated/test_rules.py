@@ -77,7 +77,9 @@ def test_dota_on_random_scenes(seed):
         record["difficult"] = 1
     result = cb.evaluate(gt, found, iou_type="obb", rules="dota")
     assert result.framework_metrics["mAP"] == pytest.approx(by_the_devkits_rules(gt, found))
-    assert "1 of the 4 have no object" in next(str(w) for w in result.warnings if w.code == "empty-classes")
+    assert "1 of the 4 classes in the mean have none" in next(
+        str(w) for w in result.warnings if w.code == "empty-classes"
+    )
     assert cb.evaluate(gt, found, iou_type="obb", rules="dota@1.5").metrics["AP50"] == pytest.approx(plain)
 
 
@@ -92,7 +94,7 @@ def test_dotas_own_images_have_its_fifteen_classes_in_order(tmp_path):
     write(tmp_path / "gt/P0003.txt", "imagesource:GoogleEarth", "gsd:null", "10 10 50 20 45 40 5 30 ship 0")
     found = [{"img_path": "P0003.png", "pred_instances": {"bboxes": [[10, 10, 50, 20, 45, 40, 5, 30]]}}]
     found[0]["pred_instances"] |= {"labels": [6], "scores": [0.9]}
-    assert cb.evaluate(tmp_path / "gt", found, iou_type="obb", rules="dota").metrics["AP50"] == pytest.approx(1 / 15)
+    assert cb.evaluate(tmp_path / "gt", found, iou_type="obb", rules="dota").metrics["AP50"] == pytest.approx(1)
 
 
 def test_probiou_is_blind_to_the_angle_of_a_square():

@@ -92,7 +92,7 @@ def calibrate_run(
         _values={
             "input": [each.description for each in sets.values()],
             "iou_type": run.geometry.name,
-            "rules": run.scoring.rules,
+            "rules": run.benchmark.label,
             "iou_threshold": run.scoring.iou_threshold,
             "min_score": min_score,
             **figures,

@@ -18,6 +18,7 @@ from cocobridge._detection.comparison.weighted_curves import WeightedCurves
 from cocobridge._detection.comparison.weighted_sums import Spans, packed
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._engine.ranking import group_of
+from cocobridge._engine.rules import always_averaged
 from cocobridge._engine.sweep import rate_columns
 from cocobridge._model.arrays import Bools, Floats, Ints, offsets, ratio, stable_order
 from cocobridge._model.columns import Detections, GroundTruth
@@ -47,7 +48,7 @@ class Resampler:
             self._curves.append(
                 WeightedCurves(replace(matches, rules=replace(rules, max_dets=rules.headline_max_dets)))
             )
-        self._every_class = rules.empty_classes == "zero"
+        self._always_averaged = always_averaged(gt, detections, rules)
         self._thresholds = [rules.index_of(0.5), rules.index_of(0.75)]
         self._rows_by_image = np.bincount(np.append(detections.image, gt.image), minlength=self.images)
         self._tallies = (
@@ -70,7 +71,7 @@ class Resampler:
         at_one = [ap[:, 0] * np.nan if index is None else ap[:, index] for index in self._thresholds]
         averages = _with_sum(np.stack([ap.mean(axis=1), *at_one]))
         averages[0, :, -1] = by_curves[-1].mean(axis=1).sum(axis=1)  # The headline may have a cap of its own.
-        averages = ratio(averages, _with_sum((objects_for_ap > 0) | self._every_class))
+        averages = ratio(averages, _with_sum((objects_for_ap > 0) | self._always_averaged))
         rates = rate_columns(_with_sum(tp), _with_sum(fp), _with_sum(objects))
         return np.stack([*averages, *(rates[name] for name in METRICS[len(averages) :])], axis=1)
 

@@ -7,6 +7,7 @@ from typing import Any
 from cocobridge._benchmarks.benchmark import Benchmark
 from cocobridge._detection.comparison.bootstrap import METRICS
 from cocobridge._model.errors import OptionError
+from cocobridge._model.options import SHAPES, IouType
 from cocobridge._model.output import three_places
 from cocobridge._model.tables import Table, records
 
@@ -17,7 +18,7 @@ class Gate:
 
     max_drop: float
     metrics: Sequence[str]
-    per_class: bool = False
+    per_class: bool = True
 
     def __post_init__(self) -> None:
         if not 0 <= self.max_drop < 1:
@@ -27,7 +28,7 @@ class Gate:
 
     @staticmethod
     def of(
-        max_drop: float | None, metrics: Sequence[str] | None, benchmark: Benchmark, per_class: bool = False
+        max_drop: float | None, metrics: Sequence[str] | None, benchmark: Benchmark, per_class: bool | None = None
     ) -> "Gate | None":
         if max_drop is None:
             if metrics is not None or per_class:
@@ -37,18 +38,27 @@ class Gate:
             metrics = (benchmark.headline, "f1")
         given = metrics.split(",") if isinstance(metrics, str) else metrics
         spelt = {metric.lower(): metric for metric in METRICS}
-        return Gate(max_drop, [spelt.get(word.strip().lower(), word) for word in given], per_class)
+        return Gate(max_drop, [spelt.get(word.strip().lower(), word) for word in given], per_class is not False)
 
     def fails(self, delta: float | None) -> bool:
         """Judge the difference itself, whatever its interval. An undefined one fails."""
         return delta is None or round(-delta, 12) > self.max_drop
 
-    def regressions(self, baseline: str, overall: Table, per_class: Table) -> Iterator[dict[str, Any]]:
+    def regressions(
+        self, baseline: str, overall: Table, per_class: Table, output: IouType | None = None
+    ) -> Iterator[dict[str, Any]]:
         """A class's figure that the baseline leaves undefined cannot fall."""
         classes = [row for row in records(per_class) if row["baseline"] is not None] if self.per_class else []
         for row in (*records(overall), *classes):
             if row["metric"] in self.metrics and self.fails(row["delta"]):
-                yield regression(row, baseline, "fell", self.max_drop)
+                yield of_output(regression(row, baseline, "fell", self.max_drop), output)
+
+
+def of_output(verdict: dict[str, Any], output: IouType | None) -> dict[str, Any]:
+    """Say that a verdict is about the masks or keypoints that a run has beside its boxes."""
+    if output is None:
+        return verdict
+    return verdict | {"iou_type": output, "message": f"For the {SHAPES[output]}, {verdict['message']}"}
 
 
 def regression(row: dict[str, Any], baseline: str, verb: str, most: float) -> dict[str, Any]:

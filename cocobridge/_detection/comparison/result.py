@@ -1,6 +1,6 @@
 """The result of `compare`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -13,10 +13,14 @@ from cocobridge._detection.comparison.gate import Gate
 from cocobridge._detection.comparison.images import changed_images
 from cocobridge._detection.comparison.rank_reversals import rank_reversals
 from cocobridge._detection.evaluation import Evaluation
+from cocobridge._detection.given import Given
+from cocobridge._detection.outputs import not_judged, other_outputs
 from cocobridge._detection.result import Result
-from cocobridge._detection.several import gather_findings, summary_records, summary_table
+from cocobridge._detection.several import gather_findings, load_all, summary_records, summary_table
 from cocobridge._detection.slices.partition import Slice
 from cocobridge._detection.slices.scoring import slices_by
+from cocobridge._model.errors import InputError
+from cocobridge._model.options import SHAPES
 from cocobridge._model.output import three_places
 from cocobridge._model.tables import Table, Tabular, frame, pick, stack
 
@@ -87,12 +91,13 @@ def compare_runs(
     seed: int = 0,
     gate: Gate | None = None,
     by: str | Sequence[str] | None = None,
+    further: Sequence[dict[str, Any]] = (),
 ) -> Comparison:
-    """Set each of two or more runs against the first."""
+    """Set each of two or more runs against the first. `further` are the regressions of their other outputs."""
     baseline = runs[0]
     results = {run.name: run.result for run in runs}
     overall, per_class = _split(differences(runs, resamples, seed))
-    regressions = list(gate.regressions(baseline.name, overall, per_class)) if gate else []
+    regressions = [*gate.regressions(baseline.name, overall, per_class), *further] if gate else []
     slices = [_of_slice(each, _split(differences(parts, resamples, seed))[0]) for each, parts in slices_by(by, *runs)]
     findings = (*rank_reversals(runs), *regressions)
     return Comparison(
@@ -121,6 +126,33 @@ def compare_runs(
             **({"slices": stack(slices)} if slices else {}),
         },
     )
+
+
+def regressions_of_other_outputs(
+    given: Mapping[str, Given], runs: Sequence[Evaluation], gate: Gate
+) -> Iterator[dict[str, Any]]:
+    """Judge the masks and keypoints that the first run has. A later run that has lost them fails."""
+    baseline, *later = runs
+    for output in other_outputs(given[baseline.name], baseline):
+        for run in (each for each in later if output not in each.other_outputs):
+            message = f"{baseline.name} has {SHAPES[output]}, and {run.name} has none."
+            names = [run.name, baseline.name]
+            yield {
+                "code": "regression",
+                "runs": names,
+                "metric": gate.metrics[0],
+                "iou_type": output,
+                "message": message,
+            }
+        having = {
+            run.name: given[run.name].changed({"iou_type": output}) for run in runs if output in run.other_outputs
+        }
+        if len(having) > 1:
+            try:
+                scored = load_all(having)
+            except InputError as error:
+                raise not_judged(error, output) from error
+            yield from gate.regressions(baseline.name, *_split(differences(scored, 0, 0)), output)
 
 
 def _split(table: Table) -> tuple[Table, Table]:

@@ -15,6 +15,7 @@ from cocobridge._engine.operating_point import OperatingPoint
 from cocobridge._engine.summary import Summary, value_of
 from cocobridge._formats.io.source import Source
 from cocobridge._model.columns import Classes
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import IouType
 from cocobridge._model.output import Output, three_places
 
@@ -118,7 +119,7 @@ def diff_framework(
     found = None if reported is None else reconcile(matcher, reported, against, max_dets, tolerance)
     benchmark = benchmark_named(found.chosen.name) if found else against or run.benchmark
     rules = found.chosen.rules if found else benchmark.rules(run.geometry, max_dets)
-    on_input = benchmark.still_hold(run.input_findings)
+    on_input = [each for each in benchmark.still_hold(run.input_findings, rules) if not _is_met_by(benchmark, each)]
     on_rules = findings_on(matcher, benchmark, rules)
     return Diff(
         iou_type=run.geometry.name,
@@ -129,6 +130,13 @@ def diff_framework(
     )
 
 
+def _is_met_by(benchmark: Benchmark, finding: Finding) -> bool:
+    """Say whether a finding only speaks of rules that are now followed."""
+    if finding.code == "coco-rules":
+        return benchmark.name != "coco"
+    return "rules" in finding.fix and benchmark_named(finding.fix["rules"]).family == benchmark.family
+
+
 def diff_operating_point(run: Evaluation) -> Diff:
     """Find where AP and the operating point disagree."""
     findings = Findings(run)
@@ -136,7 +144,7 @@ def diff_operating_point(run: Evaluation) -> Diff:
         iou_type=run.geometry.name,
         fixed=run.fixed,
         findings=findings.listed(),
-        _findings=run.input_findings,
+        _findings=(*run.input_findings, *run.on_the_cap),
         _input=run.description,
         **_tabulate(Waterfall(findings.figures, [], Summary({}, {})), run.gt.classes),
     )

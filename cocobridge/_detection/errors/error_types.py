@@ -7,7 +7,7 @@ import numpy as np
 from cocobridge._engine.curves import Points
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.regrouping import across_classes, average_precision
-from cocobridge._engine.rules import Rules
+from cocobridge._engine.rules import Rules, always_averaged
 from cocobridge._engine.verdicts import Verdicts, beyond_slice, judge
 from cocobridge._model import limits
 from cocobridge._model.arrays import Bools, Floats, Ints, batches, offsets, stable_order
@@ -70,7 +70,8 @@ class ErrorTypes:
         label, kind, target = detections.label[rows], self.kind[rows], self.target[rows]
         true, counted = verdicts.true[rows], (verdicts.true | verdicts.false)[rows]
         objects = np.bincount(gt.label[verdicts.countable], minlength=len(gt.classes))
-        averaged = (objects > 0) | (rules.empty_classes == "zero")
+        always = always_averaged(gt, detections, rules)
+        averaged = (objects > 0) | always
 
         aimed = np.flatnonzero(np.append(verdicts.countable & ~verdicts.found(kept), False)[target])
         best = np.zeros(len(rows), dtype=bool)
@@ -88,7 +89,7 @@ class ErrorTypes:
         fewer = objects - np.bincount(gt.label[self.missed(kept)], minlength=len(objects))
         # A class that loses all its objects leaves the mean, unless it still has false positives to answer for.
         stays = (fewer > 0) | ((objects > 0) & (np.bincount(label_counted, minlength=len(objects)) > 0))
-        stays |= rules.empty_classes == "zero"
+        stays |= always
         without_missed = _mean(_ap_by_class(label_counted, true_counted, fewer, rules)[stays])
         return ap, np.array([*map(corrected, range(MISSED)), without_missed]) - ap
 

@@ -91,7 +91,7 @@ def find_errors(run: Evaluation) -> Errors:
         _values={
             "input": run.description,
             "iou_type": run.geometry.name,
-            "rules": run.scoring.rules,
+            "rules": run.benchmark.label,
             "max_dets": rules.max_dets,
             "fixed": run.fixed.to_dict(),
             "AP_at_iou_threshold": defined(ap),

@@ -1,26 +1,29 @@
 """Read the shards twice: once to map their images and classes as a whole, and once to match them where they are."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from cocobridge._checks.coverage import cap_warnings
 from cocobridge._checks.diagnosis import diagnose
 from cocobridge._checks.inputs import Inputs, Rereader
-from cocobridge._detection.evaluation import Evaluation, Scoring
+from cocobridge._checks.readings import merge_spellings, score_scale, without_repeats
+from cocobridge._checks.values import check_masks
+from cocobridge._detection.defaults import choose_iou_type, lift_cap
+from cocobridge._detection.evaluation import Evaluation
+from cocobridge._detection.given import Given
 from cocobridge._detection.large.plan import Plan, make_plan
 from cocobridge._detection.large.shares import Assignment, Matched, Matching, on_slots, share_of, survey
 from cocobridge._detection.large.tally import Tally, rank_share, tally
-from cocobridge._detection.loading import geometry_of
+from cocobridge._detection.loading import prepared_truth, settled
 from cocobridge._detection.result import Backend, Result
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.operating_point import Counts
+from cocobridge._engine.summary import CurveSource
 from cocobridge._formats.detections import describe, resolve
-from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.record_stream import BYTES_A_SECOND
 from cocobridge._formats.mapping.choice import Mapped
 from cocobridge._formats.predictions.shards import Shards, joined
@@ -45,27 +48,42 @@ class _Tallied(Evaluation):
     def counts(self) -> list[Counts]:
         return self.tally.counts
 
+    @property
+    def own_curves(self) -> CurveSource:
+        return self.tally
+
     @cached_property
     def result(self) -> Result:
         return self.result_from(self.tally, Backend("native", __version__))
 
 
 @collector_paused()
-def load_large(ground_truth: Any, shards: Shards, options: InputOptions, scoring: Scoring) -> Evaluation | None:
+def load_large(given: Given, shards: Shards) -> Evaluation | None:
     """Return None if the shards have to be read as a whole."""
     seconds = shards.size / BYTES_A_SECOND
-    gt, surveys = both(
-        lambda: read_ground_truth(ground_truth, options),
+    written, surveys = both(
+        lambda: given.ground_truth.read(given.options.iou_type),
         lambda: spread(partial(survey, shards.options), shards.files, "Reading shards", seconds=seconds),
     )
-    if (plan := make_plan(gt, shards, surveys, options)) is None:
+    gt, options, scoring, geometry = prepared_truth(given, written)
+    is_plain = gt.true_areas and not scoring.benchmark.has_own_keys and merge_spellings(gt, options)[1] is None
+    if not is_plain or (plan := make_plan(gt, shards, surveys, options)) is None:
         return None
     del surveys
-    matching = Matching(shards.options, scoring, geometry_of(gt, options, scoring), plan.labels)
+    chosen, notes = choose_iou_type(given, gt, plan.glimpse)
+    if chosen is not given or plan.glimpse.layout_is_open:
+        return None
+    gt = merge_spellings(gt, options)[0]
+    options, on_scores = score_scale(plan.glimpse, options, scoring.score_threshold)
+    reading = replace(shards.options, percent_scores=options.percent_scores, allow=options.allow)
+    matching = Matching(reading, lift_cap(gt, options, scoring, geometry), geometry, plan.labels)
     task: Task[Assignment, Matched, Evaluation] = _Detection(gt, plan, matching, options, shards.name)
     state = task.merge(spread(task.process, plan.assignments, "Matching shards", seconds=2 * seconds))
     plan.assignments.clear()
-    return task.finish(state)
+    run = task.finish(state)
+    found = settled([*notes, *run.input_findings, *on_scores], given, run)
+    outputs = plan.glimpse.outputs_beside_boxes if geometry.shape == "boxes" else ()
+    return replace(run, input_findings=found, other_outputs=outputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +119,8 @@ class _Detection:
 
         without_rows = _inputs(plan.glimpse.take(np.empty(0, np.int64)), gt, mapped, matching)
         certain = [each for each in diagnose(without_rows) if each.code != "no-detections"]
-        certain += [*rows.findings, *state.noticed]
+        certain += [*rows.findings, *state.noticed, *shared.detections.findings]
+        certain += check_masks(shared.detections, shared.gt, sizes_explained=False)
         certain += cap_warnings(
             bare.rules.max_dets, total.cut, total.largest_group, sum(c.objects for c in total.counts)
         )
@@ -118,13 +137,15 @@ def _on_images(rows: Predictions, slots: Ints, gt: GroundTruth, marked: Bools, m
 
 def _inputs(rows: Predictions, gt: GroundTruth, mapped: Mapped, matching: Matching) -> Inputs:
     options, geometry = matching.options, matching.geometry
-    found = resolve(rows, gt, options, mapped)
+    found = without_repeats(resolve(rows, gt, options, mapped), gt, options)
     geometry.check(gt, found)
-    return Inputs(gt, found, Matcher(gt, found, geometry), options, Rereader(rows, gt, options, mapped))
+    return Inputs(gt, found, Matcher(gt, found, geometry), options, Rereader(rows, gt.classes, options, mapped))
 
 
 def _each_code_once(certain: list[Finding], sampled: list[Finding]) -> tuple[Finding, ...]:
-    """What the sample shows is the gravest, but gives way to the same finding on the whole."""
+    """What the sample shows is the gravest, but gives way to the same finding on the whole, unless it has a fix."""
+    repaired = {each.code for each in sampled if each.fix and each.outcome == "stop"}
+    certain = [each for each in certain if each.fix or each.code not in repaired]
     first = {each.code: each for each in reversed(certain)}
     return (
         *(each for each in sampled if each.code not in first),

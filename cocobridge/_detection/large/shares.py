@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cocobridge._checks.readings import without_repeats
+from cocobridge._checks.values import check_masks
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.large.tally import Ranked, Share, rank_share
 from cocobridge._engine.geometry import Geometry
@@ -90,8 +92,10 @@ class Matching:
             return Matched([], [sent_back], [])
         shard = on_slots(shard, own)
         found = resolve(shard, given.share.gt, self.options, self.mapped(shard, given.images[own]))
+        found = without_repeats(found, given.share.gt, self.options)
         self.geometry.check(given.share.gt, found)
-        return Matched([rank_share(given.share, found, self.geometry, self.scoring)], [sent_back], [*found.findings])
+        noticed = [*found.findings, *check_masks(found, given.share.gt, sizes_explained=False)]
+        return Matched([rank_share(given.share, found, self.geometry, self.scoring)], [sent_back], noticed)
 
     def mapped(self, rows: Predictions, images: Ints) -> Mapped:
         return Mapped(images, np.array([self.labels[key] for key in rows.classes.values], dtype=np.int64), "", [])

@@ -22,7 +22,7 @@ def score_folder(
     train_annotations: Any,
     point: dict[str, Any],
     max_dets: float | None,
-    rules: str,
+    rules: str | None,
     options: dict[str, Any],
 ) -> Runs:
     """`point` holds the settings, and `options` the input options, that overrule those recorded."""

@@ -22,6 +22,9 @@ from cocobridge._runs.paths import SUFFIX, results_path
 from cocobridge._runs.settings import known
 from cocobridge._runs.sidecar import Sidecar, read_sidecar
 
+_CHECKED_ON_SAVING = ("partial-predictions",)
+"""A sidecar says which images its run covers."""
+_SAVE_AGAIN = "Those are options of convert: save the run again with them."
 _DEFAULT_POINT: dict[str, Any] = {"iou_type": "bbox", "score_threshold": 0.5, "iou_threshold": 0.5}
 
 
@@ -34,7 +37,7 @@ class Scorer:
     train: GroundTruth | None
     point: dict[str, Any]
     max_dets: float | None
-    rules: str
+    rules: str | None
     options: dict[str, Any]
     _read: dict[str, GroundTruth] = field(default_factory=dict)
     _shapes: dict[GroundTruth, dict[str, str]] = field(default_factory=dict)
@@ -47,7 +50,7 @@ class Scorer:
             run.settings = sidecar.settings
             return self._score(run, sidecar, path)
         except InputError as error:
-            return replace(run, error=error, findings=[*run.findings, Finding("not-scored", str(error))])
+            return replace(run, error=error, findings=[*run.findings, Finding("not-scored", error.args[0], error.fix)])
 
     def _score(self, run: SavedRun, sidecar: Sidecar, path: Path) -> SavedRun:
         settings = sidecar.settings | _DEFAULT_POINT | known(sidecar.settings) | self.point
@@ -80,9 +83,17 @@ class Scorer:
             resize_masks=options.resize_masks and options.wants("masks"),
             where=options.where,
             attributes=options.attributes,
+            use_ignore=options.use_ignore,
+            recompute_area=options.recompute_area,
+            allow=(*options.allow, *_CHECKED_ON_SAVING),
         )
         scoring = Scoring(**{name: settings[name] for name in _DEFAULT_POINT}, max_dets=self.max_dets, rules=self.rules)
-        scored = load(gt, read_predictions(results, plain), plain, scoring)
+        try:
+            scored = load(gt, read_predictions(results, plain), plain, scoring)
+        except InputError as error:
+            if error.fix.keys() <= {*TruthKeywords.__annotations__, "rules"}:
+                raise
+            raise error._within("As it is saved", _SAVE_AGAIN) from error
         for warning in scored.result._findings:
             run.findings.append(warning.advising(TruthKeywords.__annotations__, "convert: save the run again with it"))
         return replace(

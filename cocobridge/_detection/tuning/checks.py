@@ -9,14 +9,17 @@ from cocobridge._detection.tuning.goal import Goal
 from cocobridge._engine.sweep import Sweep
 from cocobridge._model.columns import Classes, GroundTruth
 from cocobridge._model.errors import InputError, first_few
-from cocobridge._model.findings import Finding
+from cocobridge._model.findings import Finding, warnings_among
 from cocobridge._runs.leakage import trained_on
 
 
 def check_reachable(run: Evaluation, goal: Goal, sweeps: list[Sweep]) -> None:
     source, usable = run.predictions.source, [each for each in sweeps if each.tp.any()]
     if not usable:
-        hint = " ".join(each.message for each in run.input_findings) or "Check that it belongs to this ground truth."
+        hint = (
+            " ".join(each.message for each in warnings_among(run.input_findings))
+            or "Check that it belongs to this ground truth."
+        )
         raise InputError(
             f"No detection in {source} matches an object at IoU >= {run.scoring.iou_threshold:g}, so no threshold is "
             f"better than another. {hint}"

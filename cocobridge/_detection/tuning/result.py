@@ -126,7 +126,7 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
         _values={
             "input": [each.description for each in (validation, test) if each],
             "iou_type": validation.geometry.name,
-            "rules": validation.scoring.rules,
+            "rules": validation.benchmark.label,
             "iou_threshold": point.iou_threshold,
             **asdict(goal),
             **({"metrics": metrics} if metrics else {}),

@@ -76,7 +76,6 @@ def read(source: Source, options: InputOptions) -> Annotations:
     if points is not None:
         stated = np.array(column["num_keypoints"], dtype=np.float64)
         unlabelled = np.where(np.isnan(stated), ~(points[..., 2] > 0).any(axis=1), stated == 0)
-    idle_ignore = ignore & ~crowd & ~difficult & (not options.use_ignore)
     of_images, of_classes = (further_fields(source, part, len(getattr(dataset, part))) for part in _LISTS)
     if federated := any(category.frequency in ("r", "c", "f") for category in dataset.categories):
         of_images, of_classes = read_now(source, *_LISTS)  # LVIS's rules will ask, and the workers are still reading.
@@ -96,11 +95,12 @@ def read(source: Source, options: InputOptions) -> Annotations:
         crowd=crowd,
         difficult=difficult | (ignore & bool(options.use_ignore)),
         unlabelled=unlabelled,
+        marked_ignore=ignore if ignore.any() else None,
         attributes=further_fields(source, "annotations", len(boxes)),
         image_attributes=of_images,
         federated=federated,
         class_attributes=of_classes,
-        findings=(*id_findings(column["id"], source.name), *_flag_findings(source, idle_ignore, difficult & ~crowd)),
+        findings=(*id_findings(column["id"], source.name), *_difficult(source, difficult & ~crowd)),
     )
 
 
@@ -109,32 +109,25 @@ def id_findings(ids: Sequence[Any], name: str) -> list[Finding]:
     found, distinct = [], set(ids)
     if 0 in distinct:
         message = (
-            f"{name} has an annotation with id 0, which pycocotools and COCOeval never count as matched. `evaluate` "
-            "scores it properly, so its numbers can be higher. Number the annotations from 1 to make them agree."
+            f"{name} has an annotation with the id 0. It is scored like any other, while pycocotools never counts it "
+            "as matched."
         )
         found.append(Finding("annotation-id-zero", message))
     if len(distinct) < len(ids) and (repeats := [key for key, n in Counter(ids).items() if n > 1 and key is not None]):
         message = (
-            f"In {name}, {len(repeats)} annotation ids repeat, such as {repeats[0]!r}. pycocotools and COCOeval put "
-            "the last object with an id in place of the others; `evaluate` scores them all. Make the ids unique to "
-            "make them agree."
+            f"In {name}, {len(repeats)} annotation ids repeat, such as {repeats[0]!r}. Every object is scored, while "
+            "pycocotools puts the last object with an id in place of the others."
         )
         found.append(Finding("annotation-ids-repeat", message))
     return found
 
 
-def _flag_findings(source: Source, idle_ignore: Bools, difficult: Bools) -> list[Finding]:
+def _difficult(source: Source, difficult: Bools) -> list[Finding]:
     found = []
-    if idle_ignore.any():
-        message = (
-            f"{source.name} has {counted(idle_ignore.sum(), 'object')} marked 'ignore', which has no effect under "
-            f"COCO's rules: they have to be found like any other. Pass --use-ignore to count them neither way."
-        )
-        found.append(Finding("ignore-flag", message, {"use_ignore": True}))
     if difficult.any():
         message = (
-            f"{source.name} has {counted(difficult.sum(), 'object')} marked 'difficult'. `evaluate` counts them "
-            "neither way, while pycocotools and COCOeval count them like any other."
+            f"{source.name} has {counted(difficult.sum(), 'object')} marked 'difficult'. `evaluate` ignores them, "
+            "while pycocotools and COCOeval count them like any other."
         )
         found.append(Finding("difficult-flag", message))
     return found

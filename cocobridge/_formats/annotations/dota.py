@@ -53,6 +53,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
         where=lines.places(),
         **images,
         **named_class_fields(names, () if given else _own_classes(set(names), lines.stems), given),
+        assumed_classes=not given,
         boxes=table[:, :8],
         difficult=np.asarray(table[:, 8] != 0),
     )

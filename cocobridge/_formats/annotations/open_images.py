@@ -20,8 +20,10 @@ def read(source: Source, options: InputOptions) -> Annotations:
     if options.shape != "boxes" or options.image_dir or not raw.relative or any(each.width for each in raw.image_list):
         return raw
     message = (
-        f"{raw.source} is in fractions of images whose sizes are unknown, so every object counts as small: the "
-        "figures by size mean nothing, while the others hold. Pass --image-dir with the folder of the images."
+        f"{raw.source} is in fractions of images whose sizes are unknown, so there are no metrics by object size. For "
+        "those, pass --image-dir with the folder of the images."
     )
     images = [entry._replace(width=1, height=1) for entry in raw.image_list]
-    return replace(raw, image_list=images, findings=(*raw.findings, Finding("sizes-unknown", message)))
+    return replace(
+        raw, image_list=images, true_areas=False, findings=(*raw.findings, Finding("sizes-unknown", message))
+    )

@@ -49,9 +49,9 @@ class Paths:
             return []
         written, found = next(iter(self._replaced.items()))
         message = (
-            f"{self.file} leads to {written!r}, which does not exist, so {found} was read instead "
-            f"({counted(len(self._replaced), 'such path')}). If that is not the same data, restore what is missing; "
-            "if it is, correct the path."
+            f"{self.file} leads to {written!r}, which does not exist, while {found} does "
+            f"({counted(len(self._replaced), 'such path')}). If that is the same data, correct the path. Otherwise, "
+            "restore what is missing."
         )
         return [Finding("path-replaced", message)]
 

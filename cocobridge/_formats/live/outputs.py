@@ -160,7 +160,8 @@ def _repeated(keys: list[Key], whole: Predictions) -> tuple[Finding, ...]:
     if not (changed := [keys[slot] for slot, _, exact in repeats(keys, whole) if not exact]):
         return ()
     message = (
-        f"{whole.source} has {changed.count(changed[0]) + 1} different outputs for image {changed[0]!r}, and all are "
-        "scored on it. If they are of different images, give a dict from each image's id or file name to its output."
+        f"{whole.source} has {changed.count(changed[0]) + 1} different outputs for image {changed[0]!r}, and all "
+        "would be scored on it. If they are of different images, give a dict from each image's id or file name to "
+        "its output."
     )
     return (Finding("image-repeated", message),)

@@ -12,7 +12,7 @@ from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, counted, excerpt
-from cocobridge._model.options import Angles, InputOptions
+from cocobridge._model.options import Angles, InputOptions, IouType
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +88,10 @@ def read_output(output: Output, place: str, options: InputOptions) -> Prediction
         segmentations = _segmentations(output, count)
     if (options.wants("keypoints") or boxes is None) and output.keypoints is not None and count:
         keypoints = _keypoints(output.keypoints, count)
+    held: dict[IouType, Any] = {
+        "segm": output.polygons if output.masks is None else output.masks,
+        "keypoints": output.keypoints,
+    }
     labels = _keys(output.labels, count, "labels")
     return Predictions(
         source=place,
@@ -96,6 +100,7 @@ def read_output(output: Output, place: str, options: InputOptions) -> Prediction
         classes=Keys.of(labels),
         names=_names(output, labels),
         scores=scores,
+        unread=tuple(name for name, shapes in held.items() if shapes is not None),
         boxes=boxes,
         box_format="cxcywh" if boxes is not None and boxes.shape[1] == 5 else "xyxy",
         angles=output.angles,

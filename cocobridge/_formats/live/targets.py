@@ -89,7 +89,7 @@ def check_padding(targets: Iterable[Target]) -> tuple[Finding, ...]:
     message = (
         "The processor's labels look padded: their objects keep to the top left of 'size'. The padding is stretched to "
         "'orig_size' with them, as post_process_object_detection does. So they do not fit boxes in true pixels, and "
-        "the figures by size are off. Give the original annotations as ground truth, or pass do_pad=False."
+        "there are no metrics by object size. Give the original annotations as ground truth, or pass do_pad=False."
     )
     return (Finding("padded-labels", message),)
 

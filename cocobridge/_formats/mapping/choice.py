@@ -25,6 +25,14 @@ class Mapped(NamedTuple):
     description: str
     findings: list[Finding]
 
+    def merged(self, into: Ints | None) -> "Mapped":
+        """Follow classes that were merged. `into` has the new label for each old one."""
+        return self._replace(labels=merged_labels(self.labels, into))
+
+
+def merged_labels(labels: Ints, into: Ints | None) -> Ints:
+    return labels if into is None else np.where(labels < 0, labels, into[labels.clip(min=0)])
+
 
 def map_predictions(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Mapped:
     images, image_doubts = _choose_images(image_readings(predictions, gt, options), predictions, gt, options)
@@ -62,7 +70,8 @@ def _choose_images(
     elif predictions.format != "coco":
         if other.error:
             raise other.error
-        return other, []
+        message = f"The numbers of the images in {predictions.source} are read by {other.way}, which clearly fits."
+        return other, [Finding("reading-chosen", message)]
     fix = {"format": "ultralytics"} if predictions.format == "coco" and other.way == BY_NAME else {}
     message = (
         f"The images of {predictions.source} were found by {usual.way}, but its numbers also fit them by {other.way}. "
@@ -81,6 +90,7 @@ def _choose_classes(
     for reading in class_readings(predictions, gt.classes, options):
         distinct.setdefault(reading.labels.tobytes(), reading)
     readings = list(distinct.values())
+    usual = readings[0]
     if len(readings) == 1:
         return readings[0], []
     votes = vote(predictions, images.images, gt, options)
@@ -91,10 +101,15 @@ def _choose_classes(
     readings = [each for each in readings if not (gt.classes.has_parent and 0 in each.labels)] or readings
     best, *rivals = sorted(readings, key=lambda each: -hits[each.rule].sum())
     if not rivals or (best is readings[0] and hits[best.rule].sum() > hits[rivals[0].rule].sum()):
-        return best, []
+        message = (
+            f"The format of {predictions.source} leaves open what its class numbers mean. They are read by {best.way}, "
+            "which fits the objects best."
+        )
+        return best, [] if best is usual else [Finding("reading-chosen", message)]
     message = (
         f"The classes of {predictions.source} were found by {best.way}, but could also be by {rivals[0].way}: "
         f"{hits[best.rule].sum():,} against {hits[rivals[0].rule].sum():,} of the best detections then lie on an "
         "object of their class, which is too close to tell. Pass --labels ids, index or index+1, or --class-map."
     )
-    return best, [Finding("ambiguous-classes", message)]
+    finds_nothing = not hits[best.rule].any()  # AP is then 0 under any reading.
+    return best, [Finding("ambiguous-classes", message, {"labels": ...}, overruled=finds_nothing)]

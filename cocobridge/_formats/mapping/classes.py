@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,6 +59,10 @@ def class_readings(predictions: Predictions, classes: Classes, options: InputOpt
         if mapper.names is None and all(key in classes.names for key in predictions.classes.values):
             rules.append("digits")
     return [mapper.read(rule) for rule in rules]
+
+
+def class_map_pairs(given: str | Mapping[Any, Any] | None) -> Mapping[Any, Any]:
+    return parse_pairs(given, "--class-map") if isinstance(given, str) else given or {}
 
 
 def refuse_unknown_names(reading: ClassReading, predictions: Predictions, classes: Classes) -> None:
@@ -162,9 +166,8 @@ class _Mapper:
         return not any(all(map(_PLACEHOLDER.fullmatch, side)) for side in (names.values(), self.classes.names))
 
     def _class_map(self, given: str | Mapping[Key, Key | None] | None) -> dict[str, int]:
-        pairs = parse_pairs(given, "--class-map") if isinstance(given, str) else given or {}
         renamed = {}
-        for old, new in pairs.items():
+        for old, new in class_map_pairs(given).items():
             label = DROPPED if new is None or new == "" else self._by_name_or_id(new)
             if label == UNKNOWN:
                 raise OptionError(

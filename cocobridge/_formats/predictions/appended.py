@@ -54,6 +54,6 @@ def _second_run(predictions: Predictions, rows: Ints, restarts: Ints) -> int | N
     assert predictions.boxes is not None
     box, others = predictions.boxes[best], predictions.boxes[twins]
     if ((others == box).all(axis=1) & (predictions.scores[twins] == predictions.scores[best])).any():
-        return None  # Exact copies have a warning of their own, with an option that drops them.
+        return None  # Exact copies are dropped, with a note.
     iou = box_iou(to_xywh(others, "cxcywh"), to_xywh(box[None], "cxcywh"), np.zeros(len(others), dtype=bool))
     return int(later[0]) if (iou > _TWIN_IOU).any() else None

@@ -21,7 +21,7 @@ from cocobridge._formats.shapes.coco_records import BoxField, box_column, keypoi
 from cocobridge._formats.shapes.masks import Segmentation, checked_early, joined
 from cocobridge._formats.shapes.rotated import scored_upright
 from cocobridge._model.errors import InputError
-from cocobridge._model.options import InputOptions
+from cocobridge._model.options import InputOptions, IouType
 from cocobridge._model.places import RecordNamer
 
 _EMPTY_LIST = re.compile(rb"\[\s*\]\s*")
@@ -64,7 +64,9 @@ def read_records(
     names = {"image": image_key, "label": class_key, "bbox": box.key}
     predictions = _read_shapes(source, options, first, names, box)
     doubts = (scored_upright(source.name),) if rotated and beside and options.shape == "boxes" else ()
-    return replace(predictions, **box.layout, findings=doubts)
+    fields: dict[IouType, str] = {"segm": "segmentation", "keypoints": "keypoints"}
+    unread = tuple(name for name, field in fields.items() if first.get(field))
+    return replace(predictions, **box.layout, has_unread_angles=bool(doubts), unread=unread, findings=doubts)
 
 
 def _read_shapes(

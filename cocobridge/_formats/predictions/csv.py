@@ -29,5 +29,6 @@ def read_table(table: Table, options: InputOptions) -> Predictions:
         classes=as_numbers(rows.filled(rows.label)),
         labels="ids" if plain(table.header[rows.label]) == "categoryid" else "index",
         scores=rows.scores,
+        layout_is_open=rows.layout_is_open,
         **rows.shapes(),
     )

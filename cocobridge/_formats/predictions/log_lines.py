@@ -113,7 +113,7 @@ def _near_misses(source: Source, matches: list[re.Match[str]], unmatched: Number
         return []
     message = (
         f"{source.name} line {missed[0][0]} starts like a detection but does not match --pattern: "
-        f"{excerpt(missed[0][1])}. {counted(len(missed), 'such line is', 'such lines are')} left out. "
+        f"{excerpt(missed[0][1])}. {counted(len(missed), 'line is', 'lines are')} like that, and would be left out. "
         "Correct them, or widen the pattern."
     )
     return [Finding("unmatched-lines", message)]

@@ -22,12 +22,15 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.predictions.repeats import counts, repeats, with_keys
 from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._geometry.bbox import box_iou
 from cocobridge._model.arrays import offsets
 from cocobridge._model.errors import InputError, counted
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions, is_path
+from cocobridge._model.shapes.boxes import to_xywh
 from cocobridge._parallel.spread import spread
 
+_JUDGED_IMAGES = 50
 _SHARD_NAME = re.compile(r".*(?<!\.meta)\.(jsonl?|pkl|pickle|pth|pt|csv)(\.gz)?", re.IGNORECASE)
 
 
@@ -101,23 +104,41 @@ def _named(shards: list[Predictions], options: InputOptions) -> list[Predictions
 
 
 def _without_copies(whole: Predictions, shards: Sequence[Predictions]) -> Predictions:
-    """Drop the images that are exact copies, and warn of those that differ between two shards."""
+    """Drop the images that a sampler repeated, and report those that two runs have both predicted."""
     keys, index = whole.images.values, whole.images.index
     origins = [shard.source for shard in shards for _ in shard.images.values]
     starts = offsets(np.array([len(shard.scores) for shard in shards])).tolist()
     # A list of records that is cut into files can be cut in the middle of an image.
     cuts = {(index[start - 1], index[start]) for start in starts if 0 < start < len(index)}
     found = list(repeats([key if count else None for key, count in zip(keys, counts(whole), strict=True)], whole))
+    copies = {slot for slot, _, exact in found if exact}
     if split := [(slot, earlier) for slot, earlier, exact in found if not exact and (earlier, slot) not in cuts]:
-        slot, earlier = split[0]
-        message = (
-            f"Image {keys[slot]!r} has different detections in {origins[earlier]} and {origins[slot]}, and all of them "
-            f"are scored (such images: {len({keys[slot] for slot, _ in split}):,}). If these are not shards of one "
-            "run, give one file, or a folder of that run's shards alone."
-        )
-        whole = replace(whole, findings=(*whole.findings, Finding("shards-overlap", message)))
-    if not (copies := {slot for slot, _, exact in found if exact}):
+        judged = split[:: len(split) // _JUDGED_IMAGES + 1]
+        twice = 2 * sum(_finds_the_same(whole, *slots) for slots in judged) >= len(judged)
+        if twice and len(split) < min(len(shards), len(set(keys)) / 2):  # Another batch can round otherwise.
+            copies |= {slot for slot, _ in split}
+        else:
+            slot, earlier = split[0]
+            message = (
+                f"Image {keys[slot]!r} has different detections in {origins[earlier]} and {origins[slot]}, which all "
+                f"count (such images: {len({keys[slot] for slot, _ in split}):,}). If these are not shards of one run, "
+                "give one file, or a folder of that run's shards alone."
+            )
+            whole = replace(whole, findings=(*whole.findings, Finding("shards-overlap", message, overruled=not twice)))
+    if not copies:
         return whole
-    note = f"{counted(len({keys[slot] for slot in copies}), 'repeated image')} counted once"
+    repeated = counted(len({keys[slot] for slot in copies}), "image")
+    note = Finding("repeated-detections", f"The shards of {whole.source} repeat {repeated}, and each counts once.")
     whole = with_keys(whole, [None if slot in copies else key for slot, key in enumerate(keys)])
-    return replace(whole, notes=(*whole.notes, note))
+    return replace(whole, findings=(*whole.findings, note))
+
+
+def _finds_the_same(whole: Predictions, slot: int, other: int) -> bool:
+    """Say whether one visit's best detection is in the other too. Within one run, NMS would have removed it."""
+    if whole.boxes is None or whole.boxes.shape[1] != 4:
+        return True
+    rows, others = (np.flatnonzero(whole.images.index == each) for each in (slot, other))
+    best = rows[whole.scores[rows].argmax()]
+    classes = whole.classes.index
+    boxes = to_xywh(whole.boxes[np.append(best, others[classes[others] == classes[best]])], whole.box_format)
+    return bool((box_iou(boxes[1:], boxes[:1], np.zeros(len(boxes) - 1, dtype=bool)) > 0.7).any())

@@ -38,6 +38,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
         boxes=boxes,
         box_format=guess_layout(boxes),
         relative=are_fractions(boxes),
+        layout_is_open=True,
     )
 
 

@@ -1,4 +1,4 @@
-"""Put detections on their images, with the corrections that options ask for. None is ever applied unasked."""
+"""Put detections on their images, with the corrections that options ask for."""
 
 import re
 from dataclasses import replace

@@ -11,7 +11,7 @@ from cocobridge._model.arrays import Bools, Floats, middle
 from cocobridge._model.errors import InputError, UnsoundValueError, counted
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import Shape
-from cocobridge._model.shapes.corners import areas, self_crossing, turns, upright_xywh
+from cocobridge._model.shapes.corners import areas, self_crossing, tilted, turns, upright_xywh
 
 _SAMPLE = 2000
 _ENOUGH_ANGLES = 10
@@ -44,6 +44,16 @@ def quadrilaterals(rows: Rows, shape: Shape | None) -> tuple[Floats, Bools] | No
     return (corners, drawn) if found and (asked or _mostly_rectangles(corners)) else None
 
 
+def holds_rotated_boxes(rows: Rows) -> bool:
+    """Say whether the rows have angles, or corners that are not those of upright boxes."""
+    if rows.has_unread_angles or (rows.boxes is not None and rows.boxes.shape[1] == 5):
+        return True
+    if rows.boxes is not None and rows.boxes.shape[1] == 8:
+        return bool(tilted(rows.boxes.reshape(-1, 4, 2)).any())
+    drawn = quadrilaterals(rows, "boxes")
+    return drawn is not None and bool(tilted(drawn[0]).any())
+
+
 def _four_corners(outline: Any) -> Sequence[float] | None:
     """Take one polygon, which may lack its outer list or end with its first point again."""
     if not isinstance(outline, list):
@@ -66,7 +76,7 @@ def scored_upright(source: str) -> Finding:
         f"{source} holds rotated boxes, which are scored as upright ones, so two that merely cross can match. Pass "
         "--iou-type obb to score them as they are."
     )
-    return Finding("rotated-boxes", message, {"iou_type": "obb"})
+    return Finding("rotated-boxes", message, {"iou_type": "obb"}).as_warning()
 
 
 def not_rotated(source: str) -> Finding:

@@ -81,6 +81,11 @@ class TableRows:
                 raise InputError(f"{self.where(int(empty.argmax()))}: {name!r} is empty. Give it a value.")
         return keys
 
+    @property
+    def layout_is_open(self) -> bool:
+        """Whether the names of the columns leave open what the four numbers of a box are."""
+        return self._layout is None
+
     def shapes(self) -> dict[str, Any]:
         """Return the fields of `raw.Rows` that hold shapes, for the rows that are not blank."""
         if self.blank.any():

@@ -44,7 +44,7 @@ class Adapter(ABC):
         self.names: Mapping[int, str] | None = None
         self.renumbered: Mapping[int | str, int] = {}
         self.device: Any = None
-        self.as_its_validation = options.rules.partition("@")[0].lower() == self.name
+        self.as_its_validation = (options.rules or "").partition("@")[0].lower() == self.name
         self.conf: float = CONF if options.conf is None else options.conf
         self.max_det: int = options.max_det or MAX_DET
         self.nms_iou: float | None = None
