@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
-from pathlib import Path
 from platform import python_version
 from typing import Any
 
@@ -14,10 +13,8 @@ from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 from cocobridge._model.version import __version__
 from cocobridge._report.runs import setting_text
-from cocobridge._runs.hashes import file_hash
-from cocobridge._runs.paths import sidecar_beside
 from cocobridge._runs.settings import known
-from cocobridge._runs.sidecar import read_sidecar
+from cocobridge._runs.sidecar import sidecar_of
 
 _OPERATING_POINT = ("iou_type", "score_threshold", "score_threshold_origin", "iou_threshold")
 """A sidecar's own, which need not be the page's."""
@@ -58,11 +55,8 @@ def recorded_settings(sources: Mapping[str, Any]) -> tuple[list[dict[str, Any]],
 
 
 def _settings(source: Any) -> dict[str, Any]:
-    if (path := sidecar_beside(source)) is None:
+    if (sidecar := sidecar_of(source)) is None:
         return {}
-    sidecar, results = read_sidecar(path)[0], Path(source)
-    if sidecar.predictions.sha256 not in (None, file_hash(results)):
-        raise InputError(f"{results} has changed since its sidecar was written.")
     return {name: value for name, value in known(sidecar.settings).items() if name not in _OPERATING_POINT}
 
 

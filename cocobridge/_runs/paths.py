@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from cocobridge._formats.io.folders import is_file
+from cocobridge._formats.io.output import SIDECAR_SUFFIX
 from cocobridge._model.options import is_path
 
-SUFFIX = ".meta.json"
+SUFFIX = SIDECAR_SUFFIX
 
 
 def sidecar_path(results: Path) -> Path:

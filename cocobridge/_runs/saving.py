@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import distributions
@@ -14,7 +13,7 @@ from cocobridge._formats.annotations.splits import has_split
 from cocobridge._formats.annotations.yolo_layout import description
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
-from cocobridge._formats.io.output import check_target, head_of, staged
+from cocobridge._formats.io.output import check_target, staged
 from cocobridge._formats.writers.coco_results import write_results
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError, OptionError
@@ -28,8 +27,6 @@ from cocobridge._runs.settings import NAMES, check_settings, known
 
 _SPLITS = ("labels/%s", "%s/labels", "ImageSets/Main/%s.txt", "../ImageSets/Main/%s.txt")
 """What shows that a YOLO or VOC folder has a split."""
-
-_DATA_SET = re.compile(rb'[^[{]*{.*"(images|annotations|categories)"', re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,10 +51,10 @@ def _check_output(output: PathLike) -> Path:
     for target in (path, sidecar_path(path)):
         if target.is_dir():
             raise OptionError(f"{target} is a folder. Choose another name.")
-        check_target(target)
-    if _DATA_SET.match(head_of(path)):
-        raise OptionError(f"{path} holds a data set, which results do not replace. Choose another name, or delete it.")
-    _earlier(path)
+    check_target(sidecar_path(path))
+    if "task_options" in (earlier := _earlier(path)[1]):
+        raise OptionError(f"{sidecar_path(path)} belongs to a run of {earlier.get('task')}. Choose another name.")
+    check_target(path, "results")
     return path
 
 
@@ -130,6 +127,7 @@ def save_run(
     if len(detections) and detections.score.min() < trained.get("conf", 0) * (1 - 1e-6):
         del trained["conf"]  # It was lowered for this prediction.
     try:
+        # The inner block ends first, so the sidecar is in place before the results are.
         with staged(to.path) as draft, staged(sidecar_path(to.path)) as meta_draft:
             sha256 = write_results(gt, detections, draft)
             before, kept = _earlier(to.path)
@@ -163,4 +161,6 @@ def _earlier(results: Path) -> tuple[sidecar.Sidecar, dict[str, Any]]:
         with protecting_inputs(apart=True):
             return sidecar.read_sidecar(path) if path.exists() else (sidecar.Sidecar(), {})
     except InputError as error:
-        raise InputError(f"{error} Such a sidecar is never replaced: to start anew, delete it.") from error
+        raise InputError(
+            f"{error} Such a sidecar is never replaced: to start anew, delete it and its results."
+        ) from error

@@ -8,6 +8,8 @@ import msgspec
 
 from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import InputError, excerpt
+from cocobridge._runs.hashes import file_hash
+from cocobridge._runs.paths import sidecar_beside
 from cocobridge._runs.references import Reference
 from cocobridge._runs.settings import NAMES, Settings
 
@@ -57,6 +59,20 @@ def read_sidecar(path: Path) -> tuple[Sidecar, dict[str, Any]]:
     sidecar.settings |= msgspec.structs.asdict(source.decode(_Typed).settings)
     sidecar.settings = dict.fromkeys(NAMES) | sidecar.settings
     return sidecar, source.json
+
+
+def sidecar_of(predictions: Any) -> Sidecar | None:
+    """Return the sidecar that describes these predictions, or None if they are no file or have none.
+
+    Raises an `InputError` if it cannot be read; or, with the code "predictions-changed", if it is for other results.
+    """
+    if (path := sidecar_beside(predictions)) is None:
+        return None
+    sidecar = read_sidecar(path)[0]
+    if sidecar.predictions.sha256 not in (None, file_hash(Path(predictions))):
+        message = f"{predictions} has changed since its sidecar was written, so that may describe another run."
+        raise InputError(f"{message} Save the run again, or delete {path}.", code="predictions-changed")
+    return sidecar
 
 
 def sidecar_text(sidecar: Sidecar, earlier: dict[str, Any]) -> str:

@@ -2,17 +2,26 @@
 
 import errno
 import hashlib
+import io
+import json
 import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from matplotlib.figure import Figure
+from PIL import Image
+from pycocotools.coco import COCO
 
 import cocobridge as cb
 from cocobridge._formats.io import output
 from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
+from tests.tasks.scenes import MAKERS, OPTIONS, scene
+
+pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
 
 BOX = [10, 10, 20, 20]
 
@@ -31,18 +40,140 @@ def test_ground_truth_replaces_no_run(cli, files, tmp_path, name):
     cli("convert", *files, "-o", tmp_path / "run.json")
     before = contents(tmp_path)
     done = cli("convert", files[0], "-o", tmp_path / name)
-    assert (done.code, "saved run" in done.err, contents(tmp_path)) == (2, True, before)
+    assert (done.code, contents(tmp_path)) == (2, before)
 
 
-def test_results_replace_no_data_set_but_each_replaces_its_own_kind(cli, files, tmp_path):
-    other = write_json(tmp_path / "train.json", dataset([obj(BOX)], images=3))
-    assert "holds a data set" in cli("convert", *files, "-o", other).err
-    assert len(read_json(other)["images"]) == 3
-    for _ in range(2):
-        assert cli("convert", files[0], "-o", other).code == 0
-        assert cli("convert", *files, "-o", tmp_path / "run.json").code == 0
-        assert cli("evaluate", *files, "--csv", tmp_path / "table.txt").code == 0
-        assert cli("runs", tmp_path, "--csv", tmp_path / "runs.csv").code == 0
+WRITERS = {
+    "ground truth": "convert {gt} -o {out}.json",
+    "results": "convert {gt} {pred} -o {out}.json",
+    "corrected labels": "audit {gt} {pred} -o {out}.json",
+    "calibrated results": "calibrate {gt} {pred} -o {out}.json",
+    "map": "calibrate {gt} {pred} --save-map {out}.json",
+    "table": "audit {gt} {pred} --csv {out}.json",
+    "page": "report {gt} {pred} --resamples 0 -o {out}.html",
+    "plot": "calibrate {gt} {pred} --plot {out}.png",
+}
+IN_JSON = [kind for kind, words in WRITERS.items() if words.endswith(".json")]
+
+
+@pytest.fixture
+def write(cli, files, tmp_path):
+    """Write an output of this kind, under the name `out`."""
+    return lambda kind: cli(
+        *(w.format(gt=files[0], pred=files[1], out=tmp_path / "out") for w in WRITERS[kind].split())
+    )
+
+
+def image_bytes():
+    Image.new("RGB", (9, 9)).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+OWN_WORK = [
+    json.dumps({"info": {}} | dataset([obj(BOX)], images=3)).encode(),
+    json.dumps([det(BOX, 0.123)]).encode(),
+    json.dumps({"annotations": [obj(BOX)]}).encode(),
+    json.dumps({"scores": [0, 1], "calibrated": [0, 1]}).encode(),
+    b"image,class,x1,y1,x2,y2\na.jpg,cat,1,2,3,4\n",
+    "\ufeffimage_id,file_name,class,x,y,width,height\r\n1,a.jpg,cat,1,2,3,4\r\n".encode(),  # As Excel saves it.
+    b'<!doctype html>\n<html lang="en"><title>My notes</title>',
+    image_bytes(),
+]
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_no_output_replaces_a_users_own_file(write, tmp_path, kind):
+    for content in OWN_WORK:
+        (tmp_path / f"out{Path(WRITERS[kind]).suffix}").write_bytes(content)
+        before = contents(tmp_path)
+        done = write(kind)
+        assert (done.code, contents(tmp_path)) == (2, before), content
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_each_output_replaces_an_empty_file_and_its_own_kind_alone(write, files, tmp_path, kind):
+    path = tmp_path / f"out{Path(WRITERS[kind]).suffix}"
+    path.touch()
+    assert write(kind).code == 0
+    first, before = path.read_bytes(), contents(tmp_path)
+    for other in (each for each in IN_JSON if each != kind and kind in IN_JSON):
+        assert (write(other).code, contents(tmp_path)) == (2, before), other
+    write_json(files[0], dataset([obj(BOX), obj([700, 0, 9, 9]), obj([99, 99, 9, 9])]))
+    write_json(files[1], [det(BOX, 0.7), det([50, 50, 9, 9], 0.8)])
+    assert write(kind).code == 0
+    assert path.read_bytes() != first
+
+
+@pytest.mark.parametrize("kind", ["ground truth", "corrected labels"])
+def test_labels_that_were_edited_are_the_users_own(write, tmp_path, kind):
+    path = tmp_path / "out.json"
+    write(kind)
+    path.write_bytes(edited := path.read_bytes().replace(b'"cat"', b'"cow"'))
+    done = write(kind)
+    assert (done.code, "edited since" in done.err, path.read_bytes()) == (2, True, edited)
+
+
+def test_the_same_labels_without_a_seal_are_written_again(write, tmp_path):
+    path = tmp_path / "out.json"
+    write("ground truth")
+    assert len(COCO(path).anns) == 1
+    path.write_bytes(path.read_bytes().rstrip())
+    assert write("ground truth").code == 0
+
+
+def test_the_name_of_a_run_is_kept_for_it_even_without_its_results(write, tmp_path):
+    write("results")
+    (tmp_path / "out.json").unlink()
+    assert [write(kind).code for kind in ("ground truth", "calibrated results", "map", "results")] == [2, 2, 2, 0]
+
+
+def test_results_do_not_take_the_sidecar_of_another_task(write, tmp_path):
+    write_json(tmp_path / "out.meta.json", {"sidecar_version": 1, "task": "classify", "task_options": {}})
+    before = contents(tmp_path)
+    assert (write("results").code, contents(tmp_path)) == (2, before)
+
+
+def test_plots_replace_none_that_another_program_drew(cli, files, tmp_path):
+    (tmp_path / "val").mkdir()
+    Figure().savefig(tmp_path / "val/pr_curve.png", dpi=250)
+    before = contents(tmp_path)
+    done = cli("report", *files, "-o", tmp_path / "r.html", "--plots", tmp_path / "val")
+    assert (done.code, "pr_curve.png would replace" in done.err, contents(tmp_path)) == (2, True, before)
+
+
+def test_val_is_refused_before_the_model_runs(tmp_path):
+    Image.new("RGB", (640, 480)).save(tmp_path / "img1.jpg")
+    gt, other = write_json(tmp_path / "gt.json", dataset([obj(BOX)])), write_json(tmp_path / "b.json", [det(BOX, 0.5)])
+    with pytest.raises(cb.OptionError, match="other work"):
+        cb.val(lambda image: pytest.fail("The model ran."), gt, output=other)
+
+
+def test_every_table_is_known_for_one_of_ours(cli, files, tmp_path):
+    """Its columns may differ from one run to the next, so another table has to be able to replace it."""
+    folder, other = tmp_path / "tables", write_json(tmp_path / "other.json", [det([50, 50, 9, 9], 0.9)])
+    cli("convert", *files, "-o", tmp_path / "runs/a.json")
+    for command in ("errors", "tune", "compare"):
+        assert cli(command, *files, *[other] * (command == "compare"), "--csv-dir", folder / command).code == 0
+    for command in ("evaluate", "audit"):
+        assert cli(command, *files, "--csv", folder / f"{command}.csv").code == 0
+    assert cli("runs", tmp_path / "runs", "--csv", folder / "runs.csv").code == 0
+    assert cli("diff", *files, "--against", "voc12", "--csv", folder / "a.csv", "--flips", folder / "b.csv").code == 0
+    for task in MAKERS:
+        (truth, found), options = scene(task, images=3), {"task": task, **OPTIONS.get(task, {})}
+        result, compared = cb.evaluate(truth, found, **options), cb.compare(truth, {"a": found, "b": found}, **options)
+        main = result.per_image if task in ("depth", "restore") else result.per_class
+        for number, table in enumerate([main, compared.runs, compared.differences]):
+            output.write_csv(folder / f"{task}{number}.csv", table)
+    for path in folder.rglob("*.csv"):
+        output.write_csv(path, pd.DataFrame({"tp": [1]}))
+        assert path.read_text(encoding="utf-8-sig").split() == ["tp", "1"]
+
+
+@pytest.mark.parametrize("task", ["detect", "classify"])
+def test_a_page_of_any_task_is_replaced(files, tmp_path, task):
+    inputs = files if task == "detect" else ({"a": 0}, {"a": [0.1, 0.9]})
+    page = cb.report(*inputs, task=task, output=tmp_path / "page.html").output
+    assert "PSNR" in cb.report(*scene("restore", images=2), task="restore", output=page).output.read_text()
 
 
 @pytest.mark.parametrize("name", ["val.txt", "train.txt", "label", "image"])
@@ -104,6 +235,32 @@ def test_tables_are_all_old_or_all_new(cli, files, tmp_path, monkeypatch, fault)
     before = contents(folder)
     assert cli("errors", *files, "--csv-dir", folder).code == {"refused": 2, "renaming": 1, "interrupted": 130}[fault]
     assert contents(folder) == before
+
+
+def test_a_kill_at_any_rename_leaves_no_results_beside_another_sidecar(cli, files, tmp_path, monkeypatch):
+    """A copy of the folder after each rename is what a kill at that moment would leave."""
+    folder, rename, left = tmp_path / "runs", os.replace, []
+
+    def save(score, home=folder):
+        cb.convert(files[0], [det(BOX, score)], output=home / "run.json", meta={"x_score": score})
+
+    def rename_and_copy(draft, target):
+        rename(draft, target)
+        left.append(Path(shutil.copytree(folder, tmp_path / f"killed{len(left)}")))
+
+    monkeypatch.setattr(output, "_LOCK_SECONDS", 0.05)
+    save(0.25)
+    with monkeypatch.context() as patched:
+        patched.setattr(Path, "replace", rename_and_copy)
+        save(0.75)
+    assert len(left) >= 2
+    for home in left:
+        if (home / "run.json").exists():
+            assert read_json(home / "run.meta.json")["settings"]["x_score"] == read_json(home / "run.json")[0]["score"]
+        else:
+            assert "run.json: no such file" in cli("runs", home).err
+        save(0.5, home)
+        assert read_json(home / "run.json")[0]["score"] == 0.5
 
 
 def test_two_writers_leave_the_results_and_the_sidecar_of_one(files, tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ import pytest
 
 import cocobridge as cb
 from cocobridge._runs.settings import NAMES
+from cocobridge._runs.sidecar import sidecar_of
 from tests.support import FIXTURES, ROOT, dataset, det, obj, read_json, write_json
 
 STUDY, STORED = FIXTURES / "study", FIXTURES / "stored/sidecar-v1"
@@ -143,3 +144,17 @@ def test_a_tuned_threshold_holds_at_its_own_iou_and_its_origin_goes_with_it(conv
     assert read_json(path)["settings"]["score_threshold_origin"] == "tuned.json"
     convert("--meta", "score_threshold=0.9")
     assert read_json(path)["settings"]["score_threshold_origin"] == "given"
+
+
+def test_a_sidecar_is_not_taken_to_describe_other_results(cli, convert, tmp_path):
+    _, path = convert("--meta", "dataset=pets")
+    results = path.with_name("a.json")
+    assert (sidecar_of(results).settings["dataset"], sidecar_of(tmp_path / "pred.json")) == ("pets", None)
+    write_json(results, [det([10, 10, 50, 50], 0.1)])
+    with pytest.raises(cb.InputError, match="has changed since") as refused:
+        sidecar_of(results)
+    assert refused.value.code == "predictions-changed"
+    assert "[predictions-changed]" in cli("runs", path.parent).err
+    assert "[sidecar-unused]" in cli("report", tmp_path / "gt.json", results, "-o", tmp_path / "r.html").err
+    assert ">pets<" not in (tmp_path / "r.html").read_text()
+    assert convert()[0].code == 0

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from cocobridge._formats.io.output import seal
 from cocobridge._formats.writers.coco_dicts import add_attributes, ground_truth_as_dataset
 from cocobridge._formats.writers.common import Export, lost
 from cocobridge._model.findings import Finding
@@ -14,6 +15,7 @@ def write(export: Export, path: Path) -> list[Finding]:
     add_attributes(dataset, gt)
     # ASCII with escapes, since pycocotools opens a file in the system's encoding.
     path.write_text(json.dumps(dataset, allow_nan=False), encoding="ascii")
+    seal(path, "ground truth")
     return lost(
         gt.difficult & ~gt.crowd,
         "difficult-lost",
