@@ -1,17 +1,20 @@
 """`cocobridge.calibrate`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from cocobridge._api.evaluators import taking_evaluators
+from cocobridge._detection.calibration.rescored import readable_twice
 from cocobridge._detection.calibration.result import Calibration, calibrate_run, save
 from cocobridge._detection.evaluation import Scoring
+from cocobridge._detection.given import is_evaluator
 from cocobridge._detection.loading import load_with_test
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._formats.io.output import together
 from cocobridge._model.findings import announce
 from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import IouType, PathLike
+from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._parallel.workers import Executor, with_workers
 
 
@@ -59,12 +62,25 @@ def calibrate(
     check_keywords(calibrate, options)
     scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
     reading = scoring.reading(options)
+    if output is not None and apply is None:
+        ground_truth, predictions = readable_twice(ground_truth, predictions, reading)
+    elif output is not None:
+        apply = _test_set(apply, reading, apply_options or {})
     run, test = load_with_test(ground_truth, predictions, reading, scoring, apply, apply_options)
     calibration = calibrate_run(run, min_score, test, map)
     with together():
-        save(calibration, test or run, output, save_map)
+        save(calibration, test or run, apply or (ground_truth, predictions), output, save_map)
         if plot is not None:
             from cocobridge._report.reliability import save_reliability
 
             save_reliability(plot, calibration)
     return announce(calibration)
+
+
+def _test_set(apply: Any, reading: InputOptions, changes: InputKeywords) -> Any:
+    """Make it readable twice. What is no pair is left for `load_with_test` to refuse."""
+    check_keywords("apply_options", changes)
+    pair = (apply, None) if is_evaluator(apply) else apply
+    if not (isinstance(pair, tuple | list) and len(pair) == 2):
+        return apply
+    return readable_twice(pair[0], pair[1], replace(reading, **changes))

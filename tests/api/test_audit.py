@@ -1,6 +1,7 @@
 """Labels are spoilt on purpose, and `audit` has to name them and put them right."""
 
 import copy
+import math
 
 import pytest
 
@@ -108,3 +109,63 @@ def test_a_rotated_label_is_added_with_its_corners_or_not_at_all(tmp_path):
     audit = cb.audit(labels, upright, output=tmp_path / "upright.json")
     assert "not-corrected" in [each.code for each in audit.warnings]
     assert len(read_json(tmp_path / "upright.json")["annotations"]) == 59
+
+
+@pytest.mark.parametrize("holder", ["file", "folder", "dict", "evaluator"])
+@pytest.mark.parametrize("rules", ["coco", "ultralytics"])
+def test_all_that_is_not_corrected_stays_as_it_is(tmp_path, holder, rules):
+    expected = {"info": {"year": 2024}, "licenses": [{"id": 1, "name": "CC BY"}], **copy.deepcopy(SOUND), "videos": []}
+    expected["images"].reverse()
+    expected["images"][0] |= {"license": 1, "coco_url": None, "camera": {"lens.mm": 35}}
+    expected["categories"][0]["supercategory"] = "pet"
+    for each in expected["annotations"]:
+        each |= {"id": 1000 - each["id"], "track": each["id"] % 3}
+    expected["annotations"][:0] = [
+        obj((1, 1, 9, 9), image=404, id=5000),  # Its image is not listed.
+        obj((0, 300, 99, 99), id=7, iscrowd=1),
+    ]
+    gt = copy.deepcopy(expected)
+    gt["annotations"][6]["category_id"] = 2
+    gt["annotations"][10]["bbox"] = [20, 80, 60, 80]
+    gt["annotations"].insert(30, gt["annotations"][20] | {"id": 3})
+    del gt["annotations"][2], expected["annotations"][2]
+    expected["annotations"].append(obj((0, 50, 60, 80), id=5001, area=4800, iscrowd=0))
+    (tmp_path / "set").mkdir()
+    spoilt, path = copy.deepcopy(gt), write_json(tmp_path / "set/val.json", gt)
+    inputs = {"file": path, "folder": path.parent, "dict": gt}.get(holder), FOUND
+    if holder == "evaluator":
+        inputs = (cb.Evaluator(path),)
+        inputs[0].update(FOUND)
+    assert cb.audit(*inputs, rules=rules, output=tmp_path / "fixed.json").to_dict()["corrected"] == 4
+    assert (read_json(tmp_path / "fixed.json"), gt) == (expected, spoilt)
+
+
+def test_boxes_of_another_layout_are_written_in_cocos(tmp_path):
+    gt = {"info": {"year": 2024}, **copy.deepcopy(SOUND)}
+    for each in gt["annotations"]:
+        x, y, width, height = each["bbox"]
+        each["bbox"] = [x, y, x + width, y + height]
+    cb.audit(gt, gt_box_format="xyxy", output=tmp_path / "fixed.json")
+    assert read_json(tmp_path / "fixed.json") == {"info": {"year": 2024}, **SOUND}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        lambda x: {"bbox": [x, 100, 80, 20, -30]},
+        lambda x: {"obb": [x, 100, 80, 20, math.radians(30)]},
+        lambda x: {"bbox": [x - 40, 90, 80, 20], "attributes": {"rotation": 30}},
+    ],
+    ids=["detectron2", "hotcoco", "cvat"],
+)
+def test_a_rotated_label_is_added_in_the_fields_that_the_others_have(tmp_path, fields):
+    places = [(image, x) for image in range(1, 21) for x in (100, 300, 500)]
+    gt = dataset([], images=20)
+    gt["annotations"] = [
+        {"id": n, "image_id": i, "category_id": 1, **fields(x)} for n, (i, x) in enumerate(places[1:], 1)
+    ]
+    found = [det([x, 100, 80, 20, -30], 0.99 - n / 999, image=i) for n, (i, x) in enumerate(places)]
+    cb.audit(gt, found, iou_type="obb", output=tmp_path / "fixed.json")
+    *kept, added = read_json(tmp_path / "fixed.json")["annotations"]
+    assert kept == gt["annotations"]
+    assert {name: added[name] for name in fields(100)} == {name: pytest.approx(v) for name, v in fields(100).items()}

@@ -1,10 +1,14 @@
 """Calibration errors and optimal LRP: worked examples, and the published code's figures on public data."""
 
+import copy
 import gzip
 import json
+import os
+from threading import Thread
 
 import numpy as np
 import pytest
+from pycocotools.mask import decode
 
 import cocobridge as cb
 from tests.support import FIXTURES, SHARED, dataset, det, needs_shared, obj, read_json, write_json
@@ -109,3 +113,117 @@ def test_the_command(cli, tmp_path):
     assert read_json(found) == FOUND
     assert "percent-scores" in cli("calibrate", gt, write_json(found, [det((0, 0, 9, 9), 90)])).err
     assert "oLRP" in cli("tune", gt, found, "--lrp").out
+
+
+HALVING = {"scores": [0, 1], "calibrated": [0, 0.5]}
+TWO_IMAGES = dataset([obj((0, 0, 10, 10)), obj((600, 0, 40, 10), 2, 2)], images=3)
+MASK = {"size": [480, 640], "counts": [0, 10, 480 * 640 - 10]}
+RESULTS = [
+    det((600, -5, 90, 15), 0.75, 2, 2, segmentation=MASK, keypoints=[1, 2, 1], track={"id": 7}),
+    det((0, 0, 10, 10), 0.5, segmentation=[[0, 0, 9, 0, 0, 9]], keypoints=[3, 4, 0]),
+    det((0, 0, 10, 10), 0.5, segmentation=[[0, 0, 9, 0, 0, 9]], keypoints=[3, 4, 0]),
+    det((50, 50, 10, 10), 0.25, 99, segmentation=MASK, keypoints=[5, 6, 1], note="caf\xe9"),
+]
+HALVED = [each | {"score": each["score"] / 2} for each in RESULTS]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"where": "file_name=img1.jpg"},
+        {"where": "class=cat"},
+        {"images": "predicted"},
+        {"rules": "ultralytics"},
+        {"drop_duplicates": True},
+        {"class_map": "*="},
+        {"min_score": 0.6},
+    ],
+    ids=str,
+)
+def test_the_output_differs_in_its_scores_alone(tmp_path, options):
+    cb.calibrate(
+        TWO_IMAGES, write_json(tmp_path / "a.json", RESULTS), map=HALVING, output=tmp_path / "b.json", **options
+    )
+    assert (tmp_path / "b.json").read_text().rstrip() == json.dumps(HALVED)
+
+
+@pytest.mark.parametrize("holder", ["list", "generator", "lines", "shards", "data set", "pipe", "percent", "test set"])
+def test_coco_results_keep_every_field_whatever_holds_them(tmp_path, holder):
+    given, expected, options = copy.deepcopy(RESULTS), HALVED, {}
+    if holder == "generator":
+        given = iter(given)
+    elif holder == "lines":
+        (given := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, RESULTS)))
+    elif holder == "shards":  # The last repeats an image of the first, as a distributed sampler does.
+        parts = [RESULTS[:1], RESULTS[1:], RESULTS[:1]]
+        given = [write_json(tmp_path / f"rank{rank}.json", part) for rank, part in enumerate(parts)]
+    elif holder == "data set":
+        given, expected = ({"info": {"model": "x"}, "annotations": each} for each in (given, HALVED))
+    elif holder == "pipe":
+        if not hasattr(os, "mkfifo"):
+            pytest.skip("There are no named pipes here")
+        os.mkfifo(given := tmp_path / "pipe")
+        Thread(target=write_json, args=(given, RESULTS), daemon=True).start()
+    elif holder == "percent":
+        given, options = [each | {"score": each["score"] * 100} for each in given], {"percent_scores": True}
+    elif holder == "test set":
+        given, options = RESULTS[:2], {"apply": (TWO_IMAGES, iter(given)), "apply_options": {"where": "class=dog"}}
+    cb.calibrate(TWO_IMAGES, given, map=HALVING, output=tmp_path / "b.json", **options)
+    assert read_json(tmp_path / "b.json") == expected
+    assert holder != "list" or given == RESULTS
+
+
+@pytest.mark.parametrize("holder", ["generator", "evaluator"])
+def test_a_models_outputs_keep_their_masks_and_the_classes_that_are_not_scored(tmp_path, holder):
+    masks = np.zeros((3, 480, 640), dtype=bool)
+    masks[:, :10, 0] = True
+    boxes = np.array([[0, 0, 10, 10], [0, 0, 10, 10], [630, -5, 700, 20.0]])
+    outputs = [{"boxes": boxes, "scores": np.array([0.5, 0.5, 0.25]), "labels": np.array([1, 1, 2]), "masks": masks}]
+    options = {"class_map": "2=", "drop_duplicates": True}
+    if holder == "generator":
+        inputs, options = (TWO_IMAGES, iter(outputs)), options | {"image_list": [1]}
+    else:
+        inputs = (cb.Evaluator(TWO_IMAGES, iou_type="bbox"),)
+        inputs[0].update(outputs, image_ids=[1])
+    cb.calibrate(*inputs, map=HALVING, output=tmp_path / "b.json", **options)
+    written = read_json(tmp_path / "b.json")
+    expected = [(1, [0, 0, 10, 10], 0.25), (1, [0, 0, 10, 10], 0.25), (3, [630, -5, 70, 25], 0.125)]
+    assert [(each["category_id"], each["bbox"], each["score"]) for each in written] == expected
+    assert written[2]["class_name"] == "2"
+    if holder == "generator":  # An evaluator has kept only the shapes that it scores.
+        assert np.array_equal(decode([each["segmentation"] for each in written]), masks.transpose(1, 2, 0))
+
+
+@pytest.mark.parametrize(
+    ("name", "iou_type"),
+    [
+        ("mmdet/results.pkl", "bbox"),
+        ("mmdet/results.pkl", "segm"),
+        ("detectron2/instances_predictions.pth", "bbox"),
+        ("ultralytics_masks/val/predictions.json", "bbox"),
+        ("sahi_masks/result.json", "bbox"),
+    ],
+)
+def test_a_frameworks_file_scores_the_same_with_calibrated_scores(tmp_path, name, iou_type):
+    gt, found = FIXTURES / "shapes/gt.json", FIXTURES / "shapes" / name
+    cb.calibrate(gt, found, iou_type=iou_type, output=tmp_path / "b.json")
+    for scored in {iou_type, "segm"}:
+        before, after = (cb.evaluate(gt, each, iou_type=scored).metrics for each in (found, tmp_path / "b.json"))
+        assert after["AP"] == before["AP"] > 0
+
+
+def test_detections_on_images_without_labels_are_written_too(tmp_path):
+    header = "ImageID,LabelName,XMin,XMax,YMin,YMax"
+    (tmp_path / "gt.csv").write_text(f"{header},IsGroupOf\na,cat,0,0.5,0,0.5,0\n")
+    (tmp_path / "found.csv").write_text(f"{header},Score\nb,cat,0,0.25,0,0.5,0.5\na,cat,0,0.5,0,0.5,1\n")
+    files = tmp_path / "gt.csv", tmp_path / "found.csv"
+    cb.calibrate(*files, rules="open-images", map=HALVING, output=tmp_path / "b.json")
+    unlabelled, labelled = read_json(tmp_path / "b.json")
+    assert (unlabelled["image_id"], unlabelled["bbox"], unlabelled["score"]) == ("b", [0, 0, 0.25, 0.5], 0.25)
+    assert labelled["score"] == 0.5
+
+
+def test_a_score_that_is_not_scored_has_to_be_a_probability_too(tmp_path):
+    with pytest.raises(cb.InputError, match="record 5: the score -3 is no probability"):
+        cb.calibrate(TWO_IMAGES, [*RESULTS, det((0, 0, 9, 9), -3, 99)], map=HALVING, output=tmp_path / "b.json")

@@ -1,7 +1,7 @@
 """The result of `calibrate`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,18 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cocobridge._detection.calibration.errors import Outcomes, calibration_errors, reliability
+from cocobridge._detection.calibration.rescored import write_rescored
 from cocobridge._detection.calibration.score_map import ScoreMap
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.tuning.checks import shared_images
-from cocobridge._formats.io.output import staged, write_text
-from cocobridge._formats.writers.coco_results import write_results
+from cocobridge._formats.io.output import write_text
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, OptionError, counted
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import PathLike
 from cocobridge._model.output import as_json, three_places
 from cocobridge._model.tables import Tabular, frame, pick, stack
-from cocobridge._runs.paths import sidecar_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,16 +108,17 @@ def calibrate_run(
     )
 
 
-def save(calibration: Calibration, run: Evaluation, output: PathLike | None, save_map: PathLike | None) -> None:
-    """Write the run's detections, all of them, with calibrated scores; and the map."""
+def save(
+    calibration: Calibration, run: Evaluation, inputs: Sequence[Any], output: PathLike | None, save_map: PathLike | None
+) -> None:
+    """Write the map; and the predictions with calibrated scores. `inputs` are the two that `run` was loaded from."""
     for path in (Path(each) for each in (output, save_map) if each is not None):
-        if path.suffix != ".json" or sidecar_path(path).exists():
-            raise OptionError(f"{path} is no .json file, or belongs to a saved run. Choose another name.")
-    if output is not None:
-        with staged(output) as draft:
-            write_results(run.gt, replace(run.predictions, score=calibration.apply(run.predictions.score)), draft)
+        if path.suffix != ".json":
+            raise OptionError(f"{path} is no .json file. Choose another name.")
     if save_map is not None:
         write_text(save_map, as_json(msgspec.to_builtins(calibration._map)))
+    if output is not None:
+        write_rescored(output, inputs[0], inputs[1], run, calibration.apply)
 
 
 def _outcomes(run: Evaluation, min_score: float) -> list[Outcomes]:

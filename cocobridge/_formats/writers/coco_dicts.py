@@ -9,7 +9,15 @@ from cocobridge._formats.shapes.coco_records import STANDARD_FIELDS
 from cocobridge._model.attributes import Attributes
 from cocobridge._model.columns import Detections, GroundTruth
 
-_ENCODER = msgspec.json.Encoder(enc_hook=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
+
+def as_plain(value: Any) -> Any:
+    """Give JSON what live records may hold: NumPy's values, tensors, and the bytes of pycocotools' masks."""
+    if isinstance(value, bytes):
+        return value.decode("latin-1")
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=as_plain)
 """Makes plain JSON of any attribute, and null of NaN."""
 
 
