@@ -1,7 +1,6 @@
 """`cocobridge.explore`."""
 
 import socket
-import webbrowser
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -86,5 +85,5 @@ def _opened(port: int, browser: bool, serve: Callable[[socket.socket], Explorer]
         announce(on_failure.enter_context(explorer))
         on_failure.pop_all()
     if browser:
-        webbrowser.open(explorer.url)
+        explorer._open_in_browser()
     return explorer

@@ -1,7 +1,6 @@
 """`cocobridge explore`."""
 
 import argparse
-import webbrowser
 from contextlib import suppress
 
 from cocobridge._api.explore import explore
@@ -30,6 +29,6 @@ def run(args: argparse.Namespace) -> int:
         if code := finish(args, explorer.to_dict(), lambda: print_line(f"Open {explorer.url} (Ctrl-C stops it).")):
             return code
         if not args.no_browser:
-            webbrowser.open(explorer.url)
+            explorer._open_in_browser()
         explorer.wait()
     return Exit.SUCCESS

@@ -1,11 +1,17 @@
-"""Serve a page to this machine alone."""
+"""Serve a page to this machine alone, and there only to whoever knows its address."""
 
 import errno
 import logging
+import secrets
 import socket
-from collections.abc import Sequence
+import webbrowser
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import TYPE_CHECKING, Any
+from wsgiref.util import shift_path_info
 
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import Finding, notes_among, warnings_among
@@ -23,8 +29,9 @@ class Explorer:
     def __init__(self, app: "Flask", listener: socket.socket, read: Sequence[str], found: Sequence[Finding]):
         from waitress.server import create_server
 
-        self.url = f"http://{HOST}:{listener.getsockname()[1]}/"
-        """Where to open it."""
+        token = secrets.token_hex(24)
+        self.url = f"http://{HOST}:{listener.getsockname()[1]}/{token}/"
+        """Where to open it. It holds a random token, without which nothing is served."""
         self.notes = notes_among(found)
         """How the input was read, where the files themselves say what they mean."""
         self.warnings = warnings_among(found)
@@ -33,7 +40,10 @@ class Explorer:
         self._read = list(read)
         self._channels: dict[int, Any] = {}
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of photos always makes a queue.
-        self._server: Any = create_server(app, map=self._channels, sockets=[listener], ident="cocobridge")
+        self._files = ExitStack()
+        self._server: Any = create_server(
+            _behind_token(app, token), map=self._channels, sockets=[listener], ident="cocobridge"
+        )
         self._thread = Thread(target=self._server.run, name="cocobridge explore", daemon=True)
         self._thread.start()
 
@@ -50,10 +60,19 @@ class Explorer:
         """Stop serving, and free the port."""
         from waitress.wasyncore import close_all
 
+        self._files.close()
         if self._thread.is_alive():
             self._server.task_dispatcher.shutdown()
             self._server.trigger.pull_trigger(lambda: close_all(self._channels))
             self._thread.join()
+
+    def _open_in_browser(self) -> None:
+        """Every user can see a program's arguments. So the browser gets a private file, which leads to the page."""
+        file = Path(self._files.enter_context(TemporaryDirectory(prefix="cocobridge-")), "explore.html")
+        file.touch(mode=0o600)
+        redirect = f'<meta http-equiv="refresh" content="0; url={self.url}">'
+        file.write_text(f'<!doctype html>{redirect}<a href="{self.url}">Open the explorer</a>', encoding="ascii")
+        webbrowser.open(file.as_uri())
 
     def __enter__(self) -> "Explorer":
         return self
@@ -63,6 +82,21 @@ class Explorer:
 
     def __repr__(self) -> str:
         return f"<Explorer at {self.url}>"
+
+
+def _behind_token(app: "Flask", token: str) -> Callable[..., Iterable[bytes]]:
+    """Put every route below /TOKEN/. The page asks by relative addresses, so it needs no cookie.
+
+    A cookie would also be sent to every other server on this machine, whatever its port.
+    """
+
+    def answer(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        if secrets.compare_digest((shift_path_info(environ) or "").encode(), token.encode()):
+            return app(environ, start_response)
+        start_response("403 Forbidden", [("Content-Type", "text/plain")])
+        return [b"Open the whole address that cocobridge gave. Its token is new at each start.\n"]
+
+    return answer
 
 
 def listen(port: int) -> socket.socket:
@@ -89,6 +123,7 @@ def application(page: str, tables: list[bytes]) -> "Flask":
     def keep_private(response: Response) -> Response:
         response.headers.setdefault("Cache-Control", "no-store")
         response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
+        response.headers["Referrer-Policy"] = "no-referrer"
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers["X-Frame-Options"] = "DENY"
         return response

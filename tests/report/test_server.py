@@ -6,13 +6,17 @@ import signal
 import socket
 import subprocess
 import sys
+import webbrowser
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import ProxyHandler, build_opener, url2pathname
 
 import pytest
 from PIL import Image
 
 import cocobridge as cb
+from tests.report.conftest import settled
 from tests.support import FIXTURES, dataset, det, obj
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -22,7 +26,7 @@ BOX = (10, 10, 50, 50)
 
 def get(url, path, **headers):
     connection = HTTPConnection(urlsplit(url).netloc, timeout=20)
-    connection.request("GET", path, headers=headers)
+    connection.request("GET", urlsplit(url).path.rstrip("/") + path, headers=headers)
     with connection.getresponse() as response:
         return response.status, response.read()
 
@@ -43,6 +47,38 @@ def test_only_the_data_sets_photos_are_served_and_only_by_number(served):
     assert {get(served.url, path)[0] for path in (*elsewhere, *others)} == {404}
     (missing,) = (warning for warning in served.warnings if warning.code == "photos-missing")
     assert "1 of 3 images, such as 'img3.jpg'" in missing.message
+
+
+@pytest.mark.parametrize("task", ["detect", "classify"])
+def test_nothing_is_served_without_the_token(served, tmp_path, task):
+    inputs = (dataset([obj(BOX)]), [det(BOX, 0.9)]) if task == "detect" else ({"img1": 0}, {"img1": [0.1, 0.9]})
+    own = ("/photos/0/size", "/photos/0/small", "/outlines/0", "/suspects/0")
+    routes = ("/", "/tables", *(own if task == "detect" else ["/views/0/0/small"]))
+    with cb.explore(*inputs, task=task, image_dir=tmp_path, browser=False) as page:
+        home, token = page.url.rstrip("/").rsplit("/", 1)
+        assert (len(token) >= 32, token in served.url) == (True, False)
+        assert {get(page.url, route)[0] for route in routes} == {200}
+        for start in ("", f"/{token[:-1]}", f"/{token}0", urlsplit(served.url).path, "/%C3%A9", "/.."):
+            answers = [get(home + start, route) for route in routes]
+            assert {(status, token.encode() in body) for status, body in answers} == {(403, False)}
+        for url in (page.url, page.url.rstrip("/")):
+            with build_opener(ProxyHandler({})).open(url) as response:
+                assert (response.url, b"importmap" in response.read()) == (page.url, True)
+
+
+def test_the_browser_gets_the_token_in_a_private_file_and_not_as_an_argument(browser, monkeypatch):
+    opened = []
+    monkeypatch.setattr(webbrowser, "open", opened.append)
+    with cb.explore(*FILES) as page, browser.new_page() as tab:
+        (argument,) = opened
+        file = Path(url2pathname(urlsplit(argument).path))
+        assert urlsplit(page.url).path.strip("/") not in argument
+        assert [each.stat().st_mode & 0o077 for each in (file, file.parent)] == [0, 0]
+        tab.goto(argument, wait_until="commit")
+        tab.wait_for_url(f"{page.url}**")
+        assert settled(tab).locator("#tiles > *").count() > 0
+        assert tab.context.cookies() == []
+    assert not file.parent.exists()
 
 
 def test_it_answers_to_this_machines_names_alone(served):

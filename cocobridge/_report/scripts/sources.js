@@ -29,9 +29,6 @@ async function ask(path) {
 
 export const askJson = async (path) => (await ask(path)).json();
 
-/** The browser keeps pictures, and the next server on this port may have others under the same numbers. */
-const fresh = (path) => `${path}?${performance.timeOrigin}`;
-
 export const askTables = async () => unpack(await (await ask("tables")).arrayBuffer());
 
 export async function served() {
@@ -43,7 +40,7 @@ export async function served() {
     suspects: remembering((run) => askJson(`suspects/${run}`)),
     async photo(image, large) {
       const size = tables.photographed[image] && (await sizeOf(image)).size;
-      return size ? { size, url: fresh(`photos/${image}/${large ? "large" : "small"}`) } : null;
+      return size ? { size, url: `photos/${image}/${large ? "large" : "small"}` } : null;
     },
     async outlines(table, rows) {
       const wanted = rows.filter((row) => !known(table).has(row));
