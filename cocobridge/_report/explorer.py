@@ -14,7 +14,7 @@ from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.plotted import score_range
 from cocobridge._detection.scenes import Part, scene_tables, shapes_of, suspects_of
 from cocobridge._detection.several import gather_findings
-from cocobridge._formats.annotations.pictures import find_pictures
+from cocobridge._formats.annotations.pictures import find_photos
 from cocobridge._report.html import render
 from cocobridge._report.packing import pack, svg_paths
 from cocobridge._report.photos import as_jpeg, missing_photos, size_of
@@ -27,10 +27,11 @@ def serve_detections(
     listener: socket.socket, ground_truth: Any, runs: Sequence[Evaluation], by: Sequence[str]
 ) -> Explorer:
     first = runs[0]
-    paths = find_pictures(ground_truth, first.gt, first.options)
+    paths, outside = find_photos(ground_truth, first.gt, first.options)
     missing = [str(first.gt.images.called(image)) for image, path in enumerate(paths) if path is None]
     found = [
         *gather_findings({run.name: run.result for run in runs}),
+        *outside,
         *missing_photos(missing, len(paths), first.options.image_dir),
     ]
     tables = scene_tables(runs, by, Part.whole(runs))

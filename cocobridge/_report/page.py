@@ -17,7 +17,7 @@ from cocobridge._detection.several import gather_findings, summary_records, summ
 from cocobridge._detection.slices.fields import usual_fields
 from cocobridge._detection.slices.scoring import score_slices
 from cocobridge._detection.slices.weakest import weakest_slices
-from cocobridge._formats.annotations.pictures import find_pictures
+from cocobridge._formats.annotations.pictures import find_photos
 from cocobridge._formats.io.output import check_target, together, write_text
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import PathLike
@@ -100,7 +100,10 @@ def write_report(
         provenance=Provenance(runs, recorded),
     )
     # Photos go into a page only when asked for, since pages are passed on.
-    photos = None if runs[0].options.image_dir is None else find_pictures(ground_truth, runs[0].gt, runs[0].options)
+    photos = None
+    if runs[0].options.image_dir is not None:
+        photos, outside = find_photos(ground_truth, runs[0].gt, runs[0].options)
+        found = (*found, *outside)
     room = MOST_BYTES - len(page(noticed=found, sample=Sample("", [], [])).encode())
     examples = sample(runs, by, suspects, photos, room)
     found = (*found, *examples.findings)
@@ -127,7 +130,7 @@ def waterfall_ends(against: str | Sequence[str | None] | None, runs: int, scorin
 def check_outputs(output: Path, plots: PathLike | None) -> None:
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise OptionError(f"The output is {str(output)!r}; give the name of a file that ends in .html.")
-    check_target(output)
+    check_target(output, "a page")
     if plots is not None:
         check_folder(plots)
 

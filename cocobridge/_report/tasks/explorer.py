@@ -26,7 +26,8 @@ def serve_task(
     results, runs = score_runs(opened), list(opened.values())
     columns = [{"name": name, **image_columns(result)} for name, result in results.items()]
     names, first = columns[0]["images"], runs[0]
-    photos, found = photos_of(first, names), list(findings_of(results))
+    photos, outside = photos_of(first, names)
+    found = [*findings_of(results), *outside]
     if folder := first.task.options.get("image_dir"):
         found += missing_photos([name for name in names if photos[name] is None], len(names), folder)
     pairs = [run.by_name() for run in runs]

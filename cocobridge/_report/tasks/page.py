@@ -58,14 +58,17 @@ def report(
     runs = open_runs(task, ground_truth, runs_among(predictions), run_options, options)
     results = score_runs(runs)
     compared = compare_results(results, resamples, seed) if len(runs) > 1 else None
-    findings = findings_of(results)
     most = max(_PICTURED // max(len(runs), 2), 2)
+    worst = {name: worst_images(result, most) for name, result in results.items()}
+    shown = dict.fromkeys(row["image"] for rows in worst.values() for row in rows)
+    photos, outside = photos_of(next(iter(runs.values())), list(shown))
+    findings = (*findings_of(results), *outside)
     page = render(
         "task_page.html",
         figure=tables.figure,
         task=task,
         title=TITLES.get(task, task),
-        runs=[_section(name, run, results[name], most) for name, run in runs.items()],
+        runs=[_section(name, run, results[name], worst[name], photos) for name, run in runs.items()],
         headlines=tables.headlines(results),
         differences=compared and as_plain(compared)["differences"],
         noticed=findings,
@@ -85,9 +88,10 @@ def runs_among(predictions: Any) -> dict[str, Any]:
     return by_name(predictions if several or is_evaluator(first) else [predictions])
 
 
-def _section(name: str, run: PairedRun, result: TaskResult, most: int) -> dict[str, Any]:
-    saved, pairs, rows = as_plain(result), run.by_name(), worst_images(result, most)
-    photos = photos_of(run, [row["image"] for row in rows])
+def _section(
+    name: str, run: PairedRun, result: TaskResult, rows: list[dict[str, Any]], photos: Mapping[str, Path | None]
+) -> dict[str, Any]:
+    saved, pairs = as_plain(result), run.by_name()
     worst = [(row, views(run.task, pairs[row["image"]], photos[row["image"]])) for row in track(rows, "Drawing")]
     key = run.task.of_a_class
     return {

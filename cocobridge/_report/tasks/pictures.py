@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
 from scipy.ndimage import distance_transform_cdt
 
-from cocobridge._formats.io.image_files import ImageFolder
+from cocobridge._formats.annotations.pictures import confined
 from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.findings import Finding
 from cocobridge._report.html import data_url
 from cocobridge._report.photos import opened
 from cocobridge._tasks.base import ImageTask
@@ -48,9 +49,11 @@ class Views(NamedTuple):
     """Each class's name and its colour in CSS."""
 
 
-def photos_of(run: PairedRun, names: Iterable[str]) -> dict[str, Path | None]:
-    folder = ImageFolder(run.task.options["image_dir"]) if "image_dir" in run.task.options else None
-    return {name: (folder and folder.find(name)) or (run.truth.photos or {}).get(name) for name in names}
+def photos_of(run: PairedRun, names: Sequence[str]) -> tuple[dict[str, Path | None], list[Finding]]:
+    """With --image-dir, even the photos that the truth itself points to are taken only from there."""
+    folder, own = run.task.options.get("image_dir"), run.truth.photos or {}
+    paths, outside = confined(names, [own.get(name) for name in names], folder, search=True)
+    return dict(zip(names, paths, strict=True)), outside
 
 
 def views(task: ImageTask[Any], pair: Pair, photo: Path | None, side: int = SIDE) -> Views:
