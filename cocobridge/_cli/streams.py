@@ -4,13 +4,13 @@ import os
 import sys
 from typing import TextIO
 
-from cocobridge._report.text import printable
+from cocobridge._model.typesetting import encodable, printable
 
 
 def say(line: str) -> None:
     """Print a line on stderr. If nobody reads it, the command still does its work and gives its exit code."""
     try:
-        print(printable(line), file=sys.stderr, flush=True)
+        print(encodable(printable(line), sys.stderr.encoding), file=sys.stderr, flush=True)
     except OSError:
         discard(sys.stderr)
 

@@ -1,12 +1,14 @@
 """A result's tables for other programs: as CSV files, as Markdown or as LaTeX."""
 
 import argparse
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cocobridge._formats.io.output import together, write_csv
 from cocobridge._model.errors import OptionError
 from cocobridge._model.output import Output
+from cocobridge._model.typesetting import encodable, encodable_latex
 
 
 def add_csv_dir(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
@@ -38,4 +40,6 @@ def typeset(args: argparse.Namespace, result: Output) -> Callable[[], None] | No
         return None
     if args.json:
         raise OptionError("--json and a typeset table both go to stdout. Ask for one of them.")
-    return lambda: print(result.to_markdown() if args.markdown else result.to_latex(), end="")
+    if args.markdown:  # Markdown shows a character reference as the letter itself.
+        return lambda: print(encodable(result.to_markdown(), sys.stdout.encoding, "xmlcharrefreplace"), end="")
+    return lambda: print(encodable_latex(result.to_latex(), sys.stdout.encoding), end="")

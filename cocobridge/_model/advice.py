@@ -11,24 +11,28 @@ on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
 _SWITCHES = {"drop_duplicates", "percent_scores", "recompute_area", "resize_masks", "use_ignore", "per_class"}
 _SWITCHES |= {"relative", "gt_relative", "reduce_zero_label", "inverse", "luma", "binary"}
 
+_QUOTED = r"""'[^']*'(?:"'"'[^']*')*"""
+"""A word as `shlex.quote` writes it."""
+
 _FLAG = re.compile(
-    r"""(?<![^\s(])--(?P<no>no-)?(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w=/-])
-    (?:\ (?!(?:and|or|is|to|with|instead)\b)(?P<value>
-        '[^']*' | -\d+ | [A-Z\d](?:[\w@+,.]*[\w+])?
-        | [a-z](?:[\w@+.-]*[\w+])?(?=[.,;:)]|$|\ (?:--|(?:to|with|or|for|if)\b))
-    ))?""",
+    rf"""`[^`]*`
+    | (?<![^\s(\[{{=]) (?: '(?:[^'\\]|\\.)*' | "(?:[^"\\]|\\.)*" ) (?!\w)
+    | (?<![^\s(])--(?P<no>no-)?(?P<name>[a-z]+(?:-[a-z]+)*)(?:
+        [ =](?P<quoted>{_QUOTED})
+        | (?![\w=/-])(?:\ (?!(?:and|or|is|to|with|instead)\b)(?P<value>
+            -\d+ | [A-Z\d](?:[\w@+,.]*[\w+])?
+            | [a-z](?:[\w@+.-]*[\w+])?(?=[.,;:)]|$|\ (?:--|(?:to|with|or|for|if)\b))
+        ))?
+    )""",
     re.VERBOSE,
 )
-"""A flag and its value: a quoted text, a number, a placeholder in capitals, or a word that ends its phrase."""
+"""What stays as it is, between backticks or quotes; or else a flag and its value: a quoted text, a number, a
+placeholder in capitals, or a word that ends its phrase."""
 
 
 def worded(message: str) -> str:
-    """Return the message for whoever is reading. Commands between backticks stay as they are."""
-    if on_command_line.get():
-        return message
-    parts = message.split("`")
-    parts[::2] = [_FLAG.sub(_as_keyword, part) for part in parts[::2]]
-    return "`".join(parts)
+    """Return the message for whoever is reading. Commands between backticks, and users' quoted text, are kept."""
+    return message if on_command_line.get() else _FLAG.sub(_as_keyword, message)
 
 
 def either(*, flags: str, keywords: str) -> str:
@@ -38,6 +42,13 @@ def either(*, flags: str, keywords: str) -> str:
 
 def flag_of(option: str) -> str:
     return "--" + option.replace("_", "-")
+
+
+def quoted_flag(option: str, text: str) -> str:
+    """Write a flag whose value holds users' text, safe to paste into a shell. `worded` makes a keyword of it."""
+    word = shlex.quote(text)
+    word = f"'{text}'" if word == text else word  # The quotes tell `worded` where the value ends.
+    return f"{flag_of(option)}{'=' if text.startswith('-') else ' '}{word}"
 
 
 def advise(fix: Mapping[str, Any]) -> str:
@@ -75,12 +86,16 @@ def _as_flag(option: str, value: Any) -> str:
 
 
 def _as_keyword(flag: re.Match[str]) -> str:
+    if flag["name"] is None:
+        return flag[0]
     name, value = flag["name"].replace("-", "_"), flag["value"]
-    if name in _SWITCHES:
+    if flag["quoted"] is not None:
+        keyword = f"{name}={shlex.split(flag['quoted'])[0]!r}"
+    elif name in _SWITCHES:
         keyword = f"{name}={not flag['no']}" + (f" {value}" if value else "")
     elif value is None:
         keyword = f"`{name}`"
-    elif value.startswith("'") or value.isupper() or re.fullmatch(r"-?[\d.]+", value):
+    elif value.isupper() or re.fullmatch(r"-?[\d.]+", value):
         keyword = f"{name}={value}"
     else:
         keyword = f"{name}={value!r}"

@@ -1,8 +1,10 @@
-"""Tables as Markdown and as LaTeX. Users' text stays text."""
+"""Text for a terminal, and tables as Markdown and as LaTeX. Users' text stays text."""
 
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
+
+from cocobridge._model.errors import spelled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,6 +19,23 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
 }
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, line breaks and escape sequences among them."""
+    return "".join(
+        c if c.isprintable() or c in "\u00a0\u3000" else c.encode("unicode_escape").decode() for c in spelled(text)
+    )
+
+
+def encodable(text: str, encoding: str | None, errors: str = "backslashreplace") -> str:
+    """Spell out the letters that a stream of this encoding cannot take."""
+    return text.encode(encoding or "utf-8", errors).decode(encoding or "utf-8")
+
+
+def encodable_latex(text: str, encoding: str | None) -> str:
+    """The same, with no backslash that would start a command."""
+    return re.sub(r"[^\0-\x7f]", lambda letter: encodable(letter[0], encoding).translate(str.maketrans(_LATEX)), text)
 
 
 def as_markdown(table: "pd.DataFrame") -> str:
@@ -42,6 +61,6 @@ def _cells(table: "pd.DataFrame", escaped: Callable[[str], str]) -> list[list[st
     def cell(value: object) -> str:
         if value is None or value != value:
             return "-"
-        return f"{value:.3f}" if isinstance(value, float) else escaped(" ".join(str(value).split()))
+        return f"{value:.3f}" if isinstance(value, float) else escaped(printable(" ".join(str(value).split())))
 
     return [list(map(cell, row)) for row in [list(table.columns), *map(list, table.itertuples(index=False))]]

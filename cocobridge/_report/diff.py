@@ -11,8 +11,9 @@ from cocobridge._detection.diff.result import Diff
 from cocobridge._detection.result import describe_point
 from cocobridge._model.errors import first_few
 from cocobridge._model.output import three_places
+from cocobridge._model.typesetting import printable
 from cocobridge._report.terminal import print_line, print_table
-from cocobridge._report.text import printable, signed
+from cocobridge._report.text import signed
 
 Entry = dict[str, Any]
 

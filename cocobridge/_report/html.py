@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cocobridge._model.errors import counted
 from cocobridge._model.output import three_places, threshold_text
-from cocobridge._report.text import printable
+from cocobridge._model.typesetting import printable
 
 
 def render(template: str, **values: Any) -> str:

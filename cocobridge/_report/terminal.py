@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from cocobridge._model.output import three_places
-from cocobridge._report.text import printable
+from cocobridge._model.typesetting import encodable, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -56,8 +56,7 @@ def _cell(value: object) -> str:
 
 
 def _safe(text: str) -> str:
-    encoding = sys.stdout.encoding or "utf-8"
-    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
+    return encodable(printable(text), sys.stdout.encoding)
 
 
 def _console() -> "Console":

@@ -1,13 +1,4 @@
-"""Text for people: users' own, kept from acting on a terminal, and changes in a figure."""
-
-from cocobridge._model.errors import spelled
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, line breaks and escape sequences among them."""
-    return "".join(
-        c if c.isprintable() or c in "\u00a0\u3000" else c.encode("unicode_escape").decode() for c in spelled(text)
-    )
+"""How a change in a metric is written."""
 
 
 def signed(delta: float) -> str:

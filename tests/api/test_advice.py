@@ -1,10 +1,14 @@
 """Advice names flags on the command line, and keywords in Python."""
 
+import ast
 import pickle
+import re
+import shlex
 
 import pytest
 
 import cocobridge as cb
+from cocobridge._model.advice import as_arguments, quoted_flag
 from tests.support import dataset, det, obj, write_json
 
 
@@ -34,3 +38,16 @@ def test_the_command_line_keeps_flags_and_python_does_not(cli, tmp_path):
     assert "Pass --percent-scores." in cli("evaluate", gt, found).err
     with pytest.warns(cb.InputWarning, match=r"Pass percent_scores=True\."):
         cb.evaluate(gt, found)
+
+
+NAMES = ["x'$(y)'", 'a"b', "`id`", "back\\slash", "-dash", "a --relative b", "it's (--binary)", "a; b", "plain"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_users_text_is_one_word_for_a_shell_and_one_string_in_python(name):
+    value = f"{name}=cat"
+    assert "=".join(shlex.split(quoted_flag("class_map", value))) == f"--class-map={value}"
+    for advice in (quoted_flag("class_map", value), as_arguments({"class_map": value})):
+        message = str(cb.InputError(f"No class is {name!r}. Pass {advice} to rename it, or --relative."))
+        parts = re.fullmatch(r"No class is (.*)\. Pass class_map=(.*) to rename it, or relative=True\.", message)
+        assert list(map(ast.literal_eval, parts.groups())) == [name, value]

@@ -1,5 +1,6 @@
 """Closed streams, file names that are not UTF-8, and which warnings fail a command."""
 
+import io
 import json
 import os
 import subprocess
@@ -7,7 +8,8 @@ import sys
 
 import pytest
 
-from cocobridge._cli.main import COMMANDS, build_parser
+import cocobridge as cb
+from cocobridge._cli.main import COMMANDS, build_parser, main
 from tests.support import ROOT, dataset, det, obj, read_json, write_json
 
 BOX = [10, 10, 20, 20]
@@ -72,3 +74,51 @@ def test_every_command_has_allow(capsys, command):
     with pytest.raises(SystemExit):
         build_parser([command]).parse_args([command, "--help"])
     assert "--allow CODE" in capsys.readouterr().out
+
+
+ODD = "\x1b[2J\x07\u202e\xe9\u732b"
+"""It clears the screen, rings, and turns the direction of writing; and then has a letter of cp1252 and one beyond."""
+
+
+@pytest.fixture
+def odd_files(tmp_path):
+    gt = dataset([obj(BOX), obj([700, 0, 9, 9])], names=[ODD])
+    gt["images"][0]["file_name"] = "\u732b.jpg"
+    return write_json(tmp_path / "gt.json", gt), write_json(tmp_path / "\u732b.json", [det(BOX, 0.9)])
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+def test_typeset_tables_spell_out_control_characters(odd_files):
+    result = cb.evaluate(*odd_files)
+    assert r"\\x1b\[2J\\x07\\u202e" + "\xe9\u732b" in result.to_markdown()
+    assert r"\textbackslash{}x1b{[}2J\textbackslash{}x07\textbackslash{}u202e" + "\xe9\u732b" in result.to_latex()
+
+
+@pytest.mark.parametrize(("encoding", "letter"), [("ascii", "&#233;"), ("cp1252", "\xe9")])
+def test_no_output_fails_on_a_narrow_console(odd_files, tmp_path, monkeypatch, encoding, letter):
+    def run(*words):
+        streams = {name: io.TextIOWrapper(io.BytesIO(), encoding, write_through=True) for name in ("stdout", "stderr")}
+        with monkeypatch.context() as patched:
+            for name, stream in streams.items():
+                patched.setattr(sys, name, stream)
+            try:
+                code = main(list(map(str, words)))
+            except SystemExit as stop:
+                code = stop.code
+        out, err = (stream.buffer.getvalue().decode(encoding) for stream in streams.values())
+        assert (code, "\x1b" in out + err, "\x07" in out + err) == (0, False, False), err
+        return out
+
+    gt, found = odd_files
+    saved = tmp_path / "runs/\u732b.json"
+    assert f"{letter}&#29483;" in run("evaluate", gt, found, "--markdown")
+    assert r"\textbackslash{}u732b" in run("evaluate", gt, found, "--latex")
+    run("convert", gt, found, "-o", saved, "--meta", "dataset=\u732b")
+    for flags in ([], ["--markdown"], ["--latex"], ["--json"]):
+        run("compare", gt, found, saved, "--resamples", 0, *flags)
+        run("runs", saved.parent, *flags)
+    for command in ("evaluate", "errors", "tune", "calibrate", "audit", "diff"):
+        run(command, gt, found)
+    run("diff", gt, found, "--against", "ultralytics", "--per-class")
+    for command in COMMANDS:
+        run(command, "--help")
