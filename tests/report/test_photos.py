@@ -48,7 +48,7 @@ def files(root, names):
     gt = dataset([obj(BOX, image=number) for number in numbers], images=len(names), size=(20, 20))
     for image, name in zip(gt["images"], names, strict=True):
         image["file_name"] = name.format(root=root)
-    return write_json(root / "gt.json", gt), [det((9, 9, 9, 9), 0.9, image=number) for number in numbers]
+    return write_json(root / "gt.json", gt), [det(BOX, 0.3, image=number) for number in numbers]
 
 
 def widths_in(text):
@@ -101,7 +101,7 @@ def test_a_list_of_images_does_not_lead_out_of_the_folder(root, task):
     for name in ("labels/a.txt", "private/secret.txt"):
         write(root / name, "0 0.5 0.5 0.2 0.2")
     data = write(root / "data.yaml", "val: val.txt\nnames: [cat]")
-    found = [] if task == "detect" else {name: [[1, 1]] for name in ("a", "secret")}
+    found = [] if task == "detect" else {name: [[9, 9]] for name in ("a", "secret")}
     page = cb.report(data, found, task=task, image_dir=root / "images", output=root / "r.html", resamples=0)
     assert "photos-outside" in codes(page)
     if task == "detect":
