@@ -74,6 +74,18 @@ def partial_run(
     return "possibly" if any(_finds_only_some(gt.image, kind, seen) for kind in (gt.label, sizes)) else "clearly"
 
 
+def likelier_partial(gt: GroundTruth, seen: Bools, counts: Ints) -> bool:
+    """Choose between the two explanations, where the caller has said that runs may be partial."""
+    objects = np.bincount(gt.image, minlength=len(seen))
+    missing, predicted = (objects > 0) & ~seen, (objects > 0) & seen
+    if (verdict := partial_run(gt, seen, counts)) == "clearly" or not predicted.any():
+        return verdict is not None or bool(seen.any())
+    per_object = (counts[predicted] - 1).sum() / objects[predicted].sum()
+    expected = np.exp(-per_object * objects[objects > 0]).sum()
+    too_many = missing.sum() > 1 + expected + 2 * math.sqrt(expected) and missing.sum() >= predicted.sum() / 4
+    return bool(too_many) and not _finds_only_some(gt.image, gt.label, seen)
+
+
 def _finds_only_some(image: Ints, kind: Ints, seen: Bools) -> bool:
     """Say whether the predicted images are simply those with the kinds of object that the model can find."""
     kinds, images = np.divmod(np.unique(kind * len(seen) + image), len(seen))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 from cocobridge._benchmarks import NAMES
 from cocobridge._formats.io.lists import parse_pairs
 from cocobridge._formats.io.source import Source
-from cocobridge._model.advice import flag_of
+from cocobridge._model.advice import as_arguments, flag_of
 from cocobridge._model.errors import OptionError
 from cocobridge._model.options import InputOptions, IouType
 
@@ -130,10 +130,8 @@ def read_score_threshold(text: str, args: argparse.Namespace) -> dict[str, Any]:
             if (tuned := given.get("iou_threshold")) is not None and "iou_threshold" not in args:
                 more["iou_threshold"] = tuned
             elif tuned is not None and tuned != (used := value_of(args.iou_threshold)):
-                raise OptionError(
-                    f"{text} was tuned at an IoU of {tuned}, not {used}. Pass --iou-threshold {tuned}, or give the "
-                    "score threshold as a number."
-                )
+                advice = f"Pass {as_arguments({'iou_threshold': tuned})}, or give the score threshold as a number."
+                raise OptionError(f"{text} was tuned at an IoU of {tuned}, not {used}. {advice}")
             given = given["score_threshold"]
     else:
         given = parse_pairs(text, "--score-threshold") if "=" in text else text

@@ -14,7 +14,7 @@ from cocobridge._detection.given import Given, is_evaluator
 from cocobridge._detection.loading import load, load_given
 from cocobridge._engine.operating_point import thresholds_by_label, unused_thresholds
 from cocobridge._engine.verdicts import check_iou_threshold
-from cocobridge._formats.annotations.pictures import find_pictures
+from cocobridge._formats.annotations.pictures import find_photos
 from cocobridge._formats.annotations.roboflow import without_parent
 from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.ground_truth import TruthSource, read_ground_truth
@@ -155,14 +155,15 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
         gt.findings, options.allow, {name for name, value in vars(options).items() if value is not None}
     )
     pictures: list[Path | None] = [None] * len(gt.images)
+    outside: list[Finding] = []
     with suppress(InputError) if to == "coco" else nullcontext():  # A COCO file can do without its images.
-        pictures = find_pictures(ground_truth, gt, options)
+        pictures, outside = find_photos(ground_truth, gt, options)
     gt, dropped = (gt, []) if to == "coco" else without_parent(gt)
     note_inputs([options.names])
     with staged(output) as draft:
-        saving.check_not_run(output)
         writer = import_module(f"cocobridge._formats.writers.{to}")
         lost = writer.write(Export(gt, options.shape, split, pictures), draft)
+    lost += [] if to == "coco" else outside
     return Conversion(
         output=output,
         format=to,

@@ -90,7 +90,9 @@ def _checked(given: Given, written: GroundTruth, raw: Predictions) -> tuple[Eval
     gt, merged = merge_spellings(gt, options)
     reader = Rereader(raw, written.classes, options, mapped.merged(merged), merged)
     detections = without_repeats(resolve(raw, gt, options, reader.mapped), gt, options)
-    if recorded := recorded_for(given.predictions if given.saved_as is None else given.saved_as, written):
+    sidecar = recorded_for(given.predictions if given.saved_as is None else given.saved_as, written)
+    recorded, stale = (None, [sidecar]) if isinstance(sidecar, Finding) else (sidecar, [])
+    if recorded:
         detections = replace(detections, seen=recorded.covered(gt, detections.seen))
     geometry.check(gt, detections)
     images = detections.seen if given.images is None and options.images == "predicted" else given.images
@@ -104,7 +106,7 @@ def _checked(given: Given, written: GroundTruth, raw: Predictions) -> tuple[Eval
         options=given.options,
         other_outputs=raw.outputs_beside_boxes if geometry.shape == "boxes" else (),
     )
-    return run, [*found, *on_scores, *suspicions(matcher, scoring.benchmark)]
+    return run, [*found, *stale, *on_scores, *suspicions(matcher, scoring.benchmark)]
 
 
 def on_scored_images(raw: Predictions, gt: GroundTruth, options: InputOptions, scoring: Scoring) -> Predictions:
@@ -129,17 +131,18 @@ def _decisive_layout(raw: Predictions, found: Sequence[Finding], given: Given) -
     return None
 
 
-def recorded_for(predictions: Any, gt: GroundTruth) -> Recorded | None:
-    """Read the sidecar beside the predictions, if there is one."""
-    if (path := sidecar_beside(predictions)) is None:
+def recorded_for(predictions: Any, gt: GroundTruth) -> Recorded | Finding | None:
+    """Read the sidecar beside the predictions, if there is one. One that belongs to other results gives a warning."""
+    if sidecar_beside(predictions) is None:
         return None
     from cocobridge._runs.hashes import numbering_hash
-    from cocobridge._runs.sidecar import read_sidecar
+    from cocobridge._runs.sidecar import sidecar_of
 
     try:
-        sidecar = read_sidecar(path)[0]
-    except InputError:  # The results do not depend on it, and the commands that do will say what is wrong.
-        return None
+        sidecar = sidecar_of(predictions)
+    except InputError as error:  # The results do not depend on it, and the commands that do will say what is wrong.
+        return Finding("predictions-changed", error.args[0]) if error.code == "predictions-changed" else None
+    assert sidecar is not None
     truth = sidecar.ground_truth
     return Recorded(predictions, truth.path, truth.numbering in (None, numbering_hash(gt)), sidecar.image_ids)
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from cocobridge._checks.coverage import partial_run
+from cocobridge._checks.coverage import likelier_partial
+from cocobridge._checks.sidecars import Recorded
 from cocobridge._detection.defaults import choose_rules
 from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.given import Given, is_evaluator
@@ -28,8 +28,7 @@ from cocobridge._model.keywords import RunKeywords, SliceKeywords, check_keyword
 from cocobridge._model.options import InputOptions, is_path
 from cocobridge._model.output import Output
 from cocobridge._runs.names import names_by_path, run_names
-from cocobridge._runs.paths import sidecar_path
-from cocobridge._runs.sidecar import read_sidecar
+from cocobridge._runs.sidecar import sidecar_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,7 +108,7 @@ def load_all(given: Mapping[str, Given]) -> list[Evaluation]:
 
 
 def _common_images(given: Mapping[str, Given]) -> tuple[Bools, list[Finding]]:
-    """A run covers an image that only others mention, unless it was clearly not run on it."""
+    """A run covers an image that only others mention, unless it seems not to have been run on it."""
     mentions = []
     for name, each in given.items():
         with _blaming(list(given), name):
@@ -118,13 +117,15 @@ def _common_images(given: Mapping[str, Given]) -> tuple[Bools, list[Finding]]:
     anywhere = np.any([seen for seen, _, _ in mentions], axis=0)
     within, common = gt.on_images(anywhere), anywhere.copy()
     for seen, counts, is_complete in mentions:
-        if is_complete or partial_run(within, seen[anywhere], counts[anywhere]) == "clearly":
+        if is_complete or likelier_partial(within, seen[anywhere], counts[anywhere]):
             common &= seen
     if not common.any():
         raise InputError("The runs have no image in common. Predict the same images with each.")
     if common.all():
         return common, []
     message = f"The runs are scored on the {common.sum():,} of the {len(common):,} images that all of them cover."
+    if empty := int(np.sum(common & ~np.all([seen for seen, _, _ in mentions], axis=0))):
+        message += f" On {empty:,} of those, a run has no detection, and is taken to have found nothing."
     return common, [Finding("common-images", message)]
 
 
@@ -134,7 +135,7 @@ def _mentions(given: Given, gt: GroundTruth, raw: Predictions) -> tuple[Bools, I
     images = map_predictions(raw, gt, given.options).images
     seen = np.bincount(images, minlength=len(gt.images)) > 0
     counts = np.bincount(images[raw.images.index], minlength=len(gt.images))
-    if (recorded := recorded_for(given.predictions, gt)) and recorded.image_ids is not None:
+    if isinstance(recorded := recorded_for(given.predictions, gt), Recorded) and recorded.image_ids is not None:
         return recorded.covered(gt, seen), counts, True
     return seen, counts, raw.lists_every_image or bool((counts[seen] == 0).any())
 
@@ -198,15 +199,13 @@ def _alone(number: int, fix: Mapping[str, Any], is_own: Callable[[str], bool]) -
 def _threshold(given: RunThreshold, source: Any) -> ScoreThreshold:
     if not isinstance(given, str) or given != "recorded":
         return given
-    path = sidecar_path(Path(source)) if is_path(source) and Path(source).name else None
-    recorded: ScoreThreshold | None = (
-        read_sidecar(path)[0].settings["score_threshold"] if path and path.exists() else None
-    )
+    sidecar = sidecar_of(source)
+    recorded: ScoreThreshold | None = sidecar.settings["score_threshold"] if sidecar else None
     if recorded is None:
         own = either(flags="--set RUN:score-threshold=S", keywords="run_options")
         raise OptionError(
-            f"No score threshold is recorded for {source if path else 'a run that is not a file'}. Convert it with "
-            f"--score-threshold, or give it one with {own}."
+            f"No score threshold is recorded for {source if is_path(source) else 'a run that is not a file'}. Convert "
+            f"it with --score-threshold, or give it one with {own}."
         )
     return recorded
 

@@ -84,6 +84,8 @@ class OtherTaskWork(Work):
             earlier = sidecar.read_sidecar(self.sidecar)[1] if self.sidecar.exists() else {}
         for target in (output, self.sidecar, *([stem] if self.layout.file_suffix else [])):
             check_not_input(target, within=True)
+            if target.is_file():
+                check_target(target, "a sidecar" if target == self.sidecar else "results")
             if earlier.get("task") != self.adapter.task and check_target(target).is_file():
                 raise OptionError(
                     f"{target} is no run of {self.adapter.task}, and is not replaced. Choose another name."
@@ -98,10 +100,14 @@ class OtherTaskWork(Work):
 
     def finish(self, journal: Journal) -> TaskValidation:
         """The journal's files stay until the run is scored, so that a wrong option costs no inference."""
-        partial, settings = journal.path.with_suffix(""), self._write_sidecar()
-        for image, name in enumerate(self.truth.names or () if self.layout.file_suffix else ()):
+        partial, targets = journal.path.with_suffix(""), []
+        for name in self.truth.names or () if self.layout.file_suffix else ():
             parts = [part for part in PurePosixPath(name).parts if part not in ("/", "..")]
-            target = Path(f"{self.folder.joinpath(*parts)}{self.layout.file_suffix}")
+            targets.append(Path(f"{self.folder.joinpath(*parts)}{self.layout.file_suffix}"))
+        for earlier in [self.output, *targets] if self.suffix else targets:  # None may lie beside the new sidecar.
+            earlier.unlink(missing_ok=True)
+        settings = self._write_sidecar()
+        for image, target in enumerate(targets):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(partial / str(image), target)
         if self.suffix:

@@ -21,7 +21,6 @@ from cocobridge._model.options import InputOptions, PathLike, is_path
 from cocobridge._model.version import __version__
 from cocobridge._runs import references, sidecar
 from cocobridge._runs.budgets.find import read_budget
-from cocobridge._runs.folder import holds_results
 from cocobridge._runs.paths import SUFFIX, sidecar_path
 from cocobridge._runs.settings import NAMES, check_settings, known
 
@@ -56,15 +55,6 @@ def _check_output(output: PathLike) -> Path:
         raise OptionError(f"{sidecar_path(path)} belongs to a run of {earlier.get('task')}. Choose another name.")
     check_target(path, "results")
     return path
-
-
-def check_not_run(output: Path) -> None:
-    """Keep ground truth from taking the place of results, or of their sidecar."""
-    if output.is_file() and (output.name.endswith(SUFFIX) or sidecar_path(output).exists() or holds_results(output)):
-        raise OptionError(
-            f"{output} belongs to a saved run, which ground truth does not replace. To convert predictions, give them "
-            "after the ground truth; else choose another name."
-        )
 
 
 def read_train_annotations(given: Any, options: InputOptions) -> tuple[GroundTruth, InputOptions]:

@@ -34,9 +34,9 @@ def test_flags_become_keywords(flags, keywords):
 
 def test_the_command_line_keeps_flags_and_python_does_not(cli, tmp_path):
     gt = write_json(tmp_path / "gt.json", dataset([obj([0, 0, 9, 9])]))
-    found = write_json(tmp_path / "found.json", [det([0, 0, 9, 9], 90)])
-    assert "Pass --percent-scores." in cli("evaluate", gt, found).err
-    with pytest.warns(cb.InputWarning, match=r"Pass percent_scores=True\."):
+    found = write_json(tmp_path / "found.json", [det([0, 0, 9, 9], 40)])
+    assert "pass --percent-scores." in cli("evaluate", gt, found).err
+    with pytest.warns(cb.InputWarning, match=r"pass percent_scores=True\."):
         cb.evaluate(gt, found)
 
 
@@ -51,3 +51,15 @@ def test_users_text_is_one_word_for_a_shell_and_one_string_in_python(name):
         message = str(cb.InputError(f"No class is {name!r}. Pass {advice} to rename it, or --relative."))
         parts = re.fullmatch(r"No class is (.*)\. Pass class_map=(.*) to rename it, or relative=True\.", message)
         assert list(map(ast.literal_eval, parts.groups())) == [name, value]
+
+
+@pytest.mark.parametrize("name", ["x'$(y)'", "-dash", "`id`"])
+def test_the_advice_on_an_unknown_class_can_be_pasted(cli, tmp_path, name):
+    gt = write_json(tmp_path / "gt.json", dataset([obj([0, 0, 9, 9])]))
+    found = write_json(tmp_path / "found.json", [det([0, 0, 9, 9], 0.9, name)])
+    proposed = re.search(r"Pass (.*) to rename it", cli("evaluate", gt, found).err)[1]
+    words = shlex.split(proposed.replace("NAME", "cat"))
+    assert cli("evaluate", gt, found, *words, "--json").json["fixed"]["micro"]["tp"] == 1
+    with pytest.raises(cb.InputError) as refused:
+        cb.evaluate(gt, found)
+    assert f"Pass class_map={name + '=NAME'!r} to rename it, class_map={name + '='!r} to drop" in str(refused.value)

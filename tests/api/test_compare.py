@@ -96,10 +96,22 @@ def test_a_threshold_per_run_removes_the_disagreement():
     assert (compared.runs["f1"].tolist(), compared.findings) == ([1, 6 / 7], ())
 
 
-def test_predicted_images_are_those_that_any_run_mentions():
-    gt = dataset([obj(box(0), image=i) for i in (1, 2, 3)], images=3)
-    runs = [[det(box(0), 0.9, image=1)], [det(box(0), 0.9, image=2)]]
-    assert cb.compare(gt, runs, images="predicted", resamples=0).runs["recall"].tolist() == [1 / 2, 1 / 2]
+@pytest.mark.parametrize(
+    ("images", "listed", "recalls"),
+    [
+        (range(1, 7), None, [1, 1]),  # It was run on half of the first run's images.
+        (range(2, 13), None, [1, 11 / 12]),  # It found nothing on one.
+        (range(1, 4), [1, 2, 3, 4], [1, 3 / 4]),  # Its list of images says which is which.
+    ],
+)
+def test_predicted_images_are_those_that_all_runs_cover(images, listed, recalls):
+    gt = dataset([obj(box(n), image=image) for image in range(1, 21) for n in range(4)], images=20)
+    runs = [
+        [det(box(n), 0.9 - n / 10, image=image) for image in each for n in range(4)] for each in (range(1, 13), images)
+    ]
+    compared = cb.compare(gt, runs, images="predicted", resamples=0, run_options=[{}, {"image_list": listed}])
+    assert compared.runs["recall"].tolist() == recalls
+    assert [note.code for note in compared.notes] == ["common-images"]
 
 
 def test_warnings_name_their_run():

@@ -1,9 +1,12 @@
 """`--require`, and `--max-drop` against a baseline."""
 
+import numpy as np
 import pytest
 
 import cocobridge as cb
-from tests.support import FIXTURES, dataset, det, obj, write_json
+from tests import synthetic
+from tests.scenes import reference
+from tests.support import FIXTURES, SHARED, dataset, det, needs_shared, obj, write_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
 
@@ -68,3 +71,66 @@ def test_a_baseline_of_the_first_version_serves():
     shapes, saved = FIXTURES / "shapes", FIXTURES / "stored/result-v1-bbox.json"
     assert cb.evaluate(shapes / "gt.json", shapes / "bbox.json", baseline=saved, max_drop=0).passed
     assert not cb.evaluate(shapes / "gt.json", [], baseline=saved, max_drop=0.1).passed
+
+
+def with_masks():
+    gt, good = synthetic.dataset(3, masks=True)
+    empty = [
+        each
+        | {
+            "segmentation": {
+                "size": each["segmentation"]["size"],
+                "counts": [int(np.prod(each["segmentation"]["size"]))],
+            }
+        }
+        for each in good
+    ]
+    return gt, good, empty, [{key: value for key, value in each.items() if key != "segmentation"} for each in good]
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+def test_max_drop_judges_the_masks_beside_the_boxes(tmp_path):
+    gt, good, *broken = with_masks()
+    saved = cb.evaluate(gt, good)
+    assert saved.other_outputs["segm"].metrics["AP"] == reference(gt, good, "segm").stats[0] > 0.1
+    baseline = write_json(tmp_path / "baseline.json", saved.to_dict())
+    for run, holds in ((good, True), *((each, False) for each in broken)):
+        assert cb.compare(gt, {"old": good, "new": run}, max_drop=0.01, resamples=0).passed == holds
+        assert cb.evaluate(gt, run, baseline=baseline, max_drop=0.01).passed == holds
+        assert cb.compare(gt, {"old": good, "new": run}, max_drop=0.01, resamples=0, iou_type="bbox").passed
+        assert cb.evaluate(gt, run, baseline=baseline, max_drop=0.01, iou_type="bbox").passed
+    with pytest.raises(AssertionError, match="masks, overall"):
+        cb.assert_matches_baseline(cb.evaluate(gt, broken[0]), baseline)
+
+
+def test_a_baseline_of_boxes_alone_says_that_the_masks_are_not_judged(tmp_path):
+    gt, good, *_ = with_masks()
+    baseline = write_json(tmp_path / "baseline.json", cb.evaluate(gt, good, iou_type="bbox").to_dict())
+    with pytest.warns(cb.InputWarning, match="output-not-judged"):
+        assert cb.evaluate(gt, good, baseline=baseline, max_drop=0).passed
+
+
+@needs_shared
+def test_a_real_export_with_empty_masks_fails(cli):
+    folder = SHARED / "models/segment"
+    for name, code in (("onnx.json", 0), ("int8_empty_masks.json", 5)):
+        assert (
+            cli("compare", folder / "data.yaml", folder / "pytorch.json", folder / name, "--max-drop", 0.02).code
+            == code
+        )
+
+
+@pytest.mark.parametrize("has_hash", [True, False])
+def test_a_baseline_is_refused_once_its_condition_picks_other_objects(tmp_path, has_hash):
+    boxes = [(10 + 70 * n, 10, 50, 50) for n in range(3)]
+    found = [det(box, 0.9 - n / 10) for n, box in enumerate(boxes)]
+
+    def result(occluded, **options):
+        gt = dataset([obj(box, occluded=each) for box, each in zip(boxes, occluded, strict=True)])
+        return cb.evaluate(gt, found, where="occluded=1", **options)
+
+    saved = {key: value for key, value in result((1, 1, 0)).to_dict().items() if has_hash or key != "where_hash"}
+    gate = {"baseline": write_json(tmp_path / "baseline.json", saved), "max_drop": 0}
+    assert result((1, 1, 0), **gate).passed
+    with pytest.raises(cb.InputError, match="picked other objects"):
+        result((0, 1, 1) if has_hash else (1, 0, 0), **gate)

@@ -133,3 +133,20 @@ def test_the_task_and_its_options_on_the_command_line(cli, tmp_path, monkeypatch
     assert cli(*words, "task=depth", "align=median", "--json").json["metrics"]["abs_rel"] == 0
     assert "abs_rel" in cli(*words, "task=depth").out
     assert cli(*words, "task=depth", "iou_threshold=0.7").code == 2
+
+
+def test_an_earlier_runs_files_never_lie_beside_the_new_sidecar(case, monkeypatch):
+    model, data, _ = case
+    first, rename = cb.val(model, data), Path.replace
+
+    def rename_and_stop(draft, target):
+        rename(draft, target)
+        raise SystemExit
+
+    monkeypatch.setattr(Path, "replace", rename_and_stop)
+    with pytest.raises(SystemExit):
+        cb.val(model, data, output=first.output)
+    monkeypatch.setattr(Path, "replace", rename)
+    left = [path.name for path in Path("runs").rglob("*") if path.is_file() and "partial" not in str(path)]
+    assert left == [first.sidecar.name]
+    assert cb.val(model, data, output=first.output).metrics == first.metrics

@@ -91,7 +91,7 @@ def test_the_usual_folder_is_not_left_either(root):
 @pytest.mark.parametrize("to", ["yolo", "voc", "dota"])
 def test_convert_copies_only_photos_of_the_folder(root, to):
     gt, _ = files(root, [*INSIDE, OUTSIDE[0], *OUTSIDE[-2:]])
-    cb.convert(gt, to=to, image_dir=root / "images", output=root / "out")
+    assert "photos-outside" in codes(cb.convert(gt, to=to, image_dir=root / "images", output=root / "out"))
     assert sorted(Image.open(path).width for path in (root / "out").rglob("*.jpg")) == list(WIDTHS.values())
 
 

@@ -158,3 +158,11 @@ def test_a_sidecar_is_not_taken_to_describe_other_results(cli, convert, tmp_path
     assert "[sidecar-unused]" in cli("report", tmp_path / "gt.json", results, "-o", tmp_path / "r.html").err
     assert ">pets<" not in (tmp_path / "r.html").read_text()
     assert convert()[0].code == 0
+
+
+def test_the_threshold_of_another_run_is_not_used(cli, convert, tmp_path):
+    results = convert("--score-threshold", 0.3)[1].with_name("a.json")
+    words = ("report", tmp_path / "gt.json", results, "--score-threshold", "recorded", "-o", tmp_path / "r.html")
+    assert cli(*words).code == 0
+    write_json(results, [det([10, 10, 50, 50], 0.1)])
+    assert (cli(*words).code, "has changed since" in cli(*words).err) == (4, True)

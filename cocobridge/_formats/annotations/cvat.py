@@ -13,6 +13,7 @@ from cocobridge._formats.io.words import to_floats
 from cocobridge._formats.raw import Annotations, ImageEntry
 from cocobridge._formats.shapes.outlines import ellipse, rectangle, turned
 from cocobridge._model import limits
+from cocobridge._model.advice import quoted_flag
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions
 
@@ -67,9 +68,8 @@ def _in_split(frames: "list[Node]", split: str | None) -> "list[Node]":
     if not split or not subsets:
         return frames
     if not (chosen := [frame for frame in frames if frame.value("subset").casefold() in spellings(split.casefold())]):
-        raise InputError(
-            f"{frames[0].file} has no subset {split!r}. Pass --split with one of {sorted(subsets)}.", fix={"split": ...}
-        )
+        choices = " or ".join(quoted_flag("split", subset) for subset in sorted(subsets))
+        raise InputError(f"{frames[0].file} has no subset {split!r}. Pass {choices}.", fix={"split": ...})
     return chosen
 
 

@@ -1,6 +1,7 @@
 """Find the COCO file of a split in an export's folder, and the split that an image belongs to."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
@@ -109,7 +110,8 @@ def other_splits(source: str, format: str, options: InputOptions) -> Iterator[tu
         for file in _coco_files(home.parent if _has_word(home.name, (*_SPLITS, *VALIDATION)) else home):
             if not file.samefile(path) and any(is_named_for(file, split) for split in _SPLITS):
                 images = Source(file).json.get("images", ())
-                yield f"Give {file}", [str(each.get("file_name") or "") for each in images if isinstance(each, dict)]
+                names = [str(each.get("file_name") or "") for each in images if isinstance(each, dict)]
+                yield f"Give {shlex.quote(str(file))}", names
     elif format in ("yolo", "voc", "mrlabeler"):
         from cocobridge._formats.annotations.yolo_layout import find_layout
 

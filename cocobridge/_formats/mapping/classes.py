@@ -11,6 +11,7 @@ import numpy as np
 from cocobridge._formats.ground_truth import index_by_id
 from cocobridge._formats.io.lists import parse_pairs, read_names
 from cocobridge._formats.raw import Predictions
+from cocobridge._model.advice import quoted_flag
 from cocobridge._model.arrays import Ints
 from cocobridge._model.columns import Classes, Key
 from cocobridge._model.errors import InputError, OptionError, first_few
@@ -72,14 +73,15 @@ def refuse_unknown_names(reading: ClassReading, predictions: Predictions, classe
         if twins := [str(key) for key, other in zip(classes.ids, classes.names, strict=True) if other == name]:
             raise InputError(
                 f"{predictions.where(row)}: the ground truth has several classes called {name!r}, with the ids "
-                f"{first_few(twins)}. Pass --class-map '{name}=ID' to choose one.",
+                f"{first_few(twins)}. Pass {quoted_flag('class_map', f'{name}=ID')} to choose one.",
                 fix={"class_map": ...},
             )
         known = first_few([repr(each) for each in classes.names], 6)
+        rename, drop = (quoted_flag("class_map", f"{name}={new}") for new in ("NAME", ""))
         by_number = isinstance(predictions.classes.values[slot], int) and predictions.names
         raise InputError(
             f"{predictions.where(row)}: the ground truth has no single class called {name!r} (it has {known}). Pass "
-            f"--class-map '{name}=NAME' to rename it, '{name}=' to drop it, or '*=' to drop every unknown class."
+            f"{rename} to rename it, {drop} to drop it, or --class-map '*=' to drop every unknown class."
             + (f" To go by class numbers instead, pass --labels {predictions.labels}." if by_number else ""),
             fix={"class_map": ...},
         )
