@@ -14,6 +14,8 @@ from cocobridge._model.options import SHAPES, Shape
 
 IOU_TYPES = ("bbox", "segm", "keypoints")
 """Those that pycocotools knows."""
+NO_CAP = 2**31 - 1
+"""The entry of `maxDets` that leaves out no detection."""
 
 
 def shape_of(params: Any) -> Shape | None:
@@ -67,7 +69,7 @@ def accumulate(curves: Curves) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class AccumulatedCurves:
-    """Reads the arrays of any `COCOeval`. A cap that they lack is undefined."""
+    """Reads the arrays of any `COCOeval`. A cap that they lack is undefined, and None reads their largest."""
 
     arrays: dict[str, Any]
     caps: list[int]
@@ -80,6 +82,7 @@ class AccumulatedCurves:
 
     def _read(self, name: str, size: int, cap: int | None) -> Floats:
         values = np.asarray(self.arrays[name], dtype=np.float64)[..., size, :]
+        cap = self.caps[-1] if cap is None else cap
         if cap not in self.caps:
             return np.full(values.shape[:-1], np.nan)
         values = values[..., self.caps.index(cap)]

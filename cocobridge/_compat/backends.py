@@ -4,6 +4,8 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
 from cocobridge._compat.arrays import IOU_TYPES, AccumulatedCurves
 from cocobridge._compat.reference import ReferenceCOCO, ReferenceEval, quietly
 from cocobridge._detection.evaluation import Evaluation
@@ -24,10 +26,6 @@ def score_with(name: str, run: Evaluation) -> Result:
     gt, detections = run.gt, run.predictions
     if gt.outside is not None:
         raise OptionError(f"{name} cannot score a slice of objects. Use --backend native.")
-    if gt.difficult.any():
-        raise OptionError(
-            f"{name} cannot leave out the difficult or ignored objects of {gt.source}. Use --backend native."
-        )
     image_ids, class_ids = (tuple(range(1, len(each) + 1)) for each in (gt.images, gt.classes))  # Ours may be text.
     gt = replace(gt, images=replace(gt.images, ids=image_ids), classes=replace(gt.classes, ids=class_ids))
     truth = ground_truth_as_dataset(gt)
@@ -37,12 +35,24 @@ def score_with(name: str, run: Evaluation) -> Result:
     if detections.given_boxes_xywh is None:
         for record, box in zip(found["annotations"], detections.boxes_xywh.tolist(), strict=True):
             record["bbox"] = box
-    caps = sorted({metric.cap for metric in metrics_of(run.rules, run.geometry).values() if metric.cap})
-    if not run.rules.max_dets:
-        caps.append(max(len(detections), *caps) + 1)
+    # No cap is one that the fullest image just fits: faster-coco-eval reserves memory for all that a cap allows.
+    fullest = int(run.matcher.ranking.rank.max(initial=0)) + 1
+    caps = sorted({metric.cap or fullest for metric in metrics_of(run.rules, run.geometry).values()})
     with quietly():
-        evaluator = evaluator_class(_indexed(coco_class, truth), _indexed(coco_class, found), run.geometry.name)
-        evaluator.params.maxDets, evaluator.params.kpt_oks_sigmas = caps, run.geometry.sigmas
+        results = _indexed(coco_class, found)
+        evaluator = evaluator_class(_indexed(coco_class, truth), results, run.geometry.name)
+        params = evaluator.params
+        params.catIds, params.maxDets, params.kpt_oks_sigmas = list(class_ids), caps, run.geometry.sigmas
+        params.iouThrs, params.recThrs = np.array(run.rules.iou_thresholds), np.array(run.rules.recall_grid)
+        params.areaRng = [[size.low, size.high] for size in run.rules.size_ranges]
+        params.areaRngLbl = [size.name for size in run.rules.size_ranges]
+        if gt.difficult.any():
+            # A difficult object is matched as a crowd is, but its overlaps are those of an ordinary object.
+            ordinary = evaluator
+            ordinary._prepare()
+            as_crowds = ground_truth_as_dataset(replace(gt, crowd=gt.crowd | gt.difficult))
+            evaluator = evaluator_class(_indexed(coco_class, as_crowds), results, run.geometry.name)
+            evaluator.params, evaluator.computeIoU = params, ordinary.computeIoU
         evaluator.evaluate()
         evaluator.accumulate()
     return run.result_from(AccumulatedCurves(evaluator.eval, caps), Backend(name, version(name)))

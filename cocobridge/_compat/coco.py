@@ -7,7 +7,7 @@ import numpy as np
 
 from cocobridge._compat import frame
 from cocobridge._compat.reference import ReferenceCOCO, overridden, quietly
-from cocobridge._compat.stored import StoredResults, StoredTruth, results_dataset
+from cocobridge._compat.stored import StoredResults, StoredTruth, as_written, results_dataset
 from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Predictions
@@ -94,8 +94,8 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
         gt = _frame(self, source if plain else None)
         if chosen == InputOptions() and frame.names_agree_with_ids(source, gt.classes):
             chosen = InputOptions(format="coco")
-        with collector_paused():
-            predictions = read_predictions(source, chosen)
+        chosen = as_written(chosen)
+        predictions = _read(source, chosen)
         verbatim = plain and _is_verbatim(predictions, source, gt)
         try:
             detections = resolve(predictions, gt, chosen)
@@ -105,7 +105,7 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
             _warn_if_unsound(error)
             results._adopt(results_dataset(self, _records(source)))
             return results
-        emit_warnings(warnings_among(detections.findings))
+        emit_warnings(warnings_among(each.as_warning() for each in detections.findings))
         original: Any = None
         if verbatim and not isinstance(source.value, np.ndarray):
             original = source.data if source.is_file else [dict(record) for record in source.value]
@@ -144,6 +144,20 @@ def _frame(coco: Any, results: Source | None) -> GroundTruth:
     batch = None if results is None else frame.images_mentioned(results, coco.imgs)
     images = frame.images_of(coco.imgs[key] for key in batch or coco.imgs)
     return frame.without_objects(images, frame.classes_in(coco.cats.values()))
+
+
+@collector_paused()
+def _read(source: Source, options: InputOptions) -> Predictions:
+    """Keypoints that cannot be read are no reason to refuse the boxes and masks beside them."""
+    try:
+        return read_predictions(source, options)
+    except InputError as error:
+        first = source.first_item
+        if options.iou_type or not (isinstance(first, dict) and {"bbox", "keypoints"} <= first.keys()):
+            raise
+        predictions = read_predictions(source, replace(options, iou_type="segm" if "segmentation" in first else "bbox"))
+        emit_warnings(warnings_among([Finding("unsound-value", f"{error} The boxes can be scored all the same.")]))
+        return predictions
 
 
 def _is_verbatim(predictions: Predictions, source: Source, gt: GroundTruth) -> bool:

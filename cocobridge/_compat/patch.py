@@ -8,13 +8,14 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from cocobridge._compat import faster
+from cocobridge._compat import faster, traps
 from cocobridge._compat.coco import COCO
 from cocobridge._compat.cocoeval import COCOeval
 from cocobridge._compat.reference import ReferenceCOCO, ReferenceEval
 from cocobridge._detection.result import Result
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._engine.verdicts import check_iou_threshold
+from cocobridge._model.findings import emit_warnings, warnings_among
 
 _active: list["Patch"] = []
 
@@ -22,7 +23,8 @@ _active: list["Patch"] = []
 def patch(*, score_threshold: ScoreThreshold = 0.5, iou_threshold: float = 0.5) -> "Patch":
     """Make the evaluators that use pycocotools run on cocobridge, whether or not they are imported yet.
 
-    They return the numbers that they would have. Those that use faster-coco-eval keep it, and also leave `results`.
+    They return the numbers that they would have, with a warning where those have a fault that `COCOeval` corrects.
+    Those that use faster-coco-eval keep it, and also leave `results`.
     The patch holds until its `undo`, or the end of its `with` block.
 
     Args:
@@ -90,14 +92,18 @@ class PatchedCOCO(COCO):
 
 
 class PatchedEval(COCOeval):
+    _kept_faults: tuple[str, ...] = traps.FAULTS
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{**(_active[-1]._thresholds if _active else {}), **kwargs})
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Notice each finished evaluation here, since the frameworks' subclasses replace every method."""
         super().__setattr__(name, value)
-        if name == "eval" and value and _active:
-            _active[-1]._note(self)
+        if name == "eval" and value:
+            emit_warnings(warnings_among(self._on_ids()))
+            if _active:
+                _active[-1]._note(self)
 
 
 def _watch_faster(*, on: bool) -> None:
@@ -112,6 +118,7 @@ def _watch_faster(*, on: bool) -> None:
     def accumulate(evaluator: Any) -> None:
         original(evaluator)
         if _active and faster.follows_coco(evaluator):
+            emit_warnings(warnings_among(faster.on_ids(evaluator)))
             _active[-1]._note(evaluator, partial(faster.as_ours, **_active[-1]._thresholds))
 
     COCOeval_faster.accumulate = accumulate if on else getattr(original, "__wrapped__", original)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from cocobridge._compat.arrays import geometry_of, rules_of, shape_of
-from cocobridge._compat.records import match_records
+from cocobridge._compat.ids import as_matches
+from cocobridge._compat.records import Ids, match_records
 from cocobridge._compat.selection import UnfitError, select
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._model.errors import InputError
@@ -17,7 +18,7 @@ class EngineRun:
 
     def __init__(self, evaluator: Any) -> None:
         self.params = params = evaluator.params
-        self._coco_gt = evaluator.cocoGt
+        self._coco_gt, self._keeps_faults = evaluator.cocoGt, bool(evaluator._kept_faults)
         if not _is_ordinary(params):
             raise UnfitError
         self.selection = chosen = select(evaluator)
@@ -30,11 +31,11 @@ class EngineRun:
             raise UnfitError from error
 
     def matches_as_counted(self) -> Matches:
-        """pycocotools takes a match with annotation id 0 for no match, unless the object is an ignored one."""
+        """Under `patch`, a match with annotation id 0 is no match, unless the object is an ignored one."""
         matches, ids = self.matches, self.selection.object_ids
-        if ids is None or 0 not in ids:
+        if not self._keeps_faults or ids is None or {0, "0"}.isdisjoint(ids):
             return matches
-        zero = np.array([key == 0 for key in ids])[matches.gt.record] & matches.countable
+        zero = np.array([key in (0, "0") for key in ids])[matches.gt.record] & matches.countable
         return replace(matches, matched=matches.matched & ~zero[:, None, matches.pairs.object])
 
     def records(self) -> list[Any]:
@@ -44,7 +45,11 @@ class EngineRun:
             object_ids = [annotation["id"] for annotation in self._coco_gt.dataset["annotations"]]
         last = int(chosen.detections.record.max(initial=0)) + 1
         found_ids = range(1, last + 1) if detection_ids is None else detection_ids
-        return match_records(self.matches, self.params, object_ids, found_ids)
+        objects, found = (
+            Ids(ids, np.array(ids, dtype=np.float64) if self._keeps_faults else as_matches(ids))
+            for ids in (object_ids, found_ids)
+        )
+        return match_records(self.matches, self.params, objects, found)
 
 
 def _is_ordinary(params: Any) -> bool:

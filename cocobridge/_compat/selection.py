@@ -9,7 +9,8 @@ import numpy as np
 from pycocotools import mask as mask_api
 
 from cocobridge._compat.arrays import shape_of
-from cocobridge._compat.coco import COCO, annotations_on, stored_in
+from cocobridge._compat.coco import COCO, stored_in
+from cocobridge._compat.ids import given_id
 from cocobridge._compat.stored import StoredResults, StoredTruth
 from cocobridge._formats.shapes.masks import Rle, build_masks
 from cocobridge._model.arrays import Floats, Ints
@@ -48,8 +49,9 @@ def select(evaluator: Any) -> Selected:
     """Take each side from its columns if it has them, and otherwise from the dicts that `_prepare` gathers."""
     params = evaluator.params
     truth, results = stored_in(evaluator.cocoGt), stored_in(evaluator.cocoDt)
-    gt = _from_columns(truth.columns(params.iouType), truth.gt, params) if isinstance(truth, StoredTruth) else None
-    found = None
+    gt = found = None
+    if isinstance(truth, StoredTruth) and not (evaluator._kept_faults and truth.id_faults):
+        gt = _from_columns(truth.columns(params.iouType), truth.gt, params)
     if isinstance(results, StoredResults):
         found = _from_columns(results.columns(params.iouType), results.gt, params)
     images = Images(tuple(params.imgIds), ("",) * len(params.imgIds), np.zeros((len(params.imgIds), 2)))
@@ -65,22 +67,38 @@ def select(evaluator: Any) -> Selected:
             crowd, ignore = (np.array([bool(each[key]) for each in records], bool) for key in ("iscrowd", "ignore"))
             columns |= {"crowd": crowd, "difficult": np.zeros_like(crowd), "unlabelled": ignore}
             gt = GroundTruth(**columns, **frame, boxes_xywh=_boxes(records, params))
-            object_ids = [record["id"] for record in records]
+            object_ids = [given_id(record) for record in records]
         if found is None:
             records, columns = _from_dicts(twin._dts, params)
             boxes = _boxes(records, params) if shape_of(params) == "boxes" else np.zeros((len(records), 4))
             seen = np.ones(len(images), dtype=bool)
             found = Detections(**columns, score=_numbers(records, "score"), given_boxes_xywh=boxes, seen=seen)
-            detection_ids = [record["id"] for record in records]
+            detection_ids = [given_id(record) for record in records]
             if (_numbers(records, "id") <= 0).any():
                 raise UnfitError
     return Selected(replace(gt, **frame), found, object_ids, detection_ids)
 
 
-def complete(coco: Any, params: Any) -> None:
-    """Give the selected objects the fields that pycocotools would miss."""
+class Copying:
+    """Stands in for a `COCO` object in pycocotools' `_prepare`, which writes into the annotations that it loads."""
+
+    def __init__(self, coco: Any, complete_for: Any = None) -> None:
+        self._coco, self._params = coco, complete_for
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._coco, name)
+
+    def loadAnns(self, ids: Any) -> list[dict[str, Any]]:
+        annotations = [each.copy() for each in self._coco.loadAnns(ids)]
+        if self._params is not None:
+            complete(self._coco, annotations, self._params)
+        return annotations
+
+
+def complete(coco: Any, annotations: list[dict[str, Any]], params: Any) -> None:
+    """Give objects the fields that pycocotools would miss."""
     shape = shape_of(params)
-    for annotation in annotations_on(coco, params.imgIds):
+    for annotation in annotations:
         annotation.setdefault("iscrowd", 0)
         if "area" not in annotation:
             if shape == "masks" or "bbox" not in annotation:

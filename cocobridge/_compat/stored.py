@@ -2,22 +2,50 @@
 
 import copy
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from cocobridge._compat.ids import ID_ZERO, IDS_REPEAT
 from cocobridge._compat.reference import ReferenceCOCO, quietly
 from cocobridge._formats.annotations import coco
 from cocobridge._formats.ground_truth import build_ground_truth, read_ground_truth
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.writers.coco_dicts import ground_truth_as_dataset, results_as_records
+from cocobridge._model.codes import CODES
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import SHAPES, InputOptions, IouType
 
-_ID_TRAPS = ("annotation-id-zero", "annotation-ids-repeat")
+_REPAIRS = {
+    "percent_scores": "percent-scores",
+    "drop_duplicates": "repeated-detections",
+    "use_ignore": "ignore-flag",
+    "recompute_area": "object-areas",
+}
+"""The switches of the repairs that `evaluate` makes by default, and their codes."""
+_STOPS = tuple(code for code, (outcome, _) in CODES.items() if outcome == "stop")
+_IGNORE_IS_SET = re.compile(rb'"ignore"\s*:\s*[^\s0fn]')
+
+
+class _Flags(msgspec.Struct, gc=False):
+    ignore: bool | float | None = None
+    iscrowd: bool | float | None = None
+
+
+class _FlaggedDataset(msgspec.Struct):
+    annotations: tuple[_Flags, ...] = ()
+
+
+def as_written(options: InputOptions) -> InputOptions:
+    """Return the options under which the readers stop on no finding, and make only the repairs that are asked for."""
+    unasked = {switch: code for switch, code in _REPAIRS.items() if getattr(options, switch) is None}
+    off: dict[str, Any] = dict.fromkeys(unasked, False)
+    return replace(options, allow=(*options.allow, *_STOPS, *unasked.values(), "class-spellings"), **off)
 
 
 class StoredTruth:
@@ -26,8 +54,8 @@ class StoredTruth:
     def __init__(self, source: Source, options: InputOptions) -> None:
         verbatim = source.head.startswith(b"{") and options == InputOptions()
         self._source = source if verbatim else None
+        options = as_written(InputOptions(iou_type="bbox") if verbatim else replace(options, use_ignore=None))
         if verbatim:
-            options = InputOptions(iou_type="bbox")
             _ = source.data  # The file may be gone by the time that its dicts are read.
             raw = replace(coco.read(source, options), format="coco")
             self.gt = build_ground_truth(raw, options)
@@ -37,14 +65,14 @@ class StoredTruth:
             self.image_ids = self.gt.images.ids
         self._read = {"bbox": self.gt}
         self.image_rows = {key: row for row, key in enumerate(self.gt.images.ids)}
+        self.id_faults = [each.code for each in self.gt.findings if each.code in (ID_ZERO, IDS_REPEAT)]
+        self.marks_ignore = self.gt.format == "coco" and _marks_ignore(source)
 
     def columns(self, iou_type: IouType) -> GroundTruth | None:
         """Return None where only the dicts can tell what pycocotools would do."""
-        if any(warning.code in _ID_TRAPS for warning in self.gt.findings):
-            return None
         if iou_type not in self._read and self._source is not None:
             try:
-                self._read[iou_type] = read_ground_truth(self._source, InputOptions(iou_type=iou_type))
+                self._read[iou_type] = read_ground_truth(self._source, as_written(InputOptions(iou_type=iou_type)))
             except InputError:
                 return None
         gt = self._read.get(iou_type, self.gt)
@@ -81,6 +109,13 @@ def results_dataset(parent: Any, records: list[dict[str, Any]]) -> dict[str, Any
         return {"info": info, "categories": categories, "images": list(parent.dataset["images"]), "annotations": []}
     with quietly():
         return dict(ReferenceCOCO.loadRes(parent, [dict(record) for record in records]).dataset)
+
+
+def _marks_ignore(source: Source) -> bool:
+    """Say whether a COCO file, or its dict, marks an object that is not a crowd as `ignore`."""
+    if not (isinstance(source.value, dict) or _IGNORE_IS_SET.search(source.data)):
+        return False
+    return any(each.ignore and not each.iscrowd for each in source.decode(_FlaggedDataset).annotations)
 
 
 def _serves(rows: GroundTruth | Detections, iou_type: IouType) -> bool:

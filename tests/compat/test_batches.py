@@ -113,15 +113,79 @@ def test_after_faster_coco_eval_has_taken_the_name_of_pycocotools():
     assert printed.stdout.split() == ["pycocotools.cocoeval", "faster_coco_eval", str(expected)]
 
 
-def test_the_limits_of_joined_records_are_told():
-    gt = dataset([obj([0, 0, 9, 9])], images=2)
-    results = [det([x, 50, 9, 9], 0.9) for x in range(101)]
-    evaluator = in_batches(cb.COCO, cb.COCOeval(cb.COCO(gt), iouType="bbox"), by_method, results, [[1], [2]])
-    with pytest.warns(cb.InputWarning, match="counts-capped"):
-        assert evaluator.result.fixed.micro.fp == 100
-    evaluator.iou_threshold = 0.45
-    with pytest.raises(cb.OptionError, match=r"not at 0\.45"):
+DENSE = dataset([obj([x, 0, 4, 4]) for x in range(0, 600, 5)], images=2)
+DENSE_RESULTS = [det([x, 9 * (x % 3 == 0), 4, 4], 0.9 - x / 2000) for x in range(0, 600, 5)]
+"""120 detections above 0.6. Every third misses its object."""
+
+
+def dense(kind, step, results=DENSE_RESULTS, **thresholds):
+    return in_batches(cb.COCO, kind(cb.COCO(DENSE), iouType="bbox", **thresholds), step, results, [[1], [2]])
+
+
+class OwnOverlap(cb.COCOeval):
+    def computeIoU(self, imgId, catId):
+        return super().computeIoU(imgId, catId)
+
+
+class OwnMatching(cb.COCOeval):
+    evaluateImg = pycocotools.cocoeval.COCOeval.evaluateImg
+
+
+@pytest.mark.parametrize(
+    ("kind", "step"),
+    [(cb.COCOeval, by_method), (cb.COCOeval, by_own_loops), (OwnOverlap, by_own_loops), (OwnMatching, by_method)],
+)
+def test_joined_records_count_the_detections_past_the_cap(kind, step):
+    evaluator = dense(kind, step)
+    assert evaluator.stats.tolist() == reference(DENSE, DENSE_RESULTS).stats.tolist()
+    micro = evaluator.result.fixed.micro
+    assert (micro.tp, micro.fp, micro.fn) == (80, 40, 40)
+    micro = dense(kind, step, DENSE_RESULTS[:100]).result.fixed.micro
+    assert (micro.tp, micro.fp, micro.fn) == (66, 34, 54)
+
+
+def test_counts_that_the_cap_has_cut_do_not_come_out():
+    lowered = dense(cb.COCOeval, by_own_loops, score_threshold=0.7)
+    assert lowered.result.fixed.micro.detections == sum(each["score"] >= 0.7 for each in DENSE_RESULTS)
+    lowered.score_threshold = 0.5
+    for evaluator in (lowered, dense(OwnMatching, by_own_loops)):
+        assert evaluator.stats.tolist() == reference(DENSE, DENSE_RESULTS).stats.tolist()
+        with pytest.raises(cb.InputError, match=r"params\.maxDets") as stop:
+            _ = evaluator.result
+        assert (stop.value.code, stop.value.fix) == ("counts-capped", {"maxDets": ...})
+
+
+def test_faster_coco_eval_keeps_its_ap_where_the_counts_are_cut():
+    def results_under(caps):
+        gt = faster_coco_eval.COCO(copy.deepcopy(DENSE))
+        evaluator = faster_coco_eval.COCOeval_faster(gt, iouType="bbox", separate_eval=True)
+        evaluator.params.maxDets = caps
+        with cb.patch() as patched:
+            in_batches(faster_coco_eval.COCO, evaluator, compiled, DENSE_RESULTS, [[1], [2]], "_evalImgs_cpp")
+        return evaluator.stats, patched
+
+    stats, patched = results_under([1, 10, 100])
+    assert stats[0] == pytest.approx(reference(DENSE, DENSE_RESULTS).stats[0], abs=1e-12)
+    with pytest.raises(cb.InputError, match="counts-capped"):
+        _ = patched.results
+    stats, patched = results_under([1, 10, 100, 300])
+    assert (patched.results["bbox"].fixed.micro.tp, patched.results["bbox"].metrics["AP"]) == (80, stats[0])
+
+
+def test_an_override_that_cannot_go_past_the_cap_still_gives_its_ap():
+    class Cached(cb.COCOeval):
+        def computeIoU(self, imgId, catId):
+            return super().computeIoU(imgId, catId)[:100]
+
+    evaluator = dense(Cached, by_method)
+    assert evaluator.stats.tolist() == reference(DENSE, DENSE_RESULTS).stats.tolist()
+    with pytest.raises(cb.InputError, match="counts-capped"):
         _ = evaluator.result
+
+
+def test_joined_records_have_only_the_iou_thresholds_of_params():
+    with pytest.raises(cb.OptionError, match=r"not at 0\.45"):
+        _ = dense(cb.COCOeval, by_method, iou_threshold=0.45).result
 
 
 @pytest.mark.parametrize("images", [1, 9])

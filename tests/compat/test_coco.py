@@ -112,6 +112,15 @@ def test_unsound_values_are_scored_as_pycocotools_scores_them(tmp_path, change):
     assert stats(gt, results) == reference(truth, records).stats.tolist()
 
 
+def test_keypoints_that_cannot_be_read_do_not_stop_the_boxes():
+    truth, records = dataset([obj([0, 0, 40, 40])]), [det([0, 0, 40, 30], 0.9, keypoints=[5, 5, 9, 9])]
+    gt = cb.COCO(truth)
+    with pytest.warns(cb.InputWarning, match="each keypoint needs 3"):
+        results = gt.loadRes(records)
+    assert stats(gt, results) == reference(truth, records).stats.tolist()
+    assert results.anns[1]["keypoints"] == [5, 5, 9, 9]
+
+
 def test_captions(tmp_path):
     captions = {"images": [{"id": 1}], "annotations": [{"id": 1, "image_id": 1, "caption": "a cat"}]}
     gt = cb.COCO(write_json(tmp_path / "gt.json", captions))

@@ -6,9 +6,9 @@ import pycocotools.cocoeval
 import pytest
 
 import cocobridge as cb
-from tests.compat.test_identity import assert_same_arrays, assert_same_records
+from tests.compat.test_identity import assert_same_arrays, assert_same_records, load
 from tests.scenes import reference, reference_pair, run
-from tests.support import FIXTURES, dataset, det, obj, read_json
+from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
 
 GT, RESULTS = (read_json(FIXTURES / "shapes" / name) for name in ("gt.json", "bbox.json"))
 
@@ -119,20 +119,49 @@ def test_params_changed_between_the_steps():
 @pytest.mark.parametrize(
     ("changes", "params", "code"),
     [
-        ({"id": 0}, {}, "annotation-id-zero"),
-        ({"id": 2}, {}, "annotation-ids-repeat"),
         ({"ignore": 1}, {}, "ignore-flag"),
-        ({}, {"maxDets": [1, 10, 300]}, "headline-cap-missing"),
+        ({"difficult": 1}, {}, "difficult-flag"),
         ({}, {"useCats": 0, "catIds": [-1]}, "categories-lost"),
     ],
 )
-def test_traps_are_kept_and_warned_of(changes, params, code):
+@pytest.mark.parametrize("route", ["files", "pycocotools objects"])
+def test_the_rules_of_pycocotools_are_kept_and_warned_of(changes, params, code, route):
     gt = dataset([obj([0, 0, 9, 9], **changes), obj([50, 50, 9, 9])])
     results = [det([0, 0, 9, 9], 0.9)]
-    ours = cb.COCOeval(*reference_pair(gt, results), "bbox")
+    ours = cb.COCOeval(*load(route, gt, results), "bbox")
     with pytest.warns(cb.InputWarning, match=code):
         run(ours, **params)
     assert_same_arrays(ours, reference(gt, results, **params))
+    assert ([each.code for each in ours.result.warnings], ours.result.notes) == ([code], ())
+
+
+@pytest.mark.parametrize("route", ["files", "list", "dicts read"])
+def test_nothing_is_repaired_unasked(route):
+    """Scores in percent, an image given twice, areas of 0, and two spellings of a name."""
+    gt = dataset([obj([x, 0, 40, 40], 1 + x // 50 % 2, area=0) for x in range(0, 600, 50)], names=("cat", "Cat"))
+    results = [det(each["bbox"], 99 - each["id"], 1) for each in gt["annotations"]] * 2
+    ours = cb.COCOeval(*load(route, gt, results), "bbox")
+    run(ours)
+    assert_same_arrays(ours, reference(gt, results))
+    assert ours.result.notes == ()
+
+
+def test_what_would_stop_evaluate_is_a_warning(tmp_path):
+    gt = dataset([obj([9 + x, 9, 40, 20, x / 200]) for x in range(0, 500, 10)])
+    results = [det(each["bbox"], 0.9) for each in gt["annotations"]]
+    coco = cb.COCO(write_json(tmp_path / "gt.json", gt), iou_type="obb")
+    with pytest.warns(cb.InputWarning, match="small-angles"):
+        found = coco.loadRes(results, iou_type="obb")
+
+    class Rotated(cb.COCOeval):
+        def computeIoU(self, imgId, catId):
+            return np.eye(len(self._dts[imgId, catId]))
+
+    ours = Rotated(coco, found, "bbox")
+    with pytest.warns(cb.InputWarning, match="small-angles"):
+        run(ours)
+    assert ours.result.fixed.micro.tp == 50
+    assert ([each.code for each in ours.result.warnings], ours.result.notes) == (["small-angles"], ())
 
 
 def test_result_follows_the_thresholds_and_needs_the_steps():

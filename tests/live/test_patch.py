@@ -1,6 +1,8 @@
 """The frameworks' own evaluators return the same under `patch`, and the operating point comes out of that run."""
 
+import copy
 import json
+import math
 import subprocess
 import sys
 
@@ -44,6 +46,44 @@ def test_the_numbers_are_the_unpatched_ones(driver, options):
     assert pycocotools.cocoeval.COCOeval is cb.COCOeval.__base__
 
 
+@pytest.mark.parametrize(("driver", "options"), [(detectron2, {}), (detectron2, {"use_fast_impl": False}), (mmdet, {})])
+def test_an_annotation_id_of_zero_keeps_its_fault(driver, options):
+    found = cb.evaluate(GT, RESULTS).fixed
+    faulty = copy.deepcopy(GT)
+    best = max(RESULTS, key=lambda record: record["score"])
+    rivals = [
+        each for each in faulty["annotations"] if all(each[key] == best[key] for key in ("image_id", "category_id"))
+    ]
+    min(rivals, key=lambda each: math.dist(each["bbox"], best["bbox"]))["id"] = 0
+    unpatched = driver.evaluate(faulty, RESULTS, **options)
+    assert json.dumps(unpatched) != json.dumps(driver.evaluate(GT, RESULTS, **options))
+    with cb.patch() as patched, pytest.warns(cb.InputWarning, match="annotation-id-zero"):
+        assert json.dumps(driver.evaluate(faulty, RESULTS, **options)) == json.dumps(unpatched)
+    assert patched.results["bbox"].fixed == found
+
+
+@pytest.mark.parametrize("options", [{}, {"use_mp_eval": True}], ids=["one process", "processes"])
+def test_repeated_ids_keep_their_fault(tmp_path, options):
+    faulty = GT | {"annotations": [each | {"id": each["id"] % 7 + 1} for each in GT["annotations"]]}
+    unpatched = _by_mmdet(tmp_path, faulty, RESULTS, options)
+    with cb.patch() as patched, pytest.warns(cb.InputWarning, match="annotation-ids-repeat"):
+        assert _by_mmdet(tmp_path, faulty, RESULTS, options) == unpatched
+    assert patched.results["bbox"].fixed == cb.evaluate(GT, RESULTS).fixed
+
+
+def test_a_missing_cap_keeps_its_minus_one(tmp_path):
+    with cb.patch() as patched, pytest.warns(cb.InputWarning, match="headline-cap-missing"):
+        assert _by_mmdet(tmp_path, GT, RESULTS, {"proposal_nums": (1, 10, 300)})["coco/bbox_mAP"] == -1
+    assert patched.results["bbox"].metrics["AP"] == cb.evaluate(GT, RESULTS, max_dets=300).metrics["AP"]
+
+
+def _by_mmdet(folder, gt, results, options):
+    common.write_json(folder / "gt.json", gt)
+    metric = CocoMetric(str(folder / "gt.json"), **options)
+    metric.dataset_meta = mmdet.dataset_meta(gt)
+    return Evaluator(metric).offline_evaluate(mmdet.live(gt, results))
+
+
 def test_detectron2_keypoints():
     gt, results = synthetic.dataset(4, keypoints=True)
     unpatched = detectron2.evaluate(gt, results)
@@ -56,16 +96,9 @@ def test_detectron2_keypoints():
     ("results", "options"), [(RESULTS, {"use_mp_eval": True}), ([], {})], ids=["processes", "empty"]
 )
 def test_mmdet_in_processes_and_without_detections(tmp_path, results, options):
-    common.write_json(tmp_path / "gt.json", GT)
-
-    def evaluate():
-        metric = CocoMetric(str(tmp_path / "gt.json"), **options)
-        metric.dataset_meta = mmdet.dataset_meta(GT)
-        return Evaluator(metric).offline_evaluate(mmdet.live(GT, results))
-
-    unpatched = evaluate()
+    unpatched = _by_mmdet(tmp_path, GT, results, options)
     with cb.patch() as patched:
-        assert evaluate() == unpatched
+        assert _by_mmdet(tmp_path, GT, results, options) == unpatched
     assert [result.fixed for result in patched.results.values()] == [cb.evaluate(GT, RESULTS).fixed] * bool(results)
 
 
