@@ -9,7 +9,7 @@ import numpy as np
 from cocobridge._engine.candidates import Candidate
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.options import Angles
-from cocobridge._model.shapes.corners import RADIANS, upright_xywh
+from cocobridge._model.shapes.corners import RADIANS, tilted, upright_xywh
 
 Side = TypeVar("Side", GroundTruth, Detections)
 
@@ -18,7 +18,9 @@ _FEWEST = 3
 
 
 def angle_repairs(gt: GroundTruth, found: Detections) -> Iterator[Candidate]:
-    for angles in RADIANS:
+    # Against upright objects, any reading that makes the angles smaller fits better.
+    is_telling = gt.corners is not None and tilted(gt.corners).mean() >= 0.25
+    for angles in RADIANS if is_telling else ():
         if found.angles not in (None, angles):
             finding = _finding(found, angles)
             if gt.angles and RADIANS[angles] == -RADIANS[found.angles]:  # Two mirror images fit each other alike.

@@ -195,6 +195,7 @@ _WARNINGS = {
     "size-turned": "A photo's width and height are swapped in the annotations.",
     "size-contradicted": "A photo has another size than the annotations state.",
     # From `val`.
+    "relative-depth": "The model gives relative depth, so each prediction was fitted to its truth.",
     "display-threshold": "`--conf` is a threshold for display, which lowers mAP.",
     "max-det-too-low": "Images have more objects than the model may report.",
     "output-unscored": "An output of the model could not be scored.",

@@ -71,6 +71,7 @@ def test_a_more_confident_wrong_class_does_not_take_an_object_from_the_right_one
 def test_every_table_agrees_with_evaluate(scene):
     iou_type, gt, results, sigmas = scene
     options = {"iou_type": iou_type, "score_threshold": 0.3, "sigmas": sigmas if iou_type == "keypoints" else None}
+    options["rules"] = "coco"  # The scenes have faults that would otherwise stop.
     found, scored = cb.errors(gt, results, **options), cb.evaluate(gt, results, **options)
     classes, matrix, micro = scored.per_class, found.confusion.to_numpy(), scored.fixed.micro
     assert found.fixed == scored.fixed
@@ -85,7 +86,7 @@ def test_every_table_agrees_with_evaluate(scene):
 
 
 def assert_images_score_as_in_pycocotools(gt, results, iou_type, sigmas=None):
-    table = cb.errors(gt, results, iou_type=iou_type, sigmas=sigmas).per_image
+    table = cb.errors(gt, results, iou_type=iou_type, sigmas=sigmas, rules="coco").per_image
     more = {} if sigmas is None else {"kpt_oks_sigmas": np.array(sigmas)}
     assert len(table) == len(gt["images"])
     for row in table.itertuples():

@@ -263,7 +263,9 @@ def test_other_commands_say_that_a_run_is_partial_and_spare_its_sidecar(cli, pai
     with pytest.raises(cb.InputError, match="partial-run"):
         cb.compare(gt, [pair / "b.json", part], resamples=0)
     assert "partial-run" not in codes(cb.evaluate(gt, part, images="predicted"))
-    assert "would replace input" in cli("evaluate", gt, part, "--csv", pair / "c.meta.json").err
+    assert (
+        "would replace input" in cli("evaluate", gt, part, "--images", "predicted", "--csv", pair / "c.meta.json").err
+    )
 
 
 def test_a_tuned_threshold_brings_its_iou(cli, pair, tmp_path):

@@ -2,13 +2,13 @@
 
 import ast
 import copy
-import json
 import pickle
 import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import cocobridge as cb
 from cocobridge._model import limits
@@ -52,7 +52,7 @@ def test_the_table_has_every_code_in_the_source_and_no_other():
             used |= {word.value for word in words if isinstance(word, ast.Constant) and word.value}
     texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     assert len(used) > 100
-    assert used - CODES.keys() == set()
+    assert used - CODES.keys() == {"clipped", "resized"}  # These only join the line that describes the input.
     assert CODES.keys() - texts == {"masks-lost", "keypoints-lost"}  # The writers put these two together.
 
 
@@ -122,7 +122,7 @@ def plain_scene(images=40):
         for _ in range(4)
     ]
     results = [
-        det(np.add(each["bbox"], rng.uniform(0, 3, 4)).tolist(), rng.random(), each["category_id"], each["image_id"])
+        det(np.add(each["bbox"], rng.uniform(-2, 2, 4)).tolist(), rng.random(), each["category_id"], each["image_id"])
         for each in objects
     ]
     return dataset(objects, ["cat", "x'$(y)'", "cow"], images), results
@@ -213,7 +213,7 @@ def test_merged_spellings_keep_the_numbers_of_the_other_classes(tmp_path):
     boxes = [(10 + 70 * n, 10, 50, 50) for n in range(3)]
     gt = dataset([obj(box, n + 1) for n, box in enumerate(boxes)], ["Car", "car", "bus"])
     result = cb.evaluate(
-        gt, [det(box, 0.9 - label / 10, label) for box, label in zip(boxes, (1, 1, 2))], labels="index"
+        gt, [det(box, 0.9 - label / 10, label) for box, label in zip(boxes, (1, 1, 2), strict=True)], labels="index"
     )
     assert (result.per_class[["name", "tp"]].to_numpy().tolist(), result.warnings) == ([["Car", 2], ["bus", 1]], ())
 
@@ -335,29 +335,20 @@ def test_runs_keeps_the_row_of_a_run_that_stops(tmp_path):
 
 
 def test_val_saves_its_predictions_before_it_stops(tmp_path):
-    folder, calls = FIXTURES / "shapes/ultralytics/dataset", []
-    cb.convert(folder / "data.yaml", output=tmp_path / "gt.json")
-    gt = read_json(tmp_path / "gt.json")
-    objects = {
-        Path(image["file_name"]).stem: [a for a in gt["annotations"] if a["image_id"] == image["id"]]
-        for image in gt["images"]
-    }
-    order, count = iter(sorted(objects)), len(gt["categories"])
+    gt, results = plain_scene(images=12)
+    for image in gt["images"]:
+        Image.new("L", (640, 480), 20 * image["id"]).save(tmp_path / image["file_name"])
+    data, output, calls = write_json(tmp_path / "gt.json", gt), tmp_path / "run.json", []
 
     def model(image):
-        own = objects[next(order)]
-        calls.append(image)
-        labels = [each["category_id"] % count for each in own]
-        return {
-            "boxes": [as_corners(each)["bbox"] for each in own],
-            "scores": np.linspace(0.9, 0.6, len(own)),
-            "labels": labels,
-        }
+        calls.append(round(image.getpixel((0, 0))[0] / 20))
+        own = [as_corners(each) for each in results if each["image_id"] == calls[-1]]
+        labels = [each["category_id"] % 3 for each in own]
+        return {"boxes": [each["bbox"] for each in own], "scores": [each["score"] for each in own], "labels": labels}
 
     with pytest.raises(cb.InputError, match=r"saved in .*run\.json.*class-mapping") as stop:
-        cb.val(model, folder / "data.yaml", output=tmp_path / "run.json", batch=1)
-    assert (len(json.loads((tmp_path / "run.json").read_text())), len(calls)) == (len(gt["annotations"]), len(objects))
-    order = iter(sorted(objects))
-    again = cb.val(model, folder / "data.yaml", output=tmp_path / "run.json", batch=1, **stop.value.fix)
-    assert again.metrics["AP"] == pytest.approx(1)
-    assert len(calls) < 2 * len(objects)
+        cb.val(model, data, output=output, batch=1)
+    assert (len(read_json(output)), len(calls)) == (len(results), 12)
+    again = cb.val(model, data, output=output, batch=1, **stop.value.fix)
+    assert again.metrics["AP"] == pytest.approx(pycocotools_ap(gt, results))
+    assert len(calls) < 24

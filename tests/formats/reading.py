@@ -16,6 +16,7 @@ class Read:
         self.classes = [gt.classes.ids[label] for label in found.label]
         self.boxes, self.scores = found.boxes_xywh.tolist(), found.score.tolist()
         self.seen = [image for image, seen in zip(gt.images.ids, found.seen, strict=True) if seen]
+        self.notes = [each.code for each in found.findings if each.outcome == "note"]
         self.mapping, self.codes = found.mapping, [each.code for each in found.findings if each.outcome != "note"]
 
     @property

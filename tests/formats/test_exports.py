@@ -351,4 +351,4 @@ def test_the_advice_for_create_ml_works(tmp_path):
 
 
 def test_bdd_on_both_sides_tells_of_the_pixel_that_its_scripts_add():
-    assert Read(EXPORTS / "bdd-json/gt.json", EXPORTS / "bdd-json/dt.json").codes == ["inclusive-corners"]
+    assert Read(EXPORTS / "bdd-json/gt.json", EXPORTS / "bdd-json/dt.json").notes == ["inclusive-corners"]

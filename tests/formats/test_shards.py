@@ -32,7 +32,7 @@ def test_a_padded_image_counts_once(tmp_path, iou_type):
     whole, sharded = (cocobridge.evaluate(GT, each, iou_type=iou_type) for each in (DETECTIONS, tmp_path))
     assert (sharded.metrics, sharded.fixed) == (whole.metrics, whole.fixed)
     found = Read(GT, tmp_path)
-    assert "5 shards, 1 repeated image counted once" in found.mapping
+    assert ("5 shards" in found.mapping, found.notes) == (True, ["repeated-detections"])
     assert (found.codes, found.detections.format) == ([], "coco")
 
 

@@ -181,4 +181,4 @@ def test_boxes_in_fractions_of_unknown_sizes_are_not_sliced_by_size(tmp_path):
     cb.report(*files, output=tmp_path / "report.html", resamples=0, rules="coco")
     assert (tmp_path / "report.html").is_file()
     with pytest.raises(cb.OptionError, match="have no size"):
-        cb.report(*files, output=tmp_path / "by.html", resamples=0, by="size")
+        cb.report(*files, output=tmp_path / "by.html", resamples=0, by="size", rules="coco")

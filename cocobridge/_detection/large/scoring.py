@@ -146,8 +146,7 @@ def _each_code_once(certain: list[Finding], sampled: list[Finding]) -> tuple[Fin
     """What the sample shows is the gravest, but gives way to the same finding on the whole, unless it has a fix."""
     repaired = {each.code for each in sampled if each.fix and each.outcome == "stop"}
     certain = [each for each in certain if each.fix or each.code not in repaired]
-    first = {each.code: each for each in reversed(certain)}
-    return (
-        *(each for each in sampled if each.code not in first),
-        *(each for each in certain if first[each.code] is each),
-    )
+    first: dict[str, Finding] = {}
+    for each in certain:
+        first.setdefault(each.code, each)
+    return (*(each for each in sampled if each.code not in first), *first.values())

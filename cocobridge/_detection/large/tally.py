@@ -90,12 +90,13 @@ def rank_share(share: Share, found: Detections, geometry: Geometry, scoring: Sco
 def tally(bare: Evaluation, parts: Sequence[Ranked]) -> Tally:
     """Rank all shares together. `bare` has the whole ground truth, and needs no detections."""
     gt, rules, classes = bare.gt, bare.rules, len(bare.gt.classes)
+    usual_cap = bare.benchmark.rules(bare.geometry).max_dets if bare.scoring.densest else rules.max_dets
     sizes = [size.name for size in rules.size_ranges]
     wanted = {
         (each.is_precision, sizes.index(each.size), each.cap) for each in metrics_of(rules, bare.geometry).values()
     }
     columns: dict[tuple[bool, int, int | None], list[Floats]] = {
-        key: [] for key in wanted | {(True, 0, rules.max_dets), (False, 0, rules.max_dets)}
+        key: [] for key in wanted | {(True, 0, rules.max_dets), (False, 0, rules.max_dets), (True, 0, usual_cap)}
     }
     countable = bare.matcher.match(rules).countable
     objects = np.split(stable_order(gt.label), offsets(np.bincount(gt.label, minlength=classes))[1:-1])

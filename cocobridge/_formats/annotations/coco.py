@@ -107,7 +107,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
 def id_findings(ids: Sequence[Any], name: str) -> list[Finding]:
     """Say where pycocotools, to which annotation ids matter, gives other numbers than the objects deserve."""
     found, distinct = [], set(ids)
-    if 0 in distinct:
+    if 0 in distinct or "0" in distinct:
         message = (
             f"{name} has an annotation with the id 0. It is scored like any other, while pycocotools never counts it "
             "as matched."
