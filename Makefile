@@ -20,6 +20,7 @@ lint: $(VENV)/.lint
 
 docs: $(VENV)/.docs
 	$(BIN)/python tests/docs/write_api_page.py
+	$(BIN)/python tests/docs/write_codes_page.py
 
 bench: $(VENV)/.bench
 	$(BIN)/python tests/benchmarks/run.py

@@ -343,7 +343,7 @@ def test_val_saves_its_predictions_before_it_stops(tmp_path):
     def model(image):
         calls.append(round(image.getpixel((0, 0))[0] / 20))
         own = [as_corners(each) for each in results if each["image_id"] == calls[-1]]
-        labels = [each["category_id"] % 3 for each in own]
+        labels = [each["category_id"] % 3 + 1 for each in own]
         return {"boxes": [each["bbox"] for each in own], "scores": [each["score"] for each in own], "labels": labels}
 
     with pytest.raises(cb.InputError, match=r"saved in .*run\.json.*class-mapping") as stop:

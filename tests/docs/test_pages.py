@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import cocobridge as cb
+from tests.docs import write_codes_page
 from tests.support import FIXTURES, ROOT, SHARED, code_blocks, needs_shared
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
@@ -37,7 +38,7 @@ def assert_session(session):
     ).stdout
     results = re.findall(rf"(.*?){DONE}(\d+)\n", output, re.DOTALL)
     for command, shown, (printed, code) in zip(parts[::2], parts[1::2], results, strict=True):
-        assert int(code) == (5 if "--strict" in command else 0), printed
+        assert int(code) == (4 if "error: " in shown else 5 if "--strict" in command else 0), printed
         lines = map(str.rstrip, printed.splitlines())
         for line in (line for line in shown.splitlines() if line not in ("", "...")):
             assert line in lines, f"{command} does not print {line!r} in its place:\n{printed}"
@@ -76,12 +77,13 @@ def test_the_readme_lists_every_page():
     assert [page for page in PAGES[1:] if f"({page})" not in text_of("README.md")] == []
 
 
-def test_every_warning_flag_and_public_name_is_documented(cli):
-    source = "".join(path.read_text(encoding="utf-8") for path in Path(cb.__file__).parent.rglob("*.py"))
-    codes = re.findall(r'Finding\(\s*"([\w-]+)"', source)
+def test_the_page_of_codes_is_current():
+    assert text_of("docs/codes.md") == write_codes_page.page()
+
+
+def test_every_flag_and_public_name_is_documented(cli):
     commands = cli("--help-json").json["commands"].values()
     flags = [flag for command in commands for each in command["arguments"] for flag in each["flags"][:1]]
     manual = "".join(map(text_of, PAGES)).replace("_", "-")
-    names = {name.replace("_", "-").strip("-") for name in (*codes, *flags, *cb.__all__)}
-    assert len(codes) > 30
+    names = {name.replace("_", "-").strip("-") for name in (*flags, *cb.__all__)}
     assert sorted(name for name in names if not re.search(rf"(`|-|\.){name}\b", manual)) == []

@@ -49,7 +49,7 @@ def test_any_sharding_ties_and_a_cap_included(files, both_ways, sharding, tmp_pa
     parts = {"scattered": [found[::2], found[1::2]], "one empty": [[], *parts]}.get(sharding, parts)
     whole, apart = both_ways(files[0], write_shards(tmp_path, parts), max_dets=1)
     assert {"unknown-class", "cap-cuts-detections"} <= {each["code"] for each in whole["warnings"]}
-    for result in (whole, apart):
+    for result in (whole, apart, *whole["other_outputs"].values(), *apart["other_outputs"].values()):
         result["warnings"].sort(key=lambda each: each["code"])
     assert apart == whole
 
