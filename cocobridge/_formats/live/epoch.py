@@ -1,18 +1,20 @@
 """Put the batches of one or more processes together, counting each image once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
+import msgspec
 import numpy as np
 
 from cocobridge._formats.live.batches import Batch
 from cocobridge._formats.live.data_set import annotations_of
 from cocobridge._formats.live.targets import Target, check_padding
+from cocobridge._formats.live.visits import Contents, Visit, latest_visits
 from cocobridge._formats.predictions.concatenation import concatenate
-from cocobridge._formats.predictions.repeats import counts, digests, repeats, with_keys
+from cocobridge._formats.predictions.repeats import counts, digests, with_keys
 from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions
-from cocobridge._model.arrays import stable_order
+from cocobridge._model.arrays import Ints, offsets, stable_order
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import counted
 from cocobridge._model.findings import Finding
@@ -27,9 +29,12 @@ class Epoch:
     """From the targets, if the batches had them."""
 
 
-def assemble(ranks: Sequence[Sequence[Batch]], names: Mapping[int, str] | None) -> Epoch:
-    """Join at least one batch. `names` are the classes of the targets, by default those that occur."""
-    batches = [batch for rank in ranks for batch in rank]
+def assemble(ranks: Sequence[Sequence[Batch | None]], names: Mapping[int, str] | None) -> Epoch:
+    """Join at least one batch. None stands among a rank's batches where the metrics were computed.
+
+    `names` are the classes of the targets, by default those that occur.
+    """
+    batches = [batch for rank in ranks for batch in rank if batch is not None]
     # A batch without a detection shows no format, so it takes that of the others.
     blank = max((batch.predictions for batch in batches), key=lambda part: len(part.scores)).take(np.empty(0, np.int64))
     parts = [
@@ -40,19 +45,23 @@ def assemble(ranks: Sequence[Sequence[Batch]], names: Mapping[int, str] | None) 
         sides = [_numbered(parts, _OUTPUT), _numbered(objects, "the given ground truth")]
     else:
         sides = [concatenate(parts, _OUTPUT)]
-    if all(batch.keys is not None for batch in batches):
-        keys, found = _by_key([key for batch in batches for key in batch.keys or ()], sides)
-    else:
-        keys, found = _by_sampler_order(
-            [sum(len(batch.predictions.images.values) for batch in rank) for rank in ranks], sides
-        )
     targets = [target for batch in batches for target in batch.targets]
+    has_ids = all(batch.keys is not None for batch in batches)
+    visits = _visits(ranks, has_ids=has_ids)
+    latest, found = latest_visits(visits, _contents(sides, targets, has_ids=has_ids))
+    if visits and not has_ids:
+        by_slot, repeated = _by_sampler_order(latest, [visits[slot].rank for slot in latest], sides)
+        found += repeated
+    else:
+        given = [key for batch in batches for key in batch.keys or ()]
+        by_slot = {slot: given[slot] for slot in latest}
+    keys = [by_slot.get(slot) for slot in range(len(visits))]
     found += check_padding(targets)
-    whole = replace(with_keys(sides[0], keys), findings=(*sides[0].findings, *found))
+    whole = replace(_kept(sides[0], keys), findings=(*sides[0].findings, *found))
     if not objects:
         return Epoch(whole, None)
     kept = [target for target, key in zip(targets, keys, strict=True) if key is not None]
-    annotations = _annotations(with_keys(sides[1], keys), kept, whole, names)
+    annotations = _annotations(_kept(sides[1], keys), kept, whole, names)
     by_name = any(isinstance(key, str) for key, _ in annotations.class_list)
     return Epoch(replace(whole, labels="ids", other_labels=(), names=whole.names if by_name else None), annotations)
 
@@ -61,31 +70,72 @@ def _numbered(parts: list[Predictions], source: str) -> Predictions:
     return concatenate([replace(part, images_by="id", image_ids=None) for part in parts], source)
 
 
-def _by_key(keys: list[Key], sides: list[Predictions]) -> tuple[list[Key | None], list[Finding]]:
-    again = {slot: exact for slot, _, exact in repeats(keys, *sides)}
-    changed = [keys[slot] for slot, exact in again.items() if not exact]
-    message = (
-        f"{counted(len(changed), 'image')}, such as {changed[:1]}, came again with other values, and only the first "
-        "visit counts. Call reset() between epochs, and give each image an id of its own."
-    )
-    found = [Finding("image-changed", message)] if changed else []
-    return [None if slot in again else key for slot, key in enumerate(keys)], found
+def _visits(ranks: Sequence[Sequence[Batch | None]], *, has_ids: bool) -> list[Visit]:
+    visits = []
+    for rank, batches in enumerate(ranks):
+        computes = 0
+        for batch in batches:
+            if batch is None:
+                computes += 1
+                continue
+            keys = batch.keys if has_ids and batch.keys else [None] * len(batch.predictions.images.values)
+            visits += [Visit(key, rank, computes) for key in keys]
+    return visits
 
 
-def _by_sampler_order(sizes: list[int], sides: list[Predictions]) -> tuple[list[Key | None], list[Finding]]:
+def _contents(sides: list[Predictions], targets: Sequence[Target], *, has_ids: bool) -> Contents:
+    """`sides` are the predictions, and the targets' objects if there are any."""
+    orders, starts = [stable_order(side.images.index) for side in sides], [offsets(counts(side)) for side in sides]
+
+    def rows(side: int, slot: int) -> Ints:
+        return orders[side][starts[side][slot] : starts[side][slot + 1]]
+
+    def truth(slot: int) -> Hashable:
+        if not targets:
+            return None
+        objects, own = sides[1], rows(1, slot)
+        labels = tuple(objects.classes.values[each] for each in objects.classes.index[own].tolist())
+        if has_ids and any(targets[slot].size_wh):  # A processor's boxes depend on how the batch was padded.
+            return labels, targets[slot].size_wh
+        if objects.boxes is None:
+            return msgspec.json.encode(objects.content(own))
+        return labels, objects.boxes[own].tobytes()
+
+    def output(slot: int) -> list[float]:
+        """Weak detections come and go at a threshold, so each counts by the square of its score."""
+        scores, boxes = sides[0].scores[own := rows(0, slot)], sides[0].boxes
+        weights = scores**2 / (np.sum(scores**2) or 1)
+        return [scores.max(initial=0), np.sum(scores**2), *(() if boxes is None else weights @ boxes[own])]
+
+    return Contents(truth, output)
+
+
+def _kept(side: Predictions, keys: Sequence[Key | None]) -> Predictions:
+    """Drop the images without a key, and the classes that only those had."""
+    kept = with_keys(side, keys)
+    if len(kept.scores) == len(side.scores):
+        return kept
+    used = Keys.of(kept.classes.index)
+    return replace(kept, classes=Keys([kept.classes.values[int(slot)] for slot in used.values], used.index))
+
+
+def _by_sampler_order(
+    slots: list[int], ranks: list[int], sides: list[Predictions]
+) -> tuple[dict[int, Key], list[Finding]]:
     """Number images without ids as a `DistributedSampler` deals them out. Across ranks, equal content is a repeat."""
-    dealt = stable_order(np.concatenate([np.arange(size) for size in sizes])).tolist()
-    filled = sum(map(counts, sides), np.zeros(len(dealt)))
-    not_empty = [slot for slot in dealt if filled[slot]] if len(sizes) > 1 else []
+    places = np.concatenate([np.arange(size) for size in np.bincount(ranks)])
+    dealt = [slots[row] for row in stable_order(places).tolist()]
+    filled = np.sum([counts(side) for side in sides], axis=0)
+    not_empty = [slot for slot in dealt if filled[slot]] if len(set(ranks)) > 1 else []
     contents = dict(zip(not_empty, digests(not_empty, *sides), strict=False))
     first = {contents.get(slot, slot): slot for slot in reversed(dealt)}
-    numbers = dict(zip((slot for slot in dealt if first[contents.get(slot, slot)] == slot), count(1)))
+    numbers: dict[int, Key] = dict(zip((slot for slot in dealt if first[contents.get(slot, slot)] == slot), count(1)))
     message = (
         f"{counted(len(dealt) - len(first), 'image equals', 'images equal')} another in every value, as a sampler's "
         "repeats do, and each counts once. Give each target an 'image_id', or pass image_ids, to leave no doubt."
     )
     found = [Finding("images-without-ids", message)] if len(first) < len(dealt) else []
-    return [numbers.get(slot) for slot in range(len(dealt))], found
+    return numbers, found
 
 
 def _annotations(
