@@ -58,6 +58,7 @@ class OtherTaskWork(Work):
             )
             self.assumed = [Finding("relative-depth", message, {"inverse": True, "align": "scale-shift"})]
         applied = _OF_THE_MODEL.get(adapter.task, ())
+        self.applied = options.keys() & applied
         self.options = {key: value for key, value in options.items() if key not in applied}
         task: Any = task_named(adapter.task, self.options)
         with suggesting_task(adapter.task, data, None):
@@ -116,10 +117,13 @@ class OtherTaskWork(Work):
         try:
             with protecting_inputs(apart=True):
                 run = open_run(self.adapter.task, self.data, self.output, self.options)
+                run.task.stated |= self.applied
                 result = run._replace(may_spawn=False).score()  # A spawned process may run the user's script again.
         except InputError as error:
-            kept = f"The predictions are kept in {self.output}, and val need not make them again."
-            raise type(error)(f"{error.args[0]} {kept}", fix=error.fix) from error
+            kept = f"The predictions are kept in {self.output}, with their sidecar {self.sidecar.name}."
+            if not error.fix.keys() & {*_OF_THE_MODEL.get(self.adapter.task, ()), "data_range"}:
+                kept += " Given that as its output, val need not make them again."
+            raise type(error)(f"{error.args[0]} {kept}", code=error.code, fix=error.fix, stops=error._stops) from error
         shutil.rmtree(partial, ignore_errors=True)
         values = {**result._values, "settings": settings | dict(result._values["settings"])}
         result = replace(result, _findings=(*self.assumed, *result._findings), _values=values)

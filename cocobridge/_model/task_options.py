@@ -1,5 +1,6 @@
 """The tasks other than detection, and their options. Every command's parser needs these, and nothing else of them."""
 
+import argparse
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -20,16 +21,16 @@ class OwnOptions(TypedDict, total=False):
 
     distances: str | Sequence[float] | None
     ignore_index: int | None
-    reduce_zero_label: bool
-    binary: bool
+    reduce_zero_label: bool | None
+    binary: bool | None
     colors: PathLike | Mapping[str, Sequence[int]] | Sequence[Sequence[int]] | None
     depth_scale: float | None
-    inverse: bool
+    inverse: bool | None
     align: Literal["none", "median", "scale-shift"] | None
     min_depth: float | None
     max_depth: float | None
     crop: Literal["nyu", "garg"] | None
-    luma: bool
+    luma: bool | None
     crop_border: int | None
     data_range: float | None
 
@@ -45,7 +46,7 @@ class TaskOptions(OwnOptions, total=False):
     names: PathLike | Sequence[str] | Mapping[int, str] | None
     labels: LabelRule | None
     relative: bool | None
-    recompute_area: bool
+    recompute_area: bool | None
     things: Collection[int] | None
 
 
@@ -63,7 +64,7 @@ class TaskKeywords(TaskOptions, total=False):
     baseline: PathLike | None
     max_drop: float | None
     gate: Sequence[str] | None
-    per_class: bool
+    per_class: bool | None
     workers: int | None
     executor: Any
     run_options: Mapping[str, TaskOptions] | Sequence[TaskOptions] | None
@@ -77,14 +78,14 @@ class Flag(NamedTuple):
 
 
 def _flag(task: OtherTask, summary: str, **takes: Any) -> Flag:
-    return Flag(task, summary, takes or {"action": "store_true"})
+    return Flag(task, summary, takes or {"action": argparse.BooleanOptionalAction})
 
 
 FLAGS = {
     "distances": _flag("points", "the distances that match, in image sizes (default: 0.01 to 0.10)", metavar="LIST"),
     "ignore_index": _flag("semantic", "the true value that is not scored (default: 255)", type=int, metavar="N"),
     "reduce_zero_label": _flag("semantic", "the truth's 0 is not scored, and its classes start at 1, as in ADE20K"),
-    "binary": _flag("semantic", "255 is class 1 on both sides, as in black and white masks"),
+    "binary": _flag("semantic", "255 is class 1 on both sides (default: in masks that hold only 0 and 255)"),
     "colors": _flag("semantic", "each class's colour in RGB masks, as JSON or as 'R G B name' lines", metavar="FILE"),
     "depth_scale": _flag("depth", "divides integer maps: 1000 for NYU, 256 for KITTI", type=float, metavar="X"),
     "inverse": _flag("depth", "the predictions are inverse depth"),

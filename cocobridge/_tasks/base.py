@@ -11,14 +11,16 @@ from cocobridge._formats.io.lists import read_names
 from cocobridge._model.advice import either, flag_of
 from cocobridge._model.arrays import Floats, keep_freed_memory
 from cocobridge._model.errors import InputError, OptionError, UnknownOptionError, counted
-from cocobridge._model.findings import Finding
+from cocobridge._model.findings import Finding, allowed_codes, settle
+from cocobridge._model.metric import Metric
 from cocobridge._model.options import LabelRule
 from cocobridge._model.tables import Table
 from cocobridge._model.task_options import FLAGS, TaskOptions
+from cocobridge._tasks.numbering import ClassPairs, fits_clearly, shift
 from cocobridge._tasks.reading.maps import list_maps
 from cocobridge._tasks.reading.pairing import Pair, Side, class_name, pair_up
 from cocobridge._tasks.result import TaskResult
-from cocobridge._tasks.state import Scored, Tally, distinct, summarise_notes, truth_hash
+from cocobridge._tasks.state import Scored, Tally, in_order, summarise_notes, truth_hash
 
 Rules = TypeVar("Rules", bound=Any)
 
@@ -41,16 +43,20 @@ class ImageTask(ABC, Generic[Rules]):
     """Its own options. One that is named like a field of the rules takes that field's place."""
     presets: ClassVar[Mapping[str, Any]]
     """Rules by whose they are, the default first. Each is a frozen dataclass."""
+    unless_rules_are_stated: ClassVar[Mapping[str, Any]] = {}
+    """The fields in which the default departs from its preset, because that gives a wrong number on some files."""
     causes: ClassVar[Mapping[str, str]]
     """What each field of the rules decides, in the order in which `diff` switches them."""
     caveats: ClassVar[Mapping[str, str]] = {}
     """By preset: what saved files cannot reproduce."""
+    accepted: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """By the code of a stop: the presets whose own code scores such files. If one of them is stated, it only warns."""
+    metrics: ClassVar[tuple[Metric, ...]]
+    """Those of the run, of a class and of an image. Whatever else a table holds is a count."""
     headline: ClassVar[str]
     of_a_class: ClassVar[str] = ""
     of_an_image: ClassVar[str]
     """The figures by which runs, classes and images are ranked."""
-    errors: ClassVar[tuple[str, ...]] = ()
-    """The figures of which less is better."""
     threaded: ClassVar[bool] = True
     """Whether a pair is mostly decoding and array work, during much of which other threads can run."""
 
@@ -60,18 +66,36 @@ class ImageTask(ABC, Generic[Rules]):
         given: dict[str, Any] = {key: each for key, each in options.items() if each is not None and key not in off}
         self._check(given)
         self.options = given
+        """Without the switches that are off."""
+        stated = given | dict.fromkeys(off & {*self.takes}, False)
+        self.stated = set(stated)
+        self.allow = allowed_codes(given.get("allow"))
         asked = str(given.get("rules", next(iter(self.presets)))).lower()
         for short, full in _SHORT_NAMES.items():
             asked = asked.replace(short, full)
         if asked not in self.presets:
             raise OptionError(f"{self.name} has no rules called {asked!r}; choose from {', '.join(self.presets)}.")
-        preset = self.presets[asked]
         self.preset = asked
-        self.rules: Rules = replace(preset, **{f.name: given[f.name] for f in fields(preset) if f.name in given})
+        chosen = {each.name: stated[each.name] for each in fields(self.presets[asked]) if each.name in stated}
+        self.rules: Rules = replace(self.presets[asked], **({} if "rules" in given else self.unless_rules_are_stated))
+        self.rules = replace(self.rules, **chosen)
+        self._accepted = [code for code, presets in self.accepted.items() if "rules" in given and asked in presets]
         names = read_names(given["names"]) if "names" in given else {}
         self.classes = {number: class_name(name) for number, name in names.items()}
         self.offset = int(given.get("labels") == "index+1")
         """How much higher the predicted class numbers are than the true ones."""
+
+    @property
+    def errors(self) -> tuple[str, ...]:
+        """The metrics of which less is better."""
+        return tuple(metric.name for metric in self.metrics if not metric.higher_is_better)
+
+    def metric(self, name: str) -> Metric | None:
+        return next((metric for metric in self.metrics if metric.name.lower() == name.strip().lower()), None)
+
+    def as_batch(self, truth: Any, predictions: Any, images: int | None = None) -> Any:
+        """Return the truth in a form that leaves no doubt how many images it holds. `images` is that, if known."""
+        return truth
 
     @abstractmethod
     def read_truth(self, given: Any) -> Side:
@@ -97,13 +121,33 @@ class ImageTask(ABC, Generic[Rules]):
     def tally(self, images: Sequence[Scored]) -> Tally:
         return Tally.of(images, self.classes)
 
-    def doubts(self, tally: Tally) -> Iterator[Finding]:
+    def choose_reading(self, images: list[Scored]) -> tuple[list[Scored], list[Finding]]:
+        """Settle what no single image can, and return the images as scored in that reading."""
+        return images, []
+
+    def class_pairs(self, tally: Tally) -> ClassPairs:
+        return tally.class_pairs()
+
+    def doubts(self, tally: Tally, images: Sequence[Scored]) -> Iterator[Finding]:
         """Yield what only all images together show."""
-        if by := tally.shift():
-            advice, fix = self.renumbering(by)
-            moved = "lowered" if by > 0 else "raised"
-            message = f"The predicted class numbers fit the true ones far better when {moved} by 1."
-            yield Finding("labels-off-by-one", f"{message} They were scored as given. {advice}", fix)
+        pairs = self.class_pairs(tally)
+        if found := shift(pairs, self.classes):
+            advice, fix = self.renumbering(found.by)
+            moved = "lowered" if found.by > 0 else "raised"
+            message = (
+                f"The predicted class numbers fit the true ones far better when {moved} by 1: then "
+                f"{pairs.share(found.by):.0%} agree, and as given {pairs.share(0):.0%}. {advice}"
+            )
+            finding = Finding("labels-off-by-one", message, fix)
+            yield finding if found.is_sure else finding.as_warning()
+
+    def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
+        """Say whether the predictions fit so well that they cannot have been misread."""
+        return fits_clearly(self.class_pairs(tally))
+
+    def summary(self, image: Scored) -> list[float]:
+        """Return a few numbers that move only a little if the image's prediction does."""
+        return [value for value in image.figures.values() if not isinstance(value, str)]
 
     def name_of(self, label: int) -> str:
         return self.classes.get(label, str(label))
@@ -127,16 +171,23 @@ class ImageTask(ABC, Generic[Rules]):
     def merge(self, parts: Sequence[list[Scored]]) -> list[Scored]:
         return [image for part in parts for image in part]
 
-    def finish(self, state: list[Scored], source: str = "", noticed: Sequence[Finding] = ()) -> TaskResult:
-        """`source` and `noticed` are what reading found."""
-        images = distinct(state)
-        if not images:
+    def finish(
+        self, state: list[Scored], source: str = "", noticed: Sequence[Finding] = (), *, may_stop: bool = True
+    ) -> TaskResult:
+        """`source` and `noticed` are what reading found. The task keeps the reading that all images together show."""
+        if not state:
             raise InputError(f"{source or 'The input'} leaves no image to score.")
+        images, chosen = self.choose_reading(in_order(state))
         tally = self.tally(images)
         totals = self.totals(tally, np.ones(len(tally)))
         noted, remarks = summarise_notes(images)
         caveat = [Finding("rules-approximate", self.caveats[self.preset])] if self.preset in self.caveats else []
-        doubts = [each.within(source) if source else each for each in self.doubts(tally)]
+        doubts = [each.within(source) if source else each for each in (*chosen, *self.doubts(tally, images))]
+        findings = [
+            each.as_warning() if each.outcome == "stop" and (each.code in self._accepted or not may_stop) else each
+            for each in (*noticed, *doubts, *noted, *caveat)
+        ]
+        findings = settle(findings, self.allow, self.stated)
         tables = {"per_image": tally.per_image}
         if totals.per_class is not None:
             classes = {"id": np.array(list(tally.classes)), "name": np.array(list(tally.classes.values()), object)}
@@ -146,7 +197,7 @@ class ImageTask(ABC, Generic[Rules]):
             task=self.name,
             rules=self.preset,
             metrics=metrics,
-            _findings=(*noticed, *doubts, *noted, *caveat),
+            _findings=tuple(findings),
             _values={
                 "task": self.name,
                 "rules": self.preset,

@@ -1,16 +1,26 @@
 """`Evaluator` for the other tasks. A batch is scored as it comes, so that no map is kept."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from copy import copy
+from typing import Any, NamedTuple
 
 from cocobridge._detection.accumulator import all_ranks
 from cocobridge._formats.live.tensors import to_numpy
+from cocobridge._formats.live.visits import Contents, Visit, latest_visits
 from cocobridge._model.errors import InputError, OptionError, counted, first_few
 from cocobridge._model.findings import Finding
+from cocobridge._tasks.base import ImageTask
 from cocobridge._tasks.reading.pairing import ImageFinder, Side, image_name
 from cocobridge._tasks.result import TaskResult
 from cocobridge._tasks.scoring import task_named
-from cocobridge._tasks.state import Scored
+from cocobridge._tasks.state import Scored, in_order
+
+
+class _Batch(NamedTuple):
+    images: list[Scored]
+    findings: list[Finding]
+    computes: int
+    """How often the metrics had been computed before it came."""
 
 
 class TaskAccumulator:
@@ -20,8 +30,10 @@ class TaskAccumulator:
         if self._truth is not None and self._truth.names is None:
             self._truth = self._truth._replace(names=[str(row) for row in range(len(self._truth.items))])
         self._index = None if self._truth is None else ImageFinder(self._truth)
-        self._state: list[Scored] = []
-        self._noticed: dict[str, Finding] = {}
+        self._batches: list[_Batch] = []
+        self._computes = 0
+        self._is_confirmed = False
+        """Whether an epoch has shown that the batches are read in the right way."""
 
     def update(self, predictions: Any, targets: Any, image_ids: Iterable[Any] | None) -> None:
         if (targets is None) == (self._truth is None):
@@ -30,7 +42,7 @@ class TaskAccumulator:
             return
         ids = None if image_ids is None else [_as_name(each) for each in image_ids]
         if self._truth is None:
-            truth = self._task.read_truth(targets)
+            truth = self._task.read_truth(self._task.as_batch(targets, predictions, None if ids is None else len(ids)))
             found = self._task.read_predictions(predictions, truth)
         else:
             found = self._task.read_predictions(predictions, self._truth if ids is None else Side("", ids))
@@ -43,17 +55,16 @@ class TaskAccumulator:
         elif ids is not None:
             truth, found = truth._replace(names=None), found._replace(names=ids)
         pairs, noticed = self._task.pair(truth, found)
-        self._state += self._task.process(pairs)
-        self._noticed = {each.code: each for each in noticed} | self._noticed
+        self._batches.append(_Batch(self._task.process(pairs), noticed, self._computes))
 
     def compute(self, gather: bool) -> TaskResult:
-        own = (self._task.classes, self._state, self._noticed)
+        own = (self._task.classes, self._batches, self._is_confirmed)
         ranks = [each for each in (all_ranks(own) if gather else [own]) if each[1]]
         if not ranks:
             raise InputError("There is nothing to score. Call update() first.")
+        self._computes += gather  # All ranks have to count alike.
         self._task.classes = _common([classes for classes, _, _ in ranks])
-        state = self._task.merge([images for _, images, _ in ranks])
-        noticed = {code: warning for _, _, found in reversed(ranks) for code, warning in found.items()}
+        state, noticed = _latest([batches for _, batches, _ in ranks], self._task)
         if len(ranks) > 1 and any(image.name is None for image in state):
             message = "A sampler that evens out the ranks repeats images, which count twice."
             noticed["no-image-ids"] = Finding("no-image-ids", f"{message} Pass image_ids to update().")
@@ -65,7 +76,11 @@ class TaskAccumulator:
                 "or pass --images predicted to score the others alone.",
                 fix={"images": "predicted"},
             )
-        return self._task.finish(state, "", list(noticed.values()))
+        is_confirmed = any(confirmed for _, _, confirmed in ranks)
+        task = copy(self._task)  # It keeps the reading of this epoch, which later batches may contradict.
+        result = task.finish(state, "", list(noticed.values()), may_stop=not is_confirmed)
+        self._is_confirmed = is_confirmed or task.beats_chance(result._tally, in_order(state))
+        return result
 
     def merge(self, others: Sequence["TaskAccumulator"]) -> None:
         for other in others:
@@ -73,13 +88,12 @@ class TaskAccumulator:
                 raise OptionError(
                     "These evaluators differ in their task or its settings. Make them alike to merge them."
                 )
-        self._task.classes = _common([each._task.classes for each in (self, *others) if each._state or each is self])
-        self._state = self._task.merge([each._state for each in (self, *others)])
-        for other in others:
-            self._noticed = other._noticed | self._noticed
+        self._task.classes = _common([each._task.classes for each in (self, *others) if each._batches or each is self])
+        self._batches += [batch._replace(computes=self._computes) for other in others for batch in other._batches]
+        self._is_confirmed = any(each._is_confirmed for each in (self, *others))
 
     def reset(self) -> None:
-        self._state, self._noticed = [], {}
+        self._batches, self._computes = [], 0
 
     def _truth_of(self, names: Sequence[str] | None) -> Side:
         assert self._truth is not None
@@ -93,6 +107,15 @@ class TaskAccumulator:
             rows.append(row)
         items, own = [self._truth.items[row] for row in rows], [self._index.names[row] for row in rows]
         return self._truth._replace(items=items, names=own)
+
+
+def _latest(ranks: Sequence[Sequence[_Batch]], task: ImageTask[Any]) -> tuple[list[Scored], dict[str, Finding]]:
+    """Return each image of the latest epoch once, and a finding of each code."""
+    rows = [(image, rank, batch) for rank, own in enumerate(ranks) for batch in own for image in batch.images]
+    contents = Contents(lambda row: rows[row][0].truth, lambda row: task.summary(rows[row][0]), task.name == "classify")
+    kept, found = latest_visits([Visit(image.name, rank, batch.computes) for image, rank, batch in rows], contents)
+    noticed = {each.code: each for row in reversed(kept) for each in rows[row][2].findings}
+    return [rows[row][0] for row in kept], noticed | {each.code: each for each in found}
 
 
 def _as_name(given: Any) -> str:

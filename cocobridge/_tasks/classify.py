@@ -11,10 +11,12 @@ from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, first_few
 from cocobridge._model.findings import Finding
+from cocobridge._model.metric import error_metrics, fractions
 from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
-from cocobridge._tasks.reading.class_scores import read_labels, read_rankings
+from cocobridge._tasks.reading.class_scores import Ranking, read_labels, read_rankings
 from cocobridge._tasks.reading.pairing import Pair, Side
+from cocobridge._tasks.spellings import respellings, spelling_finding
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest, mean_of, rates
 
 _TOP = 5
@@ -37,7 +39,7 @@ class Classify(ImageTask[Rules]):
     }
     causes: ClassVar = {"mean_over": "The classes in the mean", "ties": "Which of equal scores wins"}
     headline, of_a_class, of_an_image = "accuracy_top1", "f1", "rank"
-    errors = ("rank",)
+    metrics = (*fractions("accuracy_top1", "accuracy_top5", "precision", "recall", "f1"), *error_metrics("rank"))
     threaded = False
 
     def __init__(self, options: TaskOptions) -> None:
@@ -54,13 +56,15 @@ class Classify(ImageTask[Rules]):
         return side
 
     def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[Finding]]:
-        """Also settle the classes, and number both sides by them."""
-        pairs, found = super().pair(truth, predictions)
+        """Also settle the classes, and number both sides by them. The truth keeps its own spelling beside that."""
+        written, found = super().pair(truth, predictions)
+        pairs, spellings = self._spelled_alike(written)
+        found += spellings
         columns = dict.fromkeys(pair.prediction.classes for pair in pairs)
         true = list(dict.fromkeys(pair.truth for pair in pairs))
         complete = any(pair.prediction.scores is not None for pair in pairs)
         predicted = list(dict.fromkeys(key for each in columns for key in each))
-        found += self._settle(true, predicted, complete, truth.source, predictions.source)
+        found += self._settle(true, predicted, complete, len(pairs), truth.source, predictions.source)
         ids = {name: number for number, name in self.classes.items()}
         labels = {key: self._number(key, ids, truth.source, 0) for key in true}
         called: dict[Key, Key] = {number: name for number, name in self._of_model.items() if name in ids}
@@ -74,13 +78,19 @@ class Classify(ImageTask[Rules]):
                 )
             message = f"{predictions.source} has no column for {first_few(unscored)}, so those images count as wrong."
             found.append(Finding("unknown-class", message))
-        ranked = ((pair, (numbered[pair.prediction.classes], pair.prediction.scores)) for pair in pairs)
-        return [pair._replace(truth=labels[pair.truth], prediction=ranking) for pair, ranking in ranked], found
+        return [
+            pair._replace(
+                truth=(labels[pair.truth], given.truth if pair.truth in ids else self.name_of(labels[pair.truth])),
+                prediction=(numbered[pair.prediction.classes], pair.prediction.scores),
+            )
+            for pair, given in zip(pairs, written, strict=True)
+        ], found
 
     def score(self, pair: Pair) -> Scored:
         classes: Ints = pair.prediction[0]
         scores: Floats | None = pair.prediction[1]
-        places = np.flatnonzero(classes == pair.truth)
+        label, written = pair.truth
+        places = np.flatnonzero(classes == label)
         notes = []
         if scores is None:
             best, rank = classes[0], places[0] + 1 if len(places) else np.inf
@@ -100,10 +110,10 @@ class Classify(ImageTask[Rules]):
         # A list that is shorter than five, such as the best class alone, cannot tell.
         has_five = scores is not None or len(classes) >= min(_TOP, len(self.classes) or _TOP)
         top5 = float(rank <= _TOP) if has_five else np.nan
-        true, predicted = self.name_of(int(pair.truth)), self.name_of(int(best))
+        true, predicted = self.name_of(label), self.name_of(int(best))
         figures = {"truth": true, "predicted": predicted, "rank": float(rank), "top5": top5}
-        hashed = digest(np.frombuffer(true.encode(errors="backslashreplace"), np.uint8))
-        return Scored(hashed, figures, np.array([[pair.truth, best, 1]], np.float64), notes)
+        hashed = digest(np.frombuffer(written.encode(errors="backslashreplace"), np.uint8))
+        return Scored(hashed, figures, np.array([[label, best, 1]], np.float64), notes)
 
     def totals(self, tally: Tally, weights: Floats) -> Totals:
         correct, true, predicted = tally.margins(weights)
@@ -113,8 +123,29 @@ class Classify(ImageTask[Rules]):
         metrics |= {key: mean_of(values, among) for key, values in each.items()}
         return Totals(metrics, each | {"images": true.astype(np.int64), "predicted": predicted.astype(np.int64)})
 
+    def _spelled_alike(self, pairs: list[Pair]) -> tuple[list[Pair], list[Finding]]:
+        """Give each class one spelling: that of --names or of an earlier batch, or else the truth's."""
+        rankings: dict[Any, Ranking] = {pair.prediction.classes: pair.prediction for pair in pairs}
+        true = sorted(_names(list({pair.truth for pair in pairs})))
+        predicted = [*self._of_model.values(), *_names(list(dict.fromkeys(key for each in rankings for key in each)))]
+        lists = [list(self.classes.values()), list(self._of_model.values()), [] if predicted else self._folders]
+        lists += [_names(each.classes) for each in rankings.values() if each.scores is not None]
+        spellings = respellings([*self.classes.values(), *true, *sorted(predicted), *lists[2]], lists)
+        if not spellings or "class-spellings" in self.allow:
+            return pairs, [spelling_finding(spellings, is_applied=False)] if spellings else []
+        self._of_model = {number: spellings.get(name, name) for number, name in self._of_model.items()}
+        self._folders = [spellings.get(name, name) for name in self._folders]
+        keys = {old: old if isinstance(old, range) else tuple(spellings.get(k, k) for k in old) for old in rankings}
+        return [
+            pair._replace(
+                truth=spellings.get(pair.truth, pair.truth),
+                prediction=pair.prediction._replace(classes=keys[pair.prediction.classes]),
+            )
+            for pair in pairs
+        ], [spelling_finding(spellings, is_applied=True)]
+
     def _settle(
-        self, true: Sequence[Key], predicted: Sequence[Key], complete: bool, truth: str, predictions: str
+        self, true: Sequence[Key], predicted: Sequence[Key], complete: bool, images: int, truth: str, predictions: str
     ) -> Iterator[Finding]:
         """Without --names, the classes are the model's, or else the class folders, or else plain numbers."""
         if "names" in self.options:
@@ -125,12 +156,16 @@ class Classify(ImageTask[Rules]):
             if not true_names and not self._of_model and not complete:
                 raise InputError(f"{truth} numbers its classes and {predictions} names them. Pass --names FILE.")
             of_model = [*self.classes.values(), *predicted_names]
-            if true_names and (complete or len(true_names) > 2) and set(true_names).isdisjoint(of_model):
-                theirs = first_few(of_model, 3)
-                raise InputError(
-                    f"{truth} has the classes {first_few(true_names, 3)}, and {predictions} has {theirs}. Name them "
-                    "alike, or pass --names FILE with the truth's names in the model's order."
+            if true_names and set(true_names).isdisjoint(of_model):
+                message = (
+                    f"{truth} has the classes {first_few(true_names, 3)}, and {predictions} has "
+                    f"{first_few(of_model, 3)}. Name them alike, or pass --names FILE with the truth's names in the "
+                    "model's order."
                 )
+                # On a few images, a weak model may well predict only classes that are not among them.
+                if complete or (images > 10 and min(len(true_names), len(set(of_model))) > 1):
+                    raise InputError(message)
+                yield Finding("unknown-class", message)
         elif true_names or (self._folders and not any(isinstance(key, str) for key in predicted)):
             if not self._folders or (complete and len(predicted) != len(self._folders)):
                 raise InputError(
@@ -141,8 +176,6 @@ class Classify(ImageTask[Rules]):
             self.classes = self.classes or dict(enumerate(self._folders))
         new = [name for name in dict.fromkeys([*predicted_names, *true_names]) if name not in self.classes.values()]
         self.classes |= dict(enumerate(new, max(self.classes, default=-1) + 1))
-        if not complete and (odd := _near_misses(true_names, [*self._of_model.values(), *predicted_names])):
-            yield Finding("unknown-class", f"{truth} has {odd[0]!r} and {predictions} {odd[1]!r}. Spell them alike.")
 
     def _number(self, key: Key, ids: dict[str, int], source: str, offset: int) -> int:
         if isinstance(key, str) and key in ids:
@@ -164,10 +197,3 @@ def _names(keys: Sequence[Key]) -> list[str]:
     """Text is a name, unless all of it is numbers."""
     named = any(isinstance(class_key(str(key)), str) for key in keys)
     return [key for key in keys if isinstance(key, str)] if named else []
-
-
-def _near_misses(true: Sequence[str], predicted: Sequence[str]) -> tuple[str, str] | None:
-    """Find a class that the two sides spell differently."""
-    plain = {name.casefold().replace("_", " "): name for name in predicted}
-    pairs = ((name, plain.get(name.casefold().replace("_", " "), name)) for name in true if name not in plain.values())
-    return next((pair for pair in pairs if pair[0] != pair[1]), None)

@@ -1,7 +1,8 @@
 """Runs of one task, each set against the first with a paired bootstrap over images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -14,9 +15,10 @@ from cocobridge._model.arrays import Ints
 from cocobridge._model.errors import OptionError
 from cocobridge._model.output import three_places
 from cocobridge._model.tables import Table, frame, pick, records, stack
-from cocobridge._tasks.gates import Drop
+from cocobridge._tasks.gates import INEXACT_IN_BOTH, Drop, inexact_in_both
 from cocobridge._tasks.resampling import figures, resampled
 from cocobridge._tasks.result import TaskOutput, TaskResult
+from cocobridge._tasks.scoring import task_named
 from cocobridge._tasks.several import findings_of, open_runs, score_runs, summary
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TaskComparison(TaskOutput):
-    """Runs set against the first. A `verdict` heeds that of an error, such as abs_rel, less is better."""
+    """Runs set against the first. For error metrics such as abs_rel, lower is better."""
 
     results: dict[str, TaskResult]
     """What `evaluate` gives for each run, by name."""
@@ -68,31 +70,26 @@ def compare(
     seed: int = 0,
     max_drop: float | None = None,
     gate: Sequence[str] | None = None,
-    per_class: bool = False,
+    per_class: bool | None = None,
     run_options: Any = None,
     **options: Any,
 ) -> TaskComparison:
     check_resampling(resamples, seed)
     if not isinstance(predictions, Sequence | Mapping) or isinstance(predictions, str) or len(predictions) < 2:
         raise OptionError("A comparison needs two runs or more, the baseline first. To score one, use evaluate.")
-    drop = Drop.of(max_drop, gate, per_class)
+    drop = Drop.of(task_named(task, options), max_drop, gate, per_class)
     runs = open_runs(task, ground_truth, by_name(predictions), run_options, options)
-    return compare_results(score_runs(runs), resamples, seed, drop, per_class)
+    return compare_results(score_runs(runs), resamples, seed, drop)
 
 
 def compare_results(
-    results: dict[str, TaskResult], resamples: int, seed: int, drop: Drop | None = None, per_class: bool = False
+    results: dict[str, TaskResult], resamples: int, seed: int, drop: Drop | None = None
 ) -> TaskComparison:
     name, baseline = next(iter(results.items()))
-    gated = drop.metrics(baseline) if drop else []
     table = _differences(results, resamples, seed)
     overall = np.array([each is None for each in table["name"]])
     differences = {key: column[overall] for key, column in table.items() if key != "name"}
-    findings = []
-    for row in records(table):
-        judged = row["metric"] in gated if row["name"] is None else per_class and row["baseline"]
-        if drop and judged and drop.fails(baseline, row["metric"], row["baseline"], row["value"]):
-            findings.append(regression(row, name, "is worse", drop.most))
+    findings = list(_regressions(results, table, drop)) if drop else []
     return TaskComparison(
         task=baseline.task,
         results=results,
@@ -109,6 +106,25 @@ def compare_results(
         },
         _tables={"differences": differences, "per_class": {key: column[~overall] for key, column in table.items()}},
     )
+
+
+def _regressions(results: dict[str, TaskResult], table: Table, drop: Drop) -> Iterator[dict[str, Any]]:
+    """A class cannot fall if the baseline's metric for it is 0 or undefined."""
+    (name, baseline), *later = results.items()
+    gated = drop.metrics(baseline)
+    rows = [
+        row
+        for row in records(table)
+        if (row["metric"] in gated if row["name"] is None else drop.of_a_class and row["baseline"])
+    ]
+    for (run, result), metric in product(later, gated):
+        if alike := inexact_in_both(result, metric, baseline._tally.per_image.get(metric, ())):
+            numbers = {"baseline": alike[0], "value": alike[1], "delta": alike[1] - alike[0]}
+            rows.append({"run": run, "name": INEXACT_IN_BOTH, "metric": metric, **numbers})
+    for row in rows:
+        if drop.fails(baseline, row["metric"], row["baseline"], row["value"]):
+            is_finite = row["delta"] is not None and np.isfinite(row["delta"])
+            yield regression(row if is_finite else row | {"delta": None}, name, "is worse", drop.most)
 
 
 def _differences(results: dict[str, TaskResult], resamples: int, seed: int) -> Table:

@@ -1,18 +1,20 @@
 """Depth: errors over each image's valid pixels, then their mean over the images."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from cocobridge._model.arrays import Bools, Floats
-from cocobridge._model.errors import InputError, OptionError, counted
+from cocobridge._model.errors import OptionError, counted
+from cocobridge._model.metric import error_metrics, fractions
 from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
-from cocobridge._tasks.depth_alignment import aligned, doubts
+from cocobridge._tasks.depth_alignment import aligned, doubts, turned
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.depth_maps import DepthFile, depth_files, read_depth, region, resized
-from cocobridge._tasks.reading.maps import check_finite, list_maps, size_of
+from cocobridge._tasks.reading.maps import check_finite, is_one_map, list_maps, size_of
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest
 
@@ -61,7 +63,8 @@ class Depth(ImageTask[Rules]):
         "accuracy. `libreyolo val` also resizes the truth to the model's input, and what it prints may differ slightly."
     }
     headline = of_an_image = "abs_rel"
-    errors = tuple(key for key in FIGURES if not key.startswith("delta"))
+    accepted: ClassVar = {"depth-scale-assumed": ("libreyolo",)}
+    metrics = (*error_metrics(*FIGURES[:2]), *fractions(*FIGURES[2:5]), *error_metrics(*FIGURES[5:]))
 
     def __init__(self, options: TaskOptions) -> None:
         super().__init__(options)
@@ -73,7 +76,7 @@ class Depth(ImageTask[Rules]):
 
     def read_truth(self, given: Any) -> Side:
         if (data := DataYaml.of(given, self.options)) is None:
-            return depth_files(list_maps(given, "truth", single=getattr(given, "ndim", 0) == 2), "_mask")
+            return depth_files(list_maps(given, "truth", single=is_one_map(given)), "_mask")
         self.scale = self.scale or data.number("depth_scale")
         side = data.beside(
             "images", data.texts("depths_dir", "depths", "depth"), data.texts("depth_stem_suffix", "", "_depth")
@@ -89,24 +92,25 @@ class Depth(ImageTask[Rules]):
         truth, whole = read_depth(file.depth, of_truth, self.scale or self.assumed_scale, file.mask)
         prediction, also_whole = read_depth(pair.prediction, where, self.scale or self.assumed_scale)
         notes = []
-        if (whole or also_whole) and not self.scale:
-            text = f"{of_truth if whole else where} was divided by 256, as in LibreYOLO. Pass --depth-scale X."
-            notes.append(ImageFinding("depth-scale-assumed", text))
+        if is_assumed := (whole or also_whole) and not self.scale:
+            text = (
+                f"{of_truth if whole else where} holds integers, and nothing says how many make a metre. LibreYOLO "
+                "divides by 256. Pass --depth-scale 256 for that, or --depth-scale 1000 for millimetres."
+            )
+            notes.append(ImageFinding("depth-scale-assumed", text, {"depth_scale": ...}))
         if "depth_scale" in self.options and not (whole or also_whole):
             text = (
                 f"{of_truth} and its prediction are floats, and --depth-scale divides only integers. If they are not "
                 "in metres, divide them before saving."
             )
             notes.append(ImageFinding("depth-scale-unused", text, {"depth_scale": None}))
+        rules = self.rules
+        valid = (truth > rules.min_depth) & (truth < (rules.max_depth or np.inf)) & region(rules.crop, truth, of_truth)
+        turn = turned(prediction, truth, valid, where)
         if prediction.shape != truth.shape:
             text = f"predictions resized bilinearly, as from {size_of(prediction)} to {size_of(truth)}"
             notes.append(ImageFinding("resized", text, kind="remark"))
-            if (prediction.shape[0] - prediction.shape[1]) * (truth.shape[0] - truth.shape[1]) < 0:
-                text = f"{where} is {size_of(prediction)}, and its truth {size_of(truth)}. Check that it is not turned."
-                notes.append(ImageFinding("depth-turned", text))
             prediction = resized(prediction, truth.shape)
-        rules = self.rules
-        valid = (truth > rules.min_depth) & (truth < (rules.max_depth or np.inf)) & region(rules.crop, truth, of_truth)
         if rules.not_finite == "dropped" and (dropped := int(np.sum(valid & ~np.isfinite(prediction)))):
             text = f"{where} is NaN or infinite in {counted(dropped, 'valid pixel')}, which {self.preset} leaves out."
             notes.append(ImageFinding("not-finite", text))
@@ -115,14 +119,14 @@ class Depth(ImageTask[Rules]):
         if valid.sum() < (2 if rules.align == "scale-shift" else 1):
             return Maps(truth, valid, None, notes)
         true, predicted = truth[valid], prediction[valid]
-        notes += doubts(predicted, true, rules.align, where, inverse=self.inverse)
+        notes += turn or doubts(
+            prediction, truth, valid, None if is_assumed else rules.align, where, inverse=self.inverse
+        )
         with np.errstate(divide="ignore", invalid="ignore"):
             depth = aligned(predicted, true, rules.align, inverse=self.inverse, any_slope=rules.fit == "any slope")
-        if np.isnan(depth).any():
-            raise InputError(f"{where} is mostly 0, so it cannot be scaled by its median. Pass --align scale-shift.")
         limits = {"to the range": (rules.min_depth, rules.max_depth), "to 0.001..80": (0.001, 80)}.get(rules.clip)
         clipped = depth.clip(*limits) if limits else depth
-        if not np.array_equal(depth, clipped):
+        if not np.array_equal(depth, clipped, equal_nan=True):
             notes.append(ImageFinding("clipped", f"predictions clipped {rules.clip}", kind="remark"))
         return Maps(truth, valid, clipped, notes)
 
@@ -155,8 +159,18 @@ class Depth(ImageTask[Rules]):
                 f"{pair.where(pair.prediction, 'prediction')} gives depths that are 0, negative or infinite, so some "
                 "errors have no value. The default rules clip those to --min-depth and --max-depth."
             )
+            if np.isnan(depth).any():
+                text = (
+                    f"{pair.where(pair.prediction, 'prediction')} is mostly 0, so it cannot be scaled by its median, "
+                    "and its errors have no value. For relative depth, pass --align scale-shift."
+                )
             notes.append(ImageFinding("depth-unbounded", text))
-        return Scored(hashed, dict(zip(FIGURES, map(float, values), strict=True)) | {"pixels": len(true)}, None, notes)
+        figures = dict(zip(FIGURES, map(float, values), strict=True)) | {"pixels": len(true)}
+        return Scored(hashed, figures, None, notes, evidence=figures["rmse_log"] < 0.8 * np.log(true[::7]).std())
+
+    def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
+        """The evidence of an image is whether its prediction beats the best constant depth."""
+        return 2 * sum(bool(image.evidence) for image in images) > len(images)
 
     def totals(self, tally: Tally, weights: Floats) -> Totals:
         weights = weights * (tally.per_image["pixels"] > 0)

@@ -9,7 +9,7 @@ import numpy as np
 from cocobridge._detection.comparison.bootstrap import CONFIDENCE, FEWEST_IMAGES, check_resampling, interval
 from cocobridge._formats.io.folders import entries, is_folder
 from cocobridge._model.errors import InputError, OptionError, first_few_and_count
-from cocobridge._model.findings import Finding
+from cocobridge._model.findings import Finding, allowed_codes
 from cocobridge._model.options import PathLike, is_path
 from cocobridge._model.output import defined
 from cocobridge._runs.folder import list_folder
@@ -72,7 +72,9 @@ def runs(
             truth, recorded, row["settings"] = (None, {}, {}) if sidecar is None else _recorded(sidecar)
             if (truth := truth if ground_truth is None else ground_truth) is None:
                 raise InputError("Its ground truth is not known, or not found. Pass --ground-truth GT.")
-            result = results[name] = evaluate(task, truth, predictions, **(recorded | options))
+            allow = [*allowed_codes(recorded.get("allow")), *allowed_codes(options.get("allow"))]
+            reading: dict[str, Any] = recorded | options | {"allow": allow}
+            result = results[name] = evaluate(task, truth, predictions, **reading)
         except InputError as error:
             failures.append(error._within(name))
             found.append(Finding("not-scored", failures[-1].args[0]))

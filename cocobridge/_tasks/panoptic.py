@@ -1,15 +1,19 @@
 """Panoptic segmentation: segments of one class match when their IoU is above 0.5, which only one pair can be."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._model.arrays import Floats, ratio
-from cocobridge._model.errors import InputError, first_few
+from cocobridge._model.errors import InputError, counted, first_few
+from cocobridge._model.findings import Finding
+from cocobridge._model.metric import fractions
 from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.numbering import fits_clearly
 from cocobridge._tasks.overlaps import count_overlaps, whole_numbers
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.maps import check_same_size, read_map
@@ -35,11 +39,14 @@ class Panoptic(ImageTask[Rules]):
     name = "panoptic"
     takes = ("names", "labels", "recompute_area", "things")
     presets: ClassVar = {"panopticapi": Rules(), "libreyolo": Rules("all", True, "zero"), "detectron2": Rules()}
+    unless_rules_are_stated: ClassVar = {"recompute_area": True}
     causes: ClassVar = {
         "crowds": "Which crowds of a class excuse a prediction",
         "recompute_area": "Whether true areas are counted, and not read from the JSON",
         "empty_group": "Things or stuff without any segment",
     }
+    accepted: ClassVar = {"segments-differ": tuple(presets)}
+    metrics = fractions(*(key + group for group in ("", "_things", "_stuff") for key in ("PQ", "SQ", "RQ")))
     headline = of_a_class = of_an_image = "PQ"
 
     def __init__(self, options: TaskOptions) -> None:
@@ -47,6 +54,15 @@ class Panoptic(ImageTask[Rules]):
         self.things = set(self.options["things"]) if "things" in self.options else None
         self.category_of: dict[int, int] | None = None
         """By predicted number, where that is not the category's id."""
+        self._may_choose = not self.stated & {"rules", "recompute_area"}
+        if self._may_choose and "area-differs" in self.allow:
+            self.rules = replace(self.rules, recompute_area=False)
+        self._areas_differ = False
+
+    def settings(self) -> dict[str, Any]:
+        """Where every stated area is right, counting the pixels is the same as reading it."""
+        unchanged = self._may_choose and not self._areas_differ
+        return super().settings() | ({"recompute_area": False} if unchanged else {})
 
     def read_truth(self, given: Any) -> Side:
         data = DataYaml.of(given, self.options)
@@ -115,21 +131,40 @@ class Panoptic(ImageTask[Rules]):
         if odd := areas.true.keys() ^ true.keys():
             text = f"{of_truth}: the segment {min(odd)} is in only one of the map and its segments_info. Correct it."
             notes.append(ImageFinding("segments-differ", text))
-        stated = {each.id: each.area for each in info if each.area is not None and not self.rules.recompute_area}
-        if wrong := [key for key, value in stated.items() if value != areas.true.get(key, value)]:
-            text = (
-                f"{of_truth}: the segment {wrong[0]} has {areas.true[wrong[0]]:,.0f} pixels, but its stated area, "
-                f"which {self.preset} goes by, is {stated[wrong[0]]:,.0f}. Pass --recompute-area."
-            )
-            notes.append(ImageFinding("area-differs", text, {"recompute_area": True}))
+        stated = {each.id: each.area for each in info if each.area is not None}
+        wrong = next(
+            (
+                f"{of_truth}: the segment {key} has {areas.true[key]:,.0f} pixels, but a stated area of {area:,.0f}."
+                for key, area in stated.items()
+                if area != areas.true.get(key, area)
+            ),
+            None,
+        )
         crowds = [each.id for each in info if each.iscrowd]
-        areas = areas._replace(true=areas.true | stated)
+        areas = areas if self.rules.recompute_area else areas._replace(true=areas.true | stated)
         outcomes, unheeded = match_segments(areas, true, predicted, crowds, every_crowd=self.rules.crowds == "all")
         if unheeded:
             notes.append(ImageFinding("several-crowds", f"{of_truth} {_CROWDS}", {"rules": "libreyolo"}))
         listed = np.array([(each.id, true[each.id], each.iscrowd, each.area or 0) for each in info], "<f8")
         hashed = digest(np.frombuffer(met.digest, np.uint8), listed)
-        return Scored(hashed, _figures(outcomes), np.array(outcomes, np.float64).reshape(-1, 4), notes)
+        return Scored(hashed, _figures(outcomes), np.array(outcomes, np.float64).reshape(-1, 4), notes, evidence=wrong)
+
+    def choose_reading(self, images: list[Scored]) -> tuple[list[Scored], list[Finding]]:
+        wrong = [image.evidence for image in images if image.evidence]
+        self._areas_differ = bool(wrong)
+        if not wrong or (self.rules.recompute_area and not self._may_choose):
+            return images, []
+        found = f"{wrong[0]} Areas differ in {len(wrong):,} of {counted(len(images), 'image')}."
+        if self.rules.recompute_area:
+            message = f"{found} The pixels were counted. For panopticapi's number, pass --no-recompute-area."
+            return images, [Finding("area-differs", message)]
+        message = f"{found} The stated areas were used. To count the pixels, pass --recompute-area."
+        return images, [Finding("area-differs", message, {"recompute_area": True}).as_warning()]
+
+    def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
+        pairs = self.class_pairs(tally)
+        is_one_class = len(tally.classes) == 1 and len(pairs.true) >= 5
+        return is_one_class or fits_clearly(pairs)
 
     def totals(self, tally: Tally, weights: Floats) -> Totals:
         tp, true, predicted = tally.margins(weights)

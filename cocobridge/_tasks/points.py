@@ -1,9 +1,10 @@
 """Points: predictions are assigned to true points within a distance, measured in fractions of the image's sides."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -11,14 +12,19 @@ from cocobridge._formats.annotations.yolo_layout import description, find_layout
 from cocobridge._formats.io.image_files import ImageFolder, image_size
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import class_key
-from cocobridge._model.arrays import Floats, Ints, ratio
-from cocobridge._model.errors import InputError, OptionError, excerpt, first_few
+from cocobridge._model.arrays import Bools, Floats, Ints, ratio
+from cocobridge._model.errors import InputError, OptionError, counted, excerpt, first_few
+from cocobridge._model.findings import Finding
+from cocobridge._model.metric import Metric, error_metrics, fractions
 from cocobridge._model.options import InputOptions
 from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.evidence import UNLIKELY, chance_of_at_least
+from cocobridge._tasks.point_checks import Fit, PointEvidence, chance_of_reading, is_partial
 from cocobridge._tasks.point_matching import average_precision, match_points
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.reading.point_lists import PointList, box_centres, read_points
+from cocobridge._tasks.spellings import respellings, spelling_finding
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, counts, digest, mean_of, rates
 
 
@@ -26,15 +32,22 @@ from cocobridge._tasks.state import ImageFinding, Scored, Tally, counts, digest,
 class Rules:
     distances: tuple[float, ...] = tuple(step / 100 for step in range(1, 11))
     most_true_points: int | None = None
+    without_hits: Literal["undefined", "zero"] = "undefined"
 
 
 class Points(ImageTask[Rules]):
     name = "points"
     takes = ("names", "labels", "distances", "relative")
-    presets: ClassVar = {"cocobridge": Rules(), "libreyolo": Rules(most_true_points=120)}
-    causes: ClassVar = {"most_true_points": "How many of an image's true points are kept"}
+    presets: ClassVar = {"cocobridge": Rules(), "libreyolo": Rules(most_true_points=120, without_hits="zero")}
+    causes: ClassVar = {
+        "most_true_points": "How many of an image's true points are kept",
+        "without_hits": "The MLE of a run without any hit",
+    }
     headline = of_a_class = of_an_image = "f1"
-    errors = ("MLE", "MAE", "RMSE")
+    metrics = (
+        *fractions("precision", "recall", "f1", "mAP_sweep", "mAP_first", "AP_sweep"),
+        *error_metrics("MLE", "MAE", "RMSE"),
+    )
     threaded = False
 
     def __init__(self, options: TaskOptions) -> None:
@@ -47,6 +60,12 @@ class Points(ImageTask[Rules]):
         if not distances or not all(0 < each <= 1.5 for each in distances):
             raise OptionError(f"distances is {excerpt(given)}; give fractions of the image, such as 0.01,0.02.")
         self.rules = replace(self.rules, distances=tuple(distances))
+        self._spellings: dict[str, str] = {}
+
+    def metric(self, name: str) -> Metric | None:
+        """No hit is further off than the least distance."""
+        found = super().metric(name)
+        return found._replace(bounds=(0, self.rules.distances[0])) if found and found.name == "MLE" else found
 
     def read_truth(self, given: Any) -> Side:
         source = Source(given)
@@ -58,7 +77,8 @@ class Points(ImageTask[Rules]):
         side = read_points(given, "truth")
         names = {key for item in side.items for key in item.classes if isinstance(key, str)}
         names = {name for name in names if isinstance(class_key(name), str)}
-        self.classes = self.classes or dict(enumerate(sorted(names)))
+        repeats = {} if "class-spellings" in self.allow else respellings(sorted(names), [])
+        self.classes = self.classes or dict(enumerate(sorted(names - repeats.keys())))
         if "image_dir" not in self.options or side.names is None:
             return side
         folder = ImageFolder(self.options["image_dir"])
@@ -69,43 +89,56 @@ class Points(ImageTask[Rules]):
     def read_predictions(self, given: Any, truth: Side) -> Side:
         return read_points(given, "predictions")
 
+    def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[Finding]]:
+        pairs, found = super().pair(truth, predictions)
+        sides = (points for pair in pairs for points in (pair.truth, pair.prediction))
+        met = {name for points in sides for name in points.names or points.classes if isinstance(name, str)}
+        is_applied, listed = "class-spellings" not in self.allow, list(self.classes.values())
+        if spellings := respellings([*listed, *sorted(met)], [listed] if is_applied else []):
+            found.append(spelling_finding(spellings, is_applied=is_applied))
+        self._spellings = spellings if is_applied else {}
+        return pairs, found
+
     def located(self, pair: Pair) -> tuple[Floats, Floats, list[ImageFinding]]:
-        """Return the true and the predicted points as fractions of the image."""
+        """Return the true and the predicted points as fractions, clipped to the image."""
+        return self._clipped(pair, *self._units(pair))
+
+    def _units(self, pair: Pair) -> list[Floats]:
+        """Return what the true and the predicted coordinates are divided by."""
         truth: PointList = pair.truth
         prediction: PointList = pair.prediction
         size = image_size(truth.size) if isinstance(truth.size, Path) else truth.size
-        notes = []
         if size and isinstance(prediction.size, tuple) and tuple(size) != prediction.size:
             raise InputError(
                 f"The points of {pair.place} were predicted for an image of {prediction.size}, but it is {size}. "
                 "Predict on the images of the truth."
             )
-        sides = []
+        units = []
         for points in (truth, prediction):
             where = points.where(pair.place)
             if not np.isfinite(points.xy).all() or (points.scores is not None and not np.isfinite(points.scores).all()):
                 raise InputError(f"{where} has a coordinate or a score that is NaN or infinite. Correct it.")
-            fractions = points.fractions or (points is prediction and "relative" in self.options)
-            own: Any = (1, 1) if fractions else size or prediction.size
-            largest = np.abs(points.xy).max(initial=0)
-            if (own is None and largest > 2) or (own is not None and not min(own) > 0):
+            are_fractions = points.fractions or (points is prediction and "relative" in self.options)
+            own: Any = (1, 1) if are_fractions else size or prediction.size
+            if (own is None and np.abs(points.xy).max(initial=0) > 2) or (own is not None and not min(own) > 0):
                 raise InputError(
                     f"{where} is in pixels, and the image's size is unknown. Pass --image-dir DIR, or give its `width` "
                     "and `height` in a table, or its `orig_size` in a dict.",
                     fix={"image_dir": ...},
                 )
-            xy = points.xy / (own or 1)
-            if points is prediction and own and max(own) > 2 and 0 < largest <= 1:
-                text = f"{where} lies within one pixel of the corner. If it is in fractions, pass --relative."
-                notes.append(ImageFinding("relative-points", text, {"relative": True}))
-            elif np.abs(xy - 0.5).max(initial=0) > 0.6 and not notes:
-                text = f"{where} reaches well outside the image, and was clipped. Check that x comes before y."
-                notes.append(ImageFinding("outside-image", text))
-            sides.append(xy.clip(0, 1))
-        return sides[0], sides[1], notes
+            units.append(np.array(own or (1, 1), np.float64))
+        return units
+
+    def _clipped(self, pair: Pair, true_unit: Floats, unit: Floats) -> tuple[Floats, Floats, list[ImageFinding]]:
+        true_xy, xy = pair.truth.xy / true_unit, pair.prediction.xy / unit
+        text = "reaches well outside the image, and was clipped. Check that x comes before y."
+        outside = [points for points, own in ((pair.truth, true_xy), (pair.prediction, xy)) if _are_outside(own).any()]
+        notes = [ImageFinding("outside-image", f"{points.where(pair.place)} {text}") for points in outside[:1]]
+        return true_xy.clip(0, 1), xy.clip(0, 1), notes
 
     def score(self, pair: Pair) -> Scored:
-        true_xy, xy, notes = self.located(pair)
+        true_unit, unit = self._units(pair)
+        true_xy, xy, notes = self._clipped(pair, true_unit, unit)
         true, predicted = self.labels(pair, pair.truth, 0), self.labels(pair, pair.prediction, self.offset)
         hashed = digest(true.astype("<i8"), true_xy.astype("<f4"))
         if len(true) > (most := self.rules.most_true_points or len(true)):
@@ -118,14 +151,27 @@ class Points(ImageTask[Rules]):
             notes.append(ImageFinding("no-scores", text))
         outcomes = match_points(true_xy, true, xy, predicted, scores, self.rules.distances)
         tp = int(np.sum(outcomes[:, 0] == outcomes[:, 1]))
+        written: Floats = pair.prediction.xy
+        in_corner = bool(len(xy) and unit.max() > 2 and np.abs(written).max() <= 1.1)
+        readings = {}
         if 2 * tp < min(len(true), len(xy)):
-            turned = match_points(true_xy, true, xy[:, ::-1], predicted, scores, self.rules.distances[:1])
-            if np.sum(turned[:, 0] == turned[:, 1]) > 2 * tp:
-                text = f"{pair.prediction.where(pair.place)} fits better with x and y exchanged. Give x before y."
-                notes.append(ImageFinding("points-transposed", text, kind="most"))
+            readings = {"given": xy, "transposed": written[:, ::-1] / unit}
+            readings |= {"relative": written, "both": written[:, ::-1]} if in_corner else {}
+        evidence = PointEvidence(
+            has_row=pair.prediction.has_row,
+            in_corner=in_corner,
+            true_outside=int(_are_outside(pair.truth.xy / true_unit).sum()),
+            fits={name: Fit.of(true_xy, each) for name, each in readings.items()},
+        )
         fp, fn = len(xy) - tp, len(true) - tp
-        f1 = float(ratio(2 * tp, len(true) + len(xy)))
-        return Scored(hashed, {"f1": f1, "tp": tp, "fp": fp, "fn": fn, "count_error": fp - fn}, outcomes, notes)
+        figures = {
+            "f1": float(ratio(2 * tp, len(true) + len(xy))),
+            "tp": tp,
+            "fp": fp,
+            "fn": fn,
+            "count_error": fp - fn,
+        }
+        return Scored(hashed, figures, outcomes, notes, evidence=evidence)
 
     def tally(self, images: Sequence[Scored]) -> Tally:
         """Rank once: by class, then by score. Equal scores keep the order of the images."""
@@ -143,15 +189,37 @@ class Points(ImageTask[Rules]):
             own = slice(bounds[label], bounds[label + 1])
             averages[label] = [average_precision(hits > 0, weight[own], true[label]) for hits in tally.more[own, 2:].T]
         each = rates(tp, true, predicted)
+        without_hits = 0 if self.rules.without_hits == "zero" else np.nan
         miscount = tally.per_image["count_error"]
         metrics = {key: mean_of(values, true + predicted > 0) for key, values in each.items()} | {
-            "MLE": float(ratio(np.sum(tally.more[:, 1] * weight), tp.sum(), 0)),
+            "MLE": float(ratio(np.sum(tally.more[:, 1] * weight), tp.sum(), without_hits)),
             "MAE": np.average(np.abs(miscount), weights=weights),
             "RMSE": np.sqrt(np.average(miscount**2, weights=weights)),
             "mAP_sweep": mean_of(averages.mean(axis=1), true > 0),
             "mAP_first": mean_of(averages[:, 0], true > 0),
         }
         return Totals(metrics, each | {"AP_sweep": averages.mean(axis=1)} | counts(tp, true, predicted))
+
+    def doubts(self, tally: Tally, images: Sequence[Scored]) -> Iterator[Finding]:
+        yield from super().doubts(tally, images)
+        evidence: list[PointEvidence] = [image.evidence for image in images]
+        tp, fp, fn = (tally.per_image[key] for key in ("tp", "fp", "fn"))
+        outside, true = sum(each.true_outside for each in evidence), int(np.sum(tp + fn))
+        if outside > max(2, true / 5):
+            message = (
+                f"{outside:,} of the {true:,} true points lie well outside their image, so its stated size is not that "
+                "of the points. Correct the sizes, and check that x comes before y."
+            )
+            yield Finding("wrong-sizes", message)
+        yield from _other_readings(evidence, tp, fp, fn)
+        yield from _partial_table(tally, np.array([each.has_row for each in evidence]), tp + fp)
+
+    def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
+        tp, fp, fn = (tally.per_image[key] for key in ("tp", "fp", "fn"))
+        trials = int(np.sum(tp + fp))
+        share = np.sum((tp + fp) * (tp + fn)) * np.pi * self.rules.distances[0] ** 2 / (trials or 1)
+        is_much = tp.sum() >= max(5, 0.1 * np.sum(tp + np.minimum(fp, fn)))
+        return bool(is_much) and chance_of_at_least(tp.sum(), trials, share) < UNLIKELY
 
     def labels(self, pair: Pair, points: PointList, offset: int) -> Ints:
         ids = {name: number for number, name in self.classes.items()}
@@ -164,7 +232,7 @@ class Points(ImageTask[Rules]):
         labels = []
         for key, name in zip(points.classes, points.names or points.classes, strict=True):
             number = class_key(str(key))
-            label = ids.get(name) if isinstance(name, str) else None
+            label = ids.get(self._spellings.get(name, name)) if isinstance(name, str) else None
             if label is None and isinstance(number, int):
                 label = number - offset
             if label is None or not (label in self.classes if self.classes else 0 <= label < 2**31):
@@ -177,3 +245,49 @@ class Points(ImageTask[Rules]):
                 )
             labels.append(label)
         return np.array(labels, dtype=np.int64)
+
+
+def _are_outside(xy: Floats) -> Bools:
+    return np.asarray((np.abs(xy - 0.5) > 0.6).any(axis=1))
+
+
+def _other_readings(evidence: Sequence[PointEvidence], tp: Ints, fp: Ints, fn: Ints) -> Iterator[Finding]:
+    readings = ("transposed", "relative", "both")
+    chance = {name: chance_of_reading(evidence, name, tp, tp + np.minimum(fp, fn)) for name in readings}
+    best = min(chance, key=chance.__getitem__)
+    is_sure = chance[best] < UNLIKELY
+    cornered = sum(each.in_corner for each in evidence)
+    if 2 * cornered > np.count_nonzero(tp + fp):
+        fits = "Read as fractions of the image, they fit the truth. Pass" if is_sure else "If they are fractions, pass"
+        message = (
+            f"In {counted(cornered, 'image')}, all predictions lie within a pixel of the corner. {fits} --relative."
+        )
+        finding = Finding("relative-points", message, {"relative": True})
+        yield finding if is_sure else finding.as_warning()
+    if best != "relative" and chance[best] < 1e-3:
+        near = sum(len(each.fits[best].hits) for each in evidence if best in each.fits)
+        message = (
+            f"With x and y exchanged, {near:,} of the {np.sum(tp + fp):,} predicted points lie near a true one, and as "
+            f"given {tp.sum():,} match. Give x before y."
+        )
+        finding = Finding("points-transposed", message)
+        yield finding if is_sure else finding.as_warning()
+
+
+def _partial_table(tally: Tally, has_row: Bools, points: Ints) -> Iterator[Finding]:
+    """A table has no row for an image without points, nor for one that the model never saw."""
+    findable = np.isin(tally.truth, tally.predicted) & (tally.truth < len(tally.classes))
+    objects = np.bincount(tally.image[findable], minlength=len(tally))
+    if not is_partial(has_row, objects, points):
+        return
+    seen = has_row[objects > 0]
+    message = (
+        f"The table has no row for {np.sum(~seen):,} of the {len(seen):,} images with points, so those count as "
+        "missed. If the model was run only on the others, pass --images predicted. If it found nothing there, pass "
+        "--images all."
+    )
+    # A weak model fails here and there, while a run that was cut off lacks one stretch of the images.
+    is_cut_off = np.count_nonzero(np.diff(seen)) == 1 and math.comb(len(seen), int(seen.sum())) > 2 / UNLIKELY
+    yield Finding(
+        "partial-predictions" if is_cut_off else "images-without-detections", message, {"images": "predicted"}
+    )

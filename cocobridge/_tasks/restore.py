@@ -1,6 +1,6 @@
 """Restoration: PSNR and SSIM of each image, then their means."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -9,11 +9,13 @@ import numpy as np
 from cocobridge._model.arrays import Floats
 from cocobridge._model.errors import InputError, counted, first_few
 from cocobridge._model.findings import Finding
+from cocobridge._model.metric import NOT_NEGATIVE, Metric
+from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.reading.data_yaml import DataYaml
-from cocobridge._tasks.reading.maps import check_same_size, list_maps, read_map, size_of
+from cocobridge._tasks.reading.maps import check_same_size, is_one_map, list_maps, read_map, size_of
 from cocobridge._tasks.reading.pairing import Pair, Side
-from cocobridge._tasks.reading.photos import WHITE, as_rgb, doubts_of_prediction, doubts_of_truth
+from cocobridge._tasks.reading.photos import WHITE, as_rgb, check_truth, doubts_of_prediction, doubts_of_truth
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest
 
 _LUMA = np.array([65.481, 128.553, 24.966]) / WHITE
@@ -31,6 +33,7 @@ class Rules:
     ssim_floor: float | None = None
     psnr_cap: float | None = None
     psnr_of: Literal["each image", "all pixels"] = "each image"
+    exact_images: Literal["infinite", "left out"] = "infinite"
 
 
 class Restore(ImageTask[Rules]):
@@ -42,6 +45,7 @@ class Restore(ImageTask[Rules]):
         "torchmetrics": Rules(edges="mirrored", psnr_of="all pixels"),
         "libreyolo": Rules(edges="zeros", clip=True, ssim_floor=0, psnr_cap=100),
     }
+    unless_rules_are_stated: ClassVar = {"exact_images": "left out"}
     causes: ClassVar = {
         "clip": "Whether values beyond black and white are clipped",
         "window": "SSIM's window",
@@ -49,13 +53,39 @@ class Restore(ImageTask[Rules]):
         "ssim_floor": "The least SSIM of an image",
         "psnr_cap": "The greatest PSNR of an image",
         "psnr_of": "What PSNR is taken of",
+        "exact_images": "An image that equals its truth, in the mean PSNR",
     }
+    accepted: ClassVar = {"below-black": ("scikit-image", "torchmetrics")}
+    metrics = (Metric("PSNR", True, NOT_NEGATIVE), Metric("SSIM", True, (-1, 1)))
     headline = of_an_image = "PSNR"
+
+    def __init__(self, options: TaskOptions) -> None:
+        super().__init__(options)
+        self._had_grey_batch = False
+
+    def settings(self) -> dict[str, Any]:
+        """Most runs have no exact image, and can be compared whatever would become of one."""
+        return {key: value for key, value in super().settings().items() if key != "exact_images"}
+
+    def as_batch(self, truth: Any, predictions: Any, images: int | None = None) -> Any:
+        """An array of 3 by height by width is one RGB image, or three grey ones. The rest of the input has to tell."""
+        if not _is_stack(truth):
+            return truth
+        self._had_grey_batch |= len(truth) not in (1, 3) or images == 3
+        if len(truth) != 3:
+            return truth
+        if images is None and not _is_stack(predictions):
+            images = len(list_maps(predictions, "predictions", single=_is_one_image(predictions)).items)
+        if images is None and len(predictions) == 3 and not self._had_grey_batch:
+            raise InputError(
+                f"Both sides have the shape {tuple(truth.shape)}, which could be one RGB image or three grey ones. "
+                "Give the truth as `[image]` for one image, or as `list(batch)` for three."
+            )
+        return [truth] if images == 1 else truth
 
     def read_truth(self, given: Any) -> Side:
         if (data := DataYaml.of(given, self.options)) is None:
-            shape = tuple(getattr(given, "shape", ()))
-            return list_maps(given, "truth", single=len(shape) == 2 or (len(shape) == 3 and 3 in shape[::2]))
+            return list_maps(given, "truth", single=_is_one_image(given))
         inputs, targets = data.texts("input_dir", "inputs")[0], data.texts("target_dir", "targets")
         return data.beside(inputs, targets, data.texts("target_stem_suffix", ""))
 
@@ -63,10 +93,13 @@ class Restore(ImageTask[Rules]):
         """Return both as height by width by RGB, from 0 to 255."""
         of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")
         saved, white = read_map(pair.truth, of_truth, exact=False), self.options.get("data_range")
-        truth = as_rgb(saved, of_truth, white)
-        prediction = as_rgb(read_map(pair.prediction, where, exact=False), where, white)
+        check_truth(saved, of_truth, white)
+        output = read_map(pair.prediction, where, exact=False)
+        truth, prediction = as_rgb(saved, of_truth, white), as_rgb(output, where, white)
         check_same_size(pair, truth, prediction, where, "Take off any padding, and crop the truth to the scale.")
-        notes = [*doubts_of_truth(saved, of_truth, white), *doubts_of_prediction(truth, prediction, where)]
+        # --data-range would rescale true floats or 16 bits as well, so it mends only a prediction against 8 bits.
+        is_range_open = white is None and output.dtype.kind == "f" and saved.dtype.kind != "f" and saved.itemsize != 2
+        notes = doubts_of_truth(saved, of_truth, white) + doubts_of_prediction(truth, prediction, where, is_range_open)
         if self.rules.clip:
             return truth.clip(0, WHITE), prediction.clip(0, WHITE), notes
         return truth, prediction, notes
@@ -91,22 +124,33 @@ class Restore(ImageTask[Rules]):
         if cap is not None and psnr > cap:
             notes.append(ImageFinding("psnr-capped", f"{self.preset} caps the PSNR of {pair.place} at {cap:g}."))
         figures = {"PSNR": min(psnr, cap or np.inf), "SSIM": max(float(ssim), -1.0 if floor is None else float(floor))}
-        return Scored(hashed, figures | {"MSE": error, "pixels": truth.shape[0] * truth.shape[1]}, None, notes)
+        figures |= {"MSE": error, "pixels": truth.shape[0] * truth.shape[1]}
+        return Scored(hashed, figures, None, notes, evidence=error < 0.5 * truth[::4, ::4].var(axis=(0, 1)).mean())
+
+    def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
+        """The evidence of an image is whether its prediction clearly beats the best flat colour."""
+        return 2 * sum(bool(image.evidence) for image in images) > len(images)
 
     def totals(self, tally: Tally, weights: Floats) -> Totals:
-        psnr = tally.mean("PSNR", weights)
+        inexact = weights * np.isfinite(tally.per_image["PSNR"])
+        psnr = tally.mean("PSNR", inexact if self.rules.exact_images == "left out" and inexact.any() else weights)
         if self.rules.psnr_of == "all pixels":
             psnr = _psnr(tally.mean("MSE", weights * tally.per_image["pixels"]))
         return Totals({"PSNR": psnr, "SSIM": tally.mean("SSIM", weights)})
 
-    def doubts(self, tally: Tally) -> Iterator[Finding]:
-        if exact := tally.per_image["image"][np.isinf(tally.per_image["PSNR"])].tolist():
-            message = (
-                f"The prediction equals the truth for {counted(len(exact), 'image')} ({first_few(exact)}), so PSNR is "
-                "infinite, which JSON has as null. "
-                "Check that the truth was not given twice, or pass --rules libreyolo to cap each image at 100."
-            )
-            yield Finding("infinite-psnr", message, {"rules": "libreyolo"})
+    def doubts(self, tally: Tally, images: Sequence[Scored]) -> Iterator[Finding]:
+        if not (exact := tally.per_image["image"][np.isinf(tally.per_image["PSNR"])].tolist()):
+            return
+        if len(exact) == len(tally):
+            effect = "So is the mean, which passes no gate. Check that the truth was not given twice."
+        elif self.rules.psnr_of == "all pixels":
+            effect = "That of all pixels together is not."
+        elif self.rules.exact_images == "left out":
+            effect = f"The mean PSNR is that of the other {counted(len(tally) - len(exact), 'image')}."
+        else:
+            effect = "So is the mean, which passes no gate. For the mean of the other images, leave out --rules."
+        found = f"The prediction equals the truth for {counted(len(exact), 'image')} ({first_few(exact)})"
+        yield Finding("infinite-psnr", f"{found}, whose PSNR is infinite, and null in JSON. {effect}")
 
     def _ssim(self, one: Floats, other: Floats) -> float:
         from scipy import ndimage
@@ -127,6 +171,15 @@ class Restore(ImageTask[Rules]):
         covariance, variances = local(one * other) - product, local(one**2 + other**2) - squares
         above = (2 * product + _C1) * (2 * unbiased * covariance + _C2)
         return float(np.mean(above / ((squares + _C1) * (unbiased * variances + _C2))))
+
+
+def _is_one_image(given: Any) -> bool:
+    return is_one_map(given) or (getattr(given, "ndim", 0) == 3 and given.shape[2] == 3)
+
+
+def _is_stack(given: Any) -> bool:
+    """Say whether an array is grey images or channels, one behind the other."""
+    return getattr(given, "ndim", 0) == 3 and not _is_one_image(given)
 
 
 def _psnr(error: float) -> float:

@@ -1,8 +1,8 @@
 """Semantic segmentation: a class for every pixel, with the counts of all images pooled before dividing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +10,18 @@ from numpy.typing import NDArray
 from cocobridge._model.arrays import Floats, Ints, ratio
 from cocobridge._model.errors import InputError, first_few
 from cocobridge._model.findings import Finding
+from cocobridge._model.metric import fractions
 from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
-from cocobridge._tasks.overlaps import count_overlaps, whole_numbers
+from cocobridge._tasks.numbering import ClassPairs, renaming
+from cocobridge._tasks.overlaps import Overlaps, count_overlaps, whole_numbers
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.label_maps import Polygons, classes_of_colours, read_colors, read_label_mapping
-from cocobridge._tasks.reading.maps import check_finite, check_same_size, list_maps, read_map
+from cocobridge._tasks.reading.maps import check_finite, check_same_size, is_one_map, list_maps, read_map
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.state import NOTHING, ImageFinding, Scored, Tally, mean_of
 
-_BINARY = "holds 0 and 255 alone, and 255 is not scored. If that is the foreground, pass --binary."
+_WHITE = 255
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,16 @@ class Rules:
     mean_over: Literal["truth or predicted", "truth", "all listed"] = "truth or predicted"
     unknown_prediction: Literal["miss", "nearest class", "own class", "refused"] = "miss"
     only_predicted: Literal["zero", "undefined"] = "zero"
+
+
+class _Counted(NamedTuple):
+    """One image's pixels by saved value, before those are read as classes."""
+
+    met: Overlaps
+    of_truth: str
+    where: str
+    truth_in_colour: bool
+    in_colour: bool
 
 
 class Semantic(ImageTask[Rules]):
@@ -50,11 +62,15 @@ class Semantic(ImageTask[Rules]):
         "libreyolo": "`libreyolo val` resizes the truth to the model's input, which also weighs the images anew. These "
         "are its figures at full size, and what it prints may differ by some hundredths."
     }
+    metrics = fractions("mIoU", "pixel_accuracy", "mAcc", "mDice", "fwIoU", "IoU", "Dice", "accuracy")
     headline, of_a_class, of_an_image = "mIoU", "IoU", "mIoU"
 
     def __init__(self, options: TaskOptions) -> None:
         super().__init__(options)
         self.ignore_index = int(self.options.get("ignore_index", 255))
+        self._is_void_stated = "ignore_index" in self.options
+        self.true_white = self.predicted_white = "binary" in self.options
+        """Whether 255 is class 1 on that side."""
         self.mapping: dict[int, int] | None = None
         self.colors: dict[int, int] = {}
         if "colors" in self.options:
@@ -64,17 +80,17 @@ class Semantic(ImageTask[Rules]):
         reduced = "reduce_zero_label" in self.options
         mapping = self.mapping and [[old, new] for old, new in sorted(self.mapping.items()) if new != NOTHING]
         reading = {"ignore_index": self.ignore_index, "reduce_zero_label": reduced, "label_mapping": mapping}
-        return super().settings() | reading | ({"binary": True} if "binary" in self.options else {})
+        return super().settings() | reading | ({"binary": True} if self.true_white else {})
 
     def read_truth(self, given: Any) -> Side:
         if (data := DataYaml.of(given, self.options)) is None:
-            return list_maps(given, "truth", single=getattr(given, "ndim", 0) == 2)
+            return list_maps(given, "truth", single=is_one_map(given))
         if "names" not in self.options:
             self.classes = data.layout().names or self.classes
             if self.colors:
                 self.colors, _ = read_colors(self.options["colors"], self.classes)
         if "ignore_index" not in self.options and (stated := data.number("ignore_index")) is not None:
-            self.ignore_index = int(stated)
+            self.ignore_index, self._is_void_stated = int(stated), True
         if "masks_dir" in data.keys or not any(sample.label for sample in data.layout().samples):
             self.mapping = read_label_mapping(data, self.ignore_index)
             return data.beside("images", data.texts("masks_dir", "masks"))
@@ -82,12 +98,17 @@ class Semantic(ImageTask[Rules]):
         self.classes = {**self.classes, background: self.classes.get(background, "background")}
         return Polygons.of(data, background)
 
+    def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[Finding]]:
+        if self.classes.keys() == {0, _WHITE} and not self._is_void_stated:
+            self.ignore_index = -1  # The names say that 255 is the foreground.
+        return super().pair(truth, predictions)
+
     def maps(self, pair: Pair) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the two maps as they were saved. Of scores per class and pixel, the best class is taken."""
         of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")
         truth = pair.truth.paint() if isinstance(pair.truth, Polygons) else read_map(pair.truth, of_truth)
         prediction = read_map(pair.prediction, where)
-        if prediction.ndim == 3 and prediction.dtype.kind == "f":
+        if prediction.ndim == 3 and prediction.dtype.kind == "f" and not self._is_in_colour(prediction):
             check_finite(prediction, where)
             last = prediction.shape[:2] == truth.shape[:2] != prediction.shape[1:]
             prediction = prediction.argmax(axis=2 if last else 0)
@@ -106,7 +127,7 @@ class Semantic(ImageTask[Rules]):
         """Turn saved values into class numbers, and into NOTHING where they are not scored."""
         if in_colour:
             return classes_of_colours(values, self.colors, where)
-        values = self._white_as_one(values, 1)
+        values = np.where(values == _WHITE, 1, values) if self.true_white else values
         if self.mapping is not None:
             labels = np.array([self.mapping.get(value, NOTHING) for value in values.tolist()], dtype=np.int64)
         elif "reduce_zero_label" in self.options:
@@ -118,6 +139,8 @@ class Semantic(ImageTask[Rules]):
                 raise InputError(
                     f"{where} holds 255. If that is the second class, pass --binary.", fix={"binary": True}
                 )
+            if unknown == [1] and self.true_white:
+                raise InputError(f"{where} is black and white, but only one class is named. Name the background too.")
             one_over = len(unknown) == 1 and self.is_one_past_last(unknown[0])
             one_over &= "reduce_zero_label" not in self.options
             advice = "If its classes start at 1, pass --reduce-zero-label. Otherwise" if one_over else "Correct it, or"
@@ -131,19 +154,35 @@ class Semantic(ImageTask[Rules]):
     def predicted_classes(self, values: Ints, in_colour: bool, where: str) -> Ints:
         if in_colour:
             return classes_of_colours(values, self.colors, where)
-        return self._white_as_one(values, 1 + self.offset) - self.offset
+        return np.where((values == _WHITE) & self.predicted_white, 1, values - self.offset)
 
     def score(self, pair: Pair) -> Scored:
+        """Only the whole run shows whether 255 is the foreground, so an image that leaves this open is just counted."""
         truth, prediction = self.maps(pair)
         of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")
         met = count_overlaps(truth, prediction)
-        true = self.true_classes(met.truth, truth.ndim == 3, of_truth)
+        counted = _Counted(met, of_truth, where, truth.ndim == 3, prediction.ndim == 3)
+        values = {*met.truth.tolist(), *(met.predicted - self.offset).tolist()} if self._may_be_binary() else None
+        if values and values <= {0, 1, _WHITE} and "binary" not in self.stated:
+            return Scored(met.digest, {}, evidence=counted)
+        return self._scored(counted)
+
+    def _may_be_binary(self) -> bool:
+        is_remapped = self.colors or self.mapping or "reduce_zero_label" in self.options
+        return not is_remapped and self.classes.keys() <= {0, 1}
+
+    def _is_in_colour(self, prediction: NDArray[Any]) -> bool:
+        """Say whether floats are RGB, and not the scores of three classes."""
+        return bool(self.colors and prediction.shape[2] == 3 and prediction.max() > 1 and not (prediction % 1).any())
+
+    def _scored(self, counted: _Counted) -> Scored:
+        met, where = counted.met, counted.where
+        true = self.true_classes(met.truth, counted.truth_in_colour, counted.of_truth)
         scored = true != NOTHING
         true, pixels = true[scored], met.pixels[scored]
-        predicted = self.predicted_classes(met.predicted[scored], prediction.ndim == 3, where)
+        predicted = self.predicted_classes(met.predicted[scored], counted.in_colour, where)
         notes = []
-        if truth.ndim == 2 and not scored.all() and self.ignore_index == 255 and set(met.truth.tolist()) == {0, 255}:
-            notes.append(ImageFinding("binary-masks", f"{of_truth} {_BINARY}", {"binary": True}, "most"))
+        as_predicted = predicted
         if unknown := self._unknown(predicted):
             notes.append(self._note_unknown(unknown[0], where))
             predicted = self._without_unknown(predicted, unknown)
@@ -155,7 +194,49 @@ class Semantic(ImageTask[Rules]):
             "pixel_accuracy": float(ratio(correct.sum(), pixels.sum())),
             "pixels": int(pixels.sum()),
         }
-        return Scored(met.digest, figures, np.column_stack([true, predicted, pixels]).astype(np.int32), notes)
+        outcomes = np.column_stack([true, predicted, pixels, as_predicted]).astype(np.int32)
+        # Three true values are enough to tell whether the run's masks hold only 0 and 255.
+        return Scored(met.digest, figures, outcomes, notes, evidence=np.unique(met.truth)[:3].tolist())
+
+    def choose_reading(self, images: list[Scored]) -> tuple[list[Scored], list[Finding]]:
+        """Read 255 as class 1 on a side that holds only 0 and 255, unless any image of the run has a third class."""
+        waiting = [image.evidence.met for image in images if image.outcomes is None]
+        true = {value for met in waiting for value in met.truth.tolist()}
+        predicted = {value for met in waiting for value in met.predicted.tolist()}
+        true_white, predicted_white = (
+            len(waiting) == len(images) and _WHITE in values and values <= {0, _WHITE} for values in (true, predicted)
+        )
+        is_void = true_white and self._is_void_stated and self.ignore_index == _WHITE
+        is_read = (true_white or predicted_white) and not is_void and "binary-masks" not in self.allow
+        if is_read:
+            self.true_white, self.predicted_white = true_white, predicted_white
+        images = [
+            self._scored(each.evidence)._replace(name=each.name) if each.outcomes is None else each for each in images
+        ]
+        if self._may_be_binary() and not self.true_white and self.ignore_index == _WHITE:
+            true_white = {value for image in images for value in image.evidence} == {0, _WHITE}
+        if not (sides := " and ".join(["true"] * true_white + ["predicted"] * predicted_white)):
+            return images, []
+        found = f"The {sides} masks hold only 0 and 255"
+        if is_read:
+            return images, [
+                Finding("binary-masks", f"{found}, so 255 is read as class 1. To keep it, pass --no-binary.")
+            ]
+        message = f"{found}, and 255 is not read as a class. If it is the foreground, pass --binary."
+        return images, [Finding("binary-masks", message, {"binary": True}).as_warning()]
+
+    def summary(self, image: Scored) -> list[float]:
+        if image.outcomes is not None:
+            return [image.figures["mIoU"], image.figures["pixel_accuracy"]]
+        met: Overlaps = image.evidence.met
+        agree, is_foreground = (met.truth > 0) == (met.predicted > self.offset), met.predicted > self.offset
+        return [float(np.average(each, weights=met.pixels)) for each in (agree, is_foreground)]
+
+    def class_pairs(self, tally: Tally) -> ClassPairs:
+        """A predicted value that is no class shows how the model numbers them, so it is kept as it was saved."""
+        true, predicted = np.array(list(tally.classes), np.int64)[tally.truth], tally.more[:, 0].astype(np.int64)
+        pairs = ClassPairs(tally.image.astype(np.int64), true, predicted, tally.count.astype(float))
+        return pairs.where(predicted != NOTHING)
 
     def totals(self, tally: Tally, weights: Floats) -> Totals:
         correct, true, predicted = tally.margins(weights)
@@ -174,10 +255,8 @@ class Semantic(ImageTask[Rules]):
         sizes = {"true_pixels": true.astype(np.int64), "predicted_pixels": predicted.astype(np.int64)}
         return Totals(metrics, {"IoU": shown, "Dice": dice, "accuracy": accuracy, **sizes})
 
-    def doubts(self, tally: Tally) -> Iterator[Finding]:
-        yield from super().doubts(tally)
-        if not self.classes and not tally.shift():
-            yield from _other_values(tally)
+    def doubts(self, tally: Tally, images: Sequence[Scored]) -> Iterator[Finding]:
+        yield from list(super().doubts(tally, images)) or self._other_values(self.class_pairs(tally))
         if not tally.count.sum():
             yield Finding("nothing-scored", "Every true pixel is ignored. Check --ignore-index and the masks.")
         if not self.classes and max(tally.classes, default=0) > 255 and len(tally.classes) > 1000:
@@ -189,8 +268,18 @@ class Semantic(ImageTask[Rules]):
             return "If the truth's classes start at 1, pass --reduce-zero-label.", {"reduce_zero_label": True}
         return super().renumbering(by)
 
-    def _white_as_one(self, values: Ints, one: int) -> Ints:
-        return np.where(values == 255, one, values) if "binary" in self.options else values
+    def _other_values(self, pairs: ClassPairs) -> Iterator[Finding]:
+        if not (found := renaming(pairs, self.classes)):
+            return
+        is_binary = {*found.pairs, *found.pairs.values()} == {1, _WHITE}
+        may_abstain = self.ignore_index in found.pairs.values()  # A model may leave a whole class void.
+        if "binary-masks" in self.allow if is_binary else may_abstain:
+            return
+        listed = first_few([f"{old} as {new}" for old, new in found.pairs.items()])
+        advice = "Pass --binary." if is_binary else "Save the same class numbers on both sides."
+        message = f"The two sides give the classes other values: the truth's {listed}. {advice}"
+        finding = Finding("other-values", message, {"binary": True} if is_binary else {})
+        yield finding if found.is_sure else finding.as_warning()
 
     def _unknown(self, labels: Ints) -> list[int]:
         """Without a list of classes, any value is one that is not negative or the ignored one."""
@@ -219,21 +308,3 @@ class Semantic(ImageTask[Rules]):
         if not self.classes:
             raise InputError(f"{self.preset} takes {unknown[0]} for the last class. Pass --names FILE to say which.")
         return predicted.clip(min(self.classes), max(self.classes))
-
-
-def _other_values(tally: Tally) -> Iterator[Finding]:
-    """Find true values that are never predicted, and mostly lie under a predicted one that is never true."""
-    _, true, predicted = tally.margins(np.ones(len(tally)))
-    ids, swaps = list(tally.classes), {}
-    for label in np.flatnonzero((true > 0) & (predicted == 0))[:256].tolist():
-        over = tally.by_class(tally.predicted, np.where(tally.truth == label, tally.count, 0.0))
-        if over.any() and not true[over.argmax()]:
-            swaps[ids[label]] = ids[over.argmax()]
-    if swaps and 2 * len(swaps) >= np.count_nonzero(true):
-        binary = {*swaps, *swaps.values()} == {1, 255}
-        pairs = first_few([f"{old} as {new}" for old, new in swaps.items()])
-        advice = (
-            "Pass --binary." if binary else "Save class numbers on both sides, or list all classes in --names FILE."
-        )
-        message = f"The two sides seem to give the classes other values: the truth's {pairs}. {advice}"
-        yield Finding("other-values", message, {"binary": True} if binary else {})

@@ -1,33 +1,43 @@
 """What is kept of each image, and the same for all images as columns."""
 
 import hashlib
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._model.arrays import Floats, ratio
-from cocobridge._model.errors import InputError, counted
+from cocobridge._model.errors import counted
 from cocobridge._model.findings import Finding
 from cocobridge._model.tables import Table
+from cocobridge._tasks.evidence import most_images_show
+from cocobridge._tasks.numbering import ClassPairs
 
 NOTHING = -(2**31)
 """In place of a class: the other side of a miss or of a false prediction."""
+
+_SURE_ALONE = 7
+"""The strength at which one image among thousands shows a fault."""
 
 
 class ImageFinding(NamedTuple):
     """Something noticed in one image.
 
-    It gives a warning if it holds for `any` image, or for `most`. A `remark` joins the line that describes the input.
+    It is reported if it holds for `any` image, for `most` or for `all`. A `remark` joins the line on the input.
     """
 
     code: str
     text: str
     fix: Mapping[str, Any] | None = None
-    kind: Literal["any", "most", "remark"] = "any"
+    kind: Literal["any", "most", "all", "remark"] = "any"
+    strength: float = math.inf
+    """How sure the evidence is, as `evidence.resemblance` measures it. Too little makes a stop a warning."""
+    if_unsure: Finding | None = None
+    """The warning to give then, where it is another."""
 
 
 class Scored(NamedTuple):
@@ -42,6 +52,8 @@ class Scored(NamedTuple):
     notes: Sequence[ImageFinding] = ()
     name: str | None = None
     """None for an image of a batch without ids, which can never be known for a repeat."""
+    evidence: Any = None
+    """What the task needs of this image to judge the whole run."""
 
 
 def digest(*arrays: NDArray[Any]) -> bytes:
@@ -49,13 +61,9 @@ def digest(*arrays: NDArray[Any]) -> bytes:
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).digest()
 
 
-def distinct(images: Sequence[Scored]) -> list[Scored]:
-    """Keep the first image of each name, and order them by name, so that sums are the same for any sharding."""
-    named: dict[str, Scored] = {}
-    for image in images:
-        if image.name is not None and named.setdefault(image.name, image).truth != image.truth:
-            raise InputError(f"Two images with different truth are called {image.name!r}. Give each an id of its own.")
-    return [*(named[name] for name in sorted(named)), *(image for image in images if image.name is None)]
+def in_order(images: Sequence[Scored]) -> list[Scored]:
+    """Order the images by name, so that sums are the same for any sharding. Those without one come last."""
+    return sorted(images, key=lambda image: (image.name is None, image.name or ""))
 
 
 def truth_hash(images: Sequence[Scored]) -> str:
@@ -64,19 +72,27 @@ def truth_hash(images: Sequence[Scored]) -> str:
 
 
 def summarise_notes(images: Sequence[Scored]) -> tuple[list[Finding], list[str]]:
-    """Return a warning or a remark for each code, in the words of the first image that has it."""
-    by_code: dict[str, list[ImageFinding]] = defaultdict(list)
+    """Return a finding or a remark for each code, in the words of the image that shows it most clearly."""
+    by_code: dict[tuple[str, str], list[ImageFinding]] = defaultdict(list)
     for image in images:
         for note in image.notes:
-            by_code[note.code].append(note)
-    warnings, remarks = [], []
-    for code, notes in by_code.items():
-        first, share = notes[0], f"{len(notes):,} of {counted(len(images), 'image')}"
-        if first.kind == "remark":
-            remarks.append(f"{first.text} ({share})")
-        elif first.kind == "any" or 2 * len(notes) > len(images):
-            warnings.append(Finding(code, f"{first.text} This holds for {share}.", first.fix or {}))
-    return warnings, remarks
+            by_code[note.code, note.kind].append(note)
+    findings, remarks = [], []
+    different = len({image.truth for image in images})
+    for (code, kind), notes in by_code.items():
+        clearest = max(notes, key=lambda note: note.strength)
+        share = f"{len(notes):,} of {counted(len(images), 'image')}"
+        is_in_most = 2 * len(notes) > len(images)
+        if kind == "remark":
+            remarks.append(f"{clearest.text} ({share})")
+        elif kind != "all" or len(notes) == len(images):
+            found = Finding(code, clearest.text, clearest.fix or {})
+            is_sure = kind == "any" and clearest.strength >= _SURE_ALONE
+            if not (is_sure or most_images_show([note.strength for note in notes], len(images), different)):
+                found = clearest.if_unsure or found.as_warning()
+            if is_sure or is_in_most:
+                findings.append(replace(found, text=f"{found.text} This holds for {share}."))
+    return findings, remarks
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,20 +154,11 @@ class Tally:
         count = np.bincount(cells.searchsorted(keys), self.count, len(cells)).astype(np.int64)
         return {"truth": names[cells // side], "predicted": names[cells % side], "count": count}
 
-    def shift(self) -> int:
-        """Return 1 or -1 if the predicted class numbers fit the true ones far better with that taken off, else 0."""
+    def class_pairs(self) -> ClassPairs:
+        """Return the rows in which a true class met a predicted one, by the classes' numbers."""
         ids = np.array([*self.classes, NOTHING])
-        paired = (self.truth < len(self.classes)) & (self.predicted < len(self.classes))
-        apart = ids[self.predicted]
-        apart -= ids[self.truth]
-        for by in (1, -1):
-            off = paired & (apart == by)
-            # One class that is often taken for its neighbour is no such evidence.
-            several = len(set(self.truth[off].tolist())) > 1
-            fits = self.count[off].sum()
-            if several and fits > max(3 * self.count[paired & (apart == 0)].sum(), self.count[paired].sum() / 2):
-                return by
-        return 0
+        pairs = ClassPairs(self.image.astype(int), ids[self.truth], ids[self.predicted], self.count.astype(float))
+        return pairs.where((pairs.true != NOTHING) & (pairs.predicted != NOTHING))
 
 
 def mean_of(values: Floats, among: NDArray[np.bool_], otherwise: float = np.nan) -> float:

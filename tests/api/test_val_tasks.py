@@ -150,3 +150,19 @@ def test_an_earlier_runs_files_never_lie_beside_the_new_sidecar(case, monkeypatc
     left = [path.name for path in Path("runs").rglob("*") if path.is_file() and "partial" not in str(path)]
     assert left == [first.sidecar.name]
     assert cb.val(model, data, output=first.output).metrics == first.metrics
+
+
+def test_a_stop_keeps_the_predictions_and_says_where(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data, true = depth()[0], np.linspace(1, 5, 192).reshape(12, 16)
+    for name in NAMES:
+        np.save(f"set/depths/val/{name}.npy", true)
+    model = Model("depth", lambda image: 1 / true, None)
+    with pytest.raises(cb.InputError, match=r"kept in out, with their sidecar out\.meta\.json") as stop:
+        cb.val(model, data, output="out")
+    assert (stop.value.code, stop.value.fix) == ("depth-inverted", {"inverse": True})
+    assert cb.evaluate(data, "out", task="depth", **stop.value.fix).metrics["delta1"] == 1
+    assert read_json("out.meta.json")["task"] == "depth"
+    result = cb.val(model, data, output="out", **stop.value.fix)
+    assert (result.metrics["delta1"], result.to_dict()["resumed"]) == (1, 4)
+    assert cb.val(model, data, allow=["depth-inverted"]).metrics["delta1"] < 0.2

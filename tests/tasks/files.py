@@ -46,5 +46,9 @@ def photos(folder, names, size=(200, 100)):
     return save(folder, {name: np.zeros((size[1], size[0], 3), np.uint8) for name in names}, ".jpg")
 
 
+def noted(result):
+    return [note.code for note in result.notes]
+
+
 def codes(result):
     return [warning.code for warning in result.warnings]

@@ -16,7 +16,7 @@ import cocobridge as cb
 from cocobridge._model.progress import listener
 from cocobridge._tasks.scoring import open_run
 from tests.support import FIXTURES
-from tests.tasks.files import codes, photos, save, write
+from tests.tasks.files import codes, noted, photos, save, write
 from tests.tasks.scenes import MAKERS, NAMES, OPTIONS, scene
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -28,7 +28,7 @@ def scored(task, harm=0.3, images=None, **options):
 
 
 def figures(result):
-    return {key: value for key, value in result.to_dict().items() if key not in ("input", "warnings")}
+    return {key: value for key, value in result.to_dict().items() if key not in ("input", "notes", "warnings")}
 
 
 @every_task
@@ -48,7 +48,8 @@ def test_evaluators_merge_and_count_a_repeated_image_once(task, truth_given):
     for evaluator, batch in zip(evaluators * 2, (names[5:], names[1:5], names[:1], names[:2]), strict=True):
         evaluator.update([found[n] for n in batch], None if once else [truth[n] for n in batch], image_ids=batch)
     evaluators[0].merge(pickle.loads(pickle.dumps(evaluators[1])))
-    assert figures(evaluators[0].compute()) == figures(scored(task))
+    result = evaluators[0].compute()
+    assert (figures(result), noted(result)) == (figures(scored(task)), ["repeated-detections"])
     evaluators[0].reset()
     with pytest.raises(cb.InputError, match="nothing to score"):
         evaluators[0].compute()
@@ -59,7 +60,7 @@ def test_ranks_are_gathered_and_warn_without_ids(monkeypatch):
     other.update(np.eye(2), [0, 0])
 
     def gather(ranks, own):
-        ranks[:] = own, ({}, other._state._state, {})
+        ranks[:] = own, ({}, other._state._batches, False)
 
     ranks = SimpleNamespace(is_available=lambda: 1, is_initialized=lambda: 1, get_world_size=lambda: 2)
     ranks.all_gather_object = gather
@@ -80,7 +81,7 @@ def test_an_evaluator_refuses_what_would_lose_an_image():
     evaluator = cb.Evaluator(task="classify")
     for label in (0, 1):
         evaluator.update([0], [label], image_ids=[7])
-    with pytest.raises(cb.InputError, match="different truth are called '7'"):
+    with pytest.raises(cb.InputError, match=r"image-changed.*such as '7', came with different targets"):
         evaluator.compute()
     with pytest.raises(cb.OptionError, match="differ in their task"):
         evaluator.merge(cb.Evaluator())
@@ -132,11 +133,11 @@ def test_a_worse_run_is_called_worse_and_fails_the_gate(task):
     assert "<table" in compared._repr_html_()
 
 
-def test_the_gate_may_hold_for_each_class():
+def test_the_gate_holds_for_each_class_unless_that_is_switched_off():
     runs = [[0, 0, 1, 1], [0, 1, 1, 1]], [[0, 0, 1, 1], [0, 0, 0, 1]]
     options = {"task": "classify", "max_drop": 0.25, "resamples": 0}
-    assert cb.compare([0, 0, 1, 1], runs[0], **options).passed
-    (finding,) = cb.compare([0, 0, 1, 1], runs[1], per_class=True, **options).findings
+    assert cb.compare([0, 0, 1, 1], runs[0], per_class=False, **options).passed
+    (finding,) = cb.compare([0, 0, 1, 1], runs[1], **options).findings
     assert finding["message"].startswith("f1 of 1 in run 2 is worse by 0.3333")
 
 
@@ -209,7 +210,7 @@ def test_one_run_may_have_options_of_its_own(cli, tmp_path):
 def test_only_an_option_that_may_differ_is_advised_for_one_run():
     depth = np.arange(1.0, 17).reshape(4, 4)
     runs = {"floats": [depth], "inverse": [(1000 / depth).astype(np.uint16)]}
-    found = cb.compare([depth], runs, task="depth", depth_scale=1000, resamples=0).warnings
+    found = cb.compare([depth], runs, task="depth", depth_scale=1000, resamples=0, allow=["depth-inverted"]).warnings
     advised = {each.code: "For this run alone" in each.message for each in found}
     assert advised == {"depth-scale-unused": False, "depth-inverted": True}
 

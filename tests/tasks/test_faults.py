@@ -88,6 +88,8 @@ REFUSED = {
     "restore": {
         "data_range=1": lambda _: (PHOTO, PHOTO / 255, {}),
         "white is 1": lambda _: (PHOTO / 255, PHOTO * 1.0, {"data_range": 1}),
+        "truth of image 0 holds floats up to 1": lambda _: (PHOTO / 255, PHOTO / 256, {}),
+        "truth of image 0 runs from": lambda _: (PHOTO * 1.0, PHOTO / 255, {"data_range": 1}),
         "is 20 x 15, but": lambda _: (PHOTO, PHOTO[1:], {}),
         "NaN": lambda _: (PHOTO, with_nan(PHOTO), {}),
         "less than SSIM's window": lambda _: (PHOTO, PHOTO, {"crop_border": 4}),
@@ -99,6 +101,7 @@ REFUSED = {
         "numbers 3, in an order": lambda at: (photos(at, ["a/1", "c/1"]), np.eye(3)[[0, 2]], {}),
         "Name them alike": lambda at: ({"x": "n01"}, write(at / "p.csv", "image,cat,dog\nx,1,0\n"), {}),
         "line 2: 'high' is not a number": lambda at: ({"x": "a"}, write(at / "p.csv", "image,a,b\nx,high,0\n"), {}),
+        "has n01, n02. Name them": lambda _: (["cat", "dog"] * 6, ["n01", "n02"] * 6, {}),
         "is not a class": lambda _: ([0.5], [0], {}),
     },
     "points": {
@@ -133,7 +136,6 @@ SPOTS = [(0.1, 0.1), (0.5, 0.5), (0.9, 0.9)]
 MENDED = [
     ("semantic", "labels-off-by-one", lambda _: (MAP, MAP + 1), "mIoU", 1),
     ("semantic", "labels-off-by-one", lambda _: (MAP + 1, MAP), "mIoU", 1),
-    ("semantic", "binary-masks", lambda _: (MAP // 2 * 255, MAP * 0), "pixel_accuracy", 2 / 3),
     ("classify", "labels-off-by-one", lambda _: ([0, 1, 2], [1, 2, 3]), "f1", 1),
     (
         "points",
@@ -144,15 +146,12 @@ MENDED = [
     ),
     ("points", "relative-points", lambda _: (points((50, 50), orig_size=(100, 100)), points((0.5, 0.5))), "f1", 1),
     ("panoptic", "labels-off-by-one", lambda at: (panoptic(at), [segmented(1, 2, 3)]), "PQ", 1),
-    ("panoptic", "area-differs", lambda at: (panoptic(at, area=9), [segmented(2, 3, 4)]), "PQ", 1),
-    ("depth", "depth-inverted", lambda _: (RAMP, 1 / RAMP), "delta1", 1),
-    ("depth", "depth-unit", lambda _: (RAMP, RAMP * 1000), "delta1", 1),
-    ("restore", "infinite-psnr", lambda _: (PHOTO, PHOTO), "PSNR", 100),
+    ("depth", "depth-far-off", lambda _: (RAMP, RAMP * 2.5), "delta1", 1),
 ]
 
 
 @pytest.mark.parametrize(("task", "code", "make", "key", "value"), MENDED)
-def test_the_fix_of_a_warning_mends_it(task, code, make, key, value, tmp_path):
+def test_too_little_evidence_only_warns_and_the_fix_mends_it(task, code, make, key, value, tmp_path):
     inputs = make(tmp_path)
     (warning,) = cb.evaluate(*inputs, task=task).warnings
     mended = cb.evaluate(*inputs, task=task, **warning.fix)
@@ -164,28 +163,26 @@ LIBREYOLO = {"rules": "libreyolo"}
 WARNED = [
     ("points", "points-transposed", points((0.2, 0.7), (0.9, 0.4)), points((0.7, 0.2), (0.4, 0.9)), {}),
     ("restore", "grey-prediction", PHOTO, PHOTO[..., 1], {}),
-    ("restore", "below-black", PHOTO / 127.5 - 1, PHOTO / 130 - 1, {"data_range": 2}),
-    ("semantic", "other-values", MAP // 2 * 255, MAP // 2, {"ignore_index": -1}),
+    ("restore", "below-black", PHOTO / 127.5 - 1, PHOTO / 130 - 1, {"data_range": 2, "rules": "scikit-image"}),
+    ("semantic", "other-values", MAP // 2 * 255, MAP // 2, {"ignore_index": -1, "binary": False}),
     ("semantic", "other-values", MAP * 60, MAP, {}),
     ("depth", "depth-scale-unused", RAMP * 1000, RAMP * 1100, {"depth_scale": 1000}),
     ("semantic", "extra-images", {"a": MAP}, {"a": MAP, "b": MAP}, {}),
     ("semantic", "unknown-class", MAP, np.where(MAP == 2, 255, MAP), THREE),
     ("semantic", "nothing-scored", MAP * 0 + 255, MAP, {}),
-    ("panoptic", "segments-differ", [segmented(1, 2)], [segmented(1, 2, 3)], {}),
+    ("panoptic", "segments-differ", [segmented(1, 2)], [segmented(1, 2, 3)], {"rules": "panopticapi"}),
     ("depth", "no-valid-depth", [RAMP, RAMP * 0], [RAMP, RAMP], {}),
     ("depth", "depth-inverted", RAMP, RAMP, {"inverse": True, "align": "scale-shift"}),
     ("depth", "not-finite", RAMP, with_nan(RAMP), LIBREYOLO),
     ("depth", "depth-scale-assumed", (RAMP * 256).astype(np.uint16), RAMP, LIBREYOLO),
     ("depth", "depth-unbounded", RAMP, RAMP - 1, {"rules": "mmseg"}),
-    ("depth", "depth-turned", RAMP, RAMP.T, {}),
+    ("depth", "depth-unbounded", RAMP, RAMP * 0, {"align": "median"}),
     ("restore", "other-task", MAP.repeat(9, 0).repeat(9, 1), np.zeros((36, 54), np.uint8), {}),
-    ("restore", "other-task", PHOTO.astype(np.uint16) * 16, PHOTO.astype(np.uint16) * 15, {}),
     ("points", "no-predictions", {"a": points((0.5, 0.5))[0]}, pd.DataFrame(columns=["image", "x", "y"]), {}),
-    ("restore", "bgr", PHOTO, PHOTO[..., ::-1], {}),
-    ("restore", "unit-range", PHOTO, PHOTO // 128, {}),
+    ("restore", "unit-range", PHOTO, PHOTO * 0, {}),
     ("restore", "too-small", PHOTO[:8], PHOTO[8:], LIBREYOLO),
     ("classify", "tied-scores", [1], [[0.5, 0.5]], {}),
-    ("classify", "unknown-class", ["Tabby cat", "dog"], ["tabby_cat", "dog"], {}),
+    ("classify", "unknown-class", ["cat", "dog"], ["n01", "n02"], {}),
     ("points", "points-dropped", points(*[(0.5, 0.5)] * 121), points(), LIBREYOLO),
     ("points", "outside-image", points((5, 5), orig_size=(10, 90)), points((5, 80)), {}),
 ]
@@ -286,16 +283,6 @@ def test_detection_imports_nothing_of_the_other_tasks():
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "cocobridge._detection" in imported
     assert not [name for name in ("cocobridge._tasks", "'scipy", "kornia_rs") if name in imported]
-
-
-@pytest.mark.parametrize("names", [None, ["ground", "crack"]])
-@pytest.mark.parametrize("whites", [(255, 1), (1, 255), (255, 255)])
-def test_the_advice_on_black_and_white_masks_gives_the_right_figure(whites, names):
-    truth, found = np.array([[0, 0, 1, 1]]) * whites[0], np.array([[0, 1, 1, 1]]) * whites[1]
-    warnings = cb.evaluate(truth, found, task="semantic", names=names).warnings
-    assert any("binary=True" in each.message for each in warnings)
-    result = cb.evaluate(truth, found, task="semantic", names=names, binary=True)
-    assert (result.metrics["mIoU"], result.warnings) == (pytest.approx((1 / 2 + 2 / 3) / 2), ())
 
 
 @pytest.mark.parametrize(

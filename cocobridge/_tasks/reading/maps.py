@@ -41,6 +41,12 @@ def list_maps(given: Any, role: str, *, single: bool = False) -> Side:
     return Side.of_files(source.path, paths)
 
 
+def is_one_map(given: Any) -> bool:
+    """Say whether an array is height by width, perhaps by channel. Of a batch, that last axis would be the width."""
+    shape = tuple(getattr(given, "shape", ()))
+    return len(shape) == 2 or (len(shape) == 3 and (shape[2] == 1 or (shape[2] in (3, 4) and min(shape[:2]) > 8)))
+
+
 def list_live(given: Any, role: str) -> Side:
     source = given_name(role)
     if isinstance(given, Mapping):

@@ -37,12 +37,14 @@ class PointList(NamedTuple):
     names: Sequence[str | None] | None = None
     """Beside class numbers, where a file has both."""
     source: str = ""
+    has_row: bool = True
+    """False for an image that a table does not mention."""
 
     def where(self, image: str) -> str:
         return f"{image} in {self.source}"
 
 
-NO_POINTS = PointList(np.empty((0, 2)), (), np.empty(0))
+NO_POINTS = PointList(np.empty((0, 2)), (), np.empty(0), has_row=False)
 
 
 class _Point(msgspec.Struct):
