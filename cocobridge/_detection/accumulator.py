@@ -42,7 +42,8 @@ class Accumulator:
             self._truth = self._truth.detached(self._gt)
         elif options.labels not in (None, "ids") and options.names is None:
             raise OptionError("With targets, labels can index only a list of all classes. Pass names as well.")
-        self._batches: list[Batch] = []
+        self._batches: list[Batch | None] = []
+        """None marks where a result was computed, after which the same images start another epoch."""
 
     def update(self, predictions: Any, targets: Any, image_ids: Iterable[Any] | None) -> None:
         if (targets is None) == (self._gt is None):
@@ -58,9 +59,11 @@ class Accumulator:
         """Put the batches together, as one run."""
         ranks = all_ranks(self._batches) if gather else [self._batches]
         options = self._options
-        if not any(ranks):
+        if not any(map(any, ranks)):
             raise InputError("There is nothing to score. Call update() first.")
         epoch = assemble(ranks, None if self._gt is not None else given_names(options))
+        if gather:
+            self._batches.append(None)
         if self._is_confirmed:
             options = replace(options, allow=(*options.allow, *STOPS))
         elif not gather:  # One rank has only its share of the images.
@@ -110,7 +113,7 @@ class Accumulator:
         for other in others:
             if differing := [name for name, value in other._reading().items() if not np.array_equal(value, own[name])]:
                 raise OptionError(f"These evaluators differ in {', '.join(differing)}. Make them alike to merge them.")
-        self._batches += [batch for other in others for batch in other._batches]
+        self._batches += [batch for other in others for batch in other._batches if batch]
 
     def reset(self) -> None:
         self._batches = []

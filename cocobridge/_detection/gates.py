@@ -13,6 +13,7 @@ from cocobridge._detection.slices.conditions import COMPARISONS, narrowed
 from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import OptionError, first_few
 from cocobridge._model.findings import Finding
+from cocobridge._model.metric import FRACTION, NOT_NEGATIVE, Metric
 from cocobridge._model.options import SHAPES, PathLike
 
 _REQUIREMENT = re.compile(r"(?:(.+):)?\s*([\w@.-]+)\s*(>=|<=|>|<)\s*(\d*\.?\d+(?:e-?\d+)?)", re.DOTALL)
@@ -35,8 +36,12 @@ class Requirement(NamedTuple):
                 "between quotes."
             )
         requirement = Requirement(parts[1] and parts[1].strip(), parts[2], parts[3], float(parts[4]))
-        if fractions and requirement.bound > 1 and requirement.metric.lower() not in COUNTS:
-            raise OptionError(f"{text!r} has a bound above 1. Figures are fractions: write 0.4 for 40%.")
+        if fractions:
+            bounds = NOT_NEGATIVE if requirement.metric.lower() in COUNTS else FRACTION
+            # The metric of a class or a size can be undefined, which fails any requirement.
+            is_partial = requirement.subject is not None or re.fullmatch(r"(?i)A[PR][sml]", requirement.metric)
+            if not is_partial or requirement.bound > bounds[1]:
+                Metric(requirement.metric, True, bounds).check_requirement(requirement.sign, requirement.bound)
         return requirement
 
     @staticmethod

@@ -76,8 +76,9 @@ def _validate(request: Request) -> Any:
 
 
 def _work(request: Request, adapter: Adapter, name: str, data: Any) -> Work:
-    options = {key: value for key, value in request.options.items() if value is not None and value is not False}
+    options = {key: value for key, value in request.options.items() if value is not None}
     if adapter.task in OUTPUTS:
+        options = {key: value for key, value in options.items() if key in INPUT_OPTIONS or value is not False}
         if foreign := [key for key in options if key not in INPUT_OPTIONS]:
             raise OptionError(f"{flag_of(foreign[0])} has no meaning for the model's task, {adapter.task}.")
         return DetectionWork(adapter, name, data, options, request.scoring)

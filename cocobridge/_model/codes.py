@@ -83,9 +83,9 @@ _STOPS = {
     "depth-inverted": "Depth is read as inverse depth, or the reverse.",
     "depth-unit": "The predicted depth follows the truth, but in another unit.",
     "depth-turned": "The predicted depth map is turned by a quarter.",
-    "data-range-unknown": "Images of 16 bits use only a small part of their range, so white is unknown.",
+    "data-range-unknown": "The true images use only a small part of their range, so white is unknown.",
     "below-black": "The true images are still normalised.",
-    "unit-range": "The restored images were saved from 0 to 1, and the true ones from 0 to 255.",
+    "unit-range": "The restored images are on another scale than the true ones, such as 0 to 1.",
     "bgr": "The restored images have red and blue exchanged.",
 }
 

@@ -208,6 +208,7 @@ class Semantic(ImageTask[Rules]):
         )
         is_void = true_white and self._is_void_stated and self.ignore_index == _WHITE
         is_read = (true_white or predicted_white) and not is_void and "binary-masks" not in self.allow
+        is_read = is_read and "rules" not in self.stated  # A framework takes 255 as it is.
         if is_read:
             self.true_white, self.predicted_white = true_white, predicted_white
         images = [

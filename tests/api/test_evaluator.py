@@ -99,7 +99,7 @@ def test_reset_and_an_image_that_changes():
     _, _, samples = epoch()
     evaluator = fed(cb.Evaluator(), samples)
     evaluator.update([samples[3][0]], [samples[3][1] | {"image_id": samples[0][2]}])
-    with pytest.warns(cb.InputWarning, match="reset"):
+    with pytest.raises(cb.InputError, match="image-changed"):
         evaluator.compute()
     evaluator.reset()
     with pytest.raises(cb.InputError, match="update"):

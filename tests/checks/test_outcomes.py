@@ -59,7 +59,7 @@ def test_the_table_has_every_code_in_the_source_and_no_other():
 COMMANDS = [
     ("evaluate", "--quiet", "--markdown"),
     ("evaluate", "--json", "--csv", "out.csv"),
-    ("evaluate", "--rules", "detectron2", "--require", "AP<=1"),
+    ("evaluate", "--rules", "detectron2", "--require", "AP<=0.9"),
     ("compare", CORNERS[1], "--json"),
     ("diff", "--against", "ultralytics"),
     ("errors", "--csv-dir", "out"),

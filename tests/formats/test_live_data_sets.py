@@ -155,6 +155,8 @@ def test_a_processors_padding_is_told(height, expected):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         assert [each.code for each in evaluator.compute().warnings if each.code == "padded-labels"] == expected
+        by_size = [evaluator.compute().metrics[name] for name in ("APs", "APm", "APl")]
+    assert (by_size == [None] * 3) == bool(expected)
 
 
 def test_crowds_count_as_such():

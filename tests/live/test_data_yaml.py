@@ -70,5 +70,5 @@ def test_the_loader_finds_the_same(root, lines, monkeypatch):
     labels = YOLODataset(data["val"], data=data, augment=False).labels
     theirs = {Path(each["im_file"]).name: sorted(each["cls"].ravel().tolist()) for each in labels}
     ours = {Path(name).name: sorted(gt.label[gt.image == row]) for row, name in enumerate(gt.images.file_names)}
-    assert (ours, gt.warnings) == (theirs, ())
+    assert (ours, gt.findings) == (theirs, ())
     assert gt.classes.names == tuple(data["names"][number].removeprefix("class_") for number in range(2))

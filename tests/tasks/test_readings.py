@@ -19,7 +19,7 @@ TRUE, FOUND = np.array([[0, 0, 1, 1]]), np.array([[0, 1, 1, 1]])
 MIOU = (1 / 2 + 2 / 3) / 2
 
 
-@pytest.mark.parametrize("options", [{}, {"names": ["ground", "crack"]}, {"ignore_index": -1}, {"rules": "detectron2"}])
+@pytest.mark.parametrize("options", [{}, {"names": ["ground", "crack"]}, {"ignore_index": -1}])
 @pytest.mark.parametrize("whites", [(255, 1), (1, 255), (255, 255)])
 def test_black_and_white_masks_are_two_classes(whites, options):
     inputs = TRUE * whites[0], FOUND * whites[1]
@@ -29,7 +29,9 @@ def test_black_and_white_masks_are_two_classes(whites, options):
     assert (stated.metrics, noted(stated), codes(stated)) == (result.metrics, [], [])
 
 
-@pytest.mark.parametrize("options", [{"binary": False}, {"allow": ["binary-masks"]}, {"ignore_index": 255}])
+@pytest.mark.parametrize(
+    "options", [{"binary": False}, {"allow": ["binary-masks"]}, {"ignore_index": 255}, {"rules": "mmseg"}]
+)
 def test_255_stays_void_on_request(options):
     result = cb.evaluate(TRUE * 255, FOUND, task="semantic", **options)
     assert (result.per_image["pixels"][0], noted(result), codes(result)) == (2, [], ["binary-masks"])

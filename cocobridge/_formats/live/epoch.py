@@ -56,12 +56,13 @@ def assemble(ranks: Sequence[Sequence[Batch | None]], names: Mapping[int, str] |
         given = [key for batch in batches for key in batch.keys or ()]
         by_slot = {slot: given[slot] for slot in latest}
     keys = [by_slot.get(slot) for slot in range(len(visits))]
-    found += check_padding(targets)
+    padded = check_padding(targets)
+    found += padded
     whole = replace(_kept(sides[0], keys), findings=(*sides[0].findings, *found))
     if not objects:
         return Epoch(whole, None)
     kept = [target for target, key in zip(targets, keys, strict=True) if key is not None]
-    annotations = _annotations(_kept(sides[1], keys), kept, whole, names)
+    annotations = replace(_annotations(_kept(sides[1], keys), kept, whole, names), true_areas=not padded)
     by_name = any(isinstance(key, str) for key, _ in annotations.class_list)
     return Epoch(replace(whole, labels="ids", other_labels=(), names=whole.names if by_name else None), annotations)
 
