@@ -88,5 +88,6 @@ def compare(
     reading = scoring.reading(options)
     given = given_runs(ground_truth, predictions, reading, scoring, score_threshold, run_options)
     runs = load_all(given)
+    limit = limit and limit.under(runs[0].benchmark)
     further = list(regressions_of_other_outputs(given, runs, limit)) if limit else []
     return announce(compare_runs(runs, resamples, seed, limit, by, further))

@@ -1,6 +1,6 @@
 """`cocobridge.evaluate`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cocobridge._api.evaluators import taking_evaluators
@@ -101,10 +101,13 @@ def evaluate(
 
         asked = Assessment(by, resamples, seed, require, baseline, Gate.of(max_drop, gate, scoring.benchmark))
     given = Given(ground_truth, predictions, reading, scoring).unpacked()
+    judged: Collection[str] = ()
     if baseline is not None:
-        from cocobridge._detection.baseline import read_as_then
+        from cocobridge._detection.baseline import outputs_of, read_as_then
 
-        given = read_as_then(given, baseline)
+        given, judged = read_as_then(given, baseline), outputs_of(baseline)
+    if backend != "native":  # It knows only COCO's rules and upright boxes.
+        given = given.changed({"allow": (*given.options.allow, "other-benchmark", "rotated-boxes")})
     needs_rows = backend != "native" or (asked is not None and asked.takes_slices)
     run = (load_given if needs_rows else load_for_result)(given)
     if backend == "native":
@@ -113,5 +116,5 @@ def evaluate(
         from cocobridge._compat.backends import score_with
 
         result = score_with(backend, run)
-    result = with_other_outputs(result, given, run, is_gated=baseline is not None)
+    result = with_other_outputs(result, given, run, judged)
     return announce(asked.of(run, result) if asked else result)

@@ -56,8 +56,17 @@ def _units_and_layouts(sample: Sample, given: Detections, geometry: Geometry) ->
 
 def _frames(sample: Sample, given: Detections, geometry: Geometry) -> Iterator[Candidate]:
     subject = f"The {geometry.shape} in {given.source} look like pixels of the"
-    if sample.inputs.options.input_size:
-        yield Candidate("resized-frame", f"{subject} original image", {"input_size": None, "letterbox": None})
+    options = sample.inputs.options
+    if options.input_size:
+        original = Candidate("resized-frame", f"{subject} original image", {"input_size": None, "letterbox": None})
+        yield original
+        for letterbox in (each for each in (None, "centre", "corner", "turned") if each != options.letterbox):
+            frame = {"input_size": options.input_size} | ({"letterbox": letterbox} if letterbox else {})
+            yield Candidate("resized-frame", f"{subject} {_input_in_words(frame)}", {"letterbox": letterbox})
+        if (unmoved := sample.repaired(original)[1]) is not None:
+            for fix in likely_frames(sample.gt, unmoved):
+                fix = {"letterbox": None, **fix} if options.letterbox else fix
+                yield Candidate("resized-frame", f"{subject} {_input_in_words(fix)}", fix, estimated=True)
         return
     for fix in likely_frames(sample.gt, given):
         yield Candidate("resized-frame", f"{subject} {_input_in_words(fix)}", fix, estimated=True)
@@ -75,7 +84,9 @@ def _layouts_in_frames(sample: Sample, given: Detections) -> Iterator[Candidate]
 
 
 def _input_in_words(fix: Fix) -> str:
-    return f"network's {'letterboxed' if 'letterbox' in fix else 'resized'} {fix['input_size']} input, not of the image"
+    return (
+        f"network's {'letterboxed' if fix.get('letterbox') else 'resized'} {fix['input_size']} input, not of the image"
+    )
 
 
 def _truth_layouts(gt: GroundTruth) -> Iterator[Candidate]:

@@ -7,13 +7,14 @@ from cocobridge._checks.coverage import check_partial
 from cocobridge._checks.fillers import check_fillers
 from cocobridge._checks.images import check_numbering
 from cocobridge._checks.inputs import Inputs
-from cocobridge._checks.repairs import check_shapes
+from cocobridge._checks.repairs import check_chance, check_shapes
 from cocobridge._checks.sample import Sample
 from cocobridge._checks.sidecars import Recorded
 from cocobridge._checks.truth import check_shared_layout, check_truth
-from cocobridge._checks.values import check_values, check_zeroed
+from cocobridge._checks.values import check_fractions, check_values, check_zeroed
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.verdicts import judge
+from cocobridge._model.codes import STOPS
 from cocobridge._model.findings import Finding
 from cocobridge._parallel.spread import meanwhile
 
@@ -21,6 +22,7 @@ _SAMPLE_OBJECTS = 300
 _EXPLAINED_BY = {
     "unknown-class": {"class-numbering", "class-mapping"},
     "small-angles": {"angles"},
+    "at-chance": {*STOPS},
     "wrong-areas": {"ground-truth-boxes"},
     "wrong-sizes": {"ground-truth-boxes", "swapped-sizes"},
     "objects-outside": {"ground-truth-boxes", "swapped-sizes"},
@@ -47,7 +49,11 @@ def diagnose(inputs: Inputs, recorded: Recorded | None = None) -> list[Finding]:
             judge(inputs.matcher, 0.5)  # Input that is past a limit is refused here.
         repair, placed = shapes()
         classes = check_classes(inputs, repair if repair and repair.truth is None else None)
-        found = [placed or check_numbering(sample), classes, check_zeroed(sample)]
+        found = [
+            check_fractions(inputs) or placed or check_numbering(sample) or check_chance(sample),
+            classes,
+            check_zeroed(sample),
+        ]
         if (left_out := check_partial(inputs)) and recorded and recorded.image_ids is None:
             left_out = left_out.as_warning()  # The sidecar says that every image was run.
         found += [left_out, *check_fillers(sample)]

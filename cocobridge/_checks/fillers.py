@@ -1,5 +1,6 @@
 """Rows among the predictions that are not the model's detections: padding, copied labels, and unsuppressed boxes."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,7 +8,7 @@ from pycocotools import mask as mask_api
 
 from cocobridge._checks.sample import Sample
 from cocobridge._engine.verdicts import Verdicts, judge
-from cocobridge._model.arrays import first_of_run
+from cocobridge._model.arrays import Bools, first_of_run
 from cocobridge._model.columns import Detections
 from cocobridge._model.errors import counted
 from cocobridge._model.findings import Finding
@@ -48,14 +49,31 @@ def _padding(found: Detections, verdicts: Verdicts, by_keypoints: bool) -> Itera
 
 def _copied_labels(found: Detections, verdicts: Verdicts) -> Iterator[Finding]:
     """Ground truth that is scored against itself alone has one score throughout, which is told of as such."""
-    certain = found.score == 1
-    copies, objects = np.count_nonzero(verdicts.overlap[certain & verdicts.true] > 0.99), verdicts.countable.sum()
-    if copies >= max(20, 0.9 * objects) and not certain.all():
+    exact, objects = verdicts.true & (verdicts.overlap > 0.99) & (found.score >= 0.99), verdicts.countable.sum()
+    if np.count_nonzero(exact) < 20:
+        return
+    [(top, copies)] = Counter(found.score[exact].tolist()).most_common(1)
+    copied = exact & (found.score == top)
+    if copies < 20 or (found.score == top).all():
+        return
+    if (top == 1 and copies >= 0.9 * objects) or _are_found_again(found, copied, verdicts):
         message = (
-            f"{found.source} has copies of {copies:,} of the {objects:,} objects, with a score of 1, among its "
-            "detections, as YOLO's save_hybrid writes them. The metrics would not be the model's. Export without."
+            f"{found.source} has copies of {copies:,} of the {objects:,} objects, with a score of {top:g}, among its "
+            "detections, as YOLO's save_hybrid writes them. The metrics would not be the model's. Export without them."
         )
         yield Finding("copied-labels", message)
+
+
+def _are_found_again(found: Detections, copied: Bools, verdicts: Verdicts) -> bool:
+    """Say whether exact copies have the model's own, inexact detections beside them. NMS would have left one."""
+    rows = np.flatnonzero(copied & (verdicts.overlap > 0.9999))
+    others = np.flatnonzero(~copied & np.isin(found.image, found.image[rows := rows[:: len(rows) // 200 + 1]]))
+    again = 0
+    for row in rows.tolist():
+        alike = others[(found.image[others] == found.image[row]) & (found.label[others] == found.label[row])]
+        boxes = found.take(np.append(row, alike)).boxes_xywh
+        again += bool(len(alike) and 0.75 < mask_api.iou(boxes[1:], boxes[:1], [0]).max() < 0.99)
+    return again >= max(10, len(rows) / 5)
 
 
 def _unsuppressed(sample: Sample, verdicts: Verdicts) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cocobridge._model.arrays import Floats, expand_ranges, middle, offsets, stable_order
+from cocobridge._model.arrays import Floats, Ints, expand_ranges, middle, offsets, stable_order
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.findings import Fix
 
@@ -14,15 +14,8 @@ _STRIDE = 32
 
 def likely_frames(gt: GroundTruth, detections: Detections) -> Iterator[Fix]:
     """Yield options to try. Each pair of a detection and an object of like shape and place votes for a size."""
-    counts = np.bincount(detections.image, minlength=len(gt.images))
     objects = np.flatnonzero(gt.images.sizes_wh[gt.image].min(axis=1) > 0)
-    objects = objects[:: max(1, counts[gt.image].sum() // _PAIRS)]
-    image = gt.image[objects]
-    found = detections.boxes_xywh[stable_order(detections.image)[expand_ranges(offsets(counts)[image], counts[image])]]
-    truth, sizes = (
-        np.repeat(each, counts[image], axis=0) for each in (gt.boxes_xywh[objects], gt.images.sizes_wh[image])
-    )
-
+    objects, found, truth, sizes = _pairs(gt, detections, objects)
     same = _votes(found, truth, np.ones_like(sizes), 0)
     if len(same) >= 10 and np.abs(np.log(_peak(same))).max() < 0.02:
         unmoved = np.abs(np.log(same)).max(axis=1) < 0.1
@@ -43,6 +36,24 @@ def likely_frames(gt: GroundTruth, detections: Detections) -> Iterator[Fix]:
                 width, height = np.ceil(aspect * (width, height)[aspect.argmax()] / _STRIDE - 1e-6) * _STRIDE
                 yield {"input_size": f"{width:.0f}x{height:.0f}", "letterbox": "centre"}
     yield {"input_size": "1333x800", "letterbox": "turned"}  # The default of Detectron2, MMDetection and DETR.
+
+
+def common_scale(gt: GroundTruth, detections: Detections) -> Floats | None:
+    """Estimate by how much the boxes are too large in x and in y. This needs no image sizes."""
+    _, found, truth, sizes = _pairs(gt, detections, np.arange(len(gt)))
+    return _peak(votes) if len(votes := _votes(found, truth, np.ones_like(sizes), 0)) else None
+
+
+def _pairs(gt: GroundTruth, detections: Detections, objects: Ints) -> tuple[Ints, Floats, Floats, Floats]:
+    """Pair some of the objects with each detection on their image. Return those, both boxes and the image's size."""
+    counts = np.bincount(detections.image, minlength=len(gt.images))
+    objects = objects[:: max(1, counts[gt.image].sum() // _PAIRS)]
+    image = gt.image[objects]
+    found = detections.boxes_xywh[stable_order(detections.image)[expand_ranges(offsets(counts)[image], counts[image])]]
+    truth, sizes = (
+        np.repeat(each, counts[image], axis=0) for each in (gt.boxes_xywh[objects], gt.images.sizes_wh[image])
+    )
+    return objects, found, truth, sizes
 
 
 def _votes(found_xywh: Floats, truth_xywh: Floats, unit: Floats, padding: Floats | int) -> Floats:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cocobridge._checks.revisits import revisits
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.raw import Predictions
@@ -123,12 +124,20 @@ def score_scale(
 
 def without_repeats(detections: Detections, gt: GroundTruth, options: InputOptions) -> Detections:
     """Count the detections of an image once, if all of them are repeated, as when a sampler pads its last batch."""
-    if not len(copies := repeated_images(detections)):
+    copies, (near_copies, second_run) = repeated_images(detections), revisits(detections)
+    if second_run is not None and 2 * len(copies) < len(detections):
+        message = (
+            f"{detections.source} seems to start a second run at record {detections.record[second_run] + 1}: most "
+            "images come again, with nearly the same detections, and those would count as false positives. Give one "
+            "run alone."
+        )
+        return replace(detections, findings=(*detections.findings, Finding("appended-runs", message)))
+    if not len(copies := np.union1d(copies, near_copies) if len(near_copies) else copies):
         return detections
     images = np.unique(detections.image[copies])
     found = (
         f"In {detections.source}, the detections of {counted(len(images), 'image')}, such as "
-        f"{gt.images.ids[images[0]]!r}, are repeated exactly, as a distributed sampler's padding leaves them."
+        f"{gt.images.ids[images[0]]!r}, are repeated, as a distributed sampler's padding leaves them."
     )
     if options.drop_duplicates is False or "repeated-detections" in options.allow:
         message = f"{found} {counted(len(copies), 'copy counts', 'copies count')} against the model."

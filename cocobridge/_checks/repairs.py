@@ -1,5 +1,6 @@
 """Try the catalogue's repairs on a sample, and propose the one that fits clearly better than the input as given."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -33,6 +34,24 @@ def check_shapes(sample: Sample) -> tuple[Candidate | None, Finding | None]:
         if best and (warning := _proposal(part, judge, best)):
             return best, warning
     return None, None if geometry.shape == "boxes" else _boxes_alone(*views[0])
+
+
+def check_chance(sample: Sample) -> Finding | None:
+    """Set the predictions against the objects of other images. Whatever the cause, they should fit those worse."""
+    given, geometry = sample.given, Boxes()
+    if given is None or len(sample.images) < 5 or len(sample.gt) < 20:
+        return None
+    found = int(np.count_nonzero(sample.locate(given, sample.gt, geometry).iou))
+    if 4 * found > len(sample.gt):  # With a fixed camera, a good model fits the other images as well.
+        return None
+    if found > (luck := _luck(sample, given, sample.gt, geometry)) + 3 * math.sqrt(luck + 1):
+        return None
+    message = (
+        f"Whatever their class, the boxes in {given.source} find {found:,} of {len(sample.gt):,} objects that were "
+        f"looked at, and {luck:,} if they are put on other images. So the result is no better than chance. Unless the "
+        "model is untrained, check the unit, layout and frame of the boxes, and which image each belongs to."
+    )
+    return Finding("at-chance", message)
 
 
 def _best_repair(sample: Sample, geometry: Geometry) -> Candidate | None:
@@ -89,9 +108,9 @@ def _proposal(sample: Sample, geometry: Geometry, best: Candidate) -> Finding | 
         assert given is not None
         then, now = (np.sum(sample.locate(*each, geometry).iou >= 0.75) for each in ((found, gt), (given, sample.gt)))
         effect = f"Read so, they fit {counted(int(then), 'object')} closely instead of {now}."
-    return Finding(
-        best.code, f"{best.finding}. {effect} {best.remedy or advise(best.fix)}", best.fix, len(sample.gt) < best.fewest
-    )
+    closely = np.count_nonzero(after.iou >= 0.75) >= len(after.iou) / 2
+    by_luck = best.is_one_number and len(after.iou) < (3 if closely else 20)
+    return Finding(best.code, f"{best.finding}. {effect} {best.remedy or advise(best.fix)}", best.fix, by_luck)
 
 
 def _boxes_alone(sample: Sample, geometry: Geometry) -> Finding | None:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from cocobridge._checks.frames import common_scale
 from cocobridge._engine.candidates import Candidate
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Detections, GroundTruth
@@ -53,6 +54,16 @@ def slips(gt: GroundTruth, found: Detections, layout: BoxFormat) -> Iterator[Can
         for finding, remedy, move in _MOVES:
             alter = partial(_moved, sizes_wh, move)
             yield Candidate("misplaced-boxes", f"{subject} {finding}", alter=alter, remedy=remedy)
+    elif (scale := common_scale(gt, found)) is not None:
+        finding = (
+            f"{subject} are in a resized frame, about {scale[0]:.2g} times as wide and {scale[1]:.2g} times as high"
+        )
+        remedy = "Scale them to the image, whose size the ground truth does not state."
+        yield Candidate("resized-frame", finding, alter=partial(_scaled, scale), remedy=remedy, estimated=True)
+
+
+def _scaled(by: Floats, found: Detections) -> Detections:
+    return _with_corners(found, from_xywh(found.boxes_xywh, "xyxy").reshape(-1, 2, 2) / by)
 
 
 def _reordered(layout: BoxFormat, columns: list[int], found: Detections) -> Detections:

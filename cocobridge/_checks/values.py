@@ -7,11 +7,12 @@ import numpy as np
 from cocobridge._checks.inputs import Inputs
 from cocobridge._checks.sample import Sample
 from cocobridge._geometry.keypoint_repairs import paired_keypoints
-from cocobridge._model.arrays import Bools, Floats
+from cocobridge._model.arrays import Bools, Floats, middle
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import counted
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
+from cocobridge._model.shapes.boxes import LARGEST_FRACTION
 
 _RESCORED = 2
 """Pose models multiply scores, which can then pass 1 by a little."""
@@ -30,6 +31,22 @@ def check_values(inputs: Inputs, *, sizes_explained: bool) -> Iterator[Finding]:
     yield from _scores(detections, options=inputs.options)
     for side in (gt, detections):
         yield from check_masks(side, gt, sizes_explained=sizes_explained)
+
+
+def check_fractions(inputs: Inputs) -> Finding | None:
+    """Find boxes in fractions where no trial can show it, because the sizes of the images are unknown."""
+    gt, found = inputs.gt, inputs.detections
+    if found.given_boxes_xywh is None or len(found) < 3 or (gt.images.sizes_wh[found.image] > 0).all():
+        return None
+    boxes, is_in_pixels = found.given_boxes_xywh, middle(gt.boxes_xywh[:, 2]) > 2 * LARGEST_FRACTION
+    if not is_in_pixels or np.abs(boxes).max() > LARGEST_FRACTION or np.ptp(boxes[:, 2]) < 0.01:
+        return None
+    message = (
+        f"The boxes in {found.source} are all under {LARGEST_FRACTION:g} pixels, like fractions of the image, while "
+        f"{gt.source} is in pixels and does not state the sizes of its images. Give the boxes in pixels, or pass "
+        "--relative and --image-dir with the folder of the images."
+    )
+    return Finding("relative-boxes", message, {"relative": True, "image_dir": ...})
 
 
 def check_zeroed(sample: Sample) -> Finding | None:

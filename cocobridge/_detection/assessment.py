@@ -32,7 +32,9 @@ class Assessment:
         extras, found = dict(result._extras), list(result._findings)
         verdicts = [each for wanted in self.requirements for each in wanted.judge(run, result)]
         if self.baseline is not None and self.drop is not None:
-            verdicts += drops(self.drop, self.baseline, result, every_output=run.scoring.iou_type is None)
+            verdicts += drops(
+                self.drop.under(run.benchmark), self.baseline, result, every_output=run.scoring.iou_type is None
+            )
             found += not_in_baseline(self.baseline, result)
         if self.by:
             extras["slices"] = score_slices(run, self.by, self.resamples, self.seed)

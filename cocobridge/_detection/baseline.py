@@ -1,6 +1,6 @@
 """A result set against a saved one."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -74,6 +74,12 @@ def read_as_then(given: Given, baseline: PathLike) -> Given:
         fix.pop("max_dets", None)
     allow = (*given.options.allow, *fix.pop("allow", ()))
     return given._replace(options=replace(given.options, allow=allow), scoring=replace(given.scoring, **fix))
+
+
+def outputs_of(baseline: PathLike) -> Collection[str]:
+    """Name the outputs that a baseline has metrics for beside its own."""
+    saved = Source(baseline).json
+    return list(saved.get("other_outputs", ())) if isinstance(saved, dict) else ()
 
 
 def _reading_of(saved: dict[str, Any]) -> dict[str, Any]:

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from cocobridge._detection.baseline import read_baseline, shown
+from cocobridge._detection.baseline import outputs_of, read_baseline, shown
 from cocobridge._detection.comparison.gate import Gate, of_output
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.result import COUNTS, Result, class_figures, overall_figures
 from cocobridge._detection.slices.conditions import COMPARISONS, narrowed
-from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import OptionError, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import FRACTION, NOT_NEGATIVE, Metric
@@ -97,11 +96,11 @@ def drops(drop: Gate, baseline: PathLike, result: Result, *, every_output: bool)
 
 
 def not_in_baseline(baseline: PathLike, result: Result) -> Iterator[Finding]:
-    saved = Source(baseline).json.get("other_outputs", {})
+    saved = outputs_of(baseline)
     for output in (each for each in result.other_outputs if each not in saved):
         message = (
-            f"{baseline} has no metrics for {SHAPES[output]}, so those of this run are not judged. Save a new baseline "
-            "without --iou-type, or pass --iou-type bbox."
+            f"{baseline} has no metrics for {SHAPES[output]}, so those of this run are not judged. Save a baseline "
+            "that has them, or pass --iou-type bbox."
         )
         yield Finding("output-not-judged", message, {"iou_type": "bbox"})
 

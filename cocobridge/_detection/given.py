@@ -26,6 +26,8 @@ class Given(NamedTuple):
     scoring: Scoring
     images: Bools | None = None
     """The images to score, where several runs have to agree on them."""
+    own: Fix = {}  # noqa: RUF012 (it is never changed)
+    """The options that the caller gave to this run alone."""
     saved_as: Any = None
     """Where the predictions came from, if they are already read. A sidecar may lie beside that."""
 

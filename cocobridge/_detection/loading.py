@@ -19,7 +19,7 @@ from cocobridge._formats.io.lists import read_sigmas
 from cocobridge._formats.mapping.choice import map_predictions
 from cocobridge._formats.raw import Predictions
 from cocobridge._geometry import geometry_named
-from cocobridge._model.advice import as_arguments, either
+from cocobridge._model.advice import as_arguments, as_overrides, either
 from cocobridge._model.arrays import keep_freed_memory
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import GroundTruth
@@ -181,6 +181,11 @@ def load_with_test(
             apply[0], apply[1], replace(options, **changes or {}), scoring
         )
     except InputError as error:
-        how = either(flags="--set test:OPTION=VALUE", keywords="apply_options")
-        shared = f"(It gets the validation set's options; to change one: {how}.)"
-        raise error._within("Test set", shared if error.fix else "") from error
+        if not error.fix:
+            raise error._within("Test set") from error
+        fix = {"apply_options": {**(changes or {}), **error.fix}}
+        how = either(flags=as_overrides("test", error.fix), keywords=as_arguments(fix))
+        message = (
+            f"Test set: {error.args[0]} It gets the validation set's options. To change them for it alone, pass {how}."
+        )
+        raise type(error)(message, code=error.code, fix=fix) from error

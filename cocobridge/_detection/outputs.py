@@ -1,6 +1,6 @@
 """The masks and keypoints that a run has beside its boxes. A gate on the boxes alone would let those break."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from cocobridge._detection.evaluation import Evaluation
@@ -8,6 +8,7 @@ from cocobridge._detection.given import Given
 from cocobridge._detection.loading import load_for_result
 from cocobridge._detection.result import Result
 from cocobridge._model.errors import InputError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import SHAPES, IouType
 
 
@@ -26,16 +27,23 @@ def _is_labelled(given: Given, iou_type: IouType) -> bool:
     return (gt.masks if SHAPES[iou_type] == "masks" else gt.keypoints) is not None
 
 
-def with_other_outputs(result: Result, given: Given, run: Evaluation, *, is_gated: bool) -> Result:
-    """Score them too, so that a result that is saved as a baseline has their metrics."""
-    scored = {}
+def with_other_outputs(result: Result, given: Given, run: Evaluation, judged: Collection[str] = ()) -> Result:
+    """Score them too, so that a saved result has their metrics. Those that a gate has `judged` must be scored."""
+    scored, found = {}, []
     for iou_type in other_outputs(given, run):
         try:
             scored[iou_type] = load_for_result(given.changed({"iou_type": iou_type})).result
         except InputError as error:
-            if is_gated:
+            if iou_type in judged:
                 raise not_judged(error, iou_type) from error
-    return replace(result, other_outputs=scored) if scored else result
+            message = (
+                f"The {SHAPES[iou_type]} beside the boxes are not scored, so no gate can judge them. To score the "
+                f"boxes alone, pass --iou-type bbox. The cause: {error.args[0]}"
+            )
+            found.append(Finding("output-unscored", message, error.fix))
+    if not scored and not found:
+        return result
+    return replace(result, other_outputs=scored, _findings=(*result._findings, *found))
 
 
 def not_judged(error: InputError, iou_type: IouType) -> InputError:

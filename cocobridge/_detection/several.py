@@ -19,7 +19,7 @@ from cocobridge._formats.ground_truth import TruthSource
 from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._formats.mapping.choice import map_predictions
 from cocobridge._formats.raw import Predictions
-from cocobridge._model.advice import as_overrides, either
+from cocobridge._model.advice import as_arguments, as_overrides, either
 from cocobridge._model.arrays import Bools, Ints
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, OptionError
@@ -86,8 +86,11 @@ def given_runs(
         else TruthSource.of(ground_truth, options)
     )
     for (name, source), changes in zip(named.items(), own, strict=True):
+        stated = dict(changes)
         point = replace(scoring, score_threshold=_threshold(changes.pop("score_threshold", score_threshold), source))
-        given[str(name)] = Given(truth or ground_truth, source, replace(options, **changes), point).unpacked()
+        given[str(name)] = Given(
+            truth or ground_truth, source, replace(options, **changes), point, own=stated
+        ).unpacked()
     return given
 
 
@@ -97,14 +100,37 @@ def load_all(given: Mapping[str, Given]) -> list[Evaluation]:
     with suggesting_task("detect", first.ground_truth.source):
         first.ground_truth.read(first.options.iou_type)  # A fault in it is no run's.
     images, notes = _common_images(given) if first.options.images == "predicted" and len(names) > 1 else (None, [])
-    runs = []
+    runs, errors = [], {}
     for name, each in given.items():
-        with _blaming(names, name):
+        try:
             run = load_given(each._replace(images=images))
-        runs.append(replace(run, name=name, input_findings=(*notes, *run.input_findings)))
+        except InputError as error:
+            errors[name] = error
+        else:
+            runs.append(replace(run, name=name, input_findings=(*notes, *run.input_findings)))
+    if errors:
+        raise _of_all_runs(given, errors)
     if len({run.geometry.name for run in runs}) > 1:  # Only some of the runs have rotated boxes.
         return load_all({name: each.changed({"iou_type": "bbox"}) for name, each in given.items()})
     return runs
+
+
+def _of_all_runs(given: Mapping[str, Given], errors: Mapping[str, InputError]) -> InputError:
+    """Make one error of those of the runs, with the options for one rerun."""
+    first = next(iter(errors.values()))
+    if len(given) == 1 or (len(errors) == len(given) and len({error.args for error in errors.values()}) == 1):
+        return first
+    common = {option: value for error in errors.values() for option, value in error.fix.items() if not _is_own(option)}
+    own = {name: {key: value for key, value in error.fix.items() if _is_own(key)} for name, error in errors.items()}
+    sentences = [f"{name}: {error.args[0]}" for name, error in errors.items()]
+    if not any(own.values()):
+        return type(first)(" ".join(sentences), code=first.code, fix=common)
+    run_options = {name: options for name, run in given.items() if (options := {**run.own, **own.get(name, {})})}
+    fix = common | {"run_options": run_options}
+    flags = [as_overrides(str(number), own[name]) for number, name in enumerate(given, 1) if own.get(name)]
+    how = either(flags=" ".join([*([as_arguments(common)] if common else []), *flags]), keywords=as_arguments(fix))
+    sentences.append(f"To give each run its own options, pass {how}.")
+    return type(first)(" ".join(sentences), code=first.code, fix=fix)
 
 
 def _common_images(given: Mapping[str, Given]) -> tuple[Bools, list[Finding]]:

@@ -28,8 +28,8 @@ class Candidate:
     """It was fitted to these very objects, so that one alone shows nothing."""
     enough: int | None = None
     """Given other evidence of the fault: how many objects it has to fit better. Otherwise luck must be ruled out."""
-    fewest: int = 1
-    """On fewer objects than this, it could fit by luck, and is only a warning."""
+    is_one_number: bool = False
+    """It changes a single number of each shape, which can fit a few objects by luck. It is then only a warning."""
 
 
 def best_boxes(gt: GroundTruth, image: Ints, boxes_xywh: Floats) -> Ints:

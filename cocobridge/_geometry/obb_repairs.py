@@ -13,9 +13,6 @@ from cocobridge._model.shapes.corners import RADIANS, tilted, upright_xywh
 
 Side = TypeVar("Side", GroundTruth, Detections)
 
-_FEWEST = 3
-"""Two boxes that merely cross are each other's mirror image."""
-
 
 def angle_repairs(gt: GroundTruth, found: Detections) -> Iterator[Candidate]:
     # Against upright objects, any reading that makes the angles smaller fits better.
@@ -27,14 +24,14 @@ def angle_repairs(gt: GroundTruth, found: Detections) -> Iterator[Candidate]:
                 finding += (
                     f", unless it is those in {gt.source} that turn the other way, which needs --gt-angles instead"
                 )
-            yield Candidate("angles", finding, {"angles": angles}, fewest=_FEWEST)
+            yield Candidate("angles", finding, {"angles": angles}, is_one_number=True)
     for angles in RADIANS:
         # Degrees that were read as radians have gone round too often to be told from the corners.
         if gt.angles not in (None, angles) and abs(RADIANS[angles]) >= abs(RADIANS[gt.angles]):
             factor, finding = RADIANS[angles] / RADIANS[gt.angles], _finding(gt, angles)
             if factor == -1:
                 finding += f", unless it is the boxes in {found.source} that were turned the wrong way"
-            yield Candidate("angles", finding, {"gt_angles": angles}, _turned(gt, factor), fewest=_FEWEST)
+            yield Candidate("angles", finding, {"gt_angles": angles}, _turned(gt, factor), is_one_number=True)
     if found.angles:
         finding = f"The rotated boxes in {found.source} look like they start with a corner, not with the centre"
         yield Candidate("box-format", finding, {"box_format": "xywh"})
@@ -44,7 +41,7 @@ def angle_repairs(gt: GroundTruth, found: Detections) -> Iterator[Candidate]:
             f"The corners in {found.source} look like they were turned the wrong way",
             alter=lambda each: _turned(each, -1),
             remedy="Negate the angle where they are computed: Detectron2's turns anticlockwise, most others clockwise.",
-            fewest=_FEWEST,
+            is_one_number=True,
         )
 
 

@@ -72,7 +72,11 @@ def as_arguments(fix: Mapping[str, Any]) -> str:
 
 def as_overrides(which: str, fix: Mapping[str, Any]) -> str:
     """Write options as `--set` takes them for one of several inputs."""
-    pairs = ("=".join(shlex.split(_as_flag(option, value))).removeprefix("--") for option, value in fix.items())
+    pairs = (
+        "=".join(shlex.split(_as_flag(option, value))).removeprefix("--")
+        for option, value in fix.items()
+        if value is not None
+    )
     return " ".join(f"--set {shlex.quote(f'{which}:{pair}')}" for pair in pairs)
 
 

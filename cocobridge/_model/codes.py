@@ -55,7 +55,7 @@ _STOPS = {
     "other-numbering": "The sidecar says that the results were saved for a ground truth with other ids.",
     "partial-predictions": "Only some of the images seem to have been predicted.",
     "partial-run": "The sidecar says that the results cover only some of the images.",
-    "appended-runs": "`save_txt` appended a second run to the label files.",
+    "appended-runs": "A second run was appended to the results, as `save_txt` does with label files.",
     "shards-overlap": "Two shards hold different detections for one image.",
     "image-repeated": "Live output holds different detections for one image.",
     "unmatched-lines": "Lines of a log start like detections, but do not match the pattern.",
@@ -91,6 +91,7 @@ _STOPS = {
 
 _WARNINGS = {
     # On the predictions.
+    "at-chance": "The predictions fit their own images no better than they fit other images.",
     "constant-scores": "All scores are equal, so AP depends on the order of the file.",
     "scores-out-of-range": "The scores do not run from 0 to 1, so the score threshold has to be on their scale.",
     "threshold-above-scores": "The score threshold is above 1 and above every score.",
@@ -155,6 +156,7 @@ _WARNINGS = {
     "categories-lost": "A `COCOeval` is evaluated again after `useCats=0` replaced its category ids.",
     "no-image-ids": "Several ranks gave batches without image ids, so repeated images cannot be recognised.",
     "not-reset": "An `Evaluator` was given another epoch without `reset()`, and scores the latest one.",
+    "output-unscored": "The masks or keypoints beside the boxes could not be scored.",
     "output-not-judged": "`--max-drop` could not judge an output, such as the masks.",
     # From single commands.
     "other-framework": "`diff` was given the report of another framework than `--against` names.",
@@ -198,7 +200,6 @@ _WARNINGS = {
     "relative-depth": "The model gives relative depth, so each prediction was fitted to its truth.",
     "display-threshold": "`--conf` is a threshold for display, which lowers mAP.",
     "max-det-too-low": "Images have more objects than the model may report.",
-    "output-unscored": "An output of the model could not be scored.",
     "inverted-boxes": "The model gave boxes of negative size, which match nothing.",
     "device-unavailable": "The device is not available, so the model ran on the CPU.",
     "half-unused": "`--half` had no effect.",

@@ -125,7 +125,7 @@ def test_a_fault_of_the_ground_truth_is_said_once():
 
 
 def test_an_error_names_its_run_and_how_to_give_it_an_option():
-    with pytest.raises(cb.InputError, match=r"^hf: .*`image_list`.*alone: run_options"):
+    with pytest.raises(cb.InputError, match=r"^hf: .*`image_list`.*pass run_options="):
         cb.compare(GT, {"weak": WEAK, "hf": STUDY / "huggingface/test/post_process_object_detection.json"})
 
 

@@ -134,3 +134,13 @@ def test_a_baseline_is_refused_once_its_condition_picks_other_objects(tmp_path, 
     assert result((1, 1, 0), **gate).passed
     with pytest.raises(cb.InputError, match="picked other objects"):
         result((0, 1, 1) if has_hash else (1, 0, 0), **gate)
+
+
+def test_an_output_that_cannot_be_scored_is_reported_and_stops_only_a_gate_that_needs_it(tmp_path):
+    gt, good, *_ = with_masks()
+    cropped = [each | {"segmentation": {"size": [3, 3], "counts": [0, 9]}} for each in good]
+    saved = cb.evaluate(gt, cropped)
+    assert ([each.code for each in saved.warnings], saved.other_outputs) == (["output-unscored"], {})
+    assert cb.evaluate(gt, cropped, baseline=write_json(tmp_path / "a.json", saved.to_dict()), max_drop=0).passed
+    with pytest.raises(cb.InputError, match="judges the masks too"):
+        cb.evaluate(gt, cropped, baseline=write_json(tmp_path / "b.json", cb.evaluate(gt, good).to_dict()), max_drop=0)

@@ -23,6 +23,7 @@ def evaluate_anyway(gt, results, **options):
 
 
 def advice(gt, results, **options):
-    """Return the fix of each stop and warning by its code, and "note" for each note."""
+    """Return the fix of each stop and warning by its code, and "note" for each note. A poor model is no fault."""
     result = evaluate_anyway(gt, results, **options)
-    return {each.code: "note" for each in result.notes} | {each.code: each.fix for each in result.warnings}
+    warned = {each.code: each.fix for each in result.warnings if each.code != "at-chance"}
+    return {each.code: "note" for each in result.notes} | warned

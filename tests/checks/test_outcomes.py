@@ -352,3 +352,70 @@ def test_val_saves_its_predictions_before_it_stops(tmp_path):
     again = cb.val(model, data, output=output, batch=1, **stop.value.fix)
     assert again.metrics["AP"] == pytest.approx(pycocotools_ap(gt, results))
     assert len(calls) < 24
+
+
+def without_sizes(gt):
+    return gt | {"images": [{"id": each["id"], "file_name": each["file_name"]} for each in gt["images"]]}
+
+
+@pytest.mark.parametrize(("fault", "code"), [("fractions", "relative-boxes"), ("doubled frame", "resized-frame")])
+def test_another_unit_stops_although_the_sizes_of_the_images_are_unknown(fault, code):
+    gt, results = plain_scene()
+    with pytest.raises(cb.InputError) as stop:
+        cb.evaluate(without_sizes(gt), list(map(FAULTS[fault], results)))
+    assert stop.value.code == code
+
+
+def test_a_result_at_chance_gets_a_warning():
+    gt, results = plain_scene()
+    rng = np.random.default_rng(1)
+    noise = [each | {"bbox": [*rng.uniform(0, 300, 2), *rng.uniform(40, 150, 2)]} for each in results]
+    assert codes(cb.evaluate(gt, noise).warnings) == ["at-chance"]
+
+
+def test_a_forgotten_letterbox_stops_and_a_wrong_one_warns():
+    gt, results = plain_scene()
+    padded = [each | {"bbox": np.add(each["bbox"], [0, 80, 0, 0]).tolist()} for each in results]
+    with pytest.raises(cb.InputError) as stop:
+        cb.evaluate(gt, padded, input_size="640x640")
+    mended = cb.evaluate(gt, padded, input_size="640x640", **stop.value.fix)
+    assert mended.metrics["AP"] == pytest.approx(pycocotools_ap(gt, results))
+    assert codes(cb.evaluate(gt, padded, input_size="640x640", letterbox="corner").warnings) == ["resized-frame"]
+
+
+@pytest.mark.parametrize(("score", "images"), [(1, 40), (1, 25), (0.999, 40)])
+def test_labels_among_the_predictions_stop(score, images):
+    gt, results = plain_scene()
+    results = [each | {"score": 0.9 * each["score"]} for each in results]
+    labels = [det(each["bbox"], score, each["category_id"], each["image_id"]) for each in gt["annotations"]]
+    mixed = sorted(results + labels[: 4 * images], key=lambda each: each["image_id"])
+    with pytest.raises(cb.InputError, match="copied-labels"):
+        cb.evaluate(gt, mixed, require="AP>=0.9")
+
+
+def test_a_second_run_in_one_list_stops_and_a_samplers_rounded_repeat_counts_once():
+    gt, results = plain_scene()
+    again = [each | {"score": each["score"] * 0.999, "bbox": np.add(each["bbox"], 0.1).tolist()} for each in results]
+    with pytest.raises(cb.InputError, match=r"appended-runs.*record 161"):
+        cb.evaluate(gt, results + again)
+    padded = cb.evaluate(gt, results + again[:8])
+    assert (codes(padded.notes), padded.metrics["AP"]) == (["repeated-detections"], pycocotools_ap(gt, results))
+    by_class = sorted(results, key=lambda each: each["category_id"])
+    assert cb.evaluate(gt, by_class).metrics["AP"] == pycocotools_ap(gt, by_class)
+
+
+def test_one_rerun_mends_several_inputs(cli, tmp_path):
+    gt, results = plain_scene()
+    runs = {"good": results, **{name: list(map(FAULTS[name], results)) for name in ("corners", "classes permuted")}}
+    with pytest.raises(cb.InputError) as stop:
+        cb.compare(gt, runs, resamples=0, run_options={"corners": {"score_threshold": 0.3}})
+    compared = cb.compare(gt, runs, resamples=0, **stop.value.fix)
+    assert compared.runs["AP"].tolist() == pytest.approx([pycocotools_ap(gt, results)] * 3)
+    assert compared.results["corners"].fixed.score_threshold == 0.3
+    words = ["compare", *(write_json(tmp_path / f"{n}.json", each) for n, each in enumerate([gt, *runs.values()]))]
+    flags = shlex.split(cli(*words).err.rpartition("options, pass ")[2].strip().removesuffix("."))
+    assert cli(*words, *flags, "--resamples", 0, "--strict").code == 0
+    with pytest.raises(cb.InputError) as stop:
+        cb.tune(gt, results, apply=(gt, runs["corners"]))
+    tuned = cb.tune(gt, results, apply=(gt, runs["corners"]), **stop.value.fix)
+    assert tuned.test.micro == tuned.validation.micro

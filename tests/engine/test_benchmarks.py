@@ -127,6 +127,7 @@ def test_every_analysis_agrees_with_evaluate(case, tmp_path):
     if options["rules"] == "crowdhuman":
         assert (by_default.rules, "coco-rules" in said) == ("coco", True)
     else:
+        assert cb.compare(gt, {"a": predictions, "b": predictions}, **plain, max_drop=0, resamples=0).passed
         assert (by_default.rules in options["rules"], "other-benchmark" in said) == (True, True)
         assert codes(cb.evaluate(gt, predictions, **plain, rules="coco"))["other-benchmark"] == {
             "rules": by_default.rules

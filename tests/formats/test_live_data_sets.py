@@ -149,7 +149,7 @@ def test_a_processors_padding_is_told(height, expected):
     common = {"class_labels": np.array([2, 0]), "boxes": boxes, "orig_size": [100, 200], "size": [400, 400]}
     labels = [common | {"image_id": number} for number in range(12)]
     assert [each.code for each in read(labels).findings] == expected
-    evaluator = cb.Evaluator()
+    evaluator = cb.Evaluator(allow=["resized-frame"])  # These predictions are in true pixels.
     for target in labels:
         evaluator.update(FOUND[:1], [target])
     with warnings.catch_warnings():

@@ -1,7 +1,7 @@
 """The verdict of `compare --max-drop`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cocobridge._benchmarks.benchmark import Benchmark
@@ -19,6 +19,7 @@ class Gate:
     max_drop: float
     metrics: Sequence[str]
     per_class: bool = True
+    is_named: bool = True
 
     def __post_init__(self) -> None:
         if not 0 <= self.max_drop < 1:
@@ -35,10 +36,14 @@ class Gate:
                 raise OptionError("--gate is what --max-drop is to judge. Add --max-drop 0.01, or nothing can fail.")
             return None
         if metrics is None:
-            metrics = (benchmark.headline, "f1")
+            return Gate(max_drop, (benchmark.headline, "f1"), per_class is not False, is_named=False)
         given = metrics.split(",") if isinstance(metrics, str) else metrics
         spelt = {metric.lower(): metric for metric in METRICS}
         return Gate(max_drop, [spelt.get(word.strip().lower(), word) for word in given], per_class is not False)
+
+    def under(self, benchmark: Benchmark) -> "Gate":
+        """Judge the mAP of the rules that the files have chosen, unless the metrics were named."""
+        return self if self.is_named else replace(self, metrics=(benchmark.headline, "f1"))
 
     def fails(self, delta: float | None) -> bool:
         """Judge the difference itself, whatever its interval. An undefined one fails."""
