@@ -36,7 +36,7 @@ def check_values(inputs: Inputs, *, sizes_explained: bool) -> Iterator[Finding]:
 def check_fractions(inputs: Inputs) -> Finding | None:
     """Find boxes in fractions where no trial can show it, because the sizes of the images are unknown."""
     gt, found = inputs.gt, inputs.detections
-    if found.given_boxes_xywh is None or len(found) < 3 or (gt.images.sizes_wh[found.image] > 0).all():
+    if found.given_boxes_xywh is None or len(found) < 3 or (gt.images.sizes_wh[found.seen] > 0).all():
         return None
     boxes, is_in_pixels = found.given_boxes_xywh, middle(gt.boxes_xywh[:, 2]) > 2 * LARGEST_FRACTION
     if not is_in_pixels or np.abs(boxes).max() > LARGEST_FRACTION or np.ptp(boxes[:, 2]) < 0.01:

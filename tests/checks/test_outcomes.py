@@ -419,3 +419,8 @@ def test_one_rerun_mends_several_inputs(cli, tmp_path):
         cb.tune(gt, results, apply=(gt, runs["corners"]))
     tuned = cb.tune(gt, results, apply=(gt, runs["corners"]), **stop.value.fix)
     assert tuned.test.micro == tuned.validation.micro
+
+
+def test_the_report_shows_the_notes_and_the_rules_that_were_followed(tmp_path):
+    page = cb.report(*files_of("ignore-flag"), output=tmp_path / "report.html", resamples=0).output.read_text("utf-8")
+    assert ("by coco rules" in page, "<code>ignore-flag</code>" in page) == (True, True)
