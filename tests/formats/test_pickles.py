@@ -14,9 +14,6 @@ from hypothesis import strategies as st
 
 from cocobridge import InputError
 from cocobridge._formats.io.pickles.files import load_pickle
-from cocobridge._formats.io.pickles.plain import load_plain
-from cocobridge._formats.io.pickles.tokens import Budget, written_out
-from cocobridge._formats.io.pickles.unpickler import unpickle
 from cocobridge._formats.io.source import Source
 from tests.formats.reading import Read, rows_of
 from tests.formats.structured_samples import write_torch_zip
@@ -114,6 +111,8 @@ def test_a_pickle_inside_a_tensor_is_held_to_the_same_list(load):
         (pickle.dumps([10**5000]), "64 bits"),
         (pickle.dumps({(1, 2): 3}), "dict key"),
         (b"\x80\x02cnumpy\ndtype\n}b.", "attributes"),
+        (pickle.dumps({0.5: 1}, 2), "dict key"),
+        (b"\x80\x02X\xff\xff\xff\x7f.", "cut off"),
         (b"\x80\x02\x82\x01.", "object"),
         (b"\x80\x02)" + b"\x85" * 100_000 + b".", "nested"),
         (b"\x80\x02})" + b"\x85" * 100_000 + b"Ns.", "dict key"),
@@ -217,38 +216,5 @@ PLAIN = st.recursive(
 
 
 @given(PLAIN)
-def test_plain_values_take_the_quick_way(value):
-    assert load_plain(pickle.dumps([value], 2)) == [value]
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        pickle.dumps(["c", len], 2),
-        pickle.dumps([(1, 2)], 2),
-        pickle.dumps([1], 4),
-        pickle.dumps({0.5: 1}, 2),
-        pickle.dumps({True: 1}, 2),
-        pickle.dumps([2**70], 2),
-        b"\x80\x02]r\xff\xff\xff\x7f.",
-        b"\x80\x02X\xff\xff\xff\x7f.",
-        b"\x80\x02]q\x00h\x00a.",
-        b"\x80\x02" + b"]" * 100_000 + b"a" * 99_999 + b".",
-        b"\x80\x02]q\x00" + b"](h\x00h\x00eq\x00" * 30 + b".",
-        pickle.dumps(["x" * 10**4] * 10**3, 2),
-        pickle.dumps([{"a": "x" * 10**4}] * 10**3, 2),
-    ],
-    ids=range(13),
-)
-def test_the_quick_way_leaves_all_else_to_the_careful_one(data):
-    assert load_plain(data) is None
-
-
-@given(st.lists(st.tuples(st.integers(2, 130), st.integers(0, 255)), min_size=1, max_size=3))
-def test_the_quick_way_takes_no_damaged_file_that_the_careful_one_reads_otherwise(changes):
-    data = bytearray(pickle.dumps([{"image_id": i, "bbox": [1.5, 300], "name": "cat"} for i in range(3)], 2))
-    for place, byte in changes:
-        data[place % len(data)] = byte
-    if (quick := load_plain(bytes(data))) is not None:
-        budget = Budget(len(data))
-        assert repr(written_out(unpickle(bytes(data), budget), budget, 0)) == repr(quick)
+def test_any_plain_value_comes_back(load, value):
+    assert load(pickle.dumps([value], 2)) == [value]

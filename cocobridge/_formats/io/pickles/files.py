@@ -4,7 +4,6 @@ import io
 import zipfile
 from typing import Any
 
-from cocobridge._formats.io.pickles.plain import load_plain
 from cocobridge._formats.io.pickles.tokens import Budget, RefusedError, Storage, written_out
 from cocobridge._formats.io.pickles.unpickler import Unpickler, unpickle
 from cocobridge._formats.io.source import ZIP_MAGIC, Source
@@ -18,8 +17,7 @@ def load_pickle(source: Source) -> Any:
     try:
         if data.startswith(ZIP_MAGIC):
             return _load_zip(data, budget)
-        plain = load_plain(data)  # Torch's older layout starts with a number of over 64 bits, and is never plain.
-        return written_out(unpickle(data, budget), budget, 0) if plain is None else plain
+        return written_out(unpickle(data, budget), budget, 0)
     except RefusedError as error:
         raise InputError(
             f"{source.name} {error}, and is refused. Nothing in it was run. Save the detections alone, as lists, "
@@ -39,10 +37,7 @@ def _load_zip(data: bytes, budget: Budget) -> Any:
             raise RefusedError("is a zip file that unpacks to more than its size, which torch.save never writes")
         if "byteorder" in members and archive.read(members["byteorder"]) != b"little":
             raise RefusedError("holds big-endian tensors")
-        pickled = archive.read(members["data.pkl"])
-        if (plain := load_plain(pickled)) is not None:
-            return plain
-        value = Unpickler(io.BytesIO(pickled), budget, storages).load()
+        value = Unpickler(io.BytesIO(archive.read(members["data.pkl"])), budget, storages).load()
         for key, storage in storages.items():
             storage.fill(archive.read(members[f"data/{key}"]))
     return written_out(value, budget, 0)
