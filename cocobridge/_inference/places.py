@@ -1,7 +1,6 @@
 """What a run is called, and where it is saved."""
 
 import hashlib
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -63,28 +62,29 @@ def _is_taken(home: Path, suffix: str, in_folder: bool) -> bool:
 @contextmanager
 def _locking(home: Path) -> Iterator[bool]:
     """Yield False if another run holds this name. The system frees the lock of one that is killed."""
-    if sys.platform == "win32":
-        yield True
-        return
-    import fcntl
+    from filelock import FileLock, Timeout
 
-    lock = home.parent / f".{home.name}.lock"
-    new_folders = [folder for folder in lock.parents if not folder.exists()]
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    with lock.open("a") as file:
-        locked = True
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:  # Any other error is that of a file system without locks.
-            locked = not isinstance(error, BlockingIOError)
-        try:
-            yield locked
-        finally:
-            if locked:
-                lock.unlink(missing_ok=True)
-            with suppress(OSError):  # They are still empty if the run was refused.
-                for folder in new_folders:
-                    folder.rmdir()
+    path = home.parent / f".{home.name}.lock"
+    new_folders = [folder for folder in path.parents if not folder.exists()]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        yield False
+        return
+    except OSError:  # If the file could be made, the file system has no locks, and the run goes on without one.
+        if not path.exists():
+            raise
+    try:
+        yield True
+    finally:
+        with suppress(OSError):  # Windows refuses this, and there `release` removes the file.
+            path.unlink()
+        lock.release()
+        with suppress(OSError):  # They are still empty if the run was refused.
+            for folder in new_folders:
+                folder.rmdir()
 
 
 def model_name(model: Any) -> str:
