@@ -13,7 +13,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, BinaryIO, NoReturn
 
 from cocobridge._model.progress import listener
-from cocobridge._parallel.spread import NOT_DONE
 from cocobridge._parallel.workers import ALONE, current
 
 _MAPPED_BYTES = 2**16
@@ -49,7 +48,7 @@ def forked(count: int, function: Callable[[Any], Any], items: Sequence[Any]) -> 
             child = next(iter(children))
             _wait_for(child)
             results.update(_written(children.pop(child)))
-        return results.pop(index, NOT_DONE)
+        return results.pop(index) if index in results else function(items[index])
 
     with ExitStack() as stack:
         stack.callback(os.close, tickets)

@@ -10,10 +10,10 @@ from typing import Any
 
 from cocobridge._model.errors import InputError
 from cocobridge._model.progress import listener
-from cocobridge._parallel.spread import NOT_DONE
 from cocobridge._parallel.workers import ALONE, Executor, using
 
 ResultOf = Callable[[int], Any]
+"""Gives the result of an item by its index. What failed elsewhere, or whose worker died, is done again here."""
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def spawned(count: int, function: Callable[[Any], Any], items: Sequence[Any]) ->
     from concurrent.futures import ProcessPoolExecutor
 
     if multiprocessing.current_process().daemon:  # Such as a data loader's worker, which may have no children.
-        yield lambda _: NOT_DONE
+        yield lambda index: function(items[index])
         return
     context = multiprocessing.get_context("spawn")
     theirs, ours = context.Pipe(duplex=False)
@@ -54,7 +54,7 @@ def _submit(
         with suppress(InputError, BrokenExecutor):
             if index in futures:
                 return futures.pop(index).result()
-        return NOT_DONE
+        return function(items[index])
 
     with suppress(BrokenExecutor):
         for index, item in enumerate(items):
