@@ -6,13 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from cocobridge._benchmarks.report_format import ReportFormat
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import Metric, Summary, metrics_of, summarise
 from cocobridge._model.arrays import Floats
-from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import SHAPES, IouType
@@ -48,18 +49,7 @@ class Benchmark:
     """Formats of predictions, beside the one of its name, whose makers score by it."""
     is_a_program: ClassVar[bool] = True
     """Whoever names these rules wants one program's own number, so the input is scored with its faults."""
-
-    # What `diff --reported` needs to read its reports.
-    log_mark: ClassVar[str | None] = None
-    """A regular expression that tells its logs."""
-    key_mark: ClassVar[str | None] = None
-    """A regular expression for a key that settles whose report it is."""
-    key_precedence: ClassVar[int] = 2
-    """Of the benchmarks that know equally many of a report's keys, the lowest is taken."""
-    misnomer: ClassVar[tuple[str, str] | None] = None
-    """A part of a key that does not mean what it says, and the note on it."""
-    misnames_classes: ClassVar[str | None] = None
-    """The note to give if it takes class figures in id order, but names in the file's."""
+    report_format: ClassVar[ReportFormat] = ReportFormat()
     generations: ClassVar[Mapping[str, str]] = {}
     """If its rules have changed: a name for each set of them, newest first, and the releases that follow it."""
 
@@ -158,17 +148,6 @@ class Benchmark:
     def suits(self, gt: GroundTruth) -> bool:
         """Say whether an unknown evaluator may have followed these rules on this ground truth."""
         return True
-
-    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
-        """Name its overall figures as a report may hold them, beside these other `paths`."""
-        return self.keys(geometry)
-
-    def reported_class_key(self, geometry: Geometry, paths: Sequence[str]) -> tuple[str, str] | None:
-        return self.class_key(geometry)
-
-    def rounded_on_saving(self, detections: Detections) -> bool:
-        """Say whether it scored these detections before it rounded and clipped them into the file."""
-        return False
 
 
 def keys_like(pattern: str, words: str, metrics: Sequence[str]) -> Keys:

@@ -1,9 +1,9 @@
 """pycocotools."""
 
-from collections.abc import Sequence
+from cocobridge._benchmarks.benchmark import Benchmark
+from cocobridge._benchmarks.report_format import ReportFormat
 
-from cocobridge._benchmarks.benchmark import Benchmark, Keys
-from cocobridge._engine.geometry import Geometry
+_USUAL_KEYS = {"mAP": "AP", "mAP50": "AP50", "mAP75": "AP75", "mAP50-95": "AP"}
 
 
 class Coco(Benchmark):
@@ -11,7 +11,4 @@ class Coco(Benchmark):
     aliases = ("pycocotools",)
     checked = (2, 0, 11)
     has_own_keys = False
-    key_precedence = 1
-
-    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
-        return {"mAP": "AP", "mAP50": "AP50", "mAP75": "AP75", "mAP50-95": "AP"} | self.keys(geometry)
+    report_format = ReportFormat(precedence=1, keys=lambda own, *_: _USUAL_KEYS | own)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys, add_class_mean
 from cocobridge._benchmarks.crowdhuman_figures import jaccard_index, log_average_miss_rate
+from cocobridge._benchmarks.report_format import ReportFormat
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
@@ -38,6 +39,11 @@ def _clipped(gt: GroundTruth, detections: Detections) -> tuple[GroundTruth, Dete
     return replace(gt, boxes_xywh=clip(gt)), replace(detections, given_boxes_xywh=clip(detections))
 
 
+def _reported_keys(own: Keys, geometry: Geometry, paths: Sequence[str]) -> Keys:
+    """MMDetection's JI depends on which of the largest pairings its solver finds, so it cannot be compared."""
+    return {"mAP": "AP50", "mMR": "MR"} if any(path.endswith("mMR") for path in paths) else own
+
+
 class CrowdHuman(Benchmark):
     name = "crowdhuman"
     iou_types = ("bbox",)
@@ -54,8 +60,9 @@ class CrowdHuman(Benchmark):
     own_metrics = ("MR", "JI")
     computed = ("AP50", *own_metrics)
     is_a_program = False
-    log_mark = r"mMR: |MR: ?[\d.]+, JI:"
-    key_mark = r"(^|/)(mMR|JI)$"
+    report_format = ReportFormat(
+        log_pattern=r"mMR: |MR: ?[\d.]+, JI:", key_pattern=r"(^|/)(mMR|JI)$", keys=_reported_keys
+    )
 
     def counting_rules(self, geometry: Geometry) -> Rules:
         return self.base_rules
@@ -68,12 +75,6 @@ class CrowdHuman(Benchmark):
 
     def keys(self, geometry: Geometry) -> Keys:
         return {"AP": "AP50", "MR": "MR", "JI": "JI"}
-
-    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
-        """MMDetection's JI depends on which of the largest pairings its solver finds, so it cannot be compared."""
-        if any(path.endswith("mMR") for path in paths):
-            return {"mAP": "AP50", "mMR": "MR"}
-        return self.keys(geometry)
 
     def suits(self, gt: GroundTruth) -> bool:
         return gt.format == "odgt"

@@ -1,6 +1,7 @@
 """Detectron2's `COCOEvaluator` and `RotatedCOCOEvaluator`."""
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys
+from cocobridge._benchmarks.report_format import ReportFormat
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.rules import Rules
 
@@ -11,8 +12,9 @@ class Detectron2(Benchmark):
     checked = (0, 6, 0)
     base_rules = Rules(detection_area="mask")
     scale = 100
-    log_mark = r"copypaste: Task|Evaluation results for (bbox|segm|keypoints)|\| +AP +\| +AP50 "
-    key_precedence = 0
+    report_format = ReportFormat(
+        log_pattern=r"copypaste: Task|Evaluation results for (bbox|segm|keypoints)|\| +AP +\| +AP50 ", precedence=0
+    )
 
     def keys(self, geometry: Geometry) -> Keys:
         return {f"{geometry.logged_as}/{name}": name for name in geometry.summary if name.startswith("AP")}

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys
+from cocobridge._benchmarks.report_format import ReportFormat
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES, Rules, always_averaged
@@ -30,8 +31,7 @@ class Dota(Benchmark):
     is_a_program = False
     headline = "AP50"
     computed = ("AP50",)
-    log_mark = r"classaps:|ap of each class:"
-    key_precedence = 3
+    report_format = ReportFormat(log_pattern=r"classaps:|ap of each class:", precedence=3)
     generations: ClassVar = {"dota@1.0": "1.0", "dota@1.5": "1.5"}
 
     def rules_for(self, geometry: Geometry) -> Rules:

@@ -8,6 +8,7 @@ import numpy as np
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys, add_class_mean, keys_like
 from cocobridge._benchmarks.rectangles import CLIPPED, FITTED, WITHOUT_FLAT, undecided_rectangles
+from cocobridge._benchmarks.report_format import ReportFormat
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, AR_NAMES, Geometry
 from cocobridge._engine.matching import Matcher
@@ -61,12 +62,21 @@ _ROTATED = Rules(
 )
 
 
+def _reported_keys(own: Keys, geometry: Geometry, paths: Sequence[str]) -> Keys:
+    """Beside masks, its plain keys hold the masks' metrics."""
+    if geometry.shape == "boxes" and any(path.endswith("(M)") for path in paths):
+        return {key: metric for key, metric in own.items() if key.endswith("(B)")}
+    return {"mAP": "AP"} | own
+
+
 class LibreYolo(Benchmark):
     name = "libreyolo"
     iou_types = ("bbox", "segm", "keypoints", "obb")
     checked = (1, 6, 0)
     base_rules = Rules(detection_area="keypoints")
-    misnomer = ("precision", "LibreYOLO's precision is AP, and its recall is AR100.")
+    report_format = ReportFormat(
+        keys=_reported_keys, misleading_key=("precision", "LibreYOLO's precision is AP, and its recall is AR100.")
+    )
 
     def rules_for(self, geometry: Geometry) -> Rules:
         return _ROTATED if geometry.shape == "rotated boxes" else self.base_rules
@@ -92,13 +102,6 @@ class LibreYolo(Benchmark):
 
     def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         return undecided_rectangles(matcher, rules)
-
-    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
-        """Beside masks, its plain keys hold the masks' figures."""
-        keys = {"mAP": "AP"} | self.keys(geometry)
-        if geometry.shape == "boxes" and any(path.endswith("(M)") for path in paths):
-            return {key: metric for key, metric in keys.items() if key.endswith("(B)")}
-        return keys
 
 
 def _best_pooled_f1(curves: Curves) -> tuple[float | None, float | None]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys, keys_like
 from cocobridge._benchmarks.federated import ABSENT, NOT_EXHAUSTIVE, VERIFIED, listed
+from cocobridge._benchmarks.report_format import ReportFormat
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, Geometry
 from cocobridge._engine.matching import Matcher
@@ -53,15 +54,21 @@ _MATCHING = Rules(
 )
 
 
+def _reported_keys(own: Keys, geometry: Geometry, paths: Sequence[str]) -> Keys:
+    """Those of lvis-api and Detectron2, and MMDetection's, which start with the IoU type."""
+    keys = own | keys_like("{}@300", " ".join(_RECALLS), _RECALLS)
+    return keys | {f"{geometry.name}_{key}": metric for key, metric in keys.items()}
+
+
 class _Lvis(Benchmark):
     iou_types = ("bbox", "segm", "boundary")
     own_metrics = (*_BY_FREQUENCY, "AR")
     computed = (*AP_NAMES, *_BY_FREQUENCY, *_RECALLS)
     void_findings = ("ignore-flag",)
     is_a_program = False
-    log_mark = r"catIds= *\w+\]|APl\b.*APr\b"
-    key_mark = r"(^|[/_])APr$"
-    key_precedence = 3
+    report_format = ReportFormat(
+        log_pattern=r"catIds= *\w+\]|APl\b.*APr\b", key_pattern=r"(^|[/_])APr$", precedence=3, keys=_reported_keys
+    )
 
     @property
     def family(self) -> str:
@@ -83,11 +90,6 @@ class _Lvis(Benchmark):
 
     def keys(self, geometry: Geometry) -> Keys:
         return {name: name for name in (*AP_NAMES, *_BY_FREQUENCY)}
-
-    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
-        """Those of lvis-api and Detectron2, and MMDetection's, which start with the IoU type."""
-        keys = self.keys(geometry) | keys_like("{}@300", " ".join(_RECALLS), _RECALLS)
-        return keys | {f"{geometry.name}_{key}": metric for key, metric in keys.items()}
 
     def suits(self, gt: GroundTruth) -> bool:
         return gt.federated

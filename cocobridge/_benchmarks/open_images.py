@@ -1,16 +1,17 @@
 """The Open Images challenge's metric for boxes. `--image-labels` and `--hierarchy` are applied on reading."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys
 from cocobridge._benchmarks.federated import ABSENT, VERIFIED
+from cocobridge._benchmarks.report_format import ReportFormat
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.rules import COCO_SIZES, Rules
 from cocobridge._engine.scope import Scope, Selection
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.findings import Finding
 
+_PREFIXES = "OpenImagesDetectionChallenge_|openimages/"
 _MAP = "OpenImagesDetectionChallenge_Precision/mAP@0.5IOU"
 
 
@@ -40,7 +41,9 @@ class OpenImages(Benchmark):
     void_findings = ("sizes-unknown",)
     skips_unknown_images = True
     is_a_program = False
-    log_mark = key_mark = "OpenImagesDetectionChallenge_|openimages/"
+    report_format = ReportFormat(
+        log_pattern=_PREFIXES, key_pattern=_PREFIXES, keys=lambda own, *_: own | {"openimages/mAP": "AP50"}
+    )
 
     def counting_rules(self, geometry: Geometry) -> Rules:
         return replace(self.base_rules, max_dets=None)
@@ -50,9 +53,6 @@ class OpenImages(Benchmark):
 
     def class_key(self, geometry: Geometry) -> tuple[str, str]:
         return "OpenImagesDetectionChallenge_PerformanceByCategory/AP@0.5IOU/{}", "AP50"
-
-    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
-        return self.keys(geometry) | {"openimages/mAP": "AP50"}
 
     def suits(self, gt: GroundTruth) -> bool:
         return gt.format == "open-images"

@@ -1,6 +1,7 @@
 """SAHI's `coco evaluate`."""
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys, keys_like
+from cocobridge._benchmarks.report_format import ReportFormat
 from cocobridge._engine.geometry import AP_NAMES, Geometry
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import Metric
@@ -11,7 +12,7 @@ class Sahi(Benchmark):
     iou_types = ("bbox", "segm")
     checked = (0, 12, 8)
     base_rules = Rules(max_dets=500)
-    log_mark = r"(bbox|segm)_mAP50\b|IoU=0.50 +\| area= ?small"
+    report_format = ReportFormat(log_pattern=r"(bbox|segm)_mAP50\b|IoU=0.50 +\| area= ?small")
     computed = AP_NAMES
 
     def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Metric]:

@@ -1,8 +1,7 @@
 """supervision's `MeanAveragePrecision`."""
 
-from collections.abc import Sequence
-
 from cocobridge._benchmarks.benchmark import Benchmark, Keys, keys_like
+from cocobridge._benchmarks.report_format import ReportFormat
 from cocobridge._engine.geometry import AP_NAMES, Geometry
 from cocobridge._engine.rules import Rules
 
@@ -13,9 +12,7 @@ class Supervision(Benchmark):
     checked = (0, 34, 1)
     base_rules = Rules(detection_area="mask")
     computed = AP_NAMES
+    report_format = ReportFormat(keys=lambda own, *_: keys_like("{}", "small medium large", AP_NAMES[3:]) | own)
 
     def keys(self, geometry: Geometry) -> Keys:
         return keys_like("{}", "map50_95 map50 map75 small_objects medium_objects large_objects", AP_NAMES)
-
-    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
-        return keys_like("{}", "small medium large", AP_NAMES[3:]) | self.keys(geometry)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys, keys_like
+from cocobridge._benchmarks.report_format import ReportFormat
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, AR_NAMES, Geometry
 from cocobridge._engine.rules import Rules, float32_grid
@@ -25,6 +26,11 @@ _FOR_MASKS = Selection(
 )
 
 
+def _reported_keys(own: Keys, geometry: Geometry, paths: Sequence[str]) -> Keys:
+    """With two IoU types at once, its keys start with the type."""
+    return own | {f"{geometry.name}_{key}": metric for key, metric in own.items()}
+
+
 class TorchMetrics(Benchmark):
     name = "torchmetrics"
     iou_types = ("bbox", "segm")
@@ -32,6 +38,7 @@ class TorchMetrics(Benchmark):
     base_rules = Rules(
         detection_area="mask", iou_thresholds=float32_grid(0.5, 0.95, 10), recall_grid=float32_grid(0, 1, 101)
     )
+    report_format = ReportFormat(keys=_reported_keys)
 
     def rules_for(self, geometry: Geometry) -> Rules:
         return replace(self.base_rules, selections=(_FOR_MASKS,)) if geometry.shape == "masks" else self.base_rules
@@ -44,8 +51,3 @@ class TorchMetrics(Benchmark):
         columns = {"map_per_class": "AP", f"mar_{curves.matches.rules.max_dets}_per_class": "AR", "classes": "id"}
         per_class = {key: [row[column] for row in rows] for key, column in columns.items()}
         return super().own_figures(figures, curves, rows) | per_class
-
-    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
-        """With two IoU types at once, its keys start with the type."""
-        keys = self.keys(geometry)
-        return keys | {f"{geometry.name}_{key}": metric for key, metric in keys.items()}

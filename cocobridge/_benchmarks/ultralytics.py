@@ -8,6 +8,7 @@ import numpy as np
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys, keys_like
 from cocobridge._benchmarks.rectangles import FITTED, undecided_rectangles
+from cocobridge._benchmarks.report_format import ReportFormat
 from cocobridge._benchmarks.ultralytics_loader import LOADER, WITHOUT_UNLABELLED
 from cocobridge._benchmarks.ultralytics_peak import add_smoothed_peak
 from cocobridge._engine.curves import Curves
@@ -21,6 +22,18 @@ from cocobridge._model.findings import Finding
 
 _COLUMNS = "precision recall mAP50 mAP50-95", ("precision", "recall", "AP50", "AP")
 _LETTERS = {"bbox": "B", "segm": "M", "keypoints": "P"}
+
+
+def _is_rounded(detections: Detections) -> bool:
+    """Recognise its files, also after conversion: scores with five decimals and boxes with three."""
+    if detections.format == "yolo":
+        return True
+    five = _has_places(detections.score, 5) and not _has_places(detections.score, 4)
+    return five and _has_places(detections.boxes_xywh, 3)
+
+
+def _has_places(values: Floats, places: int) -> bool:
+    return bool(np.allclose(values.round(places), values, rtol=0, atol=1e-9))
 
 
 class Ultralytics(Benchmark):
@@ -41,7 +54,9 @@ class Ultralytics(Benchmark):
     )
     computed = ("AP", "AP50", "AP75")
     formats = ("yolo",)
-    key_precedence = 0
+    report_format = ReportFormat(
+        precedence=0, keys=lambda own, *_: keys_like("{}", *_COLUMNS) | own, rounds_predictions=_is_rounded
+    )
     generations: ClassVar = {
         "ultralytics@8.4.176": "8.4.176 or later",
         "ultralytics@8.4.37": "8.4.37 to 8.4.175",
@@ -84,19 +99,5 @@ class Ultralytics(Benchmark):
     def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         return undecided_rectangles(matcher, rules)
 
-    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
-        return keys_like("{}", *_COLUMNS) | self.keys(geometry)
-
-    def rounded_on_saving(self, detections: Detections) -> bool:
-        """Recognise its files, also after conversion: scores with five decimals and boxes with three."""
-        if detections.format in self.formats:
-            return True
-        five = _has_places(detections.score, 5) and not _has_places(detections.score, 4)
-        return five and _has_places(detections.boxes_xywh, 3)
-
     def _before(self, *version: int) -> bool:
         return self.version is not None and self.version < version
-
-
-def _has_places(values: Floats, places: int) -> bool:
-    return bool(np.allclose(values.round(places), values, rtol=0, atol=1e-9))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cocobridge._benchmarks.benchmark import Benchmark, Keys
+from cocobridge._benchmarks.report_format import ReportFormat
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES, Rules
@@ -47,12 +48,16 @@ _VOC = Rules(
 )
 
 
+def _reported_keys(own: Keys, geometry: Geometry, paths: Sequence[str]) -> Keys:
+    return {"pascal_voc/mAP": "AP50"} if any("pascal_voc/" in path for path in paths) else own
+
+
 class _Voc(Benchmark):
     iou_types = ("bbox",)
     is_a_program = False
     headline = "AP50"
     computed = ("AP50", "AP75")
-    log_mark = key_mark = "pascal_voc/"
+    report_format = ReportFormat(log_pattern="pascal_voc/", key_pattern="pascal_voc/", keys=_reported_keys)
 
     @property
     def family(self) -> str:
@@ -83,10 +88,6 @@ class _Voc(Benchmark):
         )
         is_clear = gain.sum() > _SIGNIFICANT * np.sqrt(np.sum(gain**2)) or (len(after) >= 3 and after.mean() > 0.99)
         return Finding("voc-one-pixel", message, {"rules": "voc12"}, overruled=not is_clear)
-
-    def reported_keys(self, geometry: Geometry, paths: Sequence[str] = ()) -> Keys:
-        theirs = any("pascal_voc/" in path for path in paths)
-        return {"pascal_voc/mAP": "AP50"} if theirs else self.keys(geometry)
 
 
 class Voc07(_Voc):

@@ -49,7 +49,7 @@ def reconcile(
     @cache
     def scored(name: str, rules: Rules) -> tuple[Summary, list[Summary], bool]:
         benchmark = benchmark_named(name)
-        rounded_file = tolerance is None and benchmark.rounded_on_saving(matcher.detections)
+        rounded_file = tolerance is None and benchmark.report_format.rounds_predictions(matcher.detections)
         reordered = extremes(matcher, benchmark, rules) if rounded_file else []
         return benchmark.summarise(Curves(matcher.match(rules))), reordered, rounded_file
 

@@ -77,7 +77,7 @@ def _variants(report: Reported, classes: Classes) -> list[Reported]:
     """A framework that takes class figures in id order and names in the file's may have been told to sort both."""
     meant = {classes.names[label]: classes.names[place] for place, label in enumerate(classes.listed)}
     figures = {(metric, name and meant.get(name, name)): figure for (metric, name), figure in report.figures.items()}
-    note = report.benchmarks[0].misnames_classes
+    note = report.benchmarks[0].report_format.wrong_class_names
     if note is None or figures == report.figures:
         return [report]
     return [report, replace(report, figures=figures, notes=(*report.notes, f"{note} They are set right here."))]

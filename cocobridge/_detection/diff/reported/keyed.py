@@ -31,15 +31,16 @@ def read_keyed(
     benchmark = _recognise(list(flat), against)
     known = _keys(benchmark, geometry, list(flat))
     slots: dict[str, Slot] = {key: (metric, None) for key, metric in known.items()}
-    if per_class := benchmark.reported_class_key(geometry, list(flat)):
+    per_class, misleading = benchmark.class_key(geometry), benchmark.report_format.misleading_key
+    if per_class and benchmark.report_format.has_class_keys(geometry, list(flat)):
         slots = {_stem(per_class[0]).format(name): (per_class[1], name) for name in names} | slots
     by_data_set: dict[str, dict[Slot, float]] = defaultdict(dict)
     notes: dict[str, None] = {}
     for path, value in flat.items():
         if (key := next((each for each in _endings(path) if each in slots), None)) is not None:
             by_data_set[path.removesuffix(key)][slots[key]] = value
-            if benchmark.misnomer and benchmark.misnomer[0] in key and benchmark.misnomer[0] != slots[key][0]:
-                notes[benchmark.misnomer[1]] = None
+            if misleading and misleading[0] in key and misleading[0] != slots[key][0]:
+                notes[misleading[1]] = None
     unread = tuple(path for path in flat if _LIKE_A_METRIC.fullmatch(path) and path not in known)
     when = next((f"{key} {record[key]}" for key in ("epoch", "iteration", "step") if key in record), "")
     return [
@@ -77,18 +78,20 @@ def _stem(key: str) -> str:
 def _keys(benchmark: Benchmark, geometry: Geometry, paths: Sequence[str]) -> dict[str, str]:
     if geometry.name not in benchmark.iou_types:
         return {}
-    return {_stem(key): metric for key, metric in benchmark.reported_keys(geometry, paths).items()}
+    keys = benchmark.report_format.keys(benchmark.keys(geometry), geometry, paths)
+    return {_stem(key): metric for key, metric in keys.items()}
 
 
 def _recognise(paths: Sequence[str], against: Benchmark | None) -> Benchmark:
-    """Take the benchmark whose mark they bear, or else the one that knows most of them."""
+    """Take the benchmark whose pattern they match, or else the one that knows most of them."""
     endings = {ending for path in paths for ending in _endings(path)}
 
     def known(benchmark: Benchmark) -> tuple[bool, int]:
-        marked = benchmark.key_mark is not None and any(re.search(benchmark.key_mark, path) for path in paths)
+        pattern = benchmark.report_format.key_pattern
+        marked = pattern is not None and any(re.search(pattern, path) for path in paths)
         return marked, max(len(endings & _keys(benchmark, each, paths).keys()) for each in every_geometry())
 
-    candidates = [kind() for kind in sorted(BENCHMARKS, key=lambda kind: kind.key_precedence)]
+    candidates = [kind() for kind in sorted(BENCHMARKS, key=lambda kind: kind.report_format.precedence)]
     return max([against, *candidates] if against else candidates, key=known)
 
 

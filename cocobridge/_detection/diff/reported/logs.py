@@ -89,8 +89,10 @@ def _dota_lines(lines: list[str], geometry: Geometry) -> Iterator[_Printed]:
 
 
 def _framework(text: str) -> str:
-    marked = (kind for kind in reversed(BENCHMARKS) if kind.log_mark and re.search(kind.log_mark, text))
-    return next(marked, BENCHMARKS[0])().family
+    for kind in reversed(BENCHMARKS):
+        if (pattern := kind.report_format.log_pattern) and re.search(pattern, text):
+            return kind().family
+    return BENCHMARKS[0].name
 
 
 def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterator[_Printed]:
