@@ -38,6 +38,9 @@ class Keys:
         values, index = np.unique(column, return_inverse=True)
         return Keys(values.tolist(), index)
 
+    def rows(self) -> list[Key]:
+        return [self.values[slot] for slot in self.index.tolist()]
+
     def first_row(self, slot: int) -> int | None:
         rows = np.flatnonzero(self.index == slot)
         return int(rows[0]) if len(rows) else None

@@ -9,8 +9,8 @@ from typing import Any
 from cocobridge._formats.ground_truth import index_by_id
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.mapping.file_names import NameIndex
-from cocobridge._formats.tables.named_columns import open_table, plain
-from cocobridge._formats.tables.table import text_of
+from cocobridge._formats.tables.delimited import plain
+from cocobridge._formats.tables.table import Table, text_of
 from cocobridge._model.attributes import Attributes, columns_of
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import InputError, counted, first_few_and_count
@@ -23,24 +23,21 @@ _NO_VALUE = re.compile(r"#?n/a|nan|null|#[A-Z/0]+[!?]", re.IGNORECASE)
 
 def with_attributes(gt: GroundTruth, given: Any) -> GroundTruth:
     """Add the table's columns to the attributes of the images, in place of any of the same name."""
-    table = open_table(Source(given))
-    header = [text_of(name) for name in table.header]
-    rows = [list(map(_value, row)) for chunk in table.chunks for row in zip(*chunk.columns, strict=True)]
-    keys = [plain(name) for name in header]
-    key = next((keys.index(name) for name in _IMAGE_COLUMNS if name in keys), None)
-    if key is None:
+    table = Table.of(Source(given), _IMAGE_COLUMNS)
+    if (key := table.find(_IMAGE_COLUMNS)) is None:
         raise InputError(f"{table.place} has no column that names the images. Call one file_name or image_id.")
-    names = [text_of(row[key]) for row in rows]
-    images = _images_of(names, gt, ids_first=keys[key] in _BY_ID)
+    cells = table.read(table.named).cells
+    names = [text_of(_value(cell)) for cell in cells[key]]
+    images = _images_of(names, gt, ids_first=plain(table.header[key]) in _BY_ID)
     counts = Counter(images)
     if repeated := list(dict.fromkeys(repr(n) for n, i in zip(names, images, strict=True) if i >= 0 and counts[i] > 1)):
         raise InputError(f"{table.source} has several rows for {first_few_and_count(repeated)}. Keep one an image.")
 
     records: list[Any] = [{} for _ in gt.images.ids]
-    for image, row in zip(images, rows, strict=True):
+    columns = {table.header[at]: cells[at] for at in table.named if table.header[at] != table.header[key]}
+    for row, image in enumerate(images):
         if image >= 0:
-            cells = zip(header, row, strict=False)
-            records[image] = {name: cell for name, cell in cells if name not in ("", header[key])}
+            records[image] = {name: _value(column[row]) for name, column in columns.items()}
     lacking = [repr(gt.images.called(image)) for image in range(len(records)) if image not in counts]
     unmatched = [repr(name) for name, image in zip(names, images, strict=True) if image < 0]
     if len(lacking) == len(records):

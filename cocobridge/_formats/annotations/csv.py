@@ -17,25 +17,25 @@ from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import class_key, is_number, to_floats
 from cocobridge._formats.raw import NO_CLASS, Annotations, ImageEntry, Keys
+from cocobridge._formats.tables.delimited import find_header, plain
 from cocobridge._formats.tables.named_columns import (
     CROWDS,
     IMAGE_SIZES,
     NAMELESS,
-    find_header,
+    Roles,
     is_table,
     open_table,
-    plain,
     position_of,
     require,
 )
 from cocobridge._formats.tables.rows import TableRows
-from cocobridge._formats.tables.table import Table, text_of
+from cocobridge._formats.tables.table import Table
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.attributes import Attributes, Objects
 from cocobridge._model.errors import OptionError, excerpt, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
-from cocobridge._model.places import TakenNamer, Where
+from cocobridge._model.places import Where
 
 _TRUE = ("1", "1.0", "1,0", "true", "yes")
 
@@ -49,45 +49,40 @@ def table_in(source: Source, split: str | None = None) -> Source:
     if source.path is None or not source.is_folder:
         return source
     files = list(map(Source, files_in(child(source.path, *spellings(split)) or source.path, {".csv"}, deep=False)))
-    tables = [file for file in files if find_header(file)[0].box] or files
+    tables = [file for file in files if Roles.among(open_table(file).header).box] or files
     return tables[0] if len(tables) == 1 else source
 
 
 def read(source: Source, options: InputOptions, name: str = "csv") -> Annotations:
     table = _open(table_in(source, options.split))
     roles = require(table, "score", "class")
-    rows = TableRows(table, roles, options)
+    rows = TableRows(table, roles, options, scored=False, further=[at for at in table.named if plain(table.header[at])])
     if options.class_field is not None:
         rows.label = position_of(table, plain(options.class_field))
-        if rows.label is None:
+        if rows.label not in rows.further:
             raise OptionError(
                 f"--class-field is {options.class_field!r}, but {table.place} has {excerpt(table.header)}.",
                 fix={"class_field": ...},
             )
-    shapes = (*rows.box, *rows.nested.values())
-    rows.read([place for place, title in enumerate(table.header) if place not in shapes and plain(title)])
-    files, kept = rows.filled(rows.image), np.flatnonzero(~rows.blank)
+    columns, where, kept = rows.columns, rows.where, np.flatnonzero(~rows.blank)
+    files = columns.text(rows.image, required=True)
     names = Keys([NO_CLASS], np.zeros(len(files.index), np.int64))
     if rows.label is not None:
-        names = rows.filled(rows.label, ~rows.blank)
-    where = TakenNamer(rows.where, kept) if rows.blank.any() else rows.where
+        names = columns.text(rows.label, required=~rows.blank)
     sizes = _image_sizes(rows)
-    rest = {
-        str(table.header[place]).strip(): Keys(keys.values, keys.index[kept])
-        for place, keys in rows.words.items()
-        if place not in (rows.image, rows.label, *sizes)
-    }
+    words = {place: columns.text(place) for place in rows.further if place not in (rows.image, rows.label, *sizes)}
+    rest = {table.header[place]: Keys(keys.values, keys.index[kept]) for place, keys in words.items()}
     by_role = {plain(title): keys for title, keys in rest.items()}
     if roles.score:
         refuse_scores(_numbers(by_role[roles.score[0]], where), where, options, name)
     images = [ImageEntry(0, str(file)) for file in files.values]
     if sizes:
         first = np.unique(files.index, return_index=True)[1]
-        widths, heights = (np.nan_to_num(_numbers(rows.words[place], rows.where)[first]) for place in sizes)
+        widths, heights = (np.nan_to_num(_numbers(columns.text(place), columns.where)[first]) for place in sizes)
         images = [ImageEntry(0, each.file_name, *size) for each, *size in zip(images, widths, heights, strict=True)]
     images = fill_sizes(images, options.image_dir, rename=roles.image[0].endswith("id"))
     id_column = position_of(table, "imageid")
-    image_ids = [] if id_column is None else _own_ids(files, rows.words[id_column])
+    image_ids = [] if id_column is None else _own_ids(files, columns.text(id_column))
     own = by_role.get("categoryid")
     if rows.label is not None and plain(table.header[rows.label]) == "categoryid":
         own = Keys(names.values, names.index[kept])
@@ -107,9 +102,12 @@ def read(source: Source, options: InputOptions, name: str = "csv") -> Annotation
 def _open(source: Source) -> Table:
     """RetinaNet's table has no header."""
     table = open_table(source)
-    cells = [text_of(cell) for cell in table.header]
-    if source.is_file and len(cells) == len(NAMELESS) and all(is_number(cell) or not cell for cell in cells[1:5]):
-        return Table.of_file(source, *find_header(source)[1:], NAMELESS)
+    if source.is_file and Roles.among(table.header).lacking("score", "class"):
+        first = find_header(source, ())
+        cells = [cell.strip() for cell in first.cells]
+        are_corners = all(is_number(cell) or not cell for cell in cells[1:5])
+        if len(cells) >= len(NAMELESS) and not any(cells[len(NAMELESS) :]) and are_corners:
+            return Table.of_file(source, first._replace(cells=NAMELESS, end=first.start))
     return table
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 from cocobridge._formats.annotations import csv
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations
-from cocobridge._formats.tables.named_columns import OPEN_IMAGES, open_table, plain
+from cocobridge._formats.tables.delimited import plain
+from cocobridge._formats.tables.named_columns import OPEN_IMAGES, open_table
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
 

@@ -15,8 +15,8 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.mapping.file_names import NameIndex
 from cocobridge._formats.predictions.repeats import with_keys
 from cocobridge._formats.raw import Predictions
-from cocobridge._formats.tables.named_columns import plain
-from cocobridge._formats.tables.table import Numbers, Table, Words
+from cocobridge._formats.tables.delimited import plain
+from cocobridge._formats.tables.table import Table
 from cocobridge._model.arrays import Bools, first_of_run
 from cocobridge._model.attributes import Attributes, Objects
 from cocobridge._model.columns import GroundTruth, Images, Key
@@ -98,25 +98,19 @@ def _expanded_twice(gt: GroundTruth, own: Bools) -> list[Finding]:
 
 
 def _read_labels(source: Source) -> list[_Label]:
-    lines = source.text[: 2**14].splitlines()
-    skipped = next((number for number, line in enumerate(lines) if "labelname" in plain(line)), None)
-    table = None if skipped is None else Table.of_file(source, skipped, max(",;\t", key=lines[skipped].count))
-    header = [plain(name) for name in table.header] if table else []
-    if table is None or not set(map(plain, _COLUMNS)) <= set(header):
+    names = list(map(plain, _COLUMNS))
+    table = Table.of(source, names)
+    if any(table.find([name]) is None for name in names):
         raise InputError(f"{source.name} is not a table of image labels. It needs the columns {', '.join(_COLUMNS)}.")
-    places, images, names, numbers = [header.index(plain(name)) for name in _COLUMNS], Words(), Words(), Numbers(1)
-    for columns, where in table.scan():
-        images.add(columns[places[0]])
-        names.add(columns[places[1]])
-        numbers.add([columns[places[2]]], where, _COLUMNS[2:])
-    confidence = numbers.table()[:, 0]
+    *texts, number = (table.require([name]) for name in names)
+    columns = table.read(texts, [number])
+    confidence = columns.numbers([number])[:, 0]
     if (unverified := ~np.isin(confidence, (0, 1))).any():
-        where = table.places()
         raise InputError(
-            f"{where(int(unverified.argmax()))}: the Confidence is neither 1 (present) nor 0 (absent). Give the "
-            "verified labels, not those that a machine generated."
+            f"{columns.where(int(unverified.argmax()))}: the Confidence is neither 1 (present) nor 0 (absent). Give "
+            "the verified labels, not those that a machine generated."
         )
-    image, name = ([str(keys.values[slot]) for slot in keys.index.tolist()] for keys in (images.keys(), names.keys()))
+    image, name = (map(str, columns.text(position, required=True).rows()) for position in texts)
     return list(map(_Label, image, name, (confidence == 1).tolist()))
 
 

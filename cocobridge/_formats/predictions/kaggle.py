@@ -7,8 +7,9 @@ from cocobridge._formats.io.words import as_numbers, class_key, is_number, to_fl
 from cocobridge._formats.predictions.nested import OnImage, nested_fields
 from cocobridge._formats.raw import NO_CLASS, Predictions
 from cocobridge._formats.shapes.box_layout import are_fractions, guess_layout
-from cocobridge._formats.tables.named_columns import Roles, is_table, open_table, plain
-from cocobridge._formats.tables.table import text_of
+from cocobridge._formats.tables.delimited import plain
+from cocobridge._formats.tables.named_columns import KNOWN_NAMES, Roles
+from cocobridge._formats.tables.table import Table, is_frame, text_of
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import InputOptions
@@ -18,23 +19,22 @@ _COLUMN = "predictionstring"
 
 def recognises(source: Source) -> bool:
     if source.is_file:
-        return b"prediction" in source.head[:4096].lower() and _COLUMN in map(plain, open_table(source).header)
-    return is_table(source) and _COLUMN in map(plain, source.value.columns)
+        return b"prediction" in source.head[:4096].lower() and _COLUMN in map(plain, _open(source).header)
+    return is_frame(source) and _COLUMN in map(plain, source.value.columns)
 
 
 def read(source: Source, options: InputOptions) -> Predictions:
-    table = open_table(source)
+    table = _open(source)
     names = [plain(name) for name in table.header]
     others = Roles.among(table.header).image or [name for name in names if name not in ("", _COLUMN)]
     if _COLUMN not in names or not others:
         raise InputError(
             f"{table.place} needs the columns of the image and PredictionString, not {excerpt(table.header)}."
         )
-    image = names.index(others[0])
-    rows: list[tuple[str, str, str]] = []
-    for columns, where in table.scan():
-        pairs = zip(map(text_of, columns[image]), map(text_of, columns[names.index(_COLUMN)]), strict=True)
-        rows.extend((where(row), name, "" if text == "nan" else text) for row, (name, text) in enumerate(pairs))
+    image, strings = names.index(others[0]), names.index(_COLUMN)
+    columns = table.read([image, strings])
+    pairs = zip(map(text_of, columns.cells[image]), map(text_of, columns.cells[strings]), strict=True)
+    rows = [(columns.where(row), name, "" if text == "nan" else text) for row, (name, text) in enumerate(pairs)]
     width = _width(rows)
     fields = nested_fields(OnImage(place, name, _detections(place, text, width)) for place, name, text in rows)
     boxes, by_id = fields["boxes"], names[image].endswith("id")
@@ -51,6 +51,10 @@ def read(source: Source, options: InputOptions) -> Predictions:
     return Predictions(
         source=source.name, **fields, labels="index", classless=width == 5, box_format=layout, relative=relative
     )
+
+
+def _open(source: Source) -> Table:
+    return Table.of(source, {*KNOWN_NAMES, _COLUMN})
 
 
 def _width(rows: list[tuple[str, str, str]]) -> int:

@@ -8,8 +8,9 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import numbered, split
 from cocobridge._formats.predictions.csv import read_table
 from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.tables.named_columns import Roles, plain
-from cocobridge._formats.tables.table import rows_as_table
+from cocobridge._formats.tables.delimited import plain
+from cocobridge._formats.tables.named_columns import Roles
+from cocobridge._formats.tables.table import Table
 from cocobridge._model.errors import InputError, OptionError, counted, excerpt
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
@@ -56,7 +57,7 @@ def _predictions(
             f"No line of {source.name} {sought}. Pass --pattern with an expression that fits its lines.",
             fix={"pattern": ...},
         )
-    return read_table(rows_as_table(source.name, header, rows), options)
+    return read_table(Table.of_lines(source.name, header, rows), options)
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

@@ -1,81 +1,193 @@
-"""Split CSV text into columns, a few thousand rows at a time."""
+"""A CSV file: find its header, check its rows, and let pandas parse them.
+
+pandas fills up a row that is too short, and does not say which line a row came from. So the rows are checked first.
+"""
 
 import io
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec, module_from_spec
-from itertools import chain, islice, repeat
-from typing import Any, NamedTuple
+from itertools import islice, product
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cocobridge._formats.io.source import Source
 from cocobridge._model.arrays import Ints
 from cocobridge._model.errors import InputError, counted, excerpt
 
-CHUNK_ROWS = 2**11
+_SEPARATORS = ",;\t| "
+_TITLE_LINES = 20
+_HEADER_CHARACTERS = 2**14
+_BLOCK_CHARACTERS = 2**18
+_UNCLOSED_QUOTE = "Look for an unclosed quote."
 
 
-class Chunk(NamedTuple):
-    columns: Sequence[Sequence[Any]]
-    """Tuples of text from a file, and lists of anything from a DataFrame."""
-    lines: Ints | None
-    """Each row's line in the file. None in a DataFrame."""
+class Header(NamedTuple):
+    cells: Sequence[str]
+    separator: str
+    start: int
+    """The number of lines above it."""
+    end: int
+    """The number of lines above the first row."""
 
 
-def read_header(source: Source, skipped: int, separator: str) -> tuple[list[str], int]:
-    """Return the row below `skipped` lines, and the number of lines down to its end."""
-    with _lines(source, skipped) as file:
-        rows, _, count = _rows(list(islice(file, 1)), file, separator)
-        return next(iter(rows), []), skipped + count
+def plain(name: object) -> str:
+    """Reduce "BBox X-min (px)" to "xmin"."""
+    letters = re.sub(r"\(.{0,20}\)|[\W_]", "", str(name)[:200].casefold())
+    return re.sub(r"^b?box(?!es$|$)", "", letters)
 
 
-def read_chunks(source: Source, skipped: int, separator: str, header: list[str]) -> Iterator[Chunk]:
-    with _lines(source, skipped) as file:
-        while lines := list(islice(file, CHUNK_ROWS)):
-            if columns := _plain_columns(lines, separator, header):
-                chunk, count = Chunk(columns, np.arange(len(lines)) + skipped + 1), len(lines)
+def find_header(source: Source, names: Collection[str]) -> Header:
+    """Take the line and the separator that give most of these `plain` names, or else the first line."""
+    with _opened(source, errors="replace") as text:
+        start = io.StringIO(text.read(4 * _HEADER_CHARACTERS))
+    # JSON has the same words as a header, and Excel's `sep=;` is none.
+    lines = [(number, line) for number, line in enumerate(start) if not re.search(r'^\s*$|":|^sep=.$', line)]
+    lines = [(number, line[:_HEADER_CHARACTERS]) for number, line in lines[:_TITLE_LINES]] or [(0, "")]
+
+    def merit(row: int, separator: str) -> tuple[int, int, int]:
+        line = lines[row][1]
+        cells = line.split(separator)
+        known = len(set(map(plain, cells)).intersection(names)) if len(cells) > 1 else 0
+        if separator == " ":  # A title has spaces and some such words too, but no rows of its length below it.
+            has_rows = all(len(below.split()) == len(line.split()) for _, below in lines[row + 1 : row + 3])
+            if re.search(r"[,;\t|]", line) or known < (1 if has_rows else 4):
+                return -1, 0, 0
+        return known, -row, len(cells)
+
+    row, separator = max(product(range(len(lines)), _SEPARATORS), key=lambda choice: merit(*choice))
+    above = lines[row][0]
+    with _opened(source, errors="replace") as text:
+        reader = _csv_reader((line.replace("\0", "") for line in islice(text, above, None)), separator)
+        return Header(next(reader, []), separator, above, above + reader.line_num)
+
+
+def read_columns(
+    source: Source, header: Header, text: Collection[int], numbers: Collection[int]
+) -> tuple[dict[int, NDArray[Any]], Ints]:
+    """Return the columns at these positions, and the line of each row.
+
+    `numbers` are floats with NaN for an empty cell. If pandas cannot read them all, they are left as text.
+    """
+    data, lines = _checked_rows(source, header)
+    if not len(lines):
+        return {position: np.empty(0, object) for position in (*text, *numbers)}, lines
+    first_row = next(_csv_reader(map(bytes.decode, io.BytesIO(data)), header.separator))
+    if not any(first_row[position].strip().lower() in ("true", "false") for position in numbers):  # pandas takes those.
+        for decimal in ".,":
+            with suppress(ValueError):
+                return _parse(data, header.separator, text, numbers, decimal), lines
+    try:
+        return _parse(data, header.separator, (*text, *numbers)), lines
+    except ValueError as error:
+        raise InputError(f"{source.name} line {lines[-1]} is not valid CSV. {_UNCLOSED_QUOTE}") from error
+
+
+def _parse(
+    data: bytes, separator: str, text: Collection[int], numbers: Collection[int] = (), decimal: str = "."
+) -> dict[int, NDArray[Any]]:
+    import pandas as pd
+
+    types = dict.fromkeys(text, "object") | dict.fromkeys(numbers, "float")  # As "category", 007 would become 7.
+    options: dict[str, Any] = {"dtype": types, "na_values": {position: [""] for position in numbers}}
+    if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # Later ones are always exact, and warn of this.
+        options["float_precision"] = "round_trip"
+    frame = pd.read_csv(
+        io.BytesIO(data),
+        sep=separator,
+        decimal=decimal,
+        header=None,
+        usecols=list(types),
+        keep_default_na=False,
+        skipinitialspace=b" " in data,  # It takes two fifths longer.
+        skip_blank_lines=False,
+        **options,
+    )
+    return {position: frame[position].to_numpy() for position in types}
+
+
+def _checked_rows(source: Source, header: Header) -> tuple[bytes, Ints]:
+    """Return the rows without blank lines, comments and repeats of the header, and the line that each starts on."""
+    rows, starts, above = io.BytesIO(), [np.empty(0, np.int64)], header.end
+    with _opened(source) as file:
+        list(islice(file, above))
+        while block := file.read(_BLOCK_CHARACTERS) + file.readline():
+            if "\0" in block:  # pandas would cut the cell off there.
+                line = above + block.count("\n", 0, block.index("\0")) + 1
+                raise InputError(f"{source.name} line {line} holds a NUL character. Remove it, or export again.")
+            if count := _count_plain_rows(data := block.encode(), header):
+                kept = np.arange(count)
             else:
-                rows, starts, count = _rows(lines, file, separator)
-                chunk = _tidied(source, header, rows, np.array(starts) + skipped + 1, separator)
-            skipped += count
-            if chunk.columns:
-                yield chunk
+                lines, kept = _without_other_lines(block, file, header, source.name, above)
+                data, count = "".join(lines).encode(), len(lines)
+            rows.write(data)
+            starts.append(kept + above + 1)
+            above += count
+    return rows.getvalue(), np.concatenate(starts)
 
 
 @contextmanager
-def _lines(source: Source, skipped: int) -> Iterator[Iterator[str]]:
-    with source.open() as stream, io.TextIOWrapper(stream, "utf-8") as file:
+def _opened(source: Source, errors: str = "strict") -> Iterator[TextIO]:
+    with source.open() as file, io.TextIOWrapper(file, "utf-8", errors) as text:
         try:
-            yield islice(file, skipped, None)
+            yield text
         except UnicodeDecodeError:
             _ = source.text  # This names the line.
             raise
-        except _csv().Error as error:
-            raise InputError(f"{source.name} is not valid CSV ({error}). Export it again.") from error
 
 
-def _plain_columns(lines: list[str], separator: str, header: list[str]) -> list[tuple[str, ...]] | None:
-    """Split lines that are all full rows without quotes or padding, in half the time that `csv` takes."""
-    if set(map(str.count, lines, repeat(separator))) != {len(header) - 1}:
-        return None
-    text = separator + "".join(lines).removesuffix("\n").replace("\n", separator)
-    if '"' in text or (" " in text and f"{separator} " in text):
-        return None
-    cells = tuple(text.split(separator))
-    columns = [cells[start :: len(header)] for start in range(1, len(header) + 1)]
-    return columns if header[-1] not in columns[-1] and any(map(all, columns)) else None
+def _count_plain_rows(block: bytes, header: Header) -> int:
+    """Count the lines if each is plainly one full row, in a tenth of the time that `csv` takes. Else return 0."""
+    separator = header.separator.encode()
+    others = bytes(set(range(256)).difference(separator + b'"\n'))
+    marks = block.translate(None, others).replace(b'""', b"")  # Quotes around no separator or line end do not matter.
+    count = marks.count(b"\n")
+    full_rows = (separator * (len(header.cells) - 1) + b"\n") * count
+    if separator == b" " or marks != full_rows or not block.endswith(b"\n"):
+        return 0
+    first_name = re.escape(next(filter(None, header.cells), "").encode())
+    blank_or_header = rb'\n[%b \t"]*(?:\n|%b"?[%b\n])' % (separator, first_name, separator)
+    return 0 if re.search(blank_or_header, b"\n" + block) else count
 
 
-def _rows(lines: list[str], rest: Iterator[str], separator: str) -> tuple[list[list[str]], list[int], int]:
-    """Return the rows that start in `lines`, where each starts, and how many lines they take."""
-    reader = _csv().reader(chain(lines, rest), delimiter=separator, skipinitialspace=True)
-    rows, starts = [], []
-    while reader.line_num < len(lines):
-        starts.append(reader.line_num)
-        rows.append(next(reader))
-    return rows, starts, reader.line_num
+def _without_other_lines(
+    block: str, rest: Iterable[str], header: Header, source: str, above: int
+) -> tuple[list[str], Ints]:
+    """Return the block's lines, with "" for those that are no row, and the index of each row's first line.
+
+    If a quoted cell goes on past the block, its lines are taken from `rest`.
+    """
+    named = max((position + 1 for position, name in enumerate(header.cells) if name.strip()), default=0)
+    lines, starts = io.StringIO(block).readlines(), []
+
+    def with_rest() -> Iterator[str]:
+        yield from lines
+        for line in rest:
+            lines.append(line)
+            yield line
+
+    reader = _csv_reader(with_rest(), header.separator)
+    while (start := reader.line_num) < len(lines):
+        row, count = next(reader), reader.line_num - start
+        if row == header.cells or not "".join(row).strip() or (len(row) < named and row[0].startswith("#")):
+            lines[start : start + count] = [""] * count
+        elif len(row) < named or "".join(row[len(header.cells) :]).strip():
+            advice = f"Complete the row, and quote any cell that holds {header.separator!r}."
+            raise InputError(
+                f"{source} line {above + start + 1}: {excerpt(row)} has {counted(len(row), 'cell')}, but the header "
+                f"has {len(header.cells)}. " + (_UNCLOSED_QUOTE if "\n" in row[-1] else advice)
+            )
+        else:
+            starts.append(start)
+    return lines, np.array(starts, np.int64)
+
+
+def _csv_reader(lines: Iterable[str], separator: str) -> Any:
+    return _csv().reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 @cache
@@ -88,20 +200,3 @@ def _csv() -> Any:
     spec.loader.exec_module(module)
     module.field_size_limit(2**31 - 1)
     return module
-
-
-def _tidied(source: Source, header: list[str], rows: list[list[str]], lines: Ints, separator: str) -> Chunk:
-    """Pass over blank rows, comments and repeats of the header."""
-    named = max((position + 1 for position, name in enumerate(header) if name.strip()), default=0)
-    kept = []
-    for index, row in enumerate(rows):
-        if row == header or not "".join(row).strip() or (row[0].startswith("#") and len(row) < named):
-            continue
-        if len(row) < named or "".join(row[len(header) :]).strip():
-            advice = f"Complete the row, and quote any cell that holds {separator!r}."
-            raise InputError(
-                f"{source.name} line {lines[index]}: {excerpt(row)} has {counted(len(row), 'cell')}, but the header "
-                f"has {len(header)}. " + ("Look for an unclosed quote." if "\n" in row[-1] else advice)
-            )
-        kept.append(index)
-    return Chunk(list(zip(*(rows[index][:named] for index in kept), strict=True)), lines[kept])

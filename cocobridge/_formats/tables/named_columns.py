@@ -1,18 +1,13 @@
-"""What the columns of a table are called, and how to find its header. Each tool's names are entries here."""
+"""What the columns of a table of boxes are called. Each tool's names are entries here."""
 
-import io
-import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.tables.table import Table
+from cocobridge._formats.tables.delimited import plain
+from cocobridge._formats.tables.table import Table, is_frame
 from cocobridge._model.errors import InputError, excerpt
 from cocobridge._model.options import BoxFormat
-
-_SEPARATORS = ",;\t| "
-_TITLE_LINES = 20
-_HEADER_CHARACTERS = 2**14
 
 _FILES = ("filename", "imagename", "imagepath", "imagefile", "filepath", "imgname", "imgpath", "image", "img", "file")
 _IMAGES = (*_FILES, "path", "imageid", "imgid", "patientid")
@@ -36,6 +31,7 @@ BOXES: dict[str, BoxFormat | None] = {
     "box": None,
     "boxes": None,
 }
+KNOWN_NAMES = {*_IMAGES, *_CLASSES, *_SCORES, *" ".join(BOXES).split()}
 _EXAMPLES = {
     "image": "image, file_name or image_id",
     "class": "class, label or category_id",
@@ -68,50 +64,24 @@ class Roles(NamedTuple):
         )
 
 
-def plain(name: object) -> str:
-    """Reduce "BBox X-min (px)" to "xmin"."""
-    letters = re.sub(r"\(.{0,20}\)|[\W_]", "", str(name)[:200].casefold())
-    return re.sub(r"^b?box(?!es$|$)", "", letters)
-
-
-def find_header(source: Source) -> tuple[Roles, int, str]:
-    """Return the roles in the likeliest header, the number of lines above it, and its separator."""
-    with source.open() as file:
-        lines = list(enumerate(io.StringIO(file.read(4 * _HEADER_CHARACTERS).decode(errors="replace"), newline=None)))
-    lines = [(number, line) for number, line in lines if line.strip() and '":' not in line]  # JSON has the same words.
-    candidates = [
-        (Roles.among(line[:_HEADER_CHARACTERS].split(separator)), number, separator)
-        for number, line in lines[:_TITLE_LINES] or [(0, "")]
-        for separator in _SEPARATORS
-    ]
-    return max(candidates, key=lambda candidate: sum(map(bool, candidate[0])))
-
-
 def is_table(source: Source) -> bool:
-    if source.path is None:
-        return hasattr(source.value, "columns")
-    if not source.head:
-        return False
-    return (
-        source.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
-        or sum(map(bool, find_header(source)[0])) >= 3
-    )
+    if source.path is None or not source.head:
+        return is_frame(source)
+    if source.name.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
+        return True
+    header = open_table(source).header
+    return sum(map(bool, Roles.among(header))) >= 3
 
 
 def open_table(source: Source) -> Table:
-    if source.path is None and is_table(source):
-        return Table.of_frame(source)
-    if not source.is_file:
-        raise InputError(f"{source.name} is not a table. Give a CSV file or a DataFrame.")
-    return Table.of_file(source, *find_header(source)[1:])
+    return Table.of(source, KNOWN_NAMES)
 
 
 def require(table: Table, *optional: str) -> Roles:
     roles = Roles.among(table.header)
     if lacking := roles.lacking(*optional):
         raise InputError(
-            f"{table.place} has no column for the {lacking}, only {excerpt(list(table.header), 160)}. "
-            "Add or rename one."
+            f"{table.place} has no column for the {lacking}, only {excerpt(table.header, 160)}. Add or rename one."
         )
     return roles
 
@@ -119,7 +89,7 @@ def require(table: Table, *optional: str) -> Roles:
 def position_of(table: Table, name: str, taken: Sequence[int] = ()) -> int | None:
     """Find a column by its `plain` name. Beside `box_width`, `width` is the image's, and is found second."""
     places = [place for place, each in enumerate(table.header) if plain(each) == name and place not in taken]
-    places = [place for place in places if "box" in str(table.header[place]).casefold()] or places
+    places = [place for place in places if "box" in table.header[place].casefold()] or places
     if len(places) > 1:
         raise InputError(f"{table.source} has several columns called {table.header[places[0]]!r}. Keep one of them.")
     return next(iter(places), None)

@@ -1,141 +1,142 @@
-"""A table with a header, read a few thousand rows at a time so that only its columns of numbers stay in memory."""
+"""A table with a header, for every task: a CSV file however it was saved, or a pandas or Polars DataFrame."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import to_floats
 from cocobridge._formats.raw import Keys
-from cocobridge._formats.tables.delimited import CHUNK_ROWS, Chunk, read_chunks, read_header
-from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import InputError
-from cocobridge._model.places import LineNamer, RecordNamer, TakenNamer, Where
+from cocobridge._formats.tables.delimited import Header, find_header, plain, read_columns
+from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.errors import InputError, excerpt
+from cocobridge._model.places import LineNamer, RecordNamer, Where
+
+BLANK = ("", "nan", "None", "<NA>")
+"""What a DataFrame's cell without a value is as text."""
+
+_Read = tuple[Mapping[int, NDArray[Any]], Ints | None]
+"""Columns by their position, and the line of each row unless they are a DataFrame's."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Table:
+    """Only the header has been read so far."""
+
     source: str
     place: str
     """Where the header stands."""
-    header: Sequence[object]
-    chunks: Iterator[Chunk]
-    """Can be gone through once."""
-    _lines: list[Any] = field(default_factory=list)
+    header: Sequence[str]
+    _read: Callable[[Collection[int], Collection[int]], _Read]
 
     @staticmethod
-    def of_frame(source: Source) -> "Table":
+    def of(source: Source, names: Collection[str]) -> "Table":
+        """A file's header is the line with most of these `plain` names."""
+        if source.is_file:
+            return Table.of_file(source, find_header(source, names))
+        if not is_frame(source):
+            raise InputError(f"{source.name} is not a table. Give a CSV file or a DataFrame.")
         frame: Any = source.value
         if any(name not in (None, *frame.columns) for name in getattr(getattr(frame, "index", None), "names", ())):
             frame = frame.reset_index(allow_duplicates=True)
-        header = list(frame.columns)
-        columns = [frame.iloc[:, n] if hasattr(frame, "iloc") else frame[name] for n, name in enumerate(header)]
-        parts = (slice(start, start + CHUNK_ROWS) for start in range(0, len(frame), CHUNK_ROWS))
-        chunks = (Chunk([_rows_of(column, part) for column in columns], None) for part in parts)
-        return Table(source.name, source.name, header, chunks)
+        return Table(source.name, source.name, list(map(text_of, frame.columns)), partial(_read_frame, frame))
 
     @staticmethod
-    def of_file(source: Source, skipped: int, separator: str, header: Sequence[str] = ()) -> "Table":
-        """Read below `skipped` lines. `header` stands in for one that the file lacks."""
-        names, above = (list(header), skipped) if header else read_header(source, skipped, separator)
-        chunks = read_chunks(source, above, separator, names)
-        return Table(source.name, f"{source.name} line {skipped + 1}", names, chunks)
+    def of_file(source: Source, header: Header) -> "Table":
+        place, names = f"{source.name} line {header.start + 1}", list(map(text_of, header.cells))
+        return Table(source.name, place, names, partial(read_columns, source, header))
 
-    def first_row(self) -> Sequence[Any]:
-        """Return the first row without using it up, or blanks."""
-        first = next(self.chunks, None)
-        if first is None:
-            return [""] * len(self.header)
-        self.chunks = chain([first], self.chunks)
-        return [column[0] for column in first.columns]
+    @staticmethod
+    def of_lines(source: str, header: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]]) -> "Table":
+        """Take pairs of a line's number and its cells."""
+        lines, cells = zip(*rows, strict=True)
+        return Table(source, source, header, lambda *_: (dict(enumerate(np.array(cells, object).T)), np.array(lines)))
 
-    def scan(self) -> Iterator[tuple[Sequence[Sequence[Any]], Where]]:
-        """Yield each chunk's columns, with the names of its rows."""
-        first = 0
-        for columns, lines in self.chunks:
-            if lines is None:
-                yield columns, TakenNamer(self.places(), np.arange(first, first + len(columns[0])))
-            else:
-                yield columns, LineNamer([self.source], None, lines)
-                self._lines.append(lines.astype(np.uint32))
-            first += len(columns[0])
+    @property
+    def named(self) -> list[int]:
+        """The positions of the columns with a name. pandas saves its index without one."""
+        return [position for position, name in enumerate(self.header) if name]
 
-    def places(self) -> Where:
-        """Return the names of all rows that `scan` has gone through."""
-        if not self._lines:
-            return RecordNamer(f"{self.source} row")
-        return LineNamer([self.source], None, np.concatenate(self._lines))
+    def find(self, names: Sequence[str]) -> int | None:
+        """Return the position of the first of these `plain` names that the header has."""
+        header = list(map(plain, self.header))
+        return next((header.index(name) for name in names if name in header), None)
+
+    def require(self, names: Sequence[str]) -> int:
+        if (position := self.find(names)) is None:
+            raise InputError(f"{self.place} has no column {names[0]!r}, only {excerpt(self.header, 160)}. Add one.")
+        return position
+
+    def read(self, text: Iterable[int | None], numbers: Collection[int] = ()) -> "Columns":
+        """Read the columns at these positions. None stands for one that the table lacks."""
+        columns, lines = self._read([position for position in text if position is not None], numbers)
+        where = RecordNamer(f"{self.source} row") if lines is None else LineNamer([self.source], None, lines)
+        return Columns(self.header, columns, where, is_file=lines is not None)
+
+
+@dataclass(frozen=True)
+class Columns:
+    header: Sequence[str]
+    cells: Mapping[int, NDArray[Any]]
+    """By position. A file's are text, or floats with NaN for an empty cell. A DataFrame's may be anything."""
+    where: Where
+    is_file: bool
+
+    def text(self, position: int, required: Bools | bool = False) -> Keys:
+        """Return a column as trimmed text. It may be `required` to have a value in every row, or in some."""
+        import pandas as pd
+
+        cells = self.cells[position]
+        index, distinct = pd.factorize(cells if self.is_file else np.array(list(map(text_of, cells)), object))
+        trimmed = Keys.of(list(map(text_of, distinct)))
+        keys = Keys(trimmed.values, trimmed.index[index])
+        if "" in keys.values and (empty := (keys.index == keys.values.index("")) & required).any():
+            raise self._empty(self.where(int(empty.argmax())), position)
+        return keys
+
+    def numbers(self, positions: Sequence[int], rows: Bools | slice = slice(None)) -> Floats:
+        """Return these columns side by side. All their numbers have to use the same decimal mark."""
+        table = np.column_stack([self.cells[position][rows] for position in positions])
+        if table.dtype.kind in "iuf" and not (self.is_file and np.isnan(table).any()):
+            return table.astype(np.float64, copy=False)
+
+        def where(cell: int) -> str:
+            return self.where(int(np.arange(len(self.cells[positions[0]]))[rows][cell // len(positions)]))
+
+        is_text = table.dtype.kind == "O"
+        words = list(map(text_of, table.ravel().tolist())) if is_text else []
+        if not is_text or "" in words:
+            cell = words.index("") if is_text else int(np.isnan(table).argmax())
+            raise self._empty(where(cell), positions[cell % len(positions)])
+        return to_floats(words, where).reshape(table.shape)
+
+    def blank(self, positions: Sequence[int]) -> Bools:
+        """Mark the rows in which none of these columns has a value."""
+        columns = (self.cells[position] for position in positions)
+        marks = [np.isnan(each) if each.dtype.kind == "f" else [text_of(c) in BLANK for c in each] for each in columns]
+        return np.asarray(np.all(marks, axis=0))
+
+    def _empty(self, place: str, position: int) -> InputError:
+        return InputError(f"{place}: {self.header[position]!r} is empty. Give it a value.")
+
+
+def is_frame(source: Source) -> bool:
+    return source.path is None and hasattr(source.value, "columns")
 
 
 def text_of(cell: Any) -> str:
     return "" if cell is None else str(cell).strip()
 
 
-@dataclass
-class Words:
-    """A column of text, kept as its distinct cells."""
+def _read_frame(frame: Any, text: Collection[int], numbers: Collection[int]) -> _Read:
+    def cells(position: int) -> NDArray[Any]:
+        column = frame.iloc[:, position] if hasattr(frame, "iloc") else frame[frame.columns[position]]
+        if position in numbers and (array := np.asarray(column.to_numpy())).dtype.kind in "iuf":
+            return array
+        return np.fromiter(column.to_list(), object, len(column))
 
-    _slots: dict[Any, int] = field(default_factory=dict)
-    _parts: list[Any] = field(default_factory=list)
-
-    def add(self, cells: Sequence[Any]) -> None:
-        cells = cells if isinstance(cells, tuple) else list(map(text_of, cells))  # Tuples come from files.
-        for cell in dict.fromkeys(cells):
-            self._slots.setdefault(cell, len(self._slots))
-        self._parts.append(np.fromiter(map(self._slots.__getitem__, cells), np.int32, len(cells)))
-
-    def keys(self) -> Keys:
-        distinct = Keys.of([cell.strip() for cell in self._slots])
-        return Keys(distinct.values, distinct.index[np.concatenate([np.empty(0, np.int32), *self._parts])])
-
-
-class Numbers:
-    """Columns of numbers, which share one decimal mark."""
-
-    def __init__(self, width: int) -> None:
-        self._width, self._bytes = width, bytearray()  # It grows in place, where joining arrays needs twice the room.
-        self.marks: dict[str, tuple[str, str]] = {}
-
-    def add(self, columns: Sequence[Sequence[Any]], where: Where, names: Sequence[object]) -> None:
-        self._bytes += np.column_stack([self._read(*each, where) for each in zip(columns, names, strict=True)]).data
-
-    def table(self) -> Floats:
-        return np.frombuffer(self._bytes, np.float64).reshape(-1, self._width)
-
-    def _read(self, cells: Sequence[Any], name: object, where: Where) -> Floats:
-        with suppress(ValueError, TypeError):  # Most numbers are valid JSON, whose parser is much the fastest.
-            text = ",".join(cells)
-            numbers = msgspec.json.decode(f"[{text}]", type=list[float])
-            if len(numbers) == len(cells):
-                if "." in text and "." not in self.marks:
-                    self._note(".", cells, where)
-                return np.fromiter(numbers, np.float64, len(numbers))
-        words = list(map(text_of, cells))
-        if "" in words:
-            raise InputError(f"{where(words.index(''))}: {name!r} is empty. Give it a value.")
-        for mark in {".", ","} - self.marks.keys():
-            self._note(mark, words, where)
-        return to_floats(words, where)
-
-    def _note(self, mark: str, cells: Sequence[str], where: Where) -> None:
-        row = next((row for row, cell in enumerate(cells) if mark in cell), None)
-        if row is not None:
-            self.marks[mark] = (cells[row], where(row))
-        if len(self.marks) == 2:
-            cell, place = self.marks[","]
-            to_floats([cell, "0.0"], lambda _: place)  # This refuses a comma among points.
-
-
-def _rows_of(column: Any, part: slice) -> list[Any]:
-    return list(getattr(column, "iloc", column)[part].to_list())
-
-
-def rows_as_table(source: str, header: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]]) -> Table:
-    """Take pairs of a line's number and its cells."""
-    lines, cells = zip(*rows, strict=True)
-    return Table(source, source, header, iter([Chunk(list(zip(*cells, strict=True)), np.array(lines))]))
+    return {position: cells(position) for position in (*text, *numbers)}, None

@@ -1,6 +1,6 @@
 """One class for each image, and a model's scores for the classes."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,18 +10,17 @@ import numpy as np
 from cocobridge._formats.io.folders import VALIDATION, child, entries, files_in, is_folder
 from cocobridge._formats.io.image_files import SUFFIXES
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.words import to_floats
 from cocobridge._formats.live.tensors import to_numpy
-from cocobridge._formats.tables.named_columns import plain
+from cocobridge._formats.tables.delimited import plain
+from cocobridge._formats.tables.table import Columns, Table
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, InputNotFoundError, excerpt
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.maps import list_live, read_array
-from cocobridge._tasks.reading.pairing import Side, class_name, given_name
-from cocobridge._tasks.reading.tables import CLASS, IMAGE, is_table, read_table
+from cocobridge._tasks.reading.pairing import CLASS_COLUMNS, IMAGE_COLUMNS, Side, as_table, class_name, given_name
 
-_PREDICTED = ("prediction", "predicted", "pred", "predictedlabel", "predictedclass", *CLASS)
+_PREDICTED = ("prediction", "predicted", "pred", "predictedlabel", "predictedclass", *CLASS_COLUMNS)
 
 _NO_CLASS = (*_PREDICTED, "confidence", "conf", "score", "probability", "index", "unnamed0", "truth", "correct")
 
@@ -55,10 +54,11 @@ def read_labels(given: Any, options: Mapping[str, Any]) -> tuple[Side, list[str]
         return _of_folders(data.path(data.split or "val"), None)
     if source.path is not None and source.is_folder:
         return _of_folders(source.path, options.get("split"))
-    if is_table(source):
-        table = read_table(source)
-        image, label = table.require(IMAGE), table.require(CLASS)
-        return Side.named(source.name, ((row[image], _key(row[label], place)) for place, row in table.rows)), []
+    if table := as_table(source):
+        image, label = table.require(IMAGE_COLUMNS), table.require(CLASS_COLUMNS)
+        columns = table.read([image, label])
+        names = columns.text(image, required=True).rows()
+        return Side.named(source.name, zip(names, _keys(columns, label), strict=True)), []
     side = list_live(source.json, "truth")
     return side._replace(items=[_key(item, f"{side.source}, image {row}") for row, item in enumerate(side.items)]), []
 
@@ -90,8 +90,8 @@ def read_rankings(given: Any, known: Container[Key]) -> tuple[Side, dict[int, st
         raise InputError(
             f"{source.name} is a folder. Give a CSV of scores, or what `libreyolo predict` prints as JSON."
         )
-    if is_table(source):
-        side = _of_table(source, known)
+    if table := as_table(source):
+        side = _of_table(table, known, needs_names=source.is_file)
         index = given.index if side.names is None else ()
         if len(index) and all(isinstance(name, str) for name in index):
             side = Side.named(side.source, zip(index, side.items, strict=True))
@@ -114,28 +114,30 @@ def _source(given: Any, role: str) -> Source:
     return source
 
 
-def _of_table(source: Source, known: Container[Key]) -> Side:
-    table = read_table(source)
-    # A DataFrame may do without names, and then pairs by position.
-    image, label = table.require(IMAGE) if source.path else table.column(IMAGE), table.column(_PREDICTED)
-
-    def side(ranking: Callable[[str, list[Any]], Ranking]) -> Side:
-        if image is None:
-            return Side(source.name, [ranking(place, row) for place, row in table.rows])
-        return Side.named(source.name, ((row[image], ranking(place, row)) for place, row in table.rows))
-
+def _of_table(table: Table, known: Container[Key], *, needs_names: bool) -> Side:
+    """A DataFrame may do without names, and then pairs by position."""
+    image = table.require(IMAGE_COLUMNS) if needs_names else table.find(IMAGE_COLUMNS)
     others = {name for name in table.header if plain(name) in _NO_CLASS and class_name(name) not in known}
-    columns = [n for n, name in enumerate(table.header) if n != image and name not in others]
-    if label is not None and len(columns) < 2:
-        return side(lambda place, row: Ranking((_key(row[label], place),), None))
-    classes = tuple(class_name(table.header[position]) for position in columns)
-    if len(set(classes)) < max(len(classes), 2):
-        raise InputError(f"{source.name} has the columns {excerpt(classes)}. Give each class one column of scores.")
+    scored = [position for position in table.named if position != image and table.header[position] not in others]
+    if (label := table.find(_PREDICTED)) is not None and len(scored) < 2:
+        columns = table.read([image, label])
+        rankings = [Ranking((key,), None) for key in _keys(columns, label)]
+    else:
+        classes = tuple(class_name(table.header[position]) for position in scored)
+        if len(set(classes)) < max(len(classes), 2):
+            raise InputError(
+                f"{table.source} has the columns {excerpt(classes)}. Give each class one column of scores."
+            )
+        columns = table.read([image], scored)
+        scores = enumerate(columns.numbers(scored))
+        rankings = [Ranking(classes, _checked(values, columns.where(row))) for row, values in scores]
+    if image is None:
+        return Side(table.source, rankings)
+    return Side.named(table.source, zip(columns.text(image, required=True).rows(), rankings, strict=True))
 
-    def scores(place: str, row: list[Any]) -> Floats:
-        return _checked(to_floats([str(row[position]) for position in columns], lambda _: place), place)
 
-    return side(lambda place, row: Ranking(classes, scores(place, row)))
+def _keys(columns: Columns, position: int) -> list[Key]:
+    return [_key(cell, columns.where(row)) for row, cell in enumerate(columns.cells[position])]
 
 
 def _of_live(item: Any, where: str) -> Ranking:

@@ -10,8 +10,13 @@ from typing import Any, NamedTuple
 
 from cocobridge._formats.io.folders import stem_under
 from cocobridge._formats.io.image_files import without_suffix
+from cocobridge._formats.io.source import Source
+from cocobridge._formats.tables.table import Table, is_frame
 from cocobridge._model.errors import InputError, counted, excerpt, first_few
 from cocobridge._model.findings import Finding
+
+IMAGE_COLUMNS = ("image", "filename", "file", "path", "imagepath", "imagename", "filepath", "img", "imageid", "id")
+CLASS_COLUMNS = ("label", "class", "classname", "classid", "category", "categoryid", "cls", "target")
 
 
 class Side(NamedTuple):
@@ -50,6 +55,12 @@ class Pair(NamedTuple):
 
     def where(self, item: Any, role: str) -> str:
         return str(item) if isinstance(item, Path) else f"The {role} of {self.place}"
+
+
+def as_table(source: Source) -> Table | None:
+    """Take a DataFrame, or any file but JSON, for a table with a column of images."""
+    is_table = is_frame(source) or (source.is_file and not source.head.startswith((b"[", b"{")))
+    return Table.of(source, IMAGE_COLUMNS) if is_table else None
 
 
 def given_name(role: str) -> str:

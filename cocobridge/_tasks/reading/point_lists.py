@@ -10,16 +10,23 @@ import numpy as np
 
 from cocobridge._formats.annotations.yolo_layout import Layout
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.words import to_floats
 from cocobridge._formats.live import tensors
 from cocobridge._formats.shapes.yolo_lines import YoloLines
+from cocobridge._formats.tables.table import Table
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, counted
 from cocobridge._model.findings import Finding
 from cocobridge._tasks.reading.maps import list_live
-from cocobridge._tasks.reading.pairing import Side, class_name, given_name, image_name
-from cocobridge._tasks.reading.tables import CLASS, IMAGE, is_table, read_table
+from cocobridge._tasks.reading.pairing import (
+    CLASS_COLUMNS,
+    IMAGE_COLUMNS,
+    Side,
+    as_table,
+    class_name,
+    given_name,
+    image_name,
+)
 
 _SCORE = ("score", "confidence", "conf")
 
@@ -107,8 +114,8 @@ def _read(given: Any, role: str) -> Side:
     source = Source(given, given_name(role))
     if source.is_folder:
         raise InputError(f"{source.name} is a folder. Give a CSV of `image,x,y,class,score`, or LibreYOLO's JSON.")
-    if is_table(source):
-        return _of_table(source)
+    if table := as_table(source):
+        return _of_table(table)
     if source.path is not None or (isinstance(given, Mapping) and "results" in given):
         return Side.named(source.name, ((each.path, _of_result(each)) for each in source.decode(_Results).results))
     side = list_live([given] if isinstance(given, Mapping) and "points" in given else given, role)
@@ -126,28 +133,30 @@ def _of_result(result: _Result) -> PointList:
     )
 
 
-def _of_table(source: Source) -> Side:
+def _of_table(table: Table) -> Side:
     """An image without rows has no points."""
-    table = read_table(source)
-    image, label = table.require(IMAGE), table.column(CLASS)
-    columns = {"x": table.require(("x", "pointx", "cx")), "y": table.require(("y", "pointy", "cy"))}
+    image, label = table.require(IMAGE_COLUMNS), table.find(CLASS_COLUMNS)
+    numbers = {"x": table.require(("x", "pointx", "cx")), "y": table.require(("y", "pointy", "cy"))}
     optional = {"score": _SCORE, "width": ("imagewidth", "width"), "height": ("imageheight", "height")}
-    columns |= {key: at for key, names in optional.items() if (at := table.column(names)) is not None}
-    rows = list(table.rows)
-    values = {k: to_floats([str(row[at]) for _, row in rows], lambda n: rows[n][0]) for k, at in columns.items()}
+    numbers |= {key: at for key, names in optional.items() if (at := table.find(names)) is not None}
+    columns = table.read([image, label], numbers.values())
+    values = dict(zip(numbers, columns.numbers(list(numbers.values())).T, strict=True))
     by_image = defaultdict(list)
-    for number, (_, row) in enumerate(rows):
-        by_image[image_name(row[image])].append(number)
+    for row, name in enumerate(columns.text(image, required=True).rows()):
+        by_image[image_name(name)].append(row)
+    classes: Sequence[str | None] = [None] * len(values["x"])
+    if label is not None and any(columns.text(label).values):
+        classes = list(map(class_name, columns.text(label, required=True).rows()))
     lists = [
         PointList(
             np.column_stack([values["x"][own], values["y"][own]]),
-            [None if label is None else class_name(rows[number][1][label]) for number in own],
+            [classes[row] for row in own],
             values["score"][own] if "score" in values else None,
             (values["width"][own[0]], values["height"][own[0]]) if {"width", "height"} <= values.keys() else None,
         )
         for own in by_image.values()
     ]
-    return Side(source.name, lists, list(by_image), absent=NO_POINTS)
+    return Side(table.source, lists, list(by_image), absent=NO_POINTS)
 
 
 def _of_live(item: Any, where: str) -> PointList:
