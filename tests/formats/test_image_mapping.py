@@ -4,7 +4,7 @@ import unicodedata
 
 import pytest
 
-from cocobridge import InputError
+from cocobridge import InputError, evaluate
 from tests.formats.reading import Read
 from tests.support import dataset, det, obj
 
@@ -148,3 +148,26 @@ def test_libreyolo_on_yolo_labels_counts_images_and_classes_from_0():
         Read(gt, records)
     found = Read(gt, records, format="libreyolo")
     assert (found.images, found.classes, found.codes) == ([2, 1], [1, 2], [])
+
+
+@pytest.mark.parametrize(
+    ("key", "file_names"),
+    [
+        ("B.JPG", ["a.jpg", "val/b.jpg"]),
+        ("D:\\data\\night\\1.jpg", ["day/1.jpg", "night/1.jpg"]),
+        ("night_1", ["day/1.jpg", "night/1.jpg"]),
+        ("357", ["000001.jpg", "000357.jpg"]),
+        ("frame.left", ["frame.right.jpg", "frame.left.jpg"]),
+        ("run/a.jpg", ["x/a.jpg", "a.jpg"]),
+        ("run/A.jpg", ["a.jpg", "A.jpg"]),
+    ],
+)
+def test_the_other_tasks_find_images_by_the_same_rules(key, file_names):
+    truth = dict(zip(file_names, ["cat", "dog"], strict=True))
+    assert evaluate(truth, {key: "dog"}, task="classify", images="predicted").metrics["accuracy_top1"] == 1
+
+
+@pytest.mark.parametrize(("key", "file_name"), [("dog/1.jpg", "cat/1.jpg"), ("frame", "frame.left.jpg")])
+def test_the_other_tasks_take_no_image_of_another_folder_or_stem(key, file_name):
+    with pytest.raises(InputError, match="is named like one"):
+        evaluate({file_name: "cat"}, {key: "cat"}, task="classify")

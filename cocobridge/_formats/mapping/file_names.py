@@ -41,7 +41,10 @@ class Name(NamedTuple):
     def could_be(self, other: "Name") -> bool:
         """Say whether two names with the same stem may be of one file."""
         same_type = self.file == other.file or self.stem == self.file or other.stem == other.file
-        return same_type and self.shared_folders(other) == min(len(self.folders), len(other.folders))
+        return same_type and self.shares_all_folders(other)
+
+    def shares_all_folders(self, other: "Name") -> bool:
+        return self.shared_folders(other) == min(len(self.folders), len(other.folders))
 
 
 class NameIndex:
@@ -85,6 +88,12 @@ class NameIndex:
         """Of the name's candidates, keep those whose every folder it has too."""
         shared = Name.of(key).shared_folders(self.names[images[0]])
         return [image for image in images if len(self.names[image].folders) == shared]
+
+    def in_same_folders(self, key: Key) -> list[int]:
+        """Return the candidates whose path differs from the name only by further folders in front of one of them."""
+        name = Name.of(key)
+        found = [image for image in self.candidates(key) if name.shares_all_folders(self.names[image])]
+        return found and (self.whole_matches(key, found) or found)
 
     def containing(self, key: Key) -> str | None:
         """Find a file name that is this one with something added, such as a labelling tool's hash."""

@@ -3,14 +3,15 @@
 import os
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cocobridge._formats.io.folders import stem_under
 from cocobridge._formats.io.image_files import without_suffix
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.mapping.file_names import NameIndex
 from cocobridge._formats.tables.table import Table, is_frame
 from cocobridge._model.errors import InputError, counted, excerpt, first_few
 from cocobridge._model.findings import Finding
@@ -131,20 +132,18 @@ def _by_position(truth: Side, predictions: Side) -> list[Pair]:
 
 
 class ImageFinder:
-    """Finds a true image by a name that may have more folders in front, or fewer."""
+    """Finds a true image by the rules of detection, but never in another folder, since that may be another class."""
 
     def __init__(self, truth: Side) -> None:
         self.names = truth.names or ()
         self._ids = truth.ids or {}
-        self._whole = {name: row for row, name in enumerate(self.names)}
-        self._by_tail: dict[str, list[int]] = defaultdict(list)
-        for row, name in enumerate(self.names):
-            for tail in _tails(name)[1:]:
-                self._by_tail[tail].append(row)
+        self._exact = {name: row for row, name in enumerate(self.names)}
 
     def find(self, name: str, source: str) -> int | None:
-        name = self._ids.get(name, name)
-        rows = [self._whole[tail] for tail in _tails(name) if tail in self._whole][:1] or self._by_tail.get(name, [])
+        row = self._exact.get(self._ids.get(name, name))
+        if row is not None or (self._ids and name.isdigit()):  # An unknown id is no file name without its zeros.
+            return row
+        rows = self._index.in_same_folders(name)
         if len(rows) > 1:
             could_be = " or ".join(self.names[row] for row in rows[:2])
             raise InputError(f"{source}: {excerpt(name)} could be {could_be}. Name each image with its folder.")
@@ -161,10 +160,9 @@ class ImageFinder:
                 )
         return rows
 
-
-def _tails(name: str) -> list[str]:
-    parts = name.split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
+    @cached_property
+    def _index(self) -> NameIndex:
+        return NameIndex([f"{name}.png" for name in self.names])  # Else the `left` of `a.left` is taken for a suffix.
 
 
 def _without_ending(names: Sequence[str]) -> list[str]:
