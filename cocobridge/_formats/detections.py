@@ -10,7 +10,6 @@ import numpy as np
 from cocobridge._formats import registry
 from cocobridge._formats.io.folders import is_folder
 from cocobridge._formats.io.image_files import needs_images
-from cocobridge._formats.io.json_files import is_json_lines
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.mapping.choice import Mapped, map_predictions
 from cocobridge._formats.mapping.classes import UNKNOWN
@@ -34,17 +33,7 @@ _INCLUSIVE_CORNERS = (
 
 def read_predictions(value: Any, options: InputOptions) -> Predictions:
     """Read a path, a `Source` or a live object. Predictions that are already read pass through."""
-    if isinstance(value, Predictions):
-        return value
-    source = Source.of(value)
-    chosen = options.format or ("log" if options.pattern else None)
-    if chosen and registry.may_be_sharded(source, chosen):
-        chosen = "shards"
-    elif chosen in registry.PREDICTIONS and chosen != "log" and is_json_lines(source):
-        chosen = "jsonl"
-    name, found = registry.read(source, registry.PREDICTIONS, chosen, options, what="predictions", option="format")
-    predictions: Predictions = found
-    return replace(predictions, format=predictions.format or name)
+    return value if isinstance(value, Predictions) else registry.read_predictions_in(Source.of(value), options)
 
 
 def large_shards(value: Any, options: InputOptions) -> "Shards | None":

@@ -1,12 +1,14 @@
 """The formats, in the order in which they are tried. Adding one takes a module and an entry here."""
 
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 from cocobridge._formats.io.json_files import is_json_lines
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.unread import refuse_archive, refuse_unread
+from cocobridge._formats.raw import Predictions
 from cocobridge._model.advice import flag_of
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.options import InputOptions
@@ -66,6 +68,18 @@ LIVE_ANNOTATIONS = {
 
 _OWN_FOLDERS = ("mmdet", "voc", "yolo", "text", "bdd", "dota", "kitti", "visdrone", "mot")
 """The formats whose one result is a folder."""
+
+
+def read_predictions_in(source: Source, options: InputOptions) -> Predictions:
+    """Read predictions in the format that the options name, or else in the first that recognises them."""
+    chosen = options.format or ("log" if options.pattern else None)
+    if chosen and may_be_sharded(source, chosen):
+        chosen = "shards"
+    elif chosen in PREDICTIONS and chosen != "log" and is_json_lines(source):
+        chosen = "jsonl"
+    name, found = read(source, PREDICTIONS, chosen, options, what="predictions", option="format")
+    predictions: Predictions = found
+    return replace(predictions, format=predictions.format or name)
 
 
 def may_be_sharded(source: Source, chosen: str) -> bool:

@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.io.folders import entries, is_folder
 from cocobridge._formats.io.lists import read_image_list
 from cocobridge._formats.io.record_stream import BYTES_A_SECOND
@@ -22,6 +21,7 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.predictions.repeats import counts, repeats, with_keys
 from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.registry import read_predictions_in
 from cocobridge._geometry.bbox import box_iou
 from cocobridge._model.arrays import offsets
 from cocobridge._model.errors import InputError, counted
@@ -77,7 +77,7 @@ def joined(shards: Sequence[Predictions], name: str) -> Predictions:
 
 def read_shard(options: InputOptions, file: Source) -> Predictions:
     """Read a copy of the source, which is freed with the file's bytes."""
-    return read_predictions(copy(file), options)
+    return read_predictions_in(copy(file), options)
 
 
 def _paths(source: Source) -> list[Path]:
