@@ -1,6 +1,6 @@
 """What a reader hands over: the source's own values, before any id is mapped or any box converted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -10,7 +10,7 @@ from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.attributes import Attributes
 from cocobridge._model.columns import Key
 from cocobridge._model.findings import Finding
-from cocobridge._model.options import Angles, BoxFormat, IouType, LabelRule
+from cocobridge._model.options import Angles, BoxFormat, InputOptions, IouType, LabelRule
 from cocobridge._model.places import TakenNamer, Where
 
 NO_CLASS = "object"
@@ -131,6 +131,13 @@ class Predictions(Rows):
         ]
         labels = [part.classes.values[slot] for slot in part.classes.index.tolist()]
         return [numbers, labels, part.segmentations or None]
+
+
+class Reader(NamedTuple):
+    """One side of a format whose module reads both ground truth and predictions."""
+
+    recognises: Callable[[Any], bool]
+    read: Callable[[Any, InputOptions], Rows]
 
 
 class ImageEntry(NamedTuple):

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from cocobridge._formats.io.json_files import is_json_lines
@@ -25,17 +25,17 @@ PREDICTIONS = {
     "libreyolo": "predictions.libreyolo",
     "huggingface": "predictions.huggingface",
     "darknet": "predictions.darknet",
-    "odgt": "predictions.odgt",
-    "bdd": "predictions.bdd",
-    "dota": "predictions.dota",
-    "kitti": "predictions.kitti",
-    "visdrone": "predictions.visdrone",
-    "mot": "predictions.mot",
-    "voc": "predictions.voc",
-    "yolo": "predictions.yolo",
-    "text": "predictions.text",
+    "odgt": "predictions.odgt:PREDICTIONS",
+    "bdd": "predictions.bdd:PREDICTIONS",
+    "dota": "predictions.dota:PREDICTIONS",
+    "kitti": "predictions.kitti:PREDICTIONS",
+    "visdrone": "predictions.visdrone:PREDICTIONS",
+    "mot": "predictions.mot:PREDICTIONS",
+    "voc": "predictions.voc:PREDICTIONS",
+    "yolo": "predictions.yolo:PREDICTIONS",
+    "text": "predictions.text:PREDICTIONS",
     "kaggle": "predictions.kaggle",
-    "csv": "predictions.csv",
+    "csv": "predictions.csv:PREDICTIONS",
     "shards": "predictions.shards",
 }
 
@@ -43,20 +43,20 @@ ANNOTATIONS = {
     "coco": "annotations.coco",
     "mrlabeler": "annotations.mrlabeler",
     "cvat": "annotations.cvat",
-    "voc": "annotations.voc",
-    "yolo": "annotations.yolo",
-    "dota": "annotations.dota",
-    "kitti": "annotations.kitti",
-    "visdrone": "annotations.visdrone",
-    "mot": "annotations.mot",
-    "text": "annotations.text",
+    "voc": "annotations.voc:GROUND_TRUTH",
+    "yolo": "annotations.yolo:GROUND_TRUTH",
+    "dota": "annotations.dota:GROUND_TRUTH",
+    "kitti": "annotations.kitti:GROUND_TRUTH",
+    "visdrone": "annotations.visdrone:GROUND_TRUTH",
+    "mot": "annotations.mot:GROUND_TRUTH",
+    "text": "annotations.text:GROUND_TRUTH",
     "labelme": "annotations.labelme",
     "label-studio": "annotations.label_studio",
     "via": "annotations.via",
-    "bdd": "annotations.bdd",
-    "odgt": "annotations.odgt",
-    "open-images": "annotations.open_images",
-    "csv": "annotations.csv",
+    "bdd": "annotations.bdd:GROUND_TRUTH",
+    "odgt": "annotations.odgt:GROUND_TRUTH",
+    "open-images": "annotations.open_images:OPEN_IMAGES",
+    "csv": "annotations.csv:GROUND_TRUTH",
 }
 
 LIVE_ANNOTATIONS = {
@@ -84,7 +84,7 @@ def read_predictions_in(source: Source, options: InputOptions) -> Predictions:
 
 def may_be_sharded(source: Source, chosen: str) -> bool:
     """Say whether the source is several files of the chosen format, rather than one result in it."""
-    return chosen in PREDICTIONS and chosen not in _OWN_FOLDERS and _module(PREDICTIONS["shards"]).recognises(source)
+    return chosen in PREDICTIONS and chosen not in _OWN_FOLDERS and reader_at(PREDICTIONS["shards"]).recognises(source)
 
 
 def read(
@@ -104,12 +104,12 @@ def read(
 def find_reader(
     source: Source, formats: dict[str, str], chosen: str | None, *, what: str, option: str
 ) -> tuple[str, Any]:
-    """Return the name and module of the chosen format, or of the first that recognises the source."""
+    """Return the name and reader of the chosen format, or of the first that recognises the source."""
     flag = flag_of(option)
     if chosen is not None and chosen not in formats:
         raise OptionError(f"{flag} is {chosen!r}; choose from {', '.join(formats)}.")
     for name in [chosen] if chosen else formats:
-        reader = _module(formats[name])
+        reader = reader_at(formats[name])
         if chosen or reader.recognises(source):
             return name, reader
     if source.is_file and not source.head:
@@ -130,9 +130,12 @@ def _format_among(source: Source, formats: dict[str, str]) -> str | None:
     """Leave aside the formats that take any JSON, any folder of it, or any log."""
     with suppress(InputError):
         vague = ("shards", "jsonl", "log", *(() if formats is PREDICTIONS else ("coco",)))
-        return next((name for name in formats if name not in vague and _module(formats[name]).recognises(source)), None)
+        return next(
+            (name for name in formats if name not in vague and reader_at(formats[name]).recognises(source)), None
+        )
     return None
 
 
-def _module(name: str) -> Any:
-    return import_module(f"cocobridge._formats.{name}")
+def reader_at(place: str) -> Any:
+    """Import a module with `recognises` and `read`, or after a colon a `Reader` in a module."""
+    return resolve_name(f"cocobridge._formats.{place}")

@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape, refuse_scores
 from cocobridge._formats.io.json_files import has_mark, json_files
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Annotations
+from cocobridge._formats.raw import Annotations, Reader
 from cocobridge._formats.shapes.masks import Rle, build_masks
 from cocobridge._formats.shapes.outlines import flattened
 from cocobridge._model.options import InputOptions
@@ -77,7 +77,7 @@ class _Dataset(msgspec.Struct):
     config: Config | None = None
 
 
-def recognises(source: Source) -> bool:
+def _recognises_truth(source: Source) -> bool:
     return has_mark(source, _MARK) or _BARE_FRAMES.match(source.head) is not None
 
 
@@ -92,7 +92,7 @@ def frames(source: Source) -> Iterator[tuple[str, str, Frame, Config]]:
             yield file.place(row), frame.name if alone else f"{frame.video_name}/{frame.name}", frame, config
 
 
-def read(source: Source, options: InputOptions) -> Annotations:
+def _read_truth(source: Source, options: InputOptions) -> Annotations:
     objects, classes = AnnotationsBuilder(source, options), {}
     for start, name, frame, config in frames(source):
         size = frame.size or config.image_size
@@ -125,3 +125,6 @@ def _shape(label: Label, place: str) -> Shape | None:
     if box is None:
         return Shape.around(*polygons) if polygons else None
     return Shape(box, polygons or None)
+
+
+GROUND_TRUTH = Reader(_recognises_truth, _read_truth)

@@ -16,7 +16,7 @@ from cocobridge._formats.io.image_files import fill_sizes
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import class_key, is_number, to_floats
-from cocobridge._formats.raw import NO_CLASS, Annotations, ImageEntry, Keys
+from cocobridge._formats.raw import NO_CLASS, Annotations, ImageEntry, Keys, Reader
 from cocobridge._formats.tables.delimited import find_header, plain
 from cocobridge._formats.tables.named_columns import (
     CROWDS,
@@ -40,7 +40,7 @@ from cocobridge._model.places import Where
 _TRUE = ("1", "1.0", "1,0", "true", "yes")
 
 
-def recognises(source: Source) -> bool:
+def _recognises_truth(source: Source) -> bool:
     return is_table(table_in(source))
 
 
@@ -53,7 +53,7 @@ def table_in(source: Source, split: str | None = None) -> Source:
     return tables[0] if len(tables) == 1 else source
 
 
-def read(source: Source, options: InputOptions, name: str = "csv") -> Annotations:
+def _read_truth(source: Source, options: InputOptions, name: str = "csv") -> Annotations:
     table = _open(table_in(source, options.split))
     roles = require(table, "score", "class")
     rows = TableRows(table, roles, options, scored=False, further=[at for at in table.named if plain(table.header[at])])
@@ -179,3 +179,6 @@ def _one_class(table: Table, others: list[str]) -> list[Finding]:
         f"of {first_few(list(map(repr, others)))} holds the class, name it with --class-field."
     )
     return [Finding("no-class-column", message)]
+
+
+GROUND_TRUTH = Reader(_recognises_truth, _read_truth)

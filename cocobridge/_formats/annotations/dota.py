@@ -10,7 +10,7 @@ from cocobridge._formats.io.lines import Lines, first_lines, is_txt_or_folder, r
 from cocobridge._formats.io.lists import given_names, read_names
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import is_number
-from cocobridge._formats.raw import Annotations
+from cocobridge._formats.raw import Annotations, Reader
 from cocobridge._model.options import InputOptions
 
 CLASSES = (
@@ -26,14 +26,14 @@ _HEADER = ("imagesource", "gsd", "acquisition")
 _OWN_IMAGE = re.compile(r"P\d{4,5}(__.*)?")
 
 
-def recognises(source: Source) -> bool:
+def _recognises_truth(source: Source) -> bool:
     if not is_txt_or_folder(source):
         return False
     rows = [words for words in first_lines(_labels(source)).words if not _is_header(words)]
     return 2 * sum(map(_is_label, rows)) >= max(len(rows), 1)
 
 
-def read(source: Source, options: InputOptions) -> Annotations:
+def _read_truth(source: Source, options: InputOptions) -> Annotations:
     labels = _labels(source)
     lines = _without_headers(read_lines(labels))
     names, flags = [], []
@@ -84,3 +84,6 @@ def _own_classes(used: set[str], stems: list[str]) -> tuple[str, ...]:
     if 2 * len(used) < _VERSIONS[0] and not all(map(_OWN_IMAGE.fullmatch, stems)):
         return ()
     return next((CLASSES[:count] for count in _VERSIONS if used <= set(CLASSES[:count])), ())
+
+
+GROUND_TRUTH = Reader(_recognises_truth, _read_truth)

@@ -10,16 +10,14 @@ from cocobridge._formats.annotations.objects import refuse_scores
 from cocobridge._formats.io.folders import sibling
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Annotations
+from cocobridge._formats.raw import Annotations, Reader
 from cocobridge._formats.tables.line_layouts import KITTI
 from cocobridge._model.options import InputOptions
 
 _ATTRIBUTES = "truncated occluded alpha height width length x y z rotation_y"
 
-recognises = KITTI.recognises
 
-
-def read(source: Source, options: InputOptions) -> Annotations:
+def _read_truth(source: Source, options: InputOptions) -> Annotations:
     columns = KITTI.read(source)
     refuse_scores(columns.numbers["score"], columns.where, options, "kitti")
     cared = np.array([name.lower() != "dontcare" for name in columns.names], dtype=bool)
@@ -29,3 +27,6 @@ def read(source: Source, options: InputOptions) -> Annotations:
     images = images_of_files(columns.lines, options.image_dir or sibling(KITTI.files(source).path, "image_2"), "a.png")
     fields = object_fields(columns, images, classes["class_list"], ids, box="x1 y1 x2 y2", attributes=_ATTRIBUTES)
     return Annotations(source=source.name, box_format="xyxy", **fields)
+
+
+GROUND_TRUTH = Reader(KITTI.recognises, _read_truth)

@@ -12,7 +12,7 @@ from cocobridge._formats.io.folders import child
 from cocobridge._formats.io.image_files import fill_sizes
 from cocobridge._formats.io.lists import read_names
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Annotations, ImageEntry
+from cocobridge._formats.raw import Annotations, ImageEntry, Reader
 from cocobridge._formats.tables.line_layouts import Columns, is_mot, read_mot
 from cocobridge._model import limits
 from cocobridge._model.arrays import Ints, offsets
@@ -27,11 +27,11 @@ _LIKE_PEDESTRIANS = (2, 7, 8, 12)
 """The benchmark neither asks for these nor punishes finding them."""
 
 
-def recognises(source: Source) -> bool:
+def _recognises_truth(source: Source) -> bool:
     return is_mot(source, "gt")
 
 
-def read(source: Source, options: InputOptions) -> Annotations:
+def _read_truth(source: Source, options: InputOptions) -> Annotations:
     columns = read_mot(source, "gt")
     lines, ignored = columns.lines, columns.numbers["score"] == 0
     refuse_scores(columns.numbers["score"], columns.where, options, "mot")
@@ -83,3 +83,6 @@ def _classes(columns: Columns, options: InputOptions) -> tuple[list[tuple[int, s
     if not (ids[columns.numbers["score"] != 0] == 1).all() or not set(used) <= set(range(1, len(_CLASSES) + 1)):
         return [(key, str(key)) for key in used], ids  # Another data set, with classes of its own.
     return [(key, _CLASSES[key - 1]) for key in used], ids
+
+
+GROUND_TRUTH = Reader(_recognises_truth, _read_truth)

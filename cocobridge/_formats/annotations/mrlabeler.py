@@ -51,7 +51,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
         return yolo.read_layout(source, Layout(samples, dict(enumerate(names))), options)
     annotated = set(map(without_suffix, xml))
     others = [name for stem, name in pictures.items() if stem in stems and stem not in annotated]
-    return voc.read_files(source, xml, names, image_dir if images else None, options, others)
+    return voc.read_xml_files(source, xml, names, image_dir if images else None, options, others)
 
 
 def _config(source: Source) -> Path | None:

@@ -9,13 +9,13 @@ from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape
 from cocobridge._formats.io.image_files import with_suffix
 from cocobridge._formats.io.json_files import as_list, has_mark
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Annotations
+from cocobridge._formats.raw import Annotations, Reader
 from cocobridge._model.options import InputOptions
 
-_MARK = re.compile(rb'"gtboxes"\s*:')
+_TRUTH_MARK = re.compile(rb'"gtboxes"\s*:')
 
 
-class _Box(msgspec.Struct, gc=False):
+class _Object(msgspec.Struct, gc=False):
     tag: str
     fbox: tuple[float, float, float, float]
     vbox: list[float] | None = None
@@ -24,20 +24,20 @@ class _Box(msgspec.Struct, gc=False):
     head_attr: dict[str, Any] = {}
 
 
-class _Image(msgspec.Struct, rename={"name": "ID"}, gc=False):
+class _LabelledImage(msgspec.Struct, rename={"name": "ID"}, gc=False):
     name: str | int
-    gtboxes: list[_Box]
+    gtboxes: list[_Object]
     width: float = 0
     height: float = 0
 
 
-def recognises(source: Source) -> bool:
-    return source.is_file and has_mark(source, _MARK)
+def _recognises_truth(source: Source) -> bool:
+    return source.is_file and has_mark(source, _TRUTH_MARK)
 
 
-def read(source: Source, options: InputOptions) -> Annotations:
+def _read_truth(source: Source, options: InputOptions) -> Annotations:
     objects, listed = AnnotationsBuilder(source, options), as_list(source)
-    images = listed.decode(list[_Image])
+    images = listed.decode(list[_LabelledImage])
     for row, image in enumerate(images):
         objects.start_image(with_suffix(str(image.name)), (image.width, image.height))
         for number, box in enumerate(image.gtboxes, 1):
@@ -47,3 +47,6 @@ def read(source: Source, options: InputOptions) -> Annotations:
             label = None if box.tag == "mask" else box.tag
             objects.add(place, label, shape, attributes, crowd=bool(box.extra.get("ignore")))
     return objects.annotations()
+
+
+GROUND_TRUTH = Reader(_recognises_truth, _read_truth)

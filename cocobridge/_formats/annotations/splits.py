@@ -4,11 +4,11 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 from cocobridge._formats.io.folders import VALIDATION, child, entries, files_in, is_file, is_folder, spellings
 from cocobridge._formats.io.source import Source
+from cocobridge._formats.registry import ANNOTATIONS, reader_at
 from cocobridge._model.errors import InputError, InputNotFoundError, first_few
 from cocobridge._model.options import InputOptions
 
@@ -27,7 +27,7 @@ def within_export(source: Source, options: InputOptions) -> Source:
         return source
     if not _coco_files(source.path):
         return source
-    readers = (import_module(f"cocobridge._formats.annotations.{name}") for name in _OWN_LAYOUTS)
+    readers = (reader_at(ANNOTATIONS[name]) for name in _OWN_LAYOUTS)
     if options.gt_format is None and any(reader.recognises(source) for reader in readers):
         return source
     return Source(coco_file(source.path, options))

@@ -10,16 +10,12 @@ from cocobridge._formats.io.lines import holds_records, read_lines
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import first_ending_in_number
-from cocobridge._formats.raw import Annotations, Keys
+from cocobridge._formats.raw import Annotations, Keys, Reader
 from cocobridge._formats.shapes.box_layout import are_fractions
 from cocobridge._model.options import InputOptions
 
 
-def recognises(source: Source) -> bool:
-    return holds_records(source)
-
-
-def read(source: Source, options: InputOptions) -> Annotations:
+def _read_truth(source: Source, options: InputOptions) -> Annotations:
     lines, given = read_lines(source), given_names(options)
     difficult = [words[-1].lower() == "difficult" for words in lines.words]
     rows = [words[:-1] if flagged else words for words, flagged in zip(lines.words, difficult, strict=True)]
@@ -41,3 +37,6 @@ def read(source: Source, options: InputOptions) -> Annotations:
         relative=are_fractions(boxes),
         difficult=np.array(difficult, dtype=bool),
     )
+
+
+GROUND_TRUTH = Reader(holds_records, _read_truth)

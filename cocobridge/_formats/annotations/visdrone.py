@@ -7,17 +7,15 @@ from cocobridge._formats.annotations.numbering import images_of_files
 from cocobridge._formats.annotations.objects import refuse_scores
 from cocobridge._formats.io.folders import sibling
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Annotations
+from cocobridge._formats.raw import Annotations, Reader
 from cocobridge._formats.tables.line_layouts import VISDRONE
 from cocobridge._model.options import InputOptions
 
 CLASSES = ("pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus", "motor")
 _IGNORED_REGION, _OTHERS = 0, 11
 
-recognises = VISDRONE.recognises
 
-
-def read(source: Source, options: InputOptions) -> Annotations:
+def _read_truth(source: Source, options: InputOptions) -> Annotations:
     columns = VISDRONE.read(source)
     refuse_scores(columns.numbers["score"], columns.where, options, "visdrone")
     ids = columns.whole("category", _IGNORED_REGION, _OTHERS)
@@ -31,3 +29,6 @@ def read(source: Source, options: InputOptions) -> Annotations:
         crowd=columns.numbers["score"] == 0,
     )
     return Annotations(source=source.name, **fields)
+
+
+GROUND_TRUTH = Reader(VISDRONE.recognises, _read_truth)

@@ -13,7 +13,7 @@ from cocobridge._formats.io.image_files import fill_sizes, with_suffix, without_
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import numbered
-from cocobridge._formats.raw import Annotations, ImageEntry
+from cocobridge._formats.raw import Annotations, ImageEntry, Reader
 from cocobridge._model.errors import InputError, InputNotFoundError
 from cocobridge._model.options import InputOptions, PathLike
 from cocobridge._model.progress import track
@@ -22,32 +22,34 @@ _ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def recognises(source: Source) -> bool:
+def _recognises_truth(source: Source) -> bool:
     if source.path is None or source.is_file:
         return source.head.startswith(b"<") and _ROOT.search(source.head) is not None
     paths = files_in(child(source.path, "Annotations") or source.path, {".xml"})
-    return any(recognises(Source(path)) for path in filter(is_file, paths[:10]))
+    return any(_recognises_truth(Source(path)) for path in filter(is_file, paths[:10]))
 
 
-def read(source: Source, options: InputOptions) -> Annotations:
+def _read_truth(source: Source, options: InputOptions) -> Annotations:
     if source.path is None:
         raise InputError(f"{source.name} is not a path. Give a folder of VOC XML files.")
     if source.is_file:
-        return read_files(source, {source.path.stem: source.path}, (), options.image_dir, options)
+        return read_xml_files(source, {source.path.stem: source.path}, (), options.image_dir, options)
     folder = child(source.path, "Annotations") or source.path
     root = folder.absolute().parent if folder.name.lower() == "annotations" else folder
     inner = child(folder, *spellings(options.split)) if options.split and not child(root, "ImageSets") else None
     if inner and is_folder(inner):  # Roboflow has a folder for each split.
-        return read(Source(inner), replace(options, split=None))
+        return _read_truth(Source(inner), replace(options, split=None))
     files = {stem_under(folder, path): path for path in files_in(folder, {".xml"})}
     if options.split:
         files = {stem: files[stem] for stem in sorted(split_stems(root, options.split, files))}
     if options.names is None and root != folder:  # Beside `Annotations`, as we write it. Among the files it is a stray.
         options = replace(options, names=child(root, "classes.txt"))
-    return read_files(source, files, (), options.image_dir or child(root, "JPEGImages", "images") or folder, options)
+    return read_xml_files(
+        source, files, (), options.image_dir or child(root, "JPEGImages", "images") or folder, options
+    )
 
 
-def read_files(
+def read_xml_files(
     source: Source,
     files: dict[str, Path],
     class_names: Sequence[str],
@@ -102,3 +104,6 @@ def split_stems(root: Path, split: str, known: Collection[str]) -> set[str]:
             raise InputNotFoundError(f"{listing} line {number}: {line!r} has no XML file. Add it, or remove the line.")
         stems.add(stem)
     return stems
+
+
+GROUND_TRUTH = Reader(_recognises_truth, _read_truth)

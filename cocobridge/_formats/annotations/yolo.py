@@ -11,7 +11,7 @@ from cocobridge._formats.io.image_files import image_size, needs_images, without
 from cocobridge._formats.io.lines import first_lines, holds_records, read_files
 from cocobridge._formats.io.lists import may_be_header
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Annotations, ImageEntry
+from cocobridge._formats.raw import Annotations, ImageEntry, Reader
 from cocobridge._formats.shapes.box_layout import is_yolo_line
 from cocobridge._formats.shapes.yolo_lines import Skeleton, YoloLines, flat_skeleton
 from cocobridge._model.errors import InputError, InputNotFoundError, counted
@@ -20,13 +20,13 @@ from cocobridge._model.options import InputOptions
 from cocobridge._model.progress import track
 
 
-def recognises(source: Source) -> bool:
+def _recognises_truth(source: Source) -> bool:
     if source.path is not None and description(source.path):
         return True
     return holds_records(source) and bool((lines := first_lines(source)).words) and lines.mostly(is_yolo_line)
 
 
-def read(source: Source, options: InputOptions) -> Annotations:
+def _read_truth(source: Source, options: InputOptions) -> Annotations:
     if source.path is None:
         raise InputError(f"{source.name} is not a path. Give a data.yaml, or a folder of labels.")
     if options.image_dir is not None and not Source(options.image_dir).is_folder:
@@ -46,7 +46,7 @@ def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annota
     strays = read_files((sample.label, sample.name) for sample in layout.samples if sample.label and not sample.image)
     labelled = [(sample.label, str(index)) for index, (sample, _) in enumerate(present) if sample.label]
     rows = YoloLines(labelled if present else list(zip(strays.paths, strays.stems, strict=True)))
-    skeleton = layout.skeleton or _skeleton(rows, options)
+    skeleton = layout.skeleton or _true_skeleton(rows, options)
     _check_lengths(rows, skeleton)
     if not present:
         raise needs_images(
@@ -79,7 +79,7 @@ def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annota
     )
 
 
-def _skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
+def _true_skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
     """Without `kpt_shape`, keypoints show by their visibility, which is 0, 1 or 2, or by lying in their boxes."""
     count = rows.usual_count
     if options.shape == "rotated boxes":
@@ -149,3 +149,6 @@ def _header(source: Source, names: dict[int, str] | None, rows: YoloLines) -> li
         f"{names[max(names)]!r}. If the first is a header, every name is off by one: remove that line."
     )
     return [Finding("names-header", message)]
+
+
+GROUND_TRUTH = Reader(_recognises_truth, _read_truth)

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 from msgspec.structs import astuple
 
-from cocobridge._formats.annotations import bdd
+from cocobridge._formats.annotations.bdd import _recognises_truth, frames
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.outputs import has
 from cocobridge._formats.predictions.coco import read_records
 from cocobridge._formats.predictions.nested import OnImage, nested_fields
-from cocobridge._formats.raw import Predictions
+from cocobridge._formats.raw import Predictions, Reader
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 
 
-def recognises(source: Source) -> bool:
-    return bdd.recognises(source) or _is_flat(source)
+def _recognises_predictions(source: Source) -> bool:
+    return _recognises_truth(source) or _is_flat(source)
 
 
-def read(source: Source, options: InputOptions) -> Predictions:
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     if _is_flat(source):
         flat = read_records(source, options, image_key="name", class_key="category")
         return replace(flat, images_by="name", box_format="xyxy")
@@ -29,7 +29,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
     boxed: list[bool] = []
 
     def listed() -> Iterator[OnImage]:
-        for place, name, frame, _ in bdd.frames(source):
+        for place, name, frame, _ in frames(source):
             found = []
             for number, label in enumerate(frame.labels or (), 1):
                 if label.score is None or label.category is None:
@@ -51,3 +51,6 @@ def read(source: Source, options: InputOptions) -> Predictions:
 
 def _is_flat(source: Source) -> bool:
     return has(source.first_item, "name", "timestamp", "category", "bbox")
+
+
+PREDICTIONS = Reader(_recognises_predictions, _read_predictions)

@@ -2,17 +2,15 @@
 
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import as_numbers
-from cocobridge._formats.raw import Predictions
+from cocobridge._formats.raw import Predictions, Reader
 from cocobridge._formats.tables.delimited import plain
 from cocobridge._formats.tables.named_columns import is_table, open_table, require
 from cocobridge._formats.tables.rows import TableRows
 from cocobridge._formats.tables.table import Table
 from cocobridge._model.options import InputOptions
 
-recognises = is_table
 
-
-def read(source: Source, options: InputOptions) -> Predictions:
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     return read_table(open_table(source), options)
 
 
@@ -32,3 +30,6 @@ def read_table(table: Table, options: InputOptions) -> Predictions:
         layout_is_open=rows.layout_is_open,
         **rows.shapes(),
     )
+
+
+PREDICTIONS = Reader(is_table, _read_predictions)

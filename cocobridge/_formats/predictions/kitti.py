@@ -4,14 +4,12 @@ import numpy as np
 
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import class_keys
-from cocobridge._formats.raw import Predictions
+from cocobridge._formats.raw import Predictions, Reader
 from cocobridge._formats.tables.line_layouts import KITTI
 from cocobridge._model.options import InputOptions
 
-recognises = KITTI.recognises
 
-
-def read(source: Source, options: InputOptions) -> Predictions:
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     columns = KITTI.read(source)
     if (unscored := np.isnan(columns.numbers["score"])).any():
         raise columns.lines.refuse(
@@ -29,3 +27,6 @@ def read(source: Source, options: InputOptions) -> Predictions:
         boxes=columns.stacked("x1 y1 x2 y2"),
         box_format="xyxy",
     )
+
+
+PREDICTIONS = Reader(KITTI.recognises, _read_predictions)

@@ -3,17 +3,17 @@
 import numpy as np
 
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.raw import Keys, Predictions, Reader
 from cocobridge._formats.tables.line_layouts import is_mot, read_mot
 from cocobridge._model import limits
 from cocobridge._model.options import InputOptions
 
 
-def recognises(source: Source) -> bool:
+def _recognises_predictions(source: Source) -> bool:
     return is_mot(source, "det")
 
 
-def read(source: Source, options: InputOptions) -> Predictions:
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     """Column 8 is -1 or a position in the world, unless a tracker of several classes has put the class there."""
     columns = read_mot(source, "det")
     lines, given = columns.lines, columns.numbers["class"]
@@ -31,3 +31,6 @@ def read(source: Source, options: InputOptions) -> Predictions:
         scores=columns.numbers["score"],
         boxes=columns.stacked("x y w h"),
     )
+
+
+PREDICTIONS = Reader(_recognises_predictions, _read_predictions)

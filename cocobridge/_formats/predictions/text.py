@@ -3,18 +3,14 @@
 from cocobridge._formats.io.lines import holds_records, read_lines
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import class_keys, first_ending_in_number, is_number
-from cocobridge._formats.raw import Predictions
+from cocobridge._formats.raw import Predictions, Reader
 from cocobridge._formats.shapes.box_layout import are_fractions, guess_layout, score_is_last
 from cocobridge._model.options import InputOptions
 
 _EXPECTED = "a class, a score and the four numbers of a box"
 
 
-def recognises(source: Source) -> bool:
-    return holds_records(source)
-
-
-def read(source: Source, options: InputOptions) -> Predictions:
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     lines = read_lines(source)
     if lines.words and all(_lacks_score(words) for words in lines.words):
         raise lines.refuse(
@@ -44,3 +40,6 @@ def read(source: Source, options: InputOptions) -> Predictions:
 
 def _lacks_score(words: list[str]) -> bool:
     return sum(map(is_number, words[1:])) == 4 and (len(words) == 5 or not is_number(words[1]) or words[-1].isalpha())
+
+
+PREDICTIONS = Reader(holds_records, _read_predictions)

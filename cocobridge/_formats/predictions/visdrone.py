@@ -1,15 +1,13 @@
 """VisDrone's results for detection in images, a text file each."""
 
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.raw import Keys, Predictions, Reader
 from cocobridge._formats.tables.line_layouts import VISDRONE
 from cocobridge._model import limits
 from cocobridge._model.options import InputOptions
 
-recognises = VISDRONE.recognises
 
-
-def read(source: Source, options: InputOptions) -> Predictions:
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     columns = VISDRONE.read(source)
     return Predictions(
         source=source.name,
@@ -21,3 +19,6 @@ def read(source: Source, options: InputOptions) -> Predictions:
         scores=columns.numbers["score"],
         boxes=columns.stacked("x y w h"),
     )
+
+
+PREDICTIONS = Reader(VISDRONE.recognises, _read_predictions)

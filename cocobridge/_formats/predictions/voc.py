@@ -7,7 +7,7 @@ from dataclasses import replace
 from cocobridge._formats.io.lines import first_lines, holds_records, may_hold_no_labels, read_lines, text_files
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import class_keys, is_number
-from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.raw import Keys, Predictions, Reader
 from cocobridge._formats.shapes.box_layout import is_yolo_line
 from cocobridge._model.options import InputOptions
 
@@ -15,7 +15,7 @@ _PREFIX = re.compile(r"(?:comp\d.*?_)?det_[^_]+_(?=.)", re.IGNORECASE)
 _DIGIT = re.compile(r"\d")
 
 
-def recognises(source: Source) -> bool:
+def _recognises_predictions(source: Source) -> bool:
     """The lines look like those of a file per image, so the files' names decide.
 
     They have the devkit's prefix, or are plain words while every line starts with what looks like an image's number.
@@ -37,7 +37,7 @@ def _starts_with_image(words: list[str]) -> bool:
     return sum(map(is_number, words[:-5])) < 4
 
 
-def read(source: Source, options: InputOptions) -> Predictions:
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     expected = "an image, a score and the four corners of a box"
     return replace(read_class_files(source, _class_name, 4, expected), box_format="xyxy")
 
@@ -61,3 +61,6 @@ def read_class_files(source: Source, class_name: Callable[[str], str], width: in
 
 def _class_name(stem: str) -> str:
     return stem[prefix.end() :] if (prefix := _PREFIX.match(stem)) else stem
+
+
+PREDICTIONS = Reader(_recognises_predictions, _read_predictions)

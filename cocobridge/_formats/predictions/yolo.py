@@ -8,7 +8,7 @@ from cocobridge._formats.io.folders import entries
 from cocobridge._formats.io.lines import SAMPLE_LINES, Lines, first_lines, holds_records, text_files
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.predictions.appended import appended_runs
-from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.raw import Keys, Predictions, Reader
 from cocobridge._formats.shapes.box_layout import is_yolo_line, score_is_last
 from cocobridge._formats.shapes.yolo_lines import ROTATED_BOX, Skeleton, YoloLines, flat_skeleton
 from cocobridge._model.arrays import Floats
@@ -19,7 +19,7 @@ from cocobridge._model.options import InputOptions
 _NO_SCORE = "no score column. Export again with save_conf=True."
 
 
-def recognises(source: Source) -> bool:
+def _recognises_predictions(source: Source) -> bool:
     if source.path and source.is_folder and source.path.name.lower() == "labels" and not entries(source.path):
         return True  # A run that detected nothing.
     if not holds_records(source):
@@ -28,7 +28,7 @@ def recognises(source: Source) -> bool:
     return lines.mostly(is_yolo_line) and _score_is_last(lines) is not False
 
 
-def read(source: Source, options: InputOptions) -> Predictions:
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     lines = first_lines(source)
     if options.format is None and _score_is_last(lines) is None:
         raise lines.refuse(
@@ -38,7 +38,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
             fix={"format": ...},
         )
     rows = YoloLines([(source, lines.stems[0])] if source.is_file and lines.stems else text_files(source))
-    skeleton = _skeleton(rows, options)
+    skeleton = _predicted_skeleton(rows, options)
     polygons = skeleton is None and rows.usual_count > 6
     last = rows.values[rows.starts + rows.counts - 1]
     tracked = (last >= 1) & (last == np.floor(last))
@@ -86,7 +86,7 @@ def _score_is_last(lines: Lines) -> bool | None:
     return True if verdict is None and lines.paths[0].parent.name.lower() == "labels" else verdict
 
 
-def _skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
+def _predicted_skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
     """Return the keypoints' layout, or None if the lines hold boxes or polygons."""
     count, flat = rows.usual_count, flat_skeleton(options)
     if count <= 6 or options.shape in ("masks", "rotated boxes"):
@@ -110,3 +110,6 @@ def _spread(points: Floats) -> float:
     """Read with the wrong stride, points mix x, y and visibility, and so lie further apart."""
     with np.errstate(invalid="ignore", over="ignore"):
         return float(points.std(axis=1).mean())
+
+
+PREDICTIONS = Reader(_recognises_predictions, _read_predictions)

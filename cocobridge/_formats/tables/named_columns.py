@@ -19,7 +19,7 @@ IMAGE_SIZES = ("imagewidth imageheight", "imgwidth imgheight", "imgw imgh", "wid
 NAMELESS = ("image", "x1", "y1", "x2", "y2", "class")
 """The columns of RetinaNet's table, which has no header."""
 CROWDS = ("iscrowd", "isgroupof")
-OPEN_IMAGES = {"imageid", "labelname", "xmin", "xmax", "ymin", "ymax"}
+OPEN_IMAGES_COLUMNS = {"imageid", "labelname", "xmin", "xmax", "ymin", "ymax"}
 _SIZES = ("w h", "width height")
 _CENTRES = ("cx cy", "xc yc", "xcenter ycenter", "xcentre ycentre", "centerx centery", "centrex centrey")
 BOXES: dict[str, BoxFormat | None] = {
