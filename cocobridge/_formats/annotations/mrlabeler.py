@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from cocobridge._formats.annotations import voc, yolo
 from cocobridge._formats.annotations.yolo_labels import pair_folders
 from cocobridge._formats.annotations.yolo_layout import Layout
 from cocobridge._formats.io.folders import child, files_in, is_folder, stem_under
@@ -10,6 +9,7 @@ from cocobridge._formats.io.image_files import ImageFolder, without_suffix
 from cocobridge._formats.io.lines import read_files
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations
+from cocobridge._formats.readers import voc, yolo
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 

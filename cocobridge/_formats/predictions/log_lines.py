@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import numbered, split
-from cocobridge._formats.predictions.csv import read_table
 from cocobridge._formats.raw import Keys, Predictions
+from cocobridge._formats.readers.csv import read_table
 from cocobridge._formats.tables.delimited import plain
 from cocobridge._formats.tables.named_columns import Roles
 from cocobridge._formats.tables.table import Table

@@ -1,11 +1,11 @@
-"""Text with a fixed set of columns and no header: KITTI, VisDrone and MOT, each for ground truth and for results."""
+"""What KITTI, VisDrone and MOT share: text with fixed columns and no header, and regions to ignore in every class."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +13,15 @@ from cocobridge._formats.io.folders import descend, entry_names, files_in, is_fi
 from cocobridge._formats.io.lines import Lines, read_files, read_lines
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import is_number, numbered, split
-from cocobridge._model.arrays import Floats, Ints
+from cocobridge._formats.raw import Keys
+from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.attributes import Attributes, Objects
 from cocobridge._model.errors import InputError
-from cocobridge._model.places import LineNamer
+from cocobridge._model.places import LineNamer, TakenNamer
 
 _SAMPLE = 50
 _MOT_DEPTH = 4
+EVERY_CLASS = -1
 
 
 class Columns(NamedTuple):
@@ -166,3 +169,43 @@ def _sequence(path: Path) -> str:
     if path.stem.lower() not in ("gt", "det"):
         return path.stem
     return path.parent.parent.name if path.parent.name.lower() in ("gt", "det") else path.parent.name
+
+
+def object_fields(
+    columns: Columns,
+    images: Mapping[str, Any],
+    class_list: Sequence[tuple[int, str]],
+    class_ids: Ints,
+    *,
+    box: str,
+    attributes: str,
+    crowd: Bools | None = None,
+) -> dict[str, Any]:
+    """Return fields of `raw.Annotations`. A line whose id is `EVERY_CLASS` becomes a crowd in each class."""
+    regions = class_ids == EVERY_CLASS
+    rows = np.repeat(np.arange(len(class_ids)), np.where(regions, len(class_list), 1))
+    ids = class_ids[rows]
+    ids[regions[rows]] = np.tile(np.array([key for key, _ in class_list], dtype=np.int64), regions.sum())
+    return {
+        "where": TakenNamer(columns.where, rows),
+        "image_list": images["image_list"],
+        "images": Keys(images["images"].values, images["images"].index[rows]),
+        "class_list": class_list,
+        "classes": Keys.of(ids),
+        "boxes": columns.stacked(box)[rows],
+        "crowd": (regions if crowd is None else regions | crowd)[rows],
+        "attributes": Attributes(
+            partial(_as_attributes, {name: columns.numbers[name][rows] for name in attributes.split()})
+        ),
+    }
+
+
+def _as_attributes(columns: Mapping[str, Floats]) -> dict[str, Objects]:
+    plain = {}
+    for name, column in columns.items():
+        known = np.abs(column) < 2**53
+        if known.any():
+            values = column[known]
+            plain[name] = np.full(len(column), None, dtype=object)
+            plain[name][known] = values.astype(np.int64) if (values == np.floor(values)).all() else values
+    return plain

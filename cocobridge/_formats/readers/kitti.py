@@ -1,17 +1,20 @@
-"""KITTI's object labels, a text file per image. The 2D box is the object, and the 3D one is among its attributes."""
+"""KITTI's object labels, a text file per image. Results have the score as a sixteenth column.
+
+The 2D box is the object, and the 3D one is among its attributes.
+"""
 
 from itertools import compress
 
 import numpy as np
 
-from cocobridge._formats.annotations.fixed_lines import EVERY_CLASS, object_fields
 from cocobridge._formats.annotations.numbering import images_of_files, named_class_fields
 from cocobridge._formats.annotations.objects import refuse_scores
 from cocobridge._formats.io.folders import sibling
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Annotations, Reader
-from cocobridge._formats.tables.line_layouts import KITTI
+from cocobridge._formats.io.words import class_keys
+from cocobridge._formats.raw import Annotations, Predictions, Reader
+from cocobridge._formats.readers.fixed_columns import EVERY_CLASS, KITTI, object_fields
 from cocobridge._model.options import InputOptions
 
 _ATTRIBUTES = "truncated occluded alpha height width length x y z rotation_y"
@@ -30,3 +33,26 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
 
 
 GROUND_TRUTH = Reader(KITTI.recognises, _read_truth)
+
+
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
+    columns = KITTI.read(source)
+    if (unscored := np.isnan(columns.numbers["score"])).any():
+        raise columns.lines.refuse(
+            int(unscored.argmax()),
+            "no score in column 16. If this is the ground truth, give it before the predictions.",
+        )
+    return Predictions(
+        source=source.name,
+        where=columns.where,
+        images=columns.lines.by_file(),
+        images_by="name",
+        classes=class_keys(columns.names),
+        labels="index",
+        scores=columns.numbers["score"],
+        boxes=columns.stacked("x1 y1 x2 y2"),
+        box_format="xyxy",
+    )
+
+
+PREDICTIONS = Reader(KITTI.recognises, _read_predictions)

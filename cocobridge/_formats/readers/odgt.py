@@ -1,4 +1,7 @@
-"""CrowdHuman's odgt: a line of JSON per image. The full body is the object, and its other boxes are attributes."""
+"""CrowdHuman's odgt: a line of JSON per image. MMDetection writes the same results as one list.
+
+The full body is the object, and its other boxes are attributes.
+"""
 
 import re
 from typing import Any
@@ -9,10 +12,12 @@ from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape
 from cocobridge._formats.io.image_files import with_suffix
 from cocobridge._formats.io.json_files import as_list, has_mark
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Annotations, Reader
+from cocobridge._formats.predictions.nested import OnImage, nested_fields
+from cocobridge._formats.raw import Annotations, Predictions, Reader
 from cocobridge._model.options import InputOptions
 
 _TRUTH_MARK = re.compile(rb'"gtboxes"\s*:')
+_PREDICTIONS_MARK = re.compile(rb'"dtboxes"\s*:')
 
 
 class _Object(msgspec.Struct, gc=False):
@@ -50,3 +55,37 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
 
 
 GROUND_TRUTH = Reader(_recognises_truth, _read_truth)
+
+
+class _Detection(msgspec.Struct, gc=False):
+    box: tuple[float, float, float, float]
+    score: float
+    tag: int | str = 1
+
+
+class _PredictedImage(msgspec.Struct, rename={"name": "ID"}, gc=False):
+    name: str | int
+    dtboxes: list[_Detection]
+    width: float = 0
+    height: float = 0
+
+
+def _recognises_predictions(source: Source) -> bool:
+    return source.is_file and has_mark(source, _PREDICTIONS_MARK)
+
+
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
+    listed = as_list(source)
+    images = listed.decode(list[_PredictedImage])
+    classless = {box.tag for image in images for box in image.dtboxes} <= {1}
+    fields = nested_fields(
+        OnImage(
+            listed.place(row), each.name, [("person" if classless else b.tag, b.score, b.box) for b in each.dtboxes]
+        )
+        for row, each in enumerate(images)
+    )
+    sizes = {image.name: (image.width, image.height) for image in images}
+    return Predictions(source=source.name, **fields, labels="index+1", classless=classless, image_sizes=sizes)
+
+
+PREDICTIONS = Reader(_recognises_predictions, _read_predictions)

@@ -1,14 +1,14 @@
-"""VisDrone's annotations for detection in images, a text file each."""
+"""VisDrone's annotations and results for detection in images, a text file each."""
 
 import numpy as np
 
-from cocobridge._formats.annotations.fixed_lines import EVERY_CLASS, object_fields
 from cocobridge._formats.annotations.numbering import images_of_files
 from cocobridge._formats.annotations.objects import refuse_scores
 from cocobridge._formats.io.folders import sibling
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Annotations, Reader
-from cocobridge._formats.tables.line_layouts import VISDRONE
+from cocobridge._formats.raw import Annotations, Keys, Predictions, Reader
+from cocobridge._formats.readers.fixed_columns import EVERY_CLASS, VISDRONE, object_fields
+from cocobridge._model import limits
 from cocobridge._model.options import InputOptions
 
 CLASSES = ("pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus", "motor")
@@ -32,3 +32,20 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
 
 
 GROUND_TRUTH = Reader(VISDRONE.recognises, _read_truth)
+
+
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
+    columns = VISDRONE.read(source)
+    return Predictions(
+        source=source.name,
+        where=columns.where,
+        images=columns.lines.by_file(),
+        images_by="name",
+        classes=Keys.of(columns.whole("category", 0, limits.CLASSES).tolist()),
+        other_labels=("index+1",),
+        scores=columns.numbers["score"],
+        boxes=columns.stacked("x y w h"),
+    )
+
+
+PREDICTIONS = Reader(VISDRONE.recognises, _read_predictions)

@@ -1,16 +1,29 @@
-"""DOTA's `labelTxt`: a text file per image, with lines of `x1 y1 x2 y2 x3 y3 x4 y4 class [difficult]` in pixels."""
+"""DOTA's labels and its Task 1 results, in pixels.
+
+`labelTxt` has a text file per image, with lines of `x1 y1 x2 y2 x3 y3 x4 y4 class [difficult]`. The results have a
+`Task1_CLASS.txt` per class, with lines of `image score x1 y1 x2 y2 x3 y3 x4 y4`.
+"""
 
 import re
+from functools import partial
 
 import numpy as np
 
 from cocobridge._formats.annotations.numbering import images_of_files, named_class_fields
 from cocobridge._formats.io.folders import descend, sibling
-from cocobridge._formats.io.lines import Lines, first_lines, is_txt_or_folder, read_lines
+from cocobridge._formats.io.lines import (
+    Lines,
+    first_lines,
+    is_txt_or_folder,
+    may_hold_no_labels,
+    read_lines,
+    text_files,
+)
 from cocobridge._formats.io.lists import given_names, read_names
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import is_number
-from cocobridge._formats.raw import Annotations, Reader
+from cocobridge._formats.raw import Annotations, Predictions, Reader
+from cocobridge._formats.readers.voc import read_class_files
 from cocobridge._model.options import InputOptions
 
 CLASSES = (
@@ -24,6 +37,7 @@ _VERSIONS = (15, 16, 18)
 """How many of them DOTA 1.0, 1.5 and 2.0 have."""
 _HEADER = ("imagesource", "gsd", "acquisition")
 _OWN_IMAGE = re.compile(r"P\d{4,5}(__.*)?")
+_PREFIX = re.compile(r"^task1_(?=.)", re.IGNORECASE)
 
 
 def _recognises_truth(source: Source) -> bool:
@@ -87,3 +101,17 @@ def _own_classes(used: set[str], stems: list[str]) -> tuple[str, ...]:
 
 
 GROUND_TRUTH = Reader(_recognises_truth, _read_truth)
+
+
+def _recognises_predictions(source: Source) -> bool:
+    if not is_txt_or_folder(source):
+        return False
+    stems = [path.stem for path, _ in text_files(source) if not may_hold_no_labels(path)]
+    return bool(stems) and all(map(_PREFIX.match, stems))
+
+
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
+    return read_class_files(source, partial(_PREFIX.sub, ""), 8, "an image, a score and x and y of four corners")
+
+
+PREDICTIONS = Reader(_recognises_predictions, _read_predictions)

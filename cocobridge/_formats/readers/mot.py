@@ -1,19 +1,21 @@
-"""MOTChallenge's `gt.txt`, of one sequence or of all below a folder. Each frame is an image."""
+"""MOTChallenge's `gt.txt` and `det.txt`, or a tracker's files, of one sequence or of all below a folder.
+
+Each frame is an image. The track ids of predictions are dropped.
+"""
 
 import re
 from pathlib import Path
 
 import numpy as np
 
-from cocobridge._formats.annotations.fixed_lines import object_fields
 from cocobridge._formats.annotations.numbering import image_fields
 from cocobridge._formats.annotations.objects import refuse_scores
 from cocobridge._formats.io.folders import child
 from cocobridge._formats.io.image_files import fill_sizes
 from cocobridge._formats.io.lists import read_names
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.raw import Annotations, ImageEntry, Reader
-from cocobridge._formats.tables.line_layouts import Columns, is_mot, read_mot
+from cocobridge._formats.raw import Annotations, ImageEntry, Keys, Predictions, Reader
+from cocobridge._formats.readers.fixed_columns import Columns, is_mot, object_fields, read_mot
 from cocobridge._model import limits
 from cocobridge._model.arrays import Ints, offsets
 from cocobridge._model.attributes import Attributes
@@ -86,3 +88,30 @@ def _classes(columns: Columns, options: InputOptions) -> tuple[list[tuple[int, s
 
 
 GROUND_TRUTH = Reader(_recognises_truth, _read_truth)
+
+
+def _recognises_predictions(source: Source) -> bool:
+    return is_mot(source, "det")
+
+
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
+    """Column 8 is -1 or a position in the world, unless a tracker of several classes has put the class there."""
+    columns = read_mot(source, "det")
+    lines, given = columns.lines, columns.numbers["class"]
+    frames = zip(lines.file, columns.whole("frame", 0, limits.FRAMES).tolist(), strict=True)
+    classless = not ((given >= 0) & (given == np.floor(given))).all()
+    classes = ["pedestrian"] * len(given) if classless else columns.whole("class", 0, limits.CLASSES).tolist()
+    return Predictions(
+        source=source.name,
+        where=columns.where,
+        images=Keys.of([f"{lines.stems[file]}/img1/{frame:06d}" for file, frame in frames]),
+        images_by="name",
+        classes=Keys.of(classes),
+        classless=classless,
+        other_labels=("index",),
+        scores=columns.numbers["score"],
+        boxes=columns.stacked("x y w h"),
+    )
+
+
+PREDICTIONS = Reader(_recognises_predictions, _read_predictions)

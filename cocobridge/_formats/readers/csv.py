@@ -1,6 +1,11 @@
-"""A table with a row per object, as TensorFlow's scripts, Roboflow, VoTT, RetinaNet and Open Images have it."""
+"""A table with a row per object or detection, and the usual column names: CSV, TSV, or a DataFrame.
+
+TensorFlow's scripts, Roboflow, VoTT and RetinaNet write ground truth so. Open Images' table is in fractions, and does
+not give the sizes of its images.
+"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,13 +20,14 @@ from cocobridge._formats.io.folders import child, files_in, spellings
 from cocobridge._formats.io.image_files import fill_sizes
 from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.words import class_key, is_number, to_floats
-from cocobridge._formats.raw import NO_CLASS, Annotations, ImageEntry, Keys, Reader
+from cocobridge._formats.io.words import as_numbers, class_key, is_number, to_floats
+from cocobridge._formats.raw import NO_CLASS, Annotations, ImageEntry, Keys, Predictions, Reader
 from cocobridge._formats.tables.delimited import find_header, plain
 from cocobridge._formats.tables.named_columns import (
     CROWDS,
     IMAGE_SIZES,
     NAMELESS,
+    OPEN_IMAGES_COLUMNS,
     Roles,
     is_table,
     open_table,
@@ -182,3 +188,50 @@ def _one_class(table: Table, others: list[str]) -> list[Finding]:
 
 
 GROUND_TRUTH = Reader(_recognises_truth, _read_truth)
+
+
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
+    return read_table(open_table(source), options)
+
+
+def read_table(table: Table, options: InputOptions) -> Predictions:
+    roles = require(table)
+    rows = TableRows(table, roles, options, scored=True)
+    assert rows.label is not None
+    images, by_id = rows.columns.text(rows.image, required=True), roles.image[0].endswith("id")
+    return Predictions(
+        source=table.source,
+        where=rows.where,
+        images=as_numbers(images, stems=True) if by_id else images,
+        images_by="id" if by_id else "name",
+        classes=as_numbers(rows.columns.text(rows.label, required=True)),
+        labels="ids" if plain(table.header[rows.label]) == "categoryid" else "index",
+        scores=rows.scores,
+        layout_is_open=rows.layout_is_open,
+        **rows.shapes(),
+    )
+
+
+PREDICTIONS = Reader(is_table, _read_predictions)
+
+
+def _recognises_open_images(source: Source) -> bool:
+    return _recognises_truth(source) and set(map(plain, open_table(table_in(source)).header)) >= OPEN_IMAGES_COLUMNS
+
+
+def _read_open_images(source: Source, options: InputOptions) -> Annotations:
+    """Overlaps are the same in fractions as in pixels, so boxes can be scored on images of 1 x 1."""
+    raw = _read_truth(source, options, "open-images")
+    if options.shape != "boxes" or options.image_dir or not raw.relative or any(each.width for each in raw.image_list):
+        return raw
+    message = (
+        f"{raw.source} is in fractions of images whose sizes are unknown, so there are no metrics by object size. For "
+        "those, pass --image-dir with the folder of the images."
+    )
+    images = [entry._replace(width=1, height=1) for entry in raw.image_list]
+    return replace(
+        raw, image_list=images, true_areas=False, findings=(*raw.findings, Finding("sizes-unknown", message))
+    )
+
+
+OPEN_IMAGES = Reader(_recognises_open_images, _read_open_images)

@@ -1,0 +1,1 @@
+"""One module per format that has both ground truth and predictions, with a `Reader` for each."""
