@@ -10,7 +10,7 @@ from PIL import Image
 import cocobridge as cb
 from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._formats.io import number_lines
+from cocobridge._formats.io import lines as number_lines
 from cocobridge._formats.io.image_files import ImageFolder, image_size
 from cocobridge._formats.io.lists import read_names
 from cocobridge._formats.io.markup import load_yaml

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape
+from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape, ellipse, rectangle, turned
 from cocobridge._formats.io.folders import child, spellings
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import to_floats
 from cocobridge._formats.raw import Annotations, ImageEntry
-from cocobridge._formats.shapes.outlines import ellipse, rectangle, turned
 from cocobridge._model import limits
 from cocobridge._model.advice import quoted_flag
 from cocobridge._model.errors import InputError, excerpt

@@ -12,9 +12,8 @@ import numpy as np
 from cocobridge._formats.io.folders import is_file
 from cocobridge._formats.io.image_files import image_size
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.live.data_set import read_data_set
 from cocobridge._formats.live.per_image import Output
-from cocobridge._formats.live.targets import Target, coco_shapes
+from cocobridge._formats.live.targets import Target, coco_shapes, read_data_set
 from cocobridge._formats.raw import Annotations
 from cocobridge._model.errors import InputError, first_few
 from cocobridge._model.options import BoxFormat, InputOptions

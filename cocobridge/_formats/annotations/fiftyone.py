@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from cocobridge._formats.io.folders import is_file
 from cocobridge._formats.io.image_files import image_size
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.live.data_set import read_data_set
 from cocobridge._formats.live.per_image import Output
-from cocobridge._formats.live.targets import Target
+from cocobridge._formats.live.targets import Target, read_data_set
 from cocobridge._formats.raw import Annotations, Keys
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions

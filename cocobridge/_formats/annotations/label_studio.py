@@ -9,12 +9,11 @@ from urllib.parse import unquote
 import msgspec
 import numpy as np
 
-from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape
+from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape, ellipse, rectangle, turned
 from cocobridge._formats.io.image_files import needs_images, without_suffix
 from cocobridge._formats.io.json_files import has_mark, json_files
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import NO_CLASS, Annotations
-from cocobridge._formats.shapes.outlines import ellipse, rectangle, turned
 from cocobridge._model.errors import InputError, counted, excerpt
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions

@@ -10,13 +10,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape
+from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape, ellipse
 from cocobridge._formats.io.folders import stem_under
 from cocobridge._formats.io.image_files import with_suffix
 from cocobridge._formats.io.json_files import has_mark, json_files
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import Annotations, ImageEntry
-from cocobridge._formats.shapes.outlines import ellipse
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 

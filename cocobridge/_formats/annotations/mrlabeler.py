@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cocobridge._formats.annotations.yolo_labels import pair_folders
+from cocobridge._formats.annotations.yolo_files import pair_folders
 from cocobridge._formats.annotations.yolo_layout import Layout
 from cocobridge._formats.io.folders import child, files_in, is_folder, stem_under
 from cocobridge._formats.io.image_files import ImageFolder, without_suffix

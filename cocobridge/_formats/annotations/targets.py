@@ -9,9 +9,8 @@ from pathlib import Path
 from cocobridge._formats.io.folders import is_file
 from cocobridge._formats.io.image_files import image_size
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.live.data_set import read_data_set
 from cocobridge._formats.live.outputs import entries, has, holds
-from cocobridge._formats.live.targets import Target, is_target, to_target
+from cocobridge._formats.live.targets import Target, is_target, read_data_set, to_target
 from cocobridge._formats.raw import Annotations
 from cocobridge._model.options import InputOptions, is_path
 

@@ -6,13 +6,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape
+from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape, ellipse, turned
 from cocobridge._formats.io.json_files import has_mark, json_files
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.raw import NO_CLASS, Annotations
-from cocobridge._formats.shapes.outlines import ellipse, turned
+from cocobridge._formats.tables.boxes import Roles
 from cocobridge._formats.tables.delimited import plain
-from cocobridge._formats.tables.named_columns import Roles
 from cocobridge._model.errors import InputError, excerpt, first_few
 from cocobridge._model.options import InputOptions
 

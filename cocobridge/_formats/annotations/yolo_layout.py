@@ -4,9 +4,15 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cocobridge._formats.annotations.yolo_labels import Sample, images_for, pair_folders, replace_folder
-from cocobridge._formats.annotations.yolo_paths import Paths
-from cocobridge._formats.annotations.yolo_split import SPLITS, read_split
+from cocobridge._formats.annotations.yolo_files import (
+    SPLITS,
+    Paths,
+    Sample,
+    images_for,
+    pair_folders,
+    read_split,
+    replace_folder,
+)
 from cocobridge._formats.io.folders import VALIDATION, as_text, child, descend, files_in, is_file, is_folder, spellings
 from cocobridge._formats.io.image_files import ImageFolder
 from cocobridge._formats.io.lists import given_names, names_in, read_names, read_sigmas

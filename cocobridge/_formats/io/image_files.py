@@ -7,8 +7,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO
 
-from cocobridge._formats.io.folders import as_text, files_in, is_folder, refuse_broken_link
-from cocobridge._formats.io.path_tails import PathIndex
+from cocobridge._formats.io.folders import PathIndex, as_text, files_in, is_folder, refuse_broken_link
 from cocobridge._formats.raw import ImageEntry
 from cocobridge._model.errors import InputError, InputNotFoundError
 from cocobridge._model.options import PathLike

@@ -7,11 +7,12 @@ import os
 import re
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -24,6 +25,8 @@ from cocobridge._model.options import is_path
 
 ZIP_MAGIC = b"PK\x03\x04"
 _HEAD_BYTES = 2**16
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class Source:
@@ -221,3 +224,16 @@ class Source:
     def _not_utf8(self, error: UnicodeDecodeError) -> InputError:
         line = self.data.count(b"\n", 0, error.start) + 1
         return InputError(f"{self.name} line {line} is not UTF-8 text. Save the file as UTF-8.")
+
+
+def once_each(function: Callable[[K], V]) -> Callable[[K], V]:
+    """Like `functools.cache`, but a result is freed with its argument."""
+    results: WeakKeyDictionary[K, V] = WeakKeyDictionary()
+
+    @wraps(function)
+    def cached(argument: K) -> V:
+        if argument not in results:
+            results[argument] = function(argument)
+        return results[argument]
+
+    return cached

@@ -8,8 +8,7 @@ import msgspec
 import numpy as np
 
 from cocobridge._formats.live.batches import Batch
-from cocobridge._formats.live.data_set import annotations_of
-from cocobridge._formats.live.targets import Target, check_padding
+from cocobridge._formats.live.targets import Target, annotations_of, check_padding
 from cocobridge._formats.live.visits import Contents, Visit, latest_visits
 from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.predictions.repeats import counts, digests, with_keys

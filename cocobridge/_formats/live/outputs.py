@@ -7,8 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from cocobridge._formats.io.once import once_each
-from cocobridge._formats.io.source import Source
+from cocobridge._formats.io.source import Source, once_each
 from cocobridge._formats.live.per_image import Output, read_output, to_key
 from cocobridge._formats.predictions.concatenation import concatenate
 from cocobridge._formats.predictions.repeats import repeats
@@ -37,7 +36,7 @@ def content(source: Source) -> Any:
     if isinstance(source.value, Iterator):
         return _Stream(list(islice(source.value, 1)), source.value)
     if source.is_pickle:
-        from cocobridge._formats.io.pickles.files import load_pickle
+        from cocobridge._formats.io.pickles import load_pickle
 
         return load_pickle(source)
     return source.json

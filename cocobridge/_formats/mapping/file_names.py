@@ -5,8 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from cocobridge._formats.io.folders import as_text
-from cocobridge._formats.io.path_tails import PathIndex
+from cocobridge._formats.io.folders import PathIndex, as_text
 from cocobridge._model.columns import Key
 
 _ANY_EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,4}$")

@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 
 from cocobridge._formats.io.json_files import has_mark
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.predictions.nested import OnImage, nested_fields
+from cocobridge._formats.predictions.concatenation import OnImage, nested_fields
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.options import InputOptions
 

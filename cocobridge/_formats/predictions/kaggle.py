@@ -4,11 +4,11 @@ from typing import Any
 
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import as_numbers, class_key, is_number, to_floats
-from cocobridge._formats.predictions.nested import OnImage, nested_fields
+from cocobridge._formats.predictions.concatenation import OnImage, nested_fields
 from cocobridge._formats.raw import NO_CLASS, Predictions
 from cocobridge._formats.shapes.box_layout import are_fractions, guess_layout
+from cocobridge._formats.tables.boxes import KNOWN_NAMES, Roles
 from cocobridge._formats.tables.delimited import plain
-from cocobridge._formats.tables.named_columns import KNOWN_NAMES, Roles
 from cocobridge._formats.tables.table import Table, is_frame, text_of
 from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, excerpt

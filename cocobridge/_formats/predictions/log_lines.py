@@ -8,8 +8,8 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import numbered, split
 from cocobridge._formats.raw import Keys, Predictions
 from cocobridge._formats.readers.csv import read_table
+from cocobridge._formats.tables.boxes import Roles
 from cocobridge._formats.tables.delimited import plain
-from cocobridge._formats.tables.named_columns import Roles
 from cocobridge._formats.tables.table import Table
 from cocobridge._model.errors import InputError, OptionError, counted, excerpt
 from cocobridge._model.findings import Finding

@@ -12,15 +12,14 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape, refuse_scores
+from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape, flattened, refuse_scores
 from cocobridge._formats.io.json_files import has_mark, json_files
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.live.outputs import has
 from cocobridge._formats.predictions.coco import read_records
-from cocobridge._formats.predictions.nested import OnImage, nested_fields
+from cocobridge._formats.predictions.concatenation import OnImage, nested_fields
 from cocobridge._formats.raw import Annotations, Predictions, Reader
 from cocobridge._formats.shapes.masks import Rle, build_masks
-from cocobridge._formats.shapes.outlines import flattened
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions
 

@@ -22,19 +22,19 @@ from cocobridge._formats.io.lists import given_names
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import as_numbers, class_key, is_number, to_floats
 from cocobridge._formats.raw import NO_CLASS, Annotations, ImageEntry, Keys, Predictions, Reader
-from cocobridge._formats.tables.delimited import find_header, plain
-from cocobridge._formats.tables.named_columns import (
+from cocobridge._formats.tables.boxes import (
     CROWDS,
     IMAGE_SIZES,
     NAMELESS,
     OPEN_IMAGES_COLUMNS,
     Roles,
+    TableRows,
     is_table,
     open_table,
     position_of,
     require,
 )
-from cocobridge._formats.tables.rows import TableRows
+from cocobridge._formats.tables.delimited import find_header, plain
 from cocobridge._formats.tables.table import Table
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.attributes import Attributes, Objects

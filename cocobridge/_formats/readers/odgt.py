@@ -12,7 +12,7 @@ from cocobridge._formats.annotations.objects import AnnotationsBuilder, Shape
 from cocobridge._formats.io.image_files import with_suffix
 from cocobridge._formats.io.json_files import as_list, has_mark
 from cocobridge._formats.io.source import Source
-from cocobridge._formats.predictions.nested import OnImage, nested_fields
+from cocobridge._formats.predictions.concatenation import OnImage, nested_fields
 from cocobridge._formats.raw import Annotations, Predictions, Reader
 from cocobridge._model.options import InputOptions
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from cocobridge._formats.annotations.numbering import image_fields, numbered_class_fields
-from cocobridge._formats.annotations.yolo_labels import Sample
+from cocobridge._formats.annotations.yolo_files import Sample
 from cocobridge._formats.annotations.yolo_layout import Layout, description, find_layout
 from cocobridge._formats.io.folders import entries
 from cocobridge._formats.io.image_files import image_size, needs_images, without_suffix

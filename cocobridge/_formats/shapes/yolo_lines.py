@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cocobridge._formats.io.lines import read_numbers
 from cocobridge._formats.io.lists import read_sigmas
-from cocobridge._formats.io.number_lines import read_numbers
 from cocobridge._formats.io.source import Source
 from cocobridge._model.arrays import Bools, Floats, Ints, expand_ranges, middle, offsets
 from cocobridge._model.errors import InputError, excerpt
