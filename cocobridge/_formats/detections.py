@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _INCLUSIVE_CORNERS = (
     "Corners are taken as written, while BDD100K's own scripts add a pixel to each width and height, and so report a "
-    "somewhat higher AP. For their figures, add 1 to every x2 and y2 on both sides."
+    "somewhat higher AP. For their metrics, add 1 to every x2 and y2 on both sides."
 )
 
 
@@ -62,7 +62,7 @@ def resolve(
         raise needs_images(
             f"{predictions.source} is in pixels, and {gt.source} in fractions of images whose sizes are unknown."
         )
-    images, labels, how, doubts = mapped or map_predictions(predictions, gt, options)
+    images, labels, how, of_mapping = mapped or map_predictions(predictions, gt, options)
     image, label = images[predictions.images.index], labels[predictions.classes.index]
     detections = place(predictions, image, label, gt, options)
     seen = np.zeros(len(gt.images), dtype=bool)
@@ -71,7 +71,7 @@ def resolve(
     said = {each.code for each in gt.findings} & {"rotated-boxes"}
     own = [each for each in (*predictions.findings, *detections.findings) if each.code not in said]
     per_class = np.bincount(predictions.classes.index, minlength=len(labels))
-    findings = (*own, *doubts, *unknown_classes(predictions, labels, per_class))
+    findings = (*own, *of_mapping, *unknown_classes(predictions, labels, per_class))
     if predictions.format == gt.format == "bdd":
         findings = (*findings, Finding("inclusive-corners", _INCLUSIVE_CORNERS))
     return replace(detections, seen=seen, sizes_wh=sizes, mapping=f"{how}, {detections.mapping}", findings=findings)

@@ -95,7 +95,7 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
     classes, count = mark_parent(classes, label), len(image)
     if not count:
         raw = replace(raw, keypoints=np.empty((0, 0, 3)) if options.shape == "keypoints" else None)
-    boxes, area, masks, keypoints, corners, angles, doubts = to_pixels(
+    boxes, area, masks, keypoints, corners, angles, findings = to_pixels(
         raw, image, images, options.shape, option="gt_box_format"
     )
     if masks is not None and options.resize_masks:
@@ -144,7 +144,7 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
         format=raw.format,
         findings=(
             *raw.findings,
-            *doubts,
+            *findings,
             *_unlisted(raw, raw.images, image, len(images), "image"),
             *_unlisted(raw, raw.classes, label, len(classes), "category"),
         ),
@@ -167,9 +167,9 @@ def _images(raw: Annotations) -> Images:
             )
     ids, names, widths, heights = zip(*(by_id[key] for key in sorted(by_id, key=id_order)), strict=True)
     sizes = np.array([widths, heights], dtype=np.float64).T.copy()
-    sound = ((sizes >= 0) & (sizes <= limits.COORDINATE)).all(axis=1)
-    if not sound.all():
-        row = int(sound.argmin())
+    valid = ((sizes >= 0) & (sizes <= limits.COORDINATE)).all(axis=1)
+    if not valid.all():
+        row = int(valid.argmin())
         raise UnsoundValueError(
             f"{raw.source}: image {ids[row]!r} has the size {sizes[row].tolist()}. Give its width and height in pixels."
         )
@@ -215,7 +215,7 @@ def _look_up(keys: Keys, ids: Sequence[Key]) -> Ints:
 
 
 def _unlisted(raw: Annotations, keys: Keys, index: Ints, listed: int, what: str) -> list[Finding]:
-    """A list that was cut to make a subset is sound. One whose entries go unused instead is numbered another way."""
+    """A list that was cut to make a subset is valid. One whose entries go unused instead is numbered another way."""
     if not (rows := index < 0).any():
         return []
     row, unknown = int(rows.argmax()), len(np.unique(keys.index[rows]))

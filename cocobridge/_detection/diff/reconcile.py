@@ -1,4 +1,4 @@
-"""Find the rules and the evaluation that a report is about, and what is left between it and our figures."""
+"""Find the rules and the evaluation that a report is about, and what is left between it and our metrics."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -55,9 +55,9 @@ def reconcile(
 
     def attempt(name: str, report: Reported) -> Attempt:
         rules = rules_for(benchmark_named(name), report, matcher.geometry, max_dets)
-        figures, reordered, rounded_file = scored(name, rules)
+        summary, reordered, rounded_file = scored(name, rules)
         expected = Expected(report, matcher.gt.classes, tolerance, rounded_file)
-        return Attempt(name, rules, expected, expected.compare(figures, reordered))
+        return Attempt(name, rules, expected, expected.compare(summary, reordered))
 
     rounds = [
         sorted((attempt(name, report) for name in _candidates(against, report)), key=lambda each: each.gaps.rank)
@@ -66,7 +66,7 @@ def reconcile(
     attempts = next((each for each in rounds if each[0].gaps.fits), rounds[0])
     chosen, suspects = attempts[0], []
     if not chosen.gaps.by_figure:
-        raise InputError(f"{source.name} has none of the figures that {chosen.name} computes. Leave out --against.")
+        raise InputError(f"{source.name} has none of the metrics that {chosen.name} computes. Leave out --against.")
     if not chosen.gaps.fits:
         candidates = {each.name: each.rules for each in attempts}
         suspects = Search(matcher, chosen.expected, candidates, chosen.gaps.worst).suspects()
@@ -93,7 +93,7 @@ def _notes(chosen: Attempt, fitting: list[str], *, undecided: bool) -> list[str]
     if undecided and chosen.name in generations:
         fits = ", and ".join(generations[name] for name in fitting)
         nearest = f"No {maker} generation fits as it is. Shown is {generations[chosen.name]}."
-        notes.append(f"The figures fit {maker} {fits}." if fitting else nearest)
+        notes.append(f"The metrics fit {maker} {fits}." if fitting else nearest)
     if chosen.expected.rounded_file:
         notes.append(f"{maker} rounds and clips predictions after scoring them; the tolerance allows for that.")
     return notes + list(report.notes)
@@ -106,10 +106,10 @@ def _warnings(source: Source, chosen: Attempt, against: Benchmark | None) -> lis
         found.append(Finding("other-framework", message + " Leave out --against to use its own rules."))
     known = {None, *chosen.expected.classes.names}
     if unknown := list(dict.fromkeys(repr(name) for _, name in report.figures if name not in known)):
-        message = f"{source.name} has figures for classes that the ground truth lacks ({first_few(unknown)})"
+        message = f"{source.name} has metrics for classes that the ground truth lacks ({first_few(unknown)})"
         found.append(Finding("unknown-reported-class", f"{message}; they are not compared."))
     compared = chosen.gaps.by_figure
     if skipped := [*(slot[0] for slot in report.figures if slot[1] is None and slot not in compared), *report.unread]:
-        message = f"{source.name} has figures that {chosen.name} does not give under those names ({first_few(skipped)})"
+        message = f"{source.name} has metrics that {chosen.name} does not give under those names ({first_few(skipped)})"
         found.append(Finding("unknown-reported-figure", f"{message}; they are not compared."))
     return found

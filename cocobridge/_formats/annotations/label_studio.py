@@ -80,13 +80,13 @@ def read(source: Source, options: InputOptions) -> Annotations:
         if len(chosen) != 1:
             (contested if chosen else unlabelled).append(task.place)
         _add_task(objects, name, task, chosen[-1].result if chosen else [])
-    doubts = [
+    problems = [
         ("tasks-unlabelled", unlabelled, "without an annotation, taken to have no objects. Label or remove them."),
         ("several-annotations", contested, "with several annotations, of which the last is taken. Star the right one."),
     ]
     return objects.annotations(
         advice="Brush masks and keypoints are not read.",
-        findings=[Finding(code, f"{at[0]}: {counted(len(at), 'task')} {what}") for code, at, what in doubts if at],
+        findings=[Finding(code, f"{at[0]}: {counted(len(at), 'task')} {what}") for code, at, what in problems if at],
     )
 
 

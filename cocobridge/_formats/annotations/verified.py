@@ -63,7 +63,7 @@ def on_known_images(predictions: Predictions, gt: GroundTruth) -> Predictions:
     unknown = [repr(key) for key in compress(images.values, ~known)]
     message = (
         f"{predictions.source} has detections on {counted(len(unknown), 'image')} with no box and no verified label "
-        f"({first_few(unknown)}). They count neither way."
+        f"({first_few(unknown)}). They are ignored."
     )
     kept = with_keys(predictions, [key if keep else None for key, keep in zip(images.values, known, strict=True)])
     return replace(kept, findings=(*kept.findings, Finding("unknown-images", message)))

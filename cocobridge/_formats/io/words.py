@@ -39,8 +39,8 @@ def is_number(word: str) -> bool:
 
 def first_ending_in_number(names: Sequence[str], known: Collection[str] = ()) -> int | None:
     """Find a row whose name, such as "cat 0.9", may have swallowed a column too many."""
-    doubtful = {name for name in set(names).difference(known) if " " in name and is_number(name.rpartition(" ")[2])}
-    return next(row for row, name in enumerate(names) if name in doubtful) if doubtful else None
+    suspect = {name for name in set(names).difference(known) if " " in name and is_number(name.rpartition(" ")[2])}
+    return next(row for row, name in enumerate(names) if name in suspect) if suspect else None
 
 
 def class_key(name: str) -> Key:

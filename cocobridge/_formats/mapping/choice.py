@@ -42,13 +42,13 @@ def merged_labels(labels: Ints, into: Ints | None) -> Ints:
 
 
 def map_predictions(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Mapped:
-    images, image_doubts = _choose_images(image_readings(predictions, gt, options), predictions, gt, options)
-    classes, class_doubts = _choose_classes(images, predictions, gt, options)
+    images, image_findings = _choose_images(image_readings(predictions, gt, options), predictions, gt, options)
+    classes, class_findings = _choose_classes(images, predictions, gt, options)
     if not _are_unlabelled(classes, predictions, gt):
         refuse_unknown_names(classes, predictions, gt.classes)
     description = ", ".join([*predictions.notes, f"images by {images.way}", f"classes by {classes.way}"])
     unused = unused_options(predictions, gt, images.images, options)
-    return Mapped(images.images, classes.labels, description, [*image_doubts, *class_doubts, *unused])
+    return Mapped(images.images, classes.labels, description, [*image_findings, *class_findings, *unused])
 
 
 def _are_unlabelled(reading: ClassReading, predictions: Predictions, gt: GroundTruth) -> bool:

@@ -51,7 +51,7 @@ def vote(predictions: Predictions, images: Ints, gt: GroundTruth, options: Input
         found = place(predictions.take(rows[known]), image[known], 0 * known, gt, options)
         objects = judge(Matcher(plain, found, Boxes()), 0.5).object
         label[known[found.record[objects >= 0]]] = gt.label[objects[objects >= 0]]
-    except InputError:  # Unsound boxes have no vote, and are refused afterwards.
+    except InputError:  # Invalid boxes have no vote, and are refused afterwards.
         pass
     return Votes(predictions.classes.index[rows], label)
 

@@ -63,10 +63,10 @@ def read_records(
     box = rotated if rotated and not beside else BoxField()
     names = {"image": image_key, "label": class_key, "bbox": box.key}
     predictions = _read_shapes(source, options, first, names, box)
-    doubts = (scored_upright(source.name),) if rotated and beside and options.shape == "boxes" else ()
+    findings = (scored_upright(source.name),) if rotated and beside and options.shape == "boxes" else ()
     fields: dict[IouType, str] = {"segm": "segmentation", "keypoints": "keypoints"}
     unread = tuple(name for name, field in fields.items() if first.get(field))
-    return replace(predictions, **box.layout, has_unread_angles=bool(doubts), unread=unread, findings=doubts)
+    return replace(predictions, **box.layout, has_unread_angles=bool(findings), unread=unread, findings=findings)
 
 
 def _read_shapes(

@@ -37,9 +37,9 @@ class Columns(NamedTuple):
 
     def whole(self, name: str, least: int, most: int) -> Ints:
         column = self.numbers[name]
-        sound = (column >= least) & (column <= most) & (column == np.floor(column))
-        if not sound.all():
-            raise self.lines.refuse(int(sound.argmin()), f"the {name} must be a whole number from {least} to {most:,}.")
+        valid = (column >= least) & (column <= most) & (column == np.floor(column))
+        if not valid.all():
+            raise self.lines.refuse(int(valid.argmin()), f"the {name} must be a whole number from {least} to {most:,}.")
         return column.astype(np.int64)
 
 

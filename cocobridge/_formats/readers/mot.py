@@ -26,7 +26,7 @@ _CLASSES = (
     *("distractor", "occluder", "occluder on the ground", "occluder full", "reflection", "crowd"),
 )
 _LIKE_PEDESTRIANS = (2, 7, 8, 12)
-"""The benchmark neither asks for these nor punishes finding them."""
+"""The benchmark ignores these, and the detections that find them."""
 
 
 def _recognises_truth(source: Source) -> bool:

@@ -49,7 +49,7 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
     files = {stem_under(folder, path): path for path in files_in(folder, {".xml"})}
     if options.split:
         files = {stem: files[stem] for stem in sorted(split_stems(root, options.split, files))}
-    if options.names is None and root != folder:  # Beside `Annotations`, as we write it. Among the files it is a stray.
+    if options.names is None and root != folder:  # Beside `Annotations`, as we write it, but not among the XML.
         options = replace(options, names=child(root, "classes.txt"))
     return read_xml_files(
         source, files, (), options.image_dir or child(root, "JPEGImages", "images") or folder, options

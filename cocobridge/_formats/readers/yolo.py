@@ -58,9 +58,9 @@ def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annota
             fix={"split": ...},
         )
     present = [(sample, sample.image) for sample in layout.samples if sample.image]
-    strays = read_files((sample.label, sample.name) for sample in layout.samples if sample.label and not sample.image)
+    unpaired = read_files((sample.label, sample.name) for sample in layout.samples if sample.label and not sample.image)
     labelled = [(sample.label, str(index)) for index, (sample, _) in enumerate(present) if sample.label]
-    rows = YoloLines(labelled if present else list(zip(strays.paths, strays.stems, strict=True)))
+    rows = YoloLines(labelled if present else list(zip(unpaired.paths, unpaired.stems, strict=True)))
     skeleton = layout.skeleton or _true_skeleton(rows, options)
     _check_lengths(rows, skeleton)
     if not present:
@@ -69,12 +69,12 @@ def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annota
             "ranges are unknown."
         )
     sized = [ImageEntry(0, sample.name, *image_size(path)) for sample, path in track(present, "Reading image sizes")]
-    stray_labels = {None, *strays.paths}  # Without files such as classes.txt.
-    absent = [sample for sample in layout.samples if not sample.image and sample.label in stray_labels]
-    if not labelled and strays.words:
+    unpaired_labels = {None, *unpaired.paths}  # Without files such as classes.txt.
+    absent = [sample for sample in layout.samples if not sample.image and sample.label in unpaired_labels]
+    if not labelled and unpaired.words:
         raise InputError(
-            f"{strays.paths[0]} has no image of that name, nor has any other label file; one image is {present[0][1]}. "
-            "Pass --image-dir with the folder that directly holds the labelled images.",
+            f"{unpaired.paths[0]} has no image of that name, nor has any other label file; one image is "
+            f"{present[0][1]}. Pass --image-dir with the folder that directly holds the labelled images.",
             fix={"image_dir": ...},
         )
     polygon = (rows.counts > 4) & (skeleton is None)
@@ -273,7 +273,7 @@ def appended_runs(predictions: Predictions) -> list[Finding]:
     scores, counts = predictions.scores, np.bincount(predictions.images.index)
     starts, files = offsets(counts), np.flatnonzero(counts > 1)
     sample = [np.arange(starts[file], starts[file + 1]) for file in files[:: len(files) // _SAMPLE_FILES + 1]]
-    with np.errstate(all="ignore"):  # Unsound numbers are refused later.
+    with np.errstate(all="ignore"):  # Invalid numbers are refused later.
         steps = [np.diff(scores[rows]) for rows in sample]
         rises, falls = (sum(np.count_nonzero(sign * step > 0) for step in steps) for sign in (1, -1))
         direction = 1 if rises <= falls else -1  # YOLOv5's detect.py writes the best last.

@@ -32,7 +32,7 @@ Segmentation = Rle | list[list[float] | float] | None
 """COCO's `segmentation`. A single polygon may lack its outer list."""
 
 
-class SoundRles(Sequence[Rle]):
+class CheckedRles(Sequence[Rle]):
     """Compressed masks as columns, checked by the worker that read them. They pickle far quicker than `Rle`s."""
 
     def __init__(self, counts: list[str], sizes_hw: Ints, areas: Ints) -> None:
@@ -46,7 +46,7 @@ class SoundRles(Sequence[Rle]):
 
 
 def checked_early(segmentations: Sequence[Any]) -> Sequence[Any]:
-    """Return `SoundRles` if that is what they all are. What is wrong with others is for `build_masks` to say."""
+    """Return `CheckedRles` if that is what they all are. What is wrong with others is for `build_masks` to say."""
     if set(map(type, segmentations)) == {Rle}:
         with suppress(InputError):
             return _check_rles(segmentations, str, rle.measure)
@@ -54,18 +54,20 @@ def checked_early(segmentations: Sequence[Any]) -> Sequence[Any]:
 
 
 def joined(parts: Sequence[Sequence[Any]]) -> Sequence[Any]:
-    sound = [part for part in parts if isinstance(part, SoundRles)]
-    if not sound or len(sound) < len(parts):
+    checked = [part for part in parts if isinstance(part, CheckedRles)]
+    if not checked or len(checked) < len(parts):
         return list(chain.from_iterable(parts))
-    counts = list(chain.from_iterable(part.counts for part in sound))
-    return SoundRles(counts, np.vstack([part.sizes_hw for part in sound]), np.hstack([part.areas for part in sound]))
+    counts = list(chain.from_iterable(part.counts for part in checked))
+    return CheckedRles(
+        counts, np.vstack([part.sizes_hw for part in checked]), np.hstack([part.areas for part in checked])
+    )
 
 
 def build_masks(segmentations: Sequence[Any], image_sizes_wh: Floats, where: Where, *, relative: bool = False) -> Masks:
     """Check one `Segmentation` a row. Polygons are drawn at the size of their row's image."""
     count = len(segmentations)
     degenerate = np.zeros(count, dtype=bool)
-    if isinstance(segmentations, SoundRles):
+    if isinstance(segmentations, CheckedRles):
         shapes = np.fromiter(segmentations.counts, object, count)
         return Masks(shapes, segmentations.sizes_hw, segmentations.areas.astype(np.float64), degenerate)
 
@@ -87,7 +89,7 @@ def build_masks(segmentations: Sequence[Any], image_sizes_wh: Floats, where: Whe
     return Masks(shapes, sizes_hw, areas, degenerate)
 
 
-def _check_rles(rles: Sequence[Rle], where: Where, measure: Callable[[list[str], Ints], Ints]) -> SoundRles:
+def _check_rles(rles: Sequence[Rle], where: Where, measure: Callable[[list[str], Ints], Ints]) -> CheckedRles:
     try:
         sizes = np.fromiter(chain.from_iterable([mask.size for mask in rles]), np.float64, 2 * len(rles)).reshape(-1, 2)
     except OverflowError:
@@ -103,7 +105,7 @@ def _check_rles(rles: Sequence[Rle], where: Where, measure: Callable[[list[str],
         if counts[index].startswith(("b'", 'b"')):
             advice = "They are bytes that went through str(). Save counts.decode() instead."
         raise InputError(f"{where(index)}: the RLE counts {excerpt(rles[index].counts, 40)} are malformed. {advice}")
-    return SoundRles(counts, sizes_hw, areas)
+    return CheckedRles(counts, sizes_hw, areas)
 
 
 def _measure_on_workers(counts: list[str], pixels: Ints) -> Ints:

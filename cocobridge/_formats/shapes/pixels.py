@@ -58,19 +58,19 @@ def _rotated_boxes(rows: Rows, table: Floats, image: Ints, images: Images, shape
     _check_present(replace(rows, keypoints=None), None, shape)
     check_numbers(table, rows, "the box")
     scale = _known_sizes(rows, image, images)[:, None] if rows.relative else 1
-    angles, doubts = None, []
+    angles, findings = None, []
     if table.shape[1] == 5:
         sides = (_checked_xywh(rows, table[:, :4], option).reshape(-1, 2, 2) * scale).reshape(-1, 4)
         angles = rows.angles or "degrees-anticlockwise"
         corners, area = corners_of(sides, table[:, 4] * RADIANS[angles]), sides[:, 2] * sides[:, 3]
         if rows.angles is None:
-            doubts = rotated.check_unit(table[:, 4], rows, option.replace("box_format", "angles"))
+            findings = rotated.check_unit(table[:, 4], rows, option.replace("box_format", "angles"))
     else:
         corners = table.reshape(-1, 4, 2) * scale
         area = areas(corners)
     boxes = upright_xywh(corners)
     area = boxes[:, 2] * boxes[:, 3] if shape == "boxes" else area
-    return Shapes(boxes, area, None, None, corners, angles, tuple(doubts))
+    return Shapes(boxes, area, None, None, corners, angles, tuple(findings))
 
 
 def _with_polygons(

@@ -24,7 +24,7 @@ def place(predictions: Predictions, image: Ints, label: Ints, gt: GroundTruth, o
     if not len(predictions.scores):
         points = None if gt.keypoints is None else np.empty((0, *gt.keypoints.shape[1:]))
         predictions = replace(predictions, boxes=np.empty((0, 4)), segmentations=[], keypoints=points)
-    boxes, area, masks, keypoints, corners, angles, doubts = to_pixels(
+    boxes, area, masks, keypoints, corners, angles, findings = to_pixels(
         predictions, image, gt.images, options.shape, option="box_format"
     )
     layout: str = predictions.box_format
@@ -42,7 +42,7 @@ def place(predictions: Predictions, image: Ints, label: Ints, gt: GroundTruth, o
         keypoints=keypoints,
         corners=corners,
         angles=angles,
-        findings=doubts,
+        findings=findings,
         seen=np.ones(len(gt.images), dtype=bool),
         source=predictions.source,
         format=predictions.format,

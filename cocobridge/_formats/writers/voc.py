@@ -67,7 +67,7 @@ def _losses(gt: GroundTruth) -> list[Finding]:
     found = common.lost(
         gt.crowd,
         "crowds-lost",
-        "VOC has no crowds: {} were written as difficult objects, which excuse only a detection of the whole region.",
+        "VOC has no crowds: {} were written as difficult objects, so only a detection of a whole region is ignored.",
     )
     found += common.lost(
         np.bincount(gt.label, minlength=len(gt.classes)) == 0,

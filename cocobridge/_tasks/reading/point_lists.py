@@ -90,8 +90,12 @@ def box_centres(layout: Layout, source: str) -> Side:
             f"{counted(int(np.sum(~has_area)), 'such row')} gave no point. Give each point a small box."
         )
         found.append(Finding("empty-boxes", message))
-    if strays := [sample.name for sample in layout.samples if not sample.image and len(samples) < len(layout.samples)]:
-        message = f"{counted(len(strays), 'label file')} of {source}, such as {strays[0]!r}, had no image and no score."
+    if unpaired := [
+        sample.name for sample in layout.samples if not sample.image and len(samples) < len(layout.samples)
+    ]:
+        message = (
+            f"{counted(len(unpaired), 'label file')} of {source}, such as {unpaired[0]!r}, had no image and no score."
+        )
         found.append(Finding("images-absent", message))
     centres = (low + high) / 2
     entries = [

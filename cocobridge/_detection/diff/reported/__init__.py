@@ -1,1 +1,1 @@
-"""Read the figures that a framework reported."""
+"""Read the metrics that a framework reported."""

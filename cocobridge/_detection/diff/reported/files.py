@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from cocobridge._benchmarks import BENCHMARKS
 from cocobridge._benchmarks.benchmark import Benchmark
 from cocobridge._benchmarks.dota import Dota
-from cocobridge._detection.diff.reported.report import Figure, Reported, Slot, fraction
+from cocobridge._detection.diff.reported.report import Reported, RoundedValue, Slot, fraction
 from cocobridge._engine.geometry import AP_NAMES, Geometry
 from cocobridge._formats.io.source import Source
 from cocobridge._geometry import every_geometry
@@ -44,16 +44,16 @@ _YOLO_COLUMNS = ("precision", "recall", "AP50", "AP")
 def read_reports(source: Source, geometry: Geometry, classes: Classes, against: Benchmark | None) -> list[Reported]:
     """Return every evaluation with this geometry in a file or a dict, the one to prefer last."""
     if not source.is_file and not isinstance(source.value, Mapping):
-        raise InputError(f"{source.name} is not a report. Give the file with the figures, or a dict of them.")
+        raise InputError(f"{source.name} is not a report. Give the file with the metrics, or a dict of them.")
     reports = _read(source, geometry, classes, against)
     if not reports:
         for other in every_geometry():
             if _read(source, other, classes, against):
-                finding = f"{source.name} has figures for {other.name}, not for {geometry.name}."
+                finding = f"{source.name} has metrics for {other.name}, not for {geometry.name}."
                 raise InputError(f"{finding} Pass --iou-type {other.name}.", fix={"iou_type": other.name})
         raise InputError(
             f"{source.name} holds no AP that can be read. Give a framework's metrics file, log or printed table, "
-            'or figures from 0 to 1 as in {"AP": 0.441, "AP50": 0.665}.'
+            'or metrics from 0 to 1 as in {"AP": 0.441, "AP50": 0.665}.'
         )
     for number, report in enumerate(reports, 1):
         report.label = "" if len(reports) == 1 else report.label or f"evaluation {number} of {len(reports)}"
@@ -95,9 +95,9 @@ def _csv_rows(text: str) -> Iterator[dict[str, str]]:
 
 
 def _variants(report: Reported, classes: Classes) -> list[Reported]:
-    """A framework that takes class figures in id order and names in the file's may have been told to sort both."""
+    """A framework that takes class metrics in id order and names in the file's may have been told to sort both."""
     meant = {classes.names[label]: classes.names[place] for place, label in enumerate(classes.listed)}
-    figures = {(metric, name and meant.get(name, name)): figure for (metric, name), figure in report.figures.items()}
+    figures = {(metric, name and meant.get(name, name)): rounded for (metric, name), rounded in report.figures.items()}
     note = report.benchmarks[0].report_format.wrong_class_names
     if note is None or figures == report.figures:
         return [report]
@@ -111,7 +111,7 @@ def read_keyed(
     against: Benchmark | None = None,
     places: int = 3,
 ) -> list[Reported]:
-    """Return a report per data set in the record. Figures are taken to have `places` decimals, or as many as shown."""
+    """Return a report per data set in the record. Metrics are taken to have `places` decimals, or as many as shown."""
     if "AP" in record and any(str(key).startswith("AP-") for key in record):  # One task of Detectron2's.
         record = {geometry.logged_as: record}
     others = SHAPES.keys() - {geometry.logged_as}
@@ -134,7 +134,7 @@ def read_keyed(
     return [
         Reported(
             benchmark.family,
-            _figures(values, benchmark.scale, places),
+            _with_rounding(values, benchmark.scale, places),
             label=f"{when} {prefix.rstrip('/') if len(by_data_set) > 1 else ''}".strip(),
             boxes_of_poses=geometry.shape == "boxes" and any(path.endswith("(P)") for path in flat),
             notes=tuple(notes),
@@ -183,20 +183,20 @@ def _recognise(paths: Sequence[str], against: Benchmark | None) -> Benchmark:
     return max([against, *candidates] if against else candidates, key=known)
 
 
-def _figures(values: Mapping[Slot, float], scale: int, places: int) -> dict[Slot, Figure]:
-    """The longest figure tells the rounding of all, since the others may have lost zeros."""
+def _with_rounding(values: Mapping[Slot, float], scale: int, places: int) -> dict[Slot, RoundedValue]:
+    """The longest metric tells the rounding of all, since the others may have lost zeros."""
     scale = 100 if max(values.values()) > 1 + 1e-6 else scale
     shown = max(-int(Decimal(repr(value)).as_tuple().exponent) for value in values.values())
     rounding = 0.5 * min(10.0**-shown / scale, 10.0**-places)
-    return {slot: Figure(value / scale, rounding) for slot, value in values.items()}
+    return {slot: RoundedValue(value / scale, rounding) for slot, value in values.items()}
 
 
 class _Printed(NamedTuple):
-    """One figure, and the kind of line that it stood in."""
+    """One metric, and the kind of line that it stood in."""
 
     kind: str
     slot: Slot
-    figure: Figure | None
+    rounded: RoundedValue | None
     cap: int | None = None
 
 
@@ -212,7 +212,7 @@ def read_log(text: str, geometry: Geometry, names: Sequence[str]) -> list[Report
 
 
 def _ultralytics_tables(lines: list[str], geometry: Geometry) -> list[Reported] | None:
-    """A row is a name, two counts, and four figures for boxes and perhaps four for masks or poses."""
+    """A row is a name, two counts, and four metrics for boxes and perhaps four for masks or poses."""
     reports: list[Reported] = []
     second = geometry.name
     for line in lines:
@@ -233,7 +233,7 @@ def _ultralytics_tables(lines: list[str], geometry: Geometry) -> list[Reported] 
             for metric, value in zip(_YOLO_COLUMNS, wanted if reports else [], strict=False):
                 digit = math.floor(math.log10(value)) - 2 if value else -9  # The third significant one.
                 rounding = 0.5 * 10.0 ** min(digit, -3)
-                reports[-1].figures[metric, None if name == "all" else name] = Figure(value, rounding)
+                reports[-1].figures[metric, None if name == "all" else name] = RoundedValue(value, rounding)
             break
     return reports or None
 
@@ -248,10 +248,10 @@ def _dota_lines(lines: list[str], geometry: Geometry) -> Iterator[_Printed]:
         if key == "classname":
             name = value
         elif key.lower() == "map" or (key == "ap" and name):
-            yield _Printed("dota", ("AP50", name if key == "ap" else None), _figure(value))
+            yield _Printed("dota", ("AP50", name if key == "ap" else None), _printed_value(value))
         elif key == "ap of each class":
             for each, _, number in (pair.rpartition(":") for pair in value.split(",")):
-                yield _Printed("dota", ("AP50", each.strip()), _figure(number.strip()))
+                yield _Printed("dota", ("AP50", each.strip()), _printed_value(number.strip()))
 
 
 def _framework(text: str) -> str:
@@ -273,7 +273,7 @@ def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterato
             yield from _row("copypaste", AP_NAMES, match[1].split())
         elif pairs := _pairs(line):
             for report in read_keyed(pairs, geometry, names):
-                yield from (_Printed("keys", slot, figure) for slot, figure in report.figures.items())
+                yield from (_Printed("keys", slot, rounded) for slot, rounded in report.figures.items())
         elif task != geometry.logged_as:
             continue
         elif match := _SUMMARY.search(line):
@@ -311,7 +311,7 @@ def _summary_line(match: re.Match[str], geometry: Geometry) -> Iterator[_Printed
         metric += cap
     elif metric in ("AR50", "AR75") and "AR" not in geometry.summary:
         return  # Recall at one IoU, which a name for a cap would hide.
-    yield _Printed("summary", (metric, None), _figure(value), max(int(cap), 0))
+    yield _Printed("summary", (metric, None), _printed_value(value), max(int(cap), 0))
 
 
 def _table_row(header: list[str], cells: list[str], kind: str) -> Iterator[_Printed]:
@@ -320,34 +320,36 @@ def _table_row(header: list[str], cells: list[str], kind: str) -> Iterator[_Prin
     elif header[1:2] == ["AP"]:
         for name, value in zip(cells[::2], cells[1::2], strict=False):
             if name:
-                yield _Printed(kind, ("AP", name), _figure(value, 100))
+                yield _Printed(kind, ("AP", name), _printed_value(value, 100))
     else:
         for column, value in zip(header, cells, strict=True):
             if column in _MMDET_COLUMNS:
-                yield _Printed(kind, (_MMDET_COLUMNS[column], cells[0]), _figure(value))
+                yield _Printed(kind, (_MMDET_COLUMNS[column], cells[0]), _printed_value(value))
 
 
 def _row(kind: str, metrics: Sequence[str], words: list[str], scale: int = 1) -> Iterator[_Printed]:
-    return (_Printed(kind, (metric, None), _figure(word, scale)) for metric, word in zip(metrics, words, strict=True))
+    return (
+        _Printed(kind, (metric, None), _printed_value(word, scale)) for metric, word in zip(metrics, words, strict=True)
+    )
 
 
-def _figure(word: str, scale: int = 1) -> Figure | None:
+def _printed_value(word: str, scale: int = 1) -> RoundedValue | None:
     value, places = fraction(word), min(len(word.partition(".")[2]), 20)
-    return None if value is None else Figure(value / scale, 0.5 * min(10.0**-places / scale, 1e-3))
+    return None if value is None else RoundedValue(value / scale, 0.5 * min(10.0**-places / scale, 1e-3))
 
 
 def _gather(found: Iterator[_Printed], framework: str) -> list[Reported]:
-    """An evaluation ends where a figure comes again in the same kind of line. Of its copies, the finest is kept."""
+    """An evaluation ends where a metric comes again in the same kind of line. Of its copies, the finest is kept."""
     reports = [Reported(framework)]
     seen: set[tuple[str, Slot]] = set()
-    for kind, slot, figure, cap in found:
-        if (kind, slot) in seen and (figure or slot[1] is None):
+    for kind, slot, rounded, cap in found:
+        if (kind, slot) in seen and (rounded or slot[1] is None):
             reports.append(Reported(framework))
             seen.clear()
         seen.add((kind, slot))
         report = reports[-1]
-        if figure and (slot not in report.figures or figure.rounding < report.figures[slot].rounding):
-            report.figures[slot] = figure
+        if rounded and (slot not in report.figures or rounded.rounding < report.figures[slot].rounding):
+            report.figures[slot] = rounded
         if cap and slot[0] == "AP":
             report.headline_max_dets = cap
         elif cap and slot[0] == "AP50":

@@ -7,7 +7,7 @@ from cocobridge._benchmarks import BENCHMARKS
 from cocobridge._benchmarks.benchmark import Benchmark
 
 
-class Figure(NamedTuple):
+class RoundedValue(NamedTuple):
     """A fraction from 0 to 1, and the most that rounding may have moved it."""
 
     value: float
@@ -15,14 +15,14 @@ class Figure(NamedTuple):
 
 
 Slot = tuple[str, str | None]
-"""A metric under our name for it, and a class name or None for the overall figure."""
+"""A metric under our name for it, and a class name or None for the overall metric."""
 
 
 @dataclass
 class Reported:
     framework: str
     """The name of its rules; "coco" if nothing tells, and "voc" for either year."""
-    figures: dict[Slot, Figure] = field(default_factory=dict)
+    figures: dict[Slot, RoundedValue] = field(default_factory=dict)
     label: str = ""
     """Which of a file's evaluations this is, such as "epoch 3"."""
     max_dets: int | None = None
@@ -30,7 +30,7 @@ class Reported:
     images: int | None = None
     objects: int | None = None
     boxes_of_poses: bool = False
-    """The figures are for the boxes of a pose model."""
+    """The metrics are for the boxes of a pose model."""
     notes: tuple[str, ...] = ()
     """How its keys were understood, where they do not mean what they say."""
     unread: tuple[str, ...] = ()
@@ -43,7 +43,7 @@ class Reported:
 
 
 def fraction(value: object) -> float | None:
-    """Read a figure. NaN, -1 and whatever is not a number are undefined."""
+    """Read a metric. NaN, -1 and whatever is not a number are undefined."""
     try:
         number = float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, RuntimeError, OverflowError):
