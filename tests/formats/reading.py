@@ -1,17 +1,29 @@
-"""Read and map predictions without scoring them."""
+"""Read either side without scoring it. No public function stops there, so the tests share this one way in."""
 
 from cocobridge._formats.detections import read_predictions, resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._model.options import InputOptions
 
 
+def truth(source, **options):
+    return read_ground_truth(source, InputOptions(**options))
+
+
+def unmapped(source, **options):
+    return read_predictions(source, InputOptions(**options))
+
+
+def detections(gt, source, **options):
+    """`gt` is what `truth` has returned."""
+    return resolve(unmapped(source, **options), gt, InputOptions(**options))
+
+
 class Read:
     """The detections as plain lists: image ids, category ids, xywh boxes and scores."""
 
     def __init__(self, gt, source, **options):
-        options = InputOptions(**options)
-        gt = read_ground_truth(gt, options)
-        self.detections = found = resolve(read_predictions(source, options), gt, options)
+        gt = truth(gt, **options)
+        self.detections = found = detections(gt, source, **options)
         self.images = [gt.images.ids[image] for image in found.image]
         self.classes = [gt.classes.ids[label] for label in found.label]
         self.boxes, self.scores = found.boxes_xywh.tolist(), found.score.tolist()

@@ -10,20 +10,15 @@ from PIL import Image
 from pycocotools import mask as mask_api
 
 import cocobridge as cb
-from cocobridge._formats.ground_truth import read_ground_truth
+from cocobridge import InputError
 from cocobridge._formats.io.image_files import image_size
 from cocobridge._formats.io.lists import read_image_list, read_names
-from cocobridge._model.errors import InputError
-from cocobridge._model.options import InputOptions
 from cocobridge._model.shapes.masks import decode
+from tests.formats.reading import truth
 from tests.formats.text_samples import voc_object, write, write_image
 from tests.support import dataset, obj
 
 LABEL, BOX = "1 0.3 0.4 0.2 0.4", [20, 10, 20, 20]
-
-
-def load(source, **options):
-    return read_ground_truth(source, InputOptions(**options))
 
 
 def boxes(gt):
@@ -57,7 +52,7 @@ def yolo(tmp_path):
 def test_data_yaml_finds_its_split(yolo, lines):
     marker = yolo / "downloaded"
     write(yolo / "data.yaml", *lines, "names: [no, 007]", f"download: touch '{marker}'", "x: !!python/name:os.abort")
-    for gt in (load(yolo / "data.yaml"), load(yolo)):
+    for gt in (truth(yolo / "data.yaml"), truth(yolo)):
         assert (gt.images.file_names, gt.classes.names, gt.classes.ids) == (("a.jpg", "b.PNG"), ("no", "007"), (1, 2))
         assert (boxes(gt), gt.label.tolist(), gt.findings) == ([BOX], [1], ())
     assert not marker.exists()
@@ -65,12 +60,12 @@ def test_data_yaml_finds_its_split(yolo, lines):
 
 def test_splits(yolo):
     data = write(yolo / "data.yaml", "train: images/train", "val: [images/val, images/train]", "test:", "names: [a, b]")
-    assert load(data, split="train").images.file_names == ("c.jpg",)
-    assert load(data).images.file_names == ("train/c.jpg", "val/a.jpg", "val/b.PNG")
+    assert truth(data, split="train").images.file_names == ("c.jpg",)
+    assert truth(data).images.file_names == ("train/c.jpg", "val/a.jpg", "val/b.PNG")
     with pytest.raises(InputError, match=r"no path for the split 'test' \(its splits: train, val\)"):
-        load(data, split="test")
+        truth(data, split="test")
     data.unlink()
-    assert [len(load(yolo)), len(load(yolo / "labels", split="train")), len(load(yolo / "labels/val"))] == [1, 2, 1]
+    assert [len(truth(yolo)), len(truth(yolo / "labels", split="train")), len(truth(yolo / "labels/val"))] == [1, 2, 1]
 
 
 @pytest.mark.parametrize("split", ["images/val", "val.txt"])
@@ -78,12 +73,12 @@ def test_absent_images(yolo, tmp_path, split):
     data = write(yolo / "data.yaml", f"val: {split}", "names: [a, b]")
     write(yolo / "labels/val/b.txt", LABEL)
     (yolo / "images/val/b.PNG").unlink()
-    gt = load(data)
+    gt = truth(data)
     assert (len(gt), len(gt.images), [warning.code for warning in gt.findings]) == (1, 1, ["images-absent"])
     (yolo / "images").rename(tmp_path / "moved")
     with pytest.raises(InputError, match=r"size ranges are unknown. Pass `image_dir`"):
-        load(data)
-    assert boxes(load(data, image_dir=tmp_path / "moved/val")) == [BOX]
+        truth(data)
+    assert boxes(truth(data, image_dir=tmp_path / "moved/val")) == [BOX]
 
 
 @pytest.mark.parametrize(
@@ -102,13 +97,13 @@ def test_absent_images(yolo, tmp_path, split):
 def test_faulty_yolo_is_refused(yolo, line, more, message):
     write(yolo / "labels/val/a.txt", LABEL, line)
     with pytest.raises(InputError, match=message):
-        load(write(yolo / "data.yaml", "val: images/val", "names: [a, b]", more))
+        truth(write(yolo / "data.yaml", "val: images/val", "names: [a, b]", more))
 
 
 @pytest.mark.parametrize("iou_type", [None, "bbox", "segm"])
 def test_a_yolo_polygon_has_its_own_area(yolo, iou_type):
     write(yolo / "labels/val/a.txt", "0 0.2 0.2 0.4 0.2 0.4 0.6")
-    gt = load(yolo, iou_type=iou_type)
+    gt = truth(yolo, iou_type=iou_type)
     triangle = mask_api.frPyObjects([[20, 10, 40, 10, 40, 30]], 50, 100)
     assert (boxes(gt), gt.area.tolist()) == ([BOX], mask_api.area(triangle).tolist())
 
@@ -118,16 +113,16 @@ def test_a_yolo_polygon_has_its_own_area(yolo, iou_type):
 )
 def test_yolo_keypoints(yolo, shape, points):
     write(yolo / "labels/val/a.txt", f"{LABEL} {points}")
-    gt = load(write(yolo / "data.yaml", "val: images/val", "names: [a, b]", f"kpt_shape: {shape}"))
+    gt = truth(write(yolo / "data.yaml", "val: images/val", "names: [a, b]", f"kpt_shape: {shape}"))
     assert (boxes(gt), gt.keypoints[0, 0].tolist(), gt.keypoints[0, 1, 2]) == ([BOX], [30, 20, 2], 0)
 
 
 def test_a_labels_folder_takes_its_names_from_classes_txt_before_the_models(yolo):
-    assert load(yolo / "labels/val").classes.names == ("0", "1")
-    assert load(yolo / "labels/val", names=["x", "y"]).classes.names == ("x", "y")
+    assert truth(yolo / "labels/val").classes.names == ("0", "1")
+    assert truth(yolo / "labels/val", names=["x", "y"]).classes.names == ("x", "y")
     write(yolo / "labels/val/classes.txt", "cat", "hot dog")
-    assert load(yolo / "labels/val").classes.names == ("cat", "hot dog")
-    assert load(yolo / "labels/val", names=["person", "hot dog", "cat"]).classes.names == ("cat", "hot dog")
+    assert truth(yolo / "labels/val").classes.names == ("cat", "hot dog")
+    assert truth(yolo / "labels/val", names=["person", "hot dog", "cat"]).classes.names == ("cat", "hot dog")
 
 
 def test_ids_fit_what_ultralytics_writes(tmp_path):
@@ -135,7 +130,7 @@ def test_ids_fit_what_ultralytics_writes(tmp_path):
     for stem in ("0", "002", "2007_000027", "a"):
         write_image(tmp_path / f"images/{stem}.jpg")
     write(tmp_path / "labels/002.txt", LABEL)
-    gt = load(tmp_path)
+    gt = truth(tmp_path)
     assert dict(zip(gt.images.file_names, gt.images.ids, strict=True)) == {
         "0.jpg": 0,
         "2007_000027.jpg": 1,
@@ -169,10 +164,10 @@ def test_image_dir_fills_the_sizes_that_coco_lacks(tmp_path):
     gt["images"][:2] = [{"id": 1, "file_name": "day\\a.jpg"}, {"id": 2, "file_name": "night/a.jpg"}]
     write_image(tmp_path / "set/day/a.jpg", (30, 20))
     write_image(tmp_path / "set/night/a.jpg", (50, 40))
-    assert load(gt, image_dir=tmp_path).images.sizes_wh.tolist() == [[30, 20], [50, 40], [640, 480]]
+    assert truth(gt, image_dir=tmp_path).images.sizes_wh.tolist() == [[30, 20], [50, 40], [640, 480]]
     gt["images"][0]["file_name"] = "a.jpg"
     with pytest.raises(InputError, match=r"'a.jpg' could be .* or "):
-        load(gt, image_dir=tmp_path)
+        truth(gt, image_dir=tmp_path)
 
 
 def test_voc(tmp_path):
@@ -185,13 +180,13 @@ def test_voc(tmp_path):
     write(tmp_path / "Annotations/b.xml", "<annotation><size><width>0</width><height>0</height></size></annotation>")
     write_image(tmp_path / "JPEGImages/b.png")
     write(tmp_path / "ImageSets/Main/test.txt", "a")
-    for gt in (load(tmp_path), load(tmp_path / "Annotations")):
+    for gt in (truth(tmp_path), truth(tmp_path / "Annotations")):
         assert (boxes(gt), gt.difficult.tolist()) == ([BOX, [1.5, 2, 1.5, 2]], [False, True])
         assert (gt.classes.names, gt.images.file_names) == (("cat", "person"), ("a.png", "b.png"))
         assert gt.images.sizes_wh.tolist() == [[0, 0], [100, 50]]
-    assert load(tmp_path, split="test").images.file_names == ("a.png",)
-    assert load(tmp_path, names=["person", "dog", "cat"]).classes.names == ("person", "dog", "cat")
-    assert load(tmp_path, names=["human", "cat"]).classes.names == ("cat", "person")
+    assert truth(tmp_path, split="test").images.file_names == ("a.png",)
+    assert truth(tmp_path, names=["person", "dog", "cat"]).classes.names == ("person", "dog", "cat")
+    assert truth(tmp_path, names=["human", "cat"]).classes.names == ("cat", "person")
 
 
 @pytest.mark.parametrize(
@@ -208,14 +203,14 @@ def test_voc(tmp_path):
 )
 def test_faulty_voc_is_refused(tmp_path, body, message):
     with pytest.raises(InputError, match=message):
-        load(write(tmp_path / "a.xml", "", "<annotation>", body, "</annotation>"))
+        truth(write(tmp_path / "a.xml", "", "<annotation>", body, "</annotation>"))
 
 
 @pytest.mark.parametrize("entity", ['<!ENTITY a "ha"><!ENTITY b "&a;&a;">', '<!ENTITY b SYSTEM "other.txt">'])
 @pytest.mark.parametrize("root", ["annotation", "annotations"])
 def test_xml_entities_are_refused(tmp_path, root, entity):
     with pytest.raises(InputError, match="line 1 declares an XML entity"):
-        load(write(tmp_path / "a.xml", f"<!DOCTYPE x [{entity}]>", f"<{root}>&b;</{root}>"))
+        truth(write(tmp_path / "a.xml", f"<!DOCTYPE x [{entity}]>", f"<{root}>&b;</{root}>"))
 
 
 @pytest.mark.parametrize(
@@ -230,7 +225,7 @@ def test_xml_entities_are_refused(tmp_path, root, entity):
 )
 def test_yaml_limits(tmp_path, lines):
     with pytest.raises(InputError, match="past the limit"):
-        load(write(tmp_path / "data.yaml", *lines))
+        truth(write(tmp_path / "data.yaml", *lines))
 
 
 def test_cvat_shapes(tmp_path):
@@ -245,36 +240,36 @@ def test_cvat_shapes(tmp_path):
         '<polyline label="b" points="1,1;2,2"/>',
         "</image></annotations>",
     )
-    gt = load(tmp_path)
+    gt = truth(tmp_path)
     assert boxes(gt) == [BOX, [25, 10, 10, 20], BOX, BOX, [5, 7, 3, 2]]
     assert gt.area.tolist() == [400, 200, 300, pytest.approx(np.pi * 100, rel=0.02), 3]
     assert decode(gt.masks.rles(np.array([4]))[0])[7:9, 5:8].tolist() == [[0, 1, 1], [1, 0, 0]]
     assert gt.difficult.tolist() == [True, False, False, False, False]
     assert [(warning.code, "line 7" in warning.message) for warning in gt.findings] == [("shapes-left-out", True)]
     with pytest.raises(InputError, match="CVAT for images"):
-        load(write(tmp_path / "video.xml", '<annotations><track label="a"/></annotations>'))
+        truth(write(tmp_path / "video.xml", '<annotations><track label="a"/></annotations>'))
 
 
 def test_names_that_look_alike_are_one_class(tmp_path):
     objects = [voc_object(name, [1, 2, 3, 4]) for name in ("caf\u00e9 noir", "cafe\u0301\u00a0noir")]
-    assert load(write(tmp_path / "a.xml", "<annotation>", *objects, "</annotation>")).classes.names == ("café noir",)
+    assert truth(write(tmp_path / "a.xml", "<annotation>", *objects, "</annotation>")).classes.names == ("café noir",)
 
 
 def test_a_listed_path_that_no_file_can_have_is_absent(yolo):
     write(yolo / "val.txt", "images/val/a.jpg", "a\0b/c.jpg", "x" * 5000 + "/d.jpg")
-    (warning,) = load(write(yolo / "data.yaml", "val: val.txt")).findings
+    (warning,) = truth(write(yolo / "data.yaml", "val: val.txt")).findings
     assert warning.message.count("2 images not on disk")
 
 
 def test_text(tmp_path):
     write(tmp_path / "a.txt", "hot dog 20 10 40 30 difficult", "Boeing 747 20 10 40 30")
     with pytest.raises(InputError, match=r"a.txt line 2: .* list it in `names`"):
-        load(tmp_path)
-    gt = load(tmp_path, names=["hot dog", "Boeing 747"])
+        truth(tmp_path)
+    gt = truth(tmp_path, names=["hot dog", "Boeing 747"])
     assert (boxes(gt), gt.difficult.tolist(), gt.label.tolist()) == ([BOX, BOX], [True, False], [0, 1])
     write(tmp_path / "a.txt", "cat 0.9 20 10 40 30")
     with pytest.raises(InputError, match="give the ground truth first"):
-        load(tmp_path)
+        truth(tmp_path)
 
 
 def test_mrlabeler(tmp_path):
@@ -282,26 +277,26 @@ def test_mrlabeler(tmp_path):
     write(tmp_path / "Annotations/a.xml", "<annotation>", voc_object("face", [20, 10, 40, 30]), "</annotation>")
     for name in ("a", "b"):
         write_image(tmp_path / f"JPEGImages/{name}.jpg")
-    gt = load(tmp_path)
+    gt = truth(tmp_path)
     assert (gt.classes.names, gt.images.file_names, boxes(gt)) == (("手机", "face"), ("a.jpg", "b.jpg"), [BOX])
     write(tmp_path / "labels/b.txt", LABEL)
     with pytest.raises(InputError, match="neither folder is complete"):
-        load(tmp_path)
+        truth(tmp_path)
     for stem in ("a", "b"):
         write(tmp_path / "ImageSets/Main/val.txt", stem)
-        gt = load(tmp_path, split="val")
+        gt = truth(tmp_path, split="val")
         assert (gt.images.file_names, boxes(gt)) == ((f"{stem}.jpg",), [BOX])
     with pytest.raises(InputError, match=r"test.txt does not exist. Correct `split`"):
-        load(tmp_path, split="test")
+        truth(tmp_path, split="test")
 
 
 def test_cvat_subsets(tmp_path):
     box = '<box label="a" xtl="20" ytl="10" xbr="40" ybr="30"/>'
     images = [f'<image name="{subset}.jpg" subset="{subset}">{box}</image>' for subset in ("Train", "Test")]
     path = write(tmp_path / "project.xml", "<annotations>", *images, "</annotations>")
-    assert (len(load(path)), load(path, split="test").images.file_names) == (2, ("Test.jpg",))
+    assert (len(truth(path)), truth(path, split="test").images.file_names) == (2, ("Test.jpg",))
     with pytest.raises(InputError, match="no subset 'val'"):
-        load(path, split="val")
+        truth(path, split="val")
 
 
 @pytest.mark.parametrize(
@@ -338,5 +333,5 @@ def test_an_image_with_two_suffixes_keeps_its_labels(tmp_path, split):
     write(tmp_path / "set/labels/b.jpg.txt", LABEL, LABEL)
     write(tmp_path / "listed.txt", "set/images/a.jpeg.jpg", "set/images/a.jpg", "set/images/b.jpg")
     write(tmp_path / "data.yaml", f"val: {split}", "names: [cat, dog]")
-    gt = load(tmp_path / "data.yaml")
+    gt = truth(tmp_path / "data.yaml")
     assert [gt.images.file_names[image] for image in gt.image] == ["a.jpeg.jpg", "b.jpg", "b.jpg"]

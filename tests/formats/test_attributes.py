@@ -8,9 +8,8 @@ import pytest
 
 from cocobridge import InputError
 from cocobridge._engine.fingerprint import fingerprint
-from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._geometry import geometry_named
-from cocobridge._model.options import InputOptions
+from tests.formats.reading import truth
 
 
 def dataset():
@@ -40,7 +39,7 @@ def path(tmp_path):
 def test_further_fields_follow_their_records_through_a_pickle(path, form):
     if form == "file with NaN":
         path.write_text(json.dumps({"info": float("nan"), **dataset()}))
-    gt = pickle.loads(pickle.dumps(read_ground_truth(dataset() if form == "dict" else path, InputOptions())))
+    gt = pickle.loads(pickle.dumps(truth(dataset() if form == "dict" else path)))
     assert lists(gt.images.attributes) == {"neg_category_ids": [[1, 2], [2, 5]], "sky.rain": [None, True]}
     assert lists(gt.classes.attributes) == {"frequency": [None, "r"]}
     assert lists(gt.attributes) == {"pose": ["sitting", None], "attributes.occluded": [None, False]}
@@ -51,16 +50,16 @@ def test_further_fields_follow_their_records_through_a_pickle(path, form):
 
 
 def test_attributes_are_not_hashed_and_not_read_unasked(path):
-    gt, bare = read_ground_truth(path, InputOptions()), dataset()
+    gt, bare = truth(path), dataset()
     del bare["annotations"][1]["pose"]
     path.write_text(json.dumps(bare))
     boxes = geometry_named("bbox")
-    assert fingerprint(gt, boxes) == fingerprint(read_ground_truth(path, InputOptions()), boxes)
+    assert fingerprint(gt, boxes) == fingerprint(truth(path), boxes)
     with pytest.raises(InputError, match="has changed since it was read"):
         dict(gt.attributes)
 
 
 def test_an_object_of_a_text_file_keeps_its_line(tmp_path):
     (tmp_path / "a.txt").write_text("cat 1 2 30 40\n\ndog 5 6 70 80\n")
-    gt = pickle.loads(pickle.dumps(read_ground_truth(tmp_path, InputOptions())))
+    gt = pickle.loads(pickle.dumps(truth(tmp_path)))
     assert gt.take(np.array([1])).where(0) == f"{tmp_path / 'a.txt'} line 3"

@@ -8,13 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cocobridge import InputError
 from cocobridge._formats import registry
-from cocobridge._formats.detections import read_predictions, resolve
-from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io.source import Source
-from cocobridge._model.errors import InputError
-from cocobridge._model.options import InputOptions
 from tests.formats import export_samples, rotated_samples, structured_samples, text_samples
+from tests.formats.reading import detections, truth
 from tests.support import dataset, det, obj
 
 SAMPLES = structured_samples.SAMPLES | text_samples.SAMPLES
@@ -61,12 +59,6 @@ def _rows(gt, table, scores):
     )
 
 
-def _detections(truth, source, options):
-    options = InputOptions(**options)
-    gt = read_ground_truth(truth, InputOptions())
-    return gt, resolve(read_predictions(source, options), gt, options)
-
-
 class Subject:
     """One format's sample, with a way to read it into plain rows."""
 
@@ -84,9 +76,10 @@ class Subject:
 
     def load(self):
         if self.is_truth:
-            gt = read_ground_truth(self.source, InputOptions(**self.options))
+            gt = truth(self.source, **self.options)
             return gt, gt
-        return _detections(self.gt, self.source, self.options)
+        gt = truth(self.gt)
+        return gt, detections(gt, self.source, **self.options)
 
     def read(self):
         gt, table = self.load()

@@ -8,16 +8,13 @@ import pytest
 from PIL import Image
 
 import cocobridge as cb
-from cocobridge._formats.detections import read_predictions
-from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.io import lines as number_lines
 from cocobridge._formats.io.image_files import ImageFolder, image_size
 from cocobridge._formats.io.lists import read_names
 from cocobridge._formats.io.markup import load_yaml
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.mapping.file_names import Name
-from cocobridge._model.options import InputOptions
-from tests.formats.reading import Read
+from tests.formats.reading import Read, truth, unmapped
 from tests.formats.text_samples import voc_object, write, write_image
 from tests.support import dataset, det, obj, read_json, write_json
 
@@ -25,10 +22,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
 on_linux = pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs links, letter case and any bytes")
 
 LABEL, BOX = "1 0.3 0.4 0.2 0.4", [20, 10, 20, 20]
-
-
-def load(source, **options):
-    return read_ground_truth(source, InputOptions(**options))
 
 
 def codes(found):
@@ -70,7 +63,7 @@ def test_a_broken_link_among_mot_sequences(tmp_path):
     write(tmp_path / "A.txt", "1,1,0,0,9,9,1,1,1")
     (tmp_path / "B.txt").symlink_to("gone")
     with pytest.raises(FileNotFoundError, match=r"B\.txt is a link"):
-        load(tmp_path, gt_format="mot")
+        truth(tmp_path, gt_format="mot")
 
 
 @on_linux
@@ -79,11 +72,11 @@ def test_a_broken_link_among_shards_xml_files_or_images(root, tmp_path):
     write(tmp_path / "voc/a.xml", "<annotation>", voc_object("cat", [1, 2, 3, 4]), "</annotation>")
     for link in ("shards/1.json", "voc/0.xml", "set/images/val/unlabelled.jpg"):
         (tmp_path / link).symlink_to("gone")
-    assert codes(load(root)) == ["images-absent"]
+    assert codes(truth(root)) == ["images-absent"]
     with pytest.raises(FileNotFoundError, match=r"1\.json is a link"):
         cb.evaluate(root, tmp_path / "shards")
     with pytest.raises(FileNotFoundError, match=r"0\.xml is a link"):
-        load(tmp_path / "voc")
+        truth(tmp_path / "voc")
 
 
 @on_linux
@@ -91,14 +84,14 @@ def test_a_broken_link_among_shards_xml_files_or_images(root, tmp_path):
 def test_label_files_are_accounted_for(root, split):
     describe(root, f"val: {split}")
     (root / "labels/val/a.txt").rename(root / "labels/val/A.txt")
-    assert (len(load(root)), codes(load(root))) == (2, ["letter-case"])
+    assert (len(truth(root)), codes(truth(root))) == (2, ["letter-case"])
     (root / "labels/val/A.txt").rename(root / "images/val/a.txt")
-    assert (len(load(root)), codes(load(root))) == (1, ["labels-unused"])
+    assert (len(truth(root)), codes(truth(root))) == (1, ["labels-unused"])
     write(root / "labels/val/a.txt", LABEL, LABEL)
-    assert (len(load(root)), codes(load(root))) == (3, ["labels-unused"])
+    assert (len(truth(root)), codes(truth(root))) == (3, ["labels-unused"])
     write(root / "labels/val/a.txt", LABEL)
     write(root / "images/val/credits.txt", "Photos of 2024")
-    assert (len(load(root)), codes(load(root))) == (2, [])
+    assert (len(truth(root)), codes(truth(root))) == (2, [])
 
 
 @on_linux
@@ -106,9 +99,9 @@ def test_a_linked_split(root, tmp_path):
     other = tmp_path / "other"
     (other / "images").mkdir(parents=True)
     (other / "images/val").symlink_to(root / "images/val")
-    assert (len(load(describe(other, "val: images/val"))), codes(load(other))) == (2, [])
+    assert (len(truth(describe(other, "val: images/val"))), codes(truth(other))) == (2, [])
     write(other / "labels/val/a.txt", LABEL)
-    assert (len(load(other)), codes(load(other))) == (1, ["labels-unused"])
+    assert (len(truth(other)), codes(truth(other))) == (1, ["labels-unused"])
 
 
 @pytest.mark.parametrize(
@@ -127,7 +120,7 @@ def test_a_linked_split(root, tmp_path):
     ],
 )
 def test_a_path_that_could_be_another_data_set_is_reported(root, lines, replaced):
-    gt = load(describe(root, *(line.format(root=root) for line in lines)))
+    gt = truth(describe(root, *(line.format(root=root) for line in lines)))
     assert (gt.images.file_names, codes(gt)) == (("a.jpg", "b.jpg"), ["path-replaced"] if replaced else [])
 
 
@@ -145,9 +138,9 @@ def test_a_comment_or_header_is_no_class(tmp_path, first):
 
 def test_a_first_name_that_may_be_a_header(root):
     write(root / "labels/val/classes.txt", "name", "cat", "dog")
-    assert codes(load(root / "labels/val")) == ["names-header"]
+    assert codes(truth(root / "labels/val")) == ["names-header"]
     write(root / "labels/val/classes.txt", "name", "address")
-    assert codes(load(root / "labels/val")) == []
+    assert codes(truth(root / "labels/val")) == []
 
 
 @pytest.mark.parametrize("names", ["valid/_darknet.labels", "obj.names", "valid.names"])
@@ -155,7 +148,7 @@ def test_darknet_names(tmp_path, names):
     write_image(tmp_path / "valid/a.jpg")
     write(tmp_path / "valid/a.txt", LABEL)
     write(tmp_path / names, "cat", "dog")
-    assert load(tmp_path).classes.names == load(tmp_path / "valid").classes.names == ("cat", "dog")
+    assert truth(tmp_path).classes.names == truth(tmp_path / "valid").classes.names == ("cat", "dog")
 
 
 @pytest.mark.parametrize(
@@ -187,7 +180,7 @@ def test_a_second_run_in_the_same_files(tmp_path, order, objects):
     for runs, expected in ((run(0), []), (run(0) + run(0.002), ["appended-runs"])):
         for name in "abc":
             write(tmp_path / f"labels/{name}.txt", *runs)
-        assert codes(read_predictions(tmp_path, InputOptions())) == expected
+        assert codes(unmapped(tmp_path)) == expected
 
 
 def test_unordered_lines_with_repeats_are_one_run(tmp_path):
@@ -195,18 +188,18 @@ def test_unordered_lines_with_repeats_are_one_run(tmp_path):
     for image in range(40):
         lines = [f"{n % 2} {0.2 + n % 4 / 5 + rng.random() / 50} 0.5 0.1 0.2 {rng.random()}" for n in range(image)]
         write(tmp_path / f"labels/{image}.txt", *lines)
-    assert codes(read_predictions(tmp_path, InputOptions())) == []
+    assert codes(unmapped(tmp_path)) == []
 
 
 def test_polygons_of_images_without_a_digit_are_not_voc(tmp_path):
     write(tmp_path / "labels/cat.txt", "0 0.2 0.2 0.4 0.2 0.4 0.6 0.9")
-    assert read_predictions(tmp_path, InputOptions()).format == "yolo"
+    assert unmapped(tmp_path).format == "yolo"
 
 
 def test_one_huge_class_number_lists_one_class(root):
     write(root / "labels/val/a.txt", "99999 0.3 0.4 0.2 0.4")
     write(root / "run/labels/a.txt", "99999 0.3 0.4 0.2 0.4 0.8")
-    assert load(root / "labels/val").classes.names == ("0", "1", "99999")
+    assert truth(root / "labels/val").classes.names == ("0", "1", "99999")
     assert Read(root / "labels/val", root / "run").classes == [100_000, 2]
 
 
@@ -265,9 +258,9 @@ def export(request, tmp_path):
 
 def test_an_export_that_holds_coco_files(export, tmp_path):
     for split, name in ((None, "valid"), ("val", "valid"), ("train", "train"), ("Test", "test")):
-        assert load(export, split=split).images.file_names == (f"{name}_1.jpg",)
+        assert truth(export, split=split).images.file_names == (f"{name}_1.jpg",)
     with pytest.raises(FileNotFoundError, match="no COCO file for the split 'fold1'"):
-        load(export, split="fold1")
+        truth(export, split="fold1")
     assert cb.evaluate(export, [det(BOX, 0.9)], split="test").warnings == ()
     cb.convert(export, output=tmp_path / "yolo", to="yolo", split="test")
     assert (tmp_path / "yolo/images/test/test_1.jpg").is_file()
@@ -285,7 +278,7 @@ def test_the_split_that_holds_the_images_is_named(export, root):
 def test_voc_with_a_folder_for_each_split(tmp_path):
     for name in ("train/a", "valid/b"):
         write(tmp_path / f"{name}.xml", "<annotation>", voc_object("cat", [1, 2, 3, 4]), "</annotation>")
-    assert load(tmp_path, split="val").images.file_names == ("b.jpg",)
+    assert truth(tmp_path, split="val").images.file_names == ("b.jpg",)
 
 
 def test_the_data_sets_sigmas(root):
@@ -297,4 +290,4 @@ def test_the_data_sets_sigmas(root):
     assert cb.evaluate(root, found, iou_type="keypoints").metrics["AP"] == pytest.approx(1)
     assert cb.evaluate(root, found, iou_type="keypoints", sigmas=[0.1]).metrics["AP"] == 0
     with pytest.raises(cb.InputError, match="kpt_oks_sigmas has 2 numbers for 1 keypoint"):
-        load(describe(root, "val: images/val", "kpt_shape: [1, 3]", "kpt_oks_sigmas: [0.5, 0.5]"))
+        truth(describe(root, "val: images/val", "kpt_shape: [1, 3]", "kpt_oks_sigmas: [0.5, 0.5]"))

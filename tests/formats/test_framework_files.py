@@ -3,9 +3,7 @@
 import pytest
 
 import cocobridge
-from cocobridge._formats.detections import read_predictions, resolve
-from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._model.options import InputOptions
+from tests.formats.reading import Read
 from tests.support import FIXTURES, SHARED, needs_shared, read_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -26,10 +24,9 @@ def check(gt, path, expected, format_name, **options):
     """`expected` starts with AP, AP50 and AP75. Reading must have nothing to warn of."""
     metrics = cocobridge.evaluate(gt, path, **options).metrics
     assert [metrics["AP"], metrics["AP50"], metrics["AP75"]] == pytest.approx(list(expected)[:3], abs=1e-6)
-    options = InputOptions(**{"iou_type": "bbox"} | options)
-    detections = resolve(read_predictions(path, options), read_ground_truth(gt, options), options)
-    assert (detections.format, [each for each in detections.findings if each.outcome != "note"]) == (format_name, [])
-    return detections.mapping
+    found = Read(gt, path, **{"iou_type": "bbox"} | options)
+    assert (found.detections.format, found.codes) == (format_name, [])
+    return found.mapping
 
 
 def public_figures(dataset, key="bbox"):

@@ -4,21 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cocobridge._formats.detections import read_predictions, resolve
-from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.options import InputOptions
+from cocobridge import InputError, OptionError
+from tests.formats.reading import detections, truth
 from tests.formats.text_samples import words, write
 from tests.support import dataset, obj
 
-GT = read_ground_truth(dataset([obj([1, 1, 5, 5])], images=2, size=(200, 100)), InputOptions())
+GT = truth(dataset([obj([1, 1, 5, 5])], images=2, size=(200, 100)))
 BOX = [40, 20, 40, 20]
 POINTS = [[0.25, 0.3, 0.9], [0.3, 0.25, 0.8], [0.35, 0.35, 0.95]]
 
 
 def load(source, **options):
-    options = InputOptions(**options)
-    return resolve(read_predictions(source, options), GT, options)
+    return detections(GT, source, **options)
 
 
 def first(found):
@@ -207,7 +204,7 @@ def test_labels_from_subfolders_find_their_images(tmp_path):
     gt = dataset([obj(BOX, 2, 2)], images=2, size=(200, 100))
     gt["images"][0]["file_name"], gt["images"][1]["file_name"] = "day/a.jpg", "night/a.jpg"
     write(tmp_path / "labels/night_a.txt", "1 0.3 0.3 0.2 0.2 0.9")
-    found = resolve(read_predictions(tmp_path, InputOptions()), read_ground_truth(gt, InputOptions()), InputOptions())
+    found = detections(truth(gt), tmp_path)
     assert found.image.tolist() == [1]
 
 

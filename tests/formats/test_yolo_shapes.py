@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.formats.reading import Read
-from tests.formats.test_annotations import load
+from tests.formats.reading import Read, truth
 from tests.formats.text_samples import write, write_image
 from tests.support import dataset
 
@@ -14,7 +13,7 @@ def boxes_read(folder, rows, number_format="%g"):
     write_image(folder / "set/images/img1.jpg")
     for place, last in (("set", []), ("run", [0.875])):
         write(folder / place / "labels/img1.txt", *(" ".join(number_format % x for x in [0, *r, *last]) for r in rows))
-    gt, found = load(folder / "set"), Read(dataset([], size=(1000, 1000)), folder / "run/labels")
+    gt, found = truth(folder / "set"), Read(dataset([], size=(1000, 1000)), folder / "run/labels")
     return gt.boxes_xywh / np.tile(gt.images.sizes_wh[0], 2), np.divide(found.boxes, 1000), set(found.scores)
 
 
