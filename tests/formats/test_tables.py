@@ -2,12 +2,14 @@
 
 import gzip
 import random
+import subprocess
+import sys
 
 import pytest
 
 import cocobridge as cb
 from tests.formats.text_samples import write
-from tests.support import dataset, det, obj, read_json
+from tests.support import dataset, det, obj, read_json, write_json
 
 GT = dataset([obj([40, 20, 40, 20])], names=("cat",))
 HEADER, ROW = "image,class,score,x,y,w,h", "img1,cat,0.9,40,20,40,20"
@@ -95,3 +97,14 @@ def test_a_row_of_totals_is_no_point(tmp_path):
     truth = write(tmp_path / "t.csv", "image,x,y,class,width,height", "a,1,2,bee,9,9", "Total,1,2,,9,9")
     with pytest.raises(cb.InputError, match="line 3: 'class' is empty"):
         cb.evaluate(truth, truth, task="points")
+
+
+def test_a_run_without_a_table_does_not_import_pandas(tmp_path):
+    log = write(tmp_path / "run.log", "detect out: cat : 0.9 : 40 20 80 40 : img1.jpg")
+    write(tmp_path / "labels/img1.txt", "0 0.1 0.1 0.1 0.1 0.9")
+    script = (
+        "import sys, cocobridge as cb; [cb.evaluate(sys.argv[1], each) for each in sys.argv[2:]]; "
+        "cb.evaluate({'a': 'cat'}, {'a': 'cat'}, task='classify'); print('pandas' in sys.modules)"
+    )
+    words = [sys.executable, "-c", script, write_json(tmp_path / "gt.json", GT), log, tmp_path / "labels"]
+    assert subprocess.run(words, capture_output=True, text=True, check=True).stdout == "False\n"

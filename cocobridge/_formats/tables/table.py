@@ -1,5 +1,6 @@
 """A table with a header, for every task: a CSV file however it was saved, or a pandas or Polars DataFrame."""
 
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -88,10 +89,11 @@ class Columns:
 
     def text(self, position: int, required: Bools | bool = False) -> Keys:
         """Return a column as trimmed text. It may be `required` to have a value in every row, or in some."""
-        import pandas as pd
-
         cells = self.cells[position]
-        index, distinct = pd.factorize(cells if self.is_file else np.array(list(map(text_of, cells)), object))
+        if self.is_file and (pandas := sys.modules.get("pandas")):  # It is quicker, but a log is read without it.
+            index, distinct = pandas.factorize(cells)
+        else:
+            index, distinct = np.arange(len(cells)), cells
         trimmed = Keys.of(list(map(text_of, distinct)))
         keys = Keys(trimmed.values, trimmed.index[index])
         if "" in keys.values and (empty := (keys.index == keys.values.index("")) & required).any():
