@@ -145,10 +145,6 @@ class Benchmark:
         """Report, when other rules are followed, that the predictions only fit under these."""
         return None
 
-    def suits(self, gt: GroundTruth) -> bool:
-        """Say whether an unknown evaluator may have followed these rules on this ground truth."""
-        return True
-
 
 def keys_like(pattern: str, words: str, metrics: Sequence[str]) -> Keys:
     """Make keys by putting each of the words into the pattern."""

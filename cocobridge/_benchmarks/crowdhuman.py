@@ -61,7 +61,10 @@ class CrowdHuman(Benchmark):
     computed = ("AP50", *own_metrics)
     is_a_program = False
     report_format = ReportFormat(
-        log_pattern=r"mMR: |MR: ?[\d.]+, JI:", key_pattern=r"(^|/)(mMR|JI)$", keys=_reported_keys
+        log_pattern=r"mMR: |MR: ?[\d.]+, JI:",
+        key_pattern=r"(^|/)(mMR|JI)$",
+        keys=_reported_keys,
+        suits=lambda gt: gt.format == "odgt",
     )
 
     def counting_rules(self, geometry: Geometry) -> Rules:
@@ -75,9 +78,6 @@ class CrowdHuman(Benchmark):
 
     def keys(self, geometry: Geometry) -> Keys:
         return {"AP": "AP50", "MR": "MR", "JI": "JI"}
-
-    def suits(self, gt: GroundTruth) -> bool:
-        return gt.format == "odgt"
 
     def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         return [*_not_clipped(matcher.gt, matcher.detections), *_tie_order(matcher.gt, matcher.detections)]

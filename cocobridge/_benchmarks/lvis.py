@@ -67,7 +67,11 @@ class _Lvis(Benchmark):
     void_findings = ("ignore-flag",)
     is_a_program = False
     report_format = ReportFormat(
-        log_pattern=r"catIds= *\w+\]|APl\b.*APr\b", key_pattern=r"(^|[/_])APr$", precedence=3, keys=_reported_keys
+        log_pattern=r"catIds= *\w+\]|APl\b.*APr\b",
+        key_pattern=r"(^|[/_])APr$",
+        precedence=3,
+        keys=_reported_keys,
+        suits=lambda gt: gt.federated,
     )
 
     @property
@@ -90,9 +94,6 @@ class _Lvis(Benchmark):
 
     def keys(self, geometry: Geometry) -> Keys:
         return {name: name for name in (*AP_NAMES, *_BY_FREQUENCY)}
-
-    def suits(self, gt: GroundTruth) -> bool:
-        return gt.federated
 
     def federated_labels(self, gt: GroundTruth) -> str | None:
         if gt.federated and not self.lacking(gt):

@@ -42,7 +42,10 @@ class OpenImages(Benchmark):
     skips_unknown_images = True
     is_a_program = False
     report_format = ReportFormat(
-        log_pattern=_PREFIXES, key_pattern=_PREFIXES, keys=lambda own, *_: own | {"openimages/mAP": "AP50"}
+        log_pattern=_PREFIXES,
+        key_pattern=_PREFIXES,
+        keys=lambda own, *_: own | {"openimages/mAP": "AP50"},
+        suits=lambda gt: gt.format == "open-images",
     )
 
     def counting_rules(self, geometry: Geometry) -> Rules:
@@ -54,13 +57,10 @@ class OpenImages(Benchmark):
     def class_key(self, geometry: Geometry) -> tuple[str, str]:
         return "OpenImagesDetectionChallenge_PerformanceByCategory/AP@0.5IOU/{}", "AP50"
 
-    def suits(self, gt: GroundTruth) -> bool:
-        return gt.format == "open-images"
-
     def federated_labels(self, gt: GroundTruth) -> str | None:
-        return (
-            "is in Open Images' form: each image was checked for only some of the classes." if self.suits(gt) else None
-        )
+        if gt.format == "open-images":
+            return "is in Open Images' form: each image was checked for only some of the classes."
+        return None
 
     def lacking(self, gt: GroundTruth) -> list[Finding]:
         if any(gt.images.attributes.get(ABSENT, ())):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cocobridge._engine.geometry import Geometry
-from cocobridge._model.columns import Detections
+from cocobridge._model.columns import Detections, GroundTruth
 
 
 class ReportFormat(NamedTuple):
@@ -29,3 +29,5 @@ class ReportFormat(NamedTuple):
     """The note to give if it lists the classes' metrics in id order, but their names in the file's order."""
     rounds_predictions: Callable[[Detections], bool] = lambda detections: False
     """Says whether it scored these detections before it rounded and clipped them into the file."""
+    suits: Callable[[GroundTruth], bool] = lambda gt: True
+    """Says whether an unknown evaluator may have followed its rules on this ground truth."""

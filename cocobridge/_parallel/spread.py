@@ -16,9 +16,7 @@ R = TypeVar("R")
 First = TypeVar("First")
 
 Started = AbstractContextManager[Callable[[int], Any]]
-"""Work under way. It gives the result of an item by its index, or `NOT_DONE`, and leaves no process behind."""
-
-NOT_DONE = object()
+"""Work under way. It gives the result of an item by its index, and leaves no process behind."""
 
 FORK_SECONDS = 0.05
 SPAWN_SECONDS = 1.0
@@ -49,8 +47,7 @@ def spread(
     with started as result_of, using(ALONE):
         if chore := _waiting.get():
             chore()
-        results = map(result_of, track(range(len(items)), description))
-        return [function(item) if done is NOT_DONE else done for done, item in zip(results, items, strict=True)]
+        return list(map(result_of, track(range(len(items)), description)))
 
 
 @contextmanager

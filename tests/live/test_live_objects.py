@@ -10,7 +10,7 @@ import torch
 from pycocotools import mask as coco_mask
 
 import cocobridge
-from cocobridge._formats.io.pickles.files import load_pickle
+from cocobridge._formats.io.pickles import load_pickle
 from cocobridge._formats.io.source import Source
 from cocobridge._model.shapes.masks import decode
 from tests import synthetic

@@ -68,7 +68,7 @@ class Search:
         outcomes = [
             (self._compare(self.matcher, other.label, rules), f"under the rules of {other.label}", other.label)
             for other in benchmarks_for(geometry)
-            if other.suits(self.matcher.gt)
+            if other.report_format.suits(self.matcher.gt)
             and (rules := other.rules(geometry)) not in self.candidates.values()
             and (other.computes("AP") or ("AP", None) not in figures)
         ]
