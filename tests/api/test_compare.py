@@ -34,12 +34,6 @@ def test_verdicts():
     ]
 
 
-def test_no_verdict_rests_on_a_few_images_or_on_no_resamples():
-    gt, runs = dataset([obj(box(0))]), {"none": [], "all": [det(box(0), 0.9)]}
-    assert verdicts(cb.compare(gt, runs, resamples=100), "all") == ["too few images"] * 2
-    assert verdicts(cb.compare(gt, runs, resamples=0), "all") == ["not tested"] * 2
-
-
 def test_ground_truth_without_objects(cli, tmp_path):
     contents = {"gt": dataset([]), "quiet": [], "noisy": hits(2)}
     files = [write_json(tmp_path / f"{name}.json", content) for name, content in contents.items()]
@@ -192,10 +186,6 @@ def test_max_drop(cli, files, flags, code):
     assert (done.code, done.json["passed"], "regression:" in done.err) == (code, not code, bool(code))
 
 
-def test_an_improvement_passes_any_max_drop(cli, files):
-    assert cli("compare", files[0], files[2], files[1], "--max-drop", 0, "--resamples", 100).code == 0
-
-
 @pytest.mark.parametrize(
     "flags",
     [
@@ -213,15 +203,6 @@ def test_an_improvement_passes_any_max_drop(cli, files):
 def test_bad_options(cli, files, flags):
     done = cli("compare", *files, *flags)
     assert (done.code, done.out, done.err.count("\n")) == (2, "", 1)
-
-
-def test_one_run_is_no_comparison(cli, files):
-    assert "two runs or more" in cli("compare", *files[:2]).err
-
-
-def test_a_gate_without_a_limit_could_never_fail():
-    with pytest.raises(cb.InputError, match="Add max_drop="):
-        cb.compare(dataset([]), [[], []], gate=["AP"])
 
 
 def test_a_run_called_by_a_number_is_set_by_its_name(cli, tmp_path):

@@ -1,12 +1,9 @@
-"""What is written once for all tasks: shards, batches, baselines, comparisons, the waterfall, runs and the page."""
+"""What the commands do for single tasks, beyond what `tests/every_task` holds for all of them."""
 
 import base64
 import io
-import pickle
 import re
-import sys
 import tracemalloc
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,9 +11,8 @@ from PIL import Image
 
 import cocobridge as cb
 from cocobridge._model.progress import listener
-from cocobridge._tasks.scoring import open_run
 from tests.support import FIXTURES
-from tests.tasks.files import codes, noted, photos, save, write
+from tests.tasks.files import codes, photos, save, write
 from tests.tasks.scenes import MAKERS, NAMES, OPTIONS, scene
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -25,50 +21,6 @@ every_task = pytest.mark.parametrize("task", MAKERS)
 
 def scored(task, harm=0.3, images=None, **options):
     return cb.evaluate(*scene(task, harm, images), task=task, **OPTIONS.get(task, {}), **options)
-
-
-def figures(result):
-    return {key: value for key, value in result.to_dict().items() if key not in ("input", "notes", "warnings")}
-
-
-@every_task
-def test_any_sharding_gives_identical_figures(task):
-    run = open_run(task, *scene(task), OPTIONS.get(task, {}))
-    worker, pairs = pickle.loads(pickle.dumps((run.task, run.pairs)))
-    first, *rest = (pickle.loads(pickle.dumps(worker.process(pairs[start::3]))) for start in (2, 0, 1))
-    assert figures(worker.finish(worker.merge([first, worker.merge(rest)]))) == figures(scored(task))
-
-
-@every_task
-@pytest.mark.parametrize("truth_given", ["once", "with each batch"])
-def test_evaluators_merge_and_count_a_repeated_image_once(task, truth_given):
-    truth, found = scene(task)
-    names, once = list(truth), truth_given == "once"
-    evaluators = [cb.Evaluator(truth if once else None, task=task, **OPTIONS.get(task, {})) for _ in range(2)]
-    for evaluator, batch in zip(evaluators * 2, (names[5:], names[1:5], names[:1], names[:2]), strict=True):
-        evaluator.update([found[n] for n in batch], None if once else [truth[n] for n in batch], image_ids=batch)
-    evaluators[0].merge(pickle.loads(pickle.dumps(evaluators[1])))
-    result = evaluators[0].compute()
-    assert (figures(result), noted(result)) == (figures(scored(task)), ["repeated-detections"])
-    evaluators[0].reset()
-    with pytest.raises(cb.InputError, match="nothing to score"):
-        evaluators[0].compute()
-
-
-def test_ranks_are_gathered_and_warn_without_ids(monkeypatch):
-    other = cb.Evaluator(task="classify")
-    other.update(np.eye(2), [0, 0])
-
-    def gather(ranks, own):
-        ranks[:] = own, ({}, other._state._batches, False)
-
-    ranks = SimpleNamespace(is_available=lambda: 1, is_initialized=lambda: 1, get_world_size=lambda: 2)
-    ranks.all_gather_object = gather
-    monkeypatch.setitem(sys.modules, "torch.distributed", ranks)
-    evaluator = cb.Evaluator(task="classify")
-    evaluator.update(np.eye(2), [0, 1])
-    assert (evaluator.compute().metrics["accuracy_top1"], codes(evaluator.compute())) == (0.75, ["no-image-ids"])
-    assert evaluator.compute(gather=False).metrics["accuracy_top1"] == 1
 
 
 def test_an_evaluator_refuses_what_would_lose_an_image():
@@ -85,20 +37,6 @@ def test_an_evaluator_refuses_what_would_lose_an_image():
         evaluator.compute()
     with pytest.raises(cb.OptionError, match="differ in their task"):
         evaluator.merge(cb.Evaluator())
-
-
-@every_task
-def test_a_stored_baseline_still_matches_and_tells_what_changed(task):
-    stored = FIXTURES / f"stored/result-v1-{task}.json"
-    cb.assert_matches_baseline(scored(task), stored, tolerance=1e-6)
-    with pytest.raises(AssertionError, match=r"overall: .* -> "):
-        cb.assert_matches_baseline(scored(task, 0.4), stored)
-    with pytest.raises(cb.InputError, match="other settings"):
-        cb.assert_matches_baseline(scored(task, rules="libreyolo"), stored)
-    with pytest.raises(cb.InputError, match="other ground truth"):
-        cb.assert_matches_baseline(scored(task, images=3), stored)
-    with pytest.raises(cb.InputError, match="another task, detect"):
-        cb.assert_matches_baseline(scored(task), FIXTURES / "stored/result-v1-bbox.json")
 
 
 def test_gates_know_which_way_is_worse():
@@ -119,18 +57,6 @@ def test_a_weight_counts_as_that_many_copies_of_the_image(task):
     copies = ([side[name] for name, n in zip(truth, weights, strict=True) for _ in range(n)] for side in (truth, found))
     expected = cb.evaluate(*copies, task=task, **OPTIONS.get(task, {})).metrics
     assert result._task.totals(result._tally, weights * 1.0).metrics == pytest.approx(expected)
-
-
-@every_task
-def test_a_worse_run_is_called_worse_and_fails_the_gate(task):
-    truth, good = scene(task, 0.05, 20)
-    both = {"good": good, "bad": scene(task, 0.6, 20)[1]}
-    compared = cb.compare(truth, both, task=task, resamples=100, max_drop=0.01, **OPTIONS.get(task, {}))
-    row = compared.differences.set_index("metric").loc[compared.findings[0]["metric"]]
-    assert (row["verdict"], compared.passed) == ("worse", False)
-    assert row["low"] < row["delta"] < row["high"]
-    assert pickle.loads(pickle.dumps(compared)).to_json() == compared.to_json()
-    assert "<table" in compared._repr_html_()
 
 
 def test_the_gate_holds_for_each_class_unless_that_is_switched_off():

@@ -102,12 +102,6 @@ def test_points_without_a_hit_have_no_distance_to_pass_on():
     assert cb.evaluate(*inputs, task="points", rules="libreyolo").metrics["MLE"] == 0
 
 
-def test_runs_are_compared_on_the_images_that_all_cover():
-    runs = {"one": {"a": 0, "b": 1}, "other": {"b": 1, "c": 0}}
-    compared = cb.compare({"a": 0, "b": 1, "c": 1}, runs, task="classify", images="predicted", resamples=0)
-    assert (list(compared.runs["accuracy_top1"]), noted(compared)) == ([1, 1], ["common-images"])
-
-
 @pytest.mark.parametrize(("rows", "recall", "notes"), [(195, 39 / 40, []), (100, 1, ["common-images"])])
 def test_an_image_without_points_is_covered_unless_the_table_lacks_too_many(rows, recall, notes):
     xy = np.random.default_rng(0).random((200, 2))

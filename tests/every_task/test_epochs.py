@@ -1,41 +1,17 @@
 """An `Evaluator` of any task that is given images again: by a sampler, in another epoch, or under a used id."""
 
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import cocobridge as cb
-from cocobridge._detection import accumulator
-from cocobridge._tasks import batches
+from tests.every_task.cases import every_task, fed, quiet, samples
 from tests.tasks.files import codes, noted
-from tests.tasks.scenes import MAKERS, OPTIONS, scene
+from tests.tasks.scenes import MAKERS
 
-pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
-every_task = pytest.mark.parametrize("task", ["detect", *MAKERS])
-
-
-def samples(task, harm):
-    """Return each image's id, target and prediction. The targets do not depend on the `harm`."""
-    if task != "detect":
-        truth, found = scene(task, harm)
-        return [(name, truth[name], found[name]) for name in truth]
-    made = []
-    for number in range(12):
-        random = np.random.default_rng(number)
-        boxes = np.tile(random.uniform(0, 300, (3, 2)), 2) + np.array([0, 0, 80, 80])
-        found = {"boxes": boxes + random.normal(0, 20 * harm, (3, 4)), "scores": random.uniform(0.5, 1, 3) * (1 - harm)}
-        made.append((number, {"boxes": boxes, "labels": [0, 1, 1]}, found | {"labels": [0, 1, 1]}))
-    return made
-
-
-def fed(task, *epochs, ids=True, computes=False):
-    evaluator = cb.Evaluator(task=task, **OPTIONS.get(task, {}))
-    for number, epoch in enumerate(epochs):
-        if number and computes:
-            evaluator.compute()
-        for start in range(0, len(epoch), 5):
-            keys, targets, found = map(list, zip(*epoch[start : start + 5], strict=True))
-            evaluator.update(found, targets, image_ids=keys if ids else None)
-    return evaluator
+pytestmark = quiet
 
 
 def outcome(evaluator):
@@ -85,10 +61,32 @@ def test_ranks_that_shuffle_score_their_latest_epoch(task, monkeypatch):
     first, second = samples(task, 0.5), samples(task, 0.1)[::-1]
     expected = fed(task, second).compute().metrics
     ranks = [fed(task, *([*epoch, epoch[0]][rank::3] for epoch in (first, second))) for rank in range(3)]
-    gathered = []
-    for module in (accumulator, batches):
-        monkeypatch.setattr(module, "all_ranks", lambda own: gathered.append(own) or gathered[:])
-    assert [outcome(each) for each in ranks][-1] == (expected, ["not-reset"])
+    assert outcome(as_last_rank(ranks, monkeypatch)) == (expected, ["not-reset"])
+
+
+def as_last_rank(evaluators, monkeypatch):
+    """Stand in for torch.distributed, and let every evaluator but the last take part in a gather."""
+    sent = []
+
+    def gather(ranks, own):
+        sent.append(own)
+        ranks[:] = sent
+
+    ranks = SimpleNamespace(is_available=lambda: 1, is_initialized=lambda: 1, get_world_size=lambda: len(evaluators))
+    ranks.all_gather_object = gather
+    monkeypatch.setitem(sys.modules, "torch.distributed", ranks)
+    for each in evaluators[:-1]:
+        each.compute()
+    return evaluators[-1]
+
+
+def test_ranks_without_ids_warn_and_one_rank_can_be_scored_alone(monkeypatch):
+    ranks = [cb.Evaluator(task="classify") for _ in range(2)]
+    for evaluator, targets in zip(ranks, ([0, 0], [0, 1]), strict=True):
+        evaluator.update(np.eye(2), targets)
+    result = as_last_rank(ranks, monkeypatch).compute()
+    assert (result.metrics["accuracy_top1"], codes(result)) == (0.75, ["no-image-ids"])
+    assert ranks[1].compute(gather=False).metrics["accuracy_top1"] == 1
 
 
 @every_task

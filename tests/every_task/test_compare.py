@@ -1,0 +1,101 @@
+"""`compare` and `runs`, for every task."""
+
+import pickle
+
+import pytest
+
+import cocobridge as cb
+from tests.every_task.cases import (
+    HEADLINE,
+    every_task,
+    inputs,
+    options,
+    quiet,
+    samples,
+    scored,
+    two_runs,
+    write_run,
+    write_truth,
+)
+from tests.tasks.files import codes, noted
+
+pytestmark = quiet
+
+
+@every_task
+def test_a_worse_run_is_called_worse(task):
+    compared, name = cb.compare(*two_runs(task), **options(task), resamples=100), HEADLINE[task]
+    row = compared.differences.set_index("metric").loc[name]
+    assert [row["baseline"], row["value"]] == [scored(task, harm, 20).metrics[name] for harm in (0.05, 0.6)]
+    assert (row["verdict"], row["low"] < row["delta"] < row["high"]) == ("worse", True)
+    assert list(compared.runs[name]) == [row["baseline"], row["value"]]
+    assert pickle.loads(pickle.dumps(compared)).to_json() == compared.to_json()
+    assert "<table" in compared._repr_html_()
+
+
+@every_task
+def test_no_verdict_rests_on_a_few_images_or_on_no_resamples(task):
+    truth, runs = two_runs(task, 10)
+
+    def verdict(second, resamples):
+        compared = cb.compare(truth, [runs["good"], runs[second]], **options(task), resamples=resamples)
+        return compared.differences.set_index("metric")["verdict"][HEADLINE[task]]
+
+    assert [verdict("bad", 100), verdict("bad", 0), verdict("good", 100)] == ["too few images", "not tested", "same"]
+
+
+@every_task
+def test_runs_are_compared_on_the_images_that_all_cover(task):
+    each = samples(task, images=40)
+    runs = {"first": inputs(task, each[:26])[1], "last": inputs(task, each[14:])[1]}
+    compared = cb.compare(inputs(task, each)[0], runs, **options(task), images="predicted", resamples=0)
+    alone = cb.evaluate(*inputs(task, each[14:26]), **options(task)).metrics
+    assert [result.metrics for result in compared.results.values()] == [alone, alone]
+    assert noted(compared) == ["common-images"]
+
+
+@every_task
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"resamples": 5}, "give 100 to"),
+        ({"seed": -1}, "give 0 or more"),
+        ({"run_options": {"bad": {"split": "test"}}}, "split cannot differ between runs"),
+        ({"predictions": ["one"]}, "two runs or more"),
+    ],
+)
+def test_a_comparison_that_cannot_work_is_refused(task, mistake, message):
+    truth, runs = two_runs(task, 2)
+    with pytest.raises(cb.OptionError, match=message):
+        cb.compare(truth, **{"predictions": runs} | mistake, **options(task))
+
+
+@every_task
+def test_an_error_names_its_run(task, tmp_path):
+    truth, runs = two_runs(task, 2)
+    with pytest.raises(FileNotFoundError, match=r"^bad: .*absent"):
+        cb.compare(truth, runs | {"bad": tmp_path / "absent"}, **options(task))
+
+
+@pytest.fixture
+def folder(task, tmp_path):
+    """Two saved runs on 20 images, and a third whose predictions are gone."""
+    truth = write_truth(task, tmp_path / "gt", samples(task, images=20))
+    for name, harm in (("good", 0.05), ("bad", 0.6), ("gone", 0.3)):
+        saved = write_run(task, tmp_path / "runs" / name, samples(task, harm, 20), truth, x_harm=harm)
+    saved.rename(tmp_path / "elsewhere")
+    return tmp_path / "runs"
+
+
+@every_task
+def test_saved_runs_are_scored_as_their_sidecars_say(task, folder, cli):
+    found, name = cb.runs(folder, task=task), HEADLINE[task]
+    table = found.table.set_index("name")
+    assert table.loc["good", name] == pytest.approx(scored(task, 0.05, 20).metrics[name])
+    assert (table["x_harm"].to_dict(), list(found.results)) == (
+        {"bad": 0.6, "gone": 0.3, "good": 0.05},
+        ["bad", "good"],
+    )
+    assert "not-scored" in codes(found)
+    assert pickle.loads(pickle.dumps(found)).to_json() == found.to_json()
+    assert "x_harm" in cli("runs", folder, "--task", task).out
