@@ -10,7 +10,7 @@ from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.summary import Metric, Summary, metrics_of, summarise
+from cocobridge._engine.summary import Readout, Summary, metrics_of, summarise
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import OptionError
@@ -94,7 +94,7 @@ class Benchmark:
     def computes(self, metric: str) -> bool:
         return self.computed is None or metric in self.computed
 
-    def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Metric]:
+    def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Readout]:
         return {name: metric for name, metric in metrics_of(rules, geometry).items() if self.computes(name)}
 
     def averages(self, curves: Curves) -> Summary:
@@ -102,7 +102,7 @@ class Benchmark:
         rules, classes = curves.matches.rules, len(curves.matches.gt.classes)
         summary = summarise(curves, rules, self.metrics(rules, curves.matches.geometry), classes)
         if rules.headline_max_dets and self.computes("AP"):
-            general = {"AP": Metric(True, None, "all", rules.max_dets)}
+            general = {"AP": Readout(True, None, "all", rules.max_dets)}
             summary.per_class.update(summarise(curves, rules, general, classes).per_class)
         return summary
 

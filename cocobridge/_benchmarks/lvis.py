@@ -14,7 +14,7 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.ranking import group_of
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.scope import Scope, Selection
-from cocobridge._engine.summary import Metric, Summary
+from cocobridge._engine.summary import Readout, Summary
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import counted
@@ -70,8 +70,8 @@ class _Lvis(Benchmark):
     def counting_rules(self, geometry: Geometry) -> Rules:
         return _MATCHING
 
-    def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Metric]:
-        return super().metrics(rules, geometry) | {"AR": Metric(False, None, "all", rules.max_dets)}
+    def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Readout]:
+        return super().metrics(rules, geometry) | {"AR": Readout(False, None, "all", rules.max_dets)}
 
     def averages(self, curves: Curves) -> Summary:
         summary, classes = super().averages(curves), curves.matches.gt.classes

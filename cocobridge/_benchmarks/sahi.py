@@ -3,7 +3,7 @@
 from cocobridge._benchmarks.benchmark import Benchmark, Keys, keys_like
 from cocobridge._engine.geometry import AP_NAMES, Geometry
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.summary import Metric
+from cocobridge._engine.summary import Readout
 
 
 class Sahi(Benchmark):
@@ -14,8 +14,8 @@ class Sahi(Benchmark):
     log_mark = r"(bbox|segm)_mAP50\b|IoU=0.50 +\| area= ?small"
     computed = AP_NAMES
 
-    def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Metric]:
-        by_size = {f"AP50{size[0]}": Metric(True, 0.5, size, rules.max_dets) for size in ("small", "medium", "large")}
+    def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Readout]:
+        by_size = {f"AP50{size[0]}": Readout(True, 0.5, size, rules.max_dets) for size in ("small", "medium", "large")}
         return super().metrics(rules, geometry) | by_size
 
     def keys(self, geometry: Geometry) -> Keys:

@@ -28,7 +28,7 @@ from cocobridge._engine.operating_point import (
 )
 from cocobridge._engine.regrouping import precision_at
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.summary import CurveSource, Metric, summarise
+from cocobridge._engine.summary import CurveSource, Readout, summarise
 from cocobridge._engine.sweep import Sweep, sweep, sweep_by_class
 from cocobridge._engine.verdicts import Verdicts, check_iou_threshold, judge
 from cocobridge._geometry import geometry_named
@@ -209,7 +209,7 @@ class Evaluation:
         if not self.scoring.densest:
             return []
         cap = self.benchmark.rules(self.geometry).max_dets
-        capped = summarise(self.own_curves, self.rules, {"AP": Metric(True, None, "all", cap)}, len(self.gt.classes))
+        capped = summarise(self.own_curves, self.rules, {"AP": Readout(True, None, "all", cap)}, len(self.gt.classes))
         message = (
             f"An image of {self.gt.source} has {self.scoring.densest:,} objects of one class, so even a perfect model "
             f"would miss some under COCO's cap of {cap} detections, and no cap is applied. With the cap, AP is "

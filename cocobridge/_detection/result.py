@@ -10,7 +10,7 @@ from cocobridge._engine.fingerprint import fingerprint
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.operating_point import Counts, OperatingPoint
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.summary import CurveSource, Metric, metrics_of, summarise, value_of
+from cocobridge._engine.summary import CurveSource, Readout, metrics_of, summarise, value_of
 from cocobridge._model.columns import Classes, GroundTruth
 from cocobridge._model.options import IouType
 from cocobridge._model.output import Output, defined, loggable, three_places
@@ -153,8 +153,8 @@ def build_result(
     metrics = metrics_of(followed, geometry)
     # A class's AP is under the same cap as its AP50, even where the headline has its own.
     of_class = {
-        "class AP": Metric(True, None, "all", followed.max_dets),
-        "class AR": Metric(False, None, "all", followed.max_dets),
+        "class AP": Readout(True, None, "all", followed.max_dets),
+        "class AR": Readout(False, None, "all", followed.max_dets),
     }
     summary = summarise(curves, followed, metrics | of_class, len(classes))
     averages = zip(

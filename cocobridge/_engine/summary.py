@@ -18,8 +18,8 @@ class CurveSource(Protocol):
     def recall(self, size: int, cap: int | None) -> Floats: ...
 
 
-class Metric(NamedTuple):
-    """Where one summary number is read. An `iou` of None averages over all thresholds."""
+class Readout(NamedTuple):
+    """Where one metric is read off the curves. An `iou` of None averages over all thresholds."""
 
     is_precision: bool
     iou: float | None
@@ -42,25 +42,27 @@ def value_of(figures: Summary, metric: str, label: int | None = None) -> float |
     return None if np.isnan(value) else float(value)
 
 
-def metrics_of(rules: Rules, geometry: Geometry) -> dict[str, Metric]:
+def metrics_of(rules: Rules, geometry: Geometry) -> dict[str, Readout]:
     """Say where each figure of COCO's summary is read. A cap other than 1, 10 or 100 adds its own AR."""
     cap = rules.max_dets
     sizes = [size for size in ("small", "medium", "large") if f"AP{size[0]}" in geometry.summary]
     metrics = {
-        "AP": Metric(True, None, "all", rules.headline_max_dets or cap),
-        "AP50": Metric(True, 0.5, "all", cap),
-        "AP75": Metric(True, 0.75, "all", cap),
-        **{f"AP{size[0]}": Metric(True, None, size, cap) for size in sizes},
+        "AP": Readout(True, None, "all", rules.headline_max_dets or cap),
+        "AP50": Readout(True, 0.5, "all", cap),
+        "AP75": Readout(True, 0.75, "all", cap),
+        **{f"AP{size[0]}": Readout(True, None, size, cap) for size in sizes},
     }
     if "AR50" in geometry.summary:
-        metrics |= {name: Metric(False, iou, "all", cap) for name, iou in (("AR", None), ("AR50", 0.5), ("AR75", 0.75))}
+        metrics |= {
+            name: Readout(False, iou, "all", cap) for name, iou in (("AR", None), ("AR50", 0.5), ("AR75", 0.75))
+        }
     else:
         caps = sorted({1, 10, 100, *rules.recall_caps, cap or 100})
-        metrics |= {f"AR{each}": Metric(False, None, "all", each) for each in caps}
-    return metrics | {f"AR{size[0]}": Metric(False, None, size, cap) for size in sizes}
+        metrics |= {f"AR{each}": Readout(False, None, "all", each) for each in caps}
+    return metrics | {f"AR{size[0]}": Readout(False, None, size, cap) for size in sizes}
 
 
-def summarise(curves: CurveSource, rules: Rules, metrics: dict[str, Metric], classes: int) -> Summary:
+def summarise(curves: CurveSource, rules: Rules, metrics: dict[str, Readout], classes: int) -> Summary:
     """Average over thresholds, samples and the classes that have objects, in pycocotools' order of summing."""
     sizes = [size.name for size in rules.size_ranges]
     summary = Summary({}, {})
