@@ -8,8 +8,9 @@ import numpy as np
 from cocobridge._checks.inputs import Inputs
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.verdicts import judge
-from cocobridge._model.arrays import Bools, Ints, middle, ratio
+from cocobridge._model.arrays import Bools, Ints, ratio
 from cocobridge._model.columns import GroundTruth
+from cocobridge._model.coverage import leaves_out_too_many
 from cocobridge._model.errors import counted
 from cocobridge._model.findings import Finding
 
@@ -59,7 +60,7 @@ def partial_run(
         return None
     if predicted.sum() >= 10 and counts[predicted].min() >= 50 and missing.sum() >= 0.02 * occupied.sum():
         return "clearly"
-    if not _leaves_out_too_many(objects, seen, counts):
+    if not _has_gaps(objects, seen, counts):
         return None
     # False alarms come in bursts, which say nothing about the images without any.
     finds_little = found is not None and found < max(3, objects[predicted].sum() / 4)
@@ -69,20 +70,14 @@ def partial_run(
     for kind in (gt.label, sizes):
         share_seen = ratio(np.bincount(kind, seen[gt.image]), np.bincount(kind), 0)
         known = np.bincount(gt.image[share_seen[kind] > seen[gt.image].mean() / 3], minlength=len(seen))
-        if _finds_only_some(gt.image, kind, seen) or not _leaves_out_too_many(objects * (known > 0), seen, counts):
+        if _finds_only_some(gt.image, kind, seen) or not _has_gaps(objects * (known > 0), seen, counts):
             return "possibly"
     return "clearly"
 
 
-def _leaves_out_too_many(objects: Ints, seen: Bools, counts: Ints) -> bool:
+def _has_gaps(objects: Ints, seen: Bools, counts: Ints) -> bool:
     occupied = objects > 0
-    missing, predicted = np.count_nonzero(occupied & ~seen), occupied & seen
-    counts = counts[predicted]
-    # The images that are mentioned have at least one detection each, which says nothing about the model.
-    per_object = max(counts.sum() - len(counts), 0) / objects[predicted].sum()
-    expected = np.exp(-np.minimum(per_object * objects[occupied], middle(counts) - 1) / 2).sum()
-    too_many = missing > 3 + expected + 3 * math.sqrt(expected) and missing >= 0.2 * occupied.sum()
-    return bool(too_many or (missing and _is_regular(seen, occupied)))
+    return leaves_out_too_many(objects, seen, counts) or bool((occupied & ~seen).any() and _is_regular(seen, occupied))
 
 
 def likelier_partial(gt: GroundTruth, seen: Bools, counts: Ints) -> bool:

@@ -1,4 +1,4 @@
-"""Signs that predicted points are fractions of the image, give y before x, or cover only some of the images."""
+"""Signs that predicted points are fractions of the image, or give y before x."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.arrays import Floats, Ints
 from cocobridge._tasks.evidence import chance_of_at_least
 
 _REACH = 0.03
@@ -63,14 +63,3 @@ def chance_of_reading(images: Sequence[PointEvidence], reading: str, hits: Ints,
     different = len(np.unique(np.concatenate([fit.hits for fit in fits]), axis=0))
     trials = sum(fit.trials for fit in fits)
     return chance_of_at_least(different, trials * different / found, sum(fit.expected for fit in fits) / trials)
-
-
-def is_partial(has_row: Bools, objects: Ints, points: Ints) -> bool:
-    """Say whether a table lacks far more images than a model that finds so many points elsewhere would leave empty."""
-    missing, found = (objects > 0) & ~has_row, (objects > 0) & has_row
-    if not found.any():
-        return False
-    # An image that has a row has one point at least, which says nothing about the model.
-    per_object = (points[found].sum() - found.sum()) / objects[found].sum()
-    expected = np.exp(-np.minimum(per_object * objects[objects > 0], np.median(points[found]) - 1) / 2).sum()
-    return bool(missing.sum() > max(3 + expected + 3 * math.sqrt(expected), 0.2 * np.count_nonzero(objects)))

@@ -13,6 +13,7 @@ from cocobridge._formats.io.image_files import ImageFolder, image_size
 from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import class_key
 from cocobridge._model.arrays import Bools, Floats, Ints, ratio
+from cocobridge._model.coverage import leaves_out_too_many
 from cocobridge._model.errors import InputError, OptionError, counted, excerpt, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import Metric, error_metrics, fractions
@@ -20,7 +21,7 @@ from cocobridge._model.options import InputOptions
 from cocobridge._model.task_options import TaskOptions
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.evidence import UNLIKELY, chance_of_at_least
-from cocobridge._tasks.point_checks import Fit, PointEvidence, chance_of_reading, is_partial
+from cocobridge._tasks.point_checks import Fit, PointEvidence, chance_of_reading
 from cocobridge._tasks.point_matching import average_precision, match_points
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.reading.point_lists import PointList, box_centres, read_points
@@ -278,7 +279,7 @@ def _partial_table(tally: Tally, has_row: Bools, points: Ints) -> Iterator[Findi
     """A table has no row for an image without points, nor for one that the model never saw."""
     findable = np.isin(tally.truth, tally.predicted) & (tally.truth < len(tally.classes))
     objects = np.bincount(tally.image[findable], minlength=len(tally))
-    if not is_partial(has_row, objects, points):
+    if not leaves_out_too_many(objects, has_row, points):
         return
     seen = has_row[objects > 0]
     message = (

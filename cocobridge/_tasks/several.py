@@ -7,9 +7,9 @@ import numpy as np
 
 from cocobridge._detection.several import gather_findings
 from cocobridge._model.advice import as_arguments, either
+from cocobridge._model.coverage import leaves_out_too_many
 from cocobridge._model.errors import InputError, OptionError, counted
 from cocobridge._model.findings import Finding
-from cocobridge._tasks.point_checks import is_partial
 from cocobridge._tasks.reading.pairing import Pair
 from cocobridge._tasks.result import TaskResult
 from cocobridge._tasks.scoring import PairedRun, open_run, rereadable
@@ -56,7 +56,7 @@ def _covered(run: PairedRun, mentioned: Iterable[Pair]) -> list[Pair]:
         return run.pairs
     pairs = run.pairs + [pair._replace(prediction=run.absent) for pair in others]
     objects, points = np.array([(len(pair.truth.xy), len(pair.prediction.xy)) for pair in pairs]).T
-    return run.pairs if is_partial(points > 0, objects, points) else pairs
+    return run.pairs if leaves_out_too_many(objects, points > 0, points) else pairs
 
 
 def score_runs(runs: Mapping[str, PairedRun]) -> dict[str, TaskResult]:
