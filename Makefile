@@ -19,6 +19,7 @@ lint: $(VENV)/.lint
 	$(BIOME) ci --error-on-warnings
 
 docs: $(VENV)/.docs
+	$(BIN)/python tests/docs/write_keywords.py
 	$(BIN)/python tests/docs/write_api_page.py
 	$(BIN)/python tests/docs/write_codes_page.py
 

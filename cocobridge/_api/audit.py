@@ -9,9 +9,10 @@ from cocobridge._detection.given import is_evaluator
 from cocobridge._detection.loading import load
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
+from cocobridge._model.keywords import InputKeywords, Unpack
 from cocobridge._model.options import IouType, PathLike
 from cocobridge._parallel.workers import Executor, with_workers
+from cocobridge._tasks import make_task
 
 
 @protecting_inputs()
@@ -47,7 +48,7 @@ def audit(
         >>> found.suspects["suspicion"].is_monotonic_decreasing
         True
     """
-    check_keywords(audit, options)
+    make_task(audit, "detect", options)
     scoring = Scoring(iou_type, rules=rules, as_given="ground truth")
     reading = scoring.reading(options)
     found = [] if predictions is None and not is_evaluator(ground_truth) else predictions

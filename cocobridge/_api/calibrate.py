@@ -12,10 +12,12 @@ from cocobridge._detection.given import is_evaluator
 from cocobridge._detection.loading import load_with_test
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._formats.io.output import together
+from cocobridge._model.declaration import check_keywords
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
+from cocobridge._model.keywords import InputKeywords, Unpack
 from cocobridge._model.options import InputOptions, IouType, PathLike
 from cocobridge._parallel.workers import Executor, with_workers
+from cocobridge._tasks import make_task
 
 
 @protecting_inputs()
@@ -59,7 +61,7 @@ def calibrate(
         >>> calibration.calibrated["D-ECE"] < calibration.metrics["D-ECE"]
         True
     """
-    check_keywords(calibrate, options)
+    make_task(calibrate, "detect", options)
     scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
     reading = scoring.reading(options)
     if output is not None and apply is None:
@@ -79,7 +81,7 @@ def calibrate(
 
 def _test_set(apply: Any, reading: InputOptions, changes: InputKeywords) -> Any:
     """Make it readable twice. What is no pair is left for `load_with_test` to refuse."""
-    check_keywords("apply_options", changes)
+    check_keywords("apply_options", changes, InputOptions.declared())
     pair = (apply, None) if is_evaluator(apply) else apply
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         return apply

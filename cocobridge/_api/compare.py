@@ -12,10 +12,10 @@ from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.several import RunOptions, RunThreshold, given_runs, load_all
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
+from cocobridge._model.keywords import InputKeywords, TaskName, Unpack
 from cocobridge._model.options import IouType
-from cocobridge._model.task_options import TaskName
 from cocobridge._parallel.workers import Executor, with_workers
+from cocobridge._tasks import make_task
 
 if TYPE_CHECKING:
     from cocobridge._tasks.comparison import TaskComparison
@@ -79,7 +79,7 @@ def compare(
         >>> comparison.passed, list(comparison.runs["name"])
         (True, ['plain', 'mmdet'])
     """
-    check_keywords(compare, options)
+    make_task(compare, "detect", options)
     check_resampling(resamples, seed)
     if not isinstance(predictions, Sequence | Mapping) or isinstance(predictions, str) or len(predictions) < 2:
         raise OptionError("A comparison needs two runs or more, the baseline first. To score one, use evaluate.")

@@ -11,14 +11,14 @@ from cocobridge._detection.conversion import (
     convert_predictions,
     convert_to_dota,
 )
-from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.advice import flag_of
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import InputOptions, IouType, PathLike
+from cocobridge._model.keywords import InputKeywords, Unpack
+from cocobridge._model.options import InputOptions, IouType, PathLike, ScoreThreshold
 from cocobridge._runs.settings import known
+from cocobridge._tasks import make_task
 
 
 @protecting_inputs()
@@ -63,7 +63,7 @@ def convert(
         >>> done.format, done.sidecar.name
         ('coco-results', 'run.meta.json')
     """
-    check_keywords(convert, options)
+    make_task(convert, "detect", options)
     if to not in get_args(Target):
         raise OptionError(f"to is {to!r}; choose from {', '.join(get_args(Target))}.")
     if options.get("where") is not None or options.get("attributes") is not None:

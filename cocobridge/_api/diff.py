@@ -9,14 +9,13 @@ from cocobridge._api.other_tasks import for_other_tasks
 from cocobridge._detection.diff.result import Diff, diff_framework, diff_operating_point
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
-from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import IouType, PathLike
-from cocobridge._model.task_options import TaskName
+from cocobridge._model.keywords import InputKeywords, TaskName, Unpack
+from cocobridge._model.options import IouType, PathLike, ScoreThreshold
 from cocobridge._parallel.workers import Executor, with_workers
+from cocobridge._tasks import make_task
 
 if TYPE_CHECKING:
     from cocobridge._tasks.waterfall import TaskDiff
@@ -76,7 +75,7 @@ def diff(
         >>> "eleven-points" in set(steps["cause"])
         True
     """
-    check_keywords(diff, options)
+    make_task(diff, "detect", options)
     scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets)
     if against is not None or reported is not None:
         scoring = replace(scoring, rules="coco" if against is None else against, as_given="both")

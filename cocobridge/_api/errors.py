@@ -6,11 +6,11 @@ from cocobridge._api.evaluators import taking_evaluators
 from cocobridge._detection.errors.result import Errors, find_errors
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
-from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import IouType
+from cocobridge._model.keywords import InputKeywords, Unpack
+from cocobridge._model.options import IouType, ScoreThreshold
 from cocobridge._parallel.workers import Executor, with_workers
+from cocobridge._tasks import make_task
 
 
 @with_workers
@@ -40,6 +40,6 @@ def errors(
         >>> int(found.types["count"][:-1].sum()) == found.fixed.micro.fp
         True
     """
-    check_keywords(errors, options)
+    make_task(errors, "detect", options)
     scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
     return announce(find_errors(load(ground_truth, predictions, scoring.reading(options), scoring)))

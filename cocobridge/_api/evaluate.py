@@ -10,12 +10,11 @@ from cocobridge._detection.given import Given
 from cocobridge._detection.loading import load_for_result, load_given
 from cocobridge._detection.outputs import with_other_outputs
 from cocobridge._detection.result import Result
-from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import IouType, PathLike
-from cocobridge._model.task_options import TaskName
+from cocobridge._model.keywords import InputKeywords, TaskName, Unpack
+from cocobridge._model.options import IouType, PathLike, ScoreThreshold
 from cocobridge._parallel.workers import Executor, with_workers
+from cocobridge._tasks import make_task
 
 if TYPE_CHECKING:
     from cocobridge._tasks.result import TaskResult
@@ -92,7 +91,7 @@ def evaluate(
         >>> round(result.metrics["AP"], 3), result.fixed.micro.tp
         (0.436, 26)
     """
-    check_keywords(evaluate, options)
+    make_task(evaluate, "detect", options)
     scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
     reading, asked = scoring.reading(options), None
     if any(each is not None for each in (by, require, baseline, max_drop, gate)):

@@ -8,12 +8,11 @@ from cocobridge._detection.accumulator import Accumulator
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.given import Given
 from cocobridge._detection.result import Result
-from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
-from cocobridge._model.options import IouType
-from cocobridge._model.task_options import EVALUATOR_IS_NO_INPUT, OtherTask, TaskName, TaskOptions
+from cocobridge._model.keywords import InputKeywords, TaskName, Unpack
+from cocobridge._model.options import IouType, ScoreThreshold
+from cocobridge._tasks import make_task
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -52,7 +51,11 @@ class Evaluator(Generic[Computed]):
 
     @overload
     def __init__(
-        self: "Evaluator[TaskResult]", ground_truth: Any = None, *, task: OtherTask, **options: Unpack[TaskOptions]
+        self: "Evaluator[TaskResult]",
+        ground_truth: Any = None,
+        *,
+        task: Literal["classify", "points", "semantic", "panoptic", "depth", "restore"],
+        **options: Any,
     ) -> None: ...
 
     @overload
@@ -82,7 +85,7 @@ class Evaluator(Generic[Computed]):
         rules: str | None = None,
         **options: Unpack[InputKeywords],
     ) -> None:
-        check_keywords(Evaluator, options)
+        make_task(Evaluator, "detect", options)
         scoring = Scoring(iou_type, score_threshold, iou_threshold, max_dets, rules)
         self._state: Any = Accumulator(ground_truth, scoring.reading(options), scoring)
 
@@ -142,6 +145,8 @@ class Evaluator(Generic[Computed]):
 
     def _of_detection(self) -> Accumulator:
         if not isinstance(self._state, Accumulator):
+            from cocobridge._tasks.scoring import EVALUATOR_IS_NO_INPUT
+
             raise OptionError(EVALUATOR_IS_NO_INPUT)
         return self._state
 

@@ -11,11 +11,11 @@ from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.one_or_several import load_among
 from cocobridge._detection.several import RunOptions, RunThreshold
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
+from cocobridge._model.keywords import InputKeywords, TaskName, Unpack
 from cocobridge._model.options import IouType
-from cocobridge._model.task_options import TaskName
 from cocobridge._parallel.workers import Executor, with_workers
 from cocobridge._report.server import Explorer, listen
+from cocobridge._tasks import make_task
 
 
 @with_workers
@@ -68,7 +68,7 @@ def explore(
     """
     from cocobridge._report.explorer import serve_detections
 
-    check_keywords(explore, options)
+    make_task(explore, "detect", options)
     scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
     reading = scoring.reading(options)
 

@@ -2,10 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, Protocol, TypeVar, overload
-
-from cocobridge._model.keywords import Unpack
-from cocobridge._model.task_options import OtherTask, TaskKeywords
+from typing import Any, Literal, ParamSpec, Protocol, TypeVar, overload
 
 P = ParamSpec("P")
 OfDetection = TypeVar("OfDetection", covariant=True)
@@ -18,7 +15,12 @@ class _Overloaded(Protocol[P, OfDetection, OfOthers]):
     __name__: str
 
     @overload
-    def __call__(self, *inputs: Any, task: OtherTask, **options: Unpack[TaskKeywords]) -> OfOthers: ...
+    def __call__(
+        self,
+        *inputs: Any,
+        task: Literal["classify", "points", "semantic", "panoptic", "depth", "restore"],
+        **options: Any,
+    ) -> OfOthers: ...
     @overload
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> OfDetection: ...
 

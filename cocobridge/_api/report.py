@@ -12,11 +12,11 @@ from cocobridge._detection.one_or_several import load_among, runs_among
 from cocobridge._detection.several import RunOptions, RunThreshold
 from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
+from cocobridge._model.keywords import InputKeywords, TaskName, Unpack
 from cocobridge._model.options import IouType, PathLike
-from cocobridge._model.task_options import TaskName
 from cocobridge._parallel.workers import Executor, with_workers
 from cocobridge._report.page import Report, check_outputs, waterfall_ends, write_report
+from cocobridge._tasks import make_task
 
 if TYPE_CHECKING:
     from cocobridge._report.tasks.page import TaskReport
@@ -74,7 +74,7 @@ def report(
         >>> cb.report("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", output="report.html").output.name
         'report.html'
     """
-    check_keywords(report, options)
+    make_task(report, "detect", options)
     scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
     sources = runs_among(predictions)
     reading = scoring.reading(options)

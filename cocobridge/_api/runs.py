@@ -6,15 +6,14 @@ from cocobridge._api.other_tasks import for_other_tasks
 from cocobridge._benchmarks import benchmark_named
 from cocobridge._detection.runs.folder import score_folder
 from cocobridge._detection.runs.table import Runs
-from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import TruthKeywords, Unpack, check_keywords
-from cocobridge._model.options import IouType, PathLike
-from cocobridge._model.task_options import TaskName
+from cocobridge._model.keywords import TaskName, TruthKeywords, Unpack
+from cocobridge._model.options import IouType, PathLike, ScoreThreshold
 from cocobridge._parallel.workers import Executor, with_workers
 from cocobridge._runs.settings import check_settings, known
+from cocobridge._tasks import make_task
 
 if TYPE_CHECKING:
     from cocobridge._tasks.folder import TaskRuns
@@ -74,7 +73,7 @@ def runs(
         >>> list(cb.runs("runs", rules="voc07").table["name"])
         ['first']
     """
-    check_keywords(runs, options, TruthKeywords)
+    make_task(runs, "detect", options)
     point = known({"iou_type": iou_type, "score_threshold": score_threshold, "iou_threshold": iou_threshold})
     check_iou_threshold(0.5 if iou_threshold is None else iou_threshold)
     if rules is not None:

@@ -8,9 +8,10 @@ from cocobridge._detection.loading import load_with_test
 from cocobridge._detection.tuning.goal import Goal
 from cocobridge._detection.tuning.result import Tuning, choose_threshold
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack, check_keywords
+from cocobridge._model.keywords import InputKeywords, Unpack
 from cocobridge._model.options import IouType
 from cocobridge._parallel.workers import Executor, with_workers
+from cocobridge._tasks import make_task
 
 
 @with_workers
@@ -58,7 +59,7 @@ def tune(
         >>> tuning.validation.micro.precision >= 0.8
         True
     """
-    check_keywords(tune, options)
+    make_task(tune, "detect", options)
     goal = Goal(min_precision, min_recall, lrp)
     scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
     reading = scoring.reading(options)

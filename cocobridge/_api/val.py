@@ -5,16 +5,17 @@ from dataclasses import fields, replace
 from importlib.util import find_spec
 from typing import Any, cast
 
-from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._inference.detections import Validation
-from cocobridge._inference.options import InferenceOptions, ModelTask, Precision, ValKeywords
+from cocobridge._inference.options import InferenceOptions, ModelTask, Precision
 from cocobridge._inference.places import Place
 from cocobridge._inference.validation import Request, validate
+from cocobridge._model.declaration import check_keywords
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import Finding, announce
-from cocobridge._model.keywords import Unpack, check_keywords
-from cocobridge._model.options import IouType, PathLike
+from cocobridge._model.keywords import TruthKeywords, Unpack
+from cocobridge._model.options import IouType, PathLike, ScoreThreshold
+from cocobridge._tasks import TASKS, task_class
 
 
 @protecting_inputs()
@@ -56,7 +57,7 @@ def val(
     meta: Mapping[str, Any] | None = None,
     training: PathLike | None = None,
     train_annotations: Any = None,
-    **options: Unpack[ValKeywords],
+    **options: Unpack[TruthKeywords],
 ) -> Validation:
     """Run a model over a data set, save its predictions with their sidecar, and score them.
 
@@ -107,7 +108,7 @@ def val(
         ('model.json', 12)
     """
     given = locals()
-    check_keywords(val, options, ValKeywords)
+    check_keywords(val, options, [name for each in TASKS for name in task_class(each).options_for("val")])
     if data is None and data_dir is None:
         raise OptionError("val needs a data set. Pass --data.")
     if eval_max_det is not None and max_dets not in (None, eval_max_det):

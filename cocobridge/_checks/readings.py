@@ -12,14 +12,13 @@ import numpy as np
 
 from cocobridge._checks.revisits import revisits
 from cocobridge._engine.geometry import Geometry
-from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Bools, Floats, Ints
 from cocobridge._model.columns import Classes, Detections, GroundTruth
 from cocobridge._model.duplicates import repeated_images
 from cocobridge._model.errors import counted, first_few
 from cocobridge._model.findings import Finding
-from cocobridge._model.options import InputOptions
+from cocobridge._model.options import InputOptions, ScoreThreshold
 from cocobridge._model.shapes.corners import areas
 
 _SURELY_PERCENT = 50

@@ -1,16 +1,16 @@
 """The arguments that commands share, and how they become the keyword arguments of a public function."""
 
 import argparse
-from collections.abc import Collection
-from dataclasses import fields
-from typing import Any, NamedTuple, get_args
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
-from cocobridge._benchmarks import NAMES
 from cocobridge._formats.io.lists import parse_pairs
 from cocobridge._formats.io.source import Source
 from cocobridge._model.advice import as_arguments, flag_of
+from cocobridge._model.declaration import Option
 from cocobridge._model.errors import OptionError
-from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.options import CommonOptions
+from cocobridge._tasks import DEFAULT, FOR_EVERY_TASK, TASKS, task_class
 
 _OF_THE_PROGRAM = ("command", "run", "help_json", "json", "quiet", "strict", "workers", "scheduler")
 _OF_THE_OUTPUT = ("markdown", "latex", "csv", "csv_dir", "top")
@@ -33,7 +33,7 @@ def keywords(args: argparse.Namespace, *, without: Collection[str] = ()) -> dict
         for name, value in vars(args).items()
         if name not in (*_OF_THE_PROGRAM, *_OF_THE_OUTPUT, *without) and not isinstance(value, Default | None)
     }
-    if args.task == "detect":
+    if given.get("task") == DEFAULT and args.command not in FOR_EVERY_TASK:
         del given["task"]
     if not args.allow:
         del given["allow"]
@@ -42,52 +42,49 @@ def keywords(args: argparse.Namespace, *, without: Collection[str] = ()) -> dict
     return given
 
 
+def add_options(parser: argparse.ArgumentParser, command: str, tasks: Sequence[str]) -> None:
+    """Add `--task` and the flags of these tasks' options, first those that every task has."""
+    kinds = [task_class(name) for name in tasks]
+    groups = {"": parser.add_argument_group("options of every task")}
+    if command != "val":  # Its tasks are those of models.
+        summary = "what the model does (default: detect); --help then shows that task's options"
+        summary = summary if command in FOR_EVERY_TASK else "this command is for detect"
+        groups[""].add_argument("--task", choices=list(TASKS), default=Default(DEFAULT), help=summary)
+    added, common = set(), CommonOptions.declared()
+    for kind in kinds:
+        options = kind.options_for(command)
+        for name in sorted(options, key=lambda name: (name not in common, options[name].side != "scoring")):
+            option = options[name]
+            if name in added or option.flag is None:
+                continue
+            added.add(name)
+            title = f"{'scoring' if option.side == 'scoring' else 'input'} for {kind.title}"
+            if (title := "" if name in common else title) not in groups:
+                groups[title] = parser.add_argument_group(title)
+            if name == "rules":
+                names = "; ".join(f"for {each.name}, {', '.join(each.rule_names())}" for each in kinds)
+                option = option._replace(help=f"{option.help}: {names} (default: the first, unless the files say)")
+            # These two leave a value that is not given to the sidecar.
+            add_flag(groups[title], name, option, has_default=command not in ("convert", "runs"))
+
+
+def add_flag(parser: argparse._ActionsContainer, name: str, option: Option, *, has_default: bool = False) -> None:
+    takes: Any = {"action": argparse.BooleanOptionalAction} if option.is_switch else {"choices": option.choices or None}
+    default: Any = None
+    summary = option.help
+    if isinstance(option.default, tuple):
+        default = list(option.default)
+    elif option.default is not None and has_default:
+        shown = option.default if "type" in (option.flag or ()) else str(option.default)
+        default, summary = Default(shown), f"{summary} (default: {shown})"
+    parser.add_argument(flag_of(name), default=default, help=summary, **{**takes, **(option.flag or {})})
+
+
 def add_files(parser: argparse.ArgumentParser, nargs: str | None = None, summary: str = "") -> None:
     """`nargs` and `summary` are those of the predictions."""
     parser.add_argument("ground_truth", metavar="GT", help="ground truth: a file or a folder, in any supported format")
     summary = summary or "predictions: a file or a folder, in any supported format"
     parser.add_argument("predictions", metavar="PRED", nargs=nargs, help=summary)
-
-
-def add_scoring(
-    parser: argparse.ArgumentParser,
-    *,
-    score_threshold: bool = True,
-    rules: bool = True,
-    several: bool = False,
-) -> None:
-    group = parser.add_argument_group("scoring")
-    add_iou_type(group)
-    if rules:
-        add_rules(group)
-    if score_threshold:
-        group.add_argument(
-            "--score-threshold",
-            default=Default("0.5"),
-            metavar="S",
-            help="lowest score that counts for precision, recall and F1: a number (default: 0.5), one per class as in "
-            "'cat=0.3,*=0.5', or a file with the JSON that tune printed"
-            + ("; 'recorded' takes each run's from its sidecar" if several else ""),
-        )
-    group.add_argument(
-        "--iou-threshold",
-        type=float,
-        default=Default(0.5),
-        metavar="T",
-        help="lowest overlap that matches, for precision, recall and F1 (default: 0.5)",
-    )
-    summary = "cap per image and class, for AP and AR (default: 100, or none if an image has more such objects)"
-    group.add_argument("--max-dets", type=int, metavar="N", help=summary)
-
-
-def add_iou_type(parser: argparse._ActionsContainer) -> None:
-    summary = "what is compared (default: bbox, or obb if both sides have rotated boxes)"
-    parser.add_argument("--iou-type", choices=get_args(IouType), help=summary)
-
-
-def add_rules(parser: argparse._ActionsContainer) -> None:
-    summary = f"whose way of scoring to follow: {', '.join(NAMES)} (default: coco, unless the labels are federated)"
-    parser.add_argument("--rules", metavar="NAME[@VERSION]", help=summary)
 
 
 def add_max_drop(parser: argparse.ArgumentParser, failure: str) -> None:
@@ -107,27 +104,15 @@ def add_resampling(parser: argparse.ArgumentParser, default: int = 1000) -> None
     parser.add_argument("--seed", type=int, default=Default(0), metavar="N", help="seed of the resamples (default: 0)")
 
 
-def add_input_options(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
-    group = parser.add_argument_group("input")
-    for option in fields(InputOptions):
-        about = option.metadata
-        if "help" not in about or (only is not None and option.name not in only):
-            continue
-        takes: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
-        if about["metavar"] or about["choices"]:
-            takes = {"metavar": about["metavar"], "choices": about["choices"] or None, "action": about.get("action")}
-        group.add_argument(flag_of(option.name), help=about["help"], **takes)
-
-
 def read_score_threshold(text: str, args: argparse.Namespace) -> dict[str, Any]:
     """Return it as a keyword argument. A command whose IoU threshold has no default also gets that of tune's file."""
     more = {}
-    if text == "recorded" and isinstance(getattr(args, "predictions", None), list):
+    if text == "recorded":
         return {"score_threshold": text}
     if text.lower().endswith(".json"):
         given = Source(text).json
         if isinstance(given, dict) and "score_threshold" in given:
-            if (tuned := given.get("iou_threshold")) is not None and "iou_threshold" not in args:
+            if (tuned := given.get("iou_threshold")) is not None and args.iou_threshold is None:
                 more["iou_threshold"] = tuned
             elif tuned is not None and tuned != (used := value_of(args.iou_threshold)):
                 advice = f"Pass {as_arguments({'iou_threshold': tuned})}, or give the score threshold as a number."

@@ -17,9 +17,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--csv", metavar="FILE", help="also write every row")
     add("-o", "--output", metavar="FILE", help="write the ground truth as COCO, with the proposed corrections made")
     add("--min-suspicion", type=float, default=0.5, metavar="S", help="correct from this suspicion up (default: 0.5)")
-    arguments.add_iou_type(parser)
-    arguments.add_rules(parser)
-    arguments.add_input_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:

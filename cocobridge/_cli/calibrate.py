@@ -18,8 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save-map", metavar="FILE", help="save the map as JSON")
     add("-o", "--output", metavar="FILE", help="write the results, or those of --apply, with calibrated scores")
     add("--plot", metavar="FILE", help="save the reliability plot as PNG")
-    arguments.add_scoring(parser, score_threshold=False)
-    arguments.add_input_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -25,15 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_slices(parser)
     add_typesetting(parser)
     add_csv_dir(parser, _TABLES)
-    arguments.add_scoring(parser, several=True)
-    arguments.add_input_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     result = compare(**keywords_with_runs(args))
     show: Any = show_comparison
     tables: Sequence[str] = (*_TABLES, "slices") if args.by else _TABLES
-    if args.task != "detect":
+    if arguments.value_of(args.task) != "detect":
         from cocobridge._report.tasks.terminal import show_task_comparison
 
         show, tables = show_task_comparison, _TASK_TABLES

@@ -11,6 +11,10 @@ from cocobridge._report.conversion import show_conversion
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "The thresholds are recorded in the sidecar, and drop no detection. --iou-type keeps only what that type "
+        "needs; without it, masks and keypoints are kept too, but for YOLO only boxes."
+    )
     arguments.add_files(parser, nargs="?", summary="predictions; without them, the ground truth is converted")
     parser.add_argument(
         "-o", "--output", required=True, metavar="OUT", help="a .json file, or a new folder for YOLO, VOC and DOTA"
@@ -21,13 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="coco",
         help="format for the ground truth; dota also for predictions (default: coco)",
     )
-    recording.add_operating_point(
-        parser,
-        "scoring (recorded in the sidecar; no detection is dropped)",
-        iou_type="keep only what this type needs (default: masks and keypoints too; for YOLO, boxes)",
-    )
     recording.add_description(parser)
-    arguments.add_input_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:

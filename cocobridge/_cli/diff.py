@@ -29,12 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--per-class", action="store_true", help="show every class that moves, or every finding")
     parser.add_argument("--csv", metavar="FILE", help="also write each class's waterfall")
     parser.add_argument("--flips", metavar="FILE", help="also write the detections whose verdict changes, as CSV")
-    arguments.add_scoring(parser, rules=False)
-    arguments.add_input_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.task != "detect":
+    if arguments.value_of(args.task) != "detect":
         return _run_other_task(args)
     outputs = {path: table for path, table in ((args.csv, "per_class"), (args.flips, "flips")) if path}
     if outputs and not (args.against or args.reported):

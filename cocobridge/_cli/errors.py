@@ -18,8 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--top", type=int, default=10, metavar="N", help="rows to print of classes, confusions and images (default: 10)"
     )
     add_csv_dir(parser, _TABLES)
-    arguments.add_scoring(parser)
-    arguments.add_input_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:

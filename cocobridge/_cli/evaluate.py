@@ -7,14 +7,12 @@ from cocobridge._api.evaluate import evaluate
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish, note
 from cocobridge._cli.tables import add_typesetting, typeset
-from cocobridge._detection.result import BACKENDS, Result
+from cocobridge._detection.result import Result
 from cocobridge._formats.io.output import write_csv
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_files(parser)
-    summary = "what computes AP and AR (default: native)"
-    parser.add_argument("--backend", choices=BACKENDS, default=arguments.Default("native"), help=summary)
     parser.add_argument("--csv", metavar="FILE", help="also write the per-class table")
     add_typesetting(parser)
     arguments.add_slices(parser)
@@ -23,14 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--require", action="append", metavar="[WHAT:]METRIC>=X", help=summary)
     parser.add_argument("--baseline", metavar="FILE", help="the JSON of an earlier evaluate, for --max-drop")
     arguments.add_max_drop(parser, "a figure is more than X below the baseline's, overall or in a class")
-    arguments.add_scoring(parser)
-    arguments.add_input_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     result = evaluate(**arguments.keywords(args))
     if args.csv:
-        has_classes = args.task == "detect" or not result.per_class.empty
+        has_classes = arguments.value_of(args.task) == "detect" or not result.per_class.empty
         write_csv(args.csv, result.per_class if has_classes else result.per_image)
     saved = result.to_dict()
     code = finish(args, saved, typeset(args, result) or (lambda: _show(result, saved)), passed=result.passed)

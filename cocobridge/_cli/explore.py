@@ -18,8 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-browser", action="store_true", help="only print the page's address")
     add("--by", action="append", metavar="NAME", help="a further field to slice by; may be repeated")
     add_run_overrides(parser)
-    arguments.add_scoring(parser, several=True)
-    arguments.add_input_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:

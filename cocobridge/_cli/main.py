@@ -9,18 +9,19 @@ from collections.abc import Collection, Sequence
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from contextvars import copy_context
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 
 from cocobridge._cli.exits import Exit
 from cocobridge._cli.progress import progress_bars
 from cocobridge._cli.streams import discard, say
-from cocobridge._cli.task_arguments import add_task
 from cocobridge._cli.workers import add_workers, workers_of
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.advice import on_command_line
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, OptionError
 from cocobridge._model.version import __version__
+from cocobridge._tasks import DEFAULT, FOR_EVERY_TASK, TASKS
 
 COMMANDS = {
     "evaluate": "score predictions: mAP beside precision, recall and F1",
@@ -38,8 +39,8 @@ COMMANDS = {
 }
 
 
-def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
-    """Build the parser. Only `commands` are imported and get their arguments."""
+def build_parser(commands: Collection[str] = COMMANDS, tasks: Sequence[str] | None = None) -> argparse.ArgumentParser:
+    """Build the parser. Only `commands` are imported and get their arguments, with the flags of `tasks`, or of all."""
     parser = argparse.ArgumentParser(
         prog="cocobridge", description="Score any detection framework's output by one set of rules.", allow_abbrev=False
     )
@@ -49,23 +50,17 @@ def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParse
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name in commands:
+            from cocobridge._cli.arguments import add_options  # It imports NumPy, which `--help` does without.
+
             module = import_module(f"cocobridge._cli.{name}")
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
-            add_task(subparser, name)
+            add_options(subparser, name, (tasks or list(TASKS)) if name in FOR_EVERY_TASK else [DEFAULT])
             add_workers(subparser)
             output = subparser.add_argument_group("output")
             output.add_argument("--json", action="store_true", help="print one JSON object instead of tables")
             output.add_argument("--quiet", action="store_true", help="no progress, notes or warnings on stderr")
             output.add_argument("--strict", action="store_true", help="exit with 5 if there is any warning")
-            output.add_argument(
-                "--allow",
-                action="extend",
-                type=lambda codes: [code.strip() for code in codes.split(",")],
-                default=[],
-                metavar="CODE",
-                help="score the files as they are despite this code, and let --strict pass it; may be repeated",
-            )
     return parser
 
 
@@ -119,8 +114,10 @@ def run_as_process() -> int:
 
 def _run(words: list[str], may_fork: bool) -> int:
     with collector_paused():
-        parser = build_parser(words[:1])
-    args = parser.parse_args(words)
+        parser = build_parser(words[:1], _task_among(words))
+    args, unknown = parser.parse_known_args(words)
+    if unknown:  # For a flag of another task, the command can say which task that is.
+        args = build_parser(words[:1]).parse_args(words)
     if args.help_json:
         import_module("cocobridge._cli.schema").print_schema(build_parser())
         return Exit.SUCCESS
@@ -131,6 +128,15 @@ def _run(words: list[str], may_fork: bool) -> int:
     with warnings.catch_warnings(), protecting_inputs(), bars, workers_of(args, may_fork=may_fork):
         warnings.simplefilter("ignore", InputWarning)  # Commands print the warnings in their results.
         return int(args.run(args))
+
+
+def _task_among(words: Sequence[str]) -> list[str] | None:
+    """Find the task whose flags are needed. None stands for all, as when `val` leaves the task to the model."""
+    pairs = [*(f"{flag}={value}" for flag, value in pairwise(words)), *words]
+    named = [pair.partition("=")[2] for pair in pairs if pair.startswith(("--task=", "task="))]
+    if words[:1] == ["val"] and (not named or "--help-json" in words):
+        return None
+    return [name for name in named if name in TASKS][-1:] or [DEFAULT]
 
 
 def _fail(message: str, code: Exit) -> int:

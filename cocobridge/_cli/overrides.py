@@ -1,14 +1,16 @@
 """`--set WHICH:OPTION=VALUE`: an option for one of a command's several inputs."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from cocobridge._cli import arguments
-from cocobridge._cli.task_arguments import add_task_options
+from cocobridge._model.declaration import Option
 from cocobridge._model.errors import OptionError
+from cocobridge._model.options import InputOptions
 from cocobridge._runs.names import names_by_path, run_names
 from cocobridge._runs.paths import SUFFIX
+from cocobridge._tasks import task_class
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,30 +36,30 @@ def keywords_with_runs(args: argparse.Namespace, *, without: Sequence[str] = ())
     own: list[dict[str, Any]] = [{} for _ in names]
     positions = [str(number) for number in range(1, len(names) + 1)]
     index = {name: row for each in (positions, names_by_path(paths), names) for row, name in enumerate(each)}
+    options = task_class(arguments.value_of(args.task)).options_for(args.command)
+    options["name"] = Option("what the run is called", "both", flag={"metavar": "NAME"})
     for text in args.set or ():
-        which, option = parse_override(text, list(index), of_run=True)
+        which, option = parse_override(text, list(index), options)
         if "score_threshold" in option:
             option |= arguments.read_score_threshold(option["score_threshold"], args)
         own[index[which]] |= option
-    names = [options.pop("name", name) for name, options in zip(names, own, strict=True)]
+    names = [each.pop("name", name) for name, each in zip(names, own, strict=True)]
     if len(set(names)) < len(names):
         raise OptionError(f"The runs are called {', '.join(map(repr, names))}. Give each a name of its own.")
     runs = {"predictions": dict(zip(names, paths, strict=True)), "run_options": own}
     return arguments.keywords(args, without=("set", *without)) | runs
 
 
-def parse_override(text: str, targets: Sequence[str], *, of_run: bool = False) -> tuple[str, dict[str, Any]]:
-    """Return which of `targets` is meant, and the option as a keyword argument, read as its flag would be."""
+def parse_override(text: str, targets: Sequence[str], options: Mapping[str, Option]) -> tuple[str, dict[str, Any]]:
+    """Return which of `targets` is meant, and one of the `options` as a keyword argument, read as its flag would be."""
     which, _, option = text.partition(":")
     if which not in targets or not option:
         raise OptionError(f"--set is {text!r}; give one of {', '.join(targets)}, a colon, and then OPTION=VALUE.")
     flag, equals, value = option.removeprefix("--").partition("=")
     parser = _Parser(add_help=False, allow_abbrev=False)
-    arguments.add_input_options(parser)
-    if of_run:
-        add_task_options(parser)
-        parser.add_argument("--name")
-        parser.add_argument("--score-threshold")
+    for name, each in options.items():
+        if each.flag is not None:
+            arguments.add_flag(parser, name, each)
     parsed = parser.parse_args([f"--{flag.replace('_', '-')}{equals}{value}"])
     name = flag.replace("-", "_").removeprefix("no_")
     return which, {name: getattr(parsed, name)}
@@ -75,5 +77,7 @@ def add_test_set(parser: argparse.ArgumentParser, purpose: str) -> None:
 
 def keywords_with_test_set(args: argparse.Namespace, *, without: Sequence[str] = ()) -> dict[str, Any]:
     """Return `arguments.keywords`, with the options that differ for the test set."""
-    changes = {key: value for text in args.set or () for key, value in parse_override(text, ["test"])[1].items()}
+    changes: dict[str, Any] = {}
+    for text in args.set or ():
+        changes |= parse_override(text, ["test"], InputOptions.declared())[1]
     return arguments.keywords(args, without=("set", *without)) | {"apply_options": changes}

@@ -2,26 +2,12 @@
 
 import argparse
 from pathlib import Path
-from typing import get_args
 
 from cocobridge._cli.arguments import value_of
 from cocobridge._formats.io.source import Source
 from cocobridge._model.errors import OptionError
-from cocobridge._model.options import IouType
 from cocobridge._runs.budgets.values import last_name, text
 from cocobridge._runs.settings import NAMES
-
-
-def add_operating_point(parser: argparse.ArgumentParser, title: str, *, iou_type: str) -> None:
-    """Add the flags of `arguments.add_scoring`, without their defaults: one that is not given stays unknown."""
-    group = parser.add_argument_group(title, argument_default=argparse.SUPPRESS)
-    group.add_argument("--iou-type", choices=get_args(IouType), help=iou_type)
-    group.add_argument(
-        "--score-threshold",
-        metavar="S",
-        help="for precision, recall and F1: a number, one per class as in 'cat=0.3,*=0.5', or tune's JSON file",
-    )
-    group.add_argument("--iou-threshold", type=float, metavar="T", help="for precision, recall and F1")
 
 
 def add_description(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +40,7 @@ def meta_of(args: argparse.Namespace) -> dict[str, str]:
 
 def _threshold_origin(args: argparse.Namespace) -> dict[str, str]:
     """Say which file the score threshold is from, if it is from one. Folders are left out."""
-    given = value_of(getattr(args, "score_threshold", ""))
+    given = value_of(getattr(args, "score_threshold", None)) or ""
     if not given.lower().endswith(".json"):
         return {}
     origin = Path(given).name

@@ -26,8 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_overrides(parser)
     arguments.add_slices(parser)
     arguments.add_resampling(parser)
-    arguments.add_scoring(parser, several=True)
-    arguments.add_input_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:

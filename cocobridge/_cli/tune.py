@@ -21,8 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_test_set(parser, "score a test set at the chosen threshold")
     parser.add_argument("--class-bins", action="store_true", help="print each class's score bins too")
     add_csv_dir(parser, _TABLES)
-    arguments.add_scoring(parser, score_threshold=False)
-    arguments.add_input_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -9,11 +9,9 @@ from cocobridge._cli import arguments, recording
 from cocobridge._cli.arguments import Default
 from cocobridge._cli.output import finish, note
 from cocobridge._cli.pairs import accept_pairs
-from cocobridge._cli.task_arguments import add_task_options
-from cocobridge._inference.detections import INPUT_OPTIONS, Validation
-from cocobridge._inference.options import CONF, MAX_DET, ModelTask, Precision
+from cocobridge._inference.detections import Validation
+from cocobridge._inference.options import CONF, MAX_DET, OUTPUTS, ModelTask, Precision
 from cocobridge._model.errors import counted
-from cocobridge._model.task_options import OtherTask
 from cocobridge._report.evaluation import show_outputs, show_result
 
 _SCORING = ("iou_type", "score_threshold", "iou_threshold", "rules")
@@ -84,15 +82,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--agnostic", action="store_true", help="merge the slices' detections whatever their class")
     add("--eval-max-det", type=int, metavar="N", help="another name for --max-dets")
     add("--faster-coco-eval", **switch, help="have that library compute AP and AR, where it can")
-    arguments.add_scoring(parser)
     recording.add_description(parser)
-    arguments.add_input_options(parser, INPUT_OPTIONS)
-    add_task_options(parser.add_argument_group("other tasks"))
 
 
 def run(args: argparse.Namespace) -> int:
     options = arguments.keywords(args, without=("plots",))
-    if args.task in get_args(OtherTask):  # `val` itself cannot tell these from their defaults.
+    if args.task not in (None, *OUTPUTS):  # `val` itself cannot tell these from their defaults.
         from cocobridge._tasks.scoring import task_named
 
         task_named(args.task, {name: options.get(name) for name in _SCORING})

@@ -23,7 +23,6 @@ from cocobridge._detection.result import Backend, Result, build_result, comparab
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.operating_point import (
     Counts,
-    ScoreThreshold,
     count_by_class,
     operating_point,
     thresholds_by_label,
@@ -33,6 +32,7 @@ from cocobridge._engine.rules import Rules
 from cocobridge._engine.verdicts import check_iou_threshold, judge
 from cocobridge._model.arrays import Floats
 from cocobridge._model.findings import Finding, emit_warnings, notes_among, warnings_among
+from cocobridge._model.options import ScoreThreshold
 from cocobridge._model.version import __version__
 
 _LAZY = ("evalImgs", "ious", "_gts", "_dts")

@@ -13,9 +13,9 @@ from cocobridge._compat.coco import COCO
 from cocobridge._compat.cocoeval import COCOeval
 from cocobridge._compat.reference import ReferenceCOCO, ReferenceEval
 from cocobridge._detection.result import Result
-from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._model.findings import emit_warnings, warnings_among
+from cocobridge._model.options import ScoreThreshold
 
 _active: list["Patch"] = []
 

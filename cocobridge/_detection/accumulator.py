@@ -23,7 +23,6 @@ from cocobridge._model.codes import STOPS
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.findings import announce
 from cocobridge._model.options import InputOptions
-from cocobridge._model.task import State
 
 
 class Accumulator:
@@ -133,7 +132,7 @@ def _confirms_reading(run: Evaluation) -> bool:
     return int(run.verdicts.true.sum()) >= 5 and (run.result.metrics["AP50"] or 0) >= 0.05
 
 
-def all_ranks(own: State) -> list[State]:
+def all_ranks(own: Any) -> list[Any]:
     distributed = sys.modules.get("torch.distributed")  # It cannot be in use unless it is imported.
     if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
         return [own]

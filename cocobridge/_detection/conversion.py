@@ -31,7 +31,7 @@ from cocobridge._model.output import Output
 from cocobridge._model.shapes.corners import tilted
 from cocobridge._runs import saving
 from cocobridge._runs.paths import sidecar_path
-from cocobridge._runs.references import READING_OPTIONS
+from cocobridge._runs.references import RECORDED
 
 Target = Literal["coco", "yolo", "voc", "dota"]
 
@@ -134,9 +134,7 @@ def convert_to_dota(ground_truth: Any, predictions: Any, output: Path, options: 
 
 def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: InputOptions) -> Conversion:
     others = {
-        name: value
-        for name, value in vars(InputOptions()).items()
-        if name not in ("iou_type", "allow", *READING_OPTIONS)
+        name: value for name, value in vars(InputOptions()).items() if name not in ("iou_type", "allow", *RECORDED)
     }
     if unused := [name for name, default in others.items() if getattr(options, name) != default]:
         raise OptionError(f"{flag_of(unused[0])} is for predictions, and cannot change the ground truth.")

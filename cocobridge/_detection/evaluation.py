@@ -20,7 +20,6 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.operating_point import (
     Counts,
     OperatingPoint,
-    ScoreThreshold,
     count_by_class,
     operating_point,
     thresholds_by_label,
@@ -35,7 +34,7 @@ from cocobridge._geometry import geometry_named
 from cocobridge._model.arrays import Bools, Floats
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.findings import Finding
-from cocobridge._model.options import InputOptions, IouType
+from cocobridge._model.options import InputOptions, IouType, ScoreThreshold
 from cocobridge._model.output import three_places
 from cocobridge._model.tables import Table
 from cocobridge._model.version import __version__

@@ -23,9 +23,10 @@ from cocobridge._model.advice import as_arguments, as_overrides, either
 from cocobridge._model.arrays import keep_freed_memory
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import GroundTruth
+from cocobridge._model.declaration import check_keywords
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.findings import Finding, naming_every_fault, settle
-from cocobridge._model.keywords import InputKeywords, check_keywords
+from cocobridge._model.keywords import InputKeywords
 from cocobridge._model.options import InputOptions
 from cocobridge._runs.paths import sidecar_beside
 
@@ -169,7 +170,7 @@ def load_with_test(
     changes: InputKeywords | None,
 ) -> tuple[Evaluation, Evaluation | None]:
     """Read a validation set, and the test set in `apply` with the same options but for `changes`."""
-    check_keywords("apply_options", changes or {})
+    check_keywords("apply_options", changes or {}, InputOptions.declared())
     apply = (apply, None) if is_evaluator(apply) else apply
     if apply is not None and not (isinstance(apply, tuple | list) and len(apply) == 2):
         raise OptionError("apply must be a pair: the test set's ground truth and its predictions.")

@@ -14,7 +14,6 @@ from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._detection.given import Given, is_evaluator
 from cocobridge._detection.loading import load_given, on_scored_images, recorded_for
 from cocobridge._detection.result import COUNTS, Result
-from cocobridge._engine.operating_point import ScoreThreshold
 from cocobridge._formats.ground_truth import TruthSource
 from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._formats.mapping.choice import map_predictions
@@ -22,10 +21,11 @@ from cocobridge._formats.raw import Predictions
 from cocobridge._model.advice import as_arguments, as_overrides, either
 from cocobridge._model.arrays import Bools, Ints
 from cocobridge._model.columns import GroundTruth
+from cocobridge._model.declaration import check_keywords
 from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.findings import Finding
-from cocobridge._model.keywords import RunKeywords, SliceKeywords, check_keywords
-from cocobridge._model.options import InputOptions, is_path
+from cocobridge._model.keywords import EvaluateKeywords, PerRunKeywords
+from cocobridge._model.options import InputOptions, ScoreThreshold, is_path
 from cocobridge._model.output import Output
 from cocobridge._runs.names import names_by_path, run_names
 from cocobridge._runs.sidecar import sidecar_of
@@ -33,25 +33,10 @@ from cocobridge._runs.sidecar import sidecar_of
 if TYPE_CHECKING:
     import pandas as pd
 
-RunOptions = Mapping[str, RunKeywords] | Sequence[RunKeywords]
+RunOptions = Mapping[str, PerRunKeywords] | Sequence[PerRunKeywords]
 """By the run's name, or one mapping for each run in order."""
 
 RunThreshold = ScoreThreshold | Literal["recorded"]
-
-_COMMON = (
-    "iou_type",
-    "rules",
-    "max_dets",
-    "images",
-    "split",
-    "class_field",
-    "sigmas",
-    "use_ignore",
-    "recompute_area",
-    "image_labels",
-    "hierarchy",
-)
-"""Options that concern the ground truth, like all those that start with "gt_"."""
 
 
 def load_runs(
@@ -173,7 +158,7 @@ def by_name(predictions: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _is_own(option: str) -> bool:
-    return option not in (*_COMMON, *SliceKeywords.__annotations__) and not option.startswith("gt_")
+    return option in PerRunKeywords.__annotations__ or option not in EvaluateKeywords.__annotations__
 
 
 def gather_findings(results: Mapping[str, Output], is_own: Callable[[str], bool] = _is_own) -> tuple[Finding, ...]:
@@ -251,5 +236,5 @@ def _options_by_run(names: list[str], aliases: list[str], given: RunOptions) -> 
     if common := [option for each in given for option in each if not _is_own(option)]:
         raise OptionError(f"{common[0]} cannot differ between runs, since they share one ground truth. Give it once.")
     for each in given:
-        check_keywords("run_options", each, RunKeywords)
+        check_keywords("run_options", each, PerRunKeywords.__annotations__)
     return [dict(each) for each in given]

@@ -13,9 +13,7 @@ from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Classes, Detections, GroundTruth
 from cocobridge._model.errors import OptionError, first_few
 from cocobridge._model.findings import Finding
-
-ScoreThreshold = float | Mapping[str, float]
-"""One for all classes, or one per class name, where "*" stands for the classes not named."""
+from cocobridge._model.options import ScoreThreshold
 
 
 @dataclass(frozen=True)

@@ -25,12 +25,11 @@ from cocobridge._inference.truth import all_pictures, annotations, with_coco_fil
 from cocobridge._model.advice import as_arguments
 from cocobridge._model.errors import InputError, OptionError, counted
 from cocobridge._model.findings import Finding
-from cocobridge._model.keywords import ModelKeywords
 from cocobridge._model.options import SHAPES, InputOptions, IouType
 from cocobridge._runs import saving
 from cocobridge._runs.paths import sidecar_path
 
-INPUT_OPTIONS = (*ModelKeywords.__annotations__, "sigmas")
+INPUT_OPTIONS = tuple(name for name, each in InputOptions.declared().items() if each.is_for("val"))
 GROUPS = {"bbox": "box_metrics", "segm": "mask_metrics", "keypoints": "keypoint_metrics", "obb": "obb_metrics"}
 
 

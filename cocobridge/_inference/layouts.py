@@ -87,7 +87,7 @@ class Restore(Layout):
         if values.ndim == 3 and values.shape[0] == 3 != values.shape[2]:
             values = values.transpose(1, 2, 0)
         if values.dtype.kind == "f":
-            white = self.task.options.get("data_range", 1)
+            white = self.task.given.get("data_range", 1)
             if not np.abs(values).mean() < 2 * white:
                 raise InputError(f"its output is not an image from 0 to {white:g}. Pass --data-range with its white.")
             values = (values * (255 / white)).round()

@@ -8,11 +8,10 @@ from typing import Literal, get_args
 
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import Finding
-from cocobridge._model.keywords import ModelKeywords
-from cocobridge._model.options import IouType, PathLike
-from cocobridge._model.task_options import OtherTask, OwnOptions
+from cocobridge._model.keywords import TaskName
+from cocobridge._model.options import IouType
 
-ModelTask = Literal["detect", "segment", "pose", "obb", OtherTask]
+ModelTask = Literal["detect", "segment", "pose", "obb", TaskName]
 Precision = Literal["float16", "bfloat16"]
 
 OUTPUTS: dict[str, tuple[IouType, ...]] = {
@@ -22,12 +21,6 @@ OUTPUTS: dict[str, tuple[IouType, ...]] = {
     "obb": ("obb",),
 }
 """What is scored for each task of detection."""
-
-
-class ValKeywords(ModelKeywords, OwnOptions, total=False):
-    """With the options of keypoints and of the other tasks."""
-
-    sigmas: PathLike | Sequence[float] | None
 
 
 CONF, MAX_DET = 0.001, 300

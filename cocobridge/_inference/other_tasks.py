@@ -24,7 +24,7 @@ from cocobridge._inference.pictures import Picture
 from cocobridge._model.errors import InputError, InputNotFoundError, OptionError
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import is_path
-from cocobridge._runs import hashes, references, saving, sidecar
+from cocobridge._runs import references, saving, sidecar
 from cocobridge._runs.budgets.find import read_budget
 from cocobridge._runs.paths import SUFFIX
 from cocobridge._runs.settings import NAMES, check_settings
@@ -131,11 +131,7 @@ class OtherTaskWork(Work):
 
     def _write_sidecar(self) -> dict[str, Any]:
         home, options = self.sidecar.parent, dict(self.options)
-        image_dir = options.pop("image_dir", None)
-        reading = references.ReadingOptions(image_dir=image_dir and references.relative_path(image_dir, home))
-        truth = references.Reference(options=reading)
-        if is_path(self.data):
-            truth.path, truth.sha256 = references.relative_path(self.data, home), hashes.file_hash(Path(self.data))
+        truth = references.point_to(self.data, {"image_dir": options.pop("image_dir", None)}, home)
         if "names" in options:
             options["names"] = read_names(options["names"])
         if is_path(options.get("colors")):

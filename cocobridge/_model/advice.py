@@ -8,8 +8,8 @@ from typing import Any
 
 on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
 
-_SWITCHES = {"drop_duplicates", "percent_scores", "recompute_area", "resize_masks", "use_ignore", "per_class"}
-_SWITCHES |= {"relative", "gt_relative", "reduce_zero_label", "inverse", "luma", "binary"}
+SWITCHES: set[str] = set()
+"""The options that take no value. Each is added as it is declared."""
 
 _QUOTED = r"""'[^']*'(?:"'"'[^']*')*"""
 """A word as `shlex.quote` writes it."""
@@ -95,7 +95,7 @@ def _as_keyword(flag: re.Match[str]) -> str:
     name, value = flag["name"].replace("-", "_"), flag["value"]
     if flag["quoted"] is not None:
         keyword = f"{name}={shlex.split(flag['quoted'])[0]!r}"
-    elif name in _SWITCHES:
+    elif name in SWITCHES:
         keyword = f"{name}={not flag['no']}" + (f" {value}" if value else "")
     elif value is None:
         keyword = f"`{name}`"

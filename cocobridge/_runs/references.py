@@ -1,6 +1,7 @@
 """How a sidecar points to annotations, so that they are found again, and a change in them is noticed."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,30 +12,20 @@ from cocobridge._model.columns import GroundTruth
 from cocobridge._model.options import InputOptions, PathLike, is_path
 from cocobridge._runs.hashes import content_hash, file_hash, numbering_hash, shape_hashes
 
-_PATH_OPTIONS = ("image_dir", "image_labels", "hierarchy")
-
-
-class ReadingOptions(msgspec.Struct, omit_defaults=True):
-    """The input options that bear on annotations. Names and sigmas are kept by value."""
-
-    gt_format: str | None = None
-    gt_box_format: str | None = None
-    gt_relative: bool | None = None
-    gt_angles: str | None = None
-    split: str | None = None
-    class_field: str | None = None
-    use_ignore: bool | None = None
-    recompute_area: bool | None = None
-    resize_masks: bool | None = None
-    names: dict[int, str] | None = None
-    sigmas: list[float] | None = None
-    image_dir: str | None = None
-    image_labels: str | None = None
-    hierarchy: str | None = None
-
-
-READING_OPTIONS: tuple[str, ...] = ReadingOptions.__struct_fields__
-_PLAIN_OPTIONS = [name for name in READING_OPTIONS if name not in ("names", "sigmas", *_PATH_OPTIONS)]
+RECORDED = {
+    name: option
+    for name, option in InputOptions.declared().items()
+    if option.side in ("truth", "both") and option.recorded != "no"
+}
+"""The options with which annotations were read."""
+_BY_VALUE = {"names": dict[int, str], "sigmas": list[float]}
+"""These may be given as files, whose content is kept."""
+_Recorded: Any = msgspec.defstruct(
+    "_Recorded",
+    [(name, _BY_VALUE.get(name, bool if each.is_switch else str) | None, None) for name, each in RECORDED.items()],
+    module=__name__,
+    omit_defaults=True,
+)
 
 
 class Reference(msgspec.Struct):
@@ -44,7 +35,7 @@ class Reference(msgspec.Struct):
     """Of the file. None for a folder or a live object."""
     content: str | None = None
     """`content_hash` of what was read."""
-    options: ReadingOptions = msgspec.field(default_factory=ReadingOptions)
+    options: _Recorded = msgspec.field(default_factory=_Recorded)
     numbering: str | None = None
     """`numbering_hash` of what was read."""
     shapes: dict[str, str] = {}
@@ -53,23 +44,31 @@ class Reference(msgspec.Struct):
 
 def refer_to(given: Any, gt: GroundTruth, options: InputOptions, folder: Path) -> Reference:
     """Describe annotations that were read from `given`, for a sidecar in `folder`."""
-    paths: dict[str, Any] = {
-        name: relative_path(path, folder) for name in _PATH_OPTIONS if (path := getattr(options, name)) is not None
+    values = {name: getattr(options, name) for name in RECORDED}
+    values["names"] = None if options.names is None or gt.format == "coco" else read_names(options.names)
+    values["sigmas"] = None if options.sigmas is None else read_sigmas(options.sigmas).tolist()
+    reference = point_to(given, values, folder)
+    reference.content, reference.numbering, reference.shapes = content_hash(gt), numbering_hash(gt), shape_hashes(gt)
+    return reference
+
+
+def point_to(given: Any, options: Mapping[str, Any], folder: Path) -> Reference:
+    """Record where annotations are, and the options that they are read with."""
+    kept = {
+        name: relative_path(value, folder) if RECORDED[name].recorded == "path" else value
+        for name, value in options.items()
+        if value is not None
     }
-    reading = ReadingOptions(
-        **{name: getattr(options, name) for name in _PLAIN_OPTIONS},
-        names=None if options.names is None or gt.format == "coco" else read_names(options.names),
-        sigmas=None if options.sigmas is None else read_sigmas(options.sigmas).tolist(),
-        **paths,
-    )
     path, sha256 = (relative_path(given, folder), file_hash(Path(given))) if is_path(given) else (None, None)
-    return Reference(path, sha256, content_hash(gt), reading, numbering_hash(gt), shape_hashes(gt))
+    return Reference(path, sha256, options=_Recorded(**kept))
 
 
 def reading_options(reference: Reference, folder: Path) -> dict[str, Any]:
     """Return the recorded options that are set, as keyword arguments."""
-    options: dict[str, Any] = msgspec.to_builtins(reference.options)
-    return options | {name: locate(Reference(options[name]), folder) for name in _PATH_OPTIONS if name in options}
+    return {
+        name: locate(Reference(value), folder) if RECORDED[name].recorded == "path" else value
+        for name, value in msgspec.to_builtins(reference.options).items()
+    }
 
 
 def locate(reference: Reference, folder: Path) -> Path | None:

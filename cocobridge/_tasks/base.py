@@ -1,21 +1,19 @@
 """The tasks that score each image by itself. One says how to read its two sides, score a pair, and add up."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, get_args
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from cocobridge._formats.io.lists import read_names
-from cocobridge._model.advice import either, flag_of
 from cocobridge._model.arrays import Floats, keep_freed_memory
-from cocobridge._model.errors import InputError, OptionError, UnknownOptionError, counted
-from cocobridge._model.findings import Finding, allowed_codes, settle
+from cocobridge._model.errors import InputError, OptionError, counted
+from cocobridge._model.findings import Finding, settle
 from cocobridge._model.metric import Metric
-from cocobridge._model.options import LabelRule
 from cocobridge._model.tables import Table
-from cocobridge._model.task_options import FLAGS, TaskOptions
+from cocobridge._model.task import Task
 from cocobridge._tasks.numbering import ClassPairs, fits_clearly, shift
 from cocobridge._tasks.reading.maps import list_maps
 from cocobridge._tasks.reading.pairing import Pair, Side, class_name, pair_up
@@ -24,9 +22,6 @@ from cocobridge._tasks.state import Scored, Tally, in_order, summarise_notes, tr
 
 Rules = TypeVar("Rules", bound=Any)
 
-_OF_EVERY_TASK = ("rules", "split", "images", "image_dir", "allow")
-_CHOICES = {"images": ("all", "predicted"), "labels": get_args(LabelRule)}
-_CHOICES |= {name: flag.takes["choices"] for name, flag in FLAGS.items() if "choices" in flag.takes}
 _SHORT_NAMES = {"sklearn": "scikit-learn", "skimage": "scikit-image", "mmsegmentation": "mmseg"}
 
 
@@ -35,14 +30,12 @@ class Totals(NamedTuple):
     per_class: Table | None = None
 
 
-class ImageTask(ABC, Generic[Rules]):
+class ImageTask(Task, Generic[Rules]):
     """A `Task` whose shard is some pairs, and whose state is a `Scored` for each."""
 
-    name: ClassVar[str]
-    takes: ClassVar[tuple[str, ...]]
-    """Its own options. One that is named like a field of the rules takes that field's place."""
     presets: ClassVar[Mapping[str, Any]]
-    """Rules by whose they are, the default first. Each is a frozen dataclass."""
+    """Rules by whose they are, the default first. Each is a frozen dataclass, in which an option takes the place of the
+    field of its name."""
     unless_rules_are_stated: ClassVar[Mapping[str, Any]] = {}
     """The fields in which the default departs from its preset, because that gives a wrong number on some files."""
     causes: ClassVar[Mapping[str, str]]
@@ -60,30 +53,28 @@ class ImageTask(ABC, Generic[Rules]):
     threaded: ClassVar[bool] = True
     """Whether a pair is mostly decoding and array work, during much of which other threads can run."""
 
-    def __init__(self, options: TaskOptions) -> None:
-        # A switch of another task asks for nothing while it is off. One of detection's is refused even then.
-        off = {key for key, each in options.items() if each is False and key in TaskOptions.__annotations__}
-        given: dict[str, Any] = {key: each for key, each in options.items() if each is not None and key not in off}
-        self._check(given)
-        self.options = given
-        """Without the switches that are off."""
-        stated = given | dict.fromkeys(off & {*self.takes}, False)
-        self.stated = set(stated)
-        self.allow = allowed_codes(given.get("allow"))
-        asked = str(given.get("rules", next(iter(self.presets)))).lower()
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
+        self.stated = set(self.given)
+        asked = str(self.given.get("rules", next(iter(self.presets)))).lower()
         for short, full in _SHORT_NAMES.items():
             asked = asked.replace(short, full)
         if asked not in self.presets:
             raise OptionError(f"{self.name} has no rules called {asked!r}; choose from {', '.join(self.presets)}.")
-        self.preset = asked
-        chosen = {each.name: stated[each.name] for each in fields(self.presets[asked]) if each.name in stated}
-        self.rules: Rules = replace(self.presets[asked], **({} if "rules" in given else self.unless_rules_are_stated))
-        self.rules = replace(self.rules, **chosen)
-        self._accepted = [code for code, presets in self.accepted.items() if "rules" in given and asked in presets]
-        names = read_names(given["names"]) if "names" in given else {}
+        self.preset, is_stated = asked, "rules" in self.stated
+        chosen = {name: getattr(self.options, name) for name in self.stated & vars(self.presets[asked]).keys()}
+        self.rules: Rules = replace(
+            self.presets[asked], **{**({} if is_stated else self.unless_rules_are_stated), **chosen}
+        )
+        self._accepted = [code for code, presets in self.accepted.items() if is_stated and asked in presets]
+        names = read_names(self.given["names"]) if "names" in self.given else {}
         self.classes = {number: class_name(name) for number, name in names.items()}
-        self.offset = int(given.get("labels") == "index+1")
+        self.offset = int(self.given.get("labels") == "index+1")
         """How much higher the predicted class numbers are than the true ones."""
+
+    @classmethod
+    def rule_names(cls) -> Sequence[str]:
+        return list(cls.presets)
 
     @property
     def errors(self) -> tuple[str, ...]:
@@ -116,7 +107,7 @@ class ImageTask(ABC, Generic[Rules]):
         return {field.name: getattr(self.rules, field.name) for field in fields(self.rules)}
 
     def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[Finding]]:
-        return pair_up(truth, predictions, only_predicted=self.options.get("images") == "predicted")
+        return pair_up(truth, predictions, only_predicted=self.options.images == "predicted")
 
     def tally(self, images: Sequence[Scored]) -> Tally:
         return Tally.of(images, self.classes)
@@ -187,7 +178,7 @@ class ImageTask(ABC, Generic[Rules]):
             each.as_warning() if each.outcome == "stop" and (each.code in self._accepted or not may_stop) else each
             for each in (*noticed, *doubts, *noted, *caveat)
         ]
-        findings = settle(findings, self.allow, self.stated)
+        findings = settle(findings, self.options.allow, self.stated)
         tables = {"per_image": tally.per_image}
         if totals.per_class is not None:
             classes = {"id": np.array(list(tally.classes)), "name": np.array(list(tally.classes.values()), object)}
@@ -211,21 +202,3 @@ class ImageTask(ABC, Generic[Rules]):
             _task=self,
             _tally=tally,
         )
-
-    def _check(self, given: Mapping[str, Any]) -> None:
-        for key, value in given.items():
-            if key not in (*_OF_EVERY_TASK, *self.takes):
-                from difflib import get_close_matches
-
-                if nearest := get_close_matches(key, (*_OF_EVERY_TASK, *self.takes), n=1, cutoff=0.85):
-                    raise UnknownOptionError(
-                        f"The task {self.name} has no option {key!r}. The nearest is {nearest[0]!r}."
-                    )
-                own = either(flags=", ".join(map(flag_of, self.takes)), keywords=", ".join(self.takes))
-                raise UnknownOptionError(f"{flag_of(key)} has no meaning for the task {self.name}, which takes {own}.")
-            if (choices := _CHOICES.get(key)) and value not in choices:
-                raise OptionError(f"{key} is {value!r}; choose from {', '.join(choices)}.")
-            if key in ("depth_scale", "data_range", "max_depth") and not 0 < value < np.inf:
-                raise OptionError(f"{key} is {value}; give a number above 0.")
-            if key in ("min_depth", "crop_border") and not 0 <= value < np.inf:
-                raise OptionError(f"{key} is {value}; give 0 or more.")

@@ -70,7 +70,7 @@ class TaskAccumulator:
             noticed["no-image-ids"] = Finding("no-image-ids", f"{message} Pass image_ids to update().")
         seen = {image.name for image in state}
         missing = [name for name in (self._truth and self._truth.names) or () if name not in seen]
-        if missing and gather and self._task.options.get("images") != "predicted":
+        if missing and gather and self._task.options.images != "predicted":
             raise InputError(
                 f"No batch had {counted(len(missing), 'image')} of the ground truth: {first_few(missing)}. Add them, "
                 "or pass --images predicted to score the others alone.",

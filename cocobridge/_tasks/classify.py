@@ -1,6 +1,6 @@
 """Classification: whether the true class is the best, or among the best five."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -12,7 +12,7 @@ from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import error_metrics, fractions
-from cocobridge._model.task_options import TaskOptions
+from cocobridge._model.options import ClassOptions, CommonOptions
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.reading.class_scores import Ranking, read_labels, read_rankings
 from cocobridge._tasks.reading.pairing import Pair, Side
@@ -20,6 +20,11 @@ from cocobridge._tasks.spellings import respellings, spelling_finding
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest, mean_of, rates
 
 _TOP = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifyOptions(ClassOptions, CommonOptions):
+    pass
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,9 @@ class Rules:
 
 class Classify(ImageTask[Rules]):
     name = "classify"
-    takes = ("names", "labels")
+    title = "classification"
+    Options = ClassifyOptions
+    options: ClassifyOptions
     presets: ClassVar = {
         "scikit-learn": Rules(),
         "scikit-learn-top-k": Rules(ties="last column"),
@@ -42,13 +49,13 @@ class Classify(ImageTask[Rules]):
     metrics = (*fractions("accuracy_top1", "accuracy_top5", "precision", "recall", "f1"), *error_metrics("rank"))
     threaded = False
 
-    def __init__(self, options: TaskOptions) -> None:
-        super().__init__(options)
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
         self._folders: list[str] = []
         self._of_model: dict[int, str] = {}
 
     def read_truth(self, given: Any) -> Side:
-        side, self._folders = read_labels(given, self.options)
+        side, self._folders = read_labels(given, self.given)
         return side
 
     def read_predictions(self, given: Any, truth: Side) -> Side:
@@ -131,7 +138,7 @@ class Classify(ImageTask[Rules]):
         lists = [list(self.classes.values()), list(self._of_model.values()), [] if predicted else self._folders]
         lists += [_names(each.classes) for each in rankings.values() if each.scores is not None]
         spellings = respellings([*self.classes.values(), *true, *sorted(predicted), *lists[2]], lists)
-        if not spellings or "class-spellings" in self.allow:
+        if not spellings or "class-spellings" in self.options.allow:
             return pairs, [spelling_finding(spellings, is_applied=False)] if spellings else []
         self._of_model = {number: spellings.get(name, name) for number, name in self._of_model.items()}
         self._folders = [spellings.get(name, name) for name in self._folders]
@@ -148,7 +155,7 @@ class Classify(ImageTask[Rules]):
         self, true: Sequence[Key], predicted: Sequence[Key], complete: bool, images: int, truth: str, predictions: str
     ) -> Iterator[Finding]:
         """Without --names, the classes are the model's, or else the class folders, or else plain numbers."""
-        if "names" in self.options:
+        if self.options.names is not None:
             return
         true_names, predicted_names = _names(true), _names(predicted)
         if self._of_model or predicted_names:
@@ -181,7 +188,7 @@ class Classify(ImageTask[Rules]):
         if isinstance(key, str) and key in ids:
             return ids[key]
         number = class_key(str(key))
-        partly_known = bool(self._of_model) and "names" not in self.options
+        partly_known = bool(self._of_model) and self.options.names is None
         if isinstance(number, int):
             number -= offset
             if number in self.classes or (0 <= number < 2**31 and (partly_known or not self.classes)):

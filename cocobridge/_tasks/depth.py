@@ -1,15 +1,16 @@
 """Depth: errors over each image's valid pixels, then their mean over the images."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from cocobridge._model.arrays import Bools, Floats
+from cocobridge._model.declaration import ABOVE_ZERO, ZERO_OR_MORE, option
 from cocobridge._model.errors import OptionError, counted
 from cocobridge._model.metric import error_metrics, fractions
-from cocobridge._model.task_options import TaskOptions
+from cocobridge._model.options import CommonOptions
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.depth_alignment import aligned, doubts, turned
 from cocobridge._tasks.reading.data_yaml import DataYaml
@@ -19,6 +20,26 @@ from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest
 
 FIGURES = ("abs_rel", "rmse", "delta1", "delta2", "delta3", "sq_rel", "rmse_log", "log10", "silog")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DepthOptions(CommonOptions):
+    depth_scale: float | None = option(
+        "divides integer maps: 1000 for NYU, 256 for KITTI", "truth", within=ABOVE_ZERO, type=float, metavar="X"
+    )
+    inverse: bool | None = option("the predictions are inverse depth", "model")
+    align: Literal["none", "median", "scale-shift"] | None = option(
+        "fit each prediction to its truth (default: none)", "model", choices=Literal["none", "median", "scale-shift"]
+    )
+    min_depth: float | None = option(
+        "score only truth above this (default: 0.001)", "scoring", within=ZERO_OR_MORE, type=float, metavar="X"
+    )
+    max_depth: float | None = option(
+        "score only truth below this", "scoring", within=ABOVE_ZERO, type=float, metavar="X"
+    )
+    crop: Literal["nyu", "garg"] | None = option(
+        "score only NYU's or KITTI's usual region", "scoring", choices=Literal["nyu", "garg"]
+    )
 
 
 @dataclass(frozen=True)
@@ -43,7 +64,9 @@ class Maps(NamedTuple):
 
 class Depth(ImageTask[Rules]):
     name = "depth"
-    takes = ("depth_scale", "inverse", "align", "min_depth", "max_depth", "crop")
+    title = "depth"
+    Options = DepthOptions
+    options: DepthOptions
     presets: ClassVar = {
         "marigold": Rules(),
         "mmseg": Rules(min_depth=0, clip="none", silog_variance=0.5),
@@ -66,16 +89,16 @@ class Depth(ImageTask[Rules]):
     accepted: ClassVar = {"depth-scale-assumed": ("libreyolo",)}
     metrics = (*error_metrics(*FIGURES[:2]), *fractions(*FIGURES[2:5]), *error_metrics(*FIGURES[5:]))
 
-    def __init__(self, options: TaskOptions) -> None:
-        super().__init__(options)
-        self.scale: float | None = self.options.get("depth_scale")
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
+        self.scale: float | None = self.options.depth_scale
         self.assumed_scale = 256.0 if self.preset == "libreyolo" else None
-        self.inverse = "inverse" in self.options
+        self.inverse = bool(self.options.inverse)
         if self.rules.min_depth >= (self.rules.max_depth or np.inf):
             raise OptionError(f"No depth is above {self.rules.min_depth} and below {self.rules.max_depth}.")
 
     def read_truth(self, given: Any) -> Side:
-        if (data := DataYaml.of(given, self.options)) is None:
+        if (data := DataYaml.of(given, self.given)) is None:
             return depth_files(list_maps(given, "truth", single=is_one_map(given)), "_mask")
         self.scale = self.scale or data.number("depth_scale")
         side = data.beside(
@@ -98,7 +121,7 @@ class Depth(ImageTask[Rules]):
                 "divides by 256. Pass --depth-scale 256 for that, or --depth-scale 1000 for millimetres."
             )
             notes.append(ImageFinding("depth-scale-assumed", text, {"depth_scale": ...}))
-        if "depth_scale" in self.options and not (whole or also_whole):
+        if self.options.depth_scale is not None and not (whole or also_whole):
             text = (
                 f"{of_truth} and its prediction are floats, and --depth-scale divides only integers. If they are not "
                 "in metres, divide them before saving."

@@ -1,6 +1,6 @@
 """Panoptic segmentation: segments of one class match when their IoU is above 0.5, which only one pair can be."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._model.arrays import Floats, ratio
+from cocobridge._model.declaration import option
 from cocobridge._model.errors import InputError, counted, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import fractions
-from cocobridge._model.task_options import TaskOptions
+from cocobridge._model.options import ClassOptions, CommonOptions
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.numbering import fits_clearly
 from cocobridge._tasks.overlaps import count_overlaps, whole_numbers
@@ -28,6 +29,14 @@ _CROWDS = (
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class PanopticOptions(ClassOptions, CommonOptions):
+    recompute_area: bool | None = option("count each true segment's pixels, in place of its stated area", "truth")
+    things: Collection[int] | None = option(
+        "the categories that are things, where the truth does not say", "truth", has_flag=False
+    )
+
+
 @dataclass(frozen=True)
 class Rules:
     crowds: Literal["last listed", "all"] = "last listed"
@@ -37,7 +46,9 @@ class Rules:
 
 class Panoptic(ImageTask[Rules]):
     name = "panoptic"
-    takes = ("names", "labels", "recompute_area", "things")
+    title = "panoptic segmentation"
+    Options = PanopticOptions
+    options: PanopticOptions
     presets: ClassVar = {"panopticapi": Rules(), "libreyolo": Rules("all", True, "zero"), "detectron2": Rules()}
     unless_rules_are_stated: ClassVar = {"recompute_area": True}
     causes: ClassVar = {
@@ -49,13 +60,13 @@ class Panoptic(ImageTask[Rules]):
     metrics = fractions(*(key + group for group in ("", "_things", "_stuff") for key in ("PQ", "SQ", "RQ")))
     headline = of_a_class = of_an_image = "PQ"
 
-    def __init__(self, options: TaskOptions) -> None:
-        super().__init__(options)
-        self.things = set(self.options["things"]) if "things" in self.options else None
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
+        self.things = set(self.options.things) if self.options.things is not None else None
         self.category_of: dict[int, int] | None = None
         """By predicted number, where that is not the category's id."""
         self._may_choose = not self.stated & {"rules", "recompute_area"}
-        if self._may_choose and "area-differs" in self.allow:
+        if self._may_choose and "area-differs" in self.options.allow:
             self.rules = replace(self.rules, recompute_area=False)
         self._areas_differ = False
 
@@ -65,17 +76,17 @@ class Panoptic(ImageTask[Rules]):
         return super().settings() | ({"recompute_area": False} if unchanged else {})
 
     def read_truth(self, given: Any) -> Side:
-        data = DataYaml.of(given, self.options)
+        data = DataYaml.of(given, self.given)
         found = read_segments(data.path("annotations") if data else given, "truth", data and data.path("panoptic_dir"))
         if found.image_ids is None:
             return found.side
         if not found.categories:
             raise InputError(f"{found.side.source} lists no categories. If it is predictions, give the truth first.")
-        of_model = self.classes if "names" in self.options else {}
+        of_model = self.classes if self.options.names is not None else {}
         self.classes = {each.id: each.name or str(each.id) for each in found.categories}
         if self.things is None and all(each.isthing is not None for each in found.categories):
             self.things = {each.id for each in found.categories if each.isthing}
-        rule = self.options.get("labels", "ids")
+        rule = self.options.labels or "ids"
         if of_model:
             ids = {name: number for number, name in self.classes.items()}
             self.category_of = {number + self.offset: ids[name] for number, name in of_model.items() if name in ids}
@@ -184,7 +195,7 @@ class Panoptic(ImageTask[Rules]):
         return Totals(metrics, {"kind": kind, **each, **counts(tp, true, predicted)})
 
     def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
-        if by < 0 and "labels" not in self.options and self.classes:
+        if by < 0 and self.options.labels is None and self.classes:
             return "If the model numbers its classes from 0, pass --labels index.", {"labels": "index"}
         return "Give each predicted segment the id of its category.", {}
 

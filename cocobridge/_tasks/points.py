@@ -1,7 +1,7 @@
 """Points: predictions are assigned to true points within a distance, measured in fractions of the image's sides."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -14,11 +14,11 @@ from cocobridge._formats.io.source import Source
 from cocobridge._formats.io.words import class_key
 from cocobridge._model.arrays import Bools, Floats, Ints, ratio
 from cocobridge._model.coverage import leaves_out_too_many
+from cocobridge._model.declaration import option
 from cocobridge._model.errors import InputError, OptionError, counted, excerpt, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import Metric, error_metrics, fractions
-from cocobridge._model.options import InputOptions
-from cocobridge._model.task_options import TaskOptions
+from cocobridge._model.options import ClassOptions, CommonOptions, InputOptions
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.evidence import UNLIKELY, chance_of_at_least
 from cocobridge._tasks.point_checks import Fit, PointEvidence, chance_of_reading
@@ -27,6 +27,26 @@ from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.reading.point_lists import PointList, box_centres, read_points
 from cocobridge._tasks.spellings import respellings, spelling_finding
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, counts, digest, mean_of, rates
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointsOptions(ClassOptions, CommonOptions):
+    relative: bool | None = option("the predicted points are fractions of the image size", "predictions")
+    distances: str | Sequence[float] | None = option(
+        "the distances that match, in image sizes (default: 0.01 to 0.10)", "scoring", metavar="LIST"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (given := self.distances) is None:
+            return
+        try:
+            distances = sorted(set(map(float, given.split(",") if isinstance(given, str) else np.ravel(given))))
+        except (TypeError, ValueError):
+            distances = []
+        if not distances or not all(0 < each <= 1.5 for each in distances):
+            raise OptionError(f"distances is {excerpt(given)}; give fractions of the image, such as 0.01,0.02.")
+        object.__setattr__(self, "distances", tuple(distances))
 
 
 @dataclass(frozen=True)
@@ -38,7 +58,9 @@ class Rules:
 
 class Points(ImageTask[Rules]):
     name = "points"
-    takes = ("names", "labels", "distances", "relative")
+    title = "points"
+    Options = PointsOptions
+    options: PointsOptions
     presets: ClassVar = {"cocobridge": Rules(), "libreyolo": Rules(most_true_points=120, without_hits="zero")}
     causes: ClassVar = {
         "most_true_points": "How many of an image's true points are kept",
@@ -51,16 +73,8 @@ class Points(ImageTask[Rules]):
     )
     threaded = False
 
-    def __init__(self, options: TaskOptions) -> None:
-        super().__init__(options)
-        given: Any = self.rules.distances
-        try:
-            distances = sorted(set(map(float, given.split(",") if isinstance(given, str) else np.ravel(given))))
-        except (TypeError, ValueError):
-            distances = []
-        if not distances or not all(0 < each <= 1.5 for each in distances):
-            raise OptionError(f"distances is {excerpt(given)}; give fractions of the image, such as 0.01,0.02.")
-        self.rules = replace(self.rules, distances=tuple(distances))
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
         self._spellings: dict[str, str] = {}
 
     def metric(self, name: str) -> Metric | None:
@@ -71,18 +85,18 @@ class Points(ImageTask[Rules]):
     def read_truth(self, given: Any) -> Side:
         source = Source(given)
         if source.path is not None and (source.is_folder or description(source.path)):
-            reading = InputOptions(split=self.options.get("split"), image_dir=self.options.get("image_dir"))
+            reading = InputOptions(split=self.options.split, image_dir=self.options.image_dir)
             layout = find_layout(source.path, reading)
             self.classes = self.classes or layout.names or {}
             return box_centres(layout, source.name)
         side = read_points(given, "truth")
         names = {key for item in side.items for key in item.classes if isinstance(key, str)}
         names = {name for name in names if isinstance(class_key(name), str)}
-        repeats = {} if "class-spellings" in self.allow else respellings(sorted(names), [])
+        repeats = {} if "class-spellings" in self.options.allow else respellings(sorted(names), [])
         self.classes = self.classes or dict(enumerate(sorted(names - repeats.keys())))
-        if "image_dir" not in self.options or side.names is None:
+        if self.options.image_dir is None or side.names is None:
             return side
-        folder = ImageFolder(self.options["image_dir"])
+        folder = ImageFolder(self.options.image_dir)
         photos = {name: photo for name in side.names if (photo := folder.find(name))}
         sized = [item._replace(size=item.size or photos.get(n)) for n, item in zip(side.names, side.items, strict=True)]
         return side._replace(items=sized, photos=photos)
@@ -94,7 +108,7 @@ class Points(ImageTask[Rules]):
         pairs, found = super().pair(truth, predictions)
         sides = (points for pair in pairs for points in (pair.truth, pair.prediction))
         met = {name for points in sides for name in points.names or points.classes if isinstance(name, str)}
-        is_applied, listed = "class-spellings" not in self.allow, list(self.classes.values())
+        is_applied, listed = "class-spellings" not in self.options.allow, list(self.classes.values())
         if spellings := respellings([*listed, *sorted(met)], [listed] if is_applied else []):
             found.append(spelling_finding(spellings, is_applied=is_applied))
         self._spellings = spellings if is_applied else {}
@@ -119,7 +133,7 @@ class Points(ImageTask[Rules]):
             where = points.where(pair.place)
             if not np.isfinite(points.xy).all() or (points.scores is not None and not np.isfinite(points.scores).all()):
                 raise InputError(f"{where} has a coordinate or a score that is NaN or infinite. Correct it.")
-            are_fractions = points.fractions or (points is prediction and "relative" in self.options)
+            are_fractions = points.fractions or (points is prediction and self.options.relative)
             own: Any = (1, 1) if are_fractions else size or prediction.size
             if (own is None and np.abs(points.xy).max(initial=0) > 2) or (own is not None and not min(own) > 0):
                 raise InputError(

@@ -1,16 +1,17 @@
 """Restoration: PSNR and SSIM of each image, then their means."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from cocobridge._model.arrays import Floats
+from cocobridge._model.declaration import ABOVE_ZERO, ZERO_OR_MORE, option
 from cocobridge._model.errors import InputError, counted, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import NOT_NEGATIVE, Metric
-from cocobridge._model.task_options import TaskOptions
+from cocobridge._model.options import CommonOptions
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.maps import check_same_size, is_one_map, list_maps, read_map, size_of
@@ -21,6 +22,17 @@ from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest
 _LUMA = np.array([65.481, 128.553, 24.966]) / WHITE
 _C1, _C2 = (0.01 * WHITE) ** 2, (0.03 * WHITE) ** 2
 _RADIUS = {"gaussian 11": 5, "uniform 7": 3}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreOptions(CommonOptions):
+    luma: bool | None = option("score the Y channel alone", "scoring")
+    crop_border: int | None = option(
+        "leave out this many pixels at each edge", "scoring", within=ZERO_OR_MORE, type=int, metavar="N"
+    )
+    data_range: float | None = option(
+        "white in images of floats (default: 255) or 16 bits", "both", within=ABOVE_ZERO, type=float, metavar="X"
+    )
 
 
 @dataclass(frozen=True)
@@ -38,7 +50,9 @@ class Rules:
 
 class Restore(ImageTask[Rules]):
     name = "restore"
-    takes = ("luma", "crop_border", "data_range")
+    title = "restoration"
+    Options = RestoreOptions
+    options: RestoreOptions
     presets: ClassVar = {
         "basicsr": Rules(),
         "scikit-image": Rules(window="uniform 7"),
@@ -59,8 +73,8 @@ class Restore(ImageTask[Rules]):
     metrics = (Metric("PSNR", True, NOT_NEGATIVE), Metric("SSIM", True, (-1, 1)))
     headline = of_an_image = "PSNR"
 
-    def __init__(self, options: TaskOptions) -> None:
-        super().__init__(options)
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
         self._had_grey_batch = False
 
     def settings(self) -> dict[str, Any]:
@@ -84,7 +98,7 @@ class Restore(ImageTask[Rules]):
         return [truth] if images == 1 else truth
 
     def read_truth(self, given: Any) -> Side:
-        if (data := DataYaml.of(given, self.options)) is None:
+        if (data := DataYaml.of(given, self.given)) is None:
             return list_maps(given, "truth", single=_is_one_image(given))
         inputs, targets = data.texts("input_dir", "inputs")[0], data.texts("target_dir", "targets")
         return data.beside(inputs, targets, data.texts("target_stem_suffix", ""))
@@ -92,7 +106,7 @@ class Restore(ImageTask[Rules]):
     def maps(self, pair: Pair) -> tuple[Floats, Floats, list[ImageFinding]]:
         """Return both as height by width by RGB, from 0 to 255."""
         of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")
-        saved, white = read_map(pair.truth, of_truth, exact=False), self.options.get("data_range")
+        saved, white = read_map(pair.truth, of_truth, exact=False), self.options.data_range
         check_truth(saved, of_truth, white)
         output = read_map(pair.prediction, where, exact=False)
         truth, prediction = as_rgb(saved, of_truth, white), as_rgb(output, where, white)

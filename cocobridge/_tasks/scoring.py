@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast, get_args
+from typing import Any, NamedTuple, TypeVar, cast
 
 from cocobridge._detection.gates import Requirement, check_drop
 from cocobridge._detection.given import is_evaluator
@@ -12,8 +11,8 @@ from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import Finding, Fix, naming_every_fault
 from cocobridge._model.options import PathLike, is_path
-from cocobridge._model.task_options import EVALUATOR_IS_NO_INPUT, OtherTask, TaskName, TaskOptions
 from cocobridge._parallel.spread import spawns_for, spread
+from cocobridge._tasks import make_task
 from cocobridge._tasks.base import ImageTask
 from cocobridge._tasks.gates import Drop, check_requirements, drops, required
 from cocobridge._tasks.reading.pairing import Pair, Side
@@ -21,6 +20,10 @@ from cocobridge._tasks.result import TaskResult
 
 T = TypeVar("T")
 
+EVALUATOR_IS_NO_INPUT = (
+    "An Evaluator can stand in for the input only in detection, since for other tasks it keeps no predictions. For "
+    "its figures, call compute(). Here, give the ground truth and the predictions themselves, and the task."
+)
 _SHARD = 16
 _FEWEST_SHARDS = 8
 _SECONDS_A_PICTURE, _SECONDS_A_ROW = 3e-3, 1e-5
@@ -95,10 +98,7 @@ class PairedRun(NamedTuple):
 
 
 def task_named(name: str, options: dict[str, Any]) -> ImageTask[Any]:
-    if name not in get_args(OtherTask):
-        raise OptionError(f"task is {name!r}; choose from {', '.join(get_args(TaskName))}.")
-    task: type[ImageTask[Any]] = getattr(import_module(f"cocobridge._tasks.{name}"), name.title())
-    return task(cast(TaskOptions, options))
+    return cast(ImageTask[Any], make_task(evaluate, name, options))
 
 
 def open_run(name: str, ground_truth: Any, predictions: Any, options: dict[str, Any]) -> PairedRun:

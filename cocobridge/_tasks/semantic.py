@@ -1,6 +1,7 @@
 """Semantic segmentation: a class for every pixel, with the counts of all images pooled before dividing."""
+# ruff: noqa: RUF009 (`option` returns a dataclass field)
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -8,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._model.arrays import Floats, Ints, ratio
+from cocobridge._model.declaration import option
 from cocobridge._model.errors import InputError, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import fractions
-from cocobridge._model.task_options import TaskOptions
+from cocobridge._model.options import ClassOptions, CommonOptions, PathLike
 from cocobridge._tasks.base import ImageTask, Totals
 from cocobridge._tasks.numbering import ClassPairs, renaming
 from cocobridge._tasks.overlaps import Overlaps, count_overlaps, whole_numbers
@@ -22,6 +24,20 @@ from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.state import NOTHING, ImageFinding, Scored, Tally, mean_of
 
 _WHITE = 255
+
+
+@dataclass(frozen=True, kw_only=True)
+class SemanticOptions(ClassOptions, CommonOptions):
+    ignore_index: int | None = option(
+        "the true value that is not scored (default: 255)", "truth", type=int, metavar="N"
+    )
+    reduce_zero_label: bool | None = option(
+        "the truth's 0 is not scored, and its classes start at 1, as in ADE20K", "truth"
+    )
+    binary: bool | None = option("255 is class 1 on both sides (default: in masks that hold only 0 and 255)", "truth")
+    colors: PathLike | Mapping[str, Sequence[int]] | Sequence[Sequence[int]] | None = option(
+        "each class's colour in RGB masks, as JSON or as 'R G B name' lines", "truth", recorded="path", metavar="FILE"
+    )
 
 
 @dataclass(frozen=True)
@@ -43,7 +59,9 @@ class _Counted(NamedTuple):
 
 class Semantic(ImageTask[Rules]):
     name = "semantic"
-    takes = ("names", "labels", "ignore_index", "reduce_zero_label", "binary", "colors")
+    title = "semantic segmentation"
+    Options = SemanticOptions
+    options: SemanticOptions
     presets: ClassVar = {
         "mmseg": Rules(),
         "libreyolo": Rules(unknown_prediction="nearest class"),
@@ -65,31 +83,31 @@ class Semantic(ImageTask[Rules]):
     metrics = fractions("mIoU", "pixel_accuracy", "mAcc", "mDice", "fwIoU", "IoU", "Dice", "accuracy")
     headline, of_a_class, of_an_image = "mIoU", "IoU", "mIoU"
 
-    def __init__(self, options: TaskOptions) -> None:
-        super().__init__(options)
-        self.ignore_index = int(self.options.get("ignore_index", 255))
-        self._is_void_stated = "ignore_index" in self.options
-        self.true_white = self.predicted_white = "binary" in self.options
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
+        self.ignore_index = int(self.given.get("ignore_index", 255))
+        self._is_void_stated = self.options.ignore_index is not None
+        self.true_white = self.predicted_white = bool(self.options.binary)
         """Whether 255 is class 1 on that side."""
         self.mapping: dict[int, int] | None = None
         self.colors: dict[int, int] = {}
-        if "colors" in self.options:
-            self.colors, self.classes = read_colors(self.options["colors"], self.classes)
+        if self.options.colors is not None:
+            self.colors, self.classes = read_colors(self.options.colors, self.classes)
 
     def settings(self) -> dict[str, Any]:
-        reduced = "reduce_zero_label" in self.options
+        reduced = bool(self.options.reduce_zero_label)
         mapping = self.mapping and [[old, new] for old, new in sorted(self.mapping.items()) if new != NOTHING]
         reading = {"ignore_index": self.ignore_index, "reduce_zero_label": reduced, "label_mapping": mapping}
         return super().settings() | reading | ({"binary": True} if self.true_white else {})
 
     def read_truth(self, given: Any) -> Side:
-        if (data := DataYaml.of(given, self.options)) is None:
+        if (data := DataYaml.of(given, self.given)) is None:
             return list_maps(given, "truth", single=is_one_map(given))
-        if "names" not in self.options:
+        if self.options.names is None:
             self.classes = data.layout().names or self.classes
             if self.colors:
-                self.colors, _ = read_colors(self.options["colors"], self.classes)
-        if "ignore_index" not in self.options and (stated := data.number("ignore_index")) is not None:
+                self.colors, _ = read_colors(self.options.colors, self.classes)
+        if self.options.ignore_index is None and (stated := data.number("ignore_index")) is not None:
             self.ignore_index, self._is_void_stated = int(stated), True
         if "masks_dir" in data.keys or not any(sample.label for sample in data.layout().samples):
             self.mapping = read_label_mapping(data, self.ignore_index)
@@ -130,7 +148,7 @@ class Semantic(ImageTask[Rules]):
         values = np.where(values == _WHITE, 1, values) if self.true_white else values
         if self.mapping is not None:
             labels = np.array([self.mapping.get(value, NOTHING) for value in values.tolist()], dtype=np.int64)
-        elif "reduce_zero_label" in self.options:
+        elif self.options.reduce_zero_label:
             labels = np.where((values == 0) | (values == self.ignore_index), NOTHING, values - 1)
         else:
             labels = np.where(values == self.ignore_index, NOTHING, values)
@@ -142,7 +160,7 @@ class Semantic(ImageTask[Rules]):
             if unknown == [1] and self.true_white:
                 raise InputError(f"{where} is black and white, but only one class is named. Name the background too.")
             one_over = len(unknown) == 1 and self.is_one_past_last(unknown[0])
-            one_over &= "reduce_zero_label" not in self.options
+            one_over &= not self.options.reduce_zero_label
             advice = "If its classes start at 1, pass --reduce-zero-label. Otherwise" if one_over else "Correct it, or"
             raise InputError(
                 f"{where} holds {values[labels == unknown[0]][0]}, which is neither ignored nor a class. {advice} pass "
@@ -168,7 +186,7 @@ class Semantic(ImageTask[Rules]):
         return self._scored(counted)
 
     def _may_be_binary(self) -> bool:
-        is_remapped = self.colors or self.mapping or "reduce_zero_label" in self.options
+        is_remapped = self.colors or self.mapping or self.options.reduce_zero_label
         return not is_remapped and self.classes.keys() <= {0, 1}
 
     def _is_in_colour(self, prediction: NDArray[Any]) -> bool:
@@ -207,7 +225,7 @@ class Semantic(ImageTask[Rules]):
             len(waiting) == len(images) and _WHITE in values and values <= {0, _WHITE} for values in (true, predicted)
         )
         is_void = true_white and self._is_void_stated and self.ignore_index == _WHITE
-        is_read = (true_white or predicted_white) and not is_void and "binary-masks" not in self.allow
+        is_read = (true_white or predicted_white) and not is_void and "binary-masks" not in self.options.allow
         is_read = is_read and "rules" not in self.stated  # A framework takes 255 as it is.
         if is_read:
             self.true_white, self.predicted_white = true_white, predicted_white
@@ -265,7 +283,7 @@ class Semantic(ImageTask[Rules]):
             yield Finding("other-task", message, {"task": "depth"})
 
     def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
-        if by < 0 and not self.offset and "reduce_zero_label" not in self.options:
+        if by < 0 and not self.offset and not self.options.reduce_zero_label:
             return "If the truth's classes start at 1, pass --reduce-zero-label.", {"reduce_zero_label": True}
         return super().renumbering(by)
 
@@ -274,7 +292,7 @@ class Semantic(ImageTask[Rules]):
             return
         is_binary = {*found.pairs, *found.pairs.values()} == {1, _WHITE}
         may_abstain = self.ignore_index in found.pairs.values()  # A model may leave a whole class void.
-        if "binary-masks" in self.allow if is_binary else may_abstain:
+        if "binary-masks" in self.options.allow if is_binary else may_abstain:
             return
         listed = first_few([f"{old} as {new}" for old, new in found.pairs.items()])
         advice = "Pass --binary." if is_binary else "Save the same class numbers on both sides."

@@ -10,14 +10,14 @@ from cocobridge._model.advice import as_arguments, either
 from cocobridge._model.coverage import leaves_out_too_many
 from cocobridge._model.errors import InputError, OptionError, counted
 from cocobridge._model.findings import Finding
+from cocobridge._model.keywords import PerRunKeywords
 from cocobridge._tasks.reading.pairing import Pair
 from cocobridge._tasks.result import TaskResult
 from cocobridge._tasks.scoring import PairedRun, open_run, rereadable
 
 T = TypeVar("T")
 
-OF_A_RUN = ("names", "labels", "relative", "inverse", "align", "data_range")
-"""The options that describe predictions, and so may differ between runs."""
+OF_A_RUN = tuple(PerRunKeywords.__annotations__)
 
 
 def open_runs(

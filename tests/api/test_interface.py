@@ -5,14 +5,10 @@ import inspect
 import pickle
 import shutil
 import typing
-from dataclasses import fields
 
 import pytest
 
 import cocobridge as cb
-from cocobridge._model.keywords import InputKeywords, TruthKeywords
-from cocobridge._model.options import InputOptions
-from cocobridge._runs.references import READING_OPTIONS
 from tests.support import FIXTURES, dataset, det, obj
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -83,11 +79,6 @@ def test_a_misspelt_option_names_the_function_and_the_nearest(name):
     assert isinstance(error.value, TypeError)
     hints = typing.get_type_hints(function.__init__ if inspect.isclass(function) else function)
     assert "image_dir" in typing.get_args(hints["options"])[0].__annotations__
-
-
-def test_the_keywords_are_the_options():
-    assert {"iou_type", *InputKeywords.__annotations__} == {each.name for each in fields(InputOptions)}
-    assert set(TruthKeywords.__annotations__) == {*READING_OPTIONS, "where", "attributes", "allow"}
 
 
 @pytest.mark.parametrize(("given", "cap"), [(1e3, 1000), (float("inf"), None)])

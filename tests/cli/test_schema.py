@@ -17,6 +17,14 @@ def test_every_command_has_the_flags_of_its_help(cli):
         assert all(argument["help"] for argument in command["arguments"])
 
 
+def test_help_shows_one_tasks_flags_and_the_common_ones_first(cli):
+    usual, depth = (cli("evaluate", *words, "--help").out.partition("\n\n")[2] for words in ([], ["--task", "depth"]))
+    assert ("--box-format" in usual, "--align" in usual) == (True, False)
+    assert ("--box-format" in depth, "--luma" in depth) == (False, False)
+    assert depth.index("  --where") < depth.index("  --align")
+    assert all(flag in cli("val", "--help").out for flag in ("--gt-box-format", "--align", "--luma"))
+
+
 def test_a_flag_that_is_left_out_has_the_default_that_the_schema_shows(cli):
     """The function's own default holds then. These few are not passed on as they are, or are settled later."""
     others = {"report output", "val conf", "val max_det", "val meta", "val save_json", "convert meta"}

@@ -12,7 +12,7 @@ LIBRARIES = """
     pandas pycocotools.coco rich scipy shapely torch xml yaml
 """
 OURS = """
-    _compat _inference _tasks _parallel.cluster _parallel.forks _parallel.pools
+    _compat _inference _parallel.cluster _parallel.forks _parallel.pools
     _detection.assessment _detection.audit _detection.calibration _detection.comparison _detection.diff
     _detection.gates _detection.large _detection.runs _detection.slices _detection.tuning
     _formats.io.markup _formats.io.pickles _formats.tables.table _formats.writers
@@ -31,3 +31,4 @@ def test_a_plain_evaluate_imports_none_of_these():
     if numpy.__version__ < "2":  # It imports these itself.
         barred -= {"numpy.ma", "numpy.random"}
     assert sorted(barred & imported) == []
+    assert [name for name in imported if name.startswith("cocobridge._tasks.")] == ["cocobridge._tasks.detect"]

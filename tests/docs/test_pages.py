@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import cocobridge as cb
-from tests.docs import write_codes_page
+from tests.docs import write_codes_page, write_keywords
 from tests.support import FIXTURES, ROOT, SHARED, code_blocks, needs_shared
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
@@ -79,6 +79,10 @@ def test_the_readme_lists_every_page():
 
 def test_the_page_of_codes_is_current():
     assert text_of("docs/codes.md") == write_codes_page.page()
+
+
+def test_the_typed_keywords_are_current():
+    assert write_keywords.FILE.read_text(encoding="utf-8") == write_keywords.module()
 
 
 def test_every_flag_and_public_name_is_documented(cli):

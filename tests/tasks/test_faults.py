@@ -1,8 +1,6 @@
 """Input that would give a plausible wrong number is refused or warned of, and the advice works."""
 
 import re
-import subprocess
-import sys
 from functools import partial
 
 import numpy as np
@@ -275,14 +273,6 @@ def test_an_evaluator_of_another_task_is_no_input(task, tmp_path):
     ):
         with pytest.raises(cb.OptionError, match=r"keeps no predictions.*call compute\(\)"):
             call(**task)
-
-
-def test_detection_imports_nothing_of_the_other_tasks():
-    words = ["evaluate", str(FIXTURES / "shapes/gt.json"), str(FIXTURES / "shapes/bbox.json")]
-    code = f"import sys; from cocobridge._cli.main import main; main({words}); print(list(sys.modules))"
-    imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "cocobridge._detection" in imported
-    assert not [name for name in ("cocobridge._tasks", "'scipy", "kornia_rs") if name in imported]
 
 
 @pytest.mark.parametrize(

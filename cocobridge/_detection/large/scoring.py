@@ -33,7 +33,6 @@ from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import GroundTruth
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
-from cocobridge._model.task import Task
 from cocobridge._model.version import __version__
 from cocobridge._parallel.spread import both, spread
 
@@ -77,7 +76,7 @@ def load_large(given: Given, shards: Shards) -> Evaluation | None:
     options, on_scores = score_scale(plan.glimpse, options, scoring.score_threshold)
     reading = replace(shards.options, percent_scores=options.percent_scores, allow=options.allow)
     matching = Matching(reading, lift_cap(gt, options, scoring, geometry), geometry, plan.labels)
-    task: Task[Assignment, Matched, Evaluation] = _Detection(gt, plan, matching, options, shards.name)
+    task = _Detection(gt, plan, matching, options, shards.name)
     state = task.merge(spread(task.process, plan.assignments, "Matching shards", seconds=2 * seconds))
     plan.assignments.clear()
     run = task.finish(state)

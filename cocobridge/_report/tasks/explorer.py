@@ -28,7 +28,7 @@ def serve_task(
     names, first = columns[0]["images"], runs[0]
     photos, outside = photos_of(first, names)
     found = [*findings_of(results), *outside]
-    if folder := first.task.options.get("image_dir"):
+    if folder := first.task.options.image_dir:
         found += missing_photos([name for name in names if photos[name] is None], len(names), folder)
     pairs = [run.by_name() for run in runs]
     saved = {name: as_plain(result) for name, result in results.items()}

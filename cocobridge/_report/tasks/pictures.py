@@ -51,7 +51,7 @@ class Views(NamedTuple):
 
 def photos_of(run: PairedRun, names: Sequence[str]) -> tuple[dict[str, Path | None], list[Finding]]:
     """With --image-dir, even the photos that the truth itself points to are taken only from there."""
-    folder, own = run.task.options.get("image_dir"), run.truth.photos or {}
+    folder, own = run.task.options.image_dir, run.truth.photos or {}
     paths, outside = confined(names, [own.get(name) for name in names], folder, search=True)
     return dict(zip(names, paths, strict=True)), outside
 
