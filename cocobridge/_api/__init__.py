@@ -1,1 +1,1 @@
-"""The public functions, one module each: read, check, score."""
+"""The public functions that are about detections alone, or that write a page or run a model."""

@@ -1,34 +1,28 @@
 """`cocobridge.audit`."""
 
+from dataclasses import replace
 from typing import Any
 
-from cocobridge._api.evaluators import taking_evaluators
+from cocobridge._commands.inputs import detection_for
 from cocobridge._detection.audit.result import Audit, audit_run
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.given import is_evaluator
 from cocobridge._detection.loading import load
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack
-from cocobridge._model.options import IouType, PathLike
-from cocobridge._parallel.workers import Executor, with_workers
-from cocobridge._tasks import make_task
+from cocobridge._model.keywords import AuditKeywords, Unpack
+from cocobridge._model.options import PathLike
+from cocobridge._model.task import is_evaluator
+from cocobridge._parallel.workers import Executor, working
 
 
-@protecting_inputs()
-@with_workers
-@taking_evaluators
 def audit(
     ground_truth: Any,
     predictions: Any = None,
     *,
     output: PathLike | None = None,
     min_suspicion: float = 0.5,
-    iou_type: IouType | None = None,
-    rules: str | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
-    **options: Unpack[InputKeywords],
+    **options: Unpack[AuditKeywords],
 ) -> Audit:
     """Rank the labels that may be wrong: repeated, empty or off the image; with predictions, also missing, of the
     wrong class or badly placed.
@@ -48,9 +42,8 @@ def audit(
         >>> found.suspects["suspicion"].is_monotonic_decreasing
         True
     """
-    make_task(audit, "detect", options)
-    scoring = Scoring(iou_type, rules=rules, as_given="ground truth")
-    reading = scoring.reading(options)
+    task = detection_for(audit, options, ground_truth, predictions)
     found = [] if predictions is None and not is_evaluator(ground_truth) else predictions
-    run = load(ground_truth, found, reading, scoring)
-    return announce(audit_run(run, source=ground_truth, output=output, min_suspicion=min_suspicion))
+    with protecting_inputs(), working(workers, executor):
+        run = load(ground_truth, found, task.reading, replace(task.scoring, as_given="ground truth"))
+        return announce(audit_run(run, source=ground_truth, output=output, min_suspicion=min_suspicion))

@@ -4,25 +4,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from cocobridge._api.evaluators import taking_evaluators
+from cocobridge._commands.inputs import detection_for
 from cocobridge._detection.calibration.rescored import readable_twice
 from cocobridge._detection.calibration.result import Calibration, calibrate_run, save
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.given import is_evaluator
 from cocobridge._detection.loading import load_with_test
 from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._formats.io.output import together
 from cocobridge._model.declaration import check_keywords
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack
-from cocobridge._model.options import InputOptions, IouType, PathLike
-from cocobridge._parallel.workers import Executor, with_workers
-from cocobridge._tasks import make_task
+from cocobridge._model.keywords import InputKeywords, TuneKeywords, Unpack
+from cocobridge._model.options import InputOptions, PathLike
+from cocobridge._model.task import is_evaluator
+from cocobridge._parallel.workers import Executor, working
 
 
-@protecting_inputs()
-@with_workers
-@taking_evaluators
 def calibrate(
     ground_truth: Any,
     predictions: Any = None,
@@ -34,13 +29,9 @@ def calibrate(
     save_map: PathLike | None = None,
     output: PathLike | None = None,
     plot: PathLike | None = None,
-    iou_type: IouType | None = None,
-    iou_threshold: float = 0.5,
-    max_dets: float | None = None,
-    rules: str | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
-    **options: Unpack[InputKeywords],
+    **options: Unpack[TuneKeywords],
 ) -> Calibration:
     """Measure whether scores can be read as probabilities, and fit a rising map that makes them so. AP stays as it is.
 
@@ -61,21 +52,20 @@ def calibrate(
         >>> calibration.calibrated["D-ECE"] < calibration.metrics["D-ECE"]
         True
     """
-    make_task(calibrate, "detect", options)
-    scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
-    reading = scoring.reading(options)
-    if output is not None and apply is None:
-        ground_truth, predictions = readable_twice(ground_truth, predictions, reading)
-    elif output is not None:
-        apply = _test_set(apply, reading, apply_options or {})
-    run, test = load_with_test(ground_truth, predictions, reading, scoring, apply, apply_options)
-    calibration = calibrate_run(run, min_score, test, map)
-    with together():
-        save(calibration, test or run, apply or (ground_truth, predictions), output, save_map)
-        if plot is not None:
-            from cocobridge._report.reliability import save_reliability
+    task = detection_for(calibrate, options, ground_truth, predictions)
+    with protecting_inputs(), working(workers, executor):
+        if output is not None and apply is None:
+            ground_truth, predictions = readable_twice(ground_truth, predictions, task.reading)
+        elif output is not None:
+            apply = _test_set(apply, task.reading, apply_options or {})
+        run, test = load_with_test(ground_truth, predictions, task.reading, task.scoring, apply, apply_options)
+        calibration = calibrate_run(run, min_score, test, map)
+        with together():
+            save(calibration, test or run, apply or (ground_truth, predictions), output, save_map)
+            if plot is not None:
+                from cocobridge._report.reliability import save_reliability
 
-            save_reliability(plot, calibration)
+                save_reliability(plot, calibration)
     return announce(calibration)
 
 

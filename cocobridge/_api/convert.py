@@ -15,26 +15,22 @@ from cocobridge._formats.io.inputs import protecting_inputs
 from cocobridge._model.advice import flag_of
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack
-from cocobridge._model.options import InputOptions, IouType, PathLike, ScoreThreshold
+from cocobridge._model.keywords import ConvertKeywords, Unpack
+from cocobridge._model.options import InputOptions, PathLike
 from cocobridge._runs.settings import known
-from cocobridge._tasks import make_task
+from cocobridge._tasks import DEFAULT, make_task
 
 
-@protecting_inputs()
 def convert(
     ground_truth: Any,
     predictions: Any = None,
     *,
     output: PathLike,
     to: Target = "coco",
-    iou_type: IouType | None = None,
-    score_threshold: ScoreThreshold | None = None,
-    iou_threshold: float | None = None,
     meta: Mapping[str, Any] | None = None,
     training: PathLike | None = None,
     train_annotations: Any = None,
-    **options: Unpack[InputKeywords],
+    **options: Unpack[ConvertKeywords],
 ) -> Conversion:
     """Write predictions as COCO results with a `.meta.json` sidecar; or, without them, the ground truth.
 
@@ -43,13 +39,11 @@ def convert(
         predictions: A path in any supported format, or a framework's live output.
         output: A `.json` file; or, for YOLO, VOC and DOTA, a folder that is new or empty.
         to: The format for the ground truth. With predictions, "dota" writes its `Task1_CLASS.txt` files.
-        iou_type: Keep only what this type needs. None keeps masks and keypoints, where the format holds them.
-        score_threshold: Recorded as the run's operating point. No detection is dropped.
-        iou_threshold: Likewise.
         meta: The run's settings by name, such as `{"architecture": "yolo11n", "fold": 2}`.
         training: The training run's folder or log, from which its budget is read.
         train_annotations: What it was trained on, for Detectron2's epochs and for `runs` to look for leaks.
-        **options: How to read the input: the command line's input flags, such as `box_format="xyxy"`.
+        **options: How to read the input, such as `box_format="xyxy"`. `iou_type` keeps only what that type needs.
+            `score_threshold` and `iou_threshold` are recorded as the run's operating point, and drop no detection.
 
     Returns:
         What was written, and where.
@@ -63,26 +57,27 @@ def convert(
         >>> done.format, done.sidecar.name
         ('coco-results', 'run.meta.json')
     """
-    make_task(convert, "detect", options)
+    given = make_task(convert, DEFAULT, options).given
     if to not in get_args(Target):
         raise OptionError(f"to is {to!r}; choose from {', '.join(get_args(Target))}.")
-    if options.get("where") is not None or options.get("attributes") is not None:
+    if given.keys() & {"where", "attributes"}:
         raise OptionError("convert writes everything. --where and --attributes are for the commands that score.")
-    reading = InputOptions(iou_type=iou_type, **options)
-    point = known({"score_threshold": score_threshold, "iou_threshold": iou_threshold})
+    point = {name: given[name] for name in ("score_threshold", "iou_threshold") if name in given}
+    reading = InputOptions(**{name: value for name, value in given.items() if name not in point})
     stated = point | known({"meta": meta or None, "training": training, "train_annotations": train_annotations})
-    if predictions is None:
-        if stated:
-            raise OptionError(f"{flag_of(next(iter(stated)))} describes a run, and needs its predictions too.")
-        return announce(convert_ground_truth(ground_truth, Path(output), to, reading))
-    if to == "dota":
-        if stated:
-            raise OptionError(f"{flag_of(next(iter(stated)))} goes into a sidecar, and DOTA's results have none.")
-        return announce(convert_to_dota(ground_truth, predictions, Path(output), reading))
-    if to != "coco":
+    if stated and predictions is None:
+        raise OptionError(f"{flag_of(next(iter(stated)))} describes a run, and needs its predictions too.")
+    if stated and to == "dota":
+        raise OptionError(f"{flag_of(next(iter(stated)))} goes into a sidecar, and DOTA's results have none.")
+    if predictions is not None and to not in ("coco", "dota"):
         raise OptionError(
             f"Predictions are written as COCO results alone, or as DOTA's. Leave them out to write {to} ground truth."
         )
-    settings = point | known({"iou_type": iou_type}) | dict(meta or {})
-    about = {"meta": settings, "training": training, "train_annotations": train_annotations}
-    return announce(convert_predictions(ground_truth, predictions, output, reading, about))
+    with protecting_inputs():
+        if predictions is None:
+            return announce(convert_ground_truth(ground_truth, Path(output), to, reading))
+        if to == "dota":
+            return announce(convert_to_dota(ground_truth, predictions, Path(output), reading))
+        settings = point | known({"iou_type": reading.iou_type}) | dict(meta or {})
+        about = {"meta": settings, "training": training, "train_annotations": train_annotations}
+        return announce(convert_predictions(ground_truth, predictions, output, reading, about))

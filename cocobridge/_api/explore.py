@@ -1,50 +1,30 @@
 """`cocobridge.explore`."""
 
-import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from cocobridge._api.evaluators import taking_evaluators
-from cocobridge._api.other_tasks import for_other_tasks
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.one_or_several import load_among
-from cocobridge._detection.several import RunOptions, RunThreshold
+from cocobridge._commands.inputs import task_for
+from cocobridge._commands.several import RunOptions, read_one_or_several
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, TaskName, Unpack
-from cocobridge._model.options import IouType
-from cocobridge._parallel.workers import Executor, with_workers
+from cocobridge._model.keywords import CompareKeywords, TaskName, Unpack
+from cocobridge._parallel.workers import Executor, working
 from cocobridge._report.server import Explorer, listen
-from cocobridge._tasks import make_task
+from cocobridge._tasks import DEFAULT
 
 
-@with_workers
-def _other_task(*inputs: Any, task: str, port: int = 0, browser: bool = True, **options: Any) -> Explorer:
-    from cocobridge._report.tasks.explorer import serve_task
-
-    return _opened(port, browser, lambda listener: serve_task(listener, task, *inputs, **options))
-
-
-@for_other_tasks(_other_task)
-@with_workers
-@taking_evaluators
 def explore(
     ground_truth: Any,
     predictions: Any,
     *,
-    task: TaskName = "detect",
+    task: TaskName | None = None,
     port: int = 0,
     browser: bool = True,
     by: str | Sequence[str] = (),
-    iou_type: IouType | None = None,
-    score_threshold: RunThreshold = 0.5,
-    iou_threshold: float = 0.5,
-    max_dets: float | None = None,
-    rules: str | None = None,
     run_options: RunOptions | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
-    **options: Unpack[InputKeywords],
+    **options: Unpack[CompareKeywords],
 ) -> Explorer:
     """Serve a page to this machine, on which every error of one run or several can be found and seen on its photo.
 
@@ -55,8 +35,6 @@ def explore(
         port: Where to listen on 127.0.0.1. 0 is any free port.
         browser: Whether to open the page.
         by: Fields to slice by, beside those that have few values.
-        workers: As in `evaluate`.
-        executor: As in `evaluate`.
 
     Returns:
         The page's `url`, at once. It is served until `close()`, and `wait()` blocks until then.
@@ -66,22 +44,18 @@ def explore(
         ...     page.url.startswith("http://127.0.0.1:")
         True
     """
-    from cocobridge._report.explorer import serve_detections
+    chosen, fields = task_for(explore, task, options, ground_truth, predictions), [by] if isinstance(by, str) else by
+    with working(workers, executor), ExitStack() as on_failure:
+        listener = on_failure.enter_context(listen(port))
+        runs: Any = read_one_or_several(chosen, ground_truth, predictions, run_options)
+        if chosen.name == DEFAULT:
+            from cocobridge._report.explorer import serve_detections
 
-    make_task(explore, "detect", options)
-    scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
-    reading = scoring.reading(options)
+            explorer = serve_detections(listener, ground_truth, list(runs.values()), fields)
+        else:
+            from cocobridge._report.tasks.explorer import serve_task
 
-    def serve(listener: socket.socket) -> Explorer:
-        runs = load_among(ground_truth, predictions, reading, scoring, score_threshold, run_options)
-        return serve_detections(listener, ground_truth, runs, [by] if isinstance(by, str) else by)
-
-    return _opened(port, browser, serve)
-
-
-def _opened(port: int, browser: bool, serve: Callable[[socket.socket], Explorer]) -> Explorer:
-    with ExitStack() as on_failure:
-        explorer = serve(on_failure.enter_context(listen(port)))
+            explorer = serve_task(listener, runs, fields)
         announce(on_failure.enter_context(explorer))
         on_failure.pop_all()
     if browser:

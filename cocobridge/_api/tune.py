@@ -2,28 +2,19 @@
 
 from typing import Any
 
-from cocobridge._api.evaluators import taking_evaluators
-from cocobridge._detection.evaluation import Scoring
+from cocobridge._commands.inputs import detection_for
 from cocobridge._detection.loading import load_with_test
 from cocobridge._detection.tuning.goal import Goal
 from cocobridge._detection.tuning.result import Tuning, choose_threshold
 from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, Unpack
-from cocobridge._model.options import IouType
-from cocobridge._parallel.workers import Executor, with_workers
-from cocobridge._tasks import make_task
+from cocobridge._model.keywords import InputKeywords, TuneKeywords, Unpack
+from cocobridge._parallel.workers import Executor, working
 
 
-@with_workers
-@taking_evaluators
 def tune(
     ground_truth: Any,
     predictions: Any = None,
     *,
-    iou_type: IouType | None = None,
-    iou_threshold: float = 0.5,
-    max_dets: float | None = None,
-    rules: str | None = None,
     min_precision: float | None = None,
     min_recall: float | None = None,
     per_class: bool = False,
@@ -32,7 +23,7 @@ def tune(
     apply_options: InputKeywords | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
-    **options: Unpack[InputKeywords],
+    **options: Unpack[TuneKeywords],
 ) -> Tuning:
     """Choose the score threshold with the best F1 on a validation set. Of equally good ones, the highest wins.
 
@@ -59,9 +50,7 @@ def tune(
         >>> tuning.validation.micro.precision >= 0.8
         True
     """
-    make_task(tune, "detect", options)
-    goal = Goal(min_precision, min_recall, lrp)
-    scoring = Scoring(iou_type, iou_threshold=iou_threshold, max_dets=max_dets, rules=rules)
-    reading = scoring.reading(options)
-    validation, test = load_with_test(ground_truth, predictions, reading, scoring, apply, apply_options)
-    return announce(choose_threshold(validation, goal, per_class=per_class, test=test))
+    task, goal = detection_for(tune, options, ground_truth, predictions), Goal(min_precision, min_recall, lrp)
+    with working(workers, executor):
+        validation, test = load_with_test(ground_truth, predictions, task.reading, task.scoring, apply, apply_options)
+        return announce(choose_threshold(validation, goal, per_class=per_class, test=test))

@@ -2,23 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from importlib.util import find_spec
-from typing import Any, cast
+from typing import Any
 
 from cocobridge._formats.io.inputs import protecting_inputs
-from cocobridge._inference.detections import Validation
-from cocobridge._inference.options import InferenceOptions, ModelTask, Precision
+from cocobridge._inference.job import Validation
+from cocobridge._inference.options import OUTPUTS, InferenceOptions, ModelTask, Precision
 from cocobridge._inference.places import Place
 from cocobridge._inference.validation import Request, validate
 from cocobridge._model.declaration import check_keywords
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import Finding, announce
-from cocobridge._model.keywords import TruthKeywords, Unpack
-from cocobridge._model.options import IouType, PathLike, ScoreThreshold
-from cocobridge._tasks import TASKS, task_class
+from cocobridge._model.keywords import Unpack, ValKeywords
+from cocobridge._model.options import PathLike
+from cocobridge._runs.settings import known
+from cocobridge._tasks import DEFAULT, TASKS, make_task, task_class
 
 
-@protecting_inputs()
 def val(
     model: Any,
     data: Any = None,
@@ -39,11 +40,6 @@ def val(
     slice: int | None = None,
     overlap: float | None = None,
     agnostic: bool = False,
-    iou_type: IouType | None = None,
-    score_threshold: ScoreThreshold = 0.5,
-    iou_threshold: float = 0.5,
-    max_dets: float | None = None,
-    rules: str | None = None,
     eval_max_det: int | None = None,
     faster_coco_eval: bool = False,
     data_dir: PathLike | None = None,
@@ -57,7 +53,7 @@ def val(
     meta: Mapping[str, Any] | None = None,
     training: PathLike | None = None,
     train_annotations: Any = None,
-    **options: Unpack[TruthKeywords],
+    **options: Unpack[ValKeywords],
 ) -> Validation:
     """Run a model over a data set, save its predictions with their sidecar, and score them.
 
@@ -81,7 +77,6 @@ def val(
         slice: Also predict on square slices of this many pixels, and merge. Needs the extra `sahi`.
         overlap: The fraction by which slices overlap (default: 0.2).
         agnostic: Merge the slices' detections whatever their class.
-        iou_type: Which of the model's outputs is in `metrics`. This and the next four are as in `evaluate`.
         eval_max_det: LibreYOLO's name for `max_dets`.
         faster_coco_eval: Have that library compute AP and AR, if it is installed and the rules are COCO's.
         data_dir: A data set's folder, in place of `data`.
@@ -91,11 +86,12 @@ def val(
         save_plots: Save the figures of detection as PNG, beside the predictions or in this folder.
         verbose: False hides what the framework prints.
         meta: This and the next two describe the run in its sidecar, as in `convert`.
-        **options: How to read the data, such as `split="test"` or `class_map`, and the options of the other tasks.
+        **options: The task's options, as in `evaluate`, such as `split="test"`, `rules` or `class_map`. `iou_type`
+            says which of the model's outputs is in `metrics`.
 
     Returns:
-        What `evaluate` gives for the saved predictions, which for a task other than detection is a `TaskResult`,
-        with their paths in `output` and `sidecar`. For detection, `results` has a `Result` per output of the model.
+        What `evaluate` gives for the saved predictions, with their paths in `output` and `sidecar`. For detection,
+        `results` has a `Result` per output of the model.
 
     Raises:
         InputError: The data cannot be read, or the model cannot be loaded or run.
@@ -107,55 +103,62 @@ def val(
         >>> result.output.name, result.fixed.micro.fp
         ('model.json', 12)
     """
-    given = locals()
+    given = {**locals(), "rules": options.get("rules")}
     check_keywords(val, options, [name for each in TASKS for name in task_class(each).options_for("val")])
     if data is None and data_dir is None:
         raise OptionError("val needs a data set. Pass --data.")
-    if eval_max_det is not None and max_dets not in (None, eval_max_det):
+    if eval_max_det is not None and options.get("max_dets") not in (None, eval_max_det):
         raise OptionError("--eval-max-det is another name for --max-dets. Give one of them.")
-    scoring = {key: given[key] for key in ("iou_type", "score_threshold", "iou_threshold", "max_dets", "rules")}
+    task_named = partial(make_task, val, options={**options, **known({"max_dets": eval_max_det})})
+    inference = InferenceOptions(**{option.name: given[option.name] for option in fields(InferenceOptions)})
+    if task is not None:  # A wrong option then costs no model.
+        task_named(DEFAULT if task in OUTPUTS else task)
     request = Request(
         model=model,
         model_type=model_type,
         config=config,
-        inference=InferenceOptions(**{option.name: given[option.name] for option in fields(InferenceOptions)}),
+        inference=inference,
         data=data_dir if data is None else data,
+        split=options.get("split"),
         allow_download_scripts=allow_download_scripts,
-        options=dict(options),
-        scoring=scoring if eval_max_det is None else scoring | {"max_dets": eval_max_det},
+        task_named=task_named,
         place=Place(output, project, name, exist_ok),
         about={"meta": meta or {}, "training": training, "train_annotations": train_annotations},
         verbose=verbose,
     )
-    result = validate(request)
-    if data is not None and data_dir is not None:
-        result = _warned(result, "--data-dir stands in place of --data, so it changed nothing.", "data_dir")
-    if faster_coco_eval and isinstance(result, Validation):
-        result = _by_faster_coco_eval(result)
-    if save_plots:
-        result = _with_plots(result, f"{result.output.with_suffix('')}_plots" if save_plots is True else save_plots)
-    return cast(Validation, announce(result))
+    with protecting_inputs():
+        result = validate(request)
+        if data is not None and data_dir is not None:
+            result = _warned(result, "--data-dir stands in place of --data, so it changed nothing.", "data_dir")
+        if faster_coco_eval:
+            result = _by_faster_coco_eval(result)
+        if save_plots:
+            result = _with_plots(result, f"{result.output.with_suffix('')}_plots" if save_plots is True else save_plots)
+    return announce(result)
 
 
-def _warned(result: Any, message: str, option: str) -> Any:
-    return replace(result, _findings=(*result._findings, Finding("option-unused", message, {option: None})))
+def _warned(result: Validation, message: str, option: str) -> Validation:
+    return result._with({}, Finding("option-unused", message, {option: None}))
 
 
 def _by_faster_coco_eval(result: Validation) -> Validation:
-    """The figures are the same either way, so as in LibreYOLO it is a wish, and `eval_backend` tells."""
+    """The metrics are the same either way, so as in LibreYOLO it is a wish, and `eval_backend` tells."""
     from cocobridge._compat.backends import score_with
 
+    if result._evaluation is None or not find_spec("faster_coco_eval"):
+        return result
     try:
-        scored = score_with("faster-coco-eval", result._evaluation) if find_spec("faster_coco_eval") else result
+        scored = score_with("faster-coco-eval", result._evaluation)
     except OptionError:
         return result
-    return replace(result, metrics=scored.metrics, eval_backend=scored.eval_backend, _classes=scored._classes)
+    result = result._with({"eval_backend": scored.eval_backend._asdict()})
+    return replace(result, metrics=scored.metrics, _tables=scored._tables)
 
 
-def _with_plots(result: Any, folder: PathLike) -> Any:
-    if not isinstance(result, Validation):
+def _with_plots(result: Validation, folder: PathLike) -> Validation:
+    if result._evaluation is None:
         return _warned(result, f"No plots were saved. For {result.task}, `cocobridge report` has them.", "save_plots")
     from cocobridge._report.figures import save_figures  # Slow to import.
 
     found = save_figures(folder, replace(result._evaluation, name=result.output.stem))
-    return replace(result, _findings=(*result._findings, *found), _extras=result._extras | {"plots": str(folder)})
+    return result._with({"plots": str(folder)}, *found)

@@ -15,6 +15,7 @@ from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import Finding
+from cocobridge._model.metric import Metric
 from cocobridge._model.options import SHAPES, IouType
 
 Version = tuple[int, ...]
@@ -35,7 +36,7 @@ class Benchmark:
     """The figure that it calls mAP."""
     computed: ClassVar[tuple[str, ...] | None] = None
     """The figures that it gives at all, under a key or only in print. None is all of COCO's."""
-    own_metrics: ClassVar[tuple[str, ...]] = ()
+    own_metrics: ClassVar[tuple[Metric, ...]] = ()
     """The figures of `summarise` that a result has beside COCO's."""
     void_findings: ClassVar[tuple[str, ...]] = ()
     """The codes of the readers' warnings that do not hold under its rules."""

@@ -17,6 +17,7 @@ from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import counted
 from cocobridge._model.findings import Finding
+from cocobridge._model.metric import FRACTION, Metric, fractions
 
 
 def _sizes_wh(gt: GroundTruth, detections: Detections) -> Floats:
@@ -51,8 +52,8 @@ class CrowdHuman(Benchmark):
         integration="raw",
     )
     headline = "AP50"
-    own_metrics = ("MR", "JI")
-    computed = ("AP50", *own_metrics)
+    own_metrics = (Metric("MR", False, FRACTION), *fractions("JI"))
+    computed = ("AP50", "MR", "JI")
     is_a_program = False
     log_mark = r"mMR: |MR: ?[\d.]+, JI:"
     key_mark = r"(^|/)(mMR|JI)$"

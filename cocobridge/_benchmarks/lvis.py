@@ -19,6 +19,7 @@ from cocobridge._engine.verdicts import judge
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import counted
 from cocobridge._model.findings import Finding
+from cocobridge._model.metric import FRACTION, Metric, fractions
 
 _BY_FREQUENCY = ("APr", "APc", "APf")
 _RECALLS = ("AR", "ARs", "ARm", "ARl")
@@ -55,7 +56,7 @@ _MATCHING = Rules(
 
 class _Lvis(Benchmark):
     iou_types = ("bbox", "segm", "boundary")
-    own_metrics = (*_BY_FREQUENCY, "AR")
+    own_metrics = (*(Metric(name, True, FRACTION, "AP", True) for name in _BY_FREQUENCY), *fractions("AR", family="AR"))
     computed = (*AP_NAMES, *_BY_FREQUENCY, *_RECALLS)
     void_findings = ("ignore-flag",)
     is_a_program = False

@@ -33,8 +33,6 @@ def keywords(args: argparse.Namespace, *, without: Collection[str] = ()) -> dict
         for name, value in vars(args).items()
         if name not in (*_OF_THE_PROGRAM, *_OF_THE_OUTPUT, *without) and not isinstance(value, Default | None)
     }
-    if given.get("task") == DEFAULT and args.command not in FOR_EVERY_TASK:
-        del given["task"]
     if not args.allow:
         del given["allow"]
     if "score_threshold" in given:
@@ -89,7 +87,7 @@ def add_files(parser: argparse.ArgumentParser, nargs: str | None = None, summary
 
 def add_max_drop(parser: argparse.ArgumentParser, failure: str) -> None:
     parser.add_argument("--max-drop", type=float, metavar="X", help=f"exit with 5 if {failure}, such as 0.01")
-    summary = "what --max-drop judges, of AP, AP50, AP75, precision, recall and f1 (default: the mAP, and f1)"
+    summary = "the metrics that --max-drop judges (default: the task's headline; for detection, the mAP and f1)"
     parser.add_argument("--gate", metavar="METRIC,...", help=summary)
 
 

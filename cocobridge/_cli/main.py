@@ -55,7 +55,11 @@ def build_parser(commands: Collection[str] = COMMANDS, tasks: Sequence[str] | No
             module = import_module(f"cocobridge._cli.{name}")
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
-            add_options(subparser, name, (tasks or list(TASKS)) if name in FOR_EVERY_TASK else [DEFAULT])
+            shown = (tasks or list(TASKS)) if name in FOR_EVERY_TASK else [DEFAULT]
+            for action in subparser._actions if DEFAULT not in shown else ():
+                if action.dest in getattr(module, "OF_DETECTION", ()):
+                    action.help = argparse.SUPPRESS
+            add_options(subparser, name, shown)
             add_workers(subparser)
             output = subparser.add_argument_group("output")
             output.add_argument("--json", action="store_true", help="print one JSON object instead of tables")

@@ -1,7 +1,6 @@
 """`cocobridge report`."""
 
 import argparse
-from typing import Any
 
 from cocobridge._api.report import report
 from cocobridge._cli import arguments
@@ -10,6 +9,8 @@ from cocobridge._cli.overrides import add_run_overrides, keywords_with_runs
 from cocobridge._report.comparison import show_headlines
 from cocobridge._report.page import Report
 from cocobridge._report.terminal import print_line
+
+OF_DETECTION = ("plots", "against")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,13 +34,7 @@ def run(args: argparse.Namespace) -> int:
     return finish(args, written.to_dict(), lambda: _show(written))
 
 
-def _show(written: Any) -> None:
-    figures = ""
-    if isinstance(written, Report):
-        show_headlines(written.results)
-        figures = f", and {len(written.plots)} figures in {written.plots[0].parent}" if written.plots else ""
-    else:
-        from cocobridge._report.tasks.terminal import show_task_headlines
-
-        show_task_headlines(written.results)
+def _show(written: Report) -> None:
+    show_headlines(written.results)
+    figures = f", and {len(written.plots)} figures in {written.plots[0].parent}" if written.plots else ""
     print_line(f"Wrote {written.output}{figures}.")

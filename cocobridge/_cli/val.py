@@ -9,12 +9,10 @@ from cocobridge._cli import arguments, recording
 from cocobridge._cli.arguments import Default
 from cocobridge._cli.output import finish, note
 from cocobridge._cli.pairs import accept_pairs
-from cocobridge._inference.detections import Validation
-from cocobridge._inference.options import CONF, MAX_DET, OUTPUTS, ModelTask, Precision
+from cocobridge._inference.job import Validation
+from cocobridge._inference.options import CONF, MAX_DET, ModelTask, Precision
 from cocobridge._model.errors import counted
 from cocobridge._report.evaluation import show_outputs, show_result
-
-_SCORING = ("iou_type", "score_threshold", "iou_threshold", "rules")
 
 
 @wraps(int, updated=())
@@ -87,19 +85,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = arguments.keywords(args, without=("plots",))
-    if args.task not in (None, *OUTPUTS):  # `val` itself cannot tell these from their defaults.
-        from cocobridge._tasks.scoring import task_named
-
-        task_named(args.task, {name: options.get(name) for name in _SCORING})
     options |= {
-        "task": args.task,
         "workers": args.workers,
         "meta": recording.meta_of(args),
         "verbose": args.verbose and not args.quiet,
         "save_plots": args.plots or args.plots == "" or args.save_plots,
     }
     try:
-        result: Any = val(**options)
+        result = val(**options)
     except KeyboardInterrupt as stop:
         if str(stop):
             note(args, str(stop))
@@ -112,15 +105,10 @@ def run(args: argparse.Namespace) -> int:
     note(args, f"Saved {result.output} and {result.sidecar.name}.")
     if "plots" in payload:
         note(args, f"Saved the figures in {payload['plots']}.")
-    return finish(args, payload, lambda: _show(result, payload))
+    return finish(args, payload, lambda: _show(result))
 
 
-def _show(result: Any, payload: dict[str, Any]) -> None:
-    if not isinstance(result, Validation):
-        from cocobridge._report.tasks.terminal import show_task_result
-
-        show_task_result(result, payload)
-        return
-    show_result(result.results[result.iou_type])
+def _show(result: Validation) -> None:
+    show_result(result.results[result.iou_type] if result.results else result)
     if len(result.results) > 1:
         show_outputs(result.results)

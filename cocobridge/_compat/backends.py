@@ -9,15 +9,13 @@ import numpy as np
 from cocobridge._compat.arrays import IOU_TYPES, AccumulatedCurves
 from cocobridge._compat.reference import ReferenceCOCO, ReferenceEval, quietly
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.result import BACKENDS, Backend, Result
 from cocobridge._engine.summary import metrics_of
 from cocobridge._formats.writers.coco_dicts import ground_truth_as_dataset, results_as_records
 from cocobridge._model.errors import OptionError
+from cocobridge._model.result import Backend, Result
 
 
 def score_with(name: str, run: Evaluation) -> Result:
-    if name not in BACKENDS:
-        raise OptionError(f"backend is {name!r}; choose from {', '.join(BACKENDS)}.")
     if run.benchmark.has_own_keys:
         raise OptionError(f"{name} knows COCO's rules alone. Use --backend native with --rules {run.benchmark.label}.")
     if run.geometry.name not in IOU_TYPES:

@@ -19,20 +19,16 @@ from cocobridge._compat.reference import ReferenceEval, overridden, quietly
 from cocobridge._compat.run import EngineRun
 from cocobridge._compat.selection import Copying, UnfitError, classes_of, complete, masks_of
 from cocobridge._compat.summary import usual_cap_substituted
-from cocobridge._detection.result import Backend, Result, build_result, comparable_by
+from cocobridge._detection.result import build_result, comparable_by
 from cocobridge._engine.curves import Curves
-from cocobridge._engine.operating_point import (
-    Counts,
-    count_by_class,
-    operating_point,
-    thresholds_by_label,
-    unused_thresholds,
-)
+from cocobridge._engine.operating_point import count_by_class, operating_point, thresholds_by_label, unused_thresholds
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.verdicts import check_iou_threshold, judge
 from cocobridge._model.arrays import Floats
+from cocobridge._model.counts import Counts
 from cocobridge._model.findings import Finding, emit_warnings, notes_among, warnings_among
 from cocobridge._model.options import ScoreThreshold
+from cocobridge._model.result import Backend, Result
 from cocobridge._model.version import __version__
 
 _LAZY = ("evalImgs", "ious", "_gts", "_dts")
@@ -164,8 +160,10 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         rules, geometry = self._rules(), geometry_of(params)
         extras = comparable_by(rules, geometry, self._run.matcher.gt if self._run and not joined else None)
         found = (*self._warnings, *self._on_ids(), *self._on_caps(), *unused_thresholds(self.score_threshold, classes))
-        more = {"fixed": fixed, "eval_backend": Backend("native", __version__), "_findings": found}
-        return build_result(curves, rules, geometry, classes, by_class, **more, _extras=extras)
+        native = Backend("native", __version__)
+        return build_result(
+            curves, rules, geometry, classes, by_class, fixed=fixed, backend=native, findings=found, values=extras
+        )
 
     @property
     def _joined(self) -> bool:

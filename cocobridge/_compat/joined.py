@@ -12,8 +12,8 @@ import numpy as np
 
 from cocobridge._compat.arrays import NO_CAP, rules_of, shape_of
 from cocobridge._compat.records import CappedRecord, count_records, of_all_sizes
-from cocobridge._engine.operating_point import Counts
 from cocobridge._model.arrays import Floats
+from cocobridge._model.counts import Counts
 from cocobridge._model.errors import InputError, OptionError, counted
 
 

@@ -12,10 +12,10 @@ from cocobridge._compat import faster, traps
 from cocobridge._compat.coco import COCO
 from cocobridge._compat.cocoeval import COCOeval
 from cocobridge._compat.reference import ReferenceCOCO, ReferenceEval
-from cocobridge._detection.result import Result
 from cocobridge._engine.verdicts import check_iou_threshold
 from cocobridge._model.findings import emit_warnings, warnings_among
 from cocobridge._model.options import ScoreThreshold
+from cocobridge._model.result import Result
 
 _active: list["Patch"] = []
 

@@ -9,9 +9,9 @@ import numpy as np
 from cocobridge._compat.arrays import NO_CAP
 from cocobridge._compat.ids import MATCH_WITH_ZERO
 from cocobridge._engine.matching import Matches
-from cocobridge._engine.operating_point import Counts
 from cocobridge._engine.ranking import group_of
 from cocobridge._model.arrays import Floats, stable_order
+from cocobridge._model.counts import Counts
 
 
 class Ids(NamedTuple):

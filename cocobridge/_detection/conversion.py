@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from cocobridge._detection.defaults import ON_THE_RULES
 from cocobridge._detection.evaluation import Evaluation, Scoring
-from cocobridge._detection.given import Given, is_evaluator
+from cocobridge._detection.given import Given
 from cocobridge._detection.loading import load, load_given
 from cocobridge._engine.operating_point import thresholds_by_label, unused_thresholds
 from cocobridge._engine.verdicts import check_iou_threshold
@@ -29,6 +29,7 @@ from cocobridge._model.findings import Finding, settle
 from cocobridge._model.options import InputOptions, PathLike, is_path
 from cocobridge._model.output import Output
 from cocobridge._model.shapes.corners import tilted
+from cocobridge._model.task import is_evaluator
 from cocobridge._runs import saving
 from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.references import RECORDED

@@ -1,10 +1,12 @@
 """One scored run. Every analysis takes this and nothing else."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from cocobridge._benchmarks import benchmark_named, findings_on
 from cocobridge._benchmarks.benchmark import Benchmark
@@ -12,32 +14,33 @@ from cocobridge._checks.coverage import check_cap
 from cocobridge._checks.values import check_threshold
 from cocobridge._detection.errors.error_types import ErrorTypes, error_types
 from cocobridge._detection.errors.rows import detection_rows, object_rows
-from cocobridge._detection.result import Backend, Result, build_result, comparable_by, in_own_terms
+from cocobridge._detection.result import build_result, comparable_by, in_own_terms
 from cocobridge._engine.curves import Curves
-from cocobridge._engine.fingerprint import selection_fingerprint
+from cocobridge._engine.fingerprint import objects_fingerprint, selection_fingerprint
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.operating_point import (
-    Counts,
-    OperatingPoint,
-    count_by_class,
-    operating_point,
-    thresholds_by_label,
-    unused_thresholds,
-)
+from cocobridge._engine.operating_point import count_by_class, operating_point, thresholds_by_label, unused_thresholds
+from cocobridge._engine.ranking import group_of
 from cocobridge._engine.regrouping import precision_at
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import CurveSource, Readout, summarise
 from cocobridge._engine.sweep import Sweep, sweep, sweep_by_class
 from cocobridge._engine.verdicts import Verdicts, check_iou_threshold, judge
 from cocobridge._geometry import geometry_named
-from cocobridge._model.arrays import Bools, Floats
-from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._model.columns import Detections, GroundTruth, Images
+from cocobridge._model.counts import Counts, OperatingPoint
+from cocobridge._model.errors import OptionError, counted
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions, IouType, ScoreThreshold
 from cocobridge._model.output import three_places
+from cocobridge._model.result import Backend, Result
 from cocobridge._model.tables import Table
+from cocobridge._model.task import Run, Scores
 from cocobridge._model.version import __version__
+
+if TYPE_CHECKING:
+    from cocobridge._model.slices import Field, Slice
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class Scoring:
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class Evaluation(Run):
     """Each part is computed when it is first asked for, and once."""
 
     matcher: Matcher
@@ -89,6 +92,8 @@ class Evaluation:
     """What `--where` narrowed it by."""
     other_outputs: tuple[IouType, ...] = ()
     """What the predictions hold beside the boxes that are scored."""
+    classes_are_open: bool = False
+    """They depend on what was predicted, so a baseline has to know the ground truth by its objects alone."""
 
     @property
     def gt(self) -> GroundTruth:
@@ -189,6 +194,59 @@ class Evaluation:
             matcher = matcher.on(matcher.gt.on_images(images), matcher.detections.on_images(images), matcher.floor)
         return replace(self, matcher=matcher.prepared(self.rules))
 
+    @property
+    def units(self) -> Images:
+        return self.gt.images
+
+    @property
+    def truth_name(self) -> str:
+        return self.gt.source
+
+    def field_named(self, name: str) -> "Field":
+        from cocobridge._detection.slices.fields import field_named
+
+        return field_named(name, self.matcher)
+
+    def within(self, slices: "Sequence[Slice]", conditions: Sequence[str] = ()) -> "Evaluation":
+        run = self
+        for each in (each for each in slices if not each.field.of_images):
+            detections = None if each.field.detections is None else each.chosen[each.field.detections]
+            run = run.where(objects=each.rows, detections=detections)
+        if of_images := [each.rows for each in slices if each.field.of_images]:
+            run = run.where(images=np.all(of_images, axis=0))
+        if not conditions:
+            return run
+        gt, outside, met = run.gt, run.predictions.outside, " and ".join(conditions)
+        inside = len(gt) if gt.outside is None else int(np.count_nonzero(~gt.outside))
+        if not inside and gt.outside is not None and (outside is None or outside.all()):
+            raise OptionError(f"No object of {gt.source} meets {met}.")
+        kept = f"Where {met}: {counted(inside, 'object')} in {counted(len(gt.images), 'image')}."
+        return replace(run, description=f"{self.description} {kept}", conditions=(*self.conditions, *conditions))
+
+    def support(self) -> Ints:
+        """Count the images that hold an object to find: by label, and then for any class."""
+        gt = self.gt
+        label, image = np.divmod(np.unique(group_of(gt, gt)[self.verdicts.countable]), len(gt.images))
+        return np.append(np.bincount(label, minlength=len(gt.classes)), len(np.unique(image)))
+
+    def sizes(self) -> dict[str, int]:
+        return {"objects": self.fixed.micro.objects}
+
+    def resampler(self) -> Callable[[Sequence[Ints]], Scores]:
+        from cocobridge._detection.comparison.resampler import Resampler
+
+        return Resampler(self).compute
+
+    @property
+    def seconds_a_resample(self) -> float:
+        return 1e-4 + 1e-8 * len(self.predictions)
+
+    def beats_chance(self) -> bool:
+        """Misread boxes or classes do not match this well, and a fault that the checks know would have stopped it."""
+        metrics = self.result.metrics
+        loosest = metrics[self.benchmark.headline] if metrics["AP50"] is None else metrics["AP50"]
+        return int(self.verdicts.true.sum()) >= 5 and (loosest or 0) >= 0.05
+
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """Those on the input, and then those on how it is scored."""
@@ -239,13 +297,14 @@ class Evaluation:
             self.gt.classes,
             self.counts,
             fixed=self.fixed,
-            eval_backend=backend,
+            backend=backend,
             rules=self.benchmark.label,
-            _findings=self.findings,
-            _extras={
+            findings=self.findings,
+            values={
                 "input": self.description,
                 **headline,
                 **where,
                 **comparable_by(self.rules, self.geometry, self.gt),
+                **({"objects_hash": objects_fingerprint(self.gt, self.geometry)} if self.classes_are_open else {}),
             },
         )

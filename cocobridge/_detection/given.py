@@ -14,9 +14,8 @@ from cocobridge._model.columns import GroundTruth
 from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import Fix
 from cocobridge._model.options import InputOptions
+from cocobridge._model.task import is_evaluator
 from cocobridge._parallel.spread import both
-
-_OF_SCORING = ("iou_type", "rules", "max_dets")
 
 
 class Given(NamedTuple):
@@ -26,8 +25,6 @@ class Given(NamedTuple):
     scoring: Scoring
     images: Bools | None = None
     """The images to score, where several runs have to agree on them."""
-    own: Fix = {}  # noqa: RUF012 (it is never changed)
-    """The options that the caller gave to this run alone."""
     saved_as: Any = None
     """Where the predictions came from, if they are already read. A sidecar may lie beside that."""
 
@@ -40,7 +37,7 @@ class Given(NamedTuple):
             truth, once = TruthSource.of(self.ground_truth, self.options), isinstance(self.predictions, Iterator)
             found = read_predictions(self.predictions, self.options) if once else self.predictions
             return self._replace(ground_truth=truth, predictions=found)
-        own: Given = holder._given()
+        own: Given = holder._given().given
         changed = {name: value for name, value in vars(self.options).items() if value is not None}
         changed["allow"] = (*own.options.allow, *self.options.allow)
         options = replace(own.options, **changed)
@@ -59,15 +56,12 @@ class Given(NamedTuple):
         if not fix:
             return self
         reading = {each.name: fix[each.name] for each in fields(InputOptions) if each.name in fix}
-        scoring = replace(self.scoring, **{name: fix[name] for name in _OF_SCORING if name in fix})
+        scoring = replace(self.scoring, **{each.name: fix[each.name] for each in fields(Scoring) if each.name in fix})
         truth = self.ground_truth.changed(reading)
         return self._replace(ground_truth=truth, options=replace(self.options, **reading), scoring=scoring)
 
     def stated(self) -> set[str]:
         """Name the options that the caller set. A class map is not among them, since a fix can add to it."""
-        values = vars(self.options) | {name: getattr(self.scoring, name) for name in _OF_SCORING}
+        chosen = {each.name: getattr(self.scoring, each.name) for each in fields(Scoring) if each.default is None}
+        values = vars(self.options) | chosen
         return {name for name, value in values.items() if value is not None} - {"class_map"}
-
-
-def is_evaluator(value: object) -> bool:
-    return hasattr(type(value), "_given")

@@ -11,7 +11,7 @@ from cocobridge._checks.readings import as_meant, merge_spellings, score_scale, 
 from cocobridge._checks.sidecars import Recorded
 from cocobridge._detection.defaults import choose_iou_type, choose_rules, lift_cap, with_faults_kept
 from cocobridge._detection.evaluation import Evaluation, Scoring
-from cocobridge._detection.given import Given, is_evaluator
+from cocobridge._detection.given import Given
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._formats.detections import describe, large_shards, resolve
@@ -28,6 +28,7 @@ from cocobridge._model.errors import InputError, OptionError
 from cocobridge._model.findings import Finding, naming_every_fault, settle
 from cocobridge._model.keywords import InputKeywords
 from cocobridge._model.options import InputOptions
+from cocobridge._model.task import is_evaluator
 from cocobridge._runs.paths import sidecar_beside
 
 
@@ -42,7 +43,7 @@ def load_given(given: Given) -> Evaluation:
     run = naming_every_fault(lambda fix: _load(given.changed(fix)))
     if not given.options.where:
         return run
-    from cocobridge._detection.slices.conditions import narrowed
+    from cocobridge._model.conditions import narrowed
 
     return narrowed(run, given.options.where)
 

@@ -1,6 +1,6 @@
 """The figures that only charts and pages ask for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from cocobridge._benchmarks import benchmark_of
 from cocobridge._benchmarks.benchmark import Benchmark
-from cocobridge._detection.comparison.result import compare_runs
 from cocobridge._detection.diff.result import diff_framework
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.tuning.goal import bin_edges
@@ -21,7 +20,6 @@ from cocobridge._model.tables import Table
 
 _STEPS = 100
 _POINTS = 200
-_OPPOSITE = {"better": "worse", "worse": "better"}
 
 
 class Waterfalls(NamedTuple):
@@ -29,7 +27,7 @@ class Waterfalls(NamedTuple):
     chosen: bool
     """False if neither the user nor the run names a framework."""
     metrics: dict[str, dict[str, Any]]
-    """The entries of a `Diff` for those of AP and AP50 that both ends compute."""
+    """The entries of a `Diff` for those of AP, AP50 and the headline that both ends compute."""
     causes: dict[str, str]
     caveats: list[Finding]
 
@@ -45,8 +43,8 @@ def waterfalls(run: Evaluation, asked: Benchmark | None = None, made_by: str | N
         return None
     metrics = {
         name: entry
-        for name, entry in diff_framework(run, against).metrics.items()
-        if name in ("AP", "AP50") and None not in (entry["standard"], entry["framework"])
+        for name, entry in diff_framework(run, against).values["metrics"].items()
+        if name in ("AP", "AP50", against.headline) and None not in (entry["standard"], entry["framework"])
     }
     causes = {cause["id"]: cause["message"] for entry in metrics.values() for cause in entry["causes"]}
     return Waterfalls(against.label, chosen is not None, metrics, causes, against.caveats(run.geometry))
@@ -106,22 +104,3 @@ def under_threshold(run: Evaluation) -> Bools:
     """Mark the missed objects that a detection under the score threshold finds, or is aimed at."""
     counted = run.verdicts.true | run.verdicts.false
     return run.error_types.missed(run.kept & counted) & ~run.error_types.missed(counted)
-
-
-def every_difference(
-    runs: Sequence[Evaluation], resamples: int, seed: int
-) -> tuple[dict[tuple[str, str, str], dict[str, Any]], list[dict[str, Any]]]:
-    """Return `compare`'s differences by baseline, run and metric for every baseline, and its findings."""
-    compared = [compare_runs(list(runs[first:]), resamples, seed).to_dict() for first in range(len(runs) - 1)]
-    return dict(_both_ways(compared)), compared[0]["findings"] if compared else []
-
-
-def _both_ways(compared: Sequence[dict[str, Any]]) -> Iterator[tuple[tuple[str, str, str], dict[str, Any]]]:
-    """The resamples are paired, so the way back only changes the signs."""
-    for each in compared:
-        for row in each["differences"]:
-            yield (each["baseline"], row["run"], row["metric"]), row
-            ends = {"delta": row["delta"], "low": row["high"], "high": row["low"]}
-            back = {key: None if value is None else 0 - value for key, value in ends.items()}
-            verdict = _OPPOSITE.get(row["verdict"], row["verdict"])
-            yield (row["run"], each["baseline"], row["metric"]), back | {"verdict": verdict}

@@ -8,14 +8,13 @@ import numpy as np
 from cocobridge._detection.audit.result import audit_run
 from cocobridge._detection.errors.error_types import BACKGROUND, BOTH, TYPES
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.slices.fields import attribute_names, field_named, usual_fields
-from cocobridge._detection.slices.partition import MOST_VALUES, partition
-from cocobridge._detection.slices.scoring import MOST_SLICES
+from cocobridge._detection.slices.fields import attribute_names, usual_fields
 from cocobridge._engine.regrouping import across_classes
 from cocobridge._engine.rules import Rules
 from cocobridge._model.arrays import Bools, Ints
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import OptionError
+from cocobridge._model.slices import MOST_SLICES, MOST_VALUES, partition
 
 KINDS = (*TYPES, "under_threshold", "tp", "ignored")
 
@@ -111,13 +110,13 @@ def _fields(runs: Sequence[Evaluation], by: Sequence[str], part: Part) -> list[d
     """List what was asked for, and whatever else cuts the data into a few slices. Row `i` has the value `slots[i]`."""
     listed = []
     for name in dict.fromkeys([*by, *usual_fields(runs[0].gt), *attribute_names(runs[0].gt)]):
-        field = field_named(name, runs[0].matcher)
+        field = runs[0].field_named(name)
         slices = partition(field, MOST_SLICES if name in by else MOST_VALUES) or []
         if not slices and name in by:
             raise OptionError(f"{name} has no value, or more than {MOST_SLICES:,}, so it cannot be sliced by.")
         if len(slices) < 2 and name not in by:
             continue
-        of_runs = (field if run is runs[0] else field_named(name, run.matcher) for run in runs)
+        of_runs = (field if run is runs[0] else run.field_named(name) for run in runs)
         listed.append(
             {
                 "name": name,

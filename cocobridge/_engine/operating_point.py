@@ -3,65 +3,16 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 
 from cocobridge._engine.verdicts import Verdicts
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Classes, Detections, GroundTruth
+from cocobridge._model.counts import Counts, OperatingPoint, Rates, share
 from cocobridge._model.errors import OptionError, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import ScoreThreshold
-
-
-@dataclass(frozen=True)
-class Rates:
-    """Fractions from 0 to 1, and None where undefined."""
-
-    precision: float | None
-    recall: float | None
-    f1: float | None
-    miss_rate: float | None
-    false_alarm_rate: float | None
-
-    @staticmethod
-    def of(precision: float | None, recall: float | None, f1: float | None) -> "Rates":
-        return Rates(precision, recall, f1, *(None if rate is None else 1 - rate for rate in (recall, precision)))
-
-
-@dataclass(frozen=True)
-class Counts(Rates):
-    """Counts and their rates. Crowds and difficult objects, and the detections on them, are in none of the counts."""
-
-    objects: int
-    detections: int
-    tp: int
-    fp: int
-    fn: int
-
-    @staticmethod
-    def from_counts(tp: int, fp: int, fn: int) -> "Counts":
-        rates = Rates.of(_ratio(tp, tp + fp), _ratio(tp, tp + fn), _ratio(2 * tp, 2 * tp + fp + fn))
-        return Counts(**vars(rates), objects=tp + fn, detections=tp + fp, tp=tp, fp=fp, fn=fn)
-
-    @staticmethod
-    def pooled(by_class: "list[Counts]") -> "Counts":
-        return Counts.from_counts(*(sum(getattr(counts, name) for counts in by_class) for name in ("tp", "fp", "fn")))
-
-
-@dataclass(frozen=True)
-class OperatingPoint:
-    """`micro` pools the counts. `macro` averages the classes with objects, an undefined precision counting as 0."""
-
-    score_threshold: float | dict[str, float]
-    iou_threshold: float
-    micro: Counts
-    macro: Rates
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 def thresholds_by_label(score_threshold: ScoreThreshold, classes: Classes) -> Floats:
@@ -113,16 +64,10 @@ def count_by_class(gt: GroundTruth, detections: Detections, verdicts: Verdicts, 
 
 def operating_point(by_class: list[Counts], score_threshold: ScoreThreshold, iou_threshold: float) -> OperatingPoint:
     present = [counts for counts in by_class if counts.objects]
-    means = (
-        _ratio(sum(getattr(c, rate) or 0 for c in present), len(present)) for rate in ("precision", "recall", "f1")
-    )
+    means = (share(sum(getattr(c, rate) or 0 for c in present), len(present)) for rate in ("precision", "recall", "f1"))
     threshold = (
         {name: float(value) for name, value in score_threshold.items()}
         if isinstance(score_threshold, Mapping)
         else float(score_threshold)
     )
     return OperatingPoint(threshold, float(iou_threshold), Counts.pooled(by_class), Rates.of(*means))
-
-
-def _ratio(part: float, whole: float) -> float | None:
-    return part / whole if whole else None

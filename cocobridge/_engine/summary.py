@@ -1,6 +1,5 @@
 """AP and AR, overall and per class."""
 
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,6 +7,8 @@ import numpy as np
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.rules import Rules
 from cocobridge._model.arrays import Floats
+from cocobridge._model.metric import Summary as Summary
+from cocobridge._model.metric import value_of as value_of
 
 
 class CurveSource(Protocol):
@@ -25,21 +26,6 @@ class Readout(NamedTuple):
     iou: float | None
     size: str
     cap: int | None
-
-
-@dataclass(frozen=True)
-class Summary:
-    overall: dict[str, float | None]
-    per_class: dict[str, Floats]
-    """The same metrics by label, NaN where undefined."""
-
-
-def value_of(figures: Summary, metric: str, label: int | None = None) -> float | None:
-    """Read an overall figure, or a class's. None if it is undefined or was not computed."""
-    if label is None:
-        return figures.overall.get(metric)
-    value = figures.per_class[metric][label] if metric in figures.per_class else np.nan
-    return None if np.isnan(value) else float(value)
 
 
 def metrics_of(rules: Rules, geometry: Geometry) -> dict[str, Readout]:

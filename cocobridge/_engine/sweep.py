@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.operating_point import Counts
 from cocobridge._engine.verdicts import Verdicts
 from cocobridge._model.arrays import Floats, Ints, offsets, ratio
 from cocobridge._model.columns import Detections
+from cocobridge._model.counts import Counts
 from cocobridge._model.tables import Table
 
 

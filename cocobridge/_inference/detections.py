@@ -1,23 +1,20 @@
 """Boxes, masks, keypoints and rotated boxes: save them as one run, and score each."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from cocobridge._detection.evaluation import Evaluation, Scoring
-from cocobridge._detection.loading import load
-from cocobridge._detection.result import Result
 from cocobridge._engine.operating_point import thresholds_by_label
 from cocobridge._formats.detections import resolve
 from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._formats.raw import Predictions
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._inference.found import Found, as_predictions, found_in
-from cocobridge._inference.job import Work
+from cocobridge._inference.job import Validation, Work
 from cocobridge._inference.journal import Journal
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Picture
@@ -26,41 +23,28 @@ from cocobridge._model.advice import as_arguments
 from cocobridge._model.errors import InputError, OptionError, counted
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import SHAPES, InputOptions, IouType
+from cocobridge._model.result import Result
 from cocobridge._runs import saving
 from cocobridge._runs.paths import sidecar_path
+from cocobridge._tasks.detect import Detection
 
 INPUT_OPTIONS = tuple(name for name, each in InputOptions.declared().items() if each.is_for("val"))
 GROUPS = {"bbox": "box_metrics", "segm": "mask_metrics", "keypoints": "keypoint_metrics", "obb": "obb_metrics"}
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Validation(Result):
-    """A `Result` that knows where its detections were saved."""
-
-    output: Path
-    """The saved results."""
-    sidecar: Path
-    """What produced them."""
-    results: dict[str, Result]
-    """For each of the model's outputs, by IoU type."""
-    _evaluation: Evaluation
-
-
 class DetectionWork(Work):
     suffix = ".json"
 
-    def __init__(
-        self, adapter: Adapter, name: str, data: Any, options: Mapping[str, Any], scoring: Mapping[str, Any]
-    ) -> None:
-        """Unless `scoring` has an IoU type, it is that of the task that was asked for, or else the model's first."""
-        data, options = with_coco_file(data, options)
+    def __init__(self, adapter: Adapter, name: str, data: Any, task: Detection) -> None:
+        """Unless the task has an IoU type, it is that of the model's task if one was asked for, or else its first."""
+        data, options = with_coco_file(data, task.given)
         self.adapter, self.name, self.given = adapter, name, data
         asked = adapter.options.task
-        iou_type = scoring["iou_type"] or (OUTPUTS[asked][-1] if asked else adapter.outputs[0])
-        self.scoring = Scoring(**{**scoring, "iou_type": iou_type})
+        iou_type = task.options.iou_type or (OUTPUTS[asked][-1] if asked else adapter.outputs[0])
+        self.task = Detection({**options, "iou_type": iou_type})
+        self.scoring, self.reading = self.task.scoring, self.task.reading
         if adapter.tells_task and SHAPES[iou_type] not in ("boxes", *(SHAPES[each] for each in adapter.outputs)):
             raise OptionError(f"The model predicts no {SHAPES[iou_type]}. Leave out --iou-type.")
-        self.reading = InputOptions(iou_type=iou_type, **options)
         self.data = annotations(data, self.reading)
         self.gt = gt = read_ground_truth(self.data, self.reading)
         thresholds_by_label(self.scoring.score_threshold, gt.classes)
@@ -96,7 +80,7 @@ class DetectionWork(Work):
         for leftover in (partial, sidecar_path(partial)):
             leftover.unlink(missing_ok=True)
         try:
-            run = load(self.gt, raw, self.reading, self.scoring)
+            run = self.task.read(self.gt, raw).score()
         except InputError as error:
             again = as_arguments({"output": str(path)})
             how = f"Repeat this with those options and {again}, and the model will not have to run again."
@@ -117,10 +101,9 @@ class DetectionWork(Work):
             **{GROUPS[name]: each.metrics | _short_keys(each) for name, each in results.items() if name in GROUPS},
         }
         result = replace(
-            run.result,
+            run.result._with(extras),
             metrics=run.result.metrics | _short_keys(main),
             _findings=(*self.adapter.options.findings(), *self._capped(), *found),
-            _extras=run.result._extras | extras,
         )
         return Validation(**vars(result), output=path, sidecar=sidecar_path(path), results=results, _evaluation=run)  # type: ignore[arg-type]
 
@@ -139,8 +122,8 @@ class DetectionWork(Work):
         results, found = [], []
         for iou_type in (each for each in outputs if each != self.scoring.geometry_name):
             try:
-                reading, scoring = replace(self.reading, iou_type=iou_type), replace(self.scoring, iou_type=iou_type)
-                results.append(load(annotations(self.given, reading), raw, reading, scoring).result)
+                task = self.task.changed({"iou_type": iou_type})
+                results.append(task.read(annotations(self.given, task.reading), raw).score().result)
             except InputError as error:
                 message = f"The model's {SHAPES[iou_type]} are saved, but not scored. {error.args[0]}"
                 advice = "To do without, pass --task detect."

@@ -6,20 +6,36 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from cocobridge._detection.evaluation import Evaluation
 from cocobridge._inference.adapters.base import Adapter, Batch
 from cocobridge._inference.journal import Journal
 from cocobridge._inference.models import reason
 from cocobridge._inference.pictures import Picture
 from cocobridge._model.errors import InputError
 from cocobridge._model.progress import track
+from cocobridge._model.result import Result
 
 _WORKERS, _IMAGES_AHEAD = 4, 16
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Validation(Result):
+    """A `Result` that knows where its predictions were saved."""
+
+    output: Path
+    """The saved predictions: a file or a folder."""
+    sidecar: Path
+    """What produced them."""
+    results: dict[str, Result] = field(default_factory=dict)
+    """In detection: for each of the model's outputs, by IoU type."""
+    _evaluation: Evaluation | None = None
 
 
 class Work(ABC):
@@ -47,7 +63,7 @@ class Work(ABC):
         return ""
 
     @abstractmethod
-    def finish(self, journal: Journal) -> Any:
+    def finish(self, journal: Journal) -> Validation:
         """Save the run, and score it."""
 
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -17,7 +17,7 @@ from cocobridge._formats.io.lists import read_names
 from cocobridge._formats.io.other_tasks import suggesting_task
 from cocobridge._formats.io.output import check_target, staged, write_text
 from cocobridge._inference.adapters.base import Adapter
-from cocobridge._inference.job import Work
+from cocobridge._inference.job import Validation, Work
 from cocobridge._inference.journal import Journal
 from cocobridge._inference.layouts import LAYOUTS
 from cocobridge._inference.pictures import Picture
@@ -28,28 +28,18 @@ from cocobridge._runs import references, saving, sidecar
 from cocobridge._runs.budgets.find import read_budget
 from cocobridge._runs.paths import SUFFIX
 from cocobridge._runs.settings import NAMES, check_settings
+from cocobridge._tasks.base import SampleTask
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.pairing import Side
-from cocobridge._tasks.result import TaskResult
-from cocobridge._tasks.scoring import open_run, task_named
+from cocobridge._tasks.scoring import PairedSamples
 
 _OF_THE_MODEL = {"semantic": ("labels",), "points": ("labels",), "panoptic": ("labels", "names")}
 """The options that are applied on saving, and so not again in scoring."""
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class TaskValidation(TaskResult):
-    """A `TaskResult` that knows where its predictions were saved."""
-
-    output: Path
-    """The saved predictions: a file or a folder."""
-    sidecar: Path
-    """What produced them."""
-
-
 class OtherTaskWork(Work):
-    def __init__(self, adapter: Adapter, name: str, data: Any, options: dict[str, Any]) -> None:
-        self.adapter, self.name, self.data, self.assumed = adapter, name, data, []
+    def __init__(self, adapter: Adapter, name: str, data: Any, given: SampleTask[Any]) -> None:
+        self.adapter, self.name, self.data, self.assumed, options = adapter, name, data, [], given.given
         if adapter.task == "depth" and adapter.inverse_depth and not options.keys() & {"inverse", "align"}:
             options = options | {"inverse": True, "align": "scale-shift"}
             message = (
@@ -59,12 +49,11 @@ class OtherTaskWork(Work):
             self.assumed = [Finding("relative-depth", message, {"inverse": True, "align": "scale-shift"})]
         applied = _OF_THE_MODEL.get(adapter.task, ())
         self.applied = options.keys() & applied
-        self.options = {key: value for key, value in options.items() if key not in applied}
-        task: Any = task_named(adapter.task, self.options)
+        self.task = task = type(given)({key: value for key, value in options.items() if key not in applied})
         with suggesting_task(adapter.task, data, None):
             self.truth = task.read_truth(data)
         self.pictures = [Picture(path) for path in _photos(self.truth, data, options)]
-        names = {} if "labels" in options or "names" in self.options else adapter.names or {}
+        names = {} if "labels" in options or "names" in task.given else adapter.names or {}
         names = read_names(options["names"]) if "names" in applied and "names" in options else names
         self.layout = LAYOUTS[adapter.task](task, self.truth, names, options.get("labels", adapter.labels))
         self.suffix = self.layout.suffix
@@ -79,7 +68,10 @@ class OtherTaskWork(Work):
         stem = output.with_suffix("") if self.suffix else output
         self.output, self.folder, self.sidecar = output, stem, Path(f"{stem}{SUFFIX}")
         self.trained, files = ({}, []) if about["training"] is None else read_budget(about["training"], None)
-        self.stated = check_settings(about["meta"])
+        self.stated, self.train = check_settings(about["meta"]), None
+        if (train := about["train_annotations"]) is not None:
+            self.task.training_set(train)  # Refuse now what `runs` could not read.
+            self.train = references.point_to(train, {"split": saving.train_split(train)}, self.sidecar.parent)
         note_inputs([*inputs, *files, *{picture.path.parent for picture in self.pictures}])
         with protecting_inputs(apart=True):
             earlier = sidecar.read_sidecar(self.sidecar)[1] if self.sidecar.exists() else {}
@@ -99,7 +91,7 @@ class OtherTaskWork(Work):
             (partial / str(image)).write_bytes(content)
         return record
 
-    def finish(self, journal: Journal) -> TaskValidation:
+    def finish(self, journal: Journal) -> Validation:
         """The journal's files stay until the run is scored, so that a wrong option costs no inference."""
         partial, targets = journal.path.with_suffix(""), []
         for name in self.truth.names or () if self.layout.file_suffix else ():
@@ -116,21 +108,23 @@ class OtherTaskWork(Work):
                 self.layout.write([msgspec.json.decode(journal.finished[n]) for n in range(len(self.pictures))], draft)
         try:
             with protecting_inputs(apart=True):
-                run = open_run(self.adapter.task, self.data, self.output, self.options)
-                run.task.stated |= self.applied
-                result = run._replace(may_spawn=False).score()  # A spawned process may run the user's script again.
+                samples = PairedSamples.of(self.task.changed({}), self.data, self.output)
+                samples.task.stated |= self.applied
+                # A spawned process may run the user's script again.
+                result = replace(samples, may_spawn=False).score().result
         except InputError as error:
             kept = f"The predictions are kept in {self.output}, with their sidecar {self.sidecar.name}."
             if not error.fix.keys() & {*_OF_THE_MODEL.get(self.adapter.task, ()), "data_range"}:
                 kept += " Given that as its output, val need not make them again."
             raise type(error)(f"{error.args[0]} {kept}", code=error.code, fix=error.fix, stops=error._stops) from error
         shutil.rmtree(partial, ignore_errors=True)
-        values = {**result._values, "settings": settings | dict(result._values["settings"])}
-        result = replace(result, _findings=(*self.assumed, *result._findings), _values=values)
-        return TaskValidation(**vars(result), output=self.output, sidecar=self.sidecar)
+        result = result._with({"settings": settings | result._values["settings"]})
+        result = replace(result, _findings=(*self.assumed, *result._findings))
+        return Validation(**vars(result), output=self.output, sidecar=self.sidecar)
 
     def _write_sidecar(self) -> dict[str, Any]:
-        home, options = self.sidecar.parent, dict(self.options)
+        home, declared = self.sidecar.parent, self.task.Options.declared()
+        options = {name: value for name, value in self.task.given.items() if declared[name].recorded != "no"}
         truth = references.point_to(self.data, {"image_dir": options.pop("image_dir", None)}, home)
         if "names" in options:
             options["names"] = read_names(options["names"])
@@ -141,6 +135,7 @@ class OtherTaskWork(Work):
             settings=dict.fromkeys(NAMES) | likely | self.trained | self.adapter.settings() | self.stated,
             predictions=sidecar.Origin(None, self.name, self.adapter.name),
             ground_truth=truth,
+            train_annotations=self.train,
             versions=saving.versions(self.adapter.packages),
         )
         more = {"task": self.adapter.task, "task_options": json.loads(json.dumps(options, default=list))}

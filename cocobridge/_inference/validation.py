@@ -3,24 +3,23 @@
 import io
 import sys
 import time
+from collections.abc import Callable
 from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
 from typing import Any
 
 from cocobridge._inference import data_sets, places
 from cocobridge._inference.adapters.base import Adapter
-from cocobridge._inference.detections import INPUT_OPTIONS, DetectionWork
-from cocobridge._inference.job import Job, Work
+from cocobridge._inference.detections import DetectionWork
+from cocobridge._inference.job import Job, Validation, Work
 from cocobridge._inference.models import open_model
 from cocobridge._inference.options import OUTPUTS, InferenceOptions
 from cocobridge._model.advice import flag_of
 from cocobridge._model.collector import collector_paused
-from cocobridge._model.errors import OptionError
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import PathLike
 from cocobridge._parallel.workers import working
-
-_SCORING_DEFAULTS = {"iou_type": None, "score_threshold": 0.5, "iou_threshold": 0.5, "max_dets": None, "rules": None}
+from cocobridge._tasks import DEFAULT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,27 +31,27 @@ class Request:
     config: PathLike | None
     inference: InferenceOptions
     data: Any
+    split: str | None
     allow_download_scripts: bool
-    options: dict[str, Any]
-    """How to read the data, and the options of the other tasks."""
-    scoring: dict[str, Any]
+    task_named: Callable[[str], Any]
+    """Sets up the model's task with the caller's options."""
     place: places.Place
     about: dict[str, Any]
     """What describes the run in its sidecar."""
     verbose: bool
 
 
-def validate(request: Request) -> Any:
-    """Return a `Validation` or a `TaskValidation`. The frameworks print to stderr, since stdout is for results."""
+def validate(request: Request) -> Validation:
+    """The frameworks print to stderr, since stdout is for results."""
     data_sets.check_data(request.data)
     with nullcontext() if request.verbose else redirect_stderr(io.StringIO()), redirect_stdout(sys.stderr):
         return _validate(request)
 
 
-def _validate(request: Request) -> Any:
+def _validate(request: Request) -> Validation:
     model, name = request.model, places.model_name(request.model)
     adapter = open_model(model, request.model_type, request.config, request.inference)
-    split, root = request.options.get("split"), request.place.root
+    split, root = request.split, request.place.root
     data = data_sets.locate(request.data, split, adapter, root, allow_scripts=request.allow_download_scripts)
     work = _work(request, adapter, name, data)
     with request.place.reserved(name, work.suffix) as output:
@@ -70,27 +69,20 @@ def _validate(request: Request) -> Any:
     more = {"output": str(result.output), "sidecar": str(result.sidecar), "resumed": job.resumed}
     more |= {"speed": job.speed(time.perf_counter() - start), "split": split or "val"}
     more |= {"model": name, "device": adapter.settings()["device"]}
-    field = "_extras" if isinstance(work, DetectionWork) else "_values"
     found = (*adapter.findings(), *_unused(request, adapter), *result._findings)
-    return replace(result, _findings=found, **{field: {**getattr(result, field), **more}})
+    return replace(result._with(more), _findings=found)
 
 
 def _work(request: Request, adapter: Adapter, name: str, data: Any) -> Work:
-    options = {key: value for key, value in request.options.items() if value is not None}
     if adapter.task in OUTPUTS:
-        options = {key: value for key, value in options.items() if key in INPUT_OPTIONS or value is not False}
-        if foreign := [key for key in options if key not in INPUT_OPTIONS]:
-            raise OptionError(f"{flag_of(foreign[0])} has no meaning for the model's task, {adapter.task}.")
-        return DetectionWork(adapter, name, data, options, request.scoring)
+        return DetectionWork(adapter, name, data, request.task_named(DEFAULT))
     from cocobridge._inference.other_tasks import OtherTaskWork
 
-    options |= {key: request.scoring[key] for key, usual in _SCORING_DEFAULTS.items() if request.scoring[key] != usual}
-    return OtherTaskWork(adapter, name, data, options)
+    return OtherTaskWork(adapter, name, data, request.task_named(adapter.task))
 
 
 def _unused(request: Request, adapter: Adapter) -> list[Finding]:
     given = [name for name in ("conf", "iou", "max_det") if getattr(request.inference, name) is not None]
-    given += [] if request.about["train_annotations"] is None else ["train_annotations"]
     if adapter.task in (*OUTPUTS, "points") or not given:
         return []
     message = f"{', '.join(map(flag_of, given))} changed nothing, since the task is {adapter.task}."

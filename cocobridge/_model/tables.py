@@ -1,5 +1,6 @@
 """Tables as named columns, and what the results that are made of tables share."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -45,5 +46,20 @@ class Tabular(Output):
     _values: Mapping[str, Any]
     _tables: Mapping[str, Table] = field(default_factory=dict)
 
-    def _body(self) -> Mapping[str, Any]:
+    def _plain(self) -> dict[str, Any]:
+        """Return the values and the rows of the tables, with infinite metrics kept as the DataFrames have them."""
         return {**self._values, **{name: records(table) for name, table in self._tables.items()}}
+
+    def _body(self) -> Mapping[str, Any]:
+        return {**finite(dict(self._values)), **{name: records(finite(table)) for name, table in self._tables.items()}}
+
+
+def finite(value: Any) -> Any:
+    """JSON has no infinity, so there an infinite metric is null, as an undefined one is."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, np.ndarray):
+        return np.where(np.isinf(value), np.nan, value) if value.dtype.kind == "f" else value
+    if isinstance(value, dict):
+        return {key: finite(each) for key, each in value.items()}
+    return [finite(each) for each in value] if isinstance(value, list | tuple) else value

@@ -1,17 +1,13 @@
 """Who may work on the current command. This is decided once, at the door, and `spread` looks it up."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
 from numbers import Integral
-from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from cocobridge._model.errors import OptionError, excerpt
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 class Executor(Protocol):
@@ -70,14 +66,3 @@ def working(count: int | None, executor: Executor | None = None, *, may_fork: bo
     # 0 is a data loader's word for "no other process".
     with using(Workers(None if count is None else max(int(count), 1), executor, may_fork)):
         yield
-
-
-def with_workers(function: Callable[P, R]) -> Callable[P, R]:
-    """Put a public function's `workers` and `executor` into effect, so that its body need not pass them on."""
-
-    @wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        with working(kwargs.pop("workers", None), kwargs.pop("executor", None)):  # type: ignore[arg-type]
-            return function(*args, **kwargs)
-
-    return call

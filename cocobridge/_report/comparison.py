@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
-from cocobridge._benchmarks import benchmark_named
-from cocobridge._detection.comparison.result import Comparison
-from cocobridge._detection.result import Result, scored_as
+from cocobridge._commands.compare import Comparison
 from cocobridge._model.errors import counted
 from cocobridge._model.output import threshold_text
+from cocobridge._model.result import Result
 from cocobridge._report.terminal import print_line, print_table
+from cocobridge._report.text import heading, interval_text
 
 _Rows = list[dict[str, Any]]
 
@@ -19,67 +19,80 @@ _IMAGES = 5
 _CHANGE = ("baseline", "run", "change", "95% interval", "verdict")
 
 
-def show_comparison(result: Comparison) -> None:
-    payload = result.to_dict()
-    main_metrics = (benchmark_named(payload["rules"]).headline, "f1")
-    show_headlines(result.results)
-    for counts in payload["objects"]:
-        name = counts["run"]
-        overall, classes, changed = (
-            [row for row in payload[table] if row["run"] == name]
-            for table in ("differences", "per_class", "changed_objects")
-        )
-        title = f"{name} against {payload['baseline']}"
-        print_table(["metric", *_CHANGE], [[_metric(row), *_change(row)] for row in overall], title=title)
-        for metric in main_metrics:
-            _show_classes([row for row in classes if row["metric"] == metric])
-        _show_objects(counts, changed)
-    for finding in result.findings:
+def show_comparison(comparison: Comparison) -> None:
+    """What only detection has, such as the objects that were lost, is printed where the comparison has it."""
+    saved, (baseline, *later) = comparison._plain(), comparison.results
+    declared = comparison.results[baseline]._metric_set
+    decimals = declared.decimals
+
+    def rows_of(table: str, run: str) -> _Rows:
+        return [row for row in saved.get(table, ()) if row["run"] == run]
+
+    show_headlines(comparison.results)
+    for name in later:
+        rows = [[heading(row["metric"]), *_change(row, decimals)] for row in rows_of("differences", name)]
+        print_table(["metric", *_CHANGE], rows, title=f"{name} against {baseline}", decimals=decimals)
+        for metric in [declared.per_class_metric] if declared.per_class_metric else declared.main:
+            _show_classes([row for row in rows_of("per_class", name) if row["metric"] == metric], decimals)
+        for counts in rows_of("objects", name):
+            _show_objects(counts, rows_of("changed_objects", name))
+    for finding in comparison.findings:
         if finding["code"] != "regression":
             print_table(["AP and F1 disagree"], [[finding["message"]]], prose=True)
-    if resamples := payload["bootstrap"]["resamples"]:
-        print_line(f"Intervals: {resamples:,} paired resamples of the images, seed {payload['bootstrap']['seed']}.")
-        if len({row["id"] for row in payload["per_class"]}) > _CLASSES:
+    if resamples := saved["bootstrap"]["resamples"]:
+        seed = saved["bootstrap"]["seed"]
+        print_line(f"Intervals: {resamples:,} paired resamples of the {declared.unit}s, seed {seed}.")
+        if len({row["name"] for row in saved["per_class"]}) > _CLASSES:
             print_line("Between equal runs, 1 class in 20 or more looks better or worse by chance.")
-    if payload["max_drop"] is not None:
-        print_line(f"--max-drop {payload['max_drop']:g}: {'passed' if result.passed else 'failed'}.", bold=True)
-    for name in list(result.results)[1:]:
-        slices = [row for row in payload.get("slices", ()) if row["run"] == name and row["metric"] in main_metrics]
+    if saved["max_drop"] is not None:
+        print_line(f"--max-drop {saved['max_drop']:g}: {'passed' if comparison.passed else 'failed'}.", bold=True)
+    for name in later:
+        slices = [row for row in rows_of("slices", name) if row["metric"] in declared.main]
         for by, group in groupby(slices, key=lambda row: row["by"]):
-            rows = [[row["value"], _metric(row), *_change(row, "figure")] for row in group]
-            print_table([by, "metric", *_CHANGE], rows, title=f"{name} against {payload['baseline']}, by {by}")
-        _show_harmed(name, [row for row in payload["per_image"] if row["run"] == name and row["lost"] + row["new_fp"]])
+            rows = [[row["value"], heading(row["metric"]), *_change(row, decimals, "figure")] for row in group]
+            print_table([by, "metric", *_CHANGE], rows, title=f"{name} against {baseline}, by {by}", decimals=decimals)
+        _show_harmed(name, [row for row in rows_of("per_image", name) if row["lost"] + row["new_fp"]])
 
 
 def show_headlines(results: Mapping[str, Result]) -> None:
+    """The metrics that depend on a score threshold follow it."""
     first, rows = next(iter(results.values())), []
-    shown = ("AP", "AP50", "AP75", *benchmark_named(first.rules).own_metrics)
     for name, each in results.items():
-        threshold, micro = each.fixed.score_threshold, each.fixed.micro
-        averages = [each.metrics[key] for key in shown]
-        rows.append([name, *averages, threshold_text(threshold), micro.precision, micro.recall, micro.f1])
-    title = (
-        f"{first.iou_type}, {scored_as(first)}; micro precision, recall and F1 at IoU >= {first.fixed.iou_threshold:g}"
-    )
-    print_table(["run", *shown, "score >=", "precision", "recall", "F1"], rows, title=title)
+        values = each._overall
+        row = {"run": name, **{key: values[key] for key in each._compared if key in each.metrics}}
+        if point := each._operating_point:
+            row["score >="] = threshold_text(point.score_threshold)
+        rows.append(row | {key: values[key] for key in each._compared})
+    title = first._title
+    if point := first._operating_point:
+        title += f"; micro precision, recall and F1 at IoU >= {point.iou_threshold:g}"
+    cells = [list(row.values()) for row in rows]
+    print_table(list(map(heading, rows[0])), cells, title=title, decimals=first._metric_set.decimals)
 
 
-def _show_classes(rows: _Rows) -> None:
+def _show_classes(rows: _Rows, decimals: int) -> None:
     """Leave out what is the same. Of many changes, show the clear ones first, and the largest first."""
     rows = [row for row in rows if row["verdict"] not in ("undefined", "same")]
     if rows:
-        title = f"{_metric(rows[0])} per class"
+        title = f"{heading(rows[0]['metric'])} per class"
         if len(rows) > _CLASSES:
             title += f": the {_CLASSES} clearest changes of {len(rows)} (--csv-dir writes all)"
             rank = {"better": 0, "worse": 0, "no clear difference": 1}
             rows = sorted(rows, key=lambda row: (rank.get(row["verdict"], 2), -abs(row["delta"])))[:_CLASSES]
-        print_table(["class", *_CHANGE], [[row["name"], *_change(row)] for row in rows], title=title)
+        cells = [[row["name"], *_change(row, decimals)] for row in rows]
+        print_table(["class", *_CHANGE], cells, title=title, decimals=decimals)
 
 
-def _change(row: dict[str, Any], of_run: str = "value") -> list[Any]:
+def _change(row: dict[str, Any], decimals: int, of_run: str = "value") -> list[Any]:
     """Return the cells under `_CHANGE`."""
-    interval = "-" if row["low"] is None else f"{_signed(row['low'])} to {_signed(row['high'])}"
-    return [row["baseline"], row[of_run], _signed(row["delta"]), interval, row["verdict"]]
+    delta = "-" if row["delta"] is None else f"{row['delta']:+.{decimals}f}"
+    return [
+        row["baseline"],
+        row[of_run],
+        delta,
+        interval_text((row["low"], row["high"]), decimals, "+"),
+        row["verdict"],
+    ]
 
 
 def _show_harmed(name: str, images: _Rows) -> None:
@@ -106,11 +119,3 @@ def _show_objects(counts: dict[str, Any], changed: _Rows) -> None:
         ],
         title=title,
     )
-
-
-def _signed(value: float | None) -> str:
-    return "-" if value is None else f"{value:+.3f}"
-
-
-def _metric(row: dict[str, Any]) -> str:
-    return "F1" if row["metric"] == "f1" else str(row["metric"])

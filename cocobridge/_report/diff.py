@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from cocobridge._detection.diff.causes import EVERY_CAUSE
-from cocobridge._detection.diff.result import Diff
-from cocobridge._detection.result import describe_point
+from cocobridge._commands.diff import Diff
+from cocobridge._model.counts import describe_point
 from cocobridge._model.errors import first_few
 from cocobridge._model.output import three_places
 from cocobridge._model.typesetting import printable
@@ -26,23 +25,24 @@ def show_diff(result: Diff, *, in_full: bool = False) -> None:
     if result.against is None:
         _show_findings(result, in_full)
         return
-    print_line(f"{result.iou_type}, from coco rules to {result.against}", bold=True)
-    _show_waterfall(result)
+    start = result._values.get("rules", "coco")
+    print_line(f"{result.iou_type or result.task}, from {start} rules to {result.against}", bold=True)
+    _show_waterfall(result, start)
     _show_classes(result, in_full)
     if result.reported:
         _show_verdict(result, result.reported)
 
 
-def _show_waterfall(result: Diff) -> None:
+def _show_waterfall(result: Diff, start: str) -> None:
     computed = {name: entry for name, entry in result.metrics.items() if _known(entry, "framework", "reported")}
     recalls = {name: entry for name, entry in computed.items() if name.startswith("AR")}
     tables = [[name for name in computed if name not in recalls]]
     if any(entry["causes"] or _known(entry, "reported") for entry in recalls.values()):
         tables.append(list(recalls))
-    for names in (table[start : start + _COLUMNS] for table in tables for start in range(0, len(table), _COLUMNS)):
+    for names in (table[at : at + _COLUMNS] for table in tables for at in range(0, len(table), _COLUMNS)):
         entries = [computed[name] for name in names]
-        rows = [["coco", *(_value(entry["standard"]) for entry in entries)]]
-        rows += [[f"  {cause}", *(_delta(entry, cause) for entry in entries)] for cause in _causes(entries)]
+        rows = [[start, *(_value(entry["standard"]) for entry in entries)]]
+        rows += [[f"  {cause}", *(_delta(entry, cause) for entry in entries)] for cause in _causes(result, entries)]
         rows.append([str(result.against), *(_value(entry["framework"]) for entry in entries)])
         if any(_known(entry, "reported") for entry in entries):
             rows.append(
@@ -50,19 +50,19 @@ def _show_waterfall(result: Diff) -> None:
             )
             rows.append(["reported", *(_value(entry["reported"]) for entry in entries)])
         print_table(["", *names], rows)
-    causes = _causes(computed.values())
+    causes = _causes(result, computed.values())
     for cause, message in causes.items():
         _paragraph(f"{cause}: {message}")
     if not causes:
-        _paragraph("None of its rules changes an overall figure on this data.")
+        _paragraph("None of its rules changes an overall metric on this data.")
     if result.pr_confidence is not None:
-        _paragraph(f"Its precision and recall are read at a confidence of {result.pr_confidence:.3f}, which it hides.")
+        _paragraph(f"It reads P and R at a confidence of {result.pr_confidence:.3f}, which it does not print.")
     print_line()
 
 
 def _show_classes(result: Diff, in_full: bool) -> None:
-    metric = "AP" if _known(result.metrics["AP"], "framework") else "AP50"
-    classes = [(one["name"], one["metrics"][metric]) for one in result.to_dict()["per_class"]]
+    metric = result._explanation.waterfall.headline
+    classes = [(one["name"], one["metrics"][metric]) for one in result._values.get("per_class", ())]
     moved = [(name, entry) for name, entry in classes if entry["causes"] or _misfit(entry)]
     moved.sort(key=lambda one: (not _misfit(one[1]), -abs((one[1]["framework"] or 0) - (one[1]["standard"] or 0))))
     shown = moved if in_full else moved[:_CLASSES]
@@ -127,10 +127,10 @@ def _paragraph(text: str, *, bold: bool = False) -> None:
         print_line(line, bold=bold)
 
 
-def _causes(entries: Iterable[Entry]) -> dict[str, str]:
+def _causes(result: Diff, entries: Iterable[Entry]) -> dict[str, str]:
     """Give the message of each cause that moves one of the entries, in the waterfall's order."""
-    messages = {cause["id"]: cause["message"] for entry in entries for cause in entry["causes"]}
-    return {cause.id: messages[cause.id] for cause in EVERY_CAUSE if cause.id in messages}
+    moving = {cause["id"] for entry in entries for cause in entry["causes"]}
+    return {step.cause: step.message for step in result._explanation.waterfall.steps if step.cause in moving}
 
 
 def _known(entry: Entry, *ends: str) -> bool:
@@ -148,7 +148,8 @@ def _value(value: float | None) -> str:
 
 
 def _delta(entry: Entry, cause_id: str) -> str:
-    return next((signed(cause["delta"]) for cause in entry["causes"] if cause["id"] == cause_id), "")
+    deltas = (cause["delta"] for cause in entry["causes"] if cause["id"] == cause_id)
+    return next(("changes" if each is None else signed(each) for each in deltas), "")
 
 
 def _unexplained(entry: Entry) -> str:

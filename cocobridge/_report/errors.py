@@ -4,7 +4,7 @@ from typing import Any
 
 from cocobridge._detection.errors.error_types import TYPES
 from cocobridge._detection.errors.result import BACKGROUND, Errors
-from cocobridge._detection.result import describe_point
+from cocobridge._model.counts import describe_point
 from cocobridge._model.output import three_places
 from cocobridge._report.terminal import print_line, print_records, print_table
 

@@ -1,80 +1,64 @@
-"""A `Result` in the terminal."""
+"""A `Result` in the terminal. A section is printed if the result has what it shows."""
 
 from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
 from cocobridge._benchmarks import benchmark_named, overall_keys
-from cocobridge._detection.result import Result, describe_thresholds, scored_as
+from cocobridge._model.counts import OperatingPoint, describe_thresholds
 from cocobridge._model.errors import counted
+from cocobridge._model.result import Result
+from cocobridge._report.tasks import tables
 from cocobridge._report.terminal import COUNT_HEADINGS, print_line, print_records, print_table
+from cocobridge._report.text import heading, interval_text
 
-_CLASS_COLUMNS = {"name": "class", "objects": "objects", "AP": "AP", "AP50": "AP50"} | COUNT_HEADINGS
+_TOP = 5
 
 
 def show_result(result: Result) -> None:
-    cap = "no cap" if result.max_dets is None else f"at most {result.max_dets} per image and class"
-    saved = result.to_dict()
-    for unit in ("image", "class"):
-        if f"max_dets_per_{unit}" in saved:
-            cap = f"at most {saved[f'max_dets_per_{unit}']} per {unit}"
-    if "headline_max_dets" in saved:
-        cap += f" ({saved['headline_max_dets']} for AP itself)"
-    by = "" if result.eval_backend.name == "native" else f", by {' '.join(result.eval_backend)}"
-    print_line(f"{result.iou_type}, {scored_as(result)}, {cap}{by}", bold=True)
-    for kind in ("AP", "AR"):
-        metrics = {name: value for name, value in result.metrics.items() if name.startswith(kind)}
+    declared = result._metric_set
+    print_line(f"{result._title}{_on_the_cap(result._values)}", bold=True)
+    families: dict[str, dict[str, float | None]] = {}
+    for name, value in result.metrics.items():
+        families.setdefault(metric.family if (metric := declared.named(name)) else "", {})[name] = value
+    for metrics in families.values():
         if not result.framework_metrics or any(value is not None for value in metrics.values()):
-            print_table(list(metrics), [list(metrics.values())])
+            print_table(list(metrics), [list(metrics.values())], decimals=declared.decimals)
     if result.framework_metrics:
         _show_own_keys(result, result.framework_metrics)
-
-    micro, macro = result.fixed.micro, result.fixed.macro
-    print_table(
-        ["", *COUNT_HEADINGS.values()],
-        [
-            ["micro", micro.tp, micro.fp, micro.fn, micro.precision, micro.recall, micro.f1],
-            ["macro", "", "", "", macro.precision, macro.recall, macro.f1],
-        ],
-        title=f"At {describe_thresholds(result.fixed)}",
-    )
-
-    classes = saved["per_class"]
-    shown = [row for row in classes if row["objects"] or row["detections"]]
-    print_records(_CLASS_COLUMNS, shown, title="Per class")
-    if len(shown) < len(classes):
-        print_line(f"Not shown: {len(classes) - len(shown)} of {len(classes)} classes, with no object or detection.")
+    if result._operating_point:
+        _show_operating_point(result._operating_point)
+    _show_classes(result)
+    for title, rows in (
+        ("Commonest confusions", tables.confusions(result, _TOP)),
+        (f"Worst {declared.unit}s", tables.worst(result, _TOP)),
+    ):
+        if rows:
+            print_records({key: key for key in rows[0]}, rows, title=title, decimals=declared.decimals)
     if result.other_outputs:
         show_outputs({result.iou_type: result, **result.other_outputs})
-    _show_slices(saved.get("slices", []), benchmark_named(result.rules).headline)
+    _show_slices(result)
 
 
 def show_outputs(results: Mapping[Any, Result]) -> None:
     """Print the main metrics of a run's boxes, masks and keypoints side by side."""
-    rows = [
-        [name, *(each.metrics[key] for key in ("AP", "AP50", "AP75")), each.fixed.micro.f1]
-        for name, each in results.items()
-    ]
-    print_table(["", "AP", "AP50", "AP75", "F1"], rows, title="Each output of the model")
+    names = next(iter(results.values()))._compared
+    rows = [[output, *(each._overall.get(name) for name in names)] for output, each in results.items()]
+    print_table(["", *map(heading, names)], rows, title="Each output of the model")
 
 
-def _show_slices(slices: list[dict[str, Any]], headline: str) -> None:
-    for by, group in groupby(slices, key=lambda each: each["by"]):
-        rows = []
-        for each in group:
-            ap = each["metrics"][headline], _interval(each["intervals"][headline])
-            rates = [each["fixed"]["micro"][rate] for rate in ("precision", "recall", "f1")]
-            rows.append(
-                [each["value"], each["images"], each["objects"], *ap, *rates, _interval(each["intervals"]["f1"])]
-            )
-        header = [by, "images", "objects", headline, "95% interval", "precision", "recall", "F1", "95% interval"]
-        print_table(header, rows, title=f"By {by}")
-    if few := sum(each["few_images"] for each in slices):
-        print_line(f"In {counted(few, 'slice')}, too few images hold objects for the intervals to be trusted.")
-
-
-def _interval(ends: list[float] | None) -> str:
-    return "-" if ends is None else f"{ends[0]:.3f} to {ends[1]:.3f}"
+def _on_the_cap(values: Mapping[str, Any]) -> str:
+    """Say how many detections AP counts, and what computed it."""
+    if "max_dets" not in values:
+        return ""
+    cap = "no cap" if values["max_dets"] is None else f"at most {values['max_dets']} per image and class"
+    for unit in ("image", "class"):
+        if f"max_dets_per_{unit}" in values:
+            cap = f"at most {values[f'max_dets_per_{unit}']} per {unit}"
+    if "headline_max_dets" in values:
+        cap += f" ({values['headline_max_dets']} for AP itself)"
+    backend = values["eval_backend"]
+    return f", {cap}" if backend["name"] == "native" else f", {cap}, by {backend['name']} {backend['version']}"
 
 
 def _show_own_keys(result: Result, own: dict[str, Any]) -> None:
@@ -85,3 +69,56 @@ def _show_own_keys(result: Result, own: dict[str, Any]) -> None:
     if own.get("pr_confidence") is not None:
         print_line(f"It reads P and R at a confidence of {own['pr_confidence']:.3f}, which it does not print.")
         print_line()
+
+
+def _show_operating_point(point: OperatingPoint) -> None:
+    micro, macro = point.micro, point.macro
+    print_table(
+        ["", *COUNT_HEADINGS.values()],
+        [
+            ["micro", micro.tp, micro.fp, micro.fn, micro.precision, micro.recall, micro.f1],
+            ["macro", "", "", "", macro.precision, macro.recall, macro.f1],
+        ],
+        title=f"At {describe_thresholds(point)}",
+    )
+
+
+def _show_classes(result: Result) -> None:
+    if not (listed := result._classes):
+        return
+    shown = tables.classes(result)
+    columns = {"name": "class"} | {key: heading(key) for key in listed[0] if key not in ("id", "name")}
+    if result._operating_point:  # All of detection's columns would not fit.
+        averages = dict.fromkeys(["AP", "AP50", result._metric_set.headline])
+        columns = {key: columns[key] for key in ("name", "objects", *averages, *COUNT_HEADINGS) if key in columns}
+    print_records(columns, shown, title="Per class", decimals=result._metric_set.decimals)
+    if hidden := len(listed) - len(shown):
+        print_line(f"Not shown: {hidden} of {len(listed)} classes, which are neither true nor predicted.")
+        print_line()
+
+
+def _show_slices(result: Result) -> None:
+    declared, slices = result._metric_set, result._values.get("slices", ())
+    for by, group in groupby(slices, key=lambda each: each["by"]):
+        rows = []
+        for each in group:
+            values = declared.overall(each)
+            cells = [
+                (by, each["value"]),
+                *((key, each[key]) for key in (f"{declared.unit}s", "objects") if key in each),
+            ]
+            for name in _for_slices(result):
+                cells.append((heading(name), values[name]))
+                if name in declared.main:
+                    cells.append(("95% interval", interval_text(each["intervals"][name], declared.decimals)))
+            rows.append(cells)
+        header = [title for title, _ in rows[0]]
+        print_table(header, [[cell for _, cell in row] for row in rows], title=f"By {by}", decimals=declared.decimals)
+    if few := sum(each["few_images"] for each in slices):
+        print_line(f"In {counted(few, 'slice')}, there are too few {declared.unit}s for the intervals to be trusted.")
+
+
+def _for_slices(result: Result) -> list[str]:
+    """The headline comes first. Of detection's other metrics, only those at the operating point fit beside it."""
+    others = [name for name in result._compared if not (result._operating_point and name in result.metrics)]
+    return list(dict.fromkeys([result._metric_set.headline, *others]))

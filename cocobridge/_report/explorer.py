@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from flask import Flask, Response, abort, request
 
+from cocobridge._commands.several import gather_findings
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.plotted import score_range
 from cocobridge._detection.scenes import Part, scene_tables, shapes_of, suspects_of
-from cocobridge._detection.several import gather_findings
 from cocobridge._formats.annotations.pictures import find_photos
 from cocobridge._report.html import render
 from cocobridge._report.packing import pack, svg_paths

@@ -1,27 +1,30 @@
 """Write the page of `report`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from cocobridge._benchmarks.benchmark import Benchmark
+from cocobridge._commands.compare import compare_runs
+from cocobridge._commands.several import gather_findings, summary_table, summary_values
+from cocobridge._commands.slices import score_slices
 from cocobridge._detection.calibration.result import Calibration, calibrate_run
 from cocobridge._detection.diff.result import diff_operating_point
 from cocobridge._detection.evaluation import Evaluation, Scoring
-from cocobridge._detection.plotted import best_f1, counts_between, every_difference, threshold_stops, waterfalls
-from cocobridge._detection.result import Result
+from cocobridge._detection.plotted import best_f1, counts_between, threshold_stops, waterfalls
 from cocobridge._detection.scenes import suspects_of
-from cocobridge._detection.several import gather_findings, summary_records, summary_table
 from cocobridge._detection.slices.fields import usual_fields
-from cocobridge._detection.slices.scoring import score_slices
 from cocobridge._detection.slices.weakest import weakest_slices
 from cocobridge._formats.annotations.pictures import find_photos
 from cocobridge._formats.io.output import check_target, together, write_text
 from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.findings import Finding
 from cocobridge._model.options import PathLike
+from cocobridge._model.result import Result
 from cocobridge._model.tables import Tabular, records
+from cocobridge._model.task import Task
 from cocobridge._report.charts import colours
 from cocobridge._report.figures import check_folder, own_charts, save_charts, shared_charts
 from cocobridge._report.html import render
@@ -32,11 +35,15 @@ from cocobridge._report.sample import MOST_BYTES, SUSPECTS, Sample, sample
 if TYPE_CHECKING:
     import pandas as pd
 
+_OPPOSITE = {"better": "worse", "worse": "better"}
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Report(Tabular):
     """What `report` wrote."""
 
+    task: str
+    """What was scored, such as "detect" or "depth"."""
     output: Path
     """The page."""
     plots: tuple[Path, ...]
@@ -48,7 +55,7 @@ class Report(Tabular):
 
     @property
     def runs(self) -> "pd.DataFrame":
-        """A row per run: COCO's summary beside the micro counts and rates."""
+        """A row per run: its metrics and, for detection, the micro counts and rates."""
         return summary_table(self.results)
 
     def __repr__(self) -> str:
@@ -56,9 +63,10 @@ class Report(Tabular):
 
 
 def write_report(
+    task: Task,
     ground_truth: Any,
     sources: Mapping[str, Any],
-    runs: list[Evaluation],
+    by_name: Mapping[str, Evaluation],
     asked: Sequence[Benchmark | None],
     output: PathLike,
     plots: PathLike | None,
@@ -66,6 +74,7 @@ def write_report(
     resamples: int,
     seed: int,
 ) -> Report:
+    runs = list(by_name.values())
     slices = [score_slices(run, by or _usual_slices(run), resamples if by else 0, seed) for run in runs]
     recorded, noticed = recorded_settings(sources)
     falls = [waterfalls(run, end, each.get("framework")) for run, end, each in zip(runs, asked, recorded, strict=True)]
@@ -76,19 +85,21 @@ def write_report(
             chart = reliability_chart(calibration)  # Without the calibrated scores, which were fitted to this very set.
             own[run.name][chart.name] = replace(chart, title="Precision against score", lines=chart.lines[:2])
     results, suspects = {run.name: run.result for run in runs}, list(map(suspects_of, runs))
-    found = (*gather_findings(results), *noticed)
+    first, found = runs[0].result, (*gather_findings(results), *noticed)
     page = partial(
         render,
         "page.html",
         runs=runs,
         colours=colours(len(runs)),
-        figures=[name for name in runs[0].result.metrics if runs[0].benchmark.computes(name)],
+        averages=[name for name in first._compared if name in first.metrics and runs[0].benchmark.computes(name)],
+        headline=first._metric_set.headline,
+        figures=[name for name in first.metrics if runs[0].benchmark.computes(name)],
         shared=shared,
         own=own,
         waterfalls=falls,
         best=list(map(best_f1, runs)),
-        findings=[diff_operating_point(run).findings for run in runs],
-        comparison=every_difference(runs, resamples, seed),
+        findings=[diff_operating_point(run).values["findings"] for run in runs],
+        comparison=_every_difference(task, by_name, resamples, seed),
         resampling=(resamples, seed),
         slider=_slider(runs),
         slices=slices,
@@ -111,13 +122,15 @@ def write_report(
         files, unlettered = ([], ()) if plots is None else save_charts(plots, shared, own)
         write_text(output, page(noticed=found, sample=examples))
     found = (*found, *unlettered)
-    values = {
-        "input": [f"{run.name}: {run.description}" for run in runs],
-        "output": str(output),
-        "plots": list(map(str, files)),
-        "runs": summary_records(results),
-    }
-    return Report(output=Path(output), plots=tuple(files), results=results, _findings=found, _values=values)
+    return as_report(results, output, files, found)
+
+
+def as_report(results: dict[str, Result], output: PathLike, plots: Sequence[Path], found: Sequence[Finding]) -> Report:
+    values = summary_values(results) | {"output": str(output), "plots": list(map(str, plots))}
+    task = next(iter(results.values())).task
+    return Report(
+        task=task, output=Path(output), plots=tuple(plots), results=results, _findings=tuple(found), _values=values
+    )
 
 
 def waterfall_ends(against: str | Sequence[str | None] | None, runs: int, scoring: Scoring) -> list[Benchmark | None]:
@@ -159,3 +172,23 @@ def _slider(runs: Sequence[Evaluation]) -> dict[str, Any]:
             for run, colour in zip(runs, colours(len(runs)), strict=True)
         ],
     }
+
+
+def _every_difference(
+    task: Task, runs: Mapping[str, Evaluation], resamples: int, seed: int
+) -> tuple[dict[tuple[str, str, str], dict[str, Any]], list[dict[str, Any]]]:
+    """Return `compare`'s differences by baseline, run and metric for every baseline, and its findings."""
+    later = (dict(list(runs.items())[first:]) for first in range(len(runs) - 1))
+    compared = [compare_runs(task, each, resamples, seed).to_dict() for each in later]
+    return dict(_both_ways(compared)), compared[0]["findings"] if compared else []
+
+
+def _both_ways(compared: Sequence[dict[str, Any]]) -> Iterator[tuple[tuple[str, str, str], dict[str, Any]]]:
+    """The resamples are paired, so the way back only changes the signs."""
+    for each in compared:
+        for row in each["differences"]:
+            yield (each["baseline"], row["run"], row["metric"]), row
+            ends = {"delta": row["delta"], "low": row["high"], "high": row["low"]}
+            back = {key: None if value is None else 0 - value for key, value in ends.items()}
+            verdict = _OPPOSITE.get(row["verdict"], row["verdict"])
+            yield (row["run"], each["baseline"], row["metric"]), back | {"verdict": verdict}

@@ -6,29 +6,31 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from cocobridge._detection.result import scored_as
-from cocobridge._detection.runs.table import Runs
+from cocobridge._commands.runs import Runs
 from cocobridge._model.errors import counted
 from cocobridge._model.output import threshold_text
+from cocobridge._model.result import Result
 from cocobridge._report.terminal import print_line, print_table
+from cocobridge._report.text import interval_text
 
 
 def show_runs(found: Runs) -> None:
-    payload = found.to_dict()
-    groups = payload["ground_truths"]
-    for group in groups:
-        rows = [_row(run) for run in payload["runs"] if run["name"] in group["runs"]]
-        rules = scored_as(found.results[group["runs"][0]])
-        print_table(
-            ["run", "type", "AP", "AP50", "score", "IoU", "precision", "recall", "F1"],
-            rows,
-            title=f"On {counted(group['images'], 'image')} of {group['path']}, by {rules}",
-        )
-    if unscored := [run["name"] for run in payload["runs"] if run["metrics"] is None]:
+    payload = found._plain()
+    for group in payload["ground_truths"]:
+        first = found.results[group["runs"][0]]
+        rows = [_row(run, found.results[run["name"]]) for run in payload["runs"] if run["name"] in group["runs"]]
+        unit, (scored, _, scored_as) = first._metric_set.unit, first._title.partition(", ")
+        if all(row.get("type") == scored for row in rows):
+            rows = [{key: value for key, value in row.items() if key != "type"} for row in rows]
+            scored_as = f"{scored_as}, as {scored}"
+        title = f"On {counted(group[f'{unit}s'], unit)} of {group['path']}, by {scored_as}"
+        table = [[row.get(key) for key in rows[0]] for row in rows]
+        print_table(list(rows[0]), table, title=title, decimals=first._metric_set.decimals)
+    if unscored := [name for name in found._names if name not in found.results]:
         print_line(f"Not scored: {', '.join(unscored)}")
         print_line()
 
-    names, differences = [run["name"] for run in payload["runs"]], payload["differences"]
+    names, differences = found._names, payload["differences"]
     if len(names) == 1:
         differences = {key: {names[0]: v} for key, v in payload["runs"][0]["settings"].items() if v is not None}
     if not differences:
@@ -48,16 +50,16 @@ def setting_text(value: Any) -> str:
     )
 
 
-def _row(run: dict[str, Any]) -> list[Any]:
-    settings, micro = run["settings"], run["fixed"]["micro"]
-    return [
-        run["name"],
-        settings["iou_type"],
-        *(run["metrics"][key] for key in ("AP", "AP50")),
-        threshold_text(settings["score_threshold"]),
-        setting_text(settings["iou_threshold"]),
-        *(micro[key] for key in ("precision", "recall", "f1")),
-    ]
+def _row(run: dict[str, Any], result: Result) -> dict[str, Any]:
+    declared, values, settings = result._metric_set, result._overall, run["settings"]
+    headline = {declared.headline: values[declared.headline]}
+    if run["intervals"]:
+        headline["95% interval"] = interval_text(run["intervals"][declared.headline], declared.decimals)
+    if not result._operating_point:
+        return {"run": run["name"], **headline, **result.metrics}
+    point = {"score": threshold_text(settings["score_threshold"]), "IoU": setting_text(settings["iou_threshold"])}
+    rates = {"P": values["precision"], "R": values["recall"], "F1": values["f1"]}
+    return {"run": run["name"], "type": settings["iou_type"], **headline, "AP50": values["AP50"], **point, **rates}
 
 
 def _side_by_side(cells: dict[str, list[str]], first_width: int) -> Iterator[list[str]]:

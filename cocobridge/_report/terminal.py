@@ -4,13 +4,14 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from cocobridge._model.output import three_places
+from cocobridge._model.output import defined
 from cocobridge._model.typesetting import encodable, printable
+from cocobridge._report.text import heading
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-COUNT_HEADINGS = {"tp": "TP", "fp": "FP", "fn": "FN", "precision": "precision", "recall": "recall", "f1": "F1"}
+COUNT_HEADINGS = {name: heading(name) for name in ("tp", "fp", "fn", "precision", "recall", "f1")}
 
 _UNLIMITED = 10_000
 
@@ -20,16 +21,16 @@ def print_line(text: str = "", *, bold: bool = False) -> None:
 
 
 def print_table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], *, title: str = "", prose: bool = False
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, title: str = "", prose: bool = False, decimals: int = 3
 ) -> None:
-    """Print numbers to the right, floats with three decimals and None as "-"; text to the left.
+    """Print numbers to the right, floats with their `decimals` and None as "-"; text to the left.
 
     No cell is ever cut short. With `prose`, the last column wraps to fit the terminal.
     """
     from rich import box
     from rich.table import Table
 
-    cells = [[_cell(value) for value in row] for row in rows]
+    cells = [[_cell(value, decimals) for value in row] for row in rows]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for index, name in enumerate(header):
         numeric = all(row[index].lstrip("+-")[:1] in "0123456789" for row in cells)
@@ -46,13 +47,19 @@ def print_table(
     console.print()
 
 
-def print_records(columns: Mapping[str, str], records: Iterable[Mapping[str, object]], *, title: str) -> None:
+def print_records(
+    columns: Mapping[str, str], records: Iterable[Mapping[str, object]], *, title: str, decimals: int = 3
+) -> None:
     """`columns` maps each key to show to its heading."""
-    print_table(list(columns.values()), ([record[key] for key in columns] for record in records), title=title)
+    print_table(
+        list(columns.values()), ([record[key] for key in columns] for record in records), title=title, decimals=decimals
+    )
 
 
-def _cell(value: object) -> str:
-    return three_places(value) if value is None or isinstance(value, float) else _safe(str(value))
+def _cell(value: object, decimals: int) -> str:
+    if defined(value) is None:
+        return "-"
+    return f"{value:.{decimals}f}" if isinstance(value, float) else _safe(str(value))
 
 
 def _safe(text: str) -> str:

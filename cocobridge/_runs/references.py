@@ -90,6 +90,13 @@ def locate(reference: Reference, folder: Path) -> Path | None:
     return None
 
 
+def is_same_file(given: Any, reference: Reference) -> bool:
+    """Say whether annotations are the recorded ones, moved or not, so that they are read in the same way."""
+    if not is_path(given) or reference.path is None:
+        return False
+    return Path(given).name == Path(reference.path).name or file_hash(Path(given)) == (reference.sha256 or "")
+
+
 def relative_path(path: PathLike, folder: Path) -> str:
     """Spell the way from `folder` to `path`, through the user's symbolic links where that leads to the same place."""
     try:

@@ -59,12 +59,14 @@ def _check_output(output: PathLike) -> Path:
 
 def read_train_annotations(given: Any, options: InputOptions) -> tuple[GroundTruth, InputOptions]:
     """Of a data set with splits, the training split is meant."""
-    split = _train_split(Path(given)) if is_path(given) else None
-    used = InputOptions(iou_type="bbox", names=options.names, split=split)
+    used = InputOptions(iou_type="bbox", names=options.names, split=train_split(given))
     return read_ground_truth(given, used), used
 
 
-def _train_split(path: Path) -> str | None:
+def train_split(given: Any) -> str | None:
+    if not is_path(given):
+        return None
+    path = Path(given)
     if description(path) or has_split(path, "train"):
         return "train"
     found = (split for split in ("train", "trainval") for place in _SPLITS if (path / (place % split)).exists())

@@ -1,99 +1,136 @@
-"""`Evaluator` for the other tasks. A batch is scored as it comes, so that no map is kept."""
+"""The batches of a `SampleTask`. Each is scored as it comes, so that no map is kept."""
 
 from collections.abc import Iterable, Sequence
+from collections.abc import Set as AbstractSet
 from copy import copy
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cocobridge._detection.accumulator import all_ranks
 from cocobridge._formats.live.tensors import to_numpy
 from cocobridge._formats.live.visits import Contents, Visit, latest_visits
+from cocobridge._model.advice import flag_of
+from cocobridge._model.conditions import narrowed
 from cocobridge._model.errors import InputError, OptionError, counted, first_few
 from cocobridge._model.findings import Finding
-from cocobridge._tasks.base import ImageTask
+from cocobridge._model.options import is_path
+from cocobridge._model.task import Batches, Coverage, Samples, is_evaluator
 from cocobridge._tasks.reading.pairing import ImageFinder, Side, image_name
-from cocobridge._tasks.result import TaskResult
-from cocobridge._tasks.scoring import task_named
-from cocobridge._tasks.state import Scored, in_order
+from cocobridge._tasks.scoring import SampleRun, checked_run, process_all
+from cocobridge._tasks.state import Scored
+
+if TYPE_CHECKING:
+    from cocobridge._tasks.base import SampleTask
+
+_AFTER_SCORING = ("where", "attributes", "images", "image_dir", "allow")
+"""The options that can still be applied to batches that are scored."""
 
 
 class _Batch(NamedTuple):
-    images: list[Scored]
+    scored: list[Scored]
     findings: list[Finding]
-    computes: int
-    """How often the metrics had been computed before it came."""
+    classes: dict[int, str]
+    """As they were numbered where the batch was scored."""
 
 
-class TaskAccumulator:
-    def __init__(self, task: str, ground_truth: Any = None, **options: Any) -> None:
-        self._task = task_named(task, options)
-        self._truth = None if ground_truth is None else self._task.read_truth(ground_truth)
+@dataclass(frozen=True)
+class ScoredSamples(Samples):
+    """The latest epoch of an `Evaluator`."""
+
+    task: "SampleTask[Any]"
+    scored: list[Scored]
+    findings: Sequence[Finding]
+    truth: Path | None
+    """The evaluator's ground truth, if that is a file or a folder."""
+    missing: Sequence[str]
+    """The samples of the ground truth that no batch had."""
+    may_stop: bool
+
+    def as_input(self, task: "SampleTask[Any]", truth: Any) -> "ScoredSamples":
+        """Take over what a call's options can still change, and refuse what would need the predictions again."""
+        for name, value in task.given.items():
+            if name not in _AFTER_SCORING and repr(value) != repr(self.task.given.get(name)):
+                raise OptionError(
+                    f"This Evaluator has scored its batches already, so {flag_of(name)} cannot change them. Give "
+                    "that option to Evaluator()."
+                )
+        if truth is not None and not self._is_scored_on(truth):
+            raise OptionError(
+                "This Evaluator has scored its batches already, and nothing shows that it was against this ground "
+                "truth. Give the Evaluator as the ground truth too."
+            )
+        own, changes = copy(self.task), {name: task.given[name] for name in _AFTER_SCORING if name in task.given}
+        changes["allow"] = (*own.options.allow, *task.options.allow)
+        own.options = replace(own.options, **changes)
+        return replace(self, task=own)
+
+    def _is_scored_on(self, truth: Any) -> bool:
+        if not is_evaluator(truth):
+            return is_path(truth) and Path(truth).resolve() == self.truth
+        theirs = {each.name: each.truth for each in truth._given(self.task.name).scored if each.name is not None}
+        return all(theirs.get(each.name, each.truth) == each.truth for each in self.scored)
+
+    def score(self, name: str = "", notes: Sequence[Finding] = (), *, result_only: bool = False) -> SampleRun:
+        if self.missing and self.task.options.images != "predicted":
+            raise InputError(
+                f"No batch had {counted(len(self.missing), self.task.unit)} of the ground truth: "
+                f"{first_few(self.missing)}. Add them, or pass --images predicted to score the others alone.",
+                fix={"images": "predicted"},
+            )
+        source, findings = str(self.truth or "the given ground truth"), [*notes, *self.findings]
+        run = checked_run(copy(self.task), self.scored, source, "", findings, may_stop=self.may_stop)
+        return narrowed(run, self.task.options.where)
+
+    def coverage(self) -> Coverage:
+        names = {each.name for each in self.scored}
+        return Coverage(names, len(names) + len(self.missing), lambda _: True)
+
+    def only(self, units: AbstractSet[str]) -> "ScoredSamples":
+        return replace(self, scored=[each for each in self.scored if each.name in units])
+
+
+class SampleBatches(Batches):
+    def __init__(self, task: "SampleTask[Any]", ground_truth: Any) -> None:
+        self._task, self._path = task, Path(ground_truth).resolve() if is_path(ground_truth) else None
+        self._truth = None if ground_truth is None else task.read_truth(ground_truth)
         if self._truth is not None and self._truth.names is None:
             self._truth = self._truth._replace(names=[str(row) for row in range(len(self._truth.items))])
         self._index = None if self._truth is None else ImageFinder(self._truth)
-        self._batches: list[_Batch] = []
-        self._computes = 0
-        self._is_confirmed = False
-        """Whether an epoch has shown that the batches are read in the right way."""
 
-    def update(self, predictions: Any, targets: Any, image_ids: Iterable[Any] | None) -> None:
-        if (targets is None) == (self._truth is None):
-            raise OptionError("Give the ground truth either once, to Evaluator(), or as targets in every update().")
-        if isinstance(predictions, list | tuple) and not predictions and (targets is None or not len(targets)):
-            return
-        ids = None if image_ids is None else [_as_name(each) for each in image_ids]
+    def process(self, predictions: Any, targets: Any, ids: Iterable[Any] | None) -> _Batch:
+        task, names = self._task, None if ids is None else [_as_name(each) for each in ids]
         if self._truth is None:
-            truth = self._task.read_truth(self._task.as_batch(targets, predictions, None if ids is None else len(ids)))
-            found = self._task.read_predictions(predictions, truth)
+            truth = task.read_truth(task.as_batch(targets, predictions, None if names is None else len(names)))
+            found = task.read_predictions(predictions, truth)
         else:
-            found = self._task.read_predictions(predictions, self._truth if ids is None else Side("", ids))
-        if ids is not None and len(ids) != len(found.items):
+            found = task.read_predictions(predictions, self._truth if names is None else Side("", names))
+        if names is not None and len(names) != len(found.items):
             raise InputError(
-                f"There are {counted(len(ids), 'image id')} for {counted(len(found.items), 'prediction')}."
+                f"There are {counted(len(names), 'image id')} for {counted(len(found.items), 'prediction')}."
             )
         if self._truth is not None:
-            truth, found = self._truth_of(found.names if ids is None else ids), found._replace(names=None)
-        elif ids is not None:
-            truth, found = truth._replace(names=None), found._replace(names=ids)
-        pairs, noticed = self._task.pair(truth, found)
-        self._batches.append(_Batch(self._task.process(pairs), noticed, self._computes))
+            truth, found = self._truth_of(found.names if names is None else names), found._replace(names=None)
+        elif names is not None:
+            truth, found = truth._replace(names=None), found._replace(names=names)
+        pairs, noticed = task.pair(truth, found)
+        return _Batch(process_all(task, pairs), noticed, task.classes)
 
-    def compute(self, gather: bool) -> TaskResult:
-        own = (self._task.classes, self._batches, self._is_confirmed)
-        ranks = [each for each in (all_ranks(own) if gather else [own]) if each[1]]
-        if not ranks:
-            raise InputError("There is nothing to score. Call update() first.")
-        self._computes += gather  # All ranks have to count alike.
-        self._task.classes = _common([classes for classes, _, _ in ranks])
-        state, noticed = _latest([batches for _, batches, _ in ranks], self._task)
-        if len(ranks) > 1 and any(image.name is None for image in state):
+    def merge(self, ranks: Sequence[Sequence[_Batch | None]], *, is_whole: bool, is_confirmed: bool) -> ScoredSamples:
+        numberings = {id(batch.classes): batch.classes for rank in ranks for batch in rank if batch}
+        self._task.classes = _common(list(numberings.values()))
+        scored, noticed = _latest(ranks, self._task)
+        if sum(any(rank) for rank in ranks) > 1 and any(each.name is None for each in scored):
             message = "A sampler that evens out the ranks repeats images, which count twice."
             noticed["no-image-ids"] = Finding("no-image-ids", f"{message} Pass image_ids to update().")
-        seen = {image.name for image in state}
-        missing = [name for name in (self._truth and self._truth.names) or () if name not in seen]
-        if missing and gather and self._task.options.images != "predicted":
-            raise InputError(
-                f"No batch had {counted(len(missing), 'image')} of the ground truth: {first_few(missing)}. Add them, "
-                "or pass --images predicted to score the others alone.",
-                fix={"images": "predicted"},
-            )
-        is_confirmed = any(confirmed for _, _, confirmed in ranks)
-        task = copy(self._task)  # It keeps the reading of this epoch, which later batches may contradict.
-        result = task.finish(state, "", list(noticed.values()), may_stop=not is_confirmed)
-        self._is_confirmed = is_confirmed or task.beats_chance(result._tally, in_order(state))
-        return result
+        seen = {each.name for each in scored}
+        missing = [name for name in (is_whole and self._truth and self._truth.names) or () if name not in seen]
+        return ScoredSamples(self._task, scored, list(noticed.values()), self._path, missing, not is_confirmed)
 
-    def merge(self, others: Sequence["TaskAccumulator"]) -> None:
-        for other in others:
-            if (other._task.name, other._task.settings()) != (self._task.name, self._task.settings()):
-                raise OptionError(
-                    "These evaluators differ in their task or its settings. Make them alike to merge them."
-                )
-        self._task.classes = _common([each._task.classes for each in (self, *others) if each._batches or each is self])
-        self._batches += [batch._replace(computes=self._computes) for other in others for batch in other._batches]
-        self._is_confirmed = any(each._is_confirmed for each in (self, *others))
+    def settings(self) -> dict[str, Any]:
+        return self._task.settings()
 
-    def reset(self) -> None:
-        self._batches, self._computes = [], 0
+    def join(self, other: "SampleBatches") -> None:
+        self._task.classes = _common([self._task.classes, other._task.classes])
 
     def _truth_of(self, names: Sequence[str] | None) -> Side:
         assert self._truth is not None
@@ -109,12 +146,23 @@ class TaskAccumulator:
         return self._truth._replace(items=items, names=own)
 
 
-def _latest(ranks: Sequence[Sequence[_Batch]], task: ImageTask[Any]) -> tuple[list[Scored], dict[str, Finding]]:
-    """Return each image of the latest epoch once, and a finding of each code."""
-    rows = [(image, rank, batch) for rank, own in enumerate(ranks) for batch in own for image in batch.images]
-    contents = Contents(lambda row: rows[row][0].truth, lambda row: task.summary(rows[row][0]), task.name == "classify")
-    kept, found = latest_visits([Visit(image.name, rank, batch.computes) for image, rank, batch in rows], contents)
-    noticed = {each.code: each for row in reversed(kept) for each in rows[row][2].findings}
+def _latest(
+    ranks: Sequence[Sequence[_Batch | None]], task: "SampleTask[Any]"
+) -> tuple[list[Scored], dict[str, Finding]]:
+    """Return each sample of the latest epoch once, and a finding of each code."""
+    rows: list[tuple[Scored, _Batch]] = []
+    visits: list[Visit] = []
+    for rank, batches in enumerate(ranks):
+        computes = 0
+        for batch in batches:
+            if batch is None:
+                computes += 1
+                continue
+            rows += [(each, batch) for each in batch.scored]
+            visits += [Visit(each.name, rank, computes) for each in batch.scored]
+    contents = Contents(lambda row: rows[row][0].truth, lambda row: task.summary(rows[row][0]), task.truth_is_a_class)
+    kept, found = latest_visits(visits, contents)
+    noticed = {each.code: each for row in reversed(kept) for each in rows[row][1].findings}
     return [rows[row][0] for row in kept], noticed | {each.code: each for each in found}
 
 

@@ -13,7 +13,7 @@ from cocobridge._model.errors import InputError, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import error_metrics, fractions
 from cocobridge._model.options import ClassOptions, CommonOptions
-from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.base import SampleTask, Totals
 from cocobridge._tasks.reading.class_scores import Ranking, read_labels, read_rankings
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.spellings import respellings, spelling_finding
@@ -33,7 +33,7 @@ class Rules:
     ties: Literal["first column", "last column"] = "first column"
 
 
-class Classify(ImageTask[Rules]):
+class Classify(SampleTask[Rules]):
     name = "classify"
     title = "classification"
     Options = ClassifyOptions
@@ -45,9 +45,9 @@ class Classify(ImageTask[Rules]):
         "libreyolo": Rules(mean_over="truth"),
     }
     causes: ClassVar = {"mean_over": "The classes in the mean", "ties": "Which of equal scores wins"}
-    headline, of_a_class, of_an_image = "accuracy_top1", "f1", "rank"
+    headline, per_class_metric, per_unit_metric = "accuracy_top1", "f1", "rank"
     metrics = (*fractions("accuracy_top1", "accuracy_top5", "precision", "recall", "f1"), *error_metrics("rank"))
-    threaded = False
+    threaded, truth_is_a_class = False, True
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__(given)
@@ -93,32 +93,23 @@ class Classify(ImageTask[Rules]):
             for pair, given in zip(pairs, written, strict=True)
         ], found
 
-    def score(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> Scored:
         classes: Ints = pair.prediction[0]
         scores: Floats | None = pair.prediction[1]
         label, written = pair.truth
-        places = np.flatnonzero(classes == label)
+        best, rank, shared = rank_of(label, classes, scores, self.rules.ties)
         notes = []
-        if scores is None:
-            best, rank = classes[0], places[0] + 1 if len(places) else np.inf
-        else:
-            step = 1 if self.rules.ties == "first column" else -1
-            best, rank = classes[::step][scores[::step].argmax()], np.inf
-            if len(places):
-                own = scores[places[0]]
-                above, tied = np.count_nonzero(scores > own), np.flatnonzero(scores == own)[::step].tolist()
-                rank = above + tied.index(places[0]) + 1
-                if any(above < top < above + len(tied) for top in (1, _TOP)):
-                    text = (
-                        f"The true class of {pair.place} ties with another, and the {self.rules.ties} was taken to "
-                        "win. Other tools break ties otherwise: save more digits."
-                    )
-                    notes.append(ImageFinding("tied-scores", text))
+        if any(top in shared[:-1] for top in (1, _TOP)):
+            text = (
+                f"The true class of {pair.place} ties with another, and the {self.rules.ties} was taken to win. Other "
+                "tools break ties otherwise: save more digits."
+            )
+            notes.append(ImageFinding("tied-scores", text))
         # A list that is shorter than five, such as the best class alone, cannot tell.
         has_five = scores is not None or len(classes) >= min(_TOP, len(self.classes) or _TOP)
         top5 = float(rank <= _TOP) if has_five else np.nan
-        true, predicted = self.name_of(label), self.name_of(int(best))
-        figures = {"truth": true, "predicted": predicted, "rank": float(rank), "top5": top5}
+        true, predicted = self.name_of(label), self.name_of(best)
+        figures = {"truth": true, "predicted": predicted, "rank": rank, "top5": top5}
         hashed = digest(np.frombuffer(written.encode(errors="backslashreplace"), np.uint8))
         return Scored(hashed, figures, np.array([[label, best, 1]], np.float64), notes)
 
@@ -198,6 +189,31 @@ class Classify(ImageTask[Rules]):
             advice = "Number both sides from 0, or pass --labels index+1 for predictions from 1."
         known = first_few(list(ids)) or "the numbers from 0"
         raise InputError(f"{source} has the class {key!r}, which is none of {known}. {advice}")
+
+
+def rank_of(label: int, classes: Ints, scores: Floats | None, ties: str) -> tuple[int, float, range]:
+    """Score one image.
+
+    Args:
+        label: Its true class number.
+        classes: The class numbers that the prediction lists.
+        scores: One for each of those. None if they are listed from the best down.
+        ties: Whether the "first column" or the "last column" wins among equal scores.
+
+    Returns:
+        The predicted class; the true class's rank from 1, which is infinite if it is not listed; and the ranks of all
+        classes that have its score.
+    """
+    places = np.flatnonzero(classes == label)
+    if scores is None:
+        return int(classes[0]), float(places[0] + 1) if len(places) else np.inf, range(0)
+    step = 1 if ties == "first column" else -1
+    best = int(classes[::step][scores[::step].argmax()])
+    if not len(places):
+        return best, np.inf, range(0)
+    own = scores[places[0]]
+    above, tied = int(np.count_nonzero(scores > own)), np.flatnonzero(scores == own)[::step].tolist()
+    return best, float(above + tied.index(places[0]) + 1), range(above + 1, above + len(tied) + 1)
 
 
 def _names(keys: Sequence[Key]) -> list[str]:

@@ -11,7 +11,7 @@ from cocobridge._model.declaration import ABOVE_ZERO, ZERO_OR_MORE, option
 from cocobridge._model.errors import OptionError, counted
 from cocobridge._model.metric import error_metrics, fractions
 from cocobridge._model.options import CommonOptions
-from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.base import SampleTask, Totals
 from cocobridge._tasks.depth_alignment import aligned, doubts, turned
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.depth_maps import DepthFile, depth_files, read_depth, region, resized
@@ -19,7 +19,7 @@ from cocobridge._tasks.reading.maps import check_finite, is_one_map, list_maps, 
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest
 
-FIGURES = ("abs_rel", "rmse", "delta1", "delta2", "delta3", "sq_rel", "rmse_log", "log10", "silog")
+METRICS = ("abs_rel", "rmse", "delta1", "delta2", "delta3", "sq_rel", "rmse_log", "log10", "silog")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +62,7 @@ class Maps(NamedTuple):
     notes: list[ImageFinding]
 
 
-class Depth(ImageTask[Rules]):
+class Depth(SampleTask[Rules]):
     name = "depth"
     title = "depth"
     Options = DepthOptions
@@ -85,9 +85,9 @@ class Depth(ImageTask[Rules]):
         "libreyolo": "LibreYOLO fits every prediction to its truth, so these figures are no measure of metric "
         "accuracy. `libreyolo val` also resizes the truth to the model's input, and what it prints may differ slightly."
     }
-    headline = of_an_image = "abs_rel"
+    headline = per_unit_metric = "abs_rel"
     accepted: ClassVar = {"depth-scale-assumed": ("libreyolo",)}
-    metrics = (*error_metrics(*FIGURES[:2]), *fractions(*FIGURES[2:5]), *error_metrics(*FIGURES[5:]))
+    metrics = (*error_metrics(*METRICS[:2]), *fractions(*METRICS[2:5]), *error_metrics(*METRICS[5:], family="further"))
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__(given)
@@ -153,7 +153,7 @@ class Depth(ImageTask[Rules]):
             notes.append(ImageFinding("clipped", f"predictions clipped {rules.clip}", kind="remark"))
         return Maps(truth, valid, clipped, notes)
 
-    def score(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> Scored:
         truth, valid, depth, notes = self.maps(pair)
         hashed = digest(np.array(truth.shape, "<i8"), truth.astype("<f4"))
         if depth is None:
@@ -162,22 +162,11 @@ class Depth(ImageTask[Rules]):
                 "the means. Check --depth-scale, --min-depth and --max-depth."
             )
             return Scored(
-                hashed, dict.fromkeys(FIGURES, np.nan) | {"pixels": 0}, None, [ImageFinding("no-valid-depth", text)]
+                hashed, dict.fromkeys(METRICS, np.nan) | {"pixels": 0}, None, [ImageFinding("no-valid-depth", text)]
             )
         true = truth[valid]
-        with np.errstate(all="ignore"):
-            error, log_error, apart = depth - true, np.log(depth / true), np.maximum(depth / true, true / depth)
-            spread = log_error.var() + (1 - self.rules.silog_variance) * log_error.mean() ** 2
-            values = (
-                np.mean(np.abs(error) / true),
-                np.sqrt(np.mean(error**2)),
-                *(np.mean((apart < 1.25**power) & (depth > 0)) for power in (1, 2, 3)),
-                np.mean(error**2 / true),
-                np.sqrt(np.mean(log_error**2)),
-                np.mean(np.abs(log_error)) / np.log(10),
-                np.sqrt(spread),
-            )
-        if not np.isfinite(values).all():
+        values = depth_metrics(true, depth, self.rules.silog_variance)
+        if not np.isfinite(list(values.values())).all():
             text = (
                 f"{pair.where(pair.prediction, 'prediction')} gives depths that are 0, negative or infinite, so some "
                 "errors have no value. The default rules clip those to --min-depth and --max-depth."
@@ -188,7 +177,7 @@ class Depth(ImageTask[Rules]):
                     "and its errors have no value. For relative depth, pass --align scale-shift."
                 )
             notes.append(ImageFinding("depth-unbounded", text))
-        figures = dict(zip(FIGURES, map(float, values), strict=True)) | {"pixels": len(true)}
+        figures = values | {"pixels": len(true)}
         return Scored(hashed, figures, None, notes, evidence=figures["rmse_log"] < 0.8 * np.log(true[::7]).std())
 
     def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
@@ -197,4 +186,29 @@ class Depth(ImageTask[Rules]):
 
     def totals(self, tally: Tally, weights: Floats) -> Totals:
         weights = weights * (tally.per_image["pixels"] > 0)
-        return Totals({key: tally.mean(key, weights) if weights.any() else np.nan for key in FIGURES})
+        return Totals({key: tally.mean(key, weights) if weights.any() else np.nan for key in METRICS})
+
+
+def depth_metrics(true: Floats, depth: Floats, silog_variance: float) -> dict[str, float]:
+    """Score one image.
+
+    Args:
+        true: The true depths of its valid pixels, all above 0.
+        depth: The predicted depths of the same pixels, in the same unit, aligned and clipped.
+        silog_variance: The share of the mean log error that `silog` forgives.
+
+    Returns:
+        Each of `METRICS`. Those that take a logarithm are not finite if a depth is 0 or less.
+    """
+    with np.errstate(all="ignore"):
+        error, log_error, apart = depth - true, np.log(depth / true), np.maximum(depth / true, true / depth)
+        values = {
+            "abs_rel": np.mean(np.abs(error) / true),
+            "rmse": np.sqrt(np.mean(error**2)),
+            **{f"delta{power}": np.mean((apart < 1.25**power) & (depth > 0)) for power in (1, 2, 3)},
+            "sq_rel": np.mean(error**2 / true),
+            "rmse_log": np.sqrt(np.mean(log_error**2)),
+            "log10": np.mean(np.abs(log_error)) / np.log(10),
+            "silog": np.sqrt(log_error.var() + (1 - silog_variance) * log_error.mean() ** 2),
+        }
+    return {name: float(value) for name, value in values.items()}

@@ -11,9 +11,9 @@ from cocobridge._model.arrays import Floats, ratio
 from cocobridge._model.declaration import option
 from cocobridge._model.errors import InputError, counted, first_few
 from cocobridge._model.findings import Finding
-from cocobridge._model.metric import fractions
+from cocobridge._model.metric import FRACTION, Metric
 from cocobridge._model.options import ClassOptions, CommonOptions
-from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.base import SampleTask, Totals
 from cocobridge._tasks.numbering import fits_clearly
 from cocobridge._tasks.overlaps import count_overlaps, whole_numbers
 from cocobridge._tasks.reading.data_yaml import DataYaml
@@ -44,7 +44,7 @@ class Rules:
     empty_group: Literal["undefined", "zero"] = "undefined"
 
 
-class Panoptic(ImageTask[Rules]):
+class Panoptic(SampleTask[Rules]):
     name = "panoptic"
     title = "panoptic segmentation"
     Options = PanopticOptions
@@ -57,8 +57,11 @@ class Panoptic(ImageTask[Rules]):
         "empty_group": "Things or stuff without any segment",
     }
     accepted: ClassVar = {"segments-differ": tuple(presets)}
-    metrics = fractions(*(key + group for group in ("", "_things", "_stuff") for key in ("PQ", "SQ", "RQ")))
-    headline = of_a_class = of_an_image = "PQ"
+    readings: ClassVar = {"area-differs": "recompute_area"}
+    metrics = tuple(
+        Metric(key + group, True, FRACTION, group) for group in ("", "_things", "_stuff") for key in ("PQ", "SQ", "RQ")
+    )
+    headline = per_class_metric = per_unit_metric = "PQ"
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__(given)
@@ -129,7 +132,7 @@ class Panoptic(ImageTask[Rules]):
             labels[segment.id] = label
         return labels
 
-    def score(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> Scored:
         met = count_overlaps(*self.maps(pair))
         true, predicted = self.labels(pair, predicted=False), self.labels(pair, predicted=True)
         areas = Areas.of(met, true, predicted)

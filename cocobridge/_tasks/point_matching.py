@@ -15,9 +15,19 @@ _RECALLS = np.linspace(0, 1, 101)
 def match_points(
     true_xy: Floats, true: Ints, xy: Floats, predicted: Ints, scores: Floats, distances: Sequence[float]
 ) -> Floats:
-    """Return the outcomes at the least distance.
+    """Score one image.
 
-    Their further columns are the score, how far a hit is off, and whether it is a hit at each distance.
+    Args:
+        true_xy: The true points by (x, y), in fractions of the image's sides.
+        true: Their class numbers.
+        xy: The predicted points, likewise.
+        predicted: Their class numbers.
+        scores: Their scores, which decide between assignments with equally many hits.
+        distances: How far off a hit may be, from the least up.
+
+    Returns:
+        The outcomes at the least distance. Their further columns are the score, how far a hit is off, and whether it
+        is a hit at each distance.
     """
     from scipy.spatial.distance import cdist
 

@@ -17,9 +17,9 @@ from cocobridge._model.coverage import leaves_out_too_many
 from cocobridge._model.declaration import option
 from cocobridge._model.errors import InputError, OptionError, counted, excerpt, first_few
 from cocobridge._model.findings import Finding
-from cocobridge._model.metric import Metric, error_metrics, fractions
+from cocobridge._model.metric import MetricSet, error_metrics, fractions
 from cocobridge._model.options import ClassOptions, CommonOptions, InputOptions
-from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.base import SampleTask, Totals
 from cocobridge._tasks.evidence import UNLIKELY, chance_of_at_least
 from cocobridge._tasks.point_checks import Fit, PointEvidence, chance_of_reading
 from cocobridge._tasks.point_matching import average_precision, match_points
@@ -56,7 +56,7 @@ class Rules:
     without_hits: Literal["undefined", "zero"] = "undefined"
 
 
-class Points(ImageTask[Rules]):
+class Points(SampleTask[Rules]):
     name = "points"
     title = "points"
     Options = PointsOptions
@@ -66,10 +66,10 @@ class Points(ImageTask[Rules]):
         "most_true_points": "How many of an image's true points are kept",
         "without_hits": "The MLE of a run without any hit",
     }
-    headline = of_a_class = of_an_image = "f1"
+    headline = per_class_metric = per_unit_metric = "f1"
     metrics = (
         *fractions("precision", "recall", "f1", "mAP_sweep", "mAP_first", "AP_sweep"),
-        *error_metrics("MLE", "MAE", "RMSE"),
+        *error_metrics("MLE", "MAE", "RMSE", family="errors"),
     )
     threaded = False
 
@@ -77,10 +77,21 @@ class Points(ImageTask[Rules]):
         super().__init__(given)
         self._spellings: dict[str, str] = {}
 
-    def metric(self, name: str) -> Metric | None:
+    def metric_set(self) -> MetricSet:
         """No hit is further off than the least distance."""
-        found = super().metric(name)
-        return found._replace(bounds=(0, self.rules.distances[0])) if found and found.name == "MLE" else found
+        bounds = (0, self.rules.distances[0])
+        declared = tuple(each._replace(bounds=bounds) if each.name == "MLE" else each for each in self.metrics)
+        return replace(super().metric_set(), declared=declared)
+
+    @classmethod
+    def checked_baseline(cls, name: str, saved: dict[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:
+        """Earlier releases saved the MLE of a run without any hit as 0."""
+        saved = super().checked_baseline(name, saved, now)
+        is_undefined = now["settings"]["without_hits"] == "undefined" and saved["metrics"]["recall"] == 0
+        return saved | {"metrics": saved["metrics"] | {"MLE": None}} if is_undefined else saved
+
+    def count_objects(self, pair: Pair) -> tuple[int, int]:
+        return len(pair.truth.xy), len(pair.prediction.xy)
 
     def read_truth(self, given: Any) -> Side:
         source = Source(given)
@@ -151,7 +162,7 @@ class Points(ImageTask[Rules]):
         notes = [ImageFinding("outside-image", f"{points.where(pair.place)} {text}") for points in outside[:1]]
         return true_xy.clip(0, 1), xy.clip(0, 1), notes
 
-    def score(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> Scored:
         true_unit, unit = self._units(pair)
         true_xy, xy, notes = self._clipped(pair, true_unit, unit)
         true, predicted = self.labels(pair, pair.truth, 0), self.labels(pair, pair.prediction, self.offset)

@@ -12,7 +12,7 @@ from cocobridge._model.errors import InputError, counted, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import NOT_NEGATIVE, Metric
 from cocobridge._model.options import CommonOptions
-from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.base import SampleTask, Totals
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.maps import check_same_size, is_one_map, list_maps, read_map, size_of
 from cocobridge._tasks.reading.pairing import Pair, Side
@@ -48,7 +48,7 @@ class Rules:
     exact_images: Literal["infinite", "left out"] = "infinite"
 
 
-class Restore(ImageTask[Rules]):
+class Restore(SampleTask[Rules]):
     name = "restore"
     title = "restoration"
     Options = RestoreOptions
@@ -71,7 +71,7 @@ class Restore(ImageTask[Rules]):
     }
     accepted: ClassVar = {"below-black": ("scikit-image", "torchmetrics")}
     metrics = (Metric("PSNR", True, NOT_NEGATIVE), Metric("SSIM", True, (-1, 1)))
-    headline = of_an_image = "PSNR"
+    headline = per_unit_metric = "PSNR"
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__(given)
@@ -118,27 +118,22 @@ class Restore(ImageTask[Rules]):
             return truth.clip(0, WHITE), prediction.clip(0, WHITE), notes
         return truth, prediction, notes
 
-    def score(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> Scored:
         truth, prediction, notes = self.maps(pair)
         hashed = digest(np.array(truth.shape, "<i8"), truth.round().clip(0, WHITE).astype(np.uint8))
         border, size = self.rules.crop_border, size_of(truth)
         truth, prediction = (each[border : -border or None, border : -border or None] for each in (truth, prediction))
-        if self.rules.luma:
-            truth, prediction = (16 + (each * _LUMA).sum(axis=2, keepdims=True) for each in (truth, prediction))
-        small = min(truth.shape[:2]) <= 2 * _RADIUS[self.rules.window]
-        if small:
+        if _is_too_small(truth, self.rules):
             problem = f"{pair.where(pair.truth, 'truth')} is {size}, which leaves less than SSIM's window."
             if self.rules.edges != "zeros" or not truth.size:
                 raise InputError(f"{problem} Leave the image out, or lower --crop-border.")
             notes.append(ImageFinding("too-small", f"{problem} {self.preset} gives 1 for equal images, and else 0."))
-        error = float(np.mean(np.square(truth - prediction)))
-        channels = range(truth.shape[2])
-        ssim = float(not error) if small else np.mean([self._ssim(truth[..., c], prediction[..., c]) for c in channels])
-        psnr, cap, floor = _psnr(error), self.rules.psnr_cap, self.rules.ssim_floor
-        if cap is not None and psnr > cap:
+        if self.rules.luma:
+            truth, prediction = (16 + (each * _LUMA).sum(axis=2, keepdims=True) for each in (truth, prediction))
+        figures = restoration_metrics(truth, prediction, self.rules)
+        error, cap = figures["MSE"], self.rules.psnr_cap
+        if cap is not None and _psnr(error) > cap:
             notes.append(ImageFinding("psnr-capped", f"{self.preset} caps the PSNR of {pair.place} at {cap:g}."))
-        figures = {"PSNR": min(psnr, cap or np.inf), "SSIM": max(float(ssim), -1.0 if floor is None else float(floor))}
-        figures |= {"MSE": error, "pixels": truth.shape[0] * truth.shape[1]}
         return Scored(hashed, figures, None, notes, evidence=error < 0.5 * truth[::4, ::4].var(axis=(0, 1)).mean())
 
     def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
@@ -151,6 +146,32 @@ class Restore(ImageTask[Rules]):
         if self.rules.psnr_of == "all pixels":
             psnr = _psnr(tally.mean("MSE", weights * tally.per_image["pixels"]))
         return Totals({"PSNR": psnr, "SSIM": tally.mean("SSIM", weights)})
+
+    def further_drops(
+        self, metric: str, old: Mapping[str, Any], new: Mapping[str, Any]
+    ) -> Iterator[tuple[str, float, float]]:
+        """Yield two runs' mean PSNR on the same images, where each of their own means leaves out other ones.
+
+        Otherwise a run could make up for a loss with an easy image that only the baseline restored exactly.
+        """
+        if metric != "PSNR" or self.rules.exact_images != "left out":
+            return
+        rows = (old.get("per_image", new["per_image"]), new["per_image"])
+        before, after = (np.array([row[metric] for row in each], np.float64) for each in rows)
+        both = np.isfinite(before) & np.isfinite(after)
+        if both.any() and not np.array_equal(np.isfinite(before), np.isfinite(after)):
+            yield "the images that neither run restores exactly", float(before[both].mean()), float(after[both].mean())
+
+    @classmethod
+    def reading_of(cls, saved: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:
+        """A baseline may have an infinite mean PSNR, where its exact images are now left out."""
+        was_infinite = (
+            "infinite-psnr" in {each["code"] for each in saved["warnings"]} and saved["metrics"]["PSNR"] is None
+        )
+        if not was_infinite or now["metrics"]["PSNR"] is None:
+            return {}
+        was_mixed = any(row["PSNR"] is not None for row in saved["per_image"])
+        return {"rules": saved["rules"]} if was_mixed and any(row["PSNR"] is None for row in now["per_image"]) else {}
 
     def doubts(self, tally: Tally, images: Sequence[Scored]) -> Iterator[Finding]:
         if not (exact := tally.per_image["image"][np.isinf(tally.per_image["PSNR"])].tolist()):
@@ -166,25 +187,54 @@ class Restore(ImageTask[Rules]):
         found = f"The prediction equals the truth for {counted(len(exact), 'image')} ({first_few(exact)})"
         yield Finding("infinite-psnr", f"{found}, whose PSNR is infinite, and null in JSON. {effect}")
 
-    def _ssim(self, one: Floats, other: Floats) -> float:
-        from scipy import ndimage
 
-        radius = _RADIUS[self.rules.window]
-        mode = "constant" if self.rules.edges == "zeros" else "mirror"
-        inner = slice(radius, -radius) if self.rules.edges == "left out" else slice(None)
+def restoration_metrics(truth: Floats, prediction: Floats, rules: Rules) -> dict[str, float]:
+    """Score one image.
 
-        def local(values: Floats) -> Floats:
-            if self.rules.window == "uniform 7":
-                return np.asarray(ndimage.uniform_filter(values, 2 * radius + 1, mode=mode)[inner, inner])
-            return np.asarray(ndimage.gaussian_filter(values, 1.5, mode=mode, radius=radius)[inner, inner])
+    Args:
+        truth: Height by width by channels, from 0 to 255, without its border, and as luma if that is what is scored.
+        prediction: The same.
+        rules: They give SSIM's window and edges, and the limits of both metrics.
 
-        one, other = np.ascontiguousarray(one), np.ascontiguousarray(other)
-        mean_one, mean_other = local(one), local(other)
-        product, squares = mean_one * mean_other, mean_one**2 + mean_other**2
-        unbiased = 49 / 48 if self.rules.window == "uniform 7" else 1
-        covariance, variances = local(one * other) - product, local(one**2 + other**2) - squares
-        above = (2 * product + _C1) * (2 * unbiased * covariance + _C2)
-        return float(np.mean(above / ((squares + _C1) * (unbiased * variances + _C2))))
+    Returns:
+        PSNR, which is infinite if the two are equal; SSIM, averaged over the channels; the MSE; and the pixels.
+    """
+    error = float(np.mean(np.square(truth - prediction)))
+    if _is_too_small(truth, rules):
+        ssim = float(not error)
+    else:
+        ssim = float(np.mean([_ssim(truth[..., each], prediction[..., each], rules) for each in range(truth.shape[2])]))
+    return {
+        "PSNR": min(_psnr(error), rules.psnr_cap or np.inf),
+        "SSIM": max(ssim, -1.0 if rules.ssim_floor is None else float(rules.ssim_floor)),
+        "MSE": error,
+        "pixels": truth.shape[0] * truth.shape[1],
+    }
+
+
+def _is_too_small(image: Floats, rules: Rules) -> bool:
+    return bool(min(image.shape[:2]) <= 2 * _RADIUS[rules.window])
+
+
+def _ssim(one: Floats, other: Floats, rules: Rules) -> float:
+    from scipy import ndimage
+
+    radius = _RADIUS[rules.window]
+    mode = "constant" if rules.edges == "zeros" else "mirror"
+    inner = slice(radius, -radius) if rules.edges == "left out" else slice(None)
+
+    def local(values: Floats) -> Floats:
+        if rules.window == "uniform 7":
+            return np.asarray(ndimage.uniform_filter(values, 2 * radius + 1, mode=mode)[inner, inner])
+        return np.asarray(ndimage.gaussian_filter(values, 1.5, mode=mode, radius=radius)[inner, inner])
+
+    one, other = np.ascontiguousarray(one), np.ascontiguousarray(other)
+    mean_one, mean_other = local(one), local(other)
+    product, squares = mean_one * mean_other, mean_one**2 + mean_other**2
+    unbiased = 49 / 48 if rules.window == "uniform 7" else 1
+    covariance, variances = local(one * other) - product, local(one**2 + other**2) - squares
+    above = (2 * product + _C1) * (2 * unbiased * covariance + _C2)
+    return float(np.mean(above / ((squares + _C1) * (unbiased * variances + _C2))))
 
 
 def _is_one_image(given: Any) -> bool:

@@ -41,10 +41,18 @@ class Areas(NamedTuple):
 def match_segments(
     areas: Areas, true: Mapping[int, int], predicted: Mapping[int, int], crowds: Sequence[int], *, every_crowd: bool
 ) -> tuple[list[Outcome], bool]:
-    """Return the outcomes, and whether a prediction is false only because a crowd was not heeded.
+    """Score one image.
 
-    `true` and `predicted` give the classes by id. A miss and a false prediction that would match but for their classes
-    share one outcome.
+    Args:
+        areas: The pixels of each true and each predicted segment, and those that each pair shares.
+        true: The class of each true segment, by its id.
+        predicted: Likewise.
+        crowds: The ids of the true segments that are crowds, in the order of their list.
+        every_crowd: Whether a prediction is ignored on any crowd of its class, or only on the last.
+
+    Returns:
+        The outcomes, in which a miss and a false prediction that would match but for their classes share one; and
+        whether a prediction is false only because a crowd was not used.
     """
     missed, unmatched = {key: label for key, label in true.items() if key not in crowds}, dict(predicted)
     outcomes: list[Outcome] = []

@@ -14,7 +14,7 @@ from cocobridge._model.errors import InputError, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import fractions
 from cocobridge._model.options import ClassOptions, CommonOptions, PathLike
-from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._tasks.base import SampleTask, Totals
 from cocobridge._tasks.numbering import ClassPairs, renaming
 from cocobridge._tasks.overlaps import Overlaps, count_overlaps, whole_numbers
 from cocobridge._tasks.reading.data_yaml import DataYaml
@@ -36,7 +36,7 @@ class SemanticOptions(ClassOptions, CommonOptions):
     )
     binary: bool | None = option("255 is class 1 on both sides (default: in masks that hold only 0 and 255)", "truth")
     colors: PathLike | Mapping[str, Sequence[int]] | Sequence[Sequence[int]] | None = option(
-        "each class's colour in RGB masks, as JSON or as 'R G B name' lines", "truth", recorded="path", metavar="FILE"
+        "each class's colour in RGB masks, as JSON or as 'R G B name' lines", "truth", metavar="FILE"
     )
 
 
@@ -57,7 +57,7 @@ class _Counted(NamedTuple):
     in_colour: bool
 
 
-class Semantic(ImageTask[Rules]):
+class Semantic(SampleTask[Rules]):
     name = "semantic"
     title = "semantic segmentation"
     Options = SemanticOptions
@@ -80,8 +80,9 @@ class Semantic(ImageTask[Rules]):
         "libreyolo": "`libreyolo val` resizes the truth to the model's input, which also weighs the images anew. These "
         "are its figures at full size, and what it prints may differ by some hundredths."
     }
+    readings: ClassVar = {"binary-masks": "binary"}
     metrics = fractions("mIoU", "pixel_accuracy", "mAcc", "mDice", "fwIoU", "IoU", "Dice", "accuracy")
-    headline, of_a_class, of_an_image = "mIoU", "IoU", "mIoU"
+    headline, per_class_metric, per_unit_metric = "mIoU", "IoU", "mIoU"
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__(given)
@@ -174,7 +175,7 @@ class Semantic(ImageTask[Rules]):
             return classes_of_colours(values, self.colors, where)
         return np.where((values == _WHITE) & self.predicted_white, 1, values - self.offset)
 
-    def score(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> Scored:
         """Only the whole run shows whether 255 is the foreground, so an image that leaves this open is just counted."""
         truth, prediction = self.maps(pair)
         of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")
@@ -204,14 +205,7 @@ class Semantic(ImageTask[Rules]):
         if unknown := self._unknown(predicted):
             notes.append(self._note_unknown(unknown[0], where))
             predicted = self._without_unknown(predicted, unknown)
-        labels, label = np.unique(np.concatenate([true, predicted]), return_inverse=True)
-        correct = np.bincount(label[: len(true)], pixels * (true == predicted), len(labels))
-        union = np.bincount(label, np.concatenate([pixels, pixels]), len(labels)) - correct
-        figures = {
-            "mIoU": mean_of(ratio(correct, union), labels != NOTHING),
-            "pixel_accuracy": float(ratio(correct.sum(), pixels.sum())),
-            "pixels": int(pixels.sum()),
-        }
+        figures = image_metrics(true, predicted, pixels)
         outcomes = np.column_stack([true, predicted, pixels, as_predicted]).astype(np.int32)
         # Three true values are enough to tell whether the run's masks hold only 0 and 255.
         return Scored(met.digest, figures, outcomes, notes, evidence=np.unique(met.truth)[:3].tolist())
@@ -327,3 +321,24 @@ class Semantic(ImageTask[Rules]):
         if not self.classes:
             raise InputError(f"{self.preset} takes {unknown[0]} for the last class. Pass --names FILE to say which.")
         return predicted.clip(min(self.classes), max(self.classes))
+
+
+def image_metrics(true: Ints, predicted: Ints, pixels: Ints) -> dict[str, float]:
+    """Score one image by itself. The run's metrics pool the pixels of all images instead.
+
+    Args:
+        true: A true class number for each pair of classes that meet in it. Ignored pixels are left out.
+        predicted: The predicted class of each pair, or `NOTHING` for a value that is no class.
+        pixels: How many pixels each pair has.
+
+    Returns:
+        The mean IoU over the classes that are true or predicted in it, the pixel accuracy, and the pixels.
+    """
+    labels, label = np.unique(np.concatenate([true, predicted]), return_inverse=True)
+    correct = np.bincount(label[: len(true)], pixels * (true == predicted), len(labels))
+    union = np.bincount(label, np.concatenate([pixels, pixels]), len(labels)) - correct
+    return {
+        "mIoU": mean_of(ratio(correct, union), labels != NOTHING),
+        "pixel_accuracy": float(ratio(correct.sum(), pixels.sum())),
+        "pixels": int(pixels.sum()),
+    }

@@ -110,8 +110,7 @@ class Tally:
     @staticmethod
     def of(images: Sequence[Scored], listed: Mapping[int, str]) -> "Tally":
         """A class that is met and not `listed` is named by its number."""
-        names = [str(row) if image.name is None else image.name for row, image in enumerate(images)]
-        per_image = {"image": np.array(names, dtype=object)}
+        per_image: Table = {}
         for key, first in images[0].figures.items():
             per_image[key] = np.array([each.figures[key] for each in images], object if type(first) is str else None)
         blocks = [image.outcomes for image in images if image.outcomes is not None]

@@ -144,3 +144,14 @@ def test_an_output_that_cannot_be_scored_is_reported_and_stops_only_a_gate_that_
     assert cb.evaluate(gt, cropped, baseline=write_json(tmp_path / "a.json", saved.to_dict()), max_drop=0).passed
     with pytest.raises(cb.InputError, match="judges the masks too"):
         cb.evaluate(gt, cropped, baseline=write_json(tmp_path / "b.json", cb.evaluate(gt, good).to_dict()), max_drop=0)
+
+
+def test_any_metric_of_the_rules_can_be_gated():
+    small_lost = [det(CAR, 0.9, 2, image=2), *WITHOUT_CARS[:20]]
+    for gate, passed in (("APs", False), ("APm", True), ("fp", True), ("fn", False)):
+        assert cb.compare(GT, [ALL, small_lost], max_drop=0.1, gate=gate, resamples=0).passed is passed
+    runs = {"all": ALL, "half": small_lost}
+    for order, passed in ((["all", "half"], False), (["half", "all"], True)):
+        compared = cb.compare(GT, {name: runs[name] for name in order}, rules="crowdhuman", max_drop=0.1, gate="MR")
+        row = compared.differences.set_index("metric").loc["MR"]
+        assert (compared.passed, row["delta"] < 0, row["verdict"]) == (passed, passed, "not tested")

@@ -233,3 +233,13 @@ def test_compare_names_the_image_with_new_false_positives(cli, tmp_path):
     assert rows[["image_id", "new_fp", "fixed_fp", "lost"]].to_numpy().tolist() == [[2, 20, 0, 0]]
     files = [write_json(tmp_path / f"{number}.json", each) for number, each in enumerate((gt, old, new))]
     assert "img2.jpg" in cli("compare", *files, "--resamples", 0).out
+
+
+def test_an_interval_holds_its_ap_where_classes_are_rare():
+    """Each of 150 classes has one object that is found, ranked below a false alarm on another image."""
+    boxes, count = ((0, 0, 50, 50), (99, 99, 50, 50)), 150
+    gt = dataset([obj(boxes[0], n, n) for n in range(1, count + 1)], [f"c{n}" for n in range(count)], images=count)
+    found = [det(boxes[0], 0.5, n, n) for n in range(1, count + 1)]
+    found += [det(boxes[1], 0.9, n, n % count + 1) for n in range(1, count + 1)]
+    row = cb.evaluate(gt, found, by="crowding").slices.iloc[0]
+    assert row["AP_low"] < row["AP"] == 0.5 < row["AP_high"]

@@ -32,8 +32,8 @@ def test_a_flag_that_is_left_out_has_the_default_that_the_schema_shows(cli):
         parameters = inspect.signature(getattr(cb, name)).parameters
         for argument in command["arguments"]:
             key, shown = argument["name"], argument["default"]
-            if key in parameters and shown is not None and f"{name} {key}" not in others:
-                assert (float(shown) if key == "score_threshold" else shown) == parameters[key].default, (name, key)
+            if key in parameters and key != "task" and shown is not None and f"{name} {key}" not in others:
+                assert shown == parameters[key].default, (name, key)
 
 
 def test_types_defaults_and_choices(cli):
@@ -51,5 +51,6 @@ def test_types_defaults_and_choices(cli):
     assert (val["conf"]["default"], val["model"]["required"], val["meta"]["multiple"]) == (0.001, True, True)
     assert (convert["to"]["choices"], convert["iou_type"]["default"]) == (["coco", "yolo", "voc", "dota"], None)
     assert (convert["ground_truth"]["required"], convert["predictions"]["required"]) == (True, False)
+    assert (compare["score_threshold"]["default"], compare["iou_threshold"]["default"]) == ("0.5", 0.5)
     assert compare["predictions"]["multiple"]
     assert schema["exit_codes"]["unusable"] == 4

@@ -13,8 +13,9 @@ LIBRARIES = """
 """
 OURS = """
     _compat _inference _parallel.cluster _parallel.forks _parallel.pools
-    _detection.assessment _detection.audit _detection.calibration _detection.comparison _detection.diff
-    _detection.gates _detection.large _detection.runs _detection.slices _detection.tuning
+    _commands.baseline _commands.bootstrap _commands.compare _commands.gates _commands.runs _commands.slices
+    _detection.audit _detection.calibration _detection.comparison _detection.diff
+    _detection.batches _detection.large _detection.saved _detection.slices _detection.tuning
     _formats.io.markup _formats.io.pickles _formats.tables.table _formats.writers
     _geometry.boundary _geometry.keypoints _geometry.obb _geometry.segm
     _report.charts _report.evaluation _report.page _runs.saving _runs.sidecar

@@ -7,12 +7,13 @@ import griffe
 import griffe2md
 
 import cocobridge
+from cocobridge._tasks import TASKS, task_class
 
 ROOT = Path(__file__).resolve().parents[2]
 HEAD = """# The Python interface
 
 `make docs` writes this page from the docstrings. The examples follow `import cocobridge as cb` in a clone, and are
-run as tests. `**options` are the [input options](commands.md#input-options), typed so that editors and mypy know them.
+run as tests. `**options` are the [task's options](#options), typed so that editors and mypy know them.
 Every result has `warnings`, `to_dict()`, `to_json()`, `to_markdown()` and `to_latex()`, pickles, and shows as a table
 in a notebook.
 
@@ -45,6 +46,21 @@ def tidied(text):
     return re.sub(r"\n+(?=#{2,4} )", "\n\n", text)
 
 
+def options_table():
+    """Give each option once, with the tasks that have it."""
+    rows = {}
+    for task in TASKS:
+        for name, option in task_class(task).Options.declared().items():
+            default = f" (default: {option.default})" if option.default else ""
+            choices = f": {', '.join(option.choices)}" if option.choices else ""
+            rows.setdefault((name, option.help + default + choices), []).append(task)
+    lines = [
+        f"| `{name}` | {'All' if len(tasks) == len(TASKS) else ', '.join(tasks)} | {text[0].upper()}{text[1:]} |\n"
+        for (name, text), tasks in sorted(rows.items(), key=lambda row: -len(row[1]))
+    ]
+    return "## Options\n\n| Keyword | Tasks | Meaning |\n|---|---|---|\n" + "".join(lines).replace("*", r"\*")
+
+
 def main():
     package = griffe.load("cocobridge", search_paths=[ROOT], docstring_parser="google")
     public = {name: getattr(cocobridge, name) for name in cocobridge.__all__ if not name.startswith("_")}
@@ -56,7 +72,7 @@ def main():
         f"## {title}\n\n" + "".join(griffe2md.render_object_docs(each, STYLE) + "\n" for each in members)
         for title, members in sections.items()
     )
-    (ROOT / "docs/api.md").write_text(tidied(page).rstrip() + "\n", encoding="utf-8")
+    (ROOT / "docs/api.md").write_text(f"{tidied(page).rstrip()}\n\n{options_table()}", encoding="utf-8")
 
 
 if __name__ == "__main__":

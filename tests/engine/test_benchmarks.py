@@ -6,7 +6,6 @@ from pycocotools import mask as mask_api
 from scipy import ndimage
 
 import cocobridge as cb
-from cocobridge._detection.comparison.bootstrap import Resampler
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
 from cocobridge._model.options import InputOptions
@@ -156,9 +155,10 @@ def test_a_resample_is_the_score_of_its_images(case):
     scoring = Scoring(options.setdefault("iou_type", "bbox"), rules=options.pop("rules"))
     run = load(*files, InputOptions(**options), scoring)
     draws = np.random.default_rng(0).random((6, len(run.gt.images))) < 0.6
-    for drawn, scores in zip(draws, Resampler(run).score(draws.astype(np.int64)), strict=True):
+    scores = run.resampler()(draws.astype(np.int64)).overall
+    for drawn, *values in zip(draws, scores["AP50"], scores["f1"], strict=True):
         part = run.where(images=drawn).result
-        assert scores[[1, 5], -1] == pytest.approx([part.metrics["AP50"], part.fixed.micro.f1])
+        assert values == pytest.approx([part.metrics["AP50"], part.fixed.micro.f1])
 
 
 LVIS_LINE = " Average {} @[ IoU=0.50:0.95 | area={:>6} | maxDets=300 catIds={:>3}] = {}\n"

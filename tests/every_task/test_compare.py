@@ -1,13 +1,17 @@
 """`compare` and `runs`, for every task."""
 
 import pickle
+from functools import partial
 
+import pandas as pd
 import pytest
 
 import cocobridge as cb
 from tests.every_task.cases import (
     HEADLINE,
+    TASKS,
     every_task,
+    fed,
     inputs,
     options,
     quiet,
@@ -81,7 +85,7 @@ def test_an_error_names_its_run(task, tmp_path):
 def folder(task, tmp_path):
     """Two saved runs on 20 images, and a third whose predictions are gone."""
     truth = write_truth(task, tmp_path / "gt", samples(task, images=20))
-    for name, harm in (("good", 0.05), ("bad", 0.6), ("gone", 0.3)):
+    for name, harm in (("good", 0.05), ("bad", 0.3), ("gone", 0.6)):
         saved = write_run(task, tmp_path / "runs" / name, samples(task, harm, 20), truth, x_harm=harm)
     saved.rename(tmp_path / "elsewhere")
     return tmp_path / "runs"
@@ -89,13 +93,56 @@ def folder(task, tmp_path):
 
 @every_task
 def test_saved_runs_are_scored_as_their_sidecars_say(task, folder, cli):
-    found, name = cb.runs(folder, task=task), HEADLINE[task]
+    found, name = cb.runs(folder, task=task, resamples=0), HEADLINE[task]
     table = found.table.set_index("name")
     assert table.loc["good", name] == pytest.approx(scored(task, 0.05, 20).metrics[name])
     assert (table["x_harm"].to_dict(), list(found.results)) == (
-        {"bad": 0.6, "gone": 0.3, "good": 0.05},
+        {"bad": 0.3, "gone": 0.6, "good": 0.05},
         ["bad", "good"],
     )
     assert "not-scored" in codes(found)
     assert pickle.loads(pickle.dumps(found)).to_json() == found.to_json()
-    assert "x_harm" in cli("runs", folder, "--task", task).out
+    assert "x_harm" in cli("runs", folder, "--task", task, "--resamples", 0).out
+
+
+@every_task
+def test_saved_runs_have_intervals_and_a_check_for_leaks(task, folder, tmp_path):
+    train = write_truth(task, tmp_path / "train", samples(task, images=25)[17:])
+    found = cb.runs(folder, task=task, train_annotations=train, resamples=100)
+    row = found.table.set_index("name").loc["bad"]
+    assert row["low"] < row[HEADLINE[task]] < row["high"]
+    leaked = found.to_dict()["runs"][0]["trained_on"]
+    assert ([name[:3] for name in leaked], "trained-on-test-images" in codes(found)) == (["017", "018", "019"], True)
+
+
+@every_task
+def test_evaluators_stand_in_for_their_input(task):
+    good, bad = (fed(task, samples(task, harm, 20)) for harm in (0.05, 0.6))
+    expected = cb.compare(*two_runs(task), **options(task), resamples=100).differences
+    compared = cb.compare(good, {"good": good, "bad": bad}, resamples=100).differences
+    pd.testing.assert_frame_equal(compared, expected)
+    result = cb.evaluate(bad, baseline=good.compute().to_dict(), max_drop=0.01)
+    assert (result.task, result.metrics, result.passed) == (task, bad.compute().metrics, False)
+    with pytest.raises(cb.OptionError, match="cannot be scored as the task"):
+        cb.evaluate(good, task="depth" if task == "detect" else "detect")
+
+
+@pytest.mark.parametrize("task", TASKS[1:])
+def test_an_evaluator_that_keeps_no_predictions_is_refused_where_that_matters(task, tmp_path):
+    each = samples(task, images=4)
+    evaluator, truth = fed(task, each), inputs(task, each)[0]
+    for call, message in (
+        (partial(cb.diff, evaluator, against="libreyolo"), "keeps no predictions"),
+        (partial(cb.explore, evaluator, None, browser=False), "keeps no predictions"),
+        (partial(cb.evaluate, evaluator, rules="libreyolo"), "has scored its batches already"),
+        (partial(cb.evaluate, truth, evaluator), "nothing shows that it was against this ground truth"),
+        (partial(cb.errors, evaluator), "cannot be scored as the task detect"),
+    ):
+        with pytest.raises(cb.OptionError, match=message):
+            call()
+    with pytest.raises(cb.InputError, match="differ in their images"):
+        cb.compare(evaluator, [evaluator, fed(task, each[:3])])
+    others = [one._replace(id=other.id) for one, other in zip(samples(task, images=8)[4:], each, strict=True)]
+    with pytest.raises(cb.InputError, match="against this ground truth"):
+        cb.compare(evaluator, [evaluator, fed(task, others)])
+    assert HEADLINE[task] in cb.report(evaluator, output=tmp_path / "page.html").output.read_text()

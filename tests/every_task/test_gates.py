@@ -1,5 +1,6 @@
 """`--require`, `--max-drop` and saved baselines, for every task."""
 
+import numpy as np
 import pytest
 
 import cocobridge as cb
@@ -77,3 +78,24 @@ def test_a_baseline_of_the_first_release_still_holds(task):
     stored = FIXTURES / f"stored/result-v1-{task}.json"
     cb.assert_matches_baseline(scored(task), stored, tolerance=1e-6)
     assert scored(task, baseline=stored, max_drop=1e-6).passed
+
+
+@every_task
+def test_every_metric_can_be_gated_and_lies_within_its_bounds(task):
+    truth, runs = two_runs(task, 4)
+    first = cb.evaluate(truth, runs["good"], **options(task))
+    names = [name for name, value in first.metrics.items() if value is not None]
+    compared = cb.compare(truth, runs, **options(task), resamples=0, max_drop=0, gate=names, per_class=False)
+    rows = compared.differences.set_index("metric").loc[names]
+    lower_is_better = rows.index.isin(["MLE", "MAE", "RMSE", "abs_rel", "rmse", "sq_rel", "rmse_log", "log10", "silog"])
+    worse = rows.index[np.where(lower_is_better, rows["delta"], -rows["delta"]) > 1e-12]
+    assert [each["metric"] for each in compared.findings if each["code"] == "regression"] == list(worse)
+    for name, value in (first.metrics | first.per_class.select_dtypes(float).mean().dropna().to_dict()).items():
+        low, high = first._metric_set.named(name).bounds
+        assert value is None or low <= value <= high
+
+
+@every_task
+def test_an_unknown_metric_is_refused_with_those_that_there_are(task):
+    with pytest.raises(cb.OptionError, match=f"no metric 'nothing'.*{HEADLINE[task]}"):
+        cb.compare(*two_runs(task, 2), **options(task), max_drop=0.01, gate="nothing")

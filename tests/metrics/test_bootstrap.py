@@ -7,7 +7,6 @@ import pytest
 from scipy import stats
 
 import cocobridge as cb
-from cocobridge._detection.comparison.bootstrap import METRICS, Resampler
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
 from cocobridge._model.options import InputOptions
@@ -16,6 +15,7 @@ from tests.scenes import reference
 from tests.support import dataset, det, obj
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning", "ignore:Mean of empty slice")
+METRICS = ("AP", "AP50", "AP75", "precision", "recall", "f1")
 
 
 def drawn_copy(gt, results, drawn):
@@ -54,10 +54,11 @@ def naive(gt, results, drawn, iou_type="bbox", cap=100):
 
 
 def weighted(gt, results, draws, iou_type="bbox", cap=100, rules="coco"):
-    resampler = Resampler(
-        load(gt, results, InputOptions(iou_type=iou_type), Scoring(iou_type, max_dets=cap, rules=rules))
-    )
-    return resampler.score([np.bincount(drawn, minlength=len(gt["images"])) for drawn in draws])
+    run = load(gt, results, InputOptions(iou_type=iou_type), Scoring(iou_type, max_dets=cap, rules=rules))
+    overall, per_class = run.resampler()([np.bincount(drawn, minlength=len(gt["images"])) for drawn in draws])
+    blank = np.full((len(draws), len(gt["categories"]) + 1), np.nan)
+    each = [np.column_stack([per_class[name], overall[name]]) if name in overall else blank for name in METRICS]
+    return np.stack(each, axis=1)
 
 
 @pytest.mark.parametrize(("iou_type", "cap"), [("bbox", 100), ("bbox", 2), ("segm", 100), ("keypoints", 20)])

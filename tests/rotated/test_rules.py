@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import cocobridge as cb
-from cocobridge._detection.comparison.bootstrap import Resampler
 from cocobridge._detection.evaluation import Scoring
 from cocobridge._detection.loading import load
 from cocobridge._model.options import InputOptions
@@ -198,7 +197,7 @@ def test_the_bootstrap_follows_the_rules(rules):
     copies = dataset([each | {"id": row} for row, each in enumerate(objects, 1)], "abcd", 4)
     run = load(gt, found, InputOptions(iou_type="obb"), Scoring("obb", rules=rules))
     expected = cb.evaluate(copies, again, iou_type="obb", rules=rules).metrics["AP50"]
-    assert Resampler(run).score([np.array([3, 0, 1])])[0, 1, -1] == pytest.approx(expected)
+    assert run.resampler()([np.array([3, 0, 1])]).overall["AP50"][0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("rules", ["dota", "ultralytics"])

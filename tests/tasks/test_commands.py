@@ -11,6 +11,8 @@ from PIL import Image
 
 import cocobridge as cb
 from cocobridge._model.progress import listener
+from cocobridge._tasks import task_class
+from tests.every_task.cases import HEADLINE
 from tests.support import FIXTURES
 from tests.tasks.files import codes, photos, save, write
 from tests.tasks.scenes import MAKERS, NAMES, OPTIONS, scene
@@ -52,11 +54,12 @@ def test_gates_know_which_way_is_worse():
 
 @every_task
 def test_a_weight_counts_as_that_many_copies_of_the_image(task):
-    result, (truth, found) = scored(task), scene(task)
+    truth, found = scene(task)
+    resample = task_class(task)(OPTIONS.get(task, {})).read(truth, found).score().resampler()
     weights = np.random.default_rng(0).integers(3, size=len(truth))
     copies = ([side[name] for name, n in zip(truth, weights, strict=True) for _ in range(n)] for side in (truth, found))
     expected = cb.evaluate(*copies, task=task, **OPTIONS.get(task, {})).metrics
-    assert result._task.totals(result._tally, weights * 1.0).metrics == pytest.approx(expected)
+    assert {name: values[0] for name, values in resample([weights]).overall.items()} == pytest.approx(expected)
 
 
 def test_the_gate_holds_for_each_class_unless_that_is_switched_off():
@@ -64,7 +67,7 @@ def test_the_gate_holds_for_each_class_unless_that_is_switched_off():
     options = {"task": "classify", "max_drop": 0.25, "resamples": 0}
     assert cb.compare([0, 0, 1, 1], runs[0], per_class=False, **options).passed
     (finding,) = cb.compare([0, 0, 1, 1], runs[1], **options).findings
-    assert finding["message"].startswith("f1 of 1 in run 2 is worse by 0.3333")
+    assert finding["message"].startswith("f1 of 1 in run 2 fell by 0.3333")
 
 
 def test_the_interval_is_that_of_a_proportion():
@@ -91,7 +94,8 @@ def test_the_causes_lead_from_our_figures_to_theirs(task, against, causes):
     assert set(steps["cause"][steps["delta"].abs() > 1e-12]) == causes
     for key in ours:
         assert ours[key] + steps["delta"][steps["metric"] == key].sum() == pytest.approx(theirs[key])
-    task = diff.standard._task
+    assert (diff.standard.metrics, diff.framework.metrics) == (ours, theirs)
+    task = task_class(task)({})
     differing = {
         key for rules in task.presets.values() for key in vars(rules) if vars(rules)[key] != vars(task.rules)[key]
     }
@@ -158,7 +162,7 @@ def test_the_page_shows_the_worst_images_first(task, tmp_path):
     options = OPTIONS.get(task, {}) | {"image_dir": photos(tmp_path / "photos", truth, (24, 16))}
     written = cb.report(truth, found, task=task, output=tmp_path / "r.html", **options)
     page, (result,) = written.output.read_text(), written.results.values()
-    key = result._task.of_an_image
+    key = "rank" if task == "classify" else HEADLINE[task]
     values = result.per_image.set_index("image")[key]
     shown = values[re.findall(r"<article>\s*<p><b>(\d+)", page)]
     assert shown.iloc[0] == (values.max() if key in ("abs_rel", "rank") else values.min())

@@ -53,7 +53,7 @@ REFUSED = {
         "could be x/a or y/a": lambda _: ({"x/a": MAP, "y/a": MAP}, {"a": MAP}, {}),
         "both for the image 'a'": lambda _: ({"a": MAP}, {"x/a": MAP, "y/a": MAP}, {}),
         "'a' twice": lambda at: ({"a": MAP}, save(save(at, {"a": MAP}), {"a": MAP}, ".npy"), {}),
-        "NoneType is not a path": lambda _: (MAP, None, {}),
+        "Give the predictions after the ground truth": lambda _: (MAP, None, {}),
         "has 2 images, but": lambda _: ([MAP, MAP], [MAP], {}),
         "a.png is in colour.*colors=FILE": lambda at: (save(at, {"a": PHOTO}), [PHOTO[..., 0]], {}),
         r"\(3, 2, 1\).*as BGR": lambda _: ([np.tile([3, 2, 1], (4, 6, 1))], [MAP], {"colors": {"a": [1, 2, 3]}}),
@@ -260,21 +260,6 @@ def test_python_refuses_those_too(option, value):
             function(task="semantic", **{option: value})
 
 
-@pytest.mark.parametrize("task", [{}, {"task": "semantic"}])
-def test_an_evaluator_of_another_task_is_no_input(task, tmp_path):
-    evaluator, page = cb.Evaluator(task="semantic"), tmp_path / "r.html"
-    for call in (
-        partial(cb.compare, evaluator, [evaluator, evaluator]),
-        partial(cb.compare, [MAP], {"a": evaluator, "b": evaluator}),
-        partial(cb.report, evaluator, output=page),
-        partial(cb.report, [MAP], {"a": evaluator}, output=page),
-        partial(cb.diff, evaluator, against="libreyolo"),
-        partial(cb.evaluate, evaluator),
-    ):
-        with pytest.raises(cb.OptionError, match=r"keeps no predictions.*call compute\(\)"):
-            call(**task)
-
-
 @pytest.mark.parametrize(
     ("truth", "found"),
     [
@@ -289,9 +274,6 @@ def test_classes_come_as_pandas_or_as_a_column(truth, found):
 
 
 def test_mistakes_in_python_name_their_fix():
-    evaluator = cb.Evaluator(task="semantic")
-    with pytest.raises(cb.OptionError, match=r"call compute\(\)"):
-        cb.compare(evaluator, [evaluator, evaluator], task="semantic")
     with pytest.raises(cb.OptionError, match="nearest is 'ignore_index'"):
         cb.evaluate(MAP, MAP, task="semantic", ignoreindex=1)
 

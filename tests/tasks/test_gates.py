@@ -8,7 +8,7 @@ import pytest
 
 import cocobridge as cb
 from tests.tasks.files import codes, noted
-from tests.tasks.scenes import MAKERS, OPTIONS, scene
+from tests.tasks.scenes import scene
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
 
@@ -44,7 +44,7 @@ def test_an_image_that_only_the_baseline_restores_exactly_hides_no_loss():
     assert result.metrics["PSNR"] > baseline.metrics["PSNR"]
     assert [each["value"] for each in result.gates if not each["passed"]] == [pytest.approx(psnr(20))]
     (finding,) = cb.compare(truth, {"old": old, "new": new}, task="restore", max_drop=1, resamples=0).findings
-    assert "worse by 6.021" in finding["message"]
+    assert "fell by 6.021" in finding["message"]
 
 
 @pytest.mark.parametrize(
@@ -71,15 +71,6 @@ def test_a_gate_that_can_never_fail_is_refused(task, options):
     if baseline:
         with pytest.raises(cb.OptionError, match="can never fail"):
             cb.compare(truth, [found, found], task=task, **options)
-
-
-@pytest.mark.parametrize("task", MAKERS)
-def test_every_metric_is_declared_and_lies_within_its_bounds(task):
-    result = cb.evaluate(*scene(task), task=task, **OPTIONS.get(task, {}))
-    per_class = result.per_class.select_dtypes(float).mean().to_dict()
-    for name, value in (result.metrics | per_class).items():
-        low, high = result._task.metric(name).bounds
-        assert low <= value <= high
 
 
 def test_a_limit_in_another_unit_is_taken():

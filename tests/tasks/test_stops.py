@@ -179,7 +179,7 @@ def test_the_fix_for_several_runs_gives_each_its_own_options():
     truth, good, inverse = changed("depth", lambda found: 1 / found)
     runs = {"good": good, "inverse": inverse, "millimetres": {name: each * 1000 for name, each in good.items()}}
     stop = stop_of(cb.compare, truth, runs, task="depth")
-    own = {"good": {}, "inverse": {"inverse": True}, "millimetres": {"align": "scale-shift"}}
+    own = {"inverse": {"inverse": True}, "millimetres": {"align": "scale-shift"}}
     assert stop.fix == {"run_options": own}
     assert not cb.compare(truth, runs, task="depth", resamples=0, **stop.fix).warnings
 

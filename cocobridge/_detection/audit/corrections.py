@@ -11,7 +11,6 @@ import numpy as np
 
 from cocobridge._detection.audit.suspect import BADLY_PLACED, MISSING, OFF_IMAGE, WRONG_CLASS, Suspects
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.given import is_evaluator
 from cocobridge._engine.regrouping import as_objects
 from cocobridge._formats.annotations.splits import within_export
 from cocobridge._formats.ground_truth import index_by_id, read_ground_truth
@@ -26,6 +25,7 @@ from cocobridge._model.errors import InputError, OptionError, counted
 from cocobridge._model.findings import Finding
 from cocobridge._model.shapes.boxes import from_xywh
 from cocobridge._model.shapes.corners import RADIANS
+from cocobridge._model.task import is_evaluator
 
 Record = dict[str, Any]
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.given import Given, is_evaluator
+from cocobridge._detection.given import Given
 from cocobridge._formats.annotations.verified import on_known_images
 from cocobridge._formats.detections import read_predictions
 from cocobridge._formats.ground_truth import index_by_id, read_ground_truth
@@ -32,15 +32,16 @@ from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import Classes, GroundTruth, Images, Key
 from cocobridge._model.errors import InputError
 from cocobridge._model.options import InputOptions, PathLike, is_path
+from cocobridge._model.task import Samples, is_evaluator
 
 
 @dataclass(frozen=True)
 class _Gathered:
     """Stands for an `Evaluator`, so that the ranks that write nothing are not asked for their batches again."""
 
-    batches: Given
+    batches: Samples
 
-    def _given(self) -> Given:
+    def _given(self) -> Samples:
         return self.batches
 
 

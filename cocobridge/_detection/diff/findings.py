@@ -9,8 +9,8 @@ import numpy as np
 
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._engine.curves import Curves
-from cocobridge._engine.operating_point import Counts
 from cocobridge._engine.sweep import Sweep
+from cocobridge._model.counts import Counts
 from cocobridge._model.errors import counted
 from cocobridge._model.output import threshold_text
 

@@ -1,16 +1,17 @@
 """The detections whose verdict a step of the waterfall changes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cocobridge._detection.diff.waterfall import Step
+from cocobridge._detection.diff.waterfall import Stage
 from cocobridge._detection.errors.rows import identity_columns
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matches
 from cocobridge._model.arrays import Ints
 from cocobridge._model.tables import pick
+from cocobridge._model.waterfall import Step
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +24,7 @@ COLUMNS = (
 )
 
 
-def flips(steps: list[Step]) -> "pd.DataFrame":
+def flips(steps: Sequence[Step]) -> "pd.DataFrame":
     """Give a row per step, IoU threshold and detection that flips there."""
     import pandas as pd
 
@@ -32,6 +33,8 @@ def flips(steps: list[Step]) -> "pd.DataFrame":
 
 
 def _columns(step: Step) -> Iterator[dict[str, Any]]:
+    assert isinstance(step.before, Stage)
+    assert isinstance(step.after, Stage)
     old, new = step.before.matches, step.after.matches
     # A detection's area matters only within a size range. Any other flip shows among all sizes.
     sizes = new.rules.size_ranges if old.rules.detection_area != new.rules.detection_area else new.rules.size_ranges[:1]

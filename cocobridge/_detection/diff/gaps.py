@@ -70,7 +70,7 @@ class Expected:
     def compare(self, figures: Summary, reordered: Sequence[Summary] = ()) -> Gaps:
         """`reordered` are the figures under other orders of equal scores, if those are to be allowed for."""
         labels = {name: label for label, name in enumerate(self.classes.names)}
-        averaged = max(int(np.count_nonzero(~np.isnan(figures.per_class["AP50"]))), 1)
+        averaged = max(1, *(int(np.count_nonzero(~np.isnan(each))) for each in figures.per_class.values()))
         gaps = {}
         for (metric, name), (reported, rounding) in self.report.figures.items():
             if metric in figures.overall and (name is None or name in labels):

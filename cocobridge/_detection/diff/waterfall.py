@@ -10,54 +10,32 @@ from cocobridge._detection.diff.causes import path
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.summary import Summary, value_of
+from cocobridge._engine.summary import Summary
 from cocobridge._model.progress import track
-
-_ROUNDING = 1e-13
-"""A change no larger is only another order of summing."""
+from cocobridge._model.waterfall import Waterfall, steps_from
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
-    """The matches and the figures under one set of rules."""
+class Stage(Summary):
+    """The metrics under one set of rules, with the matches behind them."""
 
     matches: Matches
-    figures: Summary
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    cause: str
-    message: str
-    before: Stage
-    after: Stage
-
-    def delta(self, metric: str, label: int | None = None) -> float:
-        """Return the change in an overall figure or a class's: 0 if there is none, and undefined counting as 0."""
-        before, after = (value_of(stage.figures, metric, label) or 0.0 for stage in (self.before, self.after))
-        return after - before if abs(after - before) > _ROUNDING else 0.0
-
-
-@dataclass(frozen=True, eq=False)
-class Waterfall:
-    standard: Summary
-    steps: list[Step]
-    """Every rule that differs, whether or not it changes a figure."""
-    framework: Summary
 
 
 def waterfall(matcher: Matcher, benchmark: Benchmark, target: Rules) -> Waterfall:
-    """Switch from COCO's rules to `target`, following the figures that `benchmark` computes."""
-    coco = benchmark_named("coco")
+    """Switch from COCO's rules to `target`, following the metrics that `benchmark` computes."""
+    coco, headline = benchmark_named("coco"), benchmark.headline
     matches = matcher.match(coco.rules(matcher.geometry))
-    standard = Stage(matches, coco.averages(Curves(matches)))
-    start = _narrowed(matches.rules, target)
-    stage = _stage(matcher, benchmark, start, standard)
-    steps = []
-    for cause, rules in track(list(path(start, target)), "Switching rules"):
-        steps.append(Step(cause.id, cause.message, stage, _stage(matcher, benchmark, rules, stage)))
-        stage = steps[-1].after
-    return Waterfall(standard.figures, steps, benchmark.summarise(Curves(stage.matches)))
+    standard, rules = coco.averages(Curves(matches)), _narrowed(matches.rules, target)
+    start = _stage(matcher, benchmark, rules, matches)
+    if headline not in standard.overall and headline in start.overall:  # Such as AP70, which COCO's rules give too.
+        standard.overall[headline], standard.per_class[headline] = start.overall[headline], start.per_class[headline]
+    conventions, stage = [], start
+    for cause, switched in track(list(path(rules, target)), "Switching rules"):
+        stage = _stage(matcher, benchmark, switched, stage.matches)
+        conventions.append((cause.id, cause.message, stage))
+    framework = benchmark.summarise(Curves(stage.matches))
+    return Waterfall(standard, steps_from(start, conventions), framework, headline, undefined_is_zero=True)
 
 
 def _narrowed(standard: Rules, target: Rules) -> Rules:
@@ -66,7 +44,8 @@ def _narrowed(standard: Rules, target: Rules) -> Rules:
     return replace(standard, iou_thresholds=thresholds, size_ranges=target.size_ranges, recall_caps=target.recall_caps)
 
 
-def _stage(matcher: Matcher, benchmark: Benchmark, rules: Rules, previous: Stage) -> Stage:
-    same = previous.matches.rules.for_matching() == rules.for_matching()
-    matches = replace(previous.matches, rules=rules) if same else matcher.match(rules)
-    return Stage(matches, benchmark.averages(Curves(matches)))
+def _stage(matcher: Matcher, benchmark: Benchmark, rules: Rules, previous: Matches) -> Stage:
+    same = previous.rules.for_matching() == rules.for_matching()
+    matches = replace(previous, rules=rules) if same else matcher.match(rules)
+    summary = benchmark.averages(Curves(matches))
+    return Stage(summary.overall, summary.per_class, matches)

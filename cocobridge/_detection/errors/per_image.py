@@ -27,14 +27,15 @@ def counts_by_image(run: Evaluation) -> tuple[Ints, Ints, Ints]:
 def per_image(run: Evaluation) -> Table:
     """Tabulate the images in order. Counts are at the operating point, and AP takes every score."""
     gt, (objects, tp, fp) = run.gt, counts_by_image(run)
-    by_threshold = _ap_by_image(run.matcher, run.rules)
+    by_threshold, at_half = _ap_by_image(run.matcher, run.rules), run.rules.index_of(0.5)
+    undefined = np.full(len(gt.images), np.nan)
     return {
         "image_id": pick(gt.images.ids),
         "file_name": pick(gt.images.file_names),
         "objects": objects,
         **rate_columns(tp, fp, objects),
-        "AP": by_threshold.mean(axis=0) if run.benchmark.computes("AP") else np.full(len(gt.images), np.nan),
-        "AP50": by_threshold[run.rules.index_of(0.5)],
+        "AP": by_threshold.mean(axis=0) if run.benchmark.computes("AP") else undefined,
+        "AP50": undefined if at_half is None else by_threshold[at_half],
     }
 
 

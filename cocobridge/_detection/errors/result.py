@@ -9,10 +9,9 @@ from cocobridge._detection.errors.confusion import Confusion, confusion
 from cocobridge._detection.errors.error_types import TYPES, error_types
 from cocobridge._detection.errors.per_image import per_image
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.result import describe_point
 from cocobridge._detection.slices.weakest import weakest_slices
-from cocobridge._engine.operating_point import OperatingPoint
 from cocobridge._engine.verdicts import judge
+from cocobridge._model.counts import OperatingPoint, describe_point
 from cocobridge._model.output import defined
 from cocobridge._model.tables import Tabular, frame, pick
 

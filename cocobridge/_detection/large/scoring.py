@@ -1,6 +1,6 @@
 """Read the shards twice: once to map their images and classes as a whole, and once to match them where they are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -16,12 +16,10 @@ from cocobridge._detection.defaults import choose_iou_type, lift_cap
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.given import Given
 from cocobridge._detection.large.plan import Plan, make_plan
-from cocobridge._detection.large.shares import Assignment, Matched, Matching, on_slots, share_of, survey
+from cocobridge._detection.large.shares import Matched, Matching, on_slots, share_of, survey
 from cocobridge._detection.large.tally import Tally, rank_share, tally
 from cocobridge._detection.loading import prepared_truth, settled
-from cocobridge._detection.result import Backend, Result
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.operating_point import Counts
 from cocobridge._engine.summary import CurveSource
 from cocobridge._formats.detections import describe, resolve
 from cocobridge._formats.io.record_stream import BYTES_A_SECOND
@@ -31,8 +29,10 @@ from cocobridge._formats.raw import Predictions
 from cocobridge._model.arrays import Bools, Ints
 from cocobridge._model.collector import collector_paused
 from cocobridge._model.columns import GroundTruth
+from cocobridge._model.counts import Counts
 from cocobridge._model.findings import Finding
 from cocobridge._model.options import InputOptions
+from cocobridge._model.result import Backend, Result
 from cocobridge._model.version import __version__
 from cocobridge._parallel.spread import both, spread
 
@@ -76,56 +76,38 @@ def load_large(given: Given, shards: Shards) -> Evaluation | None:
     options, on_scores = score_scale(plan.glimpse, options, scoring.score_threshold)
     reading = replace(shards.options, percent_scores=options.percent_scores, allow=options.allow)
     matching = Matching(reading, lift_cap(gt, options, scoring, geometry), geometry, plan.labels)
-    task = _Detection(gt, plan, matching, options, shards.name)
-    state = task.merge(spread(task.process, plan.assignments, "Matching shards", seconds=2 * seconds))
+    parts = spread(matching.process, plan.assignments, "Matching shards", seconds=2 * seconds)
     plan.assignments.clear()
-    run = task.finish(state)
+    run = _finish(gt, plan, matching, options, shards.name, parts)
     found = settled([*notes, *run.input_findings, *on_scores], given, run)
     outputs = plan.glimpse.outputs_beside_boxes if geometry.shape == "boxes" else ()
     return replace(run, input_findings=found, other_outputs=outputs)
 
 
-@dataclass(frozen=True, eq=False)
-class _Detection:
-    """Detection as a `Task`. Matching never looks beyond one image, so only the ranking has to wait for the merge."""
+def _finish(
+    gt: GroundTruth, plan: Plan, matching: Matching, options: InputOptions, source: str, shards: Sequence[Matched]
+) -> Evaluation:
+    """Matching never looks beyond one image, so only the ranking and the checks have had to wait for all shards."""
+    state = Matched._make(list(chain.from_iterable(column)) for column in zip(*shards, strict=True))
+    geometry, scoring = matching.geometry, matching.scoring
+    rows, images = joined(state.sent_back, source), plan.images
+    slots = np.array([images[key] for key in rows.images.values], dtype=np.int64)
+    sample, shared = (_on_images(rows, slots, gt, marked, matching) for marked in (plan.sample, plan.shared))
+    parts = [*state.ranked, rank_share(share_of(gt, plan.shared), shared.detections, geometry, scoring)]
 
-    gt: GroundTruth
-    plan: Plan
-    matching: Matching
-    options: InputOptions
-    source: str
+    mapped = plan.mapped._replace(description=", ".join([*rows.notes, plan.mapped.description]))
+    glimpse = resolve(plan.glimpse, gt, options, mapped)
+    bare = Evaluation(Matcher(gt, glimpse.take(np.arange(len(glimpse))[-1:]), geometry), scoring, options=options)
+    total = tally(bare, parts)
 
-    @property
-    def process(self) -> Callable[[Assignment], Matched]:
-        """Only `matching` is sent to the workers, and not the whole ground truth."""
-        return self.matching.process
-
-    def merge(self, parts: Sequence[Matched]) -> Matched:
-        return Matched._make(list(chain.from_iterable(column)) for column in zip(*parts, strict=True))
-
-    def finish(self, state: Matched) -> Evaluation:
-        gt, plan, matching, options = self.gt, self.plan, self.matching, self.options
-        geometry, scoring = matching.geometry, matching.scoring
-        rows, images = joined(state.sent_back, self.source), plan.images
-        slots = np.array([images[key] for key in rows.images.values], dtype=np.int64)
-        sample, shared = (_on_images(rows, slots, gt, marked, matching) for marked in (plan.sample, plan.shared))
-        parts = [*state.ranked, rank_share(share_of(gt, plan.shared), shared.detections, geometry, scoring)]
-
-        mapped = plan.mapped._replace(description=", ".join([*rows.notes, plan.mapped.description]))
-        glimpse = resolve(plan.glimpse, gt, options, mapped)
-        bare = Evaluation(Matcher(gt, glimpse.take(np.arange(len(glimpse))[-1:]), geometry), scoring, options=options)
-        total = tally(bare, parts)
-
-        without_rows = _inputs(plan.glimpse.take(np.empty(0, np.int64)), gt, mapped, matching)
-        certain = [each for each in diagnose(without_rows) if each.code != "no-detections"]
-        certain += [*rows.findings, *state.noticed, *shared.detections.findings]
-        certain += check_masks(shared.detections, shared.gt, sizes_explained=False)
-        certain += cap_warnings(
-            bare.rules.max_dets, total.cut, total.largest_group, sum(c.objects for c in total.counts)
-        )
-        sampled = [each.within(f"In a sample of {plan.sample.sum():,} images") for each in diagnose(sample)]
-        description = describe(gt, glimpse, total.detections)
-        return _Tallied(bare.matcher, scoring, description, _each_code_once(certain, sampled), options, tally=total)
+    without_rows = _inputs(plan.glimpse.take(np.empty(0, np.int64)), gt, mapped, matching)
+    certain = [each for each in diagnose(without_rows) if each.code != "no-detections"]
+    certain += [*rows.findings, *state.noticed, *shared.detections.findings]
+    certain += check_masks(shared.detections, shared.gt, sizes_explained=False)
+    certain += cap_warnings(bare.rules.max_dets, total.cut, total.largest_group, sum(c.objects for c in total.counts))
+    sampled = [each.within(f"In a sample of {plan.sample.sum():,} images") for each in diagnose(sample)]
+    description = describe(gt, glimpse, total.detections)
+    return _Tallied(bare.matcher, scoring, description, _each_code_once(certain, sampled), options, tally=total)
 
 
 def _on_images(rows: Predictions, slots: Ints, gt: GroundTruth, marked: Bools, matching: Matching) -> Inputs:

@@ -12,13 +12,13 @@ from cocobridge._detection.evaluation import Evaluation, Scoring
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher, Matches
-from cocobridge._engine.operating_point import Counts
 from cocobridge._engine.pairs import Pairs
 from cocobridge._engine.ranking import Ranking
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import metrics_of
 from cocobridge._model.arrays import Bools, Floats, Ints, offsets, stable_order
 from cocobridge._model.columns import Classes, Detections, GroundTruth
+from cocobridge._model.counts import Counts
 from cocobridge._model.progress import track
 
 Narrow = NDArray[Any]

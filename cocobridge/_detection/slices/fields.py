@@ -1,36 +1,20 @@
-"""What a data set can be sliced by: built-in properties, the ground truth's attributes, and patterns in file names."""
+"""What detections can be sliced by, beside the fields of every task: properties of shapes, and further attributes."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Sequence
-from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES
-from cocobridge._formats.raw import Keys
 from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import OptionError, first_few
+from cocobridge._model.errors import OptionError
+from cocobridge._model.slices import PATTERN, Field, field_of, image_field, spelt_as_in
 
-PATTERN = "file_name:"
 _NEAR_EDGE = 0.01
 """Of the image's width or height."""
 _ELONGATED = 1.5
-
-
-class Field(NamedTuple):
-    """Row `i` has the value `values[slots[i]]`, and None where it has none."""
-
-    name: str
-    of_images: bool
-    values: Sequence[Any]
-    slots: Ints
-    """By image or by object."""
-    detections: Ints | None = None
-    """The same by detection, where a detection has the property too."""
 
 
 def _size(rows: GroundTruth | Detections, _: GroundTruth) -> Ints:
@@ -58,10 +42,8 @@ _OF_IMAGES: dict[str, Callable[[GroundTruth], Sequence[Any]]] = {
     "crowding": lambda gt: np.bincount(gt.image[~gt.crowd], minlength=len(gt.images)).tolist(),
     "width": lambda gt: [each or None for each in gt.images.sizes_wh[:, 0].tolist()],
     "height": lambda gt: [each or None for each in gt.images.sizes_wh[:, 1].tolist()],
-    "file_name": lambda gt: gt.images.file_names,
-    "image_id": lambda gt: gt.images.ids,
 }
-BUILT_IN = ("class", *_OF_SHAPES, *_OF_IMAGES, "area")
+_BUILT_IN = ("class", *_OF_SHAPES, *_OF_IMAGES, "area")
 _IN_PIXELS = ("size", "aspect", "area", "width", "height")
 
 
@@ -83,21 +65,20 @@ def attribute_names(gt: GroundTruth) -> dict[str, tuple[str, str]]:
 def field_named(name: str, matcher: Matcher) -> Field:
     """The data set's own attribute comes before a built-in property of the same name."""
     gt, detections = matcher.gt, matcher.detections
-    if name.startswith(PATTERN):
-        return _of_values(name, True, _captured(name.removeprefix(PATTERN), gt))
-    if name != "class" and name in gt.images.attributes:  # The objects' attributes take far longer to read.
-        return _of_values(name, True, gt.images.attributes[name].tolist())
+    # The objects' attributes take far longer to read.
+    if name.startswith(PATTERN) or (name != "class" and name in gt.images.attributes):
+        return image_field(name, gt.images, gt.source)
     attributes = attribute_names(gt)
-    known = [*attributes, *BUILT_IN]
-    if name not in known:
-        name = next((each for each in known if folded(each) == folded(name)), name)
+    name = spelt_as_in(name, known := [*attributes, *_BUILT_IN])
     if name == "class":
         return Field(name, False, gt.classes.names, gt.label, detections.label)
     owner, own = attributes.get(name, (None, name))
     if owner == "class":
         return Field(name, False, gt.classes.attributes[own].tolist(), gt.label, detections.label)
-    if owner is not None:
-        return _of_values(name, owner == "image", (gt.images if owner == "image" else gt).attributes[own].tolist())
+    if owner == "object":
+        return field_of(name, gt.attributes[own].tolist(), of_images=False)
+    if owner == "image":
+        return image_field(name, gt.images, gt.source)
     if name in _IN_PIXELS and gt.images.in_fractions:
         raise OptionError(
             f"The boxes of {gt.source} are fractions of images whose sizes are unknown, so they have no {name}. "
@@ -108,36 +89,8 @@ def field_named(name: str, matcher: Matcher) -> Field:
         values, measure = _OF_SHAPES[name]
         return Field(name, False, values, measure(gt, gt), measure(detections, gt))
     if name in _OF_IMAGES:
-        return _of_values(name, True, _OF_IMAGES[name](gt))
+        return field_of(name, _OF_IMAGES[name](gt))
     if name == "area":
         slots = np.arange(len(gt) + len(detections))
         return Field(name, False, np.append(gt.area, detections.area).tolist(), slots[: len(gt)], slots[len(gt) :])
-    nearest = get_close_matches(name, known, n=len(known), cutoff=0)
-    raise OptionError(
-        f"{gt.source} has nothing called {name!r} to slice by. The nearest are {first_few(nearest, 12)}. "
-        "To add fields of your own, pass --attributes with a table."
-    )
-
-
-def _of_values(name: str, of_images: bool, column: Sequence[Any]) -> Field:
-    """Texts that differ only in letter case or in Unicode's spelling are one value, written as it first is."""
-    values = [tuple(map(str, value)) if isinstance(value, list | tuple) else value for value in column]
-    spelt: dict[Any, Any] = {}
-    keys = Keys.of([spelt.setdefault(folded(each) if isinstance(each, str) else each, each) for each in values])
-    return Field(name, of_images, keys.values, keys.index)
-
-
-def folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
-def _captured(pattern: str, gt: GroundTruth) -> list[str | None]:
-    """Return, for each file name, the pattern's first group or else its whole match."""
-    try:
-        compiled = re.compile(pattern)
-    except re.error as error:
-        raise OptionError(f"{pattern!r} is not a regular expression: {error}.") from error
-    matches = [compiled.search(name) for name in gt.images.file_names]
-    if not any(matches):
-        raise OptionError(f"{pattern!r} fits no file name of {gt.source}, such as {gt.images.file_names[0]!r}.")
-    return [match and match[min(compiled.groups, 1)] for match in matches]
+    return image_field(name, gt.images, gt.source, known)

@@ -8,8 +8,8 @@ import numpy as np
 from cocobridge._detection.errors.per_image import counts_by_image
 from cocobridge._detection.evaluation import Evaluation
 from cocobridge._detection.slices.fields import attribute_names, field_named, usual_fields
-from cocobridge._detection.slices.partition import MOST_VALUES, partition
 from cocobridge._model.arrays import Floats
+from cocobridge._model.slices import MOST_VALUES, partition
 from cocobridge._model.tables import Table, pick
 
 _FALSE_ALARMS = 0.01

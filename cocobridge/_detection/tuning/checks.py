@@ -59,7 +59,7 @@ def at_lowest_score(source: str, pooled: Sweep, threshold: float) -> Iterator[Fi
 def shared_images(validation: GroundTruth, test: GroundTruth) -> Iterator[Finding]:
     """Only file names tell, since ids may restart in each split."""
     named = set(test.images.file_names)
-    if shared := [name for name in trained_on(test, validation) if name in named]:
+    if shared := [name for name in trained_on(test.images, validation.images) if name in named]:
         yield Finding(
             "shared-images",
             f"{len(shared):,} of the {len(test.images):,} images of {test.source} are also in {validation.source} "

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.result import describe_point
 from cocobridge._detection.tuning.checks import (
     at_lowest_score,
     check_reachable,
@@ -17,10 +16,10 @@ from cocobridge._detection.tuning.checks import (
 )
 from cocobridge._detection.tuning.goal import Goal, bin_edges, score_bins
 from cocobridge._detection.tuning.lrp import optimal_lrp
-from cocobridge._engine.operating_point import Counts, OperatingPoint
 from cocobridge._engine.sweep import Sweep, rate_columns
 from cocobridge._model.arrays import Floats
 from cocobridge._model.columns import Classes, GroundTruth
+from cocobridge._model.counts import Counts, OperatingPoint, describe_point
 from cocobridge._model.errors import InputError, counted
 from cocobridge._model.tables import Table, Tabular, frame, pick, stack
 

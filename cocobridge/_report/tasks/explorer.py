@@ -1,46 +1,45 @@
 """What the explorer serves about a task other than detection. Pictures are drawn when they are asked for."""
 
 import socket
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from flask import abort
 
+from cocobridge._commands.several import gather_findings
+from cocobridge._commands.slices import score_slices
+from cocobridge._model.errors import OptionError
 from cocobridge._report.html import render
 from cocobridge._report.packing import pack
 from cocobridge._report.photos import missing_photos
 from cocobridge._report.server import Explorer, application
 from cocobridge._report.tasks import tables
-from cocobridge._report.tasks.page import runs_among
 from cocobridge._report.tasks.pictures import photos_of, views
-from cocobridge._tasks.several import findings_of, open_runs, score_runs
-from cocobridge._tasks.shown import as_plain, image_columns
+from cocobridge._tasks.base import KEEPS_NO_PREDICTIONS
+from cocobridge._tasks.scoring import SampleRun
 
 _SIDES = {"small": 360, "large": 2048}
 
 
-def serve_task(
-    listener: socket.socket, task: str, ground_truth: Any, predictions: Any, run_options: Any = None, **options: Any
-) -> Explorer:
-    opened = open_runs(task, ground_truth, runs_among(predictions), run_options, options)
-    results, runs = score_runs(opened), list(opened.values())
-    columns = [{"name": name, **image_columns(result)} for name, result in results.items()]
-    names, first = columns[0]["images"], runs[0]
-    photos, outside = photos_of(first, names)
-    found = [*findings_of(results), *outside]
-    if folder := first.task.options.image_dir:
+def serve_task(listener: socket.socket, by_name: Mapping[str, SampleRun], by: Sequence[str]) -> Explorer:
+    runs = list(by_name.values())
+    pairs = [run.paired.by_name() for run in runs if run.paired]
+    if len(pairs) < len(runs):
+        raise OptionError(KEEPS_NO_PREDICTIONS)
+    task, names = runs[0].task, list(map(str, runs[0].units.ids))
+    photos, outside = photos_of(runs[0], names)
+    found = [*gather_findings({name: run.result for name, run in by_name.items()}), *outside]
+    if folder := task.options.image_dir:
         found += missing_photos([name for name in names if photos[name] is None], len(names), folder)
-    pairs = [run.by_name() for run in runs]
-    saved = {name: as_plain(result) for name, result in results.items()}
-    key = first.task.of_an_image
-    packed = pack({"key": key, "less_is_better": key in first.task.errors, "runs": columns})
-    page = render(
-        "task_explorer.html",
-        runs=[{"name": name, "result": results[name], "classes": tables.classes(saved[name])} for name in results],
-        task=first.task,
-        images=len(names),
-        noticed=found,
-    )
+    key, columns = task.per_unit_metric, [{"name": name, **_columns(run)} for name, run in by_name.items()]
+    packed = pack({"key": key, "less_is_better": task.metric_set().lower_is_better(key), "runs": columns})
+    shown = [
+        {"name": name, "result": run.result, "classes": tables.classes(run.result)}
+        | {"slices": tables.slices(run.result, score_slices(run, by, 0, 0))}
+        for name, run in by_name.items()
+    ]
+    page = render("task_explorer.html", runs=shown, task=task, images=len(names), noticed=found)
     app = application(page, packed)
 
     @app.get("/views/<int:run>/<int:image>/<any(small, large):side>")
@@ -50,4 +49,20 @@ def serve_task(
             abort(404)
         return views(runs[run].task, pairs[run][names[image]], photos[names[image]], _SIDES[side])._asdict()
 
-    return Explorer(app, listener, [f"{name}: {each['input']}" for name, each in saved.items()], found)
+    return Explorer(app, listener, [f"{name}: {run.description}" for name, run in by_name.items()], found)
+
+
+def _columns(run: SampleRun) -> dict[str, Any]:
+    """Return each image's metrics, and its own share of the confusion matrix, for the page to filter and sort by."""
+    tally = run.tally
+    return {
+        "images": tally.per_image["image"].tolist(),
+        "figures": {
+            key: column.tolist() if column.dtype == object else column.astype(float)
+            for key, column in tally.per_image.items()
+            if key != "image"
+        },
+        "ids": list(tally.classes),
+        "classes": list(tally.classes.values()),
+        "cells": {key: getattr(tally, key) for key in ("image", "truth", "predicted", "count")},
+    }

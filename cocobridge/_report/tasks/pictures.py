@@ -17,14 +17,14 @@ from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.findings import Finding
 from cocobridge._report.html import data_url
 from cocobridge._report.photos import opened
-from cocobridge._tasks.base import ImageTask
+from cocobridge._tasks.base import SampleTask
 from cocobridge._tasks.depth import Depth
 from cocobridge._tasks.overlaps import values_at
 from cocobridge._tasks.panoptic import Panoptic
 from cocobridge._tasks.points import Points
 from cocobridge._tasks.reading.pairing import Pair
 from cocobridge._tasks.restore import Restore
-from cocobridge._tasks.scoring import PairedRun
+from cocobridge._tasks.scoring import SampleRun
 from cocobridge._tasks.semantic import Semantic
 from cocobridge._tasks.state import NOTHING
 
@@ -49,24 +49,24 @@ class Views(NamedTuple):
     """Each class's name and its colour in CSS."""
 
 
-def photos_of(run: PairedRun, names: Sequence[str]) -> tuple[dict[str, Path | None], list[Finding]]:
+def photos_of(run: SampleRun, names: Sequence[str]) -> tuple[dict[str, Path | None], list[Finding]]:
     """With --image-dir, even the photos that the truth itself points to are taken only from there."""
-    folder, own = run.task.options.image_dir, run.truth.photos or {}
+    folder, own = run.task.options.image_dir, (run.paired and run.paired.truth.photos) or {}
     paths, outside = confined(names, [own.get(name) for name in names], folder, search=True)
     return dict(zip(names, paths, strict=True)), outside
 
 
-def views(task: ImageTask[Any], pair: Pair, photo: Path | None, side: int = SIDE) -> Views:
+def views(task: SampleTask[Any], pair: Pair | None, photo: Path | None, side: int = SIDE) -> Views:
     """Photographs get up to `side` pixels each way, and label maps twice that."""
     shown = opened(photo) if photo else None
-    drawn = _draw(task, pair, shown, side)
-    if shown is None or isinstance(task, Points):
+    drawn = Views([], []) if pair is None else _draw(task, pair, shown, side)
+    if shown is None or (pair and isinstance(task, Points)):
         return drawn
     return drawn._replace(pictures=[_picture("Image", shown, side), *drawn.pictures])
 
 
 @singledispatch
-def _draw(task: ImageTask[Any], pair: Pair, photo: Image.Image | None, side: int) -> Views:
+def _draw(task: SampleTask[Any], pair: Pair, photo: Image.Image | None, side: int) -> Views:
     """Classification has nothing to draw but the photo."""
     return Views([], [])
 
@@ -143,7 +143,7 @@ def _points(task: Points, pair: Pair, photo: Image.Image | None, side: int) -> V
     return Views([_picture(caption, canvas, 2 * side)], _legend(task, np.append(true, predicted)))
 
 
-def _label_views(task: ImageTask[Any], true: Ints, predicted: Ints, outlines: Iterable[Any] = ()) -> Views:
+def _label_views(task: SampleTask[Any], true: Ints, predicted: Ints, outlines: Iterable[Any] = ()) -> Views:
     maps = [_coloured(task, true), _coloured(task, predicted)]
     for canvas, outline in zip(maps, outlines, strict=False):
         canvas[outline] = 255
@@ -153,7 +153,7 @@ def _label_views(task: ImageTask[Any], true: Ints, predicted: Ints, outlines: It
     return Views([*pictures, _picture("Wrong class (red)", errors)], _legend(task, np.append(true, predicted)))
 
 
-def _regions(task: ImageTask[Any], labels: Ints) -> list[tuple[str, float, float]]:
+def _regions(task: SampleTask[Any], labels: Ints) -> list[tuple[str, float, float]]:
     """Find the point of each of the largest classes that is furthest from its edge."""
     step = max(labels.shape) // 100 + 1
     coarse, regions = labels[::step, ::step], []
@@ -164,7 +164,7 @@ def _regions(task: ImageTask[Any], labels: Ints) -> list[tuple[str, float, float
     return regions
 
 
-def _legend(task: ImageTask[Any], labels: Ints) -> list[tuple[str, str]]:
+def _legend(task: SampleTask[Any], labels: Ints) -> list[tuple[str, str]]:
     values = _commonest(labels)
     names = ("no class" if label == NOTHING else task.name_of(label) for label in values.tolist())
     return list(zip(names, map(_css, _coloured(task, values)), strict=True))
@@ -175,7 +175,7 @@ def _commonest(labels: Ints) -> Ints:
     return values[np.argsort(-counts, kind="stable")][:_LEGEND]
 
 
-def _coloured(task: ImageTask[Any], labels: Ints) -> NDArray[np.uint8]:
+def _coloured(task: SampleTask[Any], labels: Ints) -> NDArray[np.uint8]:
     order = np.searchsorted(sorted(task.classes), labels) if task.classes else labels
     return np.where(labels[..., None] == NOTHING, _BLANK, _CLASS_COLOURS[order % len(_CLASS_COLOURS)]).astype(np.uint8)
 

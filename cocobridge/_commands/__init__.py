@@ -1,0 +1,1 @@
+"""The commands that every task has, each written once against `_model.task`."""

@@ -1,0 +1,104 @@
+"""Intervals from resamples of the images. Nothing is scored again: a resample only changes how often each counts."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from importlib import import_module
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from cocobridge._model.arrays import Floats, Ints
+from cocobridge._model.errors import OptionError
+from cocobridge._model.task import Run, Scores
+from cocobridge._parallel.spread import meanwhile, spread
+
+CONFIDENCE = 0.95
+FEWEST_UNITS = 20
+"""With fewer images, resamples are too much alike for their spread to support a verdict."""
+
+_RESAMPLES = range(100, 20_001)
+_BATCH = 24
+
+
+def check_resampling(resamples: int, seed: int) -> None:
+    if resamples and resamples not in _RESAMPLES:
+        raise OptionError(f"resamples is {resamples}; give {_RESAMPLES[0]} to {_RESAMPLES[-1]}, or 0 for no intervals.")
+    if seed < 0:
+        raise OptionError(f"seed is {seed}; give 0 or more.")
+
+
+def describe_resampling(resamples: int, seed: int) -> dict[str, Any]:
+    return {"resamples": resamples, "seed": seed, "confidence": CONFIDENCE}
+
+
+def resample(runs: Sequence[Run], resamples: int, seed: int) -> list[Scores]:
+    """Score every run on the same resamples."""
+    resamplers = [run.resampler() for run in runs]
+    units, rng, batches = len(runs[0].units), np.random.default_rng(seed), []
+    for start in range(0, resamples, _BATCH):  # Whoever takes a batch draws it again, from a copy of the generator.
+        batches.append((deepcopy(rng), min(_BATCH, resamples - start)))
+        for _ in range(batches[-1][1]):
+            rng.integers(units, size=units)
+
+    def score(batch: tuple[np.random.Generator, int]) -> list[Scores]:
+        weights = list(islice(_draw_weights(units, deepcopy(batch[0])), batch[1]))
+        return [compute(weights) for compute in resamplers]
+
+    seconds, description = resamples * sum(run.seconds_a_resample for run in runs), f"Resampling {runs[0].unit}s"
+    with meanwhile(lambda: import_module("scipy.special")):  # `interval` needs it next, and it takes 0.2 s.
+        scored = spread(score, batches, description, seconds=seconds, portable=False, threads=seconds > 1)
+    return [
+        Scores(_joined([each.overall for each in parts]), _joined([each.per_class for each in parts]))
+        for parts in zip(*scored, strict=True)
+    ]
+
+
+def interval(samples: Floats, units: int) -> Floats:
+    """Return the low and high ends along the first axis, over the resamples in which a metric is defined.
+
+    Resamples of few images vary less than new images would, so the percentiles are moved outwards as far as Student's
+    t calls for (Hesterberg's expanded percentile interval). `units` is how many bear on the metric.
+    """
+    from scipy.special import ndtr, stdtrit
+
+    count = max(units, 2)
+    tail = ndtr(np.sqrt(count / (count - 1)) * stdtrit(count - 1, (1 - CONFIDENCE) / 2))
+    with warnings.catch_warnings(), np.errstate(invalid="ignore"):  # A metric may be infinite.
+        warnings.filterwarnings("ignore", "All-NaN slice", RuntimeWarning)
+        return np.asarray(np.nanquantile(samples, [tail, 1 - tail], axis=0, method="weibull"))
+
+
+def intervals_of(run: Run, resamples: int, seed: int) -> dict[str, list[float] | None]:
+    """Return the interval of each of a run's compared metrics. None if that is undefined or cannot be reweighted."""
+    found: dict[str, list[float] | None] = dict.fromkeys(run.result._compared)
+    if resamples:
+        (scores,), values, units = resample([run], resamples, seed), run.result._overall, int(run.support()[-1])
+        for name in (name for name in found if name in scores.overall and values[name] is not None):
+            ends, metric = interval(scores.overall[name], units), run.result._metric_set.named(name)
+            if metric and (bias := _bias(scores.overall[name], values[name])):
+                ends = (ends - bias).clip(*metric.bounds)
+            found[name] = None if np.isnan(ends).any() else ends.tolist()
+    return found
+
+
+def _bias(samples: Floats, value: float) -> float:
+    """Return how far the resamples lie off the run's own value, if that is more than they vary.
+
+    A resample has fewer different objects of each class, which raises AP. With many rare classes, the interval would
+    not even hold the run's AP. Between two runs, this cancels out.
+    """
+    samples = samples[np.isfinite(samples)]
+    bias = float(samples.mean()) - value if len(samples) and np.isfinite(value) else 0.0
+    return bias if abs(bias) > 1e-9 and abs(bias) > samples.std() else 0.0
+
+
+def _draw_weights(units: int, rng: np.random.Generator) -> Iterator[Ints]:
+    """Draw as many units as there are, with replacement, again and again; yield how often each was drawn."""
+    while True:
+        yield np.bincount(rng.integers(units, size=units), minlength=units)
+
+
+def _joined(parts: Sequence[dict[str, Floats]]) -> dict[str, Floats]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -1,0 +1,91 @@
+"""`cocobridge.evaluate`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cocobridge._commands.inputs import task_for
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import announce
+from cocobridge._model.keywords import EvaluateKeywords, TaskName, Unpack
+from cocobridge._model.options import PathLike
+from cocobridge._model.result import Result
+from cocobridge._parallel.workers import Executor, working
+
+
+def evaluate(
+    ground_truth: Any,
+    predictions: Any = None,
+    *,
+    task: TaskName | None = None,
+    by: str | Sequence[str] | None = None,
+    resamples: int = 200,
+    seed: int = 0,
+    require: str | Sequence[str] | None = None,
+    baseline: PathLike | None = None,
+    max_drop: float | None = None,
+    gate: Sequence[str] | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    **options: Unpack[EvaluateKeywords],
+) -> Result:
+    """Score predictions against ground truth. For detection: AP and AR, and precision, recall and F1 at a threshold.
+
+    Args:
+        ground_truth: A path in any supported format, a COCO dict, or a `COCO` object.
+        predictions: A path in any supported format, or a framework's live output. Or give an `Evaluator` alone.
+        task: "detect", "classify", "points", "semantic", "panoptic", "depth" or "restore" (docs/tasks.md). By default
+            it is that of an `Evaluator` among the inputs, or else "detect".
+        by: Fields to slice by, such as "size" or "weather". Each slice is scored too.
+        resamples: How many resamples of the images the slices' 95% intervals rest on. 0 leaves them out.
+        seed: The same seed draws the same resamples.
+        require: Bounds such as "AP>=0.4", "car:recall>=0.8" or "weather=night:f1>=0.6", which decide `passed`.
+        baseline: A saved result. No metric in `gate` may be more than `max_drop` worse, overall or in a class.
+        max_drop: In the metric's own unit, such as 0.01 for one point of AP.
+        gate: Any of the result's metrics. By default the task's headline; for detection, the rules' mAP and "f1".
+        workers: How many processes may read and score large input. They are spawned, and by default there is none.
+        executor: Or any `concurrent.futures.Executor`, or a Dask `Client`, to do that.
+        **options: The task's options, each named like its flag, such as `rules="voc07"`, `iou_type="segm"`,
+            `score_threshold=0.4` or `box_format="xyxy"`. `cocobridge evaluate --task NAME --help` lists them.
+
+    Returns:
+        The metrics, overall and per class.
+
+    Raises:
+        InputError: The input cannot be scored, or the metrics would not be the model's. Its `fix` has the options for
+            one rerun, and `allow=[error.code]` scores the files as they are.
+
+    Examples:
+        >>> result = cb.evaluate("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", score_threshold=0.4)
+        >>> round(result.metrics["AP"], 3), result.fixed.micro.tp
+        (0.436, 26)
+    """
+    chosen = task_for(evaluate, task, options, ground_truth, predictions)
+    with working(workers, executor):
+        if all(each is None for each in (by, require, baseline, max_drop, gate)):
+            samples = chosen.read(ground_truth, predictions)
+            return announce(samples.full_result(samples.score(result_only=True)))
+        # A plain evaluation does not pay for importing these.
+        from cocobridge._commands.baseline import Baseline
+        from cocobridge._commands.bootstrap import check_resampling
+        from cocobridge._commands.gates import MaxDrop, Requirement
+        from cocobridge._commands.slices import score_slices
+
+        check_resampling(resamples, seed)
+        requirements, limit = Requirement.listed(require, chosen.metric_set()), MaxDrop.of(chosen, max_drop, gate)
+        if (baseline is None) != (limit is None):
+            raise OptionError("--baseline and --max-drop need each other. To allow no drop at all, pass --max-drop 0.")
+        saved = None if baseline is None else Baseline(baseline)
+        chosen, outputs = saved.reading_for(chosen) if saved else (chosen, ())
+        samples = chosen.read(ground_truth, predictions)
+        run = samples.score(result_only=not (by or any(each.may_be_of_slice for each in requirements)))
+        result = samples.full_result(run, outputs)
+        verdicts = [verdict for each in requirements for verdict in each.judge(run, result)]
+        if saved and limit:
+            verdicts += [each.as_verdict() for each in limit.judge(saved.comparable_with(result), result, outputs)]
+            result = result._with({}, *saved.outputs_not_judged(result))
+        if by:
+            result = result._with({"slices": score_slices(run, by, resamples, seed)})
+        if requirements or limit:
+            passed = bool(verdicts) and all(each["passed"] for each in verdicts)
+            result = result._with({"passed": passed, "gates": verdicts})
+        return announce(result)

@@ -1,0 +1,164 @@
+"""`cocobridge.Evaluator`."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cocobridge._model.errors import InputError, OptionError
+from cocobridge._model.findings import announce
+from cocobridge._model.keywords import CompareKeywords, TaskName, Unpack
+from cocobridge._model.result import Result
+from cocobridge._model.task import Samples
+from cocobridge._tasks import DEFAULT, make_task
+
+T = TypeVar("T")
+
+
+class Evaluator:
+    """Collect a model's output batch by batch, on one process or many, and score it as `evaluate` would.
+
+    Give `ground_truth` once, in any form that `evaluate` takes, or else give targets with every batch. The other
+    arguments are those of `evaluate`. With targets, `names` lists the classes, and `gt_box_format` is their layout.
+    Under another `task`, a batch and its targets are what `evaluate` takes for that, and no map is kept.
+
+    An evaluator can stand in for a function's input, as in `cb.compare(old, [old, new])` or `cb.errors(evaluator)`.
+
+    Examples:
+        >>> evaluator = cb.Evaluator(names=["cat"])
+        >>> found = {"boxes": [[10, 10, 50, 50]], "scores": [0.9], "labels": [0]}
+        >>> evaluator.update([found], [{"boxes": [[10, 10, 50, 52]], "labels": [0]}])
+        >>> evaluator.compute().fixed.micro.f1
+        1.0
+    """
+
+    def __init__(
+        self, ground_truth: Any = None, *, task: TaskName = "detect", **options: Unpack[CompareKeywords]
+    ) -> None:
+        self._task = make_task(Evaluator, task, options)
+        self._reader = self._task.batches(ground_truth)
+        self._needs_targets = ground_truth is None
+        self._batches: list[Any] = []
+        """None marks where a result was computed, after which the same images start another epoch."""
+        self._is_confirmed = False
+        """Whether an epoch has shown that the batches are read in the right way."""
+
+    def update(self, predictions: Any, targets: Any = None, *, image_ids: Iterable[Any] | None = None) -> None:
+        """Add one batch. Nothing that is passed in is kept or changed.
+
+        Args:
+            predictions: Per image, a dict of `boxes` (xyxy pixels), `scores`, `labels` and perhaps `masks` or
+                `keypoints`; or any framework's live output.
+            targets: Per image, such a dict without `scores`, and perhaps with `image_id`, `iscrowd` and `area`;
+                or supervision's `Detections`, or the labels from a Hugging Face image processor.
+            image_ids: Each image's id or file name, where neither the predictions nor the targets say it.
+        """
+        if (targets is not None) != self._needs_targets:
+            raise OptionError("Give the ground truth either once, to Evaluator(), or as targets in every update().")
+        if isinstance(predictions, list | tuple) and not predictions and (targets is None or not len(targets)):
+            return
+        self._batches.append(self._reader.process(predictions, targets, image_ids))
+
+    def compute(self, *, gather: bool = True) -> Result:
+        """Score all batches so far, counting an image that came twice once.
+
+        If `torch.distributed` is initialised, every rank has to call this, and each gets the result over all of them.
+        `gather=False` scores this process's batches alone.
+
+        Returns:
+            What `evaluate` gives for the same images.
+        """
+        run = self._samples(gather=gather).score()
+        self._is_confirmed = self._is_confirmed or run.beats_chance()
+        return announce(run.result)
+
+    def merge(self, *others: "Evaluator | Iterable[Evaluator]") -> None:
+        """Add the batches of other evaluators, or of a list of them, such as those of worker processes.
+
+        An evaluator can be pickled.
+        """
+        given = [each for other in others for each in (other if isinstance(other, Iterable) else [other])]
+        if strangers := [each for each in given if not isinstance(each, Evaluator)]:
+            raise OptionError(f"merge takes evaluators, and was given a {type(strangers[0]).__name__}.")
+        own = self._reader.settings()
+        for other in given:
+            if other._task.name != self._task.name:
+                raise OptionError("These evaluators differ in their task. Make them alike to merge them.")
+            theirs = other._reader.settings()
+            if differing := [name for name in {**own, **theirs} if not _are_equal(own.get(name), theirs.get(name))]:
+                raise OptionError(f"These evaluators differ in {', '.join(differing)}. Make them alike to merge them.")
+        for other in given:
+            self._reader.join(other._reader)
+        self._batches += [batch for other in given for batch in other._batches if batch is not None]
+        self._is_confirmed = any(each._is_confirmed for each in (self, *given))
+
+    def for_trainer(self, processor: Any) -> dict[str, Any]:
+        """Score a detector in Hugging Face's `Trainer`, as in `Trainer(..., **evaluator.for_trainer(processor))`.
+
+        Args:
+            processor: The model's image processor.
+
+        Returns:
+            `compute_metrics`, which gives `Result.flat()`, and the `preprocess_logits_for_metrics` that feeds it.
+        """
+        from cocobridge._formats.live.trainer import post_processed
+
+        if self._task.name != DEFAULT:
+            raise OptionError("for_trainer is for an Evaluator of detections. For another task, call compute().")
+
+        def collect(outputs: Any, labels: Any) -> Any:
+            """The trainer cuts the labels of a last, short batch before `compute_metrics`, so take them here."""
+            found = post_processed(processor, outputs, labels)
+            if self._needs_targets:
+                self.update(found, labels)
+            else:
+                self.update(found, image_ids=[label["image_id"] for label in labels])
+            return labels[0]["orig_size"].new_zeros(len(labels))  # The trainer keeps this in place of the outputs.
+
+        def compute_metrics(_: object, compute_result: bool = True) -> dict[str, float]:
+            if not compute_result:
+                return {}
+            try:
+                return self.compute().flat()
+            finally:
+                self.reset()
+
+        return {"preprocess_logits_for_metrics": collect, "compute_metrics": compute_metrics}
+
+    def reset(self) -> None:
+        """Forget every batch."""
+        self._batches = []
+
+    def _given(self, task: str = DEFAULT) -> Samples:
+        """Return all batches, as the input of a task."""
+        self._check_task(task)
+        return self._samples(gather=True)
+
+    def _check_task(self, task: str) -> None:
+        if task != self._task.name:
+            raise OptionError(f"This Evaluator is for {self._task.title}, and cannot be scored as the task {task}.")
+
+    def _samples(self, *, gather: bool) -> Samples:
+        own = (self._batches, self._is_confirmed)
+        ranks, confirmed = zip(*(_all_ranks(own) if gather else [own]), strict=True)
+        if all(batch is None for rank in ranks for batch in rank):
+            raise InputError("There is nothing to score. Call update() first.")
+        samples = self._reader.merge(ranks, is_whole=gather, is_confirmed=any(confirmed))
+        if gather:  # All ranks have to count alike.
+            self._batches.append(None)
+        return samples
+
+
+def _are_equal(one: Any, other: Any) -> bool:
+    """An option may be an array or a DataFrame."""
+    return bool(np.array_equal(one, other))
+
+
+def _all_ranks(own: T) -> list[T]:
+    distributed = sys.modules.get("torch.distributed")  # It cannot be in use unless it is imported.
+    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+        return [own]
+    ranks = [own] * distributed.get_world_size()
+    distributed.all_gather_object(ranks, own)
+    return ranks

@@ -1,0 +1,38 @@
+"""Set up the task of a call, which an `Evaluator` among its inputs may decide."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+from cocobridge._model.task import Task, is_evaluator
+from cocobridge._tasks import DEFAULT, make_task
+
+if TYPE_CHECKING:
+    from cocobridge._tasks.detect import Detection
+
+
+def task_for(
+    command: Callable[..., Any], name: str | None, options: Mapping[str, Any], ground_truth: Any, predictions: Any
+) -> Task:
+    """The task and the scoring options that the caller leaves out are those of the first evaluator that is scored."""
+    if (evaluator := _first_evaluator(ground_truth if predictions is None else predictions)) is None:
+        return make_task(command, name or (ground_truth._task.name if is_evaluator(ground_truth) else DEFAULT), options)
+    own: Task = evaluator._task
+    evaluator._check_task(name or own.name)
+    taken = own.options_for(command.__name__)
+    scoring = {key: value for key, value in own.given.items() if key in taken and taken[key].side == "scoring"}
+    stated = {key: value for key, value in options.items() if value is not None or key not in scoring}
+    return make_task(command, own.name, scoring | stated)
+
+
+def detection_for(
+    command: Callable[..., Any], options: Mapping[str, Any], ground_truth: Any, predictions: Any
+) -> "Detection":
+    """The same for a command that is about detections alone."""
+    return cast("Detection", task_for(command, DEFAULT, options, ground_truth, predictions))
+
+
+def _first_evaluator(runs: Any) -> Any:
+    """Look no further than the second item, since a list may be a million detections."""
+    if isinstance(runs, Mapping):
+        runs = list(runs.values())
+    return next(filter(is_evaluator, runs[:2] if isinstance(runs, list | tuple) else [runs]), None)

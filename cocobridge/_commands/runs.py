@@ -1,0 +1,194 @@
+"""`cocobridge.runs`: score a folder of runs, and say what keeps them from being compared."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from cocobridge._commands.bootstrap import check_resampling, describe_resampling
+from cocobridge._commands.saved_runs import HOW_TO_SAVE, SavedRun, Scorer, list_runs
+from cocobridge._formats.io.other_tasks import suggesting_task
+from cocobridge._model.errors import counted, first_few_and_count
+from cocobridge._model.findings import Finding, announce
+from cocobridge._model.keywords import RunsKeywords, TaskName, Unpack
+from cocobridge._model.options import PathLike, is_path
+from cocobridge._model.result import Result
+from cocobridge._model.tables import Tabular
+from cocobridge._parallel.workers import Executor, working
+from cocobridge._tasks import make_task
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Runs(Tabular):
+    """What `runs` found in a folder. A run that cannot be scored keeps its row, and has a warning."""
+
+    task: str
+    """What was scored, such as "detect" or "depth"."""
+    results: dict[str, Result]
+    """What `evaluate` gives for each scored run, by name."""
+    without_sidecar: tuple[str, ...]
+    """Result files that have no sidecar, and so no row."""
+
+    _SHOWN: ClassVar = ("table",)
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row per run: its metrics, the headline's 95% interval `low` to `high`, and every setting."""
+        import pandas as pd
+
+        rows = []
+        for run in self._values["runs"]:
+            row = {key: run[key] for key in ("name", "ground_truth", f"{self._unit}s")}
+            if result := self.results.get(run["name"]):
+                low, high = run["intervals"].get(self._values["headline"], (None, None))
+                row |= result._metric_set.in_brief(run) | {"low": low, "high": high}
+            rows.append(row | {name: value for name, value in run["settings"].items() if name not in row})
+        first = next(row for row in rows if row["name"] in self.results)
+        return pd.DataFrame(rows, columns=list({**first, **{name: None for row in rows for name in row}}))
+
+    @property
+    def differences(self) -> "pd.DataFrame":
+        """A row per setting that is not the same in every run, and a column per run."""
+        import pandas as pd
+
+        rows = {setting: list(values.values()) for setting, values in self._values["differences"].items()}
+        return pd.DataFrame(list(rows.values()), index=list(rows), columns=self._names, dtype=object)
+
+    @property
+    def _names(self) -> list[str]:
+        return [run["name"] for run in self._values["runs"]]
+
+    @property
+    def _unit(self) -> str:
+        return next(iter(self.results.values()))._metric_set.unit
+
+    def _main_tables(self) -> "list[pd.DataFrame]":
+        """Of the settings, only those that differ are of interest."""
+        same = {name for run in self._values["runs"] for name in run["settings"]} - self._values["differences"].keys()
+        return [table.drop(columns=[*same, "ground_truth"], errors="ignore") for table in super()._main_tables()]
+
+    def __repr__(self) -> str:
+        return f"<Runs: {', '.join(self._names)}>"
+
+
+def runs(
+    folder: PathLike,
+    *,
+    task: TaskName = "detect",
+    ground_truth: Any = None,
+    train_annotations: Any = None,
+    resamples: int = 1000,
+    seed: int = 0,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    **options: Unpack[RunsKeywords],
+) -> Runs:
+    """Score every run in a folder, and show what makes them comparable or not.
+
+    A run is saved predictions with the sidecar that `convert` or `val` wrote. One that cannot be scored keeps its row,
+    with a warning that says why.
+
+    Args:
+        folder: Searched at every depth.
+        task: As in `evaluate`. For any but "detect", runs need no sidecar if `ground_truth` is given.
+        ground_truth: Used for every run, in place of the one that its sidecar points to.
+        train_annotations: Likewise. Test images that are also in them are reported.
+        resamples: How many resamples the 95% intervals rest on, which runs have from 20 images on. 0 leaves them out.
+        seed: The same seed draws the same resamples.
+        workers: As in `evaluate`.
+        executor: As in `evaluate`.
+        **options: For every run, in place of what was recorded, such as `split="test"` or `score_threshold=0.4`.
+
+    Returns:
+        A row per run, and the settings in which they differ.
+
+    Raises:
+        InputError: There is no run, or none can be scored.
+
+    Examples:
+        >>> _ = cb.convert("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", output="runs/first.json")
+        >>> list(cb.runs("runs", rules="voc07").table["name"])
+        ['first']
+    """
+    chosen = make_task(runs, task, options)
+    check_resampling(resamples, seed)
+    with suggesting_task(task, folder):
+        listed, unlisted = list_runs(chosen, Path(folder), ground_truth)
+    with working(workers, executor):
+        train = None if train_annotations is None else chosen.training_set(train_annotations)
+        truth = Path(ground_truth) if is_path(ground_truth) else ground_truth
+        scored = Scorer(chosen, truth, train, resamples, seed).score_all(listed)
+    results = {run.name: run.result for run in scored if run.result}
+    first = next(iter(results.values()))
+    unit, groups, found = first._metric_set.unit, _ground_truths(scored), _each_warning_once(scored)
+    if len(groups) > 1:
+        each = "; ".join(
+            f"{first_few_and_count(group['runs'])} on {counted(group[f'{unit}s'], unit)} of {group['path']}"
+            for group in groups
+        )
+        message = f"The runs were scored on different ground truth, so their numbers cannot be compared: {each}."
+        found.append(Finding("different-ground-truth", message))
+    if unlisted:
+        message = f"Not scored, for lack of a sidecar: {first_few_and_count(unlisted)}. {HOW_TO_SAVE}"
+        found.append(Finding("no-sidecar", message))
+    # The JSON of a run that was not scored has null for its metrics in detection, and no metrics in the other tasks.
+    blank = dict.fromkeys(first._summary) if chosen.converts_runs else {"metrics": {}}
+    values = {
+        "task": task,
+        "rules": first.rules,
+        "headline": first._metric_set.headline,
+        "bootstrap": describe_resampling(resamples, seed),
+        "runs": [_as_row(run, unit, blank) for run in scored],
+        "differences": _differences(scored),
+        "differing": list(_differences([run for run in scored if run.result])),
+        "ground_truths": groups,
+        "without_sidecar": list(unlisted),
+    }
+    return announce(Runs(task=task, results=results, without_sidecar=unlisted, _findings=tuple(found), _values=values))
+
+
+def _as_row(run: SavedRun, unit: str, blank: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "name": run.name,
+        **(run.result._summary if run.result else blank),
+        "intervals": run.intervals,
+        "ground_truth": run.ground_truth,
+        "ground_truth_hash": run.result._values["ground_truth_hash"] if run.result else None,
+        f"{unit}s": run.units,
+        "settings": run.settings,
+        "changed": run.changed,
+        "trained_on": run.trained_on,
+        "sidecar": run.sidecar,
+    }
+
+
+def _differences(saved: Sequence[SavedRun]) -> dict[str, dict[str, Any]]:
+    """A setting that is known for some runs alone differs too: nothing shows that it is the same."""
+    names = dict.fromkeys(name for run in saved for name in run.settings)
+    columns = {name: {run.name: run.settings.get(name) for run in saved} for name in names}
+    return {name: each for name, each in columns.items() if any(one != each[saved[0].name] for one in each.values())}
+
+
+def _ground_truths(saved: Sequence[SavedRun]) -> list[dict[str, Any]]:
+    """Group the scored runs by what they were scored on. Masks that were redrawn in the same boxes start a group."""
+    groups: dict[object, dict[str, Any]] = {}
+    first_shapes: dict[object, object] = {}
+    for run in saved:
+        if run.result:
+            redrawn = run.shapes and first_shapes.setdefault((run.content, run.shapes[0]), run.shapes) != run.shapes
+            about = {"path": run.ground_truth, "content": run.content, f"{run.result._metric_set.unit}s": run.units}
+            group = groups.setdefault((run.content, run.shapes if redrawn else None), about | {"runs": []})
+            group["runs"].append(run.name)
+    return list(groups.values())
+
+
+def _each_warning_once(saved: Sequence[SavedRun]) -> list[Finding]:
+    """Put before each the names of the runs that it holds for."""
+    alike: dict[str, dict[str, Finding]] = {}
+    for run in saved:
+        for warning in run.findings:
+            alike.setdefault(str(warning), {})[run.name] = warning
+    return [next(iter(by_run.values())).within(first_few_and_count(list(by_run))) for by_run in alike.values()]

@@ -1,1 +1,0 @@
-"""A folder of saved runs, scored side by side."""

@@ -1,0 +1,101 @@
+"""A new benchmark is one class and one registration, whatever its metrics are called."""
+
+import numpy as np
+import pytest
+
+import cocobridge as cb
+from cocobridge import _benchmarks
+from cocobridge._benchmarks.benchmark import Benchmark, add_class_mean
+from cocobridge._engine.rules import COCO_SIZES, Rules
+from cocobridge._engine.summary import Readout
+from cocobridge._model.metric import FRACTION, Metric, fractions
+from tests.every_task.cases import fed, quiet, samples, two_runs
+from tests.scenes import reference
+from tests.support import write_json
+
+pytestmark = quiet
+
+
+class Tight(Benchmark):
+    """Its headline is AP at an IoU of 0.7. `unfound` is the share of the objects that no detection finds there."""
+
+    name, iou_types, headline, is_a_program = "tight", ("bbox",), "AP70", False
+    base_rules = Rules(iou_thresholds=(0.7,), size_ranges=COCO_SIZES[:1])
+    own_metrics = (*fractions("AP70"), Metric("unfound", False, FRACTION))
+    computed = ("AP70", "unfound")
+
+    def metrics(self, rules, geometry):
+        return {"AP70": Readout(True, 0.7, "all", rules.max_dets)}
+
+    def summarise(self, curves):
+        summary = self.averages(curves)
+        add_class_mean(summary, "unfound", 1 - curves.recall(0, 100)[0], curves)
+        return summary
+
+    def keys(self, geometry):
+        return {name: name for name in self.computed}
+
+
+@pytest.fixture(autouse=True)
+def registered(monkeypatch):
+    monkeypatch.setattr(_benchmarks, "BENCHMARKS", (*_benchmarks.BENCHMARKS, Tight))
+
+
+TRUTH, RUNS = two_runs("detect")
+
+
+def expected(run):
+    scored = reference(TRUTH, RUNS[run], "bbox", iouThrs=np.array([0.7])).eval
+    return {"AP70": scored["precision"][..., 0, -1].mean(), "unfound": 1 - scored["recall"][..., 0, -1].mean()}
+
+
+def own(result):
+    return {name: result.metrics[name] for name in Tight.computed}
+
+
+def test_it_is_scored_from_files_batches_and_saved_runs(tmp_path):
+    assert own(cb.evaluate(TRUTH, RUNS["bad"], rules="tight")) == pytest.approx(expected("bad"))
+    assert own(fed("detect", samples("detect", 0.6, 20), rules="tight").compute()) == pytest.approx(expected("bad"))
+    cb.convert(write_json(tmp_path / "gt.json", TRUTH), RUNS["bad"], output=tmp_path / "runs/bad.json")
+    row = cb.runs(tmp_path / "runs", rules="tight", resamples=100).table.iloc[0]
+    assert row["low"] < row["AP70"] == pytest.approx(expected("bad")["AP70"])
+    assert row["AP70"] < row["high"]
+
+
+def test_its_headline_has_an_interval_and_its_other_metric_is_compared_without():
+    compared = cb.compare(TRUTH, RUNS, rules="tight", resamples=100, max_drop=0.01)
+    rows = compared.differences.set_index("metric").loc[["AP70", "unfound"]]
+    assert rows["value"].to_dict() == pytest.approx(expected("bad"))
+    assert (rows["verdict"].tolist(), compared.findings[0]["metric"]) == (["worse", "not tested"], "AP70")
+
+
+def test_a_gate_knows_that_lower_is_better():
+    saved = {name: cb.evaluate(TRUTH, found, rules="tight").to_dict() for name, found in RUNS.items()}
+    gate = {"rules": "tight", "max_drop": 0.01, "gate": "unfound"}
+    failed = cb.evaluate(TRUTH, RUNS["bad"], baseline=saved["good"], **gate)
+    assert [(each["subject"], each["passed"]) for each in failed.gates] == [
+        (None, False),
+        ("ant", False),
+        ("bee", False),
+    ]
+    assert cb.evaluate(TRUTH, RUNS["good"], baseline=saved["bad"], require="*:unfound<=0.1", **gate).passed
+    with pytest.raises(AssertionError, match=r"overall: AP70 .* -> .*, unfound 0 -> "):
+        cb.assert_matches_baseline(failed, saved["good"])
+
+
+def test_every_command_shows_it(cli, tmp_path):
+    truth, good, bad = (write_json(tmp_path / f"{name}.json", each) for name, each in ({"gt": TRUTH} | RUNS).items())
+    value, page = expected("bad")["AP70"], tmp_path / "page.html"
+    for words in (
+        ("evaluate", truth, bad, "--by", "size", "--resamples", 0),
+        ("compare", truth, good, bad, "--resamples", 0),
+        ("report", truth, good, bad, "--resamples", 0, "-o", page),
+    ):
+        printed = cli(*words, "--rules", "tight")
+        assert (printed.code, "AP70" in printed.out, f"{value:.3f}" in printed.out) == (0, True, True)
+    assert "<dt>AP70</dt>" in page.read_text()
+    assert f"{value:.4f}" in cli("diff", truth, bad, "--against", "tight").out
+    for command in ("errors", "tune", "audit"):
+        assert cli(command, truth, bad, "--rules", "tight").code == 0
+    with cb.explore(truth, bad, rules="tight", browser=False) as explorer:
+        assert explorer.url
