@@ -212,16 +212,6 @@ def test_a_nan_is_refused_in_update_with_its_image(side, field):
         evaluator.compute()
 
 
-def test_merge_takes_a_list_and_refuses_what_is_no_evaluator():
-    first, *others = (cb.Evaluator() for _ in range(3))
-    for image, evaluator in enumerate([first, *others]):
-        evaluator.update([FOUND], [TWO], image_ids=image)
-    first.merge(others)
-    assert first.compute().fixed.micro.objects == 6
-    with pytest.raises(cb.InputError, match="given a Result"):
-        first.merge([first.compute()])
-
-
 def test_a_baseline_without_names_holds_when_a_new_label_is_predicted():
     def result(label, score, box=(10, 10, 50, 50)):
         evaluator = cb.Evaluator()

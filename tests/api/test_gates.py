@@ -55,7 +55,9 @@ def test_losing_a_class_fails_though_the_overall_figure_hardly_moves(cli, tmp_pa
     assert (failed.code, failed.err.count("failed:")) == (5, 1)
     assert "f1 of car: red is 0," in failed.err
     assert cli("evaluate", gt, good, "--baseline", tmp_path / "bad.txt", "--max-drop", 0).code == 0
-    assert [cli("compare", gt, good, bad, *gate, *more).code for more in (["--no-per-class"], [])] == [0, 5]
+    assert [
+        cli("compare", gt, good, bad, "--resamples", 0, *gate, *more).code for more in (["--no-per-class"], [])
+    ] == [0, 5]
 
 
 def test_a_baseline_has_to_be_comparable(tmp_path):
@@ -115,7 +117,16 @@ def test_a_real_export_with_empty_masks_fails(cli):
     folder = SHARED / "models/segment"
     for name, code in (("onnx.json", 0), ("int8_empty_masks.json", 5)):
         assert (
-            cli("compare", folder / "data.yaml", folder / "pytorch.json", folder / name, "--max-drop", 0.02).code
+            cli(
+                "compare",
+                folder / "data.yaml",
+                folder / "pytorch.json",
+                folder / name,
+                "--max-drop",
+                0.02,
+                "--resamples",
+                0,
+            ).code
             == code
         )
 
@@ -152,6 +163,8 @@ def test_any_metric_of_the_rules_can_be_gated():
         assert cb.compare(GT, [ALL, small_lost], max_drop=0.1, gate=gate, resamples=0).passed is passed
     runs = {"all": ALL, "half": small_lost}
     for order, passed in ((["all", "half"], False), (["half", "all"], True)):
-        compared = cb.compare(GT, {name: runs[name] for name in order}, rules="crowdhuman", max_drop=0.1, gate="MR")
+        compared = cb.compare(
+            GT, {name: runs[name] for name in order}, rules="crowdhuman", max_drop=0.1, gate="MR", resamples=100
+        )
         row = compared.differences.set_index("metric").loc["MR"]
         assert (compared.passed, row["delta"] < 0, row["verdict"]) == (passed, passed, "not tested")

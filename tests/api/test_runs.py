@@ -43,7 +43,7 @@ def pair(tmp_path):
 
 
 def test_rows_have_pycocotools_numbers_and_each_runs_threshold(cli, study):
-    payload = cli("runs", "runs", "--json").json
+    payload = cli("runs", "runs", "--json", "--resamples", 0).json
     expected = read_json("data/expected.json")["stats"]
     for run in payload["runs"]:
         assert list(run["metrics"].values()) == pytest.approx(expected[run["name"]]["test"], abs=1e-12)
@@ -56,7 +56,7 @@ def test_rows_have_pycocotools_numbers_and_each_runs_threshold(cli, study):
 
 
 def test_data_frames_and_one_threshold_for_all(study):
-    found = cb.runs("runs", score_threshold=0.4, iou_threshold=0.45)
+    found = cb.runs("runs", score_threshold=0.4, iou_threshold=0.45, resamples=0)
     table = found.table.set_index("name")
     assert table.loc["ultralytics", ["epochs_configured", "epochs_run"]].tolist() == [10, 4]
     assert table.loc["detectron2", "f1"] == found.results["detectron2"].fixed.micro.f1
@@ -70,7 +70,7 @@ def test_tables_fit_80_columns_however_many_runs(cli, study, monkeypatch):
     shutil.copytree("runs", "copy")
     for path in list((study / "copy").iterdir()):
         path.rename(study / "runs" / f"[b]{path.name}")
-    out = cli("runs", "runs", "--csv", "table.csv").out
+    out = cli("runs", "runs", "--resamples", 100, "--csv", "table.csv").out
     assert max(map(len, out.splitlines())) <= 80
     assert out.count("[b]ultralytics") == 2
     assert len((study / "table.csv").read_text().splitlines()) == 7
@@ -78,7 +78,7 @@ def test_tables_fit_80_columns_however_many_runs(cli, study, monkeypatch):
 
 @pytest.mark.parametrize("move", ["project", "runs deeper", "runs away", "runs away with the ground truth"])
 def test_after_a_move(study, tmp_path, monkeypatch, move):
-    before = cb.runs("runs").table["AP"].tolist()
+    before = cb.runs("runs", resamples=0).table["AP"].tolist()
     target = study / "archive/2026/runs" if move == "runs deeper" else tmp_path / "far/away"
     target.parent.mkdir(parents=True)
     (study if move == "project" else study / "runs").rename(target)
@@ -87,7 +87,7 @@ def test_after_a_move(study, tmp_path, monkeypatch, move):
             (study / "data" / name).rename(target / name)
     if move != "runs away":
         monkeypatch.chdir(target.parent)
-    found = cb.runs(target / "runs" if move == "project" else target)
+    found = cb.runs(target / "runs" if move == "project" else target, resamples=0)
     assert (found.table["AP"].tolist(), codes(found)) == (before, [])
 
 

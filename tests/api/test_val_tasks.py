@@ -166,3 +166,14 @@ def test_a_stop_keeps_the_predictions_and_says_where(tmp_path, monkeypatch):
     result = cb.val(model, data, output="out", **stop.value.fix)
     assert (result.metrics["delta1"], result.to_dict()["resumed"]) == (1, 4)
     assert cb.val(model, data, allow=["depth-inverted"]).metrics["delta1"] < 0.2
+
+
+def test_training_annotations_are_recorded_for_the_leak_check_and_a_condition_is_not(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data, function, names, _ = classify()
+    for name in ("cat/c", "dog/other"):
+        save(f"set/train/{name}.png", np.zeros((12, 16, 3)))
+    result = cb.val(Model("classify", function, names), data, train_annotations=data, where="file_name=cat/*")
+    assert (type(result), result.metrics["accuracy_top1"]) == (cb.Validation, 1)
+    (row,) = cb.runs("runs", task="classify").to_dict()["runs"]
+    assert (row["images"], row["trained_on"]) == (4, ["cat/c"])

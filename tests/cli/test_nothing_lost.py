@@ -153,14 +153,22 @@ def test_every_table_is_known_for_one_of_ours(cli, files, tmp_path):
     folder, other = tmp_path / "tables", write_json(tmp_path / "other.json", [det([50, 50, 9, 9], 0.9)])
     cli("convert", *files, "-o", tmp_path / "runs/a.json")
     for command in ("errors", "tune", "compare"):
-        assert cli(command, *files, *[other] * (command == "compare"), "--csv-dir", folder / command).code == 0
+        assert (
+            cli(
+                command, *files, *[other, "--resamples", 0] * (command == "compare"), "--csv-dir", folder / command
+            ).code
+            == 0
+        )
     for command in ("evaluate", "audit"):
         assert cli(command, *files, "--csv", folder / f"{command}.csv").code == 0
     assert cli("runs", tmp_path / "runs", "--csv", folder / "runs.csv").code == 0
     assert cli("diff", *files, "--against", "voc12", "--csv", folder / "a.csv", "--flips", folder / "b.csv").code == 0
     for task in MAKERS:
         (truth, found), options = scene(task, images=3), {"task": task, **OPTIONS.get(task, {})}
-        result, compared = cb.evaluate(truth, found, **options), cb.compare(truth, {"a": found, "b": found}, **options)
+        result, compared = (
+            cb.evaluate(truth, found, **options),
+            cb.compare(truth, {"a": found, "b": found}, resamples=0, **options),
+        )
         main = result.per_image if task in ("depth", "restore") else result.per_class
         for number, table in enumerate([main, compared.runs, compared.differences]):
             output.write_csv(folder / f"{task}{number}.csv", table)

@@ -1,5 +1,6 @@
 """The same three things for every task: samples one by one, as whole inputs in memory, and as files."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ def options(task):
     return {"task": task, **OPTIONS.get(task, {})}
 
 
+@cache
 def samples(task, harm=0.3, images=None):
     """The targets do not depend on the `harm` that is done to the predictions."""
     if task != "detect":

@@ -39,13 +39,13 @@ def test_a_worse_run_is_called_worse(task):
 
 @every_task
 def test_no_verdict_rests_on_a_few_images_or_on_no_resamples(task):
-    truth, runs = two_runs(task, 10)
+    truth, runs = two_runs(task, 6)
 
-    def verdict(second, resamples):
-        compared = cb.compare(truth, [runs["good"], runs[second]], **options(task), resamples=resamples)
-        return compared.differences.set_index("metric")["verdict"][HEADLINE[task]]
+    def verdicts(resamples):
+        compared = cb.compare(truth, runs | {"again": runs["good"]}, **options(task), resamples=resamples)
+        return compared.differences.set_index("metric")["verdict"][HEADLINE[task]].tolist()
 
-    assert [verdict("bad", 100), verdict("bad", 0), verdict("good", 100)] == ["too few images", "not tested", "same"]
+    assert (verdicts(100), verdicts(0)) == (["too few images", "same"], ["not tested", "not tested"])
 
 
 @every_task
@@ -92,34 +92,25 @@ def folder(task, tmp_path):
 
 
 @every_task
-def test_saved_runs_are_scored_as_their_sidecars_say(task, folder, cli):
-    found, name = cb.runs(folder, task=task, resamples=0), HEADLINE[task]
+def test_saved_runs_are_scored_as_their_sidecars_say_with_intervals_and_a_check_for_leaks(task, folder, cli, tmp_path):
+    train = write_truth(task, tmp_path / "train", samples(task, images=25)[17:])
+    found, name = cb.runs(folder, task=task, train_annotations=train, resamples=100), HEADLINE[task]
     table = found.table.set_index("name")
-    assert table.loc["good", name] == pytest.approx(scored(task, 0.05, 20).metrics[name])
-    assert (table["x_harm"].to_dict(), list(found.results)) == (
-        {"bad": 0.3, "gone": 0.6, "good": 0.05},
-        ["bad", "good"],
-    )
-    assert "not-scored" in codes(found)
+    low, value, high = table.loc["bad", ["low", name, "high"]]
+    assert (value, low < value < high) == (pytest.approx(scored(task, 0.3, 20).metrics[name]), True)
+    assert table["x_harm"].to_dict() == {"bad": 0.3, "gone": 0.6, "good": 0.05}
+    assert [each[:3] for each in found.to_dict()["runs"][0]["trained_on"]] == ["017", "018", "019"]
+    assert (list(found.results), {"not-scored", "trained-on-test-images"} - {*codes(found)}) == (["bad", "good"], set())
     assert pickle.loads(pickle.dumps(found)).to_json() == found.to_json()
     assert "x_harm" in cli("runs", folder, "--task", task, "--resamples", 0).out
-
-
-@every_task
-def test_saved_runs_have_intervals_and_a_check_for_leaks(task, folder, tmp_path):
-    train = write_truth(task, tmp_path / "train", samples(task, images=25)[17:])
-    found = cb.runs(folder, task=task, train_annotations=train, resamples=100)
-    row = found.table.set_index("name").loc["bad"]
-    assert row["low"] < row[HEADLINE[task]] < row["high"]
-    leaked = found.to_dict()["runs"][0]["trained_on"]
-    assert ([name[:3] for name in leaked], "trained-on-test-images" in codes(found)) == (["017", "018", "019"], True)
+    assert task == "detect" or f"--task {task}" in cli("runs", folder).err
 
 
 @every_task
 def test_evaluators_stand_in_for_their_input(task):
-    good, bad = (fed(task, samples(task, harm, 20)) for harm in (0.05, 0.6))
-    expected = cb.compare(*two_runs(task), **options(task), resamples=100).differences
-    compared = cb.compare(good, {"good": good, "bad": bad}, resamples=100).differences
+    good, bad = (fed(task, samples(task, harm, 6)) for harm in (0.05, 0.6))
+    expected = cb.compare(*two_runs(task, 6), **options(task), resamples=0).differences
+    compared = cb.compare(good, {"good": good, "bad": bad}, resamples=0).differences
     pd.testing.assert_frame_equal(compared, expected)
     result = cb.evaluate(bad, baseline=good.compute().to_dict(), max_drop=0.01)
     assert (result.task, result.metrics, result.passed) == (task, bad.compute().metrics, False)

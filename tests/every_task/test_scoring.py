@@ -53,7 +53,7 @@ def test_evaluators_merge_and_count_a_repeated_image_once(task, truth_given):
     each = samples(task)
     truth = inputs(task, each)[0] if truth_given == "once" else None
     first, second = fed(task, each[5:], each[:1], truth=truth), fed(task, each[1:5], each[:2], truth=truth)
-    first.merge(pickle.loads(pickle.dumps(second)))
+    first.merge([pickle.loads(pickle.dumps(second))])
     result = first.compute()
     assert (result.metrics, noted(result)) == (pytest.approx(scored(task).metrics), ["repeated-detections"])
     first.reset()

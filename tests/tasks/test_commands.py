@@ -14,7 +14,7 @@ from cocobridge._model.progress import listener
 from cocobridge._tasks import task_class
 from tests.every_task.cases import HEADLINE
 from tests.support import FIXTURES
-from tests.tasks.files import codes, photos, save, write
+from tests.tasks.files import photos, save, write
 from tests.tasks.scenes import MAKERS, NAMES, OPTIONS, scene
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -119,7 +119,7 @@ def test_the_commands_print_what_python_gives(saved, cli, monkeypatch):
         (5, "compare", "gt", "runs/good", "runs/bad", "--resamples", "100", "--max-drop", "0", "--gate", "miou"),
         (5, "evaluate", "gt", "runs/good", "--require", "bee:iou>0.99"),
         (0, "diff", "gt", "runs/good", "--against", "detectron2"),
-        (0, "runs", "runs", "--ground-truth", "gt"),
+        (0, "runs", "runs", "--ground-truth", "gt", "--resamples", "0"),
         (0, "report", "gt", "runs/good", "runs/bad", "--resamples", "0"),
     ):
         printed = cli(*words, *task)
@@ -143,17 +143,6 @@ def test_only_an_option_that_may_differ_is_advised_for_one_run():
     found = cb.compare([depth], runs, task="depth", depth_scale=1000, resamples=0, allow=["depth-inverted"]).warnings
     advised = {each.code: "For this run alone" in each.message for each in found}
     assert advised == {"depth-scale-unused": False, "depth-inverted": True}
-
-
-def test_runs_go_by_their_sidecars(saved, cli):
-    for name, epochs in (("good", 9), ("bad", 1), ("gone", 2)):
-        sidecar = {"sidecar_version": 1, "settings": {"x_epochs": epochs}, "ground_truth": {"path": "../gt"}}
-        write(saved / f"runs/{name}.meta.json", sidecar | {"task": "semantic", "task_options": {"names": NAMES}})
-    found = cb.runs(saved / "runs", task="semantic", resamples=100)
-    row = found.table.set_index("name").loc["good"]
-    assert row["low"] < row["mIoU"] == scored("semantic", 0.1, 20).metrics["mIoU"] < row["high"]
-    assert (row["x_epochs"], len(found.table), codes(found)) == (9, 3, ["not-scored"])
-    assert "--task semantic" in cli("runs", saved / "runs").err
 
 
 @every_task
