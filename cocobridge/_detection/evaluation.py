@@ -235,7 +235,8 @@ class Evaluation(Run):
     def resampler(self) -> Callable[[Sequence[Ints]], Scores]:
         from cocobridge._detection.comparison.resampler import Resampler
 
-        return Resampler(self).compute
+        readouts = self.benchmark.metrics(self.rules, self.geometry)
+        return Resampler(self.curves.matches, self.verdicts, self.kept, readouts).compute
 
     @property
     def seconds_a_resample(self) -> float:

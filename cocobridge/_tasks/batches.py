@@ -5,7 +5,7 @@ from collections.abc import Set as AbstractSet
 from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from cocobridge._formats.live.tensors import to_numpy
 from cocobridge._formats.live.visits import Contents, Visit, latest_visits
@@ -16,11 +16,9 @@ from cocobridge._model.findings import Finding
 from cocobridge._model.options import is_path
 from cocobridge._model.task import Batches, Coverage, Samples, is_evaluator
 from cocobridge._tasks.reading.pairing import ImageFinder, Side, image_name
+from cocobridge._tasks.scorer import SampleScorer
 from cocobridge._tasks.scoring import SampleRun, checked_run, process_all
 from cocobridge._tasks.state import Scored
-
-if TYPE_CHECKING:
-    from cocobridge._tasks.base import SampleTask
 
 _AFTER_SCORING = ("where", "attributes", "images", "image_dir", "allow")
 """The options that can still be applied to batches that are scored."""
@@ -37,7 +35,7 @@ class _Batch(NamedTuple):
 class ScoredSamples(Samples):
     """The latest epoch of an `Evaluator`."""
 
-    task: "SampleTask[Any]"
+    task: SampleScorer[Any]
     scored: list[Scored]
     findings: Sequence[Finding]
     truth: Path | None
@@ -46,7 +44,7 @@ class ScoredSamples(Samples):
     """The samples of the ground truth that no batch had."""
     may_stop: bool
 
-    def as_input(self, task: "SampleTask[Any]", truth: Any) -> "ScoredSamples":
+    def as_input(self, task: SampleScorer[Any], truth: Any) -> "ScoredSamples":
         """Take over what a call's options can still change, and refuse what would need the predictions again."""
         for name, value in task.given.items():
             if name not in _AFTER_SCORING and repr(value) != repr(self.task.given.get(name)):
@@ -90,7 +88,7 @@ class ScoredSamples(Samples):
 
 
 class SampleBatches(Batches):
-    def __init__(self, task: "SampleTask[Any]", ground_truth: Any) -> None:
+    def __init__(self, task: SampleScorer[Any], ground_truth: Any) -> None:
         self._task, self._path = task, Path(ground_truth).resolve() if is_path(ground_truth) else None
         self._truth = None if ground_truth is None else task.read_truth(ground_truth)
         if self._truth is not None and self._truth.names is None:
@@ -147,7 +145,7 @@ class SampleBatches(Batches):
 
 
 def _latest(
-    ranks: Sequence[Sequence[_Batch | None]], task: "SampleTask[Any]"
+    ranks: Sequence[Sequence[_Batch | None]], task: SampleScorer[Any]
 ) -> tuple[list[Scored], dict[str, Finding]]:
     """Return each sample of the latest epoch once, and a finding of each code."""
     rows: list[tuple[Scored, _Batch]] = []

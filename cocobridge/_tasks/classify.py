@@ -13,9 +13,10 @@ from cocobridge._model.errors import InputError, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import error_metrics, fractions
 from cocobridge._model.options import ClassOptions, CommonOptions
-from cocobridge._tasks.base import SampleTask, Totals
+from cocobridge._tasks.base import SampleTask
 from cocobridge._tasks.reading.class_scores import Ranking, read_labels, read_rankings
 from cocobridge._tasks.reading.pairing import Pair, Side
+from cocobridge._tasks.scorer import Totals
 from cocobridge._tasks.spellings import respellings, spelling_finding
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest, mean_of, rates
 

@@ -13,13 +13,14 @@ from cocobridge._model.errors import InputError, counted, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import FRACTION, Metric
 from cocobridge._model.options import ClassOptions, CommonOptions
-from cocobridge._tasks.base import SampleTask, Totals
+from cocobridge._tasks.base import SampleTask
 from cocobridge._tasks.numbering import fits_clearly
 from cocobridge._tasks.overlaps import count_overlaps, whole_numbers
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.maps import check_same_size, read_map
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.reading.segments import Segment, Segments, read_segments
+from cocobridge._tasks.scorer import Totals
 from cocobridge._tasks.segment_matching import Areas, Outcome, match_segments
 from cocobridge._tasks.state import NOTHING, ImageFinding, Scored, Tally, counts, digest, mean_of
 

@@ -19,12 +19,13 @@ from cocobridge._model.errors import InputError, OptionError, counted, excerpt, 
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import MetricSet, error_metrics, fractions
 from cocobridge._model.options import ClassOptions, CommonOptions, InputOptions
-from cocobridge._tasks.base import SampleTask, Totals
+from cocobridge._tasks.base import SampleTask
 from cocobridge._tasks.evidence import UNLIKELY, chance_of_at_least
 from cocobridge._tasks.point_checks import Fit, PointEvidence, chance_of_reading
 from cocobridge._tasks.point_matching import average_precision, match_points
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.reading.point_lists import PointList, box_centres, read_points
+from cocobridge._tasks.scorer import Totals
 from cocobridge._tasks.spellings import respellings, spelling_finding
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, counts, digest, mean_of, rates
 

@@ -12,11 +12,12 @@ from cocobridge._model.errors import InputError, counted, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import NOT_NEGATIVE, Metric
 from cocobridge._model.options import CommonOptions
-from cocobridge._tasks.base import SampleTask, Totals
+from cocobridge._tasks.base import SampleTask
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.maps import check_same_size, is_one_map, list_maps, read_map, size_of
 from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.reading.photos import WHITE, as_rgb, check_truth, doubts_of_prediction, doubts_of_truth
+from cocobridge._tasks.scorer import Totals
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest
 
 _LUMA = np.array([65.481, 128.553, 24.966]) / WHITE

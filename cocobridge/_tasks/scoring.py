@@ -5,7 +5,7 @@ from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -23,10 +23,8 @@ from cocobridge._model.tables import pick
 from cocobridge._model.task import Coverage, Run, Samples, Scores
 from cocobridge._parallel.spread import spawns_for, spread
 from cocobridge._tasks.reading.pairing import Pair, Side
+from cocobridge._tasks.scorer import SampleScorer
 from cocobridge._tasks.state import Scored, Tally, in_order, summarise_notes, truth_hash
-
-if TYPE_CHECKING:
-    from cocobridge._tasks.base import SampleTask
 
 T = TypeVar("T")
 
@@ -39,7 +37,7 @@ _SECONDS_A_PICTURE, _SECONDS_A_ROW = 3e-3, 1e-5
 class PairedSamples(Samples):
     """One run's input, paired but not yet decoded."""
 
-    task: "SampleTask[Any]"
+    task: SampleScorer[Any]
     given: tuple[Any, Any]
     """The truth and the predictions as the caller gave them, so that they can be read again with other options."""
     truth: Side
@@ -50,7 +48,7 @@ class PairedSamples(Samples):
     """Both sides are files, which another process can read for itself."""
 
     @staticmethod
-    def of(task: "SampleTask[Any]", truth: Any, predictions: Any) -> "PairedSamples":
+    def of(task: SampleScorer[Any], truth: Any, predictions: Any) -> "PairedSamples":
         given = rereadable(truth), rereadable(predictions)
         return _naming_every_fault(task, given, lambda: _paired(task, *given))
 
@@ -97,7 +95,7 @@ class PairedSamples(Samples):
 class SampleRun(Run):
     """What was kept of each sample, in the order of their names."""
 
-    def __init__(self, task: "SampleTask[Any]", scored: list[Scored], units: Images, truth_name: str) -> None:
+    def __init__(self, task: SampleScorer[Any], scored: list[Scored], units: Images, truth_name: str) -> None:
         self.task, self.scored, self._units, self._truth_name = task, scored, units, truth_name
         self.description = ""
         self.findings: Sequence[Finding] = ()
@@ -189,13 +187,13 @@ class SampleRun(Run):
         return self.task.beats_chance(self.tally, self.scored)
 
 
-def process_all(task: "SampleTask[Any]", pairs: Sequence[Pair]) -> list[Scored]:
+def process_all(task: SampleScorer[Any], pairs: Sequence[Pair]) -> list[Scored]:
     keep_freed_memory()
     return [task.process(pair)._replace(name=pair.name) for pair in pairs]
 
 
 def checked_run(
-    task: "SampleTask[Any]",
+    task: SampleScorer[Any],
     scored: list[Scored],
     truth_name: str,
     source: str,
@@ -241,7 +239,7 @@ def _with_attributes(units: Images, table: Any, source: str) -> tuple[Images, Se
     return gt.images, gt.findings
 
 
-def _paired(task: "SampleTask[Any]", truth: Any, predictions: Any) -> PairedSamples:
+def _paired(task: SampleScorer[Any], truth: Any, predictions: Any) -> PairedSamples:
     with suggesting_task(task.name, truth, predictions):
         true = task.read_truth(task.as_batch(truth, predictions))
         found = task.read_predictions(predictions, true)
@@ -252,7 +250,7 @@ def _paired(task: "SampleTask[Any]", truth: Any, predictions: Any) -> PairedSamp
 
 
 def _naming_every_fault(
-    task: "SampleTask[Any]", given: tuple[Any, Any], first: Callable[[], T], may_spawn: bool = True
+    task: SampleScorer[Any], given: tuple[Any, Any], first: Callable[[], T], may_spawn: bool = True
 ) -> T:
     """Return `first()`. If it fails, score the run with its fix, so that the error names further faults too."""
     files = (*given, *(task.given.get(name) for name in ("names", "colors", "attributes")))

@@ -7,7 +7,9 @@ import pytest
 from pycocotools import mask as mask_api
 
 import cocobridge as cb
-from cocobridge._detection.diff.causes import EVERY_CAUSE
+from cocobridge._benchmarks import benchmarks_for
+from cocobridge._detection.diff.causes import causes as causes_with
+from cocobridge._geometry import every_geometry
 from tests.checks.advice import evaluate_anyway
 from tests.support import FIXTURES, ROOT, dataset, det, obj
 
@@ -135,6 +137,13 @@ SCENES = {
     "trapezoids": ("ultralytics", "AP50", 0.995 - 1, [obj(A)], [det(A, 0.9)], {}),
     "ramp-to-full-recall": ("ultralytics@8.4.36", "AP50", 0.75 - 0.495, *HALF_FOUND, {}),
 }
+
+
+EVERY_RULES = [each.rules(geometry) for geometry in every_geometry() for each in benchmarks_for(geometry)]
+EVERY_CAUSE = causes_with(
+    list(dict.fromkeys(step for each in EVERY_RULES for step in each.preparations)),
+    list(dict.fromkeys(step for each in EVERY_RULES for step in each.selections)),
+)
 
 
 @pytest.mark.parametrize("cause", [cause.id for cause in EVERY_CAUSE if cause.id != "voc-one-pixel"])

@@ -3,31 +3,31 @@
 Matching never looks beyond one image, so a resample only changes how often each image counts: its *weight*.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._detection.comparison.weighted_curves import WeightedCurves
 from cocobridge._detection.comparison.weighted_sums import Spans, packed
+from cocobridge._engine.matching import Matches
 from cocobridge._engine.rules import always_averaged
+from cocobridge._engine.summary import Readout
 from cocobridge._engine.sweep import rate_columns
+from cocobridge._engine.verdicts import Verdicts
 from cocobridge._model.arrays import Bools, Ints, offsets, ratio, stable_order
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.task import Scores
-
-if TYPE_CHECKING:
-    from cocobridge._detection.evaluation import Evaluation
 
 
 class Resampler:
     """One run's matches, laid out for weighting."""
 
-    def __init__(self, run: "Evaluation") -> None:
-        gt, detections, matches, rules = run.gt, run.predictions, run.curves.matches, run.rules
-        verdicts, kept = run.verdicts, run.kept
+    def __init__(self, matches: Matches, verdicts: Verdicts, kept: Bools, readouts: Mapping[str, Readout]) -> None:
+        """`verdicts` and `kept` are those of the operating point, and `readouts` the benchmark's APs and ARs."""
+        gt, detections, rules = matches.gt, matches.detections, matches.rules
         self.images, self.classes = len(gt.images), len(gt.classes)
         self._curves = [WeightedCurves(matches)]
         if rules.headline_max_dets and matches.ranking.rank.max(initial=0) >= rules.headline_max_dets:
@@ -38,7 +38,7 @@ class Resampler:
         self._rules = rules
         self._readouts = {
             name: each
-            for name, each in run.benchmark.metrics(rules, run.geometry).items()
+            for name, each in readouts.items()
             if each.is_precision and each.size == "all" and each.cap in (rules.max_dets, rules.headline_max_dets or -1)
         }
         """The APs that the weighted curves give."""

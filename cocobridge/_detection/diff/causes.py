@@ -8,10 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from cocobridge._benchmarks import benchmarks_for
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.scope import Preparation, Selection
-from cocobridge._geometry import every_geometry
 
 Switch = Callable[[Rules], dict[str, Any]]
 """Given the framework's rules, the fields that one step sets."""
@@ -162,13 +160,6 @@ def causes(preparations: Sequence[Preparation], selections: Sequence[Selection])
 
 def _steps(field: str, listed: Sequence[Preparation | Selection]) -> list[Cause]:
     return [Cause(each.id, each.message, _set(**{field: tuple(listed[:upto])})) for upto, each in enumerate(listed, 1)]
-
-
-_EVERY_RULES = [each.rules(geometry) for geometry in every_geometry() for each in benchmarks_for(geometry)]
-EVERY_CAUSE = causes(
-    list(dict.fromkeys(step for each in _EVERY_RULES for step in each.preparations)),
-    list(dict.fromkeys(step for each in _EVERY_RULES for step in each.selections)),
-)
 
 
 def path(standard: Rules, target: Rules) -> Iterator[tuple[Cause, Rules]]:

@@ -17,13 +17,13 @@ from cocobridge._model.arrays import Floats, Ints
 from cocobridge._model.findings import Finding
 from cocobridge._report.html import data_url
 from cocobridge._report.photos import opened
-from cocobridge._tasks.base import SampleTask
 from cocobridge._tasks.depth import Depth
 from cocobridge._tasks.overlaps import values_at
 from cocobridge._tasks.panoptic import Panoptic
 from cocobridge._tasks.points import Points
 from cocobridge._tasks.reading.pairing import Pair
 from cocobridge._tasks.restore import Restore
+from cocobridge._tasks.scorer import SampleScorer
 from cocobridge._tasks.scoring import SampleRun
 from cocobridge._tasks.semantic import Semantic
 from cocobridge._tasks.state import NOTHING
@@ -56,7 +56,7 @@ def photos_of(run: SampleRun, names: Sequence[str]) -> tuple[dict[str, Path | No
     return dict(zip(names, paths, strict=True)), outside
 
 
-def views(task: SampleTask[Any], pair: Pair | None, photo: Path | None, side: int = SIDE) -> Views:
+def views(task: SampleScorer[Any], pair: Pair | None, photo: Path | None, side: int = SIDE) -> Views:
     """Photographs get up to `side` pixels each way, and label maps twice that."""
     shown = opened(photo) if photo else None
     drawn = Views([], []) if pair is None else _draw(task, pair, shown, side)
@@ -66,7 +66,7 @@ def views(task: SampleTask[Any], pair: Pair | None, photo: Path | None, side: in
 
 
 @singledispatch
-def _draw(task: SampleTask[Any], pair: Pair, photo: Image.Image | None, side: int) -> Views:
+def _draw(task: SampleScorer[Any], pair: Pair, photo: Image.Image | None, side: int) -> Views:
     """Classification has nothing to draw but the photo."""
     return Views([], [])
 
@@ -143,7 +143,7 @@ def _points(task: Points, pair: Pair, photo: Image.Image | None, side: int) -> V
     return Views([_picture(caption, canvas, 2 * side)], _legend(task, np.append(true, predicted)))
 
 
-def _label_views(task: SampleTask[Any], true: Ints, predicted: Ints, outlines: Iterable[Any] = ()) -> Views:
+def _label_views(task: SampleScorer[Any], true: Ints, predicted: Ints, outlines: Iterable[Any] = ()) -> Views:
     maps = [_coloured(task, true), _coloured(task, predicted)]
     for canvas, outline in zip(maps, outlines, strict=False):
         canvas[outline] = 255
@@ -153,7 +153,7 @@ def _label_views(task: SampleTask[Any], true: Ints, predicted: Ints, outlines: I
     return Views([*pictures, _picture("Wrong class (red)", errors)], _legend(task, np.append(true, predicted)))
 
 
-def _regions(task: SampleTask[Any], labels: Ints) -> list[tuple[str, float, float]]:
+def _regions(task: SampleScorer[Any], labels: Ints) -> list[tuple[str, float, float]]:
     """Find the point of each of the largest classes that is furthest from its edge."""
     step = max(labels.shape) // 100 + 1
     coarse, regions = labels[::step, ::step], []
@@ -164,7 +164,7 @@ def _regions(task: SampleTask[Any], labels: Ints) -> list[tuple[str, float, floa
     return regions
 
 
-def _legend(task: SampleTask[Any], labels: Ints) -> list[tuple[str, str]]:
+def _legend(task: SampleScorer[Any], labels: Ints) -> list[tuple[str, str]]:
     values = _commonest(labels)
     names = ("no class" if label == NOTHING else task.name_of(label) for label in values.tolist())
     return list(zip(names, map(_css, _coloured(task, values)), strict=True))
@@ -175,7 +175,7 @@ def _commonest(labels: Ints) -> Ints:
     return values[np.argsort(-counts, kind="stable")][:_LEGEND]
 
 
-def _coloured(task: SampleTask[Any], labels: Ints) -> NDArray[np.uint8]:
+def _coloured(task: SampleScorer[Any], labels: Ints) -> NDArray[np.uint8]:
     order = np.searchsorted(sorted(task.classes), labels) if task.classes else labels
     return np.where(labels[..., None] == NOTHING, _BLANK, _CLASS_COLOURS[order % len(_CLASS_COLOURS)]).astype(np.uint8)
 

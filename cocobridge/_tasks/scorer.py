@@ -1,0 +1,167 @@
+"""What a task that scores each sample by itself has to declare and to write, and what it may."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from cocobridge._formats.io.lists import read_names
+from cocobridge._model.arrays import Floats
+from cocobridge._model.errors import OptionError
+from cocobridge._model.findings import Finding
+from cocobridge._model.metric import Metric, MetricSet
+from cocobridge._model.tables import Table
+from cocobridge._model.task import Task
+from cocobridge._tasks.numbering import ClassPairs, fits_clearly, shift
+from cocobridge._tasks.reading.maps import list_maps
+from cocobridge._tasks.reading.pairing import Pair, Side, class_name, pair_up
+from cocobridge._tasks.state import Scored, Tally
+
+Rules = TypeVar("Rules", bound=Any)
+
+_SHORT_NAMES = {"sklearn": "scikit-learn", "skimage": "scikit-image", "mmsegmentation": "mmseg"}
+
+
+class Totals(NamedTuple):
+    metrics: dict[str, float]
+    per_class: Table | None = None
+
+
+class SampleScorer(Task, Generic[Rules]):
+    """How to read the two sides, how to process one pair, and how to add the pairs up. Subclass `SampleTask`."""
+
+    presets: ClassVar[Mapping[str, Any]]
+    """Rules by whose they are, the default first. Each is a frozen dataclass, in which an option takes the place of the
+    field of its name."""
+    unless_rules_are_stated: ClassVar[Mapping[str, Any]] = {}
+    """The fields in which the default departs from its preset, because that gives a wrong number on some files."""
+    causes: ClassVar[Mapping[str, str]]
+    """What each field of the rules decides, in the order in which `diff` switches them."""
+    caveats: ClassVar[Mapping[str, str]] = {}
+    """By preset: what saved files cannot reproduce."""
+    accepted: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """By the code of a stop: the presets whose own code scores such files. If one of them is stated, it only warns."""
+    metrics: ClassVar[tuple[Metric, ...]]
+    """Those of the run, of a class and of a sample. Whatever else a table holds is a count."""
+    headline: ClassVar[str]
+    per_class_metric: ClassVar[str] = ""
+    per_unit_metric: ClassVar[str]
+    """The metrics by which runs, classes and samples are ranked."""
+    unit: ClassVar[str] = "image"
+    """What a sample is. It names the table `per_image` and its first column, and the count `images`."""
+    not_reweighted: ClassVar[tuple[str, ...]] = ()
+    """The metrics for which `totals` ignores the weights. They are compared and gated without an interval."""
+    readings: ClassVar[Mapping[str, str | None]] = {"class-spellings": None}
+    """The notes that change the metrics, each with the setting that asks for the same, if there is one."""
+    truth_is_a_class: ClassVar[bool] = False
+    """Then many samples have equal targets, which does not show that one came twice."""
+    threaded: ClassVar[bool] = True
+    """Whether a pair is mostly decoding and array work, during much of which other threads can run."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
+        self.stated = set(self.given)
+        asked = str(self.given.get("rules", next(iter(self.presets)))).lower()
+        for short, full in _SHORT_NAMES.items():
+            asked = asked.replace(short, full)
+        if asked not in self.presets:
+            raise OptionError(f"{self.name} has no rules called {asked!r}; choose from {', '.join(self.presets)}.")
+        self.preset, is_stated = asked, "rules" in self.stated
+        chosen = {name: getattr(self.options, name) for name in self.stated & vars(self.presets[asked]).keys()}
+        self.rules: Rules = replace(
+            self.presets[asked], **{**({} if is_stated else self.unless_rules_are_stated), **chosen}
+        )
+        self.accepted_codes = [code for code, presets in self.accepted.items() if is_stated and asked in presets]
+        names = read_names(self.given["names"]) if "names" in self.given else {}
+        self.classes = {number: class_name(name) for number, name in names.items()}
+        self.offset = int(self.given.get("labels") == "index+1")
+        """How much higher the predicted class numbers are than the true ones."""
+
+    def as_batch(self, truth: Any, predictions: Any, images: int | None = None) -> Any:
+        """Return the truth in a form that leaves no doubt how many images it holds. `images` is that, if known."""
+        return truth
+
+    @abstractmethod
+    def read_truth(self, given: Any) -> Side:
+        """List the images without decoding any, and take from the data set what the options leave open."""
+
+    def read_predictions(self, given: Any, truth: Side) -> Side:
+        return list_maps(given, "predictions", single=len(truth.items) == 1 and hasattr(given, "ndim"))
+
+    @abstractmethod
+    def process(self, pair: Pair) -> Scored:
+        """Decode, check, hash and score one sample. This runs on the workers, so the task and the result pickle."""
+
+    @abstractmethod
+    def totals(self, tally: Tally, weights: Floats) -> Totals:
+        """Compute the metrics with each sample counted `weights` times: once, or as often as a resample drew it."""
+
+    def settings(self) -> dict[str, Any]:
+        """Return all that two results must share to be comparable. Saved results hold it."""
+        return {field.name: getattr(self.rules, field.name) for field in fields(self.rules)}
+
+    def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[Finding]]:
+        return pair_up(truth, predictions, only_predicted=self.options.images == "predicted")
+
+    def count_objects(self, pair: Pair) -> tuple[int, int]:
+        """Count a pair's true and predicted objects. Only a task whose predictions may be `absent` needs this."""
+        raise NotImplementedError
+
+    def further_tables(self, scored: Sequence[Scored]) -> dict[str, Table]:
+        """Return the tables that a result has beside those per class and per sample."""
+        return {}
+
+    def tally(self, images: Sequence[Scored]) -> Tally:
+        return Tally.of(images, self.classes)
+
+    def choose_reading(self, images: list[Scored]) -> tuple[list[Scored], list[Finding]]:
+        """Settle what no single image can, and return the images as scored in that reading."""
+        return images, []
+
+    def class_pairs(self, tally: Tally) -> ClassPairs:
+        return tally.class_pairs()
+
+    def doubts(self, tally: Tally, images: Sequence[Scored]) -> Iterator[Finding]:
+        """Yield what only all images together show."""
+        pairs = self.class_pairs(tally)
+        if found := shift(pairs, self.classes):
+            advice, fix = self.renumbering(found.by)
+            moved = "lowered" if found.by > 0 else "raised"
+            message = (
+                f"The predicted class numbers fit the true ones far better when {moved} by 1: then "
+                f"{pairs.share(found.by):.0%} agree, and as given {pairs.share(0):.0%}. {advice}"
+            )
+            finding = Finding("labels-off-by-one", message, fix)
+            yield finding if found.is_sure else finding.as_warning()
+
+    def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
+        """Say whether the predictions fit so well that they cannot have been misread."""
+        return fits_clearly(self.class_pairs(tally))
+
+    def summary(self, image: Scored) -> list[float]:
+        """Return a few numbers that move only a little if the image's prediction does."""
+        return [value for value in image.figures.values() if not isinstance(value, str)]
+
+    def name_of(self, label: int) -> str:
+        return self.classes.get(label, str(label))
+
+    def is_one_past_last(self, label: object) -> bool:
+        """Say whether this is the number that counting from 1 would give the last class."""
+        return bool(self.classes) and label == max(self.classes) + 1
+
+    def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
+        """Advise on predicted class numbers that are too high `by` 1 or -1."""
+        if by > 0 and not self.offset:
+            return "Pass --labels index+1.", {"labels": "index+1"}
+        if by < 0 and self.offset:
+            return "Leave out --labels.", {"labels": None}
+        return "Number the classes alike on both sides.", {}
+
+    def metric_set(self) -> MetricSet:
+        return MetricSet(
+            declared=self.metrics,
+            main=(self.headline,),
+            per_class_metric=self.per_class_metric,
+            per_unit_metric=self.per_unit_metric,
+            unit=self.unit,
+        )
