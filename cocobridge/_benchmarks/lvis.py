@@ -15,11 +15,12 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.ranking import group_of
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.scope import Scope, Selection
-from cocobridge._engine.summary import Metric, Summary
+from cocobridge._engine.summary import Readout, Summary
 from cocobridge._engine.verdicts import judge
 from cocobridge._model.columns import Detections, GroundTruth
 from cocobridge._model.errors import counted
 from cocobridge._model.findings import Finding
+from cocobridge._model.metric import FRACTION, Metric, fractions
 
 _BY_FREQUENCY = ("APr", "APc", "APf")
 _RECALLS = ("AR", "ARs", "ARm", "ARl")
@@ -62,7 +63,7 @@ def _reported_keys(own: Keys, geometry: Geometry, paths: Sequence[str]) -> Keys:
 
 class _Lvis(Benchmark):
     iou_types = ("bbox", "segm", "boundary")
-    own_metrics = (*_BY_FREQUENCY, "AR")
+    own_metrics = (*(Metric(name, True, FRACTION, "AP", True) for name in _BY_FREQUENCY), *fractions("AR", family="AR"))
     computed = (*AP_NAMES, *_BY_FREQUENCY, *_RECALLS)
     void_findings = ("ignore-flag",)
     is_a_program = False
@@ -81,8 +82,8 @@ class _Lvis(Benchmark):
     def counting_rules(self, geometry: Geometry) -> Rules:
         return _MATCHING
 
-    def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Metric]:
-        return super().metrics(rules, geometry) | {"AR": Metric(False, None, "all", rules.max_dets)}
+    def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Readout]:
+        return super().metrics(rules, geometry) | {"AR": Readout(False, None, "all", rules.max_dets)}
 
     def averages(self, curves: Curves) -> Summary:
         summary, classes = super().averages(curves), curves.matches.gt.classes

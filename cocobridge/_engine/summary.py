@@ -1,6 +1,5 @@
 """AP and AR, overall and per class."""
 
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,6 +7,8 @@ import numpy as np
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.rules import Rules
 from cocobridge._model.arrays import Floats
+from cocobridge._model.metric import Summary as Summary
+from cocobridge._model.metric import value_of as value_of
 
 
 class CurveSource(Protocol):
@@ -18,8 +19,8 @@ class CurveSource(Protocol):
     def recall(self, size: int, cap: int | None) -> Floats: ...
 
 
-class Metric(NamedTuple):
-    """Where one summary number is read. An `iou` of None averages over all thresholds."""
+class Readout(NamedTuple):
+    """Where one metric is read off the curves. An `iou` of None averages over all thresholds."""
 
     is_precision: bool
     iou: float | None
@@ -27,40 +28,27 @@ class Metric(NamedTuple):
     cap: int | None
 
 
-@dataclass(frozen=True)
-class Summary:
-    overall: dict[str, float | None]
-    per_class: dict[str, Floats]
-    """The same metrics by label, NaN where undefined."""
-
-
-def value_of(figures: Summary, metric: str, label: int | None = None) -> float | None:
-    """Read an overall figure, or a class's. None if it is undefined or was not computed."""
-    if label is None:
-        return figures.overall.get(metric)
-    value = figures.per_class[metric][label] if metric in figures.per_class else np.nan
-    return None if np.isnan(value) else float(value)
-
-
-def metrics_of(rules: Rules, geometry: Geometry) -> dict[str, Metric]:
+def metrics_of(rules: Rules, geometry: Geometry) -> dict[str, Readout]:
     """Say where each figure of COCO's summary is read. A cap other than 1, 10 or 100 adds its own AR."""
     cap = rules.max_dets
     sizes = [size for size in ("small", "medium", "large") if f"AP{size[0]}" in geometry.summary]
     metrics = {
-        "AP": Metric(True, None, "all", rules.headline_max_dets or cap),
-        "AP50": Metric(True, 0.5, "all", cap),
-        "AP75": Metric(True, 0.75, "all", cap),
-        **{f"AP{size[0]}": Metric(True, None, size, cap) for size in sizes},
+        "AP": Readout(True, None, "all", rules.headline_max_dets or cap),
+        "AP50": Readout(True, 0.5, "all", cap),
+        "AP75": Readout(True, 0.75, "all", cap),
+        **{f"AP{size[0]}": Readout(True, None, size, cap) for size in sizes},
     }
     if "AR50" in geometry.summary:
-        metrics |= {name: Metric(False, iou, "all", cap) for name, iou in (("AR", None), ("AR50", 0.5), ("AR75", 0.75))}
+        metrics |= {
+            name: Readout(False, iou, "all", cap) for name, iou in (("AR", None), ("AR50", 0.5), ("AR75", 0.75))
+        }
     else:
         caps = sorted({1, 10, 100, *rules.recall_caps, cap or 100})
-        metrics |= {f"AR{each}": Metric(False, None, "all", each) for each in caps}
-    return metrics | {f"AR{size[0]}": Metric(False, None, size, cap) for size in sizes}
+        metrics |= {f"AR{each}": Readout(False, None, "all", each) for each in caps}
+    return metrics | {f"AR{size[0]}": Readout(False, None, size, cap) for size in sizes}
 
 
-def summarise(curves: CurveSource, rules: Rules, metrics: dict[str, Metric], classes: int) -> Summary:
+def summarise(curves: CurveSource, rules: Rules, metrics: dict[str, Readout], classes: int) -> Summary:
     """Average over thresholds, samples and the classes that have objects, in pycocotools' order of summing."""
     sizes = [size.name for size in rules.size_ranges]
     summary = Summary({}, {})

@@ -1,6 +1,6 @@
 """Classification: whether the true class is the best, or among the best five."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -12,14 +12,20 @@ from cocobridge._model.columns import Key
 from cocobridge._model.errors import InputError, first_few
 from cocobridge._model.findings import Finding
 from cocobridge._model.metric import error_metrics, fractions
-from cocobridge._model.task_options import TaskOptions
-from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._model.options import ClassOptions, CommonOptions
+from cocobridge._tasks.base import SampleTask
 from cocobridge._tasks.reading.class_scores import Ranking, read_labels, read_rankings
 from cocobridge._tasks.reading.pairing import Pair, Side
+from cocobridge._tasks.scorer import Totals
 from cocobridge._tasks.spellings import respellings, spelling_finding
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest, mean_of, rates
 
 _TOP = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifyOptions(ClassOptions, CommonOptions):
+    pass
 
 
 @dataclass(frozen=True)
@@ -28,9 +34,11 @@ class Rules:
     ties: Literal["first column", "last column"] = "first column"
 
 
-class Classify(ImageTask[Rules]):
+class Classify(SampleTask[Rules]):
     name = "classify"
-    takes = ("names", "labels")
+    title = "classification"
+    Options = ClassifyOptions
+    options: ClassifyOptions
     presets: ClassVar = {
         "scikit-learn": Rules(),
         "scikit-learn-top-k": Rules(ties="last column"),
@@ -38,17 +46,17 @@ class Classify(ImageTask[Rules]):
         "libreyolo": Rules(mean_over="truth"),
     }
     causes: ClassVar = {"mean_over": "The classes in the mean", "ties": "Which of equal scores wins"}
-    headline, of_a_class, of_an_image = "accuracy_top1", "f1", "rank"
+    headline, per_class_metric, per_unit_metric = "accuracy_top1", "f1", "rank"
     metrics = (*fractions("accuracy_top1", "accuracy_top5", "precision", "recall", "f1"), *error_metrics("rank"))
-    threaded = False
+    threaded, truth_is_a_class = False, True
 
-    def __init__(self, options: TaskOptions) -> None:
-        super().__init__(options)
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
         self._folders: list[str] = []
         self._of_model: dict[int, str] = {}
 
     def read_truth(self, given: Any) -> Side:
-        side, self._folders = read_labels(given, self.options)
+        side, self._folders = read_labels(given, self.given)
         return side
 
     def read_predictions(self, given: Any, truth: Side) -> Side:
@@ -86,32 +94,23 @@ class Classify(ImageTask[Rules]):
             for pair, given in zip(pairs, written, strict=True)
         ], found
 
-    def score(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> Scored:
         classes: Ints = pair.prediction[0]
         scores: Floats | None = pair.prediction[1]
         label, written = pair.truth
-        places = np.flatnonzero(classes == label)
+        best, rank, shared = rank_of(label, classes, scores, self.rules.ties)
         notes = []
-        if scores is None:
-            best, rank = classes[0], places[0] + 1 if len(places) else np.inf
-        else:
-            step = 1 if self.rules.ties == "first column" else -1
-            best, rank = classes[::step][scores[::step].argmax()], np.inf
-            if len(places):
-                own = scores[places[0]]
-                above, tied = np.count_nonzero(scores > own), np.flatnonzero(scores == own)[::step].tolist()
-                rank = above + tied.index(places[0]) + 1
-                if any(above < top < above + len(tied) for top in (1, _TOP)):
-                    text = (
-                        f"The true class of {pair.place} ties with another, and the {self.rules.ties} was taken to "
-                        "win. Other tools break ties otherwise: save more digits."
-                    )
-                    notes.append(ImageFinding("tied-scores", text))
+        if any(top in shared[:-1] for top in (1, _TOP)):
+            text = (
+                f"The true class of {pair.place} ties with another, and the {self.rules.ties} was taken to win. Other "
+                "tools break ties otherwise: save more digits."
+            )
+            notes.append(ImageFinding("tied-scores", text))
         # A list that is shorter than five, such as the best class alone, cannot tell.
         has_five = scores is not None or len(classes) >= min(_TOP, len(self.classes) or _TOP)
         top5 = float(rank <= _TOP) if has_five else np.nan
-        true, predicted = self.name_of(label), self.name_of(int(best))
-        figures = {"truth": true, "predicted": predicted, "rank": float(rank), "top5": top5}
+        true, predicted = self.name_of(label), self.name_of(best)
+        figures = {"truth": true, "predicted": predicted, "rank": rank, "top5": top5}
         hashed = digest(np.frombuffer(written.encode(errors="backslashreplace"), np.uint8))
         return Scored(hashed, figures, np.array([[label, best, 1]], np.float64), notes)
 
@@ -131,7 +130,7 @@ class Classify(ImageTask[Rules]):
         lists = [list(self.classes.values()), list(self._of_model.values()), [] if predicted else self._folders]
         lists += [_names(each.classes) for each in rankings.values() if each.scores is not None]
         spellings = respellings([*self.classes.values(), *true, *sorted(predicted), *lists[2]], lists)
-        if not spellings or "class-spellings" in self.allow:
+        if not spellings or "class-spellings" in self.options.allow:
             return pairs, [spelling_finding(spellings, is_applied=False)] if spellings else []
         self._of_model = {number: spellings.get(name, name) for number, name in self._of_model.items()}
         self._folders = [spellings.get(name, name) for name in self._folders]
@@ -148,7 +147,7 @@ class Classify(ImageTask[Rules]):
         self, true: Sequence[Key], predicted: Sequence[Key], complete: bool, images: int, truth: str, predictions: str
     ) -> Iterator[Finding]:
         """Without --names, the classes are the model's, or else the class folders, or else plain numbers."""
-        if "names" in self.options:
+        if self.options.names is not None:
             return
         true_names, predicted_names = _names(true), _names(predicted)
         if self._of_model or predicted_names:
@@ -181,7 +180,7 @@ class Classify(ImageTask[Rules]):
         if isinstance(key, str) and key in ids:
             return ids[key]
         number = class_key(str(key))
-        partly_known = bool(self._of_model) and "names" not in self.options
+        partly_known = bool(self._of_model) and self.options.names is None
         if isinstance(number, int):
             number -= offset
             if number in self.classes or (0 <= number < 2**31 and (partly_known or not self.classes)):
@@ -191,6 +190,31 @@ class Classify(ImageTask[Rules]):
             advice = "Number both sides from 0, or pass --labels index+1 for predictions from 1."
         known = first_few(list(ids)) or "the numbers from 0"
         raise InputError(f"{source} has the class {key!r}, which is none of {known}. {advice}")
+
+
+def rank_of(label: int, classes: Ints, scores: Floats | None, ties: str) -> tuple[int, float, range]:
+    """Score one image.
+
+    Args:
+        label: Its true class number.
+        classes: The class numbers that the prediction lists.
+        scores: One for each of those. None if they are listed from the best down.
+        ties: Whether the "first column" or the "last column" wins among equal scores.
+
+    Returns:
+        The predicted class; the true class's rank from 1, which is infinite if it is not listed; and the ranks of all
+        classes that have its score.
+    """
+    places = np.flatnonzero(classes == label)
+    if scores is None:
+        return int(classes[0]), float(places[0] + 1) if len(places) else np.inf, range(0)
+    step = 1 if ties == "first column" else -1
+    best = int(classes[::step][scores[::step].argmax()])
+    if not len(places):
+        return best, np.inf, range(0)
+    own = scores[places[0]]
+    above, tied = int(np.count_nonzero(scores > own)), np.flatnonzero(scores == own)[::step].tolist()
+    return best, float(above + tied.index(places[0]) + 1), range(above + 1, above + len(tied) + 1)
 
 
 def _names(keys: Sequence[Key]) -> list[str]:

@@ -1,24 +1,46 @@
 """Depth: errors over each image's valid pixels, then their mean over the images."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from cocobridge._model.arrays import Bools, Floats
+from cocobridge._model.declaration import ABOVE_ZERO, ZERO_OR_MORE, option
 from cocobridge._model.errors import OptionError, counted
 from cocobridge._model.metric import error_metrics, fractions
-from cocobridge._model.task_options import TaskOptions
-from cocobridge._tasks.base import ImageTask, Totals
+from cocobridge._model.options import CommonOptions
+from cocobridge._tasks.base import SampleTask
 from cocobridge._tasks.depth_alignment import aligned, doubts, turned
 from cocobridge._tasks.reading.data_yaml import DataYaml
 from cocobridge._tasks.reading.depth_maps import DepthFile, depth_files, read_depth, region, resized
 from cocobridge._tasks.reading.maps import check_finite, is_one_map, list_maps, size_of
 from cocobridge._tasks.reading.pairing import Pair, Side
+from cocobridge._tasks.scorer import Totals
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest
 
-FIGURES = ("abs_rel", "rmse", "delta1", "delta2", "delta3", "sq_rel", "rmse_log", "log10", "silog")
+METRICS = ("abs_rel", "rmse", "delta1", "delta2", "delta3", "sq_rel", "rmse_log", "log10", "silog")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DepthOptions(CommonOptions):
+    depth_scale: float | None = option(
+        "divides integer maps: 1000 for NYU, 256 for KITTI", "truth", within=ABOVE_ZERO, type=float, metavar="X"
+    )
+    inverse: bool | None = option("the predictions are inverse depth", "model")
+    align: Literal["none", "median", "scale-shift"] | None = option(
+        "fit each prediction to its truth (default: none)", "model", choices=Literal["none", "median", "scale-shift"]
+    )
+    min_depth: float | None = option(
+        "score only truth above this (default: 0.001)", "scoring", within=ZERO_OR_MORE, type=float, metavar="X"
+    )
+    max_depth: float | None = option(
+        "score only truth below this", "scoring", within=ABOVE_ZERO, type=float, metavar="X"
+    )
+    crop: Literal["nyu", "garg"] | None = option(
+        "score only NYU's or KITTI's usual region", "scoring", choices=Literal["nyu", "garg"]
+    )
 
 
 @dataclass(frozen=True)
@@ -41,9 +63,11 @@ class Maps(NamedTuple):
     notes: list[ImageFinding]
 
 
-class Depth(ImageTask[Rules]):
+class Depth(SampleTask[Rules]):
     name = "depth"
-    takes = ("depth_scale", "inverse", "align", "min_depth", "max_depth", "crop")
+    title = "depth"
+    Options = DepthOptions
+    options: DepthOptions
     presets: ClassVar = {
         "marigold": Rules(),
         "mmseg": Rules(min_depth=0, clip="none", silog_variance=0.5),
@@ -62,20 +86,20 @@ class Depth(ImageTask[Rules]):
         "libreyolo": "LibreYOLO fits every prediction to its truth, so these figures are no measure of metric "
         "accuracy. `libreyolo val` also resizes the truth to the model's input, and what it prints may differ slightly."
     }
-    headline = of_an_image = "abs_rel"
+    headline = per_unit_metric = "abs_rel"
     accepted: ClassVar = {"depth-scale-assumed": ("libreyolo",)}
-    metrics = (*error_metrics(*FIGURES[:2]), *fractions(*FIGURES[2:5]), *error_metrics(*FIGURES[5:]))
+    metrics = (*error_metrics(*METRICS[:2]), *fractions(*METRICS[2:5]), *error_metrics(*METRICS[5:], family="further"))
 
-    def __init__(self, options: TaskOptions) -> None:
-        super().__init__(options)
-        self.scale: float | None = self.options.get("depth_scale")
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
+        self.scale: float | None = self.options.depth_scale
         self.assumed_scale = 256.0 if self.preset == "libreyolo" else None
-        self.inverse = "inverse" in self.options
+        self.inverse = bool(self.options.inverse)
         if self.rules.min_depth >= (self.rules.max_depth or np.inf):
             raise OptionError(f"No depth is above {self.rules.min_depth} and below {self.rules.max_depth}.")
 
     def read_truth(self, given: Any) -> Side:
-        if (data := DataYaml.of(given, self.options)) is None:
+        if (data := DataYaml.of(given, self.given)) is None:
             return depth_files(list_maps(given, "truth", single=is_one_map(given)), "_mask")
         self.scale = self.scale or data.number("depth_scale")
         side = data.beside(
@@ -98,7 +122,7 @@ class Depth(ImageTask[Rules]):
                 "divides by 256. Pass --depth-scale 256 for that, or --depth-scale 1000 for millimetres."
             )
             notes.append(ImageFinding("depth-scale-assumed", text, {"depth_scale": ...}))
-        if "depth_scale" in self.options and not (whole or also_whole):
+        if self.options.depth_scale is not None and not (whole or also_whole):
             text = (
                 f"{of_truth} and its prediction are floats, and --depth-scale divides only integers. If they are not "
                 "in metres, divide them before saving."
@@ -130,7 +154,7 @@ class Depth(ImageTask[Rules]):
             notes.append(ImageFinding("clipped", f"predictions clipped {rules.clip}", kind="remark"))
         return Maps(truth, valid, clipped, notes)
 
-    def score(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> Scored:
         truth, valid, depth, notes = self.maps(pair)
         hashed = digest(np.array(truth.shape, "<i8"), truth.astype("<f4"))
         if depth is None:
@@ -139,22 +163,11 @@ class Depth(ImageTask[Rules]):
                 "the means. Check --depth-scale, --min-depth and --max-depth."
             )
             return Scored(
-                hashed, dict.fromkeys(FIGURES, np.nan) | {"pixels": 0}, None, [ImageFinding("no-valid-depth", text)]
+                hashed, dict.fromkeys(METRICS, np.nan) | {"pixels": 0}, None, [ImageFinding("no-valid-depth", text)]
             )
         true = truth[valid]
-        with np.errstate(all="ignore"):
-            error, log_error, apart = depth - true, np.log(depth / true), np.maximum(depth / true, true / depth)
-            spread = log_error.var() + (1 - self.rules.silog_variance) * log_error.mean() ** 2
-            values = (
-                np.mean(np.abs(error) / true),
-                np.sqrt(np.mean(error**2)),
-                *(np.mean((apart < 1.25**power) & (depth > 0)) for power in (1, 2, 3)),
-                np.mean(error**2 / true),
-                np.sqrt(np.mean(log_error**2)),
-                np.mean(np.abs(log_error)) / np.log(10),
-                np.sqrt(spread),
-            )
-        if not np.isfinite(values).all():
+        values = depth_metrics(true, depth, self.rules.silog_variance)
+        if not np.isfinite(list(values.values())).all():
             text = (
                 f"{pair.where(pair.prediction, 'prediction')} gives depths that are 0, negative or infinite, so some "
                 "errors have no value. The default rules clip those to --min-depth and --max-depth."
@@ -165,7 +178,7 @@ class Depth(ImageTask[Rules]):
                     "and its errors have no value. For relative depth, pass --align scale-shift."
                 )
             notes.append(ImageFinding("depth-unbounded", text))
-        figures = dict(zip(FIGURES, map(float, values), strict=True)) | {"pixels": len(true)}
+        figures = values | {"pixels": len(true)}
         return Scored(hashed, figures, None, notes, evidence=figures["rmse_log"] < 0.8 * np.log(true[::7]).std())
 
     def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
@@ -174,4 +187,29 @@ class Depth(ImageTask[Rules]):
 
     def totals(self, tally: Tally, weights: Floats) -> Totals:
         weights = weights * (tally.per_image["pixels"] > 0)
-        return Totals({key: tally.mean(key, weights) if weights.any() else np.nan for key in FIGURES})
+        return Totals({key: tally.mean(key, weights) if weights.any() else np.nan for key in METRICS})
+
+
+def depth_metrics(true: Floats, depth: Floats, silog_variance: float) -> dict[str, float]:
+    """Score one image.
+
+    Args:
+        true: The true depths of its valid pixels, all above 0.
+        depth: The predicted depths of the same pixels, in the same unit, aligned and clipped.
+        silog_variance: The share of the mean log error that `silog` forgives.
+
+    Returns:
+        Each of `METRICS`. Those that take a logarithm are not finite if a depth is 0 or less.
+    """
+    with np.errstate(all="ignore"):
+        error, log_error, apart = depth - true, np.log(depth / true), np.maximum(depth / true, true / depth)
+        values = {
+            "abs_rel": np.mean(np.abs(error) / true),
+            "rmse": np.sqrt(np.mean(error**2)),
+            **{f"delta{power}": np.mean((apart < 1.25**power) & (depth > 0)) for power in (1, 2, 3)},
+            "sq_rel": np.mean(error**2 / true),
+            "rmse_log": np.sqrt(np.mean(log_error**2)),
+            "log10": np.mean(np.abs(log_error)) / np.log(10),
+            "silog": np.sqrt(log_error.var() + (1 - silog_variance) * log_error.mean() ** 2),
+        }
+    return {name: float(value) for name, value in values.items()}

@@ -17,6 +17,14 @@ def test_every_command_has_the_flags_of_its_help(cli):
         assert all(argument["help"] for argument in command["arguments"])
 
 
+def test_help_shows_one_tasks_flags_and_the_common_ones_first(cli):
+    usual, depth = (cli("evaluate", *words, "--help").out.partition("\n\n")[2] for words in ([], ["--task", "depth"]))
+    assert ("--box-format" in usual, "--align" in usual) == (True, False)
+    assert ("--box-format" in depth, "--luma" in depth) == (False, False)
+    assert depth.index("  --where") < depth.index("  --align")
+    assert all(flag in cli("val", "--help").out for flag in ("--gt-box-format", "--align", "--luma"))
+
+
 def test_a_flag_that_is_left_out_has_the_default_that_the_schema_shows(cli):
     """The function's own default holds then. These few are not passed on as they are, or are settled later."""
     others = {"report output", "val conf", "val max_det", "val meta", "val save_json", "convert meta"}
@@ -24,8 +32,8 @@ def test_a_flag_that_is_left_out_has_the_default_that_the_schema_shows(cli):
         parameters = inspect.signature(getattr(cb, name)).parameters
         for argument in command["arguments"]:
             key, shown = argument["name"], argument["default"]
-            if key in parameters and shown is not None and f"{name} {key}" not in others:
-                assert (float(shown) if key == "score_threshold" else shown) == parameters[key].default, (name, key)
+            if key in parameters and key != "task" and shown is not None and f"{name} {key}" not in others:
+                assert shown == parameters[key].default, (name, key)
 
 
 def test_types_defaults_and_choices(cli):
@@ -43,5 +51,6 @@ def test_types_defaults_and_choices(cli):
     assert (val["conf"]["default"], val["model"]["required"], val["meta"]["multiple"]) == (0.001, True, True)
     assert (convert["to"]["choices"], convert["iou_type"]["default"]) == (["coco", "yolo", "voc", "dota"], None)
     assert (convert["ground_truth"]["required"], convert["predictions"]["required"]) == (True, False)
+    assert (compare["score_threshold"]["default"], compare["iou_threshold"]["default"]) == ("0.5", 0.5)
     assert compare["predictions"]["multiple"]
     assert schema["exit_codes"]["unusable"] == 4

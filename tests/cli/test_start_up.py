@@ -12,9 +12,10 @@ LIBRARIES = """
     pandas pycocotools.coco rich scipy shapely torch xml yaml
 """
 OURS = """
-    _compat _inference _tasks _parallel.cluster _parallel.forks _parallel.pools
-    _detection.assessment _detection.audit _detection.calibration _detection.comparison _detection.diff
-    _detection.gates _detection.large _detection.runs _detection.slices _detection.tuning
+    _compat _inference _parallel.cluster _parallel.forks _parallel.pools
+    _commands.baseline _commands.bootstrap _commands.compare _commands.gates _commands.runs _commands.slices
+    _detection.audit _detection.calibration _detection.comparison _detection.diff
+    _detection.batches _detection.large _detection.saved _detection.slices _detection.tuning
     _formats.io.markup _formats.io.pickles _formats.tables.table _formats.writers
     _geometry.boundary _geometry.keypoints _geometry.obb _geometry.segm
     _report.charts _report.evaluation _report.page _runs.saving _runs.sidecar
@@ -31,3 +32,4 @@ def test_a_plain_evaluate_imports_none_of_these():
     if numpy.__version__ < "2":  # It imports these itself.
         barred -= {"numpy.ma", "numpy.random"}
     assert sorted(barred & imported) == []
+    assert [name for name in imported if name.startswith("cocobridge._tasks.")] == ["cocobridge._tasks.detect"]
