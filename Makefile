@@ -24,11 +24,11 @@ docs: $(VENV)/.docs
 	$(BIN)/python tests/docs/write_codes_page.py
 
 bench: $(VENV)/.bench
-	$(BIN)/python tests/benchmarks/run.py
-	$(BIN)/python tests/benchmarks/commands.py
-	$(BIN)/python tests/benchmarks/audit.py
-	$(BIN)/python tests/benchmarks/formats.py
-	$(BIN)/python tests/benchmarks/tasks.py
+	$(BIN)/python tests/speed/run.py
+	$(BIN)/python tests/speed/commands.py
+	$(BIN)/python tests/speed/audit.py
+	$(BIN)/python tests/speed/formats.py
+	$(BIN)/python tests/speed/tasks.py
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

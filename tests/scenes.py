@@ -14,7 +14,7 @@ from pycocotools import mask as mask_api
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from cocobridge._model.shapes.masks import decode
+from cocobridge._core.shapes.masks import decode
 
 SIDE = 160
 IMAGE_IDS = (3, 1, 20, 7)

@@ -6,7 +6,7 @@ Boxes, outlines and keypoints lie on a grid of 1/64 pixel and scores on one of 2
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from cocobridge._model.shapes.masks import decode
+from cocobridge._core.shapes.masks import decode
 
 # Ids have gaps and are not listed in order, so a label means different classes in different frameworks.
 SHAPES = {7: "triangle", 2: "circle", 12: "star", 4: "diamond", 9: "hexagon"}

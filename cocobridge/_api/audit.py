@@ -4,14 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 from cocobridge._commands.inputs import detection_for
-from cocobridge._detection.audit.result import Audit, audit_run
-from cocobridge._detection.loading import load
-from cocobridge._formats.io.inputs import protecting_inputs
-from cocobridge._model.findings import announce
-from cocobridge._model.keywords import AuditKeywords, Unpack
-from cocobridge._model.options import PathLike
-from cocobridge._model.task import is_evaluator
-from cocobridge._parallel.workers import Executor, working
+from cocobridge._core.findings import announce
+from cocobridge._core.keywords import AuditKeywords, Unpack
+from cocobridge._core.options import PathLike
+from cocobridge._core.parallel.workers import Executor, working
+from cocobridge._core.task import is_evaluator
+from cocobridge._io.files.inputs import protecting_inputs
+from cocobridge._tasks.detection.audit.result import Audit, audit_run
+from cocobridge._tasks.detection.loading import load
 
 
 def audit(

@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 from cocobridge._commands.inputs import detection_for
-from cocobridge._detection.calibration.rescored import readable_twice
-from cocobridge._detection.calibration.result import Calibration, calibrate_run, save
-from cocobridge._detection.loading import load_with_test
-from cocobridge._formats.io.inputs import protecting_inputs
-from cocobridge._formats.io.output import together
-from cocobridge._model.declaration import check_keywords
-from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, TuneKeywords, Unpack
-from cocobridge._model.options import InputOptions, PathLike
-from cocobridge._model.task import is_evaluator
-from cocobridge._parallel.workers import Executor, working
+from cocobridge._core.declaration import check_keywords
+from cocobridge._core.findings import announce
+from cocobridge._core.keywords import InputKeywords, TuneKeywords, Unpack
+from cocobridge._core.options import InputOptions, PathLike
+from cocobridge._core.parallel.workers import Executor, working
+from cocobridge._core.task import is_evaluator
+from cocobridge._io.files.inputs import protecting_inputs
+from cocobridge._io.files.output import together
+from cocobridge._tasks.detection.calibration.rescored import readable_twice
+from cocobridge._tasks.detection.calibration.result import Calibration, calibrate_run, save
+from cocobridge._tasks.detection.loading import load_with_test
 
 
 def calibrate(

@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from cocobridge._detection.conversion import (
+from cocobridge._core.advice import flag_of
+from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import announce
+from cocobridge._core.keywords import ConvertKeywords, Unpack
+from cocobridge._core.options import InputOptions, PathLike
+from cocobridge._io.files.inputs import protecting_inputs
+from cocobridge._runs.settings import known
+from cocobridge._tasks import DEFAULT, make_task
+from cocobridge._tasks.detection.conversion import (
     Conversion,
     Target,
     convert_ground_truth,
     convert_predictions,
     convert_to_dota,
 )
-from cocobridge._formats.io.inputs import protecting_inputs
-from cocobridge._model.advice import flag_of
-from cocobridge._model.errors import OptionError
-from cocobridge._model.findings import announce
-from cocobridge._model.keywords import ConvertKeywords, Unpack
-from cocobridge._model.options import InputOptions, PathLike
-from cocobridge._runs.settings import known
-from cocobridge._tasks import DEFAULT, make_task
 
 
 def convert(

@@ -3,10 +3,10 @@
 from typing import Any
 
 from cocobridge._commands.inputs import detection_for
-from cocobridge._detection.errors.result import Errors, find_errors
-from cocobridge._model.findings import announce
-from cocobridge._model.keywords import ErrorsKeywords, Unpack
-from cocobridge._parallel.workers import Executor, working
+from cocobridge._core.findings import announce
+from cocobridge._core.keywords import ErrorsKeywords, Unpack
+from cocobridge._core.parallel.workers import Executor, working
+from cocobridge._tasks.detection.errors.result import Errors, find_errors
 
 
 def errors(

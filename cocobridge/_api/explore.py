@@ -6,9 +6,9 @@ from typing import Any
 
 from cocobridge._commands.inputs import task_for
 from cocobridge._commands.several import RunOptions, read_one_or_several
-from cocobridge._model.findings import announce
-from cocobridge._model.keywords import CompareKeywords, TaskName, Unpack
-from cocobridge._parallel.workers import Executor, working
+from cocobridge._core.findings import announce
+from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
+from cocobridge._core.parallel.workers import Executor, working
 from cocobridge._report.server import Explorer, listen
 from cocobridge._tasks import DEFAULT
 

@@ -7,14 +7,14 @@ from typing import Any
 from cocobridge._commands.bootstrap import check_resampling
 from cocobridge._commands.inputs import task_for
 from cocobridge._commands.several import RunOptions, read_one_or_several, runs_among
-from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
-from cocobridge._model.errors import OptionError
-from cocobridge._model.findings import announce
-from cocobridge._model.keywords import CompareKeywords, TaskName, Unpack
-from cocobridge._model.options import PathLike
-from cocobridge._parallel.workers import Executor, working
+from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import announce
+from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
+from cocobridge._core.options import PathLike
+from cocobridge._core.parallel.workers import Executor, working
+from cocobridge._io.files.inputs import note_inputs, protecting_inputs
 from cocobridge._report.page import Report, check_outputs, waterfall_ends, write_report
-from cocobridge._tasks.detect import Detection
+from cocobridge._tasks.detection.task import Detection
 
 
 def report(

@@ -3,12 +3,12 @@
 from typing import Any
 
 from cocobridge._commands.inputs import detection_for
-from cocobridge._detection.loading import load_with_test
-from cocobridge._detection.tuning.goal import Goal
-from cocobridge._detection.tuning.result import Tuning, choose_threshold
-from cocobridge._model.findings import announce
-from cocobridge._model.keywords import InputKeywords, TuneKeywords, Unpack
-from cocobridge._parallel.workers import Executor, working
+from cocobridge._core.findings import announce
+from cocobridge._core.keywords import InputKeywords, TuneKeywords, Unpack
+from cocobridge._core.parallel.workers import Executor, working
+from cocobridge._tasks.detection.loading import load_with_test
+from cocobridge._tasks.detection.tuning.goal import Goal
+from cocobridge._tasks.detection.tuning.result import Tuning, choose_threshold
 
 
 def tune(

@@ -6,16 +6,16 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from cocobridge._formats.io.inputs import protecting_inputs
+from cocobridge._core.declaration import check_keywords
+from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import Finding, announce
+from cocobridge._core.keywords import Unpack, ValKeywords
+from cocobridge._core.options import PathLike
 from cocobridge._inference.job import Validation
 from cocobridge._inference.options import OUTPUTS, InferenceOptions, ModelTask, Precision
 from cocobridge._inference.places import Place
 from cocobridge._inference.validation import Request, validate
-from cocobridge._model.declaration import check_keywords
-from cocobridge._model.errors import OptionError
-from cocobridge._model.findings import Finding, announce
-from cocobridge._model.keywords import Unpack, ValKeywords
-from cocobridge._model.options import PathLike
+from cocobridge._io.files.inputs import protecting_inputs
 from cocobridge._runs.settings import known
 from cocobridge._tasks import DEFAULT, TASKS, make_task, task_class
 
@@ -143,7 +143,7 @@ def _warned(result: Validation, message: str, option: str) -> Validation:
 
 def _by_faster_coco_eval(result: Validation) -> Validation:
     """The metrics are the same either way, so as in LibreYOLO it is a wish, and `eval_backend` tells."""
-    from cocobridge._compat.backends import score_with
+    from cocobridge._tasks.detection.compat.backends import score_with
 
     if result._evaluation is None or not find_spec("faster_coco_eval"):
         return result

@@ -4,12 +4,12 @@ import argparse
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from cocobridge._formats.io.lists import parse_pairs
-from cocobridge._formats.io.source import Source
-from cocobridge._model.advice import as_arguments, flag_of
-from cocobridge._model.declaration import Option
-from cocobridge._model.errors import OptionError
-from cocobridge._model.options import CommonOptions
+from cocobridge._core.advice import as_arguments, flag_of
+from cocobridge._core.declaration import Option
+from cocobridge._core.errors import OptionError
+from cocobridge._core.options import CommonOptions
+from cocobridge._io.files.lists import parse_pairs
+from cocobridge._io.files.source import Source
 from cocobridge._tasks import DEFAULT, FOR_EVERY_TASK, TASKS, task_class
 
 _OF_THE_PROGRAM = ("command", "run", "help_json", "json", "quiet", "strict", "workers", "scheduler")

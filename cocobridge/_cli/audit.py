@@ -5,8 +5,8 @@ import argparse
 from cocobridge._api.audit import audit
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
-from cocobridge._formats.io.output import together, write_csv
-from cocobridge._model.errors import OptionError
+from cocobridge._core.errors import OptionError
+from cocobridge._io.files.output import together, write_csv
 from cocobridge._report.audit import show_audit
 
 

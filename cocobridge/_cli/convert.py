@@ -6,8 +6,8 @@ from typing import get_args
 from cocobridge._api.convert import convert
 from cocobridge._cli import arguments, recording
 from cocobridge._cli.output import finish
-from cocobridge._detection.conversion import Target
 from cocobridge._report.conversion import show_conversion
+from cocobridge._tasks.detection.conversion import Target
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
 from cocobridge._commands.diff import diff
-from cocobridge._formats.io.output import together, write_csv
-from cocobridge._model.errors import OptionError
+from cocobridge._core.errors import OptionError
+from cocobridge._io.files.output import together, write_csv
 from cocobridge._report.diff import show_diff
 
 OF_DETECTION = ("reported", "tolerance", "per_class", "flips")

@@ -6,7 +6,7 @@ from cocobridge._api.errors import errors
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
 from cocobridge._cli.tables import add_csv_dir, write_tables
-from cocobridge._model.errors import OptionError
+from cocobridge._core.errors import OptionError
 from cocobridge._report.errors import show_errors
 
 _TABLES = ("types", "per_class", "confusion", "per_image", "weakest_slices", "detections", "objects")

@@ -6,8 +6,8 @@ from cocobridge._cli import arguments
 from cocobridge._cli.output import finish, note
 from cocobridge._cli.tables import add_typesetting, typeset
 from cocobridge._commands.evaluate import evaluate
-from cocobridge._formats.io.output import write_csv
-from cocobridge._model.result import Result
+from cocobridge._core.result import Result
+from cocobridge._io.files.output import write_csv
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,11 +16,11 @@ from cocobridge._cli.exits import Exit
 from cocobridge._cli.progress import progress_bars
 from cocobridge._cli.streams import discard, say
 from cocobridge._cli.workers import add_workers, workers_of
-from cocobridge._formats.io.inputs import protecting_inputs
-from cocobridge._model.advice import on_command_line
-from cocobridge._model.collector import collector_paused
-from cocobridge._model.errors import InputError, InputNotFoundError, InputWarning, OptionError
-from cocobridge._model.version import __version__
+from cocobridge._core.advice import on_command_line
+from cocobridge._core.collector import collector_paused
+from cocobridge._core.errors import InputError, InputNotFoundError, InputWarning, OptionError
+from cocobridge._core.version import __version__
+from cocobridge._io.files.inputs import protecting_inputs
 from cocobridge._tasks import DEFAULT, FOR_EVERY_TASK, TASKS
 
 COMMANDS = {

@@ -7,7 +7,7 @@ from typing import Any
 
 from cocobridge._cli.exits import Exit
 from cocobridge._cli.streams import say
-from cocobridge._model.output import as_json
+from cocobridge._core.output import as_json
 
 
 def finish(

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from cocobridge._cli import arguments
-from cocobridge._model.declaration import Option
-from cocobridge._model.errors import OptionError
-from cocobridge._model.options import InputOptions
+from cocobridge._core.declaration import Option
+from cocobridge._core.errors import OptionError
+from cocobridge._core.options import InputOptions
 from cocobridge._runs.names import names_by_path, run_names
 from cocobridge._runs.paths import SUFFIX
 from cocobridge._tasks import task_class

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from cocobridge._model.progress import listener
+from cocobridge._core.progress import listener
 
 if TYPE_CHECKING:
     from rich.progress import Progress

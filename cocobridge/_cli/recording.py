@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from cocobridge._cli.arguments import value_of
-from cocobridge._formats.io.source import Source
-from cocobridge._model.errors import OptionError
+from cocobridge._core.errors import OptionError
+from cocobridge._io.files.source import Source
 from cocobridge._runs.budgets.values import last_name, text
 from cocobridge._runs.settings import NAMES
 

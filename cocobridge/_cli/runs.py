@@ -6,7 +6,7 @@ from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
 from cocobridge._cli.tables import add_typesetting, typeset
 from cocobridge._commands.runs import runs
-from cocobridge._formats.io.output import write_csv
+from cocobridge._io.files.output import write_csv
 from cocobridge._report.runs import show_runs
 
 

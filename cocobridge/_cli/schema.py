@@ -5,8 +5,8 @@ from typing import Any
 
 from cocobridge._cli.arguments import value_of
 from cocobridge._cli.exits import Exit
-from cocobridge._model.output import as_json, payload
-from cocobridge._model.version import __version__
+from cocobridge._core.output import as_json, payload
+from cocobridge._core.version import __version__
 
 _TYPES: dict[object, str] = {int: "integer", float: "number"}
 

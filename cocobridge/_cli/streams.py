@@ -4,7 +4,7 @@ import os
 import sys
 from typing import TextIO
 
-from cocobridge._model.typesetting import encodable, printable
+from cocobridge._core.typesetting import encodable, printable
 
 
 def say(line: str) -> None:

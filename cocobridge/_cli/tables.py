@@ -5,10 +5,10 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from cocobridge._formats.io.output import together, write_csv
-from cocobridge._model.errors import OptionError
-from cocobridge._model.output import Output
-from cocobridge._model.typesetting import encodable, encodable_latex
+from cocobridge._core.errors import OptionError
+from cocobridge._core.output import Output
+from cocobridge._core.typesetting import encodable, encodable_latex
+from cocobridge._io.files.output import together, write_csv
 
 
 def add_csv_dir(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:

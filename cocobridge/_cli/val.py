@@ -9,9 +9,9 @@ from cocobridge._cli import arguments, recording
 from cocobridge._cli.arguments import Default
 from cocobridge._cli.output import finish, note
 from cocobridge._cli.pairs import accept_pairs
+from cocobridge._core.errors import counted
 from cocobridge._inference.job import Validation
 from cocobridge._inference.options import CONF, MAX_DET, ModelTask, Precision
-from cocobridge._model.errors import counted
 from cocobridge._report.evaluation import show_outputs, show_result
 
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from cocobridge._parallel.workers import cores, working
+from cocobridge._core.parallel.workers import cores, working
 
 
 def add_workers(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def workers_of(args: argparse.Namespace, *, may_fork: bool) -> Iterator[None]:
     with ExitStack() as stack:
         client = None
         if args.scheduler is not None:
-            from cocobridge._parallel.cluster import connected
+            from cocobridge._core.parallel.cluster import connected
 
             client = stack.enter_context(connected(args.scheduler))
         with working(cores() if args.workers is None else args.workers, client, may_fork=may_fork and client is None):

@@ -1,1 +1,1 @@
-"""The commands that every task has, each written once against `_model.task`."""
+"""The commands that every task has, each written once against `_core.task`."""

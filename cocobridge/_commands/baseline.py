@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from cocobridge._formats.io.source import Source
-from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.findings import Finding
-from cocobridge._model.metric import OVERALL, MetricSet
-from cocobridge._model.options import SHAPES, PathLike
-from cocobridge._model.output import SCHEMA_VERSION
-from cocobridge._model.result import Result
-from cocobridge._model.task import Task
+from cocobridge._core.errors import InputError, OptionError
+from cocobridge._core.findings import Finding
+from cocobridge._core.metric import OVERALL, MetricSet
+from cocobridge._core.options import SHAPES, PathLike
+from cocobridge._core.output import SCHEMA_VERSION
+from cocobridge._core.result import Result
+from cocobridge._core.task import Task
+from cocobridge._io.files.source import Source
 from cocobridge._tasks import DEFAULT, task_class
 
 Row = Mapping[str, Any]

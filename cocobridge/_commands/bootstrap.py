@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._model.arrays import Floats, Ints
-from cocobridge._model.errors import OptionError
-from cocobridge._model.task import Run, Scores
-from cocobridge._parallel.spread import meanwhile, spread
+from cocobridge._core.arrays import Floats, Ints
+from cocobridge._core.errors import OptionError
+from cocobridge._core.parallel.spread import meanwhile, spread
+from cocobridge._core.task import Run, Scores
 
 CONFIDENCE = 0.95
 FEWEST_UNITS = 20

@@ -18,15 +18,15 @@ from cocobridge._commands.several import (
     summary_values,
 )
 from cocobridge._commands.slices import cut_alike
-from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.findings import announce
-from cocobridge._model.keywords import CompareKeywords, TaskName, Unpack
-from cocobridge._model.output import three_places
-from cocobridge._model.progress import track
-from cocobridge._model.result import Result
-from cocobridge._model.tables import Table, Tabular, frame, pick, stack
-from cocobridge._model.task import Run, Task
-from cocobridge._parallel.workers import Executor, working
+from cocobridge._core.errors import InputError, OptionError
+from cocobridge._core.findings import announce
+from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
+from cocobridge._core.output import three_places
+from cocobridge._core.parallel.workers import Executor, working
+from cocobridge._core.progress import track
+from cocobridge._core.result import Result
+from cocobridge._core.tables import Table, Tabular, frame, pick, stack
+from cocobridge._core.task import Run, Task
 
 if TYPE_CHECKING:
     import pandas as pd

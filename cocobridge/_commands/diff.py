@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from cocobridge._commands.inputs import task_for
-from cocobridge._model.counts import OperatingPoint
-from cocobridge._model.errors import OptionError
-from cocobridge._model.findings import announce
-from cocobridge._model.keywords import DiffKeywords, TaskName, Unpack
-from cocobridge._model.options import IouType, PathLike
-from cocobridge._model.output import three_places
-from cocobridge._model.result import Result
-from cocobridge._model.tables import Tabular
-from cocobridge._model.waterfall import Explanation
-from cocobridge._parallel.workers import Executor, working
+from cocobridge._core.counts import OperatingPoint
+from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import announce
+from cocobridge._core.keywords import DiffKeywords, TaskName, Unpack
+from cocobridge._core.options import IouType, PathLike
+from cocobridge._core.output import three_places
+from cocobridge._core.parallel.workers import Executor, working
+from cocobridge._core.result import Result
+from cocobridge._core.tables import Tabular
+from cocobridge._core.waterfall import Explanation
 
 if TYPE_CHECKING:
     import pandas as pd

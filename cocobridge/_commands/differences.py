@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._commands.bootstrap import FEWEST_UNITS, interval, resample
-from cocobridge._model.arrays import Bools, Floats, Ints
-from cocobridge._model.result import Result
-from cocobridge._model.tables import Table, pick, stack
-from cocobridge._model.task import Run, Scores
+from cocobridge._core.arrays import Bools, Floats, Ints
+from cocobridge._core.result import Result
+from cocobridge._core.tables import Table, pick, stack
+from cocobridge._core.task import Run, Scores
 
 _ROUNDING = 1e-12
 

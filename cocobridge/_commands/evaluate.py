@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from cocobridge._commands.inputs import task_for
-from cocobridge._model.errors import OptionError
-from cocobridge._model.findings import announce
-from cocobridge._model.keywords import EvaluateKeywords, TaskName, Unpack
-from cocobridge._model.options import PathLike
-from cocobridge._model.result import Result
-from cocobridge._parallel.workers import Executor, working
+from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import announce
+from cocobridge._core.keywords import EvaluateKeywords, TaskName, Unpack
+from cocobridge._core.options import PathLike
+from cocobridge._core.parallel.workers import Executor, working
+from cocobridge._core.result import Result
 
 
 def evaluate(

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.findings import announce
-from cocobridge._model.keywords import CompareKeywords, TaskName, Unpack
-from cocobridge._model.result import Result
-from cocobridge._model.task import Samples
+from cocobridge._core.errors import InputError, OptionError
+from cocobridge._core.findings import announce
+from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
+from cocobridge._core.result import Result
+from cocobridge._core.task import Samples
 from cocobridge._tasks import DEFAULT, make_task
 
 T = TypeVar("T")
@@ -102,7 +102,7 @@ class Evaluator:
         Returns:
             `compute_metrics`, which gives `Result.flat()`, and the `preprocess_logits_for_metrics` that feeds it.
         """
-        from cocobridge._formats.live.trainer import post_processed
+        from cocobridge._io.live.trainer import post_processed
 
         if self._task.name != DEFAULT:
             raise OptionError("for_trainer is for an Evaluator of detections. For another task, call compute().")

@@ -7,13 +7,13 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from cocobridge._commands.baseline import paired_classes, shown
-from cocobridge._model.conditions import COMPARISONS, narrowed
-from cocobridge._model.errors import OptionError, first_few
-from cocobridge._model.metric import NOT_NEGATIVE, Metric, MetricSet
-from cocobridge._model.options import SHAPES, IouType
-from cocobridge._model.output import three_places
-from cocobridge._model.result import Result
-from cocobridge._model.task import Run, Task
+from cocobridge._core.conditions import COMPARISONS, narrowed
+from cocobridge._core.errors import OptionError, first_few
+from cocobridge._core.metric import NOT_NEGATIVE, Metric, MetricSet
+from cocobridge._core.options import SHAPES, IouType
+from cocobridge._core.output import three_places
+from cocobridge._core.result import Result
+from cocobridge._core.task import Run, Task
 
 _REQUIREMENT = re.compile(r"(?:(.+):)?\s*([\w@.-]+)\s*(>=|<=|>|<)\s*(-?\d*\.?\d+(?:e-?\d+)?)", re.DOTALL)
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from cocobridge._model.task import Task, is_evaluator
+from cocobridge._core.task import Task, is_evaluator
 from cocobridge._tasks import DEFAULT, make_task
 
 if TYPE_CHECKING:
-    from cocobridge._tasks.detect import Detection
+    from cocobridge._tasks.detection.task import Detection
 
 
 def task_for(

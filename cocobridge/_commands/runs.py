@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from cocobridge._commands.bootstrap import check_resampling, describe_resampling
 from cocobridge._commands.saved_runs import HOW_TO_SAVE, SavedRun, Scorer, list_runs
-from cocobridge._formats.io.other_tasks import suggesting_task
-from cocobridge._model.errors import counted, first_few_and_count
-from cocobridge._model.findings import Finding, announce
-from cocobridge._model.keywords import RunsKeywords, TaskName, Unpack
-from cocobridge._model.options import PathLike, is_path
-from cocobridge._model.result import Result
-from cocobridge._model.tables import Tabular
-from cocobridge._parallel.workers import Executor, working
+from cocobridge._core.errors import counted, first_few_and_count
+from cocobridge._core.findings import Finding, announce
+from cocobridge._core.keywords import RunsKeywords, TaskName, Unpack
+from cocobridge._core.options import PathLike, is_path
+from cocobridge._core.parallel.workers import Executor, working
+from cocobridge._core.result import Result
+from cocobridge._core.tables import Tabular
+from cocobridge._io.files.other_tasks import suggesting_task
 from cocobridge._tasks import make_task
 
 if TYPE_CHECKING:

@@ -8,16 +8,16 @@ from typing import Any
 import msgspec
 
 from cocobridge._commands.bootstrap import FEWEST_UNITS, intervals_of
-from cocobridge._formats.io.folders import entries, is_folder
-from cocobridge._formats.io.record_stream import BYTES_A_SECOND
-from cocobridge._model.columns import Images
-from cocobridge._model.errors import InputError, InputNotFoundError, OptionError, first_few_and_count
-from cocobridge._model.findings import Finding
-from cocobridge._model.options import is_path
-from cocobridge._model.result import Result
-from cocobridge._model.task import Task, TrainingSet
-from cocobridge._parallel.spread import spread
-from cocobridge._parallel.workers import current
+from cocobridge._core.columns import Images
+from cocobridge._core.errors import InputError, InputNotFoundError, OptionError, first_few_and_count
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import is_path
+from cocobridge._core.parallel.spread import spread
+from cocobridge._core.parallel.workers import current
+from cocobridge._core.result import Result
+from cocobridge._core.task import Task, TrainingSet
+from cocobridge._io.files.folders import entries, is_folder
+from cocobridge._io.files.record_stream import BYTES_A_SECOND
 from cocobridge._runs import hashes, references
 from cocobridge._runs.folder import list_folder
 from cocobridge._runs.leakage import trained_on

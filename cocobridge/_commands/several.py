@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from cocobridge._model.advice import as_arguments, as_overrides, either
-from cocobridge._model.declaration import check_keywords
-from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.findings import Finding, Fix
-from cocobridge._model.keywords import PerRunKeywords
-from cocobridge._model.result import Result
-from cocobridge._model.task import Run, Samples, Task
+from cocobridge._core.advice import as_arguments, as_overrides, either
+from cocobridge._core.declaration import check_keywords
+from cocobridge._core.errors import InputError, OptionError
+from cocobridge._core.findings import Finding, Fix
+from cocobridge._core.keywords import PerRunKeywords
+from cocobridge._core.result import Result
+from cocobridge._core.task import Run, Samples, Task
 from cocobridge._runs.names import names_by_path, run_names
 from cocobridge._tasks import task_class
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cocobridge._commands.bootstrap import FEWEST_UNITS, intervals_of
-from cocobridge._model.errors import OptionError
-from cocobridge._model.progress import track
-from cocobridge._model.slices import MOST_SLICES, Slice, partition
-from cocobridge._model.task import Run
-from cocobridge._parallel.spread import spread
+from cocobridge._core.errors import OptionError
+from cocobridge._core.parallel.spread import spread
+from cocobridge._core.progress import track
+from cocobridge._core.slices import MOST_SLICES, Slice, partition
+from cocobridge._core.task import Run
 
 
 def cut_alike(by: str | Sequence[str] | None, runs: Mapping[str, Run]) -> list[dict[str, Slice]]:

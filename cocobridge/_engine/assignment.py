@@ -6,8 +6,8 @@ A *lane* is one size range at one threshold. Each lane is a bit, so that one int
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run
 from cocobridge._engine.pairs import Pairs
-from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run
 
 Lanes = NDArray[np.uint64]
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as mask_api
 
-from cocobridge._model.arrays import Floats, Ints
-from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._core.arrays import Floats, Ints
+from cocobridge._core.columns import Detections, GroundTruth
 
 
 @dataclass(frozen=True, eq=False)

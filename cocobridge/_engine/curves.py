@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
+from cocobridge._core.arrays import Bools, Floats, Ints, offsets
 from cocobridge._engine.matching import Matches
 from cocobridge._engine.rules import Rules, always_averaged
-from cocobridge._model.arrays import Bools, Floats, Ints, offsets
 
 
 @dataclass(frozen=True, eq=False)

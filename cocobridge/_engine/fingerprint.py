@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from cocobridge._core.arrays import stable_order
+from cocobridge._core.columns import Classes, GroundTruth
 from cocobridge._engine.geometry import Geometry
-from cocobridge._model.arrays import stable_order
-from cocobridge._model.columns import Classes, GroundTruth
 
 
 def fingerprint(gt: GroundTruth, geometry: Geometry) -> str:

@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core.arrays import Bools, Floats
+from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.options import SHAPES, InputOptions, IouType, Shape
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.pairs import Groups, Pairs
 from cocobridge._engine.rules import Rules
-from cocobridge._model.arrays import Bools, Floats
-from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.options import SHAPES, InputOptions, IouType, Shape
 
 AP_NAMES = ("AP", "AP50", "AP75", "APs", "APm", "APl")
 AR_NAMES = ("AR1", "AR10", "AR100", "ARs", "ARm", "ARl")

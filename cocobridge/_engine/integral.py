@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from cocobridge._core.arrays import Floats, Ints, expand_ranges, offsets
 from cocobridge._engine.curves import needed_for
 from cocobridge._engine.rules import Rules
-from cocobridge._model.arrays import Floats, Ints, expand_ranges, offsets
 
 
 class Integral:

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run
+from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._engine.assignment import assign
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.pairs import Groups, Pairs
 from cocobridge._engine.ranking import Ranking, among_best, rank_detections
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.scope import Preparation, Scope
-from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run
-from cocobridge._model.columns import Detections, GroundTruth
 
 _HIGHEST_THRESHOLD = 1 - 1e-10
 """A threshold of 1 still accepts a perfect overlap that rounding has spoilt, as in pycocotools."""

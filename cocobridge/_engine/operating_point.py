@@ -6,13 +6,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from cocobridge._core.arrays import Floats, Ints
+from cocobridge._core.columns import Classes, Detections, GroundTruth
+from cocobridge._core.counts import Counts, OperatingPoint, Rates, share
+from cocobridge._core.errors import OptionError, first_few
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import ScoreThreshold
 from cocobridge._engine.verdicts import Verdicts
-from cocobridge._model.arrays import Floats, Ints
-from cocobridge._model.columns import Classes, Detections, GroundTruth
-from cocobridge._model.counts import Counts, OperatingPoint, Rates, share
-from cocobridge._model.errors import OptionError, first_few
-from cocobridge._model.findings import Finding
-from cocobridge._model.options import ScoreThreshold
 
 
 def thresholds_by_label(score_threshold: ScoreThreshold, classes: Classes) -> Floats:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cocobridge._core import limits
+from cocobridge._core.arrays import Bools, Floats, Ints, batches, first_of_run, offsets, stable_order
+from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.errors import InputError
+from cocobridge._core.parallel.spread import forks_for, spread
 from cocobridge._engine.ranking import Ranking, group_of
-from cocobridge._model import limits
-from cocobridge._model.arrays import Bools, Floats, Ints, batches, first_of_run, offsets, stable_order
-from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputError
-from cocobridge._parallel.spread import forks_for, spread
 
 _PARTS_A_WORKER = 4
 

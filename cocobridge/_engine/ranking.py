@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Bools, Floats, Ints, expand_ranges, first_of_run, offsets, stable_order
-from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._core.arrays import Bools, Floats, Ints, expand_ranges, first_of_run, offsets, stable_order
+from cocobridge._core.columns import Detections, GroundTruth
 
 
 @dataclass(frozen=True, eq=False)

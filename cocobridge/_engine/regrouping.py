@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from cocobridge._core.arrays import Floats, Ints
+from cocobridge._core.columns import Classes, Detections, GroundTruth
 from cocobridge._engine.curves import Curves, Points
 from cocobridge._engine.integral import Integral
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
-from cocobridge._model.arrays import Floats, Ints
-from cocobridge._model.columns import Classes, Detections, GroundTruth
 
 _SHARED = ("image", "label", "record", "area", "masks", "keypoints", "corners")
 

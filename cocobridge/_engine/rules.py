@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from cocobridge._core.arrays import Bools
+from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._engine.scope import Preparation, Selection
-from cocobridge._model.arrays import Bools
-from cocobridge._model.columns import Detections, GroundTruth
 
 
 class SizeRange(NamedTuple):

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cocobridge._model.arrays import Bools
-from cocobridge._model.columns import Detections, GroundTruth
+from cocobridge._core.arrays import Bools
+from cocobridge._core.columns import Detections, GroundTruth
 
 
 class Scope(NamedTuple):

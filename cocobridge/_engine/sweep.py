@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from cocobridge._core.arrays import Floats, Ints, offsets, ratio
+from cocobridge._core.columns import Detections
+from cocobridge._core.counts import Counts
+from cocobridge._core.tables import Table
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.verdicts import Verdicts
-from cocobridge._model.arrays import Floats, Ints, offsets, ratio
-from cocobridge._model.columns import Detections
-from cocobridge._model.counts import Counts
-from cocobridge._model.tables import Table
 
 
 @dataclass(frozen=True, eq=False)

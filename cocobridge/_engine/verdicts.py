@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cocobridge._core.arrays import Bools, Floats, Ints
+from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.errors import OptionError
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import ANY_SIZE, Rules
-from cocobridge._model.arrays import Bools, Floats, Ints
-from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import OptionError
 
 
 @dataclass(frozen=True, eq=False)

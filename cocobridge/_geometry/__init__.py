@@ -1,11 +1,11 @@
-"""The IoU types, one module each. Adding one takes a module of its name and an entry in `_model.options`."""
+"""The IoU types, one module each. Adding one takes a module of its name and an entry in `_core.options`."""
 
 from importlib import import_module
 
+from cocobridge._core.arrays import Floats
+from cocobridge._core.errors import OptionError
+from cocobridge._core.options import SHAPES
 from cocobridge._engine.geometry import Geometry
-from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import OptionError
-from cocobridge._model.options import SHAPES
 
 
 def geometry_named(iou_type: str, sigmas: Floats | None = None) -> Geometry:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cocobridge._core.arrays import Bools, Floats, Ints, batches, expand_ranges, first_of_run, stable_order
+from cocobridge._core.progress import track
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.pairs import Groups, Pairs
 from cocobridge._engine.rules import Rules
-from cocobridge._model.arrays import Bools, Floats, Ints, batches, expand_ranges, first_of_run, stable_order
-from cocobridge._model.progress import track
 
 _BATCH = 2**15
 _STRIPS = 2**12

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cocobridge._core.arrays import Bools, Floats, Ints, expand_ranges, offsets, stable_order
+from cocobridge._core.progress import track
+from cocobridge._core.shapes.masks import Masks
+from cocobridge._core.shapes.rle import object_runs
 from cocobridge._engine.pairs import Groups, Pairs
 from cocobridge._engine.rules import Rules
 from cocobridge._geometry import segm
-from cocobridge._model.arrays import Bools, Floats, Ints, expand_ranges, offsets, stable_order
-from cocobridge._model.progress import track
-from cocobridge._model.shapes.masks import Masks
-from cocobridge._model.shapes.rle import object_runs
 
 _BATCH = 2**8
 

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from cocobridge._core.arrays import Floats, Ints
+from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.shapes.boxes import extents_xyxy, to_xywh
 from cocobridge._engine.candidates import Candidate, best_boxes
-from cocobridge._model.arrays import Floats, Ints
-from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.shapes.boxes import extents_xyxy, to_xywh
 
 _MIRRORED = np.array([0, *(np.arange(16) ^ 1) + 1])
 """COCO's nose, and then each left and right in the other's place."""

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core.arrays import Bools, Floats, Ints, batches, expand_ranges, first_of_run, offsets
+from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.errors import InputError, counted
+from cocobridge._core.options import InputOptions
+from cocobridge._core.progress import track
+from cocobridge._core.shapes.boxes import extents_xyxy
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.pairs import Groups, Pairs
 from cocobridge._engine.rules import Rules
 from cocobridge._geometry.keypoint_repairs import keypoint_repairs
-from cocobridge._model.arrays import Bools, Floats, Ints, batches, expand_ranges, first_of_run, offsets
-from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputError, counted
-from cocobridge._model.options import InputOptions
-from cocobridge._model.progress import track
-from cocobridge._model.shapes.boxes import extents_xyxy
 
 COCO_SIGMAS = np.array([0.26, *np.repeat([0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], 2)]) / 10
 """The nose; then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle."""

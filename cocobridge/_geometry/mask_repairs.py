@@ -6,12 +6,12 @@ from typing import TypeVar
 
 import numpy as np
 
+from cocobridge._core.arrays import Floats, middle
+from cocobridge._core.columns import Detections, GroundTruth, Images
+from cocobridge._core.options import InputOptions
+from cocobridge._core.shapes.masks import Pixels, stretch
 from cocobridge._engine.candidates import Candidate, best_boxes
 from cocobridge._geometry.bbox import box_iou
-from cocobridge._model.arrays import Floats, middle
-from cocobridge._model.columns import Detections, GroundTruth, Images
-from cocobridge._model.options import InputOptions
-from cocobridge._model.shapes.masks import Pixels, stretch
 
 Side = TypeVar("Side", GroundTruth, Detections)
 

@@ -6,6 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core.arrays import Bools, Floats, Ints, batches, expand_ranges, first_of_run
+from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.options import InputOptions, IouType
+from cocobridge._core.progress import track
+from cocobridge._core.shapes.boxes import extents_xyxy, to_xywh
+from cocobridge._core.shapes.corners import areas, corners, self_crossing
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.pairs import Groups, Pairs
@@ -13,12 +19,6 @@ from cocobridge._engine.rules import Rules
 from cocobridge._geometry.bbox import windows
 from cocobridge._geometry.obb_overlap import gaussians, probiou, probiou_reach_xyxy, shared_area
 from cocobridge._geometry.obb_repairs import angle_repairs
-from cocobridge._model.arrays import Bools, Floats, Ints, batches, expand_ranges, first_of_run
-from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.options import InputOptions, IouType
-from cocobridge._model.progress import track
-from cocobridge._model.shapes.boxes import extents_xyxy, to_xywh
-from cocobridge._model.shapes.corners import areas, corners, self_crossing
 
 _BATCH = 2**15
 _CLIPPED_AT_ONCE = 2**10

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cocobridge._model.arrays import Floats
+from cocobridge._core.arrays import Floats
 
 _LEAST_DISTANCE, _MOST_DISTANCE = 1e-7, 100
 _TINY = 1e-300

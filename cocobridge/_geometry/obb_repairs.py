@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.options import Angles
+from cocobridge._core.shapes.corners import RADIANS, tilted, upright_xywh
 from cocobridge._engine.candidates import Candidate
-from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.options import Angles
-from cocobridge._model.shapes.corners import RADIANS, tilted, upright_xywh
 
 Side = TypeVar("Side", GroundTruth, Detections)
 

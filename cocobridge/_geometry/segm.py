@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as mask_api
 
+from cocobridge._core.arrays import Bools, Floats, first_of_run
+from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.options import InputOptions, IouType
+from cocobridge._core.progress import track
+from cocobridge._core.shapes.masks import decode
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.pairs import Groups, Pairs
 from cocobridge._engine.rules import Rules
 from cocobridge._geometry.mask_repairs import mask_repairs
-from cocobridge._model.arrays import Bools, Floats, first_of_run
-from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.options import InputOptions, IouType
-from cocobridge._model.progress import track
-from cocobridge._model.shapes.masks import decode
 
 _BATCH = 2**22
 

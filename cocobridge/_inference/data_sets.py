@@ -7,15 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cocobridge._formats.annotations.yolo_layout import YAML_SUFFIXES, find_layout
-from cocobridge._formats.io.inputs import protecting_inputs
-from cocobridge._formats.io.markup import load_yaml
-from cocobridge._formats.io.output import write_text
-from cocobridge._formats.io.source import Source
+from cocobridge._core.errors import InputError, InputNotFoundError
+from cocobridge._core.options import InputOptions, is_path
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._inference.models import reason
-from cocobridge._model.errors import InputError, InputNotFoundError
-from cocobridge._model.options import InputOptions, is_path
+from cocobridge._io.files.inputs import protecting_inputs
+from cocobridge._io.files.markup import load_yaml
+from cocobridge._io.files.output import write_text
+from cocobridge._io.files.source import Source
+from cocobridge._io.formats.yolo_layout import YAML_SUFFIXES, find_layout
 
 _NAME = re.compile(r"[\w-]+(\.ya?ml)?")
 _URL = re.compile(r"https?://\S+")

@@ -8,10 +8,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from cocobridge._core.advice import as_arguments
+from cocobridge._core.errors import InputError, OptionError, counted
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import SHAPES, InputOptions, IouType
+from cocobridge._core.result import Result
 from cocobridge._engine.operating_point import thresholds_by_label
-from cocobridge._formats.detections import resolve
-from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._formats.raw import Predictions
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._inference.found import Found, as_predictions, found_in
 from cocobridge._inference.job import Validation, Work
@@ -19,14 +21,12 @@ from cocobridge._inference.journal import Journal
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Picture
 from cocobridge._inference.truth import all_pictures, annotations, with_coco_file
-from cocobridge._model.advice import as_arguments
-from cocobridge._model.errors import InputError, OptionError, counted
-from cocobridge._model.findings import Finding
-from cocobridge._model.options import SHAPES, InputOptions, IouType
-from cocobridge._model.result import Result
+from cocobridge._io.detections import resolve
+from cocobridge._io.ground_truth import read_ground_truth
+from cocobridge._io.raw import Predictions
 from cocobridge._runs import saving
 from cocobridge._runs.paths import sidecar_path
-from cocobridge._tasks.detect import Detection
+from cocobridge._tasks.detection.task import Detection
 
 INPUT_OPTIONS = tuple(name for name, each in InputOptions.declared().items() if each.is_for("val"))
 GROUPS = {"bbox": "box_metrics", "segm": "mask_metrics", "keypoints": "keypoint_metrics", "obb": "obb_metrics"}

@@ -7,17 +7,17 @@ import msgspec
 import numpy as np
 from pycocotools import mask as mask_api
 
-from cocobridge._formats.live.outputs import read_outputs
-from cocobridge._formats.live.per_image import Output
-from cocobridge._formats.raw import Keys, Predictions
-from cocobridge._formats.shapes.masks import Rle
+from cocobridge._core.arrays import Floats, Ints
+from cocobridge._core.columns import Images
+from cocobridge._core.errors import InputError
+from cocobridge._core.options import Angles, BoxFormat, InputOptions, LabelRule
+from cocobridge._core.shapes.boxes import extents_xyxy, from_xywh, to_xywh
+from cocobridge._core.shapes.corners import RADIANS, corners_of
 from cocobridge._inference.adapters.base import Adapter
-from cocobridge._model.arrays import Floats, Ints
-from cocobridge._model.columns import Images
-from cocobridge._model.errors import InputError
-from cocobridge._model.options import Angles, BoxFormat, InputOptions, LabelRule
-from cocobridge._model.shapes.boxes import extents_xyxy, from_xywh, to_xywh
-from cocobridge._model.shapes.corners import RADIANS, corners_of
+from cocobridge._io.live.outputs import read_outputs
+from cocobridge._io.live.per_image import Output
+from cocobridge._io.raw import Keys, Predictions
+from cocobridge._io.shapes.masks import Rle
 
 
 class Found(msgspec.Struct, array_like=True, gc=False):

@@ -13,14 +13,14 @@ from typing import Any
 
 import msgspec
 
-from cocobridge._detection.evaluation import Evaluation
+from cocobridge._core.errors import InputError
+from cocobridge._core.progress import track
+from cocobridge._core.result import Result
 from cocobridge._inference.adapters.base import Adapter, Batch
 from cocobridge._inference.journal import Journal
 from cocobridge._inference.models import reason
 from cocobridge._inference.pictures import Picture
-from cocobridge._model.errors import InputError
-from cocobridge._model.progress import track
-from cocobridge._model.result import Result
+from cocobridge._tasks.detection.evaluation import Evaluation
 
 _WORKERS, _IMAGES_AHEAD = 4, 16
 

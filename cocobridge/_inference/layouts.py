@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cocobridge._formats.live.tensors import to_numpy
-from cocobridge._model.errors import InputError
-from cocobridge._tasks.reading.maps import read_map
-from cocobridge._tasks.reading.pairing import Side
-from cocobridge._tasks.reading.point_lists import read_points
-from cocobridge._tasks.reading.segments import read_segments
+from cocobridge._core.errors import InputError
+from cocobridge._io.live.tensors import to_numpy
+from cocobridge._io.samples.maps import read_map
+from cocobridge._io.samples.pairing import Side
+from cocobridge._io.samples.point_lists import read_points
+from cocobridge._io.samples.segments import read_segments
 
 
 class Layout:

@@ -10,11 +10,11 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from cocobridge._formats.io.folders import is_file
+from cocobridge._core.errors import InputError, InputNotFoundError
+from cocobridge._core.options import PathLike, is_path
 from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.options import InferenceOptions
-from cocobridge._model.errors import InputError, InputNotFoundError
-from cocobridge._model.options import PathLike, is_path
+from cocobridge._io.files.folders import is_file
 
 _ADAPTERS = {
     "ultralytics": "ultralytics:Ultralytics",

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Literal, get_args
 
-from cocobridge._model.errors import OptionError
-from cocobridge._model.findings import Finding
-from cocobridge._model.keywords import TaskName
-from cocobridge._model.options import IouType
+from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import Finding
+from cocobridge._core.keywords import TaskName
+from cocobridge._core.options import IouType
 
 ModelTask = Literal["detect", "segment", "pose", "obb", TaskName]
 Precision = Literal["float16", "bfloat16"]

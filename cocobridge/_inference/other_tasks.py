@@ -9,28 +9,28 @@ from typing import Any
 
 import msgspec
 
-from cocobridge._formats.annotations.pictures import usual_folders
-from cocobridge._formats.io.folders import is_folder
-from cocobridge._formats.io.image_files import SUFFIXES, ImageFolder
-from cocobridge._formats.io.inputs import check_not_input, note_inputs, protecting_inputs
-from cocobridge._formats.io.lists import read_names
-from cocobridge._formats.io.other_tasks import suggesting_task
-from cocobridge._formats.io.output import check_target, staged, write_text
+from cocobridge._core.errors import InputError, InputNotFoundError, OptionError
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import is_path
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._inference.job import Validation, Work
 from cocobridge._inference.journal import Journal
 from cocobridge._inference.layouts import LAYOUTS
 from cocobridge._inference.pictures import Picture
-from cocobridge._model.errors import InputError, InputNotFoundError, OptionError
-from cocobridge._model.findings import Finding
-from cocobridge._model.options import is_path
+from cocobridge._io.annotations.pictures import usual_folders
+from cocobridge._io.files.folders import is_folder
+from cocobridge._io.files.image_files import SUFFIXES, ImageFolder
+from cocobridge._io.files.inputs import check_not_input, note_inputs, protecting_inputs
+from cocobridge._io.files.lists import read_names
+from cocobridge._io.files.other_tasks import suggesting_task
+from cocobridge._io.files.output import check_target, staged, write_text
+from cocobridge._io.samples.data_yaml import DataYaml
+from cocobridge._io.samples.pairing import Side
 from cocobridge._runs import references, saving, sidecar
 from cocobridge._runs.budgets.find import read_budget
 from cocobridge._runs.paths import SUFFIX
 from cocobridge._runs.settings import NAMES, check_settings
 from cocobridge._tasks.base import SampleTask
-from cocobridge._tasks.reading.data_yaml import DataYaml
-from cocobridge._tasks.reading.pairing import Side
 from cocobridge._tasks.scoring import PairedSamples
 
 _OF_THE_MODEL = {"semantic": ("labels",), "points": ("labels",), "panoptic": ("labels", "names")}

@@ -9,8 +9,8 @@ from PIL import ImageOps
 from PIL.ExifTags import Base
 from PIL.Image import open as open_image  # Ultralytics puts one in its place that installs packages when it fails.
 
-from cocobridge._formats.io.image_files import image_size
-from cocobridge._model.errors import InputError
+from cocobridge._core.errors import InputError
+from cocobridge._io.files.image_files import image_size
 
 Pixels = NDArray[np.uint8]
 """Height by width by RGB."""

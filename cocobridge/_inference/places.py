@@ -8,13 +8,13 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from cocobridge._formats.io.folders import is_folder
-from cocobridge._formats.writers.common import safe_name
+from cocobridge._core.errors import OptionError
+from cocobridge._core.options import PathLike, is_path
+from cocobridge._core.version import __version__
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._inference.pictures import Picture
-from cocobridge._model.errors import OptionError
-from cocobridge._model.options import PathLike, is_path
-from cocobridge._model.version import __version__
+from cocobridge._io.files.folders import is_folder
+from cocobridge._io.writers.common import safe_name
 from cocobridge._runs.hashes import file_hash
 from cocobridge._runs.paths import SUFFIX
 

@@ -4,20 +4,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cocobridge._formats.annotations.pictures import find_pictures
-from cocobridge._formats.annotations.splits import coco_file, is_named_for
-from cocobridge._formats.annotations.yolo_layout import YAML_SUFFIXES
-from cocobridge._formats.io.folders import child, is_folder
-from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputNotFoundError, OptionError
-from cocobridge._model.options import InputOptions, is_path
+from cocobridge._core.columns import GroundTruth
+from cocobridge._core.errors import InputNotFoundError, OptionError
+from cocobridge._core.options import InputOptions, is_path
+from cocobridge._io.annotations.pictures import find_pictures
+from cocobridge._io.annotations.splits import coco_file, is_named_for
+from cocobridge._io.files.folders import child, is_folder
+from cocobridge._io.formats.yolo_layout import YAML_SUFFIXES
 
 
 def with_coco_file(data: Any, options: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
     """LibreYOLO's data.yaml may name a COCO file for each split, which then takes the place of the labels."""
     if not is_path(data) or Path(data).suffix.lower() not in YAML_SUFFIXES or "gt_format" in options:
         return data, options
-    from cocobridge._tasks.reading.data_yaml import DataYaml
+    from cocobridge._io.samples.data_yaml import DataYaml
 
     described, split = DataYaml.of(data, options), options.get("split", "val")
     if described is None or not isinstance(files := described.keys.get("annotations"), dict) or split not in files:

@@ -8,17 +8,17 @@ from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
 from typing import Any
 
+from cocobridge._core.advice import flag_of
+from cocobridge._core.collector import collector_paused
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import PathLike
+from cocobridge._core.parallel.workers import working
 from cocobridge._inference import data_sets, places
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._inference.detections import DetectionWork
 from cocobridge._inference.job import Job, Validation, Work
 from cocobridge._inference.models import open_model
 from cocobridge._inference.options import OUTPUTS, InferenceOptions
-from cocobridge._model.advice import flag_of
-from cocobridge._model.collector import collector_paused
-from cocobridge._model.findings import Finding
-from cocobridge._model.options import PathLike
-from cocobridge._parallel.workers import working
 from cocobridge._tasks import DEFAULT
 
 

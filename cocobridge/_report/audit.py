@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from cocobridge._model.errors import counted
+from cocobridge._core.errors import counted
 from cocobridge._report.terminal import print_line, print_table
 
 

@@ -1,8 +1,8 @@
 """A `Calibration` in the terminal."""
 
-from cocobridge._detection.calibration.result import Calibration
-from cocobridge._model.output import threshold_text
+from cocobridge._core.output import threshold_text
 from cocobridge._report.terminal import print_line, print_records, print_table
+from cocobridge._tasks.detection.calibration.result import Calibration
 
 
 def show_calibration(result: Calibration) -> None:

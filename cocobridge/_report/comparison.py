@@ -5,9 +5,9 @@ from itertools import groupby
 from typing import Any
 
 from cocobridge._commands.compare import Comparison
-from cocobridge._model.errors import counted
-from cocobridge._model.output import threshold_text
-from cocobridge._model.result import Result
+from cocobridge._core.errors import counted
+from cocobridge._core.output import threshold_text
+from cocobridge._core.result import Result
 from cocobridge._report.terminal import print_line, print_table
 from cocobridge._report.text import heading, interval_text
 

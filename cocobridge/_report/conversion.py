@@ -1,9 +1,9 @@
 """What `convert` wrote, in the terminal."""
 
-from cocobridge._detection.conversion import Conversion
-from cocobridge._model.errors import counted
+from cocobridge._core.errors import counted
 from cocobridge._report.runs import setting_text
 from cocobridge._report.terminal import print_line, print_table
+from cocobridge._tasks.detection.conversion import Conversion
 
 
 def show_conversion(done: Conversion) -> None:

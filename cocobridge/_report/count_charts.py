@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._detection.errors.confusion import confusion
-from cocobridge._detection.errors.result import find_errors
-from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.plotted import under_threshold
-from cocobridge._detection.tuning.goal import bin_edges, score_bins
-from cocobridge._model.output import three_places, threshold_text
+from cocobridge._core.output import three_places, threshold_text
 from cocobridge._report.charts import FALSE, MISSED, NEUTRAL, TRUE, Bar, Bars, Matrix, Row, colours
 from cocobridge._report.text import signed
+from cocobridge._tasks.detection.errors.confusion import confusion
+from cocobridge._tasks.detection.errors.result import find_errors
+from cocobridge._tasks.detection.evaluation import Evaluation
+from cocobridge._tasks.detection.plotted import under_threshold
+from cocobridge._tasks.detection.tuning.goal import bin_edges, score_bins
 
 MOST_CLASSES = 100
 """More than this are not legible in a chart, which then keeps those with the most objects and detections."""

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.plotted import precision_curves, score_range, thinned_sweep
-from cocobridge._model.arrays import Floats
+from cocobridge._core.arrays import Floats
 from cocobridge._report.charts import NEUTRAL, Line, Lines, colours
+from cocobridge._tasks.detection.evaluation import Evaluation
+from cocobridge._tasks.detection.plotted import precision_curves, score_range, thinned_sweep
 
 _RECALL = np.linspace(0, 1, 101)
 _NAMED_CLASSES = 8

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from cocobridge._commands.diff import Diff
-from cocobridge._model.counts import describe_point
-from cocobridge._model.errors import first_few
-from cocobridge._model.output import three_places
-from cocobridge._model.typesetting import printable
+from cocobridge._core.counts import describe_point
+from cocobridge._core.errors import first_few
+from cocobridge._core.output import three_places
+from cocobridge._core.typesetting import printable
 from cocobridge._report.terminal import print_line, print_table
 from cocobridge._report.text import signed
 

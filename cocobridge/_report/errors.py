@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from cocobridge._detection.errors.error_types import TYPES
-from cocobridge._detection.errors.result import BACKGROUND, Errors
-from cocobridge._model.counts import describe_point
-from cocobridge._model.output import three_places
+from cocobridge._core.counts import describe_point
+from cocobridge._core.output import three_places
 from cocobridge._report.terminal import print_line, print_records, print_table
+from cocobridge._tasks.detection.errors.error_types import TYPES
+from cocobridge._tasks.detection.errors.result import BACKGROUND, Errors
 
 _Rows = list[dict[str, Any]]
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
-from cocobridge._benchmarks import benchmark_named, overall_keys
-from cocobridge._model.counts import OperatingPoint, describe_thresholds
-from cocobridge._model.errors import counted
-from cocobridge._model.result import Result
+from cocobridge._core.counts import OperatingPoint, describe_thresholds
+from cocobridge._core.errors import counted
+from cocobridge._core.result import Result
 from cocobridge._report.tasks import tables
 from cocobridge._report.terminal import COUNT_HEADINGS, print_line, print_records, print_table
 from cocobridge._report.text import heading, interval_text
+from cocobridge._tasks.detection.benchmarks import benchmark_named, overall_keys
 
 _TOP = 5
 

@@ -11,14 +11,14 @@ import numpy as np
 from flask import Flask, Response, abort, request
 
 from cocobridge._commands.several import gather_findings
-from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.plotted import score_range
-from cocobridge._detection.scenes import Part, scene_tables, shapes_of, suspects_of
-from cocobridge._formats.annotations.pictures import find_photos
+from cocobridge._io.annotations.pictures import find_photos
 from cocobridge._report.html import render
 from cocobridge._report.packing import pack, svg_paths
 from cocobridge._report.photos import as_jpeg, missing_photos, size_of
 from cocobridge._report.server import Explorer, application
+from cocobridge._tasks.detection.evaluation import Evaluation
+from cocobridge._tasks.detection.plotted import score_range
+from cocobridge._tasks.detection.scenes import Part, scene_tables, shapes_of, suspects_of
 
 _SIDES = {"small": 800, "large": 4096}
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.plotted import Waterfalls, waterfalls
-from cocobridge._formats.io.output import staged, together
-from cocobridge._model.errors import OptionError
-from cocobridge._model.findings import Finding
-from cocobridge._model.options import PathLike
-from cocobridge._model.progress import track
+from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import PathLike
+from cocobridge._core.progress import track
+from cocobridge._io.files.output import staged, together
 from cocobridge._report import count_charts, curve_charts
 from cocobridge._report.charts import Chart
+from cocobridge._tasks.detection.evaluation import Evaluation
+from cocobridge._tasks.detection.plotted import Waterfalls, waterfalls
 
 Charts = dict[str, Chart]
 """By name."""

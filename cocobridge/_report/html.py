@@ -6,9 +6,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from cocobridge._model.errors import counted
-from cocobridge._model.output import three_places, threshold_text
-from cocobridge._model.typesetting import printable
+from cocobridge._core.errors import counted
+from cocobridge._core.output import three_places, threshold_text
+from cocobridge._core.typesetting import printable
 
 
 def render(template: str, **values: Any) -> str:

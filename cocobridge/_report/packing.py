@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Floats
+from cocobridge._core.arrays import Floats
 
 
 def pack(tables: Mapping[str, Any]) -> list[bytes]:

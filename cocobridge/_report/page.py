@@ -6,31 +6,31 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from cocobridge._benchmarks.benchmark import Benchmark
 from cocobridge._commands.compare import compare_runs
 from cocobridge._commands.several import gather_findings, summary_table, summary_values
 from cocobridge._commands.slices import score_slices
-from cocobridge._detection.calibration.result import Calibration, calibrate_run
-from cocobridge._detection.diff.result import diff_operating_point
-from cocobridge._detection.evaluation import Evaluation, Scoring
-from cocobridge._detection.plotted import best_f1, counts_between, threshold_stops, waterfalls
-from cocobridge._detection.scenes import suspects_of
-from cocobridge._detection.slices.fields import usual_fields
-from cocobridge._detection.slices.weakest import weakest_slices
-from cocobridge._formats.annotations.pictures import find_photos
-from cocobridge._formats.io.output import check_target, together, write_text
-from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.findings import Finding
-from cocobridge._model.options import PathLike
-from cocobridge._model.result import Result
-from cocobridge._model.tables import Tabular, records
-from cocobridge._model.task import Task
+from cocobridge._core.errors import InputError, OptionError
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import PathLike
+from cocobridge._core.result import Result
+from cocobridge._core.tables import Tabular, records
+from cocobridge._core.task import Task
+from cocobridge._io.annotations.pictures import find_photos
+from cocobridge._io.files.output import check_target, together, write_text
 from cocobridge._report.charts import colours
 from cocobridge._report.figures import check_folder, own_charts, save_charts, shared_charts
 from cocobridge._report.html import render
 from cocobridge._report.provenance import Provenance, recorded_settings
 from cocobridge._report.reliability import reliability_chart
 from cocobridge._report.sample import MOST_BYTES, SUSPECTS, Sample, sample
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
+from cocobridge._tasks.detection.calibration.result import Calibration, calibrate_run
+from cocobridge._tasks.detection.diff.result import diff_operating_point
+from cocobridge._tasks.detection.evaluation import Evaluation, Scoring
+from cocobridge._tasks.detection.plotted import best_f1, counts_between, threshold_stops, waterfalls
+from cocobridge._tasks.detection.scenes import suspects_of
+from cocobridge._tasks.detection.slices.fields import usual_fields
+from cocobridge._tasks.detection.slices.weakest import weakest_slices
 
 if TYPE_CHECKING:
     import pandas as pd

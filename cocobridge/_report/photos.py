@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from cocobridge._formats.io.image_files import image_size
-from cocobridge._model.errors import InputError, counted
-from cocobridge._model.findings import Finding
+from cocobridge._core.errors import InputError, counted
+from cocobridge._core.findings import Finding
+from cocobridge._io.files.image_files import image_size
 
 
 def opened(path: Path, side: int | None = None) -> Image.Image | None:

@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.text import Text
 
-from cocobridge._detection.errors.result import BACKGROUND
-from cocobridge._model.typesetting import printable
+from cocobridge._core.typesetting import printable
 from cocobridge._report.charts import FALSE, TRUE, Bars, Chart, Lines, Matrix
 from cocobridge._report.count_charts import MOST_CLASSES
+from cocobridge._tasks.detection.errors.result import BACKGROUND
 
 _WIDE_FAMILIES = (
     *("Noto Sans", "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Droid Sans Fallback"),

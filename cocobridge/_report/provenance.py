@@ -7,14 +7,14 @@ from importlib.metadata import version
 from platform import python_version
 from typing import Any
 
-from cocobridge._detection.evaluation import Evaluation
-from cocobridge._model.errors import InputError
-from cocobridge._model.findings import Finding
-from cocobridge._model.options import InputOptions
-from cocobridge._model.version import __version__
+from cocobridge._core.errors import InputError
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import InputOptions
+from cocobridge._core.version import __version__
 from cocobridge._report.runs import setting_text
 from cocobridge._runs.settings import known
 from cocobridge._runs.sidecar import sidecar_of
+from cocobridge._tasks.detection.evaluation import Evaluation
 
 _OPERATING_POINT = ("iou_type", "score_threshold", "score_threshold_origin", "iou_threshold")
 """A sidecar's own, which need not be the page's."""

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from cocobridge._detection.calibration.result import Calibration
-from cocobridge._formats.io.output import staged
-from cocobridge._model.errors import OptionError
-from cocobridge._model.options import PathLike
+from cocobridge._core.errors import OptionError
+from cocobridge._core.options import PathLike
+from cocobridge._io.files.output import staged
 from cocobridge._report.charts import NEUTRAL, Line, Lines, colours
+from cocobridge._tasks.detection.calibration.result import Calibration
 
 
 def reliability_chart(calibration: Calibration) -> Lines:

@@ -7,9 +7,9 @@ from typing import Any
 from rich.cells import cell_len
 
 from cocobridge._commands.runs import Runs
-from cocobridge._model.errors import counted
-from cocobridge._model.output import threshold_text
-from cocobridge._model.result import Result
+from cocobridge._core.errors import counted
+from cocobridge._core.output import threshold_text
+from cocobridge._core.result import Result
 from cocobridge._report.terminal import print_line, print_table
 from cocobridge._report.text import interval_text
 

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cocobridge._detection.evaluation import Evaluation
-from cocobridge._detection.examples import example_images, telling
-from cocobridge._detection.scenes import Part, renumbered, scene_tables, shapes_of
-from cocobridge._model.errors import counted
-from cocobridge._model.findings import Finding
-from cocobridge._model.progress import track
+from cocobridge._core.errors import counted
+from cocobridge._core.findings import Finding
+from cocobridge._core.progress import track
 from cocobridge._report.html import data_url
 from cocobridge._report.packing import pack, svg_paths
 from cocobridge._report.photos import as_jpeg, missing_photos, size_of
+from cocobridge._tasks.detection.evaluation import Evaluation
+from cocobridge._tasks.detection.examples import example_images, telling
+from cocobridge._tasks.detection.scenes import Part, renumbered, scene_tables, shapes_of
 
 MOST_BYTES = 9_800_000
 SUSPECTS = 12

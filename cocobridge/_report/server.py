@@ -13,9 +13,9 @@ from threading import Thread
 from typing import TYPE_CHECKING, Any
 from wsgiref.util import shift_path_info
 
-from cocobridge._model.errors import OptionError
-from cocobridge._model.findings import Finding, notes_among, warnings_among
-from cocobridge._model.output import payload
+from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import Finding, notes_among, warnings_among
+from cocobridge._core.output import payload
 
 if TYPE_CHECKING:
     from flask import Flask

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from cocobridge._model.output import defined
-from cocobridge._model.typesetting import encodable, printable
+from cocobridge._core.output import defined
+from cocobridge._core.typesetting import encodable, printable
 from cocobridge._report.text import heading
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 from itertools import groupby
 from typing import Any
 
-from cocobridge._detection.tuning.result import Tuning
-from cocobridge._model.output import threshold_text
+from cocobridge._core.output import threshold_text
 from cocobridge._report.terminal import COUNT_HEADINGS, print_line, print_records, print_table
+from cocobridge._tasks.detection.tuning.result import Tuning
 
 
 def show_tuning(result: Tuning, *, class_bins: bool = False) -> None:

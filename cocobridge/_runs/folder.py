@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
-from cocobridge._formats.io.output import head_of
-from cocobridge._formats.io.source import Source
-from cocobridge._model.errors import InputError
-from cocobridge._model.options import PathLike
+from cocobridge._core.errors import InputError
+from cocobridge._core.options import PathLike
+from cocobridge._io.files.inputs import note_inputs, protecting_inputs
+from cocobridge._io.files.output import head_of
+from cocobridge._io.files.source import Source
 from cocobridge._runs.paths import SUFFIX, results_path, sidecar_path
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.io.image_files import without_suffix
-from cocobridge._model.columns import GroundTruth
+from cocobridge._core.columns import GroundTruth
+from cocobridge._io.files.image_files import without_suffix
 
 
 def file_hash(path: Path) -> str | None:

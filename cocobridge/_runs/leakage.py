@@ -5,8 +5,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from cocobridge._formats.io.image_files import without_suffix
-from cocobridge._model.columns import Images
+from cocobridge._core.columns import Images
+from cocobridge._io.files.image_files import without_suffix
 
 _ROBOFLOW_COPY = re.compile(r"_(jpe?g|png|bmp|webp)\.rf\.[0-9a-z]+$")
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from cocobridge._model.options import is_path
+from cocobridge._core.options import is_path
 
 _TELLS_NOTHING = re.compile(
     r"(coco_instances_results|instances_predictions|post_process\w+|predictions(_\w+)?|results?|preds|labels)(\..*)?"

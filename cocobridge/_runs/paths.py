@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from cocobridge._formats.io.folders import is_file
-from cocobridge._formats.io.output import SIDECAR_SUFFIX
-from cocobridge._model.options import is_path
+from cocobridge._core.options import is_path
+from cocobridge._io.files.folders import is_file
+from cocobridge._io.files.output import SIDECAR_SUFFIX
 
 SUFFIX = SIDECAR_SUFFIX
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from cocobridge._formats.io.lists import read_names, read_sigmas
-from cocobridge._model.columns import GroundTruth
-from cocobridge._model.options import InputOptions, PathLike, is_path
+from cocobridge._core.columns import GroundTruth
+from cocobridge._core.options import InputOptions, PathLike, is_path
+from cocobridge._io.files.lists import read_names, read_sigmas
 from cocobridge._runs.hashes import content_hash, file_hash, numbering_hash, shape_hashes
 
 RECORDED = {

@@ -9,16 +9,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from cocobridge._formats.annotations.splits import has_split
-from cocobridge._formats.annotations.yolo_layout import description
-from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._formats.io.inputs import note_inputs, protecting_inputs
-from cocobridge._formats.io.output import check_target, staged
-from cocobridge._formats.writers.coco_results import write_results
-from cocobridge._model.columns import Detections, GroundTruth
-from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.options import InputOptions, PathLike, is_path
-from cocobridge._model.version import __version__
+from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.errors import InputError, OptionError
+from cocobridge._core.options import InputOptions, PathLike, is_path
+from cocobridge._core.version import __version__
+from cocobridge._io.annotations.splits import has_split
+from cocobridge._io.files.inputs import note_inputs, protecting_inputs
+from cocobridge._io.files.output import check_target, staged
+from cocobridge._io.formats.yolo_layout import description
+from cocobridge._io.ground_truth import read_ground_truth
+from cocobridge._io.writers.coco_results import write_results
 from cocobridge._runs import references, sidecar
 from cocobridge._runs.budgets.find import read_budget
 from cocobridge._runs.paths import SUFFIX, sidecar_path

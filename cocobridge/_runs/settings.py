@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from cocobridge._model.errors import OptionError
-from cocobridge._model.options import IouType
+from cocobridge._core.errors import OptionError
+from cocobridge._core.options import IouType
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e18)]

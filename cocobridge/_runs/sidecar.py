@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from cocobridge._formats.io.source import Source
-from cocobridge._model.errors import InputError, excerpt
+from cocobridge._core.errors import InputError, excerpt
+from cocobridge._io.files.source import Source
 from cocobridge._runs.hashes import file_hash
 from cocobridge._runs.paths import sidecar_beside
 from cocobridge._runs.references import Reference

@@ -4,16 +4,16 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cocobridge._model.advice import either, flag_of
-from cocobridge._model.declaration import check_keywords
-from cocobridge._model.errors import OptionError, UnknownOptionError
-from cocobridge._model.options import CommonOptions
+from cocobridge._core.advice import either, flag_of
+from cocobridge._core.declaration import check_keywords
+from cocobridge._core.errors import OptionError, UnknownOptionError
+from cocobridge._core.options import CommonOptions
 
 if TYPE_CHECKING:
-    from cocobridge._model.task import Task
+    from cocobridge._core.task import Task
 
 TASKS = {
-    "detect": "cocobridge._tasks.detect:Detection",
+    "detect": "cocobridge._tasks.detection.task:Detection",
     "classify": "cocobridge._tasks.classify:Classify",
     "points": "cocobridge._tasks.points:Points",
     "semantic": "cocobridge._tasks.semantic:Semantic",

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cocobridge._model.advice import as_arguments
-from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.findings import Fix, allowed_codes
-from cocobridge._model.metric import Summary
-from cocobridge._model.options import is_path
-from cocobridge._model.task import Samples, SavedScore, TrainingSet, is_evaluator
-from cocobridge._model.waterfall import Explanation, Waterfall, steps_from
+from cocobridge._core.advice import as_arguments
+from cocobridge._core.errors import InputError, OptionError
+from cocobridge._core.findings import Fix, allowed_codes
+from cocobridge._core.metric import Summary
+from cocobridge._core.options import is_path
+from cocobridge._core.task import Samples, SavedScore, TrainingSet, is_evaluator
+from cocobridge._core.waterfall import Explanation, Waterfall, steps_from
 from cocobridge._tasks.batches import SampleBatches, ScoredSamples
 from cocobridge._tasks.scorer import Rules, SampleScorer
 from cocobridge._tasks.scoring import PairedSamples, SampleRun, named_units, rereadable

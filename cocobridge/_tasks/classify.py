@@ -6,16 +6,16 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from cocobridge._formats.io.words import class_key
-from cocobridge._model.arrays import Floats, Ints
-from cocobridge._model.columns import Key
-from cocobridge._model.errors import InputError, first_few
-from cocobridge._model.findings import Finding
-from cocobridge._model.metric import error_metrics, fractions
-from cocobridge._model.options import ClassOptions, CommonOptions
+from cocobridge._core.arrays import Floats, Ints
+from cocobridge._core.columns import Key
+from cocobridge._core.errors import InputError, first_few
+from cocobridge._core.findings import Finding
+from cocobridge._core.metric import error_metrics, fractions
+from cocobridge._core.options import ClassOptions, CommonOptions
+from cocobridge._io.files.words import class_key
+from cocobridge._io.samples.class_scores import Ranking, read_labels, read_rankings
+from cocobridge._io.samples.pairing import Pair, Side
 from cocobridge._tasks.base import SampleTask
-from cocobridge._tasks.reading.class_scores import Ranking, read_labels, read_rankings
-from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.scorer import Totals
 from cocobridge._tasks.spellings import respellings, spelling_finding
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest, mean_of, rates

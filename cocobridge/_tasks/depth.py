@@ -6,17 +6,17 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from cocobridge._model.arrays import Bools, Floats
-from cocobridge._model.declaration import ABOVE_ZERO, ZERO_OR_MORE, option
-from cocobridge._model.errors import OptionError, counted
-from cocobridge._model.metric import error_metrics, fractions
-from cocobridge._model.options import CommonOptions
+from cocobridge._core.arrays import Bools, Floats
+from cocobridge._core.declaration import ABOVE_ZERO, ZERO_OR_MORE, option
+from cocobridge._core.errors import OptionError, counted
+from cocobridge._core.metric import error_metrics, fractions
+from cocobridge._core.options import CommonOptions
+from cocobridge._io.samples.data_yaml import DataYaml
+from cocobridge._io.samples.depth_maps import DepthFile, depth_files, read_depth, region, resized
+from cocobridge._io.samples.maps import check_finite, is_one_map, list_maps, size_of
+from cocobridge._io.samples.pairing import Pair, Side
 from cocobridge._tasks.base import SampleTask
 from cocobridge._tasks.depth_alignment import aligned, doubts, turned
-from cocobridge._tasks.reading.data_yaml import DataYaml
-from cocobridge._tasks.reading.depth_maps import DepthFile, depth_files, read_depth, region, resized
-from cocobridge._tasks.reading.maps import check_finite, is_one_map, list_maps, size_of
-from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.scorer import Totals
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from cocobridge._model.arrays import Bools, Floats
-from cocobridge._model.findings import Finding
+from cocobridge._core.arrays import Bools, Floats
+from cocobridge._core.findings import Finding
+from cocobridge._io.samples.depth_maps import resized
+from cocobridge._io.samples.maps import size_of
 from cocobridge._tasks.evidence import resemblance
-from cocobridge._tasks.reading.depth_maps import resized
-from cocobridge._tasks.reading.maps import size_of
 from cocobridge._tasks.state import ImageFinding
 
 _TINY = 1e-6

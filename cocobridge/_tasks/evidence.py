@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Bools, Floats
+from cocobridge._core.arrays import Bools, Floats
 
 UNLIKELY = 1e-5
 """Evidence that chance gives less often than this is taken to show a fault."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cocobridge._model.arrays import Bools, Floats, Ints, first_of_run
+from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run
 from cocobridge._tasks.evidence import UNLIKELY, chance_of_at_least
 
 _PRIOR_VOTES = 5

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Ints, first_of_run, stable_order
-from cocobridge._model.errors import InputError
-from cocobridge._tasks.reading.maps import check_finite
+from cocobridge._core.arrays import Ints, first_of_run, stable_order
+from cocobridge._core.errors import InputError
+from cocobridge._io.samples.maps import check_finite
 from cocobridge._tasks.state import digest
 
 _FEW_CELLS = 2**16

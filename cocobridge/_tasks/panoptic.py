@@ -7,19 +7,19 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Floats, ratio
-from cocobridge._model.declaration import option
-from cocobridge._model.errors import InputError, counted, first_few
-from cocobridge._model.findings import Finding
-from cocobridge._model.metric import FRACTION, Metric
-from cocobridge._model.options import ClassOptions, CommonOptions
+from cocobridge._core.arrays import Floats, ratio
+from cocobridge._core.declaration import option
+from cocobridge._core.errors import InputError, counted, first_few
+from cocobridge._core.findings import Finding
+from cocobridge._core.metric import FRACTION, Metric
+from cocobridge._core.options import ClassOptions, CommonOptions
+from cocobridge._io.samples.data_yaml import DataYaml
+from cocobridge._io.samples.maps import check_same_size, read_map
+from cocobridge._io.samples.pairing import Pair, Side
+from cocobridge._io.samples.segments import Segment, Segments, read_segments
 from cocobridge._tasks.base import SampleTask
 from cocobridge._tasks.numbering import fits_clearly
 from cocobridge._tasks.overlaps import count_overlaps, whole_numbers
-from cocobridge._tasks.reading.data_yaml import DataYaml
-from cocobridge._tasks.reading.maps import check_same_size, read_map
-from cocobridge._tasks.reading.pairing import Pair, Side
-from cocobridge._tasks.reading.segments import Segment, Segments, read_segments
 from cocobridge._tasks.scorer import Totals
 from cocobridge._tasks.segment_matching import Areas, Outcome, match_segments
 from cocobridge._tasks.state import NOTHING, ImageFinding, Scored, Tally, counts, digest, mean_of

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cocobridge._model.arrays import Floats, Ints
+from cocobridge._core.arrays import Floats, Ints
 from cocobridge._tasks.evidence import chance_of_at_least
 
 _REACH = 0.03

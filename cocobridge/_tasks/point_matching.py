@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cocobridge._model.arrays import Bools, Floats, Ints
+from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._tasks.state import NOTHING
 
 _TOO_FAR = 1e6

@@ -8,23 +8,23 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from cocobridge._formats.annotations.yolo_layout import description, find_layout
-from cocobridge._formats.io.image_files import ImageFolder, image_size
-from cocobridge._formats.io.source import Source
-from cocobridge._formats.io.words import class_key
-from cocobridge._model.arrays import Bools, Floats, Ints, ratio
-from cocobridge._model.coverage import leaves_out_too_many
-from cocobridge._model.declaration import option
-from cocobridge._model.errors import InputError, OptionError, counted, excerpt, first_few
-from cocobridge._model.findings import Finding
-from cocobridge._model.metric import MetricSet, error_metrics, fractions
-from cocobridge._model.options import ClassOptions, CommonOptions, InputOptions
+from cocobridge._core.arrays import Bools, Floats, Ints, ratio
+from cocobridge._core.coverage import leaves_out_too_many
+from cocobridge._core.declaration import option
+from cocobridge._core.errors import InputError, OptionError, counted, excerpt, first_few
+from cocobridge._core.findings import Finding
+from cocobridge._core.metric import MetricSet, error_metrics, fractions
+from cocobridge._core.options import ClassOptions, CommonOptions, InputOptions
+from cocobridge._io.files.image_files import ImageFolder, image_size
+from cocobridge._io.files.source import Source
+from cocobridge._io.files.words import class_key
+from cocobridge._io.formats.yolo_layout import description, find_layout
+from cocobridge._io.samples.pairing import Pair, Side
+from cocobridge._io.samples.point_lists import PointList, box_centres, read_points
 from cocobridge._tasks.base import SampleTask
 from cocobridge._tasks.evidence import UNLIKELY, chance_of_at_least
 from cocobridge._tasks.point_checks import Fit, PointEvidence, chance_of_reading
 from cocobridge._tasks.point_matching import average_precision, match_points
-from cocobridge._tasks.reading.pairing import Pair, Side
-from cocobridge._tasks.reading.point_lists import PointList, box_centres, read_points
 from cocobridge._tasks.scorer import Totals
 from cocobridge._tasks.spellings import respellings, spelling_finding
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, counts, digest, mean_of, rates

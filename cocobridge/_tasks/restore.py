@@ -6,17 +6,17 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from cocobridge._model.arrays import Floats
-from cocobridge._model.declaration import ABOVE_ZERO, ZERO_OR_MORE, option
-from cocobridge._model.errors import InputError, counted, first_few
-from cocobridge._model.findings import Finding
-from cocobridge._model.metric import NOT_NEGATIVE, Metric
-from cocobridge._model.options import CommonOptions
+from cocobridge._core.arrays import Floats
+from cocobridge._core.declaration import ABOVE_ZERO, ZERO_OR_MORE, option
+from cocobridge._core.errors import InputError, counted, first_few
+from cocobridge._core.findings import Finding
+from cocobridge._core.metric import NOT_NEGATIVE, Metric
+from cocobridge._core.options import CommonOptions
+from cocobridge._io.samples.data_yaml import DataYaml
+from cocobridge._io.samples.maps import check_same_size, is_one_map, list_maps, read_map, size_of
+from cocobridge._io.samples.pairing import Pair, Side
+from cocobridge._io.samples.photos import WHITE, as_rgb, check_truth, doubts_of_prediction, doubts_of_truth
 from cocobridge._tasks.base import SampleTask
-from cocobridge._tasks.reading.data_yaml import DataYaml
-from cocobridge._tasks.reading.maps import check_same_size, is_one_map, list_maps, read_map, size_of
-from cocobridge._tasks.reading.pairing import Pair, Side
-from cocobridge._tasks.reading.photos import WHITE, as_rgb, check_truth, doubts_of_prediction, doubts_of_truth
 from cocobridge._tasks.scorer import Totals
 from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest
 

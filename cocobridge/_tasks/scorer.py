@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from cocobridge._formats.io.lists import read_names
-from cocobridge._model.arrays import Floats
-from cocobridge._model.errors import OptionError
-from cocobridge._model.findings import Finding
-from cocobridge._model.metric import Metric, MetricSet
-from cocobridge._model.tables import Table
-from cocobridge._model.task import Task
+from cocobridge._core.arrays import Floats
+from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import Finding
+from cocobridge._core.metric import Metric, MetricSet
+from cocobridge._core.tables import Table
+from cocobridge._core.task import Task
+from cocobridge._io.files.lists import read_names
+from cocobridge._io.samples.maps import list_maps
+from cocobridge._io.samples.pairing import Pair, Side, class_name, pair_up
 from cocobridge._tasks.numbering import ClassPairs, fits_clearly, shift
-from cocobridge._tasks.reading.maps import list_maps
-from cocobridge._tasks.reading.pairing import Pair, Side, class_name, pair_up
 from cocobridge._tasks.state import Scored, Tally
 
 Rules = TypeVar("Rules", bound=Any)

@@ -9,20 +9,20 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from cocobridge._formats.io.other_tasks import suggesting_task
-from cocobridge._model.arrays import Ints, keep_freed_memory
-from cocobridge._model.columns import Classes, GroundTruth, Images
-from cocobridge._model.conditions import narrowed
-from cocobridge._model.coverage import leaves_out_too_many
-from cocobridge._model.errors import InputError, counted
-from cocobridge._model.findings import Finding, Fix, naming_every_fault, settle
-from cocobridge._model.options import is_path
-from cocobridge._model.result import Result
-from cocobridge._model.slices import Field, Slice, image_field
-from cocobridge._model.tables import pick
-from cocobridge._model.task import Coverage, Run, Samples, Scores
-from cocobridge._parallel.spread import spawns_for, spread
-from cocobridge._tasks.reading.pairing import Pair, Side
+from cocobridge._core.arrays import Ints, keep_freed_memory
+from cocobridge._core.columns import Classes, GroundTruth, Images
+from cocobridge._core.conditions import narrowed
+from cocobridge._core.coverage import leaves_out_too_many
+from cocobridge._core.errors import InputError, counted
+from cocobridge._core.findings import Finding, Fix, naming_every_fault, settle
+from cocobridge._core.options import is_path
+from cocobridge._core.parallel.spread import spawns_for, spread
+from cocobridge._core.result import Result
+from cocobridge._core.slices import Field, Slice, image_field
+from cocobridge._core.tables import pick
+from cocobridge._core.task import Coverage, Run, Samples, Scores
+from cocobridge._io.files.other_tasks import suggesting_task
+from cocobridge._io.samples.pairing import Pair, Side
 from cocobridge._tasks.scorer import SampleScorer
 from cocobridge._tasks.state import Scored, Tally, in_order, summarise_notes, truth_hash
 
@@ -232,7 +232,7 @@ def rereadable(given: Any) -> Any:
 
 def _with_attributes(units: Images, table: Any, source: str) -> tuple[Images, Sequence[Finding]]:
     """The table is joined to a ground truth that has these images, and no objects."""
-    from cocobridge._formats.annotations.attribute_table import with_attributes
+    from cocobridge._io.annotations.attribute_table import with_attributes
 
     columns: dict[str, Any] = dict.fromkeys(GroundTruth._COLUMNS)
     gt = with_attributes(GroundTruth(images=units, classes=Classes.unnamed(0), source=source, **columns), table)

@@ -8,19 +8,19 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Floats, Ints, ratio
-from cocobridge._model.declaration import option
-from cocobridge._model.errors import InputError, first_few
-from cocobridge._model.findings import Finding
-from cocobridge._model.metric import fractions
-from cocobridge._model.options import ClassOptions, CommonOptions, PathLike
+from cocobridge._core.arrays import Floats, Ints, ratio
+from cocobridge._core.declaration import option
+from cocobridge._core.errors import InputError, first_few
+from cocobridge._core.findings import Finding
+from cocobridge._core.metric import fractions
+from cocobridge._core.options import ClassOptions, CommonOptions, PathLike
+from cocobridge._io.samples.data_yaml import DataYaml
+from cocobridge._io.samples.label_maps import Polygons, classes_of_colours, read_colors, read_label_mapping
+from cocobridge._io.samples.maps import check_finite, check_same_size, is_one_map, list_maps, read_map
+from cocobridge._io.samples.pairing import Pair, Side
 from cocobridge._tasks.base import SampleTask
 from cocobridge._tasks.numbering import ClassPairs, renaming
 from cocobridge._tasks.overlaps import Overlaps, count_overlaps, whole_numbers
-from cocobridge._tasks.reading.data_yaml import DataYaml
-from cocobridge._tasks.reading.label_maps import Polygons, classes_of_colours, read_colors, read_label_mapping
-from cocobridge._tasks.reading.maps import check_finite, check_same_size, is_one_map, list_maps, read_map
-from cocobridge._tasks.reading.pairing import Pair, Side
 from cocobridge._tasks.scorer import Totals
 from cocobridge._tasks.state import NOTHING, ImageFinding, Scored, Tally, mean_of
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
-from cocobridge._model.errors import first_few
-from cocobridge._model.findings import Finding
+from cocobridge._core.errors import first_few
+from cocobridge._core.findings import Finding
 
 
 def respellings(met: Iterable[str], lists: Iterable[Collection[str]]) -> dict[str, str]:

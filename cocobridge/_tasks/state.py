@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._model.arrays import Floats, ratio
-from cocobridge._model.errors import counted
-from cocobridge._model.findings import Finding
-from cocobridge._model.tables import Table
+from cocobridge._core.arrays import Floats, ratio
+from cocobridge._core.errors import counted
+from cocobridge._core.findings import Finding
+from cocobridge._core.tables import Table
 from cocobridge._tasks.evidence import most_images_show
 from cocobridge._tasks.numbering import ClassPairs
 

@@ -8,7 +8,7 @@ import shlex
 import pytest
 
 import cocobridge as cb
-from cocobridge._model.advice import as_arguments, quoted_flag
+from cocobridge._core.advice import as_arguments, quoted_flag
 from tests.support import dataset, det, obj, write_json
 
 

@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given, settings
 
 import cocobridge as cb
-from cocobridge._detection.errors.result import find_errors
-from cocobridge._detection.evaluation import Evaluation
+from cocobridge._core import limits
+from cocobridge._core.options import InputOptions
 from cocobridge._engine.matching import Matcher
-from cocobridge._formats.detections import read_predictions, resolve
-from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._geometry import geometry_named
-from cocobridge._model import limits
-from cocobridge._model.options import InputOptions
+from cocobridge._io.detections import read_predictions, resolve
+from cocobridge._io.ground_truth import read_ground_truth
+from cocobridge._tasks.detection.errors.result import find_errors
+from cocobridge._tasks.detection.evaluation import Evaluation
 from tests import synthetic
 from tests.scenes import reference, scenes
 from tests.support import dataset, det, obj, write_json

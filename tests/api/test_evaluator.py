@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cocobridge as cb
-from cocobridge._model.shapes.masks import decode
+from cocobridge._core.shapes.masks import decode
 from tests import synthetic
 from tests.scenes import reference, reference_pair
 

@@ -13,9 +13,9 @@ import pytest
 from pycocotools import mask as mask_api
 
 import cocobridge as cb
-from cocobridge._formats.live.per_image import Output
 from cocobridge._inference import models, validation
 from cocobridge._inference.adapters.base import Adapter
+from cocobridge._io.live.per_image import Output
 from tests.support import FIXTURES, dataset, obj, read_json, write_json
 
 SHAPES = FIXTURES / "shapes"

@@ -9,7 +9,7 @@ import pytest
 from pycocotools import mask as mask_api
 
 import cocobridge as cb
-from cocobridge._model.shapes.masks import decode
+from cocobridge._core.shapes.masks import decode
 from tests import synthetic
 from tests.checks.advice import evaluate_anyway
 from tests.scenes import reference

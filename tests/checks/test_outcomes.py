@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 import cocobridge as cb
-from cocobridge._model import limits
-from cocobridge._model.codes import CODES
+from cocobridge._core import limits
+from cocobridge._core.codes import CODES
 from tests.scenes import reference
 from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
 
@@ -277,7 +277,7 @@ def shards(folder, *parts):
 @pytest.mark.parametrize("limit", [0, 2**30], ids=["past the limit", "at once"])
 def test_shards_have_the_same_outcomes_whatever_their_size(monkeypatch, tmp_path, limit):
     monkeypatch.setattr(limits, "SHARD_BYTES_AT_ONCE", limit)
-    monkeypatch.setattr("cocobridge._detection.large.plan.CHECKED_IMAGES", 20)
+    monkeypatch.setattr("cocobridge._tasks.detection.large.plan.CHECKED_IMAGES", 20)
     gt, results = plain_scene()
     gt["annotations"][5]["ignore"] = 1
     clean = copy.deepcopy(gt)

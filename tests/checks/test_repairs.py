@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from pycocotools import mask as mask_api
 
+from cocobridge._core.shapes.masks import decode
 from cocobridge._engine.candidates import Candidate
 from cocobridge._geometry.bbox import Boxes
-from cocobridge._model.shapes.masks import decode
 from tests import synthetic
 from tests.checks.advice import evaluate_anyway
 from tests.scenes import reference

@@ -17,7 +17,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import cocobridge as cb
-from cocobridge._formats.io import output
+from cocobridge._io.files import output
 from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
 from tests.tasks.scenes import MAKERS, OPTIONS, scene
 

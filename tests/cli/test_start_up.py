@@ -32,4 +32,4 @@ def test_a_plain_evaluate_imports_none_of_these():
     if numpy.__version__ < "2":  # It imports these itself.
         barred -= {"numpy.ma", "numpy.random"}
     assert sorted(barred & imported) == []
-    assert [name for name in imported if name.startswith("cocobridge._tasks.")] == ["cocobridge._tasks.detect"]
+    assert [name for name in imported if name.startswith("cocobridge._tasks.")] == ["cocobridge._tasks.detection.task"]

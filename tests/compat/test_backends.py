@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 import cocobridge as cb
-from cocobridge._compat.backends import score_with
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.loading import load
+from cocobridge._core.options import InputOptions
 from cocobridge._engine.rules import ANY_SIZE, COCO_SIZES
-from cocobridge._model.options import InputOptions
+from cocobridge._tasks.detection.compat.backends import score_with
+from cocobridge._tasks.detection.evaluation import Scoring
+from cocobridge._tasks.detection.loading import load
 from tests.compat.test_batches import DENSE, DENSE_RESULTS
 from tests.compat.test_faults import REPEAT, SETS, ZERO, with_fault
 from tests.scenes import reference

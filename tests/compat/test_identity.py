@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from pycocotools.cocoeval import COCOeval
 
 import cocobridge as cb
-from cocobridge._model.codes import CODES
+from cocobridge._core.codes import CODES
 from tests.scenes import reference, reference_pair, run, scenes, settings_for
 from tests.support import FIXTURES, SHARED, needs_shared, read_json, write_json
 

@@ -7,9 +7,9 @@ import pytest
 from pycocotools import mask as mask_api
 
 import cocobridge as cb
-from cocobridge._benchmarks import benchmarks_for
-from cocobridge._detection.diff.causes import causes as causes_with
 from cocobridge._geometry import every_geometry
+from cocobridge._tasks.detection.benchmarks import benchmarks_for
+from cocobridge._tasks.detection.diff.causes import causes as causes_with
 from tests.checks.advice import evaluate_anyway
 from tests.support import FIXTURES, ROOT, dataset, det, obj
 

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 import cocobridge as cb
-from cocobridge._benchmarks import benchmarks_for
 from cocobridge._geometry import geometry_named
+from cocobridge._tasks.detection.benchmarks import benchmarks_for
 from tests import synthetic
 from tests.support import FIXTURES, SHARED, dataset, det, needs_shared, obj, read_json, write_json
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cocobridge._model.codes import CODES
+from cocobridge._core.codes import CODES
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/codes.md"
 INTRODUCTIONS = {

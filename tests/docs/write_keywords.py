@@ -1,20 +1,20 @@
-"""Write cocobridge/_model/keywords.py from the tasks' options. `make docs` runs this."""
+"""Write cocobridge/_core/keywords.py from the tasks' options. `make docs` runs this."""
 
 import ast
 import inspect
 from pathlib import Path
 
-from cocobridge._model import options
+from cocobridge._core import options
 from cocobridge._tasks import DEFAULT, TASKS, task_class
 
-FILE = Path(__file__).resolve().parents[2] / "cocobridge/_model/keywords.py"
+FILE = Path(__file__).resolve().parents[2] / "cocobridge/_core/keywords.py"
 HEAD = '''"""The options as typed keywords, for editors and mypy. `make docs` writes this from their declarations."""
 
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from cocobridge._model import options
+from cocobridge._core import options
 
 if sys.version_info >= (3, 11):
     from typing import Unpack as Unpack

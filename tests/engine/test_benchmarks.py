@@ -6,9 +6,9 @@ from pycocotools import mask as mask_api
 from scipy import ndimage
 
 import cocobridge as cb
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.loading import load
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
+from cocobridge._tasks.detection.evaluation import Scoring
+from cocobridge._tasks.detection.loading import load
 from tests import federated
 from tests.support import dataset, det, obj, write_json
 

@@ -6,12 +6,12 @@ from functools import cache
 import pytest
 
 import cocobridge as cb
-from cocobridge._benchmarks import benchmark_named
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.loading import load
+from cocobridge._core.options import InputOptions
 from cocobridge._engine.curves import Curves
 from cocobridge._geometry import geometry_named
-from cocobridge._model.options import InputOptions
+from cocobridge._tasks.detection.benchmarks import benchmark_named
+from cocobridge._tasks.detection.evaluation import Scoring
+from cocobridge._tasks.detection.loading import load
 from tests.support import FIXTURES, SHARED, dataset, det, needs_shared, obj, read_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")

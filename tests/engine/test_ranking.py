@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.loading import load
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
+from cocobridge._tasks.detection.evaluation import Scoring
+from cocobridge._tasks.detection.loading import load
 from tests.support import dataset, det
 
 NEIGHBOURS = [0.5 + step * 2**-53 for step in range(-2, 5)]

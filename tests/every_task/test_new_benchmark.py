@@ -5,10 +5,10 @@ import pytest
 
 import cocobridge as cb
 from cocobridge import _benchmarks
-from cocobridge._benchmarks.benchmark import Benchmark, add_class_mean
+from cocobridge._core.metric import FRACTION, Metric, fractions
 from cocobridge._engine.rules import COCO_SIZES, Rules
 from cocobridge._engine.summary import Readout
-from cocobridge._model.metric import FRACTION, Metric, fractions
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, add_class_mean
 from tests.every_task.cases import fed, quiet, samples, two_runs
 from tests.scenes import reference
 from tests.support import write_json

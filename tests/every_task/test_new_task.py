@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 
 import cocobridge as cb
-from cocobridge._model.declaration import ZERO_OR_MORE, option
-from cocobridge._model.metric import error_metrics, fractions
-from cocobridge._model.options import CommonOptions, is_path
+from cocobridge._core.declaration import ZERO_OR_MORE, option
+from cocobridge._core.metric import error_metrics, fractions
+from cocobridge._core.options import CommonOptions, is_path
+from cocobridge._io.samples.pairing import Side
 from cocobridge._tasks import TASKS
 from cocobridge._tasks.base import SampleTask
-from cocobridge._tasks.reading.pairing import Side
 from cocobridge._tasks.scorer import Totals
 from cocobridge._tasks.state import Scored, digest
 from tests.support import read_json, write_json

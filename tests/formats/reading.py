@@ -1,8 +1,8 @@
 """Read either side without scoring it. No public function stops there, so the tests share this one way in."""
 
-from cocobridge._formats.detections import read_predictions, resolve
-from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
+from cocobridge._io.detections import read_predictions, resolve
+from cocobridge._io.ground_truth import read_ground_truth
 
 
 def truth(source, **options):

@@ -4,13 +4,13 @@ import ast
 import re
 from pathlib import Path
 
-import cocobridge._formats
+import cocobridge._io
 
 PROPOSAL = re.compile(r"\b(?:[Pp]ass|Correct|with|in) --[a-z]")
 
 
 def test_every_error_that_proposes_an_option_has_a_fix():
-    paths = sorted(Path(cocobridge._formats.__file__).parent.rglob("*.py"))
+    paths = sorted(Path(cocobridge._io.__file__).parent.rglob("*.py"))
     calls = [
         (path.name, node)
         for path in paths

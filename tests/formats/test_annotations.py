@@ -11,9 +11,9 @@ from pycocotools import mask as mask_api
 
 import cocobridge as cb
 from cocobridge import InputError
-from cocobridge._formats.io.image_files import image_size
-from cocobridge._formats.io.lists import read_image_list, read_names
-from cocobridge._model.shapes.masks import decode
+from cocobridge._core.shapes.masks import decode
+from cocobridge._io.files.image_files import image_size
+from cocobridge._io.files.lists import read_image_list, read_names
 from tests.formats.reading import truth
 from tests.formats.text_samples import voc_object, write, write_image
 from tests.support import dataset, obj

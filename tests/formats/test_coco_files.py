@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import cocobridge as cb
-from cocobridge._formats.io import record_stream
-from cocobridge._model import limits
+from cocobridge._core import limits
+from cocobridge._io.files import record_stream
 from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
 
 GT = dataset([obj([10, 10, 50, 50])])

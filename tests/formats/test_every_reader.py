@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from cocobridge import InputError
-from cocobridge._formats import registry
-from cocobridge._formats.io.source import Source
+from cocobridge._io import registry
+from cocobridge._io.files.source import Source
 from tests.formats import export_samples, rotated_samples, structured_samples, text_samples
 from tests.formats.reading import detections, truth
 from tests.support import dataset, det, obj

@@ -16,9 +16,9 @@ from PIL import Image
 
 import cocobridge
 from cocobridge import InputError
-from cocobridge._formats.detections import read_predictions, resolve
-from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
+from cocobridge._io.detections import read_predictions, resolve
+from cocobridge._io.ground_truth import read_ground_truth
 from tests.formats.reading import Read
 from tests.formats.text_samples import write, write_image
 from tests.support import dataset, det, obj, write_json

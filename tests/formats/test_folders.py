@@ -8,12 +8,12 @@ import pytest
 from PIL import Image
 
 import cocobridge as cb
-from cocobridge._formats.io import lines as number_lines
-from cocobridge._formats.io.image_files import ImageFolder, image_size
-from cocobridge._formats.io.lists import read_names
-from cocobridge._formats.io.markup import load_yaml
-from cocobridge._formats.io.source import Source
-from cocobridge._formats.mapping.file_names import Name
+from cocobridge._io.files import lines as number_lines
+from cocobridge._io.files.image_files import ImageFolder, image_size
+from cocobridge._io.files.lists import read_names
+from cocobridge._io.files.markup import load_yaml
+from cocobridge._io.files.source import Source
+from cocobridge._io.mapping.file_names import Name
 from tests.formats.reading import Read, truth, unmapped
 from tests.formats.text_samples import voc_object, write, write_image
 from tests.support import dataset, det, obj, read_json, write_json

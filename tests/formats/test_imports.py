@@ -6,8 +6,8 @@ from graphlib import TopologicalSorter
 from tests.support import ROOT
 
 STILL_TO_REMOVE = {
-    ("cocobridge._detection.loading", "cocobridge._detection.large.scoring"),
-    ("cocobridge._model.errors", "cocobridge._model.findings"),
+    ("cocobridge._tasks.detection.loading", "cocobridge._tasks.detection.large.scoring"),
+    ("cocobridge._core.errors", "cocobridge._core.findings"),
     ("cocobridge._tasks.result", "cocobridge._tasks.base"),
 }
 
@@ -28,4 +28,4 @@ def test_imports_have_no_cycle():
         module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
         graph[module] = {other for other in imported_by(path) if (module, other) not in STILL_TO_REMOVE}
     order = list(TopologicalSorter(graph).static_order())  # A CycleError lists the modules of the cycle.
-    assert order.index("cocobridge._formats.registry") < order.index("cocobridge._formats.detections")
+    assert order.index("cocobridge._io.registry") < order.index("cocobridge._io.detections")

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image as Picture
 
 import cocobridge as cb
-from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
+from cocobridge._io.ground_truth import read_ground_truth
 
 CORNERS = [[20.0, 10, 60, 40], [120, 60, 130, 80]]
 BOXES = [[20, 10, 40, 30], [120, 60, 10, 20]]

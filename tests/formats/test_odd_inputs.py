@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import cocobridge as cb
-from cocobridge._formats.io.lists import read_names
+from cocobridge._io.files.lists import read_names
 from tests.support import FIXTURES, dataset, det, obj, read_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")

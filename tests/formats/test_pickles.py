@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cocobridge import InputError
-from cocobridge._formats.io.pickles import load_pickle
-from cocobridge._formats.io.source import Source
+from cocobridge._io.files.pickles import load_pickle
+from cocobridge._io.files.source import Source
 from tests.formats.reading import Read, rows_of
 from tests.formats.structured_samples import write_torch_zip
 from tests.support import FIXTURES, read_json

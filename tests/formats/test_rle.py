@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pycocotools import mask as mask_api
 
 import cocobridge as cb
-from cocobridge._model.shapes import rle
+from cocobridge._core.shapes import rle
 from tests.scenes import reference_pair, run
 from tests.support import dataset, det, obj
 

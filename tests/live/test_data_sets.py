@@ -9,8 +9,8 @@ from PIL import Image
 from transformers import DetrImageProcessor, RTDetrImageProcessor
 
 import cocobridge as cb
-from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
+from cocobridge._io.ground_truth import read_ground_truth
 from tests import synthetic
 from tests.live.frameworks import common
 from tests.live.regenerate import driver

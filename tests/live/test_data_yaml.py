@@ -6,8 +6,8 @@ import pytest
 from ultralytics.data.dataset import YOLODataset
 from ultralytics.data.utils import check_det_dataset
 
-from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
+from cocobridge._io.ground_truth import read_ground_truth
 from tests.formats.text_samples import write, write_image
 from tests.live.frameworks import stubs
 

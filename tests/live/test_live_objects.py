@@ -10,9 +10,9 @@ import torch
 from pycocotools import mask as coco_mask
 
 import cocobridge
-from cocobridge._formats.io.pickles import load_pickle
-from cocobridge._formats.io.source import Source
-from cocobridge._model.shapes.masks import decode
+from cocobridge._core.shapes.masks import decode
+from cocobridge._io.files.pickles import load_pickle
+from cocobridge._io.files.source import Source
 from tests import synthetic
 from tests.formats.reading import Read
 from tests.live.frameworks import common

@@ -11,9 +11,9 @@ from mmengine.evaluator import Evaluator
 from ultralytics.data.dataset import YOLODataset
 
 import cocobridge as cb
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.loading import load
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
+from cocobridge._tasks.detection.evaluation import Scoring
+from cocobridge._tasks.detection.loading import load
 from tests import synthetic
 from tests.live.frameworks import torchmetrics
 from tests.support import FIXTURES

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import cocobridge as cb
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.loading import load
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
+from cocobridge._tasks.detection.evaluation import Scoring
+from cocobridge._tasks.detection.loading import load
 from tests.formats.text_samples import words, write, write_images
 from tests.live.frameworks import common
 from tests.rotated.scenes import NAMES, SIZE, corners, radians, scene

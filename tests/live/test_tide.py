@@ -6,11 +6,11 @@ import pytest
 from pycocotools.coco import COCO
 from tidecv import TIDE, Data
 
-from cocobridge._detection.errors.error_types import error_types
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.loading import load
+from cocobridge._core.options import InputOptions
 from cocobridge._engine.rules import Rules
-from cocobridge._model.options import InputOptions
+from cocobridge._tasks.detection.errors.error_types import error_types
+from cocobridge._tasks.detection.evaluation import Scoring
+from cocobridge._tasks.detection.loading import load
 from tests import synthetic
 from tests.support import SHARED, needs_shared, read_json
 

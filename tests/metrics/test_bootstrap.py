@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import cocobridge as cb
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.loading import load
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
+from cocobridge._tasks.detection.evaluation import Scoring
+from cocobridge._tasks.detection.loading import load
 from tests import synthetic
 from tests.scenes import reference
 from tests.support import dataset, det, obj

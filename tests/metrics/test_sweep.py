@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import cocobridge as cb
-from cocobridge._detection.tuning.goal import Goal, bin_edges, score_bins
 from cocobridge._engine.sweep import Sweep
+from cocobridge._tasks.detection.tuning.goal import Goal, bin_edges, score_bins
 from tests import synthetic
 from tests.scenes import reference
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cocobridge._formats.io import record_stream
+from cocobridge._io.files import record_stream
 from tests import synthetic
 from tests.support import write_json
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import cocobridge as cb
-from cocobridge._parallel import cluster
+from cocobridge._core.parallel import cluster
 from tests.support import ROOT, read_json, write_json
 from tests.tasks.scenes import NAMES, scene
 
@@ -112,7 +112,7 @@ def test_a_scheduler_without_workers_is_not_waited_for(files, monkeypatch):
 
 def test_a_worker_killed_in_the_middle_changes_nothing(client, workers, files):
     def slow_down():
-        from cocobridge._parallel import cluster
+        from cocobridge._core.parallel import cluster
 
         work = cluster.alone
         cluster.alone = lambda *given: time.sleep(0.05) or work(*given)

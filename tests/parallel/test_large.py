@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import cocobridge as cb
-from cocobridge._detection import loading
-from cocobridge._detection.large import plan
-from cocobridge._model import limits
+from cocobridge._core import limits
+from cocobridge._tasks.detection import loading
+from cocobridge._tasks.detection.large import plan
 from tests.support import dataset, det, obj, read_json, write_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")

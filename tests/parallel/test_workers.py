@@ -21,10 +21,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import cocobridge as cb
+from cocobridge._core.parallel import spread as spreading
+from cocobridge._core.parallel.spread import spread
+from cocobridge._core.parallel.workers import working
 from cocobridge._engine.pairs import Groups
-from cocobridge._parallel import spread as spreading
-from cocobridge._parallel.spread import spread
-from cocobridge._parallel.workers import working
 from tests.support import ROOT, read_json, write_json
 from tests.tasks.files import save
 
@@ -122,7 +122,7 @@ def test_an_odd_mask_has_the_outcome_that_it_has_in_a_list(files, several, mask,
 
 @linux
 def test_a_forked_worker_hands_back_whole_arrays_however_it_is_cut_off():
-    from cocobridge._parallel.forks import _write, _written
+    from cocobridge._core.parallel.forks import _write, _written
 
     parts = [[np.arange(30_001.0) + n, np.arange(3), np.asfortranarray(np.eye(301, dtype=np.uint8))] for n in range(2)]
     for lost, whole in ((0, 2), (1, 1), (100_000, 1), (500_000, 0), (10**9, 0)):
@@ -249,8 +249,8 @@ def test_a_dead_workers_items_are_done_again(may_fork):
 
 STUCK = """
 import os, sys, time
-from cocobridge._parallel.spread import spread
-from cocobridge._parallel.workers import working
+from cocobridge._core.parallel.spread import spread
+from cocobridge._core.parallel.workers import working
 
 def stay(folder):
     open(f"{folder}/{os.getpid()}.pid", "w").close()

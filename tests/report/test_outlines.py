@@ -3,9 +3,9 @@
 import numpy as np
 from pycocotools import mask as mask_api
 
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.loading import load
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
+from cocobridge._tasks.detection.evaluation import Scoring
+from cocobridge._tasks.detection.loading import load
 from tests.support import dataset, det, obj
 
 

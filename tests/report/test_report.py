@@ -12,13 +12,13 @@ import pytest
 from PIL import Image
 
 import cocobridge as cb
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.examples import example_images
-from cocobridge._detection.loading import load
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
 from cocobridge._report.charts import Lines
 from cocobridge._report.figures import save_charts
 from cocobridge._report.png import to_png
+from cocobridge._tasks.detection.evaluation import Scoring
+from cocobridge._tasks.detection.examples import example_images
+from cocobridge._tasks.detection.loading import load
 from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
 
 STUDY = FIXTURES / "study"

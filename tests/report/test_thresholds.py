@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cocobridge as cb
-from cocobridge._model.output import threshold_text
+from cocobridge._core.output import threshold_text
 from tests.support import dataset, det, obj, write_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")

@@ -5,14 +5,14 @@ import pytest
 import shapely
 
 import cocobridge as cb
+from cocobridge._core.options import InputOptions
+from cocobridge._core.shapes.corners import areas, self_crossing, smallest_rectangles
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
-from cocobridge._formats.detections import read_predictions, resolve
-from cocobridge._formats.ground_truth import read_ground_truth
 from cocobridge._geometry import geometry_named
 from cocobridge._geometry.obb_overlap import gaussians, probiou, shared_area
-from cocobridge._model.options import InputOptions
-from cocobridge._model.shapes.corners import areas, self_crossing, smallest_rectangles
+from cocobridge._io.detections import read_predictions, resolve
+from cocobridge._io.ground_truth import read_ground_truth
 from tests.rotated.scenes import corners, reference, scene
 from tests.support import dataset, det, obj
 

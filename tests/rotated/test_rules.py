@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import cocobridge as cb
-from cocobridge._detection.evaluation import Scoring
-from cocobridge._detection.loading import load
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
+from cocobridge._tasks.detection.evaluation import Scoring
+from cocobridge._tasks.detection.loading import load
 from tests.formats.text_samples import write
 from tests.rotated.scenes import corners, polygon, reference, scene
 from tests.support import SHARED, dataset, det, needs_shared, obj, read_json, write_json

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from cocobridge import InputError
-from cocobridge._formats.ground_truth import read_ground_truth
-from cocobridge._model.options import InputOptions
+from cocobridge._core.options import InputOptions
+from cocobridge._io.ground_truth import read_ground_truth
 from cocobridge._runs.budgets.find import read_budget
 from tests.support import FIXTURES, dataset, obj, write_json
 

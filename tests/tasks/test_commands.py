@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import cocobridge as cb
-from cocobridge._model.progress import listener
+from cocobridge._core.progress import listener
 from cocobridge._tasks import task_class
 from tests.every_task.cases import HEADLINE
 from tests.support import FIXTURES

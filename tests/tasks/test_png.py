@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from cocobridge import InputError
-from cocobridge._tasks.reading import maps
+from cocobridge._io.samples import maps
 
 GREY = np.random.default_rng(0).integers(0, 200, (11, 13), dtype=np.uint8)
 PALETTE = np.random.default_rng(1).integers(0, 256, (256, 3), dtype=np.uint8)

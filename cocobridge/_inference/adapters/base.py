@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import IouType, LabelRule, PathLike
 from cocobridge._inference.options import CONF, MAX_DET, OUTPUTS, InferenceOptions
 from cocobridge._inference.pictures import Picture, Pixels
-from cocobridge._model.errors import OptionError
-from cocobridge._model.findings import Finding
-from cocobridge._model.options import IouType, LabelRule, PathLike
 from cocobridge._runs.settings import check_settings
 
 

@@ -10,11 +10,11 @@ from detectron2.data import MetadataCatalog
 from detectron2.data.transforms import ResizeShortestEdge
 from detectron2.engine import DefaultPredictor
 
-from cocobridge._formats.predictions.detectron2 import unpack
+from cocobridge._core.errors import OptionError
+from cocobridge._core.options import PathLike, is_path
 from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.pictures import Pixels
-from cocobridge._model.errors import OptionError
-from cocobridge._model.options import PathLike, is_path
+from cocobridge._io.formats.detectron2 import unpack
 
 _THRESHOLDS = (
     ("test_score_thresh", "test_nms_thresh", "test_topk_per_image"),

@@ -7,14 +7,14 @@ from typing import Any
 
 from PIL import Image
 
-from cocobridge._formats.detections import read_predictions
-from cocobridge._formats.raw import Predictions
+from cocobridge._core.errors import InputError
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import InputOptions, is_path
 from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Pixels
-from cocobridge._model.errors import InputError
-from cocobridge._model.findings import Finding
-from cocobridge._model.options import InputOptions, is_path
+from cocobridge._io.detections import read_predictions
+from cocobridge._io.raw import Predictions
 
 
 class Function(Adapter):

@@ -8,11 +8,11 @@ import torch
 import transformers
 from PIL import Image
 
-from cocobridge._formats.live.per_image import Output
+from cocobridge._core.errors import InputError
+from cocobridge._core.options import is_path
 from cocobridge._inference.adapters.base import Adapter, in_float32, numbered
 from cocobridge._inference.pictures import Pixels
-from cocobridge._model.errors import InputError
-from cocobridge._model.options import is_path
+from cocobridge._io.live.per_image import Output
 
 _SEGMENTING = ("panoptic", "segment", "semantic")
 _TASKS = {

@@ -12,12 +12,12 @@ from libreyolo.data.utils import load_data_config, resolve_dataset_yaml
 from libreyolo.utils.image_size import reject_rectangular_imgsz, round_imgsz_to_stride
 from PIL import Image
 
-from cocobridge._formats.live.per_image import Output
+from cocobridge._core.errors import InputError
+from cocobridge._core.options import is_path
 from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Pixels
-from cocobridge._model.errors import InputError
-from cocobridge._model.options import is_path
+from cocobridge._io.live.per_image import Output
 
 _VALIDATORS = {"detect": "DetectionValidator", "segment": "SegmentationValidator"}
 _FIELDS = {"classify": "probs", "semantic": "semantic_mask", "depth": "depth_map", "restore": "restored"}

@@ -11,11 +11,11 @@ from mmdet.evaluation import INSTANCE_OFFSET
 from mmdet.utils import get_test_pipeline_cfg
 from mmengine.registry import init_default_scope
 
-from cocobridge._formats.live.per_image import Output
+from cocobridge._core.errors import OptionError
+from cocobridge._core.options import PathLike, is_path
 from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.pictures import Pixels
-from cocobridge._model.errors import OptionError
-from cocobridge._model.options import PathLike, is_path
+from cocobridge._io.live.per_image import Output
 
 
 class MMDetection(Adapter):

@@ -11,14 +11,14 @@ from sahi.predict import get_prediction, get_sliced_prediction
 from sahi.prediction import ObjectPrediction
 from sahi.utils.cv import get_coco_segmentation_from_bool_mask
 
-from cocobridge._formats.live.per_image import Output
+from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import PathLike, is_path
+from cocobridge._core.shapes.masks import decode
 from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.found import Found, found_in
 from cocobridge._inference.pictures import Picture
-from cocobridge._model.errors import OptionError
-from cocobridge._model.findings import Finding
-from cocobridge._model.options import PathLike, is_path
-from cocobridge._model.shapes.masks import decode
+from cocobridge._io.live.per_image import Output
 
 _EMPTY = [[0.0] * 6]
 _DEFAULT_OVERLAP = 0.2

@@ -9,12 +9,12 @@ from PIL import Image
 from torchvision.transforms._presets import ImageClassification, SemanticSegmentation
 from torchvision.transforms.functional import to_tensor
 
-from cocobridge._formats.io.markup import load_yaml
-from cocobridge._formats.io.source import Source
-from cocobridge._formats.live.per_image import Output
+from cocobridge._core.options import PathLike, is_path
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._inference.pictures import Pixels
-from cocobridge._model.options import PathLike, is_path
+from cocobridge._io.files.markup import load_yaml
+from cocobridge._io.files.source import Source
+from cocobridge._io.live.per_image import Output
 
 _CROP_SHARE = 224 / 256
 

@@ -13,11 +13,11 @@ from ultralytics.data.augment import LetterBox
 from ultralytics.data.utils import check_det_dataset
 from ultralytics.utils.checks import check_yaml
 
-from cocobridge._formats.live.per_image import Output
+from cocobridge._core.options import is_path
 from cocobridge._inference.adapters.base import Adapter, Batch, chunks, in_float32, numbered
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Picture, Pixels
-from cocobridge._model.options import is_path
+from cocobridge._io.live.per_image import Output
 
 
 class _Framed(NamedTuple):

@@ -9,7 +9,7 @@ from flask import abort
 
 from cocobridge._commands.several import gather_findings
 from cocobridge._commands.slices import score_slices
-from cocobridge._model.errors import OptionError
+from cocobridge._core.errors import OptionError
 from cocobridge._report.html import render
 from cocobridge._report.packing import pack
 from cocobridge._report.photos import missing_photos

@@ -7,11 +7,11 @@ from typing import Any
 from cocobridge._commands.compare import compare_runs
 from cocobridge._commands.several import gather_findings
 from cocobridge._commands.slices import score_slices
-from cocobridge._formats.io.output import write_text
-from cocobridge._model.options import PathLike
-from cocobridge._model.progress import track
-from cocobridge._model.task import Task
-from cocobridge._model.version import __version__
+from cocobridge._core.options import PathLike
+from cocobridge._core.progress import track
+from cocobridge._core.task import Task
+from cocobridge._core.version import __version__
+from cocobridge._io.files.output import write_text
 from cocobridge._report.html import render
 from cocobridge._report.page import Report, as_report
 from cocobridge._report.tasks import tables

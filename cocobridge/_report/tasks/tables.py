@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._model.result import Result
-from cocobridge._model.tables import records
+from cocobridge._core.result import Result
+from cocobridge._core.tables import records
 
 Row = dict[str, Any]
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._formats.io.markup import load_yaml
-from cocobridge._formats.io.source import Source
-from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputError
+from cocobridge._core.columns import GroundTruth
+from cocobridge._core.errors import InputError
+from cocobridge._io.files.markup import load_yaml
+from cocobridge._io.files.source import Source
 from cocobridge._runs.budgets.values import at, number, text
 
 FILES = ("config.yaml", "metrics.json")

@@ -5,10 +5,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from cocobridge._formats.io.source import Source
-from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputError, OptionError
-from cocobridge._model.options import PathLike
+from cocobridge._core.columns import GroundTruth
+from cocobridge._core.errors import InputError, OptionError
+from cocobridge._core.options import PathLike
+from cocobridge._io.files.source import Source
 from cocobridge._runs.budgets import detectron2, huggingface, mmdet, ultralytics
 from cocobridge._runs.settings import check_settings, known
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from cocobridge._formats.io.source import Source
-from cocobridge._model.columns import GroundTruth
+from cocobridge._core.columns import GroundTruth
+from cocobridge._io.files.source import Source
 from cocobridge._runs.budgets.values import at, number
 
 FILES = ("trainer_state.json", "config.json")

@@ -6,10 +6,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from cocobridge._formats.io.source import Source
-from cocobridge._model import limits
-from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputError
+from cocobridge._core import limits
+from cocobridge._core.columns import GroundTruth
+from cocobridge._core.errors import InputError
+from cocobridge._io.files.source import Source
 from cocobridge._runs.budgets.values import at, number, text
 
 FILES = ("*.log",)

@@ -4,10 +4,10 @@ import re
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from cocobridge._formats.io.markup import load_yaml
-from cocobridge._formats.io.source import Source
-from cocobridge._model.columns import GroundTruth
-from cocobridge._model.errors import InputError
+from cocobridge._core.columns import GroundTruth
+from cocobridge._core.errors import InputError
+from cocobridge._io.files.markup import load_yaml
+from cocobridge._io.files.source import Source
 from cocobridge._runs.budgets.values import at, last_name, number, text
 
 FILES = ("args.yaml", "results.csv")

@@ -1,0 +1,111 @@
+"""What cocobridge raises and warns with, and how those messages quote the input."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from cocobridge._core.advice import worded
+
+if TYPE_CHECKING:
+    from cocobridge._core.findings import Finding
+
+
+class InputError(ValueError):
+    """Input that cannot be scored, or whose metrics would not be the model's. The message gives the evidence.
+
+    `code` is stable. `fix` holds the keyword arguments for one rerun, with `...` for a value that only the caller
+    knows. It is empty if no option helps.
+    """
+
+    code = "invalid-input"
+
+    def __init__(
+        self,
+        message: str = "",
+        *,
+        code: str | None = None,
+        fix: Mapping[str, Any] | None = None,
+        stops: Sequence["Finding"] = (),
+    ) -> None:
+        super().__init__(message)
+        self.code = code or self.code
+        self.fix = dict(fix or {})
+        self._stops = tuple(stops)
+
+    def __str__(self) -> str:
+        return worded(super().__str__())
+
+    def _within(self, context: str, advice: str = "") -> "InputError":
+        """Return the same error, said of one of several inputs."""
+        message = f"{context}: {self.args[0]} {advice}".rstrip()
+        return type(self)(message, code=self.code, fix=self.fix, stops=self._stops)
+
+
+class InputNotFoundError(InputError, FileNotFoundError):
+    """A path that does not exist."""
+
+    code = "not-found"
+
+
+class OptionError(InputError):
+    """An option that does not exist, or that has a value which it cannot take."""
+
+    code = "invalid-option"
+
+
+class UnknownOptionError(OptionError, TypeError):
+    """A keyword argument that the function does not have."""
+
+
+class UnsoundValueError(InputError):
+    """A value that makes no sense but that pycocotools scores anyway, such as a negative width."""
+
+
+class InputWarning(UserWarning):
+    """Something worth knowing about input that was scored as it is.
+
+    `code` is stable. `fix` holds the keyword arguments that correct the fault, and is empty if no option does.
+    """
+
+    def __init__(self, code: str, message: str, fix: Mapping[str, Any] | None = None) -> None:
+        super().__init__(code, message, fix)
+        self.code = code
+        self.fix = dict(fix or {})
+        self._text = message
+
+    @property
+    def message(self) -> str:
+        """What was noticed, and what to do about it."""
+        return worded(self._text)
+
+    def __str__(self) -> str:
+        return f"[{self.code}] {self.message}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the warning as the command line's JSON has it."""
+        fix = {option: value for option, value in self.fix.items() if value is not ...}
+        return {"code": self.code, "message": self._text, "fix": fix}
+
+
+def excerpt(value: object, length: int = 80) -> str:
+    """Quote a user's value in a message, on one line and not at length."""
+    text = " ".join(repr(value).split())
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def spelled(text: str) -> str:
+    """Spell out those bytes of a file name that are not UTF-8, which Python holds as lone surrogates."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) - 0xDC00:02x}", text)
+
+
+def first_few(words: Sequence[str], most: int = 5) -> str:
+    return ", ".join(words if len(words) <= most else [*words[:most], "..."])
+
+
+def first_few_and_count(words: Sequence[str]) -> str:
+    return ", ".join(words) if len(words) <= 5 else f"{', '.join(words[:5])} and {len(words) - 5:,} more"
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """Write "1 image" or "1,200 images"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"

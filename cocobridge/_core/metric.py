@@ -1,0 +1,153 @@
+"""What a metric can be and which way is better, and which metrics a task has. The commands know no other names."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from cocobridge._core.arrays import Floats
+from cocobridge._core.errors import OptionError
+
+FRACTION = (0.0, 1.0)
+NOT_NEGATIVE = (0.0, math.inf)
+
+
+class Metric(NamedTuple):
+    name: str
+    higher_is_better: bool
+    bounds: tuple[float, float]
+    """So that a gate which can never fail is refused."""
+    family: str = ""
+    """The metrics of one family are printed side by side."""
+    is_often_undefined: bool = False
+    """As the AP of small objects is. Any requirement on such a metric can fail."""
+
+    @property
+    def worst(self) -> float:
+        return self.bounds[not self.higher_is_better]
+
+    def worsening(self, old: float, new: float) -> float:
+        """Return how much worse the new value is, without the noise of the subtraction."""
+        return round(old - new if self.higher_is_better else new - old, 12)
+
+    def can_worsen_by_more_than(self, amount: float) -> bool:
+        return amount < self.bounds[1] - self.bounds[0]
+
+    def check_max_drop(self, max_drop: float) -> None:
+        """Refuse a limit that no two values can exceed."""
+        if not self.can_worsen_by_more_than(max_drop):
+            advice = "Write 0.05 for 5 points." if self.bounds[1] == 1 else "Give a smaller number."
+            raise OptionError(f"--max-drop {max_drop:g} can never fail, since {self._range()}. {advice}")
+
+    def check_requirement(self, sign: str, bound: float, *, may_be_undefined: bool = False) -> None:
+        """Refuse a condition such as `>= 0.4` if every value meets it, or if none does."""
+        low, high = self.bounds
+        if bound > high == 1:
+            raise OptionError(f"{self.name} is required to be {bound:g}, but it is a fraction: write 0.4 for 40%.")
+        if may_be_undefined or self.is_often_undefined:
+            return
+        if {">=": bound <= low, ">": bound < low, "<=": bound >= high, "<": bound > high}[sign]:
+            condition = f"{self.name}{sign}{bound:g}"
+            raise OptionError(f"The requirement {condition!r} can never fail, since {self._range()}. Tighten it.")
+
+    def _range(self) -> str:
+        low, high = self.bounds
+        return f"{self.name} " + (f"is {low:g} or more" if math.isinf(high) else f"runs from {low:g} to {high:g}")
+
+
+def fractions(*names: str, family: str = "") -> tuple[Metric, ...]:
+    """Declare metrics from 0 to 1, of which more is better."""
+    return tuple(Metric(name, True, FRACTION, family) for name in names)
+
+
+def error_metrics(*names: str, family: str = "") -> tuple[Metric, ...]:
+    """Declare metrics from 0 up, of which less is better."""
+    return tuple(Metric(name, False, NOT_NEGATIVE, family) for name in names)
+
+
+class Group(NamedTuple):
+    """Overall metrics that stand together in a result's JSON."""
+
+    title: str
+    path: tuple[str, ...]
+    prefix: str = ""
+    """What their names start with in gates and for loggers."""
+
+    def read(self, saved: Mapping[str, Any]) -> dict[str, Any]:
+        """The JSON of an earlier release may lack the group."""
+        for key in self.path:
+            saved = saved.get(key, {})
+        return dict(saved)
+
+
+OVERALL = Group("overall", ("metrics",))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricSet:
+    """The metrics of a task under its options, and what the commands do with them when none is named."""
+
+    declared: tuple[Metric, ...]
+    """Those of the run, of a class and of a unit. Any other whole number in a result is a plain count."""
+    main: tuple[str, ...]
+    """What `--max-drop` judges. The first is the headline."""
+    compared: tuple[str, ...] | None = None
+    """What `compare` lists, and what gets an interval. None is all of a result's `metrics`."""
+    per_class_metric: str = ""
+    """The one metric by which classes are compared and gated. Without it, they have the same as the whole run."""
+    per_unit_metric: str = ""
+    """The metric by which the worst images are found."""
+    unit: str = "image"
+    """What is resampled and sliced."""
+    class_columns: tuple[str, ...] = ("name",)
+    """The columns that say which class a row is. The first is the same in any two runs."""
+    groups: tuple[Group, ...] = (OVERALL,)
+    decimals: int = 4
+
+    @property
+    def headline(self) -> str:
+        return self.main[0]
+
+    def named(self, name: str) -> Metric | None:
+        """Look a metric up, in any letter case."""
+        return next((each for each in self.declared if each.name.lower() == name.strip().lower()), None)
+
+    def lower_is_better(self, name: str) -> bool:
+        return any(each.name == name and not each.higher_is_better for each in self.declared)
+
+    def overall(self, saved: Mapping[str, Any]) -> dict[str, Any]:
+        """Name every overall value in the JSON of a result, or of a slice."""
+        return {each.prefix + name: value for each in self.groups for name, value in each.read(saved).items()}
+
+    def in_brief(self, saved: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what a row of a table has of those: the `metrics`, the counts, and whatever else is compared."""
+        overall = self.overall(saved)
+        counts = [name for name, value in overall.items() if isinstance(value, int)]
+        return {name: overall[name] for name in (*saved["metrics"], *counts, *(self.compared or ()))}
+
+    def of_class(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the metrics and the counts in a class's row."""
+        names = self._names
+        return {key: value for key, value in row.items() if key in names or (isinstance(value, int) and key != "id")}
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {each.name for each in self.declared}
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """The values of some metrics."""
+
+    overall: dict[str, float | None]
+    per_class: dict[str, Floats]
+    """The same metrics by label, NaN where undefined."""
+
+
+def value_of(summary: Summary, metric: str, label: int | None = None) -> float | None:
+    """Read an overall metric, or a class's. None if it is undefined or was not computed."""
+    if label is None:
+        return summary.overall.get(metric)
+    value = summary.per_class[metric][label] if metric in summary.per_class else math.nan
+    return None if math.isnan(value) else float(value)

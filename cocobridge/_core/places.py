@@ -1,0 +1,57 @@
+"""Where each record stands in its source, in a form that is small and pickles."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from cocobridge._core.arrays import Ints
+
+Where = Callable[[int], str]
+"""Names a record for a message, as in "labels/a.txt line 3"."""
+
+
+@dataclass(frozen=True)
+class RecordNamer:
+    prefix: str
+
+    def __call__(self, row: int) -> str:
+        return f"{self.prefix} {row + 1}"
+
+
+@dataclass(frozen=True, eq=False)
+class LineNamer:
+    files: Sequence[object]
+    file: Ints | None
+    """Per record: an index into `files`. None if there is one file."""
+    line: Ints
+
+    def __call__(self, row: int) -> str:
+        return f"{self.files[0 if self.file is None else self.file[row]]} line {self.line[row]}"
+
+
+@dataclass(frozen=True, eq=False)
+class TakenNamer:
+    """Names some rows of another table."""
+
+    where: Where
+    rows: Ints
+
+    def __call__(self, row: int) -> str:
+        return self.where(int(self.rows[row]))
+
+
+@dataclass(frozen=True, eq=False)
+class PartNamer:
+    """Names the rows of several tables that stand end to end."""
+
+    namers: Sequence[Where]
+    starts: Ints
+
+    def __call__(self, row: int) -> str:
+        part = int(self.starts.searchsorted(row, side="right")) - 1
+        return self.namers[part](row - int(self.starts[part]))
+
+
+def detached(where: Where, count: int) -> Where:
+    """Return the same names without holding on to what the reader parsed."""
+    small = isinstance(where.where if isinstance(where, TakenNamer) else where, RecordNamer | LineNamer)
+    return where if small else list(map(where, range(count))).__getitem__

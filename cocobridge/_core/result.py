@@ -1,0 +1,194 @@
+"""The result of one evaluation, of any task."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+
+from cocobridge._core.counts import OperatingPoint, describe_point
+from cocobridge._core.findings import Finding
+from cocobridge._core.metric import MetricSet
+from cocobridge._core.options import IouType
+from cocobridge._core.output import loggable, three_places
+from cocobridge._core.tables import Tabular, finite, frame, records
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ResultT = TypeVar("ResultT", bound="Result")
+
+
+class Backend(NamedTuple):
+    name: str
+    version: str
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result(Tabular):
+    """The metrics of one run. Shares are fractions from 0 to 1, and a metric is None where it is undefined.
+
+    Only detection has `fixed`, `iou_type`, `max_dets` and `eval_backend`.
+    """
+
+    task: str
+    """What was scored, such as "detect" or "depth"."""
+    rules: str
+    """Whose way of scoring was followed. What that framework does not compute is None."""
+    metrics: dict[str, float | None]
+    """By name. For detection, COCO's summary: AP, AP50, AP75, APs, APm, APl, AR1, AR10, AR100, ARs, ARm, ARl."""
+    framework_metrics: dict[str, Any] | None = None
+    """The same under a detection framework's own keys and on its own scale, unrounded. None under COCO's rules."""
+    other_outputs: "dict[IouType, Result]" = field(default_factory=dict)
+    """Unless an IoU type was given: the results of the masks and keypoints that the run has beside its boxes."""
+    _metric_set: MetricSet
+    _operating_point: OperatingPoint | None = None
+    _in_truth: tuple[bool, ...] = ()
+    """By row of `per_class`: whether the ground truth has anything of that class."""
+
+    _SHOWN: ClassVar = ("_overview", "per_class", "slices")
+
+    @property
+    def fixed(self) -> OperatingPoint:
+        """Counts, precision, recall and F1 at the score and IoU threshold."""
+        if self._operating_point is None:
+            raise self._lacks("fixed")
+        return self._operating_point
+
+    @property
+    def iou_type(self) -> IouType:
+        """What was compared."""
+        iou_type: IouType = self._value("iou_type")
+        return iou_type
+
+    @property
+    def max_dets(self) -> int | None:
+        """The cap per image and class that AP and AR were computed under."""
+        cap: int | None = self._value("max_dets")
+        return cap
+
+    @property
+    def eval_backend(self) -> Backend:
+        """What computed AP and AR."""
+        return Backend(**self._value("eval_backend"))
+
+    @property
+    def tables(self) -> "dict[str, pd.DataFrame]":
+        """Every table that the task gives, under its key in the JSON."""
+        return {name: frame(table) for name, table in self._tables.items()}
+
+    @property
+    def per_class(self) -> "pd.DataFrame":
+        """A row per class, with its metrics and counts, and NaN where undefined. Empty for depth and restoration."""
+        return frame(self._tables.get("per_class", {}))
+
+    @property
+    def per_image(self) -> "pd.DataFrame":
+        """A row per image, in the order of their names. Empty for detection, where `errors` has that table."""
+        return frame(self._tables.get("per_image", {}))
+
+    @property
+    def confusion(self) -> "pd.DataFrame":
+        """A row for each `truth` and `predicted` class that met, with their `count`. Likewise empty for detection."""
+        return frame(self._tables.get("confusion", {}))
+
+    @property
+    def slices(self) -> "pd.DataFrame":
+        """With `by`: a row per slice, with its metrics and counts, and intervals as `AP_low`, `AP_high` and so on."""
+        import pandas as pd
+
+        rows = []
+        for each in self._values.get("slices", ()):
+            row = {key: each[key] for key in ("by", "value", f"{self._metric_set.unit}s")}
+            row |= self._metric_set.in_brief(each)
+            for name, ends in each["intervals"].items():
+                row |= {f"{name}_low": ends[0], f"{name}_high": ends[1]} if ends else {}
+            rows.append(row)
+        return pd.DataFrame(rows)
+
+    @property
+    def passed(self) -> bool:
+        """False if a metric fails `require`, or is worse than the baseline's by more than `max_drop`."""
+        return bool(self._values.get("passed", True))
+
+    @property
+    def gates(self) -> list[dict[str, Any]]:
+        """A verdict for each metric that was judged: its `subject`, `metric`, `value`, `passed` and a `message`."""
+        return [dict(each) for each in self._values.get("gates", ())]
+
+    def flat(self, *, per_class: bool = False) -> dict[str, float]:
+        """Return the finite metrics as `{name: number}`, for loggers such as MLflow and TensorBoard.
+
+        Args:
+            per_class: Add each class's, as `class/NAME/AP`. Those of slices are always there, as `FIELD/VALUE/AP`.
+
+        Returns:
+            The `metrics`. For detection, also the micro counts and rates, and the macro rates as `macro_f1` and so on.
+        """
+        declared, only = self._metric_set, self._metric_set.per_class_metric
+        groups: dict[tuple[str, ...], Mapping[str, Any]] = {(): self._overall}
+        groups |= {(each["by"], each["value"]): declared.overall(each) for each in self._values.get("slices", ())}
+        for row in self._classes if per_class else ():
+            groups["class", row["name"]] = {only: row[only]} if only else declared.of_class(row)
+        return loggable({(*path, name): finite(value) for path, each in groups.items() for name, value in each.items()})
+
+    def _with(self: ResultT, values: Mapping[str, Any], *findings: Finding) -> ResultT:
+        """Add keys to the JSON, and findings."""
+        return replace(self, _values={**self._values, **values}, _findings=(*self._findings, *findings))
+
+    @property
+    def _summary(self) -> dict[str, Any]:
+        """The keys of the JSON that hold overall metrics."""
+        point = {"fixed": self._operating_point.to_dict()} if self._operating_point else {}
+        whole = {**self._values, "metrics": self.metrics, **point}
+        return {group.path[0]: whole[group.path[0]] for group in self._metric_set.groups}
+
+    @property
+    def _overall(self) -> dict[str, Any]:
+        return self._metric_set.overall(self._summary)
+
+    @property
+    def _compared(self) -> tuple[str, ...]:
+        return self._metric_set.compared or tuple(self.metrics)
+
+    @property
+    def _classes(self) -> list[dict[str, Any]]:
+        return records(self._tables.get("per_class", {}))
+
+    @property
+    def _title(self) -> str:
+        """Say what was scored, by which rules, and under which conditions."""
+        where = f", where {' and '.join(self._values['where'])}" if "where" in self._values else ""
+        return f"{self._values.get('iou_type', self.task)}, {self.rules} rules{where}"
+
+    @property
+    def _overview(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        overall = self._overall
+        return pd.DataFrame([{name: overall[name] for name in (*self.metrics, *self._compared)}], dtype=float)
+
+    def _plain(self) -> dict[str, Any]:
+        others = {name: each._plain() for name, each in self.other_outputs.items()}
+        return super()._plain() | self._summary | {"other_outputs": others}
+
+    def _body(self) -> Mapping[str, Any]:
+        own = {"framework_metrics": self.framework_metrics} if self.framework_metrics else {}
+        others = {name: each.to_dict() for name, each in self.other_outputs.items()}
+        return {
+            **finite({**self._values, "metrics": self.metrics, **own, **self._summary}),
+            **{name: records(finite(table)) for name, table in self._tables.items()},
+            **({"other_outputs": others} if others else {}),
+        }
+
+    def _value(self, key: str) -> Any:
+        if key not in self._values:
+            raise self._lacks(key)
+        return self._values[key]
+
+    def _lacks(self, name: str) -> AttributeError:
+        return AttributeError(f"A result of the task {self.task} has no `{name}`. Its values are in `metrics`.")
+
+    def __repr__(self) -> str:
+        names = list(dict.fromkeys([self._metric_set.headline, *self.metrics]))[:3]
+        metrics = ", ".join(f"{name} {three_places(self.metrics[name])}" for name in names)
+        point = f"; {describe_point(self._operating_point)}" if self._operating_point else ""
+        return f"<Result {self._title}: {metrics}{point}>"

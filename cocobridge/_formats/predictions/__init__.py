@@ -1,1 +1,0 @@
-"""One module per format of predictions, each with `recognises(source)` and `read(source, options)`."""

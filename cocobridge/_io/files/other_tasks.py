@@ -1,0 +1,78 @@
+"""Recognise the files of another task, once reading them has failed."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from cocobridge._core.errors import InputError, OptionError
+from cocobridge._core.options import is_path
+from cocobridge._io.files.folders import child, entries, is_file, is_folder
+from cocobridge._io.files.image_files import SUFFIXES
+from cocobridge._io.files.source import Source
+
+_MARKS = {
+    "panoptic": rb'"segments_info"|^panoptic_dir:',
+    "classify": rb'"top5"|\A\W*(?:image|file|filename|path)\W+(?:label|class)\W*?$',
+    "points": rb'"point_xy"|\A\W*\w+\W+x\W+y(?:\W+(?:class|label|score|confidence))*\W*?$',
+    "semantic": rb"^masks_dir:",
+    "depth": rb"^(?:depths_dir|depth_scale):",
+    "restore": rb"^(?:target_dir|input_dir):",
+    "detect": rb'"bbox(?:_xyxy)?"',
+}
+TITLES = {
+    "detect": "detection",
+    "classify": "classification",
+    "restore": "restoration",
+    "semantic": "semantic segmentation",
+    "panoptic": "panoptic segmentation",
+}
+
+
+@contextmanager
+def suggesting_task(asked: str, *inputs: object) -> Iterator[None]:
+    """Add the `--task` to use to an error, unless it has a fix already, or some input does suit the task asked."""
+    try:
+        yield
+    except InputError as error:
+        if any(value is not ... for value in error.fix.values()) or isinstance(error, OptionError):
+            raise
+        found = {Path(given): task for given in inputs if is_path(given) and (task := _task_of(Path(given)))}
+        if not found or asked in found.values() or len(set(found.values())) > 1:
+            raise
+        path, task = next(iter(found.items()))
+        advice = f"{path} seems to be for {TITLES.get(task, task)}: pass --task {task}."
+        raise InputError(f"{error.args[0]} {advice}", fix={"task": task}) from error
+
+
+def _task_of(path: Path) -> str | None:
+    with suppress(InputError, OSError, ValueError):
+        if not is_folder(path):
+            return _of_file(path)
+        for beside in (path.with_name(path.name + ".json"), child(path, "data.yaml")):
+            if beside and is_file(beside) and (task := _of_file(beside)) not in (None, "detect"):
+                return task
+        if sidecars := [each for each in entries(path) if each.name.endswith(".meta.json")]:
+            stated = re.search(r'"task": "(\w+)"', Source(sidecars[0]).text)
+            return stated[1] if stated else None
+        inside = entries(child(path, "val") or path)
+        if any(each.suffix.lower() in (".txt", ".xml", ".json", ".yaml") or each.name == "labels" for each in inside):
+            return None
+        if files := [each for each in inside if each.suffix.lower() in (*SUFFIXES, ".npy")]:
+            return _of_file(files[0]) if files[0].suffix.lower() not in (".jpg", ".jpeg") else None
+        classes = [each for each in inside if any(file.suffix.lower() in SUFFIXES for file in entries(each))]
+        return "classify" if len(classes) > 1 and not child(path, "images") else None
+    return None
+
+
+def _of_file(path: Path) -> str | None:
+    if path.suffix.lower() == ".npy":
+        return "depth" if re.search(rb"'<f\d'.*\(\d+, \d+\)", Source(path).head[:128]) else None
+    if path.suffix.lower() in SUFFIXES:
+        from PIL import Image
+
+        with Image.open(path) as image:
+            return "semantic" if image.mode in ("L", "P", "1") else "restore" if image.mode[0] == "R" else "depth"
+    source = Source(path)
+    text = source.data if source.head.startswith(b"{") else source.head  # COCO lists its images first.
+    return next((task for task, mark in _MARKS.items() if re.search(mark, text, re.MULTILINE | re.IGNORECASE)), None)

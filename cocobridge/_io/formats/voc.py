@@ -1,0 +1,167 @@
+"""PASCAL VOC: an XML file per image, and the devkit's results. Corners are taken as written, and `difficult` is kept.
+
+The results are a text file per class, with lines of `image score x1 y1 x2 y2`.
+"""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cocobridge._core.errors import InputError, InputNotFoundError
+from cocobridge._core.options import InputOptions, PathLike
+from cocobridge._core.progress import track
+from cocobridge._io.annotations.numbering import image_fields, named_class_fields
+from cocobridge._io.files.folders import child, files_in, is_file, is_folder, spellings, stem_under
+from cocobridge._io.files.image_files import fill_sizes, with_suffix, without_suffix
+from cocobridge._io.files.lines import first_lines, holds_records, may_hold_no_labels, read_lines, text_files
+from cocobridge._io.files.lists import given_names
+from cocobridge._io.files.source import Source
+from cocobridge._io.files.words import class_keys, is_number, numbered
+from cocobridge._io.raw import Annotations, ImageEntry, Keys, Predictions, Reader
+from cocobridge._io.shapes.box_layout import is_yolo_line
+
+_ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_PREFIX = re.compile(r"(?:comp\d.*?_)?det_[^_]+_(?=.)", re.IGNORECASE)
+_DIGIT = re.compile(r"\d")
+
+
+def _recognises_truth(source: Source) -> bool:
+    if source.path is None or source.is_file:
+        return source.head.startswith(b"<") and _ROOT.search(source.head) is not None
+    paths = files_in(child(source.path, "Annotations") or source.path, {".xml"})
+    return any(_recognises_truth(Source(path)) for path in filter(is_file, paths[:10]))
+
+
+def _read_truth(source: Source, options: InputOptions) -> Annotations:
+    if source.path is None:
+        raise InputError(f"{source.name} is not a path. Give a folder of VOC XML files.")
+    if source.is_file:
+        return read_xml_files(source, {source.path.stem: source.path}, (), options.image_dir, options)
+    folder = child(source.path, "Annotations") or source.path
+    root = folder.absolute().parent if folder.name.lower() == "annotations" else folder
+    inner = child(folder, *spellings(options.split)) if options.split and not child(root, "ImageSets") else None
+    if inner and is_folder(inner):  # Roboflow has a folder for each split.
+        return _read_truth(Source(inner), replace(options, split=None))
+    files = {stem_under(folder, path): path for path in files_in(folder, {".xml"})}
+    if options.split:
+        files = {stem: files[stem] for stem in sorted(split_stems(root, options.split, files))}
+    if options.names is None and root != folder:  # Beside `Annotations`, as we write it, but not among the XML.
+        options = replace(options, names=child(root, "classes.txt"))
+    return read_xml_files(
+        source, files, (), options.image_dir or child(root, "JPEGImages", "images") or folder, options
+    )
+
+
+def read_xml_files(
+    source: Source,
+    files: dict[str, Path],
+    class_names: Sequence[str],
+    image_dir: PathLike | None,
+    options: InputOptions,
+    unannotated: Sequence[str] = (),
+) -> Annotations:
+    """Read `files`, by stem. An image is named after its XML file, since `<filename>` goes stale when files move.
+
+    `unannotated` names further images, which have no objects.
+    """
+    from cocobridge._io.files.markup import load_xml
+
+    images: list[ImageEntry] = []
+    image, places, names, boxes, difficult = [], [], [], [], []
+    for stem, path in track(files.items(), "Reading annotations"):
+        root = load_xml(Source(path))
+        if root.tag != "annotation":
+            raise InputError(f"{root.where}: <{root.tag}> is not VOC's <annotation>. Move the file out of the folder.")
+        for node in root.nodes("object"):  # Direct children only: a <part>, such as a hand, is no object.
+            if len(corners := node.nodes("bndbox")) != 1:
+                raise InputError(f"{node.where}: the <object> has {len(corners)} <bndbox> elements. Give it one.")
+            image.append(len(images))
+            places.append(node.where)
+            names.append(node.required("name"))
+            boxes.append([corners[0].number(corner) for corner in _CORNERS])
+            difficult.append(node.is_true(node.value("difficult"), "difficult"))
+        size = [node.number(side, 0) for node in root.nodes("size")[:1] for side in ("width", "height")]
+        images.append(ImageEntry(0, with_suffix(stem, root.value("filename")), *size))
+    images += [ImageEntry(0, name) for name in unannotated]
+    return Annotations(
+        source=source.name,
+        where=places.__getitem__,
+        **image_fields(fill_sizes(images, image_dir, rename=True), image),
+        **named_class_fields(names, class_names, given_names(options)),
+        boxes=np.array(boxes, dtype=np.float64).reshape(-1, 4),
+        box_format="xyxy",
+        difficult=np.array(difficult, dtype=bool),
+    )
+
+
+def split_stems(root: Path, split: str, known: Collection[str]) -> set[str]:
+    """Return the stems that `ImageSets/Main/<split>.txt` lists, each of which must be `known`."""
+    listing = root / "ImageSets" / "Main" / f"{split}.txt"
+    if not is_file(listing):
+        raise InputNotFoundError(
+            f"{listing} does not exist. Correct --split, or leave it out to take every image.", fix={"split": ...}
+        )
+    stems = set()
+    for number, line in numbered(Source(listing).text):
+        if (stem := line) not in known and (stem := without_suffix(line)) not in known:
+            raise InputNotFoundError(f"{listing} line {number}: {line!r} has no XML file. Add it, or remove the line.")
+        stems.add(stem)
+    return stems
+
+
+GROUND_TRUTH = Reader(_recognises_truth, _read_truth)
+
+
+def _recognises_predictions(source: Source) -> bool:
+    """The lines look like those of a file per image, so the files' names decide.
+
+    They have the devkit's prefix, or are plain words while every line starts with what looks like an image's number.
+    """
+    if not holds_records(source):
+        return False
+    lines = first_lines(source)
+    stems = [path.stem for path, _ in text_files(source) if path in lines.paths[:1] or not may_hold_no_labels(path)]
+    if all(_PREFIX.match(stem) and not _PREFIX.sub("", stem, count=1).isdigit() for stem in stems):
+        return True
+    return bool(lines.words) and not any(map(_DIGIT.search, stems)) and lines.mostly(_starts_with_image)
+
+
+def _starts_with_image(words: list[str]) -> bool:
+    """Several numbers in a row are a polygon or keypoints, and not a name with spaces."""
+    name = "".join(words[:-5])
+    if len(name) < 4 or not _DIGIT.search(name) or is_yolo_line(words):
+        return False
+    return sum(map(is_number, words[:-5])) < 4
+
+
+def _read_predictions(source: Source, options: InputOptions) -> Predictions:
+    expected = "an image, a score and the four corners of a box"
+    return replace(read_class_files(source, _class_name, 4, expected), box_format="xyxy")
+
+
+def read_class_files(source: Source, class_name: Callable[[str], str], width: int, expected: str) -> Predictions:
+    """Read a file per class, whose stem gives the name, with lines of an image, a score and `width` numbers."""
+    lines = read_lines(source)
+    images, table = lines.names_and_numbers(lines.words, 1 + width, expected)
+    classes = [class_name(path.stem) for path in lines.paths]
+    return Predictions(
+        source=source.name,
+        where=lines.where,
+        images=Keys.of(images),
+        images_by="name",
+        classes=class_keys([classes[file] for file in lines.file]),
+        labels="index",
+        scores=table[:, 0],
+        boxes=table[:, 1:],
+    )
+
+
+def _class_name(stem: str) -> str:
+    return stem[prefix.end() :] if (prefix := _PREFIX.match(stem)) else stem
+
+
+PREDICTIONS = Reader(_recognises_predictions, _read_predictions)

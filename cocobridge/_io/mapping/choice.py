@@ -1,0 +1,174 @@
+"""Map images and classes, and report the options that the input leaves without effect.
+
+Where a format's numbers can mean several things, the ground truth decides.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cocobridge._core.arrays import Ints
+from cocobridge._core.columns import GroundTruth
+from cocobridge._core.errors import counted
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import InputOptions
+from cocobridge._io.annotations.splits import is_named_for
+from cocobridge._io.files.folders import child, is_folder, spellings
+from cocobridge._io.mapping.classes import UNKNOWN, ClassReading, class_readings, refuse_unknown_names
+from cocobridge._io.mapping.images import BY_NAME, ImageReading, image_readings, shares_a_stem
+from cocobridge._io.mapping.votes import outvotes, vote
+from cocobridge._io.raw import Predictions
+
+_WITH_SPLITS = ("yolo", "voc", "cvat", "mrlabeler", "datasets")
+
+
+class Mapped(NamedTuple):
+    images: Ints
+    """The image for each of `predictions.images.values`, followed by those that `--image-list` adds."""
+    labels: Ints
+    """The label, `UNKNOWN` or `DROPPED` for each of `predictions.classes.values`."""
+    description: str
+    findings: list[Finding]
+
+    def merged(self, into: Ints | None) -> "Mapped":
+        """Follow classes that were merged. `into` has the new label for each old one."""
+        return self._replace(labels=merged_labels(self.labels, into))
+
+
+def merged_labels(labels: Ints, into: Ints | None) -> Ints:
+    return labels if into is None else np.where(labels < 0, labels, into[labels.clip(min=0)])
+
+
+def map_predictions(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Mapped:
+    images, image_findings = _choose_images(image_readings(predictions, gt, options), predictions, gt, options)
+    classes, class_findings = _choose_classes(images, predictions, gt, options)
+    if not _are_unlabelled(classes, predictions, gt):
+        refuse_unknown_names(classes, predictions, gt.classes)
+    description = ", ".join([*predictions.notes, f"images by {images.way}", f"classes by {classes.way}"])
+    unused = unused_options(predictions, gt, images.images, options)
+    return Mapped(images.images, classes.labels, description, [*image_findings, *class_findings, *unused])
+
+
+def _are_unlabelled(reading: ClassReading, predictions: Predictions, gt: GroundTruth) -> bool:
+    """DOTA's labels list no classes, so a file of results may be for one without objects, unless it is misspelt."""
+    if not predictions.format == gt.format == "dota" or (reading.labels == UNKNOWN).all():
+        return False
+    from difflib import get_close_matches
+
+    spare = [name.casefold() for label, name in enumerate(gt.classes.names) if label not in reading.labels]
+    return not any(get_close_matches(name.casefold(), spare, cutoff=0.8) for name in reading.unknown_names.values())
+
+
+def _choose_images(
+    readings: list[ImageReading], predictions: Predictions, gt: GroundTruth, options: InputOptions
+) -> tuple[ImageReading, list[Finding]]:
+    """Numbers can be the ids of some images and the stems of others. In COCO results they are ids by definition."""
+    usual, *others = readings
+    others = [other for other in others if ((other.images != usual.images) & (other.images >= 0)).any()]
+    if not others:
+        return usual, []
+    usual_hits, *hits = (vote(predictions, each.images, gt, options).cast for each in (usual, *others))
+    other, other_hits = max(zip(others, hits, strict=True), key=lambda pair: np.count_nonzero(pair[1]))
+    if not outvotes(other_hits, usual_hits):
+        if other_hits.sum() <= max(2 * usual_hits.sum(), len(other_hits) // 4):  # Too few to test, and not striking.
+            return usual, []
+    elif predictions.format != "coco":
+        if other.error:
+            raise other.error
+        message = f"The numbers of the images in {predictions.source} are read by {other.way}, which clearly fits."
+        return other, [Finding("reading-chosen", message)]
+    fix = {"format": "ultralytics"} if predictions.format == "coco" and other.way == BY_NAME else {}
+    message = (
+        f"The images of {predictions.source} were found by {usual.way}, but its numbers also fit them by {other.way}. "
+        f"Read so, {other_hits.sum():,} of the {counted(len(other_hits), 'best detection')} lie on an object, instead "
+        f"of {usual_hits.sum():,}. "
+        + ("If they are file stems, pass --format ultralytics." if fix else "Name the images by their file names.")
+    )
+    return usual, [Finding("ambiguous-image-ids", message, fix)]
+
+
+def _choose_classes(
+    images: ImageReading, predictions: Predictions, gt: GroundTruth, options: InputOptions
+) -> tuple[ClassReading, list[Finding]]:
+    """Drop the readings that the boxes refute, then those with unknown or parent classes; take the best left."""
+    distinct: dict[bytes, ClassReading] = {}
+    for reading in class_readings(predictions, gt.classes, options):
+        distinct.setdefault(reading.labels.tobytes(), reading)
+    readings = list(distinct.values())
+    usual = readings[0]
+    if len(readings) == 1:
+        return readings[0], []
+    votes = vote(predictions, images.images, gt, options)
+    hits = {each.rule: votes.agreeing(each.labels) for each in readings}
+    leader = max(hits.values(), key=np.count_nonzero)
+    readings = [each for each in readings if not outvotes(leader, hits[each.rule])]
+    readings = [each for each in readings if UNKNOWN not in each.labels] or readings
+    readings = [each for each in readings if not (gt.classes.has_parent and 0 in each.labels)] or readings
+    best, *rivals = sorted(readings, key=lambda each: -hits[each.rule].sum())
+    if not rivals or (best is readings[0] and hits[best.rule].sum() > hits[rivals[0].rule].sum()):
+        message = (
+            f"The format of {predictions.source} leaves open what its class numbers mean. They are read by {best.way}, "
+            "which fits the objects best."
+        )
+        return best, [] if best is usual else [Finding("reading-chosen", message)]
+    message = (
+        f"The classes of {predictions.source} were found by {best.way}, but could also be by {rivals[0].way}: "
+        f"{hits[best.rule].sum():,} against {hits[rivals[0].rule].sum():,} of the best detections then lie on an "
+        "object of their class, which is too close to tell. Pass --labels ids, index or index+1, or --class-map."
+    )
+    finds_nothing = not hits[best.rule].any()  # AP is then 0 under any reading.
+    return best, [Finding("ambiguous-classes", message, {"labels": ...}, overruled=finds_nothing)]
+
+
+def unused_options(predictions: Predictions, gt: GroundTruth, images: Ints, options: InputOptions) -> list[Finding]:
+    """`images` is `Mapped.images`."""
+    messages = [*_without_effect(predictions, gt, options), *_image_list(predictions, gt, images, options)]
+    return [Finding("option-unused", message) for message in messages]
+
+
+def _without_effect(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> Iterator[str]:
+    path = Path(gt.source)
+    has_splits = gt.format in _WITH_SPLITS and (gt.format, path.suffix) not in (("voc", ".xml"), ("yolo", ".txt"))
+    if options.split and gt.format == "cvat":
+        own_file = child(path, *(f"{name}.xml" for name in spellings(options.split)))
+        has_splits = "subset" in gt.images.attributes or own_file is not None
+    if options.split and not has_splits and not is_named_for(path, options.split):
+        yield (
+            f"{gt.source} has no splits, so --split {options.split} changes nothing and all of it is scored. Give "
+            "that split's file, or the folder of the whole export."
+        )
+    if options.image_dir is not None and not is_folder(options.image_dir):
+        yield f"{options.image_dir} is not a folder, though no size was needed from it. Correct --image-dir."
+    if options.sigmas is not None and not options.wants("keypoints") and "yolo" not in (gt.format, predictions.format):
+        yield f"--sigmas is for keypoints, and {options.shape} are scored. Pass --iou-type keypoints, or leave it out."
+    if options.class_field is not None and gt.format not in ("csv", "open-images", "via"):
+        yield f"--class-field is for tables and VIA, and {gt.source} is read as {gt.format}. Leave it out."
+    if options.gt_angles and len(gt) and gt.angles is None:
+        yield f"{gt.source} has no box with an angle, so --gt-angles changes nothing. Leave it out."
+    if options.angles and len(predictions.scores) and (predictions.boxes is None or predictions.boxes.shape[1] != 5):
+        yield f"{predictions.source} has no box with an angle, so --angles changes nothing. Leave it out."
+    if options.resize_masks and not options.wants("masks"):
+        yield f"--resize-masks is for masks, and {options.shape} are scored. Pass --iou-type segm, or leave it out."
+    if options.pattern and options.format not in (None, "log"):
+        yield f"--pattern is for logs, and {predictions.source} is read as {options.format}. Leave it out."
+
+
+def _image_list(predictions: Predictions, gt: GroundTruth, images: Ints, options: InputOptions) -> Iterator[str]:
+    """The list adds to the images that the predictions name, and takes none away."""
+    named, listed = np.split(images, [len(predictions.images.values)])
+    if not len(listed) or (options.images != "predicted" and shares_a_stem(gt.images, listed)):
+        return
+    beyond, count = np.setdiff1d(named, listed), len(np.unique(listed))
+    if len(beyond):
+        yield (
+            f"--image-list names {counted(count, 'image')}, and {predictions.source} has {len(beyond):,} more, such as "
+            f"{gt.images.called(beyond[0])!r}, which are scored too. To score the listed ones alone, remove the others "
+            "from the predictions and pass --images predicted."
+        )
+    elif options.images != "predicted" and count < len(gt.images):
+        yield (
+            f"--image-list names {count:,} of the {len(gt.images):,} images, and the objects in the others count as "
+            "missed. Pass --images predicted to score the listed ones alone."
+        )

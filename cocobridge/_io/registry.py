@@ -1,0 +1,240 @@
+"""The formats, in the order in which they are tried, and advice on those that are not read.
+
+Adding a format takes a module and an entry here.
+"""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from cocobridge._core.advice import flag_of
+from cocobridge._core.errors import InputError, OptionError
+from cocobridge._core.options import InputOptions
+from cocobridge._io.files.folders import files_in
+from cocobridge._io.files.json_files import is_json_lines
+from cocobridge._io.files.source import ZIP_MAGIC, Source
+from cocobridge._io.raw import Predictions
+
+PREDICTIONS = {
+    "log": "log",  # First, since a log may start like JSON.
+    "jsonl": "json_lines",
+    "ultralytics": "ultralytics",
+    "sahi": "sahi",
+    "coco": "coco_results",
+    "detectron2": "detectron2",
+    "mmdet": "mmdet",
+    "supervision": "supervision",
+    "libreyolo": "libreyolo",
+    "huggingface": "huggingface",
+    "darknet": "darknet",
+    "odgt": "odgt:PREDICTIONS",
+    "bdd": "bdd:PREDICTIONS",
+    "dota": "dota:PREDICTIONS",
+    "kitti": "kitti:PREDICTIONS",
+    "visdrone": "visdrone:PREDICTIONS",
+    "mot": "mot:PREDICTIONS",
+    "voc": "voc:PREDICTIONS",
+    "yolo": "yolo:PREDICTIONS",
+    "text": "text:PREDICTIONS",
+    "kaggle": "kaggle",
+    "csv": "csv:PREDICTIONS",
+    "shards": "shards",
+}
+
+ANNOTATIONS = {
+    "coco": "coco_annotations",
+    "mrlabeler": "mrlabeler",
+    "cvat": "cvat",
+    "voc": "voc:GROUND_TRUTH",
+    "yolo": "yolo:GROUND_TRUTH",
+    "dota": "dota:GROUND_TRUTH",
+    "kitti": "kitti:GROUND_TRUTH",
+    "visdrone": "visdrone:GROUND_TRUTH",
+    "mot": "mot:GROUND_TRUTH",
+    "text": "text:GROUND_TRUTH",
+    "labelme": "labelme",
+    "label-studio": "label_studio",
+    "via": "via",
+    "bdd": "bdd:GROUND_TRUTH",
+    "odgt": "odgt:GROUND_TRUTH",
+    "open-images": "csv:OPEN_IMAGES",
+    "csv": "csv:GROUND_TRUTH",
+}
+
+LIVE_ANNOTATIONS = {
+    "fiftyone": "fiftyone",
+    "datasets": "datasets",
+    "targets": "targets",
+}
+"""What libraries hold in memory. These are tried first, for a source that is no path."""
+
+_OWN_FOLDERS = ("mmdet", "voc", "yolo", "text", "bdd", "dota", "kitti", "visdrone", "mot")
+"""The formats whose one result is a folder."""
+_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
+_SAMPLE_FILES = 10
+
+
+def read_predictions_in(source: Source, options: InputOptions) -> Predictions:
+    """Read predictions in the format that the options name, or else in the first that recognises them."""
+    chosen = options.format or ("log" if options.pattern else None)
+    if chosen and may_be_sharded(source, chosen):
+        chosen = "shards"
+    elif chosen in PREDICTIONS and chosen != "log" and is_json_lines(source):
+        chosen = "jsonl"
+    name, found = read(source, PREDICTIONS, chosen, options, what="predictions", option="format")
+    predictions: Predictions = found
+    return replace(predictions, format=predictions.format or name)
+
+
+def may_be_sharded(source: Source, chosen: str) -> bool:
+    """Say whether the source is several files of the chosen format, rather than one result in it."""
+    return chosen in PREDICTIONS and chosen not in _OWN_FOLDERS and reader_at(PREDICTIONS["shards"]).recognises(source)
+
+
+def read(
+    source: Source, formats: dict[str, str], chosen: str | None, options: InputOptions, *, what: str, option: str
+) -> tuple[str, Any]:
+    """Return the name of the source's format, and what its reader makes of it."""
+    refuse_archive(source)
+    try:
+        name, reader = find_reader(source, formats, chosen, what=what, option=option)
+        return name, reader.read(source, options)
+    except InputError:
+        if chosen is None:
+            refuse_unread(source)
+        raise
+
+
+def find_reader(
+    source: Source, formats: dict[str, str], chosen: str | None, *, what: str, option: str
+) -> tuple[str, Any]:
+    """Return the name and reader of the chosen format, or of the first that recognises the source."""
+    flag = flag_of(option)
+    if chosen is not None and chosen not in formats:
+        raise OptionError(f"{flag} is {chosen!r}; choose from {', '.join(formats)}.")
+    for name in [chosen] if chosen else formats:
+        reader = reader_at(formats[name])
+        if chosen or reader.recognises(source):
+            return name, reader
+    if source.is_file and not source.head:
+        raise InputError(f"{source.name} is empty. Export the {what} again.")
+    if source.is_file and source.name.lower().removesuffix(".gz").endswith(".json") and not is_json_lines(source):
+        _ = source.json  # If it does not parse, this names the line.
+    if other := _format_among(source, ANNOTATIONS if formats is PREDICTIONS else PREDICTIONS):
+        raise InputError(
+            f"{source.name} looks like {'ground truth' if formats is PREDICTIONS else 'predictions'} in the format "
+            f"{other!r}, not like {what}. If the two are swapped, give the ground truth first."
+        )
+    raise InputError(
+        f"{source.name} is in no known format of {what}. Name one with {flag}: {', '.join(formats)}.", fix={option: ...}
+    )
+
+
+def _format_among(source: Source, formats: dict[str, str]) -> str | None:
+    """Leave aside the formats that take any JSON, any folder of it, or any log."""
+    with suppress(InputError):
+        vague = ("shards", "jsonl", "log", *(() if formats is PREDICTIONS else ("coco",)))
+        return next(
+            (name for name in formats if name not in vague and reader_at(formats[name]).recognises(source)), None
+        )
+    return None
+
+
+def reader_at(place: str) -> Any:
+    """Import a module with `recognises` and `read`, or after a colon a `Reader` in a module."""
+    return resolve_name(f"cocobridge._io.formats.{place}")
+
+
+class UnreadFormat(NamedTuple):
+    title: str
+    suffix: str
+    """Empty for a single file of any name."""
+    mark: bytes
+    """A pattern that the start of such a file has."""
+    advice: str
+
+
+UNREAD = (
+    UnreadFormat(
+        "darkflow's JSON (topleft, bottomright)",
+        ".json",
+        rb'"topleft"\s*:',
+        "In its folder, run `jq -c '.[] | {image_id: input_filename, category_id: .label, score: .confidence, bbox: "
+        "[.topleft.x, .topleft.y, .bottomright.x - .topleft.x, .bottomright.y - .topleft.y]}' *.json > dt.jsonl`, and "
+        "give that file.",
+    ),
+    UnreadFormat(
+        "a keras-yolo list (one image a line)",
+        ".txt",
+        rb"(?im)^[^\n]+\.(jpe?g|png|bmp)( -?[\d.]+(,-?[\d.]+){4})+\s*$",
+        'Make a table of it: `awk \'BEGIN {print "image,xmin,ymin,xmax,ymax,class"} NF == 1 {print $1 ",,,,,"} '
+        '{for (i = 2; i <= NF; i++) print $1 "," $i}\' LIST > gt.csv`.',
+    ),
+    UnreadFormat(
+        "a WIDER FACE list",
+        ".txt",
+        rb"(?i)\A[^\n]+\.(jpe?g|png)\s*\n\d+\s*\n-?\d+( -?\d+){3}",
+        'Make a table of it: `awk \'BEGIN {print "image,x,y,w,h,class,difficult"} /\\./ {image = $1} NF > 3 '
+        '{print image "," ($3 ? $1 "," $2 "," $3 "," $4 : ",,,") ",face," $8}\' LIST > gt.csv`.',
+    ),
+    UnreadFormat(
+        "LabelMe XML (<polygon> of <pt>)",
+        ".xml",
+        rb"<polygon>[\s\S]*?<pt>",
+        'For a table of its boxes, run in its folder `python3 -c "import glob, xml.etree.ElementTree as E; '
+        "print('image,class,x1,y1,x2,y2'); [print(r.findtext('filename').strip(), o.findtext('name').strip(), "
+        "*(f(float(p.text) for p in o.iterfind('polygon/pt/' + a)) for f in (min, max) for a in 'xy'), sep=',') "
+        "for r in map(E.parse, glob.glob('*.xml')) for o in r.iterfind('object[polygon]') "
+        "if o.findtext('deleted') != '1']\" > gt.csv`.",
+    ),
+    UnreadFormat(
+        "Create ML's JSON",
+        ".json",
+        rb'"annotations"\s*:[\s\S]*"coordinates"\s*:\s*\{',
+        'Make a table of it: `jq -r \'"image,class,cx,cy,w,h", (.[] | .image as $i | (.annotations[0] // {}), '
+        ".annotations[1:][] | [$i, .label, (.coordinates | .x, .y, .width, .height)] | @csv)' FILE > gt.csv`.",
+    ),
+    UnreadFormat(
+        "Darknet's console output",
+        "",
+        rb"%\s+\(left_x:",
+        "Run it again with `-out result.json`, or read it as a log: `--percent-scores --pattern '(?P<image>[^ :]+): "
+        r"Predicted in|(?P<class>.+): (?P<score>\d+)%\s+\(left_x: *(?P<x>\S+) +top_y: *(?P<y>\S+) +width: *(?P<w>\S+) "
+        r"+height: *(?P<h>\d+)'`.",
+    ),
+    UnreadFormat("VoTT's JSON", ".json", rb'"assets?"\s*:\s*\{[\s\S]*"boundingBox"', "Export from VoTT as CSV."),
+    UnreadFormat(
+        "VIA's CSV", ".csv", rb"region_shape_attributes", "Load it in VIA, and export the annotations as JSON."
+    ),
+    UnreadFormat("Label Studio's CSV", ".csv", rb'""original_width""', "Export from Label Studio as JSON."),
+)
+
+
+def refuse_archive(source: Source) -> None:
+    name = source.name.lower()
+    if source.is_file and name.endswith((".xlsx", ".ods")):
+        raise InputError(f"{source.name} is a spreadsheet. Save it as CSV.")
+    if source.is_file and (name.endswith(_ARCHIVES) or source.head.startswith(ZIP_MAGIC)) and not _is_pickle(source):
+        raise InputError(f"{source.name} is an archive. Unpack it, and give the file or folder inside.")
+
+
+def refuse_unread(source: Source) -> None:
+    """Call this once reading has failed, since it names the cause better than a reader that tried."""
+    if source.path is None:
+        return
+    files: Iterable[Source]
+    for known in UNREAD:
+        if source.is_folder:
+            files = map(Source, files_in(source.path, {known.suffix})[:_SAMPLE_FILES])
+        else:
+            files = [source] if source.name.lower().endswith(known.suffix) else []
+        if any(re.search(known.mark, file.head[: 2**13]) for file in files):
+            raise InputError(f"{source.name} is {known.title}, which is not read. {known.advice}") from None
+
+
+def _is_pickle(source: Source) -> bool:
+    """`torch.save` writes a zip file."""
+    return not source.name.lower().endswith(_ARCHIVES[1:]) and source.is_pickle

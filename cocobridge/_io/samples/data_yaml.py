@@ -1,0 +1,80 @@
+"""A LibreYOLO or Ultralytics data.yaml, where each image has its truth under the same name in a parallel folder."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cocobridge._core.errors import InputError, InputNotFoundError, excerpt
+from cocobridge._core.options import InputOptions, is_path
+from cocobridge._io.files.folders import files_in
+from cocobridge._io.files.inputs import note_inputs
+from cocobridge._io.files.markup import load_yaml
+from cocobridge._io.files.source import Source
+from cocobridge._io.formats.yolo_layout import YAML_SUFFIXES, Layout, description, find_layout
+from cocobridge._io.samples.maps import MAP_SUFFIXES
+from cocobridge._io.samples.pairing import Side, image_name
+
+
+class DataYaml(NamedTuple):
+    file: Path
+    keys: dict[str, Any]
+    """Every scalar is text."""
+    split: str | None
+
+    @staticmethod
+    def of(given: Any, options: Mapping[str, Any]) -> "DataYaml | None":
+        """Return the data.yaml that the ground truth is or holds, if any."""
+        file = description(Path(given)) if is_path(given) else None
+        if file is None or file.suffix.lower() not in YAML_SUFFIXES:
+            return None
+        keys = load_yaml(Source(file))
+        if not isinstance(keys, dict):
+            raise InputError(f"{file} holds {excerpt(keys)}, not a data set. Give it `val` and `names`.")
+        return DataYaml(file, keys, options.get("split"))
+
+    def layout(self) -> Layout:
+        return find_layout(self.file, InputOptions(split=self.split))
+
+    def number(self, key: str) -> float | None:
+        try:
+            return float(self.keys[key]) if self.keys.get(key) else None
+        except (TypeError, ValueError):
+            raise InputError(f"{self.file}: {key} is {excerpt(self.keys[key])}. Give a number.") from None
+
+    def texts(self, key: str, *otherwise: str) -> list[str]:
+        given = self.keys.get(key) or list(otherwise)
+        return [str(each) for each in given] if isinstance(given, list) else [str(given)]
+
+    def path(self, key: str) -> Path:
+        """Find a path that is given once, or for each split."""
+        given = self.keys.get(key)
+        given = given.get(self.split or "val") if isinstance(given, dict) else given
+        roots = [self.file.parent / self.texts("path", "")[0], Path(self.texts("path", "")[0]), self.file.parent]
+        if not isinstance(given, str) or not (found := [root / given for root in roots if (root / given).exists()]):
+            raise InputNotFoundError(f"{self.file}: {key} is {excerpt(given)}, which is not there. Correct it.")
+        return found[0]
+
+    def beside(self, old: str, folders: Sequence[str], endings: Sequence[str] = ("",)) -> Side:
+        """Find each image's truth: one of `folders` takes the place of `old`, and one of `endings` joins the stem."""
+
+        @cache
+        def listing(parent: Path) -> dict[str, Path]:
+            parts = parent.absolute().parts
+            at = max((position for position, part in enumerate(parts) if part == old), default=None)
+            places = [] if at is None else [Path(*parts[:at], folder, *parts[at + 1 :]) for folder in folders]
+            note_inputs(places)
+            found = [path for place in places for path in files_in(place, MAP_SUFFIXES, deep=False)]
+            return {path.stem: path for path in reversed(found)}
+
+        photos = {image_name(sample.name): sample.image for sample in self.layout().samples if sample.image}
+        truth = []
+        for photo in photos.values():
+            files = listing(photo.parent)
+            if not (found := [files[photo.stem + ending] for ending in endings if photo.stem + ending in files]):
+                raise InputNotFoundError(
+                    f"{photo} has no truth of its name where `{folders[0]}` takes the place of `{old}` in its path. "
+                    f"Add it, or correct {self.file}."
+                )
+            truth.append(found[0])
+        return Side(str(self.file), truth, list(photos), photos=photos)

@@ -1,0 +1,115 @@
+"""Images for restoration, brought to RGB from 0 to 255, and the signs that they are not what they are taken for."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cocobridge._core.arrays import Floats
+from cocobridge._core.errors import InputError
+from cocobridge._io.samples.maps import check_finite
+from cocobridge._tasks.evidence import resemblance
+from cocobridge._tasks.state import ImageFinding
+
+WHITE = 255.0
+_RANGE = "Undo any normalisation, or pass --data-range X."
+
+
+def as_rgb(saved: NDArray[Any], where: str, data_range: float | None) -> Floats:
+    """`data_range` is white in floats and in 16 bits."""
+    check_finite(saved, where)
+    if saved.ndim == 3 and saved.shape[2] not in (3, 4):
+        if len(saved) not in (3, 4):
+            raise InputError(f"{where} has the shape {saved.shape}. Give a grey or an RGB image.")
+        saved = saved.transpose(1, 2, 0)
+    image, white = (saved[..., :3] if saved.ndim == 3 else np.dstack([saved] * 3)), _white(saved, data_range)
+    return image.astype(np.float64) if white == WHITE else image.astype(np.float64) * (WHITE / white)
+
+
+def _white(saved: NDArray[Any], data_range: float | None) -> float:
+    if saved.dtype == np.uint16:
+        return data_range or 65535
+    return (data_range or WHITE) if saved.dtype.kind == "f" else WHITE
+
+
+def check_truth(saved: NDArray[Any], where: str, data_range: float | None) -> None:
+    """Refuse a true image that is not on the scale which it is read in. A prediction may be anything."""
+    check_finite(saved, where)
+    white = _white(saved, data_range)
+    if _may_end_at_one(saved, data_range) and (saved % 1).any():
+        message = f"{where} holds floats up to {saved.max():.3g}. If 1 is white, pass --data-range 1."
+        advice = "Images from -1 to 1 have to be brought to that."
+        raise InputError(f"{message} {advice}", fix={"data_range": 1} if saved.min() > -0.5 else {})
+    if saved.max() > 2 * white or saved.min() < -white / 2:
+        raise InputError(
+            f"{where} runs from {saved.min():.4g} to {saved.max():.4g}, where black is 0 and white is {white:g}. "
+            + ("Undo the normalisation." if saved.min() < -white / 2 and data_range else _RANGE)
+        )
+
+
+def _may_end_at_one(saved: NDArray[Any], data_range: float | None) -> bool:
+    return saved.dtype.kind == "f" and data_range is None and bool(0 < np.abs(saved).max() <= 3)
+
+
+def doubts_of_truth(saved: NDArray[Any], where: str, data_range: float | None) -> list[ImageFinding]:
+    below = -_white(saved, data_range) / 10
+    if saved.min() < below and np.mean(saved < below) > 0.05:  # Resizing overshoots in a few pixels.
+        text = f"{where} goes down to {saved.min():.3g}, where black is 0, which changes SSIM. Undo the normalisation."
+        return [ImageFinding("below-black", text)]
+    if _may_end_at_one(saved, data_range):  # With whole numbers alone, it is black and white, or a very dark frame.
+        text = f"{where} holds floats up to {saved.max():.3g}. If 1 is white, pass --data-range 1."
+        return [ImageFinding("data-range-unknown", text, {"data_range": 1}, "most")]
+    if saved.dtype == np.uint16 and data_range is None and saved.max() < 2**14:
+        text = (
+            f"{where} reaches only {saved.max():,}, where white is 65,535, which flatters both metrics. Pass "
+            "--data-range X with its white or, for a depth map, --task depth."
+        )
+        return [ImageFinding("data-range-unknown", text, {"data_range": ...}, "all", np.inf if saved.any() else 0)]
+    if saved.ndim == 2 and np.mean(saved[:, 1:] != saved[:, :-1]) < 0.1 and 2 < len(np.unique(saved)) < 40:
+        text = f"{where} is a few flat greys. If those are class numbers, pass --task semantic."
+        return [ImageFinding("other-task", text, {"task": "semantic"}, "most")]
+    return []
+
+
+def doubts_of_prediction(truth: Floats, prediction: Floats, where: str, is_range_open: bool) -> list[ImageFinding]:
+    """An untrained model may give any values, so a fault is sure only if the repaired image resembles its truth."""
+    step = max(truth.shape) // 128 + 1
+    truth, prediction = truth[::step, ::step], prediction[::step, ::step]
+    largest, contrast = np.abs(prediction).max(), prediction.std() / (truth.std() or np.inf)
+    if largest <= 4 and truth.max() > max(16 * largest, 8):
+        is_mended = is_range_open and prediction.min() > -0.5
+        advice = "If 1 is white, pass --data-range 1." if is_mended else "Give it on the scale of its truth."
+        text = f"{where} is nowhere above {largest:.3g}, while its truth reaches {truth.max():.0f} of 255. {advice}"
+        is_rounded = not (prediction % 1).any()
+        fits = is_rounded or 0.3 < contrast * WHITE < 8
+        strength = _resemblance(truth, WHITE * prediction) if fits else 0
+        return [ImageFinding("unit-range", text, {"data_range": 1} if is_mended else {}, strength=strength)]
+    if prediction.max() > 2 * WHITE or prediction.min() < -WHITE / 2:
+        low, high = prediction.min() / WHITE, prediction.max() / WHITE
+        text = f"{where} runs from {low:.3g} to {high:.3g}, if black is 0 and white is 1. Undo any normalisation."
+        gain = _gain(truth, prediction)
+        strength = _resemblance(truth, prediction / gain) if gain > 1.6 else 0
+        return [ImageFinding("unit-range", text, strength=strength)]
+    if not np.ptp(prediction, axis=2).any() and np.ptp(truth, axis=2).mean() > 2:
+        text = f"{where} is grey, and its truth is in colour. Save it in colour, or both in grey."
+        return [ImageFinding("grey-prediction", text, kind="most")]
+    # Red less blue has the opposite sign when they are exchanged, whatever noise or blur there is besides.
+    true, predicted = (each[..., 0] - each[..., 2] for each in (truth, prediction))
+    if np.mean(true**2) > 4 and np.mean((true + predicted) ** 2) < 0.5 * np.mean((true - predicted) ** 2):
+        text = f"{where} fits its truth better with red and blue exchanged. Convert OpenCV's BGR to RGB."
+        # A model that guesses colours may get red against blue backwards, but then green is off as well.
+        green, predicted_green = (each[..., 1] - each.mean(axis=2) for each in (truth, prediction))
+        fits = np.mean((truth - prediction[..., ::-1]) ** 2) < truth.var()
+        fits &= green.std() < 1 or 0.4 < _gain(green, predicted_green) < 1.5
+        return [ImageFinding("bgr", text, kind="most", strength=resemblance(true, -predicted) if fits else 0)]
+    return []
+
+
+def _resemblance(truth: Floats, repaired: Floats) -> float:
+    """Two of the three channels have to show it."""
+    return float(np.median([resemblance(truth[..., channel], repaired[..., channel]) for channel in range(3)]))
+
+
+def _gain(truth: Floats, prediction: Floats) -> float:
+    """Return the slope of the line that fits the prediction to the truth."""
+    return float(np.mean((truth - truth.mean()) * prediction) / (truth.var() or np.inf))

@@ -1,0 +1,208 @@
+"""Tables with a row per box, be it an object or a detection. Each tool's names for the columns are entries here."""
+
+import ast
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cocobridge._core.errors import InputError, excerpt
+from cocobridge._core.options import BoxFormat, InputOptions
+from cocobridge._core.places import TakenNamer, Where
+from cocobridge._io.files.image_files import without_suffix
+from cocobridge._io.files.source import Source
+from cocobridge._io.files.words import class_key, to_floats
+from cocobridge._io.shapes.box_layout import are_fractions, guess_layout
+from cocobridge._io.shapes.coco_records import keypoint_column
+from cocobridge._io.shapes.masks import Segmentation
+from cocobridge._io.tables.delimited import plain
+from cocobridge._io.tables.table import BLANK, Table, is_frame, text_of
+
+_FILES = ("filename", "imagename", "imagepath", "imagefile", "filepath", "imgname", "imgpath", "image", "img", "file")
+_IMAGES = (*_FILES, "path", "imageid", "imgid", "patientid")
+_CLASS_NUMBERS = ("categoryid", "classid", "labelid", "clsid", "classindex")
+_CLASS_NAMES = ("classname", "categoryname", "labelname")
+_CLASSES = (*_CLASS_NAMES, *_CLASS_NUMBERS, "class", "label", "category", "cls", "name", "labels", "classes")
+_SCORES = ("score", "confidence", "conf", "scores", "confidencescore", "probability", "prob")
+IMAGE_SIZES = ("imagewidth imageheight", "imgwidth imgheight", "imgw imgh", "width height", "w h")
+NAMELESS = ("image", "x1", "y1", "x2", "y2", "class")
+"""The columns of RetinaNet's table, which has no header."""
+CROWDS = ("iscrowd", "isgroupof")
+OPEN_IMAGES_COLUMNS = {"imageid", "labelname", "xmin", "xmax", "ymin", "ymax"}
+_SIZES = ("w h", "width height")
+_CENTRES = ("cx cy", "xc yc", "xcenter ycenter", "xcentre ycentre", "centerx centery", "centrex centrey")
+BOXES: dict[str, BoxFormat | None] = {
+    **dict.fromkeys(("xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom"), "xyxy"),
+    **dict.fromkeys(("xtl ytl xbr ybr", "minx miny maxx maxy", "xyxy"), "xyxy"),
+    **{f"{centre} {size}": "cxcywh" for size in _SIZES for centre in _CENTRES},
+    **{f"{corner} {size}": "xywh" for size in _SIZES for corner in ("x y", "left top", "xmin ymin", "x1 y1")},
+    "bbox": "xywh",
+    "box": None,
+    "boxes": None,
+}
+KNOWN_NAMES = {*_IMAGES, *_CLASSES, *_SCORES, *" ".join(BOXES).split()}
+_EXAMPLES = {
+    "image": "image, file_name or image_id",
+    "class": "class, label or category_id",
+    "score": "score or confidence",
+    "box": "x1 y1 x2 y2, x y w h, cx cy w h or bbox",
+}
+_NESTED: dict[str, Any] = {"segmentation": Segmentation, "keypoints": tuple[float, ...]}
+
+
+class Roles(NamedTuple):
+    """For each role, the columns that could play it, best first, by their `plain` names."""
+
+    image: list[str]
+    classes: list[str]
+    score: list[str]
+    box: list[str]
+    """Each is the names of the box's columns, between spaces."""
+
+    @staticmethod
+    def among(header: Iterable[object]) -> "Roles":
+        names = set(map(plain, header))
+        image, classes, score = ([n for n in known if n in names] for known in (_IMAGES, _CLASSES, _SCORES))
+        return Roles(image, classes, score, [box for box in BOXES if names.issuperset(box.split())])
+
+    def lacking(self, *optional: str) -> str:
+        """Say what has no column, and what to call it; "" if nothing."""
+        return " or ".join(
+            f"{role} (such as {names})"
+            for (role, names), found in zip(_EXAMPLES.items(), self, strict=True)
+            if not found and role not in optional
+        )
+
+
+def is_table(source: Source) -> bool:
+    if source.path is None or not source.head:
+        return is_frame(source)
+    if source.name.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
+        return True
+    header = open_table(source).header
+    return sum(map(bool, Roles.among(header))) >= 3
+
+
+def open_table(source: Source) -> Table:
+    return Table.of(source, KNOWN_NAMES)
+
+
+def require(table: Table, *optional: str) -> Roles:
+    roles = Roles.among(table.header)
+    if lacking := roles.lacking(*optional):
+        raise InputError(
+            f"{table.place} has no column for the {lacking}, only {excerpt(table.header, 160)}. Add or rename one."
+        )
+    return roles
+
+
+def position_of(table: Table, name: str, taken: Sequence[int] = ()) -> int | None:
+    """Find a column by its `plain` name. Beside `box_width`, `width` is the image's, and is found second."""
+    places = [place for place, each in enumerate(table.header) if plain(each) == name and place not in taken]
+    places = [place for place in places if "box" in table.header[place].casefold()] or places
+    if len(places) > 1:
+        raise InputError(f"{table.source} has several columns called {table.header[places[0]]!r}. Keep one of them.")
+    return next(iter(places), None)
+
+
+class TableRows:
+    """Reads the columns of each role, and the `further` ones as text.
+
+    Unless the rows are `scored`, one may lack its box: it is then `blank`, and stands for an image without objects.
+    """
+
+    def __init__(
+        self, table: Table, roles: Roles, options: InputOptions, *, scored: bool, further: Sequence[int] = ()
+    ) -> None:
+        self.table, self._layout = table, BOXES[roles.box[0]]
+        self.image = self._position(roles.image[0])
+        self.box = [self._position(name) for name in roles.box[0].split()]
+        classes = [self._position(name) for name in roles.classes]
+        score = [self._position(roles.score[0])] if scored else []
+        wanted = {"segmentation": options.wants("masks"), "keypoints": options.wants("keypoints")}
+        nested = {name: place for name in wanted if (place := position_of(table, name)) is not None}
+        self.further = [place for place in further if place not in (*self.box, *nested.values())]
+        self._nested = {name: place for name, place in nested.items() if wanted[name]}
+        in_one_cell = len(self.box) == 1
+        text = [self.image, *classes, *self.further, *self._nested.values(), *(self.box if in_one_cell else ())]
+        self.columns = columns = table.read(text, score if in_one_cell else [*self.box, *score])
+
+        # A column of names needs no guess at how the classes are numbered.
+        named = (place for place in classes if any(_is_class_name(text_of(cell)) for cell in columns.cells[place][:1]))
+        self.label = next(named, classes[0] if classes else None)
+        self.blank = np.zeros(len(columns.cells[self.image]), bool) if scored else columns.blank(self.box)
+        self.where = TakenNamer(columns.where, np.flatnonzero(~self.blank)) if self.blank.any() else columns.where
+        """Names the rows that are not blank."""
+        if in_one_cell:
+            cells = columns.cells[self.box[0]][~self.blank]
+            words = [word for row, cell in enumerate(cells) for word in _box_words(cell, row, self.where)]
+            self.boxes = to_floats(words, lambda word: self.where(word // 4)).reshape(-1, 4)
+            self.scores = columns.numbers(score)[:, 0] if scored else np.empty(0)
+        else:
+            numbers = columns.numbers([*self.box, *score], ~self.blank if self.blank.any() else slice(None))
+            self.boxes, self.scores = numbers[:, :4].copy(), numbers[:, 4:].flatten()
+
+    def _position(self, name: str) -> int:
+        place = position_of(self.table, name)
+        assert place is not None
+        return place
+
+    @property
+    def layout_is_open(self) -> bool:
+        """Whether the names of the columns leave open what the four numbers of a box are."""
+        return self._layout is None
+
+    def shapes(self) -> dict[str, Any]:
+        """Return the fields of `raw.Rows` that hold shapes, for the rows that are not blank."""
+        values = {
+            name: _nested(self.columns.cells[place][~self.blank], _NESTED[name], self.where)
+            for name, place in self._nested.items()
+        }
+        points = values.get("keypoints")
+        return {
+            "boxes": self.boxes,
+            "box_format": self._layout or guess_layout(self.boxes),
+            "relative": are_fractions(self.boxes),
+            "segmentations": values.get("segmentation"),
+            "keypoints": keypoint_column(points, len(points[0]), self.where) if points else None,
+        }
+
+
+def _is_class_name(cell: str) -> bool:
+    """A column called `name` may also hold the images' file names."""
+    return cell not in BLANK and isinstance(class_key(cell), str) and without_suffix(cell) == cell
+
+
+def _box_words(cell: Any, row: int, where: Where) -> list[str]:
+    """Split a box that stands in one cell: a list, an array, a dict of corners, or any of them as text."""
+    if isinstance(cell, str) and cell.lstrip().startswith("{"):
+        cell = _literal(cell, row, where)
+    if isinstance(cell, Mapping):
+        corners = {plain(key): value for key, value in cell.items()}
+        if layouts := [box for box in Roles.among(cell).box if BOXES[box] == "xyxy"]:
+            cell = [corners[key] for key in layouts[0].split()]
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    words = list(map(str, cell)) if isinstance(cell, list | tuple) else re.findall(r"[^\s,;\[\]()]+", str(cell))
+    if len(words) != 4:
+        raise InputError(f"{where(row)}: the box {excerpt(cell)} is not four numbers. Correct it, or export again.")
+    return words
+
+
+def _literal(text: str, row: int, where: Where) -> Any:
+    try:
+        return ast.literal_eval(text.strip() or "None")
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        raise InputError(f"{where(row)}: {excerpt(text)} is not a list or dict. Write it as JSON.") from None
+
+
+def _nested(cells: Iterable[Any], shape: Any, where: Where) -> list[Any]:
+    """Read cells that hold what a field of COCO results would."""
+    values = []
+    for row, cell in enumerate(cells):
+        source = Source([_literal(cell, row, where) if isinstance(cell, str) else cell])
+        try:
+            values += source.decode(list[shape])
+        except InputError:
+            raise InputError(f"{where(row)}: {excerpt(cell)} is not as in COCO results. Export again.") from None
+    return values

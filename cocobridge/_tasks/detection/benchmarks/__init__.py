@@ -1,0 +1,91 @@
+"""The ways of scoring, one module each. Adding one takes a module and an entry in `BENCHMARKS`."""
+
+import re
+
+from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import Finding
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.rules import Rules
+from cocobridge._geometry import geometry_named
+from cocobridge._tasks.detection.benchmarks import (
+    coco,
+    crowdhuman,
+    detectron2,
+    dota,
+    libreyolo,
+    lvis,
+    mmdet,
+    open_images,
+    sahi,
+    supervision,
+    torchmetrics,
+    ultralytics,
+    voc,
+)
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
+
+BENCHMARKS: tuple[type[Benchmark], ...] = (
+    coco.Coco,
+    detectron2.Detectron2,
+    mmdet.MMDetection,
+    torchmetrics.TorchMetrics,
+    supervision.Supervision,
+    libreyolo.LibreYolo,
+    sahi.Sahi,
+    ultralytics.Ultralytics,
+    voc.Voc07,
+    voc.Voc12,
+    lvis.Lvis,
+    lvis.LvisFixed,
+    open_images.OpenImages,
+    crowdhuman.CrowdHuman,
+    dota.Dota,
+)
+NAMES = tuple(kind.name for kind in BENCHMARKS)
+
+
+def benchmark_named(text: str) -> Benchmark:
+    """Look up NAME[@VERSION]. A version has three parts, and 8.3 is 8.3.0."""
+    name, at, version = str(text).strip().lower().partition("@")
+    kind = next((kind for kind in BENCHMARKS if name in (kind.name, *kind.aliases)), None)
+    if kind is None:
+        raise OptionError(f"There are no rules called {text!r}; choose from {', '.join(NAMES)}.")
+    if not at:
+        return kind(text)
+    if not re.fullmatch(r"v?\d{1,9}(\.\d{1,9}){0,2}", version):
+        raise OptionError(f"{text!r} does not end in a version. Write it as in ultralytics@8.4.36.")
+    version = version.lstrip("v")
+    if within := [each for each in kind.generations if each.startswith(f"{kind.name}@{version}.")]:
+        raise OptionError(f"The rules changed within {text!r}. Give the full version, as in {within[-1]}.")
+    return kind(text, (*map(int, version.split(".")), 0, 0)[:3])
+
+
+def benchmarks_for(geometry: Geometry) -> list[Benchmark]:
+    """List every distinct set of rules that scores this geometry."""
+    kinds = (kind for kind in BENCHMARKS if geometry.name in kind.iou_types)
+    return [benchmark_named(label) for kind in kinds for label in kind.generations or [kind.name]]
+
+
+def findings_on(matcher: Matcher, followed: Benchmark, rules: Rules) -> list[Finding]:
+    """Return what the benchmark has to say of this input."""
+    return [*followed.check_input(matcher, rules), *followed.caveats(matcher.geometry)]
+
+
+def suspicions(matcher: Matcher, followed: Benchmark) -> list[Finding]:
+    """Ask the other benchmarks whether the predictions only fit under their rules."""
+    others = {each.family: each for each in (kind() for kind in BENCHMARKS) if matcher.geometry.name in each.iou_types}
+    return list(filter(None, (each.suspect(matcher) for family, each in others.items() if family != followed.family)))
+
+
+def overall_keys(benchmark: Benchmark, iou_type: str) -> list[str]:
+    """List those of a benchmark's own keys that are not of one class."""
+    return list(benchmark.keys(geometry_named(iou_type)))
+
+
+def benchmark_of(origin: str | None, geometry: Geometry) -> Benchmark | None:
+    """Return the rules of a format or framework, if it has its own for this geometry."""
+    for kind in BENCHMARKS:
+        if str(origin).lower() in (kind.name, *kind.aliases, *kind.formats) and geometry.name in kind.iou_types:
+            return kind() if kind.has_own_keys else None
+    return None

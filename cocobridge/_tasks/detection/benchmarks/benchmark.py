@@ -1,0 +1,168 @@
+"""A way of scoring: its rules, the figures that it gives, and what it calls them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cocobridge._core.arrays import Floats
+from cocobridge._core.columns import GroundTruth
+from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import Finding
+from cocobridge._core.metric import Metric
+from cocobridge._core.options import SHAPES, IouType
+from cocobridge._engine.curves import Curves
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.rules import Rules
+from cocobridge._engine.summary import Readout, Summary, metrics_of, summarise
+from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
+
+Version = tuple[int, ...]
+Keys = dict[str, str]
+"""From the benchmark's key for a figure to the metric that it really holds."""
+
+
+class Benchmark:
+    """It gives the rules, the engine matches, and it summarises. The defaults are pycocotools'."""
+
+    name: ClassVar[str]
+    aliases: ClassVar[tuple[str, ...]] = ()
+    iou_types: ClassVar[tuple[IouType, ...]] = tuple(SHAPES)
+    checked: ClassVar[Version | None] = None
+    """The release that the rules were compared with, if they do not go by release."""
+    base_rules: ClassVar[Rules] = Rules()
+    headline: ClassVar[str] = "AP"
+    """The figure that it calls mAP."""
+    computed: ClassVar[tuple[str, ...] | None] = None
+    """The figures that it gives at all, under a key or only in print. None is all of COCO's."""
+    own_metrics: ClassVar[tuple[Metric, ...]] = ()
+    """The figures of `summarise` that a result has beside COCO's."""
+    void_findings: ClassVar[tuple[str, ...]] = ()
+    """The codes of the readers' warnings that do not hold under its rules."""
+    skips_unknown_images: ClassVar[bool] = False
+    """Detections on an image that the ground truth lacks count neither way, where otherwise they are refused."""
+    has_own_keys: ClassVar[bool] = True
+    scale: ClassVar[int] = 1
+    """What it calls a perfect score."""
+    formats: ClassVar[tuple[str, ...]] = ()
+    """Formats of predictions, beside the one of its name, whose makers score by it."""
+    is_a_program: ClassVar[bool] = True
+    """Whoever names these rules wants one program's own number, so the input is scored with its faults."""
+    report_format: ClassVar[ReportFormat] = ReportFormat()
+    generations: ClassVar[Mapping[str, str]] = {}
+    """If its rules have changed: a name for each set of them, newest first, and the releases that follow it."""
+
+    def __init__(self, label: str | None = None, version: Version | None = None) -> None:
+        self.label = label or self.name
+        """As the user wrote it."""
+        self.version = version
+
+    @property
+    def family(self) -> str:
+        """The name shared by the benchmarks whose reports look alike."""
+        return self.name
+
+    def rules(self, geometry: Geometry, max_dets: float | None = None) -> Rules:
+        """Return the rules for AP and AR. `max_dets` replaces their cap."""
+        if geometry.name not in self.iou_types:
+            finding = f"{self.name} does not score {geometry.name}, only {', '.join(self.iou_types)}."
+            raise OptionError(f"{finding} Pass --iou-type {self.iou_types[0]}, or other --rules.")
+        rules = geometry.adapt(self.rules_for(geometry))
+        return rules if max_dets is None else self.capped(rules, _as_cap(max_dets))
+
+    def rules_for(self, geometry: Geometry) -> Rules:
+        return self.base_rules
+
+    def capped(self, rules: Rules, cap: int | None) -> Rules:
+        return replace(rules, max_dets=cap, headline_max_dets=None)
+
+    def counting_rules(self, geometry: Geometry) -> Rules:
+        """Return the rules at the operating point. Those of a framework are COCO's, so that counts can be compared."""
+        return Rules()
+
+    def computes(self, metric: str) -> bool:
+        return self.computed is None or metric in self.computed
+
+    def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Readout]:
+        return {name: metric for name, metric in metrics_of(rules, geometry).items() if self.computes(name)}
+
+    def averages(self, curves: Curves) -> Summary:
+        """Compute its APs and ARs. A class's AP is under the general cap, as frameworks tabulate it."""
+        rules, classes = curves.matches.rules, len(curves.matches.gt.classes)
+        summary = summarise(curves, rules, self.metrics(rules, curves.matches.geometry), classes)
+        if rules.headline_max_dets and self.computes("AP"):
+            general = {"AP": Readout(True, None, "all", rules.max_dets)}
+            summary.per_class.update(summarise(curves, rules, general, classes).per_class)
+        return summary
+
+    def summarise(self, curves: Curves) -> Summary:
+        """Compute every figure that it gives: `averages`, and any of its own."""
+        return self.averages(curves)
+
+    def keys(self, geometry: Geometry) -> Keys:
+        """Name its overall figures."""
+        return {name: name for name in geometry.summary}
+
+    def class_key(self, geometry: Geometry) -> tuple[str, str] | None:
+        """Return the key of a class's figure, with {} for its name, and the metric that it really holds."""
+        return None
+
+    def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """Return the figures under its keys and on its scale. `rows` are those of the table per class."""
+        geometry = curves.matches.geometry
+        values = {key: figures.overall[name] for key, name in self.keys(geometry).items()}
+        if per_class := self.class_key(geometry):
+            values |= {per_class[0].format(row["name"]): row[per_class[1]] for row in rows}
+        return {key: value and value * self.scale for key, value in values.items()}
+
+    def caveats(self, geometry: Geometry) -> list[Finding]:
+        """Warn where these rules may not give the framework's own figure."""
+        if self.version is None or self.checked in (None, self.version):
+            return []
+        checked = f"{self.name} {'.'.join(map(str, self.checked or ()))}"
+        message = f"{self.label} is scored by the rules of {checked}, the only release that they were run against."
+        return [Finding("unchecked-version", message)]
+
+    def still_hold(self, findings: Sequence[Finding], rules: Rules) -> list[Finding]:
+        """Leave out what the readers and checks have said that is not true under these rules."""
+        void = (*self.void_findings, *(() if rules.difficult == "ignore" else ("difficult-flag",)))
+        return [each for each in findings if each.code not in void]
+
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
+        """Warn where this input lacks what these rules read, or meets one of their limits."""
+        return []
+
+    def federated_labels(self, gt: GroundTruth) -> str | None:
+        """Say what shows that each image was checked for only some classes, in the way that these rules expect."""
+        return None
+
+    def lacking(self, gt: GroundTruth) -> list[Finding]:
+        """Report what these rules need of the ground truth, and do not find there."""
+        return []
+
+    def suspect(self, matcher: Matcher) -> Finding | None:
+        """Report, when other rules are followed, that the predictions only fit under these."""
+        return None
+
+
+def keys_like(pattern: str, words: str, metrics: Sequence[str]) -> Keys:
+    """Make keys by putting each of the words into the pattern."""
+    return {pattern.format(word): metric for word, metric in zip(words.split(), metrics, strict=True)}
+
+
+def add_class_mean(summary: Summary, name: str, by_class: Floats, curves: Curves) -> None:
+    """Add a figure of each class that has objects, and its mean over those."""
+    present = curves.objects[0] > 0
+    summary.per_class[name] = np.where(present, by_class, np.nan)
+    summary.overall[name] = float(by_class[present].mean()) if present.any() else None
+
+
+def _as_cap(max_dets: float) -> int | None:
+    """Take a whole number in any type, and infinity for no cap."""
+    if max_dets == float("inf"):
+        return None
+    if isinstance(max_dets, bool | str) or not (max_dets >= 1 and max_dets == int(max_dets)):
+        raise OptionError(f"max_dets is {max_dets!r}; give a whole number of 1 or more.")
+    return int(max_dets)

@@ -1,0 +1,143 @@
+"""LVIS (Gupta et al., 2019), and its AP-fixed (Dave et al., 2021)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.errors import counted
+from cocobridge._core.findings import Finding
+from cocobridge._core.metric import FRACTION, Metric, fractions
+from cocobridge._engine.curves import Curves
+from cocobridge._engine.geometry import AP_NAMES, Geometry
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.ranking import group_of
+from cocobridge._engine.rules import Rules
+from cocobridge._engine.scope import Scope, Selection
+from cocobridge._engine.summary import Readout, Summary
+from cocobridge._engine.verdicts import judge
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, keys_like
+from cocobridge._tasks.detection.benchmarks.federated import ABSENT, NOT_EXHAUSTIVE, VERIFIED, listed
+from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
+
+_BY_FREQUENCY = ("APr", "APc", "APf")
+_RECALLS = ("AR", "ARs", "ARm", "ARl")
+
+
+def _without_arealess(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
+    return scope._replace(absent=scope.absent | (gt.area <= 0), dropped=scope.dropped | (detections.area <= 0))
+
+
+def _ignoring(scope: Scope, gt: GroundTruth, _: Detections) -> Scope:
+    return scope if gt.marked_ignore is None else scope._replace(ignored=scope.ignored | gt.marked_ignore)
+
+
+def _excusing(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
+    return scope._replace(excused=scope.excused | listed(gt, NOT_EXHAUSTIVE)[group_of(detections, gt)])
+
+
+_MATCHING = Rules(
+    crowds="count",
+    selections=(
+        Selection("no-area", "Objects and detections of area 0 are left out.", _without_arealess),
+        Selection("ignore-field", "Objects marked 'ignore' need not be found, and excuse a detection.", _ignoring),
+        VERIFIED,
+        Selection(
+            "not-exhaustive",
+            "Where not every object of a class is annotated, a detection that finds none is not held against it.",
+            _excusing,
+        ),
+    ),
+    max_dets=None,
+    recall_caps=(),
+)
+
+
+def _reported_keys(own: Keys, geometry: Geometry, paths: Sequence[str]) -> Keys:
+    """Those of lvis-api and Detectron2, and MMDetection's, which start with the IoU type."""
+    keys = own | keys_like("{}@300", " ".join(_RECALLS), _RECALLS)
+    return keys | {f"{geometry.name}_{key}": metric for key, metric in keys.items()}
+
+
+class _Lvis(Benchmark):
+    iou_types = ("bbox", "segm", "boundary")
+    own_metrics = (*(Metric(name, True, FRACTION, "AP", True) for name in _BY_FREQUENCY), *fractions("AR", family="AR"))
+    computed = (*AP_NAMES, *_BY_FREQUENCY, *_RECALLS)
+    void_findings = ("ignore-flag",)
+    is_a_program = False
+    report_format = ReportFormat(
+        log_pattern=r"catIds= *\w+\]|APl\b.*APr\b",
+        key_pattern=r"(^|[/_])APr$",
+        precedence=3,
+        keys=_reported_keys,
+        suits=lambda gt: gt.federated,
+    )
+
+    @property
+    def family(self) -> str:
+        return "lvis"
+
+    def counting_rules(self, geometry: Geometry) -> Rules:
+        return _MATCHING
+
+    def metrics(self, rules: Rules, geometry: Geometry) -> dict[str, Readout]:
+        return super().metrics(rules, geometry) | {"AR": Readout(False, None, "all", rules.max_dets)}
+
+    def averages(self, curves: Curves) -> Summary:
+        summary, classes = super().averages(curves), curves.matches.gt.classes
+        frequency, by_class = classes.attributes.get("frequency", np.full(len(classes), None)), summary.per_class["AP"]
+        for name in _BY_FREQUENCY:
+            values = by_class[(frequency == name[-1]) & ~np.isnan(by_class)]
+            summary.overall[name] = float(values.mean()) if len(values) else None
+        return summary
+
+    def keys(self, geometry: Geometry) -> Keys:
+        return {name: name for name in (*AP_NAMES, *_BY_FREQUENCY)}
+
+    def federated_labels(self, gt: GroundTruth) -> str | None:
+        if gt.federated and not self.lacking(gt):
+            return "is in LVIS's form: each image was checked for only some of the classes."
+        return None
+
+    def lacking(self, gt: GroundTruth) -> list[Finding]:
+        if any(gt.images.attributes.get(ABSENT, ())):
+            return []
+        message = (
+            f"The images of {gt.source} list no class in {ABSENT}, so under LVIS's rules no detection counts as false "
+            "where its class has no object, which raises AP. Give LVIS's own file, or pass --rules coco."
+        )
+        return [Finding("no-negative-classes", message, {"rules": "coco"})]
+
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
+        found = []
+        over = matcher.over_caps(rules)
+        if over.any() and (cut := int(judge(matcher, 0.5, _MATCHING).true[over].sum())):
+            message = (
+                f"AP and AR keep {rules.cap_in_words}, which cuts {counted(cut, 'correct detection')}. --max-dets "
+                "changes that; published figures keep the cap."
+            )
+            found.append(Finding("cap-cuts-detections", message))
+        return found
+
+
+class Lvis(_Lvis):
+    name = "lvis"
+    base_rules = replace(_MATCHING, max_dets_per_image=300)
+
+    def capped(self, rules: Rules, cap: int | None) -> Rules:
+        return replace(rules, max_dets_per_image=cap)
+
+    def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        cap = curves.matches.rules.max_dets_per_image or -1
+        recalls = {f"{name}@{cap}": figures.overall[name] for name in _RECALLS}
+        return super().own_figures(figures, curves, rows) | recalls
+
+
+class LvisFixed(_Lvis):
+    name = "lvis-fixed"
+    base_rules = replace(_MATCHING, max_dets_per_class=10_000, detection_area="mask")
+
+    def capped(self, rules: Rules, cap: int | None) -> Rules:
+        return replace(rules, max_dets_per_class=cap)

@@ -1,0 +1,143 @@
+"""The result of `calibrate`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cocobridge._core.arrays import Floats
+from cocobridge._core.errors import InputError, OptionError, counted
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import PathLike
+from cocobridge._core.output import as_json, three_places
+from cocobridge._core.tables import Tabular, frame, pick, stack
+from cocobridge._io.files.output import write_text
+from cocobridge._tasks.detection.calibration.errors import Outcomes, calibration_errors, reliability
+from cocobridge._tasks.detection.calibration.rescored import write_rescored
+from cocobridge._tasks.detection.calibration.score_map import ScoreMap
+from cocobridge._tasks.detection.evaluation import Evaluation
+from cocobridge._tasks.detection.tuning.checks import shared_images
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ENOUGH_DETECTIONS = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Calibration(Tabular):
+    """How far scores are from probabilities. Errors are fractions from 0 to 1, and lower is better."""
+
+    metrics: dict[str, float | None]
+    """D-ECE, LaECE, LaECE_0 and LaACE_0 of the scores as they are."""
+    calibrated: dict[str, float | None]
+    """The same through the map. If that was fitted on this very set, they flatter it."""
+    test: dict[str, dict[str, float | None]] | None
+    """`metrics` and `calibrated` on the set given as `apply`."""
+    _map: ScoreMap
+
+    _SHOWN: ClassVar = ("table",)
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row per set, with its scores as given and then calibrated."""
+        return frame(self._tables["errors"])
+
+    @property
+    def reliability(self) -> "pd.DataFrame":
+        """For each of those, ten bins of scores: their `detections`, mean `score`, `precision` and mean `iou`."""
+        return frame(self._tables["reliability"])
+
+    def apply(self, scores: ArrayLike) -> Floats:
+        """Return any scores of this model, calibrated."""
+        return self._map(np.asarray(scores, dtype=np.float64))
+
+    def __repr__(self) -> str:
+        errors = ", ".join(f"{name} {three_places(self.metrics[name])}" for name in ("D-ECE", "LaECE"))
+        return f"<Calibration: {errors}>"
+
+
+def calibrate_run(
+    run: Evaluation, min_score: float = 0, test: Evaluation | None = None, saved: Any = None
+) -> Calibration:
+    """Fit a map on `run`, unless one is `saved`, and measure each set with and without it."""
+    if not 0 <= min_score <= 1:
+        raise OptionError(f"min_score is {min_score}; give a fraction from 0 to 1, such as 0.3.")
+    sets = {"validation": run} | ({"test": test} if test else {})
+    outcomes = {name: _outcomes(each, min_score) for name, each in sets.items()}
+    known = outcomes["validation"][0].only_counted()
+    if not len(known.score):
+        raise InputError(f"{run.predictions.source} has no detection that counts at a score of {min_score:g} or more.")
+    origin = f"{counted(len(known.score), 'detection')} of {run.predictions.source} on {run.gt.source}"
+    score_map = ScoreMap.fit(known.score, known.true, origin) if saved is None else ScoreMap.read(saved)
+
+    errors, bins = {}, []
+    for name, given in outcomes.items():
+        mapped = [each._replace(score=score_map(each.score)) for each in given]
+        for kind, (at_threshold, at_zero) in {"given": given, "calibrated": mapped}.items():
+            errors[name, kind] = calibration_errors(at_threshold, at_zero)
+            table = reliability(at_threshold)
+            bins.append({"set": pick([name] * len(table["low"])), "scores": pick([kind] * len(table["low"])), **table})
+    by_set = {name: {"metrics": errors[name, "given"], "calibrated": errors[name, "calibrated"]} for name in sets}
+    figures: dict[str, Any] = {**by_set["validation"], "test": by_set.get("test")}
+    return Calibration(
+        **figures,
+        _findings=(*run.input_findings, *_warnings(run, test, len(known.score) if saved is None else None)),
+        _map=score_map,
+        _values={
+            "input": [each.description for each in sets.values()],
+            "iou_type": run.geometry.name,
+            "rules": run.benchmark.label,
+            "iou_threshold": run.scoring.iou_threshold,
+            "min_score": min_score,
+            **figures,
+            "map": msgspec.to_builtins(score_map),
+        },
+        _tables={
+            "errors": {
+                "set": pick([name for name, _ in errors]),
+                "scores": pick([kind for _, kind in errors]),
+                **{key: np.array([each[key] for each in errors.values()], dtype=float) for key in figures["metrics"]},
+            },
+            "reliability": stack(bins),
+        },
+    )
+
+
+def save(
+    calibration: Calibration, run: Evaluation, inputs: Sequence[Any], output: PathLike | None, save_map: PathLike | None
+) -> None:
+    """Write the map; and the predictions with calibrated scores. `inputs` are the two that `run` was loaded from."""
+    for path in (Path(each) for each in (output, save_map) if each is not None):
+        if path.suffix != ".json":
+            raise OptionError(f"{path} is no .json file. Choose another name.")
+    if save_map is not None:
+        write_text(save_map, as_json(msgspec.to_builtins(calibration._map)))
+    if output is not None:
+        write_rescored(output, inputs[0], inputs[1], run, calibration.apply)
+
+
+def _outcomes(run: Evaluation, min_score: float) -> list[Outcomes]:
+    scores = run.predictions.score
+    if scores.min(initial=0) < 0 or scores.max(initial=1) > 1:
+        raise InputError(
+            f"The scores in {run.predictions.source} run from {scores.min():g} to {scores.max():g}, and so are no "
+            "probabilities. Bring them between 0 and 1; for percentages, pass --percent-scores."
+        )
+    return [Outcomes.of(run, min_score, iou_threshold) for iou_threshold in (run.scoring.iou_threshold, 0)]
+
+
+def _warnings(run: Evaluation, test: Evaluation | None, fitted_on: int | None) -> Iterator[Finding]:
+    if fitted_on is not None and fitted_on < _ENOUGH_DETECTIONS:
+        message = (
+            f"Only {counted(fitted_on, 'detection')} count, so chance alone makes the errors large and the map coarse."
+        )
+        yield Finding("few-detections", message)
+    if test is not None:
+        yield from (each.within("Test set") for each in test.input_findings)
+        if fitted_on is not None:
+            yield from shared_images(run.gt, test.gt)

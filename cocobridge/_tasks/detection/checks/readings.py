@@ -1,0 +1,147 @@
+"""Read the files as they themselves say that they are meant. Each reading comes with a note.
+
+None of these looks at how well the predictions fit the ground truth. Where the caller switches one off, the same code
+is a warning.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from cocobridge._core.arrays import Bools, Floats, Ints
+from cocobridge._core.columns import Classes, Detections, GroundTruth
+from cocobridge._core.duplicates import repeated_images
+from cocobridge._core.errors import counted, first_few
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import InputOptions, ScoreThreshold
+from cocobridge._core.shapes.corners import areas
+from cocobridge._engine.geometry import Geometry
+from cocobridge._io.raw import Predictions
+from cocobridge._tasks.detection.checks.revisits import revisits
+
+_SURELY_PERCENT = 50
+"""Logits and summed scores, such as KITTI's and AlphaPose's, stay below this."""
+
+
+def as_meant(gt: GroundTruth, options: InputOptions, geometry: Geometry) -> GroundTruth:
+    """Apply the `ignore` field, and replace areas of 0."""
+    return _with_areas(_with_ignored(gt, options), options, geometry)
+
+
+def _noted(gt: GroundTruth, finding: Finding) -> GroundTruth:
+    return replace(gt, findings=(*gt.findings, finding))
+
+
+def _with_ignored(gt: GroundTruth, options: InputOptions) -> GroundTruth:
+    if gt.marked_ignore is None or not (idle := gt.marked_ignore & ~gt.crowd & ~gt.difficult).any():
+        return gt
+    found = f"{gt.source} has {counted(idle.sum(), 'object')} marked 'ignore'."
+    if options.use_ignore is False or "ignore-flag" in options.allow:
+        message = f"{found} As in pycocotools, they count like any other. Pass --use-ignore to ignore them."
+        return _noted(gt, Finding("ignore-flag", message, {"use_ignore": True}).as_warning())
+    message = f"{found} They are ignored. To count them as pycocotools does, pass --no-use-ignore."
+    return _noted(replace(gt, difficult=gt.difficult | idle), Finding("ignore-flag", message))
+
+
+def _with_areas(gt: GroundTruth, options: InputOptions, geometry: Geometry) -> GroundTruth:
+    drawn = gt.boxes_xywh[:, 2] * gt.boxes_xywh[:, 3]
+    zero = (gt.area == 0) & (drawn > 0) & ~gt.crowd & ~geometry.unscorable(gt)
+    if not zero.any():
+        return gt
+    if gt.corners is not None:
+        drawn = areas(gt.corners)
+    if gt.masks is not None:
+        of_masks = gt.masks[zero].areas
+        drawn[zero] = np.where((of_masks > 0) | (geometry.shape == "masks"), of_masks, drawn[zero])
+    if not (zero := zero & (drawn > 0)).any():
+        return gt
+    found = f"{gt.such(zero)} have an area of 0"
+    if options.recompute_area is False or "object-areas" in options.allow:
+        message = f"{found}, so {geometry.wrong_area_means}. Pass --recompute-area."
+        return _noted(gt, Finding("object-areas", message, {"recompute_area": True}).as_warning())
+    message = f"{found}, and get the area of their mask or box. To keep the 0, pass --no-recompute-area."
+    return _noted(replace(gt, area=np.where(zero, drawn, gt.area)), Finding("object-areas", message))
+
+
+def merge_spellings(gt: GroundTruth, options: InputOptions) -> tuple[GroundTruth, Ints | None]:
+    """Make one class of those that differ only in letter case, and return the new label for each old one, if any moved.
+
+    Single letters are left alone: in a set of characters, "a" and "A" are two classes.
+    """
+    labels, names = defaultdict(list), gt.classes.names
+    for label, name in enumerate(names):
+        if len(name) > 1 and (label or not gt.classes.has_parent):
+            labels[name.casefold()].append(label)
+    split = [group for group in labels.values() if len({names[label] for label in group}) > 1]
+    objects = np.bincount(gt.label, minlength=len(names))
+    if not (split := [group for group in split if objects[group].any()]):
+        return gt, None
+    listed = first_few([" and ".join(repr(names[label]) for label in group) for group in split], 3)
+    found = f"{gt.source} has classes that differ only in letter case ({listed})."
+    if "class-spellings" in options.allow:
+        message = f"{found} Each is scored apart, so detections of one miss the objects of the other."
+        return _noted(gt, Finding("class-spellings", message).as_warning()), None
+    into = np.arange(len(names))
+    for group in split:
+        into[group] = group[int(objects[group].argmax())]
+    stays = into == np.arange(len(names))
+    into = (np.cumsum(stays) - 1)[into]
+    message = f"{found} They are scored as one. To keep them apart, pass --allow class-spellings."
+    merged = replace(gt, classes=_kept(gt.classes, stays, into), label=into[gt.label])
+    return _noted(merged, Finding("class-spellings", message)), into
+
+
+def _kept(classes: Classes, stays: Bools, into: Ints) -> Classes:
+    rows = np.flatnonzero(stays)
+    return replace(
+        classes,
+        ids=tuple(classes.ids[row] for row in rows),
+        names=tuple(classes.names[row] for row in rows),
+        listed=tuple(int(into[label]) for label in classes.listed if stays[label]),
+        attributes=classes.attributes.take(rows),
+    )
+
+
+def score_scale(
+    predictions: Predictions, options: InputOptions, threshold: ScoreThreshold
+) -> tuple[InputOptions, list[Finding]]:
+    """Read scores from 0 to 100 as percentages, unless the score threshold is on that scale too."""
+    scores: Floats = predictions.scores
+    if options.percent_scores is not None or "percent-scores" in options.allow or not len(scores):
+        return options, []
+    highest = max(threshold.values(), default=0) if isinstance(threshold, Mapping) else threshold
+    if not _SURELY_PERCENT < scores.max() <= 100 or scores.min() < 0 or highest > 1:
+        return options, []
+    message = (
+        f"The scores in {predictions.source} run from {scores.min():g} to {scores.max():g}, and are read as "
+        "percentages. To keep them as they are, pass --no-percent-scores."
+    )
+    return replace(options, percent_scores=True), [Finding("percent-scores", message)]
+
+
+def without_repeats(detections: Detections, gt: GroundTruth, options: InputOptions) -> Detections:
+    """Count the detections of an image once, if all of them are repeated, as when a sampler pads its last batch."""
+    copies, (near_copies, second_run) = repeated_images(detections), revisits(detections)
+    if second_run is not None and 2 * len(copies) < len(detections):
+        message = (
+            f"{detections.source} seems to start a second run at record {detections.record[second_run] + 1}: most "
+            "images come again, with nearly the same detections, and those would count as false positives. Give one "
+            "run alone."
+        )
+        return replace(detections, findings=(*detections.findings, Finding("appended-runs", message)))
+    if not len(copies := np.union1d(copies, near_copies) if len(near_copies) else copies):
+        return detections
+    images = np.unique(detections.image[copies])
+    found = (
+        f"In {detections.source}, the detections of {counted(len(images), 'image')}, such as "
+        f"{gt.images.ids[images[0]]!r}, are repeated, as a distributed sampler's padding leaves them."
+    )
+    if options.drop_duplicates is False or "repeated-detections" in options.allow:
+        message = f"{found} {counted(len(copies), 'copy counts', 'copies count')} against the model."
+        finding = Finding("repeated-detections", f"{message} Pass --drop-duplicates.", {"drop_duplicates": True})
+        return replace(detections, findings=(*detections.findings, finding.as_warning()))
+    message = f"{found} They count once. To count every copy, pass --no-drop-duplicates."
+    kept = detections.take(np.delete(np.arange(len(detections)), copies))
+    return replace(kept, findings=(*kept.findings, Finding("repeated-detections", message)))

@@ -1,0 +1,192 @@
+"""`cocobridge.COCO`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cocobridge._core.collector import collector_paused
+from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.errors import InputError, UnsoundValueError
+from cocobridge._core.findings import Finding, emit_warnings, warnings_among
+from cocobridge._core.options import InputOptions
+from cocobridge._io.detections import read_predictions, resolve
+from cocobridge._io.files.source import Source
+from cocobridge._io.raw import Predictions
+from cocobridge._tasks.detection.compat import frame
+from cocobridge._tasks.detection.compat.reference import ReferenceCOCO, overridden, quietly
+from cocobridge._tasks.detection.compat.stored import StoredResults, StoredTruth, as_written, results_dataset
+
+_DICTS = ("dataset", "anns", "imgs", "cats", "imgToAnns", "catToImgs")
+_READERS = {name: getattr(ReferenceCOCO, name) for name in ("getAnnIds", "loadAnns", "annToRLE")}
+
+
+class COCO(ReferenceCOCO):  # type: ignore[misc]
+    """pycocotools' `COCO`, loaded into columns.
+
+    `dataset`, `anns` and the other dicts are built when one of them is first read. From then on they are the truth, and
+    edits to them count. Keyword arguments are the input options of `evaluate`. Nothing is printed.
+    """
+
+    dataset: dict[str, Any]
+    _stored: StoredTruth | StoredResults | None = None
+
+    def __init__(self, annotation_file: Any = None, **options: Any) -> None:
+        if annotation_file is None:
+            super().__init__()
+            return
+        source = Source(annotation_file)
+        if isinstance(annotation_file, dict) and not options:
+            self._adopt(annotation_file)
+            return
+        try:
+            with collector_paused():
+                self._stored = StoredTruth(source, InputOptions(**options))
+        except InputError as error:
+            # Captions, or a box of negative width, are no reason for a drop-in replacement to fail.
+            if options or not source.head.startswith(b"{") or "images" not in source.json:
+                raise
+            try:
+                self._adopt(source.json)
+            except (KeyError, TypeError):
+                raise error from None
+            _warn_if_unsound(error)
+
+    @collector_paused()
+    def __getattr__(self, name: str) -> Any:
+        if name not in _DICTS or self._stored is None:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        assigned = {key: vars(self)[key] for key in _DICTS if key in vars(self)}
+        self._adopt(self._stored.dataset())
+        self.__dict__.update(assigned)
+        return getattr(self, name)
+
+    def createIndex(self) -> None:
+        dataset = self.dataset
+        self._stored = None
+        self.dataset = dataset
+        with quietly():
+            ReferenceCOCO.createIndex(self)
+
+    def getImgIds(self, imgIds: Any = (), catIds: Any = ()) -> list[Any]:
+        stored = stored_in(self)
+        if isinstance(stored, StoredTruth) and np.size(imgIds) == np.size(catIds) == 0:
+            return list(stored.image_ids)
+        return list(super().getImgIds(imgIds, catIds))
+
+    def getCatIds(self, catNms: Any = (), supNms: Any = (), catIds: Any = ()) -> list[Any]:
+        stored = stored_in(self)
+        if isinstance(stored, StoredTruth) and np.size(catNms) == np.size(supNms) == np.size(catIds) == 0:
+            return [stored.gt.classes.ids[label] for label in stored.gt.classes.listed]
+        return list(super().getCatIds(catNms, supNms, catIds))
+
+    def loadRes(self, resFile: Any, **options: Any) -> "COCO":
+        """Load predictions: a path in any supported format, COCO records, an N x 7 array, or a framework's live output.
+
+        The caller's records are not changed. Keyword arguments are the input options of `evaluate`. Called unbound, it
+        takes pycocotools' own object for `self`.
+        """
+        source, chosen, results = Source(resFile), InputOptions(**options), COCO()
+        if isinstance(source.first_item, dict) and "caption" in source.first_item:
+            results._adopt(results_dataset(self, source.json))
+            return results
+        plain = replace(chosen, format=None) == InputOptions()
+        gt = _frame(self, source if plain else None)
+        if chosen == InputOptions() and frame.names_agree_with_ids(source, gt.classes):
+            chosen = InputOptions(format="coco")
+        chosen = as_written(chosen)
+        predictions = _read(source, chosen)
+        verbatim = plain and _is_verbatim(predictions, source, gt)
+        try:
+            detections = resolve(predictions, gt, chosen)
+        except UnsoundValueError as error:
+            if not verbatim:
+                raise
+            _warn_if_unsound(error)
+            results._adopt(results_dataset(self, _records(source)))
+            return results
+        emit_warnings(warnings_among(each.as_warning() for each in detections.findings))
+        original: Any = None
+        if verbatim and not isinstance(source.value, np.ndarray):
+            original = source.data if source.is_file else [dict(record) for record in source.value]
+        results.__dict__.clear()
+        detections = _with_narrow_areas(detections, source) if verbatim else detections
+        results._stored = StoredResults(self, gt, detections, original)
+        if verbatim and predictions.has_box is not None:
+            results.createIndex()  # pycocotools lets the first record decide where every area comes from.
+        return results
+
+    def _adopt(self, dataset: dict[str, Any]) -> None:
+        self.dataset = dataset
+        COCO.createIndex(self)
+
+
+def stored_in(coco: Any) -> StoredTruth | StoredResults | None:
+    """Return the columns of one of our `COCO` objects, as long as they still speak for it."""
+    if not isinstance(coco, COCO) or not vars(coco).keys().isdisjoint(_DICTS) or overridden(coco, _READERS):
+        return None
+    return coco._stored
+
+
+def annotations_on(coco: Any, image_ids: Any) -> list[dict[str, Any]]:
+    """Return the annotations that pycocotools would load for these images, or for all if none is given."""
+    return list(coco.loadAnns(coco.getAnnIds(imgIds=image_ids)))
+
+
+def _frame(coco: Any, results: Source | None) -> GroundTruth:
+    """Return what results are read against. For a batch that is its own images, so that the others cost nothing."""
+    stored = stored_in(coco)
+    if isinstance(stored, StoredTruth):
+        if results is None or (batch := frame.images_mentioned(results, stored.image_rows)) is None:
+            return stored.gt
+        rows = np.sort([stored.image_rows[key] for key in batch])
+        return frame.without_objects(stored.gt.images[rows], stored.gt.classes)
+    batch = None if results is None else frame.images_mentioned(results, coco.imgs)
+    images = frame.images_of(coco.imgs[key] for key in batch or coco.imgs)
+    return frame.without_objects(images, frame.classes_in(coco.cats.values()))
+
+
+@collector_paused()
+def _read(source: Source, options: InputOptions) -> Predictions:
+    """Keypoints that cannot be read are no reason to refuse the boxes and masks beside them."""
+    try:
+        return read_predictions(source, options)
+    except InputError as error:
+        first = source.first_item
+        if options.iou_type or not (isinstance(first, dict) and {"bbox", "keypoints"} <= first.keys()):
+            raise
+        predictions = read_predictions(source, replace(options, iou_type="segm" if "segmentation" in first else "bbox"))
+        emit_warnings(warnings_among([Finding("unsound-value", f"{error} The boxes can be scored all the same.")]))
+        return predictions
+
+
+def _is_verbatim(predictions: Predictions, source: Source, gt: GroundTruth) -> bool:
+    """Say whether pycocotools would read these predictions, and mean the same by their ids."""
+    first = source.first_item
+    return (
+        predictions.format == "coco"
+        and (isinstance(source.value, np.ndarray) or (first is not None and not isinstance(first["score"], str)))
+        and set(predictions.images.values) <= set(gt.images.ids)
+        and set(map(type, predictions.classes.values)) <= set(map(type, gt.classes.ids))
+    )
+
+
+def _records(source: Source) -> Any:
+    if not isinstance(source.value, np.ndarray):
+        return source.json
+    with quietly():
+        return ReferenceCOCO().loadNumpyAnnotations(source.value)
+
+
+def _with_narrow_areas(detections: Detections, source: Source) -> Detections:
+    """pycocotools multiplies float32 boxes in float32, which can put an area on the other side of a size border."""
+    box = source.value if isinstance(source.value, np.ndarray) else source.first_item.get("bbox")
+    dtype = np.asarray(box).dtype
+    if detections.given_boxes_xywh is None or dtype not in (np.float16, np.float32):
+        return detections
+    return replace(detections, area=detections.area.astype(dtype).astype(np.float64))
+
+
+def _warn_if_unsound(error: InputError) -> None:
+    if isinstance(error, UnsoundValueError):
+        emit_warnings(warnings_among([Finding("unsound-value", f"{error} It is scored as pycocotools scores it.")]))

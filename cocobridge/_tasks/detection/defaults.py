@@ -1,0 +1,116 @@
+"""Choose what the caller left open from what the files hold: the IoU type, the rules, and the cap on detections."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cocobridge._core.columns import GroundTruth
+from cocobridge._core.errors import InputError, counted
+from cocobridge._core.findings import Finding
+from cocobridge._core.options import InputOptions
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.ranking import group_of
+from cocobridge._io.raw import Predictions
+from cocobridge._io.shapes.rotated import holds_rotated_boxes
+from cocobridge._tasks.detection.benchmarks import BENCHMARKS
+from cocobridge._tasks.detection.evaluation import Scoring
+from cocobridge._tasks.detection.given import Given
+
+OF_THE_TRUTH = ("ignore-flag", "object-areas", "class-spellings")
+"""The notes that read the ground truth otherwise than it is written."""
+ON_THE_RULES = (*OF_THE_TRUTH, "coco-rules", "other-benchmark", "no-negative-classes", "difficult-flag")
+"""The findings that only matter where metrics are computed."""
+_CONTRADICTIONS = ("wrong-areas", "only-crowds", "mismatched-ids", "keypoints-at-origin", "keypoints-without-area")
+_LEFT_AS_GIVEN = {
+    "nothing": (),
+    "ground truth": (*OF_THE_TRUTH, *_CONTRADICTIONS, "voc-one-pixel", "no-negative-classes"),
+    "both": (*OF_THE_TRUTH, *_CONTRADICTIONS, "repeated-detections"),
+}
+_OWN_RULES = {
+    "kitti": "KITTI's difficulty levels and overlaps",
+    "visdrone": "VisDrone's treatment of ignored regions and its cap of 500",
+    "mot": "MOTChallenge's distractor classes and tracking metrics",
+    "bdd": "BDD100K's treatment of crowds and related classes",
+    "odgt": "CrowdHuman's clipping and miss rate (--rules crowdhuman)",
+    "dota": "DOTA's 11-point AP50 (--rules dota)",
+}
+"""By the format of the ground truth: what its benchmark's published metrics rest on."""
+
+
+def with_faults_kept(options: InputOptions, scoring: Scoring) -> InputOptions:
+    """Allow the codes whose repair or stop would keep a framework's number, or a label's fault, from showing."""
+    kept = "both" if scoring.rules is not None and scoring.benchmark.is_a_program else scoring.as_given
+    return replace(options, allow=(*options.allow, *_LEFT_AS_GIVEN[kept], *scoring.benchmark.void_findings))
+
+
+def choose_iou_type(given: Given, gt: GroundTruth, raw: Predictions) -> tuple[Given, list[Finding]]:
+    """Score rotated boxes as they are if both sides have them. `gt` and `raw` were read for upright boxes."""
+    rotated = [gt.rotated, holds_rotated_boxes(raw)]
+    is_open = given.scoring.iou_type is None and given.options.iou_type == "bbox"
+    if not (is_open and any(rotated)) or "rotated-boxes" in given.options.allow:
+        return given, []
+    if "obb" not in given.scoring.benchmark.iou_types:
+        return given, []
+    as_rotated = given.changed({"iou_type": "obb"})
+    if all(rotated) or _has_rotated_polygons(as_rotated):
+        message = (
+            f"{gt.source} and {raw.source} hold rotated boxes, and are scored as such. To score the upright boxes "
+            "around them, pass --iou-type bbox."
+        )
+        return as_rotated, [Finding("rotated-boxes", message)]
+    one, other = (gt.source, raw.source) if gt.rotated else (raw.source, gt.source)
+    message = f"{one} holds rotated boxes and {other} does not, so the upright boxes around them are scored."
+    return given, [Finding("one-side-rotated", message)]
+
+
+def _has_rotated_polygons(given: Given) -> bool:
+    """A COCO file may hold rotated boxes as polygons, which are not read for upright boxes."""
+    try:
+        gt, raw = given.read()
+    except InputError:  # They are masks.
+        return False
+    return gt.rotated and holds_rotated_boxes(raw)
+
+
+def choose_rules(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> tuple[Scoring, list[Finding]]:
+    """Follow LVIS's or Open Images' rules where the labels are federated. Any other benchmark gets COCO's."""
+    found = list(_on_conventions(gt, scoring))
+    for benchmark in (kind() for kind in BENCHMARKS if scoring.geometry_name in kind.iou_types):
+        if benchmark.family == scoring.benchmark.family or not (evidence := benchmark.federated_labels(gt)):
+            continue
+        if scoring.rules is not None or "other-benchmark" in options.allow:
+            message = (
+                f"{gt.source} {evidence} These rules count detections of the other classes as false positives, which "
+                f"lowers AP. Pass --rules {benchmark.name}."
+            )
+            return scoring, [*found, Finding("other-benchmark", message, {"rules": benchmark.name}).as_warning()]
+        message = f"{gt.source} {evidence} It is scored by the rules {benchmark.name!r}. For COCO's, pass --rules coco."
+        return replace(scoring, rules=benchmark.name), [Finding("other-benchmark", message), *benchmark.lacking(gt)]
+    return scoring, [*found, *(each.as_warning() for each in scoring.benchmark.lacking(gt))]
+
+
+def _on_conventions(gt: GroundTruth, scoring: Scoring) -> list[Finding]:
+    found = []
+    if gt.format in _OWN_RULES and scoring.benchmark.name == "coco":
+        message = (
+            f"{gt.source} is scored by COCO's rules, so the metrics are not those that its benchmark publishes. "
+            f"Those use {_OWN_RULES[gt.format]}."
+        )
+        found.append(Finding("coco-rules", message))
+    says_so = gt.format in (*_OWN_RULES.keys() - {"dota"}, "coco")  # The reader of COCO files has a note of its own.
+    if not says_so and (count := int(np.sum(gt.difficult & ~gt.crowd))):
+        message = f"{gt.source} has {counted(count, 'object')} marked 'difficult'. As in VOC, those are ignored."
+        found.append(Finding("difficult-flag", message))
+    return found
+
+
+def lift_cap(gt: GroundTruth, options: InputOptions, scoring: Scoring, geometry: Geometry) -> Scoring:
+    """Do without COCO's cap if it keeps even a perfect model from finding every object."""
+    if scoring.rules is not None or scoring.max_dets is not None or "dense-scenes" in options.allow:
+        return scoring
+    cap = scoring.benchmark.rules(geometry).cap
+    if np.bincount(gt.image).max(initial=0) <= cap:
+        return scoring
+    groups = group_of(gt, gt)[~gt.crowd & ~gt.difficult & ~geometry.unscorable(gt)]
+    most = int(np.unique(groups, return_counts=True)[1].max(initial=0))
+    return replace(scoring, densest=most) if most > cap else scoring

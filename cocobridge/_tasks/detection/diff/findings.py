@@ -1,0 +1,188 @@
+"""Where mAP and the operating point tell different stories."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cocobridge._core.counts import Counts
+from cocobridge._core.errors import counted
+from cocobridge._core.output import threshold_text
+from cocobridge._engine.curves import Curves
+from cocobridge._engine.sweep import Sweep
+from cocobridge._tasks.detection.evaluation import Evaluation
+
+_WIDE_GAP = 0.2
+"""Between a class's F1 and its AP at the same IoU."""
+_WORTH_TUNING = 0.1
+"""What a better score threshold must add to F1."""
+_GOOD_F1 = 0.5
+_RARE_SHARE = 0.1
+"""Of the objects that the other classes have on average."""
+_MOVES_THE_MEAN = 0.02
+_VISIBLE = 5e-4
+"""A change that shows in three decimals."""
+
+
+Finding = dict[str, Any]
+
+
+def _finding(code: str, class_name: str | None, message: str, size: float, **details: float) -> Finding:
+    """`size` is roughly how far it moves an overall figure, which is what findings are sorted by."""
+    return {"code": code, "class": class_name, "message": message, "size": size, **details}
+
+
+@dataclass(frozen=True, eq=False)
+class _Class:
+    label: int
+    name: str
+    counts: Counts
+    sweep: Sweep
+    predicted: int
+    """At any score."""
+    threshold: float
+    ap: float
+    ap_at_iou: float
+    """At the operating point's IoU threshold alone."""
+
+    @property
+    def f1(self) -> float:
+        return self.counts.f1 or 0.0
+
+
+class Findings:
+    """Sets each class's AP beside its operating point."""
+
+    def __init__(self, run: Evaluation) -> None:
+        self._run, self._iou = run, run.scoring.iou_threshold
+        self._verdicts, self.figures = run.verdicts, run.benchmark.averages(run.curves)
+        columns = (
+            np.diff(run.matcher.ranking.class_starts).tolist(),
+            run.thresholds.tolist(),
+            self.figures.per_class[run.benchmark.headline].tolist(),
+            run.precision.mean(axis=0).tolist(),
+        )
+        rows = zip(run.gt.classes.names, run.counts, run.class_sweeps, *columns, strict=True)
+        self._classes = [_Class(label, *row) for label, row in enumerate(rows)]
+        self._averaged = [each for each in self._classes if each.counts.objects and not np.isnan(each.ap)]
+        self._total, self._over_cap = run.fixed.micro, ~run.matcher.ranking.within(run.rules.cap)
+
+    def listed(self) -> list[Finding]:
+        """List the disagreements, the most important first. A cut comes before all, since it taints every AP."""
+        if self._total.objects and not len(self._run.predictions):
+            message = f"Nothing is predicted at any score, with {counted(self._total.objects, 'object')} to find."
+            return [_finding("never-predicted", None, message, 1.0, objects=self._total.objects)]
+        found = [*self._outside_map(), *self._cap()]
+        for each in self._averaged:
+            if not each.predicted:
+                found.append(self._never_predicted(each))
+            else:
+                found += [*self._good_ap_poor_f1(each), *self._good_f1_poor_ap(each), *self._rare(each)]
+        return [*self._cut(), *sorted(found, key=lambda finding: -finding["size"])]
+
+    def _weight(self, one: _Class) -> float:
+        """A class's share of a macro mean or of the pooled counts, whichever is larger."""
+        return max(1 / len(self._averaged), one.counts.objects / self._total.objects)
+
+    def _good_ap_poor_f1(self, one: _Class) -> Iterator[Finding]:
+        if one.ap_at_iou - one.f1 < _WIDE_GAP or (row := one.sweep.best()) is None:
+            return
+        best, best_f1 = float(one.sweep.score[row]), float(one.sweep.f1[row])
+        if best_f1 - one.f1 >= _WORTH_TUNING:
+            cause = f"lets in {counted(one.counts.fp, 'false positive')}"
+            if best < one.threshold:
+                cause = f"cuts off {counted(int(one.sweep.tp[-1]) - one.counts.tp, 'true positive')}"
+            message = (
+                f"{one.name}: AP at IoU {self._iou:g} is {one.ap_at_iou:.3f} but F1 is {one.f1:.3f}, because a score "
+                f"threshold of {threshold_text(one.threshold)} {cause}. "
+                f"At {threshold_text(best, one.sweep.score)}, F1 is {best_f1:.3f}."
+            )
+            details = {"AP": one.ap, "f1": one.f1, "best_threshold": best, "best_f1": best_f1}
+            yield _finding("good-ap-poor-f1", one.name, message, (best_f1 - one.f1) * self._weight(one), **details)
+
+    def _good_f1_poor_ap(self, one: _Class) -> Iterator[Finding]:
+        """AP over ten IoU thresholds is usually some way below F1 at one, so only less than half of it stands out."""
+        at_iou, stricter = one.f1 - one.ap_at_iou, one.ap_at_iou - one.ap
+        if one.f1 < _GOOD_F1 or (at_iou < _WIDE_GAP and one.ap >= one.f1 / 2):
+            return
+        if at_iou < _WIDE_GAP or stricter > at_iou:
+            cause = f"its matches are loose: AP is {one.ap_at_iou:.3f} at IoU {self._iou:g} and falls at higher ones"
+        elif dropped := int(self._verdicts.true[self._over_cap & (self._run.predictions.label == one.label)].sum()):
+            cause = f"mAP's cap drops {counted(dropped, 'true positive')}"
+        else:
+            cause = f"AP also counts order, and {counted(one.counts.fp, 'false positive')} score among its true ones"
+        message = f"{one.name}: F1 is {one.f1:.3f} but AP is {one.ap:.3f}, because {cause}."
+        size = (one.f1 - one.ap) * self._weight(one)
+        yield _finding("good-f1-poor-ap", one.name, message, size, AP=one.ap, f1=one.f1)
+
+    def _outside_map(self) -> Iterator[Finding]:
+        total = self._total
+        absent = [one for one in self._classes if one.counts.fp and not one.counts.objects]
+        if sum(one.counts.fp for one in absent) >= _VISIBLE * total.detections:
+            for one in absent:
+                without = Counts.from_counts(total.tp, total.fp - one.counts.fp, total.fn).f1 or 0.0
+                cost = without - (total.f1 or 0.0)
+                message = (
+                    f"{one.name}: {counted(one.counts.fp, 'false positive')} at score >= "
+                    f"{threshold_text(one.threshold)} cost micro F1 {cost:.4f} and mAP nothing, because it leaves out "
+                    "classes without objects."
+                )
+                yield _finding("false-positives-outside-map", one.name, message, cost, fp=one.counts.fp)
+
+    def _never_predicted(self, one: _Class) -> Finding:
+        message = f"{one.name}: never predicted at any score, with {counted(one.counts.objects, 'object')} to find."
+        size = self._weight(one)
+        if len(self._averaged) > 1:
+            ap = abs(self._pull(one, "ap"))
+            f1 = Counts.from_counts(self._total.tp, self._total.fp, self._total.fn - one.counts.fn).f1 or 0.0
+            if (size := max(ap, f1 - (self._total.f1 or 0))) >= _VISIBLE:
+                message += f" That costs mAP {ap:.3f} and micro F1 {f1 - (self._total.f1 or 0):.3f}."
+        return _finding("never-predicted", one.name, message, size, objects=one.counts.objects)
+
+    def _rare(self, one: _Class) -> Iterator[Finding]:
+        objects, others = one.counts.objects, len(self._averaged) - 1
+        if others and objects <= _RARE_SHARE * (self._total.objects - objects) / others:
+            ap, f1 = self._pull(one, "ap"), self._pull(one, "f1")
+            if (size := max(abs(ap), abs(f1))) >= _MOVES_THE_MEAN:
+                message = (
+                    f"{one.name}: with {objects:,} of {self._total.objects:,} objects it moves mAP by {ap:+.3f} and "
+                    f"macro F1 by {f1:+.3f}, because both weigh every class alike. Micro F1 hardly sees it."
+                )
+                yield _finding("rare-class", one.name, message, size, objects=objects, AP=one.ap, f1=one.f1)
+
+    def _pull(self, one: _Class, figure: str) -> float:
+        """Return the mean of a figure with this class, less the mean without it."""
+        return (float(getattr(one, figure)) - self._means[figure]) / (len(self._averaged) - 1)
+
+    @cached_property
+    def _means(self) -> dict[str, float]:
+        return {name: float(np.mean([getattr(each, name) for each in self._averaged])) for name in ("ap", "f1")}
+
+    def _cap(self) -> Iterator[Finding]:
+        matches, benchmark = self._run.curves.matches, self._run.benchmark
+        if not len(rows := np.flatnonzero(self._over_cap)) or not self._averaged:
+            return
+        kept = int(self._run.kept[rows].sum())
+        uncapped = replace(matches, rules=replace(matches.rules, max_dets=None, headline_max_dets=None))
+        free = benchmark.averages(Curves(uncapped)).overall[benchmark.headline] or 0.0
+        gain = free - (self.figures.overall[benchmark.headline] or 0.0)
+        if kept or abs(gain) >= _VISIBLE:
+            message = (
+                f"mAP's cap of {matches.rules.cap} per image and class drops {counted(len(rows), 'detection')}: "
+                f"{self._verdicts.true[rows].sum():,} true, and {kept:,} at or above the score threshold, where F1 "
+                f"counts them. With --max-dets {matches.ranking.rank.max() + 1}, AP is {free:.4f} ({gain:+.4f})."
+            )
+            yield _finding("cap-drops-detections", None, message, abs(gain), dropped=len(rows), AP=free)
+
+    def _cut(self) -> Iterator[Finding]:
+        lowest, total = self._run.predictions.display_threshold(), self._total
+        missed = total.objects - int(self._verdicts.true.sum())
+        if missed and lowest is not None:
+            message = (
+                f"No score is below {lowest:.3g}, so the predictions look cut at a display threshold. mAP needs the "
+                f"lower ones to find some of the {counted(missed, 'missed object')}, and cannot be set beside a "
+                "published figure. Export again with a threshold of 0.001."
+            )
+            yield _finding("cut-at-threshold", None, message, missed / total.objects, lowest_score=lowest)

@@ -1,0 +1,96 @@
+"""Set a report beside the figures that some rules give, allowing for rounding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cocobridge._core.columns import Classes
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.rules import Rules
+from cocobridge._engine.summary import Summary, value_of
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
+from cocobridge._tasks.detection.diff.reported.report import Reported, Slot
+
+_FLOAT32 = 1e-6
+"""Frameworks compute in float32, so even an unrounded figure is only this exact."""
+
+_CLIPPING = 5e-4
+"""For boxes that were clipped and rounded on saving, which cannot be undone."""
+
+
+class Gap(NamedTuple):
+    """One reported figure. `unexplained` is None if the rules leave that figure undefined, which never fits."""
+
+    reported: float
+    unexplained: float | None
+    tolerance: float
+
+    @property
+    def size(self) -> float:
+        return 1.0 if self.unexplained is None else abs(self.unexplained)
+
+    @property
+    def fits(self) -> bool:
+        return self.unexplained is not None and self.size <= self.tolerance
+
+
+@dataclass(frozen=True)
+class Gaps:
+    by_figure: dict[Slot, Gap]
+
+    @property
+    def fits(self) -> bool:
+        return bool(self.by_figure) and all(gap.fits for gap in self.by_figure.values())
+
+    @property
+    def worst(self) -> float:
+        """The largest gap among the overall figures, or among the classes if the report has no other."""
+        overall = [gap.size for (_, name), gap in self.by_figure.items() if name is None]
+        return max(overall or [gap.size for gap in self.by_figure.values()], default=1.0)
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        """Lower is better: what fits on the most figures, then what is closest."""
+        return -len(self.by_figure) * self.fits, round(self.worst, 9)
+
+
+@dataclass(frozen=True, eq=False)
+class Expected:
+    """One report, and how closely it has to be met."""
+
+    report: Reported
+    classes: Classes
+    tolerance: float | None = None
+    """In place of what rounding allows."""
+    rounded_file: bool = False
+    """The framework scored its predictions before it rounded and clipped them into the file that we have."""
+
+    def compare(self, figures: Summary, reordered: Sequence[Summary] = ()) -> Gaps:
+        """`reordered` are the figures under other orders of equal scores, if those are to be allowed for."""
+        labels = {name: label for label, name in enumerate(self.classes.names)}
+        averaged = max(1, *(int(np.count_nonzero(~np.isnan(each))) for each in figures.per_class.values()))
+        gaps = {}
+        for (metric, name), (reported, rounding) in self.report.figures.items():
+            if metric in figures.overall and (name is None or name in labels):
+                label = None if name is None else labels[name]
+                ours = value_of(figures, metric, label)
+                share = 1 if name is None else averaged  # A class may be off by what moves the mean that far.
+                ties = max((abs((value_of(each, metric, label) or 0) - (ours or 0)) for each in reordered), default=0)
+                allowed = rounding + _FLOAT32 + ties + _CLIPPING * share * self.rounded_file
+                if self.tolerance is not None:
+                    allowed = self.tolerance if name is None else max(self.tolerance * share, rounding + _FLOAT32)
+                gaps[metric, name] = Gap(reported, None if ours is None else reported - ours, allowed)
+        return Gaps(gaps)
+
+
+def rules_for(benchmark: Benchmark, report: Reported, geometry: Geometry, max_dets: float | None) -> Rules:
+    """Return its rules, with the cap that the user gives or else those that the report prints."""
+    rules = benchmark.rules(geometry, max_dets)
+    if max_dets is None and rules.max_dets and report.max_dets:
+        headline = None if report.headline_max_dets == report.max_dets else report.headline_max_dets
+        return replace(rules, max_dets=report.max_dets, headline_max_dets=headline)
+    if max_dets is None and rules.max_dets_per_image and report.max_dets:
+        return replace(rules, max_dets_per_image=report.max_dets)
+    return rules

@@ -1,0 +1,115 @@
+"""Find the rules and the evaluation that a report is about, and what is left between it and our metrics."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from cocobridge._core.errors import InputError, first_few
+from cocobridge._core.findings import Finding
+from cocobridge._engine.curves import Curves
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.rules import Rules
+from cocobridge._engine.summary import Summary
+from cocobridge._io.files.source import Source
+from cocobridge._tasks.detection.benchmarks import benchmark_named
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
+from cocobridge._tasks.detection.diff.gaps import Expected, Gaps, rules_for
+from cocobridge._tasks.detection.diff.reported.files import read_reports
+from cocobridge._tasks.detection.diff.reported.report import Reported
+from cocobridge._tasks.detection.diff.suspects import Search, Suspect
+from cocobridge._tasks.detection.diff.ties import extremes
+
+
+class Attempt(NamedTuple):
+    """One set of rules against one evaluation."""
+
+    name: str
+    rules: Rules
+    expected: Expected
+    gaps: Gaps
+
+
+@dataclass(frozen=True, eq=False)
+class Reconciliation:
+    source: str
+    chosen: Attempt
+    fitting: list[str]
+    """All the rules that were in question and reproduce the report, the closest first."""
+    notes: list[str]
+    suspects: list[Suspect]
+    findings: list[Finding]
+
+
+def reconcile(
+    matcher: Matcher, source: Source, against: Benchmark | None, max_dets: float | None, tolerance: float | None
+) -> Reconciliation:
+    """Take the last evaluation in `source` that some rules reproduce, or else its last and look for suspects."""
+    reports = read_reports(source, matcher.geometry, matcher.gt.classes, against)
+
+    @cache
+    def scored(name: str, rules: Rules) -> tuple[Summary, list[Summary], bool]:
+        benchmark = benchmark_named(name)
+        rounded_file = tolerance is None and benchmark.report_format.rounds_predictions(matcher.detections)
+        reordered = extremes(matcher, benchmark, rules) if rounded_file else []
+        return benchmark.summarise(Curves(matcher.match(rules))), reordered, rounded_file
+
+    def attempt(name: str, report: Reported) -> Attempt:
+        rules = rules_for(benchmark_named(name), report, matcher.geometry, max_dets)
+        summary, reordered, rounded_file = scored(name, rules)
+        expected = Expected(report, matcher.gt.classes, tolerance, rounded_file)
+        return Attempt(name, rules, expected, expected.compare(summary, reordered))
+
+    rounds = [
+        sorted((attempt(name, report) for name in _candidates(against, report)), key=lambda each: each.gaps.rank)
+        for report in reversed(reports)
+    ]
+    attempts = next((each for each in rounds if each[0].gaps.fits), rounds[0])
+    chosen, suspects = attempts[0], []
+    if not chosen.gaps.by_figure:
+        raise InputError(f"{source.name} has none of the metrics that {chosen.name} computes. Leave out --against.")
+    if not chosen.gaps.fits:
+        candidates = {each.name: each.rules for each in attempts}
+        suspects = Search(matcher, chosen.expected, candidates, chosen.gaps.worst).suspects()
+        if suspects[0].status == "fits":  # The closest generation may only be making up for what the suspect did.
+            chosen = next((each for each in attempts if each.name == suspects[0].rules), chosen)
+    fitting = [each.name for each in attempts if each.gaps.fits]
+    notes = _notes(chosen, fitting, undecided=len(attempts) > 1)
+    return Reconciliation(source.name, chosen, fitting, notes, suspects, _warnings(source, chosen, against))
+
+
+def _candidates(against: Benchmark | None, report: Reported) -> list[str]:
+    if against and against.version:
+        return [against.label]
+    return [name for each in ([against] if against else report.benchmarks) for name in each.generations or [each.label]]
+
+
+def _notes(chosen: Attempt, fitting: list[str], *, undecided: bool) -> list[str]:
+    report, notes = chosen.expected.report, []
+    if report.label:
+        why = "the last that fits" if fitting else "the last, since none fits"
+        notes.append(f"Of the file's evaluations, {report.label} is used: {why}.")
+    benchmark = benchmark_named(chosen.name)
+    maker, generations = benchmark.name.capitalize(), benchmark.generations
+    if undecided and chosen.name in generations:
+        fits = ", and ".join(generations[name] for name in fitting)
+        nearest = f"No {maker} generation fits as it is. Shown is {generations[chosen.name]}."
+        notes.append(f"The metrics fit {maker} {fits}." if fitting else nearest)
+    if chosen.expected.rounded_file:
+        notes.append(f"{maker} rounds and clips predictions after scoring them; the tolerance allows for that.")
+    return notes + list(report.notes)
+
+
+def _warnings(source: Source, chosen: Attempt, against: Benchmark | None) -> list[Finding]:
+    report, found = chosen.expected.report, []
+    if against and report.benchmarks[0].has_own_keys and against.family != report.framework:
+        message = f"{source.name} looks like a report of {report.framework}, but is set against {against.name}."
+        found.append(Finding("other-framework", message + " Leave out --against to use its own rules."))
+    known = {None, *chosen.expected.classes.names}
+    if unknown := list(dict.fromkeys(repr(name) for _, name in report.figures if name not in known)):
+        message = f"{source.name} has metrics for classes that the ground truth lacks ({first_few(unknown)})"
+        found.append(Finding("unknown-reported-class", f"{message}; they are not compared."))
+    compared = chosen.gaps.by_figure
+    if skipped := [*(slot[0] for slot in report.figures if slot[1] is None and slot not in compared), *report.unread]:
+        message = f"{source.name} has metrics that {chosen.name} does not give under those names ({first_few(skipped)})"
+        found.append(Finding("unknown-reported-figure", f"{message}; they are not compared."))
+    return found

@@ -1,0 +1,85 @@
+"""What `diff` has to say about detections."""
+
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from cocobridge._core.findings import Finding
+from cocobridge._core.waterfall import Explanation, Waterfall
+from cocobridge._engine.summary import Summary
+from cocobridge._io.files.source import Source
+from cocobridge._tasks.detection.benchmarks import benchmark_named, findings_on
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
+from cocobridge._tasks.detection.diff.findings import Findings
+from cocobridge._tasks.detection.diff.flips import flips
+from cocobridge._tasks.detection.diff.reconcile import Reconciliation, reconcile
+from cocobridge._tasks.detection.diff.waterfall import waterfall
+from cocobridge._tasks.detection.evaluation import Evaluation
+
+_OF_CLASSES = ("AP", "AP50", "AP75", "precision", "recall")
+
+
+def diff_framework(
+    run: Evaluation, against: Benchmark | None, reported: Source | None = None, tolerance: float | None = None
+) -> Explanation:
+    """Step from COCO's figures to those of a framework, which `reported` may tell."""
+    matcher, max_dets = run.matcher.given, run.scoring.max_dets
+    found = None if reported is None else reconcile(matcher, reported, against, max_dets, tolerance)
+    benchmark = benchmark_named(found.chosen.name) if found else against or run.benchmark
+    rules = found.chosen.rules if found else benchmark.rules(run.geometry, max_dets)
+    on_input = [each for each in benchmark.still_hold(run.input_findings, rules) if not _is_met_by(benchmark, each)]
+    on_rules = findings_on(matcher, benchmark, rules)
+    fall = waterfall(matcher, benchmark, rules)
+    values = _values(run, benchmark.label, fall, found)
+    findings = (*on_input, *on_rules, *(found.findings if found else ()))
+    return Explanation(fall, values, findings, flips=partial(flips, fall.steps))
+
+
+def _is_met_by(benchmark: Benchmark, finding: Finding) -> bool:
+    """Say whether a finding only speaks of rules that are now followed."""
+    if finding.code == "coco-rules":
+        return benchmark.name != "coco"
+    return "rules" in finding.fix and benchmark_named(finding.fix["rules"]).family == benchmark.family
+
+
+def diff_operating_point(run: Evaluation) -> Explanation:
+    """Find where AP and the operating point disagree."""
+    findings = Findings(run)
+    fall = Waterfall(findings.figures, [], Summary({}, {}), run.benchmark.headline)
+    values = _values(run, None, fall) | {"findings": findings.listed(), "fixed": run.fixed.to_dict()}
+    return Explanation(fall, values, (*run.input_findings, *run.on_the_cap), fixed=run.fixed, flips=partial(flips, []))
+
+
+def _values(
+    run: Evaluation, against: str | None, fall: Waterfall, found: Reconciliation | None = None
+) -> dict[str, Any]:
+    """Return the JSON, with the reported metrics beside ours."""
+    classes, gaps = run.gt.classes, found.chosen.gaps.by_figure if found else {}
+
+    def entry(metric: str, label: int | None = None) -> dict[str, Any]:
+        gap = gaps.get((metric, None if label is None else classes.names[label]))
+        return fall.entry(metric, label) | (gap._asdict() if gap else {})
+
+    names = [name for name in fall.standard.overall | fall.framework.overall if name != "pr_confidence"]
+    of_classes = [name for name in dict.fromkeys([*_OF_CLASSES, fall.headline]) if name in names]
+    reported: dict[str, Any] | None = None
+    if found:
+        report = found.chosen.expected.report
+        reported = {"source": found.source, "framework": report.framework, "evaluation": report.label or None}
+        reported |= {"fits": found.fitting, "notes": found.notes}
+    return {
+        "input": run.description,
+        "iou_type": run.geometry.name,
+        "against": against,
+        "metrics": {name: entry(name) for name in names},
+        "pr_confidence": fall.framework.overall.get("pr_confidence"),
+        "passed": found.chosen.gaps.fits if found else True,
+        "reported": reported,
+        "suspects": [asdict(suspect) for suspect in found.suspects] if found else [],
+        "findings": [],
+        "fixed": None,
+        "per_class": [
+            {"id": id_, "name": name, "metrics": {each: entry(each, label) for each in of_classes}}
+            for label, (id_, name) in enumerate(zip(classes.ids, classes.names, strict=True))
+        ],
+    }

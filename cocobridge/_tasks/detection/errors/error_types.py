@@ -1,0 +1,153 @@
+"""Errors by type, and the AP that each type costs, as TIDE defines them (Bolya et al., ECCV 2020)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cocobridge._core import limits
+from cocobridge._core.arrays import Bools, Floats, Ints, batches, offsets, stable_order
+from cocobridge._core.progress import track
+from cocobridge._engine.curves import Points
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.regrouping import across_classes, average_precision
+from cocobridge._engine.rules import Rules, always_averaged
+from cocobridge._engine.verdicts import Verdicts, beyond_slice, judge
+
+TYPES = ("wrong_class", "poor_localisation", "both", "duplicate", "background", "missed")
+WRONG_CLASS, POOR_LOCALISATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(len(TYPES))
+
+BACKGROUND_IOU = 0.1
+"""A detection that overlaps no object by more than this is on the background."""
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorTypes:
+    """Why each detection is not a true positive. Neither a score threshold nor a cap changes that."""
+
+    matcher: Matcher
+    verdicts: Verdicts
+    kind: Ints
+    """By detection row: an index into `TYPES`, or -1 for a true positive."""
+    target: Ints
+    """By detection row: the object that a wrong class or a poor localisation was aimed at, else -1."""
+    nearest: Ints
+    """By detection row: the object that it took, or that its type of error is about, else -1."""
+    overlap: Floats
+    """With that object."""
+
+    @property
+    def aiming(self) -> Bools:
+        """Marks the false positives, and those that are none only because they lie outside the slice."""
+        return self.verdicts.false | (beyond_slice(self.matcher.detections) & (self.verdicts.object < 0))
+
+    def count(self, kept: Bools) -> Ints:
+        """Count the errors of the kept detections, by type and label. All types but the last add up to FP.
+
+        A detection that counts neither way is no error, so the object that it is near stays missed.
+        """
+        gt, classes = self.matcher.gt, len(self.matcher.gt.classes)
+        false = kept & self.verdicts.false
+        cells = self.kind[false] * classes + self.matcher.detections.label[false]
+        cells = np.append(cells, MISSED * classes + gt.label[self.missed(kept & (self.verdicts.true | self.aiming))])
+        return np.bincount(cells, minlength=len(TYPES) * classes).reshape(len(TYPES), classes)
+
+    def missed(self, kept: Bools) -> Bools:
+        """Mark the objects that no kept detection found or was aimed at."""
+        missed = self.verdicts.countable & ~self.verdicts.found(kept)
+        missed[self.target[kept & (self.target >= 0)]] = False
+        return missed
+
+    def costs(self, rules: Rules) -> tuple[float, Floats]:
+        """Return AP at this IoU threshold, and by type what it gains when that type alone is corrected.
+
+        A missed object is taken out of the ground truth. A false positive is removed, except that the best one aimed
+        at an object that nothing found becomes its true positive.
+        """
+        gt, detections, verdicts = self.matcher.gt, self.matcher.detections, self.verdicts
+        kept = self.matcher.ranking.within(rules.cap)
+        rows = np.lexsort((detections.image, -detections.score))
+        rows = rows[kept[rows]]
+        label, kind, target = detections.label[rows], self.kind[rows], self.target[rows]
+        true, counted = verdicts.true[rows], (verdicts.true | verdicts.false)[rows]
+        objects = np.bincount(gt.label[verdicts.countable], minlength=len(gt.classes))
+        always = always_averaged(gt, detections, rules)
+        averaged = (objects > 0) | always
+
+        aimed = np.flatnonzero(np.append(verdicts.countable & ~verdicts.found(kept), False)[target])
+        best = np.zeros(len(rows), dtype=bool)
+        best[aimed[np.unique(target[aimed], return_index=True)[1]]] = True
+
+        def corrected(error: int) -> float:
+            mended = best & (kind == error)
+            relabelled = label.copy()
+            relabelled[mended] = gt.label[target[mended]]
+            left = mended | (counted & (kind != error))
+            return _mean(_ap_by_class(relabelled[left], (true | mended)[left], objects, rules)[averaged])
+
+        label_counted, true_counted = label[counted], true[counted]
+        ap = _mean(_ap_by_class(label_counted, true_counted, objects, rules)[averaged])
+        fewer = objects - np.bincount(gt.label[self.missed(kept)], minlength=len(objects))
+        # A class that loses all its objects leaves the mean, unless it still has false positives to answer for.
+        stays = (fewer > 0) | ((objects > 0) & (np.bincount(label_counted, minlength=len(objects)) > 0))
+        stays |= always
+        without_missed = _mean(_ap_by_class(label_counted, true_counted, fewer, rules)[stays])
+        return ap, np.array([*map(corrected, range(MISSED)), without_missed]) - ap
+
+
+def error_types(matcher: Matcher, iou_threshold: float, rules: Rules) -> ErrorTypes:
+    """Give each detection that found nothing the first type that fits it."""
+    verdicts = judge(matcher, iou_threshold, rules)
+    (own, other), (own_object, other_object) = _nearest(matcher, verdicts, rules, min(BACKGROUND_IOU, iou_threshold))
+    fits = {
+        -1: verdicts.true,
+        POOR_LOCALISATION: (own >= BACKGROUND_IOU) & (own <= iou_threshold),
+        WRONG_CLASS: other >= iou_threshold,
+        DUPLICATE: own >= iou_threshold,
+        BACKGROUND: np.maximum(own, other) <= BACKGROUND_IOU,
+    }
+    kind = np.select(list(fits.values()), list(fits), BOTH)
+    target = np.select([kind == POOR_LOCALISATION, kind == WRONG_CLASS], [own_object, other_object], -1)
+    by_own = (kind == POOR_LOCALISATION) | (kind == DUPLICATE)
+    cases = [verdicts.object >= 0, by_own, kind != BACKGROUND]
+    nearest = np.select(cases, [verdicts.object, own_object, other_object], -1)
+    return ErrorTypes(
+        matcher, verdicts, kind, target, nearest, np.select(cases, [verdicts.overlap, own, other], np.nan)
+    )
+
+
+def _nearest(matcher: Matcher, verdicts: Verdicts, rules: Rules, floor: float) -> tuple[Floats, Ints]:
+    """Return each detection's best overlap and that object: with its own class in row 0, with any other in row 1.
+
+    So low a floor keeps many pairs, so detections go in batches too small to reach the limit on pairs.
+    """
+    gt, detections = matcher.gt, matcher.detections
+    iou, nearest = np.zeros(2 * len(detections)), np.full(2 * len(detections), len(gt))
+    real = verdicts.countable | beyond_slice(gt)
+    rivals = np.bincount(gt.image, minlength=len(gt.images))[detections.image]
+    rows = np.flatnonzero(~verdicts.true & (rivals > 0))
+    rows = rows[stable_order(detections.image[rows])]
+    for part in track(list(batches(rivals[rows], limits.CANDIDATE_PAIRS_FREELY // 2)), "Sorting errors by type"):
+        batch = across_classes(matcher, gt, detections.take(rows[part]), floor)
+        pairs = batch.overlaps(rules, floor)
+        pairs = pairs.take(real[pairs.object])
+        row = rows[part][batch.ranking.rows[pairs.position]]
+        slot = row + len(detections) * (detections.label[row] != gt.label[pairs.object])
+        np.maximum.at(iou, slot, pairs.iou)
+        best = pairs.iou == iou[slot]
+        np.minimum.at(nearest, slot[best], pairs.object[best])
+    return iou.reshape(2, -1), nearest.reshape(2, -1)
+
+
+def _ap_by_class(label: Ints, true: Bools, objects: Ints, rules: Rules) -> Floats:
+    """Score true and false positives that are listed best first."""
+    order = stable_order(label)
+    hits = np.flatnonzero(true[order])
+    curve = label[order[hits]]
+    detections, found = (np.bincount(labels, minlength=len(objects)) for labels in (label, curve))
+    false_before = hits - np.arange(len(hits)) - offsets(detections - found)[curve]
+    points = Points(offsets(found), curve, hits, false_before, detections - found)
+    return average_precision(points, objects, rules)
+
+
+def _mean(values: Floats) -> float:
+    return float(values.mean()) if len(values) else np.nan

@@ -1,0 +1,193 @@
+"""Read and check the two inputs that every function starts from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from cocobridge._core.advice import as_arguments, as_overrides, either
+from cocobridge._core.arrays import keep_freed_memory
+from cocobridge._core.collector import collector_paused
+from cocobridge._core.columns import GroundTruth
+from cocobridge._core.declaration import check_keywords
+from cocobridge._core.errors import InputError, OptionError
+from cocobridge._core.findings import Finding, naming_every_fault, settle
+from cocobridge._core.keywords import InputKeywords
+from cocobridge._core.options import InputOptions
+from cocobridge._core.task import is_evaluator
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher
+from cocobridge._geometry import geometry_named
+from cocobridge._io.detections import describe, large_shards, resolve
+from cocobridge._io.files.lists import read_sigmas
+from cocobridge._io.mapping.choice import map_predictions
+from cocobridge._io.raw import Predictions
+from cocobridge._runs.paths import sidecar_beside
+from cocobridge._tasks.detection.benchmarks import suspicions
+from cocobridge._tasks.detection.checks.diagnosis import diagnose
+from cocobridge._tasks.detection.checks.inputs import Inputs, Rereader
+from cocobridge._tasks.detection.checks.readings import as_meant, merge_spellings, score_scale, without_repeats
+from cocobridge._tasks.detection.checks.sidecars import Recorded
+from cocobridge._tasks.detection.defaults import choose_iou_type, choose_rules, lift_cap, with_faults_kept
+from cocobridge._tasks.detection.evaluation import Evaluation, Scoring
+from cocobridge._tasks.detection.given import Given
+
+
+def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring) -> Evaluation:
+    """Read, map and check a run, or raise an `InputError` with the options for one rerun."""
+    return load_given(Given(ground_truth, predictions, options, scoring).unpacked())
+
+
+@collector_paused()
+def load_given(given: Given) -> Evaluation:
+    keep_freed_memory()
+    run = naming_every_fault(lambda fix: _load(given.changed(fix)))
+    if not given.options.where:
+        return run
+    from cocobridge._core.conditions import narrowed
+
+    return narrowed(run, given.options.where)
+
+
+def _load(given: Given) -> Evaluation:
+    gt, raw = given.read()
+    chosen, notes = choose_iou_type(given, gt, raw)
+    if chosen is not given:
+        gt, raw = chosen.read()
+    run, found = _checked(chosen, gt, raw)
+    if layout := _decisive_layout(raw, found, chosen):
+        chosen, notes = chosen.changed(layout.fix), [*notes, layout]
+        run, found = _checked(chosen, gt, raw)
+    said = {"rotated-boxes"} if {"rotated-boxes", "one-side-rotated"} & {each.code for each in notes} else set()
+    found = [*notes, *(each for each in found if each.code not in said)]
+    return replace(run, input_findings=settled(found, chosen, run))
+
+
+def settled(found: Sequence[Finding], given: Given, run: Evaluation) -> tuple[Finding, ...]:
+    """Leave out what does not hold under the run's rules, and stop if need be."""
+    found = run.benchmark.still_hold(found, run.rules)
+    kept = {*with_faults_kept(given.options, run.scoring).allow} - {*given.options.allow}
+    found = [each.as_warning() if each.code in kept and each.outcome == "stop" else each for each in found]
+    return tuple(settle(found, given.options.allow, given.stated()))
+
+
+def prepared_truth(given: Given, gt: GroundTruth) -> tuple[GroundTruth, InputOptions, Scoring, Geometry]:
+    """Do all that depends on the ground truth alone, so that any two runs on it are scored alike."""
+    scoring, notes = choose_rules(gt, given.options, given.scoring)
+    options = with_faults_kept(given.options, scoring)
+    if options.attributes is not None:
+        from cocobridge._io.annotations.attribute_table import with_attributes
+
+        gt = with_attributes(gt, options.attributes)
+    sigmas = gt.sigmas if options.sigmas is None else read_sigmas(options.sigmas)
+    geometry = geometry_named(scoring.geometry_name, sigmas)
+    gt = as_meant(replace(gt, findings=(*notes, *gt.findings)), options, geometry)
+    return gt, options, scoring, geometry
+
+
+def _checked(given: Given, written: GroundTruth, raw: Predictions) -> tuple[Evaluation, list[Finding]]:
+    gt, options, scoring, geometry = prepared_truth(given, written)
+    raw = on_scored_images(raw, gt, options, scoring)
+    options, on_scores = score_scale(raw, options, scoring.score_threshold)
+    mapped = map_predictions(raw, gt, options)
+    gt, merged = merge_spellings(gt, options)
+    reader = Rereader(raw, written.classes, options, mapped.merged(merged), merged)
+    detections = without_repeats(resolve(raw, gt, options, reader.mapped), gt, options)
+    sidecar = recorded_for(given.predictions if given.saved_as is None else given.saved_as, written)
+    recorded, stale = (None, [sidecar]) if isinstance(sidecar, Finding) else (sidecar, [])
+    if recorded:
+        detections = replace(detections, seen=recorded.covered(gt, detections.seen))
+    geometry.check(gt, detections)
+    images = detections.seen if given.images is None and options.images == "predicted" else given.images
+    scored = (gt, detections) if images is None else (gt.on_images(images), detections.on_images(images))
+    matcher = Matcher(*scored, geometry, floor=min(scoring.iou_threshold, 0.5))
+    found = diagnose(Inputs(gt, detections, matcher, options, reader, images), recorded)
+    run = Evaluation(
+        matcher.prepared(scoring.benchmark.rules(geometry)),
+        lift_cap(gt, options, scoring, geometry),
+        describe(*scored),
+        options=given.options,
+        other_outputs=raw.outputs_beside_boxes if geometry.shape == "boxes" else (),
+    )
+    return run, [*found, *stale, *on_scores, *suspicions(matcher, scoring.benchmark)]
+
+
+def on_scored_images(raw: Predictions, gt: GroundTruth, options: InputOptions, scoring: Scoring) -> Predictions:
+    """Leave out the images that the ground truth lacks, where the rules ignore them."""
+    if not scoring.benchmark.skips_unknown_images and options.image_labels is None:
+        return raw
+    from cocobridge._io.annotations.verified import on_known_images
+
+    return on_known_images(raw, gt)
+
+
+def _decisive_layout(raw: Predictions, found: Sequence[Finding], given: Given) -> Finding | None:
+    """Where the format does not say how its boxes are laid out, the layout that clearly fits is the one meant."""
+    for each in found:
+        is_open = raw.layout_is_open and not each.fix.keys() & given.stated() and each.code not in given.options.allow
+        if is_open and each.code in ("box-format", "relative-boxes"):
+            message = (
+                f"{raw.source} does not say how its boxes are laid out. They are read as with {as_arguments(each.fix)}"
+                ", which fits the objects far better than the usual reading."
+            )
+            return Finding("reading-chosen", message, each.fix)
+    return None
+
+
+def recorded_for(predictions: Any, gt: GroundTruth) -> Recorded | Finding | None:
+    """Read the sidecar beside the predictions, if there is one. One that belongs to other results gives a warning."""
+    if sidecar_beside(predictions) is None:
+        return None
+    from cocobridge._runs.hashes import numbering_hash
+    from cocobridge._runs.sidecar import sidecar_of
+
+    try:
+        sidecar = sidecar_of(predictions)
+    except InputError as error:  # The results do not depend on it, and the commands that do will say what is wrong.
+        return Finding("predictions-changed", error.args[0]) if error.code == "predictions-changed" else None
+    assert sidecar is not None
+    truth = sidecar.ground_truth
+    return Recorded(predictions, truth.path, truth.numbering in (None, numbering_hash(gt)), sidecar.image_ids)
+
+
+def load_for_result(given: Given) -> Evaluation:
+    """Load a run of which only the result is wanted. Shards past a size are then never held all at once."""
+    options = given.options
+    narrowing = (options.where, options.attributes, options.image_list, options.image_labels)
+    plain = all(each is None for each in narrowing) and options.images != "predicted"
+    if plain and not given.scoring.benchmark.has_own_keys and (shards := large_shards(given.predictions, options)):
+        from cocobridge._tasks.detection.large.scoring import load_large
+
+        if run := load_large(given, shards):
+            return run
+    return load_given(given)
+
+
+def load_with_test(
+    ground_truth: Any,
+    predictions: Any,
+    options: InputOptions,
+    scoring: Scoring,
+    apply: Any,
+    changes: InputKeywords | None,
+) -> tuple[Evaluation, Evaluation | None]:
+    """Read a validation set, and the test set in `apply` with the same options but for `changes`."""
+    check_keywords("apply_options", changes or {}, InputOptions.declared())
+    apply = (apply, None) if is_evaluator(apply) else apply
+    if apply is not None and not (isinstance(apply, tuple | list) and len(apply) == 2):
+        raise OptionError("apply must be a pair: the test set's ground truth and its predictions.")
+    if changes and apply is None:
+        raise OptionError("Options are given for a test set, but no test set. Give one with --apply.")
+    validation = load(ground_truth, predictions, options, scoring)
+    try:
+        return validation, None if apply is None else load(
+            apply[0], apply[1], replace(options, **changes or {}), scoring
+        )
+    except InputError as error:
+        if not error.fix:
+            raise error._within("Test set") from error
+        fix = {"apply_options": {**(changes or {}), **error.fix}}
+        how = either(flags=as_overrides("test", error.fix), keywords=as_arguments(fix))
+        message = (
+            f"Test set: {error.args[0]} It gets the validation set's options. To change them for it alone, pass {how}."
+        )
+        raise type(error)(message, code=error.code, fix=fix) from error

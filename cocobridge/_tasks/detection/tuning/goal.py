@@ -1,0 +1,73 @@
+"""Choose a score threshold from a sweep, and show how true and false positives spread over the scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cocobridge._core.arrays import Floats, ratio
+from cocobridge._core.errors import OptionError
+from cocobridge._core.tables import Table
+from cocobridge._engine.sweep import Sweep
+
+BINS = 10
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The best F1, among the thresholds that reach both minimums."""
+
+    min_precision: float | None = None
+    min_recall: float | None = None
+    lrp: bool = False
+    """Each class takes the threshold with its least LRP error instead."""
+
+    def __post_init__(self) -> None:
+        if self.lrp and self.minimums:
+            raise OptionError("--lrp is a goal of its own. Leave it out, or leave out the minimums.")
+        for name, value in self.minimums.items():
+            if not 0 <= value <= 1:
+                raise OptionError(f"The minimum {name} is {value}; give a fraction from 0 to 1, such as 0.9.")
+
+    @property
+    def minimums(self) -> dict[str, float]:
+        given = {"precision": self.min_precision, "recall": self.min_recall}
+        return {name: value for name, value in given.items() if value is not None}
+
+    def best(self, sweep: Sweep) -> int | None:
+        return sweep.best(min_precision=self.min_precision or 0, min_recall=self.min_recall or 0)
+
+    def threshold(self, sweep: Sweep) -> float:
+        """Return the best score or, failing that, the one that falls least short. There must be a true positive."""
+        shortfall = sum(np.maximum(value - getattr(sweep, name), 0) for name, value in self.minimums.items())
+        shortfall = np.where(sweep.tp > 0, shortfall, np.inf)
+        return float(sweep.score[np.where(shortfall == shortfall.min(), sweep.f1, -1).argmax()])
+
+    def describe_minimums(self) -> str:
+        return " and ".join(f"{name} >= {value:g}" for name, value in self.minimums.items())
+
+    def __str__(self) -> str:
+        if self.lrp:
+            return "least LRP error"
+        return f"best F1 with {self.describe_minimums()}" if self.minimums else "best F1"
+
+
+def bin_edges(scores: Floats) -> Floats:
+    """Cut 0 to 1 into tenths, or a wider range if the scores need it."""
+    low, high = scores.min(initial=0), scores.max(initial=1)
+    inner = (float(f"{edge:.3g}") for edge in np.linspace(low, high, BINS + 1)[1:-1])  # Short enough to print.
+    return np.array([low, *inner, high])
+
+
+def score_bins(sweep: Sweep, edges: Floats) -> Table:
+    """Count each bin, highest first. A bin includes its low edge, and the first its high edge too."""
+    low = edges[-2::-1]
+    rows = np.searchsorted(-sweep.score, -low, side="right")
+    tp, fp = np.append(0, sweep.tp)[rows], np.append(0, sweep.fp)[rows]
+    return {
+        "low": low,
+        "high": edges[:0:-1],
+        "tp": np.diff(tp, prepend=0),
+        "fp": np.diff(fp, prepend=0),
+        "cumulative_recall": ratio(tp, np.full(BINS, sweep.objects)),
+        "cumulative_precision": ratio(tp, tp + fp),
+    }

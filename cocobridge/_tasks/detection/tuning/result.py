@@ -1,0 +1,174 @@
+"""The result of `tune`."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from cocobridge._core.arrays import Floats
+from cocobridge._core.columns import Classes, GroundTruth
+from cocobridge._core.counts import Counts, OperatingPoint, describe_point
+from cocobridge._core.errors import InputError, counted
+from cocobridge._core.tables import Table, Tabular, frame, pick, stack
+from cocobridge._engine.sweep import Sweep, rate_columns
+from cocobridge._tasks.detection.evaluation import Evaluation
+from cocobridge._tasks.detection.tuning.checks import (
+    at_lowest_score,
+    check_reachable,
+    classes_not_tuned,
+    classes_short_of,
+    shared_images,
+)
+from cocobridge._tasks.detection.tuning.goal import Goal, bin_edges, score_bins
+from cocobridge._tasks.detection.tuning.lrp import optimal_lrp
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Tuning(Tabular):
+    """A score threshold and its evidence. Values are fractions from 0 to 1, and NaN in a DataFrame where undefined."""
+
+    score_threshold: float | dict[str, float]
+    """As every function takes it: one number, or one per class name with "*" for the rest."""
+    score_threshold_origin: str
+    """In words: by what rule and on what data it was chosen."""
+    validation: OperatingPoint
+    """The set that it was chosen on."""
+    test: OperatingPoint | None
+    """The set given as `apply`, at the same threshold."""
+    metrics: dict[str, float | None] | None = None
+    """With `lrp`: oLRP, its three parts, and oLRP by size."""
+    _classes: Classes
+    _sweep: Sweep
+    _class_sweeps: list[Sweep]
+
+    _SHOWN: ClassVar = ("per_class",)
+
+    @property
+    def sweep(self) -> "pd.DataFrame":
+        """A row per distinct score, highest first: the micro counts and rates with that score as the threshold."""
+        return frame(self._sweep.table())
+
+    @property
+    def class_sweep(self) -> "pd.DataFrame":
+        """The same for each class, over its own scores."""
+        return frame(_by_class(self._classes, [each.table() for each in self._class_sweeps]))
+
+    @property
+    def per_class(self) -> "pd.DataFrame":
+        """A row per class: its threshold, its counts and rates there, and the same on the test set as `test_*`."""
+        return frame(self._tables["per_class"])
+
+    @property
+    def score_bins(self) -> "pd.DataFrame":
+        """TP and FP in ten score bins, highest first, with the recall and precision down to each."""
+        return frame(self._tables["score_bins"])
+
+    @property
+    def class_score_bins(self) -> "pd.DataFrame":
+        """The same for each class."""
+        return frame(self._tables["class_score_bins"])
+
+    def __repr__(self) -> str:
+        test = f"; test {describe_point(self.test)}" if self.test else ""
+        return f"<Tuning: validation {describe_point(self.validation)}{test}>"
+
+
+def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, test: Evaluation | None) -> Tuning:
+    gt, source, iou_threshold = validation.gt, validation.predictions.source, validation.scoring.iou_threshold
+    per_class = per_class or goal.lrp
+    metrics, lrp = optimal_lrp(validation) if goal.lrp else (None, {})
+    pooled, sweeps = validation.sweep, validation.class_sweeps
+    check_reachable(validation, goal, sweeps if per_class else [pooled])
+    common = goal.threshold(pooled)
+    threshold = _class_thresholds(gt, sweeps, goal, lrp.get("oLRP_threshold")) | {"*": common} if per_class else common
+    tuned = _at(validation, threshold)
+    thresholds, counts, point = tuned.thresholds, tuned.counts, tuned.fixed
+    findings = [
+        *validation.input_findings,
+        *(classes_short_of(goal, gt.classes, sweeps) if per_class else ()),
+        *at_lowest_score(source, pooled, float(thresholds.min())),
+    ]
+    origin = (
+        f"{goal}{' per class' if per_class else ''} at IoU >= {iou_threshold:g} of {source} "
+        f"on {gt.source} ({counted(len(gt.images), 'image')})"
+    )
+    table = {"id": pick(gt.classes.ids), "name": pick(gt.classes.names), "score_threshold": thresholds}
+    table |= _count_columns(counts) | lrp
+
+    test_point = None
+    if test is not None:
+        test = _at(test, threshold)
+        test_point, by_name = test.fixed, dict(zip(test.gt.classes.names, test.counts, strict=True))
+        none = Counts.from_counts(0, 0, 0)
+        columns = _count_columns([by_name.get(name, none) for name in gt.classes.names])
+        table |= {f"test_{name}": column for name, column in columns.items()}
+        findings += [each.within("Test set") for each in test.input_findings]
+        findings += shared_images(gt, test.gt)
+        if per_class:
+            findings += classes_not_tuned(gt, test.gt)
+
+    edges = bin_edges(pooled.score)
+    return Tuning(
+        score_threshold=threshold,
+        score_threshold_origin=origin,
+        validation=point,
+        test=test_point,
+        metrics=metrics,
+        _findings=tuple(findings),
+        _classes=gt.classes,
+        _sweep=pooled,
+        _class_sweeps=sweeps,
+        _values={
+            "input": [each.description for each in (validation, test) if each],
+            "iou_type": validation.geometry.name,
+            "rules": validation.benchmark.label,
+            "iou_threshold": point.iou_threshold,
+            **asdict(goal),
+            **({"metrics": metrics} if metrics else {}),
+            "score_threshold": point.score_threshold,
+            "score_threshold_origin": origin,
+            "validation": _summary(tuned),
+            "test": test and _summary(test),
+        },
+        _tables={
+            "per_class": table,
+            "score_bins": score_bins(pooled, edges),
+            "class_score_bins": _by_class(gt.classes, [score_bins(each, edges) for each in sweeps]),
+        },
+    )
+
+
+def _class_thresholds(gt: GroundTruth, sweeps: list[Sweep], goal: Goal, by_lrp: Floats | None) -> dict[str, float]:
+    """A class without a true positive offers nothing to choose by, and is left to "*"."""
+    name, count = Counter((*gt.classes.own_names, "*")).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{gt.source}: the class name {name!r} is ambiguous in thresholds per class. Rename it.")
+    if by_lrp is not None:
+        return {name: at for name, at in zip(gt.classes.names, by_lrp.tolist(), strict=True) if not np.isnan(at)}
+    return {name: goal.threshold(each) for name, each in zip(gt.classes.names, sweeps, strict=True) if each.tp.any()}
+
+
+def _at(run: Evaluation, threshold: float | dict[str, float]) -> Evaluation:
+    """Classes go by name, since each split may number them its own way or lack some."""
+    if isinstance(threshold, dict):
+        threshold = {name: value for name, value in threshold.items() if name in (*run.gt.classes.names, "*")}
+    return replace(run, scoring=replace(run.scoring, score_threshold=threshold))
+
+
+def _summary(run: Evaluation) -> dict[str, Any]:
+    sources = {"ground_truth": run.gt.source, "predictions": run.predictions.source, "images": len(run.gt.images)}
+    return sources | asdict(run.fixed.micro) | {"macro": asdict(run.fixed.macro)}
+
+
+def _count_columns(counts: list[Counts]) -> Table:
+    tp, fp, objects = np.array([(each.tp, each.fp, each.objects) for each in counts]).T
+    return {"objects": objects, **rate_columns(tp, fp, objects)}
+
+
+def _by_class(classes: Classes, tables: list[Table]) -> Table:
+    label = np.repeat(np.arange(len(classes)), [len(table["tp"]) for table in tables])
+    return {"id": pick(classes.ids, label), "name": pick(classes.names, label), **stack(tables)}
