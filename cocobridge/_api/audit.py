@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from cocobridge._commands.inputs import detection_for
+from cocobridge._api import detection_for
 from cocobridge._core.findings import announce
 from cocobridge._core.keywords import AuditKeywords, Unpack
 from cocobridge._core.options import PathLike

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from cocobridge._commands.inputs import detection_for
+from cocobridge._api import detection_for
 from cocobridge._core.declaration import check_keywords
 from cocobridge._core.findings import announce
 from cocobridge._core.keywords import InputKeywords, TuneKeywords, Unpack

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cocobridge._commands.inputs import detection_for
+from cocobridge._api import detection_for
 from cocobridge._core.findings import announce
 from cocobridge._core.keywords import ErrorsKeywords, Unpack
 from cocobridge._core.parallel.workers import Executor, working

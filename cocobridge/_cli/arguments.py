@@ -1,13 +1,15 @@
 """The arguments that commands share, and how they become the keyword arguments of a public function."""
 
 import argparse
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from cocobridge._core.advice import as_arguments, flag_of
 from cocobridge._core.declaration import Option
 from cocobridge._core.errors import OptionError
 from cocobridge._core.options import CommonOptions
+from cocobridge._core.parallel.workers import cores, working
 from cocobridge._io.files.lists import parse_pairs
 from cocobridge._io.files.source import Source
 from cocobridge._tasks import DEFAULT, FOR_EVERY_TASK, TASKS, task_class
@@ -125,3 +127,24 @@ def read_score_threshold(text: str, args: argparse.Namespace) -> dict[str, Any]:
             f"--score-threshold is {text!r}; give a number, name=number pairs, or tune's JSON file."
         ) from None
     return {"score_threshold": threshold, **more}
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    """Call this after the command has added its own arguments, among which `val` has `--workers`."""
+    group = parser.add_argument_group("workers")
+    if not any(action.dest == "workers" for action in parser._actions):
+        summary = "processes that may read and score large input (default: one for each core allowed)"
+        group.add_argument("--workers", type=int, metavar="N", help=summary)
+    group.add_argument("--scheduler", metavar="ADDRESS", help="let a Dask cluster do that, as in tcp://HOST:8786")
+
+
+@contextmanager
+def workers_of(args: argparse.Namespace, *, may_fork: bool) -> Iterator[None]:
+    with ExitStack() as stack:
+        client = None
+        if args.scheduler is not None:
+            from cocobridge._core.parallel.cluster import connected
+
+            client = stack.enter_context(connected(args.scheduler))
+        with working(cores() if args.workers is None else args.workers, client, may_fork=may_fork and client is None):
+            yield

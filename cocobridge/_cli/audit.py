@@ -1,13 +1,15 @@
 """`cocobridge audit`."""
 
 import argparse
+from collections import Counter
+from typing import Any
 
 from cocobridge._api.audit import audit
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
-from cocobridge._core.errors import OptionError
+from cocobridge._core.errors import OptionError, counted
 from cocobridge._io.files.output import together, write_csv
-from cocobridge._report.audit import show_audit
+from cocobridge._report.terminal import print_line, print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,3 +30,21 @@ def run(args: argparse.Namespace) -> int:
             write_csv(args.csv, result.suspects)
     saved = result.to_dict()
     return finish(args, saved, lambda: show_audit(saved, args.top))
+
+
+def show_audit(saved: dict[str, Any], top: int) -> None:
+    suspects = saved["suspects"]
+    kinds = ", ".join(f"{kind} {count:,}" for kind, count in Counter(row["kind"] for row in suspects).most_common())
+    title = f"{counted(len(suspects), 'doubt')} about {counted(saved['objects'], 'label')}"
+    if suspects:
+        rows = [
+            [row["suspicion"], row["kind"], row["file_name"] or row["image_id"], row["class"], row["evidence"]]
+            for row in suspects[:top]
+        ]
+        print_table(["suspicion", "kind", "image", "class", "evidence"], rows, title=f"{title}: {kinds}", prose=True)
+    else:
+        print_line(f"{title}.")
+    if saved["output"]:
+        print_line(
+            f"Wrote {saved['output']}, with {counted(saved['corrected'], 'correction')}. Look at them before use."
+        )

@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from cocobridge._api.explore import explore
 from cocobridge._cli import arguments
-from cocobridge._cli.exits import Exit
-from cocobridge._cli.output import finish
+from cocobridge._cli.output import Exit, finish
 from cocobridge._cli.overrides import add_run_overrides, keywords_with_runs
 from cocobridge._report.terminal import print_line
 

@@ -12,10 +12,9 @@ from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 
-from cocobridge._cli.exits import Exit
+from cocobridge._cli.arguments import add_workers, workers_of
+from cocobridge._cli.output import Exit, discard, say
 from cocobridge._cli.progress import progress_bars
-from cocobridge._cli.streams import discard, say
-from cocobridge._cli.workers import add_workers, workers_of
 from cocobridge._core.advice import on_command_line
 from cocobridge._core.collector import collector_paused
 from cocobridge._core.errors import InputError, InputNotFoundError, InputWarning, OptionError

@@ -1,13 +1,25 @@
 """How every command ends: results to stdout, notes and warnings to stderr, and an exit code."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any
+from enum import IntEnum
+from typing import Any, TextIO
 
-from cocobridge._cli.exits import Exit
-from cocobridge._cli.streams import say
 from cocobridge._core.output import as_json
+from cocobridge._core.typesetting import encodable, printable
+
+
+class Exit(IntEnum):
+    SUCCESS = 0
+    FAILURE = 1
+    USAGE = 2
+    NOT_FOUND = 3
+    UNUSABLE = 4
+    GATE_FAILED = 5
+    INTERRUPTED = 130
+    CLOSED_PIPE = 141
 
 
 def finish(
@@ -35,3 +47,16 @@ def finish(
 def note(args: argparse.Namespace, line: str) -> None:
     if not args.quiet:
         say(line)
+
+
+def say(line: str) -> None:
+    """Print a line on stderr. If nobody reads it, the command still does its work and gives its exit code."""
+    try:
+        print(encodable(printable(line), sys.stderr.encoding), file=sys.stderr, flush=True)
+    except OSError:
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Keep Python from trying again, as it exits, to flush what the stream would not take."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

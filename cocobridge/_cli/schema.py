@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from cocobridge._cli.arguments import value_of
-from cocobridge._cli.exits import Exit
+from cocobridge._cli.output import Exit
 from cocobridge._core.output import as_json, payload
 from cocobridge._core.version import __version__
 

@@ -1,13 +1,17 @@
 """`cocobridge tune`."""
 
 import argparse
+from itertools import groupby
+from typing import Any
 
 from cocobridge._api.tune import tune
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
 from cocobridge._cli.overrides import add_test_set, keywords_with_test_set
 from cocobridge._cli.tables import add_csv_dir, write_tables
-from cocobridge._report.tuning import show_tuning
+from cocobridge._core.output import threshold_text
+from cocobridge._report.terminal import COUNT_HEADINGS, print_line, print_records, print_table
+from cocobridge._tasks.detection.tuning.result import Tuning
 
 _TABLES = ("sweep", "class_sweep", "per_class", "score_bins", "class_score_bins")
 
@@ -27,3 +31,54 @@ def run(args: argparse.Namespace) -> int:
     result = tune(**keywords_with_test_set(args, without=("class_bins",)))
     write_tables(args.csv_dir, result, _TABLES)
     return finish(args, result.to_dict(), lambda: show_tuning(result, class_bins=args.class_bins))
+
+
+def show_tuning(result: Tuning, *, class_bins: bool = False) -> None:
+    payload, threshold = result.to_dict(), result.score_threshold
+    if isinstance(threshold, dict):
+        other = threshold_text(threshold["*"])
+        print_line(f"Score thresholds for {len(threshold) - 1} classes; {other} for any other", bold=True)
+    else:
+        print_line(f"Score threshold {threshold_text(threshold)}", bold=True)
+    print_line(f"Chosen as the {result.score_threshold_origin}.")
+    print_line()
+    sets = {name: payload[name] for name in ("validation", "test") if payload[name]}
+    print_table(
+        ["micro", "images", *COUNT_HEADINGS.values(), "macro F1"],
+        [
+            [name, row["images"], *(row[key] for key in COUNT_HEADINGS), row["macro"]["f1"]]
+            for name, row in sets.items()
+        ],
+    )
+    _show_classes(payload["per_class"], own_thresholds=isinstance(threshold, dict), tested=result.test is not None)
+    _show_bins(payload["score_bins"], "By score")
+    for (_, name), group in groupby(payload["class_score_bins"] if class_bins else [], lambda r: (r["id"], r["name"])):
+        rows = list(group)
+        if any(row["tp"] or row["fp"] for row in rows):
+            _show_bins(rows, f"By score: {name}")
+    if isinstance(threshold, dict):
+        print_line("To use these, save the output of --json and pass that file as --score-threshold.")
+    if result.metrics:
+        print_table(["LRP error; 0 is best", ""], list(result.metrics.items()))
+
+
+def _show_classes(rows: list[dict[str, Any]], *, own_thresholds: bool, tested: bool) -> None:
+    columns = {"name": "class"} | COUNT_HEADINGS | ({"test_f1": "test F1"} if tested else {})
+    if own_thresholds:
+        rows = [row | {"score_threshold": threshold_text(row["score_threshold"])} for row in rows]
+        columns = {"name": "class", "score_threshold": "threshold"} | columns
+        del columns["fn"]
+    shown = [row for row in rows if row["objects"] or row["fp"] or row.get("test_f1") is not None]
+    print_records(columns, shown, title="Per class")
+
+
+def _show_bins(rows: list[dict[str, Any]], title: str) -> None:
+    keys = ("tp", "fp", "cumulative_recall", "cumulative_precision")
+    print_table(
+        ["score", "TP", "FP", "cumulative recall", "cumulative precision"],
+        [
+            [f"{threshold_text(row['low'])} to {threshold_text(row['high'])}", *(row[key] for key in keys)]
+            for row in rows
+        ],
+        title=title,
+    )

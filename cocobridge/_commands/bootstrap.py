@@ -11,7 +11,7 @@ import numpy as np
 
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.errors import OptionError
-from cocobridge._core.parallel.spread import meanwhile, spread
+from cocobridge._core.parallel.mapping import meanwhile, spread
 from cocobridge._core.task import Run, Scores
 
 CONFIDENCE = 0.95

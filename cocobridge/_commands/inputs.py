@@ -1,13 +1,10 @@
 """Set up the task of a call, which an `Evaluator` among its inputs may decide."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from cocobridge._core.task import Task, is_evaluator
 from cocobridge._tasks import DEFAULT, make_task
-
-if TYPE_CHECKING:
-    from cocobridge._tasks.detection.task import Detection
 
 
 def task_for(
@@ -22,13 +19,6 @@ def task_for(
     scoring = {key: value for key, value in own.given.items() if key in taken and taken[key].side == "scoring"}
     stated = {key: value for key, value in options.items() if value is not None or key not in scoring}
     return make_task(command, own.name, scoring | stated)
-
-
-def detection_for(
-    command: Callable[..., Any], options: Mapping[str, Any], ground_truth: Any, predictions: Any
-) -> "Detection":
-    """The same for a command that is about detections alone."""
-    return cast("Detection", task_for(command, DEFAULT, options, ground_truth, predictions))
 
 
 def _first_evaluator(runs: Any) -> Any:

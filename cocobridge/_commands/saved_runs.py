@@ -12,7 +12,7 @@ from cocobridge._core.columns import Images
 from cocobridge._core.errors import InputError, InputNotFoundError, OptionError, first_few_and_count
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import is_path
-from cocobridge._core.parallel.spread import spread
+from cocobridge._core.parallel.mapping import spread
 from cocobridge._core.parallel.workers import current
 from cocobridge._core.result import Result
 from cocobridge._core.task import Task, TrainingSet

@@ -5,7 +5,7 @@ from typing import Any
 
 from cocobridge._commands.bootstrap import FEWEST_UNITS, intervals_of
 from cocobridge._core.errors import OptionError
-from cocobridge._core.parallel.spread import spread
+from cocobridge._core.parallel.mapping import spread
 from cocobridge._core.progress import track
 from cocobridge._core.slices import MOST_SLICES, Slice, partition
 from cocobridge._core.task import Run

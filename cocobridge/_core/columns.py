@@ -19,6 +19,8 @@ from cocobridge._core.shapes.masks import Masks
 
 Key = int | str
 """How a file refers to an image or a class."""
+NOTHING = -(2**31)
+"""In place of a class number: the other side of a miss or of a false prediction."""
 
 TableT = TypeVar("TableT", bound="_Table")
 

@@ -10,7 +10,7 @@ from cocobridge._core import limits
 from cocobridge._core.arrays import Bools, Floats, Ints, batches, first_of_run, offsets, stable_order
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import InputError
-from cocobridge._core.parallel.spread import forks_for, spread
+from cocobridge._core.parallel.mapping import forks_for, spread
 from cocobridge._engine.ranking import Ranking, group_of
 
 _PARTS_A_WORKER = 4

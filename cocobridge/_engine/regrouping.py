@@ -6,8 +6,7 @@ import numpy as np
 
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import Classes, Detections, GroundTruth
-from cocobridge._engine.curves import Curves, Points
-from cocobridge._engine.integral import Integral
+from cocobridge._engine.curves import Curves, Integral, Points
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 

@@ -1,29 +1,33 @@
-"""Rotated boxes, and any other quadrilaterals that do not cross themselves."""
+"""Rotated boxes, and any other quadrilaterals that do not cross themselves: their overlap, and misread angles."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._core.arrays import Bools, Floats, Ints, batches, expand_ranges, first_of_run
 from cocobridge._core.columns import Detections, GroundTruth
-from cocobridge._core.options import InputOptions, IouType
+from cocobridge._core.options import Angles, InputOptions, IouType
 from cocobridge._core.progress import track
 from cocobridge._core.shapes.boxes import extents_xyxy, to_xywh
-from cocobridge._core.shapes.corners import areas, corners, self_crossing
+from cocobridge._core.shapes.corners import RADIANS, areas, corners, self_crossing, tilted, upright_xywh
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.pairs import Groups, Pairs
 from cocobridge._engine.rules import Rules
 from cocobridge._geometry.bbox import windows
-from cocobridge._geometry.obb_overlap import gaussians, probiou, probiou_reach_xyxy, shared_area
-from cocobridge._geometry.obb_repairs import angle_repairs
 
 _BATCH = 2**15
 _CLIPPED_AT_ONCE = 2**10
 _DECIMALS = 12
 """Rounding to these makes an IoU of one half exactly that, at any angle."""
+
+_LEAST_DISTANCE, _MOST_DISTANCE = 1e-7, 100
+_TINY = 1e-300
+
+Side = TypeVar("Side", GroundTruth, Detections)
 
 
 class RotatedBoxes(Geometry):
@@ -101,3 +105,104 @@ def _meeting(groups: Groups, found_xyxy: Floats, truth_xyxy: Floats) -> Iterator
             kept = np.flatnonzero((length > 0) | (groups.floor <= 0))
             at, slots, room = at[kept], slots[kept], room[kept] * np.maximum(length[kept], 0)
         yield positions[at], rows[at], groups.objects[slots], room
+
+
+def shared_area(first: Floats, second: Floats) -> Floats:
+    """Return the exact area common to two quadrilaterals, convex or concave.
+
+    A polygon is the signed sum of the strips under its sides. What two polygons share is therefore half the signed sum,
+    over every pair of sides, of the area between the two. That is continuous in every corner, so sides that touch or
+    coincide are no special case, as they are when one polygon is clipped by the other.
+    """
+    origin = first[:, :1]
+    one = [each[:, None] for each in _sides(first - origin)]
+    other = [each[None] for each in _sides(second - origin)]
+    left, right = np.maximum(one[0], other[0]), np.minimum(one[1], other[1])
+    width = np.maximum(right - left, 0)
+    start = one[2] + (left - one[0]) * one[3] - other[2] - (left - other[0]) * other[3]
+    end = start + width * (one[3] - other[3])
+    apart = np.abs(start) + np.abs(end)
+    between = width * (apart + 2 * np.minimum(start * end, 0) / (apart + _TINY))  # Less where the sides cross.
+    return np.asarray(np.abs((between * one[4] * other[4]).sum(axis=(0, 1))) / 4)
+
+
+def _sides(corners: Floats) -> list[Floats]:
+    """Return, by side and row: x at the left end and at the right, y at the left, the slope, and the direction."""
+    x, y = np.ascontiguousarray(corners.T)
+    next_x, next_y = np.roll(x, -1, axis=0), np.roll(y, -1, axis=0)
+    run = next_x - x
+    slope = (next_y - y) / np.where(np.abs(run) < 1e-30, np.inf, run)
+    return [np.minimum(x, next_x), np.maximum(x, next_x), np.where(run > 0, y, next_y), slope, np.sign(run)]
+
+
+def gaussians(rectangles: Floats) -> Floats:
+    """Return the mean x and y, the variances in x and y, and the covariance of a point within each rectangle."""
+    first, second, third, fourth = rectangles.transpose(1, 2, 0)
+    along, across = (second - first + third - fourth) / 2, (fourth - first + third - second) / 2
+    covariance = along[0] * along[1] + across[0] * across[1]
+    return np.column_stack([*(first + second + third + fourth) / 4, *(along**2 + across**2) / 12, covariance / 12])
+
+
+def probiou(first: Floats, second: Floats) -> Floats:
+    """Return 1 less the Hellinger distance of two `gaussians`, by way of their Bhattacharyya distance."""
+    (dx, dy), mean = (first - second).T[:2], (first + second) / 2
+    one, other, both = (np.maximum(each[:, 2] * each[:, 3] - each[:, 4] ** 2, 0) for each in (first, second, mean))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        offset = (mean[:, 3] * dx**2 + mean[:, 2] * dy**2 - 2 * mean[:, 4] * dx * dy) / both
+        distance = offset / 8 + np.log(both / np.sqrt(one * other)) / 2
+    distance = np.clip(np.nan_to_num(distance, nan=_MOST_DISTANCE), _LEAST_DISTANCE, _MOST_DISTANCE)
+    return np.asarray(np.maximum(1 - np.sqrt(1 - np.exp(-distance) + _LEAST_DISTANCE), 0))
+
+
+def probiou_reach_xyxy(shapes: Floats, floor: float) -> Floats:
+    """Return a box for each of the `gaussians`. Two whose boxes do not meet have a ProbIoU below `floor`."""
+    distance = -np.log(max(1 - (1 - floor) ** 2, _TINY))
+    reach = 2.001 * np.sqrt(distance * shapes[:, 2:4])
+    return np.hstack([shapes[:, :2] - reach, shapes[:, :2] + reach])
+
+
+def angle_repairs(gt: GroundTruth, found: Detections) -> Iterator[Candidate]:
+    # Against upright objects, any reading that makes the angles smaller fits better.
+    is_telling = gt.corners is not None and tilted(gt.corners).mean() >= 0.25
+    for angles in RADIANS if is_telling else ():
+        if found.angles not in (None, angles):
+            finding = _finding(found, angles)
+            if gt.angles and RADIANS[angles] == -RADIANS[found.angles]:  # Two mirror images fit each other alike.
+                finding += (
+                    f", unless it is those in {gt.source} that turn the other way, which needs --gt-angles instead"
+                )
+            yield Candidate("angles", finding, {"angles": angles}, is_one_number=True)
+    for angles in RADIANS:
+        # Degrees that were read as radians have gone round too often to be told from the corners.
+        if gt.angles not in (None, angles) and abs(RADIANS[angles]) >= abs(RADIANS[gt.angles]):
+            factor, finding = RADIANS[angles] / RADIANS[gt.angles], _finding(gt, angles)
+            if factor == -1:
+                finding += f", unless it is the boxes in {found.source} that were turned the wrong way"
+            yield Candidate("angles", finding, {"gt_angles": angles}, _turned(gt, factor), is_one_number=True)
+    if found.angles:
+        finding = f"The rotated boxes in {found.source} look like they start with a corner, not with the centre"
+        yield Candidate("box-format", finding, {"box_format": "xywh"})
+    elif found.corners is not None:
+        yield Candidate(
+            "angles",
+            f"The corners in {found.source} look like they were turned the wrong way",
+            alter=lambda each: _turned(each, -1),
+            remedy="Negate the angle where they are computed: Detectron2's turns anticlockwise, most others clockwise.",
+            is_one_number=True,
+        )
+
+
+def _finding(rows: GroundTruth | Detections, angles: Angles) -> str:
+    return f"The angles in {rows.source} look like {angles}, not like {rows.angles}"
+
+
+def _turned(rows: Side, factor: float) -> Side:
+    """Multiply the angle of each shape's first side, turning the shape about its centre."""
+    assert rows.corners is not None
+    points = rows.corners @ np.array([1, 1j])
+    centre, angle = points.mean(axis=1, keepdims=True), np.angle(points[:, 1:2] - points[:, :1])
+    points = centre + (points - centre) * np.exp(1j * angle * (factor - 1))
+    corners = np.stack([points.real, points.imag], axis=2)
+    if isinstance(rows, GroundTruth):
+        return replace(rows, corners=corners, boxes_xywh=upright_xywh(corners))
+    return replace(rows, corners=corners, given_boxes_xywh=upright_xywh(corners))

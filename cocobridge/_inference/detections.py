@@ -15,12 +15,11 @@ from cocobridge._core.options import SHAPES, InputOptions, IouType
 from cocobridge._core.result import Result
 from cocobridge._engine.operating_point import thresholds_by_label
 from cocobridge._inference.adapters.base import Adapter
+from cocobridge._inference.data_sets import all_pictures, annotations, with_coco_file
 from cocobridge._inference.found import Found, as_predictions, found_in
-from cocobridge._inference.job import Validation, Work
-from cocobridge._inference.journal import Journal
+from cocobridge._inference.job import Journal, Validation, Work
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Picture
-from cocobridge._inference.truth import all_pictures, annotations, with_coco_file
 from cocobridge._io.detections import resolve
 from cocobridge._io.ground_truth import read_ground_truth
 from cocobridge._io.raw import Predictions

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -17,12 +17,32 @@ from cocobridge._core.errors import InputError
 from cocobridge._core.progress import track
 from cocobridge._core.result import Result
 from cocobridge._inference.adapters.base import Adapter, Batch
-from cocobridge._inference.journal import Journal
 from cocobridge._inference.models import reason
 from cocobridge._inference.pictures import Picture
 from cocobridge._tasks.detection.evaluation import Evaluation
 
 _WORKERS, _IMAGES_AHEAD = 4, 16
+
+
+class Journal:
+    """A line of JSON per image. It is no format to keep: its name holds a hash of the release and of the run."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.finished: dict[int, bytes] = {}
+        """Each record's JSON, by the image's index."""
+        for line in path.read_bytes().splitlines() if path.is_file() else ():
+            try:
+                image, record = msgspec.json.decode(line, type=tuple[int, msgspec.Raw])
+            except msgspec.DecodeError:
+                continue  # Cut off when the run was killed: that image is done again.
+            self.finished[image] = bytes(record)
+
+    def add(self, records: Mapping[int, bytes]) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("ab") as file:
+            file.writelines(b"\n[%d,%b]" % each for each in records.items())
+        self.finished |= records
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -13,8 +13,7 @@ from cocobridge._core.errors import InputError, InputNotFoundError, OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import is_path
 from cocobridge._inference.adapters.base import Adapter
-from cocobridge._inference.job import Validation, Work
-from cocobridge._inference.journal import Journal
+from cocobridge._inference.job import Journal, Validation, Work
 from cocobridge._inference.layouts import LAYOUTS
 from cocobridge._inference.pictures import Picture
 from cocobridge._io.annotations.pictures import usual_folders
@@ -30,8 +29,8 @@ from cocobridge._runs import references, saving, sidecar
 from cocobridge._runs.budgets.find import read_budget
 from cocobridge._runs.paths import SUFFIX
 from cocobridge._runs.settings import NAMES, check_settings
-from cocobridge._tasks.base import SampleTask
-from cocobridge._tasks.scoring import PairedSamples
+from cocobridge._tasks.common.base import SampleTask
+from cocobridge._tasks.common.scoring import PairedSamples
 
 _OF_THE_MODEL = {"semantic": ("labels",), "points": ("labels",), "panoptic": ("labels", "names")}
 """The options that are applied on saving, and so not again in scoring."""

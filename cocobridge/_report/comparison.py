@@ -8,8 +8,7 @@ from cocobridge._commands.compare import Comparison
 from cocobridge._core.errors import counted
 from cocobridge._core.output import threshold_text
 from cocobridge._core.result import Result
-from cocobridge._report.terminal import print_line, print_table
-from cocobridge._report.text import heading, interval_text
+from cocobridge._report.terminal import heading, interval_text, print_line, print_table
 
 _Rows = list[dict[str, Any]]
 

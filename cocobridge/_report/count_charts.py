@@ -8,7 +8,7 @@ import numpy as np
 
 from cocobridge._core.output import three_places, threshold_text
 from cocobridge._report.charts import FALSE, MISSED, NEUTRAL, TRUE, Bar, Bars, Matrix, Row, colours
-from cocobridge._report.text import signed
+from cocobridge._report.terminal import signed
 from cocobridge._tasks.detection.errors.confusion import confusion
 from cocobridge._tasks.detection.errors.result import find_errors
 from cocobridge._tasks.detection.evaluation import Evaluation

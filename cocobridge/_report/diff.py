@@ -11,8 +11,7 @@ from cocobridge._core.counts import describe_point
 from cocobridge._core.errors import first_few
 from cocobridge._core.output import three_places
 from cocobridge._core.typesetting import printable
-from cocobridge._report.terminal import print_line, print_table
-from cocobridge._report.text import signed
+from cocobridge._report.terminal import print_line, print_table, signed
 
 Entry = dict[str, Any]
 

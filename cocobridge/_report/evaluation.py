@@ -8,8 +8,7 @@ from cocobridge._core.counts import OperatingPoint, describe_thresholds
 from cocobridge._core.errors import counted
 from cocobridge._core.result import Result
 from cocobridge._report.tasks import tables
-from cocobridge._report.terminal import COUNT_HEADINGS, print_line, print_records, print_table
-from cocobridge._report.text import heading, interval_text
+from cocobridge._report.terminal import COUNT_HEADINGS, heading, interval_text, print_line, print_records, print_table
 from cocobridge._tasks.detection.benchmarks import benchmark_named, overall_keys
 
 _TOP = 5

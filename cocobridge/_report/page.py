@@ -29,8 +29,7 @@ from cocobridge._tasks.detection.diff.result import diff_operating_point
 from cocobridge._tasks.detection.evaluation import Evaluation, Scoring
 from cocobridge._tasks.detection.plotted import best_f1, counts_between, threshold_stops, waterfalls
 from cocobridge._tasks.detection.scenes import suspects_of
-from cocobridge._tasks.detection.slices.fields import usual_fields
-from cocobridge._tasks.detection.slices.weakest import weakest_slices
+from cocobridge._tasks.detection.slices import usual_fields, weakest_slices
 
 if TYPE_CHECKING:
     import pandas as pd

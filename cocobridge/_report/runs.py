@@ -10,8 +10,7 @@ from cocobridge._commands.runs import Runs
 from cocobridge._core.errors import counted
 from cocobridge._core.output import threshold_text
 from cocobridge._core.result import Result
-from cocobridge._report.terminal import print_line, print_table
-from cocobridge._report.text import interval_text
+from cocobridge._report.terminal import interval_text, print_line, print_table
 
 
 def show_runs(found: Runs) -> None:

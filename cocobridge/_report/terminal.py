@@ -1,4 +1,4 @@
-"""Lines and tables on stdout. Nothing given to them is read as markup."""
+"""Lines, tables and metrics as text. Nothing given to them is read as markup."""
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,14 +6,30 @@ from typing import TYPE_CHECKING
 
 from cocobridge._core.output import defined
 from cocobridge._core.typesetting import encodable, printable
-from cocobridge._report.text import heading
 
 if TYPE_CHECKING:
     from rich.console import Console
 
+_UNLIMITED = 10_000
+
+_HEADINGS = {"tp": "TP", "fp": "FP", "fn": "FN", "f1": "F1"}
+
+
+def heading(metric: str) -> str:
+    return _HEADINGS.get(metric, metric)
+
+
 COUNT_HEADINGS = {name: heading(name) for name in ("tp", "fp", "fn", "precision", "recall", "f1")}
 
-_UNLIMITED = 10_000
+
+def signed(delta: float) -> str:
+    return f"{delta:+.4f}" if abs(delta) >= 5e-5 else f"{delta:+.0e}"
+
+
+def interval_text(ends: Sequence[float | None] | None, decimals: int, sign: str = "") -> str:
+    if not ends or None in ends:
+        return "-"
+    return " to ".join(f"{end:{sign}.{decimals}f}" for end in ends)
 
 
 def print_line(text: str = "", *, bold: bool = False) -> None:

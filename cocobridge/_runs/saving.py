@@ -18,7 +18,7 @@ from cocobridge._io.files.inputs import note_inputs, protecting_inputs
 from cocobridge._io.files.output import check_target, staged
 from cocobridge._io.formats.yolo_layout import description
 from cocobridge._io.ground_truth import read_ground_truth
-from cocobridge._io.writers.coco_results import write_results
+from cocobridge._io.writers.coco import write_results
 from cocobridge._runs import references, sidecar
 from cocobridge._runs.budgets.find import read_budget
 from cocobridge._runs.paths import SUFFIX, sidecar_path

@@ -15,10 +15,10 @@ from cocobridge._core.options import ClassOptions, CommonOptions
 from cocobridge._io.files.words import class_key
 from cocobridge._io.samples.class_scores import Ranking, read_labels, read_rankings
 from cocobridge._io.samples.pairing import Pair, Side
-from cocobridge._tasks.base import SampleTask
-from cocobridge._tasks.scorer import Totals
-from cocobridge._tasks.spellings import respellings, spelling_finding
-from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest, mean_of, rates
+from cocobridge._tasks.common.base import SampleTask
+from cocobridge._tasks.common.scorer import Totals
+from cocobridge._tasks.common.spellings import respellings, spelling_finding
+from cocobridge._tasks.common.state import ImageFinding, Scored, Tally, digest, mean_of, rates
 
 _TOP = 5
 

@@ -1,13 +1,15 @@
 """Panoptic segmentation: segments of one class match when their IoU is above 0.5, which only one pair can be."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._core.arrays import Floats, ratio
+from cocobridge._core.columns import NOTHING
 from cocobridge._core.declaration import option
 from cocobridge._core.errors import InputError, counted, first_few
 from cocobridge._core.findings import Finding
@@ -17,17 +19,46 @@ from cocobridge._io.samples.data_yaml import DataYaml
 from cocobridge._io.samples.maps import check_same_size, read_map
 from cocobridge._io.samples.pairing import Pair, Side
 from cocobridge._io.samples.segments import Segment, Segments, read_segments
-from cocobridge._tasks.base import SampleTask
-from cocobridge._tasks.numbering import fits_clearly
-from cocobridge._tasks.overlaps import count_overlaps, whole_numbers
-from cocobridge._tasks.scorer import Totals
-from cocobridge._tasks.segment_matching import Areas, Outcome, match_segments
-from cocobridge._tasks.state import NOTHING, ImageFinding, Scored, Tally, counts, digest, mean_of
+from cocobridge._tasks.common.base import SampleTask
+from cocobridge._tasks.common.numbering import fits_clearly
+from cocobridge._tasks.common.overlaps import Overlaps, count_overlaps, whole_numbers
+from cocobridge._tasks.common.scorer import Totals
+from cocobridge._tasks.common.state import ImageFinding, Scored, Tally, counts, digest, mean_of
 
 _CROWDS = (
     "has several crowds of one class. panopticapi heeds only the last, so a prediction on another counts as false. "
     "Pass --rules libreyolo to heed them all."
 )
+
+Outcome = tuple[int, int, int, float]
+"""The true and the predicted class, 1, and the IoU of a match."""
+
+
+class Areas(NamedTuple):
+    """Pixels by segment id, without void."""
+
+    true: dict[int, float]
+    predicted: dict[int, float]
+    shared: dict[tuple[int, int], int]
+    on_void: dict[int, float]
+    """Of each predicted segment."""
+
+    @staticmethod
+    def of(met: Overlaps, true_ids: Collection[int], predicted_ids: Collection[int]) -> "Areas":
+        """Void is 0, unless a segment has that id; and anything negative, as transformers writes it."""
+        first_true, first = (0 if 0 in ids else 1 for ids in (true_ids, predicted_ids))
+        areas = Areas(defaultdict(int), defaultdict(int), {}, defaultdict(int))
+        true, predicted, shared, on_void = areas
+        for one, other, pixels in zip(met.truth.tolist(), met.predicted.tolist(), met.pixels.tolist(), strict=True):
+            if one >= first_true:
+                true[one] += pixels
+            if other >= first:
+                predicted[other] += pixels
+                if one >= first_true:
+                    shared[one, other] = pixels
+                else:
+                    on_void[other] += pixels
+        return areas
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,3 +242,38 @@ def _figures(outcomes: list[Outcome]) -> dict[str, Any]:
     fn = sum(true != NOTHING for true, _, _, _ in outcomes) - tp
     quality = sum(outcome[3] for outcome in outcomes) / (tp + fp / 2 + fn / 2) if outcomes else np.nan
     return {"PQ": quality, "tp": tp, "fp": fp, "fn": fn}
+
+
+def match_segments(
+    areas: Areas, true: Mapping[int, int], predicted: Mapping[int, int], crowds: Sequence[int], *, every_crowd: bool
+) -> tuple[list[Outcome], bool]:
+    """Score one image.
+
+    Args:
+        areas: The pixels of each true and each predicted segment, and those that each pair shares.
+        true: The class of each true segment, by its id.
+        predicted: Likewise.
+        crowds: The ids of the true segments that are crowds, in the order of their list.
+        every_crowd: Whether a prediction is ignored on any crowd of its class, or only on the last.
+
+    Returns:
+        The outcomes, in which a miss and a false prediction that would match but for their classes share one; and
+        whether a prediction is false only because a crowd was not used.
+    """
+    missed, unmatched = {key: label for key, label in true.items() if key not in crowds}, dict(predicted)
+    outcomes: list[Outcome] = []
+    mistaken, unheeded = {}, False
+    for (one, other), pixels in areas.shared.items():
+        union = areas.true[one] + areas.predicted[other] - pixels - areas.on_void[other]
+        if 2 * pixels > union > 0 and one in missed and other in unmatched:
+            if true[one] == predicted[other]:
+                outcomes.append((missed.pop(one), unmatched.pop(other), 1, pixels / union))
+            else:
+                mistaken[other] = one
+    for key, label in unmatched.items():
+        on_crowds = [areas.shared.get((crowd, key), 0) for crowd in crowds if true[crowd] == label]
+        spare = areas.predicted[key] / 2 - areas.on_void[key]
+        if sum(on_crowds if every_crowd else on_crowds[-1:]) <= spare:
+            outcomes.append((missed.pop(mistaken.get(key, NOTHING), NOTHING), label, 1, 0))
+            unheeded |= sum(on_crowds) > spare
+    return outcomes + [(label, NOTHING, 1, 0) for label in missed.values()], unheeded

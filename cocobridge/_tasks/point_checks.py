@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cocobridge._core.arrays import Floats, Ints
-from cocobridge._tasks.evidence import chance_of_at_least
+from cocobridge._tasks.common.evidence import chance_of_at_least
 
 _REACH = 0.03
 _TURNS = np.arange(8) * np.pi / 4

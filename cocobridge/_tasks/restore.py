@@ -15,10 +15,10 @@ from cocobridge._core.options import CommonOptions
 from cocobridge._io.samples.data_yaml import DataYaml
 from cocobridge._io.samples.maps import check_same_size, is_one_map, list_maps, read_map, size_of
 from cocobridge._io.samples.pairing import Pair, Side
-from cocobridge._io.samples.photos import WHITE, as_rgb, check_truth, doubts_of_prediction, doubts_of_truth
-from cocobridge._tasks.base import SampleTask
-from cocobridge._tasks.scorer import Totals
-from cocobridge._tasks.state import ImageFinding, Scored, Tally, digest
+from cocobridge._tasks.common.base import SampleTask
+from cocobridge._tasks.common.scorer import Totals
+from cocobridge._tasks.common.state import ImageFinding, Scored, Tally, digest
+from cocobridge._tasks.restore_images import WHITE, as_rgb, check_truth, doubts_of_prediction, doubts_of_truth
 
 _LUMA = np.array([65.481, 128.553, 24.966]) / WHITE
 _C1, _C2 = (0.01 * WHITE) ** 2, (0.03 * WHITE) ** 2

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._core.arrays import Floats, Ints, ratio
+from cocobridge._core.columns import NOTHING
 from cocobridge._core.declaration import option
 from cocobridge._core.errors import InputError, first_few
 from cocobridge._core.findings import Finding
@@ -18,11 +19,11 @@ from cocobridge._io.samples.data_yaml import DataYaml
 from cocobridge._io.samples.label_maps import Polygons, classes_of_colours, read_colors, read_label_mapping
 from cocobridge._io.samples.maps import check_finite, check_same_size, is_one_map, list_maps, read_map
 from cocobridge._io.samples.pairing import Pair, Side
-from cocobridge._tasks.base import SampleTask
-from cocobridge._tasks.numbering import ClassPairs, renaming
-from cocobridge._tasks.overlaps import Overlaps, count_overlaps, whole_numbers
-from cocobridge._tasks.scorer import Totals
-from cocobridge._tasks.state import NOTHING, ImageFinding, Scored, Tally, mean_of
+from cocobridge._tasks.common.base import SampleTask
+from cocobridge._tasks.common.numbering import ClassPairs, renaming
+from cocobridge._tasks.common.overlaps import Overlaps, count_overlaps, whole_numbers
+from cocobridge._tasks.common.scorer import Totals
+from cocobridge._tasks.common.state import ImageFinding, Scored, Tally, mean_of
 
 _WHITE = 255
 

@@ -14,9 +14,9 @@ from cocobridge._core.metric import error_metrics, fractions
 from cocobridge._core.options import CommonOptions, is_path
 from cocobridge._io.samples.pairing import Side
 from cocobridge._tasks import TASKS
-from cocobridge._tasks.base import SampleTask
-from cocobridge._tasks.scorer import Totals
-from cocobridge._tasks.state import Scored, digest
+from cocobridge._tasks.common.base import SampleTask
+from cocobridge._tasks.common.scorer import Totals
+from cocobridge._tasks.common.state import Scored, digest
 from tests.support import read_json, write_json
 
 

@@ -8,7 +8,7 @@ from tests.support import ROOT
 STILL_TO_REMOVE = {
     ("cocobridge._tasks.detection.loading", "cocobridge._tasks.detection.large.scoring"),
     ("cocobridge._core.errors", "cocobridge._core.findings"),
-    ("cocobridge._tasks.result", "cocobridge._tasks.base"),
+    ("cocobridge._tasks.result", "cocobridge._tasks.common.base"),
 }
 
 

@@ -22,7 +22,7 @@ from pycocotools.cocoeval import COCOeval
 
 import cocobridge as cb
 from cocobridge._core.parallel import spread as spreading
-from cocobridge._core.parallel.spread import spread
+from cocobridge._core.parallel.mapping import spread
 from cocobridge._core.parallel.workers import working
 from cocobridge._engine.pairs import Groups
 from tests.support import ROOT, read_json, write_json
@@ -249,7 +249,7 @@ def test_a_dead_workers_items_are_done_again(may_fork):
 
 STUCK = """
 import os, sys, time
-from cocobridge._core.parallel.spread import spread
+from cocobridge._core.parallel.mapping import spread
 from cocobridge._core.parallel.workers import working
 
 def stay(folder):

@@ -10,7 +10,7 @@ from cocobridge._core.shapes.corners import areas, self_crossing, smallest_recta
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 from cocobridge._geometry import geometry_named
-from cocobridge._geometry.obb_overlap import gaussians, probiou, shared_area
+from cocobridge._geometry.obb import gaussians, probiou, shared_area
 from cocobridge._io.detections import read_predictions, resolve
 from cocobridge._io.ground_truth import read_ground_truth
 from tests.rotated.scenes import corners, reference, scene

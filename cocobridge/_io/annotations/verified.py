@@ -19,7 +19,7 @@ from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
 from cocobridge._io.files.image_files import with_suffix
 from cocobridge._io.files.source import Source
-from cocobridge._io.formats.repeats import with_keys
+from cocobridge._io.formats.concatenation import with_keys
 from cocobridge._io.mapping.file_names import NameIndex
 from cocobridge._io.raw import Predictions
 from cocobridge._io.tables.delimited import plain

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from cocobridge._core.arrays import Floats
-from cocobridge._core.parallel.spread import spread
+from cocobridge._core.parallel.mapping import spread
 from cocobridge._core.parallel.workers import current
 from cocobridge._core.progress import track
 from cocobridge._io.files.source import Source

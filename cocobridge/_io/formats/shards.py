@@ -18,15 +18,14 @@ from cocobridge._core.arrays import offsets
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions, is_path
-from cocobridge._core.parallel.spread import spread
+from cocobridge._core.parallel.mapping import spread
 from cocobridge._core.shapes.boxes import to_xywh
 from cocobridge._geometry.bbox import box_iou
 from cocobridge._io.files.folders import entries, is_folder
 from cocobridge._io.files.lists import read_image_list
 from cocobridge._io.files.record_stream import BYTES_A_SECOND
 from cocobridge._io.files.source import Source
-from cocobridge._io.formats.concatenation import concatenate
-from cocobridge._io.formats.repeats import counts, repeats, with_keys
+from cocobridge._io.formats.concatenation import concatenate, counts, repeats, with_keys
 from cocobridge._io.raw import Keys, Predictions
 from cocobridge._io.registry import read_predictions_in
 

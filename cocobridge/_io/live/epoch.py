@@ -11,8 +11,7 @@ from cocobridge._core.arrays import Ints, offsets, stable_order
 from cocobridge._core.columns import Key
 from cocobridge._core.errors import counted
 from cocobridge._core.findings import Finding
-from cocobridge._io.formats.concatenation import concatenate
-from cocobridge._io.formats.repeats import counts, digests, with_keys
+from cocobridge._io.formats.concatenation import concatenate, counts, digests, with_keys
 from cocobridge._io.live.batches import Batch
 from cocobridge._io.live.targets import Target, annotations_of, check_padding
 from cocobridge._io.live.visits import Contents, Visit, latest_visits

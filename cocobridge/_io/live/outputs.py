@@ -14,8 +14,7 @@ from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions, LabelRule
 from cocobridge._core.places import PartNamer, RecordNamer
 from cocobridge._io.files.source import Source, once_each
-from cocobridge._io.formats.concatenation import concatenate
-from cocobridge._io.formats.repeats import repeats
+from cocobridge._io.formats.concatenation import concatenate, repeats
 from cocobridge._io.live.per_image import Output, read_output, to_key
 from cocobridge._io.raw import Keys, Predictions
 

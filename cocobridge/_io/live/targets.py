@@ -16,7 +16,7 @@ from cocobridge._core.options import InputOptions
 from cocobridge._core.shapes.masks import stretch
 from cocobridge._io.annotations.numbering import image_fields, named_class_fields, numbered_class_fields
 from cocobridge._io.files.lists import given_names
-from cocobridge._io.formats.repeats import repeats
+from cocobridge._io.formats.concatenation import repeats
 from cocobridge._io.live.outputs import has, read_outputs
 from cocobridge._io.live.per_image import Output, to_key
 from cocobridge._io.live.tensors import to_floats, to_numpy, to_segmentation

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._core.arrays import Ints
+from cocobridge._core.columns import NOTHING
 from cocobridge._core.errors import InputError, excerpt, first_few
 from cocobridge._core.progress import track
 from cocobridge._io.files.image_files import image_size
@@ -17,7 +18,6 @@ from cocobridge._io.files.words import numbered
 from cocobridge._io.samples.data_yaml import DataYaml
 from cocobridge._io.samples.pairing import Side, image_name
 from cocobridge._io.shapes.yolo_lines import YoloLines
-from cocobridge._tasks.state import NOTHING
 
 _NOT_SCORED = ("ignore", "ignored", "ignore_label", "void", "unlabeled", "unlabelled")
 _COLOUR = re.compile(r"(?<![^\s:,;(\[])(\d+)[\s,;]+(\d+)[\s,;]+(\d+)(?![\s,;]+\d+\b)(?![^\s:,;)\]])")

@@ -12,7 +12,7 @@ from pycocotools import mask as mask_api
 from cocobridge._core import limits
 from cocobridge._core.arrays import Floats, Ints, offsets
 from cocobridge._core.errors import InputError, excerpt
-from cocobridge._core.parallel.spread import spread
+from cocobridge._core.parallel.mapping import spread
 from cocobridge._core.places import Where
 from cocobridge._core.shapes import rle
 from cocobridge._core.shapes.masks import Masks

@@ -16,8 +16,8 @@ from cocobridge._report.photos import missing_photos
 from cocobridge._report.server import Explorer, application
 from cocobridge._report.tasks import tables
 from cocobridge._report.tasks.pictures import photos_of, views
-from cocobridge._tasks.base import KEEPS_NO_PREDICTIONS
-from cocobridge._tasks.scoring import SampleRun
+from cocobridge._tasks.common.base import KEEPS_NO_PREDICTIONS
+from cocobridge._tasks.common.scoring import SampleRun
 
 _SIDES = {"small": 360, "large": 2048}
 

@@ -16,7 +16,7 @@ from cocobridge._report.html import render
 from cocobridge._report.page import Report, as_report
 from cocobridge._report.tasks import tables
 from cocobridge._report.tasks.pictures import photos_of, views
-from cocobridge._tasks.scoring import SampleRun
+from cocobridge._tasks.common.scoring import SampleRun
 
 _PICTURED = 24
 """Over all runs, which keeps the page to a few megabytes."""

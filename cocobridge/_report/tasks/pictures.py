@@ -13,20 +13,20 @@ from PIL import Image, ImageDraw, ImageOps
 from scipy.ndimage import distance_transform_cdt
 
 from cocobridge._core.arrays import Floats, Ints
+from cocobridge._core.columns import NOTHING
 from cocobridge._core.findings import Finding
 from cocobridge._io.annotations.pictures import confined
 from cocobridge._io.samples.pairing import Pair
 from cocobridge._report.html import data_url
 from cocobridge._report.photos import opened
+from cocobridge._tasks.common.overlaps import values_at
+from cocobridge._tasks.common.scorer import SampleScorer
+from cocobridge._tasks.common.scoring import SampleRun
 from cocobridge._tasks.depth import Depth
-from cocobridge._tasks.overlaps import values_at
 from cocobridge._tasks.panoptic import Panoptic
 from cocobridge._tasks.points import Points
 from cocobridge._tasks.restore import Restore
-from cocobridge._tasks.scorer import SampleScorer
-from cocobridge._tasks.scoring import SampleRun
 from cocobridge._tasks.semantic import Semantic
-from cocobridge._tasks.state import NOTHING
 
 SIDE = 360
 _BLANK, _RIGHT, _WRONG = (40, 40, 40), (232, 232, 232), (213, 62, 0)

@@ -24,8 +24,7 @@ from cocobridge._io.files.output import staged
 from cocobridge._io.formats.roboflow import without_parent
 from cocobridge._io.ground_truth import TruthSource, read_ground_truth
 from cocobridge._io.writers import dota
-from cocobridge._io.writers.common import Export, safe_name
-from cocobridge._io.writers.sizes import contradicted_sizes
+from cocobridge._io.writers.common import Export, contradicted_sizes, safe_name
 from cocobridge._runs import saving
 from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.references import RECORDED

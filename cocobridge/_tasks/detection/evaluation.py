@@ -203,7 +203,7 @@ class Evaluation(Run):
         return self.gt.source
 
     def field_named(self, name: str) -> "Field":
-        from cocobridge._tasks.detection.slices.fields import field_named
+        from cocobridge._tasks.detection.slices import field_named
 
         return field_named(name, self.matcher)
 

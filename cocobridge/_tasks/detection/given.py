@@ -9,7 +9,7 @@ from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Fix
 from cocobridge._core.options import InputOptions
-from cocobridge._core.parallel.spread import both
+from cocobridge._core.parallel.mapping import both
 from cocobridge._core.task import is_evaluator
 from cocobridge._io.detections import read_predictions
 from cocobridge._io.files.other_tasks import suggesting_task

@@ -14,7 +14,7 @@ from cocobridge._engine.rules import Rules
 from cocobridge._tasks.detection.audit.result import audit_run
 from cocobridge._tasks.detection.errors.error_types import BACKGROUND, BOTH, TYPES
 from cocobridge._tasks.detection.evaluation import Evaluation
-from cocobridge._tasks.detection.slices.fields import attribute_names, usual_fields
+from cocobridge._tasks.detection.slices import attribute_names, usual_fields
 
 KINDS = (*TYPES, "under_threshold", "tp", "ignored")
 

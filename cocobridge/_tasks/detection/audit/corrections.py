@@ -23,8 +23,8 @@ from cocobridge._io.files.output import write_text
 from cocobridge._io.files.source import Source
 from cocobridge._io.ground_truth import index_by_id, read_ground_truth
 from cocobridge._io.shapes.coco_records import ROTATED_FIELDS, length_of, rotated_field
-from cocobridge._io.writers.coco_dicts import add_attributes, as_plain, ground_truth_as_dataset
-from cocobridge._tasks.detection.audit.suspect import BADLY_PLACED, MISSING, OFF_IMAGE, WRONG_CLASS, Suspects
+from cocobridge._io.writers.coco import add_attributes, as_plain, ground_truth_as_dataset
+from cocobridge._tasks.detection.audit.suspects import BADLY_PLACED, MISSING, OFF_IMAGE, WRONG_CLASS, Suspects
 from cocobridge._tasks.detection.evaluation import Evaluation
 
 Record = dict[str, Any]

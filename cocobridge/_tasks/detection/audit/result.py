@@ -12,9 +12,7 @@ from cocobridge._core.options import PathLike
 from cocobridge._core.tables import Table, Tabular, frame, pick
 from cocobridge._engine.verdicts import beyond_slice
 from cocobridge._tasks.detection.audit.corrections import write_corrected
-from cocobridge._tasks.detection.audit.disagreements import doubts_of_model
-from cocobridge._tasks.detection.audit.labels import doubts_of_labels
-from cocobridge._tasks.detection.audit.suspect import (
+from cocobridge._tasks.detection.audit.suspects import (
     BADLY_PLACED,
     KINDS,
     MISSING,
@@ -22,6 +20,8 @@ from cocobridge._tasks.detection.audit.suspect import (
     REPEATED,
     WRONG_CLASS,
     Suspects,
+    doubts_of_labels,
+    doubts_of_model,
 )
 from cocobridge._tasks.detection.evaluation import Evaluation
 

@@ -5,7 +5,7 @@ import numpy as np
 from cocobridge._core.arrays import Bools
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._engine.ranking import group_of
-from cocobridge._engine.scope import Scope, Selection
+from cocobridge._engine.rules import Scope, Selection
 
 ABSENT, PRESENT, NOT_EXHAUSTIVE = "neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids"
 """Attributes of images, each a list of class ids."""

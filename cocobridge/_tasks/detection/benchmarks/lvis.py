@@ -14,8 +14,7 @@ from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.ranking import group_of
-from cocobridge._engine.rules import Rules
-from cocobridge._engine.scope import Scope, Selection
+from cocobridge._engine.rules import Rules, Scope, Selection
 from cocobridge._engine.summary import Readout, Summary
 from cocobridge._engine.verdicts import judge
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, keys_like

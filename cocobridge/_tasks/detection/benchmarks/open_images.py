@@ -5,8 +5,7 @@ from dataclasses import replace
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.findings import Finding
 from cocobridge._engine.geometry import Geometry
-from cocobridge._engine.rules import COCO_SIZES, Rules
-from cocobridge._engine.scope import Scope, Selection
+from cocobridge._engine.rules import COCO_SIZES, Rules, Scope, Selection
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys
 from cocobridge._tasks.detection.benchmarks.federated import ABSENT, VERIFIED
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat

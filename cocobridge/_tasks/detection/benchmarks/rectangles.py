@@ -8,8 +8,7 @@ from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.findings import Finding
 from cocobridge._core.shapes.corners import areas, corners, smallest_rectangles, two_smallest_rectangles, upright_xywh
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.rules import Rules
-from cocobridge._engine.scope import Preparation, Scope, Selection
+from cocobridge._engine.rules import Preparation, Rules, Scope, Selection
 
 
 def _fitted(gt: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:

@@ -9,8 +9,7 @@ import numpy as np
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, AR_NAMES, Geometry
-from cocobridge._engine.rules import Rules, float32_grid
-from cocobridge._engine.scope import Scope, Selection
+from cocobridge._engine.rules import Rules, Scope, Selection, float32_grid
 from cocobridge._engine.summary import Summary
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, keys_like
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat

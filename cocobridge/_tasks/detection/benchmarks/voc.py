@@ -9,8 +9,7 @@ from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.findings import Finding
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.rules import COCO_SIZES, Rules
-from cocobridge._engine.scope import Preparation
+from cocobridge._engine.rules import COCO_SIZES, Preparation, Rules
 from cocobridge._engine.verdicts import judge
 from cocobridge._geometry.bbox import box_iou
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys

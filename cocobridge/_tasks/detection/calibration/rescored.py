@@ -31,7 +31,7 @@ from cocobridge._io.live.outputs import content
 from cocobridge._io.mapping.choice import map_predictions
 from cocobridge._io.raw import ImageEntry, Predictions
 from cocobridge._io.shapes.repairs import place
-from cocobridge._io.writers.coco_dicts import as_plain, results_as_records
+from cocobridge._io.writers.coco import as_plain, results_as_records
 from cocobridge._tasks.detection.evaluation import Evaluation
 from cocobridge._tasks.detection.given import Given
 

@@ -1,19 +1,23 @@
 """The repairs that are worth trying, the usual ones first. A geometry adds its own in `Geometry.candidates`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from cocobridge._core.arrays import middle
+from cocobridge._core.arrays import Floats, Ints, expand_ranges, middle, offsets, stable_order
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.findings import Fix
-from cocobridge._core.shapes.boxes import LARGEST_FRACTION, LAYOUTS, from_xywh, to_xywh
+from cocobridge._core.options import BoxFormat
+from cocobridge._core.shapes.boxes import CORNER_ORDERS, LARGEST_FRACTION, LAYOUTS, from_xywh, to_xywh
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
-from cocobridge._tasks.detection.checks.frames import likely_frames
 from cocobridge._tasks.detection.checks.sample import Sample
 from cocobridge._tasks.detection.checks.truth import overhanging, turned_images
+
+_PAIRS = 20_000
+_STRIDE = 32
 
 
 def candidates(sample: Sample, given: Detections, geometry: Geometry, *, lost: bool) -> Iterator[Candidate]:
@@ -30,8 +34,6 @@ def candidates(sample: Sample, given: Detections, geometry: Geometry, *, lost: b
         yield from _frames(sample, given, geometry)  # A run-length mask states its frame.
     yield from (each for each in truths if each not in likely)
     if lost and geometry.shape == options.shape == "boxes":
-        from cocobridge._tasks.detection.checks.slips import slips
-
         yield from slips(gt, given, options.box_format or sample.inputs.reader.predictions.box_format)
         yield from _layouts_in_frames(sample, given)
     yield from geometry.candidates(gt, given, options)
@@ -123,3 +125,130 @@ def _swapped_sizes(sample: Sample, given: Detections) -> Iterator[Candidate]:
             )
             remedy = "Correct the sizes; an exporter may have overlooked the EXIF rotation of those photos."
             yield Candidate("swapped-sizes", finding, truth=truth, remedy=remedy, enough=3 if shown.any() else None)
+
+
+def likely_frames(gt: GroundTruth, detections: Detections) -> Iterator[Fix]:
+    """Yield options to try. Each pair of a detection and an object of like shape and place votes for a size."""
+    objects = np.flatnonzero(gt.images.sizes_wh[gt.image].min(axis=1) > 0)
+    objects, found, truth, sizes = _pairs(gt, detections, objects)
+    same = _votes(found, truth, np.ones_like(sizes), 0)
+    if len(same) >= 10 and np.abs(np.log(_peak(same))).max() < 0.02:
+        unmoved = np.abs(np.log(same)).max(axis=1) < 0.1
+        if unmoved.sum() > len(objects) / 3:
+            return
+    longest = sizes.max(axis=1, keepdims=True)
+    kinds = (None, sizes, 0), ("centre", longest, (longest - sizes) / 2), ("corner", longest, 0)
+    for letterbox, unit, padding in kinds:
+        votes = _votes(found, truth, unit, padding)
+        if not len(votes):
+            continue
+        size = _peak(votes)
+        for step in (_STRIDE, 10):
+            width, height = np.maximum(np.round((size if letterbox is None else size[[0, 0]]) / step), 1) * step
+            yield {"input_size": f"{width:.0f}x{height:.0f}"} | ({"letterbox": letterbox} if letterbox else {})
+            if letterbox is None and step == _STRIDE:  # A wide image is often padded only to a multiple of the stride.
+                aspect = middle(sizes / longest)
+                width, height = np.ceil(aspect * (width, height)[aspect.argmax()] / _STRIDE - 1e-6) * _STRIDE
+                yield {"input_size": f"{width:.0f}x{height:.0f}", "letterbox": "centre"}
+    yield {"input_size": "1333x800", "letterbox": "turned"}  # The default of Detectron2, MMDetection and DETR.
+
+
+def common_scale(gt: GroundTruth, detections: Detections) -> Floats | None:
+    """Estimate by how much the boxes are too large in x and in y. This needs no image sizes."""
+    _, found, truth, sizes = _pairs(gt, detections, np.arange(len(gt)))
+    return _peak(votes) if len(votes := _votes(found, truth, np.ones_like(sizes), 0)) else None
+
+
+def _pairs(gt: GroundTruth, detections: Detections, objects: Ints) -> tuple[Ints, Floats, Floats, Floats]:
+    """Pair some of the objects with each detection on their image. Return those, both boxes and the image's size."""
+    counts = np.bincount(detections.image, minlength=len(gt.images))
+    objects = objects[:: max(1, counts[gt.image].sum() // _PAIRS)]
+    image = gt.image[objects]
+    found = detections.boxes_xywh[stable_order(detections.image)[expand_ranges(offsets(counts)[image], counts[image])]]
+    truth, sizes = (
+        np.repeat(each, counts[image], axis=0) for each in (gt.boxes_xywh[objects], gt.images.sizes_wh[image])
+    )
+    return objects, found, truth, sizes
+
+
+def _votes(found_xywh: Floats, truth_xywh: Floats, unit: Floats, padding: Floats | int) -> Floats:
+    """Return the frame size that each pair implies, if its sides and its far corner agree on one."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        by_corner = (found_xywh[:, :2] + found_xywh[:, 2:]) / (truth_xywh[:, :2] + truth_xywh[:, 2:] + padding)
+        misfit = np.abs(np.log(found_xywh[:, 2:] / truth_xywh[:, 2:] / by_corner))
+        return np.asarray(by_corner * unit)[(misfit[:, 0] < 0.15) & (misfit[:, 1] < 0.15)]
+
+
+def _peak(votes: Floats) -> Floats:
+    """Return the median of the densest cluster."""
+    logs = np.log(votes)
+    probes = logs[:: max(1, len(logs) // 200)]
+    near = (np.abs(probes[:, :1] - logs[:, 0]) < 0.06) & (np.abs(probes[:, 1:] - logs[:, 1]) < 0.06)
+    return np.asarray(middle(votes[near[near.sum(axis=1).argmax()]]))
+
+
+Move = Callable[[Floats, Floats, Floats, Floats], tuple[Floats, Floats]]
+"""From x, y and the image's width and height to the right x and y."""
+
+_EXIF = "Turn each photo as its EXIF tag says before predicting, if the labelling tool did; otherwise neither."
+_MOVES: tuple[tuple[str, str, Move], ...] = (
+    ("are for the image turned anticlockwise", _EXIF, lambda x, y, w, h: (w - y, x)),
+    ("are for the image turned clockwise", _EXIF, lambda x, y, w, h: (y, h - x)),
+    # A camera stores every photo lying down, and the tag stands the upright ones up.
+    (
+        "are for upright photos lying on their side",
+        _EXIF,
+        lambda x, y, w, h: (np.where(w < h, w - y, x), np.where(w < h, x, y)),
+    ),
+    ("are for the image turned by 180 degrees", _EXIF, lambda x, y, w, h: (w - x, h - y)),
+    ("are mirrored", "Undo the flip of the input.", lambda x, y, w, h: (w - x, y)),
+    ("count y from the bottom", "Count it from the top.", lambda x, y, w, h: (x, h - y)),
+    (
+        "were scaled with the image's width and height swapped",
+        "Give the post-processing the sizes in its own order; target_sizes is height, width.",
+        lambda x, y, w, h: (x * w / h, y * h / w),
+    ),
+    (
+        "were scaled by the image's size from an input that was padded to a square",
+        "Scale both axes by the image's longer side.",
+        lambda x, y, w, h: (x * np.maximum(w, h) / w, y * np.maximum(w, h) / h),
+    ),
+)
+
+
+def slips(gt: GroundTruth, found: Detections, layout: BoxFormat) -> Iterator[Candidate]:
+    """`layout` is how the boxes were read."""
+    subject, sizes_wh = f"The boxes in {found.source}", gt.images.sizes_wh
+    for order, columns in CORNER_ORDERS.items():
+        corners = from_xywh(found.boxes_xywh, layout)[:, columns]
+        if (corners[:, 2:] >= corners[:, :2] - 1e-6).all():
+            finding, alter = f"{subject} are corners in the order {order}", partial(_reordered, layout, columns)
+            yield Candidate("misplaced-boxes", finding, alter=alter, remedy="Write them as x1 y1 x2 y2.")
+    if (sizes_wh[found.image] > 0).all():
+        for finding, remedy, move in _MOVES:
+            alter = partial(_moved, sizes_wh, move)
+            yield Candidate("misplaced-boxes", f"{subject} {finding}", alter=alter, remedy=remedy)
+    elif (scale := common_scale(gt, found)) is not None:
+        finding = (
+            f"{subject} are in a resized frame, about {scale[0]:.2g} times as wide and {scale[1]:.2g} times as high"
+        )
+        remedy = "Scale them to the image, whose size the ground truth does not state."
+        yield Candidate("resized-frame", finding, alter=partial(_scaled, scale), remedy=remedy, estimated=True)
+
+
+def _scaled(by: Floats, found: Detections) -> Detections:
+    return _with_corners(found, from_xywh(found.boxes_xywh, "xyxy").reshape(-1, 2, 2) / by)
+
+
+def _reordered(layout: BoxFormat, columns: list[int], found: Detections) -> Detections:
+    return _with_corners(found, from_xywh(found.boxes_xywh, layout)[:, columns].reshape(-1, 2, 2))
+
+
+def _moved(sizes_wh: Floats, move: Move, found: Detections) -> Detections:
+    corners, sizes = from_xywh(found.boxes_xywh, "xyxy"), sizes_wh[found.image]
+    return _with_corners(found, np.dstack(move(corners[:, ::2], corners[:, 1::2], sizes[:, :1], sizes[:, 1:])))
+
+
+def _with_corners(found: Detections, corners: Floats) -> Detections:
+    sides = np.ptp(corners, axis=1)
+    return replace(found, given_boxes_xywh=np.hstack([corners.min(axis=1), sides]), area=sides.prod(axis=1))

@@ -12,8 +12,8 @@ from cocobridge._core.findings import Finding, Fix
 from cocobridge._core.options import LabelRule
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.verdicts import judge
+from cocobridge._io.mapping.choice import Votes, outvotes, vote
 from cocobridge._io.mapping.classes import DROPPED, RULES_IN_WORDS, class_map_pairs
-from cocobridge._io.mapping.votes import Votes, outvotes, vote
 from cocobridge._tasks.detection.checks.inputs import Inputs
 from cocobridge._tasks.detection.checks.sample import Sample, mask_sample
 

@@ -4,14 +4,14 @@ from functools import cache, partial
 
 from cocobridge._core.codes import STOPS
 from cocobridge._core.findings import Finding
-from cocobridge._core.parallel.spread import meanwhile
+from cocobridge._core.parallel.mapping import meanwhile
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.verdicts import judge
 from cocobridge._tasks.detection.checks.classes import check_classes
 from cocobridge._tasks.detection.checks.coverage import check_partial
-from cocobridge._tasks.detection.checks.fillers import check_fillers
 from cocobridge._tasks.detection.checks.images import check_numbering
 from cocobridge._tasks.detection.checks.inputs import Inputs
+from cocobridge._tasks.detection.checks.padding import check_fillers
 from cocobridge._tasks.detection.checks.repairs import check_chance, check_shapes
 from cocobridge._tasks.detection.checks.sample import Sample
 from cocobridge._tasks.detection.checks.sidecars import Recorded

@@ -10,7 +10,7 @@ from cocobridge._core.errors import counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
 from cocobridge._core.shapes.boxes import LARGEST_FRACTION
-from cocobridge._geometry.keypoint_repairs import paired_keypoints
+from cocobridge._geometry.keypoints import paired_keypoints
 from cocobridge._tasks.detection.checks.inputs import Inputs
 from cocobridge._tasks.detection.checks.sample import Sample
 

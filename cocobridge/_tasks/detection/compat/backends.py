@@ -9,7 +9,7 @@ import numpy as np
 from cocobridge._core.errors import OptionError
 from cocobridge._core.result import Backend, Result
 from cocobridge._engine.summary import metrics_of
-from cocobridge._io.writers.coco_dicts import ground_truth_as_dataset, results_as_records
+from cocobridge._io.writers.coco import ground_truth_as_dataset, results_as_records
 from cocobridge._tasks.detection.compat.arrays import IOU_TYPES, AccumulatedCurves
 from cocobridge._tasks.detection.compat.reference import ReferenceCOCO, ReferenceEval, quietly
 from cocobridge._tasks.detection.evaluation import Evaluation

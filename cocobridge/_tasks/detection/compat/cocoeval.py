@@ -35,7 +35,7 @@ from cocobridge._tasks.detection.compat.records import count_records, of_all_siz
 from cocobridge._tasks.detection.compat.reference import ReferenceEval, overridden, quietly
 from cocobridge._tasks.detection.compat.run import EngineRun
 from cocobridge._tasks.detection.compat.selection import Copying, UnfitError, classes_of, complete, masks_of
-from cocobridge._tasks.detection.compat.summary import usual_cap_substituted
+from cocobridge._tasks.detection.compat.traps import usual_cap_substituted
 from cocobridge._tasks.detection.result import build_result, comparable_by
 
 _LAZY = ("evalImgs", "ious", "_gts", "_dts")

@@ -17,7 +17,7 @@ from cocobridge._core.options import SHAPES, InputOptions, IouType
 from cocobridge._io.files.source import Source
 from cocobridge._io.formats import coco_annotations as coco
 from cocobridge._io.ground_truth import build_ground_truth, read_ground_truth
-from cocobridge._io.writers.coco_dicts import ground_truth_as_dataset, results_as_records
+from cocobridge._io.writers.coco import ground_truth_as_dataset, results_as_records
 from cocobridge._tasks.detection.compat.ids import ID_ZERO, IDS_REPEAT
 from cocobridge._tasks.detection.compat.reference import ReferenceCOCO, quietly
 

@@ -1,14 +1,15 @@
 """What a `COCOeval` says: where it is right and pycocotools is not, and where it follows pycocotools' rules."""
 
-from collections.abc import Collection
+import io
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from cocobridge._core.findings import Finding
-from cocobridge._tasks.detection.compat.arrays import headline_cap
+from cocobridge._tasks.detection.compat.arrays import headline_cap, shape_of
 from cocobridge._tasks.detection.compat.coco import annotations_on, stored_in
 from cocobridge._tasks.detection.compat.ids import ID_ZERO, IDS_REPEAT, id_faults
 from cocobridge._tasks.detection.compat.stored import StoredTruth
-from cocobridge._tasks.detection.compat.summary import substitute_cap
 
 CAP_MISSING = "headline-cap-missing"
 FAULTS = (ID_ZERO, IDS_REPEAT, CAP_MISSING)
@@ -84,3 +85,28 @@ def _id_faults(coco: Any) -> list[str]:
     if (stored := stored_in(coco)) is None:
         return id_faults(coco)
     return stored.id_faults if isinstance(stored, StoredTruth) else []
+
+
+def substitute_cap(params: Any) -> int | None:
+    """Return the cap to use if the usual one is missing: that of the other APs, or for keypoints the largest."""
+    caps = list(params.maxDets)
+    if not caps or shape_of(params) is None or headline_cap(params) in caps:
+        return None
+    return int(max(caps) if shape_of(params) == "keypoints" else caps[:3][-1])
+
+
+@contextmanager
+def usual_cap_substituted(params: Any) -> Iterator[None]:
+    """Let pycocotools find the substitute under the number that it looks up, and print the real number."""
+    caps, cap = params.maxDets, substitute_cap(params)
+    if cap is None:
+        yield
+        return
+    usual, printed = headline_cap(params), io.StringIO()
+    params.maxDets = [usual if each == cap else each for each in caps]
+    try:
+        with redirect_stdout(printed):
+            yield
+    finally:
+        params.maxDets = caps
+        print(printed.getvalue().replace(f"maxDets={usual:>3d} ", f"maxDets={cap:>3d} "), end="")

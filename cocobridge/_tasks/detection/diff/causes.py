@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from cocobridge._engine.rules import Rules
-from cocobridge._engine.scope import Preparation, Selection
+from cocobridge._engine.rules import Preparation, Rules, Selection
 
 Switch = Callable[[Rules], dict[str, Any]]
 """Given the framework's rules, the fields that one step sets."""

@@ -13,11 +13,10 @@ from cocobridge._engine.summary import Summary
 from cocobridge._io.files.source import Source
 from cocobridge._tasks.detection.benchmarks import benchmark_named
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
-from cocobridge._tasks.detection.diff.gaps import Expected, Gaps, rules_for
+from cocobridge._tasks.detection.diff.gaps import Expected, Gaps, extremes, rules_for
 from cocobridge._tasks.detection.diff.reported.files import read_reports
 from cocobridge._tasks.detection.diff.reported.report import Reported
 from cocobridge._tasks.detection.diff.suspects import Search, Suspect
-from cocobridge._tasks.detection.diff.ties import extremes
 
 
 class Attempt(NamedTuple):

@@ -11,9 +11,8 @@ from cocobridge._io.files.source import Source
 from cocobridge._tasks.detection.benchmarks import benchmark_named, findings_on
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
 from cocobridge._tasks.detection.diff.findings import Findings
-from cocobridge._tasks.detection.diff.flips import flips
 from cocobridge._tasks.detection.diff.reconcile import Reconciliation, reconcile
-from cocobridge._tasks.detection.diff.waterfall import waterfall
+from cocobridge._tasks.detection.diff.waterfall import flips, waterfall
 from cocobridge._tasks.detection.evaluation import Evaluation
 
 _OF_CLASSES = ("AP", "AP50", "AP75", "precision", "recall")

@@ -13,7 +13,7 @@ from cocobridge._core.columns import GroundTruth
 from cocobridge._core.counts import Counts
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
-from cocobridge._core.parallel.spread import both, spread
+from cocobridge._core.parallel.mapping import both, spread
 from cocobridge._core.result import Backend, Result
 from cocobridge._core.version import __version__
 from cocobridge._engine.matching import Matcher
@@ -31,8 +31,7 @@ from cocobridge._tasks.detection.checks.values import check_masks
 from cocobridge._tasks.detection.defaults import choose_iou_type, lift_cap
 from cocobridge._tasks.detection.evaluation import Evaluation
 from cocobridge._tasks.detection.given import Given
-from cocobridge._tasks.detection.large.plan import Plan, make_plan
-from cocobridge._tasks.detection.large.shares import Matched, Matching, on_slots, share_of, survey
+from cocobridge._tasks.detection.large.plan import Matched, Matching, Plan, make_plan, on_slots, share_of, survey
 from cocobridge._tasks.detection.large.tally import Tally, rank_share, tally
 from cocobridge._tasks.detection.loading import prepared_truth, settled
 

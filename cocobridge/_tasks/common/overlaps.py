@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from cocobridge._core.arrays import Ints, first_of_run, stable_order
 from cocobridge._core.errors import InputError
 from cocobridge._io.samples.maps import check_finite
-from cocobridge._tasks.state import digest
+from cocobridge._tasks.common.state import digest
 
 _FEW_CELLS = 2**16
 _BLOCK = 120_000

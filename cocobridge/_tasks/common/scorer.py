@@ -14,8 +14,8 @@ from cocobridge._core.task import Task
 from cocobridge._io.files.lists import read_names
 from cocobridge._io.samples.maps import list_maps
 from cocobridge._io.samples.pairing import Pair, Side, class_name, pair_up
-from cocobridge._tasks.numbering import ClassPairs, fits_clearly, shift
-from cocobridge._tasks.state import Scored, Tally
+from cocobridge._tasks.common.numbering import ClassPairs, fits_clearly, shift
+from cocobridge._tasks.common.state import Scored, Tally
 
 Rules = TypeVar("Rules", bound=Any)
 

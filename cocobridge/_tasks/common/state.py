@@ -11,14 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._core.arrays import Floats, ratio
+from cocobridge._core.columns import NOTHING
 from cocobridge._core.errors import counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.tables import Table
-from cocobridge._tasks.evidence import most_images_show
-from cocobridge._tasks.numbering import ClassPairs
-
-NOTHING = -(2**31)
-"""In place of a class: the other side of a miss or of a false prediction."""
+from cocobridge._tasks.common.evidence import most_images_show
+from cocobridge._tasks.common.numbering import ClassPairs
 
 _SURE_ALONE = 7
 """The strength at which one image among thousands shows a fault."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run
-from cocobridge._tasks.evidence import UNLIKELY, chance_of_at_least
+from cocobridge._tasks.common.evidence import UNLIKELY, chance_of_at_least
 
 _PRIOR_VOTES = 5
 """Of each class, in the estimate of how often a model predicts it. A few votes say little about that."""

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cocobridge._core.advice import flag_of
-from cocobridge._core.conditions import narrowed
 from cocobridge._core.errors import InputError, OptionError, counted, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import is_path
+from cocobridge._core.slices import narrowed
 from cocobridge._core.task import Batches, Coverage, Samples, is_evaluator
 from cocobridge._io.live.tensors import to_numpy
 from cocobridge._io.live.visits import Contents, Visit, latest_visits
 from cocobridge._io.samples.pairing import ImageFinder, Side, image_name
-from cocobridge._tasks.scorer import SampleScorer
-from cocobridge._tasks.scoring import SampleRun, checked_run, process_all
-from cocobridge._tasks.state import Scored
+from cocobridge._tasks.common.scorer import SampleScorer
+from cocobridge._tasks.common.scoring import SampleRun, checked_run, process_all
+from cocobridge._tasks.common.state import Scored
 
 _AFTER_SCORING = ("where", "attributes", "images", "image_dir", "allow")
 """The options that can still be applied to batches that are scored."""

@@ -11,20 +11,19 @@ import numpy as np
 
 from cocobridge._core.arrays import Ints, keep_freed_memory
 from cocobridge._core.columns import Classes, GroundTruth, Images
-from cocobridge._core.conditions import narrowed
 from cocobridge._core.coverage import leaves_out_too_many
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.findings import Finding, Fix, naming_every_fault, settle
 from cocobridge._core.options import is_path
-from cocobridge._core.parallel.spread import spawns_for, spread
+from cocobridge._core.parallel.mapping import spawns_for, spread
 from cocobridge._core.result import Result
-from cocobridge._core.slices import Field, Slice, image_field
+from cocobridge._core.slices import Field, Slice, image_field, narrowed
 from cocobridge._core.tables import pick
 from cocobridge._core.task import Coverage, Run, Samples, Scores
 from cocobridge._io.files.other_tasks import suggesting_task
 from cocobridge._io.samples.pairing import Pair, Side
-from cocobridge._tasks.scorer import SampleScorer
-from cocobridge._tasks.state import Scored, Tally, in_order, summarise_notes, truth_hash
+from cocobridge._tasks.common.scorer import SampleScorer
+from cocobridge._tasks.common.state import Scored, Tally, in_order, summarise_notes, truth_hash
 
 T = TypeVar("T")
 

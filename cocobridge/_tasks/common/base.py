@@ -13,9 +13,9 @@ from cocobridge._core.metric import Summary
 from cocobridge._core.options import is_path
 from cocobridge._core.task import Samples, SavedScore, TrainingSet, is_evaluator
 from cocobridge._core.waterfall import Explanation, Waterfall, steps_from
-from cocobridge._tasks.batches import SampleBatches, ScoredSamples
-from cocobridge._tasks.scorer import Rules, SampleScorer
-from cocobridge._tasks.scoring import PairedSamples, SampleRun, named_units, rereadable
+from cocobridge._tasks.common.batches import SampleBatches, ScoredSamples
+from cocobridge._tasks.common.scorer import Rules, SampleScorer
+from cocobridge._tasks.common.scoring import PairedSamples, SampleRun, named_units, rereadable
 
 KEEPS_NO_PREDICTIONS = (
     "An Evaluator of this task keeps no predictions, and this command needs them. Give the ground truth and the "

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from cocobridge._core.arrays import Floats
 from cocobridge._core.errors import InputError
 from cocobridge._io.samples.maps import check_finite
-from cocobridge._tasks.evidence import resemblance
-from cocobridge._tasks.state import ImageFinding
+from cocobridge._tasks.common.evidence import resemblance
+from cocobridge._tasks.common.state import ImageFinding
 
 WHITE = 255.0
 _RANGE = "Undo any normalisation, or pass --data-range X."

@@ -1,0 +1,1 @@
+"""What the tasks that score each sample by itself have in common. That is all of them but detection."""
