@@ -120,7 +120,7 @@ def _random_box(rng, image, smallest):
 
 
 def _jitter(rng, box, image, spread):
-    """Move each edge by about `spread` of the box's size, staying inside the image."""
+    """Move each edge by about `parallel_map` of the box's size, staying inside the image."""
     frame = np.array([image["width"], image["height"]])
     corner, size = np.reshape(box, (2, 2))
     low = np.clip(_snap(corner + size * rng.normal(0, spread, 2)), 0, frame - 4)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from cocobridge._api import detection_for
-from cocobridge._core.findings import announce
+from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import AuditKeywords, Unpack
 from cocobridge._core.options import PathLike
 from cocobridge._core.parallel.workers import Executor, working
@@ -32,10 +32,10 @@ def audit(
     Args:
         predictions: Those of a model that was not trained on these labels, since it would have learnt their faults.
         output: A new `.json` file for the ground truth as COCO, with the proposed corrections made.
-        min_suspicion: Only the doubts from this suspicion up are corrected there.
+        min_suspicion: Only the suspect labels from this suspicion up are corrected there.
 
     Returns:
-        The doubts, the strongest first, each with its evidence.
+        The suspect labels, the strongest first, each with its evidence.
 
     Examples:
         >>> found = cb.audit("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json")
@@ -46,4 +46,4 @@ def audit(
     found = [] if predictions is None and not is_evaluator(ground_truth) else predictions
     with protecting_inputs(), working(workers, executor):
         run = load(ground_truth, found, task.reading, replace(task.scoring, as_given="ground truth"))
-        return announce(audit_run(run, source=ground_truth, output=output, min_suspicion=min_suspicion))
+        return warn_and_return(audit_run(run, source=ground_truth, output=output, min_suspicion=min_suspicion))

@@ -6,7 +6,7 @@ from typing import Any
 
 from cocobridge._api import detection_for
 from cocobridge._core.declaration import check_keywords
-from cocobridge._core.findings import announce
+from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import InputKeywords, TuneKeywords, Unpack
 from cocobridge._core.options import InputOptions, PathLike
 from cocobridge._core.parallel.workers import Executor, working
@@ -66,7 +66,7 @@ def calibrate(
                 from cocobridge._report.reliability import save_reliability
 
                 save_reliability(plot, calibration)
-    return announce(calibration)
+    return warn_and_return(calibration)
 
 
 def _test_set(apply: Any, reading: InputOptions, changes: InputKeywords) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from cocobridge._core.advice import flag_of
 from cocobridge._core.errors import OptionError
-from cocobridge._core.findings import announce
+from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import ConvertKeywords, Unpack
 from cocobridge._core.options import InputOptions, PathLike
 from cocobridge._io.files.inputs import protecting_inputs
@@ -75,9 +75,9 @@ def convert(
         )
     with protecting_inputs():
         if predictions is None:
-            return announce(convert_ground_truth(ground_truth, Path(output), to, reading))
+            return warn_and_return(convert_ground_truth(ground_truth, Path(output), to, reading))
         if to == "dota":
-            return announce(convert_to_dota(ground_truth, predictions, Path(output), reading))
+            return warn_and_return(convert_to_dota(ground_truth, predictions, Path(output), reading))
         settings = point | known({"iou_type": reading.iou_type}) | dict(meta or {})
         about = {"meta": settings, "training": training, "train_annotations": train_annotations}
-        return announce(convert_predictions(ground_truth, predictions, output, reading, about))
+        return warn_and_return(convert_predictions(ground_truth, predictions, output, reading, about))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cocobridge._api import detection_for
-from cocobridge._core.findings import announce
+from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import ErrorsKeywords, Unpack
 from cocobridge._core.parallel.workers import Executor, working
 from cocobridge._tasks.detection.errors.result import Errors, find_errors
@@ -31,4 +31,4 @@ def errors(
     """
     task = detection_for(errors, options, ground_truth, predictions)
     with working(workers, executor):
-        return announce(find_errors(task.read(ground_truth, predictions).score()))
+        return warn_and_return(find_errors(task.read(ground_truth, predictions).score()))

@@ -6,7 +6,7 @@ from typing import Any
 
 from cocobridge._commands.inputs import task_for
 from cocobridge._commands.several import RunOptions, read_one_or_several
-from cocobridge._core.findings import announce
+from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
 from cocobridge._core.parallel.workers import Executor, working
 from cocobridge._report.server import Explorer, listen
@@ -56,7 +56,7 @@ def explore(
             from cocobridge._report.tasks.explorer import serve_task
 
             explorer = serve_task(listener, runs, fields)
-        announce(on_failure.enter_context(explorer))
+        warn_and_return(on_failure.enter_context(explorer))
         on_failure.pop_all()
     if browser:
         explorer._open_in_browser()

@@ -8,7 +8,7 @@ from cocobridge._commands.bootstrap import check_resampling
 from cocobridge._commands.inputs import task_for
 from cocobridge._commands.several import RunOptions, read_one_or_several, runs_among
 from cocobridge._core.errors import OptionError
-from cocobridge._core.findings import announce
+from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
 from cocobridge._core.options import PathLike
 from cocobridge._core.parallel.workers import Executor, working
@@ -63,9 +63,9 @@ def report(
         check_outputs(Path(output), plots)
         runs: Any = read_one_or_several(chosen, ground_truth, predictions, run_options)
         if isinstance(chosen, Detection):
-            return announce(
+            return warn_and_return(
                 write_report(chosen, ground_truth, sources, runs, ends, output, plots, fields, resamples, seed)
             )
         from cocobridge._report.tasks.page import write_task_report
 
-        return announce(write_task_report(chosen, runs, output, fields, resamples, seed))
+        return warn_and_return(write_task_report(chosen, runs, output, fields, resamples, seed))

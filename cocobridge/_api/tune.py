@@ -3,7 +3,7 @@
 from typing import Any
 
 from cocobridge._api import detection_for
-from cocobridge._core.findings import announce
+from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import InputKeywords, TuneKeywords, Unpack
 from cocobridge._core.parallel.workers import Executor, working
 from cocobridge._tasks.detection.loading import load_with_test
@@ -40,7 +40,7 @@ def tune(
         executor: As in `evaluate`.
 
     Returns:
-        The threshold, and the figures at it.
+        The threshold, and the metrics at it.
 
     Raises:
         InputError: The input cannot be scored, nothing in it matches, or no threshold reaches the minimums.
@@ -53,4 +53,4 @@ def tune(
     task, goal = detection_for(tune, options, ground_truth, predictions), Goal(min_precision, min_recall, lrp)
     with working(workers, executor):
         validation, test = load_with_test(ground_truth, predictions, task.reading, task.scoring, apply, apply_options)
-        return announce(choose_threshold(validation, goal, per_class=per_class, test=test))
+        return warn_and_return(choose_threshold(validation, goal, per_class=per_class, test=test))

@@ -8,7 +8,7 @@ from typing import Any
 
 from cocobridge._core.declaration import check_keywords
 from cocobridge._core.errors import OptionError
-from cocobridge._core.findings import Finding, announce
+from cocobridge._core.findings import Finding, warn_and_return
 from cocobridge._core.keywords import Unpack, ValKeywords
 from cocobridge._core.options import PathLike
 from cocobridge._inference.job import Validation
@@ -134,7 +134,7 @@ def val(
             result = _by_faster_coco_eval(result)
         if save_plots:
             result = _with_plots(result, f"{result.output.with_suffix('')}_plots" if save_plots is True else save_plots)
-    return announce(result)
+    return warn_and_return(result)
 
 
 def _warned(result: Validation, message: str, option: str) -> Validation:

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
 def show_audit(saved: dict[str, Any], top: int) -> None:
     suspects = saved["suspects"]
     kinds = ", ".join(f"{kind} {count:,}" for kind, count in Counter(row["kind"] for row in suspects).most_common())
-    title = f"{counted(len(suspects), 'doubt')} about {counted(saved['objects'], 'label')}"
+    title = f"{counted(len(suspects), 'suspect')} among {counted(saved['objects'], 'label')}"
     if suspects:
         rows = [
             [row["suspicion"], row["kind"], row["file_name"] or row["image_id"], row["class"], row["evidence"]]

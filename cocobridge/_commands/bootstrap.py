@@ -11,7 +11,7 @@ import numpy as np
 
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.errors import OptionError
-from cocobridge._core.parallel.mapping import meanwhile, spread
+from cocobridge._core.parallel.mapping import meanwhile, parallel_map
 from cocobridge._core.task import Run, Scores
 
 CONFIDENCE = 0.95
@@ -48,7 +48,7 @@ def resample(runs: Sequence[Run], resamples: int, seed: int) -> list[Scores]:
 
     seconds, description = resamples * sum(run.seconds_a_resample for run in runs), f"Resampling {runs[0].unit}s"
     with meanwhile(lambda: import_module("scipy.special")):  # `interval` needs it next, and it takes 0.2 s.
-        scored = spread(score, batches, description, seconds=seconds, portable=False, threads=seconds > 1)
+        scored = parallel_map(score, batches, description, seconds=seconds, portable=False, threads=seconds > 1)
     return [
         Scores(_joined([each.overall for each in parts]), _joined([each.per_class for each in parts]))
         for parts in zip(*scored, strict=True)

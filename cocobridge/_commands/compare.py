@@ -22,7 +22,7 @@ from cocobridge._commands.several import (
 from cocobridge._commands.slices import cut_alike
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.errors import InputError, OptionError
-from cocobridge._core.findings import announce
+from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
 from cocobridge._core.output import three_places
 from cocobridge._core.parallel.workers import Executor, working
@@ -195,7 +195,7 @@ def compare(
     with working(workers, executor):
         several = read_runs(chosen, ground_truth, by_name(predictions), run_options)
         regressions = _regressions(several, limit) if limit else []
-        return announce(compare_runs(chosen, several.runs, resamples, seed, by, limit, regressions))
+        return warn_and_return(compare_runs(chosen, several.runs, resamples, seed, by, limit, regressions))
 
 
 def compare_runs(

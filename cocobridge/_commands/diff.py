@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from cocobridge._commands.inputs import task_for
 from cocobridge._core.counts import OperatingPoint
 from cocobridge._core.errors import OptionError
-from cocobridge._core.findings import announce
+from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import DiffKeywords, TaskName, Unpack
 from cocobridge._core.options import IouType, PathLike
 from cocobridge._core.output import three_places
@@ -165,4 +165,4 @@ def diff(
         found = chosen.explain(ground_truth, predictions, against, reported, tolerance)
     attributes = {name: value for name, value in found.values.items() if name in Diff.__annotations__}
     attributes |= {"task": chosen.name, "_findings": tuple(found.findings)}
-    return announce(Diff(**attributes, _values=found.values, _explanation=found))
+    return warn_and_return(Diff(**attributes, _values=found.values, _explanation=found))

@@ -5,7 +5,7 @@ from typing import Any
 
 from cocobridge._commands.inputs import task_for
 from cocobridge._core.errors import OptionError
-from cocobridge._core.findings import announce
+from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import EvaluateKeywords, TaskName, Unpack
 from cocobridge._core.options import PathLike
 from cocobridge._core.parallel.workers import Executor, working
@@ -63,7 +63,7 @@ def evaluate(
     with working(workers, executor):
         if all(each is None for each in (by, require, baseline, max_drop, gate)):
             samples = chosen.read(ground_truth, predictions)
-            return announce(samples.full_result(samples.score(result_only=True)))
+            return warn_and_return(samples.full_result(samples.score(result_only=True)))
         # A plain evaluation does not pay for importing these.
         from cocobridge._commands.baseline import Baseline
         from cocobridge._commands.bootstrap import check_resampling
@@ -88,4 +88,4 @@ def evaluate(
         if requirements or limit:
             passed = bool(verdicts) and all(each["passed"] for each in verdicts)
             result = result._with({"passed": passed, "gates": verdicts})
-        return announce(result)
+        return warn_and_return(result)

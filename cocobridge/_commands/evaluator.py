@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cocobridge._core.errors import InputError, OptionError
-from cocobridge._core.findings import announce
+from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
 from cocobridge._core.result import Result
 from cocobridge._core.task import Samples
@@ -71,7 +71,7 @@ class Evaluator:
         """
         run = self._samples(gather=gather).score()
         self._is_confirmed = self._is_confirmed or run.beats_chance()
-        return announce(run.result)
+        return warn_and_return(run.result)
 
     def merge(self, *others: "Evaluator | Iterable[Evaluator]") -> None:
         """Add the batches of other evaluators, or of a list of them, such as those of worker processes.

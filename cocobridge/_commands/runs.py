@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from cocobridge._commands.bootstrap import check_resampling, describe_resampling
 from cocobridge._commands.saved_runs import HOW_TO_SAVE, SavedRun, Scorer, list_runs
 from cocobridge._core.errors import counted, first_few_and_count
-from cocobridge._core.findings import Finding, announce
+from cocobridge._core.findings import Finding, warn_and_return
 from cocobridge._core.keywords import RunsKeywords, TaskName, Unpack
 from cocobridge._core.options import PathLike, is_path
 from cocobridge._core.parallel.workers import Executor, working
@@ -147,7 +147,9 @@ def runs(
         "ground_truths": groups,
         "without_sidecar": list(unlisted),
     }
-    return announce(Runs(task=task, results=results, without_sidecar=unlisted, _findings=tuple(found), _values=values))
+    return warn_and_return(
+        Runs(task=task, results=results, without_sidecar=unlisted, _findings=tuple(found), _values=values)
+    )
 
 
 def _as_row(run: SavedRun, unit: str, blank: Mapping[str, Any]) -> dict[str, Any]:

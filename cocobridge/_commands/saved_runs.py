@@ -12,7 +12,7 @@ from cocobridge._core.columns import Images
 from cocobridge._core.errors import InputError, InputNotFoundError, OptionError, first_few_and_count
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import is_path
-from cocobridge._core.parallel.mapping import spread
+from cocobridge._core.parallel.mapping import parallel_map
 from cocobridge._core.parallel.workers import current
 from cocobridge._core.result import Result
 from cocobridge._core.task import Task, TrainingSet
@@ -112,7 +112,7 @@ class Scorer:
     def score_all(self, listed: list[SavedRun]) -> list[SavedRun]:
         """Give each worker whole runs. One that fails on another machine, which may lack a file, is tried here."""
         stored = sum(run.predictions.stat().st_size for run in listed if run.predictions.is_file())
-        runs = spread(self.score, listed, "Scoring runs", seconds=2 * stored / BYTES_A_SECOND)
+        runs = parallel_map(self.score, listed, "Scoring runs", seconds=2 * stored / BYTES_A_SECOND)
         if current.get().executor:
             runs = [self.score(each) if run.error else run for each, run in zip(listed, runs, strict=True)]
         if (error := runs[0].error) and all(run.error for run in runs):

@@ -5,7 +5,7 @@ from typing import Any
 
 from cocobridge._commands.bootstrap import FEWEST_UNITS, intervals_of
 from cocobridge._core.errors import OptionError
-from cocobridge._core.parallel.mapping import spread
+from cocobridge._core.parallel.mapping import parallel_map
 from cocobridge._core.progress import track
 from cocobridge._core.slices import MOST_SLICES, Slice, partition
 from cocobridge._core.task import Run
@@ -44,4 +44,4 @@ def score_slices(run: Run, by: str | Sequence[str] | None, resamples: int, seed:
     slices = [each[""] for each in cut_alike(by, {"": run})]
     if resamples:  # The workers then share each slice's resamples.
         return list(map(entry, track(slices, "Scoring slices")))
-    return spread(entry, slices, "Scoring slices", seconds=70 * run.seconds_a_resample, portable=False)
+    return parallel_map(entry, slices, "Scoring slices", seconds=70 * run.seconds_a_resample, portable=False)

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from cocobridge._core.advice import SWITCHES
 from cocobridge._core.errors import OptionError, UnknownOptionError
 
-Side = Literal["truth", "predictions", "model", "both", "scoring"]
+OptionSide = Literal["truth", "predictions", "model", "both", "scoring"]
 """What an option bears on. "predictions" is how a file of them is written, and "model" what its values mean."""
 
 
@@ -31,7 +31,7 @@ class Option(NamedTuple):
     """What `option` declares."""
 
     help: str
-    side: Side
+    side: OptionSide
     default: Any = None
     choices: tuple[str, ...] = ()
     within: Range | None = None
@@ -60,7 +60,7 @@ class Option(NamedTuple):
 
 def option(
     help: str,
-    side: Side,
+    side: OptionSide,
     *,
     default: Any = None,
     choices: Any = None,

@@ -57,7 +57,7 @@ class UnknownOptionError(OptionError, TypeError):
     """A keyword argument that the function does not have."""
 
 
-class UnsoundValueError(InputError):
+class InvalidValueError(InputError):
     """A value that makes no sense but that pycocotools scores anyway, such as a negative width."""
 
 
@@ -93,7 +93,7 @@ def excerpt(value: object, length: int = 80) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
 
 
-def spelled(text: str) -> str:
+def escape_surrogates(text: str) -> str:
     """Spell out those bytes of a file name that are not UTF-8, which Python holds as lone surrogates."""
     return re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) - 0xDC00:02x}", text)
 

@@ -145,7 +145,7 @@ class _HasWarnings(Protocol):
 _Warned = TypeVar("_Warned", bound=_HasWarnings)
 
 
-def announce(result: _Warned) -> _Warned:
+def warn_and_return(result: _Warned) -> _Warned:
     """Issue a result's warnings in Python, and return it."""
     emit_warnings(result.warnings)
     return result

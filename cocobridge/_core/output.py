@@ -101,10 +101,10 @@ def as_json(value: Mapping[str, Any]) -> str:
     return json.dumps(value, indent=1, allow_nan=False, default=np.generic.item)  # Options may be NumPy's numbers.
 
 
-def loggable(figures: Mapping[tuple[str, ...], Any]) -> dict[str, float]:
-    """Name each defined figure by its path, in the letters that MLflow and TensorBoard take. No two names are equal."""
+def loggable(metrics: Mapping[tuple[str, ...], Any]) -> dict[str, float]:
+    """Name each defined metric by its path, in the letters that MLflow and TensorBoard take. No two names are equal."""
     flat: dict[str, float] = {}
-    for path, value in figures.items():
+    for path, value in metrics.items():
         name = "/".join(re.sub(r"[^\w .-]|^\.|\.$", "_", part)[:100] or "_" for part in path)
         while name in flat:
             name += "_"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from cocobridge._core.errors import spelled
+from cocobridge._core.errors import escape_surrogates
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +24,8 @@ _LATEX = {
 def printable(text: str) -> str:
     """Spell out control characters, line breaks and escape sequences among them."""
     return "".join(
-        c if c.isprintable() or c in "\u00a0\u3000" else c.encode("unicode_escape").decode() for c in spelled(text)
+        c if c.isprintable() or c in "\u00a0\u3000" else c.encode("unicode_escape").decode()
+        for c in escape_surrogates(text)
     )
 
 

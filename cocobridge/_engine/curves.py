@@ -154,16 +154,16 @@ class Curves:
         np.cumsum(counted, dtype=np.int32, out=running[1:])
         class_totals = running[matches.ranking.class_starts]
         before = running[matches.pairs.position].astype(np.int64) - class_totals[self._label]
-        excused = counted[matches.pairs.position]
+        counts_if_unmatched = counted[matches.pairs.position]
         countable = matches.countable[size, matches.pairs.object]
 
         # Every match that adds a true positive or spares a false one, curve after curve.
-        relevant = (self._rank < cap) & (countable | excused)
+        relevant = (self._rank < cap) & (countable | counts_if_unmatched)
         rows = [np.flatnonzero(row & relevant) for row in matches.matched[size]]
         pair = np.concatenate(rows)
         curve = np.concatenate([self._label[row] + threshold * classes for threshold, row in enumerate(rows)])
         bounds = np.searchsorted(curve, np.arange(thresholds * classes + 1))
-        spared = offsets(excused[pair])
+        spared = offsets(counts_if_unmatched[pair])
         spared_at_bounds = spared[bounds]
 
         hits = np.flatnonzero(countable[pair])

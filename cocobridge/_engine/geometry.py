@@ -26,7 +26,7 @@ class Geometry(ABC):
     """What is compared, for a heading."""
     overlap: ClassVar[str] = "IoU"
     summary: ClassVar[tuple[str, ...]] = AP_NAMES + AR_NAMES
-    """The figures of COCO's summary."""
+    """The metrics of COCO's summary."""
     measured_by: ClassVar[tuple[str, ...]] = ()
     """The fields of `Rules` that `pairs` reads."""
     seconds_a_detection: ClassVar[float] = 1e-7
@@ -35,7 +35,7 @@ class Geometry(ABC):
 
     def __init__(self, sigmas: Floats | None = None) -> None:
         self.sigmas: Floats | None = None
-        """How much each keypoint may stray, where that matters."""
+        """How much each keypoint may be off, where that matters."""
 
     @property
     def shape(self) -> Shape:

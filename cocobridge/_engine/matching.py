@@ -20,7 +20,7 @@ from cocobridge._engine.rules import Preparation, Rules, Scope
 _HIGHEST_THRESHOLD = 1 - 1e-10
 """A threshold of 1 still accepts a perfect overlap that rounding has spoilt, as in pycocotools."""
 
-Lanes = NDArray[np.uint64]
+Cells = NDArray[np.uint64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +36,11 @@ class Matches:
     rules: Rules
     ranking: Ranking
     pairs: Pairs
-    """The pairs that match in some lane, by position."""
+    """The pairs that match in some cell, by position."""
     matched: Bools
     """By size range, IoU threshold and pair."""
     countable: Bools
-    """By size range and object: whether it has to be found. A match with any other object counts neither way."""
+    """By size range and object: whether it has to be found. A match with any other object is ignored."""
     detection_area: Floats
     """By detection row. An unmatched detection outside a size range is not held against it; NaN is in no range."""
 
@@ -130,15 +130,15 @@ class Matcher:
         countable = np.array([counts & (gt.area >= size.low) & (gt.area <= size.high) for size in rules.size_ranges])
         pairs = self._choices(rules, float(thresholds.min()), scope)
         matched = assign(pairs, thresholds, countable, reusable)
-        blameless = scope.dropped | scope.excused
+        never_false = scope.dropped | scope.ignored_if_unmatched
         if rules.crowds == "group":
             groups = gt.crowd & ~(scope.absent | scope.ignored)
             countable |= groups
-            blameless[self._absorb(pairs, matched, groups)] = True
+            never_false[self._absorb(pairs, matched, groups)] = True
         used = np.flatnonzero(matched.any(axis=(0, 1)))
         area = self.geometry.detection_area(self.detections, rules)
-        if blameless.any():
-            area = np.where(blameless, np.nan, area)
+        if never_false.any():
+            area = np.where(never_false, np.nan, area)
         pairs, matched = pairs.take(used), matched.take(used, axis=2)
         return Matches(gt, self.detections, self.geometry, rules, self.ranking, pairs, matched, countable, area)
 
@@ -155,13 +155,13 @@ class Matcher:
 
     def _absorb(self, pairs: Pairs, matched: Bools, groups: Bools) -> Ints:
         """Leave each group matched to its best detection alone, if that scores above 0. Return the others' rows."""
-        [[lane]] = matched
-        inside = np.flatnonzero(lane & groups[pairs.object])
+        [[cell]] = matched
+        inside = np.flatnonzero(cell & groups[pairs.object])
         rows = self.ranking.rows[pairs.position[inside]]
         best = np.zeros(len(inside), dtype=bool)
         best[np.unique(pairs.object[inside], return_index=True)[1]] = True
         best &= self.detections.score[rows] > 0
-        lane[inside[~best]] = False
+        cell[inside[~best]] = False
         return rows[~best]
 
     def _choices(self, rules: Rules, floor: float, scope: Scope) -> Pairs:
@@ -212,8 +212,8 @@ def assign(pairs: Pairs, thresholds: Floats, countable: Bools, reusable: Bools) 
     return matched.reshape(len(countable), len(thresholds), len(detection))
 
 
-def _greedy(detection: Ints, objects: Ints, wanted: Lanes, reusable: Bools, busy: Lanes) -> Lanes:
-    """Give each pair, in order, the wanted lanes in which both sides are free, and mark them in `busy`.
+def _greedy(detection: Ints, objects: Ints, wanted: Cells, reusable: Bools, busy: Cells) -> Cells:
+    """Give each pair, in order, the wanted cells in which both sides are free, and mark them in `busy`.
 
     A pair depends only on earlier pairs that share its detection or its object. Each round settles all the pairs that
     have none of those left, so the number of rounds is the longest chain of rivals, however many detections there are.
@@ -222,23 +222,23 @@ def _greedy(detection: Ints, objects: Ints, wanted: Lanes, reusable: Bools, busy
     taken = np.zeros(len(reusable), dtype=np.uint64)
     earliest = np.empty(len(reusable), dtype=np.int64)
     pending = np.flatnonzero(wanted != 0)
-    lanes = wanted[pending]
+    cells = wanted[pending]
     while len(pending):
         who, what = detection[pending], objects[pending]
         earliest[what] = len(wanted)
         np.minimum.at(earliest, what, pending)
         ready = np.flatnonzero(first_of_run(who) & ((earliest[what] == pending) | reusable[what]))
-        settled = lanes[ready]
+        settled = cells[ready]
         won[pending[ready]] = settled
         busy[who[ready]] |= settled
         taken[what[ready]] |= settled * ~reusable[what[ready]]
-        lanes &= ~(busy[who] | taken[what])
-        left = np.flatnonzero(lanes != 0)
-        pending, lanes = pending[left], lanes[left]
+        cells &= ~(busy[who] | taken[what])
+        left = np.flatnonzero(cells != 0)
+        pending, cells = pending[left], cells[left]
     return won
 
 
-def _pack(flags: Bools) -> Lanes:
+def _pack(flags: Bools) -> Cells:
     """Turn up to 64 rows of flags into one integer a column."""
     words = np.zeros(flags.shape[1], dtype=np.uint64)
     for bit, row in enumerate(flags):
@@ -246,7 +246,7 @@ def _pack(flags: Bools) -> Lanes:
     return words
 
 
-def _unpack(words: Lanes, out: Bools) -> None:
+def _unpack(words: Cells, out: Bools) -> None:
     octets = np.ascontiguousarray(words.astype("<u8").view(np.uint8).reshape(-1, 8).T)
     for bit, row in enumerate(out):
         np.not_equal(octets[bit // 8] & (1 << bit % 8), 0, out=row)

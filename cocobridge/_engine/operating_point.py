@@ -31,7 +31,7 @@ def thresholds_by_label(score_threshold: ScoreThreshold, classes: Classes) -> Fl
 
 
 def unused_thresholds(score_threshold: ScoreThreshold, classes: Classes) -> list[Finding]:
-    """Thresholds that were tuned on one split may name a class that another lacks; or the name may be a slip."""
+    """Thresholds that were tuned on one split may name a class that another lacks; or the name may be mistyped."""
     if not isinstance(score_threshold, Mapping) or not (unused := _unused(score_threshold, classes)):
         return []
     message = (

@@ -10,7 +10,7 @@ from cocobridge._core import limits
 from cocobridge._core.arrays import Bools, Floats, Ints, batches, first_of_run, offsets, stable_order
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import InputError
-from cocobridge._core.parallel.mapping import forks_for, spread
+from cocobridge._core.parallel.mapping import forks_for, parallel_map
 from cocobridge._engine.ranking import Ranking, group_of
 
 _PARTS_A_WORKER = 4
@@ -55,7 +55,9 @@ class Groups:
         if (count := forks_for(seconds)) < 2:
             return self.collect(pairs(self))
         parts = self.parts(_PARTS_A_WORKER * count)
-        found = spread(lambda part: part.collect(pairs(part)), parts, "Comparing", seconds=seconds, portable=False)
+        found = parallel_map(
+            lambda part: part.collect(pairs(part)), parts, "Comparing", seconds=seconds, portable=False
+        )
         return self.collect(found)
 
     def collect(self, blocks: Iterable[Pairs]) -> Pairs:

@@ -14,10 +14,10 @@ class Scope(NamedTuple):
     absent: Bools
     """Objects that are not there."""
     ignored: Bools
-    """Objects that need not be found. A detection that takes one counts neither way."""
+    """Objects that need not be found. A detection that takes one is ignored."""
     dropped: Bools
-    """Detections that take no object and count neither way. They keep their place under a cap per image and class."""
-    excused: Bools
+    """Detections that take no object and are ignored. They keep their place under a cap per image and class."""
+    ignored_if_unmatched: Bools
     """Detections that count only if they find an object."""
 
     def as_selection(self) -> "Selection":
@@ -76,16 +76,16 @@ class Rules:
     strict_iou: bool = False
     """IoU has to be above the threshold, and not only reach it."""
     crowds: Literal["absorb", "difficult", "count", "drop", "group"] = "absorb"
-    """A crowd excuses the detections inside it, is a difficult object, is an ordinary one, or is not there.
+    """The detections inside a crowd are ignored; or it is a difficult object, an ordinary one, or not there.
 
     As a "group" it is one object, which the best detection inside it finds. That takes a single IoU threshold.
     """
     difficult: Literal["ignore", "count", "drop"] = "ignore"
-    """A difficult object need not be found and excuses whatever matches it, is an ordinary one, or is not there."""
+    """A difficult object is ignored with whatever matches it, is an ordinary one, or is not there."""
     selections: tuple[Selection, ...] = ()
     """What else narrows the objects and detections that take part, in order."""
     unlabelled: Literal["ignore", "count"] = "ignore"
-    """When keypoints are scored, an object without any need not be found and excuses a detection, or is missed."""
+    """When keypoints are scored, an object without any is ignored with the detection on it, or is missed."""
     keypoint_box_share: float | None = None
     """OKS takes an object's area to be this share of its box, not what its record says."""
     second_choice: bool = True
@@ -98,7 +98,7 @@ class Rules:
     max_dets: int | None = 100
     """The cap per image and class."""
     max_dets_per_image: int | None = None
-    """A cap over all classes. What it drops is not there for any figure."""
+    """A cap over all classes. What it drops is not there for any metric."""
     max_dets_per_class: int | None = None
     """The same over all images."""
     headline_max_dets: int | None = None

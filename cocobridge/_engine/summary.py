@@ -29,7 +29,7 @@ class Readout(NamedTuple):
 
 
 def metrics_of(rules: Rules, geometry: Geometry) -> dict[str, Readout]:
-    """Say where each figure of COCO's summary is read. A cap other than 1, 10 or 100 adds its own AR."""
+    """Say where each metric of COCO's summary is read. A cap other than 1, 10 or 100 adds its own AR."""
     cap = rules.max_dets
     sizes = [size for size in ("small", "medium", "large") if f"AP{size[0]}" in geometry.summary]
     metrics = {

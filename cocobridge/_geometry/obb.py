@@ -27,7 +27,7 @@ _DECIMALS = 12
 _LEAST_DISTANCE, _MOST_DISTANCE = 1e-7, 100
 _TINY = 1e-300
 
-Side = TypeVar("Side", GroundTruth, Detections)
+Rows = TypeVar("Rows", GroundTruth, Detections)
 
 
 class RotatedBoxes(Geometry):
@@ -196,7 +196,7 @@ def _finding(rows: GroundTruth | Detections, angles: Angles) -> str:
     return f"The angles in {rows.source} look like {angles}, not like {rows.angles}"
 
 
-def _turned(rows: Side, factor: float) -> Side:
+def _turned(rows: Rows, factor: float) -> Rows:
     """Multiply the angle of each shape's first side, turning the shape about its centre."""
     assert rows.corners is not None
     points = rows.corners @ np.array([1, 1j])

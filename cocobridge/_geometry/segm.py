@@ -22,7 +22,7 @@ from cocobridge._geometry.bbox import box_iou
 
 _BATCH = 2**22
 
-Side = TypeVar("Side", GroundTruth, Detections)
+Rows = TypeVar("Rows", GroundTruth, Detections)
 
 _TRANSPOSED = "are transposed, as when run lengths are counted row by row"
 _BY_COLUMN = "Encode each as np.asfortranarray(mask), from an array of height by width."
@@ -144,7 +144,7 @@ def _transposed_boxes(side: GroundTruth | Detections, images: Images) -> Floats:
     return boxes
 
 
-def _transposed(side: Side, images: Images) -> Side:
+def _transposed(side: Rows, images: Images) -> Rows:
     assert side.masks is not None
     sizes_hw = images.sizes_wh[side.image][:, ::-1].astype(np.int64)
     rows = _transposed_boxes(side, images)[:, 2] > 0

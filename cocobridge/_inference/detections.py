@@ -155,11 +155,11 @@ class DetectionWork(Work):
 
 
 def _short_keys(result: Result) -> dict[str, float | None]:
-    """Return the four figures that `libreyolo val` prints, where the rules are those of its keys."""
+    """Return the four metrics that `libreyolo val` prints, where the rules are those of its keys."""
     if result.rules.partition("@")[0].lower() != "libreyolo":
         return {}
-    figures = result.metrics
-    recall = next((figures[name] for name in ("AR100", "AR") if name in figures), None)
-    usual = {"mAP50": figures["AP50"], "mAP50_95": figures["AP"], "precision": figures["AP"], "recall": recall}
+    metrics = result.metrics
+    recall = next((metrics[name] for name in ("AR100", "AR") if name in metrics), None)
+    usual = {"mAP50": metrics["AP50"], "mAP50_95": metrics["AP"], "precision": metrics["AP"], "recall": recall}
     own = {key.partition("(")[0]: value for key, value in (result.framework_metrics or {}).items()}
     return {key: own.get(f"metrics/{key.replace('_', '-')}", value) for key, value in usual.items()}

@@ -14,7 +14,7 @@ from PIL import Image
 from cocobridge._core.errors import InputError
 from cocobridge._io.live.tensors import to_numpy
 from cocobridge._io.samples.maps import read_map
-from cocobridge._io.samples.pairing import Side
+from cocobridge._io.samples.pairing import Dataset
 from cocobridge._io.samples.point_lists import read_points
 from cocobridge._io.samples.segments import read_segments
 
@@ -25,7 +25,7 @@ class Layout:
     suffix = ""
     file_suffix = ".png"
 
-    def __init__(self, task: Any, truth: Side, names: Mapping[int, str], labels: str) -> None:
+    def __init__(self, task: Any, truth: Dataset, names: Mapping[int, str], labels: str) -> None:
         """`names` and `labels` say what the model's class numbers mean."""
         self.task, self.truth, self.names = task, truth, names
         ids = {name.casefold(): number for number, name in task.classes.items()}

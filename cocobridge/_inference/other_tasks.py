@@ -24,7 +24,7 @@ from cocobridge._io.files.lists import read_names
 from cocobridge._io.files.other_tasks import suggesting_task
 from cocobridge._io.files.output import check_target, staged, write_text
 from cocobridge._io.samples.data_yaml import DataYaml
-from cocobridge._io.samples.pairing import Side
+from cocobridge._io.samples.pairing import Dataset
 from cocobridge._runs import references, saving, sidecar
 from cocobridge._runs.budgets.find import read_budget
 from cocobridge._runs.paths import SUFFIX
@@ -42,7 +42,7 @@ class OtherTaskWork(Work):
         if adapter.task == "depth" and adapter.inverse_depth and not options.keys() & {"inverse", "align"}:
             options = options | {"inverse": True, "align": "scale-shift"}
             message = (
-                "The model predicts relative inverse depth, so each map was fitted to its truth, and the figures are "
+                "The model predicts relative inverse depth, so each map was fitted to its truth, and the metrics are "
                 "no measure of metric depth. To score the saved maps alike, pass --inverse --align scale-shift."
             )
             self.assumed = [Finding("relative-depth", message, {"inverse": True, "align": "scale-shift"})]
@@ -142,7 +142,7 @@ class OtherTaskWork(Work):
         return record.settings
 
 
-def _photos(truth: Side, data: Any, options: Mapping[str, Any]) -> list[Path]:
+def _photos(truth: Dataset, data: Any, options: Mapping[str, Any]) -> list[Path]:
     """Where the truth does not say which photos it is for, they are looked for as those of detection are."""
     if not truth.names:
         raise InputError(f"{truth.source} names no images, so there is nothing to show the model.")

@@ -10,7 +10,7 @@ import numpy as np
 from cocobridge._core import limits
 from cocobridge._core.arrays import Ints
 from cocobridge._core.columns import Classes, GroundTruth, Images, Key
-from cocobridge._core.errors import InputError, UnsoundValueError, counted
+from cocobridge._core.errors import InputError, InvalidValueError, counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.keywords import TruthKeywords
 from cocobridge._core.options import InputOptions, IouType, is_path
@@ -112,7 +112,7 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
     if (area < 0).any():
         row = int((area < 0).argmax())
         message = f"{raw.where(row)}: the area {area[row]:g} is negative. Pass --recompute-area."
-        raise UnsoundValueError(message, fix={"recompute_area": True})
+        raise InvalidValueError(message, fix={"recompute_area": True})
 
     never = np.zeros(count, dtype=bool)
     blank = never if keypoints is None else np.count_nonzero(keypoints[..., 2] > 0, axis=1) == 0
@@ -161,7 +161,7 @@ def _images(raw: Annotations) -> Images:
     by_id: dict[Key, ImageEntry] = {}
     for entry in raw.image_list:
         if by_id.setdefault(entry.id, entry) != entry:
-            raise UnsoundValueError(
+            raise InvalidValueError(
                 f"{raw.source}: the images {by_id[entry.id].file_name!r} and {entry.file_name!r} share the id "
                 f"{entry.id!r}. Give each image an id of its own."
             )
@@ -170,7 +170,7 @@ def _images(raw: Annotations) -> Images:
     valid = ((sizes >= 0) & (sizes <= limits.COORDINATE)).all(axis=1)
     if not valid.all():
         row = int(valid.argmin())
-        raise UnsoundValueError(
+        raise InvalidValueError(
             f"{raw.source}: image {ids[row]!r} has the size {sizes[row].tolist()}. Give its width and height in pixels."
         )
     order = tuple(by_id) if raw.in_order else ()
@@ -182,7 +182,7 @@ def _classes(raw: Annotations) -> Classes:
     [(commonest, count)] = Counter(key for key, _ in entries).most_common(1)
     if count > 1:
         shared = " and ".join(repr(name) for key, name in entries if key == commonest)
-        raise UnsoundValueError(
+        raise InvalidValueError(
             f"{raw.source}: the categories {shared} share the id {commonest!r}. Give each an id of its own."
         )
     ids, names = zip(*sorted(entries, key=lambda entry: id_order(entry[0])), strict=True)

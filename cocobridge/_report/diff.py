@@ -71,12 +71,12 @@ def _show_classes(result: Diff, in_full: bool) -> None:
     rows = []
     for name, entry in shown:
         main = max(entry["causes"], key=lambda cause: abs(cause["delta"]), default=None)
-        figures = [
+        metrics = [
             _value(entry["standard"]),
             _value(entry["framework"]),
             *([_unexplained(entry)] if with_report else []),
         ]
-        rows.append([name, *figures, f"{main['id']} {signed(main['delta'])}" if main else ""])
+        rows.append([name, *metrics, f"{main['id']} {signed(main['delta'])}" if main else ""])
     header = ["class", "coco", "theirs", *(["remainder"] if with_report else []), "largest cause"]
     more = f"; --per-class shows all {len(moved)}" if len(shown) < len(moved) else ""
     print_table(header, rows, title=f"Classes whose {metric} moves most{more}")

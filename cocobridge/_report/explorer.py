@@ -38,7 +38,7 @@ def serve_detections(
     packed = pack(tables | {"photographed": np.array([path is not None for path in paths], dtype=bool)})
     app = application(render("explorer.html", runs=runs, noticed=found, scores=score_range(runs)), packed)
     shapes, computing = shapes_of(runs), Lock()
-    doubts = cache(suspects_of)
+    suspects = cache(suspects_of)
 
     @app.get("/outlines/<int:table>")
     def send_outlines(table: int) -> list[tuple[str, str]]:
@@ -51,7 +51,7 @@ def serve_detections(
     @app.get("/suspects/<int:run>")
     def send_suspects(run: int) -> list[dict[str, Any]]:
         with computing:
-            return doubts(runs[run]) if run < len(runs) else abort(404)
+            return suspects(runs[run]) if run < len(runs) else abort(404)
 
     _add_photos(app, paths)
     return Explorer(app, listener, [f"{run.name}: {run.description}" for run in runs], found)

@@ -62,11 +62,11 @@ def _lines(axes: Axes, chart: Lines) -> tuple[float, float]:
 
 def _bars(axes: Axes, chart: Bars) -> tuple[float, float]:
     names, boxes, paint = [_text(row.name) for row in chart.rows], [], []
-    lanes = max((len(row.bars) for row in chart.rows), default=1)
+    bars = max((len(row.bars) for row in chart.rows), default=1)
     for y, (name, row) in enumerate(zip(names, chart.rows, strict=True)):
         _beside(axes, y, name)
-        for lane, bar in enumerate(row.bars):
-            top, bottom = y - 0.37 + 0.74 * lane / lanes, y - 0.37 + 0.74 * (lane + 0.85) / lanes
+        for place, bar in enumerate(row.bars):
+            top, bottom = y - 0.37 + 0.74 * place / bars, y - 0.37 + 0.74 * (place + 0.85) / bars
             boxes += [[(start, top), (end, top), (end, bottom), (start, bottom)] for start, end, _ in bar.parts]
             paint += [colour for _, _, colour in bar.parts]
             axes.text(1.01, (top + bottom) / 2, bar.text, size=8, va="center", transform=axes.get_yaxis_transform())
@@ -75,7 +75,7 @@ def _bars(axes: Axes, chart: Bars) -> tuple[float, float]:
     axes.locator_params(axis="x", nbins=4)
     axes.xaxis.set_major_formatter("{x:,g}")
     axes.grid(axis="x", color=_GRID)
-    return 6.5, 1.2 + len(names) * (0.08 + 0.15 * max(lanes, _height(names))) + _legend(axes, chart.legend)
+    return 6.5, 1.2 + len(names) * (0.08 + 0.15 * max(bars, _height(names))) + _legend(axes, chart.legend)
 
 
 def _matrix(axes: Axes, chart: Matrix) -> tuple[float, float]:

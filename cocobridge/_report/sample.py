@@ -64,20 +64,20 @@ def _tables(runs: Sequence[Evaluation], by: Sequence[str], suspects: Suspects, i
     gt, geometry = runs[0].gt, runs[0].geometry
     shown = np.isin(np.arange(len(gt.images)), images)
     part = Part(shown, shown[gt.image], [telling(run) & shown[run.predictions.image] for run in runs])
-    doubts = []
+    suspect_rows = []
     for rows, held in zip(suspects, part.detections, strict=True):
         here = [row for row in rows if shown[row["image"]]]
         objects, detections = (np.array([row[key] for row in here], dtype=int) for key in ("object", "detection"))
         held[detections[detections >= 0]] = True
         columns = renumbered(objects, part.objects).tolist(), renumbered(detections, held).tolist()
-        doubts.append([row | {"object": a, "detection": b} for row, a, b in zip(here, *columns, strict=True)])
+        suspect_rows.append([row | {"object": a, "detection": b} for row, a, b in zip(here, *columns, strict=True)])
     tables = scene_tables(runs, by, part)
     outlines = [
         [svg_paths(geometry.outline(table, row)) for row in np.flatnonzero(held).tolist()]
         for table, held in zip(shapes_of(runs), [part.objects, *part.detections], strict=True)
         if tables["outlined"]
     ]
-    packed = pack(tables | {"outlines": outlines, "suspects": doubts, "sampled_from": len(gt.images)})
+    packed = pack(tables | {"outlines": outlines, "suspects": suspect_rows, "sampled_from": len(gt.images)})
     return b64encode(gzip.compress(b"".join(packed), 6, mtime=0)).decode()
 
 

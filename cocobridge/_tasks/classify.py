@@ -14,11 +14,11 @@ from cocobridge._core.metric import error_metrics, fractions
 from cocobridge._core.options import ClassOptions, CommonOptions
 from cocobridge._io.files.words import class_key
 from cocobridge._io.samples.class_scores import Ranking, read_labels, read_rankings
-from cocobridge._io.samples.pairing import Pair, Side
+from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.scorer import Totals
 from cocobridge._tasks.common.spellings import respellings, spelling_finding
-from cocobridge._tasks.common.state import ImageFinding, Scored, Tally, digest, mean_of, rates
+from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, digest, mean_of, rates
 
 _TOP = 5
 
@@ -29,21 +29,21 @@ class ClassifyOptions(ClassOptions, CommonOptions):
 
 
 @dataclass(frozen=True)
-class Rules:
+class ClassifyRules:
     mean_over: Literal["truth or predicted", "truth"] = "truth or predicted"
     ties: Literal["first column", "last column"] = "first column"
 
 
-class Classify(SampleTask[Rules]):
+class Classify(SampleTask[ClassifyRules]):
     name = "classify"
     title = "classification"
     Options = ClassifyOptions
     options: ClassifyOptions
     presets: ClassVar = {
-        "scikit-learn": Rules(),
-        "scikit-learn-top-k": Rules(ties="last column"),
-        "torchmetrics": Rules(),
-        "libreyolo": Rules(mean_over="truth"),
+        "scikit-learn": ClassifyRules(),
+        "scikit-learn-top-k": ClassifyRules(ties="last column"),
+        "torchmetrics": ClassifyRules(),
+        "libreyolo": ClassifyRules(mean_over="truth"),
     }
     causes: ClassVar = {"mean_over": "The classes in the mean", "ties": "Which of equal scores wins"}
     headline, per_class_metric, per_unit_metric = "accuracy_top1", "f1", "rank"
@@ -55,15 +55,15 @@ class Classify(SampleTask[Rules]):
         self._folders: list[str] = []
         self._of_model: dict[int, str] = {}
 
-    def read_truth(self, given: Any) -> Side:
+    def read_truth(self, given: Any) -> Dataset:
         side, self._folders = read_labels(given, self.given)
         return side
 
-    def read_predictions(self, given: Any, truth: Side) -> Side:
+    def read_predictions(self, given: Any, truth: Dataset) -> Dataset:
         side, self._of_model = read_rankings(given, {*truth.items, *self.classes.values()})
         return side
 
-    def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[Finding]]:
+    def pair(self, truth: Dataset, predictions: Dataset) -> tuple[list[Pair], list[Finding]]:
         """Also settle the classes, and number both sides by them. The truth keeps its own spelling beside that."""
         written, found = super().pair(truth, predictions)
         pairs, spellings = self._spelled_alike(written)
@@ -94,7 +94,7 @@ class Classify(SampleTask[Rules]):
             for pair, given in zip(pairs, written, strict=True)
         ], found
 
-    def process(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> SampleResult:
         classes: Ints = pair.prediction[0]
         scores: Floats | None = pair.prediction[1]
         label, written = pair.truth
@@ -110,9 +110,9 @@ class Classify(SampleTask[Rules]):
         has_five = scores is not None or len(classes) >= min(_TOP, len(self.classes) or _TOP)
         top5 = float(rank <= _TOP) if has_five else np.nan
         true, predicted = self.name_of(label), self.name_of(best)
-        figures = {"truth": true, "predicted": predicted, "rank": rank, "top5": top5}
+        metrics = {"truth": true, "predicted": predicted, "rank": rank, "top5": top5}
         hashed = digest(np.frombuffer(written.encode(errors="backslashreplace"), np.uint8))
-        return Scored(hashed, figures, np.array([[label, best, 1]], np.float64), notes)
+        return SampleResult(hashed, metrics, np.array([[label, best, 1]], np.float64), notes)
 
     def totals(self, tally: Tally, weights: Floats) -> Totals:
         correct, true, predicted = tally.margins(weights)

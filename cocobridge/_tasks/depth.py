@@ -15,11 +15,11 @@ from cocobridge._core.options import CommonOptions
 from cocobridge._io.samples.data_yaml import DataYaml
 from cocobridge._io.samples.depth_maps import DepthFile, depth_files, read_depth, region, resized
 from cocobridge._io.samples.maps import check_finite, is_one_map, list_maps, size_of
-from cocobridge._io.samples.pairing import Pair, Side
+from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.evidence import resemblance
 from cocobridge._tasks.common.scorer import Totals
-from cocobridge._tasks.common.state import ImageFinding, Scored, Tally, digest
+from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, digest
 
 METRICS = ("abs_rel", "rmse", "delta1", "delta2", "delta3", "sq_rel", "rmse_log", "log10", "silog")
 
@@ -48,7 +48,7 @@ class DepthOptions(CommonOptions):
 
 
 @dataclass(frozen=True)
-class Rules:
+class DepthRules:
     min_depth: float = 0.001
     max_depth: float | None = None
     crop: Literal["nyu", "garg"] | None = None
@@ -67,16 +67,18 @@ class Maps(NamedTuple):
     notes: list[ImageFinding]
 
 
-class Depth(SampleTask[Rules]):
+class Depth(SampleTask[DepthRules]):
     name = "depth"
     title = "depth"
     Options = DepthOptions
     options: DepthOptions
     presets: ClassVar = {
-        "marigold": Rules(),
-        "mmseg": Rules(min_depth=0, clip="none", silog_variance=0.5),
-        "monodepth2": Rules(min_depth=0, align="median", clip="to 0.001..80"),
-        "libreyolo": Rules(min_depth=0, align="scale-shift", fit="positive slope", clip="none", not_finite="dropped"),
+        "marigold": DepthRules(),
+        "mmseg": DepthRules(min_depth=0, clip="none", silog_variance=0.5),
+        "monodepth2": DepthRules(min_depth=0, align="median", clip="to 0.001..80"),
+        "libreyolo": DepthRules(
+            min_depth=0, align="scale-shift", fit="positive slope", clip="none", not_finite="dropped"
+        ),
     }
     causes: ClassVar = {
         "min_depth": "The least true depth that is scored",
@@ -87,7 +89,7 @@ class Depth(SampleTask[Rules]):
         "silog_variance": "The share of the mean log error that silog forgives",
     }
     caveats: ClassVar = {
-        "libreyolo": "LibreYOLO fits every prediction to its truth, so these figures are no measure of metric "
+        "libreyolo": "LibreYOLO fits every prediction to its truth, so these results are no measure of metric "
         "accuracy. `libreyolo val` also resizes the truth to the model's input, and what it prints may differ slightly."
     }
     headline = per_unit_metric = "abs_rel"
@@ -102,7 +104,7 @@ class Depth(SampleTask[Rules]):
         if self.rules.min_depth >= (self.rules.max_depth or np.inf):
             raise OptionError(f"No depth is above {self.rules.min_depth} and below {self.rules.max_depth}.")
 
-    def read_truth(self, given: Any) -> Side:
+    def read_truth(self, given: Any) -> Dataset:
         if (data := DataYaml.of(given, self.given)) is None:
             return depth_files(list_maps(given, "truth", single=is_one_map(given)), "_mask")
         self.scale = self.scale or data.number("depth_scale")
@@ -147,7 +149,7 @@ class Depth(SampleTask[Rules]):
         if valid.sum() < (2 if rules.align == "scale-shift" else 1):
             return Maps(truth, valid, None, notes)
         true, predicted = truth[valid], prediction[valid]
-        notes += turn or doubts(
+        notes += turn or check_depths(
             prediction, truth, valid, None if is_assumed else rules.align, where, inverse=self.inverse
         )
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -158,7 +160,7 @@ class Depth(SampleTask[Rules]):
             notes.append(ImageFinding("clipped", f"predictions clipped {rules.clip}", kind="remark"))
         return Maps(truth, valid, clipped, notes)
 
-    def process(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> SampleResult:
         truth, valid, depth, notes = self.maps(pair)
         hashed = digest(np.array(truth.shape, "<i8"), truth.astype("<f4"))
         if depth is None:
@@ -166,7 +168,7 @@ class Depth(SampleTask[Rules]):
                 f"{pair.where(pair.truth.depth, 'truth')} has too few valid depths in the range, and is left out of "
                 "the means. Check --depth-scale, --min-depth and --max-depth."
             )
-            return Scored(
+            return SampleResult(
                 hashed, dict.fromkeys(METRICS, np.nan) | {"pixels": 0}, None, [ImageFinding("no-valid-depth", text)]
             )
         true = truth[valid]
@@ -182,10 +184,10 @@ class Depth(SampleTask[Rules]):
                     "and its errors have no value. For relative depth, pass --align scale-shift."
                 )
             notes.append(ImageFinding("depth-unbounded", text))
-        figures = values | {"pixels": len(true)}
-        return Scored(hashed, figures, None, notes, evidence=figures["rmse_log"] < 0.8 * np.log(true[::7]).std())
+        metrics = values | {"pixels": len(true)}
+        return SampleResult(hashed, metrics, None, notes, evidence=metrics["rmse_log"] < 0.8 * np.log(true[::7]).std())
 
-    def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
+    def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
         """The evidence of an image is whether its prediction beats the best constant depth."""
         return 2 * sum(bool(image.evidence) for image in images) > len(images)
 
@@ -236,7 +238,7 @@ def aligned(predicted: Floats, true: Floats, align: str, *, inverse: bool, any_s
     return 1 / fitted.clip(_TINY) if inverse else fitted.clip(_TINY)
 
 
-def doubts(
+def check_depths(
     prediction: Floats, truth: Floats, valid: Bools, align: str | None, where: str, *, inverse: bool
 ) -> list[ImageFinding]:
     """Judge by ranks and medians, which a few wild pixels do not move. `align` is None if the truth has no unit."""

@@ -17,17 +17,17 @@ from cocobridge._core.metric import FRACTION, Metric
 from cocobridge._core.options import ClassOptions, CommonOptions
 from cocobridge._io.samples.data_yaml import DataYaml
 from cocobridge._io.samples.maps import check_same_size, read_map
-from cocobridge._io.samples.pairing import Pair, Side
+from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._io.samples.segments import Segment, Segments, read_segments
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.numbering import fits_clearly
 from cocobridge._tasks.common.overlaps import Overlaps, count_overlaps, whole_numbers
 from cocobridge._tasks.common.scorer import Totals
-from cocobridge._tasks.common.state import ImageFinding, Scored, Tally, counts, digest, mean_of
+from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, counts, digest, mean_of
 
 _CROWDS = (
-    "has several crowds of one class. panopticapi heeds only the last, so a prediction on another counts as false. "
-    "Pass --rules libreyolo to heed them all."
+    "has several crowds of one class. panopticapi uses only the last, so a prediction on another counts as false. "
+    "Pass --rules libreyolo to use them all."
 )
 
 Outcome = tuple[int, int, int, float]
@@ -70,21 +70,25 @@ class PanopticOptions(ClassOptions, CommonOptions):
 
 
 @dataclass(frozen=True)
-class Rules:
+class PanopticRules:
     crowds: Literal["last listed", "all"] = "last listed"
     recompute_area: bool = False
     empty_group: Literal["undefined", "zero"] = "undefined"
 
 
-class Panoptic(SampleTask[Rules]):
+class Panoptic(SampleTask[PanopticRules]):
     name = "panoptic"
     title = "panoptic segmentation"
     Options = PanopticOptions
     options: PanopticOptions
-    presets: ClassVar = {"panopticapi": Rules(), "libreyolo": Rules("all", True, "zero"), "detectron2": Rules()}
+    presets: ClassVar = {
+        "panopticapi": PanopticRules(),
+        "libreyolo": PanopticRules("all", True, "zero"),
+        "detectron2": PanopticRules(),
+    }
     unless_rules_are_stated: ClassVar = {"recompute_area": True}
     causes: ClassVar = {
-        "crowds": "Which crowds of a class excuse a prediction",
+        "crowds": "On which crowds of a class a prediction is ignored",
         "recompute_area": "Whether true areas are counted, and not read from the JSON",
         "empty_group": "Things or stuff without any segment",
     }
@@ -110,7 +114,7 @@ class Panoptic(SampleTask[Rules]):
         unchanged = self._may_choose and not self._areas_differ
         return super().settings() | ({"recompute_area": False} if unchanged else {})
 
-    def read_truth(self, given: Any) -> Side:
+    def read_truth(self, given: Any) -> Dataset:
         data = DataYaml.of(given, self.given)
         found = read_segments(data.path("annotations") if data else given, "truth", data and data.path("panoptic_dir"))
         if found.image_ids is None:
@@ -129,7 +133,7 @@ class Panoptic(SampleTask[Rules]):
             self.category_of = dict(enumerate(self.classes if rule == "listed" else sorted(self.classes), self.offset))
         return found.side._replace(ids=dict(zip(map(str, found.image_ids), found.side.names or (), strict=True)))
 
-    def read_predictions(self, given: Any, truth: Side) -> Side:
+    def read_predictions(self, given: Any, truth: Dataset) -> Dataset:
         """Files pair by `image_id`, and a dict's keys may be ids or names."""
         found = read_segments(given, "predictions")
         if truth.ids and found.image_ids:
@@ -164,7 +168,7 @@ class Panoptic(SampleTask[Rules]):
             labels[segment.id] = label
         return labels
 
-    def process(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> SampleResult:
         met = count_overlaps(*self.maps(pair))
         true, predicted = self.labels(pair, predicted=False), self.labels(pair, predicted=True)
         areas = Areas.of(met, true, predicted)
@@ -188,14 +192,18 @@ class Panoptic(SampleTask[Rules]):
         )
         crowds = [each.id for each in info if each.iscrowd]
         areas = areas if self.rules.recompute_area else areas._replace(true=areas.true | stated)
-        outcomes, unheeded = match_segments(areas, true, predicted, crowds, every_crowd=self.rules.crowds == "all")
-        if unheeded:
+        outcomes, on_other_crowds = match_segments(
+            areas, true, predicted, crowds, every_crowd=self.rules.crowds == "all"
+        )
+        if on_other_crowds:
             notes.append(ImageFinding("several-crowds", f"{of_truth} {_CROWDS}", {"rules": "libreyolo"}))
         listed = np.array([(each.id, true[each.id], each.iscrowd, each.area or 0) for each in info], "<f8")
         hashed = digest(np.frombuffer(met.digest, np.uint8), listed)
-        return Scored(hashed, _figures(outcomes), np.array(outcomes, np.float64).reshape(-1, 4), notes, evidence=wrong)
+        return SampleResult(
+            hashed, _image_metrics(outcomes), np.array(outcomes, np.float64).reshape(-1, 4), notes, evidence=wrong
+        )
 
-    def choose_reading(self, images: list[Scored]) -> tuple[list[Scored], list[Finding]]:
+    def choose_reading(self, images: list[SampleResult]) -> tuple[list[SampleResult], list[Finding]]:
         wrong = [image.evidence for image in images if image.evidence]
         self._areas_differ = bool(wrong)
         if not wrong or (self.rules.recompute_area and not self._may_choose):
@@ -207,7 +215,7 @@ class Panoptic(SampleTask[Rules]):
         message = f"{found} The stated areas were used. To count the pixels, pass --recompute-area."
         return images, [Finding("area-differs", message, {"recompute_area": True}).as_warning()]
 
-    def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
+    def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
         pairs = self.class_pairs(tally)
         is_one_class = len(tally.classes) == 1 and len(pairs.true) >= 5
         return is_one_class or fits_clearly(pairs)
@@ -235,7 +243,7 @@ class Panoptic(SampleTask[Rules]):
         return "Give each predicted segment the id of its category.", {}
 
 
-def _figures(outcomes: list[Outcome]) -> dict[str, Any]:
+def _image_metrics(outcomes: list[Outcome]) -> dict[str, Any]:
     """One image's PQ pools its segments, whatever their class."""
     tp = sum(true == predicted for true, predicted, _, _ in outcomes)
     fp = sum(predicted != NOTHING for _, predicted, _, _ in outcomes) - tp
@@ -262,7 +270,7 @@ def match_segments(
     """
     missed, unmatched = {key: label for key, label in true.items() if key not in crowds}, dict(predicted)
     outcomes: list[Outcome] = []
-    mistaken, unheeded = {}, False
+    mistaken, on_other_crowds = {}, False
     for (one, other), pixels in areas.shared.items():
         union = areas.true[one] + areas.predicted[other] - pixels - areas.on_void[other]
         if 2 * pixels > union > 0 and one in missed and other in unmatched:
@@ -275,5 +283,5 @@ def match_segments(
         spare = areas.predicted[key] / 2 - areas.on_void[key]
         if sum(on_crowds if every_crowd else on_crowds[-1:]) <= spare:
             outcomes.append((missed.pop(mistaken.get(key, NOTHING), NOTHING), label, 1, 0))
-            unheeded |= sum(on_crowds) > spare
-    return outcomes + [(label, NOTHING, 1, 0) for label in missed.values()], unheeded
+            on_other_crowds |= sum(on_crowds) > spare
+    return outcomes + [(label, NOTHING, 1, 0) for label in missed.values()], on_other_crowds

@@ -20,13 +20,13 @@ from cocobridge._io.files.image_files import ImageFolder, image_size
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import class_key
 from cocobridge._io.formats.yolo_layout import description, find_layout
-from cocobridge._io.samples.pairing import Pair, Side
+from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._io.samples.point_lists import PointList, box_centres, read_points
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.evidence import UNLIKELY, chance_of_at_least
 from cocobridge._tasks.common.scorer import Totals
 from cocobridge._tasks.common.spellings import respellings, spelling_finding
-from cocobridge._tasks.common.state import ImageFinding, Scored, Tally, counts, digest, mean_of, rates
+from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, counts, digest, mean_of, rates
 from cocobridge._tasks.point_checks import Fit, PointEvidence, chance_of_reading
 
 _TOO_FAR = 1e6
@@ -55,18 +55,21 @@ class PointsOptions(ClassOptions, CommonOptions):
 
 
 @dataclass(frozen=True)
-class Rules:
+class PointsRules:
     distances: tuple[float, ...] = tuple(step / 100 for step in range(1, 11))
     most_true_points: int | None = None
     without_hits: Literal["undefined", "zero"] = "undefined"
 
 
-class Points(SampleTask[Rules]):
+class Points(SampleTask[PointsRules]):
     name = "points"
     title = "points"
     Options = PointsOptions
     options: PointsOptions
-    presets: ClassVar = {"cocobridge": Rules(), "libreyolo": Rules(most_true_points=120, without_hits="zero")}
+    presets: ClassVar = {
+        "cocobridge": PointsRules(),
+        "libreyolo": PointsRules(most_true_points=120, without_hits="zero"),
+    }
     causes: ClassVar = {
         "most_true_points": "How many of an image's true points are kept",
         "without_hits": "The MLE of a run without any hit",
@@ -98,7 +101,7 @@ class Points(SampleTask[Rules]):
     def count_objects(self, pair: Pair) -> tuple[int, int]:
         return len(pair.truth.xy), len(pair.prediction.xy)
 
-    def read_truth(self, given: Any) -> Side:
+    def read_truth(self, given: Any) -> Dataset:
         source = Source(given)
         if source.path is not None and (source.is_folder or description(source.path)):
             reading = InputOptions(split=self.options.split, image_dir=self.options.image_dir)
@@ -117,10 +120,10 @@ class Points(SampleTask[Rules]):
         sized = [item._replace(size=item.size or photos.get(n)) for n, item in zip(side.names, side.items, strict=True)]
         return side._replace(items=sized, photos=photos)
 
-    def read_predictions(self, given: Any, truth: Side) -> Side:
+    def read_predictions(self, given: Any, truth: Dataset) -> Dataset:
         return read_points(given, "predictions")
 
-    def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[Finding]]:
+    def pair(self, truth: Dataset, predictions: Dataset) -> tuple[list[Pair], list[Finding]]:
         pairs, found = super().pair(truth, predictions)
         sides = (points for pair in pairs for points in (pair.truth, pair.prediction))
         met = {name for points in sides for name in points.names or points.classes if isinstance(name, str)}
@@ -167,7 +170,7 @@ class Points(SampleTask[Rules]):
         notes = [ImageFinding("outside-image", f"{points.where(pair.place)} {text}") for points in outside[:1]]
         return true_xy.clip(0, 1), xy.clip(0, 1), notes
 
-    def process(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> SampleResult:
         true_unit, unit = self._units(pair)
         true_xy, xy, notes = self._clipped(pair, true_unit, unit)
         true, predicted = self.labels(pair, pair.truth, 0), self.labels(pair, pair.prediction, self.offset)
@@ -195,16 +198,16 @@ class Points(SampleTask[Rules]):
             fits={name: Fit.of(true_xy, each) for name, each in readings.items()},
         )
         fp, fn = len(xy) - tp, len(true) - tp
-        figures = {
+        metrics = {
             "f1": float(ratio(2 * tp, len(true) + len(xy))),
             "tp": tp,
             "fp": fp,
             "fn": fn,
             "count_error": fp - fn,
         }
-        return Scored(hashed, figures, outcomes, notes, evidence=evidence)
+        return SampleResult(hashed, metrics, outcomes, notes, evidence=evidence)
 
-    def tally(self, images: Sequence[Scored]) -> Tally:
+    def tally(self, images: Sequence[SampleResult]) -> Tally:
         """Rank once: by class, then by score. Equal scores keep the order of the images."""
         each = super().tally(images)
         order = np.lexsort((-each.more[:, 0], each.predicted))
@@ -231,8 +234,8 @@ class Points(SampleTask[Rules]):
         }
         return Totals(metrics, each | {"AP_sweep": averages.mean(axis=1)} | counts(tp, true, predicted))
 
-    def doubts(self, tally: Tally, images: Sequence[Scored]) -> Iterator[Finding]:
-        yield from super().doubts(tally, images)
+    def check_run(self, tally: Tally, images: Sequence[SampleResult]) -> Iterator[Finding]:
+        yield from super().check_run(tally, images)
         evidence: list[PointEvidence] = [image.evidence for image in images]
         tp, fp, fn = (tally.per_image[key] for key in ("tp", "fp", "fn"))
         outside, true = sum(each.true_outside for each in evidence), int(np.sum(tp + fn))
@@ -245,7 +248,7 @@ class Points(SampleTask[Rules]):
         yield from _other_readings(evidence, tp, fp, fn)
         yield from _partial_table(tally, np.array([each.has_row for each in evidence]), tp + fp)
 
-    def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
+    def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
         tp, fp, fn = (tally.per_image[key] for key in ("tp", "fp", "fn"))
         trials = int(np.sum(tp + fp))
         share = np.sum((tp + fp) * (tp + fn)) * np.pi * self.rules.distances[0] ** 2 / (trials or 1)

@@ -14,11 +14,11 @@ from cocobridge._core.metric import NOT_NEGATIVE, Metric
 from cocobridge._core.options import CommonOptions
 from cocobridge._io.samples.data_yaml import DataYaml
 from cocobridge._io.samples.maps import check_same_size, is_one_map, list_maps, read_map, size_of
-from cocobridge._io.samples.pairing import Pair, Side
+from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.scorer import Totals
-from cocobridge._tasks.common.state import ImageFinding, Scored, Tally, digest
-from cocobridge._tasks.restore_images import WHITE, as_rgb, check_truth, doubts_of_prediction, doubts_of_truth
+from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, digest
+from cocobridge._tasks.restore_images import WHITE, as_rgb, check_restored_image, check_true_image, check_truth
 
 _LUMA = np.array([65.481, 128.553, 24.966]) / WHITE
 _C1, _C2 = (0.01 * WHITE) ** 2, (0.03 * WHITE) ** 2
@@ -37,7 +37,7 @@ class RestoreOptions(CommonOptions):
 
 
 @dataclass(frozen=True)
-class Rules:
+class RestoreRules:
     luma: bool = False
     crop_border: int = 0
     window: Literal["gaussian 11", "uniform 7"] = "gaussian 11"
@@ -49,16 +49,16 @@ class Rules:
     exact_images: Literal["infinite", "left out"] = "infinite"
 
 
-class Restore(SampleTask[Rules]):
+class Restore(SampleTask[RestoreRules]):
     name = "restore"
     title = "restoration"
     Options = RestoreOptions
     options: RestoreOptions
     presets: ClassVar = {
-        "basicsr": Rules(),
-        "scikit-image": Rules(window="uniform 7"),
-        "torchmetrics": Rules(edges="mirrored", psnr_of="all pixels"),
-        "libreyolo": Rules(edges="zeros", clip=True, ssim_floor=0, psnr_cap=100),
+        "basicsr": RestoreRules(),
+        "scikit-image": RestoreRules(window="uniform 7"),
+        "torchmetrics": RestoreRules(edges="mirrored", psnr_of="all pixels"),
+        "libreyolo": RestoreRules(edges="zeros", clip=True, ssim_floor=0, psnr_cap=100),
     }
     unless_rules_are_stated: ClassVar = {"exact_images": "left out"}
     causes: ClassVar = {
@@ -98,7 +98,7 @@ class Restore(SampleTask[Rules]):
             )
         return [truth] if images == 1 else truth
 
-    def read_truth(self, given: Any) -> Side:
+    def read_truth(self, given: Any) -> Dataset:
         if (data := DataYaml.of(given, self.given)) is None:
             return list_maps(given, "truth", single=_is_one_image(given))
         inputs, targets = data.texts("input_dir", "inputs")[0], data.texts("target_dir", "targets")
@@ -114,12 +114,12 @@ class Restore(SampleTask[Rules]):
         check_same_size(pair, truth, prediction, where, "Take off any padding, and crop the truth to the scale.")
         # --data-range would rescale true floats or 16 bits as well, so it mends only a prediction against 8 bits.
         is_range_open = white is None and output.dtype.kind == "f" and saved.dtype.kind != "f" and saved.itemsize != 2
-        notes = doubts_of_truth(saved, of_truth, white) + doubts_of_prediction(truth, prediction, where, is_range_open)
+        notes = check_true_image(saved, of_truth, white) + check_restored_image(truth, prediction, where, is_range_open)
         if self.rules.clip:
             return truth.clip(0, WHITE), prediction.clip(0, WHITE), notes
         return truth, prediction, notes
 
-    def process(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> SampleResult:
         truth, prediction, notes = self.maps(pair)
         hashed = digest(np.array(truth.shape, "<i8"), truth.round().clip(0, WHITE).astype(np.uint8))
         border, size = self.rules.crop_border, size_of(truth)
@@ -131,13 +131,15 @@ class Restore(SampleTask[Rules]):
             notes.append(ImageFinding("too-small", f"{problem} {self.preset} gives 1 for equal images, and else 0."))
         if self.rules.luma:
             truth, prediction = (16 + (each * _LUMA).sum(axis=2, keepdims=True) for each in (truth, prediction))
-        figures = restoration_metrics(truth, prediction, self.rules)
-        error, cap = figures["MSE"], self.rules.psnr_cap
+        metrics = restoration_metrics(truth, prediction, self.rules)
+        error, cap = metrics["MSE"], self.rules.psnr_cap
         if cap is not None and _psnr(error) > cap:
             notes.append(ImageFinding("psnr-capped", f"{self.preset} caps the PSNR of {pair.place} at {cap:g}."))
-        return Scored(hashed, figures, None, notes, evidence=error < 0.5 * truth[::4, ::4].var(axis=(0, 1)).mean())
+        return SampleResult(
+            hashed, metrics, None, notes, evidence=error < 0.5 * truth[::4, ::4].var(axis=(0, 1)).mean()
+        )
 
-    def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
+    def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
         """The evidence of an image is whether its prediction clearly beats the best flat colour."""
         return 2 * sum(bool(image.evidence) for image in images) > len(images)
 
@@ -174,7 +176,7 @@ class Restore(SampleTask[Rules]):
         was_mixed = any(row["PSNR"] is not None for row in saved["per_image"])
         return {"rules": saved["rules"]} if was_mixed and any(row["PSNR"] is None for row in now["per_image"]) else {}
 
-    def doubts(self, tally: Tally, images: Sequence[Scored]) -> Iterator[Finding]:
+    def check_run(self, tally: Tally, images: Sequence[SampleResult]) -> Iterator[Finding]:
         if not (exact := tally.per_image["image"][np.isinf(tally.per_image["PSNR"])].tolist()):
             return
         if len(exact) == len(tally):
@@ -189,7 +191,7 @@ class Restore(SampleTask[Rules]):
         yield Finding("infinite-psnr", f"{found}, whose PSNR is infinite, and null in JSON. {effect}")
 
 
-def restoration_metrics(truth: Floats, prediction: Floats, rules: Rules) -> dict[str, float]:
+def restoration_metrics(truth: Floats, prediction: Floats, rules: RestoreRules) -> dict[str, float]:
     """Score one image.
 
     Args:
@@ -213,11 +215,11 @@ def restoration_metrics(truth: Floats, prediction: Floats, rules: Rules) -> dict
     }
 
 
-def _is_too_small(image: Floats, rules: Rules) -> bool:
+def _is_too_small(image: Floats, rules: RestoreRules) -> bool:
     return bool(min(image.shape[:2]) <= 2 * _RADIUS[rules.window])
 
 
-def _ssim(one: Floats, other: Floats, rules: Rules) -> float:
+def _ssim(one: Floats, other: Floats, rules: RestoreRules) -> float:
     from scipy import ndimage
 
     radius = _RADIUS[rules.window]

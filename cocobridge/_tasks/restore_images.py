@@ -51,7 +51,7 @@ def _may_end_at_one(saved: NDArray[Any], data_range: float | None) -> bool:
     return saved.dtype.kind == "f" and data_range is None and bool(0 < np.abs(saved).max() <= 3)
 
 
-def doubts_of_truth(saved: NDArray[Any], where: str, data_range: float | None) -> list[ImageFinding]:
+def check_true_image(saved: NDArray[Any], where: str, data_range: float | None) -> list[ImageFinding]:
     below = -_white(saved, data_range) / 10
     if saved.min() < below and np.mean(saved < below) > 0.05:  # Resizing overshoots in a few pixels.
         text = f"{where} goes down to {saved.min():.3g}, where black is 0, which changes SSIM. Undo the normalisation."
@@ -71,7 +71,7 @@ def doubts_of_truth(saved: NDArray[Any], where: str, data_range: float | None) -
     return []
 
 
-def doubts_of_prediction(truth: Floats, prediction: Floats, where: str, is_range_open: bool) -> list[ImageFinding]:
+def check_restored_image(truth: Floats, prediction: Floats, where: str, is_range_open: bool) -> list[ImageFinding]:
     """An untrained model may give any values, so a fault is sure only if the repaired image resembles its truth."""
     step = max(truth.shape) // 128 + 1
     truth, prediction = truth[::step, ::step], prediction[::step, ::step]

@@ -18,12 +18,12 @@ from cocobridge._core.options import ClassOptions, CommonOptions, PathLike
 from cocobridge._io.samples.data_yaml import DataYaml
 from cocobridge._io.samples.label_maps import Polygons, classes_of_colours, read_colors, read_label_mapping
 from cocobridge._io.samples.maps import check_finite, check_same_size, is_one_map, list_maps, read_map
-from cocobridge._io.samples.pairing import Pair, Side
+from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.numbering import ClassPairs, renaming
 from cocobridge._tasks.common.overlaps import Overlaps, count_overlaps, whole_numbers
 from cocobridge._tasks.common.scorer import Totals
-from cocobridge._tasks.common.state import ImageFinding, Scored, Tally, mean_of
+from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, mean_of
 
 _WHITE = 255
 
@@ -43,7 +43,7 @@ class SemanticOptions(ClassOptions, CommonOptions):
 
 
 @dataclass(frozen=True)
-class Rules:
+class SemanticRules:
     mean_over: Literal["truth or predicted", "truth", "all listed"] = "truth or predicted"
     unknown_prediction: Literal["miss", "nearest class", "own class", "refused"] = "miss"
     only_predicted: Literal["zero", "undefined"] = "zero"
@@ -59,19 +59,19 @@ class _Counted(NamedTuple):
     in_colour: bool
 
 
-class Semantic(SampleTask[Rules]):
+class Semantic(SampleTask[SemanticRules]):
     name = "semantic"
     title = "semantic segmentation"
     Options = SemanticOptions
     options: SemanticOptions
     presets: ClassVar = {
-        "mmseg": Rules(),
-        "libreyolo": Rules(unknown_prediction="nearest class"),
-        "detectron2": Rules("truth", "refused", "undefined"),
-        "detectron2@0.6": Rules(unknown_prediction="refused", only_predicted="undefined"),
-        "scikit-learn": Rules(unknown_prediction="own class"),
-        "scikit-learn-labels": Rules("all listed"),
-        "torchmetrics": Rules(unknown_prediction="refused"),
+        "mmseg": SemanticRules(),
+        "libreyolo": SemanticRules(unknown_prediction="nearest class"),
+        "detectron2": SemanticRules("truth", "refused", "undefined"),
+        "detectron2@0.6": SemanticRules(unknown_prediction="refused", only_predicted="undefined"),
+        "scikit-learn": SemanticRules(unknown_prediction="own class"),
+        "scikit-learn-labels": SemanticRules("all listed"),
+        "torchmetrics": SemanticRules(unknown_prediction="refused"),
     }
     causes: ClassVar = {
         "mean_over": "The classes in the mean",
@@ -80,7 +80,7 @@ class Semantic(SampleTask[Rules]):
     }
     caveats: ClassVar = {
         "libreyolo": "`libreyolo val` resizes the truth to the model's input, which also weighs the images anew. These "
-        "are its figures at full size, and what it prints may differ by some hundredths."
+        "are its metrics at full size, and what it prints may differ by some hundredths."
     }
     readings: ClassVar = {"binary-masks": "binary"}
     metrics = fractions("mIoU", "pixel_accuracy", "mAcc", "mDice", "fwIoU", "IoU", "Dice", "accuracy")
@@ -103,7 +103,7 @@ class Semantic(SampleTask[Rules]):
         reading = {"ignore_index": self.ignore_index, "reduce_zero_label": reduced, "label_mapping": mapping}
         return super().settings() | reading | ({"binary": True} if self.true_white else {})
 
-    def read_truth(self, given: Any) -> Side:
+    def read_truth(self, given: Any) -> Dataset:
         if (data := DataYaml.of(given, self.given)) is None:
             return list_maps(given, "truth", single=is_one_map(given))
         if self.options.names is None:
@@ -119,7 +119,7 @@ class Semantic(SampleTask[Rules]):
         self.classes = {**self.classes, background: self.classes.get(background, "background")}
         return Polygons.of(data, background)
 
-    def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[Finding]]:
+    def pair(self, truth: Dataset, predictions: Dataset) -> tuple[list[Pair], list[Finding]]:
         if self.classes.keys() == {0, _WHITE} and not self._is_void_stated:
             self.ignore_index = -1  # The names say that 255 is the foreground.
         return super().pair(truth, predictions)
@@ -177,7 +177,7 @@ class Semantic(SampleTask[Rules]):
             return classes_of_colours(values, self.colors, where)
         return np.where((values == _WHITE) & self.predicted_white, 1, values - self.offset)
 
-    def process(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> SampleResult:
         """Only the whole run shows whether 255 is the foreground, so an image that leaves this open is just counted."""
         truth, prediction = self.maps(pair)
         of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")
@@ -185,7 +185,7 @@ class Semantic(SampleTask[Rules]):
         counted = _Counted(met, of_truth, where, truth.ndim == 3, prediction.ndim == 3)
         values = {*met.truth.tolist(), *(met.predicted - self.offset).tolist()} if self._may_be_binary() else None
         if values and values <= {0, 1, _WHITE} and "binary" not in self.stated:
-            return Scored(met.digest, {}, evidence=counted)
+            return SampleResult(met.digest, {}, evidence=counted)
         return self._scored(counted)
 
     def _may_be_binary(self) -> bool:
@@ -196,7 +196,7 @@ class Semantic(SampleTask[Rules]):
         """Say whether floats are RGB, and not the scores of three classes."""
         return bool(self.colors and prediction.shape[2] == 3 and prediction.max() > 1 and not (prediction % 1).any())
 
-    def _scored(self, counted: _Counted) -> Scored:
+    def _scored(self, counted: _Counted) -> SampleResult:
         met, where = counted.met, counted.where
         true = self.true_classes(met.truth, counted.truth_in_colour, counted.of_truth)
         scored = true != NOTHING
@@ -207,12 +207,12 @@ class Semantic(SampleTask[Rules]):
         if unknown := self._unknown(predicted):
             notes.append(self._note_unknown(unknown[0], where))
             predicted = self._without_unknown(predicted, unknown)
-        figures = image_metrics(true, predicted, pixels)
+        metrics = image_metrics(true, predicted, pixels)
         outcomes = np.column_stack([true, predicted, pixels, as_predicted]).astype(np.int32)
         # Three true values are enough to tell whether the run's masks hold only 0 and 255.
-        return Scored(met.digest, figures, outcomes, notes, evidence=np.unique(met.truth)[:3].tolist())
+        return SampleResult(met.digest, metrics, outcomes, notes, evidence=np.unique(met.truth)[:3].tolist())
 
-    def choose_reading(self, images: list[Scored]) -> tuple[list[Scored], list[Finding]]:
+    def choose_reading(self, images: list[SampleResult]) -> tuple[list[SampleResult], list[Finding]]:
         """Read 255 as class 1 on a side that holds only 0 and 255, unless any image of the run has a third class."""
         waiting = [image.evidence.met for image in images if image.outcomes is None]
         true = {value for met in waiting for value in met.truth.tolist()}
@@ -240,9 +240,9 @@ class Semantic(SampleTask[Rules]):
         message = f"{found}, and 255 is not read as a class. If it is the foreground, pass --binary."
         return images, [Finding("binary-masks", message, {"binary": True}).as_warning()]
 
-    def summary(self, image: Scored) -> list[float]:
+    def summary(self, image: SampleResult) -> list[float]:
         if image.outcomes is not None:
-            return [image.figures["mIoU"], image.figures["pixel_accuracy"]]
+            return [image.metrics["mIoU"], image.metrics["pixel_accuracy"]]
         met: Overlaps = image.evidence.met
         agree, is_foreground = (met.truth > 0) == (met.predicted > self.offset), met.predicted > self.offset
         return [float(np.average(each, weights=met.pixels)) for each in (agree, is_foreground)]
@@ -270,8 +270,8 @@ class Semantic(SampleTask[Rules]):
         sizes = {"true_pixels": true.astype(np.int64), "predicted_pixels": predicted.astype(np.int64)}
         return Totals(metrics, {"IoU": shown, "Dice": dice, "accuracy": accuracy, **sizes})
 
-    def doubts(self, tally: Tally, images: Sequence[Scored]) -> Iterator[Finding]:
-        yield from list(super().doubts(tally, images)) or self._other_values(self.class_pairs(tally))
+    def check_run(self, tally: Tally, images: Sequence[SampleResult]) -> Iterator[Finding]:
+        yield from list(super().check_run(tally, images)) or self._other_values(self.class_pairs(tally))
         if not tally.count.sum():
             yield Finding("nothing-scored", "Every true pixel is ignored. Check --ignore-index and the masks.")
         if not self.classes and max(tally.classes, default=0) > 255 and len(tally.classes) > 1000:

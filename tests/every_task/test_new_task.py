@@ -12,11 +12,11 @@ import cocobridge as cb
 from cocobridge._core.declaration import ZERO_OR_MORE, option
 from cocobridge._core.metric import error_metrics, fractions
 from cocobridge._core.options import CommonOptions, is_path
-from cocobridge._io.samples.pairing import Side
+from cocobridge._io.samples.pairing import Dataset
 from cocobridge._tasks import TASKS
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.scorer import Totals
-from cocobridge._tasks.common.state import Scored, digest
+from cocobridge._tasks.common.state import SampleResult, digest
 from tests.support import read_json, write_json
 
 
@@ -42,7 +42,7 @@ class Follow(SampleTask):
 
     def read_truth(self, given):
         given = read_json(given) if is_path(given) else given
-        return Side.named("the sequences", given.items()) if isinstance(given, dict) else Side("the batch", given)
+        return Dataset.named("the sequences", given.items()) if isinstance(given, dict) else Dataset("the batch", given)
 
     def read_predictions(self, given, truth):
         return self.read_truth(given)
@@ -51,7 +51,7 @@ class Follow(SampleTask):
         true, found = (np.array(each, "<i8") for each in (pair.truth, pair.prediction))
         lost = np.flatnonzero(true != found)
         lost = lost[lost >= self.rules.warm_up]
-        return Scored(digest(true), {"lost": len(lost), "frames": len(true) - self.rules.warm_up}, evidence=lost)
+        return SampleResult(digest(true), {"lost": len(lost), "frames": len(true) - self.rules.warm_up}, evidence=lost)
 
     def totals(self, tally, weights):
         lost, frames = (weights @ tally.per_image[key] for key in ("lost", "frames"))

@@ -22,7 +22,7 @@ from pycocotools.cocoeval import COCOeval
 
 import cocobridge as cb
 from cocobridge._core.parallel import spread as spreading
-from cocobridge._core.parallel.mapping import spread
+from cocobridge._core.parallel.mapping import parallel_map
 from cocobridge._core.parallel.workers import working
 from cocobridge._engine.pairs import Groups
 from tests.support import ROOT, read_json, write_json
@@ -243,13 +243,13 @@ def die_elsewhere(item):
 def test_a_dead_workers_items_are_done_again(may_fork):
     before = set(psutil.Process().children())
     with working(2, may_fork=may_fork):
-        assert spread(die_elsewhere, [(os.getpid(), n) for n in range(9)], "", seconds=99) == list(range(9))
+        assert parallel_map(die_elsewhere, [(os.getpid(), n) for n in range(9)], "", seconds=99) == list(range(9))
     assert all("resource_tracker" in " ".join(each.cmdline()) for each in set(psutil.Process().children()) - before)
 
 
 STUCK = """
 import os, sys, time
-from cocobridge._core.parallel.mapping import spread
+from cocobridge._core.parallel.mapping import parallel_map
 from cocobridge._core.parallel.workers import working
 
 def stay(folder):
@@ -259,7 +259,7 @@ def stay(folder):
 if __name__ == "__main__":
     try:
         with working(2, may_fork=sys.argv[2] == "True"):
-            spread(stay, [sys.argv[1]] * 4, "", seconds=99)
+            parallel_map(stay, [sys.argv[1]] * 4, "", seconds=99)
     except KeyboardInterrupt:
         sys.exit(130)
 """

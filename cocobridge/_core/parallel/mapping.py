@@ -27,7 +27,7 @@ _THREADS = 8
 _waiting: ContextVar[Callable[[], None] | None] = ContextVar("waiting", default=None)
 
 
-def spread(
+def parallel_map(
     function: Callable[[Item], R],
     items: Sequence[Item],
     description: str,
@@ -65,7 +65,7 @@ def meanwhile(chore: Callable[[], object]) -> Iterator[None]:
         _waiting.reset(token)
 
 
-def both(first: Callable[[], First], second: Callable[[], R]) -> tuple[First, R]:
+def run_concurrently(first: Callable[[], First], second: Callable[[], R]) -> tuple[First, R]:
     """Call both, with the outcome of doing so in order. If the second spreads its work, the first runs meanwhile."""
     if current.get().are_none:
         return first(), second()

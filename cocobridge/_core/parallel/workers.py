@@ -1,4 +1,4 @@
-"""Who may work on the current command. This is decided once, at the door, and `spread` looks it up."""
+"""Who may work on the current command. This is decided once, as it starts, and `parallel_map` looks it up."""
 
 import os
 from collections.abc import Iterator

@@ -18,11 +18,11 @@ LAYOUTS: dict[BoxFormat, str] = {
 }
 
 CORNER_ORDERS = {"x1 x2 y1 y2": [0, 2, 1, 3], "x1 y2 x2 y1": [0, 3, 2, 1], "x2 y1 x1 y2": [2, 1, 0, 3]}
-"""Slips that no format has, and the columns in which each leaves x1, y1, x2 and y2."""
+"""Conversion bugs, which no format has, and the columns in which each leaves x1, y1, x2 and y2."""
 
 
 def corner_order(boxes: Floats) -> str | None:
-    """Return a slip under which all these numbers are corners."""
+    """Return a conversion bug under which all these numbers are corners."""
     fitting = (name for name, at in CORNER_ORDERS.items() if (boxes[:, at[2:]] >= boxes[:, at[:2]]).all())
     return next(fitting, None)
 

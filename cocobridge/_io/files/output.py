@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
-from cocobridge._core.errors import OptionError, spelled
+from cocobridge._core.errors import OptionError, escape_surrogates
 from cocobridge._core.options import PathLike
 from cocobridge._io.files.folders import is_file
 from cocobridge._io.files.inputs import check_not_input
@@ -256,7 +256,7 @@ def head_of(path: PathLike) -> bytes:
 
 def write_text(path: PathLike, text: str, sealed_as: Sealed | None = None) -> None:
     with staged(path) as draft:
-        draft.write_text(spelled(text), encoding="utf-8", errors="backslashreplace")
+        draft.write_text(escape_surrogates(text), encoding="utf-8", errors="backslashreplace")
         if sealed_as:
             seal(draft, sealed_as)
 
@@ -271,4 +271,4 @@ def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
 def _as_text(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
-    return spelled(f"'{cell}" if cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell)
+    return escape_surrogates(f"'{cell}" if cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell)

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from cocobridge._core.arrays import Floats
-from cocobridge._core.parallel.mapping import spread
+from cocobridge._core.parallel.mapping import parallel_map
 from cocobridge._core.parallel.workers import current
 from cocobridge._core.progress import track
 from cocobridge._io.files.source import Source
@@ -61,7 +61,7 @@ def read_spans(source: Source, read: Callable[[Span], R]) -> list[R]:
     if current.get().are_none:
         return [read(Span(source, 0, None))]
     seconds = source.size / BYTES_A_SECOND
-    return spread(read, _spans(source), _READING, seconds=seconds, portable=source.streams)
+    return parallel_map(read, _spans(source), _READING, seconds=seconds, portable=source.streams)
 
 
 def _spans(source: Source) -> list[Span]:

@@ -18,7 +18,7 @@ from cocobridge._core.arrays import offsets
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions, is_path
-from cocobridge._core.parallel.mapping import spread
+from cocobridge._core.parallel.mapping import parallel_map
 from cocobridge._core.shapes.boxes import to_xywh
 from cocobridge._geometry.bbox import box_iou
 from cocobridge._io.files.folders import entries, is_folder
@@ -51,7 +51,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source, options: InputOptions) -> Predictions:
     shards = listed(source, options)
     seconds = shards.size / BYTES_A_SECOND
-    parts = spread(partial(read_shard, shards.options), shards.files, "Reading shards", seconds=seconds)
+    parts = parallel_map(partial(read_shard, shards.options), shards.files, "Reading shards", seconds=seconds)
     return joined(_named(parts, options), shards.name)
 
 

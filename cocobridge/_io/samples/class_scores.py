@@ -16,7 +16,7 @@ from cocobridge._io.files.source import Source
 from cocobridge._io.live.tensors import to_numpy
 from cocobridge._io.samples.data_yaml import DataYaml
 from cocobridge._io.samples.maps import list_live, read_array
-from cocobridge._io.samples.pairing import CLASS_COLUMNS, IMAGE_COLUMNS, Side, as_table, class_name, given_name
+from cocobridge._io.samples.pairing import CLASS_COLUMNS, IMAGE_COLUMNS, Dataset, as_table, class_name, given_name
 from cocobridge._io.tables.delimited import plain
 from cocobridge._io.tables.table import Columns, Table
 
@@ -47,7 +47,7 @@ class _Results(msgspec.Struct):
     results: list[_Result]
 
 
-def read_labels(given: Any, options: Mapping[str, Any]) -> tuple[Side, list[str]]:
+def read_labels(given: Any, options: Mapping[str, Any]) -> tuple[Dataset, list[str]]:
     """Return each image's class and, for class folders, the order in which a model trained on them has the classes."""
     source = _source(given, "truth")
     if data := DataYaml.of(given, options):
@@ -58,29 +58,29 @@ def read_labels(given: Any, options: Mapping[str, Any]) -> tuple[Side, list[str]
         image, label = table.require(IMAGE_COLUMNS), table.require(CLASS_COLUMNS)
         columns = table.read([image, label])
         names = columns.text(image, required=True).rows()
-        return Side.named(source.name, zip(names, _keys(columns, label), strict=True)), []
+        return Dataset.named(source.name, zip(names, _keys(columns, label), strict=True)), []
     side = list_live(source.json, "truth")
     return side._replace(items=[_key(item, f"{side.source}, image {row}") for row, item in enumerate(side.items)]), []
 
 
-def _of_folders(root: Path, split: str | None) -> tuple[Side, list[str]]:
+def _of_folders(root: Path, split: str | None) -> tuple[Dataset, list[str]]:
     folder = child(root, split) if split and split not in VALIDATION else child(root, *VALIDATION)
     if folder is None and (split or child(root, "train")):
         raise InputNotFoundError(
             f"{root} has no folder for the split {split or 'val'!r}. Pass --split with one it has."
         )
     folder = folder or root
-    files = Side.of_files(folder, files_in(folder, SUFFIXES))
+    files = Dataset.of_files(folder, files_in(folder, SUFFIXES))
     photos = dict(zip(files.names or (), files.items, strict=True))
     if not photos or (loose := [name for name in photos if "/" not in name]):
         held = f"has {loose[0]} outside any class folder" if photos else "holds no images"
         raise InputError(f"{folder} {held}. Give a folder with one folder for each class, or a CSV of `image,label`.")
     trained_on = child(folder.absolute().parent, "train") or folder
     order = [class_name(name) for name in sorted(path.name for path in entries(trained_on) if is_folder(path))]
-    return Side(str(folder), [name.split("/")[0] for name in photos], list(photos), photos=photos), order
+    return Dataset(str(folder), [name.split("/")[0] for name in photos], list(photos), photos=photos), order
 
 
-def read_rankings(given: Any, known: Container[Key]) -> tuple[Side, dict[int, str]]:
+def read_rankings(given: Any, known: Container[Key]) -> tuple[Dataset, dict[int, str]]:
     """Return each image's ranking, and the names that the predictions give to class numbers.
 
     A column with the name of a `known` class holds its scores, even if that name is "score" or "target".
@@ -94,7 +94,7 @@ def read_rankings(given: Any, known: Container[Key]) -> tuple[Side, dict[int, st
         side = _of_table(table, known, needs_names=source.is_file)
         index = given.index if side.names is None else ()
         if len(index) and all(isinstance(name, str) for name in index):
-            side = Side.named(side.source, zip(index, side.items, strict=True))
+            side = Dataset.named(side.source, zip(index, side.items, strict=True))
         return side, {}
     if source.path is not None or (isinstance(given, Mapping) and "results" in given):
         results = source.decode(_Results).results
@@ -102,7 +102,7 @@ def read_rankings(given: Any, known: Container[Key]) -> tuple[Side, dict[int, st
         names = {one.number: class_name(one.name) for one in listed if one.number is not None and one.name is not None}
         keys = [[each.name if each.number is None else each.number for each in result.top5] for result in results]
         rankings = [Ranking(tuple(_key(key, source.name) for key in row or [None]), None) for row in keys]
-        return Side.named(source.name, zip((result.path for result in results), rankings, strict=True)), names
+        return Dataset.named(source.name, zip((result.path for result in results), rankings, strict=True)), names
     side = list_live(getattr(source.value, "logits", source.value), "predictions")
     return side._replace(items=[_of_live(item, f"{side.source}, image {n}") for n, item in enumerate(side.items)]), {}
 
@@ -114,7 +114,7 @@ def _source(given: Any, role: str) -> Source:
     return source
 
 
-def _of_table(table: Table, known: Container[Key], *, needs_names: bool) -> Side:
+def _of_table(table: Table, known: Container[Key], *, needs_names: bool) -> Dataset:
     """A DataFrame may do without names, and then pairs by position."""
     image = table.require(IMAGE_COLUMNS) if needs_names else table.find(IMAGE_COLUMNS)
     others = {name for name in table.header if plain(name) in _NO_CLASS and class_name(name) not in known}
@@ -132,8 +132,8 @@ def _of_table(table: Table, known: Container[Key], *, needs_names: bool) -> Side
         scores = enumerate(columns.numbers(scored))
         rankings = [Ranking(classes, _checked(values, columns.where(row))) for row, values in scores]
     if image is None:
-        return Side(table.source, rankings)
-    return Side.named(table.source, zip(columns.text(image, required=True).rows(), rankings, strict=True))
+        return Dataset(table.source, rankings)
+    return Dataset.named(table.source, zip(columns.text(image, required=True).rows(), rankings, strict=True))
 
 
 def _keys(columns: Columns, position: int) -> list[Key]:

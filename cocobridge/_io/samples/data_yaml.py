@@ -13,7 +13,7 @@ from cocobridge._io.files.markup import load_yaml
 from cocobridge._io.files.source import Source
 from cocobridge._io.formats.yolo_layout import YAML_SUFFIXES, Layout, description, find_layout
 from cocobridge._io.samples.maps import MAP_SUFFIXES
-from cocobridge._io.samples.pairing import Side, image_name
+from cocobridge._io.samples.pairing import Dataset, image_name
 
 
 class DataYaml(NamedTuple):
@@ -55,7 +55,7 @@ class DataYaml(NamedTuple):
             raise InputNotFoundError(f"{self.file}: {key} is {excerpt(given)}, which is not there. Correct it.")
         return found[0]
 
-    def beside(self, old: str, folders: Sequence[str], endings: Sequence[str] = ("",)) -> Side:
+    def beside(self, old: str, folders: Sequence[str], endings: Sequence[str] = ("",)) -> Dataset:
         """Find each image's truth: one of `folders` takes the place of `old`, and one of `endings` joins the stem."""
 
         @cache
@@ -77,4 +77,4 @@ class DataYaml(NamedTuple):
                     f"Add it, or correct {self.file}."
                 )
             truth.append(found[0])
-        return Side(str(self.file), truth, list(photos), photos=photos)
+        return Dataset(str(self.file), truth, list(photos), photos=photos)

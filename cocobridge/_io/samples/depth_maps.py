@@ -10,7 +10,7 @@ from cocobridge._core.arrays import Bools, Floats
 from cocobridge._core.errors import InputError
 from cocobridge._io.files.folders import files_in
 from cocobridge._io.samples.maps import MAP_SUFFIXES, read_map, size_of
-from cocobridge._io.samples.pairing import Side
+from cocobridge._io.samples.pairing import Dataset
 
 _GARG = (0.40810811, 0.99189189, 0.03594771, 0.96405229)
 
@@ -20,7 +20,7 @@ class DepthFile(NamedTuple):
     mask: Path | None = None
 
 
-def depth_files(side: Side, mask_ending: str) -> Side:
+def depth_files(side: Dataset, mask_ending: str) -> Dataset:
     """Give each depth map its mask, which is then no image of its own."""
 
     @cache

@@ -16,7 +16,7 @@ from cocobridge._io.files.image_files import image_size
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import numbered
 from cocobridge._io.samples.data_yaml import DataYaml
-from cocobridge._io.samples.pairing import Side, image_name
+from cocobridge._io.samples.pairing import Dataset, image_name
 from cocobridge._io.shapes.yolo_lines import YoloLines
 
 _NOT_SCORED = ("ignore", "ignored", "ignore_label", "void", "unlabeled", "unlabelled")
@@ -78,13 +78,13 @@ class Polygons(NamedTuple):
     background: int
 
     @staticmethod
-    def of(data: DataYaml, background: int) -> Side:
+    def of(data: DataYaml, background: int) -> Dataset:
         samples = [(sample, sample.image) for sample in data.layout().samples if sample.image]
         if not any(sample.label for sample, _ in samples):
             raise InputError(f"{data.file} has neither `masks_dir` nor label files. Add `masks_dir: masks` to it.")
         sized = track(samples, "Reading image sizes")
         entries = [(sample.name, Polygons(sample.label, image_size(photo), background)) for sample, photo in sized]
-        return Side.named(str(data.file), entries, photos={image_name(each.name): photo for each, photo in samples})
+        return Dataset.named(str(data.file), entries, photos={image_name(each.name): photo for each, photo in samples})
 
     def paint(self) -> NDArray[Any]:
         """Later lines cover earlier ones, as in LibreYOLO. A box is filled too."""

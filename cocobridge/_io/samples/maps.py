@@ -17,7 +17,7 @@ from cocobridge._io.files.folders import files_in
 from cocobridge._io.files.image_files import SUFFIXES
 from cocobridge._io.files.source import Source
 from cocobridge._io.live.tensors import to_numpy
-from cocobridge._io.samples.pairing import Pair, Side, given_name
+from cocobridge._io.samples.pairing import Dataset, Pair, given_name
 
 MAP_SUFFIXES = SUFFIXES | {".npy"}
 
@@ -27,18 +27,18 @@ _GREY, _RGB, _PALETTE = 0, 2, 3
 """PNG's colour types."""
 
 
-def list_maps(given: Any, role: str, *, single: bool = False) -> Side:
+def list_maps(given: Any, role: str, *, single: bool = False) -> Dataset:
     """Take a folder, one file, a dict by name, or a list or batch. `single` says that an array is one image."""
     if not is_path(given):
         return list_live([given] if single else given, role)
     source = Source(given)
     assert source.path is not None
     if source.is_file and source.path.suffix.lower() in MAP_SUFFIXES:
-        return Side(source.name, [source.path])
+        return Dataset(source.name, [source.path])
     paths = files_in(source.path, MAP_SUFFIXES)
     if not paths:
         raise InputError(f"{source.name} holds no images or .npy files. Give a folder with one for each image.")
-    return Side.of_files(source.path, paths)
+    return Dataset.of_files(source.path, paths)
 
 
 def is_one_map(given: Any) -> bool:
@@ -47,12 +47,12 @@ def is_one_map(given: Any) -> bool:
     return len(shape) == 2 or (len(shape) == 3 and (shape[2] == 1 or (shape[2] in (3, 4) and min(shape[:2]) > 8)))
 
 
-def list_live(given: Any, role: str) -> Side:
+def list_live(given: Any, role: str) -> Dataset:
     source = given_name(role)
     if isinstance(given, Mapping):
-        return Side.named(source, given.items())
+        return Dataset.named(source, given.items())
     try:
-        return Side(source, list(to_numpy(given) if hasattr(given, "detach") else given))
+        return Dataset(source, list(to_numpy(given) if hasattr(given, "detach") else given))
     except TypeError:
         raise InputError(f"The {role}: a {type(given).__name__} is not a path, a list, a dict or a batch.") from None
 

@@ -20,7 +20,7 @@ IMAGE_COLUMNS = ("image", "filename", "file", "path", "imagepath", "imagename", 
 CLASS_COLUMNS = ("label", "class", "classname", "classid", "category", "categoryid", "cls", "target")
 
 
-class Side(NamedTuple):
+class Dataset(NamedTuple):
     """The truth or the predictions: per image a path that is not yet read, or a value."""
 
     source: str
@@ -34,17 +34,17 @@ class Side(NamedTuple):
     """Names by image id, where images have both."""
 
     @staticmethod
-    def named(source: str, entries: Iterable[tuple[Any, Any]], **more: Any) -> "Side":
+    def named(source: str, entries: Iterable[tuple[Any, Any]], **more: Any) -> "Dataset":
         items: dict[str, Any] = {}
         for given, item in entries:
             if (name := image_name(given)) in items:
                 raise InputError(f"{source} has the image {name!r} twice. Remove one, or give each a name of its own.")
             items[name] = item
-        return Side(source, list(items.values()), list(items), **more)
+        return Dataset(source, list(items.values()), list(items), **more)
 
     @staticmethod
-    def of_files(folder: Path, paths: Iterable[Path]) -> "Side":
-        return Side.named(str(folder), ((stem_under(folder, path) + path.suffix, path) for path in paths))
+    def of_files(folder: Path, paths: Iterable[Path]) -> "Dataset":
+        return Dataset.named(str(folder), ((stem_under(folder, path) + path.suffix, path) for path in paths))
 
 
 class Pair(NamedTuple):
@@ -78,7 +78,7 @@ def class_name(given: Any) -> str:
     return unicodedata.normalize("NFC", str(given).strip())
 
 
-def pair_up(truth: Side, predictions: Side, *, only_predicted: bool) -> tuple[list[Pair], list[Finding]]:
+def pair_up(truth: Dataset, predictions: Dataset, *, only_predicted: bool) -> tuple[list[Pair], list[Finding]]:
     if not len(truth.items):
         raise InputError(f"{truth.source} holds no images.")
     found = [*truth.findings, *predictions.findings]
@@ -118,7 +118,7 @@ def pair_up(truth: Side, predictions: Side, *, only_predicted: bool) -> tuple[li
     return pairs, found
 
 
-def _by_position(truth: Side, predictions: Side) -> list[Pair]:
+def _by_position(truth: Dataset, predictions: Dataset) -> list[Pair]:
     if len(truth.items) != len(predictions.items):
         raise InputError(
             f"{truth.source} has {counted(len(truth.items), 'image')}, but {predictions.source} has "
@@ -134,7 +134,7 @@ def _by_position(truth: Side, predictions: Side) -> list[Pair]:
 class ImageFinder:
     """Finds a true image by the rules of detection, but never in another folder, since that may be another class."""
 
-    def __init__(self, truth: Side) -> None:
+    def __init__(self, truth: Dataset) -> None:
         self.names = truth.names or ()
         self._ids = truth.ids or {}
         self._exact = {name: row for row, name in enumerate(self.names)}

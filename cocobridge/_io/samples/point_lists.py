@@ -19,7 +19,7 @@ from cocobridge._io.samples.maps import list_live
 from cocobridge._io.samples.pairing import (
     CLASS_COLUMNS,
     IMAGE_COLUMNS,
-    Side,
+    Dataset,
     as_table,
     class_name,
     given_name,
@@ -71,7 +71,7 @@ class _Results(msgspec.Struct):
     results: list[_Result]
 
 
-def box_centres(layout: Layout, source: str) -> Side:
+def box_centres(layout: Layout, source: str) -> Dataset:
     """A true point is the centre of what lies in the image of its box. A box with no area there is none."""
     samples = [sample for sample in layout.samples if sample.image] or layout.samples
     rows = YoloLines([(sample.label, str(row)) for row, sample in enumerate(samples) if sample.label])
@@ -106,22 +106,22 @@ def box_centres(layout: Layout, source: str) -> Side:
         for row, sample in enumerate(samples)
     ]
     photos = {image_name(sample.name): sample.image for sample in samples if sample.image}
-    return Side.named(source, entries, photos=photos, findings=found)
+    return Dataset.named(source, entries, photos=photos, findings=found)
 
 
-def read_points(given: Any, role: str) -> Side:
+def read_points(given: Any, role: str) -> Dataset:
     side = _read(given, role)
     return side._replace(items=[item._replace(source=side.source) for item in side.items])
 
 
-def _read(given: Any, role: str) -> Side:
+def _read(given: Any, role: str) -> Dataset:
     source = Source(given, given_name(role))
     if source.is_folder:
         raise InputError(f"{source.name} is a folder. Give a CSV of `image,x,y,class,score`, or LibreYOLO's JSON.")
     if table := as_table(source):
         return _of_table(table)
     if source.path is not None or (isinstance(given, Mapping) and "results" in given):
-        return Side.named(source.name, ((each.path, _of_result(each)) for each in source.decode(_Results).results))
+        return Dataset.named(source.name, ((each.path, _of_result(each)) for each in source.decode(_Results).results))
     side = list_live([given] if isinstance(given, Mapping) and "points" in given else given, role)
     return side._replace(items=[_of_live(item, f"{side.source}, image {row}") for row, item in enumerate(side.items)])
 
@@ -137,7 +137,7 @@ def _of_result(result: _Result) -> PointList:
     )
 
 
-def _of_table(table: Table) -> Side:
+def _of_table(table: Table) -> Dataset:
     """An image without rows has no points."""
     image, label = table.require(IMAGE_COLUMNS), table.find(CLASS_COLUMNS)
     numbers = {"x": table.require(("x", "pointx", "cx")), "y": table.require(("y", "pointy", "cy"))}
@@ -160,7 +160,7 @@ def _of_table(table: Table) -> Side:
         )
         for own in by_image.values()
     ]
-    return Side(table.source, lists, list(by_image), absent=NO_POINTS)
+    return Dataset(table.source, lists, list(by_image), absent=NO_POINTS)
 
 
 def _of_live(item: Any, where: str) -> PointList:

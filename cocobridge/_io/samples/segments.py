@@ -12,7 +12,7 @@ from cocobridge._io.files.folders import is_folder
 from cocobridge._io.files.inputs import note_inputs
 from cocobridge._io.files.source import Source
 from cocobridge._io.samples.maps import list_live
-from cocobridge._io.samples.pairing import Side
+from cocobridge._io.samples.pairing import Dataset
 
 _MAP_KEYS = ("segmentation", "panoptic", "panoptic_seg")
 
@@ -61,7 +61,7 @@ class _File(msgspec.Struct):
 
 
 class SegmentFile(NamedTuple):
-    side: Side
+    side: Dataset
     categories: list[Category]
     image_ids: list[int | str] | None = None
 
@@ -81,7 +81,9 @@ def read_segments(given: Any, role: str, folder: Path | None = None) -> SegmentF
         raise InputNotFoundError(f"{source.name} needs its PNGs in the folder {folder}. Move or link them there.")
     note_inputs([folder])
     entries = [(each.file_name, Segments(folder / each.file_name, each.packed)) for each in file.annotations]
-    return SegmentFile(Side.named(source.name, entries), file.categories, [each.image_id for each in file.annotations])
+    return SegmentFile(
+        Dataset.named(source.name, entries), file.categories, [each.image_id for each in file.annotations]
+    )
 
 
 def _is_one(given: Any) -> bool:

@@ -12,7 +12,7 @@ from pycocotools import mask as mask_api
 from cocobridge._core import limits
 from cocobridge._core.arrays import Floats, Ints, offsets
 from cocobridge._core.errors import InputError, excerpt
-from cocobridge._core.parallel.mapping import spread
+from cocobridge._core.parallel.mapping import parallel_map
 from cocobridge._core.places import Where
 from cocobridge._core.shapes import rle
 from cocobridge._core.shapes.masks import Masks
@@ -113,7 +113,7 @@ def _measure_on_workers(counts: list[str], pixels: Ints) -> Ints:
         return rle.measure(counts[start : start + _BATCH], pixels[start : start + _BATCH])
 
     starts, seconds = range(0, len(counts) + 1, _BATCH), len(counts) * _SECONDS_A_MASK
-    return np.concatenate(spread(measure, starts, "Checking masks", seconds=seconds, portable=False))
+    return np.concatenate(parallel_map(measure, starts, "Checking masks", seconds=seconds, portable=False))
 
 
 def _as_text(mask: Rle) -> str:

@@ -9,7 +9,7 @@ from cocobridge._core import limits
 from cocobridge._core.advice import flag_of
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.columns import Images
-from cocobridge._core.errors import InputError, UnsoundValueError, counted
+from cocobridge._core.errors import InputError, InvalidValueError, counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import Angles, Shape
 from cocobridge._core.shapes.boxes import corner_order, extents_xyxy, from_xywh, to_xywh
@@ -130,7 +130,7 @@ def check_numbers(values: Floats, rows: Rows, what: str, limit: float = limits.C
     if values.size and not (-limit <= values.min() and values.max() <= limit):
         row = int(np.nonzero(~(np.abs(values) <= limit))[0][0])
         shown = values[row].ravel()[:12].tolist() if values.ndim > 1 else values[row]
-        raise UnsoundValueError(
+        raise InvalidValueError(
             f"{rows.where(row)}: {what} {shown} must be finite (no NaN or infinity) and within {limit:g} of 0. "
             "Remove the record, or correct what wrote it."
         )
@@ -149,7 +149,7 @@ def _checked_xywh(rows: Rows, boxes: Floats, option: str) -> Floats:
             advice = f"If they are x, y, width, height, pass {flag} xywh; if they start with the centre, {flag} cxcywh."
         if rows.box_format == "xyxy" and 2 * len(negative) > len(boxes) and (order := corner_order(boxes)):
             advice = f"All would be corners in the order {order}; if they are, write them as x1 y1 x2 y2. {advice}"
-        raise UnsoundValueError(
+        raise InvalidValueError(
             f"{rows.where(int(negative[0]))}: the box {boxes[negative[0]].tolist()}, read as {rows.box_format}, has a "
             f"negative width or height ({len(negative):,} of {counted(len(boxes), 'box', 'boxes')}). {advice}",
             fix={option: ...} if rows.box_format == "xyxy" else None,

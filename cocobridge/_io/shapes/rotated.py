@@ -7,7 +7,7 @@ import numpy as np
 
 from cocobridge._core.advice import flag_of
 from cocobridge._core.arrays import Bools, Floats, middle
-from cocobridge._core.errors import InputError, UnsoundValueError, counted
+from cocobridge._core.errors import InputError, InvalidValueError, counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import Shape
 from cocobridge._core.shapes.corners import areas, self_crossing, tilted, turns, upright_xywh
@@ -94,7 +94,7 @@ def check_outlines(corners: Floats, rows: Rows) -> list[Finding]:
     thick = np.abs(turns(corners[crossing])).max(axis=0) > upright_xywh(corners[crossing])[:, 2:].max(axis=1)
     if thick.any():
         row = int(crossing[thick][0])
-        raise UnsoundValueError(
+        raise InvalidValueError(
             f"{rows.where(row)}: the outline through {corners[row].round(3).tolist()} crosses itself "
             f"({thick.sum():,} of {len(corners):,} do). List the corners in order round the shape, in either direction."
         )

@@ -14,7 +14,7 @@ from cocobridge._core.options import is_path
 from cocobridge._core.task import Samples, SavedScore, TrainingSet, is_evaluator
 from cocobridge._core.waterfall import Explanation, Waterfall, steps_from
 from cocobridge._tasks.common.batches import SampleBatches, ScoredSamples
-from cocobridge._tasks.common.scorer import Rules, SampleScorer
+from cocobridge._tasks.common.scorer import RulesT, SampleScorer
 from cocobridge._tasks.common.scoring import PairedSamples, SampleRun, named_units, rereadable
 
 KEEPS_NO_PREDICTIONS = (
@@ -23,7 +23,7 @@ KEEPS_NO_PREDICTIONS = (
 )
 
 
-class SampleTask(SampleScorer[Rules]):
+class SampleTask(SampleScorer[RulesT]):
     """Gives the commands all that they ask of a task, from the methods of `SampleScorer` that a subclass writes."""
 
     @classmethod

@@ -15,17 +15,17 @@ from cocobridge._core.slices import narrowed
 from cocobridge._core.task import Batches, Coverage, Samples, is_evaluator
 from cocobridge._io.live.tensors import to_numpy
 from cocobridge._io.live.visits import Contents, Visit, latest_visits
-from cocobridge._io.samples.pairing import ImageFinder, Side, image_name
+from cocobridge._io.samples.pairing import Dataset, ImageFinder, image_name
 from cocobridge._tasks.common.scorer import SampleScorer
 from cocobridge._tasks.common.scoring import SampleRun, checked_run, process_all
-from cocobridge._tasks.common.state import Scored
+from cocobridge._tasks.common.state import SampleResult
 
 _AFTER_SCORING = ("where", "attributes", "images", "image_dir", "allow")
 """The options that can still be applied to batches that are scored."""
 
 
 class _Batch(NamedTuple):
-    scored: list[Scored]
+    scored: list[SampleResult]
     findings: list[Finding]
     classes: dict[int, str]
     """As they were numbered where the batch was scored."""
@@ -36,7 +36,7 @@ class ScoredSamples(Samples):
     """The latest epoch of an `Evaluator`."""
 
     task: SampleScorer[Any]
-    scored: list[Scored]
+    scored: list[SampleResult]
     findings: Sequence[Finding]
     truth: Path | None
     """The evaluator's ground truth, if that is a file or a folder."""
@@ -101,7 +101,7 @@ class SampleBatches(Batches):
             truth = task.read_truth(task.as_batch(targets, predictions, None if names is None else len(names)))
             found = task.read_predictions(predictions, truth)
         else:
-            found = task.read_predictions(predictions, self._truth if names is None else Side("", names))
+            found = task.read_predictions(predictions, self._truth if names is None else Dataset("", names))
         if names is not None and len(names) != len(found.items):
             raise InputError(
                 f"There are {counted(len(names), 'image id')} for {counted(len(found.items), 'prediction')}."
@@ -130,7 +130,7 @@ class SampleBatches(Batches):
     def join(self, other: "SampleBatches") -> None:
         self._task.classes = _common([self._task.classes, other._task.classes])
 
-    def _truth_of(self, names: Sequence[str] | None) -> Side:
+    def _truth_of(self, names: Sequence[str] | None) -> Dataset:
         assert self._truth is not None
         assert self._index is not None
         if names is None:
@@ -146,9 +146,9 @@ class SampleBatches(Batches):
 
 def _latest(
     ranks: Sequence[Sequence[_Batch | None]], task: SampleScorer[Any]
-) -> tuple[list[Scored], dict[str, Finding]]:
+) -> tuple[list[SampleResult], dict[str, Finding]]:
     """Return each sample of the latest epoch once, and a finding of each code."""
-    rows: list[tuple[Scored, _Batch]] = []
+    rows: list[tuple[SampleResult, _Batch]] = []
     visits: list[Visit] = []
     for rank, batches in enumerate(ranks):
         computes = 0

@@ -13,11 +13,11 @@ from cocobridge._core.tables import Table
 from cocobridge._core.task import Task
 from cocobridge._io.files.lists import read_names
 from cocobridge._io.samples.maps import list_maps
-from cocobridge._io.samples.pairing import Pair, Side, class_name, pair_up
+from cocobridge._io.samples.pairing import Dataset, Pair, class_name, pair_up
 from cocobridge._tasks.common.numbering import ClassPairs, fits_clearly, shift
-from cocobridge._tasks.common.state import Scored, Tally
+from cocobridge._tasks.common.state import SampleResult, Tally
 
-Rules = TypeVar("Rules", bound=Any)
+RulesT = TypeVar("RulesT", bound=Any)
 
 _SHORT_NAMES = {"sklearn": "scikit-learn", "skimage": "scikit-image", "mmsegmentation": "mmseg"}
 
@@ -27,7 +27,7 @@ class Totals(NamedTuple):
     per_class: Table | None = None
 
 
-class SampleScorer(Task, Generic[Rules]):
+class SampleScorer(Task, Generic[RulesT]):
     """How to read the two sides, how to process one pair, and how to add the pairs up. Subclass `SampleTask`."""
 
     presets: ClassVar[Mapping[str, Any]]
@@ -68,7 +68,7 @@ class SampleScorer(Task, Generic[Rules]):
             raise OptionError(f"{self.name} has no rules called {asked!r}; choose from {', '.join(self.presets)}.")
         self.preset, is_stated = asked, "rules" in self.stated
         chosen = {name: getattr(self.options, name) for name in self.stated & vars(self.presets[asked]).keys()}
-        self.rules: Rules = replace(
+        self.rules: RulesT = replace(
             self.presets[asked], **{**({} if is_stated else self.unless_rules_are_stated), **chosen}
         )
         self.accepted_codes = [code for code, presets in self.accepted.items() if is_stated and asked in presets]
@@ -82,14 +82,14 @@ class SampleScorer(Task, Generic[Rules]):
         return truth
 
     @abstractmethod
-    def read_truth(self, given: Any) -> Side:
+    def read_truth(self, given: Any) -> Dataset:
         """List the images without decoding any, and take from the data set what the options leave open."""
 
-    def read_predictions(self, given: Any, truth: Side) -> Side:
+    def read_predictions(self, given: Any, truth: Dataset) -> Dataset:
         return list_maps(given, "predictions", single=len(truth.items) == 1 and hasattr(given, "ndim"))
 
     @abstractmethod
-    def process(self, pair: Pair) -> Scored:
+    def process(self, pair: Pair) -> SampleResult:
         """Decode, check, hash and score one sample. This runs on the workers, so the task and the result pickle."""
 
     @abstractmethod
@@ -100,28 +100,28 @@ class SampleScorer(Task, Generic[Rules]):
         """Return all that two results must share to be comparable. Saved results hold it."""
         return {field.name: getattr(self.rules, field.name) for field in fields(self.rules)}
 
-    def pair(self, truth: Side, predictions: Side) -> tuple[list[Pair], list[Finding]]:
+    def pair(self, truth: Dataset, predictions: Dataset) -> tuple[list[Pair], list[Finding]]:
         return pair_up(truth, predictions, only_predicted=self.options.images == "predicted")
 
     def count_objects(self, pair: Pair) -> tuple[int, int]:
         """Count a pair's true and predicted objects. Only a task whose predictions may be `absent` needs this."""
         raise NotImplementedError
 
-    def further_tables(self, scored: Sequence[Scored]) -> dict[str, Table]:
+    def further_tables(self, scored: Sequence[SampleResult]) -> dict[str, Table]:
         """Return the tables that a result has beside those per class and per sample."""
         return {}
 
-    def tally(self, images: Sequence[Scored]) -> Tally:
+    def tally(self, images: Sequence[SampleResult]) -> Tally:
         return Tally.of(images, self.classes)
 
-    def choose_reading(self, images: list[Scored]) -> tuple[list[Scored], list[Finding]]:
+    def choose_reading(self, images: list[SampleResult]) -> tuple[list[SampleResult], list[Finding]]:
         """Settle what no single image can, and return the images as scored in that reading."""
         return images, []
 
     def class_pairs(self, tally: Tally) -> ClassPairs:
         return tally.class_pairs()
 
-    def doubts(self, tally: Tally, images: Sequence[Scored]) -> Iterator[Finding]:
+    def check_run(self, tally: Tally, images: Sequence[SampleResult]) -> Iterator[Finding]:
         """Yield what only all images together show."""
         pairs = self.class_pairs(tally)
         if found := shift(pairs, self.classes):
@@ -134,13 +134,13 @@ class SampleScorer(Task, Generic[Rules]):
             finding = Finding("labels-off-by-one", message, fix)
             yield finding if found.is_sure else finding.as_warning()
 
-    def beats_chance(self, tally: Tally, images: Sequence[Scored]) -> bool:
+    def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
         """Say whether the predictions fit so well that they cannot have been misread."""
         return fits_clearly(self.class_pairs(tally))
 
-    def summary(self, image: Scored) -> list[float]:
+    def summary(self, image: SampleResult) -> list[float]:
         """Return a few numbers that move only a little if the image's prediction does."""
-        return [value for value in image.figures.values() if not isinstance(value, str)]
+        return [value for value in image.metrics.values() if not isinstance(value, str)]
 
     def name_of(self, label: int) -> str:
         return self.classes.get(label, str(label))

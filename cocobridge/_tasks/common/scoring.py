@@ -15,15 +15,15 @@ from cocobridge._core.coverage import leaves_out_too_many
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.findings import Finding, Fix, naming_every_fault, settle
 from cocobridge._core.options import is_path
-from cocobridge._core.parallel.mapping import spawns_for, spread
+from cocobridge._core.parallel.mapping import parallel_map, spawns_for
 from cocobridge._core.result import Result
 from cocobridge._core.slices import Field, Slice, image_field, narrowed
 from cocobridge._core.tables import pick
 from cocobridge._core.task import Coverage, Run, Samples, Scores
 from cocobridge._io.files.other_tasks import suggesting_task
-from cocobridge._io.samples.pairing import Pair, Side
+from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.scorer import SampleScorer
-from cocobridge._tasks.common.state import Scored, Tally, in_order, summarise_notes, truth_hash
+from cocobridge._tasks.common.state import SampleResult, Tally, in_order, summarise_notes, truth_hash
 
 T = TypeVar("T")
 
@@ -39,8 +39,8 @@ class PairedSamples(Samples):
     task: SampleScorer[Any]
     given: tuple[Any, Any]
     """The truth and the predictions as the caller gave them, so that they can be read again with other options."""
-    truth: Side
-    predictions: Side
+    truth: Dataset
+    predictions: Dataset
     pairs: list[Pair]
     findings: Sequence[Finding]
     may_spawn: bool
@@ -62,7 +62,7 @@ class PairedSamples(Samples):
         shards = [self.pairs[start : start + size] for start in range(0, count, size)]
         seconds = count * (_SECONDS_A_PICTURE if task.threaded else _SECONDS_A_ROW)
         threads = task.threaded and not (self.may_spawn and spawns_for(seconds) > 1)  # Decoding a PNG holds the GIL.
-        parts = spread(partial(process_all, task), shards, "Scoring", seconds=seconds, threads=threads)
+        parts = parallel_map(partial(process_all, task), shards, "Scoring", seconds=seconds, threads=threads)
         source = f"{self.predictions.source} against {self.truth.source}"
         run = checked_run(task, [each for part in parts for each in part], self.truth.source, source, self.findings)
         run.paired = self
@@ -94,7 +94,7 @@ class PairedSamples(Samples):
 class SampleRun(Run):
     """What was kept of each sample, in the order of their names."""
 
-    def __init__(self, task: SampleScorer[Any], scored: list[Scored], units: Images, truth_name: str) -> None:
+    def __init__(self, task: SampleScorer[Any], scored: list[SampleResult], units: Images, truth_name: str) -> None:
         self.task, self.scored, self._units, self._truth_name = task, scored, units, truth_name
         self.description = ""
         self.findings: Sequence[Finding] = ()
@@ -186,14 +186,14 @@ class SampleRun(Run):
         return self.task.beats_chance(self.tally, self.scored)
 
 
-def process_all(task: SampleScorer[Any], pairs: Sequence[Pair]) -> list[Scored]:
+def process_all(task: SampleScorer[Any], pairs: Sequence[Pair]) -> list[SampleResult]:
     keep_freed_memory()
     return [task.process(pair)._replace(name=pair.name) for pair in pairs]
 
 
 def checked_run(
     task: SampleScorer[Any],
-    scored: list[Scored],
+    scored: list[SampleResult],
     truth_name: str,
     source: str,
     noticed: Sequence[Finding],
@@ -211,10 +211,10 @@ def checked_run(
     run = SampleRun(task, scored, units, truth_name)
     noted, remarks = summarise_notes(scored)
     caveat = [Finding("rules-approximate", task.caveats[task.preset])] if task.preset in task.caveats else []
-    doubts = [each.within(source) if source else each for each in (*chosen, *task.doubts(run.tally, scored))]
+    of_the_run = [each.within(source) if source else each for each in (*chosen, *task.check_run(run.tally, scored))]
     findings = [
         each.as_warning() if each.outcome == "stop" and (each.code in task.accepted_codes or not may_stop) else each
-        for each in (*noticed, *doubts, *noted, *caveat)
+        for each in (*noticed, *of_the_run, *noted, *caveat)
     ]
     run.findings = settle(findings, task.options.allow, task.stated)
     run.description = "; ".join([": ".join(filter(None, [source, counted(len(scored), task.unit)])), *remarks])

@@ -38,12 +38,12 @@ class ImageFinding(NamedTuple):
     """The warning to give then, where it is another."""
 
 
-class Scored(NamedTuple):
+class SampleResult(NamedTuple):
     """One image. This is all that crosses between workers or ranks."""
 
     truth: bytes
     """A `digest` of its ground truth."""
-    figures: dict[str, Any]
+    metrics: dict[str, Any]
     """Its row of the table per image."""
     outcomes: NDArray[Any] | None = None
     """Rows of a true class, a predicted class, how often they met, and then whatever else the task needs."""
@@ -59,17 +59,17 @@ def digest(*arrays: NDArray[Any]) -> bytes:
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).digest()
 
 
-def in_order(images: Sequence[Scored]) -> list[Scored]:
+def in_order(images: Sequence[SampleResult]) -> list[SampleResult]:
     """Order the images by name, so that sums are the same for any sharding. Those without one come last."""
     return sorted(images, key=lambda image: (image.name is None, image.name or ""))
 
 
-def truth_hash(images: Sequence[Scored]) -> str:
+def truth_hash(images: Sequence[SampleResult]) -> str:
     each = sorted((image.name or "").encode(errors="backslashreplace") + image.truth for image in images)
     return hashlib.sha256(b"".join(each)).hexdigest()
 
 
-def summarise_notes(images: Sequence[Scored]) -> tuple[list[Finding], list[str]]:
+def summarise_notes(images: Sequence[SampleResult]) -> tuple[list[Finding], list[str]]:
     """Return a finding or a remark for each code, in the words of the image that shows it most clearly."""
     by_code: dict[tuple[str, str], list[ImageFinding]] = defaultdict(list)
     for image in images:
@@ -106,11 +106,11 @@ class Tally:
     more: Floats
 
     @staticmethod
-    def of(images: Sequence[Scored], listed: Mapping[int, str]) -> "Tally":
+    def of(images: Sequence[SampleResult], listed: Mapping[int, str]) -> "Tally":
         """A class that is met and not `listed` is named by its number."""
         per_image: Table = {}
-        for key, first in images[0].figures.items():
-            per_image[key] = np.array([each.figures[key] for each in images], object if type(first) is str else None)
+        for key, first in images[0].metrics.items():
+            per_image[key] = np.array([each.metrics[key] for each in images], object if type(first) is str else None)
         blocks = [image.outcomes for image in images if image.outcomes is not None]
         met = {number for block in blocks for number in block[:, :2].ravel().tolist()}
         ids = sorted({*listed, *map(int, met)} - {NOTHING})
@@ -138,8 +138,8 @@ class Tally:
         return correct, self.by_class(self.truth, count), self.by_class(self.predicted, count)
 
     def mean(self, key: str, weights: Floats) -> float:
-        """Average a figure over the images."""
-        drawn = weights > 0  # An infinite figure times 0 would be NaN.
+        """Average a metric over the images."""
+        drawn = weights > 0  # An infinite metric times 0 would be NaN.
         return float(np.average(self.per_image[key][drawn], weights=weights[drawn]))
 
     def confusion(self) -> Table:

@@ -8,7 +8,7 @@ import numpy as np
 
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._tasks.detection.errors.confusion import confusion
-from cocobridge._tasks.detection.errors.result import counts_by_image
+from cocobridge._tasks.detection.errors.rows import counts_by_image
 from cocobridge._tasks.detection.evaluation import Evaluation
 from cocobridge._tasks.detection.plotted import under_threshold
 

@@ -9,7 +9,7 @@ from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Fix
 from cocobridge._core.options import InputOptions
-from cocobridge._core.parallel.mapping import both
+from cocobridge._core.parallel.mapping import run_concurrently
 from cocobridge._core.task import is_evaluator
 from cocobridge._io.detections import read_predictions
 from cocobridge._io.files.other_tasks import suggesting_task
@@ -47,7 +47,7 @@ class Given(NamedTuple):
     def read(self) -> tuple[GroundTruth, Predictions]:
         truth: TruthSource = self.ground_truth
         with suggesting_task("detect", truth.source, self.predictions):
-            return both(
+            return run_concurrently(
                 lambda: truth.read(self.options.iou_type), lambda: read_predictions(self.predictions, self.options)
             )
 

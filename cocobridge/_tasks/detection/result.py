@@ -110,7 +110,7 @@ def in_own_terms(result: Result, benchmark: Benchmark, curves: Curves) -> Result
     }
     metrics |= {name: summary.overall[name] for name in own}
     result = replace(result, metrics=metrics, _metric_set=metric_set(metrics, benchmark), _tables={"per_class": table})
-    return replace(result, framework_metrics=benchmark.own_figures(summary, curves, result._classes))
+    return replace(result, framework_metrics=benchmark.framework_metrics(summary, curves, result._classes))
 
 
 def comparable_by(rules: Rules, geometry: Geometry, gt: GroundTruth | None) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from cocobridge._core.slices import MOST_VALUES, PATTERN, Field, field_of, image
 from cocobridge._core.tables import Table, pick
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES
-from cocobridge._tasks.detection.errors.result import counts_by_image
+from cocobridge._tasks.detection.errors.rows import counts_by_image
 from cocobridge._tasks.detection.evaluation import Evaluation
 
 _NEAR_EDGE = 0.01
@@ -124,10 +124,10 @@ def weakest_slices(run: Evaluation) -> Table:
             whole = np.array([tp, objects], dtype=np.float64)
             part = np.array([np.bincount(gt.image[run.found & each.rows], minlength=len(gt.images)), held])
         if held.any() and part[1].sum() < whole[1].sum():
-            figure, rest = (np.divide(*counts.sum(axis=1)) for counts in (part, whole - part))
-            if rest - figure >= _SMALLEST_GAP and _standard_score(part, whole) < limit:
+            value, rest = (np.divide(*counts.sum(axis=1)) for counts in (part, whole - part))
+            if rest - value >= _SMALLEST_GAP and _standard_score(part, whole) < limit:
                 row = {"by": each.field.name, "value": each.value, "metric": metric}
-                weak.append(row | {"images": images.sum(), "objects": held.sum(), "figure": figure, "rest": rest})
+                weak.append(row | {"images": images.sum(), "objects": held.sum(), "figure": value, "rest": rest})
     weak.sort(key=lambda row: row["objects"] * (row["figure"] - row["rest"]))
     words = {name: pick([row[name] for row in weak]) for name in ("by", "value", "metric")}
     return words | {name: np.array([row[name] for row in weak]) for name in ("images", "objects", "figure", "rest")}

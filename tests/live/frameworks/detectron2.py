@@ -82,4 +82,4 @@ def _write_metrics(metrics, path):
 def _figures(values, gt):
     """A single class has no key of its own."""
     per_class = {name: values.get(f"AP-{name}", values["AP"]) / 100 for name in common.classes(gt).values()}
-    return common.figures(values["AP"] / 100, values["AP50"] / 100, values["AP75"] / 100, per_class)
+    return common.metrics(values["AP"] / 100, values["AP50"] / 100, values["AP75"] / 100, per_class)

@@ -38,5 +38,5 @@ def evaluate(gt, detections, out=None, **options):
             metrics[kind][size] = float(getattr(result, f"{size}_objects").map50_95)
         rows = zip(result.matched_classes, result.ap_per_class, strict=True)
         per_class = {names[label]: aps.mean(dtype=float) for label, aps in rows}
-        unrounded[kind] = common.figures(result.map50_95, result.map50, result.map75, per_class)
+        unrounded[kind] = common.metrics(result.map50_95, result.map50, result.map75, per_class)
     return {"versions": common.versions("supervision"), "scale": 1, "metrics": metrics, "unrounded": unrounded}

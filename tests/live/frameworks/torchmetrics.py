@@ -37,6 +37,6 @@ def evaluate(gt, detections, out=None, **options):
         labels, aps = (result[key].reshape(-1).tolist() for key in ("classes", "map_per_class"))
         per_class = {names[label]: ap for label, ap in zip(labels, aps, strict=False)}
         metrics[kind] = {key: value.tolist() for key, value in result.items() if torch.is_tensor(value)}
-        unrounded[kind] = common.figures(result["map"], result["map_50"], result["map_75"], per_class)
+        unrounded[kind] = common.metrics(result["map"], result["map_50"], result["map_75"], per_class)
     versions = common.versions("torchmetrics", "pycocotools", "torch")
     return {"versions": versions, "scale": 1, "metrics": metrics, "unrounded": unrounded}

@@ -145,4 +145,4 @@ def _keep(validator, log, out):
 
 def _figures(metric, names):
     per_class = {names[label]: ap for label, ap in zip(metric.ap_class_index, metric.ap, strict=True)}
-    return common.figures(metric.map, metric.map50, metric.map75, per_class)
+    return common.metrics(metric.map, metric.map50, metric.map75, per_class)

@@ -33,7 +33,7 @@ _KEPT = ("id", "image_id", "category_id", "iscrowd")
 """What a label that is moved does not take from the detection."""
 
 
-def write_corrected(source: Any, run: Evaluation, doubts: Suspects, path: Path) -> tuple[int, list[Finding]]:
+def write_corrected(source: Any, run: Evaluation, suspects: Suspects, path: Path) -> tuple[int, list[Finding]]:
     """Return how many corrections were made. `source` is read again, with the shapes that the audit had no use for."""
     if path.suffix.lower() != ".json":
         raise OptionError(f"The output is {str(path)!r}, but corrected labels are written as COCO, to a .json file.")
@@ -57,9 +57,9 @@ def write_corrected(source: Any, run: Evaluation, doubts: Suspects, path: Path) 
         if getattr(gt, name) is not None or (name == "corners" and rotated)
         if getattr(run.predictions, name) is None
     ]
-    unmade = np.isin(doubts.kind, (MISSING, BADLY_PLACED)) & bool(lacking)
-    uncut = (doubts.kind == OFF_IMAGE) & (doubts.overlap > 0) & bool(rotated)
-    made = doubts.take(np.flatnonzero(~unmade & ~uncut))
+    unmade = np.isin(suspects.kind, (MISSING, BADLY_PLACED)) & bool(lacking)
+    uncut = (suspects.kind == OFF_IMAGE) & (suspects.overlap > 0) & bool(rotated)
+    made = suspects.take(np.flatnonzero(~unmade & ~uncut))
     _correct(dataset, places, gt, made, _proposals(run, made, rotated))
     _list_what_is_used(dataset, converted)
     write_text(path, json.dumps(dataset, default=as_plain), sealed_as="corrected labels")
@@ -102,9 +102,9 @@ def _is_rotated(record: Record) -> bool:
     return bool(rotated_field(record) or (isinstance(attributes, dict) and attributes.get("rotation")))
 
 
-def _proposals(run: Evaluation, doubts: Suspects, rotated: Record | None) -> Iterator[Record]:
-    """Yield the doubts' detections as labels. Rotated boxes get the fields that the label `rotated` has."""
-    found, gt = run.predictions.take(doubts.detection[doubts.detection >= 0]), run.gt
+def _proposals(run: Evaluation, suspects: Suspects, rotated: Record | None) -> Iterator[Record]:
+    """Yield the suspects' detections as labels. Rotated boxes get the fields that the label `rotated` has."""
+    found, gt = run.predictions.take(suspects.detection[suspects.detection >= 0]), run.gt
     for row, label in enumerate(ground_truth_as_dataset(as_objects(found, gt))["annotations"]):
         if rotated and found.corners is not None:
             if not rotated.get("segmentation"):
@@ -134,13 +134,13 @@ def _rotated_like(other: Record, corners: Floats, image_wh: Floats, gt: GroundTr
 
 
 def _correct(
-    dataset: Record, places: list[int], gt: GroundTruth, doubts: Suspects, proposals: Iterator[Record]
+    dataset: Record, places: list[int], gt: GroundTruth, suspects: Suspects, proposals: Iterator[Record]
 ) -> None:
     """`places` has the position of each object among the annotations."""
     records: list[Record] = dataset["annotations"]
     used = index_by_id([record["id"] for record in records if isinstance(record.get("id"), int | str)])
     unused, removed = count(max((key for key in used if isinstance(key, int)), default=0) + 1), set()
-    for kind, _, row, detection, _, overlap in zip(*doubts, strict=True):
+    for kind, _, row, detection, _, overlap in zip(*suspects, strict=True):
         proposal = next(proposals) if detection >= 0 else {}
         if kind == MISSING:
             records.append(proposal | {"id": next(unused)})

@@ -20,8 +20,8 @@ from cocobridge._tasks.detection.audit.suspects import (
     REPEATED,
     WRONG_CLASS,
     Suspects,
-    doubts_of_labels,
-    doubts_of_model,
+    suspects_from_labels,
+    suspects_from_model,
 )
 from cocobridge._tasks.detection.evaluation import Evaluation
 
@@ -40,7 +40,7 @@ class Audit(Tabular):
 
     @property
     def suspects(self) -> "pd.DataFrame":
-        """A row per doubt, the strongest first: `image_id`, `kind`, `suspicion`, `evidence` and `correction`."""
+        """A row per suspect, the strongest first: `image_id`, `kind`, `suspicion`, `evidence` and `correction`."""
         return frame(self._tables["suspects"])
 
     def __repr__(self) -> str:
@@ -51,17 +51,19 @@ class Audit(Tabular):
 def audit_run(
     run: Evaluation, *, source: Any = None, output: PathLike | None = None, min_suspicion: float = 0.5
 ) -> Audit:
-    """Rank the doubts. With `output`, write `source` with the corrections of those from `min_suspicion` up."""
+    """Rank the suspects. With `output`, write `source` with the corrections of those from `min_suspicion` up."""
     if not 0 < min_suspicion <= 1:
         raise OptionError(f"min_suspicion is {min_suspicion}; give a fraction above 0 and at most 1, such as 0.5.")
     given, predicted = run.matcher.given, len(run.predictions) > 0
     gt, found = replace(given.gt, outside=None), replace(given.detections, outside=None)
-    run = replace(run, matcher=given.on(gt, found))  # Doubts are found on all labels as they stand in the file.
-    doubts = Suspects.ranked([*doubts_of_labels(gt, run.geometry), *(doubts_of_model(run) if predicted else ())])
+    run = replace(run, matcher=given.on(gt, found))  # Suspect labels are found on all labels as they stand in the file.
+    suspects = Suspects.ranked(
+        [*suspects_from_labels(gt, run.geometry), *(suspects_from_model(run) if predicted else ())]
+    )
     objects, detections = (np.append(beyond_slice(rows), False) for rows in (given.gt, given.detections))
-    outside = np.where(doubts.object >= 0, objects[doubts.object], detections[doubts.detection])
-    doubts = doubts.take(np.flatnonzero((doubts.suspicion >= _LISTED) & ~outside))
-    corrected = doubts.take(np.flatnonzero(doubts.suspicion >= min_suspicion))
+    outside = np.where(suspects.object >= 0, objects[suspects.object], detections[suspects.detection])
+    suspects = suspects.take(np.flatnonzero((suspects.suspicion >= _LISTED) & ~outside))
+    corrected = suspects.take(np.flatnonzero(suspects.suspicion >= min_suspicion))
     made, unmade = (None, []) if output is None else write_corrected(source, run, corrected, Path(output))
     read = f"Read {counted(len(gt), 'object')} in {counted(len(gt.images), 'image')} as {gt.format}."
     return Audit(
@@ -73,32 +75,32 @@ def audit_run(
             "output": None if output is None else str(output),
             "corrected": made,
         },
-        _tables={"suspects": _table(run, doubts)},
+        _tables={"suspects": _table(run, suspects)},
     )
 
 
-def _table(run: Evaluation, doubts: Suspects) -> Table:
+def _table(run: Evaluation, suspects: Suspects) -> Table:
     """`object` and `detection` are rows of the tables of `errors`. The box is the label's, or else the detection's."""
     gt, found = run.gt, run.predictions
 
     def either(of_objects: Any, of_detections: Any) -> Any:
-        rows = np.where(doubts.object >= 0, doubts.object, len(gt) + doubts.detection)
+        rows = np.where(suspects.object >= 0, suspects.object, len(gt) + suspects.detection)
         return np.concatenate([of_objects, of_detections])[rows]
 
     image = either(gt.image, found.image)
-    words = [_in_words(run, *row) for row in zip(*(np.asarray(column).tolist() for column in doubts), strict=True)]
+    words = [_in_words(run, *row) for row in zip(*(np.asarray(column).tolist() for column in suspects), strict=True)]
     return {
         "image_id": pick(gt.images.ids, image),
         "file_name": pick(gt.images.file_names, image),
-        "kind": pick(KINDS, doubts.kind),
-        "suspicion": doubts.suspicion,
+        "kind": pick(KINDS, suspects.kind),
+        "suspicion": suspects.suspicion,
         "class": pick(gt.classes.names, either(gt.label, found.label)),
         **dict(zip(("x", "y", "width", "height"), either(gt.boxes_xywh, found.boxes_xywh).T, strict=True)),
-        "label": pick([None if row < 0 else gt.where(row) for row in doubts.object.tolist()]),
-        "object": doubts.object,
-        "detection": doubts.detection,
-        "score": np.append(found.score, np.nan)[doubts.detection],
-        "overlap": doubts.overlap,
+        "label": pick([None if row < 0 else gt.where(row) for row in suspects.object.tolist()]),
+        "object": suspects.object,
+        "detection": suspects.detection,
+        "score": np.append(found.score, np.nan)[suspects.detection],
+        "overlap": suspects.overlap,
         "evidence": pick([evidence for evidence, _ in words]),
         "correction": pick([correction for _, correction in words]),
     }

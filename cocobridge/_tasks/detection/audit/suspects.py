@@ -19,7 +19,7 @@ MISSING, WRONG_CLASS, BADLY_PLACED, REPEATED, EMPTY, OFF_IMAGE = range(len(KINDS
 
 
 class Suspects(NamedTuple):
-    """Columns with a row per doubt. A row of -1 is none."""
+    """Columns with a row per suspect. A row of -1 is none."""
 
     kind: Ints
     suspicion: Floats
@@ -39,7 +39,7 @@ class Suspects(NamedTuple):
 
     @staticmethod
     def ranked(parts: "list[Suspects]") -> "Suspects":
-        """Join them, the most suspect first. An object or a detection stands only in its strongest doubt."""
+        """Join them, the most suspect first. An object or a detection stands only in its strongest suspect."""
         joined = Suspects(*map(np.concatenate, zip(*parts, strict=True)))
         rows = np.argsort(-joined.suspicion, kind="stable")
         for column in (joined.object, joined.detection):
@@ -60,7 +60,7 @@ _SLACK = 2
 """Pixels that a box may reach past its image, from rounding and from counting from 1."""
 
 
-def doubts_of_labels(gt: GroundTruth, geometry: Geometry) -> list[Suspects]:
+def suspects_from_labels(gt: GroundTruth, geometry: Geometry) -> list[Suspects]:
     empty = np.flatnonzero((gt.boxes_xywh[:, 2:] <= 0).any(axis=1) & ~geometry.unscorable(gt))
     certain = Suspects.of(EMPTY, np.ones(len(empty)), np.full(len(empty), np.nan), object=empty)
     return [certain, _off_image(gt), _repeated(gt, geometry)]
@@ -98,7 +98,7 @@ _WRONG_LABELS = 0.02
 """The share of labels that are taken to have each kind of fault."""
 
 
-def doubts_of_model(run: Evaluation) -> list[Suspects]:
+def suspects_from_model(run: Evaluation) -> list[Suspects]:
     gt, detections, verdicts = run.gt, run.predictions, run.verdicts
     trust = _trust(run)
     support = np.zeros(len(gt))
@@ -117,7 +117,7 @@ def doubts_of_model(run: Evaluation) -> list[Suspects]:
     other = np.flatnonzero(~own & (iou >= _ON_IT) & (unsupported > 0))
     beside = np.flatnonzero(own & (support[objects] == 0) & (unsupported > 0))
     strength = trust[row] * unsupported
-    doubts = [
+    suspects = [
         Suspects.of(MISSING, (trust * (1 - explained).clip(0))[rows], nearest[rows], detection=rows),
         Suspects.of(WRONG_CLASS, (strength * iou)[other], iou[other], object=objects[other], detection=row[other]),
         Suspects.of(
@@ -128,7 +128,7 @@ def doubts_of_model(run: Evaluation) -> list[Suspects]:
             detection=row[beside],
         ),
     ]
-    return [_discounted(each, int(verdicts.countable.sum())) for each in doubts]
+    return [_discounted(each, int(verdicts.countable.sum())) for each in suspects]
 
 
 def _trust(run: Evaluation) -> Floats:
@@ -148,9 +148,9 @@ def _likeness(run: Evaluation, rows: Ints, objects: Ints) -> Floats:
     return np.asarray(shared / np.maximum(found.prod(axis=1) + truth.prod(axis=1) - shared, 1e-9))
 
 
-def _discounted(doubts: Suspects, objects: int) -> Suspects:
+def _discounted(suspects: Suspects, objects: int) -> Suspects:
     """A kind of disagreement that is commoner than wrong labels can be is mostly the model's own habit."""
-    doubts = Suspects.ranked([doubts])
-    doubts = doubts.take(np.flatnonzero(doubts.suspicion > 0))
+    suspects = Suspects.ranked([suspects])
+    suspects = suspects.take(np.flatnonzero(suspects.suspicion > 0))
     expected = max(_WRONG_LABELS * objects, 3)
-    return doubts._replace(suspicion=doubts.suspicion * expected / (expected + np.arange(len(doubts.kind))))
+    return suspects._replace(suspicion=suspects.suspicion * expected / (expected + np.arange(len(suspects.kind))))

@@ -1,4 +1,4 @@
-"""A way of scoring: its rules, the figures that it gives, and what it calls them."""
+"""A way of scoring: its rules, the metrics that it gives, and what it calls them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 
 Version = tuple[int, ...]
 Keys = dict[str, str]
-"""From the benchmark's key for a figure to the metric that it really holds."""
+"""From the benchmark's key for a metric to the metric that it really holds."""
 
 
 class Benchmark:
@@ -34,15 +34,15 @@ class Benchmark:
     """The release that the rules were compared with, if they do not go by release."""
     base_rules: ClassVar[Rules] = Rules()
     headline: ClassVar[str] = "AP"
-    """The figure that it calls mAP."""
+    """The metric that it calls mAP."""
     computed: ClassVar[tuple[str, ...] | None] = None
-    """The figures that it gives at all, under a key or only in print. None is all of COCO's."""
+    """The metrics that it gives at all, under a key or only in print. None is all of COCO's."""
     own_metrics: ClassVar[tuple[Metric, ...]] = ()
-    """The figures of `summarise` that a result has beside COCO's."""
+    """The metrics of `summarise` that a result has beside COCO's."""
     void_findings: ClassVar[tuple[str, ...]] = ()
     """The codes of the readers' warnings that do not hold under its rules."""
     skips_unknown_images: ClassVar[bool] = False
-    """Detections on an image that the ground truth lacks count neither way, where otherwise they are refused."""
+    """Detections on an image that the ground truth lacks are ignored, where otherwise they are refused."""
     has_own_keys: ClassVar[bool] = True
     scale: ClassVar[int] = 1
     """What it calls a perfect score."""
@@ -98,27 +98,27 @@ class Benchmark:
         return summary
 
     def summarise(self, curves: Curves) -> Summary:
-        """Compute every figure that it gives: `averages`, and any of its own."""
+        """Compute every metric that it gives: `averages`, and any of its own."""
         return self.averages(curves)
 
     def keys(self, geometry: Geometry) -> Keys:
-        """Name its overall figures."""
+        """Name its overall metrics."""
         return {name: name for name in geometry.summary}
 
     def class_key(self, geometry: Geometry) -> tuple[str, str] | None:
-        """Return the key of a class's figure, with {} for its name, and the metric that it really holds."""
+        """Return the key of a class's metric, with {} for its name, and the metric that it really holds."""
         return None
 
-    def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        """Return the figures under its keys and on its scale. `rows` are those of the table per class."""
+    def framework_metrics(self, metrics: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """Return the metrics under its keys and on its scale. `rows` are those of the table per class."""
         geometry = curves.matches.geometry
-        values = {key: figures.overall[name] for key, name in self.keys(geometry).items()}
+        values = {key: metrics.overall[name] for key, name in self.keys(geometry).items()}
         if per_class := self.class_key(geometry):
             values |= {per_class[0].format(row["name"]): row[per_class[1]] for row in rows}
         return {key: value and value * self.scale for key, value in values.items()}
 
     def caveats(self, geometry: Geometry) -> list[Finding]:
-        """Warn where these rules may not give the framework's own figure."""
+        """Warn where these rules may not give the framework's own metric."""
         if self.version is None or self.checked in (None, self.version):
             return []
         checked = f"{self.name} {'.'.join(map(str, self.checked or ()))}"
@@ -153,7 +153,7 @@ def keys_like(pattern: str, words: str, metrics: Sequence[str]) -> Keys:
 
 
 def add_class_mean(summary: Summary, name: str, by_class: Floats, curves: Curves) -> None:
-    """Add a figure of each class that has objects, and its mean over those."""
+    """Add a metric of each class that has objects, and its mean over those."""
     present = curves.objects[0] > 0
     summary.per_class[name] = np.where(present, by_class, np.nan)
     summary.overall[name] = float(by_class[present].mean()) if present.any() else None

@@ -101,7 +101,7 @@ def _not_clipped(gt: GroundTruth, detections: Detections) -> Iterator[Finding]:
 
 
 def _tie_order(gt: GroundTruth, detections: Detections) -> Iterator[Finding]:
-    """Unrounded scores tie too seldom to move a printed figure."""
+    """Unrounded scores tie too seldom to move a printed metric."""
     tied = len(detections) - len(np.unique(detections.score))
     if tied > len(detections) / 20 and (np.diff(gt.image) < 0).any():
         message = (

@@ -94,8 +94,8 @@ class LibreYolo(Benchmark):
     def keys(self, geometry: Geometry) -> Keys:
         return _KEYS[geometry.name]
 
-    def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        own = super().own_figures(figures, curves, rows)
+    def framework_metrics(self, metrics: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        own = super().framework_metrics(metrics, curves, rows)
         if curves.matches.geometry.shape == "boxes":
             own["metrics/best_conf"], own["metrics/best_conf_f1"] = _best_pooled_f1(curves)
         return own

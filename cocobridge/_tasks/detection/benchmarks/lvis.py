@@ -34,14 +34,18 @@ def _ignoring(scope: Scope, gt: GroundTruth, _: Detections) -> Scope:
 
 
 def _excusing(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
-    return scope._replace(excused=scope.excused | listed(gt, NOT_EXHAUSTIVE)[group_of(detections, gt)])
+    return scope._replace(
+        ignored_if_unmatched=scope.ignored_if_unmatched | listed(gt, NOT_EXHAUSTIVE)[group_of(detections, gt)]
+    )
 
 
 _MATCHING = Rules(
     crowds="count",
     selections=(
         Selection("no-area", "Objects and detections of area 0 are left out.", _without_arealess),
-        Selection("ignore-field", "Objects marked 'ignore' need not be found, and excuse a detection.", _ignoring),
+        Selection(
+            "ignore-field", "Objects marked 'ignore' need not be found, and their detections are ignored.", _ignoring
+        ),
         VERIFIED,
         Selection(
             "not-exhaustive",
@@ -115,7 +119,7 @@ class _Lvis(Benchmark):
         if over.any() and (cut := int(judge(matcher, 0.5, _MATCHING).true[over].sum())):
             message = (
                 f"AP and AR keep {rules.cap_in_words}, which cuts {counted(cut, 'correct detection')}. --max-dets "
-                "changes that; published figures keep the cap."
+                "changes that; published metrics keep the cap."
             )
             found.append(Finding("cap-cuts-detections", message))
         return found
@@ -128,10 +132,10 @@ class Lvis(_Lvis):
     def capped(self, rules: Rules, cap: int | None) -> Rules:
         return replace(rules, max_dets_per_image=cap)
 
-    def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    def framework_metrics(self, metrics: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         cap = curves.matches.rules.max_dets_per_image or -1
-        recalls = {f"{name}@{cap}": figures.overall[name] for name in _RECALLS}
-        return super().own_figures(figures, curves, rows) | recalls
+        recalls = {f"{name}@{cap}": metrics.overall[name] for name in _RECALLS}
+        return super().framework_metrics(metrics, curves, rows) | recalls
 
 
 class LvisFixed(_Lvis):

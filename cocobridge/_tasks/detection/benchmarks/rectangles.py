@@ -38,7 +38,7 @@ def undecided_rectangles(matcher: Matcher, rules: Rules) -> list[Finding]:
         return []
     message = (
         f"{len(rows):,} of the {len(gt):,} objects, such as {gt.where(int(rows[0]))}, are no rectangles and have two "
-        "smallest ones around them. The framework takes whichever OpenCV's rounding favours, so its figures can differ "
+        "smallest ones around them. The framework takes whichever OpenCV's rounding favours, so its metrics can differ "
         "from these. Labels that are rectangles within their image leave no doubt."
     )
     return [Finding("two-rectangles", message)]

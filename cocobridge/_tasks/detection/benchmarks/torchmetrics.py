@@ -46,7 +46,7 @@ class TorchMetrics(Benchmark):
         precisions = keys_like("{}", "map map_50 map_75 map_small map_medium map_large", AP_NAMES)
         return precisions | keys_like("mar_{}", "1 10 100 small medium large", AR_NAMES)
 
-    def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    def framework_metrics(self, metrics: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         columns = {"map_per_class": "AP", f"mar_{curves.matches.rules.max_dets}_per_class": "AR", "classes": "id"}
         per_class = {key: [row[column] for row in rows] for key, column in columns.items()}
-        return super().own_figures(figures, curves, rows) | per_class
+        return super().framework_metrics(metrics, curves, rows) | per_class

@@ -143,16 +143,16 @@ class Ultralytics(Benchmark):
     def keys(self, geometry: Geometry) -> Keys:
         return keys_like(f"metrics/{{}}({_LETTERS[geometry.logged_as]})", *_COLUMNS)
 
-    def own_figures(self, figures: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        own = super().own_figures(figures, curves, rows)
+    def framework_metrics(self, metrics: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        own = super().framework_metrics(metrics, curves, rows)
         if "metrics/mAP50-95(B)" in own and not self._before(8, 3, 253):  # Until then, it held some mAP50.
-            own["fitness"] = figures.overall["AP"]
-        return own | {"pr_confidence": figures.overall["pr_confidence"]}
+            own["fitness"] = metrics.overall["AP"]
+        return own | {"pr_confidence": metrics.overall["pr_confidence"]}
 
     def caveats(self, geometry: Geometry) -> list[Finding]:
         message = (
             "Ultralytics redraws the ground truth's polygons in its network's frame, where overlapping masks hide each "
-            "other. These are its rules on the masks as given, so its own mask figures can differ by several points."
+            "other. These are its rules on the masks as given, so its own mask metrics can differ by several points."
         )
         return [Finding("masks-redrawn", message)] if geometry.shape == "masks" else []
 

@@ -40,7 +40,7 @@ class Outcomes(NamedTuple):
     iou: Floats
     """0 unless it is a true positive."""
     counted: Bools
-    """False if it counts neither way."""
+    """False if it is ignored."""
 
     @staticmethod
     def of(run: Evaluation, min_score: float, iou_threshold: float) -> "Outcomes":
@@ -114,9 +114,9 @@ def calibrate_run(
             table = reliability(at_threshold)
             bins.append({"set": pick([name] * len(table["low"])), "scores": pick([kind] * len(table["low"])), **table})
     by_set = {name: {"metrics": errors[name, "given"], "calibrated": errors[name, "calibrated"]} for name in sets}
-    figures: dict[str, Any] = {**by_set["validation"], "test": by_set.get("test")}
+    metrics: dict[str, Any] = {**by_set["validation"], "test": by_set.get("test")}
     return Calibration(
-        **figures,
+        **metrics,
         _findings=(*run.input_findings, *_warnings(run, test, len(known.score) if saved is None else None)),
         _map=score_map,
         _values={
@@ -125,14 +125,14 @@ def calibrate_run(
             "rules": run.benchmark.label,
             "iou_threshold": run.scoring.iou_threshold,
             "min_score": min_score,
-            **figures,
+            **metrics,
             "map": msgspec.to_builtins(score_map),
         },
         _tables={
             "errors": {
                 "set": pick([name for name, _ in errors]),
                 "scores": pick([kind for _, kind in errors]),
-                **{key: np.array([each[key] for each in errors.values()], dtype=float) for key in figures["metrics"]},
+                **{key: np.array([each[key] for each in errors.values()], dtype=float) for key in metrics["metrics"]},
             },
             "reliability": stack(bins),
         },

@@ -34,7 +34,7 @@ def candidates(sample: Sample, given: Detections, geometry: Geometry, *, lost: b
         yield from _frames(sample, given, geometry)  # A run-length mask states its frame.
     yield from (each for each in truths if each not in likely)
     if lost and geometry.shape == options.shape == "boxes":
-        yield from slips(gt, given, options.box_format or sample.inputs.reader.predictions.box_format)
+        yield from conversion_bugs(gt, given, options.box_format or sample.inputs.reader.predictions.box_format)
         yield from _layouts_in_frames(sample, given)
     yield from geometry.candidates(gt, given, options)
 
@@ -216,7 +216,7 @@ _MOVES: tuple[tuple[str, str, Move], ...] = (
 )
 
 
-def slips(gt: GroundTruth, found: Detections, layout: BoxFormat) -> Iterator[Candidate]:
+def conversion_bugs(gt: GroundTruth, found: Detections, layout: BoxFormat) -> Iterator[Candidate]:
     """`layout` is how the boxes were read."""
     subject, sizes_wh = f"The boxes in {found.source}", gt.images.sizes_wh
     for order, columns in CORNER_ORDERS.items():

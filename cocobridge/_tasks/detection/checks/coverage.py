@@ -122,7 +122,7 @@ def cap_warnings(cap: int | None, cut: int, largest: int, objects: int) -> list[
     message = (
         f"AP and AR keep {counted(cap or 0, 'detection')} per image and class, which cuts "
         f"{counted(cut, 'correct one')} ({cut / objects:.1%} of the objects). Pass --max-dets {largest} to keep them "
-        "all; published figures usually keep the cap."
+        "all; published metrics usually keep the cap."
     )
     return [Finding("cap-cuts-detections", message, {"max_dets": largest})]
 

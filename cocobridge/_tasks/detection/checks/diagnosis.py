@@ -11,7 +11,7 @@ from cocobridge._tasks.detection.checks.classes import check_classes
 from cocobridge._tasks.detection.checks.coverage import check_partial
 from cocobridge._tasks.detection.checks.images import check_numbering
 from cocobridge._tasks.detection.checks.inputs import Inputs
-from cocobridge._tasks.detection.checks.padding import check_fillers
+from cocobridge._tasks.detection.checks.padding import check_padding_rows
 from cocobridge._tasks.detection.checks.repairs import check_chance, check_shapes
 from cocobridge._tasks.detection.checks.sample import Sample
 from cocobridge._tasks.detection.checks.sidecars import Recorded
@@ -56,7 +56,7 @@ def diagnose(inputs: Inputs, recorded: Recorded | None = None) -> list[Finding]:
         ]
         if (left_out := check_partial(inputs)) and recorded and recorded.image_ids is None:
             left_out = left_out.as_warning()  # The sidecar says that every image was run.
-        found += [left_out, *check_fillers(sample)]
+        found += [left_out, *check_padding_rows(sample)]
     findings = [
         *(recorded.check(inputs.gt, inputs.options) if recorded else ()),
         *filter(None, found),

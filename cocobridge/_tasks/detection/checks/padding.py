@@ -20,7 +20,7 @@ _FEWEST_PADDING_ROWS = 3
 """Padding has one score throughout. A model's boxes that were clipped to the corner do not."""
 
 
-def check_fillers(sample: Sample) -> Iterator[Finding]:
+def check_padding_rows(sample: Sample) -> Iterator[Finding]:
     matcher = sample.inputs.matcher
     verdicts = judge(matcher, 0.5)
     if verdicts.true.any():

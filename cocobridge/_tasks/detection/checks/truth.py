@@ -17,7 +17,7 @@ from cocobridge._tasks.detection.checks.inputs import Inputs
 
 _OVERHANG = 0.05
 """Of an image's side. Less is careless drawing."""
-_STRAY_LABELS = 0.005
+_FEW_LABELS = 0.005
 """The share of objects that may lie beyond their image through careless drawing alone."""
 _FEWEST_CROWDS, _MOST_CROWDS = 3, 200
 
@@ -120,7 +120,7 @@ def _beyond_size(gt: GroundTruth, *, sizes_matter: bool) -> Iterator[Finding]:
     if 2 * turned.sum() > beyond.sum():
         cause = "They fit with width and height swapped, as when a photo's EXIF rotation is overlooked. Swap those."
     found = f"{gt.such(beyond)} lie beyond the stated size of their image ({width:g}x{height:g})."
-    if sizes_matter and beyond.sum() >= max(2, len(gt) * _STRAY_LABELS):
+    if sizes_matter and beyond.sum() >= max(2, len(gt) * _FEW_LABELS):
         yield Finding("wrong-sizes", f"{found} The predictions are scaled to that size, and would miss them. {cause}")
     else:
         yield Finding("objects-outside", f"{found} Predictions that are clipped to that size may miss them. {cause}")

@@ -112,8 +112,8 @@ class WeightedCurves:
         # A few matches make a detection count after all (one of outlandish size) or not count (one on a crowd).
         change = matches.countable[0, matches.pairs.object].astype(np.int64) - counted[matches.pairs.position]
         within_cap = ranking.rank[matches.pairs.position] < rules.cap
-        lane, pair = np.nonzero(matches.matched[0] & (change != 0) & within_cap)
-        keys, base = lane * len(image) + matches.pairs.position[pair], threshold * len(image)
+        cell, pair = np.nonzero(matches.matched[0] & (change != 0) & within_cap)
+        keys, base = cell * len(image) + matches.pairs.position[pair], threshold * len(image)
         starts, stops = np.searchsorted(keys, [base + start, base + position + 1])
         self._changed = Spans(image[matches.pairs.position[pair]], starts, stops, change[pair])
 

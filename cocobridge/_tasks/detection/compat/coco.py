@@ -8,7 +8,7 @@ import numpy as np
 
 from cocobridge._core.collector import collector_paused
 from cocobridge._core.columns import Classes, Detections, GroundTruth, Images
-from cocobridge._core.errors import InputError, UnsoundValueError
+from cocobridge._core.errors import InputError, InvalidValueError
 from cocobridge._core.findings import Finding, emit_warnings, warnings_among
 from cocobridge._core.options import InputOptions
 from cocobridge._io.detections import read_predictions, resolve
@@ -52,7 +52,7 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
                 self._adopt(source.json)
             except (KeyError, TypeError):
                 raise error from None
-            _warn_if_unsound(error)
+            _warn_if_invalid(error)
 
     @collector_paused()
     def __getattr__(self, name: str) -> Any:
@@ -101,10 +101,10 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
         verbatim = plain and _is_verbatim(predictions, source, gt)
         try:
             detections = resolve(predictions, gt, chosen)
-        except UnsoundValueError as error:
+        except InvalidValueError as error:
             if not verbatim:
                 raise
-            _warn_if_unsound(error)
+            _warn_if_invalid(error)
             results._adopt(results_dataset(self, _records(source)))
             return results
         emit_warnings(warnings_among(each.as_warning() for each in detections.findings))
@@ -189,8 +189,8 @@ def _with_narrow_areas(detections: Detections, source: Source) -> Detections:
     return replace(detections, area=detections.area.astype(dtype).astype(np.float64))
 
 
-def _warn_if_unsound(error: InputError) -> None:
-    if isinstance(error, UnsoundValueError):
+def _warn_if_invalid(error: InputError) -> None:
+    if isinstance(error, InvalidValueError):
         emit_warnings(warnings_among([Finding("unsound-value", f"{error} It is scored as pycocotools scores it.")]))
 
 

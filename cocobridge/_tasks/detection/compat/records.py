@@ -64,8 +64,8 @@ def _records(matches: Matches, size_ranges: Sequence[Any], cap: int, objects: Id
         who, what = column[pairs.position[pair]], pairs.object[pair]
         taken = np.zeros((thresholds, len(rows)))
         taken[threshold, who] = object_numbers[what]
-        excused = (taken == 0) & ((detections.area[rows] < low) | (detections.area[rows] > high))
-        excused[threshold, who] |= ignored[what]
+        is_ignored = (taken == 0) & ((detections.area[rows] < low) | (detections.area[rows] > high))
+        is_ignored[threshold, who] |= ignored[what]
         last_taker = np.full((thresholds, len(gt)), -1)
         np.maximum.at(last_taker, (threshold, what), who)
         order = stable_order(object_groups * 2 + ignored)  # pycocotools lists the ignored objects last.
@@ -84,7 +84,7 @@ def _records(matches: Matches, size_ranges: Sequence[Any], cap: int, objects: Id
                 "gtMatches": takers[:, start:stop],
                 "dtScores": scores[first:last],
                 "gtIgnore": flags[start:stop],
-                "dtIgnore": excused[:, first:last],
+                "dtIgnore": is_ignored[:, first:last],
             }
     return records
 

@@ -45,12 +45,12 @@ _OF_GROUND_TRUTH = (
     ),
     Cause(
         "group-of",
-        "A group is one object to find: the best detection inside it is a hit, and the others count neither way.",
+        "A group is one object to find: the best detection inside it is a hit, and the others are ignored.",
         _copy_if("crowds", "group"),
     ),
     Cause(
         "crowds-as-difficult",
-        "A crowd excuses only detections that match its whole box, not those that lie inside it.",
+        "Only detections that match a crowd's whole box are ignored, and not those that lie inside it.",
         _copy("crowds"),
     ),
     Cause(

@@ -30,7 +30,7 @@ Finding = dict[str, Any]
 
 
 def _finding(code: str, class_name: str | None, message: str, size: float, **details: float) -> Finding:
-    """`size` is roughly how far it moves an overall figure, which is what findings are sorted by."""
+    """`size` is roughly how far it moves an overall metric, which is what findings are sorted by."""
     return {"code": code, "class": class_name, "message": message, "size": size, **details}
 
 
@@ -57,11 +57,11 @@ class Findings:
 
     def __init__(self, run: Evaluation) -> None:
         self._run, self._iou = run, run.scoring.iou_threshold
-        self._verdicts, self.figures = run.verdicts, run.benchmark.averages(run.curves)
+        self._verdicts, self.metrics = run.verdicts, run.benchmark.averages(run.curves)
         columns = (
             np.diff(run.matcher.ranking.class_starts).tolist(),
             run.thresholds.tolist(),
-            self.figures.per_class[run.benchmark.headline].tolist(),
+            self.metrics.per_class[run.benchmark.headline].tolist(),
             run.precision.mean(axis=0).tolist(),
         )
         rows = zip(run.gt.classes.names, run.counts, run.class_sweeps, *columns, strict=True)
@@ -152,9 +152,9 @@ class Findings:
                 )
                 yield _finding("rare-class", one.name, message, size, objects=objects, AP=one.ap, f1=one.f1)
 
-    def _pull(self, one: _Class, figure: str) -> float:
-        """Return the mean of a figure with this class, less the mean without it."""
-        return (float(getattr(one, figure)) - self._means[figure]) / (len(self._averaged) - 1)
+    def _pull(self, one: _Class, metric: str) -> float:
+        """Return the mean of a metric with this class, less the mean without it."""
+        return (float(getattr(one, metric)) - self._means[metric]) / (len(self._averaged) - 1)
 
     @cached_property
     def _means(self) -> dict[str, float]:
@@ -167,7 +167,7 @@ class Findings:
         kept = int(self._run.kept[rows].sum())
         uncapped = replace(matches, rules=replace(matches.rules, max_dets=None, headline_max_dets=None))
         free = benchmark.averages(Curves(uncapped)).overall[benchmark.headline] or 0.0
-        gain = free - (self.figures.overall[benchmark.headline] or 0.0)
+        gain = free - (self.metrics.overall[benchmark.headline] or 0.0)
         if kept or abs(gain) >= _VISIBLE:
             message = (
                 f"mAP's cap of {matches.rules.cap} per image and class drops {counted(len(rows), 'detection')}: "
@@ -183,6 +183,6 @@ class Findings:
             message = (
                 f"No score is below {lowest:.3g}, so the predictions look cut at a display threshold. mAP needs the "
                 f"lower ones to find some of the {counted(missed, 'missed object')}, and cannot be set beside a "
-                "published figure. Export again with a threshold of 0.001."
+                "published metric. Export again with a threshold of 0.001."
             )
             yield _finding("cut-at-threshold", None, message, missed / total.objects, lowest_score=lowest)

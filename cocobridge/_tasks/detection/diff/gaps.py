@@ -1,4 +1,4 @@
-"""Set a report beside the figures that some rules give, allowing for rounding."""
+"""Set a report beside the metrics that some rules give, allowing for rounding."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,17 +14,17 @@ from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import Summary, value_of
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
-from cocobridge._tasks.detection.diff.reported.report import Reported, Slot
+from cocobridge._tasks.detection.diff.reported.report import MetricKey, Reported
 
 _FLOAT32 = 1e-6
-"""Frameworks compute in float32, so even an unrounded figure is only this exact."""
+"""Frameworks compute in float32, so even an unrounded metric is only this exact."""
 
 _CLIPPING = 5e-4
 """For boxes that were clipped and rounded on saving, which cannot be undone."""
 
 
 class Gap(NamedTuple):
-    """One reported figure. `unexplained` is None if the rules leave that figure undefined, which never fits."""
+    """One reported metric. `unexplained` is None if the rules leave that metric undefined, which never fits."""
 
     reported: float
     unexplained: float | None
@@ -41,22 +41,22 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True)
 class Gaps:
-    by_figure: dict[Slot, Gap]
+    by_metric: dict[MetricKey, Gap]
 
     @property
     def fits(self) -> bool:
-        return bool(self.by_figure) and all(gap.fits for gap in self.by_figure.values())
+        return bool(self.by_metric) and all(gap.fits for gap in self.by_metric.values())
 
     @property
     def worst(self) -> float:
-        """The largest gap among the overall figures, or among the classes if the report has no other."""
-        overall = [gap.size for (_, name), gap in self.by_figure.items() if name is None]
-        return max(overall or [gap.size for gap in self.by_figure.values()], default=1.0)
+        """The largest gap among the overall metrics, or among the classes if the report has no other."""
+        overall = [gap.size for (_, name), gap in self.by_metric.items() if name is None]
+        return max(overall or [gap.size for gap in self.by_metric.values()], default=1.0)
 
     @property
     def rank(self) -> tuple[int, float]:
-        """Lower is better: what fits on the most figures, then what is closest."""
-        return -len(self.by_figure) * self.fits, round(self.worst, 9)
+        """Lower is better: what fits on the most metrics, then what is closest."""
+        return -len(self.by_metric) * self.fits, round(self.worst, 9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +70,15 @@ class Expected:
     rounded_file: bool = False
     """The framework scored its predictions before it rounded and clipped them into the file that we have."""
 
-    def compare(self, figures: Summary, reordered: Sequence[Summary] = ()) -> Gaps:
-        """`reordered` are the figures under other orders of equal scores, if those are to be allowed for."""
+    def compare(self, metrics: Summary, reordered: Sequence[Summary] = ()) -> Gaps:
+        """`reordered` are the metrics under other orders of equal scores, if those are to be allowed for."""
         labels = {name: label for label, name in enumerate(self.classes.names)}
-        averaged = max(1, *(int(np.count_nonzero(~np.isnan(each))) for each in figures.per_class.values()))
+        averaged = max(1, *(int(np.count_nonzero(~np.isnan(each))) for each in metrics.per_class.values()))
         gaps = {}
-        for (metric, name), (reported, rounding) in self.report.figures.items():
-            if metric in figures.overall and (name is None or name in labels):
+        for (metric, name), (reported, rounding) in self.report.metrics.items():
+            if metric in metrics.overall and (name is None or name in labels):
                 label = None if name is None else labels[name]
-                ours = value_of(figures, metric, label)
+                ours = value_of(metrics, metric, label)
                 share = 1 if name is None else averaged  # A class may be off by what moves the mean that far.
                 ties = max((abs((value_of(each, metric, label) or 0) - (ours or 0)) for each in reordered), default=0)
                 allowed = rounding + _FLOAT32 + ties + _CLIPPING * share * self.rounded_file

@@ -64,7 +64,7 @@ def reconcile(
     ]
     attempts = next((each for each in rounds if each[0].gaps.fits), rounds[0])
     chosen, suspects = attempts[0], []
-    if not chosen.gaps.by_figure:
+    if not chosen.gaps.by_metric:
         raise InputError(f"{source.name} has none of the metrics that {chosen.name} computes. Leave out --against.")
     if not chosen.gaps.fits:
         candidates = {each.name: each.rules for each in attempts}
@@ -104,11 +104,11 @@ def _warnings(source: Source, chosen: Attempt, against: Benchmark | None) -> lis
         message = f"{source.name} looks like a report of {report.framework}, but is set against {against.name}."
         found.append(Finding("other-framework", message + " Leave out --against to use its own rules."))
     known = {None, *chosen.expected.classes.names}
-    if unknown := list(dict.fromkeys(repr(name) for _, name in report.figures if name not in known)):
+    if unknown := list(dict.fromkeys(repr(name) for _, name in report.metrics if name not in known)):
         message = f"{source.name} has metrics for classes that the ground truth lacks ({first_few(unknown)})"
         found.append(Finding("unknown-reported-class", f"{message}; they are not compared."))
-    compared = chosen.gaps.by_figure
-    if skipped := [*(slot[0] for slot in report.figures if slot[1] is None and slot not in compared), *report.unread]:
+    compared = chosen.gaps.by_metric
+    if skipped := [*(slot[0] for slot in report.metrics if slot[1] is None and slot not in compared), *report.unread]:
         message = f"{source.name} has metrics that {chosen.name} does not give under those names ({first_few(skipped)})"
         found.append(Finding("unknown-reported-figure", f"{message}; they are not compared."))
     return found

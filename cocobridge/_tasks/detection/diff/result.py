@@ -21,7 +21,7 @@ _OF_CLASSES = ("AP", "AP50", "AP75", "precision", "recall")
 def diff_framework(
     run: Evaluation, against: Benchmark | None, reported: Source | None = None, tolerance: float | None = None
 ) -> Explanation:
-    """Step from COCO's figures to those of a framework, which `reported` may tell."""
+    """Step from COCO's metrics to those of a framework, which `reported` may tell."""
     matcher, max_dets = run.matcher.given, run.scoring.max_dets
     found = None if reported is None else reconcile(matcher, reported, against, max_dets, tolerance)
     benchmark = benchmark_named(found.chosen.name) if found else against or run.benchmark
@@ -44,7 +44,7 @@ def _is_met_by(benchmark: Benchmark, finding: Finding) -> bool:
 def diff_operating_point(run: Evaluation) -> Explanation:
     """Find where AP and the operating point disagree."""
     findings = Findings(run)
-    fall = Waterfall(findings.figures, [], Summary({}, {}), run.benchmark.headline)
+    fall = Waterfall(findings.metrics, [], Summary({}, {}), run.benchmark.headline)
     values = _values(run, None, fall) | {"findings": findings.listed(), "fixed": run.fixed.to_dict()}
     return Explanation(fall, values, (*run.input_findings, *run.on_the_cap), fixed=run.fixed, flips=partial(flips, []))
 
@@ -53,7 +53,7 @@ def _values(
     run: Evaluation, against: str | None, fall: Waterfall, found: Reconciliation | None = None
 ) -> dict[str, Any]:
     """Return the JSON, with the reported metrics beside ours."""
-    classes, gaps = run.gt.classes, found.chosen.gaps.by_figure if found else {}
+    classes, gaps = run.gt.classes, found.chosen.gaps.by_metric if found else {}
 
     def entry(metric: str, label: int | None = None) -> dict[str, Any]:
         gap = gaps.get((metric, None if label is None else classes.names[label]))

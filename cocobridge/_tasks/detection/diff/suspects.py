@@ -142,14 +142,14 @@ class Search:
         return self._judge(kind, outcomes)
 
     def _other_rules(self) -> Suspect | None:
-        """Only the figures that both have are compared: Ultralytics can return COCO's mAP beside its own P and R."""
-        geometry, figures = self.matcher.geometry, self.expected.report.figures
+        """Only the metrics that both have are compared: Ultralytics can return COCO's mAP beside its own P and R."""
+        geometry, metrics = self.matcher.geometry, self.expected.report.metrics
         outcomes = [
             (self._compare(self.matcher, other.label, rules), f"under the rules of {other.label}", other.label)
             for other in benchmarks_for(geometry)
             if other.report_format.suits(self.matcher.gt)
             and (rules := other.rules(geometry)) not in self.candidates.values()
-            and (other.computes("AP") or ("AP", None) not in figures)
+            and (other.computes("AP") or ("AP", None) not in metrics)
         ]
         return self._judge("other-rules", outcomes)
 
@@ -158,12 +158,12 @@ class Search:
             return None
         for name, rules in self.candidates.items():
             benchmark = benchmark_named(name)
-            figures = benchmark.summarise(Curves(self.matcher.match(rules)))
+            metrics = benchmark.summarise(Curves(self.matcher.match(rules)))
             rounding_only = replace(self.expected, tolerance=None)
-            if rounding_only.compare(figures, extremes(self.matcher, benchmark, rules)).fits:
+            if rounding_only.compare(metrics, extremes(self.matcher, benchmark, rules)).fits:
                 message = f"{count:,} detections tie with another of their class, and their order can move it this far."
                 return Suspect("tied-scores", "fits", message, rules=name)
-        return Suspect("tied-scores", "ruled out", f"No order of the {count:,} tied scores moves the figures this far.")
+        return Suspect("tied-scores", "ruled out", f"No order of the {count:,} tied scores moves the metrics this far.")
 
     def _untried(self) -> Iterator[Suspect]:
         gt, detections, report = self.matcher.gt, self.matcher.detections, self.expected.report
@@ -194,6 +194,6 @@ class Search:
             return None
         best, what, name = min(outcomes, key=lambda outcome: outcome[0].rank)
         if best.fits:
-            return Suspect(kind, "fits", f"Scored {what}, the reported figures come out.", best.worst, name)
+            return Suspect(kind, "fits", f"Scored {what}, the reported metrics come out.", best.worst, name)
         status: Status = "closer" if best.worst < self.gap / 2 else "ruled out"
         return Suspect(kind, status, f"Scored {what}, the closest tried, {best.worst:.4f} is left.", best.worst, name)

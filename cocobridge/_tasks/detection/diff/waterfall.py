@@ -47,7 +47,7 @@ def waterfall(matcher: Matcher, benchmark: Benchmark, target: Rules) -> Waterfal
 
 
 def _narrowed(standard: Rules, target: Rules) -> Rules:
-    """Keep the thresholds and size ranges that the framework has, which changes no figure that both compute."""
+    """Keep the thresholds and size ranges that the framework has, which changes no metric that both compute."""
     thresholds = tuple(each for each in standard.iou_thresholds if np.isclose(each, target.iou_thresholds).any())
     return replace(standard, iou_thresholds=thresholds, size_ranges=target.size_ranges, recall_caps=target.recall_caps)
 

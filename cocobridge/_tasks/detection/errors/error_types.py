@@ -43,7 +43,7 @@ class ErrorTypes:
     def count(self, kept: Bools) -> Ints:
         """Count the errors of the kept detections, by type and label. All types but the last add up to FP.
 
-        A detection that counts neither way is no error, so the object that it is near stays missed.
+        A detection that is ignored is no error, so the object that it is near stays missed.
         """
         gt, classes = self.matcher.gt, len(self.matcher.gt.classes)
         false = kept & self.verdicts.false

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from cocobridge._core.arrays import Floats, Ints, ratio
+from cocobridge._core.arrays import Floats, ratio
 from cocobridge._core.columns import Classes
 from cocobridge._core.counts import OperatingPoint, describe_point
 from cocobridge._core.output import defined
@@ -19,6 +19,7 @@ from cocobridge._engine.sweep import rate_columns
 from cocobridge._engine.verdicts import judge
 from cocobridge._tasks.detection.errors.confusion import Confusion, confusion
 from cocobridge._tasks.detection.errors.error_types import TYPES, error_types
+from cocobridge._tasks.detection.errors.rows import counts_by_image
 from cocobridge._tasks.detection.evaluation import Evaluation
 from cocobridge._tasks.detection.slices import weakest_slices
 
@@ -122,14 +123,6 @@ def find_errors(run: Evaluation) -> Errors:
     )
 
 
-def counts_by_image(run: Evaluation) -> tuple[Ints, Ints, Ints]:
-    """Count the objects to find, and the true and the false positives at the operating point."""
-    gt, verdicts = run.gt, run.verdicts
-    rows = gt.image[verdicts.countable], gt.image[run.found], run.predictions.image[run.kept & verdicts.false]
-    objects, tp, fp = (np.bincount(each, minlength=len(gt.images)) for each in rows)
-    return objects, tp, fp
-
-
 def per_image(run: Evaluation) -> Table:
     """Tabulate the images in order. Counts are at the operating point, and AP takes every score."""
     gt, (objects, tp, fp) = run.gt, counts_by_image(run)
@@ -155,7 +148,10 @@ def _ap_by_image(matcher: Matcher, rules: Rules) -> Floats:
     if not len(groups):
         return np.full((len(rules.iou_thresholds), len(gt.images)), np.nan)
     near, scope = np.isin(group_of(detections, gt), groups), matcher.scope(rules)
-    detections, scope = detections.take(near), scope._replace(dropped=scope.dropped[near], excused=scope.excused[near])
+    detections, scope = (
+        detections.take(near),
+        scope._replace(dropped=scope.dropped[near], ignored_if_unmatched=scope.ignored_if_unmatched[near]),
+    )
     apart = matcher.on(
         replace(
             gt, label=label, image=gt.image * 0, classes=Classes.unnamed(len(groups)), images=gt.images[label[:1] * 0]

@@ -27,7 +27,7 @@ from cocobridge._tasks.detection.evaluation import Scoring
 from cocobridge._tasks.detection.large.tally import Ranked, Share, rank_share
 
 CHECKED_IMAGES = 5000
-_GLIMPSE = 1000
+_SAMPLED_ROWS = 1000
 
 
 class Survey(NamedTuple):
@@ -83,7 +83,7 @@ class Matching:
 
 
 class Plan(NamedTuple):
-    glimpse: Predictions
+    sampled: Predictions
     """All images and classes, and some rows from the lowest score to the highest."""
     mapped: Mapped
     shared: Bools
@@ -94,11 +94,11 @@ class Plan(NamedTuple):
 
     @property
     def images(self) -> dict[Key, int]:
-        return dict(zip(self.glimpse.images.values, self.mapped.images.tolist(), strict=True))
+        return dict(zip(self.sampled.images.values, self.mapped.images.tolist(), strict=True))
 
     @property
     def labels(self) -> dict[Key, int]:
-        return dict(zip(self.glimpse.classes.values, self.mapped.labels.tolist(), strict=True))
+        return dict(zip(self.sampled.classes.values, self.mapped.labels.tolist(), strict=True))
 
 
 def make_plan(gt: GroundTruth, shards: Shards, surveys: Sequence[Survey], options: InputOptions) -> Plan | None:
@@ -118,8 +118,8 @@ def make_plan(gt: GroundTruth, shards: Shards, surveys: Sequence[Survey], option
         size, places = (len(slots), int(survey.per_class.sum())), np.where(own, np.cumsum(own) - 1, -1)[slots]
         assignments.append(Assignment(file, size, share_of(gt, own), places, (shared | sample)[slots]))
     by_score = np.argsort(outline.scores, kind="stable")
-    glimpse = outline.take(by_score[np.linspace(0, len(by_score) - 1, _GLIMPSE, dtype=np.int64)])
-    return Plan(glimpse, mapped, shared, sample, assignments)
+    sampled = outline.take(by_score[np.linspace(0, len(by_score) - 1, _SAMPLED_ROWS, dtype=np.int64)])
+    return Plan(sampled, mapped, shared, sample, assignments)
 
 
 def _per_class(outline: Predictions, surveys: Sequence[Survey]) -> Ints:

@@ -13,7 +13,7 @@ from cocobridge._core.columns import GroundTruth
 from cocobridge._core.counts import Counts
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
-from cocobridge._core.parallel.mapping import both, spread
+from cocobridge._core.parallel.mapping import parallel_map, run_concurrently
 from cocobridge._core.result import Backend, Result
 from cocobridge._core.version import __version__
 from cocobridge._engine.matching import Matcher
@@ -59,27 +59,27 @@ class _Tallied(Evaluation):
 def load_large(given: Given, shards: Shards) -> Evaluation | None:
     """Return None if the shards have to be read as a whole."""
     seconds = shards.size / BYTES_A_SECOND
-    written, surveys = both(
+    written, surveys = run_concurrently(
         lambda: given.ground_truth.read(given.options.iou_type),
-        lambda: spread(partial(survey, shards.options), shards.files, "Reading shards", seconds=seconds),
+        lambda: parallel_map(partial(survey, shards.options), shards.files, "Reading shards", seconds=seconds),
     )
     gt, options, scoring, geometry = prepared_truth(given, written)
     is_plain = gt.true_areas and not scoring.benchmark.has_own_keys and merge_spellings(gt, options)[1] is None
     if not is_plain or (plan := make_plan(gt, shards, surveys, options)) is None:
         return None
     del surveys
-    chosen, notes = choose_iou_type(given, gt, plan.glimpse)
-    if chosen is not given or plan.glimpse.layout_is_open:
+    chosen, notes = choose_iou_type(given, gt, plan.sampled)
+    if chosen is not given or plan.sampled.layout_is_open:
         return None
     gt = merge_spellings(gt, options)[0]
-    options, on_scores = score_scale(plan.glimpse, options, scoring.score_threshold)
+    options, on_scores = score_scale(plan.sampled, options, scoring.score_threshold)
     reading = replace(shards.options, percent_scores=options.percent_scores, allow=options.allow)
     matching = Matching(reading, lift_cap(gt, options, scoring, geometry), geometry, plan.labels)
-    parts = spread(matching.process, plan.assignments, "Matching shards", seconds=2 * seconds)
+    parts = parallel_map(matching.process, plan.assignments, "Matching shards", seconds=2 * seconds)
     plan.assignments.clear()
     run = _finish(gt, plan, matching, options, shards.name, parts)
     found = settled([*notes, *run.input_findings, *on_scores], given, run)
-    outputs = plan.glimpse.outputs_beside_boxes if geometry.shape == "boxes" else ()
+    outputs = plan.sampled.outputs_beside_boxes if geometry.shape == "boxes" else ()
     return replace(run, input_findings=found, other_outputs=outputs)
 
 
@@ -95,17 +95,17 @@ def _finish(
     parts = [*state.ranked, rank_share(share_of(gt, plan.shared), shared.detections, geometry, scoring)]
 
     mapped = plan.mapped._replace(description=", ".join([*rows.notes, plan.mapped.description]))
-    glimpse = resolve(plan.glimpse, gt, options, mapped)
-    bare = Evaluation(Matcher(gt, glimpse.take(np.arange(len(glimpse))[-1:]), geometry), scoring, options=options)
+    resolved = resolve(plan.sampled, gt, options, mapped)
+    bare = Evaluation(Matcher(gt, resolved.take(np.arange(len(resolved))[-1:]), geometry), scoring, options=options)
     total = tally(bare, parts)
 
-    without_rows = _inputs(plan.glimpse.take(np.empty(0, np.int64)), gt, mapped, matching)
+    without_rows = _inputs(plan.sampled.take(np.empty(0, np.int64)), gt, mapped, matching)
     certain = [each for each in diagnose(without_rows) if each.code != "no-detections"]
     certain += [*rows.findings, *state.noticed, *shared.detections.findings]
     certain += check_masks(shared.detections, shared.gt, sizes_explained=False)
     certain += cap_warnings(bare.rules.max_dets, total.cut, total.largest_group, sum(c.objects for c in total.counts))
     sampled = [each.within(f"In a sample of {plan.sample.sum():,} images") for each in diagnose(sample)]
-    description = describe(gt, glimpse, total.detections)
+    description = describe(gt, resolved, total.detections)
     return _Tallied(bare.matcher, scoring, description, _each_code_once(certain, sampled), options, tally=total)
 
 

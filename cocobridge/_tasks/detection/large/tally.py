@@ -45,7 +45,7 @@ class Ranked(NamedTuple):
     position: Narrow
     """Of each match's detection."""
     object: Narrow
-    lanes: NDArray[np.uint8]
+    cells: NDArray[np.uint8]
     """Per match, a bit for each size range and IoU threshold."""
     outcomes: Ints
     """At the operating point: true and false positives, by class."""
@@ -81,7 +81,7 @@ def rank_share(share: Share, found: Detections, geometry: Geometry, scoring: Sco
         size=_narrow(np.searchsorted(bounds, area, side="left") + np.searchsorted(bounds, area, side="right")),
         position=_narrow(matches.pairs.position),
         object=_narrow(share.objects[matches.pairs.object]),
-        lanes=np.packbits(np.concatenate(matches.matched), axis=0).T,
+        cells=np.packbits(np.concatenate(matches.matched), axis=0).T,
         outcomes=np.array([(each.tp, each.fp) for each in run.counts]).T,
         cut=cut_by_cap(run.matcher, run.rules.max_dets),
     )
@@ -133,7 +133,7 @@ def _of_class(bare: Evaluation, parts: Sequence[Ranked], label: int, objects: In
     position = place[joined("position", pairs) + np.repeat(shifts, [each.stop - each.start for each in pairs])]
     order, rules, unused = stable_order(position), bare.rules, np.empty(0, np.int64)
     shape = (len(rules.size_ranges), len(rules.iou_thresholds), len(order))
-    lanes = np.unpackbits(np.ascontiguousarray(joined("lanes", pairs)[order].T), axis=0, count=shape[0] * shape[1])
+    cells = np.unpackbits(np.ascontiguousarray(joined("cells", pairs)[order].T), axis=0, count=shape[0] * shape[1])
     return Matches(
         replace(bare.gt.take(objects), classes=Classes.unnamed(1), label=np.zeros_like(objects)),
         bare.predictions,
@@ -141,7 +141,7 @@ def _of_class(bare: Evaluation, parts: Sequence[Ranked], label: int, objects: In
         rules,
         Ranking(rows, np.array([0, len(rows)]), joined("rank", spans)[rows].astype(np.int32), unused, unused),
         Pairs(position[order], np.searchsorted(objects, joined("object", pairs)[order]), np.empty(0)),
-        lanes.view(bool).reshape(shape),
+        cells.view(bool).reshape(shape),
         countable,
         _areas(rules)[joined("size", spans)],
     )

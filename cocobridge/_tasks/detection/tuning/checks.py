@@ -63,7 +63,7 @@ def shared_images(validation: GroundTruth, test: GroundTruth) -> Iterator[Findin
         yield Finding(
             "shared-images",
             f"{len(shared):,} of the {len(test.images):,} images of {test.source} are also in {validation.source} "
-            f"({_some(shared)}). The threshold was chosen on them, so the test figures are optimistic. "
+            f"({_some(shared)}). The threshold was chosen on them, so the test metrics are optimistic. "
             "Use splits that share no image.",
         )
 

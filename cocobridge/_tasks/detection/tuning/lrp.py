@@ -31,17 +31,17 @@ def _by_class(curves: Curves, size: int, iou_threshold: float) -> Floats:
     matches, objects = curves.matches, curves.objects[size]
     points, pairs = curves.points(size, matches.rules.max_dets), matches.pairs.take(matches.matched[size, 0])
     looseness = 1 - pairs.iou[np.searchsorted(pairs.position, points.position)]
-    figures = np.full((len(PARTS) + 1, len(objects)), np.nan)
+    metrics = np.full((len(PARTS) + 1, len(objects)), np.nan)
     for label in np.flatnonzero(objects):
         span = slice(*points.starts[label : label + 2])
         loose, fp = np.cumsum(looseness[span]), points.false_positives[span]
         tp = np.arange(1, len(loose) + 1)
         if not len(tp):
-            figures[[0, 3], label] = 1
+            metrics[[0, 3], label] = 1
             continue
         error = (loose / (1 - iou_threshold) + fp + objects[label] - tp) / (objects[label] + fp)
         best = error.argmin()
         score = matches.detections.score[matches.ranking.rows[points.position[span][best]]]
         parts = (loose[best] / tp[best], fp[best] / (tp[best] + fp[best]), 1 - tp[best] / objects[label])
-        figures[:, label] = (error[best], *parts, score)
-    return figures
+        metrics[:, label] = (error[best], *parts, score)
+    return metrics

@@ -24,7 +24,7 @@ from cocobridge._io.files.source import Source
 from cocobridge._tasks.detection.benchmarks import BENCHMARKS
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
 from cocobridge._tasks.detection.benchmarks.dota import Dota
-from cocobridge._tasks.detection.diff.reported.report import Reported, RoundedValue, Slot, fraction
+from cocobridge._tasks.detection.diff.reported.report import MetricKey, Reported, RoundedValue, fraction
 
 _CSV_PLACES = 5
 _LIKE_A_METRIC = re.compile(r"m?a[pr][-@_ .:\d]*[sml]?", re.IGNORECASE)
@@ -97,11 +97,11 @@ def _csv_rows(text: str) -> Iterator[dict[str, str]]:
 def _variants(report: Reported, classes: Classes) -> list[Reported]:
     """A framework that takes class metrics in id order and names in the file's may have been told to sort both."""
     meant = {classes.names[label]: classes.names[place] for place, label in enumerate(classes.listed)}
-    figures = {(metric, name and meant.get(name, name)): rounded for (metric, name), rounded in report.figures.items()}
+    metrics = {(metric, name and meant.get(name, name)): rounded for (metric, name), rounded in report.metrics.items()}
     note = report.benchmarks[0].report_format.wrong_class_names
-    if note is None or figures == report.figures:
+    if note is None or metrics == report.metrics:
         return [report]
-    return [report, replace(report, figures=figures, notes=(*report.notes, f"{note} They are set right here."))]
+    return [report, replace(report, metrics=metrics, notes=(*report.notes, f"{note} They are set right here."))]
 
 
 def read_keyed(
@@ -118,11 +118,11 @@ def read_keyed(
     flat = {path: value for path, value in _flatten(record) if others.isdisjoint(path.split("/")[:-1])}
     benchmark = _recognise(list(flat), against)
     known = _keys(benchmark, geometry, list(flat))
-    slots: dict[str, Slot] = {key: (metric, None) for key, metric in known.items()}
+    slots: dict[str, MetricKey] = {key: (metric, None) for key, metric in known.items()}
     per_class, misleading = benchmark.class_key(geometry), benchmark.report_format.misleading_key
     if per_class and benchmark.report_format.has_class_keys(geometry, list(flat)):
         slots = {_stem(per_class[0]).format(name): (per_class[1], name) for name in names} | slots
-    by_data_set: dict[str, dict[Slot, float]] = defaultdict(dict)
+    by_data_set: dict[str, dict[MetricKey, float]] = defaultdict(dict)
     notes: dict[str, None] = {}
     for path, value in flat.items():
         if (key := next((each for each in _endings(path) if each in slots), None)) is not None:
@@ -183,7 +183,7 @@ def _recognise(paths: Sequence[str], against: Benchmark | None) -> Benchmark:
     return max([against, *candidates] if against else candidates, key=known)
 
 
-def _with_rounding(values: Mapping[Slot, float], scale: int, places: int) -> dict[Slot, RoundedValue]:
+def _with_rounding(values: Mapping[MetricKey, float], scale: int, places: int) -> dict[MetricKey, RoundedValue]:
     """The longest metric tells the rounding of all, since the others may have lost zeros."""
     scale = 100 if max(values.values()) > 1 + 1e-6 else scale
     shown = max(-int(Decimal(repr(value)).as_tuple().exponent) for value in values.values())
@@ -195,7 +195,7 @@ class _Printed(NamedTuple):
     """One metric, and the kind of line that it stood in."""
 
     kind: str
-    slot: Slot
+    slot: MetricKey
     rounded: RoundedValue | None
     cap: int | None = None
 
@@ -208,7 +208,7 @@ def read_log(text: str, geometry: Geometry, names: Sequence[str]) -> list[Report
         framework = _framework(text)
         found = _dota_lines(lines, geometry) if framework == Dota.name else _scan(lines, geometry, names)
         reports = _gather(found, framework)
-    return [report for report in reports if report.figures]
+    return [report for report in reports if report.metrics]
 
 
 def _ultralytics_tables(lines: list[str], geometry: Geometry) -> list[Reported] | None:
@@ -233,7 +233,7 @@ def _ultralytics_tables(lines: list[str], geometry: Geometry) -> list[Reported] 
             for metric, value in zip(_YOLO_COLUMNS, wanted if reports else [], strict=False):
                 digit = math.floor(math.log10(value)) - 2 if value else -9  # The third significant one.
                 rounding = 0.5 * 10.0 ** min(digit, -3)
-                reports[-1].figures[metric, None if name == "all" else name] = RoundedValue(value, rounding)
+                reports[-1].metrics[metric, None if name == "all" else name] = RoundedValue(value, rounding)
             break
     return reports or None
 
@@ -273,7 +273,7 @@ def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterato
             yield from _row("copypaste", AP_NAMES, match[1].split())
         elif pairs := _pairs(line):
             for report in read_keyed(pairs, geometry, names):
-                yield from (_Printed("keys", slot, rounded) for slot, rounded in report.figures.items())
+                yield from (_Printed("keys", slot, rounded) for slot, rounded in report.metrics.items())
         elif task != geometry.logged_as:
             continue
         elif match := _SUMMARY.search(line):
@@ -341,15 +341,15 @@ def _printed_value(word: str, scale: int = 1) -> RoundedValue | None:
 def _gather(found: Iterator[_Printed], framework: str) -> list[Reported]:
     """An evaluation ends where a metric comes again in the same kind of line. Of its copies, the finest is kept."""
     reports = [Reported(framework)]
-    seen: set[tuple[str, Slot]] = set()
+    seen: set[tuple[str, MetricKey]] = set()
     for kind, slot, rounded, cap in found:
         if (kind, slot) in seen and (rounded or slot[1] is None):
             reports.append(Reported(framework))
             seen.clear()
         seen.add((kind, slot))
         report = reports[-1]
-        if rounded and (slot not in report.figures or rounded.rounding < report.figures[slot].rounding):
-            report.figures[slot] = rounded
+        if rounded and (slot not in report.metrics or rounded.rounding < report.metrics[slot].rounding):
+            report.metrics[slot] = rounded
         if cap and slot[0] == "AP":
             report.headline_max_dets = cap
         elif cap and slot[0] == "AP50":

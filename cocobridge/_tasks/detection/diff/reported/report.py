@@ -14,7 +14,7 @@ class RoundedValue(NamedTuple):
     rounding: float
 
 
-Slot = tuple[str, str | None]
+MetricKey = tuple[str, str | None]
 """A metric under our name for it, and a class name or None for the overall metric."""
 
 
@@ -22,7 +22,7 @@ Slot = tuple[str, str | None]
 class Reported:
     framework: str
     """The name of its rules; "coco" if nothing tells, and "voc" for either year."""
-    figures: dict[Slot, RoundedValue] = field(default_factory=dict)
+    metrics: dict[MetricKey, RoundedValue] = field(default_factory=dict)
     label: str = ""
     """Which of a file's evaluations this is, such as "epoch 3"."""
     max_dets: int | None = None
