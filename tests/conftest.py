@@ -1,4 +1,5 @@
 import json
+import re
 from typing import NamedTuple
 
 import pytest
@@ -10,6 +11,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+_UNSPELT_ADVICE = re.compile(r"\ufdd0|\\ufdd0")
 
 
 class Outcome(NamedTuple):
@@ -33,6 +36,8 @@ def cli(capsys, monkeypatch):
             code = main([str(word) for word in words])
         except SystemExit as stop:
             code = stop.code
-        return Outcome(code, *capsys.readouterr())
+        outcome = Outcome(code, *capsys.readouterr())
+        assert not _UNSPELT_ADVICE.search(outcome.out + outcome.err)
+        return outcome
 
     return run

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from cocobridge._core.advice import flag_of
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import ConvertKeywords, Unpack
@@ -61,14 +61,16 @@ def convert(
     if to not in get_args(Target):
         raise OptionError(f"to is {to!r}; choose from {', '.join(get_args(Target))}.")
     if given.keys() & {"where", "attributes"}:
-        raise OptionError("convert writes everything. --where and --attributes are for the commands that score.")
+        raise OptionError(
+            f"convert writes everything. {flag('where')} and {flag('attributes')} are for the commands that score."
+        )
     point = {name: given[name] for name in ("score_threshold", "iou_threshold") if name in given}
     reading = InputOptions(**{name: value for name, value in given.items() if name not in point})
     stated = point | known({"meta": meta or None, "training": training, "train_annotations": train_annotations})
     if stated and predictions is None:
-        raise OptionError(f"{flag_of(next(iter(stated)))} describes a run, and needs its predictions too.")
+        raise OptionError(f"{flag(next(iter(stated)))} describes a run, and needs its predictions too.")
     if stated and to == "dota":
-        raise OptionError(f"{flag_of(next(iter(stated)))} goes into a sidecar, and DOTA's results have none.")
+        raise OptionError(f"{flag(next(iter(stated)))} goes into a sidecar, and DOTA's results have none.")
     if predictions is not None and to not in ("coco", "dota"):
         raise OptionError(
             f"Predictions are written as COCO results alone, or as DOTA's. Leave them out to write {to} ground truth."

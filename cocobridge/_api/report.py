@@ -7,6 +7,7 @@ from typing import Any
 from cocobridge._commands.bootstrap import check_resampling
 from cocobridge._commands.inputs import task_for
 from cocobridge._commands.several import RunOptions, read_one_or_several, runs_among
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
@@ -56,7 +57,9 @@ def report(
     sources, fields = runs_among(chosen, predictions), [by] if isinstance(by, str) else by
     check_resampling(resamples, seed)
     if not isinstance(chosen, Detection) and (plots is not None or against is not None):
-        raise OptionError(f"--plots and --against are for detection, and have no meaning for the task {chosen.name}.")
+        raise OptionError(
+            f"{flag('plots')} and {flag('against')} are for detection, and have no meaning for the task {chosen.name}."
+        )
     ends = waterfall_ends(against, len(sources), chosen.scoring) if isinstance(chosen, Detection) else []
     with protecting_inputs(), working(workers, executor):
         note_inputs([ground_truth, *sources.values(), chosen.options.image_dir])

@@ -6,6 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+from cocobridge._core.advice import flag
 from cocobridge._core.declaration import check_keywords
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding, warn_and_return
@@ -106,9 +107,9 @@ def val(
     given = {**locals(), "rules": options.get("rules")}
     check_keywords(val, options, [name for each in TASKS for name in task_class(each).options_for("val")])
     if data is None and data_dir is None:
-        raise OptionError("val needs a data set. Pass --data.")
+        raise OptionError(f"val needs a data set. Pass {flag('data')}.")
     if eval_max_det is not None and options.get("max_dets") not in (None, eval_max_det):
-        raise OptionError("--eval-max-det is another name for --max-dets. Give one of them.")
+        raise OptionError(f"{flag('eval_max_det')} is another name for {flag('max_dets')}. Give one of them.")
     task_named = partial(make_task, val, options={**options, **known({"max_dets": eval_max_det})})
     inference = InferenceOptions(**{option.name: given[option.name] for option in fields(InferenceOptions)})
     if task is not None:  # A wrong option then costs no model.
@@ -129,7 +130,9 @@ def val(
     with protecting_inputs():
         result = validate(request)
         if data is not None and data_dir is not None:
-            result = _warned(result, "--data-dir stands in place of --data, so it changed nothing.", "data_dir")
+            result = _warned(
+                result, f"{flag('data_dir')} stands in place of {flag('data')}, so it changed nothing.", "data_dir"
+            )
         if faster_coco_eval:
             result = _by_faster_coco_eval(result)
         if save_plots:

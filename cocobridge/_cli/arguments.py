@@ -119,7 +119,7 @@ def read_score_threshold(text: str, args: argparse.Namespace) -> dict[str, Any]:
                 raise OptionError(f"{text} was tuned at an IoU of {tuned}, not {used}. {advice}")
             given = given["score_threshold"]
     else:
-        given = parse_pairs(text, "--score-threshold") if "=" in text else text
+        given = parse_pairs(text, "score_threshold") if "=" in text else text
     try:
         threshold = {name: float(value) for name, value in given.items()} if isinstance(given, dict) else float(given)
     except (TypeError, ValueError):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import OVERALL, MetricSet
@@ -75,7 +76,7 @@ class Baseline:
         for output in (each for each in result.other_outputs if each not in self.saved.get("other_outputs", ())):
             message = (
                 f"{self.name} has no metrics for {SHAPES[output]}, so those of this run are not judged. Save a "
-                "baseline that has them, or pass --iou-type bbox."
+                f"baseline that has them, or pass {flag(iou_type='bbox')}."
             )
             yield Finding("output-not-judged", message, {"iou_type": "bbox"})
 

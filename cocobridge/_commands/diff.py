@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from cocobridge._commands.inputs import task_for
+from cocobridge._core.advice import flag
 from cocobridge._core.counts import OperatingPoint
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import warn_and_return
@@ -95,7 +96,7 @@ class Diff(Tabular):
     def flips(self) -> "pd.DataFrame":
         """A row per cause, IoU threshold and detection whose verdict it changes. `record` counts from 0."""
         if self._explanation.flips is None:
-            raise OptionError(f"--flips lists detections, and has no meaning for the task {self.task}.")
+            raise OptionError(f"{flag('flips')} lists detections, and has no meaning for the task {self.task}.")
         return self._explanation.flips()
 
     def _main_tables(self) -> "list[pd.DataFrame]":
@@ -158,7 +159,7 @@ def diff(
     """
     chosen = task_for(diff, task, options, ground_truth, predictions)
     if tolerance is not None and reported is None:
-        raise OptionError("--tolerance is for a reported metric: add --reported FILE.")
+        raise OptionError(f"{flag('tolerance')} is for a reported metric: add {flag('reported', 'FILE')}.")
     if tolerance is not None and not 0 <= tolerance <= 1:
         raise OptionError(f"The tolerance is {tolerance}; give a fraction from 0 to 1, such as 0.001.")
     with working(workers, executor):

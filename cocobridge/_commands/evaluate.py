@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cocobridge._commands.inputs import task_for
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import EvaluateKeywords, TaskName, Unpack
@@ -73,7 +74,10 @@ def evaluate(
         check_resampling(resamples, seed)
         requirements, limit = Requirement.listed(require, chosen.metric_set()), MaxDrop.of(chosen, max_drop, gate)
         if (baseline is None) != (limit is None):
-            raise OptionError("--baseline and --max-drop need each other. To allow no drop at all, pass --max-drop 0.")
+            raise OptionError(
+                f"{flag('baseline')} and {flag('max_drop')} need each other. To allow no drop at all, pass "
+                f"{flag(max_drop=0)}."
+            )
         saved = None if baseline is None else Baseline(baseline)
         chosen, outputs = saved.reading_for(chosen) if saved else (chosen, ())
         samples = chosen.read(ground_truth, predictions)

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from cocobridge._commands.baseline import paired_classes, shown
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError, first_few
 from cocobridge._core.metric import NOT_NEGATIVE, Metric, MetricSet
 from cocobridge._core.options import SHAPES, IouType
@@ -141,7 +142,10 @@ class MaxDrop(NamedTuple):
         """Refuse at once a limit that is known never to fail."""
         if max_drop is None:
             if gate is not None or per_class:
-                raise OptionError("--gate is what --max-drop is to judge. Add --max-drop 0.01, or nothing can fail.")
+                raise OptionError(
+                    f"{flag('gate')} is what {flag('max_drop')} is to judge. Add {flag(max_drop=0.01)}, or nothing "
+                    "can fail."
+                )
             return None
         if not max_drop >= 0:
             raise OptionError(f"max_drop is {max_drop}; give 0 or more, in the unit of the metric.")

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from cocobridge._commands.bootstrap import FEWEST_UNITS, intervals_of
+from cocobridge._core.advice import flag
 from cocobridge._core.columns import Images
 from cocobridge._core.errors import InputError, InputNotFoundError, OptionError, first_few_and_count
 from cocobridge._core.findings import Finding
@@ -86,7 +87,8 @@ def _without_sidecars(task: Task, folder: Path, ground_truth: Any) -> list[Saved
     """Take all that is directly in the folder for runs."""
     if ground_truth is None:
         raise OptionError(
-            f"{folder} holds no sidecar of a {task.name} run. Pass --ground-truth GT to score all that is in it."
+            f"{folder} holds no sidecar of a {task.name} run. Pass {flag('ground_truth', 'GT')} to score all that is "
+            "in it."
         )
     truth, runs = Path(ground_truth).resolve() if is_path(ground_truth) else folder, {}
     for path in entries(folder):
@@ -126,7 +128,7 @@ class Scorer:
             self._score(run)
         except InputError as error:
             run.error = error
-            run.findings.append(Finding("not-scored", error.args[0], error.fix))
+            run.findings.append(Finding("not-scored", error._text, error.fix))
         return run
 
     def _score(self, run: SavedRun) -> None:
@@ -178,7 +180,7 @@ class Scorer:
         if self.ground_truth is None:
             if (found := references.locate(reference, folder)) is None:
                 where = f", {reference.path}, is not found" if reference.path else " was not a file"
-                raise InputNotFoundError(f"{run.path}: its ground truth{where}. Pass --ground-truth.")
+                raise InputNotFoundError(f"{run.path}: its ground truth{where}. Pass {flag('ground_truth')}.")
             return found, recorded | own
         if self.task.converts_runs and not references.is_same_file(self.ground_truth, reference):
             recorded = {name: value for name, value in recorded.items() if name == "sigmas"}
@@ -196,7 +198,7 @@ class Scorer:
             if (key := repr((found.resolve(), options))) not in self._training_sets:
                 self._training_sets[key] = self.task.training_set(found, options)
         except InputError as error:
-            message = f"{error} Pass --train-annotations to look for test images that were trained on."
+            message = f"{error} Pass {flag('train_annotations')} to look for test images that were trained on."
             run.findings.append(Finding("leak-not-checked", message))
             return None
         train = self._training_sets[key]

@@ -58,7 +58,7 @@ def read_one_or_several(
         if not listed or isinstance(error, OptionError) or isinstance(predictions[0], Mapping):
             raise
         advice = 'A list that holds no path is one run. Give several as a dict by name: {"old": old, "new": new}.'
-        raise type(error)(f"{error.args[0]} {advice}", code=error.code, fix=error.fix) from error
+        raise type(error)(f"{error._text} {advice}", code=error.code, fix=error.fix) from error
 
 
 def runs_among(task: Task, predictions: Any) -> dict[str, Any]:
@@ -135,7 +135,7 @@ def _for_each(task: Task, own: Mapping[str, Fix], work: Callable[[str], T]) -> d
     common = {
         key: value for name, error in errors.items() for key, value in error.fix.items() if key not in alone[name]
     }
-    sentences = [f"{name}: {error.args[0]}" for name, error in errors.items()]
+    sentences = [f"{name}: {error._text}" for name, error in errors.items()]
     if not any(alone.values()):
         raise type(first)(" ".join(sentences), code=first.code, fix=common) from first
     fix = common | {"run_options": {name: options for name in own if (options := {**own[name], **alone.get(name, {})})}}

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cocobridge._commands.bootstrap import FEWEST_UNITS, intervals_of
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.parallel.mapping import parallel_map
 from cocobridge._core.progress import track
@@ -18,8 +19,8 @@ def cut_alike(by: str | Sequence[str] | None, runs: Mapping[str, Run]) -> list[d
         cut = [partition(run.field_named(name), MOST_SLICES) for run in runs.values()]
         if cut[0] is None:
             raise OptionError(
-                f"{name} has more than {MOST_SLICES:,} values. To slice by a part of the file name, write a "
-                "pattern, as in --by 'file_name:^[a-z]+'."
+                f"{name} has more than {MOST_SLICES:,} values. To slice by a part of the file name, write a pattern, "
+                f"as in {flag(by='file_name:^[a-z]+')}."
             )
         alike += [dict(zip(runs, each, strict=True)) for each in zip(*filter(None, cut), strict=True)]
     return alike

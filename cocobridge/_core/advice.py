@@ -1,4 +1,8 @@
-"""Advice on options. Messages are written with the command line's flags, and shown in Python with keywords."""
+"""Advice on options, which the command line shows as flags and Python as keyword arguments.
+
+A message holds each piece of advice in both spellings, between markers, until it is shown. So it can be put together
+with f-strings and sent between processes, and nothing else in it, such as a user's path, is ever rewritten.
+"""
 
 import re
 import shlex
@@ -7,65 +11,60 @@ from contextvars import ContextVar
 from typing import Any
 
 on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
+"""Which spelling `worded` chooses. `str(error)` takes no argument that could say so."""
 
-SWITCHES: set[str] = set()
-"""The options that take no value. Each is added as it is declared."""
-
-_QUOTED = r"""'[^']*'(?:"'"'[^']*')*"""
-"""A word as `shlex.quote` writes it."""
-
-_FLAG = re.compile(
-    rf"""`[^`]*`
-    | (?<![^\s(\[{{=]) (?: '(?:[^'\\]|\\.)*' | "(?:[^"\\]|\\.)*" ) (?!\w)
-    | (?<![^\s(])--(?P<no>no-)?(?P<name>[a-z]+(?:-[a-z]+)*)(?:
-        [ =](?P<quoted>{_QUOTED})
-        | (?![\w=/-])(?:\ (?!(?:and|or|is|to|with|instead)\b)(?P<value>
-            -\d+ | [A-Z\d](?:[\w@+,.]*[\w+])?
-            | [a-z](?:[\w@+.-]*[\w+])?(?=[.,;:)]|$|\ (?:--|(?:to|with|or|for|if)\b))
-        ))?
-    )""",
-    re.VERBOSE,
-)
-"""What stays as it is, between backticks or quotes; or else a flag and its value: a quoted text, a number, a
-placeholder in capitals, or a word that ends its phrase."""
-
-
-def worded(message: str) -> str:
-    """Return the message for whoever is reading. Commands between backticks, and users' quoted text, are kept."""
-    return message if on_command_line.get() else _FLAG.sub(_as_keyword, message)
+_START, _OR, _END = "\ufdd0", "\ufdd1", "\ufdd2"
+"""Unicode keeps these code points for a program's own use, so they stand in no text."""
+_BOTH = re.compile(f"{_START}([^{_START}{_OR}]*){_OR}([^{_END}]*){_END}")
 
 
 def either(*, flags: str, keywords: str) -> str:
-    """Choose the wording of advice that has another shape in Python."""
-    return flags if on_command_line.get() else keywords
+    """Return advice for a message, given in both of its spellings."""
+    return f"{_START}{with_flags(flags)}{_OR}{with_keywords(keywords)}{_END}"
+
+
+def with_flags(message: str) -> str:
+    return _BOTH.sub(r"\1", message)
+
+
+def with_keywords(message: str) -> str:
+    return _BOTH.sub(r"\2", message)
+
+
+def worded(message: str) -> str:
+    """Return the message for whoever is reading."""
+    return with_flags(message) if on_command_line.get() else with_keywords(message)
+
+
+def flag(option: str = "", placeholder: str = "", /, **values: Any) -> str:
+    """Mention an option in a message: `flag("names")`, `flag("names", "FILE")` or `flag(box_format="xyxy")`."""
+    if values:
+        return as_arguments(values)
+    if placeholder:
+        return either(flags=f"{flag_of(option)} {placeholder}", keywords=f"{option}={placeholder}")
+    return either(flags=flag_of(option), keywords=f"`{option}`")
 
 
 def flag_of(option: str) -> str:
+    """Return the name that an option has on the command line."""
     return "--" + option.replace("_", "-")
-
-
-def quoted_flag(option: str, text: str) -> str:
-    """Write a flag whose value holds users' text, safe to paste into a shell. `worded` makes a keyword of it."""
-    word = shlex.quote(text)
-    word = f"'{text}'" if word == text else word  # The quotes tell `worded` where the value ends.
-    return f"{flag_of(option)}{'=' if text.startswith('-') else ' '}{word}"
 
 
 def advise(fix: Mapping[str, Any]) -> str:
     """Write a fix as a sentence. An option whose value is None is to be left out."""
     if any(value is not None for value in fix.values()):
         return f"Pass {as_arguments(fix)}."
-    return f"Leave out {' and '.join(map(flag_of, fix))}."
+    return f"Leave out {' and '.join(map(flag, fix))}."
 
 
 def as_arguments(fix: Mapping[str, Any]) -> str:
-    """Write options as flags that are safe to paste into a shell, or in Python as keyword arguments."""
+    """Write options as flags that are safe to paste into a shell, and as keyword arguments."""
     given = {option: value for option, value in fix.items() if value is not None}
-    if on_command_line.get():
-        text = " ".join(_as_flag(option, value) for option, value in given.items())
-    else:
-        text = ", ".join(f"{option}={'...' if value is ... else repr(value)}" for option, value in given.items())
-    if left_out := [flag_of(option) for option in fix if option not in given]:
+    text = either(
+        flags=" ".join(_as_flag(option, value) for option, value in given.items()),
+        keywords=", ".join(f"{option}={'...' if value is ... else repr(value)}" for option, value in given.items()),
+    )
+    if left_out := [flag(option) for option in fix if option not in given]:
         return f"{text}, without {' and '.join(left_out)}"
     return text
 
@@ -85,22 +84,7 @@ def _as_flag(option: str, value: Any) -> str:
         return flag_of(option if value else f"no_{option}")
     if isinstance(value, Mapping):
         value = [f"{old}={'' if new is None else new}" for old, new in value.items()]
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     text = ",".join(value) if isinstance(value, list) else "VALUE" if value is ... else str(value)
     return f"{flag_of(option)}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
-
-
-def _as_keyword(flag: re.Match[str]) -> str:
-    if flag["name"] is None:
-        return flag[0]
-    name, value = flag["name"].replace("-", "_"), flag["value"]
-    if flag["quoted"] is not None:
-        keyword = f"{name}={shlex.split(flag['quoted'])[0]!r}"
-    elif name in SWITCHES:
-        keyword = f"{name}={not flag['no']}" + (f" {value}" if value else "")
-    elif value is None:
-        keyword = f"`{name}`"
-    elif value.isupper() or re.fullmatch(r"-?[\d.]+", value):
-        keyword = f"{name}={value}"
-    else:
-        keyword = f"{name}={value!r}"
-    return keyword + ("," if flag.string.startswith(" --", flag.end()) else "")

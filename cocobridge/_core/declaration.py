@@ -6,12 +6,11 @@ Its flag, its keyword, its validation, the commands that take it and its place i
 import inspect
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Real
 from typing import Any, Literal, NamedTuple, get_args
 
-from cocobridge._core.advice import SWITCHES
 from cocobridge._core.errors import OptionError, UnknownOptionError
 
 OptionSide = Literal["truth", "predictions", "model", "both", "scoring"]
@@ -91,10 +90,6 @@ def option(
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """A set of options, which are validated as it is made. None means that an option was not given."""
-
-    def __init_subclass__(cls) -> None:
-        own = {name: each.metadata.get("option") for name, each in vars(cls).items() if isinstance(each, Field)}
-        SWITCHES.update(name for name, each in own.items() if each and each.is_switch)
 
     def __post_init__(self) -> None:
         for name, each in self.declared().items():

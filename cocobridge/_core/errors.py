@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cocobridge._core.advice import worded
-
-if TYPE_CHECKING:
-    from cocobridge._core.findings import Finding
+from cocobridge._core.advice import with_flags, worded
 
 
 class InputError(ValueError):
@@ -25,19 +22,21 @@ class InputError(ValueError):
         *,
         code: str | None = None,
         fix: Mapping[str, Any] | None = None,
-        stops: Sequence["Finding"] = (),
+        stops: Sequence[Any] = (),
     ) -> None:
-        super().__init__(message)
+        super().__init__(with_flags(message))
+        self._text = message
         self.code = code or self.code
         self.fix = dict(fix or {})
         self._stops = tuple(stops)
+        """The findings behind it, if it is made of stops."""
 
     def __str__(self) -> str:
-        return worded(super().__str__())
+        return worded(self._text)
 
     def _within(self, context: str, advice: str = "") -> "InputError":
         """Return the same error, said of one of several inputs."""
-        message = f"{context}: {self.args[0]} {advice}".rstrip()
+        message = f"{context}: {self._text} {advice}".rstrip()
         return type(self)(message, code=self.code, fix=self.fix, stops=self._stops)
 
 
@@ -68,7 +67,7 @@ class InputWarning(UserWarning):
     """
 
     def __init__(self, code: str, message: str, fix: Mapping[str, Any] | None = None) -> None:
-        super().__init__(code, message, fix)
+        super().__init__(code, with_flags(message), fix)
         self.code = code
         self.fix = dict(fix or {})
         self._text = message
@@ -84,7 +83,7 @@ class InputWarning(UserWarning):
     def to_dict(self) -> dict[str, Any]:
         """Return the warning as the command line's JSON has it."""
         fix = {option: value for option, value in self.fix.items() if value is not ...}
-        return {"code": self.code, "message": self._text, "fix": fix}
+        return {"code": self.code, "message": with_flags(self._text), "fix": fix}
 
 
 def excerpt(value: object, length: int = 80) -> str:

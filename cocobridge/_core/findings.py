@@ -31,7 +31,7 @@ class Finding:
 
     code: str
     text: str
-    """The evidence and the advice, written with the command line's flags."""
+    """The evidence and the advice, which names options with `advice.flag`."""
     fix: Fix = field(default_factory=dict)
     overruled: bool = False
     """It is only a warning: the caller wants the files scored as they are, or the evidence is too thin for a stop."""
@@ -124,7 +124,7 @@ def naming_every_fault(attempt: Callable[[Fix], T]) -> T:
     if len(errors) == 1:
         raise errors[0]
     stops = list({each.code: each for error in errors for each in error._stops}.values())
-    refusals = [error.args[0] for error in errors if not error._stops]
+    refusals = [error._text for error in errors if not error._stops]
     if not refusals:
         raise stop_for(stops)
     sentences = [*refusals, *(f"[{each.code}] {each.text}" for each in stops), f"In all, pass {as_arguments(fix)}."]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
 from cocobridge._core.errors import OptionError
 
@@ -38,7 +39,7 @@ class Metric(NamedTuple):
         """Refuse a limit that no two values can exceed."""
         if not self.can_worsen_by_more_than(max_drop):
             advice = "Write 0.05 for 5 points." if self.bounds[1] == 1 else "Give a smaller number."
-            raise OptionError(f"--max-drop {max_drop:g} can never fail, since {self._range()}. {advice}")
+            raise OptionError(f"{flag(max_drop=max_drop)} can never fail, since {self._range()}. {advice}")
 
     def check_requirement(self, sign: str, bound: float, *, may_be_undefined: bool = False) -> None:
         """Refuse a condition such as `>= 0.4` if every value meets it, or if none does."""

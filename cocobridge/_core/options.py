@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from cocobridge._core.advice import flag
 from cocobridge._core.declaration import Options, option
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import allowed_codes
@@ -177,7 +178,9 @@ class InputOptions(ClassOptions, _DataSetOptions):
         if self.iou_type not in (None, *SHAPES):
             raise OptionError(f"iou_type is {self.iou_type!r}; choose from {', '.join(SHAPES)}.")
         if self.letterbox and not self.input_size and self.shape != "masks":
-            raise OptionError("--letterbox needs the size of the network's input: add --input-size WxH.")
+            raise OptionError(
+                f"{flag('letterbox')} needs the size of the network's input: add {flag(input_size='WxH')}."
+            )
 
     @property
     def shape(self) -> Shape | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from cocobridge._core.advice import with_flags
 from cocobridge._core.arrays import Floats
 from cocobridge._core.errors import InputWarning
 from cocobridge._core.findings import Finding, Note, notes_among, settle, warnings_among
@@ -92,7 +93,7 @@ def payload(body: Mapping[str, Any], findings: Sequence[Finding]) -> dict[str, A
     return {
         "schema_version": SCHEMA_VERSION,
         **body,
-        "notes": [{"code": each.code, "message": each.text} for each in findings if each.outcome == "note"],
+        "notes": [{"code": each.code, "message": with_flags(each.text)} for each in findings if each.outcome == "note"],
         "warnings": [warning.to_dict() for warning in warnings_among(findings)],
     }
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.columns import Images
 from cocobridge._core.errors import OptionError, first_few
@@ -69,8 +70,8 @@ def image_field(name: str, images: Images, source: str, others: Sequence[str] = 
 
     nearest = get_close_matches(name, known, n=len(known), cutoff=0)
     raise OptionError(
-        f"{source} has nothing called {name!r} to slice by. The nearest are {first_few(nearest, 12)}. "
-        "To add fields of your own, pass --attributes with a table."
+        f"{source} has nothing called {name!r} to slice by. The nearest are {first_few(nearest, 12)}. To add fields "
+        f"of your own, pass {flag('attributes')} with a table."
     )
 
 

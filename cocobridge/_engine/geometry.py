@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.options import SHAPES, InputOptions, IouType, Shape
@@ -53,7 +54,7 @@ class Geometry(ABC):
         Against an object marked in `crowd`, overlap is the share of the detection that lies inside it.
         """
 
-    def check(self, gt: GroundTruth, detections: Detections, remedy: str = "pass --sigmas") -> None:  # noqa: B027
+    def check(self, gt: GroundTruth, detections: Detections, remedy: str = f"pass {flag('sigmas')}") -> None:  # noqa: B027
         """Refuse shapes that cannot be compared."""
 
     def candidates(self, gt: GroundTruth, found: Detections, options: InputOptions) -> Iterator[Candidate]:

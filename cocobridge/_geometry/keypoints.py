@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints, batches, expand_ranges, first_of_run, offsets
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import InputError, counted
@@ -64,7 +65,7 @@ class Keypoints(Geometry):
             positions, objects = nearby[at[near]], groups.objects[slots[near]]
             yield Pairs(positions, objects, _similarity(keypoints, ranking.rows[positions], gt, objects, self.sigmas))
 
-    def check(self, gt: GroundTruth, detections: Detections, remedy: str = "pass --sigmas") -> None:
+    def check(self, gt: GroundTruth, detections: Detections, remedy: str = f"pass {flag('sigmas')}") -> None:
         """Refuse keypoints that do not have one sigma each."""
         default = np.array_equal(self.sigmas, COCO_SIGMAS)
         have = "the default sigmas are for COCO's 17" if default else f"there are {len(self.sigmas)} sigmas"

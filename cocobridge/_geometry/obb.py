@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints, batches, expand_ranges, first_of_run
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.options import Angles, InputOptions, IouType
@@ -169,7 +170,8 @@ def angle_repairs(gt: GroundTruth, found: Detections) -> Iterator[Candidate]:
             finding = _finding(found, angles)
             if gt.angles and RADIANS[angles] == -RADIANS[found.angles]:  # Two mirror images fit each other alike.
                 finding += (
-                    f", unless it is those in {gt.source} that turn the other way, which needs --gt-angles instead"
+                    f", unless it is those in {gt.source} that turn the other way, which needs {flag('gt_angles')} "
+                    "instead"
                 )
             yield Candidate("angles", finding, {"angles": angles}, is_one_number=True)
     for angles in RADIANS:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cocobridge._core.advice import flag
 from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import InputError, InputNotFoundError, OptionError
 from cocobridge._core.options import InputOptions, is_path
@@ -70,7 +71,7 @@ def _download(file: Path, adapter: Adapter, allow_scripts: bool) -> Path:
     if source and not _URL.fullmatch(source) and not allow_scripts:
         raise InputError(
             f"The images of {file} are not there, and its `download` is a script. Read it, and if you trust it, pass "
-            "--allow-download-scripts.",
+            f"{flag(allow_download_scripts=True)}.",
             fix={"allow_download_scripts": True},
         )
     try:
@@ -137,6 +138,6 @@ def all_pictures(data: Any, gt: GroundTruth, options: InputOptions) -> list[Path
     if None in pictures:
         raise InputNotFoundError(
             f"{pictures.count(None):,} of the {len(pictures):,} images of {gt.source} are not found, such as "
-            f"{gt.images.called(pictures.index(None))!r}. Pass --image-dir with their folder."
+            f"{gt.images.called(pictures.index(None))!r}. Pass {flag('image_dir')} with their folder."
         )
     return [picture for picture in pictures if picture]

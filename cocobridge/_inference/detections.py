@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._core.advice import as_arguments
+from cocobridge._core.advice import as_arguments, flag
 from cocobridge._core.errors import InputError, OptionError, counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import SHAPES, InputOptions, IouType
@@ -43,7 +43,7 @@ class DetectionWork(Work):
         self.task = Detection({**options, "iou_type": iou_type})
         self.scoring, self.reading = self.task.scoring, self.task.reading
         if adapter.tells_task and SHAPES[iou_type] not in ("boxes", *(SHAPES[each] for each in adapter.outputs)):
-            raise OptionError(f"The model predicts no {SHAPES[iou_type]}. Leave out --iou-type.")
+            raise OptionError(f"The model predicts no {SHAPES[iou_type]}. Leave out {flag('iou_type')}.")
         self.data = annotations(data, self.reading)
         self.gt = gt = read_ground_truth(self.data, self.reading)
         thresholds_by_label(self.scoring.score_threshold, gt.classes)
@@ -124,8 +124,8 @@ class DetectionWork(Work):
                 task = self.task.changed({"iou_type": iou_type})
                 results.append(task.read(annotations(self.given, task.reading), raw).score().result)
             except InputError as error:
-                message = f"The model's {SHAPES[iou_type]} are saved, but not scored. {error.args[0]}"
-                advice = "To do without, pass --task detect."
+                message = f"The model's {SHAPES[iou_type]} are saved, but not scored. {error._text}"
+                advice = f"To do without, pass {flag(task='detect')}."
                 found.append(Finding("output-unscored", f"{message} {advice}", {"task": "detect"}))
         return results, found
 
@@ -134,8 +134,8 @@ class DetectionWork(Work):
         if not (crowded := np.count_nonzero(np.bincount(self.gt.image[~self.gt.crowd]) > cap)):
             return []
         message = (
-            f"The model gives at most {cap} detections an image, and {counted(int(crowded), 'image')} had more objects "
-            "than that, which limits recall. Raise --max-det, if the model has more to give."
+            f"The model gives at most {cap} detections an image, and {counted(int(crowded), 'image')} had more "
+            f"objects than that, which limits recall. Raise {flag('max_det')}, if the model has more to give."
         )
         return [Finding("max-det-too-low", message)]
 

@@ -113,7 +113,7 @@ class Job:
         except InputError as error:
             if not journal.finished:
                 raise
-            raise type(error)(f"{error.args[0]} {self._progress(journal)}", code=error.code, fix=error.fix) from error
+            raise type(error)(f"{error._text} {self._progress(journal)}", code=error.code, fix=error.fix) from error
         return journal
 
     def speed(self, scoring: float) -> dict[str, float | None]:
@@ -187,7 +187,7 @@ class Job:
             outputs = zip(ready, self.adapter.predict(list(ready.values())), strict=True)
             return {image: self.work.record(image, output, partial) for image, output in outputs}
         except Exception as error:  # Every framework fails in its own way.
-            said = error.args[0] if isinstance(error, InputError) else f"{reason(error)}."
+            said = error._text if isinstance(error, InputError) else f"{reason(error)}."
             raise InputError(f"The model failed on {self.work.pictures[next(iter(ready))].path}: {said}") from error
         finally:
             self.inference += time.perf_counter() - start

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError
 from cocobridge._io.live.tensors import to_numpy
 from cocobridge._io.samples.maps import read_map
@@ -50,7 +51,8 @@ class Layout:
         if found is None:
             raise InputError(
                 f"it predicts the class {self.names.get(number, number)!r}, which {self.truth.source} has not. Pass "
-                "--labels index to go by class numbers, or --names FILE with the truth's names in the model's order."
+                f"{flag(labels='index')} to go by class numbers, or {flag('names', 'FILE')} with the truth's names in "
+                "the model's order."
             )
         return found
 
@@ -89,7 +91,9 @@ class Restore(Layout):
         if values.dtype.kind == "f":
             white = self.task.given.get("data_range", 1)
             if not np.abs(values).mean() < 2 * white:
-                raise InputError(f"its output is not an image from 0 to {white:g}. Pass --data-range with its white.")
+                raise InputError(
+                    f"its output is not an image from 0 to {white:g}. Pass {flag('data_range')} with its white."
+                )
             values = (values * (255 / white)).round()
         return _png(values.clip(0, 255).astype(np.uint8))
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, InputNotFoundError
 from cocobridge._core.options import PathLike, is_path
 from cocobridge._inference.adapters.base import Adapter, numbered
@@ -60,7 +61,11 @@ def open_model(model: Any, model_type: str | None, config: PathLike | None, opti
 
 def _load(kind: str, model: Any, config: PathLike | None, options: InferenceOptions, *, by_sahi: bool) -> Adapter:
     if by_sahi and find_spec("sahi") is None:
-        needs = "--slice" if isinstance(model, Adapter) else f"The model type {kind!r} is not one of cocobridge's, and"
+        needs = (
+            f"{flag('slice')}"
+            if isinstance(model, Adapter)
+            else f"The model type {kind!r} is not one of cocobridge's, and"
+        )
         raise InputError(f'{needs} needs SAHI, which is not installed. In a clone of cocobridge: pip install ".[sahi]"')
     called = model if is_path(model) else "The model"
     try:
@@ -80,7 +85,7 @@ def _load(kind: str, model: Any, config: PathLike | None, options: InferenceOpti
     except Exception as error:  # Every framework fails in its own way.
         raise InputError(
             f"{called} cannot be loaded as a model of type {kind}: {reason(error)}. If it is from another framework, "
-            "pass --model-type."
+            f"pass {flag('model_type')}."
         ) from error
     return adapter
 
@@ -119,8 +124,8 @@ def guess_model_type(model: PathLike, config: PathLike | None) -> str:
     if not path.exists() and _RELEASED.fullmatch(str(model)):
         return "libreyolo"
     raise InputError(
-        f"{model}: its framework cannot be told from its name. Pass --config with Detectron2's .yaml or MMDetection's "
-        f".py, or --model-type: {', '.join(_PACKAGES)}, or another of SAHI's."
+        f"{model}: its framework cannot be told from its name. Pass {flag('config')} with Detectron2's .yaml or "
+        f"MMDetection's .py, or {flag('model_type')}: {', '.join(_PACKAGES)}, or another of SAHI's."
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Literal, get_args
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.keywords import TaskName
@@ -66,7 +67,9 @@ class InferenceOptions:
         if self.overlap == 1:
             raise OptionError("overlap is 1, so the slices would never advance. Give less, such as 0.2.")
         if self.slice is None and (self.overlap is not None or self.agnostic):
-            raise OptionError("overlap and agnostic are for sliced inference. Add the slices' size, as in --slice 512.")
+            raise OptionError(
+                f"overlap and agnostic are for sliced inference. Add the slices' size, as in {flag(slice=512)}."
+            )
 
     @property
     def sides(self) -> tuple[int, ...]:
@@ -79,7 +82,8 @@ class InferenceOptions:
         if self.conf is None or self.conf <= _HIGHEST_USUAL_CONF:
             return []
         message = (
-            f"conf is {self.conf:g}, a threshold for display. It cuts off the end of the precision-recall curve, which "
-            "lowers mAP. Leave conf at 0.001, and set the threshold for precision, recall and F1 by --score-threshold."
+            f"conf is {self.conf:g}, a threshold for display. It cuts off the end of the precision-recall curve, "
+            "which lowers mAP. Leave conf at 0.001, and set the threshold for precision, recall and F1 by "
+            f"{flag('score_threshold')}."
         )
         return [Finding("display-threshold", message, {"conf": CONF})]

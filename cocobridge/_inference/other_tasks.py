@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, InputNotFoundError, OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import is_path
@@ -43,7 +44,8 @@ class OtherTaskWork(Work):
             options = options | {"inverse": True, "align": "scale-shift"}
             message = (
                 "The model predicts relative inverse depth, so each map was fitted to its truth, and the metrics are "
-                "no measure of metric depth. To score the saved maps alike, pass --inverse --align scale-shift."
+                f"no measure of metric depth. To score the saved maps alike, pass {flag(inverse=True)} "
+                f"{flag(align='scale-shift')}."
             )
             self.assumed = [Finding("relative-depth", message, {"inverse": True, "align": "scale-shift"})]
         applied = _OF_THE_MODEL.get(adapter.task, ())
@@ -115,7 +117,7 @@ class OtherTaskWork(Work):
             kept = f"The predictions are kept in {self.output}, with their sidecar {self.sidecar.name}."
             if not error.fix.keys() & {*_OF_THE_MODEL.get(self.adapter.task, ()), "data_range"}:
                 kept += " Given that as its output, val need not make them again."
-            raise type(error)(f"{error.args[0]} {kept}", code=error.code, fix=error.fix, stops=error._stops) from error
+            raise type(error)(f"{error._text} {kept}", code=error.code, fix=error.fix, stops=error._stops) from error
         shutil.rmtree(partial, ignore_errors=True)
         result = result._with({"settings": settings | result._values["settings"]})
         result = replace(result, _findings=(*self.assumed, *result._findings))
@@ -160,7 +162,7 @@ def _photos(truth: Dataset, data: Any, options: Mapping[str, Any]) -> list[Path]
     if missing := [name for name in truth.names if not found.get(name)]:
         raise InputNotFoundError(
             f"{len(missing):,} of the {len(truth.names):,} images of {truth.source} are not found, such as "
-            f"{missing[0]!r}. Pass --image-dir with their folder.",
+            f"{missing[0]!r}. Pass {flag('image_dir')} with their folder.",
             fix={"image_dir": ...},
         )
     return [photo for name in truth.names if (photo := found[name])]

@@ -9,6 +9,7 @@ from PIL import ImageOps
 from PIL.ExifTags import Base
 from PIL.Image import open as open_image  # Ultralytics puts one in its place that installs packages when it fails.
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError
 from cocobridge._io.files.image_files import image_size
 
@@ -45,7 +46,7 @@ class Picture(NamedTuple):
         if 0 not in self.size_wh and pixels.shape[1::-1] != self.size_wh:
             raise InputError(
                 f"{self.path} is {pixels.shape[1]} x {pixels.shape[0]} pixels, but the ground truth says "
-                f"{self.size_wh[0]} x {self.size_wh[1]}, so no box would fit. Pass --image-dir with the images that "
-                "were annotated."
+                f"{self.size_wh[0]} x {self.size_wh[1]}, so no box would fit. Pass {flag('image_dir')} with the "
+                "images that were annotated."
             )
         return pixels

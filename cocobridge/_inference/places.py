@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.options import PathLike, is_path
 from cocobridge._core.version import __version__
@@ -28,7 +29,10 @@ class Place:
 
     def __post_init__(self) -> None:
         if self.output is not None and (self.project is not None or self.name is not None):
-            raise OptionError("--output names the results, so --project and --name would change nothing. Give one.")
+            raise OptionError(
+                f"{flag('output')} names the results, so {flag('project')} and {flag('name')} would change nothing. "
+                "Give one."
+            )
 
     @property
     def root(self) -> Path:

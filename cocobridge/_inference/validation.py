@@ -8,7 +8,7 @@ from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cocobridge._core.advice import flag_of
+from cocobridge._core.advice import flag
 from cocobridge._core.collector import collector_paused
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import PathLike
@@ -85,5 +85,5 @@ def _unused(request: Request, adapter: Adapter) -> list[Finding]:
     given = [name for name in ("conf", "iou", "max_det") if getattr(request.inference, name) is not None]
     if adapter.task in (*OUTPUTS, "points") or not given:
         return []
-    message = f"{', '.join(map(flag_of, given))} changed nothing, since the task is {adapter.task}."
+    message = f"{', '.join(map(flag, given))} changed nothing, since the task is {adapter.task}."
     return [Finding("option-unused", message, dict.fromkeys(given))]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cocobridge._core import limits
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import InputError, counted, first_few
@@ -104,9 +105,9 @@ def unknown_classes(predictions: Predictions, labels: Ints, per_class: Ints) -> 
     keys = [repr(predictions.classes.values[slot]) for slot in np.flatnonzero(labels == UNKNOWN).tolist()]
     message = (
         f"{count:,} of the {counted(per_class.sum(), 'detection')} in {predictions.source} are of classes that the "
-        f"ground truth lacks ({first_few(keys)}), and are left out. If classes are numbered another way, pass --labels "
-        "or --names; if that is intended, --class-map '*='."
+        f"ground truth lacks ({first_few(keys)}), and are left out. If classes are numbered another way, pass "
+        f"{flag('labels')} or {flag('names')}; if that is intended, {flag(class_map='*=')}."
     )
     if predictions.format == "dota":
-        message += " To count them as false, list every class in --names FILE."
+        message += f" To count them as false, list every class in {flag('names', 'FILE')}."
     return [Finding("unknown-class", message, {"class_map": "*="})]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cocobridge._core import limits
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Ints
 from cocobridge._core.columns import Classes, GroundTruth, Images, Key
 from cocobridge._core.errors import InputError, InvalidValueError, counted
@@ -111,7 +112,7 @@ def build_ground_truth(raw: Annotations, options: InputOptions) -> GroundTruth:
     check_numbers(area, raw, "the area", limits.COORDINATE**2)
     if (area < 0).any():
         row = int((area < 0).argmax())
-        message = f"{raw.where(row)}: the area {area[row]:g} is negative. Pass --recompute-area."
+        message = f"{raw.where(row)}: the area {area[row]:g} is negative. Pass {flag(recompute_area=True)}."
         raise InvalidValueError(message, fix={"recompute_area": True})
 
     never = np.zeros(count, dtype=bool)

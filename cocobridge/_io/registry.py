@@ -10,7 +10,7 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from cocobridge._core.advice import flag_of
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.options import InputOptions
 from cocobridge._io.files.folders import files_in
@@ -112,9 +112,8 @@ def find_reader(
     source: Source, formats: dict[str, str], chosen: str | None, *, what: str, option: str
 ) -> tuple[str, Any]:
     """Return the name and reader of the chosen format, or of the first that recognises the source."""
-    flag = flag_of(option)
     if chosen is not None and chosen not in formats:
-        raise OptionError(f"{flag} is {chosen!r}; choose from {', '.join(formats)}.")
+        raise OptionError(f"{flag(option)} is {chosen!r}; choose from {', '.join(formats)}.")
     for name in [chosen] if chosen else formats:
         reader = reader_at(formats[name])
         if chosen or reader.recognises(source):
@@ -129,7 +128,8 @@ def find_reader(
             f"{other!r}, not like {what}. If the two are swapped, give the ground truth first."
         )
     raise InputError(
-        f"{source.name} is in no known format of {what}. Name one with {flag}: {', '.join(formats)}.", fix={option: ...}
+        f"{source.name} is in no known format of {what}. Name one with {flag(option)}: {', '.join(formats)}.",
+        fix={option: ...},
     )
 
 

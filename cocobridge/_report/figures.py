@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import PathLike
@@ -45,7 +46,7 @@ def save_figures(folder: PathLike, run: Evaluation) -> tuple[Finding, ...]:
 
 def check_folder(folder: PathLike) -> None:
     if Path(folder).exists() and not Path(folder).is_dir():
-        raise OptionError(f"--plots is {folder}, which is not a folder. Choose another name.")
+        raise OptionError(f"{flag('plots')} is {folder}, which is not a folder. Choose another name.")
 
 
 def save_charts(folder: PathLike, shared: Charts, by_run: dict[str, Charts]) -> tuple[list[Path], tuple[Finding, ...]]:

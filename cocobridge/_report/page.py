@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from cocobridge._commands.compare import compare_runs
 from cocobridge._commands.several import gather_findings, summary_table, summary_values
 from cocobridge._commands.slices import score_slices
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import PathLike
@@ -135,7 +136,9 @@ def as_report(results: dict[str, Result], output: PathLike, plots: Sequence[Path
 def waterfall_ends(against: str | Sequence[str | None] | None, runs: int, scoring: Scoring) -> list[Benchmark | None]:
     given = [against] if against is None or isinstance(against, str) else list(against)
     if len(given) not in (1, runs):
-        raise OptionError(f"--against is given {len(given)} times for {runs} runs. Give it once, or once for each.")
+        raise OptionError(
+            f"{flag('against')} is given {len(given)} times for {runs} runs. Give it once, or once for each."
+        )
     return [replace(scoring, rules=name).benchmark if name else None for name in given] * (runs // len(given))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.findings import Finding
 from cocobridge._io.files.image_files import image_size
@@ -52,6 +53,6 @@ def missing_photos(missing: Sequence[str], images: int, folder: object) -> list[
     where = f"in {folder}, or cannot be read" if folder else "beside the ground truth"
     message = (
         f"The photos of {len(missing):,} of {counted(images, 'image')}, such as {missing[0]!r}, are not {where}. Their "
-        "shapes are drawn on a blank. Pass --image-dir with the folder that holds them."
+        f"shapes are drawn on a blank. Pass {flag('image_dir')} with the folder that holds them."
     )
     return [Finding("photos-missing", message)]

@@ -13,6 +13,7 @@ from threading import Thread
 from typing import TYPE_CHECKING, Any
 from wsgiref.util import shift_path_info
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding, notes_among, warnings_among
 from cocobridge._core.output import payload
@@ -107,7 +108,9 @@ def listen(port: int) -> socket.socket:
         return socket.create_server((HOST, port))
     except OSError as error:
         why = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be opened ({error.strerror})"
-        raise OptionError(f"Port {port} {why}. Choose another with --port, or leave that out for a free one.") from None
+        raise OptionError(
+            f"Port {port} {why}. Choose another with {flag('port')}, or leave that out for a free one."
+        ) from None
 
 
 def application(page: str, tables: list[bytes]) -> "Flask":

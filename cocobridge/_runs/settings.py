@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.options import IouType
 
@@ -57,7 +58,8 @@ def check_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in given.items():
         if name not in NAMES and not name.startswith("x_"):
             raise OptionError(
-                f"--meta has no setting {name!r}. Choose from {', '.join(NAMES)}; or call it 'x_{name}' as your own."
+                f"{flag('meta')} has no setting {name!r}. Choose from {', '.join(NAMES)}; or call it 'x_{name}' as "
+                "your own."
             )
         try:
             kind = _TYPES.get(name, str | bool | int | float | None)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cocobridge._core.advice import either, flag_of
+from cocobridge._core.advice import either, flag, flag_of
 from cocobridge._core.declaration import check_keywords
 from cocobridge._core.errors import OptionError, UnknownOptionError
 from cocobridge._core.options import CommonOptions
@@ -40,7 +40,7 @@ def make_task(command: Callable[..., Any], name: str, options: Mapping[str, Any]
     kind, given = task_class(name), dict(options)
     if (asked := given.pop("task", DEFAULT)) != DEFAULT:  # The command has no such argument.
         raise UnknownOptionError(
-            f"{command.__name__} is about detections and their scores, and has no meaning for --task {asked}. The "
+            f"{command.__name__} is about detections and their scores, and has no meaning for {flag(task=asked)}. The "
             f"commands for that are {', '.join(FOR_EVERY_TASK)}."
         )
     known = kind.options_for(command.__name__)
@@ -56,9 +56,9 @@ def make_task(command: Callable[..., Any], name: str, options: Mapping[str, Any]
 
 
 def _of_another_task(option: str, kind: "type[Task]", owner: str) -> OptionError:
-    problem = f"{flag_of(option)} has no meaning for the task {kind.name}"
+    problem = f"{flag(option)} has no meaning for the task {kind.name}"
     if kind.name == DEFAULT:
-        return UnknownOptionError(f"{problem}. Pass --task {owner}.", fix={"task": owner})
+        return UnknownOptionError(f"{problem}. Pass {flag(task=owner)}.", fix={"task": owner})
     own = [name for name in kind.Options.declared() if name not in CommonOptions.declared()]
     listed = either(flags=", ".join(map(flag_of, own)), keywords=", ".join(own))
     return UnknownOptionError(f"{problem}, whose own options are {listed}." if own else f"{problem}.")

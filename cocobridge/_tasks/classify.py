@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import Key
 from cocobridge._core.errors import InputError, first_few
@@ -153,13 +154,15 @@ class Classify(SampleTask[ClassifyRules]):
         if self._of_model or predicted_names:
             self.classes = self.classes or dict(sorted(self._of_model.items()))
             if not true_names and not self._of_model and not complete:
-                raise InputError(f"{truth} numbers its classes and {predictions} names them. Pass --names FILE.")
+                raise InputError(
+                    f"{truth} numbers its classes and {predictions} names them. Pass {flag('names', 'FILE')}."
+                )
             of_model = [*self.classes.values(), *predicted_names]
             if true_names and set(true_names).isdisjoint(of_model):
                 message = (
                     f"{truth} has the classes {first_few(true_names, 3)}, and {predictions} has "
-                    f"{first_few(of_model, 3)}. Name them alike, or pass --names FILE with the truth's names in the "
-                    "model's order."
+                    f"{first_few(of_model, 3)}. Name them alike, or pass {flag('names', 'FILE')} with the truth's "
+                    "names in the model's order."
                 )
                 # On a few images, a weak model may well predict only classes that are not among them.
                 if complete or (images > 10 and min(len(true_names), len(set(of_model))) > 1):
@@ -169,7 +172,7 @@ class Classify(SampleTask[ClassifyRules]):
             if not self._folders or (complete and len(predicted) != len(self._folders)):
                 raise InputError(
                     f"{truth} names its classes and {predictions} numbers {len(predicted):,}, in an order that is "
-                    "unknown. Pass --names FILE with the classes in the model's order.",
+                    f"unknown. Pass {flag('names', 'FILE')} with the classes in the model's order.",
                     fix={"names": ...},
                 )
             self.classes = self.classes or dict(enumerate(self._folders))
@@ -185,9 +188,9 @@ class Classify(SampleTask[ClassifyRules]):
             number -= offset
             if number in self.classes or (0 <= number < 2**31 and (partly_known or not self.classes)):
                 return number
-        advice = "Correct it, or pass --names FILE with all classes."
+        advice = f"Correct it, or pass {flag('names', 'FILE')} with all classes."
         if self.is_one_past_last(number):
-            advice = "Number both sides from 0, or pass --labels index+1 for predictions from 1."
+            advice = f"Number both sides from 0, or pass {flag(labels='index+1')} for predictions from 1."
         known = first_few(list(ids)) or "the numbers from 0"
         raise InputError(f"{source} has the class {key!r}, which is none of {known}. {advice}")
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats
 from cocobridge._core.declaration import ABOVE_ZERO, ZERO_OR_MORE, option
 from cocobridge._core.errors import OptionError, counted
@@ -125,13 +126,13 @@ class Depth(SampleTask[DepthRules]):
         if is_assumed := (whole or also_whole) and not self.scale:
             text = (
                 f"{of_truth if whole else where} holds integers, and nothing says how many make a metre. LibreYOLO "
-                "divides by 256. Pass --depth-scale 256 for that, or --depth-scale 1000 for millimetres."
+                f"divides by 256. Pass {flag(depth_scale=256)} for that, or {flag(depth_scale=1000)} for millimetres."
             )
             notes.append(ImageFinding("depth-scale-assumed", text, {"depth_scale": ...}))
         if self.options.depth_scale is not None and not (whole or also_whole):
             text = (
-                f"{of_truth} and its prediction are floats, and --depth-scale divides only integers. If they are not "
-                "in metres, divide them before saving."
+                f"{of_truth} and its prediction are floats, and {flag('depth_scale')} divides only integers. If they "
+                "are not in metres, divide them before saving."
             )
             notes.append(ImageFinding("depth-scale-unused", text, {"depth_scale": None}))
         rules = self.rules
@@ -166,7 +167,7 @@ class Depth(SampleTask[DepthRules]):
         if depth is None:
             text = (
                 f"{pair.where(pair.truth.depth, 'truth')} has too few valid depths in the range, and is left out of "
-                "the means. Check --depth-scale, --min-depth and --max-depth."
+                f"the means. Check {flag('depth_scale')}, {flag('min_depth')} and {flag('max_depth')}."
             )
             return SampleResult(
                 hashed, dict.fromkeys(METRICS, np.nan) | {"pixels": 0}, None, [ImageFinding("no-valid-depth", text)]
@@ -176,12 +177,12 @@ class Depth(SampleTask[DepthRules]):
         if not np.isfinite(list(values.values())).all():
             text = (
                 f"{pair.where(pair.prediction, 'prediction')} gives depths that are 0, negative or infinite, so some "
-                "errors have no value. The default rules clip those to --min-depth and --max-depth."
+                f"errors have no value. The default rules clip those to {flag('min_depth')} and {flag('max_depth')}."
             )
             if np.isnan(depth).any():
                 text = (
                     f"{pair.where(pair.prediction, 'prediction')} is mostly 0, so it cannot be scaled by its median, "
-                    "and its errors have no value. For relative depth, pass --align scale-shift."
+                    f"and its errors have no value. For relative depth, pass {flag(align='scale-shift')}."
                 )
             notes.append(ImageFinding("depth-unbounded", text))
         metrics = values | {"pixels": len(true)}
@@ -245,7 +246,7 @@ def check_depths(
     true, predicted = (each[valid][:: int(valid.sum()) // _SAMPLE + 1] for each in (truth, prediction))
     agreement = np.mean(np.sign(true - np.median(true)) * np.sign(predicted - np.median(predicted)))
     if (-agreement if inverse else agreement) < -0.3:
-        told = "depth. Pass --no-inverse." if inverse else "inverse depth. Pass --inverse."
+        told = f"depth. Pass {flag(inverse=False)}." if inverse else f"inverse depth. Pass {flag(inverse=True)}."
         text = f"{where} has near and far the wrong way round, so it seems to be {told}"
         strength = follows(prediction, truth, valid, inverse=not inverse)
         return [ImageFinding("depth-inverted", text, {"inverse": not inverse}, "most", strength)]
@@ -254,7 +255,7 @@ def check_depths(
     if align != "none" or 0.5 <= times <= 2:
         return []
     found = f"{where} is about {times:.3g} times its truth"
-    advice = "Give both in one unit or, for relative depth, pass --align scale-shift."
+    advice = f"Give both in one unit or, for relative depth, pass {flag(align='scale-shift')}."
     fix = {"align": "scale-shift"}
     # A metric model can be off by a factor of 2 in a scene of a new kind. The nearest other unit is the foot.
     strength = 0 if 1 / 3 <= times <= 3 else follows(prediction, truth, valid, inverse=inverse)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, ratio
 from cocobridge._core.columns import NOTHING
 from cocobridge._core.declaration import option
@@ -27,7 +28,7 @@ from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, co
 
 _CROWDS = (
     "has several crowds of one class. panopticapi uses only the last, so a prediction on another counts as false. "
-    "Pass --rules libreyolo to use them all."
+    f"Pass {flag(rules='libreyolo')} to use them all."
 )
 
 Outcome = tuple[int, int, int, float]
@@ -160,7 +161,9 @@ class Panoptic(SampleTask[PanopticRules]):
                 where = pair.where(segments.ids, "prediction" if predicted else "truth")
                 if segment.id in labels:
                     raise InputError(f"{where} has the segment {segment.id} twice in its segments_info. List it once.")
-                advice = "If the model numbers its classes from 0, pass --labels index or --names FILE."
+                advice = (
+                    f"If the model numbers its classes from 0, pass {flag(labels='index')} or {flag('names', 'FILE')}."
+                )
                 raise InputError(
                     f"{where}: the segment {segment.id} has the category {number}, which is not one of the truth's "
                     f"({first_few(list(map(str, self.classes)))}). {advice if predicted else 'Correct it.'}"
@@ -210,9 +213,9 @@ class Panoptic(SampleTask[PanopticRules]):
             return images, []
         found = f"{wrong[0]} Areas differ in {len(wrong):,} of {counted(len(images), 'image')}."
         if self.rules.recompute_area:
-            message = f"{found} The pixels were counted. For panopticapi's number, pass --no-recompute-area."
+            message = f"{found} The pixels were counted. For panopticapi's number, pass {flag(recompute_area=False)}."
             return images, [Finding("area-differs", message)]
-        message = f"{found} The stated areas were used. To count the pixels, pass --recompute-area."
+        message = f"{found} The stated areas were used. To count the pixels, pass {flag(recompute_area=True)}."
         return images, [Finding("area-differs", message, {"recompute_area": True}).as_warning()]
 
     def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
@@ -239,7 +242,7 @@ class Panoptic(SampleTask[PanopticRules]):
 
     def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
         if by < 0 and self.options.labels is None and self.classes:
-            return "If the model numbers its classes from 0, pass --labels index.", {"labels": "index"}
+            return f"If the model numbers its classes from 0, pass {flag(labels='index')}.", {"labels": "index"}
         return "Give each predicted segment the id of its category.", {}
 
 

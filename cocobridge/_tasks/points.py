@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints, ratio
 from cocobridge._core.columns import NOTHING
 from cocobridge._core.coverage import leaves_out_too_many
@@ -156,8 +157,8 @@ class Points(SampleTask[PointsRules]):
             own: Any = (1, 1) if are_fractions else size or prediction.size
             if (own is None and np.abs(points.xy).max(initial=0) > 2) or (own is not None and not min(own) > 0):
                 raise InputError(
-                    f"{where} is in pixels, and the image's size is unknown. Pass --image-dir DIR, or give its `width` "
-                    "and `height` in a table, or its `orig_size` in a dict.",
+                    f"{where} is in pixels, and the image's size is unknown. Pass {flag('image_dir', 'DIR')}, or give "
+                    "its `width` and `height` in a table, or its `orig_size` in a dict.",
                     fix={"image_dir": ...},
                 )
             units.append(np.array(own or (1, 1), np.float64))
@@ -177,7 +178,7 @@ class Points(SampleTask[PointsRules]):
         hashed = digest(true.astype("<i8"), true_xy.astype("<f4"))
         if len(true) > (most := self.rules.most_true_points or len(true)):
             text = f"{self.preset} drops all but {most} of the {len(true)} true points of {pair.place}."
-            notes.append(ImageFinding("points-dropped", f"{text} Leave out --rules."))
+            notes.append(ImageFinding("points-dropped", f"{text} Leave out {flag('rules')}."))
             true, true_xy = true[:most], true_xy[:most]
         scores = np.ones(len(xy)) if pair.prediction.scores is None else pair.prediction.scores
         if pair.prediction.scores is None and len(xy):
@@ -271,7 +272,9 @@ class Points(SampleTask[PointsRules]):
                 label = number - offset
             if label is None or not (label in self.classes if self.classes else 0 <= label < 2**31):
                 one_over = points is pair.prediction and self.is_one_past_last(label)
-                advice, fix = self.renumbering(1) if one_over else ("Pass --names FILE with all classes.", {})
+                advice, fix = (
+                    self.renumbering(1) if one_over else (f"Pass {flag('names', 'FILE')} with all classes.", {})
+                )
                 raise InputError(
                     f"{points.where(pair.place)} has the class {key!r}, which is none "
                     f"of {first_few(list(ids)) or 'the numbers from 0'}. {advice}",
@@ -294,7 +297,8 @@ def _other_readings(evidence: Sequence[PointEvidence], tp: Ints, fp: Ints, fn: I
     if 2 * cornered > np.count_nonzero(tp + fp):
         fits = "Read as fractions of the image, they fit the truth. Pass" if is_sure else "If they are fractions, pass"
         message = (
-            f"In {counted(cornered, 'image')}, all predictions lie within a pixel of the corner. {fits} --relative."
+            f"In {counted(cornered, 'image')}, all predictions lie within a pixel of the corner. {fits} "
+            f"{flag(relative=True)}."
         )
         finding = Finding("relative-points", message, {"relative": True})
         yield finding if is_sure else finding.as_warning()
@@ -317,8 +321,8 @@ def _partial_table(tally: Tally, has_row: Bools, points: Ints) -> Iterator[Findi
     seen = has_row[objects > 0]
     message = (
         f"The table has no row for {np.sum(~seen):,} of the {len(seen):,} images with points, so those count as "
-        "missed. If the model was run only on the others, pass --images predicted. If it found nothing there, pass "
-        "--images all."
+        f"missed. If the model was run only on the others, pass {flag(images='predicted')}. If it found nothing "
+        f"there, pass {flag(images='all')}."
     )
     # A weak model fails here and there, while a run that was cut off lacks one stretch of the images.
     is_cut_off = np.count_nonzero(np.diff(seen)) == 1 and math.comb(len(seen), int(seen.sum())) > 2 / UNLIKELY

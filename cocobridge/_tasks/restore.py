@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
 from cocobridge._core.declaration import ABOVE_ZERO, ZERO_OR_MORE, option
 from cocobridge._core.errors import InputError, counted, first_few
@@ -127,7 +128,7 @@ class Restore(SampleTask[RestoreRules]):
         if _is_too_small(truth, self.rules):
             problem = f"{pair.where(pair.truth, 'truth')} is {size}, which leaves less than SSIM's window."
             if self.rules.edges != "zeros" or not truth.size:
-                raise InputError(f"{problem} Leave the image out, or lower --crop-border.")
+                raise InputError(f"{problem} Leave the image out, or lower {flag('crop_border')}.")
             notes.append(ImageFinding("too-small", f"{problem} {self.preset} gives 1 for equal images, and else 0."))
         if self.rules.luma:
             truth, prediction = (16 + (each * _LUMA).sum(axis=2, keepdims=True) for each in (truth, prediction))
@@ -186,7 +187,9 @@ class Restore(SampleTask[RestoreRules]):
         elif self.rules.exact_images == "left out":
             effect = f"The mean PSNR is that of the other {counted(len(tally) - len(exact), 'image')}."
         else:
-            effect = "So is the mean, which passes no gate. For the mean of the other images, leave out --rules."
+            effect = (
+                f"So is the mean, which passes no gate. For the mean of the other images, leave out {flag('rules')}."
+            )
         found = f"The prediction equals the truth for {counted(len(exact), 'image')} ({first_few(exact)})"
         yield Finding("infinite-psnr", f"{found}, whose PSNR is infinite, and null in JSON. {effect}")
 

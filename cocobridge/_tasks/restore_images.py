@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
 from cocobridge._core.errors import InputError
 from cocobridge._io.samples.maps import check_finite
@@ -12,7 +13,7 @@ from cocobridge._tasks.common.evidence import resemblance
 from cocobridge._tasks.common.state import ImageFinding
 
 WHITE = 255.0
-_RANGE = "Undo any normalisation, or pass --data-range X."
+_RANGE = f"Undo any normalisation, or pass {flag('data_range', 'X')}."
 
 
 def as_rgb(saved: NDArray[Any], where: str, data_range: float | None) -> Floats:
@@ -37,7 +38,7 @@ def check_truth(saved: NDArray[Any], where: str, data_range: float | None) -> No
     check_finite(saved, where)
     white = _white(saved, data_range)
     if _may_end_at_one(saved, data_range) and (saved % 1).any():
-        message = f"{where} holds floats up to {saved.max():.3g}. If 1 is white, pass --data-range 1."
+        message = f"{where} holds floats up to {saved.max():.3g}. If 1 is white, pass {flag(data_range=1)}."
         advice = "Images from -1 to 1 have to be brought to that."
         raise InputError(f"{message} {advice}", fix={"data_range": 1} if saved.min() > -0.5 else {})
     if saved.max() > 2 * white or saved.min() < -white / 2:
@@ -57,16 +58,16 @@ def check_true_image(saved: NDArray[Any], where: str, data_range: float | None) 
         text = f"{where} goes down to {saved.min():.3g}, where black is 0, which changes SSIM. Undo the normalisation."
         return [ImageFinding("below-black", text)]
     if _may_end_at_one(saved, data_range):  # With whole numbers alone, it is black and white, or a very dark frame.
-        text = f"{where} holds floats up to {saved.max():.3g}. If 1 is white, pass --data-range 1."
+        text = f"{where} holds floats up to {saved.max():.3g}. If 1 is white, pass {flag(data_range=1)}."
         return [ImageFinding("data-range-unknown", text, {"data_range": 1}, "most")]
     if saved.dtype == np.uint16 and data_range is None and saved.max() < 2**14:
         text = (
             f"{where} reaches only {saved.max():,}, where white is 65,535, which flatters both metrics. Pass "
-            "--data-range X with its white or, for a depth map, --task depth."
+            f"{flag('data_range', 'X')} with its white or, for a depth map, {flag(task='depth')}."
         )
         return [ImageFinding("data-range-unknown", text, {"data_range": ...}, "all", np.inf if saved.any() else 0)]
     if saved.ndim == 2 and np.mean(saved[:, 1:] != saved[:, :-1]) < 0.1 and 2 < len(np.unique(saved)) < 40:
-        text = f"{where} is a few flat greys. If those are class numbers, pass --task semantic."
+        text = f"{where} is a few flat greys. If those are class numbers, pass {flag(task='semantic')}."
         return [ImageFinding("other-task", text, {"task": "semantic"}, "most")]
     return []
 
@@ -78,7 +79,7 @@ def check_restored_image(truth: Floats, prediction: Floats, where: str, is_range
     largest, contrast = np.abs(prediction).max(), prediction.std() / (truth.std() or np.inf)
     if largest <= 4 and truth.max() > max(16 * largest, 8):
         is_mended = is_range_open and prediction.min() > -0.5
-        advice = "If 1 is white, pass --data-range 1." if is_mended else "Give it on the scale of its truth."
+        advice = f"If 1 is white, pass {flag(data_range=1)}." if is_mended else "Give it on the scale of its truth."
         text = f"{where} is nowhere above {largest:.3g}, while its truth reaches {truth.max():.0f} of 255. {advice}"
         is_rounded = not (prediction % 1).any()
         fits = is_rounded or 0.3 < contrast * WHITE < 8

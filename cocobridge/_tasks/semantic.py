@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints, ratio
 from cocobridge._core.columns import NOTHING
 from cocobridge._core.declaration import option
@@ -136,8 +137,9 @@ class Semantic(SampleTask[SemanticRules]):
         for array, place in ((truth, of_truth), (prediction, where)):
             if array.ndim == 3 and not self.colors:
                 raise InputError(
-                    f"{place} is in colour, so its classes are unknown. Pass --colors FILE with each class's colour. "
-                    "For photographs pass --task restore, and for segment ids with their JSON, --task panoptic.",
+                    f"{place} is in colour, so its classes are unknown. Pass {flag('colors', 'FILE')} with each "
+                    f"class's colour. For photographs pass {flag(task='restore')}, and for segment ids with their "
+                    f"JSON, {flag(task='panoptic')}.",
                     fix={"colors": ...},
                 )
         truth, prediction = whole_numbers(truth, of_truth), whole_numbers(prediction, where)
@@ -158,16 +160,21 @@ class Semantic(SampleTask[SemanticRules]):
         if unknown := self._unknown(labels):
             if unknown == [255] and len(self.classes) == 2:
                 raise InputError(
-                    f"{where} holds 255. If that is the second class, pass --binary.", fix={"binary": True}
+                    f"{where} holds 255. If that is the second class, pass {flag(binary=True)}.", fix={"binary": True}
                 )
             if unknown == [1] and self.true_white:
                 raise InputError(f"{where} is black and white, but only one class is named. Name the background too.")
             one_over = len(unknown) == 1 and self.is_one_past_last(unknown[0])
             one_over &= not self.options.reduce_zero_label
-            advice = "If its classes start at 1, pass --reduce-zero-label. Otherwise" if one_over else "Correct it, or"
+            advice = (
+                f"If its classes start at 1, pass {flag(reduce_zero_label=True)}. Otherwise"
+                if one_over
+                else "Correct it, or"
+            )
             raise InputError(
-                f"{where} holds {values[labels == unknown[0]][0]}, which is neither ignored nor a class. {advice} pass "
-                "--ignore-index N for a value that is not to be scored, or --names FILE with all classes.",
+                f"{where} holds {values[labels == unknown[0]][0]}, which is neither ignored nor a class. {advice} "
+                f"pass {flag('ignore_index', 'N')} for a value that is not to be scored, or {flag('names', 'FILE')} "
+                "with all classes.",
                 fix={"reduce_zero_label": True} if one_over else {"ignore_index": ...},
             )
         return labels
@@ -235,9 +242,9 @@ class Semantic(SampleTask[SemanticRules]):
         found = f"The {sides} masks hold only 0 and 255"
         if is_read:
             return images, [
-                Finding("binary-masks", f"{found}, so 255 is read as class 1. To keep it, pass --no-binary.")
+                Finding("binary-masks", f"{found}, so 255 is read as class 1. To keep it, pass {flag(binary=False)}.")
             ]
-        message = f"{found}, and 255 is not read as a class. If it is the foreground, pass --binary."
+        message = f"{found}, and 255 is not read as a class. If it is the foreground, pass {flag(binary=True)}."
         return images, [Finding("binary-masks", message, {"binary": True}).as_warning()]
 
     def summary(self, image: SampleResult) -> list[float]:
@@ -273,14 +280,18 @@ class Semantic(SampleTask[SemanticRules]):
     def check_run(self, tally: Tally, images: Sequence[SampleResult]) -> Iterator[Finding]:
         yield from list(super().check_run(tally, images)) or self._other_values(self.class_pairs(tally))
         if not tally.count.sum():
-            yield Finding("nothing-scored", "Every true pixel is ignored. Check --ignore-index and the masks.")
+            yield Finding("nothing-scored", f"Every true pixel is ignored. Check {flag('ignore_index')} and the masks.")
         if not self.classes and max(tally.classes, default=0) > 255 and len(tally.classes) > 1000:
-            message = f"The maps hold {len(tally.classes):,} different values. If they are depths, pass --task depth."
+            message = (
+                f"The maps hold {len(tally.classes):,} different values. If they are depths, pass {flag(task='depth')}."
+            )
             yield Finding("other-task", message, {"task": "depth"})
 
     def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
         if by < 0 and not self.offset and not self.options.reduce_zero_label:
-            return "If the truth's classes start at 1, pass --reduce-zero-label.", {"reduce_zero_label": True}
+            return f"If the truth's classes start at 1, pass {flag(reduce_zero_label=True)}.", {
+                "reduce_zero_label": True
+            }
         return super().renumbering(by)
 
     def _other_values(self, pairs: ClassPairs) -> Iterator[Finding]:
@@ -291,7 +302,7 @@ class Semantic(SampleTask[SemanticRules]):
         if "binary-masks" in self.options.allow if is_binary else may_abstain:
             return
         listed = first_few([f"{old} as {new}" for old, new in found.pairs.items()])
-        advice = "Pass --binary." if is_binary else "Save the same class numbers on both sides."
+        advice = f"Pass {flag(binary=True)}." if is_binary else "Save the same class numbers on both sides."
         message = f"The two sides give the classes other values: the truth's {listed}. {advice}"
         finding = Finding("other-values", message, {"binary": True} if is_binary else {})
         yield finding if found.is_sure else finding.as_warning()
@@ -306,7 +317,7 @@ class Semantic(SampleTask[SemanticRules]):
     def _note_unknown(self, label: int, where: str) -> ImageFinding:
         advice, fix = self.renumbering(1) if self.is_one_past_last(label) else ("Predict a class for every pixel.", {})
         if label == 255 and len(self.classes) in (0, 2):
-            advice += " If 255 is the foreground of two classes, pass --binary."
+            advice += f" If 255 is the foreground of two classes, pass {flag(binary=True)}."
         problem = f"{where} holds {label + self.offset}, which is no class."
         if self.rules.unknown_prediction == "refused":
             raise InputError(f"{problem} {self.preset} cannot score that. {advice}", fix=fix)
@@ -321,7 +332,9 @@ class Semantic(SampleTask[SemanticRules]):
         if self.rules.unknown_prediction == "miss":
             return np.where(np.isin(predicted, unknown), NOTHING, predicted)
         if not self.classes:
-            raise InputError(f"{self.preset} takes {unknown[0]} for the last class. Pass --names FILE to say which.")
+            raise InputError(
+                f"{self.preset} takes {unknown[0]} for the last class. Pass {flag('names', 'FILE')} to say which."
+            )
         return predicted.clip(min(self.classes), max(self.classes))
 
 

@@ -8,28 +8,43 @@ import shlex
 import pytest
 
 import cocobridge as cb
-from cocobridge._core.advice import as_arguments, quoted_flag
-from tests.support import dataset, det, obj, write_json
+from cocobridge._core.advice import as_arguments, flag, with_flags
+from tests.support import ROOT, dataset, det, obj, write_json
 
 
 @pytest.mark.parametrize(
-    ("flags", "keywords"),
+    ("advice", "flags", "keywords"),
     [
-        ("Pass --box-format xyxy --relative.", "Pass box_format='xyxy', relative=True."),
-        ("Pass --no-relative.", "Pass relative=False."),
-        ("Pass --input-size 640x480 --letterbox centre.", "Pass input_size='640x480', letterbox='centre'."),
-        ("Pass --max-dets 300 to keep them.", "Pass max_dets=300 to keep them."),
-        ("Pass --resize-masks to stretch them.", "Pass resize_masks=True to stretch them."),
-        ("Pass --image-dir with the folder.", "Pass `image_dir` with the folder."),
-        ("Pass --labels or --names; or --class-map '*='.", "Pass `labels` or `names`; or class_map='*='."),
-        ("Run `cocobridge convert GT --to yolo`.", "Run `cocobridge convert GT --to yolo`."),
-        ("runs/a--best.json and --x/y.json", "runs/a--best.json and --x/y.json"),
+        (flag(box_format="xyxy", relative=True), "--box-format xyxy --relative", "box_format='xyxy', relative=True"),
+        (flag(relative=False), "--no-relative", "relative=False"),
+        (flag(max_dets=300), "--max-dets 300", "max_dets=300"),
+        (flag("image_dir"), "--image-dir", "`image_dir`"),
+        (flag("names", "FILE"), "--names FILE", "names=FILE"),
+        (flag(class_map="*="), "--class-map '*='", "class_map='*='"),
+        ("runs/yolo --epochs 50", "runs/yolo --epochs 50", "runs/yolo --epochs 50"),
     ],
+    ids=range(7),
 )
-def test_flags_become_keywords(flags, keywords):
-    warning = pickle.loads(pickle.dumps(cb.InputWarning("code", flags)))
-    assert (warning.message, str(cb.InputError(flags))) == (keywords, keywords)
-    assert warning.to_dict()["message"] == flags
+def test_advice_is_spelt_when_it_is_shown(advice, flags, keywords):
+    warning, error = pickle.loads(pickle.dumps((cb.InputWarning("code", advice), cb.InputError(advice))))
+    assert (warning.message, str(error)) == (keywords, keywords)
+    assert (warning.to_dict()["message"], error.args[0]) == (flags, flags)
+
+
+def test_a_path_that_looks_like_a_flag_stays_as_it_is(tmp_path):
+    path = tmp_path / "yolo --epochs 50" / "gt.json"
+    with pytest.raises(cb.InputError, match=re.escape(str(path))):
+        cb.evaluate(path, [])
+
+
+def test_no_message_of_the_library_spells_out_a_flag():
+    """Such a message would name a flag to someone who calls Python. Help texts and whole commands may."""
+    for path in (ROOT / "cocobridge").rglob("*.py"):
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and "_cli" not in path.parts]
+        for call in (each for each in calls if ast.unparse(each.func).endswith(("Error", "Finding"))):
+            texts = [str(node.value) for node in ast.walk(call) if isinstance(node, ast.Constant)]
+            assert not re.search(r"(?<![\w-])--[a-z]", re.sub("`.*?`", "", "".join(texts))), (path, call.lineno)
 
 
 def test_the_command_line_keeps_flags_and_python_does_not(cli, tmp_path):
@@ -46,9 +61,9 @@ NAMES = ["x'$(y)'", 'a"b', "`id`", "back\\slash", "-dash", "a --relative b", "it
 @pytest.mark.parametrize("name", NAMES)
 def test_users_text_is_one_word_for_a_shell_and_one_string_in_python(name):
     value = f"{name}=cat"
-    assert "=".join(shlex.split(quoted_flag("class_map", value))) == f"--class-map={value}"
-    for advice in (quoted_flag("class_map", value), as_arguments({"class_map": value})):
-        message = str(cb.InputError(f"No class is {name!r}. Pass {advice} to rename it, or --relative."))
+    assert "=".join(shlex.split(with_flags(flag(class_map=value)))) == f"--class-map={value}"
+    for advice in (flag(class_map=value), as_arguments({"class_map": value})):
+        message = str(cb.InputError(f"No class is {name!r}. Pass {advice} to rename it, or {flag(relative=True)}."))
         parts = re.fullmatch(r"No class is (.*)\. Pass class_map=(.*) to rename it, or relative=True\.", message)
         assert list(map(ast.literal_eval, parts.groups())) == [name, value]
 

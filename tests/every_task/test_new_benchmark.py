@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cocobridge as cb
-from cocobridge import _benchmarks
+from cocobridge._tasks.detection import benchmarks
 from cocobridge._core.metric import FRACTION, Metric, fractions
 from cocobridge._engine.rules import COCO_SIZES, Rules
 from cocobridge._engine.summary import Readout
@@ -38,7 +38,7 @@ class Tight(Benchmark):
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
-    monkeypatch.setattr(_benchmarks, "BENCHMARKS", (*_benchmarks.BENCHMARKS, Tight))
+    monkeypatch.setattr(benchmarks, "BENCHMARKS", (*benchmarks.BENCHMARKS, Tight))
 
 
 TRUTH, RUNS = two_runs("detect")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cocobridge._io
 
-PROPOSAL = re.compile(r"\b(?:[Pp]ass|Correct|with|in) --[a-z]")
+PROPOSAL = re.compile(r"\b(?:[Pp]ass|Correct|with|in) \{flag\(")
 
 
 def test_every_error_that_proposes_an_option_has_a_fix():

@@ -21,7 +21,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import cocobridge as cb
-from cocobridge._core.parallel import spread as spreading
+from cocobridge._core.parallel import mapping
 from cocobridge._core.parallel.mapping import parallel_map
 from cocobridge._core.parallel.workers import working
 from cocobridge._engine.pairs import Groups
@@ -36,8 +36,8 @@ FORKING = [pytest.param(True, marks=linux, id="fork"), pytest.param(False, id="s
 @pytest.fixture
 def eager(monkeypatch):
     """Start workers for however little work."""
-    monkeypatch.setattr(spreading, "FORK_SECONDS", 1e-9)
-    monkeypatch.setattr(spreading, "SPAWN_SECONDS", 1e-9)
+    monkeypatch.setattr(mapping, "FORK_SECONDS", 1e-9)
+    monkeypatch.setattr(mapping, "SPAWN_SECONDS", 1e-9)
 
 
 @pytest.fixture(params=[pytest.param("fork", marks=linux), "threads"])

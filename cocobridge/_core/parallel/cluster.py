@@ -16,6 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.parallel.pools import ResultOf, alone
 from cocobridge._core.version import __version__
@@ -30,18 +31,18 @@ _WORKING_FOLDER = threading.Lock()
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
     if find_spec("distributed") is None:
-        raise OptionError("--scheduler needs Dask: `pip install 'cocobridge[dask]'`.")
+        raise OptionError(f"{flag('scheduler')} needs Dask: `pip install 'cocobridge[dask]'`.")
     from distributed import Client
     from distributed.utils import silence_logging_cmgr
 
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
-        raise OptionError(f"--scheduler is {address!r}; give an address such as tcp://HOST:8786.") from error
+        raise OptionError(f"{flag('scheduler')} is {address!r}; give an address such as tcp://HOST:8786.") from error
     except OSError as error:
         raise OSError(
-            f"No Dask scheduler answers at {address} within {CONNECT_SECONDS:g} s. Give the address that "
-            "`dask scheduler` printed, or leave out --scheduler"
+            f"No Dask scheduler answers at {address} within {CONNECT_SECONDS:g} s. Give the address that `dask "
+            f"scheduler` printed, or leave out {flag('scheduler')}"
         ) from error
     with silence_logging_cmgr(logging.CRITICAL), client:  # What goes wrong is raised, and Dask would log it too.
         yield client

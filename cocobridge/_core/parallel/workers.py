@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from numbers import Integral
 from typing import Any, NamedTuple, Protocol
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError, excerpt
 
 
@@ -57,7 +58,7 @@ def using(workers: Workers) -> Iterator[None]:
 def working(count: int | None, executor: Executor | None = None, *, may_fork: bool = False) -> Iterator[None]:
     """Work with what the user gave. If that is nothing, what a caller further out has chosen still holds."""
     if count is not None and (not isinstance(count, Integral) or count < 0):
-        raise OptionError(f"--workers is {excerpt(count)}; give a whole number, such as 4.")
+        raise OptionError(f"{flag('workers')} is {excerpt(count)}; give a whole number, such as 4.")
     if executor is not None and not hasattr(executor, "submit"):
         raise OptionError(f"executor is {excerpt(executor)}; give a concurrent.futures.Executor or a Dask Client.")
     if count is None and executor is None:

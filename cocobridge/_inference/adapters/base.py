@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import IouType, LabelRule, PathLike
@@ -87,7 +88,9 @@ class Adapter(ABC):
         asked = self.options.task
         can = dict.fromkeys([own, *others, *(["detect"] if own in OUTPUTS else [])])
         if asked is not None and asked not in can:
-            raise OptionError(f"The task is {asked}, but the model is for {' or '.join(can)}. Leave out --task.")
+            raise OptionError(
+                f"The task is {asked}, but the model is for {' or '.join(can)}. Leave out {flag('task')}."
+            )
         self.task = asked or own
         self.outputs = OUTPUTS.get(self.task, ())
 

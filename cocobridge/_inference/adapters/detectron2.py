@@ -10,6 +10,7 @@ from detectron2.data import MetadataCatalog
 from detectron2.data.transforms import ResizeShortestEdge
 from detectron2.engine import DefaultPredictor
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.options import PathLike, is_path
 from cocobridge._inference.adapters.base import Adapter, numbered
@@ -30,7 +31,7 @@ class Detectron2(Adapter):
         self.choose_device(None if is_path(model) else model.model.device)
         if is_path(model):
             if config is None:
-                raise OptionError("A Detectron2 model needs its configuration. Pass --config config.yaml.")
+                raise OptionError(f"A Detectron2 model needs its configuration. Pass {flag(config='config.yaml')}.")
             cfg = get_cfg()
             cfg.set_new_allowed(True)
             cfg.merge_from_file(str(config))

@@ -7,6 +7,7 @@ from typing import Any
 
 from PIL import Image
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions, is_path
@@ -45,7 +46,7 @@ class Function(Adapter):
         except InputError as error:
             raise InputError(
                 f"{error} Return a dict of `boxes` (x1, y1, x2, y2), `scores` and `labels`, or a framework's own "
-                "result; for another task, pass --task."
+                f"result; for another task, pass {flag('task')}."
             ) from error
 
     def findings(self) -> list[Finding]:

@@ -11,6 +11,7 @@ from mmdet.evaluation import INSTANCE_OFFSET
 from mmdet.utils import get_test_pipeline_cfg
 from mmengine.registry import init_default_scope
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.options import PathLike, is_path
 from cocobridge._inference.adapters.base import Adapter, numbered
@@ -26,7 +27,7 @@ class MMDetection(Adapter):
     def load(self, model: Any, config: PathLike | None) -> None:
         if is_path(model):
             if config is None:
-                raise OptionError("An MMDetection model needs its configuration. Pass --config config.py.")
+                raise OptionError(f"An MMDetection model needs its configuration. Pass {flag(config='config.py')}.")
             self.choose_device()
             model = init_detector(str(config), str(model), palette="random", device=str(self.device))
         else:
@@ -53,7 +54,7 @@ class MMDetection(Adapter):
         steps[0]["type"] = "mmdet.LoadImageFromNDArray"
         resize = next((step for step in steps if "scale" in step), None)
         if self.imgsz and resize is None:
-            raise OptionError("The model's test pipeline has no step with a scale, so leave out --imgsz.")
+            raise OptionError(f"The model's test pipeline has no step with a scale, so leave out {flag('imgsz')}.")
         if resize is not None:
             resize["scale"] = (self.imgsz[-1], self.imgsz[0]) if self.imgsz else resize["scale"]
             self.imgsz = self.imgsz or tuple(np.ravel(resize["scale"]).tolist()[::-1])

@@ -11,6 +11,7 @@ from sahi.predict import get_prediction, get_sliced_prediction
 from sahi.prediction import ObjectPrediction
 from sahi.utils.cv import get_coco_segmentation_from_bool_mask
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import PathLike, is_path
@@ -36,7 +37,9 @@ class Sahi(Adapter):
         self.redrawn = isinstance(model, Adapter) and "segm" in model.outputs
         if isinstance(model, Adapter):
             if not {"bbox", "segm", "obb"} & {*model.outputs} or self.options.task in ("pose", "obb"):
-                raise OptionError(f"--slice merges boxes and masks, and the task is {model.task}. Leave it out.")
+                raise OptionError(
+                    f"{flag('slice')} merges boxes and masks, and the task is {model.task}. Leave it out."
+                )
             self.inner, self.wrapper = model, _Wrapped(model)
             for name in ("name", "labels", "names", "renumbered", "device", "conf", "max_det", "nms_iou", "imgsz"):
                 setattr(self, name, getattr(model, name))
@@ -45,7 +48,7 @@ class Sahi(Adapter):
         if is_path(model):
             if self.name not in MODEL_TYPE_TO_MODEL_CLASS_NAME:
                 raise OptionError(
-                    f"--model-type is {self.name!r}; choose from {', '.join(MODEL_TYPE_TO_MODEL_CLASS_NAME)}."
+                    f"{flag('model_type')} is {self.name!r}; choose from {', '.join(MODEL_TYPE_TO_MODEL_CLASS_NAME)}."
                 )
             path, device = config and str(Path(config).resolve()), self.options.device
             device = None if device in (None, "auto") else str(device)
@@ -126,9 +129,9 @@ class Sahi(Adapter):
             found.append(Finding("through-sahi", message))
         if self.redrawn:
             message = (
-                "SAHI keeps masks as polygons, which fills their holes, and replaces each box by its mask's outline in "
-                "whole pixels. That can cost small objects much of their IoU. With --task detect, slices keep the "
-                "model's own boxes."
+                "SAHI keeps masks as polygons, which fills their holes, and replaces each box by its mask's outline "
+                f"in whole pixels. That can cost small objects much of their IoU. With {flag(task='detect')}, slices "
+                "keep the model's own boxes."
             )
             found.append(Finding("boxes-from-masks", message))
         return found

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cocobridge._core import limits
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Ints
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.options import PathLike
@@ -90,8 +91,8 @@ def numbered_class_fields(numbers: Sequence[int], names: Mapping[int, str] | Non
             if names:
                 known = f"the {counted(len(names), 'class name')}, for {min(names)} to {max(names)}"
             raise InputError(
-                f"{where(row)}: class {number} is outside {known}. Correct it, or list every "
-                "class in the data set's names or in --names.",
+                f"{where(row)}: class {number} is outside {known}. Correct it, or list every class in the data set's "
+                f"names or in {flag('names')}.",
                 fix={"names": ...},
             )
     names = names or {}

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pycocotools import mask as mask_api
 
 from cocobridge._core import limits
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
 from cocobridge._core.attributes import Attributes
 from cocobridge._core.errors import InputError, counted
@@ -136,8 +137,8 @@ class AnnotationsBuilder:
         if any(undrawn) and self._options.shape is None:
             message = (
                 f"{objects[undrawn.index(True)].place}: {counted(sum(undrawn), 'polygon is', 'polygons are')} kept "
-                "only as boxes, since the size of their images is unknown. Pass --image-dir with the folder of "
-                "the images."
+                f"only as boxes, since the size of their images is unknown. Pass {flag('image_dir')} with the folder "
+                "of the images."
             )
             found.append(Finding("polygons-left-out", message))
         pairs = list(zip((each.shape for each in objects), undrawn, strict=True))
@@ -190,7 +191,7 @@ def refuse_scores(scores: Floats, where: Where, options: InputOptions, name: str
         row = int(scored.argmax())
         raise InputError(
             f"{where(row)} has the score {scores[row]:g}, like a detection, where ground truth is expected. Give the "
-            f"ground truth first; or, if this is it, pass --gt-format {name}.",
+            f"ground truth first; or, if this is it, pass {flag(gt_format=name)}.",
             fix={"gt_format": name},
         )
 

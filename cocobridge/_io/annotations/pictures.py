@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cocobridge._core.advice import flag
 from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import counted
 from cocobridge._core.findings import Finding
@@ -49,7 +50,8 @@ def confined(names: Sequence[str], named: Sequence[Path | None], folder: PathLik
         return Photos(paths, [])
     message = (
         f"The photos of {counted(len(outside), 'image')}, such as {outside[0]!r}, lie outside {folder}, and are not "
-        "used. If they belong to the data set, pass --image-dir with a folder that holds them, or link them into it."
+        f"used. If they belong to the data set, pass {flag('image_dir')} with a folder that holds them, or link them "
+        "into it."
     )
     return Photos(paths, [Finding("photos-outside", message)])
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, InputNotFoundError, first_few
 from cocobridge._core.options import InputOptions
 from cocobridge._io.files.folders import VALIDATION, child, entries, files_in, is_file, is_folder, spellings
@@ -45,8 +46,8 @@ def coco_file(folder: Path, options: InputOptions) -> Path | None:
     if not found:
         names = first_few([file.relative_to(folder).as_posix() for file in files])
         raise InputNotFoundError(
-            f"{folder} has no COCO file for the split {options.split or 'val'!r}, only {names}. Pass --split with "
-            "another, or give a file.",
+            f"{folder} has no COCO file for the split {options.split or 'val'!r}, only {names}. Pass {flag('split')} "
+            "with another, or give a file.",
             fix={"split": ...},
         )
     kind = "person_keypoints_" if options.shape == "keypoints" else "instances_"  # As COCO and CVAT name them.
@@ -117,10 +118,10 @@ def other_splits(source: str, format: str, options: InputOptions) -> Iterator[tu
 
         for split in _SPLITS:
             if is_file(listing := path / "ImageSets" / "Main" / f"{split}.txt"):
-                yield f"Pass --split {split}", Source(listing).text.split()
+                yield f"Pass {flag(split=split)}", Source(listing).text.split()
             elif format == "yolo":
                 try:
                     samples = find_layout(path, replace(options, split=split, image_dir=None)).samples
                 except InputError:
                     continue
-                yield f"Pass --split {split}", [sample.name for sample in samples]
+                yield f"Pass {flag(split=split)}", [sample.name for sample in samples]

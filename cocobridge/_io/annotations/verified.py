@@ -10,6 +10,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, first_of_run
 from cocobridge._core.attributes import Attributes, Objects
 from cocobridge._core.columns import GroundTruth, Images, Key
@@ -91,8 +92,8 @@ def _expanded_twice(gt: GroundTruth, own: Bools) -> list[Finding]:
     if not len(again) or not again.all():
         return []
     message = (
-        f"{gt.source} already has each object under every class above its own, so --hierarchy repeats them, and the "
-        "copies count as missed. Leave it out."
+        f"{gt.source} already has each object under every class above its own, so {flag('hierarchy')} repeats them, "
+        "and the copies count as missed. Leave it out."
     )
     return [Finding("expanded-twice", message, {"hierarchy": None})]
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, InputNotFoundError
 from cocobridge._core.options import PathLike
 from cocobridge._core.progress import track
@@ -20,7 +21,7 @@ SUFFIXES = frozenset({".avif", ".bmp", ".gif", ".jp2", ".jpeg", ".jpg", ".mpo", 
 
 _ORIENTATION_TAG = 274
 _QUARTER_TURNS = (5, 6, 7, 8)
-_PASS_IMAGE_DIR = "Pass --image-dir with the folder of the images."
+_PASS_IMAGE_DIR = f"Pass {flag('image_dir')} with the folder of the images."
 
 
 def needs_images(problem: str) -> InputError:
@@ -93,7 +94,8 @@ class ImageFolder:
         best, second = sorted(candidates, key=likeness, reverse=True)[:2]
         if likeness(best) == likeness(second):
             raise InputError(
-                f"The image {name!r} could be {best} or {second}. Pass --image-dir with a folder that holds only one.",
+                f"The image {name!r} could be {best} or {second}. Pass {flag('image_dir')} with a folder that holds "
+                "only one.",
                 fix={"image_dir": ...},
             )
         return best

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
 from cocobridge._core.columns import Key
 from cocobridge._core.errors import InputError, OptionError, excerpt
@@ -94,7 +95,7 @@ def read_image_list(images: PathLike | Sequence[Key]) -> list[Key]:
     listed = _read_list(images)
     if isinstance(listed, Mapping) and isinstance(listed.get("images"), list):
         listed = [image.get("id") if isinstance(image, Mapping) else image for image in listed["images"]]
-    return list(Source(listed, "--image-list").decode(list[int | str]))
+    return list(Source(listed, flag("image_list")).decode(list[int | str]))
 
 
 def read_sigmas(sigmas: PathLike | Sequence[float]) -> Floats:
@@ -114,11 +115,11 @@ def read_sigmas(sigmas: PathLike | Sequence[float]) -> Floats:
     return values
 
 
-def parse_pairs(text: str, flag: str) -> dict[str, str]:
+def parse_pairs(text: str, option: str) -> dict[str, str]:
     """Split "a=b,c=d"."""
     pairs = [item.rpartition("=") for item in text.split(",") if item.strip()]
     if not pairs or not all(sign for _, sign, _ in pairs):
-        raise OptionError(f"{flag} is {text!r}; give name=value pairs between commas.")
+        raise OptionError(f"{flag(option)} is {text!r}; give name=value pairs between commas.")
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.options import is_path
 from cocobridge._io.files.folders import child, entries, is_file, is_folder
@@ -41,8 +42,8 @@ def suggesting_task(asked: str, *inputs: object) -> Iterator[None]:
         if not found or asked in found.values() or len(set(found.values())) > 1:
             raise
         path, task = next(iter(found.items()))
-        advice = f"{path} seems to be for {TITLES.get(task, task)}: pass --task {task}."
-        raise InputError(f"{error.args[0]} {advice}", fix={"task": task}) from error
+        advice = f"{path} seems to be for {TITLES.get(task, task)}: pass {flag(task=task)}."
+        raise InputError(f"{error._text} {advice}", fix={"task": task}) from error
 
 
 def _task_of(path: Path) -> str | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.attributes import Attributes, Objects
 from cocobridge._core.errors import OptionError, excerpt, first_few
@@ -67,7 +68,7 @@ def _read_truth(source: Source, options: InputOptions, name: str = "csv") -> Ann
         rows.label = position_of(table, plain(options.class_field))
         if rows.label not in rows.further:
             raise OptionError(
-                f"--class-field is {options.class_field!r}, but {table.place} has {excerpt(table.header)}.",
+                f"{flag('class_field')} is {options.class_field!r}, but {table.place} has {excerpt(table.header)}.",
                 fix={"class_field": ...},
             )
     columns, where, kept = rows.columns, rows.where, np.flatnonzero(~rows.blank)
@@ -182,7 +183,7 @@ def _one_class(table: Table, others: list[str]) -> list[Finding]:
         return []
     message = (
         f"{table.place} has no column that is called like a class, so every box is of the class {NO_CLASS!r}. If one "
-        f"of {first_few(list(map(repr, others)))} holds the class, name it with --class-field."
+        f"of {first_few(list(map(repr, others)))} holds the class, name it with {flag('class_field')}."
     )
     return [Finding("no-class-column", message)]
 
@@ -226,7 +227,7 @@ def _read_open_images(source: Source, options: InputOptions) -> Annotations:
         return raw
     message = (
         f"{raw.source} is in fractions of images whose sizes are unknown, so there are no metrics by object size. For "
-        "those, pass --image-dir with the folder of the images."
+        f"those, pass {flag('image_dir')} with the folder of the images."
     )
     images = [entry._replace(width=1, height=1) for entry in raw.image_list]
     return replace(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cocobridge._core import limits
-from cocobridge._core.advice import quoted_flag
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, excerpt
 from cocobridge._core.options import InputOptions
 from cocobridge._io.annotations.objects import AnnotationsBuilder, Shape, ellipse, rectangle, turned
@@ -67,7 +67,7 @@ def _in_split(frames: "list[Node]", split: str | None) -> "list[Node]":
     if not split or not subsets:
         return frames
     if not (chosen := [frame for frame in frames if frame.value("subset").casefold() in spellings(split.casefold())]):
-        choices = " or ".join(quoted_flag("split", subset) for subset in sorted(subsets))
+        choices = " or ".join(flag(split=subset) for subset in sorted(subsets))
         raise InputError(f"{frames[0].file} has no subset {split!r}. Pass {choices}.", fix={"split": ...})
     return chosen
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, first_few
 from cocobridge._core.options import BoxFormat, InputOptions
 from cocobridge._io.files.folders import is_file
@@ -54,7 +55,7 @@ def _split(source: Source, wanted: str | None) -> Any:
     usual = list(splits) if len(splits) == 1 else ["val", "validation"]
     if (name := _first(splits, (wanted,) if wanted else tuple(usual))) is None:
         raise InputError(
-            f"{source.name} has the splits {', '.join(map(str, splits))}. Name one of them with --split.",
+            f"{source.name} has the splits {', '.join(map(str, splits))}. Name one of them with {flag('split')}.",
             fix={"split": ...},
         )
     return splits[name]
@@ -105,9 +106,10 @@ def _layout(raw: Annotations) -> BoxFormat:
     could_be_corners = (boxes[:, 2:] >= boxes[:, :2]).all(axis=1).mean() > 0.95
     if boxes.max() > 2 and (not could_be_corners or np.allclose(raw.area, boxes[:, 2] * boxes[:, 3], rtol=0.01)):
         return "xywh"
-    fractions = " They look like fractions of the image, so add --gt-relative." if boxes.max() <= 2 else ""
+    fractions = f" They look like fractions of the image, so add {flag(gt_relative=True)}." if boxes.max() <= 2 else ""
     raise InputError(
-        f"{raw.where(0)}: the box {boxes[0].tolist()} and the others do not show their layout. Pass --gt-box-format "
-        f"xyxy for corners, --gt-box-format xywh for COCO's, or --gt-box-format cxcywh.{fractions}",
+        f"{raw.where(0)}: the box {boxes[0].tolist()} and the others do not show their layout. Pass "
+        f"{flag(gt_box_format='xyxy')} for corners, {flag(gt_box_format='xywh')} for COCO's, or "
+        f"{flag(gt_box_format='cxcywh')}.{fractions}",
         fix={"gt_box_format": ...},
     )

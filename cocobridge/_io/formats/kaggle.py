@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cocobridge._core.advice import flag
 from cocobridge._core.columns import Key
 from cocobridge._core.errors import InputError, excerpt
 from cocobridge._core.options import InputOptions
@@ -45,7 +46,8 @@ def read(source: Source, options: InputOptions) -> Predictions:
         layout = "xywh"
         if (boxes[:, 2:] > boxes[:, :2]).all() and options.box_format is None:
             raise InputError(
-                f"The boxes of {source.name} could be corners, or a corner and a size. Pass --box-format xyxy or xywh.",
+                f"The boxes of {source.name} could be corners, or a corner and a size. Pass {flag(box_format='xyxy')} "
+                "or xywh.",
                 fix={"box_format": ...},
             )
     return Predictions(

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, OptionError, counted, excerpt
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
@@ -42,8 +43,8 @@ def _cells(text: str, where: str) -> list[str]:
     parts = text.split(":", 3)  # The path comes last, and on Windows has a colon of its own.
     if len(parts) < 4 or len(corners := split(parts[2])) != 4:
         raise InputError(
-            f"{where}: {excerpt(text.strip())} is not `class : score : x1 y1 x2 y2 : image`. "
-            "Correct or remove the line, or describe another layout with --pattern.",
+            f"{where}: {excerpt(text.strip())} is not `class : score : x1 y1 x2 y2 : image`. Correct or remove the "
+            f"line, or describe another layout with {flag('pattern')}.",
             fix={"pattern": ...},
         )
     return [parts[0], parts[1], *corners, parts[3]]
@@ -54,7 +55,7 @@ def _predictions(
 ) -> Predictions:
     if not rows:
         raise InputError(
-            f"No line of {source.name} {sought}. Pass --pattern with an expression that fits its lines.",
+            f"No line of {source.name} {sought}. Pass {flag('pattern')} with an expression that fits its lines.",
             fix={"pattern": ...},
         )
     return read_table(Table.of_lines(source.name, header, rows), options)
@@ -64,10 +65,11 @@ def _compile(pattern: str) -> re.Pattern[str]:
     try:
         compiled = re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
-        raise OptionError(f"--pattern is not a regular expression: {error}.", fix={"pattern": ...}) from error
+        raise OptionError(f"{flag('pattern')} is not a regular expression: {error}.", fix={"pattern": ...}) from error
     if lacking := Roles.among(compiled.groupindex).lacking():
         raise OptionError(
-            f"--pattern has no group for the {lacking}. Name each group, as in (?P<score>\\S+).", fix={"pattern": ...}
+            f"{flag('pattern')} has no group for the {lacking}. Name each group, as in (?P<score>\\S+).",
+            fix={"pattern": ...},
         )
     return compiled
 
@@ -89,7 +91,7 @@ def _read_pattern(source: Source, lines: Numbered, pattern: re.Pattern[str], opt
                 matches.append(match)
             elif cells[position].strip():
                 announced.append(cells[position].strip())
-    predictions = _predictions(source, header, rows, "matches --pattern", options)
+    predictions = _predictions(source, header, rows, f"matches {flag('pattern')}", options)
     images = predictions.images
     known = set(map(str, images.values))
     idle = [name for name in dict.fromkeys(announced[1:]) if name not in known]
@@ -113,7 +115,7 @@ def _near_misses(source: Source, matches: list[re.Match[str]], unmatched: Number
     if not missed:
         return []
     message = (
-        f"{source.name} line {missed[0][0]} starts like a detection but does not match --pattern: "
+        f"{source.name} line {missed[0][0]} starts like a detection but does not match {flag('pattern')}: "
         f"{excerpt(missed[0][1])}. {counted(len(missed), 'line is', 'lines are')} like that, and would be left out. "
         "Correct them, or widen the pattern."
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cocobridge._core import limits
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Ints, offsets
 from cocobridge._core.attributes import Attributes
 from cocobridge._core.options import InputOptions
@@ -72,7 +73,7 @@ def _classes(columns: Columns, options: InputOptions) -> tuple[list[tuple[int, s
         raise columns.lines.refuse(
             int(wide.argmax()),
             "column 8 may be a class, as in VisDrone's videos, which are not read. To take it for MOT15's position "
-            "in the world, and every box for a pedestrian, pass --gt-format mot.",
+            f"in the world, and every box for a pedestrian, pass {flag(gt_format='mot')}.",
             fix={"gt_format": "mot"},
         )
     columns.numbers["class"] = np.where(wide | np.isnan(given) | (given == -1), 1, given)

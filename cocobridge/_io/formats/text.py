@@ -5,6 +5,7 @@ Ground truth has lines of `class x1 y1 x2 y2 [difficult]`, and predictions of `c
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.options import InputOptions
 from cocobridge._io.annotations.numbering import (
     class_fields,
@@ -29,7 +30,7 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
         raise lines.refuse(
             row,
             "more numbers than the four of a box. If these are predictions, give the ground truth first; if the "
-            "class name ends in a number, list it in --names.",
+            f"class name ends in a number, list it in {flag('names')}.",
             fix={"names": ...},
         )
     return Annotations(

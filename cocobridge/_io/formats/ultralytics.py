@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError
 from cocobridge._core.options import InputOptions
 from cocobridge._io.files.source import Source
@@ -71,7 +72,9 @@ def _unpack(results: Any) -> Output:
         return Output(scores=found.conf, labels=found.cls, **boxes, names=names, image_name=results.path or None)
     if results.boxes is None:
         if field(results, "probs") is not None:
-            raise InputError("it holds image classes, and no boxes. Pass --task classify.", fix={"task": "classify"})
+            raise InputError(
+                f"it holds image classes, and no boxes. Pass {flag(task='classify')}.", fix={"task": "classify"}
+            )
         return Output(image_name=results.path)
     return Output(
         scores=results.boxes.conf,

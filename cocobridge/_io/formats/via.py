@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, excerpt, first_few
 from cocobridge._core.options import InputOptions
 from cocobridge._io.annotations.objects import AnnotationsBuilder, Shape, ellipse, turned
@@ -90,8 +91,8 @@ def _class_field(source: Source, filled: list[dict[str, Any]], options: InputOpt
         likely = [name for name in used if Roles.among([name]).classes or plain(name) == "type"]
     if len(likely) != 1:
         raise InputError(
-            f"The regions of {source.name} have the attributes {first_few(list(map(repr, used)), 12)}. "
-            "Pass --class-field with the one that holds the class.",
+            f"The regions of {source.name} have the attributes {first_few(list(map(repr, used)), 12)}. Pass "
+            f"{flag('class_field')} with the one that holds the class.",
             fix={"class_field": ...},
         )
     return likely[0]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, InputNotFoundError
 from cocobridge._core.options import InputOptions, PathLike
 from cocobridge._core.progress import track
@@ -103,7 +104,8 @@ def split_stems(root: Path, split: str, known: Collection[str]) -> set[str]:
     listing = root / "ImageSets" / "Main" / f"{split}.txt"
     if not is_file(listing):
         raise InputNotFoundError(
-            f"{listing} does not exist. Correct --split, or leave it out to take every image.", fix={"split": ...}
+            f"{listing} does not exist. Correct {flag('split')}, or leave it out to take every image.",
+            fix={"split": ...},
         )
     stems = set()
     for number, line in numbered(Source(listing).text):

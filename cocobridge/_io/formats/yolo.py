@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints, offsets
 from cocobridge._core.errors import InputError, InputNotFoundError, counted
 from cocobridge._core.findings import Finding
@@ -46,7 +47,8 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
         raise InputError(f"{source.name} is not a path. Give a data.yaml, or a folder of labels.")
     if options.image_dir is not None and not Source(options.image_dir).is_folder:
         raise InputNotFoundError(
-            f"{options.image_dir} is not a folder. Pass --image-dir with that of the images.", fix={"image_dir": ...}
+            f"{options.image_dir} is not a folder. Pass {flag('image_dir')} with that of the images.",
+            fix={"image_dir": ...},
         )
     return read_layout(source, find_layout(source.path, options), options)
 
@@ -54,7 +56,7 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
 def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annotations:
     if not layout.samples:
         raise InputError(
-            f"{source.name} has no images and no labels in this split. Check its paths, or pass --split.",
+            f"{source.name} has no images and no labels in this split. Check its paths, or pass {flag('split')}.",
             fix={"split": ...},
         )
     present = [(sample, sample.image) for sample in layout.samples if sample.image]
@@ -74,7 +76,7 @@ def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annota
     if not labelled and unpaired.words:
         raise InputError(
             f"{unpaired.paths[0]} has no image of that name, nor has any other label file; one image is "
-            f"{present[0][1]}. Pass --image-dir with the folder that directly holds the labelled images.",
+            f"{present[0][1]}. Pass {flag('image_dir')} with the folder that directly holds the labelled images.",
             fix={"image_dir": ...},
         )
     polygon = (rows.counts > 4) & (skeleton is None)
@@ -134,7 +136,7 @@ def _left_over(source: Source, samples: list[Sample], image_stems: set[str]) -> 
     if absent:
         message = (
             f"{source.name} lists or has labels for {counted(len(absent), 'image')} not on disk, such as "
-            f"{absent[0].name!r}. They are left out, as in Ultralytics. Restore them, or pass --image-dir."
+            f"{absent[0].name!r}. They are left out, as in Ultralytics. Restore them, or pass {flag('image_dir')}."
         )
         found.append(Finding("images-absent", message))
     return found
@@ -183,8 +185,8 @@ def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     if options.format is None and _score_is_last(lines) is None:
         raise lines.refuse(
             0,
-            "the numbers do not tell whether the score comes last or first. Pass --format yolo for `class box score`, "
-            "or --format text for `class score box`.",
+            f"the numbers do not tell whether the score comes last or first. Pass {flag(format='yolo')} for `class "
+            f"box score`, or {flag(format='text')} for `class score box`.",
             fix={"format": ...},
         )
     rows = YoloLines([(source, lines.stems[0])] if source.is_file and lines.stems else text_files(source))

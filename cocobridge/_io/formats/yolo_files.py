@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, NamedTuple
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, InputNotFoundError, counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
@@ -212,7 +213,7 @@ def read_split(
     if not all(isinstance(entry, str) and entry.strip() for entry in entries):
         have = ", ".join(key for key in SPLITS if data.get(key)) or "none"
         raise InputError(
-            f"{file} gives no path for the split {split!r} (its splits: {have}). Pass --split with one.",
+            f"{file} gives no path for the split {split!r} (its splits: {have}). Pass {flag('split')} with one.",
             fix={"split": ...},
         )
     images = [entry for entry in entries if PurePosixPath(entry).suffix.lower() in SUFFIXES]

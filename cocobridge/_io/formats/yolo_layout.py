@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
 from cocobridge._core.errors import InputError, InputNotFoundError, counted, excerpt
 from cocobridge._core.findings import Finding
@@ -62,7 +63,8 @@ def label_folder(path: Path, split: str | None) -> Path:
         path = descend(path, *names)
     if split and not {part.lower() for part in path.absolute().parts[-2:]} & {name.lower() for name in splits}:
         raise InputNotFoundError(
-            f"{path} has no folder for the split {split!r}. Correct --split, or leave it out.", fix={"split": ...}
+            f"{path} has no folder for the split {split!r}. Correct {flag('split')}, or leave it out.",
+            fix={"split": ...},
         )
     return path
 
@@ -105,7 +107,8 @@ def _from_darknet(file: Path, options: InputOptions) -> Layout:
     names = paths.find(data.get("names", ""), is_file)
     if names is None and data.get("names") and options.names is None:
         raise InputNotFoundError(
-            f"{file}: the names file {data['names']!r} does not exist. Correct it, or pass --names.", fix={"names": ...}
+            f"{file}: the names file {data['names']!r} does not exist. Correct it, or pass {flag('names')}.",
+            fix={"names": ...},
         )
     split = options.split or (None if data.keys() & VALIDATION else "train")  # CVAT exports all as `train`.
     samples, findings = read_split(paths, data, split, options)
@@ -128,7 +131,7 @@ def _sigmas(file: Path, given: Any, skeleton: Skeleton | None, options: InputOpt
     try:
         sigmas = read_sigmas(given if isinstance(given, list) else [given])
     except InputError as error:
-        raise InputError(f"{file} kpt_oks_sigmas: {error.args[0]}") from error
+        raise InputError(f"{file} kpt_oks_sigmas: {error._text}") from error
     if skeleton and len(sigmas) != skeleton.points:
         raise InputError(
             f"{file}: kpt_oks_sigmas has {counted(len(sigmas), 'number')} for "

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
 from cocobridge._core.columns import Key
 from cocobridge._core.errors import InputError, counted, excerpt
@@ -122,7 +123,8 @@ def _boxes(output: Output, count: int, options: InputOptions) -> Floats | None:
         return _shaped(table, (count, 4), "boxes")
     if options.shape != "rotated boxes":
         raise InputError(
-            f"the boxes have the shape {shape}. Give four numbers a box, or for rotated boxes pass --iou-type obb.",
+            f"the boxes have the shape {shape}. Give four numbers a box, or for rotated boxes pass "
+            f"{flag(iou_type='obb')}.",
             fix={"iou_type": "obb"},
         )
     return _shaped(table, (count, table.shape[1]), "rotated boxes")

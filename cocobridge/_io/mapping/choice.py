@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Ints
 from cocobridge._core.columns import Classes, GroundTruth
 from cocobridge._core.errors import InputError, counted
@@ -108,7 +109,11 @@ def _choose_images(
         f"The images of {predictions.source} were found by {usual.way}, but its numbers also fit them by {other.way}. "
         f"Read so, {other_hits.sum():,} of the {counted(len(other_hits), 'best detection')} lie on an object, instead "
         f"of {usual_hits.sum():,}. "
-        + ("If they are file stems, pass --format ultralytics." if fix else "Name the images by their file names.")
+        + (
+            f"If they are file stems, pass {flag(format='ultralytics')}."
+            if fix
+            else "Name the images by their file names."
+        )
     )
     return usual, [Finding("ambiguous-image-ids", message, fix)]
 
@@ -140,7 +145,8 @@ def _choose_classes(
     message = (
         f"The classes of {predictions.source} were found by {best.way}, but could also be by {rivals[0].way}: "
         f"{hits[best.rule].sum():,} against {hits[rivals[0].rule].sum():,} of the best detections then lie on an "
-        "object of their class, which is too close to tell. Pass --labels ids, index or index+1, or --class-map."
+        f"object of their class, which is too close to tell. Pass {flag(labels='ids')}, index or index+1, or "
+        f"{flag('class_map')}."
     )
     finds_nothing = not hits[best.rule].any()  # AP is then 0 under any reading.
     return best, [Finding("ambiguous-classes", message, {"labels": ...}, overruled=finds_nothing)]
@@ -160,23 +166,29 @@ def _without_effect(predictions: Predictions, gt: GroundTruth, options: InputOpt
         has_splits = "subset" in gt.images.attributes or own_file is not None
     if options.split and not has_splits and not is_named_for(path, options.split):
         yield (
-            f"{gt.source} has no splits, so --split {options.split} changes nothing and all of it is scored. Give "
+            f"{gt.source} has no splits, so {flag(split=options.split)} changes nothing and all of it is scored. Give "
             "that split's file, or the folder of the whole export."
         )
     if options.image_dir is not None and not is_folder(options.image_dir):
-        yield f"{options.image_dir} is not a folder, though no size was needed from it. Correct --image-dir."
+        yield f"{options.image_dir} is not a folder, though no size was needed from it. Correct {flag('image_dir')}."
     if options.sigmas is not None and not options.wants("keypoints") and "yolo" not in (gt.format, predictions.format):
-        yield f"--sigmas is for keypoints, and {options.shape} are scored. Pass --iou-type keypoints, or leave it out."
+        yield (
+            f"{flag('sigmas')} is for keypoints, and {options.shape} are scored. Pass {flag(iou_type='keypoints')}, "
+            "or leave it out."
+        )
     if options.class_field is not None and gt.format not in ("csv", "open-images", "via"):
-        yield f"--class-field is for tables and VIA, and {gt.source} is read as {gt.format}. Leave it out."
+        yield f"{flag('class_field')} is for tables and VIA, and {gt.source} is read as {gt.format}. Leave it out."
     if options.gt_angles and len(gt) and gt.angles is None:
-        yield f"{gt.source} has no box with an angle, so --gt-angles changes nothing. Leave it out."
+        yield f"{gt.source} has no box with an angle, so {flag('gt_angles')} changes nothing. Leave it out."
     if options.angles and len(predictions.scores) and (predictions.boxes is None or predictions.boxes.shape[1] != 5):
-        yield f"{predictions.source} has no box with an angle, so --angles changes nothing. Leave it out."
+        yield f"{predictions.source} has no box with an angle, so {flag('angles')} changes nothing. Leave it out."
     if options.resize_masks and not options.wants("masks"):
-        yield f"--resize-masks is for masks, and {options.shape} are scored. Pass --iou-type segm, or leave it out."
+        yield (
+            f"{flag(resize_masks=True)} is for masks, and {options.shape} are scored. Pass {flag(iou_type='segm')}, or "
+            "leave it out."
+        )
     if options.pattern and options.format not in (None, "log"):
-        yield f"--pattern is for logs, and {predictions.source} is read as {options.format}. Leave it out."
+        yield f"{flag('pattern')} is for logs, and {predictions.source} is read as {options.format}. Leave it out."
 
 
 def _image_list(predictions: Predictions, gt: GroundTruth, images: Ints, options: InputOptions) -> Iterator[str]:
@@ -187,14 +199,14 @@ def _image_list(predictions: Predictions, gt: GroundTruth, images: Ints, options
     beyond, count = np.setdiff1d(named, listed), len(np.unique(listed))
     if len(beyond):
         yield (
-            f"--image-list names {counted(count, 'image')}, and {predictions.source} has {len(beyond):,} more, such as "
-            f"{gt.images.called(beyond[0])!r}, which are scored too. To score the listed ones alone, remove the others "
-            "from the predictions and pass --images predicted."
+            f"{flag('image_list')} names {counted(count, 'image')}, and {predictions.source} has {len(beyond):,} "
+            f"more, such as {gt.images.called(beyond[0])!r}, which are scored too. To score the listed ones alone, "
+            f"remove the others from the predictions and pass {flag(images='predicted')}."
         )
     elif options.images != "predicted" and count < len(gt.images):
         yield (
-            f"--image-list names {count:,} of the {len(gt.images):,} images, and the objects in the others count as "
-            "missed. Pass --images predicted to score the listed ones alone."
+            f"{flag('image_list')} names {count:,} of the {len(gt.images):,} images, and the objects in the others "
+            f"count as missed. Pass {flag(images='predicted')} to score the listed ones alone."
         )
 
 

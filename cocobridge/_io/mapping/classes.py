@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cocobridge._core.advice import quoted_flag
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Ints
 from cocobridge._core.columns import Classes, Key
 from cocobridge._core.errors import InputError, OptionError, first_few
@@ -63,7 +63,7 @@ def class_readings(predictions: Predictions, classes: Classes, options: InputOpt
 
 
 def class_map_pairs(given: str | Mapping[Any, Any] | None) -> Mapping[Any, Any]:
-    return parse_pairs(given, "--class-map") if isinstance(given, str) else given or {}
+    return parse_pairs(given, "class_map") if isinstance(given, str) else given or {}
 
 
 def refuse_unknown_names(reading: ClassReading, predictions: Predictions, classes: Classes) -> None:
@@ -73,16 +73,16 @@ def refuse_unknown_names(reading: ClassReading, predictions: Predictions, classe
         if twins := [str(key) for key, other in zip(classes.ids, classes.names, strict=True) if other == name]:
             raise InputError(
                 f"{predictions.where(row)}: the ground truth has several classes called {name!r}, with the ids "
-                f"{first_few(twins)}. Pass {quoted_flag('class_map', f'{name}=ID')} to choose one.",
+                f"{first_few(twins)}. Pass {flag(class_map=f'{name}=ID')} to choose one.",
                 fix={"class_map": ...},
             )
         known = first_few([repr(each) for each in classes.names], 6)
-        rename, drop = (quoted_flag("class_map", f"{name}={new}") for new in ("NAME", ""))
+        rename, drop = (flag(class_map=f"{name}={new}") for new in ("NAME", ""))
         by_number = isinstance(predictions.classes.values[slot], int) and predictions.names
         raise InputError(
             f"{predictions.where(row)}: the ground truth has no single class called {name!r} (it has {known}). Pass "
-            f"{rename} to rename it, {drop} to drop it, or --class-map '*=' to drop every unknown class."
-            + (f" To go by class numbers instead, pass --labels {predictions.labels}." if by_number else ""),
+            f"{rename} to rename it, {drop} to drop it, or {flag(class_map='*=')} to drop every unknown class."
+            + (f" To go by class numbers instead, pass {flag(labels=predictions.labels)}." if by_number else ""),
             fix={"class_map": ...},
         )
 
@@ -173,7 +173,8 @@ class _Mapper:
             label = DROPPED if new is None or new == "" else self._by_name_or_id(new)
             if label == UNKNOWN:
                 raise OptionError(
-                    f"--class-map renames {old!r} to {new!r}, which is no single class name or id of the ground truth.",
+                    f"{flag('class_map')} renames {old!r} to {new!r}, which is no single class name or id of the "
+                    "ground truth.",
                     fix={"class_map": ...},
                 )
             renamed[_simplified(str(old))] = label

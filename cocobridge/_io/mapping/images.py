@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Ints
 from cocobridge._core.columns import GroundTruth, Images, Key
 from cocobridge._core.errors import InputError, counted, excerpt
@@ -149,7 +150,7 @@ class Lookup:
         )
         error = UnknownImagesError(problem)
         if self.keys[slot] == 0 and self.predictions and self.predictions.format == "coco":
-            advice = "If LibreYOLO numbered the images from 0, pass --format libreyolo."
+            advice = f"If LibreYOLO numbered the images from 0, pass {flag(format='libreyolo')}."
             error = UnknownImagesError(f"{problem} {advice}", fix={"format": "libreyolo"})
         error.keys = [key for key, image in zip(self.keys, found, strict=True) if image == _MISSING]
         return error
@@ -160,13 +161,13 @@ class Lookup:
         if self.predictions is None:
             return f"{choices} Name it by its id or its whole file name."
         return (
-            f"{choices} Pass --image-list with the whole file names of the predicted images, among them only one of "
-            "these. If several were predicted, name each by its path or id."
+            f"{choices} Pass {flag('image_list')} with the whole file names of the predicted images, among them only "
+            "one of these. If several were predicted, name each by its path or id."
         )
 
     def _where(self, slot: int) -> str:
         if self.predictions is None:
-            return f"--image-list entry {slot + 1}"
+            return f"{flag('image_list')} entry {slot + 1}"
         row = self.predictions.images.first_row(slot)
         return self.predictions.source if row is None else self.predictions.where(row)
 
@@ -176,7 +177,7 @@ def image_readings(predictions: Predictions, gt: GroundTruth, options: InputOpti
     try:
         return _readings(predictions, gt.images, options)
     except UnknownImagesError as error:
-        raise InputError(f"{error.args[0]} {_advice(error.keys, gt, options)}".rstrip(), fix=error.fix) from None
+        raise InputError(f"{error._text} {_advice(error.keys, gt, options)}".rstrip(), fix=error.fix) from None
 
 
 def shares_a_stem(images: Images, listed: Ints) -> bool:
@@ -224,10 +225,10 @@ def _in_order(predictions: Predictions, images: Images, entries: Sequence[Key] |
     if entries is None and images.order and count == len(images.order):
         return images.order
     if len(entries or ()) != count:
-        listed = "" if entries is None else f", and --image-list names {len(entries):,}"
+        listed = "" if entries is None else f", and {flag('image_list')} names {len(entries):,}"
         raise InputError(
             f"{predictions.source} holds the detections of {counted(count, 'image')} without naming them{listed}. "
-            "Pass --image-list with their file names or ids, in the same order.",
+            f"Pass {flag('image_list')} with their file names or ids, in the same order.",
             fix={"image_list": ...},
         )
     return entries or ()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
 from cocobridge._core.columns import Key
 from cocobridge._core.errors import InputError, InputNotFoundError, excerpt
@@ -67,7 +68,7 @@ def _of_folders(root: Path, split: str | None) -> tuple[Dataset, list[str]]:
     folder = child(root, split) if split and split not in VALIDATION else child(root, *VALIDATION)
     if folder is None and (split or child(root, "train")):
         raise InputNotFoundError(
-            f"{root} has no folder for the split {split or 'val'!r}. Pass --split with one it has."
+            f"{root} has no folder for the split {split or 'val'!r}. Pass {flag('split')} with one it has."
         )
     folder = folder or root
     files = Dataset.of_files(folder, files_in(folder, SUFFIXES))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats
 from cocobridge._core.errors import InputError
 from cocobridge._io.files.folders import files_in
@@ -42,14 +43,14 @@ def read_depth(item: Any, where: str, scale: float | None, mask: Path | None = N
     if saved.ndim == 3:
         raise InputError(
             f"{where} has the shape {saved.shape}: it is a picture, not a depth map. Save the depths themselves, as "
-            ".npy or 16-bit PNG. For photographs, pass --task restore."
+            f".npy or 16-bit PNG. For photographs, pass {flag(task='restore')}."
         )
     whole = saved.dtype.kind != "f"
     if whole and scale is None:
-        labels = " If it holds class numbers, pass --task semantic." if saved.dtype.itemsize == 1 else ""
+        labels = f" If it holds class numbers, pass {flag(task='semantic')}." if saved.dtype.itemsize == 1 else ""
         raise InputError(
             f"{where} holds integers up to {saved.max():,}, and does not say how many make a metre. Pass "
-            f"--depth-scale 1000 for millimetres, as in NYU, or --depth-scale 256 for KITTI.{labels}",
+            f"{flag(depth_scale=1000)} for millimetres, as in NYU, or {flag(depth_scale=256)} for KITTI.{labels}",
             fix={"depth_scale": ...},
         )
     depth = saved.astype(np.float64) / (scale if whole and scale else 1)
@@ -75,7 +76,7 @@ def region(crop: str | None, truth: Floats, where: str) -> Bools:
         top, bottom, left, right = (np.array(_GARG) * (height, height, width, width)).astype(int)
     elif crop == "nyu":
         if truth.shape != (480, 640):
-            raise InputError(f"{where} is {size_of(truth)}, but NYU's crop is of 640 x 480. Leave out --crop.")
+            raise InputError(f"{where} is {size_of(truth)}, but NYU's crop is of 640 x 480. Leave out {flag('crop')}.")
         top, bottom, left, right = 45, 471, 41, 601
     inside = np.zeros(truth.shape, dtype=bool)
     inside[top:bottom, left:right] = True

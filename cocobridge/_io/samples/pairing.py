@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, counted, excerpt, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._io.files.folders import stem_under
@@ -97,7 +98,7 @@ def pair_up(truth: Dataset, predictions: Dataset, *, only_predicted: bool) -> tu
     if missing and not only_predicted and predictions.absent is None:
         raise InputError(
             f"{predictions.source} has nothing for {len(missing):,} of {counted(len(truth.names), 'image')}: "
-            f"{first_few(missing)}. Predict those too, or pass --images predicted to score the others alone.",
+            f"{first_few(missing)}. Predict those too, or pass {flag(images='predicted')} to score the others alone.",
             fix={"images": "predicted"},
         )
     if not predictions.names:

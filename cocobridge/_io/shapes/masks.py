@@ -10,6 +10,7 @@ import numpy as np
 from pycocotools import mask as mask_api
 
 from cocobridge._core import limits
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints, offsets
 from cocobridge._core.errors import InputError, excerpt
 from cocobridge._core.parallel.mapping import parallel_map
@@ -142,9 +143,9 @@ def _check_sizes(sizes_hw: Floats, where: Where) -> None:
     if (wrong := (sizes_hw < 1).any(axis=1) | (sizes_hw.prod(axis=1) > limits.MASK_PIXELS)).any():
         index = int(wrong.argmax())
         raise InputError(
-            f"{where(index)}: the mask's size is {sizes_hw[index, 0]:.0f} x {sizes_hw[index, 1]:.0f}, and must be from "
-            f"1 to {limits.MASK_PIXELS:,} pixels. Give it its image's height and width, in the ground truth or by "
-            "--image-dir.",
+            f"{where(index)}: the mask's size is {sizes_hw[index, 0]:.0f} x {sizes_hw[index, 1]:.0f}, and must be "
+            f"from 1 to {limits.MASK_PIXELS:,} pixels. Give it its image's height and width, in the ground truth or "
+            f"by {flag('image_dir')}.",
             fix={"image_dir": ...},
         )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cocobridge._core import limits
-from cocobridge._core.advice import flag_of
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.columns import Images
 from cocobridge._core.errors import InputError, InvalidValueError, counted
@@ -145,8 +145,8 @@ def _checked_xywh(rows: Rows, boxes: Floats, option: str) -> Floats:
         negative = np.flatnonzero((boxes_xywh[:, 2:] < 0).any(axis=1))
         advice = "Correct the conversion that wrote them."
         if rows.box_format == "xyxy":
-            flag = flag_of(option)
-            advice = f"If they are x, y, width, height, pass {flag} xywh; if they start with the centre, {flag} cxcywh."
+            sizes, centres = (flag(**{option: layout}) for layout in ("xywh", "cxcywh"))
+            advice = f"If they are x, y, width, height, pass {sizes}; if they start with the centre, {centres}."
         if rows.box_format == "xyxy" and 2 * len(negative) > len(boxes) and (order := corner_order(boxes)):
             advice = f"All would be corners in the order {order}; if they are, write them as x1 y1 x2 y2. {advice}"
         raise InvalidValueError(
@@ -163,11 +163,13 @@ def _check_present(rows: Rows, masks: Masks | None, shape: Shape | None) -> None
     if shape == "masks" and no_mask.any():
         raise InputError(
             f"{rows.where(int(no_mask.argmax()))} has no segmentation (no mask in {no_mask.sum():,} of "
-            f"{counted(count, 'record')}). Add the masks, or score boxes with --iou-type bbox.",
+            f"{counted(count, 'record')}). Add the masks, or score boxes with {flag(iou_type='bbox')}.",
             fix={"iou_type": "bbox"},
         )
     if shape == "keypoints" and rows.keypoints is None:
-        raise InputError(f"{rows.source} has no keypoints. Score boxes with --iou-type bbox.", fix={"iou_type": "bbox"})
+        raise InputError(
+            f"{rows.source} has no keypoints. Score boxes with {flag(iou_type='bbox')}.", fix={"iou_type": "bbox"}
+        )
     if rows.keypoints is None and (rows.boxes is None or rows.has_box is not None):
         shapeless = no_mask if rows.has_box is None else no_mask & ~rows.has_box
         if shapeless.any():

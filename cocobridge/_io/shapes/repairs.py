@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Ints
 from cocobridge._core.columns import Detections, GroundTruth, Images
 from cocobridge._core.duplicates import repeated_rows
@@ -73,14 +74,15 @@ def _leave_network_frame(detections: Detections, images: Images, input_size: str
     size = re.fullmatch(r"([1-9]\d{0,5})(?:[xX]([1-9]\d{0,5}))?", str(input_size))
     if not size:
         raise OptionError(
-            f"--input-size is {input_size!r}; give width and height in pixels, such as 640x640.",
+            f"{flag('input_size')} is {input_size!r}; give width and height in pixels, such as 640x640.",
             fix={"input_size": ...},
         )
     frame = np.array([size[1], size[2] or size[1]], dtype=np.float64)
     sizes = images.sizes_wh[detections.image]
     if (sizes <= 0).any():
         raise InputError(
-            "--input-size needs the size of every image. Add them to the ground truth, or pass --image-dir.",
+            f"{flag('input_size')} needs the size of every image. Add them to the ground truth, or pass "
+            f"{flag('image_dir')}.",
             fix={"image_dir": ...},
         )
     if letterbox == "turned":

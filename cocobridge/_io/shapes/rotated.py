@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._core.advice import flag_of
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, middle
 from cocobridge._core.errors import InputError, InvalidValueError, counted
 from cocobridge._core.findings import Finding
@@ -37,7 +37,7 @@ def quadrilaterals(rows: Rows, shape: Shape | None) -> tuple[Floats, Bools] | No
         else:
             raise InputError(
                 f"{rows.where(row)} is a mask, or a polygon of other than four corners, and so no rotated box. Give "
-                "it four corners, or score masks with --iou-type segm.",
+                f"it four corners, or score masks with {flag(iou_type='segm')}.",
                 fix={"iou_type": "segm"},
             )
     corners = np.array(found, dtype=np.float64).reshape(-1, 4, 2)
@@ -74,7 +74,7 @@ def _mostly_rectangles(corners: Floats) -> bool:
 def scored_upright(source: str) -> Finding:
     message = (
         f"{source} holds rotated boxes, which are scored as upright ones, so two that merely cross can match. Pass "
-        "--iou-type obb to score them as they are."
+        f"{flag(iou_type='obb')} to score them as they are."
     )
     return Finding("rotated-boxes", message, {"iou_type": "obb"}).as_warning()
 
@@ -114,7 +114,7 @@ def check_unit(angles: Floats, rows: Rows, option: str) -> list[Finding]:
         return []
     message = (
         f"The angles in {rows.source} are read as degrees, but all {len(angles):,} lie between {angles.min():.2f} and "
-        f"{angles.max():.2f}, as radians do. Pass {flag_of(option)} radians-clockwise, or "
-        f"{flag_of(option)} degrees-anticlockwise if they are right."
+        f"{angles.max():.2f}, as radians do. Pass {flag(**{option: 'radians-clockwise'})}, or "
+        f"{flag(**{option: 'degrees-anticlockwise'})} if they are right."
     )
     return [Finding("small-angles", message, {option: "radians-clockwise"})]

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Ints, offsets, stable_order
 from cocobridge._core.columns import GroundTruth, Images
 from cocobridge._core.errors import InputError, counted
@@ -91,7 +92,7 @@ def copy_pictures(export: Export, names: Sequence[PurePosixPath], root: Path, fo
         return []
     message = (
         f"{len(missing):,} of {counted(len(names), 'image file')} were not found, such as {missing[0].name!r}. Put "
-        f"them in {folder}/ of the output, or pass --image-dir to have them copied."
+        f"them in {folder}/ of the output, or pass {flag('image_dir')} to have them copied."
     )
     return [Finding("images-not-copied", message)]
 
@@ -161,7 +162,7 @@ def contradicted_sizes(gt: GroundTruth, pictures: Sequence[Path | None], *, in_f
     if resized:
         message = (
             f"The stated size is wrong for {counted(len(resized), 'image')}: {resized[0]}. Labels were written in "
-            "pixels as given. Correct the size, or pass --image-dir with the images that were labelled."
+            f"pixels as given. Correct the size, or pass {flag('image_dir')} with the images that were labelled."
         )
         found.append(Finding("size-contradicted", message))
     return found

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import InputError
 from cocobridge._core.findings import Finding
@@ -74,7 +75,7 @@ def _losses(gt: GroundTruth) -> list[Finding]:
         "classes-lost",
         "VOC has no list of classes: the {} without an object are in classes.txt alone, which tools may not read.",
     )
-    found += common.rotation_lost(gt, "Pass --to dota to keep their corners.")
+    found += common.rotation_lost(gt, f"Pass {flag(to='dota')} to keep their corners.")
     for what, rows in (("masks", common.with_masks(gt)), ("keypoints", common.with_keypoints(gt))):
         found += common.lost(rows, f"{what}-lost", f"VOC's XML has no {what}: those of {{}} objects were left out.")
     return found

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
 from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import InputError, counted
@@ -59,8 +60,8 @@ def _polygons(gt: GroundTruth) -> list[Floats]:
         parts = None if gt.masks is None else gt.masks.shapes[row]
         if not isinstance(parts, list) or not parts:
             raise InputError(
-                f"{gt.where(row)} has no polygon (a run-length mask has none), and YOLO "
-                "holds masks only as polygons. Give it one, or write boxes with --iou-type bbox.",
+                f"{gt.where(row)} has no polygon (a run-length mask has none), and YOLO holds masks only as polygons. "
+                f"Give it one, or write boxes with {flag(iou_type='bbox')}.",
                 fix={"iou_type": "bbox"},
             )
         outline = np.reshape(parts[0], (-1, 2))
@@ -79,10 +80,12 @@ def _losses(export: common.Export, gt: GroundTruth) -> list[Finding]:
         export.gt.crowd, "crowds-lost", "YOLO has no crowds: {} were left out, so detections on them count as false."
     ) + common.lost(gt.difficult, "difficult-lost", "YOLO has no difficult objects: {} were written as ordinary ones.")
     if export.shape is None:
-        found += common.rotation_lost(gt, "Pass --iou-type obb to write their corners.")
+        found += common.rotation_lost(gt, f"Pass {flag(iou_type='obb')} to write their corners.")
         shapes = ("masks", common.with_masks(gt), "segm"), ("keypoints", common.with_keypoints(gt), "keypoints")
-        for what, rows, flag in shapes:
-            advice = f"Pass --iou-type {flag} to write them, or --iou-type bbox if boxes are all you need."
+        for what, rows, iou_type in shapes:
+            advice = (
+                f"Pass {flag(iou_type=iou_type)} to write them, or {flag(iou_type='bbox')} if boxes are all you need."
+            )
             found += common.lost(rows, f"{what}-lost", f"The {what} of {{}} objects were left out. {advice}")
     if export.shape == "masks" and gt.masks is not None:
         found += common.lost(

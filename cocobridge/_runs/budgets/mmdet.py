@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cocobridge._core import limits
+from cocobridge._core.advice import flag
 from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import InputError
 from cocobridge._io.files.source import Source
@@ -76,7 +77,8 @@ def _parse(code: str, path: Path) -> dict[str, Any]:
         }
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise InputError(
-            f"{path}: the configuration in the log cannot be parsed ({error}). Give the budget with --meta instead."
+            f"{path}: the configuration in the log cannot be parsed ({error}). Give the budget with {flag('meta')} "
+            "instead."
         ) from error
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cocobridge._core.advice import as_arguments
+from cocobridge._core.advice import as_arguments, flag
 from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.findings import Fix, allowed_codes
 from cocobridge._core.metric import Summary
@@ -49,7 +49,9 @@ class SampleTask(SampleScorer[RulesT]):
         """The files are read again for each convention."""
         if against is None or reported is not None:
             others = ", ".join(list(self.presets)[1:])
-            raise OptionError(f"For {self.name}, diff needs --against NAME, with one of {others}, and takes no report.")
+            raise OptionError(
+                f"For {self.name}, diff needs {flag('against', 'NAME')}, with one of {others}, and takes no report."
+            )
         if is_evaluator(truth if predictions is None else predictions):
             raise OptionError(KEEPS_NO_PREDICTIONS)
         theirs = self.changed({"rules": against})

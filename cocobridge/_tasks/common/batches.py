@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cocobridge._core.advice import flag_of
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, OptionError, counted, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import is_path
@@ -49,7 +49,7 @@ class ScoredSamples(Samples):
         for name, value in task.given.items():
             if name not in _AFTER_SCORING and repr(value) != repr(self.task.given.get(name)):
                 raise OptionError(
-                    f"This Evaluator has scored its batches already, so {flag_of(name)} cannot change them. Give "
+                    f"This Evaluator has scored its batches already, so {flag(name)} cannot change them. Give "
                     "that option to Evaluator()."
                 )
         if truth is not None and not self._is_scored_on(truth):
@@ -72,7 +72,7 @@ class ScoredSamples(Samples):
         if self.missing and self.task.options.images != "predicted":
             raise InputError(
                 f"No batch had {counted(len(self.missing), self.task.unit)} of the ground truth: "
-                f"{first_few(self.missing)}. Add them, or pass --images predicted to score the others alone.",
+                f"{first_few(self.missing)}. Add them, or pass {flag(images='predicted')} to score the others alone.",
                 fix={"images": "predicted"},
             )
         source, findings = str(self.truth or "the given ground truth"), [*notes, *self.findings]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Ints, first_of_run, stable_order
 from cocobridge._core.errors import InputError
 from cocobridge._io.samples.maps import check_finite
@@ -28,7 +29,7 @@ def whole_numbers(array: NDArray[Any], where: str) -> NDArray[Any]:
     if array.dtype.kind == "f" and (array != np.round(array)).any():
         raise InputError(
             f"{where} holds fractions, not class numbers. Take the best class of each pixel, and resize only by "
-            "nearest neighbour. If it is a depth map, pass --task depth."
+            f"nearest neighbour. If it is a depth map, pass {flag(task='depth')}."
         )
     if array.ndim == 3 and (array.shape[2] not in (3, 4) or (array.dtype != np.uint8 and (array // 256).any())):
         raise InputError(f"{where} has the shape {array.shape}. Give height by width, or RGB.")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
@@ -152,9 +153,9 @@ class SampleScorer(Task, Generic[RulesT]):
     def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
         """Advise on predicted class numbers that are too high `by` 1 or -1."""
         if by > 0 and not self.offset:
-            return "Pass --labels index+1.", {"labels": "index+1"}
+            return f"Pass {flag(labels='index+1')}.", {"labels": "index+1"}
         if by < 0 and self.offset:
-            return "Leave out --labels.", {"labels": None}
+            return f"Leave out {flag('labels')}.", {"labels": None}
         return "Number the classes alike on both sides.", {}
 
     def metric_set(self) -> MetricSet:

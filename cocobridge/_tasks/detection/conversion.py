@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
-from cocobridge._core.advice import flag_of
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, OptionError, counted
 from cocobridge._core.findings import Finding, settle
 from cocobridge._core.options import InputOptions, PathLike, is_path
@@ -137,13 +137,15 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
         name: value for name, value in vars(InputOptions()).items() if name not in ("iou_type", "allow", *RECORDED)
     }
     if unused := [name for name, default in others.items() if getattr(options, name) != default]:
-        raise OptionError(f"{flag_of(unused[0])} is for predictions, and cannot change the ground truth.")
+        raise OptionError(f"{flag(unused[0])} is for predictions, and cannot change the ground truth.")
     split = options.split or "val"
     if split != safe_name(split):
-        raise OptionError(f"--split is {split!r}, which cannot be the name of a folder.")
+        raise OptionError(f"{flag('split')} is {split!r}, which cannot be the name of a folder.")
     is_json, refusal = output.suffix.lower() == ".json", f"The output is {str(output)!r}, but {to} ground truth is"
     if to == "coco" and not is_json:
-        raise OptionError(f"{refusal} a .json file; for a folder, add --to yolo or --to voc or --to dota.")
+        raise OptionError(
+            f"{refusal} a .json file; for a folder, add {flag(to='yolo')} or {flag(to='voc')} or {flag(to='dota')}."
+        )
     if to != "coco" and (is_json or output.is_file()):
         raise OptionError(f"{refusal} a new folder.")
     options = replace(options, iou_type="obb") if to == "dota" else options

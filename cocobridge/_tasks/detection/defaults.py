@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.findings import Finding
@@ -31,8 +32,8 @@ _OWN_RULES = {
     "visdrone": "VisDrone's treatment of ignored regions and its cap of 500",
     "mot": "MOTChallenge's distractor classes and tracking metrics",
     "bdd": "BDD100K's treatment of crowds and related classes",
-    "odgt": "CrowdHuman's clipping and miss rate (--rules crowdhuman)",
-    "dota": "DOTA's 11-point AP50 (--rules dota)",
+    "odgt": f"CrowdHuman's clipping and miss rate ({flag(rules='crowdhuman')})",
+    "dota": f"DOTA's 11-point AP50 ({flag(rules='dota')})",
 }
 """By the format of the ground truth: what its benchmark's published metrics rest on."""
 
@@ -55,7 +56,7 @@ def choose_iou_type(given: Given, gt: GroundTruth, raw: Predictions) -> tuple[Gi
     if all(rotated) or _has_rotated_polygons(as_rotated):
         message = (
             f"{gt.source} and {raw.source} hold rotated boxes, and are scored as such. To score the upright boxes "
-            "around them, pass --iou-type bbox."
+            f"around them, pass {flag(iou_type='bbox')}."
         )
         return as_rotated, [Finding("rotated-boxes", message)]
     one, other = (gt.source, raw.source) if gt.rotated else (raw.source, gt.source)
@@ -81,10 +82,13 @@ def choose_rules(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> tu
         if scoring.rules is not None or "other-benchmark" in options.allow:
             message = (
                 f"{gt.source} {evidence} These rules count detections of the other classes as false positives, which "
-                f"lowers AP. Pass --rules {benchmark.name}."
+                f"lowers AP. Pass {flag(rules=benchmark.name)}."
             )
             return scoring, [*found, Finding("other-benchmark", message, {"rules": benchmark.name}).as_warning()]
-        message = f"{gt.source} {evidence} It is scored by the rules {benchmark.name!r}. For COCO's, pass --rules coco."
+        message = (
+            f"{gt.source} {evidence} It is scored by the rules {benchmark.name!r}. For COCO's, pass "
+            f"{flag(rules='coco')}."
+        )
         return replace(scoring, rules=benchmark.name), [Finding("other-benchmark", message), *benchmark.lacking(gt)]
     return scoring, [*found, *(each.as_warning() for each in scoring.benchmark.lacking(gt))]
 

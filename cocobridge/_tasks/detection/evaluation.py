@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.columns import Detections, GroundTruth, Images
 from cocobridge._core.counts import Counts, OperatingPoint
@@ -271,7 +272,7 @@ class Evaluation(Run):
         message = (
             f"An image of {self.gt.source} has {self.scoring.densest:,} objects of one class, so even a perfect model "
             f"would miss some under COCO's cap of {cap} detections, and no cap is applied. With the cap, AP is "
-            f"{three_places(capped.overall['AP'])}. To keep it, pass --max-dets {cap}."
+            f"{three_places(capped.overall['AP'])}. To keep it, pass {flag(max_dets=cap)}."
         )
         return [Finding("dense-scenes", message)]
 

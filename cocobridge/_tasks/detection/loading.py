@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from cocobridge._core.advice import as_arguments, as_overrides, either
+from cocobridge._core.advice import as_arguments, as_overrides, either, flag
 from cocobridge._core.arrays import keep_freed_memory
 from cocobridge._core.collector import collector_paused
 from cocobridge._core.columns import GroundTruth
@@ -17,7 +17,7 @@ from cocobridge._core.task import is_evaluator
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._geometry import geometry_named
-from cocobridge._io.detections import describe, large_shards, resolve
+from cocobridge._io.detections import describe, resolve
 from cocobridge._io.files.lists import read_sigmas
 from cocobridge._io.mapping.choice import map_predictions
 from cocobridge._io.raw import Predictions
@@ -143,23 +143,10 @@ def recorded_for(predictions: Any, gt: GroundTruth) -> Recorded | Finding | None
     try:
         sidecar = sidecar_of(predictions)
     except InputError as error:  # The results do not depend on it, and the commands that do will say what is wrong.
-        return Finding("predictions-changed", error.args[0]) if error.code == "predictions-changed" else None
+        return Finding("predictions-changed", error._text) if error.code == "predictions-changed" else None
     assert sidecar is not None
     truth = sidecar.ground_truth
     return Recorded(predictions, truth.path, truth.numbering in (None, numbering_hash(gt)), sidecar.image_ids)
-
-
-def load_for_result(given: Given) -> Evaluation:
-    """Load a run of which only the result is wanted. Shards past a size are then never held all at once."""
-    options = given.options
-    narrowing = (options.where, options.attributes, options.image_list, options.image_labels)
-    plain = all(each is None for each in narrowing) and options.images != "predicted"
-    if plain and not given.scoring.benchmark.has_own_keys and (shards := large_shards(given.predictions, options)):
-        from cocobridge._tasks.detection.large.scoring import load_large
-
-        if run := load_large(given, shards):
-            return run
-    return load_given(given)
 
 
 def load_with_test(
@@ -176,7 +163,7 @@ def load_with_test(
     if apply is not None and not (isinstance(apply, tuple | list) and len(apply) == 2):
         raise OptionError("apply must be a pair: the test set's ground truth and its predictions.")
     if changes and apply is None:
-        raise OptionError("Options are given for a test set, but no test set. Give one with --apply.")
+        raise OptionError(f"Options are given for a test set, but no test set. Give one with {flag('apply')}.")
     validation = load(ground_truth, predictions, options, scoring)
     try:
         return validation, None if apply is None else load(
@@ -188,6 +175,6 @@ def load_with_test(
         fix = {"apply_options": {**(changes or {}), **error.fix}}
         how = either(flags=as_overrides("test", error.fix), keywords=as_arguments(fix))
         message = (
-            f"Test set: {error.args[0]} It gets the validation set's options. To change them for it alone, pass {how}."
+            f"Test set: {error._text} It gets the validation set's options. To change them for it alone, pass {how}."
         )
         raise type(error)(message, code=error.code, fix=fix) from error

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools
 from cocobridge._core.errors import InputError
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import SHAPES, IouType
 from cocobridge._core.result import Result
 from cocobridge._core.task import Coverage, Run, Samples
+from cocobridge._io.detections import large_shards
 from cocobridge._io.ground_truth import TruthSource
 from cocobridge._io.mapping.choice import map_predictions
 from cocobridge._tasks.detection.checks.coverage import likelier_partial
@@ -19,7 +21,7 @@ from cocobridge._tasks.detection.checks.sidecars import Recorded
 from cocobridge._tasks.detection.defaults import choose_rules
 from cocobridge._tasks.detection.evaluation import Evaluation
 from cocobridge._tasks.detection.given import Given
-from cocobridge._tasks.detection.loading import load_for_result, load_given, on_scored_images, recorded_for
+from cocobridge._tasks.detection.loading import load_given, on_scored_images, recorded_for
 
 
 @dataclass(frozen=True)
@@ -71,11 +73,11 @@ class DetectionSamples(Samples):
                 scored[iou_type] = load_for_result(self.given.changed({"iou_type": iou_type})).result
             except InputError as error:
                 if required is None or iou_type in required:
-                    context = f"--max-drop judges the {SHAPES[iou_type]} too"
-                    raise error._within(context, "To judge the boxes alone, pass --iou-type bbox.") from error
+                    context = f"{flag('max_drop')} judges the {SHAPES[iou_type]} too"
+                    raise error._within(context, f"To judge the boxes alone, pass {flag(iou_type='bbox')}.") from error
                 message = (
                     f"The {SHAPES[iou_type]} beside the boxes are not scored, so no gate can judge them. To score the "
-                    f"boxes alone, pass --iou-type bbox. The cause: {error.args[0]}"
+                    f"boxes alone, pass {flag(iou_type='bbox')}. The cause: {error._text}"
                 )
                 found.append(Finding("output-unscored", message, error.fix))
         return replace(result, other_outputs=scored, _findings=(*result._findings, *found))
@@ -96,3 +98,16 @@ class DetectionSamples(Samples):
     def _marked(self, images: AbstractSet[int]) -> Bools:
         count = len(self.ground_truth.read(self.given.options.iou_type).images)
         return np.bincount(np.fromiter(images, np.int64), minlength=count) > 0
+
+
+def load_for_result(given: Given) -> Evaluation:
+    """Load a run of which only the result is wanted. Shards past a size are then never held all at once."""
+    options = given.options
+    narrowing = (options.where, options.attributes, options.image_list, options.image_labels)
+    plain = all(each is None for each in narrowing) and options.images != "predicted"
+    if plain and not given.scoring.benchmark.has_own_keys and (shards := large_shards(given.predictions, options)):
+        from cocobridge._tasks.detection.large.scoring import load_large
+
+        if run := load_large(given, shards):
+            return run
+    return load_given(given)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import OptionError
@@ -13,7 +14,6 @@ from cocobridge._core.slices import MOST_VALUES, PATTERN, Field, field_of, image
 from cocobridge._core.tables import Table, pick
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES
-from cocobridge._tasks.detection.errors.rows import counts_by_image
 from cocobridge._tasks.detection.evaluation import Evaluation
 
 _NEAR_EDGE = 0.01
@@ -85,8 +85,8 @@ def field_named(name: str, matcher: Matcher) -> Field:
         return image_field(name, gt.images, gt.source)
     if name in _IN_PIXELS and gt.images.in_fractions:
         raise OptionError(
-            f"The boxes of {gt.source} are fractions of images whose sizes are unknown, so they have no {name}. "
-            "Pass --image-dir with the folder of the images.",
+            f"The boxes of {gt.source} are fractions of images whose sizes are unknown, so they have no {name}. Pass "
+            f"{flag('image_dir')} with the folder of the images.",
             fix={"image_dir": ...},
         )
     if name in _OF_SHAPES:
@@ -141,3 +141,11 @@ def _standard_score(part: Floats, whole: Floats) -> float:
     rate, share = whole[0].sum() / whole[1].sum(), part[1].sum() / whole[1].sum()
     by_image = (part[0] - rate * part[1]) - share * (whole[0] - rate * whole[1])
     return float(by_image.sum() / (np.sqrt(np.square(by_image).sum()) or 1))
+
+
+def counts_by_image(run: Evaluation) -> tuple[Ints, Ints, Ints]:
+    """Count the objects to find, and the true and the false positives at the operating point."""
+    gt, verdicts = run.gt, run.verdicts
+    rows = gt.image[verdicts.countable], gt.image[run.found], run.predictions.image[run.kept & verdicts.false]
+    objects, tp, fp = (np.bincount(each, minlength=len(gt.images)) for each in rows)
+    return objects, tp, fp

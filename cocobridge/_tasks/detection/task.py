@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from cocobridge._core.advice import as_arguments, either
+from cocobridge._core.advice import as_arguments, either, flag
 from cocobridge._core.declaration import option
 from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.findings import Fix
@@ -129,8 +129,8 @@ class Detection(Task):
         scoring = Scoring(self.scoring.iou_type, max_dets=self.scoring.max_dets)
         if scoring != self.scoring and not is_evaluator(truth if predictions is None else predictions):
             raise OptionError(
-                "--score-threshold and --iou-threshold do not bear on a framework's metrics. Leave them out, or leave "
-                "out --against and --reported."
+                f"{flag('score_threshold')} and {flag('iou_threshold')} do not bear on a framework's metrics. Leave "
+                f"them out, or leave out {flag('against')} and {flag('reported')}."
             )
         scoring = replace(scoring, rules="coco" if against is None else against, as_given="both")
         source = None if reported is None else Source(reported)
@@ -204,7 +204,7 @@ class Detection(Task):
         except InputError as error:
             if (fix := _reading_of(saved)) in ({}, _reading_of(now)):
                 raise
-            raise InputError(f"{error.args[0]} It was read as with {as_arguments(fix)}.", fix=fix) from error
+            raise InputError(f"{error._text} It was read as with {as_arguments(fix)}.", fix=fix) from error
         return saved
 
 
@@ -217,7 +217,8 @@ def _recorded_threshold(predictions: Any) -> ScoreThreshold:
         run = predictions if is_path(predictions) else "a run that is not a file"
         own = either(flags="--set RUN:score-threshold=S", keywords="run_options")
         raise OptionError(
-            f"No score threshold is recorded for {run}. Convert it with --score-threshold, or give it one with {own}."
+            f"No score threshold is recorded for {run}. Convert it with {flag('score_threshold')}, or give it one "
+            f"with {own}."
         )
     return recorded
 

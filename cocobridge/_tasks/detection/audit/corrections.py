@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
 from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import InputError, OptionError, counted
@@ -38,7 +39,9 @@ def write_corrected(source: Any, run: Evaluation, suspects: Suspects, path: Path
     if path.suffix.lower() != ".json":
         raise OptionError(f"The output is {str(path)!r}, but corrected labels are written as COCO, to a .json file.")
     if run.conditions or run.options.images == "predicted":
-        raise OptionError("Corrected labels are written whole. Leave out --where and --images predicted.")
+        raise OptionError(
+            f"Corrected labels are written whole. Leave out {flag('where')} and {flag(images='predicted')}."
+        )
     original = _coco_source(source, run)
     rotated = next(filter(_is_rotated, original.json.get("annotations", ())), None) if original else None
     every_shape = replace(run.options, iou_type=None, letterbox=None)
@@ -66,9 +69,9 @@ def write_corrected(source: Any, run: Evaluation, suspects: Suspects, path: Path
     found = []
     if unmade.any():
         message = (
-            f"{counted(int(unmade.sum()), 'label')} could not be added or moved in {path}, "
-            f"as that takes {' and '.join(lacking)} from the predictions. "
-            "Correct them by hand, or audit those shapes with --iou-type."
+            f"{counted(int(unmade.sum()), 'label')} could not be added or moved in {path}, as that takes "
+            f"{' and '.join(lacking)} from the predictions. Correct them by hand, or audit those shapes with "
+            f"{flag('iou_type')}."
         )
         found.append(Finding("not-corrected", message))
     if uncut.any():

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
 from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import OptionError
@@ -68,7 +69,7 @@ class Benchmark:
         """Return the rules for AP and AR. `max_dets` replaces their cap."""
         if geometry.name not in self.iou_types:
             finding = f"{self.name} does not score {geometry.name}, only {', '.join(self.iou_types)}."
-            raise OptionError(f"{finding} Pass --iou-type {self.iou_types[0]}, or other --rules.")
+            raise OptionError(f"{finding} Pass {flag(iou_type=self.iou_types[0])}, or other {flag('rules')}.")
         rules = geometry.adapt(self.rules_for(geometry))
         return rules if max_dets is None else self.capped(rules, _as_cap(max_dets))
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run, ratio, stable_order
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import counted
@@ -95,7 +96,7 @@ def _not_clipped(gt: GroundTruth, detections: Detections) -> Iterator[Finding]:
     if count := len(np.unique(detections.image[unknown[detections.image]])):
         message = (
             f"The size of {counted(count, 'image')} of {gt.source} is unknown, so boxes are not clipped to the right "
-            "and lower edges there. Pass --image-dir with the folder of the images."
+            f"and lower edges there. Pass {flag('image_dir')} with the folder of the images."
         )
         yield Finding("not-clipped", message)
 

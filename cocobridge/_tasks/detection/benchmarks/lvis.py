@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import counted
 from cocobridge._core.findings import Finding
@@ -109,7 +110,7 @@ class _Lvis(Benchmark):
             return []
         message = (
             f"The images of {gt.source} list no class in {ABSENT}, so under LVIS's rules no detection counts as false "
-            "where its class has no object, which raises AP. Give LVIS's own file, or pass --rules coco."
+            f"where its class has no object, which raises AP. Give LVIS's own file, or pass {flag(rules='coco')}."
         )
         return [Finding("no-negative-classes", message, {"rules": "coco"})]
 
@@ -118,8 +119,8 @@ class _Lvis(Benchmark):
         over = matcher.over_caps(rules)
         if over.any() and (cut := int(judge(matcher, 0.5, _MATCHING).true[over].sum())):
             message = (
-                f"AP and AR keep {rules.cap_in_words}, which cuts {counted(cut, 'correct detection')}. --max-dets "
-                "changes that; published metrics keep the cap."
+                f"AP and AR keep {rules.cap_in_words}, which cuts {counted(cut, 'correct detection')}. "
+                f"{flag('max_dets')} changes that; published metrics keep the cap."
             )
             found.append(Finding("cap-cuts-detections", message))
         return found

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from cocobridge._core.advice import flag
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.findings import Finding
 from cocobridge._engine.geometry import Geometry
@@ -66,7 +67,7 @@ class OpenImages(Benchmark):
             return []
         message = (
             f"No class is known to be absent from an image of {gt.source}, so under Open Images' rules no detection "
-            "counts as false where its class has no box, which raises AP. Pass --image-labels with the verified "
-            "labels or, if every object is labelled, --rules coco."
+            f"counts as false where its class has no box, which raises AP. Pass {flag('image_labels')} with the "
+            f"verified labels or, if every object is labelled, {flag(rules='coco')}."
         )
         return [Finding("no-negative-classes", message, {"image_labels": ...})]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.findings import Finding
 from cocobridge._engine.geometry import Geometry
@@ -83,7 +84,7 @@ class _Voc(Benchmark):
         message = (
             f"{moved.source} comes from {moved.format}, whose loader takes one pixel off VOC's corners, and is set "
             f"against the XML as written. Shifted back, the mean IoU of its matches is {after.mean():.3f}, not "
-            f"{before.mean():.3f}. Pass --rules voc12 (or voc07), which shifts it."
+            f"{before.mean():.3f}. Pass {flag('rules')} voc12 (or voc07), which shifts it."
         )
         is_clear = gain.sum() > _SIGNIFICANT * np.sqrt(np.sum(gain**2)) or (len(after) >= 3 and after.mean() > 0.99)
         return Finding("voc-one-pixel", message, {"rules": "voc12"}, overruled=not is_clear)

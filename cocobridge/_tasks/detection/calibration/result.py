@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints, ratio
 from cocobridge._core.errors import InputError, OptionError, counted
 from cocobridge._core.findings import Finding
@@ -157,7 +158,7 @@ def _outcomes(run: Evaluation, min_score: float) -> list[Outcomes]:
     if scores.min(initial=0) < 0 or scores.max(initial=1) > 1:
         raise InputError(
             f"The scores in {run.predictions.source} run from {scores.min():g} to {scores.max():g}, and so are no "
-            "probabilities. Bring them between 0 and 1; for percentages, pass --percent-scores."
+            f"probabilities. Bring them between 0 and 1; for percentages, pass {flag(percent_scores=True)}."
         )
     return [Outcomes.of(run, min_score, iou_threshold) for iou_threshold in (run.scoring.iou_threshold, 0)]
 

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, first_of_run
 from cocobridge._core.errors import InputError
 from cocobridge._io.files.source import Source
@@ -51,7 +52,9 @@ class ScoreMap(msgspec.Struct, frozen=True, kw_only=True):
         try:
             found = msgspec.convert(saved.get("map", saved), ScoreMap)
         except (msgspec.ValidationError, AttributeError) as error:
-            raise InputError(f"{source.name} is no map of scores ({error}). Save one with --save-map.") from error
+            raise InputError(
+                f"{source.name} is no map of scores ({error}). Save one with {flag('save_map')}."
+            ) from error
         if found.calibration_version > VERSION:
             raise InputError(f"{source.name} was saved by a newer cocobridge. Upgrade to read it.")
         columns = (found.scores, found.calibrated)

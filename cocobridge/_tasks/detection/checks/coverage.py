@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Ints, ratio
 from cocobridge._core.columns import GroundTruth
 from cocobridge._core.coverage import leaves_out_too_many
@@ -32,11 +33,14 @@ def check_partial(inputs: Inputs) -> Finding | None:
         "on average on the others"
     )
     if verdict != "clearly":
-        message = f"{found}. Their objects count as missed. If the model was not run on them, pass --images predicted."
+        message = (
+            f"{found}. Their objects count as missed. If the model was not run on them, pass "
+            f"{flag(images='predicted')}."
+        )
         return Finding("images-without-detections", message, {"images": "predicted"})
     message = (
-        f"{found}, so only some of the images seem to have been predicted. Pass --images predicted to score those "
-        "alone or, if the model did find nothing on the rest, --images all."
+        f"{found}, so only some of the images seem to have been predicted. Pass {flag(images='predicted')} to score "
+        f"those alone or, if the model did find nothing on the rest, {flag(images='all')}."
     )
     return Finding("partial-predictions", message, {"images": "predicted"})
 
@@ -121,8 +125,8 @@ def cap_warnings(cap: int | None, cut: int, largest: int, objects: int) -> list[
         return []
     message = (
         f"AP and AR keep {counted(cap or 0, 'detection')} per image and class, which cuts "
-        f"{counted(cut, 'correct one')} ({cut / objects:.1%} of the objects). Pass --max-dets {largest} to keep them "
-        "all; published metrics usually keep the cap."
+        f"{counted(cut, 'correct one')} ({cut / objects:.1%} of the objects). Pass {flag(max_dets=largest)} to keep "
+        "them all; published metrics usually keep the cap."
     )
     return [Finding("cap-cuts-detections", message, {"max_dets": largest})]
 

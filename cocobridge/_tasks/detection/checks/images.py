@@ -3,6 +3,7 @@
 import numpy as np
 from pycocotools import mask as mask_api
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.findings import Finding
 from cocobridge._engine.verdicts import judge
@@ -38,9 +39,10 @@ def check_numbering(sample: Sample) -> Finding | None:
     clearest = int((best - own).argmax())
     said, meant = (gt.images.ids[image] for image in (images[clearest], votes(boxes[clearest]).argmax()))
     message = (
-        f"The detections in {sample.inputs.detections.source} fit other images than their own: those of image {said!r} "
-        f"fit {best[clearest]} objects of image {meant!r}, and {own[clearest]} of their own. The images are numbered "
-        "or ordered in another way. Use the ground truth, or the --image-list, that they were predicted with."
+        f"The detections in {sample.inputs.detections.source} fit other images than their own: those of image "
+        f"{said!r} fit {best[clearest]} objects of image {meant!r}, and {own[clearest]} of their own. The images are "
+        f"numbered or ordered in another way. Use the ground truth, or the {flag('image_list')}, that they were "
+        "predicted with."
     )
     return Finding("image-numbering", message)
 

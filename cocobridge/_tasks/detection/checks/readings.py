@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints, expand_ranges, first_of_run, stable_order
 from cocobridge._core.columns import Classes, Detections, GroundTruth
 from cocobridge._core.duplicates import repeated_images
@@ -51,9 +52,9 @@ def _with_ignored(gt: GroundTruth, options: InputOptions) -> GroundTruth:
         return gt
     found = f"{gt.source} has {counted(idle.sum(), 'object')} marked 'ignore'."
     if options.use_ignore is False or "ignore-flag" in options.allow:
-        message = f"{found} As in pycocotools, they count like any other. Pass --use-ignore to ignore them."
+        message = f"{found} As in pycocotools, they count like any other. Pass {flag(use_ignore=True)} to ignore them."
         return _noted(gt, Finding("ignore-flag", message, {"use_ignore": True}).as_warning())
-    message = f"{found} They are ignored. To count them as pycocotools does, pass --no-use-ignore."
+    message = f"{found} They are ignored. To count them as pycocotools does, pass {flag(use_ignore=False)}."
     return _noted(replace(gt, difficult=gt.difficult | idle), Finding("ignore-flag", message))
 
 
@@ -71,9 +72,9 @@ def _with_areas(gt: GroundTruth, options: InputOptions, geometry: Geometry) -> G
         return gt
     found = f"{gt.such(zero)} have an area of 0"
     if options.recompute_area is False or "object-areas" in options.allow:
-        message = f"{found}, so {geometry.wrong_area_means}. Pass --recompute-area."
+        message = f"{found}, so {geometry.wrong_area_means}. Pass {flag(recompute_area=True)}."
         return _noted(gt, Finding("object-areas", message, {"recompute_area": True}).as_warning())
-    message = f"{found}, and get the area of their mask or box. To keep the 0, pass --no-recompute-area."
+    message = f"{found}, and get the area of their mask or box. To keep the 0, pass {flag(recompute_area=False)}."
     return _noted(replace(gt, area=np.where(zero, drawn, gt.area)), Finding("object-areas", message))
 
 
@@ -100,7 +101,7 @@ def merge_spellings(gt: GroundTruth, options: InputOptions) -> tuple[GroundTruth
         into[group] = group[int(objects[group].argmax())]
     stays = into == np.arange(len(names))
     into = (np.cumsum(stays) - 1)[into]
-    message = f"{found} They are scored as one. To keep them apart, pass --allow class-spellings."
+    message = f"{found} They are scored as one. To keep them apart, pass {flag(allow='class-spellings')}."
     merged = replace(gt, classes=_kept(gt.classes, stays, into), label=into[gt.label])
     return _noted(merged, Finding("class-spellings", message)), into
 
@@ -128,7 +129,7 @@ def score_scale(
         return options, []
     message = (
         f"The scores in {predictions.source} run from {scores.min():g} to {scores.max():g}, and are read as "
-        "percentages. To keep them as they are, pass --no-percent-scores."
+        f"percentages. To keep them as they are, pass {flag(percent_scores=False)}."
     )
     return replace(options, percent_scores=True), [Finding("percent-scores", message)]
 
@@ -152,9 +153,11 @@ def without_repeats(detections: Detections, gt: GroundTruth, options: InputOptio
     )
     if options.drop_duplicates is False or "repeated-detections" in options.allow:
         message = f"{found} {counted(len(copies), 'copy counts', 'copies count')} against the model."
-        finding = Finding("repeated-detections", f"{message} Pass --drop-duplicates.", {"drop_duplicates": True})
+        finding = Finding(
+            "repeated-detections", f"{message} Pass {flag(drop_duplicates=True)}.", {"drop_duplicates": True}
+        )
         return replace(detections, findings=(*detections.findings, finding.as_warning()))
-    message = f"{found} They count once. To count every copy, pass --no-drop-duplicates."
+    message = f"{found} They count once. To count every copy, pass {flag(drop_duplicates=False)}."
     kept = detections.take(np.delete(np.arange(len(detections)), copies))
     return replace(kept, findings=(*kept.findings, Finding("repeated-detections", message)))
 

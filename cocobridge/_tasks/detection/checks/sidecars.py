@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools
 from cocobridge._core.columns import GroundTruth, Key
 from cocobridge._core.findings import Finding
@@ -40,6 +41,7 @@ class Recorded(NamedTuple):
         elif self.image_ids is not None and len(self.image_ids) < len(gt.images) and options.images != "predicted":
             message = (
                 f"{self.predictions} was saved for {len(self.image_ids):,} of the {len(gt.images):,} images, and the "
-                "objects in the others would count as missed. Pass --images predicted to score it on its own images."
+                f"objects in the others would count as missed. Pass {flag(images='predicted')} to score it on its own "
+                "images."
             )
             yield Finding("partial-run", message, {"images": "predicted"})

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cocobridge._core.advice import advise
+from cocobridge._core.advice import advise, flag
 from cocobridge._core.arrays import Bools, middle
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import first_few
@@ -134,7 +134,7 @@ def _areas(gt: GroundTruth, geometry: Geometry) -> Iterator[Finding]:
     if impossible.sum() > len(gt) / 2:
         message = (
             f"{gt.such(impossible)} have an area that is nothing like their box's, so {geometry.wrong_area_means}. "
-            "Pass --recompute-area."
+            f"Pass {flag(recompute_area=True)}."
         )
         # The box of a few keypoints can be far smaller than the thing that they mark.
         too_few = impossible.sum() < max(10, 0.9 * len(gt))

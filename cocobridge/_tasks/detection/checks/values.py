@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, middle
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
 from cocobridge._core.shapes.boxes import LARGEST_FRACTION
-from cocobridge._geometry.keypoints import paired_keypoints
 from cocobridge._tasks.detection.checks.inputs import Inputs
 from cocobridge._tasks.detection.checks.sample import Sample
 
@@ -44,7 +44,7 @@ def check_fractions(inputs: Inputs) -> Finding | None:
     message = (
         f"The boxes in {found.source} are all under {LARGEST_FRACTION:g} pixels, like fractions of the image, while "
         f"{gt.source} is in pixels and does not state the sizes of its images. Give the boxes in pixels, or pass "
-        "--relative and --image-dir with the folder of the images."
+        f"{flag(relative=True)} and {flag('image_dir')} with the folder of the images."
     )
     return Finding("relative-boxes", message, {"relative": True, "image_dir": ...})
 
@@ -56,6 +56,8 @@ def check_zeroed(sample: Sample) -> Finding | None:
         return None
     if found.keypoints[..., 0].all():
         return None
+    from cocobridge._geometry.keypoints import paired_keypoints
+
     _, truth, points = paired_keypoints(sample.gt, found)
     labelled = (truth[..., 2] > 0) & truth[..., :2].any(axis=2)
     zeroed = np.sum(labelled & ~points[..., :2].any(axis=2))
@@ -93,12 +95,12 @@ def _scores(detections: Detections, *, options: InputOptions) -> Iterator[Findin
     if low >= 0 and high <= _RESCORED:
         return
     found = f"The scores in {source} run from {low:g} to {high:g}, not from 0 to 1."
-    message = f"{found} AP is not affected, but --score-threshold has to be on that scale."
+    message = f"{found} AP is not affected, but {flag('score_threshold')} has to be on that scale."
     if low < 0 or not _SUMMED < high <= 100 or options.percent_scores:
         yield Finding("scores-out-of-range", message)
     else:
         code = "percent-scores" if "percent-scores" in options.allow else "scores-out-of-range"
-        message = f"{message} If they are percentages, pass --percent-scores."
+        message = f"{message} If they are percentages, pass {flag(percent_scores=True)}."
         yield Finding(code, message, {"percent_scores": True}).as_warning()
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.result import Backend, Result
 from cocobridge._engine.summary import metrics_of
@@ -17,13 +18,15 @@ from cocobridge._tasks.detection.evaluation import Evaluation
 
 def score_with(name: str, run: Evaluation) -> Result:
     if run.benchmark.has_own_keys:
-        raise OptionError(f"{name} knows COCO's rules alone. Use --backend native with --rules {run.benchmark.label}.")
+        raise OptionError(
+            f"{name} knows COCO's rules alone. Use {flag(backend='native')} with {flag(rules=run.benchmark.label)}."
+        )
     if run.geometry.name not in IOU_TYPES:
-        raise OptionError(f"{name} is run on {', '.join(IOU_TYPES)} alone. Use --backend native.")
+        raise OptionError(f"{name} is run on {', '.join(IOU_TYPES)} alone. Use {flag(backend='native')}.")
     coco_class, evaluator_class = _classes(name)
     gt, detections = run.gt, run.predictions
     if gt.outside is not None:
-        raise OptionError(f"{name} cannot score a slice of objects. Use --backend native.")
+        raise OptionError(f"{name} cannot score a slice of objects. Use {flag(backend='native')}.")
     image_ids, class_ids = (tuple(range(1, len(each) + 1)) for each in (gt.images, gt.classes))  # Ours may be text.
     gt = replace(gt, images=replace(gt.images, ids=image_ids), classes=replace(gt.classes, ids=class_ids))
     truth = ground_truth_as_dataset(gt)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.counts import Counts
 from cocobridge._core.errors import counted
 from cocobridge._core.output import threshold_text
@@ -172,7 +173,8 @@ class Findings:
             message = (
                 f"mAP's cap of {matches.rules.cap} per image and class drops {counted(len(rows), 'detection')}: "
                 f"{self._verdicts.true[rows].sum():,} true, and {kept:,} at or above the score threshold, where F1 "
-                f"counts them. With --max-dets {matches.ranking.rank.max() + 1}, AP is {free:.4f} ({gain:+.4f})."
+                f"counts them. With {flag(max_dets=int(matches.ranking.rank.max()) + 1)}, "
+                f"AP is {free:.4f} ({gain:+.4f})."
             )
             yield _finding("cap-drops-detections", None, message, abs(gain), dropped=len(rows), AP=free)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._engine.curves import Curves
@@ -65,7 +66,9 @@ def reconcile(
     attempts = next((each for each in rounds if each[0].gaps.fits), rounds[0])
     chosen, suspects = attempts[0], []
     if not chosen.gaps.by_metric:
-        raise InputError(f"{source.name} has none of the metrics that {chosen.name} computes. Leave out --against.")
+        raise InputError(
+            f"{source.name} has none of the metrics that {chosen.name} computes. Leave out {flag('against')}."
+        )
     if not chosen.gaps.fits:
         candidates = {each.name: each.rules for each in attempts}
         suspects = Search(matcher, chosen.expected, candidates, chosen.gaps.worst).suspects()
@@ -102,7 +105,7 @@ def _warnings(source: Source, chosen: Attempt, against: Benchmark | None) -> lis
     report, found = chosen.expected.report, []
     if against and report.benchmarks[0].has_own_keys and against.family != report.framework:
         message = f"{source.name} looks like a report of {report.framework}, but is set against {against.name}."
-        found.append(Finding("other-framework", message + " Leave out --against to use its own rules."))
+        found.append(Finding("other-framework", message + f" Leave out {flag('against')} to use its own rules."))
     known = {None, *chosen.expected.classes.names}
     if unknown := list(dict.fromkeys(repr(name) for _, name in report.metrics if name not in known)):
         message = f"{source.name} has metrics for classes that the ground truth lacks ({first_few(unknown)})"

@@ -72,11 +72,3 @@ def identity_columns(gt: GroundTruth, table: GroundTruth | Detections, rows: Int
 def _with_attributes(table: Table, owner: str, attributes: Mapping[str, NDArray[Any]], rows: Ints) -> Table:
     """An attribute whose name is taken gets its owner's before it."""
     return table | {f"{owner}.{name}" if name in table else name: each[rows] for name, each in attributes.items()}
-
-
-def counts_by_image(run: Evaluation) -> tuple[Ints, Ints, Ints]:
-    """Count the objects to find, and the true and the false positives at the operating point."""
-    gt, verdicts = run.gt, run.verdicts
-    rows = gt.image[verdicts.countable], gt.image[run.found], run.predictions.image[run.kept & verdicts.false]
-    objects, tp, fp = (np.bincount(each, minlength=len(gt.images)) for each in rows)
-    return objects, tp, fp

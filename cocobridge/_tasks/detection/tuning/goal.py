@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, ratio
 from cocobridge._core.errors import OptionError
 from cocobridge._core.tables import Table
@@ -23,7 +24,7 @@ class Goal:
 
     def __post_init__(self) -> None:
         if self.lrp and self.minimums:
-            raise OptionError("--lrp is a goal of its own. Leave it out, or leave out the minimums.")
+            raise OptionError(f"{flag(lrp=True)} is a goal of its own. Leave it out, or leave out the minimums.")
         for name, value in self.minimums.items():
             if not 0 <= value <= 1:
                 raise OptionError(f"The minimum {name} is {value}; give a fraction from 0 to 1, such as 0.9.")

@@ -15,6 +15,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from cocobridge._core.advice import flag
 from cocobridge._core.columns import Classes
 from cocobridge._core.errors import InputError
 from cocobridge._core.options import SHAPES
@@ -50,7 +51,7 @@ def read_reports(source: Source, geometry: Geometry, classes: Classes, against: 
         for other in every_geometry():
             if _read(source, other, classes, against):
                 finding = f"{source.name} has metrics for {other.name}, not for {geometry.name}."
-                raise InputError(f"{finding} Pass --iou-type {other.name}.", fix={"iou_type": other.name})
+                raise InputError(f"{finding} Pass {flag(iou_type=other.name)}.", fix={"iou_type": other.name})
         raise InputError(
             f"{source.name} holds no AP that can be read. Give a framework's metrics file, log or printed table, "
             'or metrics from 0 to 1 as in {"AP": 0.441, "AP50": 0.665}.'

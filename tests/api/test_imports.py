@@ -5,12 +5,6 @@ from graphlib import TopologicalSorter
 
 from tests.support import ROOT
 
-STILL_TO_REMOVE = {
-    ("cocobridge._tasks.detection.loading", "cocobridge._tasks.detection.large.scoring"),
-    ("cocobridge._core.errors", "cocobridge._core.findings"),
-    ("cocobridge._tasks.result", "cocobridge._tasks.common.base"),
-}
-
 
 def imported_by(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
@@ -26,6 +20,6 @@ def test_imports_have_no_cycle():
     graph = {}
     for path in (ROOT / "cocobridge").rglob("*.py"):
         module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
-        graph[module] = {other for other in imported_by(path) if (module, other) not in STILL_TO_REMOVE}
+        graph[module] = set(imported_by(path))
     order = list(TopologicalSorter(graph).static_order())  # A CycleError lists the modules of the cycle.
     assert order.index("cocobridge._io.registry") < order.index("cocobridge._io.detections")
