@@ -37,11 +37,11 @@ class TruthKeywords(TypedDict, total=False):
 class InputKeywords(TruthKeywords, total=False):
     images: options.ImageChoice | None
     labels: options.LabelRule | None
+    class_map: str | Mapping[Any, Any] | None
     format: str | None
     box_format: options.BoxFormat | None
     relative: bool | None
     angles: options.Angles | None
-    class_map: str | Mapping[Any, Any] | None
     image_list: options.PathLike | Sequence[int | str] | None
     pattern: str | None
     input_size: str | None
@@ -75,11 +75,11 @@ class PerRunKeywords(TypedDict, total=False):
     allow: Sequence[str]
     names: options.PathLike | Sequence[str] | Mapping[int, str] | None
     labels: options.LabelRule | None
+    class_map: str | Mapping[Any, Any] | None
     format: str | None
     box_format: options.BoxFormat | None
     relative: bool | None
     angles: options.Angles | None
-    class_map: str | Mapping[Any, Any] | None
     image_list: options.PathLike | Sequence[int | str] | None
     pattern: str | None
     input_size: str | None
@@ -96,37 +96,11 @@ class PerRunKeywords(TypedDict, total=False):
 class ValKeywords(TruthKeywords, total=False):
     rules: str | None
     labels: options.LabelRule | None
-    iou_type: options.IouType | None
     class_map: str | Mapping[Any, Any] | None
-    score_threshold: options.ScoreThreshold | Literal["recorded"]
-    iou_threshold: float
-    max_dets: float | None
-    distances: str | Sequence[float] | None
-    ignore_index: int | None
-    reduce_zero_label: bool | None
-    binary: bool | None
-    colors: options.PathLike | Mapping[str, Sequence[int]] | Sequence[Sequence[int]] | None
-    things: Collection[int] | None
-    depth_scale: float | None
-    inverse: bool | None
-    align: Literal["none", "median", "scale-shift"] | None
-    min_depth: float | None
-    max_depth: float | None
-    crop: Literal["nyu", "garg"] | None
-    luma: bool | None
-    crop_border: int | None
-    data_range: float | None
-
-
-class RunsKeywords(TruthKeywords, total=False):
-    rules: str | None
     iou_type: options.IouType | None
     score_threshold: options.ScoreThreshold | Literal["recorded"]
     iou_threshold: float
     max_dets: float | None
-    images: options.ImageChoice | None
-    labels: options.LabelRule | None
-    relative: bool | None
     distances: str | Sequence[float] | None
     ignore_index: int | None
     reduce_zero_label: bool | None
@@ -142,6 +116,11 @@ class RunsKeywords(TruthKeywords, total=False):
     luma: bool | None
     crop_border: int | None
     data_range: float | None
+
+
+class RunsKeywords(ValKeywords, total=False):
+    images: options.ImageChoice | None
+    relative: bool | None
 
 
 class DiffKeywords(ConvertKeywords, total=False):

@@ -100,6 +100,11 @@ class ClassOptions(Options):
         "model",
         choices=LabelRule,
     )
+    class_map: str | Mapping[Any, Any] | None = option(
+        "rename predicted classes, as in 'tvmonitor=tv,3=dog'; 'bird=' drops one and '*=' every unknown one",
+        "model",
+        metavar="OLD=NEW,...",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,11 +128,6 @@ class InputOptions(ClassOptions, _DataSetOptions):
         "unit and direction, as seen on the image, of predicted angles", "predictions", choices=Angles
     )
     gt_angles: Angles | None = option("unit and direction of the ground truth's angles", "truth", choices=Angles)
-    class_map: str | Mapping[Any, Any] | None = option(
-        "rename predicted classes, as in 'tvmonitor=tv,3=dog'; 'bird=' drops one and '*=' every unknown one",
-        "model",
-        metavar="OLD=NEW,...",
-    )
     image_list: PathLike | Sequence[int | str] | None = option(
         "the predicted images in order: one a line, or a JSON list", "predictions", metavar="FILE"
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints
-from cocobridge._core.columns import Key
+from cocobridge._core.columns import NOTHING, Key
 from cocobridge._core.errors import InputError, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import error_metrics, fractions
@@ -18,7 +18,7 @@ from cocobridge._io.samples.class_scores import Ranking, read_labels, read_ranki
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.scorer import Totals
-from cocobridge._tasks.common.spellings import respellings, spelling_finding
+from cocobridge._tasks.common.spellings import folded, respellings, spelling_finding
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, digest, mean_of, rates
 
 _TOP = 5
@@ -74,12 +74,15 @@ class Classify(SampleTask[ClassifyRules]):
         complete = any(pair.prediction.scores is not None for pair in pairs)
         predicted = list(dict.fromkeys(key for each in columns for key in each))
         found += self._settle(true, predicted, complete, len(pairs), truth.source, predictions.source)
-        ids = {name: number for number, name in self.classes.items()}
-        labels = {key: self._number(key, ids, truth.source, 0) for key in true}
-        called: dict[Key, Key] = {number: name for number, name in self._of_model.items() if name in ids}
-        numbers = {key: self._number(called.get(key, key), ids, predictions.source, self.offset) for key in predicted}
+        ids = set(self.classes.values())
+        labels = self._numbers(true, truth.source, predicted=False)
+        numbers = self._numbers(predicted, predictions.source, predicted=True)
         numbered = {each: np.array([numbers[key] for key in each]) for each in columns}
-        if complete and (unscored := [str(key) for key in true if labels[key] not in numbers.values()]):
+        if (
+            complete
+            and not self.class_map
+            and (unscored := [str(key) for key in true if labels[key] not in numbers.values()])
+        ):
             if not self.classes or isinstance(next(iter(columns)), range):
                 raise InputError(
                     f"{truth.source} has the class {unscored[0]}, but {predictions.source} scores {len(numbers)} "
@@ -99,6 +102,8 @@ class Classify(SampleTask[ClassifyRules]):
         classes: Ints = pair.prediction[0]
         scores: Floats | None = pair.prediction[1]
         label, written = pair.truth
+        if self.class_map:
+            classes, scores = _each_class_once(classes, scores)
         best, rank, shared = rank_of(label, classes, scores, self.rules.ties)
         notes = []
         if any(top in shared[:-1] for top in (1, _TOP)):
@@ -110,7 +115,7 @@ class Classify(SampleTask[ClassifyRules]):
         # A list that is shorter than five, such as the best class alone, cannot tell.
         has_five = scores is not None or len(classes) >= min(_TOP, len(self.classes) or _TOP)
         top5 = float(rank <= _TOP) if has_five else np.nan
-        true, predicted = self.name_of(label), self.name_of(best)
+        true, predicted = self.name_of(label), "" if best == NOTHING else self.name_of(best)
         metrics = {"truth": true, "predicted": predicted, "rank": rank, "top5": top5}
         hashed = digest(np.frombuffer(written.encode(errors="backslashreplace"), np.uint8))
         return SampleResult(hashed, metrics, np.array([[label, best, 1]], np.float64), notes)
@@ -150,9 +155,11 @@ class Classify(SampleTask[ClassifyRules]):
         """Without --names, the classes are the model's, or else the class folders, or else plain numbers."""
         if self.options.names is not None:
             return
-        true_names, predicted_names = _names(true), _names(predicted)
-        if self._of_model or predicted_names:
-            self.classes = self.classes or dict(sorted(self._of_model.items()))
+        true_names, predicted_names = _names(true), self._renamed(_names(predicted), true)
+        if self._of_model or _names(predicted):
+            unchanged = {n: name for n, name in self._of_model.items() if self._renamed([name], true) == [name]}
+            self.classes = self.classes or dict(sorted(unchanged.items()))
+            predicted_names += self._renamed(list(self._of_model.values()), true) if self.class_map else []
             if not true_names and not self._of_model and not complete:
                 raise InputError(
                     f"{truth} numbers its classes and {predictions} names them. Pass {flag('names', 'FILE')}."
@@ -179,20 +186,30 @@ class Classify(SampleTask[ClassifyRules]):
         new = [name for name in dict.fromkeys([*predicted_names, *true_names]) if name not in self.classes.values()]
         self.classes |= dict(enumerate(new, max(self.classes, default=-1) + 1))
 
-    def _number(self, key: Key, ids: dict[str, int], source: str, offset: int) -> int:
-        if isinstance(key, str) and key in ids:
-            return ids[key]
-        number = class_key(str(key))
-        partly_known = bool(self._of_model) and self.options.names is None
-        if isinstance(number, int):
-            number -= offset
-            if number in self.classes or (0 <= number < 2**31 and (partly_known or not self.classes)):
-                return number
-        advice = f"Correct it, or pass {flag('names', 'FILE')} with all classes."
-        if self.is_one_past_last(number):
-            advice = f"Number both sides from 0, or pass {flag(labels='index+1')} for predictions from 1."
-        known = first_few(list(ids)) or "the numbers from 0"
-        raise InputError(f"{source} has the class {key!r}, which is none of {known}. {advice}")
+    def _renamed(self, names: list[str], true: Sequence[Key]) -> list[str]:
+        """Return the classes that predicted names stand for. A name that the class map replaces is no class itself."""
+        new = {folded(str(old)): each for old, each in self.class_map.items()}
+        known = {*true, *self.classes.values()}
+        renamed = [new.get(folded(name), name if name in known else new.get("*", name)) for name in names]
+        return [each for each in renamed if each in known or each in names]
+
+    def _numbers(self, keys: Sequence[Key], source: str, *, predicted: bool) -> dict[Key, int]:
+        names = [self._of_model.get(key) if predicted and isinstance(key, int) else None for key in keys]
+        is_open = bool(self._of_model) and self.options.names is None
+        numbers = {}
+        for key, found in zip(
+            keys, self.class_numbers(keys, predicted=predicted, names=names, is_open=is_open), strict=True
+        ):
+            if found is None:
+                advice = f"Correct it, or pass {flag('names', 'FILE')} with all classes."
+                if isinstance(number := class_key(str(key)), int) and self.is_one_past_last(
+                    number - self.offset * predicted
+                ):
+                    advice = f"Number both sides from 0, or pass {flag(labels='index+1')} for predictions from 1."
+                known = first_few(list(dict.fromkeys(self.classes.values()))) or "the numbers from 0"
+                raise InputError(f"{source} has the class {key!r}, which is none of {known}. {advice}")
+            numbers[key] = found
+        return numbers
 
 
 def rank_of(label: int, classes: Ints, scores: Floats | None, ties: str) -> tuple[int, float, range]:
@@ -218,6 +235,15 @@ def rank_of(label: int, classes: Ints, scores: Floats | None, ties: str) -> tupl
     own = scores[places[0]]
     above, tied = int(np.count_nonzero(scores > own)), np.flatnonzero(scores == own)[::step].tolist()
     return best, float(above + tied.index(places[0]) + 1), range(above + 1, above + len(tied) + 1)
+
+
+def _each_class_once(classes: Ints, scores: Floats | None) -> tuple[Ints, Floats | None]:
+    """Leave out dropped classes. Of several that were renamed to one, keep the best."""
+    order = np.arange(len(classes)) if scores is None else np.argsort(-scores, kind="stable")
+    kept = np.sort(order[np.unique(classes[order], return_index=True)[1]])
+    if not len(kept := kept[classes[kept] != NOTHING]):
+        return np.array([NOTHING]), None
+    return classes[kept], None if scores is None else scores[kept]
 
 
 def _names(keys: Sequence[Key]) -> list[str]:

@@ -22,7 +22,7 @@ from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._io.samples.segments import Segment, Segments, read_segments
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.numbering import fits_clearly
-from cocobridge._tasks.common.overlaps import Overlaps, count_overlaps, whole_numbers
+from cocobridge._tasks.common.overlaps import Overlaps, count_overlaps, values_at, whole_numbers
 from cocobridge._tasks.common.scorer import Totals
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, counts, digest, mean_of
 
@@ -103,8 +103,6 @@ class Panoptic(SampleTask[PanopticRules]):
     def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__(given)
         self.things = set(self.options.things) if self.options.things is not None else None
-        self.category_of: dict[int, int] | None = None
-        """By predicted number, where that is not the category's id."""
         self._may_choose = not self.stated & {"rules", "recompute_area"}
         if self._may_choose and "area-differs" in self.options.allow:
             self.rules = replace(self.rules, recompute_area=False)
@@ -122,16 +120,11 @@ class Panoptic(SampleTask[PanopticRules]):
             return found.side
         if not found.categories:
             raise InputError(f"{found.side.source} lists no categories. If it is predictions, give the truth first.")
-        of_model = self.classes if self.options.names is not None else {}
+        of_model = self.model_names or (self.classes if self.options.names is not None else None)
         self.classes = {each.id: each.name or str(each.id) for each in found.categories}
         if self.things is None and all(each.isthing is not None for each in found.categories):
             self.things = {each.id for each in found.categories if each.isthing}
-        rule = self.options.labels or "ids"
-        if of_model:
-            ids = {name: number for number, name in self.classes.items()}
-            self.category_of = {number + self.offset: ids[name] for number, name in of_model.items() if name in ids}
-        elif rule != "ids":
-            self.category_of = dict(enumerate(self.classes if rule == "listed" else sorted(self.classes), self.offset))
+        self.model_names, self.label_rule = of_model, self.options.labels or "ids"
         return found.side._replace(ids=dict(zip(map(str, found.image_ids), found.side.names or (), strict=True)))
 
     def read_predictions(self, given: Any, truth: Dataset) -> Dataset:
@@ -146,18 +139,21 @@ class Panoptic(SampleTask[PanopticRules]):
         truth = whole_numbers(read_map(pair.truth.ids, of_truth), of_truth)
         prediction = whole_numbers(read_map(pair.prediction.ids, where), where)
         check_same_size(pair, truth, prediction, where, "Predict at the size of the image.")
+        labels = self.labels(pair, predicted=True) if self.class_map else {}
+        if dropped := [key for key, label in labels.items() if label == NOTHING]:
+            ids = values_at(prediction).reshape(prediction.shape[:2])
+            prediction = np.where(np.isin(ids, dropped), 0, ids)
         return truth, prediction
 
     def labels(self, pair: Pair, *, predicted: bool) -> dict[int, int]:
-        """Return each segment's class by its id."""
+        """Return each segment's class by its id. That of a dropped segment is `NOTHING`."""
         segments: Segments = pair.prediction if predicted else pair.truth
         labels = {}
-        for segment in segments.info:
-            number = segment.label_id if segment.category_id is None else segment.category_id
-            label = number
-            if predicted and number is not None:
-                label = number - self.offset if self.category_of is None else self.category_of.get(number)
-            if label is None or (self.classes and label not in self.classes) or segment.id in labels:
+        info = segments.info
+        numbers = [each.label_id if each.category_id is None else each.category_id for each in info]
+        found = self.class_numbers([-1 if each is None else each for each in numbers], predicted=predicted)
+        for segment, number, label in zip(info, numbers, found, strict=True):
+            if label is None or segment.id in labels:
                 where = pair.where(segments.ids, "prediction" if predicted else "truth")
                 if segment.id in labels:
                     raise InputError(f"{where} has the segment {segment.id} twice in its segments_info. List it once.")
@@ -174,6 +170,7 @@ class Panoptic(SampleTask[PanopticRules]):
     def process(self, pair: Pair) -> SampleResult:
         met = count_overlaps(*self.maps(pair))
         true, predicted = self.labels(pair, predicted=False), self.labels(pair, predicted=True)
+        predicted = {key: label for key, label in predicted.items() if label != NOTHING}
         areas = Areas.of(met, true, predicted)
         if odd := areas.predicted.keys() ^ predicted.keys():
             where = pair.where(pair.prediction.ids, "prediction")
@@ -223,9 +220,12 @@ class Panoptic(SampleTask[PanopticRules]):
         is_one_class = len(tally.classes) == 1 and len(pairs.true) >= 5
         return is_one_class or fits_clearly(pairs)
 
+    def outcome_columns(self) -> Sequence[str]:
+        return ("iou",)
+
     def totals(self, tally: Tally, weights: Floats) -> Totals:
         tp, true, predicted = tally.margins(weights)
-        overlap = tally.by_class(tally.truth, tally.more[:, 0] * weights[tally.image])
+        overlap = tally.by_class(tally.truth, tally.columns["iou"] * weights[tally.image])
         met = true + predicted > 0
         each = {
             "PQ": ratio(2 * overlap, true + predicted),

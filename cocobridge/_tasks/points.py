@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints, ratio
-from cocobridge._core.columns import NOTHING
+from cocobridge._core.columns import NOTHING, Key
 from cocobridge._core.coverage import leaves_out_too_many
 from cocobridge._core.declaration import option
 from cocobridge._core.errors import InputError, OptionError, counted, excerpt, first_few
@@ -82,10 +82,6 @@ class Points(SampleTask[PointsRules]):
     )
     threaded = False
 
-    def __init__(self, given: Mapping[str, Any]) -> None:
-        super().__init__(given)
-        self._spellings: dict[str, str] = {}
-
     def metric_set(self) -> MetricSet:
         """No hit is further off than the least distance."""
         bounds = (0, self.rules.distances[0])
@@ -131,7 +127,8 @@ class Points(SampleTask[PointsRules]):
         is_applied, listed = "class-spellings" not in self.options.allow, list(self.classes.values())
         if spellings := respellings([*listed, *sorted(met)], [listed] if is_applied else []):
             found.append(spelling_finding(spellings, is_applied=is_applied))
-        self._spellings = spellings if is_applied else {}
+        if self.class_map:
+            pairs = [pair._replace(prediction=self._without_dropped(pair.prediction)) for pair in pairs]
         return pairs, found
 
     def located(self, pair: Pair) -> tuple[Floats, Floats, list[ImageFinding]]:
@@ -174,7 +171,7 @@ class Points(SampleTask[PointsRules]):
     def process(self, pair: Pair) -> SampleResult:
         true_unit, unit = self._units(pair)
         true_xy, xy, notes = self._clipped(pair, true_unit, unit)
-        true, predicted = self.labels(pair, pair.truth, 0), self.labels(pair, pair.prediction, self.offset)
+        true, predicted = self.labels(pair, predicted=False), self.labels(pair, predicted=True)
         hashed = digest(true.astype("<i8"), true_xy.astype("<f4"))
         if len(true) > (most := self.rules.most_true_points or len(true)):
             text = f"{self.preset} drops all but {most} of the {len(true)} true points of {pair.place}."
@@ -208,26 +205,31 @@ class Points(SampleTask[PointsRules]):
         }
         return SampleResult(hashed, metrics, outcomes, notes, evidence=evidence)
 
+    def outcome_columns(self) -> Sequence[str]:
+        return ("score", "distance", *(f"hit within {each}" for each in self.rules.distances))
+
     def tally(self, images: Sequence[SampleResult]) -> Tally:
         """Rank once: by class, then by score. Equal scores keep the order of the images."""
         each = super().tally(images)
-        order = np.lexsort((-each.more[:, 0], each.predicted))
-        columns = ("image", "truth", "predicted", "count", "more")
-        return replace(each, **{column: getattr(each, column)[order] for column in columns})
+        order = np.lexsort((-each.columns["score"], each.predicted))
+        columns = ("image", "truth", "predicted", "count")
+        own = {name: values[order] for name, values in each.columns.items()}
+        return replace(each, columns=own, **{column: getattr(each, column)[order] for column in columns})
 
     def totals(self, tally: Tally, weights: Floats) -> Totals:
         tp, true, predicted = tally.margins(weights)
         weight = weights[tally.image]
         bounds = np.searchsorted(tally.predicted, np.arange(len(true) + 1))
         averages = np.full((len(true), len(self.rules.distances)), np.nan)
+        hits = [tally.columns[f"hit within {each}"] for each in self.rules.distances]
         for label in np.flatnonzero(true):
             own = slice(bounds[label], bounds[label + 1])
-            averages[label] = [average_precision(hits > 0, weight[own], true[label]) for hits in tally.more[own, 2:].T]
+            averages[label] = [average_precision(each[own] > 0, weight[own], true[label]) for each in hits]
         each = rates(tp, true, predicted)
         without_hits = 0 if self.rules.without_hits == "zero" else np.nan
         miscount = tally.per_image["count_error"]
         metrics = {key: mean_of(values, true + predicted > 0) for key, values in each.items()} | {
-            "MLE": float(ratio(np.sum(tally.more[:, 1] * weight), tp.sum(), without_hits)),
+            "MLE": float(ratio(np.sum(tally.columns["distance"] * weight), tp.sum(), without_hits)),
             "MAE": np.average(np.abs(miscount), weights=weights),
             "RMSE": np.sqrt(np.average(miscount**2, weights=weights)),
             "mAP_sweep": mean_of(averages.mean(axis=1), true > 0),
@@ -256,32 +258,42 @@ class Points(SampleTask[PointsRules]):
         is_much = tp.sum() >= max(5, 0.1 * np.sum(tp + np.minimum(fp, fn)))
         return bool(is_much) and chance_of_at_least(tp.sum(), trials, share) < UNLIKELY
 
-    def labels(self, pair: Pair, points: PointList, offset: int) -> Ints:
-        ids = {name: number for number, name in self.classes.items()}
+    def labels(self, pair: Pair, *, predicted: bool) -> Ints:
+        points: PointList = pair.prediction if predicted else pair.truth
         if None in points.classes:
             if len({*self.classes} or {0, *pair.truth.classes, *pair.prediction.classes} - {None, "0"}) > 1:
                 raise InputError(
                     f"{points.where(pair.place)} has no classes, and there are several. Give each its own."
                 )
             return np.full(len(points.xy), min(self.classes, default=0))
-        labels = []
-        for key, name in zip(points.classes, points.names or points.classes, strict=True):
-            number = class_key(str(key))
-            label = ids.get(self._spellings.get(name, name)) if isinstance(name, str) else None
-            if label is None and isinstance(number, int):
-                label = number - offset
-            if label is None or not (label in self.classes if self.classes else 0 <= label < 2**31):
-                one_over = points is pair.prediction and self.is_one_past_last(label)
+        labels = self._numbers(points, predicted=predicted)
+        for key, label in zip(points.classes, labels, strict=True):
+            if label is None:
+                number = class_key(str(key))
+                one_over = predicted and isinstance(number, int) and self.is_one_past_last(number - self.offset)
                 advice, fix = (
                     self.renumbering(1) if one_over else (f"Pass {flag('names', 'FILE')} with all classes.", {})
                 )
                 raise InputError(
                     f"{points.where(pair.place)} has the class {key!r}, which is none "
-                    f"of {first_few(list(ids)) or 'the numbers from 0'}. {advice}",
+                    f"of {first_few(list(self.classes.values())) or 'the numbers from 0'}. {advice}",
                     fix=fix,
                 )
-            labels.append(label)
         return np.array(labels, dtype=np.int64)
+
+    def _numbers(self, points: PointList, *, predicted: bool) -> list[int | None]:
+        return self.class_numbers(cast(Sequence[Key], points.classes), predicted=predicted, names=points.names)
+
+    def _without_dropped(self, points: PointList) -> PointList:
+        if None in points.classes:
+            return points
+        rows = [row for row, label in enumerate(self._numbers(points, predicted=True)) if label != NOTHING]
+        return points._replace(
+            xy=points.xy[rows],
+            classes=[points.classes[row] for row in rows],
+            scores=None if points.scores is None else points.scores[rows],
+            names=points.names and [points.names[row] for row in rows],
+        )
 
 
 def _are_outside(xy: Floats) -> Bools:

@@ -180,9 +180,19 @@ class Semantic(SampleTask[SemanticRules]):
         return labels
 
     def predicted_classes(self, values: Ints, in_colour: bool, where: str) -> Ints:
+        """A value that is no class is kept as a number, which shows how the model numbers its classes."""
         if in_colour:
-            return classes_of_colours(values, self.colors, where)
-        return np.where((values == _WHITE) & self.predicted_white, 1, values - self.offset)
+            values = classes_of_colours(values, self.colors, where)
+            return np.where(values == NOTHING, NOTHING, self._numbered(values + self.offset))
+        numbers = self._numbered(values)
+        return np.where((numbers == _WHITE - self.offset) & self.predicted_white, 1, numbers)
+
+    def _numbered(self, values: Ints) -> Ints:
+        saved, places = np.unique(values, return_inverse=True)
+        found = zip(saved.tolist(), self.class_numbers(saved.tolist(), predicted=True), strict=True)
+        return np.array([value - self.offset if number is None else number for value, number in found], np.int64)[
+            places
+        ]
 
     def process(self, pair: Pair) -> SampleResult:
         """Only the whole run shows whether 255 is the foreground, so an image that leaves this open is just counted."""
@@ -190,7 +200,7 @@ class Semantic(SampleTask[SemanticRules]):
         of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")
         met = count_overlaps(truth, prediction)
         counted = _Counted(met, of_truth, where, truth.ndim == 3, prediction.ndim == 3)
-        values = {*met.truth.tolist(), *(met.predicted - self.offset).tolist()} if self._may_be_binary() else None
+        values = {*met.truth.tolist(), *self._numbered(met.predicted).tolist()} if self._may_be_binary() else None
         if values and values <= {0, 1, _WHITE} and "binary" not in self.stated:
             return SampleResult(met.digest, {}, evidence=counted)
         return self._scored(counted)
@@ -223,7 +233,7 @@ class Semantic(SampleTask[SemanticRules]):
         """Read 255 as class 1 on a side that holds only 0 and 255, unless any image of the run has a third class."""
         waiting = [image.evidence.met for image in images if image.outcomes is None]
         true = {value for met in waiting for value in met.truth.tolist()}
-        predicted = {value for met in waiting for value in met.predicted.tolist()}
+        predicted = {value for met in waiting for value in (self._numbered(met.predicted) + self.offset).tolist()}
         true_white, predicted_white = (
             len(waiting) == len(images) and _WHITE in values and values <= {0, _WHITE} for values in (true, predicted)
         )
@@ -254,9 +264,15 @@ class Semantic(SampleTask[SemanticRules]):
         agree, is_foreground = (met.truth > 0) == (met.predicted > self.offset), met.predicted > self.offset
         return [float(np.average(each, weights=met.pixels)) for each in (agree, is_foreground)]
 
+    def outcome_columns(self) -> Sequence[str]:
+        return ("as_predicted",)
+
     def class_pairs(self, tally: Tally) -> ClassPairs:
         """A predicted value that is no class shows how the model numbers them, so it is kept as it was saved."""
-        true, predicted = np.array(list(tally.classes), np.int64)[tally.truth], tally.more[:, 0].astype(np.int64)
+        true, predicted = (
+            np.array(list(tally.classes), np.int64)[tally.truth],
+            tally.columns["as_predicted"].astype(np.int64),
+        )
         pairs = ClassPairs(tally.image.astype(np.int64), true, predicted, tally.count.astype(float))
         return pairs.where(predicted != NOTHING)
 

@@ -91,7 +91,6 @@ def test_a_second_run_gets_a_name_of_its_own(replay):
     assert [cb.val("best.pt", "coco").output.name for _ in range(2)] == ["best.json", "best-2.json"]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Names are not locked there.")
 @pytest.mark.parametrize(
     ("place", "expected"),
     [({}, ["model.json", "model-2.json"]), ({"name": "a"}, ["a/predictions.json", "a2/predictions.json"])],

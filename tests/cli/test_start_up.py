@@ -1,8 +1,8 @@
 """A plain `evaluate` spends a third of its time on imports. What it does not run is imported where it is used."""
 
-from importlib.util import find_spec
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy
 

@@ -61,7 +61,9 @@ def inputs(task, chosen):
     for image, target, prediction in chosen:
         for row, label in enumerate(target["labels"]):
             objects.append(obj(_xywh(target["boxes"][row]), label, image, id=len(objects) + 1, area=6400, iscrowd=0))
-            found.append(det(_xywh(prediction["boxes"][row]), float(prediction["scores"][row]), label, image))
+            found.append(
+                det(_xywh(prediction["boxes"][row]), float(prediction["scores"][row]), prediction["labels"][row], image)
+            )
     images = [{"id": each.id, "file_name": file_name(each), "width": 400, "height": 400} for each in chosen]
     categories = [{"id": number, "name": name} for number, name in enumerate(NAMES[:2])]
     return {"images": images, "annotations": objects, "categories": categories}, found

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import cocobridge as cb
-from cocobridge._tasks.detection import benchmarks
 from cocobridge._core.metric import FRACTION, Metric, fractions
 from cocobridge._engine.rules import COCO_SIZES, Rules
 from cocobridge._engine.summary import Readout
+from cocobridge._tasks.detection import benchmarks
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, add_class_mean
 from tests.every_task.cases import fed, quiet, samples, two_runs
 from tests.scenes import reference

@@ -1,1 +1,1 @@
-"""One module per format of ground truth, each with `recognises(source)` and `read(source, options)`."""
+"""What the readers of ground truth share: objects, numbering, splits, photos and attributes."""

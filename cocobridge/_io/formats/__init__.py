@@ -1,1 +1,1 @@
-"""One module per format that has both ground truth and predictions, with a `Reader` for each."""
+"""One module per format, with `recognises` and `read`, or with a `Reader` for each side if it has both."""

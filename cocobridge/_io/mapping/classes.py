@@ -1,9 +1,9 @@
-"""Find the ground truth's class for each class that predictions name."""
+"""Find the ground truth's class for each class that predictions name or number, in any task."""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,13 +28,22 @@ RULES_IN_WORDS = {
     "coco": "COCO's category id, as an index into its 80 classes",
     "children": "index from 0 into the sorted category ids after the parent category",
     "digits": "name",
+    "ids+1": "class number plus 1",
 }
-"""The rules of `--labels`, and three that only evidence selects."""
+"""The rules of `--labels`, three that only evidence selects, and `index+1` where the truth has plain class numbers."""
 
 _COCO_INDEX = {
     category: index for index, category in enumerate(sorted({*range(1, 91)} - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
 }
 _PLACEHOLDER = re.compile(r"((class|label)[_ ]?)?\d*", re.IGNORECASE)
+
+
+class ClassMatch(NamedTuple):
+    label: int
+    """The place among the ground truth's classes, or `UNKNOWN` or `DROPPED`."""
+    way: str
+    """How it was found, in words."""
+    unknown_name: str | None = None
 
 
 class ClassReading(NamedTuple):
@@ -49,17 +58,29 @@ class ClassReading(NamedTuple):
 
 def class_readings(predictions: Predictions, classes: Classes, options: InputOptions) -> list[ClassReading]:
     """Return each way in which the format may have meant its classes, the usual one first."""
-    mapper = _Mapper(predictions, classes, options)
+    index, keys = ClassIndex(classes, options.class_map), predictions.classes.values
+    index.only = 0 if predictions.classless and len(classes) == 1 else None
+    if options.names is not None:
+        index.names = read_names(options.names)
+    elif options.labels is None and predictions.names and index.are_real_names(predictions.names):
+        index.names = predictions.names
+    index.all_names = index.names is None and any(_number(key) is None and key not in index.by_id for key in keys)
     rules: list[str] = [options.labels or predictions.labels]
     if options.labels is None:
-        rules += [rule for rule in predictions.other_labels if rule != "ids" or mapper.names is None]
-        if "ids" in predictions.other_labels and len(mapper.names or classes) == len(_COCO_INDEX):
+        rules += [rule for rule in predictions.other_labels if rule != "ids" or index.names is None]
+        if "ids" in predictions.other_labels and len(index.names or classes) == len(_COCO_INDEX):
             rules.append("coco")
-        if classes.has_parent and mapper.names is None and {"index", "listed"} & {*rules}:
+        if classes.has_parent and index.names is None and {"index", "listed"} & {*rules}:
             rules.append("children")
-        if mapper.names is None and all(key in classes.names for key in predictions.classes.values):
+        if index.names is None and all(key in classes.names for key in predictions.classes.values):
             rules.append("digits")
-    return [mapper.read(rule) for rule in rules]
+    return [_reading([index.find(key, rule) for key in keys], rule) for rule in rules]
+
+
+def _reading(matches: Sequence[ClassMatch], rule: str) -> ClassReading:
+    way = " and ".join(sorted({each.way for each in matches}, reverse=True)) or RULES_IN_WORDS[rule]
+    unknown = {place: each.unknown_name for place, each in enumerate(matches) if each.unknown_name is not None}
+    return ClassReading(rule, way, np.array([each.label for each in matches], dtype=np.int64), unknown)
 
 
 def class_map_pairs(given: str | Mapping[Any, Any] | None) -> Mapping[Any, Any]:
@@ -87,51 +108,61 @@ def refuse_unknown_names(reading: ClassReading, predictions: Predictions, classe
         )
 
 
-class _Mapper:
-    def __init__(self, predictions: Predictions, classes: Classes, options: InputOptions) -> None:
-        self.keys, self.classes = predictions.classes.values, classes
+class ClassIndex:
+    """The ground truth's classes, to be looked up by a predicted name or number.
+
+    The class map comes first, then the name, and the number decides only where there is no name.
+    """
+
+    def __init__(
+        self, classes: Classes, class_map: Any = None, *, spelling: Callable[[str], str] | None = None
+    ) -> None:
+        """Names with the same `spelling` are one. By default, that ignores letter case and underscores."""
+        self.classes, self._spelling = classes, spelling or _simplified
         self.by_id = index_by_id(classes.ids)
         self.by_name: dict[str, list[int]] = defaultdict(list)
         for label, name in enumerate(classes.names):
-            self.by_name[_simplified(name)].append(label)
-        if classes.has_parent and len(twins := self.by_name[_simplified(classes.names[0])]) > 1:
+            self.by_name[self._spelling(name)].append(label)
+        if classes.has_parent and len(twins := self.by_name[self._spelling(classes.names[0])]) > 1:
             twins.remove(0)
-        self.renamed = self._class_map(options.class_map)
-        self.only = 0 if predictions.classless and len(classes) == 1 else None
+        self.renamed = self._class_map(class_map)
         self.names: Mapping[int, str] | None = None
-        if options.names is not None:
-            self.names = read_names(options.names)
-        elif options.labels is None and predictions.names and self._are_real_names(predictions.names):
-            self.names = predictions.names
-        self.all_names = self.names is None and any(_number(key) is None and key not in self.by_id for key in self.keys)
+        """The model's names for its class numbers."""
+        self.only: int | None = None
+        """The label of predictions that have no class."""
+        self.all_names = False
         """Whether the keys are text, in which "7" beside "A" is a name too."""
 
-    def read(self, rule: str) -> ClassReading:
-        labels, ways, unknown_names = [], set(), {}
-        for slot, key in enumerate(self.keys):
-            name = self._name(key, rule)
-            label = self.renamed.get(_simplified(str(key)), self.renamed.get(_simplified(name)) if name else None)
-            if label is not None:
-                ways.add("the class map")
-            elif self.only is not None:
-                label = self.only
-                ways.add("the ground truth's single class")
-            elif name is None:
-                label = UNKNOWN if self.names else self._by_number(key, rule)
-                ways.add(self._by_name_in_words(rule) if self.names else RULES_IN_WORDS[rule])
-            else:
-                label = self._by_name(name, self._by_number(key, rule))
-                ways.add(self._by_name_in_words(rule))
-                if label == UNKNOWN and "*" not in self.renamed:
-                    unknown_names[slot] = name
-            labels.append(self.renamed.get("*", UNKNOWN) if label == UNKNOWN else label)
-        way = " and ".join(sorted(ways, reverse=True)) or RULES_IN_WORDS[rule]
-        return ClassReading(rule, way, np.array(labels, dtype=np.int64), unknown_names)
+    def find(self, key: Key, rule: str, name: str | None = None) -> ClassMatch:
+        """`rule` says what a number means. `name` is given where the predictions have one beside the number."""
+        name = name or self._name(key, rule)
+        spelt = [self._spelling(each) for each in (str(key), name) if each]
+        if (renamed := next((self.renamed[each] for each in spelt if each in self.renamed), None)) is not None:
+            return ClassMatch(renamed, "the class map")
+        if self.only is not None:
+            return ClassMatch(self.only, "the ground truth's single class")
+        if name is not None:
+            label, way = self._by_name(name, self._by_number(key, rule)), self._by_name_in_words(rule)
+        elif self.names:
+            label, way = UNKNOWN, self._by_name_in_words(rule)
+        else:
+            label, way = self._by_number(key, rule), RULES_IN_WORDS[rule]
+        if label != UNKNOWN or "*" in self.renamed:
+            return ClassMatch(self.renamed["*"] if label == UNKNOWN else label, way)
+        return ClassMatch(UNKNOWN, way, name)
+
+    def by_own_name(self, name: str) -> int:
+        """Look up a name in the ground truth itself, to which the class map does not apply."""
+        return self._by_name(name, UNKNOWN)
+
+    def knows(self, name: str) -> bool:
+        """Say whether a class has this name, or the class map says what becomes of it."""
+        return self._spelling(name) in self.by_name or self._spelling(name) in self.renamed
 
     def _name(self, key: Key, rule: str) -> str | None:
         number = _number(key)
         if number is None:
-            return None if key in self.by_id and _simplified(str(key)) not in self.by_name else str(key)
+            return None if key in self.by_id and self._spelling(str(key)) not in self.by_name else str(key)
         if self.names is not None:
             return self.names.get(_index(number, rule))
         return key if isinstance(key, str) and key in self.by_name and (self.all_names or rule == "digits") else None
@@ -142,7 +173,7 @@ class _Mapper:
 
     def _by_name(self, name: str, by_number: int) -> int:
         """Where several classes share the name, its exact spelling decides, and then the class number."""
-        found = self.by_name.get(_simplified(name), [])
+        found = self.by_name.get(self._spelling(name), [])
         found = [label for label in found if self.classes.names[label] == name] or found
         return found[0] if len(found) == 1 else by_number if by_number in found else UNKNOWN
 
@@ -152,6 +183,8 @@ class _Mapper:
 
     def _by_number(self, key: Key, rule: str) -> int:
         number = _number(key)
+        if number is not None and rule == "ids+1":
+            return self.by_id.get(number - 1, UNKNOWN)
         if number is None or rule == "ids":
             return self.by_id.get(key, UNKNOWN if number is None else self.by_id.get(number, UNKNOWN))
         index = _index(number, rule)
@@ -161,9 +194,9 @@ class _Mapper:
             return UNKNOWN
         return self.classes.listed[index] if rule == "listed" else index
 
-    def _are_real_names(self, names: Mapping[int, str]) -> bool:
+    def are_real_names(self, names: Mapping[int, str]) -> bool:
         """Names like "3" or "LABEL_3" are stand-ins, which say nothing unless both sides use them."""
-        if all(_simplified(name) in self.by_name for name in names.values()):
+        if all(self._spelling(name) in self.by_name for name in names.values()):
             return True
         return not any(all(map(_PLACEHOLDER.fullmatch, side)) for side in (names.values(), self.classes.names))
 
@@ -177,7 +210,7 @@ class _Mapper:
                     "ground truth.",
                     fix={"class_map": ...},
                 )
-            renamed[_simplified(str(old))] = label
+            renamed[self._spelling(str(old))] = label
         return renamed
 
 

@@ -1,1 +1,1 @@
-"""Where the tasks find their truth and predictions, and how those are paired."""
+"""The input of the tasks that score each sample by itself, and how its two sides are paired."""

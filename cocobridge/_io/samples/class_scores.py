@@ -68,7 +68,8 @@ def _of_folders(root: Path, split: str | None) -> tuple[Dataset, list[str]]:
     folder = child(root, split) if split and split not in VALIDATION else child(root, *VALIDATION)
     if folder is None and (split or child(root, "train")):
         raise InputNotFoundError(
-            f"{root} has no folder for the split {split or 'val'!r}. Pass {flag('split')} with one it has."
+            f"{root} has no folder for the split {split or 'val'!r}. Pass {flag('split')} with one it has.",
+            fix={"split": ...},
         )
     folder = folder or root
     files = Dataset.of_files(folder, files_in(folder, SUFFIXES))

@@ -43,7 +43,8 @@ def read_depth(item: Any, where: str, scale: float | None, mask: Path | None = N
     if saved.ndim == 3:
         raise InputError(
             f"{where} has the shape {saved.shape}: it is a picture, not a depth map. Save the depths themselves, as "
-            f".npy or 16-bit PNG. For photographs, pass {flag(task='restore')}."
+            f".npy or 16-bit PNG. For photographs, pass {flag(task='restore')}.",
+            fix={"task": ...},
         )
     whole = saved.dtype.kind != "f"
     if whole and scale is None:

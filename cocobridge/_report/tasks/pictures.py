@@ -132,7 +132,7 @@ def _points(task: Points, pair: Pair, photo: Image.Image | None, side: int) -> V
     longest = min(max(*canvas.size, 2 * SIDE), 2 * side)
     canvas = ImageOps.contain(canvas, (longest, longest))
     pen, size = ImageDraw.Draw(canvas), np.array(canvas.size)
-    true, predicted = task.labels(pair, pair.truth, 0), task.labels(pair, pair.prediction, task.offset)
+    true, predicted = task.labels(pair, predicted=False), task.labels(pair, predicted=True)
     reach = np.maximum(size * task.rules.distances[0], 3)
     for centre, colour in zip(true_xy * size, _coloured(task, true).tolist(), strict=True):
         pen.ellipse([*(centre - reach), *(centre + reach)], outline=tuple(colour), width=2)

@@ -1,21 +1,25 @@
 """What a task that scores each sample by itself has to declare and to write, and what it may."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
+from cocobridge._core.columns import NOTHING, Classes, Key
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import Metric, MetricSet
 from cocobridge._core.tables import Table
 from cocobridge._core.task import Task
 from cocobridge._io.files.lists import read_names
+from cocobridge._io.files.words import class_key
+from cocobridge._io.mapping.classes import DROPPED, UNKNOWN, ClassIndex, class_map_pairs
 from cocobridge._io.samples.maps import list_maps
 from cocobridge._io.samples.pairing import Dataset, Pair, class_name, pair_up
 from cocobridge._tasks.common.numbering import ClassPairs, fits_clearly, shift
+from cocobridge._tasks.common.spellings import folded
 from cocobridge._tasks.common.state import SampleResult, Tally
 
 RulesT = TypeVar("RulesT", bound=Any)
@@ -77,6 +81,11 @@ class SampleScorer(Task, Generic[RulesT]):
         self.classes = {number: class_name(name) for number, name in names.items()}
         self.offset = int(self.given.get("labels") == "index+1")
         """How much higher the predicted class numbers are than the true ones."""
+        self.class_map = class_map_pairs(self.given.get("class_map"))
+        self.model_names: Mapping[int, str] | None = None
+        """The model's names for its class numbers, where the truth has other numbers."""
+        self.label_rule = "ids+1" if self.offset else "ids"
+        self._index: tuple[dict[int, str], ClassIndex] | None = None
 
     def as_batch(self, truth: Any, predictions: Any, images: int | None = None) -> Any:
         """Return the truth in a form that leaves no doubt how many images it holds. `images` is that, if known."""
@@ -113,7 +122,11 @@ class SampleScorer(Task, Generic[RulesT]):
         return {}
 
     def tally(self, images: Sequence[SampleResult]) -> Tally:
-        return Tally.of(images, self.classes)
+        return Tally.of(images, self.classes, self.outcome_columns())
+
+    def outcome_columns(self) -> Sequence[str]:
+        """Name the columns that a sample's `outcomes` have after the two classes and the count."""
+        return ()
 
     def choose_reading(self, images: list[SampleResult]) -> tuple[list[SampleResult], list[Finding]]:
         """Settle what no single image can, and return the images as scored in that reading."""
@@ -142,6 +155,52 @@ class SampleScorer(Task, Generic[RulesT]):
     def summary(self, image: SampleResult) -> list[float]:
         """Return a few numbers that move only a little if the image's prediction does."""
         return [value for value in image.metrics.values() if not isinstance(value, str)]
+
+    def class_numbers(
+        self, keys: Sequence[Key], *, predicted: bool, names: Sequence[str | None] | None = None, is_open: bool = False
+    ) -> list[int | None]:
+        """Return the true class number for each name or number: None if there is none, and `NOTHING` if it is dropped.
+
+        `names` stand beside the keys where a file has both. If no classes are listed, or the list `is_open`, every
+        number from 0 is a class.
+        """
+        index, offset = self._class_index(), self.offset * predicted
+
+        def number_of(key: Key, name: str | None) -> int | None:
+            number = class_key(str(key))
+            name = next((each for each in (name, key) if isinstance(each, str) and index.knows(each)), None)
+            if not predicted:
+                label = index.by_own_name(name) if name else UNKNOWN
+                return as_it_is(number, self.classes) if label == UNKNOWN else int(index.classes.ids[label])
+            if name is None and isinstance(number, int) and self.label_rule.startswith("ids") and not self.model_names:
+                name = self.classes.get(number - offset)  # So that the class map can name it.
+            label = index.find(number, self.label_rule, name).label
+            if label == UNKNOWN:
+                return as_it_is(number, ())
+            return NOTHING if label == DROPPED else int(index.classes.ids[label])
+
+        def as_it_is(number: Key, listed: Container[int]) -> int | None:
+            if not isinstance(number, int):
+                return None
+            is_class = number in listed or ((is_open or not self.classes) and 0 <= number - offset < 2**31)
+            return number - offset if is_class else None
+
+        named = list(zip(keys, names or [None] * len(keys), strict=True))
+        numbers = {each: number_of(*each) for each in set(named)}
+        return [numbers[each] for each in named]
+
+    def _class_index(self) -> ClassIndex:
+        """The classes may grow as batches are read. Where none are listed, a class map may lead to any number."""
+        if self._index is None or self._index[0] != self.classes:
+            targets = [class_key(str(new)) for new in self.class_map.values()]
+            named = self.classes or {each: str(each) for each in targets if isinstance(each, int) and each >= 0}
+            ids = tuple(sorted(named))
+            places = {number: place for place, number in enumerate(ids)}
+            classes = Classes(ids, tuple(named[each] for each in ids), tuple(places[each] for each in named))
+            index = ClassIndex(classes, self.class_map, spelling=folded)
+            index.names = self.model_names
+            self._index = dict(self.classes), index
+        return self._index[1]
 
     def name_of(self, label: int) -> str:
         return self.classes.get(label, str(label))

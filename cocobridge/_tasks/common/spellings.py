@@ -12,9 +12,9 @@ def respellings(met: Iterable[str], lists: Iterable[Collection[str]]) -> dict[st
 
     Names stay apart if one of the `lists` of all classes has both, as ImageNet has a Cardigan and a cardigan.
     """
-    apart = {key for names in lists for key, count in Counter(map(_folded, set(names))).items() if count > 1}
+    apart = {key for names in lists for key, count in Counter(map(folded, set(names))).items() if count > 1}
     first: dict[str, str] = {}
-    chosen = {name: first.setdefault(_folded(name), name) for name in met if _folded(name) not in apart}
+    chosen = {name: first.setdefault(folded(name), name) for name in met if folded(name) not in apart}
     return {name: spelling for name, spelling in chosen.items() if spelling != name}
 
 
@@ -25,7 +25,7 @@ def spelling_finding(spellings: Mapping[str, str], *, is_applied: bool) -> Findi
     return Finding("class-spellings", f"The class names {pairs} are scored as different classes.").as_warning()
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """Single letters keep their case, which is the whole difference between two classes of handwriting."""
     words = name.replace("_", " ").split(" ")
     return " ".join(word if len(word) == 1 else word.casefold() for word in words)

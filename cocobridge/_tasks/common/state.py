@@ -46,7 +46,7 @@ class SampleResult(NamedTuple):
     metrics: dict[str, Any]
     """Its row of the table per image."""
     outcomes: NDArray[Any] | None = None
-    """Rows of a true class, a predicted class, how often they met, and then whatever else the task needs."""
+    """Rows of a true class, a predicted class, how often they met, and then the task's `outcome_columns`."""
     notes: Sequence[ImageFinding] = ()
     name: str | None = None
     """None for an image of a batch without ids, which can never be known for a repeat."""
@@ -103,10 +103,11 @@ class Tally:
     truth: NDArray[np.int32]
     predicted: NDArray[np.int32]
     count: NDArray[np.int32]
-    more: Floats
+    columns: dict[str, Floats]
+    """The task's own columns, by name."""
 
     @staticmethod
-    def of(images: Sequence[SampleResult], listed: Mapping[int, str]) -> "Tally":
+    def of(images: Sequence[SampleResult], listed: Mapping[int, str], names: Sequence[str]) -> "Tally":
         """A class that is met and not `listed` is named by its number."""
         per_image: Table = {}
         for key, first in images[0].metrics.items():
@@ -118,12 +119,13 @@ class Tally:
 
         def joined(part: Callable[[Floats], NDArray[Any]], dtype: type) -> NDArray[Any]:
             """Convert image by image: whole columns of 64 bits would be most of a run's memory."""
-            return np.concatenate([part(block).astype(dtype) for block in blocks or [np.empty((0, 3))]])
+            return np.concatenate([part(block).astype(dtype) for block in blocks or [np.empty((0, 3 + len(names)))]])
 
         truth, predicted = joined(lambda rows: (known.searchsorted(rows[:, :2]) - 1) % len(known), np.int32).T
         count, more = joined(lambda rows: rows[:, 2], np.int32), joined(lambda rows: rows[:, 3:], np.float64)
+        columns = dict(zip(names, more.T, strict=True))
         image = np.repeat(np.arange(len(blocks), dtype=np.int32), np.array([len(block) for block in blocks], int))
-        return Tally(per_image, {n: listed.get(n, str(n)) for n in ids}, image, truth, predicted, count, more)
+        return Tally(per_image, {n: listed.get(n, str(n)) for n in ids}, image, truth, predicted, count, columns)
 
     def __len__(self) -> int:
         return len(self.per_image["image"])

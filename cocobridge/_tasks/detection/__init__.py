@@ -1,1 +1,1 @@
-"""One scored run of a detector, and what is read off it."""
+"""Detection: its task, its benchmarks and checks, and all that is read off a scored run."""

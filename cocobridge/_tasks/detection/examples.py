@@ -8,9 +8,9 @@ import numpy as np
 
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._tasks.detection.errors.confusion import confusion
+from cocobridge._tasks.detection.errors.weak_slices import counts_by_image
 from cocobridge._tasks.detection.evaluation import Evaluation
 from cocobridge._tasks.detection.plotted import under_threshold
-from cocobridge._tasks.detection.slices import counts_by_image
 
 TOP_CONFUSIONS = 10
 _WORST = 12

@@ -9,8 +9,8 @@ from cocobridge._engine.regrouping import as_objects
 from cocobridge._engine.verdicts import judge
 from cocobridge._geometry.bbox import Boxes
 from cocobridge._tasks.detection.errors.rows import identity_columns
+from cocobridge._tasks.detection.errors.weak_slices import counts_by_image
 from cocobridge._tasks.detection.evaluation import Evaluation
-from cocobridge._tasks.detection.slices import counts_by_image
 
 
 def changes(runs: list[Evaluation]) -> dict[str, Table]:

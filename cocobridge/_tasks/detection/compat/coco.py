@@ -15,7 +15,6 @@ from cocobridge._io.detections import read_predictions, resolve
 from cocobridge._io.files.source import Source
 from cocobridge._io.ground_truth import id_order
 from cocobridge._io.raw import Predictions
-from cocobridge._tasks.detection.compat import coco as frame
 from cocobridge._tasks.detection.compat.reference import ReferenceCOCO, overridden, quietly
 from cocobridge._tasks.detection.compat.stored import StoredResults, StoredTruth, as_written, results_dataset
 
@@ -94,7 +93,7 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
             return results
         plain = replace(chosen, format=None) == InputOptions()
         gt = _frame(self, source if plain else None)
-        if chosen == InputOptions() and frame.names_agree_with_ids(source, gt.classes):
+        if chosen == InputOptions() and names_agree_with_ids(source, gt.classes):
             chosen = InputOptions(format="coco")
         chosen = as_written(chosen)
         predictions = _read(source, chosen)
@@ -139,13 +138,13 @@ def _frame(coco: Any, results: Source | None) -> GroundTruth:
     """Return what results are read against. For a batch that is its own images, so that the others cost nothing."""
     stored = stored_in(coco)
     if isinstance(stored, StoredTruth):
-        if results is None or (batch := frame.images_mentioned(results, stored.image_rows)) is None:
+        if results is None or (batch := images_mentioned(results, stored.image_rows)) is None:
             return stored.gt
         rows = np.sort([stored.image_rows[key] for key in batch])
-        return frame.without_objects(stored.gt.images[rows], stored.gt.classes)
-    batch = None if results is None else frame.images_mentioned(results, coco.imgs)
-    images = frame.images_of(coco.imgs[key] for key in batch or coco.imgs)
-    return frame.without_objects(images, frame.classes_in(coco.cats.values()))
+        return without_objects(stored.gt.images[rows], stored.gt.classes)
+    batch = None if results is None else images_mentioned(results, coco.imgs)
+    images = images_of(coco.imgs[key] for key in batch or coco.imgs)
+    return without_objects(images, classes_in(coco.cats.values()))
 
 
 @collector_paused()

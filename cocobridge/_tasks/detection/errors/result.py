@@ -19,8 +19,8 @@ from cocobridge._engine.sweep import rate_columns
 from cocobridge._engine.verdicts import judge
 from cocobridge._tasks.detection.errors.confusion import Confusion, confusion
 from cocobridge._tasks.detection.errors.error_types import TYPES, error_types
+from cocobridge._tasks.detection.errors.weak_slices import counts_by_image, weakest_slices
 from cocobridge._tasks.detection.evaluation import Evaluation
-from cocobridge._tasks.detection.slices import counts_by_image, weakest_slices
 
 if TYPE_CHECKING:
     import pandas as pd
