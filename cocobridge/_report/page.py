@@ -27,10 +27,11 @@ from cocobridge._report.sample import MOST_BYTES, SUSPECTS, Sample, sample
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
 from cocobridge._tasks.detection.calibration.result import Calibration, calibrate_run
 from cocobridge._tasks.detection.diff.result import diff_operating_point
+from cocobridge._tasks.detection.errors.weak_slices import weakest_slices
 from cocobridge._tasks.detection.evaluation import Evaluation, Scoring
 from cocobridge._tasks.detection.plotted import best_f1, counts_between, threshold_stops, waterfalls
 from cocobridge._tasks.detection.scenes import suspects_of
-from cocobridge._tasks.detection.slices import usual_fields, weakest_slices
+from cocobridge._tasks.detection.slices import usual_fields
 
 if TYPE_CHECKING:
     import pandas as pd
