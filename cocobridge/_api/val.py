@@ -26,6 +26,7 @@ def val(
     data: Any = None,
     *,
     output: PathLike | None = None,
+    limit: int | None = None,
     model_type: str | None = None,
     config: PathLike | None = None,
     task: ModelTask | None = None,
@@ -64,6 +65,7 @@ def val(
         model: Weights, a Hugging Face id or folder, a framework's or SAHI's live model, or a function of one image.
         data: Any ground truth whose images can be found, or the name of a data set that the framework knows.
         output: Where the predictions go. By default `runs/val/<model>.json`, numbered if that exists.
+        limit: Run the model on the first images alone, of those that meet `where` if that is given.
         model_type: The framework, or another of SAHI's types. By default it is told from `model` and `config`.
         config: The model's configuration, for Detectron2, MMDetection and torchvision.
         task: Such as "detect", "segment", "pose", "obb" or "classify". By default it is the model's.
@@ -88,7 +90,7 @@ def val(
         verbose: False hides what the framework prints.
         meta: This and the next two describe the run in its sidecar, as in `convert`.
         **options: The task's options, as in `evaluate`, such as `split="test"`, `rules` or `class_map`. `iou_type`
-            says which of the model's outputs is in `metrics`.
+            says which of the model's outputs is in `metrics`. The model is run only on the images that meet `where`.
 
     Returns:
         What `evaluate` gives for the saved predictions, with their paths in `output` and `sidecar`. For detection,

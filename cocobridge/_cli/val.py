@@ -1,7 +1,11 @@
 """`cocobridge val`."""
 
 import argparse
+import ctypes
+import os
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import wraps
 from typing import Any, get_args
 
@@ -39,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", required=True, metavar="M", help="weights, a Hugging Face id or folder, or FILE.py:FUNCTION")
     add("--data", metavar="D", help="a COCO file, a data.yaml, a data set's folder, or a name such as coco8.yaml")
     add("--data-dir", metavar="DIR", help="a data set's folder, in place of --data")
+    add("--limit", type=int, metavar="N", help="run the model on the first N images alone (of those that meet --where)")
     add("--allow-download-scripts", **switch, help="let the script in a data.yaml's `download` run")
     add("--help-json", action=_PrintSchema, nargs=0, default=False, help="print these arguments as JSON")
 
@@ -94,7 +99,8 @@ def run(args: argparse.Namespace) -> int:
         "save_plots": args.plots or args.plots == "" or args.save_plots,
     }
     try:
-        result = val(**options)
+        with _native_output_aside(verbose=options["verbose"]):
+            result = val(**options)
     except KeyboardInterrupt as stop:
         if str(stop):
             note(args, str(stop))
@@ -108,6 +114,32 @@ def run(args: argparse.Namespace) -> int:
     if "plots" in payload:
         note(args, f"Saved the figures in {payload['plots']}.")
     return finish(args, payload, lambda: _show(result))
+
+
+@contextmanager
+def _native_output_aside(*, verbose: bool) -> Iterator[None]:
+    """Keep stdout for the results. Compiled code and child processes write to its descriptor, past `sys.stdout`."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # A descriptor may be closed.
+            nowhere = os.open(os.devnull, os.O_WRONLY)
+            stack.callback(os.close, nowhere)
+            _flush()
+            for descriptor in (1,) if verbose else (1, 2):
+                kept = os.dup(descriptor)
+                stack.callback(os.close, kept)
+                stack.callback(os.dup2, kept, descriptor)
+                os.dup2(2 if verbose else nowhere, descriptor)
+        stack.callback(_flush)
+        yield
+
+
+def _flush() -> None:
+    """C's `printf` has a buffer of its own, which would otherwise come out after the results."""
+    with suppress(OSError, ValueError, AttributeError):
+        ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)
+    for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
+        with suppress(OSError, ValueError):
+            stream.flush()
 
 
 def _show(result: Validation) -> None:

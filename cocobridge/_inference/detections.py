@@ -9,22 +9,27 @@ import msgspec
 import numpy as np
 
 from cocobridge._core.advice import as_arguments, flag
+from cocobridge._core.arrays import Bools
 from cocobridge._core.errors import InputError, OptionError, counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import SHAPES, InputOptions, IouType
 from cocobridge._core.result import Result
 from cocobridge._engine.operating_point import thresholds_by_label
 from cocobridge._inference.adapters.base import Adapter
+from cocobridge._inference.classes import ModelClasses
 from cocobridge._inference.data_sets import all_pictures, annotations, with_coco_file
 from cocobridge._inference.found import Found, as_predictions, found_in
 from cocobridge._inference.job import Journal, Validation, Work
 from cocobridge._inference.options import OUTPUTS
+from cocobridge._inference.parts import Part
 from cocobridge._inference.pictures import Picture
 from cocobridge._io.detections import resolve
 from cocobridge._io.ground_truth import read_ground_truth
+from cocobridge._io.mapping.classes import ClassIndex
 from cocobridge._io.raw import Predictions
 from cocobridge._runs import saving
 from cocobridge._runs.paths import sidecar_path
+from cocobridge._tasks.detection.evaluation import Evaluation
 from cocobridge._tasks.detection.task import Detection
 
 INPUT_OPTIONS = tuple(name for name, each in InputOptions.declared().items() if each.is_for("val"))
@@ -47,7 +52,17 @@ class DetectionWork(Work):
         self.data = annotations(data, self.reading)
         self.gt = gt = read_ground_truth(self.data, self.reading)
         thresholds_by_label(self.scoring.score_threshold, gt.classes)
-        paths, sizes = all_pictures(self.data, gt, self.reading), gt.images.sizes_wh.astype(int).tolist()
+        index, labelled = ClassIndex(gt.classes, self.reading.class_map), np.unique(gt.label[~gt.crowd]).tolist()
+        classes = ModelClasses(adapter, index, self.task.given, labelled)
+        self.findings, self.identity = classes.check(), adapter.names
+
+        def without_predictions() -> Evaluation:
+            nothing = replace(as_predictions({}, gt.images, name, adapter), names=None)
+            return self.task.changed({"where": None}).read(gt, nothing).score()
+
+        self.part = Part.of(len(gt.images), self.reading.where, adapter.options.limit, without_predictions)
+        self.shown = shown = gt if self.part.is_whole else gt.on_images(self.part.chosen)
+        paths, sizes = all_pictures(self.data, shown, self.reading), shown.images.sizes_wh.astype(int).tolist()
         unknown = gt.images.in_fractions
         self.pictures = [Picture(p, (0, 0) if unknown else tuple(size)) for p, size in zip(paths, sizes, strict=True)]
         self._checked: set[int | str] = set()
@@ -63,23 +78,23 @@ class DetectionWork(Work):
 
     def check(self, image: int, record: Found) -> None:
         if not self._checked.issuperset(record.labels):
-            resolve(as_predictions({image: record}, self.gt.images, self.name, self.adapter), self.gt, self.reading)
+            resolve(as_predictions({image: record}, self.shown.images, self.name, self.adapter), self.gt, self.reading)
             self._checked.update(record.labels)
 
     def keep(self, journal: Journal) -> str:
         partial, covered = journal.path.with_suffix(".json"), np.zeros(len(self.gt.images), dtype=bool)
-        covered[list(journal.finished)] = True
+        covered[np.flatnonzero(self.part.chosen)[list(journal.finished)]] = True
         self._save(partial, self._predictions(journal), covered)
         return f"Their results so far are in {partial}."
 
     def finish(self, journal: Journal) -> Validation:
         raw, path = self._predictions(journal), self.destination.path
-        settings = self._save(path, raw, None)
+        settings = self._save(path, raw, self.part.chosen)
         partial = journal.path.with_suffix(".json")
         for leftover in (partial, sidecar_path(partial)):
             leftover.unlink(missing_ok=True)
         try:
-            run = self.task.read(self.gt, raw).score()
+            run = self._score(self.task, self.gt, raw)
         except InputError as error:
             again = as_arguments({"output": str(path)})
             how = f"Repeat this with those options and {again}, and the model will not have to run again."
@@ -106,6 +121,9 @@ class DetectionWork(Work):
         )
         return Validation(**vars(result), output=path, sidecar=sidecar_path(path), results=results, _evaluation=run)  # type: ignore[arg-type]
 
+    def _score(self, task: Detection, truth: Any, raw: Predictions) -> Evaluation:
+        return self.part.narrow(task.changed(self.part.options).read(truth, raw).score())
+
     def _outputs(self, raw: Predictions) -> tuple[IouType, ...]:
         if self.adapter.tells_task:
             return self.adapter.outputs
@@ -122,7 +140,7 @@ class DetectionWork(Work):
         for iou_type in (each for each in outputs if each != self.scoring.geometry_name):
             try:
                 task = self.task.changed({"iou_type": iou_type})
-                results.append(task.read(annotations(self.given, task.reading), raw).score().result)
+                results.append(self._score(task, annotations(self.given, task.reading), raw).result)
             except InputError as error:
                 message = f"The model's {SHAPES[iou_type]} are saved, but not scored. {error._text}"
                 advice = f"To do without, pass {flag(task='detect')}."
@@ -131,7 +149,7 @@ class DetectionWork(Work):
 
     def _capped(self) -> list[Finding]:
         cap = self.adapter.max_det
-        if not (crowded := np.count_nonzero(np.bincount(self.gt.image[~self.gt.crowd]) > cap)):
+        if not (crowded := np.count_nonzero(np.bincount(self.shown.image[~self.shown.crowd]) > cap)):
             return []
         message = (
             f"The model gives at most {cap} detections an image, and {counted(int(crowded), 'image')} had more "
@@ -142,11 +160,11 @@ class DetectionWork(Work):
     def _predictions(self, journal: Journal) -> Predictions:
         decode = msgspec.json.Decoder(Found).decode
         finished = {image: decode(record) for image, record in journal.finished.items()}
-        return as_predictions(finished, self.gt.images, self.name, self.adapter)
+        return as_predictions(finished, self.shown.images, self.name, self.adapter)
 
-    def _save(self, path: Path, raw: Predictions, covered: Any) -> dict[str, Any]:
+    def _save(self, path: Path, raw: Predictions, covered: Bools) -> dict[str, Any]:
         gt, detections = self.gt, resolve(raw, self.gt, replace(self.reading, iou_type=None))
-        if covered is not None:
+        if not covered.all():
             gt, detections = gt.on_images(covered), detections.on_images(covered)
         adapter = self.adapter
         to = replace(self.destination, path=path, stated=adapter.settings() | self.destination.stated)

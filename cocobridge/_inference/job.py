@@ -14,10 +14,12 @@ from typing import Any
 import msgspec
 
 from cocobridge._core.errors import InputError
+from cocobridge._core.findings import Finding
 from cocobridge._core.progress import track
 from cocobridge._core.result import Result
 from cocobridge._inference.adapters.base import Adapter, Batch
-from cocobridge._inference.models import reason
+from cocobridge._inference.models import MODEL_FAILURES, reason
+from cocobridge._inference.parts import Part
 from cocobridge._inference.pictures import Picture
 from cocobridge._tasks.detection.evaluation import Evaluation
 
@@ -61,7 +63,11 @@ class Validation(Result):
 class Work(ABC):
     """What differs between the tasks."""
 
+    part: Part
     pictures: Sequence[Picture]
+    """Of the images in the `part`. Everywhere here, an image is its index into these."""
+    findings: Sequence[Finding] = ()
+    """What was noticed before the model ran."""
     suffix: str
     """Of the output. Empty for a folder."""
     identity: object = None
@@ -141,7 +147,7 @@ class Job:
             return self.adapter.prepare(picture.read(), picture.path, batch.frame_hw)
         except InputError as error:
             return error
-        except Exception as error:  # Every framework fails in its own way.
+        except MODEL_FAILURES as error:
             return InputError(f"The model failed on {picture.path}: {reason(error)}.")
         finally:
             self.loading.append(time.perf_counter() - start)
@@ -186,9 +192,11 @@ class Job:
         try:
             outputs = zip(ready, self.adapter.predict(list(ready.values())), strict=True)
             return {image: self.work.record(image, output, partial) for image, output in outputs}
-        except Exception as error:  # Every framework fails in its own way.
-            said = error._text if isinstance(error, InputError) else f"{reason(error)}."
-            raise InputError(f"The model failed on {self.work.pictures[next(iter(ready))].path}: {said}") from error
+        except MODEL_FAILURES as error:
+            context = f"The model failed on {self.work.pictures[next(iter(ready))].path}"
+            if isinstance(error, InputError):
+                raise InputError(f"{context}: {error._text}", code=error.code, fix=error.fix) from error
+            raise InputError(f"{context}: {reason(error)}.") from error
         finally:
             self.inference += time.perf_counter() - start
 

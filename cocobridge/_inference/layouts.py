@@ -4,7 +4,8 @@ import csv
 import io
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,10 @@ import numpy as np
 from PIL import Image
 
 from cocobridge._core.advice import flag
+from cocobridge._core.columns import NOTHING
 from cocobridge._core.errors import InputError
+from cocobridge._inference.adapters.base import Adapter
+from cocobridge._inference.classes import ModelClasses, RenumberedClasses, ScoredClasses
 from cocobridge._io.live.tensors import to_numpy
 from cocobridge._io.samples.maps import read_map
 from cocobridge._io.samples.pairing import Dataset
@@ -25,15 +29,20 @@ class Layout:
 
     suffix = ""
     file_suffix = ".png"
+    applies: tuple[str, ...] = ()
+    """The options that are applied on saving, and so not again in scoring."""
 
-    def __init__(self, task: Any, truth: Dataset, names: Mapping[int, str], labels: str) -> None:
-        """`names` and `labels` say what the model's class numbers mean."""
-        self.task, self.truth, self.names = task, truth, names
-        ids = {name.casefold(): number for number, name in task.classes.items()}
-        self.numbers = {number: ids.get(name.casefold()) for number, name in names.items()}
-        if not any(each is not None for each in self.numbers.values()):
-            order = list(task.classes) if labels == "listed" else sorted(task.classes)
-            self.numbers = {} if labels == "ids" else dict(enumerate(order, int(labels == "index+1")))
+    def __init__(self, task: Any, truth: Dataset, adapter: Adapter) -> None:
+        """The `task` has read the `truth`."""
+        self.task, self.truth, self.adapter = task, truth, adapter
+
+    @cached_property
+    def classes(self) -> ModelClasses | None:
+        return None
+
+    def scoring_options(self) -> dict[str, Any]:
+        """Return the options that the saved files need."""
+        return {}
 
     def record(self, output: Any, photo_wh: tuple[int, int]) -> tuple[Any, bytes | None]:
         """Return what the journal holds, and the file's content."""
@@ -43,21 +52,34 @@ class Layout:
     def content(self, output: Any, photo_wh: tuple[int, int]) -> bytes:
         raise NotImplementedError
 
-    def write(self, records: Sequence[Any], path: Path) -> None:
-        """Write the file with `suffix`. The records are in the order of the truth."""
-
-    def true_number(self, number: int) -> int:
-        found = self.numbers.get(number) if self.numbers else number
-        if found is None:
-            raise InputError(
-                f"it predicts the class {self.names.get(number, number)!r}, which {self.truth.source} has not. Pass "
-                f"{flag(labels='index')} to go by class numbers, or {flag('names', 'FILE')} with the truth's names in "
-                "the model's order."
-            )
-        return found
+    def write(self, records: dict[str, Any], path: Path) -> None:
+        """Write the file with `suffix`. The records go by the names of their images."""
 
 
-class Semantic(Layout):
+class Renumbered(Layout):
+    """What is saved has the truth's class numbers."""
+
+    applies: tuple[str, ...] = ("labels", "class_map")
+
+    @cached_property
+    def classes(self) -> RenumberedClasses:
+        return RenumberedClasses(self.adapter, self.task, self.labelled())
+
+    def labelled(self) -> set[int | None] | None:
+        """Return the numbers of the classes that occur in the truth, or None if only decoding it would tell."""
+        return None
+
+
+class Semantic(Renumbered):
+    @property
+    def _dropped(self) -> int:
+        """The value of the pixels whose class is dropped. It is not 255, which a mask of two classes may use for 1."""
+        return 254 if max(self.task.classes, default=254) < 253 else 65534
+
+    def scoring_options(self) -> dict[str, Any]:
+        drops = any(new in ("", None) for new in self.task.class_map.values())
+        return {"class_map": {str(self._dropped): ""}} if drops else {}
+
     def content(self, output: Any, photo_wh: tuple[int, int]) -> bytes:
         values = read_map(output, "its output")
         if values.ndim == 3:
@@ -66,8 +88,10 @@ class Semantic(Layout):
             raise InputError(f"its output is not a class number for each of the {photo_wh[0]} x {photo_wh[1]} pixels.")
         values = values.astype(np.int64)
         table = np.bincount(values.ravel())
-        for number in np.flatnonzero(table).tolist():
-            table[number] = self.true_number(number) if number in self.numbers else number - self.task.offset
+        shown = np.flatnonzero(table)
+        table[shown] = self.classes.true_numbers(shown.tolist(), keep_others=True)
+        table[: self.task.offset] = NOTHING  # Counted from 1, no class is 0.
+        table[table == NOTHING] = self._dropped
         return _png(table.astype(np.uint8 if table.max() < 256 else np.uint16)[values])
 
 
@@ -98,46 +122,79 @@ class Restore(Layout):
         return _png(values.clip(0, 255).astype(np.uint8))
 
 
-class Panoptic(Layout):
+class Panoptic(Renumbered):
     suffix = ".json"
+    applies = ("labels", "class_map", "names")
+
+    def labelled(self) -> set[int | None]:
+        return {segment.category_id for image in self.truth.items for segment in image.info}
 
     def record(self, output: Any, photo_wh: tuple[int, int]) -> tuple[Any, bytes | None]:
         (found,) = read_segments([output], "predictions").side.items
-        ids = read_map(found.ids, "its output").astype(np.int64).clip(0)
+        given = read_map(found.ids, "its output").astype(np.int64)
+        shown, places = np.unique(given, return_inverse=True)
+        own: dict[int, Any] = {}
+        for each in (each for each in found.info if each.id >= 0 and each.id in shown):
+            label = each.label_id if each.category_id is None else each.category_id
+            if own.setdefault(each.id, label) != label:
+                raise InputError(f"its segments_info gives the segment {each.id} two classes.")
+        if unlisted := [key for key in shown.tolist() if key > 0 and key not in own]:
+            raise InputError(f"its map has the segment {unlisted[0]}, which its segments_info does not list.")
+        labels = dict(zip(own, self.classes.true_numbers(list(own.values())), strict=True))
+        saved_as = self._saved_ids(labels)
+        ids = np.array([saved_as.get(key, 0) for key in shown.tolist()])[places].reshape(given.shape)
         content = _png(np.dstack([ids & 255, ids >> 8 & 255, ids >> 16]).astype(np.uint8))
-        shown = set(np.unique(ids).tolist())
-        numbers = {each.id: each.label_id if each.category_id is None else each.category_id for each in found.info}
-        info = [{"id": n, "category_id": self.true_number(label)} for n, label in numbers.items() if n in shown]
-        return (info, zlib.crc32(content)), content
+        info = {new: {"id": new, "category_id": labels[key]} for key, new in saved_as.items()}
+        return (list(info.values()), zlib.crc32(content)), content
 
-    def write(self, records: Sequence[Any], path: Path) -> None:
+    def _saved_ids(self, labels: dict[int, int]) -> dict[int, int]:
+        """Leave out dropped segments, keep 0 for void, and give the parts of one class of stuff one id."""
+        things = self.task.things if self.adapter.splits_stuff else None
+        ids = {key: key + (0 in labels) for key, label in labels.items() if label != NOTHING}
+        first: dict[int, int] = {}
+        return {
+            key: new if things is None or labels[key] in things else first.setdefault(labels[key], new)
+            for key, new in ids.items()
+        }
+
+    def write(self, records: dict[str, Any], path: Path) -> None:
         ids = {name: int(key) if key.isdigit() else key for key, name in (self.truth.ids or {}).items()}
         entries = [
             {"image_id": ids.get(name, name), "file_name": f"{name}.png", "segments_info": info}
-            for name, (info, _) in zip(self.truth.names or (), records, strict=True)
+            for name, (info, _) in records.items()
         ]
         path.write_text(json.dumps({"annotations": entries}), encoding="utf-8")
 
 
-class Points(Layout):
+class Points(Renumbered):
     suffix, file_suffix = ".json", ""
+
+    def labelled(self) -> set[int | None]:
+        keys = list({key for image in self.truth.items for key in image.classes} - {None})
+        return {*self.task.class_numbers(keys, predicted=False)}
 
     def record(self, output: Any, photo_wh: tuple[int, int]) -> tuple[Any, bytes | None]:
         (found,) = read_points([output], "predictions").items
         scores = np.ones(len(found.xy)) if found.scores is None else found.scores
         if not (np.isfinite(found.xy).all() and np.isfinite(scores).all()):
             raise InputError("its output holds NaN or an infinite number.")
-        rows = zip(found.xy.tolist(), found.classes, scores.tolist(), strict=True)
-        points = [{"point_xy": xy, "class_id": self.true_number(int(n)), "confidence": score} for xy, n, score in rows]
+        rows = zip(found.xy.tolist(), self.classes.true_numbers(found.classes), scores.tolist(), strict=True)
+        points = [{"point_xy": xy, "class_id": n, "confidence": score} for xy, n, score in rows if n != NOTHING]
         return {"original_shape": photo_wh[::-1], "detections": points}, None
 
-    def write(self, records: Sequence[Any], path: Path) -> None:
-        named = zip(self.truth.names or (), records, strict=True)
-        path.write_text(json.dumps({"results": [{"path": f"{n}.png", **each} for n, each in named]}), encoding="utf-8")
+    def write(self, records: dict[str, Any], path: Path) -> None:
+        results = [{"path": f"{name}.png", **each} for name, each in records.items()]
+        path.write_text(json.dumps({"results": results}), encoding="utf-8")
 
 
 class Classify(Layout):
+    """Every score is saved under the model's own name for it, and the class map is left to the scoring."""
+
     suffix, file_suffix = ".csv", ""
+
+    @cached_property
+    def classes(self) -> ScoredClasses:
+        return ScoredClasses(self.adapter, self.task, self.truth.items)
 
     def record(self, output: Any, photo_wh: tuple[int, int]) -> tuple[Any, bytes | None]:
         scores = to_numpy(getattr(output, "logits", output)).squeeze()
@@ -145,20 +202,19 @@ class Classify(Layout):
             raise InputError(f"its output has the shape {scores.shape}, and is not a finite score for each class.")
         return ",".join(map(str, scores.astype(np.result_type(scores, np.float32)))), None
 
-    def write(self, records: Sequence[Any], path: Path) -> None:
-        """Columns have the model's names if the truth shares any, where "tench" may stand for "tench, Tinca tinca"."""
-        true, numbers = {str(item) for item in self.truth.items}, range(records[0].count(",") + 1)
-        header = [self.names.get(number, str(number)) for number in numbers]
-        header = [name if name in true or name.split(",")[0] not in true else name.split(",")[0] for name in header]
-        if true.isdisjoint(header):
-            header = list(map(str, numbers))
-        header = [name if header.index(name) == n else f"{name} ({n})" for n, name in enumerate(header)]
+    def write(self, records: dict[str, Any], path: Path) -> None:
+        named = self.classes.columns
+        header = [named.get(number, str(number)) for number in range(next(iter(records.values())).count(",") + 1)]
         with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             writer = csv.writer(file)
-            writer.writerow(["image", *header])
-            writer.writerows(
-                [f"{n}.png", *row.split(",")] for n, row in zip(self.truth.names or (), records, strict=True)
-            )
+            writer.writerow(["image", *_told_apart(header)])
+            writer.writerows([f"{name}.png", *row.split(",")] for name, row in records.items())
+
+
+def _told_apart(names: Sequence[str]) -> list[str]:
+    """ImageNet has two classes called "crane"."""
+    first: dict[str, int] = {}
+    return [name if first.setdefault(name, n) == n else f"{name} ({n})" for n, name in enumerate(names)]
 
 
 def _png(pixels: Any) -> bytes:

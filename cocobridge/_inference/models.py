@@ -1,5 +1,6 @@
 """Tell which framework a model is from, and load it into that framework's adapter."""
 
+import mmap
 import os
 import re
 import sys
@@ -11,7 +12,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from cocobridge._core.advice import flag
-from cocobridge._core.errors import InputError, InputNotFoundError
+from cocobridge._core.errors import InputError, InputNotFoundError, excerpt
 from cocobridge._core.options import PathLike, is_path
 from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.options import InferenceOptions
@@ -35,6 +36,11 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FUNCTION = re.compile(r"(.+\.py|[A-Za-z_][\w.]+):[A-Za-z_]\w*")
 _RELEASED = re.compile(r"(yolo|rtdetr|libre)[\w.-]*|[a-z][a-z\d_]*(-[a-z\d]+)+", re.I)
 """Names that Ultralytics and LibreYOLO find or download themselves, such as yolo11n.pt and dfine-n."""
+_OF_ULTRALYTICS = re.compile(r"yolo(v\d+|\d\d)[a-z].*|yoloe-.+", re.I)
+"""Such as yolo11n and yolov8s-seg. In LibreYOLO's names, a hyphen comes before the size, as in yolo9-t."""
+
+MODEL_FAILURES = (Exception, SystemExit)
+"""Every framework fails in its own way, and a script may call `sys.exit`, whose code would then be taken for ours."""
 
 
 def open_model(model: Any, model_type: str | None, config: PathLike | None, options: InferenceOptions) -> Adapter:
@@ -82,7 +88,7 @@ def _load(kind: str, model: Any, config: PathLike | None, options: InferenceOpti
         elif kind != "callable" and package.isidentifier() and not find_spec(package):
             message += f" Install it: pip install {package}"
         raise InputError(message) from error
-    except Exception as error:  # Every framework fails in its own way.
+    except MODEL_FAILURES as error:
         raise InputError(
             f"{called} cannot be loaded as a model of type {kind}: {reason(error)}. If it is from another framework, "
             f"pass {flag('model_type')}."
@@ -120,21 +126,25 @@ def guess_model_type(model: PathLike, config: PathLike | None) -> str:
     if (path / "config.json").is_file() or (not path.exists() and _is_hub_id(model)):
         return "huggingface"
     if suffix in _ULTRALYTICS_SUFFIXES or name.endswith("_model"):
-        return "libreyolo" if name.startswith("libre") or _is_libreyolo_checkpoint(path) else "ultralytics"
+        return "libreyolo" if name.startswith("libre") or _is_of_libreyolo(path) else "ultralytics"
     if not path.exists() and _RELEASED.fullmatch(str(model)):
-        return "libreyolo"
+        return "ultralytics" if _OF_ULTRALYTICS.fullmatch(name) else "libreyolo"
     raise InputError(
         f"{model}: its framework cannot be told from its name. Pass {flag('config')} with Detectron2's .yaml or "
         f"MMDetection's .py, or {flag('model_type')}: {', '.join(_PACKAGES)}, or another of SAHI's."
     )
 
 
-def _is_libreyolo_checkpoint(path: Path) -> bool:
-    """Its trainer saves `best.pt`, as Ultralytics' does, but with the name of the model's family."""
-    if not zipfile.is_zipfile(path):
+def _is_of_libreyolo(path: Path) -> bool:
+    """It saves `best.pt` and `best.onnx`, as Ultralytics does, but with the name of the model's family."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            about = (name for name in archive.namelist() if name.endswith(("/data.pkl", "/libreyolo_metadata.json")))
+            return any(b"model_family" in archive.read(name) for name in about)
+    if path.suffix.lower() != ".onnx" or not is_file(path) or not path.stat().st_size:
         return False
-    with zipfile.ZipFile(path) as archive:
-        return any(b"model_family" in archive.read(name) for name in archive.namelist() if name.endswith("/data.pkl"))
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.rfind(b"model_family") >= 0
 
 
 def check_found(model: PathLike, config: PathLike | None) -> None:
@@ -150,6 +160,8 @@ def check_found(model: PathLike, config: PathLike | None) -> None:
 
 def reason(error: BaseException) -> str:
     """Quote a framework's error on one line. SAHI passes the real one as the last argument of its own."""
+    if isinstance(error, SystemExit):
+        return f"it called sys.exit({'' if error.code is None else excerpt(error.code)})"
     if error.args and isinstance(error.args[-1], BaseException):
         error = error.args[-1]
     text = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(".")

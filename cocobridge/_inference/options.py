@@ -26,7 +26,7 @@ OUTPUTS: dict[str, tuple[IouType, ...]] = {
 
 CONF, MAX_DET = 0.001, 300
 
-_HIGHEST_USUAL_CONF = 0.05
+HIGHEST_USUAL_CONF = 0.05
 """What Detectron2, MMDetection and torchvision evaluate with. Anything higher is meant for display."""
 
 
@@ -40,6 +40,7 @@ class InferenceOptions:
     max_det: int | None = None
     imgsz: int | str | Sequence[int] | None = None
     device: str | int | None = None
+    limit: int | None = None
     batch: int = 16
     half: bool = False
     amp_dtype: Precision = "float16"
@@ -55,7 +56,7 @@ class InferenceOptions:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= 1):
                 raise OptionError(f"{name} is {value!r}; give a number from 0 to 1.")
-        for name, least in (("max_det", 1), ("slice", 1), ("batch", 1), ("workers", 0)):
+        for name, least in (("max_det", 1), ("limit", 1), ("slice", 1), ("batch", 1), ("workers", 0)):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Integral) and int(value) >= least):
                 raise OptionError(f"{name} is {value!r}; give a whole number from {least} up.")
@@ -79,7 +80,7 @@ class InferenceOptions:
         return tuple(int(side) for side in found.groups() if side) if found else ()
 
     def findings(self) -> list[Finding]:
-        if self.conf is None or self.conf <= _HIGHEST_USUAL_CONF:
+        if self.conf is None or self.conf <= HIGHEST_USUAL_CONF:
             return []
         message = (
             f"conf is {self.conf:g}, a threshold for display. It cuts off the end of the precision-recall curve, "

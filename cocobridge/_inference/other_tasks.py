@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,12 +12,14 @@ import msgspec
 
 from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, InputNotFoundError, OptionError
-from cocobridge._core.findings import Finding
 from cocobridge._core.options import is_path
+from cocobridge._core.result import Result
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._inference.job import Journal, Validation, Work
 from cocobridge._inference.layouts import LAYOUTS
+from cocobridge._inference.parts import Part
 from cocobridge._inference.pictures import Picture
+from cocobridge._inference.readings import Reading, readings_for
 from cocobridge._io.annotations.pictures import usual_folders
 from cocobridge._io.files.folders import is_folder
 from cocobridge._io.files.image_files import SUFFIXES, ImageFolder
@@ -31,37 +34,33 @@ from cocobridge._runs.budgets.find import read_budget
 from cocobridge._runs.paths import SUFFIX
 from cocobridge._runs.settings import NAMES, check_settings
 from cocobridge._tasks.common.base import SampleTask
-from cocobridge._tasks.common.scoring import PairedSamples
-
-_OF_THE_MODEL = {"semantic": ("labels",), "points": ("labels",), "panoptic": ("labels", "names")}
-"""The options that are applied on saving, and so not again in scoring."""
+from cocobridge._tasks.common.scoring import PairedSamples, SampleRun, named_units, with_attribute_table
 
 
 class OtherTaskWork(Work):
-    def __init__(self, adapter: Adapter, name: str, data: Any, given: SampleTask[Any]) -> None:
-        self.adapter, self.name, self.data, self.assumed, options = adapter, name, data, [], given.given
-        if adapter.task == "depth" and adapter.inverse_depth and not options.keys() & {"inverse", "align"}:
-            options = options | {"inverse": True, "align": "scale-shift"}
-            message = (
-                "The model predicts relative inverse depth, so each map was fitted to its truth, and the metrics are "
-                f"no measure of metric depth. To score the saved maps alike, pass {flag(inverse=True)} "
-                f"{flag(align='scale-shift')}."
-            )
-            self.assumed = [Finding("relative-depth", message, {"inverse": True, "align": "scale-shift"})]
-        applied = _OF_THE_MODEL.get(adapter.task, ())
-        self.applied = options.keys() & applied
-        self.task = task = type(given)({key: value for key, value in options.items() if key not in applied})
+    def __init__(self, adapter: Adapter, name: str, data: Any, task: SampleTask[Any]) -> None:
+        self.adapter, self.name, self.data, self.given = adapter, name, data, task.given
         with suggesting_task(adapter.task, data, None):
-            self.truth = task.read_truth(data)
-        self.pictures = [Picture(path) for path in _photos(self.truth, data, options)]
-        names = {} if "labels" in options or "names" in task.given else adapter.names or {}
-        names = read_names(options["names"]) if "names" in applied and "names" in options else names
-        self.layout = LAYOUTS[adapter.task](task, self.truth, names, options.get("labels", adapter.labels))
-        self.suffix = self.layout.suffix
-        if self.layout.file_suffix or adapter.task == "points":
-            self.identity = self.layout.numbers, options.get("data_range")
-        if things := getattr(task, "things", None):
-            adapter.stuff = {own for own, true in self.layout.numbers.items() if true not in things}
+            truth = task.read_truth(data)
+        if not (names := truth.names):
+            raise InputError(f"{truth.source} names no images, so there is nothing to show the model.")
+        self.readings = readings_for(adapter, task, truth)
+        if options := self.readings[0].options:
+            truth = (task := task.changed(options)).read_truth(data)
+        self.layout = LAYOUTS[adapter.task](task, truth, adapter)
+        self.suffix, classes = self.layout.suffix, self.layout.classes
+        self.findings = classes.check() if classes else ()
+        numbering = (classes.names, task.classes) if classes and self.layout.applies else None
+        self.identity = numbering, [task.given.get(option) for option in (*self.layout.applies, "data_range")]
+
+        def without_predictions() -> SampleRun:
+            units, table = named_units(names), task.options.attributes
+            units = units if table is None else with_attribute_table(units, table, truth.source)[0]
+            return SampleRun(task, [], units, truth.source)
+
+        self.part = Part.of(len(names), task.options.where, adapter.options.limit, without_predictions)
+        self.images = list(compress(names, self.part.chosen))
+        self.pictures = [Picture(path) for path in _photos(truth._replace(names=self.images), data, self.given)]
 
     def prepare(self, output: Path, inputs: list[Any], about: dict[str, Any]) -> None:
         if self.suffix and (output.suffix != self.suffix or output.name.endswith(SUFFIX)):
@@ -71,7 +70,7 @@ class OtherTaskWork(Work):
         self.trained, files = ({}, []) if about["training"] is None else read_budget(about["training"], None)
         self.stated, self.train = check_settings(about["meta"]), None
         if (train := about["train_annotations"]) is not None:
-            self.task.training_set(train)  # Refuse now what `runs` could not read.
+            self.layout.task.training_set(train)  # Refuse now what `runs` could not read.
             self.train = references.point_to(train, {"split": saving.train_split(train)}, self.sidecar.parent)
         note_inputs([*inputs, *files, *{picture.path.parent for picture in self.pictures}])
         with protecting_inputs(apart=True):
@@ -94,38 +93,61 @@ class OtherTaskWork(Work):
 
     def finish(self, journal: Journal) -> Validation:
         """The journal's files stay until the run is scored, so that a wrong option costs no inference."""
-        partial, targets = journal.path.with_suffix(""), []
-        for name in self.truth.names or () if self.layout.file_suffix else ():
-            parts = [part for part in PurePosixPath(name).parts if part not in ("/", "..")]
-            targets.append(Path(f"{self.folder.joinpath(*parts)}{self.layout.file_suffix}"))
-        for earlier in [self.output, *targets] if self.suffix else targets:  # None may lie beside the new sidecar.
-            earlier.unlink(missing_ok=True)
-        settings = self._write_sidecar()
-        for image, target in enumerate(targets):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(partial / str(image), target)
+        partial, with_files = journal.path.with_suffix(""), bool(self.layout.file_suffix)
+        earlier = [self._file_of(name) for name in self.layout.truth.names or () if with_files]
+        for path in [self.output, *earlier] if self.suffix else earlier:  # None may lie beside the new sidecar.
+            path.unlink(missing_ok=True)
+        self._write_sidecar(self._task(self.readings[0]))
+        for image, name in enumerate(self.images if with_files else ()):
+            self._file_of(name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(partial / str(image), self._file_of(name))
         if self.suffix:
+            records = {name: msgspec.json.decode(journal.finished[image]) for image, name in enumerate(self.images)}
             with staged(self.output) as draft:
-                self.layout.write([msgspec.json.decode(journal.finished[n]) for n in range(len(self.pictures))], draft)
+                self.layout.write(records, draft)
         try:
-            with protecting_inputs(apart=True):
-                samples = PairedSamples.of(self.task.changed({}), self.data, self.output)
-                samples.task.stated |= self.applied
-                # A spawned process may run the user's script again.
-                result = replace(samples, may_spawn=False).score().result
+            result = self._score(*self.readings)
         except InputError as error:
             kept = f"The predictions are kept in {self.output}, with their sidecar {self.sidecar.name}."
-            if not error.fix.keys() & {*_OF_THE_MODEL.get(self.adapter.task, ()), "data_range"}:
+            if not error.fix.keys() & {*self.layout.applies, "data_range"}:
                 kept += " Given that as its output, val need not make them again."
             raise type(error)(f"{error._text} {kept}", code=error.code, fix=error.fix, stops=error._stops) from error
         shutil.rmtree(partial, ignore_errors=True)
-        result = result._with({"settings": settings | result._values["settings"]})
-        result = replace(result, _findings=(*self.assumed, *result._findings))
         return Validation(**vars(result), output=self.output, sidecar=self.sidecar)
 
-    def _write_sidecar(self) -> dict[str, Any]:
-        home, declared = self.sidecar.parent, self.task.Options.declared()
-        options = {name: value for name, value in self.task.given.items() if declared[name].recorded != "no"}
+    def _file_of(self, image: str) -> Path:
+        parts = [part for part in PurePosixPath(image).parts if part not in ("/", "..")]
+        return Path(f"{self.folder.joinpath(*parts)}{self.layout.file_suffix}")
+
+    def _task(self, reading: Reading) -> SampleTask[Any]:
+        """Return the task that scores what was saved."""
+        applied, own = dict.fromkeys(self.layout.applies), self.layout.scoring_options()
+        task: SampleTask[Any] = type(self.layout.task)({**self.given, **reading.options, **applied, **own})
+        return task.changed(self.part.options)
+
+    def _score(self, reading: Reading, other: Reading | None = None) -> Result:
+        """If the files show that the first reading is wrong, the `other` is meant."""
+        task = self._task(reading)
+        settings = self._write_sidecar(task)
+        try:
+            with protecting_inputs(apart=True):
+                samples = PairedSamples.of(task, self.data, self.output)
+                in_doubt = reading.options.keys() if len(self.readings) > 1 else set()
+                samples.task.stated = (samples.task.stated - in_doubt) | self.given.keys()
+                # A spawned process may run the user's script again.
+                result = self.part.narrow(replace(samples, may_spawn=False).score()).result
+        except InputError as error:
+            if other is None or error.code != reading.refuted_by:
+                raise
+            return self._score(other)
+        if other is not None and reading.refuted_by in {each.code for each in result._findings}:
+            return self._score(other)
+        result = result._with({"settings": settings | result._values["settings"]})
+        return replace(result, _findings=(*reading.findings, *result._findings))
+
+    def _write_sidecar(self, task: SampleTask[Any]) -> dict[str, Any]:
+        home, declared = self.sidecar.parent, task.Options.declared()
+        options = {name: value for name, value in task.given.items() if declared[name].recorded != "no"}
         truth = references.point_to(self.data, {"image_dir": options.pop("image_dir", None)}, home)
         if "names" in options:
             options["names"] = read_names(options["names"])
@@ -138,6 +160,7 @@ class OtherTaskWork(Work):
             ground_truth=truth,
             train_annotations=self.train,
             versions=saving.versions(self.adapter.packages),
+            image_ids=None if self.part.is_whole else [*self.images],
         )
         more = {"task": self.adapter.task, "task_options": json.loads(json.dumps(options, default=list))}
         write_text(self.sidecar, sidecar.sidecar_text(record, more))
@@ -146,8 +169,7 @@ class OtherTaskWork(Work):
 
 def _photos(truth: Dataset, data: Any, options: Mapping[str, Any]) -> list[Path]:
     """Where the truth does not say which photos it is for, they are looked for as those of detection are."""
-    if not truth.names:
-        raise InputError(f"{truth.source} names no images, so there is nothing to show the model.")
+    assert truth.names
     found: Mapping[str, Path | None] = truth.photos or {}
     given = options.get("image_dir")
     if given is None and not found and (described := DataYaml.of(data, options)):

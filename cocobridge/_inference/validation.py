@@ -69,7 +69,9 @@ def _validate(request: Request) -> Validation:
     more = {"output": str(result.output), "sidecar": str(result.sidecar), "resumed": job.resumed}
     more |= {"speed": job.speed(time.perf_counter() - start), "split": split or "val"}
     more |= {"model": name, "device": adapter.settings()["device"]}
-    found = (*adapter.findings(), *_unused(request, adapter), *result._findings)
+    told = {each.code for each in result._findings}
+    before = (each for each in (*work.part.findings(), *work.findings) if each.code not in told)
+    found = (*adapter.findings(), *_unused(request, adapter), *before, *result._findings)
     return replace(result._with(more), _findings=found)
 
 

@@ -1,9 +1,12 @@
 """All of `val` that needs no framework: a Python callable gives known detections. tests/live runs real models."""
 
+import json
 import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
+from copy import deepcopy
 from pathlib import Path
 from threading import Barrier
 from types import SimpleNamespace
@@ -11,12 +14,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from pycocotools import mask as mask_api
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 import cocobridge as cb
 from cocobridge._inference import models, validation
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._io.live.per_image import Output
-from tests.support import FIXTURES, dataset, obj, read_json, write_json
+from tests.support import FIXTURES, ROOT, dataset, obj, read_json, write_json
 
 SHAPES = FIXTURES / "shapes"
 GT = read_json(SHAPES / "gt.json")
@@ -136,7 +141,19 @@ def test_pairs_and_flags_are_one(cli, replay):
 @pytest.mark.parametrize(
     "word",
     [
-        *("batch=0", "conf=25", "conf=nan", "conf=high", "iou=-1", "max_det=0", "max_dets=0", "slice=0"),
+        *(
+            "limit=0",
+            "where=light=day",
+            "where=image_id>9999",
+            "batch=0",
+            "conf=25",
+            "conf=nan",
+            "conf=high",
+            "iou=-1",
+            "max_det=0",
+            "max_dets=0",
+            "slice=0",
+        ),
         *(
             "overlap=0.2",
             "agnostic=True",
@@ -228,7 +245,55 @@ def test_rules_and_slices_reach_the_scoring(replay):
     options = {"rules": "mmdet", "attributes": "sets.csv", "where": "set=1"}
     result = cb.val(replay, "coco", **options)
     assert result.metrics == cb.evaluate(SHAPES / "gt.json", BOXES, **options).metrics
-    assert len(read_json(result.output)) == len(BOXES)
+    assert sorted(replay.shown) == sorted(IN_ORDER[1::2])
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ({"limit": 5}, IN_ORDER[:5]),
+        ({"where": "light!=day"}, IN_ORDER[1::2]),
+        ({"where": "light=night,day", "limit": 1}, IN_ORDER[:1]),
+        ({"where": ["light=night", f"class={NAMES[0]}"], "limit": 4}, IN_ORDER[1:8:2]),
+    ],
+)
+def test_the_model_runs_on_a_part_alone(replay, options, names):
+    """The other images need not even be there."""
+    lights = "".join(f"{name},{'night' if n % 2 else 'day'}\n" for n, name in enumerate(IN_ORDER))
+    Path("lights.csv").write_text(f"image,light\n{lights}")
+    for name in {*IN_ORDER} - {*names}:
+        Path("coco/val2017", name).unlink()
+    result, ids = cb.val(replay, "coco", attributes="lights.csv", **options), [IDS[name] for name in names]
+    assert (sorted(replay.shown), [each.code for each in result.notes]) == (sorted(names), ["some-images"])
+
+    def ap(**more):
+        with redirect_stdout(None):
+            truth = COCO(SHAPES / "gt.json")
+            scoring = COCOeval(truth, truth.loadRes(deepcopy(BOXES)), "bbox")
+            vars(scoring.params).update(imgIds=ids, **more)
+            scoring.evaluate(), scoring.accumulate(), scoring.summarize()
+        return pytest.approx(scoring.stats[0])
+
+    one_class = {"catIds": [key for key, number in NUMBERS.items() if number == 0]}
+    assert result.metrics["AP"] == ap(**one_class if isinstance(options.get("where"), list) else {})
+    assert cb.runs("runs").table[["images", "AP"]].values.tolist() == [[len(names), ap()]]
+    with pytest.raises(cb.InputError) as stop:
+        cb.evaluate(SHAPES / "gt.json", result.output)
+    assert cb.evaluate(SHAPES / "gt.json", result.output, **stop.value.fix).metrics["AP"] == ap()
+
+
+@pytest.mark.parametrize("where", ["crowding>=4", f"class={NAMES[1]}", ["size!=small", "image_id<110"]])
+def test_a_part_is_a_baseline_for_the_same_conditions(replay, where):
+    ours, theirs = cb.val(replay, "coco", where=where), cb.evaluate(SHAPES / "gt.json", BOXES, where=where)
+    same = ("metrics", "fixed", "where", "where_hash", "ground_truth_hash", "objects_hash")
+    assert [ours.to_dict().get(key) for key in same] == [theirs.to_dict().get(key) for key in same]
+
+
+def test_a_part_that_is_interrupted(cli, replay):
+    replay.stop_at = IN_ORDER[8]
+    cli(*WORDS, f"where=image_id>={IDS[IN_ORDER[6]]}")
+    (partial,) = cli("runs", "runs", "--json").json["runs"]
+    assert partial["sidecar"]["image_ids"] == [IDS[name] for name in IN_ORDER[6:8]]
 
 
 def test_a_libreyolo_command_line(cli, replay):
@@ -260,6 +325,41 @@ def test_a_function_from_a_file(cli, project):
     Path("net.py").write_text("def run(image):\n    return dict(boxes=[[0, 0, 9, 9]], scores=[1], labels=['star'])")
     done = cli("val", "model=net.py:run", "data=coco", "--json").json
     assert (Path(done["output"]).name, done["fixed"]["micro"]["fp"]) == ("run.json", 12)
+
+
+@pytest.mark.parametrize("model", ["nets/net.py:run", "nets.whole:run"])
+def test_a_function_imports_what_lies_beside_it(cli, project, monkeypatch, model):
+    monkeypatch.setattr(sys, "path", [each for each in sys.path if each not in ("", ".")])
+    Path("nets").mkdir()
+    Path("nets/its_boxes.py").write_text("BOXES = [[0, 0, 9, 9]]")
+    Path("nets/its_scores.py").write_text("SCORES = [1]")
+    text = "from {0}its_boxes import BOXES\ndef run(image):\n    from {0}its_scores import SCORES\n"
+    text += "    return dict(boxes=BOXES, scores=SCORES, labels=['star'])"
+    Path("nets/net.py").write_text(text.format(""))
+    Path("nets/whole.py").write_text(text.format("nets."))
+    before = list(sys.path)
+    assert (cli("val", f"model={model}", "data=coco", "--json").json["fixed"]["micro"]["fp"], sys.path) == (12, before)
+
+
+@pytest.mark.parametrize("text", ["import sys\nsys.exit()", "import sys\ndef run(image):\n    sys.exit(0)"])
+def test_a_model_that_exits_has_failed(cli, project, text):
+    Path("net.py").write_text(text)
+    done = cli("val", "model=net.py:run", "data=coco")
+    assert (done.code, "it called sys.exit(" in done.err) == (4, True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="calls the C library by its POSIX name")
+@pytest.mark.parametrize("quiet", [[], ["--quiet"]])
+def test_what_compiled_code_prints_stays_out_of_the_json(project, quiet):
+    Path("net.py").write_text(
+        "import ctypes, os\nos.write(1, b'loaded')\ndef run(image):\n    ctypes.CDLL(None).printf(b'buffered')\n"
+        "    return dict(boxes=[[0, 0, 9, 9]], scores=[1], labels=['star'])"
+    )
+    program = f"import sys; sys.path.insert(0, {str(ROOT)!r}); from cocobridge._cli.main import main; sys.exit(main())"
+    command = [sys.executable, "-c", program, "val", "model=net.py:run", "data=coco", "limit=1", "--json", *quiet]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["fixed"]["micro"]["fp"] == 1
+    assert done.stderr == "" if quiet else "loadedbuffered" in done.stderr
 
 
 @pytest.mark.parametrize("fault", ["image", "model", "nan"])
@@ -350,12 +450,26 @@ def test_another_run_is_not_resumed(cli, replay, change):
     assert set(before) < set(saved_files())
 
 
-def test_an_unknown_class_stops_the_run_early_and_loses_nothing(cli, replay):
-    replay.names = NAMES | {0: "ring"}
+def test_names_of_another_vocabulary_stop_the_run_before_it_starts(replay):
+    replay.names = NAMES | {0: f"{NAMES[0]}s", 1: f"{NAMES[1]}s", 9: "frisbee"}
+    for given in (None, "*="):
+        with pytest.raises(cb.InputError, match=f"(?s)(?=.*'frisbee')(?=.*'{NAMES[0]}')(?=.*'{NAMES[1]}s')") as stop:
+            cb.val(replay, "coco", class_map=given)
+        assert stop.value.fix["class_map"] == {f"{NAMES[0]}s": NAMES[0], f"{NAMES[1]}s": NAMES[1], "*": ""}
+    assert (stop.value.code, replay.shown) == ("classes-unmatched", [])
+    expected = read_json(SHAPES / "expected.json")["stats"]["bbox"][0]
+    assert cb.val(replay, "coco", **stop.value.fix).metrics["AP"] == pytest.approx(expected)
+    assert cb.val(replay, "coco", class_map="*=", allow=["classes-unmatched"]).metrics["AP"] < expected
+
+
+def test_a_further_class_stops_the_run_only_when_it_is_predicted(cli, replay, monkeypatch):
+    replay.names = NAMES | {9: "frisbee"}
+    assert cli(*WORDS).code == 0
+    replay.shown.clear()
+    monkeypatch.setitem(NUMBERS, BOXES[-1]["category_id"], 9)
     refused = cli(*WORDS)
     assert (refused.code, "--class-map" in refused.err, 0 < len(replay.shown) < 12) == (4, True, True)
-    done = cli(*WORDS, f"class_map=ring={NAMES[0]}", "--json")
-    assert (done.code, len(replay.shown)) == (0, 12)
+    assert (cli(*WORDS, "class_map=frisbee=").code, len(replay.shown)) == (0, 12)
 
 
 @pytest.mark.parametrize(("word", "folder"), [("plots=True", "runs/val/best_plots"), ("--plots=figures", "figures")])
@@ -400,6 +514,10 @@ def test_a_model_that_is_missing_or_of_no_known_kind(cli, project, model, code):
         ("yolo11n.yaml", None, "ultralytics"),
         ("LibreYOLO9t.pt", None, "libreyolo"),
         ("yolo9-t", None, "libreyolo"),
+        ("yolox-s", None, "libreyolo"),
+        ("yolo9_e2e-t", None, "libreyolo"),
+        ("yolo11n", None, "ultralytics"),
+        ("yolov8s-seg", None, "ultralytics"),
         ("package.nets:run", None, "callable"),
         ("facebook/detr-resnet-50", None, "huggingface"),
         ("model_final.pth", "config.yaml", "detectron2"),
@@ -408,3 +526,24 @@ def test_a_model_that_is_missing_or_of_no_known_kind(cli, project, model, code):
 )
 def test_the_framework_is_told_from_the_names(project, model, config, expected):
     assert models.guess_model_type(model, config) == expected
+
+
+@pytest.mark.parametrize(("key", "expected"), [(b"model_family", "libreyolo"), (b"stride", "ultralytics")])
+def test_an_export_is_told_by_its_metadata(project, key, expected):
+    Path("best.onnx").write_bytes(bytes(1000) + key)
+    assert models.guess_model_type("best.onnx", None) == expected
+
+
+@pytest.mark.parametrize(
+    ("inside", "recorded", "warned"), [(0.25, 0.25, True), (None, None, True), (1e-4, 0.001, False)]
+)
+def test_the_thresholds_inside_an_export_are_recorded(replay, monkeypatch, inside, recorded, warned):
+    def exported(_, *more):
+        adapter = models.open_model(replay, *more)
+        adapter.built_in = {"conf": inside, "nms_iou": 0.45, "max_det": 100}
+        return adapter
+
+    monkeypatch.setattr(validation, "open_model", exported)
+    result = cb.val("best.pt", "coco")
+    assert read_json(result.sidecar)["settings"].items() >= {"conf": recorded, "nms_iou": 0.45, "max_det": 100}.items()
+    assert ("display-threshold" in [each.code for each in result.warnings]) == warned

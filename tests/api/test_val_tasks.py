@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import cocobridge as cb
+from cocobridge._inference import models, validation
 from tests.support import read_json, write_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -168,7 +169,7 @@ def test_a_stop_keeps_the_predictions_and_says_where(tmp_path, monkeypatch):
     assert cb.val(model, data, allow=["depth-inverted"]).metrics["delta1"] < 0.2
 
 
-def test_training_annotations_are_recorded_for_the_leak_check_and_a_condition_is_not(tmp_path, monkeypatch):
+def test_training_annotations_are_recorded_for_the_leak_check(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     data, function, names, _ = classify()
     for name in ("cat/c", "dog/other"):
@@ -176,4 +177,117 @@ def test_training_annotations_are_recorded_for_the_leak_check_and_a_condition_is
     result = cb.val(Model("classify", function, names), data, train_annotations=data, where="file_name=cat/*")
     assert (type(result), result.metrics["accuracy_top1"]) == (cb.Validation, 1)
     (row,) = cb.runs("runs", task="classify").to_dict()["runs"]
-    assert (row["images"], row["trained_on"]) == (4, ["cat/c"])
+    assert (row["images"], row["trained_on"]) == (3, ["cat/c"])
+
+
+@pytest.mark.parametrize(
+    ("options", "shown"), [({"limit": 2}, None), ({"where": "light!=day", "attributes": "lights.csv"}, ["c", "d"])]
+)
+def test_the_model_runs_on_a_part_alone(case, options, shown):
+    """It replaces a run on all images, of which nothing may be left."""
+    model, data, (metric, value) = case
+    Path("lights.csv").write_text("image,light\na.png,day\nb.1.png,day\nc.png,night\nd.png,night")
+    output = cb.val(model, data).output
+    shown, model.shown = shown or model.shown[:2], []
+    result, value = cb.val(model, data, output=output, **options), 1 if model.task == "classify" else value
+    assert (model.shown, result.to_dict()["images"], result.metrics[metric]) == (shown, 2, pytest.approx(value))
+    assert cb.runs("runs", task=model.task).table[["images", metric]].values.tolist() == [[2, pytest.approx(value)]]
+    with pytest.raises(cb.InputError) as stop:
+        cb.evaluate(data, output, task=model.task)
+    assert cb.evaluate(data, output, task=model.task, **stop.value.fix).metrics == result.metrics
+
+
+@pytest.fixture(params=[classify, semantic, points, panoptic])
+def with_classes(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data, function, names, figure = request.param()
+    return Model(request.param.__name__, function, [name.split(",")[0] for name in names]), data, figure
+
+
+def test_a_class_map_is_applied_once(with_classes):
+    """Applied twice, a map that exchanges two names would change nothing."""
+    model, data, (metric, value) = with_classes
+    other = dict(zip(model.names[:2], model.names[1::-1], strict=True))
+    model.names = [other[name] for name in model.names]
+    result = cb.val(model, data, class_map=other)
+    assert [result.metrics[metric], *cb.runs("runs", task=model.task).table[metric]] == pytest.approx([value] * 2)
+
+
+def test_other_spellings_stop_the_run_before_it_starts(with_classes):
+    model, data, (metric, value) = with_classes
+    other = {"sky": "skies", "road": "roads", "cat": "cats", "dog": "dogs"}
+    model.names = [other[name] for name in model.names]
+    with pytest.raises(cb.InputError, match=f"(?=.*'{model.names[0]}')(?=.*'{model.names[1]}')") as stop:
+        cb.val(model, data)
+    assert not model.shown
+    class_map = {new: old for old, new in other.items() if new in model.names}
+    assert cb.val(model, data, class_map=class_map).metrics[metric] == pytest.approx(value)
+    assert "class_map" in stop.value.fix
+
+
+def test_dropping_classes_while_a_labelled_one_cannot_be_predicted(with_classes):
+    model, data, _ = with_classes
+    model.names = [{"sky": "zebra", "dog": "zebra"}.get(name, name) for name in model.names]
+    with pytest.raises(cb.InputError) as stop:
+        cb.val(model, data, class_map="*=")
+    assert (stop.value.code, model.shown) == ("classes-unmatched", [])
+    result = cb.val(model, data, class_map="*=", allow=["classes-unmatched"])
+    metric, value = {
+        "classify": ("accuracy_top1", 3 / 4),
+        "semantic": ("mIoU", (8 / 12 + 0) / 2),
+        "points": ("recall", 0),
+        "panoptic": ("PQ", (8 / 12 + 0) / 2),
+    }[model.task]
+    assert [result.metrics[metric], *cb.runs("runs", task=model.task).table[metric]] == pytest.approx([value] * 2)
+    assert [each.code for each in result.warnings].count("classes-unmatched") == 1
+
+
+@pytest.fixture
+def trained(tmp_path, monkeypatch):
+    """Give a function what an adapter learns from a real model."""
+    monkeypatch.chdir(tmp_path)
+    learnt = {}
+
+    def open_model(*given):
+        adapter = models.open_model(*given)
+        vars(adapter).update(learnt)
+        return adapter
+
+    monkeypatch.setattr(validation, "open_model", open_model)
+    return learnt
+
+
+def test_the_parts_of_stuff_become_one_segment(trained):
+    trained["splits_stuff"] = True
+    thirds = np.repeat([[0] * 4 + [5] * 4 + [1] * 8], 12, axis=0)
+    info = [{"id": 0, "label_id": 0}, {"id": 1, "label_id": 1}, {"id": 5, "label_id": 0}]
+    assert cb.val(Model("panoptic", lambda image: (thirds, info), ["road", "sky"]), panoptic()[0]).metrics["PQ"] == 1
+
+
+@pytest.mark.parametrize("likelier", [False, True])
+@pytest.mark.parametrize("inverse", [False, True])
+def test_depth_of_a_model_that_does_not_say_what_it_predicts(trained, likelier, inverse):
+    trained["inverse_depth"] = (likelier, not likelier)
+    data, true = depth()[0], np.linspace(1, 5, 192).reshape(12, 16)
+    for name in NAMES:
+        np.save(f"set/depths/val/{name}.npy", true)
+    result = cb.val(Model("depth", lambda image: 9 / true + 2 if inverse else 1.1 * true, None), data)
+    assert result.metrics["abs_rel"] == pytest.approx(0 if inverse else 0.1, abs=1e-5)
+    assert [each.code for each in result.warnings] == ["relative-depth"] * inverse
+    assert cb.runs("runs", task="depth").table["abs_rel"].tolist() == [result.metrics["abs_rel"]]
+
+
+@pytest.mark.parametrize("already_reduced", [False, True])
+@pytest.mark.parametrize("names", ["", "names: [a, b, c, d]", "names: [other, a, b, c, d]"])
+def test_a_model_that_was_trained_on_reduced_labels(trained, names, already_reduced):
+    trained["reduces_labels"] = True
+    rows = np.random.default_rng(0).integers(0, 5, (12, 12))
+    for number, row in enumerate(rows):
+        raw = np.repeat([row], 8, axis=0)
+        save(f"set/images/val/{number}.png", np.dstack([raw] * 3))
+        save(f"set/masks/val/{number}.png", (raw - 1) % 256 if already_reduced and "other" not in names else raw)
+    Path("set/data.yaml").write_text(f"val: images/val\n{names}")
+    model = Model("semantic", lambda image: np.array(image)[..., 0].clip(1) - 1, list("abcd"))
+    result = cb.val(model, "set/data.yaml")
+    assert [result.metrics["mIoU"], *cb.runs("runs", task="semantic").table["mIoU"]] == [1, 1]
+    assert (result.warnings, bool(result.notes)) == ((), not already_reduced or "other" in names)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from argparse import Namespace
 from importlib.resources import files
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from PIL import Image
 from pycocotools import mask as mask_api
 from sahi import AutoDetectionModel
 from sahi.predict import get_sliced_prediction
+from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
 from ultralytics.data import build_yolo_dataset
 from ultralytics.data.utils import check_det_dataset
 from ultralytics.utils import DEFAULT_CFG, IterableSimpleNamespace
@@ -130,6 +132,41 @@ def test_torchvision_from_its_weights_and_sliced_as_sahi_does():
     wanted = direct.object_prediction_list
     assert_same(records(result.output, 1), [e.bbox.to_xyxy() for e in wanted], [e.score.value for e in wanted])
     assert read_json(result.sidecar)["settings"]["merging"] == "GREEDYNMM IOS 0.5, class-agnostic"
+
+
+def test_a_checkpoint_of_torchvisions_training_script():
+    name = "fasterrcnn_mobilenet_v3_large_320_fpn"
+    torch.manual_seed(0)
+    network = torchvision.models.get_model(name, weights_backbone=None)
+    optimizer = torch.optim.SGD(network.parameters(), lr=0.1)
+    schedule = torch.optim.lr_scheduler.MultiStepLR(optimizer, [8, 11])
+    states = {"model": network, "optimizer": optimizer, "lr_scheduler": schedule}
+    torch.save({key: each.state_dict() for key, each in states.items()} | {"args": Namespace(model=name)}, "last.pth")
+    options = {"imgsz": 64, "limit": 1, "class_map": "*=person", "conf": 0, **DATA}
+    ours = read_json(cb.val("last.pth", model_type="torchvision", **options).output)
+    assert ours == read_json(cb.val(network, **options).output) != []
+
+
+def test_torchvisions_first_coco_weights_have_no_eps(monkeypatch):
+    """Random weights stand in for them, with a variance so small that the eps matters."""
+    weights, build = FasterRCNN_ResNet50_FPN_Weights.COCO_V1, torchvision.models.detection.fasterrcnn_resnet50_fpn
+    torch.manual_seed(0)
+    state, file = build(weights_backbone=None).state_dict(), Path(weights.url).name
+    state["backbone.body.bn1.running_var"].fill_(1e-6)
+    state["backbone.body.bn1.weight"].fill_(2e-5)
+    torch.save(state, file)
+    monkeypatch.setattr(type(weights), "get_state_dict", lambda *_, **__: dict(state))
+    options = {"imgsz": 64, "limit": 1, "class_map": "*=person", "conf": 0, **DATA}
+    ours = read_json(cb.val(file, model_type="torchvision", **options).output)
+    theirs = read_json(cb.val(build(weights=weights), **options).output)
+    assert [r["score"] for r in ours] == pytest.approx([r["score"] for r in theirs], rel=1e-3) != []
+
+
+def test_mmdet_is_not_put_on_an_apple_gpu_unasked(mmdet_model, monkeypatch):
+    mmdet_model("retinanet/retinanet_r18_fpn_1x_coco", **{"model.bbox_head.stacked_convs": 1})
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    assert cb.val("m.pth", "gt.json", config="config.py", limit=1).to_dict()["device"] == "cpu"
 
 
 def test_a_model_that_only_sahi_knows():

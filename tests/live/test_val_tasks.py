@@ -30,7 +30,7 @@ from tests.live.val_support import (
     records,
     truth_near,
 )
-from tests.support import read_json
+from tests.support import read_json, write_json
 
 stubs.quieten_ultralytics()
 
@@ -157,6 +157,24 @@ def test_detectron2_panoptic_and_semantic():
     assert read_json(result.output)["annotations"][1]["segments_info"] == wanted != []
     result = cb.val("model_final.pth", maps("semantic"), config="config.yaml", task="semantic", **FOLDER)
     assert np.array_equal(second(result), direct["sem_seg"].argmax(dim=0))
+
+
+def test_detectron2_panoptic_with_the_names_of_coco():
+    from detectron2.data import MetadataCatalog
+    from detectron2.data.datasets.builtin_meta import COCO_CATEGORIES
+    from detectron2.engine import DefaultPredictor
+
+    trained_on = "coco_2017_train_panoptic_separated"
+    changes = {"MODEL.SEM_SEG_HEAD.CONVS_DIM": 32, "MODEL.ROI_HEADS.NUM_CLASSES": 80, "DATASETS.TRAIN": (trained_on,)}
+    changes["MODEL.PANOPTIC_FPN.COMBINE.STUFF_AREA_LIMIT"] = 1
+    config = detectron2_model("COCO-PanopticSegmentation/panoptic_fpn_R_50_1x.yaml", **changes)
+    truth = write_json(Path("panoptic.json"), read_json(panoptic_truth()) | {"categories": COCO_CATEGORIES})
+    result = cb.val("model_final.pth", truth, config="config.yaml", limit=1, **FOLDER)
+    ids = {number: key for key, number in MetadataCatalog.get(trained_on).stuff_dataset_id_to_contiguous_id.items()}
+    segments = DefaultPredictor(config)(cv2.imread(str(pictures()[0])))["panoptic_seg"][1]
+    wanted = [{"id": each["id"], "category_id": ids[each["category_id"]]} for each in segments]
+    assert read_json(result.output)["annotations"][0]["segments_info"] == wanted
+    assert any(each["category_id"] >= 171 for each in wanted)  # Those are the names that its metadata shortens.
 
 
 def test_torchvision_classes_and_semantic():

@@ -16,6 +16,7 @@ from tests.live.val_support import (
     DATA,
     PHOTOS,
     assert_same,
+    backbone,
     codes,
     maps,
     panoptic_truth,
@@ -43,12 +44,6 @@ def saved(kind, config, processor):
     model.save_pretrained("model")
     processor.save_pretrained("model")
     return model, processor
-
-
-def backbone(*stages):
-    return tf.ResNetConfig(
-        embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4, out_features=[f"stage{n}" for n in stages]
-    )
 
 
 def test_detr_keeps_every_detection_whatever_the_batch(cli):

@@ -6,6 +6,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import libreyolo
 import numpy as np
 import pytest
 import torch
@@ -16,6 +17,7 @@ from pycocotools import mask as mask_api
 from ultralytics import YOLO
 
 import cocobridge as cb
+from cocobridge._inference.adapters.base import Adapter
 from tests.live.frameworks import stubs
 from tests.live.val_support import (
     CLASSES,
@@ -117,6 +119,25 @@ def test_ultralytics_in_a_fixed_frame_and_exported():
     assert_as_saved(exported.output, framed.output)
 
 
+@pytest.mark.parametrize(
+    ("export", "inside"),
+    [
+        ({"format": "onnx", "simplify": False, "iou": 0.5}, {"conf": 0.25, "nms_iou": 0.5}),
+        ({"format": "onnx", "simplify": False, "conf": 0.001, "max_det": 9}, {"conf": 0.001, "max_det": 9}),
+        ({"format": "torchscript"}, {"conf": None, "nms_iou": None, "max_det": None}),
+    ],
+)
+def test_an_export_with_nms_inside(export, inside):
+    result = cb.val(YOLO(random_yolo()).export(nms=True, **export), **DATA)
+    assert read_json(result.sidecar)["settings"].items() >= inside.items()
+    assert ("display-threshold" in codes(result)) == (inside["conf"] != 0.001)
+
+
+def test_a_name_without_its_suffix():
+    random_yolo(path="yolo11n.pt")
+    assert cb.val("yolo11n", **DATA).output.read_text() == cb.val("yolo11n.pt", **DATA).output.read_text()
+
+
 def random_libreyolo():
     torch.manual_seed(0)
     model = LibreYOLO9(None, size="t", nb_classes=2, device="cpu")
@@ -146,6 +167,47 @@ def test_a_libreyolo_command_line_with_the_name_changed(cli, capsys, imgsz, more
     assert (Path(ours["output"]).parent.name, ours["settings"]["framework"]) == ("one2", "libreyolo")
     saved = [sorted(r["score"] for r in read_json(path)) for path in (ours["output"], "out/one/predictions.json")]
     assert saved[0] == pytest.approx(saved[1])
+
+
+@pytest.mark.parametrize("kind", ["onnx", "torchscript"])
+def test_an_export_of_libreyolo(kind):
+    file = random_libreyolo().export(format=kind, output_path=f"best.{kind}", imgsz=96, simplify=False)
+    truth_near(cb.val(file, **DATA).output)
+    theirs = libreyolo.LibreYOLO(file, device="cpu").val(data=as_yolo(), workers=0, save_dir="own")
+    result = cb.val(file, "yolo/data.yaml", rules="libreyolo", device="cpu")
+    assert read_json(result.sidecar)["settings"]["framework"] == "libreyolo"
+    assert 0.02 < theirs["metrics/mAP50-95"] == pytest.approx(result.metrics["AP"], abs=1e-3)
+
+
+@pytest.mark.parametrize("how", ["autocast", "weights"])
+@pytest.mark.parametrize(
+    ("family", "size", "task"),
+    [
+        ("LibreYOLO9", "t", "detect"),
+        ("LibreYOLOX", "n", "detect"),
+        ("LibreDFINE", "n", "detect"),
+        ("LibreYOLONAS", "n", "pose"),
+    ],
+)
+def test_libreyolo_in_bfloat16(monkeypatch, family, size, task, how):
+    """The CPU's autocast stands in for a GPU's."""
+    torch.manual_seed(0)
+    model = getattr(libreyolo, family)(None, size=size, nb_classes=1, task=task, device="cpu")
+    options = {
+        "names": ["person"],
+        "limit": 1,
+        "conf": 0,
+        "max_det": 5,
+        "imgsz": None if task == "pose" else 256,
+        **DATA,
+    }
+    full = read_json(cb.val(model, **options).output)
+    if how == "weights":
+        model.model.bfloat16()
+    else:
+        monkeypatch.setattr(Adapter, "autocasts", True)
+    half = read_json(cb.val(model, amp_dtype="bfloat16", **options).output)
+    assert half[0]["score"] == pytest.approx(full[0]["score"], rel=0.2)
 
 
 @pytest.fixture

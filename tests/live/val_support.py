@@ -106,6 +106,14 @@ def random_yolo(name="yolo11.yaml", path="model.pt"):
     return path
 
 
+def backbone(*stages):
+    from transformers import ResNetConfig
+
+    return ResNetConfig(
+        embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4, out_features=[f"stage{n}" for n in stages]
+    )
+
+
 def maps(task, scale=1):
     """Write a folder of true maps for the photos."""
     Path("truth").mkdir()

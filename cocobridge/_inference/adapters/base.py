@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -11,7 +12,7 @@ from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import IouType, LabelRule, PathLike
-from cocobridge._inference.options import CONF, MAX_DET, OUTPUTS, InferenceOptions
+from cocobridge._inference.options import CONF, HIGHEST_USUAL_CONF, MAX_DET, OUTPUTS, InferenceOptions
 from cocobridge._inference.pictures import Picture, Pixels
 from cocobridge._runs.settings import check_settings
 
@@ -35,6 +36,10 @@ class Adapter(ABC):
     """Whether images of different sizes can share a batch without changing each other's output."""
     tells_task: bool = True
     """False if only the output shows whether there are masks or keypoints."""
+    splits_stuff: ClassVar[bool] = False
+    """Whether one class of stuff may come as several segments, which the ground truth has as one."""
+    runs_on_mps: ClassVar[bool] = True
+    """Whether Apple's GPU is taken unasked."""
     fetches: ClassVar[bool] = False
     """Whether the framework finds and downloads data sets."""
 
@@ -52,13 +57,20 @@ class Adapter(ABC):
         """None if the model has no NMS that can be set."""
         self.imgsz: tuple[int, ...] = options.sides
         self.batch = options.batch
-        self.inverse_depth = self.inverted_boxes = False
-        self.stuff: set[int] = set()
-        """The class numbers that the ground truth does not split into instances."""
+        self.inverse_depth: tuple[bool, ...] = (False,)
+        """Whether its depth is relative and inverse. Where the model leaves that open: both, the likelier first."""
+        self.reduces_labels = False
+        """Whether it was trained on masks whose 0 was ignored, and whose other values were lowered by 1."""
+        self.inverted_boxes = False
+        self.built_in: dict[str, Any] | None = None
+        """The settings of an NMS that was exported with the network, with None for those that cannot be read."""
 
     @abstractmethod
     def load(self, model: Any, config: PathLike | None) -> None:
         """`model` is a path, a name, or the framework's own object."""
+
+    def meet_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:  # noqa: B027
+        """Learn the ground truth's class names, before any image. A model without classes of its own takes them."""
 
     def prepare(self, pixels: Pixels, path: Path, frame_hw: tuple[int, int] | None) -> Any:
         """Make one image ready for the network. This runs in other threads, ahead of `predict`."""
@@ -101,7 +113,7 @@ class Adapter(ABC):
         gpus, apple = torch.cuda.device_count(), torch.backends.mps.is_available()
         asked = str(own or "auto" if self.options.device is None else self.options.device).strip().lower()
         if asked in ("auto", "", "none"):
-            asked = "cuda" if gpus else "mps" if apple else "cpu"
+            asked = "cuda" if gpus else "mps" if apple and self.runs_on_mps else "cpu"
         asked = "cuda:0" if asked == "cuda" else f"cuda:{asked}" if asked.isdigit() else asked
         try:
             device = torch.device(asked)
@@ -121,11 +133,15 @@ class Adapter(ABC):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Run the network within this."""
+        """Run the network within this. Compiled operators, such as mmcv's, work on the current GPU."""
         import torch
 
-        dtype = getattr(torch, self.options.amp_dtype)
-        with torch.no_grad(), torch.autocast("cuda", dtype) if self.autocasts else torch.no_grad():
+        with ExitStack() as stack:
+            stack.enter_context(torch.no_grad())
+            if self.device.type == "cuda":
+                stack.enter_context(torch.cuda.device(self.device))
+            if self.autocasts:
+                stack.enter_context(torch.autocast(self.device.type, getattr(torch, self.options.amp_dtype)))
             yield
 
     def settings(self) -> dict[str, Any]:
@@ -134,6 +150,7 @@ class Adapter(ABC):
         if self.task in OUTPUTS:
             iou = self.added_nms if self.nms_iou is None else self.nms_iou
             used |= {"conf": self.conf, "nms_iou": iou, "max_det": self.max_det, "slice": 0, "boxes_from": "head"}
+            used |= self._as_exported(used)
         used = check_settings(used) | {"scored_on": "images", "batch": int(self.batch), "batch_padding": False}
         if len(set(self.imgsz)) > 1:
             used["input_size"] = "x".join(map(str, self.imgsz))
@@ -141,11 +158,26 @@ class Adapter(ABC):
             used["amp_dtype"] = self.options.amp_dtype
         return used
 
+    def _as_exported(self, asked: Mapping[str, Any]) -> dict[str, Any]:
+        """Of a setting that is inside the network and one that is applied after it, the stricter counts."""
+        stricter = {"conf": max, "nms_iou": min, "max_det": min}
+        return {
+            name: inside if inside is None or asked[name] is None else stricter[name](inside, asked[name])
+            for name, inside in (self.built_in or {}).items()
+        }
+
     def findings(self) -> list[Finding]:
         found, asked = [], str(self.options.device).strip().lower()
         if asked not in ("cpu", "auto", "none", "") and str(self.device) == "cpu":
             message = f"The device {self.options.device!r} is not available, so the model ran on the CPU."
             found.append(Finding("device-unavailable", message, {"device": "cpu"}))
+        if self.built_in and ((inside := self.built_in["conf"]) is None or inside > max(self.conf, HIGHEST_USUAL_CONF)):
+            conf = "a conf of its own, by default 0.25" if inside is None else f"a conf of {inside:g}"
+            message = (
+                f"The model was exported with NMS, which has {conf}. That cuts off the end of the precision-recall "
+                "curve, and lowers mAP. For the mAP of the weights, export them without nms, or with conf=0.001."
+            )
+            found.append(Finding("display-threshold", message))
         if self.inverted_boxes:
             message = "The model gave boxes of negative width or height. They were saved as empty, and match nothing."
             found.append(Finding("inverted-boxes", message))
@@ -177,10 +209,11 @@ def chunks(images: list[int], size: int) -> list[list[int]]:
 def in_float32(value: Any, rows: slice = slice(None)) -> Any:
     """Take these rows of every tensor in a network's output. Post-processing at half precision would round boxes."""
     if isinstance(value, dict):
-        return type(value)(**{key: in_float32(each, rows) for key, each in value.items()})
+        items = {key: in_float32(each, rows) for key, each in value.items()}
+        return type(value)(**items) if is_dataclass(value) else items
     if isinstance(value, list | tuple):
-        return type(value)(in_float32(each, rows) for each in value)
-    if not getattr(value, "ndim", 0):
+        return getattr(value, "_make", type(value))(in_float32(each, rows) for each in value)
+    if not hasattr(value, "is_floating_point") or not value.ndim:
         return value
     return value[rows].float() if value.is_floating_point() else value[rows]
 

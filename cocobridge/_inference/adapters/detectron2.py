@@ -1,5 +1,6 @@
 """Detectron2: a YAML configuration with its weights, or a `DefaultPredictor`."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from detectron2.config import get_cfg
 from detectron2.data import MetadataCatalog
+from detectron2.data.datasets.builtin_meta import COCO_CATEGORIES
 from detectron2.data.transforms import ResizeShortestEdge
 from detectron2.engine import DefaultPredictor
 
@@ -51,6 +53,13 @@ class Detectron2(Adapter):
         self.names = numbered({"semantic": stuff, "panoptic": [*things, *stuff[1:]]}.get(self.task, things))
         if self.task == "panoptic":
             self.labels = "listed"
+
+    def meet_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:
+        """Its metadata has COCO's stuff without "-other" and "-merged", which COCO's own files keep."""
+        full = {each["name"] for each in COCO_CATEGORIES} & {*names}
+        restored = {name.replace("-other", "").replace("-merged", ""): name for name in full}
+        if self.names:
+            self.names = {n: name if name in names else restored.get(name, name) for n, name in self.names.items()}
 
     def _choose_task(self, model: Any) -> None:
         heads = [task for task, on in (("segment", model.MASK_ON), ("pose", model.KEYPOINT_ON)) if on]

@@ -1,6 +1,9 @@
 """Any Python callable. It gets one Pillow image, and returns what `evaluate` takes live for one image."""
 
 import runpy
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -20,17 +23,31 @@ from cocobridge._io.raw import Predictions
 
 class Function(Adapter):
     name = "callable"
+    folder: str | None = None
 
     def load(self, model: Any, config: Any) -> None:
         """It may have the attributes `task` and `names`. Without a task, its output shows what is scored."""
         if is_path(model):
             home, _, name = str(model).rpartition(":")
-            model = runpy.run_path(home)[name] if home.endswith(".py") else getattr(import_module(home), name)
+            self.folder = str(Path(home).resolve().parent if home.endswith(".py") else Path.cwd())
+            with self._importing():
+                model = runpy.run_path(home)[name] if home.endswith(".py") else getattr(import_module(home), name)
         self.function, self.names = model, numbered(getattr(model, "names", None))
         self.batch, self.imgsz = 1, ()
         task = self.options.task or getattr(model, "task", None)
         self.choose_task(task or "detect")
         self.tells_task = task is not None
+
+    @contextmanager
+    def _importing(self) -> Iterator[None]:
+        """Let it import what lies beside its file, as `python FILE` does, or here, as `python -m MODULE` does."""
+        if self.folder is not None:
+            sys.path.insert(0, self.folder)
+        try:
+            yield
+        finally:
+            if self.folder in sys.path:
+                sys.path.remove(self.folder)
 
     def prepare(self, pixels: Pixels, path: Path, frame_hw: Any) -> Any:
         image: Any = Image.fromarray(pixels)
@@ -38,7 +55,8 @@ class Function(Adapter):
         return image
 
     def predict(self, prepared: list[Any]) -> list[Any]:
-        found = [self.function(image) for image in prepared]
+        with self._importing():
+            found = [self.function(image) for image in prepared]
         if self.task not in OUTPUTS:
             return found
         try:

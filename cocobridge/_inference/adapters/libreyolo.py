@@ -1,7 +1,10 @@
 """LibreYOLO. Boxes and masks take the steps of its validator; all else comes from its `predict`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -14,7 +17,7 @@ from PIL import Image
 
 from cocobridge._core.errors import InputError
 from cocobridge._core.options import is_path
-from cocobridge._inference.adapters.base import Adapter, numbered
+from cocobridge._inference.adapters.base import Adapter, in_float32, numbered
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Pixels
 from cocobridge._io.live.per_image import Output
@@ -33,7 +36,7 @@ class LibreYolo(Adapter):
         self.choose_device(None if is_path(model) else model.device)
         if is_path(model):
             model = LibreYOLO(resolve_model_name(str(model)), device=str(self.device))
-        elif str(model.device) != str(self.device):
+        elif hasattr(model, "_runner") and str(model.device) != str(self.device):
             model._runner._set_device(str(self.device))
         own = {"point": "points"}.get(model.task, model.task)
         if own not in (*OUTPUTS, *_FIELDS, "points", "panoptic"):
@@ -41,10 +44,13 @@ class LibreYolo(Adapter):
         self.choose_task(own)
         if isinstance(getattr(model, "model", None), torch.nn.Module):
             model.model.eval()
+            if any(each.dtype in (torch.float16, torch.bfloat16) for each in model.model.parameters()):
+                model.model.float()  # LibreYOLO gives a network float32 images, whatever its weights are.
         self.model, self.names, self.validator = model, numbered(model.names), None
         self.iou = _NMS_IOU if self.options.iou is None else self.options.iou
-        self.inverse_depth = getattr(model, "depth_encoding", "inverse_depth") == "inverse_depth"
-        self.size = self.imgsz[0] if len(self.imgsz) == 1 else self.imgsz or model._get_input_size()
+        self.inverse_depth = (getattr(model, "depth_encoding", "inverse_depth") == "inverse_depth",)
+        asked = () if getattr(model, "_fixed_input_hw", None) else self.imgsz  # An export may take one size alone.
+        self.size = asked[0] if len(asked) == 1 else asked or model._get_input_size()
         reject_rectangular_imgsz(model, self.size, "val")
         self.size = round_imgsz_to_stride(model, self.size, "val")
         self.imgsz = tuple(np.ravel(self.size).tolist())
@@ -78,18 +84,29 @@ class LibreYolo(Adapter):
     def predict(self, prepared: list[Any]) -> list[Any]:
         if self.validator is None:
             settings = {"conf": self.conf, "iou": self.iou, "max_det": self.max_det, "batch": len(prepared)}
-            with self.running():
+            with torch.no_grad(), self._with_float32_outputs():
                 results = self.model(prepared, **settings, imgsz=self.size if self.options.sides else None)
             return [self._of_results(each) for each in results]
         batch = (np.stack([pixels for pixels, _ in prepared]), None, [size for _, size in prepared], None)
-        with self.running():
+        with torch.no_grad(), self._with_float32_outputs():
             raw = self.validator._inference(self.validator._preprocess_batch(batch)[0])
-        with torch.no_grad():
             found = self.validator._postprocess_predictions(raw, batch)
         return [
             Output(scores=each["scores"], labels=each["classes"], boxes_xyxy=each["boxes"], masks=each.get("masks"))
             for each in found
         ]
+
+    @contextmanager
+    def _with_float32_outputs(self) -> Iterator[None]:
+        """Only the network runs at half precision. Its post-processing goes through NumPy, which has no bfloat16."""
+        forward = self.model._forward
+
+        def run(*arguments: Any, **named: Any) -> Any:
+            with self.running():
+                return in_float32(forward(*arguments, **named))
+
+        with patch.object(self.model, "_forward", run):
+            yield
 
     def _of_results(self, results: Any) -> Any:
         if self.task in _FIELDS:

@@ -23,6 +23,7 @@ class MMDetection(Adapter):
     name = "mmdet"
     packages = ("torch", "mmdet", "mmengine")
     labels = "listed"
+    runs_on_mps = False  # mmcv has no NMS there.
 
     def load(self, model: Any, config: PathLike | None) -> None:
         if is_path(model):

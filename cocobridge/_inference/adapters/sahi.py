@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ class Sahi(Adapter):
             self.inner, self.wrapper = model, _Wrapped(model)
             for name in ("name", "labels", "names", "renumbered", "device", "conf", "max_det", "nms_iou", "imgsz"):
                 setattr(self, name, getattr(model, name))
-            self.packages = ("sahi", *model.packages)
+            self.built_in, self.packages = model.built_in, ("sahi", *model.packages)
             return
         if is_path(model):
             if self.name not in MODEL_TYPE_TO_MODEL_CLASS_NAME:
@@ -58,6 +59,11 @@ class Sahi(Adapter):
         self.wrapper, self.names, self.device = model, numbered(model.category_mapping), str(model.device)
         self.packages = ("sahi", "torch", self.name)
         self.choose_task("detect", ("segment",))
+
+    def meet_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:
+        if self.inner:
+            self.inner.meet_classes(names, class_map)
+            self.names, self.wrapper.names = self.inner.names, dict(self.inner.names or {})
 
     @property
     def merging(self) -> tuple[str, str, float]:

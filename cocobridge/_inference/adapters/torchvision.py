@@ -1,5 +1,7 @@
 """torchvision: a live model, or weights with a YAML file that gives `model_name` and `num_classes`."""
 
+from argparse import Namespace
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +17,10 @@ from cocobridge._inference.pictures import Pixels
 from cocobridge._io.files.markup import load_yaml
 from cocobridge._io.files.source import Source
 from cocobridge._io.live.per_image import Output
+from cocobridge._runs.hashes import file_hash
 
 _CROP_SHARE = 224 / 256
+_WITHOUT_EPS = [f"{each}_resnet50_fpn" for each in ("fasterrcnn", "maskrcnn", "keypointrcnn", "retinanet")]
 
 
 class Torchvision(Adapter):
@@ -78,16 +82,36 @@ class Torchvision(Adapter):
 def _build(weights: PathLike, config: PathLike | None) -> Any:
     """The defaults are SAHI's. Only SSDlite needs a pretrained backbone downloaded, since that changes its layers."""
     about = {} if config is None else load_yaml(Source(config))
-    name, saved = about.get("model_name", "fasterrcnn_resnet50_fpn"), torch.load(weights, map_location="cpu")
-    arguments: dict[str, Any] = {"weights": None, "num_classes": int(about.get("num_classes", 91))}
+    with (
+        torch.serialization.safe_globals([Namespace]) if hasattr(torch.serialization, "safe_globals") else nullcontext()
+    ):
+        saved = torch.load(weights, map_location="cpu")  # Its training scripts save their arguments too.
+    name = about.get("model_name") or getattr(saved.get("args"), "model", "fasterrcnn_resnet50_fpn")
+    state = saved.get("model", saved)
+    arguments: dict[str, Any] = {"weights": None}
+    if "num_classes" in about:
+        arguments["num_classes"] = int(about["num_classes"])
     if name not in torchvision.models.list_models(torchvision.models):
         arguments["weights_backbone"] = None
+    if any(key.startswith("aux_classifier.") for key in state):
+        arguments["aux_loss"] = True
     network = torchvision.models.get_model(name, **arguments)
     try:
-        network.load_state_dict(saved.get("model", saved))
+        network.load_state_dict(state)
     except RuntimeError:
         if "ssdlite" not in name:
             raise
         network = torchvision.models.get_model(name, **arguments | {"weights_backbone": "DEFAULT"})
-        network.load_state_dict(saved.get("model", saved))
+        network.load_state_dict(state)
+    if _was_trained_without_eps(name, Path(weights)):
+        for layer in (each for each in network.modules() if isinstance(each, torch.nn.BatchNorm2d)):
+            layer.eps = torch.finfo(torch.float32).tiny  # It refuses 0.
     return network
+
+
+def _was_trained_without_eps(name: str, weights: Path) -> bool:
+    """torchvision sets the eps of batch normalisation to 0 as it loads these. Their files are named for their hash."""
+    if name not in _WITHOUT_EPS:
+        return False
+    checksum = Path(torchvision.models.get_model_weights(name).COCO_V1.url).stem.rpartition("-")[2]
+    return checksum in weights.name or (file_hash(weights) or "").startswith(checksum)

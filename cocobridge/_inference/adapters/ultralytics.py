@@ -1,6 +1,7 @@
 """Ultralytics. Detections come from its validator's post-processing, on batches shaped as its validation has them."""
 
 import math
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -55,6 +56,8 @@ class Ultralytics(Adapter):
         self.pads = self.task in OUTPUTS and len(self.imgsz) == 1 and not (self.static or self.stretches)
         if self.task in OUTPUTS:
             self._open_validator(parts["validator"])
+            if ((getattr(network, "metadata", None) or {}).get("args") or {}).get("nms"):
+                self.built_in = _settings_inside(Path(str(model.model)))
         else:
             self.mixes_sizes = False
 
@@ -152,3 +155,21 @@ class Ultralytics(Adapter):
 
     def fetch_data(self, file: Path, *, download: bool) -> Path:
         return Path(check_det_dataset(str(file), autodownload=download)["path"])
+
+
+def _settings_inside(export: Path) -> dict[str, Any]:
+    """The metadata of an export with NMS does not have its settings. In ONNX they are constants of the graph."""
+    found: dict[str, Any] = dict.fromkeys(("conf", "nms_iou", "max_det"))
+    if export.suffix.lower() != ".onnx" or not find_spec("onnx"):
+        return found
+    import onnx
+
+    graph = onnx.load(export, load_external_data=False).graph
+    constants = {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
+    constants |= {tensor.name: tensor for tensor in graph.initializer}
+    for name, operator, place in (("conf", "Greater", 1), ("nms_iou", "NonMaxSuppression", 3)):
+        inputs = {key for node in graph.node if node.op_type == operator for key in node.input[place : place + 1]}
+        arrays = (onnx.numpy_helper.to_array(constants[key]) for key in inputs & constants.keys())
+        values = {float(str(each.flat[0])) for each in arrays if each.size == 1 and each.dtype.kind == "f"}
+        found[name] = values.pop() if len(values) == 1 else None
+    return found | {"max_det": graph.output[0].type.tensor_type.shape.dim[1].dim_value or None}
