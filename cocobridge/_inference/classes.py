@@ -87,7 +87,7 @@ class RenumberedClasses(ModelClasses):
         """
         if None in keys and len(self.task.classes) < 2:
             return [min(self.task.classes, default=0)] * len(keys)
-        names = [self.names.get(key) for key in keys]
+        names = [None if "labels" in self.options else self.names.get(key) for key in keys]
         numbers = self.task.class_numbers(keys, predicted=True, names=names)
         for key, name, number in zip(keys, names, numbers, strict=True):
             if number is None and name is not None and self.go_by_name:
@@ -105,8 +105,11 @@ class ScoredClasses(ModelClasses):
     """For classification. A class that the truth lacks is a wrong answer there, and needs no entry in a class map."""
 
     def __init__(self, adapter: Adapter, task: Any, true: Sequence[Key]) -> None:
-        classes = _listed(dict(enumerate(sorted({str(key) for key in true}))))
-        super().__init__(adapter, ClassIndex(classes, task.given.get("class_map"), spelling=folded), task.given)
+        labelled = sorted({str(key) for key in true})
+        targets = {str(new) for new in task.class_map.values() if new not in ("", None)}  # They need no images.
+        classes = _listed(dict(enumerate([*labelled, *sorted(targets - {*labelled})])))
+        index = ClassIndex(classes, task.class_map, spelling=folded)
+        super().__init__(adapter, index, task.given, range(len(labelled)))
         own = {} if "names" in task.given else self.names  # The scoring applies that option itself.
         self.names = {number: self._shortened(name) for number, name in own.items()}
 

@@ -213,6 +213,29 @@ def test_a_class_map_is_applied_once(with_classes):
     assert [result.metrics[metric], *cb.runs("runs", task=model.task).table[metric]] == pytest.approx([value] * 2)
 
 
+@pytest.mark.parametrize("names", [None, ["road", "sky"]])
+@pytest.mark.parametrize("data", ["set/data.yaml", "set/masks/val"])
+@pytest.mark.parametrize(
+    ("values", "options"), [((1, 2), {"labels": "index+1"}), ((7, 0), {"class_map": "7=0,0=1"}), ((0, 1), {})]
+)
+def test_a_model_without_names_goes_by_number(tmp_path, monkeypatch, data, names, values, options):
+    monkeypatch.chdir(tmp_path)
+    value = semantic()[3][1]
+    model = Model("semantic", lambda image: np.array(values)[THREE_QUARTERS], None)
+    result = cb.val(model, data, image_dir="set/images/val", names=names, **options)
+    assert [result.metrics["mIoU"], *cb.runs("runs", task="semantic").table["mIoU"]] == pytest.approx([value] * 2)
+
+
+def test_a_class_map_by_number_in_classification(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    photos()
+    Path("labels.csv").write_text("image,label\n" + "".join(f"{name}.png,1\n" for name in NAMES))
+    model = Model("classify", lambda image: [0.1, 0.2, 0.7], None)
+    options = {"image_dir": "set/images/val", "names": ["cat", "dog", "puppy"]}
+    for class_map, accuracy in ((None, 0), ("2=dog", 1), ("puppy=1", 1)):
+        assert cb.val(model, "labels.csv", class_map=class_map, **options).metrics["accuracy_top1"] == accuracy
+
+
 def test_other_spellings_stop_the_run_before_it_starts(with_classes):
     model, data, (metric, value) = with_classes
     other = {"sky": "skies", "road": "roads", "cat": "cats", "dog": "dogs"}
