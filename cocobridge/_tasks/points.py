@@ -29,9 +29,8 @@ from cocobridge._tasks.common.scorer import Totals
 from cocobridge._tasks.common.spellings import respellings, spelling_finding
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, counts, digest, mean_of, rates
 from cocobridge._tasks.point_checks import Fit, PointEvidence, chance_of_reading
+from cocobridge._tasks.point_matching import match_points
 
-_TOO_FAR = 1e6
-_SCORE_WEIGHT = 10
 _RECALLS = np.linspace(0, 1, 101)
 
 
@@ -341,55 +340,6 @@ def _partial_table(tally: Tally, has_row: Bools, points: Ints) -> Iterator[Findi
     yield Finding(
         "partial-predictions" if is_cut_off else "images-without-detections", message, {"images": "predicted"}
     )
-
-
-def match_points(
-    true_xy: Floats, true: Ints, xy: Floats, predicted: Ints, scores: Floats, distances: Sequence[float]
-) -> Floats:
-    """Score one image.
-
-    Args:
-        true_xy: The true points by (x, y), in fractions of the image's sides.
-        true: Their class numbers.
-        xy: The predicted points, likewise.
-        predicted: Their class numbers.
-        scores: Their scores, which decide between assignments with equally many hits.
-        distances: How far off a hit may be, from the least up.
-
-    Returns:
-        The outcomes at the least distance. Their further columns are the score, how far a hit is off, and whether it
-        is a hit at each distance.
-    """
-    from scipy.spatial.distance import cdist
-
-    partner, distance = np.full(len(xy), -1), np.zeros(len(xy))
-    hits = np.zeros((len(xy), len(distances)))
-    for label in np.intersect1d(true, predicted):
-        rows, columns = np.flatnonzero(predicted == label), np.flatnonzero(true == label)
-        apart = cdist(xy[rows], true_xy[columns])
-        for step, limit in enumerate(distances):
-            row, column = _assign(apart, limit, scores[rows])
-            hits[rows[row], step] = 1
-            if step == 0:
-                partner[rows[row]], distance[rows[row]] = columns[column], apart[row, column]
-    # What is left over and close together was found as another class. It is still a miss and a false point.
-    rows, columns = np.flatnonzero(partner < 0), np.setdiff1d(np.arange(len(true)), partner)
-    row, column = _assign(cdist(xy[rows], true_xy[columns]), distances[0], scores[rows])
-    partner[rows[row]] = columns[column]
-    missed = np.delete(true, partner[partner >= 0])
-    found = np.column_stack([np.append(true, NOTHING)[partner], predicted, np.ones(len(xy)), scores, distance, hits])
-    misses = np.zeros((len(missed), found.shape[1]))
-    misses[:, 0], misses[:, 1:3] = missed, (NOTHING, 1)
-    return np.vstack([found, misses])
-
-
-def _assign(apart: Floats, limit: float, scores: Floats) -> tuple[Ints, Ints]:
-    """Return as many pairs within the limit as can be: of those, the ones with the best scores, and the nearest."""
-    from scipy.optimize import linear_sum_assignment
-
-    rows, columns = linear_sum_assignment(np.where(apart <= limit, apart, _TOO_FAR) - _SCORE_WEIGHT * scores[:, None])
-    near = apart[rows, columns] <= limit
-    return rows[near], columns[near]
 
 
 def average_precision(hits: Bools, weights: Floats, true: float) -> float:

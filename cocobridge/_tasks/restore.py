@@ -19,7 +19,7 @@ from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.scorer import Totals
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, digest
-from cocobridge._tasks.restore_images import WHITE, as_rgb, check_restored_image, check_true_image, check_truth
+from cocobridge._tasks.restore_images import WHITE, Photo, check_restored_image, check_true_image, check_truth
 
 _LUMA = np.array([65.481, 128.553, 24.966]) / WHITE
 _C1, _C2 = (0.01 * WHITE) ** 2, (0.03 * WHITE) ** 2
@@ -107,38 +107,40 @@ class Restore(SampleTask[RestoreRules]):
 
     def maps(self, pair: Pair) -> tuple[Floats, Floats, list[ImageFinding]]:
         """Return both as height by width by RGB, from 0 to 255."""
+        truth, prediction, notes = self._photos(pair)
+        return _clipped(truth.rgb(), self.rules), _clipped(prediction.rgb(), self.rules), notes
+
+    def _photos(self, pair: Pair) -> tuple[Photo, Photo, list[ImageFinding]]:
         of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")
         saved, white = read_map(pair.truth, of_truth, exact=False), self.options.data_range
         check_truth(saved, of_truth, white)
         output = read_map(pair.prediction, where, exact=False)
-        truth, prediction = as_rgb(saved, of_truth, white), as_rgb(output, where, white)
-        check_same_size(pair, truth, prediction, where, "Take off any padding, and crop the truth to the scale.")
+        truth, prediction = Photo.of(saved, of_truth, white), Photo.of(output, where, white)
+        check_same_size(
+            pair, truth.saved, prediction.saved, where, "Take off any padding, and crop the truth to the scale."
+        )
         # --data-range would rescale true floats or 16 bits as well, so it mends only a prediction against 8 bits.
         is_range_open = white is None and output.dtype.kind == "f" and saved.dtype.kind != "f" and saved.itemsize != 2
         notes = check_true_image(saved, of_truth, white) + check_restored_image(truth, prediction, where, is_range_open)
-        if self.rules.clip:
-            return truth.clip(0, WHITE), prediction.clip(0, WHITE), notes
         return truth, prediction, notes
 
     def process(self, pair: Pair) -> SampleResult:
-        truth, prediction, notes = self.maps(pair)
-        hashed = digest(np.array(truth.shape, "<i8"), truth.round().clip(0, WHITE).astype(np.uint8))
-        border, size = self.rules.crop_border, size_of(truth)
-        truth, prediction = (each[border : -border or None, border : -border or None] for each in (truth, prediction))
+        truth, prediction, notes = self._photos(pair)
+        rounded = (truth.rgb(rows).round().clip(0, WHITE).astype(np.uint8) for rows in truth.bands())
+        hashed = digest(np.array([*truth.saved.shape[:2], 3], "<i8"), *rounded)
+        inner, size = slice(self.rules.crop_border, -self.rules.crop_border or None), size_of(truth.saved)
+        truth, prediction = (each._replace(saved=each.saved[inner, inner]) for each in (truth, prediction))
         if _is_too_small(truth, self.rules):
             problem = f"{pair.where(pair.truth, 'truth')} is {size}, which leaves less than SSIM's window."
-            if self.rules.edges != "zeros" or not truth.size:
+            if self.rules.edges != "zeros" or not truth.saved.size:
                 raise InputError(f"{problem} Leave the image out, or lower {flag('crop_border')}.")
             notes.append(ImageFinding("too-small", f"{problem} {self.preset} gives 1 for equal images, and else 0."))
-        if self.rules.luma:
-            truth, prediction = (16 + (each * _LUMA).sum(axis=2, keepdims=True) for each in (truth, prediction))
         metrics = restoration_metrics(truth, prediction, self.rules)
         error, cap = metrics["MSE"], self.rules.psnr_cap
         if cap is not None and _psnr(error) > cap:
             notes.append(ImageFinding("psnr-capped", f"{self.preset} caps the PSNR of {pair.place} at {cap:g}."))
-        return SampleResult(
-            hashed, metrics, None, notes, evidence=error < 0.5 * truth[::4, ::4].var(axis=(0, 1)).mean()
-        )
+        sample = _as_scored(truth.thinned(4), self.rules)
+        return SampleResult(hashed, metrics, None, notes, evidence=error < 0.5 * sample.var(axis=(0, 1)).mean())
 
     def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
         """The evidence of an image is whether its prediction clearly beats the best flat colour."""
@@ -194,45 +196,64 @@ class Restore(SampleTask[RestoreRules]):
         yield Finding("infinite-psnr", f"{found}, whose PSNR is infinite, and null in JSON. {effect}")
 
 
-def restoration_metrics(truth: Floats, prediction: Floats, rules: RestoreRules) -> dict[str, float]:
-    """Score one image.
+def restoration_metrics(truth: Photo, prediction: Photo, rules: RestoreRules) -> dict[str, float]:
+    """Score one image, a band of rows at a time.
 
     Args:
-        truth: Height by width by channels, from 0 to 255, without its border, and as luma if that is what is scored.
-        prediction: The same.
-        rules: They give SSIM's window and edges, and the limits of both metrics.
+        truth: The true image, without its border.
+        prediction: The restored one, of the same size.
+        rules: They give the channels, SSIM's window and edges, and the limits of both metrics.
 
     Returns:
         PSNR, which is infinite if the two are equal; SSIM, averaged over the channels; the MSE; and the pixels.
     """
-    error = float(np.mean(np.square(truth - prediction)))
-    if _is_too_small(truth, rules):
-        ssim = float(not error)
-    else:
-        ssim = float(np.mean([_ssim(truth[..., each], prediction[..., each], rules) for each in range(truth.shape[2])]))
+    (height, width), radius = truth.saved.shape[:2], _RADIUS[rules.window]
+    edge = radius if rules.edges == "left out" else 0
+    squares, similarity = 0.0, 0.0
+    for rows in truth.bands():
+        start = max(rows.start - radius, 0)  # SSIM's window reaches into the neighbouring bands.
+        one, other = (_as_scored(each.rgb(slice(start, rows.stop + radius)), rules) for each in (truth, prediction))
+        squares += np.square(one - other)[rows.start - start : rows.stop - start].sum() / one.shape[2]
+        scored = slice(max(rows.start, edge) - start, min(rows.stop, height - edge) - start), slice(edge, width - edge)
+        if not _is_too_small(truth, rules):
+            similarity += np.mean(
+                [_ssim(one[..., each], other[..., each], rules)[scored].sum() for each in range(one.shape[2])]
+            )
+    error = float(squares / (height * width))
+    windows = (height - 2 * edge) * (width - 2 * edge)
+    ssim = float(not error) if _is_too_small(truth, rules) else float(similarity / windows)
     return {
         "PSNR": min(_psnr(error), rules.psnr_cap or np.inf),
         "SSIM": max(ssim, -1.0 if rules.ssim_floor is None else float(rules.ssim_floor)),
         "MSE": error,
-        "pixels": truth.shape[0] * truth.shape[1],
+        "pixels": height * width,
     }
 
 
-def _is_too_small(image: Floats, rules: RestoreRules) -> bool:
-    return bool(min(image.shape[:2]) <= 2 * _RADIUS[rules.window])
+def _clipped(image: Floats, rules: RestoreRules) -> Floats:
+    return image.clip(0, WHITE) if rules.clip else image
 
 
-def _ssim(one: Floats, other: Floats, rules: RestoreRules) -> float:
+def _as_scored(image: Floats, rules: RestoreRules) -> Floats:
+    image = _clipped(image, rules)
+    return 16 + (image * _LUMA).sum(axis=2, keepdims=True) if rules.luma else image
+
+
+def _is_too_small(image: Photo, rules: RestoreRules) -> bool:
+    return bool(min(image.saved.shape[:2]) <= 2 * _RADIUS[rules.window])
+
+
+def _ssim(one: Floats, other: Floats, rules: RestoreRules) -> Floats:
+    """Return the similarity of the windows around each pixel."""
     from scipy import ndimage
 
     radius = _RADIUS[rules.window]
     mode = "constant" if rules.edges == "zeros" else "mirror"
-    inner = slice(radius, -radius) if rules.edges == "left out" else slice(None)
 
     def local(values: Floats) -> Floats:
         if rules.window == "uniform 7":
-            return np.asarray(ndimage.uniform_filter(values, 2 * radius + 1, mode=mode)[inner, inner])
-        return np.asarray(ndimage.gaussian_filter(values, 1.5, mode=mode, radius=radius)[inner, inner])
+            return np.asarray(ndimage.uniform_filter(values, 2 * radius + 1, mode=mode))
+        return np.asarray(ndimage.gaussian_filter(values, 1.5, mode=mode, radius=radius))
 
     one, other = np.ascontiguousarray(one), np.ascontiguousarray(other)
     mean_one, mean_other = local(one), local(other)
@@ -240,7 +261,7 @@ def _ssim(one: Floats, other: Floats, rules: RestoreRules) -> float:
     unbiased = 49 / 48 if rules.window == "uniform 7" else 1
     covariance, variances = local(one * other) - product, local(one**2 + other**2) - squares
     above = (2 * product + _C1) * (2 * unbiased * covariance + _C2)
-    return float(np.mean(above / ((squares + _C1) * (unbiased * variances + _C2))))
+    return above / ((squares + _C1) * (unbiased * variances + _C2))
 
 
 def _is_one_image(given: Any) -> bool:

@@ -1,6 +1,6 @@
 """Images for restoration, brought to RGB from 0 to 255, and the signs that they are not what they are taken for."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,18 +13,40 @@ from cocobridge._tasks.common.evidence import resemblance
 from cocobridge._tasks.common.state import ImageFinding
 
 WHITE = 255.0
+BAND_PIXELS = 2**18
 _RANGE = f"Undo any normalisation, or pass {flag('data_range', 'X')}."
 
 
-def as_rgb(saved: NDArray[Any], where: str, data_range: float | None) -> Floats:
-    """`data_range` is white in floats and in 16 bits."""
-    check_finite(saved, where)
-    if saved.ndim == 3 and saved.shape[2] not in (3, 4):
-        if len(saved) not in (3, 4):
-            raise InputError(f"{where} has the shape {saved.shape}. Give a grey or an RGB image.")
-        saved = saved.transpose(1, 2, 0)
-    image, white = (saved[..., :3] if saved.ndim == 3 else np.dstack([saved] * 3)), _white(saved, data_range)
-    return image.astype(np.float64) if white == WHITE else image.astype(np.float64) * (WHITE / white)
+class Photo(NamedTuple):
+    """An image as it was saved. Only a part of it at a time becomes floats, which take 24 bytes a pixel."""
+
+    saved: NDArray[Any]
+    """Height by width, with or without channels."""
+    white: float
+
+    @staticmethod
+    def of(saved: NDArray[Any], where: str, data_range: float | None) -> "Photo":
+        """`data_range` is white in floats and in 16 bits."""
+        check_finite(saved, where)
+        if saved.ndim == 3 and saved.shape[2] not in (3, 4):
+            if len(saved) not in (3, 4):
+                raise InputError(f"{where} has the shape {saved.shape}. Give a grey or an RGB image.")
+            saved = saved.transpose(1, 2, 0)
+        return Photo(saved, _white(saved, data_range))
+
+    def rgb(self, rows: slice = slice(None), columns: slice = slice(None)) -> Floats:
+        """Return a part as height by width by RGB, from 0 to 255."""
+        part = self.saved[rows, columns]
+        image = (part[..., :3] if part.ndim == 3 else np.dstack([part] * 3)).astype(np.float64)
+        return image if self.white == WHITE else image * (WHITE / self.white)
+
+    def thinned(self, step: int) -> Floats:
+        return self.rgb(slice(None, None, step), slice(None, None, step))
+
+    def bands(self) -> list[slice]:
+        """Cut the rows into bands of about equal size."""
+        height, step = len(self.saved), BAND_PIXELS // max(self.saved.shape[1], 1) + 32
+        return [slice(start, min(start + step, height)) for start in range(0, height, step)]
 
 
 def _white(saved: NDArray[Any], data_range: float | None) -> float:
@@ -72,10 +94,10 @@ def check_true_image(saved: NDArray[Any], where: str, data_range: float | None) 
     return []
 
 
-def check_restored_image(truth: Floats, prediction: Floats, where: str, is_range_open: bool) -> list[ImageFinding]:
+def check_restored_image(true: Photo, predicted: Photo, where: str, is_range_open: bool) -> list[ImageFinding]:
     """An untrained model may give any values, so a fault is sure only if the repaired image resembles its truth."""
-    step = max(truth.shape) // 128 + 1
-    truth, prediction = truth[::step, ::step], prediction[::step, ::step]
+    step = max(true.saved.shape[:2]) // 128 + 1
+    truth, prediction = true.thinned(step), predicted.thinned(step)
     largest, contrast = np.abs(prediction).max(), prediction.std() / (truth.std() or np.inf)
     if largest <= 4 and truth.max() > max(16 * largest, 8):
         is_mended = is_range_open and prediction.min() > -0.5
@@ -95,14 +117,14 @@ def check_restored_image(truth: Floats, prediction: Floats, where: str, is_range
         text = f"{where} is grey, and its truth is in colour. Save it in colour, or both in grey."
         return [ImageFinding("grey-prediction", text, kind="most")]
     # Red less blue has the opposite sign when they are exchanged, whatever noise or blur there is besides.
-    true, predicted = (each[..., 0] - each[..., 2] for each in (truth, prediction))
-    if np.mean(true**2) > 4 and np.mean((true + predicted) ** 2) < 0.5 * np.mean((true - predicted) ** 2):
+    tint, predicted_tint = (each[..., 0] - each[..., 2] for each in (truth, prediction))
+    if np.mean(tint**2) > 4 and np.mean((tint + predicted_tint) ** 2) < 0.5 * np.mean((tint - predicted_tint) ** 2):
         text = f"{where} fits its truth better with red and blue exchanged. Convert OpenCV's BGR to RGB."
         # A model that guesses colours may get red against blue backwards, but then green is off as well.
         green, predicted_green = (each[..., 1] - each.mean(axis=2) for each in (truth, prediction))
         fits = np.mean((truth - prediction[..., ::-1]) ** 2) < truth.var()
         fits &= green.std() < 1 or 0.4 < _gain(green, predicted_green) < 1.5
-        return [ImageFinding("bgr", text, kind="most", strength=resemblance(true, -predicted) if fits else 0)]
+        return [ImageFinding("bgr", text, kind="most", strength=resemblance(tint, -predicted_tint) if fits else 0)]
     return []
 
 
