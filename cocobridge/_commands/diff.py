@@ -32,7 +32,8 @@ class Diff(Tabular):
     against: str | None
     """The rules that the causes lead to."""
     metrics: dict[str, dict[str, Any]]
-    """Per metric: standard, framework, reported, causes (each an id, a delta and a message), unexplained, tolerance."""
+    """Per metric: standard, framework, reported, unexplained and tolerance. Its `causes` each have an id, a delta and a
+    message. Its `bounded_causes`, whose amount the files cannot give, have a low and a high in place of the delta."""
     iou_type: IouType | None = None
     """What was compared, in detection."""
     pr_confidence: float | None = None
@@ -45,6 +46,8 @@ class Diff(Tabular):
     """If not `passed`, the likeliest first: id, status, message, unexplained, rules."""
     findings: list[dict[str, Any]] = field(default_factory=list)
     """Without a framework to compare with, the most important first: code, class, message, size."""
+    other_outputs: "dict[str, Diff]" = field(default_factory=dict)
+    """Unless an IoU type was given: the same for the masks and keypoints that `reported` has. `passed` covers them."""
     _explanation: Explanation
 
     @property
@@ -164,6 +167,15 @@ def diff(
         raise OptionError(f"The tolerance is {tolerance}; give a fraction from 0 to 1, such as 0.001.")
     with working(workers, executor):
         found = chosen.explain(ground_truth, predictions, against, reported, tolerance)
+    return warn_and_return(_as_diff(found, chosen.name))
+
+
+def _as_diff(found: Explanation, task: str) -> Diff:
+    others = {name: _as_diff(each, task) for name, each in found.other_outputs.items()}
+    values = {
+        **found.values,
+        **({"other_outputs": {name: each.to_dict() for name, each in others.items()}} if others else {}),
+    }
     attributes = {name: value for name, value in found.values.items() if name in Diff.__annotations__}
-    attributes |= {"task": chosen.name, "_findings": tuple(found.findings)}
-    return warn_and_return(Diff(**attributes, _values=found.values, _explanation=found))
+    attributes |= {"task": task, "other_outputs": others, "_findings": tuple(found.findings)}
+    return Diff(**attributes, _values=values, _explanation=found)

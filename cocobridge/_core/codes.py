@@ -31,6 +31,7 @@ _NOTES = {
     "common-images": "The runs cover different images, and are compared on those that all of them cover.",
     "binary-masks": "The masks hold only 0 and 255, and 255 is read as class 1.",
     "area-differs": "A panoptic segment states another area than its map shows, and its pixels are counted.",
+    "default-sigmas": "Under Ultralytics' rules, a skeleton of K keypoints without sigmas gets its default of 1/K.",
     "parent-category": "Roboflow's empty parent category is left out of the converted classes.",
 }
 
@@ -161,6 +162,7 @@ _WARNINGS = {
     # From single commands.
     "other-framework": "`diff` was given the report of another framework than `--against` names.",
     "unknown-reported-class": "A report has classes that the ground truth lacks.",
+    "output-not-compared": "A report also has metrics of masks or keypoints, which these files cannot give.",
     "unknown-reported-figure": "A report has metrics that cannot be compared.",
     "minimum-not-reached": "No threshold reaches the minimum precision or recall in some classes.",
     "optimum-at-lowest-score": "The best threshold is the lowest saved score.",

@@ -56,6 +56,7 @@ class Waterfall:
             "framework": value_of(self.framework, metric, label),
             "reported": None,
             "causes": causes,
+            "bounded_causes": [],
             "unexplained": None,
             "tolerance": None,
         }
@@ -73,3 +74,5 @@ class Explanation:
     """The whole results under the "standard" rules and under those of the "framework"."""
     fixed: OperatingPoint | None = None
     flips: "Callable[[], pd.DataFrame] | None" = None
+    other_outputs: "Mapping[str, Explanation]" = field(default_factory=dict)
+    """By IoU type: the same for the masks and keypoints of a report."""

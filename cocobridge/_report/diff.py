@@ -9,6 +9,7 @@ from typing import Any
 from cocobridge._commands.diff import Diff
 from cocobridge._core.counts import describe_point
 from cocobridge._core.errors import first_few
+from cocobridge._core.options import SHAPES
 from cocobridge._core.output import three_places
 from cocobridge._core.typesetting import printable
 from cocobridge._report.terminal import print_line, print_table, signed
@@ -18,6 +19,7 @@ Entry = dict[str, Any]
 _COLUMNS = 6
 _CLASSES = 5
 _OF_A_KIND = 3
+_ENDS = (("from", "low"), ("to", "high"))
 
 
 def show_diff(result: Diff, *, in_full: bool = False) -> None:
@@ -30,6 +32,9 @@ def show_diff(result: Diff, *, in_full: bool = False) -> None:
     _show_classes(result, in_full)
     if result.reported:
         _show_verdict(result, result.reported)
+    for other in result.other_outputs.values():
+        print_line()
+        show_diff(other, in_full=in_full)
 
 
 def _show_waterfall(result: Diff, start: str) -> None:
@@ -44,12 +49,13 @@ def _show_waterfall(result: Diff, start: str) -> None:
         rows += [[f"  {cause}", *(_delta(entry, cause) for entry in entries)] for cause in _causes(result, entries)]
         rows.append([str(result.against), *(_value(entry["framework"]) for entry in entries)])
         if any(_known(entry, "reported") for entry in entries):
-            rows.append(
-                ["  unexplained" if any(map(_misfit, entries)) else "  within tolerance", *map(_unexplained, entries)]
-            )
+            for cause in _bounded_causes(entries):
+                rows += [[f"  {cause}, {word}", *(_bound(entry, end) for entry in entries)] for word, end in _ENDS]
+            fit = "within that range" if _bounded_causes(entries) else "within tolerance"
+            rows.append([f"  {'unexplained' if any(map(_misfit, entries)) else fit}", *map(_unexplained, entries)])
             rows.append(["reported", *(_value(entry["reported"]) for entry in entries)])
         print_table(["", *names], rows)
-    causes = _causes(result, computed.values())
+    causes = _causes(result, computed.values()) | _bounded_causes(computed.values())
     for cause, message in causes.items():
         _paragraph(f"{cause}: {message}")
     if not causes:
@@ -83,11 +89,16 @@ def _show_classes(result: Diff, in_full: bool) -> None:
 
 
 def _show_verdict(result: Diff, reported: dict[str, Any]) -> None:
-    verdict = "is explained in full" if result.passed else "is not explained: * is past the tolerance"
-    _paragraph(f"The report ({reported['source']}) {verdict}.", bold=True)
+    passed, codes = bool(reported["fits"]), {each.code for each in result.warnings}
+    verdict = "is explained in full" if passed else "is not explained: * is past the tolerance"
+    if passed and (bounded := _bounded_causes(result.metrics.values())):
+        verdict = f"fits within the range of {', '.join(bounded)}, whose amount the files cannot give"
+    is_one_of_several = result.other_outputs or "output-not-compared" in codes or result.iou_type != "bbox"
+    scope = f"For {SHAPES[result.iou_type]}, the" if result.iou_type and is_one_of_several else "The"
+    _paragraph(f"{scope} report ({reported['source']}) {verdict}.", bold=True)
     for note in reported["notes"]:
         _paragraph(note)
-    if not result.passed and not any(map(_misfit, result.metrics.values())):
+    if not passed and not any(map(_misfit, result.metrics.values())):
         classes = [(one["name"], *item) for one in result.to_dict()["per_class"] for item in one["metrics"].items()]
         misfits = [f"{metric} of {name} {_unexplained(entry)}" for name, metric, entry in classes if _misfit(entry)]
         _paragraph(f"The means fit, but not {first_few(misfits, _CLASSES)}.")
@@ -130,6 +141,14 @@ def _causes(result: Diff, entries: Iterable[Entry]) -> dict[str, str]:
     """Give the message of each cause that moves one of the entries, in the waterfall's order."""
     moving = {cause["id"] for entry in entries for cause in entry["causes"]}
     return {step.cause: step.message for step in result._explanation.waterfall.steps if step.cause in moving}
+
+
+def _bounded_causes(entries: Iterable[Entry]) -> dict[str, str]:
+    return {cause["id"]: cause["message"] for entry in entries for cause in entry["bounded_causes"]}
+
+
+def _bound(entry: Entry, end: str) -> str:
+    return next((f"{cause[end]:+.4f}" for cause in entry["bounded_causes"]), "")
 
 
 def _known(entry: Entry, *ends: str) -> bool:

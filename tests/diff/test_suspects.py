@@ -81,8 +81,8 @@ def test_ultralytics_masks(cli, monkeypatch):
     shapes = FIXTURES / "shapes"
     report = shapes / "ultralytics_masks/val/console.txt"
     ran = cli("diff", shapes / "gt.json", shapes / "segm.json", "--iou-type", "segm", "--reported", report)
-    assert ran.code == 5
-    assert "masks-redrawn" in ran.out
+    assert ran.code == 0
+    assert "fits within the range of masks-redrawn" in " ".join(ran.out.split())
     assert max(len(line) for line in ran.out.splitlines() if "console.txt" not in line) <= 80
 
 

@@ -31,6 +31,8 @@ from cocobridge._tasks.detection.defaults import choose_iou_type, choose_rules, 
 from cocobridge._tasks.detection.evaluation import Evaluation, Scoring
 from cocobridge._tasks.detection.given import Given
 
+_COCO_KEYPOINTS = 17
+
 
 def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring) -> Evaluation:
     """Read, map and check a run, or raise an `InputError` with the options for one rerun."""
@@ -79,6 +81,11 @@ def prepared_truth(given: Given, gt: GroundTruth) -> tuple[GroundTruth, InputOpt
 
         gt = with_attributes(gt, options.attributes)
     sigmas = gt.sigmas if options.sigmas is None else read_sigmas(options.sigmas)
+    count = 0 if gt.keypoints is None else gt.keypoints.shape[1]
+    if sigmas is None and count not in (0, _COCO_KEYPOINTS) and scoring.geometry_name == "keypoints":
+        sigmas = scoring.benchmark.report_format.default_sigmas(count)
+        message = f"No sigmas are given, so each of the {count} keypoints gets the default of these rules, 1/{count}."
+        notes = [*notes, *([] if sigmas is None else [Finding("default-sigmas", message)])]
     geometry = geometry_named(scoring.geometry_name, sigmas)
     gt = as_meant(replace(gt, findings=(*notes, *gt.findings)), options, geometry)
     return gt, options, scoring, geometry

@@ -18,7 +18,6 @@ from cocobridge._core.task import Batches, Samples, SavedScore, Task, TrainingSe
 from cocobridge._engine.summary import metrics_of
 from cocobridge._geometry import geometry_named
 from cocobridge._io.files.other_tasks import suggesting_task
-from cocobridge._io.files.source import Source
 from cocobridge._io.ground_truth import TruthSource, read_ground_truth
 from cocobridge._tasks.detection.benchmarks import NAMES
 from cocobridge._tasks.detection.defaults import OF_THE_TRUTH
@@ -122,7 +121,7 @@ class Detection(Task):
         self, truth: Any, predictions: Any, against: str | None, reported: Any, tolerance: float | None
     ) -> "Explanation":
         """With no framework to step to, explain where AP and the operating point disagree."""
-        from cocobridge._tasks.detection.diff.result import diff_framework, diff_operating_point
+        from cocobridge._tasks.detection.diff.result import diff_every_output, diff_operating_point
 
         if against is None and reported is None:
             return diff_operating_point(self.read(truth, predictions).score())
@@ -132,10 +131,11 @@ class Detection(Task):
                 f"{flag('score_threshold')} and {flag('iou_threshold')} do not bear on a framework's metrics. Leave "
                 f"them out, or leave out {flag('against')} and {flag('reported')}."
             )
-        scoring = replace(scoring, rules="coco" if against is None else against, as_given="both")
-        source = None if reported is None else Source(reported)
-        run = load(truth, predictions, replace(self.reading, iou_type=scoring.geometry_name), scoring)
-        return diff_framework(run, None if against is None else run.benchmark, source, tolerance)
+
+        def loaded(scoring: Scoring) -> Evaluation:
+            return load(truth, predictions, replace(self.reading, iou_type=scoring.geometry_name), scoring)
+
+        return diff_every_output(loaded, scoring, against, reported, tolerance)
 
     def holds_several(self, predictions: Any) -> bool:
         if isinstance(predictions, Mapping):

@@ -16,6 +16,7 @@ from cocobridge._tasks.detection.benchmarks import (
     libreyolo,
     lvis,
     mmdet,
+    mmrotate,
     open_images,
     sahi,
     supervision,
@@ -41,6 +42,7 @@ BENCHMARKS: tuple[type[Benchmark], ...] = (
     open_images.OpenImages,
     crowdhuman.CrowdHuman,
     dota.Dota,
+    mmrotate.MMRotate,
 )
 NAMES = tuple(kind.name for kind in BENCHMARKS)
 

@@ -3,8 +3,19 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from cocobridge._core.arrays import Floats
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher
+
+
+class Unsaved(NamedTuple):
+    """A difference between what a framework scored and what its files hold. `diff` gives a range for its effect."""
+
+    id: str
+    message: str
+    extremes: Sequence[Matcher]
+    """The input at each end of what it may have been."""
 
 
 class ReportFormat(NamedTuple):
@@ -29,5 +40,9 @@ class ReportFormat(NamedTuple):
     """The note to give if it lists the classes' metrics in id order, but their names in the file's order."""
     rounds_predictions: Callable[[Detections], bool] = lambda detections: False
     """Says whether it scored these detections before it rounded and clipped them into the file."""
+    unsaved: Callable[[Matcher], Unsaved | None] = lambda matcher: None
+    """Says what it scored that these files do not show."""
+    default_sigmas: Callable[[int], Floats | None] = lambda keypoints: None
+    """Gives the sigmas that it takes for a skeleton other than COCO's."""
     suits: Callable[[GroundTruth], bool] = lambda gt: True
     """Says whether an unknown evaluator may have followed its rules on this ground truth."""

@@ -23,6 +23,7 @@ from cocobridge._engine.verdicts import verdicts_of
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, add_class_mean, keys_like
 from cocobridge._tasks.detection.benchmarks.rectangles import FITTED, undecided_rectangles
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
+from cocobridge._tasks.detection.benchmarks.ultralytics_saving import unsaved
 
 _COLUMNS = "precision recall mAP50 mAP50-95", ("precision", "recall", "AP50", "AP")
 _LETTERS = {"bbox": "B", "segm": "M", "keypoints": "P"}
@@ -115,7 +116,11 @@ class Ultralytics(Benchmark):
     computed = ("AP", "AP50", "AP75")
     formats = ("yolo",)
     report_format = ReportFormat(
-        precedence=0, keys=lambda own, *_: keys_like("{}", *_COLUMNS) | own, rounds_predictions=_is_rounded
+        precedence=0,
+        keys=lambda own, *_: keys_like("{}", *_COLUMNS) | own,
+        rounds_predictions=_is_rounded,
+        unsaved=unsaved,
+        default_sigmas=lambda keypoints: np.full(keypoints, 1 / keypoints),
     )
     generations: ClassVar = {
         "ultralytics@8.4.176": "8.4.176 or later",

@@ -29,6 +29,8 @@ class Gap(NamedTuple):
     reported: float
     unexplained: float | None
     tolerance: float
+    bounds: tuple[float, float] | None = None
+    """How far down and up something that was not saved can move the metric. The tolerance includes that."""
 
     @property
     def size(self) -> float:
@@ -86,6 +88,23 @@ class Expected:
                     allowed = self.tolerance if name is None else max(self.tolerance * share, rounding + _FLOAT32)
                 gaps[metric, name] = Gap(reported, None if ours is None else reported - ours, allowed)
         return Gaps(gaps)
+
+
+def within_bounds(gaps: Gaps, classes: Classes, metrics: Summary, extremes: Sequence[Summary]) -> Gaps:
+    """Allow for any value between the metrics and their `extremes`.
+
+    Precision and recall are read at a confidence that moves too, so they may go as far the other way.
+    """
+    labels = {name: label for label, name in enumerate(classes.names)}
+    widened = {}
+    for (metric, name), gap in gaps.by_metric.items():
+        label = None if name is None else labels[name]
+        moves = [(value_of(each, metric, label) or 0) - (value_of(metrics, metric, label) or 0) for each in extremes]
+        moves += [0.0] if metric.startswith("AP") else [-each for each in moves]
+        low, high = min(moves), max(moves)
+        allowed = gap.tolerance + (high if (gap.unexplained or 0) > 0 else -low)
+        widened[metric, name] = gap._replace(tolerance=allowed, bounds=(low, high))
+    return Gaps(widened)
 
 
 def rules_for(benchmark: Benchmark, report: Reported, geometry: Geometry, max_dets: float | None) -> Rules:

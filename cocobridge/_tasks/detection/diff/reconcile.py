@@ -14,7 +14,8 @@ from cocobridge._engine.summary import Summary
 from cocobridge._io.files.source import Source
 from cocobridge._tasks.detection.benchmarks import benchmark_named
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
-from cocobridge._tasks.detection.diff.gaps import Expected, Gaps, extremes, rules_for
+from cocobridge._tasks.detection.benchmarks.report_format import Unsaved
+from cocobridge._tasks.detection.diff.gaps import Expected, Gaps, extremes, rules_for, within_bounds
 from cocobridge._tasks.detection.diff.reported.files import read_reports
 from cocobridge._tasks.detection.diff.reported.report import Reported
 from cocobridge._tasks.detection.diff.suspects import Search, Suspect
@@ -38,13 +39,24 @@ class Reconciliation:
     notes: list[str]
     suspects: list[Suspect]
     findings: list[Finding]
+    unsaved: Unsaved | None = None
+    """The cause that only has a range, if the report does not fit without it."""
 
 
 def reconcile(
-    matcher: Matcher, source: Source, against: Benchmark | None, max_dets: float | None, tolerance: float | None
+    matcher: Matcher,
+    source: Source,
+    against: Benchmark | None,
+    max_dets: float | None,
+    tolerance: float | None,
+    evaluation: str | None = None,
 ) -> Reconciliation:
-    """Take the last evaluation in `source` that some rules reproduce, or else its last and look for suspects."""
+    """Take the last evaluation in `source` that some rules reproduce, or else its last and look for suspects.
+
+    `evaluation` is the label of the one to take, where the boxes have settled that.
+    """
     reports = read_reports(source, matcher.geometry, matcher.gt.classes, against)
+    reports = [each for each in reports if each.label == evaluation] or reports
 
     @cache
     def scored(name: str, rules: Rules) -> tuple[Summary, list[Summary], bool]:
@@ -59,11 +71,22 @@ def reconcile(
         expected = Expected(report, matcher.gt.classes, tolerance, rounded_file)
         return Attempt(name, rules, expected, expected.compare(summary, reordered))
 
+    def bounded(plain: Attempt, cause: Unsaved) -> Attempt:
+        ends = [benchmark_named(plain.name).summarise(Curves(each.match(plain.rules))) for each in cause.extremes]
+        return plain._replace(
+            gaps=within_bounds(plain.gaps, matcher.gt.classes, scored(plain.name, plain.rules)[0], ends)
+        )
+
     rounds = [
         sorted((attempt(name, report) for name in _candidates(against, report)), key=lambda each: each.gaps.rank)
         for report in reversed(reports)
     ]
     attempts = next((each for each in rounds if each[0].gaps.fits), rounds[0])
+    unsaved = None
+    if not attempts[0].gaps.fits and tolerance is None:
+        unsaved = benchmark_named(attempts[0].name).report_format.unsaved(matcher)
+    if unsaved:
+        attempts = sorted((bounded(each, unsaved) for each in attempts), key=lambda each: each.gaps.rank)
     chosen, suspects = attempts[0], []
     if not chosen.gaps.by_metric:
         raise InputError(
@@ -75,8 +98,8 @@ def reconcile(
         if suspects[0].status == "fits":  # The closest generation may only be making up for what the suspect did.
             chosen = next((each for each in attempts if each.name == suspects[0].rules), chosen)
     fitting = [each.name for each in attempts if each.gaps.fits]
-    notes = _notes(chosen, fitting, undecided=len(attempts) > 1)
-    return Reconciliation(source.name, chosen, fitting, notes, suspects, _warnings(source, chosen, against))
+    notes = _notes(chosen, fitting, undecided=len(attempts) > 1 and not unsaved)
+    return Reconciliation(source.name, chosen, fitting, notes, suspects, _warnings(source, chosen, against), unsaved)
 
 
 def _candidates(against: Benchmark | None, report: Reported) -> list[str]:

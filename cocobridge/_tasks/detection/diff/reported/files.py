@@ -20,7 +20,7 @@ from cocobridge._core.columns import Classes
 from cocobridge._core.errors import InputError
 from cocobridge._core.options import SHAPES
 from cocobridge._engine.geometry import AP_NAMES, Geometry
-from cocobridge._geometry import every_geometry
+from cocobridge._geometry import every_geometry, geometry_named
 from cocobridge._io.files.source import Source
 from cocobridge._tasks.detection.benchmarks import BENCHMARKS
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
@@ -59,6 +59,15 @@ def read_reports(source: Source, geometry: Geometry, classes: Classes, against: 
     for number, report in enumerate(reports, 1):
         report.label = "" if len(reports) == 1 else report.label or f"evaluation {number} of {len(reports)}"
     return [variant for report in reports for variant in _variants(report, classes)]
+
+
+def framework_of(source: Source, geometry: Geometry) -> Benchmark | None:
+    """Return who made a report, if it names this geometry. Metrics that could be of any do not count."""
+    if not source.is_file and not isinstance(source.value, Mapping):
+        return None
+    own, of_boxes = (_read(source, each, Classes.unnamed(0), None) for each in (geometry, geometry_named("bbox")))
+    is_named = [each.metrics for each in own] != [each.metrics for each in of_boxes]
+    return own[-1].benchmarks[0] if own and is_named else None
 
 
 def _read(source: Source, geometry: Geometry, classes: Classes, against: Benchmark | None) -> list[Reported]:
