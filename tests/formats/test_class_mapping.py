@@ -37,7 +37,7 @@ def test_names_option_says_what_numbers_mean():
 
 
 def test_an_unknown_name_is_settled_by_each_option_in_its_message():
-    with pytest.raises(InputError, match=r"record 2: .* no single class called 'kitten' .* class_map='kitten=NAME'"):
+    with pytest.raises(InputError, match=r"no class for 1 name in the given list: 'kitten'.* OLD=NEW"):
         classes(GAPS, "é", "kitten")
     assert classes(GAPS, "é", "kitten", class_map="kitten=cat") == [4, 7]
     assert classes(GAPS, "é", "kitten", class_map="kitten=") == [4]

@@ -340,5 +340,5 @@ def test_dota_results_may_have_a_class_without_objects(tmp_path):
     with pytest.warns(cb.InputWarning, match="'court'.*To count them as false"):
         assert cb.evaluate(labels, results, iou_type="obb").metrics["AP"] == pytest.approx(EXPECTED[0])
     (results / f"Task1_{NAMES[0]}.txt").rename(results / f"Task1_{NAMES[0]}s.txt")
-    with pytest.raises(cb.InputError, match="no single class"):
+    with pytest.raises(cb.InputError, match="has no class for"):
         figures(labels, results)

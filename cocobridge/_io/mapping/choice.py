@@ -4,7 +4,7 @@ Where a format's numbers can mean several things, the ground truth decides.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Ints
-from cocobridge._core.columns import Classes, GroundTruth
+from cocobridge._core.columns import Classes, GroundTruth, Key
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
@@ -22,8 +22,11 @@ from cocobridge._engine.verdicts import judge
 from cocobridge._geometry.bbox import Boxes
 from cocobridge._io.annotations.splits import is_named_for
 from cocobridge._io.files.folders import child, is_folder, spellings
-from cocobridge._io.mapping.classes import UNKNOWN, ClassReading, class_readings, refuse_unknown_names
+from cocobridge._io.files.lists import given_names
+from cocobridge._io.mapping.classes import UNKNOWN, ClassIndex, ClassReading, class_readings
 from cocobridge._io.mapping.images import BY_NAME, ImageReading, image_readings, shares_a_stem
+from cocobridge._io.mapping.similar_names import similar_names
+from cocobridge._io.mapping.vocabulary import ModelClass, Vocabulary
 from cocobridge._io.raw import Predictions
 from cocobridge._io.shapes.repairs import place
 
@@ -70,7 +73,7 @@ def map_predictions(predictions: Predictions, gt: GroundTruth, options: InputOpt
     images, image_findings = _choose_images(image_readings(predictions, gt, options), predictions, gt, options)
     classes, class_findings = _choose_classes(images, predictions, gt, options)
     if not _are_unlabelled(classes, predictions, gt):
-        refuse_unknown_names(classes, predictions, gt.classes)
+        class_findings += _check_names(classes, images.images, predictions, gt, options)
     description = ", ".join([*predictions.notes, f"images by {images.way}", f"classes by {classes.way}"])
     unused = unused_options(predictions, gt, images.images, options)
     return Mapped(images.images, classes.labels, description, [*image_findings, *class_findings, *unused])
@@ -80,10 +83,49 @@ def _are_unlabelled(reading: ClassReading, predictions: Predictions, gt: GroundT
     """DOTA's labels list no classes, so a file of results may be for one without objects, unless it is misspelt."""
     if not predictions.format == gt.format == "dota" or (reading.labels == UNKNOWN).all():
         return False
-    from difflib import get_close_matches
+    spare = {label: name for label, name in enumerate(gt.classes.names) if label not in reading.labels}
+    return bool(reading.unknown_names) and not similar_names(reading.unknown_names, spare)
 
-    spare = [name.casefold() for label, name in enumerate(gt.classes.names) if label not in reading.labels]
-    return not any(get_close_matches(name.casefold(), spare, cutoff=0.8) for name in reading.unknown_names.values())
+
+def _check_names(
+    reading: ClassReading, images: Ints, predictions: Predictions, gt: GroundTruth, options: InputOptions
+) -> list[Finding]:
+    """Refuse unknown names, and a class map that drops what a labelled class needs."""
+    if not reading.unknown_names and (options.class_map is None or reading.labels.min(initial=0) >= 0):
+        return []
+    keys, index = predictions.classes.values, ClassIndex(gt.classes, options.class_map)
+    counts = np.bincount(predictions.classes.index, minlength=len(keys)).tolist()
+    own = [
+        ModelClass(key, str(key) if name is None else name, label, count > 0 and name is not None)
+        for key, name, label, count in zip(keys, reading.names, reading.labels.tolist(), counts, strict=True)
+    ]
+    by_number = any(isinstance(each.key, int) and each.occurs for each in own)
+    listed = (given_names(options) or predictions.names or {}) if by_number else {}
+    met = {each.name for each in own}
+    own += [
+        ModelClass(name, name, index.find(number, "ids", name).label, occurs=False)
+        for number, name in listed.items()
+        if name not in met
+    ]
+    vocabulary = Vocabulary(
+        own,
+        index,
+        {*np.unique(gt.label[~gt.crowd]).tolist()},
+        options.class_map,
+        predictions.source,
+        is_complete=by_number and options.names is not None,
+        fitting=_fitting(vote(predictions, images, gt, options), keys),
+    )
+    advice = f"To go by class numbers instead, pass {flag(labels=predictions.labels)}."
+    return vocabulary.check(advice if by_number and predictions.names else "")
+
+
+def _fitting(votes: Votes, keys: Sequence[Key]) -> dict[Key, int]:
+    """Find the keys of which a third of the detections lie on objects of one class, and few on any other."""
+    pairs, counts = np.unique(np.stack([votes.key, votes.label])[:, votes.cast], axis=1, return_counts=True)
+    detections, cast = np.bincount(votes.key), np.bincount(votes.key, votes.cast)
+    fits = (counts >= 2) & (3 * counts >= detections[pairs[0]]) & (counts >= 0.8 * cast[pairs[0]])
+    return {keys[key]: label for key, label in pairs[:, fits].T.tolist()}
 
 
 def _choose_images(

@@ -11,10 +11,11 @@ import numpy as np
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Ints
 from cocobridge._core.columns import Classes, Key
-from cocobridge._core.errors import InputError, OptionError, first_few
+from cocobridge._core.errors import OptionError
 from cocobridge._core.options import InputOptions
 from cocobridge._io.files.lists import parse_pairs, read_names
 from cocobridge._io.ground_truth import index_by_id
+from cocobridge._io.mapping.similar_names import similar_names
 from cocobridge._io.raw import Predictions
 
 UNKNOWN = -1
@@ -43,7 +44,8 @@ class ClassMatch(NamedTuple):
     """The place among the ground truth's classes, or `UNKNOWN` or `DROPPED`."""
     way: str
     """How it was found, in words."""
-    unknown_name: str | None = None
+    name: str | None = None
+    """The model's name for the class, if it has one."""
 
 
 class ClassReading(NamedTuple):
@@ -52,8 +54,15 @@ class ClassReading(NamedTuple):
     """The same in words, with whatever else took part."""
     labels: Ints
     """The label, `UNKNOWN` or `DROPPED` for each of `predictions.classes.values`."""
-    unknown_names: dict[int, str]
-    """The names that the ground truth lacks, by their place in `labels`."""
+    names: list[str | None]
+    """The model's name for each of them, if it has one."""
+
+    @property
+    def unknown_names(self) -> list[str]:
+        """The names that the ground truth lacks."""
+        return [
+            name for name, label in zip(self.names, self.labels, strict=True) if name is not None and label == UNKNOWN
+        ]
 
 
 def class_readings(predictions: Predictions, classes: Classes, options: InputOptions) -> list[ClassReading]:
@@ -79,33 +88,12 @@ def class_readings(predictions: Predictions, classes: Classes, options: InputOpt
 
 def _reading(matches: Sequence[ClassMatch], rule: str) -> ClassReading:
     way = " and ".join(sorted({each.way for each in matches}, reverse=True)) or RULES_IN_WORDS[rule]
-    unknown = {place: each.unknown_name for place, each in enumerate(matches) if each.unknown_name is not None}
-    return ClassReading(rule, way, np.array([each.label for each in matches], dtype=np.int64), unknown)
+    labels = np.array([each.label for each in matches], dtype=np.int64)
+    return ClassReading(rule, way, labels, [each.name for each in matches])
 
 
 def class_map_pairs(given: str | Mapping[Any, Any] | None) -> Mapping[Any, Any]:
     return parse_pairs(given, "class_map") if isinstance(given, str) else given or {}
-
-
-def refuse_unknown_names(reading: ClassReading, predictions: Predictions, classes: Classes) -> None:
-    for slot, name in reading.unknown_names.items():
-        if (row := predictions.classes.first_row(slot)) is None:
-            continue
-        if twins := [str(key) for key, other in zip(classes.ids, classes.names, strict=True) if other == name]:
-            raise InputError(
-                f"{predictions.where(row)}: the ground truth has several classes called {name!r}, with the ids "
-                f"{first_few(twins)}. Pass {flag(class_map=f'{name}=ID')} to choose one.",
-                fix={"class_map": ...},
-            )
-        known = first_few([repr(each) for each in classes.names], 6)
-        rename, drop = (flag(class_map=f"{name}={new}") for new in ("NAME", ""))
-        by_number = isinstance(predictions.classes.values[slot], int) and predictions.names
-        raise InputError(
-            f"{predictions.where(row)}: the ground truth has no single class called {name!r} (it has {known}). Pass "
-            f"{rename} to rename it, {drop} to drop it, or {flag(class_map='*=')} to drop every unknown class."
-            + (f" To go by class numbers instead, pass {flag(labels=predictions.labels)}." if by_number else ""),
-            fix={"class_map": ...},
-        )
 
 
 class ClassIndex:
@@ -118,12 +106,12 @@ class ClassIndex:
         self, classes: Classes, class_map: Any = None, *, spelling: Callable[[str], str] | None = None
     ) -> None:
         """Names with the same `spelling` are one. By default, that ignores letter case and underscores."""
-        self.classes, self._spelling = classes, spelling or _simplified
+        self.classes, self.spelling = classes, spelling or _simplified
         self.by_id = index_by_id(classes.ids)
         self.by_name: dict[str, list[int]] = defaultdict(list)
         for label, name in enumerate(classes.names):
-            self.by_name[self._spelling(name)].append(label)
-        if classes.has_parent and len(twins := self.by_name[self._spelling(classes.names[0])]) > 1:
+            self.by_name[self.spelling(name)].append(label)
+        if classes.has_parent and len(twins := self.by_name[self.spelling(classes.names[0])]) > 1:
             twins.remove(0)
         self.renamed = self._class_map(class_map)
         self.names: Mapping[int, str] | None = None
@@ -136,9 +124,9 @@ class ClassIndex:
     def find(self, key: Key, rule: str, name: str | None = None) -> ClassMatch:
         """`rule` says what a number means. `name` is given where the predictions have one beside the number."""
         name = name or self._name(key, rule)
-        spelt = [self._spelling(each) for each in (str(key), name) if each]
+        spelt = [self.spelling(each) for each in (str(key), name) if each]
         if (renamed := next((self.renamed[each] for each in spelt if each in self.renamed), None)) is not None:
-            return ClassMatch(renamed, "the class map")
+            return ClassMatch(renamed, "the class map", name)
         if self.only is not None:
             return ClassMatch(self.only, "the ground truth's single class")
         if name is not None:
@@ -147,22 +135,24 @@ class ClassIndex:
             label, way = UNKNOWN, self._by_name_in_words(rule)
         else:
             label, way = self._by_number(key, rule), RULES_IN_WORDS[rule]
-        if label != UNKNOWN or "*" in self.renamed:
-            return ClassMatch(self.renamed["*"] if label == UNKNOWN else label, way)
-        return ClassMatch(UNKNOWN, way, name)
+        return ClassMatch(self.renamed.get("*", UNKNOWN) if label == UNKNOWN else label, way, name)
 
     def by_own_name(self, name: str) -> int:
         """Look up a name in the ground truth itself, to which the class map does not apply."""
         return self._by_name(name, UNKNOWN)
 
+    def called(self, name: str) -> list[int]:
+        """Return the labels of all classes that have this name."""
+        return self.by_name.get(self.spelling(name), [])
+
     def knows(self, name: str) -> bool:
         """Say whether a class has this name, or the class map says what becomes of it."""
-        return self._spelling(name) in self.by_name or self._spelling(name) in self.renamed
+        return self.spelling(name) in self.by_name or self.spelling(name) in self.renamed
 
     def _name(self, key: Key, rule: str) -> str | None:
         number = _number(key)
         if number is None:
-            return None if key in self.by_id and self._spelling(str(key)) not in self.by_name else str(key)
+            return None if key in self.by_id and self.spelling(str(key)) not in self.by_name else str(key)
         if self.names is not None:
             return self.names.get(_index(number, rule))
         return key if isinstance(key, str) and key in self.by_name and (self.all_names or rule == "digits") else None
@@ -173,7 +163,7 @@ class ClassIndex:
 
     def _by_name(self, name: str, by_number: int) -> int:
         """Where several classes share the name, its exact spelling decides, and then the class number."""
-        found = self.by_name.get(self._spelling(name), [])
+        found = self.called(name)
         found = [label for label in found if self.classes.names[label] == name] or found
         return found[0] if len(found) == 1 else by_number if by_number in found else UNKNOWN
 
@@ -196,22 +186,28 @@ class ClassIndex:
 
     def are_real_names(self, names: Mapping[int, str]) -> bool:
         """Names like "3" or "LABEL_3" are stand-ins, which say nothing unless both sides use them."""
-        if all(self._spelling(name) in self.by_name for name in names.values()):
+        if all(self.spelling(name) in self.by_name for name in names.values()):
             return True
         return not any(all(map(_PLACEHOLDER.fullmatch, side)) for side in (names.values(), self.classes.names))
 
     def _class_map(self, given: str | Mapping[Key, Key | None] | None) -> dict[str, int]:
-        renamed = {}
-        for old, new in class_map_pairs(given).items():
-            label = DROPPED if new is None or new == "" else self._by_name_or_id(new)
-            if label == UNKNOWN:
+        """A map may serve a whole data set, so what it renames to a class that this part lacks is dropped."""
+        pairs = class_map_pairs(given)
+        labels = {old: DROPPED if new in (None, "") else self._by_name_or_id(new) for old, new in pairs.items()}
+        absent = {old: str(pairs[old]) for old, label in labels.items() if label == UNKNOWN}
+        unused = {label: name for label, name in enumerate(self.classes.names) if label not in labels.values()}
+        misspelt = similar_names(absent.values(), unused) if absent else {}
+        fits_nothing = max(labels.values(), default=0) < 0
+        for old, new in absent.items():
+            is_a_class = _number(str(old)) is not None or old == "*" or self.called(str(old))
+            if new in misspelt or self.called(new) or (fits_nothing and is_a_class):
+                nearest = f" The nearest is {unused[misspelt[new]]!r}." if new in misspelt else ""
                 raise OptionError(
-                    f"{flag('class_map')} renames {old!r} to {new!r}, which is no single class name or id of the "
-                    "ground truth.",
+                    f"{flag('class_map')} renames {old!r} to {pairs[old]!r}, which is no single class name or id of "
+                    f"the ground truth.{nearest}",
                     fix={"class_map": ...},
                 )
-            renamed[self._spelling(str(old))] = label
-        return renamed
+        return {self.spelling(str(old)): DROPPED if old in absent else label for old, label in labels.items()}
 
 
 def _index(number: int, rule: str) -> int:
