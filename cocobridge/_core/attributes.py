@@ -1,6 +1,7 @@
 """What a source says about its images, classes or objects beyond what is scored."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,9 +12,17 @@ from cocobridge._core.arrays import Bools, Ints
 
 Objects = NDArray[np.object_]
 
+MOST_COLUMNS = 200
+RARE = "\0"
+"""The stored column that holds all rare fields, as a dict for each record that has any."""
+
 
 class Attributes(Mapping[str, Objects]):
-    """Columns by name, with None where a record lacks the field. `load` gives them, and runs on first use."""
+    """Columns by name, with None where a record lacks the field. `load` gives them, and runs on first use.
+
+    Among very many fields, the rare ones can be looked up by name but are not listed, since a column for each would
+    take memory by the square of the records.
+    """
 
     def __init__(self, load: Callable[[], Mapping[str, Objects]] = dict) -> None:
         self._load = load
@@ -27,39 +36,63 @@ class Attributes(Mapping[str, Objects]):
         return self if self._load is dict else Attributes(partial(_taken, self, rows))
 
     @cached_property
-    def _columns(self) -> Mapping[str, Objects]:
+    def stored(self) -> Mapping[str, Objects]:
+        """The columns, with `RARE` among them. Other `Attributes` are made from these."""
         return self._load()
 
+    @cached_property
+    def rare_names(self) -> Collection[str]:
+        return dict.fromkeys(name for fields in self.stored.get(RARE, ()) for name in fields or ())
+
     def __getitem__(self, name: str) -> Objects:
-        return self._columns[name]
+        if name in self.stored or name not in self.rare_names:
+            return self.stored[name]
+        return np.fromiter((fields and fields.get(name) for fields in self.stored[RARE]), object)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._columns)
+        return (name for name in self.stored if name != RARE)
 
     def __len__(self) -> int:
-        return len(self._columns)
+        return len(self.stored) - (RARE in self.stored)
 
-    def records(self, count: int) -> list[dict[str, Any]]:
+    def records(self, count: int, rename: Callable[[str], str] = str) -> list[dict[str, Any]]:
         """Return the fields of each of the `count` records, nested again."""
+        names = {name: rename(name) for name in (*self, *self.rare_names)}
+        taken, paths = set(names.values()), {}
+        for name, new in names.items():
+            parts = new.split(".")
+            is_a_value = any(".".join(parts[:end]) in taken for end in range(1, len(parts)))  # A parent, elsewhere.
+            paths[name] = [new] if is_a_value else parts
         records: list[dict[str, Any]] = [{} for _ in range(count)]
-        for name, column in self.items():
-            *parents, last = name.split(".")
-            if any(".".join(parents[:end]) in self for end in range(1, len(parents) + 1)):
-                parents, last = [], name  # The parent is a value elsewhere.
-            for record, value in zip(records, column, strict=True):
-                if value is not None:
-                    _below(record, parents)[last] = value
+        for name, column in self.stored.items():
+            for record, cell in zip(records, column, strict=True):
+                for field, value in () if cell is None else cell.items() if name == RARE else [(name, cell)]:
+                    _below(record, paths[field][:-1])[paths[field][-1]] = value
         return records
 
 
-def columns_of(records: list[Mapping[str, Any]]) -> dict[str, Objects]:
-    columns: dict[str, Objects] = {}
+def columns_of(records: list[Mapping[str, Any]], most: int = MOST_COLUMNS) -> dict[str, Objects]:
+    """Of more than `most` fields, only the commonest get a column of their own."""
+    cells: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
     for row, record in enumerate(records):
         for name, value in _flattened(record, ""):
-            if name not in columns:
-                columns[name] = np.full(len(records), None, dtype=object)
-            columns[name][row] = value
-    return columns
+            rows, values = cells[name]
+            rows.append(row)
+            values.append(value)
+    common = set(cells)
+    if len(cells) > most:
+        counts = Counter({name: len(rows) for name, (rows, _) in cells.items()})
+        common = {name for name, count in counts.most_common(most) if count > 1 or len(records) == 1}
+    columns: dict[str, Objects] = defaultdict(lambda: np.full(len(records), None, dtype=object))
+    for name, (rows, values) in cells.items():
+        if name in common:
+            columns[name][rows] = np.fromiter(values, object, len(values))
+            continue
+        rare = columns[RARE]
+        for row, value in zip(rows, values, strict=True):
+            rare[row] = rare[row] or {}
+            rare[row][name] = value
+    return dict(columns)
 
 
 def _flattened(record: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
@@ -77,4 +110,4 @@ def _below(record: dict[str, Any], names: list[str]) -> dict[str, Any]:
 
 
 def _taken(attributes: Attributes, rows: Ints | Bools) -> dict[str, Objects]:
-    return {name: column[rows] for name, column in attributes.items()}
+    return {name: column[rows] for name, column in attributes.stored.items()}

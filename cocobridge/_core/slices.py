@@ -60,7 +60,7 @@ def image_field(name: str, images: Images, source: str, others: Sequence[str] = 
     if name.startswith(PATTERN):
         return field_of(name, _captured(name.removeprefix(PATTERN), images, source))
     built_in: dict[str, Sequence[Any]] = {"file_name": images.file_names, "image_id": images.ids}
-    known = list(dict.fromkeys([*images.attributes, *others, *built_in]))
+    known = list(dict.fromkeys([*images.attributes, *others, *built_in, *images.attributes.rare_names]))
     name = spelt_as_in(name, known)
     if name in images.attributes:
         return field_of(name, images.attributes[name].tolist())
@@ -80,13 +80,17 @@ def spelt_as_in(name: str, known: Sequence[str]) -> str:
 
 
 def field_of(name: str, column: Sequence[Any], *, of_images: bool = True) -> Field:
-    """Texts that differ only in letter case or in Unicode's spelling are one value, written as it first is."""
-    values = [tuple(map(str, value)) if isinstance(value, list | tuple) else value for value in column]
-    firsts: dict[Any, tuple[int, Any]] = {}
-    slots = [
-        firsts.setdefault(folded(each) if isinstance(each, str) else each, (len(firsts), each))[0] for each in values
-    ]
-    return Field(name, of_images, [value for _, value in firsts.values()], np.array(slots, dtype=np.int64))
+    """Texts and tags that differ only in letter case or in Unicode's spelling are one value, written as it first is."""
+    spellings: dict[str, str] = {}
+
+    def as_first_spelt(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return tuple(dict.fromkeys(as_first_spelt(str(tag)) for tag in value))
+        return spellings.setdefault(folded(value), value) if isinstance(value, str) else value
+
+    firsts: dict[Any, int] = {}
+    slots = [firsts.setdefault(as_first_spelt(value), len(firsts)) for value in column]
+    return Field(name, of_images, list(firsts), np.array(slots, dtype=np.int64))
 
 
 def folded(text: str) -> str:

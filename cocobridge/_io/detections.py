@@ -1,5 +1,6 @@
 """Read predictions in any format, and express them in a ground truth's images and classes."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -51,6 +52,27 @@ def large_shards(value: Any, options: InputOptions) -> "Shards | None":
             if name == "shards" or (options.format and registry.may_be_sharded(source, name)):
                 return found
     return None
+
+
+def with_predicted_images(gt: GroundTruth, predictions: Predictions) -> GroundTruth:
+    """Complete a ground truth that has far too many empty frames to list them all."""
+    if all(finding.code != "empty-frames" for finding in gt.findings):
+        return gt
+    from cocobridge._io.formats.mot import with_predicted_frames
+
+    return with_predicted_frames(gt, predictions)
+
+
+def refuse_other_frames(truths: Sequence[GroundTruth]) -> None:
+    """Runs are compared image by image, so `with_predicted_images` must have given them the same ones."""
+    first = truths[0]
+    if any(each.code == "empty-frames" for each in first.findings) and any(
+        gt.images.ids != first.images.ids for gt in truths
+    ):
+        raise InputError(
+            f"{first.source} has too many empty frames to list, and the runs have detections on different ones of "
+            "them. Number the frames without large gaps, or score each run by itself."
+        )
 
 
 def resolve(

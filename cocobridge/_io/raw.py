@@ -91,6 +91,8 @@ class Predictions(Rows):
     """The source's own id for each of `images.values`, where it gives ids as well as names."""
     other_labels: tuple[LabelRule, ...] = ()
     """What else a class number may mean in this format. The ground truth then decides."""
+    digits_are_names: Literal["no", "perhaps", "yes"] = "no"
+    """Whether a class such as 30 is the one called "30", where the ground truth has that name."""
     notes: tuple[str, ...] = ()
     """What the line on the mapping should add."""
     classless: bool = False

@@ -30,6 +30,8 @@ PREDICTIONS = {
     "libreyolo": "libreyolo",
     "huggingface": "huggingface",
     "darknet": "darknet",
+    "darkflow": "box_lists:DARKFLOW",
+    "wider-face": "box_lists:WIDER_RESULTS",
     "odgt": "odgt:PREDICTIONS",
     "bdd": "bdd:PREDICTIONS",
     "dota": "dota:PREDICTIONS",
@@ -49,6 +51,8 @@ ANNOTATIONS = {
     "mrlabeler": "mrlabeler",
     "cvat": "cvat",
     "voc": "voc:GROUND_TRUTH",
+    "keras-yolo": "box_lists:KERAS_YOLO",
+    "wider-face": "box_lists:WIDER_TRUTH",
     "yolo": "yolo:GROUND_TRUTH",
     "dota": "dota:GROUND_TRUTH",
     "kitti": "kitti:GROUND_TRUTH",
@@ -60,6 +64,7 @@ ANNOTATIONS = {
     "via": "via",
     "bdd": "bdd:GROUND_TRUTH",
     "odgt": "odgt:GROUND_TRUTH",
+    "create-ml": "box_lists:CREATE_ML",
     "open-images": "csv:OPEN_IMAGES",
     "csv": "csv:GROUND_TRUTH",
 }
@@ -71,7 +76,7 @@ LIVE_ANNOTATIONS = {
 }
 """What libraries hold in memory. These are tried first, for a source that is no path."""
 
-_OWN_FOLDERS = ("mmdet", "voc", "yolo", "text", "bdd", "dota", "kitti", "visdrone", "mot")
+_OWN_FOLDERS = ("mmdet", "voc", "yolo", "text", "bdd", "dota", "kitti", "visdrone", "mot", "darkflow", "wider-face")
 """The formats whose one result is a folder."""
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
 _SAMPLE_FILES = 10
@@ -151,7 +156,6 @@ def reader_at(place: str) -> Any:
 class UnreadFormat(NamedTuple):
     title: str
     suffix: str
-    """Empty for a single file of any name."""
     mark: bytes
     """A pattern that the start of such a file has."""
     advice: str
@@ -159,51 +163,10 @@ class UnreadFormat(NamedTuple):
 
 UNREAD = (
     UnreadFormat(
-        "darkflow's JSON (topleft, bottomright)",
-        ".json",
-        rb'"topleft"\s*:',
-        "In its folder, run `jq -c '.[] | {image_id: input_filename, category_id: .label, score: .confidence, bbox: "
-        "[.topleft.x, .topleft.y, .bottomright.x - .topleft.x, .bottomright.y - .topleft.y]}' *.json > dt.jsonl`, and "
-        "give that file.",
-    ),
-    UnreadFormat(
-        "a keras-yolo list (one image a line)",
-        ".txt",
-        rb"(?im)^[^\n]+\.(jpe?g|png|bmp)( -?[\d.]+(,-?[\d.]+){4})+\s*$",
-        'Make a table of it: `awk \'BEGIN {print "image,xmin,ymin,xmax,ymax,class"} NF == 1 {print $1 ",,,,,"} '
-        '{for (i = 2; i <= NF; i++) print $1 "," $i}\' LIST > gt.csv`.',
-    ),
-    UnreadFormat(
-        "a WIDER FACE list",
-        ".txt",
-        rb"(?i)\A[^\n]+\.(jpe?g|png)\s*\n\d+\s*\n-?\d+( -?\d+){3}",
-        'Make a table of it: `awk \'BEGIN {print "image,x,y,w,h,class,difficult"} /\\./ {image = $1} NF > 3 '
-        '{print image "," ($3 ? $1 "," $2 "," $3 "," $4 : ",,,") ",face," $8}\' LIST > gt.csv`.',
-    ),
-    UnreadFormat(
         "LabelMe XML (<polygon> of <pt>)",
         ".xml",
         rb"<polygon>[\s\S]*?<pt>",
-        'For a table of its boxes, run in its folder `python3 -c "import glob, xml.etree.ElementTree as E; '
-        "print('image,class,x1,y1,x2,y2'); [print(r.findtext('filename').strip(), o.findtext('name').strip(), "
-        "*(f(float(p.text) for p in o.iterfind('polygon/pt/' + a)) for f in (min, max) for a in 'xy'), sep=',') "
-        "for r in map(E.parse, glob.glob('*.xml')) for o in r.iterfind('object[polygon]') "
-        "if o.findtext('deleted') != '1']\" > gt.csv`.",
-    ),
-    UnreadFormat(
-        "Create ML's JSON",
-        ".json",
-        rb'"annotations"\s*:[\s\S]*"coordinates"\s*:\s*\{',
-        'Make a table of it: `jq -r \'"image,class,cx,cy,w,h", (.[] | .image as $i | (.annotations[0] // {}), '
-        ".annotations[1:][] | [$i, .label, (.coordinates | .x, .y, .width, .height)] | @csv)' FILE > gt.csv`.",
-    ),
-    UnreadFormat(
-        "Darknet's console output",
-        "",
-        rb"%\s+\(left_x:",
-        "Run it again with `-out result.json`, or read it as a log: `--percent-scores --pattern '(?P<image>[^ :]+): "
-        r"Predicted in|(?P<class>.+): (?P<score>\d+)%\s+\(left_x: *(?P<x>\S+) +top_y: *(?P<y>\S+) +width: *(?P<w>\S+) "
-        r"+height: *(?P<h>\d+)'`.",
+        "Convert it to COCO, as Datumaro or CVAT can.",
     ),
     UnreadFormat("VoTT's JSON", ".json", rb'"assets?"\s*:\s*\{[\s\S]*"boundingBox"', "Export from VoTT as CSV."),
     UnreadFormat(

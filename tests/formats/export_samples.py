@@ -28,10 +28,12 @@ def as_the_format_allows(name, gt, records):
     if name.startswith("mot_"):
         for image in gt["images"]:
             image["file_name"] = f"{image['id']:06d}.jpg"
-    if name in ("mot_results", "odgt_results", "odgt_list", "kaggle_one_class"):
+    if name in ("mot_results", "odgt_results", "odgt_list", "kaggle_one_class", "wider_truth", "wider_results"):
         gt["categories"], gt["annotations"] = gt["categories"][:1], gt["annotations"][:1]
         for record in records:
             record["category_id"] = 1
+    if name == "wider_truth":
+        gt["categories"] = [{"id": 1, "name": "face"}]
     if name == "odgt_truth":
         gt["categories"] = [{"id": number, "name": each} for number, each in enumerate(["bag", "head", "person"], 1)]
         gt["images"][2]["file_name"] = "café.rf.3f9c.jpg"
@@ -288,3 +290,59 @@ def kaggle_one_class(folder, gt, detections):
 @sample
 def kaggle_with_classes(folder, gt, detections):
     return _submission(folder, gt, detections, lambda r: words(r.index, r.score, *r.xyxy))
+
+
+@ground_truth
+def keras_yolo_list(folder, gt):
+    lines = [
+        words(image["file_name"], *(words(*r.xyxy, r.index, between=",") for r in rows)) for image, rows in _objects(gt)
+    ]
+    options = _named(gt) | _pictured(folder, gt) | _if_empty(gt["annotations"], "gt_format", "keras-yolo")
+    return write(folder / "list.txt", *lines), options
+
+
+@ground_truth
+def wider_truth(folder, gt):
+    lines = [
+        line
+        for image, rows in _objects(gt)
+        for line in (
+            image["file_name"],
+            str(len(rows)),
+            *([words(*r.xywh, *[0] * 6) for r in rows] or [words(*[0] * 10)]),
+        )
+    ]
+    return write(folder / "wider_face_val_bbx_gt.txt", *lines), _named(gt) | _pictured(folder, gt)
+
+
+@sample
+def wider_results(folder, gt, detections):
+    for image, rows in by_image(gt, detections):
+        lines = image["file_name"], str(len(rows)), *(words(*r.xywh, r.score) for r in rows)
+        write(folder / f"0--Parade/{image['id']}.txt", *lines)
+    return folder, {}
+
+
+@ground_truth
+def create_ml_json(folder, gt):
+    def labelled(r):
+        x, y, width, height = r.xywh
+        return {
+            "label": r.name,
+            "coordinates": {"x": x + width / 2, "y": y + height / 2, "width": width, "height": height},
+        }
+
+    images = [{"image": image["file_name"], "annotations": list(map(labelled, rows))} for image, rows in _objects(gt)]
+    options = _named(gt) | _pictured(folder, gt) | _if_empty(gt["annotations"], "gt_format", "create-ml")
+    return write_json(folder / "_annotations.createml.json", images), options
+
+
+@sample
+def darkflow_json(folder, gt, detections):
+    def found(r):
+        corners = (dict(zip("xy", corner, strict=True)) for corner in (r.xyxy[:2], r.xyxy[2:]))
+        return {"label": r.name, "confidence": r.score, **dict(zip(("topleft", "bottomright"), corners, strict=True))}
+
+    for image, rows in by_image(gt, detections):
+        write_json(folder / f"{Path(image['file_name']).stem}.json", list(map(found, rows)))
+    return folder, _if_empty(detections, "format", "darkflow")

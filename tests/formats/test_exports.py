@@ -4,8 +4,6 @@ import base64
 import csv
 import io
 import json
-import shutil
-import subprocess
 import tarfile
 from pathlib import Path
 
@@ -315,39 +313,28 @@ def test_an_archive_is_to_be_unpacked(tmp_path):
         truth(tmp_path / "set.tar.gz")
 
 
-@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
-@pytest.mark.parametrize(
-    ("case", "inside", "converted"),
-    [
-        ("darkflow-json", "out", "out/dt.jsonl"),
-        ("keras-yolo-list", ".", "gt.csv"),
-        ("wider-face", ".", "gt.csv"),
-        ("labelme-xml", "gt", "gt/gt.csv"),
-    ],
-)
-def test_the_advice_for_an_unread_format_works(tmp_path, monkeypatch, case, inside, converted):
-    monkeypatch.chdir(shutil.copytree(EXPORTS / case, tmp_path / case))
-    described = json.loads(Path("case.json").read_text())
-    _, gt, found = described["args"]
-    with pytest.raises(InputError, match="which is not read") as caught:
-        cocobridge.evaluate(gt, found)
-    command = str(caught.value).split("`")[1].replace("LIST", gt)
-    if not shutil.which(command.split()[0]):
-        pytest.skip("The program is not installed.")
-    subprocess.run(["sh", "-c", command], cwd=inside, check=True)
-    result = cocobridge.evaluate(*((gt, converted) if converted.endswith("jsonl") else (converted, found)))
-    assert result.metrics["AP"] == pytest.approx(described["expect"]["metrics"]["AP"], abs=1e-5)
+def test_a_format_that_is_not_read_is_named():
+    with pytest.raises(InputError, match=r"is LabelMe XML .*, which is not read"):
+        truth(EXPORTS / "labelme-xml/gt")
 
 
-@pytest.mark.skipif(not shutil.which("jq"), reason="jq is not installed")
-def test_the_advice_for_create_ml_works(tmp_path):
-    found = [{"label": name, "coordinates": {"x": 60, "y": 30, "width": 40, "height": 20}} for name in ("cat", "dog")]
-    path = write_json(tmp_path / "a.json", [{"image": "a", "annotations": found}, {"image": "b", "annotations": []}])
-    with pytest.raises(InputError, match="Create ML") as caught:
-        truth(path)
-    subprocess.run(["sh", "-c", str(caught.value).split("`")[1].replace("FILE", "a.json")], cwd=tmp_path, check=True)
-    gt = truth(tmp_path / "gt.csv")
-    assert (names(gt), gt.boxes_xywh.tolist(), len(gt.images)) == (["cat", "dog"], [[40, 20, 40, 20]] * 2, 2)
+def test_wider_face_has_invalid_faces_and_images_without_any(tmp_path):
+    faces = ["0--Parade/a.jpg", "2", "1 2 30 40 2 0 0 0 1 0 ", "5 5 9 9 0 0 0 1 0 0 "]
+    gt = truth(path := write(tmp_path / "wider.txt", "b.jpg", "0", "0 0 0 0 0 0 0 0 0 0 ", *faces))
+    assert (len(gt.images), gt.difficult.tolist(), gt.attributes["blur"].tolist()) == (2, [False, True], [2, 0])
+    with pytest.raises(InputError, match=r"line 1: '0--Parade/a\.jpg' is followed by '2' and 1 line"):
+        truth(write(path, *faces[:3]))
+
+
+def test_what_darknet_prints_is_a_log(tmp_path):
+    path = write(
+        tmp_path / "result.txt",
+        "Enter Image Path: data/img1.jpg: Predicted in 27.1 milli-seconds.",
+        "dog: 1%\t(left_x:   40   top_y:   -2   width:   40   height:   20)",
+        "Enter Image Path: data/img2.jpg: Predicted in 25.0 milli-seconds.",
+    )
+    found = Read(GT, path)
+    assert (found.rows, found.seen) == ([(1, 2, [40, -2, 40, 20], 0.01)], [1, 2])
 
 
 def test_bdd_on_both_sides_tells_of_the_pixel_that_its_scripts_add():

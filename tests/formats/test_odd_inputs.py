@@ -1,6 +1,5 @@
 """Inputs from public reports that no one reader owns: slips in the order of corners, lists of names, quoting."""
 
-import shlex
 import shutil
 
 import pytest
@@ -96,15 +95,14 @@ def test_kitti_results_in_the_devkits_folder(tmp_path):
     assert cb.evaluate(tmp_path / "label_2", tmp_path / "results").metrics["AP"] == pytest.approx(1)
 
 
-def test_the_advice_for_darknets_console_works(cli, tmp_path):
+def test_darknets_console_is_read(cli, tmp_path):
     (gt := tmp_path / "gt.csv").write_text("image,class,x,y,w,h\nb.jpg,red cat,-7,40,100,1200\na.jpg,,,,,\n")
     (log := tmp_path / "result.txt").write_text(
         "Enter Image Path: data/a.jpg: Predicted in 18.7 milli-seconds.\n"
         "Enter Image Path:  Detection layer: 139 - type = 28 \ndata/b.jpg: Predicted in 5.8 milli-seconds.\n"
         "red cat: 99%\t(left_x:   -7   top_y:   40   width:  100   height: 1200)\n"
     )
-    advised = shlex.split(cli("evaluate", gt, log).err.split("`")[3])
-    assert cli("evaluate", gt, log, *advised, "--json").json["metrics"]["AP"] == pytest.approx(1)
+    assert cli("evaluate", gt, log, "--json").json["metrics"]["AP"] == pytest.approx(1)
 
 
 def test_a_predicted_image_whose_file_is_gone(tmp_path):

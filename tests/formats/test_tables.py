@@ -80,7 +80,7 @@ def test_a_quote_that_is_never_closed_swallows_no_rows(tmp_path):
 
 
 def test_true_and_false_are_no_scores(tmp_path):
-    scores = write(tmp_path / "p.csv", "image,cat,dog,checked", "a,0.75,0.25,True")
+    scores = write(tmp_path / "p.csv", "image,cat,dog", "a,True,0.25")
     with pytest.raises(cb.InputError, match="line 2: 'True' is not a number"):
         cb.evaluate({"a": "cat"}, scores, task="classify")
 
@@ -95,7 +95,7 @@ def test_a_table_without_a_header_keeps_every_row(tmp_path, line):
 
 def test_a_row_of_totals_is_no_point(tmp_path):
     truth = write(tmp_path / "t.csv", "image,x,y,class,width,height", "a,1,2,bee,9,9", "Total,1,2,,9,9")
-    with pytest.raises(cb.InputError, match="line 3: 'class' is empty"):
+    with pytest.raises(cb.InputError, match="line 3: 'Total' looks like a row that sums up"):
         cb.evaluate(truth, truth, task="points")
 
 

@@ -1,6 +1,7 @@
 """`--attributes`: a table with a row per image, joined to the ground truth."""
 
 import re
+import sys
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -26,7 +27,7 @@ def with_attributes(gt: GroundTruth, given: Any) -> GroundTruth:
     table = Table.of(Source(given), _IMAGE_COLUMNS)
     if (key := table.find(_IMAGE_COLUMNS)) is None:
         raise InputError(f"{table.place} has no column that names the images. Call one file_name or image_id.")
-    cells = table.read(table.named).cells
+    cells = table.read(table.named, image=key).cells
     names = [text_of(_value(cell)) for cell in cells[key]]
     images = _images_of(names, gt, ids_first=plain(table.header[key]) in _BY_ID)
     counts = Counter(images)
@@ -54,7 +55,7 @@ def with_attributes(gt: GroundTruth, given: Any) -> GroundTruth:
 
 
 def _joined(own: Attributes, records: list[Any]) -> dict[str, Any]:
-    return {**own, **columns_of(records)}
+    return {**own.stored, **columns_of(records, most=sys.maxsize)}
 
 
 def _value(cell: Any) -> Any:

@@ -25,7 +25,7 @@ from cocobridge._io.files.image_files import SUFFIXES, ImageFolder, image_size
 from cocobridge._io.files.lists import given_names
 from cocobridge._io.files.source import Source
 from cocobridge._io.raw import Annotations, ImageEntry
-from cocobridge._io.shapes.masks import Rle
+from cocobridge._io.shapes.masks import Rle, build_masks
 
 _ELLIPSE_POINTS = 360
 _CURVE_POINTS = 16
@@ -43,22 +43,39 @@ class Shape(NamedTuple):
 
     @staticmethod
     def pasted(patch: NDArray[Any], left: int, top: int, image: ImageEntry, place: str) -> "Shape":
-        """Take a mask that covers only its own box."""
-        down, across = patch.shape
-        fits = 0 <= left <= image.width - across and 0 <= top <= image.height - down
-        if not fits or not 0 < image.width * image.height <= limits.MASK_PIXELS:
-            raise InputError(
-                f"{place}: the mask's box {[left, top, across, down]} must lie inside an image of known size and at "
-                f"most {limits.MASK_PIXELS:,} pixels. Export again."
-            )
-        pixels = np.zeros((int(image.height), int(image.width)), dtype=np.uint8, order="F")
-        pixels[top : top + down, left : left + across] = patch
-        rle = Rle((pixels.shape[0], pixels.shape[1]), mask_api.encode(pixels)["counts"].decode())
-        return Shape([left, top, left + across, top + down], rle)
+        """Take a mask that covers only its own box. What lies beyond the image is cut off."""
+        height, width = _canvas(image, place)
+        x0, x1 = np.clip([left, left + patch.shape[1]], 0, width).tolist()
+        y0, y1 = np.clip([top, top + patch.shape[0]], 0, height).tolist()
+        pixels = np.zeros((height, width), dtype=np.uint8, order="F")
+        if x0 < x1 and y0 < y1:
+            pixels[y0:y1, x0:x1] = patch[y0 - top : y1 - top, x0 - left : x1 - left]
+        return Shape([x0, y0, x1, y1], Rle((height, width), mask_api.encode(pixels)["counts"].decode()))
+
+    @staticmethod
+    def joined(parts: Sequence["Shape"], image: ImageEntry, place: str) -> "Shape":
+        """Make one object of several shapes: a mask if any of them is one, and else their polygons."""
+        if not any(isinstance(part.outline, Rle) for part in parts):
+            return Shape.around(*(points for part in parts for points in part.polygons))
+        height, width = _canvas(image, place)
+        drawn = [part if part.outline is not None else Shape.around(*part.polygons) for part in parts]
+        sizes = np.tile([width, height], (len(parts), 1)).astype(np.float64)
+        masks = build_masks(list(map(_segmentation, drawn)), sizes, lambda _: place)
+        counts = mask_api.merge(masks.rles(np.arange(len(parts))))["counts"].decode()
+        corners = np.array([part.box_xyxy for part in parts], dtype=np.float64).reshape(-1, 2)
+        return Shape(Shape.around(corners).box_xyxy, Rle((height, width), counts))
 
     @property
     def polygons(self) -> list[Floats]:
         return self.outline if isinstance(self.outline, list) else [rectangle(*self.box_xyxy)]
+
+
+def _canvas(image: ImageEntry, place: str) -> tuple[int, int]:
+    if not 0 < image.width * image.height <= limits.MASK_PIXELS:
+        raise InputError(
+            f"{place}: a mask needs an image of known size and at most {limits.MASK_PIXELS:,} pixels. Export again."
+        )
+    return int(image.height), int(image.width)
 
 
 class _Object(NamedTuple):
@@ -79,6 +96,10 @@ class AnnotationsBuilder:
         self._objects: list[_Object] = []
         self._left_out: list[tuple[str, str]] = []
         self._image = 0
+        self._first_places: dict[int, str] = {}
+        """Of the first object of each image."""
+        self._is_labelled = False
+        """Whether the present image already had objects when it was begun."""
 
     def start_image(
         self,
@@ -98,6 +119,7 @@ class AnnotationsBuilder:
             entry = ImageEntry(0, name, *(image_size(path) if path else size))
             self._images[key] = len(self._images), entry, attributes or {}
         self._image, entry, _ = self._images[key]
+        self._is_labelled = self._image in self._first_places
         return entry
 
     def add(
@@ -110,6 +132,13 @@ class AnnotationsBuilder:
         crowd: bool = False,
         difficult: bool = False,
     ) -> None:
+        first = self._first_places.setdefault(self._image, place)
+        if self._is_labelled:
+            name = next(entry.file_name for image, entry, _ in self._images.values() if image == self._image)
+            raise InputError(
+                f"{first} and {place} are in two records of the image {name!r}, so its objects might count twice. "
+                "Keep one record; or, if they are different images, give each a name of its own."
+            )
         self._objects.append(_Object(self._image, place, label, shape, attributes, crowd, difficult))
 
     def leave_out(self, place: str, kind: str) -> None:

@@ -168,4 +168,4 @@ def _new_ids(ids: Sequence[Key], count: int) -> list[Key]:
 
 
 def _padded(attributes: Attributes, count: int, **more: Objects) -> dict[str, Objects]:
-    return {name: np.append(column, np.full(count, None)) for name, column in attributes.items()} | more
+    return {name: np.append(column, np.full(count, None)) for name, column in attributes.stored.items()} | more

@@ -19,10 +19,13 @@ from cocobridge._core.places import LineNamer
 from cocobridge._core.progress import track
 from cocobridge._io.files.folders import descend, files_in, stem_under
 from cocobridge._io.files.source import Source, once_each
-from cocobridge._io.files.words import is_number, numbered, split, to_floats
+from cocobridge._io.files.words import SPREADSHEET_ERROR, empty_cells_after, is_number, numbered, split, to_floats
 from cocobridge._io.raw import Keys
 
 _NOT_LABELS = re.compile(r"(predefined_)?classes|labels?|names|readme.*|notes|license|train(val)?|val(id)?|test")
+_EMPTY_CELL = re.compile(r'[^\s,;"][ "]*[,;][ "]*[,;][\s,;"]*[^\s,;"]')
+_SUSPECT = re.compile(r'#|Err:|[,;][ "]*[,;]|^[ "]*[,;]', re.MULTILINE)
+"""A file without any of these needs no search for lost cells."""
 SAMPLE_LINES = 2000
 _BATCH_BYTES = 2**19
 _AS_JSON = bytes.maketrans(b" \n", b",,")
@@ -42,16 +45,22 @@ class Lines:
     """Per record: an index into `paths`."""
     number: list[int] = field(default_factory=list)
     words: list[list[str]] = field(default_factory=list)
+    empty_cells: dict[tuple[int, int], int] = field(default_factory=dict)
+    """By file and line number: how many empty cells a line ends in, if any."""
 
     def add(self, source: Source, stem: str) -> None:
         assert source.path is not None
-        records = [(number, split(line)) for number, line in numbered(source.text) if not line.startswith("#")]
-        records = [record for record in records if record[1]]
+        lines = [each for each in numbered(source.text) if each[1][0] != "#" or SPREADSHEET_ERROR.match(each[1])]
+        records = [(number, words) for number, line in lines if (words := split(line))]
         if may_hold_no_labels(source.path) and not any(_is_record(words) for _, words in records):
             return
         titles = next((row for row, (_, words) in enumerate(records) if any(map(is_number, words))), None)
         if titles is None:  # A header may stand alone, but a few words may be what is left of a record.
             titles = len(records) if records and len(records[-1][1]) >= 5 else 0
+        if _SUSPECT.search(source.text):
+            numbers = {number for number, _ in records[titles:]}
+            _refuse_lost_cells(source, [each for each in lines if each[0] in numbers or each[1][0] == "#"])
+        self.empty_cells |= {(len(self.paths), n): empty_cells_after(line) for n, line in lines if line[-1] in ',;"'}
         self.file += [len(self.paths)] * (len(records) - titles)
         self.number += [number for number, _ in records[titles:]]
         self.words += [words for _, words in records[titles:]]
@@ -89,6 +98,19 @@ class Lines:
                 raise self.refuse(row, f"expected {expected}.")
         table = self.numbers([words[-count:] for words in rows])[0].reshape(-1, count)
         return [" ".join(words[:-count]).strip('"') for words in rows], table
+
+
+def _refuse_lost_cells(source: Source, lines: Sequence[tuple[int, str]]) -> None:
+    """A cell without its number would move the later ones a column to the left. A margin on every line does not."""
+    margins = [len(re.findall("[,;]", line[: len(line) - len(line.lstrip(' ",;'))])) for _, line in lines]
+    usual = min(margins, default=0)
+    for (number, line), margin in zip(lines, margins, strict=True):
+        if (error := SPREADSHEET_ERROR.search(line)) or margin > usual or _EMPTY_CELL.search(line):
+            problem = f"{error[0]!r} is a spreadsheet's error" if error else "a cell is empty"
+            raise InputError(
+                f"{source.name} line {number}: {problem}, where a value is expected. Fill it in, or remove the line. "
+                f"The line is {excerpt(line)}."
+            )
 
 
 def read_files(files: Iterable[tuple[Path | Source, str]]) -> Lines:

@@ -14,6 +14,10 @@ from cocobridge._io.raw import Keys
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf)", re.IGNORECASE)
 _WHOLE = re.compile(r"(-?[0-9]{1,18})(?:[.,]0+)?")
 _SCIENTIFIC = re.compile(r"[0-9]\.[0-9]+e\+[0-9]+")
+SPREADSHEET_ERROR = re.compile(
+    r"#(?:DIV/0!|N/A\b|NAME\?|(?:NULL|NUM|REF|VALUE|SPILL|CALC|WERT|ZAHL|BEZUG)!)|\bErr:\d{3}"
+)
+"""What a spreadsheet saves in place of a number. It is no comment, though it starts like one."""
 _SPACED_NUMBERS = re.compile(r"\d\s+[-+.\d]")
 
 
@@ -31,6 +35,11 @@ def split(line: str) -> list[str]:
         line = line.replace(";", " ")
         return (line if _SPACED_NUMBERS.search(line) else line.replace(",", " ")).split()
     return line.split()
+
+
+def empty_cells_after(line: str) -> int:
+    """Count the empty cells at the end of a line, which `split` leaves out."""
+    return len(re.findall("[,;]", line[len(line.rstrip(' ",;')) :]))
 
 
 def is_number(word: str) -> bool:

@@ -4,7 +4,7 @@ Its results are the same frames with scores, or the flat list of its first chall
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,21 +12,42 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError
+from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
 from cocobridge._io.annotations.objects import AnnotationsBuilder, Shape, flattened, refuse_scores
+from cocobridge._io.files.image_files import with_suffix
 from cocobridge._io.files.json_files import has_mark, json_files
+from cocobridge._io.files.lists import given_names
 from cocobridge._io.files.source import Source
 from cocobridge._io.formats.coco_results import read_records
-from cocobridge._io.formats.concatenation import OnImage, nested_fields
+from cocobridge._io.formats.concatenation import OnImage, each_image_once, nested_fields
 from cocobridge._io.live.outputs import has
 from cocobridge._io.raw import Annotations, Predictions, Reader
 from cocobridge._io.shapes.masks import Rle, build_masks
 
-_ROAD = ("lane", "drivable area")
-_MARK = re.compile(
-    rb'"(box2d|poly2d|videoName)"\s*:|"labels"\s*:\s*\[\s*\{[^{}]*"category"|"frames"\s*:\s*\[\s*\{\s*"name"'
+_ROAD = re.compile(r"(lane|area)/.*|lane|drivable area")
+_CLASSES = (
+    "pedestrian",
+    "rider",
+    "car",
+    "truck",
+    "bus",
+    "train",
+    "motorcycle",
+    "bicycle",
+    "traffic light",
+    "traffic sign",
 )
+_IGNORED = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
+"""BDD100K's evaluation makes each of these a region to ignore in another class."""
+_SYNONYMS = {"person": "pedestrian", "bike": "bicycle", "motor": "motorcycle", "van": "car", "caravan": "car"}
+_OWN_IMAGE = re.compile(r"[0-9a-f]{8}-[0-9a-f]{8}")
+_MARK = re.compile(
+    rb'"(box2d|poly2d|videoName)"\s*:|"labels"\s*:\s*\[\s*\{[^{}]*"category"|"frames"\s*:\s*\[\s*\{\s*"(name"|timestamp"[^{]*"objects")'
+)
+_FIRST_RELEASE = re.compile(rb'"frames"\s*:\s*\[\s*\{[^{}]*"objects"\s*:')
 _BARE_FRAMES = re.compile(rb'\[\s*\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"labels"')
 
 
@@ -84,6 +105,38 @@ class _Dataset(msgspec.Struct):
     config: Config | None = None
 
 
+class _FirstLabel(msgspec.Struct, gc=False):
+    category: str | None = None
+    id: str | int | None = None
+    score: float | None = None
+    attributes: dict[str, Any] | None = None
+    box2d: Box | None = None
+    poly2d: list[tuple[float, float, str]] | None = None
+
+    def label(self) -> Label:
+        points = self.poly2d or ()
+        outline = [Polygon([(x, y) for x, y, _ in points], "".join(kind for _, _, kind in points))] if points else None
+        return Label(self.category, self.id, self.score, self.attributes, self.box2d, outline)
+
+
+class _Moment(msgspec.Struct, gc=False):
+    objects: list[_FirstLabel]
+    timestamp: int = 0
+
+
+class _FirstFile(msgspec.Struct):
+    """The labels of the first release, a file for each video, of which one moment is labelled."""
+
+    name: str
+    frames: list[_Moment]
+    attributes: dict[str, Any] | None = None
+
+    def dataset(self) -> _Dataset:
+        names = [f"{self.name}/{each.timestamp}" if self.frames[1:] else self.name for each in self.frames]
+        labels = ([found.label() for found in each.objects] for each in self.frames)
+        return _Dataset([Frame(with_suffix(n), own, self.attributes) for n, own in zip(names, labels, strict=True)])
+
+
 def _recognises_truth(source: Source) -> bool:
     return has_mark(source, _MARK) or _BARE_FRAMES.match(source.head) is not None
 
@@ -91,7 +144,8 @@ def _recognises_truth(source: Source) -> bool:
 def frames(source: Source) -> Iterator[tuple[str, str, Frame, Config]]:
     """Yield each frame after its place and its image's name."""
     for file in map(Source, json_files(source, _MARK)):
-        decoded = file.decode(list[Frame] | _Dataset)
+        is_first = _FIRST_RELEASE.search(file.head)
+        decoded = file.decode(_FirstFile).dataset() if is_first else file.decode(list[Frame] | _Dataset)
         dataset = _Dataset(decoded) if isinstance(decoded, list) else decoded
         config = dataset.config or Config()
         for row, frame in enumerate(dataset.frames):
@@ -101,7 +155,9 @@ def frames(source: Source) -> Iterator[tuple[str, str, Frame, Config]]:
 
 def _read_truth(source: Source, options: InputOptions) -> Annotations:
     objects, classes = AnnotationsBuilder(source, options), {}
-    for start, name, frame, config in frames(source):
+    listed = list(frames(source))
+    renamed = _as_the_benchmark_does(listed, options)
+    for start, name, frame, config in listed:
         size = frame.size or config.image_size
         about = {**(frame.attributes or {}), "videoName": frame.video_name}
         objects.start_image(name, (size.width, size.height) if size else (0, 0), about)
@@ -110,13 +166,35 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
             place, attributes = f"{start} label {number}", label.attributes or {}
             if label.score not in (None, 1):
                 refuse_scores(np.array([label.score]), [place].__getitem__, options, "bdd")
-            if label.category and label.category not in _ROAD and (shape := _shape(label, place)):
+            if label.category and not _ROAD.fullmatch(label.category) and (shape := _shape(label, place)):
                 crowd = bool(attributes.get("crowd") or attributes.get("ignored"))
+                crowd |= label.category in renamed and label.category in _IGNORED
                 tracked = {**attributes, "track_id": label.id} if frame.video_name else attributes
-                objects.add(place, label.category, shape, tracked, crowd=crowd)
+                objects.add(place, renamed.get(label.category, label.category), shape, tracked, crowd=crowd)
             else:
                 objects.leave_out(place, repr(label.category))
-    return objects.annotations([n for config in classes.values() for c in config.categories or () for n in c.leaves()])
+    own = [name for config in classes.values() for each in config.categories or () for name in each.leaves()]
+    changes = [f"{old!r} {'is ignored in' if old in _IGNORED else 'counts as'} {new!r}" for old, new in renamed.items()]
+    message = f"As in BDD100K's evaluation, {', '.join(changes)}. To keep such a class, list it in {flag('names')}."
+    return objects.annotations(own, findings=[Finding("ignored-classes", message)] if renamed else [])
+
+
+def _as_the_benchmark_does(listed: Sequence[tuple[str, str, Frame, Config]], options: InputOptions) -> dict[str, str]:
+    """Return the class that BDD100K scores each further name under. Another data set in its format keeps its own."""
+    used = {label.category or "" for _, _, frame, _ in listed for label in frame.labels or ()}
+    used = {name for name in used if name and not _ROAD.fullmatch(name)}
+    has_its_images = any(_OWN_IMAGE.search(name) for _, name, _, _ in listed[:1])
+    has_its_classes = len(used) >= 8 or "other person" in used or "other vehicle" in used
+    if not (used <= {*_CLASSES, *_IGNORED, *_SYNONYMS} and (has_its_images or has_its_classes)):
+        return {}
+    configs = {id(config): config for _, _, _, config in listed}.values()
+    kept = {name for config in configs for each in config.categories or () for name in each.leaves()}
+    kept |= {*(given_names(options) or {}).values()}
+    # The first release says "person", "bike" and "motor" throughout, and so do the models that were trained on it.
+    renamed = {old: new for old, new in _SYNONYMS.items() if new in used or new == "car"} | _IGNORED
+    if "person" in used and "pedestrian" not in used:
+        renamed["other person"] = "person"
+    return {old: new for old, new in renamed.items() if old in used - kept}
 
 
 def _shape(label: Label, place: str) -> Shape | None:
@@ -149,7 +227,7 @@ def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     boxed: list[bool] = []
 
     def listed() -> Iterator[OnImage]:
-        for place, name, frame, _ in frames(source):
+        for place, name, frame in each_image_once(each[:3] for each in frames(source)):
             found = []
             for number, label in enumerate(frame.labels or (), 1):
                 if label.score is None or label.category is None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,6 +15,8 @@ from cocobridge._core.columns import Key
 from cocobridge._core.errors import InputError
 from cocobridge._core.places import PartNamer, RecordNamer
 from cocobridge._io.raw import Keys, Predictions
+
+T = TypeVar("T")
 
 
 def concatenate(parts: Sequence[Predictions], source: str) -> Predictions:
@@ -104,6 +106,20 @@ class OnImage(NamedTuple):
     image: Key
     detections: Sequence[tuple[Key, float, Sequence[float]]]
     """Class, score and box."""
+
+
+def each_image_once(records: Iterable[tuple[str, Key, T]]) -> Iterator[tuple[str, Key, T]]:
+    """Take each record's place, image and content. An exact copy is left out, and any other repeat is refused."""
+    first: dict[Key, tuple[str, T]] = {}
+    for place, image, record in records:
+        if image not in first:
+            first[image] = place, record
+            yield place, image, record
+        elif first[image][1] != record:
+            raise InputError(
+                f"{first[image][0]} and {place} are different records of one image, {image!r}. Keep one; or, if they "
+                "are different images, give each a name of its own."
+            )
 
 
 def nested_fields(images: Iterable[OnImage]) -> dict[str, Any]:

@@ -56,16 +56,20 @@ def table_in(source: Source, split: str | None = None) -> Source:
     if source.path is None or not source.is_folder:
         return source
     files = list(map(Source, files_in(child(source.path, *spellings(split)) or source.path, {".csv"}, deep=False)))
-    tables = [file for file in files if Roles.among(open_table(file).header).box] or files
+    tables = [file for file in files if Roles.among(open_table(file).names).box] or files
     return tables[0] if len(tables) == 1 else source
 
 
 def _read_truth(source: Source, options: InputOptions, name: str = "csv") -> Annotations:
-    table = _open(table_in(source, options.split))
+    return read_truth_table(_open(table_in(source, options.split)), options, name)
+
+
+def read_truth_table(table: Table, options: InputOptions, name: str) -> Annotations:
+    """`name` is that of the format."""
     roles = require(table, "score", "class")
     rows = TableRows(table, roles, options, scored=False, further=[at for at in table.named if plain(table.header[at])])
     if options.class_field is not None:
-        rows.label = position_of(table, plain(options.class_field))
+        rows.label = position_of(replace(table, renamed={}), plain(options.class_field))
         if rows.label not in rows.further:
             raise OptionError(
                 f"{flag('class_field')} is {options.class_field!r}, but {table.place} has {excerpt(table.header)}.",
@@ -79,8 +83,8 @@ def _read_truth(source: Source, options: InputOptions, name: str = "csv") -> Ann
     sizes = _image_sizes(rows)
     words = {place: columns.text(place) for place in rows.further if place not in (rows.image, rows.label, *sizes)}
     rest = {table.header[place]: Keys(keys.values, keys.index[kept]) for place, keys in words.items()}
-    by_role = {plain(title): keys for title, keys in rest.items()}
-    if roles.score:
+    by_role = {table.names[place]: rest[table.header[place]] for place in words}
+    if roles.score and roles.score[0] in by_role:
         refuse_scores(_numbers(by_role[roles.score[0]], where), where, options, name)
     images = [ImageEntry(0, str(file)) for file in files.values]
     if sizes:
@@ -91,7 +95,7 @@ def _read_truth(source: Source, options: InputOptions, name: str = "csv") -> Ann
     id_column = position_of(table, "imageid")
     image_ids = [] if id_column is None else _own_ids(files, columns.text(id_column))
     own = by_role.get("categoryid")
-    if rows.label is not None and plain(table.header[rows.label]) == "categoryid":
+    if rows.label is not None and table.names[rows.label] == "categoryid":
         own = Keys(names.values, names.index[kept])
     return Annotations(
         source=table.source,
@@ -102,14 +106,14 @@ def _read_truth(source: Source, options: InputOptions, name: str = "csv") -> Ann
         crowd=_flags(by_role, CROWDS, len(kept)),
         difficult=_flags(by_role, ("difficult",), len(kept)),
         attributes=Attributes(partial(_typed, rest)),
-        findings=tuple(_one_class(table, list(rest)) if rows.label is None else ()),
+        findings=(*rows.findings, *(_one_class(table, list(rest)) if rows.label is None else ())),
     )
 
 
 def _open(source: Source) -> Table:
     """RetinaNet's table has no header."""
     table = open_table(source)
-    if source.is_file and Roles.among(table.header).lacking("score", "class"):
+    if source.is_file and Roles.among(table.names).lacking("score", "class"):
         first = find_header(source, ())
         cells = [cell.strip() for cell in first.cells]
         are_corners = all(is_number(cell) or not cell for cell in cells[1:5])
@@ -192,7 +196,7 @@ GROUND_TRUTH = Reader(_recognises_truth, _read_truth)
 
 
 def _read_predictions(source: Source, options: InputOptions) -> Predictions:
-    return read_table(open_table(source), options)
+    return read_table(open_table(source, "predictions"), options)
 
 
 def read_table(table: Table, options: InputOptions) -> Predictions:
@@ -205,8 +209,10 @@ def read_table(table: Table, options: InputOptions) -> Predictions:
         where=rows.where,
         images=as_numbers(images, stems=True) if by_id else images,
         images_by="id" if by_id else "name",
-        classes=as_numbers(rows.columns.text(rows.label, required=True)),
-        labels="ids" if plain(table.header[rows.label]) == "categoryid" else "index",
+        classes=as_numbers(rows.columns.text(rows.label, required=True), stems=rows.has_names),
+        labels="ids" if table.names[rows.label] == "categoryid" else "index",
+        digits_are_names="yes" if rows.has_names else "no" if table.names[rows.label].endswith("id") else "perhaps",
+        findings=tuple(rows.findings),
         scores=rows.scores,
         layout_is_open=rows.layout_is_open,
         **rows.shapes(),
@@ -217,7 +223,7 @@ PREDICTIONS = Reader(is_table, _read_predictions)
 
 
 def _recognises_open_images(source: Source) -> bool:
-    return _recognises_truth(source) and set(map(plain, open_table(table_in(source)).header)) >= OPEN_IMAGES_COLUMNS
+    return _recognises_truth(source) and set(open_table(table_in(source)).names) >= OPEN_IMAGES_COLUMNS
 
 
 def _read_open_images(source: Source, options: InputOptions) -> Annotations:

@@ -16,7 +16,7 @@ from cocobridge._core.places import LineNamer, TakenNamer
 from cocobridge._io.files.folders import descend, entry_names, files_in, is_file
 from cocobridge._io.files.lines import Lines, read_files, read_lines
 from cocobridge._io.files.source import Source
-from cocobridge._io.files.words import is_number, numbered, split
+from cocobridge._io.files.words import empty_cells_after, is_number, numbered, split
 from cocobridge._io.raw import Keys
 
 _SAMPLE = 50
@@ -55,6 +55,8 @@ class LineLayout:
     """Whether the class's name comes first."""
     folders: tuple[str, ...] = ()
     """Where a data set keeps the files."""
+    may_be_empty: int = 0
+    """How many of the last columns may be empty cells."""
 
     def files(self, source: Source) -> Source:
         inner = source.path and reduce(descend, self.folders, source.path)
@@ -65,13 +67,13 @@ class LineLayout:
         return self.fits_files(_text_files(self.files(source)))
 
     def fits_files(self, paths: Iterable[Path]) -> bool:
-        sample: list[list[str]] = []
+        sample: list[bool] = []
         for path in filter(lambda path: path.stat().st_size, paths):
-            lines = (split(line) for _, line in numbered(Source(path).head[:4096].decode(errors="replace")))
-            sample += [words for words in lines if any(map(is_number, words))]
+            lines = [line for _, line in numbered(Source(path).head[:4096].decode(errors="replace"))]
+            sample += [self._is_line(line) for line in lines if any(map(is_number, split(line)))]
             if len(sample) > _SAMPLE:
                 break
-        return 2 * sum(map(self._is_line, sample)) >= max(len(sample), 1)
+        return 2 * sum(sample) >= max(len(sample), 1)
 
     def read(self, source: Source) -> Columns:
         return self.columns_of(read_lines(self.files(source)))
@@ -80,7 +82,8 @@ class LineLayout:
         names = self.columns.split()
         parts = [self._split(words) for words in lines.words]
         for row, (name, words) in enumerate(parts):
-            if not len(names) - self.optional <= len(words) <= len(names) or (self.named and not name):
+            empty = lines.empty_cells.get((lines.file[row], lines.number[row]), 0) if self.may_be_empty else 0
+            if not self._is_whole(words, empty) or (self.named and not name):
                 raise lines.refuse(row, f"expected {self.title}'s `{'class ' if self.named else ''}{self.columns}`.")
         values, bounds = lines.numbers([words for _, words in parts])
         table = np.full((len(parts), len(names)), np.nan)
@@ -91,9 +94,13 @@ class LineLayout:
         start = next((at for at in range(1, len(words)) if is_number(words[at])), len(words)) if self.named else 0
         return " ".join(words[:start]), words[start:]
 
-    def _is_line(self, line: list[str]) -> bool:
-        (name, words), count = self._split(line), len(self.columns.split())
-        if not count - self.optional <= len(words) <= count or not all(map(is_number, words)) or is_number(name):
+    def _is_whole(self, words: list[str], empty_cells: int) -> bool:
+        count = self.columns.count(" ") + 1
+        return count - self.optional - min(empty_cells, self.may_be_empty) <= len(words) <= count
+
+    def _is_line(self, line: str) -> bool:
+        name, words = self._split(split(line))
+        if not self._is_whole(words, empty_cells_after(line)) or not all(map(is_number, words)) or is_number(name):
             return False
         return self.fits([float(word.replace(",", ".")) for word in words])
 
@@ -112,6 +119,7 @@ VISDRONE = LineLayout(
     optional=0,
     fits=lambda numbers: numbers[4] <= 1 and numbers[5] in range(12) and {*numbers[6:]} <= {-1, 0, 1, 2},
     folders=("annotations",),
+    may_be_empty=2,
 )
 MOT = LineLayout(
     "MOT",

@@ -50,9 +50,8 @@ def read(source: Source, options: InputOptions) -> Predictions:
                 "or xywh.",
                 fix={"box_format": ...},
             )
-    return Predictions(
-        source=source.name, **fields, labels="index", classless=width == 5, box_format=layout, relative=relative
-    )
+    fields |= {"labels": "index", "digits_are_names": "perhaps", "classless": width == 5}
+    return Predictions(source=source.name, **fields, box_format=layout, relative=relative)
 
 
 def _open(source: Source) -> Table:

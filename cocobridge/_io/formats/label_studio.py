@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -21,7 +22,8 @@ from cocobridge._io.raw import NO_CLASS, Annotations
 _MARK = re.compile(
     rb'"((rectangle|polygon|ellipse)labels|from_name|original_width|was_cancelled|annotator|total_annotations)"\s*:'
 )
-_GEOMETRY = {"x", "y", "width", "height", "rotation", "points", "radiusX", "radiusY", "closed", "rle", "format"}
+_POSITION = ("x", "y", "width", "height", "points", "radiusX", "radiusY", "rle")
+_GEOMETRY = {*_POSITION, "rotation", "closed", "format"}
 _SIZE = ("original_width", "original_height")
 
 
@@ -123,11 +125,17 @@ def _image_name(task: _AnnotatedTask) -> str:
 
 
 def _add_task(objects: AnnotationsBuilder, name: str, task: _AnnotatedTask, results: list[_Result]) -> None:
-    """Results with one id are one region: its shape, its labels, and what else was said of it."""
+    """Results with one id are one region: its shape, its labels, and what else was said of it.
+
+    JSON-MIN has no ids. There, each control that speaks of a region repeats its coordinates.
+    """
     regions: dict[Any, list[_Result]] = {}
     numbers: dict[Any, int] = {}
+    met: Counter[tuple[str, str]] = Counter()
     for number, result in enumerate(results, 1):
-        regions.setdefault(key := result.id or (number,), []).append(result)
+        at = repr([result.value.get(field) for field in _POSITION])
+        met[at, result.from_name] += 1
+        regions.setdefault(key := result.id or (at, met[at, result.from_name]), []).append(result)
         numbers.setdefault(key, number)
     drawn = {key: parts for key, parts in regions.items() if any(_GEOMETRY & part.value.keys() for part in parts)}
     about = {key: value for key, value in task.data.items() if not isinstance(value, str) or "/" not in value}

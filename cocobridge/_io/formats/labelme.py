@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from cocobridge._core import limits
 from cocobridge._core.errors import InputError
 from cocobridge._core.options import InputOptions
 from cocobridge._io.annotations.objects import AnnotationsBuilder, Shape, ellipse
@@ -58,14 +59,14 @@ def read(source: Source, options: InputOptions) -> Annotations:
         for number, drawn in enumerate(file.shapes, 1):
             place = f"{path} 'shapes' record {number}"
             if shape := _shape(drawn, image, place):
-                alone = drawn.group_id is None or drawn.shape_type == "mask"
+                alone = drawn.group_id is None
                 groups.setdefault(number if alone else (drawn.label, drawn.group_id), []).append((place, drawn, shape))
             else:
                 objects.leave_out(place, drawn.shape_type or "polygon")
         for parts in groups.values():
             place, drawn, shape = parts[0]
             if len(parts) > 1 or (shape.outline is None and options.shape == "masks"):
-                shape = Shape.around(*(points for _, _, part in parts for points in part.polygons))
+                shape = Shape.joined([part for _, _, part in parts], image, place)
             attributes = {"group_id": drawn.group_id, "description": drawn.description or None}
             attributes |= (drawn.flags or {}) | (drawn.attributes or {})
             label = None if drawn.label == "__ignore__" else str(drawn.label)
@@ -89,13 +90,14 @@ def _shape(drawn: _Shape, image: ImageEntry, place: str) -> Shape | None:
     return Shape(Shape.around(points).box_xyxy) if kind == "rectangle" else Shape.around(points)
 
 
-def _mask(drawn: _Shape, image: ImageEntry, place: str) -> Shape:
-    """`mask` is a PNG of the box whose corners are the points."""
+def _mask(drawn: _Shape, image: ImageEntry, place: str) -> Shape | None:
+    """`mask` is a PNG of the box whose corners are the points. None if it lies wholly outside the image."""
     from PIL import Image
 
     try:
         patch = np.asarray(Image.open(io.BytesIO(base64.b64decode(drawn.mask or ""))).convert("L")) > 0
-        left, top = map(int, drawn.points[0])
+        left, top = (round(min(max(each, -limits.COORDINATE), limits.COORDINATE)) for each in drawn.points[0])
     except Exception as error:  # Pillow's many decoders each fail in their own way.
         raise InputError(f"{place}: the mask is not an image in base64. Save the file again.") from error
-    return Shape.pasted(patch, left, top, image, place)
+    shape = Shape.pasted(patch, left, top, image, place)
+    return shape if np.less(shape.box_xyxy[:2], shape.box_xyxy[2:]).all() else None

@@ -14,7 +14,8 @@ def recognises(source: Source) -> bool:
     if not source.is_file or _JSON_RECORDS.match(source.head):
         return False
     with source.open() as file:
-        return source.name.lower().endswith(".log") or b"detect out" in file.read(_SEARCH_BYTES).lower()
+        start = file.read(_SEARCH_BYTES)
+    return source.name.lower().endswith(".log") or b"detect out" in start.lower() or b"(left_x:" in start
 
 
 def read(source: Source, options: InputOptions) -> Predictions:

@@ -1,4 +1,4 @@
-"""Detections among other lines in a log: `detect out: class : score : x1 y1 x2 y2 : image`, or --pattern."""
+"""Detections among other lines in a log: `detect out: class : score : x1 y1 x2 y2 : image`, Darknet's, or --pattern."""
 
 import re
 from collections import Counter
@@ -18,6 +18,11 @@ from cocobridge._io.tables.table import Table
 
 _MARKER = re.compile(r"detect\s+out\b\s*(?::|$|(?=[^:]{1,80}:\s*[\d.]+\s*:))", re.IGNORECASE)
 _COLUMNS = ("class", "score", "x1", "y1", "x2", "y2", "image")
+_DARKNET = re.compile(
+    r"^(?:Enter Image Path: *)*(?P<image>.+): Predicted in|^(?P<class>.+): (?P<score>\d+)%\s+"
+    r"\(left_x: *(?P<x>\S+) +top_y: *(?P<y>\S+) +width: *(?P<w>\S+) +height: *(?P<h>[^\s)]+)"
+)
+"""What `darknet detector test -ext_output` prints."""
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|\x00")
 
 Numbered = list[tuple[int, str]]
@@ -30,6 +35,9 @@ def read(source: Source, options: InputOptions) -> Predictions:
     lines = numbered(_TERMINAL_CODES.sub("", source.data.decode(errors="replace")))
     if options.pattern is not None:
         return _read_pattern(source, lines, _compile(options.pattern), options)
+    if any("(left_x:" in line for _, line in lines):
+        in_percent = _read_pattern(source, lines, _DARKNET, options)
+        return in_percent if options.percent_scores else replace(in_percent, scores=in_percent.scores / 100)
     rows = [
         (number, _cells(part, f"{source.name} line {number}"))
         for number, line in lines
@@ -98,7 +106,7 @@ def _read_pattern(source: Source, lines: Numbered, pattern: re.Pattern[str], opt
     return replace(
         predictions,
         images=Keys([*images.values, *idle], images.index),
-        findings=tuple(_near_misses(source, matches, unmatched)),
+        findings=(*predictions.findings, *_near_misses(source, matches, unmatched)),
     )
 
 

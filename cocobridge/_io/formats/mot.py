@@ -4,14 +4,19 @@ Each frame is an image. The track ids of predictions are dropped.
 """
 
 import re
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from cocobridge._core import limits
 from cocobridge._core.advice import flag
-from cocobridge._core.arrays import Ints, offsets
+from cocobridge._core.arrays import Bools, Ints, first_of_run
 from cocobridge._core.attributes import Attributes
+from cocobridge._core.columns import GroundTruth
+from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
 from cocobridge._io.annotations.numbering import image_fields
 from cocobridge._io.annotations.objects import refuse_scores
@@ -20,6 +25,7 @@ from cocobridge._io.files.image_files import fill_sizes
 from cocobridge._io.files.lists import read_names
 from cocobridge._io.files.source import Source
 from cocobridge._io.formats.fixed_columns import Columns, is_mot, object_fields, read_mot
+from cocobridge._io.mapping.file_names import Name
 from cocobridge._io.raw import Annotations, ImageEntry, Keys, Predictions, Reader
 
 _CLASSES = (
@@ -28,6 +34,12 @@ _CLASSES = (
 )
 _LIKE_PEDESTRIANS = (2, 7, 8, 12)
 """The benchmark ignores these, and the detections that find them."""
+_NON_MOTORIZED_VEHICLE = 6
+"""MOT20 treats this class so too."""
+_MOT20 = re.compile(r"\b(MOT20|CVPR19)", re.IGNORECASE)
+_FRAMES_FREELY, _FRAMES_PER_LINE = 200_000, 20
+"""Past so many frames, those without objects are not listed."""
+_IDS_PER_SEQUENCE = limits.FRAMES + 1
 
 
 def _recognises_truth(source: Source) -> bool:
@@ -40,33 +52,90 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
     refuse_scores(columns.numbers["score"], columns.where, options, "mot")
     frames, file = columns.whole("frame", 0, limits.FRAMES), np.array(lines.file, dtype=np.int64)
     first = int(frames.min(initial=1))
-    folders = [f"{stem}/img1/" if len(lines.stems) > 1 else "" for stem in lines.stems]
+    labelled = np.split(frames, np.searchsorted(file, np.arange(1, len(lines.stems))))
     sequences = [
-        _frames(path, folder, first, int(frames[file == index].max(initial=0)))
-        for index, (path, folder) in enumerate(zip(lines.paths, folders, strict=True))
+        _Sequence.of(path, first, int(own.max(initial=0))) for path, own in zip(lines.paths, labelled, strict=True)
     ]
-    images = fill_sizes([image for each in sequences for image in each], options.image_dir, rename=True)
-    image = offsets(np.array([len(each) for each in sequences]))[file] + frames - first
-    class_list, ids = _classes(columns, options)
-    known = "track_id class visibility" if np.isnan(columns.numbers["z"]).all() else "track_id"
-    fields = object_fields(columns, image_fields(images, image), class_list, ids, box="x y w h", attributes=known)
-    of_images = ({"sequence": stem} for stem, each in zip(lines.stems, sequences, strict=True) for _ in each)
-    return Annotations(source=source.name, difficult=ignored, image_attributes=Attributes.of(of_images), **fields)
-
-
-def _frames(path: Path, folder: str, first: int, last: int) -> list[ImageEntry]:
-    """`seqinfo.ini` gives the frames' number, size and suffix."""
-    info = child(path.absolute().parent.parent, "seqinfo.ini")
-    settings = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(\S+)", Source(info).text)) if info else {}
-    length, width, height = (
-        int(settings[key]) if re.fullmatch(r"[0-9]{1,6}", settings.get(key, "")) else 0
-        for key in ("seqLength", "imWidth", "imHeight")
+    is_sparse = sum(len(each.frames) for each in sequences) > _FRAMES_FREELY + _FRAMES_PER_LINE * len(frames)
+    listed = [
+        np.union1d(own, np.array([*each.frames[:1], *each.frames[-1:]], np.int64))
+        if is_sparse
+        else np.array(each.frames, np.int64)
+        for each, own in zip(sequences, labelled, strict=True)
+    ]
+    ids = np.concatenate([own + index * _IDS_PER_SEQUENCE for index, own in enumerate(listed)])
+    folders = [f"{stem}/img1/" if len(lines.stems) > 1 else "" for stem in lines.stems]
+    entries = [
+        ImageEntry(0, f"{folder}{frame:06d}{each.suffix}", *each.size)
+        for folder, each, own in zip(folders, sequences, listed, strict=True)
+        for frame in own.tolist()
+    ]
+    images = image_fields(
+        fill_sizes(entries, options.image_dir, rename=True),
+        np.searchsorted(ids, frames + file * _IDS_PER_SEQUENCE),
+        ids.tolist() if is_sparse else (),
     )
-    numbers = range(first, max(last, first + length - 1) + 1)
-    return [ImageEntry(0, f"{folder}{number:06d}{settings.get('imExt', '.jpg')}", width, height) for number in numbers]
+    is_mot20 = np.array(
+        [_MOT20.search(f"{stem} {each.name}") is not None for stem, each in zip(lines.stems, sequences, strict=True)]
+    )
+    class_list, class_ids = _classes(columns, options, is_mot20[file])
+    known = "track_id class visibility" if np.isnan(columns.numbers["z"]).all() else "track_id"
+    message = f"Nearly all frames of {source.name} are empty. Those count as images only if they have detections."
+    return Annotations(
+        source=source.name,
+        **object_fields(columns, images, class_list, class_ids, box="x y w h", attributes=known),
+        difficult=ignored,
+        image_attributes=Attributes.of(
+            {"sequence": stem} for stem, own in zip(lines.stems, listed, strict=True) for _ in own
+        ),
+        findings=(Finding("empty-frames", message),) if is_sparse else (),
+    )
 
 
-def _classes(columns: Columns, options: InputOptions) -> tuple[list[tuple[int, str]], Ints]:
+class _Sequence(NamedTuple):
+    name: str
+    frames: range
+    size: tuple[int, int]
+    suffix: str
+
+    @staticmethod
+    def of(path: Path, first: int, last: int) -> "_Sequence":
+        """`seqinfo.ini` gives the frames' number, size and suffix."""
+        info = child(path.absolute().parent.parent, "seqinfo.ini")
+        settings = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(\S+)", Source(info).text)) if info else {}
+        length, width, height = (
+            int(settings[key]) if re.fullmatch(r"[0-9]{1,6}", settings.get(key, "")) else 0
+            for key in ("seqLength", "imWidth", "imHeight")
+        )
+        frames = range(first, max(last, first + length - 1) + 1)
+        return _Sequence(settings.get("name", ""), frames, (width, height), settings.get("imExt", ".jpg"))
+
+
+def with_predicted_frames(gt: GroundTruth, predictions: Predictions) -> GroundTruth:
+    """Add the empty frames that have detections to a ground truth that lists no others."""
+    ids, names = np.array(gt.images.ids), gt.images.file_names
+    starts = np.flatnonzero(first_of_run(ids // _IDS_PER_SEQUENCE)).tolist()
+    spans = {Name.of(names[row]).folders[:1]: (row, end - 1) for row, end in pairwise([*starts, len(ids)])}
+    added: dict[int, int] = {}
+    """By the id of a frame, the row of the first one of its sequence."""
+    for name in map(Name.of, predictions.images.values):
+        own = [span for folder, span in spans.items() if len(spans) == 1 or {*folder} & {*name.folders}]
+        for first, last in own[:1] if name.number is not None else ():
+            key = int(ids[first] - ids[first] % _IDS_PER_SEQUENCE) + (name.number or 0)
+            if ids[first] < key < ids[last]:
+                added[key] = first
+    rows = added | {key: row for row, key in enumerate(ids.tolist())}
+    every = sorted(rows)
+    images = gt.images[np.array([rows[key] for key in every])]
+    called = (
+        re.sub(r"\d+(?=\.\w+$)", f"{key % _IDS_PER_SEQUENCE:06d}", name)
+        for key, name in zip(every, images.file_names, strict=True)
+    )
+    images = replace(images, ids=tuple(every), file_names=tuple(called))
+    return replace(gt, images=images, image=np.searchsorted(every, ids[gt.image]))
+
+
+def _classes(columns: Columns, options: InputOptions, is_mot20: Bools) -> tuple[list[tuple[int, str]], Ints]:
     """CVAT lists its classes in `labels.txt`. With ten columns there is none, only a position in the world."""
     given, wide = columns.numbers["class"], ~np.isnan(columns.numbers["z"])
     if wide.any() and options.gt_format is None and np.isin(given, range(12)).all() and given.any():
@@ -81,7 +150,8 @@ def _classes(columns: Columns, options: InputOptions) -> tuple[list[tuple[int, s
         names = read_names(listed)
         return [(n + 1, name) for n, name in names.items()], columns.whole("class", 1, len(names))
     ids = columns.whole("class", 0, limits.CLASSES)
-    ids[np.isin(ids, _LIKE_PEDESTRIANS) & (columns.numbers["score"] == 0)] = 1
+    is_distractor = np.isin(ids, _LIKE_PEDESTRIANS) | (is_mot20 & (ids == _NON_MOTORIZED_VEHICLE))
+    ids[is_distractor & (columns.numbers["score"] == 0)] = 1
     used = np.unique(ids).tolist() or [1]
     if not (ids[columns.numbers["score"] != 0] == 1).all() or not set(used) <= set(range(1, len(_CLASSES) + 1)):
         return [(key, str(key)) for key in used], ids  # Another data set, with classes of its own.

@@ -13,7 +13,7 @@ from cocobridge._io.annotations.objects import AnnotationsBuilder, Shape
 from cocobridge._io.files.image_files import with_suffix
 from cocobridge._io.files.json_files import as_list, has_mark
 from cocobridge._io.files.source import Source
-from cocobridge._io.formats.concatenation import OnImage, nested_fields
+from cocobridge._io.formats.concatenation import OnImage, each_image_once, nested_fields
 from cocobridge._io.raw import Annotations, Predictions, Reader
 
 _TRUTH_MARK = re.compile(rb'"gtboxes"\s*:')
@@ -43,12 +43,12 @@ def _recognises_truth(source: Source) -> bool:
 def _read_truth(source: Source, options: InputOptions) -> Annotations:
     objects, listed = AnnotationsBuilder(source, options), as_list(source)
     images = listed.decode(list[_LabelledImage])
-    for row, image in enumerate(images):
+    for start, _, image in each_image_once((listed.place(row), each.name, each) for row, each in enumerate(images)):
         objects.start_image(with_suffix(str(image.name)), (image.width, image.height))
         for number, box in enumerate(image.gtboxes, 1):
             (x, y, width, height), attributes = box.fbox, msgspec.structs.asdict(box)
             del attributes["fbox"]
-            place, shape = f"{listed.place(row)} box {number}", Shape([x, y, x + width, y + height])
+            place, shape = f"{start} box {number}", Shape([x, y, x + width, y + height])
             label = None if box.tag == "mask" else box.tag
             objects.add(place, label, shape, attributes, crowd=bool(box.extra.get("ignore")))
     return objects.annotations()
@@ -79,10 +79,10 @@ def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     images = listed.decode(list[_PredictedImage])
     classless = {box.tag for image in images for box in image.dtboxes} <= {1}
     fields = nested_fields(
-        OnImage(
-            listed.place(row), each.name, [("person" if classless else b.tag, b.score, b.box) for b in each.dtboxes]
+        OnImage(place, name, [("person" if classless else b.tag, b.score, b.box) for b in each.dtboxes])
+        for place, name, each in each_image_once(
+            (listed.place(row), each.name, each) for row, each in enumerate(images)
         )
-        for row, each in enumerate(images)
     )
     sizes = {image.name: (image.width, image.height) for image in images}
     return Predictions(source=source.name, **fields, labels="index+1", classless=classless, image_sizes=sizes)

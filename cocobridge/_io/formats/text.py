@@ -68,6 +68,7 @@ def _read_predictions(source: Source, options: InputOptions) -> Predictions:
         images_by="name",
         classes=class_keys(names),
         labels="index",
+        digits_are_names="perhaps",
         scores=scores,
         boxes=boxes,
         box_format=guess_layout(boxes),

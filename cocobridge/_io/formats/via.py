@@ -12,6 +12,7 @@ from cocobridge._core.options import InputOptions
 from cocobridge._io.annotations.objects import AnnotationsBuilder, Shape, ellipse, turned
 from cocobridge._io.files.json_files import has_mark, json_files
 from cocobridge._io.files.source import Source
+from cocobridge._io.formats.concatenation import each_image_once
 from cocobridge._io.raw import NO_CLASS, Annotations
 from cocobridge._io.tables.boxes import Roles
 from cocobridge._io.tables.delimited import plain
@@ -48,7 +49,9 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, options: InputOptions) -> Annotations:
-    images = [each for path in json_files(source, _MARK) for each in _images(Source(path))]
+    records = (each for path in json_files(source, _MARK) for each in _images(Source(path)))
+    # VIA tells images apart by name and size in bytes, and predictions have only the name.
+    images = [(place, image) for place, _, image in each_image_once(records)]
     filled = [_attributes(region) for _, image in images for region in image.listed()]
     field, objects, fields = _class_field(source, filled, options), AnnotationsBuilder(source, options), iter(filled)
     for start, image in images:
@@ -64,10 +67,11 @@ def read(source: Source, options: InputOptions) -> Annotations:
     return objects.annotations()
 
 
-def _images(file: Source) -> list[tuple[str, _Image]]:
+def _images(file: Source) -> list[tuple[str, str, _Image]]:
     listed = file.json.get("_via_img_metadata", file.json) if isinstance(file.json, dict) else file.json
     listed = Source(list(listed.values()) if isinstance(listed, dict) else listed, file.name)
-    return [(f"{listed.place(row)} ({image.filename})", image) for row, image in enumerate(listed.decode(list[_Image]))]
+    images = enumerate(listed.decode(list[_Image]))
+    return [(f"{listed.place(row)} ({image.filename})", image.filename, image) for row, image in images]
 
 
 def _attributes(region: _Region) -> dict[str, Any]:

@@ -1,4 +1,5 @@
 """PASCAL VOC: an XML file per image, and the devkit's results. Corners are taken as written, and `difficult` is kept.
+An object may also be a rotated box, as roLabelImg and DIOR-R write it.
 
 The results are a text file per class, with lines of `image score x1 y1 x2 y2`.
 """
@@ -7,6 +8,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +16,9 @@ from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, InputNotFoundError
 from cocobridge._core.options import InputOptions, PathLike
 from cocobridge._core.progress import track
+from cocobridge._core.shapes.corners import RADIANS
 from cocobridge._io.annotations.numbering import image_fields, named_class_fields
+from cocobridge._io.annotations.objects import rectangle, turned
 from cocobridge._io.files.folders import child, files_in, is_file, is_folder, spellings, stem_under
 from cocobridge._io.files.image_files import fill_sizes, with_suffix, without_suffix
 from cocobridge._io.files.lines import first_lines, holds_records, may_hold_no_labels, read_lines, text_files
@@ -24,8 +28,13 @@ from cocobridge._io.files.words import class_keys, is_number, numbered
 from cocobridge._io.raw import Annotations, ImageEntry, Keys, Predictions, Reader
 from cocobridge._io.shapes.box_layout import is_yolo_line
 
+if TYPE_CHECKING:
+    from cocobridge._io.files.markup import Node
+
 _ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_CENTRE_AND_ANGLE = ("cx", "cy", "w", "h", "angle")
+_FOUR_CORNERS = [f"{axis}_{at}" for at in ("left_top", "right_top", "right_bottom", "left_bottom") for axis in "xy"]
 _PREFIX = re.compile(r"(?:comp\d.*?_)?det_[^_]+_(?=.)", re.IGNORECASE)
 _DIGIT = re.compile(r"\d")
 
@@ -78,12 +87,10 @@ def read_xml_files(
         if root.tag != "annotation":
             raise InputError(f"{root.where}: <{root.tag}> is not VOC's <annotation>. Move the file out of the folder.")
         for node in root.nodes("object"):  # Direct children only: a <part>, such as a hand, is no object.
-            if len(corners := node.nodes("bndbox")) != 1:
-                raise InputError(f"{node.where}: the <object> has {len(corners)} <bndbox> elements. Give it one.")
             image.append(len(images))
             places.append(node.where)
             names.append(node.required("name"))
-            boxes.append([corners[0].number(corner) for corner in _CORNERS])
+            boxes.append(_box(node, options))
             difficult.append(node.is_true(node.value("difficult"), "difficult"))
         size = [node.number(side, 0) for node in root.nodes("size")[:1] for side in ("width", "height")]
         images.append(ImageEntry(0, with_suffix(stem, root.value("filename")), *size))
@@ -93,10 +100,45 @@ def read_xml_files(
         where=places.__getitem__,
         **image_fields(fill_sizes(images, image_dir, rename=True), image),
         **named_class_fields(names, class_names, given_names(options)),
-        boxes=np.array(boxes, dtype=np.float64).reshape(-1, 4),
-        box_format="xyxy",
+        **_box_fields(boxes, options),
         difficult=np.array(difficult, dtype=bool),
     )
+
+
+def _box(node: "Node", options: InputOptions) -> list[float]:
+    """Return two corners, or for a rotated box roLabelImg's five numbers or DIOR-R's four corners."""
+    upright, rotated = node.nodes("bndbox"), node.nodes("robndbox")
+    if len(rotated) == 1 and (not upright or options.shape == "rotated boxes"):
+        box = [rotated[0].number(name) for name in (_CENTRE_AND_ANGLE if rotated[0].value("cx") else _FOUR_CORNERS)]
+        if len(box) == 5 and abs(box[4]) > 2 * np.pi + 0.01 and options.gt_angles is None:
+            raise InputError(
+                f"{node.where}: the angle {box[4]:g} is not in radians, as roLabelImg's are. If it is in degrees, pass "
+                f"{flag(gt_angles='degrees-clockwise')}, or degrees-anticlockwise.",
+                fix={"gt_angles": ...},
+            )
+        return box
+    if len(upright) != 1:
+        raise InputError(f"{node.where}: the <object> has {len(upright)} <bndbox> elements. Give it one.")
+    return [upright[0].number(corner) for corner in _CORNERS]
+
+
+def _box_fields(boxes: list[list[float]], options: InputOptions) -> dict[str, Any]:
+    """Where upright and rotated boxes are mixed, give all of them the form that has most numbers."""
+    width = max(map(len, boxes), default=4)
+
+    def widened(box: list[float]) -> list[float]:
+        if len(box) == 4 and width > 4:
+            box = [(box[0] + box[2]) / 2, (box[1] + box[3]) / 2, box[2] - box[0], box[3] - box[1], 0]
+        if len(box) == 5 and width == 8:
+            x, y, across, down, angle = box
+            upright = rectangle(x - across / 2, y - down / 2, x + across / 2, y + down / 2)
+            box = turned(upright, angle * RADIANS[options.gt_angles or "radians-clockwise"]).ravel().tolist()
+        return box
+
+    table = np.array(list(map(widened, boxes)), dtype=np.float64).reshape(-1, width)
+    if width == 5:
+        return {"boxes": table, "box_format": "cxcywh", "angles": "radians-clockwise"}
+    return {"boxes": table, "box_format": "xyxy"}
 
 
 def split_stems(root: Path, split: str, known: Collection[str]) -> set[str]:
@@ -157,6 +199,7 @@ def read_class_files(source: Source, class_name: Callable[[str], str], width: in
         images_by="name",
         classes=class_keys([classes[file] for file in lines.file]),
         labels="index",
+        digits_are_names="perhaps",
         scores=table[:, 0],
         boxes=table[:, 1:],
     )

@@ -81,8 +81,12 @@ def class_readings(predictions: Predictions, classes: Classes, options: InputOpt
             rules.append("coco")
         if classes.has_parent and index.names is None and {"index", "listed"} & {*rules}:
             rules.append("children")
-        if index.names is None and all(key in classes.names for key in predictions.classes.values):
+        if (index.names is None and all(key in classes.names for key in keys)) or (
+            predictions.digits_are_names == "perhaps" and all(index.called(str(key)) for key in keys)
+        ):
             rules.append("digits")
+        if predictions.digits_are_names == "yes" and any(index.called(str(key)) for key in keys):
+            rules = ["digits"]
     return [_reading([index.find(key, rule) for key in keys], rule) for rule in rules]
 
 
@@ -153,9 +157,11 @@ class ClassIndex:
         number = _number(key)
         if number is None:
             return None if key in self.by_id and self.spelling(str(key)) not in self.by_name else str(key)
+        if rule == "digits":
+            return str(key)
         if self.names is not None:
             return self.names.get(_index(number, rule))
-        return key if isinstance(key, str) and key in self.by_name and (self.all_names or rule == "digits") else None
+        return str(key) if self.all_names and str(key) in self.by_name else None
 
     def _by_name_in_words(self, rule: str) -> str:
         numbered = {"index+1": "name, numbered from 1", "coco": "name, under COCO's ids"}

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from cocobridge._core.columns import Key
@@ -13,6 +14,9 @@ _KNOWN_EXTENSION = re.compile(
     r"\.(jpe?g|jfif|png|bmp|tiff?|webp|gif|p[bgpnf]m|jp2|heic|heif|avif|dng|mpo|exr|dcm|npy|txt|xml|json)$"
 )
 """Only these are taken off a prediction's name, which may be a stem with dots in it, such as `frame.left`."""
+_UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-(?=.)")
+_TILE = re.compile(r"(_+[\d.]+){2,5}|[_-]+(tile|patch|slice|crop)([_-]*\d+)+")
+"""What DOTA's devkit, MMRotate, Ultralytics and SAHI add to the name of an image that they cut up."""
 
 
 class Name(NamedTuple):
@@ -83,6 +87,30 @@ class NameIndex:
             )
         return self._settled[question]
 
+    def uploaded_as(self, key: Key) -> list[int]:
+        """Return the images that had this name before they were uploaded to Label Studio."""
+        name = Name.of(key)
+        return self._by_original.nearest([name.stem.replace(" ", "_")], name.folders)[0]
+
+    @cached_property
+    def _by_original(self) -> PathIndex[int]:
+        """Label Studio puts eight hex digits before the name of an upload, and underscores in place of its spaces."""
+        index: PathIndex[int] = PathIndex()
+        for image, name in enumerate(self.names):
+            if prefix := _UPLOAD_PREFIX.match(name.stem):
+                index.add(name.stem[prefix.end() :].replace(" ", "_"), name.folders, image)
+        return index
+
+    def tiled(self, key: Key) -> tuple[str, str] | None:
+        """Return the name of a tile and of its whole image, if the key is one and an image here is the other."""
+        stem = Name.of(key).stem
+        for image, name in enumerate(self.names):
+            if name.stem and _is_tile_of(stem, name.stem):
+                return str(key), self._file_names[image]
+            if _is_tile_of(name.stem, stem):
+                return self._file_names[image], str(key)
+        return None
+
     def whole_matches(self, key: Key, images: list[int]) -> list[int]:
         """Of the name's candidates, keep those whose every folder it has too."""
         shared = Name.of(key).shared_folders(self.names[images[0]])
@@ -102,6 +130,10 @@ class NameIndex:
         within = re.compile(rf"(?<![^\W_]){re.escape(stem)}(?![^\W_])")
         pairs = zip(self._file_names, self.names, strict=True)
         return next((text for text, name in pairs if name.stem != stem and within.search(name.stem)), None)
+
+
+def _is_tile_of(tile: str, whole: str) -> bool:
+    return tile.startswith(whole) and _TILE.fullmatch(tile, len(whole)) is not None
 
 
 def _normalised(text: Key) -> str:

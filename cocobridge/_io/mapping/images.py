@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -65,10 +65,12 @@ class Lookup:
     predictions: Predictions | None = None
     listed: frozenset[int] = frozenset()
     """The images of `--image-list`, which win where a name fits several."""
+    has_uploads: bool = False
+    """Whether the ground truth is Label Studio's own export, in which an upload has another name than its file had."""
 
     def readings(self, ways: list[str]) -> list[ImageReading]:
         complete: list[ImageReading] = []
-        partial: list[ImageReading] = []
+        incomplete: list[ImageReading] = []
         for way in ways:
             if complete and way == BY_NAME and not self._ids_could_be_stems():
                 continue
@@ -76,12 +78,12 @@ class Lookup:
             error = self._not_found(found) or (self._merged(found) if way == BY_NAME else None)
             if error and not complete and _MISSING not in found:
                 raise error
-            (partial if error else complete).append(ImageReading(way, np.array(found, dtype=np.int64), error))
+            (incomplete if error else complete).append(ImageReading(way, np.array(found, dtype=np.int64), error))
         if not complete:
-            nearest = min(partial, key=lambda reading: np.count_nonzero(reading.images == _MISSING))
+            nearest = min(incomplete, key=lambda reading: np.count_nonzero(reading.images == _MISSING))
             assert nearest.error is not None
             raise nearest.error
-        return complete + partial
+        return complete + incomplete
 
     def _ids_could_be_stems(self) -> bool:
         """Spare indexing every file name, unless a sample shows images whose stem is a number other than their id."""
@@ -98,7 +100,7 @@ class Lookup:
 
     def _candidates(self, slot: int) -> list[int]:
         key, by_id = self.keys[slot], self.index.by_id
-        found = self.index.by_name.candidates(key)
+        found = self.index.by_name.candidates(key) or (self.index.by_name.uploaded_as(key) if self.has_uploads else [])
         if len(found) == 1:
             return found
         own_id = self.predictions.image_ids[slot] if self.predictions and self.predictions.image_ids else None
@@ -175,7 +177,7 @@ class Lookup:
 def image_readings(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> list[ImageReading]:
     """Return the ways to read the images. The first finds them all, and is the format's own if that does."""
     try:
-        return _readings(predictions, gt.images, options)
+        return _readings(predictions, gt, options)
     except UnknownImagesError as error:
         raise InputError(f"{error._text} {_advice(error.keys, gt, options)}".rstrip(), fix=error.fix) from None
 
@@ -197,6 +199,11 @@ def _advice(keys: Sequence[Key], gt: GroundTruth, options: InputOptions) -> str:
                 if set(gt.images.file_names) <= set(names) and any(w.code == "images-absent" for w in gt.findings):
                     return "The split has them, but their image files are not on disk. Restore those."
                 return f"They are in another split of the data set. {how}."
+    if tiled := index_of(gt.images).by_name.tiled(keys[0]):
+        return (
+            f"{tiled[0]!r} looks like a tile of {tiled[1]!r}. Merge the tiles' results into whole images, as DOTA's "
+            "ResultMerge and SAHI do, or score tiles against tiles."
+        )
     if isinstance(keys[0], str) and (longer := index_of(gt.images).by_name.containing(keys[0])):
         return (
             f"It has {longer!r}, the same name with a prefix or suffix, such as the hash that Label Studio or Roboflow "
@@ -205,15 +212,15 @@ def _advice(keys: Sequence[Key], gt: GroundTruth, options: InputOptions) -> str:
     return "Use the ground truth of the split that was predicted, or remove these images."
 
 
-def _readings(predictions: Predictions, images: Images, options: InputOptions) -> list[ImageReading]:
-    index = index_of(images)
+def _readings(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> list[ImageReading]:
+    images, look_up = gt.images, partial(Lookup, index_of(gt.images), has_uploads=gt.format == "label-studio")
     entries = None if options.image_list is None else read_image_list(options.image_list)
     if predictions.images_by == "position":
-        readings = Lookup(index, _in_order(predictions, images, entries)).readings([BY_ID, BY_NAME])
+        readings = look_up(_in_order(predictions, images, entries)).readings([BY_ID, BY_NAME])
         return [each._replace(way=f"{each.way} in the image list") for each in readings] if entries else readings
     ways = [BY_NAME, BY_ID] if predictions.images_by == "name" else [BY_ID, BY_NAME]
-    listed = Lookup(index, entries or []).readings(ways)[0].images
-    lookup = Lookup(index, predictions.images.values, predictions, frozenset(listed.tolist()))
+    listed = look_up(entries or []).readings(ways)[0].images
+    lookup = look_up(predictions.images.values, predictions, frozenset(listed.tolist()))
     readings = lookup.readings([*ways, BY_ORDER] if predictions.format == "libreyolo" else ways)
     return [reading._replace(images=np.concatenate([reading.images, listed])) for reading in readings]
 

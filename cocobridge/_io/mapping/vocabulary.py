@@ -57,6 +57,34 @@ def check_vocabulary(
     return settle(Vocabulary(own, index, with_objects, class_map, source).check(), allow)
 
 
+def check_predicted_names(
+    predicted: Collection[str],
+    listed: Mapping[int, str],
+    labelled: Collection[str],
+    class_map: Any,
+    *,
+    source: str,
+    spelling: Callable[[str], str],
+    is_complete: bool = False,
+    is_open: bool = False,
+    allow: Collection[str] = (),
+) -> list[Finding]:
+    """Check the names in the predictions of a task other than detection, and raise or return as above.
+
+    `listed` has the truth's classes by number, and `labelled` the names in use. The flags are those of `Vocabulary`.
+    """
+    if not predicted or not listed:
+        return []
+    targets = [name for name in predicted if is_open and name in class_map_pairs(class_map).values()]
+    named = {**listed, **dict(enumerate(set(targets) - {*listed.values()}, max(listed) + 1))}
+    index = ClassIndex(
+        Classes(tuple(named), tuple(named.values()), tuple(range(len(named)))), class_map, spelling=spelling
+    )
+    own = [ModelClass(name, name, index.find(name, "ids", name).label, occurs=not is_open) for name in predicted]
+    with_objects = {label for name in labelled for label in index.called(name)}
+    return settle(Vocabulary(own, index, with_objects, class_map, source, is_complete, is_open).check(), allow)
+
+
 @dataclass(frozen=True)
 class ModelClass:
     key: Key
@@ -78,6 +106,8 @@ class Vocabulary:
     source: str
     is_complete: bool = True
     """False if `own` has only the classes that were predicted, so that the model may know others."""
+    is_open: bool = False
+    """A class that only the model has is scored as one more, as in classification."""
     fitting: Mapping[Key, int] = field(default_factory=dict)
     """By key, the class of the objects that its predictions mostly lie on."""
 
@@ -98,9 +128,13 @@ class Vocabulary:
             lacking = f"The ground truth has no class for {counted(len(unknown), 'name')} in {self.source}"
             sides = f"{lacking}: {_listed(each.name for each in unknown)}. {self._missed_in_words(missed)}"
             raise InputError(f"{sides} {proposal} {advice}".strip(), fix=fix)
-        if not (dropped := [each for each in spare if each.label == DROPPED]):
-            return [Finding("unknown-class", self._missed_in_words(missed))] if self.is_complete else []
-        sides = f"{self._missed_in_words(missed)} The class map drops {_listed(each.name for each in dropped)}."
+        if dropped := [each for each in spare if each.label == DROPPED]:
+            sides = f"{self._missed_in_words(missed)} The class map drops {_listed(each.name for each in dropped)}."
+        elif self.is_open and partners:
+            sides = f"{self._missed_in_words(missed)} No true class is called {_listed(each.name for each in spare)}."
+        else:
+            is_news = self.is_complete and not self.is_open
+            return [Finding("unknown-class", self._missed_in_words(missed))] if is_news else []
         if not self.is_complete and alone == missed:
             return [Finding("classes-unmatched", f"{sides} If any of those is the same class, rename it.").as_warning()]
         proposal, fix = self._proposal(spare, partners, alone)
@@ -139,11 +173,14 @@ class Vocabulary:
         self, spare: Sequence[ModelClass], partners: Mapping[ModelClass, int], alone: Sequence[int]
     ) -> tuple[str, dict[str, Any]]:
         """Return advice and a fix. There is no whole fix while labelled classes are `alone` and others are dropped."""
-        rest = [each for each in spare if each not in partners]
+        rest = [each for each in spare if each not in partners and not (self.is_open and each.label == UNKNOWN)]
         pairs = self._with_partners(partners)
         if any(each.label == UNKNOWN for each in rest):
             pairs["*"] = ""
         whole = flag(class_map=pairs)
+        if rest and not partners and all(each.label < 0 for each in self.own):
+            example = flag(class_map=f"{rest[0].name}=NAME")
+            return f"No class has a match. Give each its own, as in {example}.", {"class_map": ...}
         if alone and rest and self.is_complete:
             names = [self.index.classes.names[label] for label in alone]
             return (

@@ -1,6 +1,6 @@
 """One class for each image, and a model's scores for the classes."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,15 +15,11 @@ from cocobridge._io.files.folders import VALIDATION, child, entries, files_in, i
 from cocobridge._io.files.image_files import SUFFIXES
 from cocobridge._io.files.source import Source
 from cocobridge._io.live.tensors import to_numpy
+from cocobridge._io.samples.class_tables import ClassTable, class_table, predicted_classes, true_classes
 from cocobridge._io.samples.data_yaml import DataYaml
 from cocobridge._io.samples.maps import list_live, read_array
-from cocobridge._io.samples.pairing import CLASS_COLUMNS, IMAGE_COLUMNS, Dataset, as_table, class_name, given_name
-from cocobridge._io.tables.delimited import plain
-from cocobridge._io.tables.table import Columns, Table
-
-_PREDICTED = ("prediction", "predicted", "pred", "predictedlabel", "predictedclass", *CLASS_COLUMNS)
-
-_NO_CLASS = (*_PREDICTED, "confidence", "conf", "score", "probability", "index", "unnamed0", "truth", "correct")
+from cocobridge._io.samples.pairing import Dataset, class_name, given_name
+from cocobridge._io.tables.table import Table
 
 
 class Ranking(NamedTuple):
@@ -49,17 +45,16 @@ class _Results(msgspec.Struct):
 
 
 def read_labels(given: Any, options: Mapping[str, Any]) -> tuple[Dataset, list[str]]:
-    """Return each image's class and, for class folders, the order in which a model trained on them has the classes."""
+    """Return each image's class and, for a folder or a column for each class, the order that a model has them in."""
     source = _source(given, "truth")
     if data := DataYaml.of(given, options):
         return _of_folders(data.path(data.split or "val"), None)
     if source.path is not None and source.is_folder:
         return _of_folders(source.path, options.get("split"))
-    if table := as_table(source):
-        image, label = table.require(IMAGE_COLUMNS), table.require(CLASS_COLUMNS)
-        columns = table.read([image, label])
-        names = columns.text(image, required=True).rows()
-        return Dataset.named(source.name, zip(names, _keys(columns, label), strict=True)), []
+    if table := class_table(source):
+        read = true_classes(table)
+        labels = [read.classes[at] for at in read.scores.argmax(axis=1)] if read.classes else _keys(read)
+        return _dataset(source.name, read, labels), list(read.classes)
     side = list_live(source.json, "truth")
     return side._replace(items=[_key(item, f"{side.source}, image {row}") for row, item in enumerate(side.items)]), []
 
@@ -82,7 +77,7 @@ def _of_folders(root: Path, split: str | None) -> tuple[Dataset, list[str]]:
     return Dataset(str(folder), [name.split("/")[0] for name in photos], list(photos), photos=photos), order
 
 
-def read_rankings(given: Any, known: Container[Key]) -> tuple[Dataset, dict[int, str]]:
+def read_rankings(given: Any, known: Collection[Key]) -> tuple[Dataset, dict[int, str]]:
     """Return each image's ranking, and the names that the predictions give to class numbers.
 
     A column with the name of a `known` class holds its scores, even if that name is "score" or "target".
@@ -92,11 +87,11 @@ def read_rankings(given: Any, known: Container[Key]) -> tuple[Dataset, dict[int,
         raise InputError(
             f"{source.name} is a folder. Give a CSV of scores, or what `libreyolo predict` prints as JSON."
         )
-    if table := as_table(source):
+    if table := class_table(source):
         side = _of_table(table, known, needs_names=source.is_file)
         index = given.index if side.names is None else ()
         if len(index) and all(isinstance(name, str) for name in index):
-            side = Dataset.named(side.source, zip(index, side.items, strict=True))
+            side = Dataset.named(side.source, zip(index, side.items, strict=True), findings=side.findings)
         return side, {}
     if source.path is not None or (isinstance(given, Mapping) and "results" in given):
         results = source.decode(_Results).results
@@ -116,30 +111,25 @@ def _source(given: Any, role: str) -> Source:
     return source
 
 
-def _of_table(table: Table, known: Container[Key], *, needs_names: bool) -> Dataset:
+def _of_table(table: Table, known: Collection[Key], *, needs_names: bool) -> Dataset:
     """A DataFrame may do without names, and then pairs by position."""
-    image = table.require(IMAGE_COLUMNS) if needs_names else table.find(IMAGE_COLUMNS)
-    others = {name for name in table.header if plain(name) in _NO_CLASS and class_name(name) not in known}
-    scored = [position for position in table.named if position != image and table.header[position] not in others]
-    if (label := table.find(_PREDICTED)) is not None and len(scored) < 2:
-        columns = table.read([image, label])
-        rankings = [Ranking((key,), None) for key in _keys(columns, label)]
-    else:
-        classes = tuple(class_name(table.header[position]) for position in scored)
-        if len(set(classes)) < max(len(classes), 2):
-            raise InputError(
-                f"{table.source} has the columns {excerpt(classes)}. Give each class one column of scores."
-            )
-        columns = table.read([image], scored)
-        scores = enumerate(columns.numbers(scored))
-        rankings = [Ranking(classes, _checked(values, columns.where(row))) for row, values in scores]
-    if image is None:
-        return Dataset(table.source, rankings)
-    return Dataset.named(table.source, zip(columns.text(image, required=True).rows(), rankings, strict=True))
+    read = predicted_classes(table, known, needs_names=needs_names)
+    if not read.classes:
+        return _dataset(table.source, read, [Ranking((key,), None) for key in _keys(read)])
+    rankings = [Ranking(read.classes, _checked(each, read.columns.where(row))) for row, each in enumerate(read.scores)]
+    return _dataset(table.source, read, rankings)
 
 
-def _keys(columns: Columns, position: int) -> list[Key]:
-    return [_key(cell, columns.where(row)) for row, cell in enumerate(columns.cells[position])]
+def _dataset(source: str, read: ClassTable, items: Sequence[Any]) -> Dataset:
+    if read.image is None:
+        return Dataset(source, items, findings=read.findings)
+    names = read.columns.text(read.image, required=True).rows()
+    return Dataset.named(source, zip(names, items, strict=True), findings=read.findings)
+
+
+def _keys(read: ClassTable) -> list[Key]:
+    assert read.label is not None
+    return [_key(cell, read.columns.where(row)) for row, cell in enumerate(read.columns.cells[read.label])]
 
 
 def _of_live(item: Any, where: str) -> Ranking:

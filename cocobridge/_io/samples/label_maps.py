@@ -1,7 +1,7 @@
-"""What semantic truth needs beyond a PNG of class numbers: colour tables, and polygons to paint."""
+"""What semantic truth needs beyond a PNG of class numbers: colour tables, a choice among files, and polygons."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,15 +11,21 @@ from numpy.typing import NDArray
 from cocobridge._core.arrays import Ints
 from cocobridge._core.columns import NOTHING
 from cocobridge._core.errors import InputError, excerpt, first_few
+from cocobridge._core.findings import Finding
 from cocobridge._core.progress import track
 from cocobridge._io.files.image_files import image_size
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import numbered
 from cocobridge._io.samples.data_yaml import DataYaml
-from cocobridge._io.samples.pairing import Dataset, image_name
+from cocobridge._io.samples.maps import read_map
+from cocobridge._io.samples.pairing import Dataset, image_name, kinds_of, pair_up
 from cocobridge._io.shapes.yolo_lines import YoloLines
 
 _NOT_SCORED = ("ignore", "ignored", "ignore_label", "void", "unlabeled", "unlabelled")
+_NO_LABEL_MAP = re.compile(
+    r"(.+)_(colou?r(ed)?|rgb|viz|vis|overlay|preview|instances?|instance(Train)?Ids|inst|panoptic|depth|disparity|edges?)",
+    re.IGNORECASE,
+)
 _COLOUR = re.compile(r"(?<![^\s:,;(\[])(\d+)[\s,;]+(\d+)[\s,;]+(\d+)(?![\s,;]+\d+\b)(?![^\s:,;)\]])")
 
 
@@ -59,6 +65,65 @@ def classes_of_colours(values: Ints, colors: Mapping[int, int], where: str) -> I
         advice = "It is there as BGR: save it as RGB." if swapped else "Add it, and resize only by nearest neighbour."
         raise InputError(f"{where} holds the colour {colour}, which the table of colours has not. {advice}")
     return np.array([colors[value] for value in values.tolist()], dtype=np.int64)
+
+
+def label_maps_among(truth: Dataset, predictions: Dataset) -> tuple[Dataset, Dataset]:
+    """Where a folder has several files for each image, as Cityscapes' has, keep those that hold the classes."""
+    truth, predictions = _without_other_kinds(truth), _without_other_kinds(predictions)
+    kinds = kinds_of(truth.names or ())
+    if (
+        not kinds
+        or not predictions.names
+        or kinds_of(predictions.names)
+        or {*predictions.names} & {*(truth.names or ())}
+    ):
+        return truth, predictions
+    # Cityscapes numbers its classes in two ways, and a model may use either.
+    sides = {kind: _only(truth, rows) for kind, rows in kinds.items()}
+    fits = {kind: _agreement(side, predictions) for kind, side in sides.items()}
+    best, second, *_ = sorted(fits, key=fits.__getitem__, reverse=True)
+    if fits[best] <= 2 * fits[second]:
+        return truth, predictions
+    message = (
+        f"{truth.source} has several files for each image. Those that end in {best!r} are read, since the predictions "
+        f"use their values: {fits[best]:.0%} of a sample of the pixels agree, and with {second!r} {fits[second]:.0%}."
+    )
+    return sides[best]._replace(findings=(*truth.findings, Finding("files-chosen", message))), predictions
+
+
+def _without_other_kinds(side: Dataset) -> Dataset:
+    """Leave out a picture or a map of instances if another file of its image is there."""
+    names = side.names or ()
+    parts = [_NO_LABEL_MAP.fullmatch(name) for name in names]
+    images = {
+        each for name, part in zip(names, parts, strict=True) if not part for each in (name, name.rpartition("_")[0])
+    }
+    others = {row: part[2] for row, part in enumerate(parts) if part and part[1] in images}
+    if not others:
+        return side
+    endings = first_few(sorted(set(map(repr, others.values()))))
+    note = Finding(
+        "files-chosen", f"The files of {side.source} that end in {endings} are no label maps, and are left out."
+    )
+    return _only(side, [row for row in range(len(names)) if row not in others])._replace(
+        findings=(*side.findings, note)
+    )
+
+
+def _only(side: Dataset, rows: Sequence[int]) -> Dataset:
+    return side._replace(
+        items=[side.items[row] for row in rows], names=side.names and [side.names[row] for row in rows]
+    )
+
+
+def _agreement(truth: Dataset, predictions: Dataset) -> float:
+    """Return the share of equal pixels in the first few pairs."""
+    try:
+        pairs = pair_up(truth, predictions, only_predicted=True)[0][:3]
+        maps = [[read_map(item, pair.place) for item in (pair.truth, pair.prediction)] for pair in pairs]
+    except InputError:
+        return 0
+    return float(np.mean([one.shape == other.shape and np.mean(one == other) for one, other in maps]))
 
 
 def read_label_mapping(data: DataYaml, ignore_index: int) -> dict[int, int] | None:

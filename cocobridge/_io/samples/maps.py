@@ -80,6 +80,12 @@ def read_map(item: Any, where: str, *, exact: bool = True) -> NDArray[Any]:
     return array.astype(np.uint8) if array.dtype.kind == "b" else array
 
 
+def as_one_channel(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a grey map that was saved in three equal channels as one, and any other array as it is."""
+    has_channels = array.ndim == 3 and array.shape[2] in (3, 4)
+    return array[..., 0] if has_channels and (array[..., 1:3] == array[..., :1]).all() else array
+
+
 def _decode(path: Path, exact: bool) -> NDArray[Any]:
     if path.suffix.lower() == ".npy":
         return np.asarray(np.load(path, allow_pickle=False))
@@ -95,6 +101,8 @@ def _decode(path: Path, exact: bool) -> NDArray[Any]:
             return np.asarray(image.getchannel("L"))
         as_it_is = image.mode in ("L", "RGB", "F") or image.mode.startswith("I") or (exact and image.mode in ("P", "1"))
         array = np.asarray(image if as_it_is else image.convert("RGB"))
+    if exact and data.startswith(_PNG) and data[25] == _GREY and data[24] in (2, 4):
+        array = array // np.uint8(255 // (2 ** data[24] - 1))  # Pillow stretches these to 8 bits, as for display.
     return array.astype(np.uint16) if data.startswith(_PNG) and array.dtype == np.int32 else array
 
 

@@ -17,8 +17,14 @@ from cocobridge._io.files.source import Source
 from cocobridge._io.mapping.file_names import NameIndex
 from cocobridge._io.tables.table import Table, is_frame
 
-IMAGE_COLUMNS = ("image", "filename", "file", "path", "imagepath", "imagename", "filepath", "img", "imageid", "id")
-CLASS_COLUMNS = ("label", "class", "classname", "classid", "category", "categoryid", "cls", "target")
+IMAGE_COLUMNS = (
+    *("image", "filename", "file", "path", "imagepath", "imagename", "filepath", "img", "imgname", "imgpath"),
+    *("imagefile", "fname", "imageid", "imgid", "id"),
+)
+CLASS_COLUMNS = (
+    *("label", "class", "classname", "labelname", "categoryname", "classid", "labelid", "classindex", "classidx"),
+    *("labelidx", "category", "categoryid", "cls", "target", "labels"),
+)
 
 
 class Dataset(NamedTuple):
@@ -89,6 +95,12 @@ def pair_up(truth: Dataset, predictions: Dataset, *, only_predicted: bool) -> tu
     if not rows:
         shortened = ImageFinder(truth._replace(names=_without_ending(truth.names)))
         rows = shortened.match(_without_ending(predictions.names), predictions.source)
+    for side in (truth, predictions) if not rows else ():
+        if kinds := kinds_of(side.names or ()):
+            raise InputError(
+                f"{side.source} has several files for each image, which end in {first_few(list(map(repr, kinds)))}. "
+                "Give a folder that holds only the kind to be scored."
+            )
     if not rows and (predictions.names or predictions.absent is None):
         raise InputError(
             f"No image of {predictions.source} ({first_few(predictions.names, 3) or 'it has none'}) is named like one "
@@ -166,8 +178,22 @@ class ImageFinder:
         return NameIndex([f"{name}.png" for name in self.names])  # Else the `left` of `a.left` is taken for a suffix.
 
 
+def kinds_of(names: Sequence[str]) -> dict[str, list[int]]:
+    """Return the rows by their last word, if every image has a file with each of several such words."""
+    kinds: dict[str, dict[str, int]] = {}
+    for row, name in enumerate(names):
+        if not (parts := re.fullmatch(r"(.+)[_.-]([A-Za-z][^/_.-]*)", name)):
+            return {}
+        kinds.setdefault(parts[2], {})[parts[1]] = row
+    images = [each.keys() for each in kinds.values()]
+    is_regular = 1 < len(kinds) <= 8 and all(each == images[0] for each in images)
+    return {kind: list(rows.values()) for kind, rows in kinds.items()} if is_regular else {}
+
+
 def _without_ending(names: Sequence[str]) -> list[str]:
     """Drop words that all names end in, such as "_gtFine_labelTrainIds" or "_x4"."""
-    shared = os.path.commonprefix([name[::-1] for name in names])[::-1] if len(names) > 1 else ""  # noqa: RUF071
+    if len(names) == 1:
+        return [re.sub(r"(?<=\d)(_[A-Za-z][^/_]*)+$", "", names[0])]
+    shared = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
     ending = re.search(r"[_.-][A-Za-z][^/]*$|x\d$", shared)
     return [name.removesuffix(ending[0]) if ending else name for name in names]

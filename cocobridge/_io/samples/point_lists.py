@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,9 +27,17 @@ from cocobridge._io.samples.pairing import (
     image_name,
 )
 from cocobridge._io.shapes.yolo_lines import YoloLines
+from cocobridge._io.tables.choice import check_class_column, choose_numbers, for_side, side_notes
 from cocobridge._io.tables.table import Table
 
-_SCORE = ("score", "confidence", "conf")
+_NUMBERS = {
+    "x": ("x", "pointx", "cx", "xcenter", "centerx"),
+    "y": ("y", "pointy", "cy", "ycenter", "centery"),
+    "score": ("score", "confidence", "conf", "probability", "prob"),
+    "width": ("imagewidth", "imgwidth", "width"),
+    "height": ("imageheight", "imgheight", "height"),
+}
+_ROLES = [CLASS_COLUMNS, *_NUMBERS.values()]
 
 
 class PointList(NamedTuple):
@@ -119,7 +128,7 @@ def _read(given: Any, role: str) -> Dataset:
     if source.is_folder:
         raise InputError(f"{source.name} is a folder. Give a CSV of `image,x,y,class,score`, or LibreYOLO's JSON.")
     if table := as_table(source):
-        return _of_table(table)
+        return _of_table(for_side(table, "truth" if role == "truth" else "predictions", _ROLES, {"": "label"}))
     if source.path is not None or (isinstance(given, Mapping) and "results" in given):
         return Dataset.named(source.name, ((each.path, _of_result(each)) for each in source.decode(_Results).results))
     side = list_live([given] if isinstance(given, Mapping) and "points" in given else given, role)
@@ -138,29 +147,34 @@ def _of_result(result: _Result) -> PointList:
 
 
 def _of_table(table: Table) -> Dataset:
-    """An image without rows has no points."""
-    image, label = table.require(IMAGE_COLUMNS), table.find(CLASS_COLUMNS)
-    numbers = {"x": table.require(("x", "pointx", "cx")), "y": table.require(("y", "pointy", "cy"))}
-    optional = {"score": _SCORE, "width": ("imagewidth", "width"), "height": ("imageheight", "height")}
-    numbers |= {key: at for key, names in optional.items() if (at := table.find(names)) is not None}
-    columns = table.read([image, label], numbers.values())
-    values = dict(zip(numbers, columns.numbers(list(numbers.values())).T, strict=True))
-    by_image = defaultdict(list)
+    """An image without rows has no points, and neither has one whose row is empty."""
+    image, labels = table.require(IMAGE_COLUMNS), table.find_all(CLASS_COLUMNS)
+    xy = [table.require(_NUMBERS[axis]) for axis in "xy"]
+    chosen = {key: choose_numbers(table, names) for key, names in _NUMBERS.items()}
+    numbers = {key: position for key, (position, _) in chosen.items() if position is not None}
+    columns = table.read(labels, numbers.values(), image=image)
+    found = [*side_notes(table, [*xy, *labels[:1]]), *(note for _, notes in chosen.values() for note in notes)]
+    filled = ~columns.blank([*xy, *([numbers["score"]] if "score" in numbers else [])])
+    values = dict(zip(numbers, columns.numbers(list(numbers.values()), filled).T, strict=True))
+    by_image: dict[str, list[int]] = {}
+    points = np.cumsum(filled) - 1
     for row, name in enumerate(columns.text(image, required=True).rows()):
-        by_image[image_name(name)].append(row)
+        by_image.setdefault(image_name(name), []).extend([points[row]] if filled[row] else [])
     classes: Sequence[str | None] = [None] * len(values["x"])
-    if label is not None and any(columns.text(label).values):
-        classes = list(map(class_name, columns.text(label, required=True).rows()))
+    if labels and any(columns.text(labels[0]).values):
+        classes = list(map(class_name, compress(columns.text(labels[0], required=filled).rows(), filled)))
+        found += check_class_column(table, columns, labels[0], labels)
+    has_size = {"width", "height"} <= values.keys()
     lists = [
         PointList(
             np.column_stack([values["x"][own], values["y"][own]]),
             [classes[row] for row in own],
             values["score"][own] if "score" in values else None,
-            (values["width"][own[0]], values["height"][own[0]]) if {"width", "height"} <= values.keys() else None,
+            (values["width"][own[0]], values["height"][own[0]]) if has_size and own else None,
         )
         for own in by_image.values()
     ]
-    return Dataset(table.source, lists, list(by_image), absent=NO_POINTS)
+    return Dataset(table.source, lists, list(by_image), absent=NO_POINTS, findings=found)
 
 
 def _of_live(item: Any, where: str) -> PointList:

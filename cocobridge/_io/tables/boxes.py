@@ -3,19 +3,22 @@
 import ast
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cocobridge._core.errors import InputError, excerpt
+from cocobridge._core.findings import Finding
 from cocobridge._core.options import BoxFormat, InputOptions
 from cocobridge._core.places import TakenNamer, Where
 from cocobridge._io.files.image_files import without_suffix
 from cocobridge._io.files.source import Source
-from cocobridge._io.files.words import class_key, to_floats
+from cocobridge._io.files.words import class_key, is_number, to_floats
 from cocobridge._io.shapes.box_layout import are_fractions, guess_layout
 from cocobridge._io.shapes.coco_records import keypoint_column
 from cocobridge._io.shapes.masks import Segmentation
+from cocobridge._io.tables.choice import Side, check_class_column, for_side, passed_over, side_notes
 from cocobridge._io.tables.delimited import plain
 from cocobridge._io.tables.table import BLANK, Table, is_frame, text_of
 
@@ -32,8 +35,11 @@ CROWDS = ("iscrowd", "isgroupof")
 OPEN_IMAGES_COLUMNS = {"imageid", "labelname", "xmin", "xmax", "ymin", "ymax"}
 _SIZES = ("w h", "width height")
 _CENTRES = ("cx cy", "xc yc", "xcenter ycenter", "xcentre ycentre", "centerx centery", "centrex centrey")
+_ANGLES = ("angle", "theta", "rotation", "angledeg", "anglerad", "r")
 BOXES: dict[str, BoxFormat | None] = {
-    **dict.fromkeys(("xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom"), "xyxy"),
+    "xmin ymin xmax ymax": "xyxy",
+    **dict.fromkeys(("x0 y0 x1 y1 x2 y2 x3 y3", "x1 y1 x2 y2 x3 y3 x4 y4"), "xyxy"),
+    **dict.fromkeys(("x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom"), "xyxy"),
     **dict.fromkeys(("xtl ytl xbr ybr", "minx miny maxx maxy", "xyxy"), "xyxy"),
     **{f"{centre} {size}": "cxcywh" for size in _SIZES for centre in _CENTRES},
     **{f"{corner} {size}": "xywh" for size in _SIZES for corner in ("x y", "left top", "xmin ymin", "x1 y1")},
@@ -42,6 +48,13 @@ BOXES: dict[str, BoxFormat | None] = {
     "boxes": None,
 }
 KNOWN_NAMES = {*_IMAGES, *_CLASSES, *_SCORES, *" ".join(BOXES).split()}
+_SIZE_NAMES = " ".join(_SIZES).split()
+_ROLES = [
+    _CLASSES,
+    _SCORES,
+    {*" ".join(BOXES).split()} - {*_SIZE_NAMES},
+    *([name] for name in (*_SIZE_NAMES, *_ANGLES)),
+]
 _EXAMPLES = {
     "image": "image, file_name or image_id",
     "class": "class, label or category_id",
@@ -80,16 +93,18 @@ def is_table(source: Source) -> bool:
         return is_frame(source)
     if source.name.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
         return True
-    header = open_table(source).header
-    return sum(map(bool, Roles.among(header))) >= 3
+    return sum(map(bool, Roles.among(open_table(source).names))) >= 3
 
 
-def open_table(source: Source) -> Table:
-    return Table.of(source, KNOWN_NAMES)
+def open_table(source: Source, side: Side = "truth") -> Table:
+    table = for_side(Table.of(source, KNOWN_NAMES), side, _ROLES, {"": "class"})
+    if side == "truth" and "" in table.renamed.values():  # The scores belong to the predictions beside it.
+        return replace(table, renamed={**table.renamed, **dict.fromkeys(table.find_all(_SCORES), "")})
+    return table
 
 
 def require(table: Table, *optional: str) -> Roles:
-    roles = Roles.among(table.header)
+    roles = Roles.among(table.names)
     if lacking := roles.lacking(*optional):
         raise InputError(
             f"{table.place} has no column for the {lacking}, only {excerpt(table.header, 160)}. Add or rename one."
@@ -99,7 +114,7 @@ def require(table: Table, *optional: str) -> Roles:
 
 def position_of(table: Table, name: str, taken: Sequence[int] = ()) -> int | None:
     """Find a column by its `plain` name. Beside `box_width`, `width` is the image's, and is found second."""
-    places = [place for place, each in enumerate(table.header) if plain(each) == name and place not in taken]
+    places = [place for place in table.find_all([name]) if place not in taken]
     places = [place for place in places if "box" in table.header[place].casefold()] or places
     if len(places) > 1:
         raise InputError(f"{table.source} has several columns called {table.header[places[0]]!r}. Keep one of them.")
@@ -123,10 +138,12 @@ class TableRows:
         wanted = {"segmentation": options.wants("masks"), "keypoints": options.wants("keypoints")}
         nested = {name: place for name in wanted if (place := position_of(table, name)) is not None}
         self.further = [place for place in further if place not in (*self.box, *nested.values())]
+        angles = table.find_all(_ANGLES if self._layout == "cxcywh" else _ANGLES[:-1])
         self._nested = {name: place for name, place in nested.items() if wanted[name]}
         in_one_cell = len(self.box) == 1
-        text = [self.image, *classes, *self.further, *self._nested.values(), *(self.box if in_one_cell else ())]
-        self.columns = columns = table.read(text, score if in_one_cell else [*self.box, *score])
+        text = [*classes, *self.further, *self._nested.values(), *(self.box if in_one_cell else ())]
+        numbers = score if in_one_cell else [*self.box, *score]
+        self.columns = columns = table.read([*text, *angles], numbers, image=self.image)
 
         # A column of names needs no guess at how the classes are numbered.
         named = (place for place in classes if any(_is_class_name(text_of(cell)) for cell in columns.cells[place][:1]))
@@ -140,8 +157,38 @@ class TableRows:
             self.boxes = to_floats(words, lambda word: self.where(word // 4)).reshape(-1, 4)
             self.scores = columns.numbers(score)[:, 0] if scored else np.empty(0)
         else:
-            numbers = columns.numbers([*self.box, *score], ~self.blank if self.blank.any() else slice(None))
-            self.boxes, self.scores = numbers[:, :4].copy(), numbers[:, 4:].flatten()
+            rows = ~self.blank if self.blank.any() else slice(None)
+            values = columns.numbers(numbers, rows)
+            self.boxes, self.scores = values[:, : len(self.box)].copy(), values[:, len(self.box) :].flatten()
+            angles = [place for place in angles if any(is_number(str(each)) for each in columns.text(place).values)]
+            if angles and self._layout == "cxcywh":
+                self.boxes = np.hstack([self.boxes, columns.numbers([angles.pop(0)], rows)])
+        self.findings = self._choices(roles, score, angles)
+        if self.label is not None and (scored or options.class_field is None):
+            # A column called `name` is as often the image's or the object's own.
+            rivals = [place for place in classes if table.names[place] != "name"]
+            self.findings += check_class_column(table, columns, self.label, rivals)
+
+    def _choices(self, roles: Roles, score: list[int], angles: list[int]) -> list[Finding]:
+        """Say which columns were read in place of others. Refuse the first points of a longer outline."""
+        table, names = self.table, roles.box[0].split()
+        if re.fullmatch(r"y\d", names[-1]) and (more := table.find_all([f"x{int(names[-1][1]) + 1}"])):
+            raise InputError(
+                f"{table.place} has {table.titles(more)} after {table.titles(self.box)}, so those are neither a box "
+                "nor four corners. Give a box as xmin, ymin, xmax and ymax, and a polygon as `segmentation`."
+            )
+        found = side_notes(table, [place for place in (self.label, *score, *self.box) if place is not None])
+        other_boxes = [box.split() for box in roles.box if {*box.split()}.isdisjoint(names)]
+        if others := [*table.find_all(other_boxes[0] if other_boxes else ()), *angles]:
+            found.append(passed_over(table, self.box, others))
+        if score and roles.score[1:]:
+            found.append(passed_over(table, score, table.find_all(roles.score[1:])))
+        return found
+
+    @property
+    def has_names(self) -> bool:
+        """Whether the column of the classes says that it holds names, even if those are numbers."""
+        return self.label is not None and self.table.names[self.label] in (*_CLASS_NAMES, "name")
 
     def _position(self, name: str) -> int:
         place = position_of(self.table, name)
@@ -163,7 +210,7 @@ class TableRows:
         return {
             "boxes": self.boxes,
             "box_format": self._layout or guess_layout(self.boxes),
-            "relative": are_fractions(self.boxes),
+            "relative": are_fractions(self.boxes[:, :4] if self.boxes.shape[1] == 5 else self.boxes),
             "segmentations": values.get("segmentation"),
             "keypoints": keypoint_column(points, len(points[0]), self.where) if points else None,
         }

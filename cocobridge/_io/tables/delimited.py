@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from cocobridge._core.arrays import Ints
 from cocobridge._core.errors import InputError, counted, excerpt
 from cocobridge._io.files.source import Source
+from cocobridge._io.files.words import SPREADSHEET_ERROR
 
 _SEPARATORS = ",;\t| "
 _TITLE_LINES = 20
@@ -173,7 +174,7 @@ def _without_other_lines(
     reader = _csv_reader(with_rest(), header.separator)
     while (start := reader.line_num) < len(lines):
         row, count = next(reader), reader.line_num - start
-        if row == header.cells or not "".join(row).strip() or (len(row) < named and row[0].startswith("#")):
+        if row == header.cells or not "".join(row).strip() or (len(row) < named and _is_comment(row[0])):
             lines[start : start + count] = [""] * count
         elif len(row) < named or "".join(row[len(header.cells) :]).strip():
             advice = f"Complete the row, and quote any cell that holds {header.separator!r}."
@@ -184,6 +185,10 @@ def _without_other_lines(
         else:
             starts.append(start)
     return lines, np.array(starts, np.int64)
+
+
+def _is_comment(cell: str) -> bool:
+    return cell.startswith("#") and not SPREADSHEET_ERROR.match(cell)
 
 
 def _csv_reader(lines: Iterable[str], separator: str) -> Any:

@@ -1,17 +1,20 @@
 """A table with a header, for every task: a CSV file however it was saved, or a pandas or Polars DataFrame."""
 
+import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cocobridge._core.arrays import Bools, Floats, Ints
-from cocobridge._core.errors import InputError, excerpt
-from cocobridge._core.places import LineNamer, RecordNamer, Where
+from cocobridge._core.arrays import Bools, Floats
+from cocobridge._core.errors import InputError, excerpt, first_few
+from cocobridge._core.places import LineNamer, RecordNamer, TakenNamer, Where
+from cocobridge._io.files.image_files import without_suffix
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import to_floats
 from cocobridge._io.raw import Keys
@@ -20,8 +23,9 @@ from cocobridge._io.tables.delimited import Header, find_header, plain, read_col
 BLANK = ("", "nan", "None", "<NA>")
 """What a DataFrame's cell without a value is as text."""
 
-_Read = tuple[Mapping[int, NDArray[Any]], Ints | None]
-"""Columns by their position, and the line of each row unless they are a DataFrame's."""
+_TOTAL = re.compile(
+    r"((grand|sub|.*\.[a-z]{3,4}) ?)?(totals?|sum|summe|gesamt|average|avg|mean|count):?", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,9 @@ class Table:
     place: str
     """Where the header stands."""
     header: Sequence[str]
-    _read: Callable[[Collection[int], Collection[int]], _Read]
+    _read: Callable[[Collection[int], Collection[int]], "Columns"]
+    renamed: Mapping[int, str] = field(default_factory=dict)
+    """By position, the names that `for_side` gave. A column of the other side has none."""
 
     @staticmethod
     def of(source: Source, names: Collection[str]) -> "Table":
@@ -44,18 +50,35 @@ class Table:
         frame: Any = source.value
         if any(name not in (None, *frame.columns) for name in getattr(getattr(frame, "index", None), "names", ())):
             frame = frame.reset_index(allow_duplicates=True)
-        return Table(source.name, source.name, list(map(text_of, frame.columns)), partial(_read_frame, frame))
+        header = list(map(text_of, frame.columns))
+        return Table(source.name, source.name, header, partial(_read_frame, frame, source.name))
 
     @staticmethod
     def of_file(source: Source, header: Header) -> "Table":
         place, names = f"{source.name} line {header.start + 1}", list(map(text_of, header.cells))
-        return Table(source.name, place, names, partial(read_columns, source, header))
+
+        def read(text: Collection[int], numbers: Collection[int]) -> Columns:
+            cells, lines = read_columns(source, header, text, numbers)
+            return Columns(names, cells, LineNamer([source.name], None, lines), is_file=True)
+
+        return Table(source.name, place, names, read)
 
     @staticmethod
-    def of_lines(source: str, header: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]]) -> "Table":
+    def of_rows(source: str, header: Sequence[str], rows: Sequence[Sequence[str]], where: Where) -> "Table":
+        """Take the cells that a reader found in a file of another layout."""
+        cells = dict(enumerate(np.array(rows, object).reshape(len(rows), len(header)).T))
+        return Table(source, source, header, lambda *_: Columns(header, cells, where, is_file=True))
+
+    @staticmethod
+    def of_lines(source: str, header: Sequence[str], rows: Sequence[tuple[int, Sequence[str]]]) -> "Table":
         """Take pairs of a line's number and its cells."""
-        lines, cells = zip(*rows, strict=True)
-        return Table(source, source, header, lambda *_: (dict(enumerate(np.array(cells, object).T)), np.array(lines)))
+        lines = np.array([number for number, _ in rows], np.int64)
+        return Table.of_rows(source, header, [cells for _, cells in rows], LineNamer([source], None, lines))
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The `plain` name by which each column is found."""
+        return [self.renamed.get(position, plain(title)) for position, title in enumerate(self.header)]
 
     @property
     def named(self) -> list[int]:
@@ -64,19 +87,26 @@ class Table:
 
     def find(self, names: Sequence[str]) -> int | None:
         """Return the position of the first of these `plain` names that the header has."""
-        header = list(map(plain, self.header))
-        return next((header.index(name) for name in names if name in header), None)
+        return next(iter(self.find_all(names)), None)
+
+    def find_all(self, names: Sequence[str]) -> list[int]:
+        return [position for name in names for position, own in enumerate(self.names) if own == name]
 
     def require(self, names: Sequence[str]) -> int:
         if (position := self.find(names)) is None:
             raise InputError(f"{self.place} has no column {names[0]!r}, only {excerpt(self.header, 160)}. Add one.")
         return position
 
-    def read(self, text: Iterable[int | None], numbers: Collection[int] = ()) -> "Columns":
-        """Read the columns at these positions. None stands for one that the table lacks."""
-        columns, lines = self._read([position for position in text if position is not None], numbers)
-        where = RecordNamer(f"{self.source} row") if lines is None else LineNamer([self.source], None, lines)
-        return Columns(self.header, columns, where, is_file=lines is not None)
+    def titles(self, positions: Iterable[int]) -> str:
+        return first_few([repr(self.header[position]) for position in positions], 8)
+
+    def read(self, text: Iterable[int | None], numbers: Collection[int] = (), *, image: int | None = None) -> "Columns":
+        """Read the columns at these positions. None stands for one that the table lacks.
+
+        Given the column of the `image`, a spreadsheet's rows of totals are left out.
+        """
+        columns = self._read({position for position in (*text, image) if position is not None}, numbers)
+        return columns if image is None else _without_totals(columns, image)
 
 
 @dataclass(frozen=True)
@@ -134,11 +164,32 @@ def text_of(cell: Any) -> str:
     return "" if cell is None else str(cell).strip()
 
 
-def _read_frame(frame: Any, text: Collection[int], numbers: Collection[int]) -> _Read:
+def _without_totals(columns: Columns, image: int) -> Columns:
+    """Such a row stands at an end. Where images have no suffix, it might also be an image of that name."""
+    cells = columns.cells[image]
+    if not any(_TOTAL.fullmatch(text_of(cell)) for cell in (*cells[:1], *cells[-3:])):
+        return columns
+    names = list(map(text_of, cells))
+    is_total = np.array([_TOTAL.fullmatch(name) is not None for name in names])
+    if is_total.all():
+        return columns
+    if not all(without_suffix(name) != name or name.isdigit() for name in set(compress(names, ~is_total))):
+        row = int(is_total.argmax())
+        raise InputError(
+            f"{columns.where(row)}: {names[row]!r} looks like a row that sums up the others. Remove it; or, if it is "
+            "an image, write its name with the file's suffix."
+        )
+    rows = np.flatnonzero(~is_total)
+    kept = {position: column[rows] for position, column in columns.cells.items()}
+    return replace(columns, cells=kept, where=TakenNamer(columns.where, rows))
+
+
+def _read_frame(frame: Any, source: str, text: Collection[int], numbers: Collection[int]) -> Columns:
     def cells(position: int) -> NDArray[Any]:
         column = frame.iloc[:, position] if hasattr(frame, "iloc") else frame[frame.columns[position]]
         if position in numbers and (array := np.asarray(column.to_numpy())).dtype.kind in "iuf":
             return array
         return np.fromiter(column.to_list(), object, len(column))
 
-    return {position: cells(position) for position in (*text, *numbers)}, None
+    read = {position: cells(position) for position in (*text, *numbers)}
+    return Columns(list(map(text_of, frame.columns)), read, RecordNamer(f"{source} row"), is_file=False)

@@ -6,7 +6,8 @@ a file in the system's encoding; and a sidecar knows the same results again by t
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ import msgspec
 import numpy as np
 
 from cocobridge._core.arrays import Ints
-from cocobridge._core.attributes import Attributes
 from cocobridge._core.collector import collector_paused
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.findings import Finding
@@ -81,6 +81,10 @@ def ground_truth_as_dataset(gt: GroundTruth) -> dict[str, Any]:
     return {"info": {}, "images": images, "annotations": records, "categories": categories}
 
 
+def _free_name(taken: Container[str], name: str) -> str:
+    return f"attributes.{name}" if name.partition(".")[0] in taken else name
+
+
 def add_attributes(dataset: dict[str, Any], gt: GroundTruth) -> None:
     """Give each record its attributes as further fields. One that is called like COCO's own goes under `attributes`."""
     parts = {
@@ -89,11 +93,7 @@ def add_attributes(dataset: dict[str, Any], gt: GroundTruth) -> None:
         "categories": gt.classes.attributes.take(np.array(gt.classes.listed)),
     }
     for part, attributes in parts.items():
-        renamed = {
-            f"attributes.{name}" if name.partition(".")[0] in STANDARD_FIELDS[part] else name: column
-            for name, column in attributes.items()
-        }
-        further = Attributes(renamed.copy).records(len(dataset[part]))
+        further = attributes.records(len(dataset[part]), partial(_free_name, STANDARD_FIELDS[part]))
         for record, fields in zip(dataset[part], msgspec.json.decode(_ENCODER.encode(further)), strict=True):
             record.update(fields)
 

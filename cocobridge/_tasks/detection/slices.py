@@ -54,11 +54,11 @@ def usual_fields(gt: GroundTruth) -> list[str]:
     return [name for name in usual if name not in _IN_PIXELS or not gt.images.in_fractions]
 
 
-def attribute_names(gt: GroundTruth) -> dict[str, tuple[str, str]]:
+def attribute_names(gt: GroundTruth, *, with_rare: bool = False) -> dict[str, tuple[str, str]]:
     """Map each attribute's name to its owner and its own name. One whose name is taken is `owner.name`."""
     names: dict[str, tuple[str, str]] = {}
     for owner, holder in (("image", gt.images), ("object", gt), ("class", gt.classes)):
-        for name in holder.attributes:
+        for name in (*holder.attributes, *(holder.attributes.rare_names if with_rare else ())):
             names[f"{owner}.{name}" if name in names else name] = (owner, name)
     return names
 
@@ -70,12 +70,15 @@ def field_named(name: str, matcher: Matcher) -> Field:
     if name.startswith(PATTERN) or (name != "class" and name in gt.images.attributes):
         return image_field(name, gt.images, gt.source)
     attributes = attribute_names(gt)
+    if name not in attributes and name not in _BUILT_IN:
+        attributes = attribute_names(gt, with_rare=True) | attributes
     name = spelt_as_in(name, known := [*attributes, *_BUILT_IN])
     if name == "class":
         return Field(name, False, gt.classes.names, gt.label, detections.label)
     owner, own = attributes.get(name, (None, name))
     if owner == "class":
-        return Field(name, False, gt.classes.attributes[own].tolist(), gt.label, detections.label)
+        of_classes = field_of(name, gt.classes.attributes[own].tolist())
+        return Field(name, False, of_classes.values, of_classes.slots[gt.label], of_classes.slots[detections.label])
     if owner == "object":
         return field_of(name, gt.attributes[own].tolist(), of_images=False)
     if owner == "image":
