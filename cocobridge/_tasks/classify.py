@@ -14,6 +14,7 @@ from cocobridge._core.findings import Finding
 from cocobridge._core.metric import error_metrics, fractions
 from cocobridge._core.options import ClassOptions, CommonOptions
 from cocobridge._io.files.words import class_key
+from cocobridge._io.mapping.vocabulary import check_predicted_names
 from cocobridge._io.samples.class_scores import Ranking, read_labels, read_rankings
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
@@ -73,6 +74,7 @@ class Classify(SampleTask[ClassifyRules]):
         true = list(dict.fromkeys(pair.truth for pair in pairs))
         complete = any(pair.prediction.scores is not None for pair in pairs)
         predicted = list(dict.fromkeys(key for each in columns for key in each))
+        found += self._check_names(true, predicted, complete, predictions.source)
         found += self._settle(true, predicted, complete, len(pairs), truth.source, predictions.source)
         ids = set(self.classes.values())
         labels = self._numbers(true, truth.source, predicted=False)
@@ -148,6 +150,24 @@ class Classify(SampleTask[ClassifyRules]):
             )
             for pair in pairs
         ], [spelling_finding(spellings, is_applied=True)]
+
+    def _check_names(self, true: Sequence[Key], predicted: Sequence[Key], complete: bool, source: str) -> list[Finding]:
+        is_open = self.options.names is None
+        names = list(dict.fromkeys([*self._of_model.values(), *_names(predicted)]))
+        listed = dict(enumerate(dict.fromkeys([*self.classes.values(), *_names(true)]))) if is_open else self.classes
+        if is_open and not _names(true):
+            return []
+        return check_predicted_names(
+            names,
+            listed,
+            _names(true),
+            self.class_map,
+            source=source,
+            spelling=folded,
+            is_complete=complete,
+            is_open=is_open,
+            allow=self.options.allow,
+        )
 
     def _settle(
         self, true: Sequence[Key], predicted: Sequence[Key], complete: bool, images: int, truth: str, predictions: str

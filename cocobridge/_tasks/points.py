@@ -21,12 +21,13 @@ from cocobridge._io.files.image_files import ImageFolder, image_size
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import class_key
 from cocobridge._io.formats.yolo_layout import description, find_layout
+from cocobridge._io.mapping.vocabulary import check_predicted_names
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._io.samples.point_lists import PointList, box_centres, read_points
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.evidence import UNLIKELY, chance_of_at_least
 from cocobridge._tasks.common.scorer import Totals
-from cocobridge._tasks.common.spellings import respellings, spelling_finding
+from cocobridge._tasks.common.spellings import folded, respellings, spelling_finding
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, counts, digest, mean_of, rates
 from cocobridge._tasks.point_checks import Fit, PointEvidence, chance_of_reading
 from cocobridge._tasks.point_matching import match_points
@@ -126,6 +127,21 @@ class Points(SampleTask[PointsRules]):
         is_applied, listed = "class-spellings" not in self.options.allow, list(self.classes.values())
         if spellings := respellings([*listed, *sorted(met)], [listed] if is_applied else []):
             found.append(spelling_finding(spellings, is_applied=is_applied))
+        true = {key for pair in pairs for key in pair.truth.classes if key is not None}
+        labelled = [
+            self.name_of(label) for label in self.class_numbers(list(true), predicted=False) if label is not None
+        ]
+        named = {key for pair in pairs for key in pair.prediction.classes if isinstance(key, str)}
+        names = sorted(name for name in named if isinstance(class_key(name), str))
+        found += check_predicted_names(
+            names,
+            self.classes,
+            labelled,
+            self.class_map,
+            source=predictions.source,
+            spelling=folded,
+            allow=self.options.allow,
+        )
         if self.class_map:
             pairs = [pair._replace(prediction=self._without_dropped(pair.prediction)) for pair in pairs]
         return pairs, found

@@ -17,8 +17,14 @@ from cocobridge._core.findings import Finding
 from cocobridge._core.metric import fractions
 from cocobridge._core.options import ClassOptions, CommonOptions, PathLike
 from cocobridge._io.samples.data_yaml import DataYaml
-from cocobridge._io.samples.label_maps import Polygons, classes_of_colours, read_colors, read_label_mapping
-from cocobridge._io.samples.maps import check_finite, check_same_size, is_one_map, list_maps, read_map
+from cocobridge._io.samples.label_maps import (
+    Polygons,
+    classes_of_colours,
+    label_maps_among,
+    read_colors,
+    read_label_mapping,
+)
+from cocobridge._io.samples.maps import as_one_channel, check_finite, check_same_size, is_one_map, list_maps, read_map
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.numbering import ClassPairs, renaming
@@ -123,7 +129,7 @@ class Semantic(SampleTask[SemanticRules]):
     def pair(self, truth: Dataset, predictions: Dataset) -> tuple[list[Pair], list[Finding]]:
         if self.classes.keys() == {0, _WHITE} and not self._is_void_stated:
             self.ignore_index = -1  # The names say that 255 is the foreground.
-        return super().pair(truth, predictions)
+        return super().pair(*label_maps_among(truth, predictions))
 
     def maps(self, pair: Pair) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the two maps as they were saved. Of scores per class and pixel, the best class is taken."""
@@ -134,6 +140,8 @@ class Semantic(SampleTask[SemanticRules]):
             check_finite(prediction, where)
             last = prediction.shape[:2] == truth.shape[:2] != prediction.shape[1:]
             prediction = prediction.argmax(axis=2 if last else 0)
+        if not self.colors:
+            truth, prediction = as_one_channel(truth), as_one_channel(prediction)
         for array, place in ((truth, of_truth), (prediction, where)):
             if array.ndim == 3 and not self.colors:
                 raise InputError(

@@ -11,7 +11,7 @@ from cocobridge._core.findings import Fix
 from cocobridge._core.options import InputOptions
 from cocobridge._core.parallel.mapping import run_concurrently
 from cocobridge._core.task import is_evaluator
-from cocobridge._io.detections import read_predictions
+from cocobridge._io.detections import read_predictions, with_predicted_images
 from cocobridge._io.files.other_tasks import suggesting_task
 from cocobridge._io.ground_truth import TruthSource
 from cocobridge._io.raw import Predictions
@@ -47,9 +47,10 @@ class Given(NamedTuple):
     def read(self) -> tuple[GroundTruth, Predictions]:
         truth: TruthSource = self.ground_truth
         with suggesting_task("detect", truth.source, self.predictions):
-            return run_concurrently(
+            gt, raw = run_concurrently(
                 lambda: truth.read(self.options.iou_type), lambda: read_predictions(self.predictions, self.options)
             )
+        return with_predicted_images(gt, raw), raw
 
     def changed(self, fix: Fix) -> "Given":
         """Return the run as if the caller had given these options too. One that is not about a run is passed over."""

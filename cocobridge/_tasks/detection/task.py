@@ -17,6 +17,7 @@ from cocobridge._core.tables import Table
 from cocobridge._core.task import Batches, Samples, SavedScore, Task, TrainingSet, is_evaluator
 from cocobridge._engine.summary import metrics_of
 from cocobridge._geometry import geometry_named
+from cocobridge._io.detections import refuse_other_frames
 from cocobridge._io.files.other_tasks import suggesting_task
 from cocobridge._io.files.source import Source
 from cocobridge._io.ground_truth import TruthSource, read_ground_truth
@@ -154,6 +155,7 @@ class Detection(Task):
         self, samples: Mapping[str, DetectionSamples], runs: Mapping[str, Evaluation]
     ) -> dict[str, Samples] | None:
         """If only some of the runs have rotated boxes, all are scored on upright ones."""
+        refuse_other_frames([run.gt for run in runs.values()])
         if len({run.geometry.name for run in runs.values()}) == 1:
             return None
         return {name: replace(each, given=each.given.changed({"iou_type": "bbox"})) for name, each in samples.items()}
