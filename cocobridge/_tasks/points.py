@@ -21,17 +21,17 @@ from cocobridge._io.files.image_files import ImageFolder, image_size
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import class_key
 from cocobridge._io.formats.yolo_layout import description, find_layout
+from cocobridge._io.mapping.vocabulary import check_predicted_names
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._io.samples.point_lists import PointList, box_centres, read_points
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.evidence import UNLIKELY, chance_of_at_least
 from cocobridge._tasks.common.scorer import Totals
-from cocobridge._tasks.common.spellings import respellings, spelling_finding
+from cocobridge._tasks.common.spellings import folded, respellings, spelling_finding
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, counts, digest, mean_of, rates
 from cocobridge._tasks.point_checks import Fit, PointEvidence, chance_of_reading
+from cocobridge._tasks.point_matching import match_points
 
-_TOO_FAR = 1e6
-_SCORE_WEIGHT = 10
 _RECALLS = np.linspace(0, 1, 101)
 
 
@@ -127,6 +127,21 @@ class Points(SampleTask[PointsRules]):
         is_applied, listed = "class-spellings" not in self.options.allow, list(self.classes.values())
         if spellings := respellings([*listed, *sorted(met)], [listed] if is_applied else []):
             found.append(spelling_finding(spellings, is_applied=is_applied))
+        true = {key for pair in pairs for key in pair.truth.classes if key is not None}
+        labelled = [
+            self.name_of(label) for label in self.class_numbers(list(true), predicted=False) if label is not None
+        ]
+        named = {key for pair in pairs for key in pair.prediction.classes if isinstance(key, str)}
+        names = sorted(name for name in named if isinstance(class_key(name), str))
+        found += check_predicted_names(
+            names,
+            self.classes,
+            labelled,
+            self.class_map,
+            source=predictions.source,
+            spelling=folded,
+            allow=self.options.allow,
+        )
         if self.class_map:
             pairs = [pair._replace(prediction=self._without_dropped(pair.prediction)) for pair in pairs]
         return pairs, found
@@ -341,55 +356,6 @@ def _partial_table(tally: Tally, has_row: Bools, points: Ints) -> Iterator[Findi
     yield Finding(
         "partial-predictions" if is_cut_off else "images-without-detections", message, {"images": "predicted"}
     )
-
-
-def match_points(
-    true_xy: Floats, true: Ints, xy: Floats, predicted: Ints, scores: Floats, distances: Sequence[float]
-) -> Floats:
-    """Score one image.
-
-    Args:
-        true_xy: The true points by (x, y), in fractions of the image's sides.
-        true: Their class numbers.
-        xy: The predicted points, likewise.
-        predicted: Their class numbers.
-        scores: Their scores, which decide between assignments with equally many hits.
-        distances: How far off a hit may be, from the least up.
-
-    Returns:
-        The outcomes at the least distance. Their further columns are the score, how far a hit is off, and whether it
-        is a hit at each distance.
-    """
-    from scipy.spatial.distance import cdist
-
-    partner, distance = np.full(len(xy), -1), np.zeros(len(xy))
-    hits = np.zeros((len(xy), len(distances)))
-    for label in np.intersect1d(true, predicted):
-        rows, columns = np.flatnonzero(predicted == label), np.flatnonzero(true == label)
-        apart = cdist(xy[rows], true_xy[columns])
-        for step, limit in enumerate(distances):
-            row, column = _assign(apart, limit, scores[rows])
-            hits[rows[row], step] = 1
-            if step == 0:
-                partner[rows[row]], distance[rows[row]] = columns[column], apart[row, column]
-    # What is left over and close together was found as another class. It is still a miss and a false point.
-    rows, columns = np.flatnonzero(partner < 0), np.setdiff1d(np.arange(len(true)), partner)
-    row, column = _assign(cdist(xy[rows], true_xy[columns]), distances[0], scores[rows])
-    partner[rows[row]] = columns[column]
-    missed = np.delete(true, partner[partner >= 0])
-    found = np.column_stack([np.append(true, NOTHING)[partner], predicted, np.ones(len(xy)), scores, distance, hits])
-    misses = np.zeros((len(missed), found.shape[1]))
-    misses[:, 0], misses[:, 1:3] = missed, (NOTHING, 1)
-    return np.vstack([found, misses])
-
-
-def _assign(apart: Floats, limit: float, scores: Floats) -> tuple[Ints, Ints]:
-    """Return as many pairs within the limit as can be: of those, the ones with the best scores, and the nearest."""
-    from scipy.optimize import linear_sum_assignment
-
-    rows, columns = linear_sum_assignment(np.where(apart <= limit, apart, _TOO_FAR) - _SCORE_WEIGHT * scores[:, None])
-    near = apart[rows, columns] <= limit
-    return rows[near], columns[near]
 
 
 def average_precision(hits: Bools, weights: Floats, true: float) -> float:
