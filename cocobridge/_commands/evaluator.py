@@ -1,7 +1,9 @@
 """`cocobridge.Evaluator`."""
 
+import os
 import sys
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -160,5 +162,17 @@ def _all_ranks(own: T) -> list[T]:
     if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
         return [own]
     ranks = [own] * distributed.get_world_size()
-    distributed.all_gather_object(ranks, own)
+    with _on_own_gpu(distributed):
+        distributed.all_gather_object(ranks, own)
     return ranks
+
+
+def _on_own_gpu(distributed: Any) -> AbstractContextManager[Any]:
+    """NCCL gathers objects through the current GPU, which is the first on every rank that never called `set_device`."""
+    cuda = sys.modules.get("torch.cuda")
+    if cuda is None or cuda.device_count() < 2 or distributed.get_backend() != "nccl" or cuda.current_device() != 0:
+        return nullcontext()
+    in_use = [gpu for gpu in range(cuda.device_count()) if cuda.memory_allocated(gpu)]
+    local = int(os.environ.get("LOCAL_RANK", distributed.get_rank())) % cuda.device_count()
+    own: AbstractContextManager[Any] = cuda.device(in_use[0] if len(in_use) == 1 else local)
+    return own

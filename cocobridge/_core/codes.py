@@ -36,6 +36,8 @@ _NOTES = {
     "binary-masks": "The masks hold only 0 and 255, and 255 is read as class 1.",
     "area-differs": "A panoptic segment states another area than its map shows, and its pixels are counted.",
     "default-sigmas": "Under Ultralytics' rules, a skeleton of K keypoints without sigmas gets its default of 1/K.",
+    "some-images": "`val` ran the model on a part of the images, which `--limit` or `--where` chose.",
+    "labels-reduced": "The model was trained without the masks' class 0, so that is ignored and the others start at 1.",
     "parent-category": "Roboflow's empty parent category is left out of the converted classes.",
 }
 

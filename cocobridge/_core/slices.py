@@ -196,14 +196,14 @@ def narrowed(run: R, where: Conditions | None) -> R:
     """Keep what meets every condition. Each is judged on the whole data set."""
     if not (texts := as_texts(where)):
         return run
-    slices = [_slice(text, run) for text in texts]
+    slices = [slice_meeting(text, run) for text in texts]
     of_images = [each.rows for each in slices if each.field.of_images]
     if of_images and not np.all(of_images, axis=0).any():
         raise OptionError(f"No {run.unit} of {run.truth_name} meets {' and '.join(texts)}.")
     return run.within(slices, texts)
 
 
-def _slice(text: str, run: Run) -> Slice:
+def slice_meeting(text: str, run: Run) -> Slice:
     if not (parts := _CONDITION.fullmatch(text.strip())):
         raise OptionError(f"{text!r} is no condition. Write one as in 'weather=night', 'class=car,bus' or 'area>=900'.")
     name, sign, wanted = parts.groups()

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
@@ -42,6 +43,7 @@ def spawned(count: int, function: Callable[[Any], Any], items: Sequence[Any]) ->
         yield lambda index: function(items[index])
         return
     context = multiprocessing.get_context("spawn")
+    count = min(count, 61) if sys.platform == "win32" else count  # A pool there refuses more.
     theirs, ours = context.Pipe(duplex=False)
     with theirs, ProcessPoolExecutor(count, context, initializer=_follow, initargs=(theirs,)) as executor, ours:
         yield _submit(executor, function, items, {})

@@ -206,7 +206,7 @@ def checked_run(
     scored, chosen = task.choose_reading(in_order(scored))
     units = named_units([str(row) if each.name is None else each.name for row, each in enumerate(scored)])
     if task.options.attributes is not None:
-        units, lacking = _with_attributes(units, task.options.attributes, truth_name)
+        units, lacking = with_attribute_table(units, task.options.attributes, truth_name)
         noticed = [*noticed, *lacking]
     run = SampleRun(task, scored, units, truth_name)
     noted, remarks = summarise_notes(scored)
@@ -229,7 +229,7 @@ def rereadable(given: Any) -> Any:
     return list(given) if isinstance(given, Iterator) else given
 
 
-def _with_attributes(units: Images, table: Any, source: str) -> tuple[Images, Sequence[Finding]]:
+def with_attribute_table(units: Images, table: Any, source: str) -> tuple[Images, Sequence[Finding]]:
     """The table is joined to a ground truth that has these images, and no objects."""
     from cocobridge._io.annotations.attribute_table import with_attributes
 
