@@ -11,6 +11,9 @@ from ._commands.compare import Comparison as Comparison
 from ._commands.compare import compare as compare
 from ._commands.diff import Diff as Diff
 from ._commands.diff import diff as diff
+from ._commands.drift import Drift as Drift
+from ._commands.drift import assert_same_predictions as assert_same_predictions
+from ._commands.drift import drift as drift
 from ._commands.evaluate import evaluate as evaluate
 from ._commands.evaluator import Evaluator as Evaluator
 from ._commands.runs import Runs as Runs

@@ -29,6 +29,7 @@ COMMANDS = {
     "tune": "choose a score threshold",
     "calibrate": "measure whether scores are probabilities, and make them so",
     "compare": "compare runs, with confidence intervals",
+    "drift": "show how predictions changed, without ground truth",
     "errors": "show where the errors are: by type, by class and by image",
     "audit": "rank the labels that may be wrong",
     "runs": "tabulate a folder of runs and their settings",

@@ -2,7 +2,7 @@
 
 import argparse
 from itertools import groupby
-from typing import Any
+from typing import Any, get_args
 
 from cocobridge._api.tune import tune
 from cocobridge._cli import arguments
@@ -10,7 +10,8 @@ from cocobridge._cli.output import finish
 from cocobridge._cli.overrides import add_test_set, keywords_with_test_set
 from cocobridge._cli.tables import add_csv_dir, write_tables
 from cocobridge._core.output import threshold_text
-from cocobridge._report.terminal import COUNT_HEADINGS, print_line, print_records, print_table
+from cocobridge._report.terminal import COUNT_HEADINGS, print_counting, print_line, print_records, print_table
+from cocobridge._tasks.detection.tuning.goal import Objective
 from cocobridge._tasks.detection.tuning.result import Tuning
 
 _TABLES = ("sweep", "class_sweep", "per_class", "score_bins", "class_score_bins")
@@ -18,6 +19,8 @@ _TABLES = ("sweep", "class_sweep", "per_class", "score_bins", "class_score_bins"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_files(parser)
+    summary = "choose the best F1, or the least MAE of the count per image (default: f1)"
+    parser.add_argument("--for", dest="objective", choices=get_args(Objective), default="f1", help=summary)
     parser.add_argument("--min-precision", type=float, metavar="P", help="choose among thresholds with this precision")
     parser.add_argument("--min-recall", type=float, metavar="R", help="choose among thresholds with this recall")
     parser.add_argument("--per-class", action="store_true", help="choose a threshold for each class")
@@ -50,7 +53,10 @@ def show_tuning(result: Tuning, *, class_bins: bool = False) -> None:
             for name, row in sets.items()
         ],
     )
-    _show_classes(payload["per_class"], own_thresholds=isinstance(threshold, dict), tested=result.test is not None)
+    print_counting(result.counting.items())
+    more = {"MAE": "MAE"} if payload["objective"] == "count" else {}
+    more |= {} if result.test is None else {"test_f1": "test F1"}
+    _show_classes(payload["per_class"], more, own_thresholds=isinstance(threshold, dict))
     _show_bins(payload["score_bins"], "By score")
     for (_, name), group in groupby(payload["class_score_bins"] if class_bins else [], lambda r: (r["id"], r["name"])):
         rows = list(group)
@@ -62,8 +68,8 @@ def show_tuning(result: Tuning, *, class_bins: bool = False) -> None:
         print_table(["LRP error; 0 is best", ""], list(result.metrics.items()))
 
 
-def _show_classes(rows: list[dict[str, Any]], *, own_thresholds: bool, tested: bool) -> None:
-    columns = {"name": "class"} | COUNT_HEADINGS | ({"test_f1": "test F1"} if tested else {})
+def _show_classes(rows: list[dict[str, Any]], more: dict[str, str], *, own_thresholds: bool) -> None:
+    columns = {"name": "class"} | COUNT_HEADINGS | more
     if own_thresholds:
         rows = [row | {"score_threshold": threshold_text(row["score_threshold"])} for row in rows]
         columns = {"name": "class", "score_threshold": "threshold"} | columns

@@ -7,7 +7,7 @@ from typing import Any
 from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.findings import Finding
-from cocobridge._core.metric import OVERALL, MetricSet
+from cocobridge._core.metric import COUNT_ERRORS, COUNTING, OVERALL, MetricSet
 from cocobridge._core.options import SHAPES, PathLike
 from cocobridge._core.output import SCHEMA_VERSION
 from cocobridge._core.result import Result
@@ -24,7 +24,8 @@ def assert_matches_baseline(result: Result, baseline: PathLike, *, tolerance: fl
     Args:
         result: From `evaluate`, `Evaluator.compute` or `COCOeval.result`.
         baseline: A file of `result.to_json()`, or of what `cocobridge evaluate --json` printed.
-        tolerance: How far a fraction may move either way. A count may move by that share of its class's objects.
+        tolerance: How far a fraction may move either way. A count may move by that share of its class's objects,
+            and an error of counting by that share of an image's.
 
     Returns:
         Nothing, if they are equal.
@@ -43,7 +44,8 @@ def assert_matches_baseline(result: Result, baseline: PathLike, *, tolerance: fl
     if not 0 <= tolerance <= 1:
         raise OptionError(f"The tolerance is {tolerance}; give a fraction from 0 to 1, such as 0.001.")
     saved = Baseline(baseline).comparable_with(result)
-    if lines := list(_changes(saved, result.to_dict(), result._metric_set, tolerance)):
+    density = float(result._counts[0].objects.sum() / result._counts[0].images) if result._counts else 1
+    if lines := list(_changes(saved, result.to_dict(), result._metric_set, tolerance, density)):
         raise AssertionError("\n  ".join([f"The result differs from {baseline} by more than {tolerance:g}:", *lines]))
 
 
@@ -94,7 +96,10 @@ class Baseline:
 
 
 def paired_classes(old: Row, new: Row, metrics: MetricSet) -> Iterator[tuple[Row, Row]]:
-    """Yield each class's row in two results. Where one lacks the class, its counts are 0 and the rest undefined."""
+    """Yield each class's row in two results. Where one lacks the class, its counts and their errors are 0.
+
+    The rest is undefined.
+    """
     key = metrics.class_columns[0]
     before, after = ({row[key]: row for row in each.get("per_class", ())} for each in (old, new))
     for identity, row in (after | before).items():
@@ -102,6 +107,7 @@ def paired_classes(old: Row, new: Row, metrics: MetricSet) -> Iterator[tuple[Row
             yield before[identity], after[identity]
         else:
             absent = {**row, **{name: 0 if type(each) is int else None for name, each in metrics.of_class(row).items()}}
+            absent |= {each.name: 0.0 for each in COUNT_ERRORS if each.name in row and COUNTING in metrics.groups}
             yield before.get(identity, absent), after.get(identity, absent)
 
 
@@ -109,8 +115,11 @@ def shown(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _changes(saved: Row, now: Row, metrics: MetricSet, tolerance: float) -> Iterator[str]:
-    """List, group by group and class by class, the metrics that have moved by more than the tolerance."""
+def _changes(saved: Row, now: Row, metrics: MetricSet, tolerance: float, density: float = 1) -> Iterator[str]:
+    """List, group by group and class by class, the metrics that have moved by more than the tolerance.
+
+    `density` is the mean number of objects in an image.
+    """
     declared = {each.name for each in metrics.declared}
     rows = [(each.title, each.read(saved), each.read(now)) for each in metrics.groups]
     # Where a result has rates beside its `metrics`, a class's counts say as much as its own rates.
@@ -122,12 +131,13 @@ def _changes(saved: Row, now: Row, metrics: MetricSet, tolerance: float) -> Iter
         for name in (name for name in old if name in declared or title == OVERALL.title):
             before, after = old[name], new.get(name)
             allowed = tolerance * (old.get("objects", 1) if type(before) is int else 1)
+            allowed *= max(density, 1) if title == COUNTING.title else 1
             if before != after and (before is None or after is None or abs(after - before) > allowed):
                 moved.append(f"{name} {shown(before)} -> {shown(after)}")
         if moved:
             yield f"{title}: {', '.join(moved)}"
     for output, old in saved.get("other_outputs", {}).items():
         if new := now.get("other_outputs", {}).get(output):
-            yield from (f"{SHAPES[output]}, {line}" for line in _changes(old, new, metrics, tolerance))
+            yield from (f"{SHAPES[output]}, {line}" for line in _changes(old, new, metrics, tolerance, density))
         else:
             yield f"{SHAPES[output]}: the baseline has them, and this result does not"

@@ -24,6 +24,7 @@ from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
+from cocobridge._core.metric import NOT_NEGATIVE, Metric
 from cocobridge._core.output import three_places
 from cocobridge._core.parallel.workers import Executor, working
 from cocobridge._core.progress import track
@@ -89,7 +90,8 @@ class _Cells:
 class Comparison(Tabular):
     """Runs set against the first. A DataFrame has NaN where a value is undefined.
 
-    For error metrics such as abs_rel, lower is better. Only detection has `objects`, `changed_objects` and `per_image`.
+    For error metrics such as abs_rel, lower is better, and a `bias` is better nearer to 0.
+    Only detection has `objects`, `changed_objects` and `per_image`.
     """
 
     task: str
@@ -278,32 +280,39 @@ def differences(
     results = [run.result for run in runs.values()]
     cells, declared = _Cells(results, metrics, per_class=per_class), results[0]._metric_set
     names, support = cells.names(), cells.support(next(iter(runs.values())))
-    sign = np.array([-1 if declared.lower_is_better(name) else 1 for name in names["metric"]])
+    kinds = [declared.named(name) or Metric(name, True, NOT_NEGATIVE) for name in names["metric"]]
+    sign = np.array([1 if each.higher_is_better else -1 for each in kinds])
+    has_sign = np.array([each.zero_is_best for each in kinds], dtype=bool)
     drawn = resample(list(runs.values()), resamples, seed) if resamples else []
     samples = [cells.arranged(result, scores, resamples) for result, scores in zip(results, drawn, strict=False)]
     before, tables = cells.values(results[0]), []
     for number, name in enumerate(list(runs)[1:], 1):
-        values, bounds = cells.values(results[number]), np.full((2, len(before)), np.nan)
+        values, (bounds, in_size) = cells.values(results[number]), np.full((2, 2, len(before)), np.nan)
         with np.errstate(invalid="ignore"):  # Two infinite values have no difference.
             delta = values - before
             for units in set(support.tolist()) if samples else ():
                 alike = support == units
                 bounds[:, alike] = interval(samples[number][:, alike] - samples[0][:, alike], units)
+                if (alike := alike & has_sign).any():
+                    in_size[:, alike] = interval(abs(samples[number][:, alike]) - abs(samples[0][:, alike]), units)
+            # A bias gets better or worse by its distance from 0, whichever way it moves.
+            gain = sign * np.where(has_sign, abs(values) - abs(before), delta)
         low, high = np.where(np.isnan(delta), np.nan, bounds)
-        least, most = np.minimum(sign * low, sign * high), np.maximum(sign * low, sign * high)
+        least, most = np.sort(sign * np.where(has_sign, in_size, [low, high]), axis=0)
         numbers = {"baseline": before, "value": values, "delta": delta, "low": low, "high": high}
-        verdict = _verdicts(sign * delta, least, most, support < FEWEST_UNITS)
+        is_same = np.abs([delta, low, high]).max(axis=0) < _ROUNDING
+        verdict = _verdicts(gain, least, most, is_same, support < FEWEST_UNITS)
         tables.append({"run": pick([name] * len(delta)), **names, **numbers, "verdict": verdict})
     table, is_overall = stack(tables), np.tile(np.arange(len(before)) < len(metrics), len(tables))
     overall = {key: column[is_overall] for key, column in table.items() if key not in declared.class_columns}
     return overall, {key: column[~is_overall] for key, column in table.items()}
 
 
-def _verdicts(gain: Floats, low: Floats, high: Floats, few_units: Bools) -> NDArray[Any]:
+def _verdicts(gain: Floats, low: Floats, high: Floats, is_same: Bools, few_units: Bools) -> NDArray[Any]:
     fits = {
         "undefined": np.isnan(gain),
         "not tested": np.isnan(low),
-        "same": np.abs([gain, low, high]).max(axis=0) < _ROUNDING,
+        "same": is_same,
         "too few images": few_units,
         "better": (low > _ROUNDING) & (gain > 0),
         "worse": (high < -_ROUNDING) & (gain < 0),

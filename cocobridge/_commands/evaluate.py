@@ -83,7 +83,7 @@ def evaluate(
         samples = chosen.read(ground_truth, predictions)
         run = samples.score(result_only=not (by or any(each.may_be_of_slice for each in requirements)))
         result = samples.full_result(run, outputs)
-        verdicts = [verdict for each in requirements for verdict in each.judge(run, result)]
+        verdicts = [verdict for each in requirements for verdict in each.judge(result, run.truth_name, run)]
         if saved and limit:
             verdicts += [each.as_verdict() for each in limit.judge(saved.comparable_with(result), result, outputs)]
             result = result._with({}, *saved.outputs_not_judged(result))

@@ -4,11 +4,11 @@ import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from cocobridge._commands.baseline import paired_classes, shown
 from cocobridge._core.advice import flag
-from cocobridge._core.errors import OptionError, first_few
+from cocobridge._core.errors import InputError, OptionError, first_few
 from cocobridge._core.metric import NOT_NEGATIVE, Metric, MetricSet
 from cocobridge._core.options import SHAPES, IouType
 from cocobridge._core.output import three_places
@@ -16,13 +16,30 @@ from cocobridge._core.result import Result
 from cocobridge._core.slices import COMPARISONS, narrowed
 from cocobridge._core.task import Run, Task
 
-_REQUIREMENT = re.compile(r"(?:(.+):)?\s*([\w@.-]+)\s*(>=|<=|>|<)\s*(-?\d*\.?\d+(?:e-?\d+)?)", re.DOTALL)
+_REQUIREMENT = re.compile(r"(?:(.+):)?\s*([\w@.-]+|\|[\w@.-]+\|)\s*(>=|<=|>|<)\s*(-?\d*\.?\d+(?:e-?\d+)?)", re.DOTALL)
+
+
+class Gated(Protocol):
+    """What a requirement reads of a result."""
+
+    @property
+    def _metric_set(self) -> MetricSet: ...
+
+    @property
+    def _overall(self) -> dict[str, Any]: ...
+
+    @property
+    def _classes(self) -> list[dict[str, Any]]: ...
+
+    @property
+    def _in_truth(self) -> tuple[bool, ...]: ...
 
 
 class Requirement(NamedTuple):
     subject: str | None
     """A class, "*" for each class that the ground truth has, or a condition that picks a slice. None is the whole."""
     metric: str
+    """Between bars, as in "|bias|", it stands for its absolute value."""
     sign: str
     bound: float
 
@@ -37,7 +54,7 @@ class Requirement(NamedTuple):
                     "'time=night:f1>=0.6', between quotes."
                 )
             listed.append(Requirement(parts[1] and parts[1].strip(), parts[2], parts[3], float(parts[4])))
-            if metric := metrics.named(parts[2]):
+            if metric := metrics.named(parts[2].strip("|")):
                 listed[-1]._check(metric)
         return listed
 
@@ -45,21 +62,28 @@ class Requirement(NamedTuple):
     def may_be_of_slice(self) -> bool:
         return any(sign in (self.subject or "") for sign in "=<>")
 
-    def judge(self, run: Run, result: Result) -> Iterator[dict[str, Any]]:
-        """Yield a verdict for each value that is judged. One that is undefined or infinite fails."""
-        for subject, values in self._subjects(run, result):
-            value = values[name := _spelt(self.metric, values)]
+    def judge(self, result: Gated, source: str, run: Run | None = None) -> Iterator[dict[str, Any]]:
+        """Yield a verdict for each value that is judged. One that is undefined or infinite fails.
+
+        `source` is where the classes come from. Without a `run`, there are no slices.
+        """
+        for subject, values in self._subjects(result, source, run):
+            value = values[name := _spelt(self.metric.strip("|"), values)]
             if (metric := result._metric_set.named(name)) or isinstance(value, int):
                 self._check(metric or Metric(name, True, NOT_NEGATIVE))
+            if self.metric.startswith("|"):
+                name, value = f"|{name}|", value and abs(value)
             wanted = f"{'finite and ' if value is not None and math.isinf(value) else ''}{self.sign} {self.bound:g}"
             passed = _is_number(value) and COMPARISONS[self.sign](round(value, 12), self.bound)
             yield _verdict(subject, name, value, wanted, passed)
 
     def _check(self, metric: Metric) -> None:
         """The metric of one class or of a slice can be undefined, which fails any requirement."""
+        if self.metric.startswith("|"):
+            metric = metric._replace(name=f"|{metric.name}|", bounds=(0, max(map(abs, metric.bounds))))
         metric.check_requirement(self.sign, self.bound, may_be_undefined=self.subject not in (None, "*"))
 
-    def _subjects(self, run: Run, result: Result) -> list[tuple[str | None, Mapping[str, Any]]]:
+    def _subjects(self, result: Gated, source: str, run: Run | None) -> list[tuple[str | None, Mapping[str, Any]]]:
         if self.subject is None:
             return [(None, result._overall)]
         rows = result._classes
@@ -69,11 +93,11 @@ class Requirement(NamedTuple):
         named = named or [row for row in rows if row["name"] == self.subject]
         if named or (self.subject == "*" and rows):
             return [(row["name"], result._metric_set.of_class(row)) for row in named or true]
-        if self.may_be_of_slice:
+        if run and self.may_be_of_slice:
             return [(self.subject, narrowed(run, self.subject).result._overall)]
         nearest = get_close_matches(self.subject, [row["name"] for row in rows], cutoff=0)
         advice = f"The nearest are {first_few(list(map(repr, nearest)))}." if nearest else "It has no classes."
-        raise OptionError(f"{run.truth_name} has no class {self.subject!r} to require. {advice}")
+        raise OptionError(f"{source} has no class {self.subject!r} to require. {advice}")
 
 
 class Drop(NamedTuple):
@@ -102,7 +126,9 @@ class Drop(NamedTuple):
 
     def as_verdict(self) -> dict[str, Any]:
         """Return it as `evaluate` lists it."""
-        side = "below" if self.metric.higher_is_better else "above"
+        side = (
+            "further from 0 than" if self.metric.zero_is_best else "below" if self.metric.higher_is_better else "above"
+        )
         wanted = f"at most {self.limit:g} {side} the baseline's {shown(self.old)}"
         wanted = "there, since the baseline has those. This run has none" if self.is_lost else wanted
         return self._of_output(_verdict(self.subject, self.metric.name, self.new, wanted, self.passed))
@@ -116,6 +142,7 @@ class Drop(NamedTuple):
         fault = "cannot be compared"
         if self.worsening is not None:
             verb = "fell" if self.metric.higher_is_better else "rose"
+            verb = "moved away from 0" if self.metric.zero_is_best else verb
             fault = f"{verb} by {self.worsening:.4g}, more than {self.limit:g}"
         whose = run if self.subject is None else f"{self.subject} in {run}"
         values = f"{three_places(self.new)} against {three_places(self.old)} for {baseline}"
@@ -167,6 +194,8 @@ class MaxDrop(NamedTuple):
     def judge(self, old: Mapping[str, Any], result: Result, outputs: Collection[str]) -> Iterator[Drop]:
         """Set a result, and those of its other `outputs`, against the JSON of a baseline."""
         metrics = self.metrics(result)
+        if lacking := [each.name for each in metrics if each.name not in result._metric_set.overall(old)]:
+            raise InputError(f"The baseline was saved without {lacking[0]}. Save a new one to judge that.")
         yield from self._judge(metrics, old, result)
         for output in (each for each in SHAPES if each in outputs):
             if other := result.other_outputs.get(output):

@@ -8,7 +8,11 @@ from cocobridge._tasks import DEFAULT, make_task
 
 
 def task_for(
-    command: Callable[..., Any], name: str | None, options: Mapping[str, Any], ground_truth: Any, predictions: Any
+    command: Callable[..., Any],
+    name: str | None,
+    options: Mapping[str, Any],
+    ground_truth: Any,
+    predictions: Any,
 ) -> Task:
     """The task and the scoring options that the caller leaves out are those of the first evaluator that is scored."""
     if (evaluator := _first_evaluator(ground_truth if predictions is None else predictions)) is None:

@@ -34,7 +34,7 @@ def by_name(predictions: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
 
 def read_runs(task: Task, ground_truth: Any, sources: Mapping[str, Any], run_options: RunOptions | None) -> Several:
     """With `images="predicted"`, the runs are scored on the images that all of them cover."""
-    own = _options_by_run(task, sources, run_options or {})
+    own = options_by_run(task, sources, run_options or {})
     truth = ground_truth if any(each is None for each in sources.values()) else task.shared_truth(ground_truth)
     samples = _for_each(task, own, lambda name: task.changed(own[name]).read(truth, sources[name]))
     notes: list[Finding] = []
@@ -160,7 +160,7 @@ def _for_one_run(number: int, fix: Fix) -> str:
     return f"(For this run alone: {either(flags=flags, keywords='run_options')}.)"
 
 
-def _options_by_run(task: Task, sources: Mapping[str, Any], given: RunOptions) -> dict[str, Fix]:
+def options_by_run(task: Task, sources: Mapping[str, Any], given: RunOptions) -> dict[str, Fix]:
     """A run also answers to the part of its path in which it differs."""
     names = list(sources)
     if isinstance(given, Mapping):

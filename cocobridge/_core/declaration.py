@@ -46,6 +46,7 @@ class Option(NamedTuple):
 
     def is_for(self, command: str) -> bool:
         """`val` writes the predictions itself, so it takes no option on how they are written."""
+        command = "drift" if command == "assert_same_predictions" else command
         if command == "val" and self.side == "predictions":
             return False
         return command not in self.not_for and (self.only_for is None or command in self.only_for)

@@ -123,23 +123,39 @@ class RunsKeywords(ValKeywords, total=False):
     relative: bool | None
 
 
-class DiffKeywords(ConvertKeywords, total=False):
-    max_dets: float | None
+class DriftKeywords(PerRunKeywords, total=False):
+    split: str | None
+    images: options.ImageChoice | None
+    iou_type: options.IouType | None
+    gt_format: str | None
+    gt_box_format: options.BoxFormat | None
+    gt_relative: bool | None
+    gt_angles: options.Angles | None
+    class_field: str | None
+    sigmas: options.PathLike | Sequence[float] | None
+    iou_threshold: float
     distances: str | Sequence[float] | None
     ignore_index: int | None
     reduce_zero_label: bool | None
     binary: bool | None
     colors: options.PathLike | Mapping[str, Sequence[int]] | Sequence[Sequence[int]] | None
+    recompute_area: bool | None
     things: Collection[int] | None
     depth_scale: float | None
-    inverse: bool | None
-    align: Literal["none", "median", "scale-shift"] | None
     min_depth: float | None
     max_depth: float | None
     crop: Literal["nyu", "garg"] | None
     luma: bool | None
     crop_border: int | None
-    data_range: float | None
+
+
+class DiffKeywords(DriftKeywords, total=False):
+    where: options.Conditions | None
+    attributes: Any
+    image_labels: options.PathLike | None
+    hierarchy: options.PathLike | None
+    use_ignore: bool | None
+    max_dets: float | None
 
 
 class CompareKeywords(DiffKeywords, total=False):

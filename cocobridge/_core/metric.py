@@ -23,6 +23,12 @@ class Metric(NamedTuple):
     """The metrics of one family are printed side by side."""
     is_often_undefined: bool = False
     """As the AP of small objects is. Any requirement on such a metric can fail."""
+    zero_is_best: bool = False
+    """It has a sign, as a bias does, and is worse the further it lies from 0 on either side."""
+
+    def merit(self, value: Any) -> Any:
+        """Turn a value, or an array of them, into one of which more is better."""
+        return -abs(value) if self.zero_is_best else value if self.higher_is_better else -value
 
     @property
     def worst(self) -> float:
@@ -30,7 +36,7 @@ class Metric(NamedTuple):
 
     def worsening(self, old: float, new: float) -> float:
         """Return how much worse the new value is, without the noise of the subtraction."""
-        return round(old - new if self.higher_is_better else new - old, 12)
+        return round(float(self.merit(old) - self.merit(new)), 12)
 
     def can_worsen_by_more_than(self, amount: float) -> bool:
         return amount < self.bounds[1] - self.bounds[0]
@@ -67,6 +73,13 @@ def error_metrics(*names: str, family: str = "") -> tuple[Metric, ...]:
     return tuple(Metric(name, False, NOT_NEGATIVE, family) for name in names)
 
 
+COUNT_ERRORS = (
+    *error_metrics("MAE", "RMSE", family="counting"),
+    Metric("bias", False, (-math.inf, math.inf), "counting", zero_is_best=True),
+)
+"""Of the predicted less the true number of objects in an image."""
+
+
 class Group(NamedTuple):
     """Overall metrics that stand together in a result's JSON."""
 
@@ -83,6 +96,7 @@ class Group(NamedTuple):
 
 
 OVERALL = Group("overall", ("metrics",))
+COUNTING = Group("counting", ("counting",))
 
 
 @dataclass(frozen=True, kw_only=True)

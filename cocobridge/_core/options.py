@@ -57,11 +57,16 @@ class _DataSetOptions(Options):
         "score only what meets this, as in weather=night or 'lux>=900'; may be repeated",
         "truth",
         recorded="no",
+        not_for=("drift",),
         metavar="NAME=VALUE",
         action="append",
     )
     attributes: Any = option(
-        "a table with a row per image, whose columns --by and --where can use", "truth", recorded="no", metavar="FILE"
+        "a table with a row per image, whose columns --by and --where can use",
+        "truth",
+        recorded="no",
+        not_for=("drift",),
+        metavar="FILE",
     )
     allow: Sequence[str] = option(
         "score the files as they are despite this code, and let --strict pass it; may be repeated",
@@ -83,7 +88,7 @@ class CommonOptions(_DataSetOptions):
     """The options of every task. A task's own dataclass extends this."""
 
     rules: str | None = option(
-        "whose way of scoring to follow", "scoring", not_for=("convert", "diff"), metavar="NAME[@VERSION]"
+        "whose way of scoring to follow", "scoring", not_for=("convert", "diff", "drift"), metavar="NAME[@VERSION]"
     )
 
 
@@ -139,12 +144,14 @@ class InputOptions(ClassOptions, _DataSetOptions):
     image_labels: PathLike | None = option(
         "Open Images' table of the classes verified to be in each image, or not to be",
         "truth",
+        not_for=("drift",),
         recorded="path",
         metavar="FILE",
     )
     hierarchy: PathLike | None = option(
         "Open Images' tree of classes: an object is also one of every class above its own",
         "truth",
+        not_for=("drift",),
         recorded="path",
         metavar="FILE",
     )
@@ -167,10 +174,10 @@ class InputOptions(ClassOptions, _DataSetOptions):
     )
     resize_masks: bool | None = option("stretch each mask to the size of its image", "both")
     use_ignore: bool | None = option(
-        "ignore the objects marked 'ignore' (default: yes, unless the rules do not)", "truth"
+        "ignore the objects marked 'ignore' (default: yes, unless the rules do not)", "truth", not_for=("drift",)
     )
     recompute_area: bool | None = option(
-        "take each object's area from its mask or box (default: where it is 0)", "truth"
+        "take each object's area from its mask or box (default: where it is 0)", "truth", not_for=("drift",)
     )
 
     def __post_init__(self) -> None:

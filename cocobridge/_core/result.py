@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
-from cocobridge._core.counts import OperatingPoint, describe_point
+from cocobridge._core.columns import Images
+from cocobridge._core.counts import ImageCounts, OperatingPoint, describe_point
 from cocobridge._core.findings import Finding
-from cocobridge._core.metric import MetricSet
+from cocobridge._core.metric import COUNTING, MetricSet
 from cocobridge._core.options import IouType
 from cocobridge._core.output import loggable, three_places
 from cocobridge._core.tables import Tabular, finite, frame, records
@@ -41,6 +42,8 @@ class Result(Tabular):
     """Unless an IoU type was given: the results of the masks and keypoints that the run has beside its boxes."""
     _metric_set: MetricSet
     _operating_point: OperatingPoint | None = None
+    _counts: tuple[ImageCounts, Images] | None = None
+    """Where objects are counted. The classes are the rows of `per_class`."""
     _in_truth: tuple[bool, ...] = ()
     """By row of `per_class`: whether the ground truth has anything of that class."""
 
@@ -52,6 +55,18 @@ class Result(Tabular):
         if self._operating_point is None:
             raise self._lacks("fixed")
         return self._operating_point
+
+    @property
+    def counting(self) -> dict[str, float | None]:
+        """For detection and points: `MAE`, `RMSE` and `bias` of the number of objects in an image, as FP less FN."""
+        return dict(self._value("counting"))
+
+    @property
+    def counts(self) -> "pd.DataFrame":
+        """A row per image, with the `true` and the `predicted` number of objects that `counting` rests on."""
+        if self._counts is None:
+            raise self._lacks("counts")
+        return frame(self._counts[0].table(self._counts[1]))
 
     @property
     def iou_type(self) -> IouType:
@@ -121,7 +136,8 @@ class Result(Tabular):
             per_class: Add each class's, as `class/NAME/AP`. Those of slices are always there, as `FIELD/VALUE/AP`.
 
         Returns:
-            The `metrics`. For detection, also the micro counts and rates, and the macro rates as `macro_f1` and so on.
+            The `metrics` and `counting`. For detection, also the micro counts and rates, and the macro rates as
+            `macro_f1` and so on.
         """
         declared, only = self._metric_set, self._metric_set.per_class_metric
         groups: dict[tuple[str, ...], Mapping[str, Any]] = {(): self._overall}
@@ -129,6 +145,12 @@ class Result(Tabular):
         for row in self._classes if per_class else ():
             groups["class", row["name"]] = {only: row[only]} if only else declared.of_class(row)
         return loggable({(*path, name): finite(value) for path, each in groups.items() for name, value in each.items()})
+
+    def _with_counts(self: ResultT, counts: ImageCounts, images: Images) -> ResultT:
+        """Add the errors of counting, overall and per class. The images' attributes may not pickle, and are let go."""
+        errors, named = counts.errors(), Images(images.ids, images.file_names, images.sizes_wh)
+        tables = {**self._tables, "per_class": self._tables["per_class"] | errors.per_class}
+        return replace(self._with({COUNTING.title: errors.overall}), _counts=(counts, named), _tables=tables)
 
     def _with(self: ResultT, values: Mapping[str, Any], *findings: Finding) -> ResultT:
         """Add keys to the JSON, and findings."""

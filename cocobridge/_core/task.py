@@ -10,16 +10,18 @@ from collections.abc import Set as AbstractSet
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
+from cocobridge._core.advice import either
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import Images
 from cocobridge._core.declaration import Option, check_keywords
-from cocobridge._core.errors import InputError
+from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.findings import Finding, Fix
 from cocobridge._core.metric import MetricSet
 from cocobridge._core.options import CommonOptions
 from cocobridge._core.result import Result
 
 if TYPE_CHECKING:
+    from cocobridge._core.drift import Pairing
     from cocobridge._core.slices import Field, Slice
     from cocobridge._core.tables import Table
     from cocobridge._core.waterfall import Explanation
@@ -231,6 +233,16 @@ class Task(ABC):
     def further_comparison(self, runs: Mapping[str, Any]) -> "tuple[list[dict[str, Any]], dict[str, Table]]":
         """Return the findings and the tables that this task adds to a comparison."""
         return [], {}
+
+    def pair_runs(self: TaskT, truth: Any, runs: Sequence[Any], tasks: Sequence[TaskT]) -> "Pairing":
+        """Pair the old and the new predictions, for `drift`. Each is read by its own task. `truth` may be None."""
+        command = either(
+            flags=f"evaluate OLD NEW --task {self.name}", keywords=f"evaluate(old, new, task={self.name!r})"
+        )
+        raise OptionError(
+            f"drift pairs single predictions, and {self.title} has none. To see how far the new output is from the "
+            f"old, score it with the old as the ground truth: {command}."
+        )
 
     # Saved runs.
 

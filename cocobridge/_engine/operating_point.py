@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cocobridge._core.arrays import Floats, Ints
+from cocobridge._core.arrays import Floats
 from cocobridge._core.columns import Classes, Detections, GroundTruth
-from cocobridge._core.counts import Counts, OperatingPoint, Rates, share
+from cocobridge._core.counts import Counts, ImageCounts, OperatingPoint, Rates, share
 from cocobridge._core.errors import OptionError, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import ScoreThreshold
@@ -46,20 +46,12 @@ def _unused(given: Mapping[str, float], classes: Classes) -> list[str]:
     return [name for name in given if name not in known]
 
 
-def count_by_class(gt: GroundTruth, detections: Detections, verdicts: Verdicts, thresholds: Floats) -> list[Counts]:
+def count_by_image(gt: GroundTruth, detections: Detections, verdicts: Verdicts, thresholds: Floats) -> ImageCounts:
     """Count each class at its own score threshold."""
-
-    def tally(labels: Ints) -> list[int]:
-        return list(np.bincount(labels, minlength=len(gt.classes)).tolist())
-
     kept = np.flatnonzero(detections.reaching(thresholds))
-    labels = detections.label[kept]
-    tallies = (
-        tally(labels[verdicts.true[kept]]),
-        tally(labels[verdicts.false[kept]]),
-        tally(gt.label[verdicts.countable]),
-    )
-    return [Counts.from_counts(tp, fp, objects - tp) for tp, fp, objects in zip(*tallies, strict=True)]
+    objects = (gt.image[verdicts.countable], gt.label[verdicts.countable], 1, 0, 0)
+    found = (detections.image[kept], detections.label[kept], 0, verdicts.true[kept], verdicts.false[kept])
+    return ImageCounts.summed(len(gt.images), len(gt.classes), [objects, found])
 
 
 def operating_point(by_class: list[Counts], score_threshold: ScoreThreshold, iou_threshold: float) -> OperatingPoint:

@@ -1,11 +1,11 @@
 """The operating point at every distinct score, from one matching pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
-from cocobridge._core.arrays import Floats, Ints, offsets, ratio
+from cocobridge._core.arrays import Floats, Ints, offsets, ratio, stable_order
 from cocobridge._core.columns import Detections
 from cocobridge._core.counts import Counts
 from cocobridge._core.tables import Table
@@ -21,6 +21,8 @@ class Sweep:
     tp: Ints
     fp: Ints
     objects: int
+    mae: Floats | None = None
+    """Of the number of objects in an image, where that was asked for."""
 
     def __len__(self) -> int:
         return len(self.score)
@@ -42,7 +44,19 @@ class Sweep:
         return ratio(2 * self.tp, self.tp + self.fp + self.objects)
 
     def table(self) -> Table:
-        return {"score": self.score, **rate_columns(self.tp, self.fp, np.full(len(self), self.objects))}
+        table = {"score": self.score, **rate_columns(self.tp, self.fp, np.full(len(self), self.objects))}
+        return table if self.mae is None else table | {"MAE": self.mae}
+
+    def with_mae(self, scores: Floats, image: Ints, objects: Ints) -> "Sweep":
+        """Take the score and image of each detection that counts, and the objects to find in each image.
+
+        An image's best detections each bring its count one nearer to the truth, until they are as many as its objects.
+        """
+        falling = np.argsort(-scores, kind="stable")
+        by_image, rank = stable_order(image[falling]), np.empty_like(falling)
+        rank[by_image] = np.arange(len(rank)) - offsets(np.bincount(image))[image[falling][by_image]]
+        errors = objects.sum() + offsets(np.where(rank < objects[image[falling]], -1, 1))
+        return replace(self, mae=errors[np.searchsorted(-scores[falling], -self.score, side="right")] / len(objects))
 
     def at(self, threshold: float) -> Counts:
         """Count at any threshold, whether or not a detection has that score."""

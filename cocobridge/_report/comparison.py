@@ -8,6 +8,7 @@ from cocobridge._commands.compare import Comparison
 from cocobridge._core.errors import counted
 from cocobridge._core.output import threshold_text
 from cocobridge._core.result import Result
+from cocobridge._report.evaluation import side_by_side
 from cocobridge._report.terminal import heading, interval_text, print_line, print_table
 
 _Rows = list[dict[str, Any]]
@@ -61,7 +62,7 @@ def show_headlines(results: Mapping[str, Result]) -> None:
         row = {"run": name, **{key: values[key] for key in each._compared if key in each.metrics}}
         if point := each._operating_point:
             row["score >="] = threshold_text(point.score_threshold)
-        rows.append(row | {key: values[key] for key in each._compared})
+        rows.append(row | {key: values[key] for key in side_by_side(each)})
     title = first._title
     if point := first._operating_point:
         title += f"; micro precision, recall and F1 at IoU >= {point.iou_threshold:g}"

@@ -8,7 +8,15 @@ from cocobridge._core.counts import OperatingPoint, describe_thresholds
 from cocobridge._core.errors import counted
 from cocobridge._core.result import Result
 from cocobridge._report.tasks import tables
-from cocobridge._report.terminal import COUNT_HEADINGS, heading, interval_text, print_line, print_records, print_table
+from cocobridge._report.terminal import (
+    COUNT_HEADINGS,
+    heading,
+    interval_text,
+    print_counting,
+    print_line,
+    print_records,
+    print_table,
+)
 from cocobridge._tasks.detection.benchmarks import benchmark_named, overall_keys
 
 _TOP = 5
@@ -28,6 +36,8 @@ def show_result(result: Result) -> None:
     if result._operating_point:
         _show_operating_point(result._operating_point)
     _show_classes(result)
+    if result._counts:
+        _show_counting(result)
     for title, rows in (
         ("Commonest confusions", tables.confusions(result, _TOP)),
         (f"Worst {declared.unit}s", tables.worst(result, _TOP)),
@@ -41,9 +51,15 @@ def show_result(result: Result) -> None:
 
 def show_outputs(results: Mapping[Any, Result]) -> None:
     """Print the main metrics of a run's boxes, masks and keypoints side by side."""
-    names = next(iter(results.values()))._compared
+    names = side_by_side(next(iter(results.values())))
     rows = [[output, *(each._overall.get(name) for name in names)] for output, each in results.items()]
     print_table(["", *map(heading, names)], rows, title="Each output of the model")
+
+
+def side_by_side(result: Result) -> list[str]:
+    """Name the compared metrics that fit in one row. The errors of counting have a table of their own."""
+    apart = result._values.get("counting", ())
+    return [name for name in result._compared if name in result.metrics or name not in apart]
 
 
 def _on_the_cap(values: Mapping[str, Any]) -> str:
@@ -85,8 +101,8 @@ def _show_operating_point(point: OperatingPoint) -> None:
 def _show_classes(result: Result) -> None:
     if not (listed := result._classes):
         return
-    shown = tables.classes(result)
-    columns = {"name": "class"} | {key: heading(key) for key in listed[0] if key not in ("id", "name")}
+    shown, apart = tables.classes(result), ("id", "name", *result._values.get("counting", ()))
+    columns = {"name": "class"} | {key: heading(key) for key in listed[0] if key not in apart}
     if result._operating_point:  # All of detection's columns would not fit.
         averages = dict.fromkeys(["AP", "AP50", result._metric_set.headline])
         columns = {key: columns[key] for key in ("name", "objects", *averages, *COUNT_HEADINGS) if key in columns}
@@ -94,6 +110,12 @@ def _show_classes(result: Result) -> None:
     if hidden := len(listed) - len(shown):
         print_line(f"Not shown: {hidden} of {len(listed)} classes, which are neither true nor predicted.")
         print_line()
+
+
+def _show_counting(result: Result) -> None:
+    rows = sorted(tables.classes(result), key=lambda row: -(row["MAE"] or 0))
+    title = "Counting, per image" + (f", with the {_TOP} worst classes" if len(rows) > _TOP else "")
+    print_counting([("all", result.counting), *((row["name"], row) for row in rows[:_TOP] if len(rows) > 1)], title)
 
 
 def _show_slices(result: Result) -> None:
@@ -119,5 +141,5 @@ def _show_slices(result: Result) -> None:
 
 def _for_slices(result: Result) -> list[str]:
     """The headline comes first. Of detection's other metrics, only those at the operating point fit beside it."""
-    others = [name for name in result._compared if not (result._operating_point and name in result.metrics)]
+    others = [name for name in side_by_side(result) if not (result._operating_point and name in result.metrics)]
     return list(dict.fromkeys([result._metric_set.headline, *others]))

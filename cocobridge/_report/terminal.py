@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from cocobridge._core.metric import COUNT_ERRORS
 from cocobridge._core.output import defined
 from cocobridge._core.typesetting import encodable, printable
 
@@ -20,6 +21,12 @@ def heading(metric: str) -> str:
 
 
 COUNT_HEADINGS = {name: heading(name) for name in ("tp", "fp", "fn", "precision", "recall", "f1")}
+
+
+def print_counting(rows: Iterable[tuple[str, Mapping[str, object]]], title: str = "Counting, per image") -> None:
+    """Each row is a name, and what holds the errors of counting."""
+    names = [each.name for each in COUNT_ERRORS]
+    print_table(["", *names], [[name, *(each[key] for key in names)] for name, each in rows], title=title)
 
 
 def signed(delta: float) -> str:

@@ -38,7 +38,7 @@ def test_ground_truth_without_objects(cli, tmp_path):
     contents = {"gt": dataset([]), "quiet": [], "noisy": hits(2)}
     files = [write_json(tmp_path / f"{name}.json", content) for name, content in contents.items()]
     rows = cli("compare", *files, "--resamples", 100, "--json").json["differences"]
-    assert {row["verdict"] for row in rows} == {"undefined"}
+    assert {row["verdict"] for row in rows if row["metric"] not in ("MAE", "RMSE", "bias")} == {"undefined"}
     assert cli("compare", *files, "--resamples", 100, "--max-drop", 0.1, "--csv-dir", tmp_path / "out").code == 5
 
 

@@ -119,6 +119,7 @@ def test_the_intervals_are_the_expanded_percentiles_of_naive_differences():
     expected = np.stack(ends, axis=-1)
 
     compared = cb.compare(gt, [first, second], resamples=100, seed=7)
-    assert compared.differences["metric"].tolist() == list(METRICS)
-    np.testing.assert_allclose(compared.differences[["low", "high"]].T, expected[..., -1], atol=1e-12)
-    np.testing.assert_allclose(compared.per_class[["low", "high"]].T, expected[..., :-1].reshape(2, -1), atol=1e-12)
+    assert compared.differences["metric"].tolist() == [*METRICS, "MAE", "RMSE", "bias"]
+    overall, per_class = (each[each["metric"].isin(METRICS)] for each in (compared.differences, compared.per_class))
+    np.testing.assert_allclose(overall[["low", "high"]].T, expected[..., -1], atol=1e-12)
+    np.testing.assert_allclose(per_class[["low", "high"]].T, expected[..., :-1].reshape(2, -1), atol=1e-12)

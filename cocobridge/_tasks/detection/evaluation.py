@@ -11,7 +11,7 @@ import numpy as np
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.columns import Detections, GroundTruth, Images
-from cocobridge._core.counts import Counts, OperatingPoint
+from cocobridge._core.counts import Counts, ImageCounts, OperatingPoint
 from cocobridge._core.errors import OptionError, counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions, IouType, ScoreThreshold
@@ -24,7 +24,7 @@ from cocobridge._engine.curves import Curves
 from cocobridge._engine.fingerprint import objects_fingerprint, selection_fingerprint
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.operating_point import count_by_class, operating_point, thresholds_by_label, unused_thresholds
+from cocobridge._engine.operating_point import count_by_image, operating_point, thresholds_by_label, unused_thresholds
 from cocobridge._engine.ranking import group_of
 from cocobridge._engine.regrouping import precision_at
 from cocobridge._engine.rules import Rules
@@ -153,9 +153,14 @@ class Evaluation(Run):
         return self.verdicts.found(self.kept)
 
     @cached_property
+    def image_counts(self) -> ImageCounts:
+        """At the operating point, by label and image."""
+        return count_by_image(self.gt, self.predictions, self.verdicts, self.thresholds)
+
+    @cached_property
     def counts(self) -> list[Counts]:
-        """At the operating point, by label."""
-        return count_by_class(self.gt, self.predictions, self.verdicts, self.thresholds)
+        """The same by label."""
+        return self.image_counts.by_class()
 
     @cached_property
     def fixed(self) -> OperatingPoint:
@@ -237,7 +242,7 @@ class Evaluation(Run):
         from cocobridge._tasks.detection.comparison.resampler import Resampler
 
         readouts = self.benchmark.metrics(self.rules, self.geometry)
-        return Resampler(self.curves.matches, self.verdicts, self.kept, readouts).compute
+        return Resampler(self.curves.matches, self.verdicts, self.kept, readouts, self.image_counts).compute
 
     @property
     def seconds_a_resample(self) -> float:
@@ -297,7 +302,8 @@ class Evaluation(Run):
             self.rules,
             self.geometry,
             self.gt.classes,
-            self.counts,
+            self.image_counts,
+            images=self.gt.images,
             fixed=self.fixed,
             backend=backend,
             rules=self.benchmark.label,

@@ -6,10 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._core.columns import Classes, GroundTruth
-from cocobridge._core.counts import Counts, OperatingPoint
+from cocobridge._core.columns import Classes, GroundTruth, Images
+from cocobridge._core.counts import ImageCounts, OperatingPoint
 from cocobridge._core.findings import Finding
-from cocobridge._core.metric import FRACTION, NOT_NEGATIVE, OVERALL, Group, Metric, MetricSet, error_metrics, fractions
+from cocobridge._core.metric import (
+    COUNT_ERRORS,
+    COUNTING,
+    FRACTION,
+    NOT_NEGATIVE,
+    OVERALL,
+    Group,
+    Metric,
+    MetricSet,
+    error_metrics,
+    fractions,
+)
 from cocobridge._core.result import Backend, Result
 from cocobridge._core.tables import Table, pick
 from cocobridge._engine.curves import Curves
@@ -33,8 +44,9 @@ _AT_THE_OPERATING_POINT = (
     Metric("tp", True, NOT_NEGATIVE),
     *error_metrics("fp", "fn"),
     *(each._replace(name=f"macro_{each.name}", is_often_undefined=False) for each in _RATES),
+    *COUNT_ERRORS,
 )
-_GROUPS = (OVERALL, Group("micro", ("fixed", "micro")), Group("macro", ("fixed", "macro"), "macro_"))
+_GROUPS = (OVERALL, Group("micro", ("fixed", "micro")), Group("macro", ("fixed", "macro"), "macro_"), COUNTING)
 
 
 def metric_set(summary: Iterable[str], benchmark: Benchmark | None = None) -> MetricSet:
@@ -45,7 +57,9 @@ def metric_set(summary: Iterable[str], benchmark: Benchmark | None = None) -> Me
     return MetricSet(
         declared=(*(averages | own).values(), *_AT_THE_OPERATING_POINT),
         main=(headline, "f1"),
-        compared=tuple(dict.fromkeys([*AVERAGES[:3], "precision", "recall", "f1", headline, *own])),
+        compared=tuple(
+            dict.fromkeys([*AVERAGES[:3], "precision", "recall", "f1", headline, *own, "MAE", "RMSE", "bias"])
+        ),
         class_columns=("id", "name"),
         groups=_GROUPS,
         decimals=3,
@@ -57,8 +71,9 @@ def build_result(
     followed: Rules,
     geometry: Geometry,
     classes: Classes,
-    by_class: list[Counts],
+    counts: ImageCounts,
     *,
+    images: Images,
     fixed: OperatingPoint,
     backend: Backend,
     findings: tuple[Finding, ...],
@@ -66,7 +81,7 @@ def build_result(
     rules: str = "coco",
 ) -> Result:
     """Summarise the curves, and set each class's averages beside its counts. `values` are further keys of the JSON."""
-    readouts = metrics_of(followed, geometry)
+    readouts, by_class = metrics_of(followed, geometry), counts.by_class()
     # A class's AP is under the same cap as its AP50, even where the headline has its own.
     of_class = {
         "class AP": Readout(True, None, "all", followed.max_dets),
@@ -93,7 +108,7 @@ def build_result(
         _findings=findings,
         _values={**about, **values},
         _tables={"per_class": table},
-    )
+    )._with_counts(counts, images)
 
 
 def in_own_terms(result: Result, benchmark: Benchmark, curves: Curves) -> Result:

@@ -29,6 +29,7 @@ from cocobridge._tasks.detection.result import metric_set
 from cocobridge._tasks.detection.samples import DetectionSamples
 
 if TYPE_CHECKING:
+    from cocobridge._core.drift import Pairing
     from cocobridge._core.waterfall import Explanation
     from cocobridge._tasks.detection.saved import SavedResults
 
@@ -64,7 +65,7 @@ class DetectionOptions(InputOptions, CommonOptions):
     max_dets: float | None = option(
         "cap per image and class, for AP and AR (default: 100, or none if an image has more such objects)",
         "scoring",
-        not_for=("audit", "convert"),
+        not_for=("audit", "convert", "drift"),
         type=int,
         metavar="N",
     )
@@ -163,6 +164,12 @@ class Detection(Task):
         from cocobridge._tasks.detection.comparison.rank_reversals import rank_reversals
 
         return list(rank_reversals(list(runs.values()))), changes(list(runs.values()))
+
+    def pair_runs(self, truth: Any, runs: Sequence[Any], tasks: Sequence["Detection"]) -> "Pairing":
+        from cocobridge._tasks.detection.drift.result import pair_detections
+
+        options = [replace(each.reading, iou_type=self.scoring.iou_type) for each in tasks]
+        return pair_detections(truth, runs, options, self.scoring)
 
     @cached_property
     def _saved(self) -> "SavedResults":

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from cocobridge._core.arrays import Bools, Floats, Ints, batches, first_of_run, offsets, ratio, stable_order
 from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.counts import ImageCounts
 from cocobridge._core.task import Scores
 from cocobridge._engine.curves import Curves, Integral
 from cocobridge._engine.matching import Matches
@@ -158,8 +159,11 @@ class WeightedCurves:
 class Resampler:
     """One run's matches, laid out for weighting."""
 
-    def __init__(self, matches: Matches, verdicts: Verdicts, kept: Bools, readouts: Mapping[str, Readout]) -> None:
-        """`verdicts` and `kept` are those of the operating point, and `readouts` the benchmark's APs and ARs."""
+    def __init__(
+        self, matches: Matches, verdicts: Verdicts, kept: Bools, readouts: Mapping[str, Readout], counts: ImageCounts
+    ) -> None:
+        """`readouts` are the benchmark's APs and ARs. `verdicts`, `kept` and `counts` are of the operating point."""
+        self._counts = counts
         gt, detections, rules = matches.gt, matches.detections, matches.rules
         self.images, self.classes = len(gt.images), len(gt.classes)
         self._curves = [WeightedCurves(matches)]
@@ -184,7 +188,7 @@ class Resampler:
         )
 
     def compute(self, batch: Sequence[Ints]) -> Scores:
-        """Return precision, recall, F1 and the APs over all sizes, for each set of weights."""
+        """Return precision, recall, F1, the APs over all sizes and the errors of counting, for each set of weights."""
         counts, aps = [], []
         for weights in packed(batch, self._rows_by_image):
             sums = np.array([tally.sums(weights) for tally in self._tallies])
@@ -205,6 +209,9 @@ class Resampler:
             if readout.cap != self._rules.max_dets:  # The headline has a cap of its own, which classes do not have.
                 sums[:, -1] = ap[-1].sum(axis=1)
             values[name] = ratio(sums, averaged)
+        errors = [self._counts.errors(weights) for weights in batch]
+        for name in errors[0].overall:
+            values[name] = np.array([[*each.per_class[name], each.overall[name]] for each in errors], np.float64)
         overall = {name: each[:, -1] for name, each in values.items()}
         return Scores(overall, {name: each[:, :-1] for name, each in values.items()})
 

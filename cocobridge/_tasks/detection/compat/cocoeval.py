@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from cocobridge._core.arrays import Floats
-from cocobridge._core.counts import Counts
+from cocobridge._core.columns import Images
+from cocobridge._core.counts import ImageCounts
 from cocobridge._core.findings import Finding, emit_warnings, notes_among, warnings_among
 from cocobridge._core.options import ScoreThreshold
 from cocobridge._core.result import Backend, Result
 from cocobridge._core.version import __version__
 from cocobridge._engine.curves import Curves
-from cocobridge._engine.operating_point import count_by_class, operating_point, thresholds_by_label, unused_thresholds
+from cocobridge._engine.operating_point import count_by_image, operating_point, thresholds_by_label, unused_thresholds
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.verdicts import check_iou_threshold, judge
 from cocobridge._tasks.detection.compat import arrays, traps
@@ -63,7 +64,7 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
     """Those that were last matched. If `_paramsEval` has others, the caller has joined the records of batches."""
     _params_changed = False
     _warnings: tuple[Finding, ...] = ()
-    _counts: tuple[Any, list[Counts]] | None = None
+    _counts: tuple[Any, ImageCounts] | None = None
     _kept_faults: tuple[str, ...] = ()
     """The codes of the faults that are reproduced, for the sake of a framework's own number."""
     _faults_of_records: tuple[str, ...] = (IDS_REPEAT,)
@@ -159,17 +160,27 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
             raise RuntimeError("result needs the params that evaluate() last ran on. Run evaluate() again with these.")
         thresholds, joined = thresholds_by_label(self.score_threshold, classes), self._joined
         if joined:
-            by_class = count_joined(self.evalImgs, params, thresholds, self.iou_threshold)
+            counts = count_joined(self.evalImgs, params, thresholds, self.iou_threshold)
         else:
-            by_class = self._count(thresholds)
-        fixed = operating_point(by_class, self.score_threshold, self.iou_threshold)
+            counts = self._count(thresholds)
+        fixed = operating_point(counts.by_class(), self.score_threshold, self.iou_threshold)
         curves = AccumulatedCurves(self.eval, list(params.maxDets))
         rules, geometry = self._rules(), geometry_of(params)
         extras = comparable_by(rules, geometry, self._run.matcher.gt if self._run and not joined else None)
         found = (*self._warnings, *self._on_ids(), *self._on_caps(), *unused_thresholds(self.score_threshold, classes))
         native = Backend("native", __version__)
+        images = Images(tuple(np.asarray(params.imgIds).tolist()), ("",) * counts.images, np.zeros((counts.images, 2)))
         return build_result(
-            curves, rules, geometry, classes, by_class, fixed=fixed, backend=native, findings=found, values=extras
+            curves,
+            rules,
+            geometry,
+            classes,
+            counts,
+            images=images,
+            fixed=fixed,
+            backend=native,
+            findings=found,
+            values=extras,
         )
 
     @property
@@ -267,7 +278,7 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         categories = params.catIds if params.useCats else [-1]
         return {(image, category): compute(image, category) for image in params.imgIds for category in categories}
 
-    def _count(self, thresholds: Floats) -> list[Counts]:
+    def _count(self, thresholds: Floats) -> ImageCounts:
         """Count the operating point, through the overridden methods if there are any."""
         key = (thresholds.tolist(), self.iou_threshold)
         if self._counts is None or self._counts[0] != key:
@@ -281,10 +292,11 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
                 run = evaluated._start_engine()
             if run is not None:
                 matcher = run.matcher
-                counts = count_by_class(matcher.gt, matcher.detections, judge(matcher, self.iou_threshold), thresholds)
+                counts = count_by_image(matcher.gt, matcher.detections, judge(matcher, self.iou_threshold), thresholds)
             else:
                 records = self._records_at_operating_point(evaluated)
-                counts = count_records(of_all_sizes(records, len(thresholds), len(evaluated.params.imgIds)), thresholds)
+                images = len(evaluated.params.imgIds)
+                counts = count_records(of_all_sizes(records, len(thresholds), images), images, thresholds)
             self._counts = (key, counts)
         return self._counts[1]
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from cocobridge._core.arrays import Floats
-from cocobridge._core.counts import Counts
+from cocobridge._core.counts import ImageCounts
 from cocobridge._core.errors import InputError, OptionError, counted
 from cocobridge._tasks.detection.compat.arrays import NO_CAP, rules_of, shape_of
 from cocobridge._tasks.detection.compat.records import CappedRecord, count_records, of_all_sizes
 
 
-def count_joined(records: Sequence[Any], params: Any, thresholds: Floats, iou_threshold: float) -> list[Counts]:
+def count_joined(records: Sequence[Any], params: Any, thresholds: Floats, iou_threshold: float) -> ImageCounts:
     images, cap = len(params.imgIds), params.maxDets[-1]
     if len(records) != len(thresholds) * len(params.areaRng) * images:
         raise RuntimeError("The joined evalImgs do not hold each image of params.imgIds once. Leave out the repeats.")
@@ -31,7 +31,7 @@ def count_joined(records: Sequence[Any], params: Any, thresholds: Floats, iou_th
     cut = sum(
         _best_missing_score(record, cap) >= threshold
         for of_class, threshold in zip(by_label, thresholds, strict=True)
-        for record in of_class
+        for record in filter(None, of_class)
     )
     if cut:
         raise InputError(
@@ -43,7 +43,7 @@ def count_joined(records: Sequence[Any], params: Any, thresholds: Floats, iou_th
             fix={"maxDets": ...},
         )
     whole = [[getattr(record, "uncapped", None) or record for record in of_class] for of_class in by_label]
-    return count_records(whole, thresholds, row)
+    return count_records(whole, images, thresholds, row)
 
 
 def with_the_rest(evaluator: Any, record: Any, image: Any, category: Any, size: Any, cap: int) -> Any:

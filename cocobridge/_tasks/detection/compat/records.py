@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cocobridge._core.arrays import Floats, stable_order
-from cocobridge._core.counts import Counts
+from cocobridge._core.counts import ImageCounts
 from cocobridge._engine.matching import Matches
 from cocobridge._engine.ranking import group_of
 from cocobridge._tasks.detection.compat.arrays import NO_CAP
@@ -90,24 +90,24 @@ def _records(matches: Matches, size_ranges: Sequence[Any], cap: int, objects: Id
 
 
 def of_all_sizes(records: Sequence[Any], classes: int, images: int) -> list[list[Any]]:
-    """Pick the records of the first size range, by label."""
+    """Pick the records of the first size range, by label and image. Where there is nothing, a record is None."""
     step = len(records) // max(classes, 1)
-    return [list(filter(None, records[label * step : label * step + images])) for label in range(classes)]
+    return [list(records[label * step : label * step + images]) for label in range(classes)]
 
 
-def count_records(by_label: list[list[Any]], thresholds: Floats, row: int = 0) -> list[Counts]:
+def count_records(by_label: list[list[Any]], images: int, thresholds: Floats, row: int = 0) -> ImageCounts:
     """Count each class at the IoU threshold of one `row` of its records."""
     counts = []
-    for records, threshold in zip(by_label, thresholds, strict=True):
-        tp = fp = objects = 0
-        for record in records:
+    for label, (records, threshold) in enumerate(zip(by_label, thresholds, strict=True)):
+        for image, record in (each for each in enumerate(records) if each[1]):
             taken = np.asarray(record["dtMatches"])[row]
             matched = taken != 0
             if 0 in record.get("gtIds", ()) and MATCH_WITH_ZERO not in taken:  # Under `patch`, that match is hidden.
                 takers = np.asarray(record["gtMatches"])[row]
                 matched |= np.isin(record["dtIds"], takers[takers != 0])
             counted = (np.asarray(record["dtScores"]) >= threshold) & ~np.asarray(record["dtIgnore"], dtype=bool)[row]
-            tp, fp = tp + int((counted & matched).sum()), fp + int((counted & ~matched).sum())
-            objects += int((np.asarray(record["gtIgnore"]) == 0).sum())
-        counts.append(Counts.from_counts(tp, fp, objects - tp))
-    return counts
+            objects = (np.asarray(record["gtIgnore"]) == 0).sum()
+            tp, fp = (counted & matched).sum(), (counted & ~matched).sum()
+            counts.append((image, label, objects, tp, fp))
+    rows, labels, objects, tp, fp = np.array(counts, np.int64).reshape(-1, 5).T
+    return ImageCounts.summed(images, len(by_label), [(rows, labels, objects, tp, fp)])

@@ -10,7 +10,7 @@ import numpy as np
 from cocobridge._core.arrays import Bools, Ints
 from cocobridge._core.collector import collector_paused
 from cocobridge._core.columns import GroundTruth
-from cocobridge._core.counts import Counts
+from cocobridge._core.counts import ImageCounts
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
 from cocobridge._core.parallel.mapping import parallel_map, run_concurrently
@@ -43,7 +43,7 @@ class _Tallied(Evaluation):
     tally: Tally
 
     @cached_property
-    def counts(self) -> list[Counts]:
+    def image_counts(self) -> ImageCounts:
         return self.tally.counts
 
     @property
@@ -103,7 +103,7 @@ def _finish(
     certain = [each for each in diagnose(without_rows) if each.code != "no-detections"]
     certain += [*rows.findings, *state.noticed, *shared.detections.findings]
     certain += check_masks(shared.detections, shared.gt, sizes_explained=False)
-    certain += cap_warnings(bare.rules.max_dets, total.cut, total.largest_group, sum(c.objects for c in total.counts))
+    certain += cap_warnings(bare.rules.max_dets, total.cut, total.largest_group, int(total.counts.objects.sum()))
     sampled = [each.within(f"In a sample of {plan.sample.sum():,} images") for each in diagnose(sample)]
     description = describe(gt, resolved, total.detections)
     return _Tallied(bare.matcher, scoring, description, _each_code_once(certain, sampled), options, tally=total)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cocobridge._core.arrays import Bools, Floats, Ints, offsets, stable_order
 from cocobridge._core.columns import Classes, Detections, GroundTruth
-from cocobridge._core.counts import Counts
+from cocobridge._core.counts import ImageCounts
 from cocobridge._core.progress import track
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
@@ -47,8 +47,8 @@ class Ranked(NamedTuple):
     object: Narrow
     cells: NDArray[np.uint8]
     """Per match, a bit for each size range and IoU threshold."""
-    outcomes: Ints
-    """At the operating point: true and false positives, by class."""
+    outcomes: Narrow
+    """At the operating point: image, label, and true and false positives, for each image and class with any."""
     cut: int
 
 
@@ -56,7 +56,7 @@ class Tally(NamedTuple):
     """The curves of all classes, which serve as a `CurveSource`, and the counts."""
 
     curves: dict[tuple[bool, int, int | None], Floats]
-    counts: list[Counts]
+    counts: ImageCounts
     detections: int
     cut: int
     largest_group: int
@@ -72,7 +72,7 @@ def rank_share(share: Share, found: Detections, geometry: Geometry, scoring: Sco
     run = Evaluation(Matcher(share.gt, found, geometry, min(scoring.iou_threshold, 0.5)), scoring)
     matches, areas = run.matcher.match(run.rules), _areas(run.rules)
     rows, area = matches.ranking.rows, matches.detection_area[matches.ranking.rows]
-    bounds = areas[1::2]
+    bounds, counts = areas[1::2], run.image_counts
     return Ranked(
         class_starts=matches.ranking.class_starts,
         score=found.score[rows],
@@ -82,7 +82,7 @@ def rank_share(share: Share, found: Detections, geometry: Geometry, scoring: Sco
         position=_narrow(matches.pairs.position),
         object=_narrow(share.objects[matches.pairs.object]),
         cells=np.packbits(np.concatenate(matches.matched), axis=0).T,
-        outcomes=np.array([(each.tp, each.fp) for each in run.counts]).T,
+        outcomes=_narrow(np.array([share.images[counts.image], counts.label, counts.tp, counts.fp])),
         cut=cut_by_cap(run.matcher, run.rules.max_dets),
     )
 
@@ -104,10 +104,12 @@ def tally(bare: Evaluation, parts: Sequence[Ranked]) -> Tally:
         curves = Curves(_of_class(bare, parts, label, objects[label], countable[:, objects[label]]))
         for (is_precision, size, cap), column in columns.items():
             column.append((curves.precision if is_precision else curves.recall)(size, cap))
-    true, false = np.sum([part.outcomes for part in parts], axis=0).tolist()
+    image, labels, tp, fp = np.hstack([part.outcomes for part in parts])
+    true = bare.image_counts
+    rows = [(true.image, true.label, true.objects, 0, 0), (image, labels, 0, tp, fp)]
     return Tally(
         {key: np.concatenate(column, axis=-1) for key, column in columns.items()},
-        [Counts.from_counts(tp, fp, each.objects - tp) for tp, fp, each in zip(true, false, bare.counts, strict=True)],
+        ImageCounts.summed(len(gt.images), classes, rows),
         sum(len(part.score) for part in parts),
         sum(part.cut for part in parts),
         max(int(part.rank.max(initial=0)) for part in parts) + 1,

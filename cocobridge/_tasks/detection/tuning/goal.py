@@ -1,28 +1,36 @@
 """Choose a score threshold from a sweep, and show how true and false positives spread over the scores."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
-from cocobridge._core.advice import flag
+from cocobridge._core.advice import either, flag
 from cocobridge._core.arrays import Floats, ratio
 from cocobridge._core.errors import OptionError
 from cocobridge._core.tables import Table
 from cocobridge._engine.sweep import Sweep
 
 BINS = 10
+Objective = Literal["f1", "count"]
 
 
 @dataclass(frozen=True)
 class Goal:
-    """The best F1, among the thresholds that reach both minimums."""
+    """The best F1, or the least MAE of the count, among the thresholds that reach both minimums."""
 
     min_precision: float | None = None
     min_recall: float | None = None
     lrp: bool = False
     """Each class takes the threshold with its least LRP error instead."""
+    objective: Objective = "f1"
 
     def __post_init__(self) -> None:
+        if self.objective not in get_args(Objective):
+            raise OptionError(f"objective is {self.objective!r}; choose from {', '.join(get_args(Objective))}.")
+        if self.lrp and self.objective == "count":
+            counting = either(flags="--for count", keywords="objective='count'")
+            raise OptionError(f"{flag(lrp=True)} and {counting} are two goals. Choose one.")
         if self.lrp and self.minimums:
             raise OptionError(f"{flag(lrp=True)} is a goal of its own. Leave it out, or leave out the minimums.")
         for name, value in self.minimums.items():
@@ -41,7 +49,8 @@ class Goal:
         """Return the best score or, failing that, the one that falls least short. There must be a true positive."""
         shortfall = sum(np.maximum(value - getattr(sweep, name), 0) for name, value in self.minimums.items())
         shortfall = np.where(sweep.tp > 0, shortfall, np.inf)
-        return float(sweep.score[np.where(shortfall == shortfall.min(), sweep.f1, -1).argmax()])
+        merit = sweep.f1 if sweep.mae is None else -sweep.mae
+        return float(sweep.score[np.where(shortfall == shortfall.min(), merit, -np.inf).argmax()])
 
     def describe_minimums(self) -> str:
         return " and ".join(f"{name} >= {value:g}" for name, value in self.minimums.items())
@@ -49,7 +58,8 @@ class Goal:
     def __str__(self) -> str:
         if self.lrp:
             return "least LRP error"
-        return f"best F1 with {self.describe_minimums()}" if self.minimums else "best F1"
+        best = "least MAE of the count" if self.objective == "count" else "best F1"
+        return f"{best} with {self.describe_minimums()}" if self.minimums else best
 
 
 def bin_edges(scores: Floats) -> Floats:

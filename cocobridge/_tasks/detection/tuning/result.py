@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from cocobridge._core.arrays import Floats
+from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.columns import Classes, GroundTruth
 from cocobridge._core.counts import Counts, OperatingPoint, describe_point
 from cocobridge._core.errors import InputError, counted
@@ -48,6 +48,11 @@ class Tuning(Tabular):
     _SHOWN: ClassVar = ("per_class",)
 
     @property
+    def counting(self) -> dict[str, dict[str, float | None]]:
+        """`MAE`, `RMSE` and `bias` of the count at the threshold: under "validation", and with `apply` under "test"."""
+        return {name: dict(self._values[name]["counting"]) for name in ("validation", "test") if self._values[name]}
+
+    @property
     def sweep(self) -> "pd.DataFrame":
         """A row per distinct score, highest first: the micro counts and rates with that score as the threshold."""
         return frame(self._sweep.table())
@@ -81,7 +86,9 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
     gt, source, iou_threshold = validation.gt, validation.predictions.source, validation.scoring.iou_threshold
     per_class = per_class or goal.lrp
     metrics, lrp = optimal_lrp(validation) if goal.lrp else (None, {})
-    pooled, sweeps = validation.sweep, validation.class_sweeps
+    pooled, *sweeps = (
+        _with_mae(validation) if goal.objective == "count" else (validation.sweep, *validation.class_sweeps)
+    )
     check_reachable(validation, goal, sweeps if per_class else [pooled])
     common = goal.threshold(pooled)
     threshold = _class_thresholds(gt, sweeps, goal, lrp.get("oLRP_threshold")) | {"*": common} if per_class else common
@@ -97,7 +104,7 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
         f"on {gt.source} ({counted(len(gt.images), 'image')})"
     )
     table = {"id": pick(gt.classes.ids), "name": pick(gt.classes.names), "score_threshold": thresholds}
-    table |= _count_columns(counts) | lrp
+    table |= _count_columns(counts) | tuned.image_counts.errors().per_class | lrp
 
     test_point = None
     if test is not None:
@@ -142,6 +149,22 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
     )
 
 
+def _with_mae(run: Evaluation) -> list[Sweep]:
+    """Return the sweep of all classes together, and then each class's."""
+    gt, found, verdicts, ranking = run.gt, run.predictions, run.verdicts, run.matcher.ranking
+    counted_rows = verdicts.true | verdicts.false
+
+    def with_mae(sweep: Sweep, rows: Ints, objects: Bools) -> Sweep:
+        rows, objects = rows[counted_rows[rows]], objects & verdicts.countable
+        return sweep.with_mae(
+            found.score[rows], found.image[rows], np.bincount(gt.image[objects], None, len(gt.images))
+        )
+
+    by_class = enumerate(zip(run.class_sweeps, np.split(ranking.rows, ranking.class_starts[1:-1]), strict=True))
+    pooled = with_mae(run.sweep, ranking.rows, verdicts.countable)
+    return [pooled, *(with_mae(sweep, rows, gt.label == label) for label, (sweep, rows) in by_class)]
+
+
 def _class_thresholds(gt: GroundTruth, sweeps: list[Sweep], goal: Goal, by_lrp: Floats | None) -> dict[str, float]:
     """A class without a true positive offers nothing to choose by, and is left to "*"."""
     name, count = Counter((*gt.classes.own_names, "*")).most_common(1)[0]
@@ -161,7 +184,8 @@ def _at(run: Evaluation, threshold: float | dict[str, float]) -> Evaluation:
 
 def _summary(run: Evaluation) -> dict[str, Any]:
     sources = {"ground_truth": run.gt.source, "predictions": run.predictions.source, "images": len(run.gt.images)}
-    return sources | asdict(run.fixed.micro) | {"macro": asdict(run.fixed.macro)}
+    groups = {"macro": asdict(run.fixed.macro), "counting": run.image_counts.errors().overall}
+    return sources | asdict(run.fixed.micro) | groups
 
 
 def _count_columns(counts: list[Counts]) -> Table:

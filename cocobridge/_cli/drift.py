@@ -1,0 +1,106 @@
+"""`cocobridge drift`."""
+
+import argparse
+from typing import Any
+
+from cocobridge._cli import arguments
+from cocobridge._cli.output import finish, note
+from cocobridge._cli.overrides import parse_override
+from cocobridge._cli.tables import add_typesetting, typeset
+from cocobridge._commands.drift import Drift, drift
+from cocobridge._core.drift import SIDES
+from cocobridge._core.errors import OptionError, counted
+from cocobridge._core.output import threshold_text
+from cocobridge._core.tables import records
+from cocobridge._io.files.output import write_csv
+from cocobridge._report.terminal import print_line, print_table
+from cocobridge._tasks import task_class
+
+_HEADINGS = ("pairs", "only old", "only new", "class changed", "min IoU", "mean IoU", "max score change")
+_CLASSES = 12
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("old", metavar="OLD", help="predictions, or labels without scores: a file or a folder, in any supported format")
+    add("new", metavar="NEW", help="the same after the change, on the same images")
+    add(
+        "--ground-truth", metavar="GT", help="gives the images' sizes and names and the classes, if a format needs them"
+    )
+    summary = "exit with 5 unless this holds, as in 'only_old<=0' or 'car:min_iou>=0.9'; may be repeated"
+    add("--require", action="append", metavar="[CLASS:]METRIC>=X", help=summary)
+    summary = "an input option for one side, as in 'new:box-format=xyxy'; may be repeated"
+    add("--set", action="append", metavar="old|new:OPTION=VALUE", help=summary)
+    add("--top", type=int, default=10, metavar="N", help="changes to print (default: 10)")
+    add("--csv", metavar="FILE", help="also write every change")
+    add_typesetting(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.top < 1:
+        raise OptionError(f"--top is {args.top}; give 1 or more.")
+    own: dict[str, Any] = {side: {} for side in SIDES}
+    for text in args.set or ():
+        side, option = parse_override(text, SIDES, task_class(arguments.value_of(args.task)).options_for("drift"))
+        own[side] |= option
+    found = drift(**arguments.keywords(args, without=("set",)), run_options=own)
+    if args.csv:
+        write_csv(args.csv, found.changes)
+    show = typeset(args, found) or (lambda: show_drift(found, args.top))
+    code = finish(args, found.to_dict(), show, passed=found.passed)
+    for verdict in found.gates:
+        if not verdict["passed"]:
+            note(args, f"failed: {verdict['message']}")
+    return code
+
+
+def show_drift(found: Drift, top: int) -> None:
+    values = found._values
+    title = f"{', '.join(values['outputs'])} in {counted(values['images'], 'image')}"
+    if "iou_threshold" in values:
+        score = threshold_text(values["score_threshold"])
+        title += f", paired at IoU >= {values['iou_threshold']:g}, with a score >= {score}"
+    print_table(_HEADINGS, [list(found.metrics.values())], title=title, decimals=4)
+    if any((below := values.get("below_threshold", {})).values()):
+        print_line("Below the score threshold, {only_old:,} more vanished and {only_new:,} appeared.".format(**below))
+        print_line()
+    if found.findings:
+        print_table(["Systematic changes"], [[each["message"]] for each in found.findings], prose=True)
+    if not values["changed"]:
+        print_line("Nothing that counts has changed.")
+    else:
+        _show_classes(found)
+        rows = [
+            [row["change"], row["file_name"] or row["image_id"], _class_of(row), _place_of(row)]
+            + [row[key] for key in ("old_score", "new_score", "iou")]
+            for row in records(found._rows(found._changed[:top]))
+        ]
+        title = counted(values["changed"], "change") + (
+            f"; the worst {top} (--csv writes all)" if values["changed"] > top else ""
+        )
+        print_table(["change", "image", "class", "x,y", "score was", "now", "IoU"], rows, title=title, decimals=4)
+    if found.gates:
+        print_line(f"Gates: {sum(each['passed'] for each in found.gates)} of {len(found.gates)} passed.", bold=True)
+
+
+def _show_classes(found: Drift) -> None:
+    def harm(row: dict[str, Any]) -> tuple[int, float]:
+        return row["only_old"] + row["only_new"] + row["class_changed"], -(row["min_iou"] or 0)
+
+    rows, title = found._classes, "Per class"
+    if len(rows) > _CLASSES:
+        rows, title = (
+            sorted(rows, key=harm, reverse=True)[:_CLASSES],
+            f"The {_CLASSES} most changed of {len(rows)} classes",
+        )
+    cells = [[row["name"], *(row[key] for key in found.metrics)] for row in rows]
+    print_table(["class", *_HEADINGS[:3], "changed", *_HEADINGS[4:6], "score change"], cells, title=title, decimals=4)
+
+
+def _class_of(row: dict[str, Any]) -> str:
+    return " to ".join(dict.fromkeys(row[f"{side}_class"] for side in SIDES if row[f"{side}_class"] is not None))
+
+
+def _place_of(row: dict[str, Any]) -> str | None:
+    side = "old" if row["old_class"] is not None else "new"
+    return f"{row[f'{side}_x']:.4g},{row[f'{side}_y']:.4g}" if f"{side}_x" in row else None

@@ -1,0 +1,313 @@
+"""`cocobridge.drift` and `cocobridge.assert_same_predictions`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from cocobridge._commands.baseline import shown
+from cocobridge._commands.gates import Requirement
+from cocobridge._commands.inputs import task_for
+from cocobridge._commands.several import RunOptions, options_by_run
+from cocobridge._core.advice import flag
+from cocobridge._core.arrays import Ints, ratio
+from cocobridge._core.drift import SIDES, Pairing
+from cocobridge._core.errors import InputError, OptionError, counted
+from cocobridge._core.findings import Finding, warn_and_return
+from cocobridge._core.keywords import DriftKeywords, TaskName, Unpack
+from cocobridge._core.metric import FRACTION, NOT_NEGATIVE, Metric, MetricSet, error_metrics
+from cocobridge._core.parallel.workers import Executor, working
+from cocobridge._core.tables import Table, Tabular, frame, pick, records
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_METRICS = MetricSet(
+    declared=(
+        Metric("pairs", True, NOT_NEGATIVE),
+        *error_metrics("only_old", "only_new", "class_changed"),
+        *(Metric(name, True, FRACTION) for name in ("min_iou", "mean_iou")),
+        *error_metrics("max_score_change"),
+    ),
+    main=("pairs",),
+)
+_CHANGES = ("vanished", "appeared", "class", "moved", "score")
+_NOTHING_COUNTS = f"No prediction reaches the score threshold, so nothing is compared. Lower {flag('score_threshold')}."
+_ROWS_IN_JSON = 100
+_ROWS_IN_A_FAILURE = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Drift(Tabular):
+    """How new predictions differ from old ones. A metric is None, or NaN in a DataFrame, where it is undefined."""
+
+    task: str
+    """What was compared, such as "detect"."""
+    metrics: dict[str, float | None]
+    """pairs, only_old, only_new, class_changed, min_iou, mean_iou and max_score_change."""
+    findings: tuple[dict[str, str], ...]
+    """The systematic changes, such as a shift or a cap. Each has a `code` and a `message`."""
+    _pairing: Pairing
+    _changed: Ints
+    """The rows of `_pairing` that `changes` lists, the worst first."""
+
+    _SHOWN: ClassVar = ("_overview", "per_class")
+    _metric_set: ClassVar = _METRICS
+
+    @property
+    def per_class(self) -> "pd.DataFrame":
+        """The `metrics` of each class that has a prediction which counts. A pair belongs to its old class."""
+        return frame(self._tables["per_class"])
+
+    @property
+    def per_image(self) -> "pd.DataFrame":
+        """The same for each image on which anything changed, the worst first."""
+        pairing = self._pairing
+        images = pairing.image[self._changed]
+        images = images[np.sort(np.unique(images, return_index=True)[1])]
+        metrics = _metrics_by(pairing.image, len(pairing.images), pairing)
+        return frame(_image_columns(pairing, images) | {name: each[images] for name, each in metrics.items()})
+
+    @property
+    def changes(self) -> "pd.DataFrame":
+        """A row per `change`, the worst first: vanished, appeared, class, moved or score. It has both sides' values."""
+        return frame(self._rows(self._changed))
+
+    @property
+    def passed(self) -> bool:
+        """False if a metric fails `require`."""
+        return bool(self._values.get("passed", True))
+
+    @property
+    def gates(self) -> list[dict[str, Any]]:
+        """A verdict for each metric that was judged, as in a `Result`."""
+        return [dict(each) for each in self._values.get("gates", ())]
+
+    def _rows(self, rows: Ints) -> Table:
+        pairing = self._pairing
+        (old, new), scores, iou = pairing.labels[:, rows], pairing.scores[:, rows], pairing.iou[rows]
+        has_moved = 1 - iou > np.nan_to_num(np.abs(scores[1] - scores[0]))
+        return {
+            "change": pick(_CHANGES, np.select([new < 0, old < 0, old != new, has_moved], range(4), 4)),
+            **_image_columns(pairing, pairing.image[rows]),
+            **{
+                f"{side}_class": pick((*pairing.classes.names, None), each)
+                for side, each in zip(SIDES, (old, new), strict=True)
+            },
+            **{f"{side}_score": each for side, each in zip(SIDES, scores, strict=True)},
+            "iou": iou,
+            **{name: column[rows] for name, column in pairing.columns.items()},
+        }
+
+    @property
+    def _overall(self) -> dict[str, Any]:
+        return self.metrics
+
+    @cached_property
+    def _classes(self) -> list[dict[str, Any]]:
+        return records(self._tables["per_class"])
+
+    @property
+    def _in_truth(self) -> tuple[bool, ...]:
+        return (True,) * len(self._classes)
+
+    @property
+    def _overview(self) -> "pd.DataFrame":
+        return frame({name: np.array([np.nan if each is None else each]) for name, each in self.metrics.items()})
+
+    def _plain(self) -> dict[str, Any]:
+        return super()._plain() | {"changes": records(self._rows(self._changed[:_ROWS_IN_JSON]))}
+
+    def _body(self) -> dict[str, Any]:
+        return self._plain()
+
+    def __repr__(self) -> str:
+        return f"<Drift: {', '.join(f'{name} {shown(value)}' for name, value in self.metrics.items())}>"
+
+
+def drift(
+    old: Any,
+    new: Any,
+    *,
+    task: TaskName | None = None,
+    ground_truth: Any = None,
+    require: str | Sequence[str] | None = None,
+    run_options: RunOptions | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    **options: Unpack[DriftKeywords],
+) -> Drift:
+    """Say what appeared, vanished, changed class, moved or changed score between two sets of predictions.
+
+    The detections of each image are paired by their boxes at `iou_threshold`, whatever their scores: within a class
+    first, and then across classes. A pair, or a lone detection, counts if a score in it reaches `score_threshold`.
+
+    Args:
+        old: Predictions in any format, a framework's live output, or an `Evaluator`. Labels without scores do too.
+        new: The same, on the same images.
+        task: As in `evaluate`.
+        ground_truth: It gives only the images' sizes and names and the classes, where a format needs them.
+        require: Bounds such as "only_old<=0", "min_iou>=0.95" or "car:class_changed<=0", which decide `passed`.
+        run_options: Input options for one side, such as `{"new": {"box_format": "xyxy"}}`.
+        workers: As in `evaluate`.
+        executor: As in `evaluate`.
+        **options: How to read both sides, and the two thresholds. `iou_type` compares only that output and the boxes.
+
+    Returns:
+        The metrics, overall and per class, every change as a row, and the systematic changes by name.
+
+    Raises:
+        InputError: A side cannot be read, or the two share no image.
+
+    Examples:
+        >>> found = cb.drift("fixtures/shapes/bbox.json", "fixtures/shapes/bbox.json", require="only_old<=0")
+        >>> found.metrics["min_iou"], found.passed
+        (1.0, True)
+    """
+    with working(workers, executor):
+        return warn_and_return(_drift(drift, old, new, task, ground_truth, require, run_options, options))
+
+
+def assert_same_predictions(
+    old: Any,
+    new: Any,
+    *,
+    min_iou: float = 0.99,
+    max_score_change: float = 0.01,
+    task: TaskName | None = None,
+    ground_truth: Any = None,
+    run_options: RunOptions | None = None,
+    **options: Unpack[DriftKeywords],
+) -> None:
+    """Fail, with the worst rows, if a prediction appeared, vanished or changed class, or moved or changed its score.
+
+    The arguments that are not listed are those of `drift`, whose `require` sets any other bounds.
+
+    Args:
+        min_iou: The least overlap that every pair has to keep, in its boxes, masks and keypoints.
+        max_score_change: How far a score may move either way.
+
+    Returns:
+        Nothing, if they are the same.
+
+    Raises:
+        AssertionError: They differ, or the new side has lost its masks or keypoints.
+        InputError: A side cannot be read, the two share no image, or no prediction reaches the score threshold.
+
+    Examples:
+        >>> cb.assert_same_predictions("fixtures/shapes/bbox.json", "fixtures/shapes/bbox.json", min_iou=0.999)
+    """
+    __tracebackhide__ = True  # pytest then shows the caller's line.
+    if not (0 <= min_iou <= 1 and max_score_change >= 0):
+        raise OptionError(
+            f"min_iou is {min_iou} and max_score_change is {max_score_change}; give a fraction, and 0 or more."
+        )
+    found = _drift(assert_same_predictions, old, new, task, ground_truth, None, run_options, options)
+    pairing, rows = found._pairing, found._changed
+    if not len(pairing.image):
+        raise InputError(_NOTHING_COUNTS, code="nothing-compared")
+    (was, now), scores = pairing.labels[:, rows], pairing.scores[:, rows]
+    rows = rows[
+        (was != now) | (pairing.iou[rows] < min_iou) | (np.abs(scores[1] - scores[0]).round(12) > max_score_change)
+    ]
+    if not (len(rows) or pairing.lost):
+        warn_and_return(found)
+        return
+    lines = [
+        f"The predictions differ in {counted(len(rows), 'row')}, with min_iou={min_iou:g} and "
+        f"max_score_change={max_score_change:g}:",
+        repr(found).removeprefix("<Drift: ").removesuffix(">"),
+        *(f"The old side has {name}, and the new side has none." for name in pairing.lost),
+        *(each["message"] for each in found.findings),
+        *map(_in_words, records(found._rows(rows[:_ROWS_IN_A_FAILURE]))),
+    ]
+    raise AssertionError("\n  ".join(lines))
+
+
+def _drift(command: Any, old: Any, new: Any, task: Any, truth: Any, require: Any, own: Any, options: Any) -> Drift:
+    chosen = task_for(command, task, options, truth, [old, new])
+    requirements, by_side = (
+        Requirement.listed(require, _METRICS),
+        options_by_run(chosen, dict.fromkeys(SIDES), own or {}),
+    )
+    if refused := [name for each in by_side.values() for name in each if name in ("score_threshold", "allow")]:
+        raise OptionError(f"{refused[0]} cannot differ between the two sides. Give it once.")
+    pairing = chosen.pair_runs(truth, (old, new), [chosen.changed(each) for each in by_side.values()])
+    label = np.where(pairing.labels[0] < 0, pairing.labels[1], pairing.labels[0])
+    used, classes = np.unique(label), pairing.classes
+    by_class = {name: each[used] for name, each in _metrics_by(label, len(classes), pairing).items()}
+    (metrics,), findings = records(_metrics_by(label * 0, 1, pairing)), tuple(each._asdict() for each in pairing.causes)
+    changed = _worst_first(pairing)
+    found = Drift(
+        task=chosen.name,
+        metrics=metrics,
+        findings=findings,
+        _pairing=pairing,
+        _changed=changed,
+        _findings=(*pairing.findings, *([] if len(label) else [Finding("nothing-compared", _NOTHING_COUNTS)])),
+        _values={
+            "task": chosen.name,
+            **pairing.values,
+            "images": int(pairing.compared.sum()),
+            "metrics": metrics,
+            "changed": len(changed),
+            "findings": list(findings),
+        },
+        _tables={"per_class": {"id": pick(classes.ids, used), "name": pick(classes.names, used), **by_class}},
+    )
+    if not requirements:
+        return found
+    verdicts = [verdict for each in requirements for verdict in _judge(each, found)]
+    passed = bool(verdicts) and bool(len(label)) and all(each["passed"] for each in verdicts)
+    return replace(found, _values={**found._values, "passed": passed, "gates": verdicts})
+
+
+def _judge(requirement: Requirement, found: Drift) -> Iterator[dict[str, Any]]:
+    """A class that is known but has no prediction that counts has no row in the result, and counts of 0."""
+    pairing = found._pairing
+    if requirement.subject in pairing.classes.names and requirement.subject not in found._tables["per_class"]["name"]:
+        blank = {name: each[1:] for name, each in _metrics_by(pairing.image * 0, 2, pairing).items()}
+        found = replace(found, _tables={"per_class": {"name": pick([requirement.subject]), **blank}})
+    return requirement.judge(found, "This comparison")
+
+
+def _metrics_by(group: Ints, groups: int, pairing: Pairing) -> Table:
+    (old, new), scores, iou = pairing.labels, pairing.scores, pairing.iou
+    is_pair, has_iou = (old >= 0) & (new >= 0), ~np.isnan(iou)
+    marked = {"pairs": is_pair, "only_old": new < 0, "only_new": old < 0, "class_changed": is_pair & (old != new)}
+    least, most = np.full((2, groups), np.nan)
+    np.fmin.at(least, group, iou)
+    np.fmax.at(most, group, np.abs(scores[1] - scores[0]))
+    mean = ratio(np.bincount(group[has_iou], iou[has_iou], groups), np.bincount(group[has_iou], minlength=groups))
+    counts: Table = {name: np.bincount(group[rows], minlength=groups) for name, rows in marked.items()}
+    return counts | {"min_iou": least, "mean_iou": mean, "max_score_change": most}
+
+
+def _worst_first(pairing: Pairing) -> Ints:
+    """List the rows that changed. The lone and the reclassified come first, by score, and then the largest changes."""
+    (old, new), scores = pairing.labels, pairing.scores
+    size = np.nan_to_num(np.fmax(1 - pairing.iou, np.abs(scores[1] - scores[0])))
+    size = np.where(old != new, np.nan_to_num(np.fmax(*scores), nan=1), size)
+    rows = np.flatnonzero((old != new) | (size > 0))
+    return rows[np.lexsort((pairing.image[rows], -size[rows], (old == new)[rows]))]
+
+
+def _image_columns(pairing: Pairing, images: Ints) -> Table:
+    return {"image_id": pick(pairing.images.ids, images), "file_name": pick(pairing.images.file_names, images)}
+
+
+def _in_words(row: dict[str, Any]) -> str:
+    def prediction(side: str) -> str:
+        if row[f"{side}_class"] is None:
+            return "nothing"
+        score = "" if row[f"{side}_score"] is None else f" {row[f'{side}_score']:.4g}"
+        place = [
+            f"{row[key]:.5g}" for key in (f"{side}_{each}" for each in ("x", "y", "width", "height")) if key in row
+        ]
+        return f"{row[f'{side}_class']!r}{score}" + (f" at [{', '.join(place)}]" if place else "")
+
+    overlap = "" if row["iou"] is None else f", IoU {row['iou']:.4g}"
+    image = row["file_name"] or row["image_id"]
+    return f"{row['change']} in image {image!r}: {prediction('old')} -> {prediction('new')}{overlap}"

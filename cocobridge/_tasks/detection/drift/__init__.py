@@ -1,0 +1,1 @@
+"""Two sets of detections set against each other, without ground truth."""
