@@ -44,6 +44,7 @@ def convert(
         train_annotations: What it was trained on, for Detectron2's epochs and for `runs` to look for leaks.
         **options: How to read the input, such as `box_format="xyxy"`. `iou_type` keeps only what that type needs.
             `score_threshold` and `iou_threshold` are recorded as the run's operating point, and drop no detection.
+            `where` keeps the images that meet it and, of the ground truth, also the objects.
 
     Returns:
         What was written, and where.
@@ -60,10 +61,6 @@ def convert(
     given = make_task(convert, DEFAULT, options).given
     if to not in get_args(Target):
         raise OptionError(f"to is {to!r}; choose from {', '.join(get_args(Target))}.")
-    if given.keys() & {"where", "attributes"}:
-        raise OptionError(
-            f"convert writes everything. {flag('where')} and {flag('attributes')} are for the commands that score."
-        )
     point = {name: given[name] for name in ("score_threshold", "iou_threshold") if name in given}
     reading = InputOptions(**{name: value for name, value in given.items() if name not in point})
     stated = point | known({"meta": meta or None, "training": training, "train_annotations": train_annotations})

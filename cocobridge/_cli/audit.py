@@ -32,16 +32,31 @@ def run(args: argparse.Namespace) -> int:
     return finish(args, saved, lambda: show_audit(saved, args.top))
 
 
+def _box(row: dict[str, Any]) -> str:
+    """In whole pixels, unless the box is in fractions of its image."""
+    box = [row[key] for key in ("x", "y", "width", "height")]
+    return ",".join(f"{each:.3f}" if max(box) <= 1 else str(round(each)) for each in box)
+
+
 def show_audit(saved: dict[str, Any], top: int) -> None:
     suspects = saved["suspects"]
     kinds = ", ".join(f"{kind} {count:,}" for kind, count in Counter(row["kind"] for row in suspects).most_common())
     title = f"{counted(len(suspects), 'suspect')} among {counted(saved['objects'], 'label')}"
     if suspects:
         rows = [
-            [row["suspicion"], row["kind"], row["file_name"] or row["image_id"], row["class"], row["evidence"]]
+            [
+                row["suspicion"],
+                row["kind"],
+                row["file_name"] or row["image_id"],
+                row["class"],
+                _box(row),
+                row["evidence"],
+            ]
             for row in suspects[:top]
         ]
-        print_table(["suspicion", "kind", "image", "class", "evidence"], rows, title=f"{title}: {kinds}", prose=True)
+        print_table(
+            ["suspicion", "kind", "image", "class", "x,y,w,h", "evidence"], rows, title=f"{title}: {kinds}", prose=True
+        )
     else:
         print_line(f"{title}.")
     if saved["output"]:

@@ -13,6 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from cocobridge._cli.arguments import add_workers, workers_of
+from cocobridge._cli.flag_files import expanded, words_in
 from cocobridge._cli.output import Exit, discard, say
 from cocobridge._cli.progress import progress_bars
 from cocobridge._core.advice import on_command_line
@@ -42,7 +43,10 @@ COMMANDS = {
 def build_parser(commands: Collection[str] = COMMANDS, tasks: Sequence[str] | None = None) -> argparse.ArgumentParser:
     """Build the parser. Only `commands` are imported and get their arguments, with the flags of `tasks`, or of all."""
     parser = argparse.ArgumentParser(
-        prog="cocobridge", description="Score any detection framework's output by one set of rules.", allow_abbrev=False
+        prog="cocobridge",
+        description="Score any detection framework's output by one set of rules.",
+        epilog="After a command, @FILE stands for the flags in that file.",
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"cocobridge {__version__}")
     parser.add_argument("--help-json", action="store_true", help="print every command's arguments as JSON")
@@ -117,9 +121,12 @@ def run_as_process() -> int:
 
 
 def _run(words: list[str], may_fork: bool) -> int:
+    words = [*words[:1], *expanded(words[1:])]
     with collector_paused():
         parser = build_parser(words[:1], _task_among(words))
     args, unknown = parser.parse_known_args(words)
+    for word in (word for word in unknown if word.startswith("@")):  # It followed a switch, and is no file.
+        words_in(word)
     if unknown:  # For a flag of another task, the command can say which task that is.
         args = build_parser(words[:1]).parse_args(words)
     if args.help_json:

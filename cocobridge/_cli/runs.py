@@ -15,6 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="FOLDER", help="holds result files with their .meta.json, at any depth")
     parser.add_argument("--ground-truth", metavar="GT", help="for every run (default: what its sidecar points to)")
     parser.add_argument("--train-annotations", metavar="GT", help="report test images that are also in these")
+    summary = "give the mean and standard deviation of the runs that share a setting; may be repeated"
+    parser.add_argument("--group-by", action="append", metavar="SETTING", help=summary)
     parser.add_argument("--csv", metavar="FILE", help="also write the table, with every metric and setting")
     arguments.add_resampling(parser)
     add_typesetting(parser)

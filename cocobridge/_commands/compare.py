@@ -140,6 +140,9 @@ class Comparison(Tabular):
         """A row per later run and image that changed, the most harmed first: `gained`, `lost`, `new_fp`, `fixed_fp`."""
         return frame(self._tables.get("per_image", {}))
 
+    def _main_tables(self) -> "list[pd.DataFrame]":
+        return next(iter(self.results.values()))._naming_the_grid(super()._main_tables())
+
     def __repr__(self) -> str:
         runs = (
             f"{name} " + ", ".join(f"{key} {three_places(each._overall[key])}" for key in each._metric_set.main)

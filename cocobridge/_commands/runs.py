@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from cocobridge._commands.bootstrap import check_resampling, describe_resampling
+from cocobridge._commands.run_groups import grouped
 from cocobridge._commands.saved_runs import HOW_TO_SAVE, SavedRun, Scorer, list_runs
 from cocobridge._core.errors import counted, first_few_and_count
 from cocobridge._core.findings import Finding, warn_and_return
@@ -58,6 +59,18 @@ class Runs(Tabular):
         return pd.DataFrame(list(rows.values()), index=list(rows), columns=self._names, dtype=object)
 
     @property
+    def groups(self) -> "pd.DataFrame":
+        """With `group_by`: a row per group, with its number of `runs`, and `AP_mean`, `AP_std` and so on."""
+        import pandas as pd
+
+        rows = []
+        for group in self._values.get("groups", ()):
+            values = {f"{name}_{key}": group[key][name] for name in group["mean"] for key in ("mean", "std")}
+            numbers = {name: float("nan") if value is None else value for name, value in values.items()}
+            rows.append(group["settings"] | {"runs": group["count"]} | numbers)
+        return pd.DataFrame(rows)
+
+    @property
     def _names(self) -> list[str]:
         return [run["name"] for run in self._values["runs"]]
 
@@ -68,7 +81,12 @@ class Runs(Tabular):
     def _main_tables(self) -> "list[pd.DataFrame]":
         """Of the settings, only those that differ are of interest."""
         same = {name for run in self._values["runs"] for name in run["settings"]} - self._values["differences"].keys()
-        return [table.drop(columns=[*same, "ground_truth"], errors="ignore") for table in super()._main_tables()]
+        tables = [table.drop(columns=[*same, "ground_truth"], errors="ignore") for table in super()._main_tables()]
+        first = next(iter(self.results.values()))
+        if by := self._values.get("group_by"):
+            shown = [f"{name}_{key}" for name in first._compared for key in ("mean", "std")]
+            tables.insert(0, self.groups[[*by, "runs", *shown]].dropna(axis=1, how="all"))
+        return first._naming_the_grid(tables)
 
     def __repr__(self) -> str:
         return f"<Runs: {', '.join(self._names)}>"
@@ -80,6 +98,7 @@ def runs(
     task: TaskName = "detect",
     ground_truth: Any = None,
     train_annotations: Any = None,
+    group_by: str | Sequence[str] | None = None,
     resamples: int = 1000,
     seed: int = 0,
     workers: int | None = None,
@@ -96,6 +115,7 @@ def runs(
         task: As in `evaluate`. For any but "detect", runs need no sidecar if `ground_truth` is given.
         ground_truth: Used for every run, in place of the one that its sidecar points to.
         train_annotations: Likewise. Test images that are also in them are reported.
+        group_by: Settings, such as "architecture". Runs that share them, over folds or seeds, are averaged.
         resamples: How many resamples the 95% intervals rest on, which runs have from 20 images on. 0 leaves them out.
         seed: The same seed draws the same resamples.
         workers: As in `evaluate`.
@@ -124,7 +144,10 @@ def runs(
     results = {run.name: run.result for run in scored if run.result}
     first = next(iter(results.values()))
     unit, groups, found = first._metric_set.unit, _ground_truths(scored), _each_warning_once(scored)
-    if len(groups) > 1:
+    by = [group_by] if isinstance(group_by, str) else list(group_by or ())
+    means, on_folds = grouped([run for run in scored if run.result], by) if by else ([], [])
+    found += on_folds
+    if len(groups) > 1 and not by:
         each = "; ".join(
             f"{first_few_and_count(group['runs'])} on {counted(group[f'{unit}s'], unit)} of {group['path']}"
             for group in groups
@@ -146,6 +169,8 @@ def runs(
         "differing": list(_differences([run for run in scored if run.result])),
         "ground_truths": groups,
         "without_sidecar": list(unlisted),
+        **({"group_by": by, "groups": means} if by else {}),
+        **{key: first._values[key] for key in ("grid", "merge", "class_agnostic") if key in first._values},
     }
     return warn_and_return(
         Runs(task=task, results=results, without_sidecar=unlisted, _findings=tuple(found), _values=values)

@@ -94,7 +94,11 @@ def summary_values(results: Mapping[str, Result]) -> dict[str, Any]:
     first = next(iter(results.values()))._values
     return {
         "input": [f"{name}: {each._values['input']}" for name, each in results.items()],
-        **{key: first[key] for key in ("task", "iou_type", "rules", "max_dets") if key in first},
+        **{
+            key: first[key]
+            for key in ("task", "iou_type", "rules", "max_dets", "grid", "merge", "class_agnostic")
+            if key in first
+        },
         "runs": [{"name": name, **each._summary} for name, each in results.items()],
     }
 

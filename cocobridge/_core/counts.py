@@ -75,7 +75,7 @@ class ImageCounts:
     fp: Ints
 
     @staticmethod
-    def summed(images: int, classes: int, parts: Sequence[tuple[Ints, Ints, Any, Any, Any]]) -> "ImageCounts":
+    def summed(images: int, classes: int, parts: Sequence[tuple[Any, ...]]) -> "ImageCounts":
         """Add up rows of image, label, objects, TP and FP. Within a part, a count may be one number for all rows."""
         image, label, *counts = np.hstack([np.array(np.broadcast_arrays(*part), np.int64) for part in parts])
         keys = label * images + image

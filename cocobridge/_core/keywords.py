@@ -62,12 +62,16 @@ class AuditKeywords(InputKeywords, total=False):
 
 
 class TuneKeywords(AuditKeywords, total=False):
+    merge: options.Merge | None
+    class_agnostic: bool | None
     iou_threshold: float
     max_dets: float | None
 
 
 class ErrorsKeywords(TuneKeywords, total=False):
     score_threshold: options.ScoreThreshold | Literal["recorded"]
+    iou_thresholds: str | Sequence[float] | None
+    size_limits: str | Sequence[float] | None
 
 
 class PerRunKeywords(TypedDict, total=False):
@@ -98,9 +102,13 @@ class ValKeywords(TruthKeywords, total=False):
     labels: options.LabelRule | None
     class_map: str | Mapping[Any, Any] | None
     iou_type: options.IouType | None
+    merge: options.Merge | None
+    class_agnostic: bool | None
     score_threshold: options.ScoreThreshold | Literal["recorded"]
     iou_threshold: float
     max_dets: float | None
+    iou_thresholds: str | Sequence[float] | None
+    size_limits: str | Sequence[float] | None
     distances: str | Sequence[float] | None
     ignore_index: int | None
     reduce_zero_label: bool | None
@@ -160,6 +168,10 @@ class DiffKeywords(DriftKeywords, total=False):
 
 class CompareKeywords(DiffKeywords, total=False):
     rules: str | None
+    merge: options.Merge | None
+    class_agnostic: bool | None
+    iou_thresholds: str | Sequence[float] | None
+    size_limits: str | Sequence[float] | None
 
 
 class EvaluateKeywords(CompareKeywords, total=False):

@@ -1,7 +1,7 @@
 """The options that tasks share, and those of detection's readers. Each is a keyword in Python, and a flag."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -33,6 +33,10 @@ ScoreThreshold = float | Mapping[str, float]
 """One for all classes, or one per class name, where "*" stands for the classes not named."""
 Conditions = str | Sequence[str] | Mapping[str, Any]
 """Each as in "weather=night", or values by name."""
+Merge = str | Sequence[str] | Mapping[Any, Any]
+"""Each as in "car,bus=vehicle"; or `{"vehicle": ["car", "bus"]}`; or, like a class map, `{"bus": "vehicle"}`."""
+NOT_SCORING = ("convert", "audit", "diff", "drift")
+"""The commands that keep the classes and the grids as they are."""
 PathLike = str | os.PathLike[str]
 
 
@@ -110,6 +114,54 @@ class ClassOptions(Options):
         "model",
         metavar="OLD=NEW,...",
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergeOptions(Options):
+    """The option of the tasks that can score several classes as one."""
+
+    merge: Merge | None = option(
+        "score these classes as one, on both sides, as in 'car,bus=vehicle'; may be repeated",
+        "scoring",
+        not_for=NOT_SCORING,
+        metavar="CLASS,...=NAME",
+        action="append",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.merge is not None:
+            object.__setattr__(self, "merge", _merged_groups(self.merge))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObjectOptions(MergeOptions):
+    """The options of the tasks that find objects, which are there whatever their class."""
+
+    class_agnostic: bool | None = option("score all classes as one, on both sides", "scoring", not_for=NOT_SCORING)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.merge and self.class_agnostic:
+            raise OptionError(f"{flag(class_agnostic=True)} already merges every class. Leave out {flag('merge')}.")
+
+
+def _merged_groups(given: Merge) -> dict[str, list[str]]:
+    """Return the members by the name of each merged class, in an order that does not depend on how they were given."""
+    groups: dict[str, set[str]] = {}
+    texts = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    for each in given.items() if isinstance(given, Mapping) else texts:
+        if not isinstance(each, tuple):
+            listed, _, name = str(each).rpartition("=")
+            members = listed.split(",")
+        elif isinstance(each[1], str) or not isinstance(each[1], Iterable):
+            members, name = [each[0]], each[1]
+        else:
+            members, name = list(each[1]), each[0]
+        if not (members and all(str(word).strip() for word in (*members, name or ""))):
+            raise OptionError(f"{flag('merge')} is {each!r}; give classes and their new name, as in 'car,bus=vehicle'.")
+        groups.setdefault(str(name).strip(), set()).update(str(member).strip() for member in members)
+    return {name: sorted(groups[name]) for name in sorted(groups)}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -179,7 +179,17 @@ class Result(Tabular):
     def _title(self) -> str:
         """Say what was scored, by which rules, and under which conditions."""
         where = f", where {' and '.join(self._values['where'])}" if "where" in self._values else ""
-        return f"{self._values.get('iou_type', self.task)}, {self.rules} rules{where}"
+        grid = f", {self._values['grid']} (not COCO's)" if "grid" in self._values else ""
+        merged = f", merged into {', '.join(self._values['merge'])}" if "merge" in self._values else ""
+        merged = ", class-agnostic" if "class_agnostic" in self._values else merged
+        return f"{self._values.get('iou_type', self.task)}, {self.rules} rules{grid}{merged}{where}"
+
+    def _main_tables(self) -> "list[pd.DataFrame]":
+        return self._naming_the_grid(super()._main_tables())
+
+    def _naming_the_grid(self, tables: "list[pd.DataFrame]") -> "list[pd.DataFrame]":
+        """A typeset table has no title, so a grid that is not COCO's gets a column in each."""
+        return [table.assign(grid=self._values["grid"]) for table in tables] if "grid" in self._values else tables
 
     @property
     def _overview(self) -> "pd.DataFrame":

@@ -240,8 +240,8 @@ class Task(ABC):
             flags=f"evaluate OLD NEW --task {self.name}", keywords=f"evaluate(old, new, task={self.name!r})"
         )
         raise OptionError(
-            f"drift pairs single predictions, and {self.title} has none. To see how far the new output is from the "
-            f"old, score it with the old as the ground truth: {command}."
+            f"drift pairs detections, or the classes of images. To see how an output of {self.title} has changed, "
+            f"score the new one with the old as the ground truth: {command}."
         )
 
     # Saved runs.

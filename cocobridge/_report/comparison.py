@@ -8,7 +8,7 @@ from cocobridge._commands.compare import Comparison
 from cocobridge._core.errors import counted
 from cocobridge._core.output import threshold_text
 from cocobridge._core.result import Result
-from cocobridge._report.evaluation import side_by_side
+from cocobridge._report.evaluation import on_the_grid, side_by_side
 from cocobridge._report.terminal import heading, interval_text, print_line, print_table
 
 _Rows = list[dict[str, Any]]
@@ -23,7 +23,7 @@ def show_comparison(comparison: Comparison) -> None:
     """What only detection has, such as the objects that were lost, is printed where the comparison has it."""
     saved, (baseline, *later) = comparison._plain(), comparison.results
     declared = comparison.results[baseline]._metric_set
-    decimals = declared.decimals
+    decimals, grid = declared.decimals, on_the_grid(comparison.results[baseline])
 
     def rows_of(table: str, run: str) -> _Rows:
         return [row for row in saved.get(table, ()) if row["run"] == run]
@@ -31,9 +31,9 @@ def show_comparison(comparison: Comparison) -> None:
     show_headlines(comparison.results)
     for name in later:
         rows = [[heading(row["metric"]), *_change(row, decimals)] for row in rows_of("differences", name)]
-        print_table(["metric", *_CHANGE], rows, title=f"{name} against {baseline}", decimals=decimals)
+        print_table(["metric", *_CHANGE], rows, title=f"{name} against {baseline}{grid}", decimals=decimals)
         for metric in [declared.per_class_metric] if declared.per_class_metric else declared.main:
-            _show_classes([row for row in rows_of("per_class", name) if row["metric"] == metric], decimals)
+            _show_classes([row for row in rows_of("per_class", name) if row["metric"] == metric], decimals, grid)
         for counts in rows_of("objects", name):
             _show_objects(counts, rows_of("changed_objects", name))
     for finding in comparison.findings:
@@ -50,7 +50,9 @@ def show_comparison(comparison: Comparison) -> None:
         slices = [row for row in rows_of("slices", name) if row["metric"] in declared.main]
         for by, group in groupby(slices, key=lambda row: row["by"]):
             rows = [[row["value"], heading(row["metric"]), *_change(row, decimals, "figure")] for row in group]
-            print_table([by, "metric", *_CHANGE], rows, title=f"{name} against {baseline}, by {by}", decimals=decimals)
+            print_table(
+                [by, "metric", *_CHANGE], rows, title=f"{name} against {baseline}, by {by}{grid}", decimals=decimals
+            )
         _show_harmed(name, [row for row in rows_of("per_image", name) if row["lost"] + row["new_fp"]])
 
 
@@ -70,11 +72,11 @@ def show_headlines(results: Mapping[str, Result]) -> None:
     print_table(list(map(heading, rows[0])), cells, title=title, decimals=first._metric_set.decimals)
 
 
-def _show_classes(rows: _Rows, decimals: int) -> None:
+def _show_classes(rows: _Rows, decimals: int, grid: str) -> None:
     """Leave out what is the same. Of many changes, show the clear ones first, and the largest first."""
     rows = [row for row in rows if row["verdict"] not in ("undefined", "same")]
     if rows:
-        title = f"{heading(rows[0]['metric'])} per class"
+        title = f"{heading(rows[0]['metric'])} per class{grid}"
         if len(rows) > _CLASSES:
             title += f": the {_CLASSES} clearest changes of {len(rows)} (--csv-dir writes all)"
             rank = {"better": 0, "worse": 0, "no clear difference": 1}

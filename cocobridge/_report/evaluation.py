@@ -53,13 +53,19 @@ def show_outputs(results: Mapping[Any, Result]) -> None:
     """Print the main metrics of a run's boxes, masks and keypoints side by side."""
     names = side_by_side(next(iter(results.values())))
     rows = [[output, *(each._overall.get(name) for name in names)] for output, each in results.items()]
-    print_table(["", *map(heading, names)], rows, title="Each output of the model")
+    title = f"Each output of the model{on_the_grid(next(iter(results.values())))}"
+    print_table(["", *map(heading, names)], rows, title=title)
 
 
 def side_by_side(result: Result) -> list[str]:
     """Name the compared metrics that fit in one row. The errors of counting have a table of their own."""
     apart = result._values.get("counting", ())
     return [name for name in result._compared if name in result.metrics or name not in apart]
+
+
+def on_the_grid(result: Result) -> str:
+    """Return what ends the title of a table of APs, if they are not on COCO's grid."""
+    return f" ({result._values['grid']})" if "grid" in result._values else ""
 
 
 def _on_the_cap(values: Mapping[str, Any]) -> str:
@@ -106,7 +112,7 @@ def _show_classes(result: Result) -> None:
     if result._operating_point:  # All of detection's columns would not fit.
         averages = dict.fromkeys(["AP", "AP50", result._metric_set.headline])
         columns = {key: columns[key] for key in ("name", "objects", *averages, *COUNT_HEADINGS) if key in columns}
-    print_records(columns, shown, title="Per class", decimals=result._metric_set.decimals)
+    print_records(columns, shown, title=f"Per class{on_the_grid(result)}", decimals=result._metric_set.decimals)
     if hidden := len(listed) - len(shown):
         print_line(f"Not shown: {hidden} of {len(listed)} classes, which are neither true nor predicted.")
         print_line()
@@ -134,7 +140,12 @@ def _show_slices(result: Result) -> None:
                     cells.append(("95% interval", interval_text(each["intervals"][name], declared.decimals)))
             rows.append(cells)
         header = [title for title, _ in rows[0]]
-        print_table(header, [[cell for _, cell in row] for row in rows], title=f"By {by}", decimals=declared.decimals)
+        print_table(
+            header,
+            [[cell for _, cell in row] for row in rows],
+            title=f"By {by}{on_the_grid(result)}",
+            decimals=declared.decimals,
+        )
     if few := sum(each["few_images"] for each in slices):
         print_line(f"In {counted(few, 'slice')}, there are too few {declared.unit}s for the intervals to be trusted.")
 

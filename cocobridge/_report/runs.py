@@ -10,11 +10,14 @@ from cocobridge._commands.runs import Runs
 from cocobridge._core.errors import counted
 from cocobridge._core.output import threshold_text
 from cocobridge._core.result import Result
-from cocobridge._report.terminal import interval_text, print_line, print_table
+from cocobridge._report.evaluation import on_the_grid
+from cocobridge._report.terminal import heading, interval_text, print_line, print_table
 
 
 def show_runs(found: Runs) -> None:
     payload = found._plain()
+    if "groups" in payload:
+        _show_groups(payload, next(iter(found.results.values())))
     for group in payload["ground_truths"]:
         first = found.results[group["runs"][0]]
         rows = [_row(run, found.results[run["name"]]) for run in payload["runs"] if run["name"] in group["runs"]]
@@ -39,6 +42,22 @@ def show_runs(found: Runs) -> None:
     cells = {name: [setting_text(values[name]) for values in differences.values()] for name in names}
     for some in _side_by_side(cells, max(map(cell_len, differences))):
         print_table(["", *some], zip(differences, *(cells[name] for name in some), strict=True))
+
+
+def _show_groups(payload: dict[str, Any], first: Result) -> None:
+    def cell(mean: float | None, std: float | None) -> str | None:
+        decimals = first._metric_set.decimals
+        return None if mean is None else f"{mean:.{decimals}f}" + ("" if std is None else f" ± {std:.{decimals}f}")
+
+    declared = first._metric_set
+    names = dict.fromkeys([declared.headline, "AP50", "f1", "MAE"] if first._operating_point else first.metrics)
+    rows = [
+        [*map(setting_text, each["settings"].values()), each["count"]]
+        + [cell(each["mean"].get(name), each["std"].get(name)) for name in names]
+        for each in payload["groups"]
+    ]
+    title = f"Mean ± standard deviation{on_the_grid(first)}"
+    print_table([*payload["group_by"], "runs", *map(heading, names)], rows, title=title)
 
 
 def setting_text(value: Any) -> str:

@@ -216,6 +216,14 @@ def test_fractions_need_no_sizes_unless_the_other_side_is_in_pixels(tmp_path):
     cb.assert_same_predictions(old, pixels, ground_truth=dataset([]))
 
 
+def test_yolo_labels_need_no_images(tmp_path):
+    old, new = yolo(tmp_path / "a", "0 0.5 0.5 0.2 0.2\n"), yolo(tmp_path / "b", "1 0.5 0.5 0.2 0.15\n")
+    (old / "classes.txt").write_text("cat\ndog\n")
+    for truth in (None, dataset([])):
+        found = cb.drift(old, new, ground_truth=truth)
+        assert (counts(found), found.metrics["min_iou"]) == ([1, 0, 0, 1], pytest.approx(0.75))
+
+
 def test_formats_that_number_classes_differently_stop(tmp_path):
     old = yolo(tmp_path, "".join(f"0 0.{n} 0.5 0.05 0.2 0.9\n" for n in (2, 4, 6)))
     new = [det((n / 10 - 0.025, 0.4, 0.05, 0.2), 0.9, image="img1.jpg") for n in (2, 4, 6)]

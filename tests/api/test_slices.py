@@ -111,8 +111,6 @@ def test_every_command_takes_a_condition(tmp_path):
     assert cb.tune(truth, found, where=where).validation.micro.objects == expected.fixed.micro.objects
     assert cb.compare(truth, {"a": found, "b": found}, where=where, resamples=0).results["b"].fixed == expected.fixed
     assert cb.runs(tmp_path / "runs", where=where).results["a"].fixed == expected.fixed
-    with pytest.raises(cb.OptionError, match="where"):
-        cb.convert(truth, found, output=tmp_path / "b.json", where=where)
 
 
 def test_the_interval_of_a_slice_holds_its_figure_and_narrows_with_more_images():

@@ -54,6 +54,11 @@ def test_any_sharding_ties_and_a_cap_included(files, both_ways, sharding, tmp_pa
     assert apart == whole
 
 
+def test_other_grids(files, both_ways):
+    whole, apart = both_ways(files[0], files[2], iou_thresholds="0.2,0.6", size_limits="20,50")
+    assert apart == whole
+
+
 def test_a_cut_at_a_score_is_told(files, both_ways, tmp_path):
     found = [each | {"score": 0.25 + number / 999} for number, each in enumerate(read_json(files[1]))]
     whole, apart = both_ways(files[0], write_shards(tmp_path, [found[99:], found[:99]]))

@@ -26,7 +26,7 @@ class DetectionBatches(Batches):
         self._truth = None if ground_truth is None else TruthSource.of(ground_truth, options)
         self._gt = None if self._truth is None else self._truth.read(options.iou_type)
         if self._truth is not None and self._gt is not None:
-            thresholds_by_label(scoring.score_threshold, self._gt.classes)
+            thresholds_by_label(scoring.score_threshold, scoring.choices.merged(self._gt, None)[0].classes)
             if self._gt.rotated and scoring.iou_type is None:
                 self._truth.read("obb")
             self._truth = self._truth.detached(self._gt)

@@ -8,15 +8,23 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from cocobridge._core.advice import flag
+from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import InputError, OptionError, counted
 from cocobridge._core.findings import Finding, settle
 from cocobridge._core.options import InputOptions, PathLike, is_path
 from cocobridge._core.output import Output
 from cocobridge._core.shapes.corners import tilted
+from cocobridge._core.slices import narrowed
 from cocobridge._core.task import is_evaluator
+from cocobridge._engine.matching import Matcher
 from cocobridge._engine.operating_point import thresholds_by_label, unused_thresholds
+from cocobridge._engine.regrouping import as_detections
 from cocobridge._engine.verdicts import check_iou_threshold
+from cocobridge._geometry import geometry_named
+from cocobridge._io.annotations.attribute_table import with_attributes
 from cocobridge._io.annotations.pictures import find_photos
 from cocobridge._io.detections import read_predictions
 from cocobridge._io.files.inputs import note_inputs
@@ -77,7 +85,7 @@ def convert_predictions(
 ) -> Conversion:
     if is_evaluator(predictions):
         given = Given(ground_truth, predictions, options, Scoring()).unpacked()
-        predictions, options = given.predictions, replace(given.options, where=None)
+        predictions, options = given.predictions, replace(given.options, where=options.where)
     raw = read_predictions(predictions, options)
     if options.iou_type is None and raw.segmentations is None and raw.keypoints is None:
         rotated = raw.boxes is not None and raw.boxes.shape[1] > 4
@@ -91,6 +99,7 @@ def convert_predictions(
     scoring = Scoring(options.iou_type or "bbox", threshold or 0.5, as_given="ground truth")
     truth = TruthSource(ground_truth, options, {options.iou_type: gt})
     run = load_given(Given(truth, raw, options, scoring, saved_as=predictions))
+    _refuse_part_of_an_image(run)
     found = (*_on_the_input(run), *unused_thresholds(threshold or 0, gt.classes))
     covered, detections = run.gt, run.predictions
     likely = {
@@ -113,6 +122,25 @@ def convert_predictions(
     )
 
 
+def _refuse_part_of_an_image(run: Evaluation) -> None:
+    if run.gt.outside is not None:
+        raise OptionError(
+            f"{' and '.join(run.conditions)} picks objects, and results without the other detections would score "
+            f"too low. For predictions, {flag('where')} can only pick images. Pass this one when you score them."
+        )
+
+
+def _where(gt: GroundTruth, options: InputOptions) -> GroundTruth:
+    """Keep the images and the objects that meet the conditions."""
+    if options.attributes is not None:
+        gt = with_attributes(gt, options.attributes)
+    if not options.where:
+        return gt
+    nothing = as_detections(gt).take(np.empty(0, np.int64))
+    gt = narrowed(Evaluation(Matcher(gt, nothing, geometry_named("bbox"))), options.where).gt
+    return gt if gt.outside is None else replace(gt.take(~gt.outside), outside=None)
+
+
 def _on_the_input(run: Evaluation) -> list[Finding]:
     """Nothing is scored here, so leave out what is only about the rules."""
     return [each for each in run.input_findings if each.code not in ON_THE_RULES]
@@ -120,6 +148,7 @@ def _on_the_input(run: Evaluation) -> list[Finding]:
 
 def convert_to_dota(ground_truth: Any, predictions: Any, output: Path, options: InputOptions) -> Conversion:
     run = load(ground_truth, predictions, replace(options, iou_type="obb"), Scoring("obb", as_given="ground truth"))
+    _refuse_part_of_an_image(run)
     with staged(output) as draft:
         renamed = dota.write_results(run.gt, run.predictions, draft)
     return Conversion(
@@ -134,7 +163,9 @@ def convert_to_dota(ground_truth: Any, predictions: Any, output: Path, options: 
 
 def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: InputOptions) -> Conversion:
     others = {
-        name: value for name, value in vars(InputOptions()).items() if name not in ("iou_type", "allow", *RECORDED)
+        name: value
+        for name, value in vars(InputOptions()).items()
+        if name not in ("iou_type", "allow", "where", "attributes", *RECORDED)
     }
     if unused := [name for name, default in others.items() if getattr(options, name) != default]:
         raise OptionError(f"{flag(unused[0])} is for predictions, and cannot change the ground truth.")
@@ -151,6 +182,7 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
     options = replace(options, iou_type="obb") if to == "dota" else options
     # YOLO takes no mask from a crowd, which therefore need not have one: `writers.yolo` checks the other objects.
     gt = read_ground_truth(ground_truth, replace(options, iou_type=None) if options.shape == "masks" else options)
+    gt = _where(gt, options)
     on_reading = settle(
         gt.findings, options.allow, {name for name, value in vars(options).items() if value is not None}
     )

@@ -36,6 +36,7 @@ from cocobridge._tasks.detection.benchmarks import benchmark_named, findings_on
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
 from cocobridge._tasks.detection.checks.coverage import check_cap
 from cocobridge._tasks.detection.checks.values import check_threshold
+from cocobridge._tasks.detection.choices import Choices
 from cocobridge._tasks.detection.errors.error_types import ErrorTypes, error_types
 from cocobridge._tasks.detection.errors.rows import detection_rows, object_rows
 from cocobridge._tasks.detection.result import build_result, comparable_by, in_own_terms
@@ -58,10 +59,12 @@ class Scoring:
     """The sides that keep their faults: the labels for `audit` and `convert`, and both for a framework's number."""
     densest: int | None = None
     """The most objects of one class in one image, if that made the cap give way."""
+    choices: Choices = field(default_factory=Choices)
 
     def __post_init__(self) -> None:
         check_iou_threshold(self.iou_threshold)
         self.benchmark.rules(geometry_named(self.geometry_name), self.max_dets)
+        self.choices.check(self.benchmark, geometry_named(self.geometry_name))
 
     @cached_property
     def benchmark(self) -> Benchmark:
@@ -116,6 +119,7 @@ class Evaluation(Run):
     def rules(self) -> Rules:
         """For AP and AR."""
         rules = self.benchmark.rules(self.geometry, math.inf if self.scoring.densest else self.scoring.max_dets)
+        rules = self.scoring.choices.applied(rules)
         return rules if self.gt.true_areas else replace(rules, size_ranges=rules.size_ranges[:1])
 
     @cached_property
@@ -211,7 +215,7 @@ class Evaluation(Run):
     def field_named(self, name: str) -> "Field":
         from cocobridge._tasks.detection.slices import field_named
 
-        return field_named(name, self.matcher)
+        return field_named(name, self.matcher, self.scoring.choices.sides)
 
     def within(self, slices: "Sequence[Slice]", conditions: Sequence[str] = ()) -> "Evaluation":
         run = self
@@ -262,6 +266,7 @@ class Evaluation(Run):
         return (
             *self.input_findings,
             *self.on_the_cap,
+            *self.scoring.choices.notes,
             *limits,
             *unused,
             *findings_on(self.matcher, self.benchmark, self.rules),
@@ -312,6 +317,7 @@ class Evaluation(Run):
                 "input": self.description,
                 **headline,
                 **where,
+                **self.scoring.choices.values,
                 **comparable_by(self.rules, self.geometry, self.gt),
                 **({"objects_hash": objects_fingerprint(self.gt, self.geometry)} if self.classes_are_open else {}),
             },

@@ -27,6 +27,7 @@ from cocobridge._tasks.detection.checks.diagnosis import diagnose
 from cocobridge._tasks.detection.checks.inputs import Inputs, Rereader
 from cocobridge._tasks.detection.checks.readings import as_meant, merge_spellings, score_scale, without_repeats
 from cocobridge._tasks.detection.checks.sidecars import Recorded
+from cocobridge._tasks.detection.choices import in_order_of_classes
 from cocobridge._tasks.detection.defaults import choose_iou_type, choose_rules, lift_cap, with_faults_kept
 from cocobridge._tasks.detection.evaluation import Evaluation, Scoring
 from cocobridge._tasks.detection.given import Given
@@ -88,9 +89,12 @@ def _checked(given: Given, written: GroundTruth, raw: Predictions) -> tuple[Eval
     gt, options, scoring, geometry = prepared_truth(given, written)
     raw = on_scored_images(raw, gt, options, scoring)
     options, on_scores = score_scale(raw, options, scoring.score_threshold)
-    mapped = map_predictions(raw, gt, options)
-    gt, merged = merge_spellings(gt, options)
-    reader = Rereader(raw, written.classes, options, mapped.merged(merged), merged)
+    mapping = scoring.choices.reading(gt.classes, options)
+    mapped = map_predictions(raw, gt, mapping)
+    if scoring.choices.class_agnostic:
+        mapped = mapped._replace(findings=[each for each in mapped.findings if each.code != "ambiguous-classes"])
+    gt, merged = scoring.choices.merged(*merge_spellings(gt, options))
+    reader = Rereader(raw, written.classes, mapping, mapped.merged(merged), merged)
     detections = without_repeats(resolve(raw, gt, options, reader.mapped), gt, options)
     sidecar = recorded_for(given.predictions if given.saved_as is None else given.saved_as, written)
     recorded, stale = (None, [sidecar]) if isinstance(sidecar, Finding) else (sidecar, [])
@@ -101,6 +105,8 @@ def _checked(given: Given, written: GroundTruth, raw: Predictions) -> tuple[Eval
     scored = (gt, detections) if images is None else (gt.on_images(images), detections.on_images(images))
     matcher = Matcher(*scored, geometry, floor=min(scoring.iou_threshold, 0.5))
     found = diagnose(Inputs(gt, detections, matcher, options, reader, images), recorded)
+    if scoring.choices.class_agnostic:
+        matcher = in_order_of_classes(matcher, written, mapped.labels[raw.classes.index])
     run = Evaluation(
         matcher.prepared(scoring.benchmark.rules(geometry)),
         lift_cap(gt, options, scoring, geometry),

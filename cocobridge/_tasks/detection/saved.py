@@ -16,6 +16,7 @@ from cocobridge._io.detections import read_predictions
 from cocobridge._io.ground_truth import index_by_id, read_ground_truth
 from cocobridge._runs import hashes
 from cocobridge._runs.settings import check_settings, known
+from cocobridge._tasks.detection.choices import Choices
 from cocobridge._tasks.detection.evaluation import Scoring
 from cocobridge._tasks.detection.loading import load
 
@@ -33,6 +34,7 @@ class SavedResults:
 
     given: Mapping[str, Any]
     """The options that the caller overrules in every run."""
+    choices: Choices
     _read: dict[str, GroundTruth] = field(default_factory=dict)
     _shapes: dict[GroundTruth, dict[str, str]] = field(default_factory=dict)
 
@@ -57,7 +59,9 @@ class SavedResults:
             allow=(*options.allow, "partial-predictions"),  # The sidecar says which images the run covers.
         )
         used = {name: settings[name] for name in _DEFAULT_POINT}
-        scoring = Scoring(**used, max_dets=self.given.get("max_dets"), rules=self.given.get("rules"))
+        scoring = Scoring(
+            **used, max_dets=self.given.get("max_dets"), rules=self.given.get("rules"), choices=self.choices
+        )
         taken = TruthKeywords.__annotations__
         try:
             run = load(gt, read_predictions(results, options), options, scoring)

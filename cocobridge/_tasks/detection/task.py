@@ -12,7 +12,15 @@ from cocobridge._core.declaration import option
 from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.findings import Fix
 from cocobridge._core.metric import MetricSet
-from cocobridge._core.options import CommonOptions, InputOptions, IouType, ScoreThreshold, is_path
+from cocobridge._core.options import (
+    NOT_SCORING,
+    CommonOptions,
+    InputOptions,
+    IouType,
+    ObjectOptions,
+    ScoreThreshold,
+    is_path,
+)
 from cocobridge._core.tables import Table
 from cocobridge._core.task import Batches, Samples, SavedScore, Task, TrainingSet, is_evaluator
 from cocobridge._engine.summary import metrics_of
@@ -21,6 +29,7 @@ from cocobridge._io.files.other_tasks import suggesting_task
 from cocobridge._io.files.source import Source
 from cocobridge._io.ground_truth import TruthSource, read_ground_truth
 from cocobridge._tasks.detection.benchmarks import NAMES
+from cocobridge._tasks.detection.choices import Choices
 from cocobridge._tasks.detection.defaults import OF_THE_TRUTH
 from cocobridge._tasks.detection.evaluation import Evaluation, Scoring
 from cocobridge._tasks.detection.given import Given
@@ -35,13 +44,13 @@ if TYPE_CHECKING:
 
 _SETTINGS = (
     *("iou_type", "rules", "where", "max_dets", "iou_thresholds", "sigmas", "score_threshold", "iou_threshold"),
-    *("max_dets_per_image", "max_dets_per_class"),
+    *("max_dets_per_image", "max_dets_per_class", "size_limits", "merge", "class_agnostic"),
 )
 """The keys of the JSON in which two comparable results agree."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class DetectionOptions(InputOptions, CommonOptions):
+class DetectionOptions(ObjectOptions, InputOptions, CommonOptions):
     iou_type: IouType | None = option(
         "what is compared (default: bbox, or obb if both sides have rotated boxes)", "scoring", choices=IouType
     )
@@ -69,6 +78,18 @@ class DetectionOptions(InputOptions, CommonOptions):
         type=int,
         metavar="N",
     )
+    iou_thresholds: str | Sequence[float] | None = option(
+        "the IoU thresholds that AP and AR average over, as in 0.25,0.5 (default: 0.5 to 0.95)",
+        "scoring",
+        not_for=(*NOT_SCORING, "tune", "calibrate"),
+        metavar="LIST",
+    )
+    size_limits: str | Sequence[float] | None = option(
+        "the sides in pixels between small, medium and large, as in 16,64 (default: 32,96)",
+        "scoring",
+        not_for=(*NOT_SCORING, "tune", "calibrate"),
+        metavar="A,B",
+    )
     backend: Literal["native", "faster-coco-eval", "pycocotools"] = option(
         "what computes AP and AR",
         "scoring",
@@ -90,7 +111,7 @@ class Detection(Task):
     def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__(given)
         of_scoring = self.given.keys() & {each.name for each in fields(Scoring)}
-        self.scoring = Scoring(**{name: self.given[name] for name in of_scoring})
+        self.scoring = Scoring(**{name: self.given[name] for name in of_scoring}, choices=Choices.of(self.options))
         of_reading = self.given.keys() & InputOptions.declared()
         self.reading = self.scoring.reading({name: self.given[name] for name in of_reading})
 
@@ -175,7 +196,7 @@ class Detection(Task):
     def _saved(self) -> "SavedResults":
         from cocobridge._tasks.detection.saved import SavedResults
 
-        return SavedResults(self.given)
+        return SavedResults(self.given, self.scoring.choices)
 
     def score_saved(self, truth: Any, predictions: Path, recorded: Fix, sidecar: Mapping[str, Any]) -> SavedScore:
         return self._saved.score(truth, predictions, recorded, sidecar)

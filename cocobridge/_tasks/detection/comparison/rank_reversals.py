@@ -53,7 +53,7 @@ def _explain(by_ap: Evaluation, ours: _Steps, by_f1: Evaluation, theirs: _Steps)
         return "localisation", (
             f"At IoU >= {iou:g}, where F1 is counted, {name} does not lead on AP either "
             f"({_against(ours.loose_ap, theirs.loose_ap)}). The two differ in how closely they fit the objects, and "
-            "its lead comes from the other IoU thresholds that AP averages, from 0.5 to 0.95."
+            "its lead comes from the other IoU thresholds that AP averages."
         )
     if ours.best_macro_f1 > theirs.best_macro_f1:
         return "classes", (

@@ -9,6 +9,7 @@ import numpy as np
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Ints
 from cocobridge._core.columns import Classes, Detections, GroundTruth, Images, Key
+from cocobridge._core.drift import named_errors
 from cocobridge._core.errors import InputError, InputNotFoundError, OptionError, counted, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions, ScoreThreshold
@@ -17,14 +18,17 @@ from cocobridge._io import registry
 from cocobridge._io.annotations.splits import within_export
 from cocobridge._io.detections import read_predictions, resolve
 from cocobridge._io.files.image_files import fill_sizes
+from cocobridge._io.files.lines import text_files
 from cocobridge._io.files.lists import given_names, read_image_list
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import class_key
+from cocobridge._io.formats import yolo
 from cocobridge._io.ground_truth import index_by_id
 from cocobridge._io.mapping.choice import Mapped, map_predictions
 from cocobridge._io.mapping.classes import UNKNOWN, ClassIndex, class_map_pairs
 from cocobridge._io.mapping.file_names import NameIndex
 from cocobridge._io.raw import Annotations, ImageEntry, Keys, Predictions, Rows
+from cocobridge._io.shapes.yolo_lines import YoloLines
 from cocobridge._tasks.detection.checks.readings import score_scale
 
 PASS_GROUND_TRUTH = f"Pass {flag('ground_truth', 'GT')}"
@@ -77,8 +81,33 @@ def _without_scores(source: Source, options: InputOptions) -> Predictions | None
         if not all(isinstance(record, dict) and "score" not in record for record in source.json):
             return None
         return read_predictions(Source([record | {"score": 1.0} for record in source.json], source.name), options)
-    labels, has_scores = _read_labels(source, options)
+    try:
+        labels, has_scores = _read_labels(source, options)
+    except InputError as error:
+        if "image_dir" in error.fix and options.image_dir is None and (boxes := _yolo_boxes(source, options)):
+            return boxes
+        raise
     return None if has_scores else labels
+
+
+def _yolo_boxes(source: Source, options: InputOptions) -> Predictions | None:
+    """Read YOLO's labels without their images, as its predictions are. Longer lines need the data set."""
+    if not (source.is_folder and yolo.PREDICTIONS.recognises(source)):
+        return None
+    rows = YoloLines(text_files(source))
+    if (rows.counts != 4).any():
+        return None
+    return Predictions(
+        source=source.name,
+        where=rows.where,
+        format="yolo",
+        images=Keys(rows.stems, rows.file),
+        images_by="name",
+        classes=Keys.of(rows.classes),
+        labels="index",
+        scores=np.ones(len(rows.file)),
+        **rows.shapes(rows.counts, rows.counts > 4, None, fractions=options.relative is not False),
+    )
 
 
 def _read_labels(source: Source, options: InputOptions) -> tuple[Predictions, bool]:
@@ -121,31 +150,33 @@ def _as_predictions(labels: Annotations) -> Predictions:
 def placed(sides: Sequence[Side], gt: GroundTruth | None, threshold: ScoreThreshold) -> tuple[Sides, list[Finding]]:
     """Bring both sides into pixels, on the same images and classes."""
     frame, mapped, numbers_are_open = _own_frame(sides) if gt is None else (*_in_frame_of(gt, sides), False)
-    both, findings = [], []
-    for side, each in zip(sides, mapped, strict=True):
-        options, on_scores = score_scale(side.raw, side.options, threshold)
-        both.append(
-            resolve(side.raw, frame, options if side.has_scores else replace(options, percent_scores=None), each)
-        )
-        # Masks that were traced are compared as they are, and no AP is at stake.
-        findings += [*on_scores, *(each for each in both[-1].findings if each.code != "traced-masks")]
-    old, new = both
-    if not (old.seen & new.seen).any():
+    if not np.intersect1d(mapped[0].images, mapped[1].images).size:
         theirs = [first_few([repr(key) for key in side.raw.images.values], 3) or "none" for side in sides]
         advice = "" if gt else f" If one names them and the other numbers them, pass {flag('ground_truth', 'GT')}."
         raise InputError(
-            f"{old.source} and {new.source} share no image: the first has {theirs[0]}, and the second {theirs[1]}. "
-            f"Give two runs on the same images.{advice}",
+            f"{sides[0].raw.source} and {sides[1].raw.source} share no image: the first has ({theirs[0]}), and the "
+            f"second ({theirs[1]}). Give two runs on the same images.{advice}",
             code="no-common-images",
         )
+    both, findings = [], []
+    for number, (side, each) in enumerate(zip(sides, mapped, strict=True)):
+        options, on_scores = score_scale(side.raw, side.options, threshold)
+        with named_errors(number):
+            both.append(
+                resolve(side.raw, frame, options if side.has_scores else replace(options, percent_scores=None), each)
+            )
+        # Masks that were traced are compared as they are, and no AP is at stake.
+        findings += [*on_scores, *(each for each in both[-1].findings if each.code != "traced-masks")]
+    old, new = both
     return Sides(frame, old, new, (sides[0].has_scores, sides[1].has_scores), numbers_are_open), findings
 
 
 def _in_frame_of(gt: GroundTruth, sides: Sequence[Side]) -> tuple[GroundTruth, list[Mapped]]:
     """A class number that the ground truth lacks becomes a class, since it may be the very change to find."""
     mapped, ids = [], list(gt.classes.ids)
-    for side in sides:
-        each = map_predictions(side.raw, gt, side.options)
+    for number, side in enumerate(sides):
+        with named_errors(number):
+            each = map_predictions(side.raw, gt, side.options)
         labels = each.labels.copy()
         for slot in np.flatnonzero(labels == UNKNOWN).tolist():
             if (key := f"unlisted {side.raw.classes.values[slot]}") not in ids:

@@ -65,7 +65,7 @@ def load_large(given: Given, shards: Shards) -> Evaluation | None:
     )
     gt, options, scoring, geometry = prepared_truth(given, written)
     is_plain = gt.true_areas and not scoring.benchmark.has_own_keys and merge_spellings(gt, options)[1] is None
-    if not is_plain or (plan := make_plan(gt, shards, surveys, options)) is None:
+    if not is_plain or scoring.choices.changes_classes or (plan := make_plan(gt, shards, surveys, options)) is None:
         return None
     del surveys
     chosen, notes = choose_iou_type(given, gt, plan.sampled)

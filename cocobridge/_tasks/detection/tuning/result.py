@@ -134,6 +134,7 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
             "iou_type": validation.geometry.name,
             "rules": validation.benchmark.label,
             "iou_threshold": point.iou_threshold,
+            **validation.scoring.choices.values,
             **asdict(goal),
             **({"metrics": metrics} if metrics else {}),
             "score_threshold": point.score_threshold,
