@@ -1,6 +1,7 @@
 """Read the two sides of `drift` into one set of images and classes: a ground truth's, or else their own."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
@@ -69,10 +70,26 @@ def read_side(given: Any, options: InputOptions) -> Side:
         try:
             raw = _without_scores(source, options)
         except InputError as further:
-            raise (further if "image_dir" in further.fix else error) from None
+            raise _likelier(error, further, source) from None
         if raw is None:
             raise
         return Side(raw, as_labels if raw.lists_every_image else options, has_scores=False)
+
+
+def _likelier(as_predictions: InputError, as_labels: InputError, source: Source) -> InputError:
+    """Choose between the errors of the two readings, or give both where the format has predictions and labels."""
+    if not _is_among(source, registry.ANNOTATIONS) or as_labels.args == as_predictions.args:
+        return as_predictions
+    if "image_dir" in as_labels.fix or not _is_among(source, registry.PREDICTIONS):
+        return as_labels
+    message = f"{as_predictions._text} Nor can it be read as labels without scores: {as_labels._text}"
+    return InputError(message, code=as_predictions.code, fix=as_predictions.fix)
+
+
+def _is_among(source: Source, formats: dict[str, str]) -> bool:
+    with suppress(InputError):
+        return bool(registry.find_reader(source, formats, None, what="", option="format"))
+    return False
 
 
 def _without_scores(source: Source, options: InputOptions) -> Predictions | None:
@@ -111,14 +128,15 @@ def _yolo_boxes(source: Source, options: InputOptions) -> Predictions | None:
 
 
 def _read_labels(source: Source, options: InputOptions) -> tuple[Predictions, bool]:
-    """Also say whether the records have a score. Open Images' labels all have a confidence of 1."""
+    """Also say whether the records have a score. Some formats give every label a confidence of 1."""
     formats = registry.ANNOTATIONS if source.path else registry.LIVE_ANNOTATIONS | registry.ANNOTATIONS
     chosen = options.format if options.format in formats else None
     name, labels = registry.read(
         within_export(source, options), formats, chosen, options, what="labels", option="format"
     )
-    has_scores = any(each.lower() in ("score", "confidence", "conf") for each in labels.attributes)
-    return replace(_as_predictions(labels), format=name), has_scores and name != "open-images"
+    columns = (labels.attributes[each] for each in labels.attributes if each.lower() in ("score", "confidence", "conf"))
+    has_scores = any(value not in (None, 1) for column in columns for value in column)
+    return replace(_as_predictions(labels), format=name), has_scores
 
 
 def _as_predictions(labels: Annotations) -> Predictions:
