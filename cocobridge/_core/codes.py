@@ -12,6 +12,7 @@ _NOTES = {
     "rotated-boxes": "Both sides hold rotated boxes, and they are scored as rotated boxes.",
     "other-benchmark": "The ground truth has LVIS's or Open Images' federated labels, and those rules are followed.",
     "dense-scenes": "An image has more objects of one class than COCO's cap on detections, so no cap is applied.",
+    "other-grid": "AP and AR are on other IoU thresholds or size limits than COCO's, as was asked.",
     "repeated-detections": "A sampler repeated some images, and their detections count once.",
     "images-without-ids": "Batches without image ids repeat an image exactly, and it counts once.",
     "percent-scores": "The scores are percentages, and are divided by 100.",
@@ -36,6 +37,7 @@ _NOTES = {
     "binary-masks": "The masks hold only 0 and 255, and 255 is read as class 1.",
     "area-differs": "A panoptic segment states another area than its map shows, and its pixels are counted.",
     "default-sigmas": "Under Ultralytics' rules, a skeleton of K keypoints without sigmas gets its default of 1/K.",
+    "sigmas-assumed": "`drift` compares keypoints that are not COCO's 17 with the mean of COCO's sigmas.",
     "parent-category": "Roboflow's empty parent category is left out of the converted classes.",
 }
 
@@ -163,7 +165,7 @@ _WARNINGS = {
     "no-image-ids": "Several ranks gave batches without image ids, so repeated images cannot be recognised.",
     "not-reset": "An `Evaluator` was given another epoch without `reset()`, and scores the latest one.",
     "output-unscored": "The masks or keypoints beside the boxes could not be scored.",
-    "output-not-judged": "`--max-drop` could not judge an output, such as the masks.",
+    "output-not-judged": "`--max-drop` or `drift` could not judge an output, such as the masks.",
     # From single commands.
     "other-framework": "`diff` was given the report of another framework than `--against` names.",
     "unknown-reported-class": "A report has classes that the ground truth lacks.",
@@ -173,6 +175,7 @@ _WARNINGS = {
     "optimum-at-lowest-score": "The best threshold is the lowest saved score.",
     "shared-images": "The validation set and the test set share images.",
     "classes-not-tuned": "The test set has classes that the validation set lacks.",
+    "nothing-compared": "No prediction reaches the score threshold, so `drift` has nothing to compare.",
     "few-detections": "There are too few detections to calibrate reliably.",
     "not-corrected": "`audit` could not make some of its corrections.",
     "not-scored": "A run in a folder could not be scored.",
@@ -182,6 +185,7 @@ _WARNINGS = {
     "ground-truth-changed": "The ground truth has changed since the run was saved.",
     "train-annotations-changed": "The training annotations have changed since the run was saved.",
     "different-ground-truth": "The runs were scored on different ground truth.",
+    "different-folds": "The groups of `runs --group-by` were not scored on the same folds.",
     "leak-not-checked": "The training annotations could not be read, so leaks were not looked for.",
     "trained-on-test-images": "Test images are also in the training annotations.",
     "photos-missing": "Photos were not found.",

@@ -46,7 +46,7 @@ class DetectionWork(Work):
             raise OptionError(f"The model predicts no {SHAPES[iou_type]}. Leave out {flag('iou_type')}.")
         self.data = annotations(data, self.reading)
         self.gt = gt = read_ground_truth(self.data, self.reading)
-        thresholds_by_label(self.scoring.score_threshold, gt.classes)
+        thresholds_by_label(self.scoring.score_threshold, self.scoring.choices.merged(gt, None)[0].classes)
         paths, sizes = all_pictures(self.data, gt, self.reading), gt.images.sizes_wh.astype(int).tolist()
         unknown = gt.images.in_fractions
         self.pictures = [Picture(p, (0, 0) if unknown else tuple(size)) for p, size in zip(paths, sizes, strict=True)]

@@ -23,7 +23,7 @@ TASKS = {
 }
 """Where each task's class is. A task is imported only when it is used."""
 DEFAULT = "detect"
-FOR_EVERY_TASK = ("evaluate", "compare", "diff", "runs", "report", "explore", "val")
+FOR_EVERY_TASK = ("evaluate", "compare", "diff", "drift", "runs", "report", "explore", "val")
 """The other commands are about detections and their scores."""
 
 

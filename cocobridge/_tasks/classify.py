@@ -9,14 +9,16 @@ import numpy as np
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import NOTHING, Key
+from cocobridge._core.drift import Pairing
 from cocobridge._core.errors import InputError, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import error_metrics, fractions
-from cocobridge._core.options import ClassOptions, CommonOptions
+from cocobridge._core.options import ClassOptions, CommonOptions, MergeOptions
 from cocobridge._io.files.words import class_key
 from cocobridge._io.mapping.vocabulary import check_predicted_names
 from cocobridge._io.samples.class_scores import Ranking, read_labels, read_rankings
 from cocobridge._io.samples.pairing import Dataset, Pair
+from cocobridge._tasks.classify_drift import pair_classes
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.scorer import Totals
 from cocobridge._tasks.common.spellings import folded, respellings, spelling_finding
@@ -26,7 +28,7 @@ _TOP = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifyOptions(ClassOptions, CommonOptions):
+class ClassifyOptions(MergeOptions, ClassOptions, CommonOptions):
     pass
 
 
@@ -104,7 +106,7 @@ class Classify(SampleTask[ClassifyRules]):
         classes: Ints = pair.prediction[0]
         scores: Floats | None = pair.prediction[1]
         label, written = pair.truth
-        if self.class_map:
+        if self.class_map or self.merges:
             classes, scores = _each_class_once(classes, scores)
         best, rank, shared = rank_of(label, classes, scores, self.rules.ties)
         notes = []
@@ -129,6 +131,9 @@ class Classify(SampleTask[ClassifyRules]):
         metrics = {"accuracy_top1": correct.sum() / true.sum(), "accuracy_top5": tally.mean("top5", weights)}
         metrics |= {key: mean_of(values, among) for key, values in each.items()}
         return Totals(metrics, each | {"images": true.astype(np.int64), "predicted": predicted.astype(np.int64)})
+
+    def pair_runs(self, truth: Any, runs: Sequence[Any], tasks: Sequence["Classify"]) -> Pairing:
+        return pair_classes(runs, tasks, [] if truth is None else read_labels(truth, self.given)[1])
 
     def _spelled_alike(self, pairs: list[Pair]) -> tuple[list[Pair], list[Finding]]:
         """Give each class one spelling: that of --names or of an earlier batch, or else the truth's."""

@@ -15,12 +15,13 @@ from cocobridge._core.declaration import option
 from cocobridge._core.errors import InputError, counted, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import FRACTION, Metric
-from cocobridge._core.options import ClassOptions, CommonOptions
+from cocobridge._core.options import ClassOptions, CommonOptions, MergeOptions
 from cocobridge._io.samples.data_yaml import DataYaml
 from cocobridge._io.samples.maps import check_same_size, read_map
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._io.samples.segments import Segment, Segments, read_segments
 from cocobridge._tasks.common.base import SampleTask
+from cocobridge._tasks.common.merging import merged_stuff
 from cocobridge._tasks.common.numbering import fits_clearly
 from cocobridge._tasks.common.overlaps import Overlaps, count_overlaps, values_at, whole_numbers
 from cocobridge._tasks.common.scorer import Totals
@@ -61,9 +62,19 @@ class Areas(NamedTuple):
                     on_void[other] += pixels
         return areas
 
+    def fused(self, true_ids: Mapping[int, int], predicted_ids: Mapping[int, int]) -> "Areas":
+        """Add up the segments that get the same id."""
+        pairs = {(one, other): (true_ids.get(one, one), predicted_ids.get(other, other)) for one, other in self.shared}
+        areas = Areas(defaultdict(int), defaultdict(int), defaultdict(int), defaultdict(int))
+        columns: Any = zip(self, areas, (true_ids, predicted_ids, pairs, predicted_ids), strict=True)
+        for old, new, ids in columns:
+            for key, pixels in old.items():
+                new[ids.get(key, key)] += pixels
+        return areas
+
 
 @dataclass(frozen=True, kw_only=True)
-class PanopticOptions(ClassOptions, CommonOptions):
+class PanopticOptions(MergeOptions, ClassOptions, CommonOptions):
     recompute_area: bool | None = option("count each true segment's pixels, in place of its stated area", "truth")
     things: Collection[int] | None = option(
         "the categories that are things, where the truth does not say", "truth", has_flag=False
@@ -192,8 +203,9 @@ class Panoptic(SampleTask[PanopticRules]):
         )
         crowds = [each.id for each in info if each.iscrowd]
         areas = areas if self.rules.recompute_area else areas._replace(true=areas.true | stated)
+        (of_true, kept), (of_predicted, predicted) = self._fused(true, crowds), self._fused(predicted, ())
         outcomes, on_other_crowds = match_segments(
-            areas, true, predicted, crowds, every_crowd=self.rules.crowds == "all"
+            areas.fused(of_true, of_predicted), kept, predicted, crowds, every_crowd=self.rules.crowds == "all"
         )
         if on_other_crowds:
             notes.append(ImageFinding("several-crowds", f"{of_truth} {_CROWDS}", {"rules": "libreyolo"}))
@@ -202,6 +214,15 @@ class Panoptic(SampleTask[PanopticRules]):
         return SampleResult(
             hashed, _image_metrics(outcomes), np.array(outcomes, np.float64).reshape(-1, 4), notes, evidence=wrong
         )
+
+    def _fused(self, labels: dict[int, int], crowds: Collection[int]) -> tuple[dict[int, int], dict[int, int]]:
+        """Stuff has one segment a class. Return the id that each merged one takes, and the labels that are left."""
+        stuff = merged_stuff(self.merging, self.things)
+        first: dict[int, int] = {}
+        ids = {
+            key: first.setdefault(label, key) for key, label in labels.items() if label in stuff and key not in crowds
+        }
+        return ids, {key: label for key, label in labels.items() if ids.get(key, key) == key}
 
     def choose_reading(self, images: list[SampleResult]) -> tuple[list[SampleResult], list[Finding]]:
         wrong = [image.evidence for image in images if image.evidence]

@@ -15,8 +15,8 @@ from cocobridge._core.coverage import leaves_out_too_many
 from cocobridge._core.declaration import option
 from cocobridge._core.errors import InputError, OptionError, counted, excerpt, first_few
 from cocobridge._core.findings import Finding
-from cocobridge._core.metric import MetricSet, error_metrics, fractions
-from cocobridge._core.options import ClassOptions, CommonOptions, InputOptions
+from cocobridge._core.metric import COUNT_ERRORS, MetricSet, error_metrics, fractions
+from cocobridge._core.options import ClassOptions, CommonOptions, InputOptions, ObjectOptions
 from cocobridge._io.files.image_files import ImageFolder, image_size
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import class_key
@@ -36,7 +36,7 @@ _RECALLS = np.linspace(0, 1, 101)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PointsOptions(ClassOptions, CommonOptions):
+class PointsOptions(ObjectOptions, ClassOptions, CommonOptions):
     relative: bool | None = option("the predicted points are fractions of the image size", "predictions")
     distances: str | Sequence[float] | None = option(
         "the distances that match, in image sizes (default: 0.01 to 0.10)", "scoring", metavar="LIST"
@@ -79,8 +79,9 @@ class Points(SampleTask[PointsRules]):
     metrics = (
         *fractions("precision", "recall", "f1", "mAP_sweep", "mAP_first", "AP_sweep"),
         *error_metrics("MLE", "MAE", "RMSE", family="errors"),
+        COUNT_ERRORS[-1],
     )
-    threaded = False
+    threaded, counts_objects = False, True
 
     def metric_set(self) -> MetricSet:
         """No hit is further off than the least distance."""
@@ -275,12 +276,20 @@ class Points(SampleTask[PointsRules]):
 
     def labels(self, pair: Pair, *, predicted: bool) -> Ints:
         points: PointList = pair.prediction if predicted else pair.truth
+        if None in points.classes and self.options.class_agnostic:
+            return np.zeros(len(points.xy), np.int64)
         if None in points.classes:
-            if len({*self.classes} or {0, *pair.truth.classes, *pair.prediction.classes} - {None, "0"}) > 1:
+            if (
+                len(
+                    {*(self.classes and self.merging.classes)}
+                    or {0, *pair.truth.classes, *pair.prediction.classes} - {None, "0"}
+                )
+                > 1
+            ):
                 raise InputError(
                     f"{points.where(pair.place)} has no classes, and there are several. Give each its own."
                 )
-            return np.full(len(points.xy), min(self.classes, default=0))
+            return np.full(len(points.xy), min(self.merging.classes, default=0))
         labels = self._numbers(points, predicted=predicted)
         for key, label in zip(points.classes, labels, strict=True):
             if label is None:

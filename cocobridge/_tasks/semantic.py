@@ -15,7 +15,7 @@ from cocobridge._core.declaration import option
 from cocobridge._core.errors import InputError, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import fractions
-from cocobridge._core.options import ClassOptions, CommonOptions, PathLike
+from cocobridge._core.options import ClassOptions, CommonOptions, MergeOptions, PathLike
 from cocobridge._io.samples.data_yaml import DataYaml
 from cocobridge._io.samples.label_maps import (
     Polygons,
@@ -36,7 +36,7 @@ _WHITE = 255
 
 
 @dataclass(frozen=True, kw_only=True)
-class SemanticOptions(ClassOptions, CommonOptions):
+class SemanticOptions(MergeOptions, ClassOptions, CommonOptions):
     ignore_index: int | None = option(
         "the true value that is not scored (default: 255)", "truth", type=int, metavar="N"
     )
@@ -157,7 +157,7 @@ class Semantic(SampleTask[SemanticRules]):
     def true_classes(self, values: Ints, in_colour: bool, where: str) -> Ints:
         """Turn saved values into class numbers, and into NOTHING where they are not scored."""
         if in_colour:
-            return classes_of_colours(values, self.colors, where)
+            return self.merging.numbers(classes_of_colours(values, self.colors, where))
         values = np.where(values == _WHITE, 1, values) if self.true_white else values
         if self.mapping is not None:
             labels = np.array([self.mapping.get(value, NOTHING) for value in values.tolist()], dtype=np.int64)
@@ -185,7 +185,7 @@ class Semantic(SampleTask[SemanticRules]):
                 "with all classes.",
                 fix={"reduce_zero_label": True} if one_over else {"ignore_index": ...},
             )
-        return labels
+        return self.merging.numbers(labels)
 
     def predicted_classes(self, values: Ints, in_colour: bool, where: str) -> Ints:
         """A value that is no class is kept as a number, which shows how the model numbers its classes."""
@@ -214,7 +214,7 @@ class Semantic(SampleTask[SemanticRules]):
         return self._scored(counted)
 
     def _may_be_binary(self) -> bool:
-        is_remapped = self.colors or self.mapping or self.options.reduce_zero_label
+        is_remapped = self.merges or self.colors or self.mapping or self.options.reduce_zero_label
         return not is_remapped and self.classes.keys() <= {0, 1}
 
     def _is_in_colour(self, prediction: NDArray[Any]) -> bool:
@@ -359,7 +359,7 @@ class Semantic(SampleTask[SemanticRules]):
             raise InputError(
                 f"{self.preset} takes {unknown[0]} for the last class. Pass {flag('names', 'FILE')} to say which."
             )
-        return predicted.clip(min(self.classes), max(self.classes))
+        return self.merging.numbers(predicted.clip(min(self.classes), max(self.classes)))
 
 
 def image_metrics(true: Ints, predicted: Ints, pixels: Ints) -> dict[str, float]:

@@ -36,7 +36,10 @@ def groups():
         "InputKeywords": inputs,
         **{f"{name.title()}Keywords": taken_by(name, [DEFAULT]) for name in ("convert", "audit", "tune", "errors")},
         "PerRunKeywords": [name for name, each in taken_by("compare").items() if each.per_run],
-        **{f"{name.title()}Keywords": taken_by(name) for name in ("val", "runs", "diff", "compare", "evaluate")},
+        **{
+            f"{name.title()}Keywords": taken_by(name)
+            for name in ("val", "runs", "drift", "diff", "compare", "evaluate")
+        },
     }
 
 

@@ -58,7 +58,8 @@ def test_a_weight_counts_as_that_many_copies_of_the_image(task):
     resample = task_class(task)(OPTIONS.get(task, {})).read(truth, found).score().resampler()
     weights = np.random.default_rng(0).integers(3, size=len(truth))
     copies = ([side[name] for name, n in zip(truth, weights, strict=True) for _ in range(n)] for side in (truth, found))
-    expected = cb.evaluate(*copies, task=task, **OPTIONS.get(task, {})).metrics
+    result = cb.evaluate(*copies, task=task, **OPTIONS.get(task, {}))
+    expected = result.metrics | result.to_dict().get("counting", {})
     assert {name: values[0] for name, values in resample([weights]).overall.items()} == pytest.approx(expected)
 
 

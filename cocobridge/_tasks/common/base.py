@@ -126,7 +126,7 @@ class SampleTask(SampleScorer[RulesT]):
     @classmethod
     def settings_in(cls, saved: Mapping[str, Any]) -> dict[str, Any]:
         """A setting that asks for a reading may be saved only where it is on."""
-        readings = dict.fromkeys(filter(None, cls.readings.values()))
+        readings = dict.fromkeys(filter(None, (*cls.readings.values(), "merge", "class_agnostic")))
         return {"rules": saved["rules"], "where": saved.get("where"), **readings, **saved["settings"]}
 
     @classmethod

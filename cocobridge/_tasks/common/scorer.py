@@ -10,7 +10,7 @@ from cocobridge._core.arrays import Floats
 from cocobridge._core.columns import NOTHING, Classes, Key
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
-from cocobridge._core.metric import Metric, MetricSet
+from cocobridge._core.metric import COUNTING, OVERALL, Metric, MetricSet
 from cocobridge._core.tables import Table
 from cocobridge._core.task import Task
 from cocobridge._io.files.lists import read_names
@@ -18,6 +18,7 @@ from cocobridge._io.files.words import class_key
 from cocobridge._io.mapping.classes import DROPPED, UNKNOWN, ClassIndex, class_map_pairs
 from cocobridge._io.samples.maps import list_maps
 from cocobridge._io.samples.pairing import Dataset, Pair, class_name, pair_up
+from cocobridge._tasks.common.merging import Merging
 from cocobridge._tasks.common.numbering import ClassPairs, fits_clearly, shift
 from cocobridge._tasks.common.spellings import folded
 from cocobridge._tasks.common.state import SampleResult, Tally
@@ -60,6 +61,8 @@ class SampleScorer(Task, Generic[RulesT]):
     """The notes that change the metrics, each with the setting that asks for the same, if there is one."""
     truth_is_a_class: ClassVar[bool] = False
     """Then many samples have equal targets, which does not show that one came twice."""
+    counts_objects: ClassVar[bool] = False
+    """Its outcomes are single objects, so a result has `counting`. It then declares `COUNT_ERRORS`."""
     threaded: ClassVar[bool] = True
     """Whether a pair is mostly decoding and array work, during much of which other threads can run."""
 
@@ -82,6 +85,9 @@ class SampleScorer(Task, Generic[RulesT]):
         self.offset = int(self.given.get("labels") == "index+1")
         """How much higher the predicted class numbers are than the true ones."""
         self.class_map = class_map_pairs(self.given.get("class_map"))
+        self.merges = {name: value for name in ("merge", "class_agnostic") if (value := vars(self.options).get(name))}
+        """Which classes are scored as one, as a result records it."""
+        self._merging: Merging | None = None
         self.model_names: Mapping[int, str] | None = None
         """The model's names for its class numbers, where the truth has other numbers."""
         self.label_rule = "ids+1" if self.offset else "ids"
@@ -108,7 +114,7 @@ class SampleScorer(Task, Generic[RulesT]):
 
     def settings(self) -> dict[str, Any]:
         """Return all that two results must share to be comparable. Saved results hold it."""
-        return {field.name: getattr(self.rules, field.name) for field in fields(self.rules)}
+        return {field.name: getattr(self.rules, field.name) for field in fields(self.rules)} | self.merges
 
     def pair(self, truth: Dataset, predictions: Dataset) -> tuple[list[Pair], list[Finding]]:
         return pair_up(truth, predictions, only_predicted=self.options.images == "predicted")
@@ -122,7 +128,7 @@ class SampleScorer(Task, Generic[RulesT]):
         return {}
 
     def tally(self, images: Sequence[SampleResult]) -> Tally:
-        return Tally.of(images, self.classes, self.outcome_columns())
+        return Tally.of(images, self.merging.classes, self.outcome_columns())
 
     def outcome_columns(self) -> Sequence[str]:
         """Name the columns that a sample's `outcomes` have after the two classes and the count."""
@@ -186,7 +192,7 @@ class SampleScorer(Task, Generic[RulesT]):
             return number - offset if is_class else None
 
         named = list(zip(keys, names or [None] * len(keys), strict=True))
-        numbers = {each: number_of(*each) for each in set(named)}
+        numbers = {each: self.merging.number_of(each[1] or each[0], number_of(*each)) for each in set(named)}
         return [numbers[each] for each in named]
 
     def _class_index(self) -> ClassIndex:
@@ -202,8 +208,16 @@ class SampleScorer(Task, Generic[RulesT]):
             self._index = dict(self.classes), index
         return self._index[1]
 
+    @property
+    def merging(self) -> Merging:
+        if self._merging is None or self._merging.listed != self.classes:
+            self._merging = Merging.of(
+                self.classes, self.merges.get("merge"), takes_all="class_agnostic" in self.merges
+            )
+        return self._merging
+
     def name_of(self, label: int) -> str:
-        return self.classes.get(label, str(label))
+        return (self.merging.classes if self.merges else self.classes).get(label, str(label))
 
     def is_one_past_last(self, label: object) -> bool:
         """Say whether this is the number that counting from 1 would give the last class."""
@@ -224,4 +238,5 @@ class SampleScorer(Task, Generic[RulesT]):
             per_class_metric=self.per_class_metric,
             per_unit_metric=self.per_unit_metric,
             unit=self.unit,
+            groups=(OVERALL, COUNTING) if self.counts_objects else (OVERALL,),
         )

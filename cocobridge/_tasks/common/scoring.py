@@ -11,6 +11,7 @@ import numpy as np
 
 from cocobridge._core.arrays import Ints, keep_freed_memory
 from cocobridge._core.columns import Classes, GroundTruth, Images
+from cocobridge._core.counts import ImageCounts
 from cocobridge._core.coverage import leaves_out_too_many
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.findings import Finding, Fix, naming_every_fault, settle
@@ -129,7 +130,7 @@ class SampleRun(Run):
             tables = {"per_class": classes | totals.per_class, "confusion": tally.confusion()}
             in_truth = (tally.by_class(tally.truth, np.ones(len(tally.truth))) > 0).tolist()
         tables[f"per_{unit}"] = {unit if key == "image" else key: column for key, column in tally.per_image.items()}
-        return Result(
+        result = Result(
             task=task.name,
             rules=task.preset,
             metrics={name: None if np.isnan(value) else float(value) for name, value in totals.metrics.items()},
@@ -140,6 +141,7 @@ class SampleRun(Run):
                 "task": task.name,
                 "rules": task.preset,
                 "settings": task.settings(),
+                **task.merges,
                 "input": self.description,
                 **({"where": list(self.conditions)} if self.conditions else {}),
                 f"{unit}s": len(self.scored),
@@ -147,6 +149,15 @@ class SampleRun(Run):
             },
             _tables=tables | task.further_tables(self.scored),
         )
+        return result._with_counts(self.image_counts, self.units) if task.counts_objects else result
+
+    @cached_property
+    def image_counts(self) -> ImageCounts:
+        tally, classes = self.tally, len(self.tally.classes)
+        true, found, hit = tally.truth < classes, tally.predicted < classes, tally.truth == tally.predicted
+        objects = (tally.image[true], tally.truth[true], 1, 0, 0)
+        predicted = (tally.image[found], tally.predicted[found], 0, hit[found], ~hit[found])
+        return ImageCounts.summed(len(tally), classes, [objects, predicted])
 
     def field_named(self, name: str) -> Field:
         return image_field(name, self.units, self.truth_name)
@@ -171,6 +182,8 @@ class SampleRun(Run):
             totals = [task.totals(tally, weights.astype(np.float64)) for weights in batch]
             names = [name for name in totals[0].metrics if name not in task.not_reweighted]
             overall = {name: np.array([each.metrics[name] for each in totals], np.float64) for name in names}
+            if task.counts_objects:
+                overall["bias"] = np.array([self.image_counts.errors(each).overall["bias"] for each in batch])
             by_class = [
                 each.per_class[key] for each in totals if each.per_class and key not in ("", *task.not_reweighted)
             ]

@@ -11,15 +11,10 @@ from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import OptionError
 from cocobridge._core.slices import PATTERN, Field, field_of, image_field, spelt_as_in
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.rules import COCO_SIZES
 
 _NEAR_EDGE = 0.01
 """Of the image's width or height."""
 _ELONGATED = 1.5
-
-
-def _size(rows: GroundTruth | Detections, _: GroundTruth) -> Ints:
-    return np.searchsorted([size.low for size in COCO_SIZES[2:]], rows.area, side="right")
 
 
 def _aspect(rows: GroundTruth | Detections, _: GroundTruth) -> Ints:
@@ -35,7 +30,6 @@ def _edge(rows: GroundTruth | Detections, gt: GroundTruth) -> Ints:
 
 
 _OF_SHAPES: dict[str, tuple[Sequence[str | None], Callable[[GroundTruth | Detections, GroundTruth], Ints]]] = {
-    "size": (("small", "medium", "large"), _size),
     "aspect": (("tall", "square", "wide"), _aspect),
     "edge": (("near", "inside", None), _edge),
 }
@@ -44,7 +38,7 @@ _OF_IMAGES: dict[str, Callable[[GroundTruth], Sequence[Any]]] = {
     "width": lambda gt: [each or None for each in gt.images.sizes_wh[:, 0].tolist()],
     "height": lambda gt: [each or None for each in gt.images.sizes_wh[:, 1].tolist()],
 }
-_BUILT_IN = ("class", *_OF_SHAPES, *_OF_IMAGES, "area")
+_BUILT_IN = ("class", "size", *_OF_SHAPES, *_OF_IMAGES, "area")
 _IN_PIXELS = ("size", "aspect", "area", "width", "height")
 
 
@@ -63,8 +57,8 @@ def attribute_names(gt: GroundTruth, *, with_rare: bool = False) -> dict[str, tu
     return names
 
 
-def field_named(name: str, matcher: Matcher) -> Field:
-    """The data set's own attribute comes before a built-in property of the same name."""
+def field_named(name: str, matcher: Matcher, sides: Sequence[float]) -> Field:
+    """The data set's own attribute comes before a built-in property of the same name. `sides` part the sizes."""
     gt, detections = matcher.gt, matcher.detections
     # The objects' attributes take far longer to read.
     if name.startswith(PATTERN) or (name != "class" and name in gt.images.attributes):
@@ -89,6 +83,9 @@ def field_named(name: str, matcher: Matcher) -> Field:
             f"{flag('image_dir')} with the folder of the images.",
             fix={"image_dir": ...},
         )
+    if name == "size":
+        sizes = [np.searchsorted(np.square(sides), rows.area, side="right") for rows in (gt, detections)]
+        return Field(name, False, ("small", "medium", "large"), sizes[0], sizes[1])
     if name in _OF_SHAPES:
         values, measure = _OF_SHAPES[name]
         return Field(name, False, values, measure(gt, gt), measure(detections, gt))

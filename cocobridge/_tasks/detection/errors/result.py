@@ -99,6 +99,7 @@ def find_errors(run: Evaluation) -> Errors:
             "iou_type": run.geometry.name,
             "rules": run.benchmark.label,
             "max_dets": rules.max_dets,
+            **run.scoring.choices.values,
             "fixed": run.fixed.to_dict(),
             "AP_at_iou_threshold": defined(ap),
         },

@@ -9,7 +9,7 @@ from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.slices import MOST_VALUES, partition
 from cocobridge._core.tables import Table, pick
 from cocobridge._tasks.detection.evaluation import Evaluation
-from cocobridge._tasks.detection.slices import attribute_names, field_named, usual_fields
+from cocobridge._tasks.detection.slices import attribute_names, usual_fields
 
 _FALSE_ALARMS = 0.01
 """The chance that any slice is listed, if none is worse than the rest."""
@@ -20,7 +20,7 @@ def weakest_slices(run: Evaluation) -> Table:
     """Judge slices of images by F1 and slices of objects by recall. Those that lose most objects come first."""
     gt, (objects, tp, fp) = run.gt, counts_by_image(run)
     names = dict.fromkeys([*attribute_names(gt), *usual_fields(gt)])
-    cuts = (partition(field_named(name, run.matcher), MOST_VALUES) for name in names)
+    cuts = (partition(run.field_named(name), MOST_VALUES) for name in names)
     slices = [each for cut in cuts if cut and len(cut) > 1 for each in cut]
     limit = NormalDist().inv_cdf(_FALSE_ALARMS / max(len(slices), 1))
     weak: list[dict[str, Any]] = []
