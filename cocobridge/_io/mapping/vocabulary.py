@@ -179,12 +179,15 @@ class Vocabulary:
             pairs["*"] = ""
         whole = flag(class_map=pairs)
         if rest and not partners and all(each.label < 0 for each in self.own):
-            example = flag(class_map=f"{rest[0].name}=NAME")
-            return f"No class has a match. Give each its own, as in {example}.", {"class_map": ...}
+            rename, drop = (flag(class_map=f"{rest[0].name}={new}") for new in ("NAME", ""))
+            advice = f"Pass {rename} to rename it, {drop} to drop it, and a pair for each other one."
+            return f"Nothing would be scored without a pair for a name such as {rest[0].name!r}. {advice}", {
+                "class_map": ...
+            }
         if alone and rest and self.is_complete:
             names = [self.index.classes.names[label] for label in alone]
             return (
-                f"Start from {whole}, and add a pair such as NAME={names[0]} for each class that is left: "
+                f"Start from {whole}, and add a pair such as OLD=NEW for each class that is left: "
                 f"{_listed(names)}. If the model has no such class, add {flag(allow=['classes-unmatched'])} instead, "
                 "and its objects count as missed."
             ), {"class_map": ...}
