@@ -119,6 +119,10 @@ def test_rival_columns_of_detections(tmp_path):
     header, row = "image_id,x,y,w,h,score", "1,10,10,40,20,0.9"
     with pytest.raises(cb.InputError, match="'class' and 'label' both hold classes"):
         cb.evaluate(GT, write(tmp_path / "dt.csv", f"{header},class,label", f"{row},dog,cat", f"{row},dog,dog"))
+    both = write(tmp_path / "dt.csv", f"{header},label,model_label", f"{row},dog,cat", f"{row},dog,dog")
+    for truth, task in ((GT, "detect"), (both, "points")):
+        with pytest.raises(cb.InputError, match="'label' and 'model_label' both hold classes"):
+            cb.evaluate(truth, both, task=task)
     result = cb.evaluate(GT, write(tmp_path / "dt.csv", f"{header},class,conf,angle", f"{row},dog,0.5,30"))
     assert [note.message.rpartition(" and not by ")[2] for note in result.notes] == ["'angle'.", "'conf'."]
 

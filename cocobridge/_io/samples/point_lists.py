@@ -27,7 +27,15 @@ from cocobridge._io.samples.pairing import (
     image_name,
 )
 from cocobridge._io.shapes.yolo_lines import YoloLines
-from cocobridge._io.tables.choice import check_class_column, choose_numbers, for_side, side_notes
+from cocobridge._io.tables.choice import (
+    Side,
+    called_like_classes,
+    check_class_column,
+    choose_numbers,
+    for_side,
+    sharing_names,
+    side_notes,
+)
 from cocobridge._io.tables.table import Table
 
 _NUMBERS = {
@@ -128,7 +136,7 @@ def _read(given: Any, role: str) -> Dataset:
     if source.is_folder:
         raise InputError(f"{source.name} is a folder. Give a CSV of `image,x,y,class,score`, or LibreYOLO's JSON.")
     if table := as_table(source):
-        return _of_table(for_side(table, "truth" if role == "truth" else "predictions", _ROLES, {"": "label"}))
+        return _of_table(table, "truth" if role == "truth" else "predictions")
     if source.path is not None or (isinstance(given, Mapping) and "results" in given):
         return Dataset.named(source.name, ((each.path, _of_result(each)) for each in source.decode(_Results).results))
     side = list_live([given] if isinstance(given, Mapping) and "points" in given else given, role)
@@ -146,13 +154,16 @@ def _of_result(result: _Result) -> PointList:
     )
 
 
-def _of_table(table: Table) -> Dataset:
+def _of_table(table: Table, side: Side) -> Dataset:
     """An image without rows has no points, and neither has one whose row is empty."""
+    table = for_side(table, side, _ROLES, {"": "label"})
     image, labels = table.require(IMAGE_COLUMNS), table.find_all(CLASS_COLUMNS)
     xy = [table.require(_NUMBERS[axis]) for axis in "xy"]
     chosen = {key: choose_numbers(table, names) for key, names in _NUMBERS.items()}
     numbers = {key: position for key, (position, _) in chosen.items() if position is not None}
-    columns = table.read(labels, numbers.values(), image=image)
+    is_open = side == "predictions" and table.renamed.keys().isdisjoint(labels)
+    suspects = [position for position in called_like_classes(table) if is_open and position not in labels]
+    columns = table.read([*labels, *suspects], numbers.values(), image=image)
     found = [*side_notes(table, [*xy, *labels[:1]]), *(note for _, notes in chosen.values() for note in notes)]
     filled = ~columns.blank([*xy, *([numbers["score"]] if "score" in numbers else [])])
     values = dict(zip(numbers, columns.numbers(list(numbers.values()), filled).T, strict=True))
@@ -163,7 +174,7 @@ def _of_table(table: Table) -> Dataset:
     classes: Sequence[str | None] = [None] * len(values["x"])
     if labels and any(columns.text(labels[0]).values):
         classes = list(map(class_name, compress(columns.text(labels[0], required=filled).rows(), filled)))
-        found += check_class_column(table, columns, labels[0], labels)
+        found += check_class_column(table, columns, labels[0], [*labels, *sharing_names(columns, labels[0], suspects)])
     has_size = {"width", "height"} <= values.keys()
     lists = [
         PointList(

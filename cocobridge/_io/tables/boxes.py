@@ -18,7 +18,15 @@ from cocobridge._io.files.words import class_key, is_number, to_floats
 from cocobridge._io.shapes.box_layout import are_fractions, guess_layout
 from cocobridge._io.shapes.coco_records import keypoint_column
 from cocobridge._io.shapes.masks import Segmentation
-from cocobridge._io.tables.choice import Side, check_class_column, for_side, passed_over, side_notes
+from cocobridge._io.tables.choice import (
+    Side,
+    called_like_classes,
+    check_class_column,
+    for_side,
+    passed_over,
+    sharing_names,
+    side_notes,
+)
 from cocobridge._io.tables.delimited import plain
 from cocobridge._io.tables.table import BLANK, Table, is_frame, text_of
 
@@ -143,7 +151,8 @@ class TableRows:
         in_one_cell = len(self.box) == 1
         text = [*classes, *self.further, *self._nested.values(), *(self.box if in_one_cell else ())]
         numbers = score if in_one_cell else [*self.box, *score]
-        self.columns = columns = table.read([*text, *angles], numbers, image=self.image)
+        suspects = [place for place in called_like_classes(table) if scored and place not in (*classes, *numbers)]
+        self.columns = columns = table.read([*text, *angles, *suspects], numbers, image=self.image)
 
         # A column of names needs no guess at how the classes are numbered.
         named = (place for place in classes if any(_is_class_name(text_of(cell)) for cell in columns.cells[place][:1]))
@@ -167,6 +176,7 @@ class TableRows:
         if self.label is not None and (scored or options.class_field is None):
             # A column called `name` is as often the image's or the object's own.
             rivals = [place for place in classes if table.names[place] != "name"]
+            rivals += [] if self.label in table.renamed else sharing_names(columns, self.label, suspects)
             self.findings += check_class_column(table, columns, self.label, rivals)
 
     def _choices(self, roles: Roles, score: list[int], angles: list[int]) -> list[Finding]:

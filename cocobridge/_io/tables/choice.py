@@ -26,6 +26,7 @@ _WORDS: dict[Side, str] = {
     "predictions": "predictions?|predicted|predict|preds?|output|estimated|est|detected|det|inferred|top1|hat",
 }
 _MARKS = {side: re.compile(f"(?:{words})(.*)|(.+?)(?:{words})") for side, words in _WORDS.items()}
+_LIKE_A_CLASS = re.compile("label|class|categor|pred|guess")
 
 
 def for_side(
@@ -71,6 +72,19 @@ def choose_numbers(table: Table, names: Sequence[str]) -> tuple[int | None, list
     if table.names.count(table.names[found[0]]) > 1:
         raise InputError(f"{table.source} has several columns called {table.header[found[0]]!r}. Keep one of them.")
     return found[0], [passed_over(table, found[:1], found[1:])] if found[1:] else []
+
+
+def called_like_classes(table: Table) -> list[int]:
+    """List the columns such as `model_label` or `pred_resnet`, which may hold the predicted class."""
+    return [at for at, name in enumerate(table.names) if at not in table.renamed and _LIKE_A_CLASS.search(name)]
+
+
+def sharing_names(columns: Columns, chosen: int, others: Sequence[int]) -> list[int]:
+    """Keep the columns that have any of the class names in the chosen one."""
+    if not (others := [position for position in others if position != chosen]):
+        return []
+    names = {each for each in classes_in(columns.text(chosen)) if isinstance(each, str)} - {""}
+    return [position for position in others if not names.isdisjoint(classes_in(columns.text(position)))]
 
 
 def check_class_column(table: Table, columns: Columns, chosen: int, rivals: Sequence[int]) -> list[Finding]:
