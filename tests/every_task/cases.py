@@ -9,10 +9,11 @@ import pytest
 
 import cocobridge as cb
 from tests.support import det, obj, write_json
-from tests.tasks.files import save, save_panoptic
+from tests.tasks.files import save, save_panoptic, write
 from tests.tasks.scenes import MAKERS, NAMES, OPTIONS, THINGS, scene
+from tests.tasks.tracks import as_text, sequence
 
-TASKS = ["detect", *MAKERS]
+TASKS = ["detect", *MAKERS, "track"]
 every_task = pytest.mark.parametrize("task", TASKS)
 quiet = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
 
@@ -24,8 +25,10 @@ HEADLINE = {
     "panoptic": "PQ",
     "depth": "abs_rel",
     "restore": "PSNR",
+    "track": "HOTA",
 }
-OTHER_RULES = dict.fromkeys(TASKS, "libreyolo") | {"detect": "ultralytics"}
+OTHER_RULES = dict.fromkeys(TASKS, "libreyolo") | {"detect": "ultralytics", "track": "motmetrics"}
+UNITS = dict.fromkeys(TASKS, "images") | {"track": "sequences"}
 
 
 class Sample(NamedTuple):
@@ -41,6 +44,8 @@ def options(task):
 @cache
 def samples(task, harm=0.3, images=None):
     """The targets do not depend on the `harm` that is done to the predictions."""
+    if task == "track":
+        return [Sample(f"{number:03}", *sequence(number, harm)) for number in range(images or 12)]
     if task != "detect":
         truth, found = scene(task, harm, images)
         return [Sample(name, truth[name], found[name]) for name in truth]
@@ -115,6 +120,10 @@ def _write(task, path, side, *, is_truth):
     path.parent.mkdir(exist_ok=True)
     if task == "detect":
         return write_json(path.with_suffix(".json"), side)
+    if task == "track":
+        for name, rows in side.items():
+            write(path / f"{name}.txt", as_text(rows))
+        return path
     if task == "panoptic":
         categories = [{"id": n, "name": name, "isthing": int(n in THINGS)} for n, name in enumerate(NAMES)]
         return save_panoptic(path.with_suffix(".json"), side, categories if is_truth else ())

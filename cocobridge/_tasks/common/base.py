@@ -1,19 +1,24 @@
 """The base of the tasks that score each sample, such as an image, by itself."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 from cocobridge._core.advice import as_arguments, flag
 from cocobridge._core.errors import InputError, OptionError
-from cocobridge._core.findings import Fix, allowed_codes
+from cocobridge._core.findings import Finding, Fix, allowed_codes
 from cocobridge._core.metric import Summary
 from cocobridge._core.options import is_path
+from cocobridge._core.result import Result
 from cocobridge._core.task import Samples, SavedScore, TrainingSet, is_evaluator
 from cocobridge._core.waterfall import Explanation, Waterfall, steps_from
+from cocobridge._io.files.source import Source
+from cocobridge._io.samples.pairing import Dataset
 from cocobridge._tasks.common.batches import SampleBatches, ScoredSamples
+from cocobridge._tasks.common.reported import Report, all_fit, read_reports
 from cocobridge._tasks.common.scorer import RulesT, SampleScorer
 from cocobridge._tasks.common.scoring import PairedSamples, SampleRun, named_units, rereadable
 
@@ -23,8 +28,17 @@ KEEPS_NO_PREDICTIONS = (
 )
 
 
+class _Fit(NamedTuple):
+    samples: PairedSamples
+    result: Result
+    report: Report
+
+
 class SampleTask(SampleScorer[RulesT]):
     """Gives the commands all that they ask of a task, from the methods of `SampleScorer` that a subclass writes."""
+
+    reported_as: ClassVar[Mapping[str, str]] = {}
+    """Our name for each metric in the frameworks' logs, by their key without its prefix. It gives `diff` reports."""
 
     @classmethod
     def rule_names(cls) -> Sequence[str]:
@@ -43,20 +57,47 @@ class SampleTask(SampleScorer[RulesT]):
     def batches(self, truth: Any) -> SampleBatches:
         return SampleBatches(self.changed({}), truth)
 
+    def choose_rules(self, truth: Dataset) -> list[Finding]:
+        """Follow the rules that a ground truth calls for, unless some were stated, and return the note that says so.
+
+        A task whose default depends on the ground truth writes this, and calls it from `read_truth`.
+        """
+        return []
+
     def explain(
         self, truth: Any, predictions: Any, against: str | None, reported: Any, tolerance: float | None
     ) -> Explanation:
         """The files are read again for each convention."""
-        if against is None or reported is not None:
-            others = ", ".join(list(self.presets)[1:])
-            raise OptionError(
-                f"For {self.name}, diff needs {flag('against', 'NAME')}, with one of {others}, and takes no report."
-            )
+        if not (against if reported is None else self.reported_as):
+            against_one = f"{flag('against', 'NAME')}, with one of {', '.join(list(self.presets)[1:])}"
+            or_else = f"or {flag('reported', 'FILE')}" if self.reported_as else "and takes no report"
+            raise OptionError(f"For {self.name}, diff needs {against_one}, {or_else}.")
         if is_evaluator(truth if predictions is None else predictions):
             raise OptionError(KEEPS_NO_PREDICTIONS)
-        theirs = self.changed({"rules": against})
-        samples = theirs.read(truth, predictions)
-        rules, causes, results = self.rules, [], []
+        source = None if reported is None else Source(reported)
+        reports = read_reports(source, self.reported_as, self.metric_set()) if source else []
+        samples = self.changed({"rules": against}).read(truth, predictions)
+        assert isinstance(samples, PairedSamples)
+        ours, result = self.changed({}), samples.score().result
+        ours.choose_rules(samples.truth)
+        values: dict[str, Any] = {}
+        gaps: dict[str, Any] = {}
+        if source:
+            fits = self._that_fit(samples, result, reports, tolerance)
+            if fits and against is None:
+                samples, result = fits[0].samples, fits[0].result
+            report = next((each.report for each in fits if each.result is result), reports[-1])
+            gaps = report.gaps(result.metrics, self.metric_set(), tolerance)
+            values = _on_the_report(source.name, report, [each.result.rules for each in fits], all_fit(gaps))
+        fall, start = ours._waterfall(samples, result)
+        about = {"task": self.name, "input": result._values["input"], "rules": ours.preset, "against": result.rules}
+        metrics = {name: fall.entry(name) | gaps.get(name, {}) for name in {**start.metrics, **gaps}}
+        ends = {"standard": start, "framework": result}
+        return Explanation(fall, about | {"metrics": metrics} | values, result._findings, ends)
+
+    def _waterfall(self, samples: PairedSamples, last: Result) -> tuple[Waterfall, Result]:
+        """Step from this task's rules to those of the samples, whose result is the `last`. Also return the first."""
+        theirs, rules, causes, results = samples.task, self.rules, [], []
         for field in (field for field in self.causes if getattr(self.rules, field) != getattr(theirs.rules, field)):
             step = copy(theirs)
             step.rules, step.preset = rules, self.preset
@@ -65,16 +106,26 @@ class SampleTask(SampleScorer[RulesT]):
             message = f"{self.causes[field]}: {after} in {theirs.preset}, and {before} by default."
             causes.append((field.replace("_", "-"), message))
             rules = replace(rules, **{field: getattr(theirs.rules, field)})
-        results.append(samples.score().result)
+        results.append(last)
         start, *later = summaries = [Summary(each.metrics, {}) for each in results]
         steps = steps_from(start, ((*cause, after) for cause, after in zip(causes, later, strict=True)))
-        fall, ends = (
-            Waterfall(start, steps, summaries[-1], self.headline),
-            {"standard": results[0], "framework": results[-1]},
-        )
-        values: dict[str, Any] = {"task": self.name, "input": results[-1]._values["input"], "rules": self.preset}
-        values |= {"against": theirs.preset, "metrics": {name: fall.entry(name) for name in start.overall}}
-        return Explanation(fall, values, results[-1]._findings, ends)
+        return Waterfall(start, steps, summaries[-1], self.headline), results[0]
+
+    def _that_fit(
+        self, samples: PairedSamples, result: Result, reports: Sequence[Report], tolerance: float | None
+    ) -> list[_Fit]:
+        """Set the reports, the latest first, beside this result, and if none fits, beside those of all other rules."""
+
+        def fitting(samples: PairedSamples, result: Result) -> list[_Fit]:
+            fit = [each for each in reports if all_fit(each.gaps(result.metrics, self.metric_set(), tolerance))]
+            return [_Fit(samples, result, each) for each in fit[-1:]]
+
+        fits = fitting(samples, result)
+        for name in () if fits else (name for name in self.presets if name != result.rules):
+            with suppress(InputError):  # These rules do not apply to the files.
+                other = PairedSamples.of(self.changed({"rules": name}), *samples.given)
+                fits += fitting(other, other.score().result)
+        return fits
 
     def holds_several(self, predictions: Any) -> bool:
         """Runs are folders, tables or evaluators. Arrays and image files are the samples of one run."""
@@ -150,7 +201,17 @@ class SampleTask(SampleScorer[RulesT]):
         return {"allow": sorted(allow)} if allow else {}
 
 
+def _on_the_report(source: str, report: Report, fits: list[str], passed: bool) -> dict[str, Any]:
+    """Return the keys that the JSON of `diff` has with a report. `fits` names the rules that give its metrics."""
+    notes = [f"It fits the rules {' and '.join(fits)} instead."] if fits else []
+    notes = notes or ["No rules give these metrics. Check that they are of the same predictions and ground truth."]
+    about = {"source": source, "framework": None, "evaluation": report.label, "fits": fits}
+    return {"passed": passed, "reported": about | {"notes": [] if passed else notes}}
+
+
 def _in_words(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(str, value)) or "none"
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "no limit" if value is None else str(value)

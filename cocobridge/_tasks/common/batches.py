@@ -133,12 +133,13 @@ class SampleBatches(Batches):
     def _truth_of(self, names: Sequence[str] | None) -> Dataset:
         assert self._truth is not None
         assert self._index is not None
+        unit = self._task.unit
         if names is None:
-            raise InputError("These predictions do not say which images they are of. Pass image_ids to update().")
+            raise InputError(f"These predictions do not say which {unit}s they are of. Pass image_ids to update().")
         rows = []
         for name in names:
             if (row := self._index.find(name, "image_ids")) is None:
-                raise InputError(f"{name!r} is none of the ground truth's images ({first_few(self._index.names, 3)}).")
+                raise InputError(f"{name!r} is none of the ground truth's {unit}s ({first_few(self._index.names, 3)}).")
             rows.append(row)
         items, own = [self._truth.items[row] for row in rows], [self._index.names[row] for row in rows]
         return self._truth._replace(items=items, names=own)

@@ -132,7 +132,7 @@ class SampleRun(Run):
         return Result(
             task=task.name,
             rules=task.preset,
-            metrics={name: None if np.isnan(value) else float(value) for name, value in totals.metrics.items()},
+            metrics={name: _as_number(value) for name, value in totals.metrics.items()},
             _metric_set=task.metric_set(),
             _in_truth=tuple(in_truth),
             _findings=tuple(self.findings),
@@ -227,6 +227,11 @@ def named_units(names: Sequence[str]) -> Images:
 
 def rereadable(given: Any) -> Any:
     return list(given) if isinstance(given, Iterator) else given
+
+
+def _as_number(value: float) -> float | None:
+    """A count stays a whole number."""
+    return value if type(value) is int else None if np.isnan(value) else float(value)
 
 
 def _with_attributes(units: Images, table: Any, source: str) -> tuple[Images, Sequence[Finding]]:

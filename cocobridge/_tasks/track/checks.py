@@ -1,0 +1,130 @@
+"""Refuse rows that cannot be scored, and notice tracks whose metrics would not be the tracker's."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cocobridge._core.advice import flag
+from cocobridge._core.arrays import Ints, first_of_run, stable_order
+from cocobridge._core.errors import InputError, counted
+from cocobridge._core.findings import Finding
+from cocobridge._core.shapes.boxes import LAYOUTS
+from cocobridge._io.samples.tracks import Tracks, Video
+from cocobridge._tasks.track.pairs import overlapping
+from cocobridge._tasks.track.rules import MOT_CLASSES, Scored, TrackRules, mot_classes
+
+_FEWEST_BOXES, _FEWEST_FRAMES, _FEWEST_OBJECTS = 20, 20, 5
+
+
+def in_frames_of(truth: Video, tracks: Tracks, length: int | None) -> Tracks:
+    """Number the frames as the benchmark does, refuse one that the sequence lacks, and order the rows by frame."""
+    first = truth.first_frame
+    frames = tracks.frames if tracks.first_frame is None else tracks.frames + (first - tracks.first_frame)
+    if (outside := (frames < first) | (frames >= first + (length or np.inf))).any():
+        row = int(outside.argmax())
+        span = f"run from {first} to {first + length - 1}" if length else f"start at {first}"
+        advice = f"Count the frames from {first}" + (", and check that this is the right sequence." if length else ".")
+        raise InputError(
+            f"{tracks.where(row)}: the frame is {frames[row]}, but this sequence's frames {span}. {advice}"
+        )
+    return replace(tracks, frames=frames).by_frame()
+
+
+def refuse_repeated_ids(tracks: Tracks) -> None:
+    """The rows are in the order of their frames."""
+    order = stable_order(tracks.ids - tracks.ids.min(initial=0))
+    if not (is_new := first_of_run(tracks.ids[order]) | first_of_run(tracks.frames[order])).all():
+        earlier, row = order[is_new.argmin() - 1 :][:2].tolist()
+        raise InputError(
+            f"{tracks.where(row)}: the id {tracks.ids[row]} is twice in frame {tracks.frames[row]}, the first time at "
+            f"{tracks.where(earlier)}. Give each object an id of its own, and keep one run in each file."
+        )
+
+
+def refuse_detections(video: Video, tracks: Tracks) -> None:
+    if len(tracks.ids) and (tracks.ids < 0).all():
+        raise InputError(
+            f"{video.source} holds a detector's boxes: none has a track id. Run a tracker on them, or score them with "
+            f"{flag(task='detect')}."
+        )
+
+
+def refuse_unsound_truth(video: Video, truth: Tracks, rules: TrackRules) -> None:
+    if truth.scores is not None and 2 * np.count_nonzero(truth.scores != np.floor(truth.scores)) > len(truth.ids):
+        raise InputError(f"{video.source} has scores, as a tracker's output does. Give the ground truth first.")
+    if rules.is_kitti:
+        for name in truth.names.values():
+            refuse_repeated_ids(truth.take(truth.are_named(name) & (truth.ids >= 0)))
+        return
+    if (negative := truth.ids < 0).any():
+        raise InputError(
+            f"{truth.where(int(negative.argmax()))}: this true box has no id. Give each object one from 0."
+        )
+    refuse_repeated_ids(truth)
+    if rules.scored_truth == "pedestrians" and (classes := mot_classes(truth)) is not None:
+        unknown = (classes < MOT_CLASSES[0]) | (classes > MOT_CLASSES[-1])
+        if unknown.any():
+            raise InputError(
+                f"{truth.where(int(unknown.argmax()))}: the class {classes[unknown][0]} is none of MOT17's, "
+                f"which are 1 to 13. To score the boxes of every class, pass {flag(rules='mot15')}.",
+                fix={"rules": "mot15"},
+            )
+
+
+def on_the_fit(place: str, truth: Tracks, found: Tracks, metrics: Mapping[str, float]) -> Iterator[Finding]:
+    hits, possible = metrics["TP"], metrics["TP"] + min(metrics["FN"], metrics["FP"])
+    if possible < _FEWEST_BOXES or hits >= possible / 5:
+        return
+    for layout, words in LAYOUTS.items():
+        pairs = overlapping(truth.frames, truth.corners(), found.frames, replace(found, box_format=layout).corners())
+        fitting = len(np.unique(pairs.predicted[pairs.overlap >= 0.5]))
+        if layout != found.box_format and fitting > max(possible / 2, 3 * hits):
+            message = (
+                f"Read as {words}, {fitting:,} of the {len(found.ids):,} boxes for {place} fit a true one, and "
+                f"as {LAYOUTS[found.box_format]} {hits:,} do. Pass {flag(box_format=layout)}."
+            )
+            yield Finding("box-format", message, {"box_format": layout})
+            return
+    if hits < possible / 20:
+        message = (
+            f"Only {hits:,} of the {len(found.ids):,} boxes for {place} fit a true one. Check that they are of "
+            "this sequence, and in the pixels of its frames."
+        )
+        yield Finding("tracks-far-off", message)
+
+
+def on_the_frames(
+    place: str, classes: Sequence[Scored], given: int | None, length: int | None, hits: float
+) -> Iterator[Finding]:
+    """A list of frames shows how many were `given`. A file shows only its first and last frame with a box."""
+    true = np.concatenate([each.pairs.true_frames for each in classes])
+    predicted = np.concatenate([each.pairs.predicted_frames for each in classes])
+    true_ids, ids = (np.concatenate(side) for side in zip(*(each[1:] for each in classes), strict=True))
+    needed = length or (int(np.ptp(true)) + 1 if len(true) else 0)
+    advice = "Track every frame, or cut the ground truth to the same frames."
+    if given is not None:
+        if given < needed:
+            message = f"The predictions for {place} have {counted(given, 'frame')} of {needed:,}. {advice}"
+            yield Finding("partial-predictions", message)
+    elif (unseen := _share_outside(predicted, true, true_ids)) and hits >= (1 - unseen) * len(true) / 2:
+        message = (
+            f"The predictions for {place} lie only in the frames {predicted.min():,} to {predicted.max():,}, and "
+            f"{unseen:.0%} of the true boxes lie in other frames. {advice}"
+        )
+        yield Finding("partial-predictions", message)
+    if (extra := _share_outside(true, predicted, ids)) and hits >= len(true) / 2:
+        message = (
+            f"The true boxes of {place} lie in the frames {true.min():,} to {true.max():,}. Of the predicted ones, "
+            f"{extra:.0%} lie in other frames, and count as false. Check that those frames are labelled."
+        )
+        yield Finding("extra-images", message)
+
+
+def _share_outside(span: Ints, frames: Ints, ids: Ints) -> float:
+    """Return the share of the rows before the first frame of `span` or after its last, or 0 if that may be chance."""
+    if not len(span):
+        return 0
+    outside = (frames < span.min()) | (frames > span.max())
+    is_long = len({*frames[outside].tolist()}) >= _FEWEST_FRAMES and len({*ids[outside].tolist()}) >= _FEWEST_OBJECTS
+    return float(outside.mean()) if is_long and outside.mean() >= 0.2 else 0

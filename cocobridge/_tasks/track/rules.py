@@ -1,0 +1,160 @@
+"""Each benchmark's rules, which of them a ground truth calls for, and which rows they leave to be scored."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from cocobridge._core.arrays import Bools, Floats, Ints
+from cocobridge._io.samples.tracks import Tracks, Video
+from cocobridge._tasks.track.pairs import EPSILON, Pairs, best_in_each_frame, overlapping
+
+PEDESTRIAN = 1
+MOT_CLASSES = range(1, 14)
+KITTI_NEIGHBOURS = {"car": "van", "pedestrian": "person"}
+"""The classes that KITTI scores, each with the class whose boxes are neither found nor missed."""
+OF_MOT_CHALLENGE = re.compile(r"MOT(\d\d)-\d\d", re.IGNORECASE)
+OUTWEIGHS_ANY_IOU = 1000
+
+_LEAST_HEIGHT, _MOST_OCCLUSION = 25, 2
+
+
+@dataclass(frozen=True)
+class TrackRules:
+    distractors: tuple[int, ...] = (2, 7, 8, 12)
+    scored_truth: Literal["pedestrians", "every class", "cars and pedestrians"] = "pedestrians"
+    least_score: float | None = None
+    threshold: Literal["IoU >= 0.5", "1 - IoU <= 0.5"] = "IoU >= 0.5"
+    kept_pairs: Literal["the previous frame", "any earlier frame"] = "the previous frame"
+    new_pairs: Literal["the greatest total IoU", "the most pairs"] = "the greatest total IoU"
+    mostly_tracked: Literal["above 0.8", "at least 0.8"] = "above 0.8"
+    fragments: Literal["any gap", "only a miss"] = "any gap"
+    motp: Literal["IoU", "1 - IoU"] = "IoU"
+    hota: bool = True
+
+    @property
+    def is_kitti(self) -> bool:
+        return self.scored_truth == "cars and pedestrians"
+
+    def reach_threshold(self, iou: Floats, slack: float = EPSILON) -> Bools:
+        return iou >= 0.5 - slack if self.threshold == "IoU >= 0.5" else 1 - iou <= 0.5
+
+
+_MOT15 = TrackRules(distractors=(), scored_truth="every class")
+_MOTMETRICS = replace(
+    _MOT15,
+    least_score=-1,
+    threshold="1 - IoU <= 0.5",
+    kept_pairs="any earlier frame",
+    new_pairs="the most pairs",
+    mostly_tracked="at least 0.8",
+    fragments="only a miss",
+    motp="1 - IoU",
+    hota=False,
+)
+PRESETS = {
+    "mot17": TrackRules(),
+    "mot15": _MOT15,
+    "mot20": TrackRules(distractors=(2, 6, 7, 8, 12)),
+    "kitti": TrackRules(distractors=(), scored_truth="cars and pedestrians"),
+    "motmetrics": _MOTMETRICS,
+    "motmetrics-cleaned": replace(_MOTMETRICS, distractors=(2, 7, 8, 12), scored_truth="pedestrians"),
+}
+CAUSES = {
+    "distractors": "The true classes on which a predicted box is ignored",
+    "scored_truth": "The true boxes that are scored, if their flag is not 0",
+    "least_score": "The score below which a predicted box is dropped",
+    "threshold": "The test for a match, which rounds otherwise at exactly 0.5",
+    "kept_pairs": "Where the pairs come from that are kept before any others are made",
+    "new_pairs": "What the other boxes are paired for",
+    "mostly_tracked": "The share of its frames in which a mostly tracked object is found",
+    "fragments": "What interrupts a track",
+    "motp": "What MOTP is the mean of",
+    "hota": "Whether HOTA is computed",
+}
+
+
+def called_for(names: Sequence[str], videos: Sequence[Video]) -> tuple[str, str] | None:
+    """Return the rules that a ground truth calls for, and the evidence. None if it is only boxes and ids in memory."""
+    if any(video.is_kitti for video in videos):
+        return "kitti", "is in KITTI's layout"
+    years = {match[1] if (match := OF_MOT_CHALLENGE.match(name)) else None for name in names}
+    if years == {"20"}:
+        return "mot20", "has the sequences of MOT20"
+    if years and years <= {"16", "17"}:
+        return "mot17", "has the sequences of MOT16 or MOT17"
+    listed: set[int] = set()
+    scored: set[int] = set()
+    has_flags = False
+    for tracks in (video.read() for video in videos):
+        has_flags |= tracks.scores is not None
+        if (classes := mot_classes(tracks)) is not None:
+            listed.update(classes.tolist())
+            scored.update(classes[are_flagged(tracks)].tolist())
+    if not listed:
+        return ("mot15", "has no classes") if has_flags else None
+    if scored <= {PEDESTRIAN} and listed <= {*MOT_CLASSES}:
+        return "mot17", "has the classes of MOT17"
+    return "mot15", "has classes of its own"
+
+
+class Scored(NamedTuple):
+    """The rows of one class in one sequence that the metrics see."""
+
+    pairs: Pairs
+    true_ids: Ints
+    predicted_ids: Ints
+
+
+def scored_in_mot(truth: Tracks, found: Tracks, rules: TrackRules) -> Scored:
+    """A predicted box that is paired with a distractor is removed, and one on any other unscored box is false."""
+    if rules.least_score is not None and found.scores is not None:
+        found = found.take(~(found.scores < rules.least_score))
+    origin = 0 if rules.threshold == "IoU >= 0.5" else 1  # py-motmetrics takes 1 from every x and y.
+    pairs = overlapping(truth.frames, truth.corners(origin), found.frames, found.corners(origin))
+    true, predicted = are_scored_in_mot(truth, rules), np.ones(len(found.ids), dtype=bool)
+    if (classes := mot_classes(truth)) is not None and (are_distractors := np.isin(classes, rules.distractors)).any():
+        paired = _paired(pairs, rules, are_distractors)
+        predicted[paired.predicted[are_distractors[paired.true]]] = False
+    return Scored(pairs.among(true, predicted), truth.ids[true], found.ids[predicted])
+
+
+def scored_in_kitti(truth: Tracks, found: Tracks, name: str, rules: TrackRules) -> Scored:
+    """`found` holds the predictions of this class."""
+    regions = truth.take(truth.are_named("dontcare"))
+    truth = truth.take(truth.are_named(name, KITTI_NEIGHBOURS[name]) & (truth.ids >= 0))
+    true = truth.are_named(name)
+    if truth.hidden is not None:
+        truncated, occluded = np.trunc(truth.hidden.T)
+        true &= (truncated <= 0) & (occluded <= _MOST_OCCLUSION)
+    corners = found.corners()
+    inside = overlapping(regions.frames, regions.corners(), found.frames, corners, of_predicted_area=True)
+    predicted = corners[:, 3] - corners[:, 1] > _LEAST_HEIGHT
+    predicted[inside.predicted[inside.overlap > 0.5 + EPSILON]] = False
+    pairs = overlapping(truth.frames, truth.corners(), found.frames, corners)
+    paired = _paired(pairs, rules)
+    predicted[paired.predicted] = true[paired.true]
+    return Scored(pairs.among(true, predicted), truth.ids[true], found.ids[predicted])
+
+
+def _paired(pairs: Pairs, rules: TrackRules, needed: Bools | None = None) -> Pairs:
+    close = pairs.where(np.flatnonzero(rules.reach_threshold(pairs.overlap)))
+    weights = close.overlap + OUTWEIGHS_ANY_IOU * (rules.new_pairs == "the most pairs")
+    return close.where(best_in_each_frame(close, weights, needed))
+
+
+def mot_classes(truth: Tracks) -> Ints | None:
+    """Only beside MOTChallenge's flags do class numbers have its meaning."""
+    return None if truth.scores is None else truth.classes
+
+
+def are_scored_in_mot(truth: Tracks, rules: TrackRules) -> Bools:
+    classes = mot_classes(truth) if rules.scored_truth == "pedestrians" else None
+    return are_flagged(truth) if classes is None else are_flagged(truth) & (classes == PEDESTRIAN)
+
+
+def are_flagged(truth: Tracks) -> Bools:
+    """The ground truth has a flag in the column of the scores. It is cut to a whole number."""
+    return np.ones(len(truth.ids), dtype=bool) if truth.scores is None else ~(np.abs(truth.scores) < 1)

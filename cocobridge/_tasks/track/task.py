@@ -1,0 +1,329 @@
+"""The task: each sequence is read, checked and counted by itself, and the counts are added up."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from cocobridge._core.advice import flag
+from cocobridge._core.arrays import Floats, Ints
+from cocobridge._core.columns import NOTHING
+from cocobridge._core.declaration import option
+from cocobridge._core.errors import InputError, OptionError, counted, first_few
+from cocobridge._core.findings import Finding
+from cocobridge._core.metric import MetricSet
+from cocobridge._core.options import BoxFormat, CommonOptions, PathLike, is_path
+from cocobridge._core.tables import Table, pick, stack
+from cocobridge._core.task import is_evaluator
+from cocobridge._io.files.folders import descend
+from cocobridge._io.files.image_files import image_size
+from cocobridge._io.raw import Keys
+from cocobridge._io.samples.live_tracks import is_frame, list_videos
+from cocobridge._io.samples.pairing import Dataset, Pair
+from cocobridge._io.samples.tracks import UNIT, Tracks, Video, frame_photos
+from cocobridge._tasks.common.base import SampleTask
+from cocobridge._tasks.common.batches import ScoredSamples
+from cocobridge._tasks.common.scorer import Totals
+from cocobridge._tasks.common.scoring import PairedSamples
+from cocobridge._tasks.common.state import SampleResult, Tally, digest
+from cocobridge._tasks.track import checks, rules
+from cocobridge._tasks.track.batches import TrackBatches
+from cocobridge._tasks.track.metrics import METRICS, THRESHOLDS, by_threshold, count, metrics_of, over_classes
+from cocobridge._tasks.track.rules import KITTI_NEIGHBOURS, OF_MOT_CHALLENGE, TrackRules
+
+_PEOPLE = ("pedestrian", "person")
+_COMPARED = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackOptions(CommonOptions):
+    names: PathLike | Sequence[str] | Mapping[int, str] | None = option(  # noqa: RUF009
+        "the tracker's class names by number: one a line, a data.yaml, or id2label JSON", "model", metavar="FILE"
+    )
+    class_map: str | Mapping[Any, Any] | None = option(
+        "rename predicted classes, as in 'person=pedestrian,2=car'; 'bird=' drops one and '*=' all that are not listed",
+        "model",
+        metavar="OLD=NEW,...",
+    )
+    box_format: BoxFormat | None = option("layout of the predicted boxes", "predictions", choices=BoxFormat)  # noqa: RUF009
+
+
+class FrameBoxes(NamedTuple):
+    """What there is to draw of one frame. Boxes are in pixels."""
+
+    true_xyxy: Floats
+    true_ids: Ints
+    predicted_xyxy: Floats
+    predicted_ids: Ints
+    photo: Path | None
+
+
+class _Sides(NamedTuple):
+    truth: Tracks
+    found: Tracks
+    length: int | None
+    findings: list[Finding]
+
+
+class _Counted(NamedTuple):
+    """What is kept of one sequence."""
+
+    sums: Floats
+    """A row for each class."""
+    switches: Table
+    findings: list[Finding]
+
+
+class Track(SampleTask[TrackRules]):
+    name, title, unit, Options = "track", "tracking", UNIT, TrackOptions
+    options: TrackOptions
+    presets: ClassVar = rules.PRESETS
+    causes: ClassVar = rules.CAUSES
+    metrics = METRICS
+    headline = per_class_metric = per_unit_metric = "HOTA"
+    reported_as: ClassVar = {each.name: each.name for each in METRICS} | {f"CLR_{n}": n for n in ("TP", "FP", "FN")}
+    threaded = False
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
+        self.model_names, self.classes = self.classes, {}
+        self._has_chosen = False
+
+    def metric_set(self) -> MetricSet:
+        """py-motmetrics has no HOTA, and its MOTP is an error."""
+        own = replace(super().metric_set(), compared=_COMPARED)
+        if self.rules.hota:
+            return own
+        declared = tuple(each._replace(higher_is_better=False) if each.name == "MOTP" else each for each in METRICS)
+        return replace(own, declared=declared, main=("MOTA",), compared=_COMPARED[3:], per_unit_metric="MOTA")
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"distractors": list(self.rules.distractors)}
+
+    def read(self, truth: Any, predictions: Any) -> PairedSamples | ScoredSamples:
+        return super().read(_without_photos(truth, "truth"), _without_photos(predictions, "predictions"))
+
+    def shared_truth(self, truth: Any) -> Any:
+        return _without_photos(truth, "truth")
+
+    def batches(self, truth: Any) -> TrackBatches:
+        return TrackBatches(self.changed({}), truth)
+
+    def holds_several(self, predictions: Any) -> bool:
+        """A dict of text files is one run with a file for each sequence, and a dict of such dicts is several runs."""
+        if isinstance(predictions, list | tuple) and predictions and is_path(predictions[0]):
+            return True
+        first = next(iter(predictions.values()), None) if isinstance(predictions, Mapping) else None
+        if isinstance(first, Mapping) and not is_frame(first):
+            return not is_frame(next(iter(first.values()), None))
+        return super().holds_several(predictions)
+
+    def read_truth(self, given: Any) -> Dataset:
+        truth = list_videos(given, "truth", self.options.split)
+        found = self.choose_rules(truth)
+        if self.rules.is_kitti != any(video.is_kitti for video in truth.items):
+            problem = "is not in KITTI's layout" if self.rules.is_kitti else "is in KITTI's layout"
+            raise OptionError(
+                f"{truth.source} {problem}, so the rules {self.preset!r} do not apply to it. Leave them out.",
+                fix={"rules": None},
+            )
+        self.classes = dict(enumerate(KITTI_NEIGHBOURS)) if self.rules.is_kitti else {}
+        return truth._replace(findings=found)
+
+    def choose_rules(self, truth: Dataset) -> list[Finding]:
+        if "rules" in self.stated or not (called_for := rules.called_for(truth.names or (), truth.items)):
+            return []
+        name, evidence = called_for
+        if self._has_chosen and name != self.preset:
+            raise InputError(
+                f"Some batches call for the rules {self.preset!r}, and others for {name!r}. Choose with "
+                f"{flag('rules', 'NAME')}."
+            )
+        self.preset, self.rules, self._has_chosen = name, self.presets[name], True
+        message = f"{truth.source} {evidence}, so it is scored by the rules {name!r}."
+        return [Finding("tracking-rules", f"{message} For others, pass {flag('rules', 'NAME')}.")]
+
+    def read_predictions(self, given: Any, truth: Dataset) -> Dataset:
+        found = list_videos(given, "predictions")
+        if len(truth.items) == len(found.items) == 1 and is_path(given) and not _names_a_sequence(found):
+            return found._replace(names=None)
+        return found
+
+    def process(self, pair: Pair) -> SampleResult:
+        truth, found, length, findings = self._sides(pair)
+        if self.rules.is_kitti:
+            by_class = {name: found.take(found.are_named(name)) for name in KITTI_NEIGHBOURS}
+            for own in by_class.values():
+                checks.refuse_repeated_ids(own)
+            classes = [rules.scored_in_kitti(truth, own, name, self.rules) for name, own in by_class.items()]
+        else:
+            checks.refuse_repeated_ids(found)
+            classes = [rules.scored_in_mot(truth, found, self.rules)]
+        sums, switches = zip(*(count(each, self.rules) for each in classes), strict=True)
+        rows = [metrics_of(each, self.rules, is_one_sequence=True) for each in sums]
+        metrics, outcomes = over_classes(rows), None
+        findings += checks.on_the_fit(pair.place, truth, found, metrics)
+        findings += checks.on_the_frames(pair.place, classes, found.length, length, metrics["TP"])
+        if self.rules.is_kitti:
+            names = [name for name, each in zip(KITTI_NEIGHBOURS, switches, strict=True) for _ in each["frame"]]
+            switches = ({"class": pick(names), **stack(switches)},)
+            outcomes = _outcomes(rows)
+        columns = (truth.frames, truth.ids, truth.boxes, truth.scores, truth.classes, truth.hidden)
+        hashed = digest(*(np.asarray(each, "<f8") for each in columns if each is not None))
+        return SampleResult(hashed, metrics, outcomes, evidence=_Counted(np.array(sums), switches[0], findings))
+
+    def _sides(self, pair: Pair) -> _Sides:
+        """Read both sides into the benchmark's frames and pixels, with the predictions that are to be scored."""
+        video: Video = pair.truth
+        truth, found = video.read(), pair.prediction.read()
+        length, findings = video.length or truth.length, []
+        truth, found = (checks.in_frames_of(video, each, length) for each in (truth, found))
+        checks.refuse_unsound_truth(video, truth, self.rules)
+        checks.refuse_detections(pair.prediction, found)
+        if untracked := int(np.sum(found.ids < 0)):
+            message = f"Predicted boxes without a track id are left out: {untracked:,} in {pair.place}."
+            findings.append(Finding("untracked-boxes", message))
+        found = replace(found.take(found.ids >= 0), box_format=self.options.box_format or found.box_format)
+        if found.relative:
+            found = replace(found, boxes=found.boxes * np.tile(self._frame_size(pair), 2), relative=False)
+        found, on_classes = self._of_scored_classes(pair, truth, found)
+        return _Sides(truth, found, length, findings + on_classes)
+
+    def _of_scored_classes(self, pair: Pair, truth: Tracks, found: Tracks) -> tuple[Tracks, list[Finding]]:
+        source, numbers = pair.prediction.source, _classes_in(found)
+        names = {number: found.names.get(number) or (self.model_names or {}).get(number) for number in numbers}
+        called = {number: name or str(number) for number, name in names.items()}
+        if self.class_map and found.classes is not None:
+            new = {str(old).lower(): "" if name is None else str(name) for old, name in self.class_map.items()}
+            for number, name in called.items():
+                is_kept = "*" not in new or name.lower() in (*KITTI_NEIGHBOURS, *_PEOPLE)
+                names[number] = new.get(name.lower(), new.get(str(number), names[number] if is_kept else ""))
+            found = found.take(~np.isin(found.classes, [number for number, name in names.items() if name == ""]))
+        named = {number: name.lower() for number, name in names.items() if name}
+        if self.rules.is_kitti:
+            if len(found.ids) and (not names or None in names.values()):
+                raise InputError(
+                    f"KITTI scores cars and pedestrians apart, and {source} does not name its classes. Give them, and "
+                    f"name their numbers with {flag('names', 'FILE')} or {flag(class_map='0=pedestrian,2=car,*=')}."
+                )
+            if not pair.prediction.is_kitti:  # In KITTI's own files, a person is one who sits.
+                named = {number: _PEOPLE[0] if name in _PEOPLE else name for number, name in named.items()}
+            return replace(found, names=named), []
+        true = () if truth.classes is None else truth.classes[rules.are_scored_in_mot(truth, self.rules)]
+        if len(true) and np.ptp(true):
+            message = f"The true boxes of {pair.place} are of several classes, which are scored as one."
+            return found, [Finding("classes-together", message)]
+        if self.class_map or len(numbers) < 2:
+            return found, []
+        people = replace(found, names=named).are_named(*_PEOPLE)
+        if people.any() and OF_MOT_CHALLENGE.match(pair.name or ""):
+            message = f"MOTChallenge labels pedestrians, so the boxes of other classes in {pair.place} are left out."
+            return found.take(people), [Finding("people-only", message)]
+        example = flag(class_map=f"{called[numbers[0]]}=pedestrian,*=")
+        message = (
+            f"The predictions for {pair.place} have the classes {first_few(list(called.values()))}, and the ground "
+            f"truth has one, so the others would count as false. Name the one to score, as in {example}."
+        )
+        return found, [Finding("several-classes", message, {"class_map": ...})]
+
+    def _frame_size(self, pair: Pair) -> tuple[int, int]:
+        photo = None if pair.truth.size else next(iter(self._photos(pair).values()), None)
+        if not (size := pair.truth.size or (photo and image_size(photo))):
+            raise InputError(
+                f"The boxes of {pair.prediction.source} are fractions of the frame, whose size is unknown. Add imWidth "
+                f"and imHeight to the sequence's seqinfo.ini, or pass {flag('image_dir', 'DIR')}.",
+                fix={"image_dir": ...},
+            )
+        return size[0], size[1]
+
+    def _photos(self, pair: Pair) -> dict[int, Path]:
+        if self.options.image_dir is None:
+            return frame_photos(pair.truth.photos)
+        return frame_photos(descend(descend(Path(self.options.image_dir), pair.name or ""), "img1"))
+
+    def boxes_in(self, pair: Pair, frame: int) -> FrameBoxes:
+        """Return the boxes of one frame of a sequence with their ids, and its photo if there is one.
+
+        `pair` is one of `run.paired.by_name()`, and `frame` is numbered as in the table of switches. True boxes that
+        are never scored, such as distractors, are left out. The last sequences are kept, so further frames are cheap.
+        """
+        truth, found, photos = _to_draw(self, pair)
+        truth, found = (each.take(np.arange(*each.frames.searchsorted([frame, frame + 1]))) for each in (truth, found))
+        return FrameBoxes(truth.corners(), truth.ids, found.corners(), found.ids, photos.get(frame))
+
+    def tally(self, images: Sequence[SampleResult]) -> Tally:
+        return replace(super().tally(images), columns={"sums": np.array([each.evidence.sums for each in images])})
+
+    def totals(self, tally: Tally, weights: Floats) -> Totals:
+        classes = [metrics_of(row, self.rules) for row in np.tensordot(weights, tally.columns["sums"], 1)]
+        return Totals(over_classes(classes), _as_table(classes) if self.rules.is_kitti else None)
+
+    def further_tables(self, scored: Sequence[SampleResult]) -> dict[str, Table]:
+        names = [str(row) if each.name is None else each.name for row, each in enumerate(scored)]
+        sums, switches = np.array([each.evidence.sums for each in scored]), [each.evidence.switches for each in scored]
+        of_switches = pick([name for name, each in zip(names, switches, strict=True) for _ in each["frame"]])
+        tables = {"switches": {UNIT: of_switches, **stack(switches)}}
+        if self.rules.hota:
+            curves = [{"threshold": THRESHOLDS.round(2), **by_threshold(row)} for row in sums.sum(axis=0)]
+            tables["per_threshold"] = stack(curves)
+        if self.rules.is_kitti:
+            classes = pick(list(KITTI_NEIGHBOURS))
+            rows = [metrics_of(row, self.rules, is_one_sequence=True) for each in sums for row in each]
+            keys = {UNIT: pick(names).repeat(len(classes)), "class": np.tile(classes, len(names))}
+            tables["per_threshold"] = {"class": classes.repeat(len(THRESHOLDS))} | tables["per_threshold"]
+            tables["per_sequence_and_class"] = keys | _as_table(rows)
+            tables["pooled"] = _as_table([metrics_of(sums.sum(axis=(0, 1)), self.rules)])
+        return tables
+
+    def check_run(self, tally: Tally, images: Sequence[SampleResult]) -> Iterator[Finding]:
+        found: list[Finding] = [each for image in images for each in image.evidence.findings]
+        for code in dict.fromkeys(each.code for each in found):
+            first, *others = (each for each in found if each.code == code)
+            more = f" The same holds for {counted(len(others), 'further sequence')}." if others else ""
+            yield replace(first, text=first.text + more)
+        hits, false, missed = (tally.per_image[key].sum() for key in ("TP", "FP", "FN"))
+        if not hits + missed:
+            yield Finding("no-objects", f"The ground truth has no box that the rules {self.preset!r} score.")
+        elif not hits + false:
+            yield Finding("no-predictions", "There is no predicted box to score, so everything counts as missed.")
+
+    def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
+        """A run that fits well may still be cut off, so what is a stop stays one in every epoch."""
+        return False
+
+
+def _without_photos(given: Any, role: str) -> Any:
+    """Read live output at once. As a list, a stream of Ultralytics' results would hold every frame of its video."""
+    return given if given is None or is_path(given) or is_evaluator(given) else list_videos(given, role)
+
+
+@lru_cache(maxsize=2)
+def _to_draw(task: Track, pair: Pair) -> tuple[Tracks, Tracks, dict[int, Path]]:
+    truth, found, *_ = task._sides(pair)
+    if task.rules.is_kitti:
+        truth, found = (each.take(each.are_named(*KITTI_NEIGHBOURS)) for each in (truth, found))
+    else:
+        truth = truth.take(rules.are_scored_in_mot(truth, task.rules))
+    return truth, found, task._photos(pair)
+
+
+def _names_a_sequence(found: Dataset) -> bool:
+    """One file is scored on one sequence whatever it is called, unless that is as a benchmark calls its sequences."""
+    return any(OF_MOT_CHALLENGE.match(name) or (name.isdecimal() and len(name) == 4) for name in found.names or ())
+
+
+def _classes_in(tracks: Tracks) -> list[int]:
+    return [] if tracks.classes is None else [int(each) for each in Keys.of(tracks.classes).values]
+
+
+def _outcomes(classes: Sequence[Mapping[str, float]]) -> Ints:
+    rows = [[(n, n, own["TP"]), (n, NOTHING, own["FN"]), (NOTHING, n, own["FP"])] for n, own in enumerate(classes)]
+    table = np.array(rows, dtype=np.int64).reshape(-1, 3)
+    return table[table[:, 2] > 0]
+
+
+def _as_table(rows: Sequence[Mapping[str, float]]) -> Table:
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
