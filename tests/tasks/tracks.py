@@ -1,9 +1,13 @@
 """Seeded tracks in MOTChallenge's and KITTI's layouts. `RandomState` promises the same numbers in every NumPy."""
 
 import numpy as np
+import pytest
 
+import cocobridge as cb
+from tests.support import FIXTURES
 from tests.tasks.files import write
 
+REFERENCES, STORED_SEEDS = FIXTURES / "tracking/references.json", range(6)
 KITTI_TYPES = ["Car", "Car", "Pedestrian", "Pedestrian", "Van", "Person", "Cyclist", "DontCare"]
 
 
@@ -72,3 +76,23 @@ def save_kitti(folder, seeds, harm=0.3, frames=24):
     listed = "".join(f"{seed:04} empty 000000 {frames:06}\n" for seed in seeds)
     write(folder / "training/evaluate_tracking.seqmap.training", listed)
     return folder / "training", folder / "results"
+
+
+def assert_as_references(folder, expected):
+    """`expected` is what `tests.live.tracking.references` gave for the files in `folder`."""
+
+    def rows(table, *keys):
+        return {tuple(row.pop(key) for key in keys): pytest.approx(row, abs=1e-12) for row in table.to_dict("records")}
+
+    for rules in ("mot15", "mot17", "mot20"):
+        result = cb.evaluate(folder / "mot/gt", folder / "mot/results", task="track", rules=rules)
+        ours = rows(result.tables["per_sequence"], "sequence")
+        ours["COMBINED_SEQ",] = pytest.approx(result.metrics, abs=1e-12)
+        assert ours == {(name,): each["pedestrian"] for name, each in expected[rules].items()}
+    result = cb.evaluate(folder / "kitti/training", folder / "kitti/results", task="track")
+    combined = result.per_class.drop(columns="id").assign(sequence="COMBINED_SEQ")
+    ours = rows(result.tables["per_sequence_and_class"], "sequence", "class") | rows(combined, "sequence", "name")
+    assert ours == {(name, kind): each[kind] for name, each in expected["kitti"].items() for kind in each}
+    for rules in ("motmetrics", "motmetrics-cleaned"):
+        ends = cb.diff(folder / "untied/gt", folder / "untied/results", task="track", against=rules).metrics
+        assert {name: ends[name]["framework"] for name in expected[rules]} == pytest.approx(expected[rules], abs=1e-12)

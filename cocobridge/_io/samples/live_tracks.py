@@ -101,7 +101,8 @@ def joined(source: str, numbers: Sequence[int], frames: Sequence[Frame], **more:
     )
     ids = np.concatenate([np.empty(0), *(each.ids for each in filled)])
     boxes = np.concatenate([np.empty((0, 4)), *(each.boxes_xyxy for each in filled)])
-    return Video(source, Tracks.of(where, np.repeat(np.array(numbers, float), counts), ids, boxes, **labels, **more))
+    tracks = Tracks.of(where, np.repeat(np.array(numbers, float), counts), ids, boxes, **labels, **more)
+    return Video(source, tracks, first_frame=0 if 0 in numbers else 1)
 
 
 def list_videos(given: Any, role: str, split: str | None = None) -> Dataset:

@@ -3,7 +3,7 @@
 import io
 import re
 import struct
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -23,9 +23,8 @@ from cocobridge._io.files.folders import child, descend, entries, files_in, spel
 from cocobridge._io.files.image_files import SUFFIXES
 from cocobridge._io.files.lines import Lines, read_files
 from cocobridge._io.files.source import Source
-from cocobridge._io.files.words import is_number, numbered, split
+from cocobridge._io.files.words import class_keys, is_number, numbered, split
 from cocobridge._io.formats.fixed_columns import mot_files
-from cocobridge._io.raw import Keys
 from cocobridge._io.samples.pairing import Dataset
 from cocobridge._io.tables.table import Table
 
@@ -99,6 +98,7 @@ class Video:
     source: str
     content: Tracks | Callable[[], Tracks]
     is_kitti: bool = False
+    first_frame: int = 1
     length: int | None = None
     size: tuple[int, int] | None = None
     photos: Path | None = None
@@ -106,10 +106,6 @@ class Video:
 
     def read(self) -> Tracks:
         return self.content if isinstance(self.content, Tracks) else self.content()
-
-    @property
-    def first_frame(self) -> int:
-        return 0 if self.is_kitti else 1
 
 
 def list_truth(source: Source, split_name: str | None) -> Dataset:
@@ -152,7 +148,7 @@ def _true_video(name: str, video: Video, split_name: str | None) -> Video:
     folder = Path(video.source).absolute().parent
     if video.is_kitti or folder.name.lower() == "label_02":
         length, photos = _kitti_lengths(folder.parent, split_name).get(name), folder.parent / "image_02" / name
-        return replace(video, is_kitti=True, length=length, photos=photos)
+        return replace(video, is_kitti=True, first_frame=0, length=length, photos=photos)
     folder = folder.parent if folder.name.lower() == "gt" else folder
     if folder.name != name:
         return video
@@ -189,7 +185,7 @@ def _read_file(given: Path | Source) -> Tracks:
     source = Source.of(given)
     if source.head.startswith((b"{", b"[")) or source.is_pickle:
         raise InputError(f"{source.name} holds no tracks. Give MOTChallenge's or KITTI's text file, or a CSV table.")
-    if re.search(rb"(?i)\b(x_?max|x2)\b", source.head[:1024]) and not _is_kitti(source):
+    if re.search(rb"(?i)\b(x[ _-]?max|x2)\b", source.head[:1024]) and not _is_kitti(source):
         return read_table(source)
     if not _is_kitti(source) and (table := _plain_numbers(source)) is not None:
         return mot_rows(table, RecordNamer(f"{source.name} line"))
@@ -197,8 +193,7 @@ def _read_file(given: Path | Source) -> Tracks:
     if not _is_kitti(source):
         return mot_rows(_numbers(lines, lines.words, _MOT_COLUMNS, _MOT_ROW), lines.places())
     table = _numbers(lines, [[*words[:2], "0", *words[3:]] for words in lines.words], _KITTI_COLUMNS, _KITTI_ROW)
-    types = Keys.of([words[2].lower() for words in lines.words])
-    more = {"classes": types.index, "names": dict(enumerate(types.values)), "hidden": table[:, 3:5]}
+    more = class_fields(None, [words[2].lower() for words in lines.words], lines.where) | {"hidden": table[:, 3:5]}
     scores = table[:, 17] if table.shape[1] > 17 else None
     return Tracks.of(lines.places(), table[:, 0], table[:, 1], table[:, 6:10], scores=scores, **more)
 
@@ -227,12 +222,12 @@ def _plain_numbers(source: Source) -> Floats | None:
 
 
 def _numbers(lines: Lines, rows: Sequence[Sequence[str]], columns: range, layout: str) -> Floats:
-    width = len(rows[0]) if rows else columns[0]
+    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else columns[0]
     for row, words in enumerate(rows):
         if len(words) not in columns:
             raise lines.refuse(row, f"expected `{layout}`.")
         if len(words) != width:
-            raise lines.refuse(row, f"there are {len(words)} columns, but {width} in the first row.")
+            raise lines.refuse(row, f"there are {len(words)} columns, but {width} in other rows.")
     return lines.numbers(rows)[0].reshape(-1, width)
 
 
@@ -254,8 +249,12 @@ def read_table(source: Source) -> Tracks:
     frame = table.require(("frame", "frameid", "framenumber", *_FRAME_FROM_ZERO))
     box, ids = [table.require([name]) for name in layout], table.require(("trackerid", "trackid", "id"))
     optional = [table.find(names) for names in (("confidence", "conf", "score", "flag"), ("classid",))]
-    named = table.find(("classname", "class", "label"))
-    columns = table.read([named], [frame, ids, *box, *(each for each in optional if each is not None)])
+    named, video = table.find(("classname", "class", "label")), table.find(("sequence", "seq", "video"))
+    columns = table.read([named, video], [frame, ids, *box, *(each for each in optional if each is not None)])
+    if video is not None and len(columns.text(video).values) > 1:
+        raise InputError(
+            f"{source.name} holds several sequences. Give a table for each, in a folder or a dict by name."
+        )
     numbers, has_id = columns.numbers([frame, *box]), ~columns.blank([ids])
     track_ids = np.full(len(numbers), float(UNTRACKED))
     track_ids[has_id] = columns.numbers([ids], has_id)[:, 0]
@@ -277,10 +276,15 @@ def read_table(source: Source) -> Tracks:
 
 
 def class_fields(numbers: Floats | None, names: Sequence[Any] | None, where: Where) -> dict[str, Any]:
-    """Return `classes` and `names` from each row's class number, its name, or both."""
+    """Return `classes` and `names` from each row's class number, its name, or both.
+
+    Classes without a number get negative ones, which no class map can mean.
+    """
     if numbers is None:
-        keys = Keys.of([str(name) for name in names or ()])
-        return {"classes": keys.index, "names": dict(enumerate(keys.values))} if names else {}
+        keys = class_keys([str(name) for name in names or ()])
+        own = [key if isinstance(key, int) else ~slot for slot, key in enumerate(keys.values)]
+        named = {number: key for number, key in zip(own, keys.values, strict=True) if isinstance(key, str)}
+        return {"classes": np.array(own)[keys.index], "names": named} if names else {}
     classes = _whole(numbers, "class", _LARGEST_ID, where)
     return {"classes": classes, "names": dict(zip(classes.tolist(), map(str, names or ()), strict=False))}
 

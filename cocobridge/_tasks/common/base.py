@@ -76,8 +76,7 @@ class SampleTask(SampleScorer[RulesT]):
             raise OptionError(KEEPS_NO_PREDICTIONS)
         source = None if reported is None else Source(reported)
         reports = read_reports(source, self.reported_as, self.metric_set()) if source else []
-        samples = self.changed({"rules": against}).read(truth, predictions)
-        assert isinstance(samples, PairedSamples)
+        samples = self._under(against, truth, predictions)
         ours, result = self.changed({}), samples.score().result
         ours.choose_rules(samples.truth)
         values: dict[str, Any] = {}
@@ -94,6 +93,11 @@ class SampleTask(SampleScorer[RulesT]):
         metrics = {name: fall.entry(name) | gaps.get(name, {}) for name in {**start.metrics, **gaps}}
         ends = {"standard": start, "framework": result}
         return Explanation(fall, about | {"metrics": metrics} | values, result._findings, ends)
+
+    def _under(self, rules: str | None, truth: Any, predictions: Any) -> PairedSamples:
+        samples = self.changed({"rules": rules}).read(truth, predictions)
+        assert isinstance(samples, PairedSamples)
+        return samples
 
     def _waterfall(self, samples: PairedSamples, last: Result) -> tuple[Waterfall, Result]:
         """Step from this task's rules to those of the samples, whose result is the `last`. Also return the first."""
@@ -123,7 +127,7 @@ class SampleTask(SampleScorer[RulesT]):
         fits = fitting(samples, result)
         for name in () if fits else (name for name in self.presets if name != result.rules):
             with suppress(InputError):  # These rules do not apply to the files.
-                other = PairedSamples.of(self.changed({"rules": name}), *samples.given)
+                other = self._under(name, *samples.given)
                 fits += fitting(other, other.score().result)
         return fits
 

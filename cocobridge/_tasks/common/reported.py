@@ -33,6 +33,7 @@ class Report(NamedTuple):
             size = 1 if _is_fraction(name, declared) else max(abs(value), 1)
             allowed = rounding + _FLOAT32 if tolerance is None else tolerance * size
             own = ours.get(name)
+            value = int(value) if type(own) is int and value.is_integer() else value
             gaps[name] = {"reported": value, "unexplained": None if own is None else value - own, "tolerance": allowed}
         return gaps
 

@@ -186,6 +186,11 @@ class SampleRun(Run):
         return self.task.beats_chance(self.tally, self.scored)
 
 
+def _as_number(value: float) -> float | None:
+    """A count stays a whole number."""
+    return value if type(value) is int else None if np.isnan(value) else float(value)
+
+
 def process_all(task: SampleScorer[Any], pairs: Sequence[Pair]) -> list[SampleResult]:
     keep_freed_memory()
     return [task.process(pair)._replace(name=pair.name) for pair in pairs]
@@ -227,11 +232,6 @@ def named_units(names: Sequence[str]) -> Images:
 
 def rereadable(given: Any) -> Any:
     return list(given) if isinstance(given, Iterator) else given
-
-
-def _as_number(value: float) -> float | None:
-    """A count stays a whole number."""
-    return value if type(value) is int else None if np.isnan(value) else float(value)
 
 
 def _with_attributes(units: Images, table: Any, source: str) -> tuple[Images, Sequence[Finding]]:

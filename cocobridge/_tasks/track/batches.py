@@ -15,7 +15,7 @@ from cocobridge._io.samples.tracks import UNIT
 from cocobridge._tasks.common.batches import SampleBatches, ScoredSamples
 from cocobridge._tasks.common.state import digest
 
-_PHOTO = re.compile(r"(?:.*[/\\])??([^/\\]+)[/\\](?:img1[/\\])?([0-9]{1,7})\.\w+")
+_PHOTO = re.compile(r"([^/\\]+)[/\\](?:img1[/\\])?([0-9]{1,7})\.\w+$")
 _NAME_FRAMES = (
     "Pass image_ids to update(), with (sequence, frame) or the photo's path, as in 'MOT17-02/img1/000001.jpg', for "
     "each frame. Or give a list of whole sequences."
@@ -36,7 +36,7 @@ class _Frames(NamedTuple):
 class TrackBatches(SampleBatches):
     def process(self, predictions: Any, targets: Any, ids: Iterable[Any] | None) -> Any:
         """A list of frames is never taken for a whole sequence, which would hide the switches between batches."""
-        if is_frame(predictions):
+        if is_frame(predictions) and not isinstance(predictions, list):
             predictions, targets = [predictions], [targets] if is_frame(targets) else targets
         predictions = list(predictions) if isinstance(predictions, Iterator) else predictions
         if not (isinstance(predictions, list | tuple) and is_frame(predictions[0])):
@@ -79,7 +79,7 @@ class TrackBatches(SampleBatches):
 
 
 def _frame_named(given: Any) -> tuple[str, int]:
-    if is_path(given) and (match := _PHOTO.fullmatch(str(given))):
+    if is_path(given) and (match := _PHOTO.search(str(given))):
         return match[1], int(match[2])
     if isinstance(given, list | tuple) and len(given) == 2:
         sequence, number = (each.item() if hasattr(each, "item") else each for each in given)
@@ -98,10 +98,9 @@ def _as_sequences(frames: Sequence[_Frame]) -> tuple[Dataset, Dataset | None]:
     for name, own in by_name.items():
         numbers, source = [each.number for each in own], f"the batches of {name!r}"
         targets = [each.target for each in own if each.target is not None]
-        # With targets, no benchmark says how frames are numbered, and a batch brings both sides of its frames.
-        more = {"first_frame": min(*numbers, 1)} if targets else {"length": len(own)}
-        found.append((name, joined(source, numbers, [each.prediction for each in own], **more)))
-        true += [(name, joined(f"the targets of {name!r}", numbers, targets, **more))] if targets else []
+        length = None if targets else len(own)  # With targets, the frames that were given are the sequence.
+        found.append((name, joined(source, numbers, [each.prediction for each in own], length=length)))
+        true += [(name, joined(f"the targets of {name!r}", numbers, targets))] if targets else []
     return Dataset.named("the batches", found, unit=UNIT), Dataset.named(
         "the targets", true, unit=UNIT
     ) if true else None

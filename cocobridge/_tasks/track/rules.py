@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from cocobridge._core.arrays import Bools, Floats, Ints
+from cocobridge._io.samples.pairing import Dataset
 from cocobridge._io.samples.tracks import Tracks, Video
 from cocobridge._tasks.track.pairs import EPSILON, Pairs, best_in_each_frame, overlapping
 
@@ -76,11 +78,14 @@ CAUSES = {
 }
 
 
-def called_for(names: Sequence[str], videos: Sequence[Video]) -> tuple[str, str] | None:
+def called_for(truth: Dataset) -> tuple[str, str] | None:
     """Return the rules that a ground truth calls for, and the evidence. None if it is only boxes and ids in memory."""
+    videos: Sequence[Video] = truth.items
     if any(video.is_kitti for video in videos):
         return "kitti", "is in KITTI's layout"
-    years = {match[1] if (match := OF_MOT_CHALLENGE.match(name)) else None for name in names}
+    named = zip(truth.names or (), videos, strict=False)
+    matches = (OF_MOT_CHALLENGE.search(f"{name} {Path(video.source).parent.parent.name}") for name, video in named)
+    years = {match and match[1] for match in matches}  # The folder names the sequence of gt/gt_val_half.txt.
     if years == {"20"}:
         return "mot20", "has the sequences of MOT20"
     if years and years <= {"16", "17"}:

@@ -94,7 +94,7 @@ class Track(SampleTask[TrackRules]):
 
     def metric_set(self) -> MetricSet:
         """py-motmetrics has no HOTA, and its MOTP is an error."""
-        own = replace(super().metric_set(), compared=_COMPARED)
+        own = replace(super().metric_set(), compared=_COMPARED, previewed="switches")
         if self.rules.hota:
             return own
         declared = tuple(each._replace(higher_is_better=False) if each.name == "MOTP" else each for each in METRICS)
@@ -134,7 +134,7 @@ class Track(SampleTask[TrackRules]):
         return truth._replace(findings=found)
 
     def choose_rules(self, truth: Dataset) -> list[Finding]:
-        if "rules" in self.stated or not (called_for := rules.called_for(truth.names or (), truth.items)):
+        if "rules" in self.stated or not (called_for := rules.called_for(truth)):
             return []
         name, evidence = called_for
         if self._has_chosen and name != self.preset:
@@ -148,7 +148,7 @@ class Track(SampleTask[TrackRules]):
 
     def read_predictions(self, given: Any, truth: Dataset) -> Dataset:
         found = list_videos(given, "predictions")
-        if len(truth.items) == len(found.items) == 1 and is_path(given) and not _names_a_sequence(found):
+        if len(truth.items) == len(found.items) == 1 and is_path(given) and not _named_by_benchmark(truth, found):
             return found._replace(names=None)
         return found
 
@@ -199,7 +199,7 @@ class Track(SampleTask[TrackRules]):
         if self.class_map and found.classes is not None:
             new = {str(old).lower(): "" if name is None else str(name) for old, name in self.class_map.items()}
             for number, name in called.items():
-                is_kept = "*" not in new or name.lower() in (*KITTI_NEIGHBOURS, *_PEOPLE)
+                is_kept = "*" not in new or (self.rules.is_kitti and name.lower() in KITTI_NEIGHBOURS)
                 names[number] = new.get(name.lower(), new.get(str(number), names[number] if is_kept else ""))
             found = found.take(~np.isin(found.classes, [number for number, name in names.items() if name == ""]))
         named = {number: name.lower() for number, name in names.items() if name}
@@ -310,13 +310,16 @@ def _to_draw(task: Track, pair: Pair) -> tuple[Tracks, Tracks, dict[int, Path]]:
     return truth, found, task._photos(pair)
 
 
-def _names_a_sequence(found: Dataset) -> bool:
-    """One file is scored on one sequence whatever it is called, unless that is as a benchmark calls its sequences."""
-    return any(OF_MOT_CHALLENGE.match(name) or (name.isdecimal() and len(name) == 4) for name in found.names or ())
+def _named_by_benchmark(*sides: Dataset) -> bool:
+    """Otherwise, one file is scored on one sequence whatever the two are called."""
+    names = [name for side in sides for name in side.names or [""]]
+    return all(OF_MOT_CHALLENGE.match(name) or (name.isdecimal() and len(name) == 4) for name in names)
 
 
 def _classes_in(tracks: Tracks) -> list[int]:
-    return [] if tracks.classes is None else [int(each) for each in Keys.of(tracks.classes).values]
+    """A MOT file has -1 for a box without a class."""
+    numbers = () if tracks.classes is None else map(int, Keys.of(tracks.classes).values)
+    return [number for number in numbers if number >= 0 or number in tracks.names]
 
 
 def _outcomes(classes: Sequence[Mapping[str, float]]) -> Ints:
