@@ -114,6 +114,12 @@ def val(
     inference = InferenceOptions(**{option.name: given[option.name] for option in fields(InferenceOptions)})
     if task is not None:  # A wrong option then costs no model.
         task_named(DEFAULT if task in OUTPUTS else task)
+        from cocobridge._inference.layouts import LAYOUTS
+
+        if task not in (*OUTPUTS, *LAYOUTS):
+            raise OptionError(
+                f"val runs no model for {flag(task=task)}. Save its output, and score that with evaluate."
+            )
     request = Request(
         model=model,
         model_type=model_type,

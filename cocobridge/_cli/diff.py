@@ -10,7 +10,7 @@ from cocobridge._core.errors import OptionError
 from cocobridge._io.files.output import together, write_csv
 from cocobridge._report.diff import show_diff
 
-OF_DETECTION = ("reported", "tolerance", "per_class", "flips")
+OF_DETECTION = ("per_class", "flips")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

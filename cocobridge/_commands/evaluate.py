@@ -34,8 +34,8 @@ def evaluate(
     Args:
         ground_truth: A path in any supported format, a COCO dict, or a `COCO` object.
         predictions: A path in any supported format, or a framework's live output. Or give an `Evaluator` alone.
-        task: "detect", "classify", "points", "semantic", "panoptic", "depth" or "restore" (docs/tasks.md). By default
-            it is that of an `Evaluator` among the inputs, or else "detect".
+        task: "detect", "classify", "points", "semantic", "panoptic", "depth", "restore" (docs/tasks.md) or "track".
+            By default it is that of an `Evaluator` among the inputs, or else "detect".
         by: Fields to slice by, such as "size" or "weather". Each slice is scored too.
         resamples: How many resamples of the images the slices' 95% intervals rest on. 0 leaves them out.
         seed: The same seed draws the same resamples.

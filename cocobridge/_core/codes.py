@@ -36,6 +36,11 @@ _NOTES = {
     "binary-masks": "The masks hold only 0 and 255, and 255 is read as class 1.",
     "area-differs": "A panoptic segment states another area than its map shows, and its pixels are counted.",
     "default-sigmas": "Under Ultralytics' rules, a skeleton of K keypoints without sigmas gets its default of 1/K.",
+    "tracking-rules": "The ground truth of tracks shows whose benchmark it is, and those rules are followed.",
+    "untracked-boxes": "Some of a tracker's boxes have no id, and are left out.",
+    "people-only": "A tracker of several classes is scored on MOTChallenge's pedestrians, so only its people count.",
+    "classes-together": "The true tracks are of several classes, which are scored as one.",
+    "tracks-as-detections": "A tracker's file is scored as detections, so its ids play no part.",
     "parent-category": "Roboflow's empty parent category is left out of the converted classes.",
 }
 
@@ -85,6 +90,7 @@ _STOPS = {
     "segments-differ": "A panoptic map and its `segments_info` list different segments.",
     "relative-points": "The predicted points are fractions of the image.",
     "points-transposed": "The predicted points give y before x.",
+    "several-classes": "The tracks are of several classes, and the ground truth has one.",
     "depth-scale-assumed": "Depth is stored as integers, and nothing says how many make a metre.",
     "depth-inverted": "Depth is read as inverse depth, or the reverse.",
     "depth-unit": "The predicted depth follows the truth, but in another unit.",
@@ -121,6 +127,7 @@ _WARNINGS = {
     "infinite-psnr": "A restored image equals its truth, so its PSNR is infinite.",
     "depth-far-off": "The predicted depth is far from the truth, and does not follow it closely enough to tell why.",
     "depth-unbounded": "Predicted depths of 0 or less leave some errors without a value.",
+    "tracks-far-off": "Hardly any of a sequence's predicted boxes fits a true one.",
     "other-task": "The files look like those of another task.",
     # On the ground truth.
     "no-objects": "The ground truth has no annotations.",

@@ -11,7 +11,7 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import Unpack as Unpack
 
-TaskName = Literal["detect", "classify", "points", "semantic", "panoptic", "depth", "restore"]
+TaskName = Literal["detect", "classify", "points", "semantic", "panoptic", "depth", "restore", "track"]
 
 
 class TruthKeywords(TypedDict, total=False):
@@ -121,6 +121,7 @@ class ValKeywords(TruthKeywords, total=False):
 class RunsKeywords(ValKeywords, total=False):
     images: options.ImageChoice | None
     relative: bool | None
+    box_format: options.BoxFormat | None
 
 
 class DiffKeywords(ConvertKeywords, total=False):

@@ -105,6 +105,8 @@ class MetricSet:
     """The columns that say which class a row is. The first is the same in any two runs."""
     groups: tuple[Group, ...] = (OVERALL,)
     decimals: int = 4
+    previewed: str = ""
+    """A further table of the result, whose first rows are printed."""
 
     @property
     def headline(self) -> str:

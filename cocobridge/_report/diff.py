@@ -162,7 +162,7 @@ def _misfit(entry: Entry) -> bool:
 
 
 def _value(value: float | None) -> str:
-    return "-" if value is None else f"{value:.4f}"
+    return "-" if value is None else str(value) if type(value) is int else f"{value:.4f}"
 
 
 def _delta(entry: Entry, cause_id: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from cocobridge._core.counts import OperatingPoint, describe_thresholds
 from cocobridge._core.errors import counted
 from cocobridge._core.result import Result
+from cocobridge._core.tables import records
 from cocobridge._report.tasks import tables
 from cocobridge._report.terminal import COUNT_HEADINGS, heading, interval_text, print_line, print_records, print_table
 from cocobridge._tasks.detection.benchmarks import benchmark_named, overall_keys
@@ -31,9 +32,11 @@ def show_result(result: Result) -> None:
     for title, rows in (
         ("Commonest confusions", tables.confusions(result, _TOP)),
         (f"Worst {declared.unit}s", tables.worst(result, _TOP)),
+        (f"First {declared.previewed}", records(result._tables.get(declared.previewed, {}))[:_TOP]),
     ):
         if rows:
-            print_records({key: key for key in rows[0]}, rows, title=title, decimals=declared.decimals)
+            columns = _that_fit(result, {key: key for key in rows[0]})
+            print_records(columns, rows, title=title, decimals=declared.decimals)
     if result.other_outputs:
         show_outputs({result.iou_type: result, **result.other_outputs})
     _show_slices(result)
@@ -44,6 +47,12 @@ def show_outputs(results: Mapping[Any, Result]) -> None:
     names = next(iter(results.values()))._compared
     rows = [[output, *(each._overall.get(name) for name in names)] for output, each in results.items()]
     print_table(["", *map(heading, names)], rows, title="Each output of the model")
+
+
+def _that_fit(result: Result, columns: Mapping[str, str]) -> dict[str, str]:
+    """Of a task that has more metrics than it compares, a row has room only for the latter."""
+    others = () if result._operating_point else result.metrics.keys() - result._compared
+    return {key: title for key, title in columns.items() if key not in others}
 
 
 def _on_the_cap(values: Mapping[str, Any]) -> str:
@@ -90,7 +99,7 @@ def _show_classes(result: Result) -> None:
     if result._operating_point:  # All of detection's columns would not fit.
         averages = dict.fromkeys(["AP", "AP50", result._metric_set.headline])
         columns = {key: columns[key] for key in ("name", "objects", *averages, *COUNT_HEADINGS) if key in columns}
-    print_records(columns, shown, title="Per class", decimals=result._metric_set.decimals)
+    print_records(_that_fit(result, columns), shown, title="Per class", decimals=result._metric_set.decimals)
     if hidden := len(listed) - len(shown):
         print_line(f"Not shown: {hidden} of {len(listed)} classes, which are neither true nor predicted.")
         print_line()

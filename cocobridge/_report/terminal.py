@@ -23,6 +23,8 @@ COUNT_HEADINGS = {name: heading(name) for name in ("tp", "fp", "fn", "precision"
 
 
 def signed(delta: float) -> str:
+    if type(delta) is int:
+        return f"{delta:+}"
     return f"{delta:+.4f}" if abs(delta) >= 5e-5 else f"{delta:+.0e}"
 
 

@@ -20,6 +20,7 @@ TASKS = {
     "panoptic": "cocobridge._tasks.panoptic:Panoptic",
     "depth": "cocobridge._tasks.depth:Depth",
     "restore": "cocobridge._tasks.restore:Restore",
+    "track": "cocobridge._tasks.track.task:Track",
 }
 """Where each task's class is. A task is imported only when it is used."""
 DEFAULT = "detect"

@@ -9,7 +9,9 @@ import pytest
 import cocobridge as cb
 from tests.every_task.cases import (
     HEADLINE,
+    OTHER_RULES,
     TASKS,
+    UNITS,
     every_task,
     fed,
     inputs,
@@ -123,15 +125,15 @@ def test_an_evaluator_that_keeps_no_predictions_is_refused_where_that_matters(ta
     each = samples(task, images=4)
     evaluator, truth = fed(task, each), inputs(task, each)[0]
     for call, message in (
-        (partial(cb.diff, evaluator, against="libreyolo"), "keeps no predictions"),
+        (partial(cb.diff, evaluator, against=OTHER_RULES[task]), "keeps no predictions"),
         (partial(cb.explore, evaluator, None, browser=False), "keeps no predictions"),
-        (partial(cb.evaluate, evaluator, rules="libreyolo"), "has scored its batches already"),
+        (partial(cb.evaluate, evaluator, rules=OTHER_RULES[task]), "has scored its batches already"),
         (partial(cb.evaluate, truth, evaluator), "nothing shows that it was against this ground truth"),
         (partial(cb.errors, evaluator), "cannot be scored as the task detect"),
     ):
         with pytest.raises(cb.OptionError, match=message):
             call()
-    with pytest.raises(cb.InputError, match="differ in their images"):
+    with pytest.raises(cb.InputError, match=f"differ in their {UNITS[task]}"):
         cb.compare(evaluator, [evaluator, fed(task, each[:3])])
     others = [one._replace(id=other.id) for one, other in zip(samples(task, images=8)[4:], each, strict=True)]
     with pytest.raises(cb.InputError, match="against this ground truth"):

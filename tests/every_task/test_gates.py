@@ -84,14 +84,15 @@ def test_a_baseline_of_the_first_release_still_holds(task):
 def test_every_metric_can_be_gated_and_lies_within_its_bounds(task):
     truth, runs = two_runs(task, 4)
     first = cb.evaluate(truth, runs["good"], **options(task))
-    names = [name for name, value in first.metrics.items() if value is not None]
+    names = [name for name, value in first.metrics.items() if value is not None and name != "PT"]
     compared = cb.compare(truth, runs, **options(task), resamples=0, max_drop=0, gate=names, per_class=False)
     rows = compared.differences.set_index("metric").loc[names]
-    lower_is_better = rows.index.isin(["MLE", "MAE", "RMSE", "abs_rel", "rmse", "sq_rel", "rmse_log", "log10", "silog"])
+    errors = ["MLE", "MAE", "RMSE", "abs_rel", "rmse", "sq_rel", "rmse_log", "log10", "silog"]
+    lower_is_better = rows.index.isin([*errors, "IDSW", "Frag", "ML", "FP", "FN", "IDFP", "IDFN"])
     worse = rows.index[np.where(lower_is_better, rows["delta"], -rows["delta"]) > 1e-12]
     assert [each["metric"] for each in compared.findings if each["code"] == "regression"] == list(worse)
     for name, value in (first.metrics | first.per_class.select_dtypes(float).mean().dropna().to_dict()).items():
-        low, high = first._metric_set.named(name).bounds
+        low, high = (0, np.inf) if name == "PT" else first._metric_set.named(name).bounds
         assert value is None or low <= value <= high
 
 

@@ -8,6 +8,7 @@ import pytest
 import cocobridge as cb
 from tests.every_task.cases import (
     HEADLINE,
+    UNITS,
     every_task,
     fed,
     file_name,
@@ -44,7 +45,7 @@ def test_a_condition_picks_images_by_attribute_or_by_name(task):
 def test_each_slice_has_its_metrics_and_an_interval(task):
     result, name = scored(task, images=12, attributes=weather(task), by="time", resamples=100), HEADLINE[task]
     day, night = result.to_dict()["slices"]
-    assert (day["value"], day["images"], night["metrics"]) == ("day", 8, alone(task, slice(0, None, 3)))
+    assert (day["value"], day[UNITS[task]], night["metrics"]) == ("day", 8, alone(task, slice(0, None, 3)))
     row = result.slices.iloc[0]
     assert row[f"{name}_low"] <= row[name] <= row[f"{name}_high"]
     assert result.flat()[f"time/night/{name}"] == night["metrics"][name]
@@ -73,7 +74,7 @@ def test_what_cannot_be_sliced_is_named(task):
     assert "attributes-missing" in codes(scored(task, images=12, attributes=weather(task)[:9]))
     with pytest.raises(cb.OptionError, match=r"nothing called 'tim'.*time"):
         scored(task, images=12, attributes=weather(task), by="tim")
-    with pytest.raises(cb.OptionError, match="No image of"):
+    with pytest.raises(cb.OptionError, match=f"No {UNITS[task][:-1]} of"):
         scored(task, images=12, attributes=weather(task), where=["time=night", "file_name=001*"])
     whole = scored(task, images=12).to_dict()
     with pytest.raises(cb.InputError, match=r"other settings \(where None"):

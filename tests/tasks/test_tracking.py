@@ -126,6 +126,11 @@ def test_rules_for_another_layout_are_refused(tmp_path):
             track(*files, rules=rules)
 
 
+def test_val_runs_no_tracker(tmp_path):
+    with pytest.raises(cb.OptionError, match="val runs no model for task='track'"):
+        cb.val(print, tmp_path, task="track")
+
+
 def as_log(metrics):
     """Write a line as MMDetection's `MOTChallengeMetric` and MMEngine do."""
     pairs = "  ".join(f"motchallenge-metric/{name}: {value:.4f}" for name, value in metrics.items())

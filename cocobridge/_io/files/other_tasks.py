@@ -19,12 +19,14 @@ _MARKS = {
     "semantic": rb"^masks_dir:",
     "depth": rb"^(?:depths_dir|depth_scale):",
     "restore": rb"^(?:target_dir|input_dir):",
+    "track": rb"\A\d+ -?\d+ [a-z_]+(?: [-\d.e]+){14,15}\s*$",
     "detect": rb'"bbox(?:_xyxy)?"',
 }
 TITLES = {
     "detect": "detection",
     "classify": "classification",
     "restore": "restoration",
+    "track": "tracking",
     "semantic": "semantic segmentation",
     "panoptic": "panoptic segmentation",
 }
@@ -56,7 +58,9 @@ def _task_of(path: Path) -> str | None:
         if sidecars := [each for each in entries(path) if each.name.endswith(".meta.json")]:
             stated = re.search(r'"task": "(\w+)"', Source(sidecars[0]).text)
             return stated[1] if stated else None
-        inside = entries(child(path, "val") or path)
+        inside = entries(child(path, "val", "label_02") or path)
+        if inside and inside[0].suffix == ".txt" and _of_file(inside[0]) == "track":
+            return "track"
         if any(each.suffix.lower() in (".txt", ".xml", ".json", ".yaml") or each.name == "labels" for each in inside):
             return None
         if files := [each for each in inside if each.suffix.lower() in (*SUFFIXES, ".npy")]:

@@ -172,6 +172,7 @@ def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     frames = zip(lines.file, columns.whole("frame", 0, limits.FRAMES).tolist(), strict=True)
     classless = not ((given >= 0) & (given == np.floor(given))).all()
     classes = ["pedestrian"] * len(given) if classless else columns.whole("class", 0, limits.CLASSES).tolist()
+    on_ids = f"The track ids of {source.name} play no part in detection. For HOTA and MOTA, pass {flag(task='track')}."
     return Predictions(
         source=source.name,
         where=columns.where,
@@ -182,6 +183,7 @@ def _read_predictions(source: Source, options: InputOptions) -> Predictions:
         other_labels=("index",),
         scores=columns.numbers["score"],
         boxes=columns.stacked("x y w h"),
+        findings=(Finding("tracks-as-detections", on_ids),) if (columns.numbers["track_id"] > 0).any() else (),
     )
 
 

@@ -39,6 +39,8 @@ class Dataset(NamedTuple):
     findings: Sequence[Finding] = ()
     ids: Mapping[str, str] | None = None
     """Names by image id, where images have both."""
+    unit: str = "image"
+    """What messages call an item."""
 
     @staticmethod
     def named(source: str, entries: Iterable[tuple[Any, Any]], **more: Any) -> "Dataset":
@@ -87,7 +89,7 @@ def class_name(given: Any) -> str:
 
 def pair_up(truth: Dataset, predictions: Dataset, *, only_predicted: bool) -> tuple[list[Pair], list[Finding]]:
     if not len(truth.items):
-        raise InputError(f"{truth.source} holds no images.")
+        raise InputError(f"{truth.source} holds no {truth.unit}s.")
     found = [*truth.findings, *predictions.findings]
     if truth.names is None or predictions.names is None:
         return _by_position(truth, predictions), found
@@ -103,13 +105,13 @@ def pair_up(truth: Dataset, predictions: Dataset, *, only_predicted: bool) -> tu
             )
     if not rows and (predictions.names or predictions.absent is None):
         raise InputError(
-            f"No image of {predictions.source} ({first_few(predictions.names, 3) or 'it has none'}) is named like one "
-            f"of {truth.source} ({first_few(truth.names, 3)}). Name each prediction after its image."
+            f"No {truth.unit} of {predictions.source} ({first_few(predictions.names, 3) or 'it has none'}) is named "
+            f"like one of {truth.source} ({first_few(truth.names, 3)}). Name each prediction after its {truth.unit}."
         )
     missing = [name for row, name in enumerate(truth.names) if row not in rows]
     if missing and not only_predicted and predictions.absent is None:
         raise InputError(
-            f"{predictions.source} has nothing for {len(missing):,} of {counted(len(truth.names), 'image')}: "
+            f"{predictions.source} has nothing for {len(missing):,} of {counted(len(truth.names), truth.unit)}: "
             f"{first_few(missing)}. Predict those too, or pass {flag(images='predicted')} to score the others alone.",
             fix={"images": "predicted"},
         )
@@ -119,8 +121,8 @@ def pair_up(truth: Dataset, predictions: Dataset, *, only_predicted: bool) -> tu
     used = set(rows.values())
     if extra := [name for row, name in enumerate(predictions.names) if row not in used]:
         message = (
-            f"{predictions.source} has {counted(len(extra), 'image')} that {truth.source} has not, which could not be "
-            f"scored: {first_few(extra)}. Check that both are of the same split."
+            f"{predictions.source} has {counted(len(extra), truth.unit)} that {truth.source} has not, which could not "
+            f"be scored: {first_few(extra)}. Check that both are of the same split."
         )
         found.append(Finding("extra-images", message))
     pairs = [
@@ -134,12 +136,12 @@ def pair_up(truth: Dataset, predictions: Dataset, *, only_predicted: bool) -> tu
 def _by_position(truth: Dataset, predictions: Dataset) -> list[Pair]:
     if len(truth.items) != len(predictions.items):
         raise InputError(
-            f"{truth.source} has {counted(len(truth.items), 'image')}, but {predictions.source} has "
+            f"{truth.source} has {counted(len(truth.items), truth.unit)}, but {predictions.source} has "
             f"{len(predictions.items):,}. Give as many of each, or give both as dicts by name."
         )
     names: Sequence[str | None] = truth.names or predictions.names or [None] * len(truth.items)
     return [
-        Pair(name, truth.items[row], predictions.items[row], f"image {row}" if name is None else repr(name))
+        Pair(name, truth.items[row], predictions.items[row], f"{truth.unit} {row}" if name is None else repr(name))
         for row, name in enumerate(names)
     ]
 
