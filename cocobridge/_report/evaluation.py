@@ -7,6 +7,7 @@ from typing import Any
 from cocobridge._core.counts import OperatingPoint, describe_thresholds
 from cocobridge._core.errors import counted
 from cocobridge._core.result import Result
+from cocobridge._core.tables import records
 from cocobridge._report.tasks import tables
 from cocobridge._report.terminal import (
     COUNT_HEADINGS,
@@ -41,9 +42,11 @@ def show_result(result: Result) -> None:
     for title, rows in (
         ("Commonest confusions", tables.confusions(result, _TOP)),
         (f"Worst {declared.unit}s", tables.worst(result, _TOP)),
+        (f"First {declared.previewed}", records(result._tables.get(declared.previewed, {}))[:_TOP]),
     ):
         if rows:
-            print_records({key: key for key in rows[0]}, rows, title=title, decimals=declared.decimals)
+            columns = _that_fit(result, {key: key for key in rows[0]})
+            print_records(columns, rows, title=title, decimals=declared.decimals)
     if result.other_outputs:
         show_outputs({result.iou_type: result, **result.other_outputs})
     _show_slices(result)
@@ -66,6 +69,12 @@ def side_by_side(result: Result) -> list[str]:
 def on_the_grid(result: Result) -> str:
     """Return what ends the title of a table of APs, if they are not on COCO's grid."""
     return f" ({result._values['grid']})" if "grid" in result._values else ""
+
+
+def _that_fit(result: Result, columns: Mapping[str, str]) -> dict[str, str]:
+    """Of a task that has more metrics than it compares, a row has room only for the latter."""
+    others = () if result._operating_point else result.metrics.keys() - result._compared
+    return {key: title for key, title in columns.items() if key not in others}
 
 
 def _on_the_cap(values: Mapping[str, Any]) -> str:
@@ -112,6 +121,7 @@ def _show_classes(result: Result) -> None:
     if result._operating_point:  # All of detection's columns would not fit.
         averages = dict.fromkeys(["AP", "AP50", result._metric_set.headline])
         columns = {key: columns[key] for key in ("name", "objects", *averages, *COUNT_HEADINGS) if key in columns}
+    columns = _that_fit(result, columns)
     print_records(columns, shown, title=f"Per class{on_the_grid(result)}", decimals=result._metric_set.decimals)
     if hidden := len(listed) - len(shown):
         print_line(f"Not shown: {hidden} of {len(listed)} classes, which are neither true nor predicted.")

@@ -30,6 +30,8 @@ def print_counting(rows: Iterable[tuple[str, Mapping[str, object]]], title: str 
 
 
 def signed(delta: float) -> str:
+    if type(delta) is int:
+        return f"{delta:+}"
     return f"{delta:+.4f}" if abs(delta) >= 5e-5 else f"{delta:+.0e}"
 
 

@@ -133,7 +133,7 @@ class SampleRun(Run):
         result = Result(
             task=task.name,
             rules=task.preset,
-            metrics={name: None if np.isnan(value) else float(value) for name, value in totals.metrics.items()},
+            metrics={name: _as_number(value) for name, value in totals.metrics.items()},
             _metric_set=task.metric_set(),
             _in_truth=tuple(in_truth),
             _findings=tuple(self.findings),
@@ -197,6 +197,11 @@ class SampleRun(Run):
 
     def beats_chance(self) -> bool:
         return self.task.beats_chance(self.tally, self.scored)
+
+
+def _as_number(value: float) -> float | None:
+    """A count stays a whole number."""
+    return value if type(value) is int else None if np.isnan(value) else float(value)
 
 
 def process_all(task: SampleScorer[Any], pairs: Sequence[Pair]) -> list[SampleResult]:
