@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Protocol
 
 from cocobridge._commands.baseline import paired_classes, shown
 from cocobridge._core.advice import flag
+from cocobridge._core.conditions import COMPARISONS, narrowed
 from cocobridge._core.errors import InputError, OptionError, first_few
 from cocobridge._core.metric import NOT_NEGATIVE, Metric, MetricSet
 from cocobridge._core.options import SHAPES, IouType
 from cocobridge._core.output import three_places
 from cocobridge._core.result import Result
-from cocobridge._core.slices import COMPARISONS, narrowed
 from cocobridge._core.task import Run, Task
 
 _REQUIREMENT = re.compile(r"(?:(.+):)?\s*([\w@.-]+|\|[\w@.-]+\|)\s*(>=|<=|>|<)\s*(-?\d*\.?\d+(?:e-?\d+)?)", re.DOTALL)

@@ -1,13 +1,11 @@
-"""Slices of a data set: the fields that `--by` cuts it by, and the conditions that `--where` narrows it to."""
+"""What a data set can be sliced by, and how such a field is cut: by value, by tag, or by quarters of its numbers."""
 
 import math
-import operator
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +13,6 @@ from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.columns import Images
 from cocobridge._core.errors import OptionError, first_few
-from cocobridge._core.options import Conditions
-from cocobridge._core.task import Run
 
 PATTERN = "file_name:"
 NONE = "(none)"
@@ -176,57 +172,3 @@ def _bins(field: Field, numbers: Floats) -> list[Slice]:
 
 def _short(number: float) -> str:
     return "" if math.isinf(number) else str(int(number)) if number.is_integer() else repr(number)
-
-
-R = TypeVar("R", bound=Run)
-
-COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-_CONDITION = re.compile(rf"({PATTERN}.*[^!<>]|[^!<>=]+?)\s*(!=|>=|<=|=|>|<)\s*(.*)", re.DOTALL)
-_RANGE = re.compile(r"(-?\d+(?:\.\d+)?(?:e-?\d+)?)?\.\.(-?\d+(?:\.\d+)?(?:e-?\d+)?)?")
-
-
-def as_texts(where: Conditions | None) -> list[str]:
-    """Write conditions as the command line takes them."""
-    if isinstance(where, Mapping):
-        return [f"{name}={','.join(names_of(value))}" for name, value in where.items()]
-    return [where] if isinstance(where, str) else list(where or ())
-
-
-def narrowed(run: R, where: Conditions | None) -> R:
-    """Keep what meets every condition. Each is judged on the whole data set."""
-    if not (texts := as_texts(where)):
-        return run
-    slices = [slice_meeting(text, run) for text in texts]
-    of_images = [each.rows for each in slices if each.field.of_images]
-    if of_images and not np.all(of_images, axis=0).any():
-        raise OptionError(f"No {run.unit} of {run.truth_name} meets {' and '.join(texts)}.")
-    return run.within(slices, texts)
-
-
-def slice_meeting(text: str, run: Run) -> Slice:
-    if not (parts := _CONDITION.fullmatch(text.strip())):
-        raise OptionError(f"{text!r} is no condition. Write one as in 'weather=night', 'class=car,bus' or 'area>=900'.")
-    name, sign, wanted = parts.groups()
-    field = run.field_named(name)
-    if sign in COMPARISONS:
-        numbers = numbers_of(field)
-        if numbers is None or not re.fullmatch(r"-?\d*\.?\d+(e-?\d+)?", wanted):
-            raise OptionError(f"{text!r} compares what are not numbers. Use = or != with names.")
-        return Slice(field, text, COMPARISONS[sign](numbers, float(wanted)))
-    whole = any(wanted in names_of(value) for value in field.values)  # A name may hold a comma.
-    chosen = np.any([_named(field, each.strip(), run) for each in ([wanted] if whole else wanted.split(","))], axis=0)
-    return Slice(field, text, chosen if sign == "=" else ~chosen)
-
-
-def _named(field: Field, wanted: str, run: Run) -> Bools:
-    """Mark the values that a name, a range or a pattern with * stands for. One that fits nothing is a mistake."""
-    names, numbers = [names_of(value) for value in field.values], numbers_of(field)
-    if numbers is not None and (ends := _RANGE.fullmatch(wanted)):
-        return (numbers >= float(ends[1] or "-inf")) & (numbers < float(ends[2] or "inf"))
-    chosen = np.array([wanted in each for each in names], dtype=bool)
-    if not chosen.any():
-        chosen = np.array([any(fnmatchcase(folded(n), folded(wanted)) for n in each) for each in names], dtype=bool)
-    if not chosen.any():
-        known = first_few([repr(name) for name in dict.fromkeys(name for each in names for name in each)], 12)
-        raise OptionError(f"Nothing in {run.truth_name} has {wanted!r} as its {field.name}. There are {known}.")
-    return chosen

@@ -8,10 +8,11 @@ import numpy as np
 
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools
+from cocobridge._core.conditions import as_texts, narrowed, slice_meeting
 from cocobridge._core.errors import counted
 from cocobridge._core.findings import Finding, Fix
 from cocobridge._core.options import Conditions
-from cocobridge._core.slices import Slice, as_texts, field_of, narrowed, slice_meeting
+from cocobridge._core.slices import Slice, field_of
 from cocobridge._core.task import Run
 
 RunT = TypeVar("RunT", bound=Run)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cocobridge._core.advice import flag
+from cocobridge._core.conditions import narrowed
 from cocobridge._core.errors import InputError, OptionError, counted, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import is_path
-from cocobridge._core.slices import narrowed
 from cocobridge._core.task import Batches, Coverage, Samples, is_evaluator
 from cocobridge._io.live.tensors import to_numpy
 from cocobridge._io.live.visits import Contents, Visit, latest_visits

@@ -11,6 +11,7 @@ import numpy as np
 
 from cocobridge._core.arrays import Ints, keep_freed_memory
 from cocobridge._core.columns import Classes, GroundTruth, Images
+from cocobridge._core.conditions import narrowed
 from cocobridge._core.counts import ImageCounts
 from cocobridge._core.coverage import leaves_out_too_many
 from cocobridge._core.errors import InputError, counted
@@ -18,7 +19,7 @@ from cocobridge._core.findings import Finding, Fix, naming_every_fault, settle
 from cocobridge._core.options import is_path
 from cocobridge._core.parallel.mapping import parallel_map, spawns_for
 from cocobridge._core.result import Result
-from cocobridge._core.slices import Field, Slice, image_field, narrowed
+from cocobridge._core.slices import Field, Slice, image_field
 from cocobridge._core.tables import pick
 from cocobridge._core.task import Coverage, Run, Samples, Scores
 from cocobridge._io.files.other_tasks import suggesting_task

@@ -12,12 +12,12 @@ import numpy as np
 
 from cocobridge._core.advice import flag
 from cocobridge._core.columns import GroundTruth
+from cocobridge._core.conditions import narrowed
 from cocobridge._core.errors import InputError, OptionError, counted
 from cocobridge._core.findings import Finding, settle
 from cocobridge._core.options import InputOptions, PathLike, is_path
 from cocobridge._core.output import Output
 from cocobridge._core.shapes.corners import tilted
-from cocobridge._core.slices import narrowed
 from cocobridge._core.task import is_evaluator
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.operating_point import thresholds_by_label, unused_thresholds

@@ -46,7 +46,7 @@ def load_given(given: Given) -> Evaluation:
     run = naming_every_fault(lambda fix: _load(given.changed(fix)))
     if not given.options.where:
         return run
-    from cocobridge._core.slices import narrowed
+    from cocobridge._core.conditions import narrowed
 
     return narrowed(run, given.options.where)
 
