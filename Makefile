@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BIOME := npx --yes @biomejs/biome@2.6.11
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs bench fuzz
 
 demo: $(VENV)/.base
 	$(BIN)/cocobridge evaluate fixtures/shapes/gt.json fixtures/shapes/bbox.json
@@ -18,6 +18,9 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports
 	$(BIOME) ci --error-on-warnings
 
+fuzz: $(VENV)/.test
+	.ci/fuzz $(BIN)/python
+
 docs: $(VENV)/.docs
 	$(BIN)/python tests/docs/write_keywords.py
 	$(BIN)/python tests/docs/write_api_page.py
@@ -30,7 +33,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python tests/speed/formats.py
 	$(BIN)/python tests/speed/tasks.py
 
-$(VENV)/.base: pyproject.toml
+$(VENV)/.base: pyproject.toml setup.py $(wildcard cocobridge/_core/compiled/*.c)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@

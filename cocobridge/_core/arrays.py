@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core import compiled
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
@@ -17,16 +19,22 @@ _SORT_BATCH = 2**10
 def stable_order(keys: Ints, cuts: Ints | None = None) -> Ints:
     """Return the stable argsort of non-negative integers.
 
-    With its position packed under each key, the vectorised `np.sort` does the job several times faster than `argsort`.
-    `cuts` are places that no key has to cross, and the parts between them sort faster than the whole.
+    With its position packed under each key, a plain sort does the job several times faster than `argsort`.
+    `cuts` are places that no key has to cross, and NumPy sorts the parts between them faster than the whole.
     """
+    if (keys[1:] >= keys[:-1]).all():
+        return np.arange(len(keys))
     shift = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + shift > 63:
+    used = int(np.bitwise_or.reduce(keys))
+    if used < 0 or used.bit_length() + shift > 63:
         return np.argsort(keys, kind="stable")
-    packed = keys << shift
+    packed = np.left_shift(keys, shift, dtype=np.int64)
     packed |= np.arange(len(keys))
-    for part in [packed] if cuts is None else np.split(packed, cuts[first_of_run(cuts // _SORT_BATCH)]):
-        part.sort()
+    if compiled.is_built and len(keys) > _SORT_BATCH:
+        compiled.sorting.radix_sort(packed, shift, used.bit_length())
+    else:
+        for part in [packed] if cuts is None else np.split(packed, cuts[first_of_run(cuts // _SORT_BATCH)]):
+            part.sort()
     packed &= (1 << shift) - 1
     return packed
 

@@ -22,6 +22,7 @@ _BATCH = 2**8
 class Boundaries(segm.Masks):
     name = "boundary"
     title = "Boundaries"
+    seconds_a_detection = 1e-5
     dilation = 0.02
     """The width of a band, as a share of the image's diagonal."""
 
@@ -59,7 +60,7 @@ class Boundaries(segm.Masks):
         """Return the edges of the bands of the distinct masks, and each row's place among those."""
         rows, slots = np.unique(rows, return_inverse=True)
         sizes_hw = masks.sizes_hw[rows]
-        starts, stops = _strips([rle["counts"] for rle in masks.rles(rows)], sizes_hw[:, 0], column, block)
+        starts, stops = _strips(masks.counts(rows), sizes_hw[:, 0], column, block)
         widths = np.maximum(1, np.round(self.dilation * np.sqrt((sizes_hw**2).sum(axis=1)))).astype(np.int64)
         edges = np.concatenate([starts, stops, *_eroded(starts, stops, widths, column, block)])
         return np.sort(edges, kind="stable"), slots

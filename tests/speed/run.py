@@ -18,8 +18,8 @@ import psutil
 HERE = Path(__file__).parent
 FAST_PEERS = ("hotcoco", "ultrafast-pycocotools")
 SLOW_PEERS = ("faster-coco-eval", "pycocotools")
-WORKLOADS = ("val", "dense", "masks", "keypoints", "rotated", "lvis", "boundary", "arrays", "val10")
-IOU_TYPES = {"masks": "segm", "keypoints": "keypoints", "rotated": "obb", "boundary": "boundary"}
+WORKLOADS = ("val", "dense", "masks", "masks5", "keypoints", "rotated", "lvis", "boundary", "arrays", "val10")
+IOU_TYPES = {"masks": "segm", "masks5": "segm", "keypoints": "keypoints", "rotated": "obb", "boundary": "boundary"}
 FILES_OF = {"arrays": "val", "boundary": "masks"}
 MASK_AP = "cocobridge evaluate --iou-type segm"
 """No fast peer has boundary AP, so it is set against this, whose AP is another."""

@@ -1,11 +1,12 @@
 """Write a seeded, synthetic COCO workload: OUT/gt.json and OUT/dt.json.
 
-usage: python -m tests.speed.workload {val,val10,dense,masks,keypoints,rotated,lvis} OUT
+usage: python -m tests.speed.workload {val,val10,dense,masks,masks5,keypoints,rotated,lvis} OUT
 
 val        5,000 images, 80 classes, about 36k objects, 500k box detections
 val10      ten times val
 dense      500 images, 2 classes, about 150 small objects and 300 detections an image
 masks      1,000 images, 80 classes, polygons against 100k run-length masks
+masks5     five times masks, the size of COCO's validation set
 keypoints  5,000 images, about 11k people against 100k poses of 17 keypoints
 rotated    500 images, 15 classes, about 30k objects, 100k rotated boxes; *_obb.json spell them as hotcoco does
 lvis       5,000 images, 1,203 classes, about 60k objects, 1.5M box detections, with LVIS's fields
@@ -23,6 +24,7 @@ SHAPES = {
     "val10": (50_000, 80, 7.3, 100, 60),
     "dense": (500, 2, 150, 300, 16),
     "masks": (1_000, 80, 7.3, 100, 60),
+    "masks5": (5_000, 80, 7.3, 100, 60),
     "keypoints": (5_000, 1, 2.2, 20, 90),
     "rotated": (500, 15, 60, 200, 16),
     "lvis": (5_000, 1_203, 12, 300, 60),
@@ -135,7 +137,7 @@ def main(name, out):
             np.clip(np.exp(-8 * noise) + rng.normal(0, 0.1, len(near)), 0.001, 0.999), rng.beta(1, 14, misses)
         ]
         for box, label, score in zip(found.tolist(), found_labels.tolist(), scores.round(5).tolist(), strict=True):
-            shape = {"segmentation": run_length_mask(box)} if name == "masks" else {"bbox": box}
+            shape = {"segmentation": run_length_mask(box)} if name.startswith("masks") else {"bbox": box}
             detections.append({"image_id": image_id, "category_id": label, **shape, "score": score})
     if name == "keypoints":
         add_poses(rng, objects, detections)

@@ -1,8 +1,8 @@
 """A column of masks, kept as they were given and turned into run-length form when needed."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,24 +10,75 @@ import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as mask_api
 
-from cocobridge._core import limits
-from cocobridge._core.arrays import Bools, Floats, Ints
+from cocobridge._core import compiled, limits
+from cocobridge._core.arrays import Bools, Floats, Ints, offsets
+from cocobridge._core.shapes import rle
 
 Pixels = NDArray[np.uint8]
+
+
+@dataclass(frozen=True, eq=False)
+class PackedCounts:
+    """The compressed counts of a large file, end to end. It is read like an array of strings.
+
+    A string for each mask would be slow to pass from a worker and to free, and most are never looked at again.
+    """
+
+    pieces: list[NDArray[np.uint8]]
+    """Each holds the characters of some whole rows."""
+    bounds: Ints
+    """Where each row starts among all characters, and their number last."""
+
+    @staticmethod
+    def of(counts: list[str]) -> "PackedCounts":
+        lengths = np.fromiter(map(len, counts), np.int64, len(counts))
+        return PackedCounts([np.frombuffer("".join(counts).encode(), np.uint8)], offsets(lengths))
+
+    @staticmethod
+    def joined(parts: Sequence["PackedCounts"]) -> "PackedCounts":
+        lengths = np.concatenate([part.bounds[1:] - part.bounds[:-1] for part in parts])
+        return PackedCounts([piece for part in parts for piece in part.pieces], offsets(lengths))
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def __getitem__(self, rows: Any) -> Any:
+        places, pieces = self.places(rows), self.pieces
+        columns = places.reshape(-1, 3).T.tolist()
+        counts = [pieces[each][start:stop].tobytes().decode() for each, start, stop in zip(*columns, strict=True)]
+        return counts[0] if places.ndim == 1 else np.array(counts, dtype=object)
+
+    def places(self, rows: Any) -> Ints:
+        """Return, for each row, its piece and where it starts and stops in that."""
+        starts, stops = self.bounds[:-1][rows], self.bounds[1:][rows]
+        piece = self._piece_starts.searchsorted(starts, side="right") - 1
+        return np.stack([piece, starts - self._piece_starts[piece], stops - self._piece_starts[piece]], axis=-1)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.copy())
+
+    def copy(self) -> NDArray[np.object_]:
+        return np.asarray(self[:])
+
+    def tolist(self) -> list[str]:
+        return list(self)
+
+    @cached_property
+    def _piece_starts(self) -> Ints:
+        return offsets(np.array(list(map(len, self.pieces))))
 
 
 @dataclass(frozen=True, eq=False)
 class Masks:
     """Masks that are known to be safe for pycocotools' C code; `_io.shapes.masks.build_masks` makes them."""
 
-    shapes: NDArray[np.object_]
+    shapes: NDArray[np.object_] | PackedCounts
     """Per row: compressed RLE counts as text, a list of polygons, or None for no mask."""
     sizes_hw: Ints
     rle_areas: Floats
     """NaN where the shape is not RLE."""
     degenerate: Bools
     """Rows that had a polygon of fewer than three points, which covers nothing and was left out."""
-    _rasterised: dict[int, str] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.shapes)
@@ -37,26 +88,53 @@ class Masks:
 
     @cached_property
     def missing(self) -> Bools:
-        return np.asarray(np.equal(self.shapes, np.array(None)))
+        missing = np.isnan(self.rle_areas)
+        missing[missing] = np.equal(self.shapes[missing], np.array(None))
+        return missing
 
     @cached_property
     def areas(self) -> Floats:
-        areas = self.rle_areas.copy()
-        rows = np.flatnonzero(np.isnan(areas))
-        areas[rows] = [mask_api.area(rle) for rle in self.rles(rows)]
-        return areas
+        return self.areas_of(np.arange(len(self)))
 
     @cached_property
     def boxes_xywh(self) -> Floats:
         rles = self.rles(np.arange(len(self)))
         return np.asarray(mask_api.toBbox(rles) if rles else [], dtype=np.float64).reshape(-1, 4)
 
+    def areas_of(self, rows: Ints) -> Floats:
+        areas = self.rle_areas[rows]
+        drawn = rows[unknown := np.isnan(areas)]
+        areas[unknown] = rle.measure(self.counts(drawn), self.sizes_hw[drawn].prod(axis=1)).clip(min=0)
+        return areas
+
+    def counts(self, rows: Ints) -> list[str]:
+        """Return the compressed counts of these rows. A missing mask is an empty one."""
+        shapes = self.shapes[rows]
+        drawn = np.isnan(self.rle_areas[rows])
+        if drawn.any():
+            shapes[drawn] = self._drawn(rows[drawn])
+        return shapes.tolist()  # type: ignore[no-any-return]
+
     def rles(self, rows: Ints) -> list[dict[str, Any]]:
-        """Return these rows as `pycocotools.mask` takes them. A missing mask is an empty one."""
-        return [
-            {"size": size, "counts": shape if isinstance(shape, str) else self._rasterise(row, shape, size)}
-            for row, shape, size in zip(rows.tolist(), self.shapes[rows], self.sizes_hw[rows].tolist(), strict=True)
-        ]
+        """Return these rows as `pycocotools.mask` takes them."""
+        sizes_hw = self.sizes_hw[rows].tolist()
+        return [{"size": size, "counts": counts} for size, counts in zip(sizes_hw, self.counts(rows), strict=True)]
+
+    def shared_pixels(self, rows: Ints, other: "Masks", other_rows: Ints) -> Ints:
+        """Count the pixels that each pair shares, with the compiled module. It is quickest if `other_rows` is sorted.
+
+        The count is -1 where the sizes differ, or the other mask has an empty run. pycocotools has its own ways there.
+        """
+        shared = np.empty(len(rows), np.int64)
+        if isinstance(packed := self.shapes, PackedCounts):
+            places = packed.places(rows)
+        else:
+            packed = PackedCounts.of(self.counts(rows))
+            places = packed.places(slice(None))
+        compiled.rle.count_shared(packed.pieces, places, other.counts(other_rows), shared)
+        unlike = self.sizes_hw.take(rows, axis=0) != other.sizes_hw.take(other_rows, axis=0)
+        shared[unlike[:, 0] | unlike[:, 1]] = -1
+        return shared
 
     def misfits(self, image_sizes_wh: Floats) -> Bools:
         """Mark the masks that are not of their image's size, where a mask can have that."""
@@ -67,8 +145,8 @@ class Masks:
     def redrawn(self, rows: Bools, draw: Callable[[int, Pixels], Pixels]) -> "Masks":
         """Replace the marked masks by what `draw` makes of each one's row and pixels."""
         shapes, sizes_hw, areas = self.shapes.copy(), self.sizes_hw.copy(), self.rle_areas.copy()
-        for row, rle in zip(np.flatnonzero(rows).tolist(), self.rles(np.flatnonzero(rows)), strict=True):
-            new = mask_api.encode(np.asfortranarray(draw(row, decode(rle))))
+        for row, old in zip(np.flatnonzero(rows).tolist(), self.rles(np.flatnonzero(rows)), strict=True):
+            new = mask_api.encode(np.asfortranarray(draw(row, decode(old))))
             shapes[row], sizes_hw[row], areas[row] = new["counts"].decode(), new["size"], mask_api.area(new)
         return Masks(shapes, sizes_hw, areas, self.degenerate)
 
@@ -83,11 +161,19 @@ class Masks:
 
         return self.redrawn(self.misfits(image_sizes_wh), draw)
 
-    def _rasterise(self, row: int, polygons: Sequence[Sequence[float]] | None, size_hw: list[int]) -> str:
-        if row not in self._rasterised:
-            parts = mask_api.frPyObjects(polygons or [[0.0] * 6], *(max(side, 1) for side in size_hw))
-            self._rasterised[row] = (parts[0] if len(parts) == 1 else mask_api.merge(parts))["counts"].decode()
-        return self._rasterised[row]
+    @cached_property
+    def _drawings(self) -> NDArray[np.object_]:
+        """Per row: the counts of its polygons, or None until they are drawn."""
+        return np.empty(len(self), dtype=object)
+
+    def _drawn(self, rows: Ints) -> NDArray[np.object_]:
+        drawings = self._drawings
+        new = list(set(rows[~drawings[rows].astype(bool)].tolist()))
+        for row, polygons, (height, width) in zip(new, self.shapes[new], self.sizes_hw[new].tolist(), strict=True):
+            # Only a missing mask can be of an image whose size is unknown, or past the limit.
+            is_sound = polygons is not None or 0 < height * width <= limits.MASK_PIXELS
+            drawings[row] = rle.from_polygons(polygons or [], *((height, width) if is_sound else (1, 1)))
+        return drawings[rows]
 
 
 def stretch(pixels: Pixels, size_hw: Sequence[int], start_hw: Any = (0, 0), length_hw: Any = None) -> Pixels:
@@ -99,8 +185,8 @@ def stretch(pixels: Pixels, size_hw: Sequence[int], start_hw: Any = (0, 0), leng
     return np.asarray(pixels.T.take(across, axis=0).take(down, axis=1).T)
 
 
-def decode(rle: dict[str, Any]) -> Pixels:
+def decode(mask: dict[str, Any]) -> Pixels:
     """Return a mask's pixels, without the warning that pycocotools' compiled code draws from NumPy 2."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "__array__ implementation doesn't accept a copy keyword", DeprecationWarning)
-        return np.asarray(mask_api.decode(rle))
+        return np.asarray(mask_api.decode(mask))

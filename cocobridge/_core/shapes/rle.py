@@ -1,4 +1,4 @@
-"""Check and measure compressed run-length masks in bulk, before any of them reaches C code.
+"""Check, measure and make compressed run-length masks: with the compiled module, or else with NumPy and pycocotools.
 
 The text holds one signed number per run, in groups of five bits, least significant first, each group a character from
 "0" on. Bit 6 of a character says that another follows. From the fourth run on, the number is the difference from the
@@ -6,9 +6,13 @@ run two places earlier. Runs alternate between background and object, and must a
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from pycocotools import mask as mask_api
 
+from cocobridge._core import compiled
 from cocobridge._core.arrays import Ints, batches, first_of_run, keep_freed_memory, offsets
 
 _BATCH_CHARACTERS = 2**18
@@ -20,11 +24,45 @@ _SIGNED = bytes(((character - ord("0") ^ 16) - 16) % 256 for character in range(
 
 def measure(counts: Sequence[str], pixels: Ints) -> Ints:
     """Return the area of each mask, or -1 where its text is malformed or does not cover exactly its pixels."""
+    if compiled.is_built:
+        measured = np.empty(len(counts), np.int64)
+        compiled.rle.measure(counts, np.ascontiguousarray(pixels, np.int64), measured)
+        return measured
     keep_freed_memory()
     lengths = np.fromiter(map(len, counts), np.int64, len(counts))
     parts = list(batches(lengths, _BATCH_CHARACTERS))
     areas = [_measure_batch(counts[part], lengths[part], pixels[part]) for part in parts]
     return np.concatenate([np.empty(0, np.int64), *areas])
+
+
+def from_pixels(mask: NDArray[Any]) -> str:
+    """Encode height by width booleans or integers, of which those above 0 are the object."""
+    inside = mask if mask.dtype in (np.bool_, np.uint8) else mask > 0
+    if compiled.is_built and not inside.flags.f_contiguous:
+        return compiled.rle.encode(np.ascontiguousarray(inside), *inside.shape)
+    return str(mask_api.encode(np.asfortranarray(inside.view(np.uint8) > 0).view(np.uint8))["counts"].decode())
+
+
+def from_edges(edges: Ints, pixels: int) -> str:
+    """Encode a mask, given the pixels that differ from the one before them. Before the first is background."""
+    if compiled.is_built:
+        return compiled.rle.compress(np.ascontiguousarray(edges, np.int64), pixels)
+    return from_runs(np.diff(edges, prepend=0, append=pixels).tolist())
+
+
+def from_runs(runs: list[int]) -> str:
+    """Compress run lengths that are known to be sound, keeping any that are empty."""
+    # pycocotools writes past its buffer if every number takes six characters. So one more is added, which takes one.
+    padded = [*runs, runs[-2] if len(runs) > 2 else 0]
+    return str(mask_api.frPyObjects({"size": [1, 1], "counts": padded}, 1, 1)["counts"].decode()[:-1])
+
+
+def from_polygons(polygons: list[list[float]], height: int, width: int) -> str:
+    """Encode the union of polygons that are known to be sound, each of three points or more."""
+    if compiled.is_built:
+        return compiled.rle.draw(polygons, height, width)
+    parts = mask_api.frPyObjects(polygons or [[0.0] * 6], height, width)
+    return str((parts[0] if len(parts) == 1 else mask_api.merge(parts))["counts"].decode())
 
 
 def object_runs(counts: Sequence[str]) -> tuple[Ints, Ints, Ints]:

@@ -16,6 +16,10 @@ from cocobridge._io.live.targets import Target, is_target, read_targets, to_targ
 from cocobridge._io.raw import Keys, Predictions
 from cocobridge._io.shapes.pixels import check_numbers
 
+_NEEDED = {"boxes", "scores", "labels"}
+_PLAIN = {*_NEEDED, "masks", "keypoints", "keypoints_scores", "image_id"}
+_LARGEST = np.finfo(np.float32).max.item()
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -44,12 +48,13 @@ def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOpt
         keys = [to_key(key) for key in ([image_ids] if single else image_ids)]
         _check_count(count, len(keys), "image id")
         found = replace(found, images=Keys(keys, found.images.index), images_by="id", image_ids=None)
-    found = replace(found, findings=tuple(each for each in found.findings if each.code != "image-repeated"))
+    if found.findings:
+        found = replace(found, findings=tuple(each for each in found.findings if each.code != "image-repeated"))
     _check_finite(found, keys, "predictions")
     if targets is None:
         return Batch(keys, found)
     _check_finite(objects, keys, "targets")
-    return Batch(keys, found, replace(objects, findings=()), read)
+    return Batch(keys, found, replace(objects, findings=()) if objects.findings else objects, read)
 
 
 def _check_finite(rows: Predictions, keys: Sequence[Key] | None, what: str) -> None:
@@ -60,16 +65,32 @@ def _check_finite(rows: Predictions, keys: Sequence[Key] | None, what: str) -> N
         image = f"{slot + 1} of the batch" if keys is None else repr(keys[slot])
         return f"The {what} for image {image}, row {np.count_nonzero(rows.images.index[: row + 1] == slot)}"
 
-    named = replace(rows, where=where)
     for name, values in (("the score", rows.scores), ("the box", rows.boxes), ("keypoints", rows.keypoints)):
-        if values is not None:
-            check_numbers(values, named, name, np.finfo(np.float32).max.item())
+        if values is not None and not np.abs(values).max(initial=0) <= _LARGEST:
+            check_numbers(values, replace(rows, where=where), name, _LARGEST)
 
 
 def _read_predictions(predictions: Any, options: InputOptions) -> Predictions:
     if isinstance(predictions, list) and all(isinstance(output, list) and not output for output in predictions):
         return read_outputs("the batch", ((None, []) for _ in predictions), lambda _: Output(), options, "ids")
+    if (
+        not (options.format or options.pattern)
+        and isinstance(predictions, list | tuple)
+        and all(map(_is_plain, predictions))
+    ):
+        keyed = ((None, output) for output in predictions)
+        source = f"the given {type(predictions).__name__}"
+        return read_outputs(source, keyed, _unpack_plain, options, "ids", format="huggingface")
     return read_predictions(predictions, options)
+
+
+def _is_plain(output: Any) -> bool:
+    """Most loops give these dicts, and trying every format on them would take as long as reading them."""
+    return type(output) is dict and _NEEDED <= output.keys() <= _PLAIN
+
+
+def _unpack_plain(output: dict[str, Any]) -> Output:
+    return Output.of_dict(output, scores=output["scores"])
 
 
 def _in_same_order(predicted: Sequence[Key] | None, given: list[Any]) -> list[Any]:

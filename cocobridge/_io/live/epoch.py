@@ -66,7 +66,9 @@ def assemble(ranks: Sequence[Sequence[Batch | None]], names: Mapping[int, str] |
 
 
 def _numbered(parts: list[Predictions], source: str) -> Predictions:
-    return concatenate([replace(part, images_by="id", image_ids=None) for part in parts], source)
+    if len({part.images_by for part in parts}) > 1:
+        parts = [replace(part, images_by="id") for part in parts]
+    return replace(concatenate(parts, source), images_by="id", image_ids=None)
 
 
 def _visits(ranks: Sequence[Sequence[Batch | None]], *, has_ids: bool) -> list[Visit]:

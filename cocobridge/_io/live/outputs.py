@@ -1,21 +1,19 @@
 """Find a model's outputs, one per image, in a list, a dict, a generator, a pickle or JSON; and join them."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import chain, islice
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain, groupby, islice
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
-from cocobridge._core.arrays import offsets
 from cocobridge._core.columns import Key
 from cocobridge._core.errors import InputError, excerpt
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions, LabelRule
-from cocobridge._core.places import PartNamer, RecordNamer
+from cocobridge._core.places import SmallNamer, Where
 from cocobridge._io.files.source import Source, once_each
 from cocobridge._io.formats.concatenation import concatenate, repeats
-from cocobridge._io.live.per_image import Output, read_output, to_key
+from cocobridge._io.live.per_image import Columns, Output, as_predictions, read_output, to_key
 from cocobridge._io.raw import Keys, Predictions
 
 IsOutput = Callable[[Any], bool]
@@ -71,7 +69,8 @@ def field(output: Any, name: str) -> Any:
 
 
 def has(output: Any, *names: str) -> bool:
-    return all(name in output if isinstance(output, Mapping) else hasattr(output, name) for name in names)
+    is_mapping = isinstance(output, dict | Mapping)
+    return all(name in output if is_mapping else hasattr(output, name) for name in names)
 
 
 def first_of(value: Any) -> Any:
@@ -98,44 +97,58 @@ def read_outputs(
     options: InputOptions,
     labels: LabelRule,
     noun: str = "detection",
+    format: str = "",
 ) -> Predictions:
     """Unpack each value. Its key, unless None, names its image in place of what the value says."""
-    parts: list[Predictions] = []
-    file_names, ids = [], []
+    images: list[Columns] = []
+    file_names, ids, given_keys = [], [], []
     for position, (key, value) in enumerate(keyed):
-        place = _place(source, position, key)
+        given_keys.append(key)
         try:
             output = Output() if isinstance(value, list) and not value else unpack(value)
             file_names.append(to_key(output.image_name) if key is None else None)
             ids.append(to_key(output.image_id if key is None else key))
-            parts.append(read_output(output, place, options))
+            images.append(read_output(output, options))
         except InputError as error:
-            raise error._within(place) from error
+            raise error._within(_place(source, position, key)) from error
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
             raise InputError(
-                f"{place}: {excerpt(value)} is not one image's detections in this format "
+                f"{_place(source, position, key)}: {excerpt(value)} is not one image's detections in this format "
                 f"({type(error).__name__}: {error}). Give every image's output as the framework returned it."
             ) from error
-    whole = concatenate(parts or [read_output(Output(), source, options)], source)
     keys, images_by, image_ids = _identify(file_names, ids)
     named = [None] * len(keys) if images_by == "position" else keys
-    return replace(
-        whole,
-        where=places_by_image(source, named, [len(part.scores) for part in parts], noun),
-        images=Keys(keys, whole.images.index),
-        images_by=images_by,
-        image_ids=image_ids,
-        labels=labels,
-        findings=_repeated(keys, whole),
-    )
+    where = places_by_image(source, named, [len(image.scores) for image in images], noun)
+    about: dict[str, Any] = {"images_by": images_by, "image_ids": image_ids, "labels": labels, "format": format}
+    alike = [list(each) for _, each in groupby(images or [read_output(Output(), options)], lambda image: image.layout)]
+    if len(alike) == 1 and len(alike[0][0].scores):
+        whole = as_predictions(images, source, keys, where=where, **about)
+    else:
+        starts = accumulate(map(len, alike), initial=0)
+        places = [_place(source, start, given_keys[start]) for start in starts if start < len(images)] or [source]
+        parts = [
+            as_predictions(each, place, [0] * len(each), where=str) for each, place in zip(alike, places, strict=True)
+        ]
+        whole = concatenate(parts, source)
+        whole = replace(whole, images=Keys(keys, whole.images.index), where=where, **about)
+    return whole if len(set(keys)) == len(keys) else replace(whole, findings=_repeated(keys, whole))
 
 
-def places_by_image(
-    source: str, keys: Sequence[Key | None], counts: Sequence[int], noun: str = "detection"
-) -> PartNamer:
+def places_by_image(source: str, keys: Sequence[Key | None], counts: Sequence[int], noun: str = "detection") -> Where:
     """Name each row after its image, as in "the given list image 2 ('b.jpg') detection 1"."""
-    namers = [RecordNamer(f"{_place(source, position, key)} {noun}") for position, key in enumerate(keys)]
-    return PartNamer(namers, offsets(np.array(counts, dtype=np.int64)))
+    return _ImageNamer(source, keys, list(accumulate(counts, initial=0)), noun)
+
+
+@dataclass(eq=False, slots=True)
+class _ImageNamer(SmallNamer):
+    source: str
+    keys: Sequence[Key | None]
+    starts: list[int]
+    noun: str
+
+    def __call__(self, row: int) -> str:
+        position = bisect_right(self.starts, row) - 1
+        return f"{_place(self.source, position, self.keys[position])} {self.noun} {row - self.starts[position] + 1}"
 
 
 def _place(source: str, position: int, key: Any) -> str:

@@ -3,20 +3,21 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cocobridge._core.advice import flag
-from cocobridge._core.arrays import Floats
+from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import Key
 from cocobridge._core.errors import InputError, counted, excerpt
 from cocobridge._core.options import Angles, InputOptions, IouType
-from cocobridge._io.live.tensors import to_floats, to_numpy, to_segmentation
+from cocobridge._io.live.tensors import to_floats, to_numpy, to_segmentations
 from cocobridge._io.raw import Keys, Predictions
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Output:
     """One image's detections, as tensors, arrays or lists, in pixels of the original image."""
 
@@ -28,7 +29,7 @@ class Output:
     """In place of those: x and y of four corners; or with `angles`, the centre, the size and an angle."""
     angles: Angles | None = None
     masks: Iterable[Any] | None = None
-    """Dense masks or RLE. They are visited one at a time, and only if they are needed."""
+    """Dense masks or RLE. They are visited once, and only if they are needed."""
     polygons: Sequence[Any] | None = None
     keypoints: Any = None
     names: Mapping[int, str] | None = None
@@ -77,36 +78,69 @@ def box_fields(boxes: Any, angles: Angles) -> dict[str, Any]:
     return {"rotated": table, "angles": angles if table.shape[1] == 5 else None}
 
 
-def read_output(output: Output, place: str, options: InputOptions) -> Predictions:
-    """The image has no key yet: `outputs.read_outputs` decides what identifies them all."""
+class Columns(NamedTuple):
+    """One image's detections, checked and copied."""
+
+    scores: Floats
+    labels: Ints | list[Key]
+    boxes: Floats | None
+    angles: Angles | None
+    segmentations: list[Any] | None
+    keypoints: Floats | None
+    names: dict[int, str]
+    unread: tuple[IouType, ...]
+
+    @property
+    def layout(self) -> tuple[object, ...]:
+        """Equal for the images that `as_predictions` can take together."""
+        return (
+            len(self.scores) > 0,
+            type(self.labels),
+            self.boxes is not None and self.boxes.shape[1],
+            self.angles,
+            self.segmentations is None,
+            self.keypoints is not None and self.keypoints.shape[1],
+            self.names,
+        )
+
+
+def read_output(output: Output, options: InputOptions) -> Columns:
     if output.scores is None:
         raise InputError("there are no scores. Give each detection its confidence.")
     scores = _numbers(output.scores, "scores").ravel()
     count = len(scores)
     boxes = _boxes(output, count, options)
     segmentations = keypoints = None
-    if options.wants("masks") or boxes is None:
-        segmentations = _segmentations(output, count)
-    if (options.wants("keypoints") or boxes is None) and output.keypoints is not None and count:
-        keypoints = _keypoints(output.keypoints, count)
-    held: dict[IouType, Any] = {
-        "segm": output.polygons if output.masks is None else output.masks,
-        "keypoints": output.keypoints,
-    }
-    labels = _keys(output.labels, count, "labels")
+    unread: tuple[IouType, ...] = ()
+    if output.masks is not None or output.polygons is not None:
+        unread += ("segm",)
+        if options.wants("masks") or boxes is None:
+            segmentations = _segmentations(output, count)
+    if output.keypoints is not None:
+        unread += ("keypoints",)
+        if (options.wants("keypoints") or boxes is None) and count:
+            keypoints = _keypoints(output.keypoints, count)
+    labels = _labels(output.labels, count)
+    return Columns(scores, labels, boxes, output.angles, segmentations, keypoints, _names(output, labels), unread)
+
+
+def as_predictions(images: Sequence[Columns], source: str, keys: Sequence[Key], **more: Any) -> Predictions:
+    """Join images of one layout, each of which has one of the `keys`."""
+    first = images[0]
+    scores, labels, boxes, _, segmentations, keypoints, *_ = zip(*images, strict=True)
     return Predictions(
-        source=place,
-        where=str,
-        images=Keys([0], np.zeros(count, dtype=np.int64)),
-        classes=Keys.of(labels),
-        names=_names(output, labels),
-        scores=scores,
-        unread=tuple(name for name, shapes in held.items() if shapes is not None),
-        boxes=boxes,
-        box_format="cxcywh" if boxes is not None and boxes.shape[1] == 5 else "xyxy",
-        angles=output.angles,
-        segmentations=segmentations,
-        keypoints=keypoints,
+        source=source,
+        images=Keys(keys, np.arange(len(images)).repeat(list(map(len, scores)))),
+        classes=Keys.of(list(chain(*labels)) if isinstance(first.labels, list) else np.concatenate(labels)),
+        names=first.names or None,
+        scores=np.concatenate(scores),
+        unread=first.unread,
+        boxes=None if first.boxes is None else np.concatenate(boxes),
+        box_format="cxcywh" if first.boxes is not None and first.boxes.shape[1] == 5 else "xyxy",
+        angles=first.angles,
+        segmentations=None if first.segmentations is None else list(chain(*segmentations)),
+        keypoints=None if first.keypoints is None else np.concatenate(keypoints),
+        **more,
     )
 
 
@@ -116,6 +150,8 @@ def _boxes(output: Output, count: int, options: InputOptions) -> Floats | None:
     if given is None:
         return None
     table = _numbers(given, "boxes")
+    if output.rotated is None and table.shape == (count, 4):
+        return table
     shape, table = table.shape, table.reshape(-1, 8) if table.shape[1:] == (4, 2) else table
     if output.rotated is not None:
         return _shaped(table, (count, 5 if output.angles else 8), "rotated boxes")
@@ -147,6 +183,13 @@ def _shaped(values: Any, shape: tuple[int, ...], what: str) -> Floats:
     return array.reshape(shape)
 
 
+def _labels(values: Any, count: int) -> Ints | list[Key]:
+    array = to_numpy(values)
+    if array.size == count and (array.dtype.kind == "i" or array.dtype == np.uint8):
+        return array.astype(np.int64).ravel()
+    return _keys(values, count, "labels")
+
+
 def _keys(values: Any, count: int, what: str) -> list[Key]:
     """Return whole numbers, which may have been stored as floats, or text."""
     array = to_numpy(values).ravel()
@@ -159,7 +202,7 @@ def _keys(values: Any, count: int, what: str) -> list[Key]:
 
 
 def _segmentations(output: Output, count: int) -> list[Any] | None:
-    found = output.polygons if output.masks is None else [to_segmentation(mask) for mask in output.masks]
+    found = output.polygons if output.masks is None else to_segmentations(output.masks)
     if found is not None and len(found) != count:
         raise InputError(
             f"it has {counted(len(found), 'mask')} for {counted(count, 'score')}. Give one mask per detection."
@@ -177,8 +220,11 @@ def _keypoints(values: Any, count: int) -> Floats:
     return _shaped(points, (count, max(points.size // (3 * count), 1), 3), "keypoints")
 
 
-def _names(output: Output, labels: list[Key]) -> dict[int, str]:
+def _names(output: Output, given: Ints | list[Key]) -> dict[int, str]:
     names: dict[int, str] = {}
+    if output.row_names is None and not output.names:
+        return names
+    labels = given if isinstance(given, list) else given.tolist()
     if output.row_names is not None:
         pairs = set(zip(labels, _keys(output.row_names, len(labels), "class names"), strict=True))
     else:

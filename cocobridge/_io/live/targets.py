@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -29,12 +29,12 @@ FIELDS = {"area": np.nan, "iscrowd": 0, "difficult": 0}
 CLASS_LISTS = ("neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids")
 """These are of the image, even where they are as long as its list of objects."""
 
-_SIZES = ("size", "orig_size", "width", "height")
-_SHAPES = ("labels", "boxes", "masks", "keypoints", "image_id", "file_name")
+_KNOWN = {"labels", "boxes", "masks", "keypoints", "image_id", "file_name", "size", "orig_size", "width", "height"}
 _EMPTY = {"labels": ()}
+_ONE, _UNSTATED = np.ones(1), np.array([list(FIELDS.values())])
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Target:
     objects: Output
     """Without scores."""
@@ -60,7 +60,8 @@ def to_target(value: Any) -> Target:
         return _from_detections(value)
     if "class_labels" in value:
         return _from_processor(value)
-    further = {name: each for name, each in value.items() if name not in (*_SHAPES, *_SIZES)}
+    if not (further := {name: each for name, each in value.items() if name not in _KNOWN}):
+        return Target(Output.of_dict(value))
     about = {name: each for name, each in further.items() if _is_of_image(name, each)}
     return Target(Output.of_dict(value), {name: each for name, each in further.items() if name not in about}, about)
 
@@ -82,7 +83,8 @@ def read_targets(
         fields, columns = _fields(target.columns, count), _per_object(target.columns, count)
         image = Output(image_id=to_key(target.objects.image_id))
         targets.append(Target(image, columns, _plain(target.about), target.size_wh, target.padding, fields))
-        return replace(target.objects, scores=np.ones(count))
+        target.objects.scores = _ONE.repeat(count)
+        return target.objects
 
     # `read_outputs` would pass over an empty list, which is an image without objects.
     entries = ((None, _EMPTY if isinstance(value, list) and not value else value) for value in values)
@@ -106,8 +108,8 @@ def coco_shapes(segmentations: Iterable[Any]) -> list[Any]:
 
 
 def _fields(columns: Mapping[str, Any], count: int) -> Floats:
-    table = np.tile(np.array(list(FIELDS.values())), (count, 1))
-    for column, (name, otherwise) in enumerate(FIELDS.items()):
+    table = _UNSTATED.repeat(count, axis=0)
+    for column, (name, otherwise) in enumerate(FIELDS.items() if columns else ()):
         if columns.get(name) is not None:
             values = to_floats(columns[name]).ravel()
             if len(values) != count:
