@@ -1,12 +1,14 @@
 """The metrics of tracking: against TrackEval's and py-motmetrics' figures, and on worked examples."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import cocobridge as cb
-from tests.support import SHARED, needs_shared, read_json
+from tests.support import ROOT, SHARED, needs_shared, read_json
 from tests.tasks.files import codes, noted, write
 from tests.tasks.tracks import REFERENCES, STORED_SEEDS, assert_as_references, save_kitti, save_mot
 
@@ -85,6 +87,23 @@ def test_a_tracker_with_a_new_id_in_every_frame():
     assert [metrics[name] for name in ("IDSW", "IDTP", "AssA", "MOTA")] == close([9950, 50, 1 / 200, 1 / 200])
 
 
+def test_many_objects_whose_ids_all_move_on_by_one():
+    """Object n has the id n for two frames and then n + 1 for three, so each does best with its second id."""
+    truth = np.array([(frame, n, 20 * n, 0, 10, 10) for frame in range(1, 6) for n in range(600)])
+    found = truth.copy()
+    found[:, 1] += truth[:, 0] > 2
+    assert track(truth, found).metrics["IDTP"] == 3 * 600
+
+
+def test_a_new_process_has_the_same_metrics_and_can_still_import_scipy(tmp_path):
+    code = (
+        "import sys, cocobridge; print(cocobridge.evaluate(*sys.argv[1:], task='track').to_json());"
+        "import scipy.optimize; scipy.optimize.linear_sum_assignment([[1]])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code, *save_mot(tmp_path, STORED_SEEDS)], cwd=ROOT)
+    assert json.loads(printed)["metrics"] == close(read_json(REFERENCES)["mot17"]["COMBINED_SEQ"]["pedestrian"])
+
+
 def test_sequences_without_truth_or_without_predictions():
     box = [(1, 1, *LEFT)]
     result = track({"both": box, "missed": box, "unlabelled": []}, {"both": box, "missed": [], "unlabelled": box})
@@ -124,6 +143,11 @@ def test_rules_for_another_layout_are_refused(tmp_path):
     for files, rules in ((mot, "kitti"), (kitti, "mot17")):
         with pytest.raises(cb.OptionError, match="KITTI's layout"):
             track(*files, rules=rules)
+
+
+def test_val_runs_no_tracker(tmp_path):
+    with pytest.raises(cb.OptionError, match="val runs no model for task='track'"):
+        cb.val(print, tmp_path, task="track")
 
 
 def as_log(metrics):

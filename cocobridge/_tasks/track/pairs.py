@@ -3,7 +3,14 @@
 Few boxes of a frame overlap and few ids ever meet, so only those pairs are listed, for all frames at once.
 """
 
-from typing import NamedTuple
+import sys
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +21,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 _FURTHEST = 2.0**20
 _CANDIDATES_AT_ONCE = 2**15
 _MOST_ROUNDS = 8
+_MOST_CELLS = 2**18
 
 
 class Pairs(NamedTuple):
@@ -80,32 +88,47 @@ def best_in_each_frame(pairs: Pairs, weights: Floats, needed: Bools | None = Non
 
 def best_in_one_frame(pairs: Pairs, weights: Floats) -> Bools:
     """SciPy gets the frame's whole table, in the order of the files, so that it breaks ties as it does in TrackEval."""
-    from scipy.optimize import linear_sum_assignment
-
     frame = pairs.true_frames[pairs.true[0]]
     top, bottom = pairs.true_frames.searchsorted([frame, frame + 1])
     left, right = pairs.predicted_frames.searchsorted([frame, frame + 1])
     table, partner = np.zeros((bottom - top, right - left)), np.full(bottom - top, -1)
     table[pairs.true - top, pairs.predicted - left] = -weights
-    rows, columns = linear_sum_assignment(table)
+    rows, columns = _solver()(table)
     partner[rows] = columns + left
     return np.asarray(partner[pairs.true - top] == pairs.predicted)
+
+
+@cache
+def _solver() -> Any:
+    """Return SciPy's `linear_sum_assignment`, from its own small module where that is found.
+
+    Importing all of `scipy.optimize` would be a third of a run on MOT17.
+    """
+    import scipy
+
+    spec = PathFinder.find_spec("scipy.optimize._lsap", [str(Path(scipy.__file__).with_name("optimize"))])
+    if spec and spec.loader and "scipy.optimize" not in sys.modules:
+        with suppress(ImportError, AttributeError):
+            spec.loader.exec_module(module := module_from_spec(spec))
+            return module.linear_sum_assignment
+    return import_module("scipy.optimize").linear_sum_assignment
 
 
 def greatest_total(rows: Ints, columns: Ints, counts: Ints) -> int:
     """Return the total of the best one-to-one choice in a sparse table of counts."""
     chosen, rest = _clear_choices(rows, columns, counts.astype(np.float64))
-    if not len(rest):
-        return int(counts[chosen].sum())
+    cells = tuple(np.unique(each[rest], return_inverse=True)[1] for each in (rows, columns))
+    height, width = (int(each.max(initial=0)) + 1 for each in cells)
+    if height * width <= _MOST_CELLS:
+        dense = np.zeros((height, width))
+        dense[cells] = counts[rest]
+        return int(counts[chosen].sum() + dense[_solver()(-dense)].sum())
     from scipy.sparse import csr_matrix, hstack, identity
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-    cells = tuple(np.unique(each[rest], return_inverse=True)[1] for each in (rows, columns))
-    table = csr_matrix((counts[rest] + 1.0, cells))
-    # The solver has to pair every row, so each gets a spare column, and every cell is 1 too high.
-    table = hstack([table, identity(table.shape[0])], format="csr")
-    best = table[min_weight_full_bipartite_matching(table, maximize=True)]
-    return int(counts[chosen].sum() + best.sum() - table.shape[0])
+    # This solver has to pair every row, so each gets a spare column, and every cell is 1 too high.
+    table = hstack([csr_matrix((counts[rest] + 1.0, cells)), identity(height)], format="csr")
+    return int(counts[chosen].sum() + table[min_weight_full_bipartite_matching(table, maximize=True)].sum() - height)
 
 
 def _clear_choices(rows: Ints, columns: Ints, weights: Floats) -> tuple[Bools, Ints]:
