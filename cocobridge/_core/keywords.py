@@ -11,7 +11,7 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import Unpack as Unpack
 
-TaskName = Literal["detect", "classify", "points", "semantic", "panoptic", "depth", "restore"]
+TaskName = Literal["detect", "classify", "points", "semantic", "panoptic", "depth", "restore", "track"]
 
 
 class TruthKeywords(TypedDict, total=False):
@@ -62,12 +62,16 @@ class AuditKeywords(InputKeywords, total=False):
 
 
 class TuneKeywords(AuditKeywords, total=False):
+    merge: options.Merge | None
+    class_agnostic: bool | None
     iou_threshold: float
     max_dets: float | None
 
 
 class ErrorsKeywords(TuneKeywords, total=False):
     score_threshold: options.ScoreThreshold | Literal["recorded"]
+    iou_thresholds: str | Sequence[float] | None
+    size_limits: str | Sequence[float] | None
 
 
 class PerRunKeywords(TypedDict, total=False):
@@ -98,9 +102,13 @@ class ValKeywords(TruthKeywords, total=False):
     labels: options.LabelRule | None
     class_map: str | Mapping[Any, Any] | None
     iou_type: options.IouType | None
+    merge: options.Merge | None
+    class_agnostic: bool | None
     score_threshold: options.ScoreThreshold | Literal["recorded"]
     iou_threshold: float
     max_dets: float | None
+    iou_thresholds: str | Sequence[float] | None
+    size_limits: str | Sequence[float] | None
     distances: str | Sequence[float] | None
     ignore_index: int | None
     reduce_zero_label: bool | None
@@ -121,29 +129,50 @@ class ValKeywords(TruthKeywords, total=False):
 class RunsKeywords(ValKeywords, total=False):
     images: options.ImageChoice | None
     relative: bool | None
+    box_format: options.BoxFormat | None
 
 
-class DiffKeywords(ConvertKeywords, total=False):
-    max_dets: float | None
+class DriftKeywords(PerRunKeywords, total=False):
+    split: str | None
+    images: options.ImageChoice | None
+    iou_type: options.IouType | None
+    gt_format: str | None
+    gt_box_format: options.BoxFormat | None
+    gt_relative: bool | None
+    gt_angles: options.Angles | None
+    class_field: str | None
+    sigmas: options.PathLike | Sequence[float] | None
+    iou_threshold: float
     distances: str | Sequence[float] | None
     ignore_index: int | None
     reduce_zero_label: bool | None
     binary: bool | None
     colors: options.PathLike | Mapping[str, Sequence[int]] | Sequence[Sequence[int]] | None
+    recompute_area: bool | None
     things: Collection[int] | None
     depth_scale: float | None
-    inverse: bool | None
-    align: Literal["none", "median", "scale-shift"] | None
     min_depth: float | None
     max_depth: float | None
     crop: Literal["nyu", "garg"] | None
     luma: bool | None
     crop_border: int | None
-    data_range: float | None
+
+
+class DiffKeywords(DriftKeywords, total=False):
+    where: options.Conditions | None
+    attributes: Any
+    image_labels: options.PathLike | None
+    hierarchy: options.PathLike | None
+    use_ignore: bool | None
+    max_dets: float | None
 
 
 class CompareKeywords(DiffKeywords, total=False):
     rules: str | None
+    merge: options.Merge | None
+    class_agnostic: bool | None
+    iou_thresholds: str | Sequence[float] | None
+    size_limits: str | Sequence[float] | None
 
 
 class EvaluateKeywords(CompareKeywords, total=False):

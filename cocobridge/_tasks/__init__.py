@@ -20,10 +20,11 @@ TASKS = {
     "panoptic": "cocobridge._tasks.panoptic:Panoptic",
     "depth": "cocobridge._tasks.depth:Depth",
     "restore": "cocobridge._tasks.restore:Restore",
+    "track": "cocobridge._tasks.track.task:Track",
 }
 """Where each task's class is. A task is imported only when it is used."""
 DEFAULT = "detect"
-FOR_EVERY_TASK = ("evaluate", "compare", "diff", "runs", "report", "explore", "val")
+FOR_EVERY_TASK = ("evaluate", "compare", "diff", "drift", "runs", "report", "explore", "val")
 """The other commands are about detections and their scores."""
 
 

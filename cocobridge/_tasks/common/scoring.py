@@ -11,13 +11,15 @@ import numpy as np
 
 from cocobridge._core.arrays import Ints, keep_freed_memory
 from cocobridge._core.columns import Classes, GroundTruth, Images
+from cocobridge._core.conditions import narrowed
+from cocobridge._core.counts import ImageCounts
 from cocobridge._core.coverage import leaves_out_too_many
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.findings import Finding, Fix, naming_every_fault, settle
 from cocobridge._core.options import is_path
 from cocobridge._core.parallel.mapping import parallel_map, spawns_for
 from cocobridge._core.result import Result
-from cocobridge._core.slices import Field, Slice, image_field, narrowed
+from cocobridge._core.slices import Field, Slice, image_field
 from cocobridge._core.tables import pick
 from cocobridge._core.task import Coverage, Run, Samples, Scores
 from cocobridge._io.files.other_tasks import suggesting_task
@@ -129,7 +131,7 @@ class SampleRun(Run):
             tables = {"per_class": classes | totals.per_class, "confusion": tally.confusion()}
             in_truth = (tally.by_class(tally.truth, np.ones(len(tally.truth))) > 0).tolist()
         tables[f"per_{unit}"] = {unit if key == "image" else key: column for key, column in tally.per_image.items()}
-        return Result(
+        result = Result(
             task=task.name,
             rules=task.preset,
             metrics={name: _as_number(value) for name, value in totals.metrics.items()},
@@ -140,6 +142,7 @@ class SampleRun(Run):
                 "task": task.name,
                 "rules": task.preset,
                 "settings": task.settings(),
+                **task.merges,
                 "input": self.description,
                 **({"where": list(self.conditions)} if self.conditions else {}),
                 f"{unit}s": len(self.scored),
@@ -147,6 +150,15 @@ class SampleRun(Run):
             },
             _tables=tables | task.further_tables(self.scored),
         )
+        return result._with_counts(self.image_counts, self.units) if task.counts_objects else result
+
+    @cached_property
+    def image_counts(self) -> ImageCounts:
+        tally, classes = self.tally, len(self.tally.classes)
+        true, found, hit = tally.truth < classes, tally.predicted < classes, tally.truth == tally.predicted
+        objects = (tally.image[true], tally.truth[true], 1, 0, 0)
+        predicted = (tally.image[found], tally.predicted[found], 0, hit[found], ~hit[found])
+        return ImageCounts.summed(len(tally), classes, [objects, predicted])
 
     def field_named(self, name: str) -> Field:
         return image_field(name, self.units, self.truth_name)
@@ -171,6 +183,8 @@ class SampleRun(Run):
             totals = [task.totals(tally, weights.astype(np.float64)) for weights in batch]
             names = [name for name in totals[0].metrics if name not in task.not_reweighted]
             overall = {name: np.array([each.metrics[name] for each in totals], np.float64) for name in names}
+            if task.counts_objects:
+                overall["bias"] = np.array([self.image_counts.errors(each).overall["bias"] for each in batch])
             by_class = [
                 each.per_class[key] for each in totals if each.per_class and key not in ("", *task.not_reweighted)
             ]
@@ -211,7 +225,7 @@ def checked_run(
     scored, chosen = task.choose_reading(in_order(scored))
     units = named_units([str(row) if each.name is None else each.name for row, each in enumerate(scored)])
     if task.options.attributes is not None:
-        units, lacking = _with_attributes(units, task.options.attributes, truth_name)
+        units, lacking = with_attribute_table(units, task.options.attributes, truth_name)
         noticed = [*noticed, *lacking]
     run = SampleRun(task, scored, units, truth_name)
     noted, remarks = summarise_notes(scored)
@@ -234,7 +248,7 @@ def rereadable(given: Any) -> Any:
     return list(given) if isinstance(given, Iterator) else given
 
 
-def _with_attributes(units: Images, table: Any, source: str) -> tuple[Images, Sequence[Finding]]:
+def with_attribute_table(units: Images, table: Any, source: str) -> tuple[Images, Sequence[Finding]]:
     """The table is joined to a ground truth that has these images, and no objects."""
     from cocobridge._io.annotations.attribute_table import with_attributes
 
