@@ -16,7 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from cocobridge._core.advice import flag
+from cocobridge._core.advice import flag, worded
 from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.parallel.pools import ResultOf, alone
 from cocobridge._core.version import __version__
@@ -40,10 +40,11 @@ def connected(address: str) -> Iterator[Any]:
     except ValueError as error:
         raise OptionError(f"{flag('scheduler')} is {address!r}; give an address such as tcp://HOST:8786.") from error
     except OSError as error:
-        raise OSError(
+        message = (
             f"No Dask scheduler answers at {address} within {CONNECT_SECONDS:g} s. Give the address that `dask "
             f"scheduler` printed, or leave out {flag('scheduler')}"
-        ) from error
+        )
+        raise OSError(worded(message)) from error
     with silence_logging_cmgr(logging.CRITICAL), client:  # What goes wrong is raised, and Dask would log it too.
         yield client
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._core.advice import flag
+from cocobridge._core.advice import flag, with_flags
 from cocobridge._core.counts import Counts
 from cocobridge._core.errors import counted
 from cocobridge._core.output import threshold_text
@@ -32,7 +32,7 @@ Finding = dict[str, Any]
 
 def _finding(code: str, class_name: str | None, message: str, size: float, **details: float) -> Finding:
     """`size` is roughly how far it moves an overall metric, which is what findings are sorted by."""
-    return {"code": code, "class": class_name, "message": message, "size": size, **details}
+    return {"code": code, "class": class_name, "message": with_flags(message), "size": size, **details}
 
 
 @dataclass(frozen=True, eq=False)
