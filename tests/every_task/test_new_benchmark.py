@@ -8,7 +8,7 @@ from cocobridge._core.metric import FRACTION, Metric, fractions
 from cocobridge._engine.rules import COCO_SIZES, Rules
 from cocobridge._engine.summary import Readout
 from cocobridge._tasks.detection import benchmarks
-from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, add_class_mean
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Protocol, add_class_mean
 from tests.every_task.cases import fed, quiet, samples, two_runs
 from tests.scenes import reference
 from tests.support import write_json
@@ -36,9 +36,20 @@ class Tight(Benchmark):
         return {name: name for name in self.computed}
 
 
+class Halved(Tight):
+    """Its headline is not what the shared curves give, and it has no resampler for that."""
+
+    name, protocol = "halved", Protocol("halving", "AP is halved.")
+
+    def averages(self, curves):
+        summary = self.read_off(curves)
+        summary.overall["AP70"] /= 2
+        return summary
+
+
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
-    monkeypatch.setattr(benchmarks, "BENCHMARKS", (*benchmarks.BENCHMARKS, Tight))
+    monkeypatch.setattr(benchmarks, "BENCHMARKS", (*benchmarks.BENCHMARKS, Tight, Halved))
 
 
 TRUTH, RUNS = two_runs("detect")
@@ -67,6 +78,14 @@ def test_its_headline_has_an_interval_and_its_other_metric_is_compared_without()
     rows = compared.differences.set_index("metric").loc[["AP70", "unfound"]]
     assert rows["value"].to_dict() == pytest.approx(expected("bad"))
     assert (rows["verdict"].tolist(), compared.findings[0]["metric"]) == (["worse", "not tested"], "AP70")
+
+
+def test_a_protocol_of_its_own_is_a_cause_and_gets_no_interval_from_the_shared_curves():
+    half = expected("bad")["AP70"] / 2
+    rows = cb.compare(TRUTH, RUNS, rules="halved", resamples=100).differences.set_index("metric")
+    assert (rows.loc["AP70", "value"], rows.loc["AP70", "verdict"]) == (pytest.approx(half), "not tested")
+    [cause] = cb.diff(TRUTH, RUNS["bad"], against="halved").metrics["AP70"]["causes"]
+    assert (cause["id"], cause["delta"]) == ("halving", pytest.approx(-half))
 
 
 def test_a_gate_knows_that_lower_is_better():

@@ -4,16 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from cocobridge._core.advice import flag
+from cocobridge._core.advice import as_arguments, flag
+from cocobridge._core.arrays import Floats
 from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.findings import Finding
-from cocobridge._core.options import InputOptions
+from cocobridge._core.options import InputOptions, IouType
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.ranking import group_of
+from cocobridge._io.files.lists import read_sigmas
+from cocobridge._io.mapping.classes import class_map_pairs
 from cocobridge._io.raw import Predictions
 from cocobridge._io.shapes.rotated import holds_rotated_boxes
-from cocobridge._tasks.detection.benchmarks import BENCHMARKS
+from cocobridge._tasks.detection.benchmarks import BENCHMARKS, owners_of
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
 from cocobridge._tasks.detection.evaluation import Scoring
 from cocobridge._tasks.detection.given import Given
 
@@ -28,14 +32,10 @@ _LEFT_AS_GIVEN = {
     "both": (*OF_THE_TRUTH, *_CONTRADICTIONS, "repeated-detections"),
 }
 _OWN_RULES = {
-    "kitti": "KITTI's difficulty levels and overlaps",
-    "visdrone": "VisDrone's treatment of ignored regions and its cap of 500",
     "mot": "MOTChallenge's distractor classes and tracking metrics",
-    "bdd": "BDD100K's treatment of crowds and related classes",
-    "odgt": f"CrowdHuman's clipping and miss rate ({flag(rules='crowdhuman')})",
     "dota": f"DOTA's 11-point AP50 ({flag(rules='dota')})",
 }
-"""By the format of the ground truth: what its benchmark's published metrics rest on."""
+"""By the format of the ground truth: what its benchmark's published metrics rest on, if no benchmark `owns` it."""
 
 
 def with_faults_kept(options: InputOptions, scoring: Scoring) -> InputOptions:
@@ -45,9 +45,14 @@ def with_faults_kept(options: InputOptions, scoring: Scoring) -> InputOptions:
 
 
 def choose_iou_type(given: Given, gt: GroundTruth, raw: Predictions) -> tuple[Given, list[Finding]]:
-    """Score rotated boxes as they are if both sides have them. `gt` and `raw` were read for upright boxes."""
+    """Score what the ground truth's benchmark scores, or rotated boxes, if both sides have those shapes.
+
+    `gt` and `raw` were read for upright boxes.
+    """
     rotated = [gt.rotated, holds_rotated_boxes(raw)]
     is_open = given.scoring.iou_type is None and given.options.iou_type == "bbox"
+    if is_open and (iou_type := _of_its_benchmark(given, gt, raw)):
+        return given.changed({"iou_type": iou_type}), []
     if not (is_open and any(rotated)) or "rotated-boxes" in given.options.allow:
         return given, []
     if "obb" not in given.scoring.benchmark.iou_types:
@@ -64,6 +69,15 @@ def choose_iou_type(given: Given, gt: GroundTruth, raw: Predictions) -> tuple[Gi
     return given, [Finding("one-side-rotated", message)]
 
 
+def _of_its_benchmark(given: Given, gt: GroundTruth, raw: Predictions) -> IouType | None:
+    """Return the IoU type of a benchmark that claims the ground truth, if the predictions have those shapes."""
+    for benchmark in owners_of(gt):
+        iou_type = benchmark.iou_types[0]
+        if benchmark.claim(gt) and iou_type in given.scoring.benchmark.iou_types:
+            return iou_type if iou_type in raw.outputs_beside_boxes or raw.format == gt.format else None
+    return None
+
+
 def _has_rotated_polygons(given: Given) -> bool:
     """A COCO file may hold rotated boxes as polygons, which are not read for upright boxes."""
     try:
@@ -74,12 +88,14 @@ def _has_rotated_polygons(given: Given) -> bool:
 
 
 def choose_rules(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> tuple[Scoring, list[Finding]]:
-    """Follow LVIS's or Open Images' rules where the labels are federated. Any other benchmark gets COCO's."""
+    """Follow the rules of a benchmark that claims the ground truth. Any other gets COCO's."""
     found = list(_on_conventions(gt, scoring))
     for benchmark in (kind() for kind in BENCHMARKS if scoring.geometry_name in kind.iou_types):
-        if benchmark.family == scoring.benchmark.family or not (evidence := benchmark.federated_labels(gt)):
+        if benchmark.family == scoring.benchmark.family or not (evidence := benchmark.claim(gt)):
             continue
         if scoring.rules is not None or "other-benchmark" in options.allow:
+            if benchmark.differs_in:  # Other rules score these files soundly, and `found` names its own.
+                break
             message = (
                 f"{gt.source} {evidence} These rules count detections of the other classes as false positives, which "
                 f"lowers AP. Pass {flag(rules=benchmark.name)}."
@@ -95,17 +111,42 @@ def choose_rules(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> tu
 
 def _on_conventions(gt: GroundTruth, scoring: Scoring) -> list[Finding]:
     found = []
-    if gt.format in _OWN_RULES and scoring.benchmark.name == "coco":
+    owner = next(iter(owners_of(gt)), None)
+    if scoring.benchmark.name == "coco" and (owner or gt.format in _OWN_RULES):
+        used = _OWN_RULES[gt.format] if owner is None else f"{owner.differs_in}: pass {_flags_for(owner, scoring)}"
         message = (
             f"{gt.source} is scored by COCO's rules, so the metrics are not those that its benchmark publishes. "
-            f"Those use {_OWN_RULES[gt.format]}."
+            f"Those use {used}."
         )
         found.append(Finding("coco-rules", message))
-    says_so = gt.format in (*_OWN_RULES.keys() - {"dota"}, "coco")  # The reader of COCO files has a note of its own.
+    # The reader of COCO files has a note of its own.
+    says_so = owner is not None or gt.format in (*_OWN_RULES.keys() - {"dota"}, "coco")
     if not says_so and (count := int(np.sum(gt.difficult & ~gt.crowd))):
         message = f"{gt.source} has {counted(count, 'object')} marked 'difficult'. As in VOC, those are ignored."
         found.append(Finding("difficult-flag", message))
     return found
+
+
+def _flags_for(benchmark: Benchmark, scoring: Scoring) -> str:
+    shape = {} if scoring.geometry_name in benchmark.iou_types else {"iou_type": benchmark.iou_types[0]}
+    return as_arguments({"rules": benchmark.name, **shape})
+
+
+def choose_sigmas(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> Floats | None:
+    """Take the caller's, the data set's, or those of the benchmark whose rules or whose files these are."""
+    if options.sigmas is not None:
+        return read_sigmas(options.sigmas)
+    if gt.sigmas is not None:
+        return gt.sigmas
+    return next((np.array(each.sigmas) for each in (scoring.benchmark, *owners_of(gt)) if each.sigmas), None)
+
+
+def with_class_map(options: InputOptions, gt: GroundTruth, raw: Predictions, scoring: Scoring) -> InputOptions:
+    """Add the benchmark's other names for its classes, unless the caller says how the classes are numbered."""
+    renamed = scoring.benchmark.class_map(gt, raw.format)
+    if options.labels is not None or options.names is not None:
+        renamed = {old: new for old, new in renamed.items() if not old.isdigit()}
+    return replace(options, class_map={**renamed, **class_map_pairs(options.class_map)}) if renamed else options
 
 
 def lift_cap(gt: GroundTruth, options: InputOptions, scoring: Scoring, geometry: Geometry) -> Scoring:

@@ -2,6 +2,7 @@
 
 import re
 
+from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._engine.geometry import Geometry
@@ -9,10 +10,14 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 from cocobridge._geometry import geometry_named
 from cocobridge._tasks.detection.benchmarks import (
+    bdd100k,
+    cityscapes,
     coco,
     crowdhuman,
+    crowdpose,
     detectron2,
     dota,
+    kitti,
     libreyolo,
     lvis,
     mmdet,
@@ -21,6 +26,7 @@ from cocobridge._tasks.detection.benchmarks import (
     supervision,
     torchmetrics,
     ultralytics,
+    visdrone,
     voc,
 )
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
@@ -41,6 +47,12 @@ BENCHMARKS: tuple[type[Benchmark], ...] = (
     open_images.OpenImages,
     crowdhuman.CrowdHuman,
     dota.Dota,
+    cityscapes.Cityscapes,
+    kitti.Kitti,
+    kitti.KittiR11,
+    visdrone.VisDrone,
+    bdd100k.Bdd100k,
+    crowdpose.CrowdPose,
 )
 NAMES = tuple(kind.name for kind in BENCHMARKS)
 
@@ -67,6 +79,11 @@ def benchmarks_for(geometry: Geometry) -> list[Benchmark]:
     return [benchmark_named(label) for kind in kinds for label in kind.generations or [kind.name]]
 
 
+def owners_of(gt: GroundTruth) -> list[Benchmark]:
+    """List the benchmarks whose own ground truth this is."""
+    return [each for each in (kind() for kind in BENCHMARKS) if each.owns(gt)]
+
+
 def findings_on(matcher: Matcher, followed: Benchmark, rules: Rules) -> list[Finding]:
     """Return what the benchmark has to say of this input."""
     return [*followed.check_input(matcher, rules), *followed.caveats(matcher.geometry)]
@@ -84,8 +101,11 @@ def overall_keys(benchmark: Benchmark, iou_type: str) -> list[str]:
 
 
 def benchmark_of(origin: str | None, geometry: Geometry) -> Benchmark | None:
-    """Return the rules of a format or framework, if it has its own for this geometry."""
+    """Return the rules of a format or framework, if it has its own for this geometry.
+
+    A data set's format for results does not show that the ground truth is that data set's, so it has none.
+    """
     for kind in BENCHMARKS:
         if str(origin).lower() in (kind.name, *kind.aliases, *kind.formats) and geometry.name in kind.iou_types:
-            return kind() if kind.has_own_keys else None
+            return kind() if kind.has_own_keys and not kind.differs_in else None
     return None

@@ -1,21 +1,22 @@
 """A way of scoring: its rules, the metrics that it gives, and what it calls them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from cocobridge._core.advice import flag
-from cocobridge._core.arrays import Floats
+from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import Metric
 from cocobridge._core.options import SHAPES, IouType
+from cocobridge._core.task import Scores
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
-from cocobridge._engine.matching import Matcher
+from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import Readout, Summary, metrics_of, summarise
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
@@ -23,6 +24,15 @@ from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 Version = tuple[int, ...]
 Keys = dict[str, str]
 """From the benchmark's key for a metric to the metric that it really holds."""
+Resample = Callable[[Sequence[Ints]], Scores]
+"""Computes metrics for sets of weights, which say how often each image counts."""
+
+
+class Protocol(NamedTuple):
+    """What a benchmark's `averages` does beyond its rules. `diff` shows it as the last cause."""
+
+    id: str
+    message: str
 
 
 class Benchmark:
@@ -40,6 +50,12 @@ class Benchmark:
     """The metrics that it gives at all, under a key or only in print. None is all of COCO's."""
     own_metrics: ClassVar[tuple[Metric, ...]] = ()
     """The metrics of `summarise` that a result has beside COCO's."""
+    protocol: ClassVar[Protocol | None] = None
+    """Set this if `averages` is more than `read_off`. Its metrics then get intervals only from its own `resampler`."""
+    differs_in: ClassVar[str] = ""
+    """What its published metrics rest on, for the note on files that it `owns` and that other rules score."""
+    sigmas: ClassVar[tuple[float, ...] | None] = None
+    """Those of its keypoints."""
     void_findings: ClassVar[tuple[str, ...]] = ()
     """The codes of the readers' warnings that do not hold under its rules."""
     skips_unknown_images: ClassVar[bool] = False
@@ -90,7 +106,11 @@ class Benchmark:
         return {name: metric for name, metric in metrics_of(rules, geometry).items() if self.computes(name)}
 
     def averages(self, curves: Curves) -> Summary:
-        """Compute its APs and ARs. A class's AP is under the general cap, as frameworks tabulate it."""
+        """Compute its APs and ARs."""
+        return self.read_off(curves)
+
+    def read_off(self, curves: Curves) -> Summary:
+        """Read `metrics` off the shared curves. A class's AP is under the general cap, as frameworks tabulate it."""
         rules, classes = curves.matches.rules, len(curves.matches.gt.classes)
         summary = summarise(curves, rules, self.metrics(rules, curves.matches.geometry), classes)
         if rules.headline_max_dets and self.computes("AP"):
@@ -102,6 +122,17 @@ class Benchmark:
         """Compute every metric that it gives: `averages`, and any of its own."""
         return self.averages(curves)
 
+    def class_shares(self, matches: Matches) -> Floats | None:
+        """Return what each class's AP on the shared curves is multiplied by, if their sum is not the plain mean."""
+        return None
+
+    def resampler(self, matches: Matches, shared: Resample) -> Resample:
+        """Return what reweights its metrics. `shared` gives the operating point, and what `read_off` gives."""
+        if self.protocol is None:
+            return shared
+        names = self.metrics(matches.rules, matches.geometry).keys()
+        return lambda batch: Scores(*({key: each[key] for key in each if key not in names} for each in shared(batch)))
+
     def keys(self, geometry: Geometry) -> Keys:
         """Name its overall metrics."""
         return {name: name for name in geometry.summary}
@@ -109,6 +140,10 @@ class Benchmark:
     def class_key(self, geometry: Geometry) -> tuple[str, str] | None:
         """Return the key of a class's metric, with {} for its name, and the metric that it really holds."""
         return None
+
+    def printed_in(self, line: str) -> dict[tuple[str, str | None], str]:
+        """Read a line of a table that only its own code prints: by metric and class, the numbers as they stand."""
+        return {}
 
     def framework_metrics(self, metrics: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """Return the metrics under its keys and on its scale. `rows` are those of the table per class."""
@@ -135,9 +170,21 @@ class Benchmark:
         """Warn where this input lacks what these rules read, or meets one of their limits."""
         return []
 
-    def federated_labels(self, gt: GroundTruth) -> str | None:
-        """Say what shows that each image was checked for only some classes, in the way that these rules expect."""
+    def owns(self, gt: GroundTruth) -> bool:
+        """Say whether this is the benchmark's own ground truth."""
+        return False
+
+    def claim(self, gt: GroundTruth) -> str | None:
+        """Say why this ground truth gets these rules by default, as the end of a sentence about it."""
         return None
+
+    def adopted(self, gt: GroundTruth) -> GroundTruth:
+        """Refuse ground truth that these rules cannot score, and add the classes that predictions may have."""
+        return gt
+
+    def class_map(self, gt: GroundTruth, predicted_format: str) -> Mapping[str, str]:
+        """Rename predicted classes that the ground truth lacks. The caller's own class map comes first."""
+        return {}
 
     def lacking(self, gt: GroundTruth) -> list[Finding]:
         """Report what these rules need of the ground truth, and do not find there."""
@@ -158,6 +205,19 @@ def add_class_mean(summary: Summary, name: str, by_class: Floats, curves: Curves
     present = curves.objects[0] > 0
     summary.per_class[name] = np.where(present, by_class, np.nan)
     summary.overall[name] = float(by_class[present].mean()) if present.any() else None
+
+
+def with_own_metrics(shared: Resample, summary: Callable[[Ints], Summary]) -> Resample:
+    """Add, to what is shared, the metrics that `summary` gives for one set of weights."""
+
+    def compute(batch: Sequence[Ints]) -> Scores:
+        scores, own = shared(batch), list(map(summary, batch))
+        for name in own[0].overall:
+            scores.overall[name] = np.array([each.overall[name] for each in own], dtype=np.float64)
+            scores.per_class[name] = np.array([each.per_class[name] for each in own])
+        return scores
+
+    return compute
 
 
 def _as_cap(max_dets: float) -> int | None:

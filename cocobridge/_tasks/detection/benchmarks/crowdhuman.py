@@ -67,6 +67,7 @@ class CrowdHuman(Benchmark):
     headline = "AP50"
     own_metrics = (Metric("MR", False, FRACTION), *fractions("JI"))
     computed = ("AP50", "MR", "JI")
+    differs_in = "CrowdHuman's clipping and miss rate"
     is_a_program = False
     report_format = ReportFormat(
         log_pattern=r"mMR: |MR: ?[\d.]+, JI:",
@@ -74,6 +75,9 @@ class CrowdHuman(Benchmark):
         keys=_reported_keys,
         suits=lambda gt: gt.format == "odgt",
     )
+
+    def owns(self, gt: GroundTruth) -> bool:
+        return gt.format == "odgt"
 
     def counting_rules(self, geometry: Geometry) -> Rules:
         return self.base_rules

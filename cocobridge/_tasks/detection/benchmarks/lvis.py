@@ -100,7 +100,7 @@ class _Lvis(Benchmark):
     def keys(self, geometry: Geometry) -> Keys:
         return {name: name for name in (*AP_NAMES, *_BY_FREQUENCY)}
 
-    def federated_labels(self, gt: GroundTruth) -> str | None:
+    def claim(self, gt: GroundTruth) -> str | None:
         if gt.federated and not self.lacking(gt):
             return "is in LVIS's form: each image was checked for only some of the classes."
         return None

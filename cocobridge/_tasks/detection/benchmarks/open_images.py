@@ -57,7 +57,7 @@ class OpenImages(Benchmark):
     def class_key(self, geometry: Geometry) -> tuple[str, str]:
         return "OpenImagesDetectionChallenge_PerformanceByCategory/AP@0.5IOU/{}", "AP50"
 
-    def federated_labels(self, gt: GroundTruth) -> str | None:
+    def claim(self, gt: GroundTruth) -> str | None:
         if gt.format == "open-images":
             return "is in Open Images' form: each image was checked for only some of the classes."
         return None

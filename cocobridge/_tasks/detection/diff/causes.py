@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from cocobridge._engine.rules import Preparation, Rules, Selection
+from cocobridge._engine.rules import OwnMatcher, Preparation, Rules, Selection
 
 Switch = Callable[[Rules], dict[str, Any]]
 """Given the framework's rules, the fields that one step sets."""
@@ -30,6 +30,11 @@ def _copy_if(field: str, value: str) -> Switch:
 
 def _set(**fields: Any) -> Switch:
     return lambda _: fields
+
+
+def _are_round(target: Rules) -> bool:
+    """Say whether the IoU thresholds differ from round numbers by no more than float64's rounding."""
+    return not target.float32_iou and all(abs(each - round(each, 6)) < 1e-12 for each in target.iou_thresholds)
 
 
 _OF_GROUND_TRUTH = (
@@ -60,7 +65,7 @@ _OF_GROUND_TRUTH = (
     ),
     Cause("difficult-counted", "A difficult object is an ordinary one, which has to be found.", _copy("difficult")),
 )
-_OF_SCORING = (
+_OF_MATCHING = (
     Cause(
         "unlabelled-missed",
         "Objects without a labelled keypoint count as missed, and detections on them as false positives.",
@@ -82,6 +87,11 @@ _OF_SCORING = (
         _copy("probiou"),
     ),
     Cause(
+        "rounded-thresholds",
+        "The IoU thresholds are rounded another way, which decides the matches that lie right on one.",
+        lambda target: {"iou_thresholds": target.iou_thresholds} if _are_round(target) else {},
+    ),
+    Cause(
         "float32-iou",
         "IoU thresholds are float32, which decides the matches that lie right on one.",
         _copy("iou_thresholds", "float32_iou"),
@@ -97,6 +107,8 @@ _OF_SCORING = (
         "A detection may take only the object that it overlaps most, even if that is taken or ignored.",
         _copy("second_choice"),
     ),
+)
+_OF_COUNTING = (
     Cause(
         "mask-area",
         "A detection's size range comes from its mask, not from the box saved beside it.",
@@ -139,6 +151,11 @@ _OF_SCORING = (
         _copy_if("integration", "raw"),
     ),
     Cause(
+        "distinct-scores",
+        "AP is the trapezoids under the curve as it is, with one point for each distinct score and no envelope.",
+        _copy_if("integration", "distinct-scores"),
+    ),
+    Cause(
         "trapezoids",
         "The curve is summed by trapezoids and ends at precision 0, so a perfect class scores 0.995.",
         lambda target: {"integration": "trapezoids"} if target.integration.startswith("trapezoids") else {},
@@ -152,9 +169,18 @@ _OF_SCORING = (
 )
 
 
-def causes(preparations: Sequence[Preparation], selections: Sequence[Selection]) -> list[Cause]:
-    """List every cause in order, with a step for each of a benchmark's preparations and selections."""
-    return [*_steps("preparations", preparations), *_OF_GROUND_TRUTH, *_steps("selections", selections), *_OF_SCORING]
+def causes(
+    preparations: Sequence[Preparation], selections: Sequence[Selection], matchers: Sequence[OwnMatcher] = ()
+) -> list[Cause]:
+    """List every cause in order, with a step for each of a benchmark's preparations and selections, and its matcher."""
+    return [
+        *_steps("preparations", preparations),
+        *_OF_GROUND_TRUTH,
+        *_steps("selections", selections),
+        *_OF_MATCHING,
+        *(Cause(each.id, each.message, _set(own_matcher=each)) for each in matchers),
+        *_OF_COUNTING,
+    ]
 
 
 def _steps(field: str, listed: Sequence[Preparation | Selection]) -> list[Cause]:
@@ -165,7 +191,7 @@ def path(standard: Rules, target: Rules) -> Iterator[tuple[Cause, Rules]]:
     """Yield each rule that differs, with its message filled in, and the rules once it is switched."""
     cap = "every detection" if target.max_dets is None else f"up to {target.max_dets} detections"
     rules = standard
-    for cause in causes(target.preparations, target.selections):
+    for cause in causes(target.preparations, target.selections, [target.own_matcher] if target.own_matcher else []):
         before, rules = rules, replace(rules, **cause.switch(target))
         if rules != before:
             message = cause.message.format(cap=cap, standard_cap=standard.max_dets, target=target)

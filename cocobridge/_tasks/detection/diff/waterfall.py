@@ -43,6 +43,8 @@ def waterfall(matcher: Matcher, benchmark: Benchmark, target: Rules) -> Waterfal
         stage = _stage(matcher, benchmark, switched, stage.matches)
         conventions.append((cause.id, cause.message, stage))
     framework = benchmark.summarise(Curves(stage.matches))
+    if benchmark.protocol:
+        conventions.append((*benchmark.protocol, Stage(framework.overall, framework.per_class, stage.matches)))
     return Waterfall(standard, steps_from(start, conventions), framework, headline, undefined_is_zero=True)
 
 
@@ -55,7 +57,7 @@ def _narrowed(standard: Rules, target: Rules) -> Rules:
 def _stage(matcher: Matcher, benchmark: Benchmark, rules: Rules, previous: Matches) -> Stage:
     same = previous.rules.for_matching() == rules.for_matching()
     matches = replace(previous, rules=rules) if same else matcher.match(rules)
-    summary = benchmark.averages(Curves(matches))
+    summary = (benchmark.read_off if benchmark.protocol else benchmark.averages)(Curves(matches))
     return Stage(summary.overall, summary.per_class, matches)
 
 
@@ -84,25 +86,24 @@ def _columns(step: Step) -> Iterator[dict[str, Any]]:
     for index, size in enumerate(sizes):
         both = zip(new.rules.iou_thresholds, _verdicts(old, index), _verdicts(new, index), strict=True)
         for threshold, before, after in both:
-            if len(changed := np.flatnonzero(before != after)):
-                rows = new.ranking.rows[changed]
+            if len(rows := new.ranking.rows[(before != after)[new.ranking.rows]]):
                 yield identity_columns(new.gt, new.detections, rows) | {
                     "cause": step.cause,
                     "iou_threshold": round(threshold, 2),
                     "size": size.name,
-                    "before": pick(VERDICTS, before[changed]),
-                    "after": pick(VERDICTS, after[changed]),
+                    "before": pick(VERDICTS, before[rows]),
+                    "after": pick(VERDICTS, after[rows]),
                     "record": new.detections.record[rows],
                     "score": new.detections.score[rows],
                 }
 
 
 def _verdicts(matches: Matches, size: int) -> Iterator[Ints]:
-    """Yield, for each IoU threshold, the verdict at each position."""
+    """Yield, for each IoU threshold, the verdict on each detection row."""
     unmatched = np.where(Curves(matches).counted(size, None), _FALSE, _IGNORED)
-    capped = matches.ranking.rank >= matches.rules.cap
+    capped, position = matches.ranking.rank >= matches.rules.cap, np.argsort(matches.ranking.rows)
     for matched in matches.matched[size]:
         pairs, verdicts = matches.pairs.take(matched), unmatched.copy()
         verdicts[pairs.position] = np.where(matches.countable[size, pairs.object], _TRUE, _IGNORED)
         verdicts[capped] = _CAPPED
-        yield verdicts
+        yield verdicts[position]

@@ -1,0 +1,95 @@
+"""BDD100K's detection benchmark (Yu et al., 2020), which is COCO's on its own classes and corners."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from cocobridge._core.advice import flag
+from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.errors import InputError, first_few
+from cocobridge._core.findings import Finding
+from cocobridge._engine.geometry import Geometry
+from cocobridge._engine.matching import Matcher
+from cocobridge._engine.rules import Preparation, Rules
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
+from cocobridge._tasks.detection.benchmarks.class_lists import ClassList, marked
+from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
+
+_CROWDS = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
+_CLASSES = ClassList(
+    ("pedestrian", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle", "traffic light", "traffic sign"),
+    {"person": "pedestrian", "bike": "bicycle", "motor": "motorcycle", "van": "car", "caravan": "car", **_CROWDS},
+)
+
+
+def _is_its_json(gt: GroundTruth) -> bool:
+    return gt.format == "bdd"
+
+
+def _renamed(gt: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
+    return _CLASSES.merged(replace(gt, crowd=gt.crowd | marked(gt, _CROWDS)[gt.label]), detections)
+
+
+def _with_last_pixel(gt: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
+    """Its own converter adds the pixel to the files that it writes, so ground truth in another format is left alone."""
+    if not _is_its_json(gt):
+        return gt, detections
+    true, found = (rows.boxes_xywh + np.array([0, 0, 1, 1]) for rows in (gt, detections))
+    return (
+        replace(gt, boxes_xywh=true, area=true[:, 2:].prod(axis=1)),
+        replace(detections, given_boxes_xywh=found, area=found[:, 2:].prod(axis=1)),
+    )
+
+
+class Bdd100k(Benchmark):
+    name = "bdd100k"
+    iou_types = ("bbox",)
+    base_rules = Rules(
+        preparations=(
+            Preparation(
+                "related-classes",
+                "Old and related names join one of the ten classes, and 'other person', 'other vehicle' and 'trailer' "
+                "are crowds.",
+                _renamed,
+            ),
+            Preparation(
+                "inclusive-corners",
+                "Corners are inclusive, so every box is one pixel wider and higher, for its overlap and its size.",
+                _with_last_pixel,
+            ),
+        )
+    )
+    differs_in = "BDD100K's inclusive corners and related classes"
+    void_findings = ("inclusive-corners",)
+    skips_unknown_images = True
+    is_a_program = False
+    report_format = ReportFormat(precedence=4, suits=_is_its_json)
+
+    def owns(self, gt: GroundTruth) -> bool:
+        return _is_its_json(gt)
+
+    def adopted(self, gt: GroundTruth) -> GroundTruth:
+        known = marked(gt, [*_CLASSES.names, *_CLASSES.other_names])
+        if others := [repr(gt.classes.names[label]) for label in np.unique(gt.label[~known[gt.label]])]:
+            raise InputError(
+                f"{gt.source} has objects of classes that BDD100K lacks ({first_few(others)}). Its classes are "
+                f"{', '.join(_CLASSES.names)}. Rename or remove the others, or pass {flag(rules='coco')}.",
+                fix={"rules": "coco"},
+            )
+        return _CLASSES.completed(gt)
+
+    def class_map(self, gt: GroundTruth, predicted_format: str) -> Mapping[str, str]:
+        return _CLASSES.class_map(gt)
+
+    def counting_rules(self, geometry: Geometry) -> Rules:
+        return self.base_rules
+
+    def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
+        if self.owns(matcher.gt):
+            return []
+        message = (
+            f"{matcher.gt.source} is not BDD100K's JSON, so the boxes of both sides are taken as written. The metrics "
+            "are the benchmark's only if each width and height includes the last pixel, as after its own converter."
+        )
+        return [Finding("rules-approximate", message)]
