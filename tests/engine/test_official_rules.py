@@ -1,5 +1,7 @@
 """KITTI, VisDrone, BDD100K, CrowdPose and Cityscapes: worked examples, and the official code's metrics."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -137,6 +139,16 @@ def test_visdrone_weighs_a_class_by_its_images_and_caps_recall_in_file_order(tmp
     assert [metrics[name] for name in ("AP", "AR1", "AR10", "AR500")] == pytest.approx([2 / 3, 1 / 3, 2 / 3, 2 / 3])
 
 
+def test_visdrone_still_stops_at_categories_that_count_from_0(tmp_path):
+    truth, found = sets.visdrone(tmp_path, range(12))
+    expected = cb.evaluate(truth, found, rules="visdrone").metrics
+    for path in found.iterdir():
+        write(path, re.sub(r"(\d+),-1,-1", lambda match: f"{int(match[1]) - 1},-1,-1", path.read_text()))
+    with pytest.raises(cb.InputError) as caught:
+        cb.evaluate(truth, found, rules="visdrone")
+    assert cb.evaluate(truth, found, rules="visdrone", **caught.value.fix).metrics == expected
+
+
 # BDD100K
 
 
@@ -164,6 +176,17 @@ def test_bdd100k_renames_both_sides(true, predicted, name, tmp_path):
     assert {key: value for key, value in by_class(result, "AP").items() if value is not None} == {
         name: pytest.approx(1)
     }
+
+
+def test_bdd100k_obeys_a_class_map_and_writes_calibrated_results(tmp_path):
+    found = [bdd_label("bike", A, score=0.9), bdd_label("train", B, score=0.3)]
+    assert bdd100k(tmp_path, [bdd_label("motorcycle", A)], found, class_map="bike=motorcycle").metrics["AP50"] > 0.99
+    truth, _ = sets.bdd100k(tmp_path, range(12))
+    write(tmp_path / "found.json", (tmp_path / "found.json").read_text().replace('"bike"', '"bicycle"'))
+    files, output = (truth, tmp_path / "found.json"), tmp_path / "calibrated.json"
+    cb.calibrate(*files, rules="bdd100k", apply=files, output=output)
+    recalls = [cb.evaluate(truth, each, rules="bdd100k").metrics["AR100"] for each in (files[1], output)]
+    assert recalls[1] == pytest.approx(recalls[0], abs=0.02)  # Equal calibrated scores can change a match.
 
 
 def test_bdd100k_takes_a_trailer_for_a_crowd_of_trucks_and_refuses_other_classes(tmp_path):
@@ -276,6 +299,16 @@ def test_cityscapes_files(tmp_path):
     write(found / "again" / text.name, "")
     with pytest.raises(cb.InputError, match="are both for the image"):
         cb.evaluate(truth, found)
+
+
+def test_cityscapes_in_an_evaluator_keeps_the_masks(tmp_path):
+    evaluator = cb.Evaluator(city(tmp_path, {}, [])[0])
+    output = {"boxes": [[0, 0, 10, 10]], "masks": CAR_MASK[None], "labels": [26], "scores": [0.5]}
+    evaluator.update(
+        [{key: np.array(each) for key, each in output.items()}], image_ids=[f"{sets.city_image(0)}_leftImg8bit"]
+    )
+    for result in (evaluator.compute(), cb.evaluate(evaluator)):
+        assert (result.rules, result.metrics["AP"]) == ("cityscapes", pytest.approx(1))
 
 
 def test_cityscapes_void_hides_no_box(tmp_path):

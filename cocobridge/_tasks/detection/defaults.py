@@ -14,7 +14,7 @@ from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.ranking import group_of
 from cocobridge._io.files.lists import read_sigmas
 from cocobridge._io.mapping.classes import class_map_pairs
-from cocobridge._io.raw import Predictions
+from cocobridge._io.raw import Keys, Predictions
 from cocobridge._io.shapes.rotated import holds_rotated_boxes
 from cocobridge._tasks.detection.benchmarks import BENCHMARKS, owners_of
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
@@ -51,7 +51,8 @@ def choose_iou_type(given: Given, gt: GroundTruth, raw: Predictions) -> tuple[Gi
     """
     rotated = [gt.rotated, holds_rotated_boxes(raw)]
     is_open = given.scoring.iou_type is None and given.options.iou_type == "bbox"
-    if is_open and (iou_type := _of_its_benchmark(given, gt, raw)):
+    iou_type = claimed_iou_type(gt, given.scoring) if is_open else None
+    if iou_type and (iou_type in raw.outputs_beside_boxes or raw.format == gt.format):
         return given.changed({"iou_type": iou_type}), []
     if not (is_open and any(rotated)) or "rotated-boxes" in given.options.allow:
         return given, []
@@ -69,13 +70,10 @@ def choose_iou_type(given: Given, gt: GroundTruth, raw: Predictions) -> tuple[Gi
     return given, [Finding("one-side-rotated", message)]
 
 
-def _of_its_benchmark(given: Given, gt: GroundTruth, raw: Predictions) -> IouType | None:
-    """Return the IoU type of a benchmark that claims the ground truth, if the predictions have those shapes."""
-    for benchmark in owners_of(gt):
-        iou_type = benchmark.iou_types[0]
-        if benchmark.claim(gt) and iou_type in given.scoring.benchmark.iou_types:
-            return iou_type if iou_type in raw.outputs_beside_boxes or raw.format == gt.format else None
-    return None
+def claimed_iou_type(gt: GroundTruth, scoring: Scoring) -> IouType | None:
+    """Return the IoU type of a benchmark that claims its own ground truth, if the caller has left the choice open."""
+    claimed = (each.iou_types[0] for each in owners_of(gt) if each.claim(gt))
+    return next((each for each in claimed if scoring.iou_type is None and each in scoring.benchmark.iou_types), None)
 
 
 def _has_rotated_polygons(given: Given) -> bool:
@@ -141,12 +139,21 @@ def choose_sigmas(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> F
     return next((np.array(each.sigmas) for each in (scoring.benchmark, *owners_of(gt)) if each.sigmas), None)
 
 
-def with_class_map(options: InputOptions, gt: GroundTruth, raw: Predictions, scoring: Scoring) -> InputOptions:
-    """Add the benchmark's other names for its classes, unless the caller says how the classes are numbered."""
-    renamed = scoring.benchmark.class_map(gt, raw.format)
-    if options.labels is not None or options.names is not None:
-        renamed = {old: new for old, new in renamed.items() if not old.isdigit()}
-    return replace(options, class_map={**renamed, **class_map_pairs(options.class_map)}) if renamed else options
+def with_own_names(raw: Predictions, gt: GroundTruth, options: InputOptions, scoring: Scoring) -> Predictions:
+    """Follow the benchmark's other names for its classes, unless the caller says what a name or a number means."""
+    mapped = {str(old).casefold() for old in class_map_pairs(options.class_map)}
+    are_numbers_open = options.labels is None and options.names is None
+    renamed = {
+        old: new
+        for old, new in scoring.benchmark.other_names(gt, raw.format).items()
+        if str(old) not in mapped and (are_numbers_open or isinstance(old, str))
+    }
+    if not renamed:
+        return raw
+    keys = [renamed.get(key.casefold() if isinstance(key, str) else key, key) for key in raw.classes.values]
+    slots = Keys.of(keys)
+    names = raw.names and {number: str(renamed.get(name.casefold(), name)) for number, name in raw.names.items()}
+    return replace(raw, classes=Keys(slots.values, slots.index[raw.classes.index]), names=names)
 
 
 def lift_cap(gt: GroundTruth, options: InputOptions, scoring: Scoring, geometry: Geometry) -> Scoring:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cocobridge._core.advice import flag
-from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.columns import Detections, GroundTruth, Key
 from cocobridge._core.errors import InputError, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._engine.geometry import Geometry
@@ -79,8 +79,8 @@ class Bdd100k(Benchmark):
             )
         return _CLASSES.completed(gt)
 
-    def class_map(self, gt: GroundTruth, predicted_format: str) -> Mapping[str, str]:
-        return _CLASSES.class_map(gt)
+    def other_names(self, gt: GroundTruth, predicted_format: str) -> Mapping[Key, Key]:
+        return _CLASSES.renamed(gt)
 
     def counting_rules(self, geometry: Geometry) -> Rules:
         return self.base_rules

@@ -8,7 +8,7 @@ import numpy as np
 
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints
-from cocobridge._core.columns import GroundTruth
+from cocobridge._core.columns import GroundTruth, Key
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import Metric
@@ -182,8 +182,8 @@ class Benchmark:
         """Refuse ground truth that these rules cannot score, and add the classes that predictions may have."""
         return gt
 
-    def class_map(self, gt: GroundTruth, predicted_format: str) -> Mapping[str, str]:
-        """Rename predicted classes that the ground truth lacks. The caller's own class map comes first."""
+    def other_names(self, gt: GroundTruth, predicted_format: str) -> Mapping[Key, Key]:
+        """Lead predicted classes that the ground truth lacks to ones that it has. Names are in lower case."""
         return {}
 
     def lacking(self, gt: GroundTruth) -> list[Finding]:

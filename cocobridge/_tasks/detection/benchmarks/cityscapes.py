@@ -33,7 +33,7 @@ def _is_small(gt: GroundTruth) -> Bools:
 
 def _is_void(gt: GroundTruth) -> Bools:
     """The reader gives an image's void pixels as a crowd of every class."""
-    return np.logical_and(gt.crowd, np.array(gt.attributes.get("void", False), dtype=bool))
+    return np.asarray(gt.crowd & np.array(gt.attributes.get("void", False), dtype=bool))
 
 
 def _large_enough(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:

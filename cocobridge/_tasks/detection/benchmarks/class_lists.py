@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cocobridge._core.arrays import Bools, Ints
-from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.columns import Detections, GroundTruth, Key
 
 
 def marked(gt: GroundTruth, names: Collection[str]) -> Bools:
@@ -39,10 +39,10 @@ class ClassList:
         into = self.labels(gt)
         return replace(gt, label=into[gt.label]), replace(detections, label=into[detections.label])
 
-    def class_map(self, gt: GroundTruth) -> dict[str, str]:
+    def renamed(self, gt: GroundTruth) -> dict[Key, Key]:
         """Lead each name that no object has to the name that the objects of its class do have."""
         objects = np.bincount(gt.label[~gt.crowd], minlength=len(gt.classes))
-        renamed: dict[str, str] = {}
+        renamed: dict[Key, Key] = {}
         for name in self.names:
             counts = {each: int(objects[marked(gt, [each])].sum()) for each in self._names_of(name)}
             commonest = max(counts, key=counts.__getitem__)

@@ -8,7 +8,7 @@ import numpy as np
 
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run, ratio
-from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.columns import Detections, GroundTruth, Key
 from cocobridge._core.errors import counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import fractions
@@ -169,8 +169,9 @@ class VisDrone(Benchmark):
     def adopted(self, gt: GroundTruth) -> GroundTruth:
         return ClassList(_NAMES[_OTHERS]).completed(gt)
 
-    def class_map(self, gt: GroundTruth, predicted_format: str) -> Mapping[str, str]:
-        return {str(_REGION): _UNSCORED[0]} if predicted_format == self.name and self.owns(gt) else {}
+    def other_names(self, gt: GroundTruth, predicted_format: str) -> Mapping[Key, Key]:
+        has_regions = predicted_format == self.name and _REGION not in gt.classes.ids and _OTHERS in gt.classes.ids
+        return {_REGION: _OTHERS} if has_regions else {}
 
     def capped(self, rules: Rules, cap: int | None) -> Rules:
         return _capped(rules, cap)
