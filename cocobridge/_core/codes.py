@@ -23,6 +23,10 @@ _NOTES = {
     "annotation-ids-repeat": "Annotation ids repeat, and every object is scored.",
     "headline-cap-missing": "A `COCOeval`'s caps do not include 100, so `stats[0]` uses that of the other APs.",
     "reading-chosen": "The format leaves its layout or numbering open, and one reading clearly fits.",
+    "columns-chosen": "A table has several columns that could play one role, and their names or values decide.",
+    "files-chosen": "A folder has several kinds of file for each image, and the label maps among them are read.",
+    "ignored-classes": "BDD100K's `other person`, `other vehicle` and `trailer` are regions to ignore.",
+    "empty-frames": "Nearly all of a video's many frames are empty, and those are images only if they have detections.",
     "coco-rules": "The files belong to a benchmark with rules of its own, and are scored by COCO's rules.",
     "inclusive-corners": "BDD100K's corners are taken as written, without the pixel that its own scripts add.",
     "one-side-rotated": "Only one side holds rotated boxes, so the upright boxes around them are scored.",
@@ -31,6 +35,7 @@ _NOTES = {
     "common-images": "The runs cover different images, and are compared on those that all of them cover.",
     "binary-masks": "The masks hold only 0 and 255, and 255 is read as class 1.",
     "area-differs": "A panoptic segment states another area than its map shows, and its pixels are counted.",
+    "default-sigmas": "Under Ultralytics' rules, a skeleton of K keypoints without sigmas gets its default of 1/K.",
     "parent-category": "Roboflow's empty parent category is left out of the converted classes.",
 }
 
@@ -48,6 +53,7 @@ _STOPS = {
     "keypoint-order": "The predicted keypoints are in another order.",
     "class-numbering": "The predicted class numbers are shifted, or contiguous where the ids have gaps.",
     "class-mapping": "The predicted classes are permuted.",
+    "classes-unmatched": "A labelled class cannot be predicted, while some of the model's are dropped or unmatched.",
     "ambiguous-classes": "Two readings of the class numbers fit about equally well.",
     "names-header": "The first class name looks like a header, which would shift every name by one.",
     "image-numbering": "The predictions fit other images than the ones that they name.",
@@ -161,6 +167,7 @@ _WARNINGS = {
     # From single commands.
     "other-framework": "`diff` was given the report of another framework than `--against` names.",
     "unknown-reported-class": "A report has classes that the ground truth lacks.",
+    "output-not-compared": "A report also has metrics of masks or keypoints, which these files cannot give.",
     "unknown-reported-figure": "A report has metrics that cannot be compared.",
     "minimum-not-reached": "No threshold reaches the minimum precision or recall in some classes.",
     "optimum-at-lowest-score": "The best threshold is the lowest saved score.",
