@@ -69,7 +69,8 @@ def bdd100k(folder, seeds, noise=2):
     sides = [], []
     for number, seed in enumerate(seeds):
         rng, objects, found = scene(seed, noise, ("car", "car", "pedestrian", "person", "bike", "other vehicle"))
-        scored = [bdd_label(name, box, score=score - rng.random() / 100) for name, box, score in found]
+        usual = {"person": "pedestrian", "other vehicle": "car"}
+        scored = [bdd_label(usual.get(name, name), box, score=score - rng.random() / 100) for name, box, score in found]
         for side, labels in zip(sides, ([bdd_label(*each) for each in objects], scored), strict=True):
             side.append({"name": f"frame{number:03}.jpg", "labels": labels})
     return write(folder / "det_val.json", sides[0]), write(folder / "found.json", sides[1])

@@ -61,7 +61,7 @@ class Bdd100k(Benchmark):
         )
     )
     differs_in = "BDD100K's inclusive corners and related classes"
-    void_findings = ("inclusive-corners",)
+    void_findings = ("inclusive-corners", "ignored-classes")
     skips_unknown_images = True
     is_a_program = False
     report_format = ReportFormat(precedence=4, suits=_is_its_json)
