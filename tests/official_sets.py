@@ -140,9 +140,11 @@ def cityscapes(folder, seeds, noise=2):
 
 
 def city_labels(seed, noise):
-    """Predict labelIds: the truth shifted, with blots of any label, void ones too."""
+    """Predict labelIds: the truth shifted either way, with blots of any label, void ones too."""
     rng, instances = np.random.default_rng([seed, 1]), city_scene(seed, noise)[0]
-    labels = np.roll(np.where(instances < 1000, instances, instances // 1000), noise, axis=1)
+    labels = np.roll(
+        np.where(instances < 1000, instances, instances // 1000), noise * (-1) ** (seed % 2), seed // 2 % 2
+    )
     for label in (29, *rng.integers(34, size=noise)):
         labels[rectangle(rng.integers(80), rng.integers(36), 12, 9)] = label
     return labels.astype(np.uint8)

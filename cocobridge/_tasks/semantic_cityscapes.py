@@ -111,6 +111,8 @@ class Cityscapes(Semantic):
             self.classes = {number: label.name for number, label in enumerate(LABELS)}
             if self.colors:
                 self.colors, _ = read_colors(self.options.colors, self.classes)
+        self._has_own_metrics = self.preset == _NAME and not any(map(self.given.get, ("merge", "class_agnostic")))
+        """They need each class as it was labelled."""
         self.reading: Reading = (_LABEL_IDS, _LABEL_IDS)
 
     def read_truth(self, given: Any) -> Dataset:
@@ -155,7 +157,7 @@ class Cityscapes(Semantic):
         predicted = _possible_kinds(prediction, len(LABELS))  # A model may have a class for void.
         if labels is not None:
             predicted = [_LABEL_IDS if labels == "ids" else _TRAIN_IDS]
-        instances = self._instances(pair, prediction) if named and self.preset == _NAME else None
+        instances = self._instances(pair, prediction) if named and self._has_own_metrics else None
         results: dict[Reading, SampleResult | InputError] = {}
         for reading in product(of_truth, predicted):
             maps = _InTrainIds(*map(_as_train_ids, (truth, prediction), reading))
@@ -232,7 +234,7 @@ class Cityscapes(Semantic):
 
     def totals(self, tally: Tally, weights: Floats) -> Totals:
         metrics, per_class = super().totals(tally, weights)
-        if self.preset != _NAME:
+        if not self._has_own_metrics:
             return Totals(metrics, per_class)
         by_class, iou, by_category = _further_ious(tally, weights)
         means = {"iIoU": by_class, "mIoU_category": iou, "iIoU_category": by_category}
@@ -242,7 +244,7 @@ class Cityscapes(Semantic):
         return Totals(metrics, {"IoU": per_class["IoU"], "iIoU": column, **per_class})
 
     def further_tables(self, scored: Sequence[SampleResult]) -> dict[str, Table]:
-        if self.preset != _NAME:
+        if not self._has_own_metrics:
             return {}
         _, iou, weighted = _further_ious(self.tally(scored), np.ones(len(scored)))
         return {"per_category": {"name": pick(_CATEGORIES), "IoU": iou, "iIoU": weighted}}

@@ -165,3 +165,16 @@ def test_the_logs_of_cityscapes(case, tmp_path):
             assert (result.against, result.passed, result.warnings) == ("cityscapes", True, ())
             assert result.metrics["AP50"]["reported"] == pytest.approx(ap50, abs=5e-4)
     assert not cb.diff(case.truth, case.good, reported=reports[1]).passed
+
+
+@pytest.mark.parametrize("case", ["semantic"], indirect=True)
+def test_detectron2s_log_of_semantic_cityscapes(case, tmp_path):
+    start, keys = "[01/02 03:04:05] d2.evaluation.testing INFO: copypaste:", "IoU,iIoU,IoU_sup,iIoU_sup"
+    values = [100 * each for each in case.expected.values()]
+    printed = ",".join(f"{each:.4f}" for each in values)
+    log = write(tmp_path / "log.txt", f"{start} Task: sem_seg\n{start} {keys}\n{start} {printed}\n")
+    for report in (log, {"sem_seg": dict(zip(keys.split(","), values, strict=True))}):
+        result = cb.diff(case.truth, case.bad, task="semantic", reported=report)
+        assert (result.against, result.passed) == ("cityscapes", True)
+        assert result.metrics["iIoU_category"]["reported"] == pytest.approx(values[3] / 100, abs=1e-6)
+    assert not cb.diff(case.truth, case.good, task="semantic", reported=log).passed

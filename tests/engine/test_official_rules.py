@@ -325,10 +325,10 @@ def test_cityscapes_equals_the_official_code_on_a_generated_set(tmp_path):
     assert [instances["AP"], instances["AP50"]] == pytest.approx([0.1617318530559856, 0.3353985511016761], abs=1e-12)
     pixels = cb.evaluate(*sets.cityscapes_semantic(tmp_path / "pixels", range(6)), task="semantic").metrics
     expected = {
-        "mIoU": 0.7707976876046854,
-        "iIoU": 0.7123685978314565,
-        "mIoU_category": 0.7867382378093882,
-        "iIoU_category": 0.7555326116521144,
+        "mIoU": 0.68571173335887,
+        "iIoU": 0.713247082424773,
+        "mIoU_category": 0.7075650061633131,
+        "iIoU_category": 0.7523340007810838,
     }
     assert {name: pixels[name] for name in expected} == pytest.approx(expected, abs=1e-12)
 

@@ -65,6 +65,7 @@ def test_semantic(seed, tmp_path, monkeypatch):
     names = {"mIoU": "Classes", "iIoU": "InstClasses", "mIoU_category": "Categories", "iIoU_category": "InstCategories"}
     means = {name: theirs[f"averageScore{key}"] for name, key in names.items()}
     assert {name: ours["metrics"][name] for name in names} == defined(means)
+    assert cb.diff(truth, found, task="semantic", reported=tmp_path / "official.json").passed
     for table in ("class", "category"):
         for name, key in (("IoU", "Scores"), ("iIoU", "InstScores")):
             values = {row["name"]: row[name] for row in ours[f"per_{table}"]}
