@@ -11,6 +11,7 @@ import numpy as np
 
 from cocobridge._core.arrays import Ints, keep_freed_memory
 from cocobridge._core.columns import Classes, GroundTruth, Images
+from cocobridge._core.counts import ImageCounts
 from cocobridge._core.coverage import leaves_out_too_many
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.findings import Finding, Fix, naming_every_fault, settle
@@ -129,10 +130,10 @@ class SampleRun(Run):
             tables = {"per_class": classes | totals.per_class, "confusion": tally.confusion()}
             in_truth = (tally.by_class(tally.truth, np.ones(len(tally.truth))) > 0).tolist()
         tables[f"per_{unit}"] = {unit if key == "image" else key: column for key, column in tally.per_image.items()}
-        return Result(
+        result = Result(
             task=task.name,
             rules=task.preset,
-            metrics={name: None if np.isnan(value) else float(value) for name, value in totals.metrics.items()},
+            metrics={name: _as_number(value) for name, value in totals.metrics.items()},
             _metric_set=task.metric_set(),
             _in_truth=tuple(in_truth),
             _findings=tuple(self.findings),
@@ -140,6 +141,7 @@ class SampleRun(Run):
                 "task": task.name,
                 "rules": task.preset,
                 "settings": task.settings(),
+                **task.merges,
                 "input": self.description,
                 **({"where": list(self.conditions)} if self.conditions else {}),
                 f"{unit}s": len(self.scored),
@@ -147,6 +149,15 @@ class SampleRun(Run):
             },
             _tables=tables | task.further_tables(self.scored),
         )
+        return result._with_counts(self.image_counts, self.units) if task.counts_objects else result
+
+    @cached_property
+    def image_counts(self) -> ImageCounts:
+        tally, classes = self.tally, len(self.tally.classes)
+        true, found, hit = tally.truth < classes, tally.predicted < classes, tally.truth == tally.predicted
+        objects = (tally.image[true], tally.truth[true], 1, 0, 0)
+        predicted = (tally.image[found], tally.predicted[found], 0, hit[found], ~hit[found])
+        return ImageCounts.summed(len(tally), classes, [objects, predicted])
 
     def field_named(self, name: str) -> Field:
         return image_field(name, self.units, self.truth_name)
@@ -171,6 +182,8 @@ class SampleRun(Run):
             totals = [task.totals(tally, weights.astype(np.float64)) for weights in batch]
             names = [name for name in totals[0].metrics if name not in task.not_reweighted]
             overall = {name: np.array([each.metrics[name] for each in totals], np.float64) for name in names}
+            if task.counts_objects:
+                overall["bias"] = np.array([self.image_counts.errors(each).overall["bias"] for each in batch])
             by_class = [
                 each.per_class[key] for each in totals if each.per_class and key not in ("", *task.not_reweighted)
             ]
@@ -184,6 +197,11 @@ class SampleRun(Run):
 
     def beats_chance(self) -> bool:
         return self.task.beats_chance(self.tally, self.scored)
+
+
+def _as_number(value: float) -> float | None:
+    """A count stays a whole number."""
+    return value if type(value) is int else None if np.isnan(value) else float(value)
 
 
 def process_all(task: SampleScorer[Any], pairs: Sequence[Pair]) -> list[SampleResult]:
@@ -206,7 +224,7 @@ def checked_run(
     scored, chosen = task.choose_reading(in_order(scored))
     units = named_units([str(row) if each.name is None else each.name for row, each in enumerate(scored)])
     if task.options.attributes is not None:
-        units, lacking = _with_attributes(units, task.options.attributes, truth_name)
+        units, lacking = with_attribute_table(units, task.options.attributes, truth_name)
         noticed = [*noticed, *lacking]
     run = SampleRun(task, scored, units, truth_name)
     noted, remarks = summarise_notes(scored)
@@ -229,7 +247,7 @@ def rereadable(given: Any) -> Any:
     return list(given) if isinstance(given, Iterator) else given
 
 
-def _with_attributes(units: Images, table: Any, source: str) -> tuple[Images, Sequence[Finding]]:
+def with_attribute_table(units: Images, table: Any, source: str) -> tuple[Images, Sequence[Finding]]:
     """The table is joined to a ground truth that has these images, and no objects."""
     from cocobridge._io.annotations.attribute_table import with_attributes
 

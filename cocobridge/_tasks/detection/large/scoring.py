@@ -10,7 +10,7 @@ import numpy as np
 from cocobridge._core.arrays import Bools, Ints
 from cocobridge._core.collector import collector_paused
 from cocobridge._core.columns import GroundTruth
-from cocobridge._core.counts import Counts
+from cocobridge._core.counts import ImageCounts
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
 from cocobridge._core.parallel.mapping import parallel_map, run_concurrently
@@ -43,7 +43,7 @@ class _Tallied(Evaluation):
     tally: Tally
 
     @cached_property
-    def counts(self) -> list[Counts]:
+    def image_counts(self) -> ImageCounts:
         return self.tally.counts
 
     @property
@@ -65,7 +65,7 @@ def load_large(given: Given, shards: Shards) -> Evaluation | None:
     )
     gt, options, scoring, geometry = prepared_truth(given, written)
     is_plain = gt.true_areas and not scoring.benchmark.has_own_keys and merge_spellings(gt, options)[1] is None
-    if not is_plain or (plan := make_plan(gt, shards, surveys, options)) is None:
+    if not is_plain or scoring.choices.changes_classes or (plan := make_plan(gt, shards, surveys, options)) is None:
         return None
     del surveys
     chosen, notes = choose_iou_type(given, gt, plan.sampled)
@@ -103,7 +103,7 @@ def _finish(
     certain = [each for each in diagnose(without_rows) if each.code != "no-detections"]
     certain += [*rows.findings, *state.noticed, *shared.detections.findings]
     certain += check_masks(shared.detections, shared.gt, sizes_explained=False)
-    certain += cap_warnings(bare.rules.max_dets, total.cut, total.largest_group, sum(c.objects for c in total.counts))
+    certain += cap_warnings(bare.rules.max_dets, total.cut, total.largest_group, int(total.counts.objects.sum()))
     sampled = [each.within(f"In a sample of {plan.sample.sum():,} images") for each in diagnose(sample)]
     description = describe(gt, resolved, total.detections)
     return _Tallied(bare.matcher, scoring, description, _each_code_once(certain, sampled), options, tally=total)
