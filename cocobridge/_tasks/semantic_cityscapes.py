@@ -16,15 +16,18 @@ from cocobridge._core.metric import fractions
 from cocobridge._core.options import is_path
 from cocobridge._core.tables import Table, pick
 from cocobridge._core.task import is_evaluator
+from cocobridge._core.waterfall import Explanation
 from cocobridge._io.files import cityscapes_files as files
 from cocobridge._io.files.cityscapes_files import LABELS, LAST_LABEL, PER_LABEL
 from cocobridge._io.samples.label_maps import read_colors
 from cocobridge._io.samples.maps import check_same_size, read_map
 from cocobridge._io.samples.pairing import Dataset, Pair
+from cocobridge._tasks.common.batches import SampleBatches, ScoredSamples
 from cocobridge._tasks.common.overlaps import Overlaps, count_overlaps, whole_numbers
 from cocobridge._tasks.common.scorer import Totals
+from cocobridge._tasks.common.scoring import PairedSamples
 from cocobridge._tasks.common.state import SampleResult, Tally, mean_of
-from cocobridge._tasks.semantic import Semantic
+from cocobridge._tasks.semantic import Semantic, SemanticRules
 
 _NAME = "cityscapes"
 _LABEL_IDS, _TRAIN_IDS = "labelIds", "labelTrainIds"
@@ -65,15 +68,29 @@ class _Undecided(NamedTuple):
     results: dict[Reading, SampleResult | InputError]
 
 
-def suited_to(task: Semantic, truth: Any) -> Semantic:
-    """Return the task for Cityscapes if its rules are named, or if the truth is its labelIds and nothing says not."""
-    if isinstance(task, Cityscapes):
-        return task
-    if is_evaluator(truth):
-        truth = truth._given(task.name).truth
-    is_own = is_path(truth) and files.holds_maps(Path(truth), _LABEL_IDS)
-    is_open = "other-benchmark" not in task.options.allow and not _contradicting_option(task)
-    return Cityscapes(task.given) if task.preset == _NAME or (is_own and is_open) else task
+class AnySemantic(Semantic):
+    """The task as it is registered. It hands Cityscapes' files and rules over to `Cityscapes`, and scores the rest."""
+
+    presets: ClassVar = {**Semantic.presets, _NAME: SemanticRules()}
+
+    def read(self, truth: Any, predictions: Any) -> PairedSamples | ScoredSamples:
+        return Semantic.read(self._suited_to(truth), truth, predictions)
+
+    def batches(self, truth: Any) -> SampleBatches:
+        return Semantic.batches(self._suited_to(truth), truth)
+
+    def explain(
+        self, truth: Any, predictions: Any, against: str | None, reported: Any, tolerance: float | None
+    ) -> Explanation:
+        return Semantic.explain(self._suited_to(truth), truth, predictions, against, reported, tolerance)
+
+    def _suited_to(self, truth: Any) -> Semantic:
+        """Its labelIds are Cityscapes' to read, unless an option says that the values mean something else."""
+        if is_evaluator(truth):
+            truth = truth._given(self.name).truth
+        is_own = is_path(truth) and files.holds_maps(Path(truth), _LABEL_IDS)
+        is_open = "other-benchmark" not in self.options.allow and not _contradicting_option(self)
+        return Cityscapes(self.given) if self.preset == _NAME or (is_own and is_open) else self
 
 
 def _contradicting_option(task: Semantic) -> str | None:
@@ -90,7 +107,7 @@ def _contradicting_option(task: Semantic) -> str | None:
 class Cityscapes(Semantic):
     """Both sides are turned into trainIds, and scored as any maps are. Other rules read the files in the same way."""
 
-    presets: ClassVar = {_NAME: Semantic.presets[_NAME], **Semantic.presets}
+    presets: ClassVar = {_NAME: SemanticRules(), **Semantic.presets}
     metrics = (*Semantic.metrics, *fractions("iIoU", "mIoU_category", "iIoU_category", family=_NAME))
     reported_as: ClassVar = {
         **{"IoU": "mIoU", "iIoU": "iIoU", "IoU_sup": "mIoU_category", "iIoU_sup": "iIoU_category"},
@@ -117,7 +134,13 @@ class Cityscapes(Semantic):
 
     def read_truth(self, given: Any) -> Dataset:
         if (own := self._own_maps(given)) is None:
-            return super().read_truth(given)
+            truth = super().read_truth(given)
+            if sorted(self.classes) != list(range(len(LABELS))):  # A data.yaml has named them.
+                raise InputError(
+                    f"{truth.source} has {len(self.classes)} classes, and Cityscapes' rules are for its {len(LABELS)}. "
+                    f"Give gtFine/val itself, or pass other {flag('rules')}."
+                )
+            return truth
         message = (
             f"{own.source} is Cityscapes' own ground truth, and is scored on its {len(LABELS)} classes by the rules "
             f"{self.preset!r}. To take each value for a class, pass {flag(allow='other-benchmark')}."
@@ -153,7 +176,8 @@ class Cityscapes(Semantic):
     def process(self, pair: Pair) -> SampleResult:
         (truth, prediction), labels = super().maps(pair), self.options.labels
         named = [kind for kind in (_LABEL_IDS, _TRAIN_IDS) if _is_file_of(pair.truth, kind)]
-        of_truth = named or _possible_kinds(truth, len(LABELS) - 1)
+        # A data.yaml's `label_mapping` is applied later, and then stands in for ours.
+        of_truth = [_TRAIN_IDS] if self.mapping else named or _possible_kinds(truth, len(LABELS) - 1)
         predicted = _possible_kinds(prediction, len(LABELS))  # A model may have a class for void.
         if labels is not None:
             predicted = [_LABEL_IDS if labels == "ids" else _TRAIN_IDS]

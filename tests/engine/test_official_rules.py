@@ -439,3 +439,15 @@ def test_an_iou_of_nine_tenths_is_not_above_cityscapes_threshold(tmp_path):
     result = cb.diff(*city(tmp_path, {}, [(rectangle(0, 0, 10, 9), 26, 0.5)]), against="cityscapes")
     causes = {each["id"]: each["delta"] for each in result.metrics["AP"]["causes"]}
     assert causes == pytest.approx({"rounded-thresholds": -0.1})
+
+
+def test_cityscapes_semantic_maps_the_labels_of_a_data_yaml_once(tmp_path):
+    labels = np.array([[7, 8, 11, 26, 4]], np.uint8)
+    save(tmp_path / "masks/val", {"a": labels})
+    save(tmp_path / "images/val", {"a": labels})
+    found = save(tmp_path / "found", {"a": np.array([[0, 1, 2, 13, 0]], np.uint8)})
+    data = {"val": "images/val", "masks_dir": "masks", "names": [f"class {each}" for each in range(19)]}
+    mapping = "{4: 255, " + ", ".join(f"{old}: {new}" for new, old in enumerate(sets.SCORED_LABELS)) + "}"
+    text = "".join(f"{key}: {value}\n" for key, value in data.items()) + f"label_mapping: {mapping}\n"
+    result = cb.evaluate(write(tmp_path / "data.yaml", text), found, task="semantic", rules="cityscapes")
+    assert (result.metrics["mIoU"], result.metrics["mIoU_category"]) == (1, 1)
