@@ -10,7 +10,7 @@ Outcome = Literal["note", "stop", "warning"]
 
 _NOTES = {
     "rotated-boxes": "Both sides hold rotated boxes, and they are scored as rotated boxes.",
-    "other-benchmark": "The ground truth has LVIS's or Open Images' federated labels, and those rules are followed.",
+    "other-benchmark": "The ground truth is LVIS's, Open Images' or Cityscapes', and those rules are followed.",
     "dense-scenes": "An image has more objects of one class than COCO's cap on detections, so no cap is applied.",
     "other-grid": "AP and AR are on other IoU thresholds or size limits than COCO's, as was asked.",
     "repeated-detections": "A sampler repeated some images, and their detections count once.",
@@ -165,6 +165,8 @@ _WARNINGS = {
     "tie-order": "Many scores are equal, and the benchmark's code breaks those ties in another order.",
     "not-clipped": "Boxes are not clipped to images whose sizes are unknown.",
     "empty-classes": "DOTA's rules give 0 to a class that has no object to find.",
+    "few-objects": "A class has so few objects that KITTI's rules keep even a perfect model below 1.",
+    "blank-poses": "CrowdPose's rules leave out poses in which no keypoint has a confidence above 0.",
     "several-crowds": "panopticapi uses only the last crowd of a class in each image.",
     "points-dropped": "LibreYOLO's rules keep only some of an image's true points.",
     "not-finite": "LibreYOLO's rules leave out pixels whose predicted depth is not finite.",

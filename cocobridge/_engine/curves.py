@@ -3,12 +3,13 @@
 Only a true positive can raise a curve's envelope, so a curve is stored as its true positives alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from cocobridge._core.arrays import Bools, Floats, Ints, expand_ranges, offsets
+from cocobridge._engine.distinct_scores import Outcomes
 from cocobridge._engine.matching import Matches
 from cocobridge._engine.rules import Rules, always_averaged
 
@@ -24,6 +25,8 @@ class Points:
     """How many come before each point."""
     all_false_positives: Ints
     """Per curve."""
+    own_heights: Floats | None = None
+    """Given where they depend on more than the order of the points."""
 
     @cached_property
     def envelope(self) -> Floats:
@@ -33,6 +36,8 @@ class Points:
 
     def heights(self, rules: Rules) -> Floats:
         """Return the precision that each point's step in recall is multiplied by."""
+        if self.own_heights is not None:
+            return self.own_heights
         if rules.integration != "raw":
             return self.envelope[:-1]
         found = np.arange(1, len(self.curve) + 1) - self.starts[self.curve]
@@ -101,6 +106,7 @@ class Curves:
         - "trapezoids": the envelope just after each value of the grid, integrated by trapezoids, as one sample.
         - "trapezoids-with-ramp": the same, but past its end the curve slopes down to recall 1 instead of dropping.
         - "raw": the trapezoids under the curve itself, not its envelope, from its first point on, as one sample.
+        - "distinct-scores": the same from precision 1 at recall 0, with one point for each distinct score.
         """
         points, rules = self.points(size, cap), self.matches.rules
         objects = self._objects_or_nan(size)
@@ -135,7 +141,12 @@ class Curves:
         if key not in self._points:
             self._points.clear()  # Only the last are asked for again, and reused memory is faster than new.
             self._points[key] = self._find_points(*key)
+            if self.matches.rules.integration == "distinct-scores":
+                self._points[key] = replace(self._points[key], own_heights=self.outcomes(*key).heights())
         return self._points[key]
+
+    def outcomes(self, size: int, cap: int | None) -> Outcomes:
+        return Outcomes.of(self.matches, size, self.counted(size, cap), self._cap(cap))
 
     def counted(self, size: int, cap: int | None) -> Bools:
         """Mark the positions that are false positives unless they match."""

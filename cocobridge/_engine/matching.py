@@ -72,7 +72,9 @@ class Matcher:
             return self
         if step not in self._prepared:
             twin = self._prepared[step] = self.on(*step.apply(self.gt, self.detections), self.floor)
-            twin.ranking, twin._applied, twin._unprepared = self.ranking, (*self._applied, step), self.given
+            twin._applied, twin._unprepared = (*self._applied, step), self.given
+            if twin.detections.label is self.detections.label:
+                twin.ranking = self.ranking
             if twin.gt is self.gt and twin.detections is self.detections:
                 twin._pairs, twin.judged = self._pairs, self.judged
         return self._prepared[step].prepared(rules)
@@ -121,6 +123,9 @@ class Matcher:
     def match(self, rules: Rules) -> Matches:
         if (prepared := self.prepared(rules)) is not self:
             return prepared.match(rules)
+        if rules.own_matcher is not None:
+            own: Matches = rules.own_matcher.match(self, rules)
+            return own
         gt, scope = self.gt, self.scope(rules)
         thresholds = np.minimum(rules.iou_thresholds, _HIGHEST_THRESHOLD)
         if rules.strict_iou:

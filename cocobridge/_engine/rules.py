@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -34,11 +34,20 @@ class Selection(NamedTuple):
 
 
 class Preparation(NamedTuple):
-    """One way in which a benchmark moves shapes before it compares them. It keeps the rows, and is a cause as well."""
+    """One way in which a benchmark moves shapes or changes classes first. It keeps the rows, and is a cause as well."""
 
     id: str
     message: str
     apply: Callable[[GroundTruth, Detections], tuple[GroundTruth, Detections]]
+
+
+class OwnMatcher(NamedTuple):
+    """A benchmark's own way of matching, which builds on the shared matcher and its overlaps. It is a cause too."""
+
+    id: str
+    message: str
+    match: "Callable[[Any, Rules], Any]"
+    """From a `Matcher` to its `Matches`."""
 
 
 class SizeRange(NamedTuple):
@@ -92,6 +101,8 @@ class Rules:
     """A detection whose best object is taken may try its next best."""
     equal_iou: Literal["last", "first"] = "last"
     """Which of two objects with the same IoU a detection prefers, in file order."""
+    own_matcher: OwnMatcher | None = None
+    """What matches in place of the shared matcher."""
     detection_area: Literal["record", "mask", "keypoints"] = "record"
     """A detection's size is its box's if it has one; or, when that shape is scored, its mask's or its keypoints'."""
 
@@ -107,7 +118,7 @@ class Rules:
     """Caps at which average recall is reported, beside `max_dets`."""
 
     recall_grid: tuple[float, ...] = tuple(np.linspace(0, 1, 101).tolist())
-    integration: Literal["samples", "area", "trapezoids", "trapezoids-with-ramp", "raw"] = "samples"
+    integration: Literal["samples", "area", "trapezoids", "trapezoids-with-ramp", "raw", "distinct-scores"] = "samples"
     """How a curve becomes AP: see `Curves.find_precision`."""
     empty_classes: Literal["skip", "zero"] = "skip"
     """A class without an object to find is left out of the mean, or scores 0: see `always_averaged`."""
@@ -120,7 +131,7 @@ class Rules:
     @property
     def is_exact(self) -> bool:
         """Whether AP is an area under the whole curve, with no grid."""
-        return self.integration in ("area", "raw")
+        return self.integration in ("area", "raw", "distinct-scores")
 
     @property
     def cap_in_words(self) -> str:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _INCLUSIVE_CORNERS = (
     "Corners are taken as written, while BDD100K's own scripts add a pixel to each width and height, and so report a "
-    "somewhat higher AP. For their metrics, add 1 to every x2 and y2 on both sides."
+    f"somewhat higher AP. For their metrics, pass {flag(rules='bdd100k')}."
 )
 
 

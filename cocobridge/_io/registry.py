@@ -34,6 +34,7 @@ PREDICTIONS = {
     "wider-face": "box_lists:WIDER_RESULTS",
     "odgt": "odgt:PREDICTIONS",
     "bdd": "bdd:PREDICTIONS",
+    "cityscapes": "cityscapes:PREDICTIONS",
     "dota": "dota:PREDICTIONS",
     "kitti": "kitti:PREDICTIONS",
     "visdrone": "visdrone:PREDICTIONS",
@@ -48,6 +49,7 @@ PREDICTIONS = {
 
 ANNOTATIONS = {
     "coco": "coco_annotations",
+    "cityscapes": "cityscapes:GROUND_TRUTH",
     "mrlabeler": "mrlabeler",
     "cvat": "cvat",
     "voc": "voc:GROUND_TRUTH",
@@ -76,7 +78,10 @@ LIVE_ANNOTATIONS = {
 }
 """What libraries hold in memory. These are tried first, for a source that is no path."""
 
-_OWN_FOLDERS = ("mmdet", "voc", "yolo", "text", "bdd", "dota", "kitti", "visdrone", "mot", "darkflow", "wider-face")
+_OWN_FOLDERS = (
+    *("mmdet", "voc", "yolo", "text", "bdd", "dota", "kitti", "visdrone", "mot", "darkflow", "wider-face"),
+    "cityscapes",
+)
 """The formats whose one result is a folder."""
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
 _SAMPLE_FILES = 10

@@ -16,7 +16,7 @@ _NAMED_CLASSES = 8
 
 def pr_curves(runs: Sequence[Evaluation]) -> Lines:
     lines = [
-        _line(f"{run.name} {np.nanmean(run.precision):.3f}", colour, _RECALL, np.nanmean(precision_curves(run), axis=1))
+        _line(f"{run.name} {run.ap_at_iou_threshold:.3f}", colour, _RECALL, np.nanmean(precision_curves(run), axis=1))
         for run, colour in zip(runs, colours(len(runs)), strict=True)
         if run.fixed.micro.objects
     ]

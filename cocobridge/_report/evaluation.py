@@ -119,12 +119,16 @@ def _show_classes(result: Result) -> None:
     shown, apart = tables.classes(result), ("id", "name", *result._values.get("counting", ()))
     columns = {"name": "class"} | {key: heading(key) for key in listed[0] if key not in apart}
     if result._operating_point:  # All of detection's columns would not fit.
-        averages = dict.fromkeys(["AP", "AP50", result._metric_set.headline])
+        declared = result._metric_set
+        family = getattr(declared.named(declared.headline), "family", "AP")
+        alike = [each.name for each in declared.declared if each.family == family] if family not in ("", "AP") else []
+        averages = dict.fromkeys(alike or ["AP", "AP50", declared.headline])
         columns = {key: columns[key] for key in ("name", "objects", *averages, *COUNT_HEADINGS) if key in columns}
     columns = _that_fit(result, columns)
     print_records(columns, shown, title=f"Per class{on_the_grid(result)}", decimals=result._metric_set.decimals)
     if hidden := len(listed) - len(shown):
-        print_line(f"Not shown: {hidden} of {len(listed)} classes, which are neither true nor predicted.")
+        or_else = ", or not scored" if result.framework_metrics else ""
+        print_line(f"Not shown: {hidden} of {len(listed)} classes, which are neither true nor predicted{or_else}.")
         print_line()
 
 

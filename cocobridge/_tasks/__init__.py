@@ -16,7 +16,7 @@ TASKS = {
     "detect": "cocobridge._tasks.detection.task:Detection",
     "classify": "cocobridge._tasks.classify:Classify",
     "points": "cocobridge._tasks.points:Points",
-    "semantic": "cocobridge._tasks.semantic:Semantic",
+    "semantic": "cocobridge._tasks.semantic_cityscapes:AnySemantic",
     "panoptic": "cocobridge._tasks.panoptic:Panoptic",
     "depth": "cocobridge._tasks.depth:Depth",
     "restore": "cocobridge._tasks.restore:Restore",

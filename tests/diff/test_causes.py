@@ -139,14 +139,24 @@ SCENES = {
 }
 
 
-EVERY_RULES = [each.rules(geometry) for geometry in every_geometry() for each in benchmarks_for(geometry)]
-EVERY_CAUSE = causes_with(
-    list(dict.fromkeys(step for each in EVERY_RULES for step in each.preparations)),
-    list(dict.fromkeys(step for each in EVERY_RULES for step in each.selections)),
-)
+EVERY_BENCHMARK = [(each, each.rules(geometry)) for geometry in every_geometry() for each in benchmarks_for(geometry)]
 
 
-@pytest.mark.parametrize("cause", [cause.id for cause in EVERY_CAUSE if cause.id != "voc-one-pixel"])
+def causes_of(benchmarks):
+    listed = causes_with(
+        list(dict.fromkeys(step for _, rules in benchmarks for step in rules.preparations)),
+        list(dict.fromkeys(step for _, rules in benchmarks for step in rules.selections)),
+        [rules.own_matcher for _, rules in benchmarks if rules.own_matcher],
+    )
+    return list(dict.fromkeys(each.id for each in (*listed, *(each.protocol for each, _ in benchmarks)) if each))
+
+
+ON_ANY_FILES = causes_of([each for each in EVERY_BENCHMARK if each[0].name == "crowdhuman" or not each[0].differs_in])
+"""The others need their data set's own files, and are in tests/engine/test_official_rules.py."""
+ELSEWHERE = ("voc-one-pixel", "rounded-thresholds", "distinct-scores")
+
+
+@pytest.mark.parametrize("cause", [cause for cause in ON_ANY_FILES if cause not in ELSEWHERE])
 def test_cause(cause):
     against, metric, amount, objects, detections, options = SCENES[cause]
     gt = dataset(objects, images=2)
@@ -171,4 +181,4 @@ def test_voc_one_pixel():
 
 def test_the_docs_list_every_cause_in_order():
     section = (ROOT / "docs/diff.md").read_text(encoding="utf-8").split("## Causes")[1].split("\n## ")[0]
-    assert re.findall(r"^\| `([\w-]+)` \|", section, re.MULTILINE) == [cause.id for cause in EVERY_CAUSE]
+    assert re.findall(r"^\| `([\w-]+)` \|", section, re.MULTILINE) == causes_of(EVERY_BENCHMARK)

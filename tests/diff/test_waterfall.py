@@ -22,7 +22,9 @@ def assert_adds_up(entry):
 
 
 def names_for(iou_type):
-    return [each.label for each in benchmarks_for(geometry_named(iou_type))]
+    """Some rules take only their own data set's classes or keypoints."""
+    own = ("kitti", "bdd100k", "crowdpose")
+    return [each.label for each in benchmarks_for(geometry_named(iou_type)) if each.family not in own]
 
 
 @pytest.mark.parametrize(("iou_type", "against"), [(kind, name) for kind in KINDS for name in names_for(kind)])

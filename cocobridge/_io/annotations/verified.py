@@ -44,7 +44,7 @@ def extend(gt: GroundTruth, options: InputOptions) -> GroundTruth:
     """Add the images and classes that only these files name, and copy each object to every class above its own."""
     above = {} if options.hierarchy is None else _ancestors(Source(options.hierarchy), gt)
     labels = [] if options.image_labels is None else _read_labels(Source(options.image_labels))
-    gt = _with_classes(gt, sorted({*above, *(label.name for label in labels)} - set(gt.classes.names)))
+    gt = with_classes(gt, sorted({*above, *(label.name for label in labels)} - set(gt.classes.names)))
     label_of = {name: label for label, name in enumerate(gt.classes.names)}
     lineage = [[label_of[each] for each in (name, *sorted(above.get(name, ())))] for name in gt.classes.names]
     if options.image_labels is not None:
@@ -143,7 +143,7 @@ def _with_labels(
     return replace(gt, images=images)
 
 
-def _with_classes(gt: GroundTruth, names: list[str]) -> GroundTruth:
+def with_classes(gt: GroundTruth, names: list[str]) -> GroundTruth:
     old = gt.classes
     classes = replace(
         old,

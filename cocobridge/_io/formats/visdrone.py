@@ -19,13 +19,14 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
     columns = VISDRONE.read(source)
     refuse_scores(columns.numbers["score"], columns.where, options, "visdrone")
     ids = columns.whole("category", _IGNORED_REGION, _OTHERS)
+    columns.numbers["region"] = np.where(np.isin(ids, (_IGNORED_REGION, _OTHERS)), ids, np.nan)
     fields = object_fields(
         columns,
         images_of_files(columns.lines, options.image_dir or sibling(VISDRONE.files(source).path, "images")),
         list(enumerate(CLASSES, 1)),
         np.where(np.isin(ids, (_IGNORED_REGION, _OTHERS)), EVERY_CLASS, ids),
         box="x y w h",
-        attributes="truncation occlusion",
+        attributes="truncation occlusion region",
         crowd=columns.numbers["score"] == 0,
     )
     return Annotations(source=source.name, **fields)

@@ -15,6 +15,7 @@ from cocobridge._io.files.lists import given_names
 from cocobridge._io.ground_truth import TruthSource, build_ground_truth
 from cocobridge._io.live.batches import Batch, read_batch
 from cocobridge._io.live.epoch import assemble
+from cocobridge._tasks.detection.defaults import claimed_iou_type
 from cocobridge._tasks.detection.evaluation import Scoring
 from cocobridge._tasks.detection.given import Given
 from cocobridge._tasks.detection.samples import DetectionSamples
@@ -26,6 +27,9 @@ class DetectionBatches(Batches):
         self._truth = None if ground_truth is None else TruthSource.of(ground_truth, options)
         self._gt = None if self._truth is None else self._truth.read(options.iou_type)
         if self._truth is not None and self._gt is not None:
+            if iou_type := claimed_iou_type(self._gt, scoring):  # A batch keeps only the shapes that are asked for.
+                self._options, self._scoring = replace(options, iou_type=iou_type), replace(scoring, iou_type=iou_type)
+                self._gt = self._truth.read(iou_type)
             thresholds_by_label(scoring.score_threshold, scoring.choices.merged(self._gt, None)[0].classes)
             if self._gt.rotated and scoring.iou_type is None:
                 self._truth.read("obb")

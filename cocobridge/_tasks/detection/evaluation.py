@@ -137,6 +137,12 @@ class Evaluation(Run):
         return precision_at(self.matcher, self.rules, self.scoring.iou_threshold)
 
     @property
+    def ap_at_iou_threshold(self) -> float:
+        """The classes are averaged as the benchmark does."""
+        shares = self.benchmark.class_shares(self.curves.matches)
+        return float(np.nanmean(self.precision) if shares is None else np.nansum(self.precision.mean(axis=0) * shares))
+
+    @property
     def verdicts(self) -> Verdicts:
         """At the operating point's IoU threshold, whatever the score."""
         return judge(self.matcher, self.scoring.iou_threshold, self.counting_rules)
@@ -246,7 +252,8 @@ class Evaluation(Run):
         from cocobridge._tasks.detection.comparison.resampler import Resampler
 
         readouts = self.benchmark.metrics(self.rules, self.geometry)
-        return Resampler(self.curves.matches, self.verdicts, self.kept, readouts, self.image_counts).compute
+        shared = Resampler(self.curves.matches, self.verdicts, self.kept, readouts, self.image_counts).compute
+        return self.benchmark.resampler(self.curves.matches, shared)
 
     @property
     def seconds_a_resample(self) -> float:

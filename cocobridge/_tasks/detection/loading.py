@@ -18,7 +18,6 @@ from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._geometry import geometry_named
 from cocobridge._io.detections import describe, resolve
-from cocobridge._io.files.lists import read_sigmas
 from cocobridge._io.mapping.choice import map_predictions
 from cocobridge._io.raw import Predictions
 from cocobridge._runs.paths import sidecar_beside
@@ -28,7 +27,14 @@ from cocobridge._tasks.detection.checks.inputs import Inputs, Rereader
 from cocobridge._tasks.detection.checks.readings import as_meant, merge_spellings, score_scale, without_repeats
 from cocobridge._tasks.detection.checks.sidecars import Recorded
 from cocobridge._tasks.detection.choices import in_order_of_classes
-from cocobridge._tasks.detection.defaults import choose_iou_type, choose_rules, lift_cap, with_faults_kept
+from cocobridge._tasks.detection.defaults import (
+    choose_iou_type,
+    choose_rules,
+    choose_sigmas,
+    lift_cap,
+    with_faults_kept,
+    with_own_names,
+)
 from cocobridge._tasks.detection.evaluation import Evaluation, Scoring
 from cocobridge._tasks.detection.given import Given
 
@@ -81,7 +87,7 @@ def prepared_truth(given: Given, gt: GroundTruth) -> tuple[GroundTruth, InputOpt
         from cocobridge._io.annotations.attribute_table import with_attributes
 
         gt = with_attributes(gt, options.attributes)
-    sigmas = gt.sigmas if options.sigmas is None else read_sigmas(options.sigmas)
+    gt, sigmas = scoring.benchmark.adopted(gt), choose_sigmas(gt, options, scoring)
     count = 0 if gt.keypoints is None else gt.keypoints.shape[1]
     if sigmas is None and count not in (0, _COCO_KEYPOINTS) and scoring.geometry_name == "keypoints":
         sigmas = scoring.benchmark.report_format.default_sigmas(count)
@@ -94,14 +100,14 @@ def prepared_truth(given: Given, gt: GroundTruth) -> tuple[GroundTruth, InputOpt
 
 def _checked(given: Given, written: GroundTruth, raw: Predictions) -> tuple[Evaluation, list[Finding]]:
     gt, options, scoring, geometry = prepared_truth(given, written)
-    raw = on_scored_images(raw, gt, options, scoring)
+    raw = with_own_names(on_scored_images(raw, gt, options, scoring), gt, options, scoring)
     options, on_scores = score_scale(raw, options, scoring.score_threshold)
-    mapping = scoring.choices.reading(gt.classes, options)
+    mapping, listed = scoring.choices.reading(gt.classes, options), gt.classes
     mapped = map_predictions(raw, gt, mapping)
     if scoring.choices.class_agnostic:
         mapped = mapped._replace(findings=[each for each in mapped.findings if each.code != "ambiguous-classes"])
     gt, merged = scoring.choices.merged(*merge_spellings(gt, options))
-    reader = Rereader(raw, written.classes, mapping, mapped.merged(merged), merged)
+    reader = Rereader(raw, listed, mapping, mapped.merged(merged), merged)
     detections = without_repeats(resolve(raw, gt, options, reader.mapped), gt, options)
     sidecar = recorded_for(given.predictions if given.saved_as is None else given.saved_as, written)
     recorded, stale = (None, [sidecar]) if isinstance(sidecar, Finding) else (sidecar, [])

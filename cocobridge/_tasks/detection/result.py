@@ -117,7 +117,7 @@ def in_own_terms(result: Result, benchmark: Benchmark, curves: Curves) -> Result
     own, by_class = [each.name for each in benchmark.own_metrics], summary.per_class
     table = table | {name: table[name] * np.nan for name in AVERAGES if not benchmark.computes(name)}
     table |= {f"framework_{each.name}": by_class[each.name] for each in _RATES if each.name in by_class}
-    table |= {name: by_class[name] for name in own if name in by_class and name not in table}
+    table |= {name: by_class[name] for name in own if name in by_class}
     metrics = {
         name: value if benchmark.computes(name) else None
         for name, value in result.metrics.items()

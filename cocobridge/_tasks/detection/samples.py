@@ -18,7 +18,7 @@ from cocobridge._io.ground_truth import TruthSource
 from cocobridge._io.mapping.choice import map_predictions
 from cocobridge._tasks.detection.checks.coverage import likelier_partial
 from cocobridge._tasks.detection.checks.sidecars import Recorded
-from cocobridge._tasks.detection.defaults import choose_rules
+from cocobridge._tasks.detection.defaults import choose_rules, with_own_names
 from cocobridge._tasks.detection.evaluation import Evaluation
 from cocobridge._tasks.detection.given import Given
 from cocobridge._tasks.detection.loading import load_given, on_scored_images, recorded_for
@@ -47,8 +47,10 @@ class DetectionSamples(Samples):
     def coverage(self) -> Coverage:
         """Images are named by their index in the ground truth."""
         given, (gt, raw) = self.given, self.given.read()
-        raw = on_scored_images(raw, gt, given.options, choose_rules(gt, given.options, given.scoring)[0])
-        images = map_predictions(raw, gt, given.options).images
+        scoring = choose_rules(gt, given.options, given.scoring)[0]
+        scored = scoring.benchmark.adopted(gt)
+        raw = with_own_names(on_scored_images(raw, gt, given.options, scoring), scored, given.options, scoring)
+        images = map_predictions(raw, scored, given.options).images
         seen = np.bincount(images, minlength=len(gt.images)) > 0
         counts = np.bincount(images[raw.images.index], minlength=len(gt.images))
         lists_all = raw.lists_every_image or bool((counts[seen] == 0).any())

@@ -32,6 +32,7 @@ from cocobridge._io.mapping.choice import map_predictions
 from cocobridge._io.raw import ImageEntry, Predictions
 from cocobridge._io.shapes.repairs import place
 from cocobridge._io.writers.coco import as_plain, results_as_records
+from cocobridge._tasks.detection.defaults import with_own_names
 from cocobridge._tasks.detection.evaluation import Evaluation
 from cocobridge._tasks.detection.given import Given
 
@@ -79,7 +80,8 @@ def write_rescored(
         records = _those_read(whole["annotations"] if isinstance(whole, Mapping) else whole, raw)
     else:
         raw = _with_other_shapes(raw, read_predictions(source, _every_shape(run.options)))
-        whole = records = _converted(raw, read_ground_truth(ground_truth, run.options), run)
+        gt = run.benchmark.adopted(read_ground_truth(ground_truth, run.options))
+        whole = records = _converted(with_own_names(raw, gt, run.options, run.scoring), gt, run)
     records = [{**record, "score": score} for record, score in zip(records, scores, strict=True)]
     whole = {**whole, "annotations": records} if isinstance(whole, Mapping) else records
     write_text(path, json.dumps(whole, default=as_plain), sealed_as="calibrated results")

@@ -71,7 +71,7 @@ def _steps(run: Evaluation) -> _Steps:
     pooled = run.sweep
     row = pooled.best()
     by_class = [np.nanmax(each.f1, initial=0) for each in run.class_sweeps if each.objects]
-    ap = np.nanmean(run.precision)
+    ap = run.ap_at_iou_threshold
     threshold, f1 = (np.nan, 0.0) if row is None else (float(pooled.score[row]), float(pooled.f1[row]))
     return _Steps(threshold_text(threshold, pooled.score), f1, float(np.mean(by_class)), float(ap))
 

@@ -156,6 +156,19 @@ class WeightedCurves:
         return precision
 
 
+class WeightedOutcomes:
+    """The same for curves with a point for each distinct score, which need every detection."""
+
+    def __init__(self, matches: Matches) -> None:
+        self._outcomes = Curves(matches).outcomes(0, matches.rules.max_dets)
+        self._shape = (len(matches.rules.iou_thresholds), len(matches.gt.classes))
+
+    def average_precision(self, weights: PackedWeights, objects: Ints) -> Floats:
+        sets = (weights.field(weights.by_image, number) for number in range(weights.sets))
+        areas = [self._outcomes.areas(each, self._shape[0] * self._shape[1]).reshape(self._shape) for each in sets]
+        return np.asarray(areas / np.maximum(objects, 1)[:, None])
+
+
 class Resampler:
     """One run's matches, laid out for weighting."""
 
@@ -166,11 +179,10 @@ class Resampler:
         self._counts = counts
         gt, detections, rules = matches.gt, matches.detections, matches.rules
         self.images, self.classes = len(gt.images), len(gt.classes)
-        self._curves = [WeightedCurves(matches)]
+        weighted = WeightedOutcomes if rules.integration == "distinct-scores" else WeightedCurves
+        self._curves = [weighted(matches)]
         if rules.headline_max_dets and matches.ranking.rank.max(initial=0) >= rules.headline_max_dets:
-            self._curves.append(
-                WeightedCurves(replace(matches, rules=replace(rules, max_dets=rules.headline_max_dets)))
-            )
+            self._curves.append(weighted(replace(matches, rules=replace(rules, max_dets=rules.headline_max_dets))))
         self._always_averaged = always_averaged(gt, detections, rules)
         self._rules = rules
         self._readouts = {

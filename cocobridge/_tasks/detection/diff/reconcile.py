@@ -12,7 +12,7 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
 from cocobridge._engine.summary import Summary
 from cocobridge._io.files.source import Source
-from cocobridge._tasks.detection.benchmarks import benchmark_named
+from cocobridge._tasks.detection.benchmarks import benchmark_named, owners_of
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
 from cocobridge._tasks.detection.benchmarks.report_format import Unsaved
 from cocobridge._tasks.detection.diff.gaps import Expected, Gaps, extremes, rules_for, within_bounds
@@ -78,7 +78,9 @@ def reconcile(
         )
 
     rounds = [
-        sorted((attempt(name, report) for name in _candidates(against, report)), key=lambda each: each.gaps.rank)
+        sorted(
+            (attempt(name, report) for name in _candidates(against, report, matcher)), key=lambda each: each.gaps.rank
+        )
         for report in reversed(reports)
     ]
     attempts = next((each for each in rounds if each[0].gaps.fits), rounds[0])
@@ -102,10 +104,18 @@ def reconcile(
     return Reconciliation(source.name, chosen, fitting, notes, suspects, _warnings(source, chosen, against), unsaved)
 
 
-def _candidates(against: Benchmark | None, report: Reported) -> list[str]:
+def _candidates(against: Benchmark | None, report: Reported, matcher: Matcher) -> list[str]:
+    """A framework may report a data set's own metrics under the keys that it has for COCO's."""
     if against and against.version:
         return [against.label]
-    return [name for each in ([against] if against else report.benchmarks) for name in each.generations or [each.label]]
+    names = [
+        name for each in ([against] if against else report.benchmarks) for name in each.generations or [each.label]
+    ]
+    if against or report.benchmarks[0].generations:
+        return names
+    owners = [each for each in owners_of(matcher.gt) if matcher.geometry.name in each.iou_types]
+    owners = [each for each in owners if all(each.computes(metric) for metric, _ in report.metrics)]
+    return list(dict.fromkeys([*names, *(each.label for each in owners)]))
 
 
 def _notes(chosen: Attempt, fitting: list[str], *, undecided: bool) -> list[str]:

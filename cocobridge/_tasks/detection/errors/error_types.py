@@ -8,6 +8,7 @@ from cocobridge._core import limits
 from cocobridge._core.arrays import Bools, Floats, Ints, batches, offsets, stable_order
 from cocobridge._core.progress import track
 from cocobridge._engine.curves import Points
+from cocobridge._engine.distinct_scores import Outcomes
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.regrouping import across_classes, average_precision
 from cocobridge._engine.rules import Rules, always_averaged
@@ -57,11 +58,11 @@ class ErrorTypes:
         missed[self.target[kept & (self.target >= 0)]] = False
         return missed
 
-    def costs(self, rules: Rules) -> tuple[float, Floats]:
+    def costs(self, rules: Rules, shares: Floats | None = None) -> tuple[float, Floats]:
         """Return AP at this IoU threshold, and by type what it gains when that type alone is corrected.
 
         A missed object is taken out of the ground truth. A false positive is removed, except that the best one aimed
-        at an object that nothing found becomes its true positive.
+        at an object that nothing found becomes its true positive. `shares` are `Benchmark.class_shares`.
         """
         gt, detections, verdicts = self.matcher.gt, self.matcher.detections, self.verdicts
         kept = self.matcher.ranking.within(rules.cap)
@@ -77,20 +78,23 @@ class ErrorTypes:
         best = np.zeros(len(rows), dtype=bool)
         best[aimed[np.unique(target[aimed], return_index=True)[1]]] = True
 
+        def mean_ap(label: Ints, true: Bools, listed: Bools, objects: Ints, among: Bools) -> float:
+            by_class = _ap_by_class(label[listed], true[listed], detections.score[rows[listed]], objects, rules)
+            return _mean(by_class[among]) if shares is None else float(by_class @ shares)
+
         def corrected(error: int) -> float:
             mended = best & (kind == error)
             relabelled = label.copy()
             relabelled[mended] = gt.label[target[mended]]
             left = mended | (counted & (kind != error))
-            return _mean(_ap_by_class(relabelled[left], (true | mended)[left], objects, rules)[averaged])
+            return mean_ap(relabelled, true | mended, left, objects, averaged)
 
-        label_counted, true_counted = label[counted], true[counted]
-        ap = _mean(_ap_by_class(label_counted, true_counted, objects, rules)[averaged])
+        ap = mean_ap(label, true, counted, objects, averaged)
         fewer = objects - np.bincount(gt.label[self.missed(kept)], minlength=len(objects))
         # A class that loses all its objects leaves the mean, unless it still has false positives to answer for.
-        stays = (fewer > 0) | ((objects > 0) & (np.bincount(label_counted, minlength=len(objects)) > 0))
+        stays = (fewer > 0) | ((objects > 0) & (np.bincount(label[counted], minlength=len(objects)) > 0))
         stays |= always
-        without_missed = _mean(_ap_by_class(label_counted, true_counted, fewer, rules)[stays])
+        without_missed = mean_ap(label, true, counted, fewer, stays)
         return ap, np.array([*map(corrected, range(MISSED)), without_missed]) - ap
 
 
@@ -138,14 +142,16 @@ def _nearest(matcher: Matcher, verdicts: Verdicts, rules: Rules, floor: float) -
     return iou.reshape(2, -1), nearest.reshape(2, -1)
 
 
-def _ap_by_class(label: Ints, true: Bools, objects: Ints, rules: Rules) -> Floats:
+def _ap_by_class(label: Ints, true: Bools, score: Floats, objects: Ints, rules: Rules) -> Floats:
     """Score true and false positives that are listed best first."""
     order = stable_order(label)
     hits = np.flatnonzero(true[order])
     curve = label[order[hits]]
     detections, found = (np.bincount(labels, minlength=len(objects)) for labels in (label, curve))
     false_before = hits - np.arange(len(hits)) - offsets(detections - found)[curve]
-    points = Points(offsets(found), curve, hits, false_before, detections - found)
+    by_score = rules.integration == "distinct-scores"
+    heights = Outcomes(label[order], score[order], true[order], order).heights() if by_score else None
+    points = Points(offsets(found), curve, hits, false_before, detections - found, heights)
     return average_precision(points, objects, rules)
 
 

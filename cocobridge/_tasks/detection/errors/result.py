@@ -87,7 +87,8 @@ def find_errors(run: Evaluation) -> Errors:
     gt, rules, iou_threshold = run.gt, run.rules, run.scoring.iou_threshold
     cells, typed = confusion(run), run.error_types
     alike = judge(run.matcher, iou_threshold, rules) is run.verdicts
-    ap, costs = (typed if alike else error_types(run.matcher, iou_threshold, rules)).costs(rules)
+    shares = run.benchmark.class_shares(run.curves.matches)
+    ap, costs = (typed if alike else error_types(run.matcher, iou_threshold, rules)).costs(rules, shares)
     counts = typed.count(run.kept)
     return Errors(
         fixed=run.fixed,

@@ -216,7 +216,7 @@ def read_log(text: str, geometry: Geometry, names: Sequence[str]) -> list[Report
     reports = _ultralytics_tables(lines, geometry)
     if reports is None:
         framework = _framework(text)
-        found = _dota_lines(lines, geometry) if framework == Dota.name else _scan(lines, geometry, names)
+        found = _dota_lines(lines, geometry) if framework == Dota.name else _scan(lines, geometry, names, framework)
         reports = _gather(found, framework)
     return [report for report in reports if report.metrics]
 
@@ -271,9 +271,10 @@ def _framework(text: str) -> str:
     return BENCHMARKS[0].name
 
 
-def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterator[_Printed]:
+def _scan(lines: list[str], geometry: Geometry, names: Sequence[str], framework: str) -> Iterator[_Printed]:
     task: str = geometry.logged_as
     header: list[str] = []
+    benchmark = Reported(framework).benchmarks[0]
     for number, line in enumerate(lines):
         # Detectron2 names the task only after LVIS's summary.
         ahead = lines[number : number + _LVIS_LINES] if "max detections per image" in line else [line]
@@ -281,6 +282,8 @@ def _scan(lines: list[str], geometry: Geometry, names: Sequence[str]) -> Iterato
             task = match[1]
         if match := re.search(rf"{geometry.name}_mAP_copypaste: ((?:\S+ ){{5}}\S+)\s*$", line):
             yield from _row("copypaste", AP_NAMES, match[1].split())
+        elif geometry.name in benchmark.iou_types and (own := benchmark.printed_in(line)):
+            yield from (_Printed("own", slot, _printed_value(word)) for slot, word in own.items())
         elif pairs := _pairs(line):
             for report in read_keyed(pairs, geometry, names):
                 yield from (_Printed("keys", slot, rounded) for slot, rounded in report.metrics.items())
