@@ -133,6 +133,11 @@ def test_visdrone(scene, tmp_path):
     assert ("cap-cuts-detections" in codes(result)) == (expected == 0)
 
 
+def test_visdrones_others_protect_no_detection_under_cocos_rules_either(tmp_path):
+    files = sets.write_visdrone(tmp_path, "a", [(A, 1, 4), (B, 0, 11)], [(B, 0.95, 4), (A, 0.9, 4)])
+    assert cb.evaluate(*files, **ANYWAY).metrics["AP"] == pytest.approx(1 / 2)
+
+
 def test_visdrone_weighs_a_class_by_its_images_and_caps_recall_in_file_order(tmp_path):
     sets.write_visdrone(tmp_path, "a", [(A, 1, 4), (B, 1, 1)], [((9, 9, 9, 9), 0.1, 2), (A, 0.9, 4)])
     metrics = cb.evaluate(*sets.write_visdrone(tmp_path, "b", [(A, 1, 4)], FOUND), rules="visdrone", **ANYWAY).metrics
@@ -409,6 +414,7 @@ def scenes_of_causes(folder):
     def of_city(name, painted, mask, score):
         return "cityscapes", city(folder / name, painted, [(CAR_MASK, 26, 0.5), (mask, 26, score)])
 
+    strips = [((200, 100, 12, 40), 0, 0), ((228, 100, 12, 40), 0, 0)]  # Each covers 0.3 of B.
     cars = [bdd_label("car", A), bdd_label("van", B)], [bdd_label("car", box, score=0.9) for box in (A, B)]
     narrow = [bdd_label("car", (0, 0, 31, 31))], [bdd_label("car", (0, 0, 31, 15), score=0.9)]
     return {
@@ -416,7 +422,7 @@ def scenes_of_causes(folder):
         "three-classes": (*of_kitti("b", [CAR, kitti_line("Tram", FAR)], [HIT]), 1 / 2),
         "moderate-level": (*of_kitti("c", [CAR, kitti_line("Car", FAR, occluded=2)], [HIT]), 50 / 101),
         "kitti-matching": (*of_kitti("d", [CAR], [HIT]), -1),
-        "regions-merged": (*of_visdrone("e", [(B, 0, 11)], [(B, 0.9, 4), *FOUND]), -1 / 2),
+        "regions-merged": (*of_visdrone("e", strips, [(B, 0.9, 4), *FOUND]), 1 / 2),
         "cap-in-file-order": (*of_visdrone("f", *VISDRONE_SCENES["500 rows come first"][:2]), -1),
         "weighted-classes": (*of_visdrone("g", [(B, 0, 4)], FOUND), -1 / 2),
         "related-classes": (*of_bdd("h", *cars), 1 / 2),

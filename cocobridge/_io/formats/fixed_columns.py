@@ -22,6 +22,8 @@ from cocobridge._io.raw import Keys
 _SAMPLE = 50
 _MOT_DEPTH = 4
 EVERY_CLASS = -1
+LEFT_OUT = EVERY_CLASS - 1
+"""In place of a class id: the line is no object, and no region to ignore either."""
 
 
 class Columns(NamedTuple):
@@ -191,7 +193,7 @@ def object_fields(
 ) -> dict[str, Any]:
     """Return fields of `raw.Annotations`. A line whose id is `EVERY_CLASS` becomes a crowd in each class."""
     regions = class_ids == EVERY_CLASS
-    rows = np.repeat(np.arange(len(class_ids)), np.where(regions, len(class_list), 1))
+    rows = np.repeat(np.arange(len(class_ids)), np.where(regions, len(class_list), class_ids != LEFT_OUT))
     ids = class_ids[rows]
     ids[regions[rows]] = np.tile(np.array([key for key, _ in class_list], dtype=np.int64), regions.sum())
     return {

@@ -8,7 +8,7 @@ from cocobridge._io.annotations.numbering import images_of_files
 from cocobridge._io.annotations.objects import refuse_scores
 from cocobridge._io.files.folders import sibling
 from cocobridge._io.files.source import Source
-from cocobridge._io.formats.fixed_columns import EVERY_CLASS, VISDRONE, object_fields
+from cocobridge._io.formats.fixed_columns import EVERY_CLASS, LEFT_OUT, VISDRONE, object_fields
 from cocobridge._io.raw import Annotations, Keys, Predictions, Reader
 
 CLASSES = ("pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus", "motor")
@@ -19,12 +19,12 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
     columns = VISDRONE.read(source)
     refuse_scores(columns.numbers["score"], columns.where, options, "visdrone")
     ids = columns.whole("category", _IGNORED_REGION, _OTHERS)
-    columns.numbers["region"] = np.where(np.isin(ids, (_IGNORED_REGION, _OTHERS)), ids, np.nan)
+    columns.numbers["region"] = np.where(ids == _IGNORED_REGION, ids, np.nan)
     fields = object_fields(
         columns,
         images_of_files(columns.lines, options.image_dir or sibling(VISDRONE.files(source).path, "images")),
         list(enumerate(CLASSES, 1)),
-        np.where(np.isin(ids, (_IGNORED_REGION, _OTHERS)), EVERY_CLASS, ids),
+        np.select([ids == _IGNORED_REGION, ids == _OTHERS], [EVERY_CLASS, LEFT_OUT], ids),
         box="x y w h",
         attributes="truncation occlusion region",
         crowd=columns.numbers["score"] == 0,
