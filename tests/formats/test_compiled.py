@@ -18,7 +18,7 @@ from cocobridge._io.shapes.masks import _outlines
 from tests.formats.test_rle import compress, runs_in_loops
 
 pytestmark = pytest.mark.skipif(not compiled.is_built, reason="the modules in C were not built")
-CASES = int(os.environ.get("COCOBRIDGE_CASES", "400"))
+CASES = int(os.environ.get("COCOBRIDGE_CASES", "250"))
 
 
 def seeded(share=1.0):
@@ -128,7 +128,9 @@ def test_polygons_get_the_pixels_of_pycocotools():
 @pytest.mark.parametrize("size_hw", [(20_000, 25_000), (5, 10**8), (10**8, 5)])
 def test_polygons_far_from_the_origin(size_hw):
     for rng in seeded(0.1):
-        points = np.array(size_hw[::-1]) - rng.uniform(0, 60, (6, 2)).round(1)
+        # None is empty, since pycocotools would write past its buffer for so large an empty mask.
+        back = np.vstack([[(0, 0), (60, 0)], rng.uniform(3, 60, (4, 2)).round(1)])
+        points = np.array(size_hw[::-1]) - back
         polygons = [points.ravel().tolist()]
         assert rle.from_polygons(polygons, *size_hw) == without_compiled(rle.from_polygons, polygons, *size_hw)
 

@@ -94,7 +94,10 @@ class Masks:
 
     @cached_property
     def areas(self) -> Floats:
-        return self.areas_of(np.arange(len(self)))
+        areas = self.rle_areas.copy()
+        rows = np.flatnonzero(np.isnan(areas))
+        areas[rows] = self.areas_of(rows)
+        return areas
 
     @cached_property
     def boxes_xywh(self) -> Floats:
@@ -138,9 +141,11 @@ class Masks:
 
     def misfits(self, image_sizes_wh: Floats) -> Bools:
         """Mark the masks that are not of their image's size, where a mask can have that."""
-        (height, width), (across, down) = self.sizes_hw.T, image_sizes_wh.astype(np.int64).T
+        marked: Bools = (self.sizes_hw[:, 0] != image_sizes_wh[:, 1]) | (self.sizes_hw[:, 1] != image_sizes_wh[:, 0])
+        (height, width), (across, down) = self.sizes_hw[marked].T, image_sizes_wh[marked].astype(np.int64).T
         pixels = across * down
-        return np.asarray(((width != across) | (height != down)) & (pixels > 0) & (pixels <= limits.MASK_PIXELS))
+        marked[marked] = ((width != across) | (height != down)) & (pixels > 0) & (pixels <= limits.MASK_PIXELS)
+        return marked
 
     def redrawn(self, rows: Bools, draw: Callable[[int, Pixels], Pixels]) -> "Masks":
         """Replace the marked masks by what `draw` makes of each one's row and pixels."""
