@@ -10,7 +10,6 @@ from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
 from cocobridge._core.parallel.workers import Executor, working
 from cocobridge._report.server import Explorer, listen
-from cocobridge._tasks import DEFAULT
 
 
 def explore(
@@ -44,18 +43,14 @@ def explore(
         ...     page.url.startswith("http://127.0.0.1:")
         True
     """
+    from cocobridge._report.explorer import serve  # Slow to import.
+    from cocobridge._report.presentations import presentation_of
+
     chosen, fields = task_for(explore, task, options, ground_truth, predictions), [by] if isinstance(by, str) else by
     with working(workers, executor), ExitStack() as on_failure:
         listener = on_failure.enter_context(listen(port))
-        runs: Any = read_one_or_several(chosen, ground_truth, predictions, run_options)
-        if chosen.name == DEFAULT:
-            from cocobridge._report.explorer import serve_detections
-
-            explorer = serve_detections(listener, ground_truth, list(runs.values()), fields)
-        else:
-            from cocobridge._report.tasks.explorer import serve_task
-
-            explorer = serve_task(listener, runs, fields)
+        runs = read_one_or_several(chosen, ground_truth, predictions, run_options)
+        explorer = serve(listener, presentation_of(chosen)(ground_truth, runs, fields))
         warn_and_return(on_failure.enter_context(explorer))
         on_failure.pop_all()
     if browser:

@@ -7,15 +7,13 @@ from typing import Any
 from cocobridge._commands.bootstrap import check_resampling
 from cocobridge._commands.inputs import task_for
 from cocobridge._commands.several import RunOptions, read_one_or_several, runs_among
-from cocobridge._core.advice import flag
-from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
 from cocobridge._core.options import PathLike
 from cocobridge._core.parallel.workers import Executor, working
 from cocobridge._io.files.inputs import note_inputs, protecting_inputs
-from cocobridge._report.page import Report, check_outputs, waterfall_ends, write_report
-from cocobridge._tasks.detection.task import Detection
+from cocobridge._report.page import Report, check_outputs, write_report
+from cocobridge._report.presentations import presentation_of
 
 
 def report(
@@ -41,8 +39,8 @@ def report(
     Args:
         predictions: One run in any format; or several, as a list of paths or a dict by name.
         output: The page, whose name ends in `.html`.
-        plots: A folder in which to save the figures as PNG, too.
-        against: The framework that the waterfall leads to, or one for each run. None takes the run's own.
+        plots: A folder in which to save the plots as PNG, too.
+        against: The framework that detection's waterfall leads to, or one for each run. None takes the run's own.
         by: The fields whose slices are tabulated, with intervals. For detection, the default is size, aspect, edge
             and crowding.
 
@@ -56,19 +54,10 @@ def report(
     chosen = task_for(report, task, options, ground_truth, predictions)
     sources, fields = runs_among(chosen, predictions), [by] if isinstance(by, str) else by
     check_resampling(resamples, seed)
-    if not isinstance(chosen, Detection) and (plots is not None or against is not None):
-        raise OptionError(
-            f"{flag('plots')} and {flag('against')} are for detection, and have no meaning for the task {chosen.name}."
-        )
-    ends = waterfall_ends(against, len(sources), chosen.scoring) if isinstance(chosen, Detection) else []
+    kind = presentation_of(chosen)
+    ends = kind.waterfall_ends(chosen, against, len(sources))
     with protecting_inputs(), working(workers, executor):
         note_inputs([ground_truth, *sources.values(), chosen.options.image_dir])
         check_outputs(Path(output), plots)
-        runs: Any = read_one_or_several(chosen, ground_truth, predictions, run_options)
-        if isinstance(chosen, Detection):
-            return warn_and_return(
-                write_report(chosen, ground_truth, sources, runs, ends, output, plots, fields, resamples, seed)
-            )
-        from cocobridge._report.tasks.page import write_task_report
-
-        return warn_and_return(write_task_report(chosen, runs, output, fields, resamples, seed))
+        shown = kind(ground_truth, read_one_or_several(chosen, ground_truth, predictions, run_options), fields)
+        return warn_and_return(write_report(chosen, shown, sources, ends, output, plots, resamples, seed))

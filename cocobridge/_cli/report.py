@@ -6,18 +6,19 @@ from cocobridge._api.report import report
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
 from cocobridge._cli.overrides import add_run_overrides, keywords_with_runs
+from cocobridge._core.errors import counted
 from cocobridge._report.comparison import show_headlines
 from cocobridge._report.page import Report
 from cocobridge._report.terminal import print_line
 
-OF_DETECTION = ("plots", "against")
+OF_DETECTION = ("against",)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_files(parser, nargs="+")
     add = parser.add_argument
     add("-o", "--output", default="report.html", metavar="FILE", help="the page (default: report.html)")
-    add("--plots", metavar="DIR", help="also save the figures as PNG")
+    add("--plots", metavar="DIR", help="also save the plots as PNG")
     add(
         "--against",
         action="append",
@@ -36,5 +37,5 @@ def run(args: argparse.Namespace) -> int:
 
 def _show(written: Report) -> None:
     show_headlines(written.results)
-    figures = f", and {len(written.plots)} figures in {written.plots[0].parent}" if written.plots else ""
-    print_line(f"Wrote {written.output}{figures}.")
+    plots = f", and {counted(len(written.plots), 'plot')} in {written.plots[0].parent}" if written.plots else ""
+    print_line(f"Wrote {written.output}{plots}.")

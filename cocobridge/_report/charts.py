@@ -1,9 +1,10 @@
 """Charts as plain values, which the page and the PNG files each draw in their own way."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 TRUE, FALSE, MISSED, NEUTRAL = "#0d9467", "#e0413a", "#f0b429", "#7c8ba1"
 _OF_RUNS = ("#3b74f0", "#d97706", "#a855f7", "#0891b2", "#db2777", "#65a30d", "#a0673a", "#64748b")
@@ -17,6 +18,8 @@ class Chart:
     name: str
     title: str
     note: str = ""
+    section: str = ""
+    """The part of the report that shows it, unless the page places it by its name."""
 
 
 class Line(NamedTuple):
@@ -71,7 +74,20 @@ class Matrix(Chart):
 
     names: Sequence[str]
     cells: Sequence[tuple[int, int, int]]
-    """The actual label, the predicted label and a count. The label after the last name is the background."""
+    """The actual label, the predicted label and a count. The label after the last name is for no class."""
+    nothing: str = "(background)"
+    """What stands for no class."""
+    in_percent: bool = False
+    """Cells show their share of the row, since counts of pixels are too long."""
+
+
+def cell_text(value: Any, decimals: int = 3, sign: str = "") -> str:
+    """Write a metric, a count or a word, as every page does."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "-"
+    if isinstance(value, float):
+        return f"{value:{sign}.{decimals}f}".replace("inf", "∞")
+    return f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def colours(count: int) -> list[str]:

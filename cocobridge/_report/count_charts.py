@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cocobridge._core.output import three_places, threshold_text
-from cocobridge._report.charts import FALSE, MISSED, NEUTRAL, TRUE, Bar, Bars, Matrix, Row, colours
+from cocobridge._core.output import threshold_text
+from cocobridge._report.charts import FALSE, MISSED, NEUTRAL, TRUE, Bar, Bars, Matrix, Row, cell_text, colours
 from cocobridge._report.terminal import signed
 from cocobridge._tasks.detection.errors.confusion import confusion
 from cocobridge._tasks.detection.errors.result import find_errors
@@ -23,20 +23,29 @@ _OUTCOMES = (("TP", TRUE), ("FP", FALSE), ("FN", MISSED))
 
 def ap_by_class(runs: Sequence[Evaluation]) -> Bars:
     first, metric = runs[0], runs[0].benchmark.headline
-    labels, left_out = _largest([counts.objects for counts in first.counts])
+    labels, left_out = largest_classes([counts.objects for counts in first.counts])
     values = np.array([run.result.per_class[metric] for run in runs])
     labels.sort(key=lambda each: -values[0, each])
     rows = [(first.gt.classes.names[each], f"class={each}", values[:, each]) for each in labels]
     note = f"By {first.benchmark.label} rules, for the classes that have objects.{left_out}"
-    return _by_run(runs, rows, 1, name="ap_by_class", title=f"{metric} per class", note=note, axis=metric)
+    words = {"title": f"{metric} per class", "note": note, "axis": metric}
+    return bars_by_run([run.name for run in runs], rows, 1, 3, name="ap_by_class", section="classes", **words)
 
 
 def counts_by_class(run: Evaluation) -> Bars:
-    labels, left_out = _largest([counts.objects + counts.fp for counts in run.counts])
+    labels, left_out = largest_classes([counts.objects + counts.fp for counts in run.counts])
     counts = [(each.tp, each.fp, each.fn) for each in run.counts]
     rows = [(run.gt.classes.names[each], f"class={each}", counts[each]) for each in labels]
     note = f"At the operating point.{left_out}"
-    return _stacked(rows, _OUTCOMES, name="counts_by_class", title="TP, FP and FN by class", note=note, axis="count")
+    return _stacked(
+        rows,
+        _OUTCOMES,
+        name="counts_by_class",
+        section="classes",
+        title="TP, FP and FN by class",
+        note=note,
+        axis="count",
+    )
 
 
 def counts_by_score(run: Evaluation) -> Bars:
@@ -46,34 +55,37 @@ def counts_by_score(run: Evaluation) -> Bars:
         for low, high, tp, fp in zip(*(bins[key].tolist() for key in ("low", "high", "tp", "fp")), strict=True)
     ]
     words = {"title": "TP and FP by score", "note": "Every detection, whatever the threshold.", "axis": "detections"}
-    return _stacked(rows, _OUTCOMES[:2], name="counts_by_score", **words)
+    return _stacked(rows, _OUTCOMES[:2], name="counts_by_score", section="curves", **words)
 
 
 def errors_by_type(runs: Sequence[Evaluation]) -> tuple[Bars, Bars]:
-    """Return their counts, and their costs in AP."""
-    tables = [find_errors(run).types for run in runs]
-    types, low = tables[0]["type"].tolist(), np.array([under_threshold(run).sum() for run in runs])
-    *false, missed = np.array([table["count"] for table in tables]).T
-    counts = zip([*types[:-1], "under_threshold", types[-1]], [*false, low, missed - low], strict=True)
-    costs = np.array([table["AP_cost"] for table in tables]).T
+    """Return their counts, and their costs in AP at the one IoU threshold."""
+    tables, names = [find_errors(run).types for run in runs], [run.name for run in runs]
+    types = [(name.replace("_", " "), f"type={name}") for name in tables[0]["type"]]
+    counts, costs = (np.array([table[key] for table in tables]).T for key in ("count", "AP_cost"))
+    low = ("of those, under threshold", "type=under_threshold", [int(under_threshold(run).sum()) for run in runs])
+    threshold = runs[0].scoring.iou_threshold
+    metric, meaning = f"AP{100 * threshold:g}", f"AP at {runs[0].geometry.overlap} ≥ {threshold:g}"
     return (
-        _by_run(
-            runs,
-            [(name.replace("_", " "), f"type={name}", values) for name, values in counts],
+        bars_by_run(
+            names,
+            [*((*each, values) for each, values in zip(types, counts, strict=True)), low],
             None,
             name="error_types",
+            section="errors",
             title="Errors by type",
             note="At the operating point.",
             axis="errors",
         ),
-        _by_run(
-            runs,
-            [(name.replace("_", " "), f"type={name}", values) for name, values in zip(types, costs, strict=True)],
+        bars_by_run(
+            names,
+            [(*each, values) for each, values in zip(types, costs, strict=True)],
             np.nanmax(costs, initial=0.01),
             name="error_costs",
-            title="The AP that each type costs",
-            note="What AP would gain if that type alone were corrected. AP has no score threshold.",
-            axis=f"AP at {runs[0].geometry.overlap} ≥ {runs[0].scoring.iou_threshold:g}",
+            section="errors",
+            title=f"The {metric} that each type costs",
+            note=f"What {meaning} would gain if that type alone were corrected. It has no score threshold.",
+            axis=meaning,
         ),
     )
 
@@ -82,7 +94,14 @@ def confusion_matrix(run: Evaluation) -> Matrix:
     found = confusion(run)
     cells = list(zip(found.actual.tolist(), found.predicted.tolist(), found.count.tolist(), strict=True))
     note = "At the operating point. The diagonal is TP, and a deeper colour is a larger share of its row."
-    return Matrix(name="confusion", title="Confusion matrix", note=note, names=run.gt.classes.names, cells=cells)
+    return Matrix(
+        name="confusion",
+        section="errors",
+        title="Confusion matrix",
+        note=note,
+        names=run.gt.classes.names,
+        cells=cells,
+    )
 
 
 def waterfall(metric: str, entry: Mapping[str, Any], against: str) -> Bars:
@@ -106,7 +125,7 @@ def waterfall(metric: str, entry: Mapping[str, Any], against: str) -> Bars:
     )
 
 
-def _largest(weights: Sequence[int]) -> tuple[list[int], str]:
+def largest_classes(weights: Sequence[int]) -> tuple[list[int], str]:
     """Return the labels with any weight, heaviest first, and a sentence on those that there is no room for."""
     labels = sorted((each for each, value in enumerate(weights) if value), key=lambda each: -weights[each])
     if len(labels) <= MOST_CLASSES:
@@ -114,17 +133,20 @@ def _largest(weights: Sequence[int]) -> tuple[list[int], str]:
     return labels[:MOST_CLASSES], f" Only the {MOST_CLASSES} largest of {len(labels):,} classes are drawn."
 
 
-def _by_run(runs: Sequence[Evaluation], rows: Sequence[tuple[str, str, Any]], most: float | None, **words: str) -> Bars:
-    """Each row has a name, its examples and a value per run: fractions up to `most`, or else counts."""
-    paint, written = colours(len(runs)), three_places if most else "{:,}".format
+def bars_by_run(
+    runs: Sequence[str], rows: Sequence[tuple[str, str, Any]], most: float | None, decimals: int = 3, **words: str
+) -> Bars:
+    """Each row has a name, its examples and a value per run: metrics up to `most`, or else counts."""
+    paint = colours(len(runs))
 
     def bar(value: float, colour: str) -> Bar:
-        return Bar([(0, value, colour)] if value > 0 else [], written(value))
+        parts = [(0, min(value, most or value), colour)] if value > 0 else []
+        return Bar(parts, cell_text(float(value) if most else int(value), decimals))
 
     return Bars(
         rows=[Row(name, list(map(bar, values, paint)), examples) for name, examples, values in rows],
-        limits=(0, most or max(1, *(max(values) for _, _, values in rows))),
-        legend=list(zip((run.name for run in runs), paint, strict=True)) if len(runs) > 1 else [],
+        limits=(0, most or max([1, *(max(values) for _, _, values in rows)])),
+        legend=list(zip(runs, paint, strict=True)) if len(runs) > 1 else [],
         **words,
     )
 

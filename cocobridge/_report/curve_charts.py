@@ -22,7 +22,13 @@ def pr_curves(runs: Sequence[Evaluation]) -> Lines:
     ]
     note = f"The mean over classes, with {_ap(runs[0])}."
     return Lines(
-        name="pr_curve", title="Precision against recall", note=note, lines=lines, across="recall", up="precision"
+        name="pr_curve",
+        section="curves",
+        title="Precision against recall",
+        note=note,
+        lines=lines,
+        across="recall",
+        up="precision",
     )
 
 
@@ -38,7 +44,13 @@ def class_pr_curves(run: Evaluation) -> Lines:
         for each, colour in zip(named, colours(len(named)), strict=True)
     ]
     return Lines(
-        name="pr_curve_by_class", title="Each class's curve", note=note, lines=lines, across="recall", up="precision"
+        name="pr_curve_by_class",
+        section="curves",
+        title="Each class's curve",
+        note=note,
+        lines=lines,
+        across="recall",
+        up="precision",
     )
 
 
@@ -72,6 +84,7 @@ def sweep_charts(runs: Sequence[Evaluation]) -> list[Lines]:
         *map(by_threshold, ("precision", "recall", "f1")),
         Lines(
             name="recall_by_false_alarms",
+            section="curves",
             title="Recall against false alarms",
             note="What more recall costs. A dot is the operating point.",
             lines=per_image,
@@ -82,6 +95,7 @@ def sweep_charts(runs: Sequence[Evaluation]) -> list[Lines]:
         ),
         Lines(
             name="recall_by_false_alarm_rate",
+            section="curves",
             title="Recall against false alarm rate",
             note="The rate is the share of detections that are false, with all classes pooled.",
             lines=by_rate,

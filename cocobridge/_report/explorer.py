@@ -1,72 +1,75 @@
-"""What the explorer serves about detections. Everything is asked for by its number, and nothing by a path."""
+"""What the explorer serves, for any task. Everything is asked for by its number, and nothing by a path."""
 
+import math
 import socket
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
 from flask import Flask, Response, abort, request
 
 from cocobridge._commands.several import gather_findings
-from cocobridge._io.annotations.pictures import find_photos
 from cocobridge._report.html import render
-from cocobridge._report.packing import pack, svg_paths
-from cocobridge._report.photos import as_jpeg, missing_photos, size_of
+from cocobridge._report.packing import pack
+from cocobridge._report.photos import PhotoSet
+from cocobridge._report.presentations.base import Presentation
 from cocobridge._report.server import Explorer, application
-from cocobridge._tasks.detection.evaluation import Evaluation
-from cocobridge._tasks.detection.plotted import score_range
-from cocobridge._tasks.detection.scenes import Part, scene_tables, shapes_of, suspects_of
+
+T = TypeVar("T")
 
 _SIDES = {"small": 800, "large": 4096}
+_SIDES_OF_MAPS = {"small": 480, "large": 2048}
 
 
-def serve_detections(
-    listener: socket.socket, ground_truth: Any, runs: Sequence[Evaluation], by: Sequence[str]
-) -> Explorer:
-    first = runs[0]
-    paths, outside = find_photos(ground_truth, first.gt, first.options)
-    missing = [str(first.gt.images.called(image)) for image, path in enumerate(paths) if path is None]
-    found = [
-        *gather_findings({run.name: run.result for run in runs}),
-        *outside,
-        *missing_photos(missing, len(paths), first.options.image_dir),
-    ]
-    tables = scene_tables(runs, by, Part.whole(runs))
-    packed = pack(tables | {"photographed": np.array([path is not None for path in paths], dtype=bool)})
-    app = application(render("explorer.html", runs=runs, noticed=found, scores=score_range(runs)), packed)
-    shapes, computing = shapes_of(runs), Lock()
-    suspects = cache(suspects_of)
+def serve(listener: socket.socket, shown: Presentation[Any]) -> Explorer:
+    shown.check_explorable()
+    photos, runs, computing = shown.photos(for_a_file=False), list(shown), Lock()
+    found = [*gather_findings(shown.results), *(photos.findings() if photos else ())]
+    tables = shown.tables(None) | {"has_photos": bool(photos and photos.are_expected)}
+    app = application(render("explorer.html", shown=shown, noticed=found), pack(tables))
 
-    @app.get("/outlines/<int:table>")
-    def send_outlines(table: int) -> list[tuple[str, str]]:
+    @app.get("/slices/<int:run>")
+    def send_slices(run: int) -> Response:
+        threshold = request.args.get("threshold", math.nan, float)
+        with computing:
+            return _packed(shown.slice_counts(_numbered(runs, run), threshold))
+
+    @app.get("/drawings/<int:image>/<any(small, large):side>")
+    def send_drawings(image: int, side: str) -> Response:
+        sides = [_numbered(runs, run) for run in request.args.getlist("run", int)]
+        _numbered(range(len(shown.units)), image)
+        return _packed({"runs": shown.drawings(sides, image, _SIDES_OF_MAPS[side], photos)})
+
+    @app.get("/details/<name>/<int:number>")
+    def send_details(name: str, number: int) -> Response:
         rows = request.args.getlist("row", int)
-        if table >= len(shapes) or not all(0 <= row < len(shapes[table]) for row in rows):
-            abort(404)
         with computing:
-            return [svg_paths(first.geometry.outline(shapes[table], row)) for row in rows]
+            answer = shown.details(name, number, rows) if min(rows, default=0) >= 0 else None
+        return abort(404) if answer is None else _packed({name: answer})
 
-    @app.get("/suspects/<int:run>")
-    def send_suspects(run: int) -> list[dict[str, Any]]:
-        with computing:
-            return suspects(runs[run]) if run < len(runs) else abort(404)
-
-    _add_photos(app, paths)
-    return Explorer(app, listener, [f"{run.name}: {run.description}" for run in runs], found)
+    if photos:
+        _add_photos(app, photos)
+    read = [f"{name}: {result._values['input']}" for name, result in shown.results.items()]
+    return Explorer(app, listener, read, found)
 
 
-def _add_photos(app: Flask, paths: Sequence[Path | None]) -> None:
-    def path_of(image: int) -> Path:
-        return (paths[image] if image < len(paths) else None) or abort(404)
+def _add_photos(app: Flask, photos: PhotoSet) -> None:
+    images = range(len(photos.paths))
 
     @app.get("/photos/<int:image>/size")
     def send_size(image: int) -> dict[str, Any]:
-        return {"size": size_of(path_of(image))}
+        return photos.about(_numbered(images, image))
 
     @app.get("/photos/<int:image>/<any(small, large):side>")
     def send_photo(image: int, side: str) -> Response:
         """The browser may keep it, since the page's addresses differ from one start to the next."""
-        data = as_jpeg(path_of(image), _SIDES[side]) or abort(404)
+        data = photos.jpeg(_numbered(images, image), _SIDES[side]) or abort(404)
         return Response(data, mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=600"})
+
+
+def _numbered(values: Sequence[T], number: int) -> T:
+    return values[number] if 0 <= number < len(values) else abort(404)
+
+
+def _packed(tables: dict[str, Any]) -> Response:
+    return Response(pack(tables), mimetype="application/octet-stream")

@@ -7,8 +7,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cocobridge._core.errors import counted
-from cocobridge._core.output import three_places, threshold_text
+from cocobridge._core.output import threshold_text
 from cocobridge._core.typesetting import printable
+from cocobridge._report.charts import cell_text
+from cocobridge._report.terminal import heading
 
 
 def render(template: str, **values: Any) -> str:
@@ -21,8 +23,8 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "rate": three_places,
-        "count": "{:,}".format,
+        "cell": cell_text,
+        "heading": heading,
         "counted": counted,
         "threshold": threshold_text,
     }

@@ -1,6 +1,8 @@
 """Put tables and outlines in the forms that the page's script reads."""
 
+import gzip
 import json
+from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -28,6 +30,11 @@ def pack(tables: Mapping[str, Any]) -> list[bytes]:
     text = json.dumps(tables, default=pointer, allow_nan=False, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
     return [len(text).to_bytes(8, "little"), text, *pieces]
+
+
+def compressed(tables: Mapping[str, Any]) -> str:
+    """Pack tables into text that a page can hold."""
+    return b64encode(gzip.compress(b"".join(pack(tables)), 6, mtime=0)).decode()
 
 
 def svg_paths(lines: Iterable[Floats]) -> tuple[str, str]:

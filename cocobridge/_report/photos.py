@@ -1,16 +1,24 @@
 """Copies of a data set's photos that any browser shows: turned as the frameworks turn them, and without metadata."""
 
 import io
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from cocobridge._core.advice import flag
+from cocobridge._core.columns import Images
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.findings import Finding
+from cocobridge._core.options import PathLike
+from cocobridge._core.progress import track
+from cocobridge._io.annotations.pictures import Photos
 from cocobridge._io.files.image_files import image_size
+
+_OTHER_SHAPE = 0.02
+"""By how much the ratio of a photo's sides may differ from the annotated one. The page's script has the same."""
+_ENDINGS = {".jpg": b"\xff\xd9", ".jpeg": b"\xff\xd9", ".png": b"IEND\xaeB`\x82"}
 
 
 def opened(path: Path, side: int | None = None) -> Image.Image | None:
@@ -32,27 +40,75 @@ def opened(path: Path, side: int | None = None) -> Image.Image | None:
     return photo
 
 
-def as_jpeg(path: Path, side: int, quality: int = 85) -> bytes | None:
-    if (photo := opened(path, side)) is None:
-        return None
+def encoded(picture: Image.Image, kind: str, quality: int = 85) -> bytes:
     data = io.BytesIO()
-    photo.save(data, "JPEG", quality=quality)
+    picture.save(data, kind, quality=quality)
     return data.getvalue()
 
 
-def size_of(path: Path | None) -> tuple[int, int] | None:
+class PhotoSet:
+    """The photo of each image, and which of them are missing or damaged."""
+
+    def __init__(self, found: Photos, images: Images, folder: PathLike | None) -> None:
+        self.paths, self._outside, self._images, self._folder = found.paths, found.findings, images, folder
+        self.are_expected = folder is not None or any(self.paths)
+        """Otherwise the data set just has no photos here, which is not said of each image."""
+        checked = track(self.paths, "Checking photos") if any(self.paths) else self.paths
+        self.sizes = [_size_if_whole(path) if path else None for path in checked]
+
+    def jpeg(self, image: int, side: int, quality: int = 85) -> bytes | None:
+        """A photo may turn out to be damaged only now."""
+        path = self.paths[image] if self.sizes[image] else None
+        if path is None or (photo := opened(path, side)) is None:
+            self.sizes[image] = None
+            return None
+        return encoded(photo, "JPEG", quality)
+
+    def about(self, image: int) -> dict[str, Any]:
+        """Return the photo's size, or else the note for its tile."""
+        if size := self.sizes[image]:
+            return {"size": size}
+        return {"problem": "The photo cannot be read." if self.paths[image] else "The photo is missing."}
+
+    def findings(self) -> list[Finding]:
+        return [*self._outside, *self._lacking(), *self._misfits()]
+
+    def _lacking(self) -> list[Finding]:
+        lacking = [image for image, size in enumerate(self.sizes) if size is None]
+        missing = [image for image in lacking if self.paths[image] is None]
+        damaged = [image for image in lacking if self.paths[image] is not None]
+        where = f"in {self._folder}" if self._folder else "beside the ground truth"
+        advice = f"Pass {flag('image_dir')} with the folder that holds them." if missing else "Replace those files."
+        causes = " ".join(
+            f"{cause}: {len(images):,}, such as {self._images.called(images[0])!r}."
+            for cause, images in ((f"Not found {where}", missing), ("Cannot be read", damaged))
+            if images
+        )
+        message = f"No photo is shown for {len(lacking):,} of {counted(len(self.paths), 'image')}. {causes} {advice}"
+        return [Finding("photos-missing", message)] if lacking else []
+
+    def _misfits(self) -> list[Finding]:
+        misfits = [
+            "{!r}, which is {}x{} and annotated as {:g}x{:g}".format(self._images.called(image), *size, *annotated)
+            for image, (size, annotated) in enumerate(zip(self.sizes, self._images.sizes_wh.tolist(), strict=True))
+            if size and min(annotated) > 1 and abs(size[0] * annotated[1] / (size[1] * annotated[0]) - 1) > _OTHER_SHAPE
+        ]
+        if not misfits:
+            return []
+        message = (
+            f"{len(misfits):,} of {counted(len(self.paths), 'photo')} have another shape than annotated, such as "
+            f"{misfits[0]}. They are not stretched to fit. Check that they were not turned or cropped after labelling."
+        )
+        return [Finding("photo-shape", message)]
+
+
+def _size_if_whole(path: Path) -> tuple[int, int] | None:
+    """Decoding every photo would be slow. Only one that lacks its format's last bytes may have been cut off."""
     try:
-        return image_size(path) if path else None
-    except InputError:
+        size = image_size(path)
+        with path.open("rb") as file:
+            file.seek(max(path.stat().st_size - 8, 0))
+            is_closed = file.read().endswith(_ENDINGS.get(path.suffix.lower(), b""))
+    except (InputError, OSError):
         return None
-
-
-def missing_photos(missing: Sequence[str], images: int, folder: object) -> list[Finding]:
-    if not missing:
-        return []
-    where = f"in {folder}, or cannot be read" if folder else "beside the ground truth"
-    message = (
-        f"The photos of {len(missing):,} of {counted(images, 'image')}, such as {missing[0]!r}, are not {where}. Their "
-        f"shapes are drawn on a blank. Pass {flag('image_dir')} with the folder that holds them."
-    )
-    return [Finding("photos-missing", message)]
+    return size if is_closed or opened(path, 64) else None

@@ -17,7 +17,6 @@ from matplotlib.text import Text
 from cocobridge._core.typesetting import printable
 from cocobridge._report.charts import FALSE, TRUE, Bars, Chart, Lines, Matrix
 from cocobridge._report.count_charts import MOST_CLASSES
-from cocobridge._tasks.detection.errors.result import BACKGROUND
 
 _WIDE_FAMILIES = (
     *("Noto Sans", "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Droid Sans Fallback"),
@@ -91,15 +90,17 @@ def _matrix(axes: Axes, chart: Matrix) -> tuple[float, float]:
         if actual in place and predicted in place:
             alpha = 0.1 + 0.7 * (count / totals[actual]) ** 0.5
             pixels[place[actual], place[predicted]] = to_rgba_array(TRUE if actual == predicted else FALSE, alpha)
-            axes.text(place[predicted], place[actual], str(count), size=7, ha="center", va="center", in_layout=False)
+            text = f"{100 * count / totals[actual]:.0f}" if chart.in_percent else str(count)
+            axes.text(place[predicted], place[actual], text, size=7, ha="center", va="center", in_layout=False)
     axes.imshow(pixels, interpolation="none", aspect="auto")
-    names = [*(_text(chart.names[label]) for label in labels), BACKGROUND]
+    names = [*(_text(chart.names[label]) for label in labels), chart.nothing]
     for index, name in enumerate(names):
         _beside(axes, index, name)
         axes.text(index, -0.005, name, size=9, ha="center", va="top", rotation=90, transform=axes.get_xaxis_transform())
     axes.set(xticks=[], yticks=[])
     cut = f"; the {len(labels)} largest of {len(weights):,} classes" if len(labels) < len(weights) else ""
-    axes.set_title(f"actual class down, predicted class across{cut}", size=9)
+    shares = ", in percent of the row" if chart.in_percent else ""
+    axes.set_title(f"actual class down, predicted class across{shares}{cut}", size=9)
     side = 3.5 + len(names) * (0.08 + 0.15 * _height(names))
     return side, side
 

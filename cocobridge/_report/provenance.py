@@ -1,7 +1,6 @@
 """How a page's numbers came about: the files, the options, and what the runs' sidecars record."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
 from platform import python_version
@@ -9,37 +8,29 @@ from typing import Any
 
 from cocobridge._core.errors import InputError
 from cocobridge._core.findings import Finding
-from cocobridge._core.options import InputOptions
 from cocobridge._core.version import __version__
 from cocobridge._report.runs import setting_text
 from cocobridge._runs.settings import known
 from cocobridge._runs.sidecar import sidecar_of
-from cocobridge._tasks.detection.evaluation import Evaluation
 
 _OPERATING_POINT = ("iou_type", "score_threshold", "score_threshold_origin", "iou_threshold")
 """A sidecar's own, which need not be the page's."""
 
 
-@dataclass(frozen=True)
-class Provenance:
-    runs: Sequence[Evaluation]
-    recorded: Sequence[Mapping[str, Any]]
+def provenance_rows(described: Sequence[Mapping[str, Any]], recorded: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Return a row for each thing that is known of some run, with a cell per run."""
+    columns = [
+        {name.replace("_", " "): setting_text(value) for name, value in {**own, **settings}.items()}
+        for own, settings in zip(described, recorded, strict=True)
+    ]
+    names = dict.fromkeys(name for column in columns for name, text in column.items() if text)
+    return {name: [column.get(name) or "-" for column in columns] for name in names}
 
-    def rows(self) -> dict[str, list[str]]:
-        """Return a row for each thing that is known of some run, with a cell per run."""
-        columns = [
-            {"predictions": run.predictions.source, "input": run.description}
-            | {"options": _options(run), "score threshold": _threshold(run)}
-            | {name.replace("_", " "): setting_text(value) for name, value in settings.items()}
-            for run, settings in zip(self.runs, self.recorded, strict=True)
-        ]
-        names = dict.fromkeys(name for column in columns for name, text in column.items() if text)
-        return {name: [column.get(name) or "-" for column in columns] for name in names}
 
-    def software(self) -> str:
-        libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "pycocotools", "matplotlib"))
-        today = datetime.now().astimezone()
-        return f"cocobridge {__version__} on {today:%Y-%m-%d}, with Python {python_version()}, {libraries}"
+def software() -> str:
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "pycocotools", "matplotlib"))
+    today = datetime.now().astimezone()
+    return f"cocobridge {__version__} on {today:%Y-%m-%d}, with Python {python_version()}, {libraries}"
 
 
 def recorded_settings(sources: Mapping[str, Any]) -> tuple[list[dict[str, Any]], list[Finding]]:
@@ -58,14 +49,3 @@ def _settings(source: Any) -> dict[str, Any]:
     if (sidecar := sidecar_of(source)) is None:
         return {}
     return {name: value for name, value in known(sidecar.settings).items() if name not in _OPERATING_POINT}
-
-
-def _options(run: Evaluation) -> str:
-    defaults = vars(InputOptions(iou_type=run.options.iou_type))
-    given = {name: str(value) for name, value in vars(run.options).items()}
-    return ", ".join(f"{name}={text}" for name, text in given.items() if text != str(defaults[name]))
-
-
-def _threshold(run: Evaluation) -> str:
-    given = run.scoring.score_threshold
-    return ", ".join(f"{name}={value}" for name, value in given.items()) if isinstance(given, Mapping) else str(given)

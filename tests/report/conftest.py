@@ -45,3 +45,9 @@ def settled(tab):
     """Wait until the gallery shows the view that the address asks for."""
     tab.wait_for_function("() => document.querySelector('#tiles').ariaBusy === 'false'", polling=5)
     return tab
+
+
+def examples(tab, view):
+    """Follow a link to examples, and return how many the status line counts."""
+    tab.evaluate("async (view) => (await import('cocobridge/view.js')).showExamples(view)", view)
+    return int(settled(tab).inner_text("#status").split()[0].replace(",", ""))

@@ -1,6 +1,7 @@
 """The explorer in headless Chromium: what it counts and draws, against the row tables."""
 
 import io
+import random
 import re
 from itertools import combinations
 
@@ -10,7 +11,7 @@ import pytest
 from PIL import Image
 
 import cocobridge as cb
-from tests.report.conftest import rows, settled
+from tests.report.conftest import examples, rows, settled
 from tests.support import FIXTURES, dataset, det, obj
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -27,11 +28,6 @@ def study():
         yield explorer.url
 
 
-def examples(tab, view):
-    tab.evaluate("async (view) => (await import('cocobridge/view.js')).showExamples(view)", view)
-    return int(settled(tab).inner_text("#status").split()[0])
-
-
 def test_counts_and_examples_follow_the_threshold_as_errors_does(visit, study):
     tab = settled(visit(study))
     tab.click("#matrix summary")
@@ -41,24 +37,84 @@ def test_counts_and_examples_follow_the_threshold_as_errors_does(visit, study):
         found = cb.errors(GT, NEW, score_threshold=threshold)
         micro, types = found.fixed.micro, dict(found.types[["type", "count"]].to_numpy())
         assert rows(tab, "#totals")[0][:3] == [str(micro.tp), str(micro.fp), str(micro.fn)]
-        shown = {name.replace(" ", "_"): int(count) for name, count in rows(tab, "#types")}
+        *listed, (_, low) = rows(tab, "#types")
+        shown = {name.replace(" ", "_"): int(count) for name, count in listed}
         assert [examples(tab, f"type={name}") for name in shown] == list(shown.values())
-        shown["missed"] += shown.pop("under_threshold")
+        at_any_score = cb.errors(GT, NEW, score_threshold=0).types["count"].iloc[-1]
+        assert int(low) == examples(tab, "type=under_threshold") == types["missed"] - at_any_score
         assert shown == types
         matrix = [[int(cell or 0) for cell in row[1:]] for row in rows(tab, "#matrix")]
         assert matrix == found.confusion.to_numpy().tolist()
     for (actual, predicted), count in np.ndenumerate(found.confusion.to_numpy()):
         assert not count or examples(tab, f"pair={actual}-{predicted}") == count
     assert examples(tab, "class=1") == found.per_class.loc[1, ["fp", "fn"]].sum()
+    assert examples(tab, "type=fn") == found.per_class.loc[1, "fn"]
+    assert rows(tab, "#types")[0] == ["wrong class", str(found.per_class.loc[1, "wrong_class"])]
     assert examples(tab, "type=fp&min=0.7&max=0.9") == len(
         found.detections.query("outcome == 'fp' & .7 <= score <= .9")
     )
     assert examples(tab, "suspect=any") == len(cb.audit(GT, NEW).suspects)
-    for where in ("size=medium", "aspect=tall"):
-        part = cb.evaluate(GT, NEW, score_threshold=0.62, where=where).fixed.micro
-        assert examples(tab, f"slice={where}") == part.fp + part.fn
     changes = cb.compare(GT, [OLD, NEW], score_threshold=0.62, resamples=0).objects.loc[0]
     assert [examples(tab, f"change={name}") for name in ("fixed", "broke")] == [changes["gained"], changes["lost"]]
+    broken = found.objects[cb.errors(GT, OLD, score_threshold=0.62).objects["outcome"] == "tp"]["type"].value_counts()
+    assert len(broken) > 1
+    assert {name: examples(tab, f"change=broke&type={name}") for name in broken.index} == broken.to_dict()
+
+    tab.fill("#score", "")
+    tab.press("#score", "ArrowUp")
+    tab.wait_for_url(re.compile("threshold=0.51"))
+
+
+def crowded():
+    """Objects overlap so much that a slice changes who is matched with whom."""
+    chance, objects, found = random.Random(1), [], []
+    for image in range(1, 5):
+        for _ in range(25):
+            box = [chance.uniform(0, 30), chance.uniform(0, 30), chance.uniform(24, 44), chance.uniform(24, 44)]
+            more = {"pose": chance.choice(["sits", "stands"]), "iscrowd": int(chance.random() < 0.04)}
+            objects.append(obj(box, chance.choice([1, 1, 2]), image, **more))
+            moved = [abs(side + chance.gauss(0, 5)) for side in box]
+            found.append(det(moved, chance.random(), chance.choice([1, 1, 2]), image))
+    gt = dataset(objects, ["cat", "dog"], images=4)
+    for image in gt["images"]:
+        image["time"] = "day" if image["id"] % 2 else "night"
+    return gt, found
+
+
+def test_every_slice_counts_as_where_does_on_crowded_data(visit, tmp_path):
+    gt, found = crowded()
+    with cb.explore(gt, found, browser=False) as explorer:
+        tab = settled(visit(explorer.url, "threshold=0.3"))
+        tab.click("#slices summary")
+        tab.wait_for_selector("#slices table[aria-busy=false]")
+        listed = {name: cells for name, *cells in rows(tab, "#slices")}
+        assert {"size=small", "edge=inside", "pose=sits", "time=day"} < listed.keys()
+        expected = {name: cb.errors(gt, found, score_threshold=0.3, where=name) for name in listed}
+        for name, each in expected.items():
+            micro, types = each.fixed.micro, dict(each.types[["type", "count"]].to_numpy())
+            assert listed[name] == [str(micro.fp), str(micro.fn), f"{micro.recall:.3f}"]
+            for kind, count in {"fp": micro.fp, "missed": types["missed"], "duplicate": types["duplicate"]}.items():
+                assert examples(tab, f"slice={name}&type={kind}") == count, (name, kind)
+    tab = settled(visit(cb.report(gt, found, score_threshold=0.3, output=tmp_path / "r.html").output))
+    for name, each in expected.items():
+        assert examples(tab, f"slice={name}") == each.fixed.micro.fp + each.fixed.micro.fn
+
+
+def test_back_a_page_past_the_end_and_a_view_that_fails(browser, study):
+    with browser.new_page() as tab:
+        tab.goto(f"{study}#page=99")
+        start, end, total = map(int, re.findall(r"\d+", settled(tab).inner_text("#place")))
+        assert 1 < start <= end == total
+        examples(tab, "type=fp")
+        tab.click("#tiles button")
+        settled(tab).keyboard.press("Escape")
+        tab.wait_for_function("() => history.state.from.includes('page')")
+        tab.go_back()
+        assert "type=fp" not in tab.url
+        tab.route("**/details/**", lambda route: route.abort())
+        tab.select_option("[name=suspect]", "any")
+        assert "cannot be shown" in settled(tab).inner_text("#status")
+        assert (tab.is_disabled("#export"), tab.locator("#tiles > *").count()) == (True, 0)
 
 
 def test_what_is_drawn_and_exported_is_in_the_row_tables(visit, study):
@@ -158,14 +214,38 @@ def test_a_wrong_mask_is_drawn_as_a_mask(visit):
         ]
 
 
-def test_label_maps_lead_from_a_confusion_to_its_images(visit):
-    truth = {name: np.repeat([[0, 1, 2, 2]], 4, axis=0) for name in "abc"}
-    found = {"a": truth["a"], "b": np.where(truth["b"] == 1, 0, truth["b"]), "c": truth["c"] * 0}
-    with cb.explore(truth, found, task="semantic", names=["sky", "road", "car"], browser=False) as explorer:
+TOUCHING = """() => [...document.querySelectorAll(".stage .labels g")].map((label) => {
+    const line = document.querySelector(`.stage [data-item="${label.dataset.of}"] .line`);
+    const plate = label.querySelector("rect").getBoundingClientRect(), length = line.getTotalLength();
+    return Math.min(...Array.from({length: 400}, (_, step) => {
+        const {x, y} = line.getPointAtLength(length * step / 400).matrixTransform(line.getScreenCTM());
+        return Math.hypot(Math.max(plate.left - x, 0, x - plate.right), Math.max(plate.top - y, 0, y - plate.bottom));
+    }));
+})"""
+
+
+def test_a_label_touches_its_own_shape_and_fits_the_picture(visit):
+    """The corners of these diagonal boxes' upright boxes are far from them, and on their neighbours."""
+    boxes = [(100 + 70 * step, 200, 260, 30, 45) for step in range(5)]
+    names = [f"{'a long name ' * 9}{number}{' that ends alike' * 3}" for number in (1, 2)]
+    gt = dataset([obj(box[:4]) | {"bbox": box} for box in boxes], names, size=(640, 480))
+    found = [det(box, 0.87, 1 + step) for step, box in enumerate(boxes[:2])]
+    with cb.explore(gt, found, iou_type="obb", browser=False) as explorer:
+        tab = settled(visit(explorer.url, "open=0"))
+        assert len(gaps := tab.evaluate(TOUCHING)) >= 4
+        assert max(gaps) < 4
+        drawn = tab.locator(".stage .shapes > g").evaluate_all("all => all.map((each) => each.classList[0])")
+        assert drawn == ["tp", "fp", *["fn"] * 4]
+        frame, label = tab.locator("#tiles svg").bounding_box(), tab.locator("#tiles .labels .fp")
+        examples(tab, "type=fp")
+        assert re.fullmatch("FP a long.*….*alike 0.87", label.text_content())
+        assert label.bounding_box()["width"] <= frame["width"]
+
+
+def test_keypoints_follow_their_categorys_skeleton(visit):
+    gt = dataset([obj((10, 10, 80, 80), keypoints=[10, 10, 2, 50, 10, 2, 50, 90, 2, 0, 0, 0])])
+    gt["categories"][0]["skeleton"] = [[1, 3], [3, 4]]
+    with cb.explore(gt, [], iou_type="keypoints", sigmas=[0.1] * 4, browser=False) as explorer:
         tab = settled(visit(explorer.url))
-        assert tab.locator("#tiles .caption b").all_inner_texts() == ["c", "b", "a"]
-        tab.click("text=car taken for sky")
-        assert re.fullmatch(r"c\s+mIoU 0.0833, 8 as asked", settled(tab).inner_text("#tiles .caption"))
-        tab.click("#tiles button")
-        named = [pane.locator(".labels text").all_text_contents() for pane in settled(tab).locator(".stage svg").all()]
-        assert named == [["car", "sky", "road"], ["sky"], []]
+        paths = [tab.get_attribute(f"#tiles .fn .{part}", "d") for part in ("line", "extent", "dots.halo")]
+        assert paths == ["M10 10l40 80", "M10 10h40v80h-40z", "M10 10h0M50 10h0M50 90h0"]

@@ -29,7 +29,7 @@ def spelt(counts):
 
 
 def test_the_slider_counts_as_evaluate_does(visit, study):
-    tab = visit(study)
+    tab = settled(visit(study))
     assert rows(tab, "#counts")[0][1] == "0.4321"
     seen = tab.evaluate("""() => {
         const slider = document.querySelector("#slider"), choice = document.querySelector("#class");
@@ -54,7 +54,8 @@ def test_the_slider_knows_each_classs_threshold_and_scores_near_one(visit, tmp_p
     boxes = [(60 * i, 0, 50, 50) for i in range(8)]
     gt = dataset([obj(box, 1 + i % 2) for i, box in enumerate(boxes)], ["a", "b"])
     found = [det(box, 0.991 + i / 1000, 1 + i % 2) for i, box in enumerate(boxes)]
-    tab = visit(cb.report(gt, found, output=tmp_path / "r.html", score_threshold={"a": 0.9965, "b": 0.5}).output)
+    page = cb.report(gt, found, output=tmp_path / "r.html", score_threshold={"a": 0.9965, "b": 0.5}).output
+    tab = settled(visit(page))
     assert rows(tab, "#counts")[0][1:5] == ["per class", "5", "0", "3"]
     curve = tab.get_attribute("[data-rate=recall] polyline", "points")
     tab.select_option("#class", label="a")
@@ -63,30 +64,42 @@ def test_the_slider_knows_each_classs_threshold_and_scores_near_one(visit, tmp_p
     tab.press("#slider", "End")
     tab.press("#slider", "ArrowLeft")
     assert rows(tab, "#counts")[0][1] == "0.998"
+    for typed, found_above in (("0.995", "2"), ("0.99501", "1"), ("2", "0"), ("-1", "4")):
+        tab.fill("#score", typed)
+        assert rows(tab, "#counts")[0][1:3] == [typed, found_above]
     tab.click("#own")
     assert rows(tab, "#counts")[0][1] == "0.9965"
 
 
 def test_every_part_is_there(visit, study):
-    tab = visit(study)
+    tab = settled(visit(study))
     charts = set(tab.locator("[data-chart]").evaluate_all("all => all.map(each => each.dataset.chart)"))
     assert charts >= {"ap_by_class", "pr_curve", "f1_by_threshold", "recall_by_false_alarms", "counts_by_score"}
     assert charts >= {"counts_by_class", "confusion", "error_types", "error_costs", "waterfall_AP", "reliability"}
     stats = read_json(STUDY / "expected.json")["stats"]
     names = ("detectron2", "ultralytics")
-    assert rows(tab, "#metrics") == [[name, *(f"{value:.3f}" for value in stats[name]["test"])] for name in names]
+    expected = [[name, *(f"{value:.3f}" for value in stats[name]["test"])] for name in names]
+    assert rows(tab, "[data-group=overall]") == expected
     assert "ranking-differs" in tab.inner_text("#summary")
     sliced = cb.evaluate(GT, RUNS[1], by="size", score_threshold=0.4321, iou_threshold=0.6, resamples=0).to_dict()
     expected = [[f"size={row['value']}", f"{row['fixed']['micro']['f1']:.3f}"] for row in sliced["slices"]]
     assert [[row[0], row[-1]] for row in rows(tab, "#slices")][: len(expected)] == expected
     assert cb.audit(GT, RUNS[1]).suspects["evidence"][0] in rows(tab, "#labels")[0][1]
+    assert "The AP60 that each type costs" in tab.inner_text("[data-chart=error_costs]")
+    for row in (0, 3):
+        tab.locator("#labels a:visible").nth(row).click()
+        evidence = cb.audit(GT, RUNS[1]).suspects["evidence"][row]
+        assert evidence in settled(tab).inner_text(".listed [aria-pressed=true]")
+        assert tab.locator(".stage .chosen").count() > 0
+        tab.keyboard.press("Escape")
+    tab.click("#clear")
     tab.click("[data-chart=error_types] >> text=duplicate")
     types = cb.errors(GT, RUNS[1], score_threshold=0.4321, iou_threshold=0.6).types.set_index("type")
     assert settled(tab).inner_text("#status").startswith(f"{types['count']['duplicate']} example")
 
 
 def test_one_choice_of_run_holds_throughout_and_any_is_the_baseline(visit, study):
-    tab = visit(study, "run=0")
+    tab = settled(visit(study, "run=0"))
     tab.select_option("[name=run]", label="ultralytics")
     assert set(tab.locator("[data-run] > h3:visible").all_inner_texts()) == {"ultralytics"}
     table = cb.evaluate(GT, RUNS[1]).per_class
@@ -95,9 +108,9 @@ def test_one_choice_of_run_holds_throughout_and_any_is_the_baseline(visit, study
         assert [row[0] for row in rows(tab, "#classes")] == list(table.sort_values(column, ascending=ascending)["name"])
     tab.select_option("[name=baseline]", label="ultralytics")
     back = cb.compare(GT, RUNS[::-1], resamples=100).differences.set_index("metric").loc["AP"]
-    ((name, cell, *_),) = rows(tab, ".differences")
+    name, cell = rows(tab, ".differences")[0]
     assert (name, " ".join(cell.split())) == (
-        "detectron2",
+        "AP",
         f"{back.delta:+.3f} {back.verdict} {back.low:+.3f} to {back.high:+.3f}",
     )
 
@@ -118,11 +131,12 @@ def test_many_classes_on_a_phone_in_the_dark_and_on_paper(visit, tmp_path):
     for image in gt["images"]:
         image["file_name"] += MARKUP
     written = cb.report(gt, {MARKUP: found, "乙": found[9:]}, output=tmp_path / "r.html", resamples=0)
-    tab = visit(written.output, width=390)
+    tab = settled(visit(written.output, width=390))
     assert [row[0] for row in rows(tab, "#classes")] == names
     assert (tab.inner_text("h1"), tab.locator("img").count()) == (f"{MARKUP}, 乙", 0)
     assert len(set(tab.locator("[data-chart=ap_by_class] a").all_text_contents()) & set(names)) == 100
     assert tab.evaluate("document.documentElement.scrollWidth") == 390
+    assert {"wide", "more"} < set(tab.locator("#classes .scroll:visible").get_attribute("class").split())
 
     shown = settled(tab).evaluate("""async () => {
         const {tables} = await (await import("cocobridge/sources.js")).enclosed();

@@ -85,7 +85,7 @@ def test_the_explorer_serves_only_photos_of_the_folder(root, monkeypatch, folder
 def test_the_usual_folder_is_not_left_either(root):
     with cb.explore(*files(root, ["a.jpg", "../images/c.jpg", OUTSIDE[0], OUTSIDE[3]]), browser=False) as page:
         sizes = [fetch(f"{page.url}photos/{number}/size") for number in range(4)]
-    assert [size and json.loads(size)["size"][0] for size in sizes] == [20, 22, None, None]
+    assert [json.loads(size).get("size", [None])[0] for size in sizes] == [20, 22, None, None]
 
 
 @pytest.mark.parametrize("to", ["yolo", "voc", "dota"])
@@ -112,10 +112,10 @@ def test_another_task_shows_only_photos_of_the_folder(root):
     names = [name.format(root=root) for name in ("a.jpg", OUTSIDE[0], OUTSIDE[-2])]
     inputs = dict.fromkeys(names, 0), {name: [0.1, 0.9] for name in names}
     page = cb.report(*inputs, task="classify", image_dir=root / "images", output=root / "r.html")
-    assert page.output.read_text().count("<img") == 1
+    assert page.output.read_text().count("data:image/jpeg") == 1
     with cb.explore(*inputs, task="classify", image_dir=root / "images", browser=False) as served:
-        views = [json.loads(fetch(f"{served.url}views/0/{number}/small")) for number in range(3)]
-    assert sum(len(view["pictures"]) for view in views) == 1
+        photos = [fetch(f"{served.url}photos/{number}/small") for number in range(3)]
+    assert sum(photo is not None for photo in photos) == 1
 
 
 def test_a_model_runs_on_photos_that_are_named_in_full(root):

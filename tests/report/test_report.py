@@ -39,7 +39,7 @@ def page():
     return Path("report.html").read_text(encoding="utf-8")
 
 
-def test_several_runs_with_their_figures(cli, monkeypatch):
+def test_several_runs_with_their_plots(cli, monkeypatch):
     drawn = {}
 
     def draw_one_of_each_kind(chart, path):
@@ -79,14 +79,14 @@ def test_live_runs_in_a_list_are_told_to_be_a_dict():
         cb.report(dataset([obj(BOX)]), [[det(BOX, 0.9)], [det(BOX, 0.8)]], output="report.html")
 
 
-def test_under_vocs_rules_the_page_has_vocs_figures():
+def test_under_vocs_rules_the_page_has_vocs_metrics():
     boxes = [(60 * i, 0, 50, 50) for i in range(4)]
     gt = dataset([*map(obj, boxes), obj((0, 99, 50, 50), iscrowd=1)])
     cb.report(gt, [det(boxes[0], 0.9), det(boxes[1], 0.1)], output="report.html", rules="voc07")
     assert "<dt>AP50</dt><dd>0.545</dd>" in page()  # 6 of the 11 points are at a recall of 0.5 or less.
     assert all(text in page() for text in ("AP50 per class", "those of voc07", "4 objects to find", "Of its 5 annot"))
     assert not any(text in page() for text in ("<dt>AP</dt>", "APs"))
-    assert re.search(r"under threshold</a>.*?<small>1<.*?missed</a>.*?<small>2<", page(), re.DOTALL)
+    assert re.search(r"missed</a>.*?<small>3<.*?under threshold</a>.*?<small>1<", page(), re.DOTALL)
 
 
 def test_records_are_one_run_and_a_dict_names_several():
@@ -123,7 +123,7 @@ def test_against_for_each_run(cli):
     assert page().index("those of voc07") < page().index("those of mmdet")
 
 
-def test_letters_that_no_font_has_are_a_warning_for_the_figures():
+def test_letters_that_no_font_has_are_a_warning_for_the_plots():
     chart = Lines(name="a", title="Größe \U00018b00", lines=[], across="x", up="y")
     (path,), (warning,) = save_charts("figures", {"a": chart}, {})
     assert (path.is_file(), warning.code, "has \U00018b00, so" in warning.message) == (True, "font-missing", True)

@@ -43,17 +43,18 @@ def served(tmp_path):
 def test_only_the_data_sets_photos_are_served_and_only_by_number(served):
     assert Image.open(io.BytesIO(get(served.url, "/photos/0/large")[1])).size == (640, 480)
     elsewhere = ("/photos/1/small", "/photos/2/small", "/photos/3/small", "/photos/-1/small", "/private.jpg")
-    others = ("/photos/../private.jpg", "/static/x", "/outlines/2", "/outlines/0?row=1", "/suspects/1")
-    assert {get(served.url, path)[0] for path in (*elsewhere, *others)} == {404}
+    others = ("/photos/../private.jpg", "/static/x", "/slices/1", "/drawings/3/small", "/drawings/0/small?run=1")
+    details = [f"/details/{each}" for each in ("outlines/2", "outlines/0?row=1", "outlines/0?row=-1", "suspects/1")]
+    assert {get(served.url, path)[0] for path in (*elsewhere, *others, *details)} == {404}
     (missing,) = (warning for warning in served.warnings if warning.code == "photos-missing")
-    assert "1 of 3 images, such as 'img3.jpg'" in missing.message
+    assert all(text in missing.message for text in ("2 of 3 images", "1, such as 'img3.jpg'", "1, such as 'img2.jpg'"))
 
 
 @pytest.mark.parametrize("task", ["detect", "classify"])
 def test_nothing_is_served_without_the_token(served, tmp_path, task):
     inputs = (dataset([obj(BOX)]), [det(BOX, 0.9)]) if task == "detect" else ({"img1": 0}, {"img1": [0.1, 0.9]})
-    own = ("/photos/0/size", "/photos/0/small", "/outlines/0", "/suspects/0")
-    routes = ("/", "/tables", *(own if task == "detect" else ["/views/0/0/small"]))
+    own = ["/details/outlines/0", "/details/suspects/0"] if task == "detect" else ["/drawings/0/small?run=0"]
+    routes = ("/", "/tables", "/slices/0", "/photos/0/size", "/photos/0/small", *own)
     with cb.explore(*inputs, task=task, image_dir=tmp_path, browser=False) as page:
         home, token = page.url.rstrip("/").rsplit("/", 1)
         assert (len(token) >= 32, token in served.url) == (True, False)

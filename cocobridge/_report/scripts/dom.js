@@ -39,3 +39,33 @@ export function rates(tp, fp, fn) {
 }
 
 export const contains = (text, search) => text.toLowerCase().includes(search.trim().toLowerCase());
+
+export function metricText(value, decimals) {
+  if (typeof value === "string") return value || "-";
+  if (!Number.isFinite(value)) return Number.isNaN(value) ? "-" : `${value < 0 ? "-" : ""}∞`;
+  return decimals ? value.toFixed(decimals) : count(value);
+}
+
+/** An empty field shows the threshold that holds, so its arrows start from that and not from 0. */
+export function stepFromPlaceholder(field) {
+  const take = () => {
+    if (field.value === "" && Number.isFinite(Number(field.placeholder))) field.value = field.placeholder;
+  };
+  field.addEventListener("pointerdown", take);
+  field.addEventListener("keydown", ({ key }) => (key === "ArrowUp" || key === "ArrowDown") && take());
+}
+
+/** Keep the classes up to date by which the style sheet shows that a table goes on beyond its frame. */
+export function markWhatScrolls(within = document) {
+  for (const frame of all(".scroll", within)) {
+    const mark = () => {
+      const [across, down] = [frame.scrollWidth - frame.clientWidth, frame.scrollHeight - frame.clientHeight];
+      frame.classList.toggle("wide", across > 1);
+      frame.classList.toggle("more", across - frame.scrollLeft > 1);
+      frame.classList.toggle("more-below", down - frame.scrollTop > 4);
+    };
+    const observer = new ResizeObserver(() => requestAnimationFrame(mark));
+    for (const each of [frame, ...frame.children]) observer.observe(each);
+    frame.addEventListener("scroll", mark);
+  }
+}

@@ -1,15 +1,15 @@
-// Bring the explorer to life.
+// Bring the explorer to life, with the module that selects a task's examples.
 
-import { all } from "cocobridge/dom.js";
+import { all, markWhatScrolls, stepFromPlaceholder } from "cocobridge/dom.js";
+import { startGallery } from "cocobridge/gallery.js";
 import { startOverview } from "cocobridge/overview.js";
-import { startRunChoice } from "cocobridge/runs.js";
 import { served } from "cocobridge/sources.js";
-import { change, chosenRuns, follow } from "cocobridge/view.js";
-import { startViewer } from "cocobridge/viewer.js";
+import { change, chosenRuns, follow, startRunChoice } from "cocobridge/view.js";
 
 /** The slider and the field give one threshold to every class of every run. Empty, each keeps its own. */
 function startThreshold({ runs }) {
   const [slider, field] = all("#threshold input");
+  if (!slider) return;
   let waiting;
   for (const control of [slider, field]) {
     control.addEventListener("input", () => {
@@ -17,6 +17,7 @@ function startThreshold({ runs }) {
       waiting = setTimeout(() => change({ threshold: control.value, page: "" }, true), 30);
     });
   }
+  stepFromPlaceholder(field);
   follow((view) => {
     const own = new Set(runs[chosenRuns(view, runs.length).run].thresholds);
     const first = [...own][0];
@@ -26,8 +27,11 @@ function startThreshold({ runs }) {
   });
 }
 
-const source = await served();
-startRunChoice(source.tables.runs.length);
-startThreshold(source.tables);
-startOverview(source.tables);
-startViewer(source, 24);
+export async function start(task) {
+  const source = await served();
+  startRunChoice(source.tables.runs.length);
+  startThreshold(source.tables);
+  startOverview(source, task);
+  startGallery(source, task, task.PER_PAGE);
+  markWhatScrolls();
+}

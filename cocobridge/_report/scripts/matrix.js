@@ -1,12 +1,12 @@
-// The confusion matrix, as a table. A cell is [actual label, predicted label, count]; the last label is the background.
+// The confusion matrix, as a table. A cell is [actual label, predicted label, count]; the last label is for no class.
 
-import { contains, count, fill, html } from "cocobridge/dom.js";
+import { contains, count, fill, html, markWhatScrolls } from "cocobridge/dom.js";
 
 const MOST_CLASSES = 100;
 const PRINTED_COLUMNS = 22;
 
-function table(names, cells, rows, columns) {
-  const name = (label) => names[label] ?? "(background)";
+function table({ names, cells, nothing, in_percent: inPercent }, rows, columns) {
+  const name = (label) => names[label] ?? nothing;
   const totals = new Float64Array(names.length + 1);
   const counts = new Map();
   for (const [actual, predicted, value] of cells) {
@@ -18,7 +18,8 @@ function table(names, cells, rows, columns) {
     if (!value) return document.createElement("td");
     const depth = Math.round(12 + 55 * Math.sqrt(value / totals[actual]));
     const title = `actual ${name(actual)}, predicted ${name(predicted)}: ${count(value)}`;
-    const link = html("a", { class: "examples", href: `#pair=${actual}-${predicted}`, title }, value);
+    const text = inPercent ? Math.round((100 * value) / totals[actual]) || "<1" : value;
+    const link = html("a", { class: "examples", href: `#pair=${actual}-${predicted}`, title }, text);
     return html("td", { class: actual === predicted ? "tp" : "fp", style: `--depth: ${depth}%` }, link);
   };
   const heading = (label) => html("th", { scope: "col" }, html("span", {}, name(label)));
@@ -46,36 +47,44 @@ function labelsFor(names, cells, search) {
   weights.delete(names.length);
   const largest = [...weights.keys()].sort((a, b) => found[b] - found[a] || weights.get(b) - weights.get(a));
   const labels = largest.slice(0, MOST_CLASSES).sort((a, b) => a - b);
-  return { labels: [...labels, names.length], leftOut: largest.length - labels.length };
+  const hasNothing = cells.some((cell) => cell[0] === names.length || cell[1] === names.length);
+  return {
+    labels: hasNothing ? [...labels, names.length] : labels,
+    hasNothing,
+    leftOut: largest.length - labels.length,
+  };
 }
 
 /** Paper does not scroll, so there the columns come in blocks, each with the rows that have a count in it. */
-function blocks(names, cells, labels) {
+function blocks(chart, labels) {
   const length = Math.ceil(labels.length / PRINTED_COLUMNS);
   const each = Math.ceil(labels.length / length);
   return Array.from({ length }, (_, block) => {
     const columns = labels.slice(block * each, (block + 1) * each);
-    const used = new Set(cells.filter((cell) => columns.includes(cell[1])).map((cell) => cell[0]));
+    const used = new Set(chart.cells.filter((cell) => columns.includes(cell[1])).map((cell) => cell[0]));
     return table(
-      names,
-      cells,
+      chart,
       labels.filter((label) => used.has(label)),
       columns,
     );
   });
 }
 
-export function drawMatrix(element, names, cells) {
+/** `chart` is as `charts.Matrix` describes it. */
+export function drawMatrix(element, chart) {
+  const { names, cells } = chart;
   const body = html("div");
   const draw = (search) => {
-    const { labels, leftOut } = labelsFor(names, cells, search);
+    const { labels, hasNothing, leftOut } = labelsFor(names, cells, search);
+    const look = `matrix scroll screen${hasNothing ? " ends-in-nothing" : ""}`;
     fill(
       body,
       leftOut > 0 &&
         html("p", { class: "note" }, `The ${count(leftOut)} smallest classes are left out: search for them.`),
-      html("div", { class: "matrix scroll screen", tabindex: 0 }, table(names, cells, labels, labels)),
-      html("div", { class: "matrix paper" }, blocks(names, cells, labels)),
+      html("div", { class: look, tabindex: 0 }, table(chart, labels, labels)),
+      html("div", { class: "matrix paper" }, blocks(chart, labels)),
     );
+    markWhatScrolls(body);
   };
   const search = { type: "search", placeholder: "Find a class", "aria-label": "Find a class", class: "screen" };
   fill(element, names.length > 12 && html("input", { ...search, input: (event) => draw(event.target.value) }), body);

@@ -1,11 +1,34 @@
 // The opened image: large, with its caption and the list of what is on it.
 
-import { all, fill, one } from "cocobridge/dom.js";
-import { layOut } from "cocobridge/pane.js";
-import { change, current } from "cocobridge/view.js";
+import { all, fill, html, one, swatch } from "cocobridge/dom.js";
+import { drawPane, layOut, MOST_SHAPES } from "cocobridge/pane.js";
+import { change, current, undo } from "cocobridge/view.js";
 import { startZoom } from "cocobridge/zoom.js";
 
-/** `step` moves to a neighbour. Returns a function that shows what the viewer drew, or closes if given nothing. */
+export const captionOf = ([title, ...rest]) => [html("b", {}, title), rest.map((text) => html("span", {}, text))];
+
+/** A row with an `item` can be picked. The others are plain text, perhaps with a colour. */
+function listRow({ item, look, title, text, colour }, pick) {
+  if (item === undefined) return html("p", {}, colour && swatch(colour), text);
+  const attributes = { type: "button", class: look, "data-item": item, "aria-pressed": `${`${item}` === pick}` };
+  return html("button", attributes, captionOf([title, text]));
+}
+
+/** Lay the panes out so that they are largest. Several runs each keep a row, or each a column. */
+function arrange(stage, { panes, rows }) {
+  if (!panes.length) return;
+  const [, , width, height] = panes[0].whole;
+  const inRows = (across) => [across, Math.ceil(panes.length / across), "row"];
+  const each = panes.length / rows.length;
+  const layouts =
+    rows.length > 1 ? [inRows(each), [rows.length, each, "column"]] : panes.map((_, index) => inRows(index + 1));
+  const scale = ([across, down]) => Math.min(stage.clientWidth / across / width, stage.clientHeight / down / height);
+  const [across, down, flow] = layouts.sort((a, b) => scale(b) - scale(a))[0];
+  stage.style.grid = `repeat(${down}, minmax(0, 1fr)) / repeat(${across}, minmax(0, 1fr))`;
+  stage.style.gridAutoFlow = flow;
+}
+
+/** `step` moves to a neighbour. Returns a function that shows what a task described, or closes if given nothing. */
 export function startOpened(step) {
   const dialog = one("dialog");
   const [stage, list] = [one(".stage", dialog), one(".listed", dialog)];
@@ -18,7 +41,7 @@ export function startOpened(step) {
     const at = items.indexOf(current().pick);
     if (items.length) change({ pick: items.at((at < 0 ? Math.min(by, 0) : at + by) % items.length) }, true);
   }
-  const close = () => change({ open: "", pick: "" }, true);
+  const close = () => undo("open", "pick");
   const actions = {
     ArrowLeft: () => step(-1),
     ArrowRight: () => step(1),
@@ -45,21 +68,27 @@ export function startOpened(step) {
     if (item === undefined) actions[target.closest("button")?.value]?.();
     else if (Number(item) < 0 || !target.closest(".earlier")) pick(item);
   });
-  new ResizeObserver(() => layOut(shown.panes)).observe(stage);
+  new ResizeObserver(() => {
+    arrange(stage, shown);
+    layOut(shown.panes);
+  }).observe(stage);
 
   return (drawn) => {
     const before = shown;
-    shown = drawn ?? { panes: [] };
+    shown = { ...drawn, panes: drawn?.rows.flat().map((scene) => drawPane(scene, true)) ?? [] };
     fill(
       stage,
       shown.panes.map((each) => each.element),
     );
     if (!drawn) return dialog.close();
-    fill(one(".caption", dialog), drawn.caption);
-    fill(list, drawn.list);
-    stage.dataset.panes = drawn.panes.length;
+    fill(one(".caption", dialog), captionOf(drawn.caption));
+    fill(
+      list,
+      drawn.list.slice(0, 2 * MOST_SHAPES).map((row) => listRow(row, drawn.pick)),
+    );
     if (!dialog.open) dialog.showModal();
-    for (const each of drawn.panes) each.show(before.image === drawn.image ? before.panes[0].region : each.whole);
+    arrange(stage, shown);
+    for (const each of shown.panes) each.show(before.image === drawn.image ? before.panes[0]?.region : undefined);
     one("[aria-pressed=true]", list)?.scrollIntoView({ block: "nearest" });
   };
 }

@@ -1,4 +1,5 @@
-// What becomes of each detection and object at a score threshold. The matching is done: a threshold only filters it.
+// What becomes of each detection and object at a score threshold. Python has done the matching, and a
+// threshold only filters it.
 // An item is a detection's row, or ~row for an object.
 
 export const KINDS = [
@@ -7,13 +8,16 @@ export const KINDS = [
 ];
 export const [WRONG_CLASS, POOR_LOCALISATION, , , , MISSED, UNDER_THRESHOLD, TP, IGNORED] = KINDS.keys();
 
+/** An object that is under the threshold is missed too, and only a reason tells the two apart. */
+export const typeOf = (kind) => (kind >= TP ? "" : KINDS[Math.min(kind, MISSED)]);
 export const inWords = (name) => name.replaceAll("_", " ");
 
 class Outcomes {
-  /** `threshold` takes the place of the run's own, unless it is NaN. */
-  constructor(tables, index, threshold) {
-    Object.assign(this, { tables, index, threshold, objects: tables.objects, run: tables.runs[index] });
-    const { score, label, kind, object } = this.run;
+  /** `threshold` takes the place of the run's own, unless it is NaN. `verdicts` are the run's, or those in a slice. */
+  constructor(tables, index, threshold, verdicts) {
+    const run = { ...tables.runs[index], ...verdicts };
+    Object.assign(this, { tables, index, threshold, verdicts, run, objects: tables.objects });
+    const [{ score, label, object, countable }, kind] = [run, run.aim ?? run.kind];
     const thresholds = Number.isNaN(threshold) ? this.run.thresholds : this.run.thresholds.map(() => threshold);
     this.thresholds = thresholds;
     const kept = new Int32Array(score.length);
@@ -34,7 +38,7 @@ class Outcomes {
     this.kept = kept.subarray(0, count);
     this.partner = partner;
     this.objectKind = claim.map((strength, row) => {
-      if (!this.objects.countable[row]) return IGNORED;
+      if (!countable[row]) return IGNORED;
       return strength > 2 ? kind[partner[row]] : strength ? UNDER_THRESHOLD : MISSED;
     });
     this.#pairUp();
@@ -46,7 +50,7 @@ class Outcomes {
     this.takenFor = new Map();
     for (let index = 0; index < detection.length; index++) {
       const [row, target] = [detection[index], object[index]];
-      if (this.objectKind[target] === TP || !this.counts(row)) continue;
+      if (this.objectKind[target] === TP || this.run.kind[row] === TP || !this.counts(row)) continue;
       if (!this.takenFor.has(row) && !this.takenFor.has(~target)) this.takenFor.set(row, target).set(~target, row);
     }
   }
@@ -77,8 +81,9 @@ class Outcomes {
   /** Its place in the confusion matrix, as actual * (classes + 1) + predicted, or -1 if it has none of its own. */
   cell(item) {
     const [background, kind, label] = [this.tables.classes.length, this.kind(item), this.label(item)];
-    if (kind === IGNORED || (item < 0 && (kind === TP || this.takenFor.has(item)))) return -1;
-    if (item < 0) return label * (background + 1) + background;
+    const taker = item < 0 ? this.takenFor.get(item) : undefined;
+    if (kind === IGNORED || (item < 0 && kind === TP) || this.run.kind[taker] < TP) return -1;
+    if (item < 0) return label * (background + 1) + (this.run.label[taker] ?? background);
     const actual = kind === TP ? label : (this.objects.label[this.takenFor.get(item)] ?? background);
     return actual * (background + 1) + label;
   }
@@ -92,8 +97,11 @@ class Outcomes {
 
 const latest = new Map();
 
-export function outcomesOf(tables, run, view) {
-  const threshold = Number.parseFloat(view.threshold);
-  if (!Object.is(latest.get(run)?.threshold, threshold)) latest.set(run, new Outcomes(tables, run, threshold));
-  return latest.get(run);
+export function outcomesOf(tables, run, view, inSlice) {
+  const [threshold, verdicts] = [Number.parseFloat(view.threshold), inSlice ?? tables.runs[run].verdicts];
+  const key = `${run} ${Boolean(inSlice)}`;
+  if (!Object.is(latest.get(key)?.threshold, threshold) || latest.get(key).verdicts !== verdicts) {
+    latest.set(key, new Outcomes(tables, run, threshold, verdicts));
+  }
+  return latest.get(key);
 }

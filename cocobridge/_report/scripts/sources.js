@@ -1,5 +1,5 @@
-// Where the viewer gets tables, photos, outlines and suspect labels: from the server, or from the report's own file.
-// A table of outlines is 0 for the objects, and then one for each run.
+// Where the viewer gets tables, photos, drawings and details: from the server, or from the report's own file.
+// Details are what is needed only now and then: outlines, suspect labels, and the verdicts within a slice.
 
 import { embedded, one } from "cocobridge/dom.js";
 
@@ -27,39 +27,67 @@ async function ask(path) {
   return response;
 }
 
-export const askJson = async (path) => (await ask(path)).json();
+const askTables = async (path) => unpack(await (await ask(path)).arrayBuffer());
 
-export const askTables = async () => unpack(await (await ask("tables")).arrayBuffer());
+/** Undo `packing.compressed`. */
+export async function uncompressed(text) {
+  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return unpack(await new Response(stream).arrayBuffer());
+}
+
+/** Remember the latest answers, but not a failure. */
+function recalling(most, compute) {
+  const known = new Map();
+  return async (key) => {
+    if (!known.has(key)) known.set(key, compute(key));
+    if (known.size > most) known.delete(known.keys().next().value);
+    try {
+      return await known.get(key);
+    } catch (error) {
+      known.delete(key);
+      throw error;
+    }
+  };
+}
 
 export async function served() {
-  const tables = await askTables();
-  const sizeOf = remembering((image) => askJson(`photos/${image}/size`));
-  const known = remembering(() => new Map());
+  const tables = await askTables("tables");
+  const aboutPhoto = recalling(1000, async (image) => (await ask(`photos/${image}/size`)).json());
+  const [small, large] = [500, 6].map((most) => recalling(most, askTables));
+  const listed = (name, values) => values.map((value) => `${name}=${value}`).join("&");
   return {
     tables,
-    suspects: remembering((run) => askJson(`suspects/${run}`)),
-    async photo(image, large) {
-      const size = tables.photographed[image] && (await sizeOf(image)).size;
-      return size ? { size, url: `photos/${image}/${large ? "large" : "small"}` } : null;
+    async photo(image, isLarge) {
+      const about = tables.has_photos ? await aboutPhoto(image) : undefined;
+      return about?.size ? { ...about, url: `photos/${image}/${isLarge ? "large" : "small"}` } : about;
     },
-    async outlines(table, rows) {
-      const wanted = rows.filter((row) => !known(table).has(row));
-      const found = wanted.length ? await askJson(`outlines/${table}?row=${wanted.join("&row=")}`) : [];
-      for (const [index, row] of wanted.entries()) known(table).set(row, found[index]);
-      return rows.map((row) => known(table).get(row));
+    async drawings(image, runs, isLarge) {
+      return (
+        await (isLarge ? large : small)(`drawings/${image}/${isLarge ? "large" : "small"}?${listed("run", runs)}`)
+      ).runs;
     },
+    async details(name, number, rows) {
+      if (rows?.length === 0) return [];
+      const path = `details/${name}/${number}?${listed("row", rows ?? [])}`;
+      return (await (name === "verdicts" ? large : small)(path))[name];
+    },
+    sliceCounts: (query) => askTables(`slices/${query}`),
   };
 }
 
 export async function enclosed() {
-  const bytes = Uint8Array.from(atob(one("#sample").textContent), (letter) => letter.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const tables = unpack(await new Response(stream).arrayBuffer());
-  const photos = embedded("#photos");
+  const tables = await uncompressed(one("#sample").textContent);
+  const [photos, drawings] = ["#photos", "#drawings"].map((selector) => embedded(selector));
+  const drawn = remembering((image) => uncompressed(drawings[image]));
   return {
     tables,
-    suspects: (run) => tables.suspects[run],
-    photo: (image) => photos[image],
-    outlines: (table, rows) => rows.map((row) => tables.outlines[table][row]),
+    photo: (image) => photos[image] ?? undefined,
+    async drawings(image, runs) {
+      const every = (await drawn(image)).runs;
+      return runs.map((run) => every[run]);
+    },
+    details: (name, number, rows) =>
+      rows?.map((row) => tables.details[name][number][row]) ?? tables.details[name][number],
   };
 }

@@ -1,5 +1,7 @@
 // What the reader has chosen. It lives in the address, so that a link or the Back button restores it.
 
+import { all } from "cocobridge/dom.js";
+
 const LASTING = ["run", "baseline", "threshold", "sort", "show"];
 const listeners = [];
 
@@ -16,8 +18,15 @@ function announce() {
 
 /** Alter some of the view; "" takes a choice back. `passing` is for small steps, which Back should skip. */
 export function change(changes, passing = false) {
-  history[passing ? "replaceState" : "pushState"](null, "", address({ ...current(), ...changes }));
+  const state = passing ? history.state : { from: address(current()) };
+  history[passing ? "replaceState" : "pushState"](state, "", address({ ...current(), ...changes }));
   announce();
+}
+
+/** Take choices back. If that leads to the view before this one, go back to it, so that Back does not stop there too. */
+export function undo(...names) {
+  change(Object.fromEntries(names.map((name) => [name, ""])), true);
+  if (history.state?.from === address(current())) history.back();
 }
 
 /** Call `listener` with the view, now and whenever it changes. */
@@ -26,13 +35,12 @@ export function follow(listener) {
   listener(current());
 }
 
-/** Put the filters of `query` in place of those that are set. */
+/** Put the filters of `query` in place of those that are set. A type alone narrows the class that is chosen. */
 export function showExamples(query) {
-  const cleared = Object.keys(current()).filter((name) => !LASTING.includes(name));
-  change({
-    ...Object.fromEntries(cleared.map((name) => [name, ""])),
-    ...Object.fromEntries(new URLSearchParams(query)),
-  });
+  const asked = Object.fromEntries(new URLSearchParams(query));
+  const kept = Object.keys(asked).join() === "type" ? [...LASTING, "class"] : LASTING;
+  const cleared = Object.keys(current()).filter((name) => !kept.includes(name));
+  change({ ...Object.fromEntries(cleared.map((name) => [name, ""])), ...asked });
   document.querySelector("#images").scrollIntoView();
 }
 
@@ -44,6 +52,21 @@ export function position(text, length, otherwise) {
 /** The positions of the run that is shown, and of the one that it is set against. */
 export function chosenRuns(view, runs) {
   return { run: position(view.run, runs, Math.min(1, runs - 1)), baseline: position(view.baseline, runs, 0) };
+}
+
+/** One choice of run, and one of baseline, hold for the whole page. */
+export function startRunChoice(runs) {
+  for (const select of all(".choice select")) {
+    select.addEventListener("input", () => change({ [select.name]: select.value, page: "" }));
+  }
+  follow((view) => {
+    const chosen = chosenRuns(view, runs);
+    for (const select of all(".choice select")) select.value = chosen[select.name];
+    for (const role of ["run", "baseline"]) {
+      for (const part of all(`[data-${role}]`))
+        part.classList.toggle("other", part.dataset[role] !== `${chosen[role]}`);
+    }
+  });
 }
 
 addEventListener("popstate", announce);

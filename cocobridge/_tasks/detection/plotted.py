@@ -1,4 +1,4 @@
-"""The figures that only charts and pages ask for."""
+"""The numbers that only charts and pages ask for."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cocobridge._core.arrays import Bools, Floats, Ints
+from cocobridge._core.arrays import Bools, Floats
 from cocobridge._core.findings import Finding
 from cocobridge._core.output import threshold_text
 from cocobridge._core.tables import Table
@@ -20,6 +20,9 @@ from cocobridge._tasks.detection.tuning.goal import bin_edges
 
 _STEPS = 100
 _POINTS = 200
+_MOST_SCORES = 60_000
+"""Up to this many detections over all runs, a report holds every score."""
+_MOST_CELLS = 200_000
 
 
 class Waterfalls(NamedTuple):
@@ -81,7 +84,7 @@ def score_range(runs: Sequence[Evaluation]) -> tuple[float, float]:
 
 def threshold_stops(runs: Sequence[Evaluation]) -> list[float]:
     """List a slider's positions: even steps, and more where the true positives crowd, as they do near 1 for some."""
-    stops = {float(f"{at:.6g}") for at in np.linspace(*score_range(runs), _STEPS + 1)}
+    stops = set(_even_steps(runs, _STEPS))
     if len(scores := np.concatenate([run.predictions.score[run.verdicts.true] for run in runs])):
         quantiles = np.quantile(scores, np.linspace(0, 1, _STEPS // 2 + 1), method="lower")
         stops |= {float(threshold_text(at, quantiles)) for at in quantiles}
@@ -89,18 +92,40 @@ def threshold_stops(runs: Sequence[Evaluation]) -> list[float]:
     return sorted(stops)
 
 
-def counts_between(run: Evaluation, stops: Sequence[float]) -> dict[str, Ints]:
-    """Count true and false positives by label and stop: those that reach it, but not the next."""
-    found, shape = run.predictions, (len(run.gt.classes), len(stops) + 1)
-    cell = found.label * shape[1] + np.searchsorted(stops, found.score, side="right")
-    marks = {"tp": run.verdicts.true, "fp": run.verdicts.false}
+def counts_by_threshold(runs: Sequence[Evaluation]) -> dict[str, Any]:
+    """Return what a page needs to count at any of the `levels`, which are score thresholds in ascending order.
+
+    If it `has_every_score`, any other threshold counts as the next level above it does.
+    """
+    stops, scores = threshold_stops(runs), [run.predictions.score for run in runs]
+    has_every_score = sum(map(len, scores)) <= _MOST_SCORES
+    steps = 10 * _STEPS if 10 * _STEPS * len(runs) * len(runs[0].gt.classes) <= _MOST_CELLS else _STEPS
+    levels = np.union1d(stops, np.concatenate(scores) if has_every_score else _even_steps(runs, steps))
     return {
-        name: np.bincount(cell[marked], minlength=shape[0] * shape[1]).reshape(shape)[:, 1:]
-        for name, marked in marks.items()
+        "stops": stops,
+        "levels": levels,
+        "has_every_score": has_every_score,
+        "objects": [counts.objects for counts in runs[0].counts],
+        "runs": [
+            {"name": run.name, "thresholds": run.thresholds, "own": [(each.tp, each.fp) for each in run.counts]}
+            | {"tp": _between(run, levels, run.verdicts.true), "fp": _between(run, levels, run.verdicts.false)}
+            for run in runs
+        ],
     }
+
+
+def _between(run: Evaluation, levels: Floats, marked: Bools) -> Table:
+    """Count the marked detections by label and level: those that reach it, but not the next."""
+    level = np.searchsorted(levels, run.predictions.score[marked], side="right") - 1
+    cells, count = np.unique((run.predictions.label[marked] * len(levels) + level)[level >= 0], return_counts=True)
+    return {"label": cells // len(levels), "level": cells % len(levels), "count": count}
+
+
+def _even_steps(runs: Sequence[Evaluation], steps: int) -> list[float]:
+    return [float(f"{at:.6g}") for at in np.linspace(*score_range(runs), steps + 1)]
 
 
 def under_threshold(run: Evaluation) -> Bools:
     """Mark the missed objects that a detection under the score threshold finds, or is aimed at."""
-    counted = run.verdicts.true | run.verdicts.false
+    counted = run.verdicts.true | run.error_types.aiming
     return run.error_types.missed(run.kept & counted) & ~run.error_types.missed(counted)

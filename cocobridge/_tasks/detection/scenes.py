@@ -5,16 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cocobridge._core.arrays import Bools, Ints
-from cocobridge._core.columns import Detections, GroundTruth
-from cocobridge._core.errors import OptionError
-from cocobridge._core.slices import MOST_SLICES, MOST_VALUES, partition
+from cocobridge._core.arrays import Bools, Floats, Ints
+from cocobridge._core.columns import Classes, Detections, GroundTruth
+from cocobridge._core.slices import Slice
 from cocobridge._engine.regrouping import across_classes
 from cocobridge._engine.rules import Rules
 from cocobridge._tasks.detection.audit.result import audit_run
-from cocobridge._tasks.detection.errors.error_types import BACKGROUND, BOTH, TYPES
+from cocobridge._tasks.detection.errors.error_types import BACKGROUND, BOTH, TYPES, error_types
 from cocobridge._tasks.detection.evaluation import Evaluation
-from cocobridge._tasks.detection.slices import attribute_names, usual_fields
 
 KINDS = (*TYPES, "under_threshold", "tp", "ignored")
 
@@ -33,23 +31,47 @@ class Part(NamedTuple):
         return Part(np.ones(len(runs[0].gt.images), dtype=bool), objects, detections)
 
 
-def scene_tables(runs: Sequence[Evaluation], by: Sequence[str], part: Part) -> dict[str, Any]:
-    gt, images = runs[0].gt, np.flatnonzero(part.images).tolist()
+def scene_tables(runs: Sequence[Evaluation], part: Part) -> dict[str, Any]:
+    gt = runs[0].gt
     return {
-        "kinds": KINDS,
         "overlap": runs[0].geometry.overlap,
         "outlined": runs[0].geometry.shape != "boxes",
-        "classes": gt.classes.names,
-        "images": {
-            "id": [str(gt.images.ids[image]) for image in images],
-            "file_name": [gt.images.file_names[image] for image in images],
-            "size": gt.images.sizes_wh[part.images],
-        },
-        "objects": _placed(gt, part.objects, part)
-        | {"countable": runs[0].verdicts.countable[part.objects], "crowd": gt.crowd[part.objects]},
+        "objects": _placed(gt, part.objects, part) | {"crowd": gt.crowd[part.objects]},
         "runs": [_detections(run, rows, part) for run, rows in zip(runs, part.detections, strict=True)],
-        "fields": _fields(runs, by, part),
     }
+
+
+def verdict_columns(run: Evaluation, rows: Bools, objects: Bools, within: Slice | None = None) -> dict[str, Any]:
+    """Say what became of the marked detections, whatever their score. A slice of objects is matched as `--where` does.
+
+    A detection outside the slice is ignored, but has an `aim`: the object that it is aimed at does not count as missed.
+    """
+    typed = run.error_types
+    if within is not None:
+        typed = error_types(run.within([within]).matcher, run.scoring.iou_threshold, run.counting_rules, typed)
+    verdicts, every_kind = typed.verdicts, typed.kind.astype(np.int8)
+    kind = np.where(verdicts.false, every_kind, np.int8(KINDS.index("ignored")))
+    kind[verdicts.true] = KINDS.index("tp")
+    aims = typed.matcher.detections.outside is not None
+    return {
+        "kind": kind[rows],
+        "aim": np.where(typed.aiming, every_kind, kind)[rows] if aims else None,
+        "object": renumbered(typed.nearest[rows], objects),
+        "overlap": typed.overlap.astype(np.float32)[rows],
+        "countable": verdicts.countable[objects],
+    }
+
+
+def outline(run: Evaluation, table: GroundTruth | Detections, row: int) -> list[Floats]:
+    """Return the geometry's lines. Keypoints are joined as their own category says, if it does."""
+    lines = run.geometry.outline(table, row)
+    if run.geometry.shape != "keypoints" or table.keypoints is None:
+        return lines
+    points = table.keypoints[row]
+    if (limbs := _limbs(run.gt.classes, int(table.label[row]), len(points))) is None:
+        return lines
+    shown = (points[:, 2] > 0) | isinstance(table, Detections)
+    return [*points[limbs[shown[limbs].all(axis=1)], :2], *(line for line in lines if len(line) == 1)]
 
 
 def suspects_of(run: Evaluation) -> list[dict[str, Any]]:
@@ -81,16 +103,12 @@ def _placed(table: GroundTruth | Detections, rows: Bools, part: Part) -> dict[st
 
 
 def _detections(run: Evaluation, rows: Bools, part: Part) -> dict[str, Any]:
-    typed, verdicts = run.error_types, run.verdicts
-    kind = np.select([verdicts.true, verdicts.false], [KINDS.index("tp"), typed.kind], KINDS.index("ignored"))
     detection, taken = _mix_ups(run, rows)
     return _placed(run.predictions, rows, part) | {
         "name": run.name,
         "thresholds": run.thresholds,
         "score": run.predictions.score[rows],
-        "kind": kind[rows],
-        "object": renumbered(typed.nearest[rows], part.objects),
-        "overlap": typed.overlap[rows].astype(np.float32),
+        "verdicts": verdict_columns(run, rows, part.objects),
         "mix_ups": {"detection": renumbered(detection, rows), "object": renumbered(taken, part.objects)},
     }
 
@@ -106,27 +124,11 @@ def _mix_ups(run: Evaluation, held: Bools) -> tuple[Ints, Ints]:
     return rows[matcher.ranking.rows[pairs.position]], pairs.object
 
 
-def _fields(runs: Sequence[Evaluation], by: Sequence[str], part: Part) -> list[dict[str, Any]]:
-    """List what was asked for, and whatever else cuts the data into a few slices. Row `i` has the value `slots[i]`."""
-    listed = []
-    for name in dict.fromkeys([*by, *usual_fields(runs[0].gt), *attribute_names(runs[0].gt)]):
-        field = runs[0].field_named(name)
-        slices = partition(field, MOST_SLICES if name in by else MOST_VALUES) or []
-        if not slices and name in by:
-            raise OptionError(f"{name} has no value, or more than {MOST_SLICES:,}, so it cannot be sliced by.")
-        if len(slices) < 2 and name not in by:
-            continue
-        of_runs = (field if run is runs[0] else run.field_named(name) for run in runs)
-        listed.append(
-            {
-                "name": name,
-                "of_images": field.of_images,
-                "slots": field.slots[part.images if field.of_images else part.objects],
-                "detections": [
-                    None if each.detections is None else each.detections[rows]
-                    for each, rows in zip(of_runs, part.detections, strict=True)
-                ],
-                "slices": [{"value": each.value, "chosen": each.chosen} for each in slices],
-            }
-        )
-    return listed
+def _limbs(classes: Classes, label: int, keypoints: int) -> Ints | None:
+    """Read a COCO category's `skeleton`. It numbers the keypoints from 1, unless it holds a 0."""
+    try:
+        limbs = np.array(classes.attributes["skeleton"][label], dtype=np.int64).reshape(-1, 2)
+        limbs -= min(limbs.min(), 1)
+    except (KeyError, TypeError, ValueError):
+        return None
+    return limbs[(limbs < keypoints).all(axis=1)]

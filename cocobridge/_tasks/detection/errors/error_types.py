@@ -94,44 +94,55 @@ class ErrorTypes:
         return ap, np.array([*map(corrected, range(MISSED)), without_missed]) - ap
 
 
-def error_types(matcher: Matcher, iou_threshold: float, rules: Rules) -> ErrorTypes:
-    """Give each detection that found nothing the first type that fits it."""
-    verdicts = judge(matcher, iou_threshold, rules)
-    (own, other), (own_object, other_object) = _nearest(matcher, verdicts, rules, min(BACKGROUND_IOU, iou_threshold))
+def error_types(matcher: Matcher, iou_threshold: float, rules: Rules, whole: ErrorTypes | None = None) -> ErrorTypes:
+    """Give each detection that found nothing the first type that fits it.
+
+    For a slice of objects, the types of the `whole` run save measuring most detections again.
+    """
+    verdicts, count = judge(matcher, iou_threshold, rules), len(matcher.detections)
+    if whole is None:
+        asked, kind, nearest, overlap = ~verdicts.true, np.full(count, -1), np.full(count, -1), np.full(count, np.nan)
+    else:
+        asked = (verdicts.object < 0) & (whole.verdicts.object >= 0)
+        kind, nearest, overlap = whole.kind.copy(), whole.nearest.copy(), whole.overlap.copy()
+    rows = np.flatnonzero(asked)
+    (own, other), (own_object, other_object) = _nearest(matcher, verdicts, rules, rows, iou_threshold)
     fits = {
-        -1: verdicts.true,
         POOR_LOCALISATION: (own >= BACKGROUND_IOU) & (own <= iou_threshold),
         WRONG_CLASS: other >= iou_threshold,
         DUPLICATE: own >= iou_threshold,
         BACKGROUND: np.maximum(own, other) <= BACKGROUND_IOU,
     }
-    kind = np.select(list(fits.values()), list(fits), BOTH)
-    target = np.select([kind == POOR_LOCALISATION, kind == WRONG_CLASS], [own_object, other_object], -1)
-    by_own = (kind == POOR_LOCALISATION) | (kind == DUPLICATE)
-    cases = [verdicts.object >= 0, by_own, kind != BACKGROUND]
-    nearest = np.select(cases, [verdicts.object, own_object, other_object], -1)
-    return ErrorTypes(
-        matcher, verdicts, kind, target, nearest, np.select(cases, [verdicts.overlap, own, other], np.nan)
-    )
+    kind[rows] = fitting = np.select(list(fits.values()), list(fits), BOTH)
+    cases = [(fitting == POOR_LOCALISATION) | (fitting == DUPLICATE), fitting != BACKGROUND]
+    nearest[rows] = np.select(cases, [own_object, other_object], -1)
+    overlap[rows] = np.select(cases, [own, other], np.nan)
+    kind[verdicts.true] = -1
+    target = np.where((kind == POOR_LOCALISATION) | (kind == WRONG_CLASS), nearest, -1)
+    matched = np.flatnonzero(verdicts.object >= 0)
+    nearest[matched], overlap[matched] = verdicts.object[matched], verdicts.overlap[matched]
+    return ErrorTypes(matcher, verdicts, kind, target, nearest, overlap)
 
 
-def _nearest(matcher: Matcher, verdicts: Verdicts, rules: Rules, floor: float) -> tuple[Floats, Ints]:
-    """Return each detection's best overlap and that object: with its own class in row 0, with any other in row 1.
+def _nearest(
+    matcher: Matcher, verdicts: Verdicts, rules: Rules, rows: Ints, iou_threshold: float
+) -> tuple[Floats, Ints]:
+    """Return some detections' best overlap and that object: with their own class in row 0, with any other in row 1.
 
     So low a floor keeps many pairs, so detections go in batches too small to reach the limit on pairs.
     """
-    gt, detections = matcher.gt, matcher.detections
-    iou, nearest = np.zeros(2 * len(detections)), np.full(2 * len(detections), len(gt))
-    real = verdicts.countable | beyond_slice(gt)
-    rivals = np.bincount(gt.image, minlength=len(gt.images))[detections.image]
-    rows = np.flatnonzero(~verdicts.true & (rivals > 0))
-    rows = rows[stable_order(detections.image[rows])]
-    for part in track(list(batches(rivals[rows], limits.CANDIDATE_PAIRS_FREELY // 2)), "Sorting errors by type"):
-        batch = across_classes(matcher, gt, detections.take(rows[part]), floor)
+    gt, detections, floor = matcher.gt, matcher.detections, min(BACKGROUND_IOU, iou_threshold)
+    iou, nearest = np.zeros(2 * len(rows)), np.full(2 * len(rows), len(gt))
+    real = verdicts.countable | (beyond_slice(gt) & ~matcher.geometry.unscorable(gt))
+    rivals = np.bincount(gt.image, minlength=len(gt.images))[detections.image[rows]]
+    places = np.flatnonzero(rivals)
+    places = places[stable_order(detections.image[rows[places]])]
+    for part in track(list(batches(rivals[places], limits.CANDIDATE_PAIRS_FREELY // 2)), "Sorting errors by type"):
+        batch = across_classes(matcher, gt, detections.take(rows[places[part]]), floor)
         pairs = batch.overlaps(rules, floor)
         pairs = pairs.take(real[pairs.object])
-        row = rows[part][batch.ranking.rows[pairs.position]]
-        slot = row + len(detections) * (detections.label[row] != gt.label[pairs.object])
+        place = places[part][batch.ranking.rows[pairs.position]]
+        slot = place + len(rows) * (detections.label[rows[place]] != gt.label[pairs.object])
         np.maximum.at(iou, slot, pairs.iou)
         best = pairs.iou == iou[slot]
         np.minimum.at(nearest, slot[best], pairs.object[best])
