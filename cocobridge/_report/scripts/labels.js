@@ -62,13 +62,14 @@ function covers(shape, point) {
   return !shape.path || ruler.isPointInPath(shape.path, ...point, "evenodd");
 }
 
-/** How misleading a place is. It is worst on a neighbour alone, and best on nothing. */
+/** How misleading a place is. It is worst on a neighbour alone, and best on nothing, right above or below its shape. */
 function costOf([x, y, width, height], own, near) {
   let cost = 0;
   for (const share of [0.1, 0.5, 0.9]) {
     const point = [x + share * width, y + height / 2];
     const [onOwn, onOther] = [covers(own, point), near.some((shape) => covers(shape, point))];
     cost += onOther ? (onOwn ? 1 : 10) : onOwn ? 0.25 : 0;
+    if (point[0] < own.box[0] || point[0] > own.box[0] + Math.max(own.box[2], width)) cost += 1;
   }
   return cost;
 }
@@ -88,7 +89,7 @@ export function placeLabels(group, marks, shapes, seen, unit) {
     if (room < 0) break;
     const [text, across] = fitted(mark.label, (0.95 * seen[2]) / unit);
     const [width, height, gap] = [across * unit, HEIGHT * unit, (mark.isPoint ? 5 : 1) * unit];
-    const near = shapes.filter((shape) => shape !== mark && meet(shape.box, grown(mark.box, width, height)));
+    const near = shapes.filter((shape) => shape !== mark && shape.look !== "ignored" && meet(shape.box, grown(mark.box, width, height)));
     const offsets = [0, -width].flatMap((x) => [-height - gap, gap].map((y) => [x, y]));
     if (!mark.outline) offsets.unshift([-width / 2, -height / 2]);
     let best;
@@ -112,7 +113,7 @@ export function placeLabels(group, marks, shapes, seen, unit) {
         "g",
         attributes,
         svg("rect", { width: across, height: HEIGHT }),
-        Boolean(mark.area) && svg("circle", pin),
+        Boolean(mark.area || mark.extent) && svg("circle", pin),
         svg("text", { x: PADDING, y: SIZE - 0.5, "font-size": SIZE }, text),
       ),
     );

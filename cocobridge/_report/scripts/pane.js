@@ -84,6 +84,7 @@ function draw({ item, look, stands, drawn, dots, extent, isPoint, isArea }, open
     { "data-item": item, class: `${look} ${stands ? "chosen" : "faint"}${isPoint ? " point" : ""}` },
     (opened || stands) && path("halo", drawn),
     path(isArea ? "line area" : "line", drawn),
+    (opened || stands) && path("halo frame", extent),
     path("extent", extent),
     ["dots halo", "dots", "dots hole"].map((part) => path(part, dots)),
   );
