@@ -9,13 +9,16 @@ import numpy as np
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import NOTHING, Key
+from cocobridge._core.drift import Pairing
 from cocobridge._core.errors import InputError, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import error_metrics, fractions
-from cocobridge._core.options import ClassOptions, CommonOptions
+from cocobridge._core.options import ClassOptions, CommonOptions, MergeOptions
 from cocobridge._io.files.words import class_key
+from cocobridge._io.mapping.vocabulary import check_predicted_names
 from cocobridge._io.samples.class_scores import Ranking, read_labels, read_rankings
 from cocobridge._io.samples.pairing import Dataset, Pair
+from cocobridge._tasks.classify_drift import pair_classes
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.scorer import Totals
 from cocobridge._tasks.common.spellings import folded, respellings, spelling_finding
@@ -25,7 +28,7 @@ _TOP = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifyOptions(ClassOptions, CommonOptions):
+class ClassifyOptions(MergeOptions, ClassOptions, CommonOptions):
     pass
 
 
@@ -73,6 +76,7 @@ class Classify(SampleTask[ClassifyRules]):
         true = list(dict.fromkeys(pair.truth for pair in pairs))
         complete = any(pair.prediction.scores is not None for pair in pairs)
         predicted = list(dict.fromkeys(key for each in columns for key in each))
+        found += self._check_names(true, predicted, complete, predictions.source)
         found += self._settle(true, predicted, complete, len(pairs), truth.source, predictions.source)
         ids = set(self.classes.values())
         labels = self._numbers(true, truth.source, predicted=False)
@@ -102,7 +106,7 @@ class Classify(SampleTask[ClassifyRules]):
         classes: Ints = pair.prediction[0]
         scores: Floats | None = pair.prediction[1]
         label, written = pair.truth
-        if self.class_map:
+        if self.class_map or self.merges:
             classes, scores = _each_class_once(classes, scores)
         best, rank, shared = rank_of(label, classes, scores, self.rules.ties)
         notes = []
@@ -128,6 +132,9 @@ class Classify(SampleTask[ClassifyRules]):
         metrics |= {key: mean_of(values, among) for key, values in each.items()}
         return Totals(metrics, each | {"images": true.astype(np.int64), "predicted": predicted.astype(np.int64)})
 
+    def pair_runs(self, truth: Any, runs: Sequence[Any], tasks: Sequence["Classify"]) -> Pairing:
+        return pair_classes(runs, tasks, [] if truth is None else read_labels(truth, self.given)[1])
+
     def _spelled_alike(self, pairs: list[Pair]) -> tuple[list[Pair], list[Finding]]:
         """Give each class one spelling: that of --names or of an earlier batch, or else the truth's."""
         rankings: dict[Any, Ranking] = {pair.prediction.classes: pair.prediction for pair in pairs}
@@ -148,6 +155,24 @@ class Classify(SampleTask[ClassifyRules]):
             )
             for pair in pairs
         ], [spelling_finding(spellings, is_applied=True)]
+
+    def _check_names(self, true: Sequence[Key], predicted: Sequence[Key], complete: bool, source: str) -> list[Finding]:
+        is_open = self.options.names is None
+        names = list(dict.fromkeys([*self._of_model.values(), *_names(predicted)]))
+        listed = dict(enumerate(dict.fromkeys([*self.classes.values(), *_names(true)]))) if is_open else self.classes
+        if is_open and not _names(true):
+            return []
+        return check_predicted_names(
+            names,
+            listed,
+            _names(true),
+            self.class_map,
+            source=source,
+            spelling=folded,
+            is_complete=complete,
+            is_open=is_open,
+            allow=self.options.allow,
+        )
 
     def _settle(
         self, true: Sequence[Key], predicted: Sequence[Key], complete: bool, images: int, truth: str, predictions: str

@@ -15,10 +15,16 @@ from cocobridge._core.declaration import option
 from cocobridge._core.errors import InputError, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import fractions
-from cocobridge._core.options import ClassOptions, CommonOptions, PathLike
+from cocobridge._core.options import ClassOptions, CommonOptions, MergeOptions, PathLike
 from cocobridge._io.samples.data_yaml import DataYaml
-from cocobridge._io.samples.label_maps import Polygons, classes_of_colours, read_colors, read_label_mapping
-from cocobridge._io.samples.maps import check_finite, check_same_size, is_one_map, list_maps, read_map
+from cocobridge._io.samples.label_maps import (
+    Polygons,
+    classes_of_colours,
+    label_maps_among,
+    read_colors,
+    read_label_mapping,
+)
+from cocobridge._io.samples.maps import as_one_channel, check_finite, check_same_size, is_one_map, list_maps, read_map
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.numbering import ClassPairs, renaming
@@ -30,7 +36,7 @@ _WHITE = 255
 
 
 @dataclass(frozen=True, kw_only=True)
-class SemanticOptions(ClassOptions, CommonOptions):
+class SemanticOptions(MergeOptions, ClassOptions, CommonOptions):
     ignore_index: int | None = option(
         "the true value that is not scored (default: 255)", "truth", type=int, metavar="N"
     )
@@ -123,7 +129,7 @@ class Semantic(SampleTask[SemanticRules]):
     def pair(self, truth: Dataset, predictions: Dataset) -> tuple[list[Pair], list[Finding]]:
         if self.classes.keys() == {0, _WHITE} and not self._is_void_stated:
             self.ignore_index = -1  # The names say that 255 is the foreground.
-        return super().pair(truth, predictions)
+        return super().pair(*label_maps_among(truth, predictions))
 
     def maps(self, pair: Pair) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the two maps as they were saved. Of scores per class and pixel, the best class is taken."""
@@ -134,6 +140,8 @@ class Semantic(SampleTask[SemanticRules]):
             check_finite(prediction, where)
             last = prediction.shape[:2] == truth.shape[:2] != prediction.shape[1:]
             prediction = prediction.argmax(axis=2 if last else 0)
+        if not self.colors:
+            truth, prediction = as_one_channel(truth), as_one_channel(prediction)
         for array, place in ((truth, of_truth), (prediction, where)):
             if array.ndim == 3 and not self.colors:
                 raise InputError(
@@ -149,7 +157,7 @@ class Semantic(SampleTask[SemanticRules]):
     def true_classes(self, values: Ints, in_colour: bool, where: str) -> Ints:
         """Turn saved values into class numbers, and into NOTHING where they are not scored."""
         if in_colour:
-            return classes_of_colours(values, self.colors, where)
+            return self.merging.numbers(classes_of_colours(values, self.colors, where))
         values = np.where(values == _WHITE, 1, values) if self.true_white else values
         if self.mapping is not None:
             labels = np.array([self.mapping.get(value, NOTHING) for value in values.tolist()], dtype=np.int64)
@@ -177,7 +185,7 @@ class Semantic(SampleTask[SemanticRules]):
                 "with all classes.",
                 fix={"reduce_zero_label": True} if one_over else {"ignore_index": ...},
             )
-        return labels
+        return self.merging.numbers(labels)
 
     def predicted_classes(self, values: Ints, in_colour: bool, where: str) -> Ints:
         """A value that is no class is kept as a number, which shows how the model numbers its classes."""
@@ -206,7 +214,7 @@ class Semantic(SampleTask[SemanticRules]):
         return self._scored(counted)
 
     def _may_be_binary(self) -> bool:
-        is_remapped = self.colors or self.mapping or self.options.reduce_zero_label
+        is_remapped = self.merges or self.colors or self.mapping or self.options.reduce_zero_label
         return not is_remapped and self.classes.keys() <= {0, 1}
 
     def _is_in_colour(self, prediction: NDArray[Any]) -> bool:
@@ -351,7 +359,7 @@ class Semantic(SampleTask[SemanticRules]):
             raise InputError(
                 f"{self.preset} takes {unknown[0]} for the last class. Pass {flag('names', 'FILE')} to say which."
             )
-        return predicted.clip(min(self.classes), max(self.classes))
+        return self.merging.numbers(predicted.clip(min(self.classes), max(self.classes)))
 
 
 def image_metrics(true: Ints, predicted: Ints, pixels: Ints) -> dict[str, float]:

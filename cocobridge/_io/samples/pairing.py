@@ -17,8 +17,14 @@ from cocobridge._io.files.source import Source
 from cocobridge._io.mapping.file_names import NameIndex
 from cocobridge._io.tables.table import Table, is_frame
 
-IMAGE_COLUMNS = ("image", "filename", "file", "path", "imagepath", "imagename", "filepath", "img", "imageid", "id")
-CLASS_COLUMNS = ("label", "class", "classname", "classid", "category", "categoryid", "cls", "target")
+IMAGE_COLUMNS = (
+    *("image", "filename", "file", "path", "imagepath", "imagename", "filepath", "img", "imgname", "imgpath"),
+    *("imagefile", "fname", "imageid", "imgid", "id"),
+)
+CLASS_COLUMNS = (
+    *("label", "class", "classname", "labelname", "categoryname", "classid", "labelid", "classindex", "classidx"),
+    *("labelidx", "category", "categoryid", "cls", "target", "labels"),
+)
 
 
 class Dataset(NamedTuple):
@@ -33,6 +39,8 @@ class Dataset(NamedTuple):
     findings: Sequence[Finding] = ()
     ids: Mapping[str, str] | None = None
     """Names by image id, where images have both."""
+    unit: str = "image"
+    """What messages call an item."""
 
     @staticmethod
     def named(source: str, entries: Iterable[tuple[Any, Any]], **more: Any) -> "Dataset":
@@ -81,7 +89,7 @@ def class_name(given: Any) -> str:
 
 def pair_up(truth: Dataset, predictions: Dataset, *, only_predicted: bool) -> tuple[list[Pair], list[Finding]]:
     if not len(truth.items):
-        raise InputError(f"{truth.source} holds no images.")
+        raise InputError(f"{truth.source} holds no {truth.unit}s.")
     found = [*truth.findings, *predictions.findings]
     if truth.names is None or predictions.names is None:
         return _by_position(truth, predictions), found
@@ -89,15 +97,21 @@ def pair_up(truth: Dataset, predictions: Dataset, *, only_predicted: bool) -> tu
     if not rows:
         shortened = ImageFinder(truth._replace(names=_without_ending(truth.names)))
         rows = shortened.match(_without_ending(predictions.names), predictions.source)
+    for side in (truth, predictions) if not rows else ():
+        if kinds := kinds_of(side.names or ()):
+            raise InputError(
+                f"{side.source} has several files for each image, which end in {first_few(list(map(repr, kinds)))}. "
+                "Give a folder that holds only the kind to be scored."
+            )
     if not rows and (predictions.names or predictions.absent is None):
         raise InputError(
-            f"No image of {predictions.source} ({first_few(predictions.names, 3) or 'it has none'}) is named like one "
-            f"of {truth.source} ({first_few(truth.names, 3)}). Name each prediction after its image."
+            f"No {truth.unit} of {predictions.source} ({first_few(predictions.names, 3) or 'it has none'}) is named "
+            f"like one of {truth.source} ({first_few(truth.names, 3)}). Name each prediction after its {truth.unit}."
         )
     missing = [name for row, name in enumerate(truth.names) if row not in rows]
     if missing and not only_predicted and predictions.absent is None:
         raise InputError(
-            f"{predictions.source} has nothing for {len(missing):,} of {counted(len(truth.names), 'image')}: "
+            f"{predictions.source} has nothing for {len(missing):,} of {counted(len(truth.names), truth.unit)}: "
             f"{first_few(missing)}. Predict those too, or pass {flag(images='predicted')} to score the others alone.",
             fix={"images": "predicted"},
         )
@@ -107,8 +121,8 @@ def pair_up(truth: Dataset, predictions: Dataset, *, only_predicted: bool) -> tu
     used = set(rows.values())
     if extra := [name for row, name in enumerate(predictions.names) if row not in used]:
         message = (
-            f"{predictions.source} has {counted(len(extra), 'image')} that {truth.source} has not, which could not be "
-            f"scored: {first_few(extra)}. Check that both are of the same split."
+            f"{predictions.source} has {counted(len(extra), truth.unit)} that {truth.source} has not, which could not "
+            f"be scored: {first_few(extra)}. Check that both are of the same split."
         )
         found.append(Finding("extra-images", message))
     pairs = [
@@ -122,12 +136,12 @@ def pair_up(truth: Dataset, predictions: Dataset, *, only_predicted: bool) -> tu
 def _by_position(truth: Dataset, predictions: Dataset) -> list[Pair]:
     if len(truth.items) != len(predictions.items):
         raise InputError(
-            f"{truth.source} has {counted(len(truth.items), 'image')}, but {predictions.source} has "
+            f"{truth.source} has {counted(len(truth.items), truth.unit)}, but {predictions.source} has "
             f"{len(predictions.items):,}. Give as many of each, or give both as dicts by name."
         )
     names: Sequence[str | None] = truth.names or predictions.names or [None] * len(truth.items)
     return [
-        Pair(name, truth.items[row], predictions.items[row], f"image {row}" if name is None else repr(name))
+        Pair(name, truth.items[row], predictions.items[row], f"{truth.unit} {row}" if name is None else repr(name))
         for row, name in enumerate(names)
     ]
 
@@ -166,8 +180,22 @@ class ImageFinder:
         return NameIndex([f"{name}.png" for name in self.names])  # Else the `left` of `a.left` is taken for a suffix.
 
 
+def kinds_of(names: Sequence[str]) -> dict[str, list[int]]:
+    """Return the rows by their last word, if every image has a file with each of several such words."""
+    kinds: dict[str, dict[str, int]] = {}
+    for row, name in enumerate(names):
+        if not (parts := re.fullmatch(r"(.+)[_.-]([A-Za-z][^/_.-]*)", name)):
+            return {}
+        kinds.setdefault(parts[2], {})[parts[1]] = row
+    images = [each.keys() for each in kinds.values()]
+    is_regular = 1 < len(kinds) <= 8 and all(each == images[0] for each in images)
+    return {kind: list(rows.values()) for kind, rows in kinds.items()} if is_regular else {}
+
+
 def _without_ending(names: Sequence[str]) -> list[str]:
     """Drop words that all names end in, such as "_gtFine_labelTrainIds" or "_x4"."""
-    shared = os.path.commonprefix([name[::-1] for name in names])[::-1] if len(names) > 1 else ""  # noqa: RUF071
+    if len(names) == 1:
+        return [re.sub(r"(?<=\d)(_[A-Za-z][^/_]*)+$", "", names[0])]
+    shared = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
     ending = re.search(r"[_.-][A-Za-z][^/]*$|x\d$", shared)
     return [name.removesuffix(ending[0]) if ending else name for name in names]

@@ -11,7 +11,7 @@ import numpy as np
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.columns import Detections, GroundTruth, Images
-from cocobridge._core.counts import Counts, OperatingPoint
+from cocobridge._core.counts import Counts, ImageCounts, OperatingPoint
 from cocobridge._core.errors import OptionError, counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions, IouType, ScoreThreshold
@@ -24,7 +24,7 @@ from cocobridge._engine.curves import Curves
 from cocobridge._engine.fingerprint import objects_fingerprint, selection_fingerprint
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.operating_point import count_by_class, operating_point, thresholds_by_label, unused_thresholds
+from cocobridge._engine.operating_point import count_by_image, operating_point, thresholds_by_label, unused_thresholds
 from cocobridge._engine.ranking import group_of
 from cocobridge._engine.regrouping import precision_at
 from cocobridge._engine.rules import Rules
@@ -36,6 +36,7 @@ from cocobridge._tasks.detection.benchmarks import benchmark_named, findings_on
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
 from cocobridge._tasks.detection.checks.coverage import check_cap
 from cocobridge._tasks.detection.checks.values import check_threshold
+from cocobridge._tasks.detection.choices import Choices
 from cocobridge._tasks.detection.errors.error_types import ErrorTypes, error_types
 from cocobridge._tasks.detection.errors.rows import detection_rows, object_rows
 from cocobridge._tasks.detection.result import build_result, comparable_by, in_own_terms
@@ -58,10 +59,12 @@ class Scoring:
     """The sides that keep their faults: the labels for `audit` and `convert`, and both for a framework's number."""
     densest: int | None = None
     """The most objects of one class in one image, if that made the cap give way."""
+    choices: Choices = field(default_factory=Choices)
 
     def __post_init__(self) -> None:
         check_iou_threshold(self.iou_threshold)
         self.benchmark.rules(geometry_named(self.geometry_name), self.max_dets)
+        self.choices.check(self.benchmark, geometry_named(self.geometry_name))
 
     @cached_property
     def benchmark(self) -> Benchmark:
@@ -116,6 +119,7 @@ class Evaluation(Run):
     def rules(self) -> Rules:
         """For AP and AR."""
         rules = self.benchmark.rules(self.geometry, math.inf if self.scoring.densest else self.scoring.max_dets)
+        rules = self.scoring.choices.applied(rules)
         return rules if self.gt.true_areas else replace(rules, size_ranges=rules.size_ranges[:1])
 
     @cached_property
@@ -153,9 +157,14 @@ class Evaluation(Run):
         return self.verdicts.found(self.kept)
 
     @cached_property
+    def image_counts(self) -> ImageCounts:
+        """At the operating point, by label and image."""
+        return count_by_image(self.gt, self.predictions, self.verdicts, self.thresholds)
+
+    @cached_property
     def counts(self) -> list[Counts]:
-        """At the operating point, by label."""
-        return count_by_class(self.gt, self.predictions, self.verdicts, self.thresholds)
+        """The same by label."""
+        return self.image_counts.by_class()
 
     @cached_property
     def fixed(self) -> OperatingPoint:
@@ -206,7 +215,7 @@ class Evaluation(Run):
     def field_named(self, name: str) -> "Field":
         from cocobridge._tasks.detection.slices import field_named
 
-        return field_named(name, self.matcher)
+        return field_named(name, self.matcher, self.scoring.choices.sides)
 
     def within(self, slices: "Sequence[Slice]", conditions: Sequence[str] = ()) -> "Evaluation":
         run = self
@@ -237,7 +246,7 @@ class Evaluation(Run):
         from cocobridge._tasks.detection.comparison.resampler import Resampler
 
         readouts = self.benchmark.metrics(self.rules, self.geometry)
-        return Resampler(self.curves.matches, self.verdicts, self.kept, readouts).compute
+        return Resampler(self.curves.matches, self.verdicts, self.kept, readouts, self.image_counts).compute
 
     @property
     def seconds_a_resample(self) -> float:
@@ -257,6 +266,7 @@ class Evaluation(Run):
         return (
             *self.input_findings,
             *self.on_the_cap,
+            *self.scoring.choices.notes,
             *limits,
             *unused,
             *findings_on(self.matcher, self.benchmark, self.rules),
@@ -297,7 +307,8 @@ class Evaluation(Run):
             self.rules,
             self.geometry,
             self.gt.classes,
-            self.counts,
+            self.image_counts,
+            images=self.gt.images,
             fixed=self.fixed,
             backend=backend,
             rules=self.benchmark.label,
@@ -306,6 +317,7 @@ class Evaluation(Run):
                 "input": self.description,
                 **headline,
                 **where,
+                **self.scoring.choices.values,
                 **comparable_by(self.rules, self.geometry, self.gt),
                 **({"objects_hash": objects_fingerprint(self.gt, self.geometry)} if self.classes_are_open else {}),
             },

@@ -27,9 +27,12 @@ from cocobridge._tasks.detection.checks.diagnosis import diagnose
 from cocobridge._tasks.detection.checks.inputs import Inputs, Rereader
 from cocobridge._tasks.detection.checks.readings import as_meant, merge_spellings, score_scale, without_repeats
 from cocobridge._tasks.detection.checks.sidecars import Recorded
+from cocobridge._tasks.detection.choices import in_order_of_classes
 from cocobridge._tasks.detection.defaults import choose_iou_type, choose_rules, lift_cap, with_faults_kept
 from cocobridge._tasks.detection.evaluation import Evaluation, Scoring
 from cocobridge._tasks.detection.given import Given
+
+_COCO_KEYPOINTS = 17
 
 
 def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring) -> Evaluation:
@@ -43,7 +46,7 @@ def load_given(given: Given) -> Evaluation:
     run = naming_every_fault(lambda fix: _load(given.changed(fix)))
     if not given.options.where:
         return run
-    from cocobridge._core.slices import narrowed
+    from cocobridge._core.conditions import narrowed
 
     return narrowed(run, given.options.where)
 
@@ -79,6 +82,11 @@ def prepared_truth(given: Given, gt: GroundTruth) -> tuple[GroundTruth, InputOpt
 
         gt = with_attributes(gt, options.attributes)
     sigmas = gt.sigmas if options.sigmas is None else read_sigmas(options.sigmas)
+    count = 0 if gt.keypoints is None else gt.keypoints.shape[1]
+    if sigmas is None and count not in (0, _COCO_KEYPOINTS) and scoring.geometry_name == "keypoints":
+        sigmas = scoring.benchmark.report_format.default_sigmas(count)
+        message = f"No sigmas are given, so each of the {count} keypoints gets the default of these rules, 1/{count}."
+        notes = [*notes, *([] if sigmas is None else [Finding("default-sigmas", message)])]
     geometry = geometry_named(scoring.geometry_name, sigmas)
     gt = as_meant(replace(gt, findings=(*notes, *gt.findings)), options, geometry)
     return gt, options, scoring, geometry
@@ -88,9 +96,12 @@ def _checked(given: Given, written: GroundTruth, raw: Predictions) -> tuple[Eval
     gt, options, scoring, geometry = prepared_truth(given, written)
     raw = on_scored_images(raw, gt, options, scoring)
     options, on_scores = score_scale(raw, options, scoring.score_threshold)
-    mapped = map_predictions(raw, gt, options)
-    gt, merged = merge_spellings(gt, options)
-    reader = Rereader(raw, written.classes, options, mapped.merged(merged), merged)
+    mapping = scoring.choices.reading(gt.classes, options)
+    mapped = map_predictions(raw, gt, mapping)
+    if scoring.choices.class_agnostic:
+        mapped = mapped._replace(findings=[each for each in mapped.findings if each.code != "ambiguous-classes"])
+    gt, merged = scoring.choices.merged(*merge_spellings(gt, options))
+    reader = Rereader(raw, written.classes, mapping, mapped.merged(merged), merged)
     detections = without_repeats(resolve(raw, gt, options, reader.mapped), gt, options)
     sidecar = recorded_for(given.predictions if given.saved_as is None else given.saved_as, written)
     recorded, stale = (None, [sidecar]) if isinstance(sidecar, Finding) else (sidecar, [])
@@ -101,6 +112,8 @@ def _checked(given: Given, written: GroundTruth, raw: Predictions) -> tuple[Eval
     scored = (gt, detections) if images is None else (gt.on_images(images), detections.on_images(images))
     matcher = Matcher(*scored, geometry, floor=min(scoring.iou_threshold, 0.5))
     found = diagnose(Inputs(gt, detections, matcher, options, reader, images), recorded)
+    if scoring.choices.class_agnostic:
+        matcher = in_order_of_classes(matcher, written, mapped.labels[raw.classes.index])
     run = Evaluation(
         matcher.prepared(scoring.benchmark.rules(geometry)),
         lift_cap(gt, options, scoring, geometry),
