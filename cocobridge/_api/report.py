@@ -5,14 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from cocobridge._commands.bootstrap import check_resampling
+from cocobridge._commands.drift import Drift
 from cocobridge._commands.inputs import task_for
 from cocobridge._commands.several import RunOptions, read_one_or_several, runs_among
+from cocobridge._core.advice import flag
+from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
 from cocobridge._core.options import PathLike
 from cocobridge._core.parallel.workers import Executor, working
 from cocobridge._io.files.inputs import note_inputs, protecting_inputs
-from cocobridge._report.page import Report, check_outputs, write_report
+from cocobridge._report.page import Report, check_outputs, write_drift_report, write_report
 from cocobridge._report.presentations import presentation_of
 
 
@@ -37,6 +40,7 @@ def report(
     The arguments that are not listed are those of `compare`. With `image_dir`, the errors are drawn on their photos.
 
     Args:
+        ground_truth: As in `evaluate`. Or what `drift` returned, whose page shows both sides of each change.
         predictions: One run in any format; or several, as a list of paths or a dict by name.
         output: The page, whose name ends in `.html`.
         plots: A folder in which to save the plots as PNG, too.
@@ -51,6 +55,12 @@ def report(
         >>> cb.report("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", output="report.html").output.name
         'report.html'
     """
+    if isinstance(ground_truth, Drift):
+        others = {"predictions": predictions, "plots": plots, "against": against, "by": by or None, **options}
+        if refused := [name for name, value in others.items() if name != "image_dir" and value is not None]:
+            raise OptionError(f"The page of a Drift takes only {flag('image_dir')}, and not {flag(refused[0])}.")
+        check_outputs(Path(output), None)
+        return warn_and_return(write_drift_report(ground_truth, options.get("image_dir"), output))
     chosen = task_for(report, task, options, ground_truth, predictions)
     sources, fields = runs_among(chosen, predictions), [by] if isinstance(by, str) else by
     check_resampling(resamples, seed)

@@ -44,6 +44,29 @@ class Lines(Chart):
     logarithmic: bool = False
 
 
+class Dots(NamedTuple):
+    name: str
+    colour: str
+    x: Sequence[int]
+    y: Sequence[int]
+    weights: Sequence[int]
+    """How many lie on each spot."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scatter(Chart):
+    """Counts against counts, from 0 to `most` both ways, with the diagonal."""
+
+    kind: ClassVar = "scatter"
+
+    series: Sequence[Dots]
+    across: str
+    up: str
+    most: int
+    step: int
+    """Between two ticks."""
+
+
 class Bar(NamedTuple):
     parts: Sequence[tuple[float, float, str]]
     """Each has a start, an end and a colour."""

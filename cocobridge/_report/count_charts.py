@@ -1,13 +1,27 @@
-"""The bar charts, and the confusion matrix."""
+"""The charts of counts: bars, the confusion matrix, and predicted against true counts."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, count, pairwise
 from typing import Any
 
 import numpy as np
 
 from cocobridge._core.output import threshold_text
-from cocobridge._report.charts import FALSE, MISSED, NEUTRAL, TRUE, Bar, Bars, Matrix, Row, cell_text, colours
+from cocobridge._core.result import Result
+from cocobridge._report.charts import (
+    FALSE,
+    MISSED,
+    NEUTRAL,
+    TRUE,
+    Bar,
+    Bars,
+    Dots,
+    Matrix,
+    Row,
+    Scatter,
+    cell_text,
+    colours,
+)
 from cocobridge._report.terminal import signed
 from cocobridge._tasks.detection.errors.confusion import confusion
 from cocobridge._tasks.detection.errors.result import find_errors
@@ -104,6 +118,32 @@ def confusion_matrix(run: Evaluation) -> Matrix:
     )
 
 
+def predicted_counts(results: Mapping[str, Result]) -> list[Scatter]:
+    """Plot each image's number of objects, if the task counts objects."""
+    series = []
+    for (name, result), colour in zip(results.items(), colours(len(results)), strict=True):
+        if result._counts is None:
+            return []
+        table = result._counts[0].table(result._counts[1])
+        spots, weights = np.unique([table["true"], table["predicted"]], axis=1, return_counts=True)
+        errors = ", ".join(f"{key} {cell_text(value, 2)}" for key, value in result.counting.items())
+        series.append(Dots(f"{name}: {errors}", colour, spots[0].tolist(), spots[1].tolist(), weights.tolist()))
+    largest = max([1, *(value for each in series for value in (*each.x, *each.y))])
+    step = next(lead * 10**power for power in count() for lead in (1, 2, 5) if 5 * lead * 10**power >= largest)
+    chart = Scatter(
+        name="predicted_counts",
+        section="errors",
+        title="Predicted against true counts",
+        note="A dot is an image, and a larger one is several. Above the diagonal, too many objects are counted.",
+        series=series,
+        across="true objects",
+        up="predicted objects",
+        step=step,
+        most=step * -(-largest // step),
+    )
+    return [chart]
+
+
 def waterfall(metric: str, entry: Mapping[str, Any], against: str) -> Bars:
     """`entry` is one of a `Diff`'s metrics. The ends are marks and not bars, since the axis does not start at 0."""
     levels = list(accumulate((cause["delta"] for cause in entry["causes"]), initial=entry["standard"]))
@@ -155,7 +195,7 @@ def _stacked(rows: Sequence[tuple[str, str, Sequence[int]]], legend: Sequence[tu
     def bar(counts: Sequence[int]) -> Bar:
         spans = zip(pairwise(accumulate(counts, initial=0)), legend, strict=True)
         parts = [(start, end, colour) for (start, end), (_, colour) in spans if end > start]
-        return Bar(parts, " / ".join(f"{count:,}" for count in counts))
+        return Bar(parts, " / ".join(f"{each:,}" for each in counts))
 
     most = max((sum(counts) for _, _, counts in rows), default=0)
     drawn = [Row(name, [bar(counts)], examples) for name, examples, counts in rows]

@@ -25,7 +25,7 @@ def serve(listener: socket.socket, shown: Presentation[Any]) -> Explorer:
     shown.check_explorable()
     photos, runs, computing = shown.photos(for_a_file=False), list(shown), Lock()
     found = [*gather_findings(shown.results), *(photos.findings() if photos else ())]
-    tables = shown.tables(None) | {"has_photos": bool(photos and photos.are_expected)}
+    tables = shown.tables(None) | {"has_photos": bool(photos and photos.are_expected and not shown.draws_photos)}
     app = application(render("explorer.html", shown=shown, noticed=found), pack(tables))
 
     @app.get("/slices/<int:run>")
@@ -36,8 +36,8 @@ def serve(listener: socket.socket, shown: Presentation[Any]) -> Explorer:
 
     @app.get("/drawings/<int:image>/<any(small, large):side>")
     def send_drawings(image: int, side: str) -> Response:
-        sides = [_numbered(runs, run) for run in request.args.getlist("run", int)]
-        _numbered(range(len(shown.units)), image)
+        sides = [_numbered(range(len(runs)), run) for run in request.args.getlist("run", int)]
+        _numbered(range(len(shown.examples)), image)
         return _packed({"runs": shown.drawings(sides, image, _SIDES_OF_MAPS[side], photos)})
 
     @app.get("/details/<name>/<int:number>")

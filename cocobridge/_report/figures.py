@@ -1,4 +1,4 @@
-"""Which figures there are, and saving them as PNG files."""
+"""Which plots there are, and saving them as PNG files."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,9 @@ Charts = dict[str, Chart]
 def shared_charts(runs: Sequence[Evaluation]) -> Charts:
     """Make the charts that have every run in them."""
     bars = count_charts.ap_by_class(runs), *count_charts.errors_by_type(runs)
-    return {chart.name: chart for chart in (*bars, curve_charts.pr_curves(runs), *curve_charts.sweep_charts(runs))}
+    counts = count_charts.predicted_counts({run.name: run.result for run in runs})
+    curves = curve_charts.pr_curves(runs), *curve_charts.sweep_charts(runs)
+    return {chart.name: chart for chart in (*bars, *counts, *curves)}
 
 
 def own_charts(run: Evaluation, falls: Waterfalls | None) -> Charts:
@@ -40,7 +42,7 @@ def own_charts(run: Evaluation, falls: Waterfalls | None) -> Charts:
 
 
 def save_figures(folder: PathLike, run: Evaluation) -> tuple[Finding, ...]:
-    """Save every figure of one run. Returns a warning if letters cannot be drawn."""
+    """Save every plot of one run. Returns a warning if letters cannot be drawn."""
     return save_charts(folder, shared_charts([run]), {run.name: own_charts(run, waterfalls(run))})[1]
 
 
@@ -61,11 +63,11 @@ def save_charts(folder: PathLike, shared: Charts, by_run: dict[str, Charts]) -> 
             charts[Path(folder, f"{name}{ending}.png")] = replace(chart, title=f"{chart.title}: {run}")
     missing: set[str] = set()
     with together():
-        for path, chart in track(charts.items(), "Saving figures"):
+        for path, chart in track(charts.items(), "Saving plots"):
             with staged(path) as draft:
                 missing |= to_png(chart, draft)
     message = (
-        f"No font that the PNG figures use has {' '.join(sorted(missing)[:8])}, so they show boxes in their place. "
+        f"No font that the PNG files use has {' '.join(sorted(missing)[:8])}, so they show boxes in their place. "
         "For Chinese, Japanese and Korean, install Noto Sans CJK (Debian's fonts-noto-cjk) and delete matplotlib's "
         "cache of fonts. The HTML page uses the browser's fonts."
     )

@@ -1,6 +1,6 @@
 """Write the page of `report`, for any task."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,19 +10,22 @@ from cocobridge._commands.compare import compare_runs
 from cocobridge._commands.several import gather_findings, summary_table, summary_values
 from cocobridge._commands.slices import score_slices
 from cocobridge._core.errors import OptionError
+from cocobridge._core.findings import Finding
 from cocobridge._core.options import PathLike
 from cocobridge._core.result import Result
-from cocobridge._core.tables import Tabular
+from cocobridge._core.tables import Tabular, frame
 from cocobridge._core.task import Run, Task
 from cocobridge._io.files.output import check_target, together, write_text
 from cocobridge._report.figures import check_folder, save_charts
 from cocobridge._report.html import render
-from cocobridge._report.presentations.base import Presentation
+from cocobridge._report.presentations.base import Gallery, Presentation
 from cocobridge._report.provenance import provenance_rows, recorded_settings, software
 from cocobridge._report.sample import MOST_BYTES, Sample, sample
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from cocobridge._commands.drift import Drift
 
 _OPPOSITE = {"better": "worse", "worse": "better"}
 
@@ -38,17 +41,17 @@ class Report(Tabular):
     plots: tuple[Path, ...]
     """The plots saved as PNG."""
     results: dict[str, Result]
-    """What `evaluate` gives for each run, by name."""
+    """What `evaluate` gives for each run, by name. Empty for the page of a `Drift`."""
 
     _SHOWN: ClassVar = ("runs",)
 
     @property
     def runs(self) -> "pd.DataFrame":
         """A row per run: its metrics and, for detection, the micro counts and rates."""
-        return summary_table(self.results)
+        return summary_table(self.results) if self.results else frame({})
 
     def __repr__(self) -> str:
-        return f"<Report of {', '.join(self.results)}: {self.output}>"
+        return f"<Report of {', '.join(self.results) or 'drift'}: {self.output}>"
 
 
 def write_report(
@@ -78,13 +81,10 @@ def write_report(
         provenance=provenance_rows(list(map(shown.settings, shown)), recorded),
         software=software(),
     )
-    found, photos = (*gather_findings(results), *noticed), shown.photos(for_a_file=True)
-    room = MOST_BYTES - len(page(noticed=found, sample=Sample("", [], [], [])).encode())
-    examples = sample(shown, photos, room)
-    found = (*found, *examples.findings)
+    text, found = _with_examples(page, shown, (*gather_findings(results), *noticed))
     with together():
         files, unlettered = ([], ()) if plots is None else save_charts(plots, contents.shared, contents.own)
-        write_text(output, page(noticed=found, sample=examples))
+        write_text(output, text)
     return Report(
         task=task.name,
         output=Path(output),
@@ -93,6 +93,29 @@ def write_report(
         _findings=(*found, *unlettered),
         _values=summary_values(results) | {"output": str(output), "plots": list(map(str, files))},
     )
+
+
+def write_drift_report(drift: "Drift", image_dir: PathLike | None, output: PathLike) -> Report:
+    from cocobridge._report.presentations.drift import DriftGallery
+
+    shown = DriftGallery(drift, image_dir)
+    text, found = _with_examples(
+        partial(render, "drift.html", shown=shown, software=software()), shown, drift._findings
+    )
+    write_text(output, text)
+    values = {"input": drift._values["input"], "runs": [], "output": str(output), "plots": []}
+    new = found[len(drift._findings) :]  # The others have been told already.
+    return Report(task=drift.task, output=Path(output), plots=(), results={}, _findings=new, _values=values)
+
+
+def _with_examples(
+    page: Callable[..., str], shown: Gallery, found: tuple[Finding, ...]
+) -> tuple[str, tuple[Finding, ...]]:
+    """Fill the room that the rest of the page leaves. Returns the page, and the findings with those on the photos."""
+    room = MOST_BYTES - len(page(noticed=found, sample=Sample("", [], [], [])).encode())
+    examples = sample(shown, shown.photos(for_a_file=True), room)
+    found = (*found, *examples.findings)
+    return page(noticed=found, sample=examples), found
 
 
 def check_outputs(output: Path, plots: PathLike | None) -> None:

@@ -56,13 +56,16 @@ class PhotoSet:
         checked = track(self.paths, "Checking photos") if any(self.paths) else self.paths
         self.sizes = [_size_if_whole(path) if path else None for path in checked]
 
-    def jpeg(self, image: int, side: int, quality: int = 85) -> bytes | None:
+    def picture(self, image: int, side: int | None = None) -> Image.Image | None:
         """A photo may turn out to be damaged only now."""
         path = self.paths[image] if self.sizes[image] else None
-        if path is None or (photo := opened(path, side)) is None:
+        if (photo := opened(path, side) if path else None) is None:
             self.sizes[image] = None
-            return None
-        return encoded(photo, "JPEG", quality)
+        return photo
+
+    def jpeg(self, image: int, side: int, quality: int = 85) -> bytes | None:
+        photo = self.picture(image, side)
+        return None if photo is None else encoded(photo, "JPEG", quality)
 
     def about(self, image: int) -> dict[str, Any]:
         """Return the photo's size, or else the note for its tile."""

@@ -15,7 +15,7 @@ from matplotlib.patches import Patch
 from matplotlib.text import Text
 
 from cocobridge._core.typesetting import printable
-from cocobridge._report.charts import FALSE, TRUE, Bars, Chart, Lines, Matrix
+from cocobridge._report.charts import FALSE, NEUTRAL, TRUE, Bars, Chart, Lines, Matrix, Scatter
 from cocobridge._report.count_charts import MOST_CLASSES
 
 _WIDE_FAMILIES = (
@@ -32,7 +32,7 @@ def to_png(chart: Chart, path: Path) -> set[str]:
     axes = figure.add_subplot(axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(length=0, labelsize=9)
-    draw: Any = {"lines": _lines, "bars": _bars, "matrix": _matrix}[chart.kind]
+    draw: Any = {"lines": _lines, "bars": _bars, "matrix": _matrix, "scatter": _scatter}[chart.kind]
     figure.set_size_inches(*draw(axes, chart))
     figure.suptitle(_text(chart.title, 60), x=0.01, ha="left", size=11)
     families = ["DejaVu Sans", *(name for name in _WIDE_FAMILIES if name in font_manager.get_font_names())]
@@ -57,6 +57,17 @@ def _lines(axes: Axes, chart: Lines) -> tuple[float, float]:
     axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(color=_GRID)
     return 5.5, 3.6 + _legend(axes, [(line.name, line.colour) for line in chart.lines if line.name])
+
+
+def _scatter(axes: Axes, chart: Scatter) -> tuple[float, float]:
+    axes.axline((0, 0), slope=1, color=NEUTRAL, linewidth=0.8)
+    for dots in chart.series:
+        sizes = 16 * np.sqrt(dots.weights).clip(max=12)
+        axes.scatter(dots.x, dots.y, sizes, dots.colour, alpha=0.55, linewidths=0, clip_on=False)
+    axes.set(xlim=(0, chart.most), ylim=(0, chart.most), xlabel=chart.across, ylabel=chart.up)
+    axes.locator_params(integer=True)
+    axes.grid(color=_GRID)
+    return 5.5, 5 + _legend(axes, [(dots.name, dots.colour) for dots in chart.series])
 
 
 def _bars(axes: Axes, chart: Bars) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from cocobridge._core.progress import track
 from cocobridge._report.html import data_url
 from cocobridge._report.packing import compressed
 from cocobridge._report.photos import PhotoSet
-from cocobridge._report.presentations.base import Presentation
+from cocobridge._report.presentations.base import Gallery
 
 MOST_BYTES = 9_800_000
 _SIDES = (960, 720, 560, 420, 320, 240, 160)
@@ -21,6 +21,7 @@ class Sample(NamedTuple):
     drawings: Sequence[str]
     """By image, as the photos are. They and the tables are `compressed`."""
     findings: list[Finding]
+    has_photos: bool = False
 
 
 class _Pictures(NamedTuple):
@@ -32,7 +33,7 @@ class _Pictures(NamedTuple):
         return len(str(self))
 
 
-def sample(shown: Presentation[Any], photos: PhotoSet | None, room: int) -> Sample:
+def sample(shown: Gallery, photos: PhotoSet | None, room: int) -> Sample:
     """Fit into `room` bytes. Photos and maps get at least two thirds of those, and shrink to fit."""
     images, needed = shown.example_images()
     limit = room // 3 if photos or shown.has_drawings else room
@@ -40,9 +41,10 @@ def sample(shown: Presentation[Any], photos: PhotoSet | None, room: int) -> Samp
         images = images[: int(len(images) * 0.9 * limit / size)]
     room, step, pictures = room - size, 0, {}
     for done, image in enumerate(track(images, "Drawing examples")):
-        for step in range(max(step - 1, 0), len(_SIDES)):  # noqa: B020 (Images are alike, so start near the last size.)
-            if (drawn := _pictures(shown, photos, image, _SIDES[step])).size <= room // (len(images) - done):
-                break
+        share = room // (len(images) - done)
+        while (drawn := _pictures(shown, photos, image, _SIDES[step])).size > share and step < len(_SIDES) - 1:
+            step += 1
+        step = max(step - (2 * drawn.size < share), 0)  # Images are alike, so the next starts near this one's size.
         if (room := room - drawn.size) < 0:
             tables = compressed(shown.tables(images[:done]))
             break
@@ -50,17 +52,19 @@ def sample(shown: Presentation[Any], photos: PhotoSet | None, room: int) -> Samp
     found = photos.findings() if photos else []
     if len(pictures) < needed:
         message = (
-            f"It takes {counted(needed, shown.metrics.unit)} to show every class, but the page has room for "
+            f"It takes {counted(needed, 'example')} to show every class, but the page has room for "
             f"{len(pictures):,}. `cocobridge explore` shows them all."
         )
         found.append(Finding("examples-cut", message))
     in_order = [pictures[image] for image in sorted(pictures)]
-    return Sample(tables, [each.photo for each in in_order], [each.drawings for each in in_order], found)
+    return Sample(tables, [each.photo for each in in_order], [each.drawings for each in in_order], found, bool(photos))
 
 
-def _pictures(shown: Presentation[Any], photos: PhotoSet | None, image: int, side: int) -> _Pictures:
-    data = photos.jpeg(image, side, quality=70) if photos else None
-    photo = photos.about(image) | ({"url": data_url("image/jpeg", data)} if data else {}) if photos else None
+def _pictures(shown: Gallery, photos: PhotoSet | None, image: int, side: int) -> _Pictures:
+    photo = None
+    if photos and not shown.draws_photos:
+        data = photos.jpeg(image, side, quality=70)
+        photo = photos.about(image) | ({"url": data_url("image/jpeg", data)} if data else {})
     if not shown.has_drawings:
         return _Pictures(photo, "")
-    return _Pictures(photo, compressed({"runs": shown.drawings(list(shown), image, side, photos)}))
+    return _Pictures(photo, compressed({"runs": shown.drawings(range(len(shown.names)), image, side, photos)}))

@@ -71,6 +71,14 @@ def test_the_slider_knows_each_classs_threshold_and_scores_near_one(visit, tmp_p
     assert rows(tab, "#counts")[0][1] == "0.9965"
 
 
+def test_a_class_without_errors_leads_to_its_true_positives(visit, tmp_path):
+    box = (10, 10, 50, 50)
+    gt = dataset([obj(box, 1, 1), obj(box, 2, 2)], ["found", "lost"], images=2)
+    tab = settled(visit(cb.report(gt, [det(box, 0.9)], output=tmp_path / "r.html").output))
+    tab.click("#classes table >> text=found")
+    assert settled(tab).locator("#tiles .labels text").all_text_contents() == ["TP found 0.90"]
+
+
 def test_every_part_is_there(visit, study):
     tab = settled(visit(study))
     charts = set(tab.locator("[data-chart]").evaluate_all("all => all.map(each => each.dataset.chart)"))
@@ -83,7 +91,7 @@ def test_every_part_is_there(visit, study):
     assert "ranking-differs" in tab.inner_text("#summary")
     sliced = cb.evaluate(GT, RUNS[1], by="size", score_threshold=0.4321, iou_threshold=0.6, resamples=0).to_dict()
     expected = [[f"size={row['value']}", f"{row['fixed']['micro']['f1']:.3f}"] for row in sliced["slices"]]
-    assert [[row[0], row[-1]] for row in rows(tab, "#slices")][: len(expected)] == expected
+    assert [[row[0], row[8]] for row in rows(tab, "#slices")][: len(expected)] == expected
     assert cb.audit(GT, RUNS[1]).suspects["evidence"][0] in rows(tab, "#labels")[0][1]
     assert "The AP60 that each type costs" in tab.inner_text("[data-chart=error_costs]")
     for row in (0, 3):

@@ -58,7 +58,7 @@ def test_several_runs_with_their_plots(cli, monkeypatch):
     ]
     assert sorted(map(Path, written["plots"])) == sorted(Path("figures").iterdir())
     assert {"f1_by_threshold.png", "confusion_2_ultralytics.png"} < {Path(path).name for path in written["plots"]}
-    assert [len(Image.open(io.BytesIO(each)).getcolors(2**24)) > 20 for each in drawn.values()] == [True] * 3
+    assert [len(Image.open(io.BytesIO(each)).getcolors(2**24)) > 20 for each in drawn.values()] == [True] * 4
 
 
 def test_threads_leave_matplotlibs_settings_alone():

@@ -97,6 +97,9 @@ def test_merged_instances_are_missed_and_false_segments(tmp_path):
     listed = sorted((*shape["label"][:2], shape["reason"]) for shape in drawings(page)[0]["panes"][2]["shapes"])
     third = "IoU 0.33 with person"
     assert listed == [*[("FN", "person", third)] * 3, ("FP", "person", third), ("TP", "sky", "IoU 1.00")]
+    as_stuff = {"names": ["road", "sky"], "things": [], "merge": "road,sky=scenery"}
+    page = cb.report(truth, found, task="panoptic", **as_stuff, output=page).output
+    assert [shape["label"][:2] for shape in drawings(page)[0]["panes"][2]["shapes"]] == [["TP", "scenery"]]
 
 
 def test_the_true_point_that_is_drawn_as_missed_is_the_one_that_was_not_taken(tmp_path):

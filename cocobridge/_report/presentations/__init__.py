@@ -13,6 +13,10 @@ def presentation_of(task: Task) -> type[Presentation[Any]]:
         from cocobridge._report.presentations.detections import DetectionPresentation
 
         return DetectionPresentation
+    if task.name == "track":
+        from cocobridge._report.presentations.tracks import TrackPresentation
+
+        return TrackPresentation
     from cocobridge._report.presentations.samples import SamplePresentation
 
     return SamplePresentation

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Generic, NamedTuple
 import numpy as np
 
 from cocobridge._core.advice import flag
-from cocobridge._core.arrays import Bools
+from cocobridge._core.arrays import Bools, Ints
+from cocobridge._core.columns import Images
 from cocobridge._core.errors import OptionError
 from cocobridge._core.result import Result
 from cocobridge._core.slices import MOST_SLICES, MOST_VALUES, Slice, partition
@@ -17,10 +18,53 @@ from cocobridge._report.charts import Chart, cell_text, colours
 from cocobridge._report.photos import PhotoSet
 from cocobridge._report.terminal import heading
 
+Size = tuple[float, float]
 Charts = dict[str, Chart]
 """By name."""
 OUTLINES = (("fp", "FP"), ("fn", "FN"), ("tp", "TP"), ("ignored", "crowd or ignored"))
 """The key to the lines of boxes, masks and segments."""
+
+
+class Shape(NamedTuple):
+    look: str
+    """One of tp, fp, fn, ignored, truth, wrong and changed, as the style sheet has them."""
+    label: tuple[str, str, str]
+    """A sign, a name that may be shortened, and a score."""
+    reason: str
+    classes: tuple[str | None, str | None]
+    """The true and the predicted class of the confusion matrix's cell that counts it."""
+    paths: tuple[str, str] = ("", "")
+    """Its lines and its dots."""
+    box: Sequence[float] | None = None
+    """Its x, y, width and height, which are drawn if it has no paths."""
+    item: int | None = None
+    """Shapes with one item are listed once, and are picked together."""
+
+
+class Pane(NamedTuple):
+    title: str = ""
+    size: Size = (0, 0)
+    layer: str = ""
+    is_opaque: bool = False
+    """Otherwise the layer lies over the photo."""
+    shapes: Sequence[Shape] = ()
+    regions: Sequence[tuple[str, float, float]] = ()
+    """Names, each with a place inside what it names."""
+    borders: str = ""
+    problem: str = ""
+    needs_photo: bool = False
+    """It shows nothing else, and so is left out if there are no photos."""
+
+
+class Drawing(NamedTuple):
+    panes: Sequence[Pane] = (Pane(needs_photo=True),)
+    """By default, the photo alone."""
+    legend: Sequence[tuple[str, str]] = ()
+    """Names, each with its colour in CSS."""
+
+    def plain(self) -> dict[str, Any]:
+        panes = [pane._asdict() | {"shapes": [each._asdict() for each in pane.shapes]} for pane in self.panes]
+        return {"panes": panes, "legend": self.legend}
 
 
 class Contents(NamedTuple):
@@ -32,17 +76,90 @@ class Contents(NamedTuple):
     """For the sections that the presentation's own template adds."""
 
 
-class Presentation(ABC, Generic[RunT]):
-    """Runs on one ground truth. Looping over it gives them in order."""
+class Gallery(ABC):
+    """What the viewer needs. It pages through `examples`, which the scripts call images, as they mostly are."""
 
-    page: ClassVar[str] = "page.html"
-    """The report's template. Another one extends this by further sections."""
     script: ClassVar[str]
     """The module that selects examples from the `tables`."""
     has_drawings: ClassVar[bool] = False
     """Whether pictures come from `drawings`, and are not made from the tables."""
-    nothing: ClassVar[str]
+    draws_photos: ClassVar[bool] = False
+    """Whether those hold the photos too, since an example has more than one."""
+    nothing: ClassVar[str] = "(nothing)"
     """What stands for no class in the confusion matrix."""
+
+    names: list[str]
+    """Those of the runs."""
+    examples: Images
+    noun: str
+    """What an example is called."""
+    decimals: int
+
+    @abstractmethod
+    def about(self) -> str:
+        """Say what was scored, and by which rules."""
+
+    @property
+    @abstractmethod
+    def classes(self) -> Sequence[str]:
+        """The names of all runs' classes. A label on a page is a position among these."""
+
+    @abstractmethod
+    def filters(self) -> dict[str, Any]:
+        """Return the values and words of the filters `type`, `change` and `sort`, and the `keys` to what is drawn.
+
+        With `scores`, which is their range, there are the filters and the threshold that need them.
+        """
+
+    @abstractmethod
+    def photos(self, *, for_a_file: bool) -> PhotoSet | None:
+        """None if no photo is to be shown."""
+
+    @abstractmethod
+    def example_images(self) -> tuple[list[int], int]:
+        """Return images in order of need, and how many of the first it takes to show every class."""
+
+    def tables(self, images: Sequence[int] | None) -> dict[str, Any]:
+        """Return what the script filters and draws: for a report's sample, numbered anew in order, or else for all."""
+        every = self.examples
+        held = np.ones(len(every), dtype=bool) if images is None else np.isin(np.arange(len(every)), images)
+        rows = np.flatnonzero(held).tolist()
+        return {
+            "unit": self.noun,
+            "decimals": self.decimals,
+            "classes": self.classes,
+            "nothing": self.nothing,
+            "sampled_from": len(every),
+            "images": {
+                "id": [str(every.ids[image]) for image in rows],
+                "file_name": [every.file_names[image] for image in rows],
+                "size": every.sizes_wh[held],
+            },
+            **self.slice_tables(held),
+            **self.own_tables(held, is_sample=images is not None),
+        }
+
+    def slice_tables(self, examples: Bools) -> dict[str, Any]:
+        return {"fields": [], "slices": []}
+
+    @abstractmethod
+    def own_tables(self, images: Bools, *, is_sample: bool) -> dict[str, Any]:
+        """Among them are the `runs`, each with its `name`. A sample has to hold its `details` too."""
+
+    def details(self, name: str, number: int, rows: Sequence[int]) -> Any:
+        """Return what the explorer's script asks for only when it needs it. None if there is no such thing."""
+        return None
+
+    def drawings(self, runs: Sequence[int], image: int, side: int, photos: PhotoSet | None) -> list[dict[str, Any]]:
+        """Draw one image for some runs, with maps of up to `side` pixels each way."""
+        return []
+
+
+class Presentation(Gallery, Generic[RunT]):
+    """Runs on one ground truth. Looping over it gives them in order."""
+
+    page: ClassVar[str] = "page.html"
+    """The report's template. Another one extends this by further sections."""
 
     def __init__(self, truth: Any, runs: Mapping[str, RunT], by: Sequence[str]) -> None:
         self.truth, self.runs, self.by = truth, runs, by
@@ -50,6 +167,7 @@ class Presentation(ABC, Generic[RunT]):
         self.names, self.colours = list(runs), colours(len(runs))
         self.first = runs[self.names[0]]
         self.metrics, self.units = self.first.result._metric_set, self.first.units
+        self.examples, self.noun, self.decimals = self.units, self.metrics.unit, self.metrics.decimals
 
     def __iter__(self) -> Iterator[RunT]:
         return iter(self.runs.values())
@@ -65,16 +183,21 @@ class Presentation(ABC, Generic[RunT]):
         """Refuse runs whose images cannot be drawn."""
 
     @abstractmethod
-    def about(self) -> str:
-        """Say what was scored, and by which rules."""
-
-    @abstractmethod
     def settings(self, run: RunT) -> dict[str, Any]:
         """Return how a run was read and scored."""
 
     @abstractmethod
     def contents(self, against: Sequence[str | None], recorded: Sequence[Mapping[str, Any]]) -> Contents:
         """Make the report's charts. `recorded` is what each run's sidecar says."""
+
+    @property
+    def rules(self) -> str:
+        """Name them, with any grid that is not COCO's, the merged classes and the conditions."""
+        return self.first.result._title.partition(", ")[2]
+
+    def on_the_sample(self) -> str:
+        classes = ", every class and the top confusions" if self.classes else ""
+        return f"From a sample that has the worst {self.noun}s{classes}."
 
     # Metrics and classes.
 
@@ -95,11 +218,6 @@ class Presentation(ABC, Generic[RunT]):
             title: {name: [each.get(name) for each in by_run] for name in by_run[0] if self.shows(name)}
             for title, by_run in read.items()
         }
-
-    @property
-    @abstractmethod
-    def classes(self) -> Sequence[str]:
-        """The names of all runs' classes. A label on a page is a position among these."""
 
     def labels(self, run: RunT) -> Sequence[int]:
         """Return the label of each row of a run's `per_class`."""
@@ -155,61 +273,18 @@ class Presentation(ABC, Generic[RunT]):
         result: Result = part.result
         return {f"{part.unit}s": len(part.units), self.metrics.headline: result.metrics[self.metrics.headline]}
 
-    # The viewer.
-
-    @abstractmethod
-    def filters(self) -> dict[str, Any]:
-        """Return the values and words of the filters `type`, `change` and `sort`, and the `keys` to what is drawn.
-
-        With `scores`, which is their range, there are the filters and the threshold that need them.
-        """
-
-    @abstractmethod
-    def photos(self, *, for_a_file: bool) -> PhotoSet | None:
-        """None if no photo is to be shown."""
-
-    @abstractmethod
-    def example_images(self) -> tuple[list[int], int]:
-        """Return images in order of need, and how many of the first it takes to show every class."""
-
-    def tables(self, images: Sequence[int] | None) -> dict[str, Any]:
-        """Return what the script filters and draws: for a report's sample, numbered anew in order, or else for all."""
-        units = self.units
-        held = np.ones(len(units), dtype=bool) if images is None else np.isin(np.arange(len(units)), images)
-        rows = np.flatnonzero(held).tolist()
+    def slice_tables(self, examples: Bools) -> dict[str, Any]:
+        """An example lies in a slice of images if its unit does. The verdicts in other slices are `details`."""
         fields = {each.field.name: each.field for each in self.slices if each.field.of_images}
+        places = {name: place for place, name in enumerate(fields)}
         return {
-            "unit": self.metrics.unit,
-            "decimals": self.metrics.decimals,
-            "classes": self.classes,
-            "nothing": self.nothing,
-            "sampled_from": len(units),
-            "images": {
-                "id": [str(units.ids[image]) for image in rows],
-                "file_name": [units.file_names[image] for image in rows],
-                "size": units.sizes_wh[held],
-            },
-            "fields": [field.slots[held] for field in fields.values()],
+            "fields": [field.slots[self.unit_of_example()[examples]] for field in fields.values()],
             "slices": [
                 {"name": f"{each.field.name}={each.value}"}
-                | (
-                    {"field": list(fields).index(each.field.name), "chosen": each.chosen}
-                    if each.field.of_images
-                    else {}
-                )
+                | ({"field": places[each.field.name], "chosen": each.chosen} if each.field.of_images else {})
                 for each in self.slices
             ],
-            **self.own_tables(held, is_sample=images is not None),
         }
 
-    @abstractmethod
-    def own_tables(self, images: Bools, *, is_sample: bool) -> dict[str, Any]:
-        """Among them are the `runs`, each with its `name`. A sample has to hold its `details` too."""
-
-    def details(self, name: str, number: int, rows: Sequence[int]) -> Any:
-        """Return what the explorer's script asks for only when it needs it. None if there is no such thing."""
-        return None
-
-    def drawings(self, runs: Sequence[RunT], image: int, side: int, photos: PhotoSet | None) -> list[dict[str, Any]]:
-        """Draw one image for some runs, with maps of up to `side` pixels each way."""
-        return []
+    def unit_of_example(self) -> Ints:
+        return np.arange(len(self.units))

@@ -80,7 +80,7 @@ class DetectionPresentation(Presentation[Evaluation]):
             counted(len(gt.classes), "class", "classes"),
             counted(objects, "object"),
         )
-        text = f"{run.geometry.title} on {gt.source}, by {run.benchmark.label} rules: {', '.join(sizes)} to find."
+        text = f"{run.geometry.title} on {gt.source}, by {self.rules}: {', '.join(sizes)} to find."
         if len(gt) <= objects:
             return text
         return (
@@ -210,7 +210,7 @@ class DetectionPresentation(Presentation[Evaluation]):
         """`number` is a run's. For outlines, 0 stands for the objects, and the runs follow."""
         runs, shapes = list(self), shapes_of(list(self))
         if name == "outlines" and number < len(shapes) and max(rows, default=-1) < len(shapes[number]):
-            return [svg_paths(outline(self.first, shapes[number], row)) for row in rows]
+            return [svg_paths(outline(self.first.geometry, self.first.gt.classes, shapes[number], row)) for row in rows]
         if name == "suspects" and number < len(runs):
             return self.suspects(runs[number])
         if name == "verdicts" and number < len(runs) and max(rows, default=-1) < len(self.slices):

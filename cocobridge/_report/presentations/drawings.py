@@ -1,6 +1,7 @@
 """One sample's truth, prediction and errors as they were scored: maps as pictures, and shapes as lines over them."""
 
 import colorsys
+import heapq
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,7 +25,7 @@ from cocobridge._io.samples.pairing import Pair
 from cocobridge._report.html import data_url
 from cocobridge._report.packing import svg_paths
 from cocobridge._report.photos import encoded
-from cocobridge._report.presentations.base import OUTLINES
+from cocobridge._report.presentations.base import OUTLINES, Drawing, Pane, Shape, Size
 from cocobridge._tasks.common.overlaps import count_overlaps, values_at
 from cocobridge._tasks.common.scorer import SampleScorer
 from cocobridge._tasks.common.state import SampleResult
@@ -35,10 +36,10 @@ from cocobridge._tasks.restore import Restore
 from cocobridge._tasks.semantic import Semantic
 
 Colour = tuple[int, ...]
-Size = tuple[float, float]
 
 _BLANK, _WRONG = (40, 40, 40), (255, 40, 30)
-_HUES = [0, 0.6, 0.15, 0.33, 0.8, 0.5, 0.08, 0.9, 0.72, 0.22]
+_HUES = [0.6, 0.15, 0.33, 0.8, 0.5, 0.08, 0.9, 0.72, 0.22, 0.42]
+"""Red is left for the errors."""
 _PALETTE = [
     tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, saturation, value))
     for saturation, value in ((0.9, 1), (0.4, 1), (0.95, 0.55))
@@ -52,42 +53,6 @@ _MOST_CONFUSIONS = 24
 _MOST_NAMES = 40
 _SPARSE = 0.5
 """A depth map with a smaller share of valid pixels is drawn with larger points."""
-
-
-class Shape(NamedTuple):
-    look: str
-    """One of tp, fp, fn, ignored, truth and wrong, as the style sheet has them."""
-    label: tuple[str, str, str]
-    """A sign, a name that may be shortened, and a score."""
-    reason: str
-    classes: tuple[str | None, str | None]
-    """The true and the predicted class of the confusion matrix's cell that counts it."""
-    paths: tuple[str, str]
-    """Its lines and its dots."""
-
-
-class Pane(NamedTuple):
-    """Without anything else, it shows the photo."""
-
-    title: str = ""
-    size: Size = (0, 0)
-    layer: str = ""
-    is_opaque: bool = False
-    """Otherwise the layer lies over the photo."""
-    shapes: Sequence[Shape] = ()
-    regions: Sequence[tuple[str, float, float]] = ()
-    """Names, each with a place inside what it names."""
-    borders: str = ""
-
-
-class Drawing(NamedTuple):
-    panes: list[Pane]
-    legend: Sequence[tuple[str, str]] = ()
-    """Names, each with its colour in CSS."""
-
-    def plain(self) -> dict[str, Any]:
-        panes = [pane._asdict() | {"shapes": [each._asdict() for each in pane.shapes]} for pane in self.panes]
-        return {"panes": panes, "legend": self.legend}
 
 
 @dataclass
@@ -129,12 +94,16 @@ class _Map(NamedTuple):
         values, places = np.unique(self.values, return_inverse=True)
         return self._replace(values=np.asarray(convert(values))[places].reshape(self.values.shape))
 
+    def mapped(self, new: Mapping[int, int], *, is_complete: bool = False) -> "_Map":
+        """Values that are not listed stay as they are, unless the mapping `is_complete`."""
+        return self.converted(lambda keys: [new.get(key, NOTHING if is_complete else key) for key in keys.tolist()])
+
     def outline(self, marked: Bools) -> tuple[str, str]:
         """Trace the largest parts. What is too small to be seen at this size has no lines."""
         further = -(-max(marked.shape) // _TRACED_SIDE)
         further = further if marked[::further, ::further].any() else 1
-        lines = contour_generator(z=np.pad(marked[::further, ::further], 1)).lines(0.5)
-        longest = sorted(map(np.asarray, lines), key=len, reverse=True)[:_MOST_LINES]
+        lines: Any = contour_generator(z=np.pad(marked[::further, ::further], 1)).lines(0.5)
+        longest = map(np.asarray, heapq.nlargest(_MOST_LINES, lines, key=len))
         return svg_paths(np.minimum((line - 0.5) * further * self.step, self.size) for line in longest)
 
     def names(self, name_of: Callable[[int], str]) -> list[tuple[str, float, float]]:
@@ -149,7 +118,7 @@ class _Map(NamedTuple):
 
 
 def _photo_alone(task: Any, pair: Pair, scored: SampleResult, canvas: Canvas) -> Drawing:
-    return Drawing([Pane()])
+    return Drawing()
 
 
 def _semantic(task: Semantic, pair: Pair, scored: SampleResult, canvas: Canvas) -> Drawing:
@@ -195,14 +164,16 @@ class _OfSegment(int):
 
 
 def _panoptic(task: Panoptic, pair: Pair, scored: SampleResult, canvas: Canvas) -> Drawing:
-    saved = task.maps(pair)
-    true, predicted = (_OfSegment.each(task.labels(pair, predicted=side)) for side in (False, True))
-    areas, crowds = Areas.of(count_overlaps(*saved), true, predicted), [s.id for s in pair.truth.info if s.iscrowd]
+    saved, info = task.maps(pair), pair.truth.info
+    labels = [_OfSegment.each(task.labels(pair, predicted=side)) for side in (False, True)]
+    areas, crowds = Areas.of(count_overlaps(*saved), *labels), [each.id for each in info if each.iscrowd]
     if not task.rules.recompute_area:
-        areas = areas._replace(true=areas.true | {s.id: s.area for s in pair.truth.info if s.area is not None})
+        areas = areas._replace(true=areas.true | {each.id: each.area for each in info if each.area is not None})
+    (of_true, true), (of_predicted, predicted) = task._fused(labels[0], crowds), task._fused(labels[1], ())
+    areas, sides = areas.fused(of_true, of_predicted), (true, predicted)
     outcomes: Any = match_segments(areas, true, predicted, crowds, every_crowd=task.rules.crowds == "all")[0]
-    ids, sides = [_Map.of(each, canvas.side) for each in saved], (true, predicted)
-    paths = [{key: each.outline(each.values == key) for key in labels} for each, labels in zip(ids, sides, strict=True)]
+    ids = [_Map.of(each, canvas.side).mapped(new) for each, new in zip(saved, (of_true, of_predicted), strict=True)]
+    paths = [{key: each.outline(each.values == key) for key in own} for each, own in zip(ids, sides, strict=True)]
 
     def nearest(side: int, key: int) -> str:
         """Name the segment of the other side that this one overlaps most, with their IoU as it is matched."""
@@ -235,14 +206,12 @@ def _panoptic(task: Panoptic, pair: Pair, scored: SampleResult, canvas: Canvas) 
             shapes.append(Shape("ignored", words, reason, (None, None), paths[side][key]))
 
     def pane(side: int, plain: Pane) -> Pane:
-        held = ids[side].converted(lambda values: np.where(np.isin(values, list(sides[side])), values, NOTHING))
+        held = ids[side].mapped({key: key for key in sides[side]}, is_complete=True)
         regions = held.names(lambda key: task.name_of(sides[side][key]))
         return plain._replace(regions=regions, borders="".join(lines for lines, _ in paths[side].values()))
 
-    def classes(side: int) -> _Map:
-        return ids[side].converted(lambda values: [int(sides[side].get(key, NOTHING)) for key in values.tolist()])
-
-    panes, legend = _label_maps(task, classes(0), classes(1), canvas)
+    true_map, found_map = (each.mapped(own, is_complete=True) for each, own in zip(ids, sides, strict=True))
+    panes, legend = _label_maps(task, true_map, found_map, canvas)
     errors = Pane("Missed and false segments", ids[0].size, shapes=shapes)
     return Drawing([pane(0, panes[0]), pane(1, panes[1]), errors], legend)
 
@@ -283,7 +252,7 @@ def _points(task: Points, pair: Pair, scored: SampleResult, canvas: Canvas) -> D
 def _depth(task: Depth, pair: Pair, scored: SampleResult, canvas: Canvas) -> Drawing:
     truth, valid, depth, _ = task.maps(pair)
     if depth is None:
-        return Drawing([Pane()])
+        return Drawing()
     true, size, step = truth[valid], (valid.shape[1], valid.shape[0]), -(-max(valid.shape) // canvas.side)
     near, far = np.percentile(true, [1, 99])
     # Each pixel shows the nearest valid one, if that is near enough for a laser's points to close their gaps.
@@ -298,9 +267,9 @@ def _depth(task: Depth, pair: Pair, scored: SampleResult, canvas: Canvas) -> Dra
         pixels = colormaps[colours](((values[rows] - low) / (high - low or 1)).clip(0, 1), bytes=True)[..., :3]
         return Pane(title, size, _picture(np.where(shown[..., None], pixels, _BLANK), canvas.side), is_opaque=True)
 
-    enlarged = ", with its points enlarged" if is_sparse else ""
+    enlarged = "; points enlarged" if is_sparse else ""
     panes = [
-        Pane("Photo", size),
+        Pane("Photo", size, needs_photo=True),
         pane(f"Truth, from {near:.3g} (yellow) to {far:.3g}{enlarged}", true, near, far, "viridis_r"),
         pane("Prediction as scored, on the same scale", depth, near, far, "viridis_r"),
         pane("Relative error, up to 50% (dark red)", np.abs(depth / true - 1), 0, 0.5, "Reds"),
@@ -316,7 +285,7 @@ def _restore(task: Restore, pair: Pair, scored: SampleResult, canvas: Canvas) ->
     panes = [
         Pane(title, size, _picture(each.clip(0, 255), canvas.side), is_opaque=True) for title, each in shown.items()
     ]
-    return Drawing([Pane("Photo", size), *panes])
+    return Drawing([Pane("Photo", size, needs_photo=True), *panes])
 
 
 class Style(NamedTuple):

@@ -10,11 +10,11 @@ from cocobridge._core.errors import OptionError, counted
 from cocobridge._core.slices import MOST_VALUES, partition
 from cocobridge._core.tables import Table
 from cocobridge._io.annotations.pictures import confined
-from cocobridge._report.charts import Bars, Matrix, cell_text
-from cocobridge._report.count_charts import bars_by_run, largest_classes
+from cocobridge._report.charts import Bars, Chart, Matrix, cell_text
+from cocobridge._report.count_charts import bars_by_run, largest_classes, predicted_counts
 from cocobridge._report.photos import PhotoSet
-from cocobridge._report.presentations.base import Charts, Contents, Presentation
-from cocobridge._report.presentations.drawings import Canvas, Drawing, Pane, style_of
+from cocobridge._report.presentations.base import Charts, Contents, Drawing, Presentation
+from cocobridge._report.presentations.drawings import Canvas, style_of
 from cocobridge._report.terminal import heading
 from cocobridge._tasks.common.base import KEEPS_NO_PREDICTIONS
 from cocobridge._tasks.common.scenes import SampleColumns, common_classes, example_images
@@ -28,7 +28,6 @@ _TYPES = (("", "any or none"), ("fp", "false positives"), ("fn", "false negative
 class SamplePresentation(Presentation[SampleRun]):
     script = "samples.js"
     has_drawings = True
-    nothing = "(nothing)"
 
     def __init__(self, truth: Any, runs: Mapping[str, SampleRun], by: Sequence[str]) -> None:
         super().__init__(truth, runs, by)
@@ -46,13 +45,17 @@ class SamplePresentation(Presentation[SampleRun]):
         sizes = [counted(len(self.units), self.task.unit)]
         sizes += [counted(len(self.classes), "class", "classes")] if self.classes else []
         scored = f"{self.task.title.capitalize()} on {self.first.truth_name}"
-        return f"{scored}, by {self.task.preset} rules: {', '.join(sizes)}."
+        return f"{scored}, by {self.rules}: {', '.join(sizes)}."
 
     def settings(self, run: SampleRun) -> dict[str, Any]:
         return {"input": run.description} | {key: each for key, each in run.task.settings().items() if each is not None}
 
     def contents(self, against: Sequence[str | None], recorded: Sequence[Mapping[str, Any]]) -> Contents:
-        shared = [self._spread(), *([self._by_class()] if self.task.per_class_metric and self.classes else [])]
+        shared: list[Chart] = [
+            self._spread(),
+            *([self._by_class()] if self.task.per_class_metric and self.classes else []),
+        ]
+        shared += predicted_counts(self.results)
         return Contents(
             {each.name: each for each in shared}, {name: self._matrix(self.runs[name]) for name in self.runs}
         )
@@ -148,10 +151,7 @@ class SamplePresentation(Presentation[SampleRun]):
             kept = {key: column[rows] for key, column in table.items()}
             return kept | {"image": (np.cumsum(images) - 1)[kept["image"]]}
 
-        columns, key, rows = self._columns[run], self.task.per_class_metric, self.class_rows(run)
-        listed = [name for name in (key, "fp", "fn") if name in next(iter(rows.values()), ())]
-        badness = columns.badness(key, np.array([row.get(key) for row in rows.values()], float))
-        labels = np.array(list(rows), int)[np.argsort(-badness, kind="stable")].tolist()
+        columns = self._columns[run]
         return {
             "metrics": [
                 {"key": name, "name": heading(name), "is_whole": column.dtype.kind != "f" or name == "rank"}
@@ -161,6 +161,16 @@ class SamplePresentation(Presentation[SampleRun]):
             ],
             "cells": held(columns.cells),
             "by_class": held(columns.by_class),
+            **self._overview(run),
+        }
+
+    def _overview(self, run: SampleRun) -> dict[str, Any]:
+        """Return the explorer's table of classes, the worst first, and its confusion matrix."""
+        columns, key, rows = self._columns[run], self.task.per_class_metric, self.class_rows(run)
+        listed = [name for name in (key, "fp", "fn") if name in next(iter(rows.values()), ())]
+        badness = columns.badness(key, np.array([row.get(key) for row in rows.values()], float))
+        labels = np.array(list(rows), int)[np.argsort(-badness, kind="stable")].tolist()
+        return {
             "confusion": columns.confusion,
             "class_columns": [[name, heading(name)] for name in listed],
             "class_rows": [
@@ -168,12 +178,12 @@ class SamplePresentation(Presentation[SampleRun]):
             ],
         }
 
-    def drawings(self, runs: Sequence[SampleRun], image: int, side: int, photos: PhotoSet | None) -> list[Any]:
+    def drawings(self, runs: Sequence[int], image: int, side: int, photos: PhotoSet | None) -> list[Any]:
         """An evaluator keeps no predictions, so its images are shown only as photos."""
         canvas, name = Canvas(side, photos.sizes[image] if photos else None), self.units.file_names[image]
         return [
             self.style.draw(run.task, self._pairs[run][name], run.scored[image], canvas).plain()
             if run in self._pairs
-            else Drawing([Pane()]).plain()
-            for run in runs
+            else Drawing().plain()
+            for run in (self.runs[self.names[each]] for each in runs)
         ]

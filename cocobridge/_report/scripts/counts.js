@@ -71,7 +71,7 @@ function classes(byClass, names) {
   const errors = (label) => byClass[label].counts[1] + byClass[label].counts[2];
   const labels = [...names.keys()].filter((label) => byClass[label].counts.some(Boolean));
   const row = (label) => [
-    link(names[label], { class: label }),
+    link(names[label], errors(label) ? { class: label } : { class: label, type: "tp" }),
     ...OUTCOMES.map((type, outcome) => link(count(byClass[label].counts[outcome]), { class: label, type })),
   ];
   return { header: ["", "TP", "FP", "FN"], rows: labels.sort((a, b) => errors(b) - errors(a)).map(row) };

@@ -31,7 +31,8 @@ const threePlaces = new Intl.NumberFormat("en", { minimumFractionDigits: 3, roun
 const grouped = new Intl.NumberFormat("en");
 
 export const count = (value) => grouped.format(value);
-export const counted = (value, noun) => `${count(value)} ${value === 1 ? noun : `${noun}s`}`;
+export const counted = (value, noun) =>
+  `${count(value)} ${value === 1 ? noun : noun.replace(/(ch)?$/, (end) => (end ? "ches" : "s"))}`;
 export const rate = (value) => (Number.isFinite(value) ? threePlaces.format(value.toFixed(60)) : "-");
 
 export function rates(tp, fp, fn) {

@@ -80,7 +80,7 @@ function startFilters({ classes, nothing, slices, runs }) {
     control("pair").length = 1;
     if (pair) add("pair", [[view.pair, pair.join(" taken for ")]]);
     for (const select of all("#filters select")) select.parentElement.hidden = select.length < 2;
-    control("change").parentElement.hidden = run === baseline;
+    control("change").parentElement.hidden ||= run === baseline;
   });
 }
 

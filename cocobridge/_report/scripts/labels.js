@@ -38,22 +38,18 @@ const meet = (a, b) => a[0] < b[0] + b[2] && b[0] < a[0] + a[2] && a[1] < b[1] +
 const holds = (box, [x, y]) => x >= box[0] && x <= box[0] + box[2] && y >= box[1] && y <= box[1] + box[3];
 const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
 
-/** List points of a line that a label may start from: its corners or its outermost points, and some all along it. */
-function anchorsOn(line, seen) {
-  const sides = line.slice(1).map((end, index) => [line[index], end]);
-  const steps = Math.ceil((4 * ANCHORS) / sides.length);
-  const along = sides.flatMap(([[x, y], [u, v]]) =>
-    Array.from({ length: steps }, (_, step) => [x + ((u - x) * step) / steps, y + ((v - y) * step) / steps]),
-  );
-  const outermost = [1, 0].flatMap((axis) => {
-    const sorted = line.toSorted((a, b) => a[axis] - b[axis]);
-    return [sorted[0], sorted.at(-1)];
-  });
-  const [corners, rest] = [line.length < 9 ? line : outermost, along].map((each) =>
-    each.filter((at) => holds(seen, at)),
-  );
-  const few = rest.filter((_, index) => index % Math.ceil(rest.length / ANCHORS) === 0);
-  return [corners, few].flatMap((points) => points.toSorted((a, b) => a[1] - b[1] || a[0] - b[0]));
+const fromTop = (points) => points.sort((a, b) => a[1] - b[1] || a[0] - b[0]);
+
+/** Yield groups of points that a label may start from: a line's corners or outermost points, then some all along it. */
+function* anchorsOn(line, seen) {
+  const outermost = (axis, sign) => line.reduce((a, b) => (sign * b[axis] > sign * a[axis] ? b : a));
+  const corners = line.length < 9 ? line.slice(1) : [0, 1].flatMap((axis) => [outermost(axis, -1), outermost(axis, 1)]);
+  yield fromTop(corners.filter((at) => holds(seen, at)));
+  const steps = Math.ceil((2 * ANCHORS) / line.length);
+  const between = ([x, y], [u, v]) =>
+    Array.from({ length: steps }, (_, step) => [x + ((u - x) * step) / steps, y + ((v - y) * step) / steps]);
+  const along = line.slice(1).flatMap((end, index) => between(line[index], end).filter((at) => holds(seen, at)));
+  yield fromTop(along.filter((_, index) => index % Math.ceil(along.length / ANCHORS) === 0));
 }
 
 function covers(shape, point) {
@@ -81,7 +77,8 @@ function costOf([x, y, width, height], own, near) {
 export function placeLabels(group, marks, shapes, seen, unit) {
   const grown = ([x, y, width, height], across, down) => [x - across, y - down, width + 2 * across, height + 2 * down];
   // Nor may a label hide a shape that is not much larger than itself.
-  const small = shapes.filter(({ box }) => Math.max(box[2], box[3]) < 3 * HEIGHT * unit);
+  const isSmall = ({ box }) => Math.max(box[2], box[3]) < 3 * HEIGHT * unit;
+  const small = shapes.filter((shape) => shape.isPoint || (shape.named && isSmall(shape)));
   const taken = small.map(({ box, isPoint }) => (isPoint ? grown(box, 4 * unit, 4 * unit) : box));
   const labels = [];
   let room = SHARE * seen[2] * seen[3];
@@ -89,18 +86,21 @@ export function placeLabels(group, marks, shapes, seen, unit) {
     if (room < 0) break;
     const [text, across] = fitted(mark.label, (0.95 * seen[2]) / unit);
     const [width, height, gap] = [across * unit, HEIGHT * unit, (mark.isPoint ? 5 : 1) * unit];
-    const near = shapes.filter((shape) => shape !== mark && shape.look !== "ignored" && meet(shape.box, grown(mark.box, width, height)));
+    const reach = grown(mark.box, width, height);
+    const near = shapes.filter((shape) => shape !== mark && shape.look !== "ignored" && meet(shape.box, reach));
     const offsets = [0, -width].flatMap((x) => [-height - gap, gap].map((y) => [x, y]));
     if (!mark.outline) offsets.unshift([-width / 2, -height / 2]);
     let best;
-    for (const anchor of mark.outline ? anchorsOn(mark.outline, seen) : [mark.box.slice(0, 2)]) {
-      for (const [right, down] of offsets) {
-        const left = clamp(anchor[0] + right, seen[0], seen[0] + seen[2] - width);
-        const place = [left, clamp(anchor[1] + down, seen[1], seen[1] + seen[3] - height), width, height];
-        if (best?.cost === 0 || taken.some((other) => meet(place, other))) continue;
-        const cost = mark.outline ? costOf(place, mark, near) : 0;
-        if (!best || cost < best.cost) best = { place, cost, anchor };
-      }
+    const consider = (anchor, [right, down]) => {
+      const left = clamp(anchor[0] + right, seen[0], seen[0] + seen[2] - width);
+      const place = [left, clamp(anchor[1] + down, seen[1], seen[1] + seen[3] - height), width, height];
+      if (best?.cost === 0 || taken.some((other) => meet(place, other))) return;
+      const cost = mark.outline ? costOf(place, mark, near) : 0;
+      if (!best || cost < best.cost) best = { place, cost, anchor };
+    };
+    for (const anchors of mark.outline ? anchorsOn(mark.outline, seen) : [[mark.box]]) {
+      for (const anchor of anchors) for (const offset of offsets) consider(anchor, offset);
+      if (best && (!mark.area || best.cost < 1)) break;
     }
     if (!best) continue;
     taken.push(best.place);

@@ -81,10 +81,15 @@ class Outcomes {
   /** Its place in the confusion matrix, as actual * (classes + 1) + predicted, or -1 if it has none of its own. */
   cell(item) {
     const [background, kind, label] = [this.tables.classes.length, this.kind(item), this.label(item)];
-    const taker = item < 0 ? this.takenFor.get(item) : undefined;
-    if (kind === IGNORED || (item < 0 && kind === TP) || this.run.kind[taker] < TP) return -1;
-    if (item < 0) return label * (background + 1) + (this.run.label[taker] ?? background);
-    const actual = kind === TP ? label : (this.objects.label[this.takenFor.get(item)] ?? background);
+    if (kind === IGNORED || (item < 0 && kind === TP)) return -1;
+    if (item < 0) {
+      // A detection outside the slice is ignored, so there the object stands for the two.
+      const taker = this.takenFor.get(item);
+      if (taker === undefined) return label * (background + 1) + background;
+      return this.run.kind[taker] === IGNORED ? label * (background + 1) + this.run.label[taker] : -1;
+    }
+    const taken = kind === TP ? undefined : this.takenFor.get(item);
+    const actual = kind === TP ? label : taken === undefined ? background : this.objects.label[taken];
     return actual * (background + 1) + label;
   }
 

@@ -54,7 +54,7 @@ function measured(shape, scale) {
   const [lines, dots] = shape.paths ?? [];
   if (!lines && !dots) {
     const box = shape.box && scaled([...shape.box]);
-    return box && { ...shape, box, drawn: rectangle(shape.box), outline: cornersOf(box) };
+    return box && { ...shape, box, drawn: rectangle(shape.box), outline: shape.named && cornersOf(box) };
   }
   const parts = linesOf(dots || lines);
   const extent = extentOf(parts.flat());
@@ -81,12 +81,12 @@ function draw({ item, look, stands, drawn, dots, extent, isPoint, isArea }, open
   const path = (part, d) => Boolean(d) && svg("path", { class: part, d });
   return svg(
     "g",
-    { "data-item": item, class: `${look} ${stands ? "chosen" : "faint"}${isPoint ? " point" : ""}` },
+    { "data-item": item, class: `${look} ${stands ? "chosen" : "faint"}${isPoint ? " point" : extent ? " pose" : ""}` },
     (opened || stands) && path("halo", drawn),
     path(isArea ? "line area" : "line", drawn),
     (opened || stands) && path("halo frame", extent),
     path("extent", extent),
-    ["dots halo", "dots", "dots hole"].map((part) => path(part, dots)),
+    Boolean(dots) && ["dots halo", "dots", "dots hole"].map((part) => path(part, dots)),
   );
 }
 
@@ -121,7 +121,10 @@ export function drawPane(scene, opened) {
   const names = regions.map(([name, x, y]) => ({ label: ["", name, ""], box: [x, y, 0, 0], look: "truth" }));
   const marks = [...named, ...names].slice(0, opened ? MOST_LABELS : MOST_LABELS / 10);
 
-  const problem = frame.problem || (total > MOST_SHAPES && `Only ${count(MOST_SHAPES)} of ${count(total)} are drawn.`);
+  const problem =
+    scene.problem ||
+    frame.problem ||
+    (total > MOST_SHAPES && `Only ${count(MOST_SHAPES)} of ${count(total)} are drawn.`);
   const notes = html("div", {}, Boolean(title) && html("b", { title }, title));
   const note = (text) => notes.append(html("span", { class: "problem" }, text));
   if (problem) note(problem);

@@ -2,7 +2,7 @@
 
 import { all, contains, embedded, fill, markWhatScrolls, one } from "cocobridge/dom.js";
 import { startGallery } from "cocobridge/gallery.js";
-import { drawLines } from "cocobridge/lines.js";
+import { drawLines, drawScatter } from "cocobridge/lines.js";
 import { drawMatrix, mixUps } from "cocobridge/matrix.js";
 import { startSlider } from "cocobridge/slider.js";
 import { enclosed, uncompressed } from "cocobridge/sources.js";
@@ -23,6 +23,7 @@ function sortBy(heading) {
 
 function drawCharts() {
   for (const figure of all("figure.lines:has(script)")) drawLines(one(".plot", figure), embedded("script", figure));
+  for (const figure of all("figure.scatter")) drawScatter(one(".plot", figure), embedded("script", figure));
   for (const figure of all("figure.matrix")) {
     const [chart, list] = [embedded("script", figure), figure.nextElementSibling];
     drawMatrix(one(".plot", figure), chart);

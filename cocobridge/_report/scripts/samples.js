@@ -1,13 +1,11 @@
 // The examples of a task that scores each sample by itself: images ranked by their own metrics, and drawn by Python.
 
 import { count, counted, metricText } from "cocobridge/dom.js";
+import { describeDrawings } from "cocobridge/drawings.js";
 import { Highest, imageName, inSliceOfImages } from "cocobridge/gallery.js";
-import { labelText } from "cocobridge/labels.js";
 import { chosenRuns, position } from "cocobridge/view.js";
 
 export const PER_PAGE = 12;
-const NAMED_CONFUSIONS = 3;
-const ORDER = ["fp", "fn", "wrong", "tp", "ignored"];
 const finite = (value) => Math.min(Math.max(value, -1e300), 1e300);
 
 /** Return the test of a cell of the confusion matrix that the view asks for, if it asks for any. */
@@ -117,40 +115,11 @@ class Selection {
     return look !== "ignored" && !isOtherSide && this.test(...cell);
   }
 
-  async describe({ image, pick }, opened) {
-    const [photo, drawings] = await Promise.all([
-      this.source.photo(image, opened),
-      this.source.drawings(image, this.indices, opened),
-    ]);
-    const listed = [];
-    const rows = drawings.map(({ panes }, side) => {
-      const [earlier, shapes] = [side < drawings.length - 1, panes.flatMap((pane) => pane.shapes)];
-      const picked = !earlier && shapes[position(pick, shapes.length)];
-      let confusions = 0;
-      const withState = (shape) => {
-        const stands = picked ? shape === picked : this.#isAsked(shape);
-        const isError = shape.look === "fp" || shape.look === "fn";
-        const isTooMany = shape.look === "wrong" && stands && ++confusions > NAMED_CONFUSIONS;
-        const named = (stands && !isTooMany) || (opened && !picked && isError);
-        return { ...shape, item: shapes.indexOf(shape), stands, named };
-      };
-      const order = (shape) => (this.#isAsked(shape) ? 0 : 10) + ORDER.indexOf(shape.look);
-      const shown = panes.filter((pane) => photo || pane.layer || pane.size[0] * (pane.title !== "Photo"));
-      return shown.map((pane) => {
-        const own = pane.shapes.map(withState).sort((a, b) => order(a) - order(b));
-        if (!earlier) listed.push(...own);
-        const title = [drawings.length > 1 && this.sides[side].name, pane.title].filter(Boolean).join(": ");
-        return { ...pane, title, earlier, photo: pane.is_opaque ? undefined : photo, shapes: own };
-      });
-    });
-    const isPhotoAlone = drawings.every(({ panes }) => panes.length === 1 && !panes[0].size[0]);
-    const list = opened && [
-      ...this.run.metrics.map((_, column) => ({ text: this.#metric(column, image) })),
-      ...listed.map(({ item, look, label, reason }) => ({ item, look, title: labelText(label), text: reason })),
-      ...[...new Map(drawings.flatMap(({ legend }) => legend))].map(([text, colour]) => ({ text, colour })),
-    ];
-    const scenes = isPhotoAlone ? [rows[0].map((scene) => ({ ...scene, title: "" }))] : rows;
-    return { rows: scenes, caption: this.#caption(image), list };
+  async describe(entry, opened) {
+    const isAsked = (shape) => this.#isAsked(shape);
+    const { rows, list } = await describeDrawings(this.source, entry, this.indices, isAsked, opened);
+    const metrics = this.run.metrics.map((_, column) => ({ text: this.#metric(column, entry.image) }));
+    return { rows, caption: this.#caption(entry.image), list: [...metrics, ...list] };
   }
 
   table() {
@@ -182,7 +151,10 @@ export function counts({ tables }, view) {
   const change = (name, text) => [{ text: `${tables.unit}s that got ${text}`, query: { change: name } }, changed(name)];
   return {
     key: `${run} ${baseline}`,
-    changes: run !== baseline && (() => ({ rows: [change("fixed", "better"), change("broke", "worse")] })),
+    changes:
+      run !== baseline &&
+      "metrics" in tables.runs[run] &&
+      (() => ({ rows: [change("fixed", "better"), change("broke", "worse")] })),
     classes: rows.length > 0 && (() => ({ header: ["", ...columns.map(([, title]) => title)], rows: rows.map(row) })),
     cells: confusion.length > 0 && (() => confusion),
     inPercent: tables.counts === "pixel",

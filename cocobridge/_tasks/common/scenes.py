@@ -1,7 +1,7 @@
 """The columns by which a page filters and ranks the samples of a `SampleTask`, and its choice of examples."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,8 @@ from cocobridge._tasks.common.scoring import SampleRun
 
 _TOP_CONFUSIONS = 10
 _WORST = 12
+_MOST_FOR_COUNTS = 120
+"""The sample may grow to this, so that each class's FP and FN lead to an example."""
 
 
 def common_classes(runs: Sequence[SampleRun]) -> tuple[list[str], list[Ints]]:
@@ -51,6 +53,8 @@ class SampleColumns:
         task, tally, side = self.run.task, self.run.tally, len(self.labels)
         if not task.per_class_metric or not len(tally.truth):
             return {"image": np.zeros(0, int), "label": np.zeros(0, int), "value": np.zeros(0)}
+        if tally.columns.keys() != set(task.outcome_columns()):
+            return self._class_metric_one_by_one()
         both = np.array([tally.truth, tally.predicted])
         is_class, keys = both < side - 1, tally.image.astype(np.int64) * side + both
         met = np.unique(keys[is_class])
@@ -68,6 +72,16 @@ class SampleColumns:
         per_class = task.totals(apart, np.ones(len(tally))).per_class
         assert per_class is not None
         return {"image": met // side, "label": self.labels[met % side], "value": per_class[task.per_class_metric] * 1.0}
+
+    def _class_metric_one_by_one(self) -> Table:
+        """For a task that keeps more than its rows of outcomes, as tracking does of its few sequences."""
+        task, tally, values = self.run.task, self.run.tally, []
+        for sample in range(len(tally)):
+            per_class = task.totals(tally, np.eye(1, len(tally), sample)[0]).per_class
+            assert per_class is not None
+            values.append(per_class[task.per_class_metric])
+        image, label = np.indices(np.shape(values)).reshape(2, -1)
+        return {"image": image, "label": self.labels[label], "value": np.ravel(values) * 1.0}
 
     def badness(self, metric: str, values: Floats) -> Floats:
         """Turn a metric so that more is worse. What is undefined is least."""
@@ -93,6 +107,18 @@ class SampleColumns:
         wrong = sorted(self.confusion, key=lambda cell: (nothing in cell[:2], -cell[2]))
         return [most[truth, predicted] for truth, predicted, _ in wrong if truth != predicted]
 
+    def of_uncovered_counts(self, chosen: Collection[int]) -> list[int]:
+        """Add an image for each class whose false negatives, or false positives, the chosen ones do not show."""
+        cells, added = self.cells, dict.fromkeys(chosen)
+        wrong = np.flatnonzero(cells["truth"] != cells["predicted"])
+        wrong = wrong[np.argsort(-cells["count"][wrong], kind="stable")]
+        for side in ("truth", "predicted"):
+            for label in np.unique(cells[side][wrong]).tolist():
+                images = cells["image"][wrong[cells[side][wrong] == label]].tolist()
+                if added.keys().isdisjoint(images):
+                    added[images[0]] = None
+        return list(added)
+
 
 def example_images(runs: Sequence[SampleColumns], enough: int) -> tuple[list[int], int]:
     """Return images in order of need, and how many of the first it takes to show the worst of every class."""
@@ -101,5 +127,8 @@ def example_images(runs: Sequence[SampleColumns], enough: int) -> tuple[list[int
     chosen |= dict.fromkeys(image for each in errors for image in each[:_TOP_CONFUSIONS])
     chosen |= dict.fromkeys(image for run in runs for image in run.worst_of_each_class())
     needed = len(chosen)
+    for run in runs:
+        chosen = dict.fromkeys(run.of_uncovered_counts(chosen))
+    enough = max(enough, min(len(chosen), _MOST_FOR_COUNTS))
     chosen |= dict.fromkeys([*(image for each in errors for image in each), *worst[:enough].ravel().tolist()])
     return list(chosen)[: max(needed, enough)], needed

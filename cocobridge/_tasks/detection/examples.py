@@ -73,11 +73,13 @@ def _errors_to_show(run: Evaluation, first: Evaluation) -> tuple[list[_Errors], 
     pair = cells.taken_for * len(gt.classes) + found.label[cells.mixed]
     pairs, counts = np.unique(pair, return_counts=True)
     top = np.isin(pair, pairs[np.argsort(-counts, kind="stable")[:TOP_CONFUSIONS]])
+    faultless = run.found & np.array([each.fp + each.fn == 0 for each in run.counts], dtype=bool)[gt.label]
     needed = [
         of_detections(pair[top], cells.mixed[top]),
         _Errors._make(map(np.concatenate, zip(*by_class, strict=True))),
         of_detections(run.error_types.kind[false]),
         of_objects(under_threshold(run).astype(np.int64), run.error_types.missed(run.kept)),
+        of_objects(gt.label, faultless),
     ]
     changed = of_objects(2 * gt.label + run.found, run.found != first.found)
     return needed, [*by_class, of_detections(pair, cells.mixed), changed]

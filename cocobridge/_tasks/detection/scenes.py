@@ -7,9 +7,12 @@ import numpy as np
 
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.columns import Classes, Detections, GroundTruth
+from cocobridge._core.options import IouType
 from cocobridge._core.slices import Slice
+from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.regrouping import across_classes
 from cocobridge._engine.rules import Rules
+from cocobridge._geometry import geometry_named
 from cocobridge._tasks.detection.audit.result import audit_run
 from cocobridge._tasks.detection.errors.error_types import BACKGROUND, BOTH, TYPES, error_types
 from cocobridge._tasks.detection.evaluation import Evaluation
@@ -62,16 +65,21 @@ def verdict_columns(run: Evaluation, rows: Bools, objects: Bools, within: Slice 
     }
 
 
-def outline(run: Evaluation, table: GroundTruth | Detections, row: int) -> list[Floats]:
+def outline(geometry: Geometry, classes: Classes, table: GroundTruth | Detections, row: int) -> list[Floats]:
     """Return the geometry's lines. Keypoints are joined as their own category says, if it does."""
-    lines = run.geometry.outline(table, row)
-    if run.geometry.shape != "keypoints" or table.keypoints is None:
+    lines = geometry.outline(table, row)
+    if geometry.shape != "keypoints" or table.keypoints is None:
         return lines
     points = table.keypoints[row]
-    if (limbs := _limbs(run.gt.classes, int(table.label[row]), len(points))) is None:
+    if (limbs := _limbs(classes, int(table.label[row]), len(points))) is None:
         return lines
     shown = (points[:, 2] > 0) | isinstance(table, Detections)
     return [*points[limbs[shown[limbs].all(axis=1)], :2], *(line for line in lines if len(line) == 1)]
+
+
+def outline_as(output: IouType, classes: Classes, table: Detections, row: int) -> list[Floats]:
+    """Draw one output of a detection that belongs to no scored run."""
+    return outline(geometry_named(output), classes, table, row)
 
 
 def suspects_of(run: Evaluation) -> list[dict[str, Any]]:
