@@ -113,7 +113,7 @@ export function placeLabels(group, marks, shapes, seen, unit) {
         "g",
         attributes,
         svg("rect", { width: across, height: HEIGHT }),
-        Boolean(mark.area || mark.extent) && svg("circle", pin),
+        Boolean(mark.outline && !mark.isPoint) && svg("circle", pin),
         svg("text", { x: PADDING, y: SIZE - 0.5, "font-size": SIZE }, text),
       ),
     );
