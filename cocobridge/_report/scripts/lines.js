@@ -71,5 +71,5 @@ export function drawScatter(element, chart) {
   );
   const diagonal = svg("path", { class: "marker", d: `M${LEFT} ${BOTTOM}L${RIGHT} ${TOP}` });
   const keys = series.map(([name, colour]) => html("span", {}, swatch(colour), name));
-  fill(element, html("div", { class: "legend" }, keys), framed(chart, [marks, x], [marks, y], diagonal, dots));
+  fill(element, html("div", { class: "legend" }, keys), framed(chart, [marks, x], [marks, y], dots, diagonal));
 }
