@@ -1,6 +1,7 @@
 """`cocobridge drift`."""
 
 import argparse
+from dataclasses import replace
 from typing import Any
 
 from cocobridge._cli import arguments
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--set", action="append", metavar="old|new:OPTION=VALUE", help=summary)
     add("--top", type=int, default=10, metavar="N", help="changes to print (default: 10)")
     add("--csv", metavar="FILE", help="also write every change")
+    add("--report", metavar="FILE", help="also write an HTML page with both sides of the worst changes")
     add_typesetting(parser)
 
 
@@ -43,9 +45,14 @@ def run(args: argparse.Namespace) -> int:
     for text in args.set or ():
         side, option = parse_override(text, SIDES, task_class(arguments.value_of(args.task)).options_for("drift"))
         own[side] |= option
-    found = drift(**arguments.keywords(args, without=("set",)), run_options=own)
+    found = drift(**arguments.keywords(args, without=("set", "report")), run_options=own)
     if args.csv:
         write_csv(args.csv, found.changes)
+    if args.report:
+        from cocobridge._api.report import report  # Slow to import.
+
+        written = report(found, output=args.report, image_dir=arguments.value_of(args.image_dir))
+        found = replace(found, _findings=(*found._findings, *written._findings))
     show = typeset(args, found) or (lambda: show_drift(found, args.top))
     code = finish(args, found.to_dict(), show, passed=found.passed)
     for verdict in found.gates:

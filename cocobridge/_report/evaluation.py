@@ -8,7 +8,7 @@ from cocobridge._core.counts import OperatingPoint, describe_thresholds
 from cocobridge._core.errors import counted
 from cocobridge._core.result import Result
 from cocobridge._core.tables import records
-from cocobridge._report.tasks import tables
+from cocobridge._report import tables
 from cocobridge._report.terminal import (
     COUNT_HEADINGS,
     heading,

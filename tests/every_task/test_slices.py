@@ -1,5 +1,6 @@
 """`--by`, `--where` and `--attributes`, for every task. A slice of images is those images scored alone."""
 
+import re
 from urllib.request import ProxyHandler, build_opener
 
 import pandas as pd
@@ -86,7 +87,7 @@ def test_the_pages_of_another_task_list_the_slices(tmp_path):
     slicing = {"task": "depth", "attributes": weather("depth"), "by": "time"}
     value = alone("depth", slice(0, None, 3))["abs_rel"]
     page = cb.report(*given, **slicing, resamples=0, output=tmp_path / "page.html").output.read_text()
-    assert f"time=night</td><td>4</td><td>{value:.4f}" in page
+    assert re.search(f"time=night</a></th><td[^>]*>4</td><td[^>]*>{value:.4f}", page)
     with cb.explore(*given, **slicing, browser=False) as explorer:
-        page = build_opener(ProxyHandler({})).open(explorer.url).read().decode()
-    assert f"time=night</th><td>{value:.3f}" in page
+        page = build_opener(ProxyHandler({})).open(f"{explorer.url}slices/0").read()
+    assert f'["4","{value:.4f}"]'.encode() in page

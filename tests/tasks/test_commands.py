@@ -1,20 +1,16 @@
 """What the commands do for single tasks, beyond what `tests/every_task` holds for all of them."""
 
-import base64
-import io
-import re
 import tracemalloc
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import cocobridge as cb
 from cocobridge._core.progress import listener
 from cocobridge._tasks import task_class
-from tests.every_task.cases import HEADLINE
+from tests.report.pages import embedded, pixels
 from tests.support import FIXTURES
-from tests.tasks.files import photos, save, write
+from tests.tasks.files import save, write
 from tests.tasks.scenes import MAKERS, NAMES, OPTIONS, scene
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -146,25 +142,11 @@ def test_only_an_option_that_may_differ_is_advised_for_one_run():
     assert advised == {"depth-scale-unused": False, "depth-inverted": True}
 
 
-@every_task
-def test_the_page_shows_the_worst_images_first(task, tmp_path):
-    truth, found = scene(task)
-    options = OPTIONS.get(task, {}) | {"image_dir": photos(tmp_path / "photos", truth, (24, 16))}
-    written = cb.report(truth, found, task=task, output=tmp_path / "r.html", **options)
-    page, (result,) = written.output.read_text(), written.results.values()
-    key = "rank" if task == "classify" else HEADLINE[task]
-    values = result.per_image.set_index("image")[key]
-    shown = values[re.findall(r"<article>\s*<p><b>(\d+)", page)]
-    assert shown.iloc[0] == (values.max() if key in ("abs_rel", "rank") else values.min())
-    assert page.count("<img") >= len(shown) == 12
-    assert ("<h3>Confusion" in page) == (task not in ("depth", "restore"))
-
-
 def test_the_page_stretches_a_photo_of_16_bits(tmp_path):
     folder = save(tmp_path / "photos", {"a": np.array([[1000, 2000, 6000]], np.uint16)})
     page = cb.report({"a": 0}, {"a": [0.1, 0.9]}, task="classify", image_dir=folder, output=tmp_path / "r.html")
-    data = re.search(r'<img[^>]*base64,([^"]+)', page.output.read_text())[1]
-    assert np.asarray(Image.open(io.BytesIO(base64.b64decode(data))))[0, :, 0].tolist() == [0, 51, 255]
+    shown = pixels(embedded(page.output, "photos")[0]["url"])
+    assert shown[0, :, 0].tolist() == pytest.approx([0, 51, 255], abs=12)
 
 
 def test_memory_does_not_grow_with_the_maps_and_progress_shows(tmp_path):

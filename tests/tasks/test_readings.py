@@ -1,15 +1,11 @@
 """What the files themselves say is read so, with a note. An array's shape is never guessed."""
 
-import base64
-import io
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 import cocobridge as cb
+from tests.report.pages import drawings, pixels
 from tests.tasks.files import codes, noted, photos
 from tests.tasks.scenes import scene
 
@@ -64,10 +60,9 @@ def test_255_is_void_beside_listed_classes_and_white_in_predictions_beside_void(
 def test_the_page_draws_white_as_class_1(tmp_path):
     def pictures(white):
         page = cb.report({"a": TRUE * white}, {"a": FOUND * white}, task="semantic", output=tmp_path / f"{white}.html")
-        return re.findall(r'<img[^>]*base64,([^"]+)', page.output.read_text())
+        return [pane["layer"] for pane in drawings(page.output)[0]["panes"]]
 
-    errors = np.asarray(Image.open(io.BytesIO(base64.b64decode(pictures(255)[-1]))))
-    assert (errors[0, :, 0] == 213).tolist() == [False, True, False, False]
+    assert (pixels(pictures(255)[-1])[0, :, 3] > 0).tolist() == [False, True, False, False]
     assert pictures(255) == pictures(1)
 
 

@@ -1,4 +1,4 @@
-"""The rows that are worth showing of a result, for the terminal and the pages."""
+"""The rows of a result that are worth printing."""
 
 import math
 from collections import Counter

@@ -1,1 +1,0 @@
-"""The tasks other than detection, in the terminal and on a page."""
