@@ -15,9 +15,8 @@ from matplotlib.patches import Patch
 from matplotlib.text import Text
 
 from cocobridge._core.typesetting import printable
-from cocobridge._report.charts import FALSE, TRUE, Bars, Chart, Lines, Matrix
+from cocobridge._report.charts import FALSE, NEUTRAL, TRUE, Bars, Chart, Lines, Matrix, Scatter
 from cocobridge._report.count_charts import MOST_CLASSES
-from cocobridge._tasks.detection.errors.result import BACKGROUND
 
 _WIDE_FAMILIES = (
     *("Noto Sans", "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Droid Sans Fallback"),
@@ -33,7 +32,7 @@ def to_png(chart: Chart, path: Path) -> set[str]:
     axes = figure.add_subplot(axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(length=0, labelsize=9)
-    draw: Any = {"lines": _lines, "bars": _bars, "matrix": _matrix}[chart.kind]
+    draw: Any = {"lines": _lines, "bars": _bars, "matrix": _matrix, "scatter": _scatter}[chart.kind]
     figure.set_size_inches(*draw(axes, chart))
     figure.suptitle(_text(chart.title, 60), x=0.01, ha="left", size=11)
     families = ["DejaVu Sans", *(name for name in _WIDE_FAMILIES if name in font_manager.get_font_names())]
@@ -58,6 +57,17 @@ def _lines(axes: Axes, chart: Lines) -> tuple[float, float]:
     axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(color=_GRID)
     return 5.5, 3.6 + _legend(axes, [(line.name, line.colour) for line in chart.lines if line.name])
+
+
+def _scatter(axes: Axes, chart: Scatter) -> tuple[float, float]:
+    axes.axline((0, 0), slope=1, color=NEUTRAL, linewidth=0.8)
+    for dots in chart.series:
+        sizes = 16 * np.sqrt(dots.weights).clip(max=12)
+        axes.scatter(dots.x, dots.y, sizes, dots.colour, alpha=0.55, linewidths=0, clip_on=False)
+    axes.set(xlim=(0, chart.most), ylim=(0, chart.most), xlabel=chart.across, ylabel=chart.up)
+    axes.locator_params(integer=True)
+    axes.grid(color=_GRID)
+    return 5.5, 5 + _legend(axes, [(dots.name, dots.colour) for dots in chart.series])
 
 
 def _bars(axes: Axes, chart: Bars) -> tuple[float, float]:
@@ -91,15 +101,17 @@ def _matrix(axes: Axes, chart: Matrix) -> tuple[float, float]:
         if actual in place and predicted in place:
             alpha = 0.1 + 0.7 * (count / totals[actual]) ** 0.5
             pixels[place[actual], place[predicted]] = to_rgba_array(TRUE if actual == predicted else FALSE, alpha)
-            axes.text(place[predicted], place[actual], str(count), size=7, ha="center", va="center", in_layout=False)
+            text = f"{100 * count / totals[actual]:.0f}" if chart.in_percent else str(count)
+            axes.text(place[predicted], place[actual], text, size=7, ha="center", va="center", in_layout=False)
     axes.imshow(pixels, interpolation="none", aspect="auto")
-    names = [*(_text(chart.names[label]) for label in labels), BACKGROUND]
+    names = [*(_text(chart.names[label]) for label in labels), chart.nothing]
     for index, name in enumerate(names):
         _beside(axes, index, name)
         axes.text(index, -0.005, name, size=9, ha="center", va="top", rotation=90, transform=axes.get_xaxis_transform())
     axes.set(xticks=[], yticks=[])
     cut = f"; the {len(labels)} largest of {len(weights):,} classes" if len(labels) < len(weights) else ""
-    axes.set_title(f"actual class down, predicted class across{cut}", size=9)
+    shares = ", in percent of the row" if chart.in_percent else ""
+    axes.set_title(f"actual class down, predicted class across{shares}{cut}", size=9)
     side = 3.5 + len(names) * (0.08 + 0.15 * _height(names))
     return side, side
 
