@@ -125,12 +125,12 @@ def test_polygons_get_the_pixels_of_pycocotools():
         assert _outlines([polygons]) == pytest.approx(without_compiled(_outlines, [polygons]), rel=1e-12)
 
 
-@pytest.mark.parametrize("size_hw", [(20_000, 25_000), (5, 10**8), (10**8, 5)])
+@pytest.mark.parametrize("size_hw", [(20_000, 25_000), (5, 99_999_000), (99_999_000, 5)])
 def test_polygons_far_from_the_origin(size_hw):
     for rng in seeded(0.1):
         # None is empty, since pycocotools would write past its buffer for so large an empty mask.
-        back = np.vstack([[(0, 0), (60, 0)], rng.uniform(3, 60, (4, 2)).round(1)])
-        points = np.array(size_hw[::-1]) - back
+        around = rng.uniform(4, 40, 6) * np.exp(1j * (np.arange(6) + rng.random()))
+        points = (np.array(size_hw[::-1]) - 2.5 + np.column_stack([around.real, around.imag])).round(1)
         polygons = [points.ravel().tolist()]
         assert rle.from_polygons(polygons, *size_hw) == without_compiled(rle.from_polygons, polygons, *size_hw)
 

@@ -54,7 +54,9 @@ def from_runs(runs: list[int]) -> str:
     """Compress run lengths that are known to be sound, keeping any that are empty."""
     # pycocotools writes past its buffer if every number takes six characters. So one more is added, which takes one.
     padded = [*runs, runs[-2] if len(runs) > 2 else 0]
-    return str(mask_api.frPyObjects({"size": [1, 1], "counts": padded}, 1, 1)["counts"].decode()[:-1])
+    return str(
+        mask_api.frPyObjects({"size": [sum(padded), 1], "counts": padded}, sum(padded), 1)["counts"].decode()[:-1]
+    )
 
 
 def from_polygons(polygons: list[list[float]], height: int, width: int) -> str:

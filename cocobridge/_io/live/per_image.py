@@ -128,18 +128,22 @@ def as_predictions(images: Sequence[Columns], source: str, keys: Sequence[Key], 
     """Join images of one layout, each of which has one of the `keys`."""
     first = images[0]
     scores, labels, boxes, _, segmentations, keypoints, *_ = zip(*images, strict=True)
+    with np.errstate(invalid="ignore"):  # A signalling NaN is refused later, with its record.
+        joined: dict[str, Any] = {
+            name: None if parts[0] is None else np.concatenate(parts, dtype=np.float64)
+            for name, parts in (("scores", scores), ("boxes", boxes), ("keypoints", keypoints))
+        }
+    listed = list(chain(*labels)) if isinstance(first.labels, list) else np.concatenate(labels)
     return Predictions(
         source=source,
         images=Keys(keys, np.arange(len(images)).repeat(list(map(len, scores)))),
-        classes=Keys.of(list(chain(*labels)) if isinstance(first.labels, list) else np.concatenate(labels)),
+        classes=Keys.of(listed),
         names=first.names or None,
-        scores=np.concatenate(scores),
         unread=first.unread,
-        boxes=None if first.boxes is None else np.concatenate(boxes),
         box_format="cxcywh" if first.boxes is not None and first.boxes.shape[1] == 5 else "xyxy",
         angles=first.angles,
         segmentations=None if first.segmentations is None else list(chain(*segmentations)),
-        keypoints=None if first.keypoints is None else np.concatenate(keypoints),
+        **joined,
         **more,
     )
 
@@ -167,8 +171,10 @@ def _boxes(output: Output, count: int, options: InputOptions) -> Floats | None:
 
 
 def _numbers(values: Any, what: str) -> Floats:
+    """Return a copy. Floats keep their precision until the images are joined, which converts them all at once."""
     try:
-        return to_floats(values)
+        array = to_numpy(values)
+        return array.copy() if array.dtype.char in "fd" else to_floats(array)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"the {what} {excerpt(values)} are not an array of numbers. Export them again.") from error
 
