@@ -24,18 +24,21 @@ def audit(
     executor: Executor | None = None,
     **options: Unpack[AuditKeywords],
 ) -> Audit:
-    """Rank the labels that may be wrong: repeated, empty or off the image; with predictions, also missing, of the
-    wrong class or badly placed.
+    """Rank the labels that may be wrong.
 
-    The arguments that are not listed are those of `evaluate`.
+    It finds labels that are repeated, empty or outside their image. With predictions, it also finds labels that are
+    missing, have the wrong class or are badly placed.
+
+    The arguments that are not listed here are the same as in `evaluate`.
 
     Args:
-        predictions: Those of a model that was not trained on these labels, since it would have learnt their faults.
-        output: A new `.json` file for the ground truth as COCO, with the proposed corrections made.
-        min_suspicion: Only the suspect labels from this suspicion up are corrected there.
+        predictions: The predictions of a model that was not trained on these labels, and so has not learnt their
+            errors.
+        output: A new `.json` file, to which the corrected ground truth is written in COCO format.
+        min_suspicion: Only labels with at least this suspicion are corrected in `output`.
 
     Returns:
-        The suspect labels, the strongest first, each with its evidence.
+        The suspect labels with their evidence, with the highest suspicion first.
 
     Examples:
         >>> found = cb.audit("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json")

@@ -33,19 +33,19 @@ def calibrate(
     executor: Executor | None = None,
     **options: Unpack[TuneKeywords],
 ) -> Calibration:
-    """Measure whether scores can be read as probabilities, and fit a rising map that makes them so. AP stays as it is.
+    """Measure how well the scores are calibrated, and fit a map that calibrates them without changing AP.
 
-    The arguments that are not listed are those of `tune`.
+    The arguments that are not listed here are the same as in `tune`.
 
     Args:
-        min_score: Measure and fit on the detections that score this or more.
-        map: A saved map, to be used in place of fitting one.
-        save_map: A `.json` file for the map.
-        output: A `.json` file for the COCO results with calibrated scores: those of `apply`, if it is given.
-        plot: A `.png` file for the reliability plot.
+        min_score: Only detections with at least this score are used to measure and to fit.
+        map: A saved calibration map to use instead of fitting one.
+        save_map: A `.json` file in which to save the map.
+        output: A `.json` file for COCO results with calibrated scores. With `apply`, the test set's are written.
+        plot: A `.png` file for the reliability diagram.
 
     Returns:
-        The calibration errors with and without the map, and the bins behind them.
+        The calibration errors with and without the map, and the score bins of the reliability diagram.
 
     Examples:
         >>> calibration = cb.calibrate("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", save_map="map.json")
@@ -70,7 +70,7 @@ def calibrate(
 
 
 def _test_set(apply: Any, reading: InputOptions, changes: InputKeywords) -> Any:
-    """Make it readable twice. What is no pair is left for `load_with_test` to refuse."""
+    """Make the test set readable twice. If it is not a pair, return it for `load_with_test` to refuse."""
     check_keywords("apply_options", changes, InputOptions.declared())
     pair = (apply, None) if is_evaluator(apply) else apply
     if not (isinstance(pair, tuple | list) and len(pair) == 2):

@@ -32,25 +32,26 @@ def convert(
     train_annotations: Any = None,
     **options: Unpack[ConvertKeywords],
 ) -> Conversion:
-    """Write predictions as COCO results with a `.meta.json` sidecar; or, without them, the ground truth.
+    """Convert predictions to COCO results with a `.meta.json` sidecar. Without predictions, convert the ground truth.
 
     Args:
         ground_truth: A path in any supported format, a COCO dict, or a `COCO` object.
-        predictions: A path in any supported format, or a framework's live output.
-        output: A `.json` file; or, for YOLO, VOC and DOTA, a folder that is new or empty.
-        to: The format for the ground truth. With predictions, "dota" writes its `Task1_CLASS.txt` files.
-        meta: The run's settings by name, such as `{"architecture": "yolo11n", "fold": 2}`.
-        training: The training run's folder or log, from which its budget is read.
-        train_annotations: What it was trained on, for Detectron2's epochs and for `runs` to look for leaks.
-        **options: How to read the input, such as `box_format="xyxy"`. `iou_type` keeps only what that type needs.
-            `score_threshold` and `iou_threshold` are recorded as the run's operating point, and drop no detection.
-            `where` keeps the images that meet it and, of the ground truth, also the objects.
+        predictions: A path in any supported format, or a framework's output in memory.
+        output: A `.json` file, or a new or empty folder for YOLO, VOC and DOTA.
+        to: The format to write. Predictions can be written as "coco", or as "dota" for its `Task1_CLASS.txt` files.
+        meta: The settings of the run to record, such as `{"architecture": "yolo11n", "fold": 2}`.
+        training: The folder or log of the training run, from which the epochs, batch size and other settings are read.
+        train_annotations: The training annotations. They are used to compute Detectron2's epochs, and by `runs` to
+            check for data leakage.
+        **options: How to read the input, such as `box_format="xyxy"`. `iou_type` keeps only the shapes that this type
+            needs. `score_threshold` and `iou_threshold` are recorded in the sidecar, and remove no detections. `where`
+            keeps only the images that meet its conditions. For ground truth, it can also select objects.
 
     Returns:
         What was written, and where.
 
     Raises:
-        InputError: The input cannot be converted, or the output would replace it. Nothing is written then.
+        InputError: The input cannot be converted, or the output would overwrite it. In that case nothing is written.
 
     Examples:
         >>> pickled = "fixtures/shapes/mmdet/results.pkl"
@@ -65,12 +66,15 @@ def convert(
     reading = InputOptions(**{name: value for name, value in given.items() if name not in point})
     stated = point | known({"meta": meta or None, "training": training, "train_annotations": train_annotations})
     if stated and predictions is None:
-        raise OptionError(f"{flag(next(iter(stated)))} describes a run, and needs its predictions too.")
+        raise OptionError(
+            f"{flag(next(iter(stated)))} describes a run, so it can be used only when you convert predictions."
+        )
     if stated and to == "dota":
-        raise OptionError(f"{flag(next(iter(stated)))} goes into a sidecar, and DOTA's results have none.")
+        raise OptionError(f"{flag(next(iter(stated)))} is recorded in a sidecar, but DOTA results have no sidecar.")
     if predictions is not None and to not in ("coco", "dota"):
         raise OptionError(
-            f"Predictions are written as COCO results alone, or as DOTA's. Leave them out to write {to} ground truth."
+            "Predictions can be written only as COCO or DOTA results. Leave them out to write the ground truth as "
+            f"{to}."
         )
     with protecting_inputs():
         if predictions is None:

@@ -17,12 +17,13 @@ def errors(
     executor: Executor | None = None,
     **options: Unpack[ErrorsKeywords],
 ) -> Errors:
-    """Show where the errors are: by type, with the AP that each costs; between classes; and by image.
+    """Break down the model's errors by type, by pair of confused classes and by image.
 
-    The arguments are those of `evaluate`. The types and their costs are taken at `iou_threshold`.
+    The arguments are the same as in `evaluate`. The error types, and the AP that each of them costs, are computed at
+    `iou_threshold`.
 
     Returns:
-        The tables of types, confusions, classes and images.
+        The tables of error types, confusions, classes and images.
 
     Examples:
         >>> found = cb.errors("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", score_threshold=0.4)

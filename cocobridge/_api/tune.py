@@ -26,26 +26,27 @@ def tune(
     executor: Executor | None = None,
     **options: Unpack[TuneKeywords],
 ) -> Tuning:
-    """Choose the score threshold with the best F1 on a validation set. Of equally good ones, the highest wins.
+    """Choose the score threshold with the best F1 on a validation set. If several are equal, the highest is chosen.
 
-    The arguments that are not listed are those of `evaluate`, which gives the same counts at the chosen threshold.
+    The arguments that are not listed here are the same as in `evaluate`, which gives the same counts at the chosen
+    threshold.
 
     Args:
-        objective: "count" chooses the least MAE of the number of objects in an image, in place of the best F1.
-        min_precision: Choose only among the thresholds that reach this precision.
-        min_recall: Likewise for recall.
-        per_class: Choose a threshold for each class by its own F1 or MAE, and not one for all.
-        lrp: Choose each class's threshold by its least localisation-recall-precision error, and give that error.
+        objective: With "count", minimise the mean absolute error (MAE) in the number of objects per image instead.
+        min_precision: Consider only the thresholds that reach this precision.
+        min_recall: Consider only the thresholds that reach this recall.
+        per_class: Choose a separate threshold for each class, by the F1 or MAE of that class.
+        lrp: Choose the threshold of each class by its localisation-recall-precision (LRP) error, and report that error.
         apply: The ground truth and predictions of a test set, to be scored at the chosen threshold.
         apply_options: Input options that differ for the test set, such as `{"split": "test"}`.
         workers: As in `evaluate`.
         executor: As in `evaluate`.
 
     Returns:
-        The threshold, and the metrics at it.
+        The threshold, and the metrics at that threshold.
 
     Raises:
-        InputError: The input cannot be scored, nothing in it matches, or no threshold reaches the minimums.
+        InputError: The input cannot be scored, no detection matches an object, or no threshold reaches the minimums.
 
     Examples:
         >>> tuning = cb.tune("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", min_precision=0.8)

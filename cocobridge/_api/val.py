@@ -57,44 +57,49 @@ def val(
     train_annotations: Any = None,
     **options: Unpack[ValKeywords],
 ) -> Validation:
-    """Run a model over a data set, save its predictions with their sidecar, and score them.
+    """Run a model on a data set, save its predictions with their sidecar, and score them.
 
-    If it is interrupted, the finished images are kept, and the same call goes on from there.
+    If the call is interrupted, the finished images are kept, and repeating the call continues from there.
 
     Args:
-        model: Weights, a Hugging Face id or folder, a framework's or SAHI's live model, or a function of one image.
+        model: A weights file, a Hugging Face id or folder, a loaded model of a framework or of SAHI, or a function that
+            takes one image.
         data: Any ground truth whose images can be found, or the name of a data set that the framework knows.
-        output: Where the predictions go. By default `runs/val/<model>.json`, numbered if that exists.
-        limit: Run the model on the first images alone, of those that meet `where` if that is given.
-        model_type: The framework, or another of SAHI's types. By default it is told from `model` and `config`.
+        output: Where to save the predictions. The default is `runs/val/<model>.json`, with a number added if it exists.
+        limit: Run the model only on this many images. They are the first ones, or the first that meet `where`.
+        model_type: The framework, or one of SAHI's model types. By default it is detected from `model` and `config`.
         config: The model's configuration, for Detectron2, MMDetection and torchvision.
-        task: Such as "detect", "segment", "pose", "obb" or "classify". By default it is the model's.
-        conf: The lowest score that is kept: 0.001, or under the framework's own `rules`, the model's.
-        iou: The IoU threshold of NMS. None keeps the model's own; a model without NMS then gets none.
-        max_det: The most detections kept per image: 300, or under the framework's own `rules`, the model's.
+        task: A task such as "detect", "segment", "pose", "obb" or "classify". The default is the model's own task.
+        conf: The lowest score to keep. The default is 0.001, or the model's own value under its framework's `rules`.
+        iou: The IoU threshold of NMS. None keeps the model's own, and adds no NMS to a model that has none.
+        max_det: The most detections to keep per image. The default is 300, or the model's own value under its
+            framework's `rules`.
         imgsz: The size of the network's input, or its height and width. None keeps the model's own.
-        device: Such as "cpu", 0 or "cuda:0". None takes a GPU if there is one, and leaves a live model where it is.
-        batch: The most images that the network gets at once.
+        device: A device such as "cpu", 0 or "cuda:0". None uses a GPU if there is one, but does not move a loaded
+            model.
+        batch: The batch size.
         half: On a CUDA GPU, run the network in mixed precision, with `amp_dtype`.
-        workers: The threads that load images ahead (default: 4), and the workers of the scoring.
-        slice: Also predict on square slices of this many pixels, and merge. Needs the extra `sahi`.
+        workers: The number of threads that load images (default: 4), and of workers that score.
+        slice: Also predict on square slices of this many pixels, and merge the detections. This needs the extra `sahi`.
         overlap: The fraction by which slices overlap (default: 0.2).
-        agnostic: Merge the slices' detections whatever their class.
+        agnostic: Merge the detections of the slices regardless of their class.
         eval_max_det: LibreYOLO's name for `max_dets`.
-        faster_coco_eval: Have that library compute AP and AR, if it is installed and the rules are COCO's.
-        data_dir: A data set's folder, in place of `data`.
-        allow_download_scripts: Let the framework run the script in the `download` of a data set that is not there.
-        project: With `name`, saves the run in `<project>/<name>/`, which is numbered unless `exist_ok`.
-        save_json: Changes nothing, since the predictions are always saved.
-        save_plots: Save the figures of detection as PNG, beside the predictions or in this folder.
+        faster_coco_eval: Use faster-coco-eval to compute AP and AR, if it is installed and the rules are COCO's.
+        data_dir: The folder of the data set, as an alternative to `data`.
+        allow_download_scripts: If the data set is missing, allow the framework to run its `download` script.
+        project: Together with `name`, saves the run in `<project>/<name>/`. If that folder exists, a number is added to
+            the name, unless `exist_ok` is set.
+        save_json: Has no effect, because the predictions are always saved.
+        save_plots: Save the detection plots as PNG files. True puts them beside the predictions, or you can give a
+            folder.
         verbose: False hides what the framework prints.
-        meta: This and the next two describe the run in its sidecar, as in `convert`.
+        meta: Settings to record in the sidecar. This, `training` and `train_annotations` work as in `convert`.
         **options: The task's options, as in `evaluate`, such as `split="test"`, `rules` or `class_map`. `iou_type`
             says which of the model's outputs is in `metrics`. The model is run only on the images that meet `where`.
 
     Returns:
-        What `evaluate` gives for the saved predictions, with their paths in `output` and `sidecar`. For detection,
-        `results` has a `Result` per output of the model.
+        The result that `evaluate` would return for the saved predictions, with the saved paths in `output` and
+        `sidecar`. For detection, `results` has one `Result` for each kind of output of the model.
 
     Raises:
         InputError: The data cannot be read, or the model cannot be loaded or run.
@@ -114,13 +119,13 @@ def val(
         raise OptionError(f"{flag('eval_max_det')} is another name for {flag('max_dets')}. Give one of them.")
     task_named = partial(make_task, val, options={**options, **known({"max_dets": eval_max_det})})
     inference = InferenceOptions(**{option.name: given[option.name] for option in fields(InferenceOptions)})
-    if task is not None:  # A wrong option then costs no model.
+    if task is not None:  # Check the options now, so that a mistake is found before the model is loaded.
         task_named(DEFAULT if task in OUTPUTS else task)
         from cocobridge._inference.layouts import LAYOUTS
 
         if task not in (*OUTPUTS, *LAYOUTS):
             raise OptionError(
-                f"val runs no model for {flag(task=task)}. Save its output, and score that with evaluate."
+                f"val cannot run a model for {flag(task=task)}. Save the model's output, and score it with evaluate."
             )
     request = Request(
         model=model,
@@ -139,7 +144,7 @@ def val(
         result = validate(request)
         if data is not None and data_dir is not None:
             result = _warned(
-                result, f"{flag('data_dir')} stands in place of {flag('data')}, so it changed nothing.", "data_dir"
+                result, f"{flag('data_dir')} is only an alternative to {flag('data')}, so it had no effect.", "data_dir"
             )
         if faster_coco_eval:
             result = _by_faster_coco_eval(result)
@@ -153,7 +158,7 @@ def _warned(result: Validation, message: str, option: str) -> Validation:
 
 
 def _by_faster_coco_eval(result: Validation) -> Validation:
-    """The metrics are the same either way, so as in LibreYOLO it is a wish, and `eval_backend` tells."""
+    """Use faster-coco-eval if possible. The metrics are the same either way, and `eval_backend` says what was used."""
     from cocobridge._tasks.detection.compat.backends import score_with
 
     if result._evaluation is None or not find_spec("faster_coco_eval"):
@@ -168,7 +173,9 @@ def _by_faster_coco_eval(result: Validation) -> Validation:
 
 def _with_plots(result: Validation, folder: PathLike) -> Validation:
     if result._evaluation is None:
-        return _warned(result, f"No plots were saved. For {result.task}, `cocobridge report` has them.", "save_plots")
+        return _warned(
+            result, f"No plots were saved. To get the plots for {result.task}, use `cocobridge report`.", "save_plots"
+        )
     from cocobridge._report.figures import save_figures  # Slow to import.
 
     found = save_figures(folder, replace(result._evaluation, name=result.output.stem))

@@ -19,7 +19,7 @@ _OF_THE_OUTPUT = ("markdown", "latex", "csv", "csv_dir", "top")
 
 
 class Default(NamedTuple):
-    """The value of a flag that was not given. The schema shows it, and the public function has it as its own."""
+    """The default of a flag that was not given. `--help-json` shows it, but it is not passed to the public function."""
 
     value: Any
 
@@ -29,7 +29,7 @@ def value_of(flag: Any) -> Any:
 
 
 def keywords(args: argparse.Namespace, *, without: Collection[str] = ()) -> dict[str, Any]:
-    """Return the arguments that were given, for the command's public function. It refuses what the task has not."""
+    """Return the given arguments as keywords for the command's public function, which refuses those of other tasks."""
     given = {
         name: value
         for name, value in vars(args).items()
@@ -47,8 +47,8 @@ def add_options(parser: argparse.ArgumentParser, command: str, tasks: Sequence[s
     kinds = [task_class(name) for name in tasks]
     groups = {"": parser.add_argument_group("options of every task")}
     if command != "val":  # Its tasks are those of models.
-        summary = "what the model does (default: detect); --help then shows that task's options"
-        summary = summary if command in FOR_EVERY_TASK else "this command is for detect"
+        summary = "the kind of prediction to score (default: detect); add --help to see the options of that task"
+        summary = summary if command in FOR_EVERY_TASK else "this command supports only detect"
         groups[""].add_argument("--task", choices=list(TASKS), default=Default(DEFAULT), help=summary)
     added, common = set(), CommonOptions.declared()
     for kind in kinds:
@@ -63,8 +63,10 @@ def add_options(parser: argparse.ArgumentParser, command: str, tasks: Sequence[s
                 groups[title] = parser.add_argument_group(title)
             if name == "rules":
                 names = "; ".join(f"for {each.name}, {', '.join(each.rule_names())}" for each in kinds)
-                option = option._replace(help=f"{option.help}: {names} (default: the first, unless the files say)")
-            # These two leave a value that is not given to the sidecar.
+                option = option._replace(
+                    help=f"{option.help}: {names} (default: the first, unless the files belong to a known benchmark)"
+                )
+            # These two commands have no defaults, because the sidecar supplies the values that are not given.
             add_flag(groups[title], name, option, has_default=command not in ("convert", "runs"))
 
 
@@ -82,30 +84,47 @@ def add_flag(parser: argparse._ActionsContainer, name: str, option: Option, *, h
 
 def add_files(parser: argparse.ArgumentParser, nargs: str | None = None, summary: str = "") -> None:
     """`nargs` and `summary` are those of the predictions."""
-    parser.add_argument("ground_truth", metavar="GT", help="ground truth: a file or a folder, in any supported format")
-    summary = summary or "predictions: a file or a folder, in any supported format"
+    parser.add_argument(
+        "ground_truth", metavar="GT", help="the ground truth, as a file or a folder in any supported format"
+    )
+    summary = summary or "the predictions, as a file or a folder in any supported format"
     parser.add_argument("predictions", metavar="PRED", nargs=nargs, help=summary)
 
 
 def add_max_drop(parser: argparse.ArgumentParser, failure: str) -> None:
-    parser.add_argument("--max-drop", type=float, metavar="X", help=f"exit with 5 if {failure}, such as 0.01")
-    summary = "the metrics that --max-drop judges (default: the task's headline; for detection, the mAP and f1)"
+    parser.add_argument(
+        "--max-drop",
+        type=float,
+        metavar="X",
+        help=f"exit with code 5 if {failure}; X is in the unit of the metric, such as 0.01",
+    )
+    summary = "the metrics that --max-drop checks (default: the task's main metric, or mAP and f1 for detection)"
     parser.add_argument("--gate", metavar="METRIC,...", help=summary)
 
 
+def check_top(top: int) -> None:
+    if top < 1:
+        raise OptionError(f"--top is {top}; give 1 or more.")
+
+
 def add_slices(parser: argparse.ArgumentParser) -> None:
-    summary = "also score each value of a field, such as size, weather or 'file_name:^cam[0-9]+'; may be repeated"
+    summary = (
+        "also score each value of this field separately, such as size, weather or 'file_name:^cam[0-9]+'; may be "
+        "repeated"
+    )
     parser.add_argument("--by", action="append", metavar="NAME", help=summary)
 
 
 def add_resampling(parser: argparse.ArgumentParser, default: int = 1000) -> None:
-    summary = f"resamples of the images, for intervals (default: {default}; 0 for none)"
+    summary = f"the number of bootstrap resamples for the confidence intervals (default: {default}; 0 for no intervals)"
     parser.add_argument("--resamples", type=int, default=Default(default), metavar="N", help=summary)
-    parser.add_argument("--seed", type=int, default=Default(0), metavar="N", help="seed of the resamples (default: 0)")
+    parser.add_argument(
+        "--seed", type=int, default=Default(0), metavar="N", help="the random seed of the resamples (default: 0)"
+    )
 
 
 def read_score_threshold(text: str, args: argparse.Namespace) -> dict[str, Any]:
-    """Return it as a keyword argument. A command whose IoU threshold has no default also gets that of tune's file."""
+    """Parse `--score-threshold` into keywords. If no IoU threshold is set, tune's file supplies that too."""
     more = {}
     if text == "recorded":
         return {"score_threshold": text}
@@ -130,12 +149,16 @@ def read_score_threshold(text: str, args: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_workers(parser: argparse.ArgumentParser) -> None:
-    """Call this after the command has added its own arguments, among which `val` has `--workers`."""
+    """Add the flags for workers. Call this after the command has added its arguments, since `val` has its own."""
     group = parser.add_argument_group("workers")
     if not any(action.dest == "workers" for action in parser._actions):
-        summary = "processes that may read and score large input (default: one for each core allowed)"
+        summary = "the most processes to use for reading and scoring large input (default: one for each available core)"
         group.add_argument("--workers", type=int, metavar="N", help=summary)
-    group.add_argument("--scheduler", metavar="ADDRESS", help="let a Dask cluster do that, as in tcp://HOST:8786")
+    group.add_argument(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="read and score on the Dask cluster at this address, such as tcp://HOST:8786",
+    )
 
 
 @contextmanager

@@ -7,23 +7,33 @@ from typing import Any
 from cocobridge._api.audit import audit
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
-from cocobridge._core.errors import OptionError, counted
+from cocobridge._core.errors import counted
 from cocobridge._io.files.output import together, write_csv
 from cocobridge._report.terminal import print_line, print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_files(parser, nargs="?", summary="predictions of a model that was not trained on it")
+    arguments.add_files(parser, nargs="?", summary="the predictions of a model that was not trained on these labels")
     add = parser.add_argument
-    add("--top", type=int, default=15, metavar="N", help="rows to print (default: 15)")
-    add("--csv", metavar="FILE", help="also write every row")
-    add("-o", "--output", metavar="FILE", help="write the ground truth as COCO, with the proposed corrections made")
-    add("--min-suspicion", type=float, default=0.5, metavar="S", help="correct from this suspicion up (default: 0.5)")
+    add("--top", type=int, default=15, metavar="N", help="the number of suspect labels to print (default: 15)")
+    add("--csv", metavar="FILE", help="also save all suspect labels as a CSV file")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="write the ground truth in COCO format, with the proposed corrections applied",
+    )
+    add(
+        "--min-suspicion",
+        type=float,
+        default=0.5,
+        metavar="S",
+        help="apply only the corrections with at least this suspicion (default: 0.5)",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.top < 1:
-        raise OptionError(f"--top is {args.top}; give 1 or more.")
+    arguments.check_top(args.top)
     with together():
         result = audit(**arguments.keywords(args))
         if args.csv:
@@ -41,7 +51,7 @@ def _box(row: dict[str, Any]) -> str:
 def show_audit(saved: dict[str, Any], top: int) -> None:
     suspects = saved["suspects"]
     kinds = ", ".join(f"{kind} {count:,}" for kind, count in Counter(row["kind"] for row in suspects).most_common())
-    title = f"{counted(len(suspects), 'suspect')} among {counted(saved['objects'], 'label')}"
+    title = f"{counted(len(suspects), 'suspect label')} among {counted(saved['objects'], 'label')}"
     if suspects:
         rows = [
             [
@@ -61,5 +71,6 @@ def show_audit(saved: dict[str, Any], top: int) -> None:
         print_line(f"{title}.")
     if saved["output"]:
         print_line(
-            f"Wrote {saved['output']}, with {counted(saved['corrected'], 'correction')}. Look at them before use."
+            f"Wrote {saved['output']}, with {counted(saved['corrected'], 'correction')}. Review the changes before "
+            "you use the file."
         )

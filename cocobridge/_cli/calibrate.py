@@ -14,12 +14,19 @@ from cocobridge._tasks.detection.calibration.result import Calibration
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_files(parser)
     add = parser.add_argument
-    add("--min-score", type=float, default=0.0, metavar="S", help="leave out lower scores (default: 0)")
-    add_test_set(parser, "measure a test set with and without the map")
-    add("--map", metavar="FILE", help="use this saved map in place of fitting one")
-    add("--save-map", metavar="FILE", help="save the map as JSON")
-    add("-o", "--output", metavar="FILE", help="write the results, or those of --apply, with calibrated scores")
-    add("--plot", metavar="FILE", help="save the reliability plot as PNG")
+    add(
+        "--min-score", type=float, default=0.0, metavar="S", help="leave out detections with a lower score (default: 0)"
+    )
+    add_test_set(parser, "also measure the calibration of a test set, with and without the map")
+    add("--map", metavar="FILE", help="use this saved calibration map instead of fitting one")
+    add("--save-map", metavar="FILE", help="save the calibration map as JSON")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="write the predictions with calibrated scores (with --apply, those of the test set)",
+    )
+    add("--plot", metavar="FILE", help="save the reliability diagram as a PNG file")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -41,8 +48,10 @@ def show_calibration(result: Calibration) -> None:
             for row in saved["reliability"]
             if (row["set"], row["scores"]) == ("validation", "given") and row["detections"]
         ],
-        title="Reliability of the given scores: precision should equal the mean score",
+        title="Reliability before calibration (in a calibrated model, precision equals the mean score)",
     )
     print_line(f"The map was fitted on {saved['map']['origin']}.")
     if result.test is None:
-        print_line("On the set that it was fitted on, a map looks better than it is. Test it with --apply.")
+        print_line(
+            "A map looks better than it is on the set that it was fitted on. Check it on a test set with --apply."
+        )

@@ -14,12 +14,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_files(parser, nargs="+")
     add_run_overrides(parser)
     arguments.add_resampling(parser)
-    arguments.add_max_drop(parser, "a run is more than X worse than the first")
-    summary = "--max-drop holds for each class too (default: yes)"
+    arguments.add_max_drop(parser, "any run is more than X worse than the first")
+    summary = "apply --max-drop to each class too (default: yes)"
     parser.add_argument("--per-class", action=argparse.BooleanOptionalAction, help=summary)
     arguments.add_slices(parser)
     add_typesetting(parser)
-    parser.add_argument("--csv-dir", metavar="DIR", help="also write each table in full, such as differences.csv")
+    parser.add_argument(
+        "--csv-dir",
+        metavar="DIR",
+        help="also save each table in full as a CSV file in this folder, such as differences.csv",
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -14,18 +14,25 @@ from cocobridge._tasks.detection.conversion import Conversion, Target
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "The thresholds are recorded in the sidecar, and drop no detection. --iou-type keeps only what that type "
-        "needs; without it, masks and keypoints are kept too, but for YOLO only boxes."
+        "The thresholds are only recorded in the sidecar, and remove no detections. With --iou-type, only the shapes "
+        "that this type needs are written. Without it, masks and keypoints are kept too, except that YOLO output has "
+        "only boxes."
     )
-    arguments.add_files(parser, nargs="?", summary="predictions; without them, the ground truth is converted")
+    arguments.add_files(
+        parser, nargs="?", summary="the predictions to convert; if you leave them out, the ground truth is converted"
+    )
     parser.add_argument(
-        "-o", "--output", required=True, metavar="OUT", help="a .json file, or a new folder for YOLO, VOC and DOTA"
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT",
+        help="the output: a .json file, or a new folder for YOLO, VOC and DOTA",
     )
     parser.add_argument(
         "--to",
         choices=get_args(Target),
         default="coco",
-        help="format for the ground truth; dota also for predictions (default: coco)",
+        help="the format to write; predictions can be written only as coco or dota (default: coco)",
     )
     recording.add_description(parser)
 
@@ -47,4 +54,4 @@ def show_conversion(done: Conversion) -> None:
     if rows:
         print_table(["setting", "value"], rows, title=f"Recorded in {done.sidecar}")
     else:
-        print_line(f"{done.sidecar} has no settings yet: see --training and --meta.")
+        print_line(f"{done.sidecar} has no settings yet. You can record some with --training and --meta.")

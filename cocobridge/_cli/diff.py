@@ -18,25 +18,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--against",
         metavar="NAME[@VERSION]",
-        help="the rules to step to, as in evaluate's --rules (default: in detection, set mAP against F1 instead)",
+        help=(
+            "the framework or benchmark to compare with, named as in evaluate's --rules (default for detection: "
+            "explain where mAP and F1 disagree instead)"
+        ),
     )
-    parser.add_argument("--reported", metavar="FILE", help="what the framework reported: metrics file, log or table")
+    parser.add_argument(
+        "--reported",
+        metavar="FILE",
+        help="the metrics that the framework reported, as its metrics file, log or printed table",
+    )
     parser.add_argument(
         "--tolerance",
         type=float,
         metavar="X",
-        help="exit with 5 if more of a reported metric is unexplained, from 0 to 1 (default: what rounding allows)",
+        help=(
+            "exit with code 5 if the unexplained part of a reported metric is larger than X, a fraction from 0 to 1 "
+            "(default: only rounding errors are tolerated)"
+        ),
     )
-    parser.add_argument("--per-class", action="store_true", help="show every class that moves, or every finding")
-    parser.add_argument("--csv", metavar="FILE", help="also write the waterfall; for detection, each class's")
-    parser.add_argument("--flips", metavar="FILE", help="also write the detections whose verdict changes, as CSV")
+    parser.add_argument(
+        "--per-class", action="store_true", help="show every class whose metric changes, or every finding"
+    )
+    parser.add_argument(
+        "--csv", metavar="FILE", help="also save the causes and their sizes as a CSV file (for detection, per class)"
+    )
+    parser.add_argument("--flips", metavar="FILE", help="also save the detections whose outcome changes as a CSV file")
 
 
 def run(args: argparse.Namespace) -> int:
     if (args.csv or args.flips) and not (args.against or args.reported):
-        raise OptionError("--csv and --flips are about a framework: add --against NAME or --reported FILE.")
+        raise OptionError("--csv and --flips need a framework to compare with. Add --against NAME or --reported FILE.")
     if args.csv and args.flips and Path(args.csv).resolve() == Path(args.flips).resolve():
-        raise OptionError(f"--csv and --flips are both {args.csv}. Give two names.")
+        raise OptionError(f"--csv and --flips are both {args.csv}. Give them different file names.")
     result = diff(**arguments.keywords(args, without=("flips", "per_class")))
     with together():
         if args.csv:

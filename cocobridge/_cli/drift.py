@@ -4,16 +4,16 @@ import argparse
 from typing import Any
 
 from cocobridge._cli import arguments
-from cocobridge._cli.output import finish, note
+from cocobridge._cli.output import finish, note_failed_gates
 from cocobridge._cli.overrides import parse_override
 from cocobridge._cli.tables import add_typesetting, typeset
 from cocobridge._commands.drift import Drift, drift
 from cocobridge._core.drift import SIDES
-from cocobridge._core.errors import OptionError, counted
+from cocobridge._core.errors import counted
 from cocobridge._core.output import threshold_text
 from cocobridge._core.tables import records
 from cocobridge._io.files.output import write_csv
-from cocobridge._report.terminal import print_line, print_table
+from cocobridge._report.terminal import print_gates, print_line, print_table
 from cocobridge._tasks import task_class
 
 _HEADINGS = ("pairs", "only old", "only new", "class changed", "min IoU", "mean IoU", "max score change")
@@ -22,23 +22,30 @@ _CLASSES = 12
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("old", metavar="OLD", help="predictions, or labels without scores: a file or a folder, in any supported format")
-    add("new", metavar="NEW", help="the same after the change, on the same images")
     add(
-        "--ground-truth", metavar="GT", help="gives the images' sizes and names and the classes, if a format needs them"
+        "old",
+        metavar="OLD",
+        help="the old predictions, or labels without scores, as a file or a folder in any supported format",
     )
-    summary = "exit with 5 unless this holds, as in 'only_old<=0' or 'car:min_iou>=0.9'; may be repeated"
+    add("new", metavar="NEW", help="the new predictions or labels, on the same images")
+    add(
+        "--ground-truth",
+        metavar="GT",
+        help="a ground truth that provides the image names, image sizes and classes, if a format needs them",
+    )
+    summary = (
+        "exit with code 5 unless this requirement is met, such as 'only_old<=0' or 'car:min_iou>=0.9'; may be repeated"
+    )
     add("--require", action="append", metavar="[CLASS:]METRIC>=X", help=summary)
-    summary = "an input option for one side, as in 'new:box-format=xyxy'; may be repeated"
+    summary = "give an input option to one side only, as in 'new:box-format=xyxy'; may be repeated"
     add("--set", action="append", metavar="old|new:OPTION=VALUE", help=summary)
-    add("--top", type=int, default=10, metavar="N", help="changes to print (default: 10)")
-    add("--csv", metavar="FILE", help="also write every change")
+    add("--top", type=int, default=10, metavar="N", help="the number of changes to print (default: 10)")
+    add("--csv", metavar="FILE", help="also save all changes as a CSV file")
     add_typesetting(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.top < 1:
-        raise OptionError(f"--top is {args.top}; give 1 or more.")
+    arguments.check_top(args.top)
     own: dict[str, Any] = {side: {} for side in SIDES}
     for text in args.set or ():
         side, option = parse_override(text, SIDES, task_class(arguments.value_of(args.task)).options_for("drift"))
@@ -48,9 +55,7 @@ def run(args: argparse.Namespace) -> int:
         write_csv(args.csv, found.changes)
     show = typeset(args, found) or (lambda: show_drift(found, args.top))
     code = finish(args, found.to_dict(), show, passed=found.passed)
-    for verdict in found.gates:
-        if not verdict["passed"]:
-            note(args, f"failed: {verdict['message']}")
+    note_failed_gates(args, found.gates)
     return code
 
 
@@ -62,12 +67,14 @@ def show_drift(found: Drift, top: int) -> None:
         title += f", paired at IoU >= {values['iou_threshold']:g}, with a score >= {score}"
     print_table(_HEADINGS, [list(found.metrics.values())], title=title, decimals=4)
     if any((below := values.get("below_threshold", {})).values()):
-        print_line("Below the score threshold, {only_old:,} more vanished and {only_new:,} appeared.".format(**below))
+        print_line(
+            "Below the score threshold, another {only_old:,} vanished and {only_new:,} appeared.".format(**below)
+        )
         print_line()
     if found.findings:
         print_table(["Systematic changes"], [[each["message"]] for each in found.findings], prose=True)
     if not values["changed"]:
-        print_line("Nothing that counts has changed.")
+        print_line(f"Nothing has changed{' at or above the score threshold' if 'score_threshold' in values else ''}.")
     else:
         _show_classes(found)
         rows = [
@@ -76,11 +83,10 @@ def show_drift(found: Drift, top: int) -> None:
             for row in records(found._rows(found._changed[:top]))
         ]
         title = counted(values["changed"], "change") + (
-            f"; the worst {top} (--csv writes all)" if values["changed"] > top else ""
+            f", of which these are the worst {top} (--csv saves all)" if values["changed"] > top else ""
         )
-        print_table(["change", "image", "class", "x,y", "score was", "now", "IoU"], rows, title=title, decimals=4)
-    if found.gates:
-        print_line(f"Gates: {sum(each['passed'] for each in found.gates)} of {len(found.gates)} passed.", bold=True)
+        print_table(["change", "image", "class", "x,y", "old score", "new score", "IoU"], rows, title=title, decimals=4)
+    print_gates(found.gates)
 
 
 def _show_classes(found: Drift) -> None:

@@ -8,7 +8,6 @@ from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
 from cocobridge._cli.tables import add_csv_dir, write_tables
 from cocobridge._core.counts import describe_point
-from cocobridge._core.errors import OptionError
 from cocobridge._core.output import three_places
 from cocobridge._report.terminal import print_line, print_records, print_table
 from cocobridge._tasks.detection.errors.error_types import TYPES
@@ -25,14 +24,17 @@ _MATRIX_WIDTH = 80
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_files(parser)
     parser.add_argument(
-        "--top", type=int, default=10, metavar="N", help="rows to print of classes, confusions and images (default: 10)"
+        "--top",
+        type=int,
+        default=10,
+        metavar="N",
+        help="the number of classes, confusions and images to print (default: 10)",
     )
     add_csv_dir(parser, _TABLES)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.top < 1:
-        raise OptionError(f"--top is {args.top}; give 1 or more.")
+    arguments.check_top(args.top)
     result = errors(**arguments.keywords(args))
     write_tables(args.csv_dir, result, _TABLES)
     return finish(args, result.to_dict(), lambda: show_errors(result, args.top))
@@ -49,7 +51,7 @@ def show_errors(result: Errors, top: int) -> None:
             [row["type"].replace("_", " "), row["count"], row["count_at_any_score"], row["AP_cost"]]
             for row in payload["types"]
         ],
-        title=f"By type (AP at IoU >= {result.fixed.iou_threshold:g} is {ap})",
+        title=f"Errors by type (AP at IoU >= {result.fixed.iou_threshold:g} is {ap})",
     )
     classes = dict(zip(TYPES, _SHORT_TYPES, strict=True))
     _show_worst(payload["per_class"], {"name": "class"} | classes, top, "classes")
@@ -63,7 +65,7 @@ def show_errors(result: Errors, top: int) -> None:
 def _show_weakest(slices: list[dict[Any, Any]]) -> None:
     if slices:
         print_table(
-            ["slice", "images", "objects", "metric", "there", "elsewhere"],
+            ["slice", "images", "objects", "metric", "in the slice", "elsewhere"],
             [
                 [
                     f"{row['by']}={row['value']}",
@@ -75,7 +77,7 @@ def _show_weakest(slices: list[dict[Any, Any]]) -> None:
                 ]
                 for row in slices
             ],
-            title="Weakest slices, each clearly below the rest; --where picks one",
+            title="Weakest slices, which are clearly worse than the rest (select one with --where)",
         )
 
 
@@ -83,7 +85,9 @@ def _show_worst(rows: _Rows, columns: dict[str, str], top: int, what: str) -> No
     wrong = sorted((row for row in rows if row["fp"] + row["fn"]), key=lambda row: -row["fp"] - row["fn"])
     if wrong:
         print_records(
-            columns, wrong[:top], title=f"Most FP and FN: {len(wrong[:top])} of the {len(wrong):,} {what} with errors"
+            columns,
+            wrong[:top],
+            title=f"Most false positives and misses: {len(wrong[:top])} of the {len(wrong):,} {what} with errors",
         )
 
 
@@ -98,10 +102,10 @@ def _show_confusion(cells: _Rows, classes: _Rows, top: int) -> None:
             [title, *(counts.get((actual, predicted), 0) for predicted in (*names, None))]
             for title, actual in zip(header[1:], (*names, None), strict=True)
         ]
-        print_table(header, rows, title="Confusion: actual classes down, predicted across")
+        print_table(header, rows, title="Confusion matrix (rows are actual classes, columns are predicted classes)")
         return
     mixed = [cell for cell in cells if None not in cell.values() and cell["actual"] != cell["predicted"]]
     mixed.sort(key=lambda cell: -cell["count"])
     if mixed:
-        title = f"Confusion: {len(mixed[:top])} of the {len(mixed):,} pairs of classes that are mixed up"
+        title = f"Most common confusions: {len(mixed[:top])} of the {len(mixed):,} pairs of classes that are confused"
         print_table(list(mixed[0]), [list(cell.values()) for cell in mixed[:top]], title=title)

@@ -10,7 +10,8 @@ from cocobridge._core.errors import OptionError
 from cocobridge._io.files.source import Source
 
 _COMMENT_OR_JOINED_LINE = re.compile(r"""\\\n|('[^']*'|"(?:\\.|[^"\\])*"|\\.)|(?<!\S)#[^\n]*""", re.DOTALL)
-"""Quoted text is the group, and stays. `shlex` alone would also start a comment within a word, as in `cam#1`."""
+"""Matches a joined line, quoted text (the group, which is kept) or a comment. `shlex` would see a comment in `cam#1`.
+"""
 
 
 def expanded(words: Sequence[str], within: tuple[Path, ...] = ()) -> Iterator[str]:

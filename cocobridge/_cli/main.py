@@ -24,19 +24,19 @@ from cocobridge._io.files.inputs import protecting_inputs
 from cocobridge._tasks import DEFAULT, FOR_EVERY_TASK, TASKS
 
 COMMANDS = {
-    "evaluate": "score predictions: mAP beside precision, recall and F1",
-    "convert": "write predictions as COCO results, or ground truth as COCO, YOLO or VOC",
-    "diff": "explain why a framework's mAP, or F1, tells another story",
+    "evaluate": "score predictions, with mAP, precision, recall and F1",
+    "convert": "convert predictions to COCO results, or ground truth to COCO, YOLO, VOC or DOTA",
+    "diff": "explain why a framework reports another mAP, or why mAP and F1 disagree",
     "tune": "choose a score threshold",
-    "calibrate": "measure whether scores are probabilities, and make them so",
+    "calibrate": "measure and correct the calibration of confidence scores",
     "compare": "compare runs, with confidence intervals",
     "drift": "show how predictions changed, without ground truth",
-    "errors": "show where the errors are: by type, by class and by image",
+    "errors": "show the model's errors by type, by class and by image",
     "audit": "rank the labels that may be wrong",
-    "runs": "tabulate a folder of runs and their settings",
-    "report": "write one offline HTML page about one run or several",
-    "explore": "open a local page with every error on its photo",
-    "val": "run a model over a data set and score it",
+    "runs": "list the runs in a folder, with their metrics and settings",
+    "report": "write a report on one or more runs as an offline HTML page",
+    "explore": "open a local web page that shows every error on its image",
+    "val": "run a model on a data set and score its predictions",
 }
 
 
@@ -44,8 +44,8 @@ def build_parser(commands: Collection[str] = COMMANDS, tasks: Sequence[str] | No
     """Build the parser. Only `commands` are imported and get their arguments, with the flags of `tasks`, or of all."""
     parser = argparse.ArgumentParser(
         prog="cocobridge",
-        description="Score any detection framework's output by one set of rules.",
-        epilog="After a command, @FILE stands for the flags in that file.",
+        description="Score the output of any detection framework with the same rules.",
+        epilog="After the name of a command, @FILE is replaced by the flags in that file.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"cocobridge {__version__}")
@@ -67,8 +67,10 @@ def build_parser(commands: Collection[str] = COMMANDS, tasks: Sequence[str] | No
             add_workers(subparser)
             output = subparser.add_argument_group("output")
             output.add_argument("--json", action="store_true", help="print one JSON object instead of tables")
-            output.add_argument("--quiet", action="store_true", help="no progress, notes or warnings on stderr")
-            output.add_argument("--strict", action="store_true", help="exit with 5 if there is any warning")
+            output.add_argument(
+                "--quiet", action="store_true", help="do not print progress, notes or warnings on stderr"
+            )
+            output.add_argument("--strict", action="store_true", help="exit with code 5 if there is any warning")
     return parser
 
 
@@ -107,7 +109,10 @@ def _main(argv: Sequence[str] | None, may_fork: bool) -> int:
     except Exception as error:
         if os.environ.get("COCOBRIDGE_TRACEBACK"):
             raise
-        return _fail(f"unexpected {type(error).__name__}: {error}. COCOBRIDGE_TRACEBACK=1 shows where.", Exit.FAILURE)
+        return _fail(
+            f"unexpected {type(error).__name__}: {error}. Set COCOBRIDGE_TRACEBACK=1 to see the traceback.",
+            Exit.FAILURE,
+        )
     return code
 
 

@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import IntEnum
 from typing import Any, TextIO
 
@@ -47,6 +47,12 @@ def finish(
 def note(args: argparse.Namespace, line: str) -> None:
     if not args.quiet:
         say(line)
+
+
+def note_failed_gates(args: argparse.Namespace, gates: Iterable[Mapping[str, Any]]) -> None:
+    for gate in gates:
+        if not gate["passed"]:
+            note(args, f"failed: {gate['message']}")
 
 
 def say(line: str) -> None:

@@ -23,8 +23,10 @@ def add_run_overrides(parser: argparse.ArgumentParser) -> None:
         "--set",
         action="append",
         metavar="RUN:OPTION=VALUE",
-        help="an input option, score-threshold or name for one run, given by its position from 1 or its name, as in "
-        "'3:image-list=files.json'; may be repeated",
+        help=(
+            "give an input option, a score-threshold or a name to one run only, as in '3:image-list=files.json'; RUN "
+            "is the run's name or its position from 1; may be repeated"
+        ),
     )
 
 
@@ -37,7 +39,7 @@ def keywords_with_runs(args: argparse.Namespace, *, without: Sequence[str] = ())
     positions = [str(number) for number in range(1, len(names) + 1)]
     index = {name: row for each in (positions, names_by_path(paths), names) for row, name in enumerate(each)}
     options = task_class(arguments.value_of(args.task)).options_for(args.command)
-    options["name"] = Option("what the run is called", "both", flag={"metavar": "NAME"})
+    options["name"] = Option("the name of the run", "both", flag={"metavar": "NAME"})
     for text in args.set or ():
         which, option = parse_override(text, list(index), options)
         if "score_threshold" in option:
@@ -45,7 +47,7 @@ def keywords_with_runs(args: argparse.Namespace, *, without: Sequence[str] = ())
         own[index[which]] |= option
     names = [each.pop("name", name) for name, each in zip(names, own, strict=True)]
     if len(set(names)) < len(names):
-        raise OptionError(f"The runs are called {', '.join(map(repr, names))}. Give each a name of its own.")
+        raise OptionError(f"The runs are called {', '.join(map(repr, names))}. Give each run a different name.")
     runs = {"predictions": dict(zip(names, paths, strict=True)), "run_options": own}
     return arguments.keywords(args, without=("set", *without)) | runs
 
@@ -71,7 +73,7 @@ def add_test_set(parser: argparse.ArgumentParser, purpose: str) -> None:
         "--set",
         action="append",
         metavar="test:OPTION=VALUE",
-        help="an input option that differs for the test set, as in 'test:split=test'; may be repeated",
+        help="give the test set its own input option, as in 'test:split=test'; may be repeated",
     )
 
 

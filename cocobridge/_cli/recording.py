@@ -13,17 +13,24 @@ from cocobridge._runs.settings import NAMES
 def add_description(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("sidecar")
     group.add_argument(
-        "--training", metavar="PATH", help="the training run's folder or log, from which its budget is read"
+        "--training",
+        metavar="PATH",
+        help="the folder or log of the training run, from which the epochs, batch size and other settings are read",
     )
     group.add_argument(
-        "--train-annotations", metavar="GT", help="what it was trained on, for Detectron2's epochs and to find leaks"
+        "--train-annotations",
+        metavar="GT",
+        help="the training annotations, which are used to compute Detectron2's epochs and to check for data leakage",
     )
     group.add_argument(
         "--meta",
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help=f"a setting to record; repeat for more. Names: {', '.join(NAMES)}, and your own from 'x_' on",
+        help=(
+            f"record a setting; may be repeated. NAME is one of {', '.join(NAMES)}, or your own name that starts with "
+            "'x_'"
+        ),
     )
 
 

@@ -11,13 +11,27 @@ from cocobridge._report.runs import show_runs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "An option that is not given is as each run's sidecar records it."
-    parser.add_argument("folder", metavar="FOLDER", help="holds result files with their .meta.json, at any depth")
-    parser.add_argument("--ground-truth", metavar="GT", help="for every run (default: what its sidecar points to)")
-    parser.add_argument("--train-annotations", metavar="GT", help="report test images that are also in these")
-    summary = "give the mean and standard deviation of the runs that share a setting; may be repeated"
+    parser.epilog = "Any option that you do not give is taken from the sidecar of each run."
+    parser.add_argument(
+        "folder",
+        metavar="FOLDER",
+        help="a folder of results files with their .meta.json sidecars; its subfolders are searched too",
+    )
+    parser.add_argument(
+        "--ground-truth",
+        metavar="GT",
+        help="the ground truth for every run (default: the one that each run's sidecar points to)",
+    )
+    parser.add_argument(
+        "--train-annotations", metavar="GT", help="warn about test images that are also in these training annotations"
+    )
+    summary = (
+        "give the mean and standard deviation of the runs that have the same value of this setting; may be repeated"
+    )
     parser.add_argument("--group-by", action="append", metavar="SETTING", help=summary)
-    parser.add_argument("--csv", metavar="FILE", help="also write the table, with every metric and setting")
+    parser.add_argument(
+        "--csv", metavar="FILE", help="also save the table as a CSV file, with every metric and setting"
+    )
     arguments.add_resampling(parser)
     add_typesetting(parser)
 

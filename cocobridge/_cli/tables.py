@@ -13,7 +13,7 @@ from cocobridge._io.files.output import together, write_csv
 
 def add_csv_dir(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
     files = ", ".join(f"{name}.csv" for name in names)
-    parser.add_argument("--csv-dir", metavar="DIR", help=f"also write the tables in full: {files}")
+    parser.add_argument("--csv-dir", metavar="DIR", help=f"also save the tables in full in this folder: {files}")
 
 
 def write_tables(folder: str | None, result: Output, names: Sequence[str]) -> None:
@@ -31,7 +31,9 @@ def write_tables(folder: str | None, result: Output, names: Sequence[str]) -> No
 def add_typesetting(parser: argparse.ArgumentParser) -> None:
     either = parser.add_mutually_exclusive_group()
     either.add_argument("--markdown", action="store_true", help="print the main tables as Markdown")
-    either.add_argument("--latex", action="store_true", help="print the main tables as LaTeX, for booktabs")
+    either.add_argument(
+        "--latex", action="store_true", help="print the main tables as LaTeX (they need the package booktabs)"
+    )
 
 
 def typeset(args: argparse.Namespace, result: Output) -> Callable[[], None] | None:
@@ -39,7 +41,9 @@ def typeset(args: argparse.Namespace, result: Output) -> Callable[[], None] | No
     if not (args.markdown or args.latex):
         return None
     if args.json:
-        raise OptionError("--json and a typeset table both go to stdout. Ask for one of them.")
+        raise OptionError(
+            "--json cannot be combined with --markdown or --latex, because all of them print to stdout. Choose one."
+        )
     if args.markdown:  # Markdown shows a character reference as the letter itself.
         return lambda: print(encodable(result.to_markdown(), sys.stdout.encoding, "xmlcharrefreplace"), end="")
     return lambda: print(encodable_latex(result.to_latex(), sys.stdout.encoding), end="")

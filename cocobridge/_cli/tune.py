@@ -9,6 +9,7 @@ from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
 from cocobridge._cli.overrides import add_test_set, keywords_with_test_set
 from cocobridge._cli.tables import add_csv_dir, write_tables
+from cocobridge._core.errors import counted
 from cocobridge._core.output import threshold_text
 from cocobridge._report.terminal import COUNT_HEADINGS, print_counting, print_line, print_records, print_table
 from cocobridge._tasks.detection.tuning.goal import Objective
@@ -19,14 +20,25 @@ _TABLES = ("sweep", "class_sweep", "per_class", "score_bins", "class_score_bins"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_files(parser)
-    summary = "choose the best F1, or the least MAE of the count per image (default: f1)"
+    summary = (
+        "what to optimise: the best F1, or the lowest mean absolute error in the number of objects per image (default: "
+        "f1)"
+    )
     parser.add_argument("--for", dest="objective", choices=get_args(Objective), default="f1", help=summary)
-    parser.add_argument("--min-precision", type=float, metavar="P", help="choose among thresholds with this precision")
-    parser.add_argument("--min-recall", type=float, metavar="R", help="choose among thresholds with this recall")
+    parser.add_argument(
+        "--min-precision", type=float, metavar="P", help="consider only the thresholds that reach this precision"
+    )
+    parser.add_argument(
+        "--min-recall", type=float, metavar="R", help="consider only the thresholds that reach this recall"
+    )
     parser.add_argument("--per-class", action="store_true", help="choose a threshold for each class")
-    parser.add_argument("--lrp", action="store_true", help="choose each class's by optimal LRP, and give that error")
-    add_test_set(parser, "score a test set at the chosen threshold")
-    parser.add_argument("--class-bins", action="store_true", help="print each class's score bins too")
+    parser.add_argument(
+        "--lrp",
+        action="store_true",
+        help="choose the threshold of each class by its LRP error, and report the optimal LRP",
+    )
+    add_test_set(parser, "also score a test set at the chosen threshold")
+    parser.add_argument("--class-bins", action="store_true", help="also print the table of score ranges for each class")
     add_csv_dir(parser, _TABLES)
 
 
@@ -39,11 +51,11 @@ def run(args: argparse.Namespace) -> int:
 def show_tuning(result: Tuning, *, class_bins: bool = False) -> None:
     payload, threshold = result.to_dict(), result.score_threshold
     if isinstance(threshold, dict):
-        other = threshold_text(threshold["*"])
-        print_line(f"Score thresholds for {len(threshold) - 1} classes; {other} for any other", bold=True)
+        classes, other = counted(len(threshold) - 1, "class", "classes"), threshold_text(threshold["*"])
+        print_line(f"Score thresholds for {classes}, and {other} for any other class", bold=True)
     else:
         print_line(f"Score threshold {threshold_text(threshold)}", bold=True)
-    print_line(f"Chosen as the {result.score_threshold_origin}.")
+    print_line(f"Chosen for the {result.score_threshold_origin}.")
     print_line()
     sets = {name: payload[name] for name in ("validation", "test") if payload[name]}
     print_table(
@@ -63,7 +75,7 @@ def show_tuning(result: Tuning, *, class_bins: bool = False) -> None:
         if any(row["tp"] or row["fp"] for row in rows):
             _show_bins(rows, f"By score: {name}")
     if isinstance(threshold, dict):
-        print_line("To use these, save the output of --json and pass that file as --score-threshold.")
+        print_line("To use these thresholds, save the output of --json and pass that file as --score-threshold.")
     if result.metrics:
         print_table(["LRP error; 0 is best", ""], list(result.metrics.items()))
 

@@ -23,7 +23,7 @@ _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 @wraps(int, updated=())
 def _size(text: str) -> str:
-    """An integer to the schema, though `val` also takes two."""
+    """Keep the text as it is. `--help-json` shows the type as an integer, although `val` also accepts HxW."""
     return text
 
 
@@ -40,53 +40,92 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     accept_pairs(parser)
     switch: dict[str, Any] = {"action": argparse.BooleanOptionalAction, "default": False}
     add = parser.add_argument
-    add("--model", required=True, metavar="M", help="weights, a Hugging Face id or folder, or FILE.py:FUNCTION")
-    add("--data", metavar="D", help="a COCO file, a data.yaml, a data set's folder, or a name such as coco8.yaml")
-    add("--data-dir", metavar="DIR", help="a data set's folder, in place of --data")
-    add("--limit", type=int, metavar="N", help="run the model on the first N images alone (of those that meet --where)")
-    add("--allow-download-scripts", **switch, help="let the script in a data.yaml's `download` run")
+    add(
+        "--model",
+        required=True,
+        metavar="M",
+        help="the model: a weights file, a Hugging Face id or folder, or FILE.py:FUNCTION",
+    )
+    add("--data", metavar="D", help="the data set: a COCO file, a data.yaml, a folder, or a name such as coco8.yaml")
+    add("--data-dir", metavar="DIR", help="the folder of the data set, as an alternative to --data")
+    add(
+        "--limit",
+        type=int,
+        metavar="N",
+        help="run the model only on the first N images (with --where, the first N that meet it)",
+    )
+    add("--allow-download-scripts", **switch, help="allow the `download` script of a data.yaml to run")
     add("--help-json", action=_PrintSchema, nargs=0, default=False, help="print these arguments as JSON")
 
     add = parser.add_argument_group("saving").add_argument
-    add("-o", "--output", metavar="FILE", help="the results (default: runs/val/<model>.json, numbered if it exists)")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="where to save the predictions (default: runs/val/<model>.json, with a number added if that exists)",
+    )
     add("--project", metavar="DIR", help="save in <project>/<name>/ instead (default: runs/val)")
-    add("--name", metavar="NAME", help="that folder's name, numbered if it exists (default: exp)")
-    add("--exist-ok", **switch, help="use the name again, rather than number it")
-    add("--plots", nargs="?", const="", metavar="DIR", help="save the figures as PNG (default: beside the results)")
+    add("--name", metavar="NAME", help="the name of that folder, with a number added if it exists (default: exp)")
+    add("--exist-ok", **switch, help="reuse an existing folder instead of adding a number to the name")
+    add(
+        "--plots",
+        nargs="?",
+        const="",
+        metavar="DIR",
+        help="save the plots as PNG files (default folder: beside the predictions)",
+    )
     add("--save-plots", **switch, help="the same as --plots")
-    add("--save-json", **switch, help="changes nothing: the predictions are always saved")
+    add("--save-json", **switch, help="has no effect, because the predictions are always saved")
     add("--verbose", action=argparse.BooleanOptionalAction, default=True, help="show what the framework prints")
 
     add = parser.add_argument_group("model").add_argument
-    add("--model-type", metavar="NAME", help="the framework, or one of SAHI's types (default: told from the model)")
+    add(
+        "--model-type",
+        metavar="NAME",
+        help="the framework, or one of SAHI's model types (default: detected from the model)",
+    )
     add("--config", metavar="FILE", help="the model's configuration, for Detectron2, MMDetection and torchvision")
-    add("--task", choices=get_args(ModelTask), help="what is predicted and scored (default: the model's own task)")
+    add("--task", choices=get_args(ModelTask), help="the task to predict and score (default: the model's own task)")
     add(
         "--conf",
         type=float,
         default=Default(CONF),
         metavar="S",
-        help="lowest score kept (default: 0.001; more lowers mAP)",
+        help="the lowest score to keep (default: 0.001; a higher value lowers mAP)",
     )
-    add("--iou", type=float, metavar="T", help="IoU threshold of NMS (default: the model's own, if it has NMS)")
+    add("--iou", type=float, metavar="T", help="the IoU threshold of NMS (default: the model's own, if it uses NMS)")
     add(
         "--max-det",
         type=int,
         default=Default(MAX_DET),
         metavar="N",
-        help="most detections kept per image (default: 300)",
+        help="the most detections to keep per image (default: 300)",
     )
-    add("--imgsz", type=_size, metavar="N|HxW", help="size of the network's input (default: the model's own)")
-    add("--device", metavar="NAME", help="such as cpu, 0 or cuda:0 (default: a GPU if there is one)")
-    add("--batch", type=int, default=16, metavar="N", help="most images at once (default: 16)")
-    add("--half", **switch, help="mixed precision, on a CUDA GPU")
-    add("--amp-dtype", choices=get_args(Precision), default="float16", help="the type of --half (default: float16)")
-    add("--workers", type=int, metavar="N", help="threads that load images ahead (default: 4), and workers that score")
-    add("--slice", type=int, metavar="N", help="also predict on slices of N x N pixels, and merge")
-    add("--overlap", type=float, metavar="F", help="fraction by which slices overlap (default: 0.2)")
-    add("--agnostic", action="store_true", help="merge the slices' detections whatever their class")
+    add("--imgsz", type=_size, metavar="N|HxW", help="the size of the network's input (default: the model's own)")
+    add(
+        "--device",
+        metavar="NAME",
+        help="the device to run on, such as cpu, 0 or cuda:0 (default: a GPU if there is one)",
+    )
+    add("--batch", type=int, default=16, metavar="N", help="the batch size (default: 16)")
+    add("--half", **switch, help="use mixed precision on a CUDA GPU")
+    add(
+        "--amp-dtype",
+        choices=get_args(Precision),
+        default="float16",
+        help="the data type that --half uses (default: float16)",
+    )
+    add(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="the number of threads that load images (default: 4), and of workers that score",
+    )
+    add("--slice", type=int, metavar="N", help="also predict on slices of N x N pixels, and merge the detections")
+    add("--overlap", type=float, metavar="F", help="the fraction by which the slices overlap (default: 0.2)")
+    add("--agnostic", action="store_true", help="merge the detections of the slices regardless of their class")
     add("--eval-max-det", type=int, metavar="N", help="another name for --max-dets")
-    add("--faster-coco-eval", **switch, help="have that library compute AP and AR, where it can")
+    add("--faster-coco-eval", **switch, help="use faster-coco-eval to compute AP and AR, where it can")
     recording.add_description(parser)
 
 
@@ -107,12 +146,15 @@ def run(args: argparse.Namespace) -> int:
         raise
     payload = result.to_dict() | {"model": args.model, "data": args.data or args.data_dir}
     if payload["resumed"]:
-        note(args, f"{counted(payload['resumed'], 'image was', 'images were')} taken from an earlier attempt.")
+        note(
+            args,
+            f"{counted(payload['resumed'], 'image was', 'images were')} taken from an earlier, interrupted attempt.",
+        )
     times = (f"{ms:.1f} ms {part.removesuffix('_ms')}" for part, ms in payload["speed"].items() if ms is not None)
     note(args, f"Per image: {', '.join(times)}.")
     note(args, f"Saved {result.output} and {result.sidecar.name}.")
     if "plots" in payload:
-        note(args, f"Saved the figures in {payload['plots']}.")
+        note(args, f"Saved the plots in {payload['plots']}.")
     return finish(args, payload, lambda: _show(result))
 
 
@@ -149,7 +191,7 @@ def _show(result: Validation) -> None:
 
 
 def accept_pairs(parser: argparse.ArgumentParser) -> None:
-    """The words are rewritten before they are parsed, so both spellings are checked alike and can be mixed."""
+    """Also accept name=value. Such words are rewritten to flags before parsing, so the two spellings can be mixed."""
     parse = parser.parse_known_args
 
     def parse_with_pairs(args: Sequence[str], namespace: Any = None) -> Any:

@@ -1,4 +1,4 @@
-"""`cocobridge.assert_matches_baseline`, and how a result is set against a saved one."""
+"""`cocobridge.assert_matches_baseline`, and the comparison of a result with a saved one."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,20 +19,20 @@ Row = Mapping[str, Any]
 
 
 def assert_matches_baseline(result: Result, baseline: PathLike, *, tolerance: float = 1e-9) -> None:
-    """Fail, with the differences class by class, unless a result equals a saved one.
+    """Assert that a result equals a saved one. If it does not, list the differences class by class.
 
     Args:
-        result: From `evaluate`, `Evaluator.compute` or `COCOeval.result`.
-        baseline: A file of `result.to_json()`, or of what `cocobridge evaluate --json` printed.
-        tolerance: How far a fraction may move either way. A count may move by that share of its class's objects,
-            and an error of counting by that share of an image's.
+        result: The result of `evaluate`, `Evaluator.compute` or `COCOeval.result`.
+        baseline: A file that holds the output of `result.to_json()` or of `cocobridge evaluate --json`.
+        tolerance: How far a metric may rise or fall. A count may change by this times the number of objects in its
+            class. A counting error may change by this times the number of objects per image.
 
     Returns:
-        Nothing, if they are equal.
+        None, if the results are equal.
 
     Raises:
         AssertionError: A metric differs.
-        InputError: The baseline was made from other ground truth or settings, so that no comparison is fair.
+        InputError: The baseline was scored on other ground truth or with other settings, so it cannot be compared.
 
     Examples:
         >>> from pathlib import Path
@@ -62,14 +62,14 @@ class Baseline:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
-        """The file may be any JSON, so a key that is missing or of another type is a fault of the input."""
+        """Report a missing key or a wrong type as an input error, because the file could hold any JSON."""
         try:
             yield
         except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"{self.name} is not a saved result. Make one with result.to_json().") from error
 
     def reading_for(self, task: Task) -> tuple[Task, Collection[str]]:
-        """Return the task that reads files as they were read then, and the other outputs that have to be judged."""
+        """Return a task that reads files as they were read for the baseline, and the other outputs to check."""
         with self._reading():
             is_of_task = self.saved.get("task", DEFAULT) == task.name
             return task.as_for_baseline(self.saved) if is_of_task else (task, ())
@@ -77,13 +77,13 @@ class Baseline:
     def outputs_not_judged(self, result: Result) -> Iterator[Finding]:
         for output in (each for each in result.other_outputs if each not in self.saved.get("other_outputs", ())):
             message = (
-                f"{self.name} has no metrics for {SHAPES[output]}, so those of this run are not judged. Save a "
-                f"baseline that has them, or pass {flag(iou_type='bbox')}."
+                f"{self.name} has no metrics for {SHAPES[output]}, so this run's {SHAPES[output]} are not checked. "
+                f"Save a baseline that has them, or pass {flag(iou_type='bbox')}."
             )
             yield Finding("output-not-judged", message, {"iou_type": "bbox"})
 
     def comparable_with(self, result: Result) -> dict[str, Any]:
-        """Return the JSON, or refuse it if it cannot fairly be set against this result."""
+        """Return the baseline's JSON, or raise an error if it cannot be compared with this result."""
         kind, now = task_class(result.task), result.to_dict()
         with self._reading():
             if (task := self.saved.get("task", DEFAULT)) != now.get("task", DEFAULT):
@@ -96,9 +96,9 @@ class Baseline:
 
 
 def paired_classes(old: Row, new: Row, metrics: MetricSet) -> Iterator[tuple[Row, Row]]:
-    """Yield each class's row in two results. Where one lacks the class, its counts and their errors are 0.
+    """Yield the rows of each class in two results.
 
-    The rest is undefined.
+    If one result lacks the class, its counts and counting errors there are 0, and its other metrics are undefined.
     """
     key = metrics.class_columns[0]
     before, after = ({row[key]: row for row in each.get("per_class", ())} for each in (old, new))
@@ -122,7 +122,7 @@ def _changes(saved: Row, now: Row, metrics: MetricSet, tolerance: float, density
     """
     declared = {each.name for each in metrics.declared}
     rows = [(each.title, each.read(saved), each.read(now)) for each in metrics.groups]
-    # Where a result has rates beside its `metrics`, a class's counts say as much as its own rates.
+    # If a result has rates beside its `metrics`, list a class's counts but not its rates, which follow from them.
     rates = {name for _, old, _ in rows[1:] for name, value in old.items() if type(value) is not int}
     for was, row in paired_classes(saved, now, metrics):
         rows.append((f"class {was['name']!r}", {name: was[name] for name in was if name not in rates}, dict(row)))

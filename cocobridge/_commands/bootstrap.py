@@ -1,4 +1,4 @@
-"""Intervals from resamples of the images. Nothing is scored again: a resample only changes how often each counts."""
+"""Bootstrap confidence intervals. A resample changes only how often each image counts, so nothing is matched again."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from cocobridge._core.task import Run, Scores
 
 CONFIDENCE = 0.95
 FEWEST_UNITS = 20
-"""With fewer images, resamples are too much alike for their spread to support a verdict."""
+"""With fewer images, the resamples are too similar to each other to support a verdict."""
 
 _RESAMPLES = range(100, 20_001)
 _BATCH = 24
@@ -56,10 +56,11 @@ def resample(runs: Sequence[Run], resamples: int, seed: int) -> list[Scores]:
 
 
 def interval(samples: Floats, units: int) -> Floats:
-    """Return the low and high ends along the first axis, over the resamples in which a metric is defined.
+    """Return the low and high ends along the first axis, using the resamples in which the metric is defined.
 
-    Resamples of few images vary less than new images would, so the percentiles are moved outwards as far as Student's
-    t calls for (Hesterberg's expanded percentile interval). `units` is how many bear on the metric.
+    Resamples of a few images vary less than new images would, so the percentiles are moved outwards according to
+    Student's t (Hesterberg's expanded percentile interval). `units` is the number of images that the metric is based
+    on.
     """
     from scipy.special import ndtr, stdtrit
 
@@ -71,7 +72,7 @@ def interval(samples: Floats, units: int) -> Floats:
 
 
 def intervals_of(run: Run, resamples: int, seed: int) -> dict[str, list[float] | None]:
-    """Return the interval of each of a run's compared metrics. None if that is undefined or cannot be reweighted."""
+    """Return the interval of each compared metric of a run, or None if it is undefined or cannot be reweighted."""
     found: dict[str, list[float] | None] = dict.fromkeys(run.result._compared)
     if resamples:
         (scores,), values, units = resample([run], resamples, seed), run.result._overall, int(run.support()[-1])
@@ -84,10 +85,10 @@ def intervals_of(run: Run, resamples: int, seed: int) -> dict[str, list[float] |
 
 
 def _bias(samples: Floats, value: float) -> float:
-    """Return how far the resamples lie off the run's own value, if that is more than they vary.
+    """Return the offset of the resamples from the run's own value, if it exceeds their standard deviation.
 
-    A resample has fewer different objects of each class, which raises AP. With many rare classes, the interval would
-    not even hold the run's AP. Between two runs, this cancels out.
+    A resample has fewer distinct objects of each class, which raises AP. With many rare classes, the interval would not
+    even contain the run's AP. In the difference between two runs, the offset cancels out.
     """
     samples = samples[np.isfinite(samples)]
     bias = float(samples.mean()) - value if len(samples) and np.isfinite(value) else 0.0

@@ -74,7 +74,7 @@ class _Cells:
         return np.column_stack(columns)
 
     def support(self, run: Run) -> Ints:
-        """Count the units that each cell rests on."""
+        """Count the units that each cell is based on."""
         *by_class, overall = run.support().tolist()
         classes = np.array([*by_class, 0])[self._rows(run.result)]
         return np.concatenate([np.full(len(self.metrics), overall), np.tile(classes, len(self.class_metrics))])
@@ -88,56 +88,56 @@ class _Cells:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Comparison(Tabular):
-    """Runs set against the first. A DataFrame has NaN where a value is undefined.
+    """A comparison of each run with the first, which is the baseline. In the DataFrames, undefined values are NaN.
 
-    For error metrics such as abs_rel, lower is better, and a `bias` is better nearer to 0.
-    Only detection has `objects`, `changed_objects` and `per_image`.
+    For error metrics such as abs_rel, lower is better, and a `bias` is better the closer it is to 0. Only detection has
+    `objects`, `changed_objects` and `per_image`.
     """
 
     task: str
-    """What was scored, such as "detect" or "depth"."""
+    """The task that was scored, such as "detect" or "depth"."""
     results: dict[str, Result]
-    """What `evaluate` gives for each run, by name."""
+    """The `Result` of each run, by the run's name."""
     findings: tuple[dict[str, Any], ...]
-    """Each has a `code`, the `runs` that it is about, and a `message`."""
+    """The regressions, and the cases where AP and F1 disagree. Each has a `code`, its `runs` and a `message`."""
     passed: bool
-    """False if a run is worse by more than `max_drop`."""
+    """False if any run is more than `max_drop` worse than the baseline."""
 
     _SHOWN: ClassVar = ("runs", "differences")
 
     @property
     def runs(self) -> "pd.DataFrame":
-        """A row per run: its metrics and, for detection, the micro counts and rates."""
+        """One row per run, with its metrics. Detection adds the micro counts and rates."""
         return summary_table(self.results)
 
     @property
     def differences(self) -> "pd.DataFrame":
-        """A row per later run and metric: its `delta` from the baseline, the interval `low` to `high`, a `verdict`."""
+        """One row per later run and metric, with the `delta`, its interval from `low` to `high`, and a `verdict`."""
         return frame(self._tables["differences"])
 
     @property
     def per_class(self) -> "pd.DataFrame":
-        """The same for each class."""
+        """The `differences` for each class."""
         return frame(self._tables["per_class"])
 
     @property
     def slices(self) -> "pd.DataFrame":
-        """With `by`: the `differences` within each slice. `value` is the slice's, and `figure` the run's."""
+        """With `by`, the `differences` in each slice. `value` names the slice, and `figure` is the run's metric."""
         return frame(self._tables.get("slices", {}))
 
     @property
     def objects(self) -> "pd.DataFrame":
-        """A row per later run: how many objects it `gained` and `lost`, and how many `both` or `neither` find."""
+        """One row per later run, with the objects that it `gained` and `lost`, and that `both` or `neither` found."""
         return frame(self._tables.get("objects", {}))
 
     @property
     def changed_objects(self) -> "pd.DataFrame":
-        """A row per object gained or lost, with the score at which each of the two runs matches it, if it does."""
+        """One row per object that was gained or lost, with the score of its matching detection in each run, if any."""
         return frame(self._tables.get("changed_objects", {}))
 
     @property
     def per_image(self) -> "pd.DataFrame":
-        """A row per later run and image that changed, the most harmed first: `gained`, `lost`, `new_fp`, `fixed_fp`."""
+        """One row per later run and changed image, worst first, with `gained`, `lost`, `new_fp` and `fixed_fp`."""
         return frame(self._tables.get("per_image", {}))
 
     def _main_tables(self) -> "list[pd.DataFrame]":
@@ -167,24 +167,24 @@ def compare(
     executor: Executor | None = None,
     **options: Unpack[CompareKeywords],
 ) -> Comparison:
-    """Score several runs on one ground truth, and set each against the first with a paired bootstrap over images.
+    """Score several runs on the same ground truth, and compare each with the first, using a paired bootstrap.
 
-    The arguments that are not listed are those of `evaluate`.
+    The arguments that are not listed here are the same as in `evaluate`.
 
     Args:
-        predictions: Two or more runs in any formats: a list, or a dict by name.
-        resamples: How many resamples the 95% intervals rest on. 0 leaves the intervals out.
-        seed: The same seed draws the same resamples.
-        max_drop: The result has `passed` only if no metric in `gate` is worse than the baseline's by more than this.
-            Unless `iou_type` is given, that includes the masks and keypoints that the runs have beside their boxes.
-        gate: Any of the runs' metrics, which are then among the `differences`. By default as in `evaluate`.
-        per_class: False has `max_drop` judge only the overall metrics, and not each class as well.
-        by: Fields to slice by, as in `evaluate`. The runs are compared within each slice too.
-        run_options: Options for single runs, such as `names` or a `score_threshold`: by name, or a list in the runs'
-            order. `score_threshold="recorded"` takes a run's from its sidecar.
+        predictions: Two or more runs in any format, as a list or as a dict by name. The first is the baseline.
+        resamples: The number of bootstrap resamples for the 95% confidence intervals. 0 turns the intervals off.
+        seed: The random seed of the resamples.
+        max_drop: `passed` is False if a metric in `gate` is worse than in the baseline by more than this. Unless you
+            give `iou_type`, the masks and keypoints of the runs are checked as well as their boxes.
+        gate: The metrics that `max_drop` checks. They are added to `differences`. The default is as in `evaluate`.
+        per_class: If False, `max_drop` checks only the overall metrics, and not those of each class.
+        by: The fields to slice by, as in `evaluate`. The runs are then also compared within each slice.
+        run_options: Options for individual runs, such as `names` or `score_threshold`. Give a dict by run name, or a
+            list in the order of the runs. `score_threshold="recorded"` uses the threshold in the run's sidecar.
 
     Returns:
-        Each run's metrics, and each later run's differences from the first.
+        The metrics of each run, and the differences between each later run and the first.
 
     Examples:
         >>> both = {"plain": "fixtures/shapes/bbox.json", "mmdet": "fixtures/shapes/mmdet/results.pkl"}
@@ -212,7 +212,7 @@ def compare_runs(
     limit: MaxDrop | None = None,
     regressions: Sequence[dict[str, Any]] = (),
 ) -> Comparison:
-    """Set each of two or more runs against the first. `regressions` are what the `limit` has found."""
+    """Compare each later run with the first. `regressions` are the failures that `limit` has found."""
     results = {name: run.result for name, run in runs.items()}
     baseline, first = next(iter(results.items()))
     metrics = list(dict.fromkeys([*first._compared, *(each.name for each in (limit.metrics(first) if limit else ()))]))
@@ -255,7 +255,7 @@ def _within_slices(
 
 
 def _regressions(several: Several, limit: MaxDrop) -> list[dict[str, Any]]:
-    """Judge each later run as `evaluate` would with the first as its baseline. The overall metrics are listed first."""
+    """Check each later run as `evaluate` would with the first as its baseline. The overall metrics are listed first."""
 
     def in_full(name: str, required: Collection[str] | None) -> Result:
         try:
@@ -279,7 +279,7 @@ def _regressions(several: Several, limit: MaxDrop) -> list[dict[str, Any]]:
 def differences(
     runs: Mapping[str, Run], metrics: Sequence[str], resamples: int, seed: int, *, per_class: bool = True
 ) -> tuple[Table, Table]:
-    """Set each later run against the first. Returns a row per run and metric, and the same for each class."""
+    """Compare each later run with the first. Return one row per run and metric, and the same table for each class."""
     results = [run.result for run in runs.values()]
     cells, declared = _Cells(results, metrics, per_class=per_class), results[0]._metric_set
     names, support = cells.names(), cells.support(next(iter(runs.values())))

@@ -25,29 +25,33 @@ _ENDS = ("standard", "framework", "reported", "unexplained")
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Diff(Tabular):
-    """Where the numbers disagree, and why. The causes add up to the difference, in the order given."""
+    """An explanation of why two sets of metrics differ. Applied in order, the causes add up to the difference."""
 
     task: str
-    """What was scored, such as "detect" or "depth"."""
+    """The task that was scored, such as "detect" or "depth"."""
     against: str | None
-    """The rules that the causes lead to."""
+    """The name of the rules that are compared with the default rules."""
     metrics: dict[str, dict[str, Any]]
-    """Per metric: standard, framework, reported, unexplained and tolerance. Its `causes` each have an id, a delta and a
-    message. Its `bounded_causes`, whose amount the files cannot give, have a low and a high in place of the delta."""
+    """For each metric, its `standard`, `framework` and `reported` values, the `unexplained` remainder and the
+    `tolerance`. Each of its `causes` has an `id`, a `delta` and a `message`. Its `bounded_causes` are those whose exact
+    size cannot be computed from the files, so they have a `low` and a `high` instead of a `delta`.
+    """
     iou_type: IouType | None = None
-    """What was compared, in detection."""
+    """In detection, the kind of shape that was scored."""
     pr_confidence: float | None = None
-    """The confidence at which Ultralytics reads its precision and recall."""
+    """The confidence threshold at which Ultralytics reports its precision and recall."""
     passed: bool = True
-    """False if a reported metric is further from the framework's than its tolerance."""
+    """False if a reported metric differs from what the framework's rules give by more than the tolerance."""
     reported: dict[str, Any] | None = None
-    """What was read: source, framework, evaluation, the rules that fit, and notes."""
+    """What was read from the report: its `source`, `framework` and `evaluation`, the rules that fit it, and `notes`."""
     suspects: list[dict[str, Any]] = field(default_factory=list)
-    """If not `passed`, the likeliest first: id, status, message, unexplained, rules."""
+    """If not `passed`, the possible causes, likeliest first, with `id`, `status`, `message`, `unexplained` and `rules`.
+    """
     findings: list[dict[str, Any]] = field(default_factory=list)
-    """Without a framework to compare with, the most important first: code, class, message, size."""
+    """Without a framework, where AP and F1 disagree, most important first, with `code`, `class`, `message` and `size`.
+    """
     other_outputs: "dict[str, Diff]" = field(default_factory=dict)
-    """Unless an IoU type was given: the same for the masks and keypoints that `reported` has. `passed` covers them."""
+    """A `Diff` for the masks and keypoints in `reported`, unless an IoU type was given. `passed` covers them too."""
     _explanation: Explanation
 
     @property
@@ -57,17 +61,17 @@ class Diff(Tabular):
 
     @property
     def standard(self) -> Result:
-        """For any task but detection: the whole result under the default rules."""
+        """The full result under the default rules. Detection does not have it."""
         return self._end("standard")
 
     @property
     def framework(self) -> Result:
-        """Likewise, under the other rules."""
+        """The full result under the framework's rules. Detection does not have it."""
         return self._end("framework")
 
     @property
     def waterfall(self) -> "pd.DataFrame":
-        """A row per metric and cause that moves it: metric, cause, delta, the value after it, and message."""
+        """One row per metric and cause that changes it, with `metric`, `cause`, `delta`, `value` and `message`."""
         import pandas as pd
 
         rows = []
@@ -80,7 +84,9 @@ class Diff(Tabular):
 
     @property
     def per_class(self) -> "pd.DataFrame":
-        """In detection, a row per class and metric: standard, a column per cause, framework, reported, unexplained."""
+        """In detection, one row per class and metric: `standard`, each cause, `framework`, `reported` and
+        `unexplained`.
+        """
         import pandas as pd
 
         rows = [
@@ -97,7 +103,7 @@ class Diff(Tabular):
 
     @property
     def flips(self) -> "pd.DataFrame":
-        """A row per cause, IoU threshold and detection whose verdict it changes. `record` counts from 0."""
+        """One row per cause, IoU threshold and detection whose outcome that cause changes. `record` counts from 0."""
         if self._explanation.flips is None:
             raise OptionError(f"{flag('flips')} lists detections, and has no meaning for the task {self.task}.")
         return self._explanation.flips()
@@ -138,22 +144,28 @@ def diff(
     executor: Executor | None = None,
     **options: Unpack[DiffKeywords],
 ) -> Diff:
-    """Explain why a framework's metrics differ from ours or, for detection without one, where AP and F1 disagree.
+    """Explain why a framework's metrics differ from the standard ones.
 
-    The arguments that are not listed are those of `evaluate`.
+    If you name no framework for detection, it explains where AP and F1 disagree instead.
+
+    The arguments that are not listed here are the same as in `evaluate`.
 
     Args:
-        against: The rules to step to, such as "mmdet" or "ultralytics@8.4.36". `reported` alone also tells them.
-        reported: What a detection framework reported: its metrics file, log or printed table, or a dict.
-        tolerance: How much of a reported metric may stay unexplained, from 0 to 1. By default, what rounding allows.
-        **options: As in `evaluate`, without `rules`. `max_dets` is the cap that the framework was run with, and the
-            thresholds are only for the findings on AP and F1.
+        against: The rules to compare with, such as "mmdet" or "ultralytics@8.4.36". If you give only `reported`, the
+            rules are inferred from it.
+        reported: The metrics that a detection framework reported, as its metrics file, log or printed table, or as a
+            dict.
+        tolerance: How large the unexplained part of a reported metric may be, from 0 to 1. By default, only rounding
+            errors are tolerated.
+        **options: The options of `evaluate`, except for `rules`. `max_dets` is the detection cap that the framework was
+            run with. The score and IoU thresholds apply only to the findings about AP and F1.
 
     Returns:
-        The causes of each difference and their sizes, or the findings.
+        The cause and size of each difference, or the findings about AP and F1.
 
     Raises:
-        InputError: The input cannot be scored, or `reported` cannot be read. One that does not fit sets `passed`.
+        InputError: The input cannot be scored, or `reported` cannot be read. A report that does not match raises no
+            error, and sets `passed` to False instead.
 
     Examples:
         >>> steps = cb.diff("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", against="voc07").waterfall
@@ -162,7 +174,7 @@ def diff(
     """
     chosen = task_for(diff, task, options, ground_truth, predictions)
     if tolerance is not None and reported is None:
-        raise OptionError(f"{flag('tolerance')} is for a reported metric: add {flag('reported', 'FILE')}.")
+        raise OptionError(f"{flag('tolerance')} applies only to reported metrics. Add {flag('reported', 'FILE')}.")
     if tolerance is not None and not 0 <= tolerance <= 1:
         raise OptionError(f"The tolerance is {tolerance}; give a fraction from 0 to 1, such as 0.001.")
     with working(workers, executor):

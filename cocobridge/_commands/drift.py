@@ -41,14 +41,14 @@ _ROWS_IN_A_FAILURE = 10
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Drift(Tabular):
-    """How new predictions differ from old ones. A metric is None, or NaN in a DataFrame, where it is undefined."""
+    """The differences between old and new predictions. An undefined metric is None, or NaN in a DataFrame."""
 
     task: str
-    """What was compared, such as "detect"."""
+    """The task whose predictions were compared, such as "detect"."""
     metrics: dict[str, float | None]
-    """pairs, only_old, only_new, class_changed, min_iou, mean_iou and max_score_change."""
+    """The metrics `pairs`, `only_old`, `only_new`, `class_changed`, `min_iou`, `mean_iou` and `max_score_change`."""
     findings: tuple[dict[str, str], ...]
-    """The systematic changes, such as a shift or a cap. Each has a `code` and a `message`."""
+    """The systematic changes, such as a shift of all boxes. Each has a `code` and a `message`."""
     _pairing: Pairing
     _changed: Ints
     """The rows of `_pairing` that `changes` lists, the worst first."""
@@ -58,12 +58,12 @@ class Drift(Tabular):
 
     @property
     def per_class(self) -> "pd.DataFrame":
-        """The `metrics` of each class that has a prediction which counts. A pair belongs to its old class."""
+        """The `metrics` of each class that has a counted prediction. A pair belongs to its old class."""
         return frame(self._tables["per_class"])
 
     @property
     def per_image(self) -> "pd.DataFrame":
-        """The same for each image on which anything changed, the worst first."""
+        """The `metrics` of each image on which anything changed, with the worst first."""
         pairing = self._pairing
         images = pairing.image[self._changed]
         images = images[np.sort(np.unique(images, return_index=True)[1])]
@@ -72,7 +72,7 @@ class Drift(Tabular):
 
     @property
     def changes(self) -> "pd.DataFrame":
-        """A row per `change`, the worst first: vanished, appeared, class, moved or score. It has both sides' values."""
+        """One row per `change` (vanished, appeared, class, moved or score), worst first, with both sides' values."""
         return frame(self._rows(self._changed))
 
     @property
@@ -82,7 +82,7 @@ class Drift(Tabular):
 
     @property
     def gates(self) -> list[dict[str, Any]]:
-        """A verdict for each metric that was judged, as in a `Result`."""
+        """One entry for each metric that a gate checked, as in a `Result`."""
         return [dict(each) for each in self._values.get("gates", ())]
 
     def _rows(self, rows: Ints) -> Table:
@@ -139,27 +139,31 @@ def drift(
     executor: Executor | None = None,
     **options: Unpack[DriftKeywords],
 ) -> Drift:
-    """Say what appeared, vanished, changed class, moved or changed score between two sets of predictions.
+    """Compare two sets of predictions, and report what appeared, vanished, moved, or changed its class or score.
 
-    The detections of each image are paired by their boxes at `iou_threshold`, whatever their scores: within a class
-    first, and then across classes. A pair, or a lone detection, counts if a score in it reaches `score_threshold`.
+    In each image, detections are paired if their boxes overlap by `iou_threshold`, whatever their scores. Detections of
+    the same class are paired first. A pair or an unpaired detection is counted if one of its scores reaches
+    `score_threshold`.
 
     Args:
-        old: Predictions in any format, a framework's live output, or an `Evaluator`. Labels without scores do too.
-        new: The same, on the same images.
+        old: Predictions in any format, a framework's output in memory, or an `Evaluator`. Labels without scores work
+            too.
+        new: The predictions after the change, on the same images.
         task: As in `evaluate`.
-        ground_truth: It gives only the images' sizes and names and the classes, where a format needs them.
-        require: Bounds such as "only_old<=0", "min_iou>=0.95" or "car:class_changed<=0", which decide `passed`.
+        ground_truth: Provides the image names, image sizes and classes, if a format needs them. Its objects are not
+            used.
+        require: Requirements such as "only_old<=0", "min_iou>=0.95" or "car:class_changed<=0", which decide `passed`.
         run_options: Input options for one side, such as `{"new": {"box_format": "xyxy"}}`.
         workers: As in `evaluate`.
         executor: As in `evaluate`.
-        **options: How to read both sides, and the two thresholds. `iou_type` compares only that output and the boxes.
+        **options: The input options for both sides, and the two thresholds. With `iou_type`, only the boxes and that
+            kind of output are compared.
 
     Returns:
-        The metrics, overall and per class, every change as a row, and the systematic changes by name.
+        The overall and per-class metrics, a table of all changes, and the systematic changes.
 
     Raises:
-        InputError: A side cannot be read, or the two share no image.
+        InputError: One side cannot be read, or the two sides have no image in common.
 
     Examples:
         >>> found = cb.drift("fixtures/shapes/bbox.json", "fixtures/shapes/bbox.json", require="only_old<=0")
@@ -181,20 +185,21 @@ def assert_same_predictions(
     run_options: RunOptions | None = None,
     **options: Unpack[DriftKeywords],
 ) -> None:
-    """Fail, with the worst rows, if a prediction appeared, vanished or changed class, or moved or changed its score.
+    """Assert that no prediction appeared, vanished, moved, or changed its class or score. If any did, list the worst.
 
-    The arguments that are not listed are those of `drift`, whose `require` sets any other bounds.
+    The arguments that are not listed here are the same as in `drift`. To set other limits, call `drift` with `require`.
 
     Args:
-        min_iou: The least overlap that every pair has to keep, in its boxes, masks and keypoints.
-        max_score_change: How far a score may move either way.
+        min_iou: The lowest overlap that any pair may have in its boxes, masks or keypoints.
+        max_score_change: How far a score may rise or fall.
 
     Returns:
-        Nothing, if they are the same.
+        None, if the predictions are the same.
 
     Raises:
-        AssertionError: They differ, or the new side has lost its masks or keypoints.
-        InputError: A side cannot be read, the two share no image, or no prediction reaches the score threshold.
+        AssertionError: The predictions differ, or the new side has lost its masks or keypoints.
+        InputError: One side cannot be read, the sides have no image in common, or no prediction reaches the score
+            threshold.
 
     Examples:
         >>> cb.assert_same_predictions("fixtures/shapes/bbox.json", "fixtures/shapes/bbox.json", min_iou=0.999)
@@ -202,7 +207,8 @@ def assert_same_predictions(
     __tracebackhide__ = True  # pytest then shows the caller's line.
     if not (0 <= min_iou <= 1 and max_score_change >= 0):
         raise OptionError(
-            f"min_iou is {min_iou} and max_score_change is {max_score_change}; give a fraction, and 0 or more."
+            f"min_iou is {min_iou} and max_score_change is {max_score_change}; give a fraction from 0 to 1 for the "
+            "first, and 0 or more for the second."
         )
     found = _drift(assert_same_predictions, old, new, task, ground_truth, None, run_options, options)
     pairing, rows = found._pairing, found._changed
@@ -265,7 +271,7 @@ def _drift(command: Any, old: Any, new: Any, task: Any, truth: Any, require: Any
 
 
 def _judge(requirement: Requirement, found: Drift) -> Iterator[dict[str, Any]]:
-    """A class that is known but has no prediction that counts has no row in the result, and counts of 0."""
+    """Check a requirement. A known class without a counted prediction has no row in the result, and has counts of 0."""
     pairing = found._pairing
     if requirement.subject in pairing.classes.names and requirement.subject not in found._tables["per_class"]["name"]:
         blank = {name: each[1:] for name, each in _metrics_by(pairing.image * 0, 2, pairing).items()}
@@ -286,7 +292,7 @@ def _metrics_by(group: Ints, groups: int, pairing: Pairing) -> Table:
 
 
 def _worst_first(pairing: Pairing) -> Ints:
-    """List the rows that changed. The lone and the reclassified come first, by score, and then the largest changes."""
+    """List the changed rows. Unpaired rows and changes of class come first, by score, and then the largest changes."""
     (old, new), scores = pairing.labels, pairing.scores
     size = np.nan_to_num(np.fmax(1 - pairing.iou, np.abs(scores[1] - scores[0])))
     size = np.where(old != new, np.nan_to_num(np.fmax(*scores), nan=1), size)

@@ -29,22 +29,26 @@ def evaluate(
     executor: Executor | None = None,
     **options: Unpack[EvaluateKeywords],
 ) -> Result:
-    """Score predictions against ground truth. For detection: AP and AR, and precision, recall and F1 at a threshold.
+    """Score predictions against ground truth.
+
+    For detection, this computes AP and AR, and precision, recall and F1 at a score threshold.
 
     Args:
         ground_truth: A path in any supported format, a COCO dict, or a `COCO` object.
-        predictions: A path in any supported format, or a framework's live output. Or give an `Evaluator` alone.
-        task: "detect", "classify", "points", "semantic", "panoptic", "depth", "restore" (docs/tasks.md) or "track".
-            By default it is that of an `Evaluator` among the inputs, or else "detect".
-        by: Fields to slice by, such as "size" or "weather". Each slice is scored too.
-        resamples: How many resamples of the images the slices' 95% intervals rest on. 0 leaves them out.
-        seed: The same seed draws the same resamples.
-        require: Bounds such as "AP>=0.4", "car:recall>=0.8" or "weather=night:f1>=0.6", which decide `passed`.
-        baseline: A saved result. No metric in `gate` may be more than `max_drop` worse, overall or in a class.
-        max_drop: In the metric's own unit, such as 0.01 for one point of AP.
-        gate: Any of the result's metrics. By default the task's headline; for detection, the rules' mAP and "f1".
-        workers: How many processes may read and score large input. They are spawned, and by default there is none.
-        executor: Or any `concurrent.futures.Executor`, or a Dask `Client`, to do that.
+        predictions: A path in any supported format, or a framework's output in memory. To score an `Evaluator`, pass it
+            as the only argument.
+        task: "detect", "classify", "points", "semantic", "panoptic", "depth", "restore" or "track" (see docs/tasks.md).
+            The default is "detect", or the task of the `Evaluator` if you pass one.
+        by: The fields to slice by, such as "size" or "weather". Each slice is then scored as well.
+        resamples: The number of bootstrap resamples for the 95% confidence intervals of the slices. 0 turns them off.
+        seed: The random seed of the resamples.
+        require: Requirements such as "AP>=0.4", "car:recall>=0.8" or "weather=night:f1>=0.6", which decide `passed`.
+        baseline: The path of a saved result. `passed` is False if a metric in `gate` is more than `max_drop` worse than
+            in that result, either overall or in any class.
+        max_drop: The largest drop allowed, in the unit of the metric. For example, 0.01 is one point of AP.
+        gate: The metrics that `max_drop` checks. The default is the task's main metric, or mAP and "f1" for detection.
+        workers: The most processes to spawn for reading and scoring large input. By default none is started.
+        executor: A `concurrent.futures.Executor` or a Dask `Client` to use instead of spawning processes.
         **options: The task's options, each named like its flag, such as `rules="voc07"`, `iou_type="segm"`,
             `score_threshold=0.4` or `box_format="xyxy"`. `cocobridge evaluate --task NAME --help` lists them.
 
@@ -52,8 +56,8 @@ def evaluate(
         The metrics, overall and per class.
 
     Raises:
-        InputError: The input cannot be scored, or the metrics would not be the model's. Its `fix` has the options for
-            one rerun, and `allow=[error.code]` scores the files as they are.
+        InputError: The input cannot be scored, or a check found that the metrics would be wrong. The error's `fix` has
+            the options to pass when you try again. To score the files as they are, pass `allow=[error.code]`.
 
     Examples:
         >>> result = cb.evaluate("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", score_threshold=0.4)
@@ -75,7 +79,7 @@ def evaluate(
         requirements, limit = Requirement.listed(require, chosen.metric_set()), MaxDrop.of(chosen, max_drop, gate)
         if (baseline is None) != (limit is None):
             raise OptionError(
-                f"{flag('baseline')} and {flag('max_drop')} need each other. To allow no drop at all, pass "
+                f"{flag('baseline')} and {flag('max_drop')} must be given together. To allow no drop at all, pass "
                 f"{flag(max_drop=0)}."
             )
         saved = None if baseline is None else Baseline(baseline)

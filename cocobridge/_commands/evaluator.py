@@ -19,13 +19,15 @@ T = TypeVar("T")
 
 
 class Evaluator:
-    """Collect a model's output batch by batch, on one process or many, and score it as `evaluate` would.
+    """Collect a model's output batch by batch, in one process or in many, and score it as `evaluate` would.
 
-    Give `ground_truth` once, in any form that `evaluate` takes, or else give targets with every batch. The other
-    arguments are those of `evaluate`. With targets, `names` lists the classes, and `gt_box_format` is their layout.
-    Under another `task`, a batch and its targets are what `evaluate` takes for that, and no map is kept.
+    Either pass `ground_truth` here, in any form that `evaluate` accepts, or pass targets with every batch. The other
+    arguments are the same as in `evaluate`. If you pass targets, `names` lists the classes, and `gt_box_format` is the
+    layout of the targets' boxes. For another `task`, a batch and its targets have the form that `evaluate` accepts for
+    that task, and label or depth maps are not kept in memory.
 
-    An evaluator can stand in for a function's input, as in `cb.compare(old, [old, new])` or `cb.errors(evaluator)`.
+    You can pass an evaluator to other functions in place of files, as in `cb.compare(old, [old, new])` or
+    `cb.errors(evaluator)`.
 
     Examples:
         >>> evaluator = cb.Evaluator(names=["cat"])
@@ -42,19 +44,19 @@ class Evaluator:
         self._reader = self._task.batches(ground_truth)
         self._needs_targets = ground_truth is None
         self._batches: list[Any] = []
-        """None marks where a result was computed, after which the same images start another epoch."""
+        """A None marks where a result was computed. If the same images come again after it, they start a new epoch."""
         self._is_confirmed = False
         """Whether an epoch has shown that the batches are read in the right way."""
 
     def update(self, predictions: Any, targets: Any = None, *, image_ids: Iterable[Any] | None = None) -> None:
-        """Add one batch. Nothing that is passed in is kept or changed.
+        """Add one batch. The evaluator does not change the objects that you pass, and keeps no reference to them.
 
         Args:
-            predictions: Per image, a dict of `boxes` (xyxy pixels), `scores`, `labels` and perhaps `masks` or
-                `keypoints`; or any framework's live output.
-            targets: Per image, such a dict without `scores`, and perhaps with `image_id`, `iscrowd` and `area`;
-                or supervision's `Detections`, or the labels from a Hugging Face image processor.
-            image_ids: Each image's id or file name, where neither the predictions nor the targets say it.
+            predictions: For each image, a dict with `boxes` (xyxy in pixels), `scores`, `labels`, and optionally
+                `masks` or `keypoints`. The output of any supported framework works too.
+            targets: For each image, a dict like that but without `scores`, and optionally with `image_id`, `iscrowd`
+                and `area`. supervision's `Detections` and the labels from a Hugging Face image processor work too.
+            image_ids: The id or file name of each image, if neither the predictions nor the targets contain it.
         """
         if (targets is not None) != self._needs_targets:
             raise OptionError("Give the ground truth either once, to Evaluator(), or as targets in every update().")
@@ -63,22 +65,22 @@ class Evaluator:
         self._batches.append(self._reader.process(predictions, targets, image_ids))
 
     def compute(self, *, gather: bool = True) -> Result:
-        """Score all batches so far, counting an image that came twice once.
+        """Score all the batches so far. An image that was added twice is counted once.
 
-        If `torch.distributed` is initialised, every rank has to call this, and each gets the result over all of them.
-        `gather=False` scores this process's batches alone.
+        If `torch.distributed` is initialised, every rank must call this method, and each gets the result for all ranks.
+        With `gather=False`, only the batches of this process are scored.
 
         Returns:
-            What `evaluate` gives for the same images.
+            The `Result` that `evaluate` would return for the same images.
         """
         run = self._samples(gather=gather).score()
         self._is_confirmed = self._is_confirmed or run.beats_chance()
         return warn_and_return(run.result)
 
     def merge(self, *others: "Evaluator | Iterable[Evaluator]") -> None:
-        """Add the batches of other evaluators, or of a list of them, such as those of worker processes.
+        """Add the batches of other evaluators, which you can also pass as a list.
 
-        An evaluator can be pickled.
+        Evaluators can be pickled, so you can use this to combine the evaluators of worker processes.
         """
         given = [each for other in others for each in (other if isinstance(other, Iterable) else [other])]
         if strangers := [each for each in given if not isinstance(each, Evaluator)]:
@@ -86,10 +88,15 @@ class Evaluator:
         own = self._reader.settings()
         for other in given:
             if other._task.name != self._task.name:
-                raise OptionError("These evaluators differ in their task. Make them alike to merge them.")
+                raise OptionError(
+                    "These evaluators differ in their task. To merge them, create them with the same task."
+                )
             theirs = other._reader.settings()
             if differing := [name for name in {**own, **theirs} if not _are_equal(own.get(name), theirs.get(name))]:
-                raise OptionError(f"These evaluators differ in {', '.join(differing)}. Make them alike to merge them.")
+                raise OptionError(
+                    f"These evaluators differ in {', '.join(differing)}. To merge them, create them with the same "
+                    "settings."
+                )
         for other in given:
             self._reader.join(other._reader)
         self._batches += [batch for other in given for batch in other._batches if batch is not None]
@@ -102,7 +109,8 @@ class Evaluator:
             processor: The model's image processor.
 
         Returns:
-            `compute_metrics`, which gives `Result.flat()`, and the `preprocess_logits_for_metrics` that feeds it.
+            The `Trainer` arguments `compute_metrics`, which returns `Result.flat()`, and
+            `preprocess_logits_for_metrics`, which collects the batches.
         """
         from cocobridge._io.live.trainer import post_processed
 
@@ -110,7 +118,7 @@ class Evaluator:
             raise OptionError("for_trainer is for an Evaluator of detections. For another task, call compute().")
 
         def collect(outputs: Any, labels: Any) -> Any:
-            """The trainer cuts the labels of a last, short batch before `compute_metrics`, so take them here."""
+            """Collect a batch here, because the trainer truncates the labels of a short last batch before it scores."""
             found = post_processed(processor, outputs, labels)
             if self._needs_targets:
                 self.update(found, labels)

@@ -20,7 +20,7 @@ _REQUIREMENT = re.compile(r"(?:(.+):)?\s*([\w@.-]+|\|[\w@.-]+\|)\s*(>=|<=|>|<)\s
 
 
 class Gated(Protocol):
-    """What a requirement reads of a result."""
+    """The parts of a result that a requirement reads."""
 
     @property
     def _metric_set(self) -> MetricSet: ...
@@ -37,7 +37,9 @@ class Gated(Protocol):
 
 class Requirement(NamedTuple):
     subject: str | None
-    """A class, "*" for each class that the ground truth has, or a condition that picks a slice. None is the whole."""
+    """A class, "*" for every class in the ground truth, or a condition that selects a slice. None is the whole data
+    set.
+    """
     metric: str
     """Between bars, as in "|bias|", it stands for its absolute value."""
     sign: str
@@ -45,13 +47,13 @@ class Requirement(NamedTuple):
 
     @staticmethod
     def listed(require: str | Sequence[str] | None, metrics: MetricSet) -> "list[Requirement]":
-        """Parse them, and refuse at once those that are known never to fail."""
+        """Parse the requirements, and refuse those that are already known to be unable to fail."""
         listed = []
         for text in [require] if isinstance(require, str) else require or ():
             if not (parts := _REQUIREMENT.fullmatch(str(text).strip())):
                 raise OptionError(
-                    f"{text!r} is no requirement. Write one as in 'AP>=0.4', 'car:recall>=0.8' or "
-                    "'time=night:f1>=0.6', between quotes."
+                    f"{text!r} is not a valid requirement. Write it in quotes, as in 'AP>=0.4', 'car:recall>=0.8' or "
+                    "'time=night:f1>=0.6'."
                 )
             listed.append(Requirement(parts[1] and parts[1].strip(), parts[2], parts[3], float(parts[4])))
             if metric := metrics.named(parts[2].strip("|")):
@@ -63,9 +65,9 @@ class Requirement(NamedTuple):
         return any(sign in (self.subject or "") for sign in "=<>")
 
     def judge(self, result: Gated, source: str, run: Run | None = None) -> Iterator[dict[str, Any]]:
-        """Yield a verdict for each value that is judged. One that is undefined or infinite fails.
+        """Yield a verdict for each value that the requirement covers. An undefined or infinite value fails.
 
-        `source` is where the classes come from. Without a `run`, there are no slices.
+        `source` names where the classes come from, for messages. Slices can be checked only if a `run` is given.
         """
         for subject, values in self._subjects(result, source, run):
             value = values[name := _spelt(self.metric.strip("|"), values)]
@@ -97,11 +99,11 @@ class Requirement(NamedTuple):
             return [(self.subject, narrowed(run, self.subject).result._overall)]
         nearest = get_close_matches(self.subject, [row["name"] for row in rows], cutoff=0)
         advice = f"The nearest are {first_few(list(map(repr, nearest)))}." if nearest else "It has no classes."
-        raise OptionError(f"{source} has no class {self.subject!r} to require. {advice}")
+        raise OptionError(f"A requirement names the class {self.subject!r}, but {source} has no such class. {advice}")
 
 
 class Drop(NamedTuple):
-    """One value that `--max-drop` has judged."""
+    """One value that `--max-drop` has checked."""
 
     subject: str | None
     metric: Metric
@@ -109,9 +111,9 @@ class Drop(NamedTuple):
     new: float | None
     limit: float
     output: IouType | None = None
-    """The masks or keypoints beside the boxes, if it is about those."""
+    """Set if the value belongs to the masks or keypoints of a run that also has boxes."""
     is_lost: bool = False
-    """The baseline has that output, and the run has not."""
+    """Whether the baseline has that output and the run does not."""
 
     @property
     def worsening(self) -> float | None:
@@ -125,16 +127,16 @@ class Drop(NamedTuple):
         return self.worsening is not None and self.worsening <= self.limit
 
     def as_verdict(self) -> dict[str, Any]:
-        """Return it as `evaluate` lists it."""
+        """Return the entry for the `gates` of `evaluate`."""
         side = (
             "further from 0 than" if self.metric.zero_is_best else "below" if self.metric.higher_is_better else "above"
         )
         wanted = f"at most {self.limit:g} {side} the baseline's {shown(self.old)}"
-        wanted = "there, since the baseline has those. This run has none" if self.is_lost else wanted
+        wanted = "defined. The baseline has this output, and this run has none" if self.is_lost else wanted
         return self._of_output(_verdict(self.subject, self.metric.name, self.new, wanted, self.passed))
 
     def as_regression(self, run: str, baseline: str) -> dict[str, Any]:
-        """Return it as `compare` lists it."""
+        """Return the entry for the `findings` of `compare`."""
         found = {"code": "regression", "runs": [run, baseline], "metric": self.metric.name}
         if self.is_lost and self.output:
             message = f"{baseline} has {SHAPES[self.output]}, and {run} has none."
@@ -143,9 +145,10 @@ class Drop(NamedTuple):
         if self.worsening is not None:
             verb = "fell" if self.metric.higher_is_better else "rose"
             verb = "moved away from 0" if self.metric.zero_is_best else verb
-            fault = f"{verb} by {self.worsening:.4g}, more than {self.limit:g}"
+            fault = f"{verb} by {self.worsening:.4g}, which is more than the allowed {self.limit:g}"
         whose = run if self.subject is None else f"{self.subject} in {run}"
-        values = f"{three_places(self.new)} against {three_places(self.old)} for {baseline}"
+        new, old = (str(each) if type(each) is int else three_places(each) for each in (self.new, self.old))
+        values = f"{new} against {old} for {baseline}"
         return self._of_output(found | {"message": f"{self.metric.name} of {whose} {fault} ({values})."})
 
     def _of_output(self, entry: dict[str, Any]) -> dict[str, Any]:
@@ -166,12 +169,13 @@ class MaxDrop(NamedTuple):
     def of(
         task: Task, max_drop: float | None, gate: str | Sequence[str] | None, per_class: bool | None = None
     ) -> "MaxDrop | None":
-        """Refuse at once a limit that is known never to fail."""
+        """Build the limit, and refuse one that is already known to be unable to fail."""
         if max_drop is None:
             if gate is not None or per_class:
+                option = flag("per_class" if gate is None else "gate")
                 raise OptionError(
-                    f"{flag('gate')} is what {flag('max_drop')} is to judge. Add {flag(max_drop=0.01)}, or nothing "
-                    "can fail."
+                    f"{option} only chooses what {flag('max_drop')} checks, so nothing can fail without it. Add "
+                    f"{flag(max_drop=0.01)}."
                 )
             return None
         if not max_drop >= 0:
@@ -184,7 +188,7 @@ class MaxDrop(NamedTuple):
         return MaxDrop(task, max_drop, named or (), per_class is not False)
 
     def metrics(self, result: Result) -> list[Metric]:
-        """The files may have chosen the rules, and with them the metrics."""
+        """Return the metrics to check. They come from the result, because the files may have determined the rules."""
         declared = {each.name: each for each in result._metric_set.declared if each.name in result._overall}
         chosen = [declared[_spelt(name, declared)] for name in self.named or result._metric_set.main]
         for metric in chosen:
@@ -192,10 +196,10 @@ class MaxDrop(NamedTuple):
         return chosen
 
     def judge(self, old: Mapping[str, Any], result: Result, outputs: Collection[str]) -> Iterator[Drop]:
-        """Set a result, and those of its other `outputs`, against the JSON of a baseline."""
+        """Compare a result, and the listed `outputs` among its other outputs, with the JSON of a baseline."""
         metrics = self.metrics(result)
         if lacking := [each.name for each in metrics if each.name not in result._metric_set.overall(old)]:
-            raise InputError(f"The baseline was saved without {lacking[0]}. Save a new one to judge that.")
+            raise InputError(f"The baseline was saved without {lacking[0]}. To check that metric, save a new baseline.")
         yield from self._judge(metrics, old, result)
         for output in (each for each in SHAPES if each in outputs):
             if other := result.other_outputs.get(output):
@@ -218,7 +222,8 @@ class MaxDrop(NamedTuple):
         true = {row[key] for row, in_truth in zip(result._classes, result._in_truth, strict=True) if in_truth}
         for was, now in paired_classes(old, new, declared) if self.per_class else ():
             for metric in metrics:
-                # A class that the ground truth lacks may come and go, unless the baseline did better than the worst.
+                # Skip a class that is not in the ground truth, unless its baseline value is better than the worst
+                # possible.
                 if was.get(metric.name) is not None and (was[key] in true or was[metric.name] != metric.worst):
                     yield Drop(was["name"], metric, was[metric.name], now.get(metric.name), self.limit)
 
@@ -226,7 +231,7 @@ class MaxDrop(NamedTuple):
 def _spelt(name: str, known: Collection[str]) -> str:
     if found := [each for each in known if each.lower() == name.strip().lower()]:
         return found[0]
-    raise OptionError(f"There is no metric {name!r} to judge. Choose from {', '.join(known)}.")
+    raise OptionError(f"There is no metric {name!r} to check. Choose from {', '.join(known)}.")
 
 
 def _is_number(value: float | None) -> bool:
@@ -235,5 +240,5 @@ def _is_number(value: float | None) -> bool:
 
 def _verdict(subject: str | None, metric: str, value: float | None, wanted: str, passed: bool) -> dict[str, Any]:
     name = metric if subject is None else f"{metric} of {subject}"
-    message = f"{name} is {shown(value)}, and has to be {wanted}."
+    message = f"{name} is {shown(value)}, but it must be {wanted}."
     return {"subject": subject, "metric": metric, "value": value, "passed": bool(passed), "message": message}

@@ -14,7 +14,7 @@ def task_for(
     ground_truth: Any,
     predictions: Any,
 ) -> Task:
-    """The task and the scoring options that the caller leaves out are those of the first evaluator that is scored."""
+    """Build the task. If an evaluator is scored, it supplies the task and scoring options that the caller left out."""
     if (evaluator := _first_evaluator(ground_truth if predictions is None else predictions)) is None:
         return make_task(command, name or (ground_truth._task.name if is_evaluator(ground_truth) else DEFAULT), options)
     own: Task = evaluator._task

@@ -18,7 +18,8 @@ def grouped(runs: Sequence[SavedRun], by: Sequence[str]) -> tuple[list[dict[str,
     known = list(dict.fromkeys(name for run in runs for name, value in run.settings.items() if value is not None))
     if unknown := [name for name in by if name not in known]:
         raise OptionError(
-            f"{flag('group_by')} is {unknown[0]!r}, which no run records. They have {', '.join(known) or 'none'}."
+            f"{flag('group_by')} is {unknown[0]!r}, which no run records. The recorded settings are: "
+            f"{', '.join(known) or 'none'}."
         )
     groups: dict[str, list[SavedRun]] = {}
     for run in runs:
@@ -28,15 +29,15 @@ def grouped(runs: Sequence[SavedRun], by: Sequence[str]) -> tuple[list[dict[str,
 
 
 def _entry(runs: Sequence[SavedRun], by: Sequence[str]) -> dict[str, Any]:
-    """A metric that is undefined in any of the runs has no mean, since the rest would be of other folds."""
+    """Summarise one group. A metric that is undefined in any run has no mean, which would cover only some folds."""
     settings = {name: runs[0].settings.get(name) for name in by}
     name = ", ".join("unknown" if value is None else str(value) for value in settings.values())
     results = [run.result for run in runs if run.result]
     for option in ("iou_type", "rules"):
         if len(kinds := sorted({str(each._values.get(option)) for each in results})) > 1:
             raise OptionError(
-                f"The runs of {name} were scored as {' and as '.join(kinds)}, so they have no mean. Pass "
-                f"{flag(option)} to score them alike."
+                f"The runs of {name} were scored as {' and as '.join(kinds)}, so they cannot be averaged. Pass "
+                f"{flag(option)} to score them all in the same way."
             )
     values = [finite(each._overall) for each in results]
     columns = {metric: [each.get(metric) for each in values] for metric in values[0]}
@@ -51,7 +52,7 @@ def _entry(runs: Sequence[SavedRun], by: Sequence[str]) -> dict[str, Any]:
 
 
 def _on_folds(names: Sequence[str], groups: Sequence[Sequence[SavedRun]], by: Sequence[str]) -> Iterator[Finding]:
-    """A fold is a ground truth and the setting `fold`. More seeds on each leave the shares of the folds as they are."""
+    """Warn if the groups differ in their proportions of folds. A fold is a ground truth plus the setting `fold`."""
 
     def fold_of(run: SavedRun) -> tuple[Any, ...]:
         return run.content, run.shapes, None if "fold" in by else run.settings.get("fold")

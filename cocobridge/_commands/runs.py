@@ -24,20 +24,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Runs(Tabular):
-    """What `runs` found in a folder. A run that cannot be scored keeps its row, and has a warning."""
+    """The runs in a folder. A run that cannot be scored still has a row, and a warning says why."""
 
     task: str
-    """What was scored, such as "detect" or "depth"."""
+    """The task that was scored, such as "detect" or "depth"."""
     results: dict[str, Result]
-    """What `evaluate` gives for each scored run, by name."""
+    """The `Result` of each scored run, by the run's name."""
     without_sidecar: tuple[str, ...]
-    """Result files that have no sidecar, and so no row."""
+    """The results files that are not in the table, because they have no sidecar."""
 
     _SHOWN: ClassVar = ("table",)
 
     @property
     def table(self) -> "pd.DataFrame":
-        """A row per run: its metrics, the headline's 95% interval `low` to `high`, and every setting."""
+        """One row per run, with its metrics, its settings, and the main metric's 95% interval from `low` to `high`."""
         import pandas as pd
 
         rows = []
@@ -52,7 +52,7 @@ class Runs(Tabular):
 
     @property
     def differences(self) -> "pd.DataFrame":
-        """A row per setting that is not the same in every run, and a column per run."""
+        """One row per setting that is not the same in every run, and one column per run."""
         import pandas as pd
 
         rows = {setting: list(values.values()) for setting, values in self._values["differences"].items()}
@@ -60,7 +60,7 @@ class Runs(Tabular):
 
     @property
     def groups(self) -> "pd.DataFrame":
-        """With `group_by`: a row per group, with its number of `runs`, and `AP_mean`, `AP_std` and so on."""
+        """With `group_by`, one row per group, with its number of `runs` and columns such as `AP_mean` and `AP_std`."""
         import pandas as pd
 
         rows = []
@@ -105,28 +105,30 @@ def runs(
     executor: Executor | None = None,
     **options: Unpack[RunsKeywords],
 ) -> Runs:
-    """Score every run in a folder, and show what makes them comparable or not.
+    """Score every run in a folder, and show in which settings the runs differ.
 
-    A run is saved predictions with the sidecar that `convert` or `val` wrote. One that cannot be scored keeps its row,
-    with a warning that says why.
+    A run is a file of predictions with the sidecar that `convert` or `val` wrote. A run that cannot be scored still has
+    a row, and a warning says why.
 
     Args:
-        folder: Searched at every depth.
-        task: As in `evaluate`. For any but "detect", runs need no sidecar if `ground_truth` is given.
-        ground_truth: Used for every run, in place of the one that its sidecar points to.
-        train_annotations: Likewise. Test images that are also in them are reported.
-        group_by: Settings, such as "architecture". Runs that share them, over folds or seeds, are averaged.
-        resamples: How many resamples the 95% intervals rest on, which runs have from 20 images on. 0 leaves them out.
-        seed: The same seed draws the same resamples.
+        folder: The folder of the runs. Its subfolders are searched too.
+        task: As in `evaluate`. For tasks other than "detect", the runs need no sidecar if you give `ground_truth`.
+        ground_truth: The ground truth for every run, instead of the one that its sidecar points to.
+        train_annotations: The training annotations for every run. Test images that are also in them are reported.
+        group_by: Settings such as "architecture". Runs with the same values, such as folds or seeds, are averaged.
+        resamples: The number of bootstrap resamples for the 95% confidence intervals, which need at least 20 images. 0
+            turns the intervals off.
+        seed: The random seed of the resamples.
         workers: As in `evaluate`.
         executor: As in `evaluate`.
-        **options: For every run, in place of what was recorded, such as `split="test"` or `score_threshold=0.4`.
+        **options: Options that override the recorded ones in every run, such as `split="test"` or
+            `score_threshold=0.4`.
 
     Returns:
-        A row per run, and the settings in which they differ.
+        A table of the runs, and the settings in which they differ.
 
     Raises:
-        InputError: There is no run, or none can be scored.
+        InputError: The folder has no runs, or none of them can be scored.
 
     Examples:
         >>> _ = cb.convert("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", output="runs/first.json")
@@ -152,10 +154,12 @@ def runs(
             f"{first_few_and_count(group['runs'])} on {counted(group[f'{unit}s'], unit)} of {group['path']}"
             for group in groups
         )
-        message = f"The runs were scored on different ground truth, so their numbers cannot be compared: {each}."
+        message = f"The runs were scored on different ground truth, so their metrics cannot be compared: {each}."
         found.append(Finding("different-ground-truth", message))
     if unlisted:
-        message = f"Not scored, for lack of a sidecar: {first_few_and_count(unlisted)}. {HOW_TO_SAVE}"
+        message = (
+            f"These files were not scored, because they have no sidecar: {first_few_and_count(unlisted)}. {HOW_TO_SAVE}"
+        )
         found.append(Finding("no-sidecar", message))
     # The JSON of a run that was not scored has null for its metrics in detection, and no metrics in the other tasks.
     blank = dict.fromkeys(first._summary) if chosen.converts_runs else {"metrics": {}}
@@ -193,14 +197,14 @@ def _as_row(run: SavedRun, unit: str, blank: Mapping[str, Any]) -> dict[str, Any
 
 
 def _differences(saved: Sequence[SavedRun]) -> dict[str, dict[str, Any]]:
-    """A setting that is known for some runs alone differs too: nothing shows that it is the same."""
+    """Find the settings that differ. One that is known for only some runs is included, since it may well differ."""
     names = dict.fromkeys(name for run in saved for name in run.settings)
     columns = {name: {run.name: run.settings.get(name) for run in saved} for name in names}
     return {name: each for name, each in columns.items() if any(one != each[saved[0].name] for one in each.values())}
 
 
 def _ground_truths(saved: Sequence[SavedRun]) -> list[dict[str, Any]]:
-    """Group the scored runs by what they were scored on. Masks that were redrawn in the same boxes start a group."""
+    """Group the scored runs by their ground truth. The same boxes with different masks make a separate group."""
     groups: dict[object, dict[str, Any]] = {}
     first_shapes: dict[object, object] = {}
     for run in saved:
@@ -213,7 +217,7 @@ def _ground_truths(saved: Sequence[SavedRun]) -> list[dict[str, Any]]:
 
 
 def _each_warning_once(saved: Sequence[SavedRun]) -> list[Finding]:
-    """Put before each the names of the runs that it holds for."""
+    """Merge identical warnings, and prefix each with the names of the runs that it applies to."""
     alike: dict[str, dict[str, Finding]] = {}
     for run in saved:
         for warning in run.findings:

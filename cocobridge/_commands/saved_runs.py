@@ -37,9 +37,9 @@ class SavedRun:
     """Its path within the folder, without the suffix."""
     predictions: Path
     path: Path | None
-    """Of its sidecar."""
+    """The path of its sidecar."""
     settings: dict[str, Any] = field(default_factory=dict)
-    """As recorded; for a run that was scored, with those that were used."""
+    """The recorded settings. After scoring, they include the settings that were used."""
     sidecar: dict[str, Any] = field(default_factory=dict)
     """The sidecar's whole JSON."""
     result: Result | None = None
@@ -71,24 +71,24 @@ def list_runs(task: Task, folder: Path, ground_truth: Any) -> tuple[list[SavedRu
         return runs or _without_sidecars(task, folder, ground_truth), ()
     unlisted = tuple(path.relative_to(folder).as_posix() for path in listing.without_sidecar)
     if not runs:
-        others = f" Without one: {first_few_and_count(unlisted)}." if unlisted else ""
+        others = f" These files have no sidecar: {first_few_and_count(unlisted)}." if unlisted else ""
         raise InputError(f"{folder} holds no sidecar (*{SUFFIX}) of {task.title}.{others} {HOW_TO_SAVE}")
     return runs, unlisted
 
 
 def _task_of(sidecar: Path) -> str | None:
-    """None if it cannot be read. Such a run keeps its row, with the reason."""
+    """Return the task of a sidecar, or None if it cannot be read. Such a run keeps its row, with a warning."""
     with suppress(InputError):
         return str(read_sidecar(sidecar)[1].get("task", DEFAULT))
     return None
 
 
 def _without_sidecars(task: Task, folder: Path, ground_truth: Any) -> list[SavedRun]:
-    """Take all that is directly in the folder for runs."""
+    """Treat every file and folder directly inside the folder as a run."""
     if ground_truth is None:
         raise OptionError(
-            f"{folder} holds no sidecar of a {task.name} run. Pass {flag('ground_truth', 'GT')} to score all that is "
-            "in it."
+            f"{folder} holds no sidecar of a {task.name} run. Pass {flag('ground_truth', 'GT')} to score everything "
+            "in that folder."
         )
     truth, runs = Path(ground_truth).resolve() if is_path(ground_truth) else folder, {}
     for path in entries(folder):
@@ -96,13 +96,15 @@ def _without_sidecars(task: Task, folder: Path, ground_truth: Any) -> list[Saved
         if is_run and path.resolve() not in (truth, truth.with_suffix("")):
             runs[path.name if is_folder(path) else path.stem] = path
     if not runs:
-        raise InputError(f"{folder} holds no runs. Give a folder with one folder, JSON or CSV file for each.")
+        raise InputError(
+            f"{folder} holds no runs. Give a folder that has one subfolder, JSON file or CSV file for each run."
+        )
     return [SavedRun(name, path, None) for name, path in runs.items()]
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """What the caller overrules in every run."""
+    """Scores saved runs. Its fields override what the sidecars record."""
 
     task: Task
     ground_truth: Any
@@ -112,7 +114,7 @@ class Scorer:
     _training_sets: dict[str, TrainingSet] = field(default_factory=dict)
 
     def score_all(self, listed: list[SavedRun]) -> list[SavedRun]:
-        """Give each worker whole runs. One that fails on another machine, which may lack a file, is tried here."""
+        """Score each run on one worker. A run that fails on another machine, which may lack a file, is retried here."""
         stored = sum(run.predictions.stat().st_size for run in listed if run.predictions.is_file())
         runs = parallel_map(self.score, listed, "Scoring runs", seconds=2 * stored / BYTES_A_SECOND)
         if current.get().executor:
@@ -122,7 +124,7 @@ class Scorer:
         return runs
 
     def score(self, listed: SavedRun) -> SavedRun:
-        """A run that cannot be scored has its `error`."""
+        """Return the scored run. If it cannot be scored, its `error` is set."""
         run = replace(listed, findings=[], changed=[])
         try:
             self._score(run)
@@ -140,7 +142,8 @@ class Scorer:
         if run.predictions.is_file() and sidecar.predictions.sha256 not in (None, hashes.file_hash(run.predictions)):
             run.changed.append("predictions")
             message = (
-                f"{run.predictions} has changed since its sidecar was written, so the settings may be another run's."
+                f"{run.predictions} has changed since its sidecar was written, so the recorded settings may belong to "
+                "another run."
             )
             run.findings.append(Finding("predictions-changed", message))
         about = msgspec.to_builtins(sidecar) | {"path": run.path, "settings": run.settings}
@@ -152,8 +155,8 @@ class Scorer:
             and self.ground_truth is None
             and sidecar.ground_truth.sha256 not in (None, hashes.file_hash(truth))
         ):
-            what = "images, classes or boxes" if sidecar.ground_truth.content else None
-            change = "has changed since the run was saved" + (f", though not its {what}." if what else ".")
+            what = "images, classes and boxes" if sidecar.ground_truth.content else None
+            change = "has changed since the run was saved" + (f", but its {what} have not." if what else ".")
         if change:
             run.changed.append("ground_truth")
             run.findings.append(Finding("ground-truth-changed", f"{scored.run.truth_name} {change}"))
@@ -179,7 +182,9 @@ class Scorer:
         recorded = references.reading_options(reference, folder)
         if self.ground_truth is None:
             if (found := references.locate(reference, folder)) is None:
-                where = f", {reference.path}, is not found" if reference.path else " was not a file"
+                where = (
+                    f", {reference.path}, is not found" if reference.path else " was not a file when the run was saved"
+                )
                 raise InputNotFoundError(f"{run.path}: its ground truth{where}. Pass {flag('ground_truth')}.")
             return found, recorded | own
         if self.task.converts_runs and not references.is_same_file(self.ground_truth, reference):
@@ -193,12 +198,14 @@ class Scorer:
             return None
         try:
             if (found := references.locate(recorded, folder)) is None:
-                raise InputNotFoundError(f"{recorded.path or 'What it was trained on'} is not found.")
+                raise InputNotFoundError(f"{recorded.path or 'The training set'} is not found.")
             options = references.reading_options(recorded, folder)
             if (key := repr((found.resolve(), options))) not in self._training_sets:
                 self._training_sets[key] = self.task.training_set(found, options)
         except InputError as error:
-            message = f"{error} Pass {flag('train_annotations')} to look for test images that were trained on."
+            message = (
+                f"{error} Pass {flag('train_annotations')} to check whether any test images were used for training."
+            )
             run.findings.append(Finding("leak-not-checked", message))
             return None
         train = self._training_sets[key]
@@ -212,7 +219,8 @@ class Scorer:
             unit, same = self.task.metric_set().unit, "name and size" if test.sizes_wh.any() else "name"
             message = (
                 f"{len(shared):,} of the {len(test):,} test {unit}s have the {same} of a training {unit} in "
-                f"{train.source}: {first_few_and_count(shared)}. If they are the same photos, the scores are too high."
+                f"{train.source}: {first_few_and_count(shared)}. If they really are the same {unit}s, the metrics are "
+                "too optimistic."
             )
             run.findings.append(Finding("trained-on-test-images", message))
         return shared

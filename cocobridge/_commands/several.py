@@ -33,7 +33,7 @@ def by_name(predictions: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_runs(task: Task, ground_truth: Any, sources: Mapping[str, Any], run_options: RunOptions | None) -> Several:
-    """With `images="predicted"`, the runs are scored on the images that all of them cover."""
+    """Read and score the runs. With `images="predicted"`, only the images that all of them cover are scored."""
     own = options_by_run(task, sources, run_options or {})
     truth = ground_truth if any(each is None for each in sources.values()) else task.shared_truth(ground_truth)
     samples = _for_each(task, own, lambda name: task.changed(own[name]).read(truth, sources[name]))
@@ -57,7 +57,9 @@ def read_one_or_several(
         listed = isinstance(predictions, list | tuple) and len(predictions) > len(sources)
         if not listed or isinstance(error, OptionError) or isinstance(predictions[0], Mapping):
             raise
-        advice = 'A list that holds no path is one run. Give several as a dict by name: {"old": old, "new": new}.'
+        advice = (
+            'A list without paths is read as one run. Give several runs as a dict by name: {"old": old, "new": new}.'
+        )
         raise type(error)(f"{error._text} {advice}", code=error.code, fix=error.fix) from error
 
 
@@ -66,7 +68,7 @@ def runs_among(task: Task, predictions: Any) -> dict[str, Any]:
 
 
 def gather_findings(results: Mapping[str, Result]) -> tuple[Finding, ...]:
-    """Give what holds for every run once, such as a fault of the ground truth, and the rest under its run's name."""
+    """List the findings that all runs share once, and prefix each of the others with the name of its run."""
     first = next(iter(results.values()))
     common = set.intersection(*({str(each) for each in result._findings} for result in results.values()))
     return tuple(each for each in first._findings if str(each) in common) + tuple(
@@ -106,7 +108,9 @@ def summary_values(results: Mapping[str, Result]) -> dict[str, Any]:
 def _on_common_units(
     task: Task, own: Mapping[str, Fix], samples: Mapping[str, Samples]
 ) -> tuple[dict[str, Samples], list[Finding]]:
-    """A run covers an image that only others mention, unless it seems not to have been run on it."""
+    """Keep the units that all runs cover. A run also covers those that only others mention, unless it seems to skip
+    them.
+    """
     coverages = _for_each(task, own, lambda name: samples[name].coverage()).values()
     anywhere, unit = set().union(*(each.mentioned for each in coverages)), task.metric_set().unit
     common = anywhere.intersection(*(each.mentioned for each in coverages if each.is_partial(anywhere)))
@@ -117,12 +121,12 @@ def _on_common_units(
         return kept, []
     message = f"The runs are scored on the {len(common):,} of the {total:,} {unit}s that all of them cover."
     if empty := len(common) - len(common.intersection(*(each.mentioned for each in coverages))):
-        message += f" On {empty:,} of those, a run has no detection, and is taken to have found nothing."
+        message += f" On {empty:,} of those, one of the runs has no detections, and is assumed to have found nothing."
     return kept, [Finding("common-images", message)]
 
 
 def _for_each(task: Task, own: Mapping[str, Fix], work: Callable[[str], T]) -> dict[str, T]:
-    """Work on every run, given with its `own` options. Make one error of all that fail, with one fix for all."""
+    """Call `work` for every run. If any fail, raise one error that describes them all, with one combined fix."""
     done, errors = {}, {}
     for name in own:
         try:
@@ -161,11 +165,11 @@ def _for_one_run(number: int, fix: Fix) -> str:
         return ""
     is_open = None in fix.values() or ... in fix.values()
     flags = f"--set {number}:OPTION=VALUE" if is_open else as_overrides(str(number), fix)
-    return f"(For this run alone: {either(flags=flags, keywords='run_options')}.)"
+    return f"(To change only this run, use {either(flags=flags, keywords='run_options')}.)"
 
 
 def options_by_run(task: Task, sources: Mapping[str, Any], given: RunOptions) -> dict[str, Fix]:
-    """A run also answers to the part of its path in which it differs."""
+    """Return the options of each run. A run can also be referred to by the part of its path that differs."""
     names = list(sources)
     if isinstance(given, Mapping):
         meant = dict(zip([*names_by_path(list(sources.values())), *names], names * 2, strict=True))
@@ -175,11 +179,14 @@ def options_by_run(task: Task, sources: Mapping[str, Any], given: RunOptions) ->
         given = [given.get(name, {}) for name in names]
     if len(given) != len(names):
         raise OptionError(
-            f"There are {len(names)} runs but {len(given)} sets of options. Give {{}} for a run with none."
+            f"There are {len(names)} runs but {len(given)} sets of options. Give {{}} for a run that needs no options."
         )
     declared = task.options_for("compare")
     for each in given:
         if common := [name for name in each if name in declared and not declared[name].per_run]:
-            raise OptionError(f"{common[0]} cannot differ between runs, which are scored alike. Give it once.")
+            raise OptionError(
+                f"{common[0]} cannot differ between runs, because all runs must be scored in the same way. Give it "
+                "once."
+            )
         check_keywords("run_options", each, _per_run(type(task), declared))
     return dict(zip(names, given, strict=True))

@@ -27,7 +27,7 @@ def cut_alike(by: str | Sequence[str] | None, runs: Mapping[str, Run]) -> list[d
 
 
 def score_slices(run: Run, by: str | Sequence[str] | None, resamples: int, seed: int) -> list[dict[str, Any]]:
-    """An image counts for a slice of objects if it holds one of them."""
+    """Score each slice. The images of a slice of objects are those that contain at least one of those objects."""
 
     def entry(each: Slice) -> dict[str, Any]:
         part = run.within([each])

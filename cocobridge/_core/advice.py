@@ -1,7 +1,7 @@
-"""Advice on options, which the command line shows as flags and Python as keyword arguments.
+"""Advice about options, which is shown as flags on the command line and as keyword arguments in Python.
 
-A message holds each piece of advice in both spellings, between markers, until it is shown. So it can be put together
-with f-strings and sent between processes, and nothing else in it, such as a user's path, is ever rewritten.
+Until a message is shown, it holds both spellings of each piece of advice between marker characters. So a message can be
+built with f-strings and sent between processes, and no other part of it, such as a user's path, is ever rewritten.
 """
 
 import re
@@ -11,10 +11,10 @@ from contextvars import ContextVar
 from typing import Any
 
 on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
-"""Which spelling `worded` chooses. `str(error)` takes no argument that could say so."""
+"""Tells `worded` which spelling to use. It is a context variable because `str(error)` takes no arguments."""
 
 _START, _OR, _END = "\ufdd0", "\ufdd1", "\ufdd2"
-"""Unicode keeps these code points for a program's own use, so they stand in no text."""
+"""Unicode reserves these code points for internal use by programs, so they do not occur in real text."""
 _BOTH = re.compile(f"{_START}([^{_START}{_OR}]*){_OR}([^{_END}]*){_END}")
 
 
@@ -32,7 +32,7 @@ def with_keywords(message: str) -> str:
 
 
 def worded(message: str) -> str:
-    """Return the message for whoever is reading."""
+    """Return the message with flags on the command line, and with keyword arguments in Python."""
     return with_flags(message) if on_command_line.get() else with_keywords(message)
 
 

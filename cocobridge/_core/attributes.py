@@ -1,4 +1,4 @@
-"""What a source says about its images, classes or objects beyond what is scored."""
+"""The extra fields that a file has for its images, classes or objects, which are not used for scoring."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -18,10 +18,10 @@ RARE = "\0"
 
 
 class Attributes(Mapping[str, Objects]):
-    """Columns by name, with None where a record lacks the field. `load` gives them, and runs on first use.
+    """Columns by name, with None where a record lacks the field. `load` is called to read them on first use.
 
-    Among very many fields, the rare ones can be looked up by name but are not listed, since a column for each would
-    take memory by the square of the records.
+    If there are very many fields, the rare ones can be looked up by name but are not listed. A column for each of them
+    would need memory in proportion to the square of the number of records.
     """
 
     def __init__(self, load: Callable[[], Mapping[str, Objects]] = dict) -> None:
@@ -61,7 +61,8 @@ class Attributes(Mapping[str, Objects]):
         taken, paths = set(names.values()), {}
         for name, new in names.items():
             parts = new.split(".")
-            is_a_value = any(".".join(parts[:end]) in taken for end in range(1, len(parts)))  # A parent, elsewhere.
+            # Another field has the name of one of this field's parents.
+            is_a_value = any(".".join(parts[:end]) in taken for end in range(1, len(parts)))
             paths[name] = [new] if is_a_value else parts
         records: list[dict[str, Any]] = [{} for _ in range(count)]
         for name, column in self.stored.items():
@@ -72,7 +73,7 @@ class Attributes(Mapping[str, Objects]):
 
 
 def columns_of(records: list[Mapping[str, Any]], most: int = MOST_COLUMNS) -> dict[str, Objects]:
-    """Of more than `most` fields, only the commonest get a column of their own."""
+    """Turn records into columns. If there are more than `most` fields, only the most common get their own column."""
     cells: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
     for row, record in enumerate(records):
         for name, value in _flattened(record, ""):

@@ -1,4 +1,4 @@
-"""Keep Python's cycle collector from scanning, again and again, the millions of objects that decoding makes."""
+"""Pause Python's garbage collector, which would repeatedly scan the millions of objects that decoding creates."""
 
 import gc
 from collections.abc import Iterator

@@ -20,7 +20,7 @@ from cocobridge._core.shapes.masks import Masks
 Key = int | str
 """How a file refers to an image or a class."""
 NOTHING = -(2**31)
-"""In place of a class number: the other side of a miss or of a false prediction."""
+"""Stands for "no class": the prediction for a missed object, or the truth for a false prediction."""
 
 TableT = TypeVar("TableT", bound="_Table")
 
@@ -34,7 +34,7 @@ class Images:
     """0 where unknown."""
     attributes: Attributes = field(default_factory=Attributes)
     order: tuple[Key, ...] = ()
-    """The ids as a loop over the source meets them, if it is a library's data set."""
+    """If the source is a library's data set object: the ids in the order in which it iterates over them."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -45,7 +45,7 @@ class Images:
 
     @property
     def in_fractions(self) -> bool:
-        """Whether every image was taken as 1 by 1, for lack of its size."""
+        """Whether every image is treated as 1 by 1, because the sizes are unknown."""
         return bool((self.sizes_wh == 1).all())
 
     def called(self, image: int) -> Key:
@@ -61,9 +61,9 @@ class Classes:
     """The labels in the order of the annotation file."""
     attributes: Attributes = field(default_factory=Attributes)
     numbered: bool = False
-    """Each id is a class number of the source plus 1, also where unused numbers are left out."""
+    """Whether each id is the source's class number plus 1, even if unused numbers are left out."""
     assumed: bool = False
-    """The source lists no classes, and these are its benchmark's. Some may be in neither input."""
+    """Whether the source lists no classes, so that its benchmark's are assumed. Some may be in neither input."""
     has_parent: bool = False
     """Label 0 only groups the others, as in Roboflow's COCO export. It has no objects, and may share a class's name."""
 
@@ -90,21 +90,21 @@ class _Table:
     record: Ints
     """Each row's position in its source, from 0."""
     area: Floats
-    """What decides a row's size range."""
+    """The area that decides which size range a row is in."""
     masks: Masks | None = None
     keypoints: Floats | None = None
     """Rows by keypoints by (x, y, visibility or score)."""
     corners: Floats | None = None
     """Rotated boxes, as rows by four corners by (x, y)."""
     angles: Angles | None = None
-    """How the angles were read, if the source has five numbers a box."""
+    """How the angles were read, if the source has five numbers for each box."""
     outside: Bools | None = None
-    """Rows that are not in the slice being scored: objects that need not be found, detections that are not blamed."""
+    """Marks the rows outside the slice being scored. Such objects, and such unmatched detections, are ignored."""
     source: str = ""
     """The file name, or what kind of object it was."""
     format: str = "coco"
     findings: tuple[Finding, ...] = ()
-    """What reading noticed."""
+    """What was noticed while the source was read."""
 
     def __len__(self) -> int:
         return len(self.image)
@@ -144,7 +144,7 @@ class GroundTruth(_Table):
     """The data set's own, one per keypoint."""
     attributes: Attributes = field(default_factory=Attributes)
     places: Where = field(default=RecordNamer("annotation"))
-    """Names each `record`."""
+    """Describes where each `record` is in the source, for messages."""
     box_format: BoxFormat = "xywh"
     relative: bool = False
     """How the source's boxes were read."""
@@ -189,7 +189,7 @@ class Detections(_Table):
         return self.masks.boxes_xywh
 
     def display_threshold(self) -> float | None:
-        """Return the lowest score if the rest look cut off. Frameworks evaluate down to 0.05 or less."""
+        """Return the lowest score if it looks like a threshold for display. For mAP, frameworks use 0.05 or less."""
         lowest = float(self.score.min(initial=np.inf))
         return lowest if lowest >= 0.1 and len(set(self.score[:10_000].tolist())) >= 10 else None
 

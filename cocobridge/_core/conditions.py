@@ -29,7 +29,7 @@ def as_texts(where: Conditions | None) -> list[str]:
 
 
 def narrowed(run: R, where: Conditions | None) -> R:
-    """Keep what meets every condition. Each is judged on the whole data set."""
+    """Keep the images and objects that meet every condition. Each condition is tested on the whole data set."""
     if not (texts := as_texts(where)):
         return run
     slices = [slice_meeting(text, run) for text in texts]
@@ -41,13 +41,15 @@ def narrowed(run: R, where: Conditions | None) -> R:
 
 def slice_meeting(text: str, run: Run) -> Slice:
     if not (parts := _CONDITION.fullmatch(text.strip())):
-        raise OptionError(f"{text!r} is no condition. Write one as in 'weather=night', 'class=car,bus' or 'area>=900'.")
+        raise OptionError(
+            f"{text!r} is not a valid condition. Examples are 'weather=night', 'class=car,bus' and 'area>=900'."
+        )
     name, sign, wanted = parts.groups()
     field = run.field_named(name)
     if sign in COMPARISONS:
         numbers = numbers_of(field)
         if numbers is None or not re.fullmatch(r"-?\d*\.?\d+(e-?\d+)?", wanted):
-            raise OptionError(f"{text!r} compares what are not numbers. Use = or != with names.")
+            raise OptionError(f"{text!r} uses {sign}, which works only with numbers. Use = or != to compare text.")
         return Slice(field, text, COMPARISONS[sign](numbers, float(wanted)))
     whole = any(wanted in names_of(value) for value in field.values)  # A name may hold a comma.
     chosen = np.any([_named(field, each.strip(), run) for each in ([wanted] if whole else wanted.split(","))], axis=0)
@@ -55,7 +57,7 @@ def slice_meeting(text: str, run: Run) -> Slice:
 
 
 def _named(field: Field, wanted: str, run: Run) -> Bools:
-    """Mark the values that a name, a range or a pattern with * stands for. One that fits nothing is a mistake."""
+    """Mark the values that match a name, a range or a pattern with *. A name that matches nothing is an error."""
     names, numbers = [names_of(value) for value in field.values], numbers_of(field)
     if numbers is not None and (ends := _RANGE.fullmatch(wanted)):
         return (numbers >= float(ends[1] or "-inf")) & (numbers < float(ends[2] or "inf"))
@@ -64,5 +66,5 @@ def _named(field: Field, wanted: str, run: Run) -> Bools:
         chosen = np.array([any(fnmatchcase(folded(n), folded(wanted)) for n in each) for each in names], dtype=bool)
     if not chosen.any():
         known = first_few([repr(name) for name in dict.fromkeys(name for each in names for name in each)], 12)
-        raise OptionError(f"Nothing in {run.truth_name} has {wanted!r} as its {field.name}. There are {known}.")
+        raise OptionError(f"Nothing in {run.truth_name} has {wanted!r} as its {field.name}. The values are {known}.")
     return chosen

@@ -31,7 +31,7 @@ class Rates:
 
 @dataclass(frozen=True)
 class Counts(Rates):
-    """Counts and their rates. Crowds and difficult objects, and the detections on them, are in none of the counts."""
+    """Counts and their rates. The counts leave out crowds, difficult objects and the detections that match them."""
 
     objects: int
     detections: int
@@ -51,7 +51,11 @@ class Counts(Rates):
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    """`micro` pools the counts. `macro` averages the classes with objects, an undefined precision counting as 0."""
+    """The metrics at a fixed score threshold and IoU threshold.
+
+    `micro` adds up the counts of all classes. `macro` averages the rates of the classes that have objects, and counts
+    an undefined precision as 0.
+    """
 
     score_threshold: float | dict[str, float]
     iou_threshold: float
@@ -99,7 +103,7 @@ class ImageCounts:
         }
 
     def errors(self, weights: Ints | Floats | None = None) -> Summary:
-        """Average the errors of the counts over the images, each taken `weights` times."""
+        """Average the counting errors over the images. `weights` says how many times each image counts."""
         weights = np.ones(self.images) if weights is None else weights.astype(np.float64)
         of_images, image, starts, labels, of_rows = self._miscounts
         sums = np.zeros((len(of_rows), self.classes + 1))
@@ -116,7 +120,7 @@ class ImageCounts:
 
     @cached_property
     def _miscounts(self) -> tuple[Floats, Ints, Ints, Ints, Floats]:
-        """What every resample needs: the terms of each image, and those of the miscounted rows, class after class."""
+        """Precompute the error terms for the resamples: for each image, and for each miscounted row by class."""
 
         def terms(error: Ints) -> Floats:
             return np.array([np.abs(error), error**2, error], np.float64)

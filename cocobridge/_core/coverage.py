@@ -8,9 +8,10 @@ from cocobridge._core.arrays import Bools, Ints, middle
 
 
 def leaves_out_too_many(objects: Ints, seen: Bools, counts: Ints) -> bool:
-    """Say whether far more images with objects are missing than a model that predicts so much elsewhere leaves empty.
+    """Say whether more images are missing from the predictions than a model with this many predictions would skip.
 
-    Each array is by image: its true objects, whether the predictions mention it, and how many predictions it has.
+    Each array has one entry per image: its number of true objects, whether the predictions mention it, and its number
+    of predictions. Only images with objects are considered.
     """
     occupied = objects > 0
     missing, predicted = np.count_nonzero(occupied & ~seen), occupied & seen

@@ -1,6 +1,6 @@
-"""How an option is declared: once, as a field of a dataclass.
+"""Each option is declared once, as a field of a dataclass.
 
-Its flag, its keyword, its validation, the commands that take it and its place in a sidecar all follow from that.
+Its flag, its keyword, its validation, the commands that take it and its place in a sidecar are all derived from that.
 """
 
 import inspect
@@ -14,7 +14,9 @@ from typing import Any, Literal, NamedTuple, get_args
 from cocobridge._core.errors import OptionError, UnknownOptionError
 
 OptionSide = Literal["truth", "predictions", "model", "both", "scoring"]
-"""What an option bears on. "predictions" is how a file of them is written, and "model" what its values mean."""
+"""What an option applies to. "predictions" is how a file of predictions is written, and "model" is what its values
+mean.
+"""
 
 
 class Range(NamedTuple):
@@ -45,7 +47,7 @@ class Option(NamedTuple):
         return self.flag == {} and not self.choices
 
     def is_for(self, command: str) -> bool:
-        """`val` writes the predictions itself, so it takes no option on how they are written."""
+        """Say whether a command takes this option. `val` writes the predictions itself, so it needs none about them."""
         command = "drift" if command == "assert_same_predictions" else command
         if command == "val" and self.side == "predictions":
             return False
@@ -76,8 +78,8 @@ def option(
 
     Args:
         choices: A `Literal` of the values that it may have.
-        per_run: Whether it may differ between the runs of a comparison. By default it may, unless it bears on the
-            ground truth alone or on the scoring.
+        per_run: Whether it may differ between the runs of a comparison. By default it may, unless it applies only to
+            the ground truth or to the scoring.
         recorded: How a sidecar keeps it. A "path" is kept relative to the sidecar.
         only_for: The commands that take it, if not all do.
         not_for: The commands that do not.
@@ -90,7 +92,7 @@ def option(
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """A set of options, which are validated as it is made. None means that an option was not given."""
+    """A set of options, which are validated on construction. None means that an option was not given."""
 
     def __post_init__(self) -> None:
         for name, each in self.declared().items():
@@ -104,7 +106,7 @@ class Options:
 
 
 def check_keywords(taker: Callable[..., Any] | str, given: Collection[str], known: Collection[str]) -> None:
-    """Refuse a keyword that a function, or the argument of this name, does not take. Name the nearest that it does."""
+    """Refuse an unknown keyword, and suggest the closest one. `taker` is a function or an argument's name."""
     if unknown := [name for name in given if name not in known]:
         from difflib import get_close_matches
 

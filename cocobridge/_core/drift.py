@@ -17,14 +17,14 @@ SIDES = ("old", "new")
 
 
 class Cause(NamedTuple):
-    """A change that runs through the whole run."""
+    """A systematic change, which affects the whole run."""
 
     code: str
     message: str
 
 
 class Pairing(NamedTuple):
-    """A row for each pair of an old and a new prediction that counts, and for each such prediction that is alone."""
+    """One row for each counted pair of an old and a new prediction, and for each counted unpaired prediction."""
 
     images: Images
     classes: Classes
@@ -32,11 +32,11 @@ class Pairing(NamedTuple):
     labels: Ints
     """By side and row. A side that lacks the prediction has -1."""
     scores: Floats
-    """Likewise, with NaN also where a side has no scores."""
+    """By side and row. It is NaN where a side lacks the prediction or has no scores."""
     iou: Floats
-    """The least overlap of a pair's outputs. NaN where there is none to measure."""
+    """The lowest overlap among a pair's outputs, or NaN if there is none to measure."""
     columns: Table
-    """What else the task says of each row."""
+    """Further columns that the task adds."""
     values: Mapping[str, Any]
     """The keys of the JSON that say what was read and how it was compared."""
     compared: Bools
@@ -46,7 +46,7 @@ class Pairing(NamedTuple):
     lost: tuple[str, ...] = ()
     """The outputs, such as "masks", that only the old side has."""
     detections: tuple[GroundTruth, Detections, Detections, Ints, Ints] | None = None
-    """For drawing: what holds the images and classes, both sides, and each row's place in those, or -1."""
+    """For drawing: the images and classes, the detections of both sides, and each row's index in those (or -1)."""
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def named_errors(side: int) -> Iterator[None]:
     except InputError as error:
         fix = {name: value for name, value in error.fix.items() if name not in ("image_dir", "iou_type", "task")}
         flags = f"--set {SIDES[side]}:OPTION=VALUE" if ... in fix.values() else as_overrides(SIDES[side], fix)
-        advice = f"(For this side alone: {either(flags=flags, keywords='run_options')}.)" if flags else ""
+        advice = f"(To change only this side, use {either(flags=flags, keywords='run_options')}.)" if flags else ""
         raise error._within(SIDES[side], advice) from error
 
 
@@ -68,7 +68,7 @@ def renumbered_classes(old: Ints, new: Ints, classes: Classes) -> Iterator[Cause
     cells, votes = np.unique(old * len(classes) + new, return_counts=True)
     was, now = np.divmod(cells, len(classes))
     moved = (was != now) & (votes >= 0.8 * np.bincount(old)[was])
-    # One rare class that changed is no rule, while many that did so together are.
+    # One rare class that changed may be chance, but many classes that changed together are not.
     if votes[moved].sum() < max(3, np.sum(old != new) / 2) or (
         votes[moved].max() < 3 and 2 * votes[moved].sum() < len(old)
     ):
@@ -83,4 +83,4 @@ def changed_scores(old: Floats, new: Floats) -> Iterator[Cause]:
     change = new - old
     if len(change) >= 10 and abs(usual := middle(change)) >= 0.005 and np.mean(change * usual > 0) >= 0.9:
         way = "higher" if usual > 0 else "lower"
-        yield Cause("score-shift", f"Nearly all new scores are {way}, in the median by {abs(usual):.3g}.")
+        yield Cause("score-shift", f"Nearly all new scores are {way}. The median change is {abs(usual):.3g}.")

@@ -12,9 +12,9 @@ def repeated_rows(detections: Detections) -> Bools:
 
 
 def repeated_images(detections: Detections) -> Ints:
-    """Return the rows that are copies, in the images whose whole list of detections stands several times.
+    """Return the duplicate rows of those images whose whole list of detections appears several times.
 
-    A model that gives one box again and again is not taken for that, unless it gives it just twice.
+    An image with one box repeated many times is put down to the model instead, unless the box appears exactly twice.
     """
     images = len(detections.seen)
     best = np.full(images, -np.inf)

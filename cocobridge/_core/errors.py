@@ -8,10 +8,10 @@ from cocobridge._core.advice import with_flags, worded
 
 
 class InputError(ValueError):
-    """Input that cannot be scored, or whose metrics would not be the model's. The message gives the evidence.
+    """The input cannot be scored, or its metrics would be wrong. The message gives the evidence.
 
-    `code` is stable. `fix` holds the keyword arguments for one rerun, with `...` for a value that only the caller
-    knows. It is empty if no option helps.
+    `code` is a stable name for the kind of error. `fix` holds the keyword arguments to pass when you try again, with
+    `...` for a value that only you can know. It is empty if no option would help.
     """
 
     code = "invalid-input"
@@ -35,19 +35,19 @@ class InputError(ValueError):
         return worded(self._text)
 
     def _within(self, context: str, advice: str = "") -> "InputError":
-        """Return the same error, said of one of several inputs."""
+        """Return the same error, prefixed with the name of the input that it is about."""
         message = f"{context}: {self._text} {advice}".rstrip()
         return type(self)(message, code=self.code, fix=self.fix, stops=self._stops)
 
 
 class InputNotFoundError(InputError, FileNotFoundError):
-    """A path that does not exist."""
+    """An input path does not exist."""
 
     code = "not-found"
 
 
 class OptionError(InputError):
-    """An option that does not exist, or that has a value which it cannot take."""
+    """An option does not exist, or has an invalid value."""
 
     code = "invalid-option"
 
@@ -61,9 +61,10 @@ class InvalidValueError(InputError):
 
 
 class InputWarning(UserWarning):
-    """Something worth knowing about input that was scored as it is.
+    """The input was scored as it is, but there is something that you should know about it.
 
-    `code` is stable. `fix` holds the keyword arguments that correct the fault, and is empty if no option does.
+    `code` is a stable name for the kind of warning. `fix` holds the keyword arguments that correct the problem. It is
+    empty if no option would help.
     """
 
     def __init__(self, code: str, message: str, fix: Mapping[str, Any] | None = None) -> None:
@@ -87,7 +88,7 @@ class InputWarning(UserWarning):
 
 
 def excerpt(value: object, length: int = 80) -> str:
-    """Quote a user's value in a message, on one line and not at length."""
+    """Quote a user's value for a message, shortened and on one line."""
     text = " ".join(repr(value).split())
     return text if len(text) <= length else text[: length - 3] + "..."
 

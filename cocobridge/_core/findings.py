@@ -11,13 +11,15 @@ from cocobridge._core.codes import CODES, Outcome
 from cocobridge._core.errors import InputError, InputWarning, OptionError
 
 Fix = Mapping[str, Any]
-"""Options to change. None leaves one out, and `...` stands for a value that only the caller knows."""
+"""Options to change. None means that the option should be left out, and `...` stands for a value that only the user
+knows.
+"""
 T = TypeVar("T")
 _MOST_RETRIES = 3
 
 
 class Note(NamedTuple):
-    """How the input was read, where the files themselves say what they mean."""
+    """Says how the input was read, in a case where the files themselves make their meaning clear."""
 
     code: str
     """A stable name for this kind of note."""
@@ -34,7 +36,7 @@ class Finding:
     """The evidence and the advice, which names options with `advice.flag`."""
     fix: Fix = field(default_factory=dict)
     overruled: bool = False
-    """It is only a warning: the caller wants the files scored as they are, or the evidence is too thin for a stop."""
+    """Whether it was reduced to a warning, because the user allowed it or the evidence is too weak for a stop."""
 
     @property
     def outcome(self) -> Outcome:
@@ -48,11 +50,11 @@ class Finding:
         return replace(self, overruled=True)
 
     def within(self, context: str, advice: str = "") -> "Finding":
-        """Return the same finding, said of one of several inputs."""
+        """Return the same finding, prefixed with the name of the input that it is about."""
         return replace(self, text=f"{context}: {self.text} {advice}".rstrip())
 
     def advising(self, options: Collection[str], where: str) -> "Finding":
-        """Say `where` the fix can be given, if a command takes only these input options."""
+        """If the fix needs other input options than the command takes, say `where` those can be given."""
         if self.fix.keys() <= {*options, "max_dets", "rules", "iou_type"}:
             return self
         return replace(self, text=f"{self.text} That is an option of {where}.")
@@ -74,7 +76,9 @@ def allowed_codes(given: str | Iterable[str] | None) -> tuple[str, ...]:
         from difflib import get_close_matches
 
         nearest = get_close_matches(unknown[0], CODES, n=1, cutoff=0)[0]
-        raise OptionError(f"There is no code {unknown[0]!r} to allow. The nearest is {nearest!r}.")
+        raise OptionError(
+            f"{unknown[0]!r} cannot be allowed, because there is no such code. The nearest is {nearest!r}."
+        )
     return codes
 
 
@@ -93,18 +97,18 @@ def settle(findings: Iterable[Finding], allow: Collection[str] = (), stated: Col
 
 
 def stop_for(stops: Sequence[Finding], allow: Collection[str] = ()) -> InputError:
-    """Make one error of all the stops, with the options for one rerun."""
+    """Combine all the stops into one error, whose `fix` has all the options to pass."""
     fix = {option: value for each in stops for option, value in each.fix.items()}
     codes = list(dict.fromkeys([*allow, *(each.code for each in stops)]))
     sentences = [f"[{each.code}] {each.text}" for each in stops]
     if sum(bool(each.fix) for each in stops) > 1:
-        sentences.append(f"In all, pass {as_arguments(fix)}.")
+        sentences.append(f"To fix all of these, pass {as_arguments(fix)}.")
     sentences.append(f"Nothing was scored. To score the files as they are, pass {as_arguments({'allow': codes})}.")
     return InputError(" ".join(sentences), code=stops[0].code, fix=fix, stops=stops)
 
 
 def naming_every_fault(attempt: Callable[[Fix], T]) -> T:
-    """Return `attempt({})`. If that fails with a fix, try the fix, so that the error names the faults behind it too."""
+    """Return `attempt({})`. If it fails with a fix, retry with that fix, so that the error also names later faults."""
     try:
         return attempt({})
     except InputError as first:
@@ -127,7 +131,11 @@ def naming_every_fault(attempt: Callable[[Fix], T]) -> T:
     refusals = [error._text for error in errors if not error._stops]
     if not refusals:
         raise stop_for(stops)
-    sentences = [*refusals, *(f"[{each.code}] {each.text}" for each in stops), f"In all, pass {as_arguments(fix)}."]
+    sentences = [
+        *refusals,
+        *(f"[{each.code}] {each.text}" for each in stops),
+        f"To fix all of these, pass {as_arguments(fix)}.",
+    ]
     raise type(errors[0])(" ".join(sentences), code=errors[0].code, fix=fix)
 
 

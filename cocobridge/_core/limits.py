@@ -1,10 +1,12 @@
-"""The sizes past which input is refused. Objects365, the largest common data set, stays far below each."""
+"""The size limits above which input is refused. Objects365, the largest common data set, is far below all of them."""
 
 FILE_BYTES = 16 * 2**30
 """One file, after unpacking."""
 
 SHARD_BYTES_AT_ONCE = 2**30
-"""More is not refused: `evaluate` matches each shard as it reads it, and checks a sample of the images."""
+"""Larger input is not refused. Instead, `evaluate` matches each shard as it reads it, and checks a sample of the
+images.
+"""
 
 UNPACK_RATIO = 200
 """Unpacked over packed size, once past `UNPACK_FREELY_BYTES`. Real results pack about 5 to 1."""

@@ -1,4 +1,7 @@
-"""What a metric can be and which way is better, and which metrics a task has. The commands know no other names."""
+"""Declarations of metrics: their bounds, which direction is better, and which ones a task has.
+
+The commands know metrics only through these declarations.
+"""
 
 import math
 from collections.abc import Mapping
@@ -18,16 +21,16 @@ class Metric(NamedTuple):
     name: str
     higher_is_better: bool
     bounds: tuple[float, float]
-    """So that a gate which can never fail is refused."""
+    """The lowest and highest possible value, which let us refuse a gate that can never fail."""
     family: str = ""
     """The metrics of one family are printed side by side."""
     is_often_undefined: bool = False
-    """As the AP of small objects is. Any requirement on such a metric can fail."""
+    """True for a metric such as the AP of small objects. Any requirement on such a metric can fail."""
     zero_is_best: bool = False
-    """It has a sign, as a bias does, and is worse the further it lies from 0 on either side."""
+    """True for a signed metric such as a bias, which is worse the further it is from 0 in either direction."""
 
     def merit(self, value: Any) -> Any:
-        """Turn a value, or an array of them, into one of which more is better."""
+        """Transform a value, or an array of values, so that higher is better."""
         return -abs(value) if self.zero_is_best else value if self.higher_is_better else -value
 
     @property
@@ -35,7 +38,7 @@ class Metric(NamedTuple):
         return self.bounds[not self.higher_is_better]
 
     def worsening(self, old: float, new: float) -> float:
-        """Return how much worse the new value is, without the noise of the subtraction."""
+        """Return how much worse the new value is, rounded to remove floating-point error."""
         return round(float(self.merit(old) - self.merit(new)), 12)
 
     def can_worsen_by_more_than(self, amount: float) -> bool:
@@ -51,7 +54,10 @@ class Metric(NamedTuple):
         """Refuse a condition such as `>= 0.4` if every value meets it, or if none does."""
         low, high = self.bounds
         if bound > high == 1:
-            raise OptionError(f"{self.name} is required to be {bound:g}, but it is a fraction: write 0.4 for 40%.")
+            raise OptionError(
+                f"The requirement compares {self.name} with {bound:g}, but {self.name} is a fraction: write 0.4 for "
+                "40%."
+            )
         if may_be_undefined or self.is_often_undefined:
             return
         if {">=": bound <= low, ">": bound < low, "<=": bound >= high, "<": bound > high}[sign]:
@@ -64,12 +70,12 @@ class Metric(NamedTuple):
 
 
 def fractions(*names: str, family: str = "") -> tuple[Metric, ...]:
-    """Declare metrics from 0 to 1, of which more is better."""
+    """Declare metrics that run from 0 to 1, and for which higher is better."""
     return tuple(Metric(name, True, FRACTION, family) for name in names)
 
 
 def error_metrics(*names: str, family: str = "") -> tuple[Metric, ...]:
-    """Declare metrics from 0 up, of which less is better."""
+    """Declare metrics that are 0 or more, and for which lower is better."""
     return tuple(Metric(name, False, NOT_NEGATIVE, family) for name in names)
 
 
@@ -77,7 +83,7 @@ COUNT_ERRORS = (
     *error_metrics("MAE", "RMSE", family="counting"),
     Metric("bias", False, (-math.inf, math.inf), "counting", zero_is_best=True),
 )
-"""Of the predicted less the true number of objects in an image."""
+"""The errors of the predicted number of objects in an image, relative to the true number."""
 
 
 class Group(NamedTuple):
@@ -89,7 +95,7 @@ class Group(NamedTuple):
     """What their names start with in gates and for loggers."""
 
     def read(self, saved: Mapping[str, Any]) -> dict[str, Any]:
-        """The JSON of an earlier release may lack the group."""
+        """Return the group's metrics. The JSON of an earlier release may not have the group, and then gives none."""
         for key in self.path:
             saved = saved.get(key, {})
         return dict(saved)
@@ -104,13 +110,13 @@ class MetricSet:
     """The metrics of a task under its options, and what the commands do with them when none is named."""
 
     declared: tuple[Metric, ...]
-    """Those of the run, of a class and of a unit. Any other whole number in a result is a plain count."""
+    """The metrics of the run, of a class and of a unit. Any other integer in a result is a plain count."""
     main: tuple[str, ...]
-    """What `--max-drop` judges. The first is the headline."""
+    """The metrics that `--max-drop` checks by default. The first is the headline metric."""
     compared: tuple[str, ...] | None = None
-    """What `compare` lists, and what gets an interval. None is all of a result's `metrics`."""
+    """The metrics that `compare` lists and that get an interval. None means all of a result's `metrics`."""
     per_class_metric: str = ""
-    """The one metric by which classes are compared and gated. Without it, they have the same as the whole run."""
+    """The one metric by which classes are compared and gated. If empty, they use the same metrics as the whole run."""
     per_unit_metric: str = ""
     """The metric by which the worst images are found."""
     unit: str = "image"
@@ -138,7 +144,7 @@ class MetricSet:
         return {each.prefix + name: value for each in self.groups for name, value in each.read(saved).items()}
 
     def in_brief(self, saved: Mapping[str, Any]) -> dict[str, Any]:
-        """Return what a row of a table has of those: the `metrics`, the counts, and whatever else is compared."""
+        """Return the values for a row of a table: the `metrics`, the counts, and any other metric that is compared."""
         overall = self.overall(saved)
         counts = [name for name, value in overall.items() if isinstance(value, int)]
         return {name: overall[name] for name in (*saved["metrics"], *counts, *(self.compared or ()))}

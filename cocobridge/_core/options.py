@@ -32,11 +32,11 @@ ImageChoice = Literal["all", "predicted"]
 ScoreThreshold = float | Mapping[str, float]
 """One for all classes, or one per class name, where "*" stands for the classes not named."""
 Conditions = str | Sequence[str] | Mapping[str, Any]
-"""Each as in "weather=night", or values by name."""
+"""Conditions such as "weather=night", or a mapping from field names to values."""
 Merge = str | Sequence[str] | Mapping[Any, Any]
-"""Each as in "car,bus=vehicle"; or `{"vehicle": ["car", "bus"]}`; or, like a class map, `{"bus": "vehicle"}`."""
+"""Strings such as "car,bus=vehicle", or `{"vehicle": ["car", "bus"]}`, or, as in a class map, `{"bus": "vehicle"}`."""
 NOT_SCORING = ("convert", "audit", "diff", "drift")
-"""The commands that keep the classes and the grids as they are."""
+"""The commands that cannot merge classes or change the IoU thresholds and size ranges of AP."""
 PathLike = str | os.PathLike[str]
 
 
@@ -47,18 +47,22 @@ def is_path(value: object) -> "TypeIs[PathLike]":
 
 @dataclass(frozen=True, kw_only=True)
 class _DataSetOptions(Options):
-    split: str | None = option("split of a data.yaml (default: val)", "truth", metavar="NAME")
+    split: str | None = option("which split of a data.yaml to read (default: val)", "truth", metavar="NAME")
     images: ImageChoice | None = option(
-        "score all images (the default), or only those that were predicted",
+        "whether to score all images (the default), or only those that the predictions mention",
         "predictions",
         choices=ImageChoice,
         per_run=False,
     )
     image_dir: PathLike | None = option(
-        "folder of the images, for sizes and pictures", "both", recorded="path", metavar="DIR"
+        "the folder of the image files, which are used for their sizes and for pictures",
+        "both",
+        recorded="path",
+        metavar="DIR",
     )
     where: Conditions | None = option(
-        "score only what meets this, as in weather=night or 'lux>=900'; may be repeated",
+        "score only the images or objects that meet this condition, such as weather=night or 'lux>=900'; may be "
+        "repeated",
         "truth",
         recorded="no",
         not_for=("drift",),
@@ -66,14 +70,15 @@ class _DataSetOptions(Options):
         action="append",
     )
     attributes: Any = option(
-        "a table with a row per image, whose columns --by and --where can use",
+        "a table with one row per image, whose columns --by and --where can then use",
         "truth",
         recorded="no",
         not_for=("drift",),
         metavar="FILE",
     )
     allow: Sequence[str] = option(
-        "score the files as they are despite this code, and let --strict pass it; may be repeated",
+        "score the files as they are even if the check with this code objects, and do not fail --strict on it; may be "
+        "repeated",
         "scoring",
         default=(),
         per_run=True,
@@ -92,7 +97,10 @@ class CommonOptions(_DataSetOptions):
     """The options of every task. A task's own dataclass extends this."""
 
     rules: str | None = option(
-        "whose way of scoring to follow", "scoring", not_for=("convert", "diff", "drift"), metavar="NAME[@VERSION]"
+        "which framework's or benchmark's scoring rules to use",
+        "scoring",
+        not_for=("convert", "diff", "drift"),
+        metavar="NAME[@VERSION]",
     )
 
 
@@ -101,16 +109,19 @@ class ClassOptions(Options):
     """The options of the tasks that have classes."""
 
     names: PathLike | Sequence[str] | Mapping[int, str] | None = option(
-        "class names by number: one a line, a data.yaml, or id2label JSON", "both", metavar="FILE"
+        "the name of each class number: a text file with one name per line, a data.yaml, or a JSON file with id2label",
+        "both",
+        metavar="FILE",
     )
     labels: LabelRule | None = option(
-        "predicted class numbers are category ids, an index into the sorted ids (from 0 or from 1), "
-        "or an index into the categories as the ground truth lists them",
+        "what the predicted class numbers are: category ids, an index into the sorted ids (from 0 or from 1), or an "
+        "index into the categories in the order that the ground truth lists them",
         "model",
         choices=LabelRule,
     )
     class_map: str | Mapping[Any, Any] | None = option(
-        "rename predicted classes, as in 'tvmonitor=tv,3=dog'; 'bird=' drops one and '*=' every unknown one",
+        "rename predicted classes, as in 'tvmonitor=tv,3=dog'; 'bird=' drops that class, and '*=' drops every unknown "
+        "class",
         "model",
         metavar="OLD=NEW,...",
     )
@@ -121,7 +132,8 @@ class MergeOptions(Options):
     """The option of the tasks that can score several classes as one."""
 
     merge: Merge | None = option(
-        "score these classes as one, on both sides, as in 'car,bus=vehicle'; may be repeated",
+        "score these classes as one, in both the ground truth and the predictions, as in 'car,bus=vehicle'; may be "
+        "repeated",
         "scoring",
         not_for=NOT_SCORING,
         metavar="CLASS,...=NAME",
@@ -136,9 +148,11 @@ class MergeOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class ObjectOptions(MergeOptions):
-    """The options of the tasks that find objects, which are there whatever their class."""
+    """The options of the tasks that locate objects, which can be scored without regard to their class."""
 
-    class_agnostic: bool | None = option("score all classes as one, on both sides", "scoring", not_for=NOT_SCORING)
+    class_agnostic: bool | None = option(
+        "score all classes as one, in both the ground truth and the predictions", "scoring", not_for=NOT_SCORING
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -172,64 +186,84 @@ class InputOptions(ClassOptions, _DataSetOptions):
     """What will be scored, so that readers may skip the rest. None keeps everything."""
 
     format: str | None = option(
-        "format of the predictions (default: recognised by content)", "predictions", metavar="NAME"
+        "the format of the predictions (default: recognised from the content)", "predictions", metavar="NAME"
     )
     gt_format: str | None = option(
-        "format of the ground truth (default: recognised by content)", "truth", metavar="NAME"
+        "the format of the ground truth (default: recognised from the content)", "truth", metavar="NAME"
     )
-    box_format: BoxFormat | None = option("layout of the predicted boxes", "predictions", choices=BoxFormat)
-    relative: bool | None = option("predicted boxes are fractions of the image size", "predictions")
-    gt_box_format: BoxFormat | None = option("layout of the ground truth's boxes", "truth", choices=BoxFormat)
-    gt_relative: bool | None = option("the ground truth's boxes are fractions of the image size", "truth")
+    box_format: BoxFormat | None = option("the layout of the predicted boxes", "predictions", choices=BoxFormat)
+    relative: bool | None = option(
+        "the predicted boxes are in relative coordinates, which are fractions of the image size", "predictions"
+    )
+    gt_box_format: BoxFormat | None = option("the layout of the ground truth's boxes", "truth", choices=BoxFormat)
+    gt_relative: bool | None = option(
+        "the ground truth's boxes are in relative coordinates, which are fractions of the image size", "truth"
+    )
     angles: Angles | None = option(
-        "unit and direction, as seen on the image, of predicted angles", "predictions", choices=Angles
+        "the unit of the predicted angles, and their direction as seen in the image", "predictions", choices=Angles
     )
-    gt_angles: Angles | None = option("unit and direction of the ground truth's angles", "truth", choices=Angles)
+    gt_angles: Angles | None = option("the unit and direction of the ground truth's angles", "truth", choices=Angles)
     image_list: PathLike | Sequence[int | str] | None = option(
-        "the predicted images in order: one a line, or a JSON list", "predictions", metavar="FILE"
+        "the images that were predicted, in order: a text file with one per line, or a JSON list",
+        "predictions",
+        metavar="FILE",
     )
     class_field: str | None = option(
-        "the attribute of VIA's regions, or the column of a table, that holds the ground truth's class",
+        "which column of a table, or which attribute of VIA's regions, holds the class of the ground truth",
         "truth",
         metavar="NAME",
     )
     image_labels: PathLike | None = option(
-        "Open Images' table of the classes verified to be in each image, or not to be",
+        "Open Images' table of the classes that were verified to be present in each image or absent from it",
         "truth",
         not_for=("drift",),
         recorded="path",
         metavar="FILE",
     )
     hierarchy: PathLike | None = option(
-        "Open Images' tree of classes: an object is also one of every class above its own",
+        "Open Images' class hierarchy, with which an object also belongs to all the parents of its class",
         "truth",
         not_for=("drift",),
         recorded="path",
         metavar="FILE",
     )
     pattern: str | None = option(
-        "regular expression with named groups for the lines of a log", "predictions", metavar="REGEX"
+        "a regular expression with named groups, which parses the lines of a log", "predictions", metavar="REGEX"
     )
     sigmas: PathLike | Sequence[float] | None = option(
-        "keypoint sigmas: numbers between commas, or a file of them (default: COCO's 17)", "truth", metavar="LIST"
+        "the OKS sigma of each keypoint, as comma-separated numbers or as a file (default: those of COCO's 17 "
+        "keypoints)",
+        "truth",
+        metavar="LIST",
     )
-    input_size: str | None = option("predictions are in the network's input of this size", "predictions", metavar="WxH")
+    input_size: str | None = option(
+        "the predictions are in the coordinates of the network's input, which has this size",
+        "predictions",
+        metavar="WxH",
+    )
     letterbox: Letterbox | None = option(
-        "that input kept the aspect ratio, with the image in its centre, in its top left corner, or in that corner of "
-        "an input turned to suit the image; without --input-size, it applies to run-length masks alone",
+        "the network's input kept the aspect ratio, and the image lay in its centre or in its top left corner; "
+        "'turned' is like 'corner', but with the input's sides swapped to suit the image; without --input-size, this "
+        "applies only to RLE masks",
         "predictions",
         choices=Letterbox,
     )
-    percent_scores: bool | None = option("scores run from 0 to 100 (default: if they look so)", "predictions")
+    percent_scores: bool | None = option(
+        "the scores are percentages from 0 to 100 (default: detected from the scores)", "predictions"
+    )
     drop_duplicates: bool | None = option(
-        "count identical detections once (default: in images that were repeated)", "predictions"
+        "count identical detections only once (default: only in images that were repeated)", "predictions"
     )
     resize_masks: bool | None = option("stretch each mask to the size of its image", "both")
     use_ignore: bool | None = option(
-        "ignore the objects marked 'ignore' (default: yes, unless the rules do not)", "truth", not_for=("drift",)
+        "ignore the objects that are marked 'ignore' (default: yes, unless the chosen rules count them)",
+        "truth",
+        not_for=("drift",),
     )
     recompute_area: bool | None = option(
-        "take each object's area from its mask or box (default: where it is 0)", "truth", not_for=("drift",)
+        "compute the area of each object from its mask or box (default: only where the stated area is 0)",
+        "truth",
+        not_for=("drift",),
     )
 
     def __post_init__(self) -> None:
@@ -243,7 +277,7 @@ class InputOptions(ClassOptions, _DataSetOptions):
 
     @property
     def shape(self) -> Shape | None:
-        """What every record must have. None takes whatever it has."""
+        """The shape that every record must have. None accepts any shape."""
         return None if self.iou_type is None else SHAPES[self.iou_type]
 
     def wants(self, shape: Shape) -> bool:

@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SCHEMA_VERSION = 1
-"""Of every command's JSON. Keys may be added without raising it."""
+"""The version of every command's JSON. Keys may be added without raising it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Output:
-    """What a public function returns. It pickles."""
+    """The base class of what the public functions return. It can be pickled."""
 
     _findings: tuple[Finding, ...] = ()
 
@@ -34,16 +34,16 @@ class Output:
     """The DataFrames that a notebook shows."""
 
     def __post_init__(self) -> None:
-        settle(self._findings)  # No result can hold metrics beside a stop.
+        settle(self._findings)  # A result must never hold metrics together with a stop.
 
     @property
     def notes(self) -> tuple[Note, ...]:
-        """How the input was read, where the files themselves say what they mean."""
+        """The notes, which say how the input was read."""
         return notes_among(self._findings)
 
     @property
     def warnings(self) -> tuple[InputWarning, ...]:
-        """What is worth knowing about the input, although the metrics are right for it."""
+        """The warnings about the input. The metrics are right for that input despite them."""
         return warnings_among(self._findings)
 
     def to_dict(self) -> dict[str, Any]:
@@ -51,7 +51,7 @@ class Output:
         return payload(pickle.loads(pickle.dumps(self._body())), self._findings)  # A deep copy, many times faster.
 
     def to_json(self) -> str:
-        """Return the same as text."""
+        """Return `to_dict()` as a JSON string."""
         return as_json(self.to_dict())
 
     def to_markdown(self) -> str:
@@ -59,7 +59,7 @@ class Output:
         return "\n".join(map(as_markdown, self._main_tables()))
 
     def to_latex(self) -> str:
-        """Return the main tables as LaTeX, for the package booktabs."""
+        """Return the main tables as LaTeX. They need the package booktabs."""
         return "\n".join(map(as_latex, self._main_tables()))
 
     def _main_tables(self) -> "list[pd.DataFrame]":
@@ -103,7 +103,7 @@ def as_json(value: Mapping[str, Any]) -> str:
 
 
 def loggable(metrics: Mapping[tuple[str, ...], Any]) -> dict[str, float]:
-    """Name each defined metric by its path, in the letters that MLflow and TensorBoard take. No two names are equal."""
+    """Name each defined metric by its path, in characters that MLflow and TensorBoard accept. Names are unique."""
     flat: dict[str, float] = {}
     for path, value in metrics.items():
         name = "/".join(re.sub(r"[^\w .-]|^\.|\.$", "_", part)[:100] or "_" for part in path)
@@ -124,9 +124,10 @@ def three_places(value: float | None) -> str:
 
 
 def threshold_text(threshold: float | Mapping[str, float], scores: Floats | None = None) -> str:
-    """Write a score threshold so that typing it back keeps the same detections, as a rounded one may not.
+    """Format a score threshold so that typing it back keeps the same detections, which plain rounding might not.
 
-    Given all the `scores`, it has the fewest decimals, from two, that do. Otherwise it is written in full.
+    If all the `scores` are given, it gets the fewest decimals that achieve this, but at least two. Otherwise it is
+    written in full.
     """
     if isinstance(threshold, Mapping):
         return "per class"

@@ -1,4 +1,4 @@
-"""Where each record stands in its source, in a form that is small and pickles."""
+"""Describe where each record is in its source, using objects that are small and can be pickled."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

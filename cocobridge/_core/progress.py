@@ -1,4 +1,4 @@
-"""How long loops tell a listener, if there is one, how far they are."""
+"""Lets long loops report their progress to a listener, if there is one."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar

@@ -25,25 +25,25 @@ class Backend(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result(Tabular):
-    """The metrics of one run. Shares are fractions from 0 to 1, and a metric is None where it is undefined.
+    """The metrics of one run. Rates are fractions from 0 to 1, and an undefined metric is None.
 
-    Only detection has `fixed`, `iou_type`, `max_dets` and `eval_backend`.
+    Only detection results have `fixed`, `iou_type`, `max_dets` and `eval_backend`.
     """
 
     task: str
-    """What was scored, such as "detect" or "depth"."""
+    """The task that was scored, such as "detect" or "depth"."""
     rules: str
-    """Whose way of scoring was followed. What that framework does not compute is None."""
+    """The framework or benchmark whose scoring rules were used. A metric that it does not compute is None."""
     metrics: dict[str, float | None]
-    """By name. For detection, COCO's summary: AP, AP50, AP75, APs, APm, APl, AR1, AR10, AR100, ARs, ARm, ARl."""
+    """The metrics by name. For detection they are AP, AP50, AP75, APs, APm, APl, AR1, AR10, AR100, ARs, ARm and ARl."""
     framework_metrics: dict[str, Any] | None = None
-    """The same under a detection framework's own keys and on its own scale, unrounded. None under COCO's rules."""
+    """The unrounded metrics with a detection framework's own keys and scale. It is None under COCO's rules."""
     other_outputs: "dict[IouType, Result]" = field(default_factory=dict)
-    """Unless an IoU type was given: the results of the masks and keypoints that the run has beside its boxes."""
+    """The results for the run's masks and keypoints, if it has them as well as boxes and no IoU type was given."""
     _metric_set: MetricSet
     _operating_point: OperatingPoint | None = None
     _counts: tuple[ImageCounts, Images] | None = None
-    """Where objects are counted. The classes are the rows of `per_class`."""
+    """Set in the tasks that count objects. The classes are the rows of `per_class`."""
     _in_truth: tuple[bool, ...] = ()
     """By row of `per_class`: whether the ground truth has anything of that class."""
 
@@ -51,63 +51,63 @@ class Result(Tabular):
 
     @property
     def fixed(self) -> OperatingPoint:
-        """Counts, precision, recall and F1 at the score and IoU threshold."""
+        """The counts, precision, recall and F1 at the fixed score threshold and IoU threshold."""
         if self._operating_point is None:
             raise self._lacks("fixed")
         return self._operating_point
 
     @property
     def counting(self) -> dict[str, float | None]:
-        """For detection and points: `MAE`, `RMSE` and `bias` of the number of objects in an image, as FP less FN."""
+        """The `MAE`, `RMSE` and `bias` of the predicted number of objects per image, for detection and points."""
         return dict(self._value("counting"))
 
     @property
     def counts(self) -> "pd.DataFrame":
-        """A row per image, with the `true` and the `predicted` number of objects that `counting` rests on."""
+        """One row per image, with the `true` and the `predicted` number of objects that `counting` is based on."""
         if self._counts is None:
             raise self._lacks("counts")
         return frame(self._counts[0].table(self._counts[1]))
 
     @property
     def iou_type(self) -> IouType:
-        """What was compared."""
+        """The kind of shape that was scored, such as "bbox" or "segm"."""
         iou_type: IouType = self._value("iou_type")
         return iou_type
 
     @property
     def max_dets(self) -> int | None:
-        """The cap per image and class that AP and AR were computed under."""
+        """The most detections per image and class that AP and AR used, or None if there was no cap."""
         cap: int | None = self._value("max_dets")
         return cap
 
     @property
     def eval_backend(self) -> Backend:
-        """What computed AP and AR."""
+        """The name and version of the library that computed AP and AR."""
         return Backend(**self._value("eval_backend"))
 
     @property
     def tables(self) -> "dict[str, pd.DataFrame]":
-        """Every table that the task gives, under its key in the JSON."""
+        """All the tables of the result, by their keys in the JSON."""
         return {name: frame(table) for name, table in self._tables.items()}
 
     @property
     def per_class(self) -> "pd.DataFrame":
-        """A row per class, with its metrics and counts, and NaN where undefined. Empty for depth and restoration."""
+        """One row per class, with its metrics (NaN if undefined) and counts. It is empty for depth and restoration."""
         return frame(self._tables.get("per_class", {}))
 
     @property
     def per_image(self) -> "pd.DataFrame":
-        """A row per image, in the order of their names. Empty for detection, where `errors` has that table."""
+        """One row per image, sorted by name. It is empty for detection, where `errors` provides this table."""
         return frame(self._tables.get("per_image", {}))
 
     @property
     def confusion(self) -> "pd.DataFrame":
-        """A row for each `truth` and `predicted` class that met, with their `count`. Likewise empty for detection."""
+        """One row per pair of `truth` and `predicted` class, with its `count`. It is empty for detection."""
         return frame(self._tables.get("confusion", {}))
 
     @property
     def slices(self) -> "pd.DataFrame":
-        """With `by`: a row per slice, with its metrics and counts, and intervals as `AP_low`, `AP_high` and so on."""
+        """With `by`, one row per slice, with its metrics, its counts, and intervals such as `AP_low` and `AP_high`."""
         import pandas as pd
 
         rows = []
@@ -121,23 +121,24 @@ class Result(Tabular):
 
     @property
     def passed(self) -> bool:
-        """False if a metric fails `require`, or is worse than the baseline's by more than `max_drop`."""
+        """False if a metric fails `require`, or is more than `max_drop` worse than in the baseline."""
         return bool(self._values.get("passed", True))
 
     @property
     def gates(self) -> list[dict[str, Any]]:
-        """A verdict for each metric that was judged: its `subject`, `metric`, `value`, `passed` and a `message`."""
+        """One entry per metric that a gate checked, with its `subject`, `metric`, `value`, `passed` and `message`."""
         return [dict(each) for each in self._values.get("gates", ())]
 
     def flat(self, *, per_class: bool = False) -> dict[str, float]:
         """Return the finite metrics as `{name: number}`, for loggers such as MLflow and TensorBoard.
 
         Args:
-            per_class: Add each class's, as `class/NAME/AP`. Those of slices are always there, as `FIELD/VALUE/AP`.
+            per_class: Also include the metrics of each class, named like `class/NAME/AP`. The metrics of slices are
+                always included, and are named like `FIELD/VALUE/AP`.
 
         Returns:
-            The `metrics` and `counting`. For detection, also the micro counts and rates, and the macro rates as
-            `macro_f1` and so on.
+            The values of `metrics` and `counting`. Detection adds the micro counts and rates, and the macro rates under
+            names such as `macro_f1`.
         """
         declared, only = self._metric_set, self._metric_set.per_class_metric
         groups: dict[tuple[str, ...], Mapping[str, Any]] = {(): self._overall}
@@ -147,7 +148,7 @@ class Result(Tabular):
         return loggable({(*path, name): finite(value) for path, each in groups.items() for name, value in each.items()})
 
     def _with_counts(self: ResultT, counts: ImageCounts, images: Images) -> ResultT:
-        """Add the errors of counting, overall and per class. The images' attributes may not pickle, and are let go."""
+        """Add the counting errors, overall and per class. Drop the images' attributes, which may not pickle."""
         errors, named = counts.errors(), Images(images.ids, images.file_names, images.sizes_wh)
         tables = {**self._tables, "per_class": self._tables["per_class"] | errors.per_class}
         return replace(self._with({COUNTING.title: errors.overall}), _counts=(counts, named), _tables=tables)
@@ -188,7 +189,7 @@ class Result(Tabular):
         return self._naming_the_grid(super()._main_tables())
 
     def _naming_the_grid(self, tables: "list[pd.DataFrame]") -> "list[pd.DataFrame]":
-        """A typeset table has no title, so a grid that is not COCO's gets a column in each."""
+        """A typeset table has no title, so add a column that names IoU thresholds or size ranges other than COCO's."""
         return [table.assign(grid=self._values["grid"]) for table in tables] if "grid" in self._values else tables
 
     @property

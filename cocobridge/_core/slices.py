@@ -1,4 +1,4 @@
-"""What a data set can be sliced by, and how such a field is cut: by value, by tag, or by quarters of its numbers."""
+"""The fields that a data set can be sliced by, and how a field is split: by value, by tag, or at its quartiles."""
 
 import math
 import re
@@ -18,7 +18,7 @@ PATTERN = "file_name:"
 NONE = "(none)"
 MOST_SLICES = 2000
 MOST_VALUES = 50
-"""A field with more is a name or an id, and is not sliced by unasked."""
+"""A field with more values is probably a name or an id, so it is sliced only if the user asks for it."""
 _MOST_UNBINNED = 6
 _BINS = 4
 
@@ -32,7 +32,7 @@ class Field(NamedTuple):
     slots: Ints
     """By image or by object."""
     detections: Ints | None = None
-    """The same by detection, where a detection has the property too."""
+    """The slot of each detection, if detections have this property too."""
 
 
 class Slice(NamedTuple):
@@ -66,8 +66,8 @@ def image_field(name: str, images: Images, source: str, others: Sequence[str] = 
 
     nearest = get_close_matches(name, known, n=len(known), cutoff=0)
     raise OptionError(
-        f"{source} has nothing called {name!r} to slice by. The nearest are {first_few(nearest, 12)}. To add fields "
-        f"of your own, pass {flag('attributes')} with a table."
+        f"{source} has no field {name!r} to slice by. The nearest are {first_few(nearest, 12)}. To add your own "
+        f"fields, pass a table with {flag('attributes')}."
     )
 
 
@@ -76,7 +76,7 @@ def spelt_as_in(name: str, known: Sequence[str]) -> str:
 
 
 def field_of(name: str, column: Sequence[Any], *, of_images: bool = True) -> Field:
-    """Texts and tags that differ only in letter case or in Unicode's spelling are one value, written as it first is."""
+    """Make a field. Texts that differ only in letter case or Unicode form become one value, in its first spelling."""
     spellings: dict[str, str] = {}
 
     def as_first_spelt(value: Any) -> Any:
@@ -101,7 +101,7 @@ def _captured(pattern: str, images: Images, source: str) -> list[str | None]:
         raise OptionError(f"{pattern!r} is not a regular expression: {error}.") from error
     matches = [compiled.search(name) for name in images.file_names]
     if not any(matches):
-        raise OptionError(f"{pattern!r} fits no file name of {source}, such as {images.file_names[0]!r}.")
+        raise OptionError(f"{pattern!r} matches none of the file names in {source}, such as {images.file_names[0]!r}.")
     return [match and match[min(compiled.groups, 1)] for match in matches]
 
 
@@ -146,7 +146,7 @@ def numbers_of(field: Field) -> Floats | None:
 
 
 def _in_order(field: Field, numbers: Floats | None, names: list[Sequence[str]]) -> Sequence[int]:
-    """The values of a property of shapes have an order of their own."""
+    """Order the values. Those of a shape's property, such as small, medium and large, keep their own order."""
     if numbers is not None:
         return list(np.argsort(numbers, kind="stable"))
     if field.detections is not None:
@@ -155,14 +155,16 @@ def _in_order(field: Field, numbers: Floats | None, names: list[Sequence[str]]) 
 
 
 def _bins(field: Field, numbers: Floats) -> list[Slice]:
-    """Edges are rounded before they cut, so that each name says exactly what its bin holds."""
+    """Split the numbers near their quartiles. The edges are rounded first, so each name says exactly what its bin
+    holds.
+    """
     known = np.sort(numbers[field.slots][np.isfinite(numbers[field.slots])])
     if not len(known):
         return []
     digits = 2 - math.floor(math.log10(known[-1] - known[0] or 1))
     quartiles = {round(float(known[len(known) * step // _BINS]), max(digits, 0)) for step in range(1, _BINS)}
     edges = sorted(edge for edge in quartiles if edge > known[0])
-    if not edges:  # Most are the lowest, so part those from the rest.
+    if not edges:  # Most values equal the lowest one, so separate those from the rest.
         edges = [float(known[known > known[0]].min(initial=known[-1]))]
     return [
         Slice(field, f"{_short(low)}..{_short(high)}", (numbers >= low) & (numbers < high))

@@ -55,7 +55,7 @@ class Tabular(Output):
 
 
 def finite(value: Any) -> Any:
-    """JSON has no infinity, so there an infinite metric is null, as an undefined one is."""
+    """Replace infinite metrics with None, because JSON cannot represent infinity."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, np.ndarray):

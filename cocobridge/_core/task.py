@@ -1,7 +1,7 @@
-"""What the commands ask of a task. They are written once, against this alone.
+"""The interface between the commands and the tasks. Each command is written once, against these classes.
 
-A `Task` holds the options, and reads the input into `Samples`. Those are scored into a `Run`, which has the `Result`,
-and which can be sliced and resampled. `Batches` reads what an `Evaluator` is given into the same `Samples`.
+A `Task` holds the options, and reads the input into `Samples`. Scoring those gives a `Run`, which has the `Result` and
+can be sliced and resampled. `Batches` turns the batches given to an `Evaluator` into the same `Samples`.
 """
 
 from abc import ABC, abstractmethod
@@ -34,9 +34,9 @@ class Scores(NamedTuple):
     """Metrics under several sets of weights, with NaN where undefined. One that cannot be reweighted is absent."""
 
     overall: dict[str, Floats]
-    """By set."""
+    """One value for each set of weights."""
     per_class: dict[str, Floats]
-    """By set, and by row of the result's `per_class`."""
+    """One value for each set of weights and each row of the result's `per_class`."""
 
 
 class Run(ABC):
@@ -49,7 +49,7 @@ class Run(ABC):
     @property
     @abstractmethod
     def units(self) -> Images:
-        """Their names and attributes, in the order of the weights."""
+        """The names and attributes of the units, in the same order as the weights."""
 
     @property
     def unit(self) -> str:
@@ -69,20 +69,20 @@ class Run(ABC):
 
     @abstractmethod
     def support(self) -> Ints:
-        """Count the units that the metrics rest on: for each row of the result's `per_class`, and then overall."""
+        """Count the units that each metric is based on: for each row of the result's `per_class`, and then overall."""
 
     def sizes(self) -> dict[str, int]:
-        """Return what the JSON of a slice counts beside its units."""
+        """Return the counts that the JSON of a slice has in addition to its number of units."""
         return {}
 
     @abstractmethod
     def resampler(self) -> Callable[[Sequence[Ints]], Scores]:
-        """Return what computes the metrics for sets of weights, which say how often each unit counts."""
+        """Return a function that computes the metrics for sets of weights, which say how often each unit counts."""
 
     @property
     @abstractmethod
     def seconds_a_resample(self) -> float:
-        """Roughly, which decides whether workers share the resamples."""
+        """The rough time that one resample takes, which decides whether to use workers."""
 
     @abstractmethod
     def beats_chance(self) -> bool:
@@ -96,7 +96,8 @@ class Coverage(NamedTuple):
     total: int
     """How many the ground truth has."""
     is_partial: Callable[[AbstractSet[Any]], bool]
-    """Given all that any run mentions: whether this model was not run on the rest, rather than found nothing there."""
+    """Given the units that any run mentions, says whether this model skipped the rest, as opposed to finding nothing.
+    """
 
 
 class Samples(ABC):
@@ -104,10 +105,10 @@ class Samples(ABC):
 
     @abstractmethod
     def score(self, name: str = "", notes: Sequence[Finding] = (), *, result_only: bool = False) -> Run:
-        """Check and score, or raise an `InputError` with the options for one rerun.
+        """Check and score the input, or raise an `InputError` with the options that would fix it.
 
-        Among several runs it has a `name`, and `notes` that hold for all. With `result_only`, the run will be neither
-        sliced nor resampled.
+        When there are several runs, each has a `name`, and the `notes` apply to all of them. `result_only` promises
+        that the run will be neither sliced nor resampled.
         """
 
     @abstractmethod
@@ -118,12 +119,12 @@ class Samples(ABC):
         """Keep these units, which are named as in `coverage`."""
 
     def full_result(self, run: Run, required: Collection[str] | None = ()) -> Result:
-        """Add the model's `other_outputs`. It is an error if one that is `required` fails, and None requires all."""
+        """Return the result with its `other_outputs`. Raise if a `required` one cannot be scored. None requires all."""
         return run.result
 
 
 class Batches(ABC):
-    """Reads the batches of a validation loop. It and its batches pickle."""
+    """Reads the batches of a validation loop. Both this object and its batches can be pickled."""
 
     @abstractmethod
     def process(self, predictions: Any, targets: Any, ids: Iterable[Any] | None) -> Any:
@@ -131,15 +132,15 @@ class Batches(ABC):
 
     @abstractmethod
     def merge(self, ranks: Sequence[Sequence[Any]], *, is_whole: bool, is_confirmed: bool) -> Samples:
-        """Join every rank's batches, among which None marks where a result was computed.
+        """Join the batches of all ranks. A None among the batches marks where a result was computed.
 
-        Without `is_whole`, other ranks have further units. With `is_confirmed`, an earlier epoch was clearly better
-        than chance, so what would be a stop is only a warning.
+        If `is_whole` is false, other ranks have further units. If `is_confirmed` is true, an earlier epoch was clearly
+        better than chance, so stops are reduced to warnings.
         """
 
     @abstractmethod
     def settings(self) -> Mapping[str, Any]:
-        """Return what gives a batch its meaning, and has to be equal for two evaluators to merge."""
+        """Return the settings that decide how a batch is read. Two evaluators can merge only if these are equal."""
 
     def join(self, other: Any) -> None:  # noqa: B027
         """Take over what another evaluator has learnt from its batches, which are about to be added."""
@@ -155,7 +156,7 @@ class SavedScore(NamedTuple):
     """A hash of the ground truth, which is equal for runs that can be compared."""
     findings: Sequence[Finding]
     shapes: tuple[str, str] | None = None
-    """What was scored beyond that, with its own hash."""
+    """The name and hash of the shapes that were scored, if `content` does not cover them."""
     change: str | None = None
     """How the ground truth has changed since the run was saved, as the end of a sentence."""
 
@@ -174,7 +175,7 @@ class Task(ABC):
     """For sentences, as in "semantic segmentation"."""
     Options: ClassVar[type[CommonOptions]] = CommonOptions
     converts_runs: ClassVar[bool] = False
-    """Its runs are saved in one standard format. They then need a sidecar, and no options on how to read them."""
+    """Whether runs are saved in one standard format. They then need a sidecar, and no options on how to read them."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         check_keywords(self.name, given, self.Options.declared())
@@ -200,15 +201,15 @@ class Task(ABC):
 
     @abstractmethod
     def metric_set(self) -> MetricSet:
-        """Return the metrics as far as the options decide them. A result has the final set."""
+        """Return the metrics as far as the options determine them. The final set is in the result."""
 
     @abstractmethod
     def read(self, truth: Any, predictions: Any) -> Samples:
-        """Either may be an `Evaluator`, which with no predictions stands for both."""
+        """Read the input. Either argument may be an `Evaluator`, and one that is passed alone provides both."""
 
     @abstractmethod
     def batches(self, truth: Any) -> Batches:
-        """`truth` is None if each batch brings its own."""
+        """Return a reader of batches. `truth` is None if each batch comes with its own ground truth."""
 
     @abstractmethod
     def explain(
@@ -240,51 +241,55 @@ class Task(ABC):
             flags=f"evaluate OLD NEW --task {self.name}", keywords=f"evaluate(old, new, task={self.name!r})"
         )
         raise OptionError(
-            f"drift pairs detections, or the classes of images. To see how an output of {self.title} has changed, "
-            f"score the new one with the old as the ground truth: {command}."
+            f"drift works only for detection and classification. To see how an output of {self.title} has changed, "
+            f"score the new output with the old one as its ground truth: {command}."
         )
 
     # Saved runs.
 
     @abstractmethod
     def score_saved(self, truth: Any, predictions: Path, recorded: Fix, sidecar: Mapping[str, Any]) -> SavedScore:
-        """This task's options overrule those that were `recorded`. `sidecar` has its keys and its `path`."""
+        """Score a saved run. This task's options override the `recorded` ones. `sidecar` includes its own `path`."""
 
     @abstractmethod
     def training_set(self, annotations: Any, recorded: Fix | None = None) -> TrainingSet:
-        """Of a data set with splits, the training split is meant, unless options were `recorded` for it."""
+        """Read training annotations. Their training split is used, unless other options were `recorded`."""
 
     # Baselines, which are the JSON of saved results.
 
     def as_for_baseline(self: TaskT, saved: Mapping[str, Any]) -> tuple[TaskT, Collection[str]]:
-        """Return the task that reads files as they were read for a baseline, and the `other_outputs` to judge."""
+        """Return a task that reads files as they were read for the baseline, and the `other_outputs` to check."""
         return self, ()
 
     @classmethod
     @abstractmethod
     def settings_in(cls, saved: Mapping[str, Any]) -> dict[str, Any]:
-        """Return all that two results must share, beside their ground truth, to be comparable."""
+        """Return the settings that must be equal, along with the ground truth, for two results to be comparable."""
 
     @classmethod
     def checked_baseline(cls, name: str, saved: dict[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:
-        """Refuse a baseline that cannot fairly be set against `now`. A setting that it lacks was added later."""
+        """Refuse a baseline that is not comparable with `now`. Settings newer than the baseline are skipped."""
         before, after = cls.settings_in(saved), cls.settings_in(now)
         if other := [f"{key} {old}, now {after.get(key)}" for key, old in before.items() if old != after.get(key)]:
             listed = "; ".join(other)
-            raise InputError(f"{name} was made with other settings ({listed}). Use those, or save a new baseline.")
+            raise InputError(
+                f"{name} was made with other settings ({listed}). Use the same settings, or save a new baseline."
+            )
         key = "objects_hash" if "objects_hash" in saved and "objects_hash" in now else "ground_truth_hash"
         if now[key] is None:
-            raise InputError(
-                "This result comes from overridden COCOeval methods, so what it was scored against is unknown."
-            )
+            raise InputError("This result comes from overridden COCOeval methods, so its ground truth is unknown.")
         if saved[key] != now[key]:
-            raise InputError(f"{name} was made from other ground truth. Use the same, or save a new baseline.")
+            raise InputError(
+                f"{name} was made from other ground truth. Use the same ground truth, or save a new baseline."
+            )
         return saved
 
     def further_drops(
         self, metric: str, old: Mapping[str, Any], new: Mapping[str, Any]
     ) -> Iterable[tuple[str, float, float]]:
-        """Yield what else `--max-drop` has to judge of a metric: a subject, and its old and new value."""
+        """Yield any further values of a metric that `--max-drop` must check, each as a subject, old value and new
+        value.
+        """
         return ()
 
 

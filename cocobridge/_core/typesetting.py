@@ -1,4 +1,4 @@
-"""Text for a terminal, and tables as Markdown and as LaTeX. Users' text stays text."""
+"""Format text for a terminal, and tables as Markdown or LaTeX. Users' text is never read as markup."""
 
 import re
 from collections.abc import Callable
@@ -22,7 +22,7 @@ _LATEX = {
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, line breaks and escape sequences among them."""
+    """Escape control characters, which include line breaks and terminal escape sequences."""
     return "".join(
         c if c.isprintable() or c in "\u00a0\u3000" else c.encode("unicode_escape").decode()
         for c in escape_surrogates(text)
@@ -30,12 +30,12 @@ def printable(text: str) -> str:
 
 
 def encodable(text: str, encoding: str | None, errors: str = "backslashreplace") -> str:
-    """Spell out the letters that a stream of this encoding cannot take."""
+    """Escape the characters that a stream with this encoding cannot write."""
     return text.encode(encoding or "utf-8", errors).decode(encoding or "utf-8")
 
 
 def encodable_latex(text: str, encoding: str | None) -> str:
-    """The same, with no backslash that would start a command."""
+    """Like `encodable`, but without a backslash that would start a LaTeX command."""
     return re.sub(r"[^\0-\x7f]", lambda letter: encodable(letter[0], encoding).translate(str.maketrans(_LATEX)), text)
 
 
@@ -46,7 +46,7 @@ def as_markdown(table: "pd.DataFrame") -> str:
 
 
 def as_latex(table: "pd.DataFrame") -> str:
-    """It needs the package booktabs. pandas' own escaping lets a name that starts with [ or holds < go wrong."""
+    """Format a table for booktabs. pandas' own escaping mishandles a name that starts with [ or contains <."""
     cells = _cells(table, lambda text: text.translate(str.maketrans(_LATEX)))
     header, *rows = (" & ".join(row) + r" \\" for row in cells)
     columns = "".join("r" if numeric else "l" for numeric in _numeric(table))

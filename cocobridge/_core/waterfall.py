@@ -1,4 +1,4 @@
-"""From a task's default rules to somebody else's, one convention at a time."""
+"""Step from a task's default rules to those of a framework, changing one convention at a time."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ROUNDING = 1e-13
-"""A change no larger is only another order of summing."""
+"""A change of this size or less comes only from summing in another order."""
 
 
 class Step(NamedTuple):
@@ -39,7 +39,7 @@ class Waterfall:
     framework: Summary
     headline: str
     undefined_is_zero: bool = False
-    """Otherwise, a step to or from an undefined value has no size."""
+    """Whether an undefined value counts as 0. Otherwise, a step to or from an undefined value has no size."""
 
     def entry(self, metric: str, label: int | None = None) -> dict[str, Any]:
         """Return what the JSON says of an overall metric, or of a class's."""
@@ -64,7 +64,7 @@ class Waterfall:
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """What a task has to say for `diff`."""
+    """What a task returns to `diff`."""
 
     waterfall: Waterfall
     values: Mapping[str, Any]

@@ -1,1 +1,1 @@
-"""One matcher and one set of curves, steered by `Rules`. No I/O."""
+"""The matcher and the precision-recall curves, which are both configured by `Rules`. It does no I/O."""

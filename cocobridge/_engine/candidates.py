@@ -15,7 +15,7 @@ from cocobridge._core.columns import Detections, GroundTruth
 class Candidate:
     code: str
     finding: str
-    """What is wrong if it helps, as a sentence without its full stop."""
+    """What is wrong with the input if this repair helps, as a sentence without its full stop."""
     fix: Mapping[str, Any] = field(default_factory=dict)
     """The input options that make the repair. The predictions are read again with them."""
     truth: GroundTruth | None = None
@@ -25,11 +25,15 @@ class Candidate:
     remedy: str = ""
     """What to do where there is no `fix`."""
     estimated: bool = False
-    """It was fitted to these very objects, so that one alone shows nothing."""
+    """Whether the repair was fitted to these same objects, so that a single object proves nothing."""
     enough: int | None = None
-    """Given other evidence of the fault: how many objects it has to fit better. Otherwise luck must be ruled out."""
+    """If there is other evidence of the fault, how many objects the repair must improve. If None, chance must be ruled
+    out.
+    """
     is_one_number: bool = False
-    """It changes a single number of each shape, which can fit a few objects by luck. It is then only a warning."""
+    """Whether it changes a single number of each shape. That can fit a few objects by chance, so it gives only a
+    warning.
+    """
 
 
 def best_boxes(gt: GroundTruth, image: Ints, boxes_xywh: Floats) -> Ints:

@@ -79,7 +79,7 @@ class Curves:
         self._recall: dict[tuple[int, int], Floats] = {}
 
     def precision(self, size: int, cap: int | None) -> Floats:
-        """Return `find_precision`, which is kept."""
+        """Return `find_precision`, and cache it."""
         if (key := (size, self._cap(cap))) not in self._precision:
             self._precision[key] = self.find_precision(*key)
         return self._precision[key]

@@ -11,7 +11,7 @@ from cocobridge._engine.geometry import Geometry
 
 
 def fingerprint(gt: GroundTruth, geometry: Geometry) -> str:
-    """Hash the ids, the class names, and all of each object that can move a number with this geometry."""
+    """Hash the ids, the class names, and every property of the objects that can affect a metric with this geometry."""
     gt = gt if (gt.image[1:] >= gt.image[:-1]).all() else gt.take(stable_order(gt.image))
     digest = hashlib.sha256(repr((gt.images.ids, gt.classes.ids)).encode())
     digest.update("\n".join(gt.classes.names).encode(errors="backslashreplace"))
@@ -21,7 +21,7 @@ def fingerprint(gt: GroundTruth, geometry: Geometry) -> str:
 
 
 def objects_fingerprint(gt: GroundTruth, geometry: Geometry) -> str:
-    """Hash likewise, without the names of the classes or those that have no object."""
+    """Like `fingerprint`, but without the class names and without the classes that have no objects."""
     used, label = np.unique(gt.label, return_inverse=True)
     classes = replace(Classes.unnamed(len(used)), ids=tuple(gt.classes.ids[each] for each in used))
     return fingerprint(replace(gt, classes=classes, label=label), geometry)

@@ -31,7 +31,7 @@ class Geometry(ABC):
     measured_by: ClassVar[tuple[str, ...]] = ()
     """The fields of `Rules` that `pairs` reads."""
     seconds_a_detection: ClassVar[float] = 1e-7
-    """Roughly what `pairs` takes, which decides whether workers share it."""
+    """The rough time that `pairs` takes per detection, which decides whether to use workers."""
     wrong_area_means: ClassVar[str] = "they can fall in the wrong size range"
 
     def __init__(self, sigmas: Floats | None = None) -> None:
@@ -54,7 +54,7 @@ class Geometry(ABC):
         Against an object marked in `crowd`, overlap is the share of the detection that lies inside it.
         """
 
-    def check(self, gt: GroundTruth, detections: Detections, remedy: str = f"pass {flag('sigmas')}") -> None:  # noqa: B027
+    def check(self, gt: GroundTruth, detections: Detections, remedy: str = (f"pass {flag('sigmas')}")) -> None:  # noqa: B027
         """Refuse shapes that cannot be compared."""
 
     def candidates(self, gt: GroundTruth, found: Detections, options: InputOptions) -> Iterator[Candidate]:
@@ -81,5 +81,5 @@ class Geometry(ABC):
         return []
 
     def hashed(self, gt: GroundTruth) -> list[bytes | NDArray[Any]]:
-        """List all of the objects that can move a number. Saved results hold its hash, so it must never change."""
+        """List every column that can affect a metric. Saved results hold the hash of this, so it must never change."""
         return [gt.image, gt.label, gt.area, gt.crowd, gt.difficult, gt.boxes_xywh]

@@ -18,14 +18,14 @@ from cocobridge._engine.ranking import Ranking, among_best, rank_detections
 from cocobridge._engine.rules import Preparation, Rules, Scope
 
 _HIGHEST_THRESHOLD = 1 - 1e-10
-"""A threshold of 1 still accepts a perfect overlap that rounding has spoilt, as in pycocotools."""
+"""With this, a threshold of 1 accepts a perfect overlap despite rounding errors, as in pycocotools."""
 
 Cells = NDArray[np.uint64]
 
 
 @dataclass(frozen=True, eq=False)
 class Matches:
-    """Which detection took which object.
+    """Which detection matched which object.
 
     No cap is applied here. A detection never affects a better one, so a cap or a score threshold is only a filter.
     """
@@ -87,7 +87,7 @@ class Matcher:
         return twin
 
     def narrowed(self, objects: Bools, detections: Bools | None) -> "Matcher":
-        """Put all but the marked rows outside, as COCO does with those of other sizes. The overlaps are shared."""
+        """Return a matcher in which the unmarked rows are outside the slice. It shares this matcher's overlaps."""
 
         def outside(before: Bools | None, inside: Bools | None) -> Bools | None:
             return before if inside is None else ~inside if before is None else before | ~inside
@@ -159,7 +159,7 @@ class Matcher:
         return self._pairs[key]
 
     def _absorb(self, pairs: Pairs, matched: Bools, groups: Bools) -> Ints:
-        """Leave each group matched to its best detection alone, if that scores above 0. Return the others' rows."""
+        """Keep only the best detection of each group matched, if it scores above 0. Return the rows of the others."""
         [[cell]] = matched
         inside = np.flatnonzero(cell & groups[pairs.object])
         rows = self.ranking.rows[pairs.position[inside]]

@@ -20,7 +20,8 @@ def thresholds_by_label(score_threshold: ScoreThreshold, classes: Classes) -> Fl
     given = score_threshold if isinstance(score_threshold, Mapping) else {"*": score_threshold}
     if (unused := _unused(given, classes)) and ("*" not in given or len(unused) == len(given) - 1):
         raise OptionError(
-            f"A score threshold is given for {unused[0]!r}, which the ground truth lacks. Correct or remove it."
+            f"A score threshold is given for {unused[0]!r}, but the ground truth has no such class. Correct the name, "
+            "or remove it."
         )
     for value in given.values():
         if isinstance(value, str | os.PathLike) or not math.isfinite(value):
@@ -31,7 +32,7 @@ def thresholds_by_label(score_threshold: ScoreThreshold, classes: Classes) -> Fl
 
 
 def unused_thresholds(score_threshold: ScoreThreshold, classes: Classes) -> list[Finding]:
-    """Thresholds that were tuned on one split may name a class that another lacks; or the name may be mistyped."""
+    """Warn about thresholds for unknown classes. They may have been tuned on another split, or be misspelt."""
     if not isinstance(score_threshold, Mapping) or not (unused := _unused(score_threshold, classes)):
         return []
     message = (

@@ -71,8 +71,8 @@ class Groups:
             total += len(kept[-1].iou)
             if total > limit:
                 raise InputError(
-                    f"{self.detections.source}: over {limit:,} pairs of a detection and an object overlap by "
-                    f"{self.floor:g} or more, which is past the limit. Remove repeated boxes, or raise the IoU "
+                    f"{self.detections.source}: more than {limit:,} pairs of a detection and an object overlap by "
+                    f"{self.floor:g} or more, which exceeds the limit. Remove repeated boxes, or raise the IoU "
                     "threshold."
                 )
         pairs = Pairs(*(np.concatenate(column) for column in zip(*kept, strict=True)))

@@ -1,4 +1,4 @@
-"""Put other questions to the one matcher, by changing which rows may meet."""
+"""Reuse the matcher for other analyses, by changing which detections and objects may match."""
 
 from dataclasses import replace
 
@@ -14,21 +14,21 @@ _SHARED = ("image", "label", "record", "area", "masks", "keypoints", "corners")
 
 
 def across_classes(matcher: Matcher, gt: GroundTruth, detections: Detections, floor: float) -> Matcher:
-    """Let any of these detections meet any of these objects in its image."""
+    """Return a matcher in which any detection may match any object of its image, whatever their classes."""
     gt = replace(gt, label=np.zeros_like(gt.label), classes=Classes.unnamed(1))
     detections = replace(detections, label=np.zeros_like(detections.label))
     return matcher.on(gt, detections, floor)
 
 
 def as_objects(detections: Detections, gt: GroundTruth) -> GroundTruth:
-    """Let detections stand as the objects of the same images and classes."""
+    """Treat detections as ground truth objects, with the same images and classes."""
     never = np.zeros(len(detections), dtype=bool)
     rows = {name: getattr(detections, name) for name in (*_SHARED, "boxes_xywh")}
     return GroundTruth(images=gt.images, classes=gt.classes, crowd=never, difficult=never, unlabelled=never, **rows)
 
 
 def as_detections(gt: GroundTruth) -> Detections:
-    """Let objects stand as detections of equal score."""
+    """Treat ground truth objects as detections that all have the same score."""
     rows = {name: getattr(gt, name) for name in _SHARED}
     seen = np.ones(len(gt.images), dtype=bool)
     return Detections(score=np.ones(len(gt)), given_boxes_xywh=gt.boxes_xywh, seen=seen, source=gt.source, **rows)

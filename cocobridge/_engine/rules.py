@@ -1,4 +1,4 @@
-"""A way of scoring, as a value, and the objects and detections that take part in it."""
+"""`Rules`, which describes a way of scoring as a value, and `Scope`, which says what takes part in the scoring."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from cocobridge._core.columns import Detections, GroundTruth
 
 class Scope(NamedTuple):
     absent: Bools
-    """Objects that are not there."""
+    """Objects that are treated as if they did not exist."""
     ignored: Bools
     """Objects that need not be found. A detection that takes one is ignored."""
     dropped: Bools
@@ -34,7 +34,9 @@ class Selection(NamedTuple):
 
 
 class Preparation(NamedTuple):
-    """One way in which a benchmark moves shapes or changes classes first. It keeps the rows, and is a cause as well."""
+    """A change that a benchmark makes to shapes or classes before matching. It keeps the rows. `diff` shows it as a
+    cause.
+    """
 
     id: str
     message: str
@@ -42,7 +44,7 @@ class Preparation(NamedTuple):
 
 
 class OwnMatcher(NamedTuple):
-    """A benchmark's own way of matching, which builds on the shared matcher and its overlaps. It is a cause too."""
+    """A benchmark's own matching, which builds on the shared matcher and its overlaps. `diff` shows it as a cause."""
 
     id: str
     message: str
@@ -85,16 +87,17 @@ class Rules:
     strict_iou: bool = False
     """IoU has to be above the threshold, and not only reach it."""
     crowds: Literal["absorb", "difficult", "count", "drop", "group"] = "absorb"
-    """The detections inside a crowd are ignored; or it is a difficult object, an ordinary one, or not there.
+    """How a crowd is treated. With "absorb", the detections inside it are ignored.
 
-    As a "group" it is one object, which the best detection inside it finds. That takes a single IoU threshold.
+    It can instead be treated as a "difficult" object, "count" as an ordinary object, or be dropped. As a "group" it is
+    one object, which the best detection inside it finds. That works only with a single IoU threshold.
     """
     difficult: Literal["ignore", "count", "drop"] = "ignore"
-    """A difficult object is ignored with whatever matches it, is an ordinary one, or is not there."""
+    """Whether a difficult object is ignored along with its matches, counts as an ordinary object, or is dropped."""
     selections: tuple[Selection, ...] = ()
     """What else narrows the objects and detections that take part, in order."""
     unlabelled: Literal["ignore", "count"] = "ignore"
-    """When keypoints are scored, an object without any is ignored with the detection on it, or is missed."""
+    """Whether an object without labelled keypoints is ignored along with its match, or counts as missed."""
     keypoint_box_share: float | None = None
     """OKS takes an object's area to be this share of its box, not what its record says."""
     second_choice: bool = True
@@ -104,16 +107,16 @@ class Rules:
     own_matcher: OwnMatcher | None = None
     """What matches in place of the shared matcher."""
     detection_area: Literal["record", "mask", "keypoints"] = "record"
-    """A detection's size is its box's if it has one; or, when that shape is scored, its mask's or its keypoints'."""
+    """Which area decides a detection's size: its box's if it has one, or that of the mask or keypoints being scored."""
 
     max_dets: int | None = 100
     """The cap per image and class."""
     max_dets_per_image: int | None = None
-    """A cap over all classes. What it drops is not there for any metric."""
+    """A cap per image over all classes. The detections beyond it are left out of every metric."""
     max_dets_per_class: int | None = None
-    """The same over all images."""
+    """A cap per class over all images."""
     headline_max_dets: int | None = None
-    """A cap for the AP over all thresholds and sizes alone, where that has its own."""
+    """A separate cap that applies only to the main AP, which is averaged over all thresholds and sizes."""
     recall_caps: tuple[int, ...] = (1, 10, 100)
     """Caps at which average recall is reported, beside `max_dets`."""
 
@@ -143,7 +146,7 @@ class Rules:
         return next((i for i, each in enumerate(self.iou_thresholds) if abs(each - iou_threshold) < 1e-6), None)
 
     def for_matching(self) -> "Rules":
-        """Reset what has no bearing on who takes which object, so that rules which match alike are equal."""
+        """Reset the fields that do not affect matching, so that rules that match in the same way compare equal."""
         usual = Rules()
         later = ("max_dets", "headline_max_dets", "recall_caps", "recall_grid", "integration", "empty_classes")
         return replace(self, **{name: getattr(usual, name) for name in later})

@@ -22,7 +22,7 @@ class Sweep:
     fp: Ints
     objects: int
     mae: Floats | None = None
-    """Of the number of objects in an image, where that was asked for."""
+    """The mean absolute error in the number of objects per image, if it was asked for."""
 
     def __len__(self) -> int:
         return len(self.score)

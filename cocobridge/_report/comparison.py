@@ -1,4 +1,4 @@
-"""A `Comparison` in the terminal."""
+"""Print a `Comparison` in the terminal."""
 
 from collections.abc import Mapping
 from itertools import groupby
@@ -20,20 +20,20 @@ _CHANGE = ("baseline", "run", "change", "95% interval", "verdict")
 
 
 def show_comparison(comparison: Comparison) -> None:
-    """What only detection has, such as the objects that were lost, is printed where the comparison has it."""
+    """Print the comparison. Tables that only detection has, such as the lost objects, appear if they are present."""
     saved, (baseline, *later) = comparison._plain(), comparison.results
-    declared = comparison.results[baseline]._metric_set
-    decimals, grid = declared.decimals, on_the_grid(comparison.results[baseline])
+    first = comparison.results[baseline]
+    declared, grid = first._metric_set, on_the_grid(first)
 
     def rows_of(table: str, run: str) -> _Rows:
         return [row for row in saved.get(table, ()) if row["run"] == run]
 
     show_headlines(comparison.results)
     for name in later:
-        rows = [[heading(row["metric"]), *_change(row, decimals)] for row in rows_of("differences", name)]
-        print_table(["metric", *_CHANGE], rows, title=f"{name} against {baseline}{grid}", decimals=decimals)
+        rows = [[heading(row["metric"]), *_change(row, first)] for row in rows_of("differences", name)]
+        print_table(["metric", *_CHANGE], rows, title=f"{name} against {baseline}{grid}")
         for metric in [declared.per_class_metric] if declared.per_class_metric else declared.main:
-            _show_classes([row for row in rows_of("per_class", name) if row["metric"] == metric], decimals, grid)
+            _show_classes([row for row in rows_of("per_class", name) if row["metric"] == metric], first)
         for counts in rows_of("objects", name):
             _show_objects(counts, rows_of("changed_objects", name))
     for finding in comparison.findings:
@@ -41,23 +41,24 @@ def show_comparison(comparison: Comparison) -> None:
             print_table(["AP and F1 disagree"], [[finding["message"]]], prose=True)
     if resamples := saved["bootstrap"]["resamples"]:
         seed = saved["bootstrap"]["seed"]
-        print_line(f"Intervals: {resamples:,} paired resamples of the {declared.unit}s, seed {seed}.")
+        print_line(
+            f"The intervals come from {resamples:,} paired bootstrap resamples of the {declared.unit}s, with seed "
+            f"{seed}."
+        )
         if len({row["name"] for row in saved["per_class"]}) > _CLASSES:
-            print_line("Between equal runs, 1 class in 20 or more looks better or worse by chance.")
-    if saved["max_drop"] is not None:
-        print_line(f"--max-drop {saved['max_drop']:g}: {'passed' if comparison.passed else 'failed'}.", bold=True)
+            print_line("Even between equally good runs, at least 1 class in 20 looks better or worse by chance.")
     for name in later:
         slices = [row for row in rows_of("slices", name) if row["metric"] in declared.main]
         for by, group in groupby(slices, key=lambda row: row["by"]):
-            rows = [[row["value"], heading(row["metric"]), *_change(row, decimals, "figure")] for row in group]
-            print_table(
-                [by, "metric", *_CHANGE], rows, title=f"{name} against {baseline}, by {by}{grid}", decimals=decimals
-            )
+            rows = [[row["value"], heading(row["metric"]), *_change(row, first, "figure")] for row in group]
+            print_table([by, "metric", *_CHANGE], rows, title=f"{name} against {baseline}, by {by}{grid}")
         _show_harmed(name, [row for row in rows_of("per_image", name) if row["lost"] + row["new_fp"]])
+    if saved["max_drop"] is not None:
+        print_line(f"--max-drop {saved['max_drop']:g}: {'passed' if comparison.passed else 'failed'}.", bold=True)
 
 
 def show_headlines(results: Mapping[str, Result]) -> None:
-    """The metrics that depend on a score threshold follow it."""
+    """Print one row per run. The metrics that depend on the score threshold come after that threshold."""
     first, rows = next(iter(results.values())), []
     for name, each in results.items():
         values = each._overall
@@ -72,28 +73,28 @@ def show_headlines(results: Mapping[str, Result]) -> None:
     print_table(list(map(heading, rows[0])), cells, title=title, decimals=first._metric_set.decimals)
 
 
-def _show_classes(rows: _Rows, decimals: int, grid: str) -> None:
-    """Leave out what is the same. Of many changes, show the clear ones first, and the largest first."""
+def _show_classes(rows: _Rows, baseline: Result) -> None:
+    """Print the classes that changed. If there are many, start with the largest of the clear changes."""
     rows = [row for row in rows if row["verdict"] not in ("undefined", "same")]
     if rows:
-        title = f"{heading(rows[0]['metric'])} per class{grid}"
+        title = f"{heading(rows[0]['metric'])} per class{on_the_grid(baseline)}"
         if len(rows) > _CLASSES:
-            title += f": the {_CLASSES} clearest changes of {len(rows)} (--csv-dir writes all)"
+            title += f": the {_CLASSES} clearest changes of {len(rows)} (--csv-dir saves all)"
             rank = {"better": 0, "worse": 0, "no clear difference": 1}
             rows = sorted(rows, key=lambda row: (rank.get(row["verdict"], 2), -abs(row["delta"])))[:_CLASSES]
-        cells = [[row["name"], *_change(row, decimals)] for row in rows]
-        print_table(["class", *_CHANGE], cells, title=title, decimals=decimals)
+        cells = [[row["name"], *_change(row, baseline)] for row in rows]
+        print_table(["class", *_CHANGE], cells, title=title)
 
 
-def _change(row: dict[str, Any], decimals: int, of_run: str = "value") -> list[Any]:
-    """Return the cells under `_CHANGE`."""
-    delta = "-" if row["delta"] is None else f"{row['delta']:+.{decimals}f}"
+def _change(row: dict[str, Any], baseline: Result, value_key: str = "value") -> list[Any]:
+    """Return the cells under `_CHANGE`. A count is printed as a whole number, and its interval with one decimal."""
+    declared, is_count = baseline._metric_set, type(baseline._overall.get(row["metric"])) is int
+    decimals = 0 if is_count else declared.decimals
     return [
-        row["baseline"],
-        row[of_run],
-        delta,
-        interval_text((row["low"], row["high"]), decimals, "+"),
-        row["verdict"],
+        *(None if row[key] is None else f"{row[key]:.{decimals}f}" for key in ("baseline", value_key)),
+        None if row["delta"] is None else f"{row['delta']:+.{decimals}f}",
+        interval_text((row["low"], row["high"]), 1 if is_count else decimals, "+"),
+        f"too few {declared.unit}s" if row["verdict"] == "too few images" else row["verdict"],
     ]
 
 
@@ -101,7 +102,7 @@ def _show_harmed(name: str, images: _Rows) -> None:
     if images:
         keys = ("lost", "new_fp", "gained", "fixed_fp")
         rows = [[row["file_name"] or row["image_id"], *(row[key] for key in keys)] for row in images[:_IMAGES]]
-        title = f"{name} has new errors in {counted(len(images), 'image')}; the most harmed"
+        title = f"{name} has new errors in {counted(len(images), 'image')}, of which these are the worst"
         print_table(["image", "lost", "new FP", "gained", "fixed FP"], rows, title=title)
 
 
@@ -113,7 +114,7 @@ def _show_objects(counts: dict[str, Any], changed: _Rows) -> None:
         print_line()
         return
     print_table(
-        ["", "image", "class", "x,y", "score was", "now"],
+        ["", "image", "class", "x,y", "old score", "new score"],
         [
             [row["change"], row["file_name"] or row["image_id"], row["class"], f"{row['x']:.0f},{row['y']:.0f}"]
             + [row[key] for key in ("baseline_score", "score")]

@@ -1,4 +1,4 @@
-"""A `Diff` in the terminal."""
+"""Print a `Diff` in the terminal."""
 
 import shutil
 import textwrap
@@ -59,9 +59,12 @@ def _show_waterfall(result: Diff, start: str) -> None:
     for cause, message in causes.items():
         _paragraph(f"{cause}: {message}")
     if not causes:
-        _paragraph("None of its rules changes an overall metric on this data.")
+        _paragraph("None of the differences in these rules changes an overall metric on this data.")
     if result.pr_confidence is not None:
-        _paragraph(f"It reads P and R at a confidence of {result.pr_confidence:.3f}, which it does not print.")
+        _paragraph(
+            f"The framework reports precision and recall at a confidence of {result.pr_confidence:.3f}, which it does "
+            "not print."
+        )
     print_line()
 
 
@@ -83,16 +86,16 @@ def _show_classes(result: Diff, in_full: bool) -> None:
             *([_unexplained(entry)] if with_report else []),
         ]
         rows.append([name, *metrics, f"{main['id']} {signed(main['delta'])}" if main else ""])
-    header = ["class", "coco", "theirs", *(["remainder"] if with_report else []), "largest cause"]
-    more = f"; --per-class shows all {len(moved)}" if len(shown) < len(moved) else ""
-    print_table(header, rows, title=f"Classes whose {metric} moves most{more}")
+    header = ["class", "coco", "framework", *(["remainder"] if with_report else []), "largest cause"]
+    more = f" (--per-class shows all {len(moved)})" if len(shown) < len(moved) else ""
+    print_table(header, rows, title=f"Classes whose {metric} changes most{more}")
 
 
 def _show_verdict(result: Diff, reported: dict[str, Any]) -> None:
     passed, codes = bool(reported["fits"]), {each.code for each in result.warnings}
-    verdict = "is explained in full" if passed else "is not explained: * is past the tolerance"
+    verdict = "is explained in full" if passed else "is not explained: the differences marked * exceed the tolerance"
     if passed and (bounded := _bounded_causes(result.metrics.values())):
-        verdict = f"fits within the range of {', '.join(bounded)}, whose amount the files cannot give"
+        verdict = f"fits within the range of {', '.join(bounded)}, whose exact effect cannot be computed from the files"
     is_one_of_several = result.other_outputs or "output-not-compared" in codes or result.iou_type != "bbox"
     scope = f"For {SHAPES[result.iou_type]}, the" if result.iou_type and is_one_of_several else "The"
     _paragraph(f"{scope} report ({reported['source']}) {verdict}.", bold=True)
@@ -101,13 +104,13 @@ def _show_verdict(result: Diff, reported: dict[str, Any]) -> None:
     if not passed and not any(map(_misfit, result.metrics.values())):
         classes = [(one["name"], *item) for one in result.to_dict()["per_class"] for item in one["metrics"].items()]
         misfits = [f"{metric} of {name} {_unexplained(entry)}" for name, metric, entry in classes if _misfit(entry)]
-        _paragraph(f"The means fit, but not {first_few(misfits, _CLASSES)}.")
+        _paragraph(f"The overall metrics match the report, but these do not: {first_few(misfits, _CLASSES)}.")
     if open_ones := [suspect for suspect in result.suspects if suspect["status"] != "ruled out"]:
         print_line()
         rows = [[suspect["id"], suspect["status"], suspect["message"]] for suspect in open_ones]
         print_table(["suspect", "status", "evidence"], rows, prose=True)
     if ruled_out := [suspect["id"] for suspect in result.suspects if suspect["status"] == "ruled out"]:
-        _paragraph(f"Tried without success: {', '.join(ruled_out)}.")
+        _paragraph(f"These causes were tested and ruled out: {', '.join(ruled_out)}.")
 
 
 def _show_findings(result: Diff, in_full: bool) -> None:
@@ -123,7 +126,7 @@ def _show_findings(result: Diff, in_full: bool) -> None:
             _paragraph(f"[{finding['code']}] {finding['message']}")
     if not in_full and (more := [f"{n - _OF_A_KIND} {code}" for code, n in counts.items() if n > _OF_A_KIND]):
         print_line()
-        _paragraph(f"Smaller ones, which --per-class shows: {', '.join(more)}.")
+        _paragraph(f"There are more findings of a smaller size, which --per-class shows: {', '.join(more)}.")
     if not counts:
         print_line("mAP and the operating point agree.")
 
@@ -138,7 +141,7 @@ def _paragraph(text: str, *, bold: bool = False) -> None:
 
 
 def _causes(result: Diff, entries: Iterable[Entry]) -> dict[str, str]:
-    """Give the message of each cause that moves one of the entries, in the waterfall's order."""
+    """Return the message of each cause that changes one of the entries, in the order of the waterfall."""
     moving = {cause["id"] for entry in entries for cause in entry["causes"]}
     return {step.cause: step.message for step in result._explanation.waterfall.steps if step.cause in moving}
 

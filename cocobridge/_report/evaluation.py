@@ -1,4 +1,4 @@
-"""A `Result` in the terminal. A section is printed if the result has what it shows."""
+"""Print a `Result` in the terminal. Each section appears only if the result has the data for it."""
 
 from collections.abc import Mapping
 from itertools import groupby
@@ -40,7 +40,7 @@ def show_result(result: Result) -> None:
     if result._counts:
         _show_counting(result)
     for title, rows in (
-        ("Commonest confusions", tables.confusions(result, _TOP)),
+        ("Most common confusions", tables.confusions(result, _TOP)),
         (f"Worst {declared.unit}s", tables.worst(result, _TOP)),
         (f"First {declared.previewed}", records(result._tables.get(declared.previewed, {}))[:_TOP]),
     ):
@@ -61,43 +61,50 @@ def show_outputs(results: Mapping[Any, Result]) -> None:
 
 
 def side_by_side(result: Result) -> list[str]:
-    """Name the compared metrics that fit in one row. The errors of counting have a table of their own."""
+    """Name the compared metrics that fit in one row. The counting errors have their own table."""
     apart = result._values.get("counting", ())
     return [name for name in result._compared if name in result.metrics or name not in apart]
 
 
 def on_the_grid(result: Result) -> str:
-    """Return what ends the title of a table of APs, if they are not on COCO's grid."""
+    """Return a suffix for the title of a table of APs, if their IoU thresholds or size ranges are not COCO's."""
     return f" ({result._values['grid']})" if "grid" in result._values else ""
 
 
 def _that_fit(result: Result, columns: Mapping[str, str]) -> dict[str, str]:
-    """Of a task that has more metrics than it compares, a row has room only for the latter."""
+    """Drop the metrics that the task does not compare, because a row has no room for all of them."""
     others = () if result._operating_point else result.metrics.keys() - result._compared
     return {key: title for key, title in columns.items() if key not in others}
 
 
 def _on_the_cap(values: Mapping[str, Any]) -> str:
-    """Say how many detections AP counts, and what computed it."""
+    """Say how many detections AP uses, and which backend computed it."""
     if "max_dets" not in values:
         return ""
-    cap = "no cap" if values["max_dets"] is None else f"at most {values['max_dets']} per image and class"
+    cap = (
+        "no cap on detections"
+        if values["max_dets"] is None
+        else f"at most {values['max_dets']} detections per image and class"
+    )
     for unit in ("image", "class"):
         if f"max_dets_per_{unit}" in values:
-            cap = f"at most {values[f'max_dets_per_{unit}']} per {unit}"
+            cap = f"at most {values[f'max_dets_per_{unit}']} detections per {unit}"
     if "headline_max_dets" in values:
         cap += f" ({values['headline_max_dets']} for AP itself)"
     backend = values["eval_backend"]
-    return f", {cap}" if backend["name"] == "native" else f", {cap}, by {backend['name']} {backend['version']}"
+    return f", {cap}" if backend["name"] == "native" else f", {cap}, computed by {backend['name']} {backend['version']}"
 
 
 def _show_own_keys(result: Result, own: dict[str, Any]) -> None:
     benchmark = benchmark_named(result.rules)
     rows = [[key, own[key]] for key in overall_keys(benchmark, result.iou_type)]
     if any(key not in result.metrics or result.metrics[key] != value for key, value in rows):
-        print_table(["key", "value"], rows, title=f"As {benchmark.name} names them")
+        print_table(["key", "value"], rows, title=f"The metrics under {benchmark.name}'s own names")
     if own.get("pr_confidence") is not None:
-        print_line(f"It reads P and R at a confidence of {own['pr_confidence']:.3f}, which it does not print.")
+        print_line(
+            f"The framework reports precision and recall at a confidence of {own['pr_confidence']:.3f}, which it does "
+            "not print."
+        )
         print_line()
 
 
@@ -127,14 +134,17 @@ def _show_classes(result: Result) -> None:
     columns = _that_fit(result, columns)
     print_records(columns, shown, title=f"Per class{on_the_grid(result)}", decimals=result._metric_set.decimals)
     if hidden := len(listed) - len(shown):
-        or_else = ", or not scored" if result.framework_metrics else ""
-        print_line(f"Not shown: {hidden} of {len(listed)} classes, which are neither true nor predicted{or_else}.")
+        or_else = ", or are not scored" if result.framework_metrics else ""
+        print_line(
+            f"Not shown: {hidden} of {len(listed)} classes, which are in neither the ground truth nor the "
+            f"predictions{or_else}."
+        )
         print_line()
 
 
 def _show_counting(result: Result) -> None:
     rows = sorted(tables.classes(result), key=lambda row: -(row["MAE"] or 0))
-    title = "Counting, per image" + (f", with the {_TOP} worst classes" if len(rows) > _TOP else "")
+    title = "Counting error per image" + (f", with the {_TOP} worst classes" if len(rows) > _TOP else "")
     print_counting([("all", result.counting), *((row["name"], row) for row in rows[:_TOP] if len(rows) > 1)], title)
 
 
@@ -165,6 +175,6 @@ def _show_slices(result: Result) -> None:
 
 
 def _for_slices(result: Result) -> list[str]:
-    """The headline comes first. Of detection's other metrics, only those at the operating point fit beside it."""
+    """List the headline metric first. For detection, only the metrics at the operating point fit beside it."""
     others = [name for name in side_by_side(result) if not (result._operating_point and name in result.metrics)]
     return list(dict.fromkeys([result._metric_set.headline, *others]))

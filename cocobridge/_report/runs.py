@@ -1,4 +1,4 @@
-"""A folder of runs in the terminal."""
+"""Print a folder of runs in the terminal."""
 
 import shutil
 from collections.abc import Iterator
@@ -24,8 +24,8 @@ def show_runs(found: Runs) -> None:
         unit, (scored, _, scored_as) = first._metric_set.unit, first._title.partition(", ")
         if all(row.get("type") == scored for row in rows):
             rows = [{key: value for key, value in row.items() if key != "type"} for row in rows]
-            scored_as = f"{scored_as}, as {scored}"
-        title = f"On {counted(group[f'{unit}s'], unit)} of {group['path']}, by {scored_as}"
+            scored_as = f"{scored_as} for {scored}"
+        title = f"On {counted(group[f'{unit}s'], unit)} of {group['path']}, with {scored_as}"
         table = [[row.get(key) for key in rows[0]] for row in rows]
         print_table(list(rows[0]), table, title=title, decimals=first._metric_set.decimals)
     if unscored := [name for name in found._names if name not in found.results]:
@@ -38,7 +38,7 @@ def show_runs(found: Runs) -> None:
     if not differences:
         print_line("No recorded setting differs.")
         return
-    print_line("Settings" if len(names) == 1 else "Settings that differ (- is unknown)", bold=True)
+    print_line("Settings" if len(names) == 1 else "Settings that differ (- means unknown)", bold=True)
     cells = {name: [setting_text(values[name]) for values in differences.values()] for name in names}
     for some in _side_by_side(cells, max(map(cell_len, differences))):
         print_table(["", *some], zip(differences, *(cells[name] for name in some), strict=True))
@@ -75,7 +75,7 @@ def _row(run: dict[str, Any], result: Result) -> dict[str, Any]:
         headline["95% interval"] = interval_text(run["intervals"][declared.headline], declared.decimals)
     if not result._operating_point:
         return {"run": run["name"], **headline, **result.metrics}
-    point = {"score": threshold_text(settings["score_threshold"]), "IoU": setting_text(settings["iou_threshold"])}
+    point = {"score >=": threshold_text(settings["score_threshold"]), "IoU": setting_text(settings["iou_threshold"])}
     rates = {"P": values["precision"], "R": values["recall"], "F1": values["f1"]}
     return {"run": run["name"], "type": settings["iou_type"], **headline, "AP50": values["AP50"], **point, **rates}
 

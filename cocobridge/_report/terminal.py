@@ -1,4 +1,4 @@
-"""Lines, tables and metrics as text. Nothing given to them is read as markup."""
+"""Print lines, tables and metrics in the terminal. The text is never interpreted as markup."""
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,10 +23,15 @@ def heading(metric: str) -> str:
 COUNT_HEADINGS = {name: heading(name) for name in ("tp", "fp", "fn", "precision", "recall", "f1")}
 
 
-def print_counting(rows: Iterable[tuple[str, Mapping[str, object]]], title: str = "Counting, per image") -> None:
-    """Each row is a name, and what holds the errors of counting."""
+def print_counting(rows: Iterable[tuple[str, Mapping[str, object]]], title: str = "Counting error per image") -> None:
+    """Print a table in which each row is a name and a mapping that holds the counting errors."""
     names = [each.name for each in COUNT_ERRORS]
     print_table(["", *names], [[name, *(each[key] for key in names)] for name, each in rows], title=title)
+
+
+def print_gates(gates: Sequence[Mapping[str, object]]) -> None:
+    if gates:
+        print_line(f"Gates: {sum(bool(each['passed']) for each in gates)} of {len(gates)} passed.", bold=True)
 
 
 def signed(delta: float) -> str:
@@ -48,9 +53,9 @@ def print_line(text: str = "", *, bold: bool = False) -> None:
 def print_table(
     header: Sequence[str], rows: Iterable[Sequence[object]], *, title: str = "", prose: bool = False, decimals: int = 3
 ) -> None:
-    """Print numbers to the right, floats with their `decimals` and None as "-"; text to the left.
+    """Print a table with numbers aligned right and text aligned left. Floats get `decimals`, and None is shown as "-".
 
-    No cell is ever cut short. With `prose`, the last column wraps to fit the terminal.
+    No cell is ever truncated. With `prose`, the last column wraps to fit the terminal.
     """
     from rich import box
     from rich.table import Table

@@ -18,8 +18,8 @@ class Listing(NamedTuple):
 
 
 def list_folder(folder: PathLike) -> Listing:
-    """Look at every depth, but not in hidden folders, where unfinished output lies."""
-    with protecting_inputs(apart=True):  # Of what is in it, only the runs are read.
+    """Search the folder and its subfolders, except for hidden ones, which may hold unfinished output."""
+    with protecting_inputs(apart=True):  # Only the runs in the folder count as inputs.
         source = Source(folder)
     if not source.is_folder:
         raise InputError(f"{folder} is a file. Give the folder that holds the runs.")
@@ -35,7 +35,9 @@ def list_folder(folder: PathLike) -> Listing:
 
 
 def holds_results(path: Path) -> bool:
-    """Tell results from annotations and settings by how the file starts: a list that is empty or has scores."""
+    """Tell results from annotations and settings by the start of the file, which is an empty list or a list with
+    scores.
+    """
     if not path.is_file() or not os.access(path, os.R_OK):
         return False
     head = b"".join(head_of(path).removeprefix(b"\xef\xbb\xbf").split())

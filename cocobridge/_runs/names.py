@@ -15,9 +15,9 @@ _TELLS_NOTHING = re.compile(
 
 
 def run_names(predictions: Sequence[Any]) -> list[str]:
-    """Name runs after their files, or after the nearest telling folder where a framework named the file.
+    """Name runs after their files, or after the nearest meaningful folder if a framework chose the file name.
 
-    Where that leaves two alike, or the folders are laid out alike, the parts in which the paths differ tell more.
+    If that gives two runs the same name, or their folders have the same name, use the parts in which the paths differ.
     """
     paths = [Path(each).absolute() for each in predictions if is_path(each)]
     names = [next((part for part in path.parts[::-1] if not _TELLS_NOTHING.fullmatch(part)), "") for path in paths]
@@ -29,7 +29,7 @@ def run_names(predictions: Sequence[Any]) -> list[str]:
 
 
 def names_by_path(predictions: Sequence[Any]) -> list[str]:
-    """Name paths by the parts in which they differ, outermost first and no more than it takes; the rest by position."""
+    """Name each path by as few as possible of the outermost parts in which it differs. Name other runs by position."""
     paths = [Path(each).absolute() if is_path(each) else None for each in predictions]
     distinct = {path for path in paths if path}
     folders = zip(*(path.parent.parts for path in distinct), strict=False)

@@ -1,4 +1,4 @@
-"""Where a run's sidecar lies. Every command asks, so this imports nothing that reads one."""
+"""Where a run's sidecar is. Every command needs this, so it avoids importing the code that reads a sidecar."""
 
 from pathlib import Path
 

@@ -32,7 +32,7 @@ class Reference(msgspec.Struct):
     path: str | None = None
     """From the sidecar's folder, with forward slashes. None for a live object."""
     sha256: str | None = None
-    """Of the file. None for a folder or a live object."""
+    """The hash of the file. None for a folder or a live object."""
     content: str | None = None
     """`content_hash` of what was read."""
     options: _Recorded = msgspec.field(default_factory=_Recorded)
@@ -72,10 +72,10 @@ def reading_options(reference: Reference, folder: Path) -> dict[str, Any]:
 
 
 def locate(reference: Reference, folder: Path) -> Path | None:
-    """Find what a sidecar in `folder` points to.
+    """Find the file that a sidecar in `folder` points to.
 
-    If the folder was moved without it, the path is also tried from each folder above, and from the working
-    directory, whole and by its last name; a file found there counts only if its hash is the recorded one.
+    If the folder was moved without that file, the path is also tried from each parent folder and from the working
+    directory, both in full and by its last part. A file found in this way is accepted only if it has the recorded hash.
     """
     if reference.path is None:
         return None
@@ -98,7 +98,7 @@ def is_same_file(given: Any, reference: Reference) -> bool:
 
 
 def relative_path(path: PathLike, folder: Path) -> str:
-    """Spell the way from `folder` to `path`, through the user's symbolic links where that leads to the same place."""
+    """Return the relative path from `folder` to `path`. Keep symbolic links if they lead to the same place."""
     try:
         way = os.path.relpath(path, folder)
         if (folder.resolve() / way).resolve() != Path(path).resolve():

@@ -39,7 +39,7 @@ class Destination:
     trained: dict[str, Any]
     """The settings in the framework's own records."""
     stated: dict[str, Any]
-    """Those that the caller knows, which overrule all others."""
+    """The settings that the caller gave, which override all others."""
 
 
 def _check_output(output: PathLike) -> Path:
@@ -58,7 +58,7 @@ def _check_output(output: PathLike) -> Path:
 
 
 def read_train_annotations(given: Any, options: InputOptions) -> tuple[GroundTruth, InputOptions]:
-    """Of a data set with splits, the training split is meant."""
+    """Read training annotations. If the data set has splits, read its training split."""
     used = InputOptions(iou_type="bbox", names=options.names, split=train_split(given))
     return read_ground_truth(given, used), used
 
@@ -112,8 +112,9 @@ def save_run(
 ) -> dict[str, Any]:
     """Write both files or neither, and return the settings. `gt` has the images that the run covers.
 
-    `source` is what it was made from. `likely` settings give way to all others. The versions of `packages` matter.
-    Saving the very same results again adds to their sidecar, so that what was filled in by hand is not lost.
+    `source` names the input that was converted. The `likely` settings are used only where no other value is known. The
+    versions of `packages` are recorded. Saving exactly the same results again adds to their sidecar, so that values
+    that were filled in by hand are kept.
     """
     trained = dict(to.trained)
     if len(detections) and detections.score.min() < trained.get("conf", 0) * (1 - 1e-6):
@@ -136,7 +137,7 @@ def save_run(
             meta_draft.write_text(sidecar.sidecar_text(record, kept), encoding="utf-8")
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
-        raise OSError(error.errno, f"{to.path} was not written, nor its sidecar: {reason}") from error
+        raise OSError(error.errno, f"{to.path} and its sidecar were not written: {reason}") from error
     return record.settings
 
 
@@ -154,5 +155,5 @@ def _earlier(results: Path) -> tuple[sidecar.Sidecar, dict[str, Any]]:
             return sidecar.read_sidecar(path) if path.exists() else (sidecar.Sidecar(), {})
     except InputError as error:
         raise InputError(
-            f"{error} Such a sidecar is never replaced: to start anew, delete it and its results."
+            f"{error} A sidecar that cannot be read is never replaced. To start again, delete it and its results."
         ) from error

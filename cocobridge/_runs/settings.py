@@ -53,13 +53,13 @@ _TYPES = {field.name: field.type for field in msgspec.structs.fields(Settings)}
 
 
 def check_settings(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Give each value its type; numbers may be text. Empty text is None. Names from "x_" on are the user's own."""
+    """Convert each value to its type, and empty text to None. Names that start with "x_" are the user's own."""
     checked = {}
     for name, value in given.items():
         if name not in NAMES and not name.startswith("x_"):
             raise OptionError(
-                f"{flag('meta')} has no setting {name!r}. Choose from {', '.join(NAMES)}; or call it 'x_{name}' as "
-                "your own."
+                f"{flag('meta')} has no setting {name!r}. Choose from {', '.join(NAMES)}. To record it as your own "
+                f"setting, call it 'x_{name}'."
             )
         try:
             kind = _TYPES.get(name, str | bool | int | float | None)

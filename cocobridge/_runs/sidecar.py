@@ -62,21 +62,22 @@ def read_sidecar(path: Path) -> tuple[Sidecar, dict[str, Any]]:
 
 
 def sidecar_of(predictions: Any) -> Sidecar | None:
-    """Return the sidecar that describes these predictions, or None if they are no file or have none.
+    """Return the sidecar of these predictions, or None if they are not a file or have no sidecar.
 
-    Raises an `InputError` if it cannot be read; or, with the code "predictions-changed", if it is for other results.
+    Raises an `InputError` if the sidecar cannot be read, or (with the code "predictions-changed") if it describes other
+    results.
     """
     if (path := sidecar_beside(predictions)) is None:
         return None
     sidecar = read_sidecar(path)[0]
     if sidecar.predictions.sha256 not in (None, file_hash(Path(predictions))):
-        message = f"{predictions} has changed since its sidecar was written, so that may describe another run."
+        message = f"{predictions} has changed since its sidecar was written, so the sidecar may describe another run."
         raise InputError(f"{message} Save the run again, or delete {path}.", code="predictions-changed")
     return sidecar
 
 
 def sidecar_text(sidecar: Sidecar, earlier: dict[str, Any]) -> str:
-    """Spell the sidecar, with those keys of the `earlier` JSON of the same run that this release does not know."""
+    """Return the sidecar as JSON text. Unknown keys in the `earlier` JSON of the same run are kept."""
     now = msgspec.to_builtins(sidecar, str_keys=True)
     for key, value in earlier.items():
         if isinstance(value, dict) and isinstance(now.get(key), dict):

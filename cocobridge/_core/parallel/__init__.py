@@ -1,1 +1,1 @@
-"""Do one thing to many items, on other cores or other machines, with the outcome that one process would have."""
+"""Apply a function to many items on several cores or machines, with the same outcome as in a single process."""

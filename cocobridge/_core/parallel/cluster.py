@@ -31,7 +31,7 @@ _WORKING_FOLDER = threading.Lock()
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
     if find_spec("distributed") is None:
-        raise OptionError(f"{flag('scheduler')} needs Dask: `pip install 'cocobridge[dask]'`.")
+        raise OptionError(f"{flag('scheduler')} needs Dask. Install it with `pip install distributed`.")
     from distributed import Client
     from distributed.utils import silence_logging_cmgr
 
@@ -54,7 +54,7 @@ def on_cluster(client: Any, function: Callable[[Any], Any], items: Sequence[Any]
     """Dask gives the items of a worker that dies to another."""
 
     def job(version: str, run: bytes, item: bytes) -> Any:
-        """Being local, this travels as code, and so runs where the package is missing."""
+        """Run one item. A local function is sent as code, so it runs even where this package is missing."""
         from distributed import get_worker
 
         worker = f"The Dask worker {get_worker().address}"
@@ -64,7 +64,7 @@ def on_cluster(client: Any, function: Callable[[Any], Any], items: Sequence[Any]
             found = "not installed"
         if found != version:
             raise OSError(
-                f"{worker} needs cocobridge {version}, as here, but there it is {found}. Install that version"
+                f"{worker} needs cocobridge {version}, as on the client, but there it is {found}. Install that version"
             )
         return pickle.loads(run)(item, worker)
 
@@ -98,7 +98,7 @@ def _run(folder: str, function: bytes, item: bytes, worker: str) -> Any:
 
 
 def _wait_for(future: Any, client: Any) -> Any:
-    """Dask itself would wait forever for a worker."""
+    """Wait for a result, but give up if there is no worker. Dask itself would wait forever."""
     from distributed import KilledWorker
     from distributed import TimeoutError as TimedOut
 
@@ -127,7 +127,7 @@ def _packed(value: object) -> bytes:
 
 
 class _Packer(pickle.Pickler):
-    """Notes with each path whether it exists, and where, for the worker to check."""
+    """Records with each path whether it exists and where it leads, so that the worker can check that."""
 
     def persistent_id(self, value: Any) -> tuple[str, str | None] | None:
         return (str(value), str(value.absolute()) if value.exists() else None) if isinstance(value, Path) else None

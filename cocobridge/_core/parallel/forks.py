@@ -17,7 +17,7 @@ from cocobridge._core.progress import listener
 
 _MAPPED_BYTES = 2**16
 _TICKETS = 2**11
-"""At two bytes each, they fit in any pipe."""
+"""The number of tickets, each of which stands for some items. At two bytes each, they fit in any pipe."""
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Map a function over items, on whichever workers there are and are worth starting."""
+"""Map a function over items, using workers if there are any and the work is long enough to be worth it."""
 
 import os
 import sys
@@ -20,9 +20,9 @@ Started = AbstractContextManager[Callable[[int], Any]]
 
 FORK_SECONDS = 0.05
 SPAWN_SECONDS = 1.0
-"""The work that pays for one more process. A spawned one has to import NumPy and this package first."""
+"""The amount of work that justifies one more process. A spawned process has to import NumPy and this package first."""
 _THREADS = 8
-"""Unless the user asks for more. Each holds an item's data in memory."""
+"""The most threads to use unless the user asks for more. Each thread holds one item's data in memory."""
 
 _waiting: ContextVar[Callable[[], None] | None] = ContextVar("waiting", default=None)
 
@@ -36,11 +36,11 @@ def parallel_map(
     portable: bool = True,
     threads: bool = False,
 ) -> list[R]:
-    """Return the results in order. `seconds` is roughly what one process would take.
+    """Return the results in order. `seconds` is roughly how long a single process would take.
 
-    An item that fails elsewhere, or whose worker dies, is done again here. So the error is always the first item's,
-    word for word. Work that is not `portable` holds too much to be pickled, and only forks can share it. Where
-    there are none, work that releases the GIL may use `threads`.
+    If an item fails in a worker, or its worker dies, it is run again in this process. So the error is always exactly
+    that of the first item that fails. Work that is not `portable` is too large to pickle, so only forked processes can
+    share it. If forking is not possible, work that releases the GIL may use `threads`.
     """
     if len(items) < 2 or (started := _start(function, items, seconds, portable, threads)) is None:
         return [function(item) for item in track(items, description)]
@@ -52,7 +52,7 @@ def parallel_map(
 
 @contextmanager
 def meanwhile(chore: Callable[[], object]) -> Iterator[None]:
-    """If the block spreads any work, call `chore` once the workers have started. This process joins them afterwards."""
+    """If the block starts any workers, call `chore` once they have started. This process then joins in their work."""
 
     def once() -> None:
         _waiting.set(None)
@@ -66,7 +66,9 @@ def meanwhile(chore: Callable[[], object]) -> Iterator[None]:
 
 
 def run_concurrently(first: Callable[[], First], second: Callable[[], R]) -> tuple[First, R]:
-    """Call both, with the outcome of doing so in order. If the second spreads its work, the first runs meanwhile."""
+    """Call both functions, with the same outcome as calling them in order. The first runs while the second's workers
+    do.
+    """
     if current.get().are_none:
         return first(), second()
     first = cache(first)
@@ -91,11 +93,11 @@ def run_concurrently(first: Callable[[], First], second: Callable[[], R]) -> tup
 
 
 class _FirstFailed(BaseException):
-    """Carries an error past the handlers of the second call, whose error it is not."""
+    """Carries an error of the first function past the exception handlers of the second."""
 
 
 def forks_for(seconds: float) -> int:
-    """Count the processes, this one among them, that would share so much work by forking."""
+    """Return how many processes, including this one, should share this much work by forking."""
     workers = current.get()
     if not (workers.may_fork and hasattr(os, "memfd_create")):
         return 1
@@ -103,7 +105,7 @@ def forks_for(seconds: float) -> int:
 
 
 def spawns_for(seconds: float) -> int:
-    """Count the spawned processes that so much work would pay for."""
+    """Return how many spawned processes this much work justifies."""
     return min(current.get().number or 1, 1 + int(seconds / SPAWN_SECONDS))
 
 

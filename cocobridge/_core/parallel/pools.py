@@ -14,7 +14,7 @@ from cocobridge._core.parallel.workers import ALONE, Executor, using
 from cocobridge._core.progress import listener
 
 ResultOf = Callable[[int], Any]
-"""Gives the result of an item by its index. What failed elsewhere, or whose worker died, is done again here."""
+"""Returns the result of an item by its index. An item that failed, or whose worker died, is run again here."""
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def threaded(count: int, function: Callable[[Any], Any], items: Sequence[Any]) -
 
 @contextmanager
 def spawned(count: int, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[ResultOf]:
-    """The workers hold one end of a pipe, and leave at once when the other closes, for whatever reason."""
+    """Spawn a pool. Each worker holds one end of a pipe, and exits as soon as the other end closes for any reason."""
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
@@ -75,7 +75,7 @@ def _follow(parent: Any) -> None:
 
 
 def alone(function: Callable[[Any], Any], item: Any) -> Any:
-    """A pool that the user forks in the middle of a command has inherited its workers and its progress bar."""
+    """Call the function without workers or a progress bar, which a pool that the user forks would otherwise inherit."""
     token = listener.set(None)
     try:
         with using(ALONE):

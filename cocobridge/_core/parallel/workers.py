@@ -1,4 +1,4 @@
-"""Who may work on the current command. This is decided once, as it starts, and `parallel_map` looks it up."""
+"""The workers that the current command may use. They are chosen when it starts, and `parallel_map` looks them up."""
 
 import os
 from collections.abc import Iterator
@@ -19,10 +19,10 @@ class Executor(Protocol):
 
 class Workers(NamedTuple):
     number: int | None = None
-    """None if nobody has said. Threads then use the cores, and no process is started."""
+    """None if the user gave no number. Threads then use the cores, and no process is started."""
     executor: Executor | None = None
     may_fork: bool = False
-    """Only in a process that is the command line's own, and has loaded no model."""
+    """True only in the command line's own process, and only if it loads no model."""
 
     @property
     def are_none(self) -> bool:
@@ -56,7 +56,7 @@ def using(workers: Workers) -> Iterator[None]:
 
 @contextmanager
 def working(count: int | None, executor: Executor | None = None, *, may_fork: bool = False) -> Iterator[None]:
-    """Work with what the user gave. If that is nothing, what a caller further out has chosen still holds."""
+    """Use the workers that the user gave. If the user gave none, keep those of the enclosing call."""
     if count is not None and (not isinstance(count, Integral) or count < 0):
         raise OptionError(f"{flag('workers')} is {excerpt(count)}; give a whole number, such as 4.")
     if executor is not None and not hasattr(executor, "submit"):
@@ -64,6 +64,6 @@ def working(count: int | None, executor: Executor | None = None, *, may_fork: bo
     if count is None and executor is None:
         yield
         return
-    # 0 is a data loader's word for "no other process".
+    # As in a data loader, 0 means that no other process is used.
     with using(Workers(None if count is None else max(int(count), 1), executor, may_fork)):
         yield

@@ -35,9 +35,9 @@ def read_budget(given: PathLike, train: GroundTruth | None = None) -> Budget:
     ]
     if not found:
         raise InputError(
-            f"{given} holds no record of a training run. Give {flag('training')} the folder with Detectron2's "
-            "config.yaml, Ultralytics' args.yaml or Hugging Face's trainer_state.json, or an MMDetection 3 training "
-            "log."
+            f"{given} holds no record of a training run. Pass {flag('training')} a folder that contains Detectron2's "
+            "config.yaml, Ultralytics' args.yaml or Hugging Face's trainer_state.json, or pass it an MMDetection 3 "
+            "training log."
         )
     if len(found) > 1:
         first, second = (budget.files[0] for budget in found[:2])
@@ -46,7 +46,9 @@ def read_budget(given: PathLike, train: GroundTruth | None = None) -> Budget:
     try:
         return Budget(known(check_settings(settings)), [path for path in files if path.is_file()])
     except OptionError as error:
-        raise InputError(f"{files[0]}: {error} Correct it, or give the budget with {flag('meta')} instead.") from error
+        raise InputError(
+            f"{files[0]}: {error} Correct it, or give the training settings with {flag('meta')} instead."
+        ) from error
 
 
 def _in_folder(folder: Path) -> Iterator[tuple[ModuleType, Path]]:

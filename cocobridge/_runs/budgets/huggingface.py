@@ -11,7 +11,7 @@ FILES = ("trainer_state.json", "config.json")
 
 
 def read(path: Path, train: GroundTruth | None) -> dict[str, Any] | None:
-    """The state names no optimiser, and logs only the rates that the schedule had reached: both stay unknown."""
+    """Read the settings. The file names no optimiser and logs only scheduled learning rates, so both stay unknown."""
     state = Source(path).json
     if at(state, "global_step") is None:
         return None

@@ -65,7 +65,9 @@ def _length(config: dict[str, Any], log: str) -> dict[str, Any]:
 
 def _parse(code: str, path: Path) -> dict[str, Any]:
     if len(code) > limits.CONFIG_CHARACTERS:
-        raise InputError(f"{path}: the configuration is past the limit of {limits.CONFIG_CHARACTERS:,} characters.")
+        raise InputError(
+            f"{path}: the configuration is longer than the limit of {limits.CONFIG_CHARACTERS:,} characters."
+        )
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python warns of the backslashes in Windows paths.
@@ -77,8 +79,8 @@ def _parse(code: str, path: Path) -> dict[str, Any]:
         }
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise InputError(
-            f"{path}: the configuration in the log cannot be parsed ({error}). Give the budget with {flag('meta')} "
-            "instead."
+            f"{path}: the configuration in the log cannot be parsed ({error}). Give the training settings with "
+            f"{flag('meta')} instead."
         ) from error
 
 

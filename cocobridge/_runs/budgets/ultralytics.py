@@ -14,7 +14,7 @@ FILES = ("args.yaml", "results.csv")
 
 
 def read(path: Path, train: GroundTruth | None) -> dict[str, Any] | None:
-    """Its `conf` and `iou` are those of validation during training, and say nothing of a later prediction."""
+    """Read the settings. `conf` and `iou` are skipped, because they apply only to validation during training."""
     args = load_yaml(Source(path))
     if at(args, "epochs") is None:
         return None

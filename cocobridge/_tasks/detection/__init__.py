@@ -1,1 +1,1 @@
-"""Detection: its task, its benchmarks and checks, and all that is read off a scored run."""
+"""The detection task, with its benchmarks, its checks and its analyses of a scored run."""

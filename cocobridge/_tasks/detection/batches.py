@@ -35,12 +35,14 @@ class DetectionBatches(Batches):
                 self._truth.read("obb")
             self._truth = self._truth.detached(self._gt)
         elif options.labels not in (None, "ids") and options.names is None:
-            raise OptionError("With targets, labels can index only a list of all classes. Pass names as well.")
+            raise OptionError(
+                "When you pass targets, labels can be an index only if all the classes are listed. Pass names as well."
+            )
 
     def process(self, predictions: Any, targets: Any, ids: Iterable[Any] | None) -> Batch:
         batch = read_batch(predictions, targets, ids, self._options)
         if batch.keys is None and self._gt is not None:
-            raise InputError("These predictions do not say which images they are of. Pass image_ids to update().")
+            raise InputError("These predictions do not say which images they belong to. Pass image_ids to update().")
         return batch
 
     def merge(self, ranks: Sequence[Sequence[Batch | None]], *, is_whole: bool, is_confirmed: bool) -> DetectionSamples:
@@ -52,7 +54,7 @@ class DetectionBatches(Batches):
             predictions = replace(epoch.predictions, lists_every_image=True)
             return DetectionSamples(Given(self._truth, predictions, options, self._scoring))
         gt = build_ground_truth(epoch.annotations, options)
-        # Numbers go by id, and need their names only for `class_map` to know them.
+        # Class numbers are matched by id. Their names are needed only so that `class_map` can refer to them.
         renames = options.class_map and options.labels in (None, "ids")
         numbered = {key: name for key, name in zip(gt.classes.ids, gt.classes.names, strict=True) if type(key) is int}
         options = replace(options, names=numbered if renames and numbered else None)

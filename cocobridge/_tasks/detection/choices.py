@@ -1,4 +1,4 @@
-"""What the caller may change in a benchmark's way of scoring: which classes are one, and the grids of AP."""
+"""The caller's changes to a benchmark's rules: merged classes, and the IoU thresholds and size ranges of AP."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -34,12 +34,12 @@ _WITH_ANY_GRID = (
         "difficult",
     ),
 )
-"""The fields in which rules may differ from COCO's and still follow another grid."""
+"""The fields in which rules may differ from COCO's and still work with other IoU thresholds or size ranges."""
 _WITH_ANY_CLASSES = (
     *(name for name in _WITH_ANY_GRID if name != "selections"),
     *("plus_one_pixel", "strict_iou", "second_choice", "equal_iou", "integration"),
 )
-"""Likewise for merged classes. A selection, a preparation or another matcher may go by a class's name or id."""
+"""The same for merged classes. A selection, a preparation or another matcher may depend on a class's name or id."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Choices:
     class_agnostic: bool = False
     iou_thresholds: tuple[float, ...] | None = None
     size_limits: tuple[float, ...] | None = None
-    """None, here and above, is the benchmark's own."""
+    """None, here and in `iou_thresholds`, keeps the benchmark's own values."""
 
     @staticmethod
     def of(options: Any) -> "Choices":
@@ -58,12 +58,13 @@ class Choices:
             raise OptionError(f"{flag('iou_thresholds')} has {wrong[0]:g}; give fractions above 0 and at most 1.")
         if thresholds and not len({round(each, 5) for each in thresholds}) == len(thresholds) <= _MOST_THRESHOLDS:
             raise OptionError(
-                f"{flag('iou_thresholds')} is {excerpt(_listed(thresholds))}; give each once, and at most "
-                f"{_MOST_THRESHOLDS}."
+                f"{flag('iou_thresholds')} is {excerpt(_listed(thresholds))}; give each threshold once, and at most "
+                f"{_MOST_THRESHOLDS} of them."
             )
         if limits and not (len(limits) == 2 and 0 < limits[0] < limits[1] < COCO_SIZES[0].high ** 0.5):
             raise OptionError(
-                f"{flag('size_limits')} is {_listed(limits)}; give two sides in pixels, the smaller first, as in 16,64."
+                f"{flag('size_limits')} is {_listed(limits)}; give two side lengths in pixels, with the smaller "
+                "first, as in 16,64."
             )
         return Choices(options.merge, bool(options.class_agnostic), thresholds and tuple(sorted(thresholds)), limits)
 
@@ -72,19 +73,19 @@ class Choices:
         return bool(self.merge or self.class_agnostic)
 
     def check(self, benchmark: Benchmark, geometry: Geometry) -> None:
-        """Refuse what a benchmark cannot follow. So any rule that is added to `Rules` refuses until it is listed."""
+        """Refuse choices that a benchmark cannot follow. A new field of `Rules` is refused until it is listed above."""
         rules = benchmark.rules(geometry)
         follows = _is_cocos(rules.iou_thresholds) and _differs_only_in(rules, _WITH_ANY_GRID)
         follows = follows and len(rules.size_ranges) > 1 and {*rules.size_ranges} <= {*COCO_SIZES}
         if asked := [name for name in ("iou_thresholds", "size_limits") if getattr(self, name) and not follows]:
-            reason = "has a grid or a way of matching of its own"
+            reason = "has its own IoU thresholds, size ranges or way of matching"
         elif self.changes_classes and not _differs_only_in(benchmark.counting_rules(geometry), _WITH_ANY_CLASSES):
-            asked, reason = ["merge" if self.merge else "class_agnostic"], "needs each class as it was labelled"
+            asked, reason = ["merge" if self.merge else "class_agnostic"], "needs the classes as they were labelled"
         else:
             return
         raise OptionError(
-            f"The benchmark {benchmark.name} {reason}, and cannot follow {flag(asked[0])}. Leave that out, or pass "
-            f"{flag(rules='coco')}."
+            f"The benchmark {benchmark.name} {reason}, so it cannot be used with {flag(asked[0])}. Leave that option "
+            f"out, or pass {flag(rules='coco')}."
         )
 
     def applied(self, rules: Rules) -> Rules:
@@ -99,7 +100,7 @@ class Choices:
 
     @property
     def sides(self) -> tuple[float, ...]:
-        """Those between small, medium and large."""
+        """The side lengths that separate small, medium and large objects."""
         return self.size_limits or _COCO_LIMITS
 
     @property
@@ -117,11 +118,20 @@ class Choices:
 
     @property
     def notes(self) -> list[Finding]:
-        grid = self.values.get("grid")
-        return [Finding("other-grid", f"The metrics are not on COCO's grid, but have {grid}.")] if grid else []
+        changes = []
+        if self._thresholds:
+            changes.append(
+                f"AP and AR are averaged over the IoU thresholds {_listed(self._thresholds)} instead of COCO's 0.5 to "
+                "0.95."
+            )
+        if self._limits:
+            small, large = self._limits
+            changes.append(f"Object sizes are split at {small:g} and {large:g} pixels instead of COCO's 32 and 96.")
+        advice = "Do not compare the affected metrics with published COCO results."
+        return [Finding("other-grid", " ".join([*changes, advice]))] if changes else []
 
     def reading(self, classes: Classes, options: InputOptions) -> InputOptions:
-        """Let predictions name a merged class. Where classes do not matter, any class will do."""
+        """Extend the class map, so that predictions can name a merged class, or any class if class-agnostic."""
         index = ClassIndex(classes)
         if self.class_agnostic:
             further: dict[Any, Any] = {
@@ -173,7 +183,7 @@ def _numbers(option: str, given: Any, example: str) -> tuple[float, ...] | None:
     except (TypeError, ValueError):
         numbers = ()
     if not numbers:
-        raise OptionError(f"{flag(option)} is {excerpt(given)}; give numbers between commas, as in {example}.")
+        raise OptionError(f"{flag(option)} is {excerpt(given)}; give comma-separated numbers, as in {example}.")
     return numbers
 
 

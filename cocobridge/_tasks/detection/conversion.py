@@ -49,20 +49,20 @@ _FRAMEWORKS = ("detectron2", "mmdet", "ultralytics", "libreyolo")
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Conversion(Output):
-    """What `convert` wrote."""
+    """A summary of what `convert` wrote."""
 
     output: Path
-    """The file or folder."""
+    """The file or folder that was written."""
     format: str
-    """"coco-results" or "dota-results" for predictions; "coco", "yolo", "voc" or "dota" for ground truth."""
+    """The format: "coco-results" or "dota-results" for predictions, or "coco", "yolo", "voc" or "dota" otherwise."""
     records: int
-    """The detections, or the objects, in the output."""
+    """The number of detections or objects in the output."""
     images: int
-    """How many images it covers."""
+    """The number of images that the output covers."""
     sidecar: Path | None = None
-    """Beside predictions."""
+    """The path of the sidecar, if predictions were written as COCO results."""
     settings: dict[str, Any] | None = None
-    """As recorded in the sidecar."""
+    """The settings that are recorded in the sidecar."""
     _input: str
 
     def __repr__(self) -> str:
@@ -89,7 +89,8 @@ def convert_predictions(
     raw = read_predictions(predictions, options)
     if options.iou_type is None and raw.segmentations is None and raw.keypoints is None:
         rotated = raw.boxes is not None and raw.boxes.shape[1] > 4
-        options = replace(options, iou_type="obb" if rotated else "bbox")  # Which spares drawing any mask.
+        # This avoids drawing the masks of the ground truth.
+        options = replace(options, iou_type="obb" if rotated else "bbox")
     gt = read_ground_truth(ground_truth, options)
     destination = saving.prepare(output, ground_truth, gt, options, inputs=(), **about)
     if (threshold := destination.stated.get("score_threshold")) is not None:
@@ -125,8 +126,9 @@ def convert_predictions(
 def _refuse_part_of_an_image(run: Evaluation) -> None:
     if run.gt.outside is not None:
         raise OptionError(
-            f"{' and '.join(run.conditions)} picks objects, and results without the other detections would score "
-            f"too low. For predictions, {flag('where')} can only pick images. Pass this one when you score them."
+            f"{' and '.join(run.conditions)} selects objects, and results that lack the other detections would score "
+            f"too low. When you convert predictions, {flag('where')} can select only images. Pass this condition when "
+            "you score them instead."
         )
 
 
@@ -168,14 +170,17 @@ def convert_ground_truth(ground_truth: Any, output: Path, to: Target, options: I
         if name not in ("iou_type", "allow", "where", "attributes", *RECORDED)
     }
     if unused := [name for name, default in others.items() if getattr(options, name) != default]:
-        raise OptionError(f"{flag(unused[0])} is for predictions, and cannot change the ground truth.")
+        raise OptionError(f"{flag(unused[0])} applies only to predictions, and cannot change the ground truth.")
     split = options.split or "val"
     if split != safe_name(split):
         raise OptionError(f"{flag('split')} is {split!r}, which cannot be the name of a folder.")
-    is_json, refusal = output.suffix.lower() == ".json", f"The output is {str(output)!r}, but {to} ground truth is"
+    is_json, refusal = (
+        output.suffix.lower() == ".json",
+        f"The output is {str(output)!r}, but {to} ground truth must be written to",
+    )
     if to == "coco" and not is_json:
         raise OptionError(
-            f"{refusal} a .json file; for a folder, add {flag(to='yolo')} or {flag(to='voc')} or {flag(to='dota')}."
+            f"{refusal} a .json file. To write a folder, add {flag(to='yolo')}, {flag(to='voc')} or {flag(to='dota')}."
         )
     if to != "coco" and (is_json or output.is_file()):
         raise OptionError(f"{refusal} a new folder.")

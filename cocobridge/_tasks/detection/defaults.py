@@ -22,7 +22,7 @@ from cocobridge._tasks.detection.evaluation import Scoring
 from cocobridge._tasks.detection.given import Given
 
 OF_THE_TRUTH = ("ignore-flag", "object-areas", "class-spellings")
-"""The notes that read the ground truth otherwise than it is written."""
+"""The notes that correct the ground truth as it is read."""
 ON_THE_RULES = (*OF_THE_TRUTH, "coco-rules", "other-benchmark", "no-negative-classes", "difficult-flag")
 """The findings that only matter where metrics are computed."""
 _CONTRADICTIONS = ("wrong-areas", "only-crowds", "mismatched-ids", "keypoints-at-origin", "keypoints-without-area")
@@ -35,11 +35,11 @@ _OWN_RULES = {
     "mot": "MOTChallenge's distractor classes and tracking metrics",
     "dota": f"DOTA's 11-point AP50 ({flag(rules='dota')})",
 }
-"""By the format of the ground truth: what its benchmark's published metrics rest on, if no benchmark `owns` it."""
+"""For a ground truth format that no benchmark `owns`: the rules behind the metrics that its authors publish."""
 
 
 def with_faults_kept(options: InputOptions, scoring: Scoring) -> InputOptions:
-    """Allow the codes whose repair or stop would keep a framework's number, or a label's fault, from showing."""
+    """Allow the codes whose repair or stop would hide a framework's own number, or a fault in the labels."""
     kept = "both" if scoring.rules is not None and scoring.benchmark.is_a_program else scoring.as_given
     return replace(options, allow=(*options.allow, *_LEFT_AS_GIVEN[kept], *scoring.benchmark.void_findings))
 
@@ -61,12 +61,12 @@ def choose_iou_type(given: Given, gt: GroundTruth, raw: Predictions) -> tuple[Gi
     as_rotated = given.changed({"iou_type": "obb"})
     if all(rotated) or _has_rotated_polygons(as_rotated):
         message = (
-            f"{gt.source} and {raw.source} hold rotated boxes, and are scored as such. To score the upright boxes "
-            f"around them, pass {flag(iou_type='bbox')}."
+            f"{gt.source} and {raw.source} hold rotated boxes, so rotated boxes are scored. To score the axis-aligned "
+            f"boxes around them, pass {flag(iou_type='bbox')}."
         )
         return as_rotated, [Finding("rotated-boxes", message)]
     one, other = (gt.source, raw.source) if gt.rotated else (raw.source, gt.source)
-    message = f"{one} holds rotated boxes and {other} does not, so the upright boxes around them are scored."
+    message = f"{one} holds rotated boxes and {other} does not, so the axis-aligned boxes around them are scored."
     return given, [Finding("one-side-rotated", message)]
 
 
@@ -86,13 +86,14 @@ def _has_rotated_polygons(given: Given) -> bool:
 
 
 def choose_rules(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> tuple[Scoring, list[Finding]]:
-    """Follow the rules of a benchmark that claims the ground truth. Any other gets COCO's."""
+    """Use the rules of the benchmark that the ground truth belongs to, or COCO's rules if there is none."""
     found = list(_on_conventions(gt, scoring))
     for benchmark in (kind() for kind in BENCHMARKS if scoring.geometry_name in kind.iou_types):
         if benchmark.family == scoring.benchmark.family or not (evidence := benchmark.claim(gt)):
             continue
         if scoring.rules is not None or "other-benchmark" in options.allow:
-            if benchmark.differs_in:  # Other rules score these files soundly, and `found` names its own.
+            # The other rules are valid for these files, and `found` already mentions the benchmark's own.
+            if benchmark.differs_in:
                 break
             message = (
                 f"{gt.source} {evidence} These rules count detections of the other classes as false positives, which "
@@ -100,7 +101,7 @@ def choose_rules(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> tu
             )
             return scoring, [*found, Finding("other-benchmark", message, {"rules": benchmark.name}).as_warning()]
         message = (
-            f"{gt.source} {evidence} It is scored by the rules {benchmark.name!r}. For COCO's, pass "
+            f"{gt.source} {evidence} It is scored with the rules {benchmark.name!r}. To use COCO's rules, pass "
             f"{flag(rules='coco')}."
         )
         return replace(scoring, rules=benchmark.name), [Finding("other-benchmark", message), *benchmark.lacking(gt)]
@@ -113,8 +114,8 @@ def _on_conventions(gt: GroundTruth, scoring: Scoring) -> list[Finding]:
     if scoring.benchmark.name == "coco" and (owner or gt.format in _OWN_RULES):
         used = _OWN_RULES[gt.format] if owner is None else f"{owner.differs_in}: pass {_flags_for(owner, scoring)}"
         message = (
-            f"{gt.source} is scored by COCO's rules, so the metrics are not those that its benchmark publishes. "
-            f"Those use {used}."
+            f"{gt.source} is scored with COCO's rules, so the metrics differ from those that its benchmark publishes. "
+            f"The published metrics use {used}."
         )
         found.append(Finding("coco-rules", message))
     # The reader of COCO files has a note of its own.
@@ -131,7 +132,9 @@ def _flags_for(benchmark: Benchmark, scoring: Scoring) -> str:
 
 
 def choose_sigmas(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> Floats | None:
-    """Take the caller's, the data set's, or those of the benchmark whose rules or whose files these are."""
+    """Use the caller's sigmas, or else the data set's, or else those of the benchmark that the rules or files belong
+    to.
+    """
     if options.sigmas is not None:
         return read_sigmas(options.sigmas)
     if gt.sigmas is not None:
@@ -157,7 +160,7 @@ def with_own_names(raw: Predictions, gt: GroundTruth, options: InputOptions, sco
 
 
 def lift_cap(gt: GroundTruth, options: InputOptions, scoring: Scoring, geometry: Geometry) -> Scoring:
-    """Do without COCO's cap if it keeps even a perfect model from finding every object."""
+    """Remove COCO's detection cap if it would keep even a perfect model from finding every object."""
     if scoring.rules is not None or scoring.max_dets is not None or "dense-scenes" in options.allow:
         return scoring
     cap = scoring.benchmark.rules(geometry).cap

@@ -1,4 +1,4 @@
-"""One scored run. Every analysis takes this and nothing else."""
+"""One scored detection run, which is the only input of every analysis."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Scoring:
-    """How to score, as the public functions take it. What cannot work is refused here, before any file is read."""
+    """The scoring options of the public functions. Invalid combinations are refused here, before any file is read."""
 
     iou_type: IouType | None = None
     score_threshold: ScoreThreshold = 0.5
@@ -56,9 +56,11 @@ class Scoring:
     rules: str | None = None
     """None, here and in `iou_type`, leaves the choice to the files."""
     as_given: Literal["nothing", "ground truth", "both"] = "nothing"
-    """The sides that keep their faults: the labels for `audit` and `convert`, and both for a framework's number."""
+    """The inputs whose faults are not corrected: the labels in `audit` and `convert`, and both for a framework's
+    number.
+    """
     densest: int | None = None
-    """The most objects of one class in one image, if that made the cap give way."""
+    """The most objects of one class in one image, if the detection cap was removed because of them."""
     choices: Choices = field(default_factory=Choices)
 
     def __post_init__(self) -> None:
@@ -82,22 +84,23 @@ class Scoring:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation(Run):
-    """Each part is computed when it is first asked for, and once."""
+    """A scored run. Each part is computed once, when it is first needed."""
 
     matcher: Matcher
     scoring: Scoring = field(default_factory=Scoring)
     description: str = ""
-    """One line: what was recognised, and how it was mapped."""
+    """One line that says which formats were recognised, and how images and classes were mapped."""
     input_findings: tuple[Finding, ...] = ()
     options: InputOptions = field(default_factory=InputOptions)
     name: str = ""
-    """Among several runs."""
+    """The name of the run, if it is one of several."""
     conditions: tuple[str, ...] = ()
-    """What `--where` narrowed it by."""
+    """The conditions of `--where` that were applied."""
     other_outputs: tuple[IouType, ...] = ()
     """What the predictions hold beside the boxes that are scored."""
     classes_are_open: bool = False
-    """They depend on what was predicted, so a baseline has to know the ground truth by its objects alone."""
+    """Whether the classes depend on what was predicted. A baseline must then identify the ground truth by its objects.
+    """
 
     @property
     def gt(self) -> GroundTruth:
@@ -117,14 +120,14 @@ class Evaluation(Run):
 
     @cached_property
     def rules(self) -> Rules:
-        """For AP and AR."""
+        """The rules for AP and AR."""
         rules = self.benchmark.rules(self.geometry, math.inf if self.scoring.densest else self.scoring.max_dets)
         rules = self.scoring.choices.applied(rules)
         return rules if self.gt.true_areas else replace(rules, size_ranges=rules.size_ranges[:1])
 
     @cached_property
     def counting_rules(self) -> Rules:
-        """For the operating point."""
+        """The rules for the operating point."""
         return self.benchmark.counting_rules(self.geometry)
 
     @cached_property
@@ -138,13 +141,13 @@ class Evaluation(Run):
 
     @property
     def ap_at_iou_threshold(self) -> float:
-        """The classes are averaged as the benchmark does."""
+        """AP at the operating point's IoU threshold, with the classes averaged as the benchmark averages them."""
         shares = self.benchmark.class_shares(self.curves.matches)
         return float(np.nanmean(self.precision) if shares is None else np.nansum(self.precision.mean(axis=0) * shares))
 
     @property
     def verdicts(self) -> Verdicts:
-        """At the operating point's IoU threshold, whatever the score."""
+        """The outcome of each detection at the operating point's IoU threshold, whatever its score."""
         return judge(self.matcher, self.scoring.iou_threshold, self.counting_rules)
 
     @cached_property
@@ -201,9 +204,9 @@ class Evaluation(Run):
     def where(
         self, images: Bools | None = None, objects: Bools | None = None, detections: Bools | None = None
     ) -> "Evaluation":
-        """Return a slice. Unmarked images are left out, and unmarked objects ignored as those of other sizes are.
+        """Return a slice. Unmarked images are left out, and unmarked objects are ignored, as in COCO's size ranges.
 
-        A detection that finds no object counts against the slice, unless `detections` is given and leaves it unmarked.
+        An unmatched detection is a false positive in the slice, unless `detections` is given and does not mark it.
         """
         matcher = self.matcher.given if objects is None else self.matcher.given.narrowed(objects, detections)
         if images is not None:
@@ -267,7 +270,7 @@ class Evaluation(Run):
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
-        """Those on the input, and then those on how it is scored."""
+        """The findings about the input, followed by those about the scoring."""
         limits = (*check_cap(self.matcher, self.rules.max_dets), *check_threshold(self.predictions, self.thresholds))
         unused = unused_thresholds(self.scoring.score_threshold, self.gt.classes)
         return (
@@ -288,8 +291,8 @@ class Evaluation(Run):
         capped = summarise(self.own_curves, self.rules, {"AP": Readout(True, None, "all", cap)}, len(self.gt.classes))
         message = (
             f"An image of {self.gt.source} has {self.scoring.densest:,} objects of one class, so even a perfect model "
-            f"would miss some under COCO's cap of {cap} detections, and no cap is applied. With the cap, AP is "
-            f"{three_places(capped.overall['AP'])}. To keep it, pass {flag(max_dets=cap)}."
+            f"would miss some under COCO's cap of {cap} detections. The cap is therefore not applied. With the cap, AP "
+            f"is {three_places(capped.overall['AP'])}. To keep the cap, pass {flag(max_dets=cap)}."
         )
         return [Finding("dense-scenes", message)]
 
@@ -304,7 +307,7 @@ class Evaluation(Run):
         return in_own_terms(result, self.benchmark, self.curves) if self.benchmark.has_own_keys else result
 
     def result_from(self, curves: CurveSource, backend: Backend) -> Result:
-        """Set AP and AR, whatever computed their curves, beside the operating point."""
+        """Build the result from the operating point and from these curves, whichever backend computed them."""
         headline = {"headline_max_dets": self.rules.headline_max_dets} if self.rules.headline_max_dets else {}
         where: dict[str, Any] = {"where": list(self.conditions)} if self.conditions else {}
         if self.gt.outside is not None:

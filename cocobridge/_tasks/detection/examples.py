@@ -17,7 +17,7 @@ _WORST = 12
 
 
 class _Errors(NamedTuple):
-    """Errors in groups, of which each needs an example: if possible, its heaviest."""
+    """Errors in groups. Each group needs one example, preferably the one with the highest weight."""
 
     group: Ints
     image: Ints
@@ -25,9 +25,10 @@ class _Errors(NamedTuple):
 
 
 def example_images(runs: Sequence[Evaluation], also: Sequence[int], enough: int) -> tuple[list[int], int]:
-    """Return images in order of need, and how many of the first it takes to show every class, type and top confusion.
+    """Choose example images, with the most important first.
 
-    Those of `also` come next. The rest are there until the list has `enough`.
+    Also return how many of the first images it takes to show every class, error type and top confusion. The images in
+    `also` come after those. Further images are added until the list has `enough`.
     """
     chosen: dict[int, None] = {}
     needed, wanted = zip(*(_errors_to_show(run, runs[0]) for run in runs), strict=True)
@@ -50,7 +51,7 @@ def example_images(runs: Sequence[Evaluation], also: Sequence[int], enough: int)
 
 
 def telling(run: Evaluation) -> Bools:
-    """Mark the detections that count, and the lower ones that say why an object was not found."""
+    """Mark the detections that count, and the lower-scoring ones that show why an object was missed."""
     marked, target = run.kept | run.verdicts.true, run.error_types.target
     aimed = np.flatnonzero(run.verdicts.false & (target >= 0))
     aimed = aimed[np.argsort(-run.predictions.score[aimed], kind="stable")]

@@ -1,4 +1,4 @@
-"""A run before it is read, which an `Evaluator` can stand in for."""
+"""The inputs of a run before they are read. An `Evaluator` can take their place."""
 
 from collections.abc import Iterator
 from dataclasses import fields, replace
@@ -29,7 +29,7 @@ class Given(NamedTuple):
     """Where the predictions came from, if they are already read. A sidecar may lie beside that."""
 
     def unpacked(self) -> "Given":
-        """Put an evaluator's batches in its place. They are read by its options, but for those that the caller sets."""
+        """Replace an evaluator with its batches. They are read with its options, unless the caller set others."""
         holder = self.ground_truth if self.predictions is None else self.predictions
         if not is_evaluator(holder):
             if self.predictions is None:
@@ -53,7 +53,7 @@ class Given(NamedTuple):
         return with_predicted_images(gt, raw), raw
 
     def changed(self, fix: Fix) -> "Given":
-        """Return the run as if the caller had given these options too. One that is not about a run is passed over."""
+        """Return the run as if the caller had also given these options. Those not about a run are ignored."""
         if not fix:
             return self
         reading = {each.name: fix[each.name] for each in fields(InputOptions) if each.name in fix}

@@ -42,7 +42,7 @@ _COCO_KEYPOINTS = 17
 
 
 def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring) -> Evaluation:
-    """Read, map and check a run, or raise an `InputError` with the options for one rerun."""
+    """Read, map and check a run, or raise an `InputError` with the options that would fix it."""
     return load_given(Given(ground_truth, predictions, options, scoring).unpacked())
 
 
@@ -91,7 +91,9 @@ def prepared_truth(given: Given, gt: GroundTruth) -> tuple[GroundTruth, InputOpt
     count = 0 if gt.keypoints is None else gt.keypoints.shape[1]
     if sigmas is None and count not in (0, _COCO_KEYPOINTS) and scoring.geometry_name == "keypoints":
         sigmas = scoring.benchmark.report_format.default_sigmas(count)
-        message = f"No sigmas are given, so each of the {count} keypoints gets the default of these rules, 1/{count}."
+        message = (
+            f"No sigmas are given, so each of the {count} keypoints gets the default sigma of these rules, 1/{count}."
+        )
         notes = [*notes, *([] if sigmas is None else [Finding("default-sigmas", message)])]
     geometry = geometry_named(scoring.geometry_name, sigmas)
     gt = as_meant(replace(gt, findings=(*notes, *gt.findings)), options, geometry)
@@ -145,8 +147,8 @@ def _decisive_layout(raw: Predictions, found: Sequence[Finding], given: Given) -
         is_open = raw.layout_is_open and not each.fix.keys() & given.stated() and each.code not in given.options.allow
         if is_open and each.code in ("box-format", "relative-boxes"):
             message = (
-                f"{raw.source} does not say how its boxes are laid out. They are read as with {as_arguments(each.fix)}"
-                ", which fits the objects far better than the usual reading."
+                f"{raw.source} does not say how its boxes are laid out. They are read as if you had passed "
+                f"{as_arguments(each.fix)}, which fits the objects far better than the default layout."
             )
             return Finding("reading-chosen", message, each.fix)
     return None
@@ -182,7 +184,7 @@ def load_with_test(
     if apply is not None and not (isinstance(apply, tuple | list) and len(apply) == 2):
         raise OptionError("apply must be a pair: the test set's ground truth and its predictions.")
     if changes and apply is None:
-        raise OptionError(f"Options are given for a test set, but no test set. Give one with {flag('apply')}.")
+        raise OptionError(f"Options are given for a test set, but there is no test set. Give one with {flag('apply')}.")
     validation = load(ground_truth, predictions, options, scoring)
     try:
         return validation, None if apply is None else load(
@@ -194,6 +196,7 @@ def load_with_test(
         fix = {"apply_options": {**(changes or {}), **error.fix}}
         how = either(flags=as_overrides("test", error.fix), keywords=as_arguments(fix))
         message = (
-            f"Test set: {error._text} It gets the validation set's options. To change them for it alone, pass {how}."
+            f"Test set: {error._text} The test set is read with the validation set's options. To change them only for "
+            f"the test set, pass {how}."
         )
         raise type(error)(message, code=error.code, fix=fix) from error

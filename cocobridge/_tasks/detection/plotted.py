@@ -1,4 +1,4 @@
-"""The figures that only charts and pages ask for."""
+"""The values that only charts and pages need."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,9 +33,10 @@ class Waterfalls(NamedTuple):
 
 
 def waterfalls(run: Evaluation, asked: Benchmark | None = None, made_by: str | None = None) -> Waterfalls | None:
-    """Lead to the first known of: what was asked, the run's rules, its maker's, and those that differ most often.
+    """Compute the waterfall from COCO's rules to a framework's, or return None if no framework scores this geometry.
 
-    None if no such rules score this geometry.
+    The framework is the first known of these: the one that was asked for, the one whose rules the run uses, the one
+    that made the run, and Ultralytics, whose metrics differ most often.
     """
     own = run.benchmark if run.benchmark.has_own_keys else None
     chosen = asked or own or benchmark_of(made_by, run.geometry) or benchmark_of(run.predictions.format, run.geometry)
@@ -80,7 +81,7 @@ def score_range(runs: Sequence[Evaluation]) -> tuple[float, float]:
 
 
 def threshold_stops(runs: Sequence[Evaluation]) -> list[float]:
-    """List a slider's positions: even steps, and more where the true positives crowd, as they do near 1 for some."""
+    """List the positions of a slider: even steps, plus extra steps where the scores of true positives are dense."""
     stops = {float(f"{at:.6g}") for at in np.linspace(*score_range(runs), _STEPS + 1)}
     if len(scores := np.concatenate([run.predictions.score[run.verdicts.true] for run in runs])):
         quantiles = np.quantile(scores, np.linspace(0, 1, _STEPS // 2 + 1), method="lower")

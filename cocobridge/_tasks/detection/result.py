@@ -112,7 +112,7 @@ def build_result(
 
 
 def in_own_terms(result: Result, benchmark: Benchmark, curves: Curves) -> Result:
-    """Blank what the benchmark does not compute, and add what it does, under our names and under its own keys."""
+    """Blank the metrics that the benchmark does not compute, and add its own, under our names and under its keys."""
     summary, standard, table = benchmark.summarise(curves), curves.matches.geometry.summary, result._tables["per_class"]
     own, by_class = [each.name for each in benchmark.own_metrics], summary.per_class
     table = table | {name: table[name] * np.nan for name in AVERAGES if not benchmark.computes(name)}
@@ -129,7 +129,7 @@ def in_own_terms(result: Result, benchmark: Benchmark, curves: Curves) -> Result
 
 
 def comparable_by(rules: Rules, geometry: Geometry, gt: GroundTruth | None) -> dict[str, Any]:
-    """Return the keys of the JSON that say, beside the options, which other results this one can be set against."""
+    """Return the keys of the JSON that, with the options, decide which results are comparable with this one."""
     caps = {"max_dets_per_image": rules.max_dets_per_image, "max_dets_per_class": rules.max_dets_per_class}
     return {
         **{name: cap for name, cap in caps.items() if cap},

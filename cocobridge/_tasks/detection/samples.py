@@ -67,7 +67,7 @@ class DetectionSamples(Samples):
         return replace(self, given=self.given._replace(images=self._marked(units)))
 
     def full_result(self, run: Run, required: Collection[str] | None = ()) -> Result:
-        """A gate on the boxes alone would let the masks and keypoints break, so a saved result has their metrics."""
+        """Also score the masks and keypoints, because a gate on the boxes alone would not notice if they broke."""
         assert isinstance(run, Evaluation)
         result, scored, found = self.backend(run) if self.backend else run.result, {}, []
         for iou_type in self._other_outputs(run):
@@ -75,11 +75,11 @@ class DetectionSamples(Samples):
                 scored[iou_type] = load_for_result(self.given.changed({"iou_type": iou_type})).result
             except InputError as error:
                 if required is None or iou_type in required:
-                    context = f"{flag('max_drop')} judges the {SHAPES[iou_type]} too"
-                    raise error._within(context, f"To judge the boxes alone, pass {flag(iou_type='bbox')}.") from error
+                    context = f"{flag('max_drop')} checks the {SHAPES[iou_type]} too"
+                    raise error._within(context, f"To check only the boxes, pass {flag(iou_type='bbox')}.") from error
                 message = (
-                    f"The {SHAPES[iou_type]} beside the boxes are not scored, so no gate can judge them. To score the "
-                    f"boxes alone, pass {flag(iou_type='bbox')}. The cause: {error._text}"
+                    f"The run also has {SHAPES[iou_type]}, but they could not be scored, so no gate can check them. To "
+                    f"score only the boxes, pass {flag(iou_type='bbox')}. The cause: {error._text}"
                 )
                 found.append(Finding("output-unscored", message, error.fix))
         return replace(result, other_outputs=scored, _findings=(*result._findings, *found))
@@ -103,7 +103,7 @@ class DetectionSamples(Samples):
 
 
 def load_for_result(given: Given) -> Evaluation:
-    """Load a run of which only the result is wanted. Shards past a size are then never held all at once."""
+    """Load a run that is needed only for its result. Very large shards are then never all in memory at once."""
     options = given.options
     narrowing = (options.where, options.attributes, options.image_list, options.image_labels)
     plain = all(each is None for each in narrowing) and options.images != "predicted"

@@ -30,10 +30,10 @@ _SAVE_AGAIN = "Those are options of convert: save the run again with them."
 
 @dataclass(frozen=True)
 class SavedResults:
-    """The annotations that runs share are read once."""
+    """Scores saved runs. Annotations that several runs share are read only once."""
 
     given: Mapping[str, Any]
-    """The options that the caller overrules in every run."""
+    """The options that the caller gave, which override those of every run."""
     choices: Choices
     _read: dict[str, GroundTruth] = field(default_factory=dict)
     _shapes: dict[GroundTruth, dict[str, str]] = field(default_factory=dict)
@@ -84,11 +84,14 @@ class SavedResults:
 
     def _change_in(self, gt: GroundTruth, recorded: Mapping[str, Any]) -> str | None:
         if recorded["content"] not in (None, hashes.content_hash(gt)):
-            return "has other images, classes or objects than when the run was saved. Its ids may mean something else."
+            return (
+                "has other images, classes or objects than when the run was saved, so the ids in the results may now "
+                "mean something else."
+            )
         if recorded["shapes"] and gt not in self._shapes:
             self._shapes[gt] = hashes.shape_hashes(gt)
         if redrawn := [name for name, then in recorded["shapes"].items() if self._shapes[gt].get(name, then) != then]:
-            return f"has other {' and '.join(redrawn)} than when the run was saved, in the same boxes."
+            return f"has other {' and '.join(redrawn)} than when the run was saved, although its boxes are the same."
         return None
 
 

@@ -113,7 +113,9 @@ def _fields(runs: Sequence[Evaluation], by: Sequence[str], part: Part) -> list[d
         field = runs[0].field_named(name)
         slices = partition(field, MOST_SLICES if name in by else MOST_VALUES) or []
         if not slices and name in by:
-            raise OptionError(f"{name} has no value, or more than {MOST_SLICES:,}, so it cannot be sliced by.")
+            raise OptionError(
+                f"{name} cannot be used for slicing, because it has no values or more than {MOST_SLICES:,}."
+            )
         if len(slices) < 2 and name not in by:
             continue
         of_runs = (field if run is runs[0] else run.field_named(name) for run in runs)

@@ -13,7 +13,7 @@ from cocobridge._core.slices import PATTERN, Field, field_of, image_field, spelt
 from cocobridge._engine.matching import Matcher
 
 _NEAR_EDGE = 0.01
-"""Of the image's width or height."""
+"""The distance that counts as near the edge, as a fraction of the image's width or height."""
 _ELONGATED = 1.5
 
 
@@ -43,7 +43,7 @@ _IN_PIXELS = ("size", "aspect", "area", "width", "height")
 
 
 def usual_fields(gt: GroundTruth) -> list[str]:
-    """List the built-in properties that are looked at unasked, as far as this ground truth has them."""
+    """List the built-in fields that are sliced automatically, as far as this ground truth has them."""
     usual = ("size", "aspect", "edge", "crowding")
     return [name for name in usual if name not in _IN_PIXELS or not gt.images.in_fractions]
 
@@ -58,7 +58,7 @@ def attribute_names(gt: GroundTruth, *, with_rare: bool = False) -> dict[str, tu
 
 
 def field_named(name: str, matcher: Matcher, sides: Sequence[float]) -> Field:
-    """The data set's own attribute comes before a built-in property of the same name. `sides` part the sizes."""
+    """Look up a field. The data set's attributes take priority over built-in fields. `sides` separate the sizes."""
     gt, detections = matcher.gt, matcher.detections
     # The objects' attributes take far longer to read.
     if name.startswith(PATTERN) or (name != "class" and name in gt.images.attributes):
@@ -79,8 +79,8 @@ def field_named(name: str, matcher: Matcher, sides: Sequence[float]) -> Field:
         return image_field(name, gt.images, gt.source)
     if name in _IN_PIXELS and gt.images.in_fractions:
         raise OptionError(
-            f"The boxes of {gt.source} are fractions of images whose sizes are unknown, so they have no {name}. Pass "
-            f"{flag('image_dir')} with the folder of the images.",
+            f"The boxes of {gt.source} have relative coordinates and the image sizes are unknown, so they have no "
+            f"{name}. Pass {flag('image_dir')} with the folder of the images.",
             fix={"image_dir": ...},
         )
     if name == "size":

@@ -52,11 +52,13 @@ _SETTINGS = (
 @dataclass(frozen=True, kw_only=True)
 class DetectionOptions(ObjectOptions, InputOptions, CommonOptions):
     iou_type: IouType | None = option(
-        "what is compared (default: bbox, or obb if both sides have rotated boxes)", "scoring", choices=IouType
+        "the kind of shape to score (default: bbox, or obb if both inputs have rotated boxes)",
+        "scoring",
+        choices=IouType,
     )
     score_threshold: ScoreThreshold | Literal["recorded"] = option(
-        "lowest score that counts for precision, recall and F1: a number, one per class as in 'cat=0.3,*=0.5', a file "
-        "with the JSON that tune printed, or 'recorded' for that of the run's sidecar",
+        "the lowest score that counts for precision, recall and F1: a number, a number per class as in "
+        "'cat=0.3,*=0.5', the JSON file from tune, or 'recorded' for the threshold in the run's sidecar",
         "scoring",
         default=Scoring.score_threshold,
         per_run=True,
@@ -64,7 +66,7 @@ class DetectionOptions(ObjectOptions, InputOptions, CommonOptions):
         metavar="S",
     )
     iou_threshold: float = option(
-        "lowest overlap that matches, for precision, recall and F1",
+        "the lowest overlap (IoU or OKS) that counts as a match for precision, recall and F1",
         "scoring",
         default=Scoring.iou_threshold,
         not_for=("audit",),
@@ -72,26 +74,27 @@ class DetectionOptions(ObjectOptions, InputOptions, CommonOptions):
         metavar="T",
     )
     max_dets: float | None = option(
-        "cap per image and class, for AP and AR (default: 100, or none if an image has more such objects)",
+        "the most detections per image and class that AP and AR use (default: 100, or no cap if an image has more "
+        "than 100 objects of one class)",
         "scoring",
         not_for=("audit", "convert", "drift"),
         type=int,
         metavar="N",
     )
     iou_thresholds: str | Sequence[float] | None = option(
-        "the IoU thresholds that AP and AR average over, as in 0.25,0.5 (default: 0.5 to 0.95)",
+        "the IoU thresholds over which AP and AR are averaged, such as 0.25,0.5 (default: 0.5 to 0.95)",
         "scoring",
         not_for=(*NOT_SCORING, "tune", "calibrate"),
         metavar="LIST",
     )
     size_limits: str | Sequence[float] | None = option(
-        "the sides in pixels between small, medium and large, as in 16,64 (default: 32,96)",
+        "the side lengths in pixels that separate small, medium and large objects, such as 16,64 (default: 32,96)",
         "scoring",
         not_for=(*NOT_SCORING, "tune", "calibrate"),
         metavar="A,B",
     )
     backend: Literal["native", "faster-coco-eval", "pycocotools"] = option(
-        "what computes AP and AR",
+        "the library that computes AP and AR",
         "scoring",
         default="native",
         choices=Literal["native", "faster-coco-eval", "pycocotools"],
@@ -100,7 +103,7 @@ class DetectionOptions(ObjectOptions, InputOptions, CommonOptions):
 
 
 class Detection(Task):
-    """What only some commands need is imported where it is used, since start-up is a good part of a run."""
+    """The detection task. Code that only some commands need is imported where it is used, to keep start-up fast."""
 
     name = "detect"
     title = "detection"
@@ -151,8 +154,8 @@ class Detection(Task):
         scoring = Scoring(self.scoring.iou_type, max_dets=self.scoring.max_dets)
         if scoring != self.scoring and not is_evaluator(truth if predictions is None else predictions):
             raise OptionError(
-                f"{flag('score_threshold')} and {flag('iou_threshold')} do not bear on a framework's metrics. Leave "
-                f"them out, or leave out {flag('against')} and {flag('reported')}."
+                f"{flag('score_threshold')} and {flag('iou_threshold')} have no effect on a framework's metrics. "
+                f"Leave them out, or leave out {flag('against')} and {flag('reported')}."
             )
 
         def loaded(scoring: Scoring) -> Evaluation:
@@ -167,7 +170,7 @@ class Detection(Task):
         return any(is_path(each) or is_evaluator(each) for each in first)
 
     def shared_truth(self, truth: Any) -> TruthSource:
-        """It is read here, since a fault in it is no run's."""
+        """Read the ground truth now, so that an error in it is not reported as an error of one run."""
         source = TruthSource.of(truth, self.reading)
         with suggesting_task(self.name, source.source):
             source.read(self.reading.iou_type)
@@ -234,7 +237,9 @@ class Detection(Task):
         except InputError as error:
             if (fix := _reading_of(saved)) in ({}, _reading_of(now)):
                 raise
-            raise InputError(f"{error._text} It was read as with {as_arguments(fix)}.", fix=fix) from error
+            raise InputError(
+                f"{error._text} The baseline's files were read as if you had passed {as_arguments(fix)}.", fix=fix
+            ) from error
         return saved
 
 
@@ -254,7 +259,7 @@ def _recorded_threshold(predictions: Any) -> ScoreThreshold:
 
 
 def _reading_of(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options under which no default reads the files otherwise than they were read for a saved result."""
+    """Return the options that make the files be read exactly as they were read for a saved result."""
     kept = (*OF_THE_TRUTH, "percent-scores", "rotated-boxes", "other-benchmark")
     allow = [each["code"] for each in saved["warnings"] if each["code"] in kept]
     if saved["rules"] != "coco" or (cap := saved["max_dets"]) is None:
@@ -270,6 +275,6 @@ def _check_same_slice(name: str, saved: Mapping[str, Any], now: Mapping[str, Any
     before, after = ([row["objects"] for row in each["per_class"]] for each in (saved, now))
     if before != after or saved.get("where_hash", now.get("where_hash")) != now.get("where_hash"):
         raise InputError(
-            f"{name} was made when {' and '.join(saved['where'])} picked other objects, so their attributes have "
-            "changed. Restore them, or save a new baseline."
+            f"{name} was made when {' and '.join(saved['where'])} selected other objects, so the attributes of the "
+            "objects have changed. Restore them, or save a new baseline."
         )

@@ -31,7 +31,7 @@ from cocobridge._tasks.detection.evaluation import Evaluation
 Record = dict[str, Any]
 
 _KEPT = ("id", "image_id", "category_id", "iscrowd")
-"""What a label that is moved does not take from the detection."""
+"""The fields that a moved label keeps, instead of taking them from the detection."""
 
 
 def write_corrected(source: Any, run: Evaluation, suspects: Suspects, path: Path) -> tuple[int, list[Finding]]:
@@ -40,7 +40,8 @@ def write_corrected(source: Any, run: Evaluation, suspects: Suspects, path: Path
         raise OptionError(f"The output is {str(path)!r}, but corrected labels are written as COCO, to a .json file.")
     if run.conditions or run.options.images == "predicted":
         raise OptionError(
-            f"Corrected labels are written whole. Leave out {flag('where')} and {flag(images='predicted')}."
+            f"Corrected labels can be written only for the whole data set. Leave out {flag('where')} and "
+            f"{flag(images='predicted')}."
         )
     original = _coco_source(source, run)
     rotated = next(filter(_is_rotated, original.json.get("annotations", ())), None) if original else None
@@ -69,13 +70,13 @@ def write_corrected(source: Any, run: Evaluation, suspects: Suspects, path: Path
     found = []
     if unmade.any():
         message = (
-            f"{counted(int(unmade.sum()), 'label')} could not be added or moved in {path}, as that takes "
+            f"{counted(int(unmade.sum()), 'label')} could not be added or moved in {path}, because that needs "
             f"{' and '.join(lacking)} from the predictions. Correct them by hand, or audit those shapes with "
             f"{flag('iou_type')}."
         )
         found.append(Finding("not-corrected", message))
     if uncut.any():
-        message = f"{counted(int(uncut.sum()), 'label')} could not be clipped in {path}, as the boxes are rotated."
+        message = f"{counted(int(uncut.sum()), 'label')} could not be clipped in {path}, because the boxes are rotated."
         found.append(Finding("not-corrected", f"{message} Correct them by hand."))
     return len(made.kind), found
 

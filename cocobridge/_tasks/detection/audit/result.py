@@ -29,18 +29,20 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LISTED = 0.01
-"""The least suspicion that is worth a row."""
+"""The lowest suspicion that is listed."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Audit(Tabular):
-    """Labels that are worth a look. A suspicion runs from 0 to 1; it orders them, and is no probability."""
+    """The labels that may be wrong. The suspicion runs from 0 to 1 and orders them, but it is not a probability."""
 
     _SHOWN: ClassVar = ("suspects",)
 
     @property
     def suspects(self) -> "pd.DataFrame":
-        """A row per suspect, the strongest first: `image_id`, `kind`, `suspicion`, `evidence` and `correction`."""
+        """One row per suspect label, highest suspicion first, with its `kind`, `suspicion`, `evidence` and
+        `correction`.
+        """
         return frame(self._tables["suspects"])
 
     def __repr__(self) -> str:
@@ -111,16 +113,20 @@ def _in_words(
 ) -> tuple[str, str]:
     """Return the evidence and the correction."""
     gt, found, names = run.gt, run.predictions, run.gt.classes.names
+    measure = f"an {run.geometry.overlap} of {overlap:.2f}"
     if detection >= 0:
         name, box = names[found.label[detection]], found.boxes_xywh[detection].round(1).tolist()
-        seen = f"The model finds {name} with a score of {found.score[detection]:.2f}"
+        seen = f"The model detects {name} with a score of {found.score[detection]:.2f}"
         return {
-            MISSING: (f"{seen} where no label fits.", f"Add {name} at {box}."),
-            WRONG_CLASS: (f"{seen} on this label, at an overlap of {overlap:.2f}.", f"Rename it {name}."),
-            BADLY_PLACED: (f"{seen} beside this label, at an overlap of {overlap:.2f}.", f"Move it to {box}."),
+            MISSING: (f"{seen} where no label matches.", f"Add {name} at {box}."),
+            WRONG_CLASS: (f"{seen} on this label, with {measure}.", f"Change its class to {name}."),
+            BADLY_PLACED: (f"{seen} beside this label, with {measure}.", f"Move it to {box}."),
         }[kind]
     if kind == REPEATED:
-        return f"It overlaps {names[gt.label[twin]]} ({gt.where(twin)}) by {overlap:.2f}.", "Remove it."
+        return (
+            f"It overlaps a label of {names[gt.label[twin]]} ({gt.where(twin)}) with {measure}.",
+            "Remove it.",
+        )
     if kind == OFF_IMAGE:
         return f"{1 - overlap:.0%} of its box lies outside the image.", "Clip it." if overlap else "Remove it."
     return "Its box has no width or no height.", "Remove it."

@@ -19,7 +19,7 @@ MISSING, WRONG_CLASS, BADLY_PLACED, REPEATED, EMPTY, OFF_IMAGE = range(len(KINDS
 
 
 class Suspects(NamedTuple):
-    """Columns with a row per suspect. A row of -1 is none."""
+    """Columns with one row per suspect label. An index of -1 means that there is no such object or detection."""
 
     kind: Ints
     suspicion: Floats
@@ -39,7 +39,7 @@ class Suspects(NamedTuple):
 
     @staticmethod
     def ranked(parts: "list[Suspects]") -> "Suspects":
-        """Join them, the most suspect first. An object or a detection stands only in its strongest suspect."""
+        """Join the parts, highest suspicion first. An object or a detection keeps only its strongest suspect."""
         joined = Suspects(*map(np.concatenate, zip(*parts, strict=True)))
         rows = np.argsort(-joined.suspicion, kind="stable")
         for column in (joined.object, joined.detection):
@@ -142,14 +142,14 @@ def _trust(run: Evaluation) -> Floats:
 
 
 def _likeness(run: Evaluation, rows: Ints, objects: Ints) -> Floats:
-    """Return the overlap that the two boxes would have on one centre."""
+    """Return the IoU that the two boxes would have if they had the same centre."""
     found, truth = run.predictions.boxes_xywh[rows, 2:], run.gt.boxes_xywh[objects, 2:]
     shared = np.minimum(found, truth).prod(axis=1)
     return np.asarray(shared / np.maximum(found.prod(axis=1) + truth.prod(axis=1) - shared, 1e-9))
 
 
 def _discounted(suspects: Suspects, objects: int) -> Suspects:
-    """A kind of disagreement that is commoner than wrong labels can be is mostly the model's own habit."""
+    """Lower the suspicion of a kind of disagreement that is too common to be label errors, and so is the model's."""
     suspects = Suspects.ranked([suspects])
     suspects = suspects.take(np.flatnonzero(suspects.suspicion > 0))
     expected = max(_WRONG_LABELS * objects, 3)

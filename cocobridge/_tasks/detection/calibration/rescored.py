@@ -94,7 +94,9 @@ def _as_fractions(raw: Predictions, run: Evaluation) -> Floats:
     scores = scores / 100 if run.options.percent_scores or were_divided else scores
     if not (inside := (scores >= 0) & (scores <= 1)).all():
         row = int(inside.argmin())
-        raise InputError(f"{raw.where(row)}: the score {raw.scores[row]:g} is no probability, and cannot be mapped.")
+        raise InputError(
+            f"{raw.where(row)}: the score {raw.scores[row]:g} is not a probability, so it cannot be calibrated."
+        )
     return scores
 
 

@@ -62,30 +62,30 @@ class Outcomes(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Calibration(Tabular):
-    """How far scores are from probabilities. Errors are fractions from 0 to 1, and lower is better."""
+    """The calibration errors of a model's scores. They are fractions from 0 to 1, and lower is better."""
 
     metrics: dict[str, float | None]
-    """D-ECE, LaECE, LaECE_0 and LaACE_0 of the scores as they are."""
+    """The D-ECE, LaECE, LaECE_0 and LaACE_0 of the original scores."""
     calibrated: dict[str, float | None]
-    """The same through the map. If that was fitted on this very set, they flatter it."""
+    """The same errors after calibration. They are optimistic if the map was fitted on this set."""
     test: dict[str, dict[str, float | None]] | None
-    """`metrics` and `calibrated` on the set given as `apply`."""
+    """The `metrics` and `calibrated` errors of the test set that was given as `apply`."""
     _map: ScoreMap
 
     _SHOWN: ClassVar = ("table",)
 
     @property
     def table(self) -> "pd.DataFrame":
-        """A row per set, with its scores as given and then calibrated."""
+        """The errors of each set, with one row for the original scores and one for the calibrated scores."""
         return frame(self._tables["errors"])
 
     @property
     def reliability(self) -> "pd.DataFrame":
-        """For each of those, ten bins of scores: their `detections`, mean `score`, `precision` and mean `iou`."""
+        """Ten score bins for each row of `table`, with their `detections`, mean `score`, `precision` and mean `iou`."""
         return frame(self._tables["reliability"])
 
     def apply(self, scores: ArrayLike) -> Floats:
-        """Return any scores of this model, calibrated."""
+        """Return the calibrated values of any scores from this model."""
         return self._map(np.asarray(scores, dtype=np.float64))
 
     def __repr__(self) -> str:
@@ -103,7 +103,10 @@ def calibrate_run(
     outcomes = {name: _outcomes(each, min_score) for name, each in sets.items()}
     known = outcomes["validation"][0].only_counted()
     if not len(known.score):
-        raise InputError(f"{run.predictions.source} has no detection that counts at a score of {min_score:g} or more.")
+        raise InputError(
+            f"{run.predictions.source} has no detection with a score of {min_score:g} or more that can be used for "
+            "calibration."
+        )
     origin = f"{counted(len(known.score), 'detection')} of {run.predictions.source} on {run.gt.source}"
     score_map = ScoreMap.fit(known.score, known.true, origin) if saved is None else ScoreMap.read(saved)
 
@@ -146,7 +149,7 @@ def save(
     """Write the map; and the predictions with calibrated scores. `inputs` are the two that `run` was loaded from."""
     for path in (Path(each) for each in (output, save_map) if each is not None):
         if path.suffix != ".json":
-            raise OptionError(f"{path} is no .json file. Choose another name.")
+            raise OptionError(f"{path} is not a .json file. Choose another name.")
     if save_map is not None:
         write_text(save_map, as_json(msgspec.to_builtins(calibration._map)))
     if output is not None:
@@ -157,8 +160,9 @@ def _outcomes(run: Evaluation, min_score: float) -> list[Outcomes]:
     scores = run.predictions.score
     if scores.min(initial=0) < 0 or scores.max(initial=1) > 1:
         raise InputError(
-            f"The scores in {run.predictions.source} run from {scores.min():g} to {scores.max():g}, and so are no "
-            f"probabilities. Bring them between 0 and 1; for percentages, pass {flag(percent_scores=True)}."
+            f"The scores in {run.predictions.source} run from {scores.min():g} to {scores.max():g}, so they are not "
+            "probabilities. Scale them to the range from 0 to 1. If they are percentages, pass "
+            f"{flag(percent_scores=True)}."
         )
     return [Outcomes.of(run, min_score, iou_threshold) for iou_threshold in (run.scoring.iou_threshold, 0)]
 
@@ -166,7 +170,8 @@ def _outcomes(run: Evaluation, min_score: float) -> list[Outcomes]:
 def _warnings(run: Evaluation, test: Evaluation | None, fitted_on: int | None) -> Iterator[Finding]:
     if fitted_on is not None and fitted_on < _ENOUGH_DETECTIONS:
         message = (
-            f"Only {counted(fitted_on, 'detection')} count, so chance alone makes the errors large and the map coarse."
+            f"Only {counted(fitted_on, 'detection')} could be used, so chance alone makes the errors large and the map "
+            "coarse."
         )
         yield Finding("few-detections", message)
     if test is not None:

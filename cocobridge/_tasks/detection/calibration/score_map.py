@@ -1,4 +1,4 @@
-"""A rising map from a model's scores to the share of its detections that are right. Saved, it is a stored format."""
+"""An increasing map from a model's scores to the share of its detections that are right. It is a stored format."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ _FEWEST_IN_A_BIN = 20
 
 
 class ScoreMap(msgspec.Struct, frozen=True, kw_only=True):
-    """Straight lines between the points (`scores`, `calibrated`), both of which rise."""
+    """A piecewise linear function through the points (`scores`, `calibrated`). Both lists are increasing."""
 
     calibration_version: int = VERSION
     scores: list[float]
@@ -53,13 +53,15 @@ class ScoreMap(msgspec.Struct, frozen=True, kw_only=True):
             found = msgspec.convert(saved.get("map", saved), ScoreMap)
         except (msgspec.ValidationError, AttributeError) as error:
             raise InputError(
-                f"{source.name} is no map of scores ({error}). Save one with {flag('save_map')}."
+                f"{source.name} is not a calibration map ({error}). Save one with {flag('save_map')}."
             ) from error
         if found.calibration_version > VERSION:
             raise InputError(f"{source.name} was saved by a newer cocobridge. Upgrade to read it.")
         columns = (found.scores, found.calibrated)
         if len(columns[0]) != len(columns[1]) or not all(len(c) > 1 and (np.diff(c) > 0).all() for c in columns):
-            raise InputError(f"{source.name}: 'scores' and 'calibrated' have to rise, and be equally long.")
+            raise InputError(
+                f"{source.name}: 'scores' and 'calibrated' must be increasing, and must have the same length."
+            )
         return found
 
     def __call__(self, scores: Floats) -> Floats:

@@ -1,1 +1,1 @@
-"""Runs set against each other."""
+"""What detection adds to a comparison of runs."""

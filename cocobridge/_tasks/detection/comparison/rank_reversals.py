@@ -35,8 +35,10 @@ def rank_reversals(runs: list[Evaluation]) -> Iterator[dict[str, Any]]:
                 "code": "ranking-differs",
                 "runs": [by_ap.name, by_f1.name],
                 "cause": cause,
-                "message": f"{by_ap.name} has the higher AP ({_against(_ap(by_ap), _ap(by_f1))}), but {by_f1.name} "
-                f"the higher F1 ({_against(_f1(by_f1), _f1(by_ap))}). {reason}",
+                "message": (
+                    f"{by_ap.name} has the higher AP ({_against(_ap(by_ap), _ap(by_f1))}), but {by_f1.name} has the "
+                    f"higher F1 ({_against(_f1(by_f1), _f1(by_ap))}). {reason}"
+                ),
             }
 
 
@@ -44,26 +46,28 @@ def _explain(by_ap: Evaluation, ours: _Steps, by_f1: Evaluation, theirs: _Steps)
     name, other, iou = by_ap.name, by_f1.name, by_ap.result.fixed.iou_threshold
     if ours.best_f1 > theirs.best_f1:
         return "score-threshold", (
-            f"The score threshold suits {other} better: with {name} at its best ({ours.best_threshold}) and "
-            f"{other} at its own ({theirs.best_threshold}), {name} leads on F1 too "
-            f"({_against(ours.best_f1, theirs.best_f1)}). "
-            "Choose each run's threshold with tune, on a validation set."
+            f"The reason is that the score threshold suits {other} better. When each run uses its best threshold "
+            f"({ours.best_threshold} for {name} and {theirs.best_threshold} for {other}), {name} has the higher F1 "
+            f"too ({_against(ours.best_f1, theirs.best_f1)}). Use tune on a validation set to choose a threshold for "
+            "each run."
         )
     if ours.loose_ap <= theirs.loose_ap:
         return "localisation", (
-            f"At IoU >= {iou:g}, where F1 is counted, {name} does not lead on AP either "
-            f"({_against(ours.loose_ap, theirs.loose_ap)}). The two differ in how closely they fit the objects, and "
-            "its lead comes from the other IoU thresholds that AP averages."
+            f"At IoU >= {iou:g}, where F1 is computed, {name} does not have the higher AP either "
+            f"({_against(ours.loose_ap, theirs.loose_ap)}). The runs differ in how closely they fit the objects, and "
+            f"the lead of {name} comes from the other IoU thresholds over which AP is averaged."
         )
     if ours.best_macro_f1 > theirs.best_macro_f1:
         return "classes", (
-            f"AP scores each class apart and counts all equally, while micro F1 pools them. With each class at its "
-            f"best threshold, {name} leads on macro F1 too ({_against(ours.best_macro_f1, theirs.best_macro_f1)})."
+            "AP scores each class separately and weights all classes equally, whereas micro F1 pools them. When each "
+            f"class uses its best threshold, {name} has the higher macro F1 too "
+            f"({_against(ours.best_macro_f1, theirs.best_macro_f1)})."
         )
     return "whole-curve", (
-        f"{other} holds its own at the best thresholds (F1 {_against(theirs.best_f1, ours.best_f1)}). {name} gains "
-        "elsewhere on the precision-recall curve, all of which counts for AP: with low scores that add recall, or "
-        "with fewer false positives among the highest."
+        f"Even when each run uses its best threshold, {other} is at least as good on F1 "
+        f"({_against(theirs.best_f1, ours.best_f1)}). AP counts the whole precision-recall curve, and {name} is "
+        "better on other parts of it. Either its low-scoring detections add recall, or it has fewer false positives "
+        "among its highest scores."
     )
 
 

@@ -1,1 +1,1 @@
-"""Two sets of detections set against each other, without ground truth."""
+"""Compare two sets of detections with each other, without ground truth."""

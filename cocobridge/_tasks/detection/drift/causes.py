@@ -1,4 +1,4 @@
-"""Name the changes that run through a whole set of detections, such as a shift or a cap."""
+"""Find the systematic changes in a set of detections, such as a shift of all boxes or a new detection cap."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,9 +18,9 @@ _FEWEST = 3
 _MOST = 20_000
 """More detections than these add nothing to the evidence."""
 _EXPLAINED = 4
-"""How many times nearer a rule has to bring the old boxes to the new ones."""
+"""How many times closer to the new boxes a rule must bring the old ones."""
 _ROUNDING = 2e-4
-"""Of a box's size. A change below this is not named."""
+"""A change smaller than this fraction of a box's size is not reported."""
 
 
 class _Rule(NamedTuple):
@@ -41,8 +41,8 @@ def causes(sides: Sides, pairs: Partners, counts: tuple[Ints, Ints], geometry: G
         yield found
     elif len(before) >= _FEWEST and len(after) >= _FEWEST and 5 * len(met.old) < min(len(before), len(after)):
         message = (
-            "Hardly any box lies where it did. The two sides may differ in the layout of their boxes, in the frame "
-            "that those are in, or in how they number the images."
+            "Hardly any box is where it was. The two sides may have different box layouts or coordinate systems, or "
+            "may number their images differently."
         )
         yield Cause("unrelated", message)
     for name, more, fewer, alone in zip(("new", "old"), (old, new), (new, old), pairs.alone(old, new), strict=True):
@@ -55,9 +55,10 @@ def causes(sides: Sides, pairs: Partners, counts: tuple[Ints, Ints], geometry: G
         if (differs := (was != now).any(axis=1)).any():
             sizes = ["{1} x {0}".format(*each[differs.argmax()]) for each in (was, now)]
             message = (
-                f"In {counted(differs.sum(), 'pair')}, the mask has another size, such as {sizes[1]} for {sizes[0]}."
+                f"In {counted(differs.sum(), 'pair')}, the new mask has another size, such as {sizes[1]} instead of "
+                f"{sizes[0]}."
             )
-            yield Cause("mask-size", f"{message} Such masks do not overlap.")
+            yield Cause("mask-size", f"{message} Masks of different sizes count as not overlapping.")
         emptied = np.sum((new.masks.rle_areas[pairs.new] == 0) & (old.masks.rle_areas[pairs.old] != 0))
         if 2 * emptied > len(pairs.old):
             yield Cause(
@@ -66,7 +67,7 @@ def causes(sides: Sides, pairs: Partners, counts: tuple[Ints, Ints], geometry: G
 
 
 def _best_of_each_group(sides: Sides, old: Detections, new: Detections) -> tuple[Floats, Floats]:
-    """Boxes that no longer overlap are still known by being the best, or the largest, of their class and image."""
+    """Pair the best or largest box of each class and image, which works even if the boxes no longer overlap."""
     groups, boxes = [], []
     for found in (old, new):
         group = group_of(found, sides.frame)
@@ -110,14 +111,14 @@ def _rules(old: Floats, new: Floats) -> Iterator[_Rule]:
     around = np.hstack([centre - size * factor / 2, size * factor])
     yield _Rule(Cause("scale", f"{scaled}, each around its own centre."), around)
     offset = middle(new_centre - centre * factor)
-    message = f"{scaled}, and shifted by {both(offset, '+.3g')}, as when a letterbox is undone in another way."
+    message = f"{scaled}, and shifted by {both(offset, '+.3g')}. This happens when letterboxing is undone differently."
     yield _Rule(Cause("scale", message), np.hstack([corner * factor + offset, size * factor]))
     grown = np.hstack([corner + middle(new_corner - corner), size + growth])
-    yield _Rule(Cause("size", f"The sides of the new boxes differ by {both(growth, '+.3g')}."), grown)
+    yield _Rule(Cause("size", f"The width and height of the new boxes differ by {both(growth, '+.3g')}."), grown)
     low, high = np.sort(ratios, axis=None)[[ratios.size // 10, -1 - ratios.size // 10]]
     message = (
-        f"The new boxes are scaled by a factor that varies, from about {low:.3g} to {high:.3g}, as when one side is "
-        "still in the network's input or in fractions of the image."
+        f"The new boxes are scaled by a factor that varies, from about {low:.3g} to {high:.3g}. This happens when one "
+        "side is still in the coordinates of the network's input, or in relative coordinates."
     )
     yield _Rule(Cause("scale", message), old * np.tile(ratios, 2))
 
@@ -136,12 +137,15 @@ def _left_out(name: str, sides: Sides, more: Detections, fewer: Detections, alon
     is_over = (had > cap) & fewer.seen
     if is_over.sum() >= 2 and np.mean(has[is_over] == cap) >= 0.9 and np.sum((had - cap)[is_over]) >= len(alone) / 2:
         message = (
-            f"The {name} side stops at a cap of {counted(cap, 'detection')} an image. The other has more in "
+            f"The {name} side stops at a cap of {counted(cap, 'detection')} per image. The other side has more in "
             f"{counted(is_over.sum(), 'image')}, up to {had.max():,}."
         )
         yield Cause("cap", message)
     elif all(sides.has_scores):
         below = np.sum(more.score[alone] < lowest)
         if below >= max(2 * _FEWEST, len(alone) / 2, len(more) / 20):
-            message = f"The {name} side has no score below {lowest:.3g}, where the other has {below:,} detections more."
+            message = (
+                f"The {name} side has no score below {lowest:.3g}, but the other side has {below:,} more detections "
+                "below that score."
+            )
             yield Cause("score-cutoff", message)

@@ -45,7 +45,7 @@ def pair(frame: GroundTruth, old: Detections, new: Detections, geometry: Geometr
 def closest(
     frame: GroundTruth, old: Detections, new: Detections, geometry: Geometry, threshold: float, *, any_class: bool
 ) -> Partners:
-    """The two that overlap most are paired first. Of equal overlaps, that with the nearest scores wins."""
+    """Pair the detections that overlap most first. If overlaps are equal, prefer the pair with the closest scores."""
     floor = threshold - _ROUNDING
     matcher = Matcher(as_objects(_with_extent(old), frame), _with_extent(new), geometry, floor)
     if any_class:

@@ -134,8 +134,8 @@ def _outputs(sides: Sides, options: InputOptions) -> tuple[Geometry, list[Geomet
     for name in one_sided:
         has, lacks = (each.source for each in ((old, new) if held[0][name] else (new, old)))
         message = (
-            f"{has} has {SHAPES[name]} and {lacks} has none, so those are not compared. To compare the boxes alone, "
-            f"pass {flag(iou_type='bbox')}."
+            f"{has} has {SHAPES[name]} and {lacks} has none, so they are not compared. To compare only the boxes, pass "
+            f"{flag(iou_type='bbox')}."
         )
         findings.append(Finding("output-not-judged", message, {"iou_type": "bbox"}))
     sigmas = None
@@ -155,15 +155,15 @@ def _sigmas(
     if count != new_count:
         raise InputError(
             f"{old.source} has {counted(count, 'keypoint')} per record, and {new.source} has {new_count}. To compare "
-            f"the boxes alone, pass {flag(iou_type='bbox')}.",
+            f"only the boxes, pass {flag(iou_type='bbox')}.",
             fix={"iou_type": "bbox"},
         )
     if given is not None and len(given) != count:
         raise InputError(f"There are {len(given)} sigmas for {counted(count, 'keypoint')}. Correct {flag('sigmas')}.")
     if given is None and count != len(COCO_SIGMAS):
         message = (
-            f"The {count} keypoints are not COCO's 17, so each is compared with the mean of COCO's sigmas, "
-            f"{COCO_SIGMAS.mean():.3f}. For others, pass {flag('sigmas')}."
+            f"The {count} keypoints are not COCO's 17, so each is compared using the mean of COCO's sigmas, "
+            f"{COCO_SIGMAS.mean():.3f}. To use other sigmas, pass {flag('sigmas')}."
         )
         findings.append(Finding("sigmas-assumed", message))
         return np.full(count, COCO_SIGMAS.mean())

@@ -82,7 +82,7 @@ def _likelier(as_predictions: InputError, as_labels: InputError, source: Source)
         return as_predictions
     if "image_dir" in as_labels.fix or not _is_among(source, registry.PREDICTIONS):
         return as_labels
-    message = f"{as_predictions._text} Nor can it be read as labels without scores: {as_labels._text}"
+    message = f"{as_predictions._text} It cannot be read as labels without scores either: {as_labels._text}"
     return InputError(message, code=as_predictions.code, fix=as_predictions.fix)
 
 
@@ -170,10 +170,10 @@ def placed(sides: Sequence[Side], gt: GroundTruth | None, threshold: ScoreThresh
     frame, mapped, numbers_are_open = _own_frame(sides) if gt is None else (*_in_frame_of(gt, sides), False)
     if not np.intersect1d(mapped[0].images, mapped[1].images).size:
         theirs = [first_few([repr(key) for key in side.raw.images.values], 3) or "none" for side in sides]
-        advice = "" if gt else f" If one names them and the other numbers them, pass {flag('ground_truth', 'GT')}."
+        advice = "" if gt else f" If one side has file names and the other has ids, pass {flag('ground_truth', 'GT')}."
         raise InputError(
-            f"{sides[0].raw.source} and {sides[1].raw.source} share no image: the first has ({theirs[0]}), and the "
-            f"second ({theirs[1]}). Give two runs on the same images.{advice}",
+            f"{sides[0].raw.source} and {sides[1].raw.source} share no image. The first has ({theirs[0]}), and the "
+            f"second has ({theirs[1]}). Give two runs on the same images.{advice}",
             code="no-common-images",
         )
     both, findings = [], []
@@ -243,8 +243,8 @@ def _image_keys(side: Side, other: Side) -> tuple[Sequence[Key], bool]:
         if count == 1:
             return _image_keys(other, side)
     raise InputError(
-        f"{raw.source} holds the detections of {counted(count, 'image')} without naming them. Pass "
-        f"{flag('image_list')} with as many file names or ids, in the same order.",
+        f"{raw.source} holds the detections of {counted(count, 'image')}, but does not say which images they are. "
+        f"Pass {flag('image_list')} with the same number of file names or ids, in the same order.",
         fix={"image_list": ...},
     )
 
@@ -267,8 +267,8 @@ def _joined_images(sides: Sequence[Side]) -> tuple[Images, list[Ints], str]:
         if len(found) > 1 or taken.intersection(found):
             rivals = first_few([repr(keys[each]) for each in found])
             raise InputError(
-                f"The image {key!r} of {second.raw.source} cannot be told from others: it fits {rivals} of "
-                f"{first.raw.source}. Name the images alike on both sides, or pass {flag('ground_truth', 'GT')}."
+                f"The image {key!r} of {second.raw.source} is ambiguous, because it matches {rivals} of "
+                f"{first.raw.source}. Use the same image names on both sides, or pass {flag('ground_truth', 'GT')}."
             )
         slots.append(found[0] if found else len(entries))
         taken.update(found)
@@ -315,7 +315,8 @@ def _joined_classes(sides: Sequence[Side]) -> tuple[Classes, list[Ints], str]:
     if all(kinds) and kinds[0].isdisjoint(kinds[1]) and not any(maps):
         numbers, words = (side.raw.source for side in (sides if int in kinds[0] else sides[::-1]))
         raise InputError(
-            f"{numbers} numbers its classes, and {words} names them. {PASS_GROUND_TRUTH} or {flag('names', 'FILE')}.",
+            f"{numbers} has class numbers, but {words} has class names. {PASS_GROUND_TRUTH} or "
+            f"{flag('names', 'FILE')}.",
             fix={"names": ...},
         )
     targets = [class_key(str(new)) for each in maps for new in each.values() if new not in (None, "")]

@@ -1,1 +1,1 @@
-"""Score shards that are too large for one process: whoever reads a shard also matches it."""
+"""Score shards that are too large for one process. The worker that reads a shard also matches it."""

@@ -32,7 +32,8 @@ _SAMPLED_ROWS = 1000
 
 class Survey(NamedTuple):
     outline: Predictions
-    """All images and classes, the best rows, which vote on them, and those that messages may need."""
+    """All images and classes, the best rows (which decide how those are mapped), and the rows that messages may need.
+    """
     per_class: Ints
     ends: Ints
     """The images of the first and the last row, as slots."""
@@ -67,7 +68,9 @@ class Matching:
     def process(self, given: Assignment) -> Matched:
         shard, own = read_shard(self.options, given.file), given.images >= 0
         if (len(shard.images.values), len(shard.scores)) != given.survey_size:
-            raise InputError(f"{given.file.name} has changed since it was first read. Score it once it is finished.")
+            raise InputError(
+                f"{given.file.name} has changed since it was first read. Score it after it has been written completely."
+            )
         sent_back = _sendable(on_slots(shard, given.sent_back))
         if not own.any():
             return Matched([], [sent_back], [])

@@ -38,7 +38,7 @@ from cocobridge._tasks.detection.loading import prepared_truth, settled
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Tallied(Evaluation):
-    """It has its result, but of its detections only the best."""
+    """An evaluation that has its result, but holds almost none of its detections."""
 
     tally: Tally
 
@@ -123,7 +123,9 @@ def _inputs(rows: Predictions, gt: GroundTruth, mapped: Mapped, matching: Matchi
 
 
 def _each_code_once(certain: list[Finding], sampled: list[Finding]) -> tuple[Finding, ...]:
-    """What the sample shows is the gravest, but gives way to the same finding on the whole, unless it has a fix."""
+    """Keep one finding per code. One from the whole data replaces one from the sample, unless only the latter has a
+    fix.
+    """
     repaired = {each.code for each in sampled if each.fix and each.outcome == "stop"}
     certain = [each for each in certain if each.fix or each.code not in repaired]
     first: dict[str, Finding] = {}

@@ -1,4 +1,4 @@
-"""What stands in the way of a threshold, or makes it doubtful."""
+"""The checks of `tune`: whether any threshold reaches the goal, and whether the chosen one can be trusted."""
 
 from collections.abc import Iterator, Sequence
 
@@ -26,7 +26,7 @@ def check_reachable(run: Evaluation, goal: Goal, sweeps: list[Sweep]) -> None:
         )
     if any(goal.best(each) is not None for each in usable):
         return
-    fix = "Ask for less, or predict again with a lower score threshold" if goal.min_recall else "Ask for less"
+    fix = "Lower the minimum" + (", or predict again with a lower score threshold" if goal.min_recall else "")
     if len(sweeps) > 1:
         raise InputError(f"No threshold gives {source} {goal.describe_minimums()} in any class. {fix}.")
     score = goal.threshold(usable[0])
@@ -42,8 +42,8 @@ def classes_short_of(goal: Goal, classes: Classes, sweeps: list[Sweep]) -> Itera
     if short and goal.minimums:
         yield Finding(
             "minimum-not-reached",
-            f"No threshold gives {goal.describe_minimums()} in {len(short)} of the classes ({_some(short)}). Each has "
-            "the threshold that comes nearest, or the common one if it has no true positive.",
+            f"No threshold gives {goal.describe_minimums()} in {len(short)} of the classes ({_some(short)}). Each of "
+            "them gets the threshold that comes closest, or the common threshold if it has no true positive.",
         )
 
 
@@ -51,13 +51,13 @@ def at_lowest_score(source: str, pooled: Sweep, threshold: float) -> Iterator[Fi
     if pooled.at(threshold) == pooled.at(-np.inf):
         yield Finding(
             "optimum-at-lowest-score",
-            f"The threshold {threshold!r} is the lowest score that counts in {source}, so a better one may lie below "
-            "what was saved. Predict again with a lower score threshold, such as 0.001.",
+            f"The threshold {threshold!r} keeps every detection in {source}, so a lower threshold might be better. "
+            "Predict again with a lower score threshold, such as 0.001.",
         )
 
 
 def shared_images(validation: GroundTruth, test: GroundTruth) -> Iterator[Finding]:
-    """Only file names tell, since ids may restart in each split."""
+    """Warn about images that are in both sets. Only file names are compared, because ids may restart in each split."""
     named = set(test.images.file_names)
     if shared := [name for name in trained_on(test.images, validation.images) if name in named]:
         yield Finding(
@@ -73,8 +73,8 @@ def classes_not_tuned(validation: GroundTruth, test: GroundTruth) -> Iterator[Fi
     if unknown := [name for name in present if name not in validation.classes.names]:
         yield Finding(
             "classes-not-tuned",
-            f"{test.source} has classes that {validation.source} lacks ({_some(unknown)}), and they get the common "
-            "threshold, '*'. If they are the same classes, spell them alike.",
+            f"{test.source} has classes that {validation.source} does not have ({_some(unknown)}), so they get the "
+            "common threshold, '*'. If they are the same classes, give them the same names.",
         )
 
 

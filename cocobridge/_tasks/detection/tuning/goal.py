@@ -17,12 +17,12 @@ Objective = Literal["f1", "count"]
 
 @dataclass(frozen=True)
 class Goal:
-    """The best F1, or the least MAE of the count, among the thresholds that reach both minimums."""
+    """The best F1 or the lowest counting error, among the thresholds that reach both minimums."""
 
     min_precision: float | None = None
     min_recall: float | None = None
     lrp: bool = False
-    """Each class takes the threshold with its least LRP error instead."""
+    """Whether each class gets the threshold with its lowest LRP error instead."""
     objective: Objective = "f1"
 
     def __post_init__(self) -> None:
@@ -30,9 +30,11 @@ class Goal:
             raise OptionError(f"objective is {self.objective!r}; choose from {', '.join(get_args(Objective))}.")
         if self.lrp and self.objective == "count":
             counting = either(flags="--for count", keywords="objective='count'")
-            raise OptionError(f"{flag(lrp=True)} and {counting} are two goals. Choose one.")
+            raise OptionError(f"{flag(lrp=True)} and {counting} are two different goals. Choose one.")
         if self.lrp and self.minimums:
-            raise OptionError(f"{flag(lrp=True)} is a goal of its own. Leave it out, or leave out the minimums.")
+            raise OptionError(
+                f"{flag(lrp=True)} cannot be combined with a minimum precision or recall. Leave out one or the other."
+            )
         for name, value in self.minimums.items():
             if not 0 <= value <= 1:
                 raise OptionError(f"The minimum {name} is {value}; give a fraction from 0 to 1, such as 0.9.")
@@ -46,7 +48,7 @@ class Goal:
         return sweep.best(min_precision=self.min_precision or 0, min_recall=self.min_recall or 0)
 
     def threshold(self, sweep: Sweep) -> float:
-        """Return the best score or, failing that, the one that falls least short. There must be a true positive."""
+        """Return the best threshold, or the one that comes closest to the minimums. There must be a true positive."""
         shortfall = sum(np.maximum(value - getattr(sweep, name), 0) for name, value in self.minimums.items())
         shortfall = np.where(sweep.tp > 0, shortfall, np.inf)
         merit = sweep.f1 if sweep.mae is None else -sweep.mae
@@ -57,8 +59,8 @@ class Goal:
 
     def __str__(self) -> str:
         if self.lrp:
-            return "least LRP error"
-        best = "least MAE of the count" if self.objective == "count" else "best F1"
+            return "lowest LRP error"
+        best = "lowest counting error (MAE)" if self.objective == "count" else "best F1"
         return f"{best} with {self.describe_minimums()}" if self.minimums else best
 
 

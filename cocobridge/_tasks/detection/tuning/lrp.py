@@ -17,7 +17,7 @@ def optimal_lrp(run: Evaluation) -> tuple[dict[str, float | None], Table]:
     """Return the means over the classes, and by label the parts and the score at which the error is least."""
     iou_threshold = run.scoring.iou_threshold
     if iou_threshold == 1:
-        raise OptionError("LRP is undefined at an IoU threshold of 1. Its usual one is 0.5.")
+        raise OptionError("LRP is undefined at an IoU threshold of 1. Use a lower threshold, such as the usual 0.5.")
     curves = Curves(run.matcher.match(replace(run.rules, iou_thresholds=(iou_threshold,))))
     overall, *by_size = (_by_class(curves, size, iou_threshold) for size in range(len(run.rules.size_ranges)))
     means = dict(zip(PARTS, overall, strict=False))

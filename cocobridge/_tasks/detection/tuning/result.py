@@ -29,18 +29,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Tuning(Tabular):
-    """A score threshold and its evidence. Values are fractions from 0 to 1, and NaN in a DataFrame where undefined."""
+    """A chosen score threshold and the metrics behind it. Rates are fractions from 0 to 1, or NaN where undefined."""
 
     score_threshold: float | dict[str, float]
-    """As every function takes it: one number, or one per class name with "*" for the rest."""
+    """The threshold, in the form that every function accepts: one number, or one per class name with "*" for the rest.
+    """
     score_threshold_origin: str
-    """In words: by what rule and on what data it was chosen."""
+    """A description of how the threshold was chosen, and on which data."""
     validation: OperatingPoint
-    """The set that it was chosen on."""
+    """The metrics of the validation set at the threshold."""
     test: OperatingPoint | None
-    """The set given as `apply`, at the same threshold."""
+    """The metrics of the test set that was given as `apply`, at the same threshold."""
     metrics: dict[str, float | None] | None = None
-    """With `lrp`: oLRP, its three parts, and oLRP by size."""
+    """With `lrp`, the optimal LRP error, its three components, and its value for each object size."""
     _classes: Classes
     _sweep: Sweep
     _class_sweeps: list[Sweep]
@@ -49,32 +50,32 @@ class Tuning(Tabular):
 
     @property
     def counting(self) -> dict[str, dict[str, float | None]]:
-        """`MAE`, `RMSE` and `bias` of the count at the threshold: under "validation", and with `apply` under "test"."""
+        """The `MAE`, `RMSE` and `bias` of the counts at the threshold, for "validation" and any "test" set."""
         return {name: dict(self._values[name]["counting"]) for name in ("validation", "test") if self._values[name]}
 
     @property
     def sweep(self) -> "pd.DataFrame":
-        """A row per distinct score, highest first: the micro counts and rates with that score as the threshold."""
+        """One row per distinct score, highest first, with the micro counts and rates at that score as the threshold."""
         return frame(self._sweep.table())
 
     @property
     def class_sweep(self) -> "pd.DataFrame":
-        """The same for each class, over its own scores."""
+        """The `sweep` of each class, over the scores of that class."""
         return frame(_by_class(self._classes, [each.table() for each in self._class_sweeps]))
 
     @property
     def per_class(self) -> "pd.DataFrame":
-        """A row per class: its threshold, its counts and rates there, and the same on the test set as `test_*`."""
+        """One row per class, with its threshold, counts and rates. Those of the test set are called `test_*`."""
         return frame(self._tables["per_class"])
 
     @property
     def score_bins(self) -> "pd.DataFrame":
-        """TP and FP in ten score bins, highest first, with the recall and precision down to each."""
+        """The TP and FP in ten score bins, highest first, with the cumulative recall and precision down to each bin."""
         return frame(self._tables["score_bins"])
 
     @property
     def class_score_bins(self) -> "pd.DataFrame":
-        """The same for each class."""
+        """The `score_bins` of each class."""
         return frame(self._tables["class_score_bins"])
 
     def __repr__(self) -> str:
@@ -100,8 +101,8 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
         *at_lowest_score(source, pooled, float(thresholds.min())),
     ]
     origin = (
-        f"{goal}{' per class' if per_class else ''} at IoU >= {iou_threshold:g} of {source} "
-        f"on {gt.source} ({counted(len(gt.images), 'image')})"
+        f"{goal}{' per class' if per_class else ''} at IoU >= {iou_threshold:g}, using {source} on {gt.source} "
+        f"({counted(len(gt.images), 'image')})"
     )
     table = {"id": pick(gt.classes.ids), "name": pick(gt.classes.names), "score_threshold": thresholds}
     table |= _count_columns(counts) | tuned.image_counts.errors().per_class | lrp
@@ -167,10 +168,13 @@ def _with_mae(run: Evaluation) -> list[Sweep]:
 
 
 def _class_thresholds(gt: GroundTruth, sweeps: list[Sweep], goal: Goal, by_lrp: Floats | None) -> dict[str, float]:
-    """A class without a true positive offers nothing to choose by, and is left to "*"."""
+    """Choose the threshold of each class. A class without a true positive is left out, and so falls under "*"."""
     name, count = Counter((*gt.classes.own_names, "*")).most_common(1)[0]
     if count > 1:
-        raise InputError(f"{gt.source}: the class name {name!r} is ambiguous in thresholds per class. Rename it.")
+        raise InputError(
+            f"{gt.source}: the class name {name!r} is ambiguous, so it cannot have its own threshold. Rename that "
+            "class."
+        )
     if by_lrp is not None:
         return {name: at for name, at in zip(gt.classes.names, by_lrp.tolist(), strict=True) if not np.isnan(at)}
     return {name: goal.threshold(each) for name, each in zip(gt.classes.names, sweeps, strict=True) if each.tp.any()}
