@@ -51,7 +51,7 @@ def _box(row: dict[str, Any]) -> str:
 def show_audit(saved: dict[str, Any], top: int) -> None:
     suspects = saved["suspects"]
     kinds = ", ".join(f"{kind} {count:,}" for kind, count in Counter(row["kind"] for row in suspects).most_common())
-    title = f"{counted(len(suspects), 'suspect label')} among {counted(saved['objects'], 'label')}"
+    title = f"{counted(len(suspects), 'suspected error')} among {counted(saved['objects'], 'label')}"
     if suspects:
         rows = [
             [

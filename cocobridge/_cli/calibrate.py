@@ -48,10 +48,10 @@ def show_calibration(result: Calibration) -> None:
             for row in saved["reliability"]
             if (row["set"], row["scores"]) == ("validation", "given") and row["detections"]
         ],
-        title="Reliability before calibration (in a calibrated model, precision equals the mean score)",
+        title="Reliability before calibration (precision should equal the mean score)",
     )
     print_line(f"The map was fitted on {saved['map']['origin']}.")
     if result.test is None:
         print_line(
-            "A map looks better than it is on the set that it was fitted on. Check it on a test set with --apply."
+            "A map looks too good on the set that it was fitted on. Test it with --apply."
         )

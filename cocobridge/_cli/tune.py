@@ -75,7 +75,7 @@ def show_tuning(result: Tuning, *, class_bins: bool = False) -> None:
         if any(row["tp"] or row["fp"] for row in rows):
             _show_bins(rows, f"By score: {name}")
     if isinstance(threshold, dict):
-        print_line("To use these thresholds, save the output of --json and pass that file as --score-threshold.")
+        print_line("To use these thresholds, pass the saved --json output as --score-threshold.")
     if result.metrics:
         print_table(["LRP error; 0 is best", ""], list(result.metrics.items()))
 

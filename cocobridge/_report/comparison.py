@@ -42,11 +42,10 @@ def show_comparison(comparison: Comparison) -> None:
     if resamples := saved["bootstrap"]["resamples"]:
         seed = saved["bootstrap"]["seed"]
         print_line(
-            f"The intervals come from {resamples:,} paired bootstrap resamples of the {declared.unit}s, with seed "
-            f"{seed}."
+            f"The intervals come from {resamples:,} paired resamples of the {declared.unit}s (seed {seed})."
         )
         if len({row["name"] for row in saved["per_class"]}) > _CLASSES:
-            print_line("Even between equally good runs, at least 1 class in 20 looks better or worse by chance.")
+            print_line("By chance alone, at least 1 class in 20 will look better or worse.")
     for name in later:
         slices = [row for row in rows_of("slices", name) if row["metric"] in declared.main]
         for by, group in groupby(slices, key=lambda row: row["by"]):

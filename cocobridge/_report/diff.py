@@ -126,7 +126,7 @@ def _show_findings(result: Diff, in_full: bool) -> None:
             _paragraph(f"[{finding['code']}] {finding['message']}")
     if not in_full and (more := [f"{n - _OF_A_KIND} {code}" for code, n in counts.items() if n > _OF_A_KIND]):
         print_line()
-        _paragraph(f"There are more findings of a smaller size, which --per-class shows: {', '.join(more)}.")
+        _paragraph(f"--per-class also shows these smaller findings: {', '.join(more)}.")
     if not counts:
         print_line("mAP and the operating point agree.")
 

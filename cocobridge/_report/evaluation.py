@@ -101,10 +101,8 @@ def _show_own_keys(result: Result, own: dict[str, Any]) -> None:
     if any(key not in result.metrics or result.metrics[key] != value for key, value in rows):
         print_table(["key", "value"], rows, title=f"The metrics under {benchmark.name}'s own names")
     if own.get("pr_confidence") is not None:
-        print_line(
-            f"The framework reports precision and recall at a confidence of {own['pr_confidence']:.3f}, which it does "
-            "not print."
-        )
+        print_line(f"The framework reports precision and recall at a confidence of {own['pr_confidence']:.3f}.")
+        print_line("It does not print that confidence.")
         print_line()
 
 
@@ -134,7 +132,7 @@ def _show_classes(result: Result) -> None:
     columns = _that_fit(result, columns)
     print_records(columns, shown, title=f"Per class{on_the_grid(result)}", decimals=result._metric_set.decimals)
     if hidden := len(listed) - len(shown):
-        or_else = ", or are not scored" if result.framework_metrics else ""
+        or_else = " or are not scored" if result.framework_metrics else ""
         print_line(
             f"Not shown: {hidden} of {len(listed)} classes, which are in neither the ground truth nor the "
             f"predictions{or_else}."

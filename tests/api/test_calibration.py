@@ -97,7 +97,7 @@ def test_a_map_of_the_first_version_opens():
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"calibration_version": 2}, "newer"), ({"calibrated": [1, 0]}, "rise"), ({"scores": None}, "no map")],
+    [({"calibration_version": 2}, "newer"), ({"calibrated": [1, 0]}, "must be increasing"), ({"scores": None}, "not a calibration map")],
 )
 def test_a_faulty_map_is_refused(change, message):
     with pytest.raises(cb.InputError, match=message):
@@ -225,5 +225,5 @@ def test_detections_on_images_without_labels_are_written_too(tmp_path):
 
 
 def test_a_score_that_is_not_scored_has_to_be_a_probability_too(tmp_path):
-    with pytest.raises(cb.InputError, match="record 5: the score -3 is no probability"):
+    with pytest.raises(cb.InputError, match="record 5: the score -3 is not a probability"):
         cb.calibrate(TWO_IMAGES, [*RESULTS, det((0, 0, 9, 9), -3, 99)], map=HALVING, output=tmp_path / "b.json")

@@ -150,3 +150,12 @@ def test_wrong_usage_names_the_value(cli, words, named):
     outcome = cli("evaluate", *FILES, *words)
     assert outcome.code == 2
     assert named in outcome.err
+
+
+def test_the_note_says_what_differs_from_coco():
+    def note(**options):
+        return next(each.message for each in cb.evaluate(*FILES, **options).notes if each.code == "other-grid")
+
+    thresholds, sizes = note(iou_thresholds="0.25,0.5"), note(size_limits="16,64")
+    assert ("IoU thresholds 0.25,0.5" in thresholds, "sizes" in thresholds) == (True, False)
+    assert ("split at 16 and 64 pixels" in sizes, "IoU" in sizes) == (True, False)

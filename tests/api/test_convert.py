@@ -128,7 +128,7 @@ def test_a_full_disk_leaves_the_earlier_pair(cli, files, tmp_path, monkeypatch, 
 
     monkeypatch.setattr(Path, method, full)
     done = cli("convert", *files, "-o", tmp_path / "out.json")
-    assert (done.code, done.err.count("was not written")) == (1, 1)
+    assert (done.code, done.err.count("were not written")) == (1, 1)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
@@ -149,7 +149,7 @@ def test_refused_input_writes_nothing(cli, files, tmp_path):
         (["PRED", "-o", "out.json", "--iou-threshold", "50"], "50"),
         (["-o", "out"], "--to yolo"),
         (["-o", "out.json", "--to", "voc"], "a new folder"),
-        (["-o", "out.json", "--meta", "fold=1"], "needs its predictions"),
+        (["-o", "out.json", "--meta", "fold=1"], "only when you convert predictions"),
         (["-o", "out", "--to", "yolo", "--split", "../x"], "name of a folder"),
     ],
 )

@@ -65,7 +65,7 @@ def test_a_baseline_has_to_be_comparable(tmp_path):
     saved.write_text(cb.evaluate(GT, ALL).to_json())
     with pytest.raises(cb.InputError, match="other settings"):
         cb.evaluate(GT, ALL, baseline=saved, max_drop=0.1, where="size=small")
-    with pytest.raises(cb.OptionError, match="need each other"):
+    with pytest.raises(cb.OptionError, match="must be given together"):
         cb.evaluate(GT, ALL, baseline=saved)
 
 
@@ -143,7 +143,7 @@ def test_a_baseline_is_refused_once_its_condition_picks_other_objects(tmp_path, 
     saved = {key: value for key, value in result((1, 1, 0)).to_dict().items() if has_hash or key != "where_hash"}
     gate = {"baseline": write_json(tmp_path / "baseline.json", saved), "max_drop": 0}
     assert result((1, 1, 0), **gate).passed
-    with pytest.raises(cb.InputError, match="picked other objects"):
+    with pytest.raises(cb.InputError, match="selected other objects"):
         result((0, 1, 1) if has_hash else (1, 0, 0), **gate)
 
 
@@ -153,7 +153,7 @@ def test_an_output_that_cannot_be_scored_is_reported_and_stops_only_a_gate_that_
     saved = cb.evaluate(gt, cropped)
     assert ([each.code for each in saved.warnings], saved.other_outputs) == (["output-unscored"], {})
     assert cb.evaluate(gt, cropped, baseline=write_json(tmp_path / "a.json", saved.to_dict()), max_drop=0).passed
-    with pytest.raises(cb.InputError, match="judges the masks too"):
+    with pytest.raises(cb.InputError, match="checks the masks too"):
         cb.evaluate(gt, cropped, baseline=write_json(tmp_path / "b.json", cb.evaluate(gt, good).to_dict()), max_drop=0)
 
 

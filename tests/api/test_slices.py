@@ -126,15 +126,15 @@ def test_the_interval_of_a_slice_holds_its_figure_and_narrows_with_more_images()
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"by": "tme"}, "nothing called 'tme'.* time"),
+        ({"by": "tme"}, "no field 'tme'.* time"),
         ({"where": "time=nigth"}, "'nigth' as its time.*'night'"),
-        ({"where": "time>3"}, "not numbers"),
+        ({"where": "time>3"}, "only with numbers"),
         ({"where": "area>=1e9"}, "No object"),
         ({"where": "size=small", "backend": "pycocotools"}, "slice of objects"),
-        ({"where": "night"}, "no condition"),
+        ({"where": "night"}, "not a valid condition"),
         ({"where": ["time=day", "time=night"]}, "No image"),
         ({"by": "file_name:("}, "not a regular expression"),
-        ({"by": "file_name:drone"}, "fits no file name"),
+        ({"by": "file_name:drone"}, "matches none of the file names"),
     ],
 )
 def test_a_mistake_is_a_usage_error(options, message):

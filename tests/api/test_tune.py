@@ -151,4 +151,4 @@ def test_bad_options(cli, files, flags):
 def test_test_classes_that_were_never_tuned_are_named():
     test = dataset([obj(A), obj(C, 2)], names=("Cat", "dog", "Bird"))
     found = cb.tune(GT, RESULTS, per_class=True, apply=(test, RESULTS))
-    assert "lacks ('Cat')" in next(each.message for each in found.warnings if each.code == "classes-not-tuned")
+    assert "does not have ('Cat')" in next(each.message for each in found.warnings if each.code == "classes-not-tuned")

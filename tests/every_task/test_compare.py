@@ -50,6 +50,17 @@ def test_no_verdict_rests_on_a_few_images_or_on_no_resamples(task):
     assert (verdicts(100), verdicts(0)) == (["too few images", "same"], ["not tested", "not tested"])
 
 
+def test_the_terminal_names_the_unit_and_prints_counts_as_whole_numbers(cli, tmp_path):
+    each = [samples("track", harm, 6) for harm in (0.05, 0.6)]
+    truth = write_truth("track", tmp_path / "truth", each[0])
+    runs = [write_run("track", tmp_path / name, run, truth) for name, run in zip(("good", "bad"), each, strict=True)]
+    out = cli("compare", truth, *runs, "--task", "track", "--resamples", 100).out
+    before, after = (scored("track", harm, 6).metrics["IDSW"] for harm in (0.05, 0.6))
+    row = next(line for line in out.splitlines() if line.startswith("IDSW")).split()
+    assert row[1:4] == [f"{before:d}", f"{after:d}", f"{after - before:+d}"]
+    assert ("too few sequences" in out, "too few images" in out) == (True, False)
+
+
 @every_task
 def test_runs_are_compared_on_the_images_that_all_cover(task):
     each = samples(task, images=40)

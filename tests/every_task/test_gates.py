@@ -37,10 +37,10 @@ def test_only_a_change_for_the_worse_fails_against_a_baseline(task, tmp_path):
     [
         ({"require": "nothing>=0.5"}, "'nothing'"),
         ({"require": "{}>=0"}, "can never fail"),
-        ({"require": "unicorn:{}>=0.5"}, "no class 'unicorn'"),
-        ({"require": "{}=0.5"}, "is no requirement"),
+        ({"require": "unicorn:{}>=0.5"}, "class 'unicorn', but .* has no such class"),
+        ({"require": "{}=0.5"}, "is not a valid requirement"),
         ({"gate": "{}"}, "nothing can fail"),
-        ({"baseline": "unread.json"}, "need each other"),
+        ({"baseline": "unread.json"}, "must be given together"),
     ],
 )
 def test_a_gate_that_cannot_work_is_refused(task, gate, message):

@@ -73,7 +73,7 @@ def test_an_evaluator_is_sliced_too(task):
 @every_task
 def test_what_cannot_be_sliced_is_named(task):
     assert "attributes-missing" in codes(scored(task, images=12, attributes=weather(task)[:9]))
-    with pytest.raises(cb.OptionError, match=r"nothing called 'tim'.*time"):
+    with pytest.raises(cb.OptionError, match=r"no field 'tim'.*time"):
         scored(task, images=12, attributes=weather(task), by="tim")
     with pytest.raises(cb.OptionError, match=f"No {UNITS[task][:-1]} of"):
         scored(task, images=12, attributes=weather(task), where=["time=night", "file_name=001*"])
