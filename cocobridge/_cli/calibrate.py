@@ -52,6 +52,4 @@ def show_calibration(result: Calibration) -> None:
     )
     print_line(f"The map was fitted on {saved['map']['origin']}.")
     if result.test is None:
-        print_line(
-            "A map looks too good on the set that it was fitted on. Test it with --apply."
-        )
+        print_line("A map looks too good on the set that it was fitted on. Test it with --apply.")

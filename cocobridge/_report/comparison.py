@@ -41,9 +41,7 @@ def show_comparison(comparison: Comparison) -> None:
             print_table(["AP and F1 disagree"], [[finding["message"]]], prose=True)
     if resamples := saved["bootstrap"]["resamples"]:
         seed = saved["bootstrap"]["seed"]
-        print_line(
-            f"The intervals come from {resamples:,} paired resamples of the {declared.unit}s (seed {seed})."
-        )
+        print_line(f"The intervals come from {resamples:,} paired resamples of the {declared.unit}s (seed {seed}).")
         if len({row["name"] for row in saved["per_class"]}) > _CLASSES:
             print_line("By chance alone, at least 1 class in 20 will look better or worse.")
     for name in later:

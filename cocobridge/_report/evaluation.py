@@ -133,10 +133,7 @@ def _show_classes(result: Result) -> None:
     print_records(columns, shown, title=f"Per class{on_the_grid(result)}", decimals=result._metric_set.decimals)
     if hidden := len(listed) - len(shown):
         or_else = " or are not scored" if result.framework_metrics else ""
-        print_line(
-            f"Not shown: {hidden} of {len(listed)} classes, which are in neither the ground truth nor the "
-            f"predictions{or_else}."
-        )
+        print_line(f"Not shown: {hidden} of {len(listed)} classes, which appear in neither input{or_else}.")
         print_line()
 
 

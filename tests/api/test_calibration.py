@@ -97,7 +97,11 @@ def test_a_map_of_the_first_version_opens():
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"calibration_version": 2}, "newer"), ({"calibrated": [1, 0]}, "must be increasing"), ({"scores": None}, "not a calibration map")],
+    [
+        ({"calibration_version": 2}, "newer"),
+        ({"calibrated": [1, 0]}, "must be increasing"),
+        ({"scores": None}, "not a calibration map"),
+    ],
 )
 def test_a_faulty_map_is_refused(change, message):
     with pytest.raises(cb.InputError, match=message):

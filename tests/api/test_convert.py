@@ -174,7 +174,7 @@ def test_voc_keeps_the_order_of_the_classes_and_those_without_objects(tmp_path):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        (("-o", "gt.json", "--class-map", "star="), "is for predictions"),
+        (("-o", "gt.json", "--class-map", "star="), "applies only to predictions"),
         (("-o", ".", "--to", "voc"), "working directory"),
     ],
 )

@@ -136,7 +136,10 @@ def test_a_reordered_copy_is_the_same_ground_truth_and_a_moved_box_is_not(pair, 
 def test_changed_files(pair, tmp_path):
     write_json(pair / "a.json", [det(BOX, 0.7)])
     assert [run["changed"] for run in cb.runs(pair).to_dict()["runs"]] == [["predictions"], []]
-    for gt, said in ((read_json(tmp_path / "gt.json") | {"info": {}}, "but its images, classes and boxes have not"), (dataset([], images=2), "other")):
+    for gt, said in (
+        (read_json(tmp_path / "gt.json") | {"info": {}}, "but its images, classes and boxes have not"),
+        (dataset([], images=2), "other"),
+    ):
         write_json(tmp_path / "gt.json", gt)
         (warning,) = [each for each in cb.runs(pair).warnings if each.code == "ground-truth-changed"]
         assert warning.message.startswith("a, b: ")

@@ -98,7 +98,7 @@ def test_convert_keeps_what_meets_the_conditions(tmp_path):
     done = cb.convert(path, found, output=tmp_path / "runs/day.json", where="time=day")
     assert (read_json(done.output), read_json(done.sidecar)["image_ids"]) == (found[1:], [2])
     assert cb.runs(tmp_path / "runs").results["day"].fixed.micro.recall == 1
-    with pytest.raises(cb.OptionError, match="picks objects"):
+    with pytest.raises(cb.OptionError, match="selects objects"):
         cb.convert(path, found, output=tmp_path / "dogs.json", where="class=dog")
 
 
