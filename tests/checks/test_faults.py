@@ -12,7 +12,7 @@ CASES = sorted(path.parent for kind in KINDS for path in (FIXTURES / kind).glob(
 
 def proposed_flags(error):
     """Take the flags from the last sentence that proposes any, as a user would paste them."""
-    advice = error.partition(" Nothing was scored.")[0].replace("In all, pass", "Pass")
+    advice = error.partition(" Nothing was scored.")[0].replace("To fix all of these, pass", "Pass")
     return shlex.split(advice.rpartition(" Pass ")[2].removesuffix(".")) if " Pass --" in advice else None
 
 

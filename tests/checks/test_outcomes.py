@@ -152,7 +152,9 @@ def test_one_rerun_mends_several_faults(cli, tmp_path, faults):
         cb.evaluate(*files)
     assert cb.evaluate(*files, **stop.value.fix).metrics["AP"] == pytest.approx(expected, abs=1e-9)
     advice = cli("evaluate", *files).err.partition(". Nothing was scored")[0]
-    flags = shlex.split(advice.rpartition("In all, pass " if "In all" in advice else "Pass ")[2])
+    flags = shlex.split(
+        advice.rpartition("To fix all of these, pass " if "To fix all of these" in advice else "Pass ")[2]
+    )
     assert cli("evaluate", *files, *flags, "--json", "--strict").json["metrics"]["AP"] == pytest.approx(expected)
 
 

@@ -245,7 +245,7 @@ def test_a_class_that_does_not_fit_fails(cli, tmp_path):
     (tmp_path / "off.json").write_text(json.dumps(read_json(SHAPES / "detectron2/metrics.json") | {"bbox/AP-star": 40}))
     ran = cli("diff", *FILES, "--reported", tmp_path / "off.json")
     assert ran.code == 5
-    assert "but not AP of star -0.0519*" in ran.out
+    assert "but these do not: AP of star -0.0519*" in ran.out
 
 
 def test_another_framework_and_unknown_classes_are_warned_of(tmp_path):
@@ -278,5 +278,5 @@ def test_figures_that_are_not_compared_are_named():
 
 
 def test_an_operating_point_is_refused_where_it_would_have_no_effect():
-    with pytest.raises(cb.InputError, match="do not bear on"):
+    with pytest.raises(cb.InputError, match="have no effect on"):
         cb.diff(*FILES, against="voc12", iou_threshold=0.75)

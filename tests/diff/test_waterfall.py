@@ -92,7 +92,7 @@ def test_detections_over_the_cap_flip():
 def test_nothing_differs(cli):
     result = cb.diff(*SHAPES, against="libreyolo")
     assert (len(result.waterfall), len(result.flips)) == (0, 0)
-    assert "None of its rules changes" in cli("diff", *SHAPES, "--against", "libreyolo").out
+    assert "None of the differences in these rules changes" in cli("diff", *SHAPES, "--against", "libreyolo").out
 
 
 def test_command_line(cli, tmp_path, monkeypatch):
@@ -113,9 +113,9 @@ def test_command_line(cli, tmp_path, monkeypatch):
     ("words", "message"),
     [
         (["--against", "yolo"], "no rules called"),
-        (["--tolerance", "0.1"], "add --reported"),
-        (["--flips", "flips.csv"], "add --against"),
-        (["--against", "mmdet", "--flips", "a.csv", "--csv", "./a.csv"], "two names"),
+        (["--tolerance", "0.1"], "Add --reported"),
+        (["--flips", "flips.csv"], "Add --against"),
+        (["--against", "mmdet", "--flips", "a.csv", "--csv", "./a.csv"], "different file names"),
         (["--against", "mmdet", "--flips", SHAPES[1]], "would replace input"),
         (["--reported", SHAPES[0], "--tolerance", "nan"], "from 0 to 1"),
     ],

@@ -75,7 +75,7 @@ def test_threads_leave_matplotlibs_settings_alone():
 
 
 def test_live_runs_in_a_list_are_told_to_be_a_dict():
-    with pytest.raises(cb.InputError, match="Give several as a dict by name"):
+    with pytest.raises(cb.InputError, match="Give several runs as a dict by name"):
         cb.report(dataset([obj(BOX)]), [[det(BOX, 0.9)], [det(BOX, 0.8)]], output="report.html")
 
 

@@ -44,7 +44,7 @@ def test_gates_know_which_way_is_worse():
     failed = [each["subject"] for each in scored("semantic", 0.5, **stored["semantic"]).gates if not each["passed"]]
     assert failed == [None, *NAMES[:5]]
     assert [each["subject"] for each in scored("semantic", require="*:IoU>0.1").gates] == NAMES[:5]
-    with pytest.raises(cb.OptionError, match="it is a fraction"):
+    with pytest.raises(cb.OptionError, match="is a fraction"):
         scored("semantic", require="mIoU>=40")
 
 
@@ -138,7 +138,7 @@ def test_only_an_option_that_may_differ_is_advised_for_one_run():
     depth = np.arange(1.0, 17).reshape(4, 4)
     runs = {"floats": [depth], "inverse": [(1000 / depth).astype(np.uint16)]}
     found = cb.compare([depth], runs, task="depth", depth_scale=1000, resamples=0, allow=["depth-inverted"]).warnings
-    advised = {each.code: "For this run alone" in each.message for each in found}
+    advised = {each.code: "To change only this run" in each.message for each in found}
     assert advised == {"depth-scale-unused": False, "depth-inverted": True}
 
 

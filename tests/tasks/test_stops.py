@@ -58,7 +58,7 @@ def test_two_faults_are_named_at_once_though_generators_are_read_once():
     truth, _, faulty = changed("depth", lambda found: 1000 / found)
     stop = stop_of(cb.evaluate, (each for each in truth.values()), iter(faulty.values()), task="depth")
     assert stop.fix == {"inverse": True, "align": "scale-shift"}
-    assert "In all, pass inverse=True, align='scale-shift'" in str(stop)
+    assert "To fix all of these, pass inverse=True, align='scale-shift'" in str(stop)
 
 
 def test_a_refusal_names_the_stop_behind_it():

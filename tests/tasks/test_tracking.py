@@ -146,7 +146,7 @@ def test_rules_for_another_layout_are_refused(tmp_path):
 
 
 def test_val_runs_no_tracker(tmp_path):
-    with pytest.raises(cb.OptionError, match="val runs no model for task='track'"):
+    with pytest.raises(cb.OptionError, match="val cannot run a model for task='track'"):
         cb.val(print, tmp_path, task="track")
 
 
