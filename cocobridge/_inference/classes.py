@@ -1,4 +1,4 @@
-"""Set a model's classes against the ground truth's, before the model runs and as its output is saved."""
+"""Match a model's classes with the ground truth's, both before the model runs and when its output is saved."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from cocobridge._tasks.common.spellings import folded
 
 
 class ModelClasses:
-    """`--names` takes the place of the model's own names, and with `--labels` its classes go by number."""
+    """A model's classes. `--names` replaces the model's own names, and `--labels` matches the classes by number."""
 
     def __init__(
         self, adapter: Adapter, index: ClassIndex, options: Mapping[str, Any], labelled: Collection[int] | None = None
@@ -55,7 +55,7 @@ class ModelClasses:
         except InputError as error:
             if any(map(index.knows, self.names.values())) or "names" in options:
                 raise
-            advice = f"To go by class numbers instead, pass {flag('labels')}."
+            advice = f"To match the classes by number instead, pass {flag('labels')}."
             raise InputError(f"{error._text} {advice}", code=error.code, fix=error.fix) from error
 
     def _labels(self) -> dict[int, int]:
@@ -94,9 +94,10 @@ class RenumberedClasses(ModelClasses):
                 self.check_all()
             if number is None and not (keep_others and not (name and self.go_by_name)):
                 raise InputError(
-                    f"it predicts the class {name or key!r}, which is none of "
-                    f"{first_few(list(self.task.classes.values())) or 'the numbers from 0'}. Pass {flag('class_map')} "
-                    f"to rename or drop it, or {flag('labels')} if the model numbers its classes in another way."
+                    f"it predicts the class {name or key!r}, which is not among the ground truth's classes "
+                    f"({first_few(list(self.task.classes.values())) or 'the numbers from 0'}). Pass "
+                    f"{flag('class_map')} to rename or drop it, or {flag('labels')} if the model numbers its classes "
+                    "in another way."
                 )
         return [key if number is None else number for key, number in zip(keys, numbers, strict=True)]
 

@@ -48,8 +48,10 @@ def locate(data: Any, split: str | None, adapter: Adapter, folder: Path, *, allo
     elif file.suffix.lower() not in YAML_SUFFIXES or not _keys(file).get("download") or _is_there(file, split):
         return data
     elif not adapter.fetches:
-        raise InputNotFoundError(f"The images of {data} are not there, and {adapter.name} downloads none. Fetch them.")
-    print(f"{data} is not here, so {adapter.name} is left to find or download it.", file=sys.stderr)
+        raise InputNotFoundError(
+            f"The images of {data} are missing, and {adapter.name} cannot download them. Download them first."
+        )
+    print(f"{data} was not found, so {adapter.name} will look for it or download it.", file=sys.stderr)
     try:
         copy = _rooted(file, adapter.fetch_data(file, download=False), folder)
     except FileNotFoundError:
@@ -63,15 +65,17 @@ def _by_name(name: str, adapter: Adapter) -> Path:
     if adapter.fetches:
         with suppress(FileNotFoundError):
             return adapter.find_data(name if name.endswith(YAML_SUFFIXES) else f"{name}.yaml")
-    raise InputNotFoundError(f"{name}: no such file or folder, nor a data set that {adapter.name} knows by name.")
+    raise InputNotFoundError(
+        f"{name}: no such file or folder, and {adapter.name} does not know a data set with that name."
+    )
 
 
 def _download(file: Path, adapter: Adapter, allow_scripts: bool) -> Path:
     source = str(_keys(file).get("download") or "").strip()
     if source and not _URL.fullmatch(source) and not allow_scripts:
         raise InputError(
-            f"The images of {file} are not there, and its `download` is a script. Read it, and if you trust it, pass "
-            f"{flag(allow_download_scripts=True)}.",
+            f"The images of {file} are missing, and its `download` is a script. Read the script, and if you trust it, "
+            f"pass {flag(allow_download_scripts=True)}.",
             fix={"allow_download_scripts": True},
         )
     try:
@@ -120,7 +124,7 @@ def with_coco_file(data: Any, options: Mapping[str, Any]) -> tuple[Any, Mapping[
 
 
 def annotations(data: Any, options: InputOptions) -> Any:
-    """A folder's COCO file comes before its YOLO labels. A split that cannot be had is refused before the run."""
+    """Return the annotations to read, preferring a folder's COCO file to its YOLO labels, and check the split."""
     if not is_path(data):
         return data
     path = Path(data)
@@ -128,7 +132,8 @@ def annotations(data: Any, options: InputOptions) -> Any:
         return coco_file(path, options) or child(path, "data.yaml") or data
     if path.suffix.lower() == ".json" and options.split and not is_named_for(path, options.split):
         raise OptionError(
-            f"{data} holds one split, so split={options.split} would change nothing. Give that split's file."
+            f"{data} holds only one split, so split={options.split} would have no effect. Pass the file of that split "
+            "instead."
         )
     return data
 

@@ -40,7 +40,7 @@ class DetectionWork(Work):
     suffix = ".json"
 
     def __init__(self, adapter: Adapter, name: str, data: Any, task: Detection) -> None:
-        """Unless the task has an IoU type, it is that of the model's task if one was asked for, or else its first."""
+        """Set up the run. The default IoU type is that of the task that was asked for, or the model's first output."""
         data, options = with_coco_file(data, task.given)
         self.adapter, self.name, self.given = adapter, name, data
         asked = adapter.options.task
@@ -97,7 +97,7 @@ class DetectionWork(Work):
             run = self._score(self.task, self.gt, raw)
         except InputError as error:
             again = as_arguments({"output": str(path)})
-            how = f"Repeat this with those options and {again}, and the model will not have to run again."
+            how = f"Repeat the command with those options and {again}, and the model will not have to run again."
             if not error.fix.keys() <= {*INPUT_OPTIONS, "rules"}:
                 how = "Those are options of `cocobridge evaluate`, which scores the saved predictions."
             raise error._within(f"The predictions are saved in {path}", how) from error
@@ -135,7 +135,7 @@ class DetectionWork(Work):
         return tuple(name for name, column in shapes.items() if column is not None)
 
     def _score_others(self, outputs: Sequence[IouType], raw: Predictions) -> tuple[list[Result], list[Finding]]:
-        """A ground truth may well have boxes alone."""
+        """Score the model's other outputs, with a warning for each that the ground truth has no labels for."""
         results, found = [], []
         for iou_type in (each for each in outputs if each != self.scoring.geometry_name):
             try:
@@ -143,7 +143,7 @@ class DetectionWork(Work):
                 results.append(self._score(task, annotations(self.given, task.reading), raw).result)
             except InputError as error:
                 message = f"The model's {SHAPES[iou_type]} are saved, but not scored. {error._text}"
-                advice = f"To do without, pass {flag(task='detect')}."
+                advice = f"To predict only boxes, pass {flag(task='detect')}."
                 found.append(Finding("output-unscored", f"{message} {advice}", {"task": "detect"}))
         return results, found
 
@@ -152,8 +152,8 @@ class DetectionWork(Work):
         if not (crowded := np.count_nonzero(np.bincount(self.shown.image[~self.shown.crowd]) > cap)):
             return []
         message = (
-            f"The model gives at most {cap} detections an image, and {counted(int(crowded), 'image')} had more "
-            f"objects than that, which limits recall. Raise {flag('max_det')}, if the model has more to give."
+            f"The model gives at most {cap} detections per image, but {counted(int(crowded), 'image')} had more "
+            f"objects than that, which limits recall. Raise {flag('max_det')} if the model can give more."
         )
         return [Finding("max-det-too-low", message)]
 

@@ -21,7 +21,7 @@ from cocobridge._io.shapes.masks import Rle
 
 
 class Found(msgspec.Struct, array_like=True, gc=False):
-    """The best come first."""
+    """One image's detections, with the highest scores first."""
 
     rule: LabelRule
     names: dict[int, str] = {}
@@ -102,7 +102,7 @@ def _suppress(found: Found, threshold: float) -> Ints:
 
 
 def as_predictions(finished: Mapping[int, Found], images: Images, source: str, adapter: Adapter) -> Predictions:
-    """`finished` goes by index into `images`."""
+    """Join the detections of the `finished` images, whose keys are indexes into `images`."""
     order = sorted(finished)
     slots = np.repeat(np.arange(len(order)), [len(finished[image].scores) for image in order]).astype(np.int64)
     parts = [finished[image] for image in order if finished[image].scores]

@@ -1,4 +1,4 @@
-"""One pass of a model over the images, which can be interrupted and taken up again."""
+"""One pass of a model over the images, which can be interrupted and resumed."""
 
 import time
 from abc import ABC, abstractmethod
@@ -27,7 +27,7 @@ _WORKERS, _IMAGES_AHEAD = 4, 16
 
 
 class Journal:
-    """A line of JSON per image. It is no format to keep: its name holds a hash of the release and of the run."""
+    """A temporary file with a line of JSON per finished image. Its name hashes the release and the run."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -49,29 +49,29 @@ class Journal:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Validation(Result):
-    """A `Result` that knows where its predictions were saved."""
+    """The `Result` of `val`, which also says where the predictions were saved."""
 
     output: Path
     """The saved predictions: a file or a folder."""
     sidecar: Path
-    """What produced them."""
+    """The path of the sidecar, a JSON file that records the model and settings behind the predictions."""
     results: dict[str, Result] = field(default_factory=dict)
-    """In detection: for each of the model's outputs, by IoU type."""
+    """In detection, a `Result` for each of the model's outputs, by IoU type."""
     _evaluation: Evaluation | None = None
 
 
 class Work(ABC):
-    """What differs between the tasks."""
+    """The steps of a run that differ between tasks."""
 
     part: Part
     pictures: Sequence[Picture]
-    """Of the images in the `part`. Everywhere here, an image is its index into these."""
+    """The images in `part`. In this class, an image is always given as its index into these."""
     findings: Sequence[Finding] = ()
     """What was noticed before the model ran."""
     suffix: str
-    """Of the output. Empty for a folder."""
+    """The output's suffix, which is empty for a folder."""
     identity: object = None
-    """Whatever decides the records, beside the model and the images."""
+    """Anything besides the model and the images that affects the records."""
 
     @abstractmethod
     def prepare(self, output: Path, inputs: list[Any], about: dict[str, Any]) -> None:
@@ -82,7 +82,7 @@ class Work(ABC):
         """Turn a model's output into values for the journal. What is too large for that goes into `partial`."""
 
     def check(self, image: int, record: Any) -> None:  # noqa: B027
-        """Refuse now what would be refused after hours."""
+        """Raise now any error that scoring would otherwise raise only after the whole run."""
 
     def keep(self, journal: Journal) -> str:
         """Save what can be used of an interrupted run, and say so."""
@@ -103,7 +103,11 @@ class Job:
         self.inference = 0.0
 
     def run(self, stem: Path, *, recognised: bool) -> Journal:
-        """`stem` names the run. Unless that has `recognised` the weights, a journal must show itself to be theirs."""
+        """Predict the remaining images.
+
+        `stem` names the run. If it does not include a hash of the weights (`recognised`), an earlier journal is resumed
+        only if the model reproduces one of its records.
+        """
         journals = (Journal(Path(f"{stem}{number or ''}.jsonl")) for number in count())
         journal = next(each for each in journals if recognised or not each.finished or self._repeats(each))
         self.resumed = len(journal.finished)
@@ -202,6 +206,6 @@ class Job:
 
     def _progress(self, journal: Journal) -> str:
         return (
-            f"{len(journal.finished):,} of {len(self.work.pictures):,} images are finished and kept: "
-            "run it again to go on from there."
+            f"{len(journal.finished):,} of {len(self.work.pictures):,} images are finished and saved. Run the same "
+            "command again to continue from there."
         )

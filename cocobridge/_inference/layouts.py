@@ -25,7 +25,7 @@ from cocobridge._io.samples.segments import read_segments
 
 
 class Layout:
-    """Without a `suffix`, a run is a folder of files. With both that and a `file_suffix`, it is a file and a folder."""
+    """How a task is saved: as a file (`suffix`), a folder with a file per image (`file_suffix`), or both."""
 
     suffix = ""
     file_suffix = ".png"
@@ -57,7 +57,7 @@ class Layout:
 
 
 class Renumbered(Layout):
-    """What is saved has the truth's class numbers."""
+    """A layout that saves the ground truth's class numbers instead of the model's."""
 
     applies: tuple[str, ...] = ("labels", "class_map")
 
@@ -101,7 +101,7 @@ class Depth(Layout):
     def content(self, output: Any, photo_wh: tuple[int, int]) -> bytes:
         values = read_map(output, "its output").astype(np.float32)
         if values.ndim != 2:
-            raise InputError(f"its output has the shape {values.shape}, and no depth per pixel.")
+            raise InputError(f"its output has the shape {values.shape}, but should have one depth per pixel.")
         np.save(file := io.BytesIO(), values)
         return file.getvalue()
 
@@ -116,7 +116,8 @@ class Restore(Layout):
             white = self.task.given.get("data_range", 1)
             if not np.abs(values).mean() < 2 * white:
                 raise InputError(
-                    f"its output is not an image from 0 to {white:g}. Pass {flag('data_range')} with its white."
+                    f"its output is not an image with values from 0 to {white:g}. Pass {flag('data_range')} with the "
+                    "value of white."
                 )
             values = (values * (255 / white)).round()
         return _png(values.clip(0, 255).astype(np.uint8))
@@ -199,7 +200,7 @@ class Classify(Layout):
     def record(self, output: Any, photo_wh: tuple[int, int]) -> tuple[Any, bytes | None]:
         scores = to_numpy(getattr(output, "logits", output)).squeeze()
         if scores.ndim != 1 or scores.dtype.kind not in "biuf" or not np.isfinite(scores).all():
-            raise InputError(f"its output has the shape {scores.shape}, and is not a finite score for each class.")
+            raise InputError(f"its output must be one finite score for each class (its shape is {scores.shape}).")
         return ",".join(map(str, scores.astype(np.result_type(scores, np.float32)))), None
 
     def write(self, records: dict[str, Any], path: Path) -> None:
@@ -212,7 +213,7 @@ class Classify(Layout):
 
 
 def _told_apart(names: Sequence[str]) -> list[str]:
-    """ImageNet has two classes called "crane"."""
+    """Add the class number to a name that repeats. ImageNet has two classes called "crane"."""
     first: dict[str, int] = {}
     return [name if first.setdefault(name, n) == n else f"{name} ({n})" for n, name in enumerate(names)]
 

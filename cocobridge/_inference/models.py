@@ -54,7 +54,7 @@ def open_model(model: Any, model_type: str | None, config: PathLike | None, opti
         kind = model_type or _type_of_live(model)
     kind = _ALIASES.get(kind, kind)
     if is_path(model) and _RELEASED.fullmatch(str(model)) and not Path(model).exists():
-        print(f"{model} is not a file here, so {kind} is left to find or download it.", file=sys.stderr)
+        print(f"There is no local file {model}, so {kind} will look for it or download it.", file=sys.stderr)
     adapter = _load(kind, model, config, options, by_sahi=model is wrapper or kind not in _ADAPTERS)
     if wrapper is not None and model is not wrapper:
         adapter.renumbered = {int(old): new for old, new in (wrapper.category_remapping or {}).items()}
@@ -70,7 +70,7 @@ def _load(kind: str, model: Any, config: PathLike | None, options: InferenceOpti
         needs = (
             f"{flag('slice')}"
             if isinstance(model, Adapter)
-            else f"The model type {kind!r} is not one of cocobridge's, and"
+            else f"cocobridge does not run the model type {kind!r} itself, so it"
         )
         raise InputError(f'{needs} needs SAHI, which is not installed. In a clone of cocobridge: pip install ".[sahi]"')
     called = model if is_path(model) else "The model"
@@ -84,7 +84,7 @@ def _load(kind: str, model: Any, config: PathLike | None, options: InferenceOpti
     except ImportError as error:
         package, message = _PACKAGES.get(kind, kind), f"{called} needs a package that is missing: {reason(error)}."
         if kind == "detectron2" and not find_spec(package):
-            message += " Install Detectron2 as its own guide says."
+            message += " Install Detectron2 by following its installation guide."
         elif kind != "callable" and package.isidentifier() and not find_spec(package):
             message += f" Install it: pip install {package}"
         raise InputError(message) from error
@@ -130,13 +130,14 @@ def guess_model_type(model: PathLike, config: PathLike | None) -> str:
     if not path.exists() and _RELEASED.fullmatch(str(model)):
         return "ultralytics" if _OF_ULTRALYTICS.fullmatch(name) else "libreyolo"
     raise InputError(
-        f"{model}: its framework cannot be told from its name. Pass {flag('config')} with Detectron2's .yaml or "
-        f"MMDetection's .py, or {flag('model_type')}: {', '.join(_PACKAGES)}, or another of SAHI's."
+        f"{model}: the name does not show which framework the model is from. Pass {flag('config')} with Detectron2's "
+        f".yaml or MMDetection's .py file, or pass {flag('model_type')} with {', '.join(_PACKAGES)} or another type "
+        "that SAHI supports."
     )
 
 
 def _is_of_libreyolo(path: Path) -> bool:
-    """It saves `best.pt` and `best.onnx`, as Ultralytics does, but with the name of the model's family."""
+    """Tell LibreYOLO's `best.pt` and `best.onnx` from those of Ultralytics, by the model family that they name."""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             about = (name for name in archive.namelist() if name.endswith(("/data.pkl", "/libreyolo_metadata.json")))
@@ -153,7 +154,9 @@ def check_found(model: PathLike, config: PathLike | None) -> None:
     if function := _FUNCTION.fullmatch(str(model)):
         named = not function[1].endswith(".py") or is_file(function[1])
     if not named and not os.path.exists(model):  # noqa: PTH110
-        raise InputNotFoundError(f"{model}: no such file or folder, nor a Hugging Face id such as 'owner/name'.")
+        raise InputNotFoundError(
+            f"{model}: no such file or folder, and it is not a Hugging Face id such as 'owner/name'."
+        )
     if config is not None and not is_file(config):
         raise InputNotFoundError(f"{config}: no such file.")
 
@@ -169,7 +172,7 @@ def reason(error: BaseException) -> str:
 
 
 def _is_hub_id(model: PathLike) -> bool:
-    """Of the form 'owner/name', where 'owner' is no folder here and 'name' no file of weights."""
+    """Say whether this is 'owner/name', where 'owner' is not a local folder and 'name' is not a weights file."""
     name = str(model)
     return (
         bool(_HUB_ID.fullmatch(name)) and not name.lower().endswith(_FILE_SUFFIXES) and not Path(name).parent.is_dir()

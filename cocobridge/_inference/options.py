@@ -32,7 +32,7 @@ HIGHEST_USUAL_CONF = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class InferenceOptions:
-    """None leaves the choice to the model, but see `CONF` and `MAX_DET`."""
+    """How to run the model. None means the model's own setting, except that `CONF` and `MAX_DET` are the defaults."""
 
     task: ModelTask | None = None
     conf: float | None = None
@@ -59,17 +59,20 @@ class InferenceOptions:
         for name, least in (("max_det", 1), ("limit", 1), ("slice", 1), ("batch", 1), ("workers", 0)):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Integral) and int(value) >= least):
-                raise OptionError(f"{name} is {value!r}; give a whole number from {least} up.")
+                raise OptionError(f"{name} is {value!r}; give a whole number of at least {least}.")
         for name, choices in (("task", get_args(ModelTask)), ("amp_dtype", get_args(Precision))):
             if (value := getattr(self, name)) is not None and value not in choices:
                 raise OptionError(f"{name} is {value!r}; choose from {', '.join(choices)}.")
         if self.imgsz is not None and not self.sides:
             raise OptionError(f"imgsz is {self.imgsz!r}; give a number of pixels, or height and width as in 480x640.")
         if self.overlap == 1:
-            raise OptionError("overlap is 1, so the slices would never advance. Give less, such as 0.2.")
+            raise OptionError(
+                "overlap is 1, so every slice would be in the same place. Give a smaller value, such as 0.2."
+            )
         if self.slice is None and (self.overlap is not None or self.agnostic):
             raise OptionError(
-                f"overlap and agnostic are for sliced inference. Add the slices' size, as in {flag(slice=512)}."
+                "overlap and agnostic apply only to sliced inference. Add the size of the slices, as in "
+                f"{flag(slice=512)}."
             )
 
     @property
@@ -83,8 +86,8 @@ class InferenceOptions:
         if self.conf is None or self.conf <= HIGHEST_USUAL_CONF:
             return []
         message = (
-            f"conf is {self.conf:g}, a threshold for display. It cuts off the end of the precision-recall curve, "
-            "which lowers mAP. Leave conf at 0.001, and set the threshold for precision, recall and F1 by "
-            f"{flag('score_threshold')}."
+            f"conf is {self.conf:g}, which suits displaying detections but not measuring mAP. It cuts off the end of "
+            "the precision-recall curve, which lowers mAP. Leave conf at 0.001, and set the threshold for precision, "
+            f"recall and F1 with {flag('score_threshold')}."
         )
         return [Finding("display-threshold", message, {"conf": CONF})]

@@ -43,7 +43,7 @@ class OtherTaskWork(Work):
         with suggesting_task(adapter.task, data, None):
             truth = task.read_truth(data)
         if not (names := truth.names):
-            raise InputError(f"{truth.source} names no images, so there is nothing to show the model.")
+            raise InputError(f"{truth.source} does not name its images, so the model cannot be run on them.")
         self.readings = readings_for(adapter, task, truth)
         if options := self.readings[0].options:
             truth = (task := task.changed(options)).read_truth(data)
@@ -81,7 +81,8 @@ class OtherTaskWork(Work):
                 check_target(target, "a sidecar" if target == self.sidecar else "results")
             if earlier.get("task") != self.adapter.task and check_target(target).is_file():
                 raise OptionError(
-                    f"{target} is no run of {self.adapter.task}, and is not replaced. Choose another name."
+                    f"{target} exists and is not a saved {self.adapter.task} run, so it was not replaced. Choose "
+                    "another name."
                 )
 
     def record(self, image: int, output: Any, partial: Path | None) -> Any:
@@ -92,7 +93,7 @@ class OtherTaskWork(Work):
         return record
 
     def finish(self, journal: Journal) -> Validation:
-        """The journal's files stay until the run is scored, so that a wrong option costs no inference."""
+        """Save and score the run. The journal is kept until then, in case an option turns out to be wrong."""
         partial, with_files = journal.path.with_suffix(""), bool(self.layout.file_suffix)
         earlier = [self._file_of(name) for name in self.layout.truth.names or () if with_files]
         for path in [self.output, *earlier] if self.suffix else earlier:  # None may lie beside the new sidecar.
@@ -110,7 +111,7 @@ class OtherTaskWork(Work):
         except InputError as error:
             kept = f"The predictions are kept in {self.output}, with their sidecar {self.sidecar.name}."
             if not error.fix.keys() & {*self.layout.applies, "data_range"}:
-                kept += " Given that as its output, val need not make them again."
+                kept += " Pass that path as the output, and val will not have to predict again."
             raise type(error)(f"{error._text} {kept}", code=error.code, fix=error.fix, stops=error._stops) from error
         shutil.rmtree(partial, ignore_errors=True)
         return Validation(**vars(result), output=self.output, sidecar=self.sidecar)
@@ -126,7 +127,7 @@ class OtherTaskWork(Work):
         return task.changed(self.part.options)
 
     def _score(self, reading: Reading, other: Reading | None = None) -> Result:
-        """If the files show that the first reading is wrong, the `other` is meant."""
+        """Score the run, and use the `other` interpretation if the files contradict the first."""
         task = self._task(reading)
         settings = self._write_sidecar(task)
         try:
@@ -168,7 +169,7 @@ class OtherTaskWork(Work):
 
 
 def _photos(truth: Dataset, data: Any, options: Mapping[str, Any]) -> list[Path]:
-    """Where the truth does not say which photos it is for, they are looked for as those of detection are."""
+    """Find the images. If the ground truth does not say where they are, look where detection would look."""
     assert truth.names
     found: Mapping[str, Path | None] = truth.photos or {}
     given = options.get("image_dir")

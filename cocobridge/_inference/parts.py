@@ -20,7 +20,7 @@ RunT = TypeVar("RunT", bound=Run)
 
 @dataclass(frozen=True)
 class Part:
-    """A condition on objects leaves out no image, since a false detection can be on any."""
+    """The images to run on. A condition on objects skips no image, because a false positive can be on any image."""
 
     chosen: Bools
     """By image of the ground truth."""
@@ -59,7 +59,7 @@ class Part:
 
     def findings(self) -> list[Finding]:
         message = (
-            f"The model ran on {self.chosen.sum():,} of the {counted(len(self.chosen), 'image')}, and the metrics are "
-            f"of those alone. To score the saved predictions with evaluate, pass {flag(images='predicted')}."
+            f"The model ran on {self.chosen.sum():,} of the {counted(len(self.chosen), 'image')}, and the metrics "
+            f"cover only those. To score the saved predictions with evaluate, pass {flag(images='predicted')}."
         )
         return [] if self.is_whole else [Finding("some-images", message)]

@@ -46,7 +46,7 @@ class Picture(NamedTuple):
         if 0 not in self.size_wh and pixels.shape[1::-1] != self.size_wh:
             raise InputError(
                 f"{self.path} is {pixels.shape[1]} x {pixels.shape[0]} pixels, but the ground truth says "
-                f"{self.size_wh[0]} x {self.size_wh[1]}, so no box would fit. Pass {flag('image_dir')} with the "
-                "images that were annotated."
+                f"{self.size_wh[0]} x {self.size_wh[1]}, so the predictions would not line up with the labels. Pass "
+                f"{flag('image_dir')} with the images that were annotated."
             )
         return pixels

@@ -30,8 +30,8 @@ class Place:
     def __post_init__(self) -> None:
         if self.output is not None and (self.project is not None or self.name is not None):
             raise OptionError(
-                f"{flag('output')} names the results, so {flag('project')} and {flag('name')} would change nothing. "
-                "Give one."
+                f"{flag('output')} already says where to save the results, so {flag('project')} and {flag('name')} "
+                "would have no effect. Use one way or the other."
             )
 
     @property
@@ -106,7 +106,7 @@ def model_files(model: Any) -> list[Path]:
 
 
 def run_key(model: Any, config: PathLike | None, adapter: Adapter, pictures: Sequence[Picture], more: object) -> str:
-    """Name all that decides the predictions, so that only the same run is resumed."""
+    """Hash everything that affects the predictions, so that only an identical run is resumed."""
     settings = adapter.settings()
     if not settings["batch_padding"]:
         del settings["batch"]

@@ -14,10 +14,12 @@ from cocobridge._tasks.common.spellings import folded
 
 @dataclass(frozen=True)
 class Reading:
+    """One interpretation of a model's output, as the scoring options that it needs."""
+
     options: Fix = field(default_factory=dict)
     findings: Sequence[Finding] = ()
     refuted_by: str | None = None
-    """The code of the stop or warning which shows that the other reading is meant."""
+    """The code of the stop or warning that shows this interpretation to be wrong."""
 
 
 def readings_for(adapter: Adapter, task: Any, truth: Dataset) -> list[Reading]:
@@ -33,9 +35,9 @@ def readings_for(adapter: Adapter, task: Any, truth: Dataset) -> list[Reading]:
 def _relative_depth() -> Reading:
     options = {"inverse": True, "align": "scale-shift"}
     message = (
-        "The model predicts relative inverse depth, so each map was fitted to its truth, and the metrics are no "
-        f"measure of metric depth. To score the saved maps alike, pass {flag(inverse=True)} "
-        f"{flag(align='scale-shift')}."
+        "The model predicts relative inverse depth, so each map was scaled and shifted to fit its ground truth. The "
+        "metrics therefore do not measure absolute depth. To score the saved maps in the same way, pass "
+        f"{flag(inverse=True)} {flag(align='scale-shift')}."
     )
     return Reading(options, [Finding("relative-depth", message, options)])
 
@@ -47,18 +49,18 @@ def _may_hold_raw_labels(task: Any, truth: Dataset) -> bool:
 
 
 def _reduced_labels(adapter: Adapter, task: Any) -> list[Reading]:
-    """The masks are taken as the processor takes them, unless they turn out to have been saved already reduced."""
+    """Reduce the labels as the processor does, unless the masks turn out to be reduced already."""
     own, classes = {folded(name) for name in (adapter.names or {}).values()}, task.classes
     shared = {number for number, name in classes.items() if folded(name) in own}
     names_class_zero = 0 in classes and (0 not in shared if shared else len(classes) == len(own) + 1)
     options: dict[str, Any] = {"reduce_zero_label": True}
-    advice = f"To score the saved maps alike, pass {flag(reduce_zero_label=True)}"
+    advice = f"To score the saved maps in the same way, pass {flag(reduce_zero_label=True)}"
     if names_class_zero:
         options["names"] = {number - 1: name for number, name in classes.items() if number > 0}
-        advice += f", and {flag('names', 'FILE')} without {classes[0]!r}"
+        advice += f", and {flag('names', 'FILE')} with a list that leaves out {classes[0]!r}"
     message = (
-        "The model's processor has do_reduce_labels, so the masks' 0 is ignored and their classes start at 1. "
-        f"{advice}. To take the masks as they are, pass {flag(reduce_zero_label=False)}."
+        "The model's processor has do_reduce_labels, so the value 0 in the masks is ignored and their classes start at "
+        f"1. {advice}. To use the masks as they are, pass {flag(reduce_zero_label=False)}."
     )
     reduced = Reading(options, [Finding("labels-reduced", message)], "labels-off-by-one")
     return [reduced] if names_class_zero else [reduced, Reading()]

@@ -24,7 +24,7 @@ from cocobridge._tasks import DEFAULT
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """The arguments of `val`, by what they bear on."""
+    """The arguments of `val`, grouped by what they affect."""
 
     model: Any
     model_type: str | None
@@ -42,7 +42,7 @@ class Request:
 
 
 def validate(request: Request) -> Validation:
-    """The frameworks print to stderr, since stdout is for results."""
+    """Run the validation. What the frameworks print is sent to stderr, since stdout is for results."""
     data_sets.check_data(request.data)
     with nullcontext() if request.verbose else redirect_stderr(io.StringIO()), redirect_stdout(sys.stderr):
         return _validate(request)
@@ -87,5 +87,5 @@ def _unused(request: Request, adapter: Adapter) -> list[Finding]:
     given = [name for name in ("conf", "iou", "max_det") if getattr(request.inference, name) is not None]
     if adapter.task in (*OUTPUTS, "points") or not given:
         return []
-    message = f"{', '.join(map(flag, given))} changed nothing, since the task is {adapter.task}."
+    message = f"{', '.join(map(flag, given))} had no effect, because the task is {adapter.task}."
     return [Finding("option-unused", message, dict.fromkeys(given))]

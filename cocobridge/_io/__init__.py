@@ -1,1 +1,1 @@
-"""Files and live objects in, columns out; and the writers that go the other way."""
+"""Read files and Python objects into arrays, and write those arrays back to files."""

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from cocobridge._io.formats.shards import Shards
 
 _INCLUSIVE_CORNERS = (
-    "Corners are taken as written, while BDD100K's own scripts add a pixel to each width and height, and so report a "
-    f"somewhat higher AP. For their metrics, pass {flag(rules='bdd100k')}."
+    "The corners are used as written. BDD100K's own scripts add a pixel to each width and height, so they report a "
+    f"somewhat higher AP. To get their metrics, pass {flag(rules='bdd100k')}."
 )
 
 
@@ -70,8 +70,8 @@ def refuse_other_frames(truths: Sequence[GroundTruth]) -> None:
         gt.images.ids != first.images.ids for gt in truths
     ):
         raise InputError(
-            f"{first.source} has too many empty frames to list, and the runs have detections on different ones of "
-            "them. Number the frames without large gaps, or score each run by itself."
+            f"{first.source} has too many empty frames to list them all, and the runs have detections on different "
+            "empty frames. Number the frames without large gaps, or score each run separately."
         )
 
 
@@ -83,7 +83,7 @@ def resolve(
     unsized = in_pixels and gt.format == "open-images" and gt.images.in_fractions
     if unsized and (predictions.boxes is None or predictions.boxes.max() > 2):  # `convert` saves them for 1 x 1.
         raise needs_images(
-            f"{predictions.source} is in pixels, and {gt.source} in fractions of images whose sizes are unknown."
+            f"{predictions.source} is in pixels, but {gt.source} is in fractions of images whose sizes are unknown."
         )
     images, labels, how, of_mapping = mapped or map_predictions(predictions, gt, options)
     image, label = images[predictions.images.index], labels[predictions.classes.index]
@@ -110,7 +110,10 @@ def describe(gt: GroundTruth, detections: Detections, count: int | None = None) 
     )
     if lowest is None:
         return line
-    return f"{line} No score is below {lowest:.3g}; if a threshold cut the rest off, mAP is lower than the model's."
+    return (
+        f"{line} No score is below {lowest:.3g}. If a confidence threshold removed the lower ones, this mAP is lower "
+        "than the model's real mAP."
+    )
 
 
 def _stated_sizes(predictions: Predictions, images: Ints, count: int) -> Floats | None:
@@ -126,10 +129,10 @@ def unknown_classes(predictions: Predictions, labels: Ints, per_class: Ints) -> 
         return []
     keys = [repr(predictions.classes.values[slot]) for slot in np.flatnonzero(labels == UNKNOWN).tolist()]
     message = (
-        f"{count:,} of the {counted(per_class.sum(), 'detection')} in {predictions.source} are of classes that the "
-        f"ground truth lacks ({first_few(keys)}), and are left out. If classes are numbered another way, pass "
-        f"{flag('labels')} or {flag('names')}; if that is intended, {flag(class_map='*=')}."
+        f"{count:,} of the {counted(per_class.sum(), 'detection')} in {predictions.source} have classes that the "
+        f"ground truth lacks ({first_few(keys)}), so they are left out. If the classes are numbered in another way, "
+        f"pass {flag('labels')} or {flag('names')}. If you meant to leave them out, pass {flag(class_map='*=')}."
     )
     if predictions.format == "dota":
-        message += f" To count them as false, list every class in {flag('names', 'FILE')}."
+        message += f" To count them as false positives, list every class in {flag('names', 'FILE')}."
     return [Finding("unknown-class", message, {"class_map": "*="})]

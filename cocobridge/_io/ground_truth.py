@@ -164,7 +164,7 @@ def _images(raw: Annotations) -> Images:
         if by_id.setdefault(entry.id, entry) != entry:
             raise InvalidValueError(
                 f"{raw.source}: the images {by_id[entry.id].file_name!r} and {entry.file_name!r} share the id "
-                f"{entry.id!r}. Give each image an id of its own."
+                f"{entry.id!r}. Give each image its own id."
             )
     ids, names, widths, heights = zip(*(by_id[key] for key in sorted(by_id, key=id_order)), strict=True)
     sizes = np.array([widths, heights], dtype=np.float64).T.copy()
@@ -184,7 +184,7 @@ def _classes(raw: Annotations) -> Classes:
     if count > 1:
         shared = " and ".join(repr(name) for key, name in entries if key == commonest)
         raise InvalidValueError(
-            f"{raw.source}: the categories {shared} share the id {commonest!r}. Give each an id of its own."
+            f"{raw.source}: the categories {shared} share the id {commonest!r}. Give each category its own id."
         )
     ids, names = zip(*sorted(entries, key=lambda entry: id_order(entry[0])), strict=True)
     labels = {key: label for label, key in enumerate(ids)}
@@ -216,7 +216,7 @@ def _look_up(keys: Keys, ids: Sequence[Key]) -> Ints:
 
 
 def _unlisted(raw: Annotations, keys: Keys, index: Ints, listed: int, what: str) -> list[Finding]:
-    """A list that was cut to make a subset is valid. One whose entries go unused instead is numbered another way."""
+    """Report annotations with unlisted ids. That is fine for a subset, unless listed ids go unused."""
     if not (rows := index < 0).any():
         return []
     row, unknown = int(rows.argmax()), len(np.unique(keys.index[rows]))
@@ -224,12 +224,12 @@ def _unlisted(raw: Annotations, keys: Keys, index: Ints, listed: int, what: str)
     found = f"{raw.where(row)} belongs to {what} {keys.values[keys.index[row]]!r}, which the file does not list."
     if unused >= unknown and (what == "category" or 2 * unused > listed):
         message = (
-            f"{found} {counted(rows.sum(), 'annotation is', 'annotations are')} like that, while {unused:,} of the "
-            f"{listed:,} listed {what} ids are never used. Number the annotations and the list alike."
+            f"{found} This affects {counted(rows.sum(), 'annotation')}, while {unused:,} of the {listed:,} listed "
+            f"{what} ids are never used. Use the same ids in the annotations and in the list."
         )
         return [Finding("mismatched-ids", message)]
     message = (
-        f"{found} The {counted(rows.sum(), 'such annotation is', 'such annotations are')} left out, as pycocotools "
-        f"does. List the {what} to have them scored."
+        f"{found} The {counted(rows.sum(), 'such annotation is', 'such annotations are')} left out, as in pycocotools. "
+        f"To score them, add the {what} to the list."
     )
     return [Finding("unlisted-image" if what == "image" else "unlisted-category", message)]

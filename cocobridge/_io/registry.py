@@ -138,7 +138,8 @@ def find_reader(
             f"{other!r}, not like {what}. If the two are swapped, give the ground truth first."
         )
     raise InputError(
-        f"{source.name} is in no known format of {what}. Name one with {flag(option)}: {', '.join(formats)}.",
+        f"{source.name} is not in any known format of {what}. Name its format with {flag(option)}: "
+        f"{', '.join(formats)}.",
         fix={option: ...},
     )
 
@@ -200,7 +201,7 @@ def refuse_unread(source: Source) -> None:
         else:
             files = [source] if source.name.lower().endswith(known.suffix) else []
         if any(re.search(known.mark, file.head[: 2**13]) for file in files):
-            raise InputError(f"{source.name} is {known.title}, which is not read. {known.advice}") from None
+            raise InputError(f"{source.name} is {known.title}, which cocobridge cannot read. {known.advice}") from None
 
 
 def _is_pickle(source: Source) -> bool:

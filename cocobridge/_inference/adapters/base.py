@@ -18,18 +18,21 @@ from cocobridge._runs.settings import check_settings
 
 
 class Batch(NamedTuple):
-    """An image's output depends on its `frame` alone, and not on the others, so any part of a batch can be run."""
+    """Images that are run together. An image's output depends only on `frame_hw`, so any part of a batch can be run."""
 
     images: list[int]
     frame_hw: tuple[int, int] | None = None
 
 
 class Adapter(ABC):
-    """A subclass loads the model, calls `choose_task`, and leaves in the attributes what the model really uses."""
+    """A framework's model.
+
+    A subclass loads the model, calls `choose_task`, and sets the attributes to the values that the model really uses.
+    """
 
     name: str
     packages: tuple[str, ...] = ()
-    """Those whose versions the sidecar records."""
+    """The packages whose versions the sidecar records."""
     labels: LabelRule = "index"
     """What a class number means where the model has no names."""
     mixes_sizes: bool = False
@@ -37,9 +40,9 @@ class Adapter(ABC):
     tells_task: bool = True
     """False if only the output shows whether there are masks or keypoints."""
     splits_stuff: ClassVar[bool] = False
-    """Whether one class of stuff may come as several segments, which the ground truth has as one."""
+    """Whether the model may split a stuff class into several segments, where the ground truth has one."""
     runs_on_mps: ClassVar[bool] = True
-    """Whether Apple's GPU is taken unasked."""
+    """Whether Apple's GPU is used by default."""
     fetches: ClassVar[bool] = False
     """Whether the framework finds and downloads data sets."""
 
@@ -58,7 +61,10 @@ class Adapter(ABC):
         self.imgsz: tuple[int, ...] = options.sides
         self.batch = options.batch
         self.inverse_depth: tuple[bool, ...] = (False,)
-        """Whether its depth is relative and inverse. Where the model leaves that open: both, the likelier first."""
+        """Whether the depth is relative and inverse.
+
+        If the model does not say, this has both values, the likelier first.
+        """
         self.reduces_labels = False
         """Whether it was trained on masks whose 0 was ignored, and whose other values were lowered by 1."""
         self.inverted_boxes = False
@@ -70,7 +76,7 @@ class Adapter(ABC):
         """`model` is a path, a name, or the framework's own object."""
 
     def meet_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:  # noqa: B027
-        """Learn the ground truth's class names, before any image. A model without classes of its own takes them."""
+        """Receive the ground truth's class names before the first image. A zero-shot model uses them as prompts."""
 
     def prepare(self, pixels: Pixels, path: Path, frame_hw: tuple[int, int] | None) -> Any:
         """Make one image ready for the network. This runs in other threads, ahead of `predict`."""
@@ -96,18 +102,18 @@ class Adapter(ABC):
         raise NotImplementedError
 
     def choose_task(self, own: str, others: Collection[str] = ()) -> None:
-        """`others` are what else the model can be scored on."""
+        """Choose the model's `own` task, or the one that the user asked for if it is among the `others` it can do."""
         asked = self.options.task
         can = dict.fromkeys([own, *others, *(["detect"] if own in OUTPUTS else [])])
         if asked is not None and asked not in can:
             raise OptionError(
-                f"The task is {asked}, but the model is for {' or '.join(can)}. Leave out {flag('task')}."
+                f"The task is {asked}, but the model can only do {' or '.join(can)}. Leave out {flag('task')}."
             )
         self.task = asked or own
         self.outputs = OUTPUTS.get(self.task, ())
 
     def choose_device(self, own: Any = None) -> None:
-        """`own` is where a live model already is. A GPU that is not there gives way to the CPU, with a warning."""
+        """Choose the device, or the CPU if the GPU is missing. `own` is where a model object already is."""
         import torch
 
         gpus, apple = torch.cuda.device_count(), torch.backends.mps.is_available()
@@ -118,13 +124,13 @@ class Adapter(ABC):
         try:
             device = torch.device(asked)
         except RuntimeError:
-            raise OptionError(f"device is {self.options.device!r}; give one, such as cpu, 0 or cuda:0.") from None
+            raise OptionError(f"device is {self.options.device!r}; give a device such as cpu, 0 or cuda:0.") from None
         absent = (device.type == "cuda" and device.index >= gpus) or (device.type == "mps" and not apple)
         self.device = torch.device("cpu") if absent else device
 
     @property
     def added_nms(self) -> float | None:
-        """The threshold of an NMS that the model lacks and `iou` asks for. Its own validation would add none."""
+        """The IoU threshold of the NMS that `iou` adds to a model without one, or None if no NMS is added."""
         return self.options.iou if self.nms_iou is None and not self.as_its_validation else None
 
     @property
@@ -133,7 +139,7 @@ class Adapter(ABC):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Run the network within this. Compiled operators, such as mmcv's, work on the current GPU."""
+        """Set up the context in which the network runs. Compiled operators, such as mmcv's, use the current GPU."""
         import torch
 
         with ExitStack() as stack:
@@ -145,7 +151,7 @@ class Adapter(ABC):
             yield
 
     def settings(self) -> dict[str, Any]:
-        """Return what was used, as the sidecar has it."""
+        """Return the settings that were used, in the form that the sidecar records."""
         used: dict[str, Any] = {"imgsz": max(self.imgsz, default=None), "device": self.device and str(self.device)}
         if self.task in OUTPUTS:
             iou = self.added_nms if self.nms_iou is None else self.nms_iou
@@ -159,7 +165,7 @@ class Adapter(ABC):
         return used
 
     def _as_exported(self, asked: Mapping[str, Any]) -> dict[str, Any]:
-        """Of a setting that is inside the network and one that is applied after it, the stricter counts."""
+        """Combine the thresholds built into an export with those applied afterwards. The stricter one wins."""
         stricter = {"conf": max, "nms_iou": min, "max_det": min}
         return {
             name: inside if inside is None or asked[name] is None else stricter[name](inside, asked[name])
@@ -172,28 +178,35 @@ class Adapter(ABC):
             message = f"The device {self.options.device!r} is not available, so the model ran on the CPU."
             found.append(Finding("device-unavailable", message, {"device": "cpu"}))
         if self.built_in and ((inside := self.built_in["conf"]) is None or inside > max(self.conf, HIGHEST_USUAL_CONF)):
-            conf = "a conf of its own, by default 0.25" if inside is None else f"a conf of {inside:g}"
+            conf = "its own conf (0.25 by default)" if inside is None else f"a conf of {inside:g}"
             message = (
-                f"The model was exported with NMS, which has {conf}. That cuts off the end of the precision-recall "
-                "curve, and lowers mAP. For the mAP of the weights, export them without nms, or with conf=0.001."
+                f"The model was exported with built-in NMS, which has {conf}. That cuts off the end of the "
+                "precision-recall curve and lowers mAP. To measure the full mAP, export the model without nms, or with "
+                "conf=0.001."
             )
             found.append(Finding("display-threshold", message))
         if self.inverted_boxes:
-            message = "The model gave boxes of negative width or height. They were saved as empty, and match nothing."
+            message = (
+                "The model predicted boxes with a negative width or height. They were saved as empty boxes, which "
+                "match nothing."
+            )
             found.append(Finding("inverted-boxes", message))
         if self.options.half and not self.autocasts:
-            message = "half is for a network that val itself runs on a CUDA GPU, so this one ran at its own precision."
+            message = (
+                "half applies only when val itself runs the network on a CUDA GPU, so this model ran at its usual "
+                "precision."
+            )
             found.append(Finding("half-unused", message, {"half": False}))
         return found
 
     def keep_own(self, conf: float, max_det: int) -> None:
-        """Under the framework's own rules, the model's settings take the place of our defaults."""
+        """Use the model's own `conf` and `max_det` as the defaults if the rules are those of its framework."""
         if self.as_its_validation:
             self.conf = conf if self.options.conf is None else self.conf
             self.max_det = self.options.max_det or max_det
 
     def set_thresholds(self, network: Any, *spellings: tuple[str, str, str]) -> None:
-        """Set the score threshold, that of NMS and the cap in each module that has attributes of these names."""
+        """Set the score threshold, NMS threshold and detection limit in each module that has these attributes."""
         for module in network.modules():
             for score, nms, cap in (names for names in spellings if all(hasattr(module, name) for name in names)):
                 self.keep_own(getattr(module, score), getattr(module, cap))

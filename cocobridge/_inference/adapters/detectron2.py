@@ -55,7 +55,7 @@ class Detectron2(Adapter):
             self.labels = "listed"
 
     def meet_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:
-        """Its metadata has COCO's stuff without "-other" and "-merged", which COCO's own files keep."""
+        """Restore the suffixes "-other" and "-merged", which Detectron2's metadata drops from COCO's stuff classes."""
         full = {each["name"] for each in COCO_CATEGORIES} & {*names}
         restored = {name.replace("-other", "").replace("-merged", ""): name for name in full}
         if self.names:
@@ -88,5 +88,5 @@ class Detectron2(Adapter):
         return [unpack(each["instances"].to("cpu")) for each in found]
 
     def _segment(self, segment: dict[str, Any]) -> dict[str, Any]:
-        """Things and stuff are numbered apart, and stuff from 1."""
+        """Put things and stuff into one numbering. Detectron2 numbers them separately, and stuff from 1."""
         return segment | {"category_id": segment["category_id"] + (0 if segment["isthing"] else self.things - 1)}

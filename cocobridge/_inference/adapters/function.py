@@ -26,7 +26,7 @@ class Function(Adapter):
     folder: str | None = None
 
     def load(self, model: Any, config: Any) -> None:
-        """It may have the attributes `task` and `names`. Without a task, its output shows what is scored."""
+        """Load the function and read its `task` and `names`. Without a task, its output decides what is scored."""
         if is_path(model):
             home, _, name = str(model).rpartition(":")
             self.folder = str(Path(home).resolve().parent if home.endswith(".py") else Path.cwd())
@@ -40,7 +40,7 @@ class Function(Adapter):
 
     @contextmanager
     def _importing(self) -> Iterator[None]:
-        """Let it import what lies beside its file, as `python FILE` does, or here, as `python -m MODULE` does."""
+        """Let the function import modules beside its file, or in the working directory if it was given as a module."""
         if self.folder is not None:
             sys.path.insert(0, self.folder)
         try:
@@ -64,12 +64,12 @@ class Function(Adapter):
         except InputError as error:
             raise InputError(
                 f"{error} Return a dict of `boxes` (x1, y1, x2, y2), `scores` and `labels`, or a framework's own "
-                f"result; for another task, pass {flag('task')}."
+                f"result. If the function is for another task, pass {flag('task')}."
             ) from error
 
     def findings(self) -> list[Finding]:
         given = [name for name in ("imgsz", "device") if getattr(self.options, name) is not None]
-        message = f"A callable gets the image alone, so {' and '.join(given)} changed nothing."
+        message = f"A Python function receives only the image, so {' and '.join(given)} had no effect."
         return super().findings() + ([Finding("option-unused", message, dict.fromkeys(given))] if given else [])
 
 

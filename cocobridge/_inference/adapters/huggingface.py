@@ -18,7 +18,7 @@ from cocobridge._inference.pictures import Pixels
 from cocobridge._io.live.per_image import Output
 
 _SEGMENTING = {"panoptic": "panoptic", "segment": "instance", "semantic": "semantic"}
-"""With transformers' word for each."""
+"""The segmentation tasks, with the word that transformers uses for each."""
 _TASKS = {
     "ForObjectDetection": "detect",
     "ForImageClassification": "classify",
@@ -27,10 +27,13 @@ _TASKS = {
     "ForImageSuperResolution": "restore",
     "Segmentation": "panoptic",
 }
-"""By a part of the class's name. The first that fits counts."""
+"""The task for each part of a model's class name. The first match is used."""
 _METRIC_DEPTH = ("glpn", "zoedepth", "depth_pro")
 _INVERSE_DEPTH: dict[str | None, tuple[bool, ...]] = {"metric": (False,), "relative": (True, False)}
-"""By `depth_estimation_type`. "relative" is the default, and so stays when a model is fine-tuned on metres."""
+"""Whether depth is inverse, by `depth_estimation_type`.
+
+"relative" is the default, so a model that was fine-tuned on metres may still have it.
+"""
 
 
 class HuggingFace(Adapter):
@@ -70,12 +73,14 @@ class HuggingFace(Adapter):
             self.max_det = min(self.max_det, queries or self.max_det)
 
     def _choose_task(self, kind: str, name: str) -> None:
-        """Models such as Mask2Former have one class for three tasks. Their published names tell which is meant."""
+        """Choose the task. Models such as Mask2Former use one class for three tasks, so the model's name decides."""
         own = next((task for part, task in _TASKS.items() if part in kind), None)
         can = {task: word for task, word in _SEGMENTING.items() if hasattr(self.processor, _method(task))}
         has_boxes = hasattr(self.processor, _method("detect"))
         if own is None or (own == "detect" and not has_boxes) or (own == "panoptic" and not can):
-            raise InputError(f"{kind} is for none of the tasks that cocobridge runs. Wrap it in a Python function.")
+            raise InputError(
+                f"{kind} is not a model for any task that cocobridge can run. Wrap it in a Python function."
+            )
         if own == "panoptic":
             self.choose_task(next((task for task, word in can.items() if word in name), next(iter(can))), can)
         else:
@@ -132,7 +137,7 @@ class HuggingFace(Adapter):
         return found["predicted_depth"] if self.task == "depth" else found
 
     def _boxes(self, raw: Any, frame: Frame) -> Output:
-        """The processor makes training boxes fractions of the padded input, unless it is told to leave them alone."""
+        """Return the boxes in pixels. By default, the model was trained on fractions of the padded input."""
         size = frame.padded_hw if getattr(self.processor, "do_convert_annotations", True) else frame.image_hw
         if self.prompts and (own := self.prompts.detections(raw, size, self.max_det)):
             return own
@@ -141,7 +146,7 @@ class HuggingFace(Adapter):
         return Output(scores=found["scores"], labels=found["labels"], boxes_xyxy=found["boxes"])
 
     def _masks(self, raw: Any, size_hw: tuple[int, int]) -> Output:
-        """A processor that paints all instances into one map lets the weak ones hide the others, and is not used."""
+        """Return a mask per instance. Post-processing that paints them all into one map would let some hide others."""
         if not self._accepts("return_binary_maps"):
             return _separate_masks(raw, size_hw, self.model.config.num_labels, self.max_det)
         found = self._post(raw, threshold=self.conf, target_sizes=[size_hw], return_binary_maps=True)
@@ -161,7 +166,7 @@ def _method(task: str) -> str:
 
 
 def _separate_masks(raw: Any, size_hw: tuple[int, int], classes: int, most: int) -> Output:
-    """As in Mask2Former's paper: the best pairs of query and class, each score times its mask's mean probability."""
+    """Take the best pairs of query and class, and multiply each score by its mask's mean probability (Mask2Former)."""
     of_detr = "pred_masks" in raw
     logits, masks = (raw.logits, raw.pred_masks) if of_detr else (raw.class_queries_logits, raw.masks_queries_logits)
     chances = logits[0].softmax(dim=1)[:, :-1] if logits.shape[-1] > classes else logits[0].sigmoid()

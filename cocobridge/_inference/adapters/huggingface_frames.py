@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 _MAPS = ("pred_masks", "masks_queries_logits", "predicted_depth", "logits")
-"""The outputs that may lie over the input. A model has one: `logits` are scores of queries where there are masks."""
+"""The outputs that may be maps over the input. The first that a model has is used, since `logits` can be per query."""
 
 
 class Frame(NamedTuple):
@@ -49,7 +49,7 @@ def with_size(processor: Any, asked: tuple[int, ...], task: str) -> tuple[Any, t
 
 
 def _showing_all(processor: Any, task: str) -> Any:
-    """Only a classifier can do with the centre of an image, and EoMT joins only semantic maps from patches."""
+    """Turn off centre cropping except for classifiers, and EoMT's splitting except for semantic segmentation."""
     if task != "classify" and getattr(processor, "do_center_crop", False):
         processor.do_center_crop = False
         if "height" in _sides(processor, "size"):  # The network may take no other size than that of the crop.
@@ -70,7 +70,7 @@ def _set_sides(processor: Any, name: str, sides: Mapping[str, int]) -> None:
 
 
 def frame_of(processor: Any, image: Image.Image, inputs: Mapping[str, Any]) -> Frame:
-    """OWLv2 and ZoeDepth pad before they resize, and their own post-processing undoes that."""
+    """Find where the image lies in the input. OWLv2 and ZoeDepth undo their own padding, so it is not counted here."""
     height, width = filled = inputs["pixel_values"].shape[-2:]
     is_centred = hasattr(processor, "pad_image") and hasattr(processor, "size_divisor")  # As DPT pads.
     if "pixel_mask" in inputs:

@@ -65,7 +65,7 @@ class Sentences(Prompts):
         return {"scores": torch.stack(scores, dim=1), "boxes": torch.stack(boxes, dim=1)}
 
     def detections(self, raw: Any, size_hw: Sequence[float], most: int) -> Output:
-        """`raw` goes by name, and then by query."""
+        """Return the best detections. `raw` is indexed by class name and then by query."""
         scores, best = raw["scores"][0].flatten().topk(min(most, raw["scores"].numel()))
         corners = box_convert(raw["boxes"][0].flatten(0, 1)[best], "cxcywh", "xyxy")
         labels = best // raw["scores"].shape[-1]
@@ -73,14 +73,14 @@ class Sentences(Prompts):
 
 
 def prompts_for(config: Any, tokenizer: Any, true_names: Sequence[str], class_map: Mapping[Any, Any]) -> Prompts:
-    """A name that the class map renames to a true class is asked for in place of that class's own name."""
+    """Build the prompts. If the class map renames a name to a labelled class, that name is used as its prompt."""
     pairs = {str(old): str(new) for old, new in class_map.items() if old != "*" and new not in ("", None)}
     replaced = {name.casefold() for name in pairs.values()}
     names = [name for name in (*pairs, *true_names) if name in pairs or name.casefold() not in replaced]
     if not names or all(map(_NO_NAME.fullmatch, names)):
         raise InputError(
-            "The model looks for classes by their names, and the ground truth has only numbers. Give it names, or "
-            f"say what to look for, as in {flag(class_map='cat=0,dog=1')}.",
+            "The model is prompted with class names, but the ground truth has only numbers. Add names to the ground "
+            f"truth, or say what to look for, as in {flag(class_map='cat=0,dog=1')}.",
             fix={"class_map": ...},
         )
     return (Sentences if hasattr(config, "max_text_len") else Prompts)(config, tokenizer, list(dict.fromkeys(names)))

@@ -1,4 +1,4 @@
-"""LibreYOLO. Boxes and masks take the steps of its validator; all else comes from its `predict`."""
+"""LibreYOLO. Boxes and masks are predicted as its validator does, and all other outputs come from `predict`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -60,7 +60,7 @@ class LibreYolo(Adapter):
             self.nms_iou = self.iou
 
     def _open_validator(self, of_family: Any, usual: Any) -> None:
-        """A family with a validator of its own keeps each image's size. One that takes its best queries has no NMS."""
+        """Set up the validator. A model family with its own validator cannot batch images of different sizes."""
         thresholds = {"conf_thres": self.conf, "iou_thres": self.iou, "max_det": self.max_det}
         config = validation.ValidationConfig(data_dir=".", imgsz=self.size, device=str(self.device), **thresholds)
         self.validator = validator = (of_family or usual)(model=self.model, config=config)

@@ -55,14 +55,17 @@ class MMDetection(Adapter):
         steps[0]["type"] = "mmdet.LoadImageFromNDArray"
         resize = next((step for step in steps if "scale" in step), None)
         if self.imgsz and resize is None:
-            raise OptionError(f"The model's test pipeline has no step with a scale, so leave out {flag('imgsz')}.")
+            raise OptionError(
+                f"The model's test pipeline has no resizing step with a `scale`, so {flag('imgsz')} cannot be "
+                "applied. Leave it out."
+            )
         if resize is not None:
             resize["scale"] = (self.imgsz[-1], self.imgsz[0]) if self.imgsz else resize["scale"]
             self.imgsz = self.imgsz or tuple(np.ravel(resize["scale"]).tolist()[::-1])
         return steps
 
     def _set_thresholds(self, model: Any) -> None:
-        """The heads hold the configuration that counts. That of a proposal network is left alone."""
+        """Set the thresholds in each head's own configuration, except in that of a region proposal network."""
         for name, head in model.named_modules():
             config = getattr(head, "test_cfg", None)
             if not name or "rpn" in name or not isinstance(config, dict):

@@ -39,7 +39,7 @@ class Sahi(Adapter):
         if isinstance(model, Adapter):
             if not {"bbox", "segm", "obb"} & {*model.outputs} or self.options.task in ("pose", "obb"):
                 raise OptionError(
-                    f"{flag('slice')} merges boxes and masks, and the task is {model.task}. Leave it out."
+                    f"{flag('slice')} works only for boxes and masks, but the task is {model.task}. Leave it out."
                 )
             self.inner, self.wrapper = model, _Wrapped(model)
             for name in ("name", "labels", "names", "renumbered", "device", "conf", "max_det", "nms_iou", "imgsz"):
@@ -67,7 +67,7 @@ class Sahi(Adapter):
 
     @property
     def merging(self) -> tuple[str, str, float]:
-        """SAHI's own choice of method, measure and threshold: at a low `conf`, its unions would inflate good boxes."""
+        """The method, metric and threshold for merging slices. At a low `conf`, unions would inflate boxes."""
         return ("NMS", "IOU", 0.5) if self.conf < _LOWEST_CONF_FOR_UNIONS else ("GREEDYNMM", "IOS", 0.5)
 
     @property
@@ -129,22 +129,22 @@ class Sahi(Adapter):
         found = self.inner.findings() if self.inner else super().findings()
         if self.inner is None:
             message = (
-                "Only SAHI knows this model. Thresholds and caps inside it stay as they are, so it may give fewer "
-                "detections than conf and max_det allow."
+                "This model is run through SAHI, which does not change the thresholds and limits inside it. The model "
+                "may therefore give fewer detections than conf and max_det allow."
             )
             found.append(Finding("through-sahi", message))
         if self.redrawn:
             message = (
-                "SAHI keeps masks as polygons, which fills their holes, and replaces each box by its mask's outline "
-                f"in whole pixels. That can cost small objects much of their IoU. With {flag(task='detect')}, slices "
-                "keep the model's own boxes."
+                "SAHI stores masks as polygons, which fills their holes, and replaces each box with the box around its "
+                "mask in whole pixels. That can greatly lower the IoU of small objects. To keep the model's own boxes "
+                f"in sliced inference, pass {flag(task='detect')}."
             )
             found.append(Finding("boxes-from-masks", message))
         return found
 
 
 class _Wrapped(DetectionModel):  # type: ignore[misc]
-    """An adapter, as SAHI's slicing takes a model."""
+    """Wraps an adapter as the kind of model that SAHI's sliced inference expects."""
 
     def __init__(self, adapter: Adapter) -> None:
         self.adapter, self.labels, self.names = adapter, adapter.labels, dict(adapter.names or {})
@@ -153,7 +153,7 @@ class _Wrapped(DetectionModel):  # type: ignore[misc]
         super().__init__(confidence_threshold=adapter.conf, load_at_init=False)
 
     def set_device(self, device: Any = None) -> None:
-        """SAHI's own would hide the GPUs from the whole process."""
+        """Keep the adapter's device. SAHI's own method would hide the GPUs from the whole process."""
         self.device = self.adapter.device
 
     def perform_inference(self, image: Any) -> None:

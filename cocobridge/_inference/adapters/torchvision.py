@@ -80,7 +80,7 @@ class Torchvision(Adapter):
 
 
 def _build(weights: PathLike, config: PathLike | None) -> Any:
-    """The defaults are SAHI's. Only SSDlite needs a pretrained backbone downloaded, since that changes its layers."""
+    """Build the model with SAHI's defaults. Only SSDlite downloads a pretrained backbone, which changes its layers."""
     about = {} if config is None else load_yaml(Source(config))
     with (
         torch.serialization.safe_globals([Namespace]) if hasattr(torch.serialization, "safe_globals") else nullcontext()
@@ -110,7 +110,7 @@ def _build(weights: PathLike, config: PathLike | None) -> Any:
 
 
 def _was_trained_without_eps(name: str, weights: Path) -> bool:
-    """torchvision sets the eps of batch normalisation to 0 as it loads these. Their files are named for their hash."""
+    """Recognise, by their hash, the published weights that torchvision loads with a batch normalisation eps of 0."""
     if name not in _WITHOUT_EPS:
         return False
     checksum = Path(torchvision.models.get_model_weights(name).COCO_V1.url).stem.rpartition("-")[2]

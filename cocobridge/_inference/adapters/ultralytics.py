@@ -75,7 +75,7 @@ class Ultralytics(Adapter):
         self.nms_iou = None if self.stretches or getattr(self.network, "end2end", False) else iou
 
     def batches(self, pictures: Any) -> list[Batch]:
-        """Images go by aspect ratio, each batch into the smallest frame that leaves half a stride to spare."""
+        """Sort the images by aspect ratio, and pad each batch to the smallest frame that has half a stride to spare."""
         if not self.pads:
             return [Batch(batch.images, (self.imgsz[0], self.imgsz[-1])) for batch in super().batches(pictures)]
         by_path = np.array(sorted(range(len(pictures)), key=lambda image: str(pictures[image].path)), dtype=int)
@@ -122,7 +122,7 @@ class Ultralytics(Adapter):
             return [self._on_image(*each) for each in zip(found, prepared, strict=True)]
 
     def _on_image(self, found: dict[str, Any], image: _Framed) -> Output:
-        """Its validation saves boxes clipped to the image, but scores them whole."""
+        """Map detections back onto the image. Ultralytics' validator clips boxes when saving, but not when scoring."""
         fit = {"ori_shape": image.original_hw, "imgsz": image.pixels.shape[1:], "ratio_pad": image[2:]}
         found = {key: each if key == "masks" else each.cpu() for key, each in found.items()}
         boxes, found["cls"] = found["bboxes"], found["cls"].long()

@@ -26,13 +26,15 @@ def with_attributes(gt: GroundTruth, given: Any) -> GroundTruth:
     """Add the table's columns to the attributes of the images, in place of any of the same name."""
     table = Table.of(Source(given), _IMAGE_COLUMNS)
     if (key := table.find(_IMAGE_COLUMNS)) is None:
-        raise InputError(f"{table.place} has no column that names the images. Call one file_name or image_id.")
+        raise InputError(f"{table.place} has no column that names the images. Name that column file_name or image_id.")
     cells = table.read(table.named, image=key).cells
     names = [text_of(_value(cell)) for cell in cells[key]]
     images = _images_of(names, gt, ids_first=plain(table.header[key]) in _BY_ID)
     counts = Counter(images)
     if repeated := list(dict.fromkeys(repr(n) for n, i in zip(names, images, strict=True) if i >= 0 and counts[i] > 1)):
-        raise InputError(f"{table.source} has several rows for {first_few_and_count(repeated)}. Keep one an image.")
+        raise InputError(
+            f"{table.source} has several rows for {first_few_and_count(repeated)}. Keep one row per image."
+        )
 
     records: list[Any] = [{} for _ in gt.images.ids]
     columns = {table.header[at]: cells[at] for at in table.named if table.header[at] != table.header[key]}
@@ -43,13 +45,14 @@ def with_attributes(gt: GroundTruth, given: Any) -> GroundTruth:
     unmatched = [repr(name) for name, image in zip(names, images, strict=True) if image < 0]
     if len(lacking) == len(records):
         raise InputError(
-            f"{table.source} names no image of {gt.source}, such as {lacking[0]}, but {first_few_and_count(unmatched)}."
+            f"{table.source} names no image of {gt.source}. The ground truth has images such as {lacking[0]}, but the "
+            f"table has {first_few_and_count(unmatched)}."
         )
     found = []
     if lacking:
         finding = f"{table.source} has no row for {counted(len(lacking), 'image')}: {first_few_and_count(lacking)}."
-        others = f" Rows that fit no single image: {first_few_and_count(unmatched)}." if unmatched else ""
-        found.append(Finding("attributes-missing", f"{finding} They are in the slice (none).{others}"))
+        others = f" These rows do not match exactly one image: {first_few_and_count(unmatched)}." if unmatched else ""
+        found.append(Finding("attributes-missing", f"{finding} Those images are in the slice (none).{others}"))
     joined = Attributes(partial(_joined, gt.images.attributes, records))
     return replace(gt, images=replace(gt.images, attributes=joined), findings=(*gt.findings, *found))
 
@@ -59,7 +62,7 @@ def _joined(own: Attributes, records: list[Any]) -> dict[str, Any]:
 
 
 def _value(cell: Any) -> Any:
-    """Take a blank cell or a spreadsheet's error for no value, and a number with a decimal comma for that number."""
+    """Read a blank cell or a spreadsheet error as None, and accept decimal commas in numbers."""
     if not isinstance(cell, str):
         return None if cell is None or str(cell) in ("nan", "<NA>", "NaT") else cell
     text = "" if _NO_VALUE.fullmatch(cell.strip()) else cell.strip()
@@ -67,7 +70,7 @@ def _value(cell: Any) -> Any:
 
 
 def _images_of(names: list[str], gt: GroundTruth, *, ids_first: bool) -> list[int]:
-    """Return each row's image, or -1. A table may cover other splits too, so the way that finds more is taken."""
+    """Return each row's image, or -1. Rows are matched by id or by name, whichever finds more images."""
     ids, files = index_by_id(gt.images.ids), NameIndex(gt.images.file_names)
     by_id = [ids.get(name, -1) for name in names]
     by_name = [found[0] if len(found := files.candidates(name)) == 1 else -1 for name in names]

@@ -51,7 +51,7 @@ def images_of_files(lines: Lines, folder: PathLike | None, like: str = "") -> di
 
 
 def class_fields(names: Keys, given: Mapping[int, str] | None, where: Where) -> dict[str, Any]:
-    """Take classes written as text for numbers if all are whole numbers, unless --names has them all as names."""
+    """Read the classes as numbers if they are all integers, unless --names lists them all as names."""
     numbers = as_numbers(names)
     whole = [key for key in numbers.values if isinstance(key, int)]
     if whole and len(whole) == len(numbers.values) and not (given and set(names.values) <= set(given.values())):
@@ -99,7 +99,8 @@ def numbered_class_fields(numbers: Sequence[int], names: Mapping[int, str] | Non
     highest = max(names or numbers, default=-1)
     if highest >= limits.CLASSES:
         raise InputError(
-            f"The class names go up to number {highest}, past the limit of {limits.CLASSES:,}. Count from 0."
+            f"The class names go up to number {highest}, which is above the limit of {limits.CLASSES:,}. Number the "
+            "classes from 0."
         )
     listed = set(names or numbers)
     if highest - len(listed) >= _UNUSED_CLASSES:

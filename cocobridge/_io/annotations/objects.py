@@ -136,8 +136,8 @@ class AnnotationsBuilder:
         if self._is_labelled:
             name = next(entry.file_name for image, entry, _ in self._images.values() if image == self._image)
             raise InputError(
-                f"{first} and {place} are in two records of the image {name!r}, so its objects might count twice. "
-                "Keep one record; or, if they are different images, give each a name of its own."
+                f"{first} and {place} are in two records of the image {name!r}, so its objects might count twice. Keep "
+                "one record. If they are different images, give each its own name."
             )
         self._objects.append(_Object(self._image, place, label, shape, attributes, crowd, difficult))
 
@@ -219,8 +219,8 @@ def refuse_scores(scores: Floats, where: Where, options: InputOptions, name: str
     if scored.any() and options.gt_format is None:
         row = int(scored.argmax())
         raise InputError(
-            f"{where(row)} has the score {scores[row]:g}, like a detection, where ground truth is expected. Give the "
-            f"ground truth first; or, if this is it, pass {flag(gt_format=name)}.",
+            f"{where(row)} has the score {scores[row]:g}, so this looks like predictions instead of ground truth. "
+            f"Give the ground truth first. If this really is the ground truth, pass {flag(gt_format=name)}.",
             fix={"gt_format": name},
         )
 

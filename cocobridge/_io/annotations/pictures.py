@@ -34,7 +34,7 @@ def find_photos(given: Any, gt: GroundTruth, options: InputOptions) -> Photos:
 
 
 def find_pictures(given: Any, gt: GroundTruth, options: InputOptions) -> list[Path | None]:
-    """Find the photos to run a model on. Nobody gets to see those, so only --image-dir limits where they may lie."""
+    """Find the images to run a model on. They are not shown or copied, so only --image-dir limits where they may be."""
     return _as_named(given, gt, options)[0] if options.image_dir is None else find_photos(given, gt, options).paths
 
 
@@ -49,9 +49,9 @@ def confined(names: Sequence[str], named: Sequence[Path | None], folder: PathLik
     if not (outside := [name for name, led_to, path in zip(names, named, paths, strict=True) if led_to and not path]):
         return Photos(paths, [])
     message = (
-        f"The photos of {counted(len(outside), 'image')}, such as {outside[0]!r}, lie outside {folder}, and are not "
+        f"The files of {counted(len(outside), 'image')}, such as {outside[0]!r}, are outside {folder}, so they are not "
         f"used. If they belong to the data set, pass {flag('image_dir')} with a folder that holds them, or link them "
-        "into it."
+        "into the folder."
     )
     return Photos(paths, [Finding("photos-outside", message)])
 

@@ -47,13 +47,16 @@ def coco_file(folder: Path, options: InputOptions) -> Path | None:
         names = first_few([file.relative_to(folder).as_posix() for file in files])
         raise InputNotFoundError(
             f"{folder} has no COCO file for the split {options.split or 'val'!r}, only {names}. Pass {flag('split')} "
-            "with another, or give a file.",
+            "with another split, or give the path of a file.",
             fix={"split": ...},
         )
     kind = "person_keypoints_" if options.shape == "keypoints" else "instances_"  # As COCO and CVAT name them.
     found = [file for file in found if file.name.startswith(kind)] or found
     if len(found) > 1:
-        raise InputError(f"{folder} has several files for that split, such as {found[0]} and {found[1]}. Name one.")
+        raise InputError(
+            f"{folder} has several files for that split, such as {found[0]} and {found[1]}. Give the path of one of "
+            "them."
+        )
     return found[0]
 
 

@@ -63,8 +63,8 @@ def on_known_images(predictions: Predictions, gt: GroundTruth) -> Predictions:
         return predictions
     unknown = [repr(key) for key in compress(images.values, ~known)]
     message = (
-        f"{predictions.source} has detections on {counted(len(unknown), 'image')} with no box and no verified label "
-        f"({first_few(unknown)}). They are ignored."
+        f"{predictions.source} has detections on {counted(len(unknown), 'image')} with no box and no verified label in "
+        f"the ground truth ({first_few(unknown)}). Those detections are ignored."
     )
     kept = with_keys(predictions, [key if keep else None for key, keep in zip(images.values, known, strict=True)])
     return replace(kept, findings=(*kept.findings, Finding("unknown-images", message)))
@@ -80,8 +80,8 @@ def _ancestors(source: Source, gt: GroundTruth) -> dict[str, set[str]]:
         pending += [(child, above | {node.name}) for child in node.children]
     if found.keys().isdisjoint(gt.classes.names):
         raise InputError(
-            f"{source.name} has none of the classes of {gt.source}, such as {gt.classes.names[0]!r}. Give the "
-            "hierarchy with the same names under LabelName."
+            f"{source.name} has none of the classes of {gt.source}, such as {gt.classes.names[0]!r}. Give a hierarchy "
+            "whose LabelName values are the ground truth's class names."
         )
     return found
 
@@ -92,8 +92,8 @@ def _expanded_twice(gt: GroundTruth, own: Bools) -> list[Finding]:
     if not len(again) or not again.all():
         return []
     message = (
-        f"{gt.source} already has each object under every class above its own, so {flag('hierarchy')} repeats them, "
-        "and the copies count as missed. Leave it out."
+        f"{gt.source} already lists each object under all its parent classes. {flag('hierarchy')} adds those objects "
+        "again, and the copies count as missed. Leave it out."
     )
     return [Finding("expanded-twice", message, {"hierarchy": None})]
 
@@ -109,7 +109,7 @@ def _read_labels(source: Source) -> list[_Label]:
     if (unverified := ~np.isin(confidence, (0, 1))).any():
         raise InputError(
             f"{columns.where(int(unverified.argmax()))}: the Confidence is neither 1 (present) nor 0 (absent). Give "
-            "the verified labels, not those that a machine generated."
+            "the human-verified labels, not the machine-generated ones."
         )
     image, name = (map(str, columns.text(position, required=True).rows()) for position in texts)
     return list(map(_Label, image, name, (confidence == 1).tolist()))

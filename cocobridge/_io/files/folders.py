@@ -92,7 +92,7 @@ def refuse_broken_link(path: Path) -> None:
         return
     if link := next(filter(is_broken_link, (path, *path.parents)), None):
         raise InputNotFoundError(
-            f"{link} is a link to {link.readlink()}, which does not exist. Restore that, or remove the link."
+            f"{link} is a link to {link.readlink()}, which does not exist. Restore the target, or remove the link."
         )
 
 

@@ -27,13 +27,16 @@ def protecting_inputs(*, apart: bool = False) -> Iterator[None]:
 
 
 def note_inputs(paths: Iterable[object]) -> None:
-    """`Source` notes its own path. This is for files that are read in another way. What is no path is passed over."""
+    """Record inputs that are not read through `Source`, which records its own path.
+
+    Other values than paths are skipped.
+    """
     if (read := _read.get()) is not None:
         read.extend(path for path in paths if is_path(path))
 
 
 def check_not_input(path: PathLike, *, within: bool = True) -> None:
-    """Refuse a path that exists and was read, under any name; or that lies `within` a folder that was."""
+    """Refuse an existing path that was read as input under any name, or that lies `within` an input folder."""
     target = Path(path).resolve()
     if not target.exists():
         return

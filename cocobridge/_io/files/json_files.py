@@ -54,5 +54,5 @@ def has_mark(source: Source, mark: re.Pattern[bytes]) -> bool:
 
 
 def _may_have(file: Source, mark: re.Pattern[bytes]) -> bool:
-    """A file that does not parse may be one of the set, so it is refused and not passed over."""
+    """Say whether a file may belong to the format. One that does not parse raises an error instead of being skipped."""
     return has_mark(file, mark) or mark.search(file.data) is not None or (file.json is None)

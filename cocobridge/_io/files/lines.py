@@ -101,12 +101,12 @@ class Lines:
 
 
 def _refuse_lost_cells(source: Source, lines: Sequence[tuple[int, str]]) -> None:
-    """A cell without its number would move the later ones a column to the left. A margin on every line does not."""
+    """Refuse a missing value, which would shift the later columns. Empty cells that start every line are fine."""
     margins = [len(re.findall("[,;]", line[: len(line) - len(line.lstrip(' ",;'))])) for _, line in lines]
     usual = min(margins, default=0)
     for (number, line), margin in zip(lines, margins, strict=True):
         if (error := SPREADSHEET_ERROR.search(line)) or margin > usual or _EMPTY_CELL.search(line):
-            problem = f"{error[0]!r} is a spreadsheet's error" if error else "a cell is empty"
+            problem = f"{error[0]!r} is a spreadsheet error" if error else "a cell is empty"
             raise InputError(
                 f"{source.name} line {number}: {problem}, where a value is expected. Fill it in, or remove the line. "
                 f"The line is {excerpt(line)}."
@@ -220,7 +220,7 @@ def _batches(files: Sequence[tuple[Path | Source, str]]) -> Iterator[list[tuple[
 
 
 def _read_as_json(batch: list[tuple[Source, str]]) -> _Batch | None:
-    """Numbers with one space between them and no blank line are a JSON list but for the commas. None for others."""
+    """Read lines of space-separated numbers quickly, as one JSON list. Return None if the files hold anything else."""
     files = [(source.path, stem) for source, stem in batch if source.path and not may_hold_no_labels(source.path)]
     texts = [source.data.rstrip() for source, _ in batch]
     text = b"\n".join(filter(None, texts))

@@ -22,7 +22,7 @@ _HEADER = re.compile(
     r"|(id|index)\W+(name|class|label|category)|.*[^\W\d_]{3}\s*:",
     re.IGNORECASE,
 )
-"""A first line that no class is called."""
+"""Matches a first line that is a header and could not be a class name."""
 _LABEL_MAP = re.compile(rb"^\s*item\s*:?\s*\{", re.MULTILINE)
 _TOKEN = re.compile(r"""#.*|[{}]|(\w+)\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[-\w]+)""")
 
@@ -81,8 +81,8 @@ def names_in(listed: Any, place: str) -> dict[int, str]:
         number = class_key(str(key))
         if isinstance(number, str) or not isinstance(name, str | int) or number in names:
             raise InputError(
-                f"{place}: {excerpt(key)} with {excerpt(name)} is not a class number of its own with a name. "
-                "List the class names in order, or map each number to its name."
+                f"{place}: {excerpt(key)} with {excerpt(name)} is not a unique class number with a name. List the "
+                "class names in order, or map each number to its name."
             )
         names[number] = str(name).strip()
     if not names:
@@ -119,7 +119,7 @@ def parse_pairs(text: str, option: str) -> dict[str, str]:
     """Split "a=b,c=d"."""
     pairs = [item.rpartition("=") for item in text.split(",") if item.strip()]
     if not pairs or not all(sign for _, sign, _ in pairs):
-        raise OptionError(f"{flag(option)} is {text!r}; give name=value pairs between commas.")
+        raise OptionError(f"{flag(option)} is {text!r}; give name=value pairs separated by commas.")
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 
@@ -128,7 +128,7 @@ def _read_list(value: Any, header: re.Pattern[str] | None = None) -> Any:
         return value
     source = Source(value)
     if source.is_folder:
-        raise InputError(f"{source.name} is a folder. Give a file with one name a line, or a JSON list.")
+        raise InputError(f"{source.name} is a folder. Give a file with one name per line, or a JSON list.")
     if source.head.startswith((b"[", b"{")):
         return source.json
     lines = [line for _, line in numbered(source.text) if not _COMMENT.match(line)]

@@ -85,12 +85,12 @@ def load_xml(source: Source) -> Node:
     except DefusedXmlException as error:
         raise InputError(
             f"{source.name} line {builder.expat.CurrentLineNumber + builder.lines_skipped} declares an XML entity, "
-            "which could expand without end or read other files. Remove the DOCTYPE."
+            "which is not allowed because it could expand endlessly or read other files. Remove the DOCTYPE."
         ) from error
     except ParseError as error:
         raise InputError(
             f"{source.name} line {error.position[0] + builder.lines_skipped}: not valid XML "
-            f"({str(error).partition(':')[0]}). Check that the file is whole, and saved as UTF-8."
+            f"({str(error).partition(':')[0]}). Check that the file is complete and saved as UTF-8."
         ) from error
     except InputError:
         raise
@@ -155,6 +155,6 @@ def _check_expansion(text: str, name: str) -> None:
         if total > limits.YAML_VALUES or len(opened) + levels > limits.MARKUP_DEPTH:
             line = event.start_mark.line + 1 if event.start_mark else 1
             raise InputError(
-                f"{name} line {line}: with its aliases written out, the YAML is past the limit of "
-                f"{limits.YAML_VALUES:,} values or {limits.MARKUP_DEPTH} levels of nesting. Keep only paths and names."
+                f"{name} line {line}: with its aliases expanded, the YAML is past the limit of {limits.YAML_VALUES:,} "
+                f"values or {limits.MARKUP_DEPTH} levels of nesting. Keep only paths and names."
             )

@@ -34,7 +34,7 @@ TITLES = {
 
 @contextmanager
 def suggesting_task(asked: str, *inputs: object) -> Iterator[None]:
-    """Add the `--task` to use to an error, unless it has a fix already, or some input does suit the task asked."""
+    """Add the right `--task` to an error, unless the error already has a fix or some input suits the current task."""
     try:
         yield
     except InputError as error:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 SIDECAR_SUFFIX = ".meta.json"
 
 Sealed = Literal["ground truth", "corrected labels", "calibrated results"]
-"""The outputs that nothing in their JSON tells from a user's own file."""
+"""The outputs whose JSON looks just like a user's own file, and which therefore get a checksum."""
 Kind = Literal[Sealed, "results", "a sidecar", "a map of scores", "a page", "a plot", "a table"]
 
 _STARTS: dict[Kind, bytes] = {
@@ -111,14 +111,14 @@ def _check_draft(path: Path, draft: Path) -> None:
 
 
 def _check_name(path: Path, kind: Kind | None) -> None:
-    """A sidecar would be taken to describe whatever JSON lies under the name of its results."""
+    """Refuse to write another kind of JSON beside a sidecar, which would then seem to describe it."""
     has_sidecar = path.suffix == ".json" and is_file(path.with_suffix(SIDECAR_SUFFIX))
     if (has_sidecar or path.name.endswith(SIDECAR_SUFFIX)) and kind not in ("results", "a sidecar"):
         raise OptionError(f"The name {path} belongs to a saved run. Choose another name.")
 
 
 def _check_same_kind(path: Path, kind: Kind | None) -> None:
-    """Results without a sidecar are a framework's own, which may have taken hours to predict."""
+    """Refuse to replace a file of another kind, or a framework's own results, which have no sidecar."""
     with suppress(FileNotFoundError):
         if not (head := head_of(path)):
             return
@@ -151,7 +151,7 @@ def _is_start_of(old: Path, draft: Path) -> bool:
 
 @contextmanager
 def together() -> Iterator[tuple[ExitStack, dict[Path, Path]]]:
-    """Hold back all that is staged within the block. If it succeeds, all of it takes its place, or else none does."""
+    """Delay everything that is staged within the block, and then put either all of it in place or none of it."""
     if (outer := _group.get()) is not None:
         yield outer
         return
@@ -215,7 +215,7 @@ def _put_in_place(drafts: dict[Path, Path]) -> None:
 
 
 def _move_back(old: Path, target: Path) -> None:
-    """This is arranged before the file is set aside, so that Ctrl-C cannot come in between."""
+    """Restore a file that was set aside. This is registered beforehand, so that Ctrl-C cannot interrupt in between."""
     if old.exists():
         os.replace(old, target)  # noqa: PTH105 (as for the other steps that undo)
 

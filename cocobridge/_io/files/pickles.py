@@ -44,7 +44,7 @@ _REFUSED_INSTRUCTIONS = (
 
 
 class RefusedError(Exception):
-    """The pickle is well formed, but holds what results do not."""
+    """The pickle is well formed, but holds something that predictions do not need."""
 
 
 @dataclass(frozen=True)
@@ -102,14 +102,21 @@ def written_out(value: Any, budget: Budget, depth: int) -> Any:
         budget.spend(max((array.size, *array.shape[:1])))
         return array
     if kind is not dict and kind is not list and kind is not tuple:
-        raise RefusedError("holds a number of over 64 bits" if kind is int else "holds a type or a bare storage")
+        raise RefusedError(
+            "holds a number of over 64 bits"
+            if kind is int
+            else "holds a Python type or a torch storage without a tensor"
+        )
     if depth == limits.PICKLE_DEPTH:
         raise RefusedError(f"is nested past the limit of {limits.PICKLE_DEPTH} levels")
     return _copied(value, budget, depth)
 
 
 def _copied(container: Any, budget: Budget, depth: int) -> Any:
-    """A large container that recurs is copied once but paid for each time, so a bomb is refused without going off."""
+    """Copy a container.
+
+    A large one that repeats is copied once but charged each time, so a pickle bomb is refused early.
+    """
     if known := budget.large.get((id(container), depth)):
         budget.spend(known[1])
         return known[0]
@@ -242,7 +249,7 @@ class Unpickler(pickle._Unpickler):
             raise RefusedError("sets the attributes of an object")
 
     def _fill(self, items: list[Any]) -> None:
-        """Hashing a tuple that nests or repeats itself would crash or hang the interpreter."""
+        """Fill a dict with text or integer keys. Hashing a self-referring tuple would crash or hang Python."""
         keys = items[::2]
         for key in keys:
             if type(key) is not str and not (type(key) is int and key.bit_length() <= 64):
@@ -286,7 +293,7 @@ def _read_exactly(read: Callable[[int], bytes], size: int) -> bytes:
 
 
 def _read_line(file: io.BytesIO) -> bytes:
-    """The base would take what is left of a cut line for a whole name."""
+    """Read a line, and raise if it is cut off. The base class would treat the remainder as a complete name."""
     if not (line := file.readline()).endswith(b"\n"):
         raise EOFError
     return line
@@ -302,11 +309,13 @@ def load_pickle(source: Source) -> Any:
         return written_out(unpickle(data, budget), budget, 0)
     except RefusedError as error:
         raise InputError(
-            f"{source.name} {error}, and is refused. Nothing in it was run. Save the detections alone, as lists, "
+            f"{source.name} {error}, so it is refused. Nothing in it was run. Save only the detections, as lists, "
             "dicts and arrays of numbers, or export them as JSON."
         ) from None
     except Exception as error:  # A damaged pickle can raise any exception, as Python's documentation warns.
-        raise InputError(f"{source.name} is not a whole pickle: it is damaged or cut off. Export it again.") from error
+        raise InputError(
+            f"{source.name} is not a complete pickle: it is damaged or cut off. Export it again."
+        ) from error
 
 
 def _load_zip(data: bytes, budget: Budget) -> Any:

@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|[-+]?(?:na
 _WHOLE = re.compile(r"(-?[0-9]{1,18})(?:[.,]0+)?")
 _SCIENTIFIC = re.compile(r"[0-9]\.[0-9]+e\+[0-9]+")
 SPREADSHEET_ERROR = re.compile(
-    r"#(?:DIV/0!|N/A\b|NAME\?|(?:NULL|NUM|REF|VALUE|SPILL|CALC|WERT|ZAHL|BEZUG)!)|\bErr:\d{3}"
+    r"#(?:DIV/0!|N/A\b|NV\b|NAME\?|(?:NULL|NUM|REF|VALUE|SPILL|CALC|WERT|ZAHL|BEZUG)!)|\bErr:\d{3}"
 )
 """What a spreadsheet saves in place of a number. It is no comment, though it starts like one."""
 _SPACED_NUMBERS = re.compile(r"\d\s+[-+.\d]")
@@ -83,7 +83,7 @@ def to_floats(cells: Sequence[str], where: Where) -> Floats:
         try:
             values[index] = float(cell if has_point else cell.replace(",", "."))
         except ValueError:
-            mixed = "Write every number with the same decimal mark, and without a mark for thousands."
+            mixed = "Write every number with the same decimal mark, and without a thousands separator."
             advice = mixed if "," in cell else "Correct the value, or remove the record."
             raise InputError(f"{where(index)}: {excerpt(cell)} is not a number. {advice}") from None
     return values

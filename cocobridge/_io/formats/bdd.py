@@ -174,7 +174,10 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
             else:
                 objects.leave_out(place, repr(label.category))
     own = [name for config in classes.values() for each in config.categories or () for name in each.leaves()]
-    changes = [f"{old!r} {'is ignored in' if old in _IGNORED else 'counts as'} {new!r}" for old, new in renamed.items()]
+    changes = [
+        f"{old!r} {'is an ignored region of' if old in _IGNORED else 'counts as'} {new!r}"
+        for old, new in renamed.items()
+    ]
     message = f"As in BDD100K's evaluation, {', '.join(changes)}. To keep such a class, list it in {flag('names')}."
     return objects.annotations(own, findings=[Finding("ignored-classes", message)] if renamed else [])
 
@@ -233,7 +236,7 @@ def _read_predictions(source: Source, options: InputOptions) -> Predictions:
                 if label.score is None or label.category is None:
                     raise InputError(
                         f"{place} label {number} has no {'score' if label.category else 'category'}. Export each "
-                        "detection with it; if this is the ground truth, give it before the predictions."
+                        "detection with one. If this is the ground truth, give it before the predictions."
                     )
                 found.append((label.category, label.score, astuple(label.box2d) if label.box2d else (0, 0, 0, 0)))
                 masks.append(label.rle)

@@ -75,7 +75,9 @@ def _read_keras_yolo(source: Source, options: InputOptions) -> Annotations:
             continue
         boxes = [box.split(",") for box in (parts[2] or "").split()] if parts else []
         if not parts or any(len(box) != 5 for box in boxes):
-            raise InputError(f"{place}: {excerpt(line)} is not an image and groups of `x1,y1,x2,y2,class`. Correct it.")
+            raise InputError(
+                f"{place}: {excerpt(line)} is not an image followed by groups of `x1,y1,x2,y2,class`. Correct the line."
+            )
         images.append((place, parts[1], [(place, box) for box in boxes]))
     return _as_table(source, ("x1", "y1", "x2", "y2", "class"), images, options, "keras-yolo")
 
@@ -98,8 +100,8 @@ def _counted_boxes(source: Source) -> Iterator[tuple[str, str, list[tuple[str, l
             rows = []
         if count != str(len(rows)):
             raise InputError(
-                f"{place}: {excerpt(image)} is followed by {excerpt(count)} and {len(rows):,} lines of numbers. Give "
-                "each image a line with its name, one with the number of its boxes, and then a line for each box."
+                f"{place}: {excerpt(image)} is followed by {excerpt(count)} and {len(rows):,} lines of numbers. Each "
+                "image needs a line with its name, a line with the number of its boxes, and then a line for each box."
             )
         yield place, image, rows
 

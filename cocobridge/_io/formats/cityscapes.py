@@ -77,15 +77,15 @@ def _mask(bounds: Ints, chosen: Ints, size_hw: tuple[int, int]) -> Rle:
 
 
 def _decode_truth(path: Path) -> _Decoded:
-    """Void is every label that is not scored, but no instance of one, such as of a caravan."""
+    """Decode a map of instance ids. Every unscored label becomes void, except for its instances, such as caravans."""
     pixels = read_map(path, str(path))
     if pixels.ndim != 2 or pixels.dtype.kind == "f" or pixels.min() < 0:
         raise InputError(f"{path} is not a map of instance ids, which is 16-bit grey. Unpack the data set again.")
     bounds, values = _runs(pixels)
     if len(unknown := values[(values > LAST_LABEL) & (values < PER_LABEL) | (values // PER_LABEL > LAST_LABEL)]):
         raise InputError(
-            f"{path} holds {unknown[0]}, which is neither a labelId nor an instance of one. If it was resized, use "
-            "nearest neighbour."
+            f"{path} holds the value {unknown[0]}, which is neither a labelId nor an instance id. If the map was "
+            "resized, resize it again with nearest-neighbour interpolation."
         )
     values = np.where((values < PER_LABEL) & ~_IS_SCORED[values % PER_LABEL], _VOID, values)
     size_hw = (pixels.shape[0], pixels.shape[1])
@@ -196,7 +196,9 @@ def _lines(source: Source) -> Lines:
     named = sorted((photo, path) for path, _ in text_files(source) if (photo := photo_of(path.name)))
     for (photo, path), (next_photo, other) in pairwise(named):
         if photo == next_photo:
-            raise InputError(f"{path} and {other} are both for the image {photo!r}. Keep one run's results alone.")
+            raise InputError(
+                f"{path} and {other} are both for the image {photo!r}. Keep the results of only one run in the folder."
+            )
     if not named:
         raise InputError(f"{source.name} holds no .txt file whose name starts like frankfurt_000000_000294.")
     return read_files((path, photo) for photo, path in named)
@@ -205,7 +207,9 @@ def _lines(source: Source) -> Lines:
 def _mask_path(lines: Lines, row: int, name: str) -> Path:
     path = lines.paths[lines.file[row]].parent / name.replace("\\", "/")
     if not is_file(path):
-        raise lines.refuse(row, f"there is no file {path}. Give each mask's path from the folder of its text file.")
+        raise lines.refuse(
+            row, f"there is no file {path}. Give each mask's path relative to the folder of its text file."
+        )
     return path
 
 
@@ -222,8 +226,8 @@ def _class_names(
         if is_scored.all():
             return INSTANCE_LABELS, ()
         message = (
-            f"{source.name} has {counted(int((~is_scored).sum()), 'mask')} whose labelId is no class with instances "
-            f"({first_few([str(each) for each in np.unique(labels[~is_scored])])}). They are left out, as by the "
+            f"{source.name} has {counted(int((~is_scored).sum()), 'mask')} whose labelId is not a class with instances "
+            f"({first_few([str(each) for each in np.unique(labels[~is_scored])])}). They are left out, as in the "
             "official code."
         )
         return INSTANCE_LABELS, (Finding("unknown-class", message),)

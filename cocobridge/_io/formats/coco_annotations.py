@@ -115,7 +115,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
 
 
 def id_findings(ids: Sequence[Any], name: str) -> list[Finding]:
-    """Say where pycocotools, to which annotation ids matter, gives other numbers than the objects deserve."""
+    """Report the annotation ids (0, or repeated) that make pycocotools give wrong metrics."""
     found, distinct = [], set(ids)
     if 0 in distinct or "0" in distinct:
         message = (
@@ -125,8 +125,8 @@ def id_findings(ids: Sequence[Any], name: str) -> list[Finding]:
         found.append(Finding("annotation-id-zero", message))
     if len(distinct) < len(ids) and (repeats := [key for key, n in Counter(ids).items() if n > 1 and key is not None]):
         message = (
-            f"In {name}, {len(repeats)} annotation ids repeat, such as {repeats[0]!r}. Every object is scored, while "
-            "pycocotools puts the last object with an id in place of the others."
+            f"In {name}, {len(repeats)} annotation ids repeat, such as {repeats[0]!r}. Every object is scored here, "
+            "whereas pycocotools replaces objects that share an id with the last of them."
         )
         found.append(Finding("annotation-ids-repeat", message))
     return found

@@ -152,7 +152,7 @@ def _whole_numbers(ids: NDArray[Any], where: RecordNamer) -> Keys:
         exact &= np.abs(ids) < 2**53
     if not exact.all():
         row = int(exact.argmin())
-        raise InputError(f"{where(row)}: the id {ids[row]} must be a whole number that floating point holds exactly.")
+        raise InputError(f"{where(row)}: the id {ids[row]} must be a whole number that a float can store exactly.")
     return Keys.of(whole)
 
 

@@ -56,8 +56,8 @@ def _check_alike(parts: Sequence[Predictions]) -> None:
     for part in parts:
         if layout(part) != layout(parts[0]) or (len(part.scores) and _box_layout(part) != _box_layout(first)):
             raise InputError(
-                f"{first.source} ({first.format}) and {part.source} ({part.format}) are laid out differently, so "
-                "they are not parts of one result. Give one of them, or the parts of one result alone."
+                f"{first.source} ({first.format}) and {part.source} ({part.format}) are laid out differently, so they "
+                "cannot be parts of one result. Give only one of them, or only the parts of one result."
             )
 
 
@@ -71,7 +71,8 @@ def _check_skeleton(parts: Sequence[Predictions]) -> None:
     for part, length in zip(parts, lengths, strict=True):
         if length != usual:
             raise InputError(
-                f"{part.source} lacks the {usual} keypoints that others have. Use one skeleton throughout."
+                f"{part.source} does not have the {usual} keypoints that the other parts have. Use one skeleton "
+                "throughout."
             )
 
 
@@ -95,8 +96,8 @@ def _join_names(parts: Sequence[Predictions]) -> dict[int, str] | None:
         for number, name in (part.names or {}).items():
             if names.setdefault(number, name) != name:
                 raise InputError(
-                    f"{part.source}: class {number} is called both {names[number]!r} and {name!r}. "
-                    "Score each model's detections apart."
+                    f"{part.source}: class {number} is called both {names[number]!r} and {name!r}. Score each model's "
+                    "detections separately."
                 )
     return names or None
 
@@ -117,8 +118,8 @@ def each_image_once(records: Iterable[tuple[str, Key, T]]) -> Iterator[tuple[str
             yield place, image, record
         elif first[image][1] != record:
             raise InputError(
-                f"{first[image][0]} and {place} are different records of one image, {image!r}. Keep one; or, if they "
-                "are different images, give each a name of its own."
+                f"{first[image][0]} and {place} are different records of one image, {image!r}. Keep one of them. If "
+                "they are different images, give each its own name."
             )
 
 

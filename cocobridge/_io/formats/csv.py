@@ -72,7 +72,8 @@ def read_truth_table(table: Table, options: InputOptions, name: str) -> Annotati
         rows.label = position_of(replace(table, renamed={}), plain(options.class_field))
         if rows.label not in rows.further:
             raise OptionError(
-                f"{flag('class_field')} is {options.class_field!r}, but {table.place} has {excerpt(table.header)}.",
+                f"{flag('class_field')} is {options.class_field!r}, but {table.place} has the columns "
+                f"{excerpt(table.header)}.",
                 fix={"class_field": ...},
             )
     columns, where, kept = rows.columns, rows.where, np.flatnonzero(~rows.blank)
@@ -186,8 +187,9 @@ def _one_class(table: Table, others: list[str]) -> list[Finding]:
     if not others:
         return []
     message = (
-        f"{table.place} has no column that is called like a class, so every box is of the class {NO_CLASS!r}. If one "
-        f"of {first_few(list(map(repr, others)))} holds the class, name it with {flag('class_field')}."
+        f"{table.place} has no column with a name such as 'class' or 'label', so every box gets the class "
+        f"{NO_CLASS!r}. If one of {first_few(list(map(repr, others)))} holds the class, name it with "
+        f"{flag('class_field')}."
     )
     return [Finding("no-class-column", message)]
 
@@ -232,8 +234,8 @@ def _read_open_images(source: Source, options: InputOptions) -> Annotations:
     if options.shape != "boxes" or options.image_dir or not raw.relative or any(each.width for each in raw.image_list):
         return raw
     message = (
-        f"{raw.source} is in fractions of images whose sizes are unknown, so there are no metrics by object size. For "
-        f"those, pass {flag('image_dir')} with the folder of the images."
+        f"The boxes in {raw.source} are fractions of images whose sizes are unknown, so there are no metrics by object "
+        f"size. To get them, pass {flag('image_dir')} with the folder of the images."
     )
     images = [entry._replace(width=1, height=1) for entry in raw.image_list]
     return replace(

@@ -106,7 +106,7 @@ def _mask(node: "Node", image: ImageEntry) -> Shape:
     numbers = np.array([*box, *runs])
     whole = ((numbers >= 0) & (numbers <= limits.MASK_PIXELS) & (numbers == np.floor(numbers))).all()
     if not (whole and 0 < runs.sum() == box[2] * box[3] <= limits.MASK_PIXELS):
-        raise InputError(f"{node.where}: the mask's runs must fill its box {box}. Export again.")
+        raise InputError(f"{node.where}: the run lengths of the mask do not fill its box {box}. Export again.")
     left, top, width, height = map(int, box)
     inside = np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs.astype(np.int64))
     return Shape.pasted(inside.reshape(height, width), left, top, image, node.where)

@@ -29,7 +29,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, options: InputOptions) -> Annotations:
     if not recognises(source):
-        raise InputError(f"{source.name} is no data set of `datasets`. Give what load_dataset returned.")
+        raise InputError(f"{source.name} is not a Hugging Face data set. Give what load_dataset returned.")
     split = _split(source, options.split).with_format(None)  # Without any transform.
     features = split.features or {}
     column = next((name for name, feature in features.items() if _first(_element(feature), _BOXES)), None)
@@ -99,7 +99,7 @@ def _unpack(row: dict[str, Any], features: Any, column: str, label: str, picture
 
 
 def _layout(raw: Annotations) -> BoxFormat:
-    """The Hub has both COCO's boxes and corners under `bbox`. COCO's are taken where the numbers cannot be others."""
+    """Infer the box format. On the Hub, `bbox` may be xywh or corners, so the numbers must show which."""
     if raw.boxes is None or not len(boxes := raw.boxes):
         return "xywh"
     assert raw.area is not None
@@ -108,8 +108,8 @@ def _layout(raw: Annotations) -> BoxFormat:
         return "xywh"
     fractions = f" They look like fractions of the image, so add {flag(gt_relative=True)}." if boxes.max() <= 2 else ""
     raise InputError(
-        f"{raw.where(0)}: the box {boxes[0].tolist()} and the others do not show their layout. Pass "
-        f"{flag(gt_box_format='xyxy')} for corners, {flag(gt_box_format='xywh')} for COCO's, or "
+        f"{raw.where(0)}: the box format cannot be inferred from boxes such as {boxes[0].tolist()}. Pass "
+        f"{flag(gt_box_format='xyxy')} for corners, {flag(gt_box_format='xywh')} for COCO's format, or "
         f"{flag(gt_box_format='cxcywh')}.{fractions}",
         fix={"gt_box_format": ...},
     )

@@ -54,7 +54,7 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
     for row, words in enumerate(lines.words):
         flagged = len(words) > 9 and is_number(words[-1])
         if len(words) < 9 or (len(words) > 9 and is_number(words[8]) and not words[-1].isdigit()):
-            raise lines.refuse(row, "expected x and y of four corners, a class and perhaps a difficult flag.")
+            raise lines.refuse(row, "expected x and y of four corners, a class and optionally a difficult flag.")
         names.append(" ".join(words[8 : -1 if flagged else None]))
         flags.append(words[-1] if flagged else "0")
     rows = [[*words[:8], flag] for words, flag in zip(lines.words, flags, strict=True)]

@@ -27,7 +27,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source, options: InputOptions) -> Annotations:
     samples = source.value
     if not recognises(source) or samples.media_type != "image":
-        raise InputError(f"{source.name} is no FiftyOne data set of images. Give one, or a view of one.")
+        raise InputError(f"{source.name} is not a FiftyOne data set of images. Give such a data set, or a view of one.")
     kinds = {
         name: getattr(getattr(field, "document_type", None), "__name__", "")
         for name, field in samples.get_field_schema().items()
@@ -59,7 +59,7 @@ def _unpack(sample: Any, field: str, plain: list[str]) -> Target:
     width, height = (getattr(sample.metadata, side, None) for side in ("width", "height"))
     if not (width and height):
         if not is_file(sample.filepath):
-            raise InputError(f"{sample.filepath} is not found, and has no metadata. Its size is needed.")
+            raise InputError(f"{sample.filepath} is not found and has no metadata, so its size is unknown.")
         width, height = image_size(Path(sample.filepath))
     about = {name: getattr(sample[name], "label", sample[name]) for name in plain}
     about = {name: list(value) if isinstance(value, list) else value for name, value in about.items()}

@@ -23,7 +23,7 @@ _SAMPLE = 50
 _MOT_DEPTH = 4
 EVERY_CLASS = -1
 LEFT_OUT = EVERY_CLASS - 1
-"""In place of a class id: the line is no object, and no region to ignore either."""
+"""A class id that marks a line as neither an object nor a region to ignore."""
 
 
 class Columns(NamedTuple):
@@ -140,7 +140,8 @@ def mot_files(source: Source, usual: str) -> dict[str, Path]:
     for path in paths:
         if path.stem.lower() != "labels" and (other := files.setdefault(_sequence(path), path)) != path:
             raise InputError(
-                f"{other} and {path} are both of the sequence {_sequence(path)!r}. Give a folder that holds only one."
+                f"{other} and {path} both belong to the sequence {_sequence(path)!r}. Give a folder that holds only "
+                "one of them."
             )
     return files
 
@@ -154,7 +155,9 @@ def is_mot(source: Source, usual: str) -> bool:
 
 def read_mot(source: Source, usual: str) -> Columns:
     if not (files := mot_files(source, usual)):
-        raise InputError(f"{source.name} holds no .txt file. Give a sequence's {usual}.txt, or a folder above it.")
+        raise InputError(
+            f"{source.name} holds no .txt file. Give a sequence's {usual}.txt, or a folder that contains it."
+        )
     return MOT.columns_of(read_files((path, sequence) for sequence, path in files.items()))
 
 

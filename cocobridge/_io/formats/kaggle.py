@@ -30,7 +30,8 @@ def read(source: Source, options: InputOptions) -> Predictions:
     others = Roles.among(table.header).image or [name for name in names if name not in ("", _COLUMN)]
     if _COLUMN not in names or not others:
         raise InputError(
-            f"{table.place} needs the columns of the image and PredictionString, not {excerpt(table.header)}."
+            f"{table.place} needs a column for the image and the column PredictionString, but it has "
+            f"{excerpt(table.header)}."
         )
     image, strings = names.index(others[0]), names.index(_COLUMN)
     columns = table.read([image, strings])
@@ -46,8 +47,8 @@ def read(source: Source, options: InputOptions) -> Predictions:
         layout = "xywh"
         if (boxes[:, 2:] > boxes[:, :2]).all() and options.box_format is None:
             raise InputError(
-                f"The boxes of {source.name} could be corners, or a corner and a size. Pass {flag(box_format='xyxy')} "
-                "or xywh.",
+                f"The boxes of {source.name} could be two corners, or a corner and a size. Pass "
+                f"{flag(box_format='xyxy')} or xywh.",
                 fix={"box_format": ...},
             )
     fields |= {"labels": "index", "digits_are_names": "perhaps", "classless": width == 5}
@@ -59,14 +60,14 @@ def _open(source: Source) -> Table:
 
 
 def _width(rows: list[tuple[str, str, str]]) -> int:
-    """Return the number of words a detection that fits more rows. The others are refused when they are read."""
+    """Return the number of values per detection (5 or 6) that fits more rows. Other rows are refused when read."""
     sample = [text.split() for _, _, text in rows if text][:200]
     five, six = (sum(_fits(words, width) for words in sample) for width in (5, 6))
     if sample and five == six:
         place, _, text = next(row for row in rows if row[2])
         raise InputError(
-            f"{place}: {excerpt(text)} is not plainly groups of `score box` or of `class score box`, with scores from "
-            "0 to 1. Correct it, or write a row per detection."
+            f"{place}: it is unclear whether {excerpt(text)} repeats `score box` or `class score box`, with scores "
+            "from 0 to 1. Correct it, or write a row per detection."
         )
     return 6 if six > five else 5
 
@@ -84,7 +85,8 @@ def _detections(place: str, text: str, width: int) -> list[Any]:
     words = text.split()
     if len(words) % width:
         raise InputError(
-            f"{place}: {excerpt(text)} has {len(words)} words, which are not groups of {width}. Correct it."
+            f"{place}: {excerpt(text)} has {len(words)} values, which cannot be split into groups of {width}. Correct "
+            "it."
         )
     classes: list[Key] = [NO_CLASS] * (len(words) // 5)
     if width == 6:

@@ -83,8 +83,16 @@ def read(source: Source, options: InputOptions) -> Annotations:
             (contested if chosen else unlabelled).append(task.place)
         _add_task(objects, name, task, chosen[-1].result if chosen else [])
     problems = [
-        ("tasks-unlabelled", unlabelled, "without an annotation, taken to have no objects. Label or remove them."),
-        ("several-annotations", contested, "with several annotations, of which the last is taken. Star the right one."),
+        (
+            "tasks-unlabelled",
+            unlabelled,
+            "without an annotation. Such tasks are read as images without objects. Label or remove them.",
+        ),
+        (
+            "several-annotations",
+            contested,
+            "with several annotations. The last annotation is used. To choose another, star it in Label Studio.",
+        ),
     ]
     return objects.annotations(
         advice="Brush masks and keypoints are not read.",

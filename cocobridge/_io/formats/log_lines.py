@@ -63,7 +63,8 @@ def _predictions(
 ) -> Predictions:
     if not rows:
         raise InputError(
-            f"No line of {source.name} {sought}. Pass {flag('pattern')} with an expression that fits its lines.",
+            f"No line of {source.name} {sought}. Pass {flag('pattern')} with a regular expression that matches its "
+            "detections.",
             fix={"pattern": ...},
         )
     return read_table(Table.of_lines(source.name, header, rows), options)
@@ -124,8 +125,8 @@ def _near_misses(source: Source, matches: list[re.Match[str]], unmatched: Number
         return []
     message = (
         f"{source.name} line {missed[0][0]} starts like a detection but does not match {flag('pattern')}: "
-        f"{excerpt(missed[0][1])}. {counted(len(missed), 'line is', 'lines are')} like that, and would be left out. "
-        "Correct them, or widen the pattern."
+        f"{excerpt(missed[0][1])}. In all, {counted(len(missed), 'such line')} would be left out. Correct the log, or "
+        "make the pattern more general."
     )
     return [Finding("unmatched-lines", message)]
 

@@ -60,7 +60,7 @@ def _inferencer_files(source: Source) -> list[Path]:
 
 
 def _starts_like_inferencer(file: Path) -> bool:
-    """Spare reading a large file of another format. One that cannot be opened is left to another reader to name."""
+    """Check only the start, to avoid reading a large file. An unreadable file is left to another reader."""
     try:
         with file.open("rb") as opened:
             return bool(_INFERENCER_START.match(opened.read(256)))

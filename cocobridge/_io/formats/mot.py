@@ -80,7 +80,9 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
     )
     class_list, class_ids = _classes(columns, options, is_mot20[file])
     known = "track_id class visibility" if np.isnan(columns.numbers["z"]).all() else "track_id"
-    message = f"Nearly all frames of {source.name} are empty. Those count as images only if they have detections."
+    message = (
+        f"Nearly all frames of {source.name} have no objects. Such frames count as images only if they have detections."
+    )
     return Annotations(
         source=source.name,
         **object_fields(columns, images, class_list, class_ids, box="x y w h", attributes=known),
@@ -141,8 +143,8 @@ def _classes(columns: Columns, options: InputOptions, is_mot20: Bools) -> tuple[
     if wide.any() and options.gt_format is None and np.isin(given, range(12)).all() and given.any():
         raise columns.lines.refuse(
             int(wide.argmax()),
-            "column 8 may be a class, as in VisDrone's videos, which are not read. To take it for MOT15's position "
-            f"in the world, and every box for a pedestrian, pass {flag(gt_format='mot')}.",
+            "column 8 may be a class, as in VisDrone's video annotations, which are not supported. If it is MOT15's "
+            f"world coordinate and every box is a pedestrian, pass {flag(gt_format='mot')}.",
             fix={"gt_format": "mot"},
         )
     columns.numbers["class"] = np.where(wide | np.isnan(given) | (given == -1), 1, given)
@@ -172,7 +174,7 @@ def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     frames = zip(lines.file, columns.whole("frame", 0, limits.FRAMES).tolist(), strict=True)
     classless = not ((given >= 0) & (given == np.floor(given))).all()
     classes = ["pedestrian"] * len(given) if classless else columns.whole("class", 0, limits.CLASSES).tolist()
-    on_ids = f"The track ids of {source.name} play no part in detection. For HOTA and MOTA, pass {flag(task='track')}."
+    on_ids = f"The track ids in {source.name} are not used in detection. For HOTA and MOTA, pass {flag(task='track')}."
     return Predictions(
         source=source.name,
         where=columns.where,

@@ -45,7 +45,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
         if stem := min(xml.keys() - text.keys(), default=""):
             raise InputError(
                 f"{text_only.where(0)} has no XML file, and {xml[stem]} has no text file, so neither folder is "
-                "complete. Save every image in one of the two forms."
+                "complete. Save all images in the same format."
             )
         samples = [each for each in pair_folders(image_dir, text_dir) if without_suffix(each.name) in stems]
         return yolo.read_layout(source, Layout(samples, dict(enumerate(names))), options)

@@ -29,7 +29,7 @@ def without_parent(gt: GroundTruth) -> tuple[GroundTruth, list[Finding]]:
     listed = tuple(label - 1 for label in old.listed if label)
     classes = Classes(old.ids[1:], old.names[1:], listed, old.attributes.take(np.arange(1, len(old))))
     message = (
-        f"Category 0 of {gt.source}, {old.names[0]!r}, is a parent without objects, as Roboflow exports it. It was "
-        f"left out, so the classes start with {old.names[1]!r}."
+        f"Category 0 of {gt.source}, {old.names[0]!r}, is a parent category without objects, as in Roboflow's exports. "
+        f"It was left out, so the classes start with {old.names[1]!r}."
     )
     return replace(gt, classes=classes, label=gt.label - 1), [Finding("parent-category", message)]

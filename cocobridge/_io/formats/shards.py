@@ -119,9 +119,9 @@ def _without_copies(whole: Predictions, shards: Sequence[Predictions]) -> Predic
         else:
             slot, earlier = split[0]
             message = (
-                f"Image {keys[slot]!r} has different detections in {origins[earlier]} and {origins[slot]}, which all "
-                f"count (such images: {len({keys[slot] for slot, _ in split}):,}). If these are not shards of one run, "
-                "give one file, or a folder of that run's shards alone."
+                f"Image {keys[slot]!r} has different detections in {origins[earlier]} and {origins[slot]}, and all of "
+                f"them would be counted. This affects {counted(len({keys[slot] for slot, _ in split}), 'image')}. If "
+                "these files are not shards of one run, give a single file, or a folder with only that run's shards."
             )
             whole = replace(whole, findings=(*whole.findings, Finding("shards-overlap", message, overruled=not twice)))
     if not copies:

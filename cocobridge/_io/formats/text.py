@@ -25,12 +25,12 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
     lines, given = read_lines(source), given_names(options)
     difficult = [words[-1].lower() == "difficult" for words in lines.words]
     rows = [words[:-1] if flagged else words for words, flagged in zip(lines.words, difficult, strict=True)]
-    names, boxes = lines.names_and_numbers(rows, 4, "a class, the four corners of a box and perhaps 'difficult'")
+    names, boxes = lines.names_and_numbers(rows, 4, "a class, the four corners of a box and optionally 'difficult'")
     if (row := first_ending_in_number(names, (given or {}).values())) is not None:
         raise lines.refuse(
             row,
-            "more numbers than the four of a box. If these are predictions, give the ground truth first; if the "
-            f"class name ends in a number, list it in {flag('names')}.",
+            "there are more numbers than the four of a box. If these are predictions, give the ground truth first. If "
+            f"the class name ends in a number, list it in {flag('names')}.",
             fix={"names": ...},
         )
     return Annotations(
@@ -52,7 +52,9 @@ def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     lines = read_lines(source)
     if lines.words and all(_lacks_score(words) for words in lines.words):
         raise lines.refuse(
-            0, "no score column. Write `class score box`; if this is the ground truth, give it before the predictions."
+            0,
+            "no score column. Write each line as `class score box`. If this is the ground truth, give it before "
+            "the predictions.",
         )
     names, table = lines.names_and_numbers(lines.words, 5, _EXPECTED)
     plausible = {name for name in set(names) if name.rpartition(" ")[2].isdigit() and not is_number(name.split()[0])}

@@ -73,7 +73,8 @@ def _unpack(results: Any) -> Output:
     if results.boxes is None:
         if field(results, "probs") is not None:
             raise InputError(
-                f"it holds image classes, and no boxes. Pass {flag(task='classify')}.", fix={"task": "classify"}
+                f"it holds classification results instead of boxes. Pass {flag(task='classify')}.",
+                fix={"task": "classify"},
             )
         return Output(image_name=results.path)
     return Output(

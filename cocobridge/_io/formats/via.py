@@ -107,7 +107,7 @@ def _shape(given: dict[str, Any], place: str) -> Shape | None:
     if kind in ("polygon", "polyline"):
         polygon = Source(given, place).decode(_Polygon)
         if len(polygon.all_points_x) != len(polygon.all_points_y):
-            raise InputError(f"{place}: {excerpt(given)} has not as many x as y. Draw it again.")
+            raise InputError(f"{place}: {excerpt(given)} has different numbers of x and y coordinates. Draw it again.")
         points = np.array([polygon.all_points_x, polygon.all_points_y]).T
         return Shape.around(points) if len(points) > 2 else None
     if kind not in _NUMBERS:

@@ -112,8 +112,8 @@ def _box(node: "Node", options: InputOptions) -> list[float]:
         box = [rotated[0].number(name) for name in (_CENTRE_AND_ANGLE if rotated[0].value("cx") else _FOUR_CORNERS)]
         if len(box) == 5 and abs(box[4]) > 2 * np.pi + 0.01 and options.gt_angles is None:
             raise InputError(
-                f"{node.where}: the angle {box[4]:g} is not in radians, as roLabelImg's are. If it is in degrees, pass "
-                f"{flag(gt_angles='degrees-clockwise')}, or degrees-anticlockwise.",
+                f"{node.where}: the angle {box[4]:g} is too large to be in radians, which roLabelImg uses. If it is "
+                f"in degrees, pass {flag(gt_angles='degrees-clockwise')}, or degrees-anticlockwise.",
                 fix={"gt_angles": ...},
             )
         return box
@@ -146,7 +146,7 @@ def split_stems(root: Path, split: str, known: Collection[str]) -> set[str]:
     listing = root / "ImageSets" / "Main" / f"{split}.txt"
     if not is_file(listing):
         raise InputNotFoundError(
-            f"{listing} does not exist. Correct {flag('split')}, or leave it out to take every image.",
+            f"{listing} does not exist. Correct {flag('split')}, or leave it out to use every image.",
             fix={"split": ...},
         )
     stems = set()

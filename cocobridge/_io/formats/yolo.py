@@ -47,7 +47,7 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
         raise InputError(f"{source.name} is not a path. Give a data.yaml, or a folder of labels.")
     if options.image_dir is not None and not Source(options.image_dir).is_folder:
         raise InputNotFoundError(
-            f"{options.image_dir} is not a folder. Pass {flag('image_dir')} with that of the images.",
+            f"{options.image_dir} is not a folder. Pass {flag('image_dir')} with the folder of the images.",
             fix={"image_dir": ...},
         )
     return read_layout(source, find_layout(source.path, options), options)
@@ -67,16 +67,17 @@ def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annota
     _check_lengths(rows, skeleton)
     if not present:
         raise needs_images(
-            f"{source.name}: YOLO labels are fractions of their images, and none of those was found, so boxes and size "
-            "ranges are unknown."
+            f"{source.name}: YOLO labels are fractions of the image size, but none of the images was found, so the "
+            "boxes cannot be converted to pixels."
         )
     sized = [ImageEntry(0, sample.name, *image_size(path)) for sample, path in track(present, "Reading image sizes")]
     unpaired_labels = {None, *unpaired.paths}  # Without files such as classes.txt.
     absent = [sample for sample in layout.samples if not sample.image and sample.label in unpaired_labels]
     if not labelled and unpaired.words:
         raise InputError(
-            f"{unpaired.paths[0]} has no image of that name, nor has any other label file; one image is "
-            f"{present[0][1]}. Pass {flag('image_dir')} with the folder that directly holds the labelled images.",
+            f"{unpaired.paths[0]} has no image of that name, and neither has any other label file. The images have "
+            f"names such as {present[0][1]}. Pass {flag('image_dir')} with the folder that directly holds the "
+            "labelled images.",
             fix={"image_dir": ...},
         )
     polygon = (rows.counts > 4) & (skeleton is None)
@@ -135,7 +136,7 @@ def _left_over(source: Source, samples: list[Sample], image_stems: set[str]) -> 
         found.append(Finding("labels-unused", message))
     if absent:
         message = (
-            f"{source.name} lists or has labels for {counted(len(absent), 'image')} not on disk, such as "
+            f"{source.name} lists or has labels for {counted(len(absent), 'image')} whose files are missing, such as "
             f"{absent[0].name!r}. They are left out, as in Ultralytics. Restore them, or pass {flag('image_dir')}."
         )
         found.append(Finding("images-absent", message))
@@ -151,8 +152,9 @@ def _other_case(present: list[tuple[Sample, Path]]) -> list[Finding]:
     if not pairs:
         return []
     message = (
-        f"{pairs[0][0]} is taken for the labels of {pairs[0][1].name}, though their names differ in letter case "
-        f"({counted(len(pairs), 'such file')}). On Linux, Ultralytics finds no labels for such an image. Rename it."
+        f"{pairs[0][0]} is used as the labels of {pairs[0][1].name}, although their names differ in letter case "
+        f"({counted(len(pairs), 'such file')}). On Linux, Ultralytics finds no labels for such an image, so rename the "
+        "label file."
     )
     return [Finding("letter-case", message)]
 
@@ -162,8 +164,8 @@ def _header(source: Source, names: dict[int, str] | None, rows: YoloLines) -> li
     if not names or not may_be_header(names.get(0, "")) or rows.classes.max(initial=0) >= max(names):
         return []
     message = (
-        f"The class names of {source.name} start with {names[0]!r}, and no object is of the last class, "
-        f"{names[max(names)]!r}. If the first is a header, every name is off by one: remove that line."
+        f"The class names of {source.name} start with {names[0]!r}, and the last class, {names[max(names)]!r}, has no "
+        "objects. If the first line is a header, every name is off by one, so remove that line."
     )
     return [Finding("names-header", message)]
 
@@ -205,7 +207,9 @@ def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     if unscored.any():
         raise InputError(f"{rows.where(int(unscored.argmax()))}: {_NO_SCORE}")
     shape = f"a box, {counted(skeleton.points, 'keypoint')}" if skeleton else "a box"
-    rows.refuse((extra != 1) & ~((extra == 2) & tracked), f"expected a class, {shape}, a score and perhaps a track id.")
+    rows.refuse(
+        (extra != 1) & ~((extra == 2) & tracked), f"expected a class, {shape}, a score and optionally a track id."
+    )
     predictions = Predictions(
         source=source.name,
         where=rows.where,
@@ -223,7 +227,8 @@ def _read_predictions(source: Source, options: InputOptions) -> Predictions:
 def _traced(source: Source) -> Finding:
     message = (
         f"The polygons in {source.name} are traced from the predicted masks and lie inside them, so mask AP is lower "
-        "than the model's, most of all on small objects. For the masks themselves, export with save_json=True."
+        "than the model's real AP, especially on small objects. To score the masks themselves, export with "
+        "save_json=True."
     )
     return Finding("traced-masks", message)
 
@@ -289,9 +294,10 @@ def appended_runs(predictions: Predictions) -> list[Finding]:
     if not mostly and restarted < max(2 if len(files) > 1 else 1, 0.6 * len(broken)):
         return []
     message = (
-        f"{predictions.where(found[0])} seems to start a second run: the scores begin again, on the same objects, in "
-        f"{len(found):,} of the {counted(len(sample), 'file')} looked at. save_txt appends to files that exist, and "
-        "the repeats count as false positives. Empty the folder and export again."
+        f"{predictions.where(found[0])} seems to start a second run. In {len(found):,} of the "
+        f"{counted(len(sample), 'file')} that were checked, the scores start again on the same objects. save_txt "
+        "appends to existing files, and the repeated detections count as false positives. Empty the folder and export "
+        "again."
     )
     return [Finding("appended-runs", message)]
 

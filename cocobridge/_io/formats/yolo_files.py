@@ -70,9 +70,9 @@ class Paths:
             return []
         written, found = next(iter(self._replaced.items()))
         message = (
-            f"{self.file} leads to {written!r}, which does not exist, while {found} does "
+            f"{self.file} refers to {written!r}, which does not exist, but {found} does "
             f"({counted(len(self._replaced), 'such path')}). If that is the same data, correct the path. Otherwise, "
-            "restore what is missing."
+            "restore the missing data."
         )
         return [Finding("path-replaced", message)]
 
@@ -213,7 +213,8 @@ def read_split(
     if not all(isinstance(entry, str) and entry.strip() for entry in entries):
         have = ", ".join(key for key in SPLITS if data.get(key)) or "none"
         raise InputError(
-            f"{file} gives no path for the split {split!r} (its splits: {have}). Pass {flag('split')} with one.",
+            f"{file} gives no path for the split {split!r} (its splits: {have}). Pass {flag('split')} with a split "
+            "that it has.",
             fix={"split": ...},
         )
     images = [entry for entry in entries if PurePosixPath(entry).suffix.lower() in SUFFIXES]
@@ -222,8 +223,8 @@ def read_split(
     for entry in (entry for entry in entries if PurePosixPath(entry).suffix.lower() not in SUFFIXES):
         if (path := paths.find(entry, lambda path: is_file(path) or _is_image_folder(path))) is None:
             raise InputNotFoundError(
-                f"{file}: {split} is {entry!r}, but neither that nor its labels are under {paths.roots[0]}. Correct "
-                f"`path` or `{split}`; nothing is ever downloaded."
+                f"{file}: {split} is {entry!r}, but neither those images nor their labels are under {paths.roots[0]}. "
+                f"Correct `path` or `{split}`. Missing data is not downloaded."
             )
         if is_file(path):
             whole_paths = True
@@ -248,8 +249,9 @@ def _other_labels(images: Path) -> list[Finding]:
     if theirs is None or theirs.resolve() == ours.resolve():
         return []
     message = (
-        f"{images} is a link. Its labels were read from {ours}, but Ultralytics follows the link and reads those in "
-        f"{theirs}. To score against them, give that folder; for Ultralytics to read yours, link each image instead."
+        f"{images} is a link. Its labels were read from {ours}, but Ultralytics follows the link and reads the labels "
+        f"in {theirs}. To score against those, give that folder. To make Ultralytics read the same labels as here, "
+        "link each image instead of the folder."
     )
     return [Finding("labels-unused", message)]
 

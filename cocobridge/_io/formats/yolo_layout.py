@@ -88,7 +88,9 @@ def _from_yaml(file: Path, options: InputOptions) -> Layout:
 
     data = load_yaml(Source(file))
     if not isinstance(data, dict):
-        raise InputError(f"{file} holds {excerpt(data)}, not a data set. Give it `val` and `names`.")
+        raise InputError(
+            f"{file} holds {excerpt(data)}, which does not describe a data set. It needs the keys `val` and `names`."
+        )
     data = {key: value for key, value in data.items() if value and value not in _NULLS}
     names = names_in(data["names"], f"{file} 'names'") if "names" in data else given_names(options)
     if data.keys() & {*SPLITS, options.split} or not child(file.parent, "labels"):

@@ -36,12 +36,12 @@ VOTERS = 20_000
 
 
 class Votes(NamedTuple):
-    """A row for each of the best detections."""
+    """The objects that the highest-scoring detections overlap, with a row for each detection."""
 
     key: Ints
     """Indexes `predictions.classes.values`."""
     label: Ints
-    """Of the object that its box finds, whatever its class, or -1."""
+    """The label of the object that the box matches, regardless of the predicted class, or -1."""
 
     @property
     def cast(self) -> Bools:
@@ -80,7 +80,7 @@ def map_predictions(predictions: Predictions, gt: GroundTruth, options: InputOpt
 
 
 def _are_unlabelled(reading: ClassReading, predictions: Predictions, gt: GroundTruth) -> bool:
-    """DOTA's labels list no classes, so a file of results may be for one without objects, unless it is misspelt."""
+    """Say whether the unknown names are classes without objects, which DOTA does not list, and not typos."""
     if not predictions.format == gt.format == "dota" or (reading.labels == UNKNOWN).all():
         return False
     spare = {label: name for label, name in enumerate(gt.classes.names) if label not in reading.labels}
@@ -116,8 +116,11 @@ def _check_names(
         is_complete=by_number and options.names is not None,
         fitting=_fitting(vote(predictions, images, gt, options), keys),
     )
-    advice = f"To go by class numbers instead, pass {flag(labels=predictions.labels)}."
-    return vocabulary.check(advice if by_number and predictions.names else "")
+    # An error hides the notes, so it has to say itself that these predictions may be meant for another task.
+    advice = [each.text for each in predictions.findings if each.code == "tracks-as-detections"]
+    if by_number and predictions.names:
+        advice.append(f"To match the classes by number instead, pass {flag(labels=predictions.labels)}.")
+    return vocabulary.check(" ".join(advice))
 
 
 def _fitting(votes: Votes, keys: Sequence[Key]) -> dict[Key, int]:
@@ -144,15 +147,18 @@ def _choose_images(
     elif predictions.format != "coco":
         if other.error:
             raise other.error
-        message = f"The numbers of the images in {predictions.source} are read by {other.way}, which clearly fits."
+        message = (
+            f"The image numbers in {predictions.source} are matched by {other.way}, because that clearly fits the "
+            "objects better."
+        )
         return other, [Finding("reading-chosen", message)]
     fix = {"format": "ultralytics"} if predictions.format == "coco" and other.way == BY_NAME else {}
     message = (
-        f"The images of {predictions.source} were found by {usual.way}, but its numbers also fit them by {other.way}. "
-        f"Read so, {other_hits.sum():,} of the {counted(len(other_hits), 'best detection')} lie on an object, instead "
-        f"of {usual_hits.sum():,}. "
+        f"The images of {predictions.source} were matched by {usual.way}, but the same numbers can also be matched by "
+        f"{other.way}. In that case, {other_hits.sum():,} of the "
+        f"{counted(len(other_hits), 'highest-scoring detection')} overlap an object, instead of {usual_hits.sum():,}. "
         + (
-            f"If they are file stems, pass {flag(format='ultralytics')}."
+            f"If the numbers are file names without the extension, pass {flag(format='ultralytics')}."
             if fix
             else "Name the images by their file names."
         )
@@ -163,7 +169,7 @@ def _choose_images(
 def _choose_classes(
     images: ImageReading, predictions: Predictions, gt: GroundTruth, options: InputOptions
 ) -> tuple[ClassReading, list[Finding]]:
-    """Drop the readings that the boxes refute, then those with unknown or parent classes; take the best left."""
+    """Choose what the class numbers mean, by the steps under "Evidence" in docs/mapping.md."""
     distinct: dict[bytes, ClassReading] = {}
     for reading in class_readings(predictions, gt.classes, options):
         distinct.setdefault(reading.labels.tobytes(), reading)
@@ -180,15 +186,15 @@ def _choose_classes(
     best, *rivals = sorted(readings, key=lambda each: -hits[each.rule].sum())
     if not rivals or (best is readings[0] and hits[best.rule].sum() > hits[rivals[0].rule].sum()):
         message = (
-            f"The format of {predictions.source} leaves open what its class numbers mean. They are read by {best.way}, "
-            "which fits the objects best."
+            f"The format of {predictions.source} does not say what its class numbers mean. They are matched by "
+            f"{best.way}, because that fits the objects best."
         )
         return best, [] if best is usual else [Finding("reading-chosen", message)]
     message = (
-        f"The classes of {predictions.source} were found by {best.way}, but could also be by {rivals[0].way}: "
-        f"{hits[best.rule].sum():,} against {hits[rivals[0].rule].sum():,} of the best detections then lie on an "
-        f"object of their class, which is too close to tell. Pass {flag(labels='ids')}, index or index+1, or "
-        f"{flag('class_map')}."
+        f"The classes of {predictions.source} could be matched by {best.way}, or by {rivals[0].way}. Of the "
+        f"highest-scoring detections, {hits[best.rule].sum():,} overlap an object of their class in the first case and "
+        f"{hits[rivals[0].rule].sum():,} in the second, which is too close to tell. Pass {flag(labels='ids')}, index "
+        f"or index+1, or {flag('class_map')}."
     )
     finds_nothing = not hits[best.rule].any()  # AP is then 0 under any reading.
     return best, [Finding("ambiguous-classes", message, {"labels": ...}, overruled=finds_nothing)]
@@ -208,29 +214,38 @@ def _without_effect(predictions: Predictions, gt: GroundTruth, options: InputOpt
         has_splits = "subset" in gt.images.attributes or own_file is not None
     if options.split and not has_splits and not is_named_for(path, options.split):
         yield (
-            f"{gt.source} has no splits, so {flag(split=options.split)} changes nothing and all of it is scored. Give "
-            "that split's file, or the folder of the whole export."
+            f"{gt.source} has no splits, so {flag(split=options.split)} has no effect and all its images are scored. "
+            "Give the file of that split, or the folder of the whole export."
         )
     if options.image_dir is not None and not is_folder(options.image_dir):
-        yield f"{options.image_dir} is not a folder, though no size was needed from it. Correct {flag('image_dir')}."
+        yield (
+            f"{options.image_dir} is not a folder. No image size was needed from it this time, but correct "
+            f"{flag('image_dir')}."
+        )
     if options.sigmas is not None and not options.wants("keypoints") and "yolo" not in (gt.format, predictions.format):
         yield (
-            f"{flag('sigmas')} is for keypoints, and {options.shape} are scored. Pass {flag(iou_type='keypoints')}, "
-            "or leave it out."
+            f"{flag('sigmas')} applies only to keypoints, but {options.shape} are being scored. Pass "
+            f"{flag(iou_type='keypoints')}, or leave it out."
         )
     if options.class_field is not None and gt.format not in ("csv", "open-images", "via"):
-        yield f"{flag('class_field')} is for tables and VIA, and {gt.source} is read as {gt.format}. Leave it out."
+        yield (
+            f"{flag('class_field')} applies only to tables and VIA files, but {gt.source} is read as {gt.format}. "
+            "Leave it out."
+        )
     if options.gt_angles and len(gt) and gt.angles is None:
-        yield f"{gt.source} has no box with an angle, so {flag('gt_angles')} changes nothing. Leave it out."
+        yield f"{gt.source} has no box with an angle, so {flag('gt_angles')} has no effect. Leave it out."
     if options.angles and len(predictions.scores) and (predictions.boxes is None or predictions.boxes.shape[1] != 5):
-        yield f"{predictions.source} has no box with an angle, so {flag('angles')} changes nothing. Leave it out."
+        yield f"{predictions.source} has no box with an angle, so {flag('angles')} has no effect. Leave it out."
     if options.resize_masks and not options.wants("masks"):
         yield (
-            f"{flag(resize_masks=True)} is for masks, and {options.shape} are scored. Pass {flag(iou_type='segm')}, or "
-            "leave it out."
+            f"{flag(resize_masks=True)} applies only to masks, but {options.shape} are being scored. Pass "
+            f"{flag(iou_type='segm')}, or leave it out."
         )
     if options.pattern and options.format not in (None, "log"):
-        yield f"{flag('pattern')} is for logs, and {predictions.source} is read as {options.format}. Leave it out."
+        yield (
+            f"{flag('pattern')} applies only to logs, but {predictions.source} is read as {options.format}. Leave it "
+            "out."
+        )
 
 
 def _image_list(predictions: Predictions, gt: GroundTruth, images: Ints, options: InputOptions) -> Iterator[str]:
@@ -241,14 +256,14 @@ def _image_list(predictions: Predictions, gt: GroundTruth, images: Ints, options
     beyond, count = np.setdiff1d(named, listed), len(np.unique(listed))
     if len(beyond):
         yield (
-            f"{flag('image_list')} names {counted(count, 'image')}, and {predictions.source} has {len(beyond):,} "
-            f"more, such as {gt.images.called(beyond[0])!r}, which are scored too. To score the listed ones alone, "
-            f"remove the others from the predictions and pass {flag(images='predicted')}."
+            f"{flag('image_list')} names {counted(count, 'image')}, but {predictions.source} has {len(beyond):,} more, "
+            f"such as {gt.images.called(beyond[0])!r}, which are scored too. To score only the listed images, remove "
+            f"the others from the predictions and pass {flag(images='predicted')}."
         )
     elif options.images != "predicted" and count < len(gt.images):
         yield (
             f"{flag('image_list')} names {count:,} of the {len(gt.images):,} images, and the objects in the others "
-            f"count as missed. Pass {flag(images='predicted')} to score the listed ones alone."
+            f"count as missed. Pass {flag(images='predicted')} to score only the listed images."
         )
 
 
@@ -273,6 +288,6 @@ def vote(predictions: Predictions, images: Ints, gt: GroundTruth, options: Input
 
 
 def outvotes(hits: Bools, other_hits: Bools, fitted: int = 0) -> bool:
-    """A sign test, at three standard deviations. It asks for more if `fitted` classes were chosen by these votes."""
+    """Run a sign test at three standard deviations, or more if the same votes chose `fitted` classes."""
     wins, losses = int(np.count_nonzero(hits & ~other_hits)), int(np.count_nonzero(other_hits & ~hits))
     return wins > 0 and wins - losses >= math.sqrt((9 + 2 * fitted) * (wins + losses))

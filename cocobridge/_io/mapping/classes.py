@@ -31,7 +31,7 @@ RULES_IN_WORDS = {
     "digits": "name",
     "ids+1": "class number plus 1",
 }
-"""The rules of `--labels`, three that only evidence selects, and `index+1` where the truth has plain class numbers."""
+"""The rules of `--labels`, three more that are chosen only by evidence, and `index+1` for plain class numbers."""
 
 _COCO_INDEX = {
     category: index for index, category in enumerate(sorted({*range(1, 91)} - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
@@ -51,7 +51,7 @@ class ClassMatch(NamedTuple):
 class ClassReading(NamedTuple):
     rule: str
     way: str
-    """The same in words, with whatever else took part."""
+    """The rule in words, along with anything else that was used to find the classes."""
     labels: Ints
     """The label, `UNKNOWN` or `DROPPED` for each of `predictions.classes.values`."""
     names: list[str | None]
@@ -191,13 +191,13 @@ class ClassIndex:
         return self.classes.listed[index] if rule == "listed" else index
 
     def are_real_names(self, names: Mapping[int, str]) -> bool:
-        """Names like "3" or "LABEL_3" are stand-ins, which say nothing unless both sides use them."""
+        """Say whether the names mean anything. Placeholders such as "3" or "LABEL_3" do only if both sides use them."""
         if all(self.spelling(name) in self.by_name for name in names.values()):
             return True
         return not any(all(map(_PLACEHOLDER.fullmatch, side)) for side in (names.values(), self.classes.names))
 
     def _class_map(self, given: str | Mapping[Key, Key | None] | None) -> dict[str, int]:
-        """A map may serve a whole data set, so what it renames to a class that this part lacks is dropped."""
+        """Parse the class map. A class renamed to one that is absent is dropped, so that one map suits every subset."""
         pairs = class_map_pairs(given)
         labels = {old: DROPPED if new in (None, "") else self._by_name_or_id(new) for old, new in pairs.items()}
         absent = {old: str(pairs[old]) for old, label in labels.items() if label == UNKNOWN}
@@ -207,10 +207,10 @@ class ClassIndex:
         for old, new in absent.items():
             is_a_class = _number(str(old)) is not None or old == "*" or self.called(str(old))
             if new in misspelt or self.called(new) or (fits_nothing and is_a_class):
-                nearest = f" The nearest is {unused[misspelt[new]]!r}." if new in misspelt else ""
+                nearest = f" The closest name is {unused[misspelt[new]]!r}." if new in misspelt else ""
                 raise OptionError(
-                    f"{flag('class_map')} renames {old!r} to {pairs[old]!r}, which is no single class name or id of "
-                    f"the ground truth.{nearest}",
+                    f"{flag('class_map')} renames {old!r} to {pairs[old]!r}, which does not match exactly one class "
+                    f"name or id in the ground truth.{nearest}",
                     fix={"class_map": ...},
                 )
         return {self.spelling(str(old)): DROPPED if old in absent else label for old, label in labels.items()}

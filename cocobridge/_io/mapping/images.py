@@ -86,7 +86,7 @@ class Lookup:
         return complete + incomplete
 
     def _ids_could_be_stems(self) -> bool:
-        """Spare indexing every file name, unless a sample shows images whose stem is a number other than their id."""
+        """Say whether a sample has images whose stem is a number other than their id. If not, names need no index."""
         sample = self.keys[:: max(len(self.keys) // 64, 1)]
         numbers = (Name.of(self.index.file_names[self.index.by_id[key]]).number for key in sample)
         return any(number is not None and str(number) != str(key) for number, key in zip(numbers, sample, strict=True))
@@ -134,8 +134,8 @@ class Lookup:
             other = first.setdefault(image, key)
             if other != key and not Name.of(key).could_be(Name.of(other)):
                 return InputError(
-                    f"{self._where(slot)}: the images {other!r} and {key!r} both fit only "
-                    f"{self.index.file_names[image]!r} of the ground truth. Remove the one that it lacks."
+                    f"{self._where(slot)}: the images {other!r} and {key!r} both match the same ground truth image, "
+                    f"{self.index.file_names[image]!r}. Remove the one that is not in the ground truth."
                 )
         return None
 
@@ -161,10 +161,10 @@ class Lookup:
         names = [repr(self.index.file_names[image]) for image in self._candidates(slot)]
         choices = f"could be {' or '.join(names if len(names) <= 4 else [*names[:4], 'others'])}."
         if self.predictions is None:
-            return f"{choices} Name it by its id or its whole file name."
+            return f"{choices} Name it by its id or its full file name."
         return (
-            f"{choices} Pass {flag('image_list')} with the whole file names of the predicted images, among them only "
-            "one of these. If several were predicted, name each by its path or id."
+            f"{choices} Pass {flag('image_list')} with the full file names of the predicted images, and include only "
+            "one of these. If several of them were predicted, export the predictions with paths or ids."
         )
 
     def _where(self, slot: int) -> str:
@@ -197,7 +197,7 @@ def _advice(keys: Sequence[Key], gt: GroundTruth, options: InputOptions) -> str:
             index = NameIndex(names)
             if 2 * sum(bool(index.candidates(key)) for key in sample) > len(sample):
                 if set(gt.images.file_names) <= set(names) and any(w.code == "images-absent" for w in gt.findings):
-                    return "The split has them, but their image files are not on disk. Restore those."
+                    return "They belong to this split, but their image files are missing. Restore those files."
                 return f"They are in another split of the data set. {how}."
     if tiled := index_of(gt.images).by_name.tiled(keys[0]):
         return (
@@ -206,8 +206,8 @@ def _advice(keys: Sequence[Key], gt: GroundTruth, options: InputOptions) -> str:
         )
     if isinstance(keys[0], str) and (longer := index_of(gt.images).by_name.containing(keys[0])):
         return (
-            f"It has {longer!r}, the same name with a prefix or suffix, such as the hash that Label Studio or Roboflow "
-            "adds. Predict on the exported images, or give both sides the same names."
+            f"The ground truth has {longer!r}, which is the same name with a prefix or suffix, such as the hash that "
+            "Label Studio or Roboflow adds. Predict on the exported images, or give both sides the same names."
         )
     return "Use the ground truth of the split that was predicted, or remove these images."
 

@@ -30,8 +30,8 @@ def merged_classes(
         for label in labels:
             if owners.setdefault(label, name) != name:
                 raise OptionError(
-                    f"{flag('merge')} has the class {classes.names[label]!r} in both {owners[label]!r} and {name!r}. "
-                    "Name it once."
+                    f"{flag('merge')} puts the class {classes.names[label]!r} in both {owners[label]!r} and {name!r}. "
+                    "List it only once."
                 )
         into[labels], names[labels[0]] = labels[0], name
     rows = np.flatnonzero(into == np.arange(len(classes)))
@@ -52,6 +52,10 @@ def _label_of(member: str, index: ClassIndex) -> int:
         from difflib import get_close_matches
 
         nearest = first_few([repr(name) for name in get_close_matches(member, index.classes.names, cutoff=0)])
-        advice = f"The nearest are {nearest}." if nearest else f"To name the classes, pass {flag('names', 'FILE')}."
-        raise OptionError(f"{flag('merge')} names {member!r}, which is no single class name or id. {advice}")
+        advice = (
+            f"The closest names are {nearest}." if nearest else f"To name the classes, pass {flag('names', 'FILE')}."
+        )
+        raise OptionError(
+            f"{flag('merge')} names {member!r}, which does not match exactly one class name or id. {advice}"
+        )
     return label

@@ -1,4 +1,4 @@
-"""Guess which class another data set means by a name. A guess is only ever proposed, and never applied unasked."""
+"""Guess which class another data set means by a name. A guess is only proposed, and never applied automatically."""
 
 import re
 import unicodedata

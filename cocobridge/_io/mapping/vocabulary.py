@@ -13,7 +13,7 @@ from cocobridge._io.mapping.classes import DROPPED, UNKNOWN, ClassIndex, class_m
 from cocobridge._io.mapping.similar_names import similar_names
 
 _NO_CLASS = re.compile(r"n/?a|_*background_*|no[ _]object|unlabell?ed|void|((class|label)[_ ]?)?\d*", re.IGNORECASE)
-"""What fills the gaps in a model's list of names. It is not expected among the predictions."""
+"""Matches the placeholders that fill the gaps in a model's list of names, which are never predicted."""
 _MOST_LISTED = 100
 
 
@@ -125,18 +125,25 @@ class Vocabulary:
         alone = [label for label in missed if label not in partners.values()]
         if unknown:
             proposal, fix = self._proposal(spare, partners, alone)
-            lacking = f"The ground truth has no class for {counted(len(unknown), 'name')} in {self.source}"
+            lacking = f"{self.source} has {counted(len(unknown), 'class name')} that the ground truth does not have"
             sides = f"{lacking}: {_listed(each.name for each in unknown)}. {self._missed_in_words(missed)}"
             raise InputError(f"{sides} {proposal} {advice}".strip(), fix=fix)
         if dropped := [each for each in spare if each.label == DROPPED]:
             sides = f"{self._missed_in_words(missed)} The class map drops {_listed(each.name for each in dropped)}."
         elif self.is_open and partners:
-            sides = f"{self._missed_in_words(missed)} No true class is called {_listed(each.name for each in spare)}."
+            sides = (
+                f"{self._missed_in_words(missed)} The ground truth has no class called "
+                f"{_listed(each.name for each in spare)}."
+            )
         else:
             is_news = self.is_complete and not self.is_open
             return [Finding("unknown-class", self._missed_in_words(missed))] if is_news else []
         if not self.is_complete and alone == missed:
-            return [Finding("classes-unmatched", f"{sides} If any of those is the same class, rename it.").as_warning()]
+            return [
+                Finding(
+                    "classes-unmatched", f"{sides} If a dropped class is the same as a labelled one, rename it instead."
+                ).as_warning()
+            ]
         proposal, fix = self._proposal(spare, partners, alone)
         return [Finding("classes-unmatched", f"{sides} {proposal}", fix)]
 
@@ -163,7 +170,7 @@ class Vocabulary:
 
     def _missed_in_words(self, missed: Sequence[int]) -> str:
         if not missed:
-            return "Every labelled class has its match."
+            return "Every labelled class has a matching predicted class."
         lack = "cannot predict" if self.is_complete else "has no prediction for"
         names = _listed(self.index.classes.names[label] for label in missed)
         source = f"The {self.source[4:]}" if self.source.startswith("the ") else self.source
@@ -172,7 +179,7 @@ class Vocabulary:
     def _proposal(
         self, spare: Sequence[ModelClass], partners: Mapping[ModelClass, int], alone: Sequence[int]
     ) -> tuple[str, dict[str, Any]]:
-        """Return advice and a fix. There is no whole fix while labelled classes are `alone` and others are dropped."""
+        """Return advice and a fix, which is incomplete if classes are dropped while labelled ones are `alone`."""
         rest = [each for each in spare if each not in partners and not (self.is_open and each.label == UNKNOWN)]
         pairs = self._with_partners(partners)
         if any(each.label == UNKNOWN for each in rest):
@@ -180,24 +187,27 @@ class Vocabulary:
         whole = flag(class_map=pairs)
         if rest and not partners and all(each.label < 0 for each in self.own):
             rename, drop = (flag(class_map=f"{rest[0].name}={new}") for new in ("NAME", ""))
-            advice = f"Pass {rename} to rename it, {drop} to drop it, and a pair for each other one."
-            return f"Nothing would be scored without a pair for a name such as {rest[0].name!r}. {advice}", {
-                "class_map": ...
-            }
+            advice = f"Pass {rename} to rename it or {drop} to drop it, and do the same for the other names."
+            return (
+                f"Nothing would be scored unless a name such as {rest[0].name!r} is mapped to a ground truth class. "
+                f"{advice}"
+            ), {"class_map": ...}
         if alone and rest and self.is_complete:
             names = [self.index.classes.names[label] for label in alone]
             return (
-                f"Start from {whole}, and add a pair such as OLD=NEW for each class that is left: "
+                f"Start from {whole}, and add a pair such as OLD=NEW for each labelled class that is still unmatched: "
                 f"{_listed(names)}. If the model has no such class, add {flag(allow=['classes-unmatched'])} instead, "
-                "and its objects count as missed."
+                "and its objects will count as missed."
             ), {"class_map": ...}
         if partners:
-            advice = f"Check and pass {whole}, which pairs those that seem to be the same"
+            advice = f"Check and pass {whole}, which pairs the names that seem to mean the same class"
             return f"{advice}, and drops the others." if rest else f"{advice}.", {"class_map": pairs}
-        return f"To drop those names, pass {whole}. A pair such as OLD=NEW renames one instead.", {"class_map": pairs}
+        return f"To drop those classes, pass {whole}. To rename one instead, add a pair such as OLD=NEW.", {
+            "class_map": pairs
+        }
 
     def _with_partners(self, partners: Mapping[ModelClass, int]) -> dict[str, str]:
-        """Add to the given class map. A name that the command line could not hold gives way to its number."""
+        """Add the partners to the given class map. A name that a command line cannot hold is replaced by its number."""
         classes, spelling = self.index.classes, self.index.spelling
         replaced = {spelling(str(word)) for each in partners for word in (each.key, each.name)}
         given = {str(old): "" if new is None else str(new) for old, new in class_map_pairs(self.class_map).items()}

@@ -63,7 +63,7 @@ def _of_folders(root: Path, split: str | None) -> tuple[Dataset, list[str]]:
     folder = child(root, split) if split and split not in VALIDATION else child(root, *VALIDATION)
     if folder is None and (split or child(root, "train")):
         raise InputNotFoundError(
-            f"{root} has no folder for the split {split or 'val'!r}. Pass {flag('split')} with one it has.",
+            f"{root} has no folder for the split {split or 'val'!r}. Pass {flag('split')} with a split that it has.",
             fix={"split": ...},
         )
     folder = folder or root
@@ -145,7 +145,7 @@ def _of_live(item: Any, where: str) -> Ranking:
 
 def _checked(scores: Floats, where: str) -> Floats:
     if np.isnan(scores).any():
-        raise InputError(f"{where} has a score that is NaN. Find why the model gives that.")
+        raise InputError(f"{where} has a score that is NaN. Check why the model predicts NaN.")
     return scores
 
 

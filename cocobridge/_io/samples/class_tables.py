@@ -92,7 +92,7 @@ def true_classes(table: Table) -> ClassTable:
         row = int(faulty.argmax())
         raise InputError(
             f"{columns.where(row)} has a 1 in {scores[row].sum():.0f} of the columns {table.titles(marks)}. Give each "
-            "image exactly one class: classification with several labels an image is not scored."
+            "image exactly one class, because multi-label classification is not supported."
         )
     return ClassTable(columns, image, None, [], tuple(class_name(table.header[at]) for at in marks), scores)
 
@@ -133,9 +133,10 @@ def predicted_classes(table: Table, known: Collection[Key], *, needs_names: bool
     if sure and not is_certain and (doubtful := [at for at in scored if at not in sure]):
         wins = int(np.isin(np.array(scored)[scores.argmax(axis=1)], doubtful).sum())
         message = (
-            f"{table.source} has columns that name no true class and are taken for classes of the model: "
-            f"{table.titles(doubtful)}. They are the best class of {wins:,} of the {len(scores):,} images. If one is "
-            f"no class, pass {flag(class_map={titles[doubtful[0]]: ''})}."
+            f"{table.source} has columns that are not named after a ground truth class, and they are read as extra "
+            f"classes of the model: {table.titles(doubtful)}. They have the top score on {wins:,} of the "
+            f"{len(scores):,} images. If such a column is not a class, drop it, as in "
+            f"{flag(class_map={titles[doubtful[0]]: ''})}."
         )
         finding = Finding("columns-chosen", message)
         found.append(finding.as_warning() if wins >= max(3, len(scores) / 4) else finding)
@@ -165,10 +166,13 @@ def _sole_column(table: Table, columns: Columns, image: int | None, rest: Sequen
     cells = list(classes_in(columns.text(rest[0]))) if len(rest) == 1 else []
     if not cells or any(isinstance(cell, str) and is_number(cell) for cell in cells):
         raise InputError(
-            f"{table.place} has no column {usual!r}, only {excerpt(table.header, 160)}. Give the column of the class "
-            "that name, or give each class one column of scores."
+            f"{table.place} has no column {usual!r}, only {excerpt(table.header, 160)}. Give that name to the column "
+            "that holds the class, or give each class one column of scores."
         )
-    message = f"Of {table.source}, {table.titles(rest)} is read as the class, since no other column could hold it."
+    message = (
+        f"In {table.source}, the column {table.titles(rest)} is read as the class, because no other column could hold "
+        "it."
+    )
     return ClassTable(columns, image, rest[0], [Finding("columns-chosen", message)])
 
 
@@ -210,8 +214,8 @@ def _refuse_one_score(table: Table, columns: Columns, label: int, known: Collect
             if len(means) == 2 and means.min() < 0.5 < means.max() <= 1:
                 raise InputError(
                     f"{table.source}: {table.header[position]!r} looks like the score of one of the two classes, and "
-                    f"{table.header[label]!r} like the true class. Give each class one column of scores; or, if that "
-                    "is the predicted class, call it `prediction`."
+                    f"{table.header[label]!r} looks like the true class. Give each class one column of scores. If the "
+                    "second column really is the predicted class, rename it to `prediction`."
                 )
 
 

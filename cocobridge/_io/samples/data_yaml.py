@@ -30,7 +30,10 @@ class DataYaml(NamedTuple):
             return None
         keys = load_yaml(Source(file))
         if not isinstance(keys, dict):
-            raise InputError(f"{file} holds {excerpt(keys)}, not a data set. Give it `val` and `names`.")
+            raise InputError(
+                f"{file} holds {excerpt(keys)}, which does not describe a data set. It needs the keys `val` and "
+                "`names`."
+            )
         return DataYaml(file, keys, options.get("split"))
 
     def layout(self) -> Layout:
@@ -52,7 +55,7 @@ class DataYaml(NamedTuple):
         given = given.get(self.split or "val") if isinstance(given, dict) else given
         roots = [self.file.parent / self.texts("path", "")[0], Path(self.texts("path", "")[0]), self.file.parent]
         if not isinstance(given, str) or not (found := [root / given for root in roots if (root / given).exists()]):
-            raise InputNotFoundError(f"{self.file}: {key} is {excerpt(given)}, which is not there. Correct it.")
+            raise InputNotFoundError(f"{self.file}: {key} is {excerpt(given)}, which does not exist. Correct it.")
         return found[0]
 
     def beside(self, old: str, folders: Sequence[str], endings: Sequence[str] = ("",)) -> Dataset:
@@ -73,8 +76,8 @@ class DataYaml(NamedTuple):
             files = listing(photo.parent)
             if not (found := [files[photo.stem + ending] for ending in endings if photo.stem + ending in files]):
                 raise InputNotFoundError(
-                    f"{photo} has no truth of its name where `{folders[0]}` takes the place of `{old}` in its path. "
-                    f"Add it, or correct {self.file}."
+                    f"{photo} has no ground truth file. It should have the same name, with `{folders[0]}` in place of "
+                    f"`{old}` in the path. Add the file, or correct {self.file}."
                 )
             truth.append(found[0])
         return Dataset(str(self.file), truth, list(photos), photos=photos)

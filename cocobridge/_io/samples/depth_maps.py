@@ -42,23 +42,25 @@ def read_depth(item: Any, where: str, scale: float | None, mask: Path | None = N
     saved = read_map(item, where)
     if saved.ndim == 3:
         raise InputError(
-            f"{where} has the shape {saved.shape}: it is a picture, not a depth map. Save the depths themselves, as "
-            f".npy or 16-bit PNG. For photographs, pass {flag(task='restore')}.",
+            f"{where} has the shape {saved.shape}, so it is a colour picture and not a depth map. Save the depth "
+            f"values themselves, as .npy or 16-bit PNG. To compare photographs, pass {flag(task='restore')}.",
             fix={"task": ...},
         )
     whole = saved.dtype.kind != "f"
     if whole and scale is None:
         labels = f" If it holds class numbers, pass {flag(task='semantic')}." if saved.dtype.itemsize == 1 else ""
         raise InputError(
-            f"{where} holds integers up to {saved.max():,}, and does not say how many make a metre. Pass "
-            f"{flag(depth_scale=1000)} for millimetres, as in NYU, or {flag(depth_scale=256)} for KITTI.{labels}",
+            f"{where} holds integers up to {saved.max():,}, but their unit is unknown. Pass {flag(depth_scale=1000)} "
+            f"for millimetres, as in NYU, or {flag(depth_scale=256)} for KITTI.{labels}",
             fix={"depth_scale": ...},
         )
     depth = saved.astype(np.float64) / (scale if whole and scale else 1)
     if mask is not None:
         valid = read_map(mask, str(mask))
         if valid.shape != depth.shape:
-            raise InputError(f"{mask} is {size_of(valid)}, but {where} is {size_of(depth)}. Save them at one size.")
+            raise InputError(
+                f"{mask} is {size_of(valid)}, but {where} is {size_of(depth)}. Save them at the same size."
+            )
         depth[~(valid > 0)] = 0
     return depth, whole
 
@@ -77,7 +79,10 @@ def region(crop: str | None, truth: Floats, where: str) -> Bools:
         top, bottom, left, right = (np.array(_GARG) * (height, height, width, width)).astype(int)
     elif crop == "nyu":
         if truth.shape != (480, 640):
-            raise InputError(f"{where} is {size_of(truth)}, but NYU's crop is of 640 x 480. Leave out {flag('crop')}.")
+            raise InputError(
+                f"{where} is {size_of(truth)}, but NYU's crop is only for images of 640 x 480. Leave out "
+                f"{flag('crop')}."
+            )
         top, bottom, left, right = 45, 471, 41, 601
     inside = np.zeros(truth.shape, dtype=bool)
     inside[top:bottom, left:right] = True

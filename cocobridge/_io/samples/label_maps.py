@@ -47,12 +47,12 @@ def read_colors(given: Any, classes: Mapping[int, str]) -> tuple[dict[int, int],
     for name, colour in table:
         if name not in numbers and name.lower() not in _NOT_SCORED:
             raise InputError(
-                f"{source.name}: {name!r} is none of the classes ({first_few(list(numbers))}). Correct it, or call it "
-                "'ignore'."
+                f"{source.name}: {name!r} is not one of the classes ({first_few(list(numbers))}). Correct the name, or "
+                "call it 'ignore'."
             )
         number, (red, green, blue) = numbers.get(name, NOTHING), map(int, colour)
         if not all(0 <= part < 256 for part in (red, green, blue)):
-            raise InputError(f"{source.name}: {name!r} is {red, green, blue}. Give each part from 0 to 255.")
+            raise InputError(f"{source.name}: {name!r} is {red, green, blue}. Give each channel a value from 0 to 255.")
         if colors.setdefault(red + (green << 8) + (blue << 16), number) != number:
             raise InputError(f"{source.name} gives {red, green, blue} to two classes. Give each its own colour.")
     return colors, classes
@@ -62,8 +62,12 @@ def classes_of_colours(values: Ints, colors: Mapping[int, int], where: str) -> I
     if unknown := set(values.tolist()) - colors.keys():
         colour = tuple(min(unknown).to_bytes(3, "little"))
         swapped = int.from_bytes(bytes(colour), "big") in colors
-        advice = "It is there as BGR: save it as RGB." if swapped else "Add it, and resize only by nearest neighbour."
-        raise InputError(f"{where} holds the colour {colour}, which the table of colours has not. {advice}")
+        advice = (
+            "The table has it in BGR order, so save the image as RGB."
+            if swapped
+            else "Add it to the table, and resize label maps only with nearest neighbour."
+        )
+        raise InputError(f"{where} holds the colour {colour}, which is not in the table of colours. {advice}")
     return np.array([colors[value] for value in values.tolist()], dtype=np.int64)
 
 
@@ -85,8 +89,9 @@ def label_maps_among(truth: Dataset, predictions: Dataset) -> tuple[Dataset, Dat
     if fits[best] <= 2 * fits[second]:
         return truth, predictions
     message = (
-        f"{truth.source} has several files for each image. Those that end in {best!r} are read, since the predictions "
-        f"use their values: {fits[best]:.0%} of a sample of the pixels agree, and with {second!r} {fits[second]:.0%}."
+        f"{truth.source} has several files for each image. Those that end in {best!r} are read, because the "
+        f"predictions use their values. In a sample, {fits[best]:.0%} of the pixels agree with them, and "
+        f"{fits[second]:.0%} with {second!r}."
     )
     return sides[best]._replace(findings=(*truth.findings, Finding("files-chosen", message))), predictions
 
@@ -103,7 +108,7 @@ def _without_other_kinds(side: Dataset) -> Dataset:
         return side
     endings = first_few(sorted(set(map(repr, others.values()))))
     note = Finding(
-        "files-chosen", f"The files of {side.source} that end in {endings} are no label maps, and are left out."
+        "files-chosen", f"The files of {side.source} that end in {endings} are not label maps, so they are left out."
     )
     return _only(side, [row for row in range(len(names)) if row not in others])._replace(
         findings=(*side.findings, note)
@@ -160,7 +165,10 @@ class Polygons(NamedTuple):
         rows.refuse(
             (rows.counts < 4) | (rows.counts % 2 == 1), "expected a class, then a box or a polygon's x y pairs."
         )
-        rows.refuse(rows.classes >= self.background, f"the data set names {self.background} classes.")
+        rows.refuse(
+            rows.classes >= self.background,
+            f"the class number is too high, because the data set names {self.background} classes.",
+        )
         for label, start, count in zip(rows.classes.tolist(), rows.starts, rows.counts, strict=True):
             points = rows.values[start : start + count].reshape(-1, 2)
             if not (np.abs(points) <= 2).all():

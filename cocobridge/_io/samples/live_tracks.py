@@ -54,7 +54,7 @@ def _unwrapped(value: Any) -> Any:
 
 def read_frame(value: Any, place: str) -> Frame:
     if not is_frame(value):
-        raise InputError(f"{place} is {excerpt(value)}, which is no frame. {_FORMS}")
+        raise InputError(f"{place} is {excerpt(value)}, which is not a frame. {_FORMS}")
     boxes, ids, labels, names = _columns(_unwrapped(value))
     try:
         boxes = to_floats(boxes)
@@ -65,7 +65,9 @@ def read_frame(value: Any, place: str) -> Frame:
             labels, names = None, labels
         classes = None if labels is None else to_floats(labels).ravel()
     except (TypeError, ValueError) as error:
-        raise InputError(f"{place} cannot be read ({error}). Give N by 4 corners, and N whole ids.") from error
+        raise InputError(
+            f"{place} cannot be read ({error}). Give the boxes as an N x 4 array of corners, with N integer ids."
+        ) from error
     if isinstance(names, Mapping) and classes is not None:
         names = [names.get(int(each), int(each)) for each in classes]
     if any(each is not None and len(each) != len(boxes) for each in (ids, classes, names)):
@@ -127,13 +129,16 @@ def _video(given: Any, source: str, role: str) -> Video:
     if is_path(given):
         found = list_videos(given, role)
         if len(found.items) != 1:
-            raise InputError(f"{given} holds {len(found.items)} sequences, where one is expected. Give it alone.")
+            raise InputError(
+                f"{given} holds {len(found.items)} sequences, but one is expected here. Give the path of a single "
+                "sequence."
+            )
         video: Video = found.items[0]
         return video
     if hasattr(given, "columns") and not all(isinstance(each, Integral) for each in given.columns):
         return Video(source, read_table(Source(given, source)))
     if is_frame(given) or not isinstance(given, Iterable):
-        raise InputError(f"{source} is {excerpt(given)}, which is no sequence of frames. {_FORMS}")
+        raise InputError(f"{source} is {excerpt(given)}, which is not a sequence of frames. {_FORMS}")
     if isinstance(given, Mapping):
         if not all(isinstance(key, Integral) for key in given):
             raise InputError(f"{source} is a dict of frames, so its keys have to be the numbers of those frames.")
@@ -149,7 +154,7 @@ def _video(given: Any, source: str, role: str) -> Video:
         table = to_floats(given)
         table = table.reshape(len(table), -1) if table.size else np.empty((0, 6))
     except (TypeError, ValueError) as error:
-        raise InputError(f"{source} is no table of numbers: {error}. Give the rows of a MOT file.") from error
+        raise InputError(f"{source} is not a table of numbers: {error}. Give the rows of a MOT file.") from error
     return Video(source, mot_rows(table, RecordNamer(f"{source} row")))
 
 

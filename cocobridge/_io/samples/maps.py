@@ -54,7 +54,9 @@ def list_live(given: Any, role: str) -> Dataset:
     try:
         return Dataset(source, list(to_numpy(given) if hasattr(given, "detach") else given))
     except TypeError:
-        raise InputError(f"The {role}: a {type(given).__name__} is not a path, a list, a dict or a batch.") from None
+        raise InputError(
+            f"The {role} must be a path, a list, a dict or a batch, not a {type(given).__name__}."
+        ) from None
 
 
 def read_array(item: Any, where: str, *, exact: bool = True) -> NDArray[Any]:
@@ -128,15 +130,16 @@ def size_of(array: NDArray[Any]) -> str:
 
 def check_same_size(pair: Pair, truth: NDArray[Any], prediction: NDArray[Any], where: str, advice: str) -> None:
     if truth.shape[:2] != prediction.shape[:2]:
-        turned = "Width and height are exchanged: transpose it." if truth.shape[:2] == prediction.shape[1::-1] else ""
+        turned = "Width and height are swapped, so transpose it." if truth.shape[:2] == prediction.shape[1::-1] else ""
         raise InputError(
-            f"{where} is {size_of(prediction)}, but the truth of {pair.place} is {size_of(truth)}. {turned or advice}"
+            f"{where} is {size_of(prediction)}, but the ground truth of {pair.place} is {size_of(truth)}. "
+            f"{turned or advice}"
         )
 
 
 def check_finite(array: NDArray[Any], where: str) -> None:
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise InputError(
-            f"{where} is NaN or infinite in {np.sum(~np.isfinite(array)):,} places. Find why the model gives those; "
-            "half precision often overflows."
+            f"{where} is NaN or infinite in {np.sum(~np.isfinite(array)):,} places. Check why the model predicts such "
+            "values. A common cause is overflow at half precision."
         )

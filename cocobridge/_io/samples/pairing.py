@@ -1,4 +1,4 @@
-"""Set each image's prediction beside its truth: by name where both have names, and else by position."""
+"""Pair each image's prediction with its ground truth: by name if both have names, and otherwise by position."""
 
 import os
 import re
@@ -34,7 +34,7 @@ class Dataset(NamedTuple):
     items: Sequence[Any]
     names: Sequence[str] | None = None
     absent: Any = None
-    """What stands for an image that is not mentioned, where that is no fault."""
+    """The value to use for an image that is not mentioned, in formats where that is allowed."""
     photos: Mapping[str, Path] | None = None
     findings: Sequence[Finding] = ()
     ids: Mapping[str, str] | None = None
@@ -47,7 +47,7 @@ class Dataset(NamedTuple):
         items: dict[str, Any] = {}
         for given, item in entries:
             if (name := image_name(given)) in items:
-                raise InputError(f"{source} has the image {name!r} twice. Remove one, or give each a name of its own.")
+                raise InputError(f"{source} has the image {name!r} twice. Remove one, or give each its own name.")
             items[name] = item
         return Dataset(source, list(items.values()), list(items), **more)
 
@@ -111,8 +111,9 @@ def pair_up(truth: Dataset, predictions: Dataset, *, only_predicted: bool) -> tu
     missing = [name for row, name in enumerate(truth.names) if row not in rows]
     if missing and not only_predicted and predictions.absent is None:
         raise InputError(
-            f"{predictions.source} has nothing for {len(missing):,} of {counted(len(truth.names), truth.unit)}: "
-            f"{first_few(missing)}. Predict those too, or pass {flag(images='predicted')} to score the others alone.",
+            f"{predictions.source} has no predictions for {len(missing):,} of "
+            f"{counted(len(truth.names), truth.unit)}: {first_few(missing)}. Predict those too, or pass "
+            f"{flag(images='predicted')} to score only the others.",
             fix={"images": "predicted"},
         )
     if not predictions.names:
@@ -121,8 +122,8 @@ def pair_up(truth: Dataset, predictions: Dataset, *, only_predicted: bool) -> tu
     used = set(rows.values())
     if extra := [name for row, name in enumerate(predictions.names) if row not in used]:
         message = (
-            f"{predictions.source} has {counted(len(extra), truth.unit)} that {truth.source} has not, which could not "
-            f"be scored: {first_few(extra)}. Check that both are of the same split."
+            f"{predictions.source} has {counted(len(extra), truth.unit)} that {truth.source} does not have, which "
+            f"could not be scored: {first_few(extra)}. Check that both come from the same split."
         )
         found.append(Finding("extra-images", message))
     pairs = [
@@ -137,7 +138,7 @@ def _by_position(truth: Dataset, predictions: Dataset) -> list[Pair]:
     if len(truth.items) != len(predictions.items):
         raise InputError(
             f"{truth.source} has {counted(len(truth.items), truth.unit)}, but {predictions.source} has "
-            f"{len(predictions.items):,}. Give as many of each, or give both as dicts by name."
+            f"{len(predictions.items):,}. Give the same number of each, or give both as dicts by name."
         )
     names: Sequence[str | None] = truth.names or predictions.names or [None] * len(truth.items)
     return [
@@ -171,7 +172,7 @@ class ImageFinder:
             if (true := self.find(name, source)) is not None and (earlier := rows.setdefault(true, row)) != row:
                 raise InputError(
                     f"{source}: {excerpt(predicted[earlier])} and {excerpt(name)} are both for the image "
-                    f"{self.names[true]!r}. Keep one run's predictions alone."
+                    f"{self.names[true]!r}. Keep the predictions of only one run."
                 )
         return rows
 

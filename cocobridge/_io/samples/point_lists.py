@@ -89,7 +89,7 @@ class _Results(msgspec.Struct):
 
 
 def box_centres(layout: Layout, source: str) -> Dataset:
-    """A true point is the centre of what lies in the image of its box. A box with no area there is none."""
+    """Take the centre of each box, after clipping it to the image. A box with no area in the image gives no point."""
     samples = [sample for sample in layout.samples if sample.image] or layout.samples
     rows = YoloLines([(sample.label, str(row)) for row, sample in enumerate(samples) if sample.label])
     rows.refuse((rows.counts < 4) | (rows.counts % 2 == 1), "expected a class and the four numbers of a box.")
@@ -103,15 +103,16 @@ def box_centres(layout: Layout, source: str) -> Dataset:
     found = []
     if not has_area.all():
         message = (
-            f"{rows.where(int(has_area.argmin()))} has no area inside its image. As in LibreYOLO, "
-            f"{counted(int(np.sum(~has_area)), 'such row')} gave no point. Give each point a small box."
+            f"{rows.where(int(has_area.argmin()))} has no area inside its image. As in LibreYOLO, such a row does not "
+            f"count as a point ({counted(int(np.sum(~has_area)), 'such row')}). Give each point a small box."
         )
         found.append(Finding("empty-boxes", message))
     if unpaired := [
         sample.name for sample in layout.samples if not sample.image and len(samples) < len(layout.samples)
     ]:
         message = (
-            f"{counted(len(unpaired), 'label file')} of {source}, such as {unpaired[0]!r}, had no image and no score."
+            f"{counted(len(unpaired), 'label file')} of {source}, such as {unpaired[0]!r}, had no image and could not "
+            "be scored."
         )
         found.append(Finding("images-absent", message))
     centres = (low + high) / 2
@@ -201,7 +202,7 @@ def _of_live(item: Any, where: str) -> PointList:
             size = (width, height)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(
-            f"{where} is not a dict of `points` (x, y), with as many `labels` and `scores`, and `orig_size` (height, "
-            "width)."
+            f"{where} is not a dict with `points` (x, y), the same number of `labels` and `scores`, and `orig_size` "
+            "(height, width)."
         ) from error
     return PointList(xy, classes, scores, size)

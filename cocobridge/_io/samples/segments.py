@@ -32,7 +32,7 @@ class Segments(NamedTuple):
     ids: Any
     """A path, an array or a tensor."""
     packed: bytes
-    """`info` as JSON. A fork would have to copy the pages of as many objects."""
+    """`info` as JSON. Keeping it as many small objects would make a forked process copy their memory pages."""
 
     @property
     def info(self) -> list[Segment]:

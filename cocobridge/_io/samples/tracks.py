@@ -253,7 +253,7 @@ def read_table(source: Source) -> Tracks:
     columns = table.read([named, video], [frame, ids, *box, *(each for each in optional if each is not None)])
     if video is not None and len(columns.text(video).values) > 1:
         raise InputError(
-            f"{source.name} holds several sequences. Give a table for each, in a folder or a dict by name."
+            f"{source.name} holds several sequences. Give a separate table for each, in a folder or in a dict by name."
         )
     numbers, has_id = columns.numbers([frame, *box]), ~columns.blank([ids])
     track_ids = np.full(len(numbers), float(UNTRACKED))

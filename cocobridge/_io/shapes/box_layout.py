@@ -1,4 +1,4 @@
-"""What bare numbers tell about their layout. What they cannot tell gets a default, which the diagnosis may dispute."""
+"""Infer the box format from bare numbers, or use a default, which the checks may later dispute."""
 
 import numpy as np
 

@@ -69,7 +69,7 @@ def box_column(boxes: Sequence[Any], where: Where, field: BoxField | None = None
         row = next(row for row, box in enumerate(boxes) if len(box or ()) != width)
         raise InputError(
             f"{where(row)}: the {key} has {counted(len(boxes[row] or ()), 'number')}, but the first record's has "
-            f"{width}. Give every box in one form."
+            f"{width}. Give every box in the same format."
         )
     for row, box in enumerate(boxes):
         if box and len(box) != 4:

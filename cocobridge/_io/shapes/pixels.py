@@ -131,8 +131,8 @@ def check_numbers(values: Floats, rows: Rows, what: str, limit: float = limits.C
         row = int(np.nonzero(~(np.abs(values) <= limit))[0][0])
         shown = values[row].ravel()[:12].tolist() if values.ndim > 1 else values[row]
         raise InvalidValueError(
-            f"{rows.where(row)}: {what} {shown} must be finite (no NaN or infinity) and within {limit:g} of 0. "
-            "Remove the record, or correct what wrote it."
+            f"{rows.where(row)}: {what} {shown} must be finite (no NaN or infinity) and within {limit:g} of 0. Remove "
+            "the record, or correct the code that wrote it."
         )
 
 
@@ -146,9 +146,12 @@ def _checked_xywh(rows: Rows, boxes: Floats, option: str) -> Floats:
         advice = "Correct the conversion that wrote them."
         if rows.box_format == "xyxy":
             sizes, centres = (flag(**{option: layout}) for layout in ("xywh", "cxcywh"))
-            advice = f"If they are x, y, width, height, pass {sizes}; if they start with the centre, {centres}."
+            advice = f"If they are x, y, width, height, pass {sizes}. If they start with the centre, pass {centres}."
         if rows.box_format == "xyxy" and 2 * len(negative) > len(boxes) and (order := corner_order(boxes)):
-            advice = f"All would be corners in the order {order}; if they are, write them as x1 y1 x2 y2. {advice}"
+            advice = (
+                f"All the boxes would be valid as corners in the order {order}. If that is their order, write them as "
+                f"x1 y1 x2 y2. {advice}"
+            )
         raise InvalidValueError(
             f"{rows.where(int(negative[0]))}: the box {boxes[negative[0]].tolist()}, read as {rows.box_format}, has a "
             f"negative width or height ({len(negative):,} of {counted(len(boxes), 'box', 'boxes')}). {advice}",

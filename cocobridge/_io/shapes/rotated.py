@@ -36,8 +36,8 @@ def quadrilaterals(rows: Rows, shape: Shape | None) -> tuple[Floats, Bools] | No
             return None
         else:
             raise InputError(
-                f"{rows.where(row)} is a mask, or a polygon of other than four corners, and so no rotated box. Give "
-                f"it four corners, or score masks with {flag(iou_type='segm')}.",
+                f"{rows.where(row)} is a mask or a polygon that does not have four corners, so it is not a rotated "
+                f"box. Give it four corners, or score masks with {flag(iou_type='segm')}.",
                 fix={"iou_type": "segm"},
             )
     corners = np.array(found, dtype=np.float64).reshape(-1, 4, 2)
@@ -73,16 +73,16 @@ def _mostly_rectangles(corners: Floats) -> bool:
 
 def scored_upright(source: str) -> Finding:
     message = (
-        f"{source} holds rotated boxes, which are scored as upright ones, so two that merely cross can match. Pass "
-        f"{flag(iou_type='obb')} to score them as they are."
+        f"{source} holds rotated boxes, but they are scored as upright boxes, so two boxes that merely cross can "
+        f"match. Pass {flag(iou_type='obb')} to score them as rotated boxes."
     )
     return Finding("rotated-boxes", message, {"iou_type": "obb"}).as_warning()
 
 
 def not_rotated(source: str) -> Finding:
     message = (
-        f"{source} holds upright boxes alone, which are scored as rotated boxes of angle 0. If it should have angles, "
-        "export it again with five numbers or four corners a box."
+        f"{source} holds only upright boxes, which are scored as rotated boxes with an angle of 0. If they should have "
+        "angles, export them again with five numbers or four corners per box."
     )
     return Finding("upright-boxes", message)
 
@@ -95,8 +95,8 @@ def check_outlines(corners: Floats, rows: Rows) -> list[Finding]:
     if thick.any():
         row = int(crossing[thick][0])
         raise InvalidValueError(
-            f"{rows.where(row)}: the outline through {corners[row].round(3).tolist()} crosses itself "
-            f"({thick.sum():,} of {len(corners):,} do). List the corners in order round the shape, in either direction."
+            f"{rows.where(row)}: the outline through {corners[row].round(3).tolist()} crosses itself ({thick.sum():,} "
+            f"of {len(corners):,} do). List the corners in order around the shape, in either direction."
         )
     empty[crossing] = True
     if not empty.any():
@@ -109,12 +109,12 @@ def check_outlines(corners: Floats, rows: Rows) -> list[Finding]:
 
 
 def check_unit(angles: Floats, rows: Rows, option: str) -> list[Finding]:
-    """If both sides have radians that are read as degrees, they still fit each other, and no trial can show it."""
+    """Notice radians by their range. If both sides use radians they still match, so no trial shows it."""
     if len(angles) < _ENOUGH_ANGLES or np.abs(angles).max() > 2 * np.pi or np.ptp(angles) < 1:
         return []
     message = (
         f"The angles in {rows.source} are read as degrees, but all {len(angles):,} lie between {angles.min():.2f} and "
-        f"{angles.max():.2f}, as radians do. Pass {flag(**{option: 'radians-clockwise'})}, or "
-        f"{flag(**{option: 'degrees-anticlockwise'})} if they are right."
+        f"{angles.max():.2f}, which suggests radians. Pass {flag(**{option: 'radians-clockwise'})}, or "
+        f"{flag(**{option: 'degrees-anticlockwise'})} if they really are degrees."
     )
     return [Finding("small-angles", message, {option: "radians-clockwise"})]

@@ -43,7 +43,7 @@ class YoloLines:
         classes = self.values[self.starts - 1]
         self.refuse(
             ~((classes >= 0) & (classes < 2**31) & (classes == np.floor(classes))),
-            "the class must be a whole number, from 0.",
+            "the class must be a whole number of 0 or more.",
         )
         self.classes = classes.astype(np.int64)
         self.usual_count = int(middle(self.counts)) if len(self.counts) else 0

@@ -1,4 +1,4 @@
-"""Tables with a row per box, be it an object or a detection. Each tool's names for the columns are entries here."""
+"""Tables with a row per object or detection. The column names that each tool uses are listed here."""
 
 import ast
 import re
@@ -261,5 +261,7 @@ def _nested(cells: Iterable[Any], shape: Any, where: Where) -> list[Any]:
         try:
             values += source.decode(list[shape])
         except InputError:
-            raise InputError(f"{where(row)}: {excerpt(cell)} is not as in COCO results. Export again.") from None
+            raise InputError(
+                f"{where(row)}: {excerpt(cell)} does not have the form that COCO results use. Export again."
+            ) from None
     return values

@@ -61,7 +61,8 @@ def side_notes(table: Table, used: Sequence[int]) -> list[Finding]:
 
 def passed_over(table: Table, used: Sequence[int], others: Sequence[int]) -> Finding:
     return Finding(
-        "columns-chosen", f"{table.source} is read by {table.titles(used)}, and not by {table.titles(others)}."
+        "columns-chosen",
+        f"In {table.source}, cocobridge reads {table.titles(used)} and ignores {table.titles(others)}.",
     )
 
 
@@ -88,7 +89,7 @@ def sharing_names(columns: Columns, chosen: int, others: Sequence[int]) -> list[
 
 
 def check_class_column(table: Table, columns: Columns, chosen: int, rivals: Sequence[int]) -> list[Finding]:
-    """Refuse if a rival has the same classes but other rows. One that only numbers or names them otherwise is none."""
+    """Refuse another column that has the same classes but disagrees in some rows. A mere renumbering is accepted."""
     if not (rivals := [position for position in rivals if position != chosen]):
         return []
     own, unrelated = columns.text(chosen), []
@@ -104,7 +105,7 @@ def check_class_column(table: Table, columns: Columns, chosen: int, rivals: Sequ
             raise InputError(
                 f"{columns.where(row)}: the columns {table.header[chosen]!r} and {table.header[position]!r} both hold "
                 f"classes, here {own.values[own.index[row]]!r} and {other.values[other.index[row]]!r}, so it is "
-                "unclear which to score. Call them `true_label` and `pred_label`, or remove one."
+                "unclear which to score. Rename them to `true_label` and `pred_label`, or remove one."
             )
         if rows.any() and not is_one_to_one:
             unrelated.append(position)

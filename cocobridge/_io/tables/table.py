@@ -165,7 +165,7 @@ def text_of(cell: Any) -> str:
 
 
 def _without_totals(columns: Columns, image: int) -> Columns:
-    """Such a row stands at an end. Where images have no suffix, it might also be an image of that name."""
+    """Remove a spreadsheet's rows of totals. If images have no suffix, such a row could be an image and is refused."""
     cells = columns.cells[image]
     if not any(_TOTAL.fullmatch(text_of(cell)) for cell in (*cells[:1], *cells[-3:])):
         return columns
@@ -176,8 +176,8 @@ def _without_totals(columns: Columns, image: int) -> Columns:
     if not all(without_suffix(name) != name or name.isdigit() for name in set(compress(names, ~is_total))):
         row = int(is_total.argmax())
         raise InputError(
-            f"{columns.where(row)}: {names[row]!r} looks like a row that sums up the others. Remove it; or, if it is "
-            "an image, write its name with the file's suffix."
+            f"{columns.where(row)}: {names[row]!r} looks like a row of totals. Remove it. If it is an image, write its "
+            "name with the file extension."
         )
     rows = np.flatnonzero(~is_total)
     kept = {position: column[rows] for position, column in columns.cells.items()}

@@ -120,8 +120,8 @@ def write(export: Export, path: Path) -> list[Finding]:
     return lost(
         gt.difficult & ~gt.crowd,
         "difficult-lost",
-        "COCO has no difficult objects. The {} here keep a 'difficult' flag, which cocobridge honours, while "
-        "pycocotools and the frameworks count them like any other.",
+        "COCO has no difficult objects. The {} difficult objects keep a 'difficult' flag, so cocobridge ignores them, "
+        "but pycocotools and the frameworks count them like any other.",
     )
 
 

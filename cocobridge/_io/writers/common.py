@@ -63,8 +63,9 @@ def file_names(export: Export, *, spaces: bool = True) -> tuple[list[PurePosixPa
     if not (renamed := [index for index, stem in enumerate(stems) if stem != own[index]]):
         return names, []
     message = (
-        f"{counted(len(renamed), 'image')} got a new name, for one that is shared or that the format cannot hold: "
-        f"{str(paths[renamed[0]])!r} is now {names[renamed[0]].name!r}. Score predictions against the new folder."
+        f"{counted(len(renamed), 'image')} got a new name, because the old one was not unique or is not allowed in "
+        f"this format. For example, {str(paths[renamed[0]])!r} is now {names[renamed[0]].name!r}. Score predictions "
+        "against the new folder."
     )
     return names, [Finding("images-renamed", message)]
 
@@ -154,9 +155,9 @@ def contradicted_sizes(gt: GroundTruth, pictures: Sequence[Path | None], *, in_f
     found = []
     if turned:
         message = (
-            f"Width and height are swapped in {counted(len(turned), 'image')}: {turned[0]}. Loaders turn a photo as "
-            "its EXIF tag says, so labels that were written by the stated size will not fit it. If they were drawn on "
-            "the upright photo, swap the stated width and height; if not, remove the tag."
+            f"Width and height are swapped in {counted(len(turned), 'image')}: {turned[0]}. Data loaders rotate a "
+            "photo by its EXIF tag, so labels that were written for the stated size will not fit it. If the labels "
+            "were drawn on the upright photo, swap the stated width and height. If not, remove the tag."
         )
         found.append(Finding("size-turned", message))
     if resized:

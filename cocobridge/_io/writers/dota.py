@@ -22,7 +22,7 @@ def write(export: common.Export, folder: Path) -> list[Finding]:
     for image, objects in common.rows_by_image(gt):
         lines = (f"{common.as_words(points[row])} {classes[gt.label[row]]} {int(difficult[row])}" for row in objects)
         common.write_lines(folder / "labelTxt" / f"{names[image].stem}.txt", lines)
-    crowds = common.lost(gt.crowd, "crowds-lost", "DOTA has no crowds: {} were written as difficult objects.")
+    crowds = common.lost(gt.crowd, "crowds-lost", "DOTA has no crowds, so {} crowds were written as difficult objects.")
     return [*crowds, *respelt, *renamed, *common.copy_pictures(export, names, folder, "images")]
 
 
@@ -45,5 +45,8 @@ def _class_names(classes: Classes) -> tuple[list[str], list[Finding]]:
     if len({name.casefold() for name in names}) < len(names):
         raise InputError(f"Two of the classes {first_few(names)} would share a name in DOTA's files. Rename one.")
     changed = [f"{old!r} as {new!r}" for old, new in zip(classes.names, names, strict=True) if old != new]
-    message = f"A class name is one word in DOTA's files, so these were respelt: {first_few(changed)}."
+    message = (
+        "A class name must be one word in DOTA's files, so these classes were written differently: "
+        f"{first_few(changed)}."
+    )
     return names, [Finding("classes-renamed", message)] if changed else []

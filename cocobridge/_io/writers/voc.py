@@ -31,7 +31,8 @@ def write(export: common.Export, folder: Path) -> list[Finding]:
     rounded = common.lost(
         np.abs(corners - exact).max(axis=1) > 0.01,
         "boxes-rounded",
-        "VOC's corners are whole pixels: those of {} objects were rounded, which can move the IoU of small ones.",
+        "VOC's corners are whole pixels, so the corners of {} objects were rounded. That can change the IoU of small "
+        "objects.",
     )
     for path in ("Annotations", "ImageSets/Main"):
         (folder / path).mkdir(parents=True)
@@ -60,22 +61,28 @@ def _filled(parent: Element, **children: str | float) -> Element:
 def _check_class_names(gt: GroundTruth) -> None:
     for name, uses in Counter(name.strip() for name in gt.classes.names).items():
         if uses > 1 or not name or _NOT_XML.search(name):
-            problem = f"belongs to {uses} categories" if uses > 1 else "cannot stand in XML"
-            raise InputError(f"{gt.source}: the name {name!r} {problem}, and VOC knows a class by name. Rename it.")
+            problem = f"belongs to {uses} categories" if uses > 1 else "cannot be written in XML"
+            raise InputError(
+                f"{gt.source}: the name {name!r} {problem}, and VOC identifies classes by name. Rename it."
+            )
 
 
 def _losses(gt: GroundTruth) -> list[Finding]:
     found = common.lost(
         gt.crowd,
         "crowds-lost",
-        "VOC has no crowds: {} were written as difficult objects, so only a detection of a whole region is ignored.",
+        "VOC has no crowds, so {} crowds were written as difficult objects. A detection is now ignored only if it "
+        "matches the whole region.",
     )
     found += common.lost(
         np.bincount(gt.label, minlength=len(gt.classes)) == 0,
         "classes-lost",
-        "VOC has no list of classes: the {} without an object are in classes.txt alone, which tools may not read.",
+        "VOC has no list of classes, so the {} classes without objects appear only in classes.txt, which other tools "
+        "may not read.",
     )
     found += common.rotation_lost(gt, f"Pass {flag(to='dota')} to keep their corners.")
     for what, rows in (("masks", common.with_masks(gt)), ("keypoints", common.with_keypoints(gt))):
-        found += common.lost(rows, f"{what}-lost", f"VOC's XML has no {what}: those of {{}} objects were left out.")
+        found += common.lost(
+            rows, f"{what}-lost", f"VOC's XML has no {what}, so the {what} of {{}} objects were left out."
+        )
     return found

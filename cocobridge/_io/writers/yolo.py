@@ -54,7 +54,7 @@ def _boxes(gt: GroundTruth, *, keypoints: bool) -> list[Floats]:
 
 
 def _polygons(gt: GroundTruth) -> list[Floats]:
-    """A row holds one outline, so an object's further parts hang on its first by a line there and back."""
+    """Return one outline per object. Any further parts are joined to the first by a line of no width."""
     rows = []
     for row in range(len(gt)):
         parts = None if gt.masks is None else gt.masks.shapes[row]
@@ -77,8 +77,14 @@ def _polygons(gt: GroundTruth) -> list[Floats]:
 
 def _losses(export: common.Export, gt: GroundTruth) -> list[Finding]:
     found = common.lost(
-        export.gt.crowd, "crowds-lost", "YOLO has no crowds: {} were left out, so detections on them count as false."
-    ) + common.lost(gt.difficult, "difficult-lost", "YOLO has no difficult objects: {} were written as ordinary ones.")
+        export.gt.crowd,
+        "crowds-lost",
+        "YOLO has no crowds, so {} crowds were left out. Detections on them will count as false positives.",
+    ) + common.lost(
+        gt.difficult,
+        "difficult-lost",
+        "YOLO has no difficult objects, so {} difficult objects were written as ordinary ones.",
+    )
     if export.shape is None:
         found += common.rotation_lost(gt, f"Pass {flag(iou_type='obb')} to write their corners.")
         shapes = ("masks", common.with_masks(gt), "segm"), ("keypoints", common.with_keypoints(gt), "keypoints")
@@ -91,7 +97,7 @@ def _losses(export: common.Export, gt: GroundTruth) -> list[Finding]:
         found += common.lost(
             np.array([len(parts) > 1 for parts in gt.masks.shapes], dtype=bool),
             "polygons-joined",
-            "YOLO has one polygon per object: {} objects in several parts were joined by lines of no width.",
+            "YOLO has one polygon per object, so the parts of {} objects were joined by lines of no width.",
         )
     return found
 
@@ -106,7 +112,7 @@ def _outside(export: common.Export, gt: GroundTruth, rows: list[Floats]) -> list
     if not len(outside):
         return []
     message = (
-        f"{counted(len(outside), 'object')}, such as {gt.where(int(outside[0]))}, reach so far outside "
-        "their image that Ultralytics will skip that whole image. They were written as given; clip or remove them."
+        f"{counted(len(outside), 'object')}, such as {gt.where(int(outside[0]))}, reach so far outside their image "
+        "that Ultralytics will skip the whole image. They were written unchanged, so clip or remove them."
     )
     return [Finding("outside-image", message)]

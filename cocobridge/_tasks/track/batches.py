@@ -17,8 +17,8 @@ from cocobridge._tasks.common.state import digest
 
 _PHOTO = re.compile(r"([^/\\]+)[/\\](?:img1[/\\])?([0-9]{1,7})\.\w+$")
 _NAME_FRAMES = (
-    "Pass image_ids to update(), with (sequence, frame) or the photo's path, as in 'MOT17-02/img1/000001.jpg', for "
-    "each frame. Or give a list of whole sequences."
+    "Pass image_ids to update(), with (sequence, frame) or an image path such as 'MOT17-02/img1/000001.jpg' for each "
+    "frame. Alternatively, give a list of whole sequences."
 )
 
 

@@ -1,4 +1,4 @@
-"""Refuse rows that cannot be scored, and notice tracks whose metrics would not be the tracker's."""
+"""Refuse rows that cannot be scored, and detect input that would give misleading metrics."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -37,16 +37,16 @@ def refuse_repeated_ids(tracks: Tracks) -> None:
     if not (is_new := first_of_run(tracks.ids[order]) | first_of_run(tracks.frames[order])).all():
         earlier, row = order[is_new.argmin() - 1 :][:2].tolist()
         raise InputError(
-            f"{tracks.where(row)}: the id {tracks.ids[row]} is twice in frame {tracks.frames[row]}, the first time at "
-            f"{tracks.where(earlier)}. Give each object an id of its own, and keep one run in each file."
+            f"{tracks.where(row)}: the id {tracks.ids[row]} appears twice in frame {tracks.frames[row]}. It first "
+            f"appears at {tracks.where(earlier)}. Give each object its own id, and keep only one run in each file."
         )
 
 
 def refuse_detections(video: Video, tracks: Tracks) -> None:
     if len(tracks.ids) and (tracks.ids < 0).all():
         raise InputError(
-            f"{video.source} holds a detector's boxes: none has a track id. Run a tracker on them, or score them with "
-            f"{flag(task='detect')}."
+            f"{video.source} seems to hold a detector's boxes, because none has a track id. Run a tracker on them, or "
+            f"score them with {flag(task='detect')}."
         )
 
 
@@ -59,15 +59,16 @@ def refuse_unsound_truth(video: Video, truth: Tracks, rules: TrackRules) -> None
         return
     if (negative := truth.ids < 0).any():
         raise InputError(
-            f"{truth.where(int(negative.argmax()))}: this true box has no id. Give each object one from 0."
+            f"{truth.where(int(negative.argmax()))}: this ground truth box has no id. Give each object an id of 0 or "
+            "more."
         )
     refuse_repeated_ids(truth)
     if rules.scored_truth == "pedestrians" and (classes := mot_classes(truth)) is not None:
         unknown = (classes < MOT_CLASSES[0]) | (classes > MOT_CLASSES[-1])
         if unknown.any():
             raise InputError(
-                f"{truth.where(int(unknown.argmax()))}: the class {classes[unknown][0]} is none of MOT17's, "
-                f"which are 1 to 13. To score the boxes of every class, pass {flag(rules='mot15')}.",
+                f"{truth.where(int(unknown.argmax()))}: the class {classes[unknown][0]} is not one of MOT17's "
+                f"classes, which are 1 to 13. To score the boxes of every class, pass {flag(rules='mot15')}.",
                 fix={"rules": "mot15"},
             )
 
@@ -81,15 +82,16 @@ def on_the_fit(place: str, truth: Tracks, found: Tracks, metrics: Mapping[str, f
         fitting = len(np.unique(pairs.predicted[pairs.overlap >= 0.5]))
         if layout != found.box_format and fitting > max(possible / 2, 3 * hits):
             message = (
-                f"Read as {words}, {fitting:,} of the {len(found.ids):,} boxes for {place} fit a true one, and "
-                f"as {LAYOUTS[found.box_format]} {hits:,} do. Pass {flag(box_format=layout)}."
+                f"{fitting:,} of the {len(found.ids):,} predicted boxes for {place} match the ground truth when read "
+                f"as {words}, but only {hits:,} match when read as {LAYOUTS[found.box_format]}. Pass "
+                f"{flag(box_format=layout)}."
             )
             yield Finding("box-format", message, {"box_format": layout})
             return
     if hits < possible / 20:
         message = (
-            f"Only {hits:,} of the {len(found.ids):,} boxes for {place} fit a true one. Check that they are of "
-            "this sequence, and in the pixels of its frames."
+            f"Only {hits:,} of the {len(found.ids):,} predicted boxes for {place} match the ground truth. Check that "
+            "they belong to this sequence, and that they are in pixels of the original frames."
         )
         yield Finding("tracks-far-off", message)
 
@@ -105,18 +107,21 @@ def on_the_frames(
     advice = "Track every frame, or cut the ground truth to the same frames."
     if given is not None:
         if given < needed:
-            message = f"The predictions for {place} have {counted(given, 'frame')} of {needed:,}. {advice}"
+            message = (
+                f"The predictions for {place} have {counted(given, 'frame')}, but the sequence has {needed:,}. {advice}"
+            )
             yield Finding("partial-predictions", message)
     elif (unseen := _share_outside(predicted, true, true_ids)) and hits >= (1 - unseen) * len(true) / 2:
         message = (
-            f"The predictions for {place} lie only in the frames {predicted.min():,} to {predicted.max():,}, and "
-            f"{unseen:.0%} of the true boxes lie in other frames. {advice}"
+            f"The predictions for {place} cover only the frames {predicted.min():,} to {predicted.max():,}, but "
+            f"{unseen:.0%} of the ground truth boxes are in other frames. {advice}"
         )
         yield Finding("partial-predictions", message)
     if (extra := _share_outside(true, predicted, ids)) and hits >= len(true) / 2:
         message = (
-            f"The true boxes of {place} lie in the frames {true.min():,} to {true.max():,}. Of the predicted ones, "
-            f"{extra:.0%} lie in other frames, and count as false. Check that those frames are labelled."
+            f"The ground truth of {place} covers the frames {true.min():,} to {true.max():,}, but {extra:.0%} of the "
+            "predicted boxes are in other frames, where they count as false positives. Check that those frames are "
+            "labelled."
         )
         yield Finding("extra-images", message)
 

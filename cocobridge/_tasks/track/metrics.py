@@ -1,4 +1,4 @@
-"""Count what HOTA, CLEAR and the identity metrics need of one sequence, and compute them from the sums of any."""
+"""Count what HOTA, CLEAR and the identity metrics need in each sequence, and compute the metrics from the sums."""
 
 import math
 from typing import NamedTuple
@@ -19,7 +19,7 @@ METRICS = (
     *error_metrics("IDSW", "Frag", "ML", "FP", "FN", "IDFP", "IDFN"),
     *(Metric(name, True, NOT_NEGATIVE) for name in ("MT", "TP", "IDTP")),
 )
-"""PT is a plain count, since it rises both when lost objects are found and when found ones are lost."""
+"""PT is not listed, because neither direction is better: it can rise when tracking improves or when it worsens."""
 COUNTS = ("IDSW", "Frag", "MT", "PT", "ML", "TP", "FP", "FN", "IDTP", "IDFP", "IDFN")
 
 
@@ -126,7 +126,7 @@ def _follow(close: Pairs, true: _Ids, predicted: _Ids, steps: Ints, rules: Track
 
 
 def _with_kept(frame: Pairs, kept: Bools, unrivalled: Bools, rules: TrackRules) -> Bools:
-    """Mostly the kept pairs leave no choice, and no solver is needed."""
+    """Choose a frame's matches. Usually the pairs kept from earlier frames leave no choice, so no solver is needed."""
     chosen, rivals = kept | unrivalled, np.flatnonzero(~unrivalled)
     listed = list(zip(*(each[rivals].tolist() for each in (frame.true, frame.predicted, kept)), strict=True))
     rows, columns = {row for row, _, is_kept in listed if is_kept}, {column for _, column, is_kept in listed if is_kept}

@@ -16,7 +16,7 @@ from cocobridge._tasks.track.pairs import EPSILON, Pairs, best_in_each_frame, ov
 PEDESTRIAN = 1
 MOT_CLASSES = range(1, 14)
 KITTI_NEIGHBOURS = {"car": "van", "pedestrian": "person"}
-"""The classes that KITTI scores, each with the class whose boxes are neither found nor missed."""
+"""The classes that KITTI scores, each with the similar class whose boxes are ignored."""
 OF_MOT_CHALLENGE = re.compile(r"MOT(\d\d)-\d\d", re.IGNORECASE)
 OUTWEIGHS_ANY_IOU = 1000
 
@@ -65,13 +65,13 @@ PRESETS = {
     "motmetrics-cleaned": replace(_MOTMETRICS, distractors=(2, 7, 8, 12), scored_truth="pedestrians"),
 }
 CAUSES = {
-    "distractors": "The true classes on which a predicted box is ignored",
-    "scored_truth": "The true boxes that are scored, if their flag is not 0",
+    "distractors": "The ground truth classes whose matching predictions are ignored",
+    "scored_truth": "The ground truth boxes that are scored, if their flag is not 0",
     "least_score": "The score below which a predicted box is dropped",
-    "threshold": "The test for a match, which rounds otherwise at exactly 0.5",
-    "kept_pairs": "Where the pairs come from that are kept before any others are made",
-    "new_pairs": "What the other boxes are paired for",
-    "mostly_tracked": "The share of its frames in which a mostly tracked object is found",
+    "threshold": "The test for a match, which matters when the IoU is exactly 0.5",
+    "kept_pairs": "The frame whose matches are kept before new ones are made",
+    "new_pairs": "What is maximised when the remaining boxes are matched",
+    "mostly_tracked": "The fraction of its frames in which an object must be found to count as mostly tracked",
     "fragments": "What interrupts a track",
     "motp": "What MOTP is the mean of",
     "hota": "Whether HOTA is computed",
@@ -102,7 +102,7 @@ def called_for(truth: Dataset) -> tuple[str, str] | None:
         return ("mot15", "has no classes") if has_flags else None
     if scored <= {PEDESTRIAN} and listed <= {*MOT_CLASSES}:
         return "mot17", "has the classes of MOT17"
-    return "mot15", "has classes of its own"
+    return "mot15", "has its own classes"
 
 
 class Scored(NamedTuple):
@@ -114,7 +114,7 @@ class Scored(NamedTuple):
 
 
 def scored_in_mot(truth: Tracks, found: Tracks, rules: TrackRules) -> Scored:
-    """A predicted box that is paired with a distractor is removed, and one on any other unscored box is false."""
+    """Select the rows to score. A prediction that matches a distractor is removed, and other unscored boxes are not."""
     if rules.least_score is not None and found.scores is not None:
         found = found.take(~(found.scores < rules.least_score))
     origin = 0 if rules.threshold == "IoU >= 0.5" else 1  # py-motmetrics takes 1 from every x and y.
@@ -151,7 +151,7 @@ def _paired(pairs: Pairs, rules: TrackRules, needed: Bools | None = None) -> Pai
 
 
 def mot_classes(truth: Tracks) -> Ints | None:
-    """Only beside MOTChallenge's flags do class numbers have its meaning."""
+    """Return the classes, if the file has MOTChallenge's flag column and they therefore have MOTChallenge's meaning."""
     return None if truth.scores is None else truth.classes
 
 
@@ -161,5 +161,5 @@ def are_scored_in_mot(truth: Tracks, rules: TrackRules) -> Bools:
 
 
 def are_flagged(truth: Tracks) -> Bools:
-    """The ground truth has a flag in the column of the scores. It is cut to a whole number."""
+    """Mark the boxes whose flag is not 0. The flag is in the column of the scores, and is truncated to an integer."""
     return np.ones(len(truth.ids), dtype=bool) if truth.scores is None else ~(np.abs(truth.scores) < 1)

@@ -93,7 +93,7 @@ class Track(SampleTask[TrackRules]):
         self._has_chosen = False
 
     def metric_set(self) -> MetricSet:
-        """py-motmetrics has no HOTA, and its MOTP is an error."""
+        """Return the metrics. py-motmetrics has no HOTA, and for its MOTP lower is better."""
         own = replace(super().metric_set(), compared=_COMPARED, previewed="switches")
         if self.rules.hota:
             return own
@@ -139,12 +139,12 @@ class Track(SampleTask[TrackRules]):
         name, evidence = called_for
         if self._has_chosen and name != self.preset:
             raise InputError(
-                f"Some batches call for the rules {self.preset!r}, and others for {name!r}. Choose with "
+                f"Some batches need the rules {self.preset!r}, and others need {name!r}. Choose the rules with "
                 f"{flag('rules', 'NAME')}."
             )
         self.preset, self.rules, self._has_chosen = name, self.presets[name], True
         message = f"{truth.source} {evidence}, so it is scored by the rules {name!r}."
-        return [Finding("tracking-rules", f"{message} For others, pass {flag('rules', 'NAME')}.")]
+        return [Finding("tracking-rules", f"{message} To use other rules, pass {flag('rules', 'NAME')}.")]
 
     def read_predictions(self, given: Any, truth: Dataset) -> Dataset:
         found = list_videos(given, "predictions")
@@ -206,26 +206,31 @@ class Track(SampleTask[TrackRules]):
         if self.rules.is_kitti:
             if len(found.ids) and (not names or None in names.values()):
                 raise InputError(
-                    f"KITTI scores cars and pedestrians apart, and {source} does not name its classes. Give them, and "
-                    f"name their numbers with {flag('names', 'FILE')} or {flag(class_map='0=pedestrian,2=car,*=')}."
+                    f"KITTI scores cars and pedestrians separately, but {source} does not name its classes. Give each "
+                    f"box a class, and name the class numbers with {flag('names', 'FILE')} or "
+                    f"{flag(class_map='0=pedestrian,2=car,*=')}."
                 )
             if not pair.prediction.is_kitti:  # In KITTI's own files, a person is one who sits.
                 named = {number: _PEOPLE[0] if name in _PEOPLE else name for number, name in named.items()}
             return replace(found, names=named), []
         true = () if truth.classes is None else truth.classes[rules.are_scored_in_mot(truth, self.rules)]
         if len(true) and np.ptp(true):
-            message = f"The true boxes of {pair.place} are of several classes, which are scored as one."
+            message = f"The ground truth of {pair.place} has several classes, which are scored as one."
             return found, [Finding("classes-together", message)]
         if self.class_map or len(numbers) < 2:
             return found, []
         people = replace(found, names=named).are_named(*_PEOPLE)
         if people.any() and OF_MOT_CHALLENGE.match(pair.name or ""):
-            message = f"MOTChallenge labels pedestrians, so the boxes of other classes in {pair.place} are left out."
+            message = (
+                f"MOTChallenge labels only pedestrians, so the predicted boxes of other classes in {pair.place} are "
+                "left out."
+            )
             return found.take(people), [Finding("people-only", message)]
         example = flag(class_map=f"{called[numbers[0]]}=pedestrian,*=")
         message = (
-            f"The predictions for {pair.place} have the classes {first_few(list(called.values()))}, and the ground "
-            f"truth has one, so the others would count as false. Name the one to score, as in {example}."
+            f"The predictions for {pair.place} have the classes {first_few(list(called.values()))}, but the ground "
+            "truth has only one class, so the others would count as false positives. Name the class to score, as in "
+            f"{example}."
         )
         return found, [Finding("several-classes", message, {"class_map": ...})]
 
@@ -286,12 +291,12 @@ class Track(SampleTask[TrackRules]):
             yield replace(first, text=first.text + more)
         hits, false, missed = (tally.per_image[key].sum() for key in ("TP", "FP", "FN"))
         if not hits + missed:
-            yield Finding("no-objects", f"The ground truth has no box that the rules {self.preset!r} score.")
+            yield Finding("no-objects", f"The ground truth has no box that is scored under the rules {self.preset!r}.")
         elif not hits + false:
             yield Finding("no-predictions", "There is no predicted box to score, so everything counts as missed.")
 
     def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
-        """A run that fits well may still be cut off, so what is a stop stays one in every epoch."""
+        """Always return False, because a run with good metrics can still be incomplete and must then stop."""
         return False
 
 
@@ -311,7 +316,7 @@ def _to_draw(task: Track, pair: Pair) -> tuple[Tracks, Tracks, dict[int, Path]]:
 
 
 def _named_by_benchmark(*sides: Dataset) -> bool:
-    """Otherwise, one file is scored on one sequence whatever the two are called."""
+    """Say whether both sides have a benchmark's sequence names, in which case the names have to match."""
     names = [name for side in sides for name in side.names or [""]]
     return all(OF_MOT_CHALLENGE.match(name) or (name.isdecimal() and len(name) == 4) for name in names)
 

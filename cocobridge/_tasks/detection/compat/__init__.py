@@ -1,1 +1,1 @@
-"""The pycocotools face, and the other back ends."""
+"""The drop-in replacements for pycocotools' classes, and the other back ends."""

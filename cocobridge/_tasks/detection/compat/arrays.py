@@ -1,4 +1,4 @@
-"""Between the engine and the `params`, and the `precision`, `recall` and `scores` arrays of a `COCOeval`."""
+"""Convert between the engine and the `params`, `precision`, `recall` and `scores` of a `COCOeval`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from cocobridge._engine.rules import Rules, SizeRange
 from cocobridge._geometry import geometry_named
 
 IOU_TYPES = ("bbox", "segm", "keypoints")
-"""Those that pycocotools knows."""
+"""The IoU types that pycocotools supports."""
 NO_CAP = 2**31 - 1
 """The entry of `maxDets` that leaves out no detection."""
 
@@ -69,7 +69,7 @@ def accumulate(curves: Curves) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class AccumulatedCurves:
-    """Reads the arrays of any `COCOeval`. A cap that they lack is undefined, and None reads their largest."""
+    """Reads the arrays of any `COCOeval`. A cap that they do not have gives NaN, and None means their largest cap."""
 
     arrays: dict[str, Any]
     caps: list[int]

@@ -19,10 +19,10 @@ from cocobridge._tasks.detection.evaluation import Evaluation
 def score_with(name: str, run: Evaluation) -> Result:
     if run.benchmark.has_own_keys:
         raise OptionError(
-            f"{name} knows COCO's rules alone. Use {flag(backend='native')} with {flag(rules=run.benchmark.label)}."
+            f"{name} supports only COCO's rules. Use {flag(backend='native')} with {flag(rules=run.benchmark.label)}."
         )
     if run.geometry.name not in IOU_TYPES:
-        raise OptionError(f"{name} is run on {', '.join(IOU_TYPES)} alone. Use {flag(backend='native')}.")
+        raise OptionError(f"{name} supports only {', '.join(IOU_TYPES)}. Use {flag(backend='native')}.")
     coco_class, evaluator_class = _classes(name)
     gt, detections = run.gt, run.predictions
     if gt.outside is not None:

@@ -23,10 +23,10 @@ _READERS = {name: getattr(ReferenceCOCO, name) for name in ("getAnnIds", "loadAn
 
 
 class COCO(ReferenceCOCO):  # type: ignore[misc]
-    """pycocotools' `COCO`, loaded into columns.
+    """A drop-in replacement for pycocotools' `COCO`, which loads the file into arrays.
 
-    `dataset`, `anns` and the other dicts are built when one of them is first read. From then on they are the truth, and
-    edits to them count. Keyword arguments are the input options of `evaluate`. Nothing is printed.
+    `dataset`, `anns` and the other dicts are built when you first read one of them. From then on cocobridge uses the
+    dicts, so your edits to them take effect. Keyword arguments are the input options of `evaluate`. Nothing is printed.
     """
 
     dataset: dict[str, Any]
@@ -82,10 +82,10 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
         return list(super().getCatIds(catNms, supNms, catIds))
 
     def loadRes(self, resFile: Any, **options: Any) -> "COCO":
-        """Load predictions: a path in any supported format, COCO records, an N x 7 array, or a framework's live output.
+        """Load predictions from a path in any supported format, COCO records, an N x 7 array, or a framework's output.
 
-        The caller's records are not changed. Keyword arguments are the input options of `evaluate`. Called unbound, it
-        takes pycocotools' own object for `self`.
+        Your records are not changed. Keyword arguments are the input options of `evaluate`. You can also call
+        `COCO.loadRes(gt, results)` with pycocotools' own object as `gt`.
         """
         source, chosen, results = Source(resFile), InputOptions(**options), COCO()
         if isinstance(source.first_item, dict) and "caption" in source.first_item:
@@ -123,7 +123,7 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
 
 
 def stored_in(coco: Any) -> StoredTruth | StoredResults | None:
-    """Return the columns of one of our `COCO` objects, as long as they still speak for it."""
+    """Return the arrays of one of our `COCO` objects, or None once its dicts have been built or overridden."""
     if not isinstance(coco, COCO) or not vars(coco).keys().isdisjoint(_DICTS) or overridden(coco, _READERS):
         return None
     return coco._stored
@@ -135,7 +135,7 @@ def annotations_on(coco: Any, image_ids: Any) -> list[dict[str, Any]]:
 
 
 def _frame(coco: Any, results: Source | None) -> GroundTruth:
-    """Return what results are read against. For a batch that is its own images, so that the others cost nothing."""
+    """Return the images and classes to read results against. For a batch, only its own images are included."""
     stored = stored_in(coco)
     if isinstance(stored, StoredTruth):
         if results is None or (batch := images_mentioned(results, stored.image_rows)) is None:
@@ -149,7 +149,7 @@ def _frame(coco: Any, results: Source | None) -> GroundTruth:
 
 @collector_paused()
 def _read(source: Source, options: InputOptions) -> Predictions:
-    """Keypoints that cannot be read are no reason to refuse the boxes and masks beside them."""
+    """Read the predictions. If only their keypoints are invalid, warn and read the boxes and masks."""
     try:
         return read_predictions(source, options)
     except InputError as error:
@@ -157,7 +157,7 @@ def _read(source: Source, options: InputOptions) -> Predictions:
         if options.iou_type or not (isinstance(first, dict) and {"bbox", "keypoints"} <= first.keys()):
             raise
         predictions = read_predictions(source, replace(options, iou_type="segm" if "segmentation" in first else "bbox"))
-        emit_warnings(warnings_among([Finding("unsound-value", f"{error} The boxes can be scored all the same.")]))
+        emit_warnings(warnings_among([Finding("unsound-value", f"{error} The boxes can still be scored.")]))
         return predictions
 
 

@@ -43,13 +43,14 @@ _LAZY = ("evalImgs", "ious", "_gts", "_dts")
 
 
 class COCOeval(ReferenceEval):  # type: ignore[misc]
-    """pycocotools' `COCOeval`, with the same numbers to the last bit, and with `result` added.
+    """A drop-in replacement for pycocotools' `COCOeval`, which gives identical metrics and adds `result`.
 
-    It differs only where pycocotools is plainly wrong, and says so: an annotation with id 0 can be matched, annotations
-    with repeated ids are all scored, and `stats[0]` is not -1 when `params.maxDets` lacks 100.
-    `score_threshold` and `iou_threshold` set the operating point of `result`; they never affect `stats`.
-    If `computeIoU`, `computeOks`, `evaluateImg` or `_prepare` is overridden, pycocotools' own loops run and call it.
-    Only `summarize` prints.
+    It corrects three bugs in pycocotools, and says so when it does. An annotation with the id 0 can be matched,
+    annotations with repeated ids are all scored, and `stats[0]` is not -1 when `params.maxDets` does not include 100.
+
+    `score_threshold` and `iou_threshold` are the thresholds for the precision, recall and F1 in `result`. They never
+    affect `stats`. If you override `computeIoU`, `computeOks`, `evaluateImg` or `_prepare`, pycocotools' own loops run
+    and call your method. Only `summarize` prints.
     """
 
     cocoGt: Any
@@ -61,17 +62,17 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
     """This object as `evaluate` found it, from which the lazy attributes and `result` are built."""
     _run: EngineRun | None = None
     _last_images: set[Any] | None = None
-    """Those that were last matched. If `_paramsEval` has others, the caller has joined the records of batches."""
+    """The images that were last matched. If `_paramsEval` has others, the caller has joined several batches."""
     _params_changed = False
     _warnings: tuple[Finding, ...] = ()
     _counts: tuple[Any, ImageCounts] | None = None
     _kept_faults: tuple[str, ...] = ()
-    """The codes of the faults that are reproduced, for the sake of a framework's own number."""
+    """The codes of pycocotools' bugs that are reproduced, so that a framework gets its usual metrics."""
     _faults_of_records: tuple[str, ...] = (IDS_REPEAT,)
-    """Those that, if they are kept, cannot be undone when joined records are counted."""
+    """The bugs that, if reproduced, also affect the counts made from joined records."""
 
     def __init_subclass__(cls, **options: Any) -> None:
-        """A subclass with its own `evaluate` and `_prepare` runs none of our code, and still needs usable ids."""
+        """Give usable ids to a subclass with its own `evaluate` and `_prepare`, which runs none of our other code."""
         super().__init_subclass__(**options)
         if cls._prepare is not COCOeval._prepare and not cls._kept_faults:
             cls._prepare = _prepare_with_usable_ids(cls)  # type: ignore[method-assign]
@@ -138,7 +139,7 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         return with_the_rest(self, record, imgId, catId, aRng, maxDet)
 
     def summarize(self) -> None:
-        """Print the summary, and set `stats`. A note on what was corrected goes to standard error."""
+        """Print the summary and set `stats`. If a bug of pycocotools was corrected, a note goes to standard error."""
         if traps.CAP_MISSING in self._kept_faults:
             super().summarize()
         else:
@@ -151,13 +152,15 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
 
     @property
     def result(self) -> Result:
-        """AP and AR by name and per class, beside precision, recall and F1 at the operating point."""
+        """A `Result` with AP and AR by name and per class, and precision, recall and F1 at the score threshold."""
         if not self.eval:
             raise RuntimeError("Run evaluate() and accumulate() before reading result.")
         params = self._paramsEval
         classes = classes_of(self.cocoGt, params)
         if self._params_changed:
-            raise RuntimeError("result needs the params that evaluate() last ran on. Run evaluate() again with these.")
+            raise RuntimeError(
+                "params was changed after evaluate(), so there is no result for it. Run evaluate() again."
+            )
         thresholds, joined = thresholds_by_label(self.score_threshold, classes), self._joined
         if joined:
             counts = count_joined(self.evalImgs, params, thresholds, self.iou_threshold)

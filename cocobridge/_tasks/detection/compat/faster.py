@@ -15,7 +15,11 @@ from cocobridge._tasks.detection.compat.ids import ID_ZERO, IDS_REPEAT
 
 
 class _Finished(COCOeval):
-    """Its summary uses the largest cap throughout, and its records do not show which detection took object 0."""
+    """A finished evaluation of faster-coco-eval.
+
+    Its summary always uses the largest cap, and its records do not show which detection matched the object with the id
+    0.
+    """
 
     _faults_of_records = (ID_ZERO, IDS_REPEAT)
 
@@ -35,7 +39,7 @@ def on_ids(theirs: Any) -> list[Finding]:
 
 
 def as_ours(theirs: Any, **thresholds: Any) -> COCOeval:
-    """Return a `COCOeval` with its arrays, for the sake of `result`."""
+    """Return a `COCOeval` that holds the other evaluator's arrays, so that its `result` can be read."""
     ours = _Finished(None, None, theirs.params.iouType, **thresholds)
     ours._kept_faults = _faults_of(theirs)
     given = vars(theirs._paramsEval)
@@ -48,12 +52,12 @@ def as_ours(theirs: Any, **thresholds: Any) -> COCOeval:
 
 
 def _faults_of(theirs: Any) -> tuple[str, ...]:
-    """Since release 1.8.1 it loads annotations with `getAnns`, and no longer by their ids."""
+    """Return the bugs that this release has. Since 1.8.1, it no longer loads annotations by their ids."""
     return (ID_ZERO,) if hasattr(theirs.cocoGt, "getAnns") else (ID_ZERO, IDS_REPEAT)
 
 
 def _record(evaluation: Any, thresholds: int) -> dict[str, Any] | None:
-    """Its record of one class, size range and image is compiled, and shows its fields only to `pickle`."""
+    """Convert one of its compiled records, whose fields are visible only to `pickle`."""
     matches, *_, scores, objects_ignored, detections_ignored, _ = evaluation.__getstate__()
     if not (len(scores) or len(objects_ignored)):
         return None

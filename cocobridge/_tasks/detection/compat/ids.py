@@ -23,7 +23,7 @@ _GIVEN_ID = "_given_id"
 
 
 def id_faults(coco: Any) -> list[str]:
-    """Return the codes that apply to the dicts of a `COCO` object. Sound ids take constant time."""
+    """Return the codes of the id problems in a `COCO` object. This takes constant time if there are none."""
     by_id, annotations = getattr(coco, "anns", {}), getattr(coco, "dataset", {}).get("annotations", ())
     repeat = len(by_id) < len(annotations) and len({each.get("id") for each in annotations}) < len(annotations)
     return [ID_ZERO] * (0 in by_id or "0" in by_id) + [IDS_REPEAT] * repeat

@@ -20,12 +20,14 @@ from cocobridge._tasks.detection.compat.records import CappedRecord, count_recor
 def count_joined(records: Sequence[Any], params: Any, thresholds: Floats, iou_threshold: float) -> ImageCounts:
     images, cap = len(params.imgIds), params.maxDets[-1]
     if len(records) != len(thresholds) * len(params.areaRng) * images:
-        raise RuntimeError("The joined evalImgs do not hold each image of params.imgIds once. Leave out the repeats.")
+        raise RuntimeError(
+            "The joined evalImgs do not hold each image of params.imgIds exactly once. Leave out the repeated images."
+        )
     if (row := rules_of(params).index_of(iou_threshold)) is None:
         listed = ", ".join(f"{each:g}" for each in params.iouThrs)
         raise OptionError(
-            f"Joined evalImgs hold matches at IoU {listed} alone, not at {iou_threshold:g}. Choose one of those, or "
-            "give the batches to cocobridge.Evaluator."
+            f"The joined evalImgs hold matches only at the IoU thresholds {listed}, not at {iou_threshold:g}. Choose "
+            "one of those, or give the batches to cocobridge.Evaluator."
         )
     by_label = of_all_sizes(records, len(thresholds), images)
     cut = sum(
@@ -35,10 +37,11 @@ def count_joined(records: Sequence[Any], params: Any, thresholds: Floats, iou_th
     )
     if cut:
         raise InputError(
-            f"[counts-capped] The joined evalImgs keep {cap} detections per image and class, and in "
-            f"{counted(int(cut), 'record')} all of those reach the score threshold. The counts would miss any further "
-            "ones, so there is no result; AP and AR in `stats` are not affected. Append a cap above the number of "
-            "detections in any image to params.maxDets, or give the batches to cocobridge.Evaluator.",
+            f"[counts-capped] The joined evalImgs keep only {cap} detections per image and class, and in "
+            f"{counted(int(cut), 'record')} all of those reach the score threshold. Precision, recall and F1 would "
+            "miss any further detections, so there is no result. AP and AR in `stats` are not affected. Append a "
+            "limit to params.maxDets that is above the number of detections in any image, or give the batches to "
+            "cocobridge.Evaluator.",
             code="counts-capped",
             fix={"maxDets": ...},
         )

@@ -23,16 +23,16 @@ _active: list["Patch"] = []
 def patch(*, score_threshold: ScoreThreshold = 0.5, iou_threshold: float = 0.5) -> "Patch":
     """Make the evaluators that use pycocotools run on cocobridge, whether or not they are imported yet.
 
-    They return the numbers that they would have, with a warning where those have a fault that `COCOeval` corrects.
-    Those that use faster-coco-eval keep it, and also leave `results`.
-    The patch holds until its `undo`, or the end of its `with` block.
+    The evaluators return the same metrics as without the patch. A warning tells you if those are affected by one of the
+    bugs that `COCOeval` corrects. Evaluators that use faster-coco-eval keep using it, and also appear in `results`.
+    The patch lasts until you call its `undo`, or until the end of its `with` block.
 
     Args:
-        score_threshold: For the operating point, as in `evaluate`.
-        iou_threshold: Likewise.
+        score_threshold: The score threshold for precision, recall and F1, as in `evaluate`.
+        iou_threshold: The IoU threshold for precision, recall and F1.
 
     Returns:
-        The patch, whose `results` has a `Result` for each evaluation so far.
+        The patch, whose `results` has the latest `Result` for each IoU type.
 
     Examples:
         >>> import pycocotools.cocoeval
@@ -49,22 +49,22 @@ def patch(*, score_threshold: ScoreThreshold = 0.5, iou_threshold: float = 0.5) 
 
 
 class Patch:
-    """A patch in force, and the evaluations that ran under it."""
+    """An active patch, which collects the evaluations that run while it is in place."""
 
     def __init__(self, score_threshold: ScoreThreshold, iou_threshold: float) -> None:
         self._thresholds = {"score_threshold": score_threshold, "iou_threshold": iou_threshold}
         self._latest: dict[str, tuple[Any, Callable[[Any], COCOeval]]] = {}
-        """A copy of each evaluator, and what makes one of ours of it."""
+        """For each IoU type, a copy of the evaluator and the function that converts it to our `COCOeval`."""
 
     @property
     def results(self) -> dict[str, Result]:
-        """The latest evaluation of each IoU type, such as "bbox", with its operating point."""
+        """The latest `Result` for each IoU type, such as "bbox", including precision, recall and F1."""
         # A framework's subclass has our methods only while it is patched.
         with patch():
             return {iou_type: as_ours(evaluator).result for iou_type, (evaluator, as_ours) in self._latest.items()}
 
     def undo(self) -> None:
-        """Put pycocotools' classes back, unless another patch is still in force."""
+        """Restore pycocotools' classes, unless another patch is still active."""
         if self in _active:
             _active.remove(self)
             if not _active:

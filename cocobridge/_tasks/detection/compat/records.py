@@ -1,4 +1,4 @@
-"""Between the engine's matches and `evalImgs`, pycocotools' record per class, size range and image."""
+"""Convert between the engine's matches and `evalImgs`, pycocotools' records per class, size range and image."""
 
 from collections.abc import Sequence
 from itertools import pairwise

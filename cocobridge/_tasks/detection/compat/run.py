@@ -14,7 +14,7 @@ from cocobridge._tasks.detection.compat.selection import UnfitError, select
 
 
 class EngineRun:
-    """Raises `UnfitError` for whatever the engine would not reproduce to the last bit."""
+    """An evaluation on our engine. It raises `UnfitError` for any input that it would not reproduce exactly."""
 
     def __init__(self, evaluator: Any) -> None:
         self.params = params = evaluator.params

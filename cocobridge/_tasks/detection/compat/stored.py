@@ -1,4 +1,4 @@
-"""What a `COCO` holds until someone reads its dicts: columns, and what it takes to build the dicts."""
+"""The arrays that a `COCO` holds until its dicts are read, and the data needed to build those dicts."""
 
 import copy
 import json
@@ -85,7 +85,7 @@ class StoredTruth:
 @dataclass(frozen=True, eq=False)
 class StoredResults:
     parent: Any
-    """The `COCO` that loaded them."""
+    """The `COCO` object that loaded these results."""
     gt: GroundTruth
     detections: Detections
     original: bytes | list[dict[str, Any]] | None

@@ -1,4 +1,4 @@
-"""What a `COCOeval` says: where it is right and pycocotools is not, and where it follows pycocotools' rules."""
+"""The notes and warnings of `COCOeval`, both where it corrects pycocotools and where it follows pycocotools."""
 
 import io
 from collections.abc import Collection, Iterator
@@ -13,18 +13,22 @@ from cocobridge._tasks.detection.compat.stored import StoredTruth
 
 CAP_MISSING = "headline-cap-missing"
 FAULTS = (ID_ZERO, IDS_REPEAT, CAP_MISSING)
-"""Those of pycocotools, which `COCOeval` corrects and `patch` keeps."""
+"""The bugs in pycocotools that `COCOeval` corrects and `patch` keeps."""
 
 _FOUND = {ID_ZERO: "An annotation of the {} has the id 0.", IDS_REPEAT: "Annotation ids repeat in the {}."}
 _CORRECTED = {
-    ID_ZERO: "It is matched like any other, so the metrics can differ from those of pycocotools, which reads 0 as no "
-    "match.",
-    IDS_REPEAT: "Every annotation is scored, so the metrics can differ from those of pycocotools, which puts the last "
-    "one with an id in place of the others.",
+    ID_ZERO: (
+        "It is matched like any other, so the metrics can differ from those of pycocotools, which treats the id 0 as "
+        "no match."
+    ),
+    IDS_REPEAT: (
+        "Every annotation is scored, so the metrics can differ from those of pycocotools, which replaces annotations "
+        "that share an id with the last of them."
+    ),
 }
 _KEPT = {
-    ID_ZERO: "pycocotools and its ports read 0 as no match.",
-    IDS_REPEAT: "pycocotools puts the last annotation with an id in place of the others.",
+    ID_ZERO: "pycocotools and its ports treat the id 0 as no match.",
+    IDS_REPEAT: "pycocotools replaces annotations that share an id with the last of them.",
 }
 _FLAGS = {
     "ignore-flag": "Objects are marked 'ignore'",
@@ -42,7 +46,10 @@ def before_evaluating(coco_gt: Any, params: Any) -> list[Finding]:
         objects = [each for each in annotations_on(coco_gt, params.imgIds) if not each.get("iscrowd")]
         ignored = any(each.get("ignore") and each.get("num_keypoints") != 0 for each in objects)
         found, marked = [], (ignored, any(each.get("difficult") for each in objects))
-    advice = "which pycocotools and COCOeval overlook. `evaluate` ignores such objects, and here 'iscrowd' does."
+    advice = (
+        "but pycocotools and COCOeval count them as ordinary objects. To have them ignored, use `evaluate` or set "
+        "'iscrowd' on them."
+    )
     found += [Finding(code, f"{_FLAGS[code]}, {advice}") for code, is_set in zip(_FLAGS, marked, strict=True) if is_set]
     if not params.useCats and list(params.catIds) == [-1]:
         message = "With useCats=0, accumulate() replaced params.catIds by [-1], which selects nothing. Set it again."
@@ -61,10 +68,10 @@ def on_ids(coco_gt: Any, coco_dt: Any, kept: Collection[str], in_counts: Collect
         if code not in kept:
             found.append(Finding(code, f"{evidence} {_CORRECTED[code]}"))
             continue
-        counts = ", and the counts from its joined batches have it too" if code in in_counts else ""
+        counts = ", and so do the precision, recall and F1 from its joined batches" if code in in_counts else ""
         message = (
-            f"{evidence} {_KEPT[code]} `patch` gives the framework's own AP and AR, that fault included{counts}. For "
-            "the right ones, number the annotations from 1, or use cocobridge.COCOeval."
+            f"{evidence} {_KEPT[code]} `patch` gives the framework's own AP and AR, which include that bug{counts}. "
+            "For correct metrics, number the annotations from 1, or use cocobridge.COCOeval."
         )
         found.append(Finding(code, message).as_warning())
     return found
@@ -77,7 +84,10 @@ def on_caps(params: Any, kept: Collection[str]) -> list[Finding]:
     evidence = f"params.maxDets lacks {headline_cap(params)}, so pycocotools gives -1 for {what}."
     if CAP_MISSING not in kept:
         return [Finding(CAP_MISSING, f"{evidence} Here it is computed with maxDets={cap}.")]
-    message = f"{evidence} `patch` gives the framework's own number, that fault included. Its `results` have the AP."
+    message = (
+        f"{evidence} `patch` gives the framework's own number, which includes that bug. The correct AP is in the "
+        "patch's `results`."
+    )
     return [Finding(CAP_MISSING, message).as_warning()]
 
 
@@ -97,7 +107,7 @@ def substitute_cap(params: Any) -> int | None:
 
 @contextmanager
 def usual_cap_substituted(params: Any) -> Iterator[None]:
-    """Let pycocotools find the substitute under the number that it looks up, and print the real number."""
+    """Temporarily rename the substitute cap to the one that pycocotools looks up, but print its real value."""
     caps, cap = params.maxDets, substitute_cap(params)
     if cap is None:
         yield

@@ -45,17 +45,17 @@ _OF_GROUND_TRUTH = (
     ),
     Cause(
         "crowds-counted",
-        "A crowd is an ordinary object, which has to be found.",
+        "A crowd counts as an ordinary object that has to be found.",
         _copy_if("crowds", "count"),
     ),
     Cause(
         "group-of",
-        "A group is one object to find: the best detection inside it is a hit, and the others are ignored.",
+        "A group counts as one object. The best detection inside it is a true positive, and the others are ignored.",
         _copy_if("crowds", "group"),
     ),
     Cause(
         "crowds-as-difficult",
-        "Only detections that match a crowd's whole box are ignored, and not those that lie inside it.",
+        "A detection is ignored only if it matches a crowd's whole box, and not if it merely lies inside the crowd.",
         _copy("crowds"),
     ),
     Cause(
@@ -63,17 +63,19 @@ _OF_GROUND_TRUTH = (
         "Difficult objects are left out of the ground truth, so detections on them are false positives.",
         _copy_if("difficult", "drop"),
     ),
-    Cause("difficult-counted", "A difficult object is an ordinary one, which has to be found.", _copy("difficult")),
+    Cause(
+        "difficult-counted", "A difficult object counts as an ordinary one that has to be found.", _copy("difficult")
+    ),
 )
 _OF_MATCHING = (
     Cause(
         "unlabelled-missed",
-        "Objects without a labelled keypoint count as missed, and detections on them as false positives.",
+        "Objects without a labelled keypoint count as missed, and detections on them count as false positives.",
         _copy("unlabelled"),
     ),
     Cause(
         "keypoint-area",
-        "Keypoint similarity is scaled by 0.53 of an object's box, not by its recorded area.",
+        "Keypoint similarity (OKS) is scaled by 0.53 of the area of an object's box, instead of by its annotated area.",
         _copy("keypoint_box_share"),
     ),
     Cause(
@@ -83,28 +85,30 @@ _OF_MATCHING = (
     ),
     Cause(
         "probiou",
-        "Overlap is ProbIoU, which compares boxes as Gaussians: it is more generous, and blind to a square's angle.",
+        "Overlap is measured by ProbIoU, which compares boxes as Gaussians. It is more generous than IoU, and ignores "
+        "the angle of a square.",
         _copy("probiou"),
     ),
     Cause(
         "rounded-thresholds",
-        "The IoU thresholds are rounded another way, which decides the matches that lie right on one.",
+        "The IoU thresholds are rounded differently, which changes matches whose IoU is exactly at a threshold.",
         lambda target: {"iou_thresholds": target.iou_thresholds} if _are_round(target) else {},
     ),
     Cause(
         "float32-iou",
-        "IoU thresholds are float32, which decides the matches that lie right on one.",
+        "The IoU thresholds are stored in float32, which changes matches whose IoU is exactly at a threshold.",
         _copy("iou_thresholds", "float32_iou"),
     ),
-    Cause("strict-iou", "IoU has to be above the threshold, not only to reach it.", _copy("strict_iou")),
+    Cause("strict-iou", "The IoU must be strictly above the threshold.", _copy("strict_iou")),
     Cause(
         "equal-iou-first",
-        "Of two objects with the same IoU, a detection takes the first in the file, not the last.",
+        "If two objects have the same IoU, a detection matches the first in the file instead of the last.",
         _copy("equal_iou"),
     ),
     Cause(
         "no-second-choice",
-        "A detection may take only the object that it overlaps most, even if that is taken or ignored.",
+        "A detection can match only the object that it overlaps most, even if that object is already matched or "
+        "ignored.",
         _copy("second_choice"),
     ),
 )
@@ -136,10 +140,10 @@ _OF_COUNTING = (
     ),
     Cause(
         "float32-recall",
-        "The 101 recall positions are float32, which decides the recalls that lie right on one.",
+        "The 101 recall points are stored in float32, which matters when a recall is exactly at one of them.",
         lambda target: {"recall_grid": target.recall_grid} if len(target.recall_grid) == 101 else {},
     ),
-    Cause("eleven-points", "Precision is read at 11 recalls, not at 101.", _copy("recall_grid")),
+    Cause("eleven-points", "Precision is sampled at 11 recall points instead of 101.", _copy("recall_grid")),
     Cause(
         "exact-area",
         "AP is the exact area under the curve, not the mean of 101 samples.",
@@ -147,25 +151,30 @@ _OF_COUNTING = (
     ),
     Cause(
         "raw-curve",
-        "AP is the area under the curve as it is, from its first point on, with no envelope and no samples.",
+        "AP is the area under the curve from its first point on, without interpolating or sampling the precision.",
         _copy_if("integration", "raw"),
     ),
     Cause(
         "distinct-scores",
-        "AP is the trapezoids under the curve as it is, with one point for each distinct score and no envelope.",
+        "The curve has one point per distinct score, and is integrated with trapezoids without interpolation.",
         _copy_if("integration", "distinct-scores"),
     ),
     Cause(
         "trapezoids",
-        "The curve is summed by trapezoids and ends at precision 0, so a perfect class scores 0.995.",
+        "The curve is integrated with trapezoids and ends at precision 0, so a perfect class scores 0.995.",
         lambda target: {"integration": "trapezoids"} if target.integration.startswith("trapezoids") else {},
     ),
     Cause(
         "ramp-to-full-recall",
-        "Past its last detection the curve slopes down to recall 1, earning area for objects never found.",
+        "After the last detection, the curve is extended to recall 1, which adds area for objects that were never "
+        "found.",
         _copy("integration"),
     ),
-    Cause("empty-classes", "A class without an object to find scores 0, and is not left out.", _copy("empty_classes")),
+    Cause(
+        "empty-classes",
+        "A class without objects scores 0 instead of being left out of the mean.",
+        _copy("empty_classes"),
+    ),
 )
 
 

@@ -1,4 +1,4 @@
-"""Where mAP and the operating point tell different stories."""
+"""Find the places where mAP and F1 disagree."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,12 +16,12 @@ from cocobridge._engine.sweep import Sweep
 from cocobridge._tasks.detection.evaluation import Evaluation
 
 _WIDE_GAP = 0.2
-"""Between a class's F1 and its AP at the same IoU."""
+"""The smallest difference between a class's F1 and its AP at the same IoU that is reported."""
 _WORTH_TUNING = 0.1
 """What a better score threshold must add to F1."""
 _GOOD_F1 = 0.5
 _RARE_SHARE = 0.1
-"""Of the objects that the other classes have on average."""
+"""A class is rare if it has at most this fraction of the other classes' mean number of objects."""
 _MOVES_THE_MEAN = 0.02
 _VISIBLE = 5e-4
 """A change that shows in three decimals."""
@@ -31,7 +31,7 @@ Finding = dict[str, Any]
 
 
 def _finding(code: str, class_name: str | None, message: str, size: float, **details: float) -> Finding:
-    """`size` is roughly how far it moves an overall metric, which is what findings are sorted by."""
+    """Build a finding. Findings are sorted by `size`, which is roughly how much one changes an overall metric."""
     return {"code": code, "class": class_name, "message": with_flags(message), "size": size, **details}
 
 
@@ -42,7 +42,7 @@ class _Class:
     counts: Counts
     sweep: Sweep
     predicted: int
-    """At any score."""
+    """The number of detections at any score."""
     threshold: float
     ap: float
     ap_at_iou: float
@@ -54,7 +54,7 @@ class _Class:
 
 
 class Findings:
-    """Sets each class's AP beside its operating point."""
+    """Compares each class's AP with its F1 at the operating point."""
 
     def __init__(self, run: Evaluation) -> None:
         self._run, self._iou = run, run.scoring.iou_threshold
@@ -71,9 +71,12 @@ class Findings:
         self._total, self._over_cap = run.fixed.micro, ~run.matcher.ranking.within(run.rules.cap)
 
     def listed(self) -> list[Finding]:
-        """List the disagreements, the most important first. A cut comes before all, since it taints every AP."""
+        """List the disagreements, the most important first. A high export threshold leads, since it lowers every AP."""
         if self._total.objects and not len(self._run.predictions):
-            message = f"Nothing is predicted at any score, with {counted(self._total.objects, 'object')} to find."
+            message = (
+                "There are no predictions at any score, but the ground truth has "
+                f"{counted(self._total.objects, 'object')}."
+            )
             return [_finding("never-predicted", None, message, 1.0, objects=self._total.objects)]
         found = [*self._outside_map(), *self._cap()]
         for each in self._averaged:
@@ -97,8 +100,8 @@ class Findings:
                 cause = f"cuts off {counted(int(one.sweep.tp[-1]) - one.counts.tp, 'true positive')}"
             message = (
                 f"{one.name}: AP at IoU {self._iou:g} is {one.ap_at_iou:.3f} but F1 is {one.f1:.3f}, because a score "
-                f"threshold of {threshold_text(one.threshold)} {cause}. "
-                f"At {threshold_text(best, one.sweep.score)}, F1 is {best_f1:.3f}."
+                f"threshold of {threshold_text(one.threshold)} {cause}. At a threshold of "
+                f"{threshold_text(best, one.sweep.score)}, F1 is {best_f1:.3f}."
             )
             details = {"AP": one.ap, "f1": one.f1, "best_threshold": best, "best_f1": best_f1}
             yield _finding("good-ap-poor-f1", one.name, message, (best_f1 - one.f1) * self._weight(one), **details)
@@ -109,11 +112,17 @@ class Findings:
         if one.f1 < _GOOD_F1 or (at_iou < _WIDE_GAP and one.ap >= one.f1 / 2):
             return
         if at_iou < _WIDE_GAP or stricter > at_iou:
-            cause = f"its matches are loose: AP is {one.ap_at_iou:.3f} at IoU {self._iou:g} and falls at higher ones"
+            cause = (
+                f"its matches are imprecise: AP is {one.ap_at_iou:.3f} at IoU {self._iou:g} and falls at higher IoU "
+                "thresholds"
+            )
         elif dropped := int(self._verdicts.true[self._over_cap & (self._run.predictions.label == one.label)].sum()):
-            cause = f"mAP's cap drops {counted(dropped, 'true positive')}"
+            cause = f"mAP's limit on the number of detections drops {counted(dropped, 'true positive')}"
         else:
-            cause = f"AP also counts order, and {counted(one.counts.fp, 'false positive')} score among its true ones"
+            cause = (
+                "AP depends on the order of the scores, and its true positives are mixed with "
+                f"{counted(one.counts.fp, 'false positive')}"
+            )
         message = f"{one.name}: F1 is {one.f1:.3f} but AP is {one.ap:.3f}, because {cause}."
         size = (one.f1 - one.ap) * self._weight(one)
         yield _finding("good-f1-poor-ap", one.name, message, size, AP=one.ap, f1=one.f1)
@@ -126,20 +135,23 @@ class Findings:
                 without = Counts.from_counts(total.tp, total.fp - one.counts.fp, total.fn).f1 or 0.0
                 cost = without - (total.f1 or 0.0)
                 message = (
-                    f"{one.name}: {counted(one.counts.fp, 'false positive')} at score >= "
-                    f"{threshold_text(one.threshold)} cost micro F1 {cost:.4f} and mAP nothing, because it leaves out "
-                    "classes without objects."
+                    f"{one.name}: micro F1 is {cost:.4f} lower because of {counted(one.counts.fp, 'false positive')} "
+                    f"at score >= {threshold_text(one.threshold)}. mAP is not affected, because it leaves out classes "
+                    "without objects."
                 )
                 yield _finding("false-positives-outside-map", one.name, message, cost, fp=one.counts.fp)
 
     def _never_predicted(self, one: _Class) -> Finding:
-        message = f"{one.name}: never predicted at any score, with {counted(one.counts.objects, 'object')} to find."
+        message = (
+            f"{one.name}: this class is never predicted at any score, but it has "
+            f"{counted(one.counts.objects, 'object')}."
+        )
         size = self._weight(one)
         if len(self._averaged) > 1:
             ap = abs(self._pull(one, "ap"))
             f1 = Counts.from_counts(self._total.tp, self._total.fp, self._total.fn - one.counts.fn).f1 or 0.0
             if (size := max(ap, f1 - (self._total.f1 or 0))) >= _VISIBLE:
-                message += f" That costs mAP {ap:.3f} and micro F1 {f1 - (self._total.f1 or 0):.3f}."
+                message += f" That lowers mAP by {ap:.3f} and micro F1 by {f1 - (self._total.f1 or 0):.3f}."
         return _finding("never-predicted", one.name, message, size, objects=one.counts.objects)
 
     def _rare(self, one: _Class) -> Iterator[Finding]:
@@ -148,13 +160,14 @@ class Findings:
             ap, f1 = self._pull(one, "ap"), self._pull(one, "f1")
             if (size := max(abs(ap), abs(f1))) >= _MOVES_THE_MEAN:
                 message = (
-                    f"{one.name}: with {objects:,} of {self._total.objects:,} objects it moves mAP by {ap:+.3f} and "
-                    f"macro F1 by {f1:+.3f}, because both weigh every class alike. Micro F1 hardly sees it."
+                    f"{one.name}: this class has only {objects:,} of the {self._total.objects:,} objects, but it "
+                    f"changes mAP by {ap:+.3f} and macro F1 by {f1:+.3f}, because both give every class the same "
+                    "weight. It hardly affects micro F1."
                 )
                 yield _finding("rare-class", one.name, message, size, objects=objects, AP=one.ap, f1=one.f1)
 
     def _pull(self, one: _Class, metric: str) -> float:
-        """Return the mean of a metric with this class, less the mean without it."""
+        """Return how much this class changes the mean of a metric."""
         return (float(getattr(one, metric)) - self._means[metric]) / (len(self._averaged) - 1)
 
     @cached_property
@@ -171,10 +184,11 @@ class Findings:
         gain = free - (self.metrics.overall[benchmark.headline] or 0.0)
         if kept or abs(gain) >= _VISIBLE:
             message = (
-                f"mAP's cap of {matches.rules.cap} per image and class drops {counted(len(rows), 'detection')}: "
-                f"{self._verdicts.true[rows].sum():,} true, and {kept:,} at or above the score threshold, where F1 "
-                f"counts them. With {flag(max_dets=int(matches.ranking.rank.max()) + 1)}, "
-                f"AP is {free:.4f} ({gain:+.4f})."
+                f"mAP's limit of {matches.rules.cap} detections per image and class drops "
+                f"{counted(len(rows), 'detection')}. They include "
+                f"{counted(int(self._verdicts.true[rows].sum()), 'true positive')}, and F1 counts the {kept:,} at or "
+                f"above the score threshold. With {flag(max_dets=int(matches.ranking.rank.max()) + 1)}, AP is "
+                f"{free:.4f} ({gain:+.4f})."
             )
             yield _finding("cap-drops-detections", None, message, abs(gain), dropped=len(rows), AP=free)
 
@@ -183,8 +197,9 @@ class Findings:
         missed = total.objects - int(self._verdicts.true.sum())
         if missed and lowest is not None:
             message = (
-                f"No score is below {lowest:.3g}, so the predictions look cut at a display threshold. mAP needs the "
-                f"lower ones to find some of the {counted(missed, 'missed object')}, and cannot be set beside a "
-                "published metric. Export again with a threshold of 0.001."
+                f"No score is below {lowest:.3g}, so the predictions seem to have been saved with a confidence "
+                "threshold meant for display. Detections with lower scores would find some of the "
+                f"{counted(missed, 'missed object')}, so this mAP cannot be compared with a published one. Export "
+                "again with a threshold of 0.001."
             )
             yield _finding("cut-at-threshold", None, message, missed / total.objects, lowest_score=lowest)

@@ -1,4 +1,4 @@
-"""Set a report beside the metrics that some rules give, allowing for rounding."""
+"""Compare a report with the metrics that some rules give, allowing for rounding."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ class Gap(NamedTuple):
     unexplained: float | None
     tolerance: float
     bounds: tuple[float, float] | None = None
-    """How far down and up something that was not saved can move the metric. The tolerance includes that."""
+    """How far down and up an unsaved cause can move the metric. The tolerance includes this range."""
 
     @property
     def size(self) -> float:
@@ -57,7 +57,7 @@ class Gaps:
 
     @property
     def rank(self) -> tuple[int, float]:
-        """Lower is better: what fits on the most metrics, then what is closest."""
+        """A sort key that puts the reports that fit on the most metrics first, and then the closest."""
         return -len(self.by_metric) * self.fits, round(self.worst, 9)
 
 
@@ -68,7 +68,7 @@ class Expected:
     report: Reported
     classes: Classes
     tolerance: float | None = None
-    """In place of what rounding allows."""
+    """The user's tolerance, which replaces the allowance for rounding."""
     rounded_file: bool = False
     """The framework scored its predictions before it rounded and clipped them into the file that we have."""
 
@@ -108,7 +108,7 @@ def within_bounds(gaps: Gaps, classes: Classes, metrics: Summary, extremes: Sequ
 
 
 def rules_for(benchmark: Benchmark, report: Reported, geometry: Geometry, max_dets: float | None) -> Rules:
-    """Return its rules, with the cap that the user gives or else those that the report prints."""
+    """Return the benchmark's rules, with the cap that the user gave or else the caps that the report prints."""
     rules = benchmark.rules(geometry, max_dets)
     if max_dets is None and rules.max_dets and report.max_dets:
         headline = None if report.headline_max_dets == report.max_dets else report.headline_max_dets

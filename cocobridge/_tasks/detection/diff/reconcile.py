@@ -1,4 +1,4 @@
-"""Find the rules and the evaluation that a report is about, and what is left between it and our metrics."""
+"""Find the rules and the evaluation that a report describes, and the gap that remains unexplained."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -35,7 +35,7 @@ class Reconciliation:
     source: str
     chosen: Attempt
     fitting: list[str]
-    """All the rules that were in question and reproduce the report, the closest first."""
+    """The candidate rules that reproduce the report, the closest first."""
     notes: list[str]
     suspects: list[Suspect]
     findings: list[Finding]
@@ -121,30 +121,35 @@ def _candidates(against: Benchmark | None, report: Reported, matcher: Matcher) -
 def _notes(chosen: Attempt, fitting: list[str], *, undecided: bool) -> list[str]:
     report, notes = chosen.expected.report, []
     if report.label:
-        why = "the last that fits" if fitting else "the last, since none fits"
-        notes.append(f"Of the file's evaluations, {report.label} is used: {why}.")
+        why = "it is the last one that can be reproduced" if fitting else "none can be reproduced, and it is the last"
+        notes.append(f"The file has several evaluations, and {report.label} is used because {why}.")
     benchmark = benchmark_named(chosen.name)
     maker, generations = benchmark.name.capitalize(), benchmark.generations
     if undecided and chosen.name in generations:
         fits = ", and ".join(generations[name] for name in fitting)
-        nearest = f"No {maker} generation fits as it is. Shown is {generations[chosen.name]}."
+        nearest = f"No version of {maker} reproduces the report exactly. The table shows {generations[chosen.name]}."
         notes.append(f"The metrics fit {maker} {fits}." if fitting else nearest)
     if chosen.expected.rounded_file:
-        notes.append(f"{maker} rounds and clips predictions after scoring them; the tolerance allows for that.")
+        notes.append(f"{maker} rounds and clips predictions after scoring them, and the tolerance allows for that.")
     return notes + list(report.notes)
 
 
 def _warnings(source: Source, chosen: Attempt, against: Benchmark | None) -> list[Finding]:
     report, found = chosen.expected.report, []
     if against and report.benchmarks[0].has_own_keys and against.family != report.framework:
-        message = f"{source.name} looks like a report of {report.framework}, but is set against {against.name}."
-        found.append(Finding("other-framework", message + f" Leave out {flag('against')} to use its own rules."))
+        message = (
+            f"{source.name} looks like a report from {report.framework}, but it is being compared with the rules of "
+            f"{against.name}."
+        )
+        found.append(
+            Finding("other-framework", message + f" Leave out {flag('against')} to use the report's own rules.")
+        )
     known = {None, *chosen.expected.classes.names}
     if unknown := list(dict.fromkeys(repr(name) for _, name in report.metrics if name not in known)):
         message = f"{source.name} has metrics for classes that the ground truth lacks ({first_few(unknown)})"
-        found.append(Finding("unknown-reported-class", f"{message}; they are not compared."))
+        found.append(Finding("unknown-reported-class", f"{message}, so they are not compared."))
     compared = chosen.gaps.by_metric
     if skipped := [*(slot[0] for slot in report.metrics if slot[1] is None and slot not in compared), *report.unread]:
         message = f"{source.name} has metrics that {chosen.name} does not give under those names ({first_few(skipped)})"
-        found.append(Finding("unknown-reported-figure", f"{message}; they are not compared."))
+        found.append(Finding("unknown-reported-figure", f"{message}, so they are not compared."))
     return found

@@ -1,4 +1,4 @@
-"""What `diff` has to say about detections."""
+"""Build the result of `diff` for detection."""
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -75,7 +75,7 @@ def diff_framework(
 
 
 def _is_met_by(benchmark: Benchmark, finding: Finding) -> bool:
-    """Say whether a finding only speaks of rules that are now followed."""
+    """Say whether a finding only recommends the rules that are now being used."""
     if finding.code == "coco-rules":
         return benchmark.name != "coco"
     return "rules" in finding.fix and benchmark_named(finding.fix["rules"]).family == benchmark.family

@@ -1,4 +1,4 @@
-"""What may lie behind a gap that the rules do not explain. Whatever can be tried is scored again, not guessed at."""
+"""Look for the cause of a gap that the rules do not explain, by scoring again wherever that is possible."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -60,12 +60,12 @@ def _score_cuts(matcher: Matcher, _: Reported) -> Iterator[Trial]:
 def _caps(matcher: Matcher, _: Reported) -> Iterator[Trial]:
     detections, largest = matcher.detections, matcher.ranking.rank.max(initial=0)
     for cap in (*(cap for cap in _CAPS if cap <= largest), None):
-        what = f"with a cap of {cap or f'{largest + 1} or more'} per image and class"
+        what = f"with a limit of {cap or f'{largest + 1} or more'} detections per image and class"
         yield Trial(what, matcher, {"max_dets": cap, "headline_max_dets": None})
     for cap in _CAPS:
         if cap < np.bincount(detections.image).max(initial=0):
             best = matcher.on(detections=detections.take(among_best(detections, detections.image, cap)))
-            yield Trial(f"with a cap of {cap} per image over all classes", best)
+            yield Trial(f"with a limit of {cap} detections per image over all classes", best)
 
 
 def _plainer_ground_truth(matcher: Matcher, _: Reported) -> Iterator[Trial]:
@@ -102,7 +102,7 @@ TRIALS: dict[str, Trials] = {
 
 @dataclass(frozen=True)
 class Suspect:
-    """It "fits" if it reproduces the report, is "closer" if it halves the gap, and "possible" if it is untried."""
+    """A possible cause. Its status is "fits" if it reproduces the report, and "closer" if it halves the gap."""
 
     id: str
     status: Status
@@ -120,7 +120,7 @@ class Search:
     candidates: dict[str, Rules]
     """The rules that the framework may have followed, by name."""
     gap: float
-    """What the closest of them leaves."""
+    """The gap that remains under the closest of those rules."""
 
     def suspects(self) -> list[Suspect]:
         """Try everything, and return the likeliest first."""
@@ -161,9 +161,16 @@ class Search:
             metrics = benchmark.summarise(Curves(self.matcher.match(rules)))
             rounding_only = replace(self.expected, tolerance=None)
             if rounding_only.compare(metrics, extremes(self.matcher, benchmark, rules)).fits:
-                message = f"{count:,} detections tie with another of their class, and their order can move it this far."
+                message = (
+                    f"{count:,} detections have the same score as another of their class, and their order can explain "
+                    "the gap."
+                )
                 return Suspect("tied-scores", "fits", message, rules=name)
-        return Suspect("tied-scores", "ruled out", f"No order of the {count:,} tied scores moves the metrics this far.")
+        return Suspect(
+            "tied-scores",
+            "ruled out",
+            f"No order of the {count:,} tied scores changes the metrics enough to explain the gap.",
+        )
 
     def _untried(self) -> Iterator[Suspect]:
         gt, detections, report = self.matcher.gt, self.matcher.detections, self.expected.report
@@ -171,12 +178,15 @@ class Search:
             counts = f"{counted(report.images, 'image')}, and the ground truth has {len(gt.images):,}"
             yield Suspect("image-subset", "possible", f"The report counts {counts}.")
         elif report.images is None:
-            yield Suspect("image-subset", "possible", "It may have scored another subset of the images.")
+            yield Suspect("image-subset", "possible", "The framework may have scored another subset of the images.")
         elif report.objects != (objects := int(np.count_nonzero(~gt.crowd & ~gt.difficult))):
             counts = f"{counted(report.objects or 0, 'object')}, and the ground truth has {objects:,}"
             yield Suspect("other-ground-truth", "possible", f"The report counts {counts}.")
         if len(detections) and (lowest := detections.score.min()) >= 0.05:
-            cut = f"No score in the file is below {lowest:.3g}; it may have scored lower ones that were not saved."
+            cut = (
+                f"No score in the file is below {lowest:.3g}. The framework may have scored lower ones that were not "
+                "saved."
+            )
             yield Suspect("score-cut", "possible", cut)
         if report.boxes_of_poses:
             left_out = "A pose model's boxes are scored without the objects that have no labelled keypoint."
@@ -194,6 +204,18 @@ class Search:
             return None
         best, what, name = min(outcomes, key=lambda outcome: outcome[0].rank)
         if best.fits:
-            return Suspect(kind, "fits", f"Scored {what}, the reported metrics come out.", best.worst, name)
+            return Suspect(
+                kind,
+                "fits",
+                f"The reported metrics are reproduced when the predictions are scored {what}.",
+                best.worst,
+                name,
+            )
         status: Status = "closer" if best.worst < self.gap / 2 else "ruled out"
-        return Suspect(kind, status, f"Scored {what}, the closest tried, {best.worst:.4f} is left.", best.worst, name)
+        return Suspect(
+            kind,
+            status,
+            f"The closest attempt was to score {what}, which leaves a gap of {best.worst:.4f}.",
+            best.worst,
+            name,
+        )

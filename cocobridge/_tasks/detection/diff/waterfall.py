@@ -70,7 +70,7 @@ COLUMNS = (
 
 
 def flips(steps: Sequence[Step]) -> "pd.DataFrame":
-    """Give a row per step, IoU threshold and detection that flips there."""
+    """Return a row for each step, IoU threshold and detection whose outcome changes in that step."""
     import pandas as pd
 
     tables = [pd.DataFrame(columns, columns=list(COLUMNS)) for step in steps for columns in _columns(step)]

@@ -62,7 +62,7 @@ def read_reports(source: Source, geometry: Geometry, classes: Classes, against: 
 
 
 def framework_of(source: Source, geometry: Geometry) -> Benchmark | None:
-    """Return who made a report, if it names this geometry. Metrics that could be of any do not count."""
+    """Return the framework that made a report, but only if the report explicitly names this geometry."""
     if not source.is_file and not isinstance(source.value, Mapping):
         return None
     own, of_boxes = (_read(source, each, Classes.unnamed(0), None) for each in (geometry, geometry_named("bbox")))
@@ -105,13 +105,13 @@ def _csv_rows(text: str) -> Iterator[dict[str, str]]:
 
 
 def _variants(report: Reported, classes: Classes) -> list[Reported]:
-    """A framework that takes class metrics in id order and names in the file's may have been told to sort both."""
+    """Return the report, and a corrected copy if the framework may have mixed up the class names."""
     meant = {classes.names[label]: classes.names[place] for place, label in enumerate(classes.listed)}
     metrics = {(metric, name and meant.get(name, name)): rounded for (metric, name), rounded in report.metrics.items()}
     note = report.benchmarks[0].report_format.wrong_class_names
     if note is None or metrics == report.metrics:
         return [report]
-    return [report, replace(report, metrics=metrics, notes=(*report.notes, f"{note} They are set right here."))]
+    return [report, replace(report, metrics=metrics, notes=(*report.notes, f"{note} They are corrected here."))]
 
 
 def read_keyed(
@@ -194,7 +194,7 @@ def _recognise(paths: Sequence[str], against: Benchmark | None) -> Benchmark:
 
 
 def _with_rounding(values: Mapping[MetricKey, float], scale: int, places: int) -> dict[MetricKey, RoundedValue]:
-    """The longest metric tells the rounding of all, since the others may have lost zeros."""
+    """Attach the possible rounding error. It is taken from the longest value, since others may have lost zeros."""
     scale = 100 if max(values.values()) > 1 + 1e-6 else scale
     shown = max(-int(Decimal(repr(value)).as_tuple().exponent) for value in values.values())
     rounding = 0.5 * min(10.0**-shown / scale, 10.0**-places)
@@ -352,7 +352,11 @@ def _printed_value(word: str, scale: int = 1) -> RoundedValue | None:
 
 
 def _gather(found: Iterator[_Printed], framework: str) -> list[Reported]:
-    """An evaluation ends where a metric comes again in the same kind of line. Of its copies, the finest is kept."""
+    """Group printed metrics into evaluations.
+
+    A new evaluation starts where a metric repeats in the same kind of line. If a metric is printed in several ways, the
+    most precise value is kept.
+    """
     reports = [Reported(framework)]
     seen: set[tuple[str, MetricKey]] = set()
     for kind, slot, rounded, cap in found:

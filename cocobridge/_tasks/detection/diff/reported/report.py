@@ -38,7 +38,7 @@ class Reported:
 
     @property
     def benchmarks(self) -> list[Benchmark]:
-        """Those that it may come from."""
+        """The benchmarks that the report may come from."""
         return [each for each in (kind() for kind in BENCHMARKS) if each.family == self.framework]
 
 
