@@ -21,12 +21,12 @@ class ModelClasses:
     def __init__(
         self, adapter: Adapter, index: ClassIndex, options: Mapping[str, Any], labelled: Collection[int] | None = None
     ) -> None:
-        """`labelled` are the places in the `index` of the classes that occur in the truth. By default, all do."""
+        """`labelled` lists the positions in `index` of the classes that have objects. The default is all."""
         self.index, self.options = index, options
         self.labelled = range(index.classes.has_parent, len(index.classes)) if labelled is None else labelled
         stated = read_names(options["names"]) if "names" in options else None
         renamed = {} if options.keys() & {"names", "labels"} else class_map_pairs(options.get("class_map"))
-        adapter.meet_classes(list(stated.values()) if stated else index.classes.own_names, renamed)
+        adapter.set_true_classes(list(stated.values()) if stated else index.classes.own_names, renamed)
         self.names: Mapping[int, str] = stated or ({} if "labels" in options else adapter.names or {})
         self.go_by_name = bool(self.names and len(index.classes)) and index.are_real_names(self.names)
 
@@ -68,10 +68,10 @@ class ModelClasses:
 
 
 class RenumberedClasses(ModelClasses):
-    """For the tasks whose saved files have the truth's class numbers."""
+    """A model's classes, for the tasks whose saved files use the ground truth's class numbers."""
 
     def __init__(self, adapter: Adapter, task: Any, labelled: Collection[int | None] | None) -> None:
-        """The `task` has read the truth. `labelled` are class numbers."""
+        """`task` must have read the ground truth already. `labelled` lists the class numbers that occur in it."""
         index = ClassIndex(_listed(task.classes)) if not task.classes else task._class_index()
         places = [place for place, number in enumerate(index.classes.ids) if labelled is None or number in labelled]
         super().__init__(adapter, index, task.given, places)
@@ -103,11 +103,11 @@ class RenumberedClasses(ModelClasses):
 
 
 class ScoredClasses(ModelClasses):
-    """For classification. A class that the truth lacks is a wrong answer there, and needs no entry in a class map."""
+    """A classifier's classes. A class that the ground truth lacks is just a wrong answer, and needs no class map."""
 
     def __init__(self, adapter: Adapter, task: Any, true: Sequence[Key]) -> None:
         labelled = sorted({str(key) for key in true})
-        targets = {str(new) for new in task.class_map.values() if new not in ("", None)}  # They need no images.
+        targets = {str(new) for new in task.class_map.values() if new not in ("", None)}  # Targets need no images.
         classes = _listed(dict(enumerate([*labelled, *sorted(targets - {*labelled})])))
         index = ClassIndex(classes, task.class_map, spelling=folded)
         super().__init__(adapter, index, task.given, range(len(labelled)))
@@ -115,13 +115,13 @@ class ScoredClasses(ModelClasses):
         self.names = {number: self._shortened(name) for number, name in own.items()}
 
     def _shortened(self, name: str) -> str:
-        """The truth may have "tench" for ImageNet's "tench, Tinca tinca"."""
+        """Shorten ImageNet's "tench, Tinca tinca" to "tench" if that is what the ground truth uses."""
         first = name.split(",")[0]
         return first if self.index.knows(first) and not self.index.knows(name) else name
 
     @property
     def columns(self) -> Mapping[int, str]:
-        """The names under which scores are saved. Without any, as for ImageNet's folders, classes go by number."""
+        """The names of the score columns. If none matches the ground truth, this is empty and numbers are used."""
         return self.names if any(map(self.index.knows, self.names.values())) else {}
 
     def check(self, names: Mapping[int, str] | None = None) -> list[Finding]:

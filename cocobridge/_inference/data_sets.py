@@ -110,7 +110,7 @@ def _rooted(file: Path, root: Path, folder: Path) -> Path:
 
 
 def with_coco_file(data: Any, options: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
-    """LibreYOLO's data.yaml may name a COCO file for each split, which then takes the place of the labels."""
+    """Use the COCO file that LibreYOLO's data.yaml names for the split, if it names one, instead of its labels."""
     if not is_path(data) or Path(data).suffix.lower() not in YAML_SUFFIXES or "gt_format" in options:
         return data, options
     from cocobridge._io.samples.data_yaml import DataYaml

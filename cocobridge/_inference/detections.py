@@ -47,7 +47,7 @@ class DetectionWork(Work):
         iou_type = task.options.iou_type or (OUTPUTS[asked][-1] if asked else adapter.outputs[0])
         self.task = Detection({**options, "iou_type": iou_type})
         self.scoring, self.reading = self.task.scoring, self.task.reading
-        if adapter.tells_task and SHAPES[iou_type] not in ("boxes", *(SHAPES[each] for each in adapter.outputs)):
+        if adapter.knows_task and SHAPES[iou_type] not in ("boxes", *(SHAPES[each] for each in adapter.outputs)):
             raise OptionError(f"The model predicts no {SHAPES[iou_type]}. Leave out {flag('iou_type')}.")
         self.data = annotations(data, self.reading)
         self.gt = gt = read_ground_truth(self.data, self.reading)
@@ -125,7 +125,7 @@ class DetectionWork(Work):
         return self.part.narrow(task.changed(self.part.options).read(truth, raw).score())
 
     def _outputs(self, raw: Predictions) -> tuple[IouType, ...]:
-        if self.adapter.tells_task:
+        if self.adapter.knows_task:
             return self.adapter.outputs
         if self.adapter.options.task:
             return OUTPUTS[self.adapter.options.task]

@@ -44,16 +44,16 @@ class Found(msgspec.Struct, array_like=True, gc=False):
 
 
 def found_in(output: Output | Predictions | None, adapter: Adapter) -> Found:
-    """Keep what reaches `conf`, up to `max_det`, and only the shapes that the task has."""
+    """Keep up to `max_det` detections that reach `conf`, with only the shapes that the task uses."""
     if isinstance(output, Output):
-        reading = InputOptions(iou_type="bbox" if adapter.tells_task and adapter.outputs == ("bbox",) else None)
+        reading = InputOptions(iou_type="bbox" if adapter.knows_task and adapter.outputs == ("bbox",) else None)
         output = read_outputs("its output", [(0, output)], lambda each: each, reading, adapter.labels)
         boxes = output.boxes
         if boxes is not None and boxes.shape[1] == 4 and (boxes[:, 2:] < boxes[:, :2]).any():
             np.maximum(boxes[:, :2], boxes[:, 2:], out=boxes[:, 2:])
             adapter.inverted_boxes = True
         elif boxes is not None and output.angles:
-            np.abs(boxes[:, 2:4], out=boxes[:, 2:4])  # The same rectangle.
+            np.abs(boxes[:, 2:4], out=boxes[:, 2:4])  # Negative sides describe the same rectangle.
     if output is None or not len(output.scores):
         return Found(adapter.labels)
     if not all(np.isfinite(each).all() for each in (output.scores, output.boxes, output.keypoints) if each is not None):
@@ -69,8 +69,8 @@ def _plain(kept: Predictions, adapter: Adapter) -> Found:
     if not len(kept.scores):
         return Found(adapter.labels)
     keys = [adapter.renumbered.get(key, key) for key in kept.classes.values]
-    masks = kept.segmentations if "segm" in adapter.outputs or not adapter.tells_task else None
-    keypoints = kept.keypoints if "keypoints" in adapter.outputs or not adapter.tells_task else None
+    masks = kept.segmentations if "segm" in adapter.outputs or not adapter.knows_task else None
+    keypoints = kept.keypoints if "keypoints" in adapter.outputs or not adapter.knows_task else None
     return Found(
         kept.labels,
         dict(kept.names or {}),

@@ -37,7 +37,7 @@ class Journal:
             try:
                 image, record = msgspec.json.decode(line, type=tuple[int, msgspec.Raw])
             except msgspec.DecodeError:
-                continue  # Cut off when the run was killed: that image is done again.
+                continue  # The line was cut off when the run was killed, so that image is predicted again.
             self.finished[image] = bytes(record)
 
     def add(self, records: Mapping[int, bytes]) -> None:
@@ -67,7 +67,7 @@ class Work(ABC):
     pictures: Sequence[Picture]
     """The images in `part`. In this class, an image is always given as its index into these."""
     findings: Sequence[Finding] = ()
-    """What was noticed before the model ran."""
+    """The notes and warnings that were found before the model ran."""
     suffix: str
     """The output's suffix, which is empty for a folder."""
     identity: object = None
@@ -79,13 +79,13 @@ class Work(ABC):
 
     @abstractmethod
     def record(self, image: int, output: Any, partial: Path | None) -> Any:
-        """Turn a model's output into values for the journal. What is too large for that goes into `partial`."""
+        """Convert a model's output to values for the journal. Larger data is written into the folder `partial`."""
 
     def check(self, image: int, record: Any) -> None:  # noqa: B027
         """Raise now any error that scoring would otherwise raise only after the whole run."""
 
     def keep(self, journal: Journal) -> str:
-        """Save what can be used of an interrupted run, and say so."""
+        """Save the usable part of an interrupted run, and return a sentence that says where it is."""
         return ""
 
     @abstractmethod
@@ -136,7 +136,7 @@ class Job:
         }
 
     def _repeats(self, journal: Journal) -> bool:
-        """Say whether the model gives the longest record again, to the last digit."""
+        """Say whether the model reproduces the journal's longest record exactly."""
         longest = max(journal.finished, key=lambda image: len(journal.finished[image]))
         batch = next(batch for batch in self.batches if longest in batch.images)
         loaded = {image: self._load(image, batch) for image in batch.images if image in journal.finished}
@@ -181,7 +181,7 @@ class Job:
             raise errors[0]
 
     def _together_or_alone(self, ready: dict[int, Any], partial: Path) -> Iterator[dict[int, Any]]:
-        """A batch that fails is run image by image, which finds the one at fault, and needs less memory."""
+        """Predict the batch. If that fails, predict each image alone, to find the faulty one and save memory."""
         try:
             together = self._records(ready, partial) if len(ready) > 1 else None
         except InputError:

@@ -33,7 +33,7 @@ class Layout:
     """The options that are applied on saving, and so not again in scoring."""
 
     def __init__(self, task: Any, truth: Dataset, adapter: Adapter) -> None:
-        """The `task` has read the `truth`."""
+        """`task` must have read `truth` already."""
         self.task, self.truth, self.adapter = task, truth, adapter
 
     @cached_property
@@ -90,7 +90,7 @@ class Semantic(Renumbered):
         table = np.bincount(values.ravel())
         shown = np.flatnonzero(table)
         table[shown] = self.classes.true_numbers(shown.tolist(), keep_others=True)
-        table[: self.task.offset] = NOTHING  # Counted from 1, no class is 0.
+        table[: self.task.offset] = NOTHING  # If classes are numbered from 1, the value 0 is not a class.
         table[table == NOTHING] = self._dropped
         return _png(table.astype(np.uint8 if table.max() < 256 else np.uint16)[values])
 
@@ -108,7 +108,7 @@ class Depth(Layout):
 
 class Restore(Layout):
     def content(self, output: Any, photo_wh: tuple[int, int]) -> bytes:
-        """Floating-point images run from 0 to 1, or to `data_range`."""
+        """Encode the image as a PNG. Floating-point values run from 0 to 1, or from 0 to `data_range`."""
         values = read_map(output, "its output", exact=False)
         if values.ndim == 3 and values.shape[0] == 3 != values.shape[2]:
             values = values.transpose(1, 2, 0)
@@ -189,7 +189,7 @@ class Points(Renumbered):
 
 
 class Classify(Layout):
-    """Every score is saved under the model's own name for it, and the class map is left to the scoring."""
+    """Saves every score under the model's own class name. The class map is applied later, in scoring."""
 
     suffix, file_suffix = ".csv", ""
 

@@ -40,7 +40,7 @@ _OF_ULTRALYTICS = re.compile(r"yolo(v\d+|\d\d)[a-z].*|yoloe-.+", re.I)
 """Such as yolo11n and yolov8s-seg. In LibreYOLO's names, a hyphen comes before the size, as in yolo9-t."""
 
 MODEL_FAILURES = (Exception, SystemExit)
-"""Every framework fails in its own way, and a script may call `sys.exit`, whose code would then be taken for ours."""
+"""What a failing model can raise. `SystemExit` is included so that its exit code is not mistaken for ours."""
 
 
 def open_model(model: Any, model_type: str | None, config: PathLike | None, options: InferenceOptions) -> Adapter:
@@ -97,7 +97,7 @@ def _load(kind: str, model: Any, config: PathLike | None, options: InferenceOpti
 
 
 def _unwrap(wrapper: Any, options: InferenceOptions) -> tuple[Any, str, InferenceOptions]:
-    """Take the model out of SAHI's own wrapper for a framework that has an adapter, with its device and size."""
+    """Unwrap SAHI's model, with its device and size, if cocobridge has its own adapter for that framework."""
     home, _, kind = type(wrapper).__module__.rpartition(".")
     if home != "sahi.models" or _ALIASES.get(kind, kind) not in _PACKAGES or getattr(wrapper, "text_labels", None):
         return wrapper, kind, options
@@ -149,7 +149,7 @@ def _is_of_libreyolo(path: Path) -> bool:
 
 
 def check_found(model: PathLike, config: PathLike | None) -> None:
-    """A mistyped path is reported as one, before a framework goes looking for it on the network."""
+    """Report a mistyped path before a framework starts to look for it on the network."""
     named = _is_hub_id(model) or bool(_RELEASED.fullmatch(str(model)))
     if function := _FUNCTION.fullmatch(str(model)):
         named = not function[1].endswith(".py") or is_file(function[1])

@@ -27,7 +27,7 @@ OUTPUTS: dict[str, tuple[IouType, ...]] = {
 CONF, MAX_DET = 0.001, 300
 
 HIGHEST_USUAL_CONF = 0.05
-"""What Detectron2, MMDetection and torchvision evaluate with. Anything higher is meant for display."""
+"""The `conf` that Detectron2, MMDetection and torchvision evaluate with. Anything higher is meant for display."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +77,7 @@ class InferenceOptions:
 
     @property
     def sides(self) -> tuple[int, ...]:
-        """`imgsz` as no number, as one, or as height and width."""
+        """`imgsz` as an empty tuple, as one side, or as height and width."""
         text = "x".join(map(str, self.imgsz)) if isinstance(self.imgsz, list | tuple) else str(self.imgsz)
         found = re.fullmatch(r"([1-9]\d{0,5})(?:[xX,] ?([1-9]\d{0,5}))?", text.strip("[]() "))
         return tuple(int(side) for side in found.groups() if side) if found else ()

@@ -96,7 +96,7 @@ class OtherTaskWork(Work):
         """Save and score the run. The journal is kept until then, in case an option turns out to be wrong."""
         partial, with_files = journal.path.with_suffix(""), bool(self.layout.file_suffix)
         earlier = [self._file_of(name) for name in self.layout.truth.names or () if with_files]
-        for path in [self.output, *earlier] if self.suffix else earlier:  # None may lie beside the new sidecar.
+        for path in [self.output, *earlier] if self.suffix else earlier:  # Old outputs must not get the new sidecar.
             path.unlink(missing_ok=True)
         self._write_sidecar(self._task(self.readings[0]))
         for image, name in enumerate(self.images if with_files else ()):

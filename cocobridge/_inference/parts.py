@@ -23,14 +23,14 @@ class Part:
     """The images to run on. A condition on objects skips no image, because a false positive can be on any image."""
 
     chosen: Bools
-    """By image of the ground truth."""
+    """Whether each image of the ground truth is chosen."""
     conditions: Sequence[str] = ()
     on_objects: Sequence[str] = ()
-    """Those of the conditions that are left for the scoring."""
+    """The conditions that are about objects, which are applied in scoring."""
 
     @staticmethod
     def of(count: int, where: Conditions | None, limit: int | None, without_predictions: Callable[[], Run]) -> "Part":
-        """Of `count` images, take the first that meet the conditions, which are judged on the whole data set."""
+        """Choose the first `limit` of the `count` images that meet the conditions, as judged on the whole data set."""
         chosen, conditions, on_objects = np.ones(count, dtype=bool), as_texts(where), []
         if conditions:
             run = without_predictions()
@@ -38,7 +38,7 @@ class Part:
             on_objects = [text for text, each in slices.items() if not each.field.of_images]
             chosen = np.all([chosen, *(each.rows for each in slices.values() if each.field.of_images)], axis=0)
             if not chosen.any():
-                narrowed(run, conditions)  # It says that no image meets them.
+                narrowed(run, conditions)  # This raises the error that no image meets them.
         return Part(chosen & (np.cumsum(chosen) <= (limit or count)), conditions, on_objects)
 
     @property

@@ -20,17 +20,17 @@ Pixels = NDArray[np.uint8]
 class Picture(NamedTuple):
     path: Path
     size_wh: tuple[int, int] = (0, 0)
-    """As it was annotated, with 0 for unknown."""
+    """The annotated size, with 0 for unknown."""
 
     def likely_size(self) -> tuple[int, int]:
-        """An unreadable image is refused only when its turn comes, so that those before it are kept."""
+        """Return the size without raising. An unreadable image fails later, so that the images before it are saved."""
         try:
             return image_size(self.path) if 0 in self.size_wh else self.size_wh
         except InputError:
             return 1, 1
 
     def read(self) -> Pixels:
-        """Turn the photo as its EXIF data says, unless only the stored pixels have the size that was annotated."""
+        """Read the image and apply its EXIF rotation, unless only the unrotated image has the annotated size."""
         try:
             with open_image(self.path) as image:
                 image.load()

@@ -86,7 +86,7 @@ def _locking(home: Path) -> Iterator[bool]:
         with suppress(OSError):  # Windows refuses this, and there `release` removes the file.
             path.unlink()
         lock.release()
-        with suppress(OSError):  # They are still empty if the run was refused.
+        with suppress(OSError):  # The folders are still empty if the run was refused.
             for folder in new_folders:
                 folder.rmdir()
 
@@ -111,6 +111,6 @@ def run_key(model: Any, config: PathLike | None, adapter: Adapter, pictures: Seq
     if not settings["batch_padding"]:
         del settings["batch"]
     what = (__version__, model_name(model), [*map(file_hash, model_files(model))], config and file_hash(Path(config)))
-    how = (adapter.name, adapter.task, adapter.as_its_validation, settings, more)
+    how = (adapter.name, adapter.task, adapter.follows_own_rules, settings, more)
     paths = [str(picture.path.absolute()) for picture in pictures]
     return hashlib.sha256(repr((what, how, paths)).encode()).hexdigest()[:8]

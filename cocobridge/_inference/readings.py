@@ -23,7 +23,7 @@ class Reading:
 
 
 def readings_for(adapter: Adapter, task: Any, truth: Dataset) -> list[Reading]:
-    """Return the likely reading, and a second one where the model leaves it open. The `task` has read the `truth`."""
+    """Return the likely interpretation, and a second one if the model leaves it open."""
     if adapter.task == "depth" and not task.given.keys() & {"inverse", "align"}:
         readings = (_relative_depth() if inverse else Reading() for inverse in adapter.inverse_depth)
         return [replace(each, refuted_by="depth-inverted") for each in readings]
@@ -43,7 +43,7 @@ def _relative_depth() -> Reading:
 
 
 def _may_hold_raw_labels(task: Any, truth: Dataset) -> bool:
-    """Colours, polygons and a data.yaml's `label_mapping` each say for themselves what the classes are."""
+    """Say whether the masks may hold unreduced labels. Colours, polygons and `label_mapping` define their own."""
     stated = task.given.keys() & {"reduce_zero_label", "labels", "binary", "colors"}
     return not stated and task.mapping is None and isinstance(truth.items[0], Path)
 

@@ -45,7 +45,7 @@ def large_shards(value: Any, options: InputOptions) -> "Shards | None":
         return None
     from cocobridge._io.formats import shards
 
-    with suppress(InputError):  # Reading them says what is wrong.
+    with suppress(InputError):  # The error is raised again when the files are read.
         source = Source(value)
         if (found := shards.listed(source, options)).size > limits.SHARD_BYTES_AT_ONCE:
             name, _ = registry.find_reader(source, registry.PREDICTIONS, options.format, what="", option="format")
@@ -81,7 +81,7 @@ def resolve(
     """Map images and classes, convert to pixels, check every value, and apply the corrections asked for."""
     in_pixels = len(predictions.scores) and not (options.relative or predictions.relative)
     unsized = in_pixels and gt.format == "open-images" and gt.images.in_fractions
-    if unsized and (predictions.boxes is None or predictions.boxes.max() > 2):  # `convert` saves them for 1 x 1.
+    if unsized and (predictions.boxes is None or predictions.boxes.max() > 2):  # Values up to 2 are fractions.
         raise needs_images(
             f"{predictions.source} is in pixels, but {gt.source} is in fractions of images whose sizes are unknown."
         )

@@ -178,7 +178,7 @@ def test_usage_errors_come_before_any_image(cli, replay, word):
 
 def test_a_split_that_a_file_cannot_have(cli, replay):
     done = cli("val", "model=best.pt", "data=coco/annotations/instances_val2017.json", "split=test")
-    assert (done.code, "holds one split" in done.err) == (2, True)
+    assert (done.code, "holds only one split" in done.err) == (2, True)
 
 
 @pytest.mark.parametrize(("conf", "warned"), [(0.05, False), (0.25, True)])
@@ -417,7 +417,7 @@ def test_batches_hold_one_size_and_a_failing_one_is_run_image_by_image(project, 
 def test_an_interrupted_run_is_kept_and_goes_on(cli, replay):
     replay.stop_at = IN_ORDER[5]
     stopped = cli(*WORDS)
-    assert (stopped.code, "5 of 12 images are finished and kept" in stopped.err) == (130, True)
+    assert (stopped.code, "5 of 12 images are finished and saved" in stopped.err) == (130, True)
     (partial,) = cli("runs", "runs", "--json").json["runs"]
     first = sorted(image["id"] for image in GT["images"])[:5]
     assert (partial["images"], partial["sidecar"]["image_ids"]) == (5, first)

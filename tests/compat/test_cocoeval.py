@@ -112,7 +112,7 @@ def test_params_changed_between_the_steps():
         each.accumulate()
         each.summarize()
     assert_same_arrays(*both)
-    with pytest.raises(RuntimeError, match="last ran on"):
+    with pytest.raises(RuntimeError, match="changed after evaluate"):
         _ = both[0].result
 
 

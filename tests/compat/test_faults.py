@@ -149,7 +149,7 @@ def test_patch_gives_the_number_of_pycocotools_and_the_right_counts(code, route,
     theirs, pair = reference(gt, results, **params), load(route, gt, results)
     with cb.patch() as patched:
         ours = pycocotools.cocoeval.COCOeval(*pair, "bbox")
-        with pytest.warns(cb.InputWarning, match=f"{code}.*fault included"):
+        with pytest.warns(cb.InputWarning, match=f"{code}.*includes? that bug"):
             run(ours, **params)
         assert capsys.readouterr().err == ""
         unpatched = cb.COCOeval(*load(route, gt, results), "bbox")
@@ -172,7 +172,11 @@ def test_patch_batch_by_batch(code):
     assert_same_arrays(ours, theirs)
     result = patched.results["bbox"]
     [warning] = result.warnings
-    assert (result.fixed == cb.evaluate(sound, results).fixed) == ("counts" not in warning.message) == (code == ZERO)
+    assert (
+        (result.fixed == cb.evaluate(sound, results).fixed)
+        == ("joined batches" not in warning.message)
+        == (code == ZERO)
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Found annotation id 0", "ignore::cocobridge.InputWarning")
@@ -202,4 +206,4 @@ def test_patch_gives_the_number_of_faster_coco_eval(code, batched):
     assert result.metrics["AP"] == pytest.approx(under[0], abs=1e-12)
     assert (under[0] == pytest.approx(right.metrics["AP"], abs=1e-12)) == (code != ZERO)
     assert (codes(result.warnings), codes(result.notes)) == ([code] * (code == ZERO), [code] * (code == REPEAT))
-    assert (result.fixed == right.fixed) != any("counts" in each.message for each in result.warnings)
+    assert (result.fixed == right.fixed) != any("joined batches" in each.message for each in result.warnings)

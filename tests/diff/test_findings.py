@@ -56,7 +56,7 @@ def test_threshold_too_high():
 
 
 def test_the_advised_threshold_works_as_printed():
-    advised = float(re.search(r"At ([\d.]+), F1 is 1.000", findings(*TIMID)[0]["message"])[1])
+    advised = float(re.search(r"At a threshold of ([\d.]+), F1 is 1.000", findings(*TIMID)[0]["message"])[1])
     assert advised == 0.318
     assert findings(*TIMID, score_threshold={"dog": advised, "*": 0.5}) == []
 
@@ -72,7 +72,7 @@ def test_loose_boxes():
     scene = objects(DOG, 10), found(DOG, range(10), 0.9, height=11.5)  # IoU 0.575 passes two thresholds of ten.
     finding = only(*scene, "good-f1-poor-ap", "dog")
     assert (finding["f1"], finding["AP"]) == pytest.approx((1, 0.2))
-    assert "loose" in finding["message"]
+    assert "imprecise" in finding["message"]
     assert findings(*scene, iou_threshold=0.75) == []
 
 
@@ -90,7 +90,7 @@ def test_false_positives_in_a_class_without_objects():
 
 def test_never_predicted():
     finding = only(objects(DOG, 5), [], "never-predicted", "dog")
-    assert "costs mAP 0.500 and micro F1 0.111" in finding["message"]
+    assert "lowers mAP by 0.500 and micro F1 by 0.111" in finding["message"]
 
 
 def test_cap():

@@ -76,7 +76,7 @@ def test_absent_images(yolo, tmp_path, split):
     gt = truth(data)
     assert (len(gt), len(gt.images), [warning.code for warning in gt.findings]) == (1, 1, ["images-absent"])
     (yolo / "images").rename(tmp_path / "moved")
-    with pytest.raises(InputError, match=r"size ranges are unknown. Pass `image_dir`"):
+    with pytest.raises(InputError, match=r"cannot be converted to pixels. Pass `image_dir`"):
         truth(data)
     assert boxes(truth(data, image_dir=tmp_path / "moved/val")) == [BOX]
 
@@ -91,7 +91,7 @@ def test_absent_images(yolo, tmp_path, split):
         ("", "kpt_shape: [2, 3]", "a.txt line 1: expected a class, a box and 2 keypoints"),
         ("", "kpt_shape: 17", "kpt_shape is '17'"),
         ("", "path: [", "data.yaml line 4: not valid YAML"),
-        ("", "val: images/gone", "neither that nor its labels .* nothing is ever downloaded"),
+        ("", "val: images/gone", "neither those images nor their labels .* data is not downloaded"),
     ],
 )
 def test_faulty_yolo_is_refused(yolo, line, more, message):
@@ -258,7 +258,7 @@ def test_names_that_look_alike_are_one_class(tmp_path):
 def test_a_listed_path_that_no_file_can_have_is_absent(yolo):
     write(yolo / "val.txt", "images/val/a.jpg", "a\0b/c.jpg", "x" * 5000 + "/d.jpg")
     (warning,) = truth(write(yolo / "data.yaml", "val: val.txt")).findings
-    assert warning.message.count("2 images not on disk")
+    assert warning.message.count("2 images whose files are missing")
 
 
 def test_text(tmp_path):

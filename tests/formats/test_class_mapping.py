@@ -37,7 +37,7 @@ def test_names_option_says_what_numbers_mean():
 
 
 def test_an_unknown_name_is_settled_by_each_option_in_its_message():
-    with pytest.raises(InputError, match=r"no class for 1 name in the given list: 'kitten'.* OLD=NEW"):
+    with pytest.raises(InputError, match=r"the given list has 1 class name that .* not have: 'kitten'.* OLD=NEW"):
         classes(GAPS, "é", "kitten")
     assert classes(GAPS, "é", "kitten", class_map="kitten=cat") == [4, 7]
     assert classes(GAPS, "é", "kitten", class_map="kitten=") == [4]
@@ -49,7 +49,7 @@ def test_an_unknown_name_is_settled_by_each_option_in_its_message():
 
 def test_class_map_takes_numbers_and_checks_its_target():
     assert classes(GAPS, 0, 1, class_map={0: 7, 1: "hot dog"}) == [7, 2]
-    with pytest.raises(InputError, match="no single class name or id"):
+    with pytest.raises(InputError, match="not match exactly one class name or id"):
         classes(GAPS, 0, class_map="0=bird")
 
 

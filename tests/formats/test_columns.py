@@ -38,7 +38,7 @@ def test_one_table_has_both_sides(true, predicted):
     both = table(**{true: TRUE, predicted: PREDICTED}, fold=[0, 1, 0, 1], loss=CAT, confidence=DOG)
     result = classify(both, both)
     assert result.metrics["accuracy_top1"] == 0.75
-    assert any(f"read by {predicted!r}, and not by {true!r}" in note.message for note in result.notes)
+    assert any(f"reads {predicted!r} and ignores {true!r}" in note.message for note in result.notes)
 
 
 @pytest.mark.parametrize("other", ["class", "resnet50"])
@@ -124,7 +124,7 @@ def test_rival_columns_of_detections(tmp_path):
         with pytest.raises(cb.InputError, match="'label' and 'model_label' both hold classes"):
             cb.evaluate(truth, both, task=task)
     result = cb.evaluate(GT, write(tmp_path / "dt.csv", f"{header},class,conf,angle", f"{row},dog,0.5,30"))
-    assert [note.message.rpartition(" and not by ")[2] for note in result.notes] == ["'angle'.", "'conf'."]
+    assert [note.message.rpartition(" and ignores ")[2] for note in result.notes] == ["'angle'.", "'conf'."]
 
 
 def test_rotated_boxes_in_a_table(tmp_path):

@@ -155,7 +155,6 @@ def test_cvat_keeps_attributes(tmp_path):
             "Car -1 -1 -10 {0} 0 {1} 40 -1 -1 -1 -1000 -1000 -1000 -10 {2}",
         ),
         (["0,0,40,40,1,4,0,0,", "100,0,100,99,0,0,0,0"], "{0},0,40,40,{2},4,-1,-1"),
-        (["0,0,40,40,1,4,0,0", "100,0,100,99,0,11,0,0"], "{0},0,40,40,{2},4,-1,-1"),
     ],
 )
 def test_a_detection_in_a_region_to_ignore_costs_nothing(tmp_path, objects, line):
@@ -164,6 +163,12 @@ def test_a_detection_in_a_region_to_ignore_costs_nothing(tmp_path, objects, line
         found = write(tmp_path / "dt/01.txt", line.format(left, left + 40, 0.9), line.format(0, 40, 0.8)).parent
         assert cocobridge.evaluate(gt, found).metrics["AP"] == pytest.approx(expected)
     assert truth(gt).where(1).endswith("01.txt line 2")
+
+
+def test_a_detection_on_visdrones_others_is_a_false_positive(tmp_path):
+    gt = write(tmp_path / "gt/01.txt", "0,0,40,40,1,4,0,0", "100,0,100,99,0,11,0,0").parent
+    found = write(tmp_path / "dt/01.txt", "120,0,40,40,0.9,4,-1,-1", "0,0,40,40,0.8,4,-1,-1").parent
+    assert cocobridge.evaluate(gt, found).metrics["AP"] == pytest.approx(0.5)
 
 
 def test_mot_reads_every_sequence_and_excuses_what_the_benchmark_does(tmp_path):
@@ -176,14 +181,14 @@ def test_mot_reads_every_sequence_and_excuses_what_the_benchmark_does(tmp_path):
     assert gt.difficult.tolist() == [False, True, True, False]
     found = Read(gt, tmp_path / "found").detections
     assert [gt.images.file_names[image] for image in found.image] == ["A/img1/000003.jpg", "B/img1/000002.jpg"]
-    with pytest.raises(InputError, match="VisDrone's videos"):
+    with pytest.raises(InputError, match="VisDrone's video annotations"):
         truth(write(tmp_path / "uav.txt", "1,1,0,0,9,9,1,4,0,0"))
 
 
 def test_two_files_of_one_mot_sequence_are_refused(tmp_path):
     for half in ("first", "second"):
         write(tmp_path / half / "A/gt/gt.txt", "1,1,0,0,9,9,1,1,1")
-    with pytest.raises(InputError, match=r"first.* and .*second.* are both of the sequence 'A'"):
+    with pytest.raises(InputError, match=r"first.* and .*second.* both belong to the sequence 'A'"):
         truth(tmp_path)
 
 
@@ -263,7 +268,7 @@ def test_a_long_table_is_one_table(tmp_path):
 
 def test_kaggle_asks_for_what_it_cannot_know(tmp_path):
     path = write(tmp_path / "submission.csv", "scan,PredictionString,fold", "img1,0.9 40 20 80 40,1", "img2,,1")
-    with pytest.raises(InputError, match="could be corners"):
+    with pytest.raises(InputError, match="could be two corners"):
         Read(GT, path)
     with pytest.raises(InputError, match="object=NAME"):
         Read(GT, path, box_format="xyxy")
@@ -296,7 +301,7 @@ def test_predictions_are_not_taken_for_ground_truth(case, predictions):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [('[{"a": 1}]', "no known format"), ("[1,\n2,,]", "line 2"), ("oops\n", "line 1")]
+    ("text", "message"), [('[{"a": 1}]', "not in any known format"), ("[1,\n2,,]", "line 2"), ("oops\n", "line 1")]
 )
 def test_other_json_is_not_called_swapped(tmp_path, text, message):
     path = write(tmp_path / "other.json", text)
@@ -314,7 +319,7 @@ def test_an_archive_is_to_be_unpacked(tmp_path):
 
 
 def test_a_format_that_is_not_read_is_named():
-    with pytest.raises(InputError, match=r"is LabelMe XML .*, which is not read"):
+    with pytest.raises(InputError, match=r"is LabelMe XML .*, which cocobridge cannot read"):
         truth(EXPORTS / "labelme-xml/gt")
 
 

@@ -158,7 +158,7 @@ def test_darknet_names(tmp_path, names):
         ({"image_list": [1, 2]}, "names 2 of the 3 images"),
         ({"split": "test"}, "has no splits"),
         ({"image_dir": "nowhere"}, "nowhere is not a folder"),
-        ({"sigmas": [0.1]}, "is for keypoints"),
+        ({"sigmas": [0.1]}, "applies only to keypoints"),
         ({"image_list": [1, 2], "images": "predicted"}, None),
         ({"image_list": [1, 2, 3]}, None),
     ],

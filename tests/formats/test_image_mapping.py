@@ -87,7 +87,7 @@ def test_a_shared_stem_does_not_fall_back_to_ids():
 
 def test_two_images_are_not_merged_into_one():
     gt = named("day/x.jpg")
-    with pytest.raises(InputError, match=r"'day/x\.jpg' and 'night/x\.jpg' both fit only"):
+    with pytest.raises(InputError, match=r"'day/x\.jpg' and 'night/x\.jpg' both match the same"):
         read(gt, "day/x.jpg", "night/x.jpg")
     assert read(gt, "day/x.jpg", "C:\\day\\x.jpg", "x").images == [1, 1, 1]
 

@@ -117,7 +117,7 @@ def test_a_mask_is_stretched_over_its_box():
 
 
 def test_boxes_that_could_be_corners_need_the_option(tmp_path):
-    with pytest.raises(cb.InputError, match="do not show their layout") as caught:
+    with pytest.raises(cb.InputError, match="box format cannot be inferred") as caught:
         read(split(tmp_path, CORNERS))
     assert "gt_box_format" in caught.value.fix
     gt = read(split(tmp_path, CORNERS), gt_box_format="xyxy")
@@ -169,7 +169,7 @@ def test_crowds_count_as_such():
         ([detections(), detections(CORNERS[:1])], "image 2: the boxes have the shape"),
         ([detections(iscrowd=[0])], "2 labels, but 1 of 'iscrowd'"),
         ([{"boxes": [], "labels": [], "image_id": key} for key in (1, 2, 1)], "images 1 and 3 are both 1"),
-        (SimpleNamespace(dataset=supervision(None), indices=[0]), "no known format"),
+        (SimpleNamespace(dataset=supervision(None), indices=[0]), "not in any known format"),
     ],
 )
 def test_refusals(given, words):

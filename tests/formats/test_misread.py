@@ -49,8 +49,9 @@ def test_visdrones_last_columns_may_be_empty(tmp_path, ending):
 @pytest.mark.parametrize(
     ("line", "problem"),
     [
-        ("#DIV/0!,1,10,10,40,40,1,1,1", "'#DIV/0!' is a spreadsheet's error"),
-        ("2,1,10,#N/A,40,40,1,1,1", "'#N/A' is a spreadsheet's error"),
+        ("#DIV/0!,1,10,10,40,40,1,1,1", "'#DIV/0!' is a spreadsheet error"),
+        ("2,1,10,#N/A,40,40,1,1,1", "'#N/A' is a spreadsheet error"),
+        ("#NV,1,10,10,40,40,1,1,1", "'#NV' is a spreadsheet error"),
         ("2,,10,10,40,40,1,1,1", "a cell is empty"),
         (",1,10,10,40,40,1,1,1", "a cell is empty"),
     ],
@@ -139,7 +140,7 @@ def test_rotated_and_upright_boxes_in_one_xml(tmp_path):
         assert gt.corners[0, gt.corners[0, :, 0].argmax()] == pytest.approx([50 + 10 * 3**0.5, 60], abs=1e-3)
         assert gt.boxes_xywh[1] == pytest.approx([1, 2, 3, 4])
     assert gt.area[2] == pytest.approx(40)
-    with pytest.raises(cb.InputError, match="not in radians"):
+    with pytest.raises(cb.InputError, match="too large to be in radians"):
         truth(write(tmp_path / "a.xml", f"<annotation>{xml('robndbox', cx=5, cy=5, w=4, h=1, angle=30)}</annotation>"))
 
 
@@ -196,7 +197,7 @@ def test_empty_frames_cost_nothing_and_still_count(tmp_path):
     assert len(result.per_image) == 24
     assert result.per_image.query("fp > 0")["file_name"].tolist() == [f"{n}/img1/000777.jpg" for n in "abcdefgh"]
     assert ap(tmp_path / "gt", tmp_path / "dt") == pytest.approx(16 / 24)
-    with pytest.raises(cb.InputError, match="score each run by itself"):
+    with pytest.raises(cb.InputError, match="score each run separately"):
         cb.compare(tmp_path / "gt", [tmp_path / "right", tmp_path / "dt"])
 
 

@@ -187,7 +187,7 @@ def test_a_faulty_output_is_named(change, words):
 
 
 def test_other_tasks_and_mixed_models_are_refused():
-    with pytest.raises(InputError, match="image classes"):
+    with pytest.raises(InputError, match="classification results"):
         Read(ONE, results(boxes=None, probs=object()))
     with pytest.raises(InputError, match="called both 'dog' and 'cat'"):
         Read(TWO, [results(), results(path="img2.jpg", names={0: "cat"})])

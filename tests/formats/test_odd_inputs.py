@@ -113,5 +113,5 @@ def test_a_predicted_image_whose_file_is_gone(tmp_path):
     Image.new("L", (20, 20)).save(tmp_path / "images/val/a.png")
     (tmp_path / "images/val/b.png").symlink_to("gone.png")
     (tmp_path / "data.yaml").write_text("val: images/val\nnames: [cat]\n")
-    with pytest.raises(cb.InputError, match="not on disk"):
+    with pytest.raises(cb.InputError, match="image files are missing"):
         cb.evaluate(tmp_path / "data.yaml", [det([0, 0, 9, 9], 0.9, image="b.png")])

@@ -107,7 +107,7 @@ def test_a_pickle_inside_a_tensor_is_held_to_the_same_list(load):
         (pickle.dumps(np.zeros(2, dtype="i4,f4")), "not numbers"),
         (pickle.dumps(collections.Counter("ab")), "collections.Counter"),
         (pickle.dumps({1, 2}), "set"),
-        (pickle.dumps(np.ndarray), "a type"),
+        (pickle.dumps(np.ndarray), "a Python type"),
         (pickle.dumps([10**5000]), "64 bits"),
         (pickle.dumps({(1, 2): 3}), "dict key"),
         (b"\x80\x02cnumpy\ndtype\n}b.", "attributes"),

@@ -56,7 +56,7 @@ def test_a_requirement_is_of_the_real_class(gt):
 def test_a_finding_is_of_the_real_class(gt):
     """Each class has two objects in one image, so a cap of 1 halves its AP."""
     (finding,) = (each for each in cb.diff(gt, written([1, 2]), max_dets=1).findings if each["class"] == "cat")
-    assert "cap drops 1 true positive" in finding["message"]
+    assert "number of detections drops 1 true positive" in finding["message"]
 
 
 def test_an_empty_first_class_is_no_parent(tmp_path):

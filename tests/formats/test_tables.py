@@ -95,7 +95,7 @@ def test_a_table_without_a_header_keeps_every_row(tmp_path, line):
 
 def test_a_row_of_totals_is_no_point(tmp_path):
     truth = write(tmp_path / "t.csv", "image,x,y,class,width,height", "a,1,2,bee,9,9", "Total,1,2,,9,9")
-    with pytest.raises(cb.InputError, match="line 3: 'Total' looks like a row that sums up"):
+    with pytest.raises(cb.InputError, match="line 3: 'Total' looks like a row of totals"):
         cb.evaluate(truth, truth, task="points")
 
 

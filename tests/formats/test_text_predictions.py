@@ -195,7 +195,7 @@ def test_a_damaged_marker_loses_no_detection(tmp_path):
 
 
 def test_json_in_another_file_is_no_table(tmp_path):
-    with pytest.raises(InputError, match="no known format"):
+    with pytest.raises(InputError, match="not in any known format"):
         load(write(tmp_path / "notes.md", "```", '[{"image_id": 1, "category_id": 1, "score": 1, "bbox": []}]', "```"))
 
 

@@ -64,7 +64,7 @@ def test_a_class_that_was_only_not_predicted_is_no_stop():
 def test_a_map_may_name_classes_that_a_subset_lacks_but_not_misspell_them():
     gt, found = scene(["sofa", "dog"], ["couch", "dog", "tv"])
     assert cb.evaluate(gt, found, class_map=COCO_TO_VOC).metrics["AP"] == pytest.approx(1)
-    with pytest.raises(cb.OptionError, match="The nearest is 'sofa'"):
+    with pytest.raises(cb.OptionError, match="The closest name is 'sofa'"):
         cb.evaluate(gt, found, class_map="couch=sofas,tv=")
 
 

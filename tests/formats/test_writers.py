@@ -95,7 +95,7 @@ def test_voc_corners_and_difficult_flags_survive_a_trip_through_coco(tmp_path):
         return [[node.findtext(tag) for tag in tags] for node in ElementTree.parse(path).findall("object")]
 
     middle = cb.convert(SHARED / "voc100/gt_voc", output=tmp_path / "gt.json")
-    assert "The 38 here" in middle.warnings[0].message
+    assert "The 38 difficult objects" in middle.warnings[0].message
     back = cb.convert(middle.output, output=tmp_path / "voc", to="voc").output
     originals = list((SHARED / "voc100/gt_voc").iterdir())
     assert [read(back / "Annotations" / path.name) for path in originals] == [read(path) for path in originals]

@@ -282,7 +282,7 @@ def test_an_empty_shape_matches_nothing_and_is_named(points):
 
 def test_what_is_no_rotated_box():
     gt = dataset([obj([10, 10, 40, 20], segmentation=[[10, 10, 50, 10, 50, 30]])])
-    with pytest.raises(cb.InputError, match="annotation 1 is a mask, or a polygon of other than four corners"):
+    with pytest.raises(cb.InputError, match="annotation 1 is a mask or a polygon that does not have four corners"):
         cb.evaluate(gt, [], iou_type="obb")
     with pytest.raises(cb.InputError, match="record 2: the bbox has 4 numbers, but the first record's has 5"):
         cb.evaluate(GT, [FOUND[0], det([1, 1, 5, 5], 0.5)], iou_type="obb")
@@ -290,7 +290,7 @@ def test_what_is_no_rotated_box():
         cb.evaluate(GT, [det([1, 1, 5, 5, 0.5], 0.5)])
     (note,) = cb.evaluate(dataset([obj([1, 1, 5, 5])]), [det([3.5, 3.5, 5, 5, 0.01], 0.5)]).notes
     assert "holds rotated boxes" in note.message  # Whatever the fifth number, the first two move.
-    with pytest.warns(cb.InputWarning, match="upright boxes alone"):
+    with pytest.warns(cb.InputWarning, match="only upright boxes"):
         cb.evaluate(GT, [det(upright(FOUND[0]), 0.5)], iou_type="obb")
 
 
@@ -340,5 +340,5 @@ def test_dota_results_may_have_a_class_without_objects(tmp_path):
     with pytest.warns(cb.InputWarning, match="'court'.*To count them as false"):
         assert cb.evaluate(labels, results, iou_type="obb").metrics["AP"] == pytest.approx(EXPECTED[0])
     (results / f"Task1_{NAMES[0]}.txt").rename(results / f"Task1_{NAMES[0]}s.txt")
-    with pytest.raises(cb.InputError, match="has no class for"):
+    with pytest.raises(cb.InputError, match="that the ground truth does not have"):
         figures(labels, results)

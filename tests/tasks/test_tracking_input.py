@@ -175,10 +175,13 @@ def test_an_evaluator_keeps_frame_numbers_from_zero():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("2,5,0,0,9,9\n1,5,0,0,9,9\n2,5,7,0,9,9\n", "line 3: the id 5 is twice in frame 2, the first time at .*line 1"),
+        (
+            "2,5,0,0,9,9\n1,5,0,0,9,9\n2,5,7,0,9,9\n",
+            "line 3: the id 5 appears twice in frame 2. It first appears at .*line 1",
+        ),
         ("1,5,0,0,9,9\n\n25,5,0,0,9,9\n", "line 3: the frame is 25, but this sequence's frames run from 1 to 24"),
         ("0,5,0,0,9,9\n", "line 1: the frame is 0"),
-        ("1,-1,0,0,9,9,0.9\n1,-1,5,0,9,9,0.8\n", "holds a detector's boxes.*task='detect'"),
+        ("1,-1,0,0,9,9,0.9\n1,-1,5,0,9,9,0.8\n", "hold a detector's boxes.*task='detect'"),
         ("1,5,0,0,9,9,1\n2,5,0,0,9,9", "line 2: there are 6 columns, but 7 in other rows"),
         ("1,5,0,0,9\n", "line 1: expected `frame,id,x,y,w,h"),
         ("1,5.5,0,0,9,9\n", "line 1: the id is 5.5"),
@@ -200,16 +203,16 @@ def test_sides_that_do_not_belong_together(tmp_path):
     with pytest.raises(cb.InputError, match="Give the ground truth first"):
         track(write(tmp_path / "scored.txt", "1,5,0,0,9,9,0.9\n"), truth / NAME / "gt/gt.txt")
     (results / "MOT17-01.txt").unlink()
-    with pytest.raises(cb.InputError, match="nothing for 1 of 2 sequences: MOT17-01") as error:
+    with pytest.raises(cb.InputError, match="no predictions for 1 of 2 sequences: MOT17-01") as error:
         track(truth, results)
     assert track(truth, results, **error.value.fix).metrics == EXPECTED
 
 
 def test_a_run_that_was_cut_off_stops_and_one_past_the_labels_warns(truth):
-    with pytest.raises(cb.InputError, match=r"partial-predictions.*12 frames of 24"):
+    with pytest.raises(cb.InputError, match=r"partial-predictions.*12 frames, but the sequence has 24"):
         track(truth, as_frames(FOUND)[::2])
     whole = np.array([(frame, n, 20 * n, 0, 10, 10) for frame in range(1, 61) for n in range(6)])
-    with pytest.raises(cb.InputError, match=r"partial-predictions.*only in the frames 1 to 30, and 50%"):
+    with pytest.raises(cb.InputError, match=r"partial-predictions.*only the frames 1 to 30, but 50%"):
         track(whole, whole[:180])
     assert (codes(track(whole[:180], whole)), codes(track(whole, whole[30:]))) == (["extra-images"], [])
 
@@ -230,6 +233,9 @@ def test_tracks_that_are_scored_as_detections_are_pointed_to_the_task(tmp_path):
         assert [each.code for each in result.notes if "task='track'" in each.message] == notes
     with pytest.raises(cb.InputError, match="seems to be for tracking"):
         cb.evaluate(*save_kitti(tmp_path / "kitti", [0]))
+    own_classes = write(tmp_path / "own/gt.txt", "1,1,0,0,90,90,1,1,1\n1,2,100,0,90,90,1,3,1\n")
+    with pytest.raises(cb.InputError, match=r"does not have: 'pedestrian'.*task='track'"):
+        cb.evaluate(own_classes, write(tmp_path / "found.txt", "1,7,0,0,90,90,0.9,-1,-1,-1\n"))
 
 
 def test_the_boxes_of_a_switch_can_be_drawn(truth):

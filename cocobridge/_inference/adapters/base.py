@@ -37,7 +37,7 @@ class Adapter(ABC):
     """What a class number means where the model has no names."""
     mixes_sizes: bool = False
     """Whether images of different sizes can share a batch without changing each other's output."""
-    tells_task: bool = True
+    knows_task: bool = True
     """False if only the output shows whether there are masks or keypoints."""
     splits_stuff: ClassVar[bool] = False
     """Whether the model may split a stuff class into several segments, where the ground truth has one."""
@@ -53,7 +53,7 @@ class Adapter(ABC):
         self.names: Mapping[int, str] | None = None
         self.renumbered: Mapping[int | str, int] = {}
         self.device: Any = None
-        self.as_its_validation = (options.rules or "").partition("@")[0].lower() == self.name
+        self.follows_own_rules = (options.rules or "").partition("@")[0].lower() == self.name
         self.conf: float = CONF if options.conf is None else options.conf
         self.max_det: int = options.max_det or MAX_DET
         self.nms_iou: float | None = None
@@ -69,13 +69,13 @@ class Adapter(ABC):
         """Whether it was trained on masks whose 0 was ignored, and whose other values were lowered by 1."""
         self.inverted_boxes = False
         self.built_in: dict[str, Any] | None = None
-        """The settings of an NMS that was exported with the network, with None for those that cannot be read."""
+        """The settings of the NMS that is built into an export, with None for those that cannot be read."""
 
     @abstractmethod
     def load(self, model: Any, config: PathLike | None) -> None:
-        """`model` is a path, a name, or the framework's own object."""
+        """Load the model, which is a path, a name, or the framework's own object."""
 
-    def meet_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:  # noqa: B027
+    def set_true_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:  # noqa: B027
         """Receive the ground truth's class names before the first image. A zero-shot model uses them as prompts."""
 
     def prepare(self, pixels: Pixels, path: Path, frame_hw: tuple[int, int] | None) -> Any:
@@ -84,10 +84,10 @@ class Adapter(ABC):
 
     @abstractmethod
     def predict(self, prepared: list[Any]) -> list[Any]:
-        """Return an output per image, in its own pixels: an `Output`, or what `other_tasks` takes."""
+        """Return each image's output in its own pixels, as an `Output` or in the form that its layout expects."""
 
     def batches(self, pictures: Sequence[Picture]) -> list[Batch]:
-        """Put together only images of one size, unless the adapter `mixes_sizes`, so that none is padded."""
+        """Batch only images of the same size, so that none is padded, unless the adapter `mixes_sizes`."""
         alike = defaultdict(list)
         for image, picture in enumerate(pictures):
             alike[None if self.mixes_sizes or self.batch == 1 else picture.likely_size()].append(image)
@@ -131,7 +131,7 @@ class Adapter(ABC):
     @property
     def added_nms(self) -> float | None:
         """The IoU threshold of the NMS that `iou` adds to a model without one, or None if no NMS is added."""
-        return self.options.iou if self.nms_iou is None and not self.as_its_validation else None
+        return self.options.iou if self.nms_iou is None and not self.follows_own_rules else None
 
     @property
     def autocasts(self) -> bool:
@@ -199,9 +199,9 @@ class Adapter(ABC):
             found.append(Finding("half-unused", message, {"half": False}))
         return found
 
-    def keep_own(self, conf: float, max_det: int) -> None:
+    def use_own_defaults(self, conf: float, max_det: int) -> None:
         """Use the model's own `conf` and `max_det` as the defaults if the rules are those of its framework."""
-        if self.as_its_validation:
+        if self.follows_own_rules:
             self.conf = conf if self.options.conf is None else self.conf
             self.max_det = self.options.max_det or max_det
 
@@ -209,7 +209,7 @@ class Adapter(ABC):
         """Set the score threshold, NMS threshold and detection limit in each module that has these attributes."""
         for module in network.modules():
             for score, nms, cap in (names for names in spellings if all(hasattr(module, name) for name in names)):
-                self.keep_own(getattr(module, score), getattr(module, cap))
+                self.use_own_defaults(getattr(module, score), getattr(module, cap))
                 self.nms_iou = getattr(module, nms) if self.options.iou is None else self.options.iou
                 for name, value in ((score, self.conf), (nms, self.nms_iou), (cap, self.max_det)):
                     setattr(module, name, value)
@@ -220,7 +220,7 @@ def chunks(images: list[int], size: int) -> list[list[int]]:
 
 
 def in_float32(value: Any, rows: slice = slice(None)) -> Any:
-    """Take these rows of every tensor in a network's output. Post-processing at half precision would round boxes."""
+    """Select these rows of every tensor in an output, as float32. Half precision would round the boxes."""
     if isinstance(value, dict):
         items = {key: in_float32(each, rows) for key, each in value.items()}
         return type(value)(**items) if is_dataclass(value) else items

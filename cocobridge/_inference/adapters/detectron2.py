@@ -54,7 +54,7 @@ class Detectron2(Adapter):
         if self.task == "panoptic":
             self.labels = "listed"
 
-    def meet_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:
+    def set_true_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:
         """Restore the suffixes "-other" and "-merged", which Detectron2's metadata drops from COCO's stuff classes."""
         full = {each["name"] for each in COCO_CATEGORIES} & {*names}
         restored = {name.replace("-other", "").replace("-merged", ""): name for name in full}

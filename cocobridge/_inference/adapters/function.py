@@ -36,7 +36,7 @@ class Function(Adapter):
         self.batch, self.imgsz = 1, ()
         task = self.options.task or getattr(model, "task", None)
         self.choose_task(task or "detect")
-        self.tells_task = task is not None
+        self.knows_task = task is not None
 
     @contextmanager
     def _importing(self) -> Iterator[None]:

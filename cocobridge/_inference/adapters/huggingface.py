@@ -43,7 +43,7 @@ class HuggingFace(Adapter):
     prompts: Prompts | None = None
 
     def load(self, model: Any, config: Any) -> None:
-        """A live model may come with its processor, as a pair or in a pipeline."""
+        """Load the model. A model object may come with its processor, as a pair or in a pipeline."""
         processor = None
         if isinstance(model, tuple):
             model, processor = model
@@ -88,7 +88,7 @@ class HuggingFace(Adapter):
         if self.task == "segment":
             self.outputs = ("segm",)
 
-    def meet_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:
+    def set_true_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:
         if "input_ids" in self.takes:
             self.prompts = prompts_for(self.model.config, self.tokenizer, names, class_map)
             self.names = numbered(self.prompts.names)
@@ -130,7 +130,7 @@ class HuggingFace(Adapter):
             return self._masks(raw, frame.image_hw)
         sizes = {"source_sizes" if self._accepts("source_sizes") else "target_sizes": [frame.image_hw]}
         if self.task == "panoptic":
-            # Its own fusing of stuff gives the next segment an id that is already taken.
+            # The processor's own fusing of stuff would reuse a segment id, so it is turned off.
             found = self._post(raw, **sizes, **({} if self._accepts("stuff_classes") else {"label_ids_to_fuse": ()}))
             return found["segmentation"], found["segments_info"]
         found = self._post(raw, **sizes)

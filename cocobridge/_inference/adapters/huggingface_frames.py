@@ -52,7 +52,7 @@ def _showing_all(processor: Any, task: str) -> Any:
     """Turn off centre cropping except for classifiers, and EoMT's splitting except for semantic segmentation."""
     if task != "classify" and getattr(processor, "do_center_crop", False):
         processor.do_center_crop = False
-        if "height" in _sides(processor, "size"):  # The network may take no other size than that of the crop.
+        if "height" in _sides(processor, "size"):  # The network may accept only the size of the crop.
             _set_sides(processor, "size", _sides(processor, "crop_size"))
     if task != "semantic" and getattr(processor, "do_split_image", False):
         processor.do_split_image, processor.do_pad = False, True
@@ -72,7 +72,7 @@ def _set_sides(processor: Any, name: str, sides: Mapping[str, int]) -> None:
 def frame_of(processor: Any, image: Image.Image, inputs: Mapping[str, Any]) -> Frame:
     """Find where the image lies in the input. OWLv2 and ZoeDepth undo their own padding, so it is not counted here."""
     height, width = filled = inputs["pixel_values"].shape[-2:]
-    is_centred = hasattr(processor, "pad_image") and hasattr(processor, "size_divisor")  # As DPT pads.
+    is_centred = hasattr(processor, "pad_image") and hasattr(processor, "size_divisor")  # DPT pads on both sides.
     if "pixel_mask" in inputs:
         filled = [int(inputs["pixel_mask"][0].any(dim=axis).sum()) for axis in (1, 0)]
     elif getattr(processor, "do_pad", False) and (is_centred or hasattr(processor, "unpad_image")):

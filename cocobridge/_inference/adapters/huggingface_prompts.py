@@ -10,8 +10,7 @@ from torchvision.ops import box_convert
 from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError
 from cocobridge._io.live.per_image import Output
-
-_NO_NAME = re.compile(r"((class|label)[_ ]?)?\d*", re.IGNORECASE)
+from cocobridge._io.mapping.classes import PLACEHOLDER
 
 
 class Prompts:
@@ -22,7 +21,7 @@ class Prompts:
         self.texts = self.tokenized(config, tokenizer, [name.replace("_", " ") for name in names])
 
     def tokenized(self, config: Any, tokenizer: Any, words: list[str]) -> list[Mapping[str, Any]]:
-        """Return the text inputs for one image: a set for each pass of the model."""
+        """Return the text inputs for one image, with one set for each pass of the model."""
         length = config.text_config.max_position_embeddings
         return [tokenizer(words, padding="max_length", max_length=length, truncation=True, return_tensors="pt")]
 
@@ -47,7 +46,7 @@ class Sentences(Prompts):
         end = config.max_text_len
         for word in (re.sub("[.?]", " ", word).strip().lower() for word in words):  # Those marks would end a name.
             length = len(tokenizer.tokenize(word))
-            if end + length + 2 > config.max_text_len:  # A full stop follows, and the token that ends the text.
+            if end + length + 2 > config.max_text_len:  # Leave room for a full stop and the end token.
                 sentences, self.spans, end = [*sentences, []], [*self.spans, []], 1
             sentences[-1].append(word)
             self.spans[-1].append(slice(end, end + length))
@@ -55,7 +54,7 @@ class Sentences(Prompts):
         return [tokenizer(". ".join(each) + ".", return_tensors="pt") for each in sentences]
 
     def run(self, model: Any, inputs: Mapping[str, Any]) -> Any:
-        """A name's score is the mean over its tokens, as in the model's own evaluation on COCO."""
+        """Run each sentence. A name's score is the mean over its tokens, as in the model's own evaluation on COCO."""
         scores, boxes = [], []
         for text, spans in zip(self.texts, self.spans, strict=True):
             raw = model(**inputs, **_for_each_image(text, inputs))
@@ -77,7 +76,7 @@ def prompts_for(config: Any, tokenizer: Any, true_names: Sequence[str], class_ma
     pairs = {str(old): str(new) for old, new in class_map.items() if old != "*" and new not in ("", None)}
     replaced = {name.casefold() for name in pairs.values()}
     names = [name for name in (*pairs, *true_names) if name in pairs or name.casefold() not in replaced]
-    if not names or all(map(_NO_NAME.fullmatch, names)):
+    if not names or all(map(PLACEHOLDER.fullmatch, names)):
         raise InputError(
             "The model is prompted with class names, but the ground truth has only numbers. Add names to the ground "
             f"truth, or say what to look for, as in {flag(class_map='cat=0,dog=1')}.",
@@ -92,7 +91,7 @@ def _for_each_image(text: Mapping[str, Any], inputs: Mapping[str, Any]) -> dict[
 
 
 def task_tokens(config: Any, tokenizer: Any, task: str) -> Any:
-    """OneFormer is told its task in words, padded with zeros."""
+    """Return the tokens that tell OneFormer its task, padded with zeros."""
     length = config.task_seq_len
     text = tokenizer([f"the task is {task}"], padding="max_length", max_length=length, return_tensors="pt")
     return text["input_ids"] * text["attention_mask"]

@@ -49,7 +49,7 @@ class LibreYolo(Adapter):
         self.model, self.names, self.validator = model, numbered(model.names), None
         self.iou = _NMS_IOU if self.options.iou is None else self.options.iou
         self.inverse_depth = (getattr(model, "depth_encoding", "inverse_depth") == "inverse_depth",)
-        asked = () if getattr(model, "_fixed_input_hw", None) else self.imgsz  # An export may take one size alone.
+        asked = () if getattr(model, "_fixed_input_hw", None) else self.imgsz  # An export may accept only one size.
         self.size = asked[0] if len(asked) == 1 else asked or model._get_input_size()
         reject_rectangular_imgsz(model, self.size, "val")
         self.size = round_imgsz_to_stride(model, self.size, "val")
@@ -67,7 +67,7 @@ class LibreYolo(Adapter):
         validator._actual_imgsz, validator.val_preproc = self.size, self.model._get_val_preprocessor(img_size=self.size)
         self.mixes_sizes = of_family is None
         if validator._uses_topk_coco_scoring():
-            self.keep_own(0.0, self.max_det)
+            self.use_own_defaults(0.0, self.max_det)
         else:
             self.nms_iou = self.iou
 
@@ -98,7 +98,7 @@ class LibreYolo(Adapter):
 
     @contextmanager
     def _with_float32_outputs(self) -> Iterator[None]:
-        """Only the network runs at half precision. Its post-processing goes through NumPy, which has no bfloat16."""
+        """Run only the network at half precision, because post-processing uses NumPy, which has no bfloat16."""
         forward = self.model._forward
 
         def run(*arguments: Any, **named: Any) -> Any:

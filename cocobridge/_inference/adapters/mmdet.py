@@ -71,7 +71,7 @@ class MMDetection(Adapter):
             if not name or "rpn" in name or not isinstance(config, dict):
                 continue
             cap = next((key for key in ("max_per_img", "max_per_image") if key in config), None)
-            self.keep_own(config.get("score_thr", 0.0), config[cap] if cap else self.max_det)
+            self.use_own_defaults(config.get("score_thr", 0.0), config[cap] if cap else self.max_det)
             if "score_thr" in config:
                 config["score_thr"] = self.conf
             if queries := getattr(model, "num_queries", 0):  # Its `topk` fails if there are fewer candidates.
@@ -98,7 +98,7 @@ class MMDetection(Adapter):
         ]
 
     def _segments(self, values: Any) -> tuple[Any, list[dict[str, int]]]:
-        """A value holds the instance and the class. The class after the last is void."""
+        """Split MMDetection's panoptic values into instance and class. The class after the last one is void."""
         ids = (values + 1) * (values % INSTANCE_OFFSET < self.network.num_classes)
         return ids, [
             {"id": each, "category_id": (each - 1) % INSTANCE_OFFSET} for each in ids.unique().tolist() if each

@@ -29,11 +29,11 @@ _LOWEST_CONF_FOR_UNIONS = 0.1
 
 class Sahi(Adapter):
     name = "sahi"
-    tells_task = False
+    knows_task = False
     inner: Adapter | None = None
 
     def load(self, model: Any, config: PathLike | None) -> None:
-        """`model` may also be another adapter, which is then shown the slices. `name` is the type of a path."""
+        """Load a model of the type `name`, or wrap another adapter so that it is run on slices."""
         self.batch = 1
         self.redrawn = isinstance(model, Adapter) and "segm" in model.outputs
         if isinstance(model, Adapter):
@@ -60,9 +60,9 @@ class Sahi(Adapter):
         self.packages = ("sahi", "torch", self.name)
         self.choose_task("detect", ("segment",))
 
-    def meet_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:
+    def set_true_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:
         if self.inner:
-            self.inner.meet_classes(names, class_map)
+            self.inner.set_true_classes(names, class_map)
             self.names, self.wrapper.names = self.inner.names, dict(self.inner.names or {})
 
     @property
@@ -75,7 +75,7 @@ class Sahi(Adapter):
         return _DEFAULT_OVERLAP if self.options.overlap is None else self.options.overlap
 
     def predict(self, prepared: list[Any]) -> list[Any]:
-        log = logging.getLogger("sahi")  # It has a line for every box that it drops.
+        log = logging.getLogger("sahi")  # SAHI logs a line for every box that it drops.
         before, log.disabled = log.disabled, True
         try:
             return [self._output(self._objects(pixels)) for pixels in prepared]

@@ -105,7 +105,7 @@ def _build(weights: PathLike, config: PathLike | None) -> Any:
         network.load_state_dict(state)
     if _was_trained_without_eps(name, Path(weights)):
         for layer in (each for each in network.modules() if isinstance(each, torch.nn.BatchNorm2d)):
-            layer.eps = torch.finfo(torch.float32).tiny  # It refuses 0.
+            layer.eps = torch.finfo(torch.float32).tiny  # torch refuses an eps of 0.
     return network
 
 

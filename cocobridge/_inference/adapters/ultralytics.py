@@ -50,7 +50,7 @@ class Ultralytics(Adapter):
         sides = np.ravel(own if self.static else self.imgsz or own).tolist()
         self.imgsz = tuple(math.ceil(side / self.stride) * self.stride for side in sides)
         if self.stretches:
-            self.imgsz = (max(self.imgsz),)  # Its post-processing knows squares alone.
+            self.imgsz = (max(self.imgsz),)  # RT-DETR's post-processing supports only squares.
         if self.static:
             self.batch = int(getattr(network, "batch", 1))
         self.pads = self.task in OUTPUTS and len(self.imgsz) == 1 and not (self.static or self.stretches)
@@ -62,11 +62,11 @@ class Ultralytics(Adapter):
             self.mixes_sizes = False
 
     def _open_validator(self, kind: Any) -> None:
-        """With `save_json`, masks are made at full resolution."""
+        """Set up Ultralytics' validator. `save_json` is set so that it makes masks at full resolution."""
         given = {"task": self.model.task, "imgsz": max(self.imgsz), "plots": False, "save_json": "segm" in self.outputs}
         with TemporaryDirectory() as folder:
             self.validator = validator = kind(save_dir=Path(folder), args=given)
-        self.keep_own(validator.args.conf, validator.args.max_det)
+        self.use_own_defaults(validator.args.conf, validator.args.max_det)
         iou = validator.args.iou if self.options.iou is None else self.options.iou
         validator.args.conf, validator.args.iou, validator.args.max_det = self.conf, iou, self.max_det
         skeleton = getattr(self.network, "kpt_shape", None) or [17, 3]
@@ -116,7 +116,7 @@ class Ultralytics(Adapter):
         images = torch.from_numpy(np.stack([each.pixels for each in filled])).to(self.device)
         with self.running():
             raw = self.network(images.float() / 255)
-        # One image at a time: given several, its NMS has a time limit, after which the others get no detections.
+        # Post-process each image alone. On a batch, NMS has a time limit, after which images get no detections.
         with torch.inference_mode():
             found = (self.validator.postprocess(in_float32(raw, slice(n, n + 1)))[0] for n in range(len(prepared)))
             return [self._on_image(*each) for each in zip(found, prepared, strict=True)]
@@ -129,7 +129,7 @@ class Ultralytics(Adapter):
         gain, padding = boxes.new_tensor(image.gain_yx[::-1] * 2), boxes.new_tensor(image.padding_xy * 2)
         if "segm" not in self.outputs and "masks" in found:
             found = found | {"masks": found["masks"][:0]}
-        whole = self.stretches or (self.as_its_validation and boxes.shape[1] == 4)
+        whole = self.stretches or (self.follows_own_rules and boxes.shape[1] == 4)
         scaled = found if whole and "segm" not in self.outputs else self.validator.scale_preds(found, fit)
         if boxes.shape[1] == 5:
             return Output(
@@ -158,7 +158,7 @@ class Ultralytics(Adapter):
 
 
 def _settings_inside(export: Path) -> dict[str, Any]:
-    """The metadata of an export with NMS does not have its settings. In ONNX they are constants of the graph."""
+    """Read the settings of an export's built-in NMS. They are not in its metadata, but an ONNX graph has them."""
     found: dict[str, Any] = dict.fromkeys(("conf", "nms_iou", "max_det"))
     if export.suffix.lower() != ".onnx" or not find_spec("onnx"):
         return found

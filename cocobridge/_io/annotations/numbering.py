@@ -1,4 +1,4 @@
-"""Give ids to the images and classes of formats that have none, such that every framework's output fits them."""
+"""Number the images and classes of formats that have no ids, in a way that every framework's output fits."""
 
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ def image_fields(images: Sequence[ImageEntry], image: Sequence[int] | Ints, ids:
 
 
 def _image_ids(file_names: Sequence[str]) -> list[int]:
-    """A stem of digits is its own id, as in COCO and in Ultralytics' results. The rest count from 1 in name order."""
+    """Use a stem of digits as the id, as COCO and Ultralytics do. Number the other images from 1 in name order."""
     order = sorted(range(len(file_names)), key=file_names.__getitem__)
     owners: dict[int, int] = {}
     for index in order:
@@ -79,7 +79,7 @@ def named_class_fields(names: Sequence[str], own: Sequence[str], given: Mapping[
 
 
 def _tidy(name: str) -> str:
-    """Names that look alike are one class, whichever kind of space or accent each file has."""
+    """Normalise spaces and accents, so that names which look the same are one class."""
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 

@@ -97,7 +97,7 @@ class AnnotationsBuilder:
         self._left_out: list[tuple[str, str]] = []
         self._image = 0
         self._first_places: dict[int, str] = {}
-        """Of the first object of each image."""
+        """Where the first object of each image is in the source."""
         self._is_labelled = False
         """Whether the present image already had objects when it was begun."""
 
@@ -214,7 +214,7 @@ def _segmentation(shape: Shape) -> Any:
 
 
 def refuse_scores(scores: Floats, where: Where, options: InputOptions, name: str) -> None:
-    """Ground truth may have a column for the score, but only detections have anything but 1, 0 or -1 there."""
+    """Refuse ground truth that has scores other than 1, 0 or -1, which only detections have."""
     scored = ~np.isin(scores, (1, 0, -1)) & ~np.isnan(scores)
     if scored.any() and options.gt_format is None:
         row = int(scored.argmax())

@@ -84,7 +84,7 @@ def _as_named(given: Any, gt: GroundTruth, options: InputOptions) -> tuple[list[
 
 
 def _inside(folder: Path, path: Path) -> Path | None:
-    """Return the file if the way to it leads down from the folder, through any links that lie there."""
+    """Return the file if its path leads down from the folder, possibly through links inside that folder."""
     if path.is_relative_to(folder) and os.pardir not in (below := path.relative_to(folder)).parts and not below.anchor:
         return path
     parts = path.absolute().parts
@@ -97,7 +97,7 @@ def _inside(folder: Path, path: Path) -> Path | None:
 
 
 def usual_folders(path: Path) -> Iterator[Path]:
-    """Yield the most telling first: `val2017/` for `annotations/instances_val2017.json`, before any `images/`."""
+    """Yield likely image folders, the most specific first: `val2017/` for `instances_val2017.json`, then `images/`."""
     home = path if is_folder(path) else path.parent
     roots = [home, home.absolute().parent]
     splits = [path.stem, path.stem.rpartition("_")[2]]

@@ -19,7 +19,7 @@ _COCO_KEY = re.compile(
     rb'"(images|categories)"\s*:\s*\[|"annotations"\s*:\s*\[\s*\{[^\]]*"(image_id|bbox|segmentation)"'
 )
 _MOST_FILES = 50
-"""A folder with more JSON files has one per image, and one with more folders has one per case."""
+"""A folder with more JSON files or subfolders than this is not searched, as it has one per image or case."""
 
 
 def within_export(source: Source, options: InputOptions) -> Source:

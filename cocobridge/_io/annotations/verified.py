@@ -71,7 +71,7 @@ def on_known_images(predictions: Predictions, gt: GroundTruth) -> Predictions:
 
 
 def _ancestors(source: Source, gt: GroundTruth) -> dict[str, set[str]]:
-    """The root is no class. A class that stands in several places has the ancestors of them all."""
+    """Return each class's ancestors, from every place where it appears in the hierarchy. The root is not a class."""
     found: dict[str, set[str]] = defaultdict(set)
     pending: list[tuple[_Node, set[str]]] = [(node, set()) for node in source.decode(_Node).children]
     while pending:
@@ -118,7 +118,7 @@ def _read_labels(source: Source) -> list[_Label]:
 def _with_labels(
     gt: GroundTruth, labels: list[_Label], upward: list[list[int]], lineage: list[list[int]]
 ) -> GroundTruth:
-    """What is present makes its ancestors present, and what is absent makes its descendants absent."""
+    """Add the verified labels. A present class implies its ancestors, and an absent class rules out its descendants."""
     names = list(dict.fromkeys(label.image for label in labels))
     image_of = dict(zip(names, _find(gt.images, names), strict=True))
     new = sorted(name for name in names if image_of[name] < 0)
@@ -132,7 +132,7 @@ def _with_labels(
     for label, line in zip(labels, upward, strict=True):
         lists, reached = (present, line) if label.present else (absent, below[line[0]])
         lists[image_of[label.image]].extend(ids[each] for each in reached)
-    # Boxes in fractions stand on images of 1 x 1, and so must the detections on the new ones.
+    # If boxes are in fractions, every image has the size 1 x 1, including the new ones.
     size = float(gt.images.in_fractions)
     images = Images(
         (*gt.images.ids, *_new_ids(gt.images.ids, len(new))),
@@ -162,7 +162,7 @@ def _find(images: Images, keys: Sequence[Key]) -> list[int]:
 
 
 def _new_ids(ids: Sequence[Key], count: int) -> list[Key]:
-    """Ids stay in ascending order."""
+    """Return new ids that sort after the existing ones."""
     last = ids[-1]
     return [last + step if isinstance(last, int) else f"{last}+{step:07}" for step in range(1, count + 1)]
 

@@ -36,7 +36,7 @@ LABELS = tuple(
 INSTANCE_LABELS = {label.id: label.name for label in LABELS if label.category in ("human", "vehicle")}
 LAST_LABEL = LABELS[-1].id
 PER_LABEL = 1000
-"""An instance is numbered from this many times its labelId."""
+"""An instance id is its labelId times this number, plus a counter."""
 
 _IMAGE = re.compile(r"[^\W_]+(?:-[^\W_]+)*_\d{6}_\d{6}(?!\d)")
 _PHOTO = "_leftImg8bit"

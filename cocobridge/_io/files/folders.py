@@ -1,4 +1,4 @@
-"""Find files in a folder as people keep it: in any letter case, among what operating systems leave behind."""
+"""Find files in a folder regardless of letter case, and skip the hidden files that operating systems add."""
 
 import os
 from collections import defaultdict

@@ -25,12 +25,12 @@ from cocobridge._io.raw import Keys
 _NOT_LABELS = re.compile(r"(predefined_)?classes|labels?|names|readme.*|notes|license|train(val)?|val(id)?|test")
 _EMPTY_CELL = re.compile(r'[^\s,;"][ "]*[,;][ "]*[,;][\s,;"]*[^\s,;"]')
 _SUSPECT = re.compile(r'#|Err:|[,;][ "]*[,;]|^[ "]*[,;]', re.MULTILINE)
-"""A file without any of these needs no search for lost cells."""
+"""A file that does not match this pattern needs no search for missing values."""
 SAMPLE_LINES = 2000
 _BATCH_BYTES = 2**19
 _AS_JSON = bytes.maketrans(b" \n", b",,")
 _TYPES: tuple[Any, ...] = (np.int64, np.int32, np.float64, np.int32)
-"""Of the arrays of a `_Batch`."""
+"""The dtypes of the arrays in a `_Batch`."""
 _NUMBERS = msgspec.json.Decoder(list[float])
 
 
@@ -55,7 +55,7 @@ class Lines:
         if may_hold_no_labels(source.path) and not any(_is_record(words) for _, words in records):
             return
         titles = next((row for row, (_, words) in enumerate(records) if any(map(is_number, words))), None)
-        if titles is None:  # A header may stand alone, but a few words may be what is left of a record.
+        if titles is None:  # The file may hold only a header, but a short line may be a cut-off record.
             titles = len(records) if records and len(records[-1][1]) >= 5 else 0
         if _SUSPECT.search(source.text):
             numbers = {number for number, _ in records[titles:]}
@@ -81,7 +81,7 @@ class Lines:
         return Keys(self.stems, np.array(self.file, dtype=np.int64))
 
     def mostly(self, test: Callable[[list[str]], bool]) -> bool:
-        """Judge by half of the first lines, so that a faulty line is reported as such and not as an unknown format."""
+        """Say whether at least half of the first lines pass, so that one faulty line does not hide the format."""
         sample = self.words[:SAMPLE_LINES]
         return 2 * sum(map(test, sample)) >= len(sample)
 

@@ -16,7 +16,7 @@ from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import class_key, numbered
 
 _COMMENT = re.compile(r"(#+|//)(\s+\S|[^\W\d_]{2})|[#=-]{3,}$")
-"""`#` and `#1` are names."""
+"""Matches a comment line. `#` and `#1` are class names, not comments."""
 _HEADER = re.compile(
     r"classes|names|labels|categories|((id|index)\W+)?(class|label|category|object)[ _]?(names?|list)"
     r"|(id|index)\W+(name|class|label|category)|.*[^\W\d_]{3}\s*:",

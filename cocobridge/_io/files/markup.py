@@ -123,7 +123,7 @@ def load_yaml(source: Source) -> Any:
 
 
 def _merged(value: Any) -> Any:
-    """Apply `<<`, which the loader that keeps scalars as text leaves alone. Earlier sources win, and own keys most."""
+    """Apply YAML's merge key `<<`, which `BaseLoader` ignores. A mapping's own keys win, and then earlier sources."""
     if isinstance(value, list):
         return list(map(_merged, value))
     if not isinstance(value, dict):

@@ -35,7 +35,7 @@ _STARTS: dict[Kind, bytes] = {
     + rb"(actual|([^\n]*,)?(%b))[,\r\n]"
     % (b"AP|AP_cost|tp|recall|metric|gained|baseline_score|overlap|iou_threshold|m?IoU|PQ|PSNR|abs_rel|accuracy_top1"),
 }
-"""How the other outputs start. A table has a column that labels do not have."""
+"""Patterns for the start of the other outputs. A table is recognised by a column that labels do not have."""
 
 _LOCK_SECONDS = 10
 """A lock is held while finished files are renamed. One that lasts this long was left by a writer that was killed."""
@@ -49,7 +49,7 @@ def check_target(path: PathLike, kind: Kind | None = None) -> Path:
     `staged` tells the `kind` of an output from what was written. Give it here to be refused before any long work.
     """
     target = Path(path).resolve()
-    check_not_input(path, within=target.suffix.lower() not in (".html", ".htm"))  # No reader takes a page.
+    check_not_input(path, within=target.suffix.lower() not in (".html", ".htm"))  # A page is never an input.
     if target.is_dir() and any(target.iterdir()):
         raise OptionError(f"{path} is a folder that is not empty. Choose another name.")
     if target == Path.cwd():
@@ -88,7 +88,7 @@ def _checksum(path: Path, length: int) -> int:
 
 
 def _kind_of(path: Path) -> Kind | None:
-    """None stands for a folder, or for a file that is none of our outputs."""
+    """Return the kind of output that a file is, or None for a folder or a file that is not one of our outputs."""
     if not is_file(path):
         return None
     with path.open("rb") as file:
@@ -144,7 +144,7 @@ def _has_same_header(old: Path, draft: Path) -> bool:
 
 
 def _is_start_of(old: Path, draft: Path) -> bool:
-    """Nothing is lost if the draft holds all of the old file, as when that was written without a seal."""
+    """Say whether the draft starts with all of the old file, in which case replacing it loses nothing."""
     with old.open("rb") as before, draft.open("rb") as after:
         return all(block == after.read(len(block)) for block in iter(lambda: before.read(2**20), b""))
 

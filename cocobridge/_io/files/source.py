@@ -85,7 +85,7 @@ class Source:
 
     @cached_property
     def is_pickle(self) -> bool:
-        """The oldest protocols have no signature, and are known by the file's extension."""
+        """Whether the file is a pickle. The oldest protocols have no signature, so the extension decides for them."""
         if self.path is None or not self.is_file:
             return False
         if re.match(rb"\x80[\x02-\x05]", self.head):
@@ -202,13 +202,13 @@ class Source:
         except (LookupError, TypeError):
             value = "..."
         while steps and isinstance(steps[-1], int) and len(steps) > 2 and not isinstance(value, dict):
-            steps.pop()  # A place among a box's numbers is no record.
+            steps.pop()  # An index into a box's numbers is not a record number.
         place = self.place(steps.pop(0)) if steps and isinstance(steps[0], int) else self.name
         place += "".join(f" record {step + 1}" if isinstance(step, int) else f" '{step}'" for step in steps[:4])
         return f"{place}: {problem.replace('`', '')}, in {excerpt(value)}. Correct it, or export again."
 
     def _unpack(self, path: Path) -> bytes:
-        """The ratio is judged on what has been read so far, so that a bomb is refused before it fills the memory."""
+        """Unpack a gzip file. The ratio is checked while reading, so a zip bomb cannot fill the memory."""
         data, packed = bytearray(), io.BytesIO(path.read_bytes())
         with gzip.open(packed) as file:
             while block := file.read(2**24):

@@ -17,7 +17,7 @@ _SCIENTIFIC = re.compile(r"[0-9]\.[0-9]+e\+[0-9]+")
 SPREADSHEET_ERROR = re.compile(
     r"#(?:DIV/0!|N/A\b|NV\b|NAME\?|(?:NULL|NUM|REF|VALUE|SPILL|CALC|WERT|ZAHL|BEZUG)!)|\bErr:\d{3}"
 )
-"""What a spreadsheet saves in place of a number. It is no comment, though it starts like one."""
+"""Matches what a spreadsheet saves in place of a number. It starts like a comment, but is not one."""
 _SPACED_NUMBERS = re.compile(r"\d\s+[-+.\d]")
 
 
@@ -72,7 +72,7 @@ def as_numbers(keys: Keys, *, stems: bool = False) -> Keys:
 
 
 def to_floats(cells: Sequence[str], where: Where) -> Floats:
-    """Read numbers. A comma is a decimal comma only if no number has a point, for else it may mark thousands."""
+    """Read numbers. A comma is a decimal comma only if no number has a point, as it may otherwise mark thousands."""
     try:
         return np.fromiter(map(float, cells), np.float64, len(cells))
     except ValueError:

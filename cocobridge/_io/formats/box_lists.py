@@ -88,7 +88,7 @@ KERAS_YOLO = Reader(lambda source: _starts_with(source, _KERAS_MARK), _read_kera
 def _counted_boxes(source: Source) -> Iterator[tuple[str, str, list[tuple[str, list[str]]]]]:
     """WIDER FACE has a line with an image, one with the number of its faces, and then a line for each."""
     lines = _lines(source)
-    at = next((row for row, (_, line) in enumerate(lines[1:4]) if line.isdigit()), 0)  # Above it may stand a title.
+    at = next((row for row, (_, line) in enumerate(lines[1:4]) if line.isdigit()), 0)  # Skip any title.
     while at < len(lines):
         place, image = lines[at]
         start = at = at + 2

@@ -46,7 +46,7 @@ _SECONDS_A_FILE = 0.01
 class _Decoded(NamedTuple):
     size_hw: tuple[int, int]
     masks: dict[int, Rle]
-    """By the value of their pixels."""
+    """The masks, by the value of their pixels."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _decode_prediction(path: Path) -> _Decoded:
 
 
 def _decode_all(decode: Callable[[Path], _Decoded], paths: Sequence[Path]) -> list[_Decoded]:
-    """A command may read its input for boxes first and then for masks, and decoding is most of its time."""
+    """Decode the files once. A command may read its input for boxes and again for masks, and decoding is slow."""
     states = [path.stat() if is_file(path) else None for path in paths]
     stamps = tuple(each and (each.st_ino, each.st_mtime_ns, each.st_ctime_ns, each.st_size) for each in states)
     return _decode_once(decode, tuple(paths), stamps)

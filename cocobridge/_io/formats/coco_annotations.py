@@ -65,7 +65,7 @@ class _Annotation(msgspec.Struct, gc=False):
 
 
 def recognises(source: Source) -> bool:
-    """Any JSON object is taken for COCO, whose reader says what it lacks, unless it starts like another format."""
+    """Accept any JSON object that does not start like another format, so that this reader can say what it lacks."""
     if not source.head.startswith(b"{"):
         return isinstance(source.value, dict)
     return (_OWN.search(source.head) is not None or _FOREIGN.search(source.head) is None) and not is_json_lines(source)
@@ -88,7 +88,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
         unlabelled = np.where(np.isnan(stated), ~(points[..., 2] > 0).any(axis=1), stated == 0)
     of_images, of_classes = (further_fields(source, part, len(getattr(dataset, part))) for part in _LISTS)
     if federated := any(category.frequency in ("r", "c", "f") for category in dataset.categories):
-        of_images, of_classes = read_now(source, *_LISTS)  # LVIS's rules will ask, and the workers are still reading.
+        of_images, of_classes = read_now(source, *_LISTS)  # LVIS's rules need these, so read them now.
     return Annotations(
         source=source.name,
         where=where,
@@ -144,7 +144,7 @@ def _difficult(source: Source, difficult: Bools) -> list[Finding]:
 
 
 def _boxes(column: dict[str, Sequence[Any]], where: RecordNamer) -> tuple[Floats, Bools, dict[str, Any]]:
-    """CVAT's COCO export has an upright `bbox`, and the degrees by which it is turned among the `attributes`."""
+    """Read the boxes. CVAT's COCO export has an upright `bbox`, with its rotation in degrees among the `attributes`."""
     field = rotated_field({key: values[0] for key, values in column.items() if values}) or BoxField()
     boxes, has_box = box_column(column[field.key], where, field)
     if field.width == 4 and has_box.all() and any(column.get("attributes", ())) and not any(column["segmentation"]):
@@ -198,7 +198,7 @@ def further_fields(source: Source, part: str, count: int) -> Attributes:
 
 
 def read_now(source: Source, *parts: str) -> list[Attributes]:
-    """Read several parts in one pass, without waiting to be asked."""
+    """Read the attributes of several parts now, in one pass, instead of on first use."""
     return [Attributes.of(records) for records in _further(source, parts)]
 
 

@@ -80,7 +80,7 @@ def _read_shapes(
     if _is_wrapped(source):
         results = source.decode(msgspec.defstruct("Results", [("annotations", layout.records)]))
         return _with_own_names(layout.predictions([layout.columns(results.annotations)]), source.json)
-    # Each way takes more kinds of file than the one before it, and only the last can say what is wrong with one.
+    # Try the fastest reader first. Each later one accepts more files, and only the last explains an error.
     if source.is_file:
         if not masks and keypoints % 3 == 0 and (boxes or keypoints):
             with suppress(ValueError, RecursionError):
@@ -96,7 +96,7 @@ def _unlisted(source: Source) -> Any:
 
 
 def _with_own_names(predictions: Predictions, dataset: dict[str, Any]) -> Predictions:
-    """Results that are saved as a data set say what their ids stand for, which may not be the ground truth's."""
+    """Use the names in results that were saved as a data set, whose ids may differ from the ground truth's."""
 
     def by_id(part: str, field: str) -> dict[Any, str]:
         listed = dataset[part] if isinstance(dataset.get(part), list) else []
@@ -184,7 +184,7 @@ class _Layout(NamedTuple):
         return [(*others, checked_early(masks)) for *others, masks in slices]
 
     def columns(self, records: Sequence[Any]) -> tuple[Any, ...]:
-        """An error counts from the first of these records."""
+        """Convert records to columns. In an error message, records are counted from the first of these."""
         length = self.keypoint_length
         return (
             [record.image for record in records],

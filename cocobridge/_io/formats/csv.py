@@ -65,7 +65,7 @@ def _read_truth(source: Source, options: InputOptions, name: str = "csv") -> Ann
 
 
 def read_truth_table(table: Table, options: InputOptions, name: str) -> Annotations:
-    """`name` is that of the format."""
+    """Read ground truth from a table. `name` is the name of the format."""
     roles = require(table, "score", "class")
     rows = TableRows(table, roles, options, scored=False, further=[at for at in table.named if plain(table.header[at])])
     if options.class_field is not None:
@@ -112,7 +112,7 @@ def read_truth_table(table: Table, options: InputOptions, name: str) -> Annotati
 
 
 def _open(source: Source) -> Table:
-    """RetinaNet's table has no header."""
+    """Open the table, and supply the header that RetinaNet's table lacks."""
     table = open_table(source)
     if source.is_file and Roles.among(table.names).lacking("score", "class"):
         first = find_header(source, ())
@@ -167,7 +167,7 @@ def _flags(columns: Mapping[str, Keys], names: tuple[str, ...], count: int) -> A
 
 
 def _typed(columns: Mapping[str, Keys]) -> dict[str, Objects]:
-    """A column of nothing but numbers holds numbers, and an empty cell nothing."""
+    """Convert columns that hold only numbers to numbers, and empty cells to None."""
     typed = {}
     for name, keys in columns.items():
         cells = list(map(str, keys.values))
@@ -229,7 +229,7 @@ def _recognises_open_images(source: Source) -> bool:
 
 
 def _read_open_images(source: Source, options: InputOptions) -> Annotations:
-    """Overlaps are the same in fractions as in pixels, so boxes can be scored on images of 1 x 1."""
+    """Read the table. Without sizes, the images count as 1 x 1, since IoU is the same in fractions as in pixels."""
     raw = _read_truth(source, options, "open-images")
     if options.shape != "boxes" or options.image_dir or not raw.relative or any(each.width for each in raw.image_list):
         return raw

@@ -42,7 +42,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
 
 
 def _label_field(source: Source, fields: list[str], options: InputOptions) -> str:
-    """FiftyOne's importers call it `ground_truth`, or where there are several, after their kind."""
+    """Choose the label field. FiftyOne's importers call it `ground_truth`, or name several after their kind."""
     kind = "segmentations" if options.shape == "masks" else "detections"
     usual = [name for name in ("ground_truth", f"ground_truth_{kind}", kind) if name in fields]
     if len(fields) == 1 or len(usual) == 1:
@@ -82,7 +82,7 @@ def _unpack(sample: Any, field: str, plain: list[str]) -> Target:
 
 
 def _pasted(label: Any, corners: NDArray[Any], width: int, height: int) -> NDArray[np.bool_] | None:
-    """A mask covers its box alone, at any resolution."""
+    """Paste a mask, which covers only its box and may have any resolution, into the whole image."""
     if (mask := label.get_mask()) is None:
         return None
     whole = np.zeros((height, width), dtype=bool)
@@ -97,7 +97,7 @@ def _pasted(label: Any, corners: NDArray[Any], width: int, height: int) -> NDArr
 
 
 def _with_coco_ids(raw: Annotations, info: dict[str, Any]) -> Annotations:
-    """A data set that came from a COCO file remembers its categories, by whose ids results go."""
+    """Restore the category ids of a data set that came from a COCO file, since results refer to them."""
     ids: dict[Any, Any] = {
         each.get("name"): each.get("id") for each in info.get("categories") or () if isinstance(each, dict)
     }

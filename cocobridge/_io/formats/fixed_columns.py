@@ -65,7 +65,7 @@ class LineLayout:
         return source if inner == source.path else Source(inner)
 
     def recognises(self, source: Source) -> bool:
-        """Judge by half of the first lines, so that a faulty line is reported as such."""
+        """Say whether at least half of the first lines fit, so that one faulty line does not hide the format."""
         return self.fits_files(_text_files(self.files(source)))
 
     def fits_files(self, paths: Iterable[Path]) -> bool:
@@ -147,7 +147,7 @@ def mot_files(source: Source, usual: str) -> dict[str, Path]:
 
 
 def is_mot(source: Source, usual: str) -> bool:
-    """Only commas, or the usual name, tell these lines from a class number with a polygon in pixels."""
+    """Recognise MOT files by their commas or usual name. Other lines could be a class with a polygon in pixels."""
     paths = _usual_files(source, usual) or list(islice(_text_files(source), _SAMPLE))
     distinctive = any(path.stem.lower() == usual or b"," in Source(path).head for path in paths)
     return distinctive and MOT.fits_files(paths)

@@ -45,7 +45,7 @@ class _Task(msgspec.Struct, gc=False):
     data: dict[str, Any]
     annotations: list[_Annotation] = []
     completions: list[_Annotation] = []
-    """What releases before 1.0 call them."""
+    """The name of `annotations` in releases before 1.0."""
 
 
 class _Geometry(msgspec.Struct, rename="camel", gc=False):

@@ -31,7 +31,7 @@ Numbered = list[tuple[int, str]]
 def read(source: Source, options: InputOptions) -> Predictions:
     if not source.is_file:
         raise InputError(f"{source.name} is not a file. Give the log itself.")
-    # Other lines may hold any bytes. In a detection, one that was replaced fits no number, class or image.
+    # Other lines may hold any bytes. A detection with an invalid byte fails later, so replacing them is safe.
     lines = numbered(_TERMINAL_CODES.sub("", source.data.decode(errors="replace")))
     if options.pattern is not None:
         return _read_pattern(source, lines, _compile(options.pattern), options)

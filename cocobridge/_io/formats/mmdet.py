@@ -105,7 +105,7 @@ def _unpack(value: Any, *, mask_scores: bool) -> Output:
 
 
 def _image_id(sample: Any) -> Any:
-    """`inference_detector` gives every array the id 0, and no path."""
+    """Return the image id, but not the 0 that `inference_detector` gives to every array."""
     image_id = field(sample, "img_id")
     return None if has(sample, "img_path") and field(sample, "img_path") is None and image_id == 0 else image_id
 

@@ -35,10 +35,10 @@ _CLASSES = (
 _LIKE_PEDESTRIANS = (2, 7, 8, 12)
 """The benchmark ignores these, and the detections that find them."""
 _NON_MOTORIZED_VEHICLE = 6
-"""MOT20 treats this class so too."""
+"""MOT20 ignores this class too."""
 _MOT20 = re.compile(r"\b(MOT20|CVPR19)", re.IGNORECASE)
 _FRAMES_FREELY, _FRAMES_PER_LINE = 200_000, 20
-"""Past so many frames, those without objects are not listed."""
+"""If there are more frames than this, frames without objects are not listed."""
 _IDS_PER_SEQUENCE = limits.FRAMES + 1
 
 
@@ -138,7 +138,7 @@ def with_predicted_frames(gt: GroundTruth, predictions: Predictions) -> GroundTr
 
 
 def _classes(columns: Columns, options: InputOptions, is_mot20: Bools) -> tuple[list[tuple[int, str]], Ints]:
-    """CVAT lists its classes in `labels.txt`. With ten columns there is none, only a position in the world."""
+    """Return the classes, which CVAT lists in `labels.txt`. Files with ten columns have no class column."""
     given, wide = columns.numbers["class"], ~np.isnan(columns.numbers["z"])
     if wide.any() and options.gt_format is None and np.isin(given, range(12)).all() and given.any():
         raise columns.lines.refuse(
@@ -168,7 +168,7 @@ def _recognises_predictions(source: Source) -> bool:
 
 
 def _read_predictions(source: Source, options: InputOptions) -> Predictions:
-    """Column 8 is -1 or a position in the world, unless a tracker of several classes has put the class there."""
+    """Read the boxes. Column 8 is -1 or a world coordinate, unless a multi-class tracker has put the class there."""
     columns = read_mot(source, "det")
     lines, given = columns.lines, columns.numbers["class"]
     frames = zip(lines.file, columns.whole("frame", 0, limits.FRAMES).tolist(), strict=True)

@@ -13,7 +13,7 @@ from cocobridge._core.findings import Finding
 
 
 def mark_parent(classes: Classes, label: Ints) -> Classes:
-    """`label` has each object's. The parent shares its name with a class, or is the supercategory of one."""
+    """Mark category 0 as a parent if it has no objects, and shares its name with a class or is a supercategory."""
     if classes.ids[0] != 0 or len(classes) < 2 or 0 in label:
         return classes
     name = classes.names[0]
@@ -22,7 +22,7 @@ def mark_parent(classes: Classes, label: Ints) -> Classes:
 
 
 def without_parent(gt: GroundTruth) -> tuple[GroundTruth, list[Finding]]:
-    """For the formats without category ids, which Roboflow's own exports write without it too."""
+    """Remove the parent category for formats without category ids, as Roboflow's own exports do."""
     old = gt.classes
     if not old.has_parent:
         return gt, []

@@ -33,7 +33,7 @@ def read(source: Source, options: InputOptions) -> Predictions:
     classes = predictions.classes
     pairs = {(classes.values[slot], str(name)) for slot, name in set(zip(classes.index.tolist(), names, strict=True))}
     by_number = {key: name for key, name in pairs if isinstance(key, int)}
-    if len(by_number) < len(pairs):  # The numbers say less than the names do.
+    if len(by_number) < len(pairs):  # The numbers do not identify the names, so use the names.
         return replace(predictions, classes=Keys.of([str(name) for name in names]))
     return replace(predictions, names=by_number)
 

@@ -37,7 +37,7 @@ class Shards(NamedTuple):
     name: str
     files: list[Source]
     options: InputOptions
-    """For each file."""
+    """The options for reading each file."""
 
     @property
     def size(self) -> int:
@@ -114,7 +114,7 @@ def _without_copies(whole: Predictions, shards: Sequence[Predictions]) -> Predic
     if split := [(slot, earlier) for slot, earlier, exact in found if not exact and (earlier, slot) not in cuts]:
         judged = split[:: len(split) // _JUDGED_IMAGES + 1]
         twice = 2 * sum(_finds_the_same(whole, *slots) for slots in judged) >= len(judged)
-        if twice and len(split) < min(len(shards), len(set(keys)) / 2):  # Another batch can round otherwise.
+        if twice and len(split) < min(len(shards), len(set(keys)) / 2):  # Batches can round differently.
             copies |= {slot for slot, _ in split}
         else:
             slot, earlier = split[0]
@@ -133,7 +133,7 @@ def _without_copies(whole: Predictions, shards: Sequence[Predictions]) -> Predic
 
 
 def _finds_the_same(whole: Predictions, slot: int, other: int) -> bool:
-    """Say whether one visit's best detection is in the other too. Within one run, NMS would have removed it."""
+    """Say whether one shard's best detection on an image is in the other too. In one run, NMS would remove it."""
     if whole.boxes is None or whole.boxes.shape[1] != 4:
         return True
     rows, others = (np.flatnonzero(whole.images.index == each) for each in (slot, other))

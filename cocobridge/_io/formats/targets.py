@@ -22,7 +22,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source, options: InputOptions) -> Annotations:
     if not _is_data_set(source):
         return read_data_set(source.name, entries(source, is_target), _named, options)
-    data = source.value  # Going through it would decode every image.
+    data = source.value  # Iterating over the data set would decode every image.
     pairs = ((path, data.annotations[path]) for path in data.image_paths)
     return read_data_set(source.name, pairs, _named, options, data.classes)
 

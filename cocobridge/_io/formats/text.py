@@ -60,7 +60,7 @@ def _read_predictions(source: Source, options: InputOptions) -> Predictions:
     plausible = {name for name in set(names) if name.rpartition(" ")[2].isdigit() and not is_number(name.split()[0])}
     if (row := first_ending_in_number(names, plausible)) is not None:
         raise lines.refuse(row, f"too many numbers: expected {_EXPECTED}.")
-    # In fractions, an explicit --format text is the user's word that the score comes first.
+    # For boxes in fractions, an explicit --format text means that the score comes first.
     last = not (options.format and are_fractions(table)) and score_is_last(lines, table)
     scores, boxes = (table[:, 4], table[:, :4]) if last else (table[:, 0], table[:, 1:])
     return Predictions(

@@ -55,7 +55,7 @@ def _id_is_stem(record: dict[str, Any]) -> bool:
 
 
 def _is_of_older_release(record: dict[str, Any]) -> bool:
-    """Without `file_name`, only a stem for an id, the order of the keys and the rounding tell it from COCO results."""
+    """Recognise the JSON of releases without `file_name`, by a stem as the id, the key order and the rounding."""
     if list(record)[:4] != ["image_id", "category_id", "bbox", "score"] or not isinstance(record["bbox"], list):
         return False
     numbers = [(record["score"], 5), *((number, 3) for number in record["bbox"])]

@@ -85,7 +85,7 @@ def _attributes(region: _Region) -> dict[str, Any]:
 
 
 def _class_field(source: Source, filled: list[dict[str, Any]], options: InputOptions) -> str | None:
-    """VIA has no notion of a class: it is the only attribute in use, or the only one that is called like a class."""
+    """Find the attribute that holds the class: the only one in use, or the only one that is named like a class."""
     used = list(dict.fromkeys(name for each in filled for name in each))
     if options.class_field is not None:
         likely = [name for name in used if name == options.class_field]

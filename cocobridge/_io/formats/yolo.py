@@ -33,7 +33,7 @@ _NO_SCORE = "no score column. Export again with save_conf=True."
 _SAMPLE_FILES = 200
 _MOST_RESTARTS = 4
 _TWIN_IOU = 0.75
-"""Above the 0.7 at which NMS keeps one of two boxes."""
+"""The IoU above which two boxes count as a repeat. It is higher than the 0.7 at which NMS would remove one."""
 
 
 def _recognises_truth(source: Source) -> bool:
@@ -98,7 +98,7 @@ def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annota
 
 
 def _true_skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | None:
-    """Without `kpt_shape`, keypoints show by their visibility, which is 0, 1 or 2, or by lying in their boxes."""
+    """Infer the keypoints without `kpt_shape`, from visibility values of 0, 1 or 2, or from points inside boxes."""
     count = rows.usual_count
     if options.shape == "rotated boxes":
         return None
@@ -160,7 +160,7 @@ def _other_case(present: list[tuple[Sample, Path]]) -> list[Finding]:
 
 
 def _header(source: Source, names: dict[int, str] | None, rows: YoloLines) -> list[Finding]:
-    """A header that is taken for the first name leaves the last number unused."""
+    """Notice a header that was read as the first class name, which leaves the last class number unused."""
     if not names or not may_be_header(names.get(0, "")) or rows.classes.max(initial=0) >= max(names):
         return []
     message = (
@@ -264,7 +264,7 @@ def _predicted_skeleton(rows: YoloLines, options: InputOptions) -> Skeleton | No
 
 
 def _spread(points: Floats) -> float:
-    """Read with the wrong stride, points mix x, y and visibility, and so lie further apart."""
+    """Measure how far apart the points are. With the wrong stride they mix x, y and visibility, and spread out."""
     with np.errstate(invalid="ignore", over="ignore"):
         return float(points.std(axis=1).mean())
 

@@ -137,7 +137,7 @@ def pair_folders(images: Path, labels: Path) -> list[Sample]:
 
     `labels` mirrors `images`, except below a further folder called `images`, whose labels lie beside that.
     """
-    samples, passed_over = [], []
+    samples, unused = [], []
     if is_folder(images):
         pictures = ImageFolder(images)
         by_folder: dict[Path, list[Path]] = defaultdict(list)
@@ -152,14 +152,14 @@ def pair_folders(images: Path, labels: Path) -> list[Sample]:
             files, beside = LabelFiles(place, stems), LabelFiles(folder, stems)
             for path, stem in zip(paths, stems, strict=True):
                 samples.append(Sample(pictures.name(path), path if is_file(path) else None, files.of(stem)))
-                passed_over += passed_over_for(samples[-1], beside.of(stem))
-    paired = {sample.label for sample in (*samples, *passed_over)}
+                unused += unused_label_file(samples[-1], beside.of(stem))
+    paired = {sample.label for sample in (*samples, *unused)}
     samples.sort(key=lambda sample: sample.name)
     others = [Sample(stem_under(labels, path), None, path) for path in files_in(labels, {".txt"}) if path not in paired]
-    return [*samples, *passed_over, *others]
+    return [*samples, *unused, *others]
 
 
-def passed_over_for(sample: Sample, beside: Path | None) -> list[Sample]:
+def unused_label_file(sample: Sample, beside: Path | None) -> list[Sample]:
     """Return the label file beside an image as a sample of its own, unless it says what the one in use says."""
     if beside is None or beside == sample.label:
         return []
@@ -240,7 +240,7 @@ def read_split(
 
 
 def _is_image_folder(path: Path) -> bool:
-    """The labels are enough, since --image-dir may say where the images went."""
+    """Accept a folder that has only labels too, since --image-dir may say where the images are."""
     return is_folder(path) or is_folder(labels_for(path))
 
 
@@ -277,7 +277,7 @@ def _read_listing(lines: list[str], file: Path | None, paths: Paths, options: In
             stem = without_suffix(listed.name)
             label = labels.of(stem) or (image and labels.of(without_suffix(image.name)))
             samples.append(Sample(name, image, label))
-            samples += passed_over_for(samples[-1], beside.of(stem))
+            samples += unused_label_file(samples[-1], beside.of(stem))
     return samples
 
 

@@ -116,7 +116,7 @@ def _check_names(
         is_complete=by_number and options.names is not None,
         fitting=_fitting(vote(predictions, images, gt, options), keys),
     )
-    # An error hides the notes, so it has to say itself that these predictions may be meant for another task.
+    # Notes are not shown after an error, so the error itself has to say that these may be meant for tracking.
     advice = [each.text for each in predictions.findings if each.code == "tracks-as-detections"]
     if by_number and predictions.names:
         advice.append(f"To match the classes by number instead, pass {flag(labels=predictions.labels)}.")
@@ -134,7 +134,7 @@ def _fitting(votes: Votes, keys: Sequence[Key]) -> dict[Key, int]:
 def _choose_images(
     readings: list[ImageReading], predictions: Predictions, gt: GroundTruth, options: InputOptions
 ) -> tuple[ImageReading, list[Finding]]:
-    """Numbers can be the ids of some images and the stems of others. In COCO results they are ids by definition."""
+    """Choose whether image numbers are ids or stems. In COCO results they are ids by definition."""
     usual, *others = readings
     others = [other for other in others if ((other.images != usual.images) & (other.images >= 0)).any()]
     if not others:
@@ -249,7 +249,7 @@ def _without_effect(predictions: Predictions, gt: GroundTruth, options: InputOpt
 
 
 def _image_list(predictions: Predictions, gt: GroundTruth, images: Ints, options: InputOptions) -> Iterator[str]:
-    """The list adds to the images that the predictions name, and takes none away."""
+    """Warn if the list has no effect. It adds to the images that the predictions name, and never removes any."""
     named, listed = np.split(images, [len(predictions.images.values)])
     if not len(listed) or (options.images != "predicted" and shares_a_stem(gt.images, listed)):
         return

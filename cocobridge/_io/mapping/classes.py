@@ -36,7 +36,7 @@ RULES_IN_WORDS = {
 _COCO_INDEX = {
     category: index for index, category in enumerate(sorted({*range(1, 91)} - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
 }
-_PLACEHOLDER = re.compile(r"((class|label)[_ ]?)?\d*", re.IGNORECASE)
+PLACEHOLDER = re.compile(r"((class|label)[_ ]?)?\d*", re.IGNORECASE)
 
 
 class ClassMatch(NamedTuple):
@@ -109,7 +109,7 @@ class ClassIndex:
     def __init__(
         self, classes: Classes, class_map: Any = None, *, spelling: Callable[[str], str] | None = None
     ) -> None:
-        """Names with the same `spelling` are one. By default, that ignores letter case and underscores."""
+        """Names with the same `spelling` count as one name. By default, letter case and underscores are ignored."""
         self.classes, self.spelling = classes, spelling or _simplified
         self.by_id = index_by_id(classes.ids)
         self.by_name: dict[str, list[int]] = defaultdict(list)
@@ -194,7 +194,7 @@ class ClassIndex:
         """Say whether the names mean anything. Placeholders such as "3" or "LABEL_3" do only if both sides use them."""
         if all(self.spelling(name) in self.by_name for name in names.values()):
             return True
-        return not any(all(map(_PLACEHOLDER.fullmatch, side)) for side in (names.values(), self.classes.names))
+        return not any(all(map(PLACEHOLDER.fullmatch, side)) for side in (names.values(), self.classes.names))
 
     def _class_map(self, given: str | Mapping[Key, Key | None] | None) -> dict[str, int]:
         """Parse the class map. A class renamed to one that is absent is dropped, so that one map suits every subset."""
@@ -228,5 +228,5 @@ def _number(key: Key) -> int | None:
 
 
 def _simplified(name: str) -> str:
-    """Letter case, Unicode form, and underscores for spaces do not make another name."""
+    """Normalise a name, so that letter case, Unicode form and underscores for spaces do not matter."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())

@@ -33,7 +33,7 @@ class Name(NamedTuple):
 
     @property
     def number(self) -> int | None:
-        """The stem as a number. Unlike for `int()`, `2007_000027` is none."""
+        """The stem as a number. `2007_000027` is not a number here, although `int()` accepts it."""
         return int(self.stem) if self.stem.isascii() and self.stem.isdigit() and len(self.stem) < 40 else None
 
     def shared_folders(self, other: "Name") -> int:

@@ -58,7 +58,7 @@ class UnknownImagesError(InputError):
 
 @dataclass(frozen=True)
 class Lookup:
-    """The keys of `predictions`, or without them the entries of `--image-list`."""
+    """Looks up the image keys of `predictions`, or the entries of `--image-list` if there are no predictions."""
 
     index: ImageIndex
     keys: Sequence[Key]

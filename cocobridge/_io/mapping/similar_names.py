@@ -85,7 +85,7 @@ def _plain(name: str) -> str:
 
 
 def _is_typo(name: str, other: str) -> bool:
-    """One long word may be a letter off. "horse" and "house", or "helmet" and "no helmet", are different classes."""
+    """Say whether one long word differs by a letter. "horse" and "house" are too short to count as a typo."""
     if abs(len(name) - len(other)) > 1 or name[:1].casefold() != other[:1].casefold():
         return False
     from difflib import SequenceMatcher

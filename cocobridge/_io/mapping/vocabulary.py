@@ -202,7 +202,7 @@ class Vocabulary:
         if partners:
             advice = f"Check and pass {whole}, which pairs the names that seem to mean the same class"
             return f"{advice}, and drops the others." if rest else f"{advice}.", {"class_map": pairs}
-        return f"To drop those classes, pass {whole}. To rename one instead, add a pair such as OLD=NEW.", {
+        return f"To drop the unknown classes, pass {whole}. To rename one instead, add a pair such as OLD=NEW.", {
             "class_map": pairs
         }
 

@@ -23,7 +23,7 @@ from cocobridge._io.tables.table import Table
 
 
 class Ranking(NamedTuple):
-    """Text is a class's name, or else its number."""
+    """One image's classes and scores. A class given as text is a name, or else a number."""
 
     classes: tuple[Key, ...] | range
     scores: Floats | None

@@ -17,7 +17,7 @@ from cocobridge._io.files.image_files import SUFFIXES
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import class_key, is_number, numbered
 from cocobridge._io.samples.pairing import CLASS_COLUMNS, IMAGE_COLUMNS, as_table, class_name
-from cocobridge._io.tables.choice import Side, check_class_column, classes_in, for_side, passed_over, side_notes
+from cocobridge._io.tables.choice import Side, check_class_column, classes_in, columns_chosen, for_side, side_notes
 from cocobridge._io.tables.delimited import plain
 from cocobridge._io.tables.table import Columns, Table
 
@@ -123,13 +123,15 @@ def predicted_classes(table: Table, known: Collection[Key], *, needs_names: bool
         others = [at for at in rest if not _BOOKKEEPING.fullmatch(table.names[at])]
         labels += [at for at in others if _may_be_predicted(columns, at, labels[0])]
         read = _with_label(table, columns, image, labels)
-        return read if read.findings or not others else read._replace(findings=[passed_over(table, labels[:1], others)])
+        if read.findings or not others:
+            return read
+        return read._replace(findings=[columns_chosen(table, labels[:1], others)])
     classes = tuple(titles[at] for at in scored)
     if len(set(classes)) < len(classes):
         raise InputError(f"{table.source} has the columns {excerpt(classes)}. Give each class one column of scores.")
     scores, found = columns.numbers(scored), []
     if others := [at for at in (*labels, *numeric) if at not in scored]:
-        found.append(passed_over(table, scored, others))
+        found.append(columns_chosen(table, scored, others))
     if sure and not is_certain and (doubtful := [at for at in scored if at not in sure]):
         wins = int(np.isin(np.array(scored)[scores.argmax(axis=1)], doubtful).sum())
         message = (
@@ -206,7 +208,7 @@ def _may_be_predicted(columns: Columns, position: int, label: int) -> bool:
 
 
 def _refuse_one_score(table: Table, columns: Columns, label: int, known: Collection[Key]) -> None:
-    """Of two classes, the predicted one has a probability of at least a half."""
+    """Refuse a score of one of two classes. The predicted class would always have a probability of at least 0.5."""
     for position in table.find_all(_CONFIDENCE) if len(known) == 2 else ():
         if position in columns.cells and _holds_numbers(columns, position):
             scores, classes = columns.numbers([position])[:, 0], columns.text(label).index
@@ -220,7 +222,7 @@ def _refuse_one_score(table: Table, columns: Columns, label: int, known: Collect
 
 
 def _holds_numbers(columns: Columns, position: int) -> bool:
-    """Judge by most of the first rows, so that a faulty cell among scores is reported as such."""
+    """Say whether most of the first rows hold numbers, so that one faulty cell does not hide a column of scores."""
     cells = [str(cell).strip() for cell in columns.cells[position][:20]]
     if _BOOKKEEPING.fullmatch(plain(columns.header[position])):
         with suppress(InputError):

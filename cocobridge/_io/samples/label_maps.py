@@ -1,4 +1,4 @@
-"""What semantic truth needs beyond a PNG of class numbers: colour tables, a choice among files, and polygons."""
+"""Colour tables, polygons, and the choice among several files, for semantic ground truth that needs them."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -42,7 +42,7 @@ def list_maps(given: Any, role: str, *, single: bool = False) -> Dataset:
 
 
 def is_one_map(given: Any) -> bool:
-    """Say whether an array is height by width, perhaps by channel. Of a batch, that last axis would be the width."""
+    """Say whether an array is one image (height, width and optionally channels) and not a batch."""
     shape = tuple(getattr(given, "shape", ()))
     return len(shape) == 2 or (len(shape) == 3 and (shape[2] == 1 or (shape[2] in (3, 4) and min(shape[:2]) > 8)))
 

@@ -83,7 +83,7 @@ def image_name(given: Any) -> str:
 
 
 def class_name(given: Any) -> str:
-    """macOS stores the accents in a folder's name apart from their letters."""
+    """Normalise a class name. macOS stores the accents in a folder's name separately from their letters."""
     return unicodedata.normalize("NFC", str(given).strip())
 
 
@@ -148,7 +148,7 @@ def _by_position(truth: Dataset, predictions: Dataset) -> list[Pair]:
 
 
 class ImageFinder:
-    """Finds a true image by the rules of detection, but never in another folder, since that may be another class."""
+    """Finds a ground truth image by the rules of detection, but never in another folder, which may be another class."""
 
     def __init__(self, truth: Dataset) -> None:
         self.names = truth.names or ()
@@ -157,7 +157,7 @@ class ImageFinder:
 
     def find(self, name: str, source: str) -> int | None:
         row = self._exact.get(self._ids.get(name, name))
-        if row is not None or (self._ids and name.isdigit()):  # An unknown id is no file name without its zeros.
+        if row is not None or (self._ids and name.isdigit()):  # Do not try an unknown id as a file name.
             return row
         rows = self._index.in_same_folders(name)
         if len(rows) > 1:

@@ -50,7 +50,7 @@ class Tracks:
     boxes: Floats
     box_format: BoxFormat = "xyxy"
     scores: Floats | None = None
-    """MOTChallenge's ground truth has a flag here."""
+    """The scores. In MOTChallenge's ground truth, this column holds a flag instead."""
     classes: Ints | None = None
     names: Mapping[int, str] = field(default_factory=dict)
     hidden: Floats | None = None
@@ -58,7 +58,7 @@ class Tracks:
     first_frame: int | None = None
     """The number of the video's first frame in `frames`. None if they are numbered as the benchmark does."""
     length: int | None = None
-    """How many frames were given, where empty ones are listed too."""
+    """The number of frames that were given, if the source also lists empty frames."""
     relative: bool = False
 
     @staticmethod
@@ -77,7 +77,7 @@ class Tracks:
         return replace(self, where=TakenNamer(self.where, kept), **columns)
 
     def by_frame(self) -> "Tracks":
-        """The rows of a frame stay in their order. No frame may be negative."""
+        """Sort the rows by frame, keeping their order within a frame. No frame may be negative."""
         return self if (np.diff(self.frames) >= 0).all() else self.take(stable_order(self.frames))
 
     def corners(self, origin: int = 0) -> Floats:
@@ -232,7 +232,7 @@ def _numbers(lines: Lines, rows: Sequence[Sequence[str]], columns: range, layout
 
 
 def mot_rows(table: Floats, where: Where) -> Tracks:
-    """The eighth column is a class, unless it is -1 or a position in the world."""
+    """Read the rows of a MOT file. The eighth column is a class, unless it is -1 or a world coordinate."""
     if table.shape[1] not in _MOT_COLUMNS:
         raise InputError(f"{where(0)} has {table.shape[1]} columns. Give `{_MOT_ROW}`.")
     scores, classes = table[:, 6] if table.shape[1] > 6 else None, None
@@ -317,7 +317,7 @@ def _ultralytics_files(folder: Path) -> dict[str, tuple[dict[Path, int], int | N
 
 
 def _read_ultralytics(files: Mapping[Path, int], first_frame: int | None) -> Tracks:
-    """A line is a class, a box, perhaps a score, and an id unless the tracker has not confirmed the box."""
+    """Read lines of a class, a box, an optional score, and an id if the tracker has confirmed the box."""
     lines = read_files((path, "") for path in files)
     for row, words in enumerate(lines.words):
         if not 5 <= len(words) <= 7:

@@ -25,7 +25,7 @@ class Shapes(NamedTuple):
     boxes_xywh: Floats | None
     """None if masks stand in for all of them."""
     area: Floats
-    """Of the box if the row has one, else of its mask, else of its keypoints' extent: pycocotools' rule for results."""
+    """The area of the box, or else of the mask, or else of the keypoints' extent, as pycocotools does for results."""
     masks: Masks | None
     keypoints: Floats | None
     corners: Floats | None = None

@@ -64,7 +64,7 @@ def _four_corners(outline: Any) -> Sequence[float] | None:
 
 
 def _mostly_rectangles(corners: Floats) -> bool:
-    """In fractions of the image a rectangle is only a parallelogram: its diagonals halve each other."""
+    """Say whether most shapes are parallelograms, which is what rectangles become in fractions of the image."""
     first, second, third, fourth = corners[:_SAMPLE].transpose(1, 0, 2)
     with np.errstate(invalid="ignore", over="ignore"):
         gap, size = np.abs(first + third - second - fourth), np.abs(first - third) + np.abs(second - fourth)

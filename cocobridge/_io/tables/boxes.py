@@ -22,8 +22,8 @@ from cocobridge._io.tables.choice import (
     Side,
     called_like_classes,
     check_class_column,
+    columns_chosen,
     for_side,
-    passed_over,
     sharing_names,
     side_notes,
 )
@@ -190,9 +190,9 @@ class TableRows:
         found = side_notes(table, [place for place in (self.label, *score, *self.box) if place is not None])
         other_boxes = [box.split() for box in roles.box if {*box.split()}.isdisjoint(names)]
         if others := [*table.find_all(other_boxes[0] if other_boxes else ()), *angles]:
-            found.append(passed_over(table, self.box, others))
+            found.append(columns_chosen(table, self.box, others))
         if score and roles.score[1:]:
-            found.append(passed_over(table, score, table.find_all(roles.score[1:])))
+            found.append(columns_chosen(table, score, table.find_all(roles.score[1:])))
         return found
 
     @property
@@ -227,7 +227,7 @@ class TableRows:
 
 
 def _is_class_name(cell: str) -> bool:
-    """A column called `name` may also hold the images' file names."""
+    """Say whether a cell holds a class name. A column called `name` may hold the images' file names instead."""
     return cell not in BLANK and isinstance(class_key(cell), str) and without_suffix(cell) == cell
 
 

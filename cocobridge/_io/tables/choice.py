@@ -56,10 +56,10 @@ def side_notes(table: Table, used: Sequence[int]) -> list[Finding]:
     """Say which columns were read, if the table has those of both sides."""
     own = [position for position in used if table.renamed.get(position)]
     others = [position for position, name in table.renamed.items() if not name]
-    return [passed_over(table, own or used, others)] if others else []
+    return [columns_chosen(table, own or used, others)] if others else []
 
 
-def passed_over(table: Table, used: Sequence[int], others: Sequence[int]) -> Finding:
+def columns_chosen(table: Table, used: Sequence[int], others: Sequence[int]) -> Finding:
     return Finding(
         "columns-chosen",
         f"In {table.source}, cocobridge reads {table.titles(used)} and ignores {table.titles(others)}.",
@@ -72,7 +72,7 @@ def choose_numbers(table: Table, names: Sequence[str]) -> tuple[int | None, list
         return None, []
     if table.names.count(table.names[found[0]]) > 1:
         raise InputError(f"{table.source} has several columns called {table.header[found[0]]!r}. Keep one of them.")
-    return found[0], [passed_over(table, found[:1], found[1:])] if found[1:] else []
+    return found[0], [columns_chosen(table, found[:1], found[1:])] if found[1:] else []
 
 
 def called_like_classes(table: Table) -> list[int]:
@@ -109,7 +109,7 @@ def check_class_column(table: Table, columns: Columns, chosen: int, rivals: Sequ
             )
         if rows.any() and not is_one_to_one:
             unrelated.append(position)
-    return [passed_over(table, [chosen], unrelated)] if unrelated else []
+    return [columns_chosen(table, [chosen], unrelated)] if unrelated else []
 
 
 def classes_in(column: Keys) -> Objects:

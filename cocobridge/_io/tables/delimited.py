@@ -46,7 +46,7 @@ def find_header(source: Source, names: Collection[str]) -> Header:
     """Take the line and the separator that give most of these `plain` names, or else the first line."""
     with _opened(source, errors="replace") as text:
         start = io.StringIO(text.read(4 * _HEADER_CHARACTERS))
-    # JSON has the same words as a header, and Excel's `sep=;` is none.
+    # Skip JSON, which has the same words as a header, and Excel's `sep=;` line.
     lines = [(number, line) for number, line in enumerate(start) if not re.search(r'^\s*$|":|^sep=.$', line)]
     lines = [(number, line[:_HEADER_CHARACTERS]) for number, line in lines[:_TITLE_LINES]] or [(0, "")]
 
@@ -54,7 +54,7 @@ def find_header(source: Source, names: Collection[str]) -> Header:
         line = lines[row][1]
         cells = line.split(separator)
         known = len(set(map(plain, cells)).intersection(names)) if len(cells) > 1 else 0
-        if separator == " ":  # A title has spaces and some such words too, but no rows of its length below it.
+        if separator == " ":  # A title can look like a header with spaces, but has no rows of its length below it.
             has_rows = all(len(below.split()) == len(line.split()) for _, below in lines[row + 1 : row + 3])
             if re.search(r"[,;\t|]", line) or known < (1 if has_rows else 4):
                 return -1, 0, 0
@@ -95,7 +95,7 @@ def _parse(
 
     types = dict.fromkeys(text, "object") | dict.fromkeys(numbers, "float")  # As "category", 007 would become 7.
     options: dict[str, Any] = {"dtype": types, "na_values": {position: [""] for position in numbers}}
-    if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # Later ones are always exact, and warn of this.
+    if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # Later versions are exact, and warn of the option.
         options["float_precision"] = "round_trip"
     frame = pd.read_csv(
         io.BytesIO(data),
@@ -104,7 +104,7 @@ def _parse(
         header=None,
         usecols=list(types),
         keep_default_na=False,
-        skipinitialspace=b" " in data,  # It takes two fifths longer.
+        skipinitialspace=b" " in data,  # This option makes parsing 40% slower.
         skip_blank_lines=False,
         **options,
     )

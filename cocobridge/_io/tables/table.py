@@ -120,7 +120,7 @@ class Columns:
     def text(self, position: int, required: Bools | bool = False) -> Keys:
         """Return a column as trimmed text. It may be `required` to have a value in every row, or in some."""
         cells = self.cells[position]
-        if self.is_file and (pandas := sys.modules.get("pandas")):  # It is quicker, but a log is read without it.
+        if self.is_file and (pandas := sys.modules.get("pandas")):  # pandas is faster, but not imported for logs.
             index, distinct = pandas.factorize(cells)
         else:
             index, distinct = np.arange(len(cells)), cells

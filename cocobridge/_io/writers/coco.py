@@ -153,7 +153,7 @@ def _pieces(gt: GroundTruth, detections: Detections) -> Iterator[bytes]:
 
 
 def _with_exponents(part: Detections) -> Ints:
-    """msgspec is several times faster than `json`, and spells every number alike but in these rows."""
+    """Return the rows with numbers that msgspec, which is several times faster, would write differently from `json`."""
     columns = (each for each in (part.score, part.given_boxes_xywh, part.keypoints, part.corners) if each is not None)
     sizes = np.abs(np.hstack([each.reshape(len(part), -1) for each in columns]))
     return np.flatnonzero(~(((sizes >= 1e-4) & (sizes < 1e15)) | (sizes == 0)).all(axis=1))

@@ -27,7 +27,7 @@ def write(export: common.Export, folder: Path) -> list[Finding]:
 
 
 def write_results(gt: GroundTruth, detections: Detections, folder: Path) -> list[Finding]:
-    """Every class gets a file, since the devkit stops at a missing one."""
+    """Write a file for every class, even an empty one, because the devkit fails on a missing file."""
     names, renamed = common.file_names(common.Export(gt, None, "", [None] * len(gt.images)), spaces=False)
     classes, respelt = _class_names(gt.classes)
     table = np.column_stack([detections.score, corners(detections).reshape(-1, 8)])
@@ -40,7 +40,7 @@ def write_results(gt: GroundTruth, detections: Detections, folder: Path) -> list
 
 
 def _class_names(classes: Classes) -> tuple[list[str], list[Finding]]:
-    """A class is one word of a line, and part of a file's name."""
+    """Make each class name one word that is safe in a file name."""
     names = [common.safe_name(re.sub(r"[\s,;]+", "-", name)) for name in classes.names]
     if len({name.casefold() for name in names}) < len(names):
         raise InputError(f"Two of the classes {first_few(names)} would share a name in DOTA's files. Rename one.")

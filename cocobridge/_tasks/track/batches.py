@@ -35,7 +35,10 @@ class _Frames(NamedTuple):
 
 class TrackBatches(SampleBatches):
     def process(self, predictions: Any, targets: Any, ids: Iterable[Any] | None) -> Any:
-        """A list of frames is never taken for a whole sequence, which would hide the switches between batches."""
+        """Process a batch.
+
+        A list of frames is never taken as a whole sequence, which would hide switches between batches.
+        """
         if is_frame(predictions) and not isinstance(predictions, list):
             predictions, targets = [predictions], [targets] if is_frame(targets) else targets
         predictions = list(predictions) if isinstance(predictions, Iterator) else predictions

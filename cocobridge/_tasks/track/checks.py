@@ -12,7 +12,7 @@ from cocobridge._core.findings import Finding
 from cocobridge._core.shapes.boxes import LAYOUTS
 from cocobridge._io.samples.tracks import Tracks, Video
 from cocobridge._tasks.track.pairs import overlapping
-from cocobridge._tasks.track.rules import MOT_CLASSES, Scored, TrackRules, mot_classes
+from cocobridge._tasks.track.rules import MOT_CLASSES, ScoredRows, TrackRules, mot_classes
 
 _FEWEST_BOXES, _FEWEST_FRAMES, _FEWEST_OBJECTS = 20, 20, 5
 
@@ -32,7 +32,7 @@ def in_frames_of(truth: Video, tracks: Tracks, length: int | None) -> Tracks:
 
 
 def refuse_repeated_ids(tracks: Tracks) -> None:
-    """The rows are in the order of their frames."""
+    """Refuse an id that appears twice in a frame. The rows must be sorted by frame."""
     order = stable_order(tracks.ids - tracks.ids.min(initial=0))
     if not (is_new := first_of_run(tracks.ids[order]) | first_of_run(tracks.frames[order])).all():
         earlier, row = order[is_new.argmin() - 1 :][:2].tolist()
@@ -50,7 +50,7 @@ def refuse_detections(video: Video, tracks: Tracks) -> None:
         )
 
 
-def refuse_unsound_truth(video: Video, truth: Tracks, rules: TrackRules) -> None:
+def refuse_invalid_truth(video: Video, truth: Tracks, rules: TrackRules) -> None:
     if truth.scores is not None and 2 * np.count_nonzero(truth.scores != np.floor(truth.scores)) > len(truth.ids):
         raise InputError(f"{video.source} has scores, as a tracker's output does. Give the ground truth first.")
     if rules.is_kitti:
@@ -73,7 +73,7 @@ def refuse_unsound_truth(video: Video, truth: Tracks, rules: TrackRules) -> None
             )
 
 
-def on_the_fit(place: str, truth: Tracks, found: Tracks, metrics: Mapping[str, float]) -> Iterator[Finding]:
+def check_matches(place: str, truth: Tracks, found: Tracks, metrics: Mapping[str, float]) -> Iterator[Finding]:
     hits, possible = metrics["TP"], metrics["TP"] + min(metrics["FN"], metrics["FP"])
     if possible < _FEWEST_BOXES or hits >= possible / 5:
         return
@@ -96,10 +96,10 @@ def on_the_fit(place: str, truth: Tracks, found: Tracks, metrics: Mapping[str, f
         yield Finding("tracks-far-off", message)
 
 
-def on_the_frames(
-    place: str, classes: Sequence[Scored], given: int | None, length: int | None, hits: float
+def check_frames(
+    place: str, classes: Sequence[ScoredRows], given: int | None, length: int | None, hits: float
 ) -> Iterator[Finding]:
-    """A list of frames shows how many were `given`. A file shows only its first and last frame with a box."""
+    """Check that the predictions cover the sequence. `given` is their number of frames, which a file does not show."""
     true = np.concatenate([each.pairs.true_frames for each in classes])
     predicted = np.concatenate([each.pairs.predicted_frames for each in classes])
     true_ids, ids = (np.concatenate(side) for side in zip(*(each[1:] for each in classes), strict=True))

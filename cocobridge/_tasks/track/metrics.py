@@ -9,7 +9,7 @@ from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run, offsets, 
 from cocobridge._core.metric import NOT_NEGATIVE, Metric, error_metrics, fractions
 from cocobridge._core.tables import Table
 from cocobridge._tasks.track.pairs import EPSILON, Pairs, best_in_each_frame, best_in_one_frame, greatest_total
-from cocobridge._tasks.track.rules import OUTWEIGHS_ANY_IOU, Scored, TrackRules
+from cocobridge._tasks.track.rules import OUTWEIGHS_ANY_IOU, ScoredRows, TrackRules
 
 THRESHOLDS = 0.05 + 0.05 * np.arange(19)
 METRICS = (
@@ -24,7 +24,7 @@ COUNTS = ("IDSW", "Frag", "MT", "PT", "ML", "TP", "FP", "FN", "IDTP", "IDFP", "I
 
 
 class Sums(NamedTuple):
-    """What adds up over sequences. HOTA's five sums at each threshold follow these in one row."""
+    """The counts that are added up over sequences. In a row, HOTA's five sums at each threshold come after these."""
 
     true: float
     predicted: float
@@ -43,10 +43,10 @@ class _Ids(NamedTuple):
 
     of_row: Ints
     rows: Ints
-    """How many each id has."""
+    """The number of rows with each id."""
 
 
-def count(scored: Scored, rules: TrackRules) -> tuple[Floats, Table]:
+def count(scored: ScoredRows, rules: TrackRules) -> tuple[Floats, Table]:
     """Return the sums as one row, and the table of the switches."""
     pairs, true, predicted = scored.pairs, _numbered(scored.true_ids), _numbered(scored.predicted_ids)
     meetings = _numbered(true.of_row[pairs.true] * len(predicted.rows) + predicted.of_row[pairs.predicted])
@@ -140,7 +140,7 @@ def _with_kept(frame: Pairs, kept: Bools, unrivalled: Bools, rules: TrackRules) 
 
 
 def _hota_sums(pairs: Pairs, meeting: Ints, true_rows: Ints, predicted_rows: Ints) -> Floats:
-    """`meeting` numbers each pair's two ids, and the last two arguments say how many rows those ids have."""
+    """Return HOTA's sums. `meeting` numbers each pair of ids, and the last two arguments count those ids' rows."""
     iou, levels = pairs.overlap, len(THRESHOLDS) + 1
     around = np.bincount(pairs.predicted, iou)[pairs.predicted] + np.bincount(pairs.true, iou)[pairs.true] - iou
     shared = np.bincount(meeting, np.where(around > EPSILON, iou / around, 0))
@@ -174,7 +174,7 @@ def by_threshold(row: Floats) -> dict[str, Floats]:
 
 
 def metrics_of(row: Floats, rules: TrackRules, *, is_one_sequence: bool = False) -> dict[str, float]:
-    """As in TrackEval, a divisor of 0 counts as 1, and a single sequence without any truth has a MOTA of 0."""
+    """Compute the metrics. As in TrackEval, a divisor of 0 counts as 1, and a sequence without objects has MOTA 0."""
     sums = Sums(*row[: len(Sums._fields)].tolist())
     false, iou = sums.predicted - sums.hits, sums.iou / max(sums.hits, 1)
     counts = {

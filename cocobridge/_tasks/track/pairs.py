@@ -87,7 +87,7 @@ def best_in_each_frame(pairs: Pairs, weights: Floats, needed: Bools | None = Non
 
 
 def best_in_one_frame(pairs: Pairs, weights: Floats) -> Bools:
-    """SciPy gets the frame's whole table, in the order of the files, so that it breaks ties as it does in TrackEval."""
+    """Solve one frame. SciPy gets the whole table in file order, so that it breaks ties as it does in TrackEval."""
     frame = pairs.true_frames[pairs.true[0]]
     top, bottom = pairs.true_frames.searchsorted([frame, frame + 1])
     left, right = pairs.predicted_frames.searchsorted([frame, frame + 1])

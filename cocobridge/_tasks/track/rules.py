@@ -78,8 +78,8 @@ CAUSES = {
 }
 
 
-def called_for(truth: Dataset) -> tuple[str, str] | None:
-    """Return the rules that a ground truth calls for, and the evidence. None if it is only boxes and ids in memory."""
+def default_rules(truth: Dataset) -> tuple[str, str] | None:
+    """Return the rules that fit a ground truth and the reason, or None if it has only boxes and ids in memory."""
     videos: Sequence[Video] = truth.items
     if any(video.is_kitti for video in videos):
         return "kitti", "is in KITTI's layout"
@@ -105,15 +105,15 @@ def called_for(truth: Dataset) -> tuple[str, str] | None:
     return "mot15", "has its own classes"
 
 
-class Scored(NamedTuple):
-    """The rows of one class in one sequence that the metrics see."""
+class ScoredRows(NamedTuple):
+    """The rows of one class in one sequence that are scored."""
 
     pairs: Pairs
     true_ids: Ints
     predicted_ids: Ints
 
 
-def scored_in_mot(truth: Tracks, found: Tracks, rules: TrackRules) -> Scored:
+def scored_in_mot(truth: Tracks, found: Tracks, rules: TrackRules) -> ScoredRows:
     """Select the rows to score. A prediction that matches a distractor is removed, and other unscored boxes are not."""
     if rules.least_score is not None and found.scores is not None:
         found = found.take(~(found.scores < rules.least_score))
@@ -123,11 +123,11 @@ def scored_in_mot(truth: Tracks, found: Tracks, rules: TrackRules) -> Scored:
     if (classes := mot_classes(truth)) is not None and (are_distractors := np.isin(classes, rules.distractors)).any():
         paired = _paired(pairs, rules, are_distractors)
         predicted[paired.predicted[are_distractors[paired.true]]] = False
-    return Scored(pairs.among(true, predicted), truth.ids[true], found.ids[predicted])
+    return ScoredRows(pairs.among(true, predicted), truth.ids[true], found.ids[predicted])
 
 
-def scored_in_kitti(truth: Tracks, found: Tracks, name: str, rules: TrackRules) -> Scored:
-    """`found` holds the predictions of this class."""
+def scored_in_kitti(truth: Tracks, found: Tracks, name: str, rules: TrackRules) -> ScoredRows:
+    """Select the rows that KITTI scores for one class. `found` holds only the predictions of that class."""
     regions = truth.take(truth.are_named("dontcare"))
     truth = truth.take(truth.are_named(name, KITTI_NEIGHBOURS[name]) & (truth.ids >= 0))
     true = truth.are_named(name)
@@ -141,7 +141,7 @@ def scored_in_kitti(truth: Tracks, found: Tracks, name: str, rules: TrackRules) 
     pairs = overlapping(truth.frames, truth.corners(), found.frames, corners)
     paired = _paired(pairs, rules)
     predicted[paired.predicted] = true[paired.true]
-    return Scored(pairs.among(true, predicted), truth.ids[true], found.ids[predicted])
+    return ScoredRows(pairs.among(true, predicted), truth.ids[true], found.ids[predicted])
 
 
 def _paired(pairs: Pairs, rules: TrackRules, needed: Bools | None = None) -> Pairs:

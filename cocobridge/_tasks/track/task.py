@@ -52,7 +52,7 @@ class TrackOptions(CommonOptions):
 
 
 class FrameBoxes(NamedTuple):
-    """What there is to draw of one frame. Boxes are in pixels."""
+    """The boxes to draw on one frame, in pixels."""
 
     true_xyxy: Floats
     true_ids: Ints
@@ -104,16 +104,16 @@ class Track(SampleTask[TrackRules]):
         return super().settings() | {"distractors": list(self.rules.distractors)}
 
     def read(self, truth: Any, predictions: Any) -> PairedSamples | ScoredSamples:
-        return super().read(_without_photos(truth, "truth"), _without_photos(predictions, "predictions"))
+        return super().read(_read_if_live(truth, "truth"), _read_if_live(predictions, "predictions"))
 
     def shared_truth(self, truth: Any) -> Any:
-        return _without_photos(truth, "truth")
+        return _read_if_live(truth, "truth")
 
     def batches(self, truth: Any) -> TrackBatches:
         return TrackBatches(self.changed({}), truth)
 
     def holds_several(self, predictions: Any) -> bool:
-        """A dict of text files is one run with a file for each sequence, and a dict of such dicts is several runs."""
+        """Say whether these are several runs. A dict of files is one run, and a dict of such dicts is several."""
         if isinstance(predictions, list | tuple) and predictions and is_path(predictions[0]):
             return True
         first = next(iter(predictions.values()), None) if isinstance(predictions, Mapping) else None
@@ -134,9 +134,9 @@ class Track(SampleTask[TrackRules]):
         return truth._replace(findings=found)
 
     def choose_rules(self, truth: Dataset) -> list[Finding]:
-        if "rules" in self.stated or not (called_for := rules.called_for(truth)):
+        if "rules" in self.stated or not (default := rules.default_rules(truth)):
             return []
-        name, evidence = called_for
+        name, evidence = default
         if self._has_chosen and name != self.preset:
             raise InputError(
                 f"Some batches need the rules {self.preset!r}, and others need {name!r}. Choose the rules with "
@@ -165,8 +165,8 @@ class Track(SampleTask[TrackRules]):
         sums, switches = zip(*(count(each, self.rules) for each in classes), strict=True)
         rows = [metrics_of(each, self.rules, is_one_sequence=True) for each in sums]
         metrics, outcomes = over_classes(rows), None
-        findings += checks.on_the_fit(pair.place, truth, found, metrics)
-        findings += checks.on_the_frames(pair.place, classes, found.length, length, metrics["TP"])
+        findings += checks.check_matches(pair.place, truth, found, metrics)
+        findings += checks.check_frames(pair.place, classes, found.length, length, metrics["TP"])
         if self.rules.is_kitti:
             names = [name for name, each in zip(KITTI_NEIGHBOURS, switches, strict=True) for _ in each["frame"]]
             switches = ({"class": pick(names), **stack(switches)},)
@@ -181,7 +181,7 @@ class Track(SampleTask[TrackRules]):
         truth, found = video.read(), pair.prediction.read()
         length, findings = video.length or truth.length, []
         truth, found = (checks.in_frames_of(video, each, length) for each in (truth, found))
-        checks.refuse_unsound_truth(video, truth, self.rules)
+        checks.refuse_invalid_truth(video, truth, self.rules)
         checks.refuse_detections(pair.prediction, found)
         if untracked := int(np.sum(found.ids < 0)):
             message = f"Predicted boxes without a track id are left out: {untracked:,} in {pair.place}."
@@ -210,7 +210,7 @@ class Track(SampleTask[TrackRules]):
                     f"box a class, and name the class numbers with {flag('names', 'FILE')} or "
                     f"{flag(class_map='0=pedestrian,2=car,*=')}."
                 )
-            if not pair.prediction.is_kitti:  # In KITTI's own files, a person is one who sits.
+            if not pair.prediction.is_kitti:  # In KITTI's own files, "person" means a sitting person.
                 named = {number: _PEOPLE[0] if name in _PEOPLE else name for number, name in named.items()}
             return replace(found, names=named), []
         true = () if truth.classes is None else truth.classes[rules.are_scored_in_mot(truth, self.rules)]
@@ -300,8 +300,8 @@ class Track(SampleTask[TrackRules]):
         return False
 
 
-def _without_photos(given: Any, role: str) -> Any:
-    """Read live output at once. As a list, a stream of Ultralytics' results would hold every frame of its video."""
+def _read_if_live(given: Any, role: str) -> Any:
+    """Read live output immediately. A list of Ultralytics' results would keep every frame of the video in memory."""
     return given if given is None or is_path(given) or is_evaluator(given) else list_videos(given, role)
 
 
@@ -322,7 +322,7 @@ def _named_by_benchmark(*sides: Dataset) -> bool:
 
 
 def _classes_in(tracks: Tracks) -> list[int]:
-    """A MOT file has -1 for a box without a class."""
+    """List the class numbers that occur, without the -1 that MOT files use for no class."""
     numbers = () if tracks.classes is None else map(int, Keys.of(tracks.classes).values)
     return [number for number in numbers if number >= 0 or number in tracks.names]
 

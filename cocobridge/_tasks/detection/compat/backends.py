@@ -27,7 +27,7 @@ def score_with(name: str, run: Evaluation) -> Result:
     gt, detections = run.gt, run.predictions
     if gt.outside is not None:
         raise OptionError(f"{name} cannot score a slice of objects. Use {flag(backend='native')}.")
-    image_ids, class_ids = (tuple(range(1, len(each) + 1)) for each in (gt.images, gt.classes))  # Ours may be text.
+    image_ids, class_ids = (tuple(range(1, len(each) + 1)) for each in (gt.images, gt.classes))  # Use numeric ids.
     gt = replace(gt, images=replace(gt.images, ids=image_ids), classes=replace(gt.classes, ids=class_ids))
     truth = ground_truth_as_dataset(gt)
     found = {**truth, "annotations": results_as_records(gt, detections)}
@@ -36,7 +36,7 @@ def score_with(name: str, run: Evaluation) -> Result:
     if detections.given_boxes_xywh is None:
         for record, box in zip(found["annotations"], detections.boxes_xywh.tolist(), strict=True):
             record["bbox"] = box
-    # No cap is one that the fullest image just fits: faster-coco-eval reserves memory for all that a cap allows.
+    # For "no cap", use the largest count in any image, because faster-coco-eval reserves memory for the whole cap.
     fullest = int(run.matcher.ranking.rank.max(initial=0)) + 1
     caps = sorted({metric.cap or fullest for metric in metrics_of(run.rules, run.geometry).values()})
     with quietly():

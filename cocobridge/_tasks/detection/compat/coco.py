@@ -162,7 +162,7 @@ def _read(source: Source, options: InputOptions) -> Predictions:
 
 
 def _is_verbatim(predictions: Predictions, source: Source, gt: GroundTruth) -> bool:
-    """Say whether pycocotools would read these predictions, and mean the same by their ids."""
+    """Say whether pycocotools could read these predictions, and would interpret their ids in the same way."""
     first = source.first_item
     return (
         predictions.format == "coco"
@@ -180,7 +180,7 @@ def _records(source: Source) -> Any:
 
 
 def _with_narrow_areas(detections: Detections, source: Source) -> Detections:
-    """pycocotools multiplies float32 boxes in float32, which can put an area on the other side of a size border."""
+    """Round areas to the boxes' own float type, as pycocotools does. That can move a box into another size range."""
     box = source.value if isinstance(source.value, np.ndarray) else source.first_item.get("bbox")
     dtype = np.asarray(box).dtype
     if detections.given_boxes_xywh is None or dtype not in (np.float16, np.float32):
@@ -206,7 +206,7 @@ def images_mentioned(source: Source, known: Mapping[Any, Any]) -> set[Any] | Non
 
 
 def images_of(records: Iterable[Mapping[str, Any]]) -> Images:
-    """pycocotools needs no size for boxes, so one that is missing or negative is unknown."""
+    """Build the images. A missing or negative size is treated as unknown, since boxes do not need it."""
     by_id = {_plain(record["id"]): record for record in records}
     ids = tuple(sorted(by_id, key=id_order))
     sizes = np.array([[by_id[key].get(side) or 0 for side in ("width", "height")] for key in ids], dtype=np.float64)
@@ -230,7 +230,7 @@ def without_objects(images: Images, classes: Classes) -> GroundTruth:
 
 
 def names_agree_with_ids(source: Source, classes: Classes) -> bool:
-    """Say whether records carry a `category_name` that never speaks against their `category_id`, as SAHI's can."""
+    """Say whether the records have a `category_name` that never contradicts their `category_id`, as SAHI's can."""
     first = source.first_item
     if not isinstance(first, dict) or "category_name" not in first or first.get("image_id") is None:
         return False

@@ -59,7 +59,7 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
     score_threshold: ScoreThreshold = 0.5
     iou_threshold = 0.5
     _evaluated: "COCOeval | None" = None
-    """This object as `evaluate` found it, from which the lazy attributes and `result` are built."""
+    """A copy of this object at the time of `evaluate`, from which the lazy attributes and `result` are built."""
     _run: EngineRun | None = None
     _last_images: set[Any] | None = None
     """The images that were last matched. If `_paramsEval` has others, the caller has joined several batches."""
@@ -288,7 +288,7 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
             # A subclass with an `evaluate` of its own leaves no run behind.
             evaluated = self._evaluated or self._twin(self._paramsEval)
             run = self._run
-            if self._kept_faults and self._on_ids():  # The counts are no number of the framework's.
+            if self._kept_faults and self._on_ids():  # The counts are ours, so they should be free of the bugs.
                 evaluated = evaluated._twin(evaluated.params)
                 evaluated._kept_faults = ()
             if evaluated is not self._evaluated:
@@ -304,7 +304,7 @@ class COCOeval(ReferenceEval):  # type: ignore[misc]
         return self._counts[1]
 
     def _records_at_operating_point(self, evaluated: "COCOeval") -> list[Any]:
-        # This very object does the work, since an override may be bound to it, and then gets its state back.
+        # An override may be bound to this object, so evaluate on it and restore its state afterwards.
         state = dict(vars(self))
         try:
             self.cocoGt, self.cocoDt, self.params = evaluated.cocoGt, evaluated.cocoDt, copy.deepcopy(evaluated.params)

@@ -18,7 +18,7 @@ from cocobridge._tasks.detection.compat.reference import ReferenceCOCO
 
 ID_ZERO, IDS_REPEAT = "annotation-id-zero", "annotation-ids-repeat"
 MATCH_WITH_ZERO = 0.5
-"""What `dtMatches` and `gtMatches` hold for the id 0. It is true, and `int` turns it back into the id."""
+"""The value that stands for the id 0 in `dtMatches` and `gtMatches`. It is truthy, and `int` makes it 0 again."""
 _GIVEN_ID = "_given_id"
 
 
@@ -41,7 +41,7 @@ def as_matches(ids: Sequence[Any]) -> Floats:
 
 @contextmanager
 def usable_ids(evaluator: Any) -> Iterator[None]:
-    """Let `cocoGt` and `cocoDt` have ids that pycocotools can score, for as long as the block lasts."""
+    """Temporarily give `cocoGt` and `cocoDt` ids that pycocotools can score."""
     given = {name: getattr(evaluator, name) for name in ("cocoGt", "cocoDt")}
     if evaluator._kept_faults or not any(map(_may_be_faulty, given.values())):
         yield

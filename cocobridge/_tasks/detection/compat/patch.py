@@ -87,7 +87,7 @@ class Patch:
 class PatchedCOCO(COCO):
     def loadRes(self, resFile: Any, **options: Any) -> COCO:
         if isinstance(resFile, list) and not resFile:
-            raise IndexError("There are no results.")  # MMDetection waits for pycocotools' error to report that.
+            raise IndexError("There are no results.")  # MMDetection catches this, as pycocotools raises it.
         return COCO.loadRes(self, resFile, **{"format": "coco", **options})
 
 

@@ -31,7 +31,7 @@ class EngineRun:
             raise UnfitError from error
 
     def matches_as_counted(self) -> Matches:
-        """Under `patch`, a match with annotation id 0 is no match, unless the object is an ignored one."""
+        """Return the matches. Under `patch`, a match with the id 0 does not count, unless that object is ignored."""
         matches, ids = self.matches, self.selection.object_ids
         if not self._keeps_faults or ids is None or {0, "0"}.isdisjoint(ids):
             return matches

@@ -11,6 +11,7 @@ from pycocotools import mask as mask_api
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import Classes, Detections, GroundTruth, Images
 from cocobridge._core.shapes.masks import Masks
+from cocobridge._io.mapping.merging import ONE_CLASS
 from cocobridge._io.shapes.masks import Rle, build_masks
 from cocobridge._tasks.detection.compat.arrays import shape_of
 from cocobridge._tasks.detection.compat.coco import COCO, stored_in
@@ -29,14 +30,14 @@ class Selected:
     gt: GroundTruth
     detections: Detections
     object_ids: list[Any] | None
-    """By `record`. None if the rows came from columns, where `record` indexes the data set's annotations."""
+    """The ids by `record`, or None if the rows came from arrays, where `record` indexes the annotations."""
     detection_ids: list[Any] | None
 
 
 def classes_of(coco: Any, params: Any) -> Classes:
     """Return the classes that `params` select: a single one if categories are not used."""
     if not params.useCats:
-        return Classes((-1,), ("all",), (0,))
+        return ONE_CLASS
     if stored := stored_in(coco):
         names = dict(zip(stored.gt.classes.ids, stored.gt.classes.names, strict=True))
     else:

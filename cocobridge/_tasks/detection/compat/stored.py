@@ -42,14 +42,14 @@ class _FlaggedDataset(msgspec.Struct):
 
 
 def as_written(options: InputOptions) -> InputOptions:
-    """Return the options under which the readers stop on no finding, and make only the repairs that are asked for."""
+    """Return options under which no finding stops the readers, and only explicitly requested repairs are made."""
     unasked = {switch: code for switch, code in _REPAIRS.items() if getattr(options, switch) is None}
     off: dict[str, Any] = dict.fromkeys(unasked, False)
     return replace(options, allow=(*options.allow, *_STOPS, *unasked.values(), "class-spellings"), **off)
 
 
 class StoredTruth:
-    """A COCO file is kept as bytes, and masks or keypoints are decoded from them if they come to be scored."""
+    """Ground truth as arrays. A COCO file's bytes are kept, to decode masks or keypoints if they are scored later."""
 
     def __init__(self, source: Source, options: InputOptions) -> None:
         verbatim = source.head.startswith(b"{") and options == InputOptions()
@@ -69,7 +69,7 @@ class StoredTruth:
         self.marks_ignore = self.gt.format == "coco" and _marks_ignore(source)
 
     def columns(self, iou_type: IouType) -> GroundTruth | None:
-        """Return None where only the dicts can tell what pycocotools would do."""
+        """Return the arrays for this IoU type, or None if only the dicts can show what pycocotools would do."""
         if iou_type not in self._read and self._source is not None:
             try:
                 self._read[iou_type] = read_ground_truth(self._source, as_written(InputOptions(iou_type=iou_type)))

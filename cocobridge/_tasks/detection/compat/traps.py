@@ -37,7 +37,7 @@ _FLAGS = {
 
 
 def before_evaluating(coco_gt: Any, params: Any) -> list[Finding]:
-    """Return warnings alone, since `COCOeval` neither repairs its input nor stops on it."""
+    """Check the ground truth. All findings are warnings, because `COCOeval` neither repairs its input nor stops."""
     if isinstance(stored := stored_in(coco_gt), StoredTruth):
         found = [each for each in stored.gt.findings if each.code not in (*FAULTS, *_FLAGS)]
         marked = stored.marks_ignore, bool((stored.gt.difficult & ~stored.gt.crowd).any())

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from cocobridge._engine.rules import OwnMatcher, Preparation, Rules, Selection
 
 Switch = Callable[[Rules], dict[str, Any]]
-"""Given the framework's rules, the fields that one step sets."""
+"""A function that takes the framework's rules and returns the fields that one step changes."""
 
 
 class Cause(NamedTuple):

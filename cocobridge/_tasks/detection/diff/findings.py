@@ -18,13 +18,13 @@ from cocobridge._tasks.detection.evaluation import Evaluation
 _WIDE_GAP = 0.2
 """The smallest difference between a class's F1 and its AP at the same IoU that is reported."""
 _WORTH_TUNING = 0.1
-"""What a better score threshold must add to F1."""
+"""How much a better score threshold must add to F1 to be reported."""
 _GOOD_F1 = 0.5
 _RARE_SHARE = 0.1
 """A class is rare if it has at most this fraction of the other classes' mean number of objects."""
 _MOVES_THE_MEAN = 0.02
 _VISIBLE = 5e-4
-"""A change that shows in three decimals."""
+"""The smallest change that shows in three decimals."""
 
 
 Finding = dict[str, Any]
@@ -46,7 +46,7 @@ class _Class:
     threshold: float
     ap: float
     ap_at_iou: float
-    """At the operating point's IoU threshold alone."""
+    """AP at only the IoU threshold of the operating point."""
 
     @property
     def f1(self) -> float:
@@ -87,7 +87,7 @@ class Findings:
         return [*self._cut(), *sorted(found, key=lambda finding: -finding["size"])]
 
     def _weight(self, one: _Class) -> float:
-        """A class's share of a macro mean or of the pooled counts, whichever is larger."""
+        """Return a class's share of a macro mean or of the pooled counts, whichever is larger."""
         return max(1 / len(self._averaged), one.counts.objects / self._total.objects)
 
     def _good_ap_poor_f1(self, one: _Class) -> Iterator[Finding]:
@@ -107,7 +107,7 @@ class Findings:
             yield _finding("good-ap-poor-f1", one.name, message, (best_f1 - one.f1) * self._weight(one), **details)
 
     def _good_f1_poor_ap(self, one: _Class) -> Iterator[Finding]:
-        """AP over ten IoU thresholds is usually some way below F1 at one, so only less than half of it stands out."""
+        """Report AP that is far below F1. Some gap is normal, since AP averages over ten IoU thresholds."""
         at_iou, stricter = one.f1 - one.ap_at_iou, one.ap_at_iou - one.ap
         if one.f1 < _GOOD_F1 or (at_iou < _WIDE_GAP and one.ap >= one.f1 / 2):
             return

@@ -20,7 +20,7 @@ _FLOAT32 = 1e-6
 """Frameworks compute in float32, so even an unrounded metric is only this exact."""
 
 _CLIPPING = 5e-4
-"""For boxes that were clipped and rounded on saving, which cannot be undone."""
+"""The allowance for boxes that were clipped and rounded when they were saved, which cannot be undone."""
 
 
 class Gap(NamedTuple):
@@ -81,7 +81,7 @@ class Expected:
             if metric in metrics.overall and (name is None or name in labels):
                 label = None if name is None else labels[name]
                 ours = value_of(metrics, metric, label)
-                share = 1 if name is None else averaged  # A class may be off by what moves the mean that far.
+                share = 1 if name is None else averaged  # One class may differ by as much as moves the mean that far.
                 ties = max((abs((value_of(each, metric, label) or 0) - (ours or 0)) for each in reordered), default=0)
                 allowed = rounding + _FLOAT32 + ties + _CLIPPING * share * self.rounded_file
                 if self.tolerance is not None:
@@ -119,7 +119,7 @@ def rules_for(benchmark: Benchmark, report: Reported, geometry: Geometry, max_de
 
 
 def tied(matcher: Matcher) -> Bools:
-    """Mark the positions that have the class and the score of the one before."""
+    """Mark the detections that have the same class and score as the one before them."""
     rows, detections = matcher.ranking.rows, matcher.detections
     same_score: Bools = np.diff(detections.score[rows], prepend=np.inf) == 0
     return same_score & ~first_of_run(detections.label[rows])

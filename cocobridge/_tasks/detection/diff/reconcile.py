@@ -40,7 +40,7 @@ class Reconciliation:
     suspects: list[Suspect]
     findings: list[Finding]
     unsaved: Unsaved | None = None
-    """The cause that only has a range, if the report does not fit without it."""
+    """The cause whose effect is known only as a range, if the report cannot be reproduced without it."""
 
 
 def reconcile(
@@ -97,7 +97,7 @@ def reconcile(
     if not chosen.gaps.fits:
         candidates = {each.name: each.rules for each in attempts}
         suspects = Search(matcher, chosen.expected, candidates, chosen.gaps.worst).suspects()
-        if suspects[0].status == "fits":  # The closest generation may only be making up for what the suspect did.
+        if suspects[0].status == "fits":  # The closest version may only have offset the suspect's effect.
             chosen = next((each for each in attempts if each.name == suspects[0].rules), chosen)
     fitting = [each.name for each in attempts if each.gaps.fits]
     notes = _notes(chosen, fitting, undecided=len(attempts) > 1 and not unsaved)

@@ -69,7 +69,7 @@ def _caps(matcher: Matcher, _: Reported) -> Iterator[Trial]:
 
 
 def _plainer_ground_truth(matcher: Matcher, _: Reported) -> Iterator[Trial]:
-    """What a framework sees when it is handed boxes and labels alone."""
+    """Try the ground truth as a framework sees it when it is given only boxes and labels."""
     gt = matcher.gt
     flags: dict[str, dict[str, str]] = {}
     if gt.crowd.any() or gt.difficult.any():
@@ -142,7 +142,7 @@ class Search:
         return self._judge(kind, outcomes)
 
     def _other_rules(self) -> Suspect | None:
-        """Only the metrics that both have are compared: Ultralytics can return COCO's mAP beside its own P and R."""
+        """Try all other rules on the metrics that they share with the report, which may mix two sets of rules."""
         geometry, metrics = self.matcher.geometry, self.expected.report.metrics
         outcomes = [
             (self._compare(self.matcher, other.label, rules), f"under the rules of {other.label}", other.label)

@@ -81,7 +81,7 @@ def _read(source: Source, geometry: Geometry, classes: Classes, against: Benchma
 
 
 def _json_records(text: str) -> list[dict[str, Any]]:
-    """Read one object, a list of them, or one a line."""
+    """Read one JSON object, a list of objects, or one object per line."""
     with suppress(ValueError, RecursionError):
         whole = json.loads(text)
         return [each for each in (whole if isinstance(whole, list) else [whole]) if isinstance(each, dict)]
@@ -181,7 +181,7 @@ def _keys(benchmark: Benchmark, geometry: Geometry, paths: Sequence[str]) -> dic
 
 
 def _recognise(paths: Sequence[str], against: Benchmark | None) -> Benchmark:
-    """Take the benchmark whose pattern they match, or else the one that knows most of them."""
+    """Recognise the benchmark by the pattern of the keys, or else by which benchmark knows the most of them."""
     endings = {ending for path in paths for ending in _endings(path)}
 
     def known(benchmark: Benchmark) -> tuple[bool, int]:
@@ -222,7 +222,7 @@ def read_log(text: str, geometry: Geometry, names: Sequence[str]) -> list[Report
 
 
 def _ultralytics_tables(lines: list[str], geometry: Geometry) -> list[Reported] | None:
-    """A row is a name, two counts, and four metrics for boxes and perhaps four for masks or poses."""
+    """Read Ultralytics' tables. A row is a name, two counts, four box metrics, and optionally four more metrics."""
     reports: list[Reported] = []
     second = geometry.name
     for line in lines:
@@ -249,7 +249,7 @@ def _ultralytics_tables(lines: list[str], geometry: Geometry) -> list[Reported] 
 
 
 def _dota_lines(lines: list[str], geometry: Geometry) -> Iterator[_Printed]:
-    """The devkit prints each class's name and then its AP, and the server all classes on one line."""
+    """Read DOTA's output. The devkit prints a class's name and then its AP, and the server prints one line."""
     if geometry.name not in Dota.iou_types:
         return
     name = None
@@ -323,7 +323,7 @@ def _summary_line(match: re.Match[str], geometry: Geometry) -> Iterator[_Printed
     elif metric == "AR" and "AR" not in geometry.summary:
         metric += cap
     elif metric in ("AR50", "AR75") and "AR" not in geometry.summary:
-        return  # Recall at one IoU, which a name for a cap would hide.
+        return  # This is recall at one IoU, whose name would clash with recall at that cap.
     yield _Printed("summary", (metric, None), _printed_value(value), max(int(cap), 0))
 
 

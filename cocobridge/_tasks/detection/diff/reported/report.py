@@ -32,7 +32,7 @@ class Reported:
     boxes_of_poses: bool = False
     """The metrics are for the boxes of a pose model."""
     notes: tuple[str, ...] = ()
-    """How its keys were understood, where they do not mean what they say."""
+    """Notes on the keys whose names do not say what they hold."""
     unread: tuple[str, ...] = ()
     """The keys that look like an AP or an AR, but are none that we know."""
 
