@@ -54,7 +54,7 @@ def best_five(image):
         (
             {"detections": [each for image in GT["images"] for each in best_five(image)]},
             "another-cap",
-            "5 detections per image over",
+            "5 per image over",
         ),
         ({"useCats": 0}, "classes-merged", "all classes as one"),
     ],
@@ -98,7 +98,7 @@ def test_ultralytics_masks(cli, monkeypatch):
         ("torchmetrics", ("options", "crowd_annotations_dropped_no_area"), "other-ground-truth", "left out"),
         ("torchmetrics", ("options", "average=micro"), "classes-merged", "as one"),
         ("torchmetrics", ("options", "float64_thresholds"), "other-rules", "of coco"),
-        ("pycocotools", ("bbox_top100_per_image",), "another-cap", "100 detections per image over"),
+        ("pycocotools", ("bbox_top100_per_image",), "another-cap", "100 per image over"),
     ],
 )
 def test_real_runs_with_other_settings(folder, keys, suspect, words):

@@ -60,12 +60,12 @@ def _score_cuts(matcher: Matcher, _: Reported) -> Iterator[Trial]:
 def _caps(matcher: Matcher, _: Reported) -> Iterator[Trial]:
     detections, largest = matcher.detections, matcher.ranking.rank.max(initial=0)
     for cap in (*(cap for cap in _CAPS if cap <= largest), None):
-        what = f"with a limit of {cap or f'{largest + 1} or more'} detections per image and class"
+        what = f"with the detections limited to {cap or f'{largest + 1} or more'} per image and class"
         yield Trial(what, matcher, {"max_dets": cap, "headline_max_dets": None})
     for cap in _CAPS:
         if cap < np.bincount(detections.image).max(initial=0):
             best = matcher.on(detections=detections.take(among_best(detections, detections.image, cap)))
-            yield Trial(f"with a limit of {cap} detections per image over all classes", best)
+            yield Trial(f"with the detections limited to {cap} per image over all classes", best)
 
 
 def _plainer_ground_truth(matcher: Matcher, _: Reported) -> Iterator[Trial]:
@@ -215,7 +215,7 @@ class Search:
         return Suspect(
             kind,
             status,
-            f"The closest attempt was to score {what}, which leaves a gap of {best.worst:.4f}.",
+            f"At best, evaluating {what} leaves a gap of {best.worst:.4f}.",
             best.worst,
             name,
         )
