@@ -77,4 +77,4 @@ def test_the_advice_on_an_unknown_class_can_be_pasted(cli, tmp_path, name):
     assert cli("evaluate", gt, found, *words, "--json").json["fixed"]["micro"]["tp"] == 1
     with pytest.raises(cb.InputError) as refused:
         cb.evaluate(gt, found)
-    assert f"Pass class_map={name + '=NAME'!r} to rename it, class_map={name + '='!r} to drop" in str(refused.value)
+    assert f"Pass class_map={name + '=NAME'!r} to rename it or class_map={name + '='!r} to drop" in str(refused.value)

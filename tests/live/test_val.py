@@ -277,7 +277,7 @@ def test_ctrl_c_in_a_real_process_and_only_json_on_stdout():
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
         out, err = process.communicate()
-    assert (process.returncode, out, "images are finished and kept" in err) == (130, "", True), err
+    assert (process.returncode, out, "images are finished and saved" in err) == (130, "", True), err
     (partial,) = cb.runs("runs").table["images"]
     again = subprocess.run([*command, "--quiet"], capture_output=True, text=True, check=True)
     assert (2 <= json.loads(again.stdout)["resumed"] == partial < 20, again.stderr) == (True, "")

@@ -250,7 +250,7 @@ def test_a_data_set_known_by_name_is_downloaded_once(cli, served, weights, monke
     monkeypatch.setattr("ultralytics.utils.checks.ROOT", tmp_path / "known")
     words = ("val", f"model={weights}", "data=five.yaml", "imgsz=64", "--json")
     done = cli(*words)
-    assert (done.code, "is left to find or download it" in done.err, bool(served[1])) == (0, True, True), done.err
+    assert (done.code, "will look for it or download it" in done.err, bool(served[1])) == (0, True, True), done.err
     served[1].clear()
     assert (cli(*words).json["metrics"], served[1]) == (done.json["metrics"], [])
     assert cb.runs("runs").table["images"].tolist() == [5, 5]

@@ -48,5 +48,5 @@ def test_every_command_prints_the_threshold_that_it_counted_at(cli, tmp_path):
 def test_no_detections_are_one_finding():
     gt = dataset([obj(box, 1 + i) for i, box in enumerate(BOXES)], list("abcd"))
     assert [each["message"] for each in cb.diff(gt, []).findings] == [
-        "Nothing is predicted at any score, with 4 objects to find."
+        "There are no predictions at any score, but the ground truth has 4 objects."
     ]

@@ -46,9 +46,9 @@ def points(*xy, **more):
 
 REFUSED = {
     "semantic": {
-        "is 6 x 2, but the truth of 'a' is 6 x 4": lambda at: ({"a": MAP}, save(at, {"a": MAP[:2]}), {}),
+        "is 6 x 2, but the ground truth of 'a' is 6 x 4": lambda at: ({"a": MAP}, save(at, {"a": MAP[:2]}), {}),
         "transpose": lambda _: (MAP, MAP.T, {}),
-        "nothing for 1 of 2 images: b.*images='predicted'": lambda _: ({"a": MAP, "b": MAP}, {"a": MAP}, {}),
+        "no predictions for 1 of 2 images: b.*images='predicted'": lambda _: ({"a": MAP, "b": MAP}, {"a": MAP}, {}),
         "is named like one": lambda _: ({"a": MAP}, {"b": MAP}, {}),
         "could be x/a or y/a": lambda _: ({"x/a": MAP, "y/a": MAP}, {"a": MAP}, {}),
         "both for the image 'a'": lambda _: ({"a": MAP}, {"x/a": MAP, "y/a": MAP}, {}),
@@ -56,7 +56,7 @@ REFUSED = {
         "Give the predictions after the ground truth": lambda _: (MAP, None, {}),
         "has 2 images, but": lambda _: ([MAP, MAP], [MAP], {}),
         "a.png is in colour.*colors=FILE": lambda at: (save(at, {"a": PHOTO}), [PHOTO[..., 0]], {}),
-        r"\(3, 2, 1\).*as BGR": lambda _: ([np.tile([3, 2, 1], (4, 6, 1))], [MAP], {"colors": {"a": [1, 2, 3]}}),
+        r"\(3, 2, 1\).*in BGR order": lambda _: ([np.tile([3, 2, 1], (4, 6, 1))], [MAP], {"colors": {"a": [1, 2, 3]}}),
         "a.jpg is a JPEG": lambda at: (MAP, save(at, {"a": MAP}, ".jpg"), {}),
         "a.png cannot be read": lambda at: (MAP, damaged(at), {}),
         "holds 3.*reduce_zero_label=True": lambda _: (MAP + 1, MAP, THREE),
@@ -78,7 +78,7 @@ REFUSED = {
     "depth": {
         "a.png holds integers.*depth_scale=1000": lambda at: (save(at, {"a": RAMP.astype(np.uint16)}), RAMP, {}),
         "NaN or infinite in 1 ": lambda _: (RAMP, with_nan(RAMP), {}),
-        "it is a picture": lambda at: (RAMP, save(at, {"a": PHOTO}), {}),
+        "it is a colour picture": lambda at: (RAMP, save(at, {"a": PHOTO}), {}),
         "NYU's crop": lambda _: (RAMP, RAMP, {"crop": "nyu"}),
         "No depth is above": lambda _: (RAMP, RAMP, {"min_depth": 5, "max_depth": 2}),
         "choose from none": lambda _: (RAMP, RAMP, {"align": "mean"}),

@@ -60,7 +60,7 @@ class Bdd100k(Benchmark):
             ),
         )
     )
-    differs_in = "BDD100K's inclusive corners and related classes"
+    differs_in = "BDD100K's inclusive corners and its fixed list of ten classes"
     void_findings = ("inclusive-corners", "ignored-classes")
     skips_unknown_images = True
     is_a_program = False
