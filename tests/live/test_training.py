@@ -1,11 +1,12 @@
-"""`Evaluator` on two real processes, and the recipes of docs/training.md in the real frameworks."""
+"""`Evaluator` on two real processes, on the real frameworks' outputs, and in Hugging Face's `Trainer`."""
 
 import json
 
 import pytest
 import torch
-from detectron2.evaluation import inference_on_dataset
+from detectron2.evaluation import DatasetEvaluator, inference_on_dataset
 from mmdet.registry import METRICS
+from mmengine.evaluator import BaseMetric
 from mmengine.evaluator import Evaluator as MMEvaluator
 from PIL import Image
 from transformers import (
@@ -18,21 +19,20 @@ from transformers import (
 )
 
 import cocobridge as cb
+from cocobridge.integrations import mmengine as integration
 from tests import synthetic
 from tests.api.test_evaluator import epoch, figures
 from tests.live import two_ranks
 from tests.live.frameworks import common, detectron2, mmdet, supervision, ultralytics
 from tests.scenes import reference
-from tests.support import code_blocks
 
 GT, RESULTS = synthetic.dataset(3)
 AP = reference(GT, RESULTS).stats[0]
 
 
-def recipe(name):
-    namespace = {}
-    exec(next(block for block in code_blocks("docs/training.md", "python") if name in block), namespace)
-    return namespace[name]
+def test_integrations_on_two_gloo_processes(tmp_path):
+    torch.multiprocessing.spawn(two_ranks.check_integrations, args=(str(tmp_path),), nprocs=2)
+    assert sorted(path.name for path in tmp_path.glob("done*")) == ["done0", "done1"]
 
 
 def test_two_gloo_processes(tmp_path):
@@ -52,19 +52,38 @@ def test_live_objects_in_batches(driver):
     assert evaluator.compute().metrics["AP"] == AP
 
 
-def test_detectron2_recipe():
-    loader = [
-        [{"image_id": image["id"], "instances": found}]
-        for image, found in zip(GT["images"], detectron2.live(GT, RESULTS), strict=True)
-    ]
-    assert inference_on_dataset(torch.nn.Identity(), loader, recipe("BridgeEvaluator")(GT))["bbox"]["AP"] == AP
+def test_classes_of_a_users_own():
+    """Release 0.1's manual had users write these, and its metric has the name of ours."""
 
+    class BridgeEvaluator(DatasetEvaluator):
+        evaluator = cb.Evaluator(GT)
 
-def test_mmdet_recipe():
-    recipe("BridgeMetric")
-    evaluator = MMEvaluator(METRICS.build({"type": "BridgeMetric", "ann_file": GT, "_scope_": "mmdet"}))
-    for _ in range(2):
-        assert evaluator.offline_evaluate(mmdet.live(GT, RESULTS), chunk_size=5)["cocobridge/AP"] == AP
+        def process(self, inputs, outputs):
+            self.evaluator.update(outputs, image_ids=[sample["image_id"] for sample in inputs])
+
+        def evaluate(self):
+            return {"AP": self.evaluator.compute().metrics["AP"]}
+
+    @METRICS.register_module()
+    class BridgeMetric(BaseMetric):
+        evaluator, default_prefix = cb.Evaluator(GT), "cocobridge"
+
+        def process(self, data_batch, data_samples):
+            self.evaluator.update(data_samples)
+
+        def evaluate(self, size):
+            return self.compute_metrics(self.evaluator.compute())
+
+        def compute_metrics(self, result):
+            return {"AP": result.metrics["AP"]}
+
+    pairs = zip(GT["images"], detectron2.live(GT, RESULTS), strict=True)
+    loader = [[{"image_id": image["id"], "instances": found}] for image, found in pairs]
+    assert inference_on_dataset(torch.nn.Identity(), loader, BridgeEvaluator()) == {"AP": AP}
+    metric = METRICS.build({"type": "BridgeMetric", "_scope_": "mmdet"})
+    del METRICS.module_dict["BridgeMetric"]
+    assert not isinstance(metric, integration.BridgeMetric)
+    assert MMEvaluator(metric).offline_evaluate(mmdet.live(GT, RESULTS), chunk_size=5) == {"AP": AP}
 
 
 @pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")

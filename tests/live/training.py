@@ -19,6 +19,15 @@ from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig, Train
 from ultralytics import YOLO
 
 from tests.live.frameworks import common, mmdet, stubs, ultralytics
+from tests.support import code_blocks
+
+
+def recipe(name):
+    """Run the example of docs/training.md that defines this name, and give what it stands for."""
+    namespace = {}
+    blocks = code_blocks("docs/training.md", "python")
+    exec(next(block for block in blocks if re.search(rf"^(class )?{name}\b", block, re.MULTILINE)), namespace)
+    return namespace[name]
 
 
 def _write_coco(gt):
