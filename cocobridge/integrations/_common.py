@@ -12,7 +12,7 @@ from cocobridge._core.metric import FRACTION
 from cocobridge._core.options import SHAPES
 from cocobridge._core.result import Result
 from cocobridge._geometry import geometry_named
-from cocobridge._tasks import DEFAULT, make_task
+from cocobridge._tasks import make_task
 from cocobridge._tasks.detection.result import AVERAGES
 
 
@@ -94,7 +94,7 @@ class Scorer:
 
     def _evaluator(self, iou_type: str) -> Evaluator:
         if iou_type not in self._evaluators:
-            self._evaluators[iou_type] = Evaluator(self._truth, task=DEFAULT, **self._options_for(iou_type))
+            self._evaluators[iou_type] = Evaluator(self._truth, task="detect", **self._options_for(iou_type))
         return self._evaluators[iou_type]
 
     def _options_for(self, iou_type: str) -> dict[str, Any]:
@@ -107,7 +107,7 @@ class Scorer:
             declared, values = result._metric_set.declared, result._overall
         else:
             try:
-                declared = make_task(Evaluator, DEFAULT, self._options_for(iou_type)).metric_set().declared
+                declared = make_task(Evaluator, "detect", self._options_for(iou_type)).metric_set().declared
             except OptionError:  # The rules do not score an output that the model turned out to have.
                 return {}
             of_classes_alone = {*AVERAGES} - {*geometry_named(iou_type).summary}

@@ -1,7 +1,7 @@
 """torchmetrics' `MeanAveragePrecision` on cocobridge's engine."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise, product, zip_longest
 from typing import Any
@@ -21,7 +21,8 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._engine.operating_point import count_by_image, operating_point
 from cocobridge._engine.verdicts import check_iou_threshold, judge
 from cocobridge._geometry import geometry_named
-from cocobridge._io.live.per_image import Output, read_output
+from cocobridge._io.live.outputs import read_outputs
+from cocobridge._io.live.per_image import Output
 from cocobridge._io.live.tensors import to_floats, to_numpy
 from cocobridge._io.shapes.masks import Rle, build_masks
 from cocobridge._tasks.detection.benchmarks.torchmetrics import TorchMetrics
@@ -83,7 +84,7 @@ class MeanAveragePrecision(_Original):  # type: ignore[misc]
         _input_validator(preds, target, iou_type=self.iou_type)
         if not preds:
             return
-        ids = [None if "image_id" not in each else str(to_numpy(each["image_id"]).ravel()) for each in target]
+        ids = [str(to_numpy(each["image_id"]).tolist()) if "image_id" in each else None for each in target]
         truth, found = self._read(target, "target", ("iscrowd", "area")), self._read(preds, "preds", ("scores",))
         images = list(map(_Image, ids, truth, found))
         if any(len({mask.size for mask in each.truth.masks[:1] + each.found.masks[:1]}) > 1 for each in images):
@@ -94,7 +95,7 @@ class MeanAveragePrecision(_Original):  # type: ignore[misc]
     def compute(self) -> dict[str, Any]:
         """Return the original's metrics, and the operating point."""
         gt, found = _columns(self._images(), has_masks="segm" in self.iou_type)
-        metrics = {}
+        metrics: dict[str, Any] = {}
         for iou_type in self.iou_type:
             matcher = Matcher(gt, found, geometry_named(iou_type), floor=min(self.iou_threshold, *self.iou_thresholds))
             values = self._averages(matcher) | self._operating_point(matcher)
@@ -110,23 +111,20 @@ class MeanAveragePrecision(_Original):  # type: ignore[misc]
             original.update([_as_tensors(image.found)], [_as_tensors(image.truth)])
         original.tm_to_coco(name)
 
-    def _read(self, given: Sequence[Mapping[str, Any]], side: str, further: Sequence[str]) -> Iterator[_Rows]:
+    def _read(self, given: Sequence[Mapping[str, Any]], side: str, further: Sequence[str]) -> list[_Rows]:
         """Each column of a batch leaves its device in one piece."""
         starts = offsets(np.array([each["labels"].shape[0] for each in given])).tolist()
         table = np.zeros((starts[-1], _WIDTH))
         filled = [each for each in given if each["labels"].shape[0]]
-        for name in ("labels", *further) if filled else ():
-            parts = [
-                torch.as_tensor(each[name]) if name in each else torch.zeros_like(each["labels"]) for each in filled
-            ]
-            table[:, _COLUMNS[name]] = _joined(parts, name, side, len(table))
+        for name in ("labels", *further):
+            if any(name in each for each in filled):
+                table[:, _COLUMNS[name]] = _joined(filled, name, side)
         if filled and "bbox" in self.iou_type:  # They are converted in their own precision, as the original does.
             boxes = box_convert(torch.cat([each["boxes"] for each in filled]), self.box_format, "xywh")
             table[:, _COLUMNS["boxes"]] = to_floats(boxes)
         _check_values(table, side)
-        for each, (start, end) in zip(given, pairwise(starts), strict=True):
-            masks = _run_lengths(each["masks"], side) if "segm" in self.iou_type and end > start else []
-            yield _Rows(table[start:end].tobytes(), masks)
+        masks = _run_lengths(filled, side) if "segm" in self.iou_type else []
+        return [_Rows(table[start:end].tobytes(), masks[start:end]) for start, end in pairwise(starts)]
 
     def _images(self) -> list[_Image]:
         return [image for batch in getattr(self, self._state_name) for image in _unpacked(batch)]
@@ -187,11 +185,12 @@ class MeanAveragePrecision(_Original):  # type: ignore[misc]
         return {key: _tensor(-1 if value is None else value) for key, value in values.items()}
 
 
-def _joined(parts: list[Any], name: str, side: str, count: int) -> Floats:
-    values = to_floats(torch.cat([part.reshape(-1).to(parts[0].device) for part in parts]))
-    if len(values) != count:
-        raise InputError(f"`{side}` has {count:,} labels, but {len(values):,} values of `{name}`. Give one for each.")
-    return values
+def _joined(given: Sequence[Mapping[str, Any]], name: str, side: str) -> Floats:
+    """Return one column of several images, with 0 for the images that lack it."""
+    parts = [torch.as_tensor(each[name]) if name in each else torch.zeros_like(each["labels"]) for each in given]
+    if any(part.numel() != each["labels"].shape[0] for part, each in zip(parts, given, strict=True)):
+        raise InputError(f"In `{side}`, `{name}` and `labels` differ in length. Give one of each per row.")
+    return to_floats(torch.cat([part.to(parts[0].device).reshape(-1) for part in parts]))
 
 
 def _check_values(table: Floats, side: str) -> None:
@@ -205,9 +204,15 @@ def _check_values(table: Floats, side: str) -> None:
         emit_warnings([InputWarning("not-finite", message)])
 
 
-def _run_lengths(masks: Any, side: str) -> list[Rle]:
-    zeros = np.zeros(len(masks), dtype=np.int64)
-    return list(read_output(Output(scores=zeros, labels=zeros, masks=masks), side, _FOR_MASKS).segmentations or ())
+def _run_lengths(given: Sequence[Mapping[str, Any]], side: str) -> list[Rle]:
+    """Encode the masks of all images as `Evaluator.update` does. A probability of NaN is outside the mask."""
+
+    def output(masks: Any) -> Output:
+        zeros = np.zeros(len(masks), dtype=np.int64)
+        return Output(scores=zeros, labels=zeros, masks=masks.nan_to_num() if masks.is_floating_point() else masks)
+
+    entries = ((None, each["masks"]) for each in given)
+    return list(read_outputs(side, entries, output, _FOR_MASKS, "ids").segmentations or ())
 
 
 def _packed(images: list[_Image]) -> Any:
@@ -295,8 +300,8 @@ def _overlaps(matcher: Matcher, images: Ints, cap: int) -> dict[tuple[Any, Any],
             groups.setdefault((image, gt.classes.ids[label]), ([], []))[side].append(row)
 
     def shapes(side: GroundTruth | Detections, rows: list[int]) -> Any:
-        has_masks = side.masks is not None and matcher.geometry.shape == "masks"
-        return side.masks.rles(np.array(rows)) if side.masks is not None and has_masks else side.boxes_xywh[rows]
+        masks = side.masks if matcher.geometry.shape == "masks" else None
+        return side.boxes_xywh[rows] if masks is None else masks.rles(np.array(rows))
 
     overlaps: dict[tuple[Any, Any], Any] = {key: [] for key in product(images.tolist(), gt.classes.ids)}
     for key, (detections, objects) in groups.items():

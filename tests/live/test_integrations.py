@@ -8,6 +8,7 @@ import math
 import subprocess
 import sys
 import uuid
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -101,6 +102,9 @@ def test_detectron2_trainer(output):
     tp, fp, fn, f1 = (logged[f"cocobridge_bbox/{name}"] for name in ("tp", "fp", "fn", "f1"))
     assert tp + fn == sum(not each["iscrowd"] for each in gt["annotations"])
     assert f1 == pytest.approx(200 * tp / (2 * tp + fp + fn))
+    with warnings.catch_warnings(action="ignore"):
+        explained = cb.diff(gt, common.only(results, "bbox"), reported=Path(config.OUTPUT_DIR, "metrics.json"))
+    assert "by detectron2" in repr(explained)
     first, diverged, last = (value for value, _ in trainer.storage.history("cocobridge_bbox/AP").values())
     assert first == last
     assert math.isnan(diverged)
