@@ -30,7 +30,11 @@ from cocobridge._tasks.detection.diff.reported.report import MetricKey, Reported
 _CSV_PLACES = 5
 _LIKE_A_METRIC = re.compile(r"m?a[pr][-@_ .:\d]*[sml]?", re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_TASK = re.compile(rf"(?:annotation type \*|Evaluating |results for |Per-category |Task: )({'|'.join(SHAPES)})\b")
+_OURS = r"cocobridge(?:_\w+)?"
+"""What `integrations` logs its metrics under, beside those of the framework."""
+_TASK = re.compile(
+    rf"(?:annotation type \*|Evaluating |results for |Per-category |Task: )({'|'.join(SHAPES)}|(?<=Task: ){_OURS})\b"
+)
 _KEYED = re.compile(r"(?:mAP|[_/]AP): |\bAP: ?[\d.]+, MR:")
 _KEY_AND_VALUE = re.compile(r"(\S+/m?AP@0\.5IOU\S*),([\d.e-]+)\s*")
 _SUMMARY = re.compile(
@@ -122,6 +126,7 @@ def read_keyed(
     places: int = 3,
 ) -> list[Reported]:
     """Return a report per data set in the record. Metrics are taken to have `places` decimals, or as many as shown."""
+    record = {key: value for key, value in record.items() if not re.match(rf"{_OURS}(?:/|$)", str(key).strip())}
     if "AP" in record and any(str(key).startswith("AP-") for key in record):  # One task of Detectron2's.
         record = {geometry.logged_as: record}
     others = SHAPES.keys() - {geometry.logged_as}
