@@ -8,7 +8,7 @@ from typing import Any
 
 from cocobridge._commands.saved_runs import SavedRun
 from cocobridge._core.advice import flag
-from cocobridge._core.errors import OptionError, counted, first_few, first_few_and_count
+from cocobridge._core.errors import OptionError, counted, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.tables import finite
 
@@ -63,7 +63,7 @@ def _on_folds(names: Sequence[str], groups: Sequence[Sequence[SavedRun]], by: Se
     shares = [{fold: n / len(runs) for fold, n in Counter(map(fold_of, runs)).items()} for runs in groups]
     if any(each != shares[0] for each in shares):
         each = [
-            f"{name} has {counted(len(runs), 'run')} on {first_few_and_count(list(dict.fromkeys(map(called, runs))))}"
+            f"{name} has {counted(len(runs), 'run')} on {first_few(list(dict.fromkeys(map(called, runs))))}"
             for name, runs in zip(names, groups, strict=True)
         ]
         listed = "; ".join(each) if len(each) <= 5 else first_few(each)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from cocobridge._commands.bootstrap import check_resampling, describe_resampling
 from cocobridge._commands.run_groups import grouped
 from cocobridge._commands.saved_runs import HOW_TO_SAVE, SavedRun, Scorer, list_runs
-from cocobridge._core.errors import counted, first_few_and_count
+from cocobridge._core.errors import counted, first_few
 from cocobridge._core.findings import Finding, warn_and_return
 from cocobridge._core.keywords import RunsKeywords, TaskName, Unpack
 from cocobridge._core.options import PathLike, is_path
@@ -151,15 +151,12 @@ def runs(
     found += on_folds
     if len(groups) > 1 and not by:
         each = "; ".join(
-            f"{first_few_and_count(group['runs'])} on {counted(group[f'{unit}s'], unit)} of {group['path']}"
-            for group in groups
+            f"{first_few(group['runs'])} on {counted(group[f'{unit}s'], unit)} of {group['path']}" for group in groups
         )
         message = f"The runs were scored on different ground truth, so their metrics cannot be compared: {each}."
         found.append(Finding("different-ground-truth", message))
     if unlisted:
-        message = (
-            f"These files were not scored, because they have no sidecar: {first_few_and_count(unlisted)}. {HOW_TO_SAVE}"
-        )
+        message = f"These files were not scored, because they have no sidecar: {first_few(unlisted)}. {HOW_TO_SAVE}"
         found.append(Finding("no-sidecar", message))
     # The JSON of a run that was not scored has null for its metrics in detection, and no metrics in the other tasks.
     blank = dict.fromkeys(first._summary) if chosen.converts_runs else {"metrics": {}}
@@ -222,4 +219,4 @@ def _each_warning_once(saved: Sequence[SavedRun]) -> list[Finding]:
     for run in saved:
         for warning in run.findings:
             alike.setdefault(str(warning), {})[run.name] = warning
-    return [next(iter(by_run.values())).within(first_few_and_count(list(by_run))) for by_run in alike.values()]
+    return [next(iter(by_run.values())).within(first_few(list(by_run))) for by_run in alike.values()]

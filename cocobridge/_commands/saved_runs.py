@@ -10,7 +10,7 @@ import msgspec
 from cocobridge._commands.bootstrap import FEWEST_UNITS, intervals_of
 from cocobridge._core.advice import flag
 from cocobridge._core.columns import Images
-from cocobridge._core.errors import InputError, InputNotFoundError, OptionError, first_few_and_count
+from cocobridge._core.errors import InputError, InputNotFoundError, OptionError, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import is_path
 from cocobridge._core.parallel.mapping import parallel_map
@@ -71,7 +71,7 @@ def list_runs(task: Task, folder: Path, ground_truth: Any) -> tuple[list[SavedRu
         return runs or _without_sidecars(task, folder, ground_truth), ()
     unlisted = tuple(path.relative_to(folder).as_posix() for path in listing.without_sidecar)
     if not runs:
-        others = f" These files have no sidecar: {first_few_and_count(unlisted)}." if unlisted else ""
+        others = f" These files have no sidecar: {first_few(unlisted)}." if unlisted else ""
         raise InputError(f"{folder} holds no sidecar (*{SUFFIX}) of {task.title}.{others} {HOW_TO_SAVE}")
     return runs, unlisted
 
@@ -219,7 +219,7 @@ class Scorer:
             unit, same = self.task.metric_set().unit, "name and size" if test.sizes_wh.any() else "name"
             message = (
                 f"{len(shared):,} of the {len(test):,} test {unit}s have the {same} of a training {unit} in "
-                f"{train.source}: {first_few_and_count(shared)}. If they really are the same {unit}s, the metrics are "
+                f"{train.source}: {first_few(shared)}. If they really are the same {unit}s, the metrics are "
                 "too optimistic."
             )
             run.findings.append(Finding("trained-on-test-images", message))

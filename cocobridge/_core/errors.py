@@ -99,11 +99,7 @@ def escape_surrogates(text: str) -> str:
 
 
 def first_few(words: Sequence[str], most: int = 5) -> str:
-    return ", ".join(words if len(words) <= most else [*words[:most], "..."])
-
-
-def first_few_and_count(words: Sequence[str]) -> str:
-    return ", ".join(words) if len(words) <= 5 else f"{', '.join(words[:5])} and {len(words) - 5:,} more"
+    return ", ".join(words) if len(words) <= most else f"{', '.join(words[:most])} and {len(words) - most:,} more"
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

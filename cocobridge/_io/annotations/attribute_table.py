@@ -9,7 +9,7 @@ from typing import Any
 
 from cocobridge._core.attributes import Attributes, columns_of
 from cocobridge._core.columns import GroundTruth
-from cocobridge._core.errors import InputError, counted, first_few_and_count
+from cocobridge._core.errors import InputError, counted, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._io.files.source import Source
 from cocobridge._io.ground_truth import index_by_id
@@ -32,9 +32,7 @@ def with_attributes(gt: GroundTruth, given: Any) -> GroundTruth:
     images = _images_of(names, gt, ids_first=plain(table.header[key]) in _BY_ID)
     counts = Counter(images)
     if repeated := list(dict.fromkeys(repr(n) for n, i in zip(names, images, strict=True) if i >= 0 and counts[i] > 1)):
-        raise InputError(
-            f"{table.source} has several rows for {first_few_and_count(repeated)}. Keep one row per image."
-        )
+        raise InputError(f"{table.source} has several rows for {first_few(repeated)}. Keep one row per image.")
 
     records: list[Any] = [{} for _ in gt.images.ids]
     columns = {table.header[at]: cells[at] for at in table.named if table.header[at] != table.header[key]}
@@ -46,12 +44,12 @@ def with_attributes(gt: GroundTruth, given: Any) -> GroundTruth:
     if len(lacking) == len(records):
         raise InputError(
             f"{table.source} names no image of {gt.source}. The ground truth has images such as {lacking[0]}, but the "
-            f"table has {first_few_and_count(unmatched)}."
+            f"table has {first_few(unmatched)}."
         )
     found = []
     if lacking:
-        finding = f"{table.source} has no row for {counted(len(lacking), 'image')}: {first_few_and_count(lacking)}."
-        others = f" These rows do not match exactly one image: {first_few_and_count(unmatched)}." if unmatched else ""
+        finding = f"{table.source} has no row for {counted(len(lacking), 'image')}: {first_few(lacking)}."
+        others = f" These rows do not match exactly one image: {first_few(unmatched)}." if unmatched else ""
         found.append(Finding("attributes-missing", f"{finding} Those images are in the slice (none).{others}"))
     joined = Attributes(partial(_joined, gt.images.attributes, records))
     return replace(gt, images=replace(gt.images, attributes=joined), findings=(*gt.findings, *found))

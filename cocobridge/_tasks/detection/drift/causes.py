@@ -129,7 +129,7 @@ def _left_out(name: str, sides: Sides, more: Detections, fewer: Detections, alon
     had, has = (np.bincount(each.image, minlength=len(images)) for each in (more, fewer))
     absent = np.flatnonzero((had > 0) & ~fewer.seen)
     if len(absent) >= max(2, np.count_nonzero(had) / 10):
-        listed = first_few([repr(images.called(each)) for each in absent[:4]], 3)
+        listed = first_few([repr(images.called(each)) for each in absent.tolist()], 3)
         yield Cause("missing-images", f"The {name} side lacks {len(absent):,} of the other's images ({listed}).")
     if not (len(alone) and len(fewer)):
         return
