@@ -1,5 +1,6 @@
 """What KITTI, VisDrone and MOT share: text with fixed columns and no header, and regions to ignore in every class."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -9,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cocobridge._core import limits
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.attributes import Attributes, Objects
 from cocobridge._core.errors import InputError
 from cocobridge._core.places import LineNamer, TakenNamer
-from cocobridge._io.files.folders import descend, entry_names, files_in, is_file
+from cocobridge._io.files.folders import child, descend, entry_names, files_in, is_file
 from cocobridge._io.files.lines import Lines, read_files, read_lines
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import empty_cells_after, is_number, numbered, split
@@ -129,6 +131,26 @@ MOT = LineLayout(
     optional=3,
     fits=lambda numbers: numbers[0].is_integer() and numbers[1].is_integer() and max(numbers[4:6]) > 2,
 )
+
+
+class SequenceInfo(NamedTuple):
+    """What MOTChallenge's `seqinfo.ini` says of a sequence. As in any INI file, keys may be in any letter case."""
+
+    name: str
+    length: int | None
+    size: tuple[int, int] | None
+    suffix: str
+
+    @staticmethod
+    def of(folder: Path) -> "SequenceInfo":
+        path = child(folder, "seqinfo.ini")
+        lines = re.findall(r"(?m)^\s*(\w+)[ \t]*[=:][ \t]*([^\s;#]+)", Source(path).text if path else "")
+        stated = {key.lower(): value for key, value in lines}
+        words = (stated.get(key, "") for key in ("seqlength", "imwidth", "imheight"))
+        length, width, height = (int(word) if re.fullmatch(r"[0-9]{1,7}", word) else 0 for word in words)
+        size = (width, height) if width and height else None
+        length = length if length <= limits.FRAMES else 0
+        return SequenceInfo(stated.get("name", ""), length or None, size, stated.get("imext", ".jpg"))
 
 
 def mot_files(source: Source, usual: str) -> dict[str, Path]:

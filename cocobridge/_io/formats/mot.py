@@ -24,7 +24,7 @@ from cocobridge._io.files.folders import child
 from cocobridge._io.files.image_files import fill_sizes
 from cocobridge._io.files.lists import read_names
 from cocobridge._io.files.source import Source
-from cocobridge._io.formats.fixed_columns import Columns, is_mot, object_fields, read_mot
+from cocobridge._io.formats.fixed_columns import Columns, SequenceInfo, is_mot, object_fields, read_mot
 from cocobridge._io.mapping.file_names import Name
 from cocobridge._io.raw import Annotations, ImageEntry, Keys, Predictions, Reader
 
@@ -102,15 +102,9 @@ class _Sequence(NamedTuple):
 
     @staticmethod
     def of(path: Path, first: int, last: int) -> "_Sequence":
-        """`seqinfo.ini` gives the frames' number, size and suffix."""
-        info = child(path.absolute().parent.parent, "seqinfo.ini")
-        settings = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(\S+)", Source(info).text)) if info else {}
-        length, width, height = (
-            int(settings[key]) if re.fullmatch(r"[0-9]{1,6}", settings.get(key, "")) else 0
-            for key in ("seqLength", "imWidth", "imHeight")
-        )
-        frames = range(first, max(last, first + length - 1) + 1)
-        return _Sequence(settings.get("name", ""), frames, (width, height), settings.get("imExt", ".jpg"))
+        info = SequenceInfo.of(path.absolute().parent.parent)
+        frames = range(first, max(last, first + (info.length or 0) - 1) + 1)
+        return _Sequence(info.name, frames, info.size or (0, 0), info.suffix)
 
 
 def with_predicted_frames(gt: GroundTruth, predictions: Predictions) -> GroundTruth:

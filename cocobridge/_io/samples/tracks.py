@@ -24,7 +24,7 @@ from cocobridge._io.files.image_files import SUFFIXES
 from cocobridge._io.files.lines import Lines, read_files
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import class_keys, is_number, numbered, split
-from cocobridge._io.formats.fixed_columns import mot_files
+from cocobridge._io.formats.fixed_columns import SequenceInfo, mot_files
 from cocobridge._io.samples.pairing import Dataset
 from cocobridge._io.tables.table import Table
 
@@ -152,11 +152,8 @@ def _true_video(name: str, video: Video, split_name: str | None) -> Video:
     folder = folder.parent if folder.name.lower() == "gt" else folder
     if folder.name != name:
         return video
-    info = child(folder, "seqinfo.ini")
-    found = re.findall(r"(?m)^\s*(\w+)\s*[=:]\s*([0-9]{1,7})\s*$", Source(info).text.lower() if info else "")
-    length, width, height = (int(dict(found).get(key, 0)) for key in ("seqlength", "imwidth", "imheight"))
-    size = (width, height) if width and height else None
-    return replace(video, length=length or None, size=size, photos=folder / "img1")
+    info = SequenceInfo.of(folder)
+    return replace(video, length=info.length, size=info.size, photos=folder / "img1")
 
 
 def _kitti_lengths(folder: Path, split_name: str | None) -> dict[str, int]:
