@@ -140,6 +140,10 @@ def _run(words: list[str], may_fork: bool) -> int:
     if args.command is None:
         parser.print_help(sys.stderr)
         return Exit.USAGE
+    if args.json and (vars(args).get("markdown") or vars(args).get("latex")):
+        raise OptionError(
+            "--json cannot be combined with --markdown or --latex, because all of them print to stdout. Choose one."
+        )
     bars = progress_bars(enabled=not args.quiet and sys.stderr.isatty())
     with warnings.catch_warnings(), protecting_inputs(), bars, workers_of(args, may_fork=may_fork):
         warnings.simplefilter("ignore", InputWarning)  # Commands print the warnings in their results.

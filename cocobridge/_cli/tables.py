@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from cocobridge._core.errors import OptionError
 from cocobridge._core.output import Output
 from cocobridge._core.typesetting import encodable, encodable_latex
 from cocobridge._io.files.output import together, write_csv
@@ -40,10 +39,6 @@ def typeset(args: argparse.Namespace, result: Output) -> Callable[[], None] | No
     """Return what prints the result as the flags of `add_typesetting` ask, if they do."""
     if not (args.markdown or args.latex):
         return None
-    if args.json:
-        raise OptionError(
-            "--json cannot be combined with --markdown or --latex, because all of them print to stdout. Choose one."
-        )
     if args.markdown:  # Markdown shows a character reference as the letter itself.
         return lambda: print(encodable(result.to_markdown(), sys.stdout.encoding, "xmlcharrefreplace"), end="")
     return lambda: print(encodable_latex(result.to_latex(), sys.stdout.encoding), end="")

@@ -196,8 +196,8 @@ class Result(Tabular):
     def _overview(self) -> "pd.DataFrame":
         import pandas as pd
 
-        overall = self._overall
-        return pd.DataFrame([{name: overall[name] for name in (*self.metrics, *self._compared)}], dtype=float)
+        overall = {name: float("nan") if value is None else value for name, value in self._overall.items()}
+        return pd.DataFrame([{name: overall[name] for name in (*self.metrics, *self._compared)}])
 
     def _plain(self) -> dict[str, Any]:
         others = {name: each._plain() for name, each in self.other_outputs.items()}
