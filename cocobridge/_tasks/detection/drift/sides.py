@@ -332,7 +332,8 @@ def _joined_classes(sides: Sequence[Side]) -> tuple[Classes, list[Ints], str]:
         labels.append(
             np.array([alike.get(each, each) if len(str(ids[each])) > 1 else each for each in found], np.int64)
         )
-    return classes, labels, "name" if all(names) or all(map(_has_words, numbered)) else "number"
+    by_name = all(own_names or _has_words(own) for own_names, own in zip(names, numbered, strict=True))
+    return classes, labels, "name" if by_name else "number"
 
 
 def _has_words(keys: Sequence[Key]) -> bool:
