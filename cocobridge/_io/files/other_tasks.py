@@ -8,6 +8,7 @@ from pathlib import Path
 from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.options import is_path
+from cocobridge._io.files.cityscapes_files import holds_maps
 from cocobridge._io.files.folders import child, entries, is_file, is_folder
 from cocobridge._io.files.image_files import SUFFIXES
 from cocobridge._io.files.source import Source
@@ -52,6 +53,8 @@ def _task_of(path: Path) -> str | None:
     with suppress(InputError, OSError, ValueError):
         if not is_folder(path):
             return _of_file(path)
+        if holds_maps(path, "labelIds"):  # Cityscapes serves several tasks, and its folders of cities are not classes.
+            return None
         for beside in (path.with_name(path.name + ".json"), child(path, "data.yaml")):
             if beside and is_file(beside) and (task := _of_file(beside)) not in (None, "detect"):
                 return task

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 
-from cocobridge._core.advice import flag
+from cocobridge._core.advice import either, flag
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import NOTHING
 from cocobridge._core.declaration import option
@@ -111,6 +111,14 @@ class Track(SampleTask[TrackRules]):
 
     def batches(self, truth: Any) -> TrackBatches:
         return TrackBatches(self.changed({}), truth)
+
+    def pair_runs(self, truth: Any, runs: Sequence[Any], tasks: Sequence[Any]) -> NoReturn:
+        """Unlike a map of labels, a tracker's output has scores, so it cannot stand in for the ground truth."""
+        command = either(flags="compare GT OLD NEW --task track", keywords="compare(gt, [old, new], task='track')")
+        raise OptionError(
+            f"drift does not compare track ids. To compare only the boxes in MOT files, leave out {flag('task')}. To "
+            f"compare two trackers, score both on the ground truth: {command}."
+        )
 
     def holds_several(self, predictions: Any) -> bool:
         """Say whether these are several runs. A dict of files is one run, and a dict of such dicts is several."""
