@@ -278,7 +278,8 @@ class Task(ABC):
         key = "objects_hash" if "objects_hash" in saved and "objects_hash" in now else "ground_truth_hash"
         if now[key] is None:
             raise InputError("This result comes from overridden COCOeval methods, so its ground truth is unknown.")
-        if saved[key] != now[key]:
+        stated = {each["attributes_hash"] for each in (saved, now) if "attributes_hash" in each}
+        if saved[key] != now[key] or len(stated) > 1:
             raise InputError(
                 f"{name} was made from other ground truth. Use the same ground truth, or save a new baseline."
             )

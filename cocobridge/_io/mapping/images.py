@@ -179,7 +179,8 @@ def image_readings(predictions: Predictions, gt: GroundTruth, options: InputOpti
     try:
         return _readings(predictions, gt, options)
     except UnknownImagesError as error:
-        raise InputError(f"{error._text} {_advice(error.keys, gt, options)}".rstrip(), fix=error.fix) from None
+        message = f"{error._text} {_advice(error.keys, gt, options)}".rstrip()
+        raise UnknownImagesError(message, fix=error.fix) from None
 
 
 def shares_a_stem(images: Images, listed: Ints) -> bool:
