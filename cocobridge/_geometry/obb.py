@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -181,6 +182,15 @@ def angle_repairs(gt: GroundTruth, found: Detections) -> Iterator[Candidate]:
             if factor == -1:
                 finding += f", unless it is the boxes in {found.source} that were turned the wrong way"
             yield Candidate("angles", finding, {"gt_angles": angles}, _turned(gt, factor), is_one_number=True)
+    for factor, how in ((1, "turned by 90 degrees"), (-1, "mirrored and turned by 90 degrees")):
+        if found.corners is not None and (is_telling or factor == 1):
+            yield Candidate(
+                "angles",
+                f"The rotated boxes in {found.source} look {how} about their centres, against those in {gt.source}",
+                alter=partial(_turned, factor=factor, further=np.pi / 2),
+                remedy="One side has width and height exchanged, or measures its angles from the other axis.",
+                is_one_number=True,
+            )
     if found.angles:
         finding = f"The rotated boxes in {found.source} look like they start with a corner, not with the centre"
         yield Candidate("box-format", finding, {"box_format": "xywh"})
@@ -198,12 +208,22 @@ def _finding(rows: GroundTruth | Detections, angles: Angles) -> str:
     return f"The angles in {rows.source} look like {angles}, not like {rows.angles}"
 
 
-def _turned(rows: Rows, factor: float) -> Rows:
-    """Multiply the angle of each shape's first side, turning the shape about its centre."""
+def without_angles(rows: Rows) -> Rows:
+    """Lay each shape on its longer side about its centre, as an upright box."""
+    points = corners(rows)
+    sides = -np.sort(-np.linalg.norm(points[:, [1, 3]] - points[:, :1], axis=2))
+    boxes = np.hstack([points.mean(axis=1) - sides / 2, sides])
+    if isinstance(rows, GroundTruth):
+        return replace(rows, corners=None, boxes_xywh=boxes)
+    return replace(rows, corners=None, given_boxes_xywh=boxes)
+
+
+def _turned(rows: Rows, factor: float, further: float = 0) -> Rows:
+    """Multiply the angle of each shape's first side and add to it, turning the shape about its centre."""
     assert rows.corners is not None
     points = rows.corners @ np.array([1, 1j])
     centre, angle = points.mean(axis=1, keepdims=True), np.angle(points[:, 1:2] - points[:, :1])
-    points = centre + (points - centre) * np.exp(1j * angle * (factor - 1))
+    points = centre + (points - centre) * np.exp(1j * (angle * (factor - 1) + further))
     corners = np.stack([points.real, points.imag], axis=2)
     if isinstance(rows, GroundTruth):
         return replace(rows, corners=corners, boxes_xywh=upright_xywh(corners))

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
+from cocobridge._checks.chance import Agreement
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import NOTHING, Key
@@ -17,7 +19,7 @@ from cocobridge._io.files.words import class_key
 from cocobridge._io.samples.class_scores import Ranking, read_labels, read_rankings
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
-from cocobridge._tasks.common.scorer import Totals
+from cocobridge._tasks.common.scorer import Comparison, Totals
 from cocobridge._tasks.common.spellings import folded, respellings, spelling_finding
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, digest, mean_of, rates
 
@@ -127,6 +129,12 @@ class Classify(SampleTask[ClassifyRules]):
         metrics = {"accuracy_top1": correct.sum() / true.sum(), "accuracy_top5": tally.mean("top5", weights)}
         metrics |= {key: mean_of(values, among) for key, values in each.items()}
         return Totals(metrics, each | {"images": true.astype(np.int64), "predicted": predicted.astype(np.int64)})
+
+    def comparison(self, tally: Tally, images: Sequence[SampleResult]) -> Comparison:
+        def equal(classes: NDArray[np.int32]) -> Agreement:
+            return lambda one, other: (tally.truth[one] == classes[other]).astype(np.float64)
+
+        return Comparison(equal(tally.predicted), equal(tally.truth), fewest=20, most=5000)
 
     def _spelled_alike(self, pairs: list[Pair]) -> tuple[list[Pair], list[Finding]]:
         """Give each class one spelling: that of --names or of an earlier batch, or else the truth's."""

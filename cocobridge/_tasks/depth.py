@@ -10,7 +10,6 @@ from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats
 from cocobridge._core.declaration import ABOVE_ZERO, ZERO_OR_MORE, option
 from cocobridge._core.errors import OptionError, counted
-from cocobridge._core.findings import Finding
 from cocobridge._core.metric import error_metrics, fractions
 from cocobridge._core.options import CommonOptions
 from cocobridge._io.samples.data_yaml import DataYaml
@@ -18,14 +17,14 @@ from cocobridge._io.samples.depth_maps import DepthFile, depth_files, read_depth
 from cocobridge._io.samples.maps import check_finite, is_one_map, list_maps, size_of
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
-from cocobridge._tasks.common.evidence import resemblance
 from cocobridge._tasks.common.scorer import Totals
+from cocobridge._tasks.common.sketches import Sketch
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, digest
+from cocobridge._tasks.depth_checks import check_depths, check_spikes, sketch_of, turned
 
 METRICS = ("abs_rel", "rmse", "delta1", "delta2", "delta3", "sq_rel", "rmse_log", "log10", "silog")
 
 _TINY = 1e-6
-_SAMPLE = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +92,7 @@ class Depth(SampleTask[DepthRules]):
         "libreyolo": "LibreYOLO fits every prediction to its truth, so these results are no measure of metric "
         "accuracy. `libreyolo val` also resizes the truth to the model's input, and what it prints may differ slightly."
     }
+    maps_hold = "measurements"
     headline = per_unit_metric = "abs_rel"
     accepted: ClassVar = {"depth-scale-assumed": ("libreyolo",)}
     metrics = (*error_metrics(*METRICS[:2]), *fractions(*METRICS[2:5]), *error_metrics(*METRICS[5:], family="further"))
@@ -118,6 +118,9 @@ class Depth(SampleTask[DepthRules]):
 
     def maps(self, pair: Pair) -> Maps:
         """Read both, and bring the prediction to the truth's size, unit and range."""
+        return self._read(pair)[0]
+
+    def _read(self, pair: Pair) -> tuple[Maps, Sketch]:
         file: DepthFile = pair.truth
         of_truth, where = pair.where(file.depth, "truth"), pair.where(pair.prediction, "prediction")
         truth, whole = read_depth(file.depth, of_truth, self.scale or self.assumed_scale, file.mask)
@@ -142,14 +145,19 @@ class Depth(SampleTask[DepthRules]):
             text = f"predictions resized bilinearly, as from {size_of(prediction)} to {size_of(truth)}"
             notes.append(ImageFinding("resized", text, kind="remark"))
             prediction = resized(prediction, truth.shape)
+        fewest = 2 if rules.align == "scale-shift" else 1
         if rules.not_finite == "dropped" and (dropped := int(np.sum(valid & ~np.isfinite(prediction)))):
             text = f"{where} is NaN or infinite in {counted(dropped, 'valid pixel')}, which {self.preset} leaves out."
             notes.append(ImageFinding("not-finite", text))
-            valid &= np.isfinite(prediction)
+            if valid.sum() - dropped >= fewest:  # Otherwise the model would gain by leaving out the whole image.
+                valid &= np.isfinite(prediction)
         check_finite(prediction[valid], where)
-        if valid.sum() < (2 if rules.align == "scale-shift" else 1):
-            return Maps(truth, valid, None, notes)
+        sketch = sketch_of(truth, prediction, valid, inverse=self.inverse, inspected=self.is_inspected(pair))
+        if valid.sum() < fewest:
+            return Maps(truth, valid, None, notes), sketch
         true, predicted = truth[valid], prediction[valid]
+        scale = self.scale or self.assumed_scale or 1
+        notes += check_spikes(true, predicted, (of_truth, where), scale, inverse=self.inverse)
         notes += turn or check_depths(
             prediction, truth, valid, None if is_assumed else rules.align, where, inverse=self.inverse
         )
@@ -159,19 +167,18 @@ class Depth(SampleTask[DepthRules]):
         clipped = depth.clip(*limits) if limits else depth
         if not np.array_equal(depth, clipped, equal_nan=True):
             notes.append(ImageFinding("clipped", f"predictions clipped {rules.clip}", kind="remark"))
-        return Maps(truth, valid, clipped, notes)
+        return Maps(truth, valid, clipped, notes), sketch
 
     def process(self, pair: Pair) -> SampleResult:
-        truth, valid, depth, notes = self.maps(pair)
+        (truth, valid, depth, notes), sketch = self._read(pair)
         hashed = digest(np.array(truth.shape, "<i8"), truth.astype("<f4"))
         if depth is None:
             text = (
                 f"{pair.where(pair.truth.depth, 'truth')} has too few valid depths in the range, and is left out of "
                 f"the means. Check {flag('depth_scale')}, {flag('min_depth')} and {flag('max_depth')}."
             )
-            return SampleResult(
-                hashed, dict.fromkeys(METRICS, np.nan) | {"pixels": 0}, None, [ImageFinding("no-valid-depth", text)]
-            )
+            undefined = dict.fromkeys(METRICS, np.nan) | {"pixels": 0}
+            return SampleResult(hashed, undefined, None, [ImageFinding("no-valid-depth", text)], sketch=sketch)
         true = truth[valid]
         values = depth_metrics(true, depth, self.rules.silog_variance)
         if not np.isfinite(list(values.values())).all():
@@ -186,7 +193,8 @@ class Depth(SampleTask[DepthRules]):
                 )
             notes.append(ImageFinding("depth-unbounded", text))
         metrics = values | {"pixels": len(true)}
-        return SampleResult(hashed, metrics, None, notes, evidence=metrics["rmse_log"] < 0.8 * np.log(true[::7]).std())
+        beats_constant = metrics["rmse_log"] < 0.8 * np.log(true[::7]).std()
+        return SampleResult(hashed, metrics, None, notes, evidence=beats_constant, sketch=sketch)
 
     def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
         """The evidence of an image is whether its prediction beats the best constant depth."""
@@ -237,51 +245,3 @@ def aligned(predicted: Floats, true: Floats, align: str, *, inverse: bool, any_s
     if spread * len(true) < _TINY or slope <= _TINY:
         fitted = predicted + np.quantile(target, 0.5, method="lower") - np.quantile(predicted, 0.5, method="lower")
     return 1 / fitted.clip(_TINY) if inverse else fitted.clip(_TINY)
-
-
-def check_depths(
-    prediction: Floats, truth: Floats, valid: Bools, align: str | None, where: str, *, inverse: bool
-) -> list[ImageFinding]:
-    """Judge by ranks and medians, which a few wild pixels do not move. `align` is None if the truth has no unit."""
-    true, predicted = (each[valid][:: int(valid.sum()) // _SAMPLE + 1] for each in (truth, prediction))
-    agreement = np.mean(np.sign(true - np.median(true)) * np.sign(predicted - np.median(predicted)))
-    if (-agreement if inverse else agreement) < -0.3:
-        told = f"depth. Pass {flag(inverse=False)}." if inverse else f"inverse depth. Pass {flag(inverse=True)}."
-        text = f"{where} has near and far the wrong way round, so it seems to be {told}"
-        strength = follows(prediction, truth, valid, inverse=not inverse)
-        return [ImageFinding("depth-inverted", text, {"inverse": not inverse}, "most", strength)]
-    with np.errstate(divide="ignore"):
-        times = (1 / np.median(predicted) if inverse else np.median(predicted)) / np.median(true)
-    if align != "none" or 0.5 <= times <= 2:
-        return []
-    found = f"{where} is about {times:.3g} times its truth"
-    advice = f"Give both in one unit or, for relative depth, pass {flag(align='scale-shift')}."
-    fix = {"align": "scale-shift"}
-    # A metric model can be off by a factor of 2 in a scene of a new kind. The nearest other unit is the foot.
-    strength = 0 if 1 / 3 <= times <= 3 else follows(prediction, truth, valid, inverse=inverse)
-    unsure = Finding("depth-far-off", f"{found}. If the model is trained, check its unit. {advice}", fix)
-    return [ImageFinding("depth-unit", f"{found}, and has the same shape. {advice}", fix, "most", strength, unsure)]
-
-
-def follows(prediction: Floats, truth: Floats, valid: Bools, *, inverse: bool) -> float:
-    """Measure how surely the prediction has the truth's shape, in any unit."""
-    valid = valid & np.isfinite(prediction)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        depth = np.log(prediction) if (prediction[valid] > 0).all() else prediction
-        return resemblance(np.log(truth), -depth if inverse else depth, valid)
-
-
-def turned(prediction: Floats, truth: Floats, valid: Bools, where: str) -> list[ImageFinding]:
-    """Find a map whose sides have the truth's ratio reversed, unless a model with a fixed output stretched it so."""
-    (height, width), (true_height, true_width) = prediction.shape, truth.shape
-    if height == width or height * true_height != width * true_width:
-        return []
-
-    def fit(each: Floats) -> float:
-        return max(follows(resized(each, truth.shape), truth, valid, inverse=inverse) for inverse in (False, True))
-
-    as_given, best = fit(prediction), max(map(fit, (prediction.T, np.rot90(prediction), np.rot90(prediction, -1))))
-    if best <= as_given and (as_given > 0 or not np.ptp(prediction) > 0):
-        return []
-    text = f"{where} is {size_of(prediction)}, and its truth {size_of(truth)}. Turn or transpose it before saving."
-    return [ImageFinding("depth-turned", text, strength=best)]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._core.advice import flag
-from cocobridge._core.arrays import Floats, ratio
+from cocobridge._core.arrays import Floats, Ints, ratio
 from cocobridge._core.columns import NOTHING
 from cocobridge._core.declaration import option
 from cocobridge._core.errors import InputError, counted, first_few
@@ -22,7 +22,7 @@ from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._io.samples.segments import Segment, Segments, read_segments
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.numbering import fits_clearly
-from cocobridge._tasks.common.overlaps import Overlaps, count_overlaps, values_at, whole_numbers
+from cocobridge._tasks.common.overlaps import Overlaps, count_overlaps, sketch_of, values_at, whole_numbers
 from cocobridge._tasks.common.scorer import Totals
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, counts, digest, mean_of
 
@@ -98,6 +98,7 @@ class Panoptic(SampleTask[PanopticRules]):
     metrics = tuple(
         Metric(key + group, True, FRACTION, group) for group in ("", "_things", "_stuff") for key in ("PQ", "SQ", "RQ")
     )
+    maps_hold = "classes"
     headline = per_class_metric = per_unit_metric = "PQ"
 
     def __init__(self, given: Mapping[str, Any]) -> None:
@@ -168,7 +169,8 @@ class Panoptic(SampleTask[PanopticRules]):
         return labels
 
     def process(self, pair: Pair) -> SampleResult:
-        met = count_overlaps(*self.maps(pair))
+        maps = self.maps(pair)
+        met = count_overlaps(*maps)
         true, predicted = self.labels(pair, predicted=False), self.labels(pair, predicted=True)
         predicted = {key: label for key, label in predicted.items() if label != NOTHING}
         areas = Areas.of(met, true, predicted)
@@ -199,9 +201,9 @@ class Panoptic(SampleTask[PanopticRules]):
             notes.append(ImageFinding("several-crowds", f"{of_truth} {_CROWDS}", {"rules": "libreyolo"}))
         listed = np.array([(each.id, true[each.id], each.iscrowd, each.area or 0) for each in info], "<f8")
         hashed = digest(np.frombuffer(met.digest, np.uint8), listed)
-        return SampleResult(
-            hashed, _image_metrics(outcomes), np.array(outcomes, np.float64).reshape(-1, 4), notes, evidence=wrong
-        )
+        sketch = sketch_of(*maps, inspected=self.is_inspected(pair)).translated(_columns(true), _columns(predicted))
+        table = np.array(outcomes, np.float64).reshape(-1, 4)
+        return SampleResult(hashed, _image_metrics(outcomes), table, notes, evidence=wrong, sketch=sketch)
 
     def choose_reading(self, images: list[SampleResult]) -> tuple[list[SampleResult], list[Finding]]:
         wrong = [image.evidence for image in images if image.evidence]
@@ -244,6 +246,10 @@ class Panoptic(SampleTask[PanopticRules]):
         if by < 0 and self.options.labels is None and self.classes:
             return f"If the model numbers its classes from 0, pass {flag(labels='index')}.", {"labels": "index"}
         return "Give each predicted segment the id of its category.", {}
+
+
+def _columns(labels: Mapping[int, int]) -> tuple[Ints, Ints]:
+    return np.array([*labels], np.int64), np.array([*labels.values()], np.int64)
 
 
 def _image_metrics(outcomes: list[Outcome]) -> dict[str, Any]:

@@ -1,15 +1,20 @@
-"""Signs that predicted points are fractions of the image, or give y before x."""
+"""Signs that predicted points are fractions of the image, give y before x, or are turned, scaled or shifted."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from cocobridge._checks.chance import SURE, AgainstChance, Agreement, chance_of_at_least, spread_out
+from cocobridge._checks.moves import TURNS, likely_placements
 from cocobridge._core.arrays import Floats, Ints
-from cocobridge._tasks.common.evidence import chance_of_at_least
+from cocobridge._core.findings import Finding
 
 _REACH = 0.03
+_MOST_TRUE, _MOST_PREDICTED, _IMAGES, _PAIRS = 32, 2000, 30, 20_000
+_SMALL_SHIFT = 0.008
+"""Of the image, which is a few pixels."""
 _TURNS = np.arange(8) * np.pi / 4
 _AROUND = 2.5 * np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
 
@@ -27,7 +32,7 @@ class Fit(NamedTuple):
     def of(true_xy: Floats, xy: Floats) -> "Fit":
         from scipy.spatial import KDTree
 
-        reach = min(_REACH, 0.3 / math.sqrt(len(true_xy)))
+        reach = _reach(len(true_xy))
         xy = xy.clip(-1, 2)
         xy = xy[np.unique((xy // reach) @ (1, 2**20), return_index=True)[1]]
         distance, nearest = KDTree(true_xy).query([xy, *(xy + reach * _AROUND[:, None])], distance_upper_bound=reach)
@@ -63,3 +68,74 @@ def chance_of_reading(images: Sequence[PointEvidence], reading: str, hits: Ints,
     different = len(np.unique(np.concatenate([fit.hits for fit in fits]), axis=0))
     trials = sum(fit.trials for fit in fits)
     return chance_of_at_least(different, trials * different / found, sum(fit.expected for fit in fits) / trials)
+
+
+def _reach(true_points: int) -> float:
+    """Return how far off a point may be to stand for a true one, and not for its neighbour."""
+    return min(_REACH, 0.3 / math.sqrt(max(true_points, 1)))
+
+
+class PointSketch(NamedTuple):
+    """Some of an image's true points, and its predicted ones, in fractions."""
+
+    true_xy: Floats
+    xy: Floats
+    reach: float
+
+    @staticmethod
+    def of(true_xy: Floats, xy: Floats) -> "PointSketch":
+        some = true_xy[spread_out(np.arange(len(true_xy)), _MOST_TRUE)]
+        return PointSketch(some, xy[:_MOST_PREDICTED].clip(-10, 10), _reach(len(true_xy)))
+
+
+def between(truths: Sequence[PointSketch], predictions: Sequence[Floats]) -> Agreement:
+    """Two images agree by how near a predicted point is to each true one, whatever their classes."""
+    from scipy.spatial.distance import cdist
+
+    def of_pair(one: int, other: int) -> float:
+        true_xy, _, reach = truths[one]
+        if not len(true_xy) or not len(predictions[other]):
+            return float(len(true_xy) == len(predictions[other]))
+        return float((1 - cdist(true_xy, predictions[other]).min(axis=1) / reach).clip(0).mean())
+
+    return lambda true, found: np.array([*map(of_pair, true.tolist(), found.tolist())])
+
+
+def check_alignment(sketches: Sequence[PointSketch]) -> Finding | None:
+    usable = np.flatnonzero([len(each.true_xy) and len(each.xy) for each in sketches])
+    sketches = [sketches[row] for row in spread_out(usable, _IMAGES)]
+    if len(sketches) < 3 or sum(len(each.true_xy) for each in sketches) < 20:
+        return None
+    rows = np.arange(len(sketches))
+    given = between(sketches, [each.xy for each in sketches])(rows, rows)
+    now = given.mean()
+    moves = _moves(sketches, lost=now < 0.25)
+    tried = [(state, distance, between(sketches, moved)) for state, distance, moved in moves]
+    if not tried:
+        return None
+    state, distance, agreement = max(tried, key=lambda each: each[2](rows, rows).mean())
+    fits = AgainstChance.of(agreement, rows, rows)
+    gain = agreement(rows, rows) - given
+    is_steady = gain.mean() > 4 * gain.std(ddof=1) / math.sqrt(len(gain))
+    if fits.own < max(1.05 * now, 0.2) or fits.deviations < SURE or not is_steady:
+        return None
+    message = (
+        f"The predicted points look {state}: with that undone, they lie far nearer to the true ones. Undo every flip, "
+        "turn, resize, crop and padding of the input before saving."
+    )
+    return Finding("misaligned" if distance > _SMALL_SHIFT and fits.own > 1.5 * now else "shifted", message)
+
+
+def _moves(sketches: Sequence[PointSketch], *, lost: bool) -> Iterator[tuple[str, float, list[Floats]]]:
+    """Yield what may have been done to the predictions, how far that moves them, and the points with it undone."""
+    for turn in TURNS if lost else ():
+        yield turn.state, 1, [np.column_stack(turn.undo(*each.xy.T)) for each in sketches]
+    step = sum(len(each.true_xy) * len(each.xy) for each in sketches) // _PAIRS + 1
+    some = [each._replace(true_xy=each.true_xy[::step]) for each in sketches]
+    true = np.concatenate([each.true_xy.repeat(len(each.xy), axis=0) for each in some])
+    found = np.concatenate([np.tile(each.xy, (len(each.true_xy), 1)) for each in some])
+    reach = np.concatenate([np.full(len(each.true_xy) * len(each.xy), each.reach) for each in some])
+    for placement in likely_placements(true, found, reach, lost=lost):
+        distance = float(np.abs(placement.undo(true) - true).max(axis=1).mean())
+        if distance > _SMALL_SHIFT / 4:
+            yield placement.in_words(in_pixels=False), distance, [placement.undo(each.xy) for each in sketches]

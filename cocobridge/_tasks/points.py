@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 
+from cocobridge._checks.chance import UNLIKELY, chance_of_at_least
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints, ratio
 from cocobridge._core.columns import NOTHING, Key
@@ -24,11 +25,10 @@ from cocobridge._io.formats.yolo_layout import description, find_layout
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._io.samples.point_lists import PointList, box_centres, read_points
 from cocobridge._tasks.common.base import SampleTask
-from cocobridge._tasks.common.evidence import UNLIKELY, chance_of_at_least
-from cocobridge._tasks.common.scorer import Totals
+from cocobridge._tasks.common.scorer import Comparison, Totals
 from cocobridge._tasks.common.spellings import respellings, spelling_finding
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, counts, digest, mean_of, rates
-from cocobridge._tasks.point_checks import Fit, PointEvidence, chance_of_reading
+from cocobridge._tasks.point_checks import Fit, PointEvidence, PointSketch, between, chance_of_reading, check_alignment
 from cocobridge._tasks.point_matching import match_points
 
 _RECALLS = np.linspace(0, 1, 101)
@@ -79,7 +79,7 @@ class Points(SampleTask[PointsRules]):
         *fractions("precision", "recall", "f1", "mAP_sweep", "mAP_first", "AP_sweep"),
         *error_metrics("MLE", "MAE", "RMSE", family="errors"),
     )
-    threaded = False
+    threaded = untrained_has_votes = False
 
     def metric_set(self) -> MetricSet:
         """No hit is further off than the least distance."""
@@ -194,6 +194,7 @@ class Points(SampleTask[PointsRules]):
             true_outside=int(_are_outside(pair.truth.xy / true_unit).sum()),
             fits={name: Fit.of(true_xy, each) for name, each in readings.items()},
         )
+        sketch = PointSketch.of(true_xy, written / unit)
         fp, fn = len(xy) - tp, len(true) - tp
         metrics = {
             "f1": float(ratio(2 * tp, len(true) + len(xy))),
@@ -202,7 +203,7 @@ class Points(SampleTask[PointsRules]):
             "fn": fn,
             "count_error": fp - fn,
         }
-        return SampleResult(hashed, metrics, outcomes, notes, evidence=evidence)
+        return SampleResult(hashed, metrics, outcomes, notes, evidence=evidence, sketch=sketch)
 
     def outcome_columns(self) -> Sequence[str]:
         return ("score", "distance", *(f"hit within {each}" for each in self.rules.distances))
@@ -237,7 +238,6 @@ class Points(SampleTask[PointsRules]):
         return Totals(metrics, each | {"AP_sweep": averages.mean(axis=1)} | counts(tp, true, predicted))
 
     def check_run(self, tally: Tally, images: Sequence[SampleResult]) -> Iterator[Finding]:
-        yield from super().check_run(tally, images)
         evidence: list[PointEvidence] = [image.evidence for image in images]
         tp, fp, fn = (tally.per_image[key] for key in ("tp", "fp", "fn"))
         outside, true = sum(each.true_outside for each in evidence), int(np.sum(tp + fn))
@@ -249,6 +249,16 @@ class Points(SampleTask[PointsRules]):
             yield Finding("wrong-sizes", message)
         yield from _other_readings(evidence, tp, fp, fn)
         yield from _partial_table(tally, np.array([each.has_row for each in evidence]), tp + fp)
+
+    def comparison(self, tally: Tally, images: Sequence[SampleResult]) -> Comparison | None:
+        sketches: list[PointSketch] = [image.sketch for image in images]
+        if sum(len(each.true_xy) for each in sketches) < 20:
+            return None
+        found, true = [each.xy for each in sketches], [each.true_xy for each in sketches]
+        return Comparison(between(sketches, found), between(sketches, true), most=60)
+
+    def misalignment(self, images: Sequence[SampleResult]) -> Finding | None:
+        return check_alignment([image.sketch for image in images])
 
     def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
         tp, fp, fn = (tally.per_image[key] for key in ("tp", "fp", "fn"))

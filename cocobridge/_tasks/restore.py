@@ -18,6 +18,7 @@ from cocobridge._io.samples.maps import check_same_size, is_one_map, list_maps, 
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.scorer import Totals
+from cocobridge._tasks.common.sketches import Sketch
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, digest
 from cocobridge._tasks.restore_images import WHITE, Photo, check_restored_image, check_true_image, check_truth
 
@@ -73,6 +74,7 @@ class Restore(SampleTask[RestoreRules]):
     }
     accepted: ClassVar = {"below-black": ("scikit-image", "torchmetrics")}
     metrics = (Metric("PSNR", True, NOT_NEGATIVE), Metric("SSIM", True, (-1, 1)))
+    maps_hold = "measurements"
     headline = per_unit_metric = "PSNR"
 
     def __init__(self, given: Mapping[str, Any]) -> None:
@@ -128,6 +130,8 @@ class Restore(SampleTask[RestoreRules]):
         truth, prediction, notes = self._photos(pair)
         rounded = (truth.rgb(rows).round().clip(0, WHITE).astype(np.uint8) for rows in truth.bands())
         hashed = digest(np.array([*truth.saved.shape[:2], 3], "<i8"), *rounded)
+        inspected = self.is_inspected(pair)
+        sketch = Sketch.of(truth.green, prediction.green, truth.saved.shape, inspected=inspected, classes=False)
         inner, size = slice(self.rules.crop_border, -self.rules.crop_border or None), size_of(truth.saved)
         truth, prediction = (each._replace(saved=each.saved[inner, inner]) for each in (truth, prediction))
         if _is_too_small(truth, self.rules):
@@ -140,7 +144,8 @@ class Restore(SampleTask[RestoreRules]):
         if cap is not None and _psnr(error) > cap:
             notes.append(ImageFinding("psnr-capped", f"{self.preset} caps the PSNR of {pair.place} at {cap:g}."))
         sample = _as_scored(truth.thinned(4), self.rules)
-        return SampleResult(hashed, metrics, None, notes, evidence=error < 0.5 * sample.var(axis=(0, 1)).mean())
+        beats_flat = error < 0.5 * sample.var(axis=(0, 1)).mean()
+        return SampleResult(hashed, metrics, None, notes, evidence=beats_flat, sketch=sketch)
 
     def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
         """The evidence of an image is whether its prediction clearly beats the best flat colour."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cocobridge._core.advice import flag
-from cocobridge._core.arrays import Floats
+from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.errors import InputError
 from cocobridge._io.samples.maps import check_finite
 from cocobridge._tasks.common.evidence import resemblance
@@ -39,6 +39,11 @@ class Photo(NamedTuple):
         part = self.saved[rows, columns]
         image = (part[..., :3] if part.ndim == 3 else np.dstack([part] * 3)).astype(np.float64)
         return image if self.white == WHITE else image * (WHITE / self.white)
+
+    def green(self, rows: Ints, columns: Ints) -> Floats:
+        """Return some pixels of the channel that is the same in RGB and BGR, with white as 1."""
+        pixels = self.saved[rows, columns]
+        return np.asarray((pixels[..., 1] if self.saved.ndim == 3 else pixels).astype(np.float64) / self.white)
 
     def thinned(self, step: int) -> Floats:
         return self.rgb(slice(None, None, step), slice(None, None, step))
@@ -116,6 +121,12 @@ def check_restored_image(true: Photo, predicted: Photo, where: str, is_range_ope
     if not np.ptp(prediction, axis=2).any() and np.ptp(truth, axis=2).mean() > 2:
         text = f"{where} is grey, and its truth is in colour. Save it in colour, or both in grey."
         return [ImageFinding("grey-prediction", text, kind="most")]
+    if wrapped := _wrapped(truth, prediction):
+        text = (
+            f"In {where}, {wrapped:.2%} of the values are nearly black where the truth is nearly white, or the "
+            "reverse. They seem to have wrapped around: clip the output to its range before it is cast to integers."
+        )
+        return [ImageFinding("wrapped-values", text)]
     # Red less blue has the opposite sign when they are exchanged, whatever noise or blur there is besides.
     tint, predicted_tint = (each[..., 0] - each[..., 2] for each in (truth, prediction))
     if np.mean(tint**2) > 4 and np.mean((tint + predicted_tint) ** 2) < 0.5 * np.mean((tint - predicted_tint) ** 2):
@@ -126,6 +137,17 @@ def check_restored_image(true: Photo, predicted: Photo, where: str, is_range_ope
         fits &= green.std() < 1 or 0.4 < _gain(green, predicted_green) < 1.5
         return [ImageFinding("bgr", text, kind="most", strength=resemblance(tint, -predicted_tint) if fits else 0)]
     return []
+
+
+def _wrapped(truth: Floats, prediction: Floats) -> float:
+    """Return the share of gross errors, if they would be small were white followed by black, and they matter."""
+    error = np.abs(truth - prediction)
+    gross = error[error > WHITE / 2]
+    if len(gross) < 8 or np.mean(gross > 0.8 * WHITE) < 0.9 or np.sum(gross**2) < 0.2 * np.sum(error**2):
+        return 0
+    # In black and white, every error is that large.
+    is_plain = np.mean((truth > 0.1 * WHITE) & (truth < 0.9 * WHITE)) < 0.05
+    return 0 if is_plain or np.mean(error < WHITE / 8) < 0.5 else len(gross) / error.size
 
 
 def _resemblance(truth: Floats, repaired: Floats) -> float:

@@ -12,7 +12,7 @@ from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints, ratio
 from cocobridge._core.columns import NOTHING
 from cocobridge._core.declaration import option
-from cocobridge._core.errors import InputError, first_few
+from cocobridge._core.errors import InputError
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import fractions
 from cocobridge._core.options import ClassOptions, CommonOptions, PathLike
@@ -21,10 +21,12 @@ from cocobridge._io.samples.label_maps import Polygons, classes_of_colours, read
 from cocobridge._io.samples.maps import check_finite, check_same_size, is_one_map, list_maps, read_map
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
-from cocobridge._tasks.common.numbering import ClassPairs, renaming
-from cocobridge._tasks.common.overlaps import Overlaps, count_overlaps, whole_numbers
+from cocobridge._tasks.common.numbering import ClassPairs
+from cocobridge._tasks.common.overlaps import Overlaps, count_overlaps, sketch_of, whole_numbers
 from cocobridge._tasks.common.scorer import Totals
+from cocobridge._tasks.common.sketches import Sketch
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, mean_of
+from cocobridge._tasks.semantic_checks import Blending, check_blending, check_soft_masks
 
 _WHITE = 255
 
@@ -58,6 +60,15 @@ class _Counted(NamedTuple):
     where: str
     truth_in_colour: bool
     in_colour: bool
+    sketch: Sketch
+
+
+class _Saved(NamedTuple):
+    """What one image's values were before they were read as classes."""
+
+    lowest: list[int]
+    """Three true values are enough to tell whether the run's masks hold only 0 and 255."""
+    blending: tuple[Blending, Blending] | None
 
 
 class Semantic(SampleTask[SemanticRules]):
@@ -85,6 +96,7 @@ class Semantic(SampleTask[SemanticRules]):
     }
     readings: ClassVar = {"binary-masks": "binary"}
     metrics = fractions("mIoU", "pixel_accuracy", "mAcc", "mDice", "fwIoU", "IoU", "Dice", "accuracy")
+    maps_hold = "classes"
     headline, per_class_metric, per_unit_metric = "mIoU", "IoU", "mIoU"
 
     def __init__(self, given: Mapping[str, Any]) -> None:
@@ -199,7 +211,8 @@ class Semantic(SampleTask[SemanticRules]):
         truth, prediction = self.maps(pair)
         of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")
         met = count_overlaps(truth, prediction)
-        counted = _Counted(met, of_truth, where, truth.ndim == 3, prediction.ndim == 3)
+        sketch = sketch_of(truth, prediction, inspected=self.is_inspected(pair))
+        counted = _Counted(met, of_truth, where, truth.ndim == 3, prediction.ndim == 3, sketch)
         values = {*met.truth.tolist(), *self._numbered(met.predicted).tolist()} if self._may_be_binary() else None
         if values and values <= {0, 1, _WHITE} and "binary" not in self.stated:
             return SampleResult(met.digest, {}, evidence=counted)
@@ -222,12 +235,13 @@ class Semantic(SampleTask[SemanticRules]):
         notes = []
         as_predicted = predicted
         if unknown := self._unknown(predicted):
-            notes.append(self._note_unknown(unknown[0], where))
+            notes.append(self._note_unknown(unknown[0], where, len({*predicted.tolist()})))
             predicted = self._without_unknown(predicted, unknown)
         metrics = image_metrics(true, predicted, pixels)
         outcomes = np.column_stack([true, predicted, pixels, as_predicted]).astype(np.int32)
-        # Three true values are enough to tell whether the run's masks hold only 0 and 255.
-        return SampleResult(met.digest, metrics, outcomes, notes, evidence=np.unique(met.truth)[:3].tolist())
+        saved = _Saved(np.unique(met.truth)[:3].tolist(), Blending.of(counted.sketch))
+        sketch = counted.sketch.translated((met.truth[scored], true), (met.predicted[scored], as_predicted))
+        return SampleResult(met.digest, metrics, outcomes, notes, evidence=saved, sketch=sketch)
 
     def choose_reading(self, images: list[SampleResult]) -> tuple[list[SampleResult], list[Finding]]:
         """Read 255 as class 1 on a side that holds only 0 and 255, unless any image of the run has a third class."""
@@ -246,7 +260,7 @@ class Semantic(SampleTask[SemanticRules]):
             self._scored(each.evidence)._replace(name=each.name) if each.outcomes is None else each for each in images
         ]
         if self._may_be_binary() and not self.true_white and self.ignore_index == _WHITE:
-            true_white = {value for image in images for value in image.evidence} == {0, _WHITE}
+            true_white = {value for image in images for value in image.evidence.lowest} == {0, _WHITE}
         if not (sides := " and ".join(["true"] * true_white + ["predicted"] * predicted_white)):
             return images, []
         found = f"The {sides} masks hold only 0 and 255"
@@ -294,7 +308,6 @@ class Semantic(SampleTask[SemanticRules]):
         return Totals(metrics, {"IoU": shown, "Dice": dice, "accuracy": accuracy, **sizes})
 
     def check_run(self, tally: Tally, images: Sequence[SampleResult]) -> Iterator[Finding]:
-        yield from list(super().check_run(tally, images)) or self._other_values(self.class_pairs(tally))
         if not tally.count.sum():
             yield Finding("nothing-scored", f"Every true pixel is ignored. Check {flag('ignore_index')} and the masks.")
         if not self.classes and max(tally.classes, default=0) > 255 and len(tally.classes) > 1000:
@@ -302,6 +315,11 @@ class Semantic(SampleTask[SemanticRules]):
                 f"The maps hold {len(tally.classes):,} different values. If they are depths, pass {flag(task='depth')}."
             )
             yield Finding("other-task", message, {"task": "depth"})
+            return
+        pairs = self.class_pairs(tally)
+        blendings = [image.evidence.blending for image in images if image.evidence.blending]
+        if fault := check_soft_masks(pairs, self.classes) or check_blending(blendings, pairs):
+            yield fault
 
     def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
         if by < 0 and not self.offset and not self.options.reduce_zero_label:
@@ -310,18 +328,18 @@ class Semantic(SampleTask[SemanticRules]):
             }
         return super().renumbering(by)
 
-    def _other_values(self, pairs: ClassPairs) -> Iterator[Finding]:
-        if not (found := renaming(pairs, self.classes)):
-            return
-        is_binary = {*found.pairs, *found.pairs.values()} == {1, _WHITE}
-        may_abstain = self.ignore_index in found.pairs.values()  # A model may leave a whole class void.
-        if "binary-masks" in self.options.allow if is_binary else may_abstain:
-            return
-        listed = first_few([f"{old} as {new}" for old, new in found.pairs.items()])
-        advice = f"Pass {flag(binary=True)}." if is_binary else "Save the same class numbers on both sides."
-        message = f"The two sides give the classes other values: the truth's {listed}. {advice}"
-        finding = Finding("other-values", message, {"binary": True} if is_binary else {})
-        yield finding if found.is_sure else finding.as_warning()
+    def advice_on_classes(self, renamed: Mapping[int, int], *, is_whole: bool) -> tuple[str, dict[str, Any]] | None:
+        if {*renamed, *renamed.values()} == {1, _WHITE}:
+            return None if "binary-masks" in self.options.allow else (f"Pass {flag(binary=True)}.", {"binary": True})
+        if self.ignore_index in renamed and len(renamed) == 1:  # A model may leave a whole class void.
+            return None
+        return super().advice_on_classes(renamed, is_whole=is_whole)
+
+    def advice_on_absence(self, label: int, classes: Sequence[int]) -> tuple[str, dict[str, Any]]:
+        is_plain = not (self._is_void_stated or self.mapping or self.colors or self.options.reduce_zero_label)
+        if not is_plain or label not in (min(classes), max(classes)):
+            return super().advice_on_absence(label, classes)
+        return f"If it stands for void, pass {flag(ignore_index=label)}.", {"ignore_index": label}
 
     def _unknown(self, labels: Ints) -> list[int]:
         """Without a list of classes, any value is one that is not negative or the ignored one."""
@@ -330,9 +348,9 @@ class Semantic(SampleTask[SemanticRules]):
             return sorted(met - self.classes.keys())
         return sorted(label for label in met if label < 0 or label == self.ignore_index)
 
-    def _note_unknown(self, label: int, where: str) -> ImageFinding:
+    def _note_unknown(self, label: int, where: str, values: int) -> ImageFinding:
         advice, fix = self.renumbering(1) if self.is_one_past_last(label) else ("Predict a class for every pixel.", {})
-        if label == 255 and len(self.classes) in (0, 2):
+        if label == 255 and len(self.classes) in (0, 2) and values <= 2:
             advice += f" If 255 is the foreground of two classes, pass {flag(binary=True)}."
         problem = f"{where} holds {label + self.offset}, which is no class."
         if self.rules.unknown_prediction == "refused":

@@ -79,7 +79,7 @@ def outside_as_xywh(outside, inside):
 def test_corners_on_both_sides_show_by_reaching_outside_the_image(boxes, warned):
     """Over 5% outside, for four boxes and a tenth of all; and every box has to make sense as corners."""
     found = advice(dataset(map(obj, boxes)), [det(box, 0.9 - index / 100) for index, box in enumerate(boxes)])
-    found.pop("objects-outside", None)
+    found = {code: fix for code, fix in found.items() if code not in ("objects-outside", "repeated-objects")}
     assert found == ({"ground-truth-boxes": {"gt_box_format": "xyxy", "box_format": "xyxy"}} if warned else {})
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import FIXTURES, read_json
 
-KINDS = ("cases", "faults", "exports")
+KINDS = ("cases", "faults", "exports", "misread")
 CASES = sorted(path.parent for kind in KINDS for path in (FIXTURES / kind).glob("*/case.json"))
 
 

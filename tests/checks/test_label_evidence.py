@@ -29,8 +29,8 @@ SWAP = {"class-mapping": {"class_map": {"1": "b", "2": "a"}}}
         ({(1, 2): 7, (2, 1): 7, (3, 3): 7}, SWAP),
         ({(1, 2): 3, (2, 1): 3, (3, 3): 3}, {}),
         ({(1, 2): 40, (2, 1): 40, (1, 1): 9, (2, 2): 9, (3, 3): 40}, SWAP),
-        ({(1, 2): 40, (2, 1): 40, (1, 1): 14, (2, 2): 14, (3, 3): 40}, {}),
-        ({(1, 2): 30, (2, 2): 30, (3, 3): 30}, {}),
+        ({(1, 2): 40, (2, 1): 40, (1, 1): 14, (2, 2): 14, (3, 3): 40}, SWAP),
+        ({(1, 2): 30, (2, 2): 30, (3, 3): 30}, {"never-predicted": {}}),
         ({(1, 2): 30, (2, 3): 30, (3, 1): 30}, {"class-mapping": {"class_map": {"1": "c", "2": "a", "3": "b"}}}),
         ({(true, written): 10 for true in (1, 2, 3) for written in (1, 2, 3)}, {}),
     ],
@@ -56,15 +56,15 @@ def test_a_fix_gives_ids_where_names_would_not_parse(names):
     assert confused({(1, 2): 9, (2, 1): 9, (3, 3): 9}, names) == {"class-mapping": {"class_map": {"1": 2, "2": 1}}}
 
 
-def renumbered(moved, kept=0, *, per_image=6, share=1.0):
-    """The first images' detections go under the next one's id. Each covers `share` of its object."""
+def renumbered(moved, kept=0, *, per_image=6, share=1.0, by=None):
+    """The first images' detections go under another id, far off or `by` so many. Each covers `share` of its object."""
     rng = np.random.default_rng(0)
     objects, results = [], []
     for image in range(1, moved + kept + 1):
         for _ in range(per_image):
             x, y = rng.uniform(0, 3900, 2).tolist()
             objects.append(obj((x, y, 20, 20), image=image))
-            said = image % moved + 1 if image <= moved else image
+            said = (image - 1 + (by or moved // 2)) % moved + 1 if image <= moved else image
             results.append(det((x, y, 20 * share, 20), rng.uniform(0.5, 1), image=said))
     return list(advice(dataset(objects, images=moved + kept, size=(4000, 4000)), results))
 
@@ -73,7 +73,9 @@ def renumbered(moved, kept=0, *, per_image=6, share=1.0):
     ("scene", "warned"),
     [
         ({"moved": 8}, True),
-        ({"moved": 7}, False),
+        ({"moved": 7, "per_image": 1}, False),
+        ({"moved": 7, "by": 1}, True),
+        ({"moved": 30, "per_image": 1, "by": 1}, True),
         ({"moved": 16, "kept": 14}, True),
         ({"moved": 15, "kept": 15}, False),
         ({"moved": 20, "share": 0.71}, True),

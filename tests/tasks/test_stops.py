@@ -50,7 +50,8 @@ def test_one_rerun_gives_the_metrics_of_the_sound_files(case):
     stop = stop_of(cb.evaluate, truth, faulty, task=task)
     assert (stop.code, stop.fix) == (code, fix)
     mended = cb.evaluate(truth, faulty, task=task, **fix)
-    assert (mended.metrics, codes(mended)) == (pytest.approx(cb.evaluate(truth, found, task=task).metrics), [])
+    sound = cb.evaluate(truth, found, task=task)
+    assert (mended.metrics, codes(mended)) == (pytest.approx(sound.metrics), codes(sound))
     assert code in codes(cb.evaluate(truth, faulty, task=task, allow=[code]))
 
 

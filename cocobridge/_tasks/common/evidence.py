@@ -9,20 +9,10 @@ from numpy.typing import NDArray
 
 from cocobridge._core.arrays import Bools, Floats
 
-UNLIKELY = 1e-5
-"""Evidence that chance gives less often than this is taken to show a fault."""
-
 _FINE, _COARSE = 64, 8
 """The cells along a map's longer side, for comparing details and overall shapes."""
 _FEWEST_CELLS = 12
 _LEAST_CORRELATION = 0.6
-
-
-def chance_of_at_least(hits: float, trials: float, share: float) -> float:
-    """Return the upper tail of the binomial distribution."""
-    from scipy.special import bdtrc
-
-    return float(bdtrc(math.ceil(hits) - 1, math.ceil(max(trials, hits)), min(share, 1))) if hits > 0 else 1.0
 
 
 def most_images_show(strengths: Sequence[float], images: int, different: int) -> bool:

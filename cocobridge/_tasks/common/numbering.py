@@ -4,13 +4,14 @@ Pixels, and the objects of one image, are not independent. So each true class in
 that it is most often predicted as.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from cocobridge._checks.chance import UNLIKELY, chance_of_at_least
+from cocobridge._checks.classes import Assignment, Votes, completed, other_assignment
 from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run
-from cocobridge._tasks.common.evidence import UNLIKELY, chance_of_at_least
 
 _PRIOR_VOTES = 5
 """Of each class, in the estimate of how often a model predicts it. A few votes say little about that."""
@@ -22,10 +23,14 @@ class Shift(NamedTuple):
     is_sure: bool
 
 
-class Renaming(NamedTuple):
-    pairs: dict[int, int]
-    """The true values that are predicted as a value which the truth never has."""
+class Renumbering(NamedTuple):
+    renamed: dict[int, int]
+    """The true class for each predicted number that moves."""
+    is_foreign: bool
+    """The truth has none of those numbers."""
     is_sure: bool
+    is_whole: bool
+    """It is clear what becomes of every predicted number, so that the map gives the model's metrics."""
 
 
 class ClassPairs(NamedTuple):
@@ -51,11 +56,17 @@ class ClassPairs(NamedTuple):
         rows = rows.where(np.lexsort((-rows.amount, rows.true, rows.image)))
         return rows.where(first_of_run(rows.image) | first_of_run(rows.true))
 
+    def as_votes(self) -> Votes:
+        return Votes(*self.votes()[:3])
+
     def pooled(self) -> "ClassPairs":
         return self._replace(image=np.zeros_like(self.image))
 
     def share(self, by: int) -> float:
         return float(self.amount[self.predicted - self.true == by].sum() / (self.amount.sum() or 1))
+
+    def share_renamed(self, renamed: Mapping[int, int]) -> float:
+        return float(self.amount[Votes(*self[:3]).right(renamed)].sum() / (self.amount.sum() or 1))
 
 
 def shift(pairs: ClassPairs, listed: Collection[int]) -> Shift | None:
@@ -80,31 +91,40 @@ def shift(pairs: ClassPairs, listed: Collection[int]) -> Shift | None:
     return None
 
 
-def renaming(pairs: ClassPairs, listed: Collection[int]) -> Renaming | None:
-    """Find a one-to-one map that takes half of the true values or more to values that the truth never has."""
-    if np.isin(pairs.predicted, pairs.true).all():
+def renumbering(pairs: ClassPairs, votes: Votes, listed: Collection[int], *, by_luck: bool) -> Renumbering | None:
+    """Find any other one-to-one map of the classes. `by_luck` says that an untrained model has votes too."""
+    if not (found := other_assignment(votes, may_be_untrained=by_luck)):
         return None
+    true, predicted = ({*np.unique(each).tolist()} for each in (pairs.true, pairs.predicted))
+    is_foreign = true.isdisjoint(found.renamed)
+    is_plain = is_foreign and 2 * len(found.renamed) >= len(true) and pairs.amount.sum() >= 10
+    is_plain = is_plain and _overlap(pairs, found.renamed) >= 1 / 3
+    if not (found.is_likely or is_plain):
+        return None
+    # No model of the listed classes, however weak, predicts numbers that are none of them.
+    is_sure = found.is_sure or (is_plain and bool(listed) and found.renamed.keys().isdisjoint(listed))
+    renamed, is_whole = _for_every_number(found, votes, {*listed} or true, predicted)
+    return Renumbering(renamed, is_foreign, is_sure, is_whole)
+
+
+def _overlap(pairs: ClassPairs, renamed: Mapping[int, int]) -> float:
+    """Return the mean IoU of the classes that move."""
     cells = pairs.pooled().summed()
-    best = cells.votes()
-    classes = len(best.true)
-    # Where a rare class is mostly taken for a common one, the value belongs to the common one.
-    largest_first = best.where(np.argsort(-best.amount, kind="stable"))
-    best = largest_first.where(np.unique(largest_first.predicted, return_index=True)[1]).summed()
-    is_moved = ~np.isin(best.predicted, cells.true) & ~np.isin(best.true, cells.predicted)
-    if len(best.true) < max(2, classes / 2) or 2 * is_moved.sum() < len(best.true):
-        return None
-    unions = [cells.amount[(cells.true == t) | (cells.predicted == p)].sum() for _, t, p, _ in zip(*best, strict=True)]
-    if np.mean(best.amount / unions) < 1 / 3:
-        return None
-    moved = best.where(is_moved)
-    votes = pairs.where(np.isin(pairs.true, best.true)).votes()
-    target = best.predicted[best.true.searchsorted(votes.true)]
-    # Each class's first vote chose its value, and so shows nothing.
-    later = np.isin(votes.true, moved.true)
-    later[np.unique(votes.true, return_index=True)[1]] = False
-    are_no_classes = bool(listed) and not np.isin(moved.predicted, list(listed)).any()
-    is_sure = are_no_classes or _chance(votes, target, later) < UNLIKELY
-    return Renaming(dict(zip(moved.true.tolist(), moved.predicted.tolist(), strict=True)), is_sure)
+    sides = [(cells.predicted == old, cells.true == new) for old, new in renamed.items()]
+    return float(np.mean([cells.amount[one & other].sum() / cells.amount[one | other].sum() for one, other in sides]))
+
+
+def _for_every_number(
+    found: Assignment, votes: Votes, classes: set[int], predicted: set[int]
+) -> tuple[dict[int, int], bool]:
+    """Classes with few votes follow the rule that the others show, if they were simply counted in order."""
+    for first in (0, 1):
+        counted = dict(enumerate(sorted(classes), first))
+        if predicted <= counted.keys() and votes.right(counted).sum() >= 0.97 * votes.right(found.renamed).sum():
+            return {old: new for old, new in counted.items() if old != new}, True
+    renamed, displaced = completed(found.renamed, classes)
+    is_open = predicted & displaced or predicted - renamed.keys() - classes
+    return renamed, found.is_determined and not is_open
 
 
 def fits_clearly(pairs: ClassPairs) -> bool:

@@ -9,10 +9,12 @@ from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Ints, first_of_run, stable_order
 from cocobridge._core.errors import InputError
 from cocobridge._io.samples.maps import check_finite
+from cocobridge._tasks.common.sketches import Reader, Sketch
 from cocobridge._tasks.common.state import digest
 
 _FEW_CELLS = 2**16
 _BLOCK = 120_000
+_COLOUR_PLACES = np.array([1, 2**8, 2**16])
 
 
 class Overlaps(NamedTuple):
@@ -46,6 +48,15 @@ def values_at(array: NDArray[Any], pixels: Ints | None = None) -> Ints:
         return values
     red, green, blue = values.T
     return np.asarray(red + (green << 8) + (blue << 16))
+
+
+def sketch_of(truth: NDArray[Any], prediction: NDArray[Any], *, inspected: bool) -> Sketch:
+    """Sample two label maps, with their values as they were saved."""
+
+    def reader(array: NDArray[Any]) -> Reader:
+        return lambda y, x: array[y, x] if array.ndim == 2 else array[y, x] @ _COLOUR_PLACES
+
+    return Sketch.of(reader(truth), reader(prediction), truth.shape, inspected=inspected, classes=True)
 
 
 def count_overlaps(truth: NDArray[Any], prediction: NDArray[Any]) -> Overlaps:

@@ -3,9 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-from cocobridge._core.advice import flag
+import numpy as np
+
+from cocobridge._checks.chance import Agreement, spread_out
+from cocobridge._core.advice import advise, flag
 from cocobridge._core.arrays import Floats
 from cocobridge._core.columns import NOTHING, Classes, Key
 from cocobridge._core.errors import OptionError
@@ -18,13 +21,26 @@ from cocobridge._io.files.words import class_key
 from cocobridge._io.mapping.classes import DROPPED, UNKNOWN, ClassIndex, class_map_pairs
 from cocobridge._io.samples.maps import list_maps
 from cocobridge._io.samples.pairing import Dataset, Pair, class_name, pair_up
-from cocobridge._tasks.common.numbering import ClassPairs, fits_clearly, shift
+from cocobridge._tasks.common.numbering import ClassPairs, fits_clearly
+from cocobridge._tasks.common.sketches import between, check_alignment
 from cocobridge._tasks.common.spellings import folded
 from cocobridge._tasks.common.state import SampleResult, Tally
 
 RulesT = TypeVar("RulesT", bound=Any)
 
 _SHORT_NAMES = {"sklearn": "scikit-learn", "skimage": "scikit-image", "mmsegmentation": "mmseg"}
+_INSPECTED, _ONE_MORE_IN = 12, 100
+"""So many images are inspected closely. An `Evaluator` takes its first ones, and then one in every so many."""
+
+
+class Comparison(NamedTuple):
+    """How the truth of any image of a run agrees with the prediction for any other, and with any other truth."""
+
+    agreement: Agreement
+    between_truths: Agreement
+    fewest: int = 4
+    most: int = 100
+    """How many images it takes to tell a result from chance, and how many are enough."""
 
 
 class Totals(NamedTuple):
@@ -63,6 +79,12 @@ class SampleScorer(Task, Generic[RulesT]):
     threaded: ClassVar[bool] = True
     """Whether a pair is mostly decoding and array work, during much of which other threads can run."""
 
+    maps_hold: ClassVar[Literal["classes", "measurements", None]] = None
+    """If `process` gives each result a `Sketch` of two maps: what their values are."""
+    untrained_has_votes: ClassVar[bool] = True
+    """Whether a model that has learnt nothing still gives a class for what the truth holds. If not, each object that it
+    finds has a vote on the numbering of the classes, and otherwise each class of an image."""
+
     def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__(given)
         self.stated = set(self.given)
@@ -86,6 +108,9 @@ class SampleScorer(Task, Generic[RulesT]):
         """The model's names for its class numbers, where the truth has other numbers."""
         self.label_rule = "ids+1" if self.offset else "ids"
         self._index: tuple[dict[int, str], ClassIndex] | None = None
+        self._inspected: set[str] = set()
+        self.paired = 0
+        """How many samples of the present run have been paired so far."""
 
     def as_batch(self, truth: Any, predictions: Any, images: int | None = None) -> Any:
         """Return the truth in a form that leaves no doubt how many images it holds. `images` is that, if known."""
@@ -111,7 +136,15 @@ class SampleScorer(Task, Generic[RulesT]):
         return {field.name: getattr(self.rules, field.name) for field in fields(self.rules)}
 
     def pair(self, truth: Dataset, predictions: Dataset) -> tuple[list[Pair], list[Finding]]:
-        return pair_up(truth, predictions, only_predicted=self.options.images == "predicted")
+        pairs, found = pair_up(truth, predictions, only_predicted=self.options.images == "predicted")
+        before, self.paired = self.paired, self.paired + len(pairs)
+        room = _INSPECTED - before if before < _INSPECTED else self.paired // _ONE_MORE_IN - before // _ONE_MORE_IN
+        self._inspected = {pairs[row].place for row in spread_out(np.arange(len(pairs)), min(room, _INSPECTED))}
+        return pairs, found
+
+    def is_inspected(self, pair: Pair) -> bool:
+        """Say whether this is one of the few pairs that the costlier checks look at."""
+        return pair.place in self._inspected
 
     def count_objects(self, pair: Pair) -> tuple[int, int]:
         """Count a pair's true and predicted objects. Only a task whose predictions may be `absent` needs this."""
@@ -136,17 +169,37 @@ class SampleScorer(Task, Generic[RulesT]):
         return tally.class_pairs()
 
     def check_run(self, tally: Tally, images: Sequence[SampleResult]) -> Iterator[Finding]:
-        """Yield what only all images together show."""
-        pairs = self.class_pairs(tally)
-        if found := shift(pairs, self.classes):
-            advice, fix = self.renumbering(found.by)
-            moved = "lowered" if found.by > 0 else "raised"
-            message = (
-                f"The predicted class numbers fit the true ones far better when {moved} by 1: then "
-                f"{pairs.share(found.by):.0%} agree, and as given {pairs.share(0):.0%}. {advice}"
-            )
-            finding = Finding("labels-off-by-one", message, fix)
-            yield finding if found.is_sure else finding.as_warning()
+        """Yield the faults of the whole run that are particular to this task."""
+        yield from ()
+
+    def comparison(self, tally: Tally, images: Sequence[SampleResult]) -> Comparison | None:
+        """A task that gives this is checked against shuffled images, and against the neighbouring ones."""
+        if self.maps_hold is None:
+            return None
+        truths, predictions = ([each.sketch[side] for each in images] for side in (0, 1))
+        classes = self.maps_hold == "classes"
+        return Comparison(between(truths, predictions, classes=classes), between(truths, truths, classes=classes))
+
+    def misalignment(self, images: Sequence[SampleResult]) -> Finding | None:
+        """Find predictions that are shifted, scaled or turned within their images."""
+        if self.maps_hold is None:
+            return None
+        return check_alignment([each.sketch for each in images], classes=self.maps_hold == "classes")
+
+    def advice_on_classes(self, renamed: Mapping[int, int], *, is_whole: bool) -> tuple[str, dict[str, Any]] | None:
+        """Advise on predicted classes that stand for other true ones, or return None if that is no fault."""
+        if not is_whole or self.class_map or self.label_rule != "ids" or self.model_names:
+            return "Give both sides one numbering of the classes, in the same order.", {}
+        names = [*self.classes.values()]
+        by_name = len({*map(folded, names)}) == len(names) and not {",", "=", "*"} & {*"".join(names)}
+        by_name = by_name and all(isinstance(class_key(name), str) and name == name.strip() for name in names)
+        called = self.name_of if by_name else str
+        fix = {"class_map": {called(old): called(new) for old, new in sorted(renamed.items())}}
+        return advise(fix), fix
+
+    def advice_on_absence(self, label: int, classes: Sequence[int]) -> tuple[str, dict[str, Any]]:
+        """Advise on a true class that is never predicted."""
+        return "Check that the model has that class.", {}
 
     def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
         """Say whether the predictions fit so well that they cannot have been misread."""

@@ -52,6 +52,8 @@ class SampleResult(NamedTuple):
     """None for an image of a batch without ids, which can never be known for a repeat."""
     evidence: Any = None
     """What the task needs of this image to judge the whole run."""
+    sketch: Any = None
+    """A little of its truth and its prediction, to be set against those of other images. Of maps, a `Sketch`."""
 
 
 def digest(*arrays: NDArray[Any]) -> bytes:

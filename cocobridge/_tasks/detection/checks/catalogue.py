@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from cocobridge._core.arrays import Floats, Ints, expand_ranges, middle, offsets, stable_order
+from cocobridge._checks.moves import densest
+from cocobridge._core.arrays import Floats, Ints, expand_ranges, first_of_run, middle, offsets, stable_order
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.findings import Fix
 from cocobridge._core.options import BoxFormat
@@ -130,11 +131,11 @@ def _swapped_sizes(sample: Sample, given: Detections) -> Iterator[Candidate]:
 def likely_frames(gt: GroundTruth, detections: Detections) -> Iterator[Fix]:
     """Yield options to try. Each pair of a detection and an object of like shape and place votes for a size."""
     objects = np.flatnonzero(gt.images.sizes_wh[gt.image].min(axis=1) > 0)
-    objects, found, truth, sizes = _pairs(gt, detections, objects)
+    paired, found, truth, sizes = _pairs(gt, detections, objects)
     same = _votes(found, truth, np.ones_like(sizes), 0)
     if len(same) >= 10 and np.abs(np.log(_peak(same))).max() < 0.02:
         unmoved = np.abs(np.log(same)).max(axis=1) < 0.1
-        if unmoved.sum() > len(objects) / 3:
+        if unmoved.sum() > paired / 3:
             return
     longest = sizes.max(axis=1, keepdims=True)
     kinds = (None, sizes, 0), ("centre", longest, (longest - sizes) / 2), ("corner", longest, 0)
@@ -159,16 +160,20 @@ def common_scale(gt: GroundTruth, detections: Detections) -> Floats | None:
     return _peak(votes) if len(votes := _votes(found, truth, np.ones_like(sizes), 0)) else None
 
 
-def _pairs(gt: GroundTruth, detections: Detections, objects: Ints) -> tuple[Ints, Floats, Floats, Floats]:
-    """Pair some of the objects with each detection on their image. Return those, both boxes and the image's size."""
+def pairs_on_images(gt: GroundTruth, detections: Detections, objects: Ints) -> tuple[Ints, Ints]:
+    """Pair some of the objects with each detection on their image, and return the rows of both."""
     counts = np.bincount(detections.image, minlength=len(gt.images))
     objects = objects[:: max(1, counts[gt.image].sum() // _PAIRS)]
     image = gt.image[objects]
-    found = detections.boxes_xywh[stable_order(detections.image)[expand_ranges(offsets(counts)[image], counts[image])]]
-    truth, sizes = (
-        np.repeat(each, counts[image], axis=0) for each in (gt.boxes_xywh[objects], gt.images.sizes_wh[image])
-    )
-    return objects, found, truth, sizes
+    rows = stable_order(detections.image)[expand_ranges(offsets(counts)[image], counts[image])]
+    return np.repeat(objects, counts[image]), rows
+
+
+def _pairs(gt: GroundTruth, detections: Detections, objects: Ints) -> tuple[int, Floats, Floats, Floats]:
+    """Return how many objects were paired, and for each pair both boxes and the image's size."""
+    objects, rows = pairs_on_images(gt, detections, objects)
+    sizes = gt.images.sizes_wh[gt.image[objects]]
+    return int(first_of_run(objects).sum()), detections.boxes_xywh[rows], gt.boxes_xywh[objects], sizes
 
 
 def _votes(found_xywh: Floats, truth_xywh: Floats, unit: Floats, padding: Floats | int) -> Floats:
@@ -180,11 +185,7 @@ def _votes(found_xywh: Floats, truth_xywh: Floats, unit: Floats, padding: Floats
 
 
 def _peak(votes: Floats) -> Floats:
-    """Return the median of the densest cluster."""
-    logs = np.log(votes)
-    probes = logs[:: max(1, len(logs) // 200)]
-    near = (np.abs(probes[:, :1] - logs[:, 0]) < 0.06) & (np.abs(probes[:, 1:] - logs[:, 1]) < 0.06)
-    return np.asarray(middle(votes[near[near.sum(axis=1).argmax()]]))
+    return np.asarray(np.exp(densest(np.log(votes), 0.06)))
 
 
 Move = Callable[[Floats, Floats, Floats, Floats], tuple[Floats, Floats]]
@@ -225,15 +226,19 @@ def conversion_bugs(gt: GroundTruth, found: Detections, layout: BoxFormat) -> It
             finding, alter = f"{subject} are corners in the order {order}", partial(_reordered, layout, columns)
             yield Candidate("misplaced-boxes", finding, alter=alter, remedy="Write them as x1 y1 x2 y2.")
     if (sizes_wh[found.image] > 0).all():
-        for finding, remedy, move in _MOVES:
-            alter = partial(_moved, sizes_wh, move)
-            yield Candidate("misplaced-boxes", f"{subject} {finding}", alter=alter, remedy=remedy)
+        yield from misplacements(gt, subject, "misplaced-boxes")
     elif (scale := common_scale(gt, found)) is not None:
         finding = (
             f"{subject} are in a resized frame, about {scale[0]:.2g} times as wide and {scale[1]:.2g} times as high"
         )
         remedy = "Scale them to the image, whose size the ground truth does not state."
         yield Candidate("resized-frame", finding, alter=partial(_scaled, scale), remedy=remedy, estimated=True)
+
+
+def misplacements(gt: GroundTruth, subject: str, code: str) -> Iterator[Candidate]:
+    """These need the sizes of the images."""
+    for finding, remedy, move in _MOVES:
+        yield Candidate(code, f"{subject} {finding}", alter=partial(moved, gt.images.sizes_wh, move), remedy=remedy)
 
 
 def _scaled(by: Floats, found: Detections) -> Detections:
@@ -244,9 +249,16 @@ def _reordered(layout: BoxFormat, columns: list[int], found: Detections) -> Dete
     return _with_corners(found, from_xywh(found.boxes_xywh, layout)[:, columns].reshape(-1, 2, 2))
 
 
-def _moved(sizes_wh: Floats, move: Move, found: Detections) -> Detections:
-    corners, sizes = from_xywh(found.boxes_xywh, "xyxy"), sizes_wh[found.image]
-    return _with_corners(found, np.dstack(move(corners[:, ::2], corners[:, 1::2], sizes[:, :1], sizes[:, 1:])))
+def moved(sizes_wh: Floats, move: Move, found: Detections) -> Detections:
+    """Move boxes, corners and keypoints. Masks stay where they are."""
+    sizes = sizes_wh[found.image]
+
+    def of(points: Floats) -> Floats:
+        return np.dstack([*move(points[..., 0], points[..., 1], sizes[:, :1], sizes[:, 1:]), points[..., 2:]])
+
+    corners, keypoints = (None if each is None else of(each) for each in (found.corners, found.keypoints))
+    found = _with_corners(found, of(from_xywh(found.boxes_xywh, "xyxy").reshape(-1, 2, 2)))
+    return replace(found, corners=corners, keypoints=keypoints)
 
 
 def _with_corners(found: Detections, corners: Floats) -> Detections:

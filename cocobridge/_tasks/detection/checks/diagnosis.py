@@ -8,11 +8,12 @@ from cocobridge._core.parallel.mapping import meanwhile
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.verdicts import judge
 from cocobridge._tasks.detection.checks.classes import check_classes
+from cocobridge._tasks.detection.checks.contradictions import check_contradictions
 from cocobridge._tasks.detection.checks.coverage import check_partial
-from cocobridge._tasks.detection.checks.images import check_numbering
+from cocobridge._tasks.detection.checks.images import check_chance, check_neighbours, check_numbering
 from cocobridge._tasks.detection.checks.inputs import Inputs
 from cocobridge._tasks.detection.checks.padding import check_padding_rows
-from cocobridge._tasks.detection.checks.repairs import check_chance, check_shapes
+from cocobridge._tasks.detection.checks.repairs import check_shapes
 from cocobridge._tasks.detection.checks.sample import Sample
 from cocobridge._tasks.detection.checks.sidecars import Recorded
 from cocobridge._tasks.detection.checks.truth import check_shared_layout, check_truth
@@ -23,7 +24,11 @@ _EXPLAINED_BY = {
     "unknown-class": {"class-numbering", "class-mapping"},
     "small-angles": {"angles"},
     "at-chance": {*STOPS},
-    "wrong-areas": {"ground-truth-boxes"},
+    "never-predicted": {*STOPS, "unknown-class"},
+    "shifted": {*STOPS},
+    "other-box-sizes": {*STOPS},
+    "areas-differ": {*STOPS},
+    "wrong-areas": {"ground-truth-boxes", "other-boxes"},
     "wrong-sizes": {"ground-truth-boxes", "swapped-sizes"},
     "objects-outside": {"ground-truth-boxes", "swapped-sizes"},
     "only-boxes-match": {
@@ -48,12 +53,14 @@ def diagnose(inputs: Inputs, recorded: Recorded | None = None) -> list[Finding]:
         with meanwhile(shapes):
             judge(inputs.matcher, 0.5)  # Input that is past a limit is refused here.
         repair, placed = shapes()
-        classes = check_classes(inputs, repair if repair and repair.truth is None else None)
-        found = [
-            check_fractions(inputs) or placed or check_numbering(sample) or check_chance(sample),
-            classes,
-            check_zeroed(sample),
-        ]
+        misplaced = check_fractions(inputs) or (placed if repair else None) or check_neighbours(inputs)
+        if not misplaced and (not placed or placed.outcome != "stop"):
+            misplaced = check_numbering(sample) or placed or check_chance(sample)
+        misplaced = misplaced or placed
+        classes = check_classes(sample, repair if repair and repair.truth is None else None)
+        if misplaced and classes and classes.outcome != "stop":
+            classes = None if misplaced.outcome == "stop" or misplaced.code == classes.code else classes
+        found = [misplaced, classes, check_zeroed(sample), *check_contradictions(sample)]
         if (left_out := check_partial(inputs)) and recorded and recorded.image_ids is None:
             left_out = left_out.as_warning()  # The sidecar says that every image was run.
         found += [left_out, *check_padding_rows(sample)]

@@ -1,18 +1,116 @@
-"""Detections that belong to other images than their ids say, as when two exports number the same photos differently."""
+"""Detections that belong to other images than their ids say, or that fit their own images no better than others."""
 
 import numpy as np
 from pycocotools import mask as mask_api
 
+from cocobridge._checks.chance import OFFSETS, Agreement, at_chance, in_name_order, neighbouring_image, spread_out
 from cocobridge._core.advice import flag
-from cocobridge._core.arrays import Bools, Floats, Ints
+from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run
 from cocobridge._core.findings import Finding
 from cocobridge._engine.verdicts import judge
+from cocobridge._tasks.detection.checks.inputs import Inputs
 from cocobridge._tasks.detection.checks.sample import Sample
 
 _IMAGES = 40
 _DETECTIONS = 12
 """Of each image, the most confident."""
 _TIGHT = 0.7
+_OBJECTS, _MOST_DETECTIONS = 60, 1000
+_QUICKLY_SORTED = 5000
+
+
+def check_neighbours(inputs: Inputs) -> Finding | None:
+    """Take the images in the order of their ids, and in that of their file names if that is another."""
+    images, usable = inputs.gt.images, _usable(inputs)
+    if usable.sum() < 4:
+        return None
+    orders = [np.arange(len(images))]
+    is_poor = 4 * np.count_nonzero(judge(inputs.matcher, 0.5).true) < len(inputs.matcher.gt)
+    if is_poor or len(images) <= _QUICKLY_SORTED:
+        by_name = in_name_order(images.file_names)
+        orders += [by_name] if (by_name != orders[0]).any() else []
+    for order in orders:
+        rows = spread_out(np.flatnonzero(usable[order]), _IMAGES * 3 // 2)
+        near = order[(rows[:, None] + (0, *OFFSETS)).clip(0, len(order) - 1).ravel()]
+        agreement = _agreement(_objects_on(inputs, near), _detections_on(inputs, order[rows]), order)
+        if found := neighbouring_image(agreement, rows, len(order)):
+            said, meant = (images.ids[order[found.clearest + step]] for step in (found.offset, 0))
+            message = (
+                f"The detections in {inputs.detections.source} {found.in_words()}: those of image {said!r} fit image "
+                f"{meant!r}. Check that both sides count their frames from the same number, and that the neighbouring "
+                "images were not shifted by one that is missing."
+            )
+            return Finding("image-numbering", message)
+    return None
+
+
+def check_chance(sample: Sample) -> Finding | None:
+    """Set the predictions against the objects of other images. Whatever the cause, they should fit those worse."""
+    inputs, rows = sample.inputs, spread_out(sample.images, 8 * _IMAGES)
+    if len(rows) < 5:
+        rows = spread_out(np.flatnonzero(_usable(inputs)), _IMAGES)
+    if len(rows) < 5 or len(sample.gt) < 20:
+        return None
+    objects, order = _objects_on(inputs, rows), np.arange(len(inputs.gt.images))
+    agreement, between_truths = (_agreement(objects, each, order) for each in (_detections_on(inputs, rows), objects))
+    if not at_chance(agreement, between_truths, rows):
+        return None
+    message = (
+        f"Whatever their class, the boxes in {inputs.detections.source} fit the objects of {len(rows):,} images that "
+        "were looked at no better than they do when shuffled among those images. So the result is no better than "
+        "chance. Unless the model is untrained, check the unit, layout and frame of the boxes, and which image each "
+        "belongs to."
+    )
+    return Finding("at-chance", message)
+
+
+def _usable(inputs: Inputs) -> Bools:
+    has_objects = np.bincount(inputs.gt.image, minlength=len(inputs.gt.images)) > 0
+    return np.asarray(has_objects & inputs.detections.seen & (True if inputs.images is None else inputs.images))
+
+
+def _rows_on(image: Ints, images: Ints, count: int) -> Ints:
+    chosen = np.zeros(count, dtype=bool)
+    chosen[images] = True
+    return np.flatnonzero(chosen[image])
+
+
+def _by_image(image: Ints, boxes_xywh: Floats, most: int) -> dict[int, Floats]:
+    """`image` is in order."""
+    starts = np.flatnonzero(first_of_run(image))
+    return {
+        key: each[:most] for key, each in zip(image[starts].tolist(), np.split(boxes_xywh, starts)[1:], strict=True)
+    }
+
+
+def _objects_on(inputs: Inputs, images: Ints) -> dict[int, Floats]:
+    gt = inputs.gt
+    rows = _rows_on(gt.image, images, len(gt.images))
+    rows = rows[np.argsort(gt.image[rows], kind="stable")]
+    return _by_image(gt.image[rows], gt.boxes_xywh[rows], _OBJECTS)
+
+
+def _detections_on(inputs: Inputs, images: Ints) -> dict[int, Floats]:
+    """Keep as many of the most confident as the fullest of these images could need."""
+    found, count = inputs.detections, len(inputs.gt.images)
+    rows = _rows_on(found.image, images, count)
+    rows = rows[np.lexsort((-found.score[rows], found.image[rows]))]
+    most = min(2 * int(np.bincount(inputs.gt.image, minlength=count)[images].max()) + 3, _MOST_DETECTIONS)
+    rows = rows[np.arange(len(rows)) - found.image[rows].searchsorted(found.image[rows]) < most]
+    boxes = found.take(rows).boxes_xywh if found.given_boxes_xywh is None else found.given_boxes_xywh[rows]
+    return _by_image(found.image[rows], boxes, most)
+
+
+def _agreement(objects: dict[int, Floats], boxes: dict[int, Floats], order: Ints) -> Agreement:
+    """Two images agree by the mean IoU of the objects of one with the boxes of the other, where those find them."""
+
+    def of_pair(one: int, other: int) -> float:
+        if one not in objects or other not in boxes:
+            return 0
+        best = mask_api.iou(objects[one], boxes[other], [0] * len(boxes[other])).max(axis=1)
+        return float(best @ (best >= 0.5)) / len(best)
+
+    return lambda truths, found: np.array([*map(of_pair, order[truths].tolist(), order[found].tolist())])
 
 
 def check_numbering(sample: Sample) -> Finding | None:

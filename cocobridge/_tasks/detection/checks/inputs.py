@@ -1,5 +1,6 @@
 """What the checks look at."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -63,3 +64,5 @@ class Inputs:
     reader: Rereader
     images: Bools | None = None
     """Marks the images that are scored, if those are not all."""
+    whole_truth: Callable[[], GroundTruth] | None = None
+    """Reads the ground truth again with the shapes that are not scored."""

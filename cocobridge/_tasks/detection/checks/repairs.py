@@ -1,8 +1,6 @@
 """Try the catalogue's repairs on a sample, and propose the one that fits clearly better than the input as given."""
 
-import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +12,7 @@ from cocobridge._core.findings import Finding
 from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
 from cocobridge._geometry.bbox import Boxes, box_iou
+from cocobridge._tasks.detection.checks.alignment import check_alignment
 from cocobridge._tasks.detection.checks.catalogue import candidates
 from cocobridge._tasks.detection.checks.sample import Sample, Trial, mask_sample
 
@@ -30,37 +29,24 @@ def check_shapes(sample: Sample) -> tuple[Candidate | None, Finding | None]:
     elif geometry.shape != "boxes":
         views.insert(0, (sample, geometry))
     for part, judge in views:
-        best = _best_repair(part, judge)
+        best, fit = _best_repair(part, judge)
         if best and (warning := _proposal(part, judge, best)):
-            return best, warning
-    return None, None if geometry.shape == "boxes" else _boxes_alone(*views[0])
+            # A frame or a layout that only happens to help must not be proposed in place of the real cause.
+            rival = check_alignment(part, judge, to_beat=1.15 * fit) if judge.shape != "masks" else None
+            return (None, rival) if rival and rival.outcome == "stop" else (best, warning)
+    misaligned = check_alignment(*views[0])
+    if geometry.shape == "boxes" or (misaligned and misaligned.outcome == "stop"):
+        return None, misaligned
+    return None, _boxes_alone(*views[0]) or misaligned
 
 
-def check_chance(sample: Sample) -> Finding | None:
-    """Set the predictions against the objects of other images. Whatever the cause, they should fit those worse."""
-    given, geometry = sample.given, Boxes()
-    if given is None or len(sample.images) < 5 or len(sample.gt) < 20:
-        return None
-    found = int(np.count_nonzero(sample.locate(given, sample.gt, geometry).iou))
-    if 4 * found > len(sample.gt):  # With a fixed camera, a good model fits the other images as well.
-        return None
-    if found > (luck := _luck(sample, given, sample.gt, geometry)) + 3 * math.sqrt(luck + 1):
-        return None
-    message = (
-        f"Whatever their class, the boxes in {given.source} find {found:,} of {len(sample.gt):,} objects that were "
-        f"looked at, and {luck:,} if they are put on other images. So the result is no better than chance. Unless the "
-        "model is untrained, check the unit, layout and frame of the boxes, and which image each belongs to."
-    )
-    return Finding("at-chance", message)
-
-
-def _best_repair(sample: Sample, geometry: Geometry) -> Candidate | None:
+def _best_repair(sample: Sample, geometry: Geometry) -> tuple[Candidate | None, float]:
     given = sample.given
     if given is None or not len(given):
-        return None
+        return None, 0
     now = sample.locate(given, sample.gt, geometry)
     if _GAIN * now.fit > now.best_possible:
-        return None
+        return None, 0
     best, best_fit = None, 0.0
     lost = 2 * int(np.count_nonzero(now.iou)) < len(now.iou)
     for candidate in candidates(sample, given, geometry, lost=lost):
@@ -71,9 +57,9 @@ def _best_repair(sample: Sample, geometry: Geometry) -> Candidate | None:
             ahead = trial.fit > best_fit * (1.0 if candidate.enough == 1 else 1.03)
             if best and best.estimated and candidate.alter:  # A frame fitted to these objects can mimic an exact cause.
                 ahead = trial.fit > best_fit / 1.03
-            if ahead and _is_convincing(candidate, now, trial, partial(_luck, sample, found, gt, geometry)):
+            if ahead and _is_convincing(candidate, now, trial, partial(sample.luck, found, gt, geometry)):
                 best, best_fit = candidate, trial.fit
-    return best
+    return best, best_fit
 
 
 def _is_convincing(candidate: Candidate, now: Trial, trial: Trial, luck: Callable[[], int]) -> bool:
@@ -89,13 +75,6 @@ def _is_convincing(candidate: Candidate, now: Trial, trial: Trial, luck: Callabl
     return bool((better >= 8 and trial.ap50 - now.ap50 >= 0.3) or better >= 12 + 3 * luck())
 
 
-def _luck(sample: Sample, found: Detections, gt: GroundTruth, geometry: Geometry) -> int:
-    """Count the objects that the detections of other images find."""
-    neighbour = np.arange(len(gt.images))
-    neighbour[sample.images] = np.roll(sample.images, 1)
-    return int(np.count_nonzero(sample.locate(replace(found, image=neighbour[found.image]), gt, geometry).iou))
-
-
 def _proposal(sample: Sample, geometry: Geometry, best: Candidate) -> Finding | None:
     """Score the sample as the command would. A repair that lowers that is not proposed."""
     before, after = sample.scored(), sample.scored(best)
@@ -108,9 +87,25 @@ def _proposal(sample: Sample, geometry: Geometry, best: Candidate) -> Finding | 
         assert given is not None
         then, now = (np.sum(sample.locate(*each, geometry).iou >= 0.75) for each in ((found, gt), (given, sample.gt)))
         effect = f"Read so, they fit {counted(int(then), 'object')} closely instead of {now}."
+    if best.code == "angles" and not _is_plausible(sample, geometry, best):
+        message = (
+            f"The rotated boxes in {sample.inputs.detections.source} have the right centres and sizes, but not the "
+            "right angles, in any of the usual conventions. Unless the model is that weak, draw some of both sides."
+        )
+        return Finding("only-boxes-match", message)
     closely = np.count_nonzero(after.iou >= 0.75) >= len(after.iou) / 2
     by_luck = best.is_one_number and len(after.iou) < (3 if closely else 20)
     return Finding(best.code, f"{best.finding}. {effect} {best.remedy or advise(best.fix)}", best.fix, by_luck)
+
+
+def _is_plausible(sample: Sample, geometry: Geometry, angles: Candidate) -> bool:
+    """The right angles find most of the objects that are found if angles are left aside."""
+    from cocobridge._geometry.obb import without_angles
+
+    gt, found = sample.repaired(angles)
+    assert found is not None
+    at_most = sample.locate(without_angles(found), without_angles(gt), Boxes()).found
+    return 2 * sample.locate(found, gt, geometry).found >= at_most
 
 
 def _boxes_alone(sample: Sample, geometry: Geometry) -> Finding | None:

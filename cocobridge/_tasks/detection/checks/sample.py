@@ -46,6 +46,10 @@ class Trial:
         return float(np.nanmean(Curves(self.matches).precision(0, None)))
 
     @property
+    def found(self) -> int:
+        return int(np.count_nonzero(self.iou))
+
+    @property
     def fit(self) -> float:
         """Reward tight matches, as AP over all thresholds does."""
         return float(np.maximum(self.iou - _LOOSEST, 0).sum())
@@ -89,6 +93,12 @@ class Sample:
         labels = np.zeros_like(reader.mapped.labels) if labels is None else labels
         found = reader.read(self.records, gt, repair.fix, labels)
         return gt, repair.alter(found) if repair.alter and found is not None else found
+
+    def luck(self, found: Detections, gt: GroundTruth, geometry: Geometry) -> int:
+        """Count the objects that the detections of other images find. In a video, those must be far away."""
+        other = np.arange(len(gt.images))
+        other[self.images] = np.roll(self.images, len(self.images) // 2)
+        return self.locate(replace(found, image=other[found.image]), gt, geometry).found
 
     @staticmethod
     def locate(detections: Detections, gt: GroundTruth, geometry: Geometry) -> Trial:

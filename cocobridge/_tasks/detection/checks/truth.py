@@ -129,7 +129,8 @@ def _beyond_size(gt: GroundTruth, *, sizes_matter: bool) -> Iterator[Finding]:
 def _areas(gt: GroundTruth, geometry: Geometry) -> Iterator[Finding]:
     """A wire across its box has an area of about the box's longer side, and no shape has much less."""
     box_area, longer = gt.boxes_xywh[:, 2] * gt.boxes_xywh[:, 3], np.maximum(gt.boxes_xywh[:, 2], gt.boxes_xywh[:, 3])
-    impossible = (gt.area < np.minimum(box_area / 200, longer / 4)) | (gt.area > box_area * 10)
+    larger = 1.5 if geometry.shape == "boxes" and len(gt) >= 10 else 10
+    impossible = (gt.area < np.minimum(box_area / 200, longer / 4)) | (gt.area > box_area * larger)
     impossible &= (gt.area > 0) & (box_area > 0)
     if impossible.sum() > len(gt) / 2:
         message = (
