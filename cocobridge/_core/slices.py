@@ -60,7 +60,7 @@ def image_field(name: str, images: Images, source: str, others: Sequence[str] = 
     if name.startswith(PATTERN):
         return field_of(name, _captured(name.removeprefix(PATTERN), images, source))
     built_in: dict[str, Sequence[Any]] = {"file_name": images.file_names, "image_id": images.ids}
-    known = list(dict.fromkeys([*images.attributes, *others, *built_in]))
+    known = list(dict.fromkeys([*images.attributes, *others, *built_in, *images.attributes.rare_names]))
     name = spelt_as_in(name, known)
     if name in images.attributes:
         return field_of(name, images.attributes[name].tolist())
@@ -80,13 +80,17 @@ def spelt_as_in(name: str, known: Sequence[str]) -> str:
 
 
 def field_of(name: str, column: Sequence[Any], *, of_images: bool = True) -> Field:
-    """Texts that differ only in letter case or in Unicode's spelling are one value, written as it first is."""
-    values = [tuple(map(str, value)) if isinstance(value, list | tuple) else value for value in column]
-    firsts: dict[Any, tuple[int, Any]] = {}
-    slots = [
-        firsts.setdefault(folded(each) if isinstance(each, str) else each, (len(firsts), each))[0] for each in values
-    ]
-    return Field(name, of_images, [value for _, value in firsts.values()], np.array(slots, dtype=np.int64))
+    """Texts and tags that differ only in letter case or in Unicode's spelling are one value, written as it first is."""
+    spellings: dict[str, str] = {}
+
+    def as_first_spelt(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return tuple(dict.fromkeys(as_first_spelt(str(tag)) for tag in value))
+        return spellings.setdefault(folded(value), value) if isinstance(value, str) else value
+
+    firsts: dict[Any, int] = {}
+    slots = [firsts.setdefault(as_first_spelt(value), len(firsts)) for value in column]
+    return Field(name, of_images, list(firsts), np.array(slots, dtype=np.int64))
 
 
 def folded(text: str) -> str:
@@ -192,14 +196,14 @@ def narrowed(run: R, where: Conditions | None) -> R:
     """Keep what meets every condition. Each is judged on the whole data set."""
     if not (texts := as_texts(where)):
         return run
-    slices = [_slice(text, run) for text in texts]
+    slices = [slice_meeting(text, run) for text in texts]
     of_images = [each.rows for each in slices if each.field.of_images]
     if of_images and not np.all(of_images, axis=0).any():
         raise OptionError(f"No {run.unit} of {run.truth_name} meets {' and '.join(texts)}.")
     return run.within(slices, texts)
 
 
-def _slice(text: str, run: Run) -> Slice:
+def slice_meeting(text: str, run: Run) -> Slice:
     if not (parts := _CONDITION.fullmatch(text.strip())):
         raise OptionError(f"{text!r} is no condition. Write one as in 'weather=night', 'class=car,bus' or 'area>=900'.")
     name, sign, wanted = parts.groups()
