@@ -87,7 +87,7 @@ def other_assignment(votes: Votes, *, may_be_untrained: bool) -> Assignment | No
     is_sure = evidence > (_LIKELY if others_fit else _SURE)
     if is_sure and may_be_untrained:
         leaning = surprise(right.sum(), len(right), _UNTRAINED_LEAN + (1 - _UNTRAINED_LEAN) * chance)
-        is_sure = leaning + _surprise_of_one_to_one(cells) > _SURE
+        is_sure = leaning + max(_surprise_of_one_to_one(cells), _surprise_of_order(renamed)) > _SURE
     is_likely = evidence > (_POSSIBLE if others_fit else _LIKELY)
     return Assignment(renamed, evidence, is_sure, is_likely, _is_determined(cells, renamed))
 
@@ -113,7 +113,8 @@ def stretch_in_another_order(votes: Votes) -> Stretch | None:
         moved = list(found.renamed.values())
         here, elsewhere = (each.where(np.isin(each.true, moved)) for each in (part, rest))
         usual = elsewhere.right()
-        if len(np.unique(elsewhere.true[usual])) < 2 or usual.sum() < 6 + 2 * elsewhere.right(found.renamed).sum():
+        mended = elsewhere.right(found.renamed) & ~usual
+        if len(np.unique(elsewhere.true[usual])) < 2 or usual.sum() < 6 + 2 * mended.sum():
             continue
         if usual.mean() >= 0.4 and here.right(found.renamed).mean() >= 0.7 * usual.mean():
             counts = (len(part.true), int(part.right(found.renamed).sum()), int(part.right().sum()))
@@ -204,6 +205,12 @@ def _surprise_of_one_to_one(cells: Counter[tuple[int, int]]) -> float:
     for _ in range(classes):
         chance = chance * repeats + np.append(0, (chance * (1 - repeats))[:-1])
     return -math.log(chance[len({*leaning.values()}) :].sum() + 1e-300)
+
+
+def _surprise_of_order(renamed: Mapping[int, int]) -> float:
+    """Two numberings of one list keep its order. Of all m! orders, fewer than (d + 1) ** m step back only d times."""
+    steps_back = int(np.sum(np.diff([renamed[old] for old in sorted(renamed)]) < 0))
+    return math.lgamma(len(renamed) + 1) - len(renamed) * math.log(steps_back + 1)
 
 
 def _is_determined(cells: Counter[tuple[int, int]], renamed: Mapping[int, int]) -> bool:

@@ -104,6 +104,8 @@ def renumbering(pairs: ClassPairs, votes: Votes, listed: Collection[int], *, by_
     # No model of the listed classes, however weak, predicts numbers that are none of them.
     is_sure = found.is_sure or (is_plain and bool(listed) and found.renamed.keys().isdisjoint(listed))
     renamed, is_whole = _for_every_number(found, votes, {*listed} or true, predicted)
+    # Without a list of classes, a true value that nothing maps to may be void, as many of Cityscapes' label ids are.
+    is_whole &= bool(listed) or 10 * len(true - {renamed.get(each, each) for each in predicted}) <= len(true)
     return Renumbering(renamed, is_foreign, is_sure, is_whole)
 
 

@@ -126,7 +126,7 @@ def _small_shift(sketches: Sequence[Sketch], classes: bool) -> tuple[Finding, in
     best = int(errors.mean(axis=0).argmin())
     given, moved = errors[:, errors.shape[1] // 2], errors[:, best]
     better = int(np.sum(moved < given))
-    most_left = 0.85 if len(errors) >= 8 else 0.75 if len(errors) >= 3 else 0.4
+    most_left = 0.85 if len(errors) >= 8 else 0.75 if len(errors) >= 3 else 0.4 if classes else 0.6
     if better < 0.8 * len(errors) or moved.mean() >= min(most_left * given.mean(), 0.45) or given.mean() < 1e-6:
         return None
     if moved.mean() > 0.6 * middle(errors.mean(axis=0)):  # On a bare slope, no shift stands out.
@@ -159,13 +159,15 @@ def _other_frame(sketches: Sequence[Sketch], classes: bool) -> Finding | None:
     # A fixed prediction can be moved onto what all scenes have in common, such as the sky.
     agreement = between(list(truth), list(moved), classes=classes)
     deviations, is_close = AgainstChance.of(agreement, rows, rows).deviations, best < 0.3 * now
-    if deviations < (2.5 if is_close else 3.5):
+    most = np.sqrt(len(rows) * (len(rows) - 1))  # Few images cannot show more, however well they fit.
+    if deviations < min(3.5, 0.85 * most):
         return None
+    is_sure = deviations >= SURE or (is_close and len(rows) > 3 and deviations >= min(3.5, 0.93 * most))
     message = (
         f"The predictions look {state}: with that undone, {1 - best / now:.0%} of their disagreement with the truth is "
         "gone. Undo every flip, turn, crop and padding of the input before saving."
     )
-    return Finding("misaligned", message, overruled=deviations < (3.5 if is_close else SURE))
+    return Finding("misaligned", message, overruled=not is_sure)
 
 
 def _moves(

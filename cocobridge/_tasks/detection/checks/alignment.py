@@ -70,9 +70,10 @@ def check_alignment(sample: Sample, geometry: Geometry, *, to_beat: float = 0) -
 
 
 def _is_beyond_luck(now: Trial, trial: Trial) -> bool:
-    """It takes a sign test, and a result that a model could have."""
-    better, worse = int(np.sum(trial.iou > now.iou + 0.01)), int(np.sum(now.iou > trial.iou + 0.01))
-    return bool(better - worse >= 3.5 * math.sqrt(better + worse + 0.1) and 5 * trial.found >= len(trial.iou))
+    """The gains have to outweigh the losses, in size or in number, and the result has to be one that a model has."""
+    gain = trial.iou - now.iou
+    is_steady = any(each.sum() > 3.5 * math.sqrt(each @ each) for each in (gain, np.sign(gain.round(2))))
+    return is_steady and 5 * trial.found >= len(trial.iou)
 
 
 def _candidates(sample: Sample, view: _View, now: Trial) -> Iterator[Candidate]:

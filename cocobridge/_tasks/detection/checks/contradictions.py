@@ -21,7 +21,8 @@ _MOST_DRAWN = 60
 
 def check_contradictions(sample: Sample) -> Iterator[Finding | None]:
     gt, found = sample.gt, sample.given
-    yield _repeated_objects(gt)
+    if sample.inputs.options.hierarchy is None:  # That gives each object its parent classes, which it may have already.
+        yield _repeated_objects(gt)
     if sample.inputs.options.shape == "masks" and gt.masks is not None:
         yield _areas(gt, gt.masks)
         if found is not None and found.masks is not None:
@@ -33,10 +34,11 @@ def _repeated_objects(gt: GroundTruth) -> Finding | None:
     order = np.lexsort((gt.boxes_xywh @ (1, np.pi, 0.1, 0.1), gt.label, gt.image))
     order = order[~gt.crowd[order] & ~gt.difficult[order]]
     first, again = order[:-1], order[1:]
-    same = (gt.image[first] == gt.image[again]) & (gt.label[first] == gt.label[again])
-    same &= box_iou(gt.boxes_xywh[first], gt.boxes_xywh[again], gt.crowd[first]) >= _SAME
-    first, again = first[same], again[same]
-    if len(again) < max(5, 0.03 * len(gt)):
+    overlaps = box_iou(gt.boxes_xywh[first], gt.boxes_xywh[again], gt.crowd[first])
+    overlaps *= (gt.image[first] == gt.image[again]) & (gt.label[first] == gt.label[again])
+    first, again = first[overlaps >= _SAME], again[overlaps >= _SAME]
+    # Where objects are piled up, some coincide by chance, and more of them nearly do.
+    if len(again) < max(5, 0.03 * len(gt), 2 * np.sum((overlaps > 0.8) & (overlaps < _SAME))):
         return None
     same = np.ones(len(again), dtype=bool)
     for points in (each[..., :2] for each in (gt.corners, gt.keypoints) if each is not None):

@@ -32,7 +32,11 @@ def check_shapes(sample: Sample) -> tuple[Candidate | None, Finding | None]:
         best, fit = _best_repair(part, judge)
         if best and (warning := _proposal(part, judge, best)):
             # A frame or a layout that only happens to help must not be proposed in place of the real cause.
-            rival = check_alignment(part, judge, to_beat=1.15 * fit) if judge.shape != "masks" else None
+            rival = (
+                check_alignment(part, judge, to_beat=(1.04 if best.estimated else 1.15) * fit)
+                if judge.shape != "masks"
+                else None
+            )
             return (None, rival) if rival and rival.outcome == "stop" else (best, warning)
     misaligned = check_alignment(*views[0])
     if geometry.shape == "boxes" or (misaligned and misaligned.outcome == "stop"):
