@@ -202,3 +202,24 @@ def test_every_run_of_a_comparison_is_inspected():
     truth, found = made(0, "semantic")
     with pytest.raises(cb.InputError, match="mirrored"):
         cb.compare(truth, {"good": found, "bad": made(0, "semantic", "mirrored")[1]}, task="semantic")
+
+
+@pytest.mark.parametrize("side", [1, 9])
+def test_small_objects_on_a_background_are_judged_by_themselves(side):
+    """Even shuffled masks agree in nearly all pixels. Objects of one pixel are too small for the check to see."""
+    random, truth = np.random.default_rng(0), np.zeros((30, 96, 96), np.uint8)
+    for mask, (y, x) in zip(truth, random.integers(0, 85, (30, 2)), strict=True):
+        mask[y : y + side, x : x + side] = 1
+    assert codes(truth, truth, task="semantic") == []
+    assert codes(truth, random.permutation(truth), task="semantic") == ["at-chance"] * (side > 1)
+
+
+def test_large_segment_ids_and_sparse_depths_are_not_at_chance():
+    truth, found = (
+        [(ids + 2**30, [each | {"id": each["id"] + 2**30} for each in info]) for ids, info in side.values()]
+        for side in made(0, "panoptic")
+    )
+    assert codes(truth, found, task="panoptic") == []
+    truth, found = made(0, "depth")
+    sparse = np.random.default_rng(0).random(SHAPE) < 0.005
+    assert codes({name: each * sparse for name, each in truth.items()}, found, task="depth") == []

@@ -22,7 +22,7 @@ from cocobridge._io.mapping.classes import DROPPED, UNKNOWN, ClassIndex, class_m
 from cocobridge._io.samples.maps import list_maps
 from cocobridge._io.samples.pairing import Dataset, Pair, class_name, pair_up
 from cocobridge._tasks.common.numbering import ClassPairs, fits_clearly
-from cocobridge._tasks.common.sketches import between, check_alignment
+from cocobridge._tasks.common.sketches import between, check_alignment, show_enough
 from cocobridge._tasks.common.spellings import folded
 from cocobridge._tasks.common.state import SampleResult, Tally
 
@@ -178,6 +178,8 @@ class SampleScorer(Task, Generic[RulesT]):
             return None
         truths, predictions = ([each.sketch[side] for each in images] for side in (0, 1))
         classes = self.maps_hold == "classes"
+        if not show_enough(truths, classes=classes):
+            return None
         return Comparison(between(truths, predictions, classes=classes), between(truths, truths, classes=classes))
 
     def misalignment(self, images: Sequence[SampleResult]) -> Finding | None:

@@ -60,10 +60,10 @@ class Sketch(NamedTuple):
     def translated(self, true: tuple[Ints, Ints], predicted: tuple[Ints, Ints]) -> "Sketch":
         """Replace saved values by classes, given both for each side. Other values become NaN."""
 
-        def replaced(values: Any, saved: Ints, classes: Ints) -> Any:
+        def replaced(values: Any, saved: NDArray[Any], classes: Ints) -> Any:
             if values is None or not len(saved):
                 return values if values is None else np.full_like(values, np.nan)
-            order = np.argsort(saved)
+            order = np.argsort(saved := saved.astype(np.float32))
             at = order[np.minimum(np.searchsorted(saved, values, sorter=order), len(saved) - 1)]
             return np.where(saved[at] == values, classes[at], np.nan).astype(np.float32)
 
@@ -89,12 +89,40 @@ def agreement_of(truth: Values, prediction: Values, *, classes: bool) -> Floats:
 
 
 def between(truths: Sequence[Values], predictions: Sequence[Values], *, classes: bool) -> Agreement:
-    """Compare sketches by their coarse samples."""
+    """Compare sketches by their coarse samples. Where both show the background of label maps, they are left out."""
+    background = _background(_some(truths)) if classes else None
 
-    def stacked(maps: Sequence[Values], rows: Ints) -> Values:
-        return np.array([maps[row] if len(maps[row]) == _COARSE else maps[row][1::3, 1::3] for row in rows.tolist()])
+    def agreement(true_rows: Ints, rows: Ints) -> Floats:
+        truth, prediction = _coarse(truths, true_rows), _coarse(predictions, rows)
+        if background is None:
+            return agreement_of(truth, prediction, classes=classes)
+        shown = np.isfinite(truth) & ((truth != background) | (prediction != background))
+        return ratio((shown & (truth == prediction)).sum(axis=(1, 2)), shown.sum(axis=(1, 2)), 1)
 
-    return lambda true, found: agreement_of(stacked(truths, true), stacked(predictions, found), classes=classes)
+    return agreement
+
+
+def show_enough(truths: Sequence[Values], *, classes: bool) -> bool:
+    """Say whether the samples have met enough of what is scored. They can miss sparse depths and tiny objects."""
+    some = _some(truths)
+    shown = np.isfinite(some)
+    if classes and (background := _background(some)) is not None:
+        shown &= some != background
+    return bool(shown.sum() >= max(40, (1 if classes else 8) * len(some)))
+
+
+def _coarse(maps: Sequence[Values], rows: Ints) -> Values:
+    return np.array([maps[row] if len(maps[row]) == _COARSE else maps[row][1::3, 1::3] for row in rows.tolist()])
+
+
+def _some(maps: Sequence[Values]) -> Values:
+    return _coarse(maps, spread_out(np.arange(len(maps)), 50))
+
+
+def _background(maps: Values) -> float | None:
+    """Return the class that covers most of these maps, if one does."""
+    values = maps[np.isfinite(maps)].astype(np.float64)
+    return float(middle(values)) if len(values) and np.mean(values == middle(values)) > 0.7 else None
 
 
 def inspected(sketches: Sequence[Sketch]) -> list[Sketch]:
