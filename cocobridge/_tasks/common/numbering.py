@@ -103,6 +103,12 @@ def renumbering(pairs: ClassPairs, votes: Votes, listed: Collection[int], *, by_
         return None
     # No model of the listed classes, however weak, predicts numbers that are none of them.
     is_sure = found.is_sure or (is_plain and bool(listed) and found.renamed.keys().isdisjoint(listed))
+    if is_plain and not is_sure:  # Each class's first vote chose its value, and so shows nothing.
+        later = np.isin(votes.true, list(found.renamed.values()))
+        later[np.unique(votes.true, return_index=True)[1]] = False
+        back = {new: old for old, new in found.renamed.items()}
+        targets = np.array([back.get(each, each) for each in votes.true.tolist()], np.int64)
+        is_sure = _chance(votes, targets, later) < UNLIKELY
     renamed, is_whole = _for_every_number(found, votes, {*listed} or true, predicted)
     # Without a list of classes, a true value that nothing maps to may be void, as many of Cityscapes' label ids are.
     is_whole &= bool(listed) or 10 * len(true - {renamed.get(each, each) for each in predicted}) <= len(true)
@@ -137,7 +143,7 @@ def fits_clearly(pairs: ClassPairs) -> bool:
     return _chance(votes, votes.true) < 1e-3
 
 
-def _chance(votes: ClassPairs, target: Ints, among: Bools | slice = slice(None)) -> float:
+def _chance(votes: ClassPairs | Votes, target: Ints, among: Bools | slice = slice(None)) -> float:
     """Return how often a model that ignores the truth would give as many votes their `target`."""
     classes = np.unique(np.concatenate([votes.true, votes.predicted, target]))
     usual = np.bincount(classes.searchsorted(votes.predicted), minlength=len(classes)) + _PRIOR_VOTES
