@@ -10,8 +10,9 @@ Outcome = Literal["note", "stop", "warning"]
 
 _NOTES = {
     "rotated-boxes": "Both sides hold rotated boxes, and they are scored as rotated boxes.",
-    "other-benchmark": "The ground truth has LVIS's or Open Images' federated labels, and those rules are followed.",
+    "other-benchmark": "The ground truth is LVIS's, Open Images' or Cityscapes', and those rules are followed.",
     "dense-scenes": "An image has more objects of one class than COCO's cap on detections, so no cap is applied.",
+    "other-grid": "AP and AR are on other IoU thresholds or size limits than COCO's, as was asked.",
     "repeated-detections": "A sampler repeated some images, and their detections count once.",
     "images-without-ids": "Batches without image ids repeat an image exactly, and it counts once.",
     "percent-scores": "The scores are percentages, and are divided by 100.",
@@ -38,6 +39,12 @@ _NOTES = {
     "default-sigmas": "Under Ultralytics' rules, a skeleton of K keypoints without sigmas gets its default of 1/K.",
     "some-images": "`val` ran the model on a part of the images, which `--limit` or `--where` chose.",
     "labels-reduced": "The model was trained without the masks' class 0, so that is ignored and the others start at 1.",
+    "sigmas-assumed": "`drift` compares keypoints that are not COCO's 17 with the mean of COCO's sigmas.",
+    "tracking-rules": "The ground truth of tracks shows whose benchmark it is, and those rules are followed.",
+    "untracked-boxes": "Some of a tracker's boxes have no id, and are left out.",
+    "people-only": "A tracker of several classes is scored on MOTChallenge's pedestrians, so only its people count.",
+    "classes-together": "The true tracks are of several classes, which are scored as one.",
+    "tracks-as-detections": "A tracker's file is scored as detections, so its ids play no part.",
     "parent-category": "Roboflow's empty parent category is left out of the converted classes.",
 }
 
@@ -87,6 +94,7 @@ _STOPS = {
     "segments-differ": "A panoptic map and its `segments_info` list different segments.",
     "relative-points": "The predicted points are fractions of the image.",
     "points-transposed": "The predicted points give y before x.",
+    "several-classes": "The tracks are of several classes, and the ground truth has one.",
     "depth-scale-assumed": "Depth is stored as integers, and nothing says how many make a metre.",
     "depth-inverted": "Depth is read as inverse depth, or the reverse.",
     "depth-unit": "The predicted depth follows the truth, but in another unit.",
@@ -123,6 +131,7 @@ _WARNINGS = {
     "infinite-psnr": "A restored image equals its truth, so its PSNR is infinite.",
     "depth-far-off": "The predicted depth is far from the truth, and does not follow it closely enough to tell why.",
     "depth-unbounded": "Predicted depths of 0 or less leave some errors without a value.",
+    "tracks-far-off": "Hardly any of a sequence's predicted boxes fits a true one.",
     "other-task": "The files look like those of another task.",
     # On the ground truth.
     "no-objects": "The ground truth has no annotations.",
@@ -156,6 +165,8 @@ _WARNINGS = {
     "tie-order": "Many scores are equal, and the benchmark's code breaks those ties in another order.",
     "not-clipped": "Boxes are not clipped to images whose sizes are unknown.",
     "empty-classes": "DOTA's rules give 0 to a class that has no object to find.",
+    "few-objects": "A class has so few objects that KITTI's rules keep even a perfect model below 1.",
+    "blank-poses": "CrowdPose's rules leave out poses in which no keypoint has a confidence above 0.",
     "several-crowds": "panopticapi uses only the last crowd of a class in each image.",
     "points-dropped": "LibreYOLO's rules keep only some of an image's true points.",
     "not-finite": "LibreYOLO's rules leave out pixels whose predicted depth is not finite.",
@@ -165,7 +176,7 @@ _WARNINGS = {
     "no-image-ids": "Several ranks gave batches without image ids, so repeated images cannot be recognised.",
     "not-reset": "An `Evaluator` was given another epoch without `reset()`, and scores the latest one.",
     "output-unscored": "The masks or keypoints beside the boxes could not be scored.",
-    "output-not-judged": "`--max-drop` could not judge an output, such as the masks.",
+    "output-not-judged": "`--max-drop` or `drift` could not judge an output, such as the masks.",
     # From single commands.
     "other-framework": "`diff` was given the report of another framework than `--against` names.",
     "unknown-reported-class": "A report has classes that the ground truth lacks.",
@@ -175,6 +186,7 @@ _WARNINGS = {
     "optimum-at-lowest-score": "The best threshold is the lowest saved score.",
     "shared-images": "The validation set and the test set share images.",
     "classes-not-tuned": "The test set has classes that the validation set lacks.",
+    "nothing-compared": "No prediction reaches the score threshold, so `drift` has nothing to compare.",
     "few-detections": "There are too few detections to calibrate reliably.",
     "not-corrected": "`audit` could not make some of its corrections.",
     "not-scored": "A run in a folder could not be scored.",
@@ -184,6 +196,7 @@ _WARNINGS = {
     "ground-truth-changed": "The ground truth has changed since the run was saved.",
     "train-annotations-changed": "The training annotations have changed since the run was saved.",
     "different-ground-truth": "The runs were scored on different ground truth.",
+    "different-folds": "The groups of `runs --group-by` were not scored on the same folds.",
     "leak-not-checked": "The training annotations could not be read, so leaks were not looked for.",
     "trained-on-test-images": "Test images are also in the training annotations.",
     "photos-missing": "Photos were not found.",

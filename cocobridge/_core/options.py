@@ -1,7 +1,7 @@
 """The options that tasks share, and those of detection's readers. Each is a keyword in Python, and a flag."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -33,6 +33,10 @@ ScoreThreshold = float | Mapping[str, float]
 """One for all classes, or one per class name, where "*" stands for the classes not named."""
 Conditions = str | Sequence[str] | Mapping[str, Any]
 """Each as in "weather=night", or values by name."""
+Merge = str | Sequence[str] | Mapping[Any, Any]
+"""Each as in "car,bus=vehicle"; or `{"vehicle": ["car", "bus"]}`; or, like a class map, `{"bus": "vehicle"}`."""
+NOT_SCORING = ("convert", "audit", "diff", "drift")
+"""The commands that keep the classes and the grids as they are."""
 PathLike = str | os.PathLike[str]
 
 
@@ -57,11 +61,16 @@ class _DataSetOptions(Options):
         "score only what meets this, as in weather=night or 'lux>=900'; may be repeated",
         "truth",
         recorded="no",
+        not_for=("drift",),
         metavar="NAME=VALUE",
         action="append",
     )
     attributes: Any = option(
-        "a table with a row per image, whose columns --by and --where can use", "truth", recorded="no", metavar="FILE"
+        "a table with a row per image, whose columns --by and --where can use",
+        "truth",
+        recorded="no",
+        not_for=("drift",),
+        metavar="FILE",
     )
     allow: Sequence[str] = option(
         "score the files as they are despite this code, and let --strict pass it; may be repeated",
@@ -83,7 +92,7 @@ class CommonOptions(_DataSetOptions):
     """The options of every task. A task's own dataclass extends this."""
 
     rules: str | None = option(
-        "whose way of scoring to follow", "scoring", not_for=("convert", "diff"), metavar="NAME[@VERSION]"
+        "whose way of scoring to follow", "scoring", not_for=("convert", "diff", "drift"), metavar="NAME[@VERSION]"
     )
 
 
@@ -105,6 +114,54 @@ class ClassOptions(Options):
         "model",
         metavar="OLD=NEW,...",
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergeOptions(Options):
+    """The option of the tasks that can score several classes as one."""
+
+    merge: Merge | None = option(
+        "score these classes as one, on both sides, as in 'car,bus=vehicle'; may be repeated",
+        "scoring",
+        not_for=NOT_SCORING,
+        metavar="CLASS,...=NAME",
+        action="append",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.merge is not None:
+            object.__setattr__(self, "merge", _merged_groups(self.merge))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObjectOptions(MergeOptions):
+    """The options of the tasks that find objects, which are there whatever their class."""
+
+    class_agnostic: bool | None = option("score all classes as one, on both sides", "scoring", not_for=NOT_SCORING)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.merge and self.class_agnostic:
+            raise OptionError(f"{flag(class_agnostic=True)} already merges every class. Leave out {flag('merge')}.")
+
+
+def _merged_groups(given: Merge) -> dict[str, list[str]]:
+    """Return the members by the name of each merged class, in an order that does not depend on how they were given."""
+    groups: dict[str, set[str]] = {}
+    texts = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    for each in given.items() if isinstance(given, Mapping) else texts:
+        if not isinstance(each, tuple):
+            listed, _, name = str(each).rpartition("=")
+            members = listed.split(",")
+        elif isinstance(each[1], str) or not isinstance(each[1], Iterable):
+            members, name = [each[0]], each[1]
+        else:
+            members, name = list(each[1]), each[0]
+        if not (members and all(str(word).strip() for word in (*members, name or ""))):
+            raise OptionError(f"{flag('merge')} is {each!r}; give classes and their new name, as in 'car,bus=vehicle'.")
+        groups.setdefault(str(name).strip(), set()).update(str(member).strip() for member in members)
+    return {name: sorted(groups[name]) for name in sorted(groups)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,12 +196,14 @@ class InputOptions(ClassOptions, _DataSetOptions):
     image_labels: PathLike | None = option(
         "Open Images' table of the classes verified to be in each image, or not to be",
         "truth",
+        not_for=("drift",),
         recorded="path",
         metavar="FILE",
     )
     hierarchy: PathLike | None = option(
         "Open Images' tree of classes: an object is also one of every class above its own",
         "truth",
+        not_for=("drift",),
         recorded="path",
         metavar="FILE",
     )
@@ -167,10 +226,10 @@ class InputOptions(ClassOptions, _DataSetOptions):
     )
     resize_masks: bool | None = option("stretch each mask to the size of its image", "both")
     use_ignore: bool | None = option(
-        "ignore the objects marked 'ignore' (default: yes, unless the rules do not)", "truth"
+        "ignore the objects marked 'ignore' (default: yes, unless the rules do not)", "truth", not_for=("drift",)
     )
     recompute_area: bool | None = option(
-        "take each object's area from its mask or box (default: where it is 0)", "truth"
+        "take each object's area from its mask or box (default: where it is 0)", "truth", not_for=("drift",)
     )
 
     def __post_init__(self) -> None:

@@ -51,7 +51,7 @@ class DetectionWork(Work):
             raise OptionError(f"The model predicts no {SHAPES[iou_type]}. Leave out {flag('iou_type')}.")
         self.data = annotations(data, self.reading)
         self.gt = gt = read_ground_truth(self.data, self.reading)
-        thresholds_by_label(self.scoring.score_threshold, gt.classes)
+        thresholds_by_label(self.scoring.score_threshold, self.scoring.choices.merged(gt, None)[0].classes)
         index, labelled = ClassIndex(gt.classes, self.reading.class_map), np.unique(gt.label[~gt.crowd]).tolist()
         classes = ModelClasses(adapter, index, self.task.given, labelled)
         self.findings, self.identity = classes.check(), adapter.names

@@ -11,14 +11,16 @@ from cocobridge._checks.chance import Agreement
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import NOTHING, Key
+from cocobridge._core.drift import Pairing
 from cocobridge._core.errors import InputError, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import error_metrics, fractions
-from cocobridge._core.options import ClassOptions, CommonOptions
+from cocobridge._core.options import ClassOptions, CommonOptions, MergeOptions
 from cocobridge._io.files.words import class_key
 from cocobridge._io.mapping.vocabulary import check_predicted_names
 from cocobridge._io.samples.class_scores import Ranking, read_labels, read_rankings
 from cocobridge._io.samples.pairing import Dataset, Pair
+from cocobridge._tasks.classify_drift import pair_classes
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.scorer import Comparison, Totals
 from cocobridge._tasks.common.spellings import folded, respellings, spelling_finding
@@ -28,7 +30,7 @@ _TOP = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifyOptions(ClassOptions, CommonOptions):
+class ClassifyOptions(MergeOptions, ClassOptions, CommonOptions):
     pass
 
 
@@ -106,7 +108,7 @@ class Classify(SampleTask[ClassifyRules]):
         classes: Ints = pair.prediction[0]
         scores: Floats | None = pair.prediction[1]
         label, written = pair.truth
-        if self.class_map:
+        if self.class_map or self.merges:
             classes, scores = _each_class_once(classes, scores)
         best, rank, shared = rank_of(label, classes, scores, self.rules.ties)
         notes = []
@@ -137,6 +139,9 @@ class Classify(SampleTask[ClassifyRules]):
             return lambda one, other: (tally.truth[one] == classes[other]).astype(np.float64)
 
         return Comparison(equal(tally.predicted), equal(tally.truth), fewest=20, most=5000)
+
+    def pair_runs(self, truth: Any, runs: Sequence[Any], tasks: Sequence["Classify"]) -> Pairing:
+        return pair_classes(runs, tasks, [] if truth is None else read_labels(truth, self.given)[1])
 
     def _spelled_alike(self, pairs: list[Pair]) -> tuple[list[Pair], list[Finding]]:
         """Give each class one spelling: that of --names or of an earlier batch, or else the truth's."""

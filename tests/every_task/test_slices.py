@@ -1,5 +1,6 @@
 """`--by`, `--where` and `--attributes`, for every task. A slice of images is those images scored alone."""
 
+import re
 from urllib.request import ProxyHandler, build_opener
 
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 import cocobridge as cb
 from tests.every_task.cases import (
     HEADLINE,
+    UNITS,
     every_task,
     fed,
     file_name,
@@ -44,7 +46,7 @@ def test_a_condition_picks_images_by_attribute_or_by_name(task):
 def test_each_slice_has_its_metrics_and_an_interval(task):
     result, name = scored(task, images=12, attributes=weather(task), by="time", resamples=100), HEADLINE[task]
     day, night = result.to_dict()["slices"]
-    assert (day["value"], day["images"], night["metrics"]) == ("day", 8, alone(task, slice(0, None, 3)))
+    assert (day["value"], day[UNITS[task]], night["metrics"]) == ("day", 8, alone(task, slice(0, None, 3)))
     row = result.slices.iloc[0]
     assert row[f"{name}_low"] <= row[name] <= row[f"{name}_high"]
     assert result.flat()[f"time/night/{name}"] == night["metrics"][name]
@@ -73,7 +75,7 @@ def test_what_cannot_be_sliced_is_named(task):
     assert "attributes-missing" in codes(scored(task, images=12, attributes=weather(task)[:9]))
     with pytest.raises(cb.OptionError, match=r"nothing called 'tim'.*time"):
         scored(task, images=12, attributes=weather(task), by="tim")
-    with pytest.raises(cb.OptionError, match="No image of"):
+    with pytest.raises(cb.OptionError, match=f"No {UNITS[task][:-1]} of"):
         scored(task, images=12, attributes=weather(task), where=["time=night", "file_name=001*"])
     whole = scored(task, images=12).to_dict()
     with pytest.raises(cb.InputError, match=r"other settings \(where None"):
@@ -85,7 +87,7 @@ def test_the_pages_of_another_task_list_the_slices(tmp_path):
     slicing = {"task": "depth", "attributes": weather("depth"), "by": "time"}
     value = alone("depth", slice(0, None, 3))["abs_rel"]
     page = cb.report(*given, **slicing, resamples=0, output=tmp_path / "page.html").output.read_text()
-    assert f"time=night</td><td>4</td><td>{value:.4f}" in page
+    assert re.search(f"time=night</a></th><td[^>]*>4</td><td[^>]*>{value:.4f}", page)
     with cb.explore(*given, **slicing, browser=False) as explorer:
-        page = build_opener(ProxyHandler({})).open(explorer.url).read().decode()
-    assert f"time=night</th><td>{value:.3f}" in page
+        page = build_opener(ProxyHandler({})).open(f"{explorer.url}slices/0").read()
+    assert f'["4","{value:.4f}"]'.encode() in page

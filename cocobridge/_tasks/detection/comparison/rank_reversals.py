@@ -53,7 +53,7 @@ def _explain(by_ap: Evaluation, ours: _Steps, by_f1: Evaluation, theirs: _Steps)
         return "localisation", (
             f"At IoU >= {iou:g}, where F1 is counted, {name} does not lead on AP either "
             f"({_against(ours.loose_ap, theirs.loose_ap)}). The two differ in how closely they fit the objects, and "
-            "its lead comes from the other IoU thresholds that AP averages, from 0.5 to 0.95."
+            "its lead comes from the other IoU thresholds that AP averages."
         )
     if ours.best_macro_f1 > theirs.best_macro_f1:
         return "classes", (
@@ -71,7 +71,7 @@ def _steps(run: Evaluation) -> _Steps:
     pooled = run.sweep
     row = pooled.best()
     by_class = [np.nanmax(each.f1, initial=0) for each in run.class_sweeps if each.objects]
-    ap = np.nanmean(run.precision)
+    ap = run.ap_at_iou_threshold
     threshold, f1 = (np.nan, 0.0) if row is None else (float(pooled.score[row]), float(pooled.f1[row]))
     return _Steps(threshold_text(threshold, pooled.score), f1, float(np.mean(by_class)), float(ap))
 

@@ -8,6 +8,7 @@ from cocobridge._core import limits
 from cocobridge._core.arrays import Bools, Floats, Ints, batches, offsets, stable_order
 from cocobridge._core.progress import track
 from cocobridge._engine.curves import Points
+from cocobridge._engine.distinct_scores import Outcomes
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.regrouping import across_classes, average_precision
 from cocobridge._engine.rules import Rules, always_averaged
@@ -57,11 +58,11 @@ class ErrorTypes:
         missed[self.target[kept & (self.target >= 0)]] = False
         return missed
 
-    def costs(self, rules: Rules) -> tuple[float, Floats]:
+    def costs(self, rules: Rules, shares: Floats | None = None) -> tuple[float, Floats]:
         """Return AP at this IoU threshold, and by type what it gains when that type alone is corrected.
 
         A missed object is taken out of the ground truth. A false positive is removed, except that the best one aimed
-        at an object that nothing found becomes its true positive.
+        at an object that nothing found becomes its true positive. `shares` are `Benchmark.class_shares`.
         """
         gt, detections, verdicts = self.matcher.gt, self.matcher.detections, self.verdicts
         kept = self.matcher.ranking.within(rules.cap)
@@ -77,75 +78,91 @@ class ErrorTypes:
         best = np.zeros(len(rows), dtype=bool)
         best[aimed[np.unique(target[aimed], return_index=True)[1]]] = True
 
+        def mean_ap(label: Ints, true: Bools, listed: Bools, objects: Ints, among: Bools) -> float:
+            by_class = _ap_by_class(label[listed], true[listed], detections.score[rows[listed]], objects, rules)
+            return _mean(by_class[among]) if shares is None else float(by_class @ shares)
+
         def corrected(error: int) -> float:
             mended = best & (kind == error)
             relabelled = label.copy()
             relabelled[mended] = gt.label[target[mended]]
             left = mended | (counted & (kind != error))
-            return _mean(_ap_by_class(relabelled[left], (true | mended)[left], objects, rules)[averaged])
+            return mean_ap(relabelled, true | mended, left, objects, averaged)
 
-        label_counted, true_counted = label[counted], true[counted]
-        ap = _mean(_ap_by_class(label_counted, true_counted, objects, rules)[averaged])
+        ap = mean_ap(label, true, counted, objects, averaged)
         fewer = objects - np.bincount(gt.label[self.missed(kept)], minlength=len(objects))
         # A class that loses all its objects leaves the mean, unless it still has false positives to answer for.
-        stays = (fewer > 0) | ((objects > 0) & (np.bincount(label_counted, minlength=len(objects)) > 0))
+        stays = (fewer > 0) | ((objects > 0) & (np.bincount(label[counted], minlength=len(objects)) > 0))
         stays |= always
-        without_missed = _mean(_ap_by_class(label_counted, true_counted, fewer, rules)[stays])
+        without_missed = mean_ap(label, true, counted, fewer, stays)
         return ap, np.array([*map(corrected, range(MISSED)), without_missed]) - ap
 
 
-def error_types(matcher: Matcher, iou_threshold: float, rules: Rules) -> ErrorTypes:
-    """Give each detection that found nothing the first type that fits it."""
-    verdicts = judge(matcher, iou_threshold, rules)
-    (own, other), (own_object, other_object) = _nearest(matcher, verdicts, rules, min(BACKGROUND_IOU, iou_threshold))
+def error_types(matcher: Matcher, iou_threshold: float, rules: Rules, whole: ErrorTypes | None = None) -> ErrorTypes:
+    """Give each detection that found nothing the first type that fits it.
+
+    For a slice of objects, the types of the `whole` run save measuring most detections again.
+    """
+    verdicts, count = judge(matcher, iou_threshold, rules), len(matcher.detections)
+    if whole is None:
+        asked, kind, nearest, overlap = ~verdicts.true, np.full(count, -1), np.full(count, -1), np.full(count, np.nan)
+    else:
+        asked = (verdicts.object < 0) & (whole.verdicts.object >= 0)
+        kind, nearest, overlap = whole.kind.copy(), whole.nearest.copy(), whole.overlap.copy()
+    rows = np.flatnonzero(asked)
+    (own, other), (own_object, other_object) = _nearest(matcher, verdicts, rules, rows, iou_threshold)
     fits = {
-        -1: verdicts.true,
         POOR_LOCALISATION: (own >= BACKGROUND_IOU) & (own <= iou_threshold),
         WRONG_CLASS: other >= iou_threshold,
         DUPLICATE: own >= iou_threshold,
         BACKGROUND: np.maximum(own, other) <= BACKGROUND_IOU,
     }
-    kind = np.select(list(fits.values()), list(fits), BOTH)
-    target = np.select([kind == POOR_LOCALISATION, kind == WRONG_CLASS], [own_object, other_object], -1)
-    by_own = (kind == POOR_LOCALISATION) | (kind == DUPLICATE)
-    cases = [verdicts.object >= 0, by_own, kind != BACKGROUND]
-    nearest = np.select(cases, [verdicts.object, own_object, other_object], -1)
-    return ErrorTypes(
-        matcher, verdicts, kind, target, nearest, np.select(cases, [verdicts.overlap, own, other], np.nan)
-    )
+    kind[rows] = fitting = np.select(list(fits.values()), list(fits), BOTH)
+    cases = [(fitting == POOR_LOCALISATION) | (fitting == DUPLICATE), fitting != BACKGROUND]
+    nearest[rows] = np.select(cases, [own_object, other_object], -1)
+    overlap[rows] = np.select(cases, [own, other], np.nan)
+    kind[verdicts.true] = -1
+    target = np.where((kind == POOR_LOCALISATION) | (kind == WRONG_CLASS), nearest, -1)
+    matched = np.flatnonzero(verdicts.object >= 0)
+    nearest[matched], overlap[matched] = verdicts.object[matched], verdicts.overlap[matched]
+    return ErrorTypes(matcher, verdicts, kind, target, nearest, overlap)
 
 
-def _nearest(matcher: Matcher, verdicts: Verdicts, rules: Rules, floor: float) -> tuple[Floats, Ints]:
-    """Return each detection's best overlap and that object: with its own class in row 0, with any other in row 1.
+def _nearest(
+    matcher: Matcher, verdicts: Verdicts, rules: Rules, rows: Ints, iou_threshold: float
+) -> tuple[Floats, Ints]:
+    """Return some detections' best overlap and that object: with their own class in row 0, with any other in row 1.
 
     So low a floor keeps many pairs, so detections go in batches too small to reach the limit on pairs.
     """
-    gt, detections = matcher.gt, matcher.detections
-    iou, nearest = np.zeros(2 * len(detections)), np.full(2 * len(detections), len(gt))
-    real = verdicts.countable | beyond_slice(gt)
-    rivals = np.bincount(gt.image, minlength=len(gt.images))[detections.image]
-    rows = np.flatnonzero(~verdicts.true & (rivals > 0))
-    rows = rows[stable_order(detections.image[rows])]
-    for part in track(list(batches(rivals[rows], limits.CANDIDATE_PAIRS_FREELY // 2)), "Sorting errors by type"):
-        batch = across_classes(matcher, gt, detections.take(rows[part]), floor)
+    gt, detections, floor = matcher.gt, matcher.detections, min(BACKGROUND_IOU, iou_threshold)
+    iou, nearest = np.zeros(2 * len(rows)), np.full(2 * len(rows), len(gt))
+    real = verdicts.countable | (beyond_slice(gt) & ~matcher.geometry.unscorable(gt))
+    rivals = np.bincount(gt.image, minlength=len(gt.images))[detections.image[rows]]
+    places = np.flatnonzero(rivals)
+    places = places[stable_order(detections.image[rows[places]])]
+    for part in track(list(batches(rivals[places], limits.CANDIDATE_PAIRS_FREELY // 2)), "Sorting errors by type"):
+        batch = across_classes(matcher, gt, detections.take(rows[places[part]]), floor)
         pairs = batch.overlaps(rules, floor)
         pairs = pairs.take(real[pairs.object])
-        row = rows[part][batch.ranking.rows[pairs.position]]
-        slot = row + len(detections) * (detections.label[row] != gt.label[pairs.object])
+        place = places[part][batch.ranking.rows[pairs.position]]
+        slot = place + len(rows) * (detections.label[rows[place]] != gt.label[pairs.object])
         np.maximum.at(iou, slot, pairs.iou)
         best = pairs.iou == iou[slot]
         np.minimum.at(nearest, slot[best], pairs.object[best])
     return iou.reshape(2, -1), nearest.reshape(2, -1)
 
 
-def _ap_by_class(label: Ints, true: Bools, objects: Ints, rules: Rules) -> Floats:
+def _ap_by_class(label: Ints, true: Bools, score: Floats, objects: Ints, rules: Rules) -> Floats:
     """Score true and false positives that are listed best first."""
     order = stable_order(label)
     hits = np.flatnonzero(true[order])
     curve = label[order[hits]]
     detections, found = (np.bincount(labels, minlength=len(objects)) for labels in (label, curve))
     false_before = hits - np.arange(len(hits)) - offsets(detections - found)[curve]
-    points = Points(offsets(found), curve, hits, false_before, detections - found)
+    by_score = rules.integration == "distinct-scores"
+    heights = Outcomes(label[order], score[order], true[order], order).heights() if by_score else None
+    points = Points(offsets(found), curve, hits, false_before, detections - found, heights)
     return average_precision(points, objects, rules)
 
 
