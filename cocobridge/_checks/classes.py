@@ -13,6 +13,7 @@ import numpy as np
 
 from cocobridge._checks.chance import UNLIKELY, surprise
 from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run
+from cocobridge._core.columns import NOTHING
 
 _SURE, _LIKELY, _POSSIBLE = -math.log(UNLIKELY), 5.4, 2.3
 """As `surprise` measures evidence. Two exchanged classes show the second with five votes each, the third with three."""
@@ -32,9 +33,10 @@ class Votes(NamedTuple):
         return Votes(self.image[rows], self.true[rows], self.predicted[rows])
 
     def right(self, renamed: Mapping[int, int] | None = None) -> Bools:
-        """Mark the votes that agree once the predicted classes are `renamed`."""
+        """Mark the votes that agree once the predicted classes are `renamed`. A class that is displaced has none."""
         values, places = np.unique(self.predicted, return_inverse=True)
-        new = np.array([(renamed or {}).get(value, value) for value in values.tolist()], dtype=np.int64)
+        renamed = dict.fromkeys(renamed.values(), NOTHING) | {**renamed} if renamed else {}
+        new = np.array([renamed.get(value, value) for value in values.tolist()], dtype=np.int64)
         return np.asarray(new[places] == self.true)
 
 
@@ -113,7 +115,7 @@ def stretch_in_another_order(votes: Votes) -> Stretch | None:
         moved = list(found.renamed.values())
         here, elsewhere = (each.where(np.isin(each.true, moved)) for each in (part, rest))
         usual = elsewhere.right()
-        mended = elsewhere.right(found.renamed) & ~usual
+        mended = elsewhere.right(found.renamed)
         if len(np.unique(elsewhere.true[usual])) < 2 or usual.sum() < 6 + 2 * mended.sum():
             continue
         if usual.mean() >= 0.4 and here.right(found.renamed).mean() >= 0.7 * usual.mean():

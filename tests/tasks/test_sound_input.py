@@ -10,8 +10,8 @@ from tests.tasks.sets import FAULTS, TASKS, faulty, sound
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning", "error::RuntimeWarning")
 
 CASES = int(os.environ.get("COCOBRIDGE_CASES", 50))
-CLOSE_CALLS = {"restore": [403, 2103, 2544], "points": [50]}
-"""Untrained models that resemble a repaired truth in one channel, and a weak one whose few points lean one way."""
+CLOSE_CALLS = {"restore": [403, 2103, 2544], "points": [50], "classify": [1522]}
+"""Untrained models that resemble a repaired truth in one channel, and weak ones that lean one way."""
 
 
 def stop_code(task, made):

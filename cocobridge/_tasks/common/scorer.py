@@ -196,7 +196,7 @@ class SampleScorer(Task, Generic[RulesT]):
 
     def advice_on_classes(self, renamed: Mapping[int, int], *, is_whole: bool) -> tuple[str, dict[str, Any]] | None:
         """Advise on predicted classes that stand for other true ones, or return None if that is no fault."""
-        if not is_whole or self.class_map or self.label_rule != "ids" or self.model_names:
+        if not is_whole or self.class_map or self.merges or self.label_rule != "ids" or self.model_names:
             return "Give both sides one numbering of the classes, in the same order.", {}
         names = [*self.classes.values()]
         by_name = len({*map(folded, names)}) == len(names) and not {",", "=", "*"} & {*"".join(names)}

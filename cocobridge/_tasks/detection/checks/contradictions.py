@@ -21,8 +21,9 @@ _MOST_DRAWN = 60
 
 def check_contradictions(sample: Sample) -> Iterator[Finding | None]:
     gt, found = sample.gt, sample.given
-    if sample.inputs.options.hierarchy is None:  # That gives each object its parent classes, which it may have already.
-        yield _repeated_objects(gt)
+    # A hierarchy gives each object its parent classes, which it may have already. Merging can join its two labels.
+    if sample.inputs.options.hierarchy is None and (repeated := _repeated_objects(gt)):
+        yield repeated if sample.inputs.reader.merged is None else repeated.as_warning()
     if sample.inputs.options.shape == "masks" and gt.masks is not None:
         yield _areas(gt, gt.masks)
         if found is not None and found.masks is not None:
@@ -38,7 +39,7 @@ def _repeated_objects(gt: GroundTruth) -> Finding | None:
     overlaps *= (gt.image[first] == gt.image[again]) & (gt.label[first] == gt.label[again])
     first, again = first[overlaps >= _SAME], again[overlaps >= _SAME]
     # Where objects are piled up, some coincide by chance, and more of them nearly do.
-    if len(again) < max(5, 0.03 * len(gt), 2 * np.sum((overlaps > 0.8) & (overlaps < _SAME))):
+    if len(again) < max(5, 0.03 * len(gt), 2 * int(np.sum((overlaps > 0.8) & (overlaps < _SAME)))):
         return None
     same = np.ones(len(again), dtype=bool)
     for points in (each[..., :2] for each in (gt.corners, gt.keypoints) if each is not None):
