@@ -1,4 +1,4 @@
-"""Give ids to the images and classes of formats that have none, such that every framework's output fits them."""
+"""Number the images and classes of formats that have no ids, in a way that every framework's output fits."""
 
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ def image_fields(images: Sequence[ImageEntry], image: Sequence[int] | Ints, ids:
 
 
 def _image_ids(file_names: Sequence[str]) -> list[int]:
-    """A stem of digits is its own id, as in COCO and in Ultralytics' results. The rest count from 1 in name order."""
+    """Use a stem of digits as the id, as COCO and Ultralytics do. Number the other images from 1 in name order."""
     order = sorted(range(len(file_names)), key=file_names.__getitem__)
     owners: dict[int, int] = {}
     for index in order:
@@ -51,7 +51,7 @@ def images_of_files(lines: Lines, folder: PathLike | None, like: str = "") -> di
 
 
 def class_fields(names: Keys, given: Mapping[int, str] | None, where: Where) -> dict[str, Any]:
-    """Take classes written as text for numbers if all are whole numbers, unless --names has them all as names."""
+    """Read the classes as numbers if they are all integers, unless --names lists them all as names."""
     numbers = as_numbers(names)
     whole = [key for key in numbers.values if isinstance(key, int)]
     if whole and len(whole) == len(numbers.values) and not (given and set(names.values) <= set(given.values())):
@@ -79,7 +79,7 @@ def named_class_fields(names: Sequence[str], own: Sequence[str], given: Mapping[
 
 
 def _tidy(name: str) -> str:
-    """Names that look alike are one class, whichever kind of space or accent each file has."""
+    """Normalise spaces and accents, so that names which look the same are one class."""
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
@@ -99,7 +99,8 @@ def numbered_class_fields(numbers: Sequence[int], names: Mapping[int, str] | Non
     highest = max(names or numbers, default=-1)
     if highest >= limits.CLASSES:
         raise InputError(
-            f"The class names go up to number {highest}, past the limit of {limits.CLASSES:,}. Count from 0."
+            f"The class names go up to number {highest}, which is above the limit of {limits.CLASSES:,}. Number the "
+            "classes from 0."
         )
     listed = set(names or numbers)
     if highest - len(listed) >= _UNUSED_CLASSES:

@@ -23,7 +23,7 @@ _SAMPLE = 50
 _MOT_DEPTH = 4
 EVERY_CLASS = -1
 LEFT_OUT = EVERY_CLASS - 1
-"""In place of a class id: the line is no object, and no region to ignore either."""
+"""A class id that marks a line as neither an object nor a region to ignore."""
 
 
 class Columns(NamedTuple):
@@ -65,7 +65,7 @@ class LineLayout:
         return source if inner == source.path else Source(inner)
 
     def recognises(self, source: Source) -> bool:
-        """Judge by half of the first lines, so that a faulty line is reported as such."""
+        """Say whether at least half of the first lines fit, so that one faulty line does not hide the format."""
         return self.fits_files(_text_files(self.files(source)))
 
     def fits_files(self, paths: Iterable[Path]) -> bool:
@@ -140,13 +140,14 @@ def mot_files(source: Source, usual: str) -> dict[str, Path]:
     for path in paths:
         if path.stem.lower() != "labels" and (other := files.setdefault(_sequence(path), path)) != path:
             raise InputError(
-                f"{other} and {path} are both of the sequence {_sequence(path)!r}. Give a folder that holds only one."
+                f"{other} and {path} both belong to the sequence {_sequence(path)!r}. Give a folder that holds only "
+                "one of them."
             )
     return files
 
 
 def is_mot(source: Source, usual: str) -> bool:
-    """Only commas, or the usual name, tell these lines from a class number with a polygon in pixels."""
+    """Recognise MOT files by their commas or usual name. Other lines could be a class with a polygon in pixels."""
     paths = _usual_files(source, usual) or list(islice(_text_files(source), _SAMPLE))
     distinctive = any(path.stem.lower() == usual or b"," in Source(path).head for path in paths)
     return distinctive and MOT.fits_files(paths)
@@ -154,7 +155,9 @@ def is_mot(source: Source, usual: str) -> bool:
 
 def read_mot(source: Source, usual: str) -> Columns:
     if not (files := mot_files(source, usual)):
-        raise InputError(f"{source.name} holds no .txt file. Give a sequence's {usual}.txt, or a folder above it.")
+        raise InputError(
+            f"{source.name} holds no .txt file. Give a sequence's {usual}.txt, or a folder that contains it."
+        )
     return MOT.columns_of(read_files((path, sequence) for sequence, path in files.items()))
 
 

@@ -13,7 +13,7 @@ from cocobridge._core.findings import Finding
 
 
 def mark_parent(classes: Classes, label: Ints) -> Classes:
-    """`label` has each object's. The parent shares its name with a class, or is the supercategory of one."""
+    """Mark category 0 as a parent if it has no objects, and shares its name with a class or is a supercategory."""
     if classes.ids[0] != 0 or len(classes) < 2 or 0 in label:
         return classes
     name = classes.names[0]
@@ -22,14 +22,14 @@ def mark_parent(classes: Classes, label: Ints) -> Classes:
 
 
 def without_parent(gt: GroundTruth) -> tuple[GroundTruth, list[Finding]]:
-    """For the formats without category ids, which Roboflow's own exports write without it too."""
+    """Remove the parent category for formats without category ids, as Roboflow's own exports do."""
     old = gt.classes
     if not old.has_parent:
         return gt, []
     listed = tuple(label - 1 for label in old.listed if label)
     classes = Classes(old.ids[1:], old.names[1:], listed, old.attributes.take(np.arange(1, len(old))))
     message = (
-        f"Category 0 of {gt.source}, {old.names[0]!r}, is a parent without objects, as Roboflow exports it. It was "
-        f"left out, so the classes start with {old.names[1]!r}."
+        f"Category 0 of {gt.source}, {old.names[0]!r}, is a parent category without objects, as in Roboflow's exports. "
+        f"It was left out, so the classes start with {old.names[1]!r}."
     )
     return replace(gt, classes=classes, label=gt.label - 1), [Finding("parent-category", message)]

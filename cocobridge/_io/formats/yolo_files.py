@@ -70,9 +70,9 @@ class Paths:
             return []
         written, found = next(iter(self._replaced.items()))
         message = (
-            f"{self.file} leads to {written!r}, which does not exist, while {found} does "
+            f"{self.file} refers to {written!r}, which does not exist, but {found} does "
             f"({counted(len(self._replaced), 'such path')}). If that is the same data, correct the path. Otherwise, "
-            "restore what is missing."
+            "restore the missing data."
         )
         return [Finding("path-replaced", message)]
 
@@ -137,7 +137,7 @@ def pair_folders(images: Path, labels: Path) -> list[Sample]:
 
     `labels` mirrors `images`, except below a further folder called `images`, whose labels lie beside that.
     """
-    samples, passed_over = [], []
+    samples, unused = [], []
     if is_folder(images):
         pictures = ImageFolder(images)
         by_folder: dict[Path, list[Path]] = defaultdict(list)
@@ -152,14 +152,14 @@ def pair_folders(images: Path, labels: Path) -> list[Sample]:
             files, beside = LabelFiles(place, stems), LabelFiles(folder, stems)
             for path, stem in zip(paths, stems, strict=True):
                 samples.append(Sample(pictures.name(path), path if is_file(path) else None, files.of(stem)))
-                passed_over += passed_over_for(samples[-1], beside.of(stem))
-    paired = {sample.label for sample in (*samples, *passed_over)}
+                unused += unused_label_file(samples[-1], beside.of(stem))
+    paired = {sample.label for sample in (*samples, *unused)}
     samples.sort(key=lambda sample: sample.name)
     others = [Sample(stem_under(labels, path), None, path) for path in files_in(labels, {".txt"}) if path not in paired]
-    return [*samples, *passed_over, *others]
+    return [*samples, *unused, *others]
 
 
-def passed_over_for(sample: Sample, beside: Path | None) -> list[Sample]:
+def unused_label_file(sample: Sample, beside: Path | None) -> list[Sample]:
     """Return the label file beside an image as a sample of its own, unless it says what the one in use says."""
     if beside is None or beside == sample.label:
         return []
@@ -213,7 +213,8 @@ def read_split(
     if not all(isinstance(entry, str) and entry.strip() for entry in entries):
         have = ", ".join(key for key in SPLITS if data.get(key)) or "none"
         raise InputError(
-            f"{file} gives no path for the split {split!r} (its splits: {have}). Pass {flag('split')} with one.",
+            f"{file} gives no path for the split {split!r} (its splits: {have}). Pass {flag('split')} with a split "
+            "that it has.",
             fix={"split": ...},
         )
     images = [entry for entry in entries if PurePosixPath(entry).suffix.lower() in SUFFIXES]
@@ -222,8 +223,8 @@ def read_split(
     for entry in (entry for entry in entries if PurePosixPath(entry).suffix.lower() not in SUFFIXES):
         if (path := paths.find(entry, lambda path: is_file(path) or _is_image_folder(path))) is None:
             raise InputNotFoundError(
-                f"{file}: {split} is {entry!r}, but neither that nor its labels are under {paths.roots[0]}. Correct "
-                f"`path` or `{split}`; nothing is ever downloaded."
+                f"{file}: {split} is {entry!r}, but neither those images nor their labels are under {paths.roots[0]}. "
+                f"Correct `path` or `{split}`. Missing data is not downloaded."
             )
         if is_file(path):
             whole_paths = True
@@ -239,7 +240,7 @@ def read_split(
 
 
 def _is_image_folder(path: Path) -> bool:
-    """The labels are enough, since --image-dir may say where the images went."""
+    """Accept a folder that has only labels too, since --image-dir may say where the images are."""
     return is_folder(path) or is_folder(labels_for(path))
 
 
@@ -248,8 +249,9 @@ def _other_labels(images: Path) -> list[Finding]:
     if theirs is None or theirs.resolve() == ours.resolve():
         return []
     message = (
-        f"{images} is a link. Its labels were read from {ours}, but Ultralytics follows the link and reads those in "
-        f"{theirs}. To score against them, give that folder; for Ultralytics to read yours, link each image instead."
+        f"{images} is a link. Its labels were read from {ours}, but Ultralytics follows the link and reads the labels "
+        f"in {theirs}. To score against those, give that folder. To make Ultralytics read the same labels as here, "
+        "link each image instead of the folder."
     )
     return [Finding("labels-unused", message)]
 
@@ -275,7 +277,7 @@ def _read_listing(lines: list[str], file: Path | None, paths: Paths, options: In
             stem = without_suffix(listed.name)
             label = labels.of(stem) or (image and labels.of(without_suffix(image.name)))
             samples.append(Sample(name, image, label))
-            samples += passed_over_for(samples[-1], beside.of(stem))
+            samples += unused_label_file(samples[-1], beside.of(stem))
     return samples
 
 

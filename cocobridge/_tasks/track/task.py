@@ -52,7 +52,7 @@ class TrackOptions(CommonOptions):
 
 
 class FrameBoxes(NamedTuple):
-    """What there is to draw of one frame. Boxes are in pixels."""
+    """The boxes to draw on one frame, in pixels."""
 
     true_xyxy: Floats
     true_ids: Ints
@@ -93,7 +93,7 @@ class Track(SampleTask[TrackRules]):
         self._has_chosen = False
 
     def metric_set(self) -> MetricSet:
-        """py-motmetrics has no HOTA, and its MOTP is an error."""
+        """Return the metrics. py-motmetrics has no HOTA, and for its MOTP lower is better."""
         own = replace(super().metric_set(), compared=_COMPARED, previewed="switches")
         if self.rules.hota:
             return own
@@ -104,16 +104,16 @@ class Track(SampleTask[TrackRules]):
         return super().settings() | {"distractors": list(self.rules.distractors)}
 
     def read(self, truth: Any, predictions: Any) -> PairedSamples | ScoredSamples:
-        return super().read(_without_photos(truth, "truth"), _without_photos(predictions, "predictions"))
+        return super().read(_read_if_live(truth, "truth"), _read_if_live(predictions, "predictions"))
 
     def shared_truth(self, truth: Any) -> Any:
-        return _without_photos(truth, "truth")
+        return _read_if_live(truth, "truth")
 
     def batches(self, truth: Any) -> TrackBatches:
         return TrackBatches(self.changed({}), truth)
 
     def holds_several(self, predictions: Any) -> bool:
-        """A dict of text files is one run with a file for each sequence, and a dict of such dicts is several runs."""
+        """Say whether these are several runs. A dict of files is one run, and a dict of such dicts is several."""
         if isinstance(predictions, list | tuple) and predictions and is_path(predictions[0]):
             return True
         first = next(iter(predictions.values()), None) if isinstance(predictions, Mapping) else None
@@ -134,17 +134,17 @@ class Track(SampleTask[TrackRules]):
         return truth._replace(findings=found)
 
     def choose_rules(self, truth: Dataset) -> list[Finding]:
-        if "rules" in self.stated or not (called_for := rules.called_for(truth)):
+        if "rules" in self.stated or not (default := rules.default_rules(truth)):
             return []
-        name, evidence = called_for
+        name, evidence = default
         if self._has_chosen and name != self.preset:
             raise InputError(
-                f"Some batches call for the rules {self.preset!r}, and others for {name!r}. Choose with "
+                f"Some batches need the rules {self.preset!r}, and others need {name!r}. Choose the rules with "
                 f"{flag('rules', 'NAME')}."
             )
         self.preset, self.rules, self._has_chosen = name, self.presets[name], True
         message = f"{truth.source} {evidence}, so it is scored by the rules {name!r}."
-        return [Finding("tracking-rules", f"{message} For others, pass {flag('rules', 'NAME')}.")]
+        return [Finding("tracking-rules", f"{message} To use other rules, pass {flag('rules', 'NAME')}.")]
 
     def read_predictions(self, given: Any, truth: Dataset) -> Dataset:
         found = list_videos(given, "predictions")
@@ -165,8 +165,8 @@ class Track(SampleTask[TrackRules]):
         sums, switches = zip(*(count(each, self.rules) for each in classes), strict=True)
         rows = [metrics_of(each, self.rules, is_one_sequence=True) for each in sums]
         metrics, outcomes = over_classes(rows), None
-        findings += checks.on_the_fit(pair.place, truth, found, metrics)
-        findings += checks.on_the_frames(pair.place, classes, found.length, length, metrics["TP"])
+        findings += checks.check_matches(pair.place, truth, found, metrics)
+        findings += checks.check_frames(pair.place, classes, found.length, length, metrics["TP"])
         if self.rules.is_kitti:
             names = [name for name, each in zip(KITTI_NEIGHBOURS, switches, strict=True) for _ in each["frame"]]
             switches = ({"class": pick(names), **stack(switches)},)
@@ -181,7 +181,7 @@ class Track(SampleTask[TrackRules]):
         truth, found = video.read(), pair.prediction.read()
         length, findings = video.length or truth.length, []
         truth, found = (checks.in_frames_of(video, each, length) for each in (truth, found))
-        checks.refuse_unsound_truth(video, truth, self.rules)
+        checks.refuse_invalid_truth(video, truth, self.rules)
         checks.refuse_detections(pair.prediction, found)
         if untracked := int(np.sum(found.ids < 0)):
             message = f"Predicted boxes without a track id are left out: {untracked:,} in {pair.place}."
@@ -206,26 +206,31 @@ class Track(SampleTask[TrackRules]):
         if self.rules.is_kitti:
             if len(found.ids) and (not names or None in names.values()):
                 raise InputError(
-                    f"KITTI scores cars and pedestrians apart, and {source} does not name its classes. Give them, and "
-                    f"name their numbers with {flag('names', 'FILE')} or {flag(class_map='0=pedestrian,2=car,*=')}."
+                    f"KITTI scores cars and pedestrians separately, but {source} does not name its classes. Give each "
+                    f"box a class, and name the class numbers with {flag('names', 'FILE')} or "
+                    f"{flag(class_map='0=pedestrian,2=car,*=')}."
                 )
-            if not pair.prediction.is_kitti:  # In KITTI's own files, a person is one who sits.
+            if not pair.prediction.is_kitti:  # In KITTI's own files, "person" means a sitting person.
                 named = {number: _PEOPLE[0] if name in _PEOPLE else name for number, name in named.items()}
             return replace(found, names=named), []
         true = () if truth.classes is None else truth.classes[rules.are_scored_in_mot(truth, self.rules)]
         if len(true) and np.ptp(true):
-            message = f"The true boxes of {pair.place} are of several classes, which are scored as one."
+            message = f"The ground truth of {pair.place} has several classes, which are scored as one."
             return found, [Finding("classes-together", message)]
         if self.class_map or len(numbers) < 2:
             return found, []
         people = replace(found, names=named).are_named(*_PEOPLE)
         if people.any() and OF_MOT_CHALLENGE.match(pair.name or ""):
-            message = f"MOTChallenge labels pedestrians, so the boxes of other classes in {pair.place} are left out."
+            message = (
+                f"MOTChallenge labels only pedestrians, so the predicted boxes of other classes in {pair.place} are "
+                "left out."
+            )
             return found.take(people), [Finding("people-only", message)]
         example = flag(class_map=f"{called[numbers[0]]}=pedestrian,*=")
         message = (
-            f"The predictions for {pair.place} have the classes {first_few(list(called.values()))}, and the ground "
-            f"truth has one, so the others would count as false. Name the one to score, as in {example}."
+            f"The predictions for {pair.place} have the classes {first_few(list(called.values()))}, but the ground "
+            "truth has only one class, so the others would count as false positives. Name the class to score, as in "
+            f"{example}."
         )
         return found, [Finding("several-classes", message, {"class_map": ...})]
 
@@ -286,17 +291,17 @@ class Track(SampleTask[TrackRules]):
             yield replace(first, text=first.text + more)
         hits, false, missed = (tally.per_image[key].sum() for key in ("TP", "FP", "FN"))
         if not hits + missed:
-            yield Finding("no-objects", f"The ground truth has no box that the rules {self.preset!r} score.")
+            yield Finding("no-objects", f"The ground truth has no box that is scored under the rules {self.preset!r}.")
         elif not hits + false:
             yield Finding("no-predictions", "There is no predicted box to score, so everything counts as missed.")
 
     def beats_chance(self, tally: Tally, images: Sequence[SampleResult]) -> bool:
-        """A run that fits well may still be cut off, so what is a stop stays one in every epoch."""
+        """Always return False, because a run with good metrics can still be incomplete and must then stop."""
         return False
 
 
-def _without_photos(given: Any, role: str) -> Any:
-    """Read live output at once. As a list, a stream of Ultralytics' results would hold every frame of its video."""
+def _read_if_live(given: Any, role: str) -> Any:
+    """Read live output immediately. A list of Ultralytics' results would keep every frame of the video in memory."""
     return given if given is None or is_path(given) or is_evaluator(given) else list_videos(given, role)
 
 
@@ -311,13 +316,13 @@ def _to_draw(task: Track, pair: Pair) -> tuple[Tracks, Tracks, dict[int, Path]]:
 
 
 def _named_by_benchmark(*sides: Dataset) -> bool:
-    """Otherwise, one file is scored on one sequence whatever the two are called."""
+    """Say whether both sides have a benchmark's sequence names, in which case the names have to match."""
     names = [name for side in sides for name in side.names or [""]]
     return all(OF_MOT_CHALLENGE.match(name) or (name.isdecimal() and len(name) == 4) for name in names)
 
 
 def _classes_in(tracks: Tracks) -> list[int]:
-    """A MOT file has -1 for a box without a class."""
+    """List the class numbers that occur, without the -1 that MOT files use for no class."""
     numbers = () if tracks.classes is None else map(int, Keys.of(tracks.classes).values)
     return [number for number in numbers if number >= 0 or number in tracks.names]
 

@@ -32,13 +32,13 @@ class Reported:
     boxes_of_poses: bool = False
     """The metrics are for the boxes of a pose model."""
     notes: tuple[str, ...] = ()
-    """How its keys were understood, where they do not mean what they say."""
+    """Notes on the keys whose names do not say what they hold."""
     unread: tuple[str, ...] = ()
     """The keys that look like an AP or an AR, but are none that we know."""
 
     @property
     def benchmarks(self) -> list[Benchmark]:
-        """Those that it may come from."""
+        """The benchmarks that the report may come from."""
         return [each for each in (kind() for kind in BENCHMARKS) if each.family == self.framework]
 
 
