@@ -86,6 +86,8 @@ _STOPS = {
     "classes-unmatched": (
         "A labelled class cannot be predicted, and some of the model's classes are dropped or unmatched."
     ),
+    "classes-in-part": "The classes are in another order in some consecutive images, as when two sets were merged.",
+    "misaligned": "The predictions fit their images clearly better when they are rotated, mirrored, scaled or moved.",
     "ambiguous-classes": "Two interpretations of the class numbers fit the ground truth about equally well.",
     "names-header": "The first class name looks like a header, which would shift every name by one.",
     "image-numbering": "The predictions fit other images better than the images that they name.",
@@ -100,6 +102,9 @@ _STOPS = {
     "copied-labels": "The predictions contain copies of the ground truth's labels.",
     "padding-rows": "Rows that only pad the output to a fixed length have higher scores than correct detections.",
     "ground-truth-boxes": "The ground truth's boxes have another layout or unit than the one they are read with.",
+    "other-boxes": "The predictions fit another box of each object, or the box around its polygon, far better.",
+    "repeated-objects": "Many objects appear twice in the ground truth.",
+    "polygon-holes": "Polygons list their holes as further parts, and COCO fills those.",
     "swapped-sizes": (
         "The stated width and height of some images are swapped, and the predictions depend on those sizes."
     ),
@@ -118,6 +123,8 @@ _STOPS = {
     "image-changed": "An `Evaluator` was given different images with the same id.",
     "labels-off-by-one": "The predicted class numbers are all one too high or too low.",
     "other-values": "The two label maps use different values for the same classes.",
+    "soft-masks": "The predicted masks are probabilities that were never cut at a threshold.",
+    "interpolated-masks": "Label maps were resized by interpolation, which leaves other classes along every edge.",
     "segments-differ": "A panoptic map and its `segments_info` list different segments.",
     "relative-points": "The predicted points are in relative coordinates instead of pixels.",
     "points-transposed": "The predicted points give y before x.",
@@ -125,6 +132,7 @@ _STOPS = {
     "depth-scale-assumed": "Depth is stored as integers, and nothing says how many units make a metre.",
     "depth-inverted": "Depth is being read as inverse depth, or inverse depth as depth.",
     "depth-unit": "The predicted depth follows the true depth, but is in another unit.",
+    "saturated-depth": "Many true depths hold one largest value, which marks the sky or a missing reading.",
     "depth-turned": "The predicted depth map is rotated by 90 degrees.",
     "data-range-unknown": (
         "The true images use only a small part of their data range, so the value of white is unknown."
@@ -137,6 +145,11 @@ _STOPS = {
 _WARNINGS = {
     # On the predictions.
     "at-chance": "The predictions fit their own images no better than they fit other images.",
+    "shifted": "The predictions fit better when they are moved by a few pixels.",
+    "other-box-sizes": "The predicted boxes are consistently larger or smaller than the true ones.",
+    "never-predicted": "A common class is never predicted, although other classes are found.",
+    "wrapped-values": "Restored values beyond black or white have wrapped around.",
+    "saturated-prediction": "The predicted depths end at the largest value that their data type can hold.",
     "constant-scores": "All scores are equal, so AP depends on the order of the file.",
     "scores-out-of-range": "The scores do not run from 0 to 1, so the score threshold has to be on their scale.",
     "threshold-above-scores": "The score threshold is above 1 and above every score.",
@@ -166,6 +179,8 @@ _WARNINGS = {
     "other-task": "The files look as if they belong to another task.",
     # On the ground truth.
     "no-objects": "The ground truth has no annotations.",
+    "repeated-truth": "Many true maps are identical, although their predictions differ.",
+    "areas-differ": "The stated areas are far from the areas of the masks.",
     "nothing-scored": "Every pixel of the ground truth is ignored, so there is nothing to score.",
     "no-valid-depth": "An image has no valid depth within the scored range, so it is left out.",
     "empty-boxes": "Objects have no width or no height.",

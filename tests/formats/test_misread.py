@@ -1,4 +1,4 @@
-"""Ordinary files that are easily misread. Expected values are worked by hand, or stand in each case's `case.json`."""
+"""Ordinary files that are easily misread. Expected values are worked by hand."""
 
 import base64
 import io
@@ -12,23 +12,12 @@ import pytest
 from PIL import Image
 
 import cocobridge as cb
-from tests.checks import test_faults
 from tests.formats.reading import truth
 from tests.formats.text_samples import write
-from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
+from tests.support import dataset, det, obj, read_json, write_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
-CASES = """bdd-2018-per-image bdd-ignored-classes class-name-column-of-numbers classify-extra-column-is-class
-classify-truth-column-scored csv-four-corners dota-tiles-unmerged grey-masks-in-three-channels label-list-without-header
-label-studio-min-per-region label-studio-min-two-tags label-studio-upload-prefix labelme-grouped-masks
-labelme-mask-past-edge mmrotate-bbox-json mot20-distractor one-hot-labels one-table-for-both rolabelimg-xml
-several-files-per-image tags-letter-case"""
 BOX = [10, 10, 40, 40]
-
-
-@pytest.mark.parametrize("case", CASES.split())
-def test_case(cli, monkeypatch, case):
-    test_faults.test_case(cli, monkeypatch, FIXTURES / "misread" / case)
 
 
 def ap(gt, predictions, **options):

@@ -1,5 +1,6 @@
 """Find the images of predictions by id, by file name, by a list or by their order, and say why some are not found."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -192,6 +193,8 @@ def shares_a_stem(images: Images, listed: Ints) -> bool:
 def _advice(keys: Sequence[Key], gt: GroundTruth, options: InputOptions) -> str:
     """Look for the images in the data set's other splits, and then for a name that is nearly the same."""
     sample = keys[:: len(keys) // 50 + 1]
+    if counting := _counted_otherwise(sample, gt.images):
+        return counting
     with suppress(InputError):
         for how, names in other_splits(gt.source, gt.format, options):
             index = NameIndex(names)
@@ -210,6 +213,24 @@ def _advice(keys: Sequence[Key], gt: GroundTruth, options: InputOptions) -> str:
             "Label Studio or Roboflow adds. Predict on the exported images, or give both sides the same names."
         )
     return "Use the ground truth of the split that was predicted, or remove these images."
+
+
+def _counted_otherwise(keys: Sequence[Key], images: Images) -> str | None:
+    """Find frames that lie just before the first true one or just after the last. Removing those would mend nothing."""
+    index = index_of(images)
+
+    def has(key: Key, step: int) -> bool:
+        if not (number := re.search(r"\d{1,12}(?=(\.\w+)?$)", str(key))) or (step > 0) != (int(number[0]) == 0):
+            return False
+        other = f"{str(key)[: number.start()]}{int(number[0]) + step:0{len(number[0])}}{number[1] or ''}"
+        return other in index.by_id or bool(index.by_name.candidates(other))
+
+    advice = "Then every prediction belongs to another image than it names: number them as the ground truth does."
+    if all(has(key, 1) for key in keys):
+        return f"The predictions seem to count from 0, and the ground truth from 1. {advice}"
+    if all(has(key, -1) for key in keys) and any(re.search(r"(^|\D)0+(\.\w+)?$", name) for name in images.file_names):
+        return f"It follows the ground truth's last image, so the predictions may count from 1, not 0. {advice}"
+    return None
 
 
 def _readings(predictions: Predictions, gt: GroundTruth, options: InputOptions) -> list[ImageReading]:

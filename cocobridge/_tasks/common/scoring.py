@@ -24,6 +24,7 @@ from cocobridge._core.tables import pick
 from cocobridge._core.task import Coverage, Run, Samples, Scores
 from cocobridge._io.files.other_tasks import suggesting_task
 from cocobridge._io.samples.pairing import Dataset, Pair
+from cocobridge._tasks.common.run_checks import check_whole_run
 from cocobridge._tasks.common.scorer import SampleScorer
 from cocobridge._tasks.common.state import SampleResult, Tally, in_order, summarise_notes, truth_hash
 
@@ -230,7 +231,8 @@ def checked_run(
     run = SampleRun(task, scored, units, truth_name)
     noted, remarks = summarise_notes(scored)
     caveat = [Finding("rules-approximate", task.caveats[task.preset])] if task.preset in task.caveats else []
-    of_the_run = [each.within(source) if source else each for each in (*chosen, *task.check_run(run.tally, scored))]
+    checked = check_whole_run(task, run.tally, scored, noted)
+    of_the_run = [each.within(source) if source else each for each in (*chosen, *checked)]
     findings = [
         each.as_warning() if each.outcome == "stop" and (each.code in task.accepted_codes or not may_stop) else each
         for each in (*noticed, *of_the_run, *noted, *caveat)
@@ -258,6 +260,7 @@ def with_attribute_table(units: Images, table: Any, source: str) -> tuple[Images
 
 
 def _paired(task: SampleScorer[Any], truth: Any, predictions: Any) -> PairedSamples:
+    task.paired = 0
     with suggesting_task(task.name, truth, predictions):
         true = task.read_truth(task.as_batch(truth, predictions))
         found = task.read_predictions(predictions, true)

@@ -25,7 +25,10 @@ OF_THE_TRUTH = ("ignore-flag", "object-areas", "class-spellings")
 """The notes that correct the ground truth as it is read."""
 ON_THE_RULES = (*OF_THE_TRUTH, "coco-rules", "other-benchmark", "no-negative-classes", "difficult-flag")
 """The findings that only matter where metrics are computed."""
-_CONTRADICTIONS = ("wrong-areas", "only-crowds", "mismatched-ids", "keypoints-at-origin", "keypoints-without-area")
+_CONTRADICTIONS = (
+    *("wrong-areas", "only-crowds", "mismatched-ids", "keypoints-at-origin", "keypoints-without-area"),
+    *("repeated-objects", "polygon-holes"),
+)
 _LEFT_AS_GIVEN = {
     "nothing": (),
     "ground truth": (*OF_THE_TRUTH, *_CONTRADICTIONS, "voc-one-pixel", "no-negative-classes"),

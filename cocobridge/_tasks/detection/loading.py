@@ -119,7 +119,8 @@ def _checked(given: Given, written: GroundTruth, raw: Predictions) -> tuple[Eval
     images = detections.seen if given.images is None and options.images == "predicted" else given.images
     scored = (gt, detections) if images is None else (gt.on_images(images), detections.on_images(images))
     matcher = Matcher(*scored, geometry, floor=min(scoring.iou_threshold, 0.5))
-    found = diagnose(Inputs(gt, detections, matcher, options, reader, images), recorded)
+    inputs = Inputs(gt, detections, matcher, options, reader, images, lambda: given.ground_truth.read(None))
+    found = diagnose(inputs, recorded)
     if scoring.choices.class_agnostic:
         matcher = in_order_of_classes(matcher, written, mapped.labels[raw.classes.index])
     run = Evaluation(
