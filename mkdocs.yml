@@ -21,6 +21,12 @@ theme:
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
 
+extra_css: [docs/site.css]
+
+plugins:
+  - search:
+      separator: '[\s\-,:!=\[\]()"`/]+|\.(?!\d)'
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
@@ -37,7 +43,7 @@ nav:
       - docs/guides/score.md
       - docs/guides/framework-number.md
       - docs/guides/training-loop.md
-      - docs/guides/regression-tests.md
+      - Regression tests in pytest and CI: docs/guides/regression-tests.md
       - docs/guides/failures.md
       - docs/guides/threshold.md
   - Reference:

@@ -1,5 +1,6 @@
-"""Lay the site out as the repository is, so that one link works in both. mkdocs.yml names this file."""
+"""Make the same pages work on the site as in the repository. mkdocs.yml names this file."""
 
+import re
 from pathlib import Path
 
 from mkdocs.structure.files import File
@@ -9,9 +10,15 @@ OUTSIDE_DOCS = ("README.md", "CHANGELOG.md", "CONTRIBUTING.md", "fixtures/README
 
 
 def on_files(files, config):
+    """Lay the site out as the repository is, so that the same links work."""
     inside = [file for file in files if file.src_dir == config.docs_dir]
     for file in inside:
         files.remove(file)
     for path in (*OUTSIDE_DOCS, *(f"docs/{file.src_uri}" for file in inside)):
         files.append(File(path, str(ROOT), config.site_dir, config.use_directory_urls))
     return files
+
+
+def on_page_content(html, **_):
+    """GitHub takes the backslash off an escaped bar in a table's code, and Python-Markdown does not."""
+    return re.sub(r"<td>.*?</td>", lambda cell: cell[0].replace(r"\|", "|"), html)

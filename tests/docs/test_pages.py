@@ -75,6 +75,13 @@ def test_python_on_the_fixtures_runs(clone, capsys, code):
     assert capsys.readouterr().out
 
 
+def test_the_guide_to_training_shows_the_code_that_is_run_with_the_real_frameworks():
+    """`tests/live` runs the blocks of the reference page."""
+    shown = [code for code in code_blocks("docs/guides/training-loop.md", "python") if "integrations" in code]
+    assert shown
+    assert set(shown) <= set(code_blocks("docs/training.md", "python"))
+
+
 @pytest.mark.parametrize("page", ALL_PAGES)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):

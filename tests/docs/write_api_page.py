@@ -43,6 +43,7 @@ def tidied(text):
     )
     text = re.sub(r"```python\n\w+\(\*, warnings=.*\n```\n\n", "", text)
     text = re.sub(r"#### `(\w+)`\n\n```python\n\1(?:: .*| = .*)?\n```\n\n(.*)\n\n?", r"- **\1**: \2\n", text)
+    text = re.sub(r"^- \*\*(?:\\?\*){2}(\w+)\*\*", r"- **`**\1`**", text, flags=re.MULTILINE)
     return re.sub(r"\n+(?=#{2,4} )", "\n\n", text)
 
 
