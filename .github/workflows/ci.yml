@@ -58,9 +58,9 @@ jobs:
       # The wheel for 3.11 uses the stable ABI, so it serves every later Python. Linux gets wheels for glibc and musl.
       CIBW_BUILD: cp310-* cp311-*
       CIBW_ARCHS: auto64
-      # The compiled module is optional in a build, so the test has to import it.
+      # A build goes on without the modules in C if they fail to compile, so the test checks that they are there.
       CIBW_TEST_COMMAND: >-
-        python -c "import cocobridge._core.shapes._rle" &&
+        python -c "from cocobridge._core import compiled; assert compiled.is_built" &&
         cocobridge evaluate {project}/fixtures/shapes/gt.json {project}/fixtures/shapes/segm.json --iou-type segm --strict
     steps:
       - uses: actions/checkout@v5
