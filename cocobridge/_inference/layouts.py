@@ -25,7 +25,7 @@ from cocobridge._io.samples.segments import read_segments
 
 
 class Layout:
-    """Without a `suffix`, a run is a folder of files. With both that and a `file_suffix`, it is a file and a folder."""
+    """How a task is saved: as a file (`suffix`), a folder with a file per image (`file_suffix`), or both."""
 
     suffix = ""
     file_suffix = ".png"
@@ -33,7 +33,7 @@ class Layout:
     """The options that are applied on saving, and so not again in scoring."""
 
     def __init__(self, task: Any, truth: Dataset, adapter: Adapter) -> None:
-        """The `task` has read the `truth`."""
+        """`task` must have read `truth` already."""
         self.task, self.truth, self.adapter = task, truth, adapter
 
     @cached_property
@@ -57,7 +57,7 @@ class Layout:
 
 
 class Renumbered(Layout):
-    """What is saved has the truth's class numbers."""
+    """A layout that saves the ground truth's class numbers instead of the model's."""
 
     applies: tuple[str, ...] = ("labels", "class_map")
 
@@ -90,7 +90,7 @@ class Semantic(Renumbered):
         table = np.bincount(values.ravel())
         shown = np.flatnonzero(table)
         table[shown] = self.classes.true_numbers(shown.tolist(), keep_others=True)
-        table[: self.task.offset] = NOTHING  # Counted from 1, no class is 0.
+        table[: self.task.offset] = NOTHING  # If classes are numbered from 1, the value 0 is not a class.
         table[table == NOTHING] = self._dropped
         return _png(table.astype(np.uint8 if table.max() < 256 else np.uint16)[values])
 
@@ -101,14 +101,14 @@ class Depth(Layout):
     def content(self, output: Any, photo_wh: tuple[int, int]) -> bytes:
         values = read_map(output, "its output").astype(np.float32)
         if values.ndim != 2:
-            raise InputError(f"its output has the shape {values.shape}, and no depth per pixel.")
+            raise InputError(f"its output has the shape {values.shape}, but should have one depth per pixel.")
         np.save(file := io.BytesIO(), values)
         return file.getvalue()
 
 
 class Restore(Layout):
     def content(self, output: Any, photo_wh: tuple[int, int]) -> bytes:
-        """Floating-point images run from 0 to 1, or to `data_range`."""
+        """Encode the image as a PNG. Floating-point values run from 0 to 1, or from 0 to `data_range`."""
         values = read_map(output, "its output", exact=False)
         if values.ndim == 3 and values.shape[0] == 3 != values.shape[2]:
             values = values.transpose(1, 2, 0)
@@ -116,7 +116,8 @@ class Restore(Layout):
             white = self.task.given.get("data_range", 1)
             if not np.abs(values).mean() < 2 * white:
                 raise InputError(
-                    f"its output is not an image from 0 to {white:g}. Pass {flag('data_range')} with its white."
+                    f"its output is not an image with values from 0 to {white:g}. Pass {flag('data_range')} with the "
+                    "value of white."
                 )
             values = (values * (255 / white)).round()
         return _png(values.clip(0, 255).astype(np.uint8))
@@ -188,7 +189,7 @@ class Points(Renumbered):
 
 
 class Classify(Layout):
-    """Every score is saved under the model's own name for it, and the class map is left to the scoring."""
+    """Saves every score under the model's own class name. The class map is applied later, in scoring."""
 
     suffix, file_suffix = ".csv", ""
 
@@ -199,7 +200,7 @@ class Classify(Layout):
     def record(self, output: Any, photo_wh: tuple[int, int]) -> tuple[Any, bytes | None]:
         scores = to_numpy(getattr(output, "logits", output)).squeeze()
         if scores.ndim != 1 or scores.dtype.kind not in "biuf" or not np.isfinite(scores).all():
-            raise InputError(f"its output has the shape {scores.shape}, and is not a finite score for each class.")
+            raise InputError(f"its output must be one finite score for each class (its shape is {scores.shape}).")
         return ",".join(map(str, scores.astype(np.result_type(scores, np.float32)))), None
 
     def write(self, records: dict[str, Any], path: Path) -> None:
@@ -212,7 +213,7 @@ class Classify(Layout):
 
 
 def _told_apart(names: Sequence[str]) -> list[str]:
-    """ImageNet has two classes called "crane"."""
+    """Add the class number to a name that repeats. ImageNet has two classes called "crane"."""
     first: dict[str, int] = {}
     return [name if first.setdefault(name, n) == n else f"{name} ({n})" for n, name in enumerate(names)]
 

@@ -125,7 +125,7 @@ def test_tied_scores(name):
     place = SHARED / "frameworks" / name
     tied = [record | {"score": round(record["score"], 2)} for record in read_json(place / "detections.json")]
     report = read_json(place / "ultralytics/expected.json")["variants"]["scores_2dp"]["results_dict"]
-    assert_first(cb.diff(place / "gt.json", tied, reported=report), "tied-scores", "tie with another")
+    assert_first(cb.diff(place / "gt.json", tied, reported=report), "tied-scores", "same score as another")
 
 
 def test_boxes_of_a_pose_model():

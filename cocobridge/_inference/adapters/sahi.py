@@ -29,17 +29,17 @@ _LOWEST_CONF_FOR_UNIONS = 0.1
 
 class Sahi(Adapter):
     name = "sahi"
-    tells_task = False
+    knows_task = False
     inner: Adapter | None = None
 
     def load(self, model: Any, config: PathLike | None) -> None:
-        """`model` may also be another adapter, which is then shown the slices. `name` is the type of a path."""
+        """Load a model of the type `name`, or wrap another adapter so that it is run on slices."""
         self.batch = 1
         self.redrawn = isinstance(model, Adapter) and "segm" in model.outputs
         if isinstance(model, Adapter):
             if not {"bbox", "segm", "obb"} & {*model.outputs} or self.options.task in ("pose", "obb"):
                 raise OptionError(
-                    f"{flag('slice')} merges boxes and masks, and the task is {model.task}. Leave it out."
+                    f"{flag('slice')} works only for boxes and masks, but the task is {model.task}. Leave it out."
                 )
             self.inner, self.wrapper = model, _Wrapped(model)
             for name in ("name", "labels", "names", "renumbered", "device", "conf", "max_det", "nms_iou", "imgsz"):
@@ -60,14 +60,14 @@ class Sahi(Adapter):
         self.packages = ("sahi", "torch", self.name)
         self.choose_task("detect", ("segment",))
 
-    def meet_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:
+    def set_true_classes(self, names: Sequence[str], class_map: Mapping[Any, Any]) -> None:
         if self.inner:
-            self.inner.meet_classes(names, class_map)
+            self.inner.set_true_classes(names, class_map)
             self.names, self.wrapper.names = self.inner.names, dict(self.inner.names or {})
 
     @property
     def merging(self) -> tuple[str, str, float]:
-        """SAHI's own choice of method, measure and threshold: at a low `conf`, its unions would inflate good boxes."""
+        """The method, metric and threshold for merging slices. At a low `conf`, unions would inflate boxes."""
         return ("NMS", "IOU", 0.5) if self.conf < _LOWEST_CONF_FOR_UNIONS else ("GREEDYNMM", "IOS", 0.5)
 
     @property
@@ -75,7 +75,7 @@ class Sahi(Adapter):
         return _DEFAULT_OVERLAP if self.options.overlap is None else self.options.overlap
 
     def predict(self, prepared: list[Any]) -> list[Any]:
-        log = logging.getLogger("sahi")  # It has a line for every box that it drops.
+        log = logging.getLogger("sahi")  # SAHI logs a line for every box that it drops.
         before, log.disabled = log.disabled, True
         try:
             return [self._output(self._objects(pixels)) for pixels in prepared]
@@ -129,22 +129,22 @@ class Sahi(Adapter):
         found = self.inner.findings() if self.inner else super().findings()
         if self.inner is None:
             message = (
-                "Only SAHI knows this model. Thresholds and caps inside it stay as they are, so it may give fewer "
-                "detections than conf and max_det allow."
+                "This model is run through SAHI, which does not change the thresholds and limits inside it. The model "
+                "may therefore give fewer detections than conf and max_det allow."
             )
             found.append(Finding("through-sahi", message))
         if self.redrawn:
             message = (
-                "SAHI keeps masks as polygons, which fills their holes, and replaces each box by its mask's outline "
-                f"in whole pixels. That can cost small objects much of their IoU. With {flag(task='detect')}, slices "
-                "keep the model's own boxes."
+                "SAHI stores masks as polygons, which fills their holes, and replaces each box with the box around its "
+                "mask in whole pixels. That can greatly lower the IoU of small objects. To keep the model's own boxes "
+                f"in sliced inference, pass {flag(task='detect')}."
             )
             found.append(Finding("boxes-from-masks", message))
         return found
 
 
 class _Wrapped(DetectionModel):  # type: ignore[misc]
-    """An adapter, as SAHI's slicing takes a model."""
+    """Wraps an adapter as the kind of model that SAHI's sliced inference expects."""
 
     def __init__(self, adapter: Adapter) -> None:
         self.adapter, self.labels, self.names = adapter, adapter.labels, dict(adapter.names or {})
@@ -153,7 +153,7 @@ class _Wrapped(DetectionModel):  # type: ignore[misc]
         super().__init__(confidence_threshold=adapter.conf, load_at_init=False)
 
     def set_device(self, device: Any = None) -> None:
-        """SAHI's own would hide the GPUs from the whole process."""
+        """Keep the adapter's device. SAHI's own method would hide the GPUs from the whole process."""
         self.device = self.adapter.device
 
     def perform_inference(self, image: Any) -> None:

@@ -97,7 +97,7 @@ class AnnotationsBuilder:
         self._left_out: list[tuple[str, str]] = []
         self._image = 0
         self._first_places: dict[int, str] = {}
-        """Of the first object of each image."""
+        """Where the first object of each image is in the source."""
         self._is_labelled = False
         """Whether the present image already had objects when it was begun."""
 
@@ -136,8 +136,8 @@ class AnnotationsBuilder:
         if self._is_labelled:
             name = next(entry.file_name for image, entry, _ in self._images.values() if image == self._image)
             raise InputError(
-                f"{first} and {place} are in two records of the image {name!r}, so its objects might count twice. "
-                "Keep one record; or, if they are different images, give each a name of its own."
+                f"{first} and {place} are in two records of the image {name!r}, so its objects might count twice. Keep "
+                "one record. If they are different images, give each its own name."
             )
         self._objects.append(_Object(self._image, place, label, shape, attributes, crowd, difficult))
 
@@ -214,13 +214,13 @@ def _segmentation(shape: Shape) -> Any:
 
 
 def refuse_scores(scores: Floats, where: Where, options: InputOptions, name: str) -> None:
-    """Ground truth may have a column for the score, but only detections have anything but 1, 0 or -1 there."""
+    """Refuse ground truth that has scores other than 1, 0 or -1, which only detections have."""
     scored = ~np.isin(scores, (1, 0, -1)) & ~np.isnan(scores)
     if scored.any() and options.gt_format is None:
         row = int(scored.argmax())
         raise InputError(
-            f"{where(row)} has the score {scores[row]:g}, like a detection, where ground truth is expected. Give the "
-            f"ground truth first; or, if this is it, pass {flag(gt_format=name)}.",
+            f"{where(row)} has the score {scores[row]:g}, so this looks like predictions instead of ground truth. "
+            f"Give the ground truth first. If this really is the ground truth, pass {flag(gt_format=name)}.",
             fix={"gt_format": name},
         )
 

@@ -63,15 +63,15 @@ def on_known_images(predictions: Predictions, gt: GroundTruth) -> Predictions:
         return predictions
     unknown = [repr(key) for key in compress(images.values, ~known)]
     message = (
-        f"{predictions.source} has detections on {counted(len(unknown), 'image')} with no box and no verified label "
-        f"({first_few(unknown)}). They are ignored."
+        f"{predictions.source} has detections on {counted(len(unknown), 'image')} with no box and no verified label in "
+        f"the ground truth ({first_few(unknown)}). Those detections are ignored."
     )
     kept = with_keys(predictions, [key if keep else None for key, keep in zip(images.values, known, strict=True)])
     return replace(kept, findings=(*kept.findings, Finding("unknown-images", message)))
 
 
 def _ancestors(source: Source, gt: GroundTruth) -> dict[str, set[str]]:
-    """The root is no class. A class that stands in several places has the ancestors of them all."""
+    """Return each class's ancestors, from every place where it appears in the hierarchy. The root is not a class."""
     found: dict[str, set[str]] = defaultdict(set)
     pending: list[tuple[_Node, set[str]]] = [(node, set()) for node in source.decode(_Node).children]
     while pending:
@@ -80,8 +80,8 @@ def _ancestors(source: Source, gt: GroundTruth) -> dict[str, set[str]]:
         pending += [(child, above | {node.name}) for child in node.children]
     if found.keys().isdisjoint(gt.classes.names):
         raise InputError(
-            f"{source.name} has none of the classes of {gt.source}, such as {gt.classes.names[0]!r}. Give the "
-            "hierarchy with the same names under LabelName."
+            f"{source.name} has none of the classes of {gt.source}, such as {gt.classes.names[0]!r}. Give a hierarchy "
+            "whose LabelName values are the ground truth's class names."
         )
     return found
 
@@ -92,8 +92,8 @@ def _expanded_twice(gt: GroundTruth, own: Bools) -> list[Finding]:
     if not len(again) or not again.all():
         return []
     message = (
-        f"{gt.source} already has each object under every class above its own, so {flag('hierarchy')} repeats them, "
-        "and the copies count as missed. Leave it out."
+        f"{gt.source} already lists each object under all its parent classes. {flag('hierarchy')} adds those objects "
+        "again, and the copies count as missed. Leave it out."
     )
     return [Finding("expanded-twice", message, {"hierarchy": None})]
 
@@ -109,7 +109,7 @@ def _read_labels(source: Source) -> list[_Label]:
     if (unverified := ~np.isin(confidence, (0, 1))).any():
         raise InputError(
             f"{columns.where(int(unverified.argmax()))}: the Confidence is neither 1 (present) nor 0 (absent). Give "
-            "the verified labels, not those that a machine generated."
+            "the human-verified labels, not the machine-generated ones."
         )
     image, name = (map(str, columns.text(position, required=True).rows()) for position in texts)
     return list(map(_Label, image, name, (confidence == 1).tolist()))
@@ -118,7 +118,7 @@ def _read_labels(source: Source) -> list[_Label]:
 def _with_labels(
     gt: GroundTruth, labels: list[_Label], upward: list[list[int]], lineage: list[list[int]]
 ) -> GroundTruth:
-    """What is present makes its ancestors present, and what is absent makes its descendants absent."""
+    """Add the verified labels. A present class implies its ancestors, and an absent class rules out its descendants."""
     names = list(dict.fromkeys(label.image for label in labels))
     image_of = dict(zip(names, _find(gt.images, names), strict=True))
     new = sorted(name for name in names if image_of[name] < 0)
@@ -132,7 +132,7 @@ def _with_labels(
     for label, line in zip(labels, upward, strict=True):
         lists, reached = (present, line) if label.present else (absent, below[line[0]])
         lists[image_of[label.image]].extend(ids[each] for each in reached)
-    # Boxes in fractions stand on images of 1 x 1, and so must the detections on the new ones.
+    # If boxes are in fractions, every image has the size 1 x 1, including the new ones.
     size = float(gt.images.in_fractions)
     images = Images(
         (*gt.images.ids, *_new_ids(gt.images.ids, len(new))),
@@ -162,7 +162,7 @@ def _find(images: Images, keys: Sequence[Key]) -> list[int]:
 
 
 def _new_ids(ids: Sequence[Key], count: int) -> list[Key]:
-    """Ids stay in ascending order."""
+    """Return new ids that sort after the existing ones."""
     last = ids[-1]
     return [last + step if isinstance(last, int) else f"{last}+{step:07}" for step in range(1, count + 1)]
 

@@ -60,7 +60,7 @@ def _inferencer_files(source: Source) -> list[Path]:
 
 
 def _starts_like_inferencer(file: Path) -> bool:
-    """Spare reading a large file of another format. One that cannot be opened is left to another reader to name."""
+    """Check only the start, to avoid reading a large file. An unreadable file is left to another reader."""
     try:
         with file.open("rb") as opened:
             return bool(_INFERENCER_START.match(opened.read(256)))
@@ -105,7 +105,7 @@ def _unpack(value: Any, *, mask_scores: bool) -> Output:
 
 
 def _image_id(sample: Any) -> Any:
-    """`inference_detector` gives every array the id 0, and no path."""
+    """Return the image id, but not the 0 that `inference_detector` gives to every array."""
     image_id = field(sample, "img_id")
     return None if has(sample, "img_path") and field(sample, "img_path") is None and image_id == 0 else image_id
 

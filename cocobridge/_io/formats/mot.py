@@ -35,10 +35,10 @@ _CLASSES = (
 _LIKE_PEDESTRIANS = (2, 7, 8, 12)
 """The benchmark ignores these, and the detections that find them."""
 _NON_MOTORIZED_VEHICLE = 6
-"""MOT20 treats this class so too."""
+"""MOT20 ignores this class too."""
 _MOT20 = re.compile(r"\b(MOT20|CVPR19)", re.IGNORECASE)
 _FRAMES_FREELY, _FRAMES_PER_LINE = 200_000, 20
-"""Past so many frames, those without objects are not listed."""
+"""If there are more frames than this, frames without objects are not listed."""
 _IDS_PER_SEQUENCE = limits.FRAMES + 1
 
 
@@ -80,7 +80,9 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
     )
     class_list, class_ids = _classes(columns, options, is_mot20[file])
     known = "track_id class visibility" if np.isnan(columns.numbers["z"]).all() else "track_id"
-    message = f"Nearly all frames of {source.name} are empty. Those count as images only if they have detections."
+    message = (
+        f"Nearly all frames of {source.name} have no objects. Such frames count as images only if they have detections."
+    )
     return Annotations(
         source=source.name,
         **object_fields(columns, images, class_list, class_ids, box="x y w h", attributes=known),
@@ -136,13 +138,13 @@ def with_predicted_frames(gt: GroundTruth, predictions: Predictions) -> GroundTr
 
 
 def _classes(columns: Columns, options: InputOptions, is_mot20: Bools) -> tuple[list[tuple[int, str]], Ints]:
-    """CVAT lists its classes in `labels.txt`. With ten columns there is none, only a position in the world."""
+    """Return the classes, which CVAT lists in `labels.txt`. Files with ten columns have no class column."""
     given, wide = columns.numbers["class"], ~np.isnan(columns.numbers["z"])
     if wide.any() and options.gt_format is None and np.isin(given, range(12)).all() and given.any():
         raise columns.lines.refuse(
             int(wide.argmax()),
-            "column 8 may be a class, as in VisDrone's videos, which are not read. To take it for MOT15's position "
-            f"in the world, and every box for a pedestrian, pass {flag(gt_format='mot')}.",
+            "column 8 may be a class, as in VisDrone's video annotations, which are not supported. If it is MOT15's "
+            f"world coordinate and every box is a pedestrian, pass {flag(gt_format='mot')}.",
             fix={"gt_format": "mot"},
         )
     columns.numbers["class"] = np.where(wide | np.isnan(given) | (given == -1), 1, given)
@@ -166,13 +168,13 @@ def _recognises_predictions(source: Source) -> bool:
 
 
 def _read_predictions(source: Source, options: InputOptions) -> Predictions:
-    """Column 8 is -1 or a position in the world, unless a tracker of several classes has put the class there."""
+    """Read the boxes. Column 8 is -1 or a world coordinate, unless a multi-class tracker has put the class there."""
     columns = read_mot(source, "det")
     lines, given = columns.lines, columns.numbers["class"]
     frames = zip(lines.file, columns.whole("frame", 0, limits.FRAMES).tolist(), strict=True)
     classless = not ((given >= 0) & (given == np.floor(given))).all()
     classes = ["pedestrian"] * len(given) if classless else columns.whole("class", 0, limits.CLASSES).tolist()
-    on_ids = f"The track ids of {source.name} play no part in detection. For HOTA and MOTA, pass {flag(task='track')}."
+    on_ids = f"The track ids in {source.name} are not used in detection. For HOTA and MOTA, pass {flag(task='track')}."
     return Predictions(
         source=source.name,
         where=columns.where,

@@ -19,15 +19,15 @@ from cocobridge._tasks.detection.evaluation import Evaluation
 def score_with(name: str, run: Evaluation) -> Result:
     if run.benchmark.has_own_keys:
         raise OptionError(
-            f"{name} knows COCO's rules alone. Use {flag(backend='native')} with {flag(rules=run.benchmark.label)}."
+            f"{name} supports only COCO's rules. Use {flag(backend='native')} with {flag(rules=run.benchmark.label)}."
         )
     if run.geometry.name not in IOU_TYPES:
-        raise OptionError(f"{name} is run on {', '.join(IOU_TYPES)} alone. Use {flag(backend='native')}.")
+        raise OptionError(f"{name} supports only {', '.join(IOU_TYPES)}. Use {flag(backend='native')}.")
     coco_class, evaluator_class = _classes(name)
     gt, detections = run.gt, run.predictions
     if gt.outside is not None:
         raise OptionError(f"{name} cannot score a slice of objects. Use {flag(backend='native')}.")
-    image_ids, class_ids = (tuple(range(1, len(each) + 1)) for each in (gt.images, gt.classes))  # Ours may be text.
+    image_ids, class_ids = (tuple(range(1, len(each) + 1)) for each in (gt.images, gt.classes))  # Use numeric ids.
     gt = replace(gt, images=replace(gt.images, ids=image_ids), classes=replace(gt.classes, ids=class_ids))
     truth = ground_truth_as_dataset(gt)
     found = {**truth, "annotations": results_as_records(gt, detections)}
@@ -36,7 +36,7 @@ def score_with(name: str, run: Evaluation) -> Result:
     if detections.given_boxes_xywh is None:
         for record, box in zip(found["annotations"], detections.boxes_xywh.tolist(), strict=True):
             record["bbox"] = box
-    # No cap is one that the fullest image just fits: faster-coco-eval reserves memory for all that a cap allows.
+    # For "no cap", use the largest count in any image, because faster-coco-eval reserves memory for the whole cap.
     fullest = int(run.matcher.ranking.rank.max(initial=0)) + 1
     caps = sorted({metric.cap or fullest for metric in metrics_of(run.rules, run.geometry).values()})
     with quietly():

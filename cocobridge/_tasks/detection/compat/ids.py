@@ -18,12 +18,12 @@ from cocobridge._tasks.detection.compat.reference import ReferenceCOCO
 
 ID_ZERO, IDS_REPEAT = "annotation-id-zero", "annotation-ids-repeat"
 MATCH_WITH_ZERO = 0.5
-"""What `dtMatches` and `gtMatches` hold for the id 0. It is true, and `int` turns it back into the id."""
+"""The value that stands for the id 0 in `dtMatches` and `gtMatches`. It is truthy, and `int` makes it 0 again."""
 _GIVEN_ID = "_given_id"
 
 
 def id_faults(coco: Any) -> list[str]:
-    """Return the codes that apply to the dicts of a `COCO` object. Sound ids take constant time."""
+    """Return the codes of the id problems in a `COCO` object. This takes constant time if there are none."""
     by_id, annotations = getattr(coco, "anns", {}), getattr(coco, "dataset", {}).get("annotations", ())
     repeat = len(by_id) < len(annotations) and len({each.get("id") for each in annotations}) < len(annotations)
     return [ID_ZERO] * (0 in by_id or "0" in by_id) + [IDS_REPEAT] * repeat
@@ -41,7 +41,7 @@ def as_matches(ids: Sequence[Any]) -> Floats:
 
 @contextmanager
 def usable_ids(evaluator: Any) -> Iterator[None]:
-    """Let `cocoGt` and `cocoDt` have ids that pycocotools can score, for as long as the block lasts."""
+    """Temporarily give `cocoGt` and `cocoDt` ids that pycocotools can score."""
     given = {name: getattr(evaluator, name) for name in ("cocoGt", "cocoDt")}
     if evaluator._kept_faults or not any(map(_may_be_faulty, given.values())):
         yield
