@@ -15,7 +15,8 @@ HEAD = """# The Python interface
 `make docs` writes this page from the docstrings. The examples follow `import cocobridge as cb` in a clone, and are
 run as tests. `**options` are the [task's options](#options), typed so that editors and mypy know them.
 Every result has `warnings`, `to_dict()`, `to_json()`, `to_markdown()` and `to_latex()`, pickles, and shows as a table
-in a notebook.
+in a notebook. The [integrations](#integrations) are imported from `cocobridge.integrations`, as
+[the page on training](training.md) shows.
 
 """
 STYLE = {
@@ -69,6 +70,12 @@ def main():
     for name, value in public.items():
         found = package[f"{value.__module__.removeprefix('cocobridge.')}.{name}"]
         sections["Classes" if isinstance(value, type) else "Functions"].append(found)
+    sections["Integrations"] = [  # griffe reads these without importing their frameworks.
+        module[str(name)]
+        for _, module in sorted(package["integrations"].modules.items())
+        if not module.is_alias
+        for name in module.exports or ()
+    ]
     page = HEAD + "".join(
         f"## {title}\n\n" + "".join(griffe2md.render_object_docs(each, STYLE) + "\n" for each in members)
         for title, members in sections.items()
