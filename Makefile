@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BIOME := npx --yes @biomejs/biome@2.6.11
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs site bench
 
 demo: $(VENV)/.base
 	$(BIN)/cocobridge evaluate fixtures/shapes/gt.json fixtures/shapes/bbox.json
@@ -22,6 +22,10 @@ docs: $(VENV)/.docs
 	$(BIN)/python tests/docs/write_keywords.py
 	$(BIN)/python tests/docs/write_api_page.py
 	$(BIN)/python tests/docs/write_codes_page.py
+	$(BIN)/python tests/docs/write_flags_page.py
+
+site: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
 
 bench: $(VENV)/.bench
 	$(BIN)/python tests/speed/run.py

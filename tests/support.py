@@ -1,6 +1,7 @@
 """Paths and small builders that many tests use."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -11,6 +12,7 @@ FIXTURES = ROOT / "fixtures"
 SHARED = ROOT.parent / "shared" / "data"
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public reference data is not beside the checkout")
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs bash, signals, pipes or file modes")
 
 
 def read_json(path):

@@ -1,6 +1,5 @@
 import csv
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import FIXTURES, SHARED, dataset, det, needs_shared, obj, read_json, write_json
+from tests.support import FIXTURES, SHARED, dataset, det, needs_posix, needs_shared, obj, read_json, write_json
 
 GT, RESULTS = FIXTURES / "shapes" / "gt.json", FIXTURES / "shapes" / "bbox.json"
 COMMAND = [sys.executable, "-m", "cocobridge", "evaluate"]
@@ -116,6 +115,7 @@ def test_output_never_replaces_input(cli, tmp_path):
     assert read_json(results) == read_json(RESULTS)
 
 
+@needs_posix
 def test_a_full_disk_leaves_the_old_file(tmp_path):
     target = tmp_path / "classes.csv"
     target.write_text("old")
@@ -127,6 +127,7 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])
+@needs_posix
 def test_a_closed_pipe_and_a_full_stdout(flags):
     reader, writer = os.pipe()
     os.close(reader)
@@ -139,6 +140,7 @@ def test_a_closed_pipe_and_a_full_stdout(flags):
         assert (done.returncode, done.stderr) == (1, b"cocobridge: error: No space left on device.\n")
 
 
+@needs_posix
 def test_ctrl_c(tmp_path):
     os.mkfifo(tmp_path / "dt.json")
     process = subprocess.Popen(
@@ -156,9 +158,10 @@ def test_ctrl_c(tmp_path):
     assert (process.communicate()[1], process.returncode) == (b"cocobridge: error: interrupted.\n", 130)
 
 
+@needs_posix
 def test_a_terminal_gets_a_progress_bar():
     impatient = "import sys; from cocobridge._cli import main, progress; progress._PATIENCE_SECONDS = 0; main.main()"
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     words = [sys.executable, "-c", impatient, "evaluate", GT, RESULTS, "--json"]
     subprocess.run(words, stdout=subprocess.DEVNULL, stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True)
     assert b"Comparing boxes" in os.read(screen, 2**16)

@@ -18,7 +18,7 @@ from pycocotools.coco import COCO
 
 import cocobridge as cb
 from cocobridge._io.files import output
-from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
+from tests.support import FIXTURES, dataset, det, needs_posix, obj, read_json, write_json
 from tests.tasks.scenes import MAKERS, OPTIONS, scene
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
@@ -213,6 +213,7 @@ def test_what_one_call_read_the_next_may_replace(files, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["run.json", "run.meta.json"])
+@needs_posix
 def test_a_read_only_file_stays_and_another_keeps_its_mode(cli, files, tmp_path, name):
     cli("convert", *files, "-o", tmp_path / "run.json")
     write_json(files[1], [det(BOX, 0.25)])

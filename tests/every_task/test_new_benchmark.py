@@ -4,36 +4,15 @@ import numpy as np
 import pytest
 
 import cocobridge as cb
-from cocobridge._core.metric import FRACTION, Metric, fractions
-from cocobridge._engine.rules import COCO_SIZES, Rules
-from cocobridge._engine.summary import Readout
 from cocobridge._tasks.detection import benchmarks
-from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Protocol, add_class_mean
+from cocobridge._tasks.detection.benchmarks.benchmark import Protocol
+from tests.docs.examples import module_on
 from tests.every_task.cases import fed, quiet, samples, two_runs
 from tests.scenes import reference
 from tests.support import write_json
 
 pytestmark = quiet
-
-
-class Tight(Benchmark):
-    """Its headline is AP at an IoU of 0.7. `unfound` is the share of the objects that no detection finds there."""
-
-    name, iou_types, headline, is_a_program = "tight", ("bbox",), "AP70", False
-    base_rules = Rules(iou_thresholds=(0.7,), size_ranges=COCO_SIZES[:1])
-    own_metrics = (*fractions("AP70"), Metric("unfound", False, FRACTION))
-    computed = ("AP70", "unfound")
-
-    def metrics(self, rules, geometry):
-        return {"AP70": Readout(True, 0.7, "all", rules.max_dets)}
-
-    def summarise(self, curves):
-        summary = self.averages(curves)
-        add_class_mean(summary, "unfound", 1 - curves.recall(0, 100)[0], curves)
-        return summary
-
-    def keys(self, geometry):
-        return {name: name for name in self.computed}
+Tight = module_on("docs/extending.md", "cocobridge/_tasks/detection/benchmarks/tight.py").Tight
 
 
 class Halved(Tight):

@@ -1,70 +1,21 @@
 """A new task is one class and one registration. This one scores whole sequences, as tracking would."""
 
 import pickle
-from dataclasses import dataclass
-from typing import ClassVar
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import cocobridge as cb
-from cocobridge._core.declaration import ZERO_OR_MORE, option
-from cocobridge._core.metric import error_metrics, fractions
-from cocobridge._core.options import CommonOptions, is_path
-from cocobridge._io.samples.pairing import Dataset
 from cocobridge._tasks import TASKS
-from cocobridge._tasks.common.base import SampleTask
-from cocobridge._tasks.common.scorer import Totals
-from cocobridge._tasks.common.state import SampleResult, digest
-from tests.support import read_json, write_json
+from tests.docs.examples import module_on
+from tests.support import write_json
 
-
-@dataclass(frozen=True, kw_only=True)
-class FollowOptions(CommonOptions):
-    warm_up: int | None = option("frames that are not scored", "scoring", within=ZERO_OR_MORE, type=int, metavar="N")
-
-
-@dataclass(frozen=True)
-class Rules:
-    warm_up: int = 0
-
-
-class Follow(SampleTask):
-    """Each sequence is a list with the id of one object in each frame."""
-
-    name, title, unit, Options = "follow", "following", "sequence", FollowOptions
-    presets: ClassVar = {"strict": Rules(), "lenient": Rules(warm_up=2)}
-    causes: ClassVar = {"warm_up": "The frames that are not scored"}
-    metrics = (*fractions("kept"), *error_metrics("lost", "most_lost"))
-    headline, per_unit_metric, not_reweighted = "kept", "lost", ("most_lost",)
-    threaded = False
-
-    def read_truth(self, given):
-        given = read_json(given) if is_path(given) else given
-        return Dataset.named("the sequences", given.items()) if isinstance(given, dict) else Dataset("the batch", given)
-
-    def read_predictions(self, given, truth):
-        return self.read_truth(given)
-
-    def process(self, pair):
-        true, found = (np.array(each, "<i8") for each in (pair.truth, pair.prediction))
-        lost = np.flatnonzero(true != found)
-        lost = lost[lost >= self.rules.warm_up]
-        return SampleResult(digest(true), {"lost": len(lost), "frames": len(true) - self.rules.warm_up}, evidence=lost)
-
-    def totals(self, tally, weights):
-        lost, frames = (weights @ tally.per_image[key] for key in ("lost", "frames"))
-        return Totals({"kept": 1 - lost / frames, "lost": lost, "most_lost": tally.per_image["lost"].max()})
-
-    def further_tables(self, scored):
-        names = [each.name for each in scored for _ in each.evidence]
-        return {"losses": {"sequence": np.array(names), "frame": np.concatenate([each.evidence for each in scored])}}
+EXAMPLE = module_on("docs/extending.md", "cocobridge/_tasks/follow.py")
 
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
-    monkeypatch.setitem(TASKS, "follow", f"{__name__}:Follow")
+    monkeypatch.setitem(TASKS, "follow", f"{EXAMPLE.__name__}:Follow")
 
 
 TRUTH = {f"clip{number:02}": [number] * 10 for number in range(20)}

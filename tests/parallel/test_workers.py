@@ -199,7 +199,7 @@ def test_other_commands(files, several, tmp_path):
 
 
 def test_python_spawns_and_by_default_starts_nothing(files, eager, monkeypatch):
-    monkeypatch.setattr(os, "fork", None)
+    monkeypatch.setattr(os, "fork", None, raising=False)
     started, start = [], multiprocessing.process.BaseProcess.start
     monkeypatch.setattr(multiprocessing.process.BaseProcess, "start", lambda self: started.append(start(self)))
     alone = cb.evaluate(*files[:2]).to_dict()
@@ -221,7 +221,7 @@ def test_maps_in_files_get_processes_and_arrays_threads(eager, monkeypatch, tmp_
 
 
 def test_a_small_run_starts_no_process(files, monkeypatch):
-    monkeypatch.setattr(os, "fork", None)
+    monkeypatch.setattr(os, "fork", None, raising=False)
     with working(8, may_fork=True):
         assert cb.evaluate(*files[:2]).metrics["AP"] > 0
 

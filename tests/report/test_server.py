@@ -17,7 +17,7 @@ from PIL import Image
 
 import cocobridge as cb
 from tests.report.conftest import settled
-from tests.support import FIXTURES, dataset, det, obj
+from tests.support import FIXTURES, dataset, det, needs_posix, obj
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
 FILES = FIXTURES / "shapes/gt.json", FIXTURES / "shapes/bbox.json"
@@ -67,6 +67,7 @@ def test_nothing_is_served_without_the_token(served, tmp_path, task):
                 assert (response.url, b"importmap" in response.read()) == (page.url, True)
 
 
+@needs_posix
 def test_the_browser_gets_the_token_in_a_private_file_and_not_as_an_argument(browser, monkeypatch):
     opened = []
     monkeypatch.setattr(webbrowser, "open", opened.append)
@@ -102,6 +103,7 @@ def test_strict_does_not_go_on_to_serve(cli):
     assert cli("explore", *FILES, "--strict").code == 5
 
 
+@needs_posix
 def test_the_command_serves_until_it_is_interrupted():
     words = [sys.executable, "-m", "cocobridge", "explore", *FILES, "--no-browser", "--json", "--quiet"]
     heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}  # A background job ignores it.
