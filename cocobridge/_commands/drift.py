@@ -13,13 +13,14 @@ from cocobridge._commands.inputs import task_for
 from cocobridge._commands.several import RunOptions, options_by_run
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Ints, ratio
-from cocobridge._core.drift import SIDES, Pairing
+from cocobridge._core.drift import SIDES, Cause, Pairing
 from cocobridge._core.errors import InputError, OptionError, counted
 from cocobridge._core.findings import Finding, warn_and_return
 from cocobridge._core.keywords import DriftKeywords, TaskName, Unpack
 from cocobridge._core.metric import FRACTION, NOT_NEGATIVE, Metric, MetricSet, error_metrics
 from cocobridge._core.parallel.workers import Executor, working
 from cocobridge._core.tables import Table, Tabular, frame, pick, records
+from cocobridge._runs.paths import sidecar_beside
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +38,7 @@ _CHANGES = ("vanished", "appeared", "class", "moved", "score")
 _NOTHING_COUNTS = f"No prediction reaches the score threshold, so nothing is compared. Lower {flag('score_threshold')}."
 _ROWS_IN_JSON = 100
 _ROWS_IN_A_FAILURE = 10
+_OF_INFERENCE = ("imgsz", "input_size", "batch_padding", "conf", "nms_iou", "max_det", "slice", "overlap", "amp_dtype")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -246,6 +248,7 @@ def _drift(command: Any, old: Any, new: Any, task: Any, truth: Any, require: Any
     by_class = {name: each[used] for name, each in _metrics_by(label, len(classes), pairing).items()}
     (metrics,), findings = records(_metrics_by(label * 0, 1, pairing)), tuple(each._asdict() for each in pairing.causes)
     changed = _worst_first(pairing)
+    findings += tuple(each._asdict() for each in _other_settings(old, new) if len(changed))
     found = Drift(
         task=chosen.name,
         metrics=metrics,
@@ -317,3 +320,24 @@ def _in_words(row: dict[str, Any]) -> str:
     overlap = "" if row["iou"] is None else f", IoU {row['iou']:.4g}"
     image = row["file_name"] or row["image_id"]
     return f"{row['change']} in image {image!r}: {prediction('old')} -> {prediction('new')}{overlap}"
+
+
+def _other_settings(old: Any, new: Any) -> Iterator[Cause]:
+    """Name the settings that change a model's predictions, where the two sidecars record different ones."""
+    paths = [path for each in (old, new) if (path := sidecar_beside(each))]
+    if len(paths) < 2:
+        return
+    from cocobridge._runs.sidecar import read_sidecar
+
+    try:
+        before, after = (read_sidecar(path)[0].settings for path in paths)
+    except InputError:  # The comparison does not depend on the sidecars.
+        return
+    known = [name for name in _OF_INFERENCE if None not in (before.get(name), after.get(name))]
+    if differing := [f"{name} {before[name]} and {after[name]}" for name in known if before[name] != after[name]]:
+        message = (
+            f"The two models were run with different settings, which can change predictions: {', '.join(differing)}."
+        )
+        if before.get("batch_padding") != after.get("batch_padding"):
+            message += " To give both the same input, run val with one size for both sides, as in `--imgsz 640x640`."
+        yield Cause("other-settings", message)

@@ -303,3 +303,12 @@ def test_real_exports():
         cb.assert_same_predictions(folder / "pytorch.json", folder / "int8.json")
     pairs, only_old, only_new, _ = counts(cb.drift(folder / "pytorch.json", folder / "int8.json", score_threshold=0))
     assert (pairs + only_old, pairs + only_new) == (671, 680)
+
+
+@pytest.mark.parametrize(("new", "imgsz", "is_named"), [(NEW, 320, True), (NEW, 640, False), (OLD, 320, False)])
+def test_a_change_is_set_beside_the_settings_that_differ(tmp_path, new, imgsz, is_named):
+    for name, found, size in (("old", OLD, 640), ("new", new, imgsz)):
+        write_json(tmp_path / f"{name}.json", found)
+        write_json(tmp_path / f"{name}.meta.json", {"sidecar_version": 1, "settings": {"imgsz": size}})
+    findings = cb.drift(tmp_path / "old.json", tmp_path / "new.json").findings
+    assert any("imgsz 640 and 320" in each["message"] for each in findings) is is_named
