@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cocobridge._core.arrays import stable_order
+from cocobridge._core.arrays import Floats, stable_order
 from cocobridge._core.columns import Classes, GroundTruth
 from cocobridge._engine.geometry import Geometry
 
@@ -25,6 +25,12 @@ def objects_fingerprint(gt: GroundTruth, geometry: Geometry) -> str:
     used, label = np.unique(gt.label, return_inverse=True)
     classes = replace(Classes.unnamed(len(used)), ids=tuple(gt.classes.ids[each] for each in used))
     return fingerprint(replace(gt, classes=classes, label=label), geometry)
+
+
+def rows_fingerprint(rows: Floats) -> str:
+    """Hash rows of numbers, whatever their order."""
+    rows = np.where(np.isnan(rows), -np.inf, rows.round(4)) + 0.0
+    return hashlib.sha256(rows[np.lexsort(rows.T)].astype("<f8").tobytes()).hexdigest()
 
 
 def selection_fingerprint(gt: GroundTruth) -> str:

@@ -27,7 +27,8 @@ def show_diff(result: Diff, *, in_full: bool = False) -> None:
         _show_findings(result, in_full)
         return
     start = result._values.get("rules", "coco")
-    print_line(f"{result.iou_type or result.task}, from {start} rules to {result.against}", bold=True)
+    rules = f"{start} rules" if start == result.against else f"from {start} rules to {result.against}"
+    print_line(f"{result.iou_type or result.task}, {rules}", bold=True)
     _show_waterfall(result, start)
     _show_classes(result, in_full)
     if result.reported:
@@ -47,7 +48,8 @@ def _show_waterfall(result: Diff, start: str) -> None:
         entries = [computed[name] for name in names]
         rows = [[start, *(_value(entry["standard"]) for entry in entries)]]
         rows += [[f"  {cause}", *(_delta(entry, cause) for entry in entries)] for cause in _causes(result, entries)]
-        rows.append([str(result.against), *(_value(entry["framework"]) for entry in entries)])
+        end = [str(result.against), *(_value(entry["framework"]) for entry in entries)]
+        rows += [] if [end] == rows else [end]
         if any(_known(entry, "reported") for entry in entries):
             for cause in _bounded_causes(entries):
                 rows += [[f"  {cause}, {word}", *(_bound(entry, end) for entry in entries)] for word, end in _ENDS]

@@ -57,7 +57,13 @@ class PairedSamples(Samples):
     def score(self, name: str = "", notes: Sequence[Finding] = (), *, result_only: bool = False) -> "SampleRun":
         samples = replace(self, findings=[*notes, *self.findings])
         run = _naming_every_fault(self.task, self.given, samples.score_as_read, self.may_spawn)
-        return narrowed(run, self.task.options.where)
+        return narrowed(run, self.task.options.where, self._field_of_truth)
+
+    def _field_of_truth(self, name: str) -> Field:
+        units = named_units([*dict.fromkeys(self.truth.names or map(str, range(len(self.pairs))))])
+        if self.task.options.attributes is not None:
+            units = with_attribute_table(units, self.task.options.attributes, self.truth.source)[0]
+        return image_field(name, units, self.truth.source)
 
     def score_as_read(self) -> "SampleRun":
         task, count = self.task, len(self.pairs)

@@ -21,7 +21,7 @@ from cocobridge._core.tables import Table
 from cocobridge._core.task import Run, Scores
 from cocobridge._core.version import __version__
 from cocobridge._engine.curves import Curves
-from cocobridge._engine.fingerprint import objects_fingerprint, selection_fingerprint
+from cocobridge._engine.fingerprint import objects_fingerprint, rows_fingerprint, selection_fingerprint
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.operating_point import count_by_image, operating_point, thresholds_by_label, unused_thresholds
@@ -312,6 +312,8 @@ class Evaluation(Run):
         where: dict[str, Any] = {"where": list(self.conditions)} if self.conditions else {}
         if self.gt.outside is not None:
             where["where_hash"] = selection_fingerprint(self.gt)
+        if (stated := self.benchmark.stated_numbers(self.matcher.given.gt)) is not None:
+            where["attributes_hash"] = rows_fingerprint(stated)
         return build_result(
             curves,
             self.rules,

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from cocobridge._core.advice import as_arguments, as_overrides, either, flag
 from cocobridge._core.arrays import keep_freed_memory
@@ -19,9 +21,10 @@ from cocobridge._engine.matching import Matcher
 from cocobridge._geometry import geometry_named
 from cocobridge._io.detections import describe, resolve
 from cocobridge._io.mapping.choice import map_predictions
+from cocobridge._io.mapping.images import UnknownImagesError
 from cocobridge._io.raw import Predictions
 from cocobridge._runs.paths import sidecar_beside
-from cocobridge._tasks.detection.benchmarks import suspicions
+from cocobridge._tasks.detection.benchmarks import owners_of, suspicions
 from cocobridge._tasks.detection.checks.diagnosis import diagnose
 from cocobridge._tasks.detection.checks.inputs import Inputs, Rereader
 from cocobridge._tasks.detection.checks.readings import as_meant, merge_spellings, score_scale, without_repeats
@@ -37,6 +40,9 @@ from cocobridge._tasks.detection.defaults import (
 )
 from cocobridge._tasks.detection.evaluation import Evaluation, Scoring
 from cocobridge._tasks.detection.given import Given
+
+if TYPE_CHECKING:
+    from cocobridge._core.slices import Field
 
 _COCO_KEYPOINTS = 17
 
@@ -54,7 +60,14 @@ def load_given(given: Given) -> Evaluation:
         return run
     from cocobridge._core.conditions import narrowed
 
-    return narrowed(run, given.options.where)
+    def in_whole(name: str) -> "Field":
+        gt, *_ = prepared_truth(given, given.read()[0])
+        gt = run.scoring.choices.merged(*merge_spellings(gt, given.options))[0]
+        nothing = run.predictions.take(np.empty(0, np.int64))
+        return replace(run, matcher=Matcher(gt, nothing, run.geometry)).field_named(name)
+
+    is_part = given.images is not None or given.options.images == "predicted"
+    return narrowed(run, given.options.where, in_whole if is_part else None)
 
 
 def _load(given: Given) -> Evaluation:
@@ -105,7 +118,15 @@ def _checked(given: Given, written: GroundTruth, raw: Predictions) -> tuple[Eval
     raw = with_own_names(on_scored_images(raw, gt, options, scoring), gt, options, scoring)
     options, on_scores = score_scale(raw, options, scoring.score_threshold)
     mapping, listed = scoring.choices.reading(gt.classes, options), gt.classes
-    mapped = map_predictions(raw, gt, mapping)
+    try:
+        mapped = map_predictions(raw, gt, mapping)
+    except UnknownImagesError as error:
+        lenient = [each for each in owners_of(gt) if each.skips_unknown_images]
+        if error.fix or not lenient or scoring.as_given != "nothing":  # `convert` and `diff` take no rules.
+            raise
+        fix = {"rules": lenient[0].name}
+        advice = f"The rules of this data set ignore such images. To score by them, pass {as_arguments(fix)}."
+        raise InputError(f"{error._text} {advice}", code=error.code, fix=fix) from error
     if scoring.choices.class_agnostic:
         mapped = mapped._replace(findings=[each for each in mapped.findings if each.code != "ambiguous-classes"])
     gt, merged = scoring.choices.merged(*merge_spellings(gt, options))

@@ -40,7 +40,8 @@ class SavedResults:
 
     def score(self, truth: Any, results: Path, recorded: Mapping[str, Any], sidecar: Mapping[str, Any]) -> SavedScore:
         point = check_settings({name: self.given[name] for name in _DEFAULT_POINT if name in self.given})
-        settings = sidecar["settings"] | _DEFAULT_POINT | known(sidecar["settings"]) | point
+        usual = _DEFAULT_POINT | {"iou_type": Scoring(rules=self.given.get("rules")).geometry_name}
+        settings = sidecar["settings"] | usual | known(sidecar["settings"]) | point
         if "score_threshold" in point or sidecar["settings"]["score_threshold"] is None:
             settings["score_threshold_origin"] = "given" if "score_threshold" in point else "default"
         reading = {name: value for name, value in self.given.items() if name in InputOptions.declared()}

@@ -170,6 +170,10 @@ class Benchmark:
         """Warn where this input lacks what these rules read, or meets one of their limits."""
         return []
 
+    def stated_numbers(self, gt: GroundTruth) -> Floats | None:
+        """Return the attributes that these rules read, each row with what identifies its image or its object."""
+        return None
+
     def owns(self, gt: GroundTruth) -> bool:
         """Say whether this is the benchmark's own ground truth."""
         return False

@@ -82,6 +82,9 @@ class CrowdPose(Benchmark):
     is_a_program = False
     report_format = ReportFormat(precedence=4, suits=_has_its_skeleton)
 
+    def stated_numbers(self, gt: GroundTruth) -> Floats:
+        return np.column_stack([np.arange(len(gt.images)), _crowd_index(gt)])
+
     def owns(self, gt: GroundTruth) -> bool:
         return _has_its_skeleton(gt)
 

@@ -227,6 +227,9 @@ class _Kitti(Benchmark):
     def family(self) -> str:
         return "kitti"
 
+    def stated_numbers(self, gt: GroundTruth) -> Floats:
+        return np.column_stack([gt.image, gt.boxes_xywh, _stated(gt, "occluded"), _stated(gt, "truncated")])
+
     def owns(self, gt: GroundTruth) -> bool:
         return _is_its_labels(gt)
 
