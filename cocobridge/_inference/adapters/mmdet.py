@@ -55,20 +55,23 @@ class MMDetection(Adapter):
         steps[0]["type"] = "mmdet.LoadImageFromNDArray"
         resize = next((step for step in steps if "scale" in step), None)
         if self.imgsz and resize is None:
-            raise OptionError(f"The model's test pipeline has no step with a scale, so leave out {flag('imgsz')}.")
+            raise OptionError(
+                f"The model's test pipeline has no resizing step with a `scale`, so {flag('imgsz')} cannot be "
+                "applied. Leave it out."
+            )
         if resize is not None:
             resize["scale"] = (self.imgsz[-1], self.imgsz[0]) if self.imgsz else resize["scale"]
             self.imgsz = self.imgsz or tuple(np.ravel(resize["scale"]).tolist()[::-1])
         return steps
 
     def _set_thresholds(self, model: Any) -> None:
-        """The heads hold the configuration that counts. That of a proposal network is left alone."""
+        """Set the thresholds in each head's own configuration, except in that of a region proposal network."""
         for name, head in model.named_modules():
             config = getattr(head, "test_cfg", None)
             if not name or "rpn" in name or not isinstance(config, dict):
                 continue
             cap = next((key for key in ("max_per_img", "max_per_image") if key in config), None)
-            self.keep_own(config.get("score_thr", 0.0), config[cap] if cap else self.max_det)
+            self.use_own_defaults(config.get("score_thr", 0.0), config[cap] if cap else self.max_det)
             if "score_thr" in config:
                 config["score_thr"] = self.conf
             if queries := getattr(model, "num_queries", 0):  # Its `topk` fails if there are fewer candidates.
@@ -95,7 +98,7 @@ class MMDetection(Adapter):
         ]
 
     def _segments(self, values: Any) -> tuple[Any, list[dict[str, int]]]:
-        """A value holds the instance and the class. The class after the last is void."""
+        """Split MMDetection's panoptic values into instance and class. The class after the last one is void."""
         ids = (values + 1) * (values % INSTANCE_OFFSET < self.network.num_classes)
         return ids, [
             {"id": each, "category_id": (each - 1) % INSTANCE_OFFSET} for each in ids.unique().tolist() if each

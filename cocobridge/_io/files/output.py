@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 SIDECAR_SUFFIX = ".meta.json"
 
 Sealed = Literal["ground truth", "corrected labels", "calibrated results"]
-"""The outputs that nothing in their JSON tells from a user's own file."""
+"""The outputs whose JSON looks just like a user's own file, and which therefore get a checksum."""
 Kind = Literal[Sealed, "results", "a sidecar", "a map of scores", "a page", "a plot", "a table"]
 
 _STARTS: dict[Kind, bytes] = {
@@ -35,7 +35,7 @@ _STARTS: dict[Kind, bytes] = {
     + rb"(actual|([^\n]*,)?(%b))[,\r\n]"
     % (b"AP|AP_cost|tp|recall|metric|gained|baseline_score|overlap|iou_threshold|m?IoU|PQ|PSNR|abs_rel|accuracy_top1"),
 }
-"""How the other outputs start. A table has a column that labels do not have."""
+"""Patterns for the start of the other outputs. A table is recognised by a column that labels do not have."""
 
 _LOCK_SECONDS = 10
 """A lock is held while finished files are renamed. One that lasts this long was left by a writer that was killed."""
@@ -49,7 +49,7 @@ def check_target(path: PathLike, kind: Kind | None = None) -> Path:
     `staged` tells the `kind` of an output from what was written. Give it here to be refused before any long work.
     """
     target = Path(path).resolve()
-    check_not_input(path, within=target.suffix.lower() not in (".html", ".htm"))  # No reader takes a page.
+    check_not_input(path, within=target.suffix.lower() not in (".html", ".htm"))  # A page is never an input.
     if target.is_dir() and any(target.iterdir()):
         raise OptionError(f"{path} is a folder that is not empty. Choose another name.")
     if target == Path.cwd():
@@ -88,7 +88,7 @@ def _checksum(path: Path, length: int) -> int:
 
 
 def _kind_of(path: Path) -> Kind | None:
-    """None stands for a folder, or for a file that is none of our outputs."""
+    """Return the kind of output that a file is, or None for a folder or a file that is not one of our outputs."""
     if not is_file(path):
         return None
     with path.open("rb") as file:
@@ -111,14 +111,14 @@ def _check_draft(path: Path, draft: Path) -> None:
 
 
 def _check_name(path: Path, kind: Kind | None) -> None:
-    """A sidecar would be taken to describe whatever JSON lies under the name of its results."""
+    """Refuse to write another kind of JSON beside a sidecar, which would then seem to describe it."""
     has_sidecar = path.suffix == ".json" and is_file(path.with_suffix(SIDECAR_SUFFIX))
     if (has_sidecar or path.name.endswith(SIDECAR_SUFFIX)) and kind not in ("results", "a sidecar"):
         raise OptionError(f"The name {path} belongs to a saved run. Choose another name.")
 
 
 def _check_same_kind(path: Path, kind: Kind | None) -> None:
-    """Results without a sidecar are a framework's own, which may have taken hours to predict."""
+    """Refuse to replace a file of another kind, or a framework's own results, which have no sidecar."""
     with suppress(FileNotFoundError):
         if not (head := head_of(path)):
             return
@@ -144,14 +144,14 @@ def _has_same_header(old: Path, draft: Path) -> bool:
 
 
 def _is_start_of(old: Path, draft: Path) -> bool:
-    """Nothing is lost if the draft holds all of the old file, as when that was written without a seal."""
+    """Say whether the draft starts with all of the old file, in which case replacing it loses nothing."""
     with old.open("rb") as before, draft.open("rb") as after:
         return all(block == after.read(len(block)) for block in iter(lambda: before.read(2**20), b""))
 
 
 @contextmanager
 def together() -> Iterator[tuple[ExitStack, dict[Path, Path]]]:
-    """Hold back all that is staged within the block. If it succeeds, all of it takes its place, or else none does."""
+    """Delay everything that is staged within the block, and then put either all of it in place or none of it."""
     if (outer := _group.get()) is not None:
         yield outer
         return
@@ -215,7 +215,7 @@ def _put_in_place(drafts: dict[Path, Path]) -> None:
 
 
 def _move_back(old: Path, target: Path) -> None:
-    """This is arranged before the file is set aside, so that Ctrl-C cannot come in between."""
+    """Restore a file that was set aside. This is registered beforehand, so that Ctrl-C cannot interrupt in between."""
     if old.exists():
         os.replace(old, target)  # noqa: PTH105 (as for the other steps that undo)
 

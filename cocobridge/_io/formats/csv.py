@@ -65,14 +65,15 @@ def _read_truth(source: Source, options: InputOptions, name: str = "csv") -> Ann
 
 
 def read_truth_table(table: Table, options: InputOptions, name: str) -> Annotations:
-    """`name` is that of the format."""
+    """Read ground truth from a table. `name` is the name of the format."""
     roles = require(table, "score", "class")
     rows = TableRows(table, roles, options, scored=False, further=[at for at in table.named if plain(table.header[at])])
     if options.class_field is not None:
         rows.label = position_of(replace(table, renamed={}), plain(options.class_field))
         if rows.label not in rows.further:
             raise OptionError(
-                f"{flag('class_field')} is {options.class_field!r}, but {table.place} has {excerpt(table.header)}.",
+                f"{flag('class_field')} is {options.class_field!r}, but {table.place} has the columns "
+                f"{excerpt(table.header)}.",
                 fix={"class_field": ...},
             )
     columns, where, kept = rows.columns, rows.where, np.flatnonzero(~rows.blank)
@@ -111,7 +112,7 @@ def read_truth_table(table: Table, options: InputOptions, name: str) -> Annotati
 
 
 def _open(source: Source) -> Table:
-    """RetinaNet's table has no header."""
+    """Open the table, and supply the header that RetinaNet's table lacks."""
     table = open_table(source)
     if source.is_file and Roles.among(table.names).lacking("score", "class"):
         first = find_header(source, ())
@@ -166,7 +167,7 @@ def _flags(columns: Mapping[str, Keys], names: tuple[str, ...], count: int) -> A
 
 
 def _typed(columns: Mapping[str, Keys]) -> dict[str, Objects]:
-    """A column of nothing but numbers holds numbers, and an empty cell nothing."""
+    """Convert columns that hold only numbers to numbers, and empty cells to None."""
     typed = {}
     for name, keys in columns.items():
         cells = list(map(str, keys.values))
@@ -186,8 +187,9 @@ def _one_class(table: Table, others: list[str]) -> list[Finding]:
     if not others:
         return []
     message = (
-        f"{table.place} has no column that is called like a class, so every box is of the class {NO_CLASS!r}. If one "
-        f"of {first_few(list(map(repr, others)))} holds the class, name it with {flag('class_field')}."
+        f"{table.place} has no column with a name such as 'class' or 'label', so every box gets the class "
+        f"{NO_CLASS!r}. If one of {first_few(list(map(repr, others)))} holds the class, name it with "
+        f"{flag('class_field')}."
     )
     return [Finding("no-class-column", message)]
 
@@ -227,13 +229,13 @@ def _recognises_open_images(source: Source) -> bool:
 
 
 def _read_open_images(source: Source, options: InputOptions) -> Annotations:
-    """Overlaps are the same in fractions as in pixels, so boxes can be scored on images of 1 x 1."""
+    """Read the table. Without sizes, the images count as 1 x 1, since IoU is the same in fractions as in pixels."""
     raw = _read_truth(source, options, "open-images")
     if options.shape != "boxes" or options.image_dir or not raw.relative or any(each.width for each in raw.image_list):
         return raw
     message = (
-        f"{raw.source} is in fractions of images whose sizes are unknown, so there are no metrics by object size. For "
-        f"those, pass {flag('image_dir')} with the folder of the images."
+        f"The boxes in {raw.source} are fractions of images whose sizes are unknown, so there are no metrics by object "
+        f"size. To get them, pass {flag('image_dir')} with the folder of the images."
     )
     images = [entry._replace(width=1, height=1) for entry in raw.image_list]
     return replace(

@@ -1,5 +1,6 @@
 """What KITTI, VisDrone and MOT share: text with fixed columns and no header, and regions to ignore in every class."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -9,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cocobridge._core import limits
 from cocobridge._core.arrays import Bools, Floats, Ints
 from cocobridge._core.attributes import Attributes, Objects
 from cocobridge._core.errors import InputError
 from cocobridge._core.places import LineNamer, TakenNamer
-from cocobridge._io.files.folders import descend, entry_names, files_in, is_file
+from cocobridge._io.files.folders import child, descend, entry_names, files_in, is_file
 from cocobridge._io.files.lines import Lines, read_files, read_lines
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import empty_cells_after, is_number, numbered, split
@@ -23,7 +25,7 @@ _SAMPLE = 50
 _MOT_DEPTH = 4
 EVERY_CLASS = -1
 LEFT_OUT = EVERY_CLASS - 1
-"""In place of a class id: the line is no object, and no region to ignore either."""
+"""A class id that marks a line as neither an object nor a region to ignore."""
 
 
 class Columns(NamedTuple):
@@ -65,7 +67,7 @@ class LineLayout:
         return source if inner == source.path else Source(inner)
 
     def recognises(self, source: Source) -> bool:
-        """Judge by half of the first lines, so that a faulty line is reported as such."""
+        """Say whether at least half of the first lines fit, so that one faulty line does not hide the format."""
         return self.fits_files(_text_files(self.files(source)))
 
     def fits_files(self, paths: Iterable[Path]) -> bool:
@@ -131,6 +133,26 @@ MOT = LineLayout(
 )
 
 
+class SequenceInfo(NamedTuple):
+    """What MOTChallenge's `seqinfo.ini` says of a sequence. As in any INI file, keys may be in any letter case."""
+
+    name: str
+    length: int | None
+    size: tuple[int, int] | None
+    suffix: str
+
+    @staticmethod
+    def of(folder: Path) -> "SequenceInfo":
+        path = child(folder, "seqinfo.ini")
+        lines = re.findall(r"(?m)^\s*(\w+)[ \t]*[=:][ \t]*([^\s;#]+)", Source(path).text if path else "")
+        stated = {key.lower(): value for key, value in lines}
+        words = (stated.get(key, "") for key in ("seqlength", "imwidth", "imheight"))
+        length, width, height = (int(word) if re.fullmatch(r"[0-9]{1,7}", word) else 0 for word in words)
+        size = (width, height) if width and height else None
+        length = length if length <= limits.FRAMES else 0
+        return SequenceInfo(stated.get("name", ""), length or None, size, stated.get("imext", ".jpg"))
+
+
 def mot_files(source: Source, usual: str) -> dict[str, Path]:
     """Return the text file of each sequence. `usual` is "gt" or "det", as in `SEQUENCE/gt/gt.txt`."""
     paths = [source.path] if source.path else []
@@ -140,13 +162,14 @@ def mot_files(source: Source, usual: str) -> dict[str, Path]:
     for path in paths:
         if path.stem.lower() != "labels" and (other := files.setdefault(_sequence(path), path)) != path:
             raise InputError(
-                f"{other} and {path} are both of the sequence {_sequence(path)!r}. Give a folder that holds only one."
+                f"{other} and {path} both belong to the sequence {_sequence(path)!r}. Give a folder that holds only "
+                "one of them."
             )
     return files
 
 
 def is_mot(source: Source, usual: str) -> bool:
-    """Only commas, or the usual name, tell these lines from a class number with a polygon in pixels."""
+    """Recognise MOT files by their commas or usual name. Other lines could be a class with a polygon in pixels."""
     paths = _usual_files(source, usual) or list(islice(_text_files(source), _SAMPLE))
     distinctive = any(path.stem.lower() == usual or b"," in Source(path).head for path in paths)
     return distinctive and MOT.fits_files(paths)
@@ -154,7 +177,9 @@ def is_mot(source: Source, usual: str) -> bool:
 
 def read_mot(source: Source, usual: str) -> Columns:
     if not (files := mot_files(source, usual)):
-        raise InputError(f"{source.name} holds no .txt file. Give a sequence's {usual}.txt, or a folder above it.")
+        raise InputError(
+            f"{source.name} holds no .txt file. Give a sequence's {usual}.txt, or a folder that contains it."
+        )
     return MOT.columns_of(read_files((path, sequence) for sequence, path in files.items()))
 
 

@@ -31,7 +31,7 @@ Numbered = list[tuple[int, str]]
 def read(source: Source, options: InputOptions) -> Predictions:
     if not source.is_file:
         raise InputError(f"{source.name} is not a file. Give the log itself.")
-    # Other lines may hold any bytes. In a detection, one that was replaced fits no number, class or image.
+    # Other lines may hold any bytes. A detection with an invalid byte fails later, so replacing them is safe.
     lines = numbered(_TERMINAL_CODES.sub("", source.data.decode(errors="replace")))
     if options.pattern is not None:
         return _read_pattern(source, lines, _compile(options.pattern), options)
@@ -63,7 +63,8 @@ def _predictions(
 ) -> Predictions:
     if not rows:
         raise InputError(
-            f"No line of {source.name} {sought}. Pass {flag('pattern')} with an expression that fits its lines.",
+            f"No line of {source.name} {sought}. Pass {flag('pattern')} with a regular expression that matches its "
+            "detections.",
             fix={"pattern": ...},
         )
     return read_table(Table.of_lines(source.name, header, rows), options)
@@ -124,8 +125,8 @@ def _near_misses(source: Source, matches: list[re.Match[str]], unmatched: Number
         return []
     message = (
         f"{source.name} line {missed[0][0]} starts like a detection but does not match {flag('pattern')}: "
-        f"{excerpt(missed[0][1])}. {counted(len(missed), 'line is', 'lines are')} like that, and would be left out. "
-        "Correct them, or widen the pattern."
+        f"{excerpt(missed[0][1])}. In all, {counted(len(missed), 'such line')} would be left out. Correct the log, or "
+        "make the pattern more general."
     )
     return [Finding("unmatched-lines", message)]
 

@@ -17,7 +17,7 @@ from cocobridge._io.files.image_files import SUFFIXES
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import class_key, is_number, numbered
 from cocobridge._io.samples.pairing import CLASS_COLUMNS, IMAGE_COLUMNS, as_table, class_name
-from cocobridge._io.tables.choice import Side, check_class_column, classes_in, for_side, passed_over, side_notes
+from cocobridge._io.tables.choice import Side, check_class_column, classes_in, columns_chosen, for_side, side_notes
 from cocobridge._io.tables.delimited import plain
 from cocobridge._io.tables.table import Columns, Table
 
@@ -92,7 +92,7 @@ def true_classes(table: Table) -> ClassTable:
         row = int(faulty.argmax())
         raise InputError(
             f"{columns.where(row)} has a 1 in {scores[row].sum():.0f} of the columns {table.titles(marks)}. Give each "
-            "image exactly one class: classification with several labels an image is not scored."
+            "image exactly one class, because multi-label classification is not supported."
         )
     return ClassTable(columns, image, None, [], tuple(class_name(table.header[at]) for at in marks), scores)
 
@@ -123,19 +123,22 @@ def predicted_classes(table: Table, known: Collection[Key], *, needs_names: bool
         others = [at for at in rest if not _BOOKKEEPING.fullmatch(table.names[at])]
         labels += [at for at in others if _may_be_predicted(columns, at, labels[0])]
         read = _with_label(table, columns, image, labels)
-        return read if read.findings or not others else read._replace(findings=[passed_over(table, labels[:1], others)])
+        if read.findings or not others:
+            return read
+        return read._replace(findings=[columns_chosen(table, labels[:1], others)])
     classes = tuple(titles[at] for at in scored)
     if len(set(classes)) < len(classes):
         raise InputError(f"{table.source} has the columns {excerpt(classes)}. Give each class one column of scores.")
     scores, found = columns.numbers(scored), []
     if others := [at for at in (*labels, *numeric) if at not in scored]:
-        found.append(passed_over(table, scored, others))
+        found.append(columns_chosen(table, scored, others))
     if sure and not is_certain and (doubtful := [at for at in scored if at not in sure]):
         wins = int(np.isin(np.array(scored)[scores.argmax(axis=1)], doubtful).sum())
         message = (
-            f"{table.source} has columns that name no true class and are taken for classes of the model: "
-            f"{table.titles(doubtful)}. They are the best class of {wins:,} of the {len(scores):,} images. If one is "
-            f"no class, pass {flag(class_map={titles[doubtful[0]]: ''})}."
+            f"{table.source} has columns that are not named after a ground truth class, and they are read as extra "
+            f"classes of the model: {table.titles(doubtful)}. They have the top score on {wins:,} of the "
+            f"{len(scores):,} images. If such a column is not a class, drop it, as in "
+            f"{flag(class_map={titles[doubtful[0]]: ''})}."
         )
         finding = Finding("columns-chosen", message)
         found.append(finding.as_warning() if wins >= max(3, len(scores) / 4) else finding)
@@ -165,10 +168,13 @@ def _sole_column(table: Table, columns: Columns, image: int | None, rest: Sequen
     cells = list(classes_in(columns.text(rest[0]))) if len(rest) == 1 else []
     if not cells or any(isinstance(cell, str) and is_number(cell) for cell in cells):
         raise InputError(
-            f"{table.place} has no column {usual!r}, only {excerpt(table.header, 160)}. Give the column of the class "
-            "that name, or give each class one column of scores."
+            f"{table.place} has no column {usual!r}, only {excerpt(table.header, 160)}. Give that name to the column "
+            "that holds the class, or give each class one column of scores."
         )
-    message = f"Of {table.source}, {table.titles(rest)} is read as the class, since no other column could hold it."
+    message = (
+        f"In {table.source}, the column {table.titles(rest)} is read as the class, because no other column could hold "
+        "it."
+    )
     return ClassTable(columns, image, rest[0], [Finding("columns-chosen", message)])
 
 
@@ -202,7 +208,7 @@ def _may_be_predicted(columns: Columns, position: int, label: int) -> bool:
 
 
 def _refuse_one_score(table: Table, columns: Columns, label: int, known: Collection[Key]) -> None:
-    """Of two classes, the predicted one has a probability of at least a half."""
+    """Refuse a score of one of two classes. The predicted class would always have a probability of at least 0.5."""
     for position in table.find_all(_CONFIDENCE) if len(known) == 2 else ():
         if position in columns.cells and _holds_numbers(columns, position):
             scores, classes = columns.numbers([position])[:, 0], columns.text(label).index
@@ -210,13 +216,13 @@ def _refuse_one_score(table: Table, columns: Columns, label: int, known: Collect
             if len(means) == 2 and means.min() < 0.5 < means.max() <= 1:
                 raise InputError(
                     f"{table.source}: {table.header[position]!r} looks like the score of one of the two classes, and "
-                    f"{table.header[label]!r} like the true class. Give each class one column of scores; or, if that "
-                    "is the predicted class, call it `prediction`."
+                    f"{table.header[label]!r} looks like the true class. Give each class one column of scores. If the "
+                    "second column really is the predicted class, rename it to `prediction`."
                 )
 
 
 def _holds_numbers(columns: Columns, position: int) -> bool:
-    """Judge by most of the first rows, so that a faulty cell among scores is reported as such."""
+    """Say whether most of the first rows hold numbers, so that one faulty cell does not hide a column of scores."""
     cells = [str(cell).strip() for cell in columns.cells[position][:20]]
     if _BOOKKEEPING.fullmatch(plain(columns.header[position])):
         with suppress(InputError):

@@ -56,12 +56,13 @@ def side_notes(table: Table, used: Sequence[int]) -> list[Finding]:
     """Say which columns were read, if the table has those of both sides."""
     own = [position for position in used if table.renamed.get(position)]
     others = [position for position, name in table.renamed.items() if not name]
-    return [passed_over(table, own or used, others)] if others else []
+    return [columns_chosen(table, own or used, others)] if others else []
 
 
-def passed_over(table: Table, used: Sequence[int], others: Sequence[int]) -> Finding:
+def columns_chosen(table: Table, used: Sequence[int], others: Sequence[int]) -> Finding:
     return Finding(
-        "columns-chosen", f"{table.source} is read by {table.titles(used)}, and not by {table.titles(others)}."
+        "columns-chosen",
+        f"In {table.source}, cocobridge reads {table.titles(used)} and ignores {table.titles(others)}.",
     )
 
 
@@ -71,7 +72,7 @@ def choose_numbers(table: Table, names: Sequence[str]) -> tuple[int | None, list
         return None, []
     if table.names.count(table.names[found[0]]) > 1:
         raise InputError(f"{table.source} has several columns called {table.header[found[0]]!r}. Keep one of them.")
-    return found[0], [passed_over(table, found[:1], found[1:])] if found[1:] else []
+    return found[0], [columns_chosen(table, found[:1], found[1:])] if found[1:] else []
 
 
 def called_like_classes(table: Table) -> list[int]:
@@ -88,7 +89,7 @@ def sharing_names(columns: Columns, chosen: int, others: Sequence[int]) -> list[
 
 
 def check_class_column(table: Table, columns: Columns, chosen: int, rivals: Sequence[int]) -> list[Finding]:
-    """Refuse if a rival has the same classes but other rows. One that only numbers or names them otherwise is none."""
+    """Refuse another column that has the same classes but disagrees in some rows. A mere renumbering is accepted."""
     if not (rivals := [position for position in rivals if position != chosen]):
         return []
     own, unrelated = columns.text(chosen), []
@@ -104,11 +105,11 @@ def check_class_column(table: Table, columns: Columns, chosen: int, rivals: Sequ
             raise InputError(
                 f"{columns.where(row)}: the columns {table.header[chosen]!r} and {table.header[position]!r} both hold "
                 f"classes, here {own.values[own.index[row]]!r} and {other.values[other.index[row]]!r}, so it is "
-                "unclear which to score. Call them `true_label` and `pred_label`, or remove one."
+                "unclear which to score. Rename them to `true_label` and `pred_label`, or remove one."
             )
         if rows.any() and not is_one_to_one:
             unrelated.append(position)
-    return [passed_over(table, [chosen], unrelated)] if unrelated else []
+    return [columns_chosen(table, [chosen], unrelated)] if unrelated else []
 
 
 def classes_in(column: Keys) -> Objects:

@@ -17,8 +17,8 @@ from cocobridge._tasks.common.state import digest
 
 _PHOTO = re.compile(r"([^/\\]+)[/\\](?:img1[/\\])?([0-9]{1,7})\.\w+$")
 _NAME_FRAMES = (
-    "Pass image_ids to update(), with (sequence, frame) or the photo's path, as in 'MOT17-02/img1/000001.jpg', for "
-    "each frame. Or give a list of whole sequences."
+    "Pass image_ids to update(), with (sequence, frame) or an image path such as 'MOT17-02/img1/000001.jpg' for each "
+    "frame. Alternatively, give a list of whole sequences."
 )
 
 
@@ -35,7 +35,10 @@ class _Frames(NamedTuple):
 
 class TrackBatches(SampleBatches):
     def process(self, predictions: Any, targets: Any, ids: Iterable[Any] | None) -> Any:
-        """A list of frames is never taken for a whole sequence, which would hide the switches between batches."""
+        """Process a batch.
+
+        A list of frames is never taken as a whole sequence, which would hide switches between batches.
+        """
         if is_frame(predictions) and not isinstance(predictions, list):
             predictions, targets = [predictions], [targets] if is_frame(targets) else targets
         predictions = list(predictions) if isinstance(predictions, Iterator) else predictions

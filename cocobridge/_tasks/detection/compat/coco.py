@@ -23,10 +23,10 @@ _READERS = {name: getattr(ReferenceCOCO, name) for name in ("getAnnIds", "loadAn
 
 
 class COCO(ReferenceCOCO):  # type: ignore[misc]
-    """pycocotools' `COCO`, loaded into columns.
+    """A drop-in replacement for pycocotools' `COCO`, which loads the file into arrays.
 
-    `dataset`, `anns` and the other dicts are built when one of them is first read. From then on they are the truth, and
-    edits to them count. Keyword arguments are the input options of `evaluate`. Nothing is printed.
+    `dataset`, `anns` and the other dicts are built when you first read one of them. From then on cocobridge uses the
+    dicts, so your edits to them take effect. Keyword arguments are the input options of `evaluate`. Nothing is printed.
     """
 
     dataset: dict[str, Any]
@@ -82,10 +82,10 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
         return list(super().getCatIds(catNms, supNms, catIds))
 
     def loadRes(self, resFile: Any, **options: Any) -> "COCO":
-        """Load predictions: a path in any supported format, COCO records, an N x 7 array, or a framework's live output.
+        """Load predictions from a path in any supported format, COCO records, an N x 7 array, or a framework's output.
 
-        The caller's records are not changed. Keyword arguments are the input options of `evaluate`. Called unbound, it
-        takes pycocotools' own object for `self`.
+        Your records are not changed. Keyword arguments are the input options of `evaluate`. You can also call
+        `COCO.loadRes(gt, results)` with pycocotools' own object as `gt`.
         """
         source, chosen, results = Source(resFile), InputOptions(**options), COCO()
         if isinstance(source.first_item, dict) and "caption" in source.first_item:
@@ -123,7 +123,7 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
 
 
 def stored_in(coco: Any) -> StoredTruth | StoredResults | None:
-    """Return the columns of one of our `COCO` objects, as long as they still speak for it."""
+    """Return the arrays of one of our `COCO` objects, or None once its dicts have been built or overridden."""
     if not isinstance(coco, COCO) or not vars(coco).keys().isdisjoint(_DICTS) or overridden(coco, _READERS):
         return None
     return coco._stored
@@ -135,7 +135,7 @@ def annotations_on(coco: Any, image_ids: Any) -> list[dict[str, Any]]:
 
 
 def _frame(coco: Any, results: Source | None) -> GroundTruth:
-    """Return what results are read against. For a batch that is its own images, so that the others cost nothing."""
+    """Return the images and classes to read results against. For a batch, only its own images are included."""
     stored = stored_in(coco)
     if isinstance(stored, StoredTruth):
         if results is None or (batch := images_mentioned(results, stored.image_rows)) is None:
@@ -149,7 +149,7 @@ def _frame(coco: Any, results: Source | None) -> GroundTruth:
 
 @collector_paused()
 def _read(source: Source, options: InputOptions) -> Predictions:
-    """Keypoints that cannot be read are no reason to refuse the boxes and masks beside them."""
+    """Read the predictions. If only their keypoints are invalid, warn and read the boxes and masks."""
     try:
         return read_predictions(source, options)
     except InputError as error:
@@ -157,12 +157,12 @@ def _read(source: Source, options: InputOptions) -> Predictions:
         if options.iou_type or not (isinstance(first, dict) and {"bbox", "keypoints"} <= first.keys()):
             raise
         predictions = read_predictions(source, replace(options, iou_type="segm" if "segmentation" in first else "bbox"))
-        emit_warnings(warnings_among([Finding("unsound-value", f"{error} The boxes can be scored all the same.")]))
+        emit_warnings(warnings_among([Finding("unsound-value", f"{error} The boxes can still be scored.")]))
         return predictions
 
 
 def _is_verbatim(predictions: Predictions, source: Source, gt: GroundTruth) -> bool:
-    """Say whether pycocotools would read these predictions, and mean the same by their ids."""
+    """Say whether pycocotools could read these predictions, and would interpret their ids in the same way."""
     first = source.first_item
     return (
         predictions.format == "coco"
@@ -180,7 +180,7 @@ def _records(source: Source) -> Any:
 
 
 def _with_narrow_areas(detections: Detections, source: Source) -> Detections:
-    """pycocotools multiplies float32 boxes in float32, which can put an area on the other side of a size border."""
+    """Round areas to the boxes' own float type, as pycocotools does. That can move a box into another size range."""
     box = source.value if isinstance(source.value, np.ndarray) else source.first_item.get("bbox")
     dtype = np.asarray(box).dtype
     if detections.given_boxes_xywh is None or dtype not in (np.float16, np.float32):
@@ -206,7 +206,7 @@ def images_mentioned(source: Source, known: Mapping[Any, Any]) -> set[Any] | Non
 
 
 def images_of(records: Iterable[Mapping[str, Any]]) -> Images:
-    """pycocotools needs no size for boxes, so one that is missing or negative is unknown."""
+    """Build the images. A missing or negative size is treated as unknown, since boxes do not need it."""
     by_id = {_plain(record["id"]): record for record in records}
     ids = tuple(sorted(by_id, key=id_order))
     sizes = np.array([[by_id[key].get(side) or 0 for side in ("width", "height")] for key in ids], dtype=np.float64)
@@ -230,7 +230,7 @@ def without_objects(images: Images, classes: Classes) -> GroundTruth:
 
 
 def names_agree_with_ids(source: Source, classes: Classes) -> bool:
-    """Say whether records carry a `category_name` that never speaks against their `category_id`, as SAHI's can."""
+    """Say whether the records have a `category_name` that never contradicts their `category_id`, as SAHI's can."""
     first = source.first_item
     if not isinstance(first, dict) or "category_name" not in first or first.get("image_id") is None:
         return False
