@@ -4,6 +4,7 @@ A task takes part by saying how well the truth of one image agrees with the pred
 """
 
 import math
+import random
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -78,7 +79,7 @@ class AgainstChance(NamedTuple):
 
 def _shuffles(count: int) -> list[Ints]:
     """Return the rows in their own order, and then in orders that leave none in its place."""
-    order = np.random.default_rng(0).permutation(count)
+    order = np.array(random.Random(0).sample(range(count), count))  # NumPy's generators are slow to import.
     return [order[(np.argsort(order) + step) % count] for step in range(min(count, _SHUFFLES + 1))]
 
 

@@ -255,7 +255,7 @@ def test_mmdet_prints_the_same_ap(mmdet_model):
         (["model=broken.pt", "model_type=huggingface"], 4, "cannot be loaded"),
         (["model=broken.pt", "model_type=yolov5"], 4, "pip install yolov5"),
         (["model=broken.pt", "model_type=darknet"], 2, "choose from"),
-        (["model=yolo11n-cls.yaml", "task=detect"], 2, "the model is for classify"),
+        (["model=yolo11n-cls.yaml", "task=detect"], 2, "the model can only do classify"),
     ],
 )
 def test_an_unusable_model(cli, words, code, said):

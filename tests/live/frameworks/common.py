@@ -95,7 +95,7 @@ def versions(*packages):
     return {package: version(package) for package in packages}
 
 
-def figures(ap, ap50, ap75, per_class):
+def metrics(ap, ap50, ap75, per_class):
     """The figures that all drivers give in one form: from 0 to 1, without the classes that have no AP."""
     defined = {name: float(value) for name, value in per_class.items() if value >= 0}
     return {"AP": float(ap), "AP50": float(ap50), "AP75": float(ap75), "per_class": defined}
@@ -106,7 +106,7 @@ def cocoeval_figures(evaluation, gt):
     names = classes(gt)
     means = evaluation.eval["precision"][:, :, :, 0, -1].mean(axis=(0, 1))
     per_class = {names[id_]: mean for id_, mean in zip(evaluation.params.catIds, means, strict=True)}
-    return figures(*evaluation.stats[:3], per_class)
+    return metrics(*evaluation.stats[:3], per_class)
 
 
 def load_coco(gt):
