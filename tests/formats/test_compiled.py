@@ -13,7 +13,7 @@ import cocobridge as cb
 from cocobridge._core import compiled, limits
 from cocobridge._core.arrays import stable_order
 from cocobridge._core.shapes import rle
-from cocobridge._core.shapes.masks import PackedCounts
+from cocobridge._core.shapes.masks import Masks, PackedCounts
 from cocobridge._io.shapes.masks import _outlines
 from tests.formats.test_rle import compress, runs_in_loops
 
@@ -72,6 +72,17 @@ def test_damaged_text_is_measured_or_refused():
 def test_a_long_text_cannot_overflow():
     rising = "0" + "ooooo?" * 2**19
     assert rle.measure([rising, "0" * 2**20, "O" * 99], np.array([2**62, 1, -1])).tolist() == [-1, -1, -1]
+
+
+def test_boxes():
+    for rng in seeded():
+        sizes_hw = rng.choice([1, 2, 9, 70], (6, 2))
+        texts = [compress(random_runs(rng, int(size.prod()))) for size in sizes_hw]
+        masks = Masks(np.array(texts, object), sizes_hw, np.zeros(6), np.zeros(6, bool))
+        assert np.array_equal(masks.boxes_xywh, mask_api.toBbox(masks.rles(np.arange(6))))
+        heights, boxes = rng.choice([-(2**63), -1, 0, 3, 2**32, 2**63 - 1], 6), np.empty((6, 4), np.int64)
+        compiled.rle.boxes([damaged(rng, text) for text in texts], heights, boxes)
+        assert ((boxes >= 0) & (boxes <= 2**29)).all()
 
 
 def test_shared_pixels():
@@ -170,6 +181,7 @@ ONE, TWO = np.ones(1, np.int64), np.ones(2, np.int64)
         ("measure", (["1"], np.zeros(9, np.uint8)[1:], ONE)),
         ("measure", ([b"1", None], TWO, TWO)),
         ("measure", (None, ONE, ONE)),
+        ("boxes", (["1"], ONE, TWO)),
         ("count_shared", ([b"1"], TWO, ["1"], ONE)),
         ("count_shared", ([b"1"], np.zeros(3, np.int64), ["1"], TWO)),
         ("encode", (b"123", 2, 2)),

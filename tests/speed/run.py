@@ -52,6 +52,8 @@ def commands(workload, files, peers):
             "hotcoco": [HERE / "contender.py", "hotcoco", "obb", *(f.with_stem(f"{f.stem}_obb") for f in files)]
         }
     command = ours["cocobridge evaluate"]
+    if workload == "dense":  # By default its cap on detections would be lifted, which the peers keep.
+        command += ["--rules", "coco"]
     if workload == "lvis":
         return {
             "cocobridge evaluate": [*command, "--rules", "lvis"],

@@ -107,11 +107,31 @@ static inline bool next_run(Runs *runs, int64_t *start) {
     return false;
 }
 
-static int64_t area_of(Text text, int64_t pixels) {
+static void area_of(Text text, int64_t pixels, int64_t *result) {
     int64_t area = 0, start;
     Runs runs = runs_of(text);
     while (next_run(&runs, &start)) area += runs.length;
-    return runs.place >= 0 && runs.place == pixels ? area : -1;
+    *result = runs.place >= 0 && runs.place == pixels ? area : -1;
+}
+
+/* Fill in the left, top, width and height of the object. They are 0 if there is none, or the text is malformed. */
+static void box_of(Text text, int64_t height, int64_t *box) {
+    int64_t first = -1, last = 0, top = height, bottom = 0, start;
+    Runs runs = runs_of(text);
+    while (0 < height && height <= MOST_PIXELS && next_run(&runs, &start)) {
+        if (!runs.length) continue;
+        int64_t row = (uint32_t)start % (uint32_t)height;
+        top = row + runs.length > height ? 0 : LESSER(top, row); /* It may go on in the next column. */
+        bottom = GREATER(bottom, LESSER(row + runs.length, height));
+        first = first < 0 ? start : first;
+        last = start + runs.length - 1;
+    }
+    memset(box, 0, 4 * sizeof *box);
+    if (first < 0 || runs.place < 0) return;
+    box[0] = first / height;
+    box[1] = top;
+    box[2] = last / height - first / height + 1;
+    box[3] = bottom - top;
 }
 
 /* Fails if the text is malformed, or has an empty run after the first. */
@@ -385,23 +405,28 @@ static double read_polygons(PyObject *polygons, List *corners, List *ends) {
     return outline;
 }
 
-static PyObject *measure(PyObject *Py_UNUSED(module), PyObject *args) {
+/* Take texts, a number for each, and an array that gets `width` numbers for each. */
+static PyObject *for_each_text(PyObject *args, void fill(Text, int64_t, int64_t *), Py_ssize_t width) {
     PyObject *strings;
-    Py_buffer pixels, areas;
+    Py_buffer given, filled;
     Texts texts = {0};
-    if (!PyArg_ParseTuple(args, "Oy*w*", &strings, &pixels, &areas)) return NULL;
-    bool ready = borrow(strings, &texts) && holds_numbers(&pixels, texts.count) && holds_numbers(&areas, texts.count);
+    if (!PyArg_ParseTuple(args, "Oy*w*", &strings, &given, &filled)) return NULL;
+    bool ready =
+        borrow(strings, &texts) && holds_numbers(&given, texts.count) && holds_numbers(&filled, width * texts.count);
     if (ready) {
         Py_BEGIN_ALLOW_THREADS
         for (Py_ssize_t i = 0; i < texts.count; i++)
-            ((int64_t *)areas.buf)[i] = area_of(texts.items[i], ((int64_t *)pixels.buf)[i]);
+            fill(texts.items[i], ((int64_t *)given.buf)[i], (int64_t *)filled.buf + width * i);
         Py_END_ALLOW_THREADS
     }
     give_back(&texts);
-    PyBuffer_Release(&pixels);
-    PyBuffer_Release(&areas);
+    PyBuffer_Release(&given);
+    PyBuffer_Release(&filled);
     return ready ? Py_NewRef(Py_None) : NULL;
 }
+
+static PyObject *measure(PyObject *Py_UNUSED(module), PyObject *args) { return for_each_text(args, area_of, 1); }
+static PyObject *boxes(PyObject *Py_UNUSED(module), PyObject *args) { return for_each_text(args, box_of, 4); }
 
 static PyObject *count_shared(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *first, *second;
@@ -486,6 +511,7 @@ static PyObject *draw(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyMethodDef functions[] = {
     {"measure", measure, METH_VARARGS, NULL},
+    {"boxes", boxes, METH_VARARGS, NULL},
     {"count_shared", count_shared, METH_VARARGS, NULL},
     {"encode", encode, METH_VARARGS, NULL},
     {"compress", compress, METH_VARARGS, NULL},

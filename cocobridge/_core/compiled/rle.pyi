@@ -8,6 +8,9 @@ from cocobridge._core.arrays import Ints
 def measure(counts: Sequence[str], pixels: Ints, areas: Ints, /) -> None:
     """Fill in each mask's area, or -1 where its text is malformed or does not cover exactly its pixels."""
 
+def boxes(counts: Sequence[str], heights: Ints, boxes_xywh: Ints, /) -> None:
+    """Fill in the smallest box around each mask, or zeros where it is empty or malformed."""
+
 def count_shared(pieces: Sequence[NDArray[Any]], places: Ints, others: Sequence[str], shared: Ints, /) -> None:
     """Fill in how many pixels each pair shares, or -1 where the second has an empty run after its first.
 

@@ -16,6 +16,8 @@ from cocobridge._core.shapes import rle
 
 Pixels = NDArray[np.uint8]
 
+_ROWS_AT_ONCE = 256
+
 
 @dataclass(frozen=True, eq=False)
 class PackedCounts:
@@ -55,7 +57,8 @@ class PackedCounts:
         return np.stack([piece, starts - self._piece_starts[piece], stops - self._piece_starts[piece]], axis=-1)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.copy())
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            yield from self[start : start + _ROWS_AT_ONCE]
 
     def copy(self) -> NDArray[np.object_]:
         return np.asarray(self[:])
@@ -101,8 +104,13 @@ class Masks:
 
     @cached_property
     def boxes_xywh(self) -> Floats:
-        rles = self.rles(np.arange(len(self)))
-        return np.asarray(mask_api.toBbox(rles) if rles else [], dtype=np.float64).reshape(-1, 4)
+        whole = np.zeros((len(self), 4), np.int64)
+        if compiled.is_built:
+            compiled.rle.boxes(self.counts(np.arange(len(self))), self.sizes_hw[:, 0].astype(np.int64), whole)
+        boxes = whole.astype(np.float64)
+        if len(rest := np.flatnonzero(whole[:, 2] == 0)):  # pycocotools gives a mask of empty runs a box.
+            boxes[rest] = mask_api.toBbox(self.rles(rest))
+        return boxes
 
     def areas_of(self, rows: Ints) -> Floats:
         areas = self.rle_areas[rows]

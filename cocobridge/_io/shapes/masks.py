@@ -1,6 +1,6 @@
 """Turn the masks of any source into `Masks`, refusing whatever could crash or hang pycocotools' C code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -43,6 +43,17 @@ class CheckedRles(Sequence[Rle]):
 
     def __getitem__(self, row: Any) -> Any:
         return Rle(tuple(self.sizes_hw[row].tolist()), self.counts[row])
+
+    def __iter__(self) -> Iterator[Rle]:
+        return (Rle(tuple(size.tolist()), counts) for size, counts in zip(self.sizes_hw, self.counts, strict=True))
+
+
+def taken(segmentations: Sequence[Any], rows: Ints) -> Sequence[Any]:
+    """Keep these rows. Masks that were checked stay so."""
+    if not isinstance(segmentations, CheckedRles) or not len(rows):
+        return [segmentations[row] for row in rows.tolist()]
+    counts = PackedCounts.of(segmentations.counts[rows].tolist())
+    return CheckedRles(counts, segmentations.sizes_hw[rows], segmentations.areas[rows])
 
 
 def checked_early(segmentations: Sequence[Any]) -> Sequence[Any]:
@@ -145,6 +156,8 @@ def _polygons(shape: list[Any], where: Where, row: int) -> list[list[float]]:
 
 
 def _check_sizes(sizes_hw: Ints, where: Where) -> None:
+    if sizes_hw.min(initial=1) >= 1 and int(sizes_hw.max(initial=1)) ** 2 <= limits.MASK_PIXELS:
+        return
     heights, widths = sizes_hw.T.astype(np.float64)
     if (wrong := (np.minimum(heights, widths) < 1) | (heights * widths > limits.MASK_PIXELS)).any():
         index = int(wrong.argmax())
