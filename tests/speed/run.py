@@ -47,13 +47,13 @@ def commands(workload, files, peers):
     ours = {
         "cocobridge evaluate": ["-m", "cocobridge", "evaluate", *files, "--iou-type", iou_type, "--json", "--quiet"]
     }
+    if workload in ("dense", "rotated"):  # By default the cap on detections would be lifted, and the peers keep it.
+        ours["cocobridge evaluate"] += ["--max-dets", "100"]
     if workload == "rotated":  # Only one peer scores these, and in a spelling of its own.
         return ours | {
             "hotcoco": [HERE / "contender.py", "hotcoco", "obb", *(f.with_stem(f"{f.stem}_obb") for f in files)]
         }
     command = ours["cocobridge evaluate"]
-    if workload == "dense":  # By default its cap on detections would be lifted, which the peers keep.
-        command += ["--rules", "coco"]
     if workload == "lvis":
         return {
             "cocobridge evaluate": [*command, "--rules", "lvis"],
