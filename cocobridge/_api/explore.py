@@ -25,18 +25,19 @@ def explore(
     executor: Executor | None = None,
     **options: Unpack[CompareKeywords],
 ) -> Explorer:
-    """Serve a page to this machine, on which every error of one run or several can be found and seen on its photo.
+    """Serve a local web page on which you can browse the errors of one or more runs, drawn on their photos.
 
-    The arguments that are not listed are those of `compare`.
+    The arguments that are not listed here are the same as for `compare`.
 
     Args:
-        predictions: One run in any format; or several, as a list of paths or a dict by name.
-        port: Where to listen on 127.0.0.1. 0 is any free port.
-        browser: Whether to open the page.
-        by: Fields to slice by, beside those that have few values.
+        predictions: One run in any format, or several runs as a list of paths or a dict from names to runs.
+        port: The port to listen on, at 127.0.0.1. The default of 0 chooses any free port.
+        browser: Whether to open the page in a browser.
+        by: Further fields to slice by. Fields with few values are always offered.
 
     Returns:
-        The page's `url`, at once. It is served until `close()`, and `wait()` blocks until then.
+        The running explorer, with the page's `url`. The call does not block. The page is served until you call
+        `close()`, and `wait()` blocks until then.
 
     Examples:
         >>> with cb.explore("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", browser=False) as page:

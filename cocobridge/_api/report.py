@@ -35,21 +35,23 @@ def report(
     executor: Executor | None = None,
     **options: Unpack[CompareKeywords],
 ) -> Report:
-    """Write one HTML page, which needs no network and no other file, about one run or several.
+    """Write a self-contained HTML report with the metrics, plots and example errors of one or more runs.
 
-    The arguments that are not listed are those of `compare`. With `image_dir`, the errors are drawn on their photos.
+    The arguments that are not listed here are the same as for `compare`. With `image_dir`, the errors are drawn on
+    their photos.
 
     Args:
-        ground_truth: As in `evaluate`. Or what `drift` returned, whose page shows both sides of each change.
-        predictions: One run in any format; or several, as a list of paths or a dict by name.
-        output: The page, whose name ends in `.html`.
-        plots: A folder in which to save the plots as PNG, too.
-        against: The framework that detection's waterfall leads to, or one for each run. None takes the run's own.
-        by: The fields whose slices are tabulated, with intervals. For detection, the default is size, aspect, edge
-            and crowding.
+        ground_truth: As in `evaluate`. You can also pass the result of `drift`, to get a page of its changes.
+        predictions: One run in any format, or several runs as a list of paths or a dict from names to runs.
+        output: The file to write. Its name must end in `.html`.
+        plots: A folder in which the plots are also saved as PNG files.
+        against: The framework that detection's waterfall chart compares COCO's rules with, or one for each run.
+            By default, it is the framework that made the run.
+        by: The fields to slice by. These slices get confidence intervals. For detection, the default is size, aspect,
+            edge and crowding, without intervals.
 
     Returns:
-        The files, and each run's metrics.
+        The paths of the files that were written, and each run's metrics.
 
     Examples:
         >>> cb.report("fixtures/shapes/gt.json", "fixtures/shapes/bbox.json", output="report.html").output.name
@@ -58,7 +60,7 @@ def report(
     if isinstance(ground_truth, Drift):
         others = {"predictions": predictions, "plots": plots, "against": against, "by": by or None, **options}
         if refused := [name for name, value in others.items() if name != "image_dir" and value is not None]:
-            raise OptionError(f"The page of a Drift takes only {flag('image_dir')}, and not {flag(refused[0])}.")
+            raise OptionError(f"The report of a Drift takes only {flag('image_dir')}, and not {flag(refused[0])}.")
         check_outputs(Path(output), None)
         return warn_and_return(write_drift_report(ground_truth, options.get("image_dir"), output))
     chosen = task_for(report, task, options, ground_truth, predictions)

@@ -17,13 +17,14 @@ OF_DETECTION = ("against",)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_files(parser, nargs="+")
     add = parser.add_argument
-    add("-o", "--output", default="report.html", metavar="FILE", help="the page (default: report.html)")
-    add("--plots", metavar="DIR", help="also save the plots as PNG")
+    add("-o", "--output", default="report.html", metavar="FILE", help="the HTML file to write (default: report.html)")
+    add("--plots", metavar="DIR", help="also save the plots as PNG files in this folder")
     add(
         "--against",
         action="append",
         metavar="NAME[@VERSION]",
-        help="the framework that the waterfall leads to: once, or once for each run (default: the run's own)",
+        help="the framework that the waterfall chart compares COCO's rules with; give it once, or once for each run "
+        "(default: the framework that made the run)",
     )
     add_run_overrides(parser)
     arguments.add_slices(parser)

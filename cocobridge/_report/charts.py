@@ -7,8 +7,8 @@ from itertools import cycle, islice
 from typing import Any, ClassVar, NamedTuple
 
 TRUE, FALSE, MISSED, NEUTRAL = "#0d9467", "#e0413a", "#f0b429", "#7c8ba1"
-_OF_RUNS = ("#3b74f0", "#d97706", "#a855f7", "#0891b2", "#db2777", "#65a30d", "#a0673a", "#64748b")
-"""Each can be seen on white and on black, and none is the colour of a true or a false positive."""
+_RUN_COLOURS = ("#3b74f0", "#d97706", "#a855f7", "#0891b2", "#db2777", "#65a30d", "#a0673a", "#64748b")
+"""The colours of the runs. Each is visible on white and on black, and none is the colour of TP or FP."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +20,10 @@ class Chart:
     note: str = ""
     section: str = ""
     """The part of the report that shows it, unless the page places it by its name."""
+
+
+Charts = dict[str, Chart]
+"""Charts by their names."""
 
 
 class Line(NamedTuple):
@@ -50,7 +54,7 @@ class Dots(NamedTuple):
     x: Sequence[int]
     y: Sequence[int]
     weights: Sequence[int]
-    """How many lie on each spot."""
+    """The number of images at each point."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +68,7 @@ class Scatter(Chart):
     up: str
     most: int
     step: int
-    """Between two ticks."""
+    """The distance between two ticks."""
 
 
 class Bar(NamedTuple):
@@ -77,7 +81,7 @@ class Row(NamedTuple):
     name: str
     bars: Sequence[Bar]
     examples: str = ""
-    """The view that shows them, as in the page's address."""
+    """The view that shows this row's examples, written as in the page's address."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +103,7 @@ class Matrix(Chart):
     cells: Sequence[tuple[int, int, int]]
     """The actual label, the predicted label and a count. The label after the last name is for no class."""
     nothing: str = "(background)"
-    """What stands for no class."""
+    """The name of the row and the column for no class."""
     in_percent: bool = False
     """Cells show their share of the row, since counts of pixels are too long."""
 
@@ -114,5 +118,5 @@ def cell_text(value: Any, decimals: int = 3, sign: str = "") -> str:
 
 
 def colours(count: int) -> list[str]:
-    """Return those of the runs, in order."""
-    return list(islice(cycle(_OF_RUNS), count))
+    """Return the colours of the runs, in order."""
+    return list(islice(cycle(_RUN_COLOURS), count))

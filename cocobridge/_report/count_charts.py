@@ -22,6 +22,7 @@ from cocobridge._report.charts import (
     cell_text,
     colours,
 )
+from cocobridge._report.evaluation import on_the_grid
 from cocobridge._report.terminal import signed
 from cocobridge._tasks.detection.errors.confusion import confusion
 from cocobridge._tasks.detection.errors.result import find_errors
@@ -30,7 +31,7 @@ from cocobridge._tasks.detection.plotted import under_threshold
 from cocobridge._tasks.detection.tuning.goal import bin_edges, score_bins
 
 MOST_CLASSES = 100
-"""More than this are not legible in a chart, which then keeps those with the most objects and detections."""
+"""A chart with more classes would be illegible, so it keeps those with the most objects and detections."""
 
 _OUTCOMES = (("TP", TRUE), ("FP", FALSE), ("FN", MISSED))
 
@@ -41,7 +42,10 @@ def ap_by_class(runs: Sequence[Evaluation]) -> Bars:
     values = np.array([run.result.per_class[metric] for run in runs])
     labels.sort(key=lambda each: -values[0, each])
     rows = [(first.gt.classes.names[each], f"class={each}", values[:, each]) for each in labels]
-    note = f"By {first.benchmark.label} rules, for the classes that have objects.{left_out}"
+    note = (
+        f"Computed by the {first.benchmark.label} rules{on_the_grid(first.result)}, for the classes that have "
+        f"objects.{left_out}"
+    )
     words = {"title": f"{metric} per class", "note": note, "axis": metric}
     return bars_by_run([run.name for run in runs], rows, 1, 3, name="ap_by_class", section="classes", **words)
 
@@ -68,12 +72,16 @@ def counts_by_score(run: Evaluation) -> Bars:
         (f"{threshold_text(low)} to {threshold_text(high)}", "", (tp, fp))
         for low, high, tp, fp in zip(*(bins[key].tolist() for key in ("low", "high", "tp", "fp")), strict=True)
     ]
-    words = {"title": "TP and FP by score", "note": "Every detection, whatever the threshold.", "axis": "detections"}
+    words = {
+        "title": "TP and FP by score",
+        "note": "All detections are counted, whatever the threshold.",
+        "axis": "detections",
+    }
     return _stacked(rows, _OUTCOMES[:2], name="counts_by_score", section="curves", **words)
 
 
 def errors_by_type(runs: Sequence[Evaluation]) -> tuple[Bars, Bars]:
-    """Return their counts, and their costs in AP at the one IoU threshold."""
+    """Return a chart of the count of each error type, and a chart of its cost in AP at the one IoU threshold."""
     tables, names = [find_errors(run).types for run in runs], [run.name for run in runs]
     types = [(name.replace("_", " "), f"type={name}") for name in tables[0]["type"]]
     counts, costs = (np.array([table[key] for table in tables]).T for key in ("count", "AP_cost"))
@@ -98,7 +106,7 @@ def errors_by_type(runs: Sequence[Evaluation]) -> tuple[Bars, Bars]:
             name="error_costs",
             section="errors",
             title=f"The {metric} that each type costs",
-            note=f"What {meaning} would gain if that type alone were corrected. It has no score threshold.",
+            note=f"How much {meaning} would rise if only that type were corrected. No score threshold applies.",
             axis=meaning,
         ),
     )
@@ -107,7 +115,7 @@ def errors_by_type(runs: Sequence[Evaluation]) -> tuple[Bars, Bars]:
 def confusion_matrix(run: Evaluation) -> Matrix:
     found = confusion(run)
     cells = list(zip(found.actual.tolist(), found.predicted.tolist(), found.count.tolist(), strict=True))
-    note = "At the operating point. The diagonal is TP, and a deeper colour is a larger share of its row."
+    note = "Counted at the operating point. The diagonal is TP, and a deeper colour means a larger share of the row."
     return Matrix(
         name="confusion",
         section="errors",
@@ -134,7 +142,8 @@ def predicted_counts(results: Mapping[str, Result]) -> list[Scatter]:
         name="predicted_counts",
         section="errors",
         title="Predicted against true counts",
-        note="A dot is an image, and a larger one is several. Above the diagonal, too many objects are counted.",
+        note="Each dot is an image, and a larger dot stands for several. Above the diagonal, the model counts too many "
+        "objects.",
         series=series,
         across="true objects",
         up="predicted objects",
@@ -166,7 +175,7 @@ def waterfall(metric: str, entry: Mapping[str, Any], against: str) -> Bars:
 
 
 def largest_classes(weights: Sequence[int]) -> tuple[list[int], str]:
-    """Return the labels with any weight, heaviest first, and a sentence on those that there is no room for."""
+    """Return the labels that have any weight, largest first, and a sentence about the classes that do not fit."""
     labels = sorted((each for each, value in enumerate(weights) if value), key=lambda each: -weights[each])
     if len(labels) <= MOST_CLASSES:
         return labels, ""

@@ -20,7 +20,7 @@ def pr_curves(runs: Sequence[Evaluation]) -> Lines:
         for run, colour in zip(runs, colours(len(runs)), strict=True)
         if run.fixed.micro.objects
     ]
-    note = f"The mean over classes, with {_ap(runs[0])}."
+    note = f"The curve is the mean over classes. The legend gives {_ap(runs[0])}."
     return Lines(
         name="pr_curve",
         section="curves",
@@ -35,10 +35,10 @@ def pr_curves(runs: Sequence[Evaluation]) -> Lines:
 def class_pr_curves(run: Evaluation) -> Lines:
     curves, ap = precision_curves(run), run.precision.mean(axis=0)
     ranked = [int(each) for each in np.argsort(-ap, kind="stable") if not np.isnan(ap[each])]
-    named, others, note = ranked, [], f"With {_ap(run)}."
+    named, others, note = ranked, [], f"The legend gives {_ap(run)}."
     if len(ranked) > _NAMED_CLASSES:
         named, others = ranked[:3] + ranked[-3:], ranked[3 : -3 : len(ranked) // 100 + 1]
-        note += " The best and worst three are named."
+        note += " Only the three best and the three worst classes are named."
     lines = [_line("", NEUTRAL, _RECALL, curves[:, each]) for each in others] + [
         _line(f"{run.gt.classes.names[each]} {ap[each]:.3f}", colour, _RECALL, curves[:, each])
         for each, colour in zip(named, colours(len(named)), strict=True)
@@ -46,7 +46,7 @@ def class_pr_curves(run: Evaluation) -> Lines:
     return Lines(
         name="pr_curve_by_class",
         section="curves",
-        title="Each class's curve",
+        title="Precision against recall, by class",
         note=note,
         lines=lines,
         across="recall",
@@ -86,7 +86,7 @@ def sweep_charts(runs: Sequence[Evaluation]) -> list[Lines]:
             name="recall_by_false_alarms",
             section="curves",
             title="Recall against false alarms",
-            note="What more recall costs. A dot is the operating point.",
+            note="This shows how many false positives it takes to reach each recall. A dot is the operating point.",
             lines=per_image,
             across="false positives per image",
             up="recall",
@@ -97,7 +97,7 @@ def sweep_charts(runs: Sequence[Evaluation]) -> list[Lines]:
             name="recall_by_false_alarm_rate",
             section="curves",
             title="Recall against false alarm rate",
-            note="The rate is the share of detections that are false, with all classes pooled.",
+            note="The false alarm rate is the share of detections that are false positives, over all classes.",
             lines=by_rate,
             across="false alarm rate",
             up="recall",

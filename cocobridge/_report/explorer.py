@@ -1,4 +1,4 @@
-"""What the explorer serves, for any task. Everything is asked for by its number, and nothing by a path."""
+"""The routes that the explorer serves, for any task. Everything is requested by number, and nothing by path."""
 
 import math
 import socket
@@ -62,7 +62,7 @@ def _add_photos(app: Flask, photos: PhotoSet) -> None:
 
     @app.get("/photos/<int:image>/<any(small, large):side>")
     def send_photo(image: int, side: str) -> Response:
-        """The browser may keep it, since the page's addresses differ from one start to the next."""
+        """The browser may cache a photo, since the page's addresses differ from one start to the next."""
         data = photos.jpeg(_numbered(images, image), _SIDES[side]) or abort(404)
         return Response(data, mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=600"})
 

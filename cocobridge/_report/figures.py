@@ -1,4 +1,4 @@
-"""Which plots there are, and saving them as PNG files."""
+"""Build the charts of detection runs, and save charts as PNG files."""
 
 import re
 from collections.abc import Sequence
@@ -12,12 +12,9 @@ from cocobridge._core.options import PathLike
 from cocobridge._core.progress import track
 from cocobridge._io.files.output import staged, together
 from cocobridge._report import count_charts, curve_charts
-from cocobridge._report.charts import Chart
+from cocobridge._report.charts import Charts
 from cocobridge._tasks.detection.evaluation import Evaluation
 from cocobridge._tasks.detection.plotted import Waterfalls, waterfalls
-
-Charts = dict[str, Chart]
-"""By name."""
 
 
 def shared_charts(runs: Sequence[Evaluation]) -> Charts:
@@ -28,7 +25,7 @@ def shared_charts(runs: Sequence[Evaluation]) -> Charts:
     return {chart.name: chart for chart in (*bars, *counts, *curves)}
 
 
-def own_charts(run: Evaluation, falls: Waterfalls | None) -> Charts:
+def own_charts(run: Evaluation, waterfall: Waterfalls | None) -> Charts:
     """Make the charts of one run alone."""
     charts = [
         curve_charts.class_pr_curves(run),
@@ -36,8 +33,8 @@ def own_charts(run: Evaluation, falls: Waterfalls | None) -> Charts:
         count_charts.counts_by_class(run),
         count_charts.confusion_matrix(run),
     ]
-    if falls:
-        charts += [count_charts.waterfall(name, entry, falls.against) for name, entry in falls.metrics.items()]
+    if waterfall:
+        charts += [count_charts.waterfall(name, entry, waterfall.against) for name, entry in waterfall.metrics.items()]
     return {chart.name: chart for chart in charts}
 
 
@@ -67,8 +64,8 @@ def save_charts(folder: PathLike, shared: Charts, by_run: dict[str, Charts]) -> 
             with staged(path) as draft:
                 missing |= to_png(chart, draft)
     message = (
-        f"No font that the PNG files use has {' '.join(sorted(missing)[:8])}, so they show boxes in their place. "
-        "For Chinese, Japanese and Korean, install Noto Sans CJK (Debian's fonts-noto-cjk) and delete matplotlib's "
-        "cache of fonts. The HTML page uses the browser's fonts."
+        f"The fonts of the PNG files lack the characters {' '.join(sorted(missing)[:8])}, so the plots show boxes in "
+        "their place. For Chinese, Japanese and Korean, install Noto Sans CJK (fonts-noto-cjk on Debian) and delete "
+        "matplotlib's font cache. The HTML page is not affected, because it uses the browser's fonts."
     )
     return list(charts), (Finding("font-missing", message),) if missing else ()

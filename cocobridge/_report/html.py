@@ -43,5 +43,5 @@ def _modules() -> dict[str, str]:
 
 
 def _plain(value: Any) -> Any:
-    """For NumPy's values and for charts."""
+    """Convert NumPy's values and charts to something that JSON can hold."""
     return value.tolist() if hasattr(value, "tolist") else vars(value)

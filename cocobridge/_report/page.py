@@ -32,16 +32,16 @@ _OPPOSITE = {"better": "worse", "worse": "better"}
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Report(Tabular):
-    """What `report` wrote."""
+    """The result of `report`: the files that it wrote, and the metrics of each run."""
 
     task: str
     """What was scored, such as "detect" or "depth"."""
     output: Path
-    """The page."""
+    """The path of the HTML file."""
     plots: tuple[Path, ...]
-    """The plots saved as PNG."""
+    """The paths of the plots that were saved as PNG files."""
     results: dict[str, Result]
-    """What `evaluate` gives for each run, by name. Empty for the page of a `Drift`."""
+    """The result of `evaluate` for each run, by name. It is empty in the report of a `Drift`."""
 
     _SHOWN: ClassVar = ("runs",)
 
@@ -83,14 +83,14 @@ def write_report(
     )
     text, found = _with_examples(page, shown, (*gather_findings(results), *noticed))
     with together():
-        files, unlettered = ([], ()) if plots is None else save_charts(plots, contents.shared, contents.own)
+        files, font_warnings = ([], ()) if plots is None else save_charts(plots, contents.shared, contents.own)
         write_text(output, text)
     return Report(
         task=task.name,
         output=Path(output),
         plots=tuple(files),
         results=results,
-        _findings=(*found, *unlettered),
+        _findings=(*found, *font_warnings),
         _values=summary_values(results) | {"output": str(output), "plots": list(map(str, files))},
     )
 
@@ -104,14 +104,14 @@ def write_drift_report(drift: "Drift", image_dir: PathLike | None, output: PathL
     )
     write_text(output, text)
     values = {"input": drift._values["input"], "runs": [], "output": str(output), "plots": []}
-    new = found[len(drift._findings) :]  # The others have been told already.
+    new = found[len(drift._findings) :]  # `drift` has reported the others already.
     return Report(task=drift.task, output=Path(output), plots=(), results={}, _findings=new, _values=values)
 
 
 def _with_examples(
     page: Callable[..., str], shown: Gallery, found: tuple[Finding, ...]
 ) -> tuple[str, tuple[Finding, ...]]:
-    """Fill the room that the rest of the page leaves. Returns the page, and the findings with those on the photos."""
+    """Add as many examples as fit. Return the page, and the findings including those about the photos."""
     room = MOST_BYTES - len(page(noticed=found, sample=Sample("", [], [], [])).encode())
     examples = sample(shown, shown.photos(for_a_file=True), room)
     found = (*found, *examples.findings)
@@ -120,7 +120,7 @@ def _with_examples(
 
 def check_outputs(output: Path, plots: PathLike | None) -> None:
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
-        raise OptionError(f"The output is {str(output)!r}; give the name of a file that ends in .html.")
+        raise OptionError(f"The output is {str(output)!r}. Give the name of a file that ends in .html.")
     check_target(output, "a page")
     if plots is not None:
         check_folder(plots)
@@ -136,7 +136,7 @@ def _every_difference(
 
 
 def _both_ways(compared: Sequence[dict[str, Any]]) -> Iterator[tuple[tuple[str, str, str], dict[str, Any]]]:
-    """The resamples are paired, so the way back only changes the signs."""
+    """Yield each difference in both directions. The resamples are paired, so reversing one only changes the signs."""
     for each in compared:
         for row in each["differences"]:
             yield (each["baseline"], row["run"], row["metric"]), row

@@ -1,4 +1,4 @@
-"""Copies of a data set's photos that any browser shows: turned as the frameworks turn them, and without metadata."""
+"""Make copies of photos that any browser can show. They are rotated by their EXIF tag, and have no metadata."""
 
 import io
 from pathlib import Path
@@ -16,8 +16,8 @@ from cocobridge._core.progress import track
 from cocobridge._io.annotations.pictures import Photos
 from cocobridge._io.files.image_files import image_size
 
-_OTHER_SHAPE = 0.02
-"""By how much the ratio of a photo's sides may differ from the annotated one. The page's script has the same."""
+_ASPECT_SLACK = 0.02
+"""How much a photo's aspect ratio may differ from the annotated one. The page's script uses the same value."""
 _ENDINGS = {".jpg": b"\xff\xd9", ".jpeg": b"\xff\xd9", ".png": b"IEND\xaeB`\x82"}
 
 
@@ -52,12 +52,12 @@ class PhotoSet:
     def __init__(self, found: Photos, images: Images, folder: PathLike | None) -> None:
         self.paths, self._outside, self._images, self._folder = found.paths, found.findings, images, folder
         self.are_expected = folder is not None or any(self.paths)
-        """Otherwise the data set just has no photos here, which is not said of each image."""
+        """False if the data set has no photos here at all. The tiles then do not say that each photo is missing."""
         checked = track(self.paths, "Checking photos") if any(self.paths) else self.paths
         self.sizes = [_size_if_whole(path) if path else None for path in checked]
 
     def picture(self, image: int, side: int | None = None) -> Image.Image | None:
-        """A photo may turn out to be damaged only now."""
+        """Decode a photo. If that fails, the photo is marked as damaged."""
         path = self.paths[image] if self.sizes[image] else None
         if (photo := opened(path, side) if path else None) is None:
             self.sizes[image] = None
@@ -74,7 +74,7 @@ class PhotoSet:
         return {"problem": "The photo cannot be read." if self.paths[image] else "The photo is missing."}
 
     def findings(self) -> list[Finding]:
-        return [*self._outside, *self._lacking(), *self._misfits()]
+        return [*self._outside, *self._lacking(), *self._other_shapes()]
 
     def _lacking(self) -> list[Finding]:
         lacking = [image for image, size in enumerate(self.sizes) if size is None]
@@ -90,23 +90,29 @@ class PhotoSet:
         message = f"No photo is shown for {len(lacking):,} of {counted(len(self.paths), 'image')}. {causes} {advice}"
         return [Finding("photos-missing", message)] if lacking else []
 
-    def _misfits(self) -> list[Finding]:
-        misfits = [
+    def _other_shapes(self) -> list[Finding]:
+        differing = [
             "{!r}, which is {}x{} and annotated as {:g}x{:g}".format(self._images.called(image), *size, *annotated)
             for image, (size, annotated) in enumerate(zip(self.sizes, self._images.sizes_wh.tolist(), strict=True))
-            if size and min(annotated) > 1 and abs(size[0] * annotated[1] / (size[1] * annotated[0]) - 1) > _OTHER_SHAPE
+            if size
+            and min(annotated) > 1
+            and abs(size[0] * annotated[1] / (size[1] * annotated[0]) - 1) > _ASPECT_SLACK
         ]
-        if not misfits:
+        if not differing:
             return []
         message = (
-            f"{len(misfits):,} of {counted(len(self.paths), 'photo')} have another shape than annotated, such as "
-            f"{misfits[0]}. They are not stretched to fit. Check that they were not turned or cropped after labelling."
+            f"{len(differing):,} of {counted(len(self.paths), 'photo')} have a different aspect ratio than the "
+            f"annotations say, such as {differing[0]}. They are not stretched to fit. Check that they were not rotated "
+            "or cropped after labelling."
         )
         return [Finding("photo-shape", message)]
 
 
 def _size_if_whole(path: Path) -> tuple[int, int] | None:
-    """Decoding every photo would be slow. Only one that lacks its format's last bytes may have been cut off."""
+    """Return a photo's size, or None if it is damaged.
+
+    Decoding every photo would be slow, so only a file that lacks its format's closing bytes is decoded.
+    """
     try:
         size = image_size(path)
         with path.open("rb") as file:

@@ -111,7 +111,7 @@ def _matrix(axes: Axes, chart: Matrix) -> tuple[float, float]:
     axes.set(xticks=[], yticks=[])
     cut = f"; the {len(labels)} largest of {len(weights):,} classes" if len(labels) < len(weights) else ""
     shares = ", in percent of the row" if chart.in_percent else ""
-    axes.set_title(f"actual class down, predicted class across{shares}{cut}", size=9)
+    axes.set_title(f"rows: actual class, columns: predicted class{shares}{cut}", size=9)
     side = 3.5 + len(names) * (0.08 + 0.15 * _height(names))
     return side, side
 
@@ -121,7 +121,7 @@ def _beside(axes: Axes, y: float, name: str) -> None:
 
 
 def _legend(axes: Axes, entries: Any) -> float:
-    """Return the inches that it takes."""
+    """Add the legend, and return its height in inches."""
     if not entries:
         return 0
     names = [f" {_text(name)}" for name, _ in entries]  # matplotlib would hide a name that starts with "_".

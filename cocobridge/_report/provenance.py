@@ -14,11 +14,11 @@ from cocobridge._runs.settings import known
 from cocobridge._runs.sidecar import sidecar_of
 
 _OPERATING_POINT = ("iou_type", "score_threshold", "score_threshold_origin", "iou_threshold")
-"""A sidecar's own, which need not be the page's."""
+"""These settings of a sidecar are not shown, because the page may use other values."""
 
 
 def provenance_rows(described: Sequence[Mapping[str, Any]], recorded: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Return a row for each thing that is known of some run, with a cell per run."""
+    """Return a row for each setting that is known for any run, with a cell for each run."""
     columns = [
         {name.replace("_", " "): setting_text(value) for name, value in {**own, **settings}.items()}
         for own, settings in zip(described, recorded, strict=True)
@@ -41,7 +41,9 @@ def recorded_settings(sources: Mapping[str, Any]) -> tuple[list[dict[str, Any]],
             recorded.append(_settings(source))
         except InputError as error:
             recorded.append({})
-            found.append(Finding("sidecar-unused", f"{name}: {error} The page leaves its settings out."))
+            found.append(
+                Finding("sidecar-unused", f"{name}: {error} The report leaves out the settings of this sidecar.")
+            )
     return recorded, found
 
 

@@ -16,14 +16,14 @@ def reliability_chart(calibration: Calibration) -> Lines:
     for kind, colour in zip(("given", "calibrated"), colours(2), strict=True):
         rows = bins[(bins["set"] == shown) & (bins["scores"] == kind) & (bins["detections"] > 0)]
         lines.append(Line(f"{kind} scores", colour, rows["score"].tolist(), rows["precision"].tolist()))
-    note = "On the diagonal, a score is a probability."
+    note = "For well-calibrated scores, the line lies on the diagonal."
     title = f"Reliability on the {shown} set"
     return Lines(name="reliability", title=title, note=note, lines=lines, across="mean score", up="precision")
 
 
 def save_reliability(path: PathLike, calibration: Calibration) -> None:
     if Path(path).suffix.lower() != ".png":
-        raise OptionError(f"The plot is {str(path)!r}; give a name that ends in .png.")
+        raise OptionError(f"The plot is {str(path)!r}. Give a name that ends in .png.")
     from cocobridge._report.png import to_png
 
     with staged(path) as draft:

@@ -19,7 +19,7 @@ class Sample(NamedTuple):
     tables: str
     photos: Sequence[dict[str, Any] | None]
     drawings: Sequence[str]
-    """By image, as the photos are. They and the tables are `compressed`."""
+    """There is one for each image, as for `photos`. The drawings and the tables are `compressed`."""
     findings: list[Finding]
     has_photos: bool = False
 
@@ -34,7 +34,7 @@ class _Pictures(NamedTuple):
 
 
 def sample(shown: Gallery, photos: PhotoSet | None, room: int) -> Sample:
-    """Fit into `room` bytes. Photos and maps get at least two thirds of those, and shrink to fit."""
+    """Choose examples that fit into `room` bytes. Photos and maps get at least two thirds, and shrink to fit."""
     images, needed = shown.example_images()
     limit = room // 3 if photos or shown.has_drawings else room
     while (size := len(tables := compressed(shown.tables(images)))) > limit and images:
@@ -52,8 +52,8 @@ def sample(shown: Gallery, photos: PhotoSet | None, room: int) -> Sample:
     found = photos.findings() if photos else []
     if len(pictures) < needed:
         message = (
-            f"It takes {counted(needed, 'example')} to show every class, but the page has room for "
-            f"{len(pictures):,}. `cocobridge explore` shows them all."
+            f"It takes {counted(needed, 'example')} to show every class, but the report has room for only "
+            f"{len(pictures):,}. Use `cocobridge explore` to see them all."
         )
         found.append(Finding("examples-cut", message))
     in_order = [pictures[image] for image in sorted(pictures)]

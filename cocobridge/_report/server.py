@@ -1,4 +1,4 @@
-"""Serve a page to this machine alone, and there only to whoever knows its address."""
+"""Serve a page on localhost, and only to someone who knows its whole address."""
 
 import errno
 import logging
@@ -25,18 +25,18 @@ HOST = "127.0.0.1"
 
 
 class Explorer:
-    """A page that is being served, from a thread, until `close` or the end of the program."""
+    """A running explorer. It serves the page from a background thread until `close` is called or the program ends."""
 
     def __init__(self, app: "Flask", listener: socket.socket, read: Sequence[str], found: Sequence[Finding]):
         from waitress.server import create_server
 
         token = secrets.token_hex(24)
         self.url = f"http://{HOST}:{listener.getsockname()[1]}/{token}/"
-        """Where to open it. It holds a random token, without which nothing is served."""
+        """The address of the page. It contains a random token, without which nothing is served."""
         self.notes = notes_among(found)
-        """How the input was read, where the files themselves say what they mean."""
+        """Notes on how the input was read. They need no action."""
         self.warnings = warnings_among(found)
-        """What is worth knowing about the input."""
+        """Warnings about the input."""
         self._findings = found
         self._read = list(read)
         self._channels: dict[int, Any] = {}
@@ -53,7 +53,7 @@ class Explorer:
         return payload({"input": self._read, "url": self.url}, self._findings)
 
     def wait(self) -> None:
-        """Block until it is closed, or until Ctrl-C."""
+        """Block until the explorer is closed, or until Ctrl-C is pressed."""
         while self._thread.is_alive():
             self._thread.join(0.5)
 
@@ -68,7 +68,7 @@ class Explorer:
             self._thread.join()
 
     def _open_in_browser(self) -> None:
-        """Every user can see a program's arguments. So the browser gets a private file, which leads to the page."""
+        """Open a private file that redirects to the page, because every user can see a program's arguments."""
         file = Path(self._files.enter_context(TemporaryDirectory(prefix="cocobridge-")), "explore.html")
         file.touch(mode=0o600)
         redirect = f'<meta http-equiv="refresh" content="0; url={self.url}">'
@@ -95,26 +95,26 @@ def _behind_token(app: "Flask", token: str) -> Callable[..., Iterable[bytes]]:
         if secrets.compare_digest((shift_path_info(environ) or "").encode(), token.encode()):
             return app(environ, start_response)
         start_response("403 Forbidden", [("Content-Type", "text/plain")])
-        return [b"Open the whole address that cocobridge gave. Its token is new at each start.\n"]
+        return [b"Open the whole address that cocobridge printed. It contains a token that is new at each start.\n"]
 
     return answer
 
 
 def listen(port: int) -> socket.socket:
-    """Take the port, before anything is read. 0 is any free one."""
+    """Open the port, before any input is read. Port 0 means any free port."""
     if not isinstance(port, int) or not 0 <= port < 2**16:
-        raise OptionError(f"The port is {port!r}; give a number up to 65535, or 0 for any free one.")
+        raise OptionError(f"The port is {port!r}. Give a number up to 65535, or 0 for any free port.")
     try:
         return socket.create_server((HOST, port))
     except OSError as error:
         why = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be opened ({error.strerror})"
         raise OptionError(
-            f"Port {port} {why}. Choose another with {flag('port')}, or leave that out for a free one."
+            f"Port {port} {why}. Choose another with {flag('port')}, or leave that option out to get a free port."
         ) from None
 
 
 def application(page: str, tables: list[bytes]) -> "Flask":
-    """Answer only to this machine's own names, so that no web site can reach the page through a name of its own."""
+    """Make the app. It accepts only localhost's names, so that no web site can reach it by DNS rebinding."""
     from flask import Flask, Response
 
     app = Flask("cocobridge", static_folder=None)

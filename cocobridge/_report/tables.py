@@ -21,7 +21,7 @@ def classes(result: Result) -> list[Row]:
 
 
 def worst(result: Result, most: int) -> list[Row]:
-    """Rank the images by the task's metric for one, which may be infinite."""
+    """Return the worst images by the task's per-image metric, which may be infinite."""
     declared = result._metric_set
     if not (key := declared.per_unit_metric):
         return []
@@ -35,7 +35,7 @@ def worst(result: Result, most: int) -> list[Row]:
 
 
 def confusions(result: Result, most: int) -> list[Row]:
-    """Return the commonest mistakes of one class for another, each with its share of the true class."""
+    """Return the most common confusions between two classes, each with its share of the true class."""
     cells = records(result._tables.get("confusion", {}))
     totals = _true_counts(cells)
     wrong = [row for row in cells if row["truth"] is not None and row["predicted"] not in (None, row["truth"])]

@@ -203,7 +203,7 @@ class Panoptic(SampleTask[PanopticRules]):
         )
         crowds = [each.id for each in info if each.iscrowd]
         areas = areas if self.rules.recompute_area else areas._replace(true=areas.true | stated)
-        (of_true, kept), (of_predicted, predicted) = self._fused(true, crowds), self._fused(predicted, ())
+        (of_true, kept), (of_predicted, predicted) = self.fuse_stuff(true, crowds), self.fuse_stuff(predicted, ())
         outcomes, on_other_crowds = match_segments(
             areas.fused(of_true, of_predicted), kept, predicted, crowds, every_crowd=self.rules.crowds == "all"
         )
@@ -215,7 +215,7 @@ class Panoptic(SampleTask[PanopticRules]):
             hashed, _image_metrics(outcomes), np.array(outcomes, np.float64).reshape(-1, 4), notes, evidence=wrong
         )
 
-    def _fused(self, labels: dict[int, int], crowds: Collection[int]) -> tuple[dict[int, int], dict[int, int]]:
+    def fuse_stuff(self, labels: dict[int, int], crowds: Collection[int]) -> tuple[dict[int, int], dict[int, int]]:
         """Stuff has one segment a class. Return the id that each merged one takes, and the labels that are left."""
         stuff = merged_stuff(self.merging, self.things)
         first: dict[int, int] = {}

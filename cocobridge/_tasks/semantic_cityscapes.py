@@ -54,7 +54,7 @@ _TYPICAL = np.array([_TYPICAL_PIXELS.get(label.name, np.nan) for label in LABELS
 _COLUMNS = ("weighted", "weighted_right", "weighted_in_category", "as_towed")
 
 Reading = tuple[str, str]
-"""The kind of the true values, and of the predicted ones."""
+"""The kind of values (labelIds or trainIds) in the ground truth, and the kind in the predictions."""
 
 
 class _InTrainIds(NamedTuple):
@@ -63,13 +63,13 @@ class _InTrainIds(NamedTuple):
 
 
 class _Undecided(NamedTuple):
-    """One image as scored in each reading that its values allow. Only the whole run shows which is meant."""
+    """One image, scored under each reading that its values allow. The reading is chosen later, for the whole run."""
 
     results: dict[Reading, SampleResult | InputError]
 
 
 class AnySemantic(Semantic):
-    """The task as it is registered. It hands Cityscapes' files and rules over to `Cityscapes`, and scores the rest."""
+    """The registered semantic task. It passes Cityscapes' files and rules to `Cityscapes`, and scores all others."""
 
     presets: ClassVar = {**Semantic.presets, _NAME: SemanticRules()}
 
@@ -85,7 +85,7 @@ class AnySemantic(Semantic):
         return Semantic.explain(self._suited_to(truth), truth, predictions, against, reported, tolerance)
 
     def _suited_to(self, truth: Any) -> Semantic:
-        """Its labelIds are Cityscapes' to read, unless an option says that the values mean something else."""
+        """Choose `Cityscapes` for its labelIds files, unless an option says that the values mean something else."""
         if is_evaluator(truth):
             truth = truth._given(self.name).truth
         is_own = is_path(truth) and files.holds_maps(Path(truth), _LABEL_IDS)
@@ -105,7 +105,7 @@ def _contradicting_option(task: Semantic) -> str | None:
 
 
 class Cityscapes(Semantic):
-    """Both sides are turned into trainIds, and scored as any maps are. Other rules read the files in the same way."""
+    """Converts the truth and the predictions to trainIds before scoring. It also reads these files for other rules."""
 
     presets: ClassVar = {_NAME: SemanticRules(), **Semantic.presets}
     metrics = (*Semantic.metrics, *fractions("iIoU", "mIoU_category", "iIoU_category", family=_NAME))
@@ -121,15 +121,15 @@ class Cityscapes(Semantic):
         super().__init__(given)
         if option := _contradicting_option(self):
             raise OptionError(
-                f"Cityscapes' rules fix the {len(LABELS)} classes and what is ignored, which {flag(option)} "
-                f"contradicts. Leave it out, or pass other {flag('rules')}."
+                f"Cityscapes' rules define the {len(LABELS)} classes and which pixels are ignored, and {flag(option)} "
+                f"contradicts them. Leave that option out, or choose other {flag('rules')}."
             )
         if self.options.names is None:
             self.classes = {number: label.name for number, label in enumerate(LABELS)}
             if self.colors:
                 self.colors, _ = read_colors(self.options.colors, self.classes)
         self._has_own_metrics = self.preset == _NAME and not any(map(self.given.get, ("merge", "class_agnostic")))
-        """They need each class as it was labelled."""
+        """iIoU and the category metrics need the original classes, so they are not computed when classes are merged."""
         self.reading: Reading = (_LABEL_IDS, _LABEL_IDS)
 
     def read_truth(self, given: Any) -> Dataset:
@@ -137,13 +137,14 @@ class Cityscapes(Semantic):
             truth = super().read_truth(given)
             if sorted(self.classes) != list(range(len(LABELS))):  # A data.yaml has named them.
                 raise InputError(
-                    f"{truth.source} has {len(self.classes)} classes, and Cityscapes' rules are for its {len(LABELS)}. "
-                    f"Give gtFine/val itself, or pass other {flag('rules')}."
+                    f"{truth.source} has {len(self.classes)} classes, but Cityscapes' rules need its {len(LABELS)} "
+                    f"classes. Give the folder gtFine/val itself, or choose other {flag('rules')}."
                 )
             return truth
         message = (
-            f"{own.source} is Cityscapes' own ground truth, and is scored on its {len(LABELS)} classes by the rules "
-            f"{self.preset!r}. To take each value for a class, pass {flag(allow='other-benchmark')}."
+            f"{own.source} is Cityscapes' own ground truth, so it is scored on Cityscapes' {len(LABELS)} classes by "
+            f"the rules {self.preset!r}. To treat each pixel value as a class instead, pass "
+            f"{flag(allow='other-benchmark')}."
         )
         return own._replace(findings=[] if "rules" in self.stated else [Finding("other-benchmark", message)])
 
@@ -190,7 +191,8 @@ class Cityscapes(Semantic):
             except InputError as error:
                 results[reading] = error
                 continue
-            if reading[1] == _LABEL_IDS and prediction.max() <= LAST_LABEL:  # A void label is a miss, and no fault.
+            # Predicting a void label is a miss, and needs no warning.
+            if reading[1] == _LABEL_IDS and prediction.max() <= LAST_LABEL:
                 result = result._replace(notes=[each for each in result.notes if each.code != "unknown-class"])
             results[reading] = self._with_instances(result, instances, reading[1], prediction.ndim == 3)
         scored = [each for each in results.values() if isinstance(each, SampleResult)]
@@ -231,11 +233,13 @@ class Cityscapes(Semantic):
         return (*super().outcome_columns(), *_COLUMNS)
 
     def choose_reading(self, images: list[SampleResult]) -> tuple[list[SampleResult], list[Finding]]:
-        """Values that could be either are trainIds, as models give them, unless as labelIds they fit far better."""
+        """Read ambiguous predictions as trainIds, which models output, unless they fit far better as labelIds."""
         results: list[dict[Reading, Any]] = [image.evidence.results for image in images]
         possible = [reading for reading in results[0] if all(reading in each for each in results)]
         if not possible:
-            raise InputError("Some true maps hold Cityscapes' labelIds, and others its trainIds. Give one kind alone.")
+            raise InputError(
+                "Some ground-truth maps hold Cityscapes' labelIds, and others hold its trainIds. Give only one kind."
+            )
 
         def merit(reading: Reading) -> float:
             scored = [each[reading].metrics for each in results if isinstance(each[reading], SampleResult)]
@@ -250,8 +254,8 @@ class Cityscapes(Semantic):
         found = []
         if self.reading == (_LABEL_IDS, _TRAIN_IDS) and self.options.labels is None:
             message = (
-                f"The predictions are read as trainIds, from 0 to {len(LABELS) - 1}. The official code takes only "
-                f"labelIds; to read them as those, pass {flag(labels='ids')}."
+                f"The predictions are read as trainIds, from 0 to {len(LABELS) - 1}. The official code accepts only "
+                f"labelIds. To read the predictions as labelIds, pass {flag(labels='ids')}."
             )
             found.append(Finding("reading-chosen", message))
         return [each._replace(name=image.name) for each, image in zip(chosen, images, strict=True)], found

@@ -167,7 +167,11 @@ def test_bdd100k_adds_a_pixel_to_overlaps_and_sizes(tmp_path):
     """32 by 16 of 32 by 32 pixels is an IoU of 0.5, and an area that is both small and medium."""
     result = bdd100k(tmp_path, [bdd_label("car", (0, 0, 31, 31))], [bdd_label("car", (0, 0, 31, 15), score=0.9)])
     assert [result.metrics[name] for name in ("AP50", "AP", "APs", "APm")] == pytest.approx([1, 0.1, 0.1, 0.1])
-    assert ("unknown-images" in codes(result), noted(result)) == (True, [])
+    (warning,) = (each for each in result.warnings if each.code == "unknown-images")
+    assert ("1 image that the ground truth does not list ('unknown.jpg')" in warning.message, noted(result)) == (
+        True,
+        [],
+    )
 
 
 @pytest.mark.parametrize(
@@ -197,7 +201,7 @@ def test_bdd100k_obeys_a_class_map_and_writes_calibrated_results(tmp_path):
 def test_bdd100k_takes_a_trailer_for_a_crowd_of_trucks_and_refuses_other_classes(tmp_path):
     found = [bdd_label("truck", (205, 105, 9, 9), score=0.9), bdd_label("truck", A, score=0.5)]
     assert bdd100k(tmp_path, [bdd_label("truck", A), bdd_label("trailer", B)], found).metrics["AP"] == pytest.approx(1)
-    with pytest.raises(cb.InputError, match=r"classes that BDD100K lacks \('dog'\)"):
+    with pytest.raises(cb.InputError, match=r"classes that are not in BDD100K \('dog'\)"):
         bdd100k(tmp_path, [bdd_label("dog", A)], [])
 
 

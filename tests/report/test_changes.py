@@ -47,6 +47,13 @@ def test_the_explorer_lists_every_switch_by_sequence_and_class(visit, tmp_path):
         assert examples(tab, "class=0") == (switches["class"] == "car").sum() > 0
 
 
+def test_a_comparison_of_trackers_has_too_few_sequences_and_not_images(tmp_path):
+    truth, good = save_kitti(tmp_path / "good", range(3), harm=0.1)
+    _, bad = save_kitti(tmp_path / "bad", range(3), harm=0.5)
+    written = cb.report(truth, {"good": good, "bad": bad}, task="track", output=tmp_path / "r.html", resamples=100)
+    assert set(re.findall(r"too few (\w+)", written.output.read_text(encoding="utf-8"))) == {"sequences"}
+
+
 def test_drift_shows_both_sides_with_the_worst_first(visit, cli, tmp_path):
     box, moved = (10, 10, 100, 100), (30, 10, 100, 100)
     old = [det(box, 0.9, 1, image) for image in range(1, 6)]

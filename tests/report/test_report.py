@@ -39,6 +39,12 @@ def page():
     return Path("report.html").read_text(encoding="utf-8")
 
 
+def test_the_tables_name_iou_thresholds_that_are_not_cocos():
+    cb.report(GT, [RCNN, YOLO], output="report.html", iou_thresholds=[0.3], resamples=0)
+    titles = re.findall(r"<h[24]>(\w+)[^<]* \(AP at IoU 0\.3\)</h", page())
+    assert titles == ["Differences", "Differences", "All", "Classes", "Slices"]
+
+
 def test_several_runs_with_their_plots(cli, monkeypatch):
     drawn = {}
 
@@ -126,7 +132,11 @@ def test_against_for_each_run(cli):
 def test_letters_that_no_font_has_are_a_warning_for_the_plots():
     chart = Lines(name="a", title="Größe \U00018b00", lines=[], across="x", up="y")
     (path,), (warning,) = save_charts("figures", {"a": chart}, {})
-    assert (path.is_file(), warning.code, "has \U00018b00, so" in warning.message) == (True, "font-missing", True)
+    assert (path.is_file(), warning.code, "lack the characters \U00018b00, so" in warning.message) == (
+        True,
+        "font-missing",
+        True,
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What the report and the explorer ask about runs. Metrics, classes and slices are read from their results alone."""
+"""The interface between runs and the two pages. Metrics, classes and slices are read from the results alone."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,22 +14,21 @@ from cocobridge._core.errors import OptionError
 from cocobridge._core.result import Result
 from cocobridge._core.slices import MOST_SLICES, MOST_VALUES, Slice, partition
 from cocobridge._core.task import RunT, Task
-from cocobridge._report.charts import Chart, cell_text, colours
+from cocobridge._report.charts import Charts, cell_text, colours
+from cocobridge._report.evaluation import on_the_grid
 from cocobridge._report.photos import PhotoSet
 from cocobridge._report.terminal import heading
 
 Size = tuple[float, float]
-Charts = dict[str, Chart]
-"""By name."""
 OUTLINES = (("fp", "FP"), ("fn", "FN"), ("tp", "TP"), ("ignored", "crowd or ignored"))
-"""The key to the lines of boxes, masks and segments."""
+"""The legend for the lines of boxes, masks and segments."""
 
 
 class Shape(NamedTuple):
     look: str
     """One of tp, fp, fn, ignored, truth, wrong and changed, as the style sheet has them."""
     label: tuple[str, str, str]
-    """A sign, a name that may be shortened, and a score."""
+    """A tag such as "FP", a name that may be shortened, and a score."""
     reason: str
     classes: tuple[str | None, str | None]
     """The true and the predicted class of the confusion matrix's cell that counts it."""
@@ -46,14 +45,14 @@ class Pane(NamedTuple):
     size: Size = (0, 0)
     layer: str = ""
     is_opaque: bool = False
-    """Otherwise the layer lies over the photo."""
+    """Whether the layer replaces the photo. If not, it is drawn over the photo."""
     shapes: Sequence[Shape] = ()
     regions: Sequence[tuple[str, float, float]] = ()
-    """Names, each with a place inside what it names."""
+    """The name of each region, with the x and y of a point inside it."""
     borders: str = ""
     problem: str = ""
     needs_photo: bool = False
-    """It shows nothing else, and so is left out if there are no photos."""
+    """Whether the pane shows only the photo. Such a pane is left out if there are no photos."""
 
 
 class Drawing(NamedTuple):
@@ -69,27 +68,27 @@ class Drawing(NamedTuple):
 
 class Contents(NamedTuple):
     shared: Charts
-    """Those that have every run in them."""
+    """The charts that show all runs together."""
     own: dict[str, Charts]
-    """By run."""
+    """The charts of each run, by the run's name."""
     values: Mapping[str, Any] = {}
     """For the sections that the presentation's own template adds."""
 
 
 class Gallery(ABC):
-    """What the viewer needs. It pages through `examples`, which the scripts call images, as they mostly are."""
+    """What the viewer needs to page through `examples`. The scripts call each example an image, as most are."""
 
     script: ClassVar[str]
     """The module that selects examples from the `tables`."""
     has_drawings: ClassVar[bool] = False
     """Whether pictures come from `drawings`, and are not made from the tables."""
     draws_photos: ClassVar[bool] = False
-    """Whether those hold the photos too, since an example has more than one."""
+    """Whether the drawings include the photos, because an example has more than one photo."""
     nothing: ClassVar[str] = "(nothing)"
-    """What stands for no class in the confusion matrix."""
+    """The name of the confusion matrix's row and column for no class."""
 
     names: list[str]
-    """Those of the runs."""
+    """The names of the runs."""
     examples: Images
     noun: str
     """What an example is called."""
@@ -106,9 +105,9 @@ class Gallery(ABC):
 
     @abstractmethod
     def filters(self) -> dict[str, Any]:
-        """Return the values and words of the filters `type`, `change` and `sort`, and the `keys` to what is drawn.
+        """Return the choices of the filters `type`, `change` and `sort`, and the legend of the shapes as `keys`.
 
-        With `scores`, which is their range, there are the filters and the threshold that need them.
+        If the result has `scores`, which is their range, the page also gets the threshold and the score filters.
         """
 
     @abstractmethod
@@ -117,10 +116,13 @@ class Gallery(ABC):
 
     @abstractmethod
     def example_images(self) -> tuple[list[int], int]:
-        """Return images in order of need, and how many of the first it takes to show every class."""
+        """Return the images, most important first, and how many of the first ones are needed to show every class."""
 
     def tables(self, images: Sequence[int] | None) -> dict[str, Any]:
-        """Return what the script filters and draws: for a report's sample, numbered anew in order, or else for all."""
+        """Return the data that the script filters and draws.
+
+        `images` is a report's sample, which is numbered again from 0. None means all images.
+        """
         every = self.examples
         held = np.ones(len(every), dtype=bool) if images is None else np.isin(np.arange(len(every)), images)
         rows = np.flatnonzero(held).tolist()
@@ -144,7 +146,7 @@ class Gallery(ABC):
 
     @abstractmethod
     def own_tables(self, images: Bools, *, is_sample: bool) -> dict[str, Any]:
-        """Among them are the `runs`, each with its `name`. A sample has to hold its `details` too."""
+        """Return the task's own tables, including `runs` with each run's `name`. A sample also needs its `details`."""
 
     def details(self, name: str, number: int, rows: Sequence[int]) -> Any:
         """Return what the explorer's script asks for only when it needs it. None if there is no such thing."""
@@ -156,7 +158,7 @@ class Gallery(ABC):
 
 
 class Presentation(Gallery, Generic[RunT]):
-    """Runs on one ground truth. Looping over it gives them in order."""
+    """Presents several runs on one ground truth. Iterating over it gives the runs in order."""
 
     page: ClassVar[str] = "page.html"
     """The report's template. Another one extends this by further sections."""
@@ -176,7 +178,7 @@ class Presentation(Gallery, Generic[RunT]):
     def waterfall_ends(cls, task: Task, against: str | Sequence[str | None] | None, runs: int) -> list[str | None]:
         """Check `against` before anything is read, and return it for each run."""
         if against is not None:
-            raise OptionError(f"{flag('against')} is for detection, and has no meaning for the task {task.name}.")
+            raise OptionError(f"{flag('against')} is only for detection, and cannot be used with the task {task.name}.")
         return [None] * runs
 
     def check_explorable(self) -> None:
@@ -192,12 +194,17 @@ class Presentation(Gallery, Generic[RunT]):
 
     @property
     def rules(self) -> str:
-        """Name them, with any grid that is not COCO's, the merged classes and the conditions."""
+        """The name of the rules, with any thresholds that are not COCO's, the merged classes and the conditions."""
         return self.first.result._title.partition(", ")[2]
 
+    @property
+    def grid(self) -> str:
+        """The end of a table's title, which names the IoU thresholds and object sizes if they are not COCO's."""
+        return on_the_grid(self.first.result)
+
     def on_the_sample(self) -> str:
-        classes = ", every class and the top confusions" if self.classes else ""
-        return f"From a sample that has the worst {self.noun}s{classes}."
+        classes = ", every class and the most common confusions" if self.classes else ""
+        return f"These examples are a sample that includes the worst {self.noun}s{classes}."
 
     # Metrics and classes.
 
@@ -236,25 +243,27 @@ class Presentation(Gallery, Generic[RunT]):
 
     @abstractmethod
     def usual_fields(self) -> Sequence[str]:
-        """List the fields whose slices a report tabulates unasked."""
+        """List the fields that a report slices by when the user names none."""
 
     def further_fields(self) -> Sequence[str]:
-        """List those that the viewer offers as well."""
+        """List the further fields that the viewer offers."""
         return ()
 
     @cached_property
     def slices(self) -> list[Slice]:
-        """Those of the first run: what was asked for, and whatever else cuts the data into a few."""
+        """The slices of the first run, by the fields that the user named and by every other field with few values."""
         listed = []
         for name in dict.fromkeys([*self.by, *self.usual_fields(), *self.further_fields()]):
             slices = partition(self.first.field_named(name), MOST_SLICES if name in self.by else MOST_VALUES) or []
             if not slices and name in self.by:
-                raise OptionError(f"{name} has no value, or more than {MOST_SLICES:,}, so it cannot be sliced by.")
+                raise OptionError(
+                    f"Cannot slice by {name}, because it has no values or more than {MOST_SLICES:,} of them."
+                )
             listed += slices if len(slices) > 1 or name in self.by else []
         return listed
 
     def slice_of(self, run: RunT, each: Slice) -> Slice:
-        """Return one of the `slices` as another run has it. Its detections may have the property too."""
+        """Return one of the `slices` for another run. A field of the detections has other values in each run."""
         if run is self.first or each.field.detections is None:
             return each
         cut = partition(run.field_named(each.field.name), MOST_SLICES) or []
@@ -274,7 +283,7 @@ class Presentation(Gallery, Generic[RunT]):
         return {f"{part.unit}s": len(part.units), self.metrics.headline: result.metrics[self.metrics.headline]}
 
     def slice_tables(self, examples: Bools) -> dict[str, Any]:
-        """An example lies in a slice of images if its unit does. The verdicts in other slices are `details`."""
+        """Return the slices, and which examples are in each slice of images. Slices of objects are in `details`."""
         fields = {each.field.name: each.field for each in self.slices if each.field.of_images}
         places = {name: place for place, name in enumerate(fields)}
         return {

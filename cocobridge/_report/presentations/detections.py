@@ -66,7 +66,7 @@ class DetectionPresentation(Presentation[Evaluation]):
         given = [against] if against is None or isinstance(against, str) else list(against)
         if len(given) not in (1, runs):
             raise OptionError(
-                f"{flag('against')} is given {len(given)} times for {runs} runs. Give it once, or once for each."
+                f"{flag('against')} is given {len(given)} times for {runs} runs. Give it once, or once for each run."
             )
         for name in filter(None, given):
             replace(cast(Detection, task).scoring, rules=name)  # It refuses rules that cannot work.
@@ -84,8 +84,8 @@ class DetectionPresentation(Presentation[Evaluation]):
         if len(gt) <= objects:
             return text
         return (
-            f"{text} Of its {len(gt):,} annotations, {len(gt) - objects:,} need not be found: crowds, and objects that "
-            "are difficult, lack what is scored or are outside what is asked for."
+            f"{text} Of its {len(gt):,} annotations, {len(gt) - objects:,} need not be found, because they are crowds, "
+            "are marked as difficult, lack the shape that is scored, or are outside the chosen slice."
         )
 
     def settings(self, run: Evaluation) -> dict[str, Any]:
@@ -104,18 +104,18 @@ class DetectionPresentation(Presentation[Evaluation]):
         from cocobridge._report.reliability import reliability_chart
 
         runs = list(self)
-        falls = [
+        waterfalls = [
             plotted.waterfalls(run, replace(run.scoring, rules=end).benchmark if end else None, each.get("framework"))
             for run, end, each in zip(runs, against, recorded, strict=True)
         ]
-        own = {run.name: own_charts(run, each) for run, each in zip(runs, falls, strict=True)}
+        own = {run.name: own_charts(run, each) for run, each in zip(runs, waterfalls, strict=True)}
         calibrations = list(map(_calibration, runs))
         for run, calibration in zip(runs, calibrations, strict=True):
-            if calibration:  # Without the calibrated scores, which were fitted to this very set.
+            if calibration:  # The calibrated scores are left out, because they were fitted to this same set.
                 chart = reliability_chart(calibration)
                 own[run.name][chart.name] = replace(chart, title="Precision against score", lines=chart.lines[:2])
         values = {
-            "waterfalls": falls,
+            "waterfalls": waterfalls,
             "best": list(map(plotted.best_f1, runs)),
             "findings": [diff_operating_point(run).values["findings"] for run in runs],
             "by_threshold": compressed(plotted.counts_by_threshold(runs) | {"colours": self.colours}),
@@ -167,7 +167,7 @@ class DetectionPresentation(Presentation[Evaluation]):
         return plotted.score_range(list(self))
 
     def photos(self, *, for_a_file: bool) -> PhotoSet | None:
-        """They go into a file only when asked for, since files are passed on."""
+        """Photos go into a file only when the user asks for them, because files are passed on to others."""
         gt, options = self.first.gt, self.first.options
         if for_a_file and options.image_dir is None:
             return None
@@ -199,7 +199,7 @@ class DetectionPresentation(Presentation[Evaluation]):
         return tables | {"details": {"outlines": outlines, "suspects": suspects, "verdicts": verdicts}}
 
     def _held_suspects(self, run: Evaluation, held: Bools, part: Part) -> list[dict[str, Any]]:
-        """Their detections are marked as `held`, whatever their scores."""
+        """Return the suspect labels in the sample. Their detections are added to `held`, whatever their scores."""
         here = [row | {"rank": rank} for rank, row in enumerate(self.suspects(run)) if part.images[row["image"]]]
         objects, detections = (np.array([row[key] for row in here], dtype=int) for key in ("object", "detection"))
         held[detections[detections >= 0]] = True
@@ -207,7 +207,7 @@ class DetectionPresentation(Presentation[Evaluation]):
         return [row | {"object": a, "detection": b} for row, a, b in zip(here, *columns, strict=True)]
 
     def details(self, name: str, number: int, rows: Sequence[int]) -> Any:
-        """`number` is a run's. For outlines, 0 stands for the objects, and the runs follow."""
+        """`number` is the position of a run. For outlines, 0 stands for the objects, and the runs start at 1."""
         runs, shapes = list(self), shapes_of(list(self))
         if name == "outlines" and number < len(shapes) and max(rows, default=-1) < len(shapes[number]):
             return [svg_paths(outline(self.first.geometry, self.first.gt.classes, shapes[number], row)) for row in rows]
@@ -221,7 +221,7 @@ class DetectionPresentation(Presentation[Evaluation]):
 
 
 def _calibration(run: Evaluation) -> Calibration | None:
-    """None for a run without detections, or whose scores are no probabilities."""
+    """Return None for a run without detections, or one whose scores are not probabilities."""
     try:
         return calibrate_run(run)
     except InputError:

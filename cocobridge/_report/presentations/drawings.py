@@ -46,7 +46,7 @@ _PALETTE = [
     for hue in _HUES
 ]
 _CLEARLY_APART = 130
-"""Between two colours, as points in RGB."""
+"""The distance in RGB at which two colours are easy to tell apart."""
 _TRACED_SIDE = 400
 _MOST_LINES = 12
 _MOST_CONFUSIONS = 24
@@ -169,7 +169,7 @@ def _panoptic(task: Panoptic, pair: Pair, scored: SampleResult, canvas: Canvas) 
     areas, crowds = Areas.of(count_overlaps(*saved), *labels), [each.id for each in info if each.iscrowd]
     if not task.rules.recompute_area:
         areas = areas._replace(true=areas.true | {each.id: each.area for each in info if each.area is not None})
-    (of_true, true), (of_predicted, predicted) = task._fused(labels[0], crowds), task._fused(labels[1], ())
+    (of_true, true), (of_predicted, predicted) = task.fuse_stuff(labels[0], crowds), task.fuse_stuff(labels[1], ())
     areas, sides = areas.fused(of_true, of_predicted), (true, predicted)
     outcomes: Any = match_segments(areas, true, predicted, crowds, every_crowd=task.rules.crowds == "all")[0]
     ids = [_Map.of(each, canvas.side).mapped(new) for each, new in zip(saved, (of_true, of_predicted), strict=True)]
@@ -183,7 +183,7 @@ def _panoptic(task: Panoptic, pair: Pair, scored: SampleResult, canvas: Canvas) 
                 union = areas.true[one] + areas.predicted[other] - pixels - areas.on_void[other]
                 overlaps.append((pixels / (union or 1), (other, one)[side]))
         if not overlaps:
-            return "on no segment"
+            return "overlaps no segment"
         iou, other = max(overlaps)
         return f"IoU {int(iou * 100) / 100:.2f} with {task.name_of(sides[1 - side][other])}"
 
@@ -200,7 +200,7 @@ def _panoptic(task: Panoptic, pair: Pair, scored: SampleResult, canvas: Canvas) 
                 shapes.append(Shape(look, words, reason, names, paths[side][label.segment]))
     counted_ones = {other.segment for _, other, _, _ in outcomes if other != NOTHING}
     for side, sign, keys in ((0, "crowd", crowds), (1, "ignored", predicted.keys() - counted_ones)):
-        reason = "mostly on a crowd, or on what is not labelled" if side else "need not be found"
+        reason = "mostly on a crowd or on unlabelled pixels" if side else "need not be found"
         for key in keys:
             words = (sign, task.name_of(sides[side][key]), "")
             shapes.append(Shape("ignored", words, reason, (None, None), paths[side][key]))
@@ -235,7 +235,7 @@ def _points(task: Points, pair: Pair, scored: SampleResult, canvas: Canvas) -> D
     shapes = []
     for row, (actual, label) in enumerate(zip(taken_for.tolist(), predicted.tolist(), strict=True)):
         names, score = _names(task, actual, label), "" if pair.prediction.scores is None else rows["score"][row]
-        look, reason = "fp", f"wrong class: on {names[0]}" if names[0] else f"no free true point within {limit:g}"
+        look, reason = "fp", f"wrong class: on {names[0]}" if names[0] else f"no unmatched true point within {limit:g}"
         if actual == label:
             look, reason = "tp", f"{rows['distance'][row]:.4f} from its true point"
         words = (look.upper(), task.name_of(label), "" if score == "" else f"{score:.2f}")
@@ -243,7 +243,7 @@ def _points(task: Points, pair: Pair, scored: SampleResult, canvas: Canvas) -> D
     for row, label in enumerate(true.tolist()):
         if taken_by.get(row) != label:
             names = _names(task, label, taken_by.get(row, NOTHING))
-            reason = f"wrong class: taken for {names[1]}" if names[1] else f"no free prediction within {limit:g}"
+            reason = f"wrong class: taken for {names[1]}" if names[1] else f"no unmatched prediction within {limit:g}"
             paths = svg_paths([(true_xy[row] + ring) * size, true_xy[row, None] * size])
             shapes.append(Shape("fn", ("FN", task.name_of(label), ""), reason, names, paths))
     return Drawing([Pane(size=size, shapes=shapes)])
@@ -293,14 +293,14 @@ class Style(NamedTuple):
     counts: str = "case"
     """What the confusion matrix counts."""
     keys: Sequence[tuple[str, str]] = ()
-    """The looks that it draws, each with its meaning."""
+    """The legend: each style of shape that is drawn, with its meaning."""
 
 
 _STYLES = {
     "classify": Style(counts="image"),
     "semantic": Style(_semantic, "pixel"),
     "panoptic": Style(_panoptic, "segment", OUTLINES),
-    "points": Style(_points, "point", (("fp point", "false"), ("fn point", "missed"), ("tp point", "hit"))),
+    "points": Style(_points, "point", (("fp point", "FP"), ("fn point", "FN"), ("tp point", "TP"))),
     "depth": Style(_depth),
     "restore": Style(_restore),
 }
@@ -341,7 +341,7 @@ def _css(colour: Iterable[int]) -> str:
 
 
 def _painted(places: Ints, colours: Sequence[Colour | None]) -> str:
-    """Make a picture without any loss, which is transparent where there is no colour."""
+    """Make a lossless picture, which is transparent where there is no colour."""
     table = np.array([(*each, 255) if each else (0, 0, 0, 0) for each in colours], np.uint8)
     if len(table) > 256:
         return data_url("image/png", encoded(Image.fromarray(table[places]), "PNG"))
@@ -351,7 +351,7 @@ def _painted(places: Ints, colours: Sequence[Colour | None]) -> str:
 
 
 def _picture(pixels: NDArray[Any], side: int) -> str:
-    """A small one keeps every pixel."""
+    """Encode a picture. A small picture is saved without loss."""
     picture = Image.fromarray(pixels.astype(np.uint8))
     if max(picture.size) <= side // 2:
         return data_url("image/png", encoded(picture, "PNG"))

@@ -29,7 +29,7 @@ _CHANGES = {
     "moved": ("moved", "changed"),
     "score": ("changed score", "changed"),
 }
-"""The words and the look of each."""
+"""The text and the style of each kind of change."""
 
 
 class DriftGallery(Gallery):
@@ -43,7 +43,7 @@ class DriftGallery(Gallery):
 
     def about(self) -> str:
         values = self.drift._values
-        text = f"Old against new: {', '.join(values['outputs'])} in {counted(values['images'], 'image')}"
+        text = f"Old and new predictions: {', '.join(values['outputs'])} in {counted(values['images'], 'image')}"
         if "iou_threshold" in values:
             score = threshold_text(values["score_threshold"])
             text += f", paired at IoU ≥ {values['iou_threshold']:g}, with a score ≥ {score}"
@@ -126,7 +126,7 @@ class DriftGallery(Gallery):
         return [Drawing(panes).plain()]
 
     def _frame(self, image: int, described: Sequence[tuple[int, Mapping[str, Any]]]) -> list[float]:
-        """Without a size or a photo, both sides have to show the same stretch."""
+        """Return the size to draw. Without an image size or a photo, it is the extent of both sides' boxes."""
         size: list[float] = self.examples.sizes_wh[image].tolist()
         if min(size) > 0 or self._image_dir is not None:
             return size
@@ -137,7 +137,7 @@ class DriftGallery(Gallery):
         ]
 
     def _shape(self, side: int, item: int, row: Mapping[str, Any], *, is_changed: bool) -> Shape | None:
-        """Of several outputs, the one that differs most is drawn. Where none differs, it is the finest."""
+        """Draw the output (box, mask or keypoints) that differs most. If none differs, draw the most detailed one."""
         assert self._pairing.detections is not None
         frame, old, new, old_rows, new_rows = self._pairing.detections
         found, place, name = (old, new)[side], int((old_rows, new_rows)[side][item]), SIDES[side]

@@ -10,10 +10,10 @@ from cocobridge._core.errors import OptionError, counted
 from cocobridge._core.slices import MOST_VALUES, partition
 from cocobridge._core.tables import Table
 from cocobridge._io.annotations.pictures import confined
-from cocobridge._report.charts import Bars, Chart, Matrix, cell_text
+from cocobridge._report.charts import Bars, Chart, Charts, Matrix, cell_text
 from cocobridge._report.count_charts import bars_by_run, largest_classes, predicted_counts
 from cocobridge._report.photos import PhotoSet
-from cocobridge._report.presentations.base import Charts, Contents, Drawing, Presentation
+from cocobridge._report.presentations.base import Contents, Drawing, Presentation
 from cocobridge._report.presentations.drawings import Canvas, style_of
 from cocobridge._report.terminal import heading
 from cocobridge._tasks.common.base import KEEPS_NO_PREDICTIONS
@@ -22,7 +22,7 @@ from cocobridge._tasks.common.scoring import SampleRun
 
 _IMAGES = 48
 _BINS = 10
-_TYPES = (("", "any or none"), ("fp", "false positives"), ("fn", "false negatives"), ("wrong_class", "wrong class"))
+_TYPES = (("", "no filter"), ("fp", "false positives"), ("fn", "false negatives"), ("wrong_class", "wrong class"))
 
 
 class SamplePresentation(Presentation[SampleRun]):
@@ -52,7 +52,7 @@ class SamplePresentation(Presentation[SampleRun]):
 
     def contents(self, against: Sequence[str | None], recorded: Sequence[Mapping[str, Any]]) -> Contents:
         shared: list[Chart] = [
-            self._spread(),
+            self._histogram(),
             *([self._by_class()] if self.task.per_class_metric and self.classes else []),
         ]
         shared += predicted_counts(self.results)
@@ -71,10 +71,10 @@ class SamplePresentation(Presentation[SampleRun]):
         labels.sort(key=lambda each: -values[0, each])
         rows = [(self.classes[each], f"class={each}", values[:, each]) for each in labels]
         most, title = values[np.isfinite(values)].max(initial=1), f"{heading(key)} per class"
-        words = {"title": title, "note": f"For the classes that the truth has.{left_out}", "axis": key}
+        words = {"title": title, "note": f"For the classes that are in the ground truth.{left_out}", "axis": key}
         return bars_by_run(self.names, rows, most, decimals, name=f"{key}_by_class", section="classes", **words)
 
-    def _spread(self) -> Bars:
+    def _histogram(self) -> Bars:
         """Count the samples by their own metric."""
         key, unit = self.task.per_unit_metric, self.task.unit
         values = np.array([run.tally.per_image[key] for run in self], float)
@@ -87,19 +87,23 @@ class SamplePresentation(Presentation[SampleRun]):
             rows = [(f"{level:.4g}", "", (values == level).sum(axis=1)) for level in levels]
         rest = {"infinite": np.isinf(values), "undefined": np.isnan(values)}
         rows += [(name, "", marked.sum(axis=1)) for name, marked in rest.items() if marked.any()]
-        words = {"title": f"{unit.capitalize()}s by their own {heading(key)}", "axis": f"{unit}s"}
+        words = {"title": f"Distribution of {heading(key)} over the {unit}s", "axis": f"{unit}s"}
         return bars_by_run(self.names, rows, None, 0, name=f"{unit}s_by_{key}", section="errors", **words)
 
     def _matrix(self, run: SampleRun) -> Charts:
         if not (cells := self._columns[run].confusion):
             return {}
         in_percent = self.style.counts == "pixel"
-        note = "A cell is the percentage of its row's pixels." if in_percent else f"A cell counts {self.style.counts}s."
+        note = (
+            "Each cell is a percentage of the pixels in its row."
+            if in_percent
+            else f"Each cell counts {self.style.counts}s."
+        )
         matrix = Matrix(
             name="confusion",
             section="errors",
             title="Confusion matrix",
-            note=f"{note} A deeper colour is a larger share of its row.",
+            note=f"{note} A deeper colour means a larger share of the row.",
             names=self.classes,
             cells=cells,
             nothing=self.nothing,

@@ -11,10 +11,10 @@ from cocobridge._core.errors import counted
 from cocobridge._core.slices import MOST_VALUES
 from cocobridge._core.tables import pick, records, stack
 from cocobridge._io.annotations.pictures import Photos
-from cocobridge._report.charts import cell_text
+from cocobridge._report.charts import Charts, cell_text
 from cocobridge._report.html import data_url
 from cocobridge._report.photos import PhotoSet, encoded
-from cocobridge._report.presentations.base import Charts, Drawing, Pane, Shape
+from cocobridge._report.presentations.base import Drawing, Pane, Shape
 from cocobridge._report.presentations.samples import SamplePresentation
 from cocobridge._tasks.common.scoring import SampleRun, named_units
 from cocobridge._tasks.track.task import FrameBoxes, Track
@@ -58,7 +58,10 @@ class TrackPresentation(SamplePresentation):
         return self._table["unit"]
 
     def on_the_sample(self) -> str:
-        return f"Up to {_SWITCHES} identity switches, from every sequence, each on the frames before and after."
+        return (
+            f"These are up to {_SWITCHES} identity switches, taken from all sequences. Each is shown on the frames "
+            "before and after it."
+        )
 
     def filters(self) -> dict[str, Any]:
         keys = (("tp", "the old id"), ("fp", "the new id"), ("truth", "the true box"), ("ignored", "other tracks"))
@@ -67,7 +70,7 @@ class TrackPresentation(SamplePresentation):
     def photos(self, *, for_a_file: bool) -> PhotoSet | None:
         """These are the frames that the switches are shown on."""
         pairs, task, folder = self._pairs.get(self.first, {}), cast(Track, self.task), self.task.options.image_dir
-        found = {name: task._photos(pair) for name, pair in pairs.items()}
+        found = {name: task.photos_of(pair) for name, pair in pairs.items()}
         if not found or (folder is None and not any(found.values())):
             return None
         paths = [found[name].get(frame) for name, frame in self._frames]
@@ -75,7 +78,7 @@ class TrackPresentation(SamplePresentation):
         return PhotoSet(Photos(paths, []), names, folder)
 
     def example_images(self) -> tuple[list[int], int]:
-        """Take turns among the runs, sequences and classes. Drawing them in order reads each file once."""
+        """Choose switches from each run, sequence and class in turn. They are sorted, so each file is read once."""
         turns: dict[Any, int] = {}
         ranks = []
         for row in self._switches:
@@ -107,7 +110,7 @@ class TrackPresentation(SamplePresentation):
         }
 
     def drawings(self, runs: Sequence[int], image: int, side: int, photos: PhotoSet | None) -> list[Any]:
-        """A switch is one run's, so the others have nothing to show."""
+        """A switch belongs to one run, so the other runs have nothing to show."""
         row = self._switches[image]
         run = self.runs[self.names[row["run"]]]
         drawn = Drawing(self._panes(run, row, side, photos) if run in self._pairs else [])

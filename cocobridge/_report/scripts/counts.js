@@ -10,7 +10,7 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 const link = (text, query) => ({ text, query });
 
 /** Count each class's detections and objects by their kind, in the one pass that most parts share. */
-function census({ tables, kept, run, objects, objectKind }) {
+function countByClass({ tables, kept, run, objects, objectKind }) {
   const [detections, missed] = [0, 0].map(() => new Int32Array(tables.classes.length * KINDS.length));
   for (let at = 0; at < kept.length; at++) detections[run.label[kept[at]] * KINDS.length + run.kind[kept[at]]]++;
   for (let row = 0; row < objectKind.length; row++) missed[objects.label[row] * KINDS.length + objectKind[row]]++;
@@ -33,7 +33,7 @@ function cellsOf(outcomes, items = outcomes) {
   return [...counts].sort((a, b) => a[0] - b[0]).map(([cell, value]) => [Math.floor(cell / side), cell % side, value]);
 }
 
-const censuses = new WeakMap();
+const cachedCounts = new WeakMap();
 
 function totals(byClass) {
   const counted = OUTCOMES.map((_, outcome) => sum(byClass.map((each) => each.counts[outcome])));
@@ -45,7 +45,7 @@ function totals(byClass) {
 }
 
 function changes(baseline, outcomes) {
-  const names = { fixed: "objects fixed", broke: "objects broken", more_fp: "FP on images that have more" };
+  const names = { fixed: "objects fixed", broke: "objects broken", more_fp: "FP on images that now have more" };
   const rows = Object.entries(names).map(([change, name]) => {
     const matches = changed(baseline, outcomes, change);
     let total = 0;
@@ -57,14 +57,14 @@ function changes(baseline, outcomes) {
   return { rows };
 }
 
-/** A type keeps the class that is chosen, so it counts that class alone. */
+/** Count the error types. If a class is chosen, only that class is counted. */
 function types(byClass, names, label) {
   const among = label === undefined ? byClass : [byClass[label]];
   const rows = KINDS.slice(0, TP).map((type, kind) => [
     link(kind === UNDER_THRESHOLD ? "of those, under threshold" : inWords(type), { type }),
     count(sum(among.map((each) => each.types[kind]))),
   ]);
-  return { caption: label !== undefined && `Of ${names[label]}`, rows };
+  return { caption: label !== undefined && `For the class ${names[label]}`, rows };
 }
 
 function classes(byClass, names) {
@@ -80,8 +80,8 @@ function classes(byClass, names) {
 export function counts({ tables }, view) {
   const chosen = chosenRuns(view, tables.runs.length);
   const [outcomes, baseline] = [chosen.run, chosen.baseline].map((each) => outcomesOf(tables, each, view));
-  if (!censuses.has(outcomes)) censuses.set(outcomes, census(outcomes));
-  const byClass = censuses.get(outcomes);
+  if (!cachedCounts.has(outcomes)) cachedCounts.set(outcomes, countByClass(outcomes));
+  const byClass = cachedCounts.get(outcomes);
   return {
     key: `${chosen.run} ${chosen.baseline} ${outcomes.threshold}`,
     totals: () => totals(byClass),

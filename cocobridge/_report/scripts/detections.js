@@ -37,7 +37,7 @@ function itemsOn(outcomes, image) {
   return [...detections, ...[...rowsOn(outcomes.objects, image)].map((row) => ~row)];
 }
 
-/** Cut off and not rounded, so that it never seems to reach a threshold that it is under. */
+/** Truncate instead of rounding, so that a value under a threshold never seems to reach it. */
 const cutOff = (value) => (Math.floor(value * 100 + 1e-5) / 100).toFixed(2);
 const scoreText = (outcomes, row) =>
   outcomes.counts(row) ? outcomes.score(row).toFixed(2) : cutOff(outcomes.score(row));
@@ -73,7 +73,10 @@ async function outlinesOf(source, outcomes, items) {
   return new Map([...objects, ...detections].map((item, index) => [item, paths[index]]));
 }
 
-/** Items that are `chosen` stand out, or else those of `focus`. Those of `also` are drawn whatever their outcome. */
+/**
+ * Build the scene of one image. The items in `focus` are highlighted, or without a focus those that are `chosen`. The
+ * items in `also` are drawn whatever their outcome.
+ */
 async function sceneOf(source, outcomes, image, { chosen, focus, also, crop, opened }) {
   const { tables } = outcomes;
   const stands = remembering((item) => (focus ? focus.includes(item) : chosen(item)));
@@ -145,7 +148,7 @@ class Selection {
     this.summary = `${counted(items, "example")} in ${counted(images, "image")}`;
   }
 
-  /** An item, and what its outcome is about. In the baseline, only objects are the same. */
+  /** Return an item and the item that its outcome concerns. The baseline shares only the objects with the run. */
   #focus(side, item) {
     const { outcomes } = this;
     const suspect = this.suspects.get(item);
@@ -183,7 +186,7 @@ class Selection {
     const [fixed, broke] = ["fixed", "broke"].map((change) =>
       itemsOn(after, image).filter(changed(before, after, change)),
     );
-    return `${text}. Fixed ${fixed.length}, broke ${broke.length}; FP were ${tally(before, "fp")}`;
+    return `${text}. Fixed ${fixed.length}, broke ${broke.length}. The baseline has ${tally(before, "fp")} FP`;
   }
 
   #reason(item) {

@@ -1,4 +1,4 @@
-// Bring the explorer to life, with the module that selects a task's examples.
+// Start the explorer, given the module that selects a task's examples.
 
 import { all, markWhatScrolls, stepFromPlaceholder } from "cocobridge/dom.js";
 import { startGallery } from "cocobridge/gallery.js";
@@ -6,7 +6,9 @@ import { startOverview } from "cocobridge/overview.js";
 import { served } from "cocobridge/sources.js";
 import { change, chosenRuns, follow, startRunChoice } from "cocobridge/view.js";
 
-/** The slider and the field give one threshold to every class of every run. Empty, each keeps its own. */
+/**
+ * The slider and the field set one threshold for all classes and runs. While the field is empty, each keeps its own.
+ */
 function startThreshold({ runs }) {
   const [slider, field] = all("#threshold input");
   if (!slider) return;

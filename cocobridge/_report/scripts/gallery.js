@@ -11,7 +11,7 @@ import { change, chosenRuns, current, follow, position, showExamples } from "coc
 
 export const imageName = (tables, image) => tables.images.file_name[image] || tables.images.id[image];
 
-/** Return the test of an image, unless the view has no slice or one of objects. */
+/** Return a function that says whether an image is in the view's slice, if that is a slice of images. */
 export function inSliceOfImages({ slices, fields }, view) {
   const slice = slices.find(({ name }) => name === view.slice);
   if (!slice) return view.slice ? () => false : undefined;
@@ -159,7 +159,7 @@ export function startGallery(source, task, perPage) {
     [grid.ariaBusy, one("#export").disabled] = ["false", false];
   }
 
-  /** Nothing of the previous selection may pass for this one. */
+  /** Clear the previous selection, so that it cannot be mistaken for this one. */
   function fail(view, error) {
     if (JSON.stringify(view) !== JSON.stringify(current())) return;
     [selection, selected, panes, grid.ariaBusy] = [undefined, undefined, [], "false"];

@@ -1,9 +1,9 @@
-// Name shapes. A label touches its own shape, keeps off the others, and is never printed over another label.
+// Place the labels of shapes. A label touches its own shape, avoids the others, and never covers another label.
 
 import { fill, svg } from "cocobridge/dom.js";
 
 const [SIZE, HEIGHT, PADDING, LONGEST, ANCHORS] = [12, 15, 3, 22, 16];
-/** Of a picture, what its labels may cover. */
+/** The share of a picture that its labels may cover. */
 const SHARE = 0.12;
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = `${SIZE}px sans-serif`;
@@ -58,7 +58,10 @@ function covers(shape, point) {
   return !shape.path || ruler.isPointInPath(shape.path, ...point, "evenodd");
 }
 
-/** How misleading a place is. It is worst on a neighbour alone, and best on nothing, right above or below its shape. */
+/**
+ * Rate how misleading a position is. It is worst if it lies only on another shape, and best if it is on no shape,
+ * directly above or below its own.
+ */
 function costOf([x, y, width, height], own, near) {
   let cost = 0;
   for (const share of [0.1, 0.5, 0.9]) {

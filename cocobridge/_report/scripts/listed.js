@@ -30,7 +30,7 @@ export function select(source, view, most) {
     total: images.length,
     summary: `${inImages}${counted(images.length, tables.unit)}`,
     async describe(entry, opened) {
-      // Nearly every row may have changed slightly. Such a one stands out only if it is the image's worst.
+      // Nearly every row may have changed slightly, so a slight change is highlighted only if it is the image's worst.
       const own = byImage.get(entry.image) ?? [];
       const asked = new Set(own.filter((row, at) => !at || !rows.is_slight?.[row]).map((row) => rows.item?.[row]));
       const isAsked = ({ item, look }) => (types.length ? asked.has(item) : look !== "ignored");

@@ -27,7 +27,7 @@ function table({ names, cells, nothing, in_percent: inPercent }, rows, columns) 
   return html(
     "table",
     {},
-    html("thead", {}, html("tr", {}, html("th", {}, "actual down, predicted across"), columns.map(heading))),
+    html("thead", {}, html("tr", {}, html("th", {}, "actual ↓ predicted →"), columns.map(heading))),
     html(
       "tbody",
       {},
@@ -80,7 +80,7 @@ export function drawMatrix(element, chart) {
     fill(
       body,
       leftOut > 0 &&
-        html("p", { class: "note" }, `The ${count(leftOut)} smallest classes are left out: search for them.`),
+        html("p", { class: "note" }, `The ${count(leftOut)} smallest classes are left out. Search to see them.`),
       html("div", { class: look, tabindex: 0 }, table(chart, labels, labels)),
       html("div", { class: "matrix paper" }, blocks(chart, labels)),
     );

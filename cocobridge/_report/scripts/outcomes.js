@@ -62,7 +62,7 @@ class Outcomes {
   box = (item) =>
     item < 0 ? this.objects.box.subarray(4 * ~item, 4 * ~item + 4) : this.run.box.subarray(4 * item, 4 * item + 4);
   area = (item) => this.box(item)[2] * this.box(item)[3];
-  /** An object's is its partner's. */
+  /** An object has the value of its detection. */
   score = (item) => this.run.score[item < 0 ? this.partner[~item] : item];
   overlap = (item) => this.run.overlap[item < 0 ? this.partner[~item] : item];
 

@@ -1,4 +1,4 @@
-// Bring the report to life, with the module that selects a task's examples.
+// Start the report, given the module that selects a task's examples.
 
 import { all, contains, embedded, fill, markWhatScrolls, one } from "cocobridge/dom.js";
 import { startGallery } from "cocobridge/gallery.js";
@@ -8,7 +8,7 @@ import { startSlider } from "cocobridge/slider.js";
 import { enclosed, uncompressed } from "cocobridge/sources.js";
 import { startRunChoice } from "cocobridge/view.js";
 
-// Names start from the first and numbers from the largest. What is undefined is always last.
+// Names are first sorted in ascending order, and numbers in descending order. Undefined values always come last.
 function sortBy(heading) {
   const body = heading.closest("table").tBodies[0];
   const column = heading.cellIndex;

@@ -3,7 +3,10 @@
 import { inSliceOfImages } from "cocobridge/gallery.js";
 import { IGNORED, KINDS, MISSED, TP, typeOf, UNDER_THRESHOLD } from "cocobridge/outcomes.js";
 
-/** A found object is shown by its detection, and so is the type of an error that was aimed at one. */
+/**
+ * An object that was found is represented by its detection. So is an object with a wrong-class or poorly localised
+ * detection.
+ */
 function ofType({ kind }, type) {
   const wanted = KINDS.indexOf(type);
   if (type === "all") return (item) => item >= 0 || kind(item) !== TP;
@@ -21,7 +24,7 @@ function falsePositivesByImage(outcomes) {
   return counts;
 }
 
-/** An object that was fixed or broke has the `type` of error that the run which does not find it makes. */
+/** For an object that was fixed or broken, `type` is the error type in the run that does not find it. */
 export function changed(before, after, change, type) {
   if (change === "more_fp") {
     const [was, now] = [before, after].map(falsePositivesByImage);
@@ -53,7 +56,7 @@ export function matcher(outcomes, view, suspects, change) {
   return tests.reduce((first, second) => (item) => first(item) && second(item));
 }
 
-/** From 0 to 1: how sure the model was of what is false, or how far it was from finding what it missed. */
+/** The severity, from 0 to 1: the score of a false positive, or how far the model was from finding a missed object. */
 export function severity(outcomes, suspects) {
   const { thresholds } = outcomes;
   const scale = Math.max(1, ...thresholds) > 1 ? 100 : 1;

@@ -16,14 +16,14 @@ function announce() {
   for (const listener of listeners) listener(current());
 }
 
-/** Alter some of the view; "" takes a choice back. `passing` is for small steps, which Back should skip. */
+/** Change part of the view. "" clears a choice. `passing` is for small steps, which the Back button should skip. */
 export function change(changes, passing = false) {
   const state = passing ? history.state : { from: address(current()) };
   history[passing ? "replaceState" : "pushState"](state, "", address({ ...current(), ...changes }));
   announce();
 }
 
-/** Take choices back. If that leads to the view before this one, go back to it, so that Back does not stop there too. */
+/** Clear some choices. If that gives the previous view, go back to it, so that the history does not hold it twice. */
 export function undo(...names) {
   change(Object.fromEntries(names.map((name) => [name, ""])), true);
   if (history.state?.from === address(current())) history.back();

@@ -1,4 +1,4 @@
-"""The ways of scoring, one module each. Adding one takes a module and an entry in `BENCHMARKS`."""
+"""The rules of each benchmark and framework. To add one, write a module and list it in `BENCHMARKS`."""
 
 import re
 
@@ -60,15 +60,15 @@ NAMES = tuple(kind.name for kind in BENCHMARKS)
 
 
 def benchmark_named(text: str) -> Benchmark:
-    """Look up NAME[@VERSION]. A version has three parts, and 8.3 is 8.3.0."""
+    """Look up NAME[@VERSION]. A version is padded to three parts, so 8.3 means 8.3.0."""
     name, at, version = str(text).strip().lower().partition("@")
     kind = next((kind for kind in BENCHMARKS if name in (kind.name, *kind.aliases)), None)
     if kind is None:
-        raise OptionError(f"There are no rules called {text!r}; choose from {', '.join(NAMES)}.")
+        raise OptionError(f"There are no rules called {text!r}. Choose from {', '.join(NAMES)}.")
     if not at:
         return kind(text)
     if not re.fullmatch(r"v?\d{1,9}(\.\d{1,9}){0,2}", version):
-        raise OptionError(f"{text!r} does not end in a version. Write it as in ultralytics@8.4.36.")
+        raise OptionError(f"{text!r} does not end in a version number. Write it as in ultralytics@8.4.36.")
     version = version.lstrip("v")
     if within := [each for each in kind.generations if each.startswith(f"{kind.name}@{version}.")]:
         raise OptionError(f"The rules changed within {text!r}. Give the full version, as in {within[-1]}.")
@@ -82,12 +82,12 @@ def benchmarks_for(geometry: Geometry) -> list[Benchmark]:
 
 
 def owners_of(gt: GroundTruth) -> list[Benchmark]:
-    """List the benchmarks whose own ground truth this is."""
+    """List the benchmarks that recognise this ground truth as their own."""
     return [each for each in (kind() for kind in BENCHMARKS) if each.owns(gt)]
 
 
 def findings_on(matcher: Matcher, followed: Benchmark, rules: Rules) -> list[Finding]:
-    """Return what the benchmark has to say of this input."""
+    """Return the benchmark's warnings about this input."""
     return [*followed.check_input(matcher, rules), *followed.caveats(matcher.geometry)]
 
 
@@ -98,14 +98,14 @@ def suspicions(matcher: Matcher, followed: Benchmark) -> list[Finding]:
 
 
 def overall_keys(benchmark: Benchmark, iou_type: str) -> list[str]:
-    """List those of a benchmark's own keys that are not of one class."""
+    """List a benchmark's own keys for its overall metrics, without the per-class keys."""
     return list(benchmark.keys(geometry_named(iou_type)))
 
 
 def benchmark_of(origin: str | None, geometry: Geometry) -> Benchmark | None:
     """Return the rules of a format or framework, if it has its own for this geometry.
 
-    A data set's format for results does not show that the ground truth is that data set's, so it has none.
+    Predictions in a data set's format give None, because they do not prove that the ground truth is that data set's.
     """
     for kind in BENCHMARKS:
         if str(origin).lower() in (kind.name, *kind.aliases, *kind.formats) and geometry.name in kind.iou_types:

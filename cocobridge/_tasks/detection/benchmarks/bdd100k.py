@@ -1,4 +1,4 @@
-"""BDD100K's detection benchmark (Yu et al., 2020), which is COCO's on its own classes and corners."""
+"""BDD100K's detection benchmark (Yu et al., 2020): COCO's rules, with its own classes and inclusive corners."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -32,7 +32,7 @@ def _renamed(gt: GroundTruth, detections: Detections) -> tuple[GroundTruth, Dete
 
 
 def _with_last_pixel(gt: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
-    """Its own converter adds the pixel to the files that it writes, so ground truth in another format is left alone."""
+    """Add a pixel to each width and height. In other formats, BDD100K's converter has added it already."""
     if not _is_its_json(gt):
         return gt, detections
     true, found = (rows.boxes_xywh + np.array([0, 0, 1, 1]) for rows in (gt, detections))
@@ -49,13 +49,14 @@ class Bdd100k(Benchmark):
         preparations=(
             Preparation(
                 "related-classes",
-                "Old and related names join one of the ten classes, and 'other person', 'other vehicle' and 'trailer' "
-                "are crowds.",
+                "Old and related class names are merged into the ten classes. 'other person', 'other vehicle' and "
+                "'trailer' become crowds.",
                 _renamed,
             ),
             Preparation(
                 "inclusive-corners",
-                "Corners are inclusive, so every box is one pixel wider and higher, for its overlap and its size.",
+                "Corners are inclusive, so every box is one pixel wider and higher when its IoU and its size are "
+                "computed.",
                 _with_last_pixel,
             ),
         )
@@ -73,8 +74,8 @@ class Bdd100k(Benchmark):
         known = marked(gt, [*_CLASSES.names, *_CLASSES.other_names])
         if others := [repr(gt.classes.names[label]) for label in np.unique(gt.label[~known[gt.label]])]:
             raise InputError(
-                f"{gt.source} has objects of classes that BDD100K lacks ({first_few(others)}). Its classes are "
-                f"{', '.join(_CLASSES.names)}. Rename or remove the others, or pass {flag(rules='coco')}.",
+                f"{gt.source} has objects of classes that are not in BDD100K ({first_few(others)}). BDD100K's classes "
+                f"are {', '.join(_CLASSES.names)}. Rename or remove the other classes, or pass {flag(rules='coco')}.",
                 fix={"rules": "coco"},
             )
         return _CLASSES.completed(gt)
@@ -89,7 +90,8 @@ class Bdd100k(Benchmark):
         if self.owns(matcher.gt):
             return []
         message = (
-            f"{matcher.gt.source} is not BDD100K's JSON, so the boxes of both sides are taken as written. The metrics "
-            "are the benchmark's only if each width and height includes the last pixel, as after its own converter."
+            f"{matcher.gt.source} is not in BDD100K's JSON format, so the true and the predicted boxes are scored as "
+            "they are written. The metrics equal the benchmark's only if each width and height already includes the "
+            "last pixel, as it does in files from BDD100K's converter."
         )
         return [Finding("rules-approximate", message)]

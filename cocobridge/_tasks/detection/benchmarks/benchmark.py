@@ -1,4 +1,4 @@
-"""A way of scoring: its rules, the metrics that it gives, and what it calls them."""
+"""The base class of benchmarks and frameworks: their rules, their metrics, and their names for those metrics."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 
 Version = tuple[int, ...]
 Keys = dict[str, str]
-"""From the benchmark's key for a metric to the metric that it really holds."""
+"""Maps the benchmark's key for a metric to the metric that the key really holds."""
 Resample = Callable[[Sequence[Ints]], Scores]
 """Computes metrics for sets of weights, which say how often each image counts."""
 
@@ -36,44 +36,44 @@ class Protocol(NamedTuple):
 
 
 class Benchmark:
-    """It gives the rules, the engine matches, and it summarises. The defaults are pycocotools'."""
+    """A benchmark supplies the rules for matching, and summarises the matches. The defaults are pycocotools'."""
 
     name: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]] = ()
     iou_types: ClassVar[tuple[IouType, ...]] = tuple(SHAPES)
     checked: ClassVar[Version | None] = None
-    """The release that the rules were compared with, if they do not go by release."""
+    """The release that the rules were checked against. None if the rules depend on the release."""
     base_rules: ClassVar[Rules] = Rules()
     headline: ClassVar[str] = "AP"
-    """The metric that it calls mAP."""
+    """The metric that the benchmark calls mAP."""
     computed: ClassVar[tuple[str, ...] | None] = None
-    """The metrics that it gives at all, under a key or only in print. None is all of COCO's."""
+    """The metrics that the benchmark returns or prints. None means all of COCO's."""
     own_metrics: ClassVar[tuple[Metric, ...]] = ()
-    """The metrics of `summarise` that a result has beside COCO's."""
+    """The metrics that `summarise` adds to COCO's."""
     protocol: ClassVar[Protocol | None] = None
-    """Set this if `averages` is more than `read_off`. Its metrics then get intervals only from its own `resampler`."""
+    """Set this if `averages` does more than `read_off`. The metrics then get intervals only from `resampler`."""
     differs_in: ClassVar[str] = ""
-    """What its published metrics rest on, for the note on files that it `owns` and that other rules score."""
+    """What its published metrics depend on. A note quotes this when other rules score files that it `owns`."""
     sigmas: ClassVar[tuple[float, ...] | None] = None
-    """Those of its keypoints."""
+    """The OKS sigmas of its keypoints."""
     void_findings: ClassVar[tuple[str, ...]] = ()
     """The codes of the readers' warnings that do not hold under its rules."""
     skips_unknown_images: ClassVar[bool] = False
-    """Detections on an image that the ground truth lacks are ignored, where otherwise they are refused."""
+    """Whether detections on images that are not in the ground truth are ignored. Otherwise they are an error."""
     has_own_keys: ClassVar[bool] = True
     scale: ClassVar[int] = 1
-    """What it calls a perfect score."""
+    """The value of a perfect score, which is 1 or 100."""
     formats: ClassVar[tuple[str, ...]] = ()
-    """Formats of predictions, beside the one of its name, whose makers score by it."""
+    """Further prediction formats, apart from the one with its name, that are written by tools with these rules."""
     is_a_program: ClassVar[bool] = True
-    """Whoever names these rules wants one program's own number, so the input is scored with its faults."""
+    """Whether these rules reproduce one program's number. If so, faults in the input are not corrected."""
     report_format: ClassVar[ReportFormat] = ReportFormat()
     generations: ClassVar[Mapping[str, str]] = {}
-    """If its rules have changed: a name for each set of them, newest first, and the releases that follow it."""
+    """For rules that changed over time: maps a name for each version, newest first, to the releases that use it."""
 
     def __init__(self, label: str | None = None, version: Version | None = None) -> None:
         self.label = label or self.name
-        """As the user wrote it."""
+        """The name as the user wrote it."""
         self.version = version
 
     @property
@@ -84,8 +84,10 @@ class Benchmark:
     def rules(self, geometry: Geometry, max_dets: float | None = None) -> Rules:
         """Return the rules for AP and AR. `max_dets` replaces their cap."""
         if geometry.name not in self.iou_types:
-            finding = f"{self.name} does not score {geometry.name}, only {', '.join(self.iou_types)}."
-            raise OptionError(f"{finding} Pass {flag(iou_type=self.iou_types[0])}, or other {flag('rules')}.")
+            finding = (
+                f"The {self.name} rules do not score {geometry.name}. They score only {', '.join(self.iou_types)}."
+            )
+            raise OptionError(f"{finding} Pass {flag(iou_type=self.iou_types[0])}, or choose other {flag('rules')}.")
         rules = geometry.adapt(self.rules_for(geometry))
         return rules if max_dets is None else self.capped(rules, _as_cap(max_dets))
 
@@ -96,7 +98,7 @@ class Benchmark:
         return replace(rules, max_dets=cap, headline_max_dets=None)
 
     def counting_rules(self, geometry: Geometry) -> Rules:
-        """Return the rules at the operating point. Those of a framework are COCO's, so that counts can be compared."""
+        """Return the rules for the operating point. Frameworks use COCO's, so that their counts can be compared."""
         return Rules()
 
     def computes(self, metric: str) -> bool:
@@ -110,7 +112,7 @@ class Benchmark:
         return self.read_off(curves)
 
     def read_off(self, curves: Curves) -> Summary:
-        """Read `metrics` off the shared curves. A class's AP is under the general cap, as frameworks tabulate it."""
+        """Compute `metrics` from the shared curves. Per-class AP uses the general cap, as in frameworks' tables."""
         rules, classes = curves.matches.rules, len(curves.matches.gt.classes)
         summary = summarise(curves, rules, self.metrics(rules, curves.matches.geometry), classes)
         if rules.headline_max_dets and self.computes("AP"):
@@ -123,18 +125,21 @@ class Benchmark:
         return self.averages(curves)
 
     def class_shares(self, matches: Matches) -> Floats | None:
-        """Return what each class's AP on the shared curves is multiplied by, if their sum is not the plain mean."""
+        """Return each class's weight in the overall AP, or None if the overall AP is the plain mean."""
         return None
 
     def resampler(self, matches: Matches, shared: Resample) -> Resample:
-        """Return what reweights its metrics. `shared` gives the operating point, and what `read_off` gives."""
+        """Return the function that computes the metrics under image weights, for the bootstrap.
+
+        `shared` computes the operating point and the metrics of `read_off`.
+        """
         if self.protocol is None:
             return shared
         names = self.metrics(matches.rules, matches.geometry).keys()
         return lambda batch: Scores(*({key: each[key] for key in each if key not in names} for each in shared(batch)))
 
     def keys(self, geometry: Geometry) -> Keys:
-        """Name its overall metrics."""
+        """Return the benchmark's keys for its overall metrics."""
         return {name: name for name in geometry.summary}
 
     def class_key(self, geometry: Geometry) -> tuple[str, str] | None:
@@ -142,11 +147,14 @@ class Benchmark:
         return None
 
     def printed_in(self, line: str) -> dict[tuple[str, str | None], str]:
-        """Read a line of a table that only its own code prints: by metric and class, the numbers as they stand."""
+        """Parse a line of the table that the official code prints. Return the numbers as text, by metric and class."""
         return {}
 
     def framework_metrics(self, metrics: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        """Return the metrics under its keys and on its scale. `rows` are those of the table per class."""
+        """Return the metrics under the benchmark's keys and on its scale.
+
+        `rows` are the rows of the per-class table.
+        """
         geometry = curves.matches.geometry
         values = {key: metrics.overall[name] for key, name in self.keys(geometry).items()}
         if per_class := self.class_key(geometry):
@@ -158,11 +166,14 @@ class Benchmark:
         if self.version is None or self.checked in (None, self.version):
             return []
         checked = f"{self.name} {'.'.join(map(str, self.checked or ()))}"
-        message = f"{self.label} is scored by the rules of {checked}, the only release that they were run against."
+        message = (
+            f"{self.label} is scored by the rules of {checked}, which is the only release that the rules were checked "
+            "against."
+        )
         return [Finding("unchecked-version", message)]
 
     def still_hold(self, findings: Sequence[Finding], rules: Rules) -> list[Finding]:
-        """Leave out what the readers and checks have said that is not true under these rules."""
+        """Remove the findings of the readers and the checks that do not apply under these rules."""
         void = (*self.void_findings, *(() if rules.difficult == "ignore" else ("difficult-flag",)))
         return [each for each in findings if each.code not in void]
 
@@ -175,7 +186,10 @@ class Benchmark:
         return False
 
     def claim(self, gt: GroundTruth) -> str | None:
-        """Say why this ground truth gets these rules by default, as the end of a sentence about it."""
+        """Say why this ground truth gets these rules by default.
+
+        The text continues a sentence after the file's name.
+        """
         return None
 
     def adopted(self, gt: GroundTruth) -> GroundTruth:
@@ -183,15 +197,15 @@ class Benchmark:
         return gt
 
     def other_names(self, gt: GroundTruth, predicted_format: str) -> Mapping[Key, Key]:
-        """Lead predicted classes that the ground truth lacks to ones that it has. Names are in lower case."""
+        """Map predicted classes that the ground truth lacks to classes that it has. Names are in lower case."""
         return {}
 
     def lacking(self, gt: GroundTruth) -> list[Finding]:
-        """Report what these rules need of the ground truth, and do not find there."""
+        """Report anything that these rules need and the ground truth lacks."""
         return []
 
     def suspect(self, matcher: Matcher) -> Finding | None:
-        """Report, when other rules are followed, that the predictions only fit under these."""
+        """Report that the predictions fit only under these rules. It is called when other rules are in use."""
         return None
 
 
@@ -201,14 +215,14 @@ def keys_like(pattern: str, words: str, metrics: Sequence[str]) -> Keys:
 
 
 def add_class_mean(summary: Summary, name: str, by_class: Floats, curves: Curves) -> None:
-    """Add a metric of each class that has objects, and its mean over those."""
+    """Add a per-class metric for the classes that have objects, and its mean over those classes."""
     present = curves.objects[0] > 0
     summary.per_class[name] = np.where(present, by_class, np.nan)
     summary.overall[name] = float(by_class[present].mean()) if present.any() else None
 
 
 def with_own_metrics(shared: Resample, summary: Callable[[Ints], Summary]) -> Resample:
-    """Add, to what is shared, the metrics that `summary` gives for one set of weights."""
+    """Extend `shared` with the metrics that `summary` computes for one set of weights."""
 
     def compute(batch: Sequence[Ints]) -> Scores:
         scores, own = shared(batch), list(map(summary, batch))
@@ -225,5 +239,5 @@ def _as_cap(max_dets: float) -> int | None:
     if max_dets == float("inf"):
         return None
     if isinstance(max_dets, bool | str) or not (max_dets >= 1 and max_dets == int(max_dets)):
-        raise OptionError(f"max_dets is {max_dets!r}; give a whole number of 1 or more.")
+        raise OptionError(f"max_dets is {max_dets!r}. Give a whole number of 1 or more.")
     return int(max_dets)

@@ -17,7 +17,7 @@ from cocobridge._io.files.source import once_each
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 
-_FEWEST_PIXELS = 100
+_MIN_PIXELS = 100
 _TABLE_ROW = re.compile(r"([a-z]+) +: +(\d\.\d{3}|nan) +(\d\.\d{3}|nan)\s*")
 _ANY_OVERLAP = 2e-7
 """Less than one pixel's share of a whole image."""
@@ -28,7 +28,7 @@ def _pixels(rows: GroundTruth | Detections) -> Floats:
 
 
 def _is_small(gt: GroundTruth) -> Bools:
-    return _pixels(gt) < _FEWEST_PIXELS
+    return _pixels(gt) < _MIN_PIXELS
 
 
 def _is_void(gt: GroundTruth) -> Bools:
@@ -46,7 +46,7 @@ def _without_small(scope: Scope, gt: GroundTruth, _: Detections) -> Scope:
 
 @once_each
 def _ignored_shares(matcher: Matcher) -> Pairs:
-    """Give each detection one pair: a region that it touches, and the share of it that lies in all of them together.
+    """Return a pair for each detection that touches an ignored region, with its share in all such regions together.
 
     The regions are void, its class's group and its class's small instances. A small group counts as both.
     """
@@ -63,7 +63,7 @@ def _ignored_shares(matcher: Matcher) -> Pairs:
 
 
 def _match(matcher: Matcher, rules: Rules) -> Matches:
-    """Match the objects as usual. A detection that fits none, taken or not, is ignored if it lies in the regions."""
+    """Match the objects as usual. Then ignore each detection that fits no object and lies in the ignored regions."""
     selections = (*rules.selections, Selection("regions-apart", "", _without_small))
     on_objects = replace(rules, own_matcher=None, crowds="drop", selections=selections)
     matches, thresholds = matcher.match(on_objects), np.array(rules.iou_thresholds)[:, None]
@@ -84,7 +84,7 @@ def _is_its_maps(gt: GroundTruth) -> bool:
 
 
 def _reported_keys(own: Keys, geometry: Geometry, paths: Sequence[str]) -> Keys:
-    """Add MMDetection's, and those of the JSON that the official script saves."""
+    """Add MMDetection's keys, and the keys of the JSON that the official script saves."""
     return own | {"cityscapes/mAP": "AP", "cityscapes/AP@50": "AP50", "allAp": "AP", "allAp50%": "AP50"}
 
 
@@ -97,14 +97,15 @@ class Cityscapes(Benchmark):
         selections=(
             Selection(
                 "small-instances",
-                f"Instances of under {_FEWEST_PIXELS} pixels are ignored, and empty masks are left out.",
+                f"Instances of fewer than {_MIN_PIXELS} pixels are ignored, and empty masks are left out.",
                 _large_enough,
             ),
         ),
         strict_iou=True,
         own_matcher=OwnMatcher(
             "regions-added-up",
-            "A detection is ignored if enough of it lies on void, its class's group and small instances together.",
+            "A detection is ignored if enough of it lies on void pixels, on a group of its class or on small "
+            "instances. These three overlaps are added up.",
             _match,
         ),
         max_dets=None,
@@ -145,7 +146,7 @@ class Cityscapes(Benchmark):
         if self.owns(gt) or _is_void(gt).any():
             return []
         message = (
-            f"{gt.source} does not mark Cityscapes' void pixels, so detections on them count as false, and AP is lower "
-            "than the benchmark's. Give the folder gtFine/val."
+            f"{gt.source} does not mark Cityscapes' void pixels, so detections on them count as false positives, and "
+            "AP is lower than the benchmark's. Give the folder gtFine/val as the ground truth."
         )
         return [Finding("rules-approximate", message)]

@@ -19,16 +19,16 @@ def marked(gt: GroundTruth, names: Collection[str]) -> Bools:
 class ClassList:
     names: tuple[str, ...]
     other_names: Mapping[str, str] = field(default_factory=dict)
-    """Each stands for one of `names`."""
+    """Maps each alternative name to one of `names`."""
 
     def completed(self, gt: GroundTruth) -> GroundTruth:
-        """Add the classes that this ground truth lacks. Its own keep their ids and their places."""
+        """Add the classes that this ground truth lacks. The existing classes keep their ids and their positions."""
         from cocobridge._io.annotations.verified import with_classes
 
         return with_classes(gt, [name for name in self.names if not marked(gt, [name]).any()])
 
     def labels(self, gt: GroundTruth) -> Ints:
-        """Return, for each label, that of the class which it stands for."""
+        """Map each label to the label of the class that it is merged into."""
         into = np.arange(len(gt.classes))
         for name in self.names:
             alike = np.flatnonzero(marked(gt, self._names_of(name)))
@@ -40,7 +40,7 @@ class ClassList:
         return replace(gt, label=into[gt.label]), replace(detections, label=into[detections.label])
 
     def renamed(self, gt: GroundTruth) -> dict[Key, Key]:
-        """Lead each name that no object has to the name that the objects of its class do have."""
+        """Map each name that has no objects to the name of the same class that has the most objects."""
         objects = np.bincount(gt.label[~gt.crowd], minlength=len(gt.classes))
         renamed: dict[Key, Key] = {}
         for name in self.names:

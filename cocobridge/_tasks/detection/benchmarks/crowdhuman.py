@@ -25,11 +25,11 @@ from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, ad
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 
 _FALSE_PER_IMAGE = (0.01, 0.0178, 0.0316, 0.0562, 0.1, 0.1778, 0.3162, 0.5623, 1.0)
-_SCORE_CUTS = tuple(step * 0.1 for step in range(10))
+_SCORE_THRESHOLDS = tuple(step * 0.1 for step in range(10))
 
 
 def _sizes_wh(gt: GroundTruth, detections: Detections) -> Floats:
-    """Its annotations do not state the sizes of the images, and its results do. Infinite where neither does."""
+    """Return the image sizes, which CrowdHuman's results state and its annotations do not. Unknown is infinite."""
     sizes = gt.images.sizes_wh
     if detections.sizes_wh is not None:
         sizes = np.where(sizes > 0, sizes, detections.sizes_wh)
@@ -99,26 +99,29 @@ def _not_clipped(gt: GroundTruth, detections: Detections) -> Iterator[Finding]:
     unknown = _sizes_wh(gt, detections).max(axis=1) == np.inf
     if count := len(np.unique(detections.image[unknown[detections.image]])):
         message = (
-            f"The size of {counted(count, 'image')} of {gt.source} is unknown, so boxes are not clipped to the right "
-            f"and lower edges there. Pass {flag('image_dir')} with the folder of the images."
+            f"The size of {counted(count, 'image')} of {gt.source} is unknown, so the boxes in them are not clipped to "
+            f"the right and bottom edges. Pass {flag('image_dir')} with the folder of the images."
         )
         yield Finding("not-clipped", message)
 
 
 def _tie_order(gt: GroundTruth, detections: Detections) -> Iterator[Finding]:
-    """Unrounded scores tie too seldom to move a printed metric."""
+    """Warn of many equal scores. Unrounded scores are too rarely equal to change a printed metric."""
     tied = len(detections) - len(np.unique(detections.score))
     if tied > len(detections) / 20 and (np.diff(gt.image) < 0).any():
         message = (
-            f"{counted(tied, 'detection')} in {detections.source} repeat another's score. They are taken in order of "
-            f"image name, and by CrowdHuman's code in the order of {gt.source}, so AP and MR can differ a little from "
-            "its own. Save the scores unrounded."
+            f"{counted(tied, 'detection')} in {detections.source} have the same score as another detection. cocobridge "
+            f"orders such ties by image name, whereas CrowdHuman's code follows the order of {gt.source}, so AP and MR "
+            "can differ a little from the official values. Save the scores unrounded."
         )
         yield Finding("tie-order", message)
 
 
 def log_average_miss_rate(curves: Curves) -> Floats:
-    """Read the miss rate at the first point with each rate of false positives, or else the last. Lower is better."""
+    """Return each class's log-average miss rate, for which lower is better.
+
+    The miss rate is read at the first point that reaches each rate of false positives, or else at the last point.
+    """
     matches, ranking = curves.matches, curves.matches.ranking
     verdicts, rates = verdicts_of(matches), np.ones(len(matches.gt.classes))
     counted = (verdicts.true | verdicts.false) & ranking.within(matches.rules.cap)
@@ -132,7 +135,7 @@ def log_average_miss_rate(curves: Curves) -> Floats:
 
 
 def jaccard_index(matches: Matches) -> Floats:
-    """Pair detections with people for the greatest total IoU. Return the mean over images, at the best score cut."""
+    """Match detections with people for the greatest total IoU. Return the mean over images, at the best threshold."""
     gt, detections, people = matches.gt, matches.detections, matches.countable[0]
     matcher = Matcher(gt, detections, matches.geometry)
     pairs, hidden = _overlaps(matcher, matches)
@@ -144,7 +147,7 @@ def jaccard_index(matches: Matches) -> Floats:
         return np.bincount(groups, minlength=shape[0] * shape[1]).reshape(shape)
 
     best = np.zeros(len(gt.classes))
-    for cut in _SCORE_CUTS:
+    for cut in _SCORE_THRESHOLDS:
         kept = detections.score > cut
         paired = _best_pairing(pairs.take(kept[pairs.position]), object_group)
         spare, missed = kept & ~hidden, people & ~hidden_people
@@ -156,7 +159,7 @@ def jaccard_index(matches: Matches) -> Floats:
 
 
 def _overlaps(matcher: Matcher, matches: Matches) -> tuple[Pairs, Bools]:
-    """Return the pairs with people, by detection row; and mark the detections that are mostly in an ignore region."""
+    """Return the pairs with people by detection row, and a mask of the detections that are mostly in ignore regions."""
     pairs = matcher.overlaps(replace(matches.rules, crowds="absorb"), 0.5)
     pairs = pairs._replace(position=matcher.ranking.rows[pairs.position]).take(pairs.iou > 0.5)
     person = matches.countable[0, pairs.object]
@@ -164,7 +167,7 @@ def _overlaps(matcher: Matcher, matches: Matches) -> tuple[Pairs, Bools]:
 
 
 def _best_pairing(pairs: Pairs, object_group: Ints) -> Pairs:
-    """`pairs` are group after group."""
+    """Choose the matching with the greatest total IoU in each group. `pairs` must be sorted by group."""
     from scipy.optimize import linear_sum_assignment
 
     chosen = np.zeros(len(pairs.iou), dtype=bool)

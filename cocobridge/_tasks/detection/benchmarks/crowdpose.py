@@ -22,7 +22,7 @@ from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 _SIGMAS = (*np.repeat([0.079, 0.072, 0.062, 0.107, 0.087, 0.089], 2).tolist(), 0.079, 0.079)
 """Left and right shoulder, elbow, wrist, hip, knee and ankle; then the top of the head, and the neck."""
 _CROWDING = {"AP_easy": (-np.inf, 0.2), "AP_medium": (0.2, 0.8), "AP_hard": (0.8, np.inf)}
-"""The crowd index of the images, from the first number to below the second."""
+"""The range of the images' crowd index for each metric. The upper end is excluded."""
 
 
 def _crowd_index(gt: GroundTruth) -> Floats:
@@ -73,7 +73,9 @@ class CrowdPose(Benchmark):
     base_rules = Rules(
         size_ranges=COCO_SIZES[:1],
         keypoint_box_share=0.53,
-        own_matcher=OwnMatcher("blank-poses", "A pose without a keypoint of confidence above 0 is left out.", _match),
+        own_matcher=OwnMatcher(
+            "blank-poses", "A pose is left out if none of its keypoints has a confidence above 0.", _match
+        ),
     )
     own_metrics = tuple(Metric(name, True, FRACTION, "crowding", True) for name in _CROWDING)
     computed = ("AP", "AP50", "AP75", "AR", "AR50", "AR75", *_CROWDING)
@@ -114,14 +116,15 @@ class CrowdPose(Benchmark):
         gt, detections, found = matcher.gt, matcher.detections, []
         if unknown := int(np.isnan(_crowd_index(gt)).sum()):
             message = (
-                f"{counted(unknown, 'image')} of {gt.source} state no crowdIndex, and are in none of "
-                f"{', '.join(_CROWDING)}."
+                f"The crowdIndex is missing for {counted(unknown, 'image')} of {gt.source}. Such images count in none "
+                f"of {', '.join(_CROWDING)}."
             )
             found.append(Finding("attributes-missing", message))
         if blank := int(_blank(detections).sum()):
             message = (
-                f"CrowdPose's rules leave out {counted(blank, 'pose')} of {detections.source}, in which no keypoint's "
-                "third number is above 0. To have them scored, save each keypoint's confidence there, or 1."
+                f"CrowdPose's rules leave out {counted(blank, 'pose')} of {detections.source}, in which no keypoint "
+                "has a confidence (the third number) above 0. To have such poses scored, save each keypoint's "
+                "confidence as its third number, or save 1."
             )
             found.append(Finding("blank-poses", message))
         return found

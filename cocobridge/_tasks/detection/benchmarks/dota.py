@@ -49,7 +49,7 @@ class Dota(Benchmark):
     def caveats(self, geometry: Geometry) -> list[Finding]:
         if self.version in (None, (1, 0, 0), (1, 5, 0)):
             return []
-        checked = "Only those and dota@1.5 were run against the devkit."
+        checked = "Only the rules of DOTA 1.0 and dota@1.5 were checked against the devkit."
         return [Finding("unchecked-version", f"{self.label} is scored by the rules of DOTA 1.0. {checked}")]
 
     def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
@@ -60,7 +60,7 @@ class Dota(Benchmark):
         if not empty:
             return []
         message = (
-            f"DOTA's rules give 0 to a class that has no object to find, and {len(empty)} of the {len(met)} classes in "
-            f"the mean have none in {gt.source} ({first_few(empty)}). Under COCO's rules they are left out."
+            f"DOTA's rules give an AP of 0 to a class that has no objects, and {len(empty)} of the {len(met)} classes "
+            f"in the mean have no objects in {gt.source} ({first_few(empty)}). COCO's rules leave such classes out."
         )
         return [Finding("empty-classes", message)]

@@ -29,6 +29,6 @@ def _without_unverified(scope: Scope, gt: GroundTruth, detections: Detections) -
 
 VERIFIED = Selection(
     "unverified-dropped",
-    "A detection counts only if its class is known to be in that image, or known not to be.",
+    "A detection counts only if its class is known to be present in that image, or known to be absent.",
     _without_unverified,
 )

@@ -1,7 +1,7 @@
 """KITTI's 2D object benchmark (Geiger et al., 2012), as its devkit scores it.
 
-AP has a matcher of its own, which goes by object and starts afresh at each score cut. The rules are its moderate level
-on the shared matcher, for the operating point and for `diff`.
+AP uses its own matcher, which goes through the objects and starts again at each score threshold. The `Rules` express
+the moderate level for the shared matcher, which the operating point and `diff` use.
 """
 
 from collections import defaultdict
@@ -15,7 +15,7 @@ import numpy as np
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run, ratio
 from cocobridge._core.columns import Detections, GroundTruth
-from cocobridge._core.errors import InputError, first_few
+from cocobridge._core.errors import InputError, counted, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import fractions
 from cocobridge._engine.curves import Curves
@@ -41,11 +41,11 @@ _MODERATE = _LEVELS["AP_moderate"]
 _IOU = {"Car": 0.7, "Pedestrian": 0.5, "Cyclist": 0.5}
 _NEIGHBOURS = {"Van": "Car", "Person_sitting": "Pedestrian"}
 _TYPES = ClassList((*_IOU, *_NEIGHBOURS, "Truck", "Tram", "Misc"))
-_PLACES = 41
+_RECALL_POINTS = 41
 
 
 def _stated(gt: GroundTruth, attribute: str) -> Floats:
-    """NaN where an object has no such number."""
+    """Return a numeric attribute of each object, with NaN where it is missing."""
     values = gt.attributes.get(attribute, [None] * len(gt))
     return np.array([each if isinstance(each, int | float) else np.nan for each in values], dtype=np.float64)
 
@@ -81,7 +81,7 @@ _RULES = Rules(
     preparations=(
         Preparation(
             "neighbour-classes",
-            "A car found on a van is ignored, and so is a pedestrian found on a sitting person.",
+            "A car detection on a van is ignored, and so is a pedestrian detection on a sitting person.",
             _with_neighbours,
         ),
     ),
@@ -105,32 +105,32 @@ class _Curve(NamedTuple):
     """By image: the objects that count."""
     hit_score: Floats
     hit_image: Ints
-    """The true positives of the first pass, best first, among whose scores the cuts are chosen."""
+    """The true positives of the first pass, highest score first. The thresholds are chosen among their scores."""
     score: Floats
     image: Ints
     gains: Ints
-    """For each detection, best first: how many true and how many false positives it adds once the cut admits it."""
+    """For each detection, highest score first: the true and false positives that it adds once it is kept."""
 
     def precisions(self, weights: Ints) -> Floats:
-        """Return the devkit's row of precisions, one for each cut and then zeros."""
-        cuts = _score_cuts(np.repeat(self.hit_score, weights[self.hit_image]), int(self.objects @ weights))
+        """Return the devkit's row of precisions, which has one for each threshold and is padded with zeros."""
+        cuts = _score_thresholds(np.repeat(self.hit_score, weights[self.hit_image]), int(self.objects @ weights))
         admitted = np.searchsorted(-self.score, -cuts, side="right")
         true, false = np.cumsum(self.gains * weights[self.image], axis=1)[:, admitted - 1]
-        row = np.zeros(_PLACES)
+        row = np.zeros(_RECALL_POINTS)
         row[: len(cuts)] = ratio(true, true + false, 0)
         return np.maximum.accumulate(row[::-1])[::-1]
 
 
-def _score_cuts(scores: Floats, objects: int) -> Floats:
-    """Choose the score whose recall is nearest to each of 0, 1/40, ..., each at most once. `scores` fall."""
+def _score_thresholds(scores: Floats, objects: int) -> Floats:
+    """Choose the score whose recall is nearest to each of 0, 1/40, ..., each at most once. `scores` are descending."""
     chosen: list[int] = []
     found, recall = 0, 0.0
-    while found < len(scores) and len(chosen) < _PLACES:
+    while found < len(scores) and len(chosen) < _RECALL_POINTS:
         found = min(max(found + 1, int(recall * objects) - 1), len(scores))
         while found < len(scores) and (found + 1) / objects - recall < recall - found / objects:
             found += 1
         chosen.append(found - 1)
-        recall += 1 / (_PLACES - 1)
+        recall += 1 / (_RECALL_POINTS - 1)
     return scores[np.array(chosen, dtype=np.int64)]
 
 
@@ -151,11 +151,11 @@ def _choices(pairs: Pairs, merit: Floats) -> list[tuple[int, list[int]]]:
     return list(listed.items())
 
 
-def _curve(matches: Matches, pairs: Pairs, counted: Bools, regular: Bools, blamed: Bools) -> _Curve:
-    """`pairs` may match, and name detections by row. Those that are `blamed` are false if nothing takes them."""
+def _curve(matches: Matches, pairs: Pairs, counted: Bools, regular: Bools, false_if_unmatched: Bools) -> _Curve:
+    """Build the curve of one class at one level. `pairs` are the possible matches, with detections given by row."""
     gt, detections = matches.gt, matches.detections
     score, hits = detections.score, np.zeros(len(detections), dtype=bool)
-    gains = np.array([hits, blamed], dtype=np.int64)
+    gains = np.array([hits, false_if_unmatched], dtype=np.int64)
 
     is_alone = (np.bincount(pairs.object)[pairs.object] == 1) & (np.bincount(pairs.position)[pairs.position] == 1)
     alone, rivals = pairs.take(is_alone), pairs.take(~is_alone)
@@ -173,7 +173,7 @@ def _curve(matches: Matches, pairs: Pairs, counted: Bools, regular: Bools, blame
         for admitted, newest in enumerate(rows, 1):
             free = set(rows[:admitted])
             true = sum(bool(counted[each] and regular[row]) for each, row in _take_by_object(choices, free))
-            false = sum(bool(blamed[row]) for row in free)
+            false = sum(bool(false_if_unmatched[row]) for row in free)
             gains[:, newest], before = (true - before[0], false - before[1]), (true, false)
 
     order = np.flatnonzero(gains.any(axis=0) | hits)
@@ -216,12 +216,12 @@ class _Kitti(Benchmark):
     headline = "AP_moderate"
     own_metrics = fractions(*_LEVELS, family="level")
     computed = tuple(_LEVELS)
-    differs_in = "KITTI's levels of difficulty and its overlaps"
+    differs_in = "KITTI's difficulty levels and its IoU thresholds"
     void_findings = ("crowd-class",)
     is_a_program = False
     report_format = ReportFormat(precedence=4, suits=_is_its_labels)
-    places: ClassVar[slice]
-    """Those of the precisions that AP is the mean of."""
+    recall_points: ClassVar[slice]
+    """Which of the precisions are averaged to give AP."""
 
     @property
     def family(self) -> str:
@@ -235,7 +235,9 @@ class _Kitti(Benchmark):
         if len(gt) and not marked(gt, _IOU).any():
             problem = f"{gt.source} has none of the classes that KITTI scores ({', '.join(_IOU)})."
         elif (unknown := scored & np.isnan(_stated(gt, "occluded") + _stated(gt, "truncated"))).any():
-            problem = f"{gt.such(unknown)} do not state 'truncated' and 'occluded', on which KITTI's levels rest."
+            problem = (
+                f"{gt.such(unknown)} do not state 'truncated' and 'occluded', which KITTI's difficulty levels need."
+            )
         else:
             return _TYPES.completed(gt)
         raise InputError(
@@ -262,14 +264,18 @@ class _Kitti(Benchmark):
     def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         gt, few = matcher.gt, []
         for metric, level in _LEVELS.items():
-            counted = gt.label[_within(gt, level) & ~gt.crowd & ~gt.difficult]
-            counts = {name: int(marked(gt, [name])[counted].sum()) for name in _IOU}
-            few += [f"{name} has {count} for {metric}" for name, count in counts.items() if count < _PLACES]
+            labels = gt.label[_within(gt, level) & ~gt.crowd & ~gt.difficult]
+            counts = {name: int(marked(gt, [name])[labels].sum()) for name in _IOU}
+            few += [
+                f"{name} has {counted(count, 'object')} for {metric}"
+                for name, count in counts.items()
+                if count < _RECALL_POINTS
+            ]
         if not few:
             return []
         message = (
-            f"Under KITTI's rules even a perfect model scores less than 1 on a class with under {_PLACES} objects, and "
-            f"0 on one without any. In {gt.source}, {first_few(few, 3)}."
+            f"Under KITTI's rules, even a perfect model scores less than 1 on a class with fewer than {_RECALL_POINTS} "
+            f"objects, and 0 on a class without any. In {gt.source}, {first_few(few, 3)}."
         )
         return [Finding("few-objects", message)]
 
@@ -278,15 +284,15 @@ class _Kitti(Benchmark):
         per_class = {metric: np.full(len(gt.classes), np.nan) for metric in _LEVELS}
         for (metric, label), curve in curves.items():
             if gt.outside is None or curve.objects @ weights:
-                per_class[metric][label] = curve.precisions(weights)[self.places].mean()
+                per_class[metric][label] = curve.precisions(weights)[self.recall_points].mean()
         defined: dict[str, Sequence[float]] = {name: each[~np.isnan(each)].tolist() for name, each in per_class.items()}
         return Summary({name: sum(each) / len(each) if each else None for name, each in defined.items()}, per_class)
 
 
 def _protocol(count: int) -> Protocol:
     message = (
-        "Cars need an IoU above 0.7, each object takes the detection that overlaps it most, and precision is read at "
-        f"{count} score cuts."
+        "Cars need an IoU above 0.7, each object is matched with the detection that overlaps it most, and precision "
+        f"is measured at {count} score thresholds."
     )
     return Protocol("kitti-matching", message)
 
@@ -294,11 +300,11 @@ def _protocol(count: int) -> Protocol:
 class Kitti(_Kitti):
     name = "kitti"
     aliases = ("kitti-r40",)
-    places = slice(1, None)
+    recall_points = slice(1, None)
     protocol = _protocol(40)
 
 
 class KittiR11(_Kitti):
     name = "kitti-r11"
-    places = slice(None, None, 4)
+    recall_points = slice(None, None, 4)
     protocol = _protocol(11)

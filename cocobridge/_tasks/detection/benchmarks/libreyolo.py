@@ -40,7 +40,7 @@ _KEYS = {
 
 
 def _grid_for_float32() -> tuple[float, ...]:
-    """It rounds recall to float32. Return the least recalls that then reach each of COCO's 101."""
+    """LibreYOLO rounds recall to float32. Return the lowest recall that then reaches each of COCO's 101 thresholds."""
     grid = np.array(Rules().recall_grid)
     nearest = grid.astype(np.float32)
     above = np.where(nearest >= grid, nearest, np.nextafter(nearest, np.float32(2)))
@@ -63,7 +63,7 @@ _ROTATED = Rules(
 
 
 def _reported_keys(own: Keys, geometry: Geometry, paths: Sequence[str]) -> Keys:
-    """Beside masks, its plain keys hold the masks' metrics."""
+    """When a report also has mask metrics, the keys without a suffix hold those, and not the box metrics."""
     if geometry.shape == "boxes" and any(path.endswith("(M)") for path in paths):
         return {key: metric for key, metric in own.items() if key.endswith("(B)")}
     return {"mAP": "AP"} | own
@@ -82,7 +82,7 @@ class LibreYolo(Benchmark):
         return _ROTATED if geometry.shape == "rotated boxes" else self.base_rules
 
     def summarise(self, curves: Curves) -> Summary:
-        """Of rotated boxes it gives precision and recall too: the class means at IoU 0.5, with every detection."""
+        """For rotated boxes, add precision and recall: the class means at IoU 0.5, with every detection."""
         summary, matches = self.averages(curves), curves.matches
         if matches.geometry.shape == "rotated boxes":
             points, objects = curves.points(0, matches.rules.max_dets), curves.objects[0]

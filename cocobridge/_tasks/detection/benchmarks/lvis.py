@@ -26,15 +26,15 @@ _BY_FREQUENCY = ("APr", "APc", "APf")
 _RECALLS = ("AR", "ARs", "ARm", "ARl")
 
 
-def _without_arealess(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
+def _without_zero_area(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
     return scope._replace(absent=scope.absent | (gt.area <= 0), dropped=scope.dropped | (detections.area <= 0))
 
 
-def _ignoring(scope: Scope, gt: GroundTruth, _: Detections) -> Scope:
+def _ignoring_marked(scope: Scope, gt: GroundTruth, _: Detections) -> Scope:
     return scope if gt.marked_ignore is None else scope._replace(ignored=scope.ignored | gt.marked_ignore)
 
 
-def _excusing(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
+def _ignoring_not_exhaustive(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
     return scope._replace(
         ignored_if_unmatched=scope.ignored_if_unmatched | listed(gt, NOT_EXHAUSTIVE)[group_of(detections, gt)]
     )
@@ -43,15 +43,17 @@ def _excusing(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
 _MATCHING = Rules(
     crowds="count",
     selections=(
-        Selection("no-area", "Objects and detections of area 0 are left out.", _without_arealess),
+        Selection("no-area", "Objects and detections of area 0 are left out.", _without_zero_area),
         Selection(
-            "ignore-field", "Objects marked 'ignore' need not be found, and their detections are ignored.", _ignoring
+            "ignore-field",
+            "Objects marked 'ignore' are ignored, and so are the detections that match them.",
+            _ignoring_marked,
         ),
         VERIFIED,
         Selection(
             "not-exhaustive",
-            "Where not every object of a class is annotated, a detection that finds none is not held against it.",
-            _excusing,
+            "If a class is not exhaustively annotated in an image, its unmatched detections there are ignored.",
+            _ignoring_not_exhaustive,
         ),
     ),
     max_dets=None,
@@ -60,7 +62,7 @@ _MATCHING = Rules(
 
 
 def _reported_keys(own: Keys, geometry: Geometry, paths: Sequence[str]) -> Keys:
-    """Those of lvis-api and Detectron2, and MMDetection's, which start with the IoU type."""
+    """Add the keys of lvis-api and Detectron2, and MMDetection's keys, which start with the IoU type."""
     keys = own | keys_like("{}@300", " ".join(_RECALLS), _RECALLS)
     return keys | {f"{geometry.name}_{key}": metric for key, metric in keys.items()}
 
@@ -102,15 +104,16 @@ class _Lvis(Benchmark):
 
     def claim(self, gt: GroundTruth) -> str | None:
         if gt.federated and not self.lacking(gt):
-            return "is in LVIS's form: each image was checked for only some of the classes."
+            return "is in LVIS's format, in which each image was checked for only some of the classes."
         return None
 
     def lacking(self, gt: GroundTruth) -> list[Finding]:
         if any(gt.images.attributes.get(ABSENT, ())):
             return []
         message = (
-            f"The images of {gt.source} list no class in {ABSENT}, so under LVIS's rules no detection counts as false "
-            f"where its class has no object, which raises AP. Give LVIS's own file, or pass {flag(rules='coco')}."
+            f"The images of {gt.source} list no class in {ABSENT}. Under LVIS's rules, a detection is then never a "
+            "false positive in an image that has no object of its class, which raises AP. Give LVIS's own annotation "
+            f"file, or pass {flag(rules='coco')}."
         )
         return [Finding("no-negative-classes", message, {"rules": "coco"})]
 
@@ -119,8 +122,8 @@ class _Lvis(Benchmark):
         over = matcher.over_caps(rules)
         if over.any() and (cut := int(judge(matcher, 0.5, _MATCHING).true[over].sum())):
             message = (
-                f"AP and AR keep {rules.cap_in_words}, which cuts {counted(cut, 'correct detection')}. "
-                f"{flag('max_dets')} changes that; published metrics keep the cap."
+                f"AP and AR keep {rules.cap_in_words}, which cuts {counted(cut, 'correct detection')}. You can raise "
+                f"the limit with {flag('max_dets')}, but published metrics use the default."
             )
             found.append(Finding("cap-cuts-detections", message))
         return found

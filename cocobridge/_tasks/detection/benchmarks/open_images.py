@@ -59,15 +59,16 @@ class OpenImages(Benchmark):
 
     def claim(self, gt: GroundTruth) -> str | None:
         if gt.format == "open-images":
-            return "is in Open Images' form: each image was checked for only some of the classes."
+            return "is in Open Images' format, in which each image was checked for only some of the classes."
         return None
 
     def lacking(self, gt: GroundTruth) -> list[Finding]:
         if any(gt.images.attributes.get(ABSENT, ())):
             return []
         message = (
-            f"No class is known to be absent from an image of {gt.source}, so under Open Images' rules no detection "
-            f"counts as false where its class has no box, which raises AP. Pass {flag('image_labels')} with the "
-            f"verified labels or, if every object is labelled, {flag(rules='coco')}."
+            f"No class is known to be absent from any image of {gt.source}. Under Open Images' rules, a detection is "
+            "then never a false positive in an image that has no box of its class, which raises AP. Pass "
+            f"{flag('image_labels')} with the verified image labels. If every object is labelled, pass "
+            f"{flag(rules='coco')} instead."
         )
         return [Finding("no-negative-classes", message, {"image_labels": ...})]

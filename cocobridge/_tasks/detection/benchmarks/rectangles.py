@@ -1,4 +1,4 @@
-"""What the frameworks that hold a rotated box as five numbers do to four free corners."""
+"""How frameworks that store a rotated box as five numbers turn a quadrilateral into a rectangle."""
 
 from dataclasses import replace
 
@@ -37,9 +37,10 @@ def undecided_rectangles(matcher: Matcher, rules: Rules) -> list[Finding]:
     if not len(rows := np.flatnonzero(two_smallest_rectangles(corners(fitted)))):
         return []
     message = (
-        f"{len(rows):,} of the {len(gt):,} objects, such as {gt.where(int(rows[0]))}, are no rectangles and have two "
-        "smallest ones around them. The framework takes whichever OpenCV's rounding favours, so its metrics can differ "
-        "from these. Labels that are rectangles within their image leave no doubt."
+        f"{len(rows):,} of the {len(gt):,} objects, such as {gt.where(int(rows[0]))}, are not rectangles, and two "
+        "different rectangles are equally the smallest around each. The framework takes whichever one OpenCV's "
+        "rounding favours, so its metrics can differ from these. This cannot happen with labels that are rectangles "
+        "and lie inside their image."
     )
     return [Finding("two-rectangles", message)]
 

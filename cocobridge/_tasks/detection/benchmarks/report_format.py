@@ -1,4 +1,4 @@
-"""What `diff --reported` has to know of the logs and files in which a benchmark's own code reports its metrics."""
+"""Describes the logs and files in which a benchmark's own code reports its metrics, for `diff --reported`."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Unsaved(NamedTuple):
     id: str
     message: str
     extremes: Sequence[Matcher]
-    """The input at each end of what it may have been."""
+    """The two extremes of what the scored input may have been."""
 
 
 class ReportFormat(NamedTuple):
@@ -29,20 +29,20 @@ class ReportFormat(NamedTuple):
     key_pattern: str | None = None
     """A regular expression for a key that only its reports have."""
     precedence: int = 2
-    """Of the benchmarks that know equally many of a report's keys, the lowest is taken."""
+    """If several benchmarks recognise equally many of a report's keys, the one with the lowest value is chosen."""
     keys: Callable[[dict[str, str], Geometry, Sequence[str]], dict[str, str]] = lambda own, geometry, paths: own
     """Given `Benchmark.keys`, returns the metric that each key of a report holds."""
     has_class_keys: Callable[[Geometry, Sequence[str]], bool] = lambda geometry, paths: True
     """Says whether the keys of a report's classes hold the metrics of this geometry."""
     misleading_key: tuple[str, str] | None = None
-    """A part of a key that does not mean what it says, and the note on it."""
+    """A part of a key whose name is misleading, and the note that explains it."""
     wrong_class_names: str | None = None
-    """The note to give if it lists the classes' metrics in id order, but their names in the file's order."""
+    """The note to give if the framework lists per-class metrics in id order, but class names in the file's order."""
     rounds_predictions: Callable[[Detections], bool] = lambda detections: False
-    """Says whether it scored these detections before it rounded and clipped them into the file."""
+    """Says whether the framework scored these detections before it rounded and clipped them to save them."""
     unsaved: Callable[[Matcher], Unsaved | None] = lambda matcher: None
-    """Says what it scored that these files do not show."""
+    """Describes anything that the framework scored and did not save in these files."""
     default_sigmas: Callable[[int], Floats | None] = lambda keypoints: None
-    """Gives the sigmas that it takes for a skeleton other than COCO's."""
+    """Returns the sigmas that the framework uses for a skeleton other than COCO's."""
     suits: Callable[[GroundTruth], bool] = lambda gt: True
     """Says whether an unknown evaluator may have followed its rules on this ground truth."""

@@ -1,7 +1,7 @@
 """Ultralytics' validators, in the three generations that their rules have had.
 
-Its converter and its loader leave out some objects and images, which it therefore never scores. YOLO labels go straight
-to its loader. Any other ground truth is taken to pass through its converter first.
+Its COCO converter and its data loader leave out some objects and images, which it therefore never scores. YOLO labels
+go straight to its loader. We assume that any other ground truth passes through its converter first.
 """
 
 from collections.abc import Mapping, Sequence
@@ -59,7 +59,7 @@ def _without_repeats(scope: Scope, gt: GroundTruth, _: Detections) -> Scope:
 
 
 def _without_invalid_images(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
-    """Of a pose, only the keypoints can be too large. An image of unknown size is never skipped."""
+    """Skip the images that its loader rejects. A pose's box may be too large, and an unknown size is never rejected."""
     frame = np.where(gt.images.sizes_wh > 0, gt.images.sizes_wh, np.inf)[gt.image, None]
     corner, size = np.hsplit(gt.boxes_xywh, 2)
     box = np.stack([corner + size / 2, size], axis=1) / frame
@@ -79,7 +79,8 @@ LOADER = (
     Selection("repeated-objects", "An object that is annotated twice counts once.", _without_repeats),
     Selection(
         "images-skipped",
-        "An image is skipped whole if a box is larger than it or centred outside it, or a keypoint lies outside it.",
+        "A whole image is skipped if a box is larger than the image or centred outside it, or if a keypoint lies "
+        "outside it.",
         _without_invalid_images,
     ),
 )
@@ -150,14 +151,16 @@ class Ultralytics(Benchmark):
 
     def framework_metrics(self, metrics: Summary, curves: Curves, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         own = super().framework_metrics(metrics, curves, rows)
-        if "metrics/mAP50-95(B)" in own and not self._before(8, 3, 253):  # Until then, it held some mAP50.
+        # Before that release, fitness included a share of mAP50.
+        if "metrics/mAP50-95(B)" in own and not self._before(8, 3, 253):
             own["fitness"] = metrics.overall["AP"]
         return own | {"pr_confidence": metrics.overall["pr_confidence"]}
 
     def caveats(self, geometry: Geometry) -> list[Finding]:
         message = (
-            "Ultralytics redraws the ground truth's polygons in its network's frame, where overlapping masks hide each "
-            "other. These are its rules on the masks as given, so its own mask metrics can differ by several points."
+            "Ultralytics redraws the ground truth's polygons at its network's resolution, where overlapping masks "
+            "hide each other. cocobridge applies its rules to the original masks, so Ultralytics' own mask metrics "
+            "can differ by several points."
         )
         return [Finding("masks-redrawn", message)] if geometry.shape == "masks" else []
 

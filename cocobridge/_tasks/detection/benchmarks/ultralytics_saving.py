@@ -1,4 +1,4 @@
-"""What Ultralytics scores and does not save. The files cannot give its effect, but they can give a range for it."""
+"""What Ultralytics scores but does not save. Its effect cannot be computed from the files, but it can be bounded."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,9 +20,9 @@ _LEAST_OVERLAP = 0.1
 
 
 def unsaved(matcher: Matcher) -> Unsaved | None:
-    return {"keypoints": _clipped_keypoints, "masks": _redrawn_masks}.get(matcher.geometry.shape, lambda _: None)(
-        matcher
-    )
+    if matcher.geometry.shape == "keypoints":
+        return _clipped_keypoints(matcher)
+    return _redrawn_masks(matcher) if matcher.geometry.shape == "masks" else None
 
 
 def _clipped_keypoints(matcher: Matcher) -> Unsaved | None:
@@ -36,8 +36,9 @@ def _clipped_keypoints(matcher: Matcher) -> Unsaved | None:
     outside = found.keypoints.copy()
     outside[on_edge, :2] = _FAR_OUTSIDE
     message = (
-        "Ultralytics clips keypoints to the image as it saves them, after it has scored them. "
-        f"{on_edge.sum():,} lie on an edge, and the range is from there to far outside."
+        "Ultralytics clips keypoints to the image when it saves them, which is after it has scored them. "
+        f"{on_edge.sum():,} keypoints lie on an edge. The range covers every original position from the edge to far "
+        "outside the image."
     )
     return Unsaved("keypoints-clipped", message, [matcher.on(detections=replace(found, keypoints=outside))])
 
@@ -58,15 +59,19 @@ def _redrawn_masks(matcher: Matcher) -> Unsaved:
 
     kept = 1 - _share_that_may_change(matcher.gt).clip(0, 1 - _LEAST_OVERLAP)
     message = (
-        "Ultralytics redraws the true masks on a grid of a quarter of its network's size, where smaller masks hide "
-        "larger ones, and it does not save them. The range is what such a change of their edges can do."
+        "Ultralytics redraws the true masks at a quarter of its network's input size, where smaller masks hide larger "
+        "ones, and it does not save the redrawn masks. The range shows how much such a change to their edges can move "
+        "the metric."
     )
     ends = [Matcher(matcher.gt, matcher.detections, Rescaled(each), _LEAST_OVERLAP) for each in (kept, 1 / kept)]
     return Unsaved("masks-redrawn", message, ends)
 
 
 def _share_that_may_change(gt: GroundTruth) -> Floats:
-    """Add a band along each object's box to what the boxes of smaller objects cover. The network's size is a guess."""
+    """Estimate the share of each mask that redrawing may change.
+
+    It is a band along the object's box, plus what the boxes of smaller objects cover. The network's size is a guess.
+    """
     pixel = np.maximum(gt.images.sizes_wh.max(axis=1) / _INPUT_SIDE, 1)[gt.image]
     low, size = np.hsplit(gt.boxes_xywh, 2)
     area = np.maximum(gt.area if gt.masks is None else gt.masks.areas, 1)

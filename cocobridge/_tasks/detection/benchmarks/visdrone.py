@@ -27,7 +27,7 @@ from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 _REGION, _OTHERS = 0, 11
 """The categories that are not scored. The reader gives each such box as a crowd of every class."""
 _NAMES = {_REGION: ("ignored regions", "ignored_regions", "ignored-regions"), _OTHERS: ("others",)}
-"""What they are called where a converter has made classes of them."""
+"""Their names in data sets where a converter has turned them into classes."""
 _UNSCORED = (*_NAMES[_OTHERS], *_NAMES[_REGION])
 _CAP = 500
 _AP = ("AP", "AP50", "AP75")
@@ -80,7 +80,7 @@ def _deleted(gt: GroundTruth) -> Bools:
 
 
 def _outside_regions(scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
-    """This comes first, and undoes the engine's cap by score, since `_FirstInFile` takes its place."""
+    """Delete what lies in the regions. This also undoes the cap by score, which `_FirstInFile` then replaces."""
     return scope._replace(absent=scope.absent | _deleted(gt), dropped=_in_regions(detections, gt))
 
 
@@ -89,7 +89,7 @@ class _FirstInFile:
     cap: int | None
 
     def __call__(self, scope: Scope, gt: GroundTruth, detections: Detections) -> Scope:
-        """Detections of the categories that are not scored have their place under the cap too."""
+        """Detections of the categories that are not scored also count towards the cap."""
         dropped = scope.dropped | marked(gt, _UNSCORED)[detections.label]
         if self.cap is not None:
             rows = np.flatnonzero(~scope.dropped)
@@ -101,12 +101,13 @@ class _FirstInFile:
 def _capped(rules: Rules, cap: int | None) -> Rules:
     regions = Selection(
         "regions-merged",
-        "Objects and detections that lie half in the ignored regions are deleted, and 'others' protect nothing.",
+        "Objects and detections are deleted if they lie at least half in the ignored regions. A box of the "
+        "category 'others' is not an ignored region.",
         _outside_regions,
     )
     in_order = Selection(
         "cap-in-file-order",
-        "It keeps the first detections of an image, in the order of the file and over all classes.",
+        "The cap keeps the first detections of each image in the order of the file, over all classes.",
         _FirstInFile(cap),
     )
     return replace(rules, selections=(regions, in_order), max_dets_per_image=cap)
@@ -121,7 +122,7 @@ _RULES = Rules(
 
 
 class _Mean:
-    """How the classes are averaged. A box of flag 0 is a crowd, which cannot be found but which recall divides by."""
+    """The mean over classes. A box with flag 0 is a crowd: it cannot be found, but it is in recall's denominator."""
 
     def __init__(self, matches: Matches) -> None:
         gt = matches.gt
@@ -132,7 +133,7 @@ class _Mean:
         )
 
     def applied(self, by_class: Floats, weights: Ints | None = None) -> tuple[float, Floats]:
-        """Return the mean, and the value of each class once its recall divides by all its boxes."""
+        """Return the mean, and each class's value with all of its boxes in the denominator of recall."""
         findable, images = self.factors(weights)
         by_class = np.nan_to_num(by_class) * findable
         return float(ratio(np.nan_to_num(by_class) @ images, images.sum())), by_class
@@ -156,8 +157,8 @@ class VisDrone(Benchmark):
     differs_in = "VisDrone's ignored regions, its cap of 500 and its weights for the classes"
     protocol = Protocol(
         "weighted-classes",
-        "A class weighs as much as it has images, recall also divides by the boxes of flag 0, and the cap of each AR "
-        "goes by the order of the file.",
+        "Each class is weighted by its number of images, boxes with flag 0 count in the denominator of recall, and "
+        "the cap of each AR follows the order of the file.",
     )
     void_findings = ("crowd-class",)
     is_a_program = False
@@ -219,21 +220,23 @@ class VisDrone(Benchmark):
         gt, detections, found = matcher.gt, matcher.detections, []
         if not (self.owns(gt) or _regions(gt)):
             message = (
-                f"{gt.source} marks no ignored regions. If the images have some, detections in them count as false, "
-                "and the metrics are not VisDrone's. Give its own annotation files."
+                f"{gt.source} marks no ignored regions. If the images have any, detections in them count as false "
+                "positives, and the metrics differ from VisDrone's. Give VisDrone's own annotation files."
             )
             found.append(Finding("rules-approximate", message))
         if unsized := sum(not gt.images.sizes_wh[image].all() for image in _regions(gt)):
             message = (
-                f"The size of {counted(unsized, 'image')} of {gt.source} is unknown, so boxes and ignored regions are "
-                f"not clipped to the right and lower edges there. Pass {flag('image_dir')} with their folder."
+                f"The size of {counted(unsized, 'image')} of {gt.source} is unknown, so the boxes and ignored regions "
+                f"in them are not clipped to the right and bottom edges. Pass {flag('image_dir')} with the folder of "
+                "the images."
             )
             found.append(Finding("not-clipped", message))
         cut = matcher.scope(rules).dropped & ~matcher.scope(_capped(rules, None)).dropped
         if images := len(np.unique(detections.image[cut & ~matcher.over_caps(rules)])):
             message = (
                 f"VisDrone's rules keep the first {rules.max_dets_per_image} detections of an image, and in "
-                f"{counted(images, 'image')} of {detections.source} those are not the best. Sort each image's by score."
+                f"{counted(images, 'image')} of {detections.source} those are not the ones with the highest scores. "
+                "Sort each image's detections by score, with the highest first."
             )
             found.append(Finding("cap-cuts-detections", message))
         return found

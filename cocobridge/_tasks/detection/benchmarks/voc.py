@@ -17,9 +17,9 @@ from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 
 _SIGNIFICANT = 4
-"""Standard errors by which the shift has to raise the mean IoU."""
+"""The shift has to raise the mean IoU by this many standard errors."""
 _SHIFTS_XYWH = {"mmdet": (1, 1, 0, 0), "detectron2": (1, 1, -1, -1)}
-"""By the format of the predictions: what undoes the pixel that its framework's loader takes off the XML's corners."""
+"""For each prediction format, the shift that undoes what the framework's loader subtracts from the XML's corners."""
 
 
 def _in_frame_of_xml(gt: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
@@ -32,7 +32,8 @@ def _in_frame_of_xml(gt: GroundTruth, detections: Detections) -> tuple[GroundTru
 
 _ONE_PIXEL = Preparation(
     "voc-one-pixel",
-    "The framework's loader takes a pixel off VOC's corners, so its detections get it back before they meet the XML.",
+    "The framework's data loader subtracts one pixel from VOC's coordinates, so that pixel is added back to its "
+    "detections.",
     _in_frame_of_xml,
 )
 
@@ -82,9 +83,10 @@ class _Voc(Benchmark):
         if gain.sum() <= 0:
             return None
         message = (
-            f"{moved.source} comes from {moved.format}, whose loader takes one pixel off VOC's corners, and is set "
-            f"against the XML as written. Shifted back, the mean IoU of its matches is {after.mean():.3f}, not "
-            f"{before.mean():.3f}. Pass {flag('rules')} voc12 (or voc07), which shifts it."
+            f"{moved.source} comes from {moved.format}, whose data loader subtracts one pixel from VOC's coordinates, "
+            "but it is being compared with the unshifted XML. If the pixel is added back, the mean IoU of the matches "
+            f"rises from {before.mean():.3f} to {after.mean():.3f}. Pass {flag('rules')} voc12 (or voc07), which adds "
+            "the pixel back."
         )
         is_clear = gain.sum() > _SIGNIFICANT * np.sqrt(np.sum(gain**2)) or (len(after) >= 3 and after.mean() > 0.99)
         return Finding("voc-one-pixel", message, {"rules": "voc12"}, overruled=not is_clear)

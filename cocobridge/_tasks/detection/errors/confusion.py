@@ -1,4 +1,4 @@
-"""Which class is taken for which, at the operating point."""
+"""The confusion matrix at the operating point."""
 
 from dataclasses import dataclass, replace
 

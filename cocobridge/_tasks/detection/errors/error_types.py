@@ -1,4 +1,7 @@
-"""Errors by type, and the AP that each type costs, as TIDE defines them (Bolya et al., ECCV 2020)."""
+"""Errors by type, and the AP that each type costs, as TIDE defines them (Bolya et al., ECCV 2020).
+
+A detection of the type `wrong_class` or `poor_localisation` is said to be aimed at the object that it overlaps.
+"""
 
 from dataclasses import dataclass
 
@@ -32,19 +35,19 @@ class ErrorTypes:
     target: Ints
     """By detection row: the object that a wrong class or a poor localisation was aimed at, else -1."""
     nearest: Ints
-    """By detection row: the object that it took, or that its type of error is about, else -1."""
+    """By detection row: the object that it matches or that its error concerns, or else -1."""
     overlap: Floats
-    """With that object."""
+    """By detection row: the overlap with `nearest`."""
 
     @property
     def aiming(self) -> Bools:
-        """Marks the false positives, and those that are none only because they lie outside the slice."""
+        """Marks the false positives, and the detections that would be false positives if they were in the slice."""
         return self.verdicts.false | (beyond_slice(self.matcher.detections) & (self.verdicts.object < 0))
 
     def count(self, kept: Bools) -> Ints:
         """Count the errors of the kept detections, by type and label. All types but the last add up to FP.
 
-        A detection that is ignored is no error, so the object that it is near stays missed.
+        An ignored detection is not an error, so the object that it is near stays missed.
         """
         gt, classes = self.matcher.gt, len(self.matcher.gt.classes)
         false = kept & self.verdicts.false
@@ -59,7 +62,7 @@ class ErrorTypes:
         return missed
 
     def costs(self, rules: Rules, shares: Floats | None = None) -> tuple[float, Floats]:
-        """Return AP at this IoU threshold, and by type what it gains when that type alone is corrected.
+        """Return AP at this IoU threshold, and how much it rises when each type alone is corrected.
 
         A missed object is taken out of the ground truth. A false positive is removed, except that the best one aimed
         at an object that nothing found becomes its true positive. `shares` are `Benchmark.class_shares`.
@@ -91,7 +94,7 @@ class ErrorTypes:
 
         ap = mean_ap(label, true, counted, objects, averaged)
         fewer = objects - np.bincount(gt.label[self.missed(kept)], minlength=len(objects))
-        # A class that loses all its objects leaves the mean, unless it still has false positives to answer for.
+        # A class that loses all its objects leaves the mean, unless it still has false positives.
         stays = (fewer > 0) | ((objects > 0) & (np.bincount(label[counted], minlength=len(objects)) > 0))
         stays |= always
         without_missed = mean_ap(label, true, counted, fewer, stays)
@@ -99,9 +102,9 @@ class ErrorTypes:
 
 
 def error_types(matcher: Matcher, iou_threshold: float, rules: Rules, whole: ErrorTypes | None = None) -> ErrorTypes:
-    """Give each detection that found nothing the first type that fits it.
+    """Give each unmatched detection the first type that fits it.
 
-    For a slice of objects, the types of the `whole` run save measuring most detections again.
+    For a slice of objects, pass the types of the `whole` run, so that most detections need not be measured again.
     """
     verdicts, count = judge(matcher, iou_threshold, rules), len(matcher.detections)
     if whole is None:
@@ -133,7 +136,7 @@ def _nearest(
 ) -> tuple[Floats, Ints]:
     """Return some detections' best overlap and that object: with their own class in row 0, with any other in row 1.
 
-    So low a floor keeps many pairs, so detections go in batches too small to reach the limit on pairs.
+    Such a low IoU floor keeps many pairs, so the detections are processed in batches that stay under the pair limit.
     """
     gt, detections, floor = matcher.gt, matcher.detections, min(BACKGROUND_IOU, iou_threshold)
     iou, nearest = np.zeros(2 * len(rows)), np.full(2 * len(rows), len(gt))

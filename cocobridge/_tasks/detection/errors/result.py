@@ -30,10 +30,10 @@ BACKGROUND = "(background)"
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Errors(Tabular):
-    """Where one run's errors are. Values are fractions from 0 to 1, and NaN in a DataFrame where undefined."""
+    """A breakdown of one run's errors. Rates are fractions from 0 to 1, and undefined values are NaN in a DataFrame."""
 
     fixed: OperatingPoint
-    """The operating point, which the counts of every table add up to."""
+    """The metrics at the operating point. The counts in every table add up to these."""
     _confusion: Confusion
     _evaluation: Evaluation
 
@@ -56,7 +56,10 @@ class Errors(Tabular):
 
     @property
     def weakest_slices(self) -> "pd.DataFrame":
-        """A row per slice that does clearly worse than the rest: its F1 or recall as `figure`, beside the `rest`."""
+        """A row per slice that is clearly worse than the rest.
+
+        `figure` is its F1 or recall, and `rest` is the rest's.
+        """
         return frame(self._tables["weakest_slices"])
 
     @property
@@ -71,7 +74,7 @@ class Errors(Tabular):
 
     @property
     def confusion(self) -> "pd.DataFrame":
-        """Actual classes down and predicted classes across, with the background last."""
+        """The confusion matrix. Rows are actual classes, columns are predicted classes, and the background is last."""
         import pandas as pd
 
         names = [*self._confusion.classes.names, BACKGROUND]
@@ -83,7 +86,7 @@ class Errors(Tabular):
 
 
 def find_errors(run: Evaluation) -> Errors:
-    """Types are counted as the operating point matches, and their costs taken as AP does."""
+    """Count the types with the operating point's matching, and compute their costs with AP's matching."""
     gt, rules, iou_threshold = run.gt, run.rules, run.scoring.iou_threshold
     cells, typed = confusion(run), run.error_types
     alike = judge(run.matcher, iou_threshold, rules) is run.verdicts

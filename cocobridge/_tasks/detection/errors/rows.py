@@ -1,4 +1,4 @@
-"""A row for each detection and each object, with what became of it."""
+"""Tables with a row for each detection and each object, which give its outcome."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from cocobridge._tasks.detection.errors.error_types import MISSED, TYPES, ErrorT
 
 
 def detection_rows(typed: ErrorTypes, kept: Bools) -> Table:
-    """`object` is a row of `object_rows`: the one that it took or that its error is about, else -1."""
+    """Tabulate the detections. `object` is the row in `object_rows` that one matches or its error concerns, or -1."""
     gt, detections, verdicts = typed.matcher.gt, typed.matcher.detections, typed.verdicts
     words, verdict = ("ignored", "tp", "fp", "below_threshold"), verdicts.true + 2 * verdicts.false
     table = {
@@ -31,10 +31,11 @@ def detection_rows(typed: ErrorTypes, kept: Bools) -> Table:
 
 
 def object_rows(typed: ErrorTypes, kept: Bools) -> Table:
-    """`detection` is a row of `detection_rows`, else -1.
+    """Tabulate the objects. `detection` is a row of `detection_rows`, or -1.
 
-    It is the object's true positive if that is kept; or else the best kept error that was aimed at it, which gives it
-    its type; or else its true positive under the threshold.
+    That detection is the object's true positive, if it reaches the threshold. Otherwise it is the best kept error that
+    is aimed at the object, which also gives the object its type. Failing both, it is the true positive under the
+    threshold.
     """
     gt, detections, verdicts = typed.matcher.gt, typed.matcher.detections, typed.verdicts
     found, finder = verdicts.found(kept), np.full(len(gt), -1)
@@ -70,5 +71,5 @@ def identity_columns(gt: GroundTruth, table: GroundTruth | Detections, rows: Int
 
 
 def _with_attributes(table: Table, owner: str, attributes: Mapping[str, NDArray[Any]], rows: Ints) -> Table:
-    """An attribute whose name is taken gets its owner's before it."""
+    """Add the attributes as columns. If a name is taken, it gets the prefix "image." or "object."."""
     return table | {f"{owner}.{name}" if name in table else name: each[rows] for name, each in attributes.items()}

@@ -17,7 +17,10 @@ _SMALLEST_GAP = 0.05
 
 
 def weakest_slices(run: Evaluation) -> Table:
-    """Judge slices of images by F1 and slices of objects by recall. Those that lose most objects come first."""
+    """Test slices of images by F1, and slices of objects by recall.
+
+    The slices that lose the most objects come first.
+    """
     gt, (objects, tp, fp) = run.gt, counts_by_image(run)
     names = dict.fromkeys([*attribute_names(gt), *usual_fields(gt)])
     cuts = (partition(run.field_named(name), MOST_VALUES) for name in names)
@@ -45,9 +48,11 @@ def weakest_slices(run: Evaluation) -> Table:
 
 
 def _standard_score(part: Floats, whole: Floats) -> float:
-    """Test that the slice's rate is the common one. Both hold each image's numerator and denominator.
+    """Return the z-score of the slice's rate against the overall rate.
 
-    The spread is taken over images, since the objects of one image tend to be found or missed together.
+    `part` and `whole` hold each image's numerator and denominator.
+
+    The variance is taken over images, since the objects of one image tend to be found or missed together.
     """
     rate, share = whole[0].sum() / whole[1].sum(), part[1].sum() / whole[1].sum()
     by_image = (part[0] - rate * part[1]) - share * (whole[0] - rate * whole[1])
