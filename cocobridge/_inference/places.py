@@ -30,8 +30,8 @@ class Place:
     def __post_init__(self) -> None:
         if self.output is not None and (self.project is not None or self.name is not None):
             raise OptionError(
-                f"{flag('output')} names the results, so {flag('project')} and {flag('name')} would change nothing. "
-                "Give one."
+                f"{flag('output')} already says where to save the results, so {flag('project')} and {flag('name')} "
+                "would have no effect. Use one way or the other."
             )
 
     @property
@@ -86,7 +86,7 @@ def _locking(home: Path) -> Iterator[bool]:
         with suppress(OSError):  # Windows refuses this, and there `release` removes the file.
             path.unlink()
         lock.release()
-        with suppress(OSError):  # They are still empty if the run was refused.
+        with suppress(OSError):  # The folders are still empty if the run was refused.
             for folder in new_folders:
                 folder.rmdir()
 
@@ -106,11 +106,11 @@ def model_files(model: Any) -> list[Path]:
 
 
 def run_key(model: Any, config: PathLike | None, adapter: Adapter, pictures: Sequence[Picture], more: object) -> str:
-    """Name all that decides the predictions, so that only the same run is resumed."""
+    """Hash everything that affects the predictions, so that only an identical run is resumed."""
     settings = adapter.settings()
     if not settings["batch_padding"]:
         del settings["batch"]
     what = (__version__, model_name(model), [*map(file_hash, model_files(model))], config and file_hash(Path(config)))
-    how = (adapter.name, adapter.task, adapter.as_its_validation, settings, more)
+    how = (adapter.name, adapter.task, adapter.follows_own_rules, settings, more)
     paths = [str(picture.path.absolute()) for picture in pictures]
     return hashlib.sha256(repr((what, how, paths)).encode()).hexdigest()[:8]

@@ -55,7 +55,7 @@ def _id_is_stem(record: dict[str, Any]) -> bool:
 
 
 def _is_of_older_release(record: dict[str, Any]) -> bool:
-    """Without `file_name`, only a stem for an id, the order of the keys and the rounding tell it from COCO results."""
+    """Recognise the JSON of releases without `file_name`, by a stem as the id, the key order and the rounding."""
     if list(record)[:4] != ["image_id", "category_id", "bbox", "score"] or not isinstance(record["bbox"], list):
         return False
     numbers = [(record["score"], 5), *((number, 3) for number in record["bbox"])]
@@ -73,7 +73,8 @@ def _unpack(results: Any) -> Output:
     if results.boxes is None:
         if field(results, "probs") is not None:
             raise InputError(
-                f"it holds image classes, and no boxes. Pass {flag(task='classify')}.", fix={"task": "classify"}
+                f"it holds classification results instead of boxes. Pass {flag(task='classify')}.",
+                fix={"task": "classify"},
             )
         return Output(image_name=results.path)
     return Output(

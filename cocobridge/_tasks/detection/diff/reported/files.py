@@ -30,7 +30,11 @@ from cocobridge._tasks.detection.diff.reported.report import MetricKey, Reported
 _CSV_PLACES = 5
 _LIKE_A_METRIC = re.compile(r"m?a[pr][-@_ .:\d]*[sml]?", re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_TASK = re.compile(rf"(?:annotation type \*|Evaluating |results for |Per-category |Task: )({'|'.join(SHAPES)})\b")
+_OURS = r"cocobridge(?:_\w+)?"
+"""What `integrations` logs its metrics under, beside those of the framework."""
+_TASK = re.compile(
+    rf"(?:annotation type \*|Evaluating |results for |Per-category |Task: )({'|'.join(SHAPES)}|(?<=Task: ){_OURS})\b"
+)
 _KEYED = re.compile(r"(?:mAP|[_/]AP): |\bAP: ?[\d.]+, MR:")
 _KEY_AND_VALUE = re.compile(r"(\S+/m?AP@0\.5IOU\S*),([\d.e-]+)\s*")
 _SUMMARY = re.compile(
@@ -62,7 +66,7 @@ def read_reports(source: Source, geometry: Geometry, classes: Classes, against: 
 
 
 def framework_of(source: Source, geometry: Geometry) -> Benchmark | None:
-    """Return who made a report, if it names this geometry. Metrics that could be of any do not count."""
+    """Return the framework that made a report, but only if the report explicitly names this geometry."""
     if not source.is_file and not isinstance(source.value, Mapping):
         return None
     own, of_boxes = (_read(source, each, Classes.unnamed(0), None) for each in (geometry, geometry_named("bbox")))
@@ -81,7 +85,7 @@ def _read(source: Source, geometry: Geometry, classes: Classes, against: Benchma
 
 
 def _json_records(text: str) -> list[dict[str, Any]]:
-    """Read one object, a list of them, or one a line."""
+    """Read one JSON object, a list of objects, or one object per line."""
     with suppress(ValueError, RecursionError):
         whole = json.loads(text)
         return [each for each in (whole if isinstance(whole, list) else [whole]) if isinstance(each, dict)]
@@ -105,13 +109,13 @@ def _csv_rows(text: str) -> Iterator[dict[str, str]]:
 
 
 def _variants(report: Reported, classes: Classes) -> list[Reported]:
-    """A framework that takes class metrics in id order and names in the file's may have been told to sort both."""
+    """Return the report, and a corrected copy if the framework may have mixed up the class names."""
     meant = {classes.names[label]: classes.names[place] for place, label in enumerate(classes.listed)}
     metrics = {(metric, name and meant.get(name, name)): rounded for (metric, name), rounded in report.metrics.items()}
     note = report.benchmarks[0].report_format.wrong_class_names
     if note is None or metrics == report.metrics:
         return [report]
-    return [report, replace(report, metrics=metrics, notes=(*report.notes, f"{note} They are set right here."))]
+    return [report, replace(report, metrics=metrics, notes=(*report.notes, f"{note} They are corrected here."))]
 
 
 def read_keyed(
@@ -122,6 +126,7 @@ def read_keyed(
     places: int = 3,
 ) -> list[Reported]:
     """Return a report per data set in the record. Metrics are taken to have `places` decimals, or as many as shown."""
+    record = {key: value for key, value in record.items() if not re.match(rf"{_OURS}(?:/|$)", str(key).strip())}
     if "AP" in record and any(str(key).startswith("AP-") for key in record):  # One task of Detectron2's.
         record = {geometry.logged_as: record}
     others = SHAPES.keys() - {geometry.logged_as}
@@ -181,7 +186,7 @@ def _keys(benchmark: Benchmark, geometry: Geometry, paths: Sequence[str]) -> dic
 
 
 def _recognise(paths: Sequence[str], against: Benchmark | None) -> Benchmark:
-    """Take the benchmark whose pattern they match, or else the one that knows most of them."""
+    """Recognise the benchmark by the pattern of the keys, or else by which benchmark knows the most of them."""
     endings = {ending for path in paths for ending in _endings(path)}
 
     def known(benchmark: Benchmark) -> tuple[bool, int]:
@@ -194,7 +199,7 @@ def _recognise(paths: Sequence[str], against: Benchmark | None) -> Benchmark:
 
 
 def _with_rounding(values: Mapping[MetricKey, float], scale: int, places: int) -> dict[MetricKey, RoundedValue]:
-    """The longest metric tells the rounding of all, since the others may have lost zeros."""
+    """Attach the possible rounding error. It is taken from the longest value, since others may have lost zeros."""
     scale = 100 if max(values.values()) > 1 + 1e-6 else scale
     shown = max(-int(Decimal(repr(value)).as_tuple().exponent) for value in values.values())
     rounding = 0.5 * min(10.0**-shown / scale, 10.0**-places)
@@ -222,7 +227,7 @@ def read_log(text: str, geometry: Geometry, names: Sequence[str]) -> list[Report
 
 
 def _ultralytics_tables(lines: list[str], geometry: Geometry) -> list[Reported] | None:
-    """A row is a name, two counts, and four metrics for boxes and perhaps four for masks or poses."""
+    """Read Ultralytics' tables. A row is a name, two counts, four box metrics, and optionally four more metrics."""
     reports: list[Reported] = []
     second = geometry.name
     for line in lines:
@@ -249,7 +254,7 @@ def _ultralytics_tables(lines: list[str], geometry: Geometry) -> list[Reported] 
 
 
 def _dota_lines(lines: list[str], geometry: Geometry) -> Iterator[_Printed]:
-    """The devkit prints each class's name and then its AP, and the server all classes on one line."""
+    """Read DOTA's output. The devkit prints a class's name and then its AP, and the server prints one line."""
     if geometry.name not in Dota.iou_types:
         return
     name = None
@@ -323,7 +328,7 @@ def _summary_line(match: re.Match[str], geometry: Geometry) -> Iterator[_Printed
     elif metric == "AR" and "AR" not in geometry.summary:
         metric += cap
     elif metric in ("AR50", "AR75") and "AR" not in geometry.summary:
-        return  # Recall at one IoU, which a name for a cap would hide.
+        return  # This is recall at one IoU, whose name would clash with recall at that cap.
     yield _Printed("summary", (metric, None), _printed_value(value), max(int(cap), 0))
 
 
@@ -352,7 +357,11 @@ def _printed_value(word: str, scale: int = 1) -> RoundedValue | None:
 
 
 def _gather(found: Iterator[_Printed], framework: str) -> list[Reported]:
-    """An evaluation ends where a metric comes again in the same kind of line. Of its copies, the finest is kept."""
+    """Group printed metrics into evaluations.
+
+    A new evaluation starts where a metric repeats in the same kind of line. If a metric is printed in several ways, the
+    most precise value is kept.
+    """
     reports = [Reported(framework)]
     seen: set[tuple[str, MetricKey]] = set()
     for kind, slot, rounded, cap in found:
