@@ -1,1 +1,1 @@
-"""The checks that detection and the other tasks share. They see arrays, and know neither files nor options."""
+"""The checks that detection and the other tasks share. They work on arrays, and never see files or options."""

@@ -1,6 +1,6 @@
-"""What chance would give, and whether predictions fit their own images better than other images.
+"""Test whether predictions fit their own images better than they fit other images, or only by chance.
 
-A task takes part by saying how well the truth of one image agrees with the prediction for another.
+To use these tests, a task supplies an `Agreement` between the truth of one image and the prediction for another.
 """
 
 import math
@@ -12,20 +12,20 @@ import numpy as np
 from cocobridge._core.arrays import Floats, Ints
 
 UNLIKELY = 1e-5
-"""Evidence that chance gives less often than this is taken to show a fault."""
+"""A p-value below this is taken as evidence of a fault."""
 SURE = 5
-"""The same in standard deviations, with room for the many readings that are tried."""
+"""The same limit in standard deviations. It allows for the many readings that are tried."""
 OFFSETS = (1, -1, 2, -2, 3, -3)
 
 Agreement = Callable[[Ints, Ints], Floats]
-"""From the images of some truths and those of as many predictions to how well each pair agrees. 1 is perfect."""
+"""Takes the images of some truths and of as many predictions, and returns how well each pair agrees. 1 is perfect."""
 
 _SHUFFLES = 8
 _ENOUGH_FOR_MOST = 10
 """Most models are so far above chance that this many images show it."""
 _TAIL_TERMS = 1000
 _ALL_ALIKE = 0.97
-"""Truths that agree so well with one another leave nothing to tell their images apart by."""
+"""If the truths of different images agree this well with one another, the images cannot be told apart."""
 
 
 def surprise(hits: float, trials: float, share: float) -> float:
@@ -46,7 +46,7 @@ def chance_of_at_least(hits: float, trials: float, share: float) -> float:
 
 
 def spread_out(rows: Ints, most: int) -> Ints:
-    """Take at most so many, evenly spaced."""
+    """Take at most `most` evenly spaced rows."""
     return rows if len(rows) <= most else rows[np.arange(most) * len(rows) // most]
 
 
@@ -72,7 +72,7 @@ class AgainstChance(NamedTuple):
 
     @property
     def skill(self) -> float:
-        """How much of the way from chance to a perfect agreement the predictions go."""
+        """The agreement on a scale on which 0 is chance and 1 is perfect."""
         return (self.own - self.shuffled) / max(1 - self.shuffled, 1e-9)
 
 
@@ -97,24 +97,25 @@ def at_chance(agreement: Agreement, between_truths: Agreement, rows: Ints) -> Ag
 
 class Neighbour(NamedTuple):
     offset: int
-    """The predictions that fit an image stand so many places after it."""
+    """The predictions that fit an image are this many positions after it."""
     clearest: int
     """The image that shows it best."""
     better: int
     images: int
-    """For how many of how many images that holds."""
+    """The offset fits `better` in that many of the `images` that were checked."""
 
     def in_words(self) -> str:
         place = "previous" if self.offset > 0 else "next"
         way = "earlier" if self.offset > 0 else "later"
         other = f"the {place} image" if abs(self.offset) == 1 else f"the image {abs(self.offset)} places {way}"
-        return f"fit {other} better than their own, in {self.better:,} of {self.images:,} that were looked at"
+        return f"fit {other} better than their own, in {self.better:,} of the {self.images:,} images that were checked"
 
 
 def neighbouring_image(agreement: Agreement, rows: Ints, count: int) -> Neighbour | None:
-    """Find predictions that belong a few images further on, of `count` in order. `rows` are those to judge by.
+    """Find predictions that belong to a nearby image. There are `count` images in order, and `rows` are checked.
 
-    Frames of a video fit their neighbours almost as well, so each prediction is set against itself.
+    Frames of a video fit their neighbours almost as well, so each prediction's fit to another image is compared with
+    the fit of that same prediction to its own image.
     """
     own = agreement(rows, rows)
     if len(rows) < 4 or own.mean() > 0.999:

@@ -1,7 +1,7 @@
-"""Find an assignment of predicted classes to true ones that beats the confusion matrix's diagonal beyond chance.
+"""Find a mapping of predicted to true classes that fits significantly better than the identity mapping.
 
-A weak model confuses classes too, but it takes a rare class for a common one, and not each for the other. So only
-classes that move together count: in a cycle, in a long chain, or as most of the classes.
+A weak model confuses classes too, but it predicts a common class for a rare one, and does not swap the two. So only
+classes that move together count as evidence: in a cycle, in a long chain, or as most of the classes.
 """
 
 import math
@@ -16,9 +16,12 @@ from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run
 from cocobridge._core.columns import NOTHING
 
 _SURE, _LIKELY, _POSSIBLE = -math.log(UNLIKELY), 5.4, 2.3
-"""As `surprise` measures evidence. Two exchanged classes show the second with five votes each, the third with three."""
+"""Levels of evidence, as `surprise` measures it.
+
+Two swapped classes are likely at five votes each, possible at three.
+"""
 _UNTRAINED_LEAN = 0.4
-"""An untrained network sends each class to some class of its own choice, for up to this share of its images."""
+"""An untrained network may predict the same wrong class for up to this share of a class's images."""
 _FEWEST_IMAGES = 3
 
 
@@ -48,7 +51,7 @@ class Assignment(NamedTuple):
     is_likely: bool
     """There is enough evidence for a warning."""
     is_determined: bool
-    """Each class that moves has clear votes for its place, so that the map can be proposed."""
+    """Whether the votes clearly show the target of each class that moves, so that the map can be proposed."""
 
 
 class Stretch(NamedTuple):
@@ -95,7 +98,7 @@ def other_assignment(votes: Votes, *, may_be_untrained: bool) -> Assignment | No
 
 
 def stretch_in_another_order(votes: Votes) -> Stretch | None:
-    """Find images in a row whose classes are permuted, while the same classes fit as they are in the other images."""
+    """Find consecutive images whose classes are permuted, while the same classes are right in the other images."""
     votes = votes.where(np.argsort(votes.image, kind="stable"))
     wrong = votes.true != votes.predicted
     images = np.unique(votes.image)
@@ -111,7 +114,7 @@ def stretch_in_another_order(votes: Votes) -> Stretch | None:
         found = other_assignment(part, may_be_untrained=False)
         if not found or found.evidence < _LIKELY + math.log(len(images)):
             continue
-        # What the map does to the stretch has to be what the same classes do elsewhere without it.
+        # With the map, these images have to fit about as well as the other images fit without it.
         moved = list(found.renamed.values())
         here, elsewhere = (each.where(np.isin(each.true, moved)) for each in (part, rest))
         usual = elsewhere.right()
@@ -125,7 +128,7 @@ def stretch_in_another_order(votes: Votes) -> Stretch | None:
 
 
 def completed(renamed: Mapping[int, int], classes: set[int]) -> tuple[dict[int, int], set[int]]:
-    """Give the one class that has lost its place the one place that is left. Also return those that have none."""
+    """Complete a map in which one class has no target and one target is free. Also return the classes left over."""
     displaced, vacated = {*renamed.values()} - renamed.keys(), (renamed.keys() & classes) - {*renamed.values()}
     if len(displaced) == len(vacated) == 1:
         return {**renamed, displaced.pop(): vacated.pop()}, set()
@@ -190,7 +193,7 @@ def _shares(predicted: Ints, keys: Ints) -> Floats:
 
 
 def _evidence(votes: Votes, renamed: Mapping[int, int]) -> float:
-    """Set the votes for the map against a model that cannot tell its classes apart, less the cost of choosing it."""
+    """Compare the votes for the map with those of a model that guesses, minus a penalty for having chosen the map."""
     own = votes.where(np.isin(votes.true, list(renamed.values())))
     usual = own.predicted if np.isin(votes.true, list(renamed)).any() else votes.predicted
     shares = _shares(usual, _keys_for(own.true, renamed))
@@ -199,7 +202,7 @@ def _evidence(votes: Votes, renamed: Mapping[int, int]) -> float:
 
 
 def _surprise_of_one_to_one(cells: Counter[tuple[int, int]]) -> float:
-    """Measure how rarely classes that each lean to a random class would lean to so many different ones."""
+    """Measure how unlikely it is that classes which each prefer a random target would prefer so many different ones."""
     leaning = {true: predicted for predicted, true in sorted(cells, key=cells.__getitem__)}
     classes, targets = len(leaning), max(len(leaning), len({predicted for predicted, _ in cells}))
     chance = np.append(1.0, np.zeros(classes))  # By the number of different targets so far.
@@ -210,13 +213,16 @@ def _surprise_of_one_to_one(cells: Counter[tuple[int, int]]) -> float:
 
 
 def _surprise_of_order(renamed: Mapping[int, int]) -> float:
-    """Two numberings of one list keep its order. Of all m! orders, fewer than (d + 1) ** m step back only d times."""
+    """Measure how unlikely it is that a random map would keep the order as well as two numberings of one list do.
+
+    Of all m! orders, fewer than (d + 1) ** m step back only d times.
+    """
     steps_back = int(np.sum(np.diff([renamed[old] for old in sorted(renamed)]) < 0))
     return math.lgamma(len(renamed) + 1) - len(renamed) * math.log(steps_back + 1)
 
 
 def _is_determined(cells: Counter[tuple[int, int]], renamed: Mapping[int, int]) -> bool:
-    """One class may be in doubt, since it takes the place that is left."""
+    """Say whether the votes determine the map. One class may be unclear, since it takes the target that is left."""
     rivals: Counter[int] = Counter()
     for (predicted, true), count in cells.items():
         if renamed.get(predicted) != true:
@@ -225,7 +231,10 @@ def _is_determined(cells: Counter[tuple[int, int]], renamed: Mapping[int, int]) 
 
 
 def _suspect_stretches(votes: Votes, wrong: Bools) -> Iterator[Bools]:
-    """Yield where most errors are, and then where the commonest ones are, which two classes of many can hide among."""
+    """Yield the range of images with the most errors, and then the ranges of the most common confusions.
+
+    The latter find two swapped classes among many, which hardly raise the overall number of errors.
+    """
     yield _best_stretch(votes.image, wrong - (wrong.mean() + 0.05))
     for (predicted, true), _ in _cells(votes.where(wrong)).most_common(3):
         signs = (votes.true == true) * ((votes.predicted == predicted) * 1.0 - ~wrong)
@@ -233,7 +242,7 @@ def _suspect_stretches(votes: Votes, wrong: Bools) -> Iterator[Bools]:
 
 
 def _best_stretch(image: Ints, gains: Floats) -> Bools:
-    """Mark the votes of the images in a row whose gains have the largest sum. `image` is in order."""
+    """Mark the votes of the consecutive images whose gains have the largest sum. `image` is sorted."""
     first = first_of_run(image)
     sums = np.append(0, np.add.reduceat(gains, np.flatnonzero(first)).cumsum())
     end = int((sums - np.minimum.accumulate(sums))[1:].argmax()) + 1

@@ -1,4 +1,4 @@
-"""How a prediction can lie on its image other than the truth does: turned, mirrored, scaled or shifted."""
+"""The ways in which a prediction can be misaligned with the truth: rotated, mirrored, scaled or shifted."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -8,22 +8,22 @@ import numpy as np
 from cocobridge._core.arrays import Floats, middle
 
 SMALL_SHIFT = 3.5
-"""Up to so many pixels, an offset may be the model's own. It is then a warning, and beyond that a stop."""
+"""An offset of up to this many pixels may be the model's own, and gives a warning. A larger one gives a stop."""
 
 
 class Turn(NamedTuple):
     state: str
-    """What the predictions are, if it helps."""
+    """How a message describes the predictions if undoing this improves the fit."""
     undo: Callable[[Floats, Floats], tuple[Floats, Floats]]
-    """From the predicted x and y to the right ones, all in fractions of the image."""
+    """Maps the predicted x and y to the correct ones, all in fractions of the image."""
 
 
 TURNS = (
     Turn("mirrored left to right", lambda x, y: (1 - x, y)),
     Turn("upside down", lambda x, y: (x, 1 - y)),
-    Turn("turned by 180 degrees", lambda x, y: (1 - x, 1 - y)),
-    Turn("turned a quarter anticlockwise", lambda x, y: (1 - y, x)),
-    Turn("turned a quarter clockwise", lambda x, y: (y, 1 - x)),
+    Turn("rotated by 180 degrees", lambda x, y: (1 - x, 1 - y)),
+    Turn("rotated by 90 degrees anticlockwise", lambda x, y: (1 - y, x)),
+    Turn("rotated by 90 degrees clockwise", lambda x, y: (y, 1 - x)),
     Turn("transposed", lambda x, y: (y, x)),
 )
 
@@ -47,9 +47,10 @@ class Placement(NamedTuple):
 
 
 def likely_placements(true: Floats, found: Floats, reach: Floats, *, lost: bool) -> Iterator[Placement]:
-    """Yield placements to try, given pairs of a true and a predicted place on one image. Few need belong together.
+    """Yield placements to try, given pairs of a true and a predicted position. Most pairs may be unrelated.
 
-    A pair within its `reach` may be a match. If few are, the predictions are `lost`, and all pairs vote for a start.
+    A pair within its `reach` may be a match. `lost` says that few are, and then all pairs vote for a starting
+    placement.
     """
     one, zero = np.ones(2), np.zeros(2)
     starts = [Placement(one, zero)]
@@ -84,5 +85,5 @@ def _refitted(placement: Placement, true: Floats, found: Floats, reach: Floats) 
     noise = np.sqrt(((error - shift - slope * (true - centre)) ** 2 * weight).sum(axis=0) / (len(true) - 2))
     slope = np.where((np.abs(slope) > np.maximum(3 * noise / np.sqrt(spread), 0.002)) & (slope > -0.95), slope, 0)
     shift -= slope * centre
-    doubt = noise * np.sqrt(1 / weight.sum() + (slope != 0) * centre**2 / spread)
-    return Placement(1 + slope, np.where(np.abs(shift) > 3 * doubt + 1e-9, shift, 0))
+    standard_error = noise * np.sqrt(1 / weight.sum() + (slope != 0) * centre**2 / spread)
+    return Placement(1 + slope, np.where(np.abs(shift) > 3 * standard_error + 1e-9, shift, 0))

@@ -10,7 +10,7 @@ from cocobridge._engine.geometry import Geometry
 
 def geometry_named(iou_type: str, sigmas: Floats | None = None) -> Geometry:
     if iou_type not in SHAPES:
-        raise OptionError(f"iou_type is {iou_type!r}; choose from {', '.join(SHAPES)}.")
+        raise OptionError(f"iou_type is {iou_type!r}. Choose from {', '.join(SHAPES)}.")
     kind: type[Geometry] = import_module(f"{__name__}.{iou_type}").GEOMETRY
     return kind(sigmas)
 

@@ -73,7 +73,8 @@ class Keypoints(Geometry):
         if len(set(sides)) > 1:
             raise InputError(
                 f"{detections.source or 'The input'} has {counted(sides[1], 'keypoint')} per record, but the ground "
-                f"truth has {sides[0]}. Save the ground truth's skeleton, in its order; OpenPose, for one, adds a neck."
+                f"truth has {sides[0]}. Save the same keypoints as the ground truth has, in the same order. OpenPose, "
+                "for example, adds a neck keypoint."
             )
         for rows in (gt, detections):
             if rows.keypoints is not None and len(rows) and rows.keypoints.shape[1] != len(self.sigmas):
@@ -156,12 +157,15 @@ def _reach_xyxy(gt: GroundTruth, sigmas: Floats, floor: float) -> Floats:
 
 
 def _distance_outside(points: Floats, low: Floats, high: Floats) -> Floats:
-    """An object without labelled keypoints is met by any point within a box three times its size."""
+    """For an object without labelled keypoints, any point within a box three times its size has a distance of 0."""
     return np.maximum(0, low - points) + np.maximum(0, points - high)
 
 
 def keypoint_repairs(gt: GroundTruth, found: Detections) -> Iterator[Candidate]:
-    """An order is offered only if two halves of the sample each arrive at most of it."""
+    """Yield other orders of the keypoints.
+
+    An order is offered only if both halves of the sample mostly agree with it.
+    """
     objects, truth, points = paired_keypoints(gt, found)
     count = points.shape[1]
     if len(objects) < 4:
@@ -172,7 +176,13 @@ def keypoint_repairs(gt: GroundTruth, found: Detections) -> Iterator[Candidate]:
         distance = np.square(mine[:, None, :2] - theirs[:, :2]).sum(axis=2) / area[pair]
         closeness[pair % 2] += np.exp(-distance / 0.02) * (mine[:, 2:] > 0)
     halves, learnt = [_best_order(each) for each in closeness], _best_order(closeness.sum(axis=0))
-    orders = [(learnt, f"are in another order: their numbers {learnt.tolist()}, from 0, fit the ground truth's")]
+    orders = [
+        (
+            learnt,
+            f"are in a different order, and fit the ground truth when they are taken in the order {learnt.tolist()}, "
+            "counting from 0",
+        )
+    ]
     if count == len(_MIRRORED):
         orders.insert(0, (_MIRRORED, "have left and right swapped"))
     for order, finding in orders:

@@ -24,7 +24,7 @@ from cocobridge._geometry.bbox import windows
 _BATCH = 2**15
 _CLIPPED_AT_ONCE = 2**10
 _DECIMALS = 12
-"""Rounding to these makes an IoU of one half exactly that, at any angle."""
+"""Rounding to this many decimals makes an IoU of one half exactly 0.5, at any angle."""
 
 _LEAST_DISTANCE, _MOST_DISTANCE = 1e-7, 100
 _TINY = 1e-300
@@ -146,7 +146,7 @@ def gaussians(rectangles: Floats) -> Floats:
 
 
 def probiou(first: Floats, second: Floats) -> Floats:
-    """Return 1 less the Hellinger distance of two `gaussians`, by way of their Bhattacharyya distance."""
+    """Return 1 minus the Hellinger distance of two `gaussians`, computed from their Bhattacharyya distance."""
     (dx, dy), mean = (first - second).T[:2], (first + second) / 2
     one, other, both = (np.maximum(each[:, 2] * each[:, 3] - each[:, 4] ** 2, 0) for each in (first, second, mean))
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -171,24 +171,25 @@ def angle_repairs(gt: GroundTruth, found: Detections) -> Iterator[Candidate]:
             finding = _finding(found, angles)
             if gt.angles and RADIANS[angles] == -RADIANS[found.angles]:  # Two mirror images fit each other alike.
                 finding += (
-                    f", unless it is those in {gt.source} that turn the other way, which needs {flag('gt_angles')} "
-                    "instead"
+                    f" (if the angles in {gt.source} are the ones that turn the other way, use {flag('gt_angles')} "
+                    "instead)"
                 )
             yield Candidate("angles", finding, {"angles": angles}, is_one_number=True)
     for angles in RADIANS:
-        # Degrees that were read as radians have gone round too often to be told from the corners.
+        # Degrees that were read as radians have wrapped around too often to be recovered from the corners.
         if gt.angles not in (None, angles) and abs(RADIANS[angles]) >= abs(RADIANS[gt.angles]):
             factor, finding = RADIANS[angles] / RADIANS[gt.angles], _finding(gt, angles)
             if factor == -1:
-                finding += f", unless it is the boxes in {found.source} that were turned the wrong way"
+                finding += f" (or else the boxes in {found.source} were rotated the wrong way)"
             yield Candidate("angles", finding, {"gt_angles": angles}, _turned(gt, factor), is_one_number=True)
-    for factor, how in ((1, "turned by 90 degrees"), (-1, "mirrored and turned by 90 degrees")):
+    for factor, how in ((1, "rotated by 90 degrees"), (-1, "mirrored and rotated by 90 degrees")):
         if found.corners is not None and (is_telling or factor == 1):
             yield Candidate(
                 "angles",
-                f"The rotated boxes in {found.source} look {how} about their centres, against those in {gt.source}",
+                f"The rotated boxes in {found.source} look {how} about their centres, compared with those in "
+                f"{gt.source}",
                 alter=partial(_turned, factor=factor, further=np.pi / 2),
-                remedy="One side has width and height exchanged, or measures its angles from the other axis.",
+                remedy="One of the two has its width and height swapped, or measures its angles from the other axis.",
                 is_one_number=True,
             )
     if found.angles:
@@ -197,9 +198,10 @@ def angle_repairs(gt: GroundTruth, found: Detections) -> Iterator[Candidate]:
     elif found.corners is not None:
         yield Candidate(
             "angles",
-            f"The corners in {found.source} look like they were turned the wrong way",
+            f"The corners in {found.source} look like they were rotated the wrong way",
             alter=lambda each: _turned(each, -1),
-            remedy="Negate the angle where they are computed: Detectron2's turns anticlockwise, most others clockwise.",
+            remedy="Negate the angle when you compute the corners. Detectron2's angles turn anticlockwise, and most "
+            "others turn clockwise.",
             is_one_number=True,
         )
 

@@ -25,7 +25,7 @@ _BATCH = 2**22
 Rows = TypeVar("Rows", GroundTruth, Detections)
 
 _TRANSPOSED = "are transposed, as when run lengths are counted row by row"
-_BY_COLUMN = "Encode each as np.asfortranarray(mask), from an array of height by width."
+_BY_COLUMN = "Encode each mask as np.asfortranarray(mask), from an array of shape (height, width)."
 
 
 class Masks(Geometry):
@@ -102,15 +102,15 @@ def mask_repairs(gt: GroundTruth, found: Detections, options: InputOptions) -> I
             "mask-size",
             f"{theirs} are cropped to their boxes",
             alter=lambda each: _pasted(each, images),
-            remedy="Paste each into a mask of its whole image before encoding it.",
+            remedy="Paste each mask into a mask of the whole image before encoding it.",
             enough=1,
         )
     spans = (found.masks.boxes_xywh[:, 2:] >= 0.85 * found.masks.sizes_hw[:, ::-1]).all(axis=1)
-    if 2 * np.sum(spans & misfit) > misfit.sum():  # Crops, which nothing but their boxes can place.
+    if 2 * np.sum(spans & misfit) > misfit.sum():  # These are crops, which can be placed only with their boxes.
         return
     frame = _shared_frame(found)
     if misfit.any() or gt.masks.misfits(sizes_wh).any():
-        finding = f"The masks in {found.source if misfit.any() else gt.source} have another size than their images"
+        finding = f"The masks in {found.source if misfit.any() else gt.source} have a different size than their images"
         scaled = not np.allclose(found.masks.sizes_hw[:, ::-1], images.sizes_wh[found.image], rtol=0.05)
         fix = frame if scaled and frame and found.given_boxes_xywh is not None else {"resize_masks": True}
         yield Candidate("mask-size", finding, fix, truth if "resize_masks" in fix else None, enough=1)

@@ -30,7 +30,7 @@ FOR_EVERY_TASK = ("evaluate", "compare", "diff", "drift", "runs", "report", "exp
 
 def task_class(name: str) -> "type[Task]":
     if name not in TASKS:
-        raise OptionError(f"task is {name!r}; choose from {', '.join(TASKS)}.")
+        raise OptionError(f"task is {name!r}. Choose from {', '.join(TASKS)}.")
     module, _, attribute = TASKS[name].partition(":")
     kind: type[Task] = getattr(import_module(module), attribute)
     return kind

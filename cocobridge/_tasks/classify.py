@@ -91,8 +91,8 @@ class Classify(SampleTask[ClassifyRules]):
         ):
             if not self.classes or isinstance(next(iter(columns)), range):
                 raise InputError(
-                    f"{truth.source} has the class {unscored[0]}, but {predictions.source} scores {len(numbers)} "
-                    f"classes, from {min(numbers.values())}. Number the classes from 0 on both sides."
+                    f"{truth.source} has the class {unscored[0]}, but {predictions.source} has scores for "
+                    f"{len(numbers)} classes, starting at {min(numbers.values())}. Number the classes from 0 in both."
                 )
             message = f"{predictions.source} has no column for {first_few(unscored)}, so those images count as wrong."
             found.append(Finding("unknown-class", message))
@@ -114,8 +114,8 @@ class Classify(SampleTask[ClassifyRules]):
         notes = []
         if any(top in shared[:-1] for top in (1, _TOP)):
             text = (
-                f"The true class of {pair.place} ties with another, and the {self.rules.ties} was taken to win. Other "
-                "tools break ties otherwise: save more digits."
+                f"The true class of {pair.place} has the same score as another class, and the tie was given to the "
+                f"{self.rules.ties}. Other tools break ties differently, so save the scores with more digits."
             )
             notes.append(ImageFinding("tied-scores", text))
         # A list that is shorter than five, such as the best class alone, cannot tell.
@@ -195,14 +195,14 @@ class Classify(SampleTask[ClassifyRules]):
             predicted_names += self._renamed(list(self._of_model.values()), true) if self.class_map else []
             if not true_names and not self._of_model and not complete:
                 raise InputError(
-                    f"{truth} numbers its classes and {predictions} names them. Pass {flag('names', 'FILE')}."
+                    f"{truth} uses class numbers, but {predictions} uses class names. Pass {flag('names', 'FILE')}."
                 )
             of_model = [*self.classes.values(), *predicted_names]
             if true_names and set(true_names).isdisjoint(of_model):
                 message = (
-                    f"{truth} has the classes {first_few(true_names, 3)}, and {predictions} has "
-                    f"{first_few(of_model, 3)}. Name them alike, or pass {flag('names', 'FILE')} with the truth's "
-                    "names in the model's order."
+                    f"{truth} has the classes {first_few(true_names, 3)}, but {predictions} has "
+                    f"{first_few(of_model, 3)}. Use the same names in both, or pass {flag('names', 'FILE')} with the "
+                    "ground truth's names in the model's order."
                 )
                 # On a few images, a weak model may well predict only classes that are not among them.
                 if complete or (images > 10 and min(len(true_names), len(set(of_model))) > 1):
@@ -211,8 +211,8 @@ class Classify(SampleTask[ClassifyRules]):
         elif true_names or (self._folders and not any(isinstance(key, str) for key in predicted)):
             if not self._folders or (complete and len(predicted) != len(self._folders)):
                 raise InputError(
-                    f"{truth} names its classes and {predictions} numbers {len(predicted):,}, in an order that is "
-                    f"unknown. Pass {flag('names', 'FILE')} with the classes in the model's order.",
+                    f"{truth} uses class names, but {predictions} has {len(predicted):,} numbered classes, whose order "
+                    f"is unknown. Pass {flag('names', 'FILE')} with the classes in the model's order.",
                     fix={"names": ...},
                 )
             self.classes = self.classes or dict(enumerate(self._folders))
@@ -238,9 +238,12 @@ class Classify(SampleTask[ClassifyRules]):
                 if isinstance(number := class_key(str(key)), int) and self.is_one_past_last(
                     number - self.offset * predicted
                 ):
-                    advice = f"Number both sides from 0, or pass {flag(labels='index+1')} for predictions from 1."
+                    advice = (
+                        f"Number the true and the predicted classes from 0, or pass {flag(labels='index+1')} if the "
+                        "predicted ones start at 1."
+                    )
                 known = first_few(list(dict.fromkeys(self.classes.values()))) or "the numbers from 0"
-                raise InputError(f"{source} has the class {key!r}, which is none of {known}. {advice}")
+                raise InputError(f"{source} has the class {key!r}, which is not one of {known}. {advice}")
             numbers[key] = found
         return numbers
 
@@ -280,6 +283,6 @@ def _each_class_once(classes: Ints, scores: Floats | None) -> tuple[Ints, Floats
 
 
 def _names(keys: Sequence[Key]) -> list[str]:
-    """Text is a name, unless all of it is numbers."""
+    """Return the keys that are class names. Strings are not names if all of them are numbers."""
     named = any(isinstance(class_key(str(key)), str) for key in keys)
     return [key for key in keys if isinstance(key, str)] if named else []

@@ -31,7 +31,7 @@ def pair_classes(runs: Sequence[Any], tasks: Sequence[SampleScorer[Any]], folder
     names = [[name for name, _ in side if name is not None] for side in best]
     if all(kinds := [{type(class_key(name)) for name in side} for side in names]) and kinds[0].isdisjoint(kinds[1]):
         raise InputError(
-            f"Of {old.source} and {new.source}, one numbers its classes and the other names them. Pass "
+            f"One of {old.source} and {new.source} uses class numbers, and the other uses class names. Pass "
             f"{flag('names', 'FILE')} with the classes in the model's order.",
             fix={"names": ...},
         )

@@ -30,20 +30,30 @@ _TINY = 1e-6
 @dataclass(frozen=True, kw_only=True)
 class DepthOptions(CommonOptions):
     depth_scale: float | None = option(
-        "divides integer maps: 1000 for NYU, 256 for KITTI", "truth", within=ABOVE_ZERO, type=float, metavar="X"
+        "divide integer depth maps by this: 1000 for NYU, 256 for KITTI",
+        "truth",
+        within=ABOVE_ZERO,
+        type=float,
+        metavar="X",
     )
     inverse: bool | None = option("the predictions are inverse depth", "model")
     align: Literal["none", "median", "scale-shift"] | None = option(
-        "fit each prediction to its truth (default: none)", "model", choices=Literal["none", "median", "scale-shift"]
+        "align each prediction to its ground truth before scoring (default: none)",
+        "model",
+        choices=Literal["none", "median", "scale-shift"],
     )
     min_depth: float | None = option(
-        "score only truth above this (default: 0.001)", "scoring", within=ZERO_OR_MORE, type=float, metavar="X"
+        "score only pixels whose true depth is above this (default: 0.001)",
+        "scoring",
+        within=ZERO_OR_MORE,
+        type=float,
+        metavar="X",
     )
     max_depth: float | None = option(
-        "score only truth below this", "scoring", within=ABOVE_ZERO, type=float, metavar="X"
+        "score only pixels whose true depth is below this", "scoring", within=ABOVE_ZERO, type=float, metavar="X"
     )
     crop: Literal["nyu", "garg"] | None = option(
-        "score only NYU's or KITTI's usual region", "scoring", choices=Literal["nyu", "garg"]
+        "score only the standard evaluation crop of NYU or of KITTI (garg)", "scoring", choices=Literal["nyu", "garg"]
     )
 
 
@@ -81,16 +91,17 @@ class Depth(SampleTask[DepthRules]):
         ),
     }
     causes: ClassVar = {
-        "min_depth": "The least true depth that is scored",
-        "align": "How each prediction is fitted to its truth",
-        "fit": "Whether a fit may turn near and far around",
+        "min_depth": "The smallest true depth that is scored",
+        "align": "How each prediction is aligned to its ground truth",
+        "fit": "Whether the alignment may swap near and far",
         "clip": "How predictions are clipped",
-        "not_finite": "A prediction that is NaN or infinite",
-        "silog_variance": "The share of the mean log error that silog forgives",
+        "not_finite": "What happens to a prediction that is NaN or infinite",
+        "silog_variance": "The weight of the mean log error that silog subtracts",
     }
     caveats: ClassVar = {
-        "libreyolo": "LibreYOLO fits every prediction to its truth, so these results are no measure of metric "
-        "accuracy. `libreyolo val` also resizes the truth to the model's input, and what it prints may differ slightly."
+        "libreyolo": "LibreYOLO aligns every prediction to its ground truth, so these results do not measure "
+        "metric depth accuracy. `libreyolo val` also resizes the ground truth to the model's input size, so what it "
+        "prints may differ slightly."
     }
     maps_hold = "measurements"
     headline = per_unit_metric = "abs_rel"
@@ -103,7 +114,10 @@ class Depth(SampleTask[DepthRules]):
         self.assumed_scale = 256.0 if self.preset == "libreyolo" else None
         self.inverse = bool(self.options.inverse)
         if self.rules.min_depth >= (self.rules.max_depth or np.inf):
-            raise OptionError(f"No depth is above {self.rules.min_depth} and below {self.rules.max_depth}.")
+            raise OptionError(
+                f"No depth can be above {self.rules.min_depth} and below {self.rules.max_depth}. Change "
+                f"{flag('min_depth')} or {flag('max_depth')}."
+            )
 
     def read_truth(self, given: Any) -> Dataset:
         if (data := DataYaml.of(given, self.given)) is None:
@@ -128,8 +142,9 @@ class Depth(SampleTask[DepthRules]):
         notes = []
         if is_assumed := (whole or also_whole) and not self.scale:
             text = (
-                f"{of_truth if whole else where} holds integers, and nothing says how many make a metre. LibreYOLO "
-                f"divides by 256. Pass {flag(depth_scale=256)} for that, or {flag(depth_scale=1000)} for millimetres."
+                f"{of_truth if whole else where} holds integers, and the number of units per metre is not stated. "
+                f"LibreYOLO divides by 256. Pass {flag(depth_scale=256)} to do the same, or {flag(depth_scale=1000)} "
+                "for millimetres."
             )
             notes.append(ImageFinding("depth-scale-assumed", text, {"depth_scale": ...}))
         if self.options.depth_scale is not None and not (whole or also_whole):
@@ -183,13 +198,14 @@ class Depth(SampleTask[DepthRules]):
         values = depth_metrics(true, depth, self.rules.silog_variance)
         if not np.isfinite(list(values.values())).all():
             text = (
-                f"{pair.where(pair.prediction, 'prediction')} gives depths that are 0, negative or infinite, so some "
-                f"errors have no value. The default rules clip those to {flag('min_depth')} and {flag('max_depth')}."
+                f"{pair.where(pair.prediction, 'prediction')} has depths that are 0, negative or infinite, so some "
+                f"metrics are undefined. The default rules clip such depths to {flag('min_depth')} and "
+                f"{flag('max_depth')}."
             )
             if np.isnan(depth).any():
                 text = (
                     f"{pair.where(pair.prediction, 'prediction')} is mostly 0, so it cannot be scaled by its median, "
-                    f"and its errors have no value. For relative depth, pass {flag(align='scale-shift')}."
+                    f"and its metrics are undefined. For relative depth, pass {flag(align='scale-shift')}."
                 )
             notes.append(ImageFinding("depth-unbounded", text))
         metrics = values | {"pixels": len(true)}
@@ -211,7 +227,7 @@ def depth_metrics(true: Floats, depth: Floats, silog_variance: float) -> dict[st
     Args:
         true: The true depths of its valid pixels, all above 0.
         depth: The predicted depths of the same pixels, in the same unit, aligned and clipped.
-        silog_variance: The share of the mean log error that `silog` forgives.
+        silog_variance: The share of the mean log error that `silog` subtracts.
 
     Returns:
         Each of `METRICS`. Those that take a logarithm are not finite if a depth is 0 or less.
@@ -231,7 +247,7 @@ def depth_metrics(true: Floats, depth: Floats, silog_variance: float) -> dict[st
 
 
 def aligned(predicted: Floats, true: Floats, align: str, *, inverse: bool, any_slope: bool) -> Floats:
-    """Return depths. Without `any_slope`, a fit that does not rise gives way to a shift of the median."""
+    """Return the aligned depths. Without `any_slope`, a fit whose slope is not positive becomes a median shift."""
     if align != "scale-shift":
         depth = 1 / predicted if inverse else predicted
         return depth * (np.median(true) / np.median(depth)) if align == "median" else depth

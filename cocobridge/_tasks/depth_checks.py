@@ -1,4 +1,4 @@
-"""Signs that a depth map is not what it is taken for: inverted, in another unit, turned, or cut off at a limit."""
+"""Checks for a depth map that is inverted, in another unit, rotated, or saturated at a limit."""
 
 import numpy as np
 
@@ -42,16 +42,18 @@ def check_spikes(
             limit = float(true.max())
             text = (
                 f"{places[0]} has {spike.mean():.1%} of its depths at its largest value, {_saved(limit, scale)}, while "
-                f"the others end at {true[~spike].max():.4g}. That marks the sky or a saturated sensor, and is no "
-                f"depth. To leave those pixels out, pass {flag(max_depth=limit)}, or the data set's own limit."
+                f"the other depths end at {true[~spike].max():.4g}. That value marks the sky or a saturated sensor, "
+                f"and is not a real depth. To leave those pixels out, pass {flag(max_depth=limit)}, or the data set's "
+                "own limit."
             )
             return [ImageFinding("saturated-depth", text, {"max_depth": limit})]
     elif not inverse and _is_largest(limit := predicted.max(), scale):
         spike = _spike(predicted, scale)
         if spike is not None and np.median(true[spike]) > 1.1 * limit:
             text = (
-                f"{places[1]} has {spike.mean():.1%} of its depths at {_saved(limit, scale)}, the most that its type "
-                "holds, where the truth is further away. Save it as floats."
+                f"{places[1]} has {spike.mean():.1%} of its depths at {_saved(limit, scale)}, which is the largest "
+                "value that its data type can hold, and the true depths there are larger. Save the predictions as "
+                "floats."
             )
             return [ImageFinding("saturated-prediction", text)]
     return []
@@ -90,13 +92,13 @@ def check_depths(
         times = (1 / np.median(predicted) if inverse else np.median(predicted)) / np.median(true)
     if align != "none" or 0.5 <= times <= 2:
         return []
-    found = f"{where} is about {times:.3g} times its truth"
-    advice = f"Give both in one unit or, for relative depth, pass {flag(align='scale-shift')}."
+    found = f"{where} is about {times:.3g} times its ground truth"
+    advice = f"Give both in the same unit. For relative depth, pass {flag(align='scale-shift')}."
     fix = {"align": "scale-shift"}
     # A metric model can be off by a factor of 2 in a scene of a new kind. The nearest other unit is the foot.
     strength = 0 if 1 / 3 <= times <= 3 else follows(prediction, truth, valid, inverse=inverse)
     unsure = Finding("depth-far-off", f"{found}. If the model is trained, check its unit. {advice}", fix)
-    return [ImageFinding("depth-unit", f"{found}, and has the same shape. {advice}", fix, "most", strength, unsure)]
+    return [ImageFinding("depth-unit", f"{found}, but otherwise resembles it. {advice}", fix, "most", strength, unsure)]
 
 
 def follows(prediction: Floats, truth: Floats, valid: Bools, *, inverse: bool) -> float:
@@ -119,5 +121,8 @@ def turned(prediction: Floats, truth: Floats, valid: Bools, where: str) -> list[
     as_given, best = fit(prediction), max(map(fit, (prediction.T, np.rot90(prediction), np.rot90(prediction, -1))))
     if best <= as_given and (as_given > 0 or not np.ptp(prediction) > 0):
         return []
-    text = f"{where} is {size_of(prediction)}, and its truth {size_of(truth)}. Turn or transpose it before saving."
+    text = (
+        f"{where} is {size_of(prediction)}, but its ground truth is {size_of(truth)}. Rotate or transpose the "
+        "prediction before saving it."
+    )
     return [ImageFinding("depth-turned", text, strength=best)]

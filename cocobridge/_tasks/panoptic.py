@@ -28,8 +28,8 @@ from cocobridge._tasks.common.scorer import Totals
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, counts, digest, mean_of
 
 _CROWDS = (
-    "has several crowds of one class. panopticapi uses only the last, so a prediction on another counts as false. "
-    f"Pass {flag(rules='libreyolo')} to use them all."
+    "has several crowds of one class. panopticapi uses only the last one, so a prediction on any other counts as a "
+    f"false positive. Pass {flag(rules='libreyolo')} to use them all."
 )
 
 Outcome = tuple[int, int, int, float]
@@ -75,7 +75,9 @@ class Areas(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class PanopticOptions(MergeOptions, ClassOptions, CommonOptions):
-    recompute_area: bool | None = option("count each true segment's pixels, in place of its stated area", "truth")
+    recompute_area: bool | None = option(
+        "count the pixels of each true segment instead of using its stated area", "truth"
+    )
     things: Collection[int] | None = option(
         "the categories that are things, where the truth does not say", "truth", has_flag=False
     )
@@ -100,9 +102,9 @@ class Panoptic(SampleTask[PanopticRules]):
     }
     unless_rules_are_stated: ClassVar = {"recompute_area": True}
     causes: ClassVar = {
-        "crowds": "On which crowds of a class a prediction is ignored",
-        "recompute_area": "Whether true areas are counted, and not read from the JSON",
-        "empty_group": "Things or stuff without any segment",
+        "crowds": "Which crowds of a class cause a prediction to be ignored",
+        "recompute_area": "Whether true areas are counted in the map instead of read from the JSON",
+        "empty_group": "The metrics of things or stuff when there is no such segment",
     }
     accepted: ClassVar = {"segments-differ": tuple(presets)}
     readings: ClassVar = {"area-differs": "recompute_area"}
@@ -131,7 +133,10 @@ class Panoptic(SampleTask[PanopticRules]):
         if found.image_ids is None:
             return found.side
         if not found.categories:
-            raise InputError(f"{found.side.source} lists no categories. If it is predictions, give the truth first.")
+            raise InputError(
+                f"{found.side.source} lists no categories. If this file holds the predictions, give the ground truth "
+                "first."
+            )
         of_model = self.model_names or (self.classes if self.options.names is not None else None)
         self.classes = {each.id: each.name or str(each.id) for each in found.categories}
         if self.things is None and all(each.isthing is not None for each in found.categories):
@@ -188,7 +193,10 @@ class Panoptic(SampleTask[PanopticRules]):
         if odd := areas.predicted.keys() ^ predicted.keys():
             where = pair.where(pair.prediction.ids, "prediction")
             only = "its segments_info" if min(odd) in predicted else "the map"
-            raise InputError(f"{where}: the segment {min(odd)} is in {only} alone. Save both from one prediction.")
+            raise InputError(
+                f"{where}: the segment {min(odd)} is only in {only}. Save the map and its segments_info from the same "
+                "prediction."
+            )
         info: list[Segment] = pair.truth.info
         of_truth, notes = pair.where(pair.truth.ids, "truth"), []
         if odd := areas.true.keys() ^ true.keys():
@@ -218,7 +226,10 @@ class Panoptic(SampleTask[PanopticRules]):
         return SampleResult(hashed, _image_metrics(outcomes), table, notes, evidence=wrong, sketch=sketch)
 
     def fuse_stuff(self, labels: dict[int, int], crowds: Collection[int]) -> tuple[dict[int, int], dict[int, int]]:
-        """Stuff has one segment a class. Return the id that each merged one takes, and the labels that are left."""
+        """Fuse merged stuff into one segment per class.
+
+        Return each fused segment's new id, and the remaining labels.
+        """
         stuff = merged_stuff(self.merging, self.things)
         first: dict[int, int] = {}
         ids = {
@@ -233,7 +244,10 @@ class Panoptic(SampleTask[PanopticRules]):
             return images, []
         found = f"{wrong[0]} Areas differ in {len(wrong):,} of {counted(len(images), 'image')}."
         if self.rules.recompute_area:
-            message = f"{found} The pixels were counted. For panopticapi's number, pass {flag(recompute_area=False)}."
+            message = (
+                f"{found} The areas were counted in the maps. To get panopticapi's result, which uses the stated "
+                f"areas, pass {flag(recompute_area=False)}."
+            )
             return images, [Finding("area-differs", message)]
         message = f"{found} The stated areas were used. To count the pixels, pass {flag(recompute_area=True)}."
         return images, [Finding("area-differs", message, {"recompute_area": True}).as_warning()]

@@ -14,7 +14,7 @@ from cocobridge._core.findings import Finding
 _REACH = 0.03
 _MOST_TRUE, _MOST_PREDICTED, _IMAGES, _PAIRS = 32, 2000, 30, 20_000
 _SMALL_SHIFT = 0.008
-"""Of the image, which is a few pixels."""
+"""In fractions of the image. This is a few pixels."""
 _TURNS = np.arange(8) * np.pi / 4
 _AROUND = 2.5 * np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
 
@@ -120,8 +120,8 @@ def check_alignment(sketches: Sequence[PointSketch]) -> Finding | None:
     if fits.own < max(1.05 * now, 0.2) or fits.deviations < SURE or not is_steady:
         return None
     message = (
-        f"The predicted points look {state}: with that undone, they lie far nearer to the true ones. Undo every flip, "
-        "turn, resize, crop and padding of the input before saving."
+        f"The predicted points look {state}. With that undone, they lie far closer to the true points. Undo any "
+        "flipping, rotation, resizing, cropping and padding of the input before you save the predictions."
     )
     return Finding("misaligned" if distance > _SMALL_SHIFT and fits.own > 1.5 * now else "shifted", message)
 

@@ -39,7 +39,9 @@ _RECALLS = np.linspace(0, 1, 101)
 class PointsOptions(ObjectOptions, ClassOptions, CommonOptions):
     relative: bool | None = option("the predicted points are fractions of the image size", "predictions")
     distances: str | Sequence[float] | None = option(
-        "the distances that match, in image sizes (default: 0.01 to 0.10)", "scoring", metavar="LIST"
+        "the distances within which a point matches, as fractions of the image size (default: 0.01 to 0.10)",
+        "scoring",
+        metavar="LIST",
     )
 
     def __post_init__(self) -> None:
@@ -51,7 +53,7 @@ class PointsOptions(ObjectOptions, ClassOptions, CommonOptions):
         except (TypeError, ValueError):
             distances = []
         if not distances or not all(0 < each <= 1.5 for each in distances):
-            raise OptionError(f"distances is {excerpt(given)}; give fractions of the image, such as 0.01,0.02.")
+            raise OptionError(f"distances is {excerpt(given)}. Give fractions of the image, such as 0.01,0.02.")
         object.__setattr__(self, "distances", tuple(distances))
 
 
@@ -73,7 +75,7 @@ class Points(SampleTask[PointsRules]):
     }
     causes: ClassVar = {
         "most_true_points": "How many of an image's true points are kept",
-        "without_hits": "The MLE of a run without any hit",
+        "without_hits": "The MLE of a run in which no point matches",
     }
     headline = per_class_metric = per_unit_metric = "f1"
     metrics = (
@@ -159,8 +161,8 @@ class Points(SampleTask[PointsRules]):
         size = image_size(truth.size) if isinstance(truth.size, Path) else truth.size
         if size and isinstance(prediction.size, tuple) and tuple(size) != prediction.size:
             raise InputError(
-                f"The points of {pair.place} were predicted for an image of {prediction.size}, but it is {size}. "
-                "Predict on the images of the truth."
+                f"The points of {pair.place} were predicted for an image of {prediction.size}, but the image is "
+                f"{size}. Predict on the same images as the ground truth has."
             )
         units = []
         for points in (truth, prediction):
@@ -180,7 +182,7 @@ class Points(SampleTask[PointsRules]):
 
     def _clipped(self, pair: Pair, true_unit: Floats, unit: Floats) -> tuple[Floats, Floats, list[ImageFinding]]:
         true_xy, xy = pair.truth.xy / true_unit, pair.prediction.xy / unit
-        text = "reaches well outside the image, and was clipped. Check that x comes before y."
+        text = "has points far outside the image, which were clipped. Check that x comes before y."
         outside = [points for points, own in ((pair.truth, true_xy), (pair.prediction, xy)) if _are_outside(own).any()]
         notes = [ImageFinding("outside-image", f"{points.where(pair.place)} {text}") for points in outside[:1]]
         return true_xy.clip(0, 1), xy.clip(0, 1), notes
@@ -196,7 +198,7 @@ class Points(SampleTask[PointsRules]):
             true, true_xy = true[:most], true_xy[:most]
         scores = np.ones(len(xy)) if pair.prediction.scores is None else pair.prediction.scores
         if pair.prediction.scores is None and len(xy):
-            text = f"{pair.prediction.where(pair.place)} has no scores, which mAP_sweep ranks by."
+            text = f"{pair.prediction.where(pair.place)} has no scores, which mAP_sweep needs to rank the points."
             notes.append(ImageFinding("no-scores", text))
         outcomes = match_points(true_xy, true, xy, predicted, scores, self.rules.distances)
         tp = int(np.sum(outcomes[:, 0] == outcomes[:, 1]))
@@ -261,8 +263,8 @@ class Points(SampleTask[PointsRules]):
         outside, true = sum(each.true_outside for each in evidence), int(np.sum(tp + fn))
         if outside > max(2, true / 5):
             message = (
-                f"{outside:,} of the {true:,} true points lie well outside their image, so its stated size is not that "
-                "of the points. Correct the sizes, and check that x comes before y."
+                f"{outside:,} of the {true:,} true points lie far outside their image, so the stated image sizes do "
+                "not fit the points. Correct the sizes, and check that x comes before y."
             )
             yield Finding("wrong-sizes", message)
         yield from _other_readings(evidence, tp, fp, fn)
@@ -298,7 +300,7 @@ class Points(SampleTask[PointsRules]):
                 > 1
             ):
                 raise InputError(
-                    f"{points.where(pair.place)} has no classes, and there are several. Give each its own."
+                    f"{points.where(pair.place)} has no classes, but the data set has several. Give each point a class."
                 )
             return np.full(len(points.xy), min(self.merging.classes, default=0))
         labels = self._numbers(points, predicted=predicted)
@@ -310,8 +312,8 @@ class Points(SampleTask[PointsRules]):
                     self.renumbering(1) if one_over else (f"Pass {flag('names', 'FILE')} with all classes.", {})
                 )
                 raise InputError(
-                    f"{points.where(pair.place)} has the class {key!r}, which is none "
-                    f"of {first_few(list(self.classes.values())) or 'the numbers from 0'}. {advice}",
+                    f"{points.where(pair.place)} has the class {key!r}, which is not one of "
+                    f"{first_few(list(self.classes.values())) or 'the numbers from 0'}. {advice}",
                     fix=fix,
                 )
         return np.array(labels, dtype=np.int64)
@@ -352,8 +354,8 @@ def _other_readings(evidence: Sequence[PointEvidence], tp: Ints, fp: Ints, fn: I
     if best != "relative" and chance[best] < 1e-3:
         near = sum(len(each.fits[best].hits) for each in evidence if best in each.fits)
         message = (
-            f"With x and y exchanged, {near:,} of the {np.sum(tp + fp):,} predicted points lie near a true one, and as "
-            f"given {tp.sum():,} match. Give x before y."
+            f"With x and y swapped, {near:,} of the {np.sum(tp + fp):,} predicted points lie near a true point, "
+            f"whereas {tp.sum():,} match as given. Give x before y."
         )
         finding = Finding("points-transposed", message)
         yield finding if is_sure else finding.as_warning()

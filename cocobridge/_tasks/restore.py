@@ -29,12 +29,16 @@ _RADIUS = {"gaussian 11": 5, "uniform 7": 3}
 
 @dataclass(frozen=True, kw_only=True)
 class RestoreOptions(CommonOptions):
-    luma: bool | None = option("score the Y channel alone", "scoring")
+    luma: bool | None = option("score only the Y (luma) channel", "scoring")
     crop_border: int | None = option(
         "leave out this many pixels at each edge", "scoring", within=ZERO_OR_MORE, type=int, metavar="N"
     )
     data_range: float | None = option(
-        "white in images of floats (default: 255) or 16 bits", "both", within=ABOVE_ZERO, type=float, metavar="X"
+        "the value of white in float images (default: 255) or 16-bit images",
+        "both",
+        within=ABOVE_ZERO,
+        type=float,
+        metavar="X",
     )
 
 
@@ -66,11 +70,11 @@ class Restore(SampleTask[RestoreRules]):
     causes: ClassVar = {
         "clip": "Whether values beyond black and white are clipped",
         "window": "SSIM's window",
-        "edges": "SSIM's windows that reach past the edge",
-        "ssim_floor": "The least SSIM of an image",
-        "psnr_cap": "The greatest PSNR of an image",
-        "psnr_of": "What PSNR is taken of",
-        "exact_images": "An image that equals its truth, in the mean PSNR",
+        "edges": "How SSIM treats windows that reach past the edge",
+        "ssim_floor": "The lowest SSIM that an image can get",
+        "psnr_cap": "The highest PSNR that an image can get",
+        "psnr_of": "What PSNR is computed over",
+        "exact_images": "How the mean PSNR treats an image that equals its ground truth",
     }
     accepted: ClassVar = {"below-black": ("scikit-image", "torchmetrics")}
     metrics = (Metric("PSNR", True, NOT_NEGATIVE), Metric("SSIM", True, (-1, 1)))
@@ -82,7 +86,7 @@ class Restore(SampleTask[RestoreRules]):
         self._had_grey_batch = False
 
     def settings(self) -> dict[str, Any]:
-        """Most runs have no exact image, and can be compared whatever would become of one."""
+        """Leave out `exact_images`. Most runs have no exact image, so they can be compared whatever its value is."""
         return {key: value for key, value in super().settings().items() if key != "exact_images"}
 
     def as_batch(self, truth: Any, predictions: Any, images: int | None = None) -> Any:
@@ -119,7 +123,11 @@ class Restore(SampleTask[RestoreRules]):
         output = read_map(pair.prediction, where, exact=False)
         truth, prediction = Photo.of(saved, of_truth, white), Photo.of(output, where, white)
         check_same_size(
-            pair, truth.saved, prediction.saved, where, "Take off any padding, and crop the truth to the scale."
+            pair,
+            truth.saved,
+            prediction.saved,
+            where,
+            "Remove any padding, and crop the ground truth to a multiple of the scale factor.",
         )
         # --data-range would rescale true floats or 16 bits as well, so it mends only a prediction against 8 bits.
         is_range_open = white is None and output.dtype.kind == "f" and saved.dtype.kind != "f" and saved.itemsize != 2
@@ -135,10 +143,12 @@ class Restore(SampleTask[RestoreRules]):
         inner, size = slice(self.rules.crop_border, -self.rules.crop_border or None), size_of(truth.saved)
         truth, prediction = (each._replace(saved=each.saved[inner, inner]) for each in (truth, prediction))
         if _is_too_small(truth, self.rules):
-            problem = f"{pair.where(pair.truth, 'truth')} is {size}, which leaves less than SSIM's window."
+            problem = f"{pair.where(pair.truth, 'truth')} is {size}, which leaves an area smaller than SSIM's window."
             if self.rules.edges != "zeros" or not truth.saved.size:
                 raise InputError(f"{problem} Leave the image out, or lower {flag('crop_border')}.")
-            notes.append(ImageFinding("too-small", f"{problem} {self.preset} gives 1 for equal images, and else 0."))
+            notes.append(
+                ImageFinding("too-small", f"{problem} {self.preset} gives 1 for equal images, and 0 otherwise.")
+            )
         metrics = restoration_metrics(truth, prediction, self.rules)
         error, cap = metrics["MSE"], self.rules.psnr_cap
         if cap is not None and _psnr(error) > cap:
@@ -188,17 +198,23 @@ class Restore(SampleTask[RestoreRules]):
         if not (exact := tally.per_image["image"][np.isinf(tally.per_image["PSNR"])].tolist()):
             return
         if len(exact) == len(tally):
-            effect = "So is the mean, which passes no gate. Check that the truth was not given twice."
+            effect = (
+                "The mean PSNR is infinite too, so it cannot pass a gate. Check that the ground truth was not given "
+                "twice."
+            )
         elif self.rules.psnr_of == "all pixels":
-            effect = "That of all pixels together is not."
+            effect = "The PSNR over all pixels together is still finite."
         elif self.rules.exact_images == "left out":
             effect = f"The mean PSNR is that of the other {counted(len(tally) - len(exact), 'image')}."
         else:
             effect = (
-                f"So is the mean, which passes no gate. For the mean of the other images, leave out {flag('rules')}."
+                "The mean PSNR is infinite too, so it cannot pass a gate. To get the mean of the other images, leave "
+                f"out {flag('rules')}."
             )
         found = f"The prediction equals the truth for {counted(len(exact), 'image')} ({first_few(exact)})"
-        yield Finding("infinite-psnr", f"{found}, whose PSNR is infinite, and null in JSON. {effect}")
+        yield Finding(
+            "infinite-psnr", f"{found}. The PSNR of such an image is infinite, and is null in the JSON. {effect}"
+        )
 
 
 def restoration_metrics(truth: Photo, prediction: Photo, rules: RestoreRules) -> dict[str, float]:

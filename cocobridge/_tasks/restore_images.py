@@ -1,4 +1,4 @@
-"""Images for restoration, brought to RGB from 0 to 255, and the signs that they are not what they are taken for."""
+"""Convert restoration images to RGB from 0 to 255, and check them for a wrong range or channel order."""
 
 from typing import Any, NamedTuple
 
@@ -66,7 +66,7 @@ def check_truth(saved: NDArray[Any], where: str, data_range: float | None) -> No
     white = _white(saved, data_range)
     if _may_end_at_one(saved, data_range) and (saved % 1).any():
         message = f"{where} holds floats up to {saved.max():.3g}. If 1 is white, pass {flag(data_range=1)}."
-        advice = "Images from -1 to 1 have to be brought to that."
+        advice = "Images from -1 to 1 have to be rescaled to run from 0 to 1."
         raise InputError(f"{message} {advice}", fix={"data_range": 1} if saved.min() > -0.5 else {})
     if saved.max() > 2 * white or saved.min() < -white / 2:
         raise InputError(
@@ -89,12 +89,13 @@ def check_true_image(saved: NDArray[Any], where: str, data_range: float | None) 
         return [ImageFinding("data-range-unknown", text, {"data_range": 1}, "most")]
     if saved.dtype == np.uint16 and data_range is None and saved.max() < 2**14:
         text = (
-            f"{where} reaches only {saved.max():,}, where white is 65,535, which flatters both metrics. Pass "
-            f"{flag('data_range', 'X')} with its white or, for a depth map, {flag(task='depth')}."
+            f"{where} reaches only {saved.max():,}, but white is taken to be 65,535, which inflates both PSNR and "
+            f"SSIM. Pass {flag('data_range', 'X')} with the value of white. For a depth map, pass "
+            f"{flag(task='depth')}."
         )
         return [ImageFinding("data-range-unknown", text, {"data_range": ...}, "all", np.inf if saved.any() else 0)]
     if saved.ndim == 2 and np.mean(saved[:, 1:] != saved[:, :-1]) < 0.1 and 2 < len(np.unique(saved)) < 40:
-        text = f"{where} is a few flat greys. If those are class numbers, pass {flag(task='semantic')}."
+        text = f"{where} has only a few flat grey levels. If those are class numbers, pass {flag(task='semantic')}."
         return [ImageFinding("other-task", text, {"task": "semantic"}, "most")]
     return []
 
@@ -106,8 +107,15 @@ def check_restored_image(true: Photo, predicted: Photo, where: str, is_range_ope
     largest, contrast = np.abs(prediction).max(), prediction.std() / (truth.std() or np.inf)
     if largest <= 4 and truth.max() > max(16 * largest, 8):
         is_mended = is_range_open and prediction.min() > -0.5
-        advice = f"If 1 is white, pass {flag(data_range=1)}." if is_mended else "Give it on the scale of its truth."
-        text = f"{where} is nowhere above {largest:.3g}, while its truth reaches {truth.max():.0f} of 255. {advice}"
+        advice = (
+            f"If 1 is white, pass {flag(data_range=1)}."
+            if is_mended
+            else "Save it on the same scale as its ground truth."
+        )
+        text = (
+            f"{where} has no value above {largest:.3g}, while its ground truth reaches {truth.max():.0f} of 255. "
+            f"{advice}"
+        )
         is_rounded = not (prediction % 1).any()
         fits = is_rounded or 0.3 < contrast * WHITE < 8
         strength = _resemblance(truth, WHITE * prediction) if fits else 0
@@ -119,7 +127,7 @@ def check_restored_image(true: Photo, predicted: Photo, where: str, is_range_ope
         strength = _resemblance(truth, prediction / gain) if gain > 1.6 else 0
         return [ImageFinding("unit-range", text, strength=strength)]
     if not np.ptp(prediction, axis=2).any() and np.ptp(truth, axis=2).mean() > 2:
-        text = f"{where} is grey, and its truth is in colour. Save it in colour, or both in grey."
+        text = f"{where} is grey, but its ground truth is in colour. Save it in colour, or save both in grey."
         return [ImageFinding("grey-prediction", text, kind="most")]
     if wrapped := _wrapped(truth, prediction):
         text = (
@@ -127,10 +135,10 @@ def check_restored_image(true: Photo, predicted: Photo, where: str, is_range_ope
             "reverse. They seem to have wrapped around: clip the output to its range before it is cast to integers."
         )
         return [ImageFinding("wrapped-values", text)]
-    # Red less blue has the opposite sign when they are exchanged, whatever noise or blur there is besides.
+    # Red minus blue changes sign when the two are swapped, whatever noise or blur there is.
     tint, predicted_tint = (each[..., 0] - each[..., 2] for each in (truth, prediction))
     if np.mean(tint**2) > 4 and np.mean((tint + predicted_tint) ** 2) < 0.5 * np.mean((tint - predicted_tint) ** 2):
-        text = f"{where} fits its truth better with red and blue exchanged. Convert OpenCV's BGR to RGB."
+        text = f"{where} fits its ground truth better with red and blue swapped. Convert OpenCV's BGR to RGB."
         # A model that guesses colours may get red against blue backwards, but then green is off as well.
         green, predicted_green = (each[..., 1] - each.mean(axis=2) for each in (truth, prediction))
         fits = np.mean((truth - prediction[..., ::-1]) ** 2) < truth.var()
@@ -140,7 +148,7 @@ def check_restored_image(true: Photo, predicted: Photo, where: str, is_range_ope
 
 
 def _wrapped(truth: Floats, prediction: Floats) -> float:
-    """Return the share of gross errors, if they would be small were white followed by black, and they matter."""
+    """Return the share of gross errors, if they look like values that wrapped around and they affect the metrics."""
     error = np.abs(truth - prediction)
     gross = error[error > WHITE / 2]
     if len(gross) < 8 or np.mean(gross > 0.8 * WHITE) < 0.9 or np.sum(gross**2) < 0.2 * np.sum(error**2):

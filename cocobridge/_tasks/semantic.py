@@ -40,12 +40,16 @@ _WHITE = 255
 @dataclass(frozen=True, kw_only=True)
 class SemanticOptions(MergeOptions, ClassOptions, CommonOptions):
     ignore_index: int | None = option(
-        "the true value that is not scored (default: 255)", "truth", type=int, metavar="N"
+        "the ground-truth value that is ignored (default: 255)", "truth", type=int, metavar="N"
     )
     reduce_zero_label: bool | None = option(
-        "the truth's 0 is not scored, and its classes start at 1, as in ADE20K", "truth"
+        "ignore the value 0 in the ground truth, whose classes start at 1, as in ADE20K", "truth"
     )
-    binary: bool | None = option("255 is class 1 on both sides (default: in masks that hold only 0 and 255)", "truth")
+    binary: bool | None = option(
+        "read 255 as class 1 in both the ground truth and the predictions (default: only in masks that hold just 0 "
+        "and 255)",
+        "truth",
+    )
     colors: PathLike | Mapping[str, Sequence[int]] | Sequence[Sequence[int]] | None = option(
         "each class's colour in RGB masks, as JSON or as 'R G B name' lines", "truth", metavar="FILE"
     )
@@ -93,12 +97,12 @@ class Semantic(SampleTask[SemanticRules]):
     }
     causes: ClassVar = {
         "mean_over": "The classes in the mean",
-        "unknown_prediction": "A predicted value that is no class",
+        "unknown_prediction": "How a predicted value that is not a class is counted",
         "only_predicted": "The IoU shown for a class that is only predicted",
     }
     caveats: ClassVar = {
-        "libreyolo": "`libreyolo val` resizes the truth to the model's input, which also weighs the images anew. These "
-        "are its metrics at full size, and what it prints may differ by some hundredths."
+        "libreyolo": "`libreyolo val` resizes the ground truth to the model's input size, which also changes the "
+        "weight of each image. These are its metrics at full size, so what it prints may differ by a few hundredths."
     }
     readings: ClassVar = {"binary-masks": "binary"}
     metrics = fractions("mIoU", "pixel_accuracy", "mAcc", "mDice", "fwIoU", "IoU", "Dice", "accuracy")
@@ -158,12 +162,18 @@ class Semantic(SampleTask[SemanticRules]):
             if array.ndim == 3 and not self.colors:
                 raise InputError(
                     f"{place} is in colour, so its classes are unknown. Pass {flag('colors', 'FILE')} with each "
-                    f"class's colour. For photographs pass {flag(task='restore')}, and for segment ids with their "
-                    f"JSON, {flag(task='panoptic')}.",
+                    f"class's colour. If it is a photograph, pass {flag(task='restore')}. If it holds segment ids that "
+                    f"have a JSON file, pass {flag(task='panoptic')}.",
                     fix={"colors": ...},
                 )
         truth, prediction = whole_numbers(truth, of_truth), whole_numbers(prediction, where)
-        check_same_size(pair, truth, prediction, where, "Resize the scores before taking the best class.")
+        check_same_size(
+            pair,
+            truth,
+            prediction,
+            where,
+            "Resize the scores to the size of the ground truth before you take the argmax.",
+        )
         return truth, prediction
 
     def true_classes(self, values: Ints, in_colour: bool, where: str) -> Ints:
@@ -274,7 +284,9 @@ class Semantic(SampleTask[SemanticRules]):
         found = f"The {sides} masks hold only 0 and 255"
         if is_read:
             return images, [
-                Finding("binary-masks", f"{found}, so 255 is read as class 1. To keep it, pass {flag(binary=False)}.")
+                Finding(
+                    "binary-masks", f"{found}, so 255 is read as class 1. To turn that off, pass {flag(binary=False)}."
+                )
             ]
         message = f"{found}, and 255 is not read as a class. If it is the foreground, pass {flag(binary=True)}."
         return images, [Finding("binary-masks", message, {"binary": True}).as_warning()]
@@ -360,7 +372,7 @@ class Semantic(SampleTask[SemanticRules]):
         advice, fix = self.renumbering(1) if self.is_one_past_last(label) else ("Predict a class for every pixel.", {})
         if label == 255 and len(self.classes) in (0, 2) and values <= 2:
             advice += f" If 255 is the foreground of two classes, pass {flag(binary=True)}."
-        problem = f"{where} holds {label + self.offset}, which is no class."
+        problem = f"{where} holds {label + self.offset}, which is not a class."
         if self.rules.unknown_prediction == "refused":
             raise InputError(f"{problem} {self.preset} cannot score that. {advice}", fix=fix)
         taken = {"miss": "a miss", "nearest class": "the nearest class", "own class": "a class of its own"}
@@ -375,7 +387,8 @@ class Semantic(SampleTask[SemanticRules]):
             return np.where(np.isin(predicted, unknown), NOTHING, predicted)
         if not self.classes:
             raise InputError(
-                f"{self.preset} takes {unknown[0]} for the last class. Pass {flag('names', 'FILE')} to say which."
+                f"{self.preset} counts {unknown[0]} as the last class. Pass {flag('names', 'FILE')} to say which class "
+                "that is."
             )
         return self.merging.numbers(predicted.clip(min(self.classes), max(self.classes)))
 

@@ -1,4 +1,4 @@
-"""Signs that a label map holds values which are no classes: blends along its edges, or probabilities."""
+"""Checks for a label map whose values are not classes, but interpolated edges or probabilities."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -14,14 +14,14 @@ _MANY_VALUES = 32
 
 
 class Blending(NamedTuple):
-    """What the pixels near one map's edges are, set against their two neighbours in a row or a column."""
+    """How the pixels near one map's edges compare with their two neighbours in a row or a column."""
 
     steps: int
-    """Those that differ from the one before."""
+    """The number of pixels that differ from the previous pixel."""
     between: Values
-    """The values of those that lie strictly between the two, as interpolation leaves them."""
+    """The values of the pixels that lie strictly between their neighbours, as interpolation leaves them."""
     beyond: int
-    """Those above both or below both. A thin object is that more often than it is between them."""
+    """The number of pixels above or below both neighbours. For a thin object, this is the more common case."""
 
     @staticmethod
     def of(sketch: Sketch) -> "tuple[Blending, Blending] | None":
@@ -56,8 +56,8 @@ def check_blending(images: Sequence[tuple[Blending, Blending]], pairs: ClassPair
         if name == "predicted" and not _follows_truth(pairs):  # An untrained network's map may be one smooth slope.
             continue
         message = (
-            f"The {name} maps seem to have been resized by interpolation: at {share:.0%} of the steps along their "
-            f"edges, a pixel holds a value between those of its neighbours ({first_few([*map(str, values)])}), which "
+            f"The {name} maps seem to have been resized by interpolation. At {share:.0%} of the steps along their "
+            f"edges, a pixel has a value between those of its neighbours ({first_few([*map(str, values)])}), which "
             "then counts as a class. Resize label maps by nearest neighbour, and save them as PNG."
         )
         # One such value may be a real class, such as the border of a cell.
@@ -77,7 +77,8 @@ def check_soft_masks(pairs: ClassPairs, listed: Collection[int]) -> Finding | No
     if len(values) <= _MANY_VALUES or values[-1] < (1 if listed else 200):
         return None
     message = (
-        f"The truth has two classes, and the predictions hold {len(values):,} values up to {values[-1]}, so they seem "
-        "to be soft masks of probabilities. Cut them at a threshold, such as half of white, before saving."
+        f"The ground truth has two classes, but the predictions hold {len(values):,} different values up to "
+        f"{values[-1]}, so they seem to be soft masks of probabilities. Apply a threshold, such as half of the maximum "
+        "value, before saving them."
     )
     return Finding("soft-masks", message)

@@ -81,7 +81,7 @@ def clean(request):
 def test_predicted_boxes(clean, code, change):
     gt, results, expected = clean
     warning = assert_fixed(gt, with_boxes(gt, results, change), code, expected)
-    assert "Read so, they find" in warning.message
+    assert "With that corrected, they find" in warning.message
 
 
 @pytest.mark.parametrize("wrong", [{"box_format": "cxcywh"}, {"relative": True}, {"input_size": "640x640"}])

@@ -101,7 +101,7 @@ def test_polygons_leave_the_networks_frame():
         (cropped, False, "mask-size", "pasted"),
         (by_rows, True, "transposed-masks", "row by row"),
         (by_rows, False, "transposed-masks", "row by row"),
-        (lambda pixels, box: (pixels.T, box), True, "transposed-masks", "height by width"),
+        (lambda pixels, box: (pixels.T, box), True, "transposed-masks", "of shape (height, width)"),
         (lambda pixels, box: (1 - pixels, box), True, "only-boxes-match", "but the masks do not"),
     ],
 )
@@ -184,7 +184,7 @@ def assert_every_fix_helps(gt, results, **options):
     before = evaluate_anyway(gt, results, **options)
     proposals = [warning for warning in before.warnings if warning.fix]
     for warning in proposals:
-        if "with the shapes repaired" in warning.message:
+        if "With the classes and the shapes corrected" in warning.message:
             if not (shapes := before.warnings[0].fix):
                 continue
             options |= shapes

@@ -30,8 +30,8 @@ def results(slip):
 
 
 SLIPS = {
-    "turned anticlockwise": drawn(np.rot90),
-    "turned clockwise": drawn(lambda pixels: np.rot90(pixels, -1)),
+    "rotated anticlockwise": drawn(np.rot90),
+    "rotated clockwise": drawn(lambda pixels: np.rot90(pixels, -1)),
     "180 degrees": drawn(lambda pixels: np.rot90(pixels, 2)),
     "mirrored": drawn(np.fliplr),
     "from the bottom": drawn(np.flipud),
@@ -63,7 +63,7 @@ def test_only_the_upright_photos_are_turned():
     for image in truth["images"][:7]:
         image["width"], image["height"] = SIZE[::-1]
     for each in truth["annotations"][:21]:
-        each["bbox"] = list(map(float, SLIPS["turned clockwise"](*each["bbox"])))
+        each["bbox"] = list(map(float, SLIPS["rotated clockwise"](*each["bbox"])))
     (warning,) = evaluate_anyway(truth, results(lambda *box: box)).warnings
-    assert "upright photos" in warning.message
+    assert "portrait photos" in warning.message
     assert "they find 30 of the 30 objects" in warning.message

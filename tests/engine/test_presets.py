@@ -277,7 +277,7 @@ def test_no_detections_and_no_objects(rules):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--rules", "yolo"], "choose from coco, detectron2"),
+        (["--rules", "yolo"], "Choose from coco, detectron2"),
         (["--rules", "ultralytics@new"], "does not end in a version"),
         (["--rules", "ultralytics@8.4"], "Give the full version"),
         (["--rules", "voc07", "--iou-type", "segm"], "does not score segm"),

@@ -24,9 +24,9 @@ def scored(task, harm=0.3, images=None, **options):
 def test_an_evaluator_refuses_what_would_lose_an_image():
     evaluator = cb.Evaluator({"a": 0, "b": 1}, task="classify")
     evaluator.update([0], image_ids=["a"])
-    with pytest.raises(cb.InputError, match=r"No batch had 1 image.*: b"):
+    with pytest.raises(cb.InputError, match=r"The batches lack 1 image.*: b"):
         evaluator.compute()
-    with pytest.raises(cb.InputError, match="'c' is none"):
+    with pytest.raises(cb.InputError, match="'c' is not one of"):
         evaluator.update([0], image_ids=["c"])
     evaluator = cb.Evaluator(task="classify")
     for label in (0, 1):

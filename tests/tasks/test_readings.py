@@ -157,7 +157,7 @@ def test_a_baseline_from_before_the_notes_is_refused_with_the_options_for_its_re
     task, make, as_it_was = EARLIER[case]
     saved = cb.evaluate(*make(), task=task, **as_it_was).to_dict()
     del saved["notes"]
-    with pytest.raises(cb.InputError, match="another reading") as refusal:
+    with pytest.raises(cb.InputError, match="a different reading") as refusal:
         cb.evaluate(*make(), task=task, baseline=saved, max_drop=0.01)
     cb.assert_matches_baseline(cb.evaluate(*make(), task=task, **refusal.value.fix), saved)
     cb.assert_matches_baseline(cb.evaluate(*make(), task=task), cb.evaluate(*make(), task=task).to_dict())

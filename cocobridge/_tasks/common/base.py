@@ -24,7 +24,7 @@ from cocobridge._tasks.common.scoring import PairedSamples, SampleRun, named_uni
 
 KEEPS_NO_PREDICTIONS = (
     "An Evaluator of this task keeps no predictions, and this command needs them. Give the ground truth and the "
-    "predictions themselves. For the evaluator's metrics, call compute()."
+    "predictions themselves. To get the evaluator's metrics, call compute()."
 )
 
 
@@ -35,10 +35,13 @@ class _Fit(NamedTuple):
 
 
 class SampleTask(SampleScorer[RulesT]):
-    """Gives the commands all that they ask of a task, from the methods of `SampleScorer` that a subclass writes."""
+    """Implements the `Task` contract using the methods of `SampleScorer` that a subclass writes."""
 
     reported_as: ClassVar[Mapping[str, str]] = {}
-    """Our name for each metric in the frameworks' logs, by their key without its prefix. It gives `diff` reports."""
+    """Maps each key in the frameworks' logs, without its prefix, to our name for the metric.
+
+    `diff --reported` uses it.
+    """
 
     @classmethod
     def rule_names(cls) -> Sequence[str]:
@@ -51,7 +54,10 @@ class SampleTask(SampleScorer[RulesT]):
         if predictions is None:
             raise OptionError("Give the predictions after the ground truth, or an Evaluator that holds both.")
         if is_evaluator(truth) and (truth := truth._given(self.name).truth) is None:
-            raise OptionError("This Evaluator keeps no targets to score other predictions on. Give the ground truth.")
+            raise OptionError(
+                "This Evaluator keeps no targets, so other predictions cannot be scored against it. Give the "
+                "ground truth itself."
+            )
         return PairedSamples.of(self, truth, predictions)
 
     def batches(self, truth: Any) -> SampleBatches:
@@ -70,7 +76,7 @@ class SampleTask(SampleScorer[RulesT]):
         """The files are read again for each convention."""
         if not (against if reported is None else self.reported_as):
             against_one = f"{flag('against', 'NAME')}, with one of {', '.join(list(self.presets)[1:])}"
-            or_else = f"or {flag('reported', 'FILE')}" if self.reported_as else "and takes no report"
+            or_else = f"or {flag('reported', 'FILE')}" if self.reported_as else "and does not take a reported result"
             raise OptionError(f"For {self.name}, diff needs {against_one}, {or_else}.")
         if is_evaluator(truth if predictions is None else predictions):
             raise OptionError(KEEPS_NO_PREDICTIONS)
@@ -175,7 +181,9 @@ class SampleTask(SampleScorer[RulesT]):
         split = train_split(annotations) if recorded is None else recorded.get("split")
         side = self.changed({"split": split}).read_truth(annotations)
         if side.names is None:
-            raise InputError(f"{side.source} does not name its {self.unit}s, so none can be known for a test one.")
+            raise InputError(
+                f"{side.source} does not name its {self.unit}s, so it cannot be checked for overlap with the test set."
+            )
         return TrainingSet(named_units(side.names), side.source)
 
     @classmethod
@@ -188,27 +196,30 @@ class SampleTask(SampleScorer[RulesT]):
     def checked_baseline(cls, name: str, saved: dict[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:
         if fix := cls.reading_of(saved, now):
             raise InputError(
-                f"{name} was scored in another reading of the files than the default one, so the metrics cannot be "
-                f"compared. Save a new baseline, or pass {as_arguments(fix)} for the reading that it has.",
+                f"{name} was scored with a different reading of the files than the default one, so the metrics cannot "
+                f"be compared. Save a new baseline, or pass {as_arguments(fix)} to read the files as the baseline did.",
                 fix=fix,
             )
         return super().checked_baseline(name, saved, now)
 
     @classmethod
     def reading_of(cls, saved: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the options that read files as for a baseline, where the default now reads them otherwise."""
+        """Return the options that read the files as the baseline did, if the default now reads them differently."""
         noted = cls.readings.keys() & {each["code"] for each in now["notes"]}
         if "notes" in saved:
             allow = noted & {each["code"] for each in saved["warnings"]}
-        else:  # The releases that saved no notes chose no reading unasked.
+        else:  # The releases that saved no notes never chose a reading automatically.
             allow = {code for code in noted if not saved["settings"].get(cls.readings[code])}
         return {"allow": sorted(allow)} if allow else {}
 
 
 def _on_the_report(source: str, report: Report, fits: list[str], passed: bool) -> dict[str, Any]:
     """Return the keys that the JSON of `diff` has with a report. `fits` names the rules that give its metrics."""
-    notes = [f"It fits the rules {' and '.join(fits)} instead."] if fits else []
-    notes = notes or ["No rules give these metrics. Check that they are of the same predictions and ground truth."]
+    notes = [f"The reported metrics fit the rules {' and '.join(fits)} instead."] if fits else []
+    notes = notes or [
+        "None of the known rules give the reported metrics. Check that they come from the same predictions and ground "
+        "truth."
+    ]
     about = {"source": source, "framework": None, "evaluation": report.label, "fits": fits}
     return {"passed": passed, "reported": about | {"notes": [] if passed else notes}}
 

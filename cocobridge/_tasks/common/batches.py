@@ -45,7 +45,7 @@ class ScoredSamples(Samples):
     may_stop: bool
 
     def as_input(self, task: SampleScorer[Any], truth: Any) -> "ScoredSamples":
-        """Take over what a call's options can still change, and refuse what would need the predictions again."""
+        """Apply the options that can still be changed, and refuse those that would need the predictions again."""
         for name, value in task.given.items():
             if name not in _AFTER_SCORING and repr(value) != repr(self.task.given.get(name)):
                 raise OptionError(
@@ -54,8 +54,8 @@ class ScoredSamples(Samples):
                 )
         if truth is not None and not self._is_scored_on(truth):
             raise OptionError(
-                "This Evaluator has scored its batches already, and nothing shows that it was against this ground "
-                "truth. Give the Evaluator as the ground truth too."
+                "This Evaluator has already scored its batches, and it is not known whether they were scored against "
+                "this ground truth. Pass the Evaluator as the ground truth too."
             )
         own, changes = copy(self.task), {name: task.given[name] for name in _AFTER_SCORING if name in task.given}
         changes["allow"] = (*own.options.allow, *task.options.allow)
@@ -71,8 +71,8 @@ class ScoredSamples(Samples):
     def score(self, name: str = "", notes: Sequence[Finding] = (), *, result_only: bool = False) -> SampleRun:
         if self.missing and self.task.options.images != "predicted":
             raise InputError(
-                f"No batch had {counted(len(self.missing), self.task.unit)} of the ground truth: "
-                f"{first_few(self.missing)}. Add them, or pass {flag(images='predicted')} to score the others alone.",
+                f"The batches lack {counted(len(self.missing), self.task.unit)} of the ground truth: "
+                f"{first_few(self.missing)}. Add them, or pass {flag(images='predicted')} to score only the others.",
                 fix={"images": "predicted"},
             )
         source, findings = str(self.truth or "the given ground truth"), [*notes, *self.findings]
@@ -118,7 +118,10 @@ class SampleBatches(Batches):
         self._task.classes = _common(list(numberings.values()))
         scored, noticed = _latest(ranks, self._task)
         if sum(any(rank) for rank in ranks) > 1 and any(each.name is None for each in scored):
-            message = "A sampler that evens out the ranks repeats images, which count twice."
+            message = (
+                "A distributed sampler may repeat images to give all ranks the same number, and those images then "
+                "count twice."
+            )
             noticed["no-image-ids"] = Finding("no-image-ids", f"{message} Pass image_ids to update().")
         seen = {each.name for each in scored}
         missing = [name for name in (is_whole and self._truth and self._truth.names) or () if name not in seen]
@@ -135,11 +138,13 @@ class SampleBatches(Batches):
         assert self._index is not None
         unit = self._task.unit
         if names is None:
-            raise InputError(f"These predictions do not say which {unit}s they are of. Pass image_ids to update().")
+            raise InputError(f"These predictions do not say which {unit}s they belong to. Pass image_ids to update().")
         rows = []
         for name in names:
             if (row := self._index.find(name, "image_ids")) is None:
-                raise InputError(f"{name!r} is none of the ground truth's {unit}s ({first_few(self._index.names, 3)}).")
+                raise InputError(
+                    f"{name!r} is not one of the ground truth's {unit}s ({first_few(self._index.names, 3)})."
+                )
             rows.append(row)
         items, own = [self._truth.items[row] for row in rows], [self._index.names[row] for row in rows]
         return self._truth._replace(items=items, names=own)

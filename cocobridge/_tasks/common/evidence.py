@@ -1,4 +1,4 @@
-"""How sure the evidence for a fault is. A stop needs more than a weak model on a few images could give by chance."""
+"""Measure the evidence for a fault. A stop needs more than a weak model on a few images could give by chance."""
 
 import math
 from collections.abc import Sequence
@@ -62,7 +62,7 @@ def _ranks(values: Floats, filled: Bools) -> Floats:
 
 
 def _agreement_of_details(true: Floats, predicted: Floats, filled: Bools) -> float:
-    """Set the correlation of the two maps' slopes against what it is when one map is moved anywhere else."""
+    """Compare the correlation of the two maps' gradients with the correlation when one map is shifted."""
     ours, theirs = _slopes(true, filled), _slopes(predicted, filled)
     moved = np.fft.irfft2(np.sum(np.fft.rfft2(ours) * np.fft.rfft2(theirs).conj(), axis=0), true.shape)
     if not (variance := np.mean(moved**2)):

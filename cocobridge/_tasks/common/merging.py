@@ -16,9 +16,9 @@ from cocobridge._tasks.common.spellings import folded
 
 class Merging(NamedTuple):
     listed: dict[int, str]
-    """The classes that it was made for."""
+    """The classes before merging."""
     classes: dict[int, str]
-    """Those that are scored. Where none are listed, only the merged ones."""
+    """The classes that are scored. If no classes are listed, these are only the merged ones."""
     into: dict[int, int]
     """The number that each member of a merged class is scored under."""
     takes_all: bool = False
@@ -55,8 +55,14 @@ def merged_stuff(merging: Merging, things: Collection[int] | None) -> set[int]:
     if not merging.into:
         return set()
     if things is None:
-        raise OptionError(f"{flag('merge')} has to know things from stuff. Give every category its `isthing`.")
+        raise OptionError(
+            f"{flag('merge')} needs to know which classes are things and which are stuff. Give every category an "
+            "`isthing` field."
+        )
     for member, number in merging.into.items():
         if (member in things) != (number in things):
-            raise OptionError(f"{flag('merge')} has both things and stuff in {merging.classes[number]!r}. Part them.")
+            raise OptionError(
+                f"{flag('merge')} puts both things and stuff into {merging.classes[number]!r}. Merge things and stuff "
+                "into separate classes."
+            )
     return {number for number in merging.into.values() if number not in things}

@@ -14,7 +14,7 @@ from cocobridge._checks.classes import Assignment, Votes, completed, other_assig
 from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run
 
 _PRIOR_VOTES = 5
-"""Of each class, in the estimate of how often a model predicts it. A few votes say little about that."""
+"""Votes that are added to each class when estimating how often a model predicts it. A few real votes say little."""
 
 
 class Shift(NamedTuple):
@@ -27,10 +27,10 @@ class Renumbering(NamedTuple):
     renamed: dict[int, int]
     """The true class for each predicted number that moves."""
     is_foreign: bool
-    """The truth has none of those numbers."""
+    """Whether the truth has none of the predicted numbers that move."""
     is_sure: bool
     is_whole: bool
-    """It is clear what becomes of every predicted number, so that the map gives the model's metrics."""
+    """Whether the target of every predicted number is clear, so that the map gives the model's real metrics."""
 
 
 class ClassPairs(NamedTuple):

@@ -54,7 +54,7 @@ def read_reports(source: Source, keys: Mapping[str, str], declared: MetricSet) -
             )
     if not reports:
         raise InputError(
-            f"{source.name} holds no metric that can be read, such as {first_few(list(keys), 3)}. Give the framework's "
+            f"{source.name} has no metric that can be read, such as {first_few(list(keys), 3)}. Give the framework's "
             "log or metrics file, or a dict of the metrics."
         )
     count = len(reports)

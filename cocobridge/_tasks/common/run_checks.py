@@ -37,9 +37,9 @@ def _other_classes(task: SampleScorer[Any], pairs: ClassPairs, votes: Votes) -> 
     if shifted := shift(pairs, task.classes):
         advice, fix = task.renumbering(shifted.by)
         message = (
-            f"The predicted class numbers fit the true ones far better when "
-            f"{'lowered' if shifted.by > 0 else 'raised'} by 1: then {pairs.share(shifted.by):.0%} agree, and as "
-            f"given {pairs.share(0):.0%}. {advice}"
+            "The predicted class numbers fit the true ones far better when "
+            f"{'lowered' if shifted.by > 0 else 'raised'} by 1. Then {pairs.share(shifted.by):.0%} agree, compared "
+            f"with {pairs.share(0):.0%} as given. {advice}"
         )
         off_by_one = Finding("labels-off-by-one", message, fix, not shifted.is_sure)
     found = renumbering(pairs, votes, task.classes, by_luck=task.untrained_has_votes)
@@ -48,10 +48,10 @@ def _other_classes(task: SampleScorer[Any], pairs: ClassPairs, votes: Votes) -> 
         return off_by_one
     if not found or (advised := task.advice_on_classes(found.renamed, is_whole=found.is_whole)) is None:
         return None
-    fault = "have other values than the true ones" if found.is_foreign else "are in another order"
+    fault = "have different values than the true ones" if found.is_foreign else "are in a different order"
     message = (
-        f"The predicted classes {fault}, as under another numbering: with {_listed(task, found.renamed)}, "
-        f"{after:.0%} agree, and as given {pairs.share(0):.0%}. {advised[0]}"
+        f"The predicted classes {fault}, so they seem to use another numbering. With {_listed(task, found.renamed)}, "
+        f"{after:.0%} agree, compared with {pairs.share(0):.0%} as given. {advised[0]}"
     )
     code = "other-values" if found.is_foreign else "class-mapping"
     return Finding(code, message, advised[1], not found.is_sure or bool(task.class_map))
@@ -66,10 +66,10 @@ def _classes_in_part(task: SampleScorer[Any], tally: Tally, votes: Votes) -> Fin
         return None
     first, last = tally.per_image["image"][[found.first, found.last]]
     message = (
-        f"The classes are in another order in a part of the images, from {first!r} to {last!r}: with "
-        f"{_listed(task, found.renamed)}, {found.right / found.votes:.0%} agree there, and as given "
-        f"{found.right_as_given / found.votes:.0%}. Sets with different class orders may have been merged. Give "
-        "all images one numbering."
+        f"The classes are in a different order in part of the images, from {first!r} to {last!r}. With "
+        f"{_listed(task, found.renamed)}, {found.right / found.votes:.0%} agree there, compared with "
+        f"{found.right_as_given / found.votes:.0%} as given. Data sets with different class orders may have been "
+        "merged. Use one class numbering for all images."
     )
     return Finding("classes-in-part", message)
 
@@ -85,8 +85,8 @@ def _other_images(tally: Tally, comparison: Comparison | None) -> Finding | None
         return None
     said, meant = names[order[[found.clearest + found.offset, found.clearest]]]
     message = (
-        f"The predictions {found.in_words()}: that for {said!r} fits {meant!r}. Check that both sides count their "
-        "frames or rows from the same number."
+        f"The predictions {found.in_words()}. For example, the prediction for {said!r} fits {meant!r}. Check that the "
+        "ground truth and the predictions start counting frames or rows at the same number."
     )
     return Finding("image-numbering", message)
 
@@ -98,15 +98,16 @@ def _at_chance(task: SampleScorer[Any], tally: Tally, comparison: Comparison | N
     if not at_chance(comparison.agreement, comparison.between_truths, rows):
         return None
     message = (
-        f"On the {len(rows):,} {task.unit}s that were looked at, the predictions fit their own truth no better than "
-        "they do when shuffled, so the result is no better than chance. Unless the model is untrained, check that "
-        "each prediction was saved under its own name, and that both sides are encoded alike."
+        f"On the {len(rows):,} {task.unit}s that were checked, the predictions fit their own ground truth no better "
+        "than they do when shuffled, so the result is no better than chance. Unless the model is untrained, check "
+        "that each prediction was saved under the right name, and that the ground truth and the predictions are "
+        "encoded in the same way."
     )
     return Finding("at-chance", message)
 
 
 def _never_predicted(task: SampleScorer[Any], tally: Tally, pairs: ClassPairs) -> Finding | None:
-    """A model that is good at the other classes has hardly overlooked a common one."""
+    """A model that is good at the other classes is unlikely to overlook a common class completely."""
     count = len(tally.classes)
     cells = np.unique(tally.truth.astype(np.int64) * len(tally) + tally.image)
     images = np.bincount(cells // len(tally), minlength=count + 1)[:count]
@@ -119,14 +120,14 @@ def _never_predicted(task: SampleScorer[Any], tally: Tally, pairs: ClassPairs) -
         return None
     advice, fix = task.advice_on_absence(label, [*tally.classes])
     message = (
-        f"The class {task.name_of(label)} is in {images.max():,} of the {len(tally):,} true {task.unit}s, and in no "
-        f"prediction, while other classes are found. It counts as missed. {advice}"
+        f"The class {task.name_of(label)} is in {images.max():,} of the {len(tally):,} true {task.unit}s but in no "
+        f"prediction, although other classes are found. It counts as missed. {advice}"
     )
     return Finding("never-predicted", message, fix)
 
 
 def _repeated_truth(task: SampleScorer[Any], tally: Tally, images: Sequence[SampleResult]) -> Finding | None:
-    """Blank maps are alike without any fault, and so are those of a scene that stands still."""
+    """Find repeated true maps. Blank maps and the maps of a static scene may be identical without any fault."""
     if task.maps_hold is None or 4 * (len(images) - len({each.truth for each in images})) < max(len(images), 12):
         return None
     first: dict[bytes, int] = {}
@@ -138,7 +139,8 @@ def _repeated_truth(task: SampleScorer[Any], tally: Tally, images: Sequence[Samp
         return None
     one, other = tally.per_image["image"][rows[0]]
     message = (
-        f"{len(rows):,} of the {len(images):,} true maps are identical to an earlier one, as {other!r} is to "
-        f"{one!r}, though their predictions differ widely. Check that each image was saved with its own truth."
+        f"{len(rows):,} of the {len(images):,} true maps are identical to an earlier one, although their predictions "
+        f"differ widely. For example, {other!r} is identical to {one!r}. Check that each image was saved with its own "
+        "ground truth."
     )
     return Finding("repeated-truth", message)

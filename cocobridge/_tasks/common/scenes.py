@@ -84,7 +84,7 @@ class SampleColumns:
         return {"image": image, "label": self.labels[label], "value": np.ravel(values) * 1.0}
 
     def badness(self, metric: str, values: Floats) -> Floats:
-        """Turn a metric so that more is worse. What is undefined is least."""
+        """Flip a metric's sign if needed, so that higher is worse. Undefined values become the lowest."""
         signed = values if self.run.result._metric_set.lower_is_better(metric) else -values
         return np.where(np.isnan(signed), -np.inf, signed)
 

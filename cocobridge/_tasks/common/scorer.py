@@ -1,4 +1,4 @@
-"""What a task that scores each sample by itself has to declare and to write, and what it may."""
+"""The attributes and methods that a task which scores each sample by itself must define, and the optional ones."""
 
 from abc import abstractmethod
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -31,7 +31,7 @@ RulesT = TypeVar("RulesT", bound=Any)
 
 _SHORT_NAMES = {"sklearn": "scikit-learn", "skimage": "scikit-image", "mmsegmentation": "mmseg"}
 _INSPECTED, _ONE_MORE_IN = 12, 100
-"""So many images are inspected closely. An `Evaluator` takes its first ones, and then one in every so many."""
+"""How many images get the costlier checks. An `Evaluator` takes its first images, and then one in `_ONE_MORE_IN`."""
 
 
 class Comparison(NamedTuple):
@@ -53,18 +53,20 @@ class SampleScorer(Task, Generic[RulesT]):
     """How to read the two sides, how to process one pair, and how to add the pairs up. Subclass `SampleTask`."""
 
     presets: ClassVar[Mapping[str, Any]]
-    """Rules by whose they are, the default first. Each is a frozen dataclass, in which an option takes the place of the
-    field of its name."""
+    """The rules of each tool by its name, with the default first.
+
+    Each is a frozen dataclass. An option overrides the field that has its name.
+    """
     unless_rules_are_stated: ClassVar[Mapping[str, Any]] = {}
-    """The fields in which the default departs from its preset, because that gives a wrong number on some files."""
+    """The fields in which the default differs from its preset, because the preset is wrong on some files."""
     causes: ClassVar[Mapping[str, str]]
     """What each field of the rules decides, in the order in which `diff` switches them."""
     caveats: ClassVar[Mapping[str, str]] = {}
     """By preset: what saved files cannot reproduce."""
     accepted: ClassVar[Mapping[str, tuple[str, ...]]] = {}
-    """By the code of a stop: the presets whose own code scores such files. If one of them is stated, it only warns."""
+    """For each stop's code, the presets whose tool scores such files. If the user names one, the stop is a warning."""
     metrics: ClassVar[tuple[Metric, ...]]
-    """Those of the run, of a class and of a sample. Whatever else a table holds is a count."""
+    """The metrics of the run, of a class and of a sample. Any other column of a table is a count."""
     headline: ClassVar[str]
     per_class_metric: ClassVar[str] = ""
     per_unit_metric: ClassVar[str]
@@ -76,17 +78,19 @@ class SampleScorer(Task, Generic[RulesT]):
     readings: ClassVar[Mapping[str, str | None]] = {"class-spellings": None}
     """The notes that change the metrics, each with the setting that asks for the same, if there is one."""
     truth_is_a_class: ClassVar[bool] = False
-    """Then many samples have equal targets, which does not show that one came twice."""
+    """Whether each target is just a class. If so, equal targets do not show that a sample was repeated."""
     counts_objects: ClassVar[bool] = False
     """Its outcomes are single objects, so a result has `counting`. It then declares `COUNT_ERRORS`."""
     threaded: ClassVar[bool] = True
     """Whether a pair is mostly decoding and array work, during much of which other threads can run."""
 
     maps_hold: ClassVar[Literal["classes", "measurements", None]] = None
-    """If `process` gives each result a `Sketch` of two maps: what their values are."""
+    """What the values of the maps are, if `process` gives each result a `Sketch` of two maps."""
     untrained_has_votes: ClassVar[bool] = True
-    """Whether a model that has learnt nothing still gives a class for what the truth holds. If not, each object that it
-    finds has a vote on the numbering of the classes, and otherwise each class of an image."""
+    """Whether even an untrained model predicts a class for everything in the truth.
+
+    If so, each class of an image has one vote on the numbering of the classes. If not, each found object has one.
+    """
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__(given)
@@ -95,7 +99,7 @@ class SampleScorer(Task, Generic[RulesT]):
         for short, full in _SHORT_NAMES.items():
             asked = asked.replace(short, full)
         if asked not in self.presets:
-            raise OptionError(f"{self.name} has no rules called {asked!r}; choose from {', '.join(self.presets)}.")
+            raise OptionError(f"{self.name} has no rules called {asked!r}. Choose from {', '.join(self.presets)}.")
         self.preset, is_stated = asked, "rules" in self.stated
         chosen = {name: getattr(self.options, name) for name in self.stated & vars(self.presets[asked]).keys()}
         self.rules: RulesT = replace(
@@ -119,7 +123,7 @@ class SampleScorer(Task, Generic[RulesT]):
         """How many samples of the present run have been paired so far."""
 
     def as_batch(self, truth: Any, predictions: Any, images: int | None = None) -> Any:
-        """Return the truth in a form that leaves no doubt how many images it holds. `images` is that, if known."""
+        """Return the truth in a form whose number of images is unambiguous. `images` is that number, if it is known."""
         return truth
 
     @abstractmethod
@@ -168,7 +172,7 @@ class SampleScorer(Task, Generic[RulesT]):
         return ()
 
     def choose_reading(self, images: list[SampleResult]) -> tuple[list[SampleResult], list[Finding]]:
-        """Settle what no single image can, and return the images as scored in that reading."""
+        """Decide the questions that need the whole run, and return the images as scored under that decision."""
         return images, []
 
     def class_pairs(self, tally: Tally) -> ClassPairs:
@@ -179,7 +183,7 @@ class SampleScorer(Task, Generic[RulesT]):
         yield from ()
 
     def comparison(self, tally: Tally, images: Sequence[SampleResult]) -> Comparison | None:
-        """A task that gives this is checked against shuffled images, and against the neighbouring ones."""
+        """A task that returns a comparison is checked against shuffled images, and against neighbouring images."""
         if self.maps_hold is None:
             return None
         truths, predictions = ([each.sketch[side] for each in images] for side in (0, 1))
@@ -197,7 +201,7 @@ class SampleScorer(Task, Generic[RulesT]):
     def advice_on_classes(self, renamed: Mapping[int, int], *, is_whole: bool) -> tuple[str, dict[str, Any]] | None:
         """Advise on predicted classes that stand for other true ones, or return None if that is no fault."""
         if not is_whole or self.class_map or self.merges or self.label_rule != "ids" or self.model_names:
-            return "Give both sides one numbering of the classes, in the same order.", {}
+            return "Use the same class numbering, in the same order, for the ground truth and the predictions.", {}
         names = [*self.classes.values()]
         by_name = len({*map(folded, names)}) == len(names) and not {",", "=", "*"} & {*"".join(names)}
         by_name = by_name and all(isinstance(class_key(name), str) and name == name.strip() for name in names)
@@ -284,7 +288,7 @@ class SampleScorer(Task, Generic[RulesT]):
             return f"Pass {flag(labels='index+1')}.", {"labels": "index+1"}
         if by < 0 and self.offset:
             return f"Leave out {flag('labels')}.", {"labels": None}
-        return "Number the classes alike on both sides.", {}
+        return "Number the classes in the same way in the ground truth and the predictions.", {}
 
     def metric_set(self) -> MetricSet:
         return MetricSet(

@@ -1,4 +1,4 @@
-"""A few samples of each image's two maps, by which a whole run is checked for chance and for alignment."""
+"""Small samples of each image's two maps, which are used to check a whole run for chance and for alignment."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -32,10 +32,10 @@ _STEPS = np.array([*np.eye(4), (1, 1, 0, 0), (0, 0, 1, 1), (0, 1, 0, 1), (-1, 1,
 class Sketch(NamedTuple):
     truth: Values
     prediction: Values
-    """On an even grid, which is finer for the few images that are inspected."""
+    """Both maps are sampled on an even grid, which is finer for the few images that are inspected."""
     true_patches: Values | None = None
     patches: Values | None = None
-    """Of an inspected image: small squares of pixels, where the truth changes most."""
+    """For an inspected image, small squares of pixels from the places where the truth changes most."""
     size_wh: tuple[int, int] = (0, 0)
 
     @staticmethod
@@ -162,8 +162,9 @@ def _small_shift(sketches: Sequence[Sketch], classes: bool) -> tuple[Finding, in
     down, across = (each - _REACH for each in divmod(best, 2 * _REACH + 1))
     where = Placement(np.ones(2), np.array([across, down], np.float64)).in_words(in_pixels=True)
     message = (
-        f"The predictions are {where}: moved back, they fit the true edges better in {better} of {len(errors)} images "
-        "that were looked at. Unless the model does that itself, check how both sides were cropped, padded and resized."
+        f"The predictions are {where}. When they are moved back, they fit the true edges better in {better} of the "
+        f"{len(errors)} images that were checked. If the model itself does not have this offset, check how the ground "
+        "truth and the predictions were cropped, padded and resized."
     )
     return Finding("shifted", message), max(abs(down), abs(across))
 
@@ -192,8 +193,9 @@ def _other_frame(sketches: Sequence[Sketch], classes: bool) -> Finding | None:
         return None
     is_sure = deviations >= SURE or (is_close and len(rows) > 3 and deviations >= min(3.5, 0.93 * most))
     message = (
-        f"The predictions look {state}: with that undone, {1 - best / now:.0%} of their disagreement with the truth is "
-        "gone. Undo every flip, turn, crop and padding of the input before saving."
+        f"The predictions look {state}. Undoing that removes {1 - best / now:.0%} of their disagreement with the "
+        "ground truth. Undo any flipping, rotation, cropping and padding of the input before you save the "
+        "predictions."
     )
     return Finding("misaligned", message, overruled=not is_sure)
 
@@ -211,7 +213,7 @@ def _moves(
     for place, starts in (("top left corner", 0 * shares), ("centre", (1 - shares) / 2)) if shares.min() < 1 else ():
         windows = np.dstack([starts, starts + shares]).reshape(-1, 4)
         unpadded = np.concatenate([_cut(given[[row]], window) for row, window in enumerate(windows)])
-        yield f"to be in the {place} of an input that was padded to a square", unpadded
+        yield f"like they are in the {place} of an input that was padded to a square", unpadded
     window = _best_window(lambda each: error(_cut(given, each)), now)
     off = np.abs(window - _WHOLE)
     if off.max() > 1.5 / _FINE and (off * np.repeat(sketches[0].size_wh, 2)).max() > SMALL_SHIFT:

@@ -1,4 +1,4 @@
-"""What is kept of each image, and the same for all images as columns."""
+"""What is kept of each scored image, and the same data for all images as columns."""
 
 import hashlib
 import math
@@ -33,9 +33,12 @@ class ImageFinding(NamedTuple):
     fix: Mapping[str, Any] | None = None
     kind: Literal["any", "most", "all", "remark"] = "any"
     strength: float = math.inf
-    """How sure the evidence is, as `evidence.resemblance` measures it. Too little makes a stop a warning."""
+    """The strength of the evidence, as `evidence.resemblance` measures it.
+
+    Weak evidence turns a stop into a warning.
+    """
     if_unsure: Finding | None = None
-    """The warning to give then, where it is another."""
+    """The warning to give for weak evidence, if it has a different code."""
 
 
 class SampleResult(NamedTuple):
@@ -49,11 +52,11 @@ class SampleResult(NamedTuple):
     """Rows of a true class, a predicted class, how often they met, and then the task's `outcome_columns`."""
     notes: Sequence[ImageFinding] = ()
     name: str | None = None
-    """None for an image of a batch without ids, which can never be known for a repeat."""
+    """None for an image in a batch without ids, which cannot be recognised if it is repeated."""
     evidence: Any = None
     """What the task needs of this image to judge the whole run."""
     sketch: Any = None
-    """A little of its truth and its prediction, to be set against those of other images. Of maps, a `Sketch`."""
+    """A small sample of its truth and its prediction, to compare with other images. For maps, it is a `Sketch`."""
 
 
 def digest(*arrays: NDArray[Any]) -> bytes:

@@ -84,9 +84,7 @@ class Benchmark:
     def rules(self, geometry: Geometry, max_dets: float | None = None) -> Rules:
         """Return the rules for AP and AR. `max_dets` replaces their cap."""
         if geometry.name not in self.iou_types:
-            finding = (
-                f"The {self.name} rules do not score {geometry.name}. They score only {', '.join(self.iou_types)}."
-            )
+            finding = f"{self.name} does not score {geometry.name}. It scores only {', '.join(self.iou_types)}."
             raise OptionError(f"{finding} Pass {flag(iou_type=self.iou_types[0])}, or choose other {flag('rules')}.")
         rules = geometry.adapt(self.rules_for(geometry))
         return rules if max_dets is None else self.capped(rules, _as_cap(max_dets))

@@ -24,7 +24,7 @@ class MMDetection(Benchmark):
         has_class_keys=_has_class_keys,
         misleading_key=("_precision", "MMDetection's <class>_precision is that class's AP."),
         wrong_class_names=(
-            "MMDetection put the wrong class names on its per-class metrics, because the categories are not listed in "
+            "MMDetection put the wrong names on its per-class metrics, because the categories are not listed in "
             "id order."
         ),
     )

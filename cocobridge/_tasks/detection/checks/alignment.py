@@ -1,6 +1,6 @@
-"""Shapes of any kind that fit far better when moved or scaled, or against another box that the ground truth holds.
+"""Find shapes that fit far better when moved or scaled, or when compared with another box in the ground truth.
 
-No option repairs these, so unlike the catalogue's they are only named.
+No option repairs these faults, so unlike those in `catalogue` they are reported without a fix.
 """
 
 import math
@@ -26,10 +26,10 @@ from cocobridge._tasks.detection.checks.sample import Sample, Trial
 
 _GAINS = {"shifted": 1.03, "other-box-sizes": 1.3, "other-boxes": 1.2}
 _GAIN = 1.25
-"""How many times better the shapes have to fit, by the code of the finding and otherwise."""
+"""How many times better the shapes have to fit: `_GAINS` for the codes that it lists, and `_GAIN` for the others."""
 _QUICKLY_READ = 2000
-"""Up to so many objects, reading the ground truth a second time takes no time to speak of."""
-_UNDO = "Undo every resize, crop and padding of the input before saving."
+"""With up to this many objects, reading the ground truth a second time is fast enough."""
+_UNDO = "Undo any resizing, cropping and padding of the input before you save the predictions."
 
 
 class _View(NamedTuple):
@@ -63,14 +63,14 @@ def check_alignment(sample: Sample, geometry: Geometry, *, to_beat: float = 0) -
         return None
     candidate, trial = best
     effect = (
-        f"Read so, {np.sum(trial.iou > now.iou):,} of {len(gt):,} objects that were looked at fit better, and "
-        f"{np.sum(trial.iou < now.iou):,} worse."
+        f"Allowing for that, {np.sum(trial.iou > now.iou):,} of the {len(gt):,} objects that were checked fit better, "
+        f"and {np.sum(trial.iou < now.iou):,} fit worse."
     )
     return Finding(candidate.code, f"{candidate.finding}. {effect} {candidate.remedy}")
 
 
 def _is_beyond_luck(now: Trial, trial: Trial) -> bool:
-    """The gains have to outweigh the losses, in size or in number, and the result has to be one that a model has."""
+    """The gains have to outweigh the losses, in size or in number, and the result has to be plausible for a model."""
     gain = trial.iou - now.iou
     is_steady = any(each.sum() > 3.5 * math.sqrt(each @ each) for each in (gain, np.sign(gain.round(2))))
     return is_steady and 5 * trial.found >= len(trial.iou)
@@ -85,7 +85,7 @@ def _candidates(sample: Sample, view: _View, now: Trial) -> Iterator[Candidate]:
     elif lost and (gt.images.sizes_wh[found.image] > 0).all():
         yield from misplacements(gt, subject, "misaligned")
     for sign in (1, -1)[: 1 + (view.geometry.shape == "keypoints")] if now.fit < 0.4 * now.best_possible else ():
-        finding = f"{subject} look turned by 90 degrees about their own centres"
+        finding = f"{subject} look rotated by 90 degrees about their own centres"
         alter = partial(moved, gt.images.sizes_wh, partial(_quarter_turned, found.boxes_xywh, sign))
         yield Candidate("misaligned", finding, alter=alter, remedy="Check the order of width and height on both sides.")
     true, predicted, reach = _places(view, objects, rows)
@@ -98,7 +98,9 @@ def _candidates(sample: Sample, view: _View, now: Trial) -> Iterator[Candidate]:
             alter = partial(moved, gt.images.sizes_wh, partial(_undone, placement))
             if not is_small:
                 yield Candidate("misaligned", finding, alter=alter, remedy=_UNDO)
-            remedy = "Unless the model does that itself, check how its input was resized, cropped and padded."
+            remedy = (
+                "If the model itself does not have this offset, check how its input was resized, cropped and padded."
+            )
             yield Candidate("shifted", finding, alter=alter, remedy=remedy)
 
 
@@ -113,7 +115,7 @@ def _quarter_turned(boxes_xywh: Floats, sign: int, x: Floats, y: Floats, *_: Flo
 
 
 def _places(view: _View, objects: Ints, rows: Ints) -> tuple[Floats, Floats, Floats]:
-    """Return the centres of the pairs that are of like shape, and how far apart each may be to match."""
+    """Return the centres of the pairs that have a similar shape, and how far apart each pair may be to match."""
     truth, boxes = view.gt.boxes_xywh[objects], view.found.boxes_xywh[rows]
     true, predicted = (each[:, :2] + each[:, 2:] / 2 for each in (truth, boxes))
     with np.errstate(all="ignore"):
@@ -143,11 +145,19 @@ def _of_upright_boxes(sample: Sample, view: _View, now: Trial, pairs: tuple[Ints
             yield from _other_boxes(sample)
     if now.fit < 0.4 * now.best_possible:
         alter = partial(_with_sides, 0, found.boxes_xywh[:, [3, 2]])
-        finding = f"{subject} look like they have width and height exchanged"
-        yield Candidate("misaligned", finding, alter=alter, remedy="Give the width before the height, on both sides.")
+        finding = f"{subject} seem to have their width and height swapped"
+        yield Candidate(
+            "misaligned",
+            finding,
+            alter=alter,
+            remedy="Give the width before the height, in both the ground truth and the predictions.",
+        )
     if sizes_differ:
         finding = f"{subject} are about {scale[0]:.2f} times as wide and {scale[1]:.2f} times as high as the true ones"
-        remedy = "Check that neither side pads its boxes, and that both mark the same part of an object."
+        remedy = (
+            "Check that neither the ground truth nor the model pads its boxes, and that both mark the same part of an "
+            "object."
+        )
         alter = partial(_with_sides, 0.5, found.boxes_xywh[:, 2:] / scale)
         yield Candidate("other-box-sizes", finding, alter=alter, remedy=remedy)
 
@@ -173,13 +183,20 @@ def _other_boxes(sample: Sample) -> Iterator[Candidate]:
             boxes = to_xywh(np.array(column[rows].tolist(), np.float64), layout)
             if np.isfinite(boxes).all() and boxes[:, 2:].min() >= 0:
                 finding = f"the field {name!r} of {gt.source} better than the boxes that are scored"
-                yield instead(finding, rows, boxes, "Score them against a ground truth that has that field as its box.")
+                yield instead(
+                    finding,
+                    rows,
+                    boxes,
+                    "Score the predictions against a ground truth that uses that field as its box.",
+                )
     whole = inputs.whole_truth() if inputs.whole_truth and gt.format == "coco" else None
     if whole is not None and whole.masks is not None and np.array_equal(whole.record, inputs.gt.record):
         masks = whole.masks[np.flatnonzero(np.isin(whole.record, gt.record))]
         rows = np.flatnonzero(masks.boxes_xywh[:, 2] > 0)
-        finding = f"the polygons and masks of {gt.source} better than its boxes, which contradict those"
-        yield instead(finding, rows, masks.boxes_xywh[rows], "Compute each box from its segmentation.")
+        finding = (
+            f"the polygons and masks of {gt.source} better than its boxes, which do not match those polygons and masks"
+        )
+        yield instead(finding, rows, masks.boxes_xywh[rows], "Compute each ground-truth box from its segmentation.")
 
 
 def _is_a_box(value: object) -> bool:

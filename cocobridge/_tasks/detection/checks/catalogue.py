@@ -22,9 +22,10 @@ _STRIDE = 32
 
 
 def candidates(sample: Sample, given: Detections, geometry: Geometry, *, lost: bool) -> Iterator[Candidate]:
-    """`given` is the sample as it is read now, which if `lost` finds few objects. `geometry` will judge the repairs."""
+    """Yield the repairs to try. `given` is the sample as it is read now, and `lost` says that it finds few objects."""
     gt, options = sample.gt, sample.inputs.options
-    # A layout of one side can mimic another of the other. Objects outside their images show which is at fault.
+    # A wrong layout in the ground truth can look like one in the predictions. Objects outside their images tell the two
+    # apart.
     outside = overhanging(gt).sum()
     truths = list(_truth_layouts(gt)) if geometry.shape == options.shape == "boxes" else []
     likely = [each for each in truths if outside and each.truth and 4 * overhanging(each.truth).sum() < outside]
@@ -124,12 +125,12 @@ def _swapped_sizes(sample: Sample, given: Detections) -> Iterator[Candidate]:
                 f"{gt.source} has width and height swapped for images such as {gt.images.called(image)!r}, which it "
                 f"states as {sizes[image, 0]:g}x{sizes[image, 1]:g}"
             )
-            remedy = "Correct the sizes; an exporter may have overlooked the EXIF rotation of those photos."
+            remedy = "Correct the sizes. The exporter may have overlooked the EXIF rotation of those photos."
             yield Candidate("swapped-sizes", finding, truth=truth, remedy=remedy, enough=3 if shown.any() else None)
 
 
 def likely_frames(gt: GroundTruth, detections: Detections) -> Iterator[Fix]:
-    """Yield options to try. Each pair of a detection and an object of like shape and place votes for a size."""
+    """Yield options to try. Each pair of a detection and an object with similar shape and position votes for a size."""
     objects = np.flatnonzero(gt.images.sizes_wh[gt.image].min(axis=1) > 0)
     paired, found, truth, sizes = _pairs(gt, detections, objects)
     same = _votes(found, truth, np.ones_like(sizes), 0)
@@ -189,24 +190,27 @@ def _peak(votes: Floats) -> Floats:
 
 
 Move = Callable[[Floats, Floats, Floats, Floats], tuple[Floats, Floats]]
-"""From x, y and the image's width and height to the right x and y."""
+"""Maps x, y and the image's width and height to the correct x and y."""
 
-_EXIF = "Turn each photo as its EXIF tag says before predicting, if the labelling tool did; otherwise neither."
+_EXIF = (
+    "Apply each photo's EXIF rotation before predicting if the labelling tool applied it, and do not apply it "
+    "otherwise."
+)
 _MOVES: tuple[tuple[str, str, Move], ...] = (
-    ("are for the image turned anticlockwise", _EXIF, lambda x, y, w, h: (w - y, x)),
-    ("are for the image turned clockwise", _EXIF, lambda x, y, w, h: (y, h - x)),
-    # A camera stores every photo lying down, and the tag stands the upright ones up.
+    ("fit the image rotated anticlockwise", _EXIF, lambda x, y, w, h: (w - y, x)),
+    ("fit the image rotated clockwise", _EXIF, lambda x, y, w, h: (y, h - x)),
+    # A camera stores every photo in landscape, and the EXIF tag rotates the portrait ones.
     (
-        "are for upright photos lying on their side",
+        "fit the portrait photos rotated to landscape",
         _EXIF,
         lambda x, y, w, h: (np.where(w < h, w - y, x), np.where(w < h, x, y)),
     ),
-    ("are for the image turned by 180 degrees", _EXIF, lambda x, y, w, h: (w - x, h - y)),
-    ("are mirrored", "Undo the flip of the input.", lambda x, y, w, h: (w - x, y)),
-    ("count y from the bottom", "Count it from the top.", lambda x, y, w, h: (x, h - y)),
+    ("fit the image rotated by 180 degrees", _EXIF, lambda x, y, w, h: (w - x, h - y)),
+    ("are mirrored", "Undo the flip of the input before you save the predictions.", lambda x, y, w, h: (w - x, y)),
+    ("measure y from the bottom of the image", "Measure y from the top.", lambda x, y, w, h: (x, h - y)),
     (
         "were scaled with the image's width and height swapped",
-        "Give the post-processing the sizes in its own order; target_sizes is height, width.",
+        "Check the order in which the post-processing takes the sizes. target_sizes is (height, width).",
         lambda x, y, w, h: (x * w / h, y * h / w),
     ),
     (
@@ -231,7 +235,10 @@ def conversion_bugs(gt: GroundTruth, found: Detections, layout: BoxFormat) -> It
         finding = (
             f"{subject} are in a resized frame, about {scale[0]:.2g} times as wide and {scale[1]:.2g} times as high"
         )
-        remedy = "Scale them to the image, whose size the ground truth does not state."
+        remedy = (
+            "Scale them back to the size of the image. cocobridge cannot do that, because the ground truth does not "
+            "state the sizes."
+        )
         yield Candidate("resized-frame", finding, alter=partial(_scaled, scale), remedy=remedy, estimated=True)
 
 

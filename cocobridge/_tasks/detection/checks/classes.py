@@ -1,4 +1,4 @@
-"""Classes that are shifted, contiguous where ids have gaps, or permuted: found from boxes that fit."""
+"""Use the boxes that fit an object to find class ids that are shifted, made contiguous or permuted."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -71,17 +71,17 @@ def _in_part(sample: Sample, repair: Candidate | None) -> Finding | None:
             pairs = first_few([f"{names[old]!r} is predicted for {names[new]!r}" for old, new in found.renamed.items()])
             first, last = (gt.images.called(order[each]) for each in (found.first, found.last))
             message = (
-                f"The classes of {gt.source} and {sample.inputs.detections.source} are permuted in a part of the "
-                f"images, from {first!r} to {last!r}, where {pairs}. Read so, {found.right:,} of {found.votes:,} "
-                f"objects there have the right class, instead of {found.right_as_given:,}. Sets with different class "
-                "orders may have been merged. Give all images one numbering."
+                f"The classes of {gt.source} and {sample.inputs.detections.source} are permuted in part of the images, "
+                f"from {first!r} to {last!r}, where {pairs}. With that corrected, {found.right:,} of the "
+                f"{found.votes:,} objects there have the right class, instead of {found.right_as_given:,}. Data sets "
+                "with different class orders may have been merged. Use one class numbering for all images."
             )
             return Finding("classes-in-part", message)
     return None
 
 
 def _seen_before(votes: shared.Votes, boxes_xywh: Floats) -> Bools:
-    """Mark the votes that the image before has too, in nearly the same place. In a video, those are one object's."""
+    """Mark the votes that the previous image also has, in nearly the same place. In a video, they are one object."""
     kind = votes.true * (votes.predicted.max(initial=0) + 1) + votes.predicted
     keys = kind * (votes.image.max(initial=0) + 2) + votes.image
     order = np.argsort(keys, kind="stable")
@@ -99,15 +99,15 @@ def _at_chance(inputs: Inputs, votes: shared.Votes) -> Finding | None:
     if len(votes.true) < 20 or is_better or true.max() > 0.9:
         return None
     message = (
-        f"Of {len(votes.true):,} objects that the boxes in {inputs.detections.source} find, {right:,} get the right "
-        "class, which is no better than chance. Unless the model is untrained, check that each box was saved with its "
-        "own class."
+        f"The boxes in {inputs.detections.source} find {len(votes.true):,} objects, but only {right:,} of them get the "
+        "right class, which is no better than chance. Unless the model is untrained, check that each box was saved "
+        "with its own class."
     )
     return Finding("at-chance", message)
 
 
 def _never_predicted(inputs: Inputs) -> Finding | None:
-    """A weak model may overlook a rare class, but a good one not a tenth of all objects."""
+    """A weak model may overlook a rare class, but a good model does not overlook a tenth of all objects."""
     gt, verdicts = inputs.matcher.gt, judge(inputs.matcher, 0.5)
     objects = np.bincount(gt.label[verdicts.countable], minlength=len(gt.classes))
     absent = np.diff(inputs.matcher.ranking.class_starts) == 0
@@ -117,7 +117,8 @@ def _never_predicted(inputs: Inputs) -> Finding | None:
         return None
     message = (
         f"{gt.source} has {objects[label]:,} objects of the class {gt.classes.names[label]!r}, which is never "
-        "predicted, while other classes are found. They count as missed. Check that the model has that class."
+        "predicted, although other classes are found. Those objects count as missed. Check that the model has that "
+        "class."
     )
     return Finding("never-predicted", message)
 
@@ -141,12 +142,17 @@ def _other_numbering(inputs: Inputs, repair: Candidate | None) -> Finding | None
     before, after = sample.scored(repair), sample.scored(repair, labels)
     if after.ap50 <= before.ap50:
         return None
-    effect = sample.effect(before, after, "Read so, and with the shapes repaired" if repair else "Read so")
+    effect = sample.effect(
+        before, after, "With the classes and the shapes corrected" if repair else "With that corrected"
+    )
     own = class_map_pairs(inputs.options.class_map)
     overruled = "class_map" in fix and not {*map(str, own)}.isdisjoint(fix["class_map"])
     fix = {"class_map": {**own, **fix["class_map"]}} if "class_map" in fix else fix
     advice = (
-        advise(fix) if fix else f"Too few objects show the whole map. Pass {flag('names', 'FILE')} with the model's."
+        advise(fix)
+        if fix
+        else f"There are too few objects to infer the whole mapping. Pass {flag('names', 'FILE')} with the model's "
+        "class names."
     )
     message = f"The classes in {inputs.detections.source} look {finding}. {effect} {advice}"
     return Finding(code, message, fix, overruled)
@@ -167,10 +173,10 @@ def _has_dead_class(inputs: Inputs) -> bool:
 def _readings(inputs: Inputs, votes: Votes, now: Ints) -> Iterator[tuple[str, str, Fix, Ints]]:
     for rule in get_args(LabelRule):
         if (labels := inputs.reader.labels(rule)) is not None:
-            finding = f"shifted as they are read now, and fit by {RULES_IN_WORDS[rule]}"
+            finding = f"shifted, and fit better when read by {RULES_IN_WORDS[rule]}"
             yield "class-numbering", finding, {"labels": rule}, np.maximum(labels, -1)
     keys, classes = inputs.reader.predictions.classes.values, inputs.gt.classes
-    # A key that is no class gets a number of its own.
+    # A key that is not a class gets a number of its own.
     numbers = np.where(now >= 0, now, len(classes) + np.arange(len(now)))
     cast = shared.Votes(np.zeros_like(votes.key), votes.label, numbers[votes.key])
     found = shared.other_assignment(cast, may_be_untrained=False)
@@ -188,7 +194,7 @@ def _readings(inputs: Inputs, votes: Votes, now: Ints) -> Iterator[tuple[str, st
     # A map that drops the predictions of a class for lack of votes would give another wrong number.
     is_whole = found.is_determined and not (spare and ((labels < 0) & (now >= 0)).any())
     fix = {"class_map": renamed} if is_whole else {}
-    yield "class-mapping", "permuted: their boxes fit the objects of other classes", fix, labels
+    yield "class-mapping", "permuted, because their boxes fit the objects of other classes", fix, labels
 
 
 def _is_convincing(votes: Votes, now: Ints, labels: Ints) -> bool:

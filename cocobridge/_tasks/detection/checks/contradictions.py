@@ -1,4 +1,4 @@
-"""One side against itself, on a sample: objects that stand twice, holes that are filled, and areas against masks."""
+"""Check a sample of each side for internal contradictions: duplicate objects, polygon holes and wrong areas."""
 
 from collections.abc import Iterator
 
@@ -31,7 +31,7 @@ def check_contradictions(sample: Sample) -> Iterator[Finding | None]:
 
 
 def _repeated_objects(gt: GroundTruth) -> Finding | None:
-    """Real labels have a few. Copies stand side by side once the boxes are sorted."""
+    """Find duplicates, of which real labels have only a few. Sorting the boxes puts copies next to each other."""
     order = np.lexsort((gt.boxes_xywh @ (1, np.pi, 0.1, 0.1), gt.label, gt.image))
     order = order[~gt.crowd[order] & ~gt.difficult[order]]
     first, again = order[:-1], order[1:]
@@ -51,15 +51,15 @@ def _repeated_objects(gt: GroundTruth) -> Finding | None:
         return None
     one, other = sorted((int(first[same][0]), int(again[same][0])))
     message = (
-        f"{same.sum():,} of {len(gt):,} objects that were looked at stand twice in their image, with the same class "
-        f"and shape, as {gt.where(other)} repeats {gt.where(one)}. A model finds each once, so the copies count as "
-        "missed. Remove the duplicates."
+        f"{same.sum():,} of the {len(gt):,} objects that were checked are duplicates, with the same image, class and "
+        f"shape as another object. For example, {gt.where(other)} repeats {gt.where(one)}. A model finds each object "
+        "once, so the copies count as missed. Remove the duplicates."
     )
     return Finding("repeated-objects", message, overruled=bool(same.sum() < 0.08 * len(gt)))
 
 
 def _areas(gt: GroundTruth, masks: Masks) -> Finding | None:
-    """Many exporters state the area of the box, which is a convention and no fault."""
+    """Many exporters state the area of the box, which is a convention and not a fault."""
     rows = spread_out(np.flatnonzero(~masks.missing & (gt.area > 0)), _MOST_DRAWN // 2)
     stated, drawn, of_box = gt.area[rows], masks[rows].areas, gt.boxes_xywh[rows, 2:].prod(axis=1)
     off = ((stated > 1.6 * drawn) | (drawn > 1.6 * stated)) & (np.abs(stated - of_box) > 0.1 * of_box) & (drawn >= 50)
@@ -91,9 +91,9 @@ def _holes(gt: GroundTruth, found: Detections) -> Finding | None:
         is_shown = any(2 * np.sum(np.abs(each - hollow) < np.abs(each - filled)) > len(rows) for each in witnesses)
         where = gt.where(int(rows[0])) if side is gt else f"one on image {gt.images.called(found.image[rows[0]])!r}"
         message = (
-            f"In {side.source}, {share:.0%} of the masks that were looked at, such as {where}, have one polygon inside "
-            "another, as a hole would be. COCO fills every polygon, so the hole is scored as a part of the object. "
-            "Save such masks as run lengths."
+            f"In {side.source}, {share:.0%} of the masks that were checked, such as {where}, have one polygon inside "
+            "another, which probably marks a hole. COCO fills every polygon, so the hole is scored as part of the "
+            "object. Save such masks in run-length encoding (RLE)."
         )
         return Finding("polygon-holes", message, overruled=not is_shown)
     return None

@@ -1,4 +1,4 @@
-"""Too few detections: images that were never predicted, and a cap that cuts."""
+"""Find missing detections: images that the model was not run on, and correct detections that the cap removes."""
 
 import math
 from typing import Literal
@@ -28,19 +28,19 @@ def check_partial(inputs: Inputs) -> Finding | None:
     objects = np.bincount(gt.image, minlength=len(seen))
     missing = (objects > 0) & ~seen
     found = (
-        f"{inputs.detections.source} has nothing for {missing.sum():,} of the {np.count_nonzero(objects):,} images "
-        f"with objects, such as {gt.images.called(int(missing.argmax()))!r}, and {counts[seen].mean():.1f} detections "
-        "on average on the others"
+        f"{inputs.detections.source} has no detections for {missing.sum():,} of the {np.count_nonzero(objects):,} "
+        f"images with objects, such as {gt.images.called(int(missing.argmax()))!r}, but has {counts[seen].mean():.1f} "
+        "detections on average on each other image"
     )
     if verdict != "clearly":
         message = (
-            f"{found}. Their objects count as missed. If the model was not run on them, pass "
-            f"{flag(images='predicted')}."
+            f"{found}. The objects in the images without detections count as missed. If the model was not run on those "
+            f"images, pass {flag(images='predicted')}."
         )
         return Finding("images-without-detections", message, {"images": "predicted"})
     message = (
-        f"{found}, so only some of the images seem to have been predicted. Pass {flag(images='predicted')} to score "
-        f"those alone or, if the model did find nothing on the rest, {flag(images='all')}."
+        f"{found}. The model seems to have been run on only some of the images. Pass {flag(images='predicted')} to "
+        f"score only those. If the model really found nothing on the rest, pass {flag(images='all')}."
     )
     return Finding("partial-predictions", message, {"images": "predicted"})
 
@@ -48,7 +48,7 @@ def check_partial(inputs: Inputs) -> Finding | None:
 def partial_run(
     gt: GroundTruth, seen: Bools, counts: Ints, found: int | None = None
 ) -> Literal["clearly", "possibly"] | None:
-    """Say whether more images with objects are left out than the model's own habits explain.
+    """Say whether more images with objects lack detections than the model's behaviour on the others explains.
 
     `seen` marks the images that the predictions mention, and `counts` has the number of detections on each. `found` is
     how many objects they find, if that is known.
@@ -85,7 +85,7 @@ def _has_gaps(objects: Ints, seen: Bools, counts: Ints) -> bool:
 
 
 def likelier_partial(gt: GroundTruth, seen: Bools, counts: Ints) -> bool:
-    """Choose between the two explanations, where the caller has said that runs may be partial."""
+    """Say whether a partial run is more likely than a model that found nothing, given that runs may be partial."""
     objects = np.bincount(gt.image, minlength=len(seen))
     missing, predicted = (objects > 0) & ~seen, (objects > 0) & seen
     if (verdict := partial_run(gt, seen, counts)) == "clearly" or not predicted.any():
@@ -126,13 +126,13 @@ def cap_warnings(cap: int | None, cut: int, largest: int, objects: int) -> list[
     message = (
         f"AP and AR keep {counted(cap or 0, 'detection')} per image and class, which cuts "
         f"{counted(cut, 'correct one')} ({cut / objects:.1%} of the objects). Pass {flag(max_dets=largest)} to keep "
-        "them all; published metrics usually keep the cap."
+        "them all, but note that published metrics usually use the default limit."
     )
     return [Finding("cap-cuts-detections", message, {"max_dets": largest})]
 
 
 def _is_regular(seen: Bools, occupied: Bools) -> bool:
-    """Say whether only every n-th image is predicted, or more in a row are not than chance would give."""
+    """Say whether only every n-th image is predicted, or more consecutive images are missing than chance explains."""
     if seen.sum() >= 16 and np.gcd.reduce(np.diff(np.flatnonzero(seen))) > 1:
         return True
     total, missing = int(occupied.sum()), int((occupied & ~seen).sum())

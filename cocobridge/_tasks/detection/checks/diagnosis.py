@@ -44,7 +44,7 @@ _EXPLAINED_BY = {
 
 
 def diagnose(inputs: Inputs, recorded: Recorded | None = None) -> list[Finding]:
-    """Return the readers' findings and the checks', the gravest first, without those that another one explains."""
+    """Return the findings of the readers and the checks, most serious first, without those that another explains."""
     found: list[Finding | None] = []
     repair = None
     if len(inputs.gt) and len(inputs.reader.score):

@@ -13,7 +13,7 @@ from cocobridge._tasks.detection.checks.sample import Sample
 
 _IMAGES = 40
 _DETECTIONS = 12
-"""Of each image, the most confident."""
+"""How many of each image's most confident detections are used."""
 _TIGHT = 0.7
 _OBJECTS, _MOST_DETECTIONS = 60, 1000
 _QUICKLY_SORTED = 5000
@@ -36,16 +36,16 @@ def check_neighbours(inputs: Inputs) -> Finding | None:
         if found := neighbouring_image(agreement, rows, len(order)):
             said, meant = (images.ids[order[found.clearest + step]] for step in (found.offset, 0))
             message = (
-                f"The detections in {inputs.detections.source} {found.in_words()}: those of image {said!r} fit image "
-                f"{meant!r}. Check that both sides count their frames from the same number, and that the neighbouring "
-                "images were not shifted by one that is missing."
+                f"The detections in {inputs.detections.source} {found.in_words()}. For example, those of image "
+                f"{said!r} fit image {meant!r}. Check that the ground truth and the predictions start counting frames "
+                "at the same number, and that a missing image has not shifted its neighbours."
             )
             return Finding("image-numbering", message)
     return None
 
 
 def check_chance(sample: Sample) -> Finding | None:
-    """Set the predictions against the objects of other images. Whatever the cause, they should fit those worse."""
+    """Compare the predictions with the objects of other images, which they should fit worse than their own."""
     inputs, rows = sample.inputs, spread_out(sample.images, 8 * _IMAGES)
     if len(rows) < 5:
         rows = spread_out(np.flatnonzero(_usable(inputs)), _IMAGES)
@@ -56,10 +56,10 @@ def check_chance(sample: Sample) -> Finding | None:
     if not at_chance(agreement, between_truths, rows):
         return None
     message = (
-        f"Whatever their class, the boxes in {inputs.detections.source} fit the objects of {len(rows):,} images that "
-        "were looked at no better than they do when shuffled among those images. So the result is no better than "
-        "chance. Unless the model is untrained, check the unit, layout and frame of the boxes, and which image each "
-        "belongs to."
+        f"On the {len(rows):,} images that were checked, the boxes in {inputs.detections.source} fit the objects of "
+        "their own image no better than those of a random other image, even when classes are ignored. The result is "
+        "therefore no better than chance. Unless the model is untrained, check the unit, layout and coordinate frame "
+        "of the boxes, and which image each box belongs to."
     )
     return Finding("at-chance", message)
 
@@ -76,7 +76,7 @@ def _rows_on(image: Ints, images: Ints, count: int) -> Ints:
 
 
 def _by_image(image: Ints, boxes_xywh: Floats, most: int) -> dict[int, Floats]:
-    """`image` is in order."""
+    """Group boxes by image. `image` is sorted."""
     starts = np.flatnonzero(first_of_run(image))
     return {
         key: each[:most] for key, each in zip(image[starts].tolist(), np.split(boxes_xywh, starts)[1:], strict=True)
@@ -114,7 +114,7 @@ def _agreement(objects: dict[int, Floats], boxes: dict[int, Floats], order: Ints
 
 
 def check_numbering(sample: Sample) -> Finding | None:
-    """Look for images whose boxes fit several objects of one other image. Shuffling the boxes shows what luck does."""
+    """Look for images whose boxes fit several objects of one other image. Shuffled boxes give the chance level."""
     matcher = sample.inputs.matcher
     if np.count_nonzero(judge(matcher, 0.5).true) > 0.6 * len(matcher.gt):
         return None
@@ -137,10 +137,10 @@ def check_numbering(sample: Sample) -> Finding | None:
     clearest = int((best - own).argmax())
     said, meant = (gt.images.ids[image] for image in (images[clearest], votes(boxes[clearest]).argmax()))
     message = (
-        f"The detections in {sample.inputs.detections.source} fit other images than their own: those of image "
-        f"{said!r} fit {best[clearest]} objects of image {meant!r}, and {own[clearest]} of their own. The images are "
-        f"numbered or ordered in another way. Use the ground truth, or the {flag('image_list')}, that they were "
-        "predicted with."
+        f"The detections in {sample.inputs.detections.source} fit other images better than their own. For example, "
+        f"those of image {said!r} fit {best[clearest]} objects of image {meant!r}, and {own[clearest]} of their own. "
+        "The images seem to be numbered or ordered differently. Use the same ground truth, or the same "
+        f"{flag('image_list')}, as when the predictions were made."
     )
     return Finding("image-numbering", message)
 

@@ -14,7 +14,7 @@ from cocobridge._engine.verdicts import Verdicts, judge
 from cocobridge._tasks.detection.checks.sample import Sample
 
 _SAME = 0.8
-"""An IoU that no suppression in use lets pass."""
+"""An IoU so high that any common setting of non-maximum suppression would remove one of the two boxes."""
 _MOST_PER_IMAGE = 500
 _FEWEST_PADDING_ROWS = 3
 """Padding has one score throughout. A model's boxes that were clipped to the corner do not."""
@@ -40,15 +40,16 @@ def _padding(found: Detections, verdicts: Verdicts, by_keypoints: bool) -> Itera
     padded = len(rows) >= _FEWEST_PADDING_ROWS and np.ptp(found.score[rows]) == 0 < np.ptp(found.score)
     if len(rows := rows[found.score[rows] >= found.score[verdicts.true].min()]):
         message = (
-            f"{found.source} has {counted(len(rows), 'detection')} wholly at 0, 0, such as record "
-            f"{found.record[rows[0]] + 1}, as when output is padded to a fixed length. With scores of up to "
-            f"{found.score[rows].max():.3g}, those count as false positives. If they are padding, remove them."
+            f"{found.source} has {counted(len(rows), 'detection')} whose coordinates are all 0, 0, such as record "
+            f"{found.record[rows[0]] + 1}. This happens when the output is padded to a fixed length. Such rows have "
+            f"scores of up to {found.score[rows].max():.3g}, and count as false positives. If they are padding, remove "
+            "them."
         )
         yield Finding("padding-rows", message) if padded else Finding("empty-detections", message)
 
 
 def _copied_labels(found: Detections, verdicts: Verdicts) -> Iterator[Finding]:
-    """Ground truth that is scored against itself alone has one score throughout, which is told of as such."""
+    """Find labels among the detections. Labels that are scored alone have one score, and get `constant-scores`."""
     exact, objects = verdicts.true & (verdicts.overlap > 0.99) & (found.score >= 0.99), verdicts.countable.sum()
     if np.count_nonzero(exact) < 20:
         return
@@ -58,8 +59,9 @@ def _copied_labels(found: Detections, verdicts: Verdicts) -> Iterator[Finding]:
         return
     if (top == 1 and copies >= 0.9 * objects) or _are_found_again(found, copied, verdicts):
         message = (
-            f"{found.source} has copies of {copies:,} of the {objects:,} objects, with a score of {top:g}, among its "
-            "detections, as YOLO's save_hybrid writes them. The metrics would not be the model's. Export without them."
+            f"{found.source} has copies of {copies:,} of the {objects:,} ground-truth objects among its detections, "
+            f"with a score of {top:g}. YOLO's save_hybrid option writes such copies. They would inflate the metrics, "
+            "so export the predictions without them."
         )
         yield Finding("copied-labels", message)
 
@@ -95,8 +97,8 @@ def _unsuppressed(sample: Sample, verdicts: Verdicts) -> Iterator[Finding]:
             repeats += int(np.sum(np.tril(same, -1).any(axis=1) & verdicts.false[best]))
     if repeats >= max(10, 0.6 * places):
         message = (
-            f"Of the next best detections of each image in {found.source}, {repeats:,} of {places:,} repeat a better "
-            f"one of their class, at an IoU above {_SAME}, and count as false positives. Unless the model is meant to "
-            "do without, apply non-maximum suppression before saving."
+            f"In {found.source}, {repeats:,} of the {places:,} top detections that were checked overlap a "
+            f"higher-scoring detection of their class at an IoU above {_SAME}, and count as false positives. Unless "
+            "the model is designed to work without it, apply non-maximum suppression (NMS) before saving."
         )
         yield Finding("unsuppressed-boxes", message)

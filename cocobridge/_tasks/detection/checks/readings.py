@@ -1,7 +1,7 @@
-"""Read the files as they themselves say that they are meant. Each reading comes with a note.
+"""Interpret the files as their own contents indicate. Each such interpretation is reported in a note.
 
-None of these looks at how well the predictions fit the ground truth. Where the caller switches one off, the same code
-is a warning.
+None of these looks at how well the predictions fit the ground truth. If the caller switches one off, its code is
+reported as a warning instead.
 """
 
 from collections import defaultdict
@@ -27,13 +27,16 @@ _SURELY_PERCENT = 50
 """Logits and summed scores, such as KITTI's and AlphaPose's, stay below this."""
 
 _MOST_VISITS = 4
-"""On average. A list in the order of its scores or classes comes back to each image far more often."""
+"""The most visits per image, on average.
+
+A list that is sorted by score or class returns to each image far more often.
+"""
 _JUDGED = 100
 
 
 class Revisits(NamedTuple):
     copies: Ints
-    """The rows of the few later visits that are nearly equal to the first, as when another batch rounds otherwise."""
+    """The rows of the few later visits that nearly equal the first, as when rounding differs between batches."""
     second_run: int | None
     """The row at which most images start again with the same objects, if they do."""
 
@@ -74,7 +77,9 @@ def _with_areas(gt: GroundTruth, options: InputOptions, geometry: Geometry) -> G
     if options.recompute_area is False or "object-areas" in options.allow:
         message = f"{found}, so {geometry.wrong_area_means}. Pass {flag(recompute_area=True)}."
         return _noted(gt, Finding("object-areas", message, {"recompute_area": True}).as_warning())
-    message = f"{found}, and get the area of their mask or box. To keep the 0, pass {flag(recompute_area=False)}."
+    message = (
+        f"{found}, so the area of their mask or box is used instead. To keep the 0, pass {flag(recompute_area=False)}."
+    )
     return _noted(replace(gt, area=np.where(zero, drawn, gt.area)), Finding("object-areas", message))
 
 
@@ -94,14 +99,16 @@ def merge_spellings(gt: GroundTruth, options: InputOptions) -> tuple[GroundTruth
     listed = first_few([" and ".join(repr(names[label]) for label in group) for group in split], 3)
     found = f"{gt.source} has classes that differ only in letter case ({listed})."
     if "class-spellings" in options.allow:
-        message = f"{found} Each is scored apart, so detections of one miss the objects of the other."
+        message = (
+            f"{found} They are scored as separate classes, so detections of one do not match the objects of the other."
+        )
         return _noted(gt, Finding("class-spellings", message).as_warning()), None
     into = np.arange(len(names))
     for group in split:
         into[group] = group[int(objects[group].argmax())]
     stays = into == np.arange(len(names))
     into = (np.cumsum(stays) - 1)[into]
-    message = f"{found} They are scored as one. To keep them apart, pass {flag(allow='class-spellings')}."
+    message = f"{found} They are scored as one class. To keep them separate, pass {flag(allow='class-spellings')}."
     merged = replace(gt, classes=_kept(gt.classes, stays, into), label=into[gt.label])
     return _noted(merged, Finding("class-spellings", message)), into
 
@@ -139,9 +146,9 @@ def without_repeats(detections: Detections, gt: GroundTruth, options: InputOptio
     copies, (near_copies, second_run) = repeated_images(detections), revisits(detections)
     if second_run is not None and 2 * len(copies) < len(detections):
         message = (
-            f"{detections.source} seems to start a second run at record {detections.record[second_run] + 1}: most "
-            "images come again, with nearly the same detections, and those would count as false positives. Give one "
-            "run alone."
+            f"{detections.source} seems to start a second run at record {detections.record[second_run] + 1}. Most "
+            "images appear again from there, with nearly the same detections, which would count as false positives. "
+            "Give only one run."
         )
         return replace(detections, findings=(*detections.findings, Finding("appended-runs", message)))
     if not len(copies := np.union1d(copies, near_copies) if len(near_copies) else copies):
@@ -149,7 +156,7 @@ def without_repeats(detections: Detections, gt: GroundTruth, options: InputOptio
     images = np.unique(detections.image[copies])
     found = (
         f"In {detections.source}, the detections of {counted(len(images), 'image')}, such as "
-        f"{gt.images.ids[images[0]]!r}, are repeated, as a distributed sampler's padding leaves them."
+        f"{gt.images.ids[images[0]]!r}, are repeated. This happens when a distributed sampler pads its last batch."
     )
     if options.drop_duplicates is False or "repeated-detections" in options.allow:
         message = f"{found} {counted(len(copies), 'copy counts', 'copies count')} against the model."
@@ -157,13 +164,13 @@ def without_repeats(detections: Detections, gt: GroundTruth, options: InputOptio
             "repeated-detections", f"{message} Pass {flag(drop_duplicates=True)}.", {"drop_duplicates": True}
         )
         return replace(detections, findings=(*detections.findings, finding.as_warning()))
-    message = f"{found} They count once. To count every copy, pass {flag(drop_duplicates=False)}."
+    message = f"{found} Each detection is counted once. To count every copy, pass {flag(drop_duplicates=False)}."
     kept = detections.take(np.delete(np.arange(len(detections)), copies))
     return replace(kept, findings=(*kept.findings, Finding("repeated-detections", message)))
 
 
 def revisits(detections: Detections) -> Revisits:
-    """A visit is a stretch of rows on one image."""
+    """Find images that appear more than once in the file. A visit is a block of consecutive rows on one image."""
     nothing = Revisits(np.empty(0, np.int64), None)
     starts = np.flatnonzero(first_of_run(detections.image))
     image = detections.image[starts]

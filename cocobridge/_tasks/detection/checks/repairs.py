@@ -21,7 +21,7 @@ _GAIN = 1.5
 
 
 def check_shapes(sample: Sample) -> tuple[Candidate | None, Finding | None]:
-    """Judge by the shapes that are scored, and then by the boxes, where those play a part or tell something."""
+    """Look for a repair using the shapes that are scored, and then using their boxes if those can show a fault."""
     geometry = sample.inputs.matcher.geometry
     views: list[tuple[Sample, Geometry]] = [(sample, Boxes())]
     if geometry.shape == "masks":
@@ -57,7 +57,7 @@ def _best_repair(sample: Sample, geometry: Geometry) -> tuple[Candidate | None, 
         gt, found = sample.repaired(candidate)
         if found is not None:
             trial = sample.locate(found, gt, geometry)
-            # Earlier ones are more usual, and keep their place against one without evidence that is barely better.
+            # Earlier candidates are more common, so a later one without evidence of its own has to be clearly better.
             ahead = trial.fit > best_fit * (1.0 if candidate.enough == 1 else 1.03)
             if best and best.estimated and candidate.alter:  # A frame fitted to these objects can mimic an exact cause.
                 ahead = trial.fit > best_fit / 1.03
@@ -90,11 +90,12 @@ def _proposal(sample: Sample, geometry: Geometry, best: Candidate) -> Finding | 
         assert found is not None
         assert given is not None
         then, now = (np.sum(sample.locate(*each, geometry).iou >= 0.75) for each in ((found, gt), (given, sample.gt)))
-        effect = f"Read so, they fit {counted(int(then), 'object')} closely instead of {now}."
+        effect = f"With that corrected, they fit {counted(int(then), 'object')} closely instead of {now}."
     if best.code == "angles" and not _is_plausible(sample, geometry, best):
         message = (
-            f"The rotated boxes in {sample.inputs.detections.source} have the right centres and sizes, but not the "
-            "right angles, in any of the usual conventions. Unless the model is that weak, draw some of both sides."
+            f"The rotated boxes in {sample.inputs.detections.source} have the right centres and sizes, but their "
+            "angles do not fit in any of the usual conventions. Unless the model is really that weak, draw some true "
+            "and predicted boxes to see how they differ."
         )
         return Finding("only-boxes-match", message)
     closely = np.count_nonzero(after.iou >= 0.75) >= len(after.iou) / 2
@@ -103,7 +104,7 @@ def _proposal(sample: Sample, geometry: Geometry, best: Candidate) -> Finding | 
 
 
 def _is_plausible(sample: Sample, geometry: Geometry, angles: Candidate) -> bool:
-    """The right angles find most of the objects that are found if angles are left aside."""
+    """With the correct angles, the boxes find most of the objects that they find when angles are ignored."""
     from cocobridge._geometry.obb import without_angles
 
     gt, found = sample.repaired(angles)
@@ -123,11 +124,14 @@ def _boxes_alone(sample: Sample, geometry: Geometry) -> Finding | None:
         return None
     found = (
         f"The boxes in {sample.given.source} match, but the {geometry.shape} do not: of {scorable.sum():,} objects, "
-        f"the boxes find {by_box:,} and the {geometry.shape} {by_shape:,}."
+        f"the boxes find {by_box:,} and the {geometry.shape} find {by_shape:,}."
     )
     if geometry.shape == "masks" and (cause := _invalid_polygons(sample.gt) or _invalid_polygons(sample.given)):
         return Finding("invalid-polygons", f"{found} {cause}")
-    advice = f"No known repair helps. Unless the model is that weak, draw some {geometry.shape} of both sides."
+    advice = (
+        f"No known repair helps. Unless the model is really that weak, draw some true and predicted {geometry.shape} "
+        "to see how they differ."
+    )
     return Finding("only-boxes-match", f"{found} {advice}")
 
 
@@ -148,6 +152,7 @@ def _invalid_polygons(side: GroundTruth | Detections) -> str | None:
         )
     if np.mean([len(points) for points in drawn.values()] > np.maximum(boxes[:, 2:].prod(axis=1) / 3, 50)) > 0.5:
         return (
-            f"The polygons in {side.source} seem to list every pixel of their mask. Give its outline, or run lengths."
+            f"The polygons in {side.source} seem to list every pixel of their mask. Give each mask's outline instead, "
+            "or its run-length encoding (RLE)."
         )
     return None

@@ -16,7 +16,7 @@ from cocobridge._engine.rules import ANY_SIZE, Rules
 from cocobridge._tasks.detection.checks.inputs import Inputs
 
 _MASK_PIXELS = 10**8
-"""How many a repair may have to draw."""
+"""The most mask pixels that one repair may have to draw."""
 _LOOSEST = 0.45
 _AT_HALF = Rules(iou_thresholds=(0.5,), size_ranges=(ANY_SIZE,))
 
@@ -87,7 +87,10 @@ class Sample:
         return self.repaired(None)[1]
 
     def repaired(self, repair: Candidate | None, labels: Ints | None = None) -> tuple[GroundTruth, Detections | None]:
-        """Read the sample as one class unless `labels` are given, so that a fault there cannot hide another."""
+        """Read the sample with a repair.
+
+        Without `labels` it has one class, so that wrong classes cannot hide a fault.
+        """
         reader, repair = self.inputs.reader, repair or Candidate("", "")
         gt = self.gt if repair.truth is None else repair.truth
         labels = np.zeros_like(reader.mapped.labels) if labels is None else labels
@@ -102,7 +105,7 @@ class Sample:
 
     @staticmethod
     def locate(detections: Detections, gt: GroundTruth, geometry: Geometry) -> Trial:
-        """Match whatever the class."""
+        """Match the detections with the objects, regardless of class."""
         one_class = replace(gt, classes=Classes.unnamed(1), label=np.zeros_like(gt.label))
         return Trial.run(Matcher(one_class, detections, geometry))
 
@@ -111,8 +114,8 @@ class Sample:
         gt, found = self.repaired(repair, self.inputs.reader.mapped.labels if labels is None else labels)
         return Trial(None, np.zeros(len(gt))) if found is None else Trial.run(self.inputs.matcher.on(gt, found))
 
-    def effect(self, before: Trial, after: Trial, how: str = "Read so") -> str:
-        """Give the evidence as counts, which nobody takes for a metric."""
+    def effect(self, before: Trial, after: Trial, how: str = "With that corrected") -> str:
+        """Describe the evidence with counts, so that it cannot be mistaken for a metric."""
         among = (
             f"the {counted(len(after.iou), 'object')}" if self.is_whole else f"a sample of {len(after.iou):,} objects"
         )

@@ -1,4 +1,4 @@
-"""What a sidecar tells about saved results, which hold ids alone: their numbering, and the images that were run."""
+"""Check saved results, which hold only ids, against the numbering and the images that their sidecar records."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ class Recorded(NamedTuple):
     ground_truth: str | None
     same_numbering: bool
     image_ids: list[Key] | None
-    """None for all of them."""
+    """The ids of the images that were run, or None if all were."""
 
     def covered(self, gt: GroundTruth, seen: Bools) -> Bools:
         """Mark the images that were run. `seen` marks those that the results mention."""
@@ -33,9 +33,9 @@ class Recorded(NamedTuple):
     def check(self, gt: GroundTruth, options: InputOptions) -> Iterator[Finding]:
         if not self.same_numbering:
             message = (
-                f"{self.predictions} was saved for {self.ground_truth or 'a ground truth'}, whose images or classes "
-                f"are not those of {gt.source}, id for id. Score it against that, or convert the framework's output "
-                "again for this one."
+                f"{self.predictions} was saved for {self.ground_truth or 'a ground truth'}, whose image ids or class "
+                f"ids differ from those of {gt.source}. Score it against that ground truth, or convert the framework's "
+                "output again for this one."
             )
             yield Finding("other-numbering", message)
         elif self.image_ids is not None and len(self.image_ids) < len(gt.images) and options.images != "predicted":

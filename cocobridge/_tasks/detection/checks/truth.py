@@ -16,9 +16,12 @@ from cocobridge._geometry.bbox import box_iou
 from cocobridge._tasks.detection.checks.inputs import Inputs
 
 _OVERHANG = 0.05
-"""Of an image's side. Less is careless drawing."""
+"""How far an object may reach outside its image, as a share of the image's side.
+
+Less than this is imprecise labelling.
+"""
 _FEW_LABELS = 0.005
-"""The share of objects that may lie beyond their image through careless drawing alone."""
+"""The share of objects that may lie outside their image through imprecise labelling alone."""
 _FEWEST_CROWDS, _MOST_CROWDS = 3, 200
 
 
@@ -39,7 +42,7 @@ def check_shared_layout(gt: GroundTruth, detections: Detections) -> Finding | No
         return None
     boxes = detections.given_boxes_xywh
     if gt.boxes_xywh.max() <= LARGEST_FRACTION:
-        finding, fix = "are fractions of the image, none over 2 pixels", {"gt_relative": True}
+        finding, fix = "look like fractions of the image, because none is over 2 pixels", {"gt_relative": True}
         fix |= {"relative": True} if boxes is not None and boxes.max(initial=0) <= LARGEST_FRACTION else {}
         return Finding("ground-truth-boxes", f"The boxes in {gt.source} {finding}. {advise(fix)}", fix)
     if (gt.boxes_xywh[:, 2] < gt.boxes_xywh[:, 0]).any() or (gt.boxes_xywh[:, 3] < gt.boxes_xywh[:, 1]).any():
@@ -49,7 +52,10 @@ def check_shared_layout(gt: GroundTruth, detections: Detections) -> Finding | No
         return None
     layout = {"gt_box_format": "xyxy"}
     layout |= {"box_format": "xyxy"} if boxes is not None and (boxes[:, 2:] >= boxes[:, :2]).all() else {}
-    finding = f"look like corners (xyxy): as x, y, width, height, {outside} of {len(gt)} reach outside their image"
+    finding = (
+        f"look like corners (xyxy). When they are read as x, y, width and height, {outside} of {len(gt)} reach outside "
+        "their image"
+    )
     return Finding("ground-truth-boxes", f"The boxes in {gt.source} {finding}. {advise(layout)}", layout)
 
 
@@ -77,9 +83,9 @@ def _crowds(gt: GroundTruth, detections: Detections) -> Iterator[Finding]:
         return
     names = first_few([repr(gt.classes.names[label]) for label in np.flatnonzero(void)])
     message = (
-        f"Every object of {names} is a crowd, such as {gt.where(int(void[gt.label].argmax()))}. Crowds need not be "
-        "found, so such a class has no AP and no recall. Set iscrowd to 0 on single objects, whatever form their mask "
-        "has."
+        f"Every object of {names} is a crowd, such as {gt.where(int(void[gt.label].argmax()))}. Crowds are ignored, so "
+        "such a class has no AP and no recall. Set iscrowd to 0 on single objects, whether their mask is a polygon or "
+        "RLE."
     )
     judged = np.flatnonzero(void & (crowds >= _FEWEST_CROWDS)).tolist()
     if (gt.crowd.all() and len(gt) >= _FEWEST_CROWDS) or any(_are_found(gt, detections, each) for each in judged):
@@ -107,7 +113,7 @@ def _depends_on_sizes(inputs: Inputs) -> bool:
 
 
 def _beyond_size(gt: GroundTruth, *, sizes_matter: bool) -> Iterator[Finding]:
-    """Boxes that include hidden parts overhang on every side, and a wrong size only right and below."""
+    """Find wrong image sizes. They cause overhang only at the right and the bottom, unlike amodal boxes."""
     if not (outside := overhanging(gt)).any():
         return
     corner, sizes = gt.boxes_xywh[:, :2], gt.images.sizes_wh[gt.image]
@@ -116,26 +122,33 @@ def _beyond_size(gt: GroundTruth, *, sizes_matter: bool) -> Iterator[Finding]:
     if beyond.sum() <= 10 * np.sum((corner < -_OVERHANG / 2 * sizes).any(axis=1)):
         return
     width, height = sizes[beyond.argmax()]
-    cause = "Correct the size, or the boxes."
+    cause = "Correct the image size or the boxes."
     if 2 * turned.sum() > beyond.sum():
-        cause = "They fit with width and height swapped, as when a photo's EXIF rotation is overlooked. Swap those."
+        cause = (
+            "The objects fit if the width and height are swapped, as happens when a photo's EXIF rotation is "
+            "overlooked. Swap the stated width and height."
+        )
     found = f"{gt.such(beyond)} lie beyond the stated size of their image ({width:g}x{height:g})."
     if sizes_matter and beyond.sum() >= max(2, len(gt) * _FEW_LABELS):
-        yield Finding("wrong-sizes", f"{found} The predictions are scaled to that size, and would miss them. {cause}")
+        yield Finding(
+            "wrong-sizes", f"{found} The predictions are scaled to that size, so they would miss these objects. {cause}"
+        )
     else:
-        yield Finding("objects-outside", f"{found} Predictions that are clipped to that size may miss them. {cause}")
+        yield Finding(
+            "objects-outside", f"{found} Predictions that are clipped to that size may miss these objects. {cause}"
+        )
 
 
 def _areas(gt: GroundTruth, geometry: Geometry) -> Iterator[Finding]:
-    """A wire across its box has an area of about the box's longer side, and no shape has much less."""
+    """Find impossible areas. Even a thin wire has an area of about its box's longer side."""
     box_area, longer = gt.boxes_xywh[:, 2] * gt.boxes_xywh[:, 3], np.maximum(gt.boxes_xywh[:, 2], gt.boxes_xywh[:, 3])
     larger = 1.5 if geometry.shape == "boxes" and len(gt) >= 10 else 10
     impossible = (gt.area < np.minimum(box_area / 200, longer / 4)) | (gt.area > box_area * larger)
     impossible &= (gt.area > 0) & (box_area > 0)
     if impossible.sum() > len(gt) / 2:
         message = (
-            f"{gt.such(impossible)} have an area that is nothing like their box's, so {geometry.wrong_area_means}. "
-            f"Pass {flag(recompute_area=True)}."
+            f"{gt.such(impossible)} state an area that is far from the area of their box, so "
+            f"{geometry.wrong_area_means}. Pass {flag(recompute_area=True)}."
         )
         # The box of a few keypoints can be far smaller than the thing that they mark.
         too_few = impossible.sum() < max(10, 0.9 * len(gt))
@@ -153,8 +166,9 @@ def _empty_boxes(gt: GroundTruth, geometry: Geometry) -> Iterator[Finding]:
         yield Finding("empty-boxes", message)
     if geometry.shape == "keypoints" and (flat := flat & (gt.area == 0)).any():
         message = (
-            f"{gt.such(flat)} have an area of 0 and an empty box. Keypoint similarity divides distances by the area, "
-            "so only an exact hit finds them. Give each the area of the thing that its keypoints mark."
+            f"{gt.such(flat)} have an area of 0 and an empty box. Keypoint similarity (OKS) divides distances by the "
+            "area, so only an exact prediction can match them. Give each object the area of the person or thing that "
+            "its keypoints mark."
         )
         yield Finding("keypoints-without-area", message)
 
@@ -167,7 +181,8 @@ def _keypoints_at_origin(gt: GroundTruth) -> Iterator[Finding]:
     rows = ((x == 0) & (y == 0) & (visibility > 0)).any(axis=1) & far & ~gt.unlabelled
     if rows.any():
         message = (
-            f"{gt.such(rows)} have a keypoint at 0, 0, outside their box, that is scored as a real one. If it stands "
-            "for a missing keypoint, give it a visibility of 0, or in YOLO labels without visibility write -1 -1."
+            f"{gt.such(rows)} have a keypoint at 0, 0, outside their box, that is scored as a real keypoint. If it "
+            "stands for a missing keypoint, give it a visibility of 0. In YOLO labels without visibility, write -1 -1 "
+            "instead."
         )
         yield Finding("keypoints-at-origin", message)

@@ -17,7 +17,7 @@ from cocobridge._tasks.detection.checks.sample import Sample
 _RESCORED = 2
 """Pose models multiply scores, which can then pass 1 by a little."""
 _SUMMED = 10
-"""Others, such as AlphaPose, add several up, to about 3."""
+"""Some pose models, such as AlphaPose, add several scores up, to a total of about 3."""
 
 
 def check_values(inputs: Inputs, *, sizes_explained: bool) -> Iterator[Finding]:
@@ -50,7 +50,7 @@ def check_fractions(inputs: Inputs) -> Finding | None:
 
 
 def check_zeroed(sample: Sample) -> Finding | None:
-    """Find unsure keypoints that were moved to the image's corner, where the ground truth has a label for them."""
+    """Find low-confidence keypoints that were moved to 0, 0, although the ground truth has a label for them."""
     found = sample.given
     if sample.inputs.options.shape != "keypoints" or found is None or found.keypoints is None:
         return None
@@ -65,19 +65,19 @@ def check_zeroed(sample: Sample) -> Finding | None:
         return None
     message = (
         f"{found.source} puts {zeroed / labelled.sum():.0%} of the labelled keypoints at 0, 0, as some exporters do "
-        "with those of low confidence. Each counts as far off, so AP can be lower than the model's. Save every "
-        "keypoint where the model put it."
+        "with keypoints of low confidence. Each of those counts as a large error, so AP can be too low. Save every "
+        "keypoint at the position that the model predicted."
     )
     return Finding("zeroed-keypoints", message)
 
 
 def check_threshold(detections: Detections, thresholds: Floats) -> list[Finding]:
-    """Find a percentage given for a fraction. A threshold that a weak model merely fails to reach is no fault."""
+    """Find a threshold given as a percentage. A threshold that a weak model simply does not reach is not a fault."""
     if not len(detections) or (highest := thresholds.max()) <= max(detections.score.max(), 1):
         return []
     message = (
-        f"The score threshold {highest:g} keeps nothing: no score in {detections.source} is above "
-        f"{detections.score.max():g}. Give it on that scale, such as 0.5."
+        f"The score threshold {highest:g} keeps nothing, because no score in {detections.source} is above "
+        f"{detections.score.max():g}. Give the threshold on the same scale as the scores, such as 0.5."
     )
     return [Finding("threshold-above-scores", message)]
 
@@ -116,16 +116,17 @@ def check_masks(side: GroundTruth | Detections, gt: GroundTruth, *, sizes_explai
 
     if masks.degenerate.any():
         message = (
-            f"{such(masks.degenerate)} have a polygon of fewer than 3 points. It covers nothing and is left out, while "
-            "pycocotools may fail on it. Remove it."
+            f"{such(masks.degenerate)} have a polygon of fewer than 3 points. Such a polygon covers nothing, so it is "
+            "left out here, but pycocotools may fail on it. Remove those polygons."
         )
         yield Finding("degenerate-polygon", message)
     sizes_wh = gt.images.sizes_wh.take(side.image, axis=0)
     if not sizes_explained and (wrong := masks.misfits(sizes_wh)).any():
         (height, width), image = masks.sizes_hw[wrong.argmax()], sizes_wh[wrong.argmax()]
         message = (
-            f"{such(wrong)} have another size than their image ({width}x{height} on {image[0]:g}x{image[1]:g}), and "
-            "match nothing of the right size. Stretching them was not seen to help. Save each at its image's size; one "
-            "that is cropped to its box has to be pasted there."
+            f"{such(wrong)} have a different size than their image ({width}x{height} on an image of "
+            f"{image[0]:g}x{image[1]:g}), so they cannot match a mask of the right size. Resizing them did not improve "
+            "the fit. Save each mask at the size of its image. A mask that is cropped to its box has to be pasted "
+            "into a full-size mask."
         )
         yield Finding("mask-size", message)
