@@ -139,7 +139,7 @@ def test_an_evaluator_that_keeps_no_predictions_is_refused_where_that_matters(ta
         (partial(cb.diff, evaluator, against=OTHER_RULES[task]), "keeps no predictions"),
         (partial(cb.explore, evaluator, None, browser=False), "keeps no predictions"),
         (partial(cb.evaluate, evaluator, rules=OTHER_RULES[task]), "has scored its batches already"),
-        (partial(cb.evaluate, truth, evaluator), "nothing shows that it was against this ground truth"),
+        (partial(cb.evaluate, truth, evaluator), "not known whether they were scored against this ground truth"),
         (partial(cb.errors, evaluator), "cannot be scored as the task detect"),
     ):
         with pytest.raises(cb.OptionError, match=message):

@@ -67,7 +67,7 @@ def test_a_resized_frame():
 def test_corners_that_were_turned_the_wrong_way():
     gt, found = GT | {"annotations": as_polygons(GT["annotations"])}, as_polygons(respelt(FOUND, -1))
     [warning] = evaluate_anyway(GT, found, iou_type="obb").warnings
-    assert "unless it is the boxes" in str(warning)
+    assert "or else the boxes" in str(warning)
     [warning] = evaluate_anyway(gt, found, iou_type="obb").warnings
     assert warning.code == "angles"
     assert "Negate the angle" in str(warning)

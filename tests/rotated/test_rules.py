@@ -76,7 +76,7 @@ def test_dota_on_random_scenes(seed):
         record["difficult"] = 1
     result = cb.evaluate(gt, found, iou_type="obb", rules="dota")
     assert result.framework_metrics["mAP"] == pytest.approx(by_the_devkits_rules(gt, found))
-    assert "1 of the 4 classes in the mean have none" in next(
+    assert "1 of the 4 classes in the mean have no objects" in next(
         str(w) for w in result.warnings if w.code == "empty-classes"
     )
     assert cb.evaluate(gt, found, iou_type="obb", rules="dota@1.5").metrics["AP50"] == pytest.approx(plain)

@@ -186,5 +186,5 @@ def test_the_evaluation_that_fits_is_found_in_a_log_of_several(tmp_path):
     files, metrics = save_mot(tmp_path, STORED_SEEDS), read_json(REFERENCES)["mot17"]["COMBINED_SEQ"]["pedestrian"]
     log = write(tmp_path / "train.log", as_log(metrics) + "loss: 0.5\n" + as_log(metrics | {"IDSW": 1}))
     assert cb.diff(*files, task="track", reported=log).reported["evaluation"] == "evaluation 1 of 2"
-    with pytest.raises(cb.InputError, match="holds no metric that can be read, such as HOTA"):
+    with pytest.raises(cb.InputError, match="has no metric that can be read, such as HOTA"):
         cb.diff(*files, task="track", reported={"coco/bbox_mAP": 0.4})

@@ -63,8 +63,8 @@ def on_known_images(predictions: Predictions, gt: GroundTruth) -> Predictions:
         return predictions
     unknown = [repr(key) for key in compress(images.values, ~known)]
     message = (
-        f"{predictions.source} has detections on {counted(len(unknown), 'image')} with no box and no verified label in "
-        f"the ground truth ({first_few(unknown)}). Those detections are ignored."
+        f"{predictions.source} has detections on {counted(len(unknown), 'image')} that the ground truth does not list "
+        f"({first_few(unknown)}). Those detections are ignored."
     )
     kept = with_keys(predictions, [key if keep else None for key, keep in zip(images.values, known, strict=True)])
     return replace(kept, findings=(*kept.findings, Finding("unknown-images", message)))

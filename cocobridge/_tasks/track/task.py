@@ -243,7 +243,7 @@ class Track(SampleTask[TrackRules]):
         return found, [Finding("several-classes", message, {"class_map": ...})]
 
     def _frame_size(self, pair: Pair) -> tuple[int, int]:
-        photo = None if pair.truth.size else next(iter(self._photos(pair).values()), None)
+        photo = None if pair.truth.size else next(iter(self.photos_of(pair).values()), None)
         if not (size := pair.truth.size or (photo and image_size(photo))):
             raise InputError(
                 f"The boxes of {pair.prediction.source} are fractions of the frame, whose size is unknown. Add imWidth "
@@ -252,7 +252,7 @@ class Track(SampleTask[TrackRules]):
             )
         return size[0], size[1]
 
-    def _photos(self, pair: Pair) -> dict[int, Path]:
+    def photos_of(self, pair: Pair) -> dict[int, Path]:
         if self.options.image_dir is None:
             return frame_photos(pair.truth.photos)
         return frame_photos(descend(descend(Path(self.options.image_dir), pair.name or ""), "img1"))
@@ -320,7 +320,7 @@ def _to_draw(task: Track, pair: Pair) -> tuple[Tracks, Tracks, dict[int, Path]]:
         truth, found = (each.take(each.are_named(*KITTI_NEIGHBOURS)) for each in (truth, found))
     else:
         truth = truth.take(rules.are_scored_in_mot(truth, task.rules))
-    return truth, found, task._photos(pair)
+    return truth, found, task.photos_of(pair)
 
 
 def _named_by_benchmark(*sides: Dataset) -> bool:
