@@ -104,6 +104,7 @@ _STOPS = {
     "ground-truth-boxes": "The ground truth's boxes have another layout or unit than the one they are read with.",
     "other-boxes": "The predictions fit another box of each object, or the box around its polygon, far better.",
     "repeated-objects": "Many objects appear twice in the ground truth.",
+    "inverted-masks": "Some masks cover everything except their object.",
     "polygon-holes": "Polygons list their holes as further parts, and COCO fills those.",
     "swapped-sizes": (
         "The stated width and height of some images are swapped, and the predictions depend on those sizes."

@@ -8,6 +8,7 @@ import numpy as np
 
 from cocobridge._checks.chance import SURE, AgainstChance, Agreement, chance_of_at_least, spread_out
 from cocobridge._checks.moves import TURNS, likely_placements
+from cocobridge._checks.resizes import likely_resizes
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.findings import Finding
 
@@ -81,11 +82,13 @@ class PointSketch(NamedTuple):
     true_xy: Floats
     xy: Floats
     reach: float
+    unit: Floats
+    """What the predicted coordinates were divided by."""
 
     @staticmethod
-    def of(true_xy: Floats, xy: Floats) -> "PointSketch":
+    def of(true_xy: Floats, xy: Floats, unit: Floats) -> "PointSketch":
         some = true_xy[spread_out(np.arange(len(true_xy)), _MOST_TRUE)]
-        return PointSketch(some, xy[:_MOST_PREDICTED].clip(-10, 10), _reach(len(true_xy)))
+        return PointSketch(some, xy[:_MOST_PREDICTED].clip(-10, 10), _reach(len(true_xy)), unit)
 
 
 def between(truths: Sequence[PointSketch], predictions: Sequence[Floats]) -> Agreement:
@@ -93,7 +96,7 @@ def between(truths: Sequence[PointSketch], predictions: Sequence[Floats]) -> Agr
     from scipy.spatial.distance import cdist
 
     def of_pair(one: int, other: int) -> float:
-        true_xy, _, reach = truths[one]
+        true_xy, _, reach, _ = truths[one]
         if not len(true_xy) or not len(predictions[other]):
             return float(len(true_xy) == len(predictions[other]))
         return float((1 - cdist(true_xy, predictions[other]).min(axis=1) / reach).clip(0).mean())
@@ -130,6 +133,11 @@ def _moves(sketches: Sequence[PointSketch], *, lost: bool) -> Iterator[tuple[str
     """Yield what may have been done to the predictions, how far that moves them, and the points with it undone."""
     for turn in TURNS if lost else ():
         yield turn.state, 1, [np.column_stack(turn.undo(*each.xy.T)) for each in sketches]
+    sizes = np.array([each.unit for each in sketches])
+    furthest = sizes * [each.xy.max(axis=0) for each in sketches]
+    for state, scales in likely_resizes(sizes, furthest) if sizes.min() > 2 else ():
+        if (distance := float(np.abs(scales - 1).mean() / 2)) > _SMALL_SHIFT:
+            yield state, distance, [each.xy / scale for each, scale in zip(sketches, scales, strict=True)]
     step = sum(len(each.true_xy) * len(each.xy) for each in sketches) // _PAIRS + 1
     some = [each._replace(true_xy=each.true_xy[::step]) for each in sketches]
     true = np.concatenate([each.true_xy.repeat(len(each.xy), axis=0) for each in some])

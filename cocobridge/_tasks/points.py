@@ -212,7 +212,7 @@ class Points(SampleTask[PointsRules]):
             true_outside=int(_are_outside(pair.truth.xy / true_unit).sum()),
             fits={name: Fit.of(true_xy, each) for name, each in readings.items()},
         )
-        sketch = PointSketch.of(true_xy, written / unit)
+        sketch = PointSketch.of(true_xy, written / unit, unit)
         fp, fn = len(xy) - tp, len(true) - tp
         metrics = {
             "f1": float(ratio(2 * tp, len(true) + len(xy))),

@@ -102,7 +102,8 @@ def test_polygons_leave_the_networks_frame():
         (by_rows, True, "transposed-masks", "row by row"),
         (by_rows, False, "transposed-masks", "row by row"),
         (lambda pixels, box: (pixels.T, box), True, "transposed-masks", "height by width"),
-        (lambda pixels, box: (1 - pixels, box), True, "only-boxes-match", "but the masks do not"),
+        (lambda pixels, box: (1 - pixels, box), True, "inverted-masks", "except for the object"),
+        (lambda pixels, box: (np.ones_like(pixels), box), True, "only-boxes-match", "but the masks do not"),
     ],
 )
 def test_masks_that_no_option_repairs(masks, draw, boxes, code, words):

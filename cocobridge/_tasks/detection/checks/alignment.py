@@ -22,6 +22,7 @@ from cocobridge._engine.candidates import Candidate
 from cocobridge._engine.geometry import Geometry
 from cocobridge._geometry.bbox import Boxes, box_iou
 from cocobridge._tasks.detection.checks.catalogue import misplacements, moved, pairs_on_images
+from cocobridge._tasks.detection.checks.distortions import other_rotated_sizes
 from cocobridge._tasks.detection.checks.sample import Sample, Trial
 
 _GAINS = {"shifted": 1.03, "other-box-sizes": 1.3, "other-boxes": 1.2}
@@ -84,6 +85,8 @@ def _candidates(sample: Sample, view: _View, now: Trial) -> Iterator[Candidate]:
         yield from _of_upright_boxes(sample, view, now, (objects, rows))
     elif lost and (gt.images.sizes_wh[found.image] > 0).all():
         yield from misplacements(gt, subject, "misaligned")
+    if view.geometry.shape == "rotated boxes" and now.fit < 0.5 * now.best_possible:
+        yield from other_rotated_sizes(gt, found, objects, rows)
     for sign in (1, -1)[: 1 + (view.geometry.shape == "keypoints")] if now.fit < 0.4 * now.best_possible else ():
         finding = f"{subject} look turned by 90 degrees about their own centres"
         alter = partial(moved, gt.images.sizes_wh, partial(_quarter_turned, found.boxes_xywh, sign))

@@ -214,6 +214,11 @@ _MOVES: tuple[tuple[str, str, Move], ...] = (
         "Scale both axes by the image's longer side.",
         lambda x, y, w, h: (x * np.maximum(w, h) / w, y * np.maximum(w, h) / h),
     ),
+    (
+        "were scaled by the image's size from an input that was padded on both sides to a square",
+        "Cut off the padding before scaling the output to the image.",
+        lambda x, y, w, h: (w / 2 + (x / w - 0.5) * np.maximum(w, h), h / 2 + (y / h - 0.5) * np.maximum(w, h)),
+    ),
 )
 
 

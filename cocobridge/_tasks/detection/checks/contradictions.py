@@ -13,6 +13,7 @@ from cocobridge._core.findings import Finding
 from cocobridge._core.shapes.masks import Masks
 from cocobridge._engine.candidates import best_boxes
 from cocobridge._geometry.bbox import box_iou
+from cocobridge._tasks.detection.checks.distortions import check_inverted_masks
 from cocobridge._tasks.detection.checks.sample import Sample
 
 _SAME = 0.95
@@ -26,6 +27,7 @@ def check_contradictions(sample: Sample) -> Iterator[Finding | None]:
         yield repeated if sample.inputs.reader.merged is None else repeated.as_warning()
     if sample.inputs.options.shape == "masks" and gt.masks is not None:
         yield _areas(gt, gt.masks)
+        yield check_inverted_masks(sample.inputs.gt) or check_inverted_masks(sample.inputs.detections)
         if found is not None and found.masks is not None:
             yield _holes(gt, found)
 

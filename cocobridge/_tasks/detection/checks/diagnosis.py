@@ -32,6 +32,7 @@ _EXPLAINED_BY = {
     "wrong-sizes": {"ground-truth-boxes", "swapped-sizes"},
     "objects-outside": {"ground-truth-boxes", "swapped-sizes"},
     "only-boxes-match": {
+        "inverted-masks",
         "wrong-areas",
         "keypoints-without-area",
         "keypoints-at-origin",
