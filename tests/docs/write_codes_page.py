@@ -6,7 +6,7 @@ from cocobridge._core.codes import CODES
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/codes.md"
 INTRODUCTIONS = {
-    "note": "The files say what they mean, and are read so. `--strict` passes.",
+    "note": "The files state how they are meant, and cocobridge reads them that way. `--strict` passes.",
     "stop": "No metrics are given. The command exits with 4, and Python raises `InputError`.",
     "warning": "The metrics are right for these files. `--strict` exits with 5.",
 }
