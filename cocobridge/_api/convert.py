@@ -61,7 +61,7 @@ def convert(
     """
     given = make_task(convert, DEFAULT, options).given
     if to not in get_args(Target):
-        raise OptionError(f"to is {to!r}; choose from {', '.join(get_args(Target))}.")
+        raise OptionError(f"to is {to!r}. Choose from {', '.join(get_args(Target))}.")
     point = {name: given[name] for name in ("score_threshold", "iou_threshold") if name in given}
     reading = InputOptions(**{name: value for name, value in given.items() if name not in point})
     stated = point | known({"meta": meta or None, "training": training, "train_annotations": train_annotations})

@@ -151,7 +151,7 @@ class Evaluator:
 
     def _samples(self, *, gather: bool) -> Samples:
         own = (self._batches, self._is_confirmed)
-        ranks, confirmed = zip(*(_all_ranks(own) if gather else [own]), strict=True)
+        ranks, confirmed = zip(*(gather_from_all_ranks(own) if gather else [own]), strict=True)
         if all(batch is None for rank in ranks for batch in rank):
             raise InputError("There is nothing to score. Call update() first.")
         samples = self._reader.merge(ranks, is_whole=gather, is_confirmed=any(confirmed))
@@ -165,7 +165,7 @@ def _are_equal(one: Any, other: Any) -> bool:
     return bool(np.array_equal(one, other))
 
 
-def _all_ranks(own: T) -> list[T]:
+def gather_from_all_ranks(own: T) -> list[T]:
     distributed = sys.modules.get("torch.distributed")  # It cannot be in use unless it is imported.
     if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
         return [own]

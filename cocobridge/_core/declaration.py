@@ -55,7 +55,7 @@ class Option(NamedTuple):
 
     def check(self, name: str, value: Any) -> None:
         if self.choices and value not in self.choices:
-            raise OptionError(f"{name} is {value!r}; choose from {', '.join(self.choices)}.")
+            raise OptionError(f"{name} is {value!r}. Choose from {', '.join(self.choices)}.")
         if self.within and not (isinstance(value, Real) and self.within.holds(float(value))):
             raise OptionError(f"{name} is {value!r}; give {self.within.advice}.")
 

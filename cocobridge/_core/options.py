@@ -269,7 +269,7 @@ class InputOptions(ClassOptions, _DataSetOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.iou_type not in (None, *SHAPES):
-            raise OptionError(f"iou_type is {self.iou_type!r}; choose from {', '.join(SHAPES)}.")
+            raise OptionError(f"iou_type is {self.iou_type!r}. Choose from {', '.join(SHAPES)}.")
         if self.letterbox and not self.input_size and self.shape != "masks":
             raise OptionError(
                 f"{flag('letterbox')} needs the size of the network's input: add {flag(input_size='WxH')}."

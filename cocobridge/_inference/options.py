@@ -62,7 +62,7 @@ class InferenceOptions:
                 raise OptionError(f"{name} is {value!r}; give a whole number of at least {least}.")
         for name, choices in (("task", get_args(ModelTask)), ("amp_dtype", get_args(Precision))):
             if (value := getattr(self, name)) is not None and value not in choices:
-                raise OptionError(f"{name} is {value!r}; choose from {', '.join(choices)}.")
+                raise OptionError(f"{name} is {value!r}. Choose from {', '.join(choices)}.")
         if self.imgsz is not None and not self.sides:
             raise OptionError(f"imgsz is {self.imgsz!r}; give a number of pixels, or height and width as in 480x640.")
         if self.overlap == 1:

@@ -123,7 +123,7 @@ def find_reader(
 ) -> tuple[str, Any]:
     """Return the name and reader of the chosen format, or of the first that recognises the source."""
     if chosen is not None and chosen not in formats:
-        raise OptionError(f"{flag(option)} is {chosen!r}; choose from {', '.join(formats)}.")
+        raise OptionError(f"{flag(option)} is {chosen!r}. Choose from {', '.join(formats)}.")
     for name in [chosen] if chosen else formats:
         reader = reader_at(formats[name])
         if chosen or reader.recognises(source):

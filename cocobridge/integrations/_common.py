@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from cocobridge._commands.evaluator import Evaluator, _all_ranks
+from cocobridge._commands.evaluator import Evaluator, gather_from_all_ranks
 from cocobridge._core.errors import InputError, InputNotFoundError, InputWarning, OptionError
 from cocobridge._core.findings import emit_warnings
 from cocobridge._core.metric import FRACTION
@@ -73,7 +73,7 @@ class Scorer:
 
         With `gather`, every rank has to call this. They first agree on what can be scored, so that none waits alone.
         """
-        ranks = _all_ranks(self._failures) if gather else [self._failures]
+        ranks = gather_from_all_ranks(self._failures) if gather else [self._failures]
         self.results, metrics = {}, {}
         for iou_type in dict.fromkeys([*(self._chosen or ["bbox"]), *(name for rank in ranks for name in rank)]):
             if (failure := next(filter(None, (rank.get(iou_type) for rank in ranks)), None)) is None:

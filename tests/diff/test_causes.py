@@ -148,7 +148,7 @@ def causes_of(benchmarks):
         list(dict.fromkeys(step for _, rules in benchmarks for step in rules.selections)),
         [rules.own_matcher for _, rules in benchmarks if rules.own_matcher],
     )
-    return list(dict.fromkeys(each.id for each in (*listed, *(each.protocol for each, _ in benchmarks)) if each))
+    return list(dict.fromkeys(each.id for each in (*listed, *(each.own_computation for each, _ in benchmarks)) if each))
 
 
 ON_ANY_FILES = causes_of([each for each in EVERY_BENCHMARK if each[0].name == "crowdhuman" or not each[0].differs_in])

@@ -5,7 +5,7 @@ import pytest
 
 import cocobridge as cb
 from cocobridge._tasks.detection import benchmarks
-from cocobridge._tasks.detection.benchmarks.benchmark import Protocol
+from cocobridge._tasks.detection.benchmarks.benchmark import OwnComputation
 from tests.docs.examples import module_on
 from tests.every_task.cases import fed, quiet, samples, two_runs
 from tests.scenes import reference
@@ -18,7 +18,7 @@ Tight = module_on("docs/extending.md", "cocobridge/_tasks/detection/benchmarks/t
 class Halved(Tight):
     """Its headline is not what the shared curves give, and it has no resampler for that."""
 
-    name, protocol = "halved", Protocol("halving", "AP is halved.")
+    name, own_computation = "halved", OwnComputation("halving", "AP is halved.")
 
     def averages(self, curves):
         summary = self.read_off(curves)

@@ -62,7 +62,7 @@ def test_other_grids(files, both_ways):
 def test_a_cut_at_a_score_is_told(files, both_ways, tmp_path):
     found = [each | {"score": 0.25 + number / 999} for number, each in enumerate(read_json(files[1]))]
     whole, apart = both_ways(files[0], write_shards(tmp_path, [found[99:], found[:99]]))
-    assert "No score is below 0.25;" in apart["input"]
+    assert "No score is below 0.25." in apart["input"]
     assert apart == whole
 
 

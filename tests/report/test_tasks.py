@@ -9,7 +9,7 @@ from PIL import Image
 import cocobridge as cb
 from cocobridge._tasks import TASKS
 from tests.every_task.cases import inputs, options, samples, write_run, write_truth
-from tests.every_task.test_new_task import TRUTH, Follow, losing
+from tests.every_task.test_new_task import EXAMPLE, TRUTH, losing
 from tests.report.conftest import examples, rows, settled
 from tests.report.pages import drawings, embedded, pixels
 from tests.tasks.scenes import MAKERS
@@ -48,7 +48,7 @@ def test_every_metric_is_shown_and_the_worst_images_come_first(visit, task, tmp_
 
 
 def test_a_new_task_has_both_pages(visit, monkeypatch, tmp_path):
-    monkeypatch.setitem(TASKS, "follow", f"{Follow.__module__}:Follow")
+    monkeypatch.setitem(TASKS, "follow", f"{EXAMPLE.__name__}:Follow")
     tab = settled(visit(cb.report(TRUTH, losing(1), task="follow", output=tmp_path / "r.html").output))
     assert rows(tab, ".metrics") == [["run", "0.8500", "30.0000", "2.0000"]]
     with cb.explore(TRUTH, losing(1), task="follow", browser=False) as explorer:

@@ -49,7 +49,7 @@ class Sahi(Adapter):
         if is_path(model):
             if self.name not in MODEL_TYPE_TO_MODEL_CLASS_NAME:
                 raise OptionError(
-                    f"{flag('model_type')} is {self.name!r}; choose from {', '.join(MODEL_TYPE_TO_MODEL_CLASS_NAME)}."
+                    f"{flag('model_type')} is {self.name!r}. Choose from {', '.join(MODEL_TYPE_TO_MODEL_CLASS_NAME)}."
                 )
             path, device = config and str(Path(config).resolve()), self.options.device
             device = None if device in (None, "auto") else str(device)

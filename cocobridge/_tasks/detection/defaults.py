@@ -44,7 +44,7 @@ _OWN_RULES = {
 def with_faults_kept(options: InputOptions, scoring: Scoring) -> InputOptions:
     """Allow the codes whose repair or stop would hide a framework's own number, or a fault in the labels."""
     kept = "both" if scoring.rules is not None and scoring.benchmark.is_a_program else scoring.as_given
-    return replace(options, allow=(*options.allow, *_LEFT_AS_GIVEN[kept], *scoring.benchmark.void_findings))
+    return replace(options, allow=(*options.allow, *_LEFT_AS_GIVEN[kept], *scoring.benchmark.inapplicable_codes))
 
 
 def choose_iou_type(given: Given, gt: GroundTruth, raw: Predictions) -> tuple[Given, list[Finding]]:
@@ -75,7 +75,7 @@ def choose_iou_type(given: Given, gt: GroundTruth, raw: Predictions) -> tuple[Gi
 
 def claimed_iou_type(gt: GroundTruth, scoring: Scoring) -> IouType | None:
     """Return the IoU type of a benchmark that claims its own ground truth, if the caller has left the choice open."""
-    claimed = (each.iou_types[0] for each in owners_of(gt) if each.claim(gt))
+    claimed = (each.iou_types[0] for each in owners_of(gt) if each.evidence_for_default(gt))
     return next((each for each in claimed if scoring.iou_type is None and each in scoring.benchmark.iou_types), None)
 
 
@@ -92,7 +92,7 @@ def choose_rules(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> tu
     """Use the rules of the benchmark that the ground truth belongs to, or COCO's rules if there is none."""
     found = list(_on_conventions(gt, scoring))
     for benchmark in (kind() for kind in BENCHMARKS if scoring.geometry_name in kind.iou_types):
-        if benchmark.family == scoring.benchmark.family or not (evidence := benchmark.claim(gt)):
+        if benchmark.family == scoring.benchmark.family or not (evidence := benchmark.evidence_for_default(gt)):
             continue
         if scoring.rules is not None or "other-benchmark" in options.allow:
             # The other rules are valid for these files, and `found` already mentions the benchmark's own.
@@ -107,8 +107,11 @@ def choose_rules(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> tu
             f"{gt.source} {evidence} It is scored with the rules {benchmark.name!r}. To use COCO's rules, pass "
             f"{flag(rules='coco')}."
         )
-        return replace(scoring, rules=benchmark.name), [Finding("other-benchmark", message), *benchmark.lacking(gt)]
-    return scoring, [*found, *(each.as_warning() for each in scoring.benchmark.lacking(gt))]
+        return replace(scoring, rules=benchmark.name), [
+            Finding("other-benchmark", message),
+            *benchmark.check_ground_truth(gt),
+        ]
+    return scoring, [*found, *(each.as_warning() for each in scoring.benchmark.check_ground_truth(gt))]
 
 
 def _on_conventions(gt: GroundTruth, scoring: Scoring) -> list[Finding]:

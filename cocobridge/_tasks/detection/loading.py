@@ -86,7 +86,7 @@ def _load(given: Given) -> Evaluation:
 
 def settled(found: Sequence[Finding], given: Given, run: Evaluation) -> tuple[Finding, ...]:
     """Leave out what does not hold under the run's rules, and stop if need be."""
-    found = run.benchmark.still_hold(found, run.rules)
+    found = run.benchmark.applicable_findings(found, run.rules)
     kept = {*with_faults_kept(given.options, run.scoring).allow} - {*given.options.allow}
     found = [each.as_warning() if each.code in kept and each.outcome == "stop" else each for each in found]
     return tuple(settle(found, given.options.allow, given.stated()))
@@ -100,7 +100,7 @@ def prepared_truth(given: Given, gt: GroundTruth) -> tuple[GroundTruth, InputOpt
         from cocobridge._io.annotations.attribute_table import with_attributes
 
         gt = with_attributes(gt, options.attributes)
-    gt, sigmas = scoring.benchmark.adopted(gt), choose_sigmas(gt, options, scoring)
+    gt, sigmas = scoring.benchmark.with_own_classes(gt), choose_sigmas(gt, options, scoring)
     count = 0 if gt.keypoints is None else gt.keypoints.shape[1]
     if sigmas is None and count not in (0, _COCO_KEYPOINTS) and scoring.geometry_name == "keypoints":
         sigmas = scoring.benchmark.report_format.default_sigmas(count)

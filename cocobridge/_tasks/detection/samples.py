@@ -48,7 +48,7 @@ class DetectionSamples(Samples):
         """Images are named by their index in the ground truth."""
         given, (gt, raw) = self.given, self.given.read()
         scoring = choose_rules(gt, given.options, given.scoring)[0]
-        scored = scoring.benchmark.adopted(gt)
+        scored = scoring.benchmark.with_own_classes(gt)
         raw = with_own_names(on_scored_images(raw, gt, given.options, scoring), scored, given.options, scoring)
         images = map_predictions(raw, scored, given.options).images
         seen = np.bincount(images, minlength=len(gt.images)) > 0

@@ -62,7 +62,7 @@ class Bdd100k(Benchmark):
         )
     )
     differs_in = "BDD100K's inclusive corners and its fixed list of ten classes"
-    void_findings = ("inclusive-corners", "ignored-classes")
+    inapplicable_codes = ("inclusive-corners", "ignored-classes")
     skips_unknown_images = True
     is_a_program = False
     report_format = ReportFormat(precedence=4, suits=_is_its_json)
@@ -70,7 +70,7 @@ class Bdd100k(Benchmark):
     def owns(self, gt: GroundTruth) -> bool:
         return _is_its_json(gt)
 
-    def adopted(self, gt: GroundTruth) -> GroundTruth:
+    def with_own_classes(self, gt: GroundTruth) -> GroundTruth:
         known = marked(gt, [*_CLASSES.names, *_CLASSES.other_names])
         if others := [repr(gt.classes.names[label]) for label in np.unique(gt.label[~known[gt.label]])]:
             raise InputError(

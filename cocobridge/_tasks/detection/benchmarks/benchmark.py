@@ -28,7 +28,7 @@ Resample = Callable[[Sequence[Ints]], Scores]
 """Computes metrics for sets of weights, which say how often each image counts."""
 
 
-class Protocol(NamedTuple):
+class OwnComputation(NamedTuple):
     """What a benchmark's `averages` does beyond its rules. `diff` shows it as the last cause."""
 
     id: str
@@ -50,13 +50,13 @@ class Benchmark:
     """The metrics that the benchmark returns or prints. None means all of COCO's."""
     own_metrics: ClassVar[tuple[Metric, ...]] = ()
     """The metrics that `summarise` adds to COCO's."""
-    protocol: ClassVar[Protocol | None] = None
+    own_computation: ClassVar[OwnComputation | None] = None
     """Set this if `averages` does more than `read_off`. The metrics then get intervals only from `resampler`."""
     differs_in: ClassVar[str] = ""
     """What its published metrics depend on. A note quotes this when other rules score files that it `owns`."""
     sigmas: ClassVar[tuple[float, ...] | None] = None
     """The OKS sigmas of its keypoints."""
-    void_findings: ClassVar[tuple[str, ...]] = ()
+    inapplicable_codes: ClassVar[tuple[str, ...]] = ()
     """The codes of the readers' warnings that do not hold under its rules."""
     skips_unknown_images: ClassVar[bool] = False
     """Whether detections on images that are not in the ground truth are ignored. Otherwise they are an error."""
@@ -131,7 +131,7 @@ class Benchmark:
 
         `shared` computes the operating point and the metrics of `read_off`.
         """
-        if self.protocol is None:
+        if self.own_computation is None:
             return shared
         names = self.metrics(matches.rules, matches.geometry).keys()
         return lambda batch: Scores(*({key: each[key] for key in each if key not in names} for each in shared(batch)))
@@ -170,9 +170,9 @@ class Benchmark:
         )
         return [Finding("unchecked-version", message)]
 
-    def still_hold(self, findings: Sequence[Finding], rules: Rules) -> list[Finding]:
+    def applicable_findings(self, findings: Sequence[Finding], rules: Rules) -> list[Finding]:
         """Remove the findings of the readers and the checks that do not apply under these rules."""
-        void = (*self.void_findings, *(() if rules.difficult == "ignore" else ("difficult-flag",)))
+        void = (*self.inapplicable_codes, *(() if rules.difficult == "ignore" else ("difficult-flag",)))
         return [each for each in findings if each.code not in void]
 
     def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
@@ -187,14 +187,14 @@ class Benchmark:
         """Say whether this is the benchmark's own ground truth."""
         return False
 
-    def claim(self, gt: GroundTruth) -> str | None:
+    def evidence_for_default(self, gt: GroundTruth) -> str | None:
         """Say why this ground truth gets these rules by default.
 
         The text continues a sentence after the file's name.
         """
         return None
 
-    def adopted(self, gt: GroundTruth) -> GroundTruth:
+    def with_own_classes(self, gt: GroundTruth) -> GroundTruth:
         """Refuse ground truth that these rules cannot score, and add the classes that predictions may have."""
         return gt
 
@@ -202,7 +202,7 @@ class Benchmark:
         """Map predicted classes that the ground truth lacks to classes that it has. Names are in lower case."""
         return {}
 
-    def lacking(self, gt: GroundTruth) -> list[Finding]:
+    def check_ground_truth(self, gt: GroundTruth) -> list[Finding]:
         """Report anything that these rules need and the ground truth lacks."""
         return []
 

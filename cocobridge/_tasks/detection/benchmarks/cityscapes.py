@@ -113,7 +113,7 @@ class Cityscapes(Benchmark):
     )
     computed = ("AP", "AP50")
     differs_in = "Cityscapes' masks, its ignored regions and its area under the curve"
-    void_findings = ("crowd-class",)
+    inapplicable_codes = ("crowd-class",)
     is_a_program = False
     report_format = ReportFormat(
         log_pattern=r"(?m)AP_50%|cityscapes/mAP|copypaste: AP,AP50\s*$",
@@ -126,7 +126,7 @@ class Cityscapes(Benchmark):
     def owns(self, gt: GroundTruth) -> bool:
         return _is_its_maps(gt)
 
-    def claim(self, gt: GroundTruth) -> str | None:
+    def evidence_for_default(self, gt: GroundTruth) -> str | None:
         return "is Cityscapes' own ground truth." if self.owns(gt) else None
 
     def counting_rules(self, geometry: Geometry) -> Rules:

@@ -25,7 +25,7 @@ from cocobridge._engine.pairs import Pairs
 from cocobridge._engine.regrouping import across_classes
 from cocobridge._engine.rules import COCO_SIZES, Preparation, Rules, Scope, Selection
 from cocobridge._engine.summary import Readout, Summary
-from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, Protocol, Resample, with_own_metrics
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, OwnComputation, Resample, with_own_metrics
 from cocobridge._tasks.detection.benchmarks.class_lists import ClassList, marked
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 
@@ -217,7 +217,7 @@ class _Kitti(Benchmark):
     own_metrics = fractions(*_LEVELS, family="level")
     computed = tuple(_LEVELS)
     differs_in = "KITTI's difficulty levels and its IoU thresholds"
-    void_findings = ("crowd-class",)
+    inapplicable_codes = ("crowd-class",)
     is_a_program = False
     report_format = ReportFormat(precedence=4, suits=_is_its_labels)
     recall_points: ClassVar[slice]
@@ -233,7 +233,7 @@ class _Kitti(Benchmark):
     def owns(self, gt: GroundTruth) -> bool:
         return _is_its_labels(gt)
 
-    def adopted(self, gt: GroundTruth) -> GroundTruth:
+    def with_own_classes(self, gt: GroundTruth) -> GroundTruth:
         scored = marked(gt, _IOU)[gt.label] & ~gt.crowd
         if len(gt) and not marked(gt, _IOU).any():
             problem = f"{gt.source} has none of the classes that KITTI scores ({', '.join(_IOU)})."
@@ -292,22 +292,22 @@ class _Kitti(Benchmark):
         return Summary({name: sum(each) / len(each) if each else None for name, each in defined.items()}, per_class)
 
 
-def _protocol(count: int) -> Protocol:
+def _own_computation(count: int) -> OwnComputation:
     message = (
         "Cars need an IoU above 0.7, each object is matched with the detection that overlaps it most, and precision "
         f"is measured at {count} score thresholds."
     )
-    return Protocol("kitti-matching", message)
+    return OwnComputation("kitti-matching", message)
 
 
 class Kitti(_Kitti):
     name = "kitti"
     aliases = ("kitti-r40",)
     recall_points = slice(1, None)
-    protocol = _protocol(40)
+    own_computation = _own_computation(40)
 
 
 class KittiR11(_Kitti):
     name = "kitti-r11"
     recall_points = slice(None, None, 4)
-    protocol = _protocol(11)
+    own_computation = _own_computation(11)

@@ -71,7 +71,7 @@ class _Lvis(Benchmark):
     iou_types = ("bbox", "segm", "boundary")
     own_metrics = (*(Metric(name, True, FRACTION, "AP", True) for name in _BY_FREQUENCY), *fractions("AR", family="AR"))
     computed = (*AP_NAMES, *_BY_FREQUENCY, *_RECALLS)
-    void_findings = ("ignore-flag",)
+    inapplicable_codes = ("ignore-flag",)
     is_a_program = False
     report_format = ReportFormat(
         log_pattern=r"catIds= *\w+\]|APl\b.*APr\b",
@@ -102,12 +102,12 @@ class _Lvis(Benchmark):
     def keys(self, geometry: Geometry) -> Keys:
         return {name: name for name in (*AP_NAMES, *_BY_FREQUENCY)}
 
-    def claim(self, gt: GroundTruth) -> str | None:
-        if gt.federated and not self.lacking(gt):
+    def evidence_for_default(self, gt: GroundTruth) -> str | None:
+        if gt.federated and not self.check_ground_truth(gt):
             return "is in LVIS's format, in which each image was checked for only some of the classes."
         return None
 
-    def lacking(self, gt: GroundTruth) -> list[Finding]:
+    def check_ground_truth(self, gt: GroundTruth) -> list[Finding]:
         if any(gt.images.attributes.get(ABSENT, ())):
             return []
         message = (

@@ -38,7 +38,7 @@ class OpenImages(Benchmark):
     )
     headline = "AP50"
     computed = ("AP50",)
-    void_findings = ("sizes-unknown",)
+    inapplicable_codes = ("sizes-unknown",)
     skips_unknown_images = True
     is_a_program = False
     report_format = ReportFormat(
@@ -57,12 +57,12 @@ class OpenImages(Benchmark):
     def class_key(self, geometry: Geometry) -> tuple[str, str]:
         return "OpenImagesDetectionChallenge_PerformanceByCategory/AP@0.5IOU/{}", "AP50"
 
-    def claim(self, gt: GroundTruth) -> str | None:
+    def evidence_for_default(self, gt: GroundTruth) -> str | None:
         if gt.format == "open-images":
             return "is in Open Images' format, in which each image was checked for only some of the classes."
         return None
 
-    def lacking(self, gt: GroundTruth) -> list[Finding]:
+    def check_ground_truth(self, gt: GroundTruth) -> list[Finding]:
         if any(gt.images.attributes.get(ABSENT, ())):
             return []
         message = (

@@ -20,7 +20,7 @@ from cocobridge._engine.ranking import among_best, group_of
 from cocobridge._engine.rules import COCO_SIZES, Rules, Scope, Selection
 from cocobridge._engine.summary import Readout, Summary
 from cocobridge._io.files.source import once_each
-from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, Protocol, Resample
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, OwnComputation, Resample
 from cocobridge._tasks.detection.benchmarks.class_lists import ClassList, marked
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 
@@ -155,19 +155,19 @@ class VisDrone(Benchmark):
     own_metrics = (*fractions(*_AP, family="AP"), *fractions(*_CAPS, family="AR"))
     computed = (*_AP, *_CAPS)
     differs_in = "VisDrone's ignored regions, its cap of 500 and its weights for the classes"
-    protocol = Protocol(
+    own_computation = OwnComputation(
         "weighted-classes",
         "Each class is weighted by its number of images, boxes with flag 0 count in the denominator of recall, and "
         "the cap of each AR follows the order of the file.",
     )
-    void_findings = ("crowd-class",)
+    inapplicable_codes = ("crowd-class",)
     is_a_program = False
     report_format = ReportFormat(precedence=4, suits=_is_its_annotations)
 
     def owns(self, gt: GroundTruth) -> bool:
         return _is_its_annotations(gt)
 
-    def adopted(self, gt: GroundTruth) -> GroundTruth:
+    def with_own_classes(self, gt: GroundTruth) -> GroundTruth:
         return ClassList(_NAMES[_OTHERS]).completed(gt)
 
     def other_names(self, gt: GroundTruth, predicted_format: str) -> Mapping[Key, Key]:

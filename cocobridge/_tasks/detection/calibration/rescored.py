@@ -80,7 +80,7 @@ def write_rescored(
         records = _those_read(whole["annotations"] if isinstance(whole, Mapping) else whole, raw)
     else:
         raw = _with_other_shapes(raw, read_predictions(source, _every_shape(run.options)))
-        gt = run.benchmark.adopted(read_ground_truth(ground_truth, run.options))
+        gt = run.benchmark.with_own_classes(read_ground_truth(ground_truth, run.options))
         whole = records = _converted(with_own_names(raw, gt, run.options, run.scoring), gt, run)
     records = [{**record, "score": score} for record, score in zip(records, scores, strict=True)]
     whole = {**whole, "annotations": records} if isinstance(whole, Mapping) else records

@@ -66,7 +66,9 @@ def diff_framework(
     found = None if reported is None else reconcile(matcher, reported, against, max_dets, tolerance, evaluation)
     benchmark = benchmark_named(found.chosen.name) if found else against or run.benchmark
     rules = found.chosen.rules if found else benchmark.rules(run.geometry, max_dets)
-    on_input = [each for each in benchmark.still_hold(run.input_findings, rules) if not _is_met_by(benchmark, each)]
+    on_input = [
+        each for each in benchmark.applicable_findings(run.input_findings, rules) if not _is_met_by(benchmark, each)
+    ]
     on_rules = findings_on(matcher, benchmark, rules)
     fall = waterfall(matcher, benchmark, rules)
     values = _values(run, benchmark.label, fall, found)

@@ -43,8 +43,8 @@ def waterfall(matcher: Matcher, benchmark: Benchmark, target: Rules) -> Waterfal
         stage = _stage(matcher, benchmark, switched, stage.matches)
         conventions.append((cause.id, cause.message, stage))
     framework = benchmark.summarise(Curves(stage.matches))
-    if benchmark.protocol:
-        conventions.append((*benchmark.protocol, Stage(framework.overall, framework.per_class, stage.matches)))
+    if benchmark.own_computation:
+        conventions.append((*benchmark.own_computation, Stage(framework.overall, framework.per_class, stage.matches)))
     return Waterfall(standard, steps_from(start, conventions), framework, headline, undefined_is_zero=True)
 
 
@@ -57,7 +57,7 @@ def _narrowed(standard: Rules, target: Rules) -> Rules:
 def _stage(matcher: Matcher, benchmark: Benchmark, rules: Rules, previous: Matches) -> Stage:
     same = previous.rules.for_matching() == rules.for_matching()
     matches = replace(previous, rules=rules) if same else matcher.match(rules)
-    summary = (benchmark.read_off if benchmark.protocol else benchmark.averages)(Curves(matches))
+    summary = (benchmark.read_off if benchmark.own_computation else benchmark.averages)(Curves(matches))
     return Stage(summary.overall, summary.per_class, matches)
 
 

@@ -27,7 +27,7 @@ class Goal:
 
     def __post_init__(self) -> None:
         if self.objective not in get_args(Objective):
-            raise OptionError(f"objective is {self.objective!r}; choose from {', '.join(get_args(Objective))}.")
+            raise OptionError(f"objective is {self.objective!r}. Choose from {', '.join(get_args(Objective))}.")
         if self.lrp and self.objective == "count":
             counting = either(flags="--for count", keywords="objective='count'")
             raise OptionError(f"{flag(lrp=True)} and {counting} are two different goals. Choose one.")
