@@ -32,6 +32,7 @@ _EXPLAINED_BY = {
     "wrong-sizes": {"ground-truth-boxes", "swapped-sizes"},
     "objects-outside": {"ground-truth-boxes", "swapped-sizes"},
     "only-boxes-match": {
+        "inverted-masks",
         "wrong-areas",
         "keypoints-without-area",
         "keypoints-at-origin",
@@ -44,7 +45,7 @@ _EXPLAINED_BY = {
 
 
 def diagnose(inputs: Inputs, recorded: Recorded | None = None) -> list[Finding]:
-    """Return the readers' findings and the checks', the gravest first, without those that another one explains."""
+    """Return the findings of the readers and the checks, most serious first, without those that another explains."""
     found: list[Finding | None] = []
     repair = None
     if len(inputs.gt) and len(inputs.reader.score):
