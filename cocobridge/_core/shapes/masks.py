@@ -45,9 +45,10 @@ class PackedCounts:
         return len(self.bounds) - 1
 
     def __getitem__(self, rows: Any) -> Any:
-        places, pieces = self.places(rows), self.pieces
+        places = self.places(rows)
         columns = places.reshape(-1, 3).T.tolist()
-        counts = [pieces[each][start:stop].tobytes().decode() for each, start, stop in zip(*columns, strict=True)]
+        pieces = {each: self.pieces[each].data for each in set(columns[0])}
+        counts = [str(pieces[each][start:stop], "ascii") for each, start, stop in zip(*columns, strict=True)]
         return counts[0] if places.ndim == 1 else np.array(counts, dtype=object)
 
     def places(self, rows: Any) -> Ints:
