@@ -16,6 +16,7 @@ from cocobridge._cli.arguments import add_workers, workers_of
 from cocobridge._cli.flag_files import expanded, words_in
 from cocobridge._cli.output import Exit, discard, say
 from cocobridge._cli.progress import progress_bars
+from cocobridge._core import compiled
 from cocobridge._core.advice import on_command_line
 from cocobridge._core.collector import collector_paused
 from cocobridge._core.errors import InputError, InputNotFoundError, InputWarning, OptionError
@@ -48,7 +49,7 @@ def build_parser(commands: Collection[str] = COMMANDS, tasks: Sequence[str] | No
         epilog="After the name of a command, @FILE is replaced by the flags in that file.",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"cocobridge {__version__}")
+    parser.add_argument("--version", action="version", version=f"cocobridge {__version__} ({compiled.describe()})")
     parser.add_argument("--help-json", action="store_true", help="print every command's arguments as JSON")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, summary in COMMANDS.items():

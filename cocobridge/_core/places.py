@@ -9,8 +9,12 @@ Where = Callable[[int], str]
 """Names a record for a message, as in "labels/a.txt line 3"."""
 
 
+class SmallNamer:
+    """Holds on to nothing that a reader parsed."""
+
+
 @dataclass(frozen=True)
-class RecordNamer:
+class RecordNamer(SmallNamer):
     prefix: str
 
     def __call__(self, row: int) -> str:
@@ -18,7 +22,7 @@ class RecordNamer:
 
 
 @dataclass(frozen=True, eq=False)
-class LineNamer:
+class LineNamer(SmallNamer):
     files: Sequence[object]
     file: Ints | None
     """Per record: an index into `files`. None if there is one file."""
@@ -53,5 +57,10 @@ class PartNamer:
 
 def detached(where: Where, count: int) -> Where:
     """Return the same names without holding on to what the reader parsed."""
-    small = isinstance(where.where if isinstance(where, TakenNamer) else where, RecordNamer | LineNamer)
-    return where if small else list(map(where, range(count))).__getitem__
+    return where if _is_small(where) else list(map(where, range(count))).__getitem__
+
+
+def _is_small(where: Where) -> bool:
+    if isinstance(where, PartNamer):
+        return all(map(_is_small, where.namers))
+    return _is_small(where.where) if isinstance(where, TakenNamer) else isinstance(where, SmallNamer)

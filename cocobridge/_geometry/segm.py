@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as mask_api
 
-from cocobridge._core.arrays import Bools, Floats, first_of_run, middle
+from cocobridge._core import compiled
+from cocobridge._core.arrays import Bools, Floats, batches, expand_ranges, first_of_run, middle, ratio
 from cocobridge._core.columns import Detections, GroundTruth, Images
 from cocobridge._core.options import InputOptions, IouType
 from cocobridge._core.progress import track
@@ -21,6 +22,7 @@ from cocobridge._engine.rules import Rules
 from cocobridge._geometry.bbox import box_iou
 
 _BATCH = 2**22
+_PAIRS = 2**15
 
 Rows = TypeVar("Rows", GroundTruth, Detections)
 
@@ -31,9 +33,32 @@ _BY_COLUMN = "Encode each mask as np.asfortranarray(mask), from an array of shap
 class Masks(Geometry):
     name: ClassVar[IouType] = "segm"
     title = "Masks"
-    seconds_a_detection = 1e-5
+    seconds_a_detection = 2e-6 if compiled.is_built else 1e-5
 
     def pairs(self, groups: Groups, rules: Rules, crowd: Bools) -> Iterator[Pairs]:
+        return self._compiled_pairs(groups, crowd) if compiled.is_built else self._pairs_by_group(groups, crowd)
+
+    def _compiled_pairs(self, groups: Groups, crowd: Bools) -> Iterator[Pairs]:
+        """Two masks share at most the smaller one's pixels, so their areas alone rule many pairs out."""
+        found, truth = groups.detections.masks, groups.gt.masks
+        for part in track(list(batches(groups.counts, _PAIRS)), "Comparing masks"):
+            assert found is not None
+            assert truth is not None
+            counts = groups.counts[part]
+            objects, met = groups.objects[part][counts > 0], counts[counts > 0]
+            positions = groups.ranking.by_group[expand_ranges(groups.starts[part], counts)]
+            rows = groups.ranking.rows[positions]
+            own, theirs, objects = found.areas_of(rows), truth.areas_of(objects).repeat(met), objects.repeat(met)
+            highest = ratio(np.minimum(own, theirs), np.where(crowd[objects], own, np.maximum(own, theirs)), 0)
+            kept = np.flatnonzero(highest >= groups.floor)
+            rows, objects, own, theirs = rows[kept], objects[kept], own[kept], theirs[kept]
+            shared = found.shared_pixels(rows, truth, objects)
+            iou = ratio(shared, np.where(crowd[objects], own, own + theirs - shared), 0)
+            for pair in np.flatnonzero(shared < 0)[:, None]:
+                iou[pair] = mask_api.iou(found.rles(rows[pair]), truth.rles(objects[pair]), crowd[objects[pair]])[0]
+            yield Pairs(positions[kept], objects, iou)
+
+    def _pairs_by_group(self, groups: Groups, crowd: Bools) -> Iterator[Pairs]:
         """One call a group: pycocotools decodes each mask once, and skips the pairs whose boxes do not meet."""
         bounds = np.append(np.flatnonzero(first_of_run(groups.group)), len(groups.group))
         for group in track(np.flatnonzero(groups.counts[bounds[:-1]]).tolist(), "Comparing masks"):

@@ -12,6 +12,7 @@ from cocobridge._core.columns import Key
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import Angles, BoxFormat, InputOptions, IouType, LabelRule
 from cocobridge._core.places import TakenNamer, Where
+from cocobridge._io.shapes.masks import taken
 
 NO_CLASS = "object"
 """The class of boxes whose source names none."""
@@ -122,7 +123,7 @@ class Predictions(Rows):
             where=TakenNamer(self.where, rows),
             images=Keys(self.images.values, self.images.index[rows]),
             classes=Keys(self.classes.values, self.classes.index[rows]),
-            segmentations=None if self.segmentations is None else [self.segmentations[row] for row in rows.tolist()],
+            segmentations=None if self.segmentations is None else taken(self.segmentations, rows),
         )
 
     def content(self, rows: Ints) -> list[Any]:
@@ -132,7 +133,7 @@ class Predictions(Rows):
             each.tobytes() for each in (part.scores, part.boxes, part.keypoints) if each is not None and each.size
         ]
         labels = [part.classes.values[slot] for slot in part.classes.index.tolist()]
-        return [numbers, labels, part.segmentations or None]
+        return [numbers, labels, list(part.segmentations or ()) or None]
 
 
 class Reader(NamedTuple):

@@ -24,7 +24,8 @@ from cocobridge._io.samples.label_maps import (
     read_colors,
     read_label_mapping,
 )
-from cocobridge._io.samples.maps import as_one_channel, check_finite, check_same_size, is_one_map, list_maps, read_map
+from cocobridge._io.samples.logits import best_classes, best_on_device
+from cocobridge._io.samples.maps import as_one_channel, check_same_size, is_one_map, list_maps, read_map
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.numbering import ClassPairs
@@ -151,11 +152,10 @@ class Semantic(SampleTask[SemanticRules]):
         """Return the two maps as they were saved. Of scores per class and pixel, the best class is taken."""
         of_truth, where = pair.where(pair.truth, "truth"), pair.where(pair.prediction, "prediction")
         truth = pair.truth.paint() if isinstance(pair.truth, Polygons) else read_map(pair.truth, of_truth)
-        prediction = read_map(pair.prediction, where)
+        prediction = read_map(pair.prediction if self.colors else best_on_device(pair.prediction, truth.shape), where)
         if prediction.ndim == 3 and prediction.dtype.kind == "f" and not self._is_in_colour(prediction):
-            check_finite(prediction, where)
             last = prediction.shape[:2] == truth.shape[:2] != prediction.shape[1:]
-            prediction = prediction.argmax(axis=2 if last else 0)
+            prediction = best_classes(prediction, 2 if last else 0, where)
         if not self.colors:
             truth, prediction = as_one_channel(truth), as_one_channel(prediction)
         for array, place in ((truth, of_truth), (prediction, where)):

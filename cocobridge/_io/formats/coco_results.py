@@ -1,6 +1,7 @@
 """COCO results: a list of records, the same list as a data set's `annotations`, or pycocotools' N x 7 array."""
 
 import re
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -186,29 +187,47 @@ class _Layout(NamedTuple):
     def columns(self, records: Sequence[Any]) -> tuple[Any, ...]:
         """Convert records to columns. In an error message, records are counted from the first of these."""
         length = self.keypoint_length
+        boxes, present = box_column([record.bbox for record in records], self.where, self.box)
         return (
-            [record.image for record in records],
-            [record.label for record in records],
+            _compact([record.image for record in records]),
+            _compact([record.label for record in records]),
             np.array([record.score for record in records], dtype=np.float64),
-            *box_column([record.bbox for record in records], self.where, self.box),
+            boxes if present.all() else boxes[present],
+            present,
             keypoint_column([record.keypoints for record in records], length, self.where) if length else None,
             [record.segmentation for record in records] if self.masks else [],
         )
 
     def predictions(self, parts: Sequence[tuple[Any, ...]]) -> Predictions:
         images, labels, scores, boxes, present, keypoints, segmentations = zip(*parts, strict=True)
-        has_box = np.concatenate(present)
+        has_box, table = np.concatenate(present), np.concatenate(boxes)
+        if has_box.any() and not has_box.all():
+            table, given = np.full((len(has_box), table.shape[1]), np.nan), table
+            table[has_box] = given
         return Predictions(
             source=self.source,
             where=self.where,
-            images=Keys.of(list(chain.from_iterable(images))),
-            classes=Keys.of(list(chain.from_iterable(labels))),
+            images=_joined_keys(images),
+            classes=_joined_keys(labels),
             scores=np.concatenate(scores),
-            boxes=np.concatenate(boxes) if has_box.any() or not len(has_box) else None,
+            boxes=table if has_box.any() or not len(has_box) else None,
             has_box=has_box if has_box.any() and not has_box.all() else None,
             segmentations=joined(segmentations) if self.masks else None,
             keypoints=np.concatenate(keypoints) if self.keypoint_length else None,
         )
+
+
+def _compact(ids: list[Any]) -> Sequence[Any]:
+    """Ids are usually all numbers, which pass from a worker and join far quicker as an array."""
+    try:
+        return array("q", ids)
+    except (TypeError, OverflowError):
+        return ids
+
+
+def _joined_keys(parts: Sequence[Sequence[Any]]) -> Keys:
+    are_numbers = all(isinstance(part, array) for part in parts)
+    return Keys.of(np.concatenate(parts) if are_numbers else list(chain.from_iterable(parts)))
 
 
 def _read_array(source: Source) -> Predictions:

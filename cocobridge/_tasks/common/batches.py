@@ -15,6 +15,7 @@ from cocobridge._core.options import is_path
 from cocobridge._core.task import Batches, Coverage, Samples, is_evaluator
 from cocobridge._io.live.tensors import to_numpy
 from cocobridge._io.live.visits import Contents, Visit, latest_visits
+from cocobridge._io.samples.logits import by_image
 from cocobridge._io.samples.pairing import Dataset, ImageFinder, image_name
 from cocobridge._tasks.common.scorer import SampleScorer
 from cocobridge._tasks.common.scoring import SampleRun, checked_run, process_all
@@ -99,9 +100,9 @@ class SampleBatches(Batches):
         task, names = self._task, None if ids is None else [_as_name(each) for each in ids]
         if self._truth is None:
             truth = task.read_truth(task.as_batch(targets, predictions, None if names is None else len(names)))
-            found = task.read_predictions(predictions, truth)
+            found = task.read_predictions(by_image(predictions), truth)
         else:
-            found = task.read_predictions(predictions, self._truth if names is None else Dataset("", names))
+            found = task.read_predictions(by_image(predictions), self._truth if names is None else Dataset("", names))
         if names is not None and len(names) != len(found.items):
             raise InputError(
                 f"There are {counted(len(names), 'image id')} for {counted(len(found.items), 'prediction')}."
