@@ -17,6 +17,7 @@ UNLIKELY = 1e-5
 SURE = 5
 """The same limit in standard deviations. It allows for the many readings that are tried."""
 OFFSETS = (1, -1, 2, -2, 3, -3)
+_FIRST_LOOK = 8
 
 Agreement = Callable[[Ints, Ints], Floats]
 """Takes the images of some truths and of as many predictions, and returns how well each pair agrees. 1 is perfect."""
@@ -118,11 +119,13 @@ def neighbouring_image(agreement: Agreement, rows: Ints, count: int) -> Neighbou
     Frames of a video fit their neighbours almost as well, so each prediction's fit to another image is compared with
     the fit of that same prediction to its own image.
     """
+    if len(rows) < 4 or not (offsets := _offsets_worth_trying(agreement, rows, count)):
+        return None
     own = agreement(rows, rows)
-    if len(rows) < 4 or own.mean() > 0.999:
+    if own.mean() > 0.999:
         return None
     gains = {}
-    for offset in OFFSETS:
+    for offset in offsets:
         if (inside := (rows - offset >= 0) & (rows - offset < count)).sum() >= max(4, len(rows) / 2):
             gain = agreement(rows[inside] - offset, rows[inside]) - own[inside]
             # At a cut between two scenes, the difference is far larger than elsewhere.
@@ -140,3 +143,14 @@ def neighbouring_image(agreement: Agreement, rows: Ints, count: int) -> Neighbou
     if moved.deviations < SURE or moved.skill < 0.15:
         return None
     return Neighbour(offset, int(rows[gain.argmax()]), int(np.sum(gain > 0)), len(rows))
+
+
+def _offsets_worth_trying(agreement: Agreement, rows: Ints, count: int) -> Sequence[int]:
+    """Leave out an offset if, of a few of the images, most fit worse with it and none fits better."""
+    reach = max(OFFSETS)
+    few = spread_out(rows[(rows >= reach) & (rows < count - reach)], _FIRST_LOOK)
+    if len(rows) <= 2 * _FIRST_LOOK or len(few) < _FIRST_LOOK:
+        return OFFSETS
+    own = agreement(few, few)
+    gains = {offset: agreement(few - offset, few) - own for offset in OFFSETS}
+    return [offset for offset, gain in gains.items() if gain.max() > 0 or np.median(gain) == 0]
