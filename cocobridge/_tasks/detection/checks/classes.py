@@ -30,13 +30,21 @@ def check_classes(sample: Sample, repair: Candidate | None) -> Finding | None:
     votes, _ = _located(sample, repair)
     wrong = int(np.sum(votes.true != votes.predicted))
     is_confused = wrong >= max(8, 0.06 * len(votes.true))
-    if (is_confused or _has_dead_class(inputs)) and (found := _other_numbering(inputs, repair)):
+    may_be_renumbered = (is_confused and _has_rival(votes)) or _has_dead_class(inputs)
+    if may_be_renumbered and (found := _other_numbering(inputs, repair)):
         return found
     if is_confused:
         wider = sample if sample.is_whole else Sample(inputs, _STRETCH_OBJECTS, most=_most_masks(inputs))
         if found := _in_part(wider, repair) or _at_chance(inputs, votes):
             return found
     return None if repair else _never_predicted(inputs)
+
+
+def _has_rival(votes: shared.Votes) -> bool:
+    """Say whether a class is taken for one other class repeatedly, and more often than it is recognised."""
+    cells, counts = np.unique(np.column_stack([votes.true, votes.predicted]), axis=0, return_counts=True)
+    right = np.bincount(votes.true, votes.true == votes.predicted)
+    return bool(np.any((counts >= 3) & (counts > right[cells[:, 0]])))
 
 
 def _most_masks(inputs: Inputs) -> int | None:
