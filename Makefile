@@ -8,8 +8,10 @@ BIOME := npx --yes @biomejs/biome@2.6.11
 demo: $(VENV)/.base
 	$(BIN)/cocobridge evaluate fixtures/shapes/gt.json fixtures/shapes/bbox.json
 
+# Many tests start a process, which would compile the package again each time where Python writes no bytecode.
 test: $(VENV)/.test
-	$(BIN)/python -m pytest --numprocesses auto
+	$(BIN)/python -m compileall -q cocobridge
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -94,7 +94,7 @@ def test_the_causes_lead_from_our_metrics_to_those_of_other_rules(task):
     ("mistake", "message"),
     [
         ({"imagedir": "x"}, "nearest is 'image_dir'"),
-        ({"images": "some"}, "choose from all, predicted"),
+        ({"images": "some"}, "Choose from all, predicted"),
         ({"rules": "nobody"}, "no rules called 'nobody'"),
         ({"allow": "no-such-code"}, "'no-such-code' .* no such code"),
         ({"workers": -1}, "give a whole number"),

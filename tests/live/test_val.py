@@ -254,7 +254,7 @@ def test_mmdet_prints_the_same_ap(mmdet_model):
         (["model=broken.pt"], 4, "cannot be loaded"),
         (["model=broken.pt", "model_type=huggingface"], 4, "cannot be loaded"),
         (["model=broken.pt", "model_type=yolov5"], 4, "pip install yolov5"),
-        (["model=broken.pt", "model_type=darknet"], 2, "choose from"),
+        (["model=broken.pt", "model_type=darknet"], 2, "Choose from"),
         (["model=yolo11n-cls.yaml", "task=detect"], 2, "the model can only do classify"),
     ],
 )

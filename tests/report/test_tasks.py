@@ -111,7 +111,7 @@ def test_the_true_point_that_is_drawn_as_missed_is_the_one_that_was_not_taken(tm
 
 
 def test_no_two_classes_of_a_picture_share_a_colour(tmp_path):
-    truth = {"a": np.arange(150).reshape(10, 15)}
+    truth = {"a": np.random.default_rng(0).permutation(150).reshape(10, 15)}
     (drawn,) = drawings(cb.report(truth, truth, task="semantic", output=tmp_path / "r.html").output)
     assert len(np.unique(pixels(drawn["panes"][0]["layer"]).reshape(-1, 4), axis=0)) == 150
 

@@ -81,7 +81,7 @@ REFUSED = {
         "it is a colour picture": lambda at: (RAMP, save(at, {"a": PHOTO}), {}),
         "NYU's crop": lambda _: (RAMP, RAMP, {"crop": "nyu"}),
         "No depth can be above": lambda _: (RAMP, RAMP, {"min_depth": 5, "max_depth": 2}),
-        "choose from none": lambda _: (RAMP, RAMP, {"align": "mean"}),
+        "Choose from none": lambda _: (RAMP, RAMP, {"align": "mean"}),
     },
     "restore": {
         "data_range=1": lambda _: (PHOTO, PHOTO / 255, {}),
