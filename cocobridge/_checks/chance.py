@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from pycocotools import mask as mask_api
 
 from cocobridge._core.arrays import Floats, Ints
 
@@ -45,6 +46,14 @@ def surprise(hits: float, trials: float, share: float) -> float:
 
 def chance_of_at_least(hits: float, trials: float, share: float) -> float:
     return math.exp(-surprise(hits, trials, share))
+
+
+def boxes_agree(objects_xywh: Floats, boxes_xywh: Floats) -> float:
+    """Return the mean IoU of the objects with their best boxes, where an IoU below 0.5 counts as 0."""
+    if not len(objects_xywh) or not len(boxes_xywh):
+        return 0
+    best = mask_api.iou(objects_xywh, boxes_xywh, [0] * len(boxes_xywh)).max(axis=1)
+    return float(best @ (best >= 0.5)) / len(best)
 
 
 def spread_out(rows: Ints, most: int) -> Ints:

@@ -5,16 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from cocobridge._checks.chance import Agreement, at_chance, boxes_agree, neighbouring_image, spread_out
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Ints, first_of_run, stable_order
 from cocobridge._core.errors import InputError, counted
 from cocobridge._core.findings import Finding
-from cocobridge._core.shapes.boxes import LAYOUTS
+from cocobridge._core.shapes.boxes import LAYOUTS, to_xywh
 from cocobridge._io.samples.tracks import Tracks, Video
 from cocobridge._tasks.track.pairs import overlapping
 from cocobridge._tasks.track.rules import MOT_CLASSES, ScoredRows, TrackRules, mot_classes
 
 _FEWEST_BOXES, _FEWEST_FRAMES, _FEWEST_OBJECTS = 20, 20, 5
+_CHECKED_FRAMES = 48
 
 
 def in_frames_of(truth: Video, tracks: Tracks, length: int | None) -> Tracks:
@@ -75,9 +77,9 @@ def refuse_invalid_truth(video: Video, truth: Tracks, rules: TrackRules) -> None
 
 def check_matches(place: str, truth: Tracks, found: Tracks, metrics: Mapping[str, float]) -> Iterator[Finding]:
     hits, possible = metrics["TP"], metrics["TP"] + min(metrics["FN"], metrics["FP"])
-    if possible < _FEWEST_BOXES or hits >= possible / 5:
+    if possible < _FEWEST_BOXES or hits >= possible / 2:
         return
-    for layout, words in LAYOUTS.items():
+    for layout, words in LAYOUTS.items() if hits < possible / 5 else ():
         pairs = overlapping(truth.frames, truth.corners(), found.frames, replace(found, box_format=layout).corners())
         fitting = len(np.unique(pairs.predicted[pairs.overlap >= 0.5]))
         if layout != found.box_format and fitting > max(possible / 2, 3 * hits):
@@ -88,12 +90,39 @@ def check_matches(place: str, truth: Tracks, found: Tracks, metrics: Mapping[str
             )
             yield Finding("box-format", message, {"box_format": layout})
             return
-    if hits < possible / 20:
+    frames, agreement = spread_out(np.unique(truth.frames), _CHECKED_FRAMES), _agreement(truth, found)
+    if neighbour := neighbouring_image(agreement, frames, int(truth.frames.max()) + 1):
+        message = (
+            f"The predicted boxes for {place} {neighbour.in_words()}. Unless the tracker lags behind its objects, "
+            "check that both sides number the frames alike."
+        )
+        yield Finding("image-numbering", message).as_warning()
+    elif hits < possible / 20:
         message = (
             f"Only {hits:,} of the {len(found.ids):,} predicted boxes for {place} match the ground truth. Check that "
             "they belong to this sequence, and that they are in pixels of the original frames."
         )
         yield Finding("tracks-far-off", message)
+    elif len(frames) >= _FEWEST_FRAMES and at_chance(agreement, _agreement(truth, truth), frames):
+        message = (
+            f"The predicted boxes for {place} fit the objects of their own frame no better than those of a random "
+            "other frame. Check that they belong to this sequence, and that each has the number of its frame."
+        )
+        yield Finding("at-chance", message)
+
+
+def _agreement(truth: Tracks, found: Tracks) -> Agreement:
+    """Two frames agree by the mean IoU of the objects of one with the boxes of the other, where those find them."""
+    corners = truth.corners(), found.corners()
+
+    def of_pair(*frames: int) -> float:
+        true, predicted = (
+            boxes[slice(*side.frames.searchsorted([frame, frame + 1]))]
+            for boxes, side, frame in zip(corners, (truth, found), frames, strict=True)
+        )
+        return boxes_agree(to_xywh(true, "xyxy"), to_xywh(predicted, "xyxy"))
+
+    return lambda truths, predictions: np.array([*map(of_pair, truths.tolist(), predictions.tolist())])
 
 
 def check_frames(

@@ -3,7 +3,15 @@
 import numpy as np
 from pycocotools import mask as mask_api
 
-from cocobridge._checks.chance import OFFSETS, Agreement, at_chance, in_name_order, neighbouring_image, spread_out
+from cocobridge._checks.chance import (
+    OFFSETS,
+    Agreement,
+    at_chance,
+    boxes_agree,
+    in_name_order,
+    neighbouring_image,
+    spread_out,
+)
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run
 from cocobridge._core.findings import Finding
@@ -105,10 +113,7 @@ def _agreement(objects: dict[int, Floats], boxes: dict[int, Floats], order: Ints
     """Two images agree by the mean IoU of the objects of one with the boxes of the other, where those find them."""
 
     def of_pair(one: int, other: int) -> float:
-        if one not in objects or other not in boxes:
-            return 0
-        best = mask_api.iou(objects[one], boxes[other], [0] * len(boxes[other])).max(axis=1)
-        return float(best @ (best >= 0.5)) / len(best)
+        return boxes_agree(objects[one], boxes[other]) if one in objects and other in boxes else 0
 
     return lambda truths, found: np.array([*map(of_pair, order[truths].tolist(), order[found].tolist())])
 
