@@ -47,5 +47,6 @@ def _describe(action: argparse.Action) -> dict[str, Any]:
         "default": None if action.default is argparse.SUPPRESS else value_of(action.default),
         "choices": action.choices and list(action.choices),
         "metavar": action.metavar,
-        "help": (action.help or "").replace("%%", "%"),
+        # Python 3.10 appends the default to the help of a switch.
+        "help": (action.help or "").removesuffix(" (default: %(default)s)").replace("%%", "%"),
     }

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from pycocotools import mask as mask_api
 
 import cocobridge as cb
+from tests.checks.advice import evaluate_anyway
 from tests.scenes import reference_pair, run, scenes
 from tests.support import SHARED, dataset, det, needs_shared, obj
 
@@ -49,7 +50,7 @@ def test_counts_equal_a_plain_loop(scene, score_threshold, iou_threshold):
     iou_type, gt, results, _ = scene
     thresholds = {"score_threshold": score_threshold, "iou_threshold": iou_threshold}
     expected = count_in_loops(gt, results, iou_type, **thresholds)
-    found = [cb.evaluate(gt, results, iou_type=iou_type, max_dets=1, **thresholds)]
+    found = [evaluate_anyway(gt, results, iou_type=iou_type, max_dets=1, **thresholds)]
     for kind in (cb.COCOeval, Slow) if all(a["area"] < 1e10 for a in gt["annotations"]) else (cb.COCOeval,):
         evaluator = kind(*reference_pair(gt, results), iou_type, **thresholds)
         run(evaluator, maxDets=[1, 2, 3])

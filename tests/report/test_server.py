@@ -62,7 +62,8 @@ def test_nothing_is_served_without_the_token(served, tmp_path, task):
         for start in ("", f"/{token[:-1]}", f"/{token}0", urlsplit(served.url).path, "/%C3%A9", "/.."):
             answers = [get(home + start, route) for route in routes]
             assert {(status, token.encode() in body) for status, body in answers} == {(403, False)}
-        for url in (page.url, page.url.rstrip("/")):
+        follows_redirect = sys.version_info >= (3, 11)  # Before that, urllib does not follow the status 308.
+        for url in (page.url, page.url.rstrip("/"))[: 1 + follows_redirect]:
             with build_opener(ProxyHandler({})).open(url) as response:
                 assert (response.url, b"importmap" in response.read()) == (page.url, True)
 
