@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from cocobridge._core.advice import flag
-from cocobridge._core.errors import InputError, OptionError
+from cocobridge._core.errors import InputError
 from cocobridge._core.findings import Finding
-from cocobridge._core.metric import COUNT_ERRORS, COUNTING, OVERALL, MetricSet
+from cocobridge._core.metric import COUNT_ERRORS, COUNTING, OVERALL, MetricSet, check_tolerance
 from cocobridge._core.options import SHAPES, PathLike
 from cocobridge._core.output import SCHEMA_VERSION
 from cocobridge._core.result import Result
@@ -41,8 +41,7 @@ def assert_matches_baseline(result: Result, baseline: PathLike, *, tolerance: fl
         >>> cb.assert_matches_baseline(result, "baseline.json")
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
-    if not 0 <= tolerance <= 1:
-        raise OptionError(f"The tolerance is {tolerance}; give a fraction from 0 to 1, such as 0.001.")
+    check_tolerance(tolerance)
     saved = Baseline(baseline).comparable_with(result)
     density = float(result._counts[0].objects.sum() / result._counts[0].images) if result._counts else 1
     if lines := list(_changes(saved, result.to_dict(), result._metric_set, tolerance, density)):

@@ -10,6 +10,7 @@ from cocobridge._core.counts import OperatingPoint
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import DiffKeywords, TaskName, Unpack
+from cocobridge._core.metric import check_tolerance
 from cocobridge._core.options import IouType, PathLike
 from cocobridge._core.output import three_places
 from cocobridge._core.parallel.workers import Executor, working
@@ -175,8 +176,8 @@ def diff(
     chosen = task_for(diff, task, options, ground_truth, predictions)
     if tolerance is not None and reported is None:
         raise OptionError(f"{flag('tolerance')} applies only to reported metrics. Add {flag('reported', 'FILE')}.")
-    if tolerance is not None and not 0 <= tolerance <= 1:
-        raise OptionError(f"The tolerance is {tolerance}; give a fraction from 0 to 1, such as 0.001.")
+    if tolerance is not None:
+        check_tolerance(tolerance)
     with working(workers, executor):
         found = chosen.explain(ground_truth, predictions, against, reported, tolerance)
     return warn_and_return(_as_diff(found, chosen.name))

@@ -69,6 +69,11 @@ class Metric(NamedTuple):
         return f"{self.name} " + (f"is {low:g} or more" if math.isinf(high) else f"runs from {low:g} to {high:g}")
 
 
+def check_tolerance(tolerance: float) -> None:
+    if not 0 <= tolerance <= 1:
+        raise OptionError(f"The tolerance is {tolerance}; give a fraction from 0 to 1, such as 0.001.")
+
+
 def fractions(*names: str, family: str = "") -> tuple[Metric, ...]:
     """Declare metrics that run from 0 to 1, and for which higher is better."""
     return tuple(Metric(name, True, FRACTION, family) for name in names)

@@ -15,9 +15,13 @@ Row = dict[str, Any]
 
 def classes(result: Result) -> list[Row]:
     """Return the classes that are true or predicted somewhere, as far as their counts tell."""
-    rows = result._classes
-    counts = [key for row in rows[:1] for key, value in row.items() if type(value) is int and key != "id"]
-    return [row for row in rows if not counts or any(row[key] for key in counts)]
+    return [row for row in result._classes if is_true_or_predicted(row)]
+
+
+def is_true_or_predicted(row: Row) -> bool:
+    """Say whether any count in a class's row is above 0. A row without counts always passes."""
+    counts = [value for key, value in row.items() if type(value) is int and key != "id"]
+    return not counts or any(counts)
 
 
 def worst(result: Result, most: int) -> list[Row]:

@@ -17,6 +17,7 @@ from cocobridge._core.task import RunT, Task
 from cocobridge._report.charts import Charts, cell_text, colours
 from cocobridge._report.evaluation import on_the_grid
 from cocobridge._report.photos import PhotoSet
+from cocobridge._report.tables import is_true_or_predicted
 from cocobridge._report.terminal import heading
 
 Size = tuple[float, float]
@@ -233,9 +234,7 @@ class Presentation(Gallery, Generic[RunT]):
     def class_rows(self, run: RunT) -> dict[int, dict[str, Any]]:
         """Return by label the classes that are true or predicted somewhere, without the columns that are empty."""
         rows = dict(zip(self.labels(run), run.result._classes, strict=False))
-        counts = [key for row in run.result._classes[:1] for key, each in row.items() if type(each) is int]
-        counts = [key for key in counts if key != "id"]
-        rows = {label: row for label, row in rows.items() if not counts or any(row[key] for key in counts)}
+        rows = {label: row for label, row in rows.items() if is_true_or_predicted(row)}
         keys = [key for key in next(iter(rows.values()), ()) if any(row[key] is not None for row in rows.values())]
         return {label: {key: row[key] for key in keys if key not in ("id", "name")} for label, row in rows.items()}
 
