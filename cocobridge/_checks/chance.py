@@ -162,4 +162,4 @@ def _offsets_worth_trying(agreement: Agreement, rows: Ints, count: int) -> Seque
         return OFFSETS
     own = agreement(few, few)
     gains = {offset: agreement(few - offset, few) - own for offset in OFFSETS}
-    return [offset for offset, gain in gains.items() if gain.max() > 0 or np.median(gain) == 0]
+    return [offset for offset, gain in gains.items() if gain.max() > 0 or np.mean(gain == 0) > 0.5]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cocobridge._checks.chance import UNLIKELY, surprise
-from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run
+from cocobridge._core.arrays import Bools, Floats, Ints, distinct, first_of_run
 from cocobridge._core.columns import NOTHING
 
 _SURE, _LIKELY, _POSSIBLE = -math.log(UNLIKELY), 5.4, 2.3
@@ -101,7 +101,7 @@ def stretch_in_another_order(votes: Votes) -> Stretch | None:
     """Find consecutive images whose classes are permuted, while the same classes are right in the other images."""
     votes = votes.where(np.argsort(votes.image, kind="stable"))
     wrong = votes.true != votes.predicted
-    images = np.unique(votes.image)
+    images = distinct(votes.image)
     if wrong.sum() < 10 or len(images) < 2 * _FEWEST_IMAGES:
         return None
     for start in _suspect_stretches(votes, wrong):
@@ -109,7 +109,7 @@ def stretch_in_another_order(votes: Votes) -> Stretch | None:
             continue
         inside = _best_stretch(votes.image, votes.right(found.renamed) * 1.0 - ~wrong)
         part, rest = votes.where(inside), votes.where(~inside)
-        if not len(rest.true) or len(np.unique(part.image)) < _FEWEST_IMAGES:
+        if not len(rest.true) or len(distinct(part.image)) < _FEWEST_IMAGES:
             continue
         found = other_assignment(part, may_be_untrained=False)
         if not found or found.evidence < _LIKELY + math.log(len(images)):
@@ -119,7 +119,7 @@ def stretch_in_another_order(votes: Votes) -> Stretch | None:
         here, elsewhere = (each.where(np.isin(each.true, moved)) for each in (part, rest))
         usual = elsewhere.right()
         mended = elsewhere.right(found.renamed)
-        if len(np.unique(elsewhere.true[usual])) < 2 or usual.sum() < 6 + 2 * mended.sum():
+        if len(distinct(elsewhere.true[usual])) < 2 or usual.sum() < 6 + 2 * mended.sum():
             continue
         if usual.mean() >= 0.4 and here.right(found.renamed).mean() >= 0.7 * usual.mean():
             counts = (len(part.true), int(part.right(found.renamed).sum()), int(part.right().sum()))

@@ -70,6 +70,12 @@ def middle(values: Floats | Ints) -> Any:
     return np.sort(values, axis=0)[len(values) // 2]
 
 
+def distinct(values: NDArray[Any]) -> NDArray[Any]:
+    """Return each value once, in ascending order. `np.unique` would import `numpy.ma` too."""
+    values = np.sort(values)
+    return values[first_of_run(values)]
+
+
 def ratio(part: Any, whole: Any, otherwise: float = np.nan) -> Floats:
     """Divide, with `otherwise` where the whole is 0."""
     quotient = np.full(np.broadcast(part, whole).shape, otherwise, dtype=np.float64)

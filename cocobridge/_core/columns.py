@@ -114,6 +114,11 @@ class _Table:
         columns = {name: getattr(self, name) for name in self._COLUMNS}
         return replace(self, **{name: column[rows] for name, column in columns.items() if column is not None})
 
+    def has_rows_of(self: TableT, other: TableT) -> bool:
+        """Say whether all columns are equal. Masks have to be the very same column, since comparing them is slow."""
+        pairs = ((getattr(self, name), getattr(other, name)) for name in self._COLUMNS)
+        return all(one is two or (isinstance(one, np.ndarray) and np.array_equal(one, two)) for one, two in pairs)
+
     def _on_images(self: TableT, keep: Bools) -> TableT:
         kept = self.take(keep[self.image])
         return replace(kept, image=(np.cumsum(keep) - 1)[kept.image])

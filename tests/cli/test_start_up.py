@@ -1,11 +1,14 @@
 """A plain `evaluate` spends a third of its time on imports. What it does not run is imported where it is used."""
 
+import json
 import subprocess
 import sys
 from importlib.util import find_spec
 
 import numpy
+import pytest
 
+from tests.speed import workload
 from tests.support import FIXTURES
 
 LIBRARIES = """
@@ -22,17 +25,30 @@ OURS = """
 OF_DETECTION = "audit batches calibration comparison compat diff large saved slices tuning"
 
 
-def test_a_plain_evaluate_imports_none_of_these():
+# NumPy 1 imports two of them itself.
+BARRED = {*LIBRARIES.split()} - ({"numpy.ma", "numpy.random"} if numpy.__version__ < "2" else set())
+
+
+def imported_by(*words):
     script = "import sys; from cocobridge._cli.main import main; main(); print(*sys.modules, file=sys.stderr)"
-    words = ["evaluate", FIXTURES / "shapes/gt.json", FIXTURES / "shapes/bbox.json", "--json"]
-    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True, check=True)
-    imported = set(done.stderr.split())
+    done = subprocess.run([sys.executable, "-c", script, *words, "--json"], capture_output=True, text=True, check=True)
+    assert "metrics" in json.loads(done.stdout)
+    return set(done.stderr.split())
+
+
+def test_a_plain_evaluate_imports_none_of_these():
+    imported = imported_by("evaluate", FIXTURES / "shapes/gt.json", FIXTURES / "shapes/bbox.json")
     assert "cocobridge._engine.matching" in imported
     ours = {f"cocobridge.{name}" for name in OURS.split()}
     ours |= {f"cocobridge._tasks.detection.{name}" for name in OF_DETECTION.split()}
     assert all(map(find_spec, ours))
-    barred = {*LIBRARIES.split(), *ours}
-    if numpy.__version__ < "2":  # It imports these itself.
-        barred -= {"numpy.ma", "numpy.random"}
-    assert sorted(barred & imported) == []
+    assert sorted((BARRED | ours) & imported) == []
     assert {name.split(".")[2] for name in imported if name.startswith("cocobridge._tasks.")} == {"detection"}
+
+
+@pytest.mark.parametrize(("name", "iou_type"), [("masks", "segm"), ("keypoints", "keypoints"), ("rotated", "obb")])
+def test_nor_do_the_checks_that_need_more_images(name, iou_type, tmp_path, monkeypatch):
+    monkeypatch.setitem(workload.SHAPES, name, (40, *workload.SHAPES[name][1:]))
+    workload.main(name, tmp_path)
+    imported = imported_by("evaluate", tmp_path / "gt.json", tmp_path / "dt.json", "--iou-type", iou_type)
+    assert sorted(BARRED & imported) == []

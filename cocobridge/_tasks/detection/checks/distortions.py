@@ -7,7 +7,7 @@ import numpy as np
 from pycocotools import mask as mask_api
 
 from cocobridge._checks.chance import spread_out
-from cocobridge._core.arrays import Floats, Ints
+from cocobridge._core.arrays import Floats, Ints, middle
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.findings import Finding
 from cocobridge._core.shapes.masks import decode
@@ -33,7 +33,7 @@ def other_rotated_sizes(gt: GroundTruth, found: Detections, objects: Ints, rows:
         return
     own, is_paired = np.zeros((2, len(found)))
     own[rows[near]], is_paired[rows[near]] = np.log(sizes[near] / true[near]), 1
-    overall = float(np.median(own[rows[near]]))
+    overall = float(middle(own[rows[near]]))
     # A box is scaled by what the other boxes of its image show. Its own error would always seem to help.
     total, others = (np.bincount(found.image, each)[found.image] - each for each in (own, is_paired))
     by_image = np.where(others > 0, total / np.maximum(others, 1), overall)

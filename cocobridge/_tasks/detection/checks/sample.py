@@ -80,6 +80,7 @@ class Sample:
         records = records[rank < 3 * per_image[image] + 3]
         self.records = np.sort(records[np.argsort(-reader.score[records], kind="stable")[:most]])
         self.is_whole = len(self.images) == np.count_nonzero(per_image * inputs.detections.seen)
+        self._as_given: dict[str, Trial] = {}
 
     @cached_property
     def given(self) -> Detections | None:
@@ -103,11 +104,17 @@ class Sample:
         other[self.images] = np.roll(self.images, len(self.images) // 2)
         return self.locate(replace(found, image=other[found.image]), gt, geometry).found
 
-    @staticmethod
-    def locate(detections: Detections, gt: GroundTruth, geometry: Geometry) -> Trial:
-        """Match the detections with the objects, regardless of class."""
-        one_class = replace(gt, classes=Classes.unnamed(1), label=np.zeros_like(gt.label))
-        return Trial.run(Matcher(one_class, detections, geometry))
+    def locate(self, detections: Detections, gt: GroundTruth, geometry: Geometry) -> Trial:
+        """Match the detections with the objects, regardless of class.
+
+        Every check starts from the sample as it is given, and many a repair changes nothing, so that trial is kept.
+        """
+        is_as_given = gt is self.gt and self.given is not None and detections.has_rows_of(self.given)
+        trials = self._as_given if is_as_given else {}
+        if geometry.name not in trials:
+            one_class = replace(gt, classes=Classes.unnamed(1), label=np.zeros_like(gt.label))
+            trials[geometry.name] = Trial.run(Matcher(one_class, detections, geometry))
+        return trials[geometry.name]
 
     def scored(self, repair: Candidate | None = None, labels: Ints | None = None) -> Trial:
         """Score the sample as the command would."""
