@@ -16,7 +16,7 @@ from cocobridge._io.files.source import Source
 
 R = TypeVar("R")
 
-_SLICE_BYTES = 2**17
+_SLICE_BYTES = 2**18
 SPAN_BYTES = 2**22
 _MOST_SPANS = 512
 BYTES_A_SECOND = 150e6

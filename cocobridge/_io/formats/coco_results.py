@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from types import GenericAlias
 from typing import Any, NamedTuple
 
@@ -14,6 +13,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from cocobridge._core.arrays import Bools, Floats, Ints
+from cocobridge._core.columns import Key
 from cocobridge._core.errors import InputError
 from cocobridge._core.options import InputOptions, IouType
 from cocobridge._core.places import RecordNamer
@@ -80,15 +81,15 @@ def _read_shapes(
     layout = _Layout(source.name, names, box, masks, keypoints)
     if _is_wrapped(source):
         results = source.decode(msgspec.defstruct("Results", [("annotations", layout.records)]))
-        return _with_own_names(layout.predictions([layout.columns(results.annotations)]), source.json)
+        return _with_own_names(layout.predictions(layout.columns(results.annotations)), source.json)
     # Try the fastest reader first. Each later one accepts more files, and only the last explains an error.
     if source.is_file:
         if not masks and keypoints % 3 == 0 and (boxes or keypoints):
             with suppress(ValueError, RecursionError):
                 return _read_numbers(source, names, boxes=box.width if boxes else 0, keypoint_length=keypoints)
         with suppress(ValueError, RecursionError):
-            return layout.predictions(list(chain.from_iterable(read_spans(source, layout.read))))
-    return layout.predictions([layout.columns(source.decode(layout.records))])
+            return layout.predictions(_Columns.joined(read_spans(source, layout.read)))
+    return layout.predictions(layout.columns(source.decode(layout.records)))
 
 
 def _unlisted(source: Source) -> Any:
@@ -157,6 +158,27 @@ def _whole_numbers(ids: NDArray[Any], where: RecordNamer) -> Keys:
     return Keys.of(whole)
 
 
+class _Columns(NamedTuple):
+    """The fields of consecutive records."""
+
+    images: list[Key] | Ints
+    labels: list[Key] | Ints
+    scores: Floats
+    boxes: Floats
+    """Only of the records that have one."""
+    has_box: Bools
+    keypoints: Floats
+    segmentations: Sequence[Any]
+
+    @staticmethod
+    def joined(parts: Sequence["_Columns"]) -> "_Columns":
+        images, labels, *numbers, segmentations = zip(*parts, strict=True)
+        scores, boxes, has_box, keypoints = map(np.concatenate, numbers)
+        return _Columns(
+            _joined_ids(images), _joined_ids(labels), scores, boxes, has_box, keypoints, joined(segmentations)
+        )
+
+
 class _Layout(NamedTuple):
     """Which fields are read from records of any kind, and under which keys."""
 
@@ -180,54 +202,54 @@ class _Layout(NamedTuple):
             fields.append(("keypoints", tuple[float, ...], ()))
         return GenericAlias(list, msgspec.defstruct("Record", fields, rename=self.names, gc=False))
 
-    def read(self, span: Span) -> list[tuple[Any, ...]]:
+    def read(self, span: Span) -> _Columns:
         slices = map(self.columns, span.slices(msgspec.json.Decoder(self.records, strict=False)))
-        return [(*others, checked_early(masks)) for *others, masks in slices]
+        return _Columns.joined([each._replace(segmentations=checked_early(each.segmentations)) for each in slices])
 
-    def columns(self, records: Sequence[Any]) -> tuple[Any, ...]:
+    def columns(self, records: Sequence[Any]) -> _Columns:
         """Convert records to columns. In an error message, records are counted from the first of these."""
         length = self.keypoint_length
-        boxes, present = box_column([record.bbox for record in records], self.where, self.box)
-        return (
+        boxes, has_box = box_column([record.bbox for record in records], self.where, self.box)
+        return _Columns(
             _compact([record.image for record in records]),
             _compact([record.label for record in records]),
             np.array([record.score for record in records], dtype=np.float64),
-            boxes if present.all() else boxes[present],
-            present,
-            keypoint_column([record.keypoints for record in records], length, self.where) if length else None,
+            boxes if has_box.all() else boxes[has_box],
+            has_box,
+            keypoint_column([record.keypoints for record in records], length, self.where) if length else np.empty(0),
             [record.segmentation for record in records] if self.masks else [],
         )
 
-    def predictions(self, parts: Sequence[tuple[Any, ...]]) -> Predictions:
-        images, labels, scores, boxes, present, keypoints, segmentations = zip(*parts, strict=True)
-        has_box, table = np.concatenate(present), np.concatenate(boxes)
-        if has_box.any() and not has_box.all():
-            table, given = np.full((len(has_box), table.shape[1]), np.nan), table
-            table[has_box] = given
+    def predictions(self, columns: _Columns) -> Predictions:
+        boxes, has_box = columns.boxes, columns.has_box
+        if only_some := has_box.any() and not has_box.all():
+            boxes = np.full((len(has_box), boxes.shape[1]), np.nan)
+            boxes[has_box] = columns.boxes
         return Predictions(
             source=self.source,
             where=self.where,
-            images=_joined_keys(images),
-            classes=_joined_keys(labels),
-            scores=np.concatenate(scores),
-            boxes=table if has_box.any() or not len(has_box) else None,
-            has_box=has_box if has_box.any() and not has_box.all() else None,
-            segmentations=joined(segmentations) if self.masks else None,
-            keypoints=np.concatenate(keypoints) if self.keypoint_length else None,
+            images=Keys.of(columns.images),
+            classes=Keys.of(columns.labels),
+            scores=columns.scores,
+            boxes=boxes if has_box.any() or not len(has_box) else None,
+            has_box=has_box if only_some else None,
+            segmentations=columns.segmentations if self.masks else None,
+            keypoints=columns.keypoints if self.keypoint_length else None,
         )
 
 
-def _compact(ids: list[Any]) -> Sequence[Any]:
+def _compact(ids: list[Any]) -> list[Key] | Ints:
     """Ids are usually all numbers, which pass from a worker and join far quicker as an array."""
     try:
-        return array("q", ids)
+        return np.asarray(array("q", ids))
     except (TypeError, OverflowError):
         return ids
 
 
-def _joined_keys(parts: Sequence[Sequence[Any]]) -> Keys:
-    are_numbers = all(isinstance(part, array) for part in parts)
-    return Keys.of(np.concatenate(parts) if are_numbers else list(chain.from_iterable(parts)))
+def _joined_ids(parts: Sequence[list[Key] | Ints]) -> list[Key] | Ints:
+    if not any(isinstance(part, list) for part in parts):
+        return np.concatenate(parts)
+    return [key for part in parts for key in (part if isinstance(part, list) else part.tolist())]
 
 
 def _read_array(source: Source) -> Predictions:
