@@ -155,8 +155,9 @@ def _in_order(field: Field, numbers: Floats | None, names: list[Sequence[str]]) 
 
 
 def _bins(field: Field, numbers: Floats) -> list[Slice]:
-    """Split the numbers near their quartiles. The edges are rounded first, so each name says exactly what its bin
-    holds.
+    """Split the numbers near their quartiles.
+
+    The edges are rounded first, so that each name says exactly what its bin holds.
     """
     known = np.sort(numbers[field.slots][np.isfinite(numbers[field.slots])])
     if not len(known):

@@ -54,7 +54,7 @@ class Geometry(ABC):
         Against an object marked in `crowd`, overlap is the share of the detection that lies inside it.
         """
 
-    def check(self, gt: GroundTruth, detections: Detections, remedy: str = (f"pass {flag('sigmas')}")) -> None:  # noqa: B027
+    def check(self, gt: GroundTruth, detections: Detections, remedy: str = f"pass {flag('sigmas')}") -> None:  # noqa: B027
         """Refuse shapes that cannot be compared."""
 
     def candidates(self, gt: GroundTruth, found: Detections, options: InputOptions) -> Iterator[Candidate]:

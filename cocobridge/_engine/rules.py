@@ -34,8 +34,9 @@ class Selection(NamedTuple):
 
 
 class Preparation(NamedTuple):
-    """A change that a benchmark makes to shapes or classes before matching. It keeps the rows. `diff` shows it as a
-    cause.
+    """A change that a benchmark makes to shapes or classes before matching.
+
+    It keeps the rows. `diff` shows it as a cause.
     """
 
     id: str

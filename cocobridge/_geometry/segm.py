@@ -1,4 +1,4 @@
-"""Masks, whose overlap pycocotools measures, and the ways in which they get misplaced."""
+"""Masks: their overlap, and the ways in which they get misplaced."""
 
 from collections.abc import Iterator
 from dataclasses import replace

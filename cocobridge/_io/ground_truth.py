@@ -17,6 +17,7 @@ from cocobridge._core.keywords import TruthKeywords
 from cocobridge._core.options import InputOptions, IouType, is_path
 from cocobridge._core.places import detached
 from cocobridge._core.shapes.corners import tilted
+from cocobridge._core.task import is_evaluator
 from cocobridge._io import registry
 from cocobridge._io.annotations.splits import within_export
 from cocobridge._io.files.image_files import fill_sizes
@@ -37,7 +38,7 @@ class TruthSource:
 
     @staticmethod
     def of(value: Any, options: InputOptions) -> "TruthSource":
-        if hasattr(type(value), "_given"):  # An `Evaluator`.
+        if is_evaluator(value):
             value = value._given().ground_truth
         return value if isinstance(value, TruthSource) else TruthSource(value, options)
 
@@ -62,7 +63,7 @@ def read_ground_truth(value: Any, options: InputOptions) -> GroundTruth:
         return value
     if isinstance(value, Annotations):
         return build_ground_truth(value, options)
-    if hasattr(type(value), "_given"):  # An `Evaluator`.
+    if is_evaluator(value):
         return TruthSource.of(value, options).read(options.iou_type)
     source = within_export(Source.of(value), options)
     formats = registry.ANNOTATIONS if source.path else registry.LIVE_ANNOTATIONS | registry.ANNOTATIONS

@@ -66,8 +66,9 @@ def meanwhile(chore: Callable[[], object]) -> Iterator[None]:
 
 
 def run_concurrently(first: Callable[[], First], second: Callable[[], R]) -> tuple[First, R]:
-    """Call both functions, with the same outcome as calling them in order. The first runs while the second's workers
-    do.
+    """Call both functions, with the same outcome as calling them in order.
+
+    If the second starts workers, the first runs while they do.
     """
     if current.get().are_none:
         return first(), second()

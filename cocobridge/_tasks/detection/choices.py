@@ -24,15 +24,8 @@ _COCO_LIMITS = (32.0, 96.0)
 _MOST_THRESHOLDS = 100
 _WITH_ANY_GRID = (
     *("iou_thresholds", "size_ranges", "selections", "detection_area", "empty_classes", "float32_iou", "recall_grid"),
-    *(
-        "max_dets",
-        "max_dets_per_image",
-        "max_dets_per_class",
-        "headline_max_dets",
-        "recall_caps",
-        "crowds",
-        "difficult",
-    ),
+    *("max_dets", "max_dets_per_image", "max_dets_per_class", "headline_max_dets", "recall_caps"),
+    *("crowds", "difficult"),
 )
 """The fields in which rules may differ from COCO's and still work with other IoU thresholds or size ranges."""
 _WITH_ANY_CLASSES = (

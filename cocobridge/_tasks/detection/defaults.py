@@ -138,9 +138,7 @@ def _flags_for(benchmark: Benchmark, scoring: Scoring) -> str:
 
 
 def choose_sigmas(gt: GroundTruth, options: InputOptions, scoring: Scoring) -> Floats | None:
-    """Use the caller's sigmas, or else the data set's, or else those of the benchmark that the rules or files belong
-    to.
-    """
+    """Use the caller's sigmas, or else the data set's, or else those of the benchmark of the rules or the files."""
     if options.sigmas is not None:
         return read_sigmas(options.sigmas)
     if gt.sigmas is not None:

@@ -1,4 +1,4 @@
-"""Detection of boxes, masks, keypoints and rotated boxes, as a task. `_tasks/detection` does the work."""
+"""Detection of boxes, masks, keypoints and rotated boxes, as a task. The rest of this folder does the work."""
 # ruff: noqa: RUF009 (`option` returns a dataclass field)
 
 from collections.abc import Collection, Mapping, Sequence
