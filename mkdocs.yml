@@ -78,7 +78,7 @@ nav:
           - docs/drift.md
           - docs/gates.md
           - docs/runs.md
-      - Live models:
+      - Training and inference:
           - docs/training.md
           - docs/pycocotools.md
           - docs/val.md

@@ -20,5 +20,6 @@ def on_files(files, config):
 
 
 def on_page_content(html, **_):
-    """GitHub takes the backslash off an escaped bar in a table's code, and Python-Markdown does not."""
+    """Mark short pieces of code for site.css, and take the backslash off an escaped bar in a table, as GitHub does."""
+    html = re.sub(r"<code>(?=[^<\n]{1,22}</code>(?!</pre>))", '<code class="short">', html)
     return re.sub(r"<td>.*?</td>", lambda cell: cell[0].replace(r"\|", "|"), html)

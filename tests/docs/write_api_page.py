@@ -12,11 +12,14 @@ from cocobridge._tasks import TASKS, task_class
 ROOT = Path(__file__).resolve().parents[2]
 HEAD = """# The Python interface
 
-`make docs` writes this page from the docstrings. The examples follow `import cocobridge as cb` in a clone, and are
-run as tests. `**options` are the [task's options](#options), typed so that editors and mypy know them.
-Every result has `warnings`, `to_dict()`, `to_json()`, `to_markdown()` and `to_latex()`, pickles, and shows as a table
-in a notebook. The [integrations](#integrations) are imported from `cocobridge.integrations`, as
-[the page on training](training.md) shows.
+This page lists the public functions and classes. To run its examples, start Python in a clone and
+`import cocobridge as cb`. `make docs` writes the page from the docstrings.
+
+- `**options` stands for the [task's options](#options). They have type annotations, so editors and mypy know them.
+- Every result has `notes`, `warnings`, `to_dict()`, `to_json()`, `to_markdown()` and `to_latex()`. It can be pickled,
+  and is displayed as a table in a notebook.
+- The [integrations](#integrations) are imported from the modules of `cocobridge.integrations`, as
+  [the page on training](training.md) shows.
 
 """
 STYLE = {
@@ -29,11 +32,12 @@ STYLE = {
     "show_signature_annotations": False,
     "inherited_members": False,
     "members_order": "source",
-    "filters": ["!^_"],
+    "filters": ["!^_", "!^on_"],  # Only Ultralytics calls the `on_` methods of its callbacks.
     "summary": False,
     "line_length": 110,
     "docstring_options": {"warnings": False},
 }
+CREATED_BY_USERS = ("COCO", "COCOeval", "Evaluator", "BridgeEvaluator", "BridgeMetric", "MeanAveragePrecision")
 
 
 def tidied(text):
@@ -42,8 +46,11 @@ def tidied(text):
     text = re.sub(
         r"<code>(.*?)</code> \N{EN DASH}", lambda found: re.sub(r"\[(\w+)\]\(#.*?\)", r"\1", f"`{found[1]}`:"), text
     )
-    text = re.sub(r"```python\n\w+\(\*, warnings=.*\n```\n\n", "", text)
-    text = re.sub(r"#### `(\w+)`\n\n```python\n\1(?:: .*| = .*)?\n```\n\n(.*)\n\n?", r"- **\1**: \2\n", text)
+    text = re.sub(
+        r"```python\n([A-Z]\w+)\(.*\n```\n\n", lambda found: found[0] if found[1] in CREATED_BY_USERS else "", text
+    )
+    attribute = r"#### `(\w+)`\n\n```python\n\1(?:: .*| = .*)?\n```\n\n((?:.+\n)+)\n?"
+    text = re.sub(attribute, r"- **\1**: \2", text)
     text = re.sub(r"^- \*\*(?:\\?\*){2}(\w+)\*\*", r"- **`**\1`**", text, flags=re.MULTILINE)
     return re.sub(r"\n+(?=#{2,4} )", "\n\n", text)
 
@@ -64,7 +71,8 @@ def options_table():
 
 
 def main():
-    package = griffe.load("cocobridge", search_paths=[ROOT], docstring_parser="google")
+    parsing = {"warnings": False, "returns_multiple_items": False}  # A description may run over several lines.
+    package = griffe.load("cocobridge", search_paths=[ROOT], docstring_parser="google", docstring_options=parsing)
     public = {name: getattr(cocobridge, name) for name in cocobridge.__all__ if not name.startswith("_")}
     sections = {"Functions": [], "Classes": []}
     for name, value in public.items():
