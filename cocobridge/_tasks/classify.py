@@ -17,13 +17,14 @@ from cocobridge._core.findings import Finding
 from cocobridge._core.metric import error_metrics, fractions
 from cocobridge._core.options import ClassOptions, CommonOptions, MergeOptions
 from cocobridge._io.files.words import class_key
+from cocobridge._io.mapping.classes import ClassMap, folded
 from cocobridge._io.mapping.vocabulary import check_predicted_names
 from cocobridge._io.samples.class_scores import Ranking, read_labels, read_rankings
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._tasks.classify_drift import pair_classes
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.scorer import Comparison, Totals
-from cocobridge._tasks.common.spellings import folded, respellings, spelling_finding
+from cocobridge._tasks.common.spellings import respellings, spelling_finding
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, digest, mean_of, rates
 
 _TOP = 5
@@ -149,6 +150,7 @@ class Classify(SampleTask[ClassifyRules]):
         true = sorted(_names(list({pair.truth for pair in pairs})))
         predicted = [*self._of_model.values(), *_names(list(dict.fromkeys(key for each in rankings for key in each)))]
         lists = [list(self.classes.values()), list(self._of_model.values()), [] if predicted else self._folders]
+        lists.append(list(map(str, self.class_map)))
         lists += [_names(each.classes) for each in rankings.values() if each.scores is not None]
         spellings = respellings([*self.classes.values(), *true, *sorted(predicted), *lists[2]], lists)
         if not spellings or "class-spellings" in self.options.allow:
@@ -221,9 +223,9 @@ class Classify(SampleTask[ClassifyRules]):
 
     def _renamed(self, names: list[str], true: Sequence[Key]) -> list[str]:
         """Return the classes that predicted names stand for. A name that the class map replaces is no class itself."""
-        new = {folded(str(old)): each for old, each in self.class_map.items()}
         known = {*true, *self.classes.values()}
-        renamed = [new.get(folded(name), name if name in known else new.get("*", name)) for name in names]
+        class_map = ClassMap(self.class_map, known, folded)
+        renamed = [class_map.get(name, None if name in known else "*", otherwise=name) for name in names]
         return [each for each in renamed if each in known or each in names]
 
     def _numbers(self, keys: Sequence[Key], source: str, *, predicted: bool) -> dict[Key, int]:

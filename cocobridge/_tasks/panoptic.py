@@ -129,7 +129,8 @@ class Panoptic(SampleTask[PanopticRules]):
 
     def read_truth(self, given: Any) -> Dataset:
         data = DataYaml.of(given, self.given)
-        found = read_segments(data.path("annotations") if data else given, "truth", data and data.path("panoptic_dir"))
+        file, folder = (data.path("annotations"), data.path("panoptic_dir")) if data else (given, None)
+        found = read_segments(file, "truth", folder)
         if found.image_ids is None:
             return found.side
         if not found.categories:
@@ -159,7 +160,7 @@ class Panoptic(SampleTask[PanopticRules]):
         labels = self.labels(pair, predicted=True) if self.class_map else {}
         if dropped := [key for key, label in labels.items() if label == NOTHING]:
             ids = values_at(prediction).reshape(prediction.shape[:2])
-            prediction = np.where(np.isin(ids, dropped), 0, ids)
+            prediction = np.where(np.isin(ids, dropped), -1, ids)  # 0 may be the id of another segment.
         return truth, prediction
 
     def labels(self, pair: Pair, *, predicted: bool) -> dict[int, int]:

@@ -27,7 +27,7 @@ def match_points(
         true: Their class numbers.
         xy: The predicted points, likewise.
         predicted: Their class numbers.
-        scores: Their scores, which decide between assignments with equally many hits.
+        scores: Their scores, which help to decide between assignments with equally many hits.
         distances: How far off a hit may be, from the least up.
 
     Returns:
@@ -56,9 +56,10 @@ def match_points(
 
 
 def assign(xy: Floats, true_xy: Floats, limit: float, scores: Floats) -> tuple[Ints, Ints]:
-    """Return as many pairs within the limit as can be: of those, the ones with the best scores, and the nearest.
+    """Return as many pairs within the limit as can be, chosen as LibreYOLO chooses them.
 
     Every point of the smaller side gets a partner, at a great cost if that is too far away. Those pairs are left out.
+    A pair costs its distance less ten times its score, so the scores matter only if some predictions get no partner.
     """
     from scipy.optimize import linear_sum_assignment
     from scipy.spatial.distance import cdist

@@ -22,12 +22,13 @@ from cocobridge._io.files.image_files import ImageFolder, image_size
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import class_key
 from cocobridge._io.formats.yolo_layout import description, find_layout
+from cocobridge._io.mapping.classes import folded
 from cocobridge._io.mapping.vocabulary import check_predicted_names
 from cocobridge._io.samples.pairing import Dataset, Pair
 from cocobridge._io.samples.point_lists import PointList, box_centres, read_points
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.scorer import Comparison, Totals
-from cocobridge._tasks.common.spellings import folded, respellings, spelling_finding
+from cocobridge._tasks.common.spellings import respellings, spelling_finding
 from cocobridge._tasks.common.state import ImageFinding, SampleResult, Tally, counts, digest, mean_of, rates
 from cocobridge._tasks.point_checks import Fit, PointEvidence, PointSketch, between, chance_of_reading, check_alignment
 from cocobridge._tasks.point_matching import match_points
@@ -171,7 +172,9 @@ class Points(SampleTask[PointsRules]):
                 raise InputError(f"{where} has a coordinate or a score that is NaN or infinite. Correct it.")
             are_fractions = points.fractions or (points is prediction and self.options.relative)
             own: Any = (1, 1) if are_fractions else size or prediction.size
-            if (own is None and np.abs(points.xy).max(initial=0) > 2) or (own is not None and not min(own) > 0):
+            if (own is None and np.abs(points.xy).max(initial=0) > 2) or not all(
+                0 < side < math.inf for side in own or ()
+            ):
                 raise InputError(
                     f"{where} is in pixels, and the image's size is unknown. Pass {flag('image_dir', 'DIR')}, or give "
                     "its `width` and `height` in a table, or its `orig_size` in a dict.",
@@ -289,16 +292,9 @@ class Points(SampleTask[PointsRules]):
 
     def labels(self, pair: Pair, *, predicted: bool) -> Ints:
         points: PointList = pair.prediction if predicted else pair.truth
-        if None in points.classes and self.options.class_agnostic:
-            return np.zeros(len(points.xy), np.int64)
         if None in points.classes:
-            if (
-                len(
-                    {*(self.classes and self.merging.classes)}
-                    or {0, *pair.truth.classes, *pair.prediction.classes} - {None, "0"}
-                )
-                > 1
-            ):
+            met = {0, *pair.truth.classes, *pair.prediction.classes} - {None, "0"}
+            if len(self.merging.classes if self.classes else met) > 1 and not self.options.class_agnostic:
                 raise InputError(
                     f"{points.where(pair.place)} has no classes, but the data set has several. Give each point a class."
                 )

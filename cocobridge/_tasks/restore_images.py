@@ -57,7 +57,9 @@ class Photo(NamedTuple):
 def _white(saved: NDArray[Any], data_range: float | None) -> float:
     if saved.dtype == np.uint16:
         return data_range or 65535
-    return (data_range or WHITE) if saved.dtype.kind == "f" else WHITE
+    # Tensors hold 16 bits in wider integers. A range below 255 is meant for the floats of the other side.
+    takes_range = saved.dtype.kind == "f" or (saved.itemsize > 1 and (data_range or 0) > WHITE)
+    return data_range if data_range and takes_range else WHITE
 
 
 def check_truth(saved: NDArray[Any], where: str, data_range: float | None) -> None:

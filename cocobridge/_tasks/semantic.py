@@ -131,15 +131,15 @@ class Semantic(SampleTask[SemanticRules]):
         if (data := DataYaml.of(given, self.given)) is None:
             return list_maps(given, "truth", single=is_one_map(given))
         if self.options.names is None:
-            self.classes = data.layout().names or self.classes
+            self.classes = data.layout.names or self.classes
             if self.colors:
                 self.colors, _ = read_colors(self.options.colors, self.classes)
         if self.options.ignore_index is None and (stated := data.number("ignore_index")) is not None:
             self.ignore_index, self._is_void_stated = int(stated), True
-        if "masks_dir" in data.keys or not any(sample.label for sample in data.layout().samples):
+        if "masks_dir" in data.keys or not any(sample.label for sample in data.layout.samples):
             self.mapping = read_label_mapping(data, self.ignore_index)
             return data.beside("images", data.texts("masks_dir", "masks"))
-        background = max(data.layout().names or self.classes or [0]) + 1
+        background = max(data.layout.names or self.classes or [0]) + 1
         self.classes = {**self.classes, background: self.classes.get(background, "background")}
         return Polygons.of(data, background)
 
@@ -220,9 +220,8 @@ class Semantic(SampleTask[SemanticRules]):
     def _numbered(self, values: Ints) -> Ints:
         saved, places = np.unique(values, return_inverse=True)
         found = zip(saved.tolist(), self.class_numbers(saved.tolist(), predicted=True), strict=True)
-        return np.array([value - self.offset if number is None else number for value, number in found], np.int64)[
-            places
-        ]
+        numbers = [value - self.offset if number is None else number for value, number in found]
+        return np.array(numbers, np.int64)[places]
 
     def process(self, pair: Pair) -> SampleResult:
         """Only the whole run shows whether 255 is the foreground, so an image that leaves this open is just counted."""
@@ -283,11 +282,8 @@ class Semantic(SampleTask[SemanticRules]):
             return images, []
         found = f"The {sides} masks hold only 0 and 255"
         if is_read:
-            return images, [
-                Finding(
-                    "binary-masks", f"{found}, so 255 is read as class 1. To turn that off, pass {flag(binary=False)}."
-                )
-            ]
+            message = f"{found}, so 255 is read as class 1. To turn that off, pass {flag(binary=False)}."
+            return images, [Finding("binary-masks", message)]
         message = f"{found}, and 255 is not read as a class. If it is the foreground, pass {flag(binary=True)}."
         return images, [Finding("binary-masks", message, {"binary": True}).as_warning()]
 
@@ -343,9 +339,8 @@ class Semantic(SampleTask[SemanticRules]):
 
     def renumbering(self, by: int) -> tuple[str, dict[str, Any]]:
         if by < 0 and not self.offset and not self.options.reduce_zero_label:
-            return f"If the truth's classes start at 1, pass {flag(reduce_zero_label=True)}.", {
-                "reduce_zero_label": True
-            }
+            fix = {"reduce_zero_label": True}
+            return f"If the truth's classes start at 1, pass {flag(**fix)}.", fix
         return super().renumbering(by)
 
     def advice_on_classes(self, renamed: Mapping[int, int], *, is_whole: bool) -> tuple[str, dict[str, Any]] | None:

@@ -77,6 +77,46 @@ def test_a_classifier_with_another_vocabulary(class_map, top1):
     assert "tabby" not in result.per_class["name"].tolist()
 
 
+@quiet
+@with_classes
+@pytest.mark.parametrize("class_map", [["0=1"], {0: [1, 2]}])
+def test_only_pairs_of_classes_are_a_map(task, class_map):
+    with pytest.raises(cb.OptionError, match="one name or number"):
+        metrics(task, class_map=class_map)
+
+
+@quiet
+def test_names_that_differ_only_in_case_are_renamed_separately():
+    result = cb.evaluate(
+        ["dog", "top"], ["Cardigan", "cardigan"], task="classify", class_map="Cardigan=dog,cardigan=top"
+    )
+    assert result.metrics["accuracy_top1"] == 1
+    names = ["Cardigan", "cardigan", "dog"]
+    scores = pd.DataFrame(np.eye(3)[::-1], columns=names)
+    result = cb.evaluate(names, scores, task="classify", class_map="Cardigan=dog,dog=Cardigan")
+    assert result.metrics["accuracy_top1"] == 1
+    assert cb.drift(np.eye(3), np.eye(3)[[1, 0, 2]], task="classify", names=names).metrics["class_changed"] == 2
+
+
+@quiet
+def test_letters_of_a_detector_are_renamed_separately():
+    boxes = [{"image_id": 1, "category_id": number, "bbox": [20 * number, 0, 9, 9]} for number in range(2)]
+    truth = {
+        "images": [{"id": 1}],
+        "categories": [{"id": 0, "name": "upper"}, {"id": 1, "name": "lower"}],
+        "annotations": [each | {"id": row + 1, "area": 81} for row, each in enumerate(boxes)],
+    }
+    found = [each | {"score": 0.5} for each in boxes]
+    assert cb.evaluate(truth, found, names=["A", "a"], class_map="A=upper,a=lower").metrics["AP"] == pytest.approx(1)
+
+
+@quiet
+def test_a_dropped_segment_does_not_join_the_one_with_the_id_zero():
+    ids = np.array([[1, 1, 2, 2, 2, 2]])
+    sides = [[(ids - less, [{"id": n + 1 - less, "category_id": n} for n in range(2)])] for less in (0, 1)]
+    assert cb.evaluate(*sides, task="panoptic", class_map="1=").per_class["PQ"].tolist() == [1, 0]
+
+
 @with_classes
 def test_a_map_to_no_class_is_refused(task):
     with pytest.raises(cb.OptionError, match="renames '0' to 'unicorn'"):

@@ -132,7 +132,22 @@ def test_other_classes_are_left_out_only_where_the_truth_is_known_to_be_of_peopl
     people = track(TRUE, FOUND).metrics
     for class_map in ("person=pedestrian,*=", "car=", {2: None}):
         assert track(TRUE, frames, class_map=class_map).metrics == people
-    assert track(TRUE, frames, allow="several-classes").metrics["FP"] == people["FP"] + 24
+    for options in ({"allow": "several-classes"}, {"class_map": "*=pedestrian"}, {"class_map": "Car=person"}):
+        assert track(TRUE, frames, **options).metrics["FP"] == people["FP"] + 24
+
+
+def test_a_class_map_that_leaves_several_classes_does_not_hide_them(truth):
+    frames = [Results(each, cars=1) for each in as_frames(FOUND)]
+    assert track(truth, frames, class_map="bird=").metrics == EXPECTED
+    assert codes(track(TRUE, frames, class_map="person=pedestrian")) == ["several-classes"]
+
+
+@pytest.mark.parametrize("order", ["frame,id,x,y,w,h", "id,frame,x,y,w,h", "frame,id,class,x,y,w,h"])
+@pytest.mark.parametrize("index", [False, True])
+def test_a_header_says_where_the_columns_are(truth, tmp_path, order, index):
+    table = pd.DataFrame(FOUND[:, :6], columns=["frame", "id", *"xywh"]).assign(**{"class": 0})
+    table[order.split(",")].to_csv(tmp_path / "tracks.csv", index=index)
+    assert track(truth, tmp_path / "tracks.csv").metrics == EXPECTED
 
 
 def test_live_output_on_kitti(tmp_path):
@@ -147,6 +162,9 @@ def test_live_output_on_kitti(tmp_path):
     assert track(truth, frames, names=["person", "bicycle", "car"]).metrics == expected
     for each in (frames, results):
         assert track(truth, each, class_map="0=pedestrian,2=car,*=").metrics == expected
+    assert track(truth, frames, names=["Person", "bicycle", "my car"], class_map="my_car=Car,*=").metrics == expected
+    with pytest.raises(cb.OptionError, match="The closest name is 'pedestrian'"):
+        track(truth, frames, class_map="0=pedestrain,2=car,*=")
     with pytest.raises(cb.InputError, match="does not name its classes"):
         track(truth, frames)
 

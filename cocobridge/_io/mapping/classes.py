@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Ints
 from cocobridge._core.columns import Classes, Key
-from cocobridge._core.errors import OptionError
+from cocobridge._core.errors import OptionError, excerpt
 from cocobridge._core.options import InputOptions
 from cocobridge._io.files.lists import parse_pairs, read_names
 from cocobridge._io.ground_truth import index_by_id
@@ -96,8 +96,46 @@ def _reading(matches: Sequence[ClassMatch], rule: str) -> ClassReading:
     return ClassReading(rule, way, labels, [each.name for each in matches])
 
 
+def folded(name: str) -> str:
+    """Normalise a class name, so that letter case and underscores for spaces do not matter.
+
+    Single letters keep their case, which is the whole difference between two classes of handwriting.
+    """
+    return " ".join(word if len(word) == 1 else word.casefold() for word in name.replace("_", " ").split())
+
+
+def fully_folded(name: str) -> str:
+    """Also ignore the case of single letters, and the Unicode form. This finds a class, but must not merge two."""
+    return folded(unicodedata.normalize("NFKC", name)).casefold()
+
+
 def class_map_pairs(given: str | Mapping[Any, Any] | None) -> Mapping[Any, Any]:
-    return parse_pairs(given, "class_map") if isinstance(given, str) else given or {}
+    pairs = parse_pairs(given, "class_map") if isinstance(given, str) else given or {}
+    if not isinstance(pairs, Mapping) or any(isinstance(new, list | tuple | set | dict) for new in pairs.values()):
+        raise OptionError(f"{flag('class_map')} is {excerpt(given)}. Map each predicted class to one name or number.")
+    return pairs
+
+
+class ClassMap:
+    """The pairs of `--class-map`, to be looked up by a predicted number or name in any spelling."""
+
+    def __init__(self, pairs: Mapping[Any, Any], true_names: Collection[Any], spelling: Callable[[str], str]) -> None:
+        self._pairs = {str(old): new for old, new in pairs.items()}
+        self._by_spelling = {spelling(old): old for old in self._pairs}
+        self._true_names, self._spelling = true_names, spelling
+
+    def get(self, *words: Key | None, otherwise: Any = None) -> Any:
+        """Return what becomes of the first of these that the map mentions.
+
+        Spellings stay apart if the map or the ground truth has both, as ImageNet has a Cardigan and a cardigan.
+        """
+        for word in (str(each) for each in words if each not in (None, "")):
+            if word in self._pairs:
+                return self._pairs[word]
+            old = self._by_spelling.get(self._spelling(word))
+            if old is not None and not (word in self._true_names and old in self._true_names):
+                return self._pairs[old]
+        return otherwise
 
 
 class ClassIndex:
@@ -109,15 +147,16 @@ class ClassIndex:
     def __init__(
         self, classes: Classes, class_map: Any = None, *, spelling: Callable[[str], str] | None = None
     ) -> None:
-        """Names with the same `spelling` count as one name. By default, letter case and underscores are ignored."""
-        self.classes, self.spelling = classes, spelling or _simplified
+        """Names with the same `spelling`, which is `fully_folded` by default, count as one name."""
+        self.classes, self.spelling = classes, spelling or fully_folded
         self.by_id = index_by_id(classes.ids)
         self.by_name: dict[str, list[int]] = defaultdict(list)
         for label, name in enumerate(classes.names):
             self.by_name[self.spelling(name)].append(label)
         if classes.has_parent and len(twins := self.by_name[self.spelling(classes.names[0])]) > 1:
             twins.remove(0)
-        self.renamed = self._class_map(class_map)
+        self.renamed = ClassMap(self._class_map(class_map), classes.names, self.spelling)
+        """The label or `DROPPED` for each class that the class map mentions."""
         self.names: Mapping[int, str] | None = None
         """The model's names for its class numbers."""
         self.only: int | None = None
@@ -128,8 +167,7 @@ class ClassIndex:
     def find(self, key: Key, rule: str, name: str | None = None) -> ClassMatch:
         """`rule` says what a number means. `name` is given where the predictions have one beside the number."""
         name = name or self._name(key, rule)
-        spelt = [self.spelling(each) for each in (str(key), name) if each]
-        if (renamed := next((self.renamed[each] for each in spelt if each in self.renamed), None)) is not None:
+        if (renamed := self.renamed.get(key, name)) is not None:
             return ClassMatch(renamed, "the class map", name)
         if self.only is not None:
             return ClassMatch(self.only, "the ground truth's single class")
@@ -139,7 +177,7 @@ class ClassIndex:
             label, way = UNKNOWN, self._by_name_in_words(rule)
         else:
             label, way = self._by_number(key, rule), RULES_IN_WORDS[rule]
-        return ClassMatch(self.renamed.get("*", UNKNOWN) if label == UNKNOWN else label, way, name)
+        return ClassMatch(self.renamed.get("*", otherwise=UNKNOWN) if label == UNKNOWN else label, way, name)
 
     def by_own_name(self, name: str) -> int:
         """Look up a name in the ground truth itself, to which the class map does not apply."""
@@ -151,7 +189,7 @@ class ClassIndex:
 
     def knows(self, name: str) -> bool:
         """Say whether a class has this name, or the class map says what becomes of it."""
-        return self.spelling(name) in self.by_name or self.spelling(name) in self.renamed
+        return self.spelling(name) in self.by_name or self.renamed.get(name) is not None
 
     def _name(self, key: Key, rule: str) -> str | None:
         number = _number(key)
@@ -196,7 +234,7 @@ class ClassIndex:
             return True
         return not any(all(map(PLACEHOLDER.fullmatch, side)) for side in (names.values(), self.classes.names))
 
-    def _class_map(self, given: str | Mapping[Key, Key | None] | None) -> dict[str, int]:
+    def _class_map(self, given: str | Mapping[Key, Key | None] | None) -> dict[Key, int]:
         """Parse the class map. A class renamed to one that is absent is dropped, so that one map suits every subset."""
         pairs = class_map_pairs(given)
         labels = {old: DROPPED if new in (None, "") else self._by_name_or_id(new) for old, new in pairs.items()}
@@ -213,7 +251,7 @@ class ClassIndex:
                     f"name or id in the ground truth.{nearest}",
                     fix={"class_map": ...},
                 )
-        return {self.spelling(str(old)): DROPPED if old in absent else label for old, label in labels.items()}
+        return {old: DROPPED if old in absent else label for old, label in labels.items()}
 
 
 def _index(number: int, rule: str) -> int:
@@ -225,8 +263,3 @@ def _number(key: Key) -> int | None:
     if isinstance(key, int):
         return key
     return int(key) if len(key) < 20 and key.isascii() and key.removeprefix("-").isdigit() else None
-
-
-def _simplified(name: str) -> str:
-    """Normalise a name, so that letter case, Unicode form and underscores for spaces do not matter."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats
@@ -134,13 +135,23 @@ def _keys(read: ClassTable) -> list[Key]:
 
 def _of_live(item: Any, where: str) -> Ranking:
     """Take a class, the scores of all, or a result of Ultralytics or LibreYOLO."""
-    item = item.probs.data if hasattr(item, "probs") else item
-    values = to_numpy(item)
+    if hasattr(item, "probs"):
+        if item.probs is None:
+            raise InputError(f"{where} has no class probabilities. Give the results of a classification model.")
+        item = item.probs.data
+    values = _as_array(item, where)
     if values.ndim == 0 or (values.size == 1 and values.dtype.kind != "f"):
         return Ranking((_key(item, where),), None)
     if values.ndim > 1 or len(values) < 2 or values.dtype.kind not in "biuf":
         raise InputError(f"{where} has the shape {values.shape}. Give a class, or a score for each of two or more.")
     return Ranking(range(len(values)), _checked(values.astype(np.float64), where))
+
+
+def _as_array(value: Any, where: str) -> NDArray[Any]:
+    try:
+        return to_numpy(value)
+    except ValueError:
+        raise InputError(f"{where}: {excerpt(value)} is neither a class nor a list of scores.") from None
 
 
 def _checked(scores: Floats, where: str) -> Floats:
@@ -152,7 +163,7 @@ def _checked(scores: Floats, where: str) -> Floats:
 def _key(value: Any, where: str) -> Key:
     if isinstance(value, str) and value.strip():
         return class_name(value)
-    array = to_numpy(value)
+    array = _as_array(value, where)
     if array.size != 1 or array.dtype.kind not in "biuf" or not float(array.item()).is_integer():
         raise InputError(f"{where}: {excerpt(value)} is not a class. Give one name or whole number for each image.")
     return int(array.item())

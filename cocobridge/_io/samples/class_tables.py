@@ -16,6 +16,7 @@ from cocobridge._core.findings import Finding
 from cocobridge._io.files.image_files import SUFFIXES
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import class_key, is_number, numbered
+from cocobridge._io.mapping.classes import fully_folded
 from cocobridge._io.samples.pairing import CLASS_COLUMNS, IMAGE_COLUMNS, as_table, class_name
 from cocobridge._io.tables.choice import Side, check_class_column, classes_in, columns_chosen, for_side, side_notes
 from cocobridge._io.tables.delimited import plain
@@ -102,10 +103,10 @@ def predicted_classes(table: Table, known: Collection[Key], *, needs_names: bool
 
     A column with the name of a `known` class holds its scores, even if that name is "score" or "target".
     """
-    spelt = {_spelling(key) for key in known}
+    spelt = {fully_folded(str(key)) for key in known}
     image = table.require(IMAGE_COLUMNS) if needs_names else table.find(IMAGE_COLUMNS)
     titles = {at: _class_in(table.header[at], spelt) for at in table.named if at != image}
-    sure = [at for at, title in titles.items() if _spelling(title) in spelt or isinstance(class_key(title), int)]
+    sure = [at for at, title in titles.items() if fully_folded(title) in spelt or isinstance(class_key(title), int)]
     table = _for_side(table, "predictions", sure if sure[1:] else ())
     labels = [at for at in table.find_all(CLASS_COLUMNS) if at not in sure or not sure[1:]]
     rest = [at for at in _spare(table, image) if at not in sure]
@@ -239,12 +240,8 @@ def _marked(columns: Columns, positions: Sequence[int]) -> Floats:
 def _class_in(title: str, spelt: Collection[str]) -> str:
     """Take `prob_cat` for the scores of the class "cat"."""
     bare = _SCORE_WORDS.sub("", title)
-    is_class = _spelling(bare) in spelt or isinstance(class_key(bare), int)
+    is_class = fully_folded(bare) in spelt or isinstance(class_key(bare), int)
     has_word = (
         bare != title and not _BOOKKEEPING.fullmatch(plain(title)) and not plain(title).startswith(("pred", "class"))
     )
-    return class_name(bare if _spelling(title) not in spelt and (is_class or has_word) else title)
-
-
-def _spelling(key: Key) -> str:
-    return class_name(key).casefold().replace("_", " ")
+    return class_name(bare if fully_folded(title) not in spelt and (is_class or has_word) else title)

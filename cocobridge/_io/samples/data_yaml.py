@@ -1,9 +1,12 @@
 """A LibreYOLO or Ultralytics data.yaml, where each image has its truth under the same name in a parallel folder."""
 
+import math
 from collections.abc import Mapping, Sequence
-from functools import cache
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from cocobridge._core.errors import InputError, InputNotFoundError, excerpt
 from cocobridge._core.options import InputOptions, is_path
@@ -16,7 +19,8 @@ from cocobridge._io.samples.maps import MAP_SUFFIXES
 from cocobridge._io.samples.pairing import Dataset, image_name
 
 
-class DataYaml(NamedTuple):
+@dataclass(frozen=True)
+class DataYaml:
     file: Path
     keys: dict[str, Any]
     """Every scalar is text."""
@@ -36,14 +40,17 @@ class DataYaml(NamedTuple):
             )
         return DataYaml(file, keys, options.get("split"))
 
+    @cached_property
     def layout(self) -> Layout:
         return find_layout(self.file, InputOptions(split=self.split))
 
     def number(self, key: str) -> float | None:
-        try:
-            return float(self.keys[key]) if self.keys.get(key) else None
-        except (TypeError, ValueError):
-            raise InputError(f"{self.file}: {key} is {excerpt(self.keys[key])}. Give a number.") from None
+        if not (given := self.keys.get(key)):
+            return None
+        with suppress(TypeError, ValueError):
+            if math.isfinite(float(given)):
+                return float(given)
+        raise InputError(f"{self.file}: {key} is {excerpt(given)}. Give a number.")
 
     def texts(self, key: str, *otherwise: str) -> list[str]:
         given = self.keys.get(key) or list(otherwise)
@@ -70,7 +77,7 @@ class DataYaml(NamedTuple):
             found = [path for place in places for path in files_in(place, MAP_SUFFIXES, deep=False)]
             return {path.stem: path for path in reversed(found)}
 
-        photos = {image_name(sample.name): sample.image for sample in self.layout().samples if sample.image}
+        photos = {image_name(sample.name): sample.image for sample in self.layout.samples if sample.image}
         truth = []
         for photo in photos.values():
             files = listing(photo.parent)

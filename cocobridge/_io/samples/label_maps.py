@@ -149,7 +149,7 @@ class Polygons(NamedTuple):
 
     @staticmethod
     def of(data: DataYaml, background: int) -> Dataset:
-        samples = [(sample, sample.image) for sample in data.layout().samples if sample.image]
+        samples = [(sample, sample.image) for sample in data.layout.samples if sample.image]
         if not any(sample.label for sample, _ in samples):
             raise InputError(f"{data.file} has neither `masks_dir` nor label files. Add `masks_dir: masks` to it.")
         sized = track(samples, "Reading image sizes")

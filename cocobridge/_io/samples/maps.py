@@ -54,9 +54,7 @@ def list_live(given: Any, role: str) -> Dataset:
     try:
         return Dataset(source, list(to_numpy(given) if hasattr(given, "detach") else given))
     except TypeError:
-        raise InputError(
-            f"The {role} must be a path, a list, a dict or a batch, not a {type(given).__name__}."
-        ) from None
+        raise InputError(f"The {role} must be a path, a list, a dict or a batch, not {type(given).__name__}.") from None
 
 
 def read_array(item: Any, where: str, *, exact: bool = True) -> NDArray[Any]:
@@ -79,7 +77,9 @@ def read_map(item: Any, where: str, *, exact: bool = True) -> NDArray[Any]:
         array = array[..., 0]
     if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "biuf":
         raise InputError(f"{where} has the shape {array.shape} and the type {array.dtype}. Give a map of numbers.")
-    return array.astype(np.uint8) if array.dtype.kind == "b" else array
+    if array.dtype.kind == "b":  # In a picture, True is white.
+        return np.where(array, np.uint8(1 if exact else 255), np.uint8(0))
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def as_one_channel(array: NDArray[Any]) -> NDArray[Any]:

@@ -171,7 +171,7 @@ def _of_table(table: Table, side: Side) -> Dataset:
     by_image: dict[str, list[int]] = {}
     points = np.cumsum(filled) - 1
     for row, name in enumerate(columns.text(image, required=True).rows()):
-        by_image.setdefault(image_name(name), []).extend([points[row]] if filled[row] else [])
+        by_image.setdefault(str(name), []).extend([points[row]] if filled[row] else [])
     classes: Sequence[str | None] = [None] * len(values["x"])
     if labels and any(columns.text(labels[0]).values):
         classes = list(map(class_name, compress(columns.text(labels[0], required=filled).rows(), filled)))
@@ -186,15 +186,18 @@ def _of_table(table: Table, side: Side) -> Dataset:
         )
         for own in by_image.values()
     ]
-    return Dataset(table.source, lists, list(by_image), absent=NO_POINTS, findings=found)
+    return Dataset.named(table.source, zip(by_image, lists, strict=True), absent=NO_POINTS, findings=found)
 
 
 def _of_live(item: Any, where: str) -> PointList:
     given = item if isinstance(item, Mapping) else {"points": item}
+    given = {key: each for key, each in given.items() if each is not None}
     try:
         xy = tensors.to_floats(given["points"])
         xy = xy.reshape(len(xy), 2)
         classes = tensors.to_numpy(given.get("labels", np.full(len(xy), None))).reshape(len(xy)).tolist()
+        if not all(isinstance(each, str | int | float | np.generic | None) for each in classes):
+            raise TypeError("a label is not a name or a number")
         scores = tensors.to_floats(given["scores"]).reshape(len(xy)) if "scores" in given else None
         size = None
         if "orig_size" in given:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -18,7 +18,7 @@ _MAP_KEYS = ("segmentation", "panoptic", "panoptic_seg")
 
 
 class Segment(msgspec.Struct, gc=False, omit_defaults=True):
-    id: int
+    id: Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
     category_id: int | None = None
     label_id: int | None = None
     """What transformers calls the category."""
@@ -73,7 +73,7 @@ def read_segments(given: Any, role: str, folder: Path | None = None) -> SegmentF
         items = [_of_live(item, f"{side.source}, image {row}") for row, item in enumerate(side.items)]
         return SegmentFile(side._replace(items=items), [])
     path = Path(given)
-    source = Source(path.with_name(path.name + ".json") if is_folder(path) else path)
+    source = Source(Path(f"{path if path.name else path.absolute()}.json") if is_folder(path) else path)
     assert source.path is not None
     file = source.decode(_File)
     folder = folder or source.path.with_suffix("")
@@ -97,6 +97,6 @@ def _of_live(item: Any, where: str) -> Segments:
         raise InputError(f"{where} is not a map of segment ids with its segments_info, as a pair or in a dict.")
     if isinstance(item, Mapping):
         ids = next(item[key] for key in _MAP_KEYS if key in item)
-        item = ids if isinstance(ids, tuple) else (ids, item.get("segments_info"))
+        item = ids if isinstance(ids, tuple) and len(ids) == 2 else (ids, item.get("segments_info"))
     info = Source(item[1], f"The segments_info of {where}").decode(list[Segment])
     return Segments(item[0], msgspec.json.encode(info))

@@ -36,8 +36,12 @@ _NUMBERS = msgspec.json.Decoder(list[float])
 _MOT_ROW, _MOT_COLUMNS = "frame,id,x,y,w,h,score,class,visibility", range(6, 11)
 _KITTI_ROW, _KITTI_COLUMNS = "frame id type truncated occluded alpha x1 y1 x2 y2 ...", range(10, 19)
 _CORNERS = (("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"))
-_SIZES = (("x", "y", "w", "h"), ("x", "y", "width", "height"), ("left", "top", "width", "height"))
+_SIZES = (
+    *(("x", "y", "w", "h"), ("x", "y", "width", "height")),
+    *(("left", "top", "width", "height"), ("bbleft", "bbtop", "bbwidth", "bbheight")),
+)
 _FRAME_FROM_ZERO = ("frameindex", "frameidx")
+_FRAME, _ID = ("frame", "frameid", "framenumber", *_FRAME_FROM_ZERO), ("trackerid", "trackid", "id")
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,17 +186,36 @@ def _read_file(given: Path | Source) -> Tracks:
     source = Source.of(given)
     if source.head.startswith((b"{", b"[")) or source.is_pickle:
         raise InputError(f"{source.name} holds no tracks. Give MOTChallenge's or KITTI's text file, or a CSV table.")
-    if re.search(rb"(?i)\b(x[ _-]?max|x2)\b", source.head[:1024]) and not _is_kitti(source):
-        return read_table(source)
-    if not _is_kitti(source) and (table := _plain_numbers(source)) is not None:
-        return mot_rows(table, RecordNamer(f"{source.name} line"))
+    if not (is_kitti := _is_kitti(source)):
+        if _has_own_columns(source):
+            return read_table(source)
+        if (table := _plain_numbers(source)) is not None:
+            return mot_rows(table, RecordNamer(f"{source.name} line"))
     lines = read_files([(source, "")])
-    if not _is_kitti(source):
+    if not is_kitti:
         return mot_rows(_numbers(lines, lines.words, _MOT_COLUMNS, _MOT_ROW), lines.places())
     table = _numbers(lines, [[*words[:2], "0", *words[3:]] for words in lines.words], _KITTI_COLUMNS, _KITTI_ROW)
     more = class_fields(None, [words[2].lower() for words in lines.words], lines.where) | {"hidden": table[:, 3:5]}
     scores = table[:, 17] if table.shape[1] > 17 else None
     return Tracks.of(lines.places(), table[:, 0], table[:, 1], table[:, 6:10], scores=scores, **more)
+
+
+def _has_own_columns(source: Source) -> bool:
+    """Say whether a header names other columns than a MOT file starts with, or the same in another order."""
+    if re.search(rb"(?i)\b(x[ _-]?max|x2)\b", source.head[:1024]):
+        return True
+    if not re.search(rb"(?im)^[^#\n]*frame", source.head[:1024]):
+        return False
+    table, layout = _table_and_layout(source)
+    positions = [table.find(names) for names in (_FRAME, _ID, *zip(layout))]
+    return None not in positions and positions != [*range(6)]
+
+
+def _table_and_layout(source: Source) -> tuple[Table, tuple[str, ...]]:
+    """Return a table, and the names of its four columns of the box."""
+    layouts = (*_CORNERS, *_SIZES)
+    table = Table.of(source, {name for names in layouts for name in names})
+    return table, next((each for each in layouts if {*each} <= {*table.names}), _CORNERS[0])
 
 
 def _plain_numbers(source: Source) -> Floats | None:
@@ -241,10 +264,8 @@ def mot_rows(table: Floats, where: Where) -> Tracks:
 
 def read_table(source: Source) -> Tracks:
     """Read named columns, such as supervision's `CSVSink` writes. A row without an id was not tracked."""
-    table = Table.of(source, {name for names in (*_CORNERS, *_SIZES) for name in names})
-    layout = next((each for each in (*_CORNERS, *_SIZES) if None not in (table.find([n]) for n in each)), _CORNERS[0])
-    frame = table.require(("frame", "frameid", "framenumber", *_FRAME_FROM_ZERO))
-    box, ids = [table.require([name]) for name in layout], table.require(("trackerid", "trackid", "id"))
+    table, layout = _table_and_layout(source)
+    frame, box, ids = table.require(_FRAME), [table.require([name]) for name in layout], table.require(_ID)
     optional = [table.find(names) for names in (("confidence", "conf", "score", "flag"), ("classid",))]
     named, video = table.find(("classname", "class", "label")), table.find(("sequence", "seq", "video"))
     columns = table.read([named, video], [frame, ids, *box, *(each for each in optional if each is not None)])

@@ -38,10 +38,7 @@ class SampleTask(SampleScorer[RulesT]):
     """Implements the `Task` contract using the methods of `SampleScorer` that a subclass writes."""
 
     reported_as: ClassVar[Mapping[str, str]] = {}
-    """Maps each key in the frameworks' logs, without its prefix, to our name for the metric.
-
-    `diff --reported` uses it.
-    """
+    """For `diff --reported`: our name for each metric in the frameworks' logs, by its key without the prefix."""
 
     @classmethod
     def rule_names(cls) -> Sequence[str]:

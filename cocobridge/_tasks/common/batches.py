@@ -1,6 +1,6 @@
 """The batches of a `SampleTask`. Each is scored as it comes, so that no map is kept."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from collections.abc import Set as AbstractSet
 from copy import copy
 from dataclasses import dataclass, replace
@@ -151,20 +151,26 @@ class SampleBatches(Batches):
         return self._truth._replace(items=items, names=own)
 
 
+def numbered_batches(ranks: Sequence[Sequence[Any]]) -> Iterator[tuple[int, int, Any]]:
+    """Yield each batch after its rank, and the number of results that were computed there before it."""
+    for rank, batches in enumerate(ranks):
+        computes = 0
+        for batch in batches:
+            if batch is None:
+                computes += 1
+            else:
+                yield rank, computes, batch
+
+
 def _latest(
     ranks: Sequence[Sequence[_Batch | None]], task: SampleScorer[Any]
 ) -> tuple[list[SampleResult], dict[str, Finding]]:
     """Return each sample of the latest epoch once, and a finding of each code."""
     rows: list[tuple[SampleResult, _Batch]] = []
     visits: list[Visit] = []
-    for rank, batches in enumerate(ranks):
-        computes = 0
-        for batch in batches:
-            if batch is None:
-                computes += 1
-                continue
-            rows += [(each, batch) for each in batch.scored]
-            visits += [Visit(each.name, rank, computes) for each in batch.scored]
+    for rank, computes, batch in numbered_batches(ranks):
+        rows += [(each, batch) for each in batch.scored]
+        visits += [Visit(each.name, rank, computes) for each in batch.scored]
     contents = Contents(lambda row: rows[row][0].truth, lambda row: task.summary(rows[row][0]), task.truth_is_a_class)
     kept, found = latest_visits(visits, contents)
     noticed = {each.code: each for row in reversed(kept) for each in rows[row][1].findings}

@@ -10,8 +10,8 @@ from cocobridge._core.arrays import Ints
 from cocobridge._core.columns import NOTHING, Classes
 from cocobridge._core.errors import OptionError
 from cocobridge._io.files.words import class_key
+from cocobridge._io.mapping.classes import folded
 from cocobridge._io.mapping.merging import ONE_CLASS, merged_classes
-from cocobridge._tasks.common.spellings import folded
 
 
 class Merging(NamedTuple):

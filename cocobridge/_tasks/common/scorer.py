@@ -18,13 +18,12 @@ from cocobridge._core.tables import Table
 from cocobridge._core.task import Task
 from cocobridge._io.files.lists import read_names
 from cocobridge._io.files.words import class_key
-from cocobridge._io.mapping.classes import DROPPED, UNKNOWN, ClassIndex, class_map_pairs
+from cocobridge._io.mapping.classes import DROPPED, UNKNOWN, ClassIndex, class_map_pairs, folded
 from cocobridge._io.samples.maps import list_maps
 from cocobridge._io.samples.pairing import Dataset, Pair, class_name, pair_up
 from cocobridge._tasks.common.merging import Merging
 from cocobridge._tasks.common.numbering import ClassPairs, fits_clearly
 from cocobridge._tasks.common.sketches import between, check_alignment, show_enough
-from cocobridge._tasks.common.spellings import folded
 from cocobridge._tasks.common.state import SampleResult, Tally
 
 RulesT = TypeVar("RulesT", bound=Any)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from cocobridge._core.errors import first_few
 from cocobridge._core.findings import Finding
+from cocobridge._io.mapping.classes import folded
 
 
 def respellings(met: Iterable[str], lists: Iterable[Collection[str]]) -> dict[str, str]:
@@ -23,9 +24,3 @@ def spelling_finding(spellings: Mapping[str, str], *, is_applied: bool) -> Findi
     if is_applied:
         return Finding("class-spellings", f"The class names {pairs} are scored as one class.")
     return Finding("class-spellings", f"The class names {pairs} are scored as different classes.").as_warning()
-
-
-def folded(name: str) -> str:
-    """Single letters keep their case, which is the whole difference between two classes of handwriting."""
-    words = name.replace("_", " ").split(" ")
-    return " ".join(word if len(word) == 1 else word.casefold() for word in words)

@@ -12,7 +12,7 @@ from cocobridge._io.live.visits import Contents, Visit, latest_visits
 from cocobridge._io.samples.live_tracks import Frame, is_frame, joined, read_frame
 from cocobridge._io.samples.pairing import Dataset
 from cocobridge._io.samples.tracks import UNIT
-from cocobridge._tasks.common.batches import SampleBatches, ScoredSamples
+from cocobridge._tasks.common.batches import SampleBatches, ScoredSamples, numbered_batches
 from cocobridge._tasks.common.state import digest
 
 _PHOTO = re.compile(r"([^/\\]+)[/\\](?:img1[/\\])?([0-9]{1,7})\.\w+$")
@@ -47,7 +47,7 @@ class TrackBatches(SampleBatches):
         keys = [
             _frame_named(each) for each in ([getattr(p, "path", None) for p in predictions] if ids is None else ids)
         ]
-        wanted = [None] * len(predictions) if targets is None else list(targets)
+        wanted = list(targets) if isinstance(targets, Iterable) else [targets] * len(predictions)
         if not len(keys) == len(wanted) == len(predictions):
             others = counted(len(keys), "image id") if len(keys) != len(predictions) else counted(len(wanted), "target")
             raise InputError(f"There are {others} for {counted(len(predictions), 'frame')}. {_NAME_FRAMES}")
@@ -65,13 +65,10 @@ class TrackBatches(SampleBatches):
     def merge(self, ranks: Sequence[Sequence[Any]], *, is_whole: bool, is_confirmed: bool) -> ScoredSamples:
         frames: list[_Frame] = []
         visits: list[Visit] = []
-        for rank, batches in enumerate(ranks):
-            computes = 0
-            for batch in batches:
-                computes += batch is None
-                for frame in batch.listed if isinstance(batch, _Frames) else ():
-                    frames.append(frame)
-                    visits.append(Visit((frame.sequence, frame.number), rank, computes))
+        for rank, computes, batch in numbered_batches(ranks):
+            for frame in batch.listed if isinstance(batch, _Frames) else ():
+                frames.append(frame)
+                visits.append(Visit((frame.sequence, frame.number), rank, computes))
         whole = [[batch for batch in rank if not isinstance(batch, _Frames)] for rank in ranks]
         if frames:
             contents = Contents(lambda row: _hashed(frames[row].target), lambda row: _summary(frames[row].prediction))
@@ -104,9 +101,8 @@ def _as_sequences(frames: Sequence[_Frame]) -> tuple[Dataset, Dataset | None]:
         length = None if targets else len(own)  # With targets, the frames that were given are the sequence.
         found.append((name, joined(source, numbers, [each.prediction for each in own], length=length)))
         true += [(name, joined(f"the targets of {name!r}", numbers, targets))] if targets else []
-    return Dataset.named("the batches", found, unit=UNIT), Dataset.named(
-        "the targets", true, unit=UNIT
-    ) if true else None
+    truth = Dataset.named("the targets", true, unit=UNIT) if true else None
+    return Dataset.named("the batches", found, unit=UNIT), truth
 
 
 def _hashed(target: Frame | None) -> bytes:

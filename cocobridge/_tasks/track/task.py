@@ -10,7 +10,7 @@ import numpy as np
 
 from cocobridge._core.advice import either, flag
 from cocobridge._core.arrays import Floats, Ints
-from cocobridge._core.columns import NOTHING
+from cocobridge._core.columns import NOTHING, Classes
 from cocobridge._core.declaration import option
 from cocobridge._core.errors import InputError, OptionError, counted, first_few
 from cocobridge._core.findings import Finding
@@ -20,6 +20,7 @@ from cocobridge._core.tables import Table, pick, stack
 from cocobridge._core.task import is_evaluator
 from cocobridge._io.files.folders import descend
 from cocobridge._io.files.image_files import image_size
+from cocobridge._io.mapping.classes import DROPPED, UNKNOWN, ClassIndex, fully_folded
 from cocobridge._io.raw import Keys
 from cocobridge._io.samples.live_tracks import is_frame, list_videos
 from cocobridge._io.samples.pairing import Dataset, Pair
@@ -34,7 +35,6 @@ from cocobridge._tasks.track.batches import TrackBatches
 from cocobridge._tasks.track.metrics import METRICS, THRESHOLDS, by_threshold, count, metrics_of, over_classes
 from cocobridge._tasks.track.rules import KITTI_NEIGHBOURS, OF_MOT_CHALLENGE, TrackRules
 
-_PEOPLE = ("pedestrian", "person")
 _COMPARED = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW")
 
 
@@ -200,43 +200,57 @@ class Track(SampleTask[TrackRules]):
         found, on_classes = self._of_scored_classes(pair, truth, found)
         return _Sides(truth, found, length, findings + on_classes)
 
+    def _renamed(self, found: Tracks, *, is_kitti_file: bool) -> Tracks:
+        """Apply the class map, and give the classes the names that they are scored under."""
+        if found.classes is None:
+            return found
+        targets = [str(new) for new in self.class_map.values() if new not in (None, "")]
+        scored = tuple(dict.fromkeys((*KITTI_NEIGHBOURS, "person") if self.rules.is_kitti else targets))
+        class_map = {old: None if new is None else str(new) for old, new in self.class_map.items()}
+        index = ClassIndex(Classes(scored, scored, tuple(range(len(scored)))), class_map)
+        names, dropped = {}, []
+        for number in _classes_in(found):
+            name = found.names.get(number) or (self.model_names or {}).get(number)
+            if self.rules.is_kitti:
+                label = index.find(number, "ids", name or str(number)).label
+            else:  # The ground truth names no classes, so `*` stands for all that the map does not mention.
+                label = index.renamed.get(number, name, "*", otherwise=UNKNOWN)
+            if label == DROPPED:
+                dropped.append(number)
+            elif name := name if label == UNKNOWN else scored[label]:
+                # In KITTI's own files, "person" means a sitting person.
+                is_pedestrian = self.rules.is_kitti and not is_kitti_file and name == "person"
+                names[number] = "pedestrian" if is_pedestrian else name
+        return replace(found.take(~np.isin(found.classes, dropped)) if dropped else found, names=names)
+
     def _of_scored_classes(self, pair: Pair, truth: Tracks, found: Tracks) -> tuple[Tracks, list[Finding]]:
-        source, numbers = pair.prediction.source, _classes_in(found)
-        names = {number: found.names.get(number) or (self.model_names or {}).get(number) for number in numbers}
-        called = {number: name or str(number) for number, name in names.items()}
-        if self.class_map and found.classes is not None:
-            new = {str(old).lower(): "" if name is None else str(name) for old, name in self.class_map.items()}
-            for number, name in called.items():
-                is_kept = "*" not in new or (self.rules.is_kitti and name.lower() in KITTI_NEIGHBOURS)
-                names[number] = new.get(name.lower(), new.get(str(number), names[number] if is_kept else ""))
-            found = found.take(~np.isin(found.classes, [number for number, name in names.items() if name == ""]))
-        named = {number: name.lower() for number, name in names.items() if name}
+        found = self._renamed(found, is_kitti_file=pair.prediction.is_kitti)
+        numbers = _classes_in(found)
         if self.rules.is_kitti:
-            if len(found.ids) and (not names or None in names.values()):
+            if len(found.ids) and not (numbers and found.names.keys() >= {*numbers}):
                 raise InputError(
-                    f"KITTI scores cars and pedestrians separately, but {source} does not name its classes. Give each "
-                    f"box a class, and name the class numbers with {flag('names', 'FILE')} or "
+                    f"KITTI scores cars and pedestrians separately, but {pair.prediction.source} does not name its "
+                    f"classes. Give each box a class, and name the class numbers with {flag('names', 'FILE')} or "
                     f"{flag(class_map='0=pedestrian,2=car,*=')}."
                 )
-            if not pair.prediction.is_kitti:  # In KITTI's own files, "person" means a sitting person.
-                named = {number: _PEOPLE[0] if name in _PEOPLE else name for number, name in named.items()}
-            return replace(found, names=named), []
+            return found, []
         true = () if truth.classes is None else truth.classes[rules.are_scored_in_mot(truth, self.rules)]
         if len(true) and np.ptp(true):
             message = f"The ground truth of {pair.place} has several classes, which are scored as one."
             return found, [Finding("classes-together", message)]
-        if self.class_map or len(numbers) < 2:
+        called = list(dict.fromkeys(found.names.get(number, str(number)) for number in numbers))
+        people = found.are_named("pedestrian", "person")
+        if len({*map(fully_folded, called)}) < 2 or people.all():
             return found, []
-        people = replace(found, names=named).are_named(*_PEOPLE)
         if people.any() and OF_MOT_CHALLENGE.match(pair.name or ""):
             message = (
                 f"MOTChallenge labels only pedestrians, so the predicted boxes of other classes in {pair.place} are "
                 "left out."
             )
             return found.take(people), [Finding("people-only", message)]
-        example = flag(class_map=f"{called[numbers[0]]}=pedestrian,*=")
+        example = flag(class_map=f"{called[0]}=pedestrian,*=")
         message = (
-            f"The predictions for {pair.place} have the classes {first_few(list(called.values()))}, but the ground "
+            f"The predictions for {pair.place} have the classes {first_few(called)}, but the ground "
             "truth has only one class, so the others would count as false positives. Name the class to score, as in "
             f"{example}."
         )
