@@ -9,10 +9,9 @@ from cocobridge._core.errors import InputError, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._io.files.lists import read_names
-from cocobridge._io.mapping.classes import DROPPED, UNKNOWN, ClassIndex, class_map_pairs
+from cocobridge._io.mapping.classes import DROPPED, UNKNOWN, ClassIndex, class_map_pairs, folded
 from cocobridge._io.mapping.similar_names import similar_names
 from cocobridge._io.mapping.vocabulary import check_vocabulary
-from cocobridge._tasks.common.spellings import folded
 
 
 class ModelClasses:

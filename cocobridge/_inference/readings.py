@@ -8,8 +8,8 @@ from typing import Any
 from cocobridge._core.advice import flag
 from cocobridge._core.findings import Finding, Fix
 from cocobridge._inference.adapters.base import Adapter
+from cocobridge._io.mapping.classes import folded
 from cocobridge._io.samples.pairing import Dataset
-from cocobridge._tasks.common.spellings import folded
 
 
 @dataclass(frozen=True)
