@@ -16,8 +16,7 @@ import cocobridge
 from cocobridge import InputError
 from cocobridge._core.options import InputOptions
 from cocobridge._io.detections import read_predictions, resolve
-from cocobridge._io.ground_truth import read_ground_truth
-from tests.formats.reading import Read
+from tests.formats.reading import Read, truth
 from tests.formats.text_samples import write, write_image
 from tests.support import dataset, det, obj, write_json
 
@@ -26,10 +25,6 @@ COS, SIN = 3**0.5 / 2, 0.5
 GT = dataset([obj([40, 20, 40, 20], 2)], names=("cat", "dog"), images=2, size=(200, 100))
 for _image in GT["images"]:
     _image["file_name"] = f"img{_image['id']}.jpg"
-
-
-def truth(path, **options):
-    return read_ground_truth(path, InputOptions(**options))
 
 
 def names(gt):
@@ -92,6 +87,18 @@ def test_labelme_groups_circles_masks_and_regions(tmp_path):
     assert gt.boxes_xywh[:3] == pytest.approx(np.array([[0, 0, 30, 20], [45, 45, 10, 10], [7, 8, 3, 2]]))
     assert (len(gt.masks.shapes[0]), gt.area[2], gt.attributes["torn"][0]) == (2, 3, True)
     assert gt.crowd.tolist() == [False, False, False, True, True]
+
+
+def test_a_region_to_ignore_covers_the_classes_without_objects_too(tmp_path):
+    shapes = [{"label": name, "points": [[0, 0], [9, 9]], "shape_type": "rectangle"} for name in ("cat", "__ignore__")]
+    gt = truth(write_json(tmp_path / "a.json", {"shapes": shapes}), names=["cat", "dog"])
+    assert (names(gt), gt.crowd.tolist()) == (["cat", "cat", "dog"], [False, True, True])
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+def test_dota_labels_whose_classes_are_numbers_are_read_back(tmp_path):
+    cocobridge.convert(dataset([obj([1, 2, 30, 40], 2)], names=("1", "2")), output=tmp_path / "out", to="dota")
+    assert (names(gt := truth(tmp_path / "out")), gt.boxes_xywh.tolist()) == (["2"], [[1, 2, 30, 40]])
 
 
 def via(tmp_path, *said):
@@ -183,6 +190,11 @@ def test_mot_reads_every_sequence_and_excuses_what_the_benchmark_does(tmp_path):
     assert [gt.images.file_names[image] for image in found.image] == ["A/img1/000003.jpg", "B/img1/000002.jpg"]
     with pytest.raises(InputError, match="VisDrone's video annotations"):
         truth(write(tmp_path / "uav.txt", "1,1,0,0,9,9,1,4,0,0"))
+
+
+def test_a_list_of_sequences_is_not_mot(tmp_path):
+    with pytest.raises(InputError, match=r"holds no \.txt file of boxes"):
+        truth(write(tmp_path / "val.txt", "MOT17-02"), gt_format="mot")
 
 
 def test_two_files_of_one_mot_sequence_are_refused(tmp_path):

@@ -233,6 +233,8 @@ def test_pillows_size_guard_is_never_lifted(tmp_path, monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         seen = set(pool.map(lambda path: (image_size(path), Image.MAX_IMAGE_PIXELS), paths * 40))
     assert seen == {((100, 50), 10)}
+    with pytest.raises(cb.InputError, match="not in any known format"):
+        cb.evaluate(dataset([obj(BOX)]), paths[1])
 
 
 @on_linux
@@ -275,10 +277,54 @@ def test_the_split_that_holds_the_images_is_named(export, root):
         cb.evaluate(root, [det(BOX, 0.9, image="c")])
 
 
-def test_voc_with_a_folder_for_each_split(tmp_path):
-    for name in ("train/a", "valid/b"):
-        write(tmp_path / f"{name}.xml", "<annotation>", voc_object("cat", [1, 2, 3, 4]), "</annotation>")
-    assert truth(tmp_path, split="val").images.file_names == ("b.jpg",)
+VOC_FILE = f"<annotation>{voc_object('cat', [20, 10, 40, 30])}</annotation>"
+ONE_IMAGE = {
+    "xml": VOC_FILE,
+    "csv": "filename,class,xmin,ymin,xmax,ymax\nNAME.jpg,cat,20,10,40,30",
+    "json": '[{"image": "NAME.jpg", "annotations": [{"label": "cat", '
+    '"coordinates": {"x": 30, "y": 20, "width": 20, "height": 20}}]}]',
+}
+
+
+@pytest.mark.parametrize("suffix", ONE_IMAGE)
+def test_an_export_with_a_folder_for_each_split(tmp_path, suffix):
+    def add(split):
+        write(tmp_path / split / f"{split}.{suffix}", ONE_IMAGE[suffix].replace("NAME", split))
+
+    add("train"), add("test")
+    result = cb.evaluate(tmp_path, [det(BOX, 0.9, image="test.jpg")], split="test")
+    assert (result.metrics["AP"], result.warnings) == (pytest.approx(1), ())
+    with pytest.raises(FileNotFoundError, match="has no split 'val', only train, test"):
+        truth(tmp_path, split="val")
+    add("valid")
+    assert truth(tmp_path, split="val").images.file_names == ("valid.jpg",)
+
+
+def test_vocs_list_of_a_split_under_another_of_its_names(tmp_path):
+    write(tmp_path / "Annotations/a.xml", VOC_FILE), write(tmp_path / "Annotations/b.xml", VOC_FILE)
+    write(tmp_path / "ImageSets/Main/val.txt", "b")
+    assert truth(tmp_path, split="valid").images.file_names == ("b.jpg",)
+
+
+@on_linux
+def test_folders_that_differ_only_in_letter_case(tmp_path):
+    write(tmp_path / "Annotations/a.xml", VOC_FILE)
+    write_json(write(tmp_path / "annotations/gt.json"), dataset([obj(BOX)]))
+    assert truth(tmp_path, gt_format="voc").images.file_names == ("a.jpg",)
+    assert truth(tmp_path, gt_format="coco").images.file_names == ("img1.jpg",)
+
+
+def test_an_export_that_is_named_after_its_only_split(tmp_path):
+    write_json(write(tmp_path / "test/annotations/instances_default.json"), dataset([obj(BOX)]))
+    assert len(truth(tmp_path / "test")) == len(truth(tmp_path / "test", split="test")) == 1
+    with pytest.raises(FileNotFoundError, match="no COCO file for the split 'val'"):
+        truth(tmp_path / "test", split="val")
+
+
+def test_a_faulty_file_of_another_split_does_not_hide_the_error(tmp_path):
+    write_json(tmp_path / "train.json", {"categories": [], "images": None})
+    with pytest.raises(cb.InputError, match="is not in the ground truth"):
+        cb.evaluate(write_json(tmp_path / "val.json", dataset([obj(BOX)])), [det(BOX, 0.9, image="other.jpg")])
 
 
 def test_the_data_sets_sigmas(root):

@@ -76,6 +76,8 @@ def bdd(path, *categories, name="a.jpg"):
 
 def test_two_releases_of_one_images_labels_are_refused(tmp_path):
     bdd(tmp_path / "new.json", "car"), bdd(tmp_path / "old.json", "car")
+    assert len(truth(tmp_path)) == 1
+    bdd(tmp_path / "old.json", "car", "bus")
     with pytest.raises(cb.InputError, match=r"two records of the image 'a\.jpg'"):
         truth(tmp_path)
 

@@ -5,9 +5,11 @@ import random
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 import cocobridge as cb
+from tests.formats.reading import Read, truth
 from tests.formats.text_samples import write
 from tests.support import dataset, det, obj, read_json, write_json
 
@@ -93,10 +95,52 @@ def test_a_table_without_a_header_keeps_every_row(tmp_path, line):
     assert cb.evaluate(gt, found).metrics["AP"] == pytest.approx(0.5)
 
 
+@pytest.mark.parametrize("column", ["bbox", "box"])
+@pytest.mark.parametrize("scale", [(1, 1), (640, 480)], ids=["pixels", "fractions"])
+def test_a_dict_of_corners_is_read_as_corners(tmp_path, column, scale):
+    corners = {"x1": 40 / scale[0], "y1": 20 / scale[1], "x2": 60 / scale[0], "y2": 30 / scale[1]}
+    frame = pd.DataFrame([{"image": "img1", "class": "cat", "score": 0.9, column: corners}])
+    frame.to_csv(tmp_path / "dt.csv")
+    for found in (frame, tmp_path / "dt.csv"):
+        assert cb.evaluate(dataset([obj([40, 20, 20, 10])]), found).metrics["AP"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("missing", [None, float("nan"), pd.NA])
+def test_a_frames_missing_value_is_an_empty_cell(missing):
+    row = {"image": "img1", "class": "cat", "x": 40, "y": 20, "w": 40, "h": 20, "image_width": 99, "image_height": 99}
+
+    def lacking(*columns):
+        return pd.DataFrame([row, row | {"image": "img2"} | dict.fromkeys(columns, missing)], dtype=object)
+
+    for column in ("image", "class"):
+        with pytest.raises(cb.InputError, match=f"row 2: '{column}' is empty"):
+            cb.evaluate(lacking(column), [])
+    found = [det([40, 20, 40, 20], 0.9, image=name) for name in ("img1", "img2")]
+    assert cb.evaluate(lacking("image_width", "image_height"), found).metrics["AP"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("name", ["west", "href"])
+def test_an_ordinary_word_is_no_column_of_one_side(tmp_path, name):
+    path = write(tmp_path / "a.csv", f"{HEADER},{name}", "img1,cat,1,40,20,40,20,11.5")
+    assert truth(path).boxes_xywh.tolist() == Read(GT, path).boxes == [[40, 20, 40, 20]]
+
+
+@pytest.mark.parametrize(("header", "cells"), [("class_id,label", "0,cat"), ("category_id,note", "1.0,")])
+def test_an_image_without_objects_does_not_cost_the_classes_their_names(tmp_path, header, cells):
+    """With an empty cell in their column, pandas writes whole numbers as floats."""
+    path = write(tmp_path / "gt.csv", f"image,{header},x,y,w,h", "a.jpg,,,,,,", f"b.jpg,{cells},40,20,40,20")
+    assert truth(path, names={1: "cat"}).classes.names == ("cat",)
+
+
+def test_a_class_name_with_decomposed_accents_is_no_file_name(tmp_path):
+    path = write(tmp_path / "gt.csv", "image,class_id,label,x,y,w,h", "a.jpg,0,cafe\u0301,40,20,40,20")
+    assert truth(path).classes.names == ("caf\u00e9",)
+
+
 def test_a_row_of_totals_is_no_point(tmp_path):
-    truth = write(tmp_path / "t.csv", "image,x,y,class,width,height", "a,1,2,bee,9,9", "Total,1,2,,9,9")
+    points = write(tmp_path / "t.csv", "image,x,y,class,width,height", "a,1,2,bee,9,9", "Total,1,2,,9,9")
     with pytest.raises(cb.InputError, match="line 3: 'Total' looks like a row of totals"):
-        cb.evaluate(truth, truth, task="points")
+        cb.evaluate(points, points, task="points")
 
 
 def test_a_run_without_a_table_does_not_import_pandas(tmp_path):

@@ -62,7 +62,7 @@ def _joined(own: Attributes, records: list[Any]) -> dict[str, Any]:
 def _value(cell: Any) -> Any:
     """Read a blank cell or a spreadsheet error as None, and accept decimal commas in numbers."""
     if not isinstance(cell, str):
-        return None if cell is None or str(cell) in ("nan", "<NA>", "NaT") else cell
+        return None if str(cell) == "nan" else cell
     text = "" if _NO_VALUE.fullmatch(cell.strip()) else cell.strip()
     return text.replace(",", ".") if re.fullmatch(r"-?\d+,(\d{1,2}|\d{4,})", text) else text or None
 

@@ -148,8 +148,9 @@ class AnnotationsBuilder:
         self, classes: Sequence[str] = (), *, advice: str = "", findings: Sequence[Finding] = ()
     ) -> Annotations:
         """`classes` are the data set's own, in order. `advice` is for shapes that were left out."""
-        images, used = [entry for _, entry, _ in self._images.values()], {each.label for each in self._objects}
-        every = sorted({*classes, *filter(None, used)})
+        images, given = [entry for _, entry, _ in self._images.values()], given_names(self._options)
+        used = list({each.label for each in self._objects if each.label is not None})
+        every = sorted(name for _, name in named_class_fields(used, classes, given)["class_list"])
         objects = [
             each._replace(label=label, crowd=each.crowd or each.label is None)
             for each in self._objects
@@ -176,7 +177,7 @@ class AnnotationsBuilder:
             source=self._source.name,
             where=[each.place for each in objects].__getitem__,
             **image_fields(images, [each.image for each in objects]),
-            **named_class_fields([each.label or "" for each in objects], classes, given_names(self._options)),
+            **named_class_fields([each.label or "" for each in objects], classes, given),
             boxes=np.array([each.shape.box_xyxy for each in objects], dtype=np.float64).reshape(-1, 4),
             box_format="xyxy",
             segmentations=masks if any(masks) else None,

@@ -5,15 +5,18 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, InputNotFoundError, first_few
 from cocobridge._core.options import InputOptions
-from cocobridge._io.files.folders import VALIDATION, child, entries, files_in, is_file, is_folder, spellings
+from cocobridge._io.files.folders import SPLITS, child, entries, files_in, is_file, is_folder, spellings
 from cocobridge._io.files.source import Source
 from cocobridge._io.registry import ANNOTATIONS, reader_at
 
-_SPLITS = ("train", "val", "test")
+_USUAL_SPLITS = ("train", "val", "test")
 _OWN_LAYOUTS = ("mrlabeler", "cvat", "voc", "yolo", "text")
 _COCO_KEY = re.compile(
     rb'"(images|categories)"\s*:\s*\[|"annotations"\s*:\s*\[\s*\{[^\]]*"(image_id|bbox|segmentation)"'
@@ -41,7 +44,9 @@ def coco_file(folder: Path, options: InputOptions) -> Path | None:
     found = [file for file in files if is_named_for(file, options.split, folder)]
     if not found and not options.split:  # The folder is itself one split.
         found = [file for file in files if file.parent == folder]
-    if not any(is_named_for(file, split, folder) for file in files for split in _SPLITS):
+    # The folder's own name can only contradict a split that was asked for.
+    top = folder.absolute().parent if options.split else folder.absolute()
+    if not any(_has_word(file.absolute().relative_to(top).as_posix(), SPLITS) for file in files):
         found = found or files
     if not found:
         names = first_few([file.relative_to(folder).as_posix() for file in files])
@@ -70,7 +75,7 @@ def is_named_for(file: Path, split: str | None, root: Path | None = None) -> boo
     for part in reversed(parts[-depth:]):
         if _has_word(part, spellings(split)):
             return True
-        if _has_word(part, (*_SPLITS, *VALIDATION)):
+        if _has_word(part, SPLITS):
             return False
     return False
 
@@ -110,16 +115,15 @@ def other_splits(source: str, format: str, options: InputOptions) -> Iterator[tu
     """Yield the splits around a ground truth: how to ask for each, and the names of its images."""
     path = Path(source)
     if format == "coco" and is_file(path):
-        home = path.absolute().parent
-        for file in _coco_files(home.parent if _has_word(home.name, (*_SPLITS, *VALIDATION)) else home):
-            if not file.samefile(path) and any(is_named_for(file, split) for split in _SPLITS):
-                images = Source(file).json.get("images", ())
-                names = [str(each.get("file_name") or "") for each in images if isinstance(each, dict)]
+        home, shape = path.absolute().parent, msgspec.defstruct("Images", [("images", list[dict[str, Any]], [])])
+        for file in _coco_files(home.parent if _has_word(home.name, SPLITS) else home):
+            if not file.samefile(path) and any(is_named_for(file, split) for split in _USUAL_SPLITS):
+                names = [str(each.get("file_name") or "") for each in Source(file).decode(shape).images]
                 yield f"Give {shlex.quote(str(file))}", names
     elif format in ("yolo", "voc", "mrlabeler"):
         from cocobridge._io.formats.yolo_layout import find_layout
 
-        for split in _SPLITS:
+        for split in _USUAL_SPLITS:
             if is_file(listing := path / "ImageSets" / "Main" / f"{split}.txt"):
                 yield f"Pass {flag(split=split)}", Source(listing).text.split()
             elif format == "yolo":

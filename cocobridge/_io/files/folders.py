@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, InputNotFoundError
 from cocobridge._core.options import PathLike
 
 VALIDATION = ("val", "valid", "validation")
+SPLITS = ("train", *VALIDATION, "test")
 _BYTES_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 T = TypeVar("T")
 
@@ -38,8 +40,9 @@ def files_in(folder: Path, suffixes: Collection[str], *, deep: bool = True) -> l
 
 
 def child(folder: Path, *names: str) -> Path | None:
-    """Return the entry with the first of these names that the folder has, in any letter case."""
-    found = {name.casefold(): name for name in entry_names(folder)}
+    """Return the entry with the first of these names that the folder has, in any letter case but best in this one."""
+    listed = entry_names(folder)
+    found = {name.casefold(): name for name in (*listed, *(name for name in names if name in listed))}
     path = next((folder / found[name.casefold()] for name in names if name.casefold() in found), None)
     if path:
         refuse_broken_link(path)
@@ -61,6 +64,22 @@ def spellings(split: str | None) -> tuple[str, ...]:
     """Return what a split may be called, the given name first. None is the validation split."""
     name = split or "val"
     return (name, *VALIDATION) if name.lower() in VALIDATION else (name,)
+
+
+def folder_of_split(folder: Path, split: str | None, suffix: str) -> Path:
+    """Go down to one split, if the folder has a subfolder of such files for each, as Roboflow's exports do."""
+    inner = {name: child(folder, name) for name in (*spellings(split), *SPLITS)}
+    found = {name: path for name, path in inner.items() if path and files_in(path, {suffix})}
+    if own := next((found[name] for name in spellings(split) if name in found), None):
+        return own
+    if not found or (not split and files_in(folder, {suffix}, deep=False)):
+        return folder
+    if not split and len(found) == 1:
+        return found.popitem()[1]
+    raise InputNotFoundError(
+        f"{folder} has no split {split or 'val'!r}, only {', '.join(found)}. Pass {flag('split')} with one of those.",
+        fix={"split": ...},
+    )
 
 
 def stem_under(folder: Path, path: Path) -> str:

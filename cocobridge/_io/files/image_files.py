@@ -2,8 +2,8 @@
 
 import io
 import unicodedata
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -34,12 +34,18 @@ def image_size(path: Path, content: bytes | None = None) -> tuple[int, int]:
 
     With the file's `content`, the path only names it.
     """
+    with image_header(path, content) as image:
+        turned = "exif" in image.info and image.getexif().get(_ORIENTATION_TAG) in _QUARTER_TURNS
+        return (image.height, image.width) if turned else image.size
+
+
+@contextmanager
+def image_header(path: Path, content: bytes | None = None) -> Iterator["Image"]:
     if not content:
         refuse_broken_link(path)
     try:
         with io.BytesIO(content) if content else path.open("rb") as file, _header(file) as image:
-            turned = "exif" in image.info and image.getexif().get(_ORIENTATION_TAG) in _QUARTER_TURNS
-            return (image.height, image.width) if turned else image.size
+            yield image
     except Exception as error:  # Pillow's many decoders each fail in their own way.
         raise InputError(f"{path} cannot be read as an image, so its size is unknown. Replace or remove it.") from error
 
@@ -57,6 +63,10 @@ def _header(file: BinaryIO) -> "Image":
                     file.seek(0)
                     return opener(file, "")
     return Image.open(file)
+
+
+def has_image_suffix(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() in SUFFIXES
 
 
 def without_suffix(name: str) -> str:
@@ -116,7 +126,6 @@ def fill_sizes(entries: Sequence[ImageEntry], folder: PathLike | None, *, rename
 
 def with_suffix(stem: str, like: str = "") -> str:
     """Make up the file name of an image that is known by its stem: with the suffix of `like`, or else ".jpg"."""
-    if PurePosixPath(stem).suffix.lower() in SUFFIXES:
+    if has_image_suffix(stem):
         return stem
-    suffix = PurePosixPath(like).suffix
-    return stem + (suffix if suffix.lower() in SUFFIXES else ".jpg")
+    return stem + (PurePosixPath(like).suffix if has_image_suffix(like) else ".jpg")

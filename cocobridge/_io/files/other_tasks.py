@@ -10,7 +10,7 @@ from cocobridge._core.errors import InputError, OptionError
 from cocobridge._core.options import is_path
 from cocobridge._io.files.cityscapes_files import holds_maps
 from cocobridge._io.files.folders import child, entries, is_file, is_folder
-from cocobridge._io.files.image_files import SUFFIXES
+from cocobridge._io.files.image_files import SUFFIXES, image_header
 from cocobridge._io.files.source import Source
 
 _MARKS = {
@@ -77,9 +77,7 @@ def _of_file(path: Path) -> str | None:
     if path.suffix.lower() == ".npy":
         return "depth" if re.search(rb"'<f\d'.*\(\d+, \d+\)", Source(path).head[:128]) else None
     if path.suffix.lower() in SUFFIXES:
-        from PIL import Image
-
-        with Image.open(path) as image:
+        with image_header(path) as image:
             return "semantic" if image.mode in ("L", "P", "1") else "restore" if image.mode[0] == "R" else "depth"
     source = Source(path)
     text = source.data if source.head.startswith(b"{") else source.head  # COCO lists its images first.

@@ -4,7 +4,7 @@ Its results are the same frames with scores, or the flat list of its first chall
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,21 +28,13 @@ from cocobridge._io.raw import Annotations, Predictions, Reader
 from cocobridge._io.shapes.masks import Rle, build_masks
 
 _ROAD = re.compile(r"(lane|area)/.*|lane|drivable area")
-_CLASSES = (
-    "pedestrian",
-    "rider",
-    "car",
-    "truck",
-    "bus",
-    "train",
-    "motorcycle",
-    "bicycle",
-    "traffic light",
-    "traffic sign",
+CLASSES = (
+    *("pedestrian", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle"),
+    *("traffic light", "traffic sign"),
 )
-_IGNORED = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
+IGNORED = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
 """BDD100K's evaluation makes each of these a region to ignore in another class."""
-_SYNONYMS = {"person": "pedestrian", "bike": "bicycle", "motor": "motorcycle", "van": "car", "caravan": "car"}
+SYNONYMS = {"person": "pedestrian", "bike": "bicycle", "motor": "motorcycle", "van": "car", "caravan": "car"}
 _OWN_IMAGE = re.compile(r"[0-9a-f]{8}-[0-9a-f]{8}")
 _MARK = re.compile(
     rb'"(box2d|poly2d|videoName)"\s*:|"labels"\s*:\s*\[\s*\{[^{}]*"category"|"frames"\s*:\s*\[\s*\{\s*"(name"|timestamp"[^{]*"objects")'
@@ -137,12 +129,15 @@ class _FirstFile(msgspec.Struct):
         return _Dataset([Frame(with_suffix(n), own, self.attributes) for n, own in zip(names, labels, strict=True)])
 
 
+_Listed = tuple[str, str, Frame, Config]
+"""A frame's place in its file, its image's name, the frame itself, and the file's settings."""
+
+
 def _recognises_truth(source: Source) -> bool:
     return has_mark(source, _MARK) or _BARE_FRAMES.match(source.head) is not None
 
 
-def frames(source: Source) -> Iterator[tuple[str, str, Frame, Config]]:
-    """Yield each frame after its place and its image's name."""
+def frames(source: Source) -> Iterator[_Listed]:
     for file in map(Source, json_files(source, _MARK)):
         is_first = _FIRST_RELEASE.search(file.head)
         decoded = file.decode(_FirstFile).dataset() if is_first else file.decode(list[Frame] | _Dataset)
@@ -155,7 +150,7 @@ def frames(source: Source) -> Iterator[tuple[str, str, Frame, Config]]:
 
 def _read_truth(source: Source, options: InputOptions) -> Annotations:
     objects, classes = AnnotationsBuilder(source, options), {}
-    listed = list(frames(source))
+    listed = list(_without_copies(frames(source)))
     renamed = _as_the_benchmark_does(listed, options)
     for start, name, frame, config in listed:
         size = frame.size or config.image_size
@@ -168,33 +163,41 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
                 refuse_scores(np.array([label.score]), [place].__getitem__, options, "bdd")
             if label.category and not _ROAD.fullmatch(label.category) and (shape := _shape(label, place)):
                 crowd = bool(attributes.get("crowd") or attributes.get("ignored"))
-                crowd |= label.category in renamed and label.category in _IGNORED
+                crowd |= label.category in renamed and label.category in IGNORED
                 tracked = {**attributes, "track_id": label.id} if frame.video_name else attributes
                 objects.add(place, renamed.get(label.category, label.category), shape, tracked, crowd=crowd)
             else:
                 objects.leave_out(place, repr(label.category))
     own = [name for config in classes.values() for each in config.categories or () for name in each.leaves()]
     changes = [
-        f"{old!r} {'is an ignored region of' if old in _IGNORED else 'counts as'} {new!r}"
+        f"{old!r} {'is an ignored region of' if old in IGNORED else 'counts as'} {new!r}"
         for old, new in renamed.items()
     ]
     message = f"As in BDD100K's evaluation, {', '.join(changes)}. To keep such a class, list it in {flag('names')}."
     return objects.annotations(own, findings=[Finding("ignored-classes", message)] if renamed else [])
 
 
-def _as_the_benchmark_does(listed: Sequence[tuple[str, str, Frame, Config]], options: InputOptions) -> dict[str, str]:
+def _without_copies(listed: Iterable[_Listed]) -> Iterator[_Listed]:
+    """Leave out exact copies. Other frames of one image may stay, since lanes and boxes come in separate files."""
+    first: dict[str, Frame] = {}
+    for place, name, frame, config in listed:
+        if first.setdefault(name, frame) is frame or first[name] != frame:
+            yield place, name, frame, config
+
+
+def _as_the_benchmark_does(listed: Sequence[_Listed], options: InputOptions) -> dict[str, str]:
     """Return the class that BDD100K scores each further name under. Another data set in its format keeps its own."""
     used = {label.category or "" for _, _, frame, _ in listed for label in frame.labels or ()}
     used = {name for name in used if name and not _ROAD.fullmatch(name)}
     has_its_images = any(_OWN_IMAGE.search(name) for _, name, _, _ in listed[:1])
     has_its_classes = len(used) >= 8 or "other person" in used or "other vehicle" in used
-    if not (used <= {*_CLASSES, *_IGNORED, *_SYNONYMS} and (has_its_images or has_its_classes)):
+    if not (used <= {*CLASSES, *IGNORED, *SYNONYMS} and (has_its_images or has_its_classes)):
         return {}
     configs = {id(config): config for _, _, _, config in listed}.values()
     kept = {name for config in configs for each in config.categories or () for name in each.leaves()}
     kept |= {*(given_names(options) or {}).values()}
     # The first release says "person", "bike" and "motor" throughout, and so do the models that were trained on it.
-    renamed = {old: new for old, new in _SYNONYMS.items() if new in used or new == "car"} | _IGNORED
+    renamed = {old: new for old, new in SYNONYMS.items() if new in used or new == "car"} | IGNORED
     if "person" in used and "pedestrian" not in used:
         renamed["other person"] = "person"
     return {old: new for old, new in renamed.items() if old in used - kept}

@@ -14,7 +14,7 @@ import msgspec
 from cocobridge._core.columns import Key
 from cocobridge._core.errors import InputError, excerpt
 from cocobridge._core.options import InputOptions
-from cocobridge._io.files.folders import child, files_in, spellings, stem_under
+from cocobridge._io.files.folders import files_in, folder_of_split, stem_under
 from cocobridge._io.files.json_files import has_mark, json_files
 from cocobridge._io.files.lines import may_hold_no_labels
 from cocobridge._io.files.source import Source
@@ -185,8 +185,9 @@ class _Picture(msgspec.Struct, gc=False):
 
 def _read_create_ml(source: Source, options: InputOptions) -> Annotations:
     images: list[tuple[str, Key, _Rows]] = []
-    of_split = source.path and child(source.path, *spellings(options.split))  # Roboflow has a folder for each.
-    for file in map(Source, json_files(Source(of_split) if of_split else source, re.compile(rb'"annotations?"\s*:'))):
+    if source.path and source.is_folder:
+        source = Source(folder_of_split(source.path, options.split, ".json"))
+    for file in map(Source, json_files(source, re.compile(rb'"annotations?"\s*:'))):
         for row, picture in enumerate(file.decode(list[_Picture])):
             place, objects = file.place(row), enumerate(picture.annotations or picture.annotation, 1)
             rows: _Rows = [

@@ -18,12 +18,9 @@ from cocobridge._core.errors import OptionError, excerpt, first_few
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
 from cocobridge._core.places import Where
-from cocobridge._io.annotations.numbering import (
-    class_fields,
-    image_fields,
-)
+from cocobridge._io.annotations.numbering import class_fields, image_fields
 from cocobridge._io.annotations.objects import refuse_scores
-from cocobridge._io.files.folders import child, files_in, spellings
+from cocobridge._io.files.folders import SPLITS, child, files_in, folder_of_split
 from cocobridge._io.files.image_files import fill_sizes
 from cocobridge._io.files.lists import given_names
 from cocobridge._io.files.source import Source
@@ -48,20 +45,27 @@ _TRUE = ("1", "1.0", "1,0", "true", "yes")
 
 
 def _recognises_truth(source: Source) -> bool:
-    return is_table(table_in(source))
+    return any(map(is_table, _tables_of_any_split(source)))
 
 
-def table_in(source: Source, split: str | None = None) -> Source:
-    """A folder stands for its only table of boxes, or that of the split's folder, as Roboflow exports them."""
+def _tables_of_any_split(source: Source) -> list[Source]:
+    inner = (child(source.path, name) for name in SPLITS) if source.path else ()
+    return list(map(_table_in, (source, *map(Source, filter(None, inner)))))
+
+
+def _table_in(source: Source) -> Source:
+    """A folder stands for its only table of boxes."""
     if source.path is None or not source.is_folder:
         return source
-    files = list(map(Source, files_in(child(source.path, *spellings(split)) or source.path, {".csv"}, deep=False)))
+    files = list(map(Source, files_in(source.path, {".csv"}, deep=False)))
     tables = [file for file in files if Roles.among(open_table(file).names).box] or files
     return tables[0] if len(tables) == 1 else source
 
 
 def _read_truth(source: Source, options: InputOptions, name: str = "csv") -> Annotations:
-    return read_truth_table(_open(table_in(source, options.split)), options, name)
+    if source.path and source.is_folder:
+        source = Source(folder_of_split(source.path, options.split, ".csv"))
+    return read_truth_table(_open(_table_in(source)), options, name)
 
 
 def read_truth_table(table: Table, options: InputOptions, name: str) -> Annotations:
@@ -153,7 +157,7 @@ def _class_fields(names: Keys, ids: Keys | None, where: Where, options: InputOpt
     if not (own := _own_ids(names, ids)):
         return class_fields(names, given, where)
     listed = [
-        (key, (given or {}).get(key, name) if name == str(key) else name)
+        (key, (given or {}).get(key, name) if class_key(str(name)) == key else name)
         for key, name in zip(own, names.values, strict=True)
     ]
     return {"class_list": sorted(listed), "classes": Keys(own, names.index)}
@@ -225,7 +229,8 @@ PREDICTIONS = Reader(is_table, _read_predictions)
 
 
 def _recognises_open_images(source: Source) -> bool:
-    return _recognises_truth(source) and set(open_table(table_in(source)).names) >= OPEN_IMAGES_COLUMNS
+    tables = filter(is_table, _tables_of_any_split(source))
+    return any(set(open_table(table).names) >= OPEN_IMAGES_COLUMNS for table in tables)
 
 
 def _read_open_images(source: Source, options: InputOptions) -> Annotations:

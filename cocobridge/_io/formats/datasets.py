@@ -12,7 +12,7 @@ import numpy as np
 from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, first_few
 from cocobridge._core.options import BoxFormat, InputOptions
-from cocobridge._io.files.folders import is_file
+from cocobridge._io.files.folders import is_file, spellings
 from cocobridge._io.files.image_files import image_size
 from cocobridge._io.files.source import Source
 from cocobridge._io.live.per_image import Output
@@ -52,8 +52,7 @@ def read(source: Source, options: InputOptions) -> Annotations:
 def _split(source: Source, wanted: str | None) -> Any:
     if not isinstance(splits := source.value, Mapping):
         return splits
-    usual = list(splits) if len(splits) == 1 else ["val", "validation"]
-    if (name := _first(splits, (wanted,) if wanted else tuple(usual))) is None:
+    if (name := _first(splits, tuple(splits) if len(splits) == 1 and not wanted else spellings(wanted))) is None:
         raise InputError(
             f"{source.name} has the splits {', '.join(map(str, splits))}. Name one of them with {flag('split')}.",
             fix={"split": ...},

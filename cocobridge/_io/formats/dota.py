@@ -35,6 +35,8 @@ CLASSES = (
 
 _VERSIONS = (15, 16, 18)
 """How many of them DOTA 1.0, 1.5 and 2.0 have."""
+_FOLDERS = ("labeltxt", "annfiles")
+"""A split's folder holds `labelTxt`, or after MMRotate's tiling `annfiles`, beside `images`."""
 _HEADER = ("imagesource", "gsd", "acquisition")
 _OWN_IMAGE = re.compile(r"P\d{4,5}(__.*)?")
 _PREFIX = re.compile(r"^task1_(?=.)", re.IGNORECASE)
@@ -43,8 +45,12 @@ _PREFIX = re.compile(r"^task1_(?=.)", re.IGNORECASE)
 def _recognises_truth(source: Source) -> bool:
     if not is_txt_or_folder(source):
         return False
-    rows = [words for words in first_lines(_labels(source)).words if not _is_header(words)]
-    return 2 * sum(map(_is_label, rows)) >= max(len(rows), 1)
+    lines = _without_headers(first_lines(_labels(source)))
+    # Elsewhere, a line whose class is a number could be of any format.
+    in_own_folder = all(path.parent.name.lower() in _FOLDERS for path in lines.paths)
+    return bool(lines.words) and lines.mostly(
+        lambda words: len(words) > 8 and all(map(is_number, words[:8])) and (in_own_folder or not is_number(words[8]))
+    )
 
 
 def _read_truth(source: Source, options: InputOptions) -> Annotations:
@@ -59,7 +65,7 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
         flags.append(words[-1] if flagged else "0")
     rows = [[*words[:8], flag] for words, flag in zip(lines.words, flags, strict=True)]
     table = lines.numbers(rows)[0].reshape(-1, 9)
-    images = images_of_files(lines, options.image_dir or sibling(labels.path, "images"), "a.png")
+    images = images_of_files(lines, options.image_dir or sibling(labels.path, "images"), like="a.png")
     listed = sibling(labels.path, "classes.txt")
     given = given_names(options) or (read_names(listed) if listed else None)
     return Annotations(
@@ -74,17 +80,12 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
 
 
 def _labels(source: Source) -> Source:
-    """A split's folder holds `labelTxt`, or after MMRotate's tiling `annfiles`, beside `images`."""
-    inner = source.path and descend(source.path, "labelTxt", "annfiles")
+    inner = source.path and descend(source.path, *_FOLDERS)
     return source if inner == source.path else Source(inner)
 
 
 def _is_header(words: list[str]) -> bool:
     return words[0].lower().startswith(_HEADER) or not any(map(is_number, words))
-
-
-def _is_label(words: list[str]) -> bool:
-    return len(words) > 8 and all(map(is_number, words[:8])) and not is_number(words[8])
 
 
 def _without_headers(lines: Lines) -> Lines:

@@ -176,11 +176,12 @@ def is_mot(source: Source, usual: str) -> bool:
 
 
 def read_mot(source: Source, usual: str) -> Columns:
-    if not (files := mot_files(source, usual)):
+    lines = read_files((path, sequence) for sequence, path in mot_files(source, usual).items())
+    if not lines.paths:
         raise InputError(
-            f"{source.name} holds no .txt file. Give a sequence's {usual}.txt, or a folder that contains it."
+            f"{source.name} holds no .txt file of boxes. Give a sequence's {usual}.txt, or a folder that contains it."
         )
-    return MOT.columns_of(read_files((path, sequence) for sequence, path in files.items()))
+    return MOT.columns_of(lines)
 
 
 def _text_files(source: Source) -> Iterator[Path]:

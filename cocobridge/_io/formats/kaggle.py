@@ -20,14 +20,14 @@ _COLUMN = "predictionstring"
 
 def recognises(source: Source) -> bool:
     if source.is_file:
-        return b"prediction" in source.head[:4096].lower() and _COLUMN in map(plain, _open(source).header)
+        return b"prediction" in source.head[:4096].lower() and _COLUMN in _open(source).names
     return is_frame(source) and _COLUMN in map(plain, source.value.columns)
 
 
 def read(source: Source, options: InputOptions) -> Predictions:
     table = _open(source)
-    names = [plain(name) for name in table.header]
-    others = Roles.among(table.header).image or [name for name in names if name not in ("", _COLUMN)]
+    names = table.names
+    others = Roles.among(names).image or [name for name in names if name not in ("", _COLUMN)]
     if _COLUMN not in names or not others:
         raise InputError(
             f"{table.place} needs a column for the image and the column PredictionString, but it has "

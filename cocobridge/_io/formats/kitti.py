@@ -27,7 +27,8 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
     classes = named_class_fields(list(compress(columns.names, cared)), (), given_names(options))
     ids = np.full(len(cared), EVERY_CLASS)
     ids[cared] = np.array(classes["classes"].values, dtype=np.int64)[classes["classes"].index]
-    images = images_of_files(columns.lines, options.image_dir or sibling(KITTI.files(source).path, "image_2"), "a.png")
+    folder = options.image_dir or sibling(KITTI.files(source).path, "image_2")
+    images = images_of_files(columns.lines, folder, like="a.png")
     fields = object_fields(columns, images, classes["class_list"], ids, box="x1 y1 x2 y2", attributes=_ATTRIBUTES)
     return Annotations(source=source.name, box_format="xyxy", **fields)
 

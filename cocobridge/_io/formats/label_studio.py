@@ -14,7 +14,7 @@ from cocobridge._core.errors import InputError, counted, excerpt
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
 from cocobridge._io.annotations.objects import AnnotationsBuilder, Shape, ellipse, rectangle, turned
-from cocobridge._io.files.image_files import needs_images, without_suffix
+from cocobridge._io.files.image_files import has_image_suffix, needs_images
 from cocobridge._io.files.json_files import has_mark, json_files
 from cocobridge._io.files.source import Source
 from cocobridge._io.raw import NO_CLASS, Annotations
@@ -126,8 +126,7 @@ def _image_name(task: _AnnotatedTask) -> str:
         for key, value in task.data.items()
         if isinstance(value, str)
     }
-    pictures = [path for path in paths.values() if without_suffix(path) != path]
-    if not (path := paths.get("image") or next(iter(pictures), "")):
+    if not (path := paths.get("image") or next(filter(has_image_suffix, paths.values()), "")):
         raise InputError(f"{task.place} names no image in {excerpt(task.data)}. Export a project of images.")
     return re.sub(r"^/?(data/)?upload/(\d+/)?|^\w+://[^/]*/", "", path)
 

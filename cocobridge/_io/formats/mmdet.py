@@ -29,8 +29,8 @@ _INFERENCER_START = re.compile(rb'\W*(labels|scores|bboxes|masks)"\s*:')
 def recognises(source: Source) -> bool:
     if not source.is_folder:
         return holds(_unwrapped(source), _is_output)
-    files = _inferencer_files(source)
-    return bool(files) and _starts_like_inferencer(files[0]) and _is_instances(Source(files[0]).json)
+    first = map(Source, _inferencer_files(source)[:1])  # Its start is checked first, since a shard may be large.
+    return any(_INFERENCER_START.match(file.head) and _is_instances(file.json) for file in first)
 
 
 def read(source: Source, options: InputOptions) -> Predictions:
@@ -57,15 +57,6 @@ def _unwrapped(source: Source) -> Source:
 def _inferencer_files(source: Source) -> list[Path]:
     assert source.path is not None
     return files_in(child(source.path, "preds") or source.path, [".json"], deep=False)
-
-
-def _starts_like_inferencer(file: Path) -> bool:
-    """Check only the start, to avoid reading a large file. An unreadable file is left to another reader."""
-    try:
-        with file.open("rb") as opened:
-            return bool(_INFERENCER_START.match(opened.read(256)))
-    except OSError:
-        return False
 
 
 def _is_output(value: Any) -> bool:

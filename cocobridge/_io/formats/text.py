@@ -7,10 +7,7 @@ import numpy as np
 
 from cocobridge._core.advice import flag
 from cocobridge._core.options import InputOptions
-from cocobridge._io.annotations.numbering import (
-    class_fields,
-    images_of_files,
-)
+from cocobridge._io.annotations.numbering import class_fields, images_of_files
 from cocobridge._io.files.lines import holds_records, read_lines
 from cocobridge._io.files.lists import given_names
 from cocobridge._io.files.source import Source

@@ -19,7 +19,7 @@ from cocobridge._core.progress import track
 from cocobridge._core.shapes.corners import RADIANS
 from cocobridge._io.annotations.numbering import image_fields, named_class_fields
 from cocobridge._io.annotations.objects import rectangle, turned
-from cocobridge._io.files.folders import child, files_in, is_file, is_folder, spellings, stem_under
+from cocobridge._io.files.folders import child, files_in, folder_of_split, is_file, spellings, stem_under
 from cocobridge._io.files.image_files import fill_sizes, with_suffix, without_suffix
 from cocobridge._io.files.lines import first_lines, holds_records, may_hold_no_labels, read_lines, text_files
 from cocobridge._io.files.lists import given_names
@@ -53,13 +53,13 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
         return read_xml_files(source, {source.path.stem: source.path}, (), options.image_dir, options)
     folder = child(source.path, "Annotations") or source.path
     root = folder.absolute().parent if folder.name.lower() == "annotations" else folder
-    inner = child(folder, *spellings(options.split)) if options.split and not child(root, "ImageSets") else None
-    if inner and is_folder(inner):  # Roboflow has a folder for each split.
+    without_lists = options.split and not child(root, "ImageSets")
+    if without_lists and (inner := folder_of_split(folder, options.split, ".xml")) != folder:
         return _read_truth(Source(inner), replace(options, split=None))
     files = {stem_under(folder, path): path for path in files_in(folder, {".xml"})}
     if options.split:
         files = {stem: files[stem] for stem in sorted(split_stems(root, options.split, files))}
-    if options.names is None and root != folder:  # Beside `Annotations`, as we write it, but not among the XML.
+    if options.names is None and root != folder:  # `convert` writes it beside `Annotations`.
         options = replace(options, names=child(root, "classes.txt"))
     return read_xml_files(
         source, files, (), options.image_dir or child(root, "JPEGImages", "images") or folder, options
@@ -143,7 +143,8 @@ def _box_fields(boxes: list[list[float]], options: InputOptions) -> dict[str, An
 
 def split_stems(root: Path, split: str, known: Collection[str]) -> set[str]:
     """Return the stems that `ImageSets/Main/<split>.txt` lists, each of which must be `known`."""
-    listing = root / "ImageSets" / "Main" / f"{split}.txt"
+    main = root / "ImageSets" / "Main"
+    listing = child(main, *(f"{name}.txt" for name in spellings(split))) or main / f"{split}.txt"
     if not is_file(listing):
         raise InputNotFoundError(
             f"{listing} does not exist. Correct {flag('split')}, or leave it out to use every image.",

@@ -14,7 +14,7 @@ from cocobridge._core.errors import InputError, InputNotFoundError, counted
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
 from cocobridge._io.files.folders import (
-    VALIDATION,
+    SPLITS,
     as_text,
     child,
     files_in,
@@ -24,12 +24,11 @@ from cocobridge._io.files.folders import (
     spellings,
     stem_under,
 )
-from cocobridge._io.files.image_files import SUFFIXES, ImageFolder, without_suffix
+from cocobridge._io.files.image_files import SUFFIXES, ImageFolder, has_image_suffix, without_suffix
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import numbered
 
 IMAGE_FOLDERS = ("images", "jpegimages")
-SPLITS = ("train", *VALIDATION, "test")
 
 
 class Paths:
@@ -217,10 +216,10 @@ def read_split(
             "that it has.",
             fix={"split": ...},
         )
-    images = [entry for entry in entries if PurePosixPath(entry).suffix.lower() in SUFFIXES]
+    images = list(filter(has_image_suffix, entries))
     samples, findings = _read_listing(images, None, paths, options), []
     whole_paths = len(entries) > 1 or bool(images)
-    for entry in (entry for entry in entries if PurePosixPath(entry).suffix.lower() not in SUFFIXES):
+    for entry in (entry for entry in entries if not has_image_suffix(entry)):
         if (path := paths.find(entry, lambda path: is_file(path) or _is_image_folder(path))) is None:
             raise InputNotFoundError(
                 f"{file}: {split} is {entry!r}, but neither those images nor their labels are under {paths.roots[0]}. "

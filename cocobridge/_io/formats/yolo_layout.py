@@ -9,13 +9,22 @@ from cocobridge._core.arrays import Floats
 from cocobridge._core.errors import InputError, InputNotFoundError, counted, excerpt
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions
-from cocobridge._io.files.folders import VALIDATION, as_text, child, descend, files_in, is_file, is_folder, spellings
+from cocobridge._io.files.folders import (
+    SPLITS,
+    VALIDATION,
+    as_text,
+    child,
+    descend,
+    files_in,
+    is_file,
+    is_folder,
+    spellings,
+)
 from cocobridge._io.files.image_files import ImageFolder
 from cocobridge._io.files.lists import given_names, names_in, read_names, read_sigmas
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import numbered
 from cocobridge._io.formats.yolo_files import (
-    SPLITS,
     Paths,
     Sample,
     images_for,

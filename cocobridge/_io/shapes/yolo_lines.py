@@ -10,6 +10,7 @@ from cocobridge._core.arrays import Bools, Floats, Ints, expand_ranges, middle, 
 from cocobridge._core.errors import InputError, excerpt
 from cocobridge._core.options import InputOptions
 from cocobridge._core.shapes.boxes import LARGEST_FRACTION
+from cocobridge._geometry.keypoints import COCO_SIGMAS
 from cocobridge._io.files.lines import read_numbers
 from cocobridge._io.files.lists import read_sigmas
 from cocobridge._io.files.source import Source
@@ -17,7 +18,6 @@ from cocobridge._io.files.source import Source
 ROTATED_BOX = 8
 """How many numbers its four corners take."""
 
-_COCO_KEYPOINTS = 17
 _ENOUGH_LINES = 3
 
 
@@ -130,4 +130,4 @@ class YoloLines:
 
 def flat_skeleton(options: InputOptions) -> Skeleton:
     """Return the keypoints without visibility that are expected where the lines leave it open: one per sigma."""
-    return Skeleton(_COCO_KEYPOINTS if options.sigmas is None else len(read_sigmas(options.sigmas)), 2)
+    return Skeleton(len(COCO_SIGMAS if options.sigmas is None else read_sigmas(options.sigmas)), 2)

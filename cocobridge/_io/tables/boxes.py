@@ -12,7 +12,7 @@ from cocobridge._core.errors import InputError, excerpt
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import BoxFormat, InputOptions
 from cocobridge._core.places import TakenNamer, Where
-from cocobridge._io.files.image_files import without_suffix
+from cocobridge._io.files.image_files import has_image_suffix
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import class_key, is_number, to_floats
 from cocobridge._io.shapes.box_layout import are_fractions, guess_layout
@@ -155,13 +155,15 @@ class TableRows:
         self.columns = columns = table.read([*text, *angles, *suspects], numbers, image=self.image)
 
         # A column of names needs no guess at how the classes are numbered.
-        named = (place for place in classes if any(_is_class_name(text_of(cell)) for cell in columns.cells[place][:1]))
+        named = (place for place in classes if _holds_names(columns.cells[place]))
         self.label = next(named, classes[0] if classes else None)
         self.blank = np.zeros(len(columns.cells[self.image]), bool) if scored else columns.blank(self.box)
         self.where = TakenNamer(columns.where, np.flatnonzero(~self.blank)) if self.blank.any() else columns.where
         """Names the rows that are not blank."""
         if in_one_cell:
             cells = columns.cells[self.box[0]][~self.blank]
+            if any(map(_is_dict, cells[:1])):  # Its keys say that they are corners, whatever the column is called.
+                self._layout = "xyxy"
             words = [word for row, cell in enumerate(cells) for word in _box_words(cell, row, self.where)]
             self.boxes = to_floats(words, lambda word: self.where(word // 4)).reshape(-1, 4)
             self.scores = columns.numbers(score)[:, 0] if scored else np.empty(0)
@@ -226,14 +228,19 @@ class TableRows:
         }
 
 
-def _is_class_name(cell: str) -> bool:
-    """Say whether a cell holds a class name. A column called `name` may hold the images' file names instead."""
-    return cell not in BLANK and isinstance(class_key(cell), str) and without_suffix(cell) == cell
+def _holds_names(cells: Iterable[Any]) -> bool:
+    """Say whether a column's first value is a class name. A column called `name` may hold file names instead."""
+    first = next((cell for cell in map(text_of, cells) if cell not in BLANK), None)
+    return first is not None and isinstance(class_key(first), str) and not has_image_suffix(first)
+
+
+def _is_dict(cell: Any) -> bool:
+    return cell.lstrip().startswith("{") if isinstance(cell, str) else isinstance(cell, Mapping)
 
 
 def _box_words(cell: Any, row: int, where: Where) -> list[str]:
     """Split a box that stands in one cell: a list, an array, a dict of corners, or any of them as text."""
-    if isinstance(cell, str) and cell.lstrip().startswith("{"):
+    if isinstance(cell, str) and _is_dict(cell):
         cell = _literal(cell, row, where)
     if isinstance(cell, Mapping):
         corners = {plain(key): value for key, value in cell.items()}

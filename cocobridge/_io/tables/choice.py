@@ -1,7 +1,7 @@
-"""Choose among the columns that could play one role, for every task. No choice is made in silence.
+"""Choose among the columns that could play one role, for every task. Every choice is reported.
 
-A name such as `pred_label` or `x_true` says whose a column is. Between columns that are still rivals, the choice is a
-note if the usual order of names decides, and a refusal if one could be the truth and the other the prediction.
+A name such as `pred_label` or `x_true` says whose a column is. If several columns remain, the usual order of names
+decides, with a note. It is an error if one of them could be the truth and another the prediction.
 """
 
 import re
@@ -26,6 +26,8 @@ _WORDS: dict[Side, str] = {
     "predictions": "predictions?|predicted|predict|preds?|output|estimated|est|detected|det|inferred|top1|hat",
 }
 _MARKS = {side: re.compile(f"(?:{words})(.*)|(.+?)(?:{words})") for side, words in _WORDS.items()}
+_ORDINARY_WORDS = ("west", "rest", "what", "href", "xref", "detr")
+"""These only look like a column such as `w` or `r` with the mark of a side."""
 _LIKE_A_CLASS = re.compile("label|class|categor|pred|guess")
 
 
@@ -44,7 +46,7 @@ def for_side(
     renamed: dict[int, str] = {}
     for position, name in enumerate(table.names):
         for whose, mark in _MARKS.items():
-            if name not in known and (parts := mark.fullmatch(name)):
+            if name not in known and name not in _ORDINARY_WORDS and (parts := mark.fullmatch(name)):
                 rest = plain(parts[1] or parts[2] or "")
                 if (rest := (bare or {}).get(rest, rest)) in known:
                     renamed[position] = rest if whose == side else ""

@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from cocobridge._core.arrays import Bools, Floats
 from cocobridge._core.errors import InputError, excerpt, first_few
 from cocobridge._core.places import LineNamer, RecordNamer, TakenNamer, Where
-from cocobridge._io.files.image_files import without_suffix
+from cocobridge._io.files.image_files import has_image_suffix
 from cocobridge._io.files.source import Source
 from cocobridge._io.files.words import to_floats
 from cocobridge._io.raw import Keys
 from cocobridge._io.tables.delimited import Header, find_header, plain, read_columns
 
 BLANK = ("", "nan", "None", "<NA>")
-"""What a DataFrame's cell without a value is as text."""
+"""What a cell without a value becomes when Python or pandas writes it as text."""
 
 _TOTAL = re.compile(
     r"((grand|sub|.*\.[a-z]{3,4}) ?)?(totals?|sum|summe|gesamt|average|avg|mean|count):?", re.IGNORECASE
@@ -173,7 +173,7 @@ def _without_totals(columns: Columns, image: int) -> Columns:
     is_total = np.array([_TOTAL.fullmatch(name) is not None for name in names])
     if is_total.all():
         return columns
-    if not all(without_suffix(name) != name or name.isdigit() for name in set(compress(names, ~is_total))):
+    if not all(has_image_suffix(name) or name.isdigit() for name in set(compress(names, ~is_total))):
         row = int(is_total.argmax())
         raise InputError(
             f"{columns.where(row)}: {names[row]!r} looks like a row of totals. Remove it. If it is an image, write its "
@@ -189,7 +189,10 @@ def _read_frame(frame: Any, source: str, text: Collection[int], numbers: Collect
         column = frame.iloc[:, position] if hasattr(frame, "iloc") else frame[frame.columns[position]]
         if position in numbers and (array := np.asarray(column.to_numpy())).dtype.kind in "iuf":
             return array
-        return np.fromiter(column.to_list(), object, len(column))
+        values = np.fromiter(column.to_list(), object, len(column))
+        if hasattr(column, "isna"):  # pandas has several marks for a missing value, where Polars has None.
+            values[column.isna().to_numpy()] = None
+        return values
 
     read = {position: cells(position) for position in (*text, *numbers)}
     return Columns(list(map(text_of, frame.columns)), read, RecordNamer(f"{source} row"), is_file=False)
