@@ -30,7 +30,7 @@ from cocobridge._io.mapping.vocabulary import ModelClass, Vocabulary
 from cocobridge._io.raw import Predictions
 from cocobridge._io.shapes.repairs import place
 
-_WITH_SPLITS = ("yolo", "voc", "cvat", "mrlabeler", "datasets", "create-ml")
+_WITH_SPLITS = ("yolo", "voc", "cvat", "mrlabeler", "datasets")
 
 VOTERS = 20_000
 

@@ -44,8 +44,6 @@ from cocobridge._tasks.detection.given import Given
 if TYPE_CHECKING:
     from cocobridge._core.slices import Field
 
-_COCO_KEYPOINTS = 17
-
 
 def load(ground_truth: Any, predictions: Any, options: InputOptions, scoring: Scoring) -> Evaluation:
     """Read, map and check a run, or raise an `InputError` with the options that would fix it."""
@@ -102,8 +100,10 @@ def prepared_truth(given: Given, gt: GroundTruth) -> tuple[GroundTruth, InputOpt
         gt = with_attributes(gt, options.attributes)
     gt, sigmas = scoring.benchmark.with_own_classes(gt), choose_sigmas(gt, options, scoring)
     count = 0 if gt.keypoints is None else gt.keypoints.shape[1]
-    if sigmas is None and count not in (0, _COCO_KEYPOINTS) and scoring.geometry_name == "keypoints":
-        sigmas = scoring.benchmark.report_format.default_sigmas(count)
+    if sigmas is None and count and scoring.geometry_name == "keypoints":
+        from cocobridge._geometry.keypoints import COCO_SIGMAS
+
+        sigmas = None if count == len(COCO_SIGMAS) else scoring.benchmark.report_format.default_sigmas(count)
         message = (
             f"No sigmas are given, so each of the {count} keypoints gets the default sigma of these rules, 1/{count}."
         )

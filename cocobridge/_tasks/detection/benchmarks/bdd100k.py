@@ -16,11 +16,11 @@ from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
 from cocobridge._tasks.detection.benchmarks.class_lists import ClassList, marked
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 
-_CROWDS = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
-_CLASSES = ClassList(
-    ("pedestrian", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle", "traffic light", "traffic sign"),
-    {"person": "pedestrian", "bike": "bicycle", "motor": "motorcycle", "van": "car", "caravan": "car", **_CROWDS},
-)
+
+def _classes() -> ClassList:
+    from cocobridge._io.formats.bdd import CLASSES, IGNORED, SYNONYMS
+
+    return ClassList(CLASSES, SYNONYMS | IGNORED)
 
 
 def _is_its_json(gt: GroundTruth) -> bool:
@@ -28,7 +28,9 @@ def _is_its_json(gt: GroundTruth) -> bool:
 
 
 def _renamed(gt: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
-    return _CLASSES.merged(replace(gt, crowd=gt.crowd | marked(gt, _CROWDS)[gt.label]), detections)
+    from cocobridge._io.formats.bdd import IGNORED
+
+    return _classes().merged(replace(gt, crowd=gt.crowd | marked(gt, IGNORED)[gt.label]), detections)
 
 
 def _with_last_pixel(gt: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
@@ -71,17 +73,18 @@ class Bdd100k(Benchmark):
         return _is_its_json(gt)
 
     def with_own_classes(self, gt: GroundTruth) -> GroundTruth:
-        known = marked(gt, [*_CLASSES.names, *_CLASSES.other_names])
+        classes = _classes()
+        known = marked(gt, [*classes.names, *classes.other_names])
         if others := [repr(gt.classes.names[label]) for label in np.unique(gt.label[~known[gt.label]])]:
             raise InputError(
                 f"{gt.source} has objects of classes that are not in BDD100K ({first_few(others)}). BDD100K's classes "
-                f"are {', '.join(_CLASSES.names)}. Rename or remove the other classes, or pass {flag(rules='coco')}.",
+                f"are {', '.join(classes.names)}. Rename or remove the other classes, or pass {flag(rules='coco')}.",
                 fix={"rules": "coco"},
             )
-        return _CLASSES.completed(gt)
+        return classes.completed(gt)
 
     def other_names(self, gt: GroundTruth, predicted_format: str) -> Mapping[Key, Key]:
-        return _CLASSES.renamed(gt)
+        return _classes().renamed(gt)
 
     def counting_rules(self, geometry: Geometry) -> Rules:
         return self.base_rules
