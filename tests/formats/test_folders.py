@@ -300,6 +300,20 @@ def test_an_export_with_a_folder_for_each_split(tmp_path, suffix):
     assert truth(tmp_path, split="val").images.file_names == ("valid.jpg",)
 
 
+@pytest.mark.parametrize("by_lists", [False, True])
+def test_predictions_on_one_split_of_a_voc_folder_are_not_scored_on_all(tmp_path, by_lists):
+    for split, name in (("train", "a"), ("valid", "b"), ("test", "c")):
+        write(tmp_path / ("Annotations" if by_lists else split) / f"{name}.xml", VOC_FILE)
+        if by_lists:
+            write(tmp_path / f"ImageSets/Main/{split}.txt", name)
+    a, b, c = (det(BOX, score, image=f"{name}.jpg") for name, score in zip("abc", (0.9, 0.8, 0.7), strict=True))
+    with pytest.raises(cb.InputError, match="only in the split 'valid'") as stop:
+        cb.evaluate(tmp_path, [b])
+    assert cb.evaluate(tmp_path, [b], **stop.value.fix).fixed.micro.recall == 1
+    assert cb.evaluate(tmp_path, [b], images="all").fixed.micro.recall == pytest.approx(1 / 3)
+    assert cb.evaluate(tmp_path, [a, b, c]).fixed.micro.recall == 1
+
+
 def test_vocs_list_of_a_split_under_another_of_its_names(tmp_path):
     write(tmp_path / "Annotations/a.xml", VOC_FILE), write(tmp_path / "Annotations/b.xml", VOC_FILE)
     write(tmp_path / "ImageSets/Main/val.txt", "b")

@@ -8,12 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from cocobridge._core.advice import flag
+from cocobridge._core.arrays import Bools
+from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import InputError, InputNotFoundError, first_few
 from cocobridge._core.options import InputOptions
 from cocobridge._io.files.folders import SPLITS, child, entries, files_in, is_file, is_folder, spellings
+from cocobridge._io.files.image_files import without_suffix
 from cocobridge._io.files.source import Source
+from cocobridge._io.files.words import numbered
 from cocobridge._io.registry import ANNOTATIONS, reader_at
 
 _USUAL_SPLITS = ("train", "val", "test")
@@ -124,11 +129,26 @@ def other_splits(source: str, format: str, options: InputOptions) -> Iterator[tu
         from cocobridge._io.formats.yolo_layout import find_layout
 
         for split in _USUAL_SPLITS:
-            if is_file(listing := path / "ImageSets" / "Main" / f"{split}.txt"):
-                yield f"Pass {flag(split=split)}", Source(listing).text.split()
+            if listed := _listed_in(path, split):
+                yield f"Pass {flag(split=split)}", listed
             elif format == "yolo":
                 try:
                     samples = find_layout(path, replace(options, split=split, image_dir=None)).samples
                 except InputError:
                     continue
                 yield f"Pass {flag(split=split)}", [sample.name for sample in samples]
+
+
+def splits_within(gt: GroundTruth) -> Iterator[tuple[str, Bools]]:
+    """Mark the images of each split of a VOC folder. Without a split it is read whole, unlike the other exports."""
+    if gt.format not in ("voc", "mrlabeler"):
+        return
+    stems = list(map(without_suffix, gt.images.file_names))
+    for split in SPLITS:
+        listed = {*map(without_suffix, _listed_in(Path(gt.source), split))}
+        yield split, np.array([stem in listed or stem.lower().startswith(f"{split}/") for stem in stems])
+
+
+def _listed_in(root: Path, split: str) -> list[str]:
+    listing = root / "ImageSets" / "Main" / f"{split}.txt"
+    return [line for _, line in numbered(Source(listing).text)] if is_file(listing) else []

@@ -13,6 +13,7 @@ from cocobridge._core.errors import counted
 from cocobridge._core.findings import Finding
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.verdicts import judge
+from cocobridge._io.annotations.splits import splits_within
 from cocobridge._tasks.detection.checks.inputs import Inputs
 
 
@@ -21,6 +22,8 @@ def check_partial(inputs: Inputs) -> Finding | None:
     gt, seen, predictions = inputs.gt, inputs.detections.seen, inputs.reader.predictions
     if inputs.images is not None:
         return None
+    if inputs.options.split is None and inputs.options.images is None and (of_split := _one_split(inputs)):
+        return of_split
     counts = np.bincount(inputs.reader.image, minlength=len(seen))
     verdict = partial_run(gt, seen, counts, found=int(judge(inputs.matcher, 0.5).true.sum()))
     if verdict is None and not (predictions.lists_every_image and (~seen[gt.image]).any()):
@@ -43,6 +46,20 @@ def check_partial(inputs: Inputs) -> Finding | None:
         f"score only those. If the model really found nothing on the rest, pass {flag(images='all')}."
     )
     return Finding("partial-predictions", message, {"images": "predicted"})
+
+
+def _one_split(inputs: Inputs) -> Finding | None:
+    """Find predictions that lie in one split of a ground truth that was read with all its splits."""
+    gt, seen = inputs.gt, inputs.detections.seen
+    for split, inside in splits_within(gt):
+        if inside[seen].all() and not inside[gt.image].all():
+            message = (
+                f"{inputs.detections.source} has detections only in the split {split!r}, but {gt.source} also has "
+                f"{counted(int(np.sum(~inside)), 'image')} of other splits, whose objects would count as missed. "
+                f"Pass {flag(split=split)}."
+            )
+            return Finding("partial-predictions", message, {"split": split})
+    return None
 
 
 def partial_run(
