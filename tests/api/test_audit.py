@@ -3,6 +3,7 @@
 import copy
 import math
 
+import numpy as np
 import pytest
 
 import cocobridge as cb
@@ -169,3 +170,44 @@ def test_a_rotated_label_is_added_in_the_fields_that_the_others_have(tmp_path, f
     *kept, added = read_json(tmp_path / "fixed.json")["annotations"]
     assert kept == gt["annotations"]
     assert {name: added[name] for name in fields(100)} == {name: pytest.approx(v) for name, v in fields(100).items()}
+
+
+def test_an_object_that_is_detected_three_times_gets_one_label(tmp_path):
+    gt = SOUND | {"annotations": SOUND["annotations"][1:]}
+    again = [det((0, 55, 60, 80), 0.985), det((1, 50, 60, 80), 0.984, category=2)]
+    cb.audit(gt, FOUND + again, output=tmp_path / "fixed.json")
+    assert labels_of(read_json(tmp_path / "fixed.json")) == labels_of(SOUND)
+
+
+@pytest.mark.parametrize("kind", [float, np.int64, str])
+def test_a_new_label_gets_a_new_id_however_ids_are_written(tmp_path, kind):
+    gt = {part: [each | {"id": kind(each["id"])} for each in SOUND[part]] for part in SOUND}
+    del gt["annotations"][5]
+    cb.audit(gt, FOUND, output=tmp_path / "fixed.json")
+    written = read_json(tmp_path / "fixed.json")
+    assert (written["annotations"][-1]["id"], len(written["images"]), len(written["categories"])) == (81, 20, 2)
+
+
+def test_a_new_label_of_a_class_that_only_the_rules_know_brings_its_category(tmp_path):
+    gt = dataset(SOUND["annotations"], ("car", "bus"), images=20)
+    found = [each | {"category_id": ("car", "bus")[each["category_id"] - 1]} for each in FOUND]
+    cb.audit(gt, [*found, det((0, 300, 60, 80), 0.99, "train")], rules="bdd100k", output=tmp_path / "fixed.json")
+    written = read_json(tmp_path / "fixed.json")
+    assert written["categories"][2:] == [{"id": written["annotations"][-1]["category_id"], "name": "train"}]
+
+
+@pytest.mark.parametrize("box", [(0, 0, 0, 0), (700, 0, 9, 9)])
+@pytest.mark.parametrize(
+    ("shape", "nothing"),
+    [
+        ({"segmentation": [[0, 0, 9, 0, 0, 9]]}, {"segmentation": []}),
+        ({"keypoints": [5, 5, 2]}, {"keypoints": [0] * 3}),
+    ],
+)
+def test_a_wrong_box_does_not_cost_a_label_its_mask_or_keypoints(tmp_path, box, shape, nothing):
+    gt = dataset(
+        [*(each | shape for each in SOUND["annotations"]), obj(box, **shape), obj(box, 2, **nothing)], images=20
+    )
+    audit = cb.audit(gt, output=tmp_path / "fixed.json")
+    assert "not-corrected" in [each.code for each in audit.warnings]
+    assert read_json(tmp_path / "fixed.json")["annotations"] == gt["annotations"][:-1]

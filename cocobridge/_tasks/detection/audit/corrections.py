@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cocobridge._core.advice import flag
-from cocobridge._core.arrays import Floats
+from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import InputError, OptionError, counted
 from cocobridge._core.findings import Finding
@@ -22,10 +22,10 @@ from cocobridge._io.annotations.splits import within_export
 from cocobridge._io.files.folders import is_file
 from cocobridge._io.files.output import write_text
 from cocobridge._io.files.source import Source
-from cocobridge._io.ground_truth import index_by_id, read_ground_truth
+from cocobridge._io.ground_truth import read_ground_truth
 from cocobridge._io.shapes.coco_records import ROTATED_FIELDS, length_of, rotated_field
 from cocobridge._io.writers.coco import add_attributes, as_plain, ground_truth_as_dataset
-from cocobridge._tasks.detection.audit.suspects import BADLY_PLACED, MISSING, OFF_IMAGE, WRONG_CLASS, Suspects
+from cocobridge._tasks.detection.audit.suspects import BADLY_PLACED, EMPTY, MISSING, OFF_IMAGE, WRONG_CLASS, Suspects
 from cocobridge._tasks.detection.evaluation import Evaluation
 
 Record = dict[str, Any]
@@ -61,24 +61,35 @@ def write_corrected(source: Any, run: Evaluation, suspects: Suspects, path: Path
         if getattr(gt, name) is not None or (name == "corners" and rotated)
         if getattr(run.predictions, name) is None
     ]
-    unmade = np.isin(suspects.kind, (MISSING, BADLY_PLACED)) & bool(lacking)
-    uncut = (suspects.kind == OFF_IMAGE) & (suspects.overlap > 0) & bool(rotated)
-    made = suspects.take(np.flatnonzero(~unmade & ~uncut))
+    is_off_image = suspects.kind == OFF_IMAGE
+    is_removed = (suspects.kind == EMPTY) | (is_off_image & (suspects.overlap == 0))
+    left_alone = {
+        f"could not be added or moved in {path}, because that needs {' and '.join(lacking)} from the predictions. "
+        f"Correct them by hand, or audit those shapes with {flag('iou_type')}.": (
+            np.isin(suspects.kind, (MISSING, BADLY_PLACED)) & bool(lacking)
+        ),
+        f"could not be clipped in {path}, because the boxes are rotated. Correct them by hand.": (
+            is_off_image & ~is_removed & bool(rotated)
+        ),
+        f"could not be removed from {path} without losing a mask or keypoints. Correct the boxes by hand.": (
+            np.isin(suspects.object, _with_shapes(gt, suspects.object[is_removed]))
+        ),
+    }
+    made = suspects.take(np.flatnonzero(~np.any(list(left_alone.values()), axis=0)))
     _correct(dataset, places, gt, made, _proposals(run, made, rotated))
-    _list_what_is_used(dataset, converted)
+    _list_what_is_used(dataset, run.gt)
     write_text(path, json.dumps(dataset, default=as_plain), sealed_as="corrected labels")
-    found = []
-    if unmade.any():
-        message = (
-            f"{counted(int(unmade.sum()), 'label')} could not be added or moved in {path}, because that needs "
-            f"{' and '.join(lacking)} from the predictions. Correct them by hand, or audit those shapes with "
-            f"{flag('iou_type')}."
-        )
-        found.append(Finding("not-corrected", message))
-    if uncut.any():
-        message = f"{counted(int(uncut.sum()), 'label')} could not be clipped in {path}, because the boxes are rotated."
-        found.append(Finding("not-corrected", f"{message} Correct them by hand."))
-    return len(made.kind), found
+    return len(made.kind), [
+        Finding("not-corrected", f"{counted(int(rows.sum()), 'label')} {reason}")
+        for reason, rows in left_alone.items()
+        if rows.any()
+    ]
+
+
+def _with_shapes(gt: GroundTruth, rows: Ints) -> Ints:
+    """Return those of the rows that have a mask with any pixel, or a labelled keypoint."""
+    has_mask = np.zeros(len(rows), dtype=bool) if gt.masks is None else gt.masks[rows].areas > 0
+    return rows[has_mask | (gt.keypoints is not None and ~gt.unlabelled[rows])]
 
 
 def _coco_source(given: Any, run: Evaluation) -> Source | None:
@@ -142,8 +153,8 @@ def _correct(
 ) -> None:
     """`places` has the position of each object among the annotations."""
     records: list[Record] = dataset["annotations"]
-    used = index_by_id([record["id"] for record in records if isinstance(record.get("id"), int | str)])
-    unused, removed = count(max((key for key in used if isinstance(key, int)), default=0) + 1), set()
+    used = (_id_text(record.get("id")) for record in records)
+    unused, removed = count(max((int(key) for key in used if key.isdecimal() and len(key) < 20), default=0) + 1), set()
     for kind, _, row, detection, _, overlap in zip(*suspects, strict=True):
         proposal = next(proposals) if detection >= 0 else {}
         if kind == MISSING:
@@ -167,10 +178,15 @@ def _correct(
     dataset["annotations"] = [record for place, record in enumerate(records) if place not in removed]
 
 
-def _list_what_is_used(dataset: Record, converted: Record) -> None:
-    """A new label may be of an image or a class that only --image-labels or --hierarchy names."""
+def _list_what_is_used(dataset: Record, gt: GroundTruth) -> None:
+    """A new label may be of an image or a class that only --image-labels, --hierarchy or the rules name."""
+    known = ground_truth_as_dataset(gt.take(np.empty(0, np.int64)))
     for part, field in (("images", "image_id"), ("categories", "category_id")):
-        listed = index_by_id([entry["id"] for entry in dataset[part]])
-        unlisted = {entry["id"]: entry for entry in converted[part] if entry["id"] not in listed}
-        used = {record[field] for record in dataset["annotations"]} if unlisted else set()
-        dataset[part] = [*dataset[part], *(entry for key, entry in unlisted.items() if key in used)]
+        unlisted = set(map(_id_text, {record[field] for record in dataset["annotations"]}))
+        unlisted -= {_id_text(entry["id"]) for entry in dataset[part]}
+        dataset[part] = [*dataset[part], *(entry for entry in known[part] if _id_text(entry["id"]) in unlisted)]
+
+
+def _id_text(key: Any) -> str:
+    """Spell an id in one way, whether it is 7, 7.0, "7" or a NumPy number."""
+    return key if isinstance(key, str) else str(as_plain(key)).removesuffix(".0")

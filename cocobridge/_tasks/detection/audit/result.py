@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError, counted
 from cocobridge._core.options import PathLike
 from cocobridge._core.tables import Table, Tabular, frame, pick
@@ -55,7 +56,9 @@ def audit_run(
 ) -> Audit:
     """Rank the suspects. With `output`, write `source` with the corrections of those from `min_suspicion` up."""
     if not 0 < min_suspicion <= 1:
-        raise OptionError(f"min_suspicion is {min_suspicion}; give a fraction above 0 and at most 1, such as 0.5.")
+        raise OptionError(
+            f"{flag('min_suspicion')} is {min_suspicion}; give a fraction above 0 and at most 1, such as 0.5."
+        )
     given, predicted = run.matcher.given, len(run.predictions) > 0
     gt, found = replace(given.gt, outside=None), replace(given.detections, outside=None)
     run = replace(run, matcher=given.on(gt, found))  # Suspect labels are found on all labels as they stand in the file.

@@ -1,6 +1,5 @@
 """Find suspect labels, from the labels alone or from a model's confident detections, each with a correction."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import GroundTruth
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
-from cocobridge._engine.regrouping import across_classes, as_detections
+from cocobridge._engine.regrouping import across_classes, as_detections, as_objects
 from cocobridge._engine.rules import Rules
 from cocobridge._tasks.detection.calibration.score_map import ScoreMap
 from cocobridge._tasks.detection.evaluation import Evaluation
@@ -78,22 +77,28 @@ def _off_image(gt: GroundTruth) -> Suspects:
 
 def _repeated(gt: GroundTruth, geometry: Geometry) -> Suspects:
     rows = np.flatnonzero(~gt.crowd & ~geometry.unscorable(gt))
-    single = replace(gt.take(rows), outside=None)
-    again = as_detections(single)
-    matcher = across_classes(Matcher(single, again, geometry), single, again, _ALIKE)
-    pairs = matcher.overlaps(Rules(), _ALIKE)
-    later, earlier = rows[matcher.ranking.rows[pairs.position]], rows[pairs.object]
-    one_class = gt.label[later] == gt.label[earlier]
-    keep = (later > earlier) & (pairs.iou >= np.where(one_class, _ALIKE, _SAME))
-    keep &= gt.record[later] != gt.record[earlier]  # A hierarchy makes several objects of one label.
-    suspicion = np.where(one_class, (pairs.iou - _ALIKE) / (1 - _ALIKE), 0.4).clip(0, 1)
-    return Suspects.of(REPEATED, suspicion[keep], pairs.iou[keep], object=later[keep], twin=earlier[keep])
+    later, earlier, iou = _twins(gt.take(rows), geometry, _ALIKE, _SAME)
+    later, earlier = rows[later], rows[earlier]
+    keep = gt.record[later] != gt.record[earlier]  # A hierarchy makes several objects of one label.
+    suspicion = np.where(gt.label[later] == gt.label[earlier], (iou - _ALIKE) / (1 - _ALIKE), 0.4).clip(0, 1)
+    return Suspects.of(REPEATED, suspicion[keep], iou[keep], object=later[keep], twin=earlier[keep])
+
+
+def _twins(gt: GroundTruth, geometry: Geometry, in_one_class: float, in_two: float) -> tuple[Ints, Ints, Floats]:
+    """Return the later row, the earlier row and the overlap of each pair of objects that overlap at least this much."""
+    again = as_detections(gt)
+    matcher = across_classes(Matcher(gt, again, geometry), gt, again, in_one_class)
+    position, earlier, iou = matcher.overlaps(Rules(), in_one_class)
+    later = matcher.ranking.rows[position]
+    keep = (later > earlier) & (iou >= np.where(gt.label[later] == gt.label[earlier], in_one_class, in_two))
+    return later[keep], earlier[keep], iou[keep]
 
 
 _TOUCHING = 0.05
 _ON_IT = 0.5
-_FEWEST_HITS = 0.02
-"""A detection that scores below all but this share of the true positives is no evidence."""
+"""The overlap from which two shapes are taken to show the same object."""
+_LEAST_TRUST = 0.02
+"""A detection is no evidence unless more than this share of the detections with its score are right."""
 _WRONG_LABELS = 0.02
 """The share of labels that are taken to have each kind of fault."""
 
@@ -103,7 +108,7 @@ def suspects_from_model(run: Evaluation) -> list[Suspects]:
     trust = _trust(run)
     support = np.zeros(len(gt))
     support[verdicts.object[verdicts.true]] = trust[verdicts.true]
-    rows = np.flatnonzero(verdicts.false & (trust > _FEWEST_HITS))
+    rows = np.flatnonzero(verdicts.false & (trust > _LEAST_TRUST))
     matcher = across_classes(run.matcher, gt, detections.take(rows), _TOUCHING)
     pairs = matcher.overlaps(Rules(crowds="count"), _TOUCHING)
     row, objects, iou = rows[matcher.ranking.rows[pairs.position]], pairs.object, pairs.iou
@@ -128,7 +133,10 @@ def suspects_from_model(run: Evaluation) -> list[Suspects]:
             detection=row[beside],
         ),
     ]
-    return [_discounted(each, int(verdicts.countable.sum())) for each in suspects]
+    missing, *others = (_discounted(each, int(verdicts.countable.sum())) for each in suspects)
+    # If an object without a label is detected several times, only the strongest detection proposes a label.
+    weaker = _twins(as_objects(detections.take(missing.detection), gt), run.geometry, _ON_IT, _ALIKE)[0]
+    return [missing.take(np.delete(np.arange(len(missing.kind)), weaker)), *others]
 
 
 def _trust(run: Evaluation) -> Floats:
