@@ -231,3 +231,25 @@ def test_detections_on_images_without_labels_are_written_too(tmp_path):
 def test_a_score_that_is_not_scored_has_to_be_a_probability_too(tmp_path):
     with pytest.raises(cb.InputError, match="record 5: the score -3 is not a probability"):
         cb.calibrate(TWO_IMAGES, [*RESULTS, det((0, 0, 9, 9), -3, 99)], map=HALVING, output=tmp_path / "b.json")
+
+
+@pytest.mark.parametrize("options", [{"merge": "cat,dog=pet"}, {"class_agnostic": True}])
+def test_predictions_may_name_a_merged_class(tmp_path, options):
+    rows = "file_name,class,score,xmin,ymin,xmax,ymax\nimg1.jpg,pet,0.8,0,0,10,10\nimg2.jpg,pet,0.5,600,0,640,10\n"
+    (tmp_path / "found.csv").write_text(rows)
+    cb.calibrate(TWO_IMAGES, tmp_path / "found.csv", map=HALVING, output=tmp_path / "b.json", **options)
+    written = read_json(tmp_path / "b.json")
+    assert [(each["class_name"], each["score"]) for each in written] == [("pet", 0.4), ("pet", 0.25)]
+    assert cb.evaluate(TWO_IMAGES, written, **options).metrics["AP"] == pytest.approx(1)
+
+
+def test_scores_that_are_recognised_as_percentages_are_written_as_fractions(tmp_path):
+    found = [each | {"score": each["score"] * 100} for each in RESULTS]
+    cb.calibrate(TWO_IMAGES, found, map=HALVING, output=tmp_path / "b.json")
+    assert read_json(tmp_path / "b.json") == HALVED
+
+
+def test_a_map_that_was_fitted_on_tiny_scores_can_be_read_again(tmp_path):
+    found = [each | {"score": each["score"] * 1e-18} for each in FOUND]
+    cb.calibrate(GT, found, save_map=tmp_path / "map.json")
+    assert cb.calibrate(GT, found, map=tmp_path / "map.json").apply([1e-18]) == pytest.approx([0.5], abs=1e-3)

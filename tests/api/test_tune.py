@@ -152,3 +152,9 @@ def test_test_classes_that_were_never_tuned_are_named():
     test = dataset([obj(A), obj(C, 2)], names=("Cat", "dog", "Bird"))
     found = cb.tune(GT, RESULTS, per_class=True, apply=(test, RESULTS))
     assert "does not have ('Cat')" in next(each.message for each in found.warnings if each.code == "classes-not-tuned")
+
+
+def test_a_parent_category_does_not_get_the_test_counts_of_its_namesake():
+    children = [each | {"supercategory": "cat"} for each in GT["categories"]]
+    gt = GT | {"categories": [{"id": 0, "name": "cat", "supercategory": "none"}, *children]}
+    assert cb.tune(gt, RESULTS, apply=(gt, RESULTS)).per_class["test_objects"].tolist() == [0, 2, 2, 0]

@@ -89,9 +89,8 @@ def write_rescored(
 
 def _as_fractions(raw: Predictions, run: Evaluation) -> Floats:
     """Bring the scores to the scale on which the map was fitted."""
-    scores = raw.scores
-    were_divided = scores.max(initial=0) > 1 and not np.isin(run.predictions.score, scores).all()
-    scores = scores / 100 if run.options.percent_scores or were_divided else scores
+    were_divided = any(each.code == "percent-scores" and each.outcome == "note" for each in run.input_findings)
+    scores = raw.scores / 100 if run.options.percent_scores or were_divided else raw.scores
     if not (inside := (scores >= 0) & (scores <= 1)).all():
         row = int(inside.argmin())
         raise InputError(
@@ -121,13 +120,13 @@ def _those_read(records: Sequence[Any], raw: Predictions) -> Sequence[Any]:
         return records
     ids, remaining = raw.image_ids or raw.images.values, iter(records)
     return [
-        next(each for each in remaining if float(each["score"]) == score and ids[slot] in _spellings(each["image_id"]))
+        next(each for each in remaining if float(each["score"]) == score and _is_same_id(each["image_id"], ids[slot]))
         for slot, score in zip(raw.images.index.tolist(), raw.scores.tolist(), strict=True)
     ]
 
 
-def _spellings(image_id: Any) -> list[Key]:
-    return list(index_by_id([image_id]))
+def _is_same_id(written: Any, key: Key) -> bool:
+    return bool(written == key or str(written) == str(key))
 
 
 def _every_shape(options: InputOptions) -> InputOptions:
@@ -150,18 +149,19 @@ def _converted(raw: Predictions, gt: GroundTruth, run: Evaluation) -> list[dict[
     options = replace(run.options, drop_duplicates=False)
     skips_images = run.scoring.benchmark.skips_unknown_images or options.image_labels is not None
     known = on_known_images(raw, gt) if skips_images else raw
-    mapped = map_predictions(known, gt, options)
+    mapped = map_predictions(known, gt, run.scoring.choices.reading(gt.classes, options))
     images, image_rows = gt.images, mapped.images
     if known is not raw:
         found = dict(zip(known.images.values, mapped.images.tolist(), strict=False))
         images, image_rows = _with_own_images(raw, gt.images, found, options)
-    classes, labels = _with_own_classes(raw, gt.classes, mapped.labels)
+    names = [(raw.names or {}).get(key, str(key)) if isinstance(key, int) else key for key in raw.classes.values]
+    classes, labels = _with_own_classes(names, gt.classes, mapped.labels)
     wider = replace(gt, images=images, classes=classes)
     detections = place(raw, image_rows[raw.images.index], labels[raw.classes.index], wider, options)
     records = results_as_records(wider, detections)
-    for record, label in zip(records, detections.label.tolist(), strict=True):
-        if label >= len(gt.classes):
-            record["class_name"] = classes.names[label]
+    for record, slot in zip(records, raw.classes.index.tolist(), strict=True):
+        if mapped.labels[slot] < 0 or run.scoring.choices.changes_classes:  # The id may not tell the model's class.
+            record["class_name"] = names[slot]
     return records
 
 
@@ -178,11 +178,10 @@ def _with_own_images(
     return wider, np.array([rows[key] for key in raw.images.values], dtype=np.int64)
 
 
-def _with_own_classes(raw: Predictions, classes: Classes, labels: Ints) -> tuple[Classes, Ints]:
+def _with_own_classes(names: Sequence[str], classes: Classes, labels: Ints) -> tuple[Classes, Ints]:
     """Give each class that is not scored an id that the ground truth does not use. Also return every label."""
     slots, labels = np.flatnonzero(labels < 0), labels.copy()
     labels[slots] = len(classes) + np.arange(len(slots))
-    keys = [raw.classes.values[slot] for slot in slots.tolist()]
-    names = [(raw.names or {}).get(key, str(key)) if isinstance(key, int) else key for key in keys]
+    added = (names[slot] for slot in slots.tolist())
     unused = count(max((key for key in index_by_id(classes.ids) if isinstance(key, int)), default=0) + 1)
-    return Classes((*classes.ids, *islice(unused, len(slots))), (*classes.names, *names), ()), labels
+    return Classes((*classes.ids, *islice(unused, len(slots))), (*classes.names, *added), ()), labels

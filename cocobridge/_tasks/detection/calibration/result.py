@@ -98,7 +98,7 @@ def calibrate_run(
 ) -> Calibration:
     """Fit a map on `run`, unless one is `saved`, and measure each set with and without it."""
     if not 0 <= min_score <= 1:
-        raise OptionError(f"min_score is {min_score}; give a fraction from 0 to 1, such as 0.3.")
+        raise OptionError(f"{flag('min_score')} is {min_score}; give a fraction from 0 to 1, such as 0.3.")
     sets = {"validation": run} | ({"test": test} if test else {})
     outcomes = {name: _outcomes(each, min_score) for name, each in sets.items()}
     known = outcomes["validation"][0].only_counted()
@@ -146,9 +146,9 @@ def calibrate_run(
 def save(
     calibration: Calibration, run: Evaluation, inputs: Sequence[Any], output: PathLike | None, save_map: PathLike | None
 ) -> None:
-    """Write the map; and the predictions with calibrated scores. `inputs` are the two that `run` was loaded from."""
+    """Write the map, and the predictions with calibrated scores. `inputs` are the two that `run` was loaded from."""
     for path in (Path(each) for each in (output, save_map) if each is not None):
-        if path.suffix != ".json":
+        if path.suffix.lower() != ".json":
             raise OptionError(f"{path} is not a .json file. Choose another name.")
     if save_map is not None:
         write_text(save_map, as_json(msgspec.to_builtins(calibration._map)))
@@ -177,7 +177,7 @@ def _warnings(run: Evaluation, test: Evaluation | None, fitted_on: int | None) -
     if test is not None:
         yield from (each.within("Test set") for each in test.input_findings)
         if fitted_on is not None:
-            yield from shared_images(run.gt, test.gt)
+            yield from shared_images(run.gt, test.gt, "The map was fitted")
 
 
 def calibration_errors(at_threshold: Outcomes, at_zero: Outcomes) -> dict[str, float | None]:

@@ -42,7 +42,8 @@ class ScoreMap(msgspec.Struct, frozen=True, kw_only=True):
         centres = np.add.reduceat(np.bincount(bins, scores), starts) / steps.weights
         knots = np.unique([0, *centres, 1])
         levels = np.interp(knots, centres, steps.x[starts]) * (1 - _SLOPE) + knots * _SLOPE
-        return ScoreMap(scores=knots.tolist(), calibrated=levels.tolist(), origin=origin)
+        rises = first_of_run(levels)  # Knots that are very close can round to the same level.
+        return ScoreMap(scores=knots[rises].tolist(), calibrated=levels[rises].tolist(), origin=origin)
 
     @staticmethod
     def read(given: Any) -> "ScoreMap":

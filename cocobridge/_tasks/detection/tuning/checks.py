@@ -56,14 +56,14 @@ def at_lowest_score(source: str, pooled: Sweep, threshold: float) -> Iterator[Fi
         )
 
 
-def shared_images(validation: GroundTruth, test: GroundTruth) -> Iterator[Finding]:
+def shared_images(validation: GroundTruth, test: GroundTruth, what_was_done: str) -> Iterator[Finding]:
     """Warn about images that are in both sets. Only file names are compared, because ids may restart in each split."""
     named = set(test.images.file_names)
     if shared := [name for name in trained_on(test.images, validation.images) if name in named]:
         yield Finding(
             "shared-images",
             f"{len(shared):,} of the {len(test.images):,} images of {test.source} are also in {validation.source} "
-            f"({_some(shared)}). The threshold was chosen on them, so the test metrics are optimistic. "
+            f"({_some(shared)}). {what_was_done} on them, so the test metrics are optimistic. "
             "Use splits that share no image.",
         )
 

@@ -112,10 +112,11 @@ def choose_threshold(validation: Evaluation, goal: Goal, *, per_class: bool, tes
         test = _at(test, threshold)
         test_point, by_name = test.fixed, dict(zip(test.gt.classes.names, test.counts, strict=True))
         none = Counts.from_counts(0, 0, 0)
-        columns = _count_columns([by_name.get(name, none) for name in gt.classes.names])
+        of_parent = [none] if gt.classes.has_parent else []  # It has no objects, but may share a class's name.
+        columns = _count_columns([*of_parent, *(by_name.get(name, none) for name in gt.classes.own_names)])
         table |= {f"test_{name}": column for name, column in columns.items()}
         findings += [each.within("Test set") for each in test.input_findings]
-        findings += shared_images(gt, test.gt)
+        findings += shared_images(gt, test.gt, "The threshold was chosen")
         if per_class:
             findings += classes_not_tuned(gt, test.gt)
 
