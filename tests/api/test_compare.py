@@ -216,3 +216,8 @@ def test_a_run_called_by_a_number_is_set_by_its_name(cli, tmp_path):
 
 def test_numpy_numbers_as_options_reach_the_json():
     assert '"seed": 3' in cb.compare(GT, [WEAK, TWIN], resamples=np.int64(100), seed=np.int64(3)).to_json()
+
+
+def test_a_false_positive_without_width_is_the_same_in_a_copy_of_the_run():
+    found = [det(box(0), 0.9), det((300, 300, 0, 20), 0.9)]
+    assert cb.compare(dataset([obj(box(0))]), {"run": found, "copy": found}, resamples=0).per_image.empty

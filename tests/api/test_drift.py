@@ -312,3 +312,7 @@ def test_a_change_is_set_beside_the_settings_that_differ(tmp_path, new, imgsz, i
         write_json(tmp_path / f"{name}.meta.json", {"sidecar_version": 1, "settings": {"imgsz": size}})
     findings = cb.drift(tmp_path / "old.json", tmp_path / "new.json").findings
     assert any("imgsz 640 and 320" in each["message"] for each in findings) is is_named
+
+
+def test_the_only_class_can_be_dropped():
+    assert cb.drift(OLD[:2], NEW[:2], class_map="1=").metrics["pairs"] == 0

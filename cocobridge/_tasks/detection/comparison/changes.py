@@ -4,10 +4,8 @@ import numpy as np
 
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.tables import Table, pick, stack
-from cocobridge._engine.matching import Matcher
-from cocobridge._engine.regrouping import as_objects
-from cocobridge._engine.verdicts import judge
 from cocobridge._geometry.bbox import Boxes
+from cocobridge._tasks.detection.drift.pairing import closest
 from cocobridge._tasks.detection.errors.rows import identity_columns
 from cocobridge._tasks.detection.errors.weak_slices import counts_by_image
 from cocobridge._tasks.detection.evaluation import Evaluation
@@ -60,7 +58,7 @@ def changed_images(baseline: Evaluation, run: Evaluation) -> Table:
     """
     gt = baseline.gt
     before, after = (each.predictions.take(each.kept & each.verdicts.false) for each in (baseline, run))
-    same = judge(Matcher(as_objects(before, gt), after, Boxes()), 0.5).true
+    same = closest(gt, before, after, Boxes(), 0.5, any_class=False).new
 
     def tally(image: Ints) -> Ints:
         return np.bincount(image, minlength=len(gt.images))

@@ -325,13 +325,12 @@ def _joined_classes(sides: Sequence[Side]) -> tuple[Classes, list[Ints], str]:
     labels = []
     for side, own, class_map in zip(sides, called, maps, strict=True):
         index = ClassIndex(classes, class_map)
-        alike = {name: min(labels) for labels in index.by_name.values() for name in labels}  # Such as "Car" and "car".
+        # Names such as "Car" and "car" are one class, but single letters such as "A" and "a" are two.
+        alike = {each: min(same) for same in index.by_name.values() for each in same if len(classes.names[each]) > 1}
         found = [
             index.find(key, "ids", str(name)).label for key, name in zip(side.raw.classes.values, own, strict=True)
         ]
-        labels.append(
-            np.array([alike.get(each, each) if len(str(ids[each])) > 1 else each for each in found], np.int64)
-        )
+        labels.append(np.array([alike.get(each, each) for each in found], np.int64))
     by_name = all(own_names or _has_words(own) for own_names, own in zip(names, numbered, strict=True))
     return classes, labels, "name" if by_name else "number"
 
