@@ -141,3 +141,9 @@ def test_unreadable_input(tmp_path):
 def test_copies(clone):
     results = clone(cb.COCO(GT).loadRes(RESULTS))
     assert len(results.anns) == len(read_json(RESULTS))
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+@pytest.mark.parametrize("name", ["crowdhuman-odgt/gt.odgt", "via-json/via_region_data.json"])
+def test_ground_truth_that_only_starts_like_a_coco_file(name):
+    assert len(cb.COCO(FIXTURES / "exports" / name).anns) == 15

@@ -12,6 +12,7 @@ from cocobridge._core.errors import InputError, InvalidValueError
 from cocobridge._core.findings import Finding, emit_warnings, warnings_among
 from cocobridge._core.options import InputOptions
 from cocobridge._io.detections import read_predictions, resolve
+from cocobridge._io.files.json_files import is_json_lines
 from cocobridge._io.files.source import Source
 from cocobridge._io.ground_truth import id_order
 from cocobridge._io.raw import Predictions
@@ -45,7 +46,7 @@ class COCO(ReferenceCOCO):  # type: ignore[misc]
                 self._stored = StoredTruth(source, InputOptions(**options))
         except InputError as error:
             # Captions, or a box of negative width, are no reason for a drop-in replacement to fail.
-            if options or not source.head.startswith(b"{") or "images" not in source.json:
+            if options or not source.head.startswith(b"{") or is_json_lines(source) or "images" not in source.json:
                 raise
             try:
                 self._adopt(source.json)

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._core.codes import CODES
+from cocobridge._core.codes import STOPS
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import InputError
 from cocobridge._core.options import SHAPES, InputOptions, IouType
@@ -28,7 +28,6 @@ _REPAIRS = {
     "recompute_area": "object-areas",
 }
 """The switches of the repairs that `evaluate` makes by default, and their codes."""
-_STOPS = tuple(code for code, (outcome, _) in CODES.items() if outcome == "stop")
 _IGNORE_IS_SET = re.compile(rb'"ignore"\s*:\s*[^\s0fn]')
 
 
@@ -45,14 +44,14 @@ def as_written(options: InputOptions) -> InputOptions:
     """Return options under which no finding stops the readers, and only explicitly requested repairs are made."""
     unasked = {switch: code for switch, code in _REPAIRS.items() if getattr(options, switch) is None}
     off: dict[str, Any] = dict.fromkeys(unasked, False)
-    return replace(options, allow=(*options.allow, *_STOPS, *unasked.values(), "class-spellings"), **off)
+    return replace(options, allow=(*options.allow, *STOPS, *unasked.values(), "class-spellings"), **off)
 
 
 class StoredTruth:
     """Ground truth as arrays. A COCO file's bytes are kept, to decode masks or keypoints if they are scored later."""
 
     def __init__(self, source: Source, options: InputOptions) -> None:
-        verbatim = source.head.startswith(b"{") and options == InputOptions()
+        verbatim = source.is_file and options == InputOptions() and coco.recognises(source)
         self._source = source if verbatim else None
         options = as_written(InputOptions(iou_type="bbox") if verbatim else replace(options, use_ignore=None))
         if verbatim:
