@@ -8,7 +8,7 @@ import numpy as np
 
 from cocobridge._core.advice import flag
 from cocobridge._core.arrays import Floats, Ints
-from cocobridge._core.columns import GroundTruth, Key
+from cocobridge._core.columns import GroundTruth, Images, Key
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.metric import Metric
@@ -138,7 +138,7 @@ class Benchmark:
 
     def keys(self, geometry: Geometry) -> Keys:
         """Return the benchmark's keys for its overall metrics."""
-        return {name: name for name in geometry.summary}
+        return {name: name for name in self.computed or geometry.summary}
 
     def class_key(self, geometry: Geometry) -> tuple[str, str] | None:
         """Return the key of a class's metric, with {} for its name, and the metric that it really holds."""
@@ -216,6 +216,20 @@ def keys_like(pattern: str, words: str, metrics: Sequence[str]) -> Keys:
     return {pattern.format(word): metric for word, metric in zip(words.split(), metrics, strict=True)}
 
 
+def cap_in_words(caps: Mapping[str, Any]) -> str:
+    """Describe the cap on detections, given the fields of `Rules` or a result's JSON, which has the same keys."""
+    units = {"max_dets": "image and class", "max_dets_per_image": "image", "max_dets_per_class": "class"}
+    words = " and ".join(f"at most {caps[key]} detections per {unit}" for key, unit in units.items() if caps.get(key))
+    headline = caps.get("headline_max_dets")
+    return (words or "no cap on detections") + (f" ({headline} for AP itself)" if headline else "")
+
+
+def numeric_attribute(owner: GroundTruth | Images, name: str) -> Floats:
+    """Return an attribute of each object or image, with NaN where it is missing or is not a number."""
+    values = owner.attributes.get(name, [None] * len(owner))
+    return np.array([each if isinstance(each, int | float | np.number) else np.nan for each in values], np.float64)
+
+
 def add_class_mean(summary: Summary, name: str, by_class: Floats, curves: Curves) -> None:
     """Add a per-class metric for the classes that have objects, and its mean over those classes."""
     present = curves.objects[0] > 0
@@ -241,5 +255,5 @@ def _as_cap(max_dets: float) -> int | None:
     if max_dets == float("inf"):
         return None
     if isinstance(max_dets, bool | str) or not (max_dets >= 1 and max_dets == int(max_dets)):
-        raise OptionError(f"max_dets is {max_dets!r}. Give a whole number of 1 or more.")
+        raise OptionError(f"{flag('max_dets')} is {max_dets!r}. Give a whole number of 1 or more.")
     return int(max_dets)

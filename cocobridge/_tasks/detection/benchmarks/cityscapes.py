@@ -132,9 +132,6 @@ class Cityscapes(Benchmark):
     def counting_rules(self, geometry: Geometry) -> Rules:
         return self.base_rules
 
-    def keys(self, geometry: Geometry) -> Keys:
-        return {name: name for name in self.computed}
-
     def printed_in(self, line: str) -> dict[tuple[str, str | None], str]:
         if not (row := _TABLE_ROW.fullmatch(line)):
             return {}

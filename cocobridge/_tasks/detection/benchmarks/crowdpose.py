@@ -16,7 +16,7 @@ from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import COCO_SIZES, OwnMatcher, Rules, Scope, Selection
 from cocobridge._engine.summary import Summary
-from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, Resample
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Resample, numeric_attribute
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 
 _SIGMAS = (*np.repeat([0.079, 0.072, 0.062, 0.107, 0.087, 0.089], 2).tolist(), 0.079, 0.079)
@@ -26,8 +26,7 @@ _CROWDING = {"AP_easy": (-np.inf, 0.2), "AP_medium": (0.2, 0.8), "AP_hard": (0.8
 
 
 def _crowd_index(gt: GroundTruth) -> Floats:
-    stated = gt.images.attributes.get("crowdIndex", [None] * len(gt.images))
-    return np.array([each if isinstance(each, int | float) else np.nan for each in stated], dtype=np.float64)
+    return numeric_attribute(gt.images, "crowdIndex")
 
 
 def _levels(gt: GroundTruth) -> dict[str, Bools]:
@@ -111,9 +110,6 @@ class CrowdPose(Benchmark):
             return scores
 
         return compute
-
-    def keys(self, geometry: Geometry) -> Keys:
-        return {name: name for name in self.computed}
 
     def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         gt, detections, found = matcher.gt, matcher.detections, []

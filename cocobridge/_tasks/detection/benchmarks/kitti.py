@@ -25,7 +25,13 @@ from cocobridge._engine.pairs import Pairs
 from cocobridge._engine.regrouping import across_classes
 from cocobridge._engine.rules import COCO_SIZES, Preparation, Rules, Scope, Selection
 from cocobridge._engine.summary import Readout, Summary
-from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, OwnComputation, Resample, with_own_metrics
+from cocobridge._tasks.detection.benchmarks.benchmark import (
+    Benchmark,
+    OwnComputation,
+    Resample,
+    numeric_attribute,
+    with_own_metrics,
+)
 from cocobridge._tasks.detection.benchmarks.class_lists import ClassList, marked
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 
@@ -44,14 +50,14 @@ _TYPES = ClassList((*_IOU, *_NEIGHBOURS, "Truck", "Tram", "Misc"))
 _RECALL_POINTS = 41
 
 
-def _stated(gt: GroundTruth, attribute: str) -> Floats:
-    """Return a numeric attribute of each object, with NaN where it is missing."""
-    values = gt.attributes.get(attribute, [None] * len(gt))
-    return np.array([each if isinstance(each, int | float) else np.nan for each in values], dtype=np.float64)
+def _visibility(gt: GroundTruth) -> Floats:
+    """Return how occluded each object is in row 0, and how truncated in row 1."""
+    return np.array([numeric_attribute(gt, name) for name in ("occluded", "truncated")])
 
 
 def _within(gt: GroundTruth, level: _Level) -> Bools:
-    is_hidden = (_stated(gt, "occluded") > level.occluded) | (_stated(gt, "truncated") > level.truncated)
+    occluded, truncated = _visibility(gt)
+    is_hidden = (occluded > level.occluded) | (truncated > level.truncated)
     return np.asarray((gt.boxes_xywh[:, 3] > level.height) & ~is_hidden)
 
 
@@ -228,7 +234,7 @@ class _Kitti(Benchmark):
         return "kitti"
 
     def stated_numbers(self, gt: GroundTruth) -> Floats:
-        return np.column_stack([gt.image, gt.boxes_xywh, _stated(gt, "occluded"), _stated(gt, "truncated")])
+        return np.column_stack([gt.image, gt.boxes_xywh, *_visibility(gt)])
 
     def owns(self, gt: GroundTruth) -> bool:
         return _is_its_labels(gt)
@@ -237,7 +243,7 @@ class _Kitti(Benchmark):
         scored = marked(gt, _IOU)[gt.label] & ~gt.crowd
         if len(gt) and not marked(gt, _IOU).any():
             problem = f"{gt.source} has none of the classes that KITTI scores ({', '.join(_IOU)})."
-        elif (unknown := scored & np.isnan(_stated(gt, "occluded") + _stated(gt, "truncated"))).any():
+        elif (unknown := scored & np.isnan(_visibility(gt)).any(axis=0)).any():
             problem = (
                 f"{gt.such(unknown)} do not state 'truncated' and 'occluded', which KITTI's difficulty levels need."
             )
@@ -260,9 +266,6 @@ class _Kitti(Benchmark):
     def resampler(self, matches: Matches, shared: Resample) -> Resample:
         curves = _curves(matches)
         return with_own_metrics(shared, lambda weights: self._summary(curves, matches.gt, weights))
-
-    def keys(self, geometry: Geometry) -> Keys:
-        return {name: name for name in _LEVELS}
 
     def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         gt, few = matcher.gt, []

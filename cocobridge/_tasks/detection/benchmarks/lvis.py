@@ -18,7 +18,7 @@ from cocobridge._engine.ranking import group_of
 from cocobridge._engine.rules import Rules, Scope, Selection
 from cocobridge._engine.summary import Readout, Summary
 from cocobridge._engine.verdicts import judge
-from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, keys_like
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, cap_in_words, keys_like
 from cocobridge._tasks.detection.benchmarks.federated import ABSENT, NOT_EXHAUSTIVE, VERIFIED, listed
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 
@@ -118,15 +118,14 @@ class _Lvis(Benchmark):
         return [Finding("no-negative-classes", message, {"rules": "coco"})]
 
     def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
-        found = []
         over = matcher.over_caps(rules)
         if over.any() and (cut := int(judge(matcher, 0.5, _MATCHING).true[over].sum())):
             message = (
-                f"AP and AR keep {rules.cap_in_words}, which cuts {counted(cut, 'correct detection')}. You can raise "
-                f"the limit with {flag('max_dets')}, but published metrics use the default."
+                f"AP and AR keep {cap_in_words(vars(rules))}, which cuts {counted(cut, 'correct detection')}. "
+                f"You can raise the limit with {flag('max_dets')}, but published metrics use the default."
             )
-            found.append(Finding("cap-cuts-detections", message))
-        return found
+            return [Finding("cap-cuts-detections", message)]
+        return []
 
 
 class Lvis(_Lvis):

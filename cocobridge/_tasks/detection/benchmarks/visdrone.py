@@ -20,7 +20,7 @@ from cocobridge._engine.ranking import among_best, group_of
 from cocobridge._engine.rules import COCO_SIZES, Rules, Scope, Selection
 from cocobridge._engine.summary import Readout, Summary
 from cocobridge._io.files.source import once_each
-from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, OwnComputation, Resample
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, OwnComputation, Resample
 from cocobridge._tasks.detection.benchmarks.class_lists import ClassList, marked
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 
@@ -185,11 +185,8 @@ class VisDrone(Benchmark):
 
     def averages(self, curves: Curves) -> Summary:
         matches, by_class = curves.matches, self.read_off(curves).per_class
-        matcher, mean, summary = (
-            Matcher(matches.gt, matches.detections, matches.geometry),
-            _Mean(matches),
-            Summary({}, {}),
-        )
+        matcher = Matcher(matches.gt, matches.detections, matches.geometry)
+        mean, summary = _Mean(matches), Summary({}, {})
         for name, cap in _CAPS.items():
             by_class[name] = Curves(matcher.match(_capped(matches.rules, cap))).recall(0, None).mean(axis=0)
         for name in self.computed:
@@ -212,9 +209,6 @@ class VisDrone(Benchmark):
             return scores
 
         return compute
-
-    def keys(self, geometry: Geometry) -> Keys:
-        return {name: name for name in self.computed}
 
     def check_input(self, matcher: Matcher, rules: Rules) -> list[Finding]:
         gt, detections, found = matcher.gt, matcher.detections, []

@@ -85,8 +85,8 @@ class _Voc(Benchmark):
         message = (
             f"{moved.source} comes from {moved.format}, whose data loader subtracts one pixel from VOC's coordinates, "
             "but it is being compared with the unshifted XML. If the pixel is added back, the mean IoU of the matches "
-            f"rises from {before.mean():.3f} to {after.mean():.3f}. Pass {flag('rules')} voc12 (or voc07), which adds "
-            "the pixel back."
+            f"rises from {before.mean():.3f} to {after.mean():.3f}. Pass {flag(rules='voc12')} (or voc07), which "
+            "adds the pixel back."
         )
         is_clear = gain.sum() > _SIGNIFICANT * np.sqrt(np.sum(gain**2)) or (len(after) >= 3 and after.mean() > 0.99)
         return Finding("voc-one-pixel", message, {"rules": "voc12"}, overruled=not is_clear)

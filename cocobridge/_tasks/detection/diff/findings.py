@@ -27,10 +27,11 @@ _VISIBLE = 5e-4
 """The smallest change that shows in three decimals."""
 
 
-Finding = dict[str, Any]
+Disagreement = dict[str, Any]
+"""One entry of `findings` in the JSON."""
 
 
-def _finding(code: str, class_name: str | None, message: str, size: float, **details: float) -> Finding:
+def _finding(code: str, class_name: str | None, message: str, size: float, **details: float) -> Disagreement:
     """Build a finding. Findings are sorted by `size`, which is roughly how much one changes an overall metric."""
     return {"code": code, "class": class_name, "message": with_flags(message), "size": size, **details}
 
@@ -70,7 +71,7 @@ class Findings:
         self._averaged = [each for each in self._classes if each.counts.objects and not np.isnan(each.ap)]
         self._total, self._over_cap = run.fixed.micro, ~run.matcher.ranking.within(run.rules.cap)
 
-    def listed(self) -> list[Finding]:
+    def listed(self) -> list[Disagreement]:
         """List the disagreements, the most important first. A high export threshold leads, since it lowers every AP."""
         if self._total.objects and not len(self._run.predictions):
             message = (
@@ -90,7 +91,7 @@ class Findings:
         """Return a class's share of a macro mean or of the pooled counts, whichever is larger."""
         return max(1 / len(self._averaged), one.counts.objects / self._total.objects)
 
-    def _good_ap_poor_f1(self, one: _Class) -> Iterator[Finding]:
+    def _good_ap_poor_f1(self, one: _Class) -> Iterator[Disagreement]:
         if one.ap_at_iou - one.f1 < _WIDE_GAP or (row := one.sweep.best()) is None:
             return
         best, best_f1 = float(one.sweep.score[row]), float(one.sweep.f1[row])
@@ -106,7 +107,7 @@ class Findings:
             details = {"AP": one.ap, "f1": one.f1, "best_threshold": best, "best_f1": best_f1}
             yield _finding("good-ap-poor-f1", one.name, message, (best_f1 - one.f1) * self._weight(one), **details)
 
-    def _good_f1_poor_ap(self, one: _Class) -> Iterator[Finding]:
+    def _good_f1_poor_ap(self, one: _Class) -> Iterator[Disagreement]:
         """Report AP that is far below F1. Some gap is normal, since AP averages over ten IoU thresholds."""
         at_iou, stricter = one.f1 - one.ap_at_iou, one.ap_at_iou - one.ap
         if one.f1 < _GOOD_F1 or (at_iou < _WIDE_GAP and one.ap >= one.f1 / 2):
@@ -127,7 +128,7 @@ class Findings:
         size = (one.f1 - one.ap) * self._weight(one)
         yield _finding("good-f1-poor-ap", one.name, message, size, AP=one.ap, f1=one.f1)
 
-    def _outside_map(self) -> Iterator[Finding]:
+    def _outside_map(self) -> Iterator[Disagreement]:
         total = self._total
         absent = [one for one in self._classes if one.counts.fp and not one.counts.objects]
         if sum(one.counts.fp for one in absent) >= _VISIBLE * total.detections:
@@ -141,7 +142,7 @@ class Findings:
                 )
                 yield _finding("false-positives-outside-map", one.name, message, cost, fp=one.counts.fp)
 
-    def _never_predicted(self, one: _Class) -> Finding:
+    def _never_predicted(self, one: _Class) -> Disagreement:
         message = (
             f"{one.name}: this class is never predicted at any score, but it has "
             f"{counted(one.counts.objects, 'object')}."
@@ -154,7 +155,7 @@ class Findings:
                 message += f" That lowers mAP by {ap:.3f} and micro F1 by {f1 - (self._total.f1 or 0):.3f}."
         return _finding("never-predicted", one.name, message, size, objects=one.counts.objects)
 
-    def _rare(self, one: _Class) -> Iterator[Finding]:
+    def _rare(self, one: _Class) -> Iterator[Disagreement]:
         objects, others = one.counts.objects, len(self._averaged) - 1
         if others and objects <= _RARE_SHARE * (self._total.objects - objects) / others:
             ap, f1 = self._pull(one, "ap"), self._pull(one, "f1")
@@ -174,7 +175,7 @@ class Findings:
     def _means(self) -> dict[str, float]:
         return {name: float(np.mean([getattr(each, name) for each in self._averaged])) for name in ("ap", "f1")}
 
-    def _cap(self) -> Iterator[Finding]:
+    def _cap(self) -> Iterator[Disagreement]:
         matches, benchmark = self._run.curves.matches, self._run.benchmark
         if not len(rows := np.flatnonzero(self._over_cap)) or not self._averaged:
             return
@@ -192,7 +193,7 @@ class Findings:
             )
             yield _finding("cap-drops-detections", None, message, abs(gain), dropped=len(rows), AP=free)
 
-    def _cut(self) -> Iterator[Finding]:
+    def _cut(self) -> Iterator[Disagreement]:
         lowest, total = self._run.predictions.display_threshold(), self._total
         missed = total.objects - int(self._verdicts.true.sum())
         if missed and lowest is not None:

@@ -166,11 +166,8 @@ class Search:
                     "the gap."
                 )
                 return Suspect("tied-scores", "fits", message, rules=name)
-        return Suspect(
-            "tied-scores",
-            "ruled out",
-            f"No order of the {count:,} tied scores changes the metrics enough to explain the gap.",
-        )
+        message = f"No order of the {count:,} tied scores changes the metrics enough to explain the gap."
+        return Suspect("tied-scores", "ruled out", message)
 
     def _untried(self) -> Iterator[Suspect]:
         gt, detections, report = self.matcher.gt, self.matcher.detections, self.expected.report
@@ -204,18 +201,7 @@ class Search:
             return None
         best, what, name = min(outcomes, key=lambda outcome: outcome[0].rank)
         if best.fits:
-            return Suspect(
-                kind,
-                "fits",
-                f"The reported metrics are reproduced when the predictions are scored {what}.",
-                best.worst,
-                name,
-            )
+            message = f"The reported metrics are reproduced when the predictions are scored {what}."
+            return Suspect(kind, "fits", message, best.worst, name)
         status: Status = "closer" if best.worst < self.gap / 2 else "ruled out"
-        return Suspect(
-            kind,
-            status,
-            f"At best, evaluating {what} leaves a gap of {best.worst:.4f}.",
-            best.worst,
-            name,
-        )
+        return Suspect(kind, status, f"At best, evaluating {what} leaves a gap of {best.worst:.4f}.", best.worst, name)

@@ -70,11 +70,11 @@ def framework_of(source: Source, geometry: Geometry) -> Benchmark | None:
     if not source.is_file and not isinstance(source.value, Mapping):
         return None
     own, of_boxes = (_read(source, each, Classes.unnamed(0), None) for each in (geometry, geometry_named("bbox")))
-    return own[-1].benchmarks[0] if _figures(own) - _figures(of_boxes) else None
+    return own[-1].benchmarks[0] if _values_in(own) - _values_in(of_boxes) else None
 
 
-def _figures(reports: Sequence[Reported]) -> set[tuple[MetricKey, float]]:
-    """A key that names no geometry, such as "AP50", is read for each of them and gives the same figure."""
+def _values_in(reports: Sequence[Reported]) -> set[tuple[MetricKey, float]]:
+    """A key that names no geometry, such as "AP50", is read for each of them and gives the same value."""
     return {(key, rounded.value) for report in reports for key, rounded in report.metrics.items()}
 
 
