@@ -137,11 +137,6 @@ class Rules:
         """Whether AP is an area under the whole curve, with no grid."""
         return self.integration in ("area", "raw", "distinct-scores")
 
-    @property
-    def cap_in_words(self) -> str:
-        caps = {"image and class": self.max_dets, "image": self.max_dets_per_image, "class": self.max_dets_per_class}
-        return " and ".join(f"at most {cap} per {unit}" for unit, cap in caps.items() if cap) or "no cap"
-
     def index_of(self, iou_threshold: float) -> int | None:
         """Find an IoU threshold, however it is rounded."""
         return next((i for i, each in enumerate(self.iou_thresholds) if abs(each - iou_threshold) < 1e-6), None)

@@ -19,6 +19,7 @@ from cocobridge._report.terminal import (
     print_table,
 )
 from cocobridge._tasks.detection.benchmarks import benchmark_named, overall_keys
+from cocobridge._tasks.detection.benchmarks.benchmark import cap_in_words
 
 _TOP = 5
 
@@ -81,17 +82,7 @@ def _on_the_cap(values: Mapping[str, Any]) -> str:
     """Say how many detections AP uses, and which backend computed it."""
     if "max_dets" not in values:
         return ""
-    cap = (
-        "no cap on detections"
-        if values["max_dets"] is None
-        else f"at most {values['max_dets']} detections per image and class"
-    )
-    for unit in ("image", "class"):
-        if f"max_dets_per_{unit}" in values:
-            cap = f"at most {values[f'max_dets_per_{unit}']} detections per {unit}"
-    if "headline_max_dets" in values:
-        cap += f" ({values['headline_max_dets']} for AP itself)"
-    backend = values["eval_backend"]
+    cap, backend = cap_in_words(values), values["eval_backend"]
     return f", {cap}" if backend["name"] == "native" else f", {cap}, computed by {backend['name']} {backend['version']}"
 
 

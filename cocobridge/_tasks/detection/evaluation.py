@@ -33,7 +33,7 @@ from cocobridge._engine.sweep import Sweep, sweep, sweep_by_class
 from cocobridge._engine.verdicts import Verdicts, check_iou_threshold, judge
 from cocobridge._geometry import geometry_named
 from cocobridge._tasks.detection.benchmarks import benchmark_named, findings_on
-from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
+from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, cap_in_words
 from cocobridge._tasks.detection.checks.coverage import check_cap
 from cocobridge._tasks.detection.checks.values import check_threshold
 from cocobridge._tasks.detection.choices import Choices
@@ -124,6 +124,10 @@ class Evaluation(Run):
         rules = self.benchmark.rules(self.geometry, math.inf if self.scoring.densest else self.scoring.max_dets)
         rules = self.scoring.choices.applied(rules)
         return rules if self.gt.true_areas else replace(rules, size_ranges=rules.size_ranges[:1])
+
+    @property
+    def cap_in_words(self) -> str:
+        return cap_in_words(vars(self.rules))
 
     @cached_property
     def counting_rules(self) -> Rules:
