@@ -5,7 +5,7 @@ A box is float64 `x, y, width, height` in pixels of the original image, from its
 """
 
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -153,6 +153,13 @@ class GroundTruth(_Table):
     box_format: BoxFormat = "xywh"
     relative: bool = False
     """How the source's boxes were read."""
+
+    @staticmethod
+    def without_objects(images: Images, classes: Classes, source: str = "") -> "GroundTruth":
+        columns: dict[str, Any] = dict.fromkeys(("image", "label", "record"), np.empty(0, np.int64))
+        columns |= dict.fromkeys(("crowd", "difficult", "unlabelled"), np.empty(0, bool))
+        columns |= {"area": np.empty(0), "boxes_xywh": np.empty((0, 4))}
+        return GroundTruth(images=images, classes=classes, source=source, **columns)
 
     def where(self, row: int) -> str:
         """Say where an object stands in its source, as in "labels/a.txt line 3"."""

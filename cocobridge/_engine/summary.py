@@ -5,8 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from cocobridge._core.arrays import Floats
-from cocobridge._core.metric import Summary as Summary
-from cocobridge._core.metric import value_of as value_of
+from cocobridge._core.metric import Summary
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.rules import Rules
 

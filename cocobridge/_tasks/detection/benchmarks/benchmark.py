@@ -11,14 +11,14 @@ from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import GroundTruth, Images, Key
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
-from cocobridge._core.metric import Metric
+from cocobridge._core.metric import Metric, Summary
 from cocobridge._core.options import SHAPES, IouType
 from cocobridge._core.task import Scores
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.summary import Readout, Summary, metrics_of, summarise
+from cocobridge._engine.summary import Readout, metrics_of, summarise
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 
 Version = tuple[int, ...]

@@ -11,7 +11,7 @@ from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run, ratio, st
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import counted
 from cocobridge._core.findings import Finding
-from cocobridge._core.metric import FRACTION, Metric, fractions
+from cocobridge._core.metric import FRACTION, Metric, Summary, fractions
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher, Matches
@@ -19,7 +19,6 @@ from cocobridge._engine.pairs import Pairs
 from cocobridge._engine.ranking import group_of
 from cocobridge._engine.regrouping import as_detections
 from cocobridge._engine.rules import COCO_SIZES, Preparation, Rules
-from cocobridge._engine.summary import Summary
 from cocobridge._engine.verdicts import verdicts_of
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, add_class_mean
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat

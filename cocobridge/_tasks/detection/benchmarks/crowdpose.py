@@ -9,13 +9,12 @@ from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run, offsets
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import counted
 from cocobridge._core.findings import Finding
-from cocobridge._core.metric import FRACTION, Metric
+from cocobridge._core.metric import FRACTION, Metric, Summary
 from cocobridge._core.task import Scores
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import COCO_SIZES, OwnMatcher, Rules, Scope, Selection
-from cocobridge._engine.summary import Summary
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Resample, numeric_attribute
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 

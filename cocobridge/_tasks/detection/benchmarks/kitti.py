@@ -17,14 +17,14 @@ from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run, ratio
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import InputError, counted, first_few
 from cocobridge._core.findings import Finding
-from cocobridge._core.metric import fractions
+from cocobridge._core.metric import Summary, fractions
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.pairs import Pairs
 from cocobridge._engine.regrouping import across_classes
 from cocobridge._engine.rules import COCO_SIZES, Preparation, Rules, Scope, Selection
-from cocobridge._engine.summary import Readout, Summary
+from cocobridge._engine.summary import Readout
 from cocobridge._tasks.detection.benchmarks.benchmark import (
     Benchmark,
     OwnComputation,

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from cocobridge._core.findings import Finding
+from cocobridge._core.metric import Summary
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, AR_NAMES, Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES, Rules
-from cocobridge._engine.summary import Summary
 from cocobridge._engine.sweep import sweep
 from cocobridge._engine.verdicts import verdicts_of
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, add_class_mean, keys_like

@@ -10,13 +10,13 @@ from cocobridge._core.advice import flag
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.errors import counted
 from cocobridge._core.findings import Finding
-from cocobridge._core.metric import FRACTION, Metric, fractions
+from cocobridge._core.metric import FRACTION, Metric, Summary, fractions
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.ranking import group_of
 from cocobridge._engine.rules import Rules, Scope, Selection
-from cocobridge._engine.summary import Readout, Summary
+from cocobridge._engine.summary import Readout
 from cocobridge._engine.verdicts import judge
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, cap_in_words, keys_like
 from cocobridge._tasks.detection.benchmarks.federated import ABSENT, NOT_EXHAUSTIVE, VERIFIED, listed

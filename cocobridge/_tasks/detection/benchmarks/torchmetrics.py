@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from cocobridge._core.columns import Detections, GroundTruth
+from cocobridge._core.metric import Summary
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import AP_NAMES, AR_NAMES, Geometry
 from cocobridge._engine.rules import Rules, Scope, Selection, float32_grid
-from cocobridge._engine.summary import Summary
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, keys_like
 from cocobridge._tasks.detection.benchmarks.report_format import ReportFormat
 

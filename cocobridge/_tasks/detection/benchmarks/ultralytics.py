@@ -14,11 +14,11 @@ from cocobridge._core.arrays import Floats
 from cocobridge._core.columns import Detections, GroundTruth
 from cocobridge._core.duplicates import repeated
 from cocobridge._core.findings import Finding
+from cocobridge._core.metric import Summary
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import COCO_SIZES, Rules, Scope, Selection, float32_grid
-from cocobridge._engine.summary import Summary
 from cocobridge._engine.verdicts import verdicts_of
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, Keys, add_class_mean, keys_like
 from cocobridge._tasks.detection.benchmarks.rectangles import FITTED, undecided_rectangles

@@ -11,14 +11,14 @@ from cocobridge._core.arrays import Bools, Floats, Ints, first_of_run, ratio
 from cocobridge._core.columns import Detections, GroundTruth, Key
 from cocobridge._core.errors import counted
 from cocobridge._core.findings import Finding
-from cocobridge._core.metric import fractions
+from cocobridge._core.metric import Summary, fractions
 from cocobridge._core.task import Scores
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.ranking import among_best, group_of
 from cocobridge._engine.rules import COCO_SIZES, Rules, Scope, Selection
-from cocobridge._engine.summary import Readout, Summary
+from cocobridge._engine.summary import Readout
 from cocobridge._io.files.source import once_each
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark, OwnComputation, Resample
 from cocobridge._tasks.detection.benchmarks.class_lists import ClassList, marked

@@ -224,10 +224,7 @@ def classes_in(records: Iterable[Mapping[str, Any]]) -> Classes:
 def without_objects(images: Images, classes: Classes) -> GroundTruth:
     if not (images and classes):
         raise InputError("The ground truth lists no images or no categories, so no results can be loaded for it.")
-    rows, flags = np.empty(0, dtype=np.int64), np.empty(0, dtype=bool)
-    columns: dict[str, Any] = dict.fromkeys(("image", "label", "record"), rows)
-    columns |= dict.fromkeys(("crowd", "difficult", "unlabelled"), flags)
-    return GroundTruth(images=images, classes=classes, area=np.empty(0), boxes_xywh=np.empty((0, 4)), **columns)
+    return GroundTruth.without_objects(images, classes)
 
 
 def names_agree_with_ids(source: Source, classes: Classes) -> bool:

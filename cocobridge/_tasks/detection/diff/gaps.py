@@ -8,11 +8,11 @@ import numpy as np
 
 from cocobridge._core.arrays import Bools, Ints, first_of_run
 from cocobridge._core.columns import Classes
+from cocobridge._core.metric import Summary, value_of
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.geometry import Geometry
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.summary import Summary, value_of
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
 from cocobridge._tasks.detection.diff.reported.report import MetricKey, Reported
 

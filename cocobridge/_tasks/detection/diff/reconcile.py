@@ -7,10 +7,10 @@ from typing import NamedTuple
 from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError, first_few
 from cocobridge._core.findings import Finding
+from cocobridge._core.metric import Summary
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.summary import Summary
 from cocobridge._io.files.source import Source
 from cocobridge._tasks.detection.benchmarks import benchmark_named, owners_of
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark

@@ -7,9 +7,9 @@ from typing import Any
 
 from cocobridge._core.errors import InputError
 from cocobridge._core.findings import Finding
+from cocobridge._core.metric import Summary
 from cocobridge._core.options import SHAPES, IouType
 from cocobridge._core.waterfall import Explanation, Waterfall
-from cocobridge._engine.summary import Summary
 from cocobridge._geometry import geometry_named
 from cocobridge._io.files.source import Source
 from cocobridge._tasks.detection.benchmarks import benchmark_named, findings_on

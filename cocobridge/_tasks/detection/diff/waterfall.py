@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cocobridge._core.arrays import Ints
+from cocobridge._core.metric import Summary
 from cocobridge._core.progress import track
 from cocobridge._core.tables import pick
 from cocobridge._core.waterfall import Step, Waterfall, steps_from
 from cocobridge._engine.curves import Curves
 from cocobridge._engine.matching import Matcher, Matches
 from cocobridge._engine.rules import Rules
-from cocobridge._engine.summary import Summary
 from cocobridge._tasks.detection.benchmarks import benchmark_named
 from cocobridge._tasks.detection.benchmarks.benchmark import Benchmark
 from cocobridge._tasks.detection.diff.causes import path

@@ -209,20 +209,7 @@ def _in_frame_of(gt: GroundTruth, sides: Sequence[Side]) -> tuple[GroundTruth, l
 def _own_frame(sides: Sequence[Side]) -> tuple[GroundTruth, list[Mapped], bool]:
     images, slots, images_by = _joined_images(sides)
     classes, labels, classes_by = _joined_classes(sides)
-    rows, marks = np.empty(0, np.int64), np.empty(0, bool)
-    frame = GroundTruth(
-        images=images,
-        classes=classes,
-        image=rows,
-        label=rows,
-        record=rows,
-        area=np.empty(0),
-        boxes_xywh=np.empty((0, 4)),
-        crowd=marks,
-        difficult=marks,
-        unlabelled=marks,
-        source="drift",
-    )
+    frame = GroundTruth.without_objects(images, classes, "drift")
     mapped = [
         Mapped(*each, f"images by {images_by}, classes by {classes_by}", []) for each in zip(slots, labels, strict=True)
     ]
