@@ -117,7 +117,7 @@ def save_run(
     that were filled in by hand are kept.
     """
     trained = dict(to.trained)
-    if len(detections) and detections.score.min() < trained.get("conf", 0) * (1 - 1e-6):
+    if "conf" in trained and len(detections) and detections.score.min() < trained["conf"] * (1 - 1e-6):
         del trained["conf"]  # It was lowered for this prediction.
     try:
         # The inner block ends first, so the sidecar is in place before the results are.

@@ -166,3 +166,10 @@ def test_the_threshold_of_another_run_is_not_used(cli, convert, tmp_path):
     assert cli(*words).code == 0
     write_json(results, [det([10, 10, 50, 50], 0.1)])
     assert (cli(*words).code, "has changed since" in cli(*words).err) == (4, True)
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+def test_a_run_with_negative_scores_is_saved(tmp_path):
+    found = [det([0, 0, 9, 9], 2.5), det([50, 0, 9, 9], -1.5)]
+    saved = cb.convert(dataset([obj([0, 0, 9, 9])]), found, output=tmp_path / "logits.json")
+    assert [each["score"] for each in read_json(saved.output)] == [2.5, -1.5]
