@@ -6,14 +6,14 @@ from typing import Any
 
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish, note_failed_gates
-from cocobridge._cli.overrides import parse_override
+from cocobridge._cli.overrides import read_overrides
 from cocobridge._cli.tables import add_typesetting, typeset
 from cocobridge._commands.drift import Drift, drift
 from cocobridge._core.drift import SIDES
 from cocobridge._core.errors import counted
 from cocobridge._core.output import threshold_text
 from cocobridge._core.tables import records
-from cocobridge._io.files.output import write_csv
+from cocobridge._io.files.output import together, write_csv
 from cocobridge._report.terminal import print_gates, print_line, print_table
 from cocobridge._tasks import task_class
 
@@ -49,17 +49,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     arguments.check_top(args.top)
     own: dict[str, Any] = {side: {} for side in SIDES}
-    for text in args.set or ():
-        side, option = parse_override(text, SIDES, task_class(arguments.value_of(args.task)).options_for("drift"))
-        own[side] |= option
+    read_overrides(args, own, task_class(arguments.value_of(args.task)).options_for("drift"))
     found = drift(**arguments.keywords(args, without=("set", "report")), run_options=own)
-    if args.csv:
-        write_csv(args.csv, found.changes)
-    if args.report:
-        from cocobridge._api.report import report  # Slow to import.
+    with together():
+        if args.csv:
+            write_csv(args.csv, found.changes)
+        if args.report:
+            from cocobridge._api.report import report  # Slow to import.
 
-        written = report(found, output=args.report, image_dir=arguments.value_of(args.image_dir))
-        found = replace(found, _findings=(*found._findings, *written._findings))
+            written = report(found, output=args.report, image_dir=args.image_dir)
+            found = replace(found, _findings=(*found._findings, *written._findings))
     show = typeset(args, found) or (lambda: show_drift(found, args.top))
     code = finish(args, found.to_dict(), show, passed=found.passed)
     note_failed_gates(args, found.gates)
@@ -97,13 +96,13 @@ def show_drift(found: Drift, top: int) -> None:
 
 
 def _show_classes(found: Drift) -> None:
-    def harm(row: dict[str, Any]) -> tuple[int, float]:
+    def severity(row: dict[str, Any]) -> tuple[int, float]:
         return row["only_old"] + row["only_new"] + row["class_changed"], -(row["min_iou"] or 0)
 
     rows, title = found._classes, "Per class"
     if len(rows) > _CLASSES:
         rows, title = (
-            sorted(rows, key=harm, reverse=True)[:_CLASSES],
+            sorted(rows, key=severity, reverse=True)[:_CLASSES],
             f"The {_CLASSES} most changed of {len(rows)} classes",
         )
     cells = [[row["name"], *(row[key] for key in found.metrics)] for row in rows]

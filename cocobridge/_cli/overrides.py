@@ -37,14 +37,13 @@ def keywords_with_runs(args: argparse.Namespace, *, without: Sequence[str] = ())
     names = run_names(paths)
     own: list[dict[str, Any]] = [{} for _ in names]
     positions = [str(number) for number in range(1, len(names) + 1)]
-    index = {name: row for each in (positions, names_by_path(paths), names) for row, name in enumerate(each)}
+    index = {name: row for each in (names_by_path(paths), positions, names) for row, name in enumerate(each)}
     options = task_class(arguments.value_of(args.task)).options_for(args.command)
     options["name"] = Option("the name of the run", "both", flag={"metavar": "NAME"})
-    for text in args.set or ():
-        which, option = parse_override(text, list(index), options)
-        if "score_threshold" in option:
-            option |= arguments.read_score_threshold(option["score_threshold"], args)
-        own[index[which]] |= option
+    read_overrides(args, {name: own[row] for name, row in index.items()}, options)
+    for each in own:
+        if "score_threshold" in each:
+            each |= arguments.read_score_threshold(each["score_threshold"], args)
     names = [each.pop("name", name) for name, each in zip(names, own, strict=True)]
     if len(set(names)) < len(names):
         raise OptionError(f"The runs are called {', '.join(map(repr, names))}. Give each run a different name.")
@@ -52,19 +51,23 @@ def keywords_with_runs(args: argparse.Namespace, *, without: Sequence[str] = ())
     return arguments.keywords(args, without=("set", *without)) | runs
 
 
-def parse_override(text: str, targets: Sequence[str], options: Mapping[str, Option]) -> tuple[str, dict[str, Any]]:
-    """Return which of `targets` is meant, and one of the `options` as a keyword argument, read as its flag would be."""
-    which, _, option = text.partition(":")
-    if which not in targets or not option:
-        raise OptionError(f"--set is {text!r}; give one of {', '.join(targets)}, a colon, and then OPTION=VALUE.")
-    flag, equals, value = option.removeprefix("--").partition("=")
+def read_overrides(args: argparse.Namespace, own: Mapping[str, dict[str, Any]], options: Mapping[str, Option]) -> None:
+    """Add each `--set` to the keyword arguments in `own` of the input that it names.
+
+    The option is read as its flag would be. So one that may be repeated, such as `where`, keeps all its values.
+    """
     parser = _Parser(add_help=False, allow_abbrev=False)
     for name, each in options.items():
         if each.flag is not None:
             arguments.add_flag(parser, name, each)
-    parsed = parser.parse_args([f"--{flag.replace('_', '-')}{equals}{value}"])
-    name = flag.replace("-", "_").removeprefix("no_")
-    return which, {name: getattr(parsed, name)}
+    for text in args.set or ():
+        which, _, option = text.partition(":")
+        if which not in own or not option:
+            raise OptionError(f"--set is {text!r}; give one of {', '.join(own)}, a colon, and then OPTION=VALUE.")
+        flag, equals, value = option.removeprefix("--").partition("=")
+        parsed = parser.parse_args([f"--{flag.replace('_', '-')}{equals}{value}"], argparse.Namespace(**own[which]))
+        name = flag.replace("-", "_").removeprefix("no_")
+        own[which][name] = getattr(parsed, name)
 
 
 def add_test_set(parser: argparse.ArgumentParser, purpose: str) -> None:
@@ -80,6 +83,5 @@ def add_test_set(parser: argparse.ArgumentParser, purpose: str) -> None:
 def keywords_with_test_set(args: argparse.Namespace, *, without: Sequence[str] = ()) -> dict[str, Any]:
     """Return `arguments.keywords`, with the options that differ for the test set."""
     changes: dict[str, Any] = {}
-    for text in args.set or ():
-        changes |= parse_override(text, ["test"], InputOptions.declared())[1]
+    read_overrides(args, {"test": changes}, InputOptions.declared())
     return arguments.keywords(args, without=("set", *without)) | {"apply_options": changes}

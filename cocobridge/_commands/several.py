@@ -72,8 +72,8 @@ def gather_findings(results: Mapping[str, Result]) -> tuple[Finding, ...]:
     first = next(iter(results.values()))
     common = set.intersection(*({str(each) for each in result._findings} for result in results.values()))
     return tuple(each for each in first._findings if str(each) in common) + tuple(
-        each.within(name, _for_one_run(number, _per_run(task_class(first.task), each.fix)))
-        for number, (name, result) in enumerate(results.items(), 1)
+        each.within(name, _for_one_run(_target(name, list(results)), _per_run(task_class(first.task), each.fix)))
+        for name, result in results.items()
         for each in result._findings
         if str(each) not in common
     )
@@ -147,7 +147,7 @@ def _for_each(task: Task, own: Mapping[str, Fix], work: Callable[[str], T]) -> d
     if not any(alone.values()):
         raise type(first)(" ".join(sentences), code=first.code, fix=common) from first
     fix = common | {"run_options": {name: options for name in own if (options := {**own[name], **alone.get(name, {})})}}
-    flags = [as_overrides(str(number), alone[name]) for number, name in enumerate(own, 1) if alone.get(name)]
+    flags = [as_overrides(_target(name, list(own)), alone[name]) for name in own if alone.get(name)]
     how = either(flags=" ".join([*([as_arguments(common)] if common else []), *flags]), keywords=as_arguments(fix))
     sentences.append(f"To give each run its own options, pass {how}.")
     raise type(first)(" ".join(sentences), code=first.code, fix=fix) from first
@@ -159,12 +159,18 @@ def _per_run(kind: type[Task], options: Fix) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name in declared and declared[name].per_run}
 
 
-def _for_one_run(number: int, fix: Fix) -> str:
+def _target(name: str, names: Sequence[str]) -> str:
+    """Return what `--set` calls a run: its position, unless that is also the name of a run, as with folds 0 and 1."""
+    position = str(names.index(name) + 1)
+    return name if position in names else position
+
+
+def _for_one_run(target: str, fix: Fix) -> str:
     """An option that a message proposes would reach every run, so say how to give it to one."""
     if not fix:
         return ""
     is_open = None in fix.values() or ... in fix.values()
-    flags = f"--set {number}:OPTION=VALUE" if is_open else as_overrides(str(number), fix)
+    flags = f"--set {target}:OPTION=VALUE" if is_open else as_overrides(target, fix)
     return f"(To change only this run, use {either(flags=flags, keywords='run_options')}.)"
 
 
@@ -183,6 +189,8 @@ def options_by_run(task: Task, sources: Mapping[str, Any], given: RunOptions) ->
         )
     declared = task.options_for("compare")
     for each in given:
+        if not isinstance(each, Mapping):
+            raise OptionError(f"run_options holds {each!r}. Give a dict of options for each run, or {{}} for none.")
         if common := [name for name in each if name in declared and not declared[name].per_run]:
             raise OptionError(
                 f"{common[0]} cannot differ between runs, because all runs must be scored in the same way. Give it "

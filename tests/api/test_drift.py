@@ -312,3 +312,9 @@ def test_a_change_is_set_beside_the_settings_that_differ(tmp_path, new, imgsz, i
         write_json(tmp_path / f"{name}.meta.json", {"sidecar_version": 1, "settings": {"imgsz": size}})
     findings = cb.drift(tmp_path / "old.json", tmp_path / "new.json").findings
     assert any("imgsz 640 and 320" in each["message"] for each in findings) is is_named
+
+
+def test_no_table_is_written_if_the_page_is_refused(cli, tmp_path):
+    found = write_json(tmp_path / "found.json", [det([0, 0, 9, 9], 0.9)])
+    done = cli("drift", found, found, "--csv", tmp_path / "changes.csv", "--report", tmp_path / "page.txt")
+    assert (done.code, list(tmp_path.iterdir())) == (2, [found])

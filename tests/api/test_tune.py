@@ -152,3 +152,10 @@ def test_test_classes_that_were_never_tuned_are_named():
     test = dataset([obj(A), obj(C, 2)], names=("Cat", "dog", "Bird"))
     found = cb.tune(GT, RESULTS, per_class=True, apply=(test, RESULTS))
     assert "does not have ('Cat')" in next(each.message for each in found.warnings if each.code == "classes-not-tuned")
+
+
+def test_every_condition_that_is_set_for_the_test_set_holds(cli, tmp_path):
+    gt = write_json(tmp_path / "gt.json", dataset([obj(A), obj((100, 0, 20, 20)), obj((200, 0, 20, 20), 2)]))
+    files = gt, write_json(tmp_path / "found.json", [det(A, 0.9)])
+    conditions = "--set", "test:where=size=small", "--set", "test:where=class=cat"
+    assert cli("tune", *files, "--apply", *files, *conditions, "--json").json["test"]["objects"] == 1
