@@ -61,7 +61,12 @@ class Evaluator:
         if (targets is not None) != self._needs_targets:
             raise OptionError("Give the ground truth either once, to Evaluator(), or as targets in every update().")
         if isinstance(predictions, list | tuple) and not predictions and (targets is None or not len(targets)):
-            return
+            if image_ids is not None:
+                is_one = isinstance(image_ids, str) or not isinstance(image_ids, Iterable)
+                image_ids = [image_ids] if is_one else list(image_ids)
+            if not image_ids:
+                return
+            predictions = [[] for _ in image_ids]  # The model found nothing in these images, and they still count.
         self._batches.append(self._reader.process(predictions, targets, image_ids))
 
     def compute(self, *, gather: bool = True) -> Result:
@@ -83,8 +88,8 @@ class Evaluator:
         Evaluators can be pickled, so you can use this to combine the evaluators of worker processes.
         """
         given = [each for other in others for each in (other if isinstance(other, Iterable) else [other])]
-        if strangers := [each for each in given if not isinstance(each, Evaluator)]:
-            raise OptionError(f"merge takes evaluators, and was given a {type(strangers[0]).__name__}.")
+        if invalid := [each for each in given if not isinstance(each, Evaluator)]:
+            raise OptionError(f"merge takes evaluators, and was given a {type(invalid[0]).__name__}.")
         own = self._reader.settings()
         for other in given:
             if other._task.name != self._task.name:

@@ -7,6 +7,7 @@ import cocobridge as cb
 from cocobridge._core.shapes.masks import decode
 from tests import synthetic
 from tests.scenes import reference, reference_pair
+from tests.support import dataset, det, obj
 
 NAMES = synthetic.SHAPES
 
@@ -262,3 +263,12 @@ def test_targets_hold_the_class_lists_of_lvis(unfinished, absent, expected):
     ]
     for inputs, options in both_ways(found, targets, rules="lvis"):
         assert cb.evaluate(*inputs, **options).metrics["AP"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("ids", [[2], 2, np.array([2])])
+def test_an_image_with_an_empty_list_of_records_still_counts(ids):
+    evaluator = cb.Evaluator(dataset([obj([0, 0, 9, 9], image=key) for key in (1, 2, 3)], images=3), images="predicted")
+    evaluator.update([det([0, 0, 9, 9], 0.9)], image_ids=[1])
+    evaluator.update([], image_ids=ids)
+    evaluator.update([], image_ids=[])
+    assert evaluator.compute().fixed.micro.recall == 0.5
