@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -30,7 +31,11 @@ def words_in(word: str) -> list[str]:
     if (source := Source(word[1:])).is_folder:
         raise OptionError(f"{word} is a folder. Give a file of flags.")
     text = _COMMENT_OR_JOINED_LINE.sub(r"\1", "\n".join(source.text.splitlines()))
+    words = shlex.shlex(text, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if sys.platform == "win32":  # There, a backslash is part of a path.
+        words.escape = ""
     try:
-        return shlex.split(text)
+        return list(words)
     except ValueError as error:
         raise OptionError(f"{word} cannot be split as a shell would: {str(error).lower()}.") from None

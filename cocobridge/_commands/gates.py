@@ -52,8 +52,8 @@ class Requirement(NamedTuple):
         for text in [require] if isinstance(require, str) else require or ():
             if not (parts := _REQUIREMENT.fullmatch(str(text).strip())):
                 raise OptionError(
-                    f"{text!r} is not a valid requirement. Write it in quotes, as in 'AP>=0.4', 'car:recall>=0.8' or "
-                    "'time=night:f1>=0.6'."
+                    f'{text!r} is not a valid requirement. Write it in quotes, as in "AP>=0.4", "car:recall>=0.8" or '
+                    '"time=night:f1>=0.6".'
                 )
             listed.append(Requirement(parts[1] and parts[1].strip(), parts[2], parts[3], float(parts[4])))
             if metric := metrics.named(parts[2].strip("|")):

@@ -1,9 +1,12 @@
 """`@FILE`, `runs --group-by`, `convert --where`, and the box in the table of `audit`."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import cocobridge as cb
+from cocobridge._cli import flag_files
 from tests import scenes, synthetic
 from tests.support import FIXTURES, dataset, det, obj, read_json, write_json
 
@@ -105,3 +108,10 @@ def test_convert_keeps_what_meets_the_conditions(tmp_path):
 def test_audit_shows_the_box(cli, tmp_path):
     gt = write_json(tmp_path / "gt.json", dataset([obj((10.2, 20, 30, 40))] * 2))
     assert "10,20,30,40" in cli("audit", gt).out
+
+
+def test_on_windows_a_file_of_flags_keeps_the_backslashes_of_paths(tmp_path, monkeypatch):
+    monkeypatch.setattr(flag_files, "sys", SimpleNamespace(platform="win32"))
+    (tmp_path / "flags").write_text('--names C:\\data\\names.txt \\\n  --image-dir "D:\\my photos"  # A comment.')
+    words = ["--names", r"C:\data\names.txt", "--image-dir", r"D:\my photos"]
+    assert list(flag_files.expanded([f"@{tmp_path}/flags"])) == words
