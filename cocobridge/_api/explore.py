@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from cocobridge._commands.inputs import task_for
+from cocobridge._commands.inputs import names_in, task_for
 from cocobridge._commands.several import RunOptions, read_one_or_several
 from cocobridge._core.findings import warn_and_return
 from cocobridge._core.keywords import CompareKeywords, TaskName, Unpack
@@ -19,7 +19,7 @@ def explore(
     task: TaskName | None = None,
     port: int = 0,
     browser: bool = True,
-    by: str | Sequence[str] = (),
+    by: str | Sequence[str] | None = None,
     run_options: RunOptions | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -47,11 +47,11 @@ def explore(
     from cocobridge._report.explorer import serve  # Slow to import.
     from cocobridge._report.presentations import presentation_of
 
-    chosen, fields = task_for(explore, task, options, ground_truth, predictions), [by] if isinstance(by, str) else by
+    chosen = task_for(explore, task, options, ground_truth, predictions)
     with working(workers, executor), ExitStack() as on_failure:
         listener = on_failure.enter_context(listen(port))
         runs = read_one_or_several(chosen, ground_truth, predictions, run_options)
-        explorer = serve(listener, presentation_of(chosen)(ground_truth, runs, fields))
+        explorer = serve(listener, presentation_of(chosen)(ground_truth, runs, names_in(by)))
         warn_and_return(on_failure.enter_context(explorer))
         on_failure.pop_all()
     if browser:

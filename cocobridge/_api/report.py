@@ -6,7 +6,7 @@ from typing import Any
 
 from cocobridge._commands.bootstrap import check_resampling
 from cocobridge._commands.drift import Drift
-from cocobridge._commands.inputs import task_for
+from cocobridge._commands.inputs import names_in, task_for
 from cocobridge._commands.several import RunOptions, read_one_or_several, runs_among
 from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
@@ -27,7 +27,7 @@ def report(
     output: PathLike,
     plots: PathLike | None = None,
     against: str | Sequence[str | None] | None = None,
-    by: str | Sequence[str] = (),
+    by: str | Sequence[str] | None = None,
     resamples: int = 1000,
     seed: int = 0,
     run_options: RunOptions | None = None,
@@ -64,12 +64,12 @@ def report(
         check_outputs(Path(output), None)
         return warn_and_return(write_drift_report(ground_truth, options.get("image_dir"), output))
     chosen = task_for(report, task, options, ground_truth, predictions)
-    sources, fields = runs_among(chosen, predictions), [by] if isinstance(by, str) else by
+    sources = runs_among(chosen, predictions)
     check_resampling(resamples, seed)
     kind = presentation_of(chosen)
     ends = kind.waterfall_ends(chosen, against, len(sources))
     with protecting_inputs(), working(workers, executor):
         note_inputs([ground_truth, *sources.values(), chosen.options.image_dir])
         check_outputs(Path(output), plots)
-        shown = kind(ground_truth, read_one_or_several(chosen, ground_truth, predictions, run_options), fields)
+        shown = kind(ground_truth, read_one_or_several(chosen, ground_truth, predictions, run_options), names_in(by))
         return warn_and_return(write_report(chosen, shown, sources, ends, output, plots, resamples, seed))

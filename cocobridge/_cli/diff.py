@@ -1,7 +1,6 @@
 """`cocobridge diff`."""
 
 import argparse
-from pathlib import Path
 
 from cocobridge._cli import arguments
 from cocobridge._cli.output import finish
@@ -49,8 +48,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if (args.csv or args.flips) and not (args.against or args.reported):
         raise OptionError("--csv and --flips need a framework to compare with. Add --against NAME or --reported FILE.")
-    if args.csv and args.flips and Path(args.csv).resolve() == Path(args.flips).resolve():
-        raise OptionError(f"--csv and --flips are both {args.csv}. Give them different file names.")
     result = diff(**arguments.keywords(args, without=("flips", "per_class")))
     with together():
         if args.csv:

@@ -18,7 +18,7 @@ from cocobridge._inference.job import Validation
 from cocobridge._inference.options import CONF, MAX_DET, ModelTask, Precision
 from cocobridge._report.evaluation import show_outputs, show_result
 
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 @wraps(int, updated=())
@@ -210,8 +210,8 @@ def _as_flags(parser: argparse.ArgumentParser, words: Sequence[str]) -> Iterator
             yield word
         elif not sign:
             yield flag if action.nargs == 0 and (before not in actions or actions[before].nargs == 0) else word
-        elif action.nargs in (0, "?") and value.lower() in _TRUTH:
-            if _TRUTH[value.lower()]:
+        elif action.nargs in (0, "?") and value.lower() in _BOOLEANS:
+            if _BOOLEANS[value.lower()]:
                 yield flag
             elif (negative := f"--no-{flag[2:]}") in actions:
                 yield negative

@@ -1,15 +1,15 @@
 """Bootstrap confidence intervals. A resample changes only how often each image counts, so nothing is matched again."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from importlib import import_module
-from itertools import islice
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from cocobridge._core.arrays import Floats, Ints
+from cocobridge._core.arrays import Floats
 from cocobridge._core.errors import OptionError
 from cocobridge._core.parallel.mapping import meanwhile, parallel_map
 from cocobridge._core.task import Run, Scores
@@ -23,10 +23,13 @@ _BATCH = 24
 
 
 def check_resampling(resamples: int, seed: int) -> None:
-    if resamples and resamples not in _RESAMPLES:
-        raise OptionError(f"resamples is {resamples}; give {_RESAMPLES[0]} to {_RESAMPLES[-1]}, or 0 for no intervals.")
-    if seed < 0:
-        raise OptionError(f"seed is {seed}; give 0 or more.")
+    if resamples and not (isinstance(resamples, Integral) and resamples in _RESAMPLES):
+        raise OptionError(
+            f"resamples is {resamples!r}; give {_RESAMPLES[0]} to {_RESAMPLES[-1]} as a whole number, or 0 for no "
+            "intervals."
+        )
+    if not (isinstance(seed, Integral) and seed >= 0):
+        raise OptionError(f"seed is {seed!r}; give 0 or more, as a whole number.")
 
 
 def describe_resampling(resamples: int, seed: int) -> dict[str, Any]:
@@ -43,7 +46,9 @@ def resample(runs: Sequence[Run], resamples: int, seed: int) -> list[Scores]:
             rng.integers(units, size=units)
 
     def score(batch: tuple[np.random.Generator, int]) -> list[Scores]:
-        weights = list(islice(_draw_weights(units, deepcopy(batch[0])), batch[1]))
+        """Draw as many units as there are, with replacement. A unit's weight is how often it was drawn."""
+        own = deepcopy(batch[0])
+        weights = [np.bincount(own.integers(units, size=units), minlength=units) for _ in range(batch[1])]
         return [compute(weights) for compute in resamplers]
 
     seconds, description = resamples * sum(run.seconds_a_resample for run in runs), f"Resampling {runs[0].unit}s"
@@ -93,12 +98,6 @@ def _bias(samples: Floats, value: float) -> float:
     samples = samples[np.isfinite(samples)]
     bias = float(samples.mean()) - value if len(samples) and np.isfinite(value) else 0.0
     return bias if abs(bias) > 1e-9 and abs(bias) > samples.std() else 0.0
-
-
-def _draw_weights(units: int, rng: np.random.Generator) -> Iterator[Ints]:
-    """Draw as many units as there are, with replacement, again and again; yield how often each was drawn."""
-    while True:
-        yield np.bincount(rng.integers(units, size=units), minlength=units)
 
 
 def _joined(parts: Sequence[dict[str, Floats]]) -> dict[str, Floats]:

@@ -66,9 +66,7 @@ class Drift(Tabular):
     @property
     def per_image(self) -> "pd.DataFrame":
         """The `metrics` of each image on which anything changed, with the worst first."""
-        pairing = self._pairing
-        images = pairing.image[self._changed]
-        images = images[np.sort(np.unique(images, return_index=True)[1])]
+        pairing, images = self._pairing, self._changed_images
         metrics = _metrics_by(pairing.image, len(pairing.images), pairing)
         return frame(_image_columns(pairing, images) | {name: each[images] for name, each in metrics.items()})
 
@@ -86,6 +84,12 @@ class Drift(Tabular):
     def gates(self) -> list[dict[str, Any]]:
         """One entry for each metric that a gate checked, as in a `Result`."""
         return [dict(each) for each in self._values.get("gates", ())]
+
+    @property
+    def _changed_images(self) -> Ints:
+        """The images on which anything changed, the worst first."""
+        images = self._pairing.image[self._changed]
+        return images[np.sort(np.unique(images, return_index=True)[1])]
 
     def _rows(self, rows: Ints) -> Table:
         pairing = self._pairing
@@ -236,10 +240,8 @@ def assert_same_predictions(
 
 def _drift(command: Any, old: Any, new: Any, task: Any, truth: Any, require: Any, own: Any, options: Any) -> Drift:
     chosen = task_for(command, task, options, truth, [old, new])
-    requirements, by_side = (
-        Requirement.listed(require, _METRICS),
-        options_by_run(chosen, dict.fromkeys(SIDES), own or {}),
-    )
+    requirements = Requirement.listed(require, _METRICS)
+    by_side = options_by_run(chosen, dict.fromkeys(SIDES), own or {})
     if refused := [name for each in by_side.values() for name in each if name in ("score_threshold", "allow")]:
         raise OptionError(f"{refused[0]} cannot differ between the two sides. Give it once.")
     pairing = chosen.pair_runs(truth, (old, new), [chosen.changed(each) for each in by_side.values()])

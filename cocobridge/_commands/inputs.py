@@ -1,6 +1,6 @@
-"""Set up the task of a call, which an `Evaluator` among its inputs may decide."""
+"""Read the arguments that commands share: the task, which an `Evaluator` may decide, and lists of names."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from cocobridge._core.task import Task, is_evaluator
@@ -23,6 +23,11 @@ def task_for(
     scoring = {key: value for key, value in own.given.items() if key in taken and taken[key].side == "scoring"}
     stated = {key: value for key, value in options.items() if value is not None or key not in scoring}
     return make_task(command, own.name, scoring | stated)
+
+
+def names_in(given: str | Iterable[str] | None) -> list[str]:
+    """Return the names in an argument such as `by`, which takes one, several or None. Each is listed once."""
+    return [given] if isinstance(given, str) else list(dict.fromkeys(() if given is None else given))
 
 
 def _first_evaluator(runs: Any) -> Any:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from cocobridge._commands.bootstrap import check_resampling, describe_resampling
+from cocobridge._commands.inputs import names_in
 from cocobridge._commands.run_groups import grouped
 from cocobridge._commands.saved_runs import HOW_TO_SAVE, SavedRun, Scorer, list_runs
 from cocobridge._core.errors import counted, first_few
@@ -146,7 +147,7 @@ def runs(
     results = {run.name: run.result for run in scored if run.result}
     first = next(iter(results.values()))
     unit, groups, found = first._metric_set.unit, _ground_truths(scored), _each_warning_once(scored)
-    by = [group_by] if isinstance(group_by, str) else list(group_by or ())
+    by = names_in(group_by)
     means, on_folds = grouped([run for run in scored if run.result], by) if by else ([], [])
     found += on_folds
     if len(groups) > 1 and not by:

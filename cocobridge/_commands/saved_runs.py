@@ -90,11 +90,16 @@ def _without_sidecars(task: Task, folder: Path, ground_truth: Any) -> list[Saved
             f"{folder} holds no sidecar of a {task.name} run. Pass {flag('ground_truth', 'GT')} to score everything "
             "in that folder."
         )
-    truth, runs = Path(ground_truth).resolve() if is_path(ground_truth) else folder, {}
+    truth = Path(ground_truth).resolve() if is_path(ground_truth) else None
+    of_truth = (truth, truth.parent / truth.stem) if truth else ()
+    runs: dict[str, Path] = {}
     for path in entries(folder):
         is_run = is_folder(path) or (path.suffix.lower() in _FILES and not path.name.endswith(SUFFIX))
-        if is_run and path.resolve() not in (truth, truth.with_suffix("")):
-            runs[path.name if is_folder(path) else path.stem] = path
+        if is_run and path.resolve() not in of_truth:
+            name = path.name if is_folder(path) else path.stem
+            # A folder beside a JSON file of its name holds that run's maps. Otherwise, the two are separate runs.
+            is_taken = name in runs and not (is_folder(runs[name]) and path.suffix.lower() == ".json")
+            runs[path.name if is_taken else name] = path
     if not runs:
         raise InputError(
             f"{folder} holds no runs. Give a folder that has one subfolder, JSON file or CSV file for each run."
@@ -160,12 +165,8 @@ class Scorer:
         if change:
             run.changed.append("ground_truth")
             run.findings.append(Finding("ground-truth-changed", f"{scored.run.truth_name} {change}"))
-        run.result, run.settings, run.content, run.shapes = (
-            scored.run.result,
-            scored.settings,
-            scored.content,
-            scored.shapes,
-        )
+        run.result, run.settings = scored.run.result, scored.settings
+        run.content, run.shapes = scored.content, scored.shapes
         run.ground_truth, run.units = scored.run.truth_name, len(scored.run.units)
         run.findings += scored.findings
         if self.resamples and scored.run.support()[-1] >= FEWEST_UNITS:

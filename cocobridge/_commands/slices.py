@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cocobridge._commands.bootstrap import FEWEST_UNITS, intervals_of
+from cocobridge._commands.inputs import names_in
 from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.parallel.mapping import parallel_map
@@ -15,7 +16,7 @@ from cocobridge._core.task import Run
 def cut_alike(by: str | Sequence[str] | None, runs: Mapping[str, Run]) -> list[dict[str, Slice]]:
     """List each slice of each field, as every run has it. The runs share a ground truth."""
     alike: list[dict[str, Slice]] = []
-    for name in [by] if isinstance(by, str) else by or ():
+    for name in names_in(by):
         cut = [partition(run.field_named(name), MOST_SLICES) for run in runs.values()]
         if cut[0] is None:
             raise OptionError(

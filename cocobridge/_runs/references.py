@@ -76,6 +76,7 @@ def locate(reference: Reference, folder: Path) -> Path | None:
 
     If the folder was moved without that file, the path is also tried from each parent folder and from the working
     directory, both in full and by its last part. A file found in this way is accepted only if it has the recorded hash.
+    A folder has no hash, so it is looked for only by its full path.
     """
     if reference.path is None:
         return None

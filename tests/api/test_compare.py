@@ -214,5 +214,36 @@ def test_a_run_called_by_a_number_is_set_by_its_name(cli, tmp_path):
     assert [run["name"] for run in found["runs"]] == ["2", "one"]
 
 
+def test_the_advice_for_one_of_two_numbered_folds_reaches_that_fold(cli, tmp_path):
+    corners = [each | {"bbox": [x, y, x + w, y + h]} for each in STRONG for x, y, w, h in [each["bbox"]]]
+    files = [write_json(tmp_path / "gt.json", GT)]
+    for fold, found in enumerate((corners, STRONG)):
+        (tmp_path / str(fold)).mkdir()
+        files.append(write_json(tmp_path / f"{fold}/results.json", found))
+    advice = cli("compare", *files).err.rpartition("options, pass ")[2].strip().removesuffix(".").split()
+    first, second = cli("compare", *files, *advice, "--resamples", 0, "--json").json["runs"]
+    assert first["metrics"] == pytest.approx(second["metrics"])
+
+
+def test_a_position_is_not_mistaken_for_the_folder_of_a_run_with_another_name(cli, tmp_path):
+    files = [write_json(tmp_path / "gt.json", GT)]
+    for folder, name in (("2", "a.json"), ("1", "b.json")):
+        (tmp_path / folder).mkdir()
+        files.append(write_json(tmp_path / folder / name, WEAK))
+    found = cli("compare", *files, "--set", "1:name=first", "--resamples", 0, "--json").json
+    assert [run["name"] for run in found["runs"]] == ["first", "b.json"]
+
+
+@pytest.mark.parametrize("options", [{"resamples": 1e3}, {"seed": None}, {"seed": 0.5}, {"run_options": [None, {}]}])
+def test_arguments_of_the_wrong_type_are_named(options):
+    with pytest.raises(cb.OptionError, match=next(iter(options))):
+        cb.compare(GT, [WEAK, TWIN], **options)
+
+
+def test_a_field_that_is_given_twice_is_sliced_once():
+    compared = cb.compare(dataset([obj(box(0))]), [[det(box(0), 0.9)]] * 2, by=["class", "class"], resamples=0)
+    assert compared.slices.query("metric == 'AP'")["value"].tolist() == ["cat"]
+
+
 def test_numpy_numbers_as_options_reach_the_json():
     assert '"seed": 3' in cb.compare(GT, [WEAK, TWIN], resamples=np.int64(100), seed=np.int64(3)).to_json()

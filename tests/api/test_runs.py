@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -310,3 +311,11 @@ def test_tuned_thresholds_may_name_a_class_that_the_test_set_lacks(cli, pair):
     payload = cli("runs", pair, "--score-threshold", write_json(pair.parent / "tuned.json", tuned), "--json").json
     assert [(run["fixed"]["micro"]["tp"], run["fixed"]["iou_threshold"]) for run in payload["runs"]] == [(1, 0.6)] * 2
     assert [each["code"] for each in payload["warnings"] if "'bird'" in each["message"]] == ["threshold-unused"]
+
+
+def test_two_runs_whose_files_differ_only_in_their_suffix_are_both_listed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save(tmp_path / "net.npy", np.eye(2))
+    (tmp_path / "net.csv").write_text("image,label\na.jpg,cat\nb.jpg,cat\n")
+    found = cb.runs(".", task="classify", ground_truth={"a.jpg": "cat", "b.jpg": "dog"}, names=["cat", "dog"])
+    assert {name: each.metrics["accuracy_top1"] for name, each in found.results.items()} == {"net": 0.5, "net.npy": 1}

@@ -115,7 +115,7 @@ def test_command_line(cli, tmp_path, monkeypatch):
         (["--against", "yolo"], "no rules called"),
         (["--tolerance", "0.1"], "Add --reported"),
         (["--flips", "flips.csv"], "Add --against"),
-        (["--against", "mmdet", "--flips", "a.csv", "--csv", "./a.csv"], "different file names"),
+        (["--against", "mmdet", "--flips", "a.csv", "--csv", "./a.csv"], "Give two names"),
         (["--against", "mmdet", "--flips", SHAPES[1]], "would replace input"),
         (["--reported", SHAPES[0], "--tolerance", "nan"], "from 0 to 1"),
     ],

@@ -66,7 +66,8 @@ class DetectionPresentation(Presentation[Evaluation]):
         given = [against] if against is None or isinstance(against, str) else list(against)
         if len(given) not in (1, runs):
             raise OptionError(
-                f"{flag('against')} is given {len(given)} times for {runs} runs. Give it once, or once for each run."
+                f"{flag('against')} is given {len(given)} times for {counted(runs, 'run')}. Give it once, or once "
+                "for each run."
             )
         for name in filter(None, given):
             replace(cast(Detection, task).scoring, rules=name)  # It refuses rules that cannot work.

@@ -77,7 +77,7 @@ class DriftGallery(Gallery):
     def example_images(self) -> tuple[list[int], int]:
         changed = self.drift._changed
         images, labels = self._pairing.image[changed], self._pairing.labels[:, changed]
-        worst = images[np.sort(np.unique(images, return_index=True)[1])].tolist()
+        worst = self.drift._changed_images.tolist()
         firsts = [np.unique(each, return_index=True)[1] for each in (*labels, self.drift._rows(changed)["change"])]
         needed = dict.fromkeys([*worst[:12], *images[np.sort(np.concatenate(firsts))].tolist()])
         return list(needed | dict.fromkeys(worst))[: max(len(needed), _IMAGES)], len(needed)
@@ -160,5 +160,7 @@ class DriftGallery(Gallery):
 def _in_words(row: Mapping[str, Any]) -> str:
     names = " → ".join(dict.fromkeys(row[f"{side}_class"] for side in SIDES if row[f"{side}_class"] is not None))
     scores = " → ".join(f"{row[f'{side}_score']:.3f}" for side in SIDES if row[f"{side}_score"] is not None)
-    facts = [f"score {scores}"] * bool(scores) + ([] if row["iou"] is None else [f"IoU {row['iou']:.3f}"])
-    return ", ".join([f"{_CHANGES[row['change']][0].capitalize()}: {names}", *facts])
+    text = f"{_CHANGES[row['change']][0].capitalize()}: {names}"
+    if scores:
+        text += f", score {scores}"
+    return text if row["iou"] is None else f"{text}, IoU {row['iou']:.3f}"

@@ -29,8 +29,8 @@ def read(path: Path, train: GroundTruth | None) -> dict[str, Any] | None:
     if train is not None and found["batch_size"] and (images := _images_used(train, config)):
         # A trainer that scales to its number of workers does so after it has saved the configuration.
         rescaled = number(config, "SOLVER.REFERENCE_WORLD_SIZE")
-        doubtful = rescaled and found["iterations_run"] != found["iterations_configured"]
-        for stage in ("configured",) if doubtful else ("configured", "run"):
+        is_uncertain = rescaled and found["iterations_run"] != found["iterations_configured"]
+        for stage in ("configured",) if is_uncertain else ("configured", "run"):
             if (iterations := found[f"iterations_{stage}"]) is not None:
                 found[f"epochs_{stage}"] = round(iterations * found["batch_size"] / images, 2)
     return found
