@@ -318,3 +318,7 @@ def test_no_table_is_written_if_the_page_is_refused(cli, tmp_path):
     found = write_json(tmp_path / "found.json", [det([0, 0, 9, 9], 0.9)])
     done = cli("drift", found, found, "--csv", tmp_path / "changes.csv", "--report", tmp_path / "page.txt")
     assert (done.code, list(tmp_path.iterdir())) == (2, [found])
+
+
+def test_the_only_class_can_be_dropped():
+    assert cb.drift(OLD[:2], NEW[:2], class_map="1=").metrics["pairs"] == 0

@@ -159,3 +159,9 @@ def test_every_condition_that_is_set_for_the_test_set_holds(cli, tmp_path):
     files = gt, write_json(tmp_path / "found.json", [det(A, 0.9)])
     conditions = "--set", "test:where=size=small", "--set", "test:where=class=cat"
     assert cli("tune", *files, "--apply", *files, *conditions, "--json").json["test"]["objects"] == 1
+
+
+def test_a_parent_category_does_not_get_the_test_counts_of_its_namesake():
+    children = [each | {"supercategory": "cat"} for each in GT["categories"]]
+    gt = GT | {"categories": [{"id": 0, "name": "cat", "supercategory": "none"}, *children]}
+    assert cb.tune(gt, RESULTS, apply=(gt, RESULTS)).per_class["test_objects"].tolist() == [0, 2, 2, 0]
