@@ -18,7 +18,7 @@ from cocobridge._inference.places import Place
 from cocobridge._inference.validation import Request, validate
 from cocobridge._io.files.inputs import protecting_inputs
 from cocobridge._runs.settings import known
-from cocobridge._tasks import DEFAULT, TASKS, make_task, task_class
+from cocobridge._tasks import DEFAULT, TASKS, make_task, task_class, tasks_of
 
 
 def val(
@@ -121,9 +121,7 @@ def val(
     inference = InferenceOptions(**{option.name: given[option.name] for option in fields(InferenceOptions)})
     if task is not None:  # Check the options now, so that a mistake is found before the model is loaded.
         task_named(DEFAULT if task in OUTPUTS else task)
-        from cocobridge._inference.layouts import LAYOUTS
-
-        if task not in (*OUTPUTS, *LAYOUTS):
+        if task not in (*OUTPUTS, *tasks_of("val")):
             raise OptionError(
                 f"val cannot run a model for {flag(task=task)}. Save the model's output, and score it with evaluate."
             )

@@ -12,7 +12,7 @@ from cocobridge._core.options import CommonOptions
 from cocobridge._core.parallel.workers import cores, working
 from cocobridge._io.files.lists import parse_pairs
 from cocobridge._io.files.source import Source
-from cocobridge._tasks import DEFAULT, FOR_EVERY_TASK, TASKS, task_class
+from cocobridge._tasks import DEFAULT, TASKS, task_class, tasks_of
 
 _OF_THE_PROGRAM = ("command", "run", "help_json", "json", "quiet", "strict", "workers", "scheduler")
 _OF_THE_OUTPUT = ("markdown", "latex", "csv", "csv_dir", "top")
@@ -22,6 +22,13 @@ class Default(NamedTuple):
     """The default of a flag that was not given. `--help-json` shows it, but it is not passed to the public function."""
 
     value: Any
+
+
+class TaskChoices(list[str]):
+    """The tasks that `--task` offers. The others are parsed too, so that the command can say what to do instead."""
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or name in TASKS
 
 
 def value_of(flag: Any) -> Any:
@@ -48,8 +55,9 @@ def add_options(parser: argparse.ArgumentParser, command: str, tasks: Sequence[s
     groups = {"": parser.add_argument_group("options of every task")}
     if command != "val":  # Its tasks are those of models.
         summary = "the kind of prediction to score (default: detect); add --help to see the options of that task"
-        summary = summary if command in FOR_EVERY_TASK else "this command supports only detect"
-        groups[""].add_argument("--task", choices=list(TASKS), default=Default(DEFAULT), help=summary)
+        offered = TaskChoices(tasks_of(command))
+        summary = summary if len(offered) > 1 else "this command supports only detect"
+        groups[""].add_argument("--task", choices=offered, default=Default(DEFAULT), help=summary)
     added, common = set(), CommonOptions.declared()
     for kind in kinds:
         options = kind.options_for(command)

@@ -22,7 +22,7 @@ from cocobridge._core.collector import collector_paused
 from cocobridge._core.errors import InputError, InputNotFoundError, InputWarning, OptionError
 from cocobridge._core.version import __version__
 from cocobridge._io.files.inputs import protecting_inputs
-from cocobridge._tasks import DEFAULT, FOR_EVERY_TASK, TASKS
+from cocobridge._tasks import DEFAULT, TASKS, tasks_of
 
 COMMANDS = {
     "evaluate": "score predictions, with mAP, precision, recall and F1",
@@ -39,6 +39,14 @@ COMMANDS = {
     "explore": "open a local web page that shows every error on its image",
     "val": "run a model on a data set and score its predictions",
 }
+
+
+class _PrintSchema(argparse.Action):
+    """A command's `--help-json`. Like `--help`, it needs none of the command's required arguments."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        import_module("cocobridge._cli.schema").print_command(parser)
+        parser.exit()
 
 
 def build_parser(commands: Collection[str] = COMMANDS, tasks: Sequence[str] | None = None) -> argparse.ArgumentParser:
@@ -60,7 +68,7 @@ def build_parser(commands: Collection[str] = COMMANDS, tasks: Sequence[str] | No
             module = import_module(f"cocobridge._cli.{name}")
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
-            shown = (tasks or list(TASKS)) if name in FOR_EVERY_TASK else [DEFAULT]
+            shown = [task for task in tasks or TASKS if task in tasks_of(name)] or [DEFAULT]
             for action in subparser._actions if DEFAULT not in shown else ():
                 if action.dest in getattr(module, "OF_DETECTION", ()):
                     action.help = argparse.SUPPRESS
@@ -72,6 +80,13 @@ def build_parser(commands: Collection[str] = COMMANDS, tasks: Sequence[str] | No
                 "--quiet", action="store_true", help="do not print progress, notes or warnings on stderr"
             )
             output.add_argument("--strict", action="store_true", help="exit with code 5 if there is any warning")
+            output.add_argument(
+                "--help-json",
+                action=_PrintSchema,
+                nargs=0,
+                default=False,
+                help="print the command's flags as JSON",
+            )
     return parser
 
 
@@ -155,7 +170,7 @@ def _task_among(words: Sequence[str]) -> list[str] | None:
     """Find the task whose flags are needed. None stands for all, as when `val` leaves the task to the model."""
     pairs = [*(f"{flag}={value}" for flag, value in pairwise(words)), *words]
     named = [pair.partition("=")[2] for pair in pairs if pair.startswith(("--task=", "task="))]
-    if words[:1] == ["val"] and (not named or "--help-json" in words):
+    if words[:1] == ["val"] and not named:
         return None
     return [name for name in named if name in TASKS][-1:] or [DEFAULT]
 

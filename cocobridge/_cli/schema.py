@@ -30,8 +30,8 @@ def print_command(parser: argparse.ArgumentParser) -> None:
 
 
 def _command(parser: argparse.ArgumentParser) -> dict[str, Any]:
-    described = [_describe(action) for action in parser._actions if action.dest != "help"]
-    return {"description": parser.description, "arguments": described}
+    shown = [action for action in parser._actions if action.dest != "help" and action.help != argparse.SUPPRESS]
+    return {"description": parser.description, "arguments": list(map(_describe, shown))}
 
 
 def _describe(action: argparse.Action) -> dict[str, Any]:

@@ -15,8 +15,9 @@ from cocobridge._cli.arguments import Default
 from cocobridge._cli.output import finish, note
 from cocobridge._core.errors import counted
 from cocobridge._inference.job import Validation
-from cocobridge._inference.options import CONF, MAX_DET, ModelTask, Precision
+from cocobridge._inference.options import CONF, MAX_DET, OUTPUTS, Precision
 from cocobridge._report.evaluation import show_outputs, show_result
+from cocobridge._tasks import tasks_of
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -25,14 +26,6 @@ _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 def _size(text: str) -> str:
     """Keep the text as it is. `--help-json` shows the type as an integer, although `val` also accepts HxW."""
     return text
-
-
-class _PrintSchema(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        from cocobridge._cli.schema import print_command
-
-        print_command(parser)
-        parser.exit()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +48,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="run the model only on the first N images (with --where, the first N that meet it)",
     )
     add("--allow-download-scripts", **switch, help="allow the `download` script of a data.yaml to run")
-    add("--help-json", action=_PrintSchema, nargs=0, default=False, help="print these arguments as JSON")
 
     add = parser.add_argument_group("saving").add_argument
     add(
@@ -85,7 +77,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the framework, or one of SAHI's model types (default: detected from the model)",
     )
     add("--config", metavar="FILE", help="the model's configuration, for Detectron2, MMDetection and torchvision")
-    add("--task", choices=get_args(ModelTask), help="the task to predict and score (default: the model's own task)")
+    tasks = arguments.TaskChoices(dict.fromkeys([*OUTPUTS, *tasks_of("val")]))
+    add("--task", choices=tasks, help="the task to predict and score (default: the model's own task)")
     add(
         "--conf",
         type=float,

@@ -6,6 +6,7 @@ built with f-strings and sent between processes, and no other part of it, such a
 
 import re
 import shlex
+import sys
 from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any
@@ -72,14 +73,27 @@ def as_arguments(fix: Mapping[str, Any]) -> str:
 def as_overrides(which: str, fix: Mapping[str, Any]) -> str:
     """Write options as `--set` takes them for one of several inputs."""
     pairs = (
-        "=".join(shlex.split(_as_flag(option, value))).removeprefix("--")
+        _as_flag(option, value, is_override=True).removeprefix("--")
         for option, value in fix.items()
         if value is not None
     )
-    return " ".join(f"--set {shlex.quote(f'{which}:{pair}')}" for pair in pairs)
+    return " ".join(f"--set {quoted(f'{which}:{pair}')}" for pair in pairs)
 
 
-def _as_flag(option: str, value: Any) -> str:
+def quoted(text: str) -> str:
+    """Write text as one word for the user's shell.
+
+    On Windows that is cmd or PowerShell, and only double quotes work in both. Text that one of them would still expand
+    or run within those is replaced by a placeholder.
+    """
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    if re.search(r'["\u201c-\u201e$`!\r\n]|%.*%|\\$', text):
+        return "VALUE"
+    return text if re.fullmatch(r"[\w+=:./-]+", text, re.ASCII) else f'"{text}"'
+
+
+def _as_flag(option: str, value: Any, *, is_override: bool = False) -> str:
     if isinstance(value, bool):
         return flag_of(option if value else f"no_{option}")
     if isinstance(value, Mapping):
@@ -87,4 +101,6 @@ def _as_flag(option: str, value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     text = ",".join(value) if isinstance(value, list) else "VALUE" if value is ... else str(value)
-    return f"{flag_of(option)}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
+    if is_override:  # It is quoted as a whole.
+        return f"{flag_of(option)}={text}"
+    return f"{flag_of(option)}{'=' if text.startswith('-') else ' '}{quoted(text)}"

@@ -24,8 +24,17 @@ TASKS = {
 }
 """Where each task's class is. A task is imported only when it is used."""
 DEFAULT = "detect"
-FOR_EVERY_TASK = ("evaluate", "compare", "diff", "drift", "runs", "report", "explore", "val")
-"""The other commands are about detections and their scores."""
+FOR_EVERY_TASK = ("evaluate", "compare", "diff", "runs", "report", "explore")
+FOR_SOME_TASKS = {
+    "drift": (DEFAULT, "classify"),
+    "val": (DEFAULT, "classify", "points", "semantic", "panoptic", "depth", "restore"),
+}
+"""The commands that are in neither of these two are about detections and their scores."""
+
+
+def tasks_of(command: str) -> list[str]:
+    """List the tasks that a command works for."""
+    return list(TASKS if command in FOR_EVERY_TASK else FOR_SOME_TASKS.get(command, [DEFAULT]))
 
 
 def task_class(name: str) -> "type[Task]":
@@ -40,9 +49,10 @@ def make_task(command: Callable[..., Any], name: str, options: Mapping[str, Any]
     """Set a task up with the options that a public function was given, and refuse those that it does not take."""
     kind, given = task_class(name), dict(options)
     if (asked := given.pop("task", DEFAULT)) != DEFAULT:  # The command has no such argument.
+        others = [*FOR_EVERY_TASK, *(each for each, tasks in FOR_SOME_TASKS.items() if asked in tasks)]
         raise UnknownOptionError(
             f"{command.__name__} is about detections and their scores, and has no meaning for {flag(task=asked)}. The "
-            f"commands for that are {', '.join(FOR_EVERY_TASK)}."
+            f"commands for that are {', '.join(others)}."
         )
     known = kind.options_for(command.__name__)
     for option in [each for each in given if each not in known]:

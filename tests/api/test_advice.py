@@ -4,6 +4,8 @@ import ast
 import pickle
 import re
 import shlex
+import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -58,6 +60,24 @@ def test_the_command_line_keeps_flags_and_python_does_not(cli, tmp_path):
 NAMES = ["x'$(y)'", 'a"b', "`id`", "back\\slash", "-dash", "a --relative b", "it's (--binary)", "a; b", "plain"]
 
 
+posix_shell = pytest.mark.skipif(sys.platform == "win32", reason="splits the advice as a POSIX shell does")
+
+
+@pytest.mark.parametrize(
+    ("value", "word"),
+    [
+        ("tvmonitor=tv", "tvmonitor=tv"),
+        ("men's shoe=shoe", '"men\'s shoe=shoe"'),
+        ("a&b>c=50%", '"a&b>c=50%"'),
+        *((value, "VALUE") for value in ('a"&b=c', "$(y)=c", "`n=c", "%PATH%=c")),
+    ],
+)
+def test_on_windows_users_text_is_in_double_quotes_or_left_out(monkeypatch, value, word):
+    monkeypatch.setattr("cocobridge._core.advice.sys", SimpleNamespace(platform="win32"))
+    assert with_flags(flag(class_map=value)) == f"--class-map {word}"
+
+
+@posix_shell
 @pytest.mark.parametrize("name", NAMES)
 def test_users_text_is_one_word_for_a_shell_and_one_string_in_python(name):
     value = f"{name}=cat"
@@ -68,6 +88,7 @@ def test_users_text_is_one_word_for_a_shell_and_one_string_in_python(name):
         assert list(map(ast.literal_eval, parts.groups())) == [name, value]
 
 
+@posix_shell
 @pytest.mark.parametrize("name", ["x'$(y)'", "-dash", "`id`"])
 def test_the_advice_on_an_unknown_class_can_be_pasted(cli, tmp_path, name):
     gt = write_json(tmp_path / "gt.json", dataset([obj([0, 0, 9, 9])]))

@@ -5,6 +5,7 @@ import re
 
 import cocobridge as cb
 from cocobridge._cli.main import COMMANDS
+from cocobridge._inference.layouts import LAYOUTS
 
 
 def test_every_command_has_the_flags_of_its_help(cli):
@@ -54,3 +55,25 @@ def test_types_defaults_and_choices(cli):
     assert (compare["score_threshold"]["default"], compare["iou_threshold"]["default"]) == ("0.5", 0.5)
     assert compare["predictions"]["multiple"]
     assert schema["exit_codes"]["unusable"] == 4
+
+
+def test_a_command_describes_its_flags_for_one_task(cli):
+    def names(*words):
+        return {argument["name"] for argument in cli(*words, "--help-json").json["arguments"]}
+
+    tracking, depth = names("evaluate", "--task", "track"), names("diff", "--task", "depth")
+    assert ("require" in tracking, "align" in tracking) == (True, False)
+    assert ("align" in depth, "flips" in depth, "flips" in names("diff")) == (True, False, True)
+
+
+def test_a_command_offers_only_the_tasks_that_it_works_for(cli):
+    commands = cli("--help-json").json["commands"]
+    offered = {
+        name: next(each["choices"] for each in command["arguments"] if each["name"] == "task")
+        for name, command in commands.items()
+    }
+    assert (offered["drift"], offered["tune"]) == (["detect", "classify"], ["detect"])
+    assert offered["val"] == ["detect", "segment", "pose", "obb", *LAYOUTS]
+    assert "align" not in [each["name"] for each in commands["drift"]["arguments"]]
+    assert "score it with evaluate" in cli("val", "--model", "m", "--data", "d", "--task", "track").err
+    assert cli("tune", "gt", "found", "--task", "track").err.endswith("diff, runs, report, explore.\n")

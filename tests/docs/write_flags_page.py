@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cocobridge._cli.main import COMMANDS, build_parser
 from cocobridge._cli.schema import print_schema
-from cocobridge._tasks import DEFAULT, FOR_EVERY_TASK, TASKS, task_class
+from cocobridge._tasks import DEFAULT, FOR_EVERY_TASK, TASKS, task_class, tasks_of
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/flags.md"
 HEAD = """# Flags
@@ -17,7 +17,7 @@ This page lists each command's own flags, then the flags that the commands share
 `cocobridge COMMAND --task NAME --help` prints the same in a terminal. In Python, a flag is a keyword argument, so
 `--box-format xyxy` is `box_format="xyxy"`. `make docs` writes this page from `cocobridge --help-json`.
 """
-OF_THE_PROGRAM = ("task", "workers", "scheduler", "json", "quiet", "strict")
+OF_THE_PROGRAM = ("task", "workers", "scheduler", "json", "quiet", "strict", "help_json")
 
 
 def arguments_under(task):
@@ -25,7 +25,7 @@ def arguments_under(task):
     with redirect_stdout(io.StringIO()) as printed:
         print_schema(build_parser(tasks=[task]))
     commands = json.loads(printed.getvalue())["commands"]
-    return {name: each["arguments"] for name, each in commands.items() if task == DEFAULT or name in FOR_EVERY_TASK}
+    return {name: each["arguments"] for name, each in commands.items() if task in tasks_of(name)}
 
 
 def code(text):
@@ -66,7 +66,7 @@ def page():
     for task, commands in arguments.items():
         for command, listed in commands.items():
             shared = (*OF_THE_PROGRAM, *task_class(task).options_for(command))
-            for argument in (each for each in listed if each["help"] != "==SUPPRESS=="):
+            for argument in listed:
                 name = argument["name"]
                 if name in shared and (command, name) not in (("val", "task"), ("val", "workers")):
                     options[task].setdefault(name, (argument, []))[1].append(command)
@@ -79,8 +79,10 @@ def commands_part(own):
     text = "\n## Commands\n"
     for command, summary in COMMANDS.items():
         introduction, narrower = sentence(summary), " Only for detection."
-        if command not in FOR_EVERY_TASK:
+        if tasks_of(command) == [DEFAULT]:
             introduction, narrower = introduction + narrower, ""
+        elif command not in FOR_EVERY_TASK:
+            introduction += f" Only for the tasks {', '.join(map(code, tasks_of(command)))}."
         rows = [row(each, narrower if tasks == [DEFAULT] else "") for each, tasks in own[command].values()]
         text += section(f"### `{command}`", introduction, rows)
     return text

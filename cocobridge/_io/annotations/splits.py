@@ -1,7 +1,6 @@
 """Find the COCO file of a split in an export's folder, and the split that an image belongs to."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cocobridge._core.advice import flag
+from cocobridge._core.advice import flag, quoted
 from cocobridge._core.arrays import Bools
 from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import InputError, InputNotFoundError, first_few
@@ -124,7 +123,7 @@ def other_splits(source: str, format: str, options: InputOptions) -> Iterator[tu
         for file in _coco_files(home.parent if _has_word(home.name, SPLITS) else home):
             if not file.samefile(path) and any(is_named_for(file, split) for split in _USUAL_SPLITS):
                 names = [str(each.get("file_name") or "") for each in Source(file).decode(shape).images]
-                yield f"Give {shlex.quote(str(file))}", names
+                yield f"Give {quoted(str(file))}", names
     elif format in ("yolo", "voc", "mrlabeler"):
         from cocobridge._io.formats.yolo_layout import find_layout
 
