@@ -19,7 +19,7 @@ from cocobridge._core.findings import Finding, warn_and_return
 from cocobridge._core.keywords import DriftKeywords, TaskName, Unpack
 from cocobridge._core.metric import FRACTION, NOT_NEGATIVE, Metric, MetricSet, error_metrics
 from cocobridge._core.parallel.workers import Executor, working
-from cocobridge._core.tables import Table, Tabular, frame, pick, records
+from cocobridge._core.tables import Gated, Table, frame, pick, records
 from cocobridge._runs.paths import sidecar_beside
 
 if TYPE_CHECKING:
@@ -36,13 +36,14 @@ _METRICS = MetricSet(
 )
 _CHANGES = ("vanished", "appeared", "class", "moved", "score")
 _NOTHING_COUNTS = f"No prediction reaches the score threshold, so nothing is compared. Lower {flag('score_threshold')}."
+_LOST = "The old side has {}, and the new side has none."
 _ROWS_IN_JSON = 100
 _ROWS_IN_A_FAILURE = 10
 _OF_INFERENCE = ("imgsz", "input_size", "batch_padding", "conf", "nms_iou", "max_det", "slice", "overlap", "amp_dtype")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Drift(Tabular):
+class Drift(Gated):
     """The differences between old and new predictions. An undefined metric is None, or NaN in a DataFrame."""
 
     task: str
@@ -74,16 +75,6 @@ class Drift(Tabular):
     def changes(self) -> "pd.DataFrame":
         """One row per `change` (vanished, appeared, class, moved or score), worst first, with both sides' values."""
         return frame(self._rows(self._changed))
-
-    @property
-    def passed(self) -> bool:
-        """False if a metric fails `require`."""
-        return bool(self._values.get("passed", True))
-
-    @property
-    def gates(self) -> list[dict[str, Any]]:
-        """One entry for each metric that a gate checked, as in a `Result`."""
-        return [dict(each) for each in self._values.get("gates", ())]
 
     @property
     def _changed_images(self) -> Ints:
@@ -231,7 +222,7 @@ def assert_same_predictions(
         f"The predictions differ in {counted(len(rows), 'row')}, with min_iou={min_iou:g} and "
         f"max_score_change={max_score_change:g}:",
         repr(found).removeprefix("<Drift: ").removesuffix(">"),
-        *(f"The old side has {name}, and the new side has none." for name in pairing.lost),
+        *map(_LOST.format, pairing.lost),
         *(each["message"] for each in found.findings),
         *map(_in_words, records(found._rows(rows[:_ROWS_IN_A_FAILURE]))),
     ]
@@ -271,6 +262,10 @@ def _drift(command: Any, old: Any, new: Any, task: Any, truth: Any, require: Any
     if not requirements:
         return found
     verdicts = [verdict for each in requirements for verdict in _judge(each, found)]
+    verdicts += [
+        {"subject": None, "metric": name, "value": None, "passed": False, "message": _LOST.format(name)}
+        for name in pairing.lost
+    ]
     passed = bool(verdicts) and bool(len(label)) and all(each["passed"] for each in verdicts)
     return replace(found, _values={**found._values, "passed": passed, "gates": verdicts})
 

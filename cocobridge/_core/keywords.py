@@ -132,39 +132,53 @@ class RunsKeywords(ValKeywords, total=False):
     box_format: options.BoxFormat | None
 
 
-class DriftKeywords(PerRunKeywords, total=False):
+class DriftKeywords(TypedDict, total=False):
     split: str | None
     images: options.ImageChoice | None
+    image_dir: options.PathLike | None
+    allow: Sequence[str]
+    names: options.PathLike | Sequence[str] | Mapping[int, str] | None
+    labels: options.LabelRule | None
+    class_map: str | Mapping[Any, Any] | None
     iou_type: options.IouType | None
+    format: str | None
     gt_format: str | None
+    box_format: options.BoxFormat | None
+    relative: bool | None
     gt_box_format: options.BoxFormat | None
     gt_relative: bool | None
+    angles: options.Angles | None
     gt_angles: options.Angles | None
+    image_list: options.PathLike | Sequence[int | str] | None
     class_field: str | None
+    pattern: str | None
     sigmas: options.PathLike | Sequence[float] | None
+    input_size: str | None
+    letterbox: options.Letterbox | None
+    percent_scores: bool | None
+    drop_duplicates: bool | None
+    resize_masks: bool | None
+    score_threshold: options.ScoreThreshold | Literal["recorded"]
     iou_threshold: float
+
+
+class DiffKeywords(ConvertKeywords, total=False):
+    max_dets: float | None
     distances: str | Sequence[float] | None
     ignore_index: int | None
     reduce_zero_label: bool | None
     binary: bool | None
     colors: options.PathLike | Mapping[str, Sequence[int]] | Sequence[Sequence[int]] | None
-    recompute_area: bool | None
     things: Collection[int] | None
     depth_scale: float | None
+    inverse: bool | None
+    align: Literal["none", "median", "scale-shift"] | None
     min_depth: float | None
     max_depth: float | None
     crop: Literal["nyu", "garg"] | None
     luma: bool | None
     crop_border: int | None
-
-
-class DiffKeywords(DriftKeywords, total=False):
-    where: options.Conditions | None
-    attributes: Any
-    image_labels: options.PathLike | None
-    hierarchy: options.PathLike | None
-    use_ignore: bool | None
-    max_dets: float | None
+    data_range: float | None
 
 
 class CompareKeywords(DiffKeywords, total=False):

@@ -10,7 +10,7 @@ from cocobridge._core.findings import Finding
 from cocobridge._core.metric import COUNTING, MetricSet
 from cocobridge._core.options import IouType
 from cocobridge._core.output import loggable, three_places
-from cocobridge._core.tables import Tabular, finite, frame, records
+from cocobridge._core.tables import Gated, finite, frame, records
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +24,7 @@ class Backend(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result(Tabular):
+class Result(Gated):
     """The metrics of one run. Rates are fractions from 0 to 1, and an undefined metric is None.
 
     Only detection results have `fixed`, `iou_type`, `max_dets` and `eval_backend`.
@@ -119,16 +119,6 @@ class Result(Tabular):
             rows.append(row)
         return pd.DataFrame(rows)
 
-    @property
-    def passed(self) -> bool:
-        """False if a metric fails `require`, or is more than `max_drop` worse than in the baseline."""
-        return bool(self._values.get("passed", True))
-
-    @property
-    def gates(self) -> list[dict[str, Any]]:
-        """One entry per metric that a gate checked, with its `subject`, `metric`, `value`, `passed` and `message`."""
-        return [dict(each) for each in self._values.get("gates", ())]
-
     def flat(self, *, per_class: bool = False) -> dict[str, float]:
         """Return the finite metrics as `{name: number}`, for loggers such as MLflow and TensorBoard.
 
@@ -197,7 +187,12 @@ class Result(Tabular):
         import pandas as pd
 
         overall = {name: float("nan") if value is None else value for name, value in self._overall.items()}
-        return pd.DataFrame([{name: overall[name] for name in (*self.metrics, *self._compared)}])
+        own = pd.DataFrame([{name: overall[name] for name in (*self.metrics, *self._compared)}])
+        if not self.other_outputs:
+            return own
+        table = pd.concat([own, *(each._overview for each in self.other_outputs.values())], ignore_index=True)
+        table.insert(0, "iou_type", [self.iou_type, *self.other_outputs])
+        return table
 
     def _plain(self) -> dict[str, Any]:
         others = {name: each._plain() for name, each in self.other_outputs.items()}

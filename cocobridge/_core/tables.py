@@ -54,6 +54,25 @@ class Tabular(Output):
         return {**finite(dict(self._values)), **{name: records(finite(table)) for name, table in self._tables.items()}}
 
 
+class Gated(Tabular):
+    """A result that gates may have judged."""
+
+    @property
+    def passed(self) -> bool:
+        """False if any gate has failed, such as a requirement in `require`."""
+        return bool(self._values.get("passed", True))
+
+    @property
+    def gates(self) -> list[dict[str, Any]]:
+        """One entry per metric that a gate checked, with its `subject`, `metric`, `value`, `passed` and `message`."""
+        return [dict(each) for each in self._values.get("gates", ())]
+
+    def _main_tables(self) -> "list[pd.DataFrame]":
+        """Start with the gates that failed, so that the summary of a failed build says why."""
+        failed = [each["message"] for each in self.gates if not each["passed"]]
+        return [*([frame({"failed": pick(failed)})] if failed else []), *super()._main_tables()]
+
+
 def finite(value: Any) -> Any:
     """Replace infinite metrics with None, because JSON cannot represent infinity."""
     if isinstance(value, float):

@@ -15,7 +15,7 @@ from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import Images
 from cocobridge._core.declaration import Option, check_keywords
 from cocobridge._core.errors import InputError, OptionError
-from cocobridge._core.findings import Finding, Fix
+from cocobridge._core.findings import Finding, Fix, allowed_codes
 from cocobridge._core.metric import MetricSet
 from cocobridge._core.options import CommonOptions
 from cocobridge._core.result import Result
@@ -185,7 +185,8 @@ class Task(ABC):
 
     def changed(self: TaskT, options: Fix) -> TaskT:
         """Return a new task, as if the caller had given these options too."""
-        return type(self)({**self.given, **options})
+        allow = {"allow": (*self.options.allow, *allowed_codes(options["allow"]))} if "allow" in options else {}
+        return type(self)({**self.given, **options, **allow})
 
     @classmethod
     def options_for(cls, command: str) -> dict[str, Option]:

@@ -252,3 +252,15 @@ def test_numpy_numbers_as_options_reach_the_json():
 def test_a_false_positive_without_width_is_the_same_in_a_copy_of_the_run():
     found = [det(box(0), 0.9), det((300, 300, 0, 20), 0.9)]
     assert cb.compare(dataset([obj(box(0))]), {"run": found, "copy": found}, resamples=0).per_image.empty
+
+
+@pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
+def test_the_codes_that_one_run_allows_add_to_those_of_all():
+    gt = dataset([obj((0, 0, 10, 10), image=image) for image in range(1, 4)], images=3)
+    for record in gt["annotations"]:
+        record["iscrowd"] = 1
+    runs = {name: [det((0, 0, 10, 10), 0.9)] for name in "ab"}
+    with pytest.raises(cb.InputError, match="only-crowds"):
+        cb.compare(gt, runs, resamples=0)
+    compared = cb.compare(gt, runs, resamples=0, allow="only-crowds", run_options={"b": {"allow": "shifted"}})
+    assert "only-crowds" in [each.code for each in compared.results["b"].warnings]

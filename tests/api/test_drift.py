@@ -114,6 +114,9 @@ def test_a_pair_has_the_least_overlap_of_its_outputs():
     assert [each.code for each in cb.drift(old, new).notes] == ["sigmas-assumed"]
     with pytest.raises(AssertionError, match="old side has masks"):
         cb.assert_same_predictions(masked(10), [det((0, 0, 10, 10), 0.9)])
+    boxes_alone = [det((0, 0, 10, 10), 0.9)]
+    assert not cb.drift(masked(10), boxes_alone, require="min_iou>=0.99").passed
+    assert cb.drift(masked(10), boxes_alone, require="min_iou>=0.99", iou_type="bbox").passed
 
 
 def test_rotated_boxes_are_paired_as_rotated():

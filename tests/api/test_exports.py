@@ -75,3 +75,12 @@ def test_an_evaluator_stands_for_its_ground_truth_and_predictions(tmp_path):
     assert cb.convert(evaluator, evaluator, output=tmp_path / "run.json").records == len(results)
     with pytest.raises(cb.OptionError, match="Give the predictions"):
         cb.evaluate(gt)
+
+
+def test_a_typeset_result_shows_failed_gates_and_masks():
+    square = [[0, 0, 10, 0, 10, 10, 0, 10]]
+    gt = dataset([obj((0, 0, 10, 10), segmentation=square)])
+    found = [det((0, 0, 10, 10), 0.9, segmentation=[[0, 0, 10, 0, 10, 2, 0, 2]])]
+    text = cb.evaluate(gt, found, require="fp>=1").to_markdown()
+    assert text.startswith("| failed |\n| --- |\n| fp is 0, but it must be")
+    assert ("| bbox | 1.000 |" in text, "| segm | 0.000 |" in text) == (True, True)

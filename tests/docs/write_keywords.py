@@ -5,7 +5,7 @@ import inspect
 from pathlib import Path
 
 from cocobridge._core import options
-from cocobridge._tasks import DEFAULT, TASKS, task_class
+from cocobridge._tasks import TASKS, task_class, tasks_of
 
 FILE = Path(__file__).resolve().parents[2] / "cocobridge/_core/keywords.py"
 HEAD = '''"""The options as typed keywords, for editors and mypy. `make docs` writes this from their declarations."""
@@ -24,8 +24,8 @@ else:
 '''
 
 
-def taken_by(command, tasks=TASKS):
-    return {name: each for task in tasks for name, each in task_class(task).options_for(command).items()}
+def taken_by(command):
+    return {name: each for task in tasks_of(command) for name, each in task_class(task).options_for(command).items()}
 
 
 def groups():
@@ -34,7 +34,7 @@ def groups():
     return {
         "TruthKeywords": [name for name, each in inputs.items() if each.side in ("truth", "both") or name == "allow"],
         "InputKeywords": inputs,
-        **{f"{name.title()}Keywords": taken_by(name, [DEFAULT]) for name in ("convert", "audit", "tune", "errors")},
+        **{f"{name.title()}Keywords": taken_by(name) for name in ("convert", "audit", "tune", "errors")},
         "PerRunKeywords": [name for name, each in taken_by("compare").items() if each.per_run],
         **{
             f"{name.title()}Keywords": taken_by(name)

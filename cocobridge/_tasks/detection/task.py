@@ -222,7 +222,7 @@ class Detection(Task):
         if self.given.keys() & {"max_dets", "rules"}:
             fix.pop("max_dets", None)
         outputs = list(saved.get("other_outputs", ())) if self.scoring.iou_type is None else []
-        return self.changed(fix | {"allow": [*self.options.allow, *fix.get("allow", ())]}), outputs
+        return self.changed(fix), outputs
 
     @classmethod
     def settings_in(cls, saved: Mapping[str, Any]) -> dict[str, Any]:
