@@ -94,12 +94,19 @@ class Scorer:
 
     def _evaluator(self, iou_type: str) -> Evaluator:
         if iou_type not in self._evaluators:
-            self._evaluators[iou_type] = Evaluator(self._truth, task="detect", **self._options_for(iou_type))
+            options = self._options_for(iou_type)
+            evaluator = Evaluator(self._truth, task="detect", **options)
+            if "iou_type" not in options and is_of_masks(evaluator._reader.settings()["iou_type"]):
+                # Cityscapes' ground truth turns an open choice into masks, which must not get the boxes' keys.
+                options["iou_type"] = iou_type
+                evaluator = Evaluator(self._truth, task="detect", **options)
+            self._evaluators[iou_type] = evaluator
         return self._evaluators[iou_type]
 
     def _options_for(self, iou_type: str) -> dict[str, Any]:
         """Unless upright boxes were asked for, boxes are scored as rotated ones if both sides have those."""
-        return {**self._options, **({"iou_type": iou_type} if self._chosen or iou_type != "bbox" else {})}
+        options = {name: value for name, value in self._options.items() if name != "sigmas" or iou_type == "keypoints"}
+        return options | ({"iou_type": iou_type} if self._chosen or iou_type != "bbox" else {})
 
     def _metrics(self, iou_type: str, scale: float) -> dict[str, float]:
         """A metric without a value keeps its key, since a framework's hooks look it up."""

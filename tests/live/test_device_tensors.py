@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from pycocotools import mask as mask_api
+from ultralytics.engine.results import Results
 
 import cocobridge as cb
 from cocobridge._io.live import tensors
@@ -38,7 +39,7 @@ def encoded(masks):
 @pytest.mark.parametrize("size_hw", [(1, 1), (1, 9), (9, 1), (13, 17)])
 @pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int64, torch.float16, torch.bfloat16, torch.float32])
 def test_masks_are_encoded_as_by_pycocotools(moved, size_hw, dtype, monkeypatch):
-    monkeypatch.setattr(tensors, "_PIXELS_AT_ONCE", 700)
+    monkeypatch.setattr(tensors, "PIXELS_AT_ONCE", 700)
     shares = torch.tensor([0, 1, 1, 0.5, 0.1, 0.9, 0])[:, None, None]
     inside = torch.rand((7, *size_hw), generator=torch.Generator().manual_seed(0)) < shares
     masks = inside.to(dtype)
@@ -60,6 +61,20 @@ def test_only_the_edges_are_copied(moved):
     evaluator.update([found], [{"masks": moved(masks), "labels": labels}])
     assert evaluator.compute().metrics["AP"] == pytest.approx(0.7)  # The IoU is 9 / 11.
     assert sum(copied) <= 4 * 200 * 8
+
+
+@pytest.mark.parametrize(("size_hw", "top", "left"), [((480, 640), 0, 0), ((427, 640), 26, 0), ((480, 601), 0, 19)])
+def test_only_the_edges_of_ultralytics_masks_are_copied(moved, size_hw, top, left):
+    """The masks have the image's size, or that and the padding of the network's input."""
+    masks = torch.zeros(2, 480, 640, dtype=torch.uint8)
+    masks[0, 100:200, 100:200] = masks[1, 300:400, 300:400] = 1
+    boxes = torch.tensor([[0, 0, 9, 9, 0.9, 0], [0, 0, 9, 9, 0.8, 0]])
+    truth = {"masks": masks[:, top : top + size_hw[0], left : left + size_hw[1]], "labels": [0, 0]}
+    for given in (masks, moved(masks)):
+        evaluator = cb.Evaluator(iou_type="segm", iou_threshold=0.999)
+        evaluator.update([Results(np.zeros((*size_hw, 3)), "a.jpg", {0: "a"}, boxes=boxes, masks=given)], [truth])
+        assert evaluator.compute().fixed.micro.tp == 2
+    assert sum(copied) <= 2 * 200 * 8
 
 
 def test_nan_is_refused(moved):

@@ -11,10 +11,12 @@ import uuid
 import warnings
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+import yaml
 from detectron2.config import get_cfg
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.data.datasets import load_coco_json, register_coco_instances
@@ -24,14 +26,17 @@ from mmengine import Config
 from mmengine.evaluator import Evaluator as MMEvaluator
 from mmengine.model import BaseModel
 from mmengine.runner import Runner
+from pycocotools import mask as mask_api
 from torch.utils.data import DataLoader
 from ultralytics import RTDETR, YOLO
 
 import cocobridge as cb
+from cocobridge._core.shapes.masks import decode
 from cocobridge.integrations.detectron2 import BridgeEvaluator
 from cocobridge.integrations.mmengine import BridgeMetric
 from cocobridge.integrations.ultralytics import add_callbacks
 from tests import synthetic
+from tests.live import val_support
 from tests.live.frameworks import common, detectron2, mmdet, ultralytics
 from tests.live.training import recipe
 from tests.live.two_ranks import clipped
@@ -318,7 +323,91 @@ def test_ultralytics_own_detections_as_labels(name):
     assert callbacks.result.fixed.micro.tp == count > 0
 
 
+@pytest.mark.parametrize(("task", "iou_type"), [("seg", "segm"), ("pose", "keypoints"), ("obb", "obb")])
+@pytest.mark.filterwarnings("error:.*(option-unused|not-scored)")
+def test_ultralytics_trains_a_model_with_other_shapes(task, iou_type, monkeypatch):
+    """The real network runs, and the labels are some of its own detections, so that its AP is neither 0 nor 1.
+
+    Nothing is learnt. So every epoch must score as pycocotools scores what Ultralytics' own validation saves.
+    """
+    monkeypatch.setattr("cocobridge.integrations.ultralytics.PIXELS_AT_ONCE", 200_000)
+    val_support.write_photos()
+    weights, gt = val_support.random_yolo(f"yolo11-{task}.yaml"), json.loads(Path("gt.json").read_text())
+    settings = YOLO_SETTINGS | {"imgsz": 96, "max_det": 20, "conf": 0.001, "project": Path("runs").resolve()}
+
+    def saved(data):
+        folder = YOLO(weights).val(data=data, save_json=True, **settings).save_dir
+        return json.loads((folder / "predictions.json").read_text())
+
+    def freeze(trainer):
+        """Validate the network as it was saved. The trainer has built it anew, without its activations."""
+        trainer.ema.update = lambda _: None
+        for layer in trainer.ema.ema.modules():
+            if isinstance(getattr(layer, "act", None), torch.nn.SiLU):
+                layer.act = torch.nn.Tanh()
+
+    found = saved(yolo_labels(gt | {"annotations": [labelled(gt, {"image_id": 1}, iou_type)]}, iou_type, "first"))
+    objects = (labelled(gt, each, iou_type) for each in found[::3])
+    gt["annotations"] = [each | {"id": n} for n, each in enumerate(filter(None, objects), 1)]
+    found = saved(data := yolo_labels(gt, iou_type, "second"))
+    callbacks = add_callbacks(model := YOLO(weights))
+    model.add_callback("on_train_start", freeze)
+    model.train(data=data, epochs=2, amp=False, **settings)
+    table, own = pd.read_csv(model.trainer.csv), YOLO(weights).val(data=data, **settings).results_dict
+    for key in (key for key in own if "mAP" in key):
+        assert table[key].tolist() == pytest.approx([own[key]] * 2, abs=1e-5)
+    if iou_type == "obb":
+        expected = {"": cb.evaluate(data, found, iou_type="obb").metrics}
+    else:
+        expected = {}
+        for start, kind in (("", "bbox"), (f"{iou_type}_", iou_type)):
+            names = [name for name in AP_NAMES if (name, kind) != ("APs", "keypoints")]
+            stats = common.reference(gt, found, kind, keep_boxes=kind == "keypoints").stats
+            expected[start] = dict(zip(names, stats, strict=False))
+    assert list(callbacks.results) == list(dict.fromkeys(["obb" if iou_type == "obb" else "bbox", iou_type]))
+    for start, metrics in expected.items():
+        assert 0.01 < metrics["AP"] < 0.95
+        for name in metrics.keys() & {*AP_NAMES}:
+            value = -1 if metrics[name] is None else metrics[name]
+            assert table[f"cocobridge/{start}{name}"].fillna(-1).tolist() == pytest.approx([value] * 2, abs=1e-5), name
+
+
+def labelled(gt, record, iou_type):
+    """Return an object near a saved detection, or None if it would not lie in the image."""
+    image = gt["images"][record["image_id"] - 1]
+    size, more = np.array([image["width"], image["height"]]), {}
+    x, y, width, height = record.get("bbox", (8, 8, 30, 30))
+    points = np.reshape(record.get("poly", [x, y, x + width, y, x + width, y + height, x, y + height]), (4, 2))
+    if "segmentation" in record:
+        pixels = np.ascontiguousarray(decode(record["segmentation"]))
+        outlines = cv2.findContours(pixels, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        points = max(outlines, key=cv2.contourArea, default=points[:1]).reshape(-1, 2)
+    points = points.round() + 0.57
+    corner, sides = points.min(axis=0), np.ptp(points, axis=0)
+    if len(points) < 3 or sides.min() < 4 or corner.min() < 0 or (points > size).any():
+        return None
+    if iou_type == "keypoints":
+        joints = np.reshape(record.get("keypoints", [20] * 51), (17, 3))[:, :2] + 1
+        joints = np.column_stack([joints.round().clip(1, size - 1), [2] * 16 + [0]])
+        more = {"keypoints": joints.ravel().tolist(), "num_keypoints": 16, "area": sides.prod()}
+    else:
+        outline = [points.ravel().tolist()]
+        area = mask_api.area(mask_api.frPyObjects(outline, image["height"], image["width"]))[0]
+        more = {"segmentation": outline, "area": float(area)}
+    place = {"image_id": image["id"], "category_id": record.get("category_id", 1), "bbox": [*corner, *sides]}
+    return {"id": 1, "iscrowd": 0, **place, **more}
+
+
+def yolo_labels(gt, iou_type, folder):
+    cb.convert(gt, output=folder, to="yolo", iou_type=iou_type, image_dir="images")
+    data = Path(folder, "data.yaml").resolve()
+    data.write_text(yaml.safe_dump(yaml.safe_load(data.read_text()) | {"train": "images/val"}))
+    return str(data)
+
+
 def test_ultralytics_refuses_before_training():
+    with pytest.raises(cb.OptionError, match=r"as bbox and keypoints\. For segm"):
+        add_callbacks(YOLO("yolo11n-pose.yaml"), iou_type="segm")
     with pytest.raises(cb.OptionError, match="classify"):
         add_callbacks(YOLO("yolo11n-cls.yaml"))
     with pytest.raises(cb.OptionError, match="score_threshold"):

@@ -129,7 +129,7 @@ def _ultralytics(rank, gt, results):
     settings = {"data": "yolo/data.yaml", "imgsz": 64, "batch": 2, "workers": 0, "device": "cpu", "plots": False}
     validator, callbacks = (
         DetectionValidator(save_dir=Path(f"val{rank}"), args=settings),
-        Callbacks("val.json", "bbox", {}),
+        Callbacks("val.json", ["bbox"], {}),
     )
     outputs = common.outputs(gt, common.only(results, "bbox"), list(common.classes(gt)))
     validator.data = check_det_dataset(settings["data"])

@@ -21,8 +21,12 @@ DATA = {"data": "gt.json", "device": "cpu"}
 
 @pytest.fixture(autouse=True)
 def photos(tmp_path, monkeypatch):
-    """Five cuts from two photos that come with the packages, and a ground truth that only lists them."""
     monkeypatch.chdir(tmp_path)
+    write_photos()
+
+
+def write_photos():
+    """Five cuts from two photos that come with the packages, and a ground truth that only lists them."""
     torch.set_num_threads(1)
     gt = dataset([obj([5, 5, 60, 60], segmentation=[[5, 5, 65, 5, 65, 65]])], names=CLASSES, images=len(SIZES))
     Path("images").mkdir()

@@ -1,6 +1,6 @@
 """One batch of a training loop, read into compact columns: no tensors, and masks only in run-length form."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,7 +44,7 @@ def read_batch(predictions: Any, targets: Any, image_ids: Any, options: InputOpt
         if None not in (given := [target.objects.image_id for target in read]):
             keys = _in_same_order(keys, given)
     if image_ids is not None:
-        single = isinstance(image_ids, str) or not isinstance(image_ids, Iterable)
+        single = isinstance(image_ids, str) or not np.iterable(image_ids)
         keys = [to_key(key) for key in ([image_ids] if single else image_ids)]
         _check_count(count, len(keys), "image id")
         found = replace(found, images=Keys(keys, found.images.index), images_by="id", image_ids=None)

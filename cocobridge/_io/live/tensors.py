@@ -11,7 +11,8 @@ from cocobridge._core.arrays import Floats
 from cocobridge._core.shapes import rle
 from cocobridge._io.shapes.masks import Rle
 
-_PIXELS_AT_ONCE = 2**24
+PIXELS_AT_ONCE = 2**24
+"""How many pixels of dense masks are worked on at a time, which bounds the memory that is needed on a GPU."""
 
 
 def to_numpy(value: Any) -> NDArray[Any]:
@@ -85,7 +86,7 @@ def _encode_on_device(masks: Any) -> Iterator[Rle]:
     pixels = height * width
     if count and (not 0 < pixels <= limits.MASK_PIXELS or masks.is_complex()):
         raise ValueError(f"a mask of shape {(height, width)} and type {masks.dtype}")
-    step = max(1, _PIXELS_AT_ONCE // max(pixels, 1))
+    step = max(1, PIXELS_AT_ONCE // max(pixels, 1))
     for start in range(0, count, step):
         part = masks[start : start + step].detach()
         if part.is_floating_point():
