@@ -66,15 +66,21 @@ class DetectionWork(Work):
         unknown = gt.images.in_fractions
         self.pictures = [Picture(p, (0, 0) if unknown else tuple(size)) for p, size in zip(paths, sizes, strict=True)]
         self._checked: set[int | str] = set()
+        self._layout = ""
 
     def prepare(self, output: Path, inputs: list[Any], about: dict[str, Any]) -> None:
         point = {name: getattr(self.scoring, name) for name in ("iou_type", "score_threshold", "iou_threshold")}
-        origin = {"score_threshold_origin": "default" if self.scoring.score_threshold == 0.5 else "given"}
+        origin = {"score_threshold_origin": "given" if "score_threshold" in self.task.given else "default"}
         about = about | {"meta": {**point, **origin, **about["meta"]}}
         self.destination = saving.prepare(output, self.data, self.gt, self.reading, inputs=inputs, **about)
 
     def record(self, image: int, output: Any, partial: Path | None) -> Found:
-        return found_in(output, self.adapter)
+        found = found_in(output, self.adapter)
+        if found.scores:
+            self._layout = self._layout or found.layout
+            if found.layout != self._layout:
+                raise InputError(f"its output has {found.layout}, but an earlier image had {self._layout}.")
+        return found
 
     def check(self, image: int, record: Found) -> None:
         if not self._checked.issuperset(record.labels):

@@ -9,15 +9,17 @@ from pycocotools import mask as mask_api
 
 from cocobridge._core.arrays import Floats, Ints
 from cocobridge._core.columns import Images
-from cocobridge._core.errors import InputError
+from cocobridge._core.errors import InputError, counted
 from cocobridge._core.options import Angles, BoxFormat, InputOptions, LabelRule
-from cocobridge._core.shapes.boxes import extents_xyxy, from_xywh, to_xywh
-from cocobridge._core.shapes.corners import RADIANS, corners_of
+from cocobridge._core.shapes.boxes import to_xywh
+from cocobridge._core.shapes.corners import RADIANS, areas, corners_of
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._io.live.outputs import read_outputs
 from cocobridge._io.live.per_image import Output
 from cocobridge._io.raw import Keys, Predictions
 from cocobridge._io.shapes.masks import Rle
+
+_ROUNDING = 1e-9
 
 
 class Found(msgspec.Struct, array_like=True, gc=False):
@@ -33,14 +35,21 @@ class Found(msgspec.Struct, array_like=True, gc=False):
     masks: list[dict[str, Any] | list[list[float]] | None] | None = None
     keypoints: list[list[list[float]]] | None = None
 
-    def upright_xyxy(self) -> Floats:
-        """Return the boxes that enclose the detections."""
+    @property
+    def layout(self) -> str:
+        """What each detection has, in words. Images can be joined only if this is the same."""
+        box = f"a box of {len(self.boxes[0])} numbers" if self.boxes else "no box"
+        return f"{box} and {counted(len(self.keypoints[0]) if self.keypoints else 0, 'keypoint')} for each detection"
+
+    def corners(self) -> Floats:
+        """Return the four corners of each detection's box, or else of the box around its mask."""
         if not self.boxes:
-            return from_xywh(np.reshape([mask_api.toBbox(mask) for mask in self.masks or ()], (-1, 4)), "xyxy")
+            return corners_of(np.reshape([mask_api.toBbox(mask) for mask in self.masks or ()], (-1, 4)))
         boxes = np.array(self.boxes)
-        if self.angles:
-            return extents_xyxy(corners_of(to_xywh(boxes[:, :4], "cxcywh"), boxes[:, 4] * RADIANS[self.angles]))
-        return extents_xyxy(boxes.reshape(len(boxes), -1, 2))
+        if boxes.shape[1] == 8:
+            return boxes.reshape(-1, 4, 2)
+        radians = boxes[:, 4] * RADIANS[self.angles or "degrees-anticlockwise"] if boxes.shape[1] == 5 else 0
+        return corners_of(to_xywh(boxes[:, :4], self.box_format), radians)
 
 
 def found_in(output: Output | Predictions | None, adapter: Adapter) -> Found:
@@ -92,12 +101,14 @@ def _as_json(mask: Any) -> Any:
 
 def _suppress(found: Found, threshold: float) -> Ints:
     """Return the rows that NMS within each class leaves."""
-    boxes, labels = to_xywh(found.upright_xyxy(), "xyxy"), Keys.of(found.labels).index
-    kept = np.ones(len(boxes), dtype=bool)
-    for row in range(len(boxes) - 1):
-        if kept[row]:
-            overlap = mask_api.iou(boxes[row + 1 :], boxes[row : row + 1], [0])[:, 0]
-            kept[row + 1 :] &= (overlap <= threshold) | (labels[row + 1 :] != labels[row])
+    from cocobridge._geometry.obb import shared_area
+
+    corners, labels = found.corners(), Keys.of(found.labels).index
+    area, kept = areas(corners), np.ones(len(corners), dtype=bool)
+    for row in range(len(corners) - 1):
+        if kept[row] and len(rivals := row + 1 + np.flatnonzero((kept & (labels == labels[row]))[row + 1 :])):
+            shared = shared_area(corners[rivals], corners[[row] * len(rivals)])
+            kept[rivals] = shared <= (threshold + _ROUNDING) * (area[rivals] + area[row] - shared)
     return np.flatnonzero(kept)
 
 

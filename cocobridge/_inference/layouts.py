@@ -99,28 +99,34 @@ class Depth(Layout):
     file_suffix = ".npy"
 
     def content(self, output: Any, photo_wh: tuple[int, int]) -> bytes:
-        values = read_map(output, "its output").astype(np.float32)
+        values = read_map(output, "its output")
         if values.ndim != 2:
             raise InputError(f"its output has the shape {values.shape}, but should have one depth per pixel.")
-        np.save(file := io.BytesIO(), values)
-        return file.getvalue()
+        return _npy(values)
 
 
 class Restore(Layout):
+    """Saves 8-bit images if the ground truth has them. Finer ground truth gets arrays, so that nothing is rounded."""
+
+    def __init__(self, task: Any, truth: Dataset, adapter: Adapter) -> None:
+        super().__init__(task, truth, adapter)
+        self.file_suffix = ".png" if read_map(truth.items[0], truth.source, exact=False).itemsize == 1 else ".npy"
+
     def content(self, output: Any, photo_wh: tuple[int, int]) -> bytes:
-        """Encode the image as a PNG. Floating-point values run from 0 to 1, or from 0 to `data_range`."""
-        values = read_map(output, "its output", exact=False)
+        """Floating-point values run from 0 to 1 and 16-bit ones to 65535, unless `data_range` says otherwise."""
+        values, stated = read_map(output, "its output", exact=False), self.task.given.get("data_range")
         if values.ndim == 3 and values.shape[0] == 3 != values.shape[2]:
             values = values.transpose(1, 2, 0)
-        if values.dtype.kind == "f":
-            white = self.task.given.get("data_range", 1)
-            if not np.abs(values).mean() < 2 * white:
-                raise InputError(
-                    f"its output is not an image with values from 0 to {white:g}. Pass {flag('data_range')} with the "
-                    "value of white."
-                )
-            values = (values * (255 / white)).round()
-        return _png(values.clip(0, 255).astype(np.uint8))
+        usual = 1 if values.dtype.kind == "f" else 65535 if values.dtype == np.uint16 else None
+        white = 255 if usual is None else stated or usual
+        if not np.abs(values).mean() < 2 * white:
+            raise InputError(
+                f"its output is not an image with values from 0 to {white:g}. Return floating-point values, and pass "
+                f"{flag('data_range')} with the value of white."
+            )
+        if self.file_suffix == ".npy":
+            return _npy((values / white).clip(0, 1) * (stated or 255))
+        return _png((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
 
 
 class Panoptic(Renumbered):
@@ -216,6 +222,11 @@ def _told_apart(names: Sequence[str]) -> list[str]:
     """Add the class number to a name that repeats. ImageNet has two classes called "crane"."""
     first: dict[str, int] = {}
     return [name if first.setdefault(name, n) == n else f"{name} ({n})" for n, name in enumerate(names)]
+
+
+def _npy(values: Any) -> bytes:
+    np.save(file := io.BytesIO(), values.astype(np.float32))
+    return file.getvalue()
 
 
 def _png(pixels: Any) -> bytes:

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import zipfile
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -139,7 +140,7 @@ def guess_model_type(model: PathLike, config: PathLike | None) -> str:
 def _is_of_libreyolo(path: Path) -> bool:
     """Tell LibreYOLO's `best.pt` and `best.onnx` from those of Ultralytics, by the model family that they name."""
     if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:  # Loading reports a damaged file.
             about = (name for name in archive.namelist() if name.endswith(("/data.pkl", "/libreyolo_metadata.json")))
             return any(b"model_family" in archive.read(name) for name in about)
     if path.suffix.lower() != ".onnx" or not is_file(path) or not path.stat().st_size:

@@ -32,7 +32,7 @@ from cocobridge._io.samples.pairing import Dataset
 from cocobridge._runs import references, saving, sidecar
 from cocobridge._runs.budgets.find import read_budget
 from cocobridge._runs.paths import SUFFIX
-from cocobridge._runs.settings import NAMES, check_settings
+from cocobridge._runs.settings import check_settings
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.scoring import PairedSamples, SampleRun, named_units, with_attribute_table
 
@@ -51,7 +51,11 @@ class OtherTaskWork(Work):
         self.suffix, classes = self.layout.suffix, self.layout.classes
         self.findings = classes.check() if classes else ()
         numbering = (classes.names, task.classes) if classes and self.layout.applies else None
-        self.identity = numbering, [task.given.get(option) for option in (*self.layout.applies, "data_range")]
+        self.identity = (
+            numbering,
+            self.layout.file_suffix,
+            [task.given.get(option) for option in (*self.layout.applies, "data_range")],
+        )
 
         def without_predictions() -> SampleRun:
             units, table = named_units(names), task.options.attributes
@@ -67,14 +71,20 @@ class OtherTaskWork(Work):
             raise OptionError(f"The output is {str(output)!r}; for {self.adapter.task}, give a {self.suffix} file.")
         stem = output.with_suffix("") if self.suffix else output
         self.output, self.folder, self.sidecar = output, stem, Path(f"{stem}{SUFFIX}")
-        self.trained, files = ({}, []) if about["training"] is None else read_budget(about["training"], None)
-        self.stated, self.train = check_settings(about["meta"]), None
+        trained, files = ({}, []) if about["training"] is None else read_budget(about["training"], None)
         if (train := about["train_annotations"]) is not None:
             self.layout.task.training_set(train)  # Refuse now what `runs` could not read.
-            self.train = references.point_to(train, {"split": saving.train_split(train)}, self.sidecar.parent)
+            train = references.point_to(train, {"split": saving.train_split(train)}, output.parent)
+        self.destination = saving.Destination(
+            path=output,
+            ground_truth=references.point_to(self.data, {"image_dir": self.given.get("image_dir")}, output.parent),
+            image_count=len(self.part.chosen),
+            train_annotations=train,
+            trained=trained,
+            stated=self.adapter.settings() | check_settings(about["meta"]),
+        )
         note_inputs([*inputs, *files, *{picture.path.parent for picture in self.pictures}])
-        with protecting_inputs(apart=True):
-            earlier = sidecar.read_sidecar(self.sidecar)[1] if self.sidecar.exists() else {}
+        earlier = saving.read_earlier(self.sidecar)[1]
         for target in (output, self.sidecar, *([stem] if self.layout.file_suffix else [])):
             check_not_input(target, within=True)
             if target.is_file():
@@ -147,22 +157,15 @@ class OtherTaskWork(Work):
         return replace(result, _findings=(*reading.findings, *result._findings))
 
     def _write_sidecar(self, task: SampleTask[Any]) -> dict[str, Any]:
-        home, declared = self.sidecar.parent, task.Options.declared()
-        options = {name: value for name, value in task.given.items() if declared[name].recorded != "no"}
-        truth = references.point_to(self.data, {"image_dir": options.pop("image_dir", None)}, home)
+        recorded = {name for name, each in task.Options.declared().items() if each.recorded != "no"} - {"image_dir"}
+        options = {name: value for name, value in task.given.items() if name in recorded}
         if "names" in options:
             options["names"] = read_names(options["names"])
         if is_path(options.get("colors")):
             options["colors"] = str(Path(options["colors"]).absolute())
         likely = {"framework": self.adapter.name, "architecture": self.name}
-        record = sidecar.Sidecar(
-            settings=dict.fromkeys(NAMES) | likely | self.trained | self.adapter.settings() | self.stated,
-            predictions=sidecar.Origin(None, self.name, self.adapter.name),
-            ground_truth=truth,
-            train_annotations=self.train,
-            versions=saving.versions(self.adapter.packages),
-            image_ids=None if self.part.is_whole else [*self.images],
-        )
+        origin = sidecar.Origin(None, self.name, self.adapter.name)
+        record = saving.describe(self.destination, origin, self.images, likely, self.adapter.packages)
         more = {"task": self.adapter.task, "task_options": json.loads(json.dumps(options, default=list))}
         write_text(self.sidecar, sidecar.sidecar_text(record, more))
         return record.settings

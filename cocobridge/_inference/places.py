@@ -111,6 +111,6 @@ def run_key(model: Any, config: PathLike | None, adapter: Adapter, pictures: Seq
     if not settings["batch_padding"]:
         del settings["batch"]
     what = (__version__, model_name(model), [*map(file_hash, model_files(model))], config and file_hash(Path(config)))
-    how = (adapter.name, adapter.task, adapter.follows_own_rules, settings, more)
+    how = (adapter.name, adapter.task, adapter.outputs, adapter.follows_own_rules, settings, more)
     paths = [str(picture.path.absolute()) for picture in pictures]
     return hashlib.sha256(repr((what, how, paths)).encode()).hexdigest()[:8]

@@ -224,6 +224,47 @@ def test_rotated_boxes(project):
     assert sorted(saved) == sorted(np.reshape(corners, (4, 2)).tolist())
 
 
+@pytest.mark.parametrize("as_corners", [False, True])
+def test_nms_of_rotated_boxes_goes_by_their_own_overlap(project, as_corners):
+    """Three ships at 30 degrees. The second lies beside the first, and the third on it, with an IoU of 3 / 5."""
+    along, across, ships = np.array([3**0.5, -1]) / 2, np.array([1, 3**0.5]) / 2, []
+    for centre in (100 + step * across for step in (0, 4, 1)):
+        corners = [centre + 40 * a * along + 2 * b * across for a, b in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
+        ships.append((np.ravel(corners).tolist(), [*centre, 80, 4, 30]))
+    gt = dataset([obj([60, 70, 80, 60], segmentation=[corners]) for corners, _ in ships[:2]], size=(0, 0))
+    gt["images"][0]["file_name"] = IN_ORDER[0]
+    found = {"boxes": [each[not as_corners] for each in ships], "scores": [0.9, 0.8, 0.7], "labels": ["cat"] * 3}
+    for iou, false_positives in ((0.59, 0), (0.61, 1)):
+        counts = cb.val(lambda _: found, gt, image_dir="coco/val2017", task="obb", iou=iou).fixed.micro
+        assert (counts.tp, counts.fp) == (2, false_positives)
+
+
+@pytest.mark.parametrize(
+    ("later", "message"),
+    [
+        (
+            {"keypoints": [[[5, 5, 1]] * 2]},
+            "a box of 4 numbers and 2 keypoints .* image had .* 3 keypoints",
+        ),
+        ({}, "and 0 keypoints"),
+        ({"boxes": [[9, 0, 3, 9]]}, r"negative width or height\. Return a dict of `boxes` \(x1"),
+    ],
+)
+def test_an_output_that_cannot_be_saved_names_its_image(project, later, message):
+    def model(image):
+        more = {"keypoints": [[[5, 5, 1]] * 3]} if Path(image.filename).name == IN_ORDER[0] else later
+        return {"boxes": [[0, 0, 9, 9]], "scores": [0.9], "labels": [NAMES[0]]} | more
+
+    with pytest.raises(cb.InputError, match=f"failed on .*{IN_ORDER[1]}.*{message}"):
+        cb.val(model, "coco")
+
+
+@pytest.mark.parametrize(("options", "origin"), [({}, "default"), ({"score_threshold": 0.5}, "given")])
+def test_the_origin_of_the_threshold_is_recorded(replay, options, origin):
+    sidecar = read_json(cb.val("best.pt", "coco", limit=1, **options).sidecar)
+    assert sidecar["settings"]["score_threshold_origin"] == origin
+
+
 def test_nms_and_the_cap_for_a_model_without_them(project):
     def model(image):
         boxes = [[0, 0, 10, 10], [0, 0, 10, 8], [0, 0, 10, 8], [20, 20, 30, 30], [40, 40, 50, 50]]

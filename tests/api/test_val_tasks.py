@@ -169,6 +169,26 @@ def test_a_stop_keeps_the_predictions_and_says_where(tmp_path, monkeypatch):
     assert cb.val(model, data, allow=["depth-inverted"]).metrics["delta1"] < 0.2
 
 
+@pytest.mark.parametrize(
+    ("true", "output", "options", "error"),
+    [
+        (np.uint8(105), np.uint16(100 * 257), {}, 5 / 255),
+        (np.uint16(30000), np.uint16(30010), {}, 10 / 65535),
+        (np.uint16(30000), 30010 / 65535, {}, 10 / 65535),
+        (np.uint16(3000), np.uint16(3002), {"data_range": 4095}, 2 / 4095),
+        (np.uint16(3000), np.uint8(255), {"data_range": 4095}, 1095 / 4095),
+    ],
+)
+def test_restored_images_of_16_bits(tmp_path, monkeypatch, true, output, options, error):
+    monkeypatch.chdir(tmp_path)
+    data = restore()[0]
+    for name in NAMES:
+        Image.fromarray(np.full((12, 16), true)).save(f"set/targets/val/{name}.png")
+    result = cb.val(lambda _: np.full((12, 16), output), data, task="restore", **options)
+    assert result.metrics["PSNR"] == pytest.approx(-20 * math.log10(error), abs=0.01)
+    assert cb.evaluate(data, result.output, task="restore", **options).metrics == result.metrics
+
+
 def test_training_annotations_are_recorded_for_the_leak_check(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     data, function, names, _ = classify()

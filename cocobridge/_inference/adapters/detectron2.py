@@ -85,7 +85,7 @@ class Detectron2(Adapter):
             return [each["sem_seg"].argmax(dim=0) for each in found]
         if self.task == "panoptic":
             return [(ids, list(map(self._segment, info))) for ids, info in (each["panoptic_seg"] for each in found)]
-        return [unpack(each["instances"].to("cpu")) for each in found]
+        return [unpack(each["instances"]) for each in found]
 
     def _segment(self, segment: dict[str, Any]) -> dict[str, Any]:
         """Put things and stuff into one numbering. Detectron2 numbers them separately, and stuff from 1."""

@@ -14,6 +14,7 @@ from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import InputOptions, is_path
+from cocobridge._core.shapes.boxes import to_xywh
 from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.options import OUTPUTS
 from cocobridge._inference.pictures import Pixels
@@ -60,7 +61,7 @@ class Function(Adapter):
         if self.task not in OUTPUTS:
             return found
         try:
-            return [_read(each) for each in found]
+            return [_read(each, InputOptions(iou_type="obb" if self.task == "obb" else None)) for each in found]
         except InputError as error:
             raise InputError(
                 f"{error} Return a dict of `boxes` (x1, y1, x2, y2), `scores` and `labels`, or a framework's own "
@@ -73,5 +74,11 @@ class Function(Adapter):
         return super().findings() + ([Finding("option-unused", message, dict.fromkeys(given))] if given else [])
 
 
-def _read(output: Any) -> Predictions | None:
-    return None if isinstance(output, list | tuple) and not output else read_predictions([output], InputOptions())
+def _read(output: Any, options: InputOptions) -> Predictions | None:
+    if isinstance(output, list | tuple) and not output:
+        return None
+    found = read_predictions([output], options)
+    boxes = found.boxes
+    if boxes is not None and boxes.shape[1] == 4 and (to_xywh(boxes, found.box_format)[:, 2:] < 0).any():
+        raise InputError("one of its boxes has a negative width or height.")
+    return found

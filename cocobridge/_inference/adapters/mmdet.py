@@ -94,7 +94,7 @@ class MMDetection(Adapter):
             return [self._segments(each.pred_panoptic_seg.sem_seg[0].long()) for each in found]
         return [
             Output(scores=each.scores, labels=each.labels, boxes_xyxy=each.bboxes, masks=each.get("masks"))
-            for each in (sample.pred_instances.cpu() for sample in found)
+            for each in (sample.pred_instances for sample in found)
         ]
 
     def _segments(self, values: Any) -> tuple[Any, list[dict[str, int]]]:

@@ -16,6 +16,7 @@ from cocobridge._core.advice import flag
 from cocobridge._core.errors import OptionError
 from cocobridge._core.findings import Finding
 from cocobridge._core.options import PathLike, is_path
+from cocobridge._core.shapes.boxes import extents_xyxy
 from cocobridge._core.shapes.masks import decode
 from cocobridge._inference.adapters.base import Adapter, numbered
 from cocobridge._inference.found import Found, found_in
@@ -179,7 +180,8 @@ class _Wrapped(DetectionModel):  # type: ignore[misc]
         self.labels, objects = found.rule, []
         self.names.update(found.names)
         self.keys += [key for key in dict.fromkeys(found.labels) if key not in self.keys]
-        for row, box in enumerate(found.upright_xyxy().tolist()):
+        boxes = extents_xyxy(found.corners()).tolist() if found.scores else []
+        for row, box in enumerate(boxes):
             outline = None
             if found.masks and isinstance(mask := found.masks[row], dict):
                 outline = get_coco_segmentation_from_bool_mask(decode(mask)) or None
