@@ -1,19 +1,26 @@
 """Find the COCO file of a split in an export's folder, and the split that an image belongs to."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from cocobridge._core.advice import flag
+import msgspec
+import numpy as np
+
+from cocobridge._core.advice import flag, quoted
+from cocobridge._core.arrays import Bools
+from cocobridge._core.columns import GroundTruth
 from cocobridge._core.errors import InputError, InputNotFoundError, first_few
 from cocobridge._core.options import InputOptions
-from cocobridge._io.files.folders import VALIDATION, child, entries, files_in, is_file, is_folder, spellings
+from cocobridge._io.files.folders import SPLITS, child, entries, files_in, is_file, is_folder, spellings
+from cocobridge._io.files.image_files import without_suffix
 from cocobridge._io.files.source import Source
+from cocobridge._io.files.words import numbered
 from cocobridge._io.registry import ANNOTATIONS, reader_at
 
-_SPLITS = ("train", "val", "test")
+_USUAL_SPLITS = ("train", "val", "test")
 _OWN_LAYOUTS = ("mrlabeler", "cvat", "voc", "yolo", "text")
 _COCO_KEY = re.compile(
     rb'"(images|categories)"\s*:\s*\[|"annotations"\s*:\s*\[\s*\{[^\]]*"(image_id|bbox|segmentation)"'
@@ -41,7 +48,9 @@ def coco_file(folder: Path, options: InputOptions) -> Path | None:
     found = [file for file in files if is_named_for(file, options.split, folder)]
     if not found and not options.split:  # The folder is itself one split.
         found = [file for file in files if file.parent == folder]
-    if not any(is_named_for(file, split, folder) for file in files for split in _SPLITS):
+    # The folder's own name can only contradict a split that was asked for.
+    top = folder.absolute().parent if options.split else folder.absolute()
+    if not any(_has_word(file.absolute().relative_to(top).as_posix(), SPLITS) for file in files):
         found = found or files
     if not found:
         names = first_few([file.relative_to(folder).as_posix() for file in files])
@@ -70,7 +79,7 @@ def is_named_for(file: Path, split: str | None, root: Path | None = None) -> boo
     for part in reversed(parts[-depth:]):
         if _has_word(part, spellings(split)):
             return True
-        if _has_word(part, (*_SPLITS, *VALIDATION)):
+        if _has_word(part, SPLITS):
             return False
     return False
 
@@ -110,21 +119,35 @@ def other_splits(source: str, format: str, options: InputOptions) -> Iterator[tu
     """Yield the splits around a ground truth: how to ask for each, and the names of its images."""
     path = Path(source)
     if format == "coco" and is_file(path):
-        home = path.absolute().parent
-        for file in _coco_files(home.parent if _has_word(home.name, (*_SPLITS, *VALIDATION)) else home):
-            if not file.samefile(path) and any(is_named_for(file, split) for split in _SPLITS):
-                images = Source(file).json.get("images", ())
-                names = [str(each.get("file_name") or "") for each in images if isinstance(each, dict)]
-                yield f"Give {shlex.quote(str(file))}", names
+        home, shape = path.absolute().parent, msgspec.defstruct("Images", [("images", list[dict[str, Any]], [])])
+        for file in _coco_files(home.parent if _has_word(home.name, SPLITS) else home):
+            if not file.samefile(path) and any(is_named_for(file, split) for split in _USUAL_SPLITS):
+                names = [str(each.get("file_name") or "") for each in Source(file).decode(shape).images]
+                yield f"Give {quoted(str(file))}", names
     elif format in ("yolo", "voc", "mrlabeler"):
         from cocobridge._io.formats.yolo_layout import find_layout
 
-        for split in _SPLITS:
-            if is_file(listing := path / "ImageSets" / "Main" / f"{split}.txt"):
-                yield f"Pass {flag(split=split)}", Source(listing).text.split()
+        for split in _USUAL_SPLITS:
+            if listed := _listed_in(path, split):
+                yield f"Pass {flag(split=split)}", listed
             elif format == "yolo":
                 try:
                     samples = find_layout(path, replace(options, split=split, image_dir=None)).samples
                 except InputError:
                     continue
                 yield f"Pass {flag(split=split)}", [sample.name for sample in samples]
+
+
+def splits_within(gt: GroundTruth) -> Iterator[tuple[str, Bools]]:
+    """Mark the images of each split of a VOC folder. Without a split it is read whole, unlike the other exports."""
+    if gt.format not in ("voc", "mrlabeler"):
+        return
+    stems = list(map(without_suffix, gt.images.file_names))
+    for split in SPLITS:
+        listed = {*map(without_suffix, _listed_in(Path(gt.source), split))}
+        yield split, np.array([stem in listed or stem.lower().startswith(f"{split}/") for stem in stems])
+
+
+def _listed_in(root: Path, split: str) -> list[str]:
+    listing = root / "ImageSets" / "Main" / f"{split}.txt"
+    return [line for _, line in numbered(Source(listing).text)] if is_file(listing) else []
