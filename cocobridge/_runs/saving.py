@@ -3,7 +3,7 @@
 import os
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import distributions
 from itertools import islice
 from pathlib import Path
@@ -51,7 +51,7 @@ def _check_output(output: PathLike) -> Path:
         if target.is_dir():
             raise OptionError(f"{target} is a folder. Choose another name.")
     check_target(sidecar_path(path))
-    if "task_options" in (earlier := _earlier(path)[1]):
+    if "task_options" in (earlier := read_earlier(sidecar_path(path))[1]):
         raise OptionError(f"{sidecar_path(path)} belongs to a run of {earlier.get('task')}. Choose another name.")
     check_target(path, "results")
     return path
@@ -123,17 +123,11 @@ def save_run(
         # The inner block ends first, so the sidecar is in place before the results are.
         with staged(to.path) as draft, staged(sidecar_path(to.path)) as meta_draft:
             sha256 = write_results(gt, detections, draft)
-            before, kept = _earlier(to.path)
+            before, kept = read_earlier(sidecar_path(to.path))
             if before.predictions.sha256 != sha256:
                 before, kept = sidecar.Sidecar(), {}
-            record = sidecar.Sidecar(
-                settings=dict.fromkeys(NAMES) | known(likely) | known(before.settings) | trained | to.stated,
-                predictions=sidecar.Origin(sha256, source, detections.format),
-                ground_truth=to.ground_truth,
-                train_annotations=to.train_annotations or before.train_annotations,
-                versions=versions(packages),
-                image_ids=None if len(gt.images) == to.image_count else list(gt.images.ids),
-            )
+            origin = sidecar.Origin(sha256, source, detections.format)
+            record = describe(replace(to, trained=trained), origin, gt.images.ids, likely, packages, before)
             meta_draft.write_text(sidecar.sidecar_text(record, kept), encoding="utf-8")
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
@@ -141,15 +135,34 @@ def save_run(
     return record.settings
 
 
-def versions(packages: Sequence[str]) -> dict[str, str]:
+def describe(
+    to: Destination,
+    origin: sidecar.Origin,
+    images: Sequence[int | str],
+    likely: Mapping[str, Any],
+    packages: Sequence[str],
+    before: sidecar.Sidecar | None = None,
+) -> sidecar.Sidecar:
+    """Return the sidecar of a run of any task on these `images`. `before` is an earlier one of the same results."""
+    before = before or sidecar.Sidecar()
+    return sidecar.Sidecar(
+        settings=dict.fromkeys(NAMES) | known(likely) | known(before.settings) | to.trained | to.stated,
+        predictions=origin,
+        ground_truth=to.ground_truth,
+        train_annotations=to.train_annotations or before.train_annotations,
+        versions=_versions(packages),
+        image_ids=None if len(images) == to.image_count else list(images),
+    )
+
+
+def _versions(packages: Sequence[str]) -> dict[str, str]:
     installed = (each for name in ("numpy", "pycocotools", *packages) for each in islice(distributions(name=name), 1))
     own = {"cocobridge": __version__, "python": platform.python_version()}
     return own | {each.name.lower(): each.version for each in installed}
 
 
-def _earlier(results: Path) -> tuple[sidecar.Sidecar, dict[str, Any]]:
+def read_earlier(path: Path) -> tuple[sidecar.Sidecar, dict[str, Any]]:
     """Read the sidecar that is about to be replaced. One that cannot be read may hold notes, and is never replaced."""
-    path = sidecar_path(results)
     try:
         with protecting_inputs(apart=True):
             return sidecar.read_sidecar(path) if path.exists() else (sidecar.Sidecar(), {})

@@ -7,7 +7,6 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cocobridge._core.advice import flag
 from cocobridge._core.errors import InputError
@@ -16,7 +15,7 @@ from cocobridge._io.files.source import Source
 from cocobridge._io.formats.coco_results import read_records
 from cocobridge._io.live.outputs import entries, field, first_of, has, holds, read_outputs
 from cocobridge._io.live.per_image import Output, box_fields
-from cocobridge._io.live.tensors import to_numpy
+from cocobridge._io.live.tensors import is_on_accelerator, to_numpy, to_segmentations
 from cocobridge._io.raw import Predictions
 
 _NAME_OF_AN_ARRAY = re.compile(r"image\d+\.jpg")
@@ -104,17 +103,20 @@ def _unpack_summary(records: list[Any]) -> Output:
     )
 
 
-def _in_image_frame(masks: Any, height: int, width: int) -> Iterator[NDArray[Any]]:
+def _in_image_frame(masks: Any, height: int, width: int) -> Iterator[Any]:
     """Unless `retina_masks` is on, masks are of the network's input, in whose centre the scaled image lies."""
-    for mask in to_numpy(masks):
-        if mask.shape == (height, width):
-            yield mask
-            continue
-        from PIL import Image
+    masks = masks if is_on_accelerator(masks) else to_numpy(masks)
+    if not len(masks):
+        return
+    _, frame_height, frame_width = masks.shape
+    scale = min(frame_height / height, frame_width / width)
+    inner_height, inner_width = round(height * scale), round(width * scale)
+    top, left = (frame_height - inner_height) // 2, (frame_width - inner_width) // 2
+    inner = masks[:, top : top + inner_height, left : left + inner_width]
+    if (inner_height, inner_width) == (height, width):
+        yield from to_segmentations(inner)
+        return
+    from PIL import Image
 
-        frame_height, frame_width = mask.shape
-        scale = min(frame_height / height, frame_width / width)
-        inner_height, inner_width = round(height * scale), round(width * scale)
-        top, left = (frame_height - inner_height) // 2, (frame_width - inner_width) // 2
-        inner = mask[top : top + inner_height, left : left + inner_width].astype(np.float32)
-        yield np.asarray(Image.fromarray(inner).resize((width, height), Image.Resampling.BILINEAR))
+    for mask in to_numpy(inner):
+        yield np.asarray(Image.fromarray(mask.astype(np.float32)).resize((width, height), Image.Resampling.BILINEAR))
