@@ -1,7 +1,6 @@
 """Pick the command, run it, and turn whatever goes wrong into one line and an exit code."""
 
 import argparse
-import gc
 import os
 import sys
 import warnings
@@ -12,7 +11,7 @@ from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 
-from cocobridge._cli.arguments import add_workers, workers_of
+from cocobridge._cli.arguments import add_options, add_workers, workers_of
 from cocobridge._cli.flag_files import expanded, words_in
 from cocobridge._cli.output import Exit, discard, say
 from cocobridge._cli.progress import progress_bars
@@ -63,8 +62,6 @@ def build_parser(commands: Collection[str] = COMMANDS, tasks: Sequence[str] | No
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name in commands:
-            from cocobridge._cli.arguments import add_options  # It imports NumPy, which `--help` does without.
-
             module = import_module(f"cocobridge._cli.{name}")
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
@@ -129,15 +126,6 @@ def _main(argv: Sequence[str] | None, may_fork: bool) -> int:
             f"unexpected {type(error).__name__}: {error}. Set COCOBRIDGE_TRACEBACK=1 to see the traceback.",
             Exit.FAILURE,
         )
-    return code
-
-
-def run_as_process() -> int:
-    """The entry point of the `cocobridge` program."""
-    if sys.argv[1:2] != ["val"]:  # Only a model needs BLAS, whose idle threads spin for a while once NumPy is imported.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    code = main(may_fork=sys.argv[1:2] not in (["val"], ["explore"]))  # A model and a server have threads.
-    gc.freeze()  # Python would otherwise search every imported module for garbage as it exits.
     return code
 
 

@@ -8,8 +8,8 @@ from cocobridge._cli import arguments
 from cocobridge._core.declaration import Option
 from cocobridge._core.errors import OptionError
 from cocobridge._core.options import InputOptions
+from cocobridge._io.files.output import SIDECAR_SUFFIX
 from cocobridge._runs.names import names_by_path, run_names
-from cocobridge._runs.paths import SUFFIX
 from cocobridge._tasks import task_class
 
 
@@ -33,7 +33,7 @@ def add_run_overrides(parser: argparse.ArgumentParser) -> None:
 def keywords_with_runs(args: argparse.Namespace, *, without: Sequence[str] = ()) -> dict[str, Any]:
     """Return `arguments.keywords`, with the predictions by name and each run's own options."""
     # A pattern such as runs/*.json takes in the sidecars.
-    paths = [path for path in args.predictions if not path.endswith(SUFFIX)] or args.predictions
+    paths = [path for path in args.predictions if not path.endswith(SIDECAR_SUFFIX)] or args.predictions
     names = run_names(paths)
     own: list[dict[str, Any]] = [{} for _ in names]
     positions = [str(number) for number in range(1, len(names) + 1)]

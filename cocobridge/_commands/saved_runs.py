@@ -18,11 +18,12 @@ from cocobridge._core.parallel.workers import current
 from cocobridge._core.result import Result
 from cocobridge._core.task import Task, TrainingSet
 from cocobridge._io.files.folders import entries, is_folder
+from cocobridge._io.files.output import SIDECAR_SUFFIX
 from cocobridge._io.files.record_stream import BYTES_A_SECOND
 from cocobridge._runs import hashes, references
 from cocobridge._runs.folder import list_folder
 from cocobridge._runs.leakage import trained_on
-from cocobridge._runs.paths import SUFFIX, results_path
+from cocobridge._runs.paths import results_path
 from cocobridge._runs.settings import NAMES, known
 from cocobridge._runs.sidecar import Sidecar, read_sidecar
 from cocobridge._tasks import DEFAULT
@@ -62,7 +63,7 @@ def list_runs(task: Task, folder: Path, ground_truth: Any) -> tuple[list[SavedRu
     """Return a task's runs, and the result files that would need a sidecar to be one."""
     listing, runs = list_folder(folder), []
     for path in (each for each in listing.sidecars if _task_of(each) in (task.name, None)):
-        stem = path.with_name(path.name.removesuffix(SUFFIX))
+        stem = path.with_name(path.name.removesuffix(SIDECAR_SUFFIX))
         files = (stem.with_name(stem.name + suffix) for suffix in _FILES)
         predictions = results_path(path) if task.converts_runs else next(filter(Path.is_file, files), stem)
         settings = dict.fromkeys(NAMES) if task.converts_runs else {}
@@ -72,7 +73,7 @@ def list_runs(task: Task, folder: Path, ground_truth: Any) -> tuple[list[SavedRu
     unlisted = tuple(path.relative_to(folder).as_posix() for path in listing.without_sidecar)
     if not runs:
         others = f" These files have no sidecar: {first_few(unlisted)}." if unlisted else ""
-        raise InputError(f"{folder} holds no sidecar (*{SUFFIX}) of {task.title}.{others} {HOW_TO_SAVE}")
+        raise InputError(f"{folder} holds no sidecar (*{SIDECAR_SUFFIX}) of {task.title}.{others} {HOW_TO_SAVE}")
     return runs, unlisted
 
 
@@ -94,7 +95,7 @@ def _without_sidecars(task: Task, folder: Path, ground_truth: Any) -> list[Saved
     of_truth = (truth, truth.parent / truth.stem) if truth else ()
     runs: dict[str, Path] = {}
     for path in entries(folder):
-        is_run = is_folder(path) or (path.suffix.lower() in _FILES and not path.name.endswith(SUFFIX))
+        is_run = is_folder(path) or (path.suffix.lower() in _FILES and not path.name.endswith(SIDECAR_SUFFIX))
         if is_run and path.resolve() not in of_truth:
             name = path.name if is_folder(path) else path.stem
             # A folder beside a JSON file of its name holds that run's maps. Otherwise, the two are separate runs.

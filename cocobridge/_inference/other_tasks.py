@@ -26,12 +26,11 @@ from cocobridge._io.files.image_files import SUFFIXES, ImageFolder
 from cocobridge._io.files.inputs import check_not_input, note_inputs, protecting_inputs
 from cocobridge._io.files.lists import read_names
 from cocobridge._io.files.other_tasks import suggesting_task
-from cocobridge._io.files.output import check_target, staged, write_text
+from cocobridge._io.files.output import SIDECAR_SUFFIX, check_target, staged, write_text
 from cocobridge._io.samples.data_yaml import DataYaml
 from cocobridge._io.samples.pairing import Dataset
 from cocobridge._runs import references, saving, sidecar
 from cocobridge._runs.budgets.find import read_budget
-from cocobridge._runs.paths import SUFFIX
 from cocobridge._runs.settings import check_settings
 from cocobridge._tasks.common.base import SampleTask
 from cocobridge._tasks.common.scoring import PairedSamples, SampleRun, named_units, with_attribute_table
@@ -67,10 +66,10 @@ class OtherTaskWork(Work):
         self.pictures = [Picture(path) for path in _photos(truth._replace(names=self.images), data, self.given)]
 
     def prepare(self, output: Path, inputs: list[Any], about: dict[str, Any]) -> None:
-        if self.suffix and (output.suffix != self.suffix or output.name.endswith(SUFFIX)):
+        if self.suffix and (output.suffix != self.suffix or output.name.endswith(SIDECAR_SUFFIX)):
             raise OptionError(f"The output is {str(output)!r}; for {self.adapter.task}, give a {self.suffix} file.")
         stem = output.with_suffix("") if self.suffix else output
-        self.output, self.folder, self.sidecar = output, stem, Path(f"{stem}{SUFFIX}")
+        self.output, self.folder, self.sidecar = output, stem, Path(f"{stem}{SIDECAR_SUFFIX}")
         trained, files = ({}, []) if about["training"] is None else read_budget(about["training"], None)
         if (train := about["train_annotations"]) is not None:
             self.layout.task.training_set(train)  # Refuse now what `runs` could not read.

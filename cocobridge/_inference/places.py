@@ -15,9 +15,9 @@ from cocobridge._core.version import __version__
 from cocobridge._inference.adapters.base import Adapter
 from cocobridge._inference.pictures import Picture
 from cocobridge._io.files.folders import is_folder
+from cocobridge._io.files.output import SIDECAR_SUFFIX
 from cocobridge._io.writers.common import safe_name
 from cocobridge._runs.hashes import file_hash
-from cocobridge._runs.paths import SUFFIX
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Place:
 def _is_taken(home: Path, suffix: str, in_folder: bool) -> bool:
     if in_folder:
         return any(".partial-" not in file.name for file in home.glob("*"))
-    return any(Path(f"{home}{ending}").exists() for ending in (suffix, SUFFIX))
+    return any(Path(f"{home}{ending}").exists() for ending in (suffix, SIDECAR_SUFFIX))
 
 
 @contextmanager

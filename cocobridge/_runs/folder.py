@@ -7,9 +7,9 @@ from typing import NamedTuple
 from cocobridge._core.errors import InputError
 from cocobridge._core.options import PathLike
 from cocobridge._io.files.inputs import note_inputs, protecting_inputs
-from cocobridge._io.files.output import head_of
+from cocobridge._io.files.output import SIDECAR_SUFFIX, head_of
 from cocobridge._io.files.source import Source
-from cocobridge._runs.paths import SUFFIX, results_path, sidecar_path
+from cocobridge._runs.paths import results_path, sidecar_path
 
 
 class Listing(NamedTuple):
@@ -27,7 +27,7 @@ def list_folder(folder: PathLike) -> Listing:
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         files += [Path(parent, name) for name in names if name.lower().endswith(".json") and not name.startswith(".")]
-    sidecars = sorted(path for path in files if path.name.endswith(SUFFIX) and path.is_file())
+    sidecars = sorted(path for path in files if path.name.endswith(SIDECAR_SUFFIX) and path.is_file())
     listed = set(sidecars)
     others = (path for path in files if path not in listed and sidecar_path(path) not in listed)
     note_inputs(map(results_path, sidecars))

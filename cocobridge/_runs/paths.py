@@ -6,15 +6,13 @@ from cocobridge._core.options import is_path
 from cocobridge._io.files.folders import is_file
 from cocobridge._io.files.output import SIDECAR_SUFFIX
 
-SUFFIX = SIDECAR_SUFFIX
-
 
 def sidecar_path(results: Path) -> Path:
-    return results.with_name(results.stem + SUFFIX)
+    return results.with_name(results.stem + SIDECAR_SUFFIX)
 
 
 def results_path(sidecar: Path) -> Path:
-    return sidecar.with_name(sidecar.name.removesuffix(SUFFIX) + ".json")
+    return sidecar.with_name(sidecar.name.removesuffix(SIDECAR_SUFFIX) + ".json")
 
 
 def sidecar_beside(given: object) -> Path | None:

@@ -15,13 +15,13 @@ from cocobridge._core.options import InputOptions, PathLike, is_path
 from cocobridge._core.version import __version__
 from cocobridge._io.annotations.splits import has_split
 from cocobridge._io.files.inputs import note_inputs, protecting_inputs
-from cocobridge._io.files.output import check_target, staged
+from cocobridge._io.files.output import SIDECAR_SUFFIX, check_target, staged
 from cocobridge._io.formats.yolo_layout import description
 from cocobridge._io.ground_truth import read_ground_truth
 from cocobridge._io.writers.coco import write_results
 from cocobridge._runs import references, sidecar
 from cocobridge._runs.budgets.find import read_budget
-from cocobridge._runs.paths import SUFFIX, sidecar_path
+from cocobridge._runs.paths import sidecar_path
 from cocobridge._runs.settings import NAMES, check_settings, known
 
 _SPLITS = ("labels/%s", "%s/labels", "ImageSets/Main/%s.txt", "../ImageSets/Main/%s.txt")
@@ -45,7 +45,7 @@ class Destination:
 def _check_output(output: PathLike) -> Path:
     """Refuse a name that cannot be used, before any long work."""
     path = Path(output)
-    if path.suffix != ".json" or path.name.endswith(SUFFIX):
+    if path.suffix != ".json" or path.name.endswith(SIDECAR_SUFFIX):
         raise OptionError(f"The output is {str(output)!r}; give a name that ends in .json, but not in .meta.json.")
     for target in (path, sidecar_path(path)):
         if target.is_dir():

@@ -52,3 +52,13 @@ def test_nor_do_the_checks_that_need_more_images(name, iou_type, tmp_path, monke
     workload.main(name, tmp_path)
     imported = imported_by("evaluate", tmp_path / "gt.json", tmp_path / "dt.json", "--iou-type", iou_type)
     assert sorted(BARRED & imported) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts the threads in /proc")
+def test_the_program_starts_no_thread_for_blas(monkeypatch):
+    """Its threads would spin on the cores that the workers need, and a process with threads is unsafe to fork."""
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    script = "import os, cocobridge.__main__ as m; m.run_as_process(); print(len(os.listdir('/proc/self/task')))"
+    words = ["evaluate", FIXTURES / "shapes/gt.json", FIXTURES / "shapes/bbox.json", "--json"]
+    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines()[-1] == "1"

@@ -30,7 +30,7 @@ STYLE = {
     "show_bases": False,
     "show_if_no_docstring": False,
     "show_signature_annotations": False,
-    "inherited_members": False,
+    "inherited_members": ["passed", "gates"],
     "members_order": "source",
     "filters": ["!^_", "!^on_"],  # Only Ultralytics calls the `on_` methods of its callbacks.
     "summary": False,

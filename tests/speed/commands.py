@@ -24,8 +24,8 @@ WITHOUT_CHECKS = """
 import os
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 from cocobridge._tasks.detection import loading as inputs
-from cocobridge._cli.main import run_as_process
-inputs.diagnose = lambda case: []
+from cocobridge.__main__ import run_as_process
+inputs.diagnose = lambda *_: []
 run_as_process()
 """
 

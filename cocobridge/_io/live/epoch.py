@@ -14,7 +14,7 @@ from cocobridge._core.findings import Finding
 from cocobridge._io.formats.concatenation import concatenate, counts, digests, with_keys
 from cocobridge._io.live.batches import Batch
 from cocobridge._io.live.targets import Target, annotations_of, check_padding
-from cocobridge._io.live.visits import Contents, Visit, latest_visits
+from cocobridge._io.live.visits import Contents, Visit, latest_visits, numbered_batches
 from cocobridge._io.raw import Annotations, ImageEntry, Keys, Predictions
 
 _OUTPUT = "the given output"
@@ -73,14 +73,9 @@ def _numbered(parts: list[Predictions], source: str) -> Predictions:
 
 def _visits(ranks: Sequence[Sequence[Batch | None]], *, has_ids: bool) -> list[Visit]:
     visits = []
-    for rank, batches in enumerate(ranks):
-        computes = 0
-        for batch in batches:
-            if batch is None:
-                computes += 1
-                continue
-            keys = batch.keys if has_ids and batch.keys else [None] * len(batch.predictions.images.values)
-            visits += [Visit(key, rank, computes) for key in keys]
+    for rank, computes, batch in numbered_batches(ranks):
+        keys = batch.keys if has_ids and batch.keys else [None] * len(batch.predictions.images.values)
+        visits += [Visit(key, rank, computes) for key in keys]
     return visits
 
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import groupby, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,17 @@ class Contents(NamedTuple):
     """A few numbers that sum up the prediction, and move only a little if it does."""
     truth_is_a_class: bool = False
     """Then many images have equal targets, and only a long sequence of them shows anything."""
+
+
+def numbered_batches(ranks: Sequence[Sequence[Any]]) -> Iterator[tuple[int, int, Any]]:
+    """Yield each batch after its rank, and the number of results that were computed there before it."""
+    for rank, batches in enumerate(ranks):
+        computes = 0
+        for batch in batches:
+            if batch is None:
+                computes += 1
+            else:
+                yield rank, computes, batch
 
 
 def latest_visits(visits: Sequence[Visit], contents: Contents) -> tuple[list[int], list[Finding]]:

@@ -1,6 +1,6 @@
 """The batches of a `SampleTask`. Each is scored as it comes, so that no map is kept."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from collections.abc import Set as AbstractSet
 from copy import copy
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from cocobridge._core.findings import Finding
 from cocobridge._core.options import is_path
 from cocobridge._core.task import Batches, Coverage, Samples, is_evaluator
 from cocobridge._io.live.tensors import to_numpy
-from cocobridge._io.live.visits import Contents, Visit, latest_visits
+from cocobridge._io.live.visits import Contents, Visit, latest_visits, numbered_batches
 from cocobridge._io.samples.logits import by_image
 from cocobridge._io.samples.pairing import Dataset, ImageFinder, image_name
 from cocobridge._tasks.common.scorer import SampleScorer
@@ -149,17 +149,6 @@ class SampleBatches(Batches):
             rows.append(row)
         items, own = [self._truth.items[row] for row in rows], [self._index.names[row] for row in rows]
         return self._truth._replace(items=items, names=own)
-
-
-def numbered_batches(ranks: Sequence[Sequence[Any]]) -> Iterator[tuple[int, int, Any]]:
-    """Yield each batch after its rank, and the number of results that were computed there before it."""
-    for rank, batches in enumerate(ranks):
-        computes = 0
-        for batch in batches:
-            if batch is None:
-                computes += 1
-            else:
-                yield rank, computes, batch
 
 
 def _latest(

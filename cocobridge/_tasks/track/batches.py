@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from cocobridge._core.errors import InputError, counted, excerpt
 from cocobridge._core.options import is_path
-from cocobridge._io.live.visits import Contents, Visit, latest_visits
+from cocobridge._io.live.visits import Contents, Visit, latest_visits, numbered_batches
 from cocobridge._io.samples.live_tracks import Frame, is_frame, joined, read_frame
 from cocobridge._io.samples.pairing import Dataset
 from cocobridge._io.samples.tracks import UNIT
-from cocobridge._tasks.common.batches import SampleBatches, ScoredSamples, numbered_batches
+from cocobridge._tasks.common.batches import SampleBatches, ScoredSamples
 from cocobridge._tasks.common.state import digest
 
 _PHOTO = re.compile(r"([^/\\]+)[/\\](?:img1[/\\])?([0-9]{1,7})\.\w+$")
