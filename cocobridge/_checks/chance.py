@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from pycocotools import mask as mask_api
 
-from cocobridge._core.arrays import Floats, Ints
+from cocobridge._core.arrays import Floats, Ints, stable_order
 
 UNLIKELY = 1e-5
 """A p-value below this is taken as evidence of a fault."""
@@ -63,7 +63,8 @@ def spread_out(rows: Ints, most: int) -> Ints:
 
 def in_name_order(names: Sequence[str]) -> Ints:
     """Order file names so that `frame10` follows `frame9`."""
-    return np.array(sorted(range(len(names)), key=lambda row: (len(names[row]), names[row])), dtype=np.int64)
+    alphabetical = np.array(sorted(range(len(names)), key=names.__getitem__), dtype=np.int64)
+    return alphabetical[stable_order(np.fromiter(map(len, names), np.int64, len(names))[alphabetical])]
 
 
 class AgainstChance(NamedTuple):

@@ -59,8 +59,8 @@ def build_parser(commands: Collection[str] = COMMANDS, tasks: Sequence[str] | No
     parser.add_argument("--version", action="version", version=f"cocobridge {__version__} ({compiled.describe()})")
     parser.add_argument("--help-json", action="store_true", help="print every command's arguments as JSON")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    for name in [name for name in commands if name in COMMANDS] or COMMANDS:
+        subparser = subparsers.add_parser(name, help=COMMANDS[name], description=COMMANDS[name], allow_abbrev=False)
         if name in commands:
             module = import_module(f"cocobridge._cli.{name}")
             module.add_arguments(subparser)

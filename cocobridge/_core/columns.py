@@ -27,6 +27,8 @@ TableT = TypeVar("TableT", bound="_Table")
 
 @dataclass(frozen=True, eq=False)
 class Images:
+    """The images of a data set."""
+
     ids: tuple[Key, ...]
     file_names: tuple[str, ...]
     """Empty where unknown."""
@@ -55,6 +57,8 @@ class Images:
 
 @dataclass(frozen=True, eq=False)
 class Classes:
+    """The classes of a data set. A class's index is its label."""
+
     ids: tuple[Key, ...]
     names: tuple[str, ...]
     listed: tuple[int, ...]
@@ -82,6 +86,8 @@ class Classes:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Table:
+    """The columns that objects and detections share."""
+
     _SHAPES: ClassVar = ("masks", "keypoints", "corners")
     _COLUMNS: ClassVar[tuple[str, ...]] = ("image", "label", "record", "area", "outside", *_SHAPES)
 
@@ -199,6 +205,13 @@ class Detections(_Table):
             return self.given_boxes_xywh
         assert self.masks is not None
         return self.masks.boxes_xywh
+
+    def boxes_of(self, rows: Ints) -> Floats:
+        """Return some rows of `boxes_xywh`, without finding the box around every mask."""
+        if self.given_boxes_xywh is not None:
+            return self.given_boxes_xywh[rows]
+        assert self.masks is not None
+        return self.masks.boxes_of(rows)
 
     def display_threshold(self) -> float | None:
         """Return the lowest score if it looks like a threshold for display. For mAP, frameworks use 0.05 or less."""

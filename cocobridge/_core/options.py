@@ -47,6 +47,8 @@ def is_path(value: object) -> "TypeIs[PathLike]":
 
 @dataclass(frozen=True, kw_only=True)
 class _DataSetOptions(Options):
+    """The options that say which part of a data set is scored, and which checks may be overruled."""
+
     split: str | None = option("which split of a data.yaml to read (default: val)", "truth", metavar="NAME")
     images: ImageChoice | None = option(
         "whether to score all images (the default), or only those that the predictions mention",

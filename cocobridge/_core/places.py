@@ -15,6 +15,8 @@ class SmallNamer:
 
 @dataclass(frozen=True)
 class RecordNamer(SmallNamer):
+    """Names a record by its number, counted from 1."""
+
     prefix: str
 
     def __call__(self, row: int) -> str:
@@ -23,6 +25,8 @@ class RecordNamer(SmallNamer):
 
 @dataclass(frozen=True, eq=False)
 class LineNamer(SmallNamer):
+    """Names a record by its file and line."""
+
     files: Sequence[object]
     file: Ints | None
     """Per record: an index into `files`. None if there is one file."""

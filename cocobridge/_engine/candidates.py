@@ -13,6 +13,8 @@ from cocobridge._core.columns import Detections, GroundTruth
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """One other way of reading the input, and how to report it if it fits better."""
+
     code: str
     finding: str
     """What is wrong with the input if this repair helps, as a sentence without its full stop."""

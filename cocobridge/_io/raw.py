@@ -81,6 +81,8 @@ class Rows:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Predictions(Rows):
+    """Detections, with their images and classes as the source names them."""
+
     scores: Floats
     images_by: Literal["id", "name", "position"] = "id"
     """What `images` holds. Ids and names are each tried as the other when they fit no image."""

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -80,8 +81,15 @@ def test_boxes():
         texts = [compress(random_runs(rng, int(size.prod()))) for size in sizes_hw]
         masks = Masks(np.array(texts, object), sizes_hw, np.zeros(6), np.zeros(6, bool))
         assert np.array_equal(masks.boxes_xywh, mask_api.toBbox(masks.rles(np.arange(6))))
+        rows = rng.integers(0, 6, 4)
+        packed = PackedCounts.joined([PackedCounts.of(texts[:2]), PackedCounts.of(texts[2:])])
+        assert packed.take(rows).tolist() == [texts[row] for row in rows]
+        assert np.array_equal(replace(masks, shapes=packed).boxes_of(rows), mask_api.toBbox(masks.rles(rows)))
         heights, boxes = rng.choice([-(2**63), -1, 0, 3, 2**32, 2**63 - 1], 6), np.empty((6, 4), np.int64)
-        compiled.rle.boxes([damaged(rng, text) for text in texts], heights, boxes)
+        pieces = [np.frombuffer(damaged(rng, text).encode(errors="replace"), np.uint8).copy() for text in texts]
+        places = np.array([[piece, 0, len(text)] for piece, text in enumerate(pieces)])
+        places = np.where(rng.random((6, 3)) < 0.9, places, rng.choice([-(2**62), -1, 1, 7, 2**62], (6, 3)))
+        compiled.rle.boxes(pieces, places, heights, boxes)
         assert ((boxes >= 0) & (boxes <= 2**29)).all()
 
 
@@ -181,7 +189,9 @@ ONE, TWO = np.ones(1, np.int64), np.ones(2, np.int64)
         ("measure", (["1"], np.zeros(9, np.uint8)[1:], ONE)),
         ("measure", ([b"1", None], TWO, TWO)),
         ("measure", (None, ONE, ONE)),
-        ("boxes", (["1"], ONE, TWO)),
+        ("boxes", ([b"1"], np.zeros(3, np.int64), ONE, TWO)),
+        ("boxes", ([b"1"], TWO, ONE, np.zeros(4, np.int64))),
+        ("boxes", ([b"1"], np.zeros(3, np.int64), b"123456789", np.zeros(4, np.int64))),
         ("count_shared", ([b"1"], TWO, ["1"], ONE)),
         ("count_shared", ([b"1"], np.zeros(3, np.int64), ["1"], TWO)),
         ("encode", (b"123", 2, 2)),

@@ -107,11 +107,11 @@ static inline bool next_run(Runs *runs, int64_t *start) {
     return false;
 }
 
-static void area_of(Text text, int64_t pixels, int64_t *result) {
+static int64_t area_of(Text text, int64_t pixels) {
     int64_t area = 0, start;
     Runs runs = runs_of(text);
     while (next_run(&runs, &start)) area += runs.length;
-    *result = runs.place >= 0 && runs.place == pixels ? area : -1;
+    return runs.place >= 0 && runs.place == pixels ? area : -1;
 }
 
 /* Fill in the left, top, width and height of the object. They are 0 if there is none, or the text is malformed. */
@@ -405,28 +405,46 @@ static double read_polygons(PyObject *polygons, List *corners, List *ends) {
     return outline;
 }
 
-/* Take texts, a number for each, and an array that gets `width` numbers for each. */
-static PyObject *for_each_text(PyObject *args, void fill(Text, int64_t, int64_t *), Py_ssize_t width) {
+static PyObject *measure(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *strings;
-    Py_buffer given, filled;
+    Py_buffer pixels, areas;
     Texts texts = {0};
-    if (!PyArg_ParseTuple(args, "Oy*w*", &strings, &given, &filled)) return NULL;
-    bool ready =
-        borrow(strings, &texts) && holds_numbers(&given, texts.count) && holds_numbers(&filled, width * texts.count);
+    if (!PyArg_ParseTuple(args, "Oy*w*", &strings, &pixels, &areas)) return NULL;
+    bool ready = borrow(strings, &texts) && holds_numbers(&pixels, texts.count) && holds_numbers(&areas, texts.count);
     if (ready) {
         Py_BEGIN_ALLOW_THREADS
         for (Py_ssize_t i = 0; i < texts.count; i++)
-            fill(texts.items[i], ((int64_t *)given.buf)[i], (int64_t *)filled.buf + width * i);
+            ((int64_t *)areas.buf)[i] = area_of(texts.items[i], ((int64_t *)pixels.buf)[i]);
         Py_END_ALLOW_THREADS
     }
     give_back(&texts);
-    PyBuffer_Release(&given);
-    PyBuffer_Release(&filled);
+    PyBuffer_Release(&pixels);
+    PyBuffer_Release(&areas);
     return ready ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *measure(PyObject *Py_UNUSED(module), PyObject *args) { return for_each_text(args, area_of, 1); }
-static PyObject *boxes(PyObject *Py_UNUSED(module), PyObject *args) { return for_each_text(args, box_of, 4); }
+static PyObject *boxes(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *pieces;
+    Py_buffer places, heights, filled;
+    Texts texts = {0};
+    if (!PyArg_ParseTuple(args, "Oy*y*w*", &pieces, &places, &heights, &filled)) return NULL;
+    Py_ssize_t count = heights.len / 8;
+    bool ready = borrow(pieces, &texts) && holds_numbers(&heights, count) && holds_numbers(&places, 3 * count) &&
+                 holds_numbers(&filled, 4 * count);
+    if (ready) {
+        Py_BEGIN_ALLOW_THREADS
+        for (Py_ssize_t i = 0; i < count; i++) {
+            Text text = part_of(&texts, (int64_t *)places.buf + 3 * i);
+            box_of(text, ((int64_t *)heights.buf)[i], (int64_t *)filled.buf + 4 * i);
+        }
+        Py_END_ALLOW_THREADS
+    }
+    give_back(&texts);
+    PyBuffer_Release(&places);
+    PyBuffer_Release(&heights);
+    PyBuffer_Release(&filled);
+    return ready ? Py_NewRef(Py_None) : NULL;
+}
 
 static PyObject *count_shared(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *first, *second;

@@ -8,14 +8,16 @@ from cocobridge._core.arrays import Ints
 def measure(counts: Sequence[str], pixels: Ints, areas: Ints, /) -> None:
     """Fill in each mask's area, or -1 where its text is malformed or does not cover exactly its pixels."""
 
-def boxes(counts: Sequence[str], heights: Ints, boxes_xywh: Ints, /) -> None:
-    """Fill in the smallest box around each mask, or zeros where it is empty or malformed."""
+def boxes(pieces: Sequence[NDArray[Any]], places: Ints, heights: Ints, boxes_xywh: Ints, /) -> None:
+    """Fill in the smallest box around each mask, or zeros where it is empty or malformed.
+
+    A mask's text is given by a row of `places`: the number of a piece, and where it starts and stops in that.
+    """
 
 def count_shared(pieces: Sequence[NDArray[Any]], places: Ints, others: Sequence[str], shared: Ints, /) -> None:
     """Fill in how many pixels each pair shares, or -1 where the second has an empty run after its first.
 
-    The first's text is given by a row of `places`: the number of a piece, and where it starts and stops in that.
-    The second is read once for all the pairs in a row that have it.
+    The first's text is given as for `boxes`. The second is read once for all the pairs in a row that have it.
     """
 
 def encode(pixels: NDArray[Any], height: int, width: int, /) -> str:

@@ -51,6 +51,11 @@ class PackedCounts:
         counts = [str(pieces[each][start:stop], "ascii") for each, start, stop in zip(*columns, strict=True)]
         return counts[0] if places.ndim == 1 else np.array(counts, dtype=object)
 
+    def take(self, rows: Ints) -> "PackedCounts":
+        places = self.places(rows)
+        parts = [self.pieces[piece][start:stop] for piece, start, stop in places.tolist()]
+        return PackedCounts([np.frombuffer(b"".join(parts), np.uint8)], offsets(places[:, 2] - places[:, 1]))
+
     def places(self, rows: Any) -> Ints:
         """Return, for each row, its piece and where it starts and stops in that."""
         starts, stops = self.bounds[:-1][rows], self.bounds[1:][rows]
@@ -105,12 +110,15 @@ class Masks:
 
     @cached_property
     def boxes_xywh(self) -> Floats:
-        whole = np.zeros((len(self), 4), np.int64)
+        return self.boxes_of(np.arange(len(self)))
+
+    def boxes_of(self, rows: Ints) -> Floats:
+        whole = np.zeros((len(rows), 4), np.int64)
         if compiled.is_built:
-            compiled.rle.boxes(self.counts(np.arange(len(self))), self.sizes_hw[:, 0].astype(np.int64), whole)
+            compiled.rle.boxes(*self._packed(rows), self.sizes_hw[rows, 0].astype(np.int64), whole)
         boxes = whole.astype(np.float64)
         if len(rest := np.flatnonzero(whole[:, 2] == 0)):  # pycocotools gives a mask of empty runs a box.
-            boxes[rest] = mask_api.toBbox(self.rles(rest))
+            boxes[rest] = mask_api.toBbox(self.rles(rows[rest]))
         return boxes
 
     def areas_of(self, rows: Ints) -> Floats:
@@ -138,12 +146,7 @@ class Masks:
         The count is -1 where the sizes differ, or the other mask has an empty run. pycocotools has its own ways there.
         """
         shared = np.empty(len(rows), np.int64)
-        if isinstance(packed := self.shapes, PackedCounts):
-            places = packed.places(rows)
-        else:
-            packed = PackedCounts.of(self.counts(rows))
-            places = packed.places(slice(None))
-        compiled.rle.count_shared(packed.pieces, places, other.counts(other_rows), shared)
+        compiled.rle.count_shared(*self._packed(rows), other.counts(other_rows), shared)
         unlike = self.sizes_hw.take(rows, axis=0) != other.sizes_hw.take(other_rows, axis=0)
         shared[unlike[:, 0] | unlike[:, 1]] = -1
         return shared
@@ -174,6 +177,13 @@ class Masks:
             return stretch(pixels, size_hw.tolist(), start_hw, used_hw)
 
         return self.redrawn(self.misfits(image_sizes_wh), draw)
+
+    def _packed(self, rows: Ints) -> tuple[list[NDArray[np.uint8]], Ints]:
+        """Return the counts of these rows as the compiled module takes them: pieces of text, and places in those."""
+        if isinstance(self.shapes, PackedCounts):
+            return self.shapes.pieces, self.shapes.places(rows)
+        packed = PackedCounts.of(self.counts(rows))
+        return packed.pieces, packed.places(slice(None))
 
     @cached_property
     def _drawings(self) -> NDArray[np.object_]:

@@ -87,6 +87,8 @@ def check_predicted_names(
 
 @dataclass(frozen=True)
 class ModelClass:
+    """One class that a model can predict."""
+
     key: Key
     name: str
     label: int

@@ -52,8 +52,7 @@ def taken(segmentations: Sequence[Any], rows: Ints) -> Sequence[Any]:
     """Keep these rows. Masks that were checked stay so."""
     if not isinstance(segmentations, CheckedRles) or not len(rows):
         return [segmentations[row] for row in rows.tolist()]
-    counts = PackedCounts.of(segmentations.counts[rows].tolist())
-    return CheckedRles(counts, segmentations.sizes_hw[rows], segmentations.areas[rows])
+    return CheckedRles(segmentations.counts.take(rows), segmentations.sizes_hw[rows], segmentations.areas[rows])
 
 
 def checked_early(segmentations: Sequence[Any]) -> Sequence[Any]:

@@ -37,6 +37,8 @@ _WITH_ANY_CLASSES = (
 
 @dataclass(frozen=True)
 class Choices:
+    """The options that change what a benchmark's rules would do."""
+
     merge: Mapping[str, Sequence[str]] | None = None
     class_agnostic: bool = False
     iou_thresholds: tuple[float, ...] | None = None

@@ -26,6 +26,8 @@ from cocobridge._tasks.detection.loading import load_given, on_scored_images, re
 
 @dataclass(frozen=True)
 class DetectionSamples(Samples):
+    """The inputs of one run, which are read when it is scored."""
+
     given: Given
     backend: Callable[[Evaluation], Result] | None = None
     """Another library, to compute AP and AR."""

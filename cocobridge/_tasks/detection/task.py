@@ -51,6 +51,8 @@ _SETTINGS = (
 
 @dataclass(frozen=True, kw_only=True)
 class DetectionOptions(ObjectOptions, InputOptions, CommonOptions):
+    """Every option of detection: those of its readers, and those of its scoring."""
+
     iou_type: IouType | None = option(
         "the kind of shape to score (default: bbox, or obb if both inputs have rotated boxes)",
         "scoring",

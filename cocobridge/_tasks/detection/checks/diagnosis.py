@@ -51,12 +51,14 @@ def diagnose(inputs: Inputs, recorded: Recorded | None = None) -> list[Finding]:
     if len(inputs.gt) and len(inputs.reader.score):
         sample = Sample(inputs, _SAMPLE_OBJECTS)
         shapes = cache(partial(_try_other_shapes, sample, inputs))
-        with meanwhile(shapes):
+        neighbours, chance = cache(partial(check_neighbours, inputs)), cache(partial(check_chance, sample))
+        # These run while the workers match the whole, and so must not ask for those matches.
+        with meanwhile(lambda: (shapes(), neighbours(), chance())):
             judge(inputs.matcher, 0.5)  # Input that is past a limit is refused here.
         repair, placed = shapes()
-        misplaced = check_fractions(inputs) or (placed if repair else None) or check_neighbours(inputs)
+        misplaced = check_fractions(inputs) or (placed if repair else None) or neighbours()
         if not misplaced and (not placed or placed.outcome != "stop"):
-            misplaced = check_numbering(sample) or placed or check_chance(sample)
+            misplaced = check_numbering(sample) or placed or chance()
         misplaced = misplaced or placed
         classes = check_classes(sample, repair if repair and repair.truth is None else None)
         if misplaced and classes and classes.outcome != "stop":
@@ -78,6 +80,5 @@ def diagnose(inputs: Inputs, recorded: Recorded | None = None) -> list[Finding]:
 
 
 def _try_other_shapes(sample: Sample, inputs: Inputs) -> tuple[Candidate | None, Finding | None]:
-    """This runs while the whole is being matched, and so must not ask for those matches."""
     shared = check_shared_layout(inputs.gt, inputs.detections)
     return (None, shared) if shared else check_shapes(sample)

@@ -24,7 +24,6 @@ _DETECTIONS = 12
 """How many of each image's most confident detections are used."""
 _TIGHT = 0.7
 _OBJECTS, _MOST_DETECTIONS = 60, 1000
-_QUICKLY_SORTED = 5000
 
 
 def check_neighbours(inputs: Inputs) -> Finding | None:
@@ -32,12 +31,8 @@ def check_neighbours(inputs: Inputs) -> Finding | None:
     images, usable = inputs.gt.images, _usable(inputs)
     if usable.sum() < 4:
         return None
-    orders = [np.arange(len(images))]
-    is_poor = 4 * np.count_nonzero(judge(inputs.matcher, 0.5).true) < len(inputs.matcher.gt)
-    if is_poor or len(images) <= _QUICKLY_SORTED:
-        by_name = in_name_order(images.file_names)
-        orders += [by_name] if (by_name != orders[0]).any() else []
-    for order in orders:
+    by_id, by_name = np.arange(len(images)), in_name_order(images.file_names)
+    for order in (by_id, by_name) if (by_name != by_id).any() else (by_id,):
         rows = spread_out(np.flatnonzero(usable[order]), _IMAGES * 3 // 2)
         near = order[(rows[:, None] + (0, *OFFSETS)).clip(0, len(order) - 1).ravel()]
         agreement = _agreement(_objects_on(inputs, near), _detections_on(inputs, order[rows]), order)
@@ -105,8 +100,7 @@ def _detections_on(inputs: Inputs, images: Ints) -> dict[int, Floats]:
     rows = rows[np.lexsort((-found.score[rows], found.image[rows]))]
     most = min(2 * int(np.bincount(inputs.gt.image, minlength=count)[images].max()) + 3, _MOST_DETECTIONS)
     rows = rows[np.arange(len(rows)) - found.image[rows].searchsorted(found.image[rows]) < most]
-    boxes = found.take(rows).boxes_xywh if found.given_boxes_xywh is None else found.given_boxes_xywh[rows]
-    return _by_image(found.image[rows], boxes, most)
+    return _by_image(found.image[rows], found.boxes_of(rows), most)
 
 
 def _agreement(objects: dict[int, Floats], boxes: dict[int, Floats], order: Ints) -> Agreement:

@@ -73,7 +73,7 @@ def _are_found_again(found: Detections, copied: Bools, verdicts: Verdicts) -> bo
     again = 0
     for row in rows.tolist():
         alike = others[(found.image[others] == found.image[row]) & (found.label[others] == found.label[row])]
-        boxes = found.take(np.append(row, alike)).boxes_xywh
+        boxes = found.boxes_of(np.append(row, alike))
         again += bool(len(alike) and 0.75 < mask_api.iou(boxes[1:], boxes[:1], [0]).max() < 0.99)
     return again >= max(10, len(rows) / 5)
 

@@ -201,7 +201,7 @@ def _compared(detections: Detections, first: Ints, later: Ints) -> tuple[float, 
     best = first[detections.score[first].argmax()]
     if not len(alike := later[detections.label[later] == detections.label[best]]):
         return 0, 0
-    boxes = detections.take(np.append(best, alike)).boxes_xywh
+    boxes = detections.boxes_of(np.append(best, alike))
     overlaps = box_iou(boxes[1:], boxes[:1], np.zeros(len(alike), dtype=bool))
     scores = np.abs(detections.score[[best, alike[(overlaps + 1e-6 * detections.score[alike]).argmax()]]])
     return float(overlaps.max()), float(scores.min() / scores.max()) if scores.max() else 1
