@@ -79,7 +79,9 @@ class PanopticOptions(MergeOptions, ClassOptions, CommonOptions):
         "count the pixels of each true segment instead of using its stated area", "truth"
     )
     things: Collection[int] | None = option(
-        "the categories that are things, where the truth does not say", "truth", has_flag=False
+        "the ids of the categories that are things and not stuff, if the ground truth does not say",
+        "truth",
+        has_flag=False,
     )
 
 

@@ -29,8 +29,8 @@ def importing(framework: str, advice: str) -> Iterator[None]:
 class Scorer:
     """An `Evaluator` for each IoU type of a model's output.
 
-    The constructor raises for a wrong option or path, unless it is built `lazily`. Nothing else raises: whatever keeps
-    a validation from being scored is issued as a warning, and its metrics are NaN.
+    The constructor raises an error for a wrong option or path, unless `lazily` is set. After that, nothing raises one.
+    If a validation cannot be scored, the cause is issued as a warning, and the metrics are NaN.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Scorer:
         self._failures: dict[str, str | None] = {}
         """For each IoU type of this validation: what went wrong, if anything did."""
         self.results: dict[str, Result] = {}
-        """Those of the latest validation, by IoU type."""
+        """The results of the latest validation, by IoU type."""
         for iou_type in [] if lazily else self._chosen or ["bbox"]:
             try:
                 self._evaluator(iou_type)

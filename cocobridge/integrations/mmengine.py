@@ -19,7 +19,7 @@ with importing("mmengine", "Run: pip install mmengine torch"):
 __all__ = ["BridgeMetric"]
 
 _OWN_NAMES = dict(zip(AP_NAMES, ("mAP", "mAP_50", "mAP_75", "mAP_s", "mAP_m", "mAP_l"), strict=True))
-"""By these, `CheckpointHook` knows that more is better."""
+"""`CheckpointHook` needs to be told that higher is better for these metrics."""
 
 
 class BridgeMetric(BaseMetric):  # type: ignore[misc]
@@ -66,7 +66,7 @@ class BridgeMetric(BaseMetric):  # type: ignore[misc]
 
     @dataset_meta.setter
     def dataset_meta(self, meta: Any) -> None:
-        """Of a COCO file, the model learns the categories that `classes` names, numbered in the order of the file."""
+        """From a COCO file, the model learns the categories in `classes`, numbered in the order of the file."""
         self._dataset_meta, coco = meta, _as_coco(self._truth)
         self._is_coco, classes = coco is not None, list((meta or {}).get("classes") or ())
         if not classes or self._options.keys() & {"class_map", "labels", "names"}:

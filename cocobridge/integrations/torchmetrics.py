@@ -38,7 +38,7 @@ with importing("torchmetrics", "Run: pip install torchmetrics torchvision"):
 __all__ = ["MeanAveragePrecision"]
 
 _COLUMNS: dict[str, int | slice] = {"boxes": slice(0, 4), "labels": 4, "scores": 5, "iscrowd": 6, "area": 7}
-"""Of a table with a row for each object or detection. Boxes are xywh, and what is not given is 0."""
+"""The columns of a table that has a row for each object or detection. Boxes are xywh, and a missing value is 0."""
 _WIDTH = 8
 _FOR_MASKS = InputOptions(iou_type="segm")
 
@@ -57,14 +57,15 @@ class _Image(msgspec.Struct, array_like=True):
 
 
 class MeanAveragePrecision(_Original):  # type: ignore[misc]
-    """Takes the arguments of `torchmetrics.detection.MeanAveragePrecision`, and gives its keys and numbers.
+    """A replacement for `torchmetrics.detection.MeanAveragePrecision`, with the same arguments, keys and numbers.
 
     It adds the operating point: `micro_precision`, `micro_recall`, `micro_f1`, the same for `macro`, `tp`, `fp` and
-    `fn`. As with the original's keys, -1 is undefined.
+    `fn`. As in the original, a metric that is undefined is -1.
 
     Args:
         score_threshold: The lowest score that counts at the operating point.
-        iou_threshold: The lowest overlap that matches there. `iou_thresholds` is AP's grid, as in the original.
+        iou_threshold: The lowest overlap that counts as a match at the operating point. It is separate from
+            `iou_thresholds`, over which AP is averaged as in the original.
     """
 
     full_state_update = False
@@ -104,7 +105,7 @@ class MeanAveragePrecision(_Original):  # type: ignore[misc]
         return metrics | {"classes": torch.tensor(gt.classes.ids, dtype=torch.int32)}
 
     def tm_to_coco(self, name: str = "tm_map_input") -> None:
-        """Save the batches so far as COCO files, by way of the original."""
+        """Save the batches so far as COCO files, as the original does."""
         original = _Original(box_format="xywh", iou_type=self.iou_type)
         original.warn_on_many_detections = False
         for image in self._images():
@@ -112,7 +113,7 @@ class MeanAveragePrecision(_Original):  # type: ignore[misc]
         original.tm_to_coco(name)
 
     def _read(self, given: Sequence[Mapping[str, Any]], side: str, further: Sequence[str]) -> list[_Rows]:
-        """Each column of a batch leaves its device in one piece."""
+        """Copy each column of a batch from its device in one piece."""
         starts = offsets(np.array([each["labels"].shape[0] for each in given])).tolist()
         table = np.zeros((starts[-1], _WIDTH))
         filled = [each for each in given if each["labels"].shape[0]]

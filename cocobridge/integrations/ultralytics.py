@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
@@ -119,8 +118,11 @@ class _Validation:
             self._mask_inputs[id(masks)] = inputs[:3]
             return masks
 
-        with patch.object(self._validator, "process", recording):
+        self._validator.process = recording
+        try:
             return self._own["postprocess"](raw)
+        finally:
+            self._validator.process = process
 
     def update_metrics(self, found: Sequence[Mapping[str, Any]], batch: Mapping[str, Any]) -> Any:
         self._scorer.update(lambda iou_type: self._batch(iou_type, found, batch))

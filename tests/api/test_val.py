@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from copy import deepcopy
@@ -573,6 +574,13 @@ def test_the_framework_is_told_from_the_names(project, model, config, expected):
 def test_an_export_is_told_by_its_metadata(project, key, expected):
     Path("best.onnx").write_bytes(bytes(1000) + key)
     assert models.guess_model_type("best.onnx", None) == expected
+
+
+def test_a_damaged_archive_is_left_for_the_framework_to_report(project):
+    with zipfile.ZipFile("best.pt", "w") as archive:
+        archive.writestr("best/data.pkl", b"model_family")
+    Path("best.pt").write_bytes(Path("best.pt").read_bytes().replace(b"model_family", b"model_famil?"))
+    assert models.guess_model_type("best.pt", None) == "ultralytics"
 
 
 @pytest.mark.parametrize(

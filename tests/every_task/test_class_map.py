@@ -127,3 +127,13 @@ def test_a_map_to_no_class_is_refused(task):
 def test_a_task_without_classes_has_none(task):
     with pytest.raises(cb.OptionError, match="class_map"):
         scored(task, class_map="0=1")
+
+
+@quiet
+def test_drift_drops_the_classes_that_the_ground_truth_lacks(tmp_path):
+    for name in ("cat/a.jpg", "dog/b.jpg"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).touch()
+    old, new = {"a": "cat", "b": "dog"}, {"a": "cat", "b": "fox"}
+    metrics = cb.drift(old, new, task="classify", ground_truth=tmp_path, class_map="*=").metrics
+    assert (metrics["pairs"], metrics["only_old"], metrics["class_changed"]) == (1, 1, 0)

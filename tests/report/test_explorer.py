@@ -249,3 +249,8 @@ def test_keypoints_follow_their_categorys_skeleton(visit):
         tab = settled(visit(explorer.url))
         paths = [tab.get_attribute(f"#tiles .fn .{part}", "d") for part in ("line", "extent", "dots.halo")]
         assert paths == ["M10 10l40 80", "M10 10h40v80h-40z", "M10 10h0M50 10h0M50 90h0"]
+
+
+def test_without_confusions_or_slices(visit):
+    with cb.explore(dataset([obj((0, 0, 9, 9))]), [det((0, 0, 9, 9), 0.9)], by=None, browser=False) as explorer:
+        assert rows(settled(visit(explorer.url)), "#confusions") == [["No class is taken for another."]]

@@ -124,11 +124,10 @@ def read_files(files: Iterable[tuple[Path | Source, str]]) -> Lines:
 @once_each
 def text_files(source: Source) -> list[tuple[Path, str]]:
     """List a file, or the `.txt` files of a folder (of its `labels`, if it has one), each with its stem."""
-    if source.path is None:
-        raise InputError(f"{source.name} is not a path. Give a folder of .txt files.")
+    given = source.required_path("a folder of .txt files")
     if source.is_file:
-        return [(source.path, source.path.stem)]
-    folder = descend(source.path, "labels")
+        return [(given, given.stem)]
+    folder = descend(given, "labels")
     return [(path, stem_under(folder, path)) for path in files_in(folder, {".txt"})]
 
 

@@ -133,6 +133,12 @@ class Source:
         except (ValueError, RecursionError):
             return next(iter(self.json), None)
 
+    def required_path(self, wanted: str) -> Path:
+        """Return the path, for a format that has no form in memory. `wanted` says what to give."""
+        if self.path is None:
+            raise InputError(f"{self.name} is not a path. Give {wanted}.")
+        return self.path
+
     def place(self, record: int) -> str:
         """Name a record of the list that this is."""
         return f"{self.name} record {record + 1}"

@@ -127,11 +127,10 @@ WIDER_TRUTH = Reader(lambda source: _starts_with(source, _WIDER_MARK), _read_wid
 
 
 def _files(source: Source, suffix: str) -> list[Path]:
-    if source.path is None:
-        raise InputError(f"{source.name} is not a path. Give a folder of {suffix} files.")
+    given = source.required_path(f"a folder of {suffix} files")
     if source.is_file:
-        return [source.path]
-    return [path for path in files_in(source.path, {suffix}) if suffix != ".txt" or not may_hold_no_labels(path)]
+        return [given]
+    return [path for path in files_in(given, {suffix}) if suffix != ".txt" or not may_hold_no_labels(path)]
 
 
 def _recognises_wider_results(source: Source) -> bool:

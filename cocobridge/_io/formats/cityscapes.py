@@ -124,9 +124,8 @@ def _recognises_truth(source: Source) -> bool:
 
 def _read_truth(source: Source, options: InputOptions) -> Annotations:
     """A group is a crowd of its class. Void is a crowd of every class, whose box is empty so that it hides no box."""
-    if source.path is None:
-        raise InputError(f"{source.name} is not a path. Give gtFine/val as it is unpacked.")
-    folder = split_folder(source.path, options.split)
+    path = source.required_path("gtFine/val as it is unpacked")
+    folder = split_folder(path, options.split)
     maps = maps_in(folder, _KIND, options.split)
     decoded = _decode_all(_decode_truth, list(maps.values()))
     rows: list[tuple[Any, ...]] = [
@@ -139,7 +138,7 @@ def _read_truth(source: Source, options: InputOptions) -> Annotations:
     rles, is_void = [{"size": each.size, "counts": each.counts} for each in masks], np.equal(values, _VOID)
     images = [ImageEntry(0, f"{name}.png", *each.size_hw[::-1]) for name, each in zip(maps, decoded, strict=True)]
     return Annotations(
-        source=source.name if folder == source.path else str(folder),
+        source=source.name if folder == path else str(folder),
         where=_Places(list(maps.values()), image, values),
         **image_fields(images, image),
         class_list=list(INSTANCE_LABELS.items()),

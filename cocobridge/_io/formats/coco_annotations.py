@@ -136,7 +136,7 @@ def _difficult(source: Source, difficult: Bools) -> list[Finding]:
     found = []
     if difficult.any():
         message = (
-            f"{source.name} has {counted(difficult.sum(), 'object')} marked 'difficult'. `evaluate` ignores them, "
+            f"{source.name} has {counted(difficult.sum(), 'object')} marked 'difficult'. They are ignored, "
             "while pycocotools and COCOeval count them like any other."
         )
         found.append(Finding("difficult-flag", message))

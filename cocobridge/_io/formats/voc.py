@@ -47,11 +47,10 @@ def _recognises_truth(source: Source) -> bool:
 
 
 def _read_truth(source: Source, options: InputOptions) -> Annotations:
-    if source.path is None:
-        raise InputError(f"{source.name} is not a path. Give a folder of VOC XML files.")
+    given = source.required_path("a folder of VOC XML files")
     if source.is_file:
-        return read_xml_files(source, {source.path.stem: source.path}, (), options.image_dir, options)
-    folder = child(source.path, "Annotations") or source.path
+        return read_xml_files(source, {given.stem: given}, (), options.image_dir, options)
+    folder = child(given, "Annotations") or given
     root = folder.absolute().parent if folder.name.lower() == "annotations" else folder
     without_lists = options.split and not child(root, "ImageSets")
     if without_lists and (inner := folder_of_split(folder, options.split, ".xml")) != folder:

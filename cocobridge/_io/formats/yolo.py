@@ -43,14 +43,13 @@ def _recognises_truth(source: Source) -> bool:
 
 
 def _read_truth(source: Source, options: InputOptions) -> Annotations:
-    if source.path is None:
-        raise InputError(f"{source.name} is not a path. Give a data.yaml, or a folder of labels.")
+    path = source.required_path("a data.yaml, or a folder of labels")
     if options.image_dir is not None and not Source(options.image_dir).is_folder:
         raise InputNotFoundError(
             f"{options.image_dir} is not a folder. Pass {flag('image_dir')} with the folder of the images.",
             fix={"image_dir": ...},
         )
-    return read_layout(source, find_layout(source.path, options), options)
+    return read_layout(source, find_layout(path, options), options)
 
 
 def read_layout(source: Source, layout: Layout, options: InputOptions) -> Annotations:

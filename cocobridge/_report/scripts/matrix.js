@@ -94,6 +94,7 @@ export function drawMatrix(element, chart) {
 /** List the largest cells between two classes, each as a link. */
 export function mixUps(names, cells, most) {
   const mixed = cells.filter(([a, b]) => a !== b && a < names.length && b < names.length).sort((a, b) => b[2] - a[2]);
+  if (!mixed.length) return [html("tr", {}, html("td", {}, "No class is taken for another."))];
   return mixed.slice(0, most).map(([actual, predicted, value]) => {
     const link = html("a", { class: "examples", href: `#pair=${actual}-${predicted}` });
     fill(link, `${names[actual]} taken for ${names[predicted]}`);

@@ -28,7 +28,7 @@ function drawCharts() {
     const [chart, list] = [embedded("script", figure), figure.nextElementSibling];
     drawMatrix(one(".plot", figure), chart);
     fill(one("tbody", list), mixUps(chart.names, chart.cells, 10));
-    list.hidden = !one("td", list);
+    list.hidden = !one("a", list);
   }
 }
 

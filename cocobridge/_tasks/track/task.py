@@ -41,14 +41,18 @@ _COMPARED = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW")
 @dataclass(frozen=True, kw_only=True)
 class TrackOptions(CommonOptions):
     names: PathLike | Sequence[str] | Mapping[int, str] | None = option(  # noqa: RUF009
-        "the tracker's class names by number: one a line, a data.yaml, or id2label JSON", "model", metavar="FILE"
+        "the name of each of the tracker's class numbers: a text file with one name per line, a data.yaml, or a JSON "
+        "file with id2label",
+        "model",
+        metavar="FILE",
     )
     class_map: str | Mapping[Any, Any] | None = option(
-        "rename predicted classes, as in 'person=pedestrian,2=car'; 'bird=' drops one and '*=' all that are not listed",
+        "rename predicted classes, as in 'person=pedestrian,2=car'; 'bird=' drops that class, and '*=' drops every "
+        "class that is not listed",
         "model",
         metavar="OLD=NEW,...",
     )
-    box_format: BoxFormat | None = option("layout of the predicted boxes", "predictions", choices=BoxFormat)  # noqa: RUF009
+    box_format: BoxFormat | None = option("the layout of the predicted boxes", "predictions", choices=BoxFormat)  # noqa: RUF009
 
 
 class FrameBoxes(NamedTuple):

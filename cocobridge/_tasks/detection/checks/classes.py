@@ -162,6 +162,8 @@ def _other_numbering(inputs: Inputs, repair: Candidate | None) -> Finding | None
         else f"There are too few objects to infer the whole mapping. Pass {flag('names', 'FILE')} with the model's "
         "class names."
     )
+    if "class_map" in fix and all(isinstance(key, int) for key in reader.predictions.classes.values):
+        advice += f" If you have the list of the model's class names, you can give it with {flag('names')} instead."
     message = f"The classes in {inputs.detections.source} look {finding}. {effect} {advice}"
     return Finding(code, message, fix, overruled)
 
