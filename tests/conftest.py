@@ -1,3 +1,4 @@
+import gc
 import json
 import re
 from typing import NamedTuple
@@ -11,6 +12,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+gc.set_threshold(20_000)  # By default, searching the thousands of collected tests for garbage takes 4% of a run.
 
 _UNSPELT_ADVICE = re.compile(r"\ufdd0|\\ufdd0")
 

@@ -1,6 +1,7 @@
 """Fill a page's template."""
 
 from base64 import b64encode
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -14,6 +15,12 @@ from cocobridge._report.terminal import heading
 
 
 def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(modules=_modules(), **values)
+
+
+@cache
+def _environment() -> Environment:
+    """It keeps the compiled templates, which take longer to compile than a small report takes to write."""
     environment = Environment(
         loader=PackageLoader("cocobridge._report"),
         autoescape=True,
@@ -29,7 +36,7 @@ def render(template: str, **values: Any) -> str:
         "threshold": threshold_text,
     }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": _plain}
-    return environment.get_template(template).render(modules=_modules(), **values)
+    return environment
 
 
 def data_url(media_type: str, data: bytes) -> str:

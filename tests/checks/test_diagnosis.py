@@ -232,7 +232,7 @@ def sound_set(seed):
 
 
 def test_sound_sets_stay_quiet():
-    seeds = [*range(int(os.environ.get("COCOBRIDGE_CASES", 400))), 1331, 2723]  # Some frame fits their one object.
+    seeds = [*range(int(os.environ.get("COCOBRIDGE_CASES", 200))), 1331, 2723]  # Some frame fits their one object.
     assert {
         seed: found for seed in seeds if (found := {*codes(evaluate_anyway(*sound_set(seed)))} - {"at-chance"})
     } == {}

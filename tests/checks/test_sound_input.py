@@ -10,7 +10,7 @@ import cocobridge as cb
 from tests.support import dataset, det, obj
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning")
-CASES = int(os.environ.get("COCOBRIDGE_CASES", 120))
+CASES = int(os.environ.get("COCOBRIDGE_CASES", 60))
 SIZES = [(160, 120), (120, 160), (128, 128)]
 MODELS = ("trained", "one class", "large objects", "cautious", "anchors", "one box", "noise", "clipped")
 

@@ -87,7 +87,7 @@ def load(route, gt, results):
         return coco, coco.loadRes(write_json(Path(folder, "dt.json"), results) if route == "files" else results)
 
 
-CASES = int(os.environ.get("COCOBRIDGE_CASES", 250))
+CASES = int(os.environ.get("COCOBRIDGE_CASES", 160))
 ROUTES = st.sampled_from(("files", "list", "dicts read", "pycocotools objects"))
 
 

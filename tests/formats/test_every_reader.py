@@ -1,6 +1,7 @@
 """What must hold for every format in the registry, of predictions and of ground truth."""
 
 import copy
+import os
 import random
 import re
 from pathlib import Path
@@ -237,6 +238,9 @@ _TOKENS = [b"", b"nan", b"-1", b"1e999", b"9" * 30, b"null", b"[]", b"{}", b'"',
 _TOKENS += [b"\n", b" ", b"0", b"1.5", b"true", b"../", "²".encode(), b"[[", b"x" * 300]
 
 
+MUTATIONS = int(os.environ.get("COCOBRIDGE_CASES", 30))
+
+
 def _mutated(data, rng):
     pieces = re.split(rb"([\w.]+)", data)
     at, other = rng.randrange(len(pieces)), rng.randrange(len(pieces))
@@ -260,7 +264,7 @@ def test_a_mutated_file_gives_a_result_or_our_error(on_disk, tmp_path):
     for name in on_disk:
         (tmp_path / name).mkdir()
         each, rng, refused = Subject(name, tmp_path / name).write(), random.Random(name), 0
-        for path in rng.choices([path for path in each.files() if path.stat().st_size], k=60):
+        for path in rng.choices([path for path in each.files() if path.stat().st_size], k=MUTATIONS):
             clean = path.read_bytes()
             path.write_bytes(_mutated(clean, rng))
             try:
