@@ -49,7 +49,7 @@ class Geometry(ABC):
 
     @abstractmethod
     def pairs(self, groups: Groups, rules: Rules, crowd: Bools) -> Iterator[Pairs]:
-        """Yield, block by block, at least every pair whose overlap reaches `groups.floor`.
+        """Yield, block by block, at least every pair whose overlap reaches `groups.floor`. Others may be too low.
 
         Against an object marked in `crowd`, overlap is the share of the detection that lies inside it.
         """

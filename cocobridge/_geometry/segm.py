@@ -39,7 +39,10 @@ class Masks(Geometry):
         return self._compiled_pairs(groups, crowd) if compiled.is_built else self._pairs_by_group(groups, crowd)
 
     def _compiled_pairs(self, groups: Groups, crowd: Bools) -> Iterator[Pairs]:
-        """Two masks share at most the smaller one's pixels, so their areas alone rule many pairs out."""
+        """Two masks share at most the smaller one's pixels, so their areas alone rule many pairs out.
+
+        Any other pair is given up as soon as so many pixels lie apart that it cannot reach the floor.
+        """
         found, truth = groups.detections.masks, groups.gt.masks
         for part in track(list(batches(groups.counts, _PAIRS)), "Comparing masks"):
             assert found is not None
@@ -52,7 +55,9 @@ class Masks(Geometry):
             highest = ratio(np.minimum(own, theirs), np.where(crowd[objects], own, np.maximum(own, theirs)), 0)
             kept = np.flatnonzero(highest >= groups.floor)
             rows, objects, own, theirs = rows[kept], objects[kept], own[kept], theirs[kept]
-            shared = found.shared_pixels(rows, truth, objects)
+            needed = groups.floor * np.where(crowd[objects], own, (own + theirs) / (1 + groups.floor))
+            spare = np.ceil(np.column_stack([own - needed, theirs - needed])).astype(np.int64) + 1
+            shared = found.shared_pixels(rows, truth, objects, spare)
             iou = ratio(shared, np.where(crowd[objects], own, own + theirs - shared), 0)
             for pair in np.flatnonzero(shared < 0)[:, None]:
                 iou[pair] = mask_api.iou(found.rles(rows[pair]), truth.rles(objects[pair]), crowd[objects[pair]])[0]

@@ -102,10 +102,13 @@ def test_shared_pixels():
             PackedCounts.of(list(map(compress, ones))),
             np.empty(6, int),
         )
-        compiled.rle.count_shared(packed.pieces, packed.places(slice(None)), [texts[n // 3] for n in range(6)], shared)
+        spare = np.where(rng.random((6, 2)) < 0.7, pixels, rng.integers(pixels, size=(6, 2)))
+        arguments = packed.pieces, packed.places(slice(None)), [texts[n // 3] for n in range(6)], spare
+        compiled.rle.count_shared(*arguments, shared)
         for n, count in enumerate(shared):
             one, other = (np.repeat(np.arange(len(runs)) % 2, runs) for runs in (ones[n], others[n // 3]))
-            assert count == one @ other or (count == -1 and 0 in others[n // 3][1:])
+            may_give_up = (np.array([one.sum(), other.sum()]) - one @ other > spare[n]).any()
+            assert count == one @ other or (count == -1 and 0 in others[n // 3][1:]) or (count == 0 and may_give_up)
 
 
 def test_shared_pixels_of_any_text_at_any_place():
@@ -113,7 +116,8 @@ def test_shared_pixels_of_any_text_at_any_place():
         texts = [damaged(rng, compress(random_runs(rng, 5000))) for _ in range(12)]
         pieces = [np.frombuffer(text.encode(errors="replace"), np.uint8).copy() for text in texts[:4]]
         places = np.where(rng.random((12, 3)) < 0.9, rng.integers(-1, [5, 3, 25], (12, 3)), rng.choice([-1, 1]) * 2**62)
-        compiled.rle.count_shared(pieces, places, texts, shared := np.empty(12, np.int64))
+        spare = rng.choice([-(2**63), -1, 0, 99, 2**63 - 1], (12, 2), p=[0.05, 0.05, 0.05, 0.05, 0.8])
+        compiled.rle.count_shared(pieces, places, texts, spare, shared := np.empty(12, np.int64))
         assert ((shared >= -1) & (shared <= 2**29)).all()
 
 
@@ -192,8 +196,9 @@ ONE, TWO = np.ones(1, np.int64), np.ones(2, np.int64)
         ("boxes", ([b"1"], np.zeros(3, np.int64), ONE, TWO)),
         ("boxes", ([b"1"], TWO, ONE, np.zeros(4, np.int64))),
         ("boxes", ([b"1"], np.zeros(3, np.int64), b"123456789", np.zeros(4, np.int64))),
-        ("count_shared", ([b"1"], TWO, ["1"], ONE)),
-        ("count_shared", ([b"1"], np.zeros(3, np.int64), ["1"], TWO)),
+        ("count_shared", ([b"1"], TWO, ["1"], TWO, ONE)),
+        ("count_shared", ([b"1"], np.zeros(3, np.int64), ["1"], TWO, TWO)),
+        ("count_shared", ([b"1"], np.zeros(3, np.int64), ["1"], ONE, ONE)),
         ("encode", (b"123", 2, 2)),
         ("encode", (b"", 0, 0)),
         ("encode", (b"1234", -2, -2)),

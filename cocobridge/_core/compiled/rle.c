@@ -1,7 +1,7 @@
 /* Run-length masks: check and measure them, count their shared pixels, and make them from pixels and from polygons.
  *
- * shapes/rle.py describes the text. A pixel's place is its column times the height, plus its row. An edge is a place whose
- * pixel differs from the one before it, and the pixel before the first is background.
+ * shapes/rle.py describes the text. A pixel's place is its column times the height, plus its row. An edge is a place
+ * whose pixel differs from the one before it, and the pixel before the first is background.
  *
  * No argument is trusted. Only the last part of this file touches Python objects; the rest runs without the GIL.
  */
@@ -147,17 +147,20 @@ static bool read_edges(Text text, List *edges) {
     return runs.place >= 0 && !edges->failed;
 }
 
-/* The text is read only as far as the edges reach. */
-static int64_t shared_with(Text text, const List *edges) {
+/* `spare` says how many pixels of each mask may lie outside the other. Once more do, this gives up and returns 0. So
+ * for masks whose extents are far apart, only the start of the text is read. */
+static int64_t shared_with(Text text, const List *edges, const int64_t *spare) {
     const int64_t *edge = edges->items;
-    int64_t shared = 0, start;
+    int64_t shared = 0, read = 0, passed = 0, start;
     size_t ahead = 0, count = edges->count;
     Runs runs = runs_of(text);
     while (ahead < count && next_run(&runs, &start)) {
         int64_t stop = start + runs.length;
-        while (ahead < count && edge[ahead + 1] <= start) ahead += 2;
+        for (; ahead < count && edge[ahead + 1] <= start; ahead += 2) passed += edge[ahead + 1] - edge[ahead];
         for (size_t i = ahead; i < count && edge[i] < stop; i += 2)
             shared += LESSER(stop, edge[i + 1]) - GREATER(start, edge[i]);
+        read += runs.length;
+        if (read - shared > spare[0] || passed - shared > spare[1]) return 0;
     }
     return runs.place < 0 ? -1 : shared;
 }
@@ -344,7 +347,7 @@ static void give_back(Texts *texts) {
     free(texts->items);
 }
 
-/* `place` holds which of the texts is meant, and where a part of it starts and stops. Beyond them, the part is empty. */
+/* `place` says which text is meant, and where a part of it starts and stops. A part outside the texts is empty. */
 static Text part_of(const Texts *texts, const volatile int64_t *place) {
     int64_t which = place[0], start = place[1], stop = place[2];
     Text whole = which >= 0 && which < texts->count ? texts->items[which] : (Text){NULL, NULL};
@@ -448,11 +451,11 @@ static PyObject *boxes(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyObject *count_shared(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *first, *second;
-    Py_buffer places, shared;
+    Py_buffer places, spare, shared;
     Texts ones = {0}, others = {0};
-    if (!PyArg_ParseTuple(args, "Oy*Ow*", &first, &places, &second, &shared)) return NULL;
+    if (!PyArg_ParseTuple(args, "Oy*Oy*w*", &first, &places, &second, &spare, &shared)) return NULL;
     bool ready = borrow(first, &ones) && borrow(second, &others) && holds_numbers(&places, 3 * others.count) &&
-                 holds_numbers(&shared, others.count);
+                 holds_numbers(&spare, 2 * others.count) && holds_numbers(&shared, others.count);
     if (ready) {
         Py_BEGIN_ALLOW_THREADS
         List edges = {0};
@@ -460,7 +463,7 @@ static PyObject *count_shared(PyObject *Py_UNUSED(module), PyObject *args) {
         for (Py_ssize_t i = 0; i < others.count; i++) {
             Text one = part_of(&ones, (int64_t *)places.buf + 3 * i);
             if (!i || others.items[i].at != others.items[i - 1].at) is_read = read_edges(others.items[i], &edges);
-            ((int64_t *)shared.buf)[i] = is_read ? shared_with(one, &edges) : -1;
+            ((int64_t *)shared.buf)[i] = is_read ? shared_with(one, &edges, (int64_t *)spare.buf + 2 * i) : -1;
         }
         free(edges.items);
         Py_END_ALLOW_THREADS
@@ -468,6 +471,7 @@ static PyObject *count_shared(PyObject *Py_UNUSED(module), PyObject *args) {
     give_back(&ones);
     give_back(&others);
     PyBuffer_Release(&places);
+    PyBuffer_Release(&spare);
     PyBuffer_Release(&shared);
     return ready ? Py_NewRef(Py_None) : NULL;
 }

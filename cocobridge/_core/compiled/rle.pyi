@@ -14,10 +14,13 @@ def boxes(pieces: Sequence[NDArray[Any]], places: Ints, heights: Ints, boxes_xyw
     A mask's text is given by a row of `places`: the number of a piece, and where it starts and stops in that.
     """
 
-def count_shared(pieces: Sequence[NDArray[Any]], places: Ints, others: Sequence[str], shared: Ints, /) -> None:
+def count_shared(
+    pieces: Sequence[NDArray[Any]], places: Ints, others: Sequence[str], spare: Ints, shared: Ints, /
+) -> None:
     """Fill in how many pixels each pair shares, or -1 where the second has an empty run after its first.
 
     The first's text is given as for `boxes`. The second is read once for all the pairs in a row that have it.
+    A row of `spare` says how many pixels of each may lie outside the other. If more do, the count may be 0.
     """
 
 def encode(pixels: NDArray[Any], height: int, width: int, /) -> str:

@@ -140,13 +140,14 @@ class Masks:
         sizes_hw = self.sizes_hw[rows].tolist()
         return [{"size": size, "counts": counts} for size, counts in zip(sizes_hw, self.counts(rows), strict=True)]
 
-    def shared_pixels(self, rows: Ints, other: "Masks", other_rows: Ints) -> Ints:
+    def shared_pixels(self, rows: Ints, other: "Masks", other_rows: Ints, spare: Ints) -> Ints:
         """Count the pixels that each pair shares, with the compiled module. It is quickest if `other_rows` is sorted.
 
+        A row of `spare` says how many pixels of each mask may lie outside the other. If more do, the count may be 0.
         The count is -1 where the sizes differ, or the other mask has an empty run. pycocotools has its own ways there.
         """
         shared = np.empty(len(rows), np.int64)
-        compiled.rle.count_shared(*self._packed(rows), other.counts(other_rows), shared)
+        compiled.rle.count_shared(*self._packed(rows), other.counts(other_rows), spare, shared)
         unlike = self.sizes_hw.take(rows, axis=0) != other.sizes_hw.take(other_rows, axis=0)
         shared[unlike[:, 0] | unlike[:, 1]] = -1
         return shared

@@ -54,8 +54,8 @@ def _redrawn_masks(matcher: Matcher) -> Unsaved:
             self.factors = factors
 
         def pairs(self, groups: Groups, rules: Rules, crowd: Bools) -> Iterator[Pairs]:
-            for block in super().pairs(groups, rules, crowd):
-                yield block._replace(iou=np.minimum(block.iou * self.factors[block.object], 1))
+            pairs = groups.collect(super().pairs(groups, rules, crowd))  # An overlap below the floor may be inexact.
+            yield pairs._replace(iou=np.minimum(pairs.iou * self.factors[pairs.object], 1))
 
     kept = 1 - _share_that_may_change(matcher.gt).clip(0, 1 - _LEAST_OVERLAP)
     message = (
