@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,6 +105,7 @@ def folded(name: str) -> str:
     return " ".join(word if len(word) == 1 else word.casefold() for word in name.replace("_", " ").split())
 
 
+@lru_cache(maxsize=2**14)  # The checks read each of a thousand classes in several ways.
 def fully_folded(name: str) -> str:
     """Also ignore the case of single letters, and the Unicode form. This finds a class, but must not merge two."""
     return folded(unicodedata.normalize("NFKC", name)).casefold()
