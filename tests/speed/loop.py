@@ -4,6 +4,7 @@ It needs the environment of `.ci/live`. Each image is 640 x 480, with 100 detect
 """
 
 import argparse
+import gc
 import statistics
 import sys
 import time
@@ -39,6 +40,7 @@ def image(rng, iou_type):
 
 def epoch(metric, images):
     """Return the seconds of all updates and of `compute`, and the result."""
+    gc.collect()  # Otherwise each library would pay for the garbage that the other left.
     start = time.process_time()
     for first in range(0, len(images), BATCH):
         found, truths = zip(*images[first : first + BATCH], strict=True)

@@ -250,6 +250,8 @@ def annotations_of(
 
 
 def _object_columns(targets: Sequence[Target]) -> dict[str, Objects]:
+    if not any(target.columns for target in targets):
+        return {}
     rows = ((target.columns, row) for target in targets for row in range(len(target.fields)))
     return columns_of([{name: column[row] for name, column in columns.items()} for columns, row in rows])
 
