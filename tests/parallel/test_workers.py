@@ -29,7 +29,7 @@ from tests.support import ROOT, read_json, write_json
 from tests.tasks.files import save
 
 pytestmark = pytest.mark.filterwarnings("ignore::cocobridge.InputWarning", "ignore:.*fork.*:DeprecationWarning")
-linux = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="workers are forked on Linux alone")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux alone")
 FORKING = [pytest.param(True, marks=linux, id="fork"), pytest.param(False, id="spawn")]
 
 
@@ -122,11 +122,11 @@ def test_an_odd_mask_has_the_outcome_that_it_has_in_a_list(files, several, mask,
 
 @linux
 def test_a_forked_worker_hands_back_whole_arrays_however_it_is_cut_off():
-    from cocobridge._core.parallel.forks import _write, _written
+    from cocobridge._core.parallel.forks import _file_in_memory, _write, _written
 
     parts = [[np.arange(30_001.0) + n, np.arange(3), np.asfortranarray(np.eye(301, dtype=np.uint8))] for n in range(2)]
     for lost, whole in ((0, 2), (1, 1), (100_000, 1), (500_000, 0), (10**9, 0)):
-        file = os.fdopen(os.memfd_create("results"), "w+b")
+        file = _file_in_memory()
         for done in enumerate(parts):
             _write(done, file)
         file.truncate(max(file.tell() - lost, 0))

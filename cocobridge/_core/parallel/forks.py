@@ -4,6 +4,7 @@ A process pool would take longer to import than a small file takes to read, and 
 would wait for the GIL while this process decodes the ground truth.
 """
 
+import ctypes
 import mmap
 import os
 import pickle
@@ -15,6 +16,7 @@ from typing import Any, BinaryIO, NoReturn
 from cocobridge._core.parallel.workers import ALONE, current
 from cocobridge._core.progress import listener
 
+_CLOSE_ON_EXEC = 1
 _MAPPED_BYTES = 2**16
 _TICKETS = 2**11
 """The number of tickets, each of which stands for some items. At two bytes each, they fit in any pipe."""
@@ -55,12 +57,19 @@ def forked(count: int, function: Callable[[Any], Any], items: Sequence[Any]) -> 
         stack.callback(_stop, children)
         with suppress(OSError), _uninterrupted():  # If the system refuses a process, fewer do the work.
             for _ in range(count - 1):
-                file = stack.enter_context(os.fdopen(os.memfd_create("results"), "w+b"))
+                file = stack.enter_context(_file_in_memory())
                 parent = os.getpid()
                 if not (child := os.fork()):
                     _serve(work(), file, parent)
                 children[child] = file
         yield result_of
+
+
+def _file_in_memory() -> BinaryIO:
+    """Ask the C library, because conda's builds of Python have no `os.memfd_create`."""
+    if (descriptor := ctypes.CDLL(None).memfd_create(b"results", _CLOSE_ON_EXEC)) < 0:
+        raise OSError("The system refused a file in memory.")
+    return os.fdopen(descriptor, "w+b")
 
 
 def _serve(work: Iterator[tuple[int, Any]], file: BinaryIO, parent: int) -> NoReturn:

@@ -1,6 +1,6 @@
 """Map a function over items, using workers if there are any and the work is long enough to be worth it."""
 
-import os
+import ctypes
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -100,7 +100,7 @@ class _FirstFailed(BaseException):
 def forks_for(seconds: float) -> int:
     """Return how many processes, including this one, should share this much work by forking."""
     workers = current.get()
-    if not (workers.may_fork and hasattr(os, "memfd_create")):
+    if not (workers.may_fork and sys.platform == "linux" and hasattr(ctypes.CDLL(None), "memfd_create")):
         return 1
     return min(workers.number or 1, 1 + int(seconds / FORK_SECONDS))
 
