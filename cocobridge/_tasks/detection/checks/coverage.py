@@ -51,6 +51,8 @@ def check_partial(inputs: Inputs) -> Finding | None:
 def _one_split(inputs: Inputs) -> Finding | None:
     """Find predictions that lie in one split of a ground truth that was read with all its splits."""
     gt, seen = inputs.gt, inputs.detections.seen
+    if seen[gt.image].all():  # No object is left out, so the lists of the splits need not be read.
+        return None
     for split, inside in splits_within(gt):
         if inside[seen].all() and not inside[gt.image].all():
             message = (
